@@ -1,0 +1,1 @@
+"""Cognitive diagnosis on arrays."""

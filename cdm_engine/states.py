@@ -1,0 +1,27 @@
+"""Knowledge states: rows of a (states, attributes) boolean array, or labels such as '0110011'."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from cdm_engine.arrays import BoolArray
+
+MAX_STATES = 2**16
+
+
+def all_states(n_attributes: int) -> BoolArray:
+    """Every state, in the order of their labels."""
+    if 2**n_attributes > MAX_STATES:
+        raise ValueError(
+            f"{n_attributes} free attributes give more than {MAX_STATES:,} knowledge states. "
+            "Merge attributes, or restrict the states with a hierarchy."
+        )
+    return (np.arange(2**n_attributes)[:, None] >> np.arange(n_attributes)[::-1] & 1).astype(bool)
+
+
+def state_labels(states: BoolArray) -> list[str]:
+    return [row.tobytes().decode() for row in states.astype(np.uint8) + ord("0")]
+
+
+def parse_states(labels: Iterable[str]) -> BoolArray:
+    return np.array([[bit == "1" for bit in label] for label in labels], dtype=bool)

@@ -1,0 +1,1 @@
+"""Great Expectations suites for inputs and for results."""

@@ -1,0 +1,1 @@
+"""The steps of the flows, the study file and the reports."""

@@ -1,0 +1,1 @@
+"""File readers, the schema, runs, publishing and SQL views."""
