@@ -1,0 +1,36 @@
+"""The `cogpath` command. Each module of flows.commands adds the click commands that it defines."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+import click
+
+from flows import commands
+from warehouse.errors import Refusal
+from warehouse.version import VERSION
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except Refusal as refusal:
+            raise click.ClickException("\n".join(filter(None, (refusal.details, str(refusal))))) from None
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            where = f" ({error.filename})" if error.filename else ""
+            raise click.ClickException(f"{error.strerror or error}{where}.") from None
+
+
+def command_line() -> click.Group:
+    group = Commands("cogpath", help="Cognitive diagnosis for exam boards: from responses to SQL tables.")
+    for module in iter_modules(commands.__path__, f"{commands.__name__}."):
+        for value in vars(import_module(module.name)).values():
+            if isinstance(value, click.Command):
+                group.add_command(value)
+    return click.version_option(VERSION, prog_name="cogpath")(group)
+
+
+def main() -> None:
+    command_line()()

@@ -1,0 +1,70 @@
+"""The study file: every setting of an ingest, composed from those that each subject owns."""
+
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from warehouse.errors import Refusal
+
+
+class Study(BaseModel):
+    """Any `Path`, at any depth, is an input file: relative to the study file, and fingerprinted."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    qmatrix: Path | None = None
+    key: Path | None = None
+    hierarchy: Path | None = None
+    anchors: Path | None = None
+
+    @classmethod
+    def load(cls, file: Path | None = None, **files: Path | None) -> Self:
+        """From a TOML file, if there is one. Files named here take the place of those that it names."""
+        try:
+            written = tomllib.loads(file.read_text("utf-8-sig")) if file else {}
+            study = cls.model_validate(written)
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise Refusal(f"{file} is not TOML in UTF-8: {error}.") from None
+        except ValidationError as error:
+            raise Refusal(_explain(file, error)) from None
+        folder = file.parent if file else Path()
+        settings = _with_paths(study.model_dump(), lambda _, path: (folder / path.expanduser()).absolute())
+        return cls.model_validate(settings | {role: path.absolute() for role, path in files.items() if path})
+
+    def files(self) -> dict[str, Path]:
+        """The input files, by the name of their setting."""
+        found: dict[str, Path] = {}
+        _with_paths(self.model_dump(), found.setdefault)
+        return found
+
+    def settings(self) -> dict[str, Any]:
+        """As JSON values, with each file as its role: where a file lies changes no result."""
+        portable = self.model_validate(_with_paths(self.model_dump(), lambda role, _: Path(role)))
+        return portable.model_dump(mode="json")
+
+
+def _with_paths(value: Any, change: Callable[[str, Path], Path], role: str = "") -> Any:
+    if isinstance(value, Path):
+        return change(role.lstrip("."), value)
+    if isinstance(value, Mapping):
+        return {key: _with_paths(each, change, f"{role}.{key}") for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_paths(each, change, f"{role}.{place}") for place, each in enumerate(value)]
+    return value
+
+
+def _explain(file: Path | None, error: ValidationError) -> str:
+    unknown = ("extra_forbidden", "unexpected_keyword_argument")
+    lines = [
+        f"{file}, {'.'.join(map(str, each['loc']))}: "
+        + (
+            "there is no such setting"
+            if each["type"] in unknown
+            else each["msg"].removeprefix("Value error, ")
+        )
+        for each in error.errors()
+    ]
+    return "\n".join([*lines, "examples/study.toml describes every setting."])

@@ -1,0 +1,148 @@
+"""The SQL views: in memory for our own queries, and in warehouse.duckdb for everyone else's."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from graphlib import TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from warehouse import schema
+from warehouse.files import replacing
+from warehouse.fingerprints import fingerprint
+from warehouse.folders import Folder
+from warehouse.manifests import Manifest
+from warehouse.schema import Relation, Table, View
+from warehouse.schema.runs import EVENTS, RUNS
+from warehouse.snapshot import ComparisonEntry, RunEntry, Snapshot
+from warehouse.store import Warehouse
+
+OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
+OLDEST_CLIENT = "v1.4.0"
+
+
+def connect(warehouse: Warehouse) -> duckdb.DuckDBPyConnection:
+    """The views over the snapshot as it is now, whatever state the catalog file is in."""
+    return _in_memory(_definitions(warehouse, warehouse.snapshot()))
+
+
+def connect_draft(*folders: Folder) -> duckdb.DuckDBPyConnection:
+    """The views over just these folders, published or not. `runs` and `events` are empty."""
+    files = {
+        table.name: [file for each in folders for file in each.files(table)] for table in schema.tables()
+    }
+    return _in_memory([_rows_view("main", RUNS, []), _rows_view("main", EVENTS, []), *_views("main", files)])
+
+
+def refresh(warehouse: Warehouse) -> None:
+    """Rebuilds the catalog file if it is missing, stale, damaged or was moved."""
+    with warehouse.lock():
+        definitions = _definitions(warehouse, warehouse.snapshot())
+        stamp = fingerprint(definitions)
+        if _stamp_of(warehouse.catalog_file) == stamp:
+            return
+        with replacing(warehouse.catalog_file) as partial:
+            config = OFFLINE | {"storage_compatibility_version": OLDEST_CLIENT}
+            with duckdb.connect(partial, config=config) as connection:
+                script = ["begin", *definitions, *_comments(), f"create macro catalog_stamp() as '{stamp}'"]
+                connection.execute(";".join([*script, "commit", "checkpoint"]))
+            partial.chmod(0o444)  # a client that wrote here would leave a log that fits no later catalog
+            Path(f"{warehouse.catalog_file}.wal").unlink(missing_ok=True)
+
+
+def _stamp_of(catalog: Path) -> str | None:
+    try:
+        with _in_memory([f"attach {literal(str(catalog))} as stored (read_only)"]) as connection:
+            return str(connection.sql("select stored.catalog_stamp()").fetchall()[0][0])
+    except duckdb.Error:
+        return None
+
+
+def _in_memory(statements: Sequence[str]) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(config=OFFLINE | {"temp_directory": ""})  # no spilling student data to disk
+    connection.execute(";".join(["set enable_progress_bar = false", *statements]))
+    return connection
+
+
+def _definitions(warehouse: Warehouse, snapshot: Snapshot) -> list[str]:
+    entries: list[RunEntry | ComparisonEntry] = [*snapshot.runs, *snapshot.comparisons]
+    manifests = {entry.location: Manifest.read(warehouse.root / entry.location) for entry in entries}
+    runs = [_run_row(run, manifests[run.location]) for run in snapshot.runs]
+    statements = ["create schema history"]
+    for name, shown in (("main", [entry for entry in entries if entry.is_current]), ("history", entries)):
+        files: dict[str, list[Path]] = {}
+        for entry in shown:
+            for file in manifests[entry.location].files:
+                if file.endswith(".parquet"):
+                    files.setdefault(file.partition(".")[0], []).append(
+                        warehouse.root / entry.location / file
+                    )
+        statements.append(_rows_view(name, RUNS, runs))
+        statements.append(_rows_view(name, EVENTS, [asdict(event) for event in snapshot.events]))
+        statements.extend(_views(name, files))
+    return statements
+
+
+def _run_row(run: RunEntry, manifest: Manifest) -> dict[str, Any]:
+    return {
+        **asdict(run),
+        **asdict(manifest),
+        "responses_fingerprint": manifest.inputs["responses"],
+        "input_fingerprints": json.dumps(manifest.inputs),
+        "settings": json.dumps(manifest.settings, ensure_ascii=False),
+    }
+
+
+def _views(schema_name: str, files: Mapping[str, Sequence[Path]]) -> Iterator[str]:
+    """Unqualified names inside a view mean those of its own schema, so one query serves both schemas."""
+    for table in schema.tables():
+        yield f"create view {schema_name}.{table.name} as {_table_query(table, files.get(table.name, []))}"
+    for view in _in_order(schema.views()):
+        yield f"create view {schema_name}.{view.name} as select {_selection(view)} from ({view.sql})"
+
+
+def _table_query(table: Table, files: Sequence[Path]) -> str:
+    empty = _rows_query(table, [])  # gives runs stored before a column was declared a null there
+    if not files:
+        return empty
+    paths = ", ".join(literal(re.sub(r"[*?[]", r"[\g<0>]", str(file))) for file in files)
+    stored = f"from read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
+    return f"select {_selection(table)} from (({empty}) union all by name ({stored}))"
+
+
+def _selection(relation: Table | View) -> str:
+    names = ", ".join(f'"{column.name}"' for column in relation.all_columns)
+    return f"{names}, * exclude ({names})" if relation.open_ended else names
+
+
+def _in_order(views: Sequence[View]) -> list[View]:
+    by_name = {view.name: view for view in views}
+    sources = {view.name: re.findall(r"\b(?:from|join)\s+(\w+)", view.sql, re.IGNORECASE) for view in views}
+    return [by_name[name] for name in TopologicalSorter(sources).static_order() if name in by_name]
+
+
+def _rows_view(schema_name: str, relation: Relation, rows: Sequence[Mapping[str, Any]]) -> str:
+    return f"create view {schema_name}.{relation.name} as {_rows_query(relation, rows)}"
+
+
+def _rows_query(relation: Relation, rows: Sequence[Mapping[str, Any]]) -> str:
+    columns = relation.all_columns
+    if not rows:
+        return (
+            "select " + ", ".join(f'null::{each.type} as "{each.name}"' for each in columns) + " where false"
+        )
+    values = ", ".join("(" + ", ".join(literal(row[each.name]) for each in columns) + ")" for row in rows)
+    casts = ", ".join(f'col{place}::{each.type} as "{each.name}"' for place, each in enumerate(columns))
+    return f"select {casts} from (values {values})"
+
+
+def _comments() -> Iterator[str]:
+    for relation in schema.relations():
+        yield f"comment on view {relation.name} is {literal(relation.grain)}"
+
+
+def literal(value: object) -> str:
+    return "null" if value is None else "'" + str(value).replace("'", "''") + "'"

@@ -1,0 +1,13 @@
+"""The one error that is meant for the user."""
+
+
+class Refusal(Exception):
+    """Says what is wrong, where, and what to do.
+
+    Prefect stores `str(refusal)`, so the message holds no student data. Rows, ids and cell values go
+    in `details`, which only the command line prints.
+    """
+
+    def __init__(self, message: str, details: str = "") -> None:
+        super().__init__(message)
+        self.details = details

@@ -1,0 +1,39 @@
+"""The record, inside each stored folder, of what made it and of the files it holds."""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from warehouse.files import checksum, replace_bytes
+from warehouse.snapshot import now, read_versioned
+from warehouse.version import FORMAT, VERSION
+
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    labels: dict[str, str | int]
+    inputs: dict[str, str]  # a run's input checksums by role; a comparison's run ids by year
+    settings: dict[str, Any] = field(default_factory=dict)
+    flow_run_id: str | None = None
+    cogpath_version: str = VERSION
+    created_at: str = field(default_factory=now)
+    files: dict[str, str] = field(default_factory=dict)  # SHA-256 by name
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls(**read_versioned(folder / MANIFEST))
+
+    def write(self, folder: Path) -> None:
+        text = json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
+        replace_bytes(folder / MANIFEST, text.encode())
+
+    def seal(self, folder: Path) -> None:
+        """Writes the manifest with the checksums of the files that the folder holds now."""
+        replace(self, files=checksums(folder)).write(folder)
+
+
+def checksums(folder: Path) -> dict[str, str]:
+    return {file.name: checksum(file) for file in sorted(folder.glob("[!.]*")) if file.name != MANIFEST}

@@ -1,0 +1,150 @@
+"""The one small file that says which runs and comparisons exist, and which of them are current."""
+
+import getpass
+import json
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from warehouse.errors import Refusal
+from warehouse.version import FORMAT, VERSION
+
+Status = Literal["published", "held", "rejected"]
+Action = Literal["publish", "hold", "reject", "approve", "rollback", "prune", "erase"]
+
+
+def now() -> str:
+    return datetime.now(UTC).replace(tzinfo=None).isoformat(timespec="milliseconds")
+
+
+@dataclass(frozen=True)
+class RunEntry:
+    exam: str
+    year: int
+    run_id: str
+    status: Status = "published"
+    is_current: bool = False
+    replaced: str | None = None  # the run that was current before this one: where a rollback goes
+    rejection: str | None = None
+    approved_by: str | None = None
+    approval_reason: str | None = None
+
+    @property
+    def location(self) -> str:
+        return f"runs/{self.run_id}" + ("-rejected" if self.status == "rejected" else "")
+
+    @property
+    def labels(self) -> dict[str, str | int]:
+        return {"exam": self.exam, "year": self.year, "run_id": self.run_id}
+
+
+@dataclass(frozen=True)
+class ComparisonEntry:
+    exam: str
+    comparison_id: str
+    run_ids: list[str]  # in order of year
+    is_current: bool = False
+
+    @property
+    def location(self) -> str:
+        return f"comparisons/{self.comparison_id}"
+
+    @property
+    def labels(self) -> dict[str, str | int]:
+        return {"exam": self.exam, "comparison_id": self.comparison_id}
+
+
+@dataclass(frozen=True)
+class Event:
+    exam: str
+    year: int
+    run_id: str
+    action: Action
+    happened_at: str
+    actor: str
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """Recognises an erased student in later files without keeping their id."""
+
+    exam: str
+    year: int
+    digest: str
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    runs: list[RunEntry] = field(default_factory=list)  # oldest first
+    comparisons: list[ComparisonEntry] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    erasures: list[Erasure] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        stored = read_versioned(path)
+        return cls(
+            [RunEntry(**entry) for entry in stored["runs"]],
+            [ComparisonEntry(**entry) for entry in stored["comparisons"]],
+            [Event(**entry) for entry in stored["events"]],
+            [Erasure(**entry) for entry in stored["erasures"]],
+        )
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
+
+    def run(self, run_id: str) -> RunEntry | None:
+        return next((run for run in self.runs if run.run_id == run_id), None)
+
+    def current_runs(self, exam: str) -> list[RunEntry]:
+        return sorted((run for run in self.runs if run.is_current and run.exam == exam), key=lambda r: r.year)
+
+    def current_run(self, exam: str, year: int) -> RunEntry | None:
+        return next((run for run in self.current_runs(exam) if run.year == year), None)
+
+    def current_comparison(self, exam: str) -> ComparisonEntry | None:
+        return next((each for each in self.comparisons if each.is_current and each.exam == exam), None)
+
+    def with_run(self, entry: RunEntry) -> Self:
+        """With this entry added or updated. If it is current, no other run of its cohort is."""
+        runs = {run.run_id: run for run in self.runs}
+        if entry.is_current and (current := self.current_run(entry.exam, entry.year)):
+            runs[current.run_id] = replace(current, is_current=False)
+        return replace(self, runs=list((runs | {entry.run_id: entry}).values()))
+
+    def with_comparison(self, exam: str, current: ComparisonEntry | None) -> Self:
+        comparisons = {
+            each.comparison_id: replace(each, is_current=False) if each.exam == exam else each
+            for each in self.comparisons
+        }
+        if current:
+            comparisons[current.comparison_id] = current
+        return replace(self, comparisons=list(comparisons.values()))
+
+    def logging(self, action: Action, run: RunEntry, actor: str | None, reason: str | None) -> Self:
+        event = Event(run.exam, run.year, run.run_id, action, now(), actor or _account(), reason)
+        return replace(self, events=[*self.events, event])
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    """A snapshot or a manifest, unless a newer cogpath wrote it."""
+    try:
+        stored: dict[str, Any] = json.loads(path.read_bytes())
+        written_in = stored.pop("format")
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        raise Refusal(f"{path} is missing or damaged. Restore it from a backup.") from None
+    if written_in > FORMAT:
+        raise Refusal(
+            f"{path} is in format {written_in}, and cogpath {VERSION} knows formats up to {FORMAT}. "
+            "Upgrade cogpath. Nothing was changed."
+        )
+    return stored
+
+
+def _account() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

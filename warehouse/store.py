@@ -1,0 +1,139 @@
+"""A warehouse's folder: where things are, its lock, its snapshot, drafts and the cache of fits."""
+
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+
+from warehouse.errors import Refusal
+from warehouse.files import PARTIAL, replace_bytes
+from warehouse.folders import Folder
+from warehouse.snapshot import ComparisonEntry, RunEntry, Snapshot
+
+PRIVATE = 0o700
+SUBFOLDERS = ("runs", "comparisons", "drafts", "cache", "reports")
+DRAFT_NAME = re.compile(r"[0-9a-f]{32}")
+
+
+@dataclass(frozen=True)
+class Warehouse:
+    root: Path  # absolute
+
+    @classmethod
+    def open(cls, path: Path | str) -> Self:
+        warehouse = cls(Path(path).expanduser().resolve())
+        if not warehouse.snapshot_file.is_file():
+            raise Refusal(
+                f"There is no warehouse at {warehouse.root}. "
+                "Name one with --warehouse, or start one with `cogpath ingest` or `cogpath demo`."
+            )
+        warehouse.snapshot()  # refuses a newer format
+        return warehouse
+
+    @classmethod
+    def create(cls, path: Path | str) -> Self:
+        """Opens the warehouse, first making an empty one that only its owner can read if there is none."""
+        warehouse = cls(Path(path).expanduser().resolve())
+        if not warehouse.snapshot_file.exists():
+            warehouse._start()
+        warehouse.snapshot()
+        for name in SUBFOLDERS:
+            (warehouse.root / name).mkdir(PRIVATE, exist_ok=True)
+        return warehouse
+
+    def _start(self) -> None:
+        self.root.mkdir(PRIVATE, parents=True, exist_ok=True)
+        if not any(self.root.iterdir()):
+            self.root.chmod(PRIVATE)
+        with self.lock():
+            if self.snapshot_file.exists():
+                return
+            if any(self.root.glob("runs/*")):  # an empty snapshot would disown them
+                raise Refusal(
+                    f"{self.root} has a runs folder but no {self.snapshot_file.name}. "
+                    "Restore that file from a backup, or choose another folder for the warehouse."
+                )
+            self.save(Snapshot())
+
+    @property
+    def snapshot_file(self) -> Path:
+        return self.root / "snapshot.json"
+
+    @property
+    def catalog_file(self) -> Path:
+        return self.root / "warehouse.duckdb"
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot.read(self.snapshot_file)
+
+    def save(self, snapshot: Snapshot) -> None:
+        """The one step that changes what readers see. Hold the lock."""
+        replace_bytes(self.snapshot_file, snapshot.to_json().encode())
+
+    def lock(self) -> FileLock:
+        """Held by whoever changes the snapshot or the catalog. The system frees it if the holder dies."""
+        return FileLock(self.root / ".lock", is_singleton=True)
+
+    def folder(self, entry: RunEntry | ComparisonEntry) -> Folder:
+        return Folder(self.root / entry.location, entry.labels)
+
+    def reports(self, owner_id: str) -> Path:
+        """The folder for the rendered reports of a run or a comparison. They can always be made again."""
+        folder = self.root / "reports" / owner_id
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def cached(self, key: str, compute: Callable[[], bytes]) -> bytes:
+        path = self.root / "cache" / f"{key}.fit"
+        with suppress(FileNotFoundError):
+            return path.read_bytes()
+        content = compute()
+        replace_bytes(path, content)
+        return content
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """An empty folder, removed on leaving the block unless it has been moved into the store."""
+        path = self.root / "drafts" / uuid4().hex
+        claim = _claim(path)
+        with self.lock():
+            self._sweep()
+            claim.acquire()
+        try:
+            path.mkdir()
+            yield path
+        finally:
+            _discard(path)
+            claim.release()
+
+    def is_wanted(self, draft: Path) -> bool:
+        return Path(_claim(draft).lock_file).exists()
+
+    def sweep(self) -> None:
+        with self.lock():
+            self._sweep()
+
+    def _sweep(self) -> None:
+        """Removes what killed processes left behind."""
+        drafts = self.root / "drafts"
+        for name in {path.stem for path in drafts.glob("*") if DRAFT_NAME.fullmatch(path.stem)}:
+            with suppress(Timeout), _claim(drafts / name).acquire(blocking=False):
+                _discard(drafts / name)
+        for file in (self.snapshot_file, self.catalog_file):
+            for partial in self.root.glob(f".{file.name}.*{PARTIAL}*"):
+                partial.unlink()
+
+
+def _claim(draft: Path) -> FileLock:
+    return FileLock(draft.with_suffix(".lock"), thread_local=False)
+
+
+def _discard(draft: Path) -> None:
+    Path(_claim(draft).lock_file).unlink(missing_ok=True)  # first, since it tells workers to stop
+    shutil.rmtree(draft, ignore_errors=True)
