@@ -1,0 +1,74 @@
+"""What a Q-matrix can and cannot determine, before any student has answered."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdm_engine.arrays import BoolArray, IntArray
+from cdm_engine.findings import Finding
+from cdm_engine.qmatrix import QMatrix
+
+MIN_ITEMS = 3
+
+
+@dataclass(frozen=True)
+class AttributeDesign:
+    attribute: str
+    items: int
+    items_alone: int  # that need nothing else, its prerequisites aside
+    never_without: tuple[str, ...]  # attributes that all its items need too, its prerequisites aside
+
+    @property
+    def is_determined(self) -> bool:
+        return self.items >= MIN_ITEMS and not self.never_without
+
+    @property
+    def findings(self) -> list[Finding]:
+        name, others = self.attribute, " and ".join(self.never_without)
+        found = []
+        if self.items < MIN_ITEMS:
+            message = (
+                f"{name} is measured by {self.items} item{'' if self.items == 1 else 's'}. With fewer than "
+                f"{MIN_ITEMS}, its mastery cannot be told apart from guessing and slipping."
+            )
+            found.append(Finding("warning", name, message))
+        if others:
+            message = (
+                f"{name} is never measured without {others}. The exam says little about {name} in students "
+                f"who lack {others}, so its mastery and its place in the pathway are uncertain. "
+                f"An item that needs {name} alone would help."
+            )
+            found.append(Finding("warning", name, message))
+        elif self.items and not self.items_alone:
+            message = (
+                f"No item measures {name} alone, so some knowledge states that differ in it answer alike."
+            )
+            found.append(Finding("info", name, message))
+        return found
+
+
+def check_design(qmatrix: QMatrix, states: BoolArray | None = None) -> list[AttributeDesign]:
+    """How well each attribute is measured. Under a hierarchy's `states`, a prerequisite is no confounder."""
+    identity = np.eye(len(qmatrix.attributes), dtype=bool)
+    implied = identity if states is None else ~(states.T @ ~states)  # [k, l]: whoever holds k holds l
+    names, checks = np.array(qmatrix.attributes), []
+    for k, attribute in enumerate(qmatrix.attributes):
+        others = qmatrix.entries[qmatrix.entries[:, k]] & ~implied[k]
+        companions = names[others.all(axis=0) & others.any(axis=0)].tolist()
+        checks.append(
+            AttributeDesign(attribute, len(others), int((~others.any(axis=1)).sum()), tuple(companions))
+        )
+    return checks
+
+
+def ideal_responses(states: BoolArray, required: BoolArray) -> BoolArray:
+    """(states, items): whether the state holds everything that the item requires."""
+    return ~(~states @ required.T)
+
+
+def lookalikes(qmatrix: QMatrix, states: BoolArray) -> list[IntArray]:
+    """Groups of two or more states, as positions, that hold all the attributes of exactly the same items."""
+    ideal = np.packbits(ideal_responses(states, qmatrix.entries), axis=1)
+    _, group, sizes = np.unique(ideal, axis=0, return_inverse=True, return_counts=True)
+    groups = np.split(np.argsort(group, kind="stable"), np.cumsum(sizes)[:-1])
+    return sorted((members for members in groups if len(members) > 1), key=lambda members: members[0])

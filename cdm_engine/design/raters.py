@@ -1,0 +1,106 @@
+"""A Q-matrix from several raters' sheets, and how far the raters agree."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from cdm_engine.arrays import BoolArray, IntArray
+from cdm_engine.design.identifiability import MIN_ITEMS
+from cdm_engine.findings import Finding
+from cdm_engine.qmatrix import QMatrix
+
+FAIR_KAPPA = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    items: tuple[str, ...]
+    attributes: tuple[str, ...]
+    marks: BoolArray  # (raters, items, attributes)
+
+    @property
+    def n_raters(self) -> int:
+        return len(self.marks)
+
+    @property
+    def votes(self) -> IntArray:
+        return np.asarray(self.marks.sum(axis=0))
+
+    @property
+    def majority(self) -> QMatrix:
+        """A cell is 1 when more than half of the raters mark it."""
+        return QMatrix(self.items, self.attributes, 2 * self.votes > self.n_raters)
+
+    @property
+    def is_disputed(self) -> BoolArray:
+        """(items, attributes): the raters are not unanimous."""
+        return (self.votes > 0) & (self.votes < self.n_raters)
+
+    @property
+    def is_close(self) -> BoolArray:
+        """(items, attributes): disputed, and one rater's change of mind would turn the cell."""
+        return self.is_disputed & np.isin(self.votes - self.n_raters // 2, (0, 1))
+
+    def findings(self) -> Iterator[Finding]:
+        kappa = fleiss_kappa(self.marks)
+        if kappa is not None and kappa < FAIR_KAPPA:
+            message = f"The raters agree poorly (Fleiss' kappa {kappa:.2f}). Review the disputed cells."
+            yield Finding("warning", "Q-matrix", message)
+        if self.is_disputed.any():
+            message = (
+                f"The raters differ on {self.is_disputed.sum()} of {self.votes.size} cells, "
+                f"and {self.is_close.sum()} of these hang on one vote."
+            )
+            yield Finding("info", "Q-matrix", message)
+
+
+def convene(sheets: Mapping[str, QMatrix]) -> Panel:
+    """Line up each rater's sheet with the first, by the names of items and attributes."""
+    if len(sheets) < 2:
+        raise ValueError("A panel needs the sheets of at least two raters.")
+    (leader, first), marks = next(iter(sheets.items())), []
+    for rater, sheet in sheets.items():
+        odd = (set(sheet.items) ^ set(first.items)) | (set(sheet.attributes) ^ set(first.attributes))
+        if odd:
+            raise ValueError(f"Only one of the sheets {leader} and {rater} has {', '.join(sorted(odd))}.")
+        marks.append(
+            sheet.select(first.items).entries[:, [sheet.attributes.index(a) for a in first.attributes]]
+        )
+    return Panel(first.items, first.attributes, np.array(marks))
+
+
+def kendall_w(marks: BoolArray) -> float | None:
+    """Concordance over the cells of (raters, ...), corrected for ties; None if no rater's marks vary.
+
+    The mid-ranks of 0s and 1s are a linear function of them, so W needs no ranking.
+    """
+    ratings = marks.reshape(len(marks), -1).astype(float)
+    spread = len(ratings) * ratings.var(axis=1).sum()
+    return min(1.0, float(ratings.sum(axis=0).var() / spread)) if spread else None
+
+
+def fleiss_kappa(marks: BoolArray) -> float | None:
+    """Agreement beyond chance over the cells of (raters, ...); None if every mark is the same."""
+    raters, votes, share = len(marks), marks.sum(axis=0), marks.mean()
+    disagreement = (votes * (raters - votes)).mean() / (raters * (raters - 1))
+    return float(1 - disagreement / (share * (1 - share))) if 0 < share < 1 else None
+
+
+def drop_thin_attributes(qmatrix: QMatrix, min_items: int = MIN_ITEMS) -> tuple[QMatrix, list[Finding]]:
+    """The Q-matrix without thinly measured attributes, and without the items that then measure nothing."""
+    counts = qmatrix.entries.sum(axis=0)
+    kept = counts >= min_items
+    if not kept.any():
+        raise ValueError(f"No attribute is measured by {min_items} or more items.")
+    useful = qmatrix.entries[:, kept].any(axis=1)
+    findings = [
+        Finding("warning", name, f"{name} was dropped: it needs {min_items} items, and has {count}.")
+        for name, count in compress(zip(qmatrix.attributes, counts, strict=True), ~kept)
+    ] + [
+        Finding("warning", item, f"{item} is left with no attribute, so it was set aside.")
+        for item in compress(qmatrix.items, ~useful)
+    ]
+    items, attributes = tuple(compress(qmatrix.items, useful)), tuple(compress(qmatrix.attributes, kept))
+    return QMatrix(items, attributes, qmatrix.entries[useful][:, kept]), findings

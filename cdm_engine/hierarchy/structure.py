@@ -1,0 +1,131 @@
+"""A hierarchy of prerequisites, its matrices, and the knowledge states that it permits."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from cdm_engine.arrays import BoolArray, Tabular, column_names, numbered
+from cdm_engine.design.identifiability import ideal_responses
+from cdm_engine.qmatrix import QMatrix
+from cdm_engine.states import MAX_STATES, all_states
+
+Edge = tuple[str, str]  # prerequisite, attribute
+
+
+@dataclass(frozen=True, eq=False)
+class Hierarchy:
+    attributes: tuple[str, ...]
+    adjacency: BoolArray  # (attributes, attributes): the row is a direct prerequisite of the column
+
+    def __post_init__(self) -> None:
+        if self.adjacency.shape != (len(self.attributes),) * 2:
+            raise ValueError("An adjacency matrix has one row and one column per attribute.")
+        self._learning_order()
+
+    @classmethod
+    def from_edges(cls, attributes: Sequence[str], edges: Iterable[Edge]) -> Self:
+        pairs, position = list(edges), {name: k for k, name in enumerate(attributes)}
+        if unknown := sorted({name for pair in pairs for name in pair} - position.keys()):
+            raise ValueError(
+                f"The hierarchy names {', '.join(unknown)}, but the attributes are {', '.join(attributes)}."
+            )
+        adjacency = np.zeros((len(attributes),) * 2, dtype=bool)
+        for prerequisite, attribute in pairs:
+            adjacency[position[prerequisite], position[attribute]] = True
+        return cls(tuple(attributes), adjacency)
+
+    @classmethod
+    def from_adjacency(cls, matrix: Tabular, attributes: Sequence[str] | None = None) -> Self:
+        entries = np.asarray(matrix)
+        if entries.ndim != 2 or not np.isin(entries, (0, 1)).all():
+            raise ValueError("An adjacency matrix is a square table of 0s and 1s.")
+        return cls(tuple(attributes or column_names(matrix) or numbered("A", len(entries))), entries == 1)
+
+    @classmethod
+    def linear(cls, attributes: Sequence[str]) -> Self:
+        """Each attribute needs the one before it."""
+        return cls.from_edges(attributes, pairwise(attributes))
+
+    @classmethod
+    def convergent(cls, attributes: Sequence[str]) -> Self:
+        """The first attribute opens parallel ones, which the last needs all of."""
+        first, *middle, last = attributes
+        edges = [edge for name in middle for edge in ((first, name), (name, last))]
+        return cls.from_edges(attributes, edges or [(first, last)])
+
+    @classmethod
+    def divergent(cls, attributes: Sequence[str]) -> Self:
+        """A tree from the first attribute, in which each opens the next two."""
+        edges = [(attributes[(k - 1) // 2], attributes[k]) for k in range(1, len(attributes))]
+        return cls.from_edges(attributes, edges)
+
+    @classmethod
+    def unstructured(cls, attributes: Sequence[str]) -> Self:
+        """All the others need the first attribute, and nothing else."""
+        return cls.from_edges(attributes, [(attributes[0], name) for name in attributes[1:]])
+
+    @property
+    def edges(self) -> list[Edge]:
+        return [
+            (self.attributes[row], self.attributes[column]) for row, column in np.argwhere(self.adjacency)
+        ]
+
+    @cached_property
+    def reachability(self) -> BoolArray:
+        """R: the row is the column, or one of its direct or indirect prerequisites."""
+        reach = np.eye(len(self.attributes), dtype=bool)
+        for attribute in self._learning_order():
+            reach[:, attribute] |= reach[:, self.adjacency[:, attribute]].any(axis=1)
+        return reach
+
+    @cached_property
+    def states(self) -> BoolArray:
+        """The states that hold every prerequisite of what they hold, in the order of their labels."""
+        states = np.zeros((1, len(self.attributes)), dtype=bool)
+        for attribute in self._learning_order():
+            ready = states[states[:, self.adjacency[:, attribute]].all(axis=1)]
+            ready[:, attribute] = True
+            states = np.vstack([states, ready])
+            if len(states) > MAX_STATES:
+                raise ValueError(
+                    f"The hierarchy permits more than {MAX_STATES:,} knowledge states. "
+                    "Add prerequisites, or merge attributes."
+                )
+        return np.asarray(states[np.lexsort(states.T[::-1])])
+
+    @property
+    def incidence(self) -> BoolArray:
+        """Q, (attributes, potential items): every combination of attributes, whatever the hierarchy."""
+        return all_states(len(self.attributes))[1:].T
+
+    @property
+    def reduced_incidence(self) -> BoolArray:
+        """Qr, (attributes, potential items): the combinations that include their prerequisites."""
+        return self.states[1:].T
+
+    def expected_responses(self, qmatrix: QMatrix | None = None) -> BoolArray:
+        """E, (states, items): the answers of students who never slip or guess; by default on the items of R."""
+        return ideal_responses(
+            self.states, self.reachability.T if qmatrix is None else self.close(qmatrix).entries
+        )
+
+    def close(self, qmatrix: QMatrix) -> QMatrix:
+        """The Q-matrix with each item's prerequisites added to its row."""
+        if qmatrix.attributes != self.attributes:
+            raise ValueError(
+                "The hierarchy and the Q-matrix must list the same attributes in the same order."
+            )
+        return QMatrix(qmatrix.items, self.attributes, qmatrix.entries @ self.reachability.T)
+
+    def _learning_order(self) -> list[int]:
+        needs = {k: np.flatnonzero(column).tolist() for k, column in enumerate(self.adjacency.T)}
+        try:
+            return list(TopologicalSorter(needs).static_order())
+        except CycleError as error:
+            cycle = " -> ".join(self.attributes[k] for k in error.args[1])
+            raise ValueError(f"The hierarchy has a cycle: {cycle}. Remove one of these links.") from None

@@ -1,0 +1,147 @@
+from itertools import combinations, permutations
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.stats import norm
+
+from cdm_engine.hierarchy import Hierarchy
+from cdm_engine.pathways import best_cuts, cluster, frequent_states, progression, trace
+from cdm_engine.states import all_states, parse_states
+
+
+def network_of(counts, coverage=0.97):
+    return trace(parse_states(counts), list(counts.values()), coverage)
+
+
+@pytest.fixture(scope="module")
+def table(shared_data):
+    return pl.read_csv(shared_data / "reading-study/states.csv", schema_overrides={"state": pl.String})
+
+
+@pytest.fixture(scope="module")
+def study(table):
+    return trace(parse_states(table["state"]), table["students"])
+
+
+def test_reading_study_has_the_published_network(study):
+    assert study.is_frequent.sum() == 17
+    assert study.students[study.is_frequent].sum() == 351_332
+    assert len(study.edges) == 22
+    assert " ".join(study.labels(study.dominant_path)) == (
+        "0000000 0000010 0100010 0100011 0110011 0110111 0111111 1111111"
+    )
+
+
+def test_reading_study_has_the_published_alternative(study):
+    assert study.students[study.dominant_path[4:7]].sum() == 54_759
+    assert study.labels(study.runner_up[4:7]) == ["0101011", "0101111", "1101111"]
+    assert study.students[study.runner_up[4:7]].sum() == 44_726
+
+
+def test_reading_study_levels_gain_the_published_attributes(study, table):
+    levels = progression(study, table["theta"], cuts=[-0.25, 0.55])
+    assert (study.order + 1).tolist() == [6, 2, 7, 3, 5, 4, 1]
+    assert levels.attribute_levels[study.order].tolist() == [1, 1, 2, 2, 2, 3, 3]
+
+
+def test_next_attribute_follows_the_busiest_route_also_off_the_dominant_path(study, table):
+    upcoming = dict(zip(table["state"], study.next_attribute + 1, strict=True))
+    assert [upcoming[state] for state in ("0111111", "0100011", "0101011", "1101111", "1111111")] == [
+        1,
+        3,
+        1,
+        3,
+        0,
+    ]
+
+
+def test_vocabulary_alone_is_a_splinter_skill_and_nothing_on_the_dominant_path_is(study, table):
+    splinters = dict(zip(table["state"], study.splinters.tolist(), strict=True))
+    assert splinters["1000000"] == [True] + [False] * 6
+    assert not any(splinters["1101111"])
+    assert not study.splinters[study.dominant_path].any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_dominant_path_and_runner_up_are_the_two_heaviest_of_all_orders(seed):
+    students = np.random.default_rng(seed).exponential(size=32)
+    network = trace(all_states(5), students, coverage=1)
+    routes = [np.r_[0, np.cumsum(order)] for order in permutations(2 ** np.arange(5))]
+    routes.sort(key=lambda route: -students[route].sum())
+    assert network.dominant_path.tolist() == routes[0].tolist()
+    assert network.runner_up.tolist() == routes[1].tolist()
+
+
+def test_a_gap_between_frequent_states_is_bridged_by_the_commoner_rare_state():
+    network = network_of({"000": 400, "100": 300, "110": 2, "101": 5, "111": 300})
+    assert network.labels(network.dominant_path) == ["000", "100", "101", "111"]
+    assert network.is_frequent[network.dominant_path].tolist() == [True, True, False, True]
+    assert len(network.edges) == 3
+
+
+def test_a_list_with_no_route_is_bridged_by_empty_states():
+    network = network_of({"011": 50, "111": 50})
+    assert network.labels(network.dominant_path) == ["000", "010", "011", "111"]
+    assert progression(network, [-1, 1]).path_levels.tolist() == [1, 1, 1, 2]
+
+
+def test_a_long_hierarchy_has_one_path_and_no_runner_up():
+    states = Hierarchy.linear([f"A{k}" for k in range(70)]).states
+    network = trace(states, np.ones(71))
+    assert network.order.tolist() == list(range(70))
+    assert network.runner_up is None
+    assert len(network.major_pathways) == 1
+
+
+def test_a_planted_path_is_found_among_65536_states():
+    rng = np.random.default_rng(0)
+    order, students = rng.permutation(16), rng.random(2**16)
+    students[np.cumsum(2 ** (15 - order))] = 100
+    network = trace(all_states(16), students)
+    assert network.order.tolist() == order.tolist()
+    assert len(progression(network, network.states.mean(axis=1) + rng.normal(size=2**16)).cuts) == 2
+
+
+def test_coverage_met_exactly_needs_no_further_state():
+    assert frequent_states(np.array([3, 90, 7.0])).tolist() == [False, True, True]
+    assert frequent_states(np.array([1, 0, 1.0]), coverage=1).tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("students", [[0, 0], [1, -1], [1, np.nan], [1]])
+def test_impossible_counts_are_refused(students):
+    with pytest.raises(ValueError, match="one count of students per state"):
+        trace(all_states(1), students)
+
+
+@pytest.mark.parametrize("n_levels", [2, 3, 4])
+def test_best_cuts_match_a_search_of_every_partition(n_levels):
+    rng = np.random.default_rng(n_levels)
+    theta, weights = np.sort(rng.normal(size=12)), rng.exponential(size=12)
+
+    def within(starts):
+        parts = zip(np.split(theta, starts), np.split(weights, starts), strict=True)
+        return sum(w @ (t - np.average(t, weights=w)) ** 2 for t, w in parts)
+
+    best = min(combinations(range(1, 12), n_levels - 1), key=within)
+    assert tuple(np.searchsorted(theta, best_cuts(theta[::-1], weights[::-1], n_levels))) == best
+
+
+def test_two_states_give_two_levels_and_one_gives_one():
+    assert best_cuts(np.array([-1, 2.0]), np.ones(2), 3).tolist() == [0.5]
+    assert best_cuts(np.array([0.3]), np.ones(1), 3).size == 0
+
+
+def test_only_students_in_rare_states_move_to_the_nearest_frequent_one():
+    network = network_of({"00": 100, "01": 1, "10": 1, "11": 100})
+    mastery = np.array([[0.45, 0.9], [0.6, 0.1], [0.6, 0.6]])
+    assert cluster(network, np.array([1, 2, 0]), mastery).tolist() == [3, 0, 0]
+
+
+def test_level_probability_is_the_posterior_mass_between_the_cuts():
+    levels = progression(network_of({"0": 1, "1": 1}), [-1, 1], cuts=[0, 1])
+    theta = np.array([-0.5, 0, 2])
+    assert levels.level_of(theta).tolist() == [1, 2, 3]
+    assert levels.level_probability(theta, np.full(3, 0.5)) == pytest.approx(
+        norm.cdf([1, 2, 2]) - [0, 0.5, 0]
+    )
