@@ -1,0 +1,44 @@
+"""Faults in a file, each with its place."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+
+LISTED_PER_COLUMN = 100
+LISTED_PER_RULE = 2_000
+LONGEST_VALUE = 40
+
+
+@dataclass(frozen=True)
+class Fault:
+    rule: str
+    file: str
+    row: int  # as a spreadsheet numbers it
+    column: str | None
+    problem: str  # holds no student data
+    value: str | None = None  # may hold an id, so it is printed and never stored
+
+    def __str__(self) -> str:
+        place = ", ".join(filter(None, (self.file, f"row {self.row}", self.column)))
+        value = "" if self.value is None else f"{self.value[:LONGEST_VALUE]!r} "
+        return f"{place}: {value}{self.problem}."
+
+
+@dataclass
+class Faults:
+    """Counts every fault, and lists the first ones in each column."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    listed: list[Fault] = field(default_factory=list)
+    _taken: Counter[object] = field(default_factory=Counter)
+
+    def add(self, faults: Iterable[Fault], count: int = 1) -> None:
+        """Takes `count` faults against one rule. Only the first few are drawn from `faults`."""
+        for place, fault in enumerate(islice(faults, LISTED_PER_COLUMN)):
+            self.counts[fault.rule] += 0 if place else count
+            column = (fault.rule, fault.file, fault.column)
+            if self._taken[column] >= LISTED_PER_COLUMN or self._taken[fault.rule] >= LISTED_PER_RULE:
+                return
+            self._taken.update((column, fault.rule))
+            self.listed.append(fault)

@@ -1,0 +1,87 @@
+"""What every file format is reduced to: a header, and batches of numbered rows of text."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from warehouse.errors import Refusal
+from warehouse.readers.limits import MAX_COLUMNS
+from warehouse.readers.names import find, fold
+
+Text = Any  # an Arrow array of strings, with no nulls
+HEAD_ROWS = 100  # the header is among these
+BATCH_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: NDArray[np.int64]  # as a spreadsheet numbers them
+    columns: Sequence[Text]
+
+    def where(self, kept: NDArray[np.bool_]) -> Self:
+        return self if kept.all() else type(self)(self.rows[kept], [c.filter(kept) for c in self.columns])
+
+    def without(self, header: Sequence[str]) -> Self:
+        """Drops repeats of the header, which files have after being joined end to end."""
+        repeats = np.ones(len(self.rows), dtype=bool)
+        for name, column in zip(header, self.columns, strict=True):
+            if name and repeats.any():
+                repeats &= np.asarray(pc.equal(pc.utf8_trim(column, " \ufeff"), name))
+        return self.where(~repeats)
+
+
+@dataclass(frozen=True)
+class Grid:
+    path: Path
+    header: tuple[str, ...]
+    batches: Iterator[Batch]  # can be read once
+    encoding: str | None = None  # of a text file
+
+    def __post_init__(self) -> None:
+        if len(self.header) > MAX_COLUMNS:
+            raise Refusal(f"{self.path.name} has {len(self.header):,} columns. The limit is {MAX_COLUMNS:,}.")
+
+    def find(self, *names: str) -> int | None:
+        return find(self.header, names)
+
+
+def find_header(path: Path, head: Sequence[Sequence[str]], expected: Collection[str]) -> int:
+    """Among the first rows, the one with the most expected names. Titles are too narrow to count."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in head]
+    if not any(filled):
+        raise Refusal(f"{path.name} is empty.")
+    scores = [
+        (count > 0 and 2 * count >= min(max(filled), 4), recognised(row, expected), 2 * count > max(filled))
+        for row, count in zip(head, filled, strict=True)
+    ]
+    return scores.index(max(scores))
+
+
+def recognised(row: Sequence[str], expected: Collection[str]) -> int:
+    """How many of the expected names, given folded, the row has."""
+    return sum(name in expected for name in {fold(cell) for cell in row})
+
+
+def batches_of(table: Any, first_row: int) -> Iterator[Batch]:
+    """From an Arrow table of any types."""
+    for batch in table.to_batches(max(1, BATCH_CELLS // max(1, table.num_columns))):
+        columns = [_text(column) for column in batch.columns]
+        yield Batch(np.arange(first_row, first_row + len(batch)), columns)
+        first_row += len(batch)
+
+
+def _text(column: Any) -> Text:
+    if pa.types.is_nested(column.type):
+        return pa.array([str(value) for value in column.to_pylist()], pa.string())
+    text = column.cast(pa.string())
+    if pa.types.is_floating(column.type):  # an id stored as a float must not turn into 1.2e+11
+        is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))
+        whole = pc.if_else(is_whole, column, None).cast(pa.int64()).cast(pa.string())
+        text = pc.coalesce(whole, pc.if_else(pc.is_nan(column), None, text))
+    return text.fill_null("")

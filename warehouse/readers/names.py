@@ -1,0 +1,40 @@
+"""Matching names and numbers as people type them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+ITEM_HEADINGS = ("item", "item id", "itemid", "item name", "items", "question", "题目", "题号", "试题")
+BOOKLET_HEADINGS = ("booklet", "booklet id", "题本", "卷别")
+NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
+
+
+def tidy(text: str) -> str:
+    """Without the spaces and invisible characters around it."""
+    return text.strip().strip("\ufeff\u200b").strip()
+
+
+def fold(name: str) -> str:
+    """What is compared when names are matched: `Item_1 `, `ITEM 1` and `item-1` are one name."""
+    plain = unicodedata.normalize("NFKC", tidy(name)).casefold()
+    return re.sub(r"(?<=[^\s_-])[\s_-]+(?=[^\s_-])", " ", re.sub(r"^(\d+)[.,]0$", r"\1", plain))
+
+
+def find(header: Sequence[str], names: Iterable[str]) -> int | None:
+    """The place of the first of these names that the header has."""
+    folded = [fold(each) for each in header]
+    return next((folded.index(name) for name in map(fold, names) if name in folded), None)
+
+
+def number(text: str) -> float | None:
+    """The value of `1`, `1.0`, `1,0` or `TRUE`; None for any other text."""
+    plain = fold(text)
+    if NUMBER.fullmatch(plain):
+        return float(plain.replace(",", "."))
+    return {"true": 1.0, "false": 0.0}.get(plain)
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """For a message: the first few, and how many more there are."""
+    texts = [str(name) for name in names]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")

@@ -1,0 +1,107 @@
+"""Tables of items against attributes: a Q-matrix, or one rater's sheet."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warehouse.errors import Refusal
+from warehouse.readers.faults import Fault
+from warehouse.readers.limits import MAX_ATTRIBUTES, MAX_ITEMS
+from warehouse.readers.names import ITEM_HEADINGS, fold, number
+from warehouse.readers.tables import TextTable, read_table, refuse
+
+TICKS = {
+    "x": 1.0,
+    "✓": 1.0,
+    "✔": 1.0,
+    "√": 1.0,
+    "yes": 1.0,
+    "y": 1.0,
+    "是": 1.0,
+    "no": 0.0,
+    "n": 0.0,
+    "否": 0.0,
+}
+TRANSPOSED = "A Q-matrix has one row per item and one column per attribute: is this one transposed?"
+
+
+@dataclass(frozen=True, eq=False)
+class ItemSheet:
+    items: tuple[str, ...]
+    attributes: tuple[str, ...]
+    entries: NDArray[np.bool_]  # (items, attributes)
+    ignored: tuple[str, ...]  # columns of remarks
+    table: TextTable  # its rows are the items
+
+
+def read_qmatrix(path: Path, encoding: str | None = None) -> ItemSheet:
+    """Takes 0s and 1s, or ticks with blanks between them."""
+    table = read_table(path, ITEM_HEADINGS, encoding)
+    names = table.find(*ITEM_HEADINGS) or 0
+    _check_shape(table, names)
+    values = {
+        place: [TICKS.get(fold(row[place]), number(row[place])) for row in table.rows]
+        for place, heading in enumerate(table.header)
+        if place != names and (heading or place > names)
+    }
+    has_zeros = any(0 in column for column in values.values())
+    places = [place for place in values if not _is_remarks(table, place, values[place], has_zeros)]
+    attributes = tuple(table.header[place] for place in places)
+    _check_attributes(table, attributes)
+    faults = [
+        table.fault(index, place, "is neither 0 nor 1")
+        for index, row in enumerate(table.rows)
+        for place in places
+        if values[place][index] not in (0, 1) and (row[place] or has_zeros)
+    ]
+    refuse([*name_faults(table, names), *faults], "Give each item one row, with 0 or 1 for each attribute.")
+    entries = np.array([values[place] for place in places]).T == 1
+    ignored = tuple(table.header[place] for place in values if place not in places)
+    return ItemSheet(tuple(row[names] for row in table.rows), attributes, entries, ignored, table)
+
+
+def name_faults(table: TextTable, place: int, within: Sequence[str] | None = None) -> Iterator[Fault]:
+    """Items with no name, or with an earlier one's (in the same booklet, if `within` gives them)."""
+    seen: dict[tuple[str, str], int] = {}
+    for index, row in enumerate(table.rows):
+        first = seen.setdefault((within[index] if within else "", fold(row[place])), index)
+        if not row[place]:
+            yield table.fault(index, place, "is not an item's name")
+        elif first != index:
+            yield table.fault(index, place, f"is also in row {table.numbers[first]}")
+
+
+def _is_remarks(table: TextTable, place: int, values: Sequence[float | None], has_zeros: bool) -> bool:
+    """A column with no 0 or 1 in it. In a sheet of ticks, an empty one is an attribute."""
+    is_empty = not any(row[place] for row in table.rows)
+    return has_zeros if is_empty else not any(value in (0, 1) for value in values)
+
+
+def _check_shape(table: TextTable, names: int) -> None:
+    file = table.path.name
+    if not table.rows:
+        raise Refusal(f"{file} lists no items.")
+    if len(table.rows) > MAX_ITEMS:
+        raise Refusal(f"{file} has {len(table.rows):,} items. The limit is {MAX_ITEMS:,}.")
+    if len(table.rows) > 2 and all(number(row[names]) in (0, 1) for row in table.rows):
+        raise Refusal(
+            f"{file} does not name its items. Add a first column, `item`: order is never relied on."
+        )
+
+
+def _check_attributes(table: TextTable, attributes: Sequence[str]) -> None:
+    file, folded = table.path.name, [fold(name) for name in attributes]
+    if not attributes:
+        raise Refusal(f"{file} has no attributes. It needs a column of 0s and 1s for each.")
+    if len(attributes) > MAX_ATTRIBUTES:
+        hint = f" {TRANSPOSED}" if len(attributes) > len(table.rows) else ""
+        raise Refusal(f"{file} has {len(attributes):,} attributes. The limit is {MAX_ATTRIBUTES}.{hint}")
+    if "" in folded or (set(folded) <= {"0", "1"} and table.find(*ITEM_HEADINGS) is None):
+        raise Refusal(f"{file} needs a header row that names every attribute.")
+    if repeated := [name for name in attributes if folded.count(fold(name)) > 1]:
+        raise Refusal(
+            f"{file} has more than one column named {repeated[0]}. Give each attribute its own name."
+        )

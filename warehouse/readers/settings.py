@@ -1,0 +1,77 @@
+"""The study file's `[responses]` section."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, field_validator, model_validator
+
+Unanswered = Literal["omitted", "not_reached", "double_marked"]
+PerItem = PositiveFloat | dict[str, PositiveFloat]
+
+
+class FileFormat(BaseModel):
+    """How a file becomes rows and columns."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    encoding: str | None = None
+    delimiter: Annotated[str, Field(pattern=r"^[\t ,;|:~#]$")] | None = None
+    sheet: str | None = None
+    fixed_width: dict[str, tuple[int, int]] = {}  # first and last character of each field, from 1
+    skip_rows: Annotated[int, Field(ge=0)] = 0  # titles above fixed-width rows
+
+    @field_validator("encoding", "tables_encoding", check_fields=False)
+    @classmethod
+    def _is_known(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "ascii")
+        except LookupError:
+            raise ValueError(f"{encoding} is not an encoding. Try utf-8, gb18030 or cp1252") from None
+        return encoding
+
+    @field_validator("fixed_width")
+    @classmethod
+    def _are_spans(cls, fields: dict[str, tuple[int, int]]) -> dict[str, tuple[int, int]]:
+        if not all(1 <= first <= last <= 100_000 for first, last in fields.values()):
+            raise ValueError("each field is [first, last], counting characters from 1")
+        return fields
+
+
+class ResponseSettings(FileFormat):
+    """Which column is which, and how answers are scored. docs/files.md describes each setting."""
+
+    tables_encoding: str | None = None  # of the Q-matrix and the key
+
+    id: str | None = None
+    weight: str | None = None
+    decimal: Literal[".", ","] | None = None
+    groups: tuple[str, ...] = ()
+    booklet: str | None = None
+    item_column: str | None = None  # one row per answer
+    answer_column: str | None = None  # the answer in such a row, or else a string of all answers
+
+    sitting_column: str | None = None
+    sitting: str | None = None  # first, last, best, or one sitting's label
+    sitting_order: tuple[str, ...] = ()
+
+    blank: Literal["auto", "wrong", "missing"] = "auto"
+    omitted: tuple[str, ...] = ()
+    not_reached: tuple[str, ...] = ()
+    double_marked: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()  # not administered, or lost
+    count_as_wrong: tuple[Unanswered, ...] = ("omitted", "double_marked")
+
+    options: tuple[str, ...] = ()
+    annulled: tuple[str, ...] = ()
+    correct_from: PerItem = {}
+    max_score: PerItem = {}
+
+    accept: tuple[Literal["scores_above_chance", "key_in_step", "keys_chosen", "new_cohort"], ...] = ()
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if (self.sitting is None) != (self.sitting_column is None):
+            raise ValueError("`sitting_column` and `sitting` (first, last, best or a label) go together")
+        codes = [*self.omitted, *self.not_reached, *self.missing, *self.double_marked]
+        if repeated := [code for code in codes if codes.count(code) > 1]:
+            raise ValueError(f"the code {repeated[0]!r} is given more than one meaning")
+        return self

@@ -1,0 +1,73 @@
+"""Small tables, read whole: Q-matrices, keys, hierarchies, anchors and raters' sheets."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from warehouse.errors import Refusal
+from warehouse.readers.faults import Fault, Faults
+from warehouse.readers.formats import check_size, open_grid
+from warehouse.readers.limits import MAX_TABLE_BYTES
+from warehouse.readers.names import find, listing, tidy
+from warehouse.readers.settings import FileFormat
+
+SHOWN = 30
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """Cells are trimmed text. Titles, blank rows and blank unnamed columns are gone."""
+
+    path: Path
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    numbers: tuple[int, ...]  # of the rows, as a spreadsheet shows them
+    encoding: str | None
+
+    def find(self, *names: str) -> int | None:
+        """The place of the first of these columns that the table has, in any letter case."""
+        return find(self.header, names)
+
+    def column(self, *names: str) -> list[str]:
+        """The cells of the first of these columns that the table has."""
+        place = self.find(*names)
+        if place is None:
+            raise Refusal(
+                f"{self.path.name} needs a column named `{names[0]}`. It has {listing(self.header)}."
+            )
+        return [row[place] for row in self.rows]
+
+    def fault(self, index: int, place: int, problem: str) -> Fault:
+        """For the cell `rows[index][place]`."""
+        value = self.rows[index][place]
+        return Fault("cells", self.path.name, self.numbers[index], self.header[place], problem, value)
+
+
+def read_table(path: Path, expected: Iterable[str] = (), encoding: str | None = None) -> TextTable:
+    """From any format that responses may have. `expected` headings help to find the header."""
+    check_size(path, MAX_TABLE_BYTES)
+    faults = Faults()
+    grid = open_grid(path, FileFormat(encoding=encoding), expected, faults)
+    rows = {
+        int(number): cells
+        for batch in grid.batches
+        for number, *raw in zip(batch.rows, *(column.to_pylist() for column in batch.columns), strict=True)
+        if any(cells := [tidy(cell) for cell in raw])
+    }
+    refuse(faults.listed, "Give every row one cell for each heading, and remove any notes under the table.")
+    numbers = sorted(rows)
+    kept = [place for place, name in enumerate(grid.header) if name or any(r[place] for r in rows.values())]
+    return TextTable(
+        path,
+        tuple(grid.header[place] for place in kept),
+        tuple(tuple(rows[number][place] for place in kept) for number in numbers),
+        tuple(numbers),
+        grid.encoding,
+    )
+
+
+def refuse(faults: Sequence[Fault], advice: str) -> None:
+    """Reports the faults of a small table all at once, if there are any. It holds no student data."""
+    if faults:
+        more = [f"There are {len(faults) - SHOWN:,} more."] if len(faults) > SHOWN else []
+        raise Refusal("\n".join([*map(str, faults[:SHOWN]), *more, advice]))

@@ -1,0 +1,185 @@
+"""Text files: delimited, or in fixed columns as scanners write them."""
+
+import csv
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from warehouse.errors import Refusal
+from warehouse.readers.faults import Fault, Faults
+from warehouse.readers.grids import HEAD_ROWS, Batch, Grid, find_header
+from warehouse.readers.names import tidy
+
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
+DELIMITERS = "\t;|,"  # on a tie the comma loses, since it may be a decimal comma
+BLOCK_BYTES = 2**22
+FIXED_ROWS = 100_000
+RAGGED = "ragged_rows"
+
+
+def detect_encoding(path: Path) -> str:
+    match = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1).best()
+    if match is None:
+        raise Refusal(f"{path.name} is not text in a known encoding. Set `encoding` in the study file.")
+    return match.encoding
+
+
+def open_delimited(
+    path: Path, encoding: str, delimiter: str | None, expected: Collection[str], faults: Faults
+) -> Grid:
+    delimiter = delimiter or max(DELIMITERS, key=lambda each: _regularity(_head(path, encoding, each)))
+    head = _head(path, encoding, delimiter)
+    start = find_header(path, head, expected)
+    names = [tidy(cell) for cell in head[start]]
+    named = max(place for place, name in enumerate(names, 1) if name)
+    widths = Counter(len(row) for row in head[start + 1 :] if len(row) >= named)
+    width = widths.most_common(1)[0][0] if widths else len(names)
+    header = (*names[:named], *[""] * (width - named))
+    rows = _Rows(path, encoding, delimiter, header, len(names), faults, last_row=start + 1)
+    return Grid(path, header, rows.batches(), encoding)
+
+
+def _head(path: Path, encoding: str, delimiter: str) -> list[list[str]]:
+    with path.open(encoding=encoding, newline="") as file:
+        if file.read(1) != "\ufeff":
+            file.seek(0)
+        return list(islice(csv.reader(islice(file, 2 * HEAD_ROWS), delimiter=delimiter), HEAD_ROWS))
+
+
+def _regularity(head: Sequence[Sequence[str]]) -> int:
+    """How many rows share the usual number of cells."""
+    return max(Counter(len(row) for row in head if len(row) > 1).values(), default=0)
+
+
+@dataclass
+class _Rows:
+    """The rows under the header. Arrow sets aside those of another width, and they are judged here."""
+
+    path: Path
+    encoding: str
+    delimiter: str
+    header: tuple[str, ...]
+    headed: int  # cells in the header's own row; any beyond must be empty
+    faults: Faults
+    last_row: int
+    aside: dict[int, str] = field(default_factory=dict)
+
+    def batches(self) -> Iterator[Batch]:
+        blanks_at_end, last = 0, None
+        for block in self._blocks():
+            batch = Batch(self._number(len(block)), block.columns)
+            if len(block):
+                self._check(batch)
+                blanks_at_end += pc.sum(pc.equal(batch.columns[-1], "")).as_py()
+                last = batch
+                yield batch.without(self.header)
+            yield from self._mended(self.last_row)
+        yield from self._mended(max(self.aside, default=0))
+        if last and blanks_at_end == 1 and self._ends_in_delimiter() and len(last.rows) > 1:
+            self._fault(int(last.rows[-1]), "stops before its last cell, so the file seems cut short")
+
+    def _blocks(self) -> Any:
+        names = [str(place) for place in range(len(self.header))]
+        return pyarrow.csv.open_csv(
+            pa.OSFile(str(self.path)),
+            pyarrow.csv.ReadOptions(
+                use_threads=False,  # or the rows set aside have no numbers
+                block_size=BLOCK_BYTES,
+                skip_rows_after_names=self.last_row,
+                column_names=names,
+                encoding=self.encoding,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=self._set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+
+    def _set_aside(self, row: Any) -> str:
+        self.aside[row.number] = row.text
+        return "skip"
+
+    def _number(self, count: int) -> Any:
+        candidates = np.arange(count + len(self.aside)) + self.last_row + 1
+        rows = candidates[~np.isin(candidates, list(self.aside))][:count]
+        self.last_row = int(rows.max(initial=self.last_row))
+        return rows
+
+    def _check(self, batch: Batch) -> None:
+        swallowed_row = "\n" + f"[^\n]*[{self.delimiter}]" * min(len(self.header) - 1, 20)
+        for place, column in enumerate(batch.columns):
+            if place >= self.headed:
+                for row in batch.rows[np.asarray(pc.not_equal(pc.utf8_trim_whitespace(column), ""))]:
+                    self._fault(int(row), f"has more cells than the header's {self.headed}")
+            elif b"\n" in column.buffers()[2].to_pybytes():
+                for row in batch.rows[np.asarray(pc.match_substring_regex(column, swallowed_row))]:
+                    self._fault(int(row), "opens a quotation mark that takes in the rows after it")
+
+    def _mended(self, up_to: int) -> Iterator[Batch]:
+        """The rows set aside that differ from the header only by empty cells under no heading."""
+        width = len(self.header)
+        named = max(place for place, name in enumerate(self.header, 1) if name)
+        mended = {}
+        for row in [row for row in self.aside if row <= up_to]:
+            cells = next(csv.reader([self.aside.pop(row)], delimiter=self.delimiter))
+            if len(cells) >= named and not tidy("".join(cells[min(width, self.headed) :])):
+                mended[row] = [*cells, *[""] * width][:width]
+            elif tidy("".join(cells)).strip("\x1a"):
+                self._fault(row, f"has {len(cells)} cells where the header has {named}")
+        if mended:
+            columns = [pa.array(column) for column in zip(*mended.values(), strict=True)]
+            yield Batch(np.array(list(mended)), columns).without(self.header)
+
+    def _ends_in_delimiter(self) -> bool:
+        with self.path.open("rb") as file:
+            file.seek(-1, 2)
+            return file.read() == self.delimiter.encode()
+
+    def _fault(self, row: int, problem: str) -> None:
+        self.faults.add([Fault(RAGGED, self.path.name, row, None, f"the row {problem}")])
+
+
+def open_fixed_width(
+    path: Path, encoding: str, fields: Mapping[str, tuple[int, int]], skip_rows: int, faults: Faults
+) -> Grid:
+    """`fields` gives the first and last character of each, counted from 1."""
+    width = max(last for _, last in fields.values())
+
+    def batches() -> Iterator[Batch]:
+        with path.open(encoding=encoding) as file:
+            lines, first_row = islice(file, skip_rows, None), skip_rows + 1
+            while chunk := list(islice(lines, FIXED_ROWS)):
+                text = pc.utf8_trim(pa.array(chunk), "\ufeff\n\x1a")
+                is_cut = _cut_lines(text, width, is_ended=chunk[-1].endswith("\n"))
+                rows = np.arange(first_row, first_row + len(chunk))
+                problem = f"the row has fewer than the {width} characters in `fixed_width`"
+                cut = (Fault(RAGGED, path.name, int(row), None, problem) for row in rows[is_cut])
+                faults.add(cut, int(is_cut.sum()))
+                text = pc.utf8_rpad(text, width)
+                columns = [pc.utf8_slice_codeunits(text, first - 1, last) for first, last in fields.values()]
+                yield Batch(rows, columns).where(~is_cut)
+                first_row += len(chunk)
+
+    return Grid(path, tuple(fields), batches(), encoding)
+
+
+def _cut_lines(lines: Any, width: int, is_ended: bool) -> Any:
+    """Short lines, unless the scanner plainly drops the spaces at the end of every line."""
+    is_filled = np.asarray(pc.not_equal(pc.utf8_trim_whitespace(lines), ""))
+    is_short = is_filled & (np.asarray(pc.utf8_length(lines)) < width)
+    keeps_spaces = (is_filled & np.asarray(pc.ends_with(lines, " "))).any()
+    may_be_trimmed = np.asarray(pc.string_is_ascii(lines)) & (not keeps_spaces)
+    may_be_trimmed[-1] &= is_ended
+    return is_short & ~may_be_trimmed
