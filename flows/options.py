@@ -1,17 +1,24 @@
 """Options that several commands share."""
 
+import os
 from pathlib import Path
 
 import click
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 DEFAULT_WAREHOUSE = "cogpath-warehouse"
+WAREHOUSE_SETTING = "COGPATH_WAREHOUSE"
+
+
+def default_warehouse() -> Path:
+    return Path(os.environ.get(WAREHOUSE_SETTING) or DEFAULT_WAREHOUSE)
+
 
 warehouse_option = click.option(
     "--warehouse",
     type=click.Path(file_okay=False, path_type=Path),
     default=DEFAULT_WAREHOUSE,
-    envvar="COGPATH_WAREHOUSE",
+    envvar=WAREHOUSE_SETTING,
     show_default=True,
     show_envvar=True,
     help="The warehouse's folder.",

@@ -1,1 +1,12 @@
-"""The steps of the flows, the study file and the reports."""
+"""Prefect tasks, the study file and reports. Importing this package switches all telemetry off."""
+
+import os
+
+os.environ.update(
+    DO_NOT_TRACK="1",
+    GX_ANALYTICS_ENABLED="false",
+    PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
+    PREFECT_SERVER_ANALYTICS_ENABLED="false",
+    PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT="false",
+    PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS="false",
+)

@@ -20,17 +20,27 @@ LAST_YEAR = 9999
 @contextmanager
 def open_run(warehouse: Path, exam: str, year: int, responses: Path, study: Study) -> Iterator[Run]:
     """A run with an empty draft, which is gone after the block unless it was stored."""
-    check_cohort(exam, year)
-    inputs = input_checksums(responses, study)
-    entry = RunEntry(exam, year, fingerprint(exam, year, inputs, study.settings()))
+    run_id, inputs = name_run(exam, year, responses, study)
     store = Warehouse.create(warehouse)
     with store.draft() as draft:
-        yield Run(
-            store, exam, year, entry.run_id, study, responses.absolute(), inputs, Folder(draft, entry.labels)
-        )
+        folder = Folder(draft, RunEntry(exam, year, run_id).labels)
+        yield Run(store, exam, year, run_id, study, responses.absolute(), inputs, folder)
 
 
-def check_cohort(exam: str, year: int) -> None:
+def name_run(exam: str, year: int, responses: Path, study: Study) -> tuple[str, dict[str, str]]:
+    """The id of the run that these inputs make, and their checksums."""
+    _check_cohort(exam, year)
+    inputs = _checksums(responses, study)
+    return fingerprint(exam, year, inputs, study.settings()), inputs
+
+
+def confirm_inputs(run: Run) -> None:
+    """A run must not carry the name of files other than those that it read."""
+    if _checksums(run.responses, run.study) != run.inputs:
+        raise Refusal("An input file changed during the ingest, so nothing was published. Ingest it again.")
+
+
+def _check_cohort(exam: str, year: int) -> None:
     if not (0 < len(exam) <= LONGEST_NAME and exam.isprintable() and exam == exam.strip()):
         raise Refusal(
             f"An exam's name is 1 to {LONGEST_NAME} printable characters, with no space at either end."
@@ -39,7 +49,7 @@ def check_cohort(exam: str, year: int) -> None:
         raise Refusal(f"{year} is not a year. Give one such as 2024.")
 
 
-def input_checksums(responses: Path, study: Study) -> dict[str, str]:
+def _checksums(responses: Path, study: Study) -> dict[str, str]:
     files = {"responses": responses, **study.files()}
     for role, path in files.items():
         if not path.is_file():

@@ -10,6 +10,7 @@ from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder, Rows
 from warehouse.schema import Table
 from warehouse.schema.runs import FINDINGS
+from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
 if TYPE_CHECKING:
@@ -40,6 +41,10 @@ class Run:
     responses: Path
     inputs: Mapping[str, str]  # the checksum of each input file, by its role
     folder: Folder
+
+    @property
+    def entry(self) -> RunEntry:
+        return RunEntry(self.exam, self.year, self.id)
 
     def write(self, table: Table, rows: Rows, part: str = "") -> None:
         self.folder.write(table, rows, part)

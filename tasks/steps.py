@@ -2,18 +2,28 @@
 
 import errno
 import logging
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import wraps
+from inspect import signature
 from typing import Any, ParamSpec, TypeVar
+from uuid import UUID
 
 from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext, TaskRunContext
 from prefect.states import State
+from prefect.utilities.annotations import quote
+
+from tasks.run import Abandoned, Run
+from warehouse.errors import Fault, Refusal
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 progress = logging.getLogger("cogpath.progress")  # the command line shows it on standard error
+begun: set[UUID] = set()  # the task runs of this process that the server may not have recorded yet
 
 RETRY_DELAYS = [1.0, 5.0, 20.0]  # seconds
 PASSING_ERRNOS = {errno.EAGAIN, errno.EBUSY, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE}
@@ -25,10 +35,13 @@ def step(doing: str) -> Callable[[Callable[P, R]], Task[P, R]]:
     def decorate(function: Callable[P, R]) -> Task[P, R]:
         @wraps(function)
         def announced(*args: P.args, **kwargs: P.kwargs) -> R:
-            progress.info(
-                doing.format(**dict(zip(function.__code__.co_varnames, args, strict=False)), **kwargs)
-            )
-            return function(*args, **kwargs)
+            arguments = signature(function).bind(*args, **kwargs)
+            arguments.apply_defaults()
+            progress.info(doing.format(**arguments.arguments))
+            if context := TaskRunContext.get():
+                begun.add(context.task_run.id)
+            with _discreet():
+                return function(*args, **kwargs)
 
         return task(
             task_run_name=doing,
@@ -40,6 +53,29 @@ def step(doing: str) -> Callable[[Callable[P, R]], Task[P, R]]:
         )(announced)
 
     return decorate
+
+
+def spread(work: Task[..., R], run: Run, values: Iterable[Any]) -> list[R]:
+    """`work(run, value)` for each value: on the flow's threads or cluster, or in turn outside a flow."""
+    if FlowRunContext.get() is None:
+        return [work.fn(run, value) for value in values]
+    futures = [work.submit(quote(run), value) for value in values]
+    return [future.result() for future in futures]
+
+
+@contextmanager
+def _discreet() -> Iterator[None]:
+    """Prefect stores an exception's text, and a library's may quote the data that it failed on."""
+    try:
+        yield
+    except (Refusal, Abandoned, OSError):
+        raise
+    except Exception as fault:
+        if TaskRunContext.get() is None:
+            raise
+        place = traceback.extract_tb(fault.__traceback__)[-1]
+        message = f"cogpath failed with {type(fault).__name__} in {place.name}. This is a fault of its own."
+        raise Fault(message, details=traceback.format_exc()) from None
 
 
 def is_passing(fault: object) -> bool:

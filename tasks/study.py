@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from warehouse.errors import Refusal
+from warehouse.readers.settings import ResponseSettings
 
 
 class Study(BaseModel):
@@ -19,6 +20,8 @@ class Study(BaseModel):
     key: Path | None = None
     hierarchy: Path | None = None
     anchors: Path | None = None
+
+    responses: ResponseSettings = ResponseSettings()
 
     @classmethod
     def load(cls, file: Path | None = None, **files: Path | None) -> Self:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -26,7 +27,8 @@ OLDEST_CLIENT = "v1.4.0"
 
 def connect(warehouse: Warehouse) -> duckdb.DuckDBPyConnection:
     """The views over the snapshot as it is now, whatever state the catalog file is in."""
-    return _in_memory(_definitions(warehouse, warehouse.snapshot()))
+    definitions = _definitions(warehouse, warehouse.snapshot())
+    return _attach(warehouse.catalog_file, definitions) or _in_memory(definitions)
 
 
 def connect_draft(*folders: Folder) -> duckdb.DuckDBPyConnection:
@@ -39,26 +41,42 @@ def connect_draft(*folders: Folder) -> duckdb.DuckDBPyConnection:
 
 def refresh(warehouse: Warehouse) -> None:
     """Rebuilds the catalog file if it is missing, stale, damaged or was moved."""
-    with warehouse.lock():
-        definitions = _definitions(warehouse, warehouse.snapshot())
-        stamp = fingerprint(definitions)
-        if _stamp_of(warehouse.catalog_file) == stamp:
-            return
-        with replacing(warehouse.catalog_file) as partial:
-            config = OFFLINE | {"storage_compatibility_version": OLDEST_CLIENT}
-            with duckdb.connect(partial, config=config) as connection:
-                script = ["begin", *definitions, *_comments(), f"create macro catalog_stamp() as '{stamp}'"]
-                connection.execute(";".join([*script, "commit", "checkpoint"]))
-            partial.chmod(0o444)  # a client that wrote here would leave a log that fits no later catalog
-            Path(f"{warehouse.catalog_file}.wal").unlink(missing_ok=True)
+    if fresh := _attach(warehouse.catalog_file, _definitions(warehouse, warehouse.snapshot())):
+        fresh.close()
+        return
+    with warehouse.lock(), replacing(warehouse.catalog_file) as partial:
+        _build(partial, warehouse, warehouse.snapshot())
 
 
-def _stamp_of(catalog: Path) -> str | None:
+def commit(warehouse: Warehouse, snapshot: Snapshot) -> None:
+    """Replaces the snapshot and then the catalog, which is built first in case it fails. Hold the lock."""
+    with replacing(warehouse.catalog_file) as partial:
+        _build(partial, warehouse, snapshot)
+        warehouse.save(snapshot)
+
+
+def _build(file: Path, warehouse: Warehouse, snapshot: Snapshot) -> None:
+    definitions = _definitions(warehouse, snapshot)
+    stamp = f"create macro catalog_stamp() as '{fingerprint(definitions)}'"
+    config = OFFLINE | {"storage_compatibility_version": OLDEST_CLIENT}
     try:
-        with _in_memory([f"attach {literal(str(catalog))} as stored (read_only)"]) as connection:
-            return str(connection.sql("select stored.catalog_stamp()").fetchall()[0][0])
-    except duckdb.Error:
-        return None
+        with duckdb.connect(file, config=config) as connection:
+            connection.execute(";".join(["begin", *definitions, *_comments(), stamp, "commit", "checkpoint"]))
+    except (duckdb.OperationalError, duckdb.FatalException, duckdb.InvalidInputException) as error:
+        raise OSError(f"The catalog could not be built: {error}") from None
+    file.chmod(0o444)  # a client that wrote here would leave a log that fits no later catalog
+    Path(f"{warehouse.catalog_file}.wal").unlink(missing_ok=True)
+
+
+def _attach(catalog: Path, definitions: Sequence[str]) -> duckdb.DuckDBPyConnection | None:
+    """The catalog file, if it holds exactly these definitions. That spares reading every file's footer."""
+    connection = _in_memory([])
+    with suppress(duckdb.Error):
+        connection.execute(f"attach {literal(catalog)} as warehouse (read_only); use warehouse")
+        if connection.sql("select catalog_stamp()").fetchall() == [(fingerprint(definitions),)]:
+            return connection
+    connection.close()
+    return None
 
 
 def _in_memory(statements: Sequence[str]) -> duckdb.DuckDBPyConnection:

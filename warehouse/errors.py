@@ -1,4 +1,4 @@
-"""The one error that is meant for the user."""
+"""The errors that are meant for the user."""
 
 
 class Refusal(Exception):
@@ -11,3 +11,7 @@ class Refusal(Exception):
     def __init__(self, message: str, details: str = "") -> None:
         super().__init__(message)
         self.details = details
+
+
+class Fault(Refusal):
+    """Says nothing against the input, so the run is not recorded as rejected."""

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from warehouse.files import replace_bytes, replacing
-from warehouse.schema import Column, Table
+from warehouse.files import replace_bytes
+from warehouse.schema import DOUBLE, Column, Table
 
 if TYPE_CHECKING:
     import polars as pl
+
+ROUNDING = 1e-9
 
 # A frame, a mapping of columns, or a list of rows (mappings or dataclasses).
 Rows: TypeAlias = "pl.DataFrame | Mapping[str, Any] | Sequence[Any]"
@@ -31,14 +34,13 @@ class Folder:
         import polars as pl
 
         frame = _frame(table, rows)
-        if frame.height:
-            frame = frame.with_columns(pl.lit(value).alias(name) for name, value in self.labels.items())
-        else:
-            frame = frame.with_columns(pl.Series(name, [], pl.Null) for name in self.labels)
+        labels = self.labels.items()
+        frame = frame.with_columns(pl.repeat(value, frame.height).alias(name) for name, value in labels)
         types = _types(table.all_columns)
         name = ".".join(filter(None, (table.name, part, "parquet")))
-        with replacing(self.path / name) as partial, partial.open("wb") as file:
-            frame.select(*types, pl.exclude(*types)).cast(types).write_parquet(file)
+        frame = frame.select(*types, pl.exclude(*types)).cast(types)
+        bounded = [_snapped(column) for column in table.columns if column.bounds and column.type == DOUBLE]
+        replace_bytes(self.path / name, parquet(frame.with_columns(bounded)))
 
     def read(self, table: Table) -> "pl.DataFrame":
         """The rows as written, without the labels. A table that was not written has none."""
@@ -55,6 +57,12 @@ class Folder:
         return (self.path / name).read_bytes()
 
 
+def parquet(frame: "pl.DataFrame") -> bytes:
+    buffer = BytesIO()
+    frame.write_parquet(buffer)
+    return buffer.getvalue()
+
+
 def _frame(table: Table, rows: Rows) -> "pl.DataFrame":
     import polars as pl
 
@@ -66,6 +74,15 @@ def _frame(table: Table, rows: Rows) -> "pl.DataFrame":
     if absent or (further and not table.open_ended):
         raise ValueError(f"{table.name} lacks {sorted(absent)} and does not declare {sorted(further)}.")
     return frame
+
+
+def _snapped(column: Column) -> "pl.Expr":
+    """A sum of probabilities can pass 1 by a rounding error. Anything further out is left to be refused."""
+    import polars as pl
+
+    value = pl.col(column.name)
+    clipped = value.clip(*column.bounds or ())
+    return pl.when((value - clipped).abs() < ROUNDING).then(clipped).otherwise(value)
 
 
 def _types(columns: Sequence[Column]) -> "pl.Schema":

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from warehouse.files import checksum, replace_bytes
+from warehouse.files import checksum, remove, replace_bytes
 from warehouse.snapshot import now, read_versioned
 from warehouse.version import FORMAT, VERSION
 
@@ -21,6 +21,7 @@ class Manifest:
     cogpath_version: str = VERSION
     created_at: str = field(default_factory=now)
     files: dict[str, str] = field(default_factory=dict)  # SHA-256 by name
+    rewriting: dict[str, str] = field(default_factory=dict)  # what an unfinished erasure makes of them
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -31,9 +32,10 @@ class Manifest:
         replace_bytes(folder / MANIFEST, text.encode())
 
     def seal(self, folder: Path) -> None:
-        """Writes the manifest with the checksums of the files that the folder holds now."""
-        replace(self, files=checksums(folder)).write(folder)
+        """Drops scratch files, whose names start with a dot, and records the checksums of the rest."""
+        for scratch in [*folder.glob(".*"), folder / MANIFEST]:
+            remove(scratch)
+        replace(self, files={file.name: checksum(file) for file in sorted(folder.iterdir())}).write(folder)
 
-
-def checksums(folder: Path) -> dict[str, str]:
-    return {file.name: checksum(file) for file in sorted(folder.glob("[!.]*")) if file.name != MANIFEST}
+    def vouches_for(self, file: Path) -> bool:
+        return checksum(file) in (self.files.get(file.name), self.rewriting.get(file.name))

@@ -11,7 +11,7 @@ from warehouse.errors import Refusal
 from warehouse.version import FORMAT, VERSION
 
 Status = Literal["published", "held", "rejected"]
-Action = Literal["publish", "hold", "reject", "approve", "rollback", "prune", "erase"]
+Action = Literal["publish", "hold", "reject", "approve", "rollback", "withdraw", "prune", "erase"]
 
 
 def now() -> str:
@@ -95,14 +95,32 @@ class Snapshot:
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
 
-    def run(self, run_id: str) -> RunEntry | None:
-        return next((run for run in self.runs if run.run_id == run_id), None)
+    def locations(self) -> set[str]:
+        return {run.location for run in self.runs} | {each.location for each in self.comparisons}
+
+    def accepted_run(self, run_id: str) -> RunEntry | None:
+        return next((run for run in self.runs if run.run_id == run_id and run.status != "rejected"), None)
+
+    def find(self, run_id: str) -> RunEntry:
+        """The published or held run with this id, or whose id alone starts so."""
+        matches = [run for run in self.runs if run_id and run.run_id.startswith(run_id)]
+        if len(matches) != 1:
+            problem = "Several runs start with" if matches else "There is no run"
+            raise Refusal(f"{problem} {run_id!r}. `cogpath runs` lists them.")
+        if matches[0].status == "rejected":
+            raise Refusal(f"Run {matches[0].run_id} was rejected, so it has no results.")
+        return matches[0]
 
     def current_runs(self, exam: str) -> list[RunEntry]:
         return sorted((run for run in self.runs if run.is_current and run.exam == exam), key=lambda r: r.year)
 
     def current_run(self, exam: str, year: int) -> RunEntry | None:
         return next((run for run in self.current_runs(exam) if run.year == year), None)
+
+    def require_current(self, exam: str, year: int) -> RunEntry:
+        if run := self.current_run(exam, year):
+            return run
+        raise Refusal(f"{exam} {year} has no current run. `cogpath runs` lists what is stored.")
 
     def current_comparison(self, exam: str) -> ComparisonEntry | None:
         return next((each for each in self.comparisons if each.is_current and each.exam == exam), None)
@@ -114,6 +132,11 @@ class Snapshot:
             runs[current.run_id] = replace(current, is_current=False)
         return replace(self, runs=list((runs | {entry.run_id: entry}).values()))
 
+    def promoting(self, run: RunEntry) -> Self:
+        current = self.current_run(run.exam, run.year)
+        replaced = current.run_id if current else run.replaced
+        return self.with_run(replace(run, status="published", is_current=True, replaced=replaced))
+
     def with_comparison(self, exam: str, current: ComparisonEntry | None) -> Self:
         comparisons = {
             each.comparison_id: replace(each, is_current=False) if each.exam == exam else each
@@ -123,7 +146,9 @@ class Snapshot:
             comparisons[current.comparison_id] = current
         return replace(self, comparisons=list(comparisons.values()))
 
-    def logging(self, action: Action, run: RunEntry, actor: str | None, reason: str | None) -> Self:
+    def logging(
+        self, action: Action, run: RunEntry, actor: str | None = None, reason: str | None = None
+    ) -> Self:
         event = Event(run.exam, run.year, run.run_id, action, now(), actor or _account(), reason)
         return replace(self, events=[*self.events, event])
 

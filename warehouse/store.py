@@ -12,12 +12,13 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 
 from warehouse.errors import Refusal
-from warehouse.files import PARTIAL, replace_bytes
+from warehouse.files import PARTIAL, remove, replace_bytes
 from warehouse.folders import Folder
 from warehouse.snapshot import ComparisonEntry, RunEntry, Snapshot
 
 PRIVATE = 0o700
 SUBFOLDERS = ("runs", "comparisons", "drafts", "cache", "reports")
+STORED_NAME = re.compile(r"[0-9a-f]{16}(-rejected)?")
 DRAFT_NAME = re.compile(r"[0-9a-f]{32}")
 
 
@@ -115,9 +116,17 @@ class Warehouse:
     def is_wanted(self, draft: Path) -> bool:
         return Path(_claim(draft).lock_file).exists()
 
-    def sweep(self) -> None:
+    def remove_strays(self) -> None:
+        """Removes what the snapshot does not name: pruned folders, and those of a killed publish."""
         with self.lock():
             self._sweep()
+            owners = {Path(location).name for location in self.snapshot().locations()}
+            for name in ("runs", "comparisons", "reports"):
+                for path in (self.root / name).glob("*"):
+                    if STORED_NAME.fullmatch(path.name) and path.name not in owners:
+                        remove(path)
+            for partial in self.root.glob(f"runs/*/.*{PARTIAL}"):
+                partial.unlink()
 
     def _sweep(self) -> None:
         """Removes what killed processes left behind."""

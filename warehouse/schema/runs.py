@@ -33,7 +33,7 @@ EVENTS = Relation(
             "action",
             TEXT,
             "What was done to the run.",
-            values=("publish", "hold", "reject", "approve", "rollback", "prune", "erase"),
+            values=("publish", "hold", "reject", "approve", "rollback", "withdraw", "prune", "erase"),
         ),
         Column("happened_at", TIMESTAMP, "When, in UTC."),
         Column("actor", TEXT, "Who did it: the name given, or else the account."),

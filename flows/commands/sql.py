@@ -1,0 +1,44 @@
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from flows.options import format_option, warehouse_option
+
+RUNS = """
+    select exam, year, run_id, status, is_current, date_trunc('second', created_at) as created_at
+    from runs where {exam} is null or exam = {exam} order by exam, year, runs.created_at
+"""
+
+
+@click.command()
+@click.argument("query")
+@format_option
+@warehouse_option
+def sql(query: str, style: str, warehouse: Path) -> None:
+    """Run a read-only query. `cogpath sql "show tables"` lists the views."""
+    _print(warehouse, query, style)
+
+
+@click.command()
+@click.option("--exam", metavar="NAME", help="Only this exam's runs.")
+@format_option
+@warehouse_option
+def runs(exam: str | None, style: str, warehouse: Path) -> None:
+    """List every run: current, replaced, held and rejected."""
+    from warehouse.catalog import literal
+
+    _print(warehouse, RUNS.format(exam=literal(exam)), style)
+
+
+def _print(warehouse: Path, query: str, style: str) -> None:
+    from warehouse import catalog
+    from warehouse.queries import run_query
+    from warehouse.store import Warehouse
+
+    store = Warehouse.open(warehouse)
+    with suppress(OSError):  # a reader who may not write here still gets an answer
+        catalog.refresh(store)
+    with catalog.connect(store) as connection:
+        run_query(connection, query, style, sys.stdout)

@@ -1,0 +1,55 @@
+from pathlib import Path
+
+import click
+
+from flows.options import warehouse_option
+from warehouse.errors import Refusal
+
+
+@click.command()
+@click.option("--exam", metavar="NAME", help="Needed if the warehouse holds several exams.")
+@click.option("--year", type=int, metavar="YEAR", help="Needed if it holds several years of the exam.")
+@click.option("--to", metavar="RUN", help="The run to restore.  [default: the one before the current one]")
+@click.option("--withdraw", is_flag=True, help="Leave the year with no current run.")
+@click.option("--reason", help="Kept in the `events` view.")
+@warehouse_option
+def rollback(
+    exam: str | None, year: int | None, to: str | None, withdraw: bool, reason: str | None, warehouse: Path
+) -> None:
+    """Make an earlier run of a cohort current again."""
+    from tasks.comparing import publisher
+    from warehouse.store import Warehouse
+
+    if to and withdraw:
+        raise click.UsageError("Give --to or --withdraw, not both.")
+    store = Warehouse.open(warehouse)
+    runs = [store.snapshot().find(to)] if to else store.snapshot().runs
+    asked = [run for run in runs if exam in (None, run.exam) and year in (None, run.year)]
+    cohorts = {(run.exam, run.year) for run in asked if run.status != "rejected"}
+    if len(cohorts) != 1:
+        problem = (
+            "Say which cohort with --exam and --year." if cohorts else "No stored run fits those options."
+        )
+        raise Refusal(f"{problem} `cogpath runs` lists what is stored.")
+    exam, year = cohorts.pop()
+    if withdraw:
+        publisher(store).withdraw(exam, year, reason)
+        click.echo(f"{exam} {year} has no current run now. Its runs stay in `history`.")
+    else:
+        click.echo(
+            f"{exam} {year} is back at run {publisher(store).roll_back(exam, year, to, reason).run_id}."
+        )
+
+
+@click.command()
+@click.argument("run")
+@click.option("--by", required=True, metavar="NAME", help="Who approves it.")
+@click.option("--reason", required=True, help="Why.")
+@warehouse_option
+def approve(run: str, by: str, reason: str, warehouse: Path) -> None:
+    """Publish a held run, and record who approved it and why."""
+    from tasks.comparing import publisher
+    from warehouse.store import Warehouse
+
+    approved = publisher(Warehouse.open(warehouse)).approve(run, by, reason)
+    click.echo(f"Run {approved.run_id} of {approved.exam} {approved.year} is now current.")

@@ -1,0 +1,55 @@
+"""One year's exam, from the response file to a published run."""
+
+from pathlib import Path
+
+from prefect import flow
+
+from flows.options import default_warehouse
+from flows.workers import task_runner
+from tasks.opening import confirm_inputs, open_run
+from tasks.publishing import publish, rejecting, republish, validate_results
+from tasks.run import Run
+from tasks.study import Study
+
+
+@flow(name="ingest", flow_run_name="{exam} {year}", task_runner=task_runner(), persist_result=False)
+def ingest_year(
+    responses: Path,
+    exam: str,
+    year: int,
+    qmatrix: Path | None = None,
+    study: Path | None = None,
+    key: Path | None = None,
+    hierarchy: Path | None = None,
+    anchors: Path | None = None,
+    hold: bool = False,
+    warehouse: Path | None = None,
+) -> str:
+    """Validate one year's responses, fit the models, and publish the results as one run.
+
+    Args:
+        responses: The response file, as a path on the machine that runs the flow.
+        exam: The exam's name, the same every year.
+        year: The year in which the cohort sat it.
+        qmatrix: The file that says which attributes each item requires, unless the study file names it.
+        study: A TOML file with any further settings.
+        key: The answer key, if the responses are letters.
+        hierarchy: The file of prerequisites among the attributes.
+        anchors: The file of items that are the same question in other years.
+        hold: Store the run for approval, without making it current.
+        warehouse: The warehouse's folder.
+    """
+    settings = Study.load(study, qmatrix=qmatrix, key=key, hierarchy=hierarchy, anchors=anchors)
+    with open_run(warehouse or default_warehouse(), exam, year, responses, settings) as run:
+        if run.warehouse.snapshot().accepted_run(run.id):
+            republish(run, hold)
+            return run.id
+        with rejecting(run):
+            analyse(run)
+        confirm_inputs(run)
+        publish(run, hold)
+        return run.id
+
+
+def analyse(run: Run) -> None:
+    validate_results(run)

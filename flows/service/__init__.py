@@ -1,0 +1,1 @@
+"""Prefect servers: finding one, starting one, and serving the deployments on it."""

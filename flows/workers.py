@@ -1,0 +1,16 @@
+"""Where the fits of a flow run: on this machine's threads, or on a Dask cluster."""
+
+import os
+from typing import Any
+
+from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+
+DASK_SETTING = "COGPATH_DASK_SCHEDULER"
+
+
+def task_runner() -> TaskRunner[Any]:
+    if address := os.environ.get(DASK_SETTING):
+        from prefect_dask import DaskTaskRunner
+
+        return DaskTaskRunner(address=address)
+    return ThreadPoolTaskRunner(max_workers=os.cpu_count())

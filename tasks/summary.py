@@ -1,0 +1,72 @@
+"""The few lines that close an ingest, read from the stored run."""
+
+import textwrap
+from collections.abc import Iterator
+
+import duckdb
+
+from warehouse import catalog
+from warehouse.snapshot import RunEntry
+from warehouse.store import Warehouse
+
+WIDTH = 100
+MOST_FINDINGS = 8
+
+# Each query gives at most one line of text.
+LINES = {
+    "Cohort": """
+        select format('{:,} students, {} items, {} attributes', (select sum(students) from patterns),
+                      count(distinct item), count(distinct attribute))
+        from qmatrix""",
+    "Model": """
+        select format('{} (BIC {:,.1f}){}', model, bic, if(converged, '', ', which did not converge'))
+        from model_fits where is_selected""",
+    "Mastery": "select string_agg(format('{} {:.0f}%', attribute, 100 * mastery), ', ') from attribute_mastery",
+    "Path": "select string_agg(state, ' > ' order by step) from dominant_path",
+    "Levels": """
+        select string_agg(format('level {}: {:.0f}%', level, 100 * share), ', ' order by level)
+        from (select level, sum(weight) / sum(sum(weight)) over () as share
+              from knowledge_states join students using (student_id) group by level)""",
+}
+FINDINGS = """
+    select severity, subject, message from findings
+    where severity <> 'info' or (step = 'intake' and subject in ('blanks', 'absentees'))
+    order by severity
+"""
+
+
+def summary(warehouse: Warehouse, run_id: str) -> str:
+    run = warehouse.snapshot().find(run_id)
+    with catalog.connect_draft(warehouse.folder(run)) as connection:
+        lines = [*_figures(connection), *_findings(connection)]
+    body = [
+        textwrap.fill(text, WIDTH, initial_indent=f"  {label:<9}", subsequent_indent=" " * 11)
+        for label, text in lines
+    ]
+    return "\n".join([_headline(run), *body, f"Tables: {warehouse.catalog_file}"])
+
+
+def _headline(run: RunEntry) -> str:
+    if run.is_current:
+        standing = "is current" + (f", in place of {run.replaced}" if run.replaced else "")
+    else:
+        standing = f"is stored but not current. `cogpath approve {run.run_id}` publishes it"
+    return f"{run.exam} {run.year}: run {run.run_id} {standing}."
+
+
+def _figures(connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[str, str]]:
+    for label, query in LINES.items():
+        try:
+            rows = connection.sql(query).fetchall()
+        except duckdb.CatalogException:  # TEMPORARY
+            continue
+        yield from ((label, text) for (text,) in rows if text)
+
+
+def _findings(connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[str, str]]:
+    findings = connection.sql(FINDINGS).fetchall()
+    for severity, subject, message in findings[:MOST_FINDINGS]:
+        text = message if subject.casefold() in message.casefold() else f"{subject}: {message}"
+        yield "Note" if severity == "info" else "Warning", text
+    if more := findings[MOST_FINDINGS:]:
+        yield "Warning", f"{len(more)} more are in the `findings` view."
