@@ -89,18 +89,20 @@ def fleiss_kappa(marks: BoolArray) -> float | None:
 
 
 def drop_thin_attributes(qmatrix: QMatrix, min_items: int = MIN_ITEMS) -> tuple[QMatrix, list[Finding]]:
-    """The Q-matrix without thinly measured attributes, and without the items that then measure nothing."""
+    """The Q-matrix without its thinly measured attributes. An item left with none stays, and is named."""
     counts = qmatrix.entries.sum(axis=0)
     kept = counts >= min_items
     if not kept.any():
         raise ValueError(f"No attribute is measured by {min_items} or more items.")
-    useful = qmatrix.entries[:, kept].any(axis=1)
     findings = [
-        Finding("warning", name, f"{name} was dropped: it needs {min_items} items, and has {count}.")
+        Finding(
+            "warning", name, f"{name} was dropped: an attribute needs {min_items} items, and it has {count}."
+        )
         for name, count in compress(zip(qmatrix.attributes, counts, strict=True), ~kept)
     ] + [
-        Finding("warning", item, f"{item} is left with no attribute, so it was set aside.")
-        for item in compress(qmatrix.items, ~useful)
+        Finding("warning", item, f"{item} is left with no attribute.")
+        for item in compress(qmatrix.items, ~qmatrix.entries[:, kept].any(axis=1))
     ]
-    items, attributes = tuple(compress(qmatrix.items, useful)), tuple(compress(qmatrix.attributes, kept))
-    return QMatrix(items, attributes, qmatrix.entries[useful][:, kept]), findings
+    return QMatrix(
+        qmatrix.items, tuple(compress(qmatrix.attributes, kept)), qmatrix.entries[:, kept]
+    ), findings

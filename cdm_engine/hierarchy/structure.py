@@ -47,6 +47,13 @@ class Hierarchy:
         return cls(tuple(attributes or column_names(matrix) or numbered("A", len(entries))), entries == 1)
 
     @classmethod
+    def from_reachability(cls, attributes: Sequence[str], reach: BoolArray) -> Self:
+        """With only the links that no others imply."""
+        strict = cls(tuple(attributes), reach & ~np.eye(len(reach), dtype=bool)).reachability.copy()
+        np.fill_diagonal(strict, False)
+        return cls(tuple(attributes), strict & ~(strict @ strict))
+
+    @classmethod
     def linear(cls, attributes: Sequence[str]) -> Self:
         """Each attribute needs the one before it."""
         return cls.from_edges(attributes, pairwise(attributes))
@@ -54,9 +61,10 @@ class Hierarchy:
     @classmethod
     def convergent(cls, attributes: Sequence[str]) -> Self:
         """The first attribute opens parallel ones, which the last needs all of."""
-        first, *middle, last = attributes
-        edges = [edge for name in middle for edge in ((first, name), (name, last))]
-        return cls.from_edges(attributes, edges or [(first, last)])
+        edges = [
+            edge for name in attributes[1:-1] for edge in ((attributes[0], name), (name, attributes[-1]))
+        ]
+        return cls.from_edges(attributes, edges or pairwise(attributes))
 
     @classmethod
     def divergent(cls, attributes: Sequence[str]) -> Self:
@@ -109,10 +117,15 @@ class Hierarchy:
         return self.states[1:].T
 
     def expected_responses(self, qmatrix: QMatrix | None = None) -> BoolArray:
-        """E, (states, items): the answers of students who never slip or guess; by default on the items of R."""
+        """E, (states, items): the answers without slips or guesses; by default to the items of R."""
         return ideal_responses(
             self.states, self.reachability.T if qmatrix is None else self.close(qmatrix).entries
         )
+
+    def select(self, attributes: Sequence[str]) -> Self:
+        """Of these attributes alone, in this order. Links through the others are kept."""
+        kept = [self.attributes.index(name) for name in attributes]
+        return self.from_reachability(attributes, self.reachability[np.ix_(kept, kept)])
 
     def close(self, qmatrix: QMatrix) -> QMatrix:
         """The Q-matrix with each item's prerequisites added to its row."""

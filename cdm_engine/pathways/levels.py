@@ -85,7 +85,7 @@ def best_cuts(theta: FloatArray, weights: FloatArray, n_levels: int) -> FloatArr
 
 
 def cluster(network: Network, state: IntArray, mastery: FloatArray) -> IntArray:
-    """Each row's frequent state: its own, or the nearest to its mastery probabilities (K-means, fixed centres)."""
+    """Each row's own state if frequent, else the frequent one nearest to its mastery probabilities."""
     positions = np.flatnonzero(network.is_frequent)
     centres = network.states[positions].astype(float)
     clusters, rare = state.astype(np.intp), np.flatnonzero(~network.is_frequent[state])

@@ -30,9 +30,9 @@ def test_reading_study_cannot_determine_a2_or_a5(preliminary):
     assert weak == ["A2 is never measured without A1", "A5 is never measured without A7"]
 
 
-def test_an_item_left_with_no_attribute_is_named_and_set_aside():
+def test_an_item_left_with_no_attribute_is_named():
     final, findings = drop_thin_attributes(qmatrix_of("10", "10", "11", "01"))
-    assert final.items == ("item1", "item2", "item3")
+    assert final.attributes == ("A1",)
     assert [finding.subject for finding in findings] == ["A2", "item4"]
 
 

@@ -1,0 +1,1 @@
+"""The Q-matrix as agreed, and what it can determine."""

@@ -1,0 +1,65 @@
+"""The final Q-matrix: the one given, or the raters' majority."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from cdm_engine.design import Panel, convene, drop_thin_attributes, fleiss_kappa, kendall_w
+from cdm_engine.qmatrix import QMatrix
+from tasks.intake_qmatrix import read_qmatrix
+from tasks.run import Run
+from warehouse.errors import Refusal
+from warehouse.schema.design import RATER_AGREEMENT, RATER_VOTES
+
+
+@contextmanager
+def refusing(source: str) -> Iterator[None]:
+    """The engine's objection to a Q-matrix or a hierarchy, as a refusal that says where it came from."""
+    try:
+        yield
+    except ValueError as objection:
+        raise Refusal(f"{source}: {objection}") from None
+
+
+def final_qmatrix(run: Run) -> QMatrix:
+    path, design = run.study.qmatrix, run.study.design
+    if bool(path) == bool(design.raters):
+        raise Refusal("Give either a Q-matrix (--qmatrix) or `raters` under [design] in the study file.")
+    qmatrix = read_qmatrix(path, run.study) if path else _majority(run)
+    if design.drop_thin_attributes or (design.drop_thin_attributes is None and design.raters):
+        with refusing("The Q-matrix"):
+            qmatrix, findings = drop_thin_attributes(qmatrix, design.min_items)
+        run.note("thin attributes", findings)
+    return qmatrix
+
+
+def _majority(run: Run) -> QMatrix:
+    with refusing("The raters' sheets"):
+        panel = convene({str(path): read_qmatrix(path, run.study) for path in run.study.design.raters})
+    cells = {
+        "item": np.repeat(panel.items, len(panel.attributes)),
+        "attribute": np.tile(panel.attributes, len(panel.items)),
+        "votes": panel.votes.ravel(),
+        "raters": np.full(panel.votes.size, panel.n_raters),
+        "is_required": panel.majority.entries.ravel(),
+        "is_disputed": panel.is_disputed.ravel(),
+        "is_close": panel.is_close.ravel(),
+    }
+    run.write(RATER_VOTES, cells)
+    run.write(RATER_AGREEMENT, [_agreement(panel, attribute) for attribute in (None, *panel.attributes)])
+    run.note("raters", panel.findings())
+    return panel.majority
+
+
+def _agreement(panel: Panel, attribute: str | None) -> dict[str, object]:
+    columns = slice(None) if attribute is None else panel.attributes.index(attribute)
+    concordance = kendall_w(panel.marks[..., columns])
+    return {
+        "attribute": attribute,
+        "raters": panel.n_raters,
+        "kendall_w": concordance,
+        "fleiss_kappa": fleiss_kappa(panel.marks[..., columns]),
+        "disputed_cells": int(panel.is_disputed[:, columns].sum()),
+        "reason": "Each rater gave every cell the same mark." if concordance is None else None,
+    }

@@ -1,0 +1,1 @@
+"""Pathways, their stability, and progression levels."""

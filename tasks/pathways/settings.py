@@ -1,0 +1,45 @@
+"""The study file's `[pathways]` and `[levels]` sections. docs/pathways.md describes each setting."""
+
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt, model_validator
+
+DEFAULT_LEVELS = 3
+
+
+class PathwaySettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    coverage: Annotated[float, Field(gt=0, le=1)] = 0.97
+    counts: Literal["expected", "map"] = "expected"
+    resamples: Annotated[int, Field(ge=20, le=10_000)] = 200
+    split_half: bool = True
+    irt_per_pathway: bool = False
+    seed: NonNegativeInt = 0
+
+
+class LevelSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    cuts: tuple[FiniteFloat, ...] = ()
+    count: Annotated[int, Field(ge=2, le=20)] | None = None
+    names: tuple[str, ...] = ()
+    descriptors: tuple[str, ...] = ()
+
+    @property
+    def n_levels(self) -> int:
+        return max(self._stated_counts(), default=DEFAULT_LEVELS)
+
+    def _stated_counts(self) -> set[int]:
+        return {len(self.cuts) + bool(self.cuts), self.count or 0, len(self.names), len(self.descriptors)} - {
+            0
+        }
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if any(lower >= upper for lower, upper in pairwise(self.cuts)):
+            raise ValueError("each cut must be higher than the one before it")
+        if len(self._stated_counts()) > 1:
+            raise ValueError("give one name and one descriptor per level, and one cut fewer than levels")
+        return self
