@@ -1,5 +1,6 @@
 """The `cogpath` command. Each module of flows.commands adds the click commands that it defines."""
 
+import gc
 from importlib import import_module
 from pkgutil import iter_modules
 
@@ -33,4 +34,5 @@ def command_line() -> click.Group:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # the default collects so often that it adds a third to the large imports
     command_line()()

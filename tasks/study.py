@@ -7,6 +7,9 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from tasks.design.settings import AttributeSettings, DesignSettings
+from tasks.hierarchy.settings import HierarchySettings
+from tasks.pathways.settings import LevelSettings, PathwaySettings
 from warehouse.errors import Refusal
 from warehouse.readers.settings import ResponseSettings
 
@@ -22,6 +25,11 @@ class Study(BaseModel):
     anchors: Path | None = None
 
     responses: ResponseSettings = ResponseSettings()
+    design: DesignSettings = DesignSettings()
+    attributes: dict[str, AttributeSettings] = {}
+    pathways: PathwaySettings = PathwaySettings()
+    levels: LevelSettings = LevelSettings()
+    ahm: HierarchySettings = HierarchySettings()
 
     @classmethod
     def load(cls, file: Path | None = None, **files: Path | None) -> Self:

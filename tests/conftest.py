@@ -1,9 +1,32 @@
+"""Fixtures that several subjects share. None of them starts a Prefect server."""
+
 import os
+import shutil
+import tempfile
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
+from click.testing import CliRunner
+
+import tasks  # noqa: F401  (switches telemetry off)
+from flows.cli import command_line
+from warehouse import catalog
+from warehouse.store import Warehouse
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_configure(config):
+    """Keeps the tests away from the user's own Prefect server, database and warehouse."""
+    for name in [name for name in os.environ if name.startswith(("PREFECT_API_", "COGPATH_"))]:
+        del os.environ[name]
+    home = tempfile.mkdtemp(prefix="cogpath-tests-")
+    os.environ.update(PREFECT_HOME=home, PREFECT_SERVER_EPHEMERAL_ENABLED="false")
+    config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
 
 
 @pytest.fixture(scope="session")
@@ -12,3 +35,119 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("the exams in ../shared/data are absent")
     return SHARED_DATA
+
+
+@dataclass(frozen=True)
+class Exam:
+    responses: Path
+    qmatrix: Path
+
+
+@pytest.fixture(scope="session")
+def small_exam(tmp_path_factory):
+    """`small_exam(seed=0, students=600)`: simulated files of 12 items on A1 to A3, mostly learnt in order."""
+
+    def write(seed=0, students=600):
+        rng = np.random.default_rng(seed)
+        required = np.vstack([*[np.eye(3)] * 3, 1 - np.eye(3)]).astype(int)
+        states = (np.arange(3) < rng.integers(0, 4, (students, 1))) ^ (rng.random((students, 3)) < 0.05)
+        success = np.where(states @ required.T == required.sum(axis=1), 0.88, 0.15)
+        items = [f"item{number:02}" for number in range(1, 13)]
+        scores = pl.DataFrame((rng.random(success.shape) < success).astype(int), items, orient="row")
+        ids = pl.Series("student_id", [f"pupil-{number:05}" for number in range(students)])
+        folder = tmp_path_factory.mktemp("exam")
+        scores.insert_column(0, ids).write_csv(folder / "responses.csv")
+        qmatrix = pl.DataFrame(required, ["A1", "A2", "A3"], orient="row")
+        qmatrix.insert_column(0, pl.Series("item", items)).write_csv(folder / "qmatrix.csv")
+        return Exam(folder / "responses.csv", folder / "qmatrix.csv")
+
+    return write
+
+
+@contextmanager
+def _tasks_as_functions():
+    from prefect import Task
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Task, "__call__", lambda task, *args, **kwargs: task.fn(*args, **kwargs))
+        yield
+
+
+@dataclass(frozen=True)
+class Board:
+    """An exam board's warehouse, used as its staff would use it, but with no Prefect server."""
+
+    root: Path
+
+    @property
+    def warehouse(self):
+        return Warehouse.open(self.root)
+
+    def ingest(self, files, exam="small", year=2020, **options):
+        """The whole flow, on an `Exam` or a response file, with `ingest_year`'s options. Gives the run id."""
+        from flows.ingest import ingest_year
+
+        given = vars(files) if isinstance(files, Exam) else {"responses": files}
+        with _tasks_as_functions():
+            return ingest_year.fn(exam=exam, year=year, warehouse=self.root, **given | options)
+
+    def sql(self, query):
+        with catalog.connect(self.warehouse) as connection:
+            return connection.sql(query).pl()
+
+    def cli(self, *arguments):
+        """Any command that runs no flow. The result has `exit_code`, `stdout` and `stderr`."""
+        words = [*map(str, arguments), "--warehouse", str(self.root)]
+        return CliRunner().invoke(command_line(), words, catch_exceptions=False)
+
+    def copy(self, root):
+        return Board(Path(shutil.copytree(self.root, root)))
+
+
+@pytest.fixture(scope="session")
+def new_board(tmp_path_factory):
+    """`new_board(root=None)`: a board with an empty warehouse, for fixtures of any scope."""
+    return lambda root=None: Board(root or tmp_path_factory.mktemp("warehouse"))
+
+
+@pytest.fixture
+def board(new_board):
+    return new_board()
+
+
+@pytest.fixture(scope="session")
+def published(new_board, small_exam):
+    """A board that has ingested `small_exam()` as small 2020. It is shared: change only a `copy` of it."""
+    board = new_board()
+    board.ingest(small_exam())
+    return board
+
+
+@pytest.fixture
+def open_draft(tmp_path_factory, small_exam):
+    """`open_draft(file=None, **study)`: a `Run` with an empty draft, by default of `small_exam()`."""
+    from tasks.opening import open_run
+    from tasks.study import Study
+
+    def open_one(file=None, year=2020, **settings):
+        if file is None:
+            exam = small_exam()
+            file, settings = exam.responses, {"qmatrix": exam.qmatrix} | settings
+        root = tmp_path_factory.mktemp("warehouse")
+        return drafts.enter_context(open_run(root, "small", year, file, Study.model_validate(settings)))
+
+    with ExitStack() as drafts, _tasks_as_functions():
+        yield open_one
+
+
+@pytest.fixture
+def staged(open_draft):
+    """Like `open_draft`, with the responses and the Q-matrix staged. Tasks can be called like functions."""
+    from tasks.intake import stage_responses
+
+    def stage(file=None, **settings):
+        run = open_draft(file, **settings)
+        stage_responses(run)
+        return run
+
+    return stage

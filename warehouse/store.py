@@ -28,7 +28,7 @@ class Warehouse:
 
     @classmethod
     def open(cls, path: Path | str) -> Self:
-        warehouse = cls(Path(path).expanduser().resolve())
+        warehouse = cls(_resolve(path))
         if not warehouse.snapshot_file.is_file():
             raise Refusal(
                 f"There is no warehouse at {warehouse.root}. "
@@ -40,7 +40,7 @@ class Warehouse:
     @classmethod
     def create(cls, path: Path | str) -> Self:
         """Opens the warehouse, first making an empty one that only its owner can read if there is none."""
-        warehouse = cls(Path(path).expanduser().resolve())
+        warehouse = cls(_resolve(path))
         if not warehouse.snapshot_file.exists():
             warehouse._start()
         warehouse.snapshot()
@@ -137,6 +137,13 @@ class Warehouse:
         for file in (self.snapshot_file, self.catalog_file):
             for partial in self.root.glob(f".{file.name}.*{PARTIAL}*"):
                 partial.unlink()
+
+
+def _resolve(path: Path | str) -> Path:
+    root = Path(path).expanduser().resolve()
+    if set(str(root)) & set("?\\"):
+        raise Refusal(f"DuckDB cannot work in {root}, whose path has a ? or a \\. Choose another folder.")
+    return root
 
 
 def _claim(draft: Path) -> FileLock:

@@ -1,5 +1,6 @@
 """A Prefect server in a child process, which ends when its parent does, however that happens."""
 
+import gc
 import os
 import socket
 import subprocess
@@ -93,5 +94,6 @@ def _serve(descriptor: int) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # the default collects so often that it adds a third to Prefect's imports
     _serve(int(sys.argv[1]))
     os._exit(0)  # the parent is waiting, and tearing down Prefect's modules takes a second

@@ -1,0 +1,55 @@
+"""Runs of a few hand-written rows: the store does not care what is in them."""
+
+import pytest
+
+from warehouse.fingerprints import fingerprint
+from warehouse.folders import Folder
+from warehouse.manifests import Manifest
+from warehouse.publishing import Publisher
+from warehouse.schema.inputs import STUDENTS
+from warehouse.snapshot import RunEntry
+from warehouse.store import Warehouse
+
+
+class Store:
+    def __init__(self, board):
+        self.board = board
+        self.warehouse = Warehouse.create(board.root)
+        self.links = []  # the runs of each comparison that was computed
+        self.while_linking = lambda: None
+        self.publisher = Publisher(self.warehouse, self._link)
+
+    def _link(self, warehouse, runs, comparison):
+        self.links.append([run.labels["run_id"] for run in runs])
+        self.while_linking()
+        comparison.attach("students", str([run.read(STUDENTS).height for run in runs]).encode())
+
+    def add(self, *ids, exam="e", year=2020, hold=False):
+        run = RunEntry(exam, year, fingerprint(exam, year, ids))
+        with self.warehouse.draft() as draft:
+            rows = [{"student_id": each, "pattern": 0, "weight": 1.0} for each in ids]
+            Folder(draft, run.labels).write(STUDENTS, rows)
+            Manifest(run.labels, {"responses": "0"}).seal(draft)
+            self.publisher.publish(run, draft, hold=hold)
+        return run.run_id
+
+    def students(self, schema="main"):
+        return sorted(self.board.sql(f"from {schema}.students")["student_id"])
+
+    def compared(self, exam="e"):
+        comparison = self.warehouse.snapshot().current_comparison(exam)
+        return comparison and comparison.run_ids
+
+    def files(self):
+        files = (file for file in self.warehouse.root.rglob("[!.]*") if file.is_file())
+        return {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in files}
+
+
+@pytest.fixture
+def store(board):
+    return Store(board)
+
+
+@pytest.fixture
+def store_at(new_board):
+    return lambda root: Store(new_board(root))

@@ -1,0 +1,59 @@
+import json
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "copy students to '{file}'",
+        "select 1; copy students to '{file}'",
+        "explain analyze copy students to '{file}'",
+        "copy (pivot students on pattern) to '{file}'",
+        "attach '{file}' as other",
+        "export database '{file}'",
+        "drop view students",
+        "",
+    ],
+)
+def test_a_query_that_would_write_is_refused(store, tmp_path, query):
+    store.add("a")
+    result = store.board.cli("sql", query.format(file=tmp_path / "written"))
+    assert result.exit_code == 1
+    assert "only reads" in result.stderr
+    assert not (tmp_path / "written").exists()
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["show tables", "describe students", "/* wide */ pivot students on year", "explain from students"],
+)
+def test_every_kind_of_reading_works(store, query):
+    store.add("a")
+    result = store.board.cli("sql", query, "--format", "csv")
+    assert result.exit_code == 0, result.stderr
+    assert len(result.stdout.splitlines()) > 1
+
+
+def test_a_mistake_in_a_query_is_a_message(store):
+    result = store.board.cli("sql", "from no_such_view")
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "no_such_view does not exist" in result.stderr
+
+
+def test_json_is_exact_and_valid(store):
+    store.add("=1+1")
+    query = "select student_id, 0.5 as a, 'nan'::double as a_1, null as b from students"
+    rows = json.loads(store.board.cli("sql", query, "--format", "json").stdout)
+    assert rows == [{"student_id": "=1+1", "a": 0.5, "a_1": None, "b": None}]
+
+
+def test_csv_keeps_a_formula_as_text_and_leaves_numbers_alone(store):
+    store.add("=1+1", "-5", "007")
+    result = store.board.cli("sql", "select student_id, -weight as w from students", "--format", "csv")
+    assert result.stdout.splitlines() == ["student_id,w", "'=1+1,-1.0", "-5,-1.0", "007,-1.0"]
+
+
+def test_a_wide_table_shows_every_column(store):
+    store.add("a")
+    assert "approval_reason" in store.board.cli("sql", "from runs").stdout
