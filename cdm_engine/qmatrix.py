@@ -36,6 +36,8 @@ class QMatrix:
         entries = np.asarray(table)
         if entries.ndim != 2 or not np.isin(entries, (0, 1)).all():
             raise ValueError("A Q-matrix is a table of 0s and 1s, with an optional `item` column.")
+        if items and len(items) != len(entries):
+            raise ValueError(f"The Q-matrix has {len(entries)} rows for {len(items)} items.")
         return cls(
             tuple(items or numbered("item", len(entries))),
             attributes or numbered("A", entries.shape[1]),

@@ -1,6 +1,6 @@
 """Knowledge states: rows of a (states, attributes) boolean array, or labels such as '0110011'."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -25,3 +25,13 @@ def state_labels(states: BoolArray) -> list[str]:
 
 def parse_states(labels: Iterable[str]) -> BoolArray:
     return np.array([[bit == "1" for bit in label] for label in labels], dtype=bool)
+
+
+def checked_states(states: BoolArray | Sequence[str], n_attributes: int) -> BoolArray:
+    """A caller's list of permitted states, as labels or as rows."""
+    rows = np.array([list(map(int, state)) for state in states] if np.ndim(states) == 1 else states)
+    if rows.ndim != 2 or rows.shape[1] != n_attributes or not np.isin(rows, (0, 1)).all():
+        raise ValueError(f"Each state needs a 0 or a 1 for each of the {n_attributes} attributes.")
+    if len(rows) > MAX_STATES or len(set(state_labels(rows))) < len(rows):
+        raise ValueError(f"States must be distinct, and at most {MAX_STATES:,}.")
+    return rows.astype(bool)

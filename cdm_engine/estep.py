@@ -1,0 +1,102 @@
+"""The E-step and the posteriors of any latent class model, on the C kernel."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from cdm_engine import _kernel
+from cdm_engine.arrays import FloatArray
+from cdm_engine.layout import Layout
+from cdm_engine.patterns import Patterns
+from cdm_engine.threads import single_threaded_blas, spread
+
+R = TypeVar("R")
+
+INSTRUCTION_SETS = _kernel.paths()  # slowest first; COGPATH_INSTRUCTION_SET picks another than the last
+POSTERIOR_CELLS = 2**19  # rows x states held at a time, per thread
+
+
+@dataclass(frozen=True)
+class Expectation:
+    log_likelihood: float
+    wrong: FloatArray  # (items, states) expected students who answered wrongly
+    right: FloatArray  # (items, states)
+    students: FloatArray  # (states,) the weighted sum of posteriors
+    squares: FloatArray  # (states,) the weighted sum of squared posteriors
+
+
+def expect(patterns: Patterns, success: FloatArray, shares: FloatArray) -> Expectation:
+    """One E-step, for `success` of shape (items, states)."""
+    success, shares = _checked(patterns, success, shares)
+
+    def count(layout: Layout) -> tuple[float, FloatArray]:
+        counts = np.empty((2 * len(success) + 2, len(shares)))
+        return float((_sweep(layout, success, shares, counts, False) * layout.weights).sum()), counts
+
+    results = spread(count, patterns.layouts(_pieces(*patterns.answers.shape, len(shares))))
+    log_likelihood, counts = next(results)
+    for more_likelihood, more_counts in results:
+        log_likelihood += more_likelihood
+        counts += more_counts
+    return Expectation(log_likelihood, counts[:-2:2], counts[1:-2:2], counts[-2], counts[-1])
+
+
+def posteriors(
+    patterns: Patterns, success: FloatArray, shares: FloatArray
+) -> Iterator[tuple[slice, FloatArray]]:
+    """Consecutive slices of the pooled rows, each with its (rows, states) posterior."""
+    return (job() for job in _posterior_jobs(patterns, success, shares))
+
+
+def map_posteriors(
+    function: Callable[[slice, FloatArray], R], patterns: Patterns, success: FloatArray, shares: FloatArray
+) -> Iterator[R]:
+    """`function` of each slice and posterior, computed on all threads and yielded in order."""
+    with single_threaded_blas():
+        yield from spread(lambda job: function(*job()), _posterior_jobs(patterns, success, shares))
+
+
+def _posterior_jobs(
+    patterns: Patterns, success: FloatArray, shares: FloatArray
+) -> list[Callable[[], tuple[slice, FloatArray]]]:
+    success, shares = _checked(patterns, success, shares)
+    layouts = patterns.layouts(math.ceil(len(patterns.weights) / max(32, POSTERIOR_CELLS // len(shares))))
+    edges = pairwise(accumulate((len(layout.weights) for layout in layouts), initial=0))
+
+    def job(rows: slice, layout: Layout) -> tuple[slice, FloatArray]:
+        posterior = np.empty((len(layout.weights), len(shares)))
+        _sweep(layout, success, shares, posterior, True)
+        return rows, posterior
+
+    return [partial(job, slice(*edge), layout) for edge, layout in zip(edges, layouts, strict=True)]
+
+
+def _sweep(
+    layout: Layout, success: FloatArray, shares: FloatArray, out: FloatArray, is_posterior: bool
+) -> FloatArray:
+    """Fills `out`, and returns each row's log-likelihood."""
+    path = INSTRUCTION_SETS.index(os.environ.get("COGPATH_INSTRUCTION_SET", INSTRUCTION_SETS[-1]))
+    marginal = np.empty((2, len(layout.weights)))
+    _kernel.sweep(path, *layout, success, shares, marginal, out, is_posterior)
+    log_likelihood: FloatArray = marginal[1] * math.log(2) - np.log(marginal[0])
+    return log_likelihood
+
+
+def _checked(patterns: Patterns, success: FloatArray, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
+    if np.shape(success) != (len(patterns.items), len(shares)):
+        raise ValueError(
+            f"Expected success probabilities for {len(patterns.items)} items and {len(shares)} states."
+        )
+    return np.ascontiguousarray(success, dtype=float), np.ascontiguousarray(shares, dtype=float)
+
+
+def _pieces(rows: int, items: int, states: int) -> int:
+    """A power of two that grows with the work, while each piece still outweighs its own tables."""
+    wanted = min(math.sqrt(rows * items * max(states, 32) / 8e6), rows / 1024, 64)
+    return int(2 ** int(math.log2(max(wanted, 1))))

@@ -1,0 +1,1 @@
+"""Marginal maximum likelihood for any latent class model: parts, an objective, and one optimiser."""

@@ -1,0 +1,155 @@
+"""The optimiser: L-BFGS whose initial curvature is renewed at every step, which SciPy's cannot do.
+
+With an empty memory a step is close to an EM step; the memory then learns the flat directions
+along which EM crawls.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dtrtrs
+
+from cdm_engine.arrays import FloatArray
+from cdm_engine.estimation.objective import Objective, Point
+
+MEMORY = 100
+PLAIN_STEPS = 5  # the first steps are too curved to be worth remembering
+LONGEST_MOVE = 0.5  # of any coordinate in one trial step
+TRIALS = 10
+ROUND = 20  # steps between adaptations of the penalties
+TOLERANCE = 1e-3  # converged when ten steps together gain less log-likelihood than this
+
+
+class Progress(NamedTuple):
+    steps: int  # E-steps of this start
+    deviance: float
+
+
+Watcher = Callable[[Progress], object]  # called after every E-step; it stops the fit by raising
+
+
+class Descent:
+    """One start on its way down. It can be advanced, compared with others, and advanced again."""
+
+    def __init__(
+        self, objective: Objective, z: FloatArray, watch: Watcher | None = None, tolerance: float = TOLERANCE
+    ) -> None:
+        self.objective, self.watch, self.tolerance = objective, watch, tolerance
+        self.memory = Memory(len(z))
+        self.steps = 0
+        self.converged = self._stuck = False
+        self.move_to(z)
+
+    def move_to(self, z: FloatArray) -> None:
+        """Continue from here, as after a change of the penalties. The memory stays."""
+        self.point = self._at(z)
+        self.converged = self._stuck = False
+        self._losses = [self.point.loss]
+
+    def advance(self, limit: int) -> None:
+        """Step until converged, or until `limit` E-steps have been spent in all."""
+        while self.steps < limit and not (self.converged or self._stuck):
+            is_level = self._step()
+            if self.objective.penalties and (is_level or len(self._losses) > ROUND) and self._tighten():
+                continue
+            self.converged = is_level
+
+    def _tighten(self) -> bool:
+        point = self.point
+        if (
+            sum(each.tighten(point.values, point.curvature) for each in self.objective.penalties)
+            < self.tolerance / 10
+        ):
+            return False
+        self.move_to(point.z)
+        return True
+
+    def _step(self) -> bool:
+        """Takes one step, and says whether the loss has stopped falling."""
+        start, direction = self.point, self.memory.direction(self.point)
+        promised = -start.gradient @ direction
+        point = self._search(direction) if promised > self.tolerance * 1e-5 else None
+        if point is None:
+            if self.memory.length and not 0 <= promised <= self.tolerance * 1e-5:
+                self.memory.length = 0
+                return False
+            self._stuck = not promised < self.tolerance
+            return not self._stuck
+        if self.steps > PLAIN_STEPS:
+            self.memory.add(point.z - start.z, point.gradient - start.gradient)
+        self.point = point
+        self._losses.append(point.loss)
+        return len(self._losses) > 10 and self._losses[-11] - point.loss < self.tolerance
+
+    def _search(self, direction: FloatArray) -> Point | None:
+        """A point along `direction` that meets the weak Wolfe conditions, or at least descends."""
+        start, best, may_grow = self.point, None, True
+        slope = start.gradient @ direction
+        length = min(1.0, LONGEST_MOVE / np.abs(direction).max())
+        for _ in range(TRIALS):
+            point = self._at(start.z + length * direction)
+            if point.loss <= min(start.loss + 1e-4 * slope * length, (best or start).loss):
+                if not may_grow or point.gradient @ direction >= 0.9 * slope:
+                    return point
+                best, length = point, 3 * length
+            elif best:
+                break
+            else:
+                parabola = -slope * length / (2 * (point.loss - start.loss - slope * length))
+                may_grow, length = False, length * (min(parabola, 0.5) if parabola > 0.1 else 0.1)
+        return best
+
+    def _at(self, z: FloatArray) -> Point:
+        point = self.objective.at(z)
+        self.steps += 1
+        if self.watch:
+            self.watch(Progress(self.steps, point.deviance))
+        return point
+
+
+class Memory:
+    """The latest steps and gradient changes, as rows; the two-loop recursion in matrix form."""
+
+    def __init__(self, size: int) -> None:
+        self.steps, self.changes = np.empty((2, MEMORY, size))
+        self.products = np.zeros((MEMORY, MEMORY))  # steps @ changes.T, upper triangle
+        self.length = 0
+
+    def add(self, step: FloatArray, change: FloatArray) -> None:
+        if step @ change <= 1e-10 * math.sqrt((step @ step) * (change @ change)):
+            return
+        if self.length == MEMORY:
+            old = MEMORY // 10
+            self.length -= old
+            self.steps[:-old], self.changes[:-old] = self.steps[old:], self.changes[old:]
+            self.products[:-old, :-old] = self.products[old:, old:]
+        n = self.length = self.length + 1
+        self.steps[n - 1], self.changes[n - 1] = step, change
+        self.products[:n, n - 1] = self.steps[:n] @ change
+
+    def direction(self, point: Point) -> FloatArray:
+        n = self.length
+        if not n:
+            return -point.solve(point.gradient)
+        steps, changes, products = self.steps[:n], self.changes[:n], self.products[:n, :n]
+        scale = math.sqrt(products[-1, -1] / (changes[-1] @ point.solve(changes[-1])))
+        first = dtrtrs(products, steps @ point.gradient)[0]
+        scaled = scale * point.solve(point.gradient - first @ changes)
+        second = dtrtrs(products, products.diagonal() * first - changes @ scaled, trans=1)[0]
+        direction: FloatArray = -(scaled + second @ steps)
+        return direction
+
+
+def race(descents: list[Descent], first_lap: int, limit: int) -> Descent:
+    """The best of several starts. After each lap the worse half drops out, and the laps double."""
+    lap = first_lap
+    while len(descents) > 1 and lap < limit:
+        for descent in descents:
+            descent.advance(lap)
+        descents = sorted(descents, key=lambda descent: descent.point.loss)[: (len(descents) + 1) // 2]
+        lap *= 2
+    for descent in descents:
+        descent.advance(limit)
+    return min(descents, key=lambda descent: descent.point.loss)

@@ -1,0 +1,63 @@
+"""All items of a diagnostic model as parts, and the way back from probabilities to coordinates."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.estimation.additive import Additive
+from cdm_engine.estimation.parts import Bounded, Fixed, Part
+from cdm_engine.models import HIGHEST, LOWEST, ItemModel
+
+
+class Measurement:
+    def __init__(self, items: Sequence[ItemModel], monotone: bool, fixed: Mapping[int, FloatArray]) -> None:
+        """`fixed` gives some items' success probability per state."""
+        self.items = items
+        estimated = [j for j in range(len(items)) if j not in fixed]
+        self._free = [j for j in estimated if items[j].is_free]
+        tied = [j for j in estimated if not items[j].is_free]
+        self._additive = [
+            (own, Additive([items[j] for j in own], monotone))
+            for model in sorted({items[j].model for j in tied})
+            for own in [[j for j in tied if items[j].model == model]]
+        ]
+        self.parts: list[Part] = [
+            Bounded(LOWEST, HIGHEST),
+            *(part for _, part in self._additive),
+            Fixed(np.concatenate([[], *fixed.values()])),
+        ]
+        widths = {j: len(items[j].groups) for j in self._free}
+        widths |= {j: part.extremes.shape[1] for own, part in self._additive for j in own}
+        widths |= {j: len(success) for j, success in fixed.items()}
+        self.n_values = sum(widths.values())
+        self._offsets = dict(zip(widths, np.cumsum([0, *widths.values()]), strict=False))
+        # (items, states): where each success probability stands among the parts' values
+        self.index: IntArray = np.array(
+            [
+                self._offsets[j] + (np.arange(widths[j]) if j in fixed else item.of_state)
+                for j, item in enumerate(items)
+            ]
+        )
+        self.n_parameters = sum(items[j].n_parameters for j in estimated)
+
+    def steps(self) -> IntArray:
+        """(2, pairs) of values that monotonicity orders. Additive items are ordered by construction."""
+        return np.hstack(
+            [np.zeros((2, 0), int), *(self._offsets[j] + self.items[j].steps for j in self._free)]
+        )
+
+    def coordinates(self, success: FloatArray, shares: FloatArray, least: float) -> list[FloatArray]:
+        """Per part, the point nearest to `success` (items, states), at least `least` inside its bounds."""
+        means = [
+            np.clip(item.means(row, shares), LOWEST, HIGHEST)
+            for item, row in zip(self.items, success, strict=True)
+        ]
+        height = (np.concatenate([[], *(means[j] for j in self._free)]) - LOWEST) / (HIGHEST - LOWEST)
+        additive = [
+            part.coordinates(
+                [means[j] for j in own], [np.bincount(self.items[j].of_state, shares) for j in own], least
+            )
+            for own, part in self._additive
+        ]
+        return [np.arcsin(np.sqrt(np.clip(height, least, 1 - least))), *additive, np.zeros(0)]

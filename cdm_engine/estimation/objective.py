@@ -1,0 +1,87 @@
+"""Minus the log-likelihood of one or more cohorts, as a function of the parts' coordinates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.estep import expect
+from cdm_engine.estimation.parts import Part, Solve
+from cdm_engine.patterns import Patterns
+
+LEAST_CERTAINTY = 0.02  # states that no answers single out still compete with each other for students
+
+
+class Cohort(NamedTuple):
+    """Responses, and where their probabilities stand among the values of all parts."""
+
+    patterns: Patterns
+    success: IntArray  # (items, states)
+    shares: IntArray  # (states,)
+
+
+class Penalty(Protocol):
+    def add(self, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
+        """Its size at these values. Adds its derivatives to `slope` and `curvature`."""
+
+    def tighten(self, values: FloatArray, curvature: FloatArray) -> float:
+        """Adapts itself between rounds, and returns how far it is from settled, in log-likelihood."""
+
+
+@dataclass(frozen=True)
+class Point:
+    z: FloatArray
+    values: FloatArray
+    deviance: float
+    loss: float  # half the deviance, plus penalties
+    gradient: FloatArray
+    curvature: FloatArray  # of the likelihood alone, in each value
+    solve: Solve
+
+
+@dataclass(frozen=True)
+class Objective:
+    parts: Sequence[Part]
+    sizes: Sequence[int]  # coordinates per part
+    cohorts: Sequence[Cohort]
+    penalties: Sequence[Penalty] = ()
+
+    def at(self, z: FloatArray) -> Point:
+        coordinates = _slices(self.sizes)
+        locals_ = [part.at(z[own]) for part, own in zip(self.parts, coordinates, strict=True)]
+        values = np.concatenate([local.values for local in locals_])
+        slope, curvature = np.zeros((2, len(values)))
+        half_deviance = sum(_add_cohort(cohort, values, slope, curvature) for cohort in self.cohorts)
+        stiffened = curvature.copy()
+        loss = half_deviance + sum(penalty.add(values, slope, stiffened) for penalty in self.penalties)
+        owned = zip(locals_, _slices([len(local.values) for local in locals_]), strict=True)
+        gradients, solvers = zip(
+            *(local.respond(slope[own], stiffened[own]) for local, own in owned), strict=True
+        )
+
+        def solve(vector: FloatArray) -> FloatArray:
+            return np.concatenate(
+                [solver(vector[own]) for solver, own in zip(solvers, coordinates, strict=True)]
+            )
+
+        return Point(z, values, 2 * half_deviance, loss, np.concatenate(gradients), curvature, solve)
+
+
+def _add_cohort(cohort: Cohort, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
+    success, shares = values[cohort.success], values[cohort.shares]
+    expected = expect(cohort.patterns, success, shares)
+    index, failure = cohort.success.ravel(), 1 - success
+    slope += np.bincount(index, (expected.wrong / failure - expected.right / success).ravel(), len(values))
+    curvature += np.bincount(
+        index, ((expected.wrong + expected.right) / (success * failure)).ravel(), len(values)
+    )
+    slope[cohort.shares] -= expected.students / shares
+    curvature[cohort.shares] += (expected.squares + LEAST_CERTAINTY * expected.students) / shares**2
+    return -expected.log_likelihood
+
+
+def _slices(sizes: Sequence[int]) -> list[slice]:
+    return [slice(*edges) for edges in pairwise(accumulate(sizes, initial=0))]

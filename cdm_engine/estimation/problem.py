@@ -1,0 +1,132 @@
+"""One diagnostic model on one set of cohorts: from a start to coordinates, and from a descent to a fit."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, logit
+
+from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.estep import expect
+from cdm_engine.estimation.descent import TOLERANCE, Descent, Watcher
+from cdm_engine.estimation.measurement import Measurement
+from cdm_engine.estimation.objective import Cohort, Objective, Penalty
+from cdm_engine.estimation.order import Order
+from cdm_engine.estimation.structure import STRUCTURES, Structure
+from cdm_engine.models import ItemModel, Model
+from cdm_engine.patterns import Patterns, item_rows, right_shares
+from cdm_engine.qmatrix import QMatrix
+from cdm_engine.results import Fit
+from cdm_engine.states import state_labels
+
+Start = tuple[FloatArray, FloatArray]  # success (items, states) and shares (cohorts, states)
+
+
+@dataclass(frozen=True)
+class Problem:
+    patterns: Sequence[Patterns]  # per cohort
+    qmatrix: QMatrix
+    models: tuple[Model, ...]
+    states: BoolArray
+    monotone: bool
+    structure: Structure
+    fixed: dict[int, FloatArray]  # success per state, by item row
+
+    @cached_property
+    def measurement(self) -> Measurement:
+        items = [
+            ItemModel.of(*item, self.states) for item in zip(self.models, self.qmatrix.entries, strict=True)
+        ]
+        return Measurement(items, self.monotone, self.fixed)
+
+    @cached_property
+    def cohorts(self) -> list[Cohort]:
+        first, size = self.measurement.n_values, len(self.states)
+        return [
+            Cohort(
+                each,
+                self.measurement.index[item_rows(self.qmatrix.items, each)],
+                first + n * size + np.arange(size),
+            )
+            for n, each in enumerate(self.patterns)
+        ]
+
+    def fresh(self, seed: int, number: int) -> Start:
+        """Success rises with the required attributes around each item's mean; at random after start 0."""
+        rng = np.random.default_rng([seed, number])
+        weights = self.qmatrix.entries * (rng.uniform(0.3, 1, self.qmatrix.entries.shape) if number else 1)
+        held = weights @ self.states.T / weights.sum(axis=1, keepdims=True)
+        spread = rng.uniform(1.5, 4, (len(held), 1)) if number else 3
+        centre = logit(right_shares(self.qmatrix.items, self.patterns))[:, None]
+        return expit(centre + spread * (held - 0.5)), np.full(
+            (len(self.patterns), len(self.states)), 1 / len(self.states)
+        )
+
+    def warm(self, fit: Fit) -> Start:
+        """What `fit` knows of our items and states, matched by name; a fresh start for the rest."""
+        if fit.qmatrix.attributes != self.qmatrix.attributes:
+            raise ValueError("A fit can only start from one with the same attributes.")
+        success, shares = self.fresh(0, 0)
+        rows, their_rows = _matches(self.qmatrix.items, fit.qmatrix.items)
+        columns, their_columns = _matches(state_labels(self.states), state_labels(fit.states))
+        success[np.ix_(rows, columns)] = fit.success[np.ix_(their_rows, their_columns)]
+        shares *= 1e-6
+        shares[:, columns] = (fit.cohort_shares if len(fit.cohort_shares) == len(shares) else fit.shares)[
+            ..., their_columns
+        ]
+        return success, shares / shares.sum(axis=1, keepdims=True)
+
+    def descend(
+        self,
+        start: Start,
+        watch: Watcher | None,
+        penalties: Sequence[Penalty] = (),
+        tolerance: float = TOLERANCE,
+    ) -> Descent:
+        success, shares = start
+        structure = STRUCTURES[self.structure](self.states)
+        least = 1e-3 / sum(
+            each.n_students for each in self.patterns
+        )  # exactly on a bound, nothing can leave it
+        if self.monotone:
+            penalties = [Order(self.measurement.steps()), *penalties]
+        z = self.measurement.coordinates(success, shares.mean(axis=0), max(least, 1e-6))
+        z += [structure.coordinates(row, least) for row in shares]
+        parts = [*self.measurement.parts, *[structure] * len(shares)]
+        return Descent(
+            Objective(parts, [len(each) for each in z], self.cohorts, penalties),
+            np.concatenate(z),
+            watch,
+            tolerance,
+        )
+
+    def result(self, descent: Descent, steps: int) -> Fit:
+        values, deviance = descent.point.values, descent.point.deviance
+        if self.monotone:
+            values = Order(self.measurement.steps()).enforce(values)
+            deviance = -2 * sum(
+                expect(c.patterns, values[c.success], values[c.shares]).log_likelihood for c in self.cohorts
+            )
+        return Fit(
+            deviance=deviance,
+            n_parameters=self.measurement.n_parameters
+            + len(self.cohorts) * STRUCTURES[self.structure](self.states).n_parameters,
+            cohort_sizes=tuple(each.n_students for each in self.patterns),
+            converged=descent.converged,
+            steps=steps,
+            qmatrix=self.qmatrix,
+            models=self.models,
+            states=self.states,
+            success=values[self.measurement.index],
+            cohort_shares=np.array([values[cohort.shares] for cohort in self.cohorts]),
+            monotone=self.monotone,
+            structure=self.structure,
+        )
+
+
+def _matches(ours: Collection[str], theirs: Collection[str]) -> tuple[list[int], list[int]]:
+    position = {name: n for n, name in enumerate(theirs)}
+    return [n for n, name in enumerate(ours) if name in position], [
+        position[name] for name in ours if name in position
+    ]

@@ -1,0 +1,145 @@
+"""Fits diagnostic models."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cdm_engine.arrays import BoolArray, FloatArray, Tabular, column_names
+from cdm_engine.estimation.descent import Watcher, race
+from cdm_engine.estimation.problem import Problem
+from cdm_engine.estimation.structure import STRUCTURES, Structure
+from cdm_engine.models import MODELS, Model
+from cdm_engine.patterns import LABEL_COLUMN, Patterns, pool_cohorts, require_answers
+from cdm_engine.qmatrix import QMatrix
+from cdm_engine.results import Fit
+from cdm_engine.states import all_states, checked_states
+from cdm_engine.threads import single_threaded_blas
+
+STARTS = 5
+MAX_STEPS = 5000
+MAX_GROUPS = 2**12  # combinations of required attributes, per item
+
+
+def fit(
+    responses: Tabular | Patterns | Sequence[Patterns],
+    qmatrix: Tabular | QMatrix,
+    model: str | Sequence[str] | Mapping[str, str] = "GDINA",
+    *,
+    weights: ArrayLike | None = None,
+    states: BoolArray | Sequence[str] | None = None,
+    monotone: bool = False,
+    structure: Structure = "free",
+    starts: int | None = None,
+    start: Fit | Sequence[Fit] = (),
+    fixed: Collection[str] = (),
+    max_steps: int = MAX_STEPS,
+    seed: int = 0,
+    progress: Watcher | None = None,
+) -> Fit:
+    """Fit a diagnostic model by marginal maximum likelihood.
+
+    responses: students by items, of 0, 1 and NaN; or one `Patterns` per cohort, where items of the
+        same name share parameters and each cohort has its own state shares.
+    model: one for all items, one per item, or a mapping from item names (G-DINA for the others).
+    states: the permitted knowledge states; all of them by default.
+    monotone: gaining an attribute never lowers a success probability. Diagnose with such a fit.
+    starts: how many starts in all, `start` included; 5 by default, or only those in `start`.
+    start: earlier fits to start from, matched by item and state.
+    fixed: items that keep the probabilities of the first `start`.
+    progress: called after each E-step; it stops the fit by raising.
+    """
+    q = QMatrix.of(qmatrix, _item_columns(responses))
+    warm = [start] if isinstance(start, Fit) else list(start)
+    problem = Problem(
+        pool_cohorts(responses, weights, q.items),
+        q,
+        _item_models(model, q),
+        all_states(len(q.attributes)) if states is None else checked_states(states, len(q.attributes)),
+        monotone,
+        structure,
+        fixed={},
+    )
+    _check(problem, fixed)
+    problem = replace(problem, fixed=_fixed_rows(problem, fixed, warm))
+    n_fresh = (0 if warm else STARTS) if starts is None else starts - len(warm)
+    if not warm and n_fresh < 1:
+        raise ValueError("A fit needs at least one start.")
+    with single_threaded_blas():
+        points = [*map(problem.warm, warm), *(problem.fresh(seed, number) for number in range(n_fresh))]
+        descents = [problem.descend(point, progress) for point in points]
+        best = race(descents, _first_lap(problem), max_steps)
+        return problem.result(best, sum(descent.steps for descent in descents))
+
+
+def at_least_as_good(
+    patterns: Patterns, general: Fit, special: Iterable[Fit], progress: Watcher | None = None
+) -> Fit:
+    """`general`, restarted from the best of its `special` cases if that one beats it."""
+    best = min([general, *special], key=lambda each: each.deviance)
+    if best is general:
+        return general
+    again = fit(
+        patterns,
+        general.qmatrix,
+        general.models,
+        states=general.states,
+        monotone=general.monotone,
+        structure=general.structure,
+        start=best,
+        progress=progress,
+    )
+    if again.deviance > best.deviance:  # the special case is the general maximum, to within the tolerance
+        again = replace(again, deviance=best.deviance, success=best.success, cohort_shares=best.cohort_shares)
+    return replace(again, steps=general.steps + again.steps)
+
+
+def _item_columns(responses: Tabular) -> Sequence[str] | None:
+    """The names that the responses lend to a Q-matrix without any."""
+    if isinstance(responses, Patterns):
+        return responses.items
+    return [name for name in column_names(responses) or () if name != LABEL_COLUMN] or None
+
+
+def _item_models(model: str | Sequence[str] | Mapping[str, str], q: QMatrix) -> tuple[Model, ...]:
+    if isinstance(model, Mapping):
+        q.select(list(model) or q.items)
+        model = [model.get(item, "GDINA") for item in q.items]
+    names = [model] * len(q.items) if isinstance(model, str) else model
+    models = tuple(name.upper().replace("-", "") for name in names)
+    if unknown := sorted(set(models) - set(MODELS)):
+        raise ValueError(f"There is no model {', '.join(unknown)}. Choose from {', '.join(MODELS)}.")
+    if len(models) != len(q.items):
+        raise ValueError(f"There are {len(models)} models for {len(q.items)} items.")
+    return cast(tuple[Model, ...], models)
+
+
+def _check(problem: Problem, fixed: Collection[str]) -> None:
+    q = problem.qmatrix
+    if problem.structure not in STRUCTURES:
+        raise ValueError(f"There is no structure {problem.structure}. Choose from {', '.join(STRUCTURES)}.")
+    for item, required in zip(q.items, q.entries.sum(axis=1).tolist(), strict=True):
+        if not required:
+            raise ValueError(f"{item} requires no attribute. Give it one, or leave it out.")
+        if min(2**required, len(problem.states)) > MAX_GROUPS:
+            raise ValueError(f"{item} requires {required} attributes; the most for one item is 12.")
+    require_answers(q.items, problem.patterns, excused=fixed)
+
+
+def _fixed_rows(problem: Problem, fixed: Collection[str], warm: Sequence[Fit]) -> dict[int, FloatArray]:
+    if not fixed:
+        return {}
+    if not warm or not np.array_equal(warm[0].states, problem.states):
+        raise ValueError("Fixed items take their probabilities from a `start` with the same states.")
+    for q in (warm[0].qmatrix, problem.qmatrix):
+        q.select(list(fixed))
+    success, _ = problem.warm(warm[0])
+    return {row: success[row] for row, item in enumerate(problem.qmatrix.items) if item in fixed}
+
+
+def _first_lap(problem: Problem) -> int:
+    """Steps before the first starts drop out: where steps are cheap, enough for most to converge."""
+    work = sum(each.answers.size for each in problem.patterns) * max(len(problem.states), 32)
+    return int(np.clip(8e9 / work, 12, 300))

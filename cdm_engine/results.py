@@ -1,0 +1,104 @@
+"""A fitted diagnostic model."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from cdm_engine.arrays import FloatArray, BoolArray
+from cdm_engine.estimation.structure import Structure
+from cdm_engine.models import LINKS, ItemModel, Model, to_link
+from cdm_engine.qmatrix import QMatrix
+from cdm_engine.states import state_labels
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate:
+    """What every fitted model reports."""
+
+    deviance: float
+    n_parameters: int
+    cohort_sizes: tuple[int, ...]
+    converged: bool  # never true of a fit that stopped at its step limit
+    steps: int  # E-steps, over all starts
+
+    @property
+    def n_students(self) -> int:
+        return sum(self.cohort_sizes)
+
+    @property
+    def aic(self) -> float:
+        return self.deviance + 2 * self.n_parameters
+
+    @property
+    def bic(self) -> float:
+        return self.deviance + math.log(self.n_students) * self.n_parameters
+
+    def __repr__(self) -> str:
+        return (
+            f"<{type(self).__name__} of {self.n_students:,} students: deviance {self.deviance:,.2f}, "
+            f"{self.n_parameters} parameters, {'converged' if self.converged else 'NOT converged'}>"
+        )
+
+
+class Effect(NamedTuple):
+    attributes: tuple[str, ...]  # none for the intercept, several for an interaction
+    value: float  # on the scale of the item's link
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Estimate):
+    qmatrix: QMatrix
+    models: tuple[Model, ...]  # (items,)
+    states: BoolArray  # (states, attributes)
+    success: FloatArray  # (items, states)
+    cohort_shares: FloatArray  # (cohorts, states), each row sums to one
+    monotone: bool
+    structure: Structure
+
+    @property
+    def model(self) -> str:
+        return self.models[0] if len(set(self.models)) == 1 else "mixed"
+
+    @property
+    def shares(self) -> FloatArray:
+        """(states,) over all cohorts."""
+        shares: FloatArray = np.average(self.cohort_shares, axis=0, weights=self.cohort_sizes)
+        return shares
+
+    @property
+    def mastery(self) -> FloatArray:
+        """(attributes,) the share of students who master each."""
+        return self.shares @ self.states
+
+    def cohort(self, index: int) -> Self:
+        """The same items with one cohort's shares, for classifying its students."""
+        return replace(
+            self, cohort_shares=self.cohort_shares[[index]], cohort_sizes=(self.cohort_sizes[index],)
+        )
+
+    def probabilities(self, item: str) -> dict[str, float]:
+        """Success by the required attributes held: '10' holds the first of two and lacks the second."""
+        row, saturated = self._saturated(item)
+        means = saturated.means(self.success[row], self.shares)
+        return dict(zip(state_labels(saturated.groups), means.tolist(), strict=True))
+
+    def effects(self, item: str) -> list[Effect]:
+        """Intercept, main effects and interactions: in logits for LCDM and LLM, in logs for RRUM.
+
+        A hierarchy leaves one effect per permitted combination, added to those that it contains.
+        """
+        row, saturated = self._saturated(item)
+        model, groups = self.models[row], saturated.groups
+        predictor = to_link(LINKS.get(model, "identity"), saturated.means(self.success[row], self.shares))
+        values = np.linalg.solve((~groups).astype(float) @ groups.T == 0, predictor)
+        names = np.array(self.qmatrix.attributes)[self.qmatrix.entries[row]]
+        return [
+            Effect(tuple(names[groups[g]].tolist()), float(values[g]))
+            for g in np.lexsort((-np.arange(len(groups)), groups.sum(axis=1)))
+        ]
+
+    def _saturated(self, item: str) -> tuple[int, ItemModel]:
+        required = self.qmatrix.select([item]).entries[0]
+        return self.qmatrix.items.index(item), ItemModel.of("GDINA", required, self.states)
