@@ -1,6 +1,7 @@
 """What a fit says about each student."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,6 +46,18 @@ def classify(responses: Tabular | Patterns, fit: Fit) -> Classification:
     return Classification(
         fit.states, state[index], probability.clip(max=1)[index], mastery.clip(max=1)[index]
     )
+
+
+def state_means(patterns: Patterns, fit: Fit, values: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Each state's expected students, and their mean of `values`, which has one per row that was pooled."""
+    weighted = np.array([patterns.weights, patterns.weights])
+    weighted[1, patterns.index] = weighted[0, patterns.index] * values
+    success = fit.success[item_rows(fit.qmatrix.items, patterns)]
+    sums = map_posteriors(
+        lambda rows, posterior: weighted[:, rows] @ posterior, patterns, success, fit.shares
+    )
+    students, total = reduce(np.add, sums)
+    return students, total / np.maximum(students, np.finfo(float).tiny)
 
 
 def bands(probability: FloatArray) -> IntArray:

@@ -70,10 +70,16 @@ def pool(
         if items is None or tuple(items) == responses.items:
             return responses
         return _select(responses, items)
-    names, answers = _answers(responses, items)
+    return pool_scores(*_answers(responses, items), weights, counts)
+
+
+def pool_scores(
+    items: tuple[str, ...], answers: NDArray[np.int8], weights: ArrayLike | None, counts: ArrayLike | None
+) -> Patterns:
+    """As `pool`, for scores that are known to be 0, 1 or MISSING."""
     counts = np.ones(len(answers)) if counts is None else _positive(counts, len(answers), "count")
     weights = counts if weights is None else _positive(weights, len(answers), "weight")
-    return _pool(names, answers, weights * (counts.sum() / weights.sum()), counts)
+    return _pool(items, answers, weights * (counts.sum() / weights.sum()), counts)
 
 
 def pool_cohorts(

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cdm_engine.arrays import FloatArray, BoolArray
+from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.estimation.structure import Structure
 from cdm_engine.models import LINKS, ItemModel, Model, to_link
 from cdm_engine.qmatrix import QMatrix
@@ -80,7 +80,7 @@ class Fit(Estimate):
 
     def probabilities(self, item: str) -> dict[str, float]:
         """Success by the required attributes held: '10' holds the first of two and lacks the second."""
-        row, saturated = self._saturated(item)
+        saturated, row = self.combinations(item), self.qmatrix.items.index(item)
         means = saturated.means(self.success[row], self.shares)
         return dict(zip(state_labels(saturated.groups), means.tolist(), strict=True))
 
@@ -89,7 +89,7 @@ class Fit(Estimate):
 
         A hierarchy leaves one effect per permitted combination, added to those that it contains.
         """
-        row, saturated = self._saturated(item)
+        saturated, row = self.combinations(item), self.qmatrix.items.index(item)
         model, groups = self.models[row], saturated.groups
         predictor = to_link(LINKS.get(model, "identity"), saturated.means(self.success[row], self.shares))
         values = np.linalg.solve((~groups).astype(float) @ groups.T == 0, predictor)
@@ -99,6 +99,6 @@ class Fit(Estimate):
             for g in np.lexsort((-np.arange(len(groups)), groups.sum(axis=1)))
         ]
 
-    def _saturated(self, item: str) -> tuple[int, ItemModel]:
-        required = self.qmatrix.select([item]).entries[0]
-        return self.qmatrix.items.index(item), ItemModel.of("GDINA", required, self.states)
+    def combinations(self, item: str) -> ItemModel:
+        """The states grouped by which of the item's attributes they hold."""
+        return ItemModel.of("GDINA", self.qmatrix.select([item]).entries[0], self.states)

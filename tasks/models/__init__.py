@@ -1,0 +1,1 @@
+"""Fits the models, selects one, and diagnoses the students with it."""

@@ -1,0 +1,80 @@
+"""Diagnoses every row of answers, and the cohort."""
+
+import numpy as np
+import polars as pl
+
+import cdm_engine
+from cdm_engine import Classification, Fit
+from cdm_engine.arrays import FloatArray
+from cdm_engine.classification import state_means
+from cdm_engine.intervals import mastery_intervals
+from cdm_engine.states import state_labels
+from tasks.fits import stored_2pl, stored_fit
+from tasks.inputs import patterns
+from tasks.models.findings import interval_findings
+from tasks.run import Run
+from tasks.steps import step
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY, PATTERN_STATES, STATE_COUNTS
+
+
+@step("Classifying the students")
+def classify_students(run: Run) -> None:
+    fit, pooled = stored_fit(run), patterns(run)
+    diagnosis, abilities = cdm_engine.classify(pooled, fit), stored_2pl(run).abilities(pooled)
+    run.write(
+        PATTERN_STATES,
+        {
+            "pattern": np.arange(len(pooled.index)),
+            "state": pl.Series(state_labels(fit.states)).gather(diagnosis.state),
+            "state_probability": diagnosis.probability,
+            "total_score": (pooled.answers == 1).sum(axis=1)[pooled.index],
+            "theta": abilities.theta,
+            "theta_se": abilities.standard_error,
+        },
+    )
+    for position, (attribute, probability) in enumerate(
+        zip(fit.qmatrix.attributes, diagnosis.mastery.T, strict=True)
+    ):
+        band = pl.Series(cdm_engine.BANDS).gather(cdm_engine.bands(probability))
+        rows = pl.DataFrame({"probability": probability, "band": band}).with_row_index("pattern")
+        run.write(PATTERN_MASTERY, rows.with_columns(attribute=pl.lit(attribute)), part=f"{position:03}")
+    _write_states(run, fit, diagnosis, abilities.theta)
+
+
+@step("Finding the intervals for mastery")
+def estimate_mastery(run: Run) -> None:
+    fit, pooled = stored_fit(run), patterns(run)
+    mastery = (run.read(STATE_COUNTS)["share"].to_numpy() @ fit.states).clip(0, 1)
+    intervals = mastery_intervals(pooled, fit, progress=run.checkpoint)
+    run.write(
+        ATTRIBUTE_MASTERY,
+        {
+            "attribute": fit.qmatrix.attributes,
+            "mastery": mastery,
+            "mastery_low": np.minimum(intervals.low, mastery),
+            "mastery_high": np.maximum(intervals.high, mastery),
+        },
+    )
+    run.note("mastery", interval_findings(fit.qmatrix.attributes, intervals))
+
+
+def _write_states(run: Run, fit: Fit, diagnosis: Classification, theta: FloatArray) -> None:
+    pooled = patterns(run)
+    expected, mean_theta = state_means(pooled, fit, theta)
+    weights = pooled.weights[pooled.index]
+    students, weight, theta_sum = (
+        np.bincount(diagnosis.state, each, len(fit.states))
+        for each in (pooled.counts[pooled.index], weights, weights * theta)
+    )
+    run.write(
+        STATE_COUNTS,
+        {
+            "state": state_labels(fit.states),
+            "share": expected / expected.sum(),
+            "expected_students": expected,
+            "map_students": students,
+            "map_weight": weight,
+            "theta": mean_theta,
+            "map_theta": (pl.Series(theta_sum) / pl.Series(weight)).fill_nan(None),
+        },
+    )

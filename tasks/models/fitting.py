@@ -1,0 +1,91 @@
+"""Fits the candidates, selects one by BIC, and refits it under monotonicity."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cdm_engine
+from cdm_engine import Fit, Fit2PL
+from tasks.fits import ABILITY, DIAGNOSTIC, cached_fit, store, stored_fit
+from tasks.hierarchy.staging import permitted_states
+from tasks.inputs import patterns, qmatrix
+from tasks.models.findings import fit_findings
+from tasks.models.parameters import fit_row, write_2pl, write_items
+from tasks.run import Run
+from tasks.steps import spread, step
+from warehouse.schema.models import DIAGNOSTIC_FIT, MODEL_FITS
+
+SATURATED = "GDINA"
+
+
+@step("Fitting the models")
+def fit_models(run: Run) -> None:
+    """G-DINA is always fitted: the Wald tests and the Q-matrix validation rest on it."""
+    reduced = [name for name in _candidates(run) if name not in (SATURATED, "LCDM", "mixed")]
+    spread(fit_model, run, [SATURATED, *reduced])
+    _improve(run, SATURATED, [stored_fit(run, name) for name in reduced])
+
+
+@step("Fitting {model}")
+def fit_model(run: Run, model: str) -> None:
+    store(run, model, _fit(run, model))
+
+
+@step("Fitting the mixed model")
+def fit_mixed_model(run: Run, item_models: Sequence[str]) -> None:
+    if "mixed" not in _candidates(run):
+        return
+    saturated = stored_fit(run, SATURATED)
+    is_saturated = set(item_models) == {SATURATED}
+    mixed = saturated if is_saturated else _fit(run, item_models, start=[saturated], starts=2)
+    store(run, "mixed", mixed)
+    _improve(run, SATURATED, [mixed])
+
+
+@step("Selecting a model and refitting it under monotonicity")
+def select_model(run: Run) -> None:
+    selected = min(_candidates(run), key=lambda name: round(stored_fit(run, name).bic, 2))
+    unconstrained = stored_fit(run, selected)
+    diagnostic = _fit(run, unconstrained.models, monotone=True, start=[unconstrained])
+    store(run, DIAGNOSTIC, diagnostic)
+    for name in dict.fromkeys([SATURATED if selected == "LCDM" else selected, SATURATED]):
+        _improve(run, name, [diagnostic, stored_fit(run, selected)])
+    fits = {name: stored_fit(run, name) for name in _candidates(run)}
+    run.write(
+        MODEL_FITS, [fit_row(fit) | {"model": n, "is_selected": n == selected} for n, fit in fits.items()]
+    )
+    run.write(DIAGNOSTIC_FIT, [fit_row(diagnostic) | {"model": selected}])
+    bent = write_items(run, diagnostic, stored_fit(run, SATURATED))
+    run.note("models", fit_findings(fits, diagnostic, bent))
+
+
+@step("Fitting the 2PL")
+def fit_ability(run: Run) -> None:
+    limit = run.study.models.max_steps
+    fit = cached_fit(
+        run,
+        Fit2PL,
+        limit,
+        lambda: cdm_engine.fit_2pl(patterns(run), max_steps=limit, progress=run.checkpoint),
+    )
+    store(run, ABILITY, fit)
+    write_2pl(run, fit)
+
+
+def _candidates(run: Run) -> list[str]:
+    return list(dict.fromkeys(run.study.models.candidates))
+
+
+def _fit(run: Run, model: str | Sequence[str], **options: Any) -> Fit:
+    settings = run.study.models.model_dump(exclude={"candidates"})
+    arguments = (
+        {"qmatrix": qmatrix(run), "model": model, "states": permitted_states(run)} | settings | options
+    )
+    return cached_fit(
+        run, Fit, arguments, lambda: cdm_engine.fit(patterns(run), progress=run.checkpoint, **arguments)
+    )
+
+
+def _improve(run: Run, name: str, special_cases: Sequence[Fit]) -> None:
+    """A model that one of its special cases beats has stopped at a local maximum."""
+    general = stored_fit(run, name)
+    store(run, name, cdm_engine.at_least_as_good(patterns(run), general, special_cases, run.checkpoint))

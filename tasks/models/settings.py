@@ -1,0 +1,19 @@
+"""The study file's `[models]` section."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Candidate = Literal["GDINA", "LCDM", "DINA", "DINO", "ACDM", "LLM", "RRUM", "mixed"]
+
+
+class ModelSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    candidates: tuple[Candidate, ...] = Field(
+        ("GDINA", "LCDM", "DINA", "DINO", "ACDM", "LLM", "RRUM", "mixed"), min_length=1
+    )
+    structure: Literal["free", "higher-order"] = "free"
+    starts: int = Field(5, ge=1, le=1000)
+    max_steps: int = Field(5000, ge=1)
+    seed: int = Field(0, ge=0)

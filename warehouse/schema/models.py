@@ -1,0 +1,88 @@
+"""The fitted models, and their item parameters."""
+
+from dataclasses import replace
+
+from warehouse.schema import BOOLEAN, DOUBLE, INTEGER, ITEM, TEXT, Column, Table
+
+ITEM_MODELS = ("DINA", "DINO", "ACDM", "LLM", "RRUM", "GDINA", "LCDM")
+MODEL = Column("model", TEXT, "The model.", values=(*ITEM_MODELS, "mixed"))
+DEVIANCE = Column("deviance", DOUBLE, "Minus twice the log-likelihood.", bounds=(0, None))
+FIT_COLUMNS = (
+    DEVIANCE,
+    Column("n_parameters", INTEGER, "Estimated parameters.", bounds=(1, None)),
+    Column("aic", DOUBLE, "Akaike's information criterion."),
+    Column("bic", DOUBLE, "The Bayesian information criterion."),
+    Column("converged", BOOLEAN, "False if the fit stopped before it reached a maximum."),
+)
+
+MODEL_FITS = Table(
+    name="model_fits",
+    grain="One row per run and candidate model, fitted without constraints. LCDM is G-DINA in logits.",
+    columns=(MODEL, *FIT_COLUMNS, Column("is_selected", BOOLEAN, "True of the one with the lowest BIC.")),
+    key=("model",),
+    required=True,
+)
+
+DIAGNOSTIC_FIT = Table(
+    name="diagnostic_fit",
+    grain="One row per run: the selected model refitted under monotonicity, which diagnoses the students.",
+    columns=(MODEL, *FIT_COLUMNS),
+    required=True,
+)
+
+ITEM_FITS = Table(
+    name="item_models",
+    grain="One row per run and item, in the fit that diagnoses the students.",
+    columns=(
+        ITEM,
+        replace(MODEL, values=ITEM_MODELS),
+        Column("guess", DOUBLE, "Success of students who hold the fewest of its attributes.", (0, 1)),
+        Column("slip", DOUBLE, "Failure of students who hold the most of them.", (0, 1)),
+        Column("is_bent", BOOLEAN, "Whether monotonicity stopped an attribute from lowering its success."),
+    ),
+    key=("item",),
+    required=True,
+)
+
+ITEM_PROBABILITIES = Table(
+    name="item_probabilities",
+    grain="One row per run, item and combination of its attributes, in the fit that diagnoses the students.",
+    columns=(
+        ITEM,
+        Column("held", TEXT, "Which of the item's required attributes are held, as 0s and 1s in order."),
+        Column("probability", DOUBLE, "Of a right answer.", bounds=(0, 1)),
+        Column("expected_students", DOUBLE, "Students in the cohort with this combination.", (0, None)),
+    ),
+    key=("item", "held"),
+    required=True,
+)
+
+ITEM_EFFECTS = Table(
+    name="item_effects",
+    grain="One row per run, item and effect: the G-DINA candidate in its LCDM form.",
+    columns=(
+        ITEM,
+        Column("effect", TEXT, "`intercept`, an attribute, or several joined by ` * `."),
+        Column("degree", INTEGER, "How many attributes the effect involves.", bounds=(0, None)),
+        Column("logit", DOUBLE, "What it adds to the log odds of a right answer."),
+    ),
+)
+
+ABILITY_FIT = Table(
+    name="ability_fit",
+    grain="One row per run: the 2PL, which gives each student's ability.",
+    columns=FIT_COLUMNS,
+    required=True,
+)
+
+ABILITY_ITEMS = Table(
+    name="ability_items",
+    grain="One row per run and item of the 2PL. Both are null where all students gave the same score.",
+    columns=(
+        ITEM,
+        Column("discrimination", DOUBLE, "The slope, in logits per unit of ability.", nullable=True),
+        Column("difficulty", DOUBLE, "The ability at which half answer rightly.", nullable=True),
+    ),
+    key=("item",),
+    required=True,
+)
