@@ -1,13 +1,21 @@
 """The Q-matrix on its way in: from a file, and into the run's tables."""
 
+from collections.abc import Sequence
+from itertools import compress
+from math import log2
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cdm_engine.arrays import BoolArray, IntArray
+from cdm_engine.fitting import MAX_GROUPS
 from cdm_engine.qmatrix import QMatrix
+from cdm_engine.states import MAX_STATES
 from tasks.run import Run
+from warehouse.errors import Refusal
 from warehouse.readers import qmatrix as sheets
+from warehouse.readers.names import listing
 from warehouse.schema.inputs import ITEMS, QMATRIX
 
 if TYPE_CHECKING:
@@ -17,6 +25,41 @@ if TYPE_CHECKING:
 def read_qmatrix(path: Path, study: "Study") -> QMatrix:
     sheet = sheets.read_qmatrix(path, study.responses.tables_encoding)
     return QMatrix(sheet.items, sheet.attributes, sheet.entries)
+
+
+def count_states(qmatrix: QMatrix, permitted: BoolArray | None) -> int:
+    """Refuses a model past the engine's limits. `permitted` are the states that a hierarchy leaves."""
+    n_items, n_attributes = qmatrix.entries.shape
+    states: int = 2**n_attributes if permitted is None else len(permitted)
+    advice = "Merge attributes, or restrict the states with a hierarchy."
+    advice += f" {sheets.TRANSPOSED}" if n_attributes > n_items else ""
+    if states > MAX_STATES:
+        raise Refusal(
+            f"The Q-matrix has {n_attributes} free attributes, which give {states:,} knowledge states. "
+            f"The limit is {MAX_STATES:,} states, or {log2(MAX_STATES):.0f} free attributes. {advice}"
+        )
+    if heavy := list(compress(qmatrix.items, _groups(qmatrix, states) > MAX_GROUPS)):
+        raise Refusal(
+            f"Items that require more than {log2(MAX_GROUPS):.0f} attributes: {listing(heavy)}. {advice}"
+        )
+    return states
+
+
+def count_parameters(qmatrix: QMatrix, states: int) -> int:
+    """Of the saturated model, at most."""
+    return int(_groups(qmatrix, states).sum()) + states - 1
+
+
+def _groups(qmatrix: QMatrix, states: int) -> IntArray:
+    groups: IntArray = np.minimum(2 ** qmatrix.entries.sum(axis=1), states)
+    return groups
+
+
+def restrict(qmatrix: QMatrix, items: Sequence[str]) -> QMatrix:
+    """To these items, and to the attributes that they require."""
+    entries = qmatrix.select(items).entries
+    is_measured = entries.any(axis=0)
+    return QMatrix(tuple(items), tuple(compress(qmatrix.attributes, is_measured)), entries[:, is_measured])
 
 
 def store_qmatrix(run: Run, qmatrix: QMatrix) -> None:

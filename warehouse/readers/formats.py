@@ -17,10 +17,7 @@ from warehouse.readers.grids import BATCH_CELLS, HEAD_ROWS, Batch, Grid, batches
 from warehouse.readers.limits import MAX_ANSWERS, MAX_FILE_BYTES
 from warehouse.readers.names import fold, listing, tidy
 from warehouse.readers.settings import FileFormat
-
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-PARQUET = (".parquet", ".pq")
-SPSS = (".sav", ".zsav")
+from warehouse.readers.sources import PARQUET, SPSS, WORKBOOKS
 
 
 def open_grid(path: Path, form: FileFormat, expected: Iterable[str], faults: Faults) -> Grid:

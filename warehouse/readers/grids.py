@@ -85,3 +85,9 @@ def _text(column: Any) -> Text:
         whole = pc.if_else(is_whole, column, None).cast(pa.int64()).cast(pa.string())
         text = pc.coalesce(whole, pc.if_else(pc.is_nan(column), None, text))
     return text.fill_null("")
+
+
+def encode(column: Text) -> tuple[list[str], NDArray[np.int32]]:
+    """A column's distinct texts, and each cell's place among them: Python then looks at each text once."""
+    encoded = column.dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()

@@ -38,3 +38,9 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     """For a message: the first few, and how many more there are."""
     texts = [str(name) for name in names]
     return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+
+
+def code(text: str) -> str:
+    """What is compared when answers are matched: `b` is `B`, and `2.0` is `2`."""
+    value = number(text)
+    return fold(text) if value is None else f"{value:.15g}"

@@ -1,0 +1,122 @@
+"""From marks to scores: what blanks mean, which items remain, and the pooled patterns."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warehouse.catalog import literal
+from warehouse.readers.designs import Design, find_design
+from warehouse.readers.marks import ATTEMPTS, BAD, BLANK, MARKS, NOT_GIVEN, RIGHT, WRONG
+from warehouse.readers.scoring import has
+from warehouse.readers.staging import Staging
+from warehouse.readers.students import select_students
+
+if TYPE_CHECKING:
+    import polars as pl
+
+SAMPLE = 20_000  # students, for the design
+MOST_BOOKLETS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """Its database also has the table `patterns`."""
+
+    staging: Staging
+    counts: dict[str, NDArray[np.int64]]  # by mark: (items,) students
+    is_taken: NDArray[np.bool_]  # (items,)
+    design: Design
+    blanks_are: str
+
+    @property
+    def items(self) -> list[str]:
+        return [item for item, is_taken in zip(self.staging.items, self.is_taken, strict=True) if is_taken]
+
+    def patterns(self) -> "pl.DataFrame":
+        return self.staging.db.sql("from patterns order by pattern").pl()
+
+    def students(self) -> "pl.DataFrame":
+        groups = dict(zip(self.staging.groups, self.staging.settings.groups, strict=True))
+        columns = ", ".join(["student_id", "pattern", "weight_of(sat.weight) as weight", *groups])
+        query = f"select {columns} from sat join patterns on answers = scored(marks) order by student_id"
+        return self.staging.db.sql(query).pl().rename(groups)
+
+
+def settle(staging: Staging) -> Cohort:
+    select_students(staging)
+    counts = _count_marks(staging, "true")
+    is_taken = _is_taken(counts)
+    design = _design(staging, is_taken)
+    if design.has_booklets and _mark_items_outside_booklets(staging):
+        counts = _count_marks(staging, "true")
+    rule = staging.settings.blank
+    blanks_are = rule if rule != "auto" else "missing" if design.has_booklets else "wrong"
+    _pool(staging, is_taken, blanks_are)
+    return Cohort(staging, counts, is_taken, design, blanks_are)
+
+
+def _count_marks(staging: Staging, condition: str) -> dict[str, NDArray[np.int64]]:
+    counts = {mark: np.zeros(len(staging.items), np.int64) for mark in (*MARKS.values(), BAD)}
+    for marks, _ in staging.matrices(f"select marks, 1 from sat where {condition}", len(staging.items)):
+        by_item = np.ascontiguousarray(marks.T)
+        for mark, count in counts.items():
+            if (found := has(by_item, mark)).any():
+                count += found.sum(axis=1, dtype=np.int32)
+    return counts
+
+
+def _is_taken(counts: dict[str, NDArray[np.int64]]) -> NDArray[np.bool_]:
+    is_taken: NDArray[np.bool_] = np.any([counts[mark] for mark in ATTEMPTS], axis=0)
+    return is_taken
+
+
+def _design(staging: Staging, is_taken: NDArray[np.bool_]) -> Design:
+    query = f"select marks, 1 from sat order by hash(student_id), marks limit {SAMPLE}"
+    sample = [
+        has(marks, BLANK + NOT_GIVEN)[:, is_taken] for marks, _ in staging.matrices(query, len(is_taken))
+    ]
+    return find_design(np.concatenate(sample)) if sample else Design(False, 0.0)
+
+
+def _mark_items_outside_booklets(staging: Staging) -> bool:
+    """An item that nobody with a booklet touched is not in that booklet, whatever a blank counts as."""
+    booklets = staging.db.sql("select distinct booklet from sat where booklet is not null").fetchall()
+    if staging.key.has_booklets or not 0 < len(booklets) <= MOST_BOOKLETS:
+        return False
+    table = "sat" if staging.settings.sitting_column else "rows"
+    for (booklet,) in booklets:
+        condition = f"booklet = {literal(booklet)}"
+        counts = _count_marks(staging, condition)
+        is_inside = np.any([count for mark, count in counts.items() if mark not in BLANK + NOT_GIVEN], axis=0)
+        staging.db.execute(f"update {table} set marks = {_splice(is_inside, NOT_GIVEN)} where {condition}")
+    return True
+
+
+def _splice(is_kept: NDArray[np.bool_], filler: str) -> str:
+    """SQL for `marks` with `filler` in place of each mark that is not kept."""
+    pieces, start = ["''"], 1
+    for kept, run in groupby(is_kept):
+        length = len(list(run))
+        pieces.append(f"substr(marks, {start}, {length})" if kept else f"'{filler * length}'")
+        start += length
+    return f"concat({', '.join(pieces)})"
+
+
+def _pool(staging: Staging, is_taken: NDArray[np.bool_], blanks_are: str) -> None:
+    as_wrong = {WRONG, *(MARKS[kind] for kind in staging.settings.count_as_wrong)}
+    as_wrong |= {BLANK} if blanks_are == "wrong" else set()
+    scored = "marks" if is_taken.all() else _splice(is_taken, "")
+    for mark in sorted({*MARKS.values(), BAD} - {RIGHT, WRONG}):
+        scored = f"replace({scored}, '{mark}', '{WRONG if mark in as_wrong else '.'}')"
+    staging.db.execute(f"""
+        create macro scored(marks) as {scored};
+        create table patterns as
+        select (row_number() over (order by answers) - 1)::integer as pattern, * from (
+            select scored(marks) as answers, count(*) as students,
+                sum(weight_of(weight)::decimal(38, 15))::double as weight
+            from sat group by all
+        )
+    """)

@@ -1,0 +1,99 @@
+"""Every layout of a response file, as blocks of students who had the same booklet."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from warehouse.errors import Refusal
+from warehouse.readers.columns import Columns
+from warehouse.readers.faults import Fault, Faults
+from warehouse.readers.grids import Grid, Text, encode
+from warehouse.readers.keys import EVERYONE, Key
+from warehouse.readers.marks import BLANKS
+from warehouse.readers.names import code
+
+
+@dataclass(frozen=True)
+class Block:
+    file: str
+    rows: NDArray[Any]
+    people: Mapping[str, Text]
+    cells: Mapping[str, Text]  # by item
+    cell_rows: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # if cells have rows of their own
+    booklet: str = EVERYONE
+
+    def where(self, kept: NDArray[np.bool_]) -> Self:
+        return replace(
+            self,
+            rows=self.rows[kept],
+            people={name: column.filter(kept) for name, column in self.people.items()},
+            cells={item: column.filter(kept) for item, column in self.cells.items()},
+            cell_rows={item: rows[kept] for item, rows in self.cell_rows.items()},
+        )
+
+    def faults(
+        self, rule: str, is_at_fault: NDArray[np.bool_], column: str, values: Text, problem: str
+    ) -> Any:
+        """The arguments for `Faults.add`."""
+        rows, places = self.cell_rows.get(column, self.rows), np.flatnonzero(is_at_fault)
+        listed = (Fault(rule, self.file, int(rows[p]), column, problem, values[p].as_py()) for p in places)
+        return listed, len(places)
+
+
+def one_row_per_student(grid: Grid, name: str, columns: Columns) -> Iterator[Block]:
+    """A string of answers is passed on whole, as the cell of its column."""
+    places = columns.items if columns.answer is None else {grid.header[columns.answer]: columns.answer}
+    for batch in grid.batches:
+        people = {role: batch.columns[place] for role, place in columns.people.items()}
+        yield Block(name, batch.rows, people, {item: batch.columns[place] for item, place in places.items()})
+
+
+def by_booklet(block: Block, key: Key, faults: Faults) -> Iterator[Block]:
+    if not key.has_booklets:
+        yield block
+        return
+    texts, codes = encode(block.people["booklet"])
+    booklets = np.array([code(text) for text in texts])
+    for booklet in key.booklets:
+        if (is_theirs := (booklets == booklet)[codes]).any():
+            yield replace(block.where(is_theirs), booklet=booklet)
+    rest = block.where(~np.isin(booklets, list(key.booklets))[codes])
+    has_answers = np.any([~is_blank_cell(column) for column in rest.cells.values()], axis=0)
+    problem = "is not a booklet in the key"
+    faults.add(*rest.faults("unknown_booklets", has_answers, "booklet", rest.people["booklet"], problem))
+    if not has_answers.all():  # an absentee needs no booklet
+        yield replace(rest.where(~has_answers), cells={})
+
+
+def split_strings(block: Block, order: Sequence[str], longest: int, faults: Faults) -> Block:
+    """Spaces are answers left blank, so they are trimmed only from a string that is too long."""
+    if not block.cells:
+        return block
+    if not order:
+        raise Refusal(
+            f"{block.file} has each student's answers in one string, so the order of the items is needed. "
+            "Give a key that lists them in order (for a string of scores, just the `item` column)."
+        )
+    ((name, given),) = block.cells.items()
+    is_blank = is_blank_cell(given)
+    length = np.asarray(pc.utf8_length(given))
+    strings = pc.if_else(length <= len(order), given, pc.utf8_rtrim_whitespace(given))
+    used = np.asarray(pc.utf8_length(strings))
+    padding = pc.utf8_trim(pc.utf8_slice_codeunits(strings, len(order)), ". ")
+    is_padded = np.asarray(pc.equal(padding, "")) & (used <= longest)
+    is_unfit = ~is_blank & ((length < len(order)) | ~is_padded)
+    problem = f"is not {len(order)} answers long"
+    faults.add(*block.faults("string_lengths", is_unfit, name, given, problem))
+    strings = pc.if_else(is_blank | is_unfit, "", strings)
+    cells = {item: pc.utf8_slice_codeunits(strings, place, place + 1) for place, item in enumerate(order)}
+    return replace(block, cells=cells).where(~is_unfit)
+
+
+def is_blank_cell(column: Text) -> NDArray[np.bool_]:
+    plain = pc.utf8_lower(pc.utf8_trim(column, ". \t"))
+    return np.asarray(pc.is_in(plain, pa.array(sorted(BLANKS))))
