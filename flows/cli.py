@@ -16,7 +16,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except Refusal as refusal:
-            raise click.ClickException("\n".join(filter(None, (refusal.details, str(refusal))))) from None
+            raise click.ClickException(refusal.in_full()) from None
         except BrokenPipeError:
             raise  # click ends quietly
         except OSError as error:

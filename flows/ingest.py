@@ -6,6 +6,9 @@ from prefect import flow
 
 from flows.options import default_warehouse
 from flows.workers import task_runner
+from tasks.intake import stage_responses, validate_responses
+from tasks.models.classification import classify_students, estimate_mastery
+from tasks.models.fitting import fit_ability, fit_mixed_model, fit_models, select_model
 from tasks.opening import confirm_inputs, open_run
 from tasks.publishing import publish, rejecting, republish, validate_results
 from tasks.run import Run
@@ -52,4 +55,12 @@ def ingest_year(
 
 
 def analyse(run: Run) -> None:
+    stage_responses(run)
+    validate_responses(run)
+    fit_models(run)
+    fit_mixed_model(run, ["GDINA"])
+    select_model(run)
+    fit_ability(run)
+    classify_students(run)
+    estimate_mastery(run)
     validate_results(run)

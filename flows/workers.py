@@ -6,6 +6,7 @@ from typing import Any
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 DASK_SETTING = "COGPATH_DASK_SCHEDULER"
+COHORTS_ON_A_CLUSTER = 4  # each holds its responses in the flow's own memory while it stages them
 
 
 def task_runner() -> TaskRunner[Any]:
@@ -14,3 +15,8 @@ def task_runner() -> TaskRunner[Any]:
 
         return DaskTaskRunner(address=address)
     return ThreadPoolTaskRunner(max_workers=os.cpu_count())
+
+
+def cohorts_at_once() -> int:
+    """One cohort's fits already keep one machine busy."""
+    return COHORTS_ON_A_CLUSTER if os.environ.get(DASK_SETTING) else 1

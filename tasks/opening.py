@@ -1,5 +1,7 @@
 """Naming a run after its inputs, and giving it a folder to work in."""
 
+import hashlib
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +18,8 @@ from warehouse.store import Warehouse
 LONGEST_NAME = 100
 LAST_YEAR = 9999
 
+_open: dict[Path, Warehouse] = {}  # by draft
+
 
 @contextmanager
 def open_run(warehouse: Path, exam: str, year: int, responses: Path, study: Study) -> Iterator[Run]:
@@ -24,7 +28,17 @@ def open_run(warehouse: Path, exam: str, year: int, responses: Path, study: Stud
     store = Warehouse.create(warehouse)
     with store.draft() as draft:
         folder = Folder(draft, RunEntry(exam, year, run_id).labels)
-        yield Run(store, exam, year, run_id, study, responses.absolute(), inputs, folder)
+        _open[draft] = store
+        try:
+            yield Run(store, exam, year, run_id, study, responses.absolute(), inputs, folder)
+        finally:
+            del _open[draft]
+
+
+def abandon_open_runs() -> None:
+    """Stops every run that this process has open, at its next step or the engine's next iteration."""
+    for draft, store in _open.copy().items():
+        store.abandon(draft)
 
 
 def name_run(exam: str, year: int, responses: Path, study: Study) -> tuple[str, dict[str, str]]:
@@ -51,7 +65,17 @@ def _check_cohort(exam: str, year: int) -> None:
 
 def _checksums(responses: Path, study: Study) -> dict[str, str]:
     files = {"responses": responses, **study.files()}
+    if responses.is_dir():
+        del files["responses"]
     for role, path in files.items():
         if not path.is_file():
             raise Refusal(f"There is no file at {path}, which was given as `{role}`.")
-    return {role: checksum(path) for role, path in files.items()}
+    checksums = {role: checksum(path) for role, path in files.items()}
+    return {"responses": _folder_checksum(responses), **checksums} if responses.is_dir() else checksums
+
+
+def _folder_checksum(folder: Path) -> str:
+    from warehouse.readers.sources import response_files
+
+    listing = [(file.name, checksum(file)) for file in response_files(folder)]
+    return hashlib.sha256(json.dumps(listing).encode()).hexdigest()

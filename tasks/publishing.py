@@ -26,7 +26,6 @@ def validate_results(run: Run) -> None:
 
 @step("Publishing")
 def publish(run: Run, hold: bool = False) -> None:
-    run.checkpoint()
     if not run.warehouse.snapshot().accepted_run(run.id):  # as it is if an earlier try failed at its very end
         _manifest(run).seal(run.folder.path)
     publisher(run.warehouse).publish(run.entry, run.folder.path, hold=hold)

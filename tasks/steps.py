@@ -37,6 +37,8 @@ def step(doing: str) -> Callable[[Callable[P, R]], Task[P, R]]:
         def announced(*args: P.args, **kwargs: P.kwargs) -> R:
             arguments = signature(function).bind(*args, **kwargs)
             arguments.apply_defaults()
+            if isinstance(run := arguments.arguments.get("run"), Run):
+                run.checkpoint()
             progress.info(doing.format(**arguments.arguments))
             if context := TaskRunContext.get():
                 begun.add(context.task_run.id)

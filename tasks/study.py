@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tasks.design.settings import AttributeSettings, DesignSettings
 from tasks.hierarchy.settings import HierarchySettings
+from tasks.models.settings import ModelSettings
 from tasks.pathways.settings import LevelSettings, PathwaySettings
 from warehouse.errors import Refusal
 from warehouse.readers.settings import ResponseSettings
@@ -27,6 +28,7 @@ class Study(BaseModel):
     responses: ResponseSettings = ResponseSettings()
     design: DesignSettings = DesignSettings()
     attributes: dict[str, AttributeSettings] = {}
+    models: ModelSettings = ModelSettings()
     pathways: PathwaySettings = PathwaySettings()
     levels: LevelSettings = LevelSettings()
     ahm: HierarchySettings = HierarchySettings()
@@ -39,6 +41,8 @@ class Study(BaseModel):
             study = cls.model_validate(written)
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise Refusal(f"{file} is not TOML in UTF-8: {error}.") from None
+        except FileNotFoundError:
+            raise Refusal(f"There is no study file at {file}.") from None
         except ValidationError as error:
             raise Refusal(_explain(file, error)) from None
         folder = file.parent if file else Path()

@@ -21,7 +21,8 @@ LINES = {
     "Model": """
         select format('{} (BIC {:,.1f}){}', model, bic, if(converged, '', ', which did not converge'))
         from model_fits where is_selected""",
-    "Mastery": "select string_agg(format('{} {:.0f}%', attribute, 100 * mastery), ', ') from attribute_mastery",
+    "Mastery": """
+        select string_agg(format('{} {:.0f}%', attribute, 100 * mastery), ', ') from attribute_mastery""",
     "Path": "select string_agg(state, ' > ' order by step) from dominant_path",
     "Levels": """
         select string_agg(format('level {}: {:.0f}%', level, 100 * share), ', ' order by level)

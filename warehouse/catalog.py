@@ -48,6 +48,12 @@ def refresh(warehouse: Warehouse) -> None:
         _build(partial, warehouse, warehouse.snapshot())
 
 
+def repair(warehouse: Warehouse) -> None:
+    """`refresh`, for a reader, who may have no right to write here and needs no catalog file."""
+    with suppress(OSError):
+        refresh(warehouse)
+
+
 def commit(warehouse: Warehouse, snapshot: Snapshot) -> None:
     """Replaces the snapshot and then the catalog, which is built first in case it fails. Hold the lock."""
     with replacing(warehouse.catalog_file) as partial:

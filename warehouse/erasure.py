@@ -11,31 +11,41 @@ from warehouse.files import checksum, remove, replacing
 from warehouse.folders import parquet
 from warehouse.manifests import Manifest
 from warehouse.schema import STUDENT_ID
-from warehouse.snapshot import Erasure, RunEntry
+from warehouse.snapshot import Erasure
 from warehouse.store import Warehouse
 
+Cohort = tuple[str, int]  # exam and year
 
-def erase(
-    warehouse: Warehouse, student_id: str, exam: str | None, year: int | None, reason: str | None
-) -> list[RunEntry]:
-    """Returns the runs that held the student. The intent is logged first, so a repeat finishes the job."""
+
+def cohorts_of(warehouse: Warehouse, student_id: str, exam: str | None, year: int | None) -> list[Cohort]:
+    """Those that hold the student in any run, or held them before an erasure."""
+    snapshot = warehouse.snapshot()
+    cohorts = {
+        (run.exam, run.year)
+        for run in snapshot.runs
+        if exam in (None, run.exam) and year in (None, run.year)
+        if _mark(run.exam, run.year, student_id) in snapshot.erasures
+        or _holds(warehouse.folder(run).path, student_id)
+    }
+    if not cohorts:
+        raise Refusal("No stored run holds that student. Give the id exactly as in the response file.")
+    return sorted(cohorts)
+
+
+def erase(warehouse: Warehouse, student_id: str, cohorts: Sequence[Cohort], reason: str | None) -> None:
+    """Logs the erasure and then carries it out. If it is interrupted, repeating it finishes the job."""
     with warehouse.lock():
         snapshot = warehouse.snapshot()
-        asked = [run for run in snapshot.runs if exam in (None, run.exam) and year in (None, run.year)]
-        holding = [run for run in asked if _holds(warehouse.folder(run).path, student_id)]
-        marks = {run.run_id: _mark(run.exam, run.year, student_id) for run in asked}
-        if not holding and set(snapshot.erasures).isdisjoint(marks.values()):
-            raise Refusal("No stored run holds that student. Give the id exactly as in the response file.")
-        for run in holding:
-            erasures = list(dict.fromkeys([*snapshot.erasures, marks[run.run_id]]))
-            snapshot = replace(snapshot, erasures=erasures).logging("erase", run, reason=reason)
+        runs = [run for run in snapshot.runs if (run.exam, run.year) in cohorts]
+        marks = [_mark(*cohort, student_id) for cohort in cohorts]
+        snapshot = replace(snapshot, erasures=list(dict.fromkeys([*snapshot.erasures, *marks])))
+        for run in runs:
+            snapshot = snapshot.logging("erase", run, reason=reason)
         catalog.commit(warehouse, snapshot)
-        for run in asked:
-            if marks[run.run_id] in snapshot.erasures:
-                apply_erasures(warehouse.folder(run).path, snapshot.erasures)
-                remove(warehouse.reports(run.run_id))
+        for run in runs:
+            apply_erasures(warehouse.folder(run).path, snapshot.erasures)
+            remove(warehouse.reports(run.run_id))
         warehouse.remove_strays()
-    return holding
 
 
 def apply_erasures(folder: Path, erasures: Sequence[Erasure]) -> None:

@@ -12,6 +12,9 @@ class Refusal(Exception):
         super().__init__(message)
         self.details = details
 
+    def in_full(self) -> str:
+        return f"{self.details}\n{self}".strip()
+
 
 class Fault(Refusal):
     """Says nothing against the input, so the run is not recorded as rejected."""

@@ -110,11 +110,15 @@ class Warehouse:
             path.mkdir()
             yield path
         finally:
-            _discard(path)
+            self._discard(path)
             claim.release()
 
     def is_wanted(self, draft: Path) -> bool:
         return Path(_claim(draft).lock_file).exists()
+
+    def abandon(self, draft: Path) -> None:
+        """Tells whoever works on the draft, on any machine, to stop."""
+        Path(_claim(draft).lock_file).unlink(missing_ok=True)
 
     def remove_strays(self) -> None:
         """Removes what the snapshot does not name: pruned folders, and those of a killed publish."""
@@ -128,12 +132,16 @@ class Warehouse:
             for partial in self.root.glob(f"runs/*/.*{PARTIAL}"):
                 partial.unlink()
 
+    def _discard(self, draft: Path) -> None:
+        self.abandon(draft)
+        shutil.rmtree(draft, ignore_errors=True)
+
     def _sweep(self) -> None:
         """Removes what killed processes left behind."""
         drafts = self.root / "drafts"
         for name in {path.stem for path in drafts.glob("*") if DRAFT_NAME.fullmatch(path.stem)}:
             with suppress(Timeout), _claim(drafts / name).acquire(blocking=False):
-                _discard(drafts / name)
+                self._discard(drafts / name)
         for file in (self.snapshot_file, self.catalog_file):
             for partial in self.root.glob(f".{file.name}.*{PARTIAL}*"):
                 partial.unlink()
@@ -148,8 +156,3 @@ def _resolve(path: Path | str) -> Path:
 
 def _claim(draft: Path) -> FileLock:
     return FileLock(draft.with_suffix(".lock"), thread_local=False)
-
-
-def _discard(draft: Path) -> None:
-    Path(_claim(draft).lock_file).unlink(missing_ok=True)  # first, since it tells workers to stop
-    shutil.rmtree(draft, ignore_errors=True)

@@ -1,3 +1,5 @@
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -5,18 +7,31 @@ import click
 
 from flows.options import FILE, exam_option, warehouse_option, year_option
 
+INPUTS = {
+    "--qmatrix": "Which attributes each item requires.",
+    "--study": "A TOML file of further settings.",
+    "--key": "The answer key, if the responses are letters.",
+    "--hierarchy": "Prerequisites among the attributes.",
+    "--anchors": "The items that are the same question in other years.",
+}
+
+
+def _input_options(kind: click.Path) -> Callable[[Any], Any]:
+    def decorate(command: Any) -> Any:
+        hold = click.option("--hold", is_flag=True, help="Store for approval, without making it current.")
+        command = hold(warehouse_option(command))
+        for name, meaning in reversed(INPUTS.items()):
+            command = click.option(name, type=kind, metavar="FILE", help=meaning)(command)
+        return command
+
+    return decorate
+
 
 @click.command()
-@click.argument("responses", type=FILE)
+@click.argument("responses", type=click.Path(exists=True, path_type=Path))
 @exam_option
 @year_option
-@click.option("--qmatrix", type=FILE, help="Which attributes each item requires.")
-@click.option("--study", type=FILE, help="A TOML file of further settings.")
-@click.option("--key", type=FILE, help="The answer key, if the responses are letters.")
-@click.option("--hierarchy", type=FILE, help="Prerequisites among the attributes.")
-@click.option("--anchors", type=FILE, help="The items that are the same question in other years.")
-@click.option("--hold", is_flag=True, help="Store the run for approval, without making it current.")
-@warehouse_option
+@_input_options(FILE)
 def ingest(
     responses: Path, exam: str, year: int, study: Path | None, hold: bool, warehouse: Path, **files: Any
 ) -> None:
@@ -40,3 +55,30 @@ def ingest(
 
             run_id = ingest_year(responses, exam, year, study=study, hold=hold, warehouse=store.root, **files)
     click.echo(summary(store, run_id))
+
+
+def _years(_context: click.Context, _option: click.Parameter, text: str) -> list[int]:
+    spans = [re.fullmatch(r"(\d{4})(?:-(\d{4}))?", span.strip()) for span in text.split(",")]
+    years = [range(int(span[1]), int(span[2] or span[1]) + 1) if span else () for span in spans]
+    if not all(years):
+        raise click.BadParameter("Give years such as 2018-2021,2023.")
+    return sorted({year for span in years for year in span})
+
+
+@click.command()
+@click.argument("responses", type=click.Path(path_type=Path))
+@exam_option
+@click.option("--years", required=True, callback=_years, help="Such as 2018-2021,2023.")
+@_input_options(click.Path(path_type=Path))
+def backfill(responses: Path, exam: str, years: list[int], warehouse: Path, **options: Any) -> None:
+    """Ingest several years. In every path, {year} stands for the year."""
+    from flows.service.runtime import prefect_runtime
+    from tasks.summary import summary
+    from warehouse.store import Warehouse
+
+    store = Warehouse.create(warehouse)
+    with prefect_runtime():
+        from flows.backfill import backfill_years
+
+        run_ids = backfill_years(responses, exam, years, warehouse=store.root, **options)
+    click.echo("\n\n".join(summary(store, run_id) for run_id in run_ids))

@@ -1,5 +1,4 @@
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -38,7 +37,6 @@ def _print(warehouse: Path, query: str, style: str) -> None:
     from warehouse.store import Warehouse
 
     store = Warehouse.open(warehouse)
-    with suppress(OSError):  # a reader who may not write here still gets an answer
-        catalog.refresh(store)
+    catalog.repair(store)
     with catalog.connect(store) as connection:
         run_query(connection, query, style, sys.stdout)

@@ -1,0 +1,70 @@
+"""The inbox's layout: EXAM/YEAR.csv, with a marker beside it that says the copy is complete.
+
+No waiting time can tell a finished copy from one that stalled or broke off, so only the sender can.
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from warehouse.files import replacing
+
+Marker = Literal["ready", "done", "refused"]
+MARKERS: tuple[Marker, ...] = ("ready", "done", "refused")
+RESPONSES = re.compile(r"(\d{4})\.(?!toml$)\w+")
+
+
+@dataclass(frozen=True)
+class Delivery:
+    responses: Path
+    marked_at: int  # the marker's change time: unlike its modification time, no copy can carry it over
+
+    def marker(self, kind: Marker) -> Path:
+        return _marker(self.responses, kind)
+
+    def is_ready(self) -> bool:
+        """False once the file is being replaced, under a marker left from the earlier copy."""
+        return 0 < _changed_at(self.responses) <= self.marked_at
+
+    def parameters(self) -> dict[str, Any]:
+        folder, year = self.responses.parent, self.responses.stem
+        studies = [file for file in (folder / f"{year}.toml", folder / "study.toml") if file.exists()]
+        settings = {"study": studies[0]} if studies else {"qmatrix": folder / "qmatrix.csv"}
+        return {"responses": self.responses, "exam": folder.name, "year": int(year), **settings}
+
+    def answer(self, kind: Marker, text: str) -> None:
+        """Replaces the marker with the outcome, which may name students and so is its owner's alone."""
+        for earlier in ("done", "refused"):
+            self.marker(earlier).unlink(missing_ok=True)
+        with replacing(self.marker(kind)) as partial:
+            partial.touch(0o600)
+            partial.write_text(f"{text}\n")
+        if _changed_at(self.marker("ready")) == self.marked_at:  # else a newer delivery has arrived
+            self.marker("ready").unlink()
+
+
+def survey(inbox: Path) -> tuple[list[Delivery], list[str]]:
+    """The complete deliveries, and what the others are waiting for."""
+    deliveries, notices = [], []
+    for file in sorted(inbox.glob("[!.]*/*")):
+        if RESPONSES.fullmatch(file.name):
+            delivery = Delivery(file, _changed_at(_marker(file, "ready")))
+            if delivery.is_ready():
+                deliveries.append(delivery)
+            elif max(_changed_at(_marker(file, kind)) for kind in MARKERS) < _changed_at(file):
+                notices.append(f"{file} waits. Once the copy is complete, touch {file.name}.ready beside it.")
+    taken = {delivery.marker("ready") for delivery in deliveries}
+    strays = [marker for marker in sorted(inbox.glob("**/*.ready")) if marker not in taken]
+    return deliveries, [*notices, *(f"{each} marks no complete file named EXAM/YEAR.csv." for each in strays)]
+
+
+def _marker(responses: Path, kind: Marker) -> Path:
+    return responses.with_name(f"{responses.name}.{kind}")
+
+
+def _changed_at(path: Path) -> int:
+    try:
+        return path.stat().st_ctime_ns
+    except FileNotFoundError:
+        return 0
