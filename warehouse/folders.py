@@ -1,7 +1,7 @@
 """The folder of one run or one comparison: a Parquet file per table, and any attachments."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -21,7 +21,8 @@ Rows: TypeAlias = "pl.DataFrame | Mapping[str, Any] | Sequence[Any]"
 @dataclass(frozen=True)
 class Folder:
     path: Path
-    labels: Mapping[str, str | int]  # exam, year and run_id, or exam and comparison_id: stored in each row
+    # Stored in each row: exam, year and run_id, or exam and comparison_id.
+    labels: Mapping[str, str | int] = field(hash=False)
 
     def files(self, table: Table) -> list[Path]:
         return sorted(self.path.glob(f"{table.name}.*parquet"))

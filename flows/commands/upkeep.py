@@ -18,10 +18,7 @@ def verify(warehouse: Path) -> None:
     if problems := damage(store):
         raise Refusal("\n".join([*problems, "The warehouse is damaged. Restore these files from a backup."]))
     catalog.repair(store)
-    snapshot = store.snapshot()
-    click.echo(
-        f"Every file matches its manifest. Runs: {len(snapshot.runs)}. Comparisons: {len(snapshot.comparisons)}."
-    )
+    click.echo(f"Every file matches its manifest. Folders checked: {len(store.snapshot().locations())}.")
 
 
 @click.command()
@@ -66,6 +63,5 @@ def erase(
     if not yes:
         click.confirm(f"Erase this student from {names} for good?", abort=True, err=True)
     erasure.erase(store, student, cohorts, reason)
-    click.echo(
-        f"The student is erased from every run of {names}. Input files, exports and backups are yours to clear."
-    )
+    click.echo(f"The student is erased from every run of {names}.")
+    click.echo("Input files, exports and backups are yours to clear.")
