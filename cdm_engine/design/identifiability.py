@@ -20,7 +20,11 @@ class AttributeDesign:
 
     @property
     def is_determined(self) -> bool:
-        return self.items >= MIN_ITEMS and not self.never_without
+        return self.is_determined_with(set())
+
+    def is_determined_with(self, held: set[str]) -> bool:
+        """Whether the exam shows it in students who hold these other attributes."""
+        return self.items >= MIN_ITEMS and held.issuperset(self.never_without)
 
     @property
     def findings(self) -> list[Finding]:

@@ -101,7 +101,7 @@ def drop_thin_attributes(qmatrix: QMatrix, min_items: int = MIN_ITEMS) -> tuple[
         for name, count in compress(zip(qmatrix.attributes, counts, strict=True), ~kept)
     ] + [
         Finding("warning", item, f"{item} is left with no attribute.")
-        for item in compress(qmatrix.items, ~qmatrix.entries[:, kept].any(axis=1))
+        for item in compress(qmatrix.items, qmatrix.entries[:, kept].sum(axis=1) == 0)
     ]
     return QMatrix(
         qmatrix.items, tuple(compress(qmatrix.attributes, kept)), qmatrix.entries[:, kept]

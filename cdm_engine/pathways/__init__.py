@@ -1,6 +1,23 @@
-"""The order in which a cohort acquires attributes, and the levels along the way."""
+"""The order in which a cohort acquires attributes, and the levels along the way. See docs/pathways.md."""
 
+from cdm_engine.pathways.abilities import PathwayScale, ScoreSpread, pathway_scale, score_spread
 from cdm_engine.pathways.levels import Progression, best_cuts, cluster, progression
 from cdm_engine.pathways.network import Network, frequent_states, trace
+from cdm_engine.pathways.support import Stability, split_half, stability
 
-__all__ = ["Network", "Progression", "best_cuts", "cluster", "frequent_states", "progression", "trace"]
+__all__ = [
+    "Network",
+    "PathwayScale",
+    "Progression",
+    "ScoreSpread",
+    "Stability",
+    "best_cuts",
+    "cluster",
+    "frequent_states",
+    "pathway_scale",
+    "progression",
+    "score_spread",
+    "split_half",
+    "stability",
+    "trace",
+]

@@ -78,7 +78,7 @@ class Network:
 
     @cached_property
     def splinters(self) -> BoolArray:
-        """(states, attributes): held without most, and two or more, of the attributes that usually precede."""
+        """(states, attributes): held without most, and two or more, of the attributes gained earlier."""
         held = self.states[:, self.order]
         lacking = np.cumsum(~held, axis=1)
         isolated = held & (lacking >= 2) & (2 * lacking > np.arange(held.shape[1]))

@@ -34,6 +34,11 @@ def final_qmatrix(run: Run) -> QMatrix:
     return qmatrix
 
 
+def listed_attributes(run: Run) -> tuple[str, ...]:
+    """Before any is dropped: the study file and the hierarchy may name them all."""
+    return read_qmatrix(run.study.qmatrix or run.study.design.raters[0], run.study).attributes
+
+
 def _majority(run: Run) -> QMatrix:
     with refusing("The raters' sheets"):
         panel = convene({str(path): read_qmatrix(path, run.study) for path in run.study.design.raters})

@@ -5,9 +5,7 @@ from pathlib import Path
 from cdm_engine.arrays import BoolArray
 from cdm_engine.hierarchy import Hierarchy
 from cdm_engine.qmatrix import QMatrix
-from tasks.design.qmatrix import refusing
-from tasks.hierarchy.settings import Form
-from tasks.intake_qmatrix import read_qmatrix
+from tasks.design.qmatrix import listed_attributes, refusing
 from tasks.run import Run
 from warehouse.errors import Refusal
 from warehouse.readers.hierarchy import read_hierarchy
@@ -15,9 +13,7 @@ from warehouse.schema.hierarchy import HIERARCHY_EDGES
 from warehouse.schema.inputs import QMATRIX
 
 
-def load_hierarchy(
-    source: Path | Form, attributes: tuple[str, ...], encoding: str | None = None
-) -> Hierarchy:
+def load_hierarchy(source: Path | str, attributes: tuple[str, ...], encoding: str | None = None) -> Hierarchy:
     """From a file, or ready-made."""
     if not isinstance(source, Path):
         ready_made: Hierarchy = getattr(Hierarchy, source)(attributes)
@@ -33,8 +29,7 @@ def stage_hierarchy(run: Run, qmatrix: QMatrix) -> BoolArray | None:
         raise Refusal("Give either a hierarchy file or `form` under [ahm], not both.")
     if (source := study.hierarchy or study.ahm.form) is None:
         return None
-    before_dropping = read_qmatrix(study.qmatrix or study.design.raters[0], study).attributes
-    hierarchy = load_hierarchy(source, before_dropping, study.responses.tables_encoding)
+    hierarchy = load_hierarchy(source, listed_attributes(run), study.responses.tables_encoding)
     run.write(
         HIERARCHY_EDGES, [{"prerequisite": first, "attribute": then} for first, then in hierarchy.edges]
     )

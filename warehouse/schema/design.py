@@ -4,6 +4,9 @@ from dataclasses import replace
 
 from warehouse.schema import ATTRIBUTE, BOOLEAN, DOUBLE, INTEGER, ITEM, TEXT, Column, Table
 
+STANDARD_LEVEL = Column(
+    "standard_level", INTEGER, "Its level in the curriculum, from the study file.", (1, None), nullable=True
+)
 RATERS = Column("raters", INTEGER, "How many raters gave a sheet.", bounds=(2, None))
 
 ATTRIBUTES = Table(
@@ -14,9 +17,7 @@ ATTRIBUTES = Table(
         Column("position", INTEGER, "Its place in a state, from 1.", bounds=(1, None)),
         Column("name", TEXT, "Its name in the study file, or else its heading in the Q-matrix."),
         Column("description", TEXT, "Its description in the study file.", nullable=True),
-        Column(
-            "standard_level", INTEGER, "The level at which the curriculum puts it.", (1, None), nullable=True
-        ),
+        STANDARD_LEVEL,
         Column("items", INTEGER, "Items that require it.", bounds=(0, None)),
         Column("items_alone", INTEGER, "Items that require only it and its prerequisites.", bounds=(0, None)),
         Column("never_without", TEXT, "Attributes that all its items also require.", nullable=True),

@@ -54,7 +54,7 @@ def _combinations(hierarchy: Hierarchy, items: Counter[str]) -> tuple[Combinatio
     return tuple(
         Combination(label, _names(hierarchy, column), label in essential, items[label])
         for label, column in zip(state_labels(columns), columns, strict=True)
-    )[::-1]
+    )
 
 
 def _names(hierarchy: Hierarchy, row: BoolArray) -> Names:

@@ -1,0 +1,122 @@
+"""What the data say about prerequisites: a test of a hierarchy, and a proposal for one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import chdtrc
+
+from cdm_engine.arrays import BoolArray, FloatArray, Tabular
+from cdm_engine.design import check_design, ideal_responses
+from cdm_engine.estimation.descent import Watcher
+from cdm_engine.hierarchy.structure import Hierarchy
+from cdm_engine.pathways.routes import find_states
+from cdm_engine.patterns import Patterns, pool
+from cdm_engine.results import Fit
+from cdm_engine.states import all_states
+from cdm_engine.subsamples import refit, subsample
+
+STRENGTHS = (0.98, 0.95, 0.9, 0.8, 0.7)  # each gives a candidate: the links at least this strong
+PROPOSAL_STUDENTS = 20_000
+OUTSIDE = 0.05  # of the students start in forbidden states: a fit cannot revive a state that starts empty
+
+
+@dataclass(frozen=True, eq=False)
+class HierarchyTest:
+    hierarchy: Hierarchy
+    restricted: Fit
+    unrestricted: Fit
+
+    @property
+    def likelihood_ratio(self) -> float:
+        return max(0.0, self.restricted.deviance - self.unrestricted.deviance)
+
+    @property
+    def df(self) -> int:
+        return self.unrestricted.n_parameters - self.restricted.n_parameters
+
+    @property
+    def p_value(self) -> float:
+        return float(chdtrc(self.df, self.likelihood_ratio)) if self.df else 1.0
+
+    @property
+    def bic_change(self) -> float:
+        return self.restricted.bic - self.unrestricted.bic
+
+    @property
+    def is_supported(self) -> bool:
+        return self.bic_change <= 0 or not self.df
+
+    @property
+    def outside(self) -> float:
+        """The share of students that the unrestricted fit puts in forbidden states."""
+        forbidden = find_states(self.unrestricted.states, self.hierarchy.states) < 0
+        return float(self.unrestricted.shares[forbidden].sum())
+
+
+def assess_hierarchy(
+    responses: Tabular | Patterns, fit: Fit, hierarchy: Hierarchy, progress: Watcher | None = None
+) -> HierarchyTest:
+    """G-DINA under the hierarchy against G-DINA on all states, starting from any fit of these responses."""
+    patterns = pool(responses, items=fit.qmatrix.items)
+    restricted = _saturated(patterns, fit, hierarchy.states, progress)
+    opened = _opened(restricted, hierarchy)
+    return HierarchyTest(hierarchy, restricted, _saturated(patterns, opened, opened.states, progress))
+
+
+def propose_hierarchy(
+    responses: Tabular | Patterns, fit: Fit, seed: int = 0, progress: Watcher | None = None
+) -> HierarchyTest | None:
+    """Adds links, strongest first, while BIC improves. None if no hierarchy beats the unrestricted fit.
+
+    `fit` must be monotone and on all states, so that "mastered" means what it says.
+    """
+    if not (candidates := list(_candidates(fit))):
+        return None
+    patterns = pool(responses, items=fit.qmatrix.items)
+    sample = subsample(patterns, PROPOSAL_STUDENTS, np.random.default_rng(seed))
+    unrestricted, best = _saturated(sample, fit, fit.states, progress), None
+    for hierarchy in candidates:
+        test = HierarchyTest(hierarchy, _saturated(sample, fit, hierarchy.states, progress), unrestricted)
+        if test.bic_change >= (best.bic_change if best else 0):
+            break
+        best = test
+    return best
+
+
+def prerequisite_strength(states: BoolArray, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Each [prerequisite, attribute]: the share who hold the second alone, and Loevinger's H (or NaN)."""
+    exceptions = (~states.T * shares) @ states
+    by_chance = np.outer(shares @ ~states, shares @ states)
+    return exceptions, 1 - exceptions / np.where(by_chance > 1e-6, by_chance, np.nan)
+
+
+def _candidates(fit: Fit) -> Iterator[Hierarchy]:
+    """A prerequisite is the commoner of two attributes, both of which the design determines."""
+    _, strength = prerequisite_strength(fit.states, fit.shares)
+    determined = np.array([each.is_determined for each in check_design(fit.qmatrix)])
+    eligible = (fit.mastery[:, None] > fit.mastery) & np.outer(determined, determined)
+    links = len(determined)  # of R, whose diagonal is always set
+    for threshold in STRENGTHS:
+        hierarchy = Hierarchy.from_reachability(fit.qmatrix.attributes, eligible & (strength >= threshold))
+        if hierarchy.reachability.sum() > links:
+            links = hierarchy.reachability.sum()
+            yield hierarchy
+
+
+def _saturated(patterns: Patterns, start: Fit, states: BoolArray, progress: Watcher | None) -> Fit:
+    return refit(
+        patterns, start, model="GDINA", states=states, monotone=False, structure="free", progress=progress
+    )
+
+
+def _opened(restricted: Fit, hierarchy: Hierarchy) -> Fit:
+    """A start on all states, in which an attribute is of no use without its prerequisites."""
+    states = all_states(len(hierarchy.attributes))
+    usable = ideal_responses(states, hierarchy.reachability.T)
+    permitted = find_states(usable, restricted.states)
+    is_forbidden = (usable != states).any(axis=1)
+    shares = np.where(is_forbidden, OUTSIDE / max(1, is_forbidden.sum()), restricted.shares[permitted])
+    return replace(
+        restricted, states=states, success=restricted.success[:, permitted], cohort_shares=shares[None]
+    )

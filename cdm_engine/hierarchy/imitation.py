@@ -1,0 +1,24 @@
+"""Simulated students who resemble a real cohort."""
+
+import numpy as np
+
+from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.layout import MISSING
+from cdm_engine.patterns import Patterns, pool
+from cdm_engine.results import Fit
+from cdm_engine.simulation import Truth, simulate
+
+
+def imitate(
+    fit: Fit | Truth, like: Patterns | None, students: int, seed: int
+) -> tuple[FloatArray, BoolArray]:
+    """Responses drawn from the model, with the gaps of students drawn from `like`; and the true states."""
+    drawn = simulate(Truth(fit.qmatrix, fit.states, fit.shares, fit.success), students, seed)
+    responses = drawn.responses.astype(float)
+    if like is not None:
+        real = pool(like, items=fit.qmatrix.items)
+        rows = np.random.default_rng(seed).choice(
+            len(real.weights), students, p=real.weights / real.weights.sum()
+        )
+        responses[real.answers[rows] == MISSING] = np.nan
+    return responses, fit.states[drawn.state]

@@ -1,0 +1,54 @@
+"""Ability seen from the knowledge states: how little a total score says, and a scale for each pathway."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdm_engine.arrays import FloatArray, IntArray, Tabular
+from cdm_engine.estep import map_posteriors
+from cdm_engine.estimation.descent import Watcher
+from cdm_engine.irt import Fit2PL, fit_2pl
+from cdm_engine.patterns import Patterns, pool
+from cdm_engine.results import Fit
+
+
+@dataclass(frozen=True)
+class ScoreSpread:
+    total_score: int
+    students: float
+    states: int
+    effective_states: float  # as many equally common states would be as varied: 1 / sum of squared shares
+    commonest: int  # a position among the states
+    commonest_share: float
+
+
+@dataclass(frozen=True, eq=False)
+class PathwayScale:
+    irt: Fit2PL  # ability is standard normal among the pathway's students
+    theta: FloatArray  # (states of the route,) mean ability on that scale; NaN for an empty state
+
+
+def score_spread(total_score: IntArray, state: IntArray, students: FloatArray) -> list[ScoreSpread]:
+    """For each total score, how the students who have it are spread over the states."""
+    spreads = []
+    for score in np.unique(total_score).tolist():
+        counts = np.bincount(state[total_score == score], students[total_score == score])
+        shares, top = counts / counts.sum(), int(counts.argmax())
+        states = int(np.count_nonzero(counts))
+        spreads.append(ScoreSpread(score, counts.sum(), states, 1 / (shares @ shares), top, shares[top]))
+    return spreads
+
+
+def pathway_scale(
+    responses: Tabular | Patterns, fit: Fit, route: IntArray, progress: Watcher | None = None
+) -> PathwayScale:
+    """A 2PL in which each student counts by their probability of being in one of the route's states."""
+    patterns = pool(responses, items=fit.qmatrix.items)
+    chunks = map_posteriors(lambda _, posterior: posterior[:, route], patterns, fit.success, fit.shares)
+    membership = np.concatenate(list(chunks))  # (pooled rows, attributes + 1)
+    counts = patterns.counts * membership.sum(axis=1)
+    members = patterns.recount(counts)
+    irt = fit_2pl(members, progress=progress)
+    weights = (membership * patterns.weights[:, None])[counts > 0]
+    students = weights.sum(axis=0)
+    return PathwayScale(irt, irt.abilities(members).theta @ weights / np.where(students, students, np.nan))

@@ -1,0 +1,63 @@
+"""State shares that other samples of students might have given: a bootstrap without refitting.
+
+Near its maximum the log-likelihood is quadratic. A resample tilts that quadratic at random and takes its
+maximum over shares that are not negative, with the item parameters free. So the draws allow for sampling,
+for misclassification, and for what the items leave undetermined.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import cholesky
+from scipy.optimize import nnls
+
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.estep import map_posteriors
+from cdm_engine.layout import MISSING
+from cdm_engine.models import ItemModel
+from cdm_engine.patterns import Patterns
+from cdm_engine.results import Fit
+from cdm_engine.subsamples import subsample
+from cdm_engine.threads import single_threaded_blas
+
+MAX_VARIED = 128  # the commonest states; the shares of any others stay as fitted
+WORK = 4e9  # operations spent on the curvature, which decides how many students it is taken from
+FEWEST_STUDENTS = 3000
+UNIFORM_PRECISION = 12.0  # all that is known of a probability without data
+
+
+def resample_shares(
+    patterns: Patterns, fit: Fit, watched: BoolArray, resamples: int, students: float, seed: int
+) -> tuple[IntArray, FloatArray]:
+    """The commonest states and the `watched` ones, and their shares in resamples of this many students."""
+    rng = np.random.default_rng(seed)
+    varied = np.union1d(np.argsort(-fit.shares, kind="stable")[:MAX_VARIED], np.flatnonzero(watched))
+    with single_threaded_blas():
+        precision = students * _information(patterns, fit, varied, rng)
+        precision[np.diag_indices_from(precision)] += UNIFORM_PRECISION
+        root = cholesky(precision)[-len(varied) :, -len(varied) :]  # of the shares, with the items free
+        targets = root @ fit.shares[varied] + rng.standard_normal((resamples, len(varied)))
+        return varied, np.array([nnls(root, target, maxiter=100 * len(varied))[0] for target in targets])
+
+
+def _information(patterns: Patterns, fit: Fit, varied: IntArray, rng: np.random.Generator) -> FloatArray:
+    """The mean outer product of scores: of each item's groups of states, then of the varied shares."""
+    rows = zip(fit.models, fit.qmatrix.entries, strict=True)
+    items = [ItemModel.of(model, required, fit.states) for model, required in rows]
+    members = sparse.vstack([sparse.eye_array(len(it.groups), format="csc")[:, it.of_state] for it in items])
+    item_of = np.repeat(np.arange(len(items)), [len(item.groups) for item in items])
+    success, shares = np.concatenate(list(map(_group_success, items, fit.success))), fit.shares + 1e-12
+    work = 10 * fit.success.size + (len(success) + len(varied)) ** 2
+    sample = subsample(patterns, max(FEWEST_STUDENTS, int(WORK / work)), rng)
+
+    def outer_product(rows: slice, posterior: FloatArray) -> FloatArray:
+        answers = sample.answers[rows][:, item_of]
+        slopes = (answers != MISSING) * (answers - success) / (success * (1 - success))
+        scores = np.hstack([posterior @ members.T * slopes, posterior[:, varied] / shares[varied]])
+        scores *= np.sqrt(sample.weights[rows, None] / sample.n_students)
+        return scores.T @ scores
+
+    return np.asarray(sum(map_posteriors(outer_product, sample, fit.success, shares)))
+
+
+def _group_success(item: ItemModel, success: FloatArray) -> FloatArray:
+    return item.means(success, np.ones(len(success)))

@@ -1,0 +1,90 @@
+"""How firmly the data fix the dominant path."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdm_engine.arrays import FloatArray, IntArray, Tabular
+from cdm_engine.design import AttributeDesign, check_design
+from cdm_engine.estimation.descent import Watcher
+from cdm_engine.pathways.network import Network
+from cdm_engine.pathways.resampling import resample_shares
+from cdm_engine.pathways.routes import find_states
+from cdm_engine.patterns import Patterns, pool
+from cdm_engine.results import Fit
+from cdm_engine.subsamples import refit
+
+TOSS_UP = 0.5  # the most support that anything gets if it rests on what the design cannot determine
+HALF_WORK = 2e10  # answers times states times E-steps, per half
+
+
+@dataclass(frozen=True, eq=False)
+class Stability:
+    network: Network
+    design: list[AttributeDesign]
+    paths: IntArray  # (resamples, attributes + 1): the dominant path of each resample
+
+    def step_support(self, route: IntArray) -> FloatArray:
+        """(steps,): the share of resamples whose dominant path takes the same step."""
+        visits, doubts = self.paths == route, list(self.doubts(route))
+        support: FloatArray = (visits[:, :-1] & visits[:, 1:]).mean(axis=0)
+        support[doubts] = support[doubts].clip(max=TOSS_UP)
+        return support
+
+    def path_support(self, route: IntArray) -> float:
+        return min(float((self.paths == route).all(axis=1).mean()), TOSS_UP if self.doubts(route) else 1)
+
+    def doubts(self, route: IntArray) -> dict[int, str]:
+        """The steps, from 0, that rest on an attribute that the design cannot determine there."""
+        gained, names = self.network.lattice.gained(route), [each.attribute for each in self.design]
+        blind = {
+            step: names[k]
+            for step, k in enumerate(gained)
+            if not self.design[k].is_determined_with({names[held] for held in gained[:step]})
+        }
+        return {other: name for step, name in blind.items() for other in self._swappable(route, step)} | blind
+
+    def _swappable(self, route: IntArray, step: int) -> Iterator[int]:
+        """The steps beside this one that would change places with it, were its attribute misjudged."""
+        network, gained = self.network, self.network.lattice.gained(route)
+        flips = np.eye(len(gained), dtype=bool)[gained]
+        for other in {step - 1, step + 1} - {-1, len(gained)}:
+            between = route[max(step, other)]
+            twin = network.states[between] ^ flips[other]
+            rivals = find_states(np.array([twin ^ flips[step], twin]), network.states)
+            if rivals[0] >= 0 and network.students[rivals[rivals >= 0]].sum() > network.students[between]:
+                yield other
+
+
+def stability(
+    responses: Tabular | Patterns,
+    fit: Fit,
+    network: Network,
+    resamples: int = 200,
+    effective_students: float | None = None,
+    seed: int = 0,
+) -> Stability:
+    """Resample the network that was traced from this fit. Unequal weights lower `effective_students`."""
+    patterns, shares = pool(responses, items=fit.qmatrix.items), np.zeros(len(network.states))
+    shares[: len(fit.states)] = fit.shares
+    watched = np.isin(np.arange(len(fit.states)), np.concatenate(network.major_pathways))
+    students = effective_students or patterns.n_students
+    varied, draws = resample_shares(patterns, fit, watched, resamples, students, seed)
+    paths = []
+    for draw in draws:
+        shares[varied] = draw
+        paths.append(network.lattice.heaviest(shares))
+    return Stability(network, check_design(fit.qmatrix, fit.states), np.array(paths))
+
+
+def split_half(
+    responses: Tabular | Patterns, fit: Fit, seed: int = 0, progress: Watcher | None = None
+) -> list[Fit]:
+    """The model refitted to two random halves of the students. On a large exam each gets limited steps."""
+    patterns = pool(responses, items=fit.qmatrix.items)
+    counts = patterns.counts.astype(int)
+    first = np.random.default_rng(seed).multivariate_hypergeometric(counts, counts.sum() // 2)
+    halves = [patterns.recount(half.astype(float)) for half in (first, counts - first)]
+    steps = int(np.clip(HALF_WORK / (halves[0].answers.size * max(len(fit.states), 32)), 25, 1000))
+    return [refit(half, fit, max_steps=steps, progress=progress) for half in halves]

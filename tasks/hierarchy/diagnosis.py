@@ -1,0 +1,136 @@
+"""Applies the attribute hierarchy method: expected patterns, the HCI, and the network's probabilities."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from cdm_engine import Fit, classify
+from cdm_engine.findings import Finding
+from cdm_engine.hierarchy import (
+    Blueprint,
+    Consistency,
+    Hierarchy,
+    NeuralNetwork,
+    blueprint,
+    consistency,
+    predicted_hci,
+    predicted_misfit_rates,
+    train_on_expected,
+    train_on_noisy,
+)
+from cdm_engine.states import state_labels
+from tasks.fits import stored_fit
+from tasks.hierarchy.staging import stated_hierarchy
+from tasks.inputs import patterns
+from tasks.mastery import write_mastery
+from tasks.run import Run
+from tasks.steps import step
+from warehouse.readers.names import listing
+from warehouse.schema.ahm import AHM_MISFITS, AHM_NETWORK, AHM_SUMMARY, PATTERN_AHM, PATTERN_HCI
+from warehouse.schema.hierarchy import HIERARCHY_STATES
+
+MOST_PAIRS = 100
+GOOD_HCI = 0.70
+HCI_SHORTFALL = 0.05  # below the model's prediction, beyond which slips and guesses are no explanation
+
+
+@step("Applying the attribute hierarchy method")
+def apply_hierarchy(run: Run) -> None:
+    if (hierarchy := stated_hierarchy(run)) is None:
+        return
+    fit, pooled, settings = stored_fit(run), patterns(run), run.study.ahm
+    plan, observed = blueprint(hierarchy, fit.qmatrix), consistency(pooled, fit.qmatrix, hierarchy)
+    predicted = predicted_hci(fit, hierarchy, pooled, settings.seed)
+    _write_states(run, fit, hierarchy, plan)
+    _write_consistency(run, fit, observed)
+    is_noisy = settings.training == "noisy"
+    network = (
+        train_on_noisy(fit, pooled, settings.seed)
+        if is_noisy
+        else train_on_expected(hierarchy, fit.qmatrix, settings.seed)
+    )
+    _write_weights(run, network)
+    summary = {
+        "mean_hci": observed.mean,
+        "predicted_hci": predicted,
+        "students_without_hci": observed.students_without,
+        "agreement": _diagnose(run, fit, network),
+    }
+    run.write(AHM_SUMMARY, [summary | settings.model_dump(include={"training", "seed"})])
+    run.note("ahm", [*_form_findings(plan), _hci_finding(observed.mean, predicted)])
+
+
+def _write_states(run: Run, fit: Fit, hierarchy: Hierarchy, plan: Blueprint) -> None:
+    columns = {
+        "state": state_labels(hierarchy.states),
+        "expected_answers": state_labels(hierarchy.expected_responses(fit.qmatrix)),
+        "items": [0, *(each.items for each in plan.combinations)],
+        "is_essential": [False, *(each.is_essential for each in plan.combinations)],
+    }
+    run.write(HIERARCHY_STATES, columns)
+
+
+def _write_consistency(run: Run, fit: Fit, observed: Consistency) -> None:
+    index, items = observed.patterns.index, np.array(fit.qmatrix.items)
+    rows = {
+        "hci": observed.hci,
+        "comparisons": observed.comparisons[index],
+        "misfits": observed.misfits[index],
+    }
+    run.write(PATTERN_HCI, pl.DataFrame(rows, nan_to_null=True).with_row_index("pattern"))
+    pairs = observed.worst_pairs(MOST_PAIRS)
+    misfits = observed.pair_misfits[pairs]
+    columns = {
+        "item": items[pairs[0]],
+        "easier_item": items[pairs[1]],
+        "misfits": misfits,
+        "share": misfits / observed.pair_misfits.sum(),
+        "rate": np.minimum(misfits / observed.pair_comparisons[pairs], 1),
+        "predicted_rate": predicted_misfit_rates(fit)[pairs],
+    }
+    run.write(AHM_MISFITS, columns)
+
+
+def _write_weights(run: Run, network: NeuralNetwork) -> None:
+    parts = {"centres": network.centres[:, None], "hidden": network.hidden, "output": network.output}
+    for part, weights in parts.items():
+        source, target = np.indices(weights.shape).reshape(2, -1)
+        rows = pl.DataFrame({"part": part, "source": source, "target": target, "weight": weights.ravel()})
+        run.write(AHM_NETWORK, rows, part=part)
+
+
+def _diagnose(run: Run, fit: Fit, network: NeuralNetwork) -> float:
+    """Stores the network's probabilities, and gives their agreement with the posterior."""
+    pooled = patterns(run)
+    probabilities = network.probabilities(pooled)
+    write_mastery(run, PATTERN_AHM, fit.qmatrix.attributes, probabilities)
+    agreeing = ((probabilities > 0.5) == (classify(pooled, fit).mastery > 0.5)).mean(axis=1)
+    return float(np.average(agreeing, weights=pooled.weights[pooled.index]))
+
+
+def _form_findings(plan: Blueprint) -> Iterator[Finding]:
+    if plan.omissions:
+        message = (
+            f"The Q-matrix omits a prerequisite for {listing(plan.omissions)}. The HCI counts it as needed."
+        )
+        yield Finding("info", "hierarchy", message)
+    if plan.lacking:
+        lacking = listing(" + ".join(each.attributes) for each in plan.lacking)
+        message = (
+            f"No item needs just {lacking}, so some permitted states answer alike. See `cogpath blueprint`."
+        )
+        yield Finding("warning", "hierarchy", message)
+
+
+def _hci_finding(mean: float | None, predicted: float | None) -> Finding:
+    if mean is None or predicted is None:
+        return Finding(
+            "warning", "HCI", "The HCI needs items whose attributes lie within others', and has too few."
+        )
+    figures = (
+        f"The mean HCI is {mean:.2f}; the fitted model, with its slips and guesses, predicts {predicted:.2f}."
+    )
+    if mean < predicted - HCI_SHORTFALL:
+        return Finding("warning", "HCI", f"{figures} `ahm_misfits` shows where answers break the hierarchy.")
+    return Finding("info", "HCI", f"{figures} The usual mark of a good fit is above {GOOD_HCI:.2f}.")

@@ -1,0 +1,115 @@
+"""Progression levels, and each student's place among the states and levels."""
+
+from dataclasses import replace
+
+from warehouse.schema import (
+    ATTRIBUTE,
+    BOOLEAN,
+    DOUBLE,
+    INTEGER,
+    PATTERN,
+    STATE,
+    STUDENT_ID,
+    TEXT,
+    Column,
+    Table,
+    View,
+)
+from warehouse.schema.design import STANDARD_LEVEL
+from warehouse.schema.diagnoses import STATE_PROBABILITY, THETA, THETA_SE, TOTAL_SCORE
+from warehouse.schema.pathways import (
+    MAP_STUDENTS,
+    MEAN_THETA,
+    NEXT_ATTRIBUTE,
+    SPLINTER_SKILLS,
+    STEP,
+    STUDENTS_IN,
+    share,
+)
+
+LEVEL = Column("level", INTEGER, "The progression level, from 1.", bounds=(1, None))
+PLACEMENT = (
+    replace(LEVEL, description="The level of the student's cluster."),
+    replace(LEVEL, name="ability_level", description="The level of the student's own `theta`."),
+    share("ability_level_probability", "The chance that their true ability lies in `ability_level`."),
+    Column("cluster", TEXT, "Their own state if it is frequent, or else the nearest frequent one."),
+)
+
+LEVELS = Table(
+    name="levels",
+    grain="One row per run and level.",
+    columns=(
+        LEVEL,
+        Column("name", TEXT, "Its name in the study file, or else `Level 1` and so on."),
+        Column("descriptor", TEXT, "Its descriptor in the study file.", nullable=True),
+        Column("theta_from", DOUBLE, "The cut at which it starts; null for the first.", nullable=True),
+        Column("theta_to", DOUBLE, "The cut at which the next starts; null for the last.", nullable=True),
+        Column("attributes", TEXT, "Those that the dominant path gains within it, if any.", nullable=True),
+        Column("students", DOUBLE, "Students with this `level`, weighted.", bounds=(0, None)),
+        Column("ability_students", DOUBLE, "Students with this `ability_level`, weighted.", (0, None)),
+        share("accuracy", "Their mean `ability_level_probability`; null without any.", nullable=True),
+    ),
+    key=("level",),
+    required=True,
+)
+
+PROGRESSION_LEVELS = Table(
+    name="progression_levels",
+    grain="One row per run and frequent state, by rising ability.",
+    columns=(
+        LEVEL,
+        STATE,
+        replace(MEAN_THETA, description="The mean ability of its students.", nullable=False),
+        STUDENTS_IN,
+        MAP_STUDENTS,
+        Column("cluster_students", DOUBLE, "Its own and those joined from rare states, weighted.", (0, None)),
+    ),
+    key=("state",),
+    required=True,
+)
+
+ATTRIBUTE_LEVELS = Table(
+    name="attribute_levels",
+    grain="One row per run and attribute, in the order of the dominant path.",
+    columns=(
+        ATTRIBUTE,
+        replace(STEP, description="The step at which the dominant path gains it."),
+        replace(LEVEL, description="The level of the state reached by that step."),
+        STANDARD_LEVEL,
+        Column("differs", BOOLEAN, "Whether the two levels differ; null without a standard.", nullable=True),
+    ),
+    key=("attribute",),
+    required=True,
+)
+
+PATTERN_LEVELS = Table(
+    name="pattern_levels",
+    grain="One row per run and distinct row of scores.",
+    columns=(PATTERN, *PLACEMENT),
+    key=("pattern",),
+    required=True,
+)
+
+KNOWLEDGE_STATES = View(
+    name="knowledge_states",
+    grain="One row per run and student, with their most probable state.",
+    columns=(
+        STUDENT_ID,
+        STATE,
+        STATE_PROBABILITY,
+        TOTAL_SCORE,
+        THETA,
+        THETA_SE,
+        *PLACEMENT,
+        NEXT_ATTRIBUTE,
+        SPLINTER_SKILLS,
+    ),
+    sql="""
+        select exam, year, run_id, student_id, state, state_probability, total_score, own.theta, theta_se,
+               level, ability_level, ability_level_probability, cluster, next_attribute, splinter_skills
+        from (select exam, year, run_id, student_id, pattern from students)
+        join pattern_states as own using (exam, year, run_id, pattern)
+        join pattern_levels using (exam, year, run_id, pattern)
+        join pathway_states using (exam, year, run_id, state)
+    """,
+)
