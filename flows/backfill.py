@@ -46,9 +46,8 @@ def backfill_years(
     """
     if PLACEHOLDER not in str(responses):
         raise Refusal(f"Put {PLACEHOLDER} in the responses' path, where each file has its year.")
-    files = dict(
-        responses=responses, qmatrix=qmatrix, study=study, key=key, hierarchy=hierarchy, anchors=anchors
-    )
+    files = {"responses": responses, "study": study, "qmatrix": qmatrix, "key": key}
+    files |= {"hierarchy": hierarchy, "anchors": anchors}
     ingest = partial(ingest_year, exam=exam, hold=hold, warehouse=warehouse)
     ingests = _side_by_side({year: partial(ingest, year=year, **_of(year, files)) for year in sorted(years)})
     _refuse_failures(ingests)

@@ -6,10 +6,17 @@ from prefect import flow
 
 from flows.options import default_warehouse
 from flows.workers import task_runner
+from tasks.design.attributes import check_attributes
+from tasks.hierarchy.diagnosis import apply_hierarchy
+from tasks.hierarchy.evidence import weigh_prerequisites
 from tasks.intake import stage_responses, validate_responses
 from tasks.models.classification import classify_students, estimate_mastery
 from tasks.models.fitting import fit_ability, fit_mixed_model, fit_models, select_model
 from tasks.opening import confirm_inputs, open_run
+from tasks.pathways.levels import set_levels
+from tasks.pathways.network import trace_pathways
+from tasks.pathways.scales import fit_pathway_scales
+from tasks.pathways.stability import check_stability
 from tasks.publishing import publish, rejecting, republish, validate_results
 from tasks.run import Run
 from tasks.study import Study
@@ -63,4 +70,11 @@ def analyse(run: Run) -> None:
     fit_ability(run)
     classify_students(run)
     estimate_mastery(run)
+    check_attributes(run)
+    trace_pathways(run)
+    set_levels(run)
+    check_stability(run)
+    fit_pathway_scales(run)
+    weigh_prerequisites(run)
+    apply_hierarchy(run)
     validate_results(run)

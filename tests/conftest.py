@@ -7,13 +7,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import polars as pl
 import pytest
 from click.testing import CliRunner
 
 import tasks  # noqa: F401  (switches telemetry off)
 from flows.cli import command_line
+from tests.exams import Exam, write_small_exam
 from warehouse import catalog
 from warehouse.store import Warehouse
 
@@ -37,31 +36,10 @@ def shared_data():
     return SHARED_DATA
 
 
-@dataclass(frozen=True)
-class Exam:
-    responses: Path
-    qmatrix: Path
-
-
 @pytest.fixture(scope="session")
 def small_exam(tmp_path_factory):
-    """`small_exam(seed=0, students=600)`: simulated files of 12 items on A1 to A3, mostly learnt in order."""
-
-    def write(seed=0, students=600):
-        rng = np.random.default_rng(seed)
-        required = np.vstack([*[np.eye(3)] * 3, 1 - np.eye(3)]).astype(int)
-        states = (np.arange(3) < rng.integers(0, 4, (students, 1))) ^ (rng.random((students, 3)) < 0.05)
-        success = np.where(states @ required.T == required.sum(axis=1), 0.88, 0.15)
-        items = [f"item{number:02}" for number in range(1, 13)]
-        scores = pl.DataFrame((rng.random(success.shape) < success).astype(int), items, orient="row")
-        ids = pl.Series("student_id", [f"pupil-{number:05}" for number in range(students)])
-        folder = tmp_path_factory.mktemp("exam")
-        scores.insert_column(0, ids).write_csv(folder / "responses.csv")
-        qmatrix = pl.DataFrame(required, ["A1", "A2", "A3"], orient="row")
-        qmatrix.insert_column(0, pl.Series("item", items)).write_csv(folder / "qmatrix.csv")
-        return Exam(folder / "responses.csv", folder / "qmatrix.csv")
-
-    return write
+    """`small_exam(seed=0, students=600)`: the paths of simulated `responses` and their `qmatrix`."""
+    return lambda *args, **kwargs: write_small_exam(tmp_path_factory.mktemp("exam"), *args, **kwargs)
 
 
 @contextmanager

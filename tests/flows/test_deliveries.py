@@ -1,0 +1,67 @@
+import stat
+import time
+
+import pytest
+
+from tasks.deliveries import survey
+
+
+@pytest.fixture
+def put(tmp_path):
+    def write(name, text=""):
+        time.sleep(0.02)  # file times move in ticks
+        (tmp_path / "reading").mkdir(exist_ok=True)
+        (tmp_path / "reading" / name).write_text(text)
+        return tmp_path / "reading" / name
+
+    return write
+
+
+def test_a_file_waits_for_its_marker_however_long_it_has_lain(put, tmp_path):
+    file = put("2024.csv", "student_id,item01\n")
+    deliveries, notices = survey(tmp_path)
+    assert not deliveries
+    assert "touch 2024.csv.ready" in notices[0]
+    put("2024.csv.ready")
+    (delivery,), notices = survey(tmp_path)
+    assert not notices
+    assert delivery.parameters() == {
+        "responses": file,
+        "exam": "reading",
+        "year": 2024,
+        "qmatrix": file.with_name("qmatrix.csv"),
+    }
+
+
+def test_a_copy_that_starts_under_an_earlier_marker_is_not_taken(put, tmp_path):
+    put("2024.csv")
+    put("2024.csv.ready")
+    (surveyed,), _ = survey(tmp_path)
+    put("2024.csv", "half of a corrected fi")
+    assert not surveyed.is_ready()
+    assert not survey(tmp_path)[0]
+
+
+def test_a_years_own_study_file_comes_first(put, tmp_path):
+    *_, own, _ = map(put, ["2024.csv", "study.toml", "2024.toml", "2024.csv.ready"])
+    assert survey(tmp_path)[0][0].parameters()["study"] == own
+
+
+def test_an_answered_file_is_left_alone_unless_it_was_delivered_again_meanwhile(put, tmp_path):
+    put("2024.csv")
+    put("2024.csv.ready")
+    (first,), _ = survey(tmp_path)
+    put("2024.csv", "corrected")
+    put("2024.csv.ready")
+    first.answer("refused", "pupil-1")
+    assert stat.S_IMODE(first.marker("refused").stat().st_mode) == 0o600
+    (second,), _ = survey(tmp_path)
+    second.answer("done", "Stored.")
+    assert survey(tmp_path) == ([], [])
+    assert not first.marker("refused").exists()
+
+
+def test_a_marker_on_a_misnamed_file_is_reported(put, tmp_path):
+    put("final.csv")
+    put("final.csv.ready")
+    assert "final.csv.ready marks no complete file" in survey(tmp_path)[1][0]

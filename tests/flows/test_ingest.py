@@ -1,0 +1,92 @@
+import json
+import shutil
+
+import polars as pl
+import pytest
+
+import cdm_engine
+import flows.ingest
+from tasks.summary import summary
+from warehouse.errors import Refusal
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
+
+
+@pytest.fixture
+def board(published, tmp_path):
+    return published.copy(tmp_path / "warehouse")
+
+
+def after_validation(monkeypatch, action):
+    validate = flows.ingest.validate_results
+    monkeypatch.setattr(flows.ingest, "validate_results", lambda run: (action(run), validate(run)))
+
+
+def test_the_same_files_from_another_folder_change_nothing(board, small_exam):
+    before, exam = board.warehouse.snapshot(), small_exam()
+    board.ingest(exam)
+    result = board.cli("ingest", exam.responses, "--qmatrix", exam.qmatrix, "--exam", "small", "--year", 2020)
+    assert "nothing has changed" in result.stdout
+    assert board.warehouse.snapshot() == before
+
+
+def test_a_corrected_file_makes_a_version_that_a_rollback_undoes(board, small_exam):
+    query = "from attribute_mastery order by all"
+    before = board.sql(query)
+    board.ingest(small_exam(seed=1))
+    assert not board.sql(query)["mastery"].equals(before["mastery"])
+    assert board.sql("select count(distinct run_id) from history.attribute_mastery").item() == 2
+    board.cli("rollback")
+    assert board.sql(query).equals(before)
+
+
+def test_bad_input_is_recorded_as_rejected_with_none_of_its_students(board, small_exam):
+    before, exam = board.sql("from attribute_mastery"), small_exam()
+    pl.read_csv(exam.responses).with_columns(item07=7).write_csv(exam.responses)
+    with pytest.raises(Refusal, match="item07") as refusal:
+        board.ingest(exam)
+    assert "pupil-" not in str(refusal.value)
+    assert board.sql("from attribute_mastery").equals(before)
+    assert "item07" in board.sql("select rejection from runs where status = 'rejected'").item()
+    assert board.sql("select count(distinct run_id) from history.students").item() == 1
+    assert not any(board.root.glob("drafts/*"))
+
+
+def test_an_impossible_result_is_rejected_and_its_fits_serve_the_next_try(board, small_exam, monkeypatch):
+    exam = small_exam(seed=2)
+    with monkeypatch.context() as patch:
+        after_validation(
+            patch,
+            lambda run: run.write(ATTRIBUTE_MASTERY, run.read(ATTRIBUTE_MASTERY).with_columns(mastery=1.2)),
+        )
+        with pytest.raises(Refusal, match=r"attribute_mastery\.mastery has 3 values outside"):
+            board.ingest(exam)
+    fits = {file: file.stat().st_ino for file in board.root.glob("cache/*")}
+    monkeypatch.setattr(cdm_engine, "fit_2pl", None)
+    run_id = board.ingest(exam)
+    assert {file: file.stat().st_ino for file in board.root.glob("cache/*")} == fits
+    assert board.sql(f"select status, rejection from runs where run_id = '{run_id}'").rows() == [
+        ("published", None)
+    ]
+
+
+def test_a_file_that_changes_during_the_ingest_is_not_published(board, small_exam, monkeypatch):
+    before, exam = board.warehouse.snapshot(), small_exam()
+    shutil.copy(small_exam(seed=3).responses, exam.responses)
+    after_validation(monkeypatch, lambda run: exam.responses.write_text(""))
+    with pytest.raises(Refusal, match="changed during the ingest"):
+        board.ingest(exam)
+    assert board.warehouse.snapshot() == before
+
+
+def test_a_run_records_its_inputs_and_every_setting(published):
+    run = published.sql("from runs").row(0, named=True)
+    assert json.loads(run["input_fingerprints"]).keys() == {"responses", "qmatrix"}
+    assert json.loads(run["settings"])["models"]["starts"] > 1
+
+
+def test_the_summary_gives_the_figures_that_sql_gives(published):
+    text = summary(published.warehouse, published.sql("select run_id from runs").item())
+    mastery = published.sql("select mastery from attribute_mastery where attribute = 'A1'").item()
+    assert "600 students, 12 items, 3 attributes" in text
+    assert f"A1 {mastery:.0%}" in text
+    assert published.sql("select model from model_fits where is_selected").item() in text
