@@ -11,15 +11,17 @@ from scipy.special import chdtri
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.estimation.descent import Descent, Watcher
+from cdm_engine.estimation.objective import Point
 from cdm_engine.estimation.problem import Problem
-from cdm_engine.patterns import Patterns
+from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
 from cdm_engine.threads import single_threaded_blas
 
-TOLERANCE = 0.01  # in log-likelihood, against a rise of 1.92
+TOLERANCE = 0.005  # as a share of the goal
 NEAR = 0.15  # a rise within this share of the goal is close enough to interpolate from
-ATTEMPTS = 12
-MAX_STEPS = 2000  # per end
+MAX_STEPS = 2000  # per search
+FAR = 0.04  # an end this far from the estimate may have stopped on a local maximum
+SHAKES = 3
 
 
 class Intervals(NamedTuple):
@@ -40,65 +42,81 @@ def mastery_intervals(
 
     `design_effects` widen the limit, per attribute, where students were weighted or sampled in clusters.
     """
-    problem = Problem([patterns], fit.qmatrix, fit.models, fit.states, fit.monotone, fit.structure, {})
-    rises = chdtri(1, 1 - level) / 2 * np.broadcast_to(design_effects, fit.mastery.shape)
+    cohort = pool(patterns, items=fit.qmatrix.items)
+    problem = Problem([cohort], fit.qmatrix, fit.models, fit.states, fit.monotone, fit.structure, {})
+    goals = chdtri(1, 1 - level) / 2 * np.broadcast_to(design_effects, fit.mastery.shape)
     with single_threaded_blas():
         best = problem.descend(problem.warm(fit), progress)
         best.advance(MAX_STEPS)
-        shares = problem.cohorts[0].shares
         ends = [
-            [_most(best, shares[side], rise, patterns.n_students) for side in (~held, held)]
-            for held, rise in zip(fit.states.T, rises, strict=True)
+            [_most(problem, best, side, goal) for side in (~held, held)]
+            for held, goal in zip(fit.states.T, goals, strict=True)
         ]
     most, converged = np.moveaxis(np.array(ends), 2, 0)
     return Intervals(1 - most[:, 0], most[:, 1], converged.all(axis=1))
 
 
-class _Pull:
-    """The penalty -strength * log(share - anchor), which pulls the total share of some states upwards.
+def _most(problem: Problem, best: Descent, among: BoolArray, goal: float) -> tuple[float, bool]:
+    """The largest total share of these states before the log-likelihood has fallen by `goal`."""
+    states, students = problem.cohorts[0].shares[among], problem.patterns[0].n_students
+    share = float(best.point.values[states].sum())
+    if among.all() or not among.any():
+        return float(among[0]), True
+    error = math.sqrt((share * (1 - share) + 1 / students) / students)
+    pull = _Pull(states, share - 0.3 * error, best.point.loss, goal)
+    objective = replace(best.objective, penalties=[*copy.deepcopy(best.objective.penalties), pull])
+    descent = Descent(objective, best.point.z, best.watch, TOLERANCE * goal)
+    descent.memory = copy.deepcopy(best.memory)
+    descent.advance(MAX_STEPS)
+    end, converged = pull.end(descent.point), descent.converged
+    for number in range(1, SHAKES + 1):
+        if end - share < max(FAR, 5 * error) or end == 1:
+            break
+        descent = problem.descend(
+            problem.shaken(descent.point, number), best.watch, [pull], descent.tolerance
+        )
+        descent.advance(MAX_STEPS)
+        gain = pull.end(descent.point) - end if descent.converged else 0
+        end += max(gain, 0)
+        if gain < 0.05 * (end - share):
+            break
+    return end, converged
 
-    Where the deviance is a parabola the two balance at a rise of about strength / 2, whatever its width.
+
+class _Pull:
+    """Pulls the total share of some states upwards, until the loss has risen by `goal`.
+
+    The loss becomes goal / 4 * (rise / goal)^4 - strength * log(share - anchor). The power is a soft
+    wall at the goal, and the logarithm makes the pull that reaches it the same for any interval's width.
     """
 
-    def __init__(self, states: IntArray, anchor: float, strength: float) -> None:
-        self.states, self.anchor, self.strength = states, anchor, strength
+    def __init__(self, states: IntArray, anchor: float, least_loss: float, goal: float) -> None:
+        self.states, self.anchor, self.least_loss, self.goal = states, anchor, least_loss, goal
+        self.strength = 2.2 * goal
 
-    def gap(self, values: FloatArray) -> float:
+    def add(self, loss: float, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
+        reach, gap = self._reach(loss), self._gap(values)
+        slope *= reach**3
+        slope[self.states] -= self.strength / gap
+        curvature *= max(reach**3, 1)
+        return self.goal * reach**4 / 4 - self.strength * math.log(gap)
+
+    def tighten(self, point: Point, tolerance: float) -> bool:
+        reach = self._reach(point.deviance / 2)
+        is_full = 1 - self.anchor < 1.001 * self._gap(point.values)
+        if abs(reach - 1) < NEAR or (is_full and reach < 1):
+            return False
+        self.strength /= float(np.clip(reach**3, 0.2, 5))
+        return True
+
+    def end(self, point: Point) -> float:
+        """The share at the goal, along the profile's tangent at `point`."""
+        reach, gap = self._reach(point.deviance / 2), self._gap(point.values)
+        slope = self.strength / gap / max(reach, 0.5) ** 3
+        return min(1.0, self.anchor + gap + max(1 - reach, -NEAR) * self.goal / slope)
+
+    def _reach(self, loss: float) -> float:
+        return max(loss - self.least_loss, 0) / self.goal
+
+    def _gap(self, values: FloatArray) -> float:
         return max(float(values[self.states].sum()) - self.anchor, 1e-100)
-
-    def add(self, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
-        slope[self.states] -= self.strength / self.gap(values)
-        return -self.strength * math.log(self.gap(values))
-
-    def tighten(self, values: FloatArray, curvature: FloatArray) -> float:
-        return 0.0
-
-
-def _most(best: Descent, states: IntArray, goal: float, students: int) -> tuple[float, bool]:
-    """The largest total share of these states at which the log-likelihood has fallen by `goal`."""
-    share = float(best.point.values[states].sum())
-    if not len(states) or share > 1 - 1e-9:
-        return share, True
-    offset = 0.3 * math.sqrt((share * (1 - share) + 1 / students) / students)
-    pull = _Pull(states, share - offset, 2.2 * goal)
-    objective = replace(best.objective, penalties=[*copy.deepcopy(best.objective.penalties), pull])
-    descent = Descent(objective, best.point.z, best.watch, TOLERANCE * goal / 1.92)
-    descent.memory = best.memory  # every end teaches the next about the flat directions
-    inside, outside = (share, 0.0), None
-    for _ in range(ATTEMPTS):
-        descent.advance(MAX_STEPS)
-        gap = pull.gap(descent.point.values)
-        share, rise = pull.anchor + gap, descent.point.loss + pull.strength * math.log(gap) - best.point.loss
-        if abs(rise - goal) < NEAR * goal:
-            return min(1.0, share + (goal - rise) * gap / pull.strength), descent.converged
-        if rise < goal and share > 1 - 0.1 / students:
-            return 1.0, True
-        if rise < goal:
-            inside = max(inside, (share, rise))
-        else:
-            outside = min(outside or (share, rise), (share, rise))
-        if outside and outside[0] - inside[0] < 0.02 * gap:
-            break
-        pull.strength *= min(goal / max(rise, 1e-9), 8.0)
-        descent.move_to(descent.point.z)
-    return (outside[0], descent.converged) if outside else (1.0, False)

@@ -36,7 +36,7 @@ class Additive:
         def respond(slope: FloatArray, curvature: FloatArray) -> tuple[FloatArray, Solve]:
             bend = slope.reshape(len(z), 1, -1) @ in_squares
             students = (curvature.reshape(success.shape) * success * (1 - success)).sum(axis=1, keepdims=True)
-            # Several mixtures give one predictor, and so does any multiple of z: those directions are stiffened.
+            # Several mixtures give one predictor, as does any multiple of z: stiffen those directions.
             damping = (np.abs(bend) + students / (2 * norm)) * np.eye(
                 z.shape[2]
             ) + 4 * students * z * z.mT / norm**2

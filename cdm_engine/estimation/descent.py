@@ -52,19 +52,13 @@ class Descent:
         """Step until converged, or until `limit` E-steps have been spent in all."""
         while self.steps < limit and not (self.converged or self._stuck):
             is_level = self._step()
-            if self.objective.penalties and (is_level or len(self._losses) > ROUND) and self._tighten():
-                continue
-            self.converged = is_level
+            if (is_level or len(self._losses) % ROUND == 0) and self._tighten():
+                self.move_to(self.point.z)
+            else:
+                self.converged = is_level
 
     def _tighten(self) -> bool:
-        point = self.point
-        if (
-            sum(each.tighten(point.values, point.curvature) for each in self.objective.penalties)
-            < self.tolerance / 10
-        ):
-            return False
-        self.move_to(point.z)
-        return True
+        return sum(each.tighten(self.point, self.tolerance) for each in self.objective.penalties) > 0
 
     def _step(self) -> bool:
         """Takes one step, and says whether the loss has stopped falling."""

@@ -23,23 +23,23 @@ class Cohort(NamedTuple):
     shares: IntArray  # (states,)
 
 
-class Penalty(Protocol):
-    def add(self, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
-        """Its size at these values. Adds its derivatives to `slope` and `curvature`."""
-
-    def tighten(self, values: FloatArray, curvature: FloatArray) -> float:
-        """Adapts itself between rounds, and returns how far it is from settled, in log-likelihood."""
-
-
 @dataclass(frozen=True)
 class Point:
     z: FloatArray
     values: FloatArray
     deviance: float
-    loss: float  # half the deviance, plus penalties
+    loss: float  # half the deviance, with any penalties
     gradient: FloatArray
     curvature: FloatArray  # of the likelihood alone, in each value
     solve: Solve
+
+
+class Penalty(Protocol):
+    def add(self, loss: float, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
+        """The loss with this penalty. Updates its derivatives in the values, `slope` and `curvature`."""
+
+    def tighten(self, point: Point, tolerance: float) -> bool:
+        """Adapts itself between rounds, unless it has settled to within `tolerance`. Says whether it did."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,9 @@ class Objective:
         slope, curvature = np.zeros((2, len(values)))
         half_deviance = sum(_add_cohort(cohort, values, slope, curvature) for cohort in self.cohorts)
         stiffened = curvature.copy()
-        loss = half_deviance + sum(penalty.add(values, slope, stiffened) for penalty in self.penalties)
+        loss = half_deviance
+        for penalty in self.penalties:
+            loss = penalty.add(loss, values, slope, stiffened)
         owned = zip(locals_, _slices([len(local.values) for local in locals_]), strict=True)
         gradients, solvers = zip(
             *(local.respond(slope[own], stiffened[own]) for local, own in owned), strict=True

@@ -3,8 +3,10 @@
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.estimation.objective import Point
 
 STIFFNESS = 3.0  # of a broken pair, in units of the likelihood's own curvature
+STIFFEST = 100.0
 
 
 class Order:
@@ -14,23 +16,29 @@ class Order:
         self.lower, self.upper = pairs
         self.multipliers = np.zeros(len(self.lower))
         self.stiffness = np.zeros(len(self.lower))
+        self.boost = np.full(len(self.lower), STIFFNESS)  # grows for a pair that does not settle
+        self.moves = np.full(len(self.lower), np.inf)
 
-    def add(self, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
+    def add(self, loss: float, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
         if not self.stiffness.any():
             self._stiffen(curvature)
         force = self._force(values)
         for side, sign in ((self.lower, 1), (self.upper, -1)):
             slope += sign * np.bincount(side, force, len(values))
             curvature += np.bincount(side, (force > 0) * self.stiffness / 2, len(values))
-        return float(((force**2 - self.multipliers**2) / (2 * self.stiffness)).sum())
+        return loss + float(((force**2 - self.multipliers**2) / (2 * self.stiffness)).sum())
 
-    def tighten(self, values: FloatArray, curvature: FloatArray) -> float:
-        force = self._force(values)
-        unsettled = float(((force - self.multipliers) ** 2 / self.stiffness).sum())
-        if unsettled > 1e-6:
-            self.multipliers = force
-            self._stiffen(curvature)
-        return unsettled
+    def tighten(self, point: Point, tolerance: float) -> bool:
+        force = self._force(point.values)
+        moves = np.abs(force - self.multipliers) / self.stiffness
+        cost = moves**2 * self.stiffness
+        if cost.sum() < tolerance / 10:
+            return False
+        is_stubborn = (moves > self.moves / 2) & (cost > tolerance / 100)
+        self.boost = np.minimum(self.boost * np.where(is_stubborn, 3, 1), STIFFEST)
+        self.multipliers, self.moves = force, np.where(moves > 0, moves, np.inf)
+        self._stiffen(point.curvature)
+        return True
 
     def enforce(self, values: FloatArray) -> FloatArray:
         """Removes what is left of each violation, by moving both sides halfway."""
@@ -46,4 +54,4 @@ class Order:
         return np.maximum(self.multipliers + self.stiffness * (values[self.lower] - values[self.upper]), 0)
 
     def _stiffen(self, curvature: FloatArray) -> None:
-        self.stiffness = STIFFNESS / (1 / (curvature[self.lower] + 10) + 1 / (curvature[self.upper] + 10))
+        self.stiffness = self.boost / (1 / (curvature[self.lower] + 10) + 1 / (curvature[self.upper] + 10))

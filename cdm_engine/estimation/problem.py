@@ -11,7 +11,7 @@ from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.estep import expect
 from cdm_engine.estimation.descent import TOLERANCE, Descent, Watcher
 from cdm_engine.estimation.measurement import Measurement
-from cdm_engine.estimation.objective import Cohort, Objective, Penalty
+from cdm_engine.estimation.objective import Cohort, Objective, Penalty, Point
 from cdm_engine.estimation.order import Order
 from cdm_engine.estimation.structure import STRUCTURES, Structure
 from cdm_engine.models import ItemModel, Model
@@ -76,6 +76,15 @@ class Problem:
             ..., their_columns
         ]
         return success, shares / shares.sum(axis=1, keepdims=True)
+
+    def shaken(self, point: Point, number: int) -> Start:
+        """Near `point`, but with rare states and small groups of students mostly started afresh."""
+        shares = np.array([point.values[cohort.shares] for cohort in self.cohorts])
+        sizes = np.array(
+            [np.bincount(groups, shares.mean(axis=0))[groups] for groups in self.measurement.index]
+        )
+        kept, (success, even) = sizes / (sizes + 0.01), self.fresh(0, number)
+        return kept * point.values[self.measurement.index] + (1 - kept) * success, 0.95 * shares + 0.05 * even
 
     def descend(
         self,
