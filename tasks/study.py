@@ -8,7 +8,9 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tasks.design.settings import AttributeSettings, DesignSettings
+from tasks.groups.settings import GroupSettings
 from tasks.hierarchy.settings import HierarchySettings
+from tasks.linking.settings import LinkSettings
 from tasks.models.settings import ModelSettings
 from tasks.pathways.settings import LevelSettings, PathwaySettings
 from warehouse.errors import Refusal
@@ -32,6 +34,8 @@ class Study(BaseModel):
     pathways: PathwaySettings = PathwaySettings()
     levels: LevelSettings = LevelSettings()
     ahm: HierarchySettings = HierarchySettings()
+    linking: LinkSettings = LinkSettings()
+    groups: GroupSettings = GroupSettings()
 
     @classmethod
     def load(cls, file: Path | None = None, **files: Path | None) -> Self:

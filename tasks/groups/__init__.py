@@ -1,0 +1,1 @@
+"""Results for the subgroups of a cohort."""

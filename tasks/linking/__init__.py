@@ -1,0 +1,1 @@
+"""Links each cohort with earlier ones, through declared anchors."""

@@ -1,0 +1,220 @@
+"""What changed from one cohort to the next. All of it but the declared anchors belongs to a comparison."""
+
+from dataclasses import replace
+
+from warehouse.schema import (
+    ATTRIBUTE,
+    BOOLEAN,
+    DOUBLE,
+    INTEGER,
+    RUN_ID,
+    STUDENT_ID,
+    TEXT,
+    YEAR,
+    Column,
+    Table,
+    View,
+)
+from warehouse.schema.runs import FINDINGS
+
+YEARS = (Column("from_year", INTEGER, "The earlier year."), Column("to_year", INTEGER, "The later year."))
+PAIR = ("from_year", "to_year")
+LINK = Column(
+    "link",
+    TEXT,
+    "`same_form` if every item is an anchor, `anchored` if some are, and `unlinked` if nothing can be said.",
+    values=("same_form", "anchored", "unlinked"),
+)
+CHANGE = (
+    Column("change", DOUBLE, "The later share less the earlier; null if unlinked.", (-1, 1), nullable=True),
+    Column("change_low", DOUBLE, "Its 95% interval, with the linking error: from.", (-1, 1), nullable=True),
+    Column("change_high", DOUBLE, "The upper end of that interval.", (-1, 1), nullable=True),
+)
+SHARES = (
+    Column("from_share", DOUBLE, "Of the earlier cohort; null if unlinked.", (0, 1), nullable=True),
+    Column("to_share", DOUBLE, "Of the later cohort; null if unlinked.", (0, 1), nullable=True),
+)
+REASON = Column("reason", TEXT, "Why a figure is null, or needs care.", nullable=True)
+BASE_YEAR = Column("base_year", INTEGER, "The year whose scale is used. Rows compare only if it is the same.")
+LINKED_LEVEL = Column("level", INTEGER, "The level, by the base year's cuts.", bounds=(1, None))
+
+DECLARED_ANCHORS = Table(
+    name="declared_anchors",
+    grain="One row per run, anchor declared with it, and year that the declaration names.",
+    columns=(
+        Column("anchor", INTEGER, "Numbers the declared questions."),
+        Column("in_year", INTEGER, "Null stands for every year that has no row of its own.", nullable=True),
+        Column("item", TEXT, "The question's name in that year; null if it was not set.", nullable=True),
+    ),
+)
+
+COHORT_LINKS = Table(
+    name="cohort_links",
+    scope="comparison",
+    grain="One row per compared pair: each year with the one before, and with the last that it shares anchors with.",
+    columns=(
+        *YEARS,
+        Column("from_run_id", TEXT, "The earlier year's run."),
+        Column("to_run_id", TEXT, "The later year's run."),
+        LINK,
+        Column("anchors", INTEGER, "Declared anchors that both years have.", (0, None)),
+        Column("drifted_anchors", INTEGER, "Those among them that drifted.", (0, None)),
+        Column("ability_change", DOUBLE, "In the earlier cohort's standard deviations.", nullable=True),
+        Column("ability_change_low", DOUBLE, "Its 95% interval, with the linking error: from.", nullable=True),
+        Column("ability_change_high", DOUBLE, "The upper end of that interval.", nullable=True),
+        Column("from_order", TEXT, "The shared attributes, as the earlier dominant path gains them."),
+        Column("to_order", TEXT, "The same for the later dominant path."),
+        REASON,
+    ),
+    key=PAIR,
+)
+
+COHORT_CHANGES = Table(
+    name="cohort_changes",
+    scope="comparison",
+    grain="One row per compared pair of years and attribute that both have.",
+    columns=(
+        *YEARS,
+        ATTRIBUTE,
+        LINK,
+        *CHANGE,
+        Column("from_mastery", DOUBLE, "In the model that holds both cohorts.", (0, 1), nullable=True),
+        Column("to_mastery", DOUBLE, "The later cohort's, in that model.", (0, 1), nullable=True),
+        Column("linking_error", DOUBLE, "Standard error due to the choice of anchors.", nullable=True),
+        Column("anchors", INTEGER, "Anchors that require the attribute and did not drift.", (0, None)),
+        REASON,
+    ),
+    key=(*PAIR, "attribute"),
+)
+
+ANCHOR_ITEMS = Table(
+    name="anchor_items",
+    scope="comparison",
+    grain="One row per compared pair of years and declared anchor that both have.",
+    columns=(
+        *YEARS,
+        Column("item", TEXT, "Its name in the later year."),
+        Column("from_item", TEXT, "Its name in the earlier year."),
+        Column("has_drifted", BOOLEAN, "If so, it links nothing. Null if it was not screened.", nullable=True),
+        Column("drift", DOUBLE, "Mean rise in success within states: positive is easier.", nullable=True),
+        Column("drift_size", DOUBLE, "Root mean square of that rise, less chance.", (0, None), nullable=True),
+        Column("p_value", DOUBLE, "Of the test of no drift, unadjusted.", (0, 1), nullable=True),
+        REASON,
+    ),
+    key=(*PAIR, "item"),
+)
+
+STATE_CHANGES = Table(
+    name="state_changes",
+    scope="comparison",
+    grain="One row per linked pair of years and state. An unlinked pair has none.",
+    columns=(
+        *YEARS,
+        Column("state", TEXT, "In the later year's order, with `-` for an attribute that is not compared."),
+        LINK,
+        *CHANGE,
+        *SHARES,
+    ),
+    key=(*PAIR, "state"),
+)
+
+LEVEL_CHANGES = Table(
+    name="level_changes",
+    scope="comparison",
+    grain="One row per compared pair of years and level.",
+    columns=(*YEARS, LINKED_LEVEL, LINK, *CHANGE, *SHARES),
+    key=(*PAIR, "level"),
+)
+
+ORDER_CHANGES = Table(
+    name="order_changes",
+    scope="comparison",
+    grain="One row per compared pair of years, linked or not, and attribute that both have.",
+    columns=(
+        *YEARS,
+        ATTRIBUTE,
+        Column("from_step", INTEGER, "Its place among them on the earlier dominant path.", (1, None)),
+        Column("to_step", INTEGER, "Its place on the later one.", (1, None)),
+        Column("is_determined", BOOLEAN, "False if either year's design leaves its place in doubt."),
+    ),
+    key=(*PAIR, "attribute"),
+)
+
+MASTERY_TREND = Table(
+    name="mastery_trend",
+    scope="comparison",
+    grain="One row per year and attribute: the links from its base year, chained.",
+    columns=(
+        YEAR,
+        ATTRIBUTE,
+        BASE_YEAR,
+        Column("mastery", DOUBLE, "The base year's published mastery plus `change`.", (0, 1)),
+        replace(CHANGE[0], description="Since the base year; null in that year itself."),
+        *CHANGE[1:],
+    ),
+    key=("year", "attribute"),
+)
+
+ABILITY_SCALES = Table(
+    name="ability_scales",
+    scope="comparison",
+    grain="One row per year: `mean + deviation * theta` puts its abilities on the base year's scale.",
+    columns=(
+        YEAR,
+        RUN_ID,
+        BASE_YEAR,
+        Column("mean", DOUBLE, "The cohort's mean ability on that scale."),
+        Column("deviation", DOUBLE, "Its standard deviation there.", (0, None)),
+    ),
+    key=("year",),
+)
+
+LINKED_LEVELS = Table(
+    name="linked_levels",
+    scope="comparison",
+    grain="One row per year and level of its base year.",
+    columns=(
+        YEAR,
+        BASE_YEAR,
+        LINKED_LEVEL,
+        Column("theta_from", DOUBLE, "The cut where it starts; null for the lowest.", nullable=True),
+        Column("theta_to", DOUBLE, "The cut where the next starts; null for the highest.", nullable=True),
+        Column("share", DOUBLE, "The mean of students' probabilities of lying between the two.", (0, 1)),
+    ),
+    key=("year", "level"),
+)
+
+LINKED_ABILITIES = View(
+    name="linked_abilities",
+    scope="comparison",
+    grain="One row per year and student, for exams with two years or more.",
+    columns=(
+        YEAR,
+        RUN_ID,
+        STUDENT_ID,
+        BASE_YEAR,
+        Column("theta", DOUBLE, "Ability on the base year's scale."),
+        replace(LINKED_LEVEL, name="ability_level"),
+    ),
+    sql="""
+        select exam, year, run_id, comparison_id, student_id, base_year, theta, ability_level
+        from (
+            select exam, year, run_id, comparison_id, base_year, pattern,
+                   mean + deviation * pattern_states.theta as theta,
+                   1 + len([cut for cut in cuts if cut <= mean + deviation * pattern_states.theta])::integer
+                       as ability_level
+            from pattern_states
+            join ability_scales using (exam, year, run_id)
+            join (select comparison_id, year, list(theta_from) as cuts from linked_levels group by all)
+                using (comparison_id, year)
+        )
+        join students using (exam, year, run_id, pattern)
+    """,
+)
+
+COMPARISON_FINDINGS = Table(
+    name="comparison_findings",
+    scope="comparison",
+    grain="One row per compared pair of years and thing that a reader of the comparison should know.",
+    columns=(*YEARS, *(column for column in FINDINGS.columns if column.name != "step")),
+)
