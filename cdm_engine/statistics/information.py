@@ -1,0 +1,134 @@
+"""The covariance of estimated success probabilities, from the outer product of the students' scores."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Literal
+
+import numpy as np
+from scipy import linalg, sparse
+
+from cdm_engine.arrays import FloatArray
+from cdm_engine.estep import posteriors
+from cdm_engine.models import ItemModel
+from cdm_engine.patterns import Patterns
+from cdm_engine.results import Fit
+from cdm_engine.statistics.derivatives import item_jacobian, item_models, per_group, share_jacobian
+from cdm_engine.statistics.sampling import Sampling
+from cdm_engine.threads import single_threaded_blas
+
+Information = Literal["complete", "items"]  # over all parameters, or as if the state shares were known
+
+MAX_SCORES = 6000  # item groups and occupied states
+EMPTY = 0.5  # a state with fewer expected students lies on its bound, and its share counts as known
+UNDETERMINED = 0.5  # a standard error at which the answers say nothing about a probability
+RIDGE = 1e-4  # gives a direction that the answers leave open a huge variance; a pseudo-inverse gives it none
+BLOCK_CELLS = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    items: tuple[FloatArray, ...]  # per item, (groups, groups) for the groups of its model
+    n_clusters: int | None = None
+    reason: str | None = None  # why there are no `items`
+
+
+def covariance(
+    patterns: Patterns,
+    fit: Fit,
+    information: Information = "complete",
+    sampling: Sampling | None = None,
+    progress: Callable[[], object] = lambda: None,
+) -> Covariance:
+    """With weights or clusters it is a sandwich. `progress` is called often, and may raise."""
+    patterns = aligned(patterns, fit)
+    scores = _Scores(fit, information)
+    if scores.size > MAX_SCORES:
+        return Covariance(
+            (), reason=f"The information matrix would have {scores.size:,} rows; the most is {MAX_SCORES:,}."
+        )
+    sampling = sampling or Sampling.of(patterns)
+    with single_threaded_blas():
+        bread, filling = _outer_products(patterns, scores, sampling, progress)
+        blocks = tuple(_item_blocks(scores, bread, filling))
+    return Covariance(blocks, None if sampling.clusters is None else sampling.clusters.shape[0])
+
+
+def aligned(patterns: Patterns, fit: Fit) -> Patterns:
+    """Statistics describe a fit on the very responses that it was estimated from."""
+    if patterns.items != fit.qmatrix.items:
+        raise ValueError("Pool the responses with `items=fit.qmatrix.items`.")
+    return patterns
+
+
+class _Scores:
+    """The slope of a row's log-likelihood in each item group's probability, then in the structure."""
+
+    def __init__(self, fit: Fit, information: Information) -> None:
+        self.fit = fit
+        self.items: list[ItemModel] = item_models(fit)
+        self.widths = [len(item.groups) for item in self.items]
+        self.n_groups = sum(self.widths)
+        self.tangents = share_jacobian(fit) if information == "complete" else None
+        is_free = information == "complete" and self.tangents is None
+        self.occupied = np.flatnonzero(is_free & (fit.shares * fit.n_students >= EMPTY))
+        self.size = self.n_groups + (len(self.occupied) if self.tangents is None else self.tangents.shape[1])
+
+    def blocks(self, patterns: Patterns) -> Iterator[tuple[slice, FloatArray]]:
+        """Consecutive rows, few enough to stay in the cache, with their (rows, size) scores."""
+        fit, step = self.fit, max(256, BLOCK_CELLS // self.size)
+        success = np.concatenate([per_group(*each) for each in zip(self.items, fit.success, strict=True)])
+        members = np.hstack([item.of_state[:, None] == np.arange(len(item.groups)) for item in self.items])
+        members = members / (success * (1 - success))
+        if self.tangents is not None:
+            members = np.hstack([members, self.tangents / fit.shares[:, None]])
+        for rows, posterior in posteriors(patterns, fit.success, fit.shares):
+            for start in range(0, len(posterior), step):
+                part = posterior[start : start + step]
+                own = slice(rows.start + start, rows.start + start + len(part))
+                answers = np.repeat(np.ascontiguousarray(patterns.answers[own]), self.widths, axis=1)
+                scores = part @ members
+                scores[:, : self.n_groups] *= (answers - success) * (answers >= 0)
+                yield own, np.hstack([scores, part[:, self.occupied] / fit.shares[self.occupied] - 1])
+
+
+def _outer_products(
+    patterns: Patterns, scores: _Scores, sampling: Sampling, progress: Callable[[], object]
+) -> tuple[FloatArray, FloatArray | None]:
+    """The information, and the variance of the summed score where that differs from it."""
+    bread, filling = (np.zeros((scores.size, scores.size), order="F") for _ in range(2))
+    clusters, is_simple = sampling.clusters, sampling.is_simple(patterns)
+    totals = np.zeros((0 if clusters is None else clusters.shape[0], scores.size))
+    for rows, block in scores.blocks(patterns):
+        progress()
+        _add_outer(bread, block, patterns.weights[rows])
+        if clusters is not None:
+            present = np.unique(clusters[:, rows].indices)
+            totals[present] += clusters[:, rows][present] @ block
+        elif not is_simple:
+            _add_outer(filling, block, sampling.squares[rows])
+    if clusters is not None:
+        _add_outer(filling, totals, np.full(len(totals), len(totals) / (len(totals) - 1)))
+    return _symmetric(bread), None if is_simple else _symmetric(filling)
+
+
+def _add_outer(upper: FloatArray, rows: FloatArray, weights: FloatArray) -> None:
+    linalg.blas.dsyrk(1.0, (rows * np.sqrt(weights)[:, None]).T, beta=1.0, c=upper, overwrite_c=True)
+
+
+def _symmetric(upper: FloatArray) -> FloatArray:
+    return upper + np.triu(upper, 1).T
+
+
+def _item_blocks(scores: _Scores, bread: FloatArray, filling: FloatArray | None) -> Iterator[FloatArray]:
+    """Moves to the models' own parameters, inverts, and moves back to each item's probabilities."""
+    jacobians = [item_jacobian(*each) for each in zip(scores.items, scores.fit.success, strict=True)]
+    change = sparse.block_diag([*jacobians, sparse.eye_array(scores.size - scores.n_groups)], format="csr")
+    change.eliminate_zeros()
+    bread = change.T @ bread @ change
+    ridge = np.diag(RIDGE + 1e-12 * np.diag(bread))
+    edges = list(accumulate((each.shape[1] for each in jacobians), initial=0))
+    inverse = linalg.cho_solve(linalg.cho_factor(bread + ridge), np.eye(len(bread), edges[-1]))
+    filled = np.eye(*inverse.shape) if filling is None else (change.T @ filling @ change + ridge) @ inverse
+    for jacobian, (start, end) in zip(jacobians, pairwise(edges), strict=True):
+        yield jacobian @ inverse[:, start:end].T @ filled[:, start:end] @ jacobian.T

@@ -1,0 +1,49 @@
+"""Success probabilities with their standard errors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdm_engine.models import ItemModel, Model
+from cdm_engine.results import Fit
+from cdm_engine.states import state_labels
+from cdm_engine.statistics.derivatives import item_models
+from cdm_engine.statistics.information import UNDETERMINED, Covariance
+
+
+@dataclass(frozen=True)
+class ItemProbability:
+    item: str
+    model: Model
+    held: str  # of the item's required attributes: '10' holds the first of two and lacks the second
+    share: float  # of the cohort
+    probability: float
+    standard_error: float | None
+    reason: str | None
+
+
+def item_probabilities(fit: Fit, covariance: Covariance) -> list[ItemProbability]:
+    """One per item and permitted combination of its required attributes."""
+    return [
+        each for row, item in enumerate(item_models(fit)) for each in _of_item(fit, row, item, covariance)
+    ]
+
+
+def _of_item(fit: Fit, row: int, item: ItemModel, covariance: Covariance) -> Iterator[ItemProbability]:
+    saturated = ItemModel.of("GDINA", fit.qmatrix.entries[row], fit.states)
+    states = np.unique(saturated.of_state, return_index=True)[1]  # one from each combination
+    shares = np.bincount(saturated.of_state, fit.shares).tolist()
+    for held, share, state in zip(state_labels(saturated.groups), shares, states, strict=True):
+        error = _standard_error(covariance, row, item.of_state[state])
+        probability = float(fit.success[row, state])
+        yield ItemProbability(fit.qmatrix.items[row], item.model, held, share, probability, *error)
+
+
+def _standard_error(covariance: Covariance, row: int, group: int) -> tuple[float | None, str | None]:
+    if covariance.reason:
+        return None, covariance.reason
+    error = float(np.sqrt(max(covariance.items[row][group, group], 0)))
+    if error < UNDETERMINED:
+        return error, None
+    return None, "The answers do not determine this probability: its group is empty or cannot be told apart."

@@ -1,0 +1,115 @@
+"""Where a model and the responses disagree: by pair of items, and by item."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.estep import Expectation, expect
+from cdm_engine.patterns import Patterns
+from cdm_engine.results import Fit
+from cdm_engine.statistics.information import aligned
+from cdm_engine.statistics.margins import Margins, ratio
+
+MISFIT = 0.05  # an SRMSR or an RMSEA above this is more than a close fit has
+SIGNIFICANT = 0.05
+FEWEST_STUDENTS = 4  # Fisher's z has variance 1 / (students - 3)
+
+
+@dataclass(frozen=True, eq=False)
+class PairResiduals:
+    """One entry per pair of items. Where `reason` is not None, all that needs `observed` is NaN."""
+
+    first: IntArray
+    second: IntArray
+    students: IntArray
+    observed: FloatArray  # correlation
+    expected: FloatArray
+    z: FloatArray
+    adjusted_p: FloatArray  # by Holm's method, over all pairs
+    reason: np.typing.NDArray[np.object_]
+    srmsr: float | None
+    chance_srmsr: float | None  # about what sampling error alone gives
+
+    @property
+    def residual(self) -> FloatArray:
+        return self.observed - self.expected
+
+    @property
+    def is_significant(self) -> BoolArray:
+        return self.adjusted_p < SIGNIFICANT
+
+
+@dataclass(frozen=True, eq=False)
+class ItemFit:
+    rmsea: FloatArray  # (items,)
+    chance_rmsea: FloatArray  # (items,) about what sampling error alone gives
+
+    @property
+    def excess(self) -> FloatArray:
+        return beyond_chance(self.rmsea, self.chance_rmsea)
+
+
+def beyond_chance(value: FloatArray | float, chance: FloatArray | float) -> FloatArray:
+    """The part of a root mean square that sampling error does not account for."""
+    excess: FloatArray = np.sqrt(np.maximum(np.square(value) - np.square(chance), 0))
+    return excess
+
+
+def pair_residuals(margins: Margins, fit: Fit) -> PairResiduals:
+    pairs = first, second = np.triu_indices(len(margins.items), 1)
+    reason = _reasons(margins)[pairs]
+    is_known = np.equal(reason, np.array(None))
+    observed = np.where(is_known, margins.correlations[pairs], np.nan)
+    expected, effective = _correlations(fit)[pairs], margins.effective[pairs]
+    z = (_fisher(observed) - _fisher(expected)) * np.sqrt(np.maximum(effective - 3, 0))
+    adjusted = np.full(len(z), np.nan)
+    adjusted[is_known] = _holm(2 * special.ndtr(-np.abs(z[is_known])))
+    srmsr, chance = (
+        float(np.sqrt(each[is_known].mean())) if is_known.any() else None
+        for each in ((observed - expected) ** 2, ratio(np.ones(len(z)), effective))
+    )
+    students = margins.counts[pairs].round().astype(int)
+    return PairResiduals(first, second, students, observed, expected, z, adjusted, reason, srmsr, chance)
+
+
+def item_fit(patterns: Patterns, fit: Fit, margins: Margins) -> ItemFit:
+    """The root mean square, over states, of the expected share right minus the model's probability."""
+    counts = expect(aligned(patterns, fit), fit.success, fit.shares)
+    answered = counts.wrong + counts.right
+    squares = ratio((counts.right - answered * fit.success) ** 2, answered, 0).sum(axis=1)
+    return ItemFit(np.sqrt(squares / answered.sum(axis=1)), chance_rmsea(counts, fit, margins))
+
+
+def chance_rmsea(counts: Expectation, fit: Fit, margins: Margins) -> FloatArray:
+    """(items,) Each state adds a binomial variance, scaled by how surely its students belong to it."""
+    variances = (fit.success * (1 - fit.success)) @ ratio(counts.squares, counts.students, 0)
+    chance: FloatArray = np.sqrt(variances / np.diag(margins.effective))
+    return chance
+
+
+def _reasons(margins: Margins) -> np.typing.NDArray[np.object_]:
+    reasons = np.full(margins.counts.shape, None)
+    reasons[np.isnan(margins.correlations)] = "One item has the same score for all who answered both."
+    reasons[margins.effective < FEWEST_STUDENTS - 1e-9] = "Too few students answered both items."
+    reasons[margins.counts == 0] = "No student answered both items."
+    return reasons
+
+
+def _correlations(fit: Fit) -> FloatArray:
+    means = fit.success @ fit.shares
+    centred = (fit.success - means[:, None]) / np.sqrt(means * (1 - means))[:, None]
+    correlations: FloatArray = (centred * fit.shares) @ centred.T
+    return correlations
+
+
+def _fisher(correlation: FloatArray) -> FloatArray:
+    z: FloatArray = np.arctanh(correlation.clip(-0.9999, 0.9999))
+    return z
+
+
+def _holm(p_values: FloatArray) -> FloatArray:
+    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return adjusted.clip(max=1)

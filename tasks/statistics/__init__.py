@@ -1,0 +1,1 @@
+"""The steps that test and describe the fitted models. See docs/statistics.md."""

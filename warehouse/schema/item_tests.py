@@ -1,0 +1,84 @@
+"""Each item's probabilities and their standard errors, its Wald tests, and its row of the Q-matrix."""
+
+from warehouse.schema import BOOLEAN, DOUBLE, INTEGER, ITEM, TEXT, Column, Table
+
+REDUCED = ("DINA", "DINO", "ACDM", "LLM", "RRUM")
+REASON = Column("reason", TEXT, "Why a statistic is null.", nullable=True)
+
+
+def statistic(name: str, description: str, low: float | None = 0, high: float | None = 1) -> Column:
+    """A number that need not exist."""
+    return Column(name, DOUBLE, description, bounds=(low, high), nullable=True)
+
+
+PROBABILITY_COLUMNS = (
+    ITEM,
+    Column("model", TEXT, "The item's model in this fit."),
+    Column(
+        "held", TEXT, "Its required attributes, in order: 10 holds the first of two and lacks the second."
+    ),
+    Column("share", DOUBLE, "Share of the students who hold just these.", bounds=(0, 1)),
+    Column("probability", DOUBLE, "Their probability of a right answer.", bounds=(0, 1)),
+    statistic("standard_error", "Its standard error; null where the answers do not determine it."),
+    REASON,
+)
+
+ITEM_STANDARD_ERRORS = Table(
+    name="item_standard_errors",
+    grain="One row per run, item and combination of its attributes, in the fit that diagnoses students.",
+    columns=PROBABILITY_COLUMNS,
+    key=("item", "held"),
+)
+
+SATURATED_PROBABILITIES = Table(
+    name="saturated_probabilities",
+    grain="One row per run, item and combination of its attributes, in the G-DINA fit behind `wald_tests`.",
+    columns=PROBABILITY_COLUMNS,
+    key=("item", "held"),
+)
+
+WALD_TESTS = Table(
+    name="wald_tests",
+    grain="One row per run, item with several attributes, and reduced model, tested against G-DINA.",
+    columns=(
+        ITEM,
+        Column("model", TEXT, "The reduced model.", values=REDUCED),
+        statistic("statistic", "Wald's statistic.", high=None),
+        Column("df", INTEGER, "Restrictions that the answers can test.", bounds=(1, None), nullable=True),
+        statistic("p_value", "Unadjusted. A small one rejects the reduced model."),
+        REASON,
+    ),
+    key=("item", "model"),
+)
+
+WALD_CHOICES = Table(
+    name="wald_choices",
+    grain="One row per run and item: the model that the Wald tests chose for it, as in the mixed model.",
+    columns=(
+        ITEM,
+        Column("n_attributes", INTEGER, "Attributes that it requires.", bounds=(1, None)),
+        Column("model", TEXT, "The chosen model.", values=(*REDUCED, "GDINA")),
+        statistic("p_value", "That of the chosen model; null for G-DINA, which is not tested."),
+    ),
+    key=("item",),
+)
+
+QMATRIX_SUGGESTIONS = Table(
+    name="qmatrix_suggestions",
+    grain="One row per run and item: the attributes that its answers suggest. The Q-matrix is never changed.",
+    columns=(
+        ITEM,
+        Column("stated", TEXT, "Its row of the Q-matrix, written like a state."),
+        Column("suggested", TEXT, "The best of the shortest rows whose PVAF reaches the cut-off."),
+        Column("is_changed", BOOLEAN, "Whether the two differ."),
+        Column("added", TEXT, "Attributes in the suggested row alone.", nullable=True),
+        Column("removed", TEXT, "Attributes in the stated row alone.", nullable=True),
+        statistic(
+            "stated_pvaf", "Share of the variance in success between states that the stated row explains."
+        ),
+        statistic("suggested_pvaf", "The same for the suggested row."),
+        Column("is_material", BOOLEAN, "Whether the suggested row explains clearly more, beyond chance."),
+        REASON,
+    ),
+    key=("item",),
+)
