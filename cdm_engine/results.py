@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.estimation.structure import Structure
+from cdm_engine.estimation.structure import HigherOrder, Structure
 from cdm_engine.models import LINKS, ItemModel, Model, to_link
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.states import state_labels
@@ -71,6 +71,13 @@ class Fit(Estimate):
     def mastery(self) -> FloatArray:
         """(attributes,) the share of students who master each."""
         return self.shares @ self.states
+
+    @property
+    def attribute_curves(self) -> FloatArray:
+        """(2, attributes): each one's slope and intercept, in logits, under a higher-order structure."""
+        if self.structure != "higher-order":
+            raise ValueError("Only a higher-order fit has attribute curves.")
+        return HigherOrder(self.states).coordinates(self.shares).reshape(2, -1)
 
     def cohort(self, index: int) -> Self:
         """The same items with one cohort's shares, for classifying its students."""

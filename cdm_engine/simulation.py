@@ -61,7 +61,7 @@ def random_truth(
     q, rng = QMatrix.of(qmatrix), np.random.RandomState(seed)
     k = len(q.attributes)
     states = all_states(k) if states is None else states
-    shares = HigherOrder(states).at(np.r_[np.full(k, 1.5), np.linspace(1.5, -1.5, k)]).values
+    shares = HigherOrder(states).shares(np.r_[np.full(k, 1.5), np.linspace(1.5, -1.5, k)])[0]
     success = [_random_item(ItemModel.of(model, required, states), rng) for required in q.entries]
     return Truth(q, states, shares / shares.sum(), np.array(success))
 

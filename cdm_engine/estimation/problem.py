@@ -13,7 +13,7 @@ from cdm_engine.estimation.descent import TOLERANCE, Descent, Watcher
 from cdm_engine.estimation.measurement import Measurement
 from cdm_engine.estimation.objective import Cohort, Objective, Penalty, Point
 from cdm_engine.estimation.order import Order
-from cdm_engine.estimation.structure import STRUCTURES, Structure
+from cdm_engine.estimation.structure import STRUCTURES, FreeShares, HigherOrder, Structure
 from cdm_engine.models import ItemModel, Model
 from cdm_engine.patterns import Patterns, item_rows, right_shares
 from cdm_engine.qmatrix import QMatrix
@@ -52,6 +52,10 @@ class Problem:
             for n, each in enumerate(self.patterns)
         ]
 
+    @property
+    def _structure(self) -> FreeShares | HigherOrder:
+        return STRUCTURES[self.structure](self.states)
+
     def fresh(self, seed: int, number: int) -> Start:
         """Success rises with the required attributes around each item's mean; at random after start 0."""
         rng = np.random.default_rng([seed, number])
@@ -59,9 +63,8 @@ class Problem:
         held = weights @ self.states.T / weights.sum(axis=1, keepdims=True)
         spread = rng.uniform(1.5, 4, (len(held), 1)) if number else 3
         centre = logit(right_shares(self.qmatrix.items, self.patterns))[:, None]
-        return expit(centre + spread * (held - 0.5)), np.full(
-            (len(self.patterns), len(self.states)), 1 / len(self.states)
-        )
+        shares = np.tile(self._structure.even(), (len(self.patterns), 1))
+        return expit(centre + spread * (held - 0.5)), shares
 
     def warm(self, fit: Fit) -> Start:
         """What `fit` knows of our items and states, matched by name; a fresh start for the rest."""
@@ -94,15 +97,14 @@ class Problem:
         tolerance: float = TOLERANCE,
     ) -> Descent:
         success, shares = start
-        structure = STRUCTURES[self.structure](self.states)
         least = 1e-3 / sum(
             each.n_students for each in self.patterns
         )  # exactly on a bound, nothing can leave it
         if self.monotone:
             penalties = [Order(self.measurement.steps()), *penalties]
         z = self.measurement.coordinates(success, shares.mean(axis=0), max(least, 1e-6))
-        z += [structure.coordinates(row, least) for row in shares]
-        parts = [*self.measurement.parts, *[structure] * len(shares)]
+        z += [self._structure.coordinates(row, least) for row in shares]
+        parts = [*self.measurement.parts, *[self._structure] * len(shares)]
         return Descent(
             Objective(parts, [len(each) for each in z], self.cohorts, penalties),
             np.concatenate(z),
@@ -119,8 +121,7 @@ class Problem:
             )
         return Fit(
             deviance=deviance,
-            n_parameters=self.measurement.n_parameters
-            + len(self.cohorts) * STRUCTURES[self.structure](self.states).n_parameters,
+            n_parameters=self.measurement.n_parameters + len(self.cohorts) * self._structure.n_parameters,
             cohort_sizes=tuple(each.n_students for each in self.patterns),
             converged=descent.converged,
             steps=steps,

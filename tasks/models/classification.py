@@ -11,6 +11,7 @@ from cdm_engine.intervals import mastery_intervals
 from cdm_engine.states import state_labels
 from tasks.fits import stored_2pl, stored_fit
 from tasks.inputs import patterns
+from tasks.mastery import write_mastery
 from tasks.models.findings import interval_findings
 from tasks.run import Run
 from tasks.steps import step
@@ -32,12 +33,7 @@ def classify_students(run: Run) -> None:
             "theta_se": abilities.standard_error,
         },
     )
-    for position, (attribute, probability) in enumerate(
-        zip(fit.qmatrix.attributes, diagnosis.mastery.T, strict=True)
-    ):
-        band = pl.Series(cdm_engine.BANDS).gather(cdm_engine.bands(probability))
-        rows = pl.DataFrame({"probability": probability, "band": band}).with_row_index("pattern")
-        run.write(PATTERN_MASTERY, rows.with_columns(attribute=pl.lit(attribute)), part=f"{position:03}")
+    write_mastery(run, PATTERN_MASTERY, fit.qmatrix.attributes, diagnosis.mastery)
     _write_states(run, fit, diagnosis, abilities.theta)
 
 

@@ -1,15 +1,18 @@
 """Fits the candidates, selects one by BIC, and refits it under monotonicity."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import cdm_engine
 from cdm_engine import Fit, Fit2PL
+from cdm_engine.fitting import STARTS
+from cdm_engine.statistics import oriented
 from tasks.fits import ABILITY, DIAGNOSTIC, cached_fit, store, stored_fit
 from tasks.hierarchy.staging import permitted_states
 from tasks.inputs import patterns, qmatrix
 from tasks.models.findings import fit_findings
-from tasks.models.parameters import fit_row, write_2pl, write_items
+from tasks.models.parameters import fit_row, write_2pl, write_items, write_structure
 from tasks.run import Run
 from tasks.steps import spread, step
 from warehouse.schema.models import DIAGNOSTIC_FIT, MODEL_FITS
@@ -17,26 +20,48 @@ from warehouse.schema.models import DIAGNOSTIC_FIT, MODEL_FITS
 SATURATED = "GDINA"
 
 
+@dataclass(frozen=True)
+class Starts:
+    """Some of a model's starts. They race each other in one task, and each task can have its own worker."""
+
+    model: str
+    first: int
+    count: int
+
+    def __str__(self) -> str:
+        return self.model + (
+            f" from starts {self.first + 1} to {self.first + self.count}" if self.first else ""
+        )
+
+
 @step("Fitting the models")
 def fit_models(run: Run) -> None:
     """G-DINA is always fitted: the Wald tests and the Q-matrix validation rest on it."""
     reduced = [name for name in _candidates(run) if name not in (SATURATED, "LCDM", "mixed")]
-    spread(fit_model, run, [SATURATED, *reduced])
-    _improve(run, SATURATED, [stored_fit(run, name) for name in reduced])
+    total = run.study.models.starts
+    batches = [
+        Starts(model, first, min(STARTS, total - first))
+        for model in (SATURATED, *reduced)
+        for first in range(0, total, STARTS)
+    ]
+    fits = spread(fit_model, run, batches)
+    for model in (SATURATED, *reduced):
+        store(run, model, min((fit for fit in fits if fit.model == model), key=lambda fit: fit.deviance))
+    _improve(run, SATURATED, fits)
 
 
-@step("Fitting {model}")
-def fit_model(run: Run, model: str) -> None:
-    store(run, model, _fit(run, model))
+@step("Fitting {starts}")
+def fit_model(run: Run, starts: Starts) -> Fit:
+    return _fit(run, starts.model, starts=starts.count, seed=run.study.models.seed + starts.first)
 
 
 @step("Fitting the mixed model")
-def fit_mixed_model(run: Run, item_models: Sequence[str]) -> None:
+def fit_mixed_model(run: Run, item_models: Mapping[str, str]) -> None:
     if "mixed" not in _candidates(run):
         return
-    saturated = stored_fit(run, SATURATED)
-    is_saturated = set(item_models) == {SATURATED}
-    mixed = saturated if is_saturated else _fit(run, item_models, start=[saturated], starts=2)
+    mixed = saturated = stored_fit(run, SATURATED)
+    if set(item_models.values()) - {SATURATED}:
+        mixed = _fit(run, item_models, start=[oriented(saturated)], starts=2)
     store(run, "mixed", mixed)
     _improve(run, SATURATED, [mixed])
 
@@ -45,7 +70,7 @@ def fit_mixed_model(run: Run, item_models: Sequence[str]) -> None:
 def select_model(run: Run) -> None:
     selected = min(_candidates(run), key=lambda name: round(stored_fit(run, name).bic, 2))
     unconstrained = stored_fit(run, selected)
-    diagnostic = _fit(run, unconstrained.models, monotone=True, start=[unconstrained])
+    diagnostic = _fit(run, unconstrained.models, monotone=True, start=[oriented(unconstrained)])
     store(run, DIAGNOSTIC, diagnostic)
     for name in dict.fromkeys([SATURATED if selected == "LCDM" else selected, SATURATED]):
         _improve(run, name, [diagnostic, stored_fit(run, selected)])
@@ -54,6 +79,7 @@ def select_model(run: Run) -> None:
         MODEL_FITS, [fit_row(fit) | {"model": n, "is_selected": n == selected} for n, fit in fits.items()]
     )
     run.write(DIAGNOSTIC_FIT, [fit_row(diagnostic) | {"model": selected}])
+    write_structure(run, diagnostic)
     bent = write_items(run, diagnostic, stored_fit(run, SATURATED))
     run.note("models", fit_findings(fits, diagnostic, bent))
 
@@ -75,7 +101,7 @@ def _candidates(run: Run) -> list[str]:
     return list(dict.fromkeys(run.study.models.candidates))
 
 
-def _fit(run: Run, model: str | Sequence[str], **options: Any) -> Fit:
+def _fit(run: Run, model: str | Sequence[str] | Mapping[str, str], **options: Any) -> Fit:
     settings = run.study.models.model_dump(exclude={"candidates"})
     arguments = (
         {"qmatrix": qmatrix(run), "model": model, "states": permitted_states(run)} | settings | options

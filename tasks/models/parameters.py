@@ -14,6 +14,7 @@ from tasks.run import Run
 from warehouse.schema.models import (
     ABILITY_FIT,
     ABILITY_ITEMS,
+    ATTRIBUTE_CURVES,
     FIT_COLUMNS,
     ITEM_EFFECTS,
     ITEM_FITS,
@@ -47,6 +48,14 @@ def write_items(run: Run, diagnostic: Fit, saturated: Fit) -> list[str]:
     ]
     run.write(ITEM_EFFECTS, effects)
     return bent
+
+
+def write_structure(run: Run, fit: Fit) -> None:
+    if fit.structure == "higher-order":
+        slopes, intercepts = fit.attribute_curves
+        run.write(
+            ATTRIBUTE_CURVES, {"attribute": fit.qmatrix.attributes, "slope": slopes, "intercept": intercepts}
+        )
 
 
 def write_2pl(run: Run, fit: Fit2PL) -> None:

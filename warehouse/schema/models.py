@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from warehouse.schema import BOOLEAN, DOUBLE, INTEGER, ITEM, TEXT, Column, Table
+from warehouse.schema import ATTRIBUTE, BOOLEAN, DOUBLE, INTEGER, ITEM, TEXT, Column, Table
 
 ITEM_MODELS = ("DINA", "DINO", "ACDM", "LLM", "RRUM", "GDINA", "LCDM")
 MODEL = Column("model", TEXT, "The model.", values=(*ITEM_MODELS, "mixed"))
@@ -66,6 +66,17 @@ ITEM_EFFECTS = Table(
         Column("degree", INTEGER, "How many attributes the effect involves.", bounds=(0, None)),
         Column("logit", DOUBLE, "What it adds to the log odds of a right answer."),
     ),
+)
+
+ATTRIBUTE_CURVES = Table(
+    name="attribute_curves",
+    grain="One row per run and attribute, under a higher-order structure: mastery as a curve in one ability.",
+    columns=(
+        ATTRIBUTE,
+        Column("slope", DOUBLE, "The rise in the log odds of mastery per standard deviation of ability."),
+        Column("intercept", DOUBLE, "The log odds of mastery at average ability."),
+    ),
+    key=("attribute",),
 )
 
 ABILITY_FIT = Table(

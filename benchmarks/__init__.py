@@ -1,0 +1,1 @@
+"""Timings and simulation studies: `python -m benchmarks [NAME ...]`. docs/speed.md has the figures."""

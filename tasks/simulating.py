@@ -1,0 +1,61 @@
+"""Writes a simulated cohort as the files that an ingest takes."""
+
+import json
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from cdm_engine import Truth, random_truth, simulate
+from cdm_engine.reading_exam import reading_truth
+from cdm_engine.states import state_labels
+from tasks.intake_qmatrix import read_qmatrix
+from tasks.study import Study
+from warehouse.errors import Refusal
+
+SCHOOL_SIZE = 400
+NOTICE = "These files are simulated by cogpath. They describe no real student, school or question.\n"
+
+
+def read_truth(path: Path) -> Truth:
+    try:
+        return Truth.from_dict(json.loads(path.read_bytes()))
+    except (ValueError, LookupError, TypeError) as error:
+        raise Refusal(
+            f"{path} is not a truth file ({error!r}). docs/engine.md describes the format."
+        ) from None
+
+
+def invent_truth(qmatrix: Path, seed: int) -> Truth:
+    try:
+        return random_truth(read_qmatrix(qmatrix, Study()), seed=seed)
+    except ValueError as error:
+        raise Refusal(f"{qmatrix}: {error}") from None
+
+
+def write_cohort(folder: Path, truth: Truth, students: int, seed: int) -> Path:
+    """responses.csv, which is returned, with qmatrix.csv and true_states.csv."""
+    q, (responses, state) = truth.qmatrix, simulate(truth, students, seed)
+    ids = _names("student_id", "sim-", np.arange(students), 7)
+    schools = np.random.default_rng(seed).integers(max(1, students // SCHOOL_SIZE), size=students)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "README.txt").write_text(NOTICE)
+    scores = pl.DataFrame(responses, q.items, orient="row")
+    pl.DataFrame([ids, _names("school", "school-", schools, 4), *scores]).write_csv(folder / "responses.csv")
+    entries = pl.DataFrame(q.entries.astype(int), q.attributes, orient="row")
+    pl.DataFrame([pl.Series("item", q.items), *entries]).write_csv(folder / "qmatrix.csv")
+    states = pl.Series("state", state_labels(truth.states)).gather(state)
+    pl.DataFrame([ids, states]).write_csv(folder / "true_states.csv")
+    return folder / "responses.csv"
+
+
+def write_reading_exam(folder: Path, students: int, seed: int, year: int = 0) -> Path:
+    """A cohort of the simulated reading exam, with its study.toml."""
+    responses = write_cohort(folder, reading_truth(year), students, seed)
+    (folder / "study.toml").write_bytes(files("tasks").joinpath("reading_study.toml").read_bytes())
+    return responses
+
+
+def _names(column: str, prefix: str, numbers: np.typing.NDArray[np.int64], digits: int) -> pl.Series:
+    return (prefix + pl.Series(numbers + 1).cast(pl.String).str.zfill(digits)).alias(column)
