@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,7 @@ def item_counts(cohort: Cohort) -> pl.DataFrame:
 
 
 def item_profile(cohort: Cohort, sums: Moments) -> pl.DataFrame:
-    staging, students = cohort.staging, cohort.staging.one("select count(*) from sat")
+    staging, students = cohort.staging, cohort.attendance.students
     keyed = {item for form in staging.key.booklets.values() for item, keys in form.items() if keys}
     correlations = np.full(len(staging.items), np.nan)
     correlations[cohort.is_taken] = sums.correlations
@@ -92,15 +92,10 @@ def item_profile(cohort: Cohort, sums: Moments) -> pl.DataFrame:
 
 def intake_record(cohort: Cohort) -> dict[str, Any]:
     """The row of `intake`."""
-    staging = cohort.staging
-    students = staging.one("select count(*) from sat")
-    rows = staging.one("select count(*) from rows")
-    listed = staging.one("select count(distinct student_id) from rows") if staging.settings.sitting else rows
+    staging, students = cohort.staging, cohort.attendance.students
     totals = zip(map(fold, staging.items), *(cohort.counts[m].tolist() for m in (RIGHT, WRONG)), strict=True)
     return {
-        "rows_read": rows,
-        "absentees": max(0, listed - students),
-        "students": students,
+        **asdict(cohort.attendance),
         "design": "booklets" if cohort.design.has_booklets else "single_form",
         "blanks_are": cohort.blanks_are,
         "is_weighted": staging.settings.weight is not None,
@@ -108,7 +103,8 @@ def intake_record(cohort: Cohort) -> dict[str, Any]:
     }
 
 
-def cohort_profile(cohort: Cohort, sums: Moments, students: int) -> dict[str, Any]:
+def cohort_profile(cohort: Cohort, sums: Moments) -> dict[str, Any]:
+    students = cohort.attendance.students
     zeros, neighbours = sums.low_scores[0], sums.low_scores[1:].max()
     one_answer = f"regexp_full_match(marks, '[^{ATTEMPTS}]*[{ATTEMPTS}][^{ATTEMPTS}]*')"
     has_gaps = sum(cohort.counts[mark] for mark in ATTEMPTS)[cohort.is_taken].min(initial=students) < students
@@ -137,7 +133,12 @@ def _chance_figures(cohort: Cohort, sums: Moments, students: int) -> dict[str, A
     """Scores from a wrong key are low and unrelated. Those of a hard test are low and still related."""
     correlations = sums.correlations[~np.isnan(sums.correlations)]
     if students < FEWEST_FOR_CHANCE or len(correlations) < SHORTEST_TEST:
-        return dict.fromkeys(("score", "correlation", "correlation_if_low"))
+        return dict.fromkeys(("score", "correlation", "above_chance"))
     score, correlation = sums.right[0].sum() / sums.everyone[0].sum(), correlations.mean()
-    is_low = score < 0.35 and not cohort.staging.scorer.choices  # with a key, the key's own suite judges
-    return {"score": score, "correlation": correlation, "correlation_if_low": correlation if is_low else None}
+    is_low = score < 0.4 and not cohort.staging.scorer.choices  # with a key, the key's own suite judges
+    least = 0.2 if score < 0.2 else 0.1  # choosing distractors correlates too, but weakly
+    return {
+        "score": score,
+        "correlation": correlation,
+        "above_chance": correlation - least if is_low else None,
+    }

@@ -14,11 +14,12 @@ from warehouse.readers.names import listing
 from warehouse.readers.staging import Staging
 
 
-def profiles(cohort: Cohort, qmatrix: QMatrix, students: int, parameters: int) -> dict[str, pl.DataFrame]:
+def profiles(cohort: Cohort, qmatrix: QMatrix, parameters: int) -> dict[str, pl.DataFrame]:
     """A suite with nothing to validate has no profile."""
     staging, sums = cohort.staging, answer_profiles.moments(cohort)
     booklets = key_profiles.keyed_items(staging.scorer)
-    figures = answer_profiles.cohort_profile(cohort, sums, students)
+    figures = answer_profiles.cohort_profile(cohort, sums)
+    students = cohort.attendance.students
     size = {"parameters": parameters, "students_per_parameter": students / parameters if students else None}
     requires = qmatrix.select(staging.items).entries.sum(axis=1)
     found = {

@@ -81,11 +81,11 @@ COHORT_RULES = (
     ),
     Rule(
         "scores_above_chance",
-        "correlation_if_low",
+        "above_chance",
         "The scores look like chance: {score:.0%} are right, and the mean item-rest correlation is "
         "{correlation:.2f}. They may have been marked with a wrong or shifted key."
         + _unless("scores_above_chance"),
-        low=0.1,
+        low=0,
     ),
     Rule(
         "items_agree",

@@ -53,14 +53,11 @@ def profiled(run: Run) -> Iterator[tuple[Cohort, QMatrix]]:
     staging = Staging(items, key, Marker(qmatrix.items, key, settings), settings)
     with staging.db:
         cohort = _read(run, staging, qmatrix)
-        record = intake_record(cohort)
-        run.write(INTAKE, [record])
+        run.write(INTAKE, [intake_record(cohort)])
         run.write(ITEM_RESPONSES, item_counts(cohort))
-        run.note("intake", [*reading_notes(cohort, record, sorted(annulled)), *qmatrix_notes(run.study)])
+        run.note("intake", [*reading_notes(cohort, sorted(annulled)), *qmatrix_notes(run.study)])
         parameters = count_parameters(qmatrix.select(items), states)
-        intake_gate.hand_over(
-            run, profiles(cohort, qmatrix, record["students"], parameters), staging.faults.listed
-        )
+        intake_gate.hand_over(run, profiles(cohort, qmatrix, parameters), staging.faults.listed)
         yield cohort, qmatrix
 
 

@@ -1,7 +1,7 @@
 """What the reader decided, said in the run's findings."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from cdm_engine.findings import Finding
 from warehouse.readers.cohorts import Cohort
@@ -16,11 +16,15 @@ if TYPE_CHECKING:
 WEIGHT_HEADINGS = ("weight", "wgt", "权重")
 
 
-def reading_notes(cohort: Cohort, record: Mapping[str, Any], annulled: Sequence[str]) -> Iterator[Finding]:
+def reading_notes(cohort: Cohort, annulled: Sequence[str]) -> Iterator[Finding]:
     yield _blanks(cohort)
     yield from _codes(cohort)
-    if absentees := record["absentees"]:
+    if absentees := cohort.attendance.absentees:
         yield Finding("info", "absentees", f"Absentees, who have no answers and are left out: {absentees:,}.")
+    if weightless := cohort.attendance.zero_weights:
+        yield Finding(
+            "warning", "weights", f"Students whose weight is 0, and who are left out: {weightless:,}."
+        )
     if sitting := cohort.staging.settings.sitting:
         yield Finding("info", "sittings", f"Of each student's sittings, this one is used: {sitting}.")
     if annulled:

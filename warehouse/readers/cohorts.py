@@ -12,10 +12,12 @@ from warehouse.readers.designs import Design, find_design
 from warehouse.readers.marks import ATTEMPTS, BAD, BLANK, MARKS, NOT_GIVEN, RIGHT, WRONG
 from warehouse.readers.scoring import has
 from warehouse.readers.staging import Staging
-from warehouse.readers.students import select_students
+from warehouse.readers.students import Attendance, select_students
 
 if TYPE_CHECKING:
     import polars as pl
+
+Counts = dict[str, NDArray[np.int64]]  # by mark: (items,) students
 
 SAMPLE = 20_000  # students, for the design
 MOST_BOOKLETS = 500
@@ -26,7 +28,8 @@ class Cohort:
     """Its database also has the table `patterns`."""
 
     staging: Staging
-    counts: dict[str, NDArray[np.int64]]  # by mark: (items,) students
+    attendance: Attendance
+    counts: Counts
     is_taken: NDArray[np.bool_]  # (items,)
     design: Design
     blanks_are: str
@@ -41,24 +44,25 @@ class Cohort:
     def students(self) -> "pl.DataFrame":
         groups = dict(zip(self.staging.groups, self.staging.settings.groups, strict=True))
         columns = ", ".join(["student_id", "pattern", "weight_of(sat.weight) as weight", *groups])
-        query = f"select {columns} from sat join patterns on answers = scored(marks) order by student_id"
-        return self.staging.db.sql(query).pl().rename(groups)
+        query = f"select {columns} from sat join patterns on answers = scored(marks)"
+        return self.staging.db.sql(query).pl().sort("student_id").rename(groups)
 
 
 def settle(staging: Staging) -> Cohort:
-    select_students(staging)
+    attendance = select_students(staging)
     counts = _count_marks(staging, "true")
     is_taken = _is_taken(counts)
-    design = _design(staging, is_taken)
+    has_empty_cells = (counts[BLANK] + counts[NOT_GIVEN])[is_taken].any()
+    design = _design(staging, is_taken) if has_empty_cells else Design(False, 0.0)
     if design.has_booklets and _mark_items_outside_booklets(staging):
         counts = _count_marks(staging, "true")
     rule = staging.settings.blank
     blanks_are = rule if rule != "auto" else "missing" if design.has_booklets else "wrong"
-    _pool(staging, is_taken, blanks_are)
-    return Cohort(staging, counts, is_taken, design, blanks_are)
+    _pool(staging, counts, blanks_are)
+    return Cohort(staging, attendance, counts, is_taken, design, blanks_are)
 
 
-def _count_marks(staging: Staging, condition: str) -> dict[str, NDArray[np.int64]]:
+def _count_marks(staging: Staging, condition: str) -> Counts:
     counts = {mark: np.zeros(len(staging.items), np.int64) for mark in (*MARKS.values(), BAD)}
     for marks, _ in staging.matrices(f"select marks, 1 from sat where {condition}", len(staging.items)):
         by_item = np.ascontiguousarray(marks.T)
@@ -68,7 +72,7 @@ def _count_marks(staging: Staging, condition: str) -> dict[str, NDArray[np.int64
     return counts
 
 
-def _is_taken(counts: dict[str, NDArray[np.int64]]) -> NDArray[np.bool_]:
+def _is_taken(counts: Counts) -> NDArray[np.bool_]:
     is_taken: NDArray[np.bool_] = np.any([counts[mark] for mark in ATTEMPTS], axis=0)
     return is_taken
 
@@ -78,7 +82,7 @@ def _design(staging: Staging, is_taken: NDArray[np.bool_]) -> Design:
     sample = [
         has(marks, BLANK + NOT_GIVEN)[:, is_taken] for marks, _ in staging.matrices(query, len(is_taken))
     ]
-    return find_design(np.concatenate(sample)) if sample else Design(False, 0.0)
+    return find_design(np.concatenate(sample))
 
 
 def _mark_items_outside_booklets(staging: Staging) -> bool:
@@ -86,12 +90,11 @@ def _mark_items_outside_booklets(staging: Staging) -> bool:
     booklets = staging.db.sql("select distinct booklet from sat where booklet is not null").fetchall()
     if staging.key.has_booklets or not 0 < len(booklets) <= MOST_BOOKLETS:
         return False
-    table = "sat" if staging.settings.sitting_column else "rows"
     for (booklet,) in booklets:
         condition = f"booklet = {literal(booklet)}"
         counts = _count_marks(staging, condition)
         is_inside = np.any([count for mark, count in counts.items() if mark not in BLANK + NOT_GIVEN], axis=0)
-        staging.db.execute(f"update {table} set marks = {_splice(is_inside, NOT_GIVEN)} where {condition}")
+        staging.db.execute(f"update sat set marks = {_splice(is_inside, NOT_GIVEN)} where {condition}")
     return True
 
 
@@ -105,18 +108,19 @@ def _splice(is_kept: NDArray[np.bool_], filler: str) -> str:
     return f"concat({', '.join(pieces)})"
 
 
-def _pool(staging: Staging, is_taken: NDArray[np.bool_], blanks_are: str) -> None:
+def _pool(staging: Staging, counts: Counts, blanks_are: str) -> None:
+    is_taken = _is_taken(counts)
     as_wrong = {WRONG, *(MARKS[kind] for kind in staging.settings.count_as_wrong)}
     as_wrong |= {BLANK} if blanks_are == "wrong" else set()
     scored = "marks" if is_taken.all() else _splice(is_taken, "")
-    for mark in sorted({*MARKS.values(), BAD} - {RIGHT, WRONG}):
+    for mark in (mark for mark, count in counts.items() if count.any() and mark not in (RIGHT, WRONG)):
         scored = f"replace({scored}, '{mark}', '{WRONG if mark in as_wrong else '.'}')"
+    weight = "sum(weight_of(weight)::decimal(38, 15))" if staging.settings.weight else "count(*)"
     staging.db.execute(f"""
         create macro scored(marks) as {scored};
         create table patterns as
         select (row_number() over (order by answers) - 1)::integer as pattern, * from (
-            select scored(marks) as answers, count(*) as students,
-                sum(weight_of(weight)::decimal(38, 15))::double as weight
+            select scored(marks) as answers, count(*) as students, {weight}::double as weight
             from sat group by all
         )
     """)

@@ -18,8 +18,6 @@ class Design:
 
 def find_design(is_empty: NDArray[np.bool_]) -> Design:
     """From a (students, items) sample that has no absentee and no item that nobody took."""
-    if not is_empty.any():
-        return Design(False, 0.0)
     share = _block_share(is_empty)
     return Design(share >= BOOKLET_SHARE or _has_exclusive_items(~is_empty), share)
 

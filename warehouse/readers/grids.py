@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any, Self
 
 import numpy as np
@@ -56,8 +57,9 @@ def find_header(path: Path, head: Sequence[Sequence[str]], expected: Collection[
     filled = [sum(bool(cell.strip()) for cell in row) for row in head]
     if not any(filled):
         raise Refusal(f"{path.name} is empty.")
+    wide = min(median(filter(None, filled)), 4) / 2
     scores = [
-        (count > 0 and 2 * count >= min(max(filled), 4), recognised(row, expected), 2 * count > max(filled))
+        (count >= wide, recognised(row, expected), 2 * count > max(filled))
         for row, count in zip(head, filled, strict=True)
     ]
     return scores.index(max(scores))
@@ -85,6 +87,12 @@ def _text(column: Any) -> Text:
         whole = pc.if_else(is_whole, column, None).cast(pa.int64()).cast(pa.string())
         text = pc.coalesce(whole, pc.if_else(pc.is_nan(column), None, text))
     return text.fill_null("")
+
+
+def may_contain(column: Text, *parts: str) -> bool:
+    """A glance at the column's bytes, to skip a slow search that would find nothing."""
+    content = column.buffers()[2].to_pybytes()
+    return any(part.encode() in content for part in parts)
 
 
 def encode(column: Text) -> tuple[list[str], NDArray[np.int32]]:

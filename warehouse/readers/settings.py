@@ -4,6 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, field_validator, model_validator
 
+from warehouse.schema.inputs import STUDENTS
+
 Unanswered = Literal["omitted", "not_reached", "double_marked"]
 PerItem = PositiveFloat | dict[str, PositiveFloat]
 
@@ -66,6 +68,14 @@ class ResponseSettings(FileFormat):
     max_score: PerItem = {}
 
     accept: tuple[Literal["scores_above_chance", "key_in_step", "keys_chosen", "new_cohort"], ...] = ()
+
+    @field_validator("groups")
+    @classmethod
+    def _are_free_names(cls, groups: tuple[str, ...]) -> tuple[str, ...]:
+        names = [column.name for column in STUDENTS.all_columns] + [name.lower() for name in groups]
+        if taken := [name for name in groups if names.count(name.lower()) > 1]:
+            raise ValueError(f"{taken[0]} cannot be a group: `students` has a column of that name. Rename it")
+        return groups
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -14,7 +14,7 @@ from warehouse.errors import Refusal
 from warehouse.readers.columns import NoItems, expected_headings, find_columns
 from warehouse.readers.faults import Faults
 from warehouse.readers.formats import check_size, open_grid
-from warehouse.readers.grids import Grid
+from warehouse.readers.grids import Grid, Text, may_contain
 from warehouse.readers.keys import Key
 from warehouse.readers.layouts import Block, by_booklet, one_row_per_student, split_strings
 from warehouse.readers.limits import MAX_ANSWERS, MAX_FILE_BYTES, MAX_STUDENTS
@@ -24,11 +24,6 @@ from warehouse.readers.scoring import Marks, Scorer
 from warehouse.readers.settings import ResponseSettings
 from warehouse.readers.sources import response_files
 
-# A spreadsheet or a data frame turns the label 12 into 12.0.
-LABEL = r"""
-    create macro label(text) as
-    nullif(if(text like '%_.0%' or text like '%_,0%', regexp_replace(text, '^(\d+)[.,]0{1,2}$', '\1'), text), '')
-"""
 SPACES = " \t\r\n\xa0\u3000\u200b\ufeff"
 
 
@@ -49,13 +44,14 @@ class Staging:
         labels = ", ".join(
             f"{name} text" for name in ("student_id", "weight", "booklet", "sitting", *self.groups)
         )
-        self.db.execute(f"set enable_progress_bar = false; {LABEL}")
+        self.db.execute("set enable_progress_bar = false")
         self.db.execute(f"create table rows (file integer, row uinteger, marks text, {labels})")
 
     def load(self, path: Path) -> None:
         files = response_files(path)
         for file in files:
             check_size(file, MAX_FILE_BYTES)
+        self.db.begin()  # or DuckDB compresses the table again and again
         for file in files:
             name = file.relative_to(path).as_posix() if path.is_dir() else file.name
             self.found[name] = set()
@@ -65,6 +61,7 @@ class Staging:
             for block in self._blocks(grid, name):
                 self.found[name] |= block.cells.keys()
                 self._insert(block, self.scorer.score(block))
+        self.db.commit()
 
     def _blocks(self, grid: Grid, name: str) -> Iterator[Block]:
         columns = find_columns(grid, self.items, self.key, self.settings)
@@ -94,13 +91,12 @@ class Staging:
                 f"The responses pass the limit of {MAX_STUDENTS:,} students, or that of {MAX_ANSWERS:,} "
                 "students times items. Split the cohort, for example by region."
             )
-        people = {role: pc.utf8_trim(column, SPACES) for role, column in block.people.items()}
-        table = pa.table({"row": block.rows, "marks": _strings(marks), **people})
-        labels = ", ".join(f"label({role}) as {role}" for role in people)
-        self.db.register("block", table)
-        self.db.execute(
-            f"insert into rows by name select {len(self.found) - 1} as file, row, marks, {labels} from block"
+        people = {role: _labels(column) for role, column in block.people.items()}
+        files = np.full(len(marks), len(self.found) - 1, np.int32)
+        self.db.register(
+            "block", pa.table({"file": files, "row": block.rows, "marks": _strings(marks), **people})
         )
+        self.db.execute("insert into rows by name from block")
 
     def one(self, query: str, *parameters: object) -> Any:
         """The single value that a query gives."""
@@ -109,11 +105,19 @@ class Staging:
     def matrices(self, query: str, width: int) -> Iterator[tuple[Marks, Any]]:
         """A query's first column, of texts this wide, as arrays of characters; its second, as numbers."""
         for batch in self.db.sql(query).to_arrow_reader(max(1, 2**21 // width)):
-            characters = batch.column(0).cast(pa.binary(width))
-            matrix = np.frombuffer(characters.buffers()[1], np.uint8, len(batch) * width).reshape(-1, width)
+            content = batch.column(0).cast(pa.binary(width)).buffers()[1]
+            matrix = np.frombuffer(content, np.uint8, len(batch) * width).reshape(-1, width)
             yield matrix, batch.column(1).to_numpy().astype(float)
 
 
 def _strings(marks: Marks) -> Any:
     offsets = np.arange(len(marks) + 1, dtype=np.int64) * marks.shape[1]
     return pa.LargeStringArray.from_buffers(len(marks), pa.py_buffer(offsets), pa.py_buffer(marks.ravel()))
+
+
+def _labels(column: Text) -> Any:
+    """Trimmed, and null if empty. A spreadsheet or a data frame may have turned the label 12 into 12.0."""
+    labels = pc.utf8_trim(column, SPACES)
+    if may_contain(labels, ".0", ",0"):
+        labels = pc.replace_substring_regex(labels, r"^(\d+)[.,]00?$", r"\1")
+    return pc.if_else(pc.equal(labels, ""), None, labels)

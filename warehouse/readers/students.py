@@ -1,4 +1,6 @@
-"""From staged rows to the view `sat`: one row for each student who sat the exam."""
+"""From staged rows to the table `sat`: one row for each student who sat the exam."""
+
+from dataclasses import dataclass
 
 from warehouse.catalog import literal
 from warehouse.errors import Refusal
@@ -14,17 +16,30 @@ MOST_RIGHT = f"len(replace(marks, '{RIGHT}', '')), sitting"
 LIGHTEST, HEAVIEST = 1e-9, 1e12
 
 
-def select_students(staging: Staging) -> None:
+@dataclass(frozen=True)
+class Attendance:
+    rows_read: int
+    absentees: int
+    zero_weights: int
+    students: int
+
+
+def select_students(staging: Staging) -> Attendance:
     """Leaves out blank rows, absentees and the sittings not chosen, and notes faulty ids and weights."""
-    staging.db.execute(f"delete from rows where {NO_ID} and not {ATTEMPTED}")
+    staging.db.execute(f"delete from rows where if({NO_ID}, not {ATTEMPTED}, false)")
     _check_ids(staging)
     for column in ("booklet", "sitting", *staging.groups):
         _unify_case(staging, column)
+    rows = listed = staging.one("select count(*) from rows")
     if staging.settings.sitting_column:
+        listed = staging.one("select count(distinct student_id) from rows")
         _choose_sitting(staging)
     else:
-        staging.db.execute(f"create view sat as from rows where {ATTEMPTED}")
+        staging.db.execute(f"delete from rows where not {ATTEMPTED}; alter table rows rename to sat")
+    present = staging.one("select count(*) from sat")
     _read_weights(staging)
+    students = staging.one("select count(*) from sat")
+    return Attendance(rows, max(0, listed - present), present - students, students)
 
 
 def _note(staging: Staging, rule: str, column: str | None, problem: str, query: str) -> None:
@@ -86,7 +101,7 @@ def _choose_sitting(staging: Staging) -> None:
             f"No row has {staging.settings.sitting} in {column}. Set `sitting` to first, last, best or a label.",
             details=f"{column} has: {listing(labels)}",
         )
-    staging.db.execute(f"create table sat as {chosen}")
+    staging.db.execute(f"create table sat as {chosen}; drop table rows")
 
 
 def _time(staging: Staging, labels: list[str]) -> str:
@@ -118,6 +133,7 @@ def _read_weights(staging: Staging) -> None:
     staging.db.execute(f"create macro weight_of(weight) as if({is_weight}, number_in(weight), 1)")
     if not column:
         return
+    staging.db.execute("delete from sat where number_in(weight) = 0")
     weights = "select file, row, coalesce(weight, '') from sat"
     _note(staging, "bad_weights", column, "is not a positive number", f"{weights} where not {is_weight}")
     for mark in () if decimal else ",.":

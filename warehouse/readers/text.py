@@ -16,7 +16,7 @@ import pyarrow.csv
 
 from warehouse.errors import Refusal
 from warehouse.readers.faults import Fault, Faults
-from warehouse.readers.grids import HEAD_ROWS, Batch, Grid, find_header
+from warehouse.readers.grids import HEAD_ROWS, Batch, Grid, find_header, may_contain
 from warehouse.readers.names import tidy
 
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
@@ -123,7 +123,7 @@ class _Rows:
             if place >= self.headed:
                 for row in batch.rows[np.asarray(pc.not_equal(pc.utf8_trim_whitespace(column), ""))]:
                     self._fault(int(row), f"has more cells than the header's {self.headed}")
-            elif b"\n" in column.buffers()[2].to_pybytes():
+            elif may_contain(column, "\n"):
                 for row in batch.rows[np.asarray(pc.match_substring_regex(column, swallowed_row))]:
                     self._fault(int(row), "opens a quotation mark that takes in the rows after it")
 

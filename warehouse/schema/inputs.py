@@ -105,6 +105,7 @@ INTAKE = Table(
     columns=(
         _count("rows_read", "Students' rows in the files; with several sittings, one per sitting."),
         _count("absentees", "Students left out because they answered nothing."),
+        _count("zero_weights", "Students left out because their weight is 0."),
         _count("students", "Students analysed."),
         Column("design", TEXT, "Whether all were given the same items.", values=("single_form", "booklets")),
         Column("blanks_are", TEXT, "How an empty cell was scored.", values=("wrong", "missing")),

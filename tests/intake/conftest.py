@@ -1,0 +1,75 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tasks.intake import validate_responses
+from tasks.run import Run
+from tests.intake import papers
+from warehouse.errors import Refusal
+from warehouse.schema.inputs import PATTERNS, STUDENTS
+from warehouse.schema.runs import FINDINGS
+
+
+@dataclass(frozen=True)
+class Load:
+    run: Run
+
+    @property
+    def answers(self):
+        joined = self.run.read(STUDENTS).join(self.run.read(PATTERNS), on="pattern")
+        return dict(joined.select("student_id", "answers").rows())
+
+    def said(self, severity):
+        return "\n".join(self.run.read(FINDINGS).filter(severity=severity)["message"])
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Writes rows, text or bytes to a file. A path is passed on."""
+
+    def write(name, content):
+        if isinstance(content, Path):
+            return content
+        text = papers.as_text(content) if isinstance(content, list) else content
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def read(staged, save):
+    """Stages the responses. The settings are those of `[responses]`."""
+
+    def stage(responses, qmatrix=None, key=None, **settings):
+        files = {"qmatrix": save("qmatrix.csv", qmatrix or papers.qmatrix_rows())}
+        files["key"] = key and save("key.csv", key)
+        return Load(staged(save("responses.csv", responses), **files, responses=settings))
+
+    return stage
+
+
+@pytest.fixture
+def passed(read):
+    """Like `read`, and through the gate."""
+
+    def validate(*files, **settings):
+        load = read(*files, **settings)
+        validate_responses(load.run)
+        return load
+
+    return validate
+
+
+@pytest.fixture
+def refused(passed):
+    """All that the user is told of a load that must be refused."""
+
+    def explain(*files, **settings):
+        with pytest.raises(Refusal) as caught:
+            passed(*files, **settings)
+        return f"{caught.value.details}\n{caught.value}"
+
+    return explain
