@@ -19,6 +19,8 @@ from tasks.pathways.scales import fit_pathway_scales
 from tasks.pathways.stability import check_stability
 from tasks.publishing import publish, rejecting, republish, validate_results
 from tasks.run import Run
+from tasks.statistics.assessment import estimate_errors, measure_fit, measure_reliability, validate_qmatrix
+from tasks.statistics.selection import select_item_models
 from tasks.study import Study
 
 
@@ -64,17 +66,27 @@ def ingest_year(
 def analyse(run: Run) -> None:
     stage_responses(run)
     validate_responses(run)
+    check_attributes(run)
+
     fit_models(run)
-    fit_mixed_model(run, ["GDINA"])
+    fit_mixed_model(run, select_item_models(run))
     select_model(run)
     fit_ability(run)
     classify_students(run)
     estimate_mastery(run)
-    check_attributes(run)
+
+    estimate_errors(run)
+    measure_fit(run)
+    measure_reliability(run)
+    validate_qmatrix(run)
+
     trace_pathways(run)
     set_levels(run)
     check_stability(run)
-    fit_pathway_scales(run)
+    if run.study.pathways.irt_per_pathway:
+        fit_pathway_scales(run)
     weigh_prerequisites(run)
-    apply_hierarchy(run)
+    if run.study.hierarchy or run.study.ahm.form:
+        apply_hierarchy(run)
+
     validate_results(run)

@@ -13,6 +13,7 @@ from tasks.hierarchy.settings import HierarchySettings
 from tasks.linking.settings import LinkSettings
 from tasks.models.settings import ModelSettings
 from tasks.pathways.settings import LevelSettings, PathwaySettings
+from tasks.statistics.settings import StatisticsSettings
 from warehouse.errors import Refusal
 from warehouse.readers.settings import ResponseSettings
 
@@ -31,6 +32,7 @@ class Study(BaseModel):
     design: DesignSettings = DesignSettings()
     attributes: dict[str, AttributeSettings] = {}
     models: ModelSettings = ModelSettings()
+    statistics: StatisticsSettings = StatisticsSettings()
     pathways: PathwaySettings = PathwaySettings()
     levels: LevelSettings = LevelSettings()
     ahm: HierarchySettings = HierarchySettings()

@@ -24,10 +24,10 @@ LINES = {
     "Mastery": """
         select string_agg(format('{} {:.0f}%', attribute, 100 * mastery), ', ') from attribute_mastery""",
     "Path": "select string_agg(state, ' > ' order by step) from dominant_path",
+    "Order": "select string_agg(attribute, ', then ' order by step) from dominant_path",
     "Levels": """
-        select string_agg(format('level {}: {:.0f}%', level, 100 * share), ', ' order by level)
-        from (select level, sum(weight) / sum(sum(weight)) over () as share
-              from knowledge_states join students using (student_id) group by level)""",
+        select string_agg(format('{} {:.0f}%', name, 100 * share), ', ' order by level)
+        from (select *, students / sum(students) over () as share from levels)""",
 }
 FINDINGS = """
     select severity, subject, message from findings
@@ -57,11 +57,7 @@ def _headline(run: RunEntry) -> str:
 
 def _figures(connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[str, str]]:
     for label, query in LINES.items():
-        try:
-            rows = connection.sql(query).fetchall()
-        except duckdb.CatalogException:  # TEMPORARY
-            continue
-        yield from ((label, text) for (text,) in rows if text)
+        yield from ((label, text) for (text,) in connection.sql(query).fetchall() if text)
 
 
 def _findings(connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[str, str]]:

@@ -16,7 +16,6 @@ from warehouse.version import VERSION
 if TYPE_CHECKING:
     from prefect.runner import Runner
 
-NAME = "cogpath"
 POLL_SECONDS = 2
 RUNS_AT_ONCE = 4
 
@@ -55,12 +54,14 @@ def _runner(warehouse: Path, inbox: Path, every: int) -> "Runner":
     from flows.ingest import ingest_year
 
     runner = Runner(query_seconds=POLL_SECONDS, limit=RUNS_AT_ONCE)
-    common: dict[str, Any] = {"name": NAME, "version": VERSION, "entrypoint_type": EntrypointType.MODULE_PATH}
+    common: dict[str, Any] = {"version": VERSION, "entrypoint_type": EntrypointType.MODULE_PATH}
     parameters = {"warehouse": str(warehouse)}
     for deployment in (
-        ingest_year.to_deployment(parameters=parameters, **common),
-        backfill_years.to_deployment(parameters=parameters, **common),
-        empty_inbox.to_deployment(parameters=parameters | {"inbox": str(inbox)}, interval=every, **common),
+        ingest_year.to_deployment("one-year", parameters=parameters, **common),
+        backfill_years.to_deployment("many-years", parameters=parameters, **common),
+        empty_inbox.to_deployment(
+            "scheduled", parameters=parameters | {"inbox": str(inbox)}, interval=every, **common
+        ),
     ):
         runner.add_deployment(deployment)
     return runner

@@ -40,7 +40,7 @@ def prefect_runtime() -> Iterator[None]:
         try:
             yield
         finally:
-            _wait_for_records()
+            wait_for_records()
 
 
 def prefect_home() -> Path:
@@ -95,7 +95,7 @@ def _show_progress() -> None:
     progress.setLevel(logging.INFO)
 
 
-def _wait_for_records() -> None:
+def wait_for_records() -> None:
     """Task states travel as events, which a server that is stopped too soon would lose."""
     from prefect import get_client
     from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId

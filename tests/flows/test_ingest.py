@@ -42,11 +42,12 @@ def test_a_corrected_file_makes_a_version_that_a_rollback_undoes(board, small_ex
 def test_bad_input_is_recorded_as_rejected_with_none_of_its_students(board, small_exam):
     before, exam = board.sql("from attribute_mastery"), small_exam()
     pl.read_csv(exam.responses).with_columns(item07=7).write_csv(exam.responses)
-    with pytest.raises(Refusal, match="item07") as refusal:
+    with pytest.raises(Refusal, match="neither an answer") as refusal:
         board.ingest(exam)
     assert "pupil-" not in str(refusal.value)
     assert board.sql("from attribute_mastery").equals(before)
-    assert "item07" in board.sql("select rejection from runs where status = 'rejected'").item()
+    assert "item07" in refusal.value.details
+    assert "neither an answer" in board.sql("select rejection from runs where status = 'rejected'").item()
     assert board.sql("select count(distinct run_id) from history.students").item() == 1
     assert not any(board.root.glob("drafts/*"))
 

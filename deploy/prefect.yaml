@@ -1,0 +1,41 @@
+# The deployments of `cogpath serve`, for a Prefect server and a work pool that you run yourself.
+# cogpath must be installed where the worker runs: no code is pulled.
+#
+#     export COGPATH_WAREHOUSE=/srv/cogpath/warehouse COGPATH_INBOX=/srv/cogpath/inbox
+#     prefect work-pool create cogpath --type process
+#     prefect deploy --all --no-prompt --prefect-file deploy/prefect.yaml
+#     prefect worker start --pool cogpath
+
+name: cogpath
+pull: []
+
+definitions:
+  work_pool: &work_pool
+    name: cogpath
+    job_variables:
+      env:
+        DO_NOT_TRACK: "1"
+        PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: "false"
+        PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS: "false"
+
+deployments:
+  - name: one-year
+    entrypoint: flows.ingest.ingest_year
+    work_pool: *work_pool
+    parameters:
+      warehouse: "{{ $COGPATH_WAREHOUSE }}"
+
+  - name: many-years
+    entrypoint: flows.backfill.backfill_years
+    work_pool: *work_pool
+    parameters:
+      warehouse: "{{ $COGPATH_WAREHOUSE }}"
+
+  - name: scheduled
+    entrypoint: flows.inbox.empty_inbox
+    work_pool: *work_pool
+    parameters:
+      warehouse: "{{ $COGPATH_WAREHOUSE }}"
+      inbox: "{{ $COGPATH_INBOX }}"
+    schedules:
+      - interval: 300

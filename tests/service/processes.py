@@ -1,0 +1,145 @@
+"""Real cogpath processes: a service, and commands forked from a parent that has done the slow imports."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from flows.service.access import Access
+
+BIN = Path(sys.executable).parent
+PATIENCE = 90  # seconds
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["flows.backfill", "flows.cli", "great_expectations", "sklearn.cluster"])
+
+
+def wait_for(condition, pause=0.1):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(pause)
+    return result
+
+
+@contextmanager
+def running(arguments, log, **options):
+    with log.open("w") as output:
+        process = subprocess.Popen(list(map(str, arguments)), stdout=output, stderr=output, **options)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(60)
+        finally:
+            process.kill()
+
+
+class Command:
+    """`cogpath ARGUMENTS`, or any other function, in a process of its own. Its output goes to `log`."""
+
+    def __init__(self, arguments, log, settings, main=None):
+        self.log = log
+        log.write_text("")
+        self.process = FORKS.Process(
+            target=_run, args=([*map(str, arguments)], log, settings, main), daemon=True
+        )
+        self.process.start()
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    def reaches(self, text):
+        wait_for(lambda: text in self.output or not self.process.is_alive(), pause=0.002)
+        assert text in self.output, self.output
+
+    def finish(self, expected=0):
+        self.process.join(PATIENCE)
+        assert self.process.exitcode == expected, self.output
+        return self.output
+
+
+def _run(arguments, log, settings, main):
+    from prefect.context import refresh_global_settings_context
+
+    from flows import cli, ingest, workers
+
+    with log.open("a") as output:
+        for stream in (1, 2):
+            os.dup2(output.fileno(), stream)
+    os.environ.update(settings)
+    refresh_global_settings_context()
+    ingest.ingest_year.task_runner = workers.task_runner()  # as its import would have, with these settings
+    sys.argv = ["cogpath", *arguments]
+    print("Started", flush=True)
+    try:
+        (main or cli.main)()
+    finally:
+        from flows.service.runtime import wait_for_records
+
+        if "flows.service.runtime" in sys.modules and arguments[0] != "rollback":
+            wait_for_records()  # a forked process skips the exit handlers that would send them
+
+
+@dataclass(frozen=True)
+class Service:
+    folder: Path
+    access: Access
+
+    @property
+    def settings(self):
+        return {"PREFECT_HOME": str(self.folder / "home")}
+
+    @property
+    def environment(self):
+        """That of a shell which has sourced the password's file."""
+        return os.environ | self.settings | self.access.settings()
+
+    def command(self, *arguments, main=None, **settings):
+        log = self.folder / f"command-{time.monotonic_ns()}.log"
+        return Command(arguments, log, self.settings | settings, main)
+
+    def api(self, path, body=None):
+        method, login = "GET" if body is None else "POST", tuple(self.access.login.split(":"))
+        reply = httpx.request(method, f"{self.access.url}/{path}", json=body, auth=login, timeout=PATIENCE)
+        return reply.raise_for_status().json()
+
+    def prefect(self, *arguments, **settings):
+        words = [BIN / "prefect", *map(str, arguments)]
+        done = subprocess.run(words, env=self.environment | settings, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    def trigger(self, deployment, **parameters):
+        deployment_id = self.api(f"deployments/name/{deployment}")["id"]
+        plain = {name: str(value) if isinstance(value, Path) else value for name, value in parameters.items()}
+        return self.api(f"deployments/{deployment_id}/create_flow_run", {"parameters": plain})["id"]
+
+    def runs_named(self, name):
+        return self.api("flow_runs/filter", {"flow_runs": {"name": {"any_": [name]}}})
+
+    def ended(self, name):
+        """The flow run of this name, once it has ended."""
+        over = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
+        return wait_for(lambda: [run for run in self.runs_named(name) if run["state_type"] in over], 0.5)[0]
+
+    def tasks(self, flow_run_id):
+        runs = self.api("task_runs/filter", {"flow_runs": {"id": {"any_": [flow_run_id]}}})
+        return {run["name"]: run for run in runs}
+
+
+@contextmanager
+def serving(folder):
+    """`cogpath serve` on a free port, with its Prefect home and its warehouse in `folder`."""
+    home, log = folder / "home", folder / "serve.log"
+    arguments = [BIN / "cogpath", "serve", "--port", 0, "--every", 3600, "--warehouse", folder / "warehouse"]
+    with running(arguments, log, env=os.environ | {"PREFECT_HOME": str(home)}, cwd=folder) as process:
+        wait_for(lambda: "Ctrl-C" in log.read_text() or process.poll() is not None)
+        assert process.poll() is None, log.read_text()
+        yield Service(folder, Access.read(home))
