@@ -1,0 +1,60 @@
+"""What a link between two cohorts gives."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+LinkKind = Literal["same_form", "anchored", "unlinked"]
+Z = 1.959964  # half a 95% interval, in standard errors
+
+
+@dataclass(frozen=True)
+class Anchor:
+    item: str
+    from_item: str
+    has_drifted: bool | None = None  # None if it was not screened
+    drift: float | None = None
+    drift_size: float | None = None
+    p_value: float | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    """In the share of students who hold an attribute, or who are in a state."""
+
+    before: float
+    after: float
+    low: float
+    high: float
+    linking_error: float
+
+    @property
+    def change(self) -> float:
+        return self.after - self.before
+
+
+@dataclass(frozen=True)
+class AttributeChange:
+    attribute: str
+    anchors: int  # that require it and did not drift
+    estimate: Change | None
+    reason: str | None = None  # why there is no estimate, or why it needs care
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The later cohort's abilities, where the earlier cohort's have mean 0 and standard deviation 1."""
+
+    mean: float
+    deviation: float
+    covariance: list[list[float]]  # of the mean and the log deviation, with the linking error
+
+
+@dataclass(frozen=True)
+class Link:
+    kind: LinkKind
+    attributes: list[AttributeChange]  # those that both papers have
+    anchors: list[Anchor] = field(default_factory=list)
+    states: dict[str, Change] = field(default_factory=dict)  # `-` stands for an attribute left out
+    scale: Scale | None = None
+    reason: str | None = None  # why the cohorts, or just their abilities, are not linked
