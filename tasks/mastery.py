@@ -17,3 +17,9 @@ def write_mastery(run: Run, table: Table, attributes: Sequence[str], probabiliti
         run.write(
             table, rows.with_row_index("pattern").with_columns(attribute=pl.lit(attribute)), f"{position:03}"
         )
+
+
+def read_mastery(run: Run, table: Table) -> FloatArray:
+    """(patterns, attributes)"""
+    rows = run.read(table)
+    return rows["probability"].to_numpy().reshape(rows["attribute"].n_unique(), -1).T

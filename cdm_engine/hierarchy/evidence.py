@@ -17,6 +17,7 @@ from cdm_engine.states import all_states
 from cdm_engine.subsamples import refit, subsample
 
 STRENGTHS = (0.98, 0.95, 0.9, 0.8, 0.7)  # each gives a candidate: the links at least this strong
+SIGNIFICANCE = 0.01
 PROPOSAL_STUDENTS = 20_000
 OUTSIDE = 0.05  # of the students start in forbidden states: a fit cannot revive a state that starts empty
 
@@ -45,7 +46,8 @@ class HierarchyTest:
 
     @property
     def is_supported(self) -> bool:
-        return self.bic_change <= 0 or not self.df
+        """BIC alone would pass a wrong hierarchy over many attributes, for the parameters that it saves."""
+        return self.p_value >= SIGNIFICANCE and (self.bic_change <= 0 or not self.df)
 
     @property
     def outside(self) -> float:

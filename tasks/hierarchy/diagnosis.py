@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 
-from cdm_engine import Fit, classify
+from cdm_engine import Fit
 from cdm_engine.findings import Finding
 from cdm_engine.hierarchy import (
     Blueprint,
@@ -21,13 +20,15 @@ from cdm_engine.hierarchy import (
 )
 from cdm_engine.states import state_labels
 from tasks.fits import stored_fit
+from tasks.hierarchy.scoring import diagnose_patterns, store_network
 from tasks.hierarchy.staging import stated_hierarchy
 from tasks.inputs import patterns
-from tasks.mastery import write_mastery
+from tasks.mastery import read_mastery
 from tasks.run import Run
 from tasks.steps import step
 from warehouse.readers.names import listing
-from warehouse.schema.ahm import AHM_MISFITS, AHM_NETWORK, AHM_SUMMARY, PATTERN_AHM, PATTERN_HCI
+from warehouse.schema.ahm import AHM_MISFITS, AHM_SUMMARY, PATTERN_AHM
+from warehouse.schema.diagnoses import PATTERN_MASTERY
 from warehouse.schema.hierarchy import HIERARCHY_STATES
 
 MOST_PAIRS = 100
@@ -43,19 +44,14 @@ def apply_hierarchy(run: Run) -> None:
     plan, observed = blueprint(hierarchy, fit.qmatrix), consistency(pooled, fit.qmatrix, hierarchy)
     predicted = predicted_hci(fit, hierarchy, pooled, settings.seed)
     _write_states(run, fit, hierarchy, plan)
-    _write_consistency(run, fit, observed)
-    is_noisy = settings.training == "noisy"
-    network = (
-        train_on_noisy(fit, pooled, settings.seed)
-        if is_noisy
-        else train_on_expected(hierarchy, fit.qmatrix, settings.seed)
-    )
-    _write_weights(run, network)
+    _write_misfits(run, fit, observed)
+    store_network(run, _train(run, fit, hierarchy))
+    diagnose_patterns(run)
     summary = {
         "mean_hci": observed.mean,
         "predicted_hci": predicted,
         "students_without_hci": observed.students_without,
-        "agreement": _diagnose(run, fit, network),
+        "agreement": _agreement(run),
     }
     run.write(AHM_SUMMARY, [summary | settings.model_dump(include={"training", "seed"})])
     run.note("ahm", [*_form_findings(plan), _hci_finding(observed.mean, predicted)])
@@ -71,15 +67,8 @@ def _write_states(run: Run, fit: Fit, hierarchy: Hierarchy, plan: Blueprint) -> 
     run.write(HIERARCHY_STATES, columns)
 
 
-def _write_consistency(run: Run, fit: Fit, observed: Consistency) -> None:
-    index, items = observed.patterns.index, np.array(fit.qmatrix.items)
-    rows = {
-        "hci": observed.hci,
-        "comparisons": observed.comparisons[index],
-        "misfits": observed.misfits[index],
-    }
-    run.write(PATTERN_HCI, pl.DataFrame(rows, nan_to_null=True).with_row_index("pattern"))
-    pairs = observed.worst_pairs(MOST_PAIRS)
+def _write_misfits(run: Run, fit: Fit, observed: Consistency) -> None:
+    items, pairs = np.array(fit.qmatrix.items), observed.worst_pairs(MOST_PAIRS)
     misfits = observed.pair_misfits[pairs]
     columns = {
         "item": items[pairs[0]],
@@ -92,21 +81,16 @@ def _write_consistency(run: Run, fit: Fit, observed: Consistency) -> None:
     run.write(AHM_MISFITS, columns)
 
 
-def _write_weights(run: Run, network: NeuralNetwork) -> None:
-    parts = {"centres": network.centres[:, None], "hidden": network.hidden, "output": network.output}
-    for part, weights in parts.items():
-        source, target = np.indices(weights.shape).reshape(2, -1)
-        rows = pl.DataFrame({"part": part, "source": source, "target": target, "weight": weights.ravel()})
-        run.write(AHM_NETWORK, rows, part=part)
+def _train(run: Run, fit: Fit, hierarchy: Hierarchy) -> NeuralNetwork:
+    if run.study.ahm.training == "noisy":
+        return train_on_noisy(fit, patterns(run), run.study.ahm.seed)
+    return train_on_expected(hierarchy, fit.qmatrix, run.study.ahm.seed)
 
 
-def _diagnose(run: Run, fit: Fit, network: NeuralNetwork) -> float:
-    """Stores the network's probabilities, and gives their agreement with the posterior."""
+def _agreement(run: Run) -> float:
     pooled = patterns(run)
-    probabilities = network.probabilities(pooled)
-    write_mastery(run, PATTERN_AHM, fit.qmatrix.attributes, probabilities)
-    agreeing = ((probabilities > 0.5) == (classify(pooled, fit).mastery > 0.5)).mean(axis=1)
-    return float(np.average(agreeing, weights=pooled.weights[pooled.index]))
+    agreeing = (read_mastery(run, PATTERN_AHM) > 0.5) == (read_mastery(run, PATTERN_MASTERY) > 0.5)
+    return float(np.average(agreeing.mean(axis=1), weights=pooled.weights[pooled.index]))
 
 
 def _form_findings(plan: Blueprint) -> Iterator[Finding]:

@@ -64,20 +64,20 @@ def _skip_test(run: Run, fit: Fit, stated: Hierarchy | None) -> None:
 
 
 def _verdict(test: HierarchyTest) -> Finding:
+    figures = f"likelihood ratio {test.likelihood_ratio:,.1f} on {test.df} df, BIC {test.bic_change:+,.1f}"
     if test.is_supported:
-        message = f"The data support the hierarchy: it lowers BIC by {abs(test.bic_change):,.1f}."
-        return Finding("info", "hierarchy", message)
+        return Finding("info", "hierarchy", f"The data are consistent with the hierarchy ({figures}).")
     message = (
-        f"The data contradict the hierarchy: it raises BIC by {test.bic_change:,.1f}, and without it "
-        f"{test.outside:.1%} of students are in states that it forbids. See `prerequisites`."
+        f"The data contradict the hierarchy ({figures}). Without it, {test.outside:.1%} of students "
+        "are in states that it forbids; `prerequisites` shows where."
     )
     return Finding("warning", "hierarchy", message)
 
 
 def _proposal(test: HierarchyTest) -> Finding:
     links = listing((f"{first} before {then}" for first, then in test.hierarchy.edges), 12)
-    message = f"The data propose a hierarchy, which was not applied: {links}. See `hierarchy_tests`."
-    return Finding("info", "hierarchy", message)
+    message = f"The data propose a hierarchy: {links}. It holds for {1 - test.outside:.0%} of students."
+    return Finding("info", "hierarchy", f"{message} It was not applied.")
 
 
 def _write_pairs(run: Run, fit: Fit, stated: Hierarchy | None, proposed: Hierarchy | None) -> None:

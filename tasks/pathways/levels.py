@@ -8,7 +8,8 @@ import polars as pl
 from cdm_engine.findings import Finding
 from cdm_engine.pathways import Progression, cluster, progression
 from cdm_engine.states import state_labels
-from tasks.inputs import patterns, qmatrix
+from tasks.inputs import patterns
+from tasks.mastery import read_mastery
 from tasks.pathways.network import positions, state_counts, stored_network
 from tasks.run import Run
 from tasks.steps import step
@@ -19,10 +20,7 @@ from warehouse.schema.levels import ATTRIBUTE_LEVELS, LEVELS, PATTERN_LEVELS, PR
 
 @step("Setting the progression levels")
 def set_levels(run: Run) -> None:
-    settings, pooled = run.study.levels, patterns(run)
-    levels = progression(
-        stored_network(run), state_counts(run)["theta"], settings.cuts or None, settings.n_levels
-    )
+    levels, pooled = stored_progression(run), patterns(run)
     placed, attributes = _place_students(run, levels), _place_attributes(run, levels)
     run.write(PATTERN_LEVELS, placed)
     run.write(ATTRIBUTE_LEVELS, attributes)
@@ -32,14 +30,23 @@ def set_levels(run: Run) -> None:
     run.note("levels", _findings(run, levels, attributes))
 
 
+def stored_progression(run: Run) -> Progression:
+    """The levels follow from the stored state counts and the study's settings alone."""
+    settings = run.study.levels
+    return progression(
+        stored_network(run), state_counts(run)["theta"], settings.cuts or None, settings.n_levels
+    )
+
+
+def place_patterns(run: Run) -> None:
+    """Moves no cut, so it can also score late scripts."""
+    run.write(PATTERN_LEVELS, _place_students(run, stored_progression(run)))
+
+
 def _place_students(run: Run, levels: Progression) -> pl.DataFrame:
     rows, network = run.read(PATTERN_STATES), levels.network
-    mastery = run.read(PATTERN_MASTERY).partition_by("attribute", as_dict=True)
-    probabilities = np.column_stack([mastery[(name,)]["probability"] for name in qmatrix(run).attributes])
-    clusters, theta = (
-        cluster(network, positions(network, rows["state"]), probabilities),
-        rows["theta"].to_numpy(),
-    )
+    clusters = cluster(network, positions(network, rows["state"]), read_mastery(run, PATTERN_MASTERY))
+    theta = rows["theta"].to_numpy()
     return rows.select(
         "pattern",
         cluster=pl.Series(state_labels(network.states)).gather(clusters),

@@ -43,7 +43,8 @@ def _tabulated(table: TextTable) -> tuple[list[str], list[tuple[str, str]]]:
     first = len(table.header) - len(table.rows)
     columns = list(table.header[first:])
     rows = [row[0] for row in table.rows] if first else columns
-    if first not in (0, 1) or sorted(map(fold, rows)) != sorted(set(map(fold, columns))):
+    is_square = first in (0, 1) and sorted(map(fold, rows)) == sorted(set(map(fold, columns)))
+    if not is_square or not any(number(cell) == 0 or not cell for row in table.rows for cell in row):
         raise Refusal(
             f"{table.path.name} is not a hierarchy. It needs the columns `prerequisite` and `attribute`, "
             "or else one row and one column for each attribute, with 1 where the row is a prerequisite."

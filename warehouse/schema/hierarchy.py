@@ -69,7 +69,7 @@ HIERARCHY_TESTS = Table(
         share("p_value", "From chi-square, and only a guide: the null lies on a boundary.", nullable=True),
         Column("bic_change", DOUBLE, "Its BIC less the unrestricted fit's.", nullable=True),
         share("outside", "Share of students in forbidden states, in the unrestricted fit.", nullable=True),
-        Column("is_supported", BOOLEAN, "Whether BIC prefers the hierarchy.", nullable=True),
+        Column("is_supported", BOOLEAN, "Whether BIC prefers it, and p is 0.01 or more.", nullable=True),
         Column("converged", BOOLEAN, "Whether both fits converged.", nullable=True),
         Column("reason", TEXT, "Why it was not tested.", nullable=True),
     ),
