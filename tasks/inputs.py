@@ -43,6 +43,6 @@ def scores(answers: pl.Series) -> np.typing.NDArray[np.int8]:
 
 @lru_cache(maxsize=2)
 def _pooled(folder: Folder) -> Patterns:
-    rows = folder.read(PATTERNS)
+    rows = folder.read(PATTERNS).filter(pl.col("students") > 0)  # scripts scored after the fit follow, with 0
     items = tuple(folder.read(ITEMS).sort("position")["item"])
     return pool_scores(items, scores(rows["answers"]), rows["weight"].to_numpy(), rows["students"].to_numpy())

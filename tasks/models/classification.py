@@ -10,6 +10,7 @@ from cdm_engine.classification import state_means
 from cdm_engine.intervals import mastery_intervals
 from cdm_engine.states import state_labels
 from tasks.fits import stored_2pl, stored_fit
+from tasks.groups.sampling import design_effects
 from tasks.inputs import patterns
 from tasks.mastery import write_mastery
 from tasks.models.findings import interval_findings
@@ -20,6 +21,11 @@ from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY, PATTE
 
 @step("Classifying the students")
 def classify_students(run: Run) -> None:
+    _write_states(run, stored_fit(run), *diagnose_patterns(run))
+
+
+def diagnose_patterns(run: Run) -> tuple[Classification, FloatArray]:
+    """Writes what the stored fits say about each row of answers. Returns that, with the abilities."""
     fit, pooled = stored_fit(run), patterns(run)
     diagnosis, abilities = cdm_engine.classify(pooled, fit), stored_2pl(run).abilities(pooled)
     run.write(
@@ -34,14 +40,14 @@ def classify_students(run: Run) -> None:
         },
     )
     write_mastery(run, PATTERN_MASTERY, fit.qmatrix.attributes, diagnosis.mastery)
-    _write_states(run, fit, diagnosis, abilities.theta)
+    return diagnosis, abilities.theta
 
 
 @step("Finding the intervals for mastery")
 def estimate_mastery(run: Run) -> None:
     fit, pooled = stored_fit(run), patterns(run)
     mastery = (run.read(STATE_COUNTS)["share"].to_numpy() @ fit.states).clip(0, 1)
-    intervals = mastery_intervals(pooled, fit, progress=run.checkpoint)
+    intervals = mastery_intervals(pooled, fit, design_effects=design_effects(run), progress=run.checkpoint)
     run.write(
         ATTRIBUTE_MASTERY,
         {
