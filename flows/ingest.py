@@ -7,9 +7,12 @@ from prefect import flow
 from flows.options import default_warehouse
 from flows.workers import task_runner
 from tasks.design.attributes import check_attributes
+from tasks.groups.membership import check_groups
+from tasks.groups.results import describe_groups
 from tasks.hierarchy.diagnosis import apply_hierarchy
 from tasks.hierarchy.evidence import weigh_prerequisites
 from tasks.intake import stage_responses, validate_responses
+from tasks.linking.anchors import stage_anchors
 from tasks.models.classification import classify_students, estimate_mastery
 from tasks.models.fitting import fit_ability, fit_mixed_model, fit_models, select_model
 from tasks.opening import confirm_inputs, open_run
@@ -67,6 +70,8 @@ def analyse(run: Run) -> None:
     stage_responses(run)
     validate_responses(run)
     check_attributes(run)
+    check_groups(run)
+    stage_anchors(run)
 
     fit_models(run)
     fit_mixed_model(run, select_item_models(run))
@@ -88,5 +93,7 @@ def analyse(run: Run) -> None:
     weigh_prerequisites(run)
     if run.study.hierarchy or run.study.ahm.form:
         apply_hierarchy(run)
+    if run.study.responses.groups:
+        describe_groups(run)
 
     validate_results(run)

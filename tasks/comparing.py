@@ -13,5 +13,7 @@ def publisher(warehouse: Warehouse) -> Publisher:
 
 def _link(warehouse: Warehouse, runs: Sequence[Folder], comparison: Folder) -> None:
     from expectations.results import check_results, refuse_failures
+    from tasks.linking.comparison import write_comparison
 
+    write_comparison(warehouse, runs, comparison)
     refuse_failures(check_results(comparison, "comparison"))

@@ -35,36 +35,36 @@ def hidden_groups(columns: Sequence[IntArray], minimum: int) -> list[BoolArray]:
 def _protect(cells: sparse.coo_array, rows: BoolArray, columns: BoolArray, minimum: int, least: int) -> bool:
     """Hides one more group in each family whose figures reveal too much, and says whether it did.
 
-    A family is a set of groups joined by cells of at least `least` students. Its rows, taken from its
-    columns, leave the students whom only one side holds. The hidden columns count as one: their sum is known.
+    A family is a set of groups joined by cells of at least `least` students. The hidden columns count as
+    one group, since their sum is known.
     """
     row, column = cells.coords
-    node = len(rows) + np.where(columns[column], len(columns), column)
-    joins, size = (cells.data >= least) & ~rows[row], len(rows) + len(columns) + 1
+    node, size = len(rows) + np.where(columns[column], len(columns), column), len(rows) + len(columns) + 1
+    joins = (cells.data >= least) & ~rows[row]
     family = connected_components(
         sparse.coo_array((cells.data[joins], (row[joins], node[joins])), (size, size))
     )[1]
-    is_left = family[row] != family[node]
-    sides = np.r_[family[node][is_left], family[row][is_left & ~rows[row]]]
-    leftover = np.r_[np.flatnonzero(is_left), np.flatnonzero(is_left & ~rows[row])]
-    students = np.bincount(sides, cells.data[leftover], size)
-    row_sizes, column_sizes = cells.sum(axis=1), cells.sum(axis=0)
-    by_row = (
-        sparse.coo_array((cells.data[leftover], (sides, row[leftover])), (size, len(rows))).tocsr().tocoo()
-    )
-    is_whole = (
-        rows[by_row.col] & (by_row.data == row_sizes[by_row.col]) & (by_row.data == students[by_row.row])
-    )
-    exposed = np.union1d(np.flatnonzero((students > 0) & (students < minimum)), by_row.row[is_whole])
-    may_hide = len(columns) > 1
-    return any(
-        [
-            _hide_smallest(rows, row_sizes, family[: len(rows)] == each)
-            or (may_hide and _hide_smallest(columns, column_sizes, family[len(rows) : -1] == each))
-            or (may_hide and _hide_smallest(columns, column_sizes, ~columns))
-            for each in exposed
-        ]
-    )
+    row_sizes, column_sizes, before = cells.sum(axis=1), cells.sum(axis=0), rows.sum() + columns.sum()
+    for each in _revealing(cells, family[row], family[node], rows, minimum):
+        if not _hide_smallest(rows, row_sizes, family[: len(rows)] == each) and len(columns) > 1:
+            own = (family[len(rows) : -1] == each) & ~columns
+            _hide_smallest(columns, column_sizes, own if own.any() else ~columns)
+    return bool(rows.sum() + columns.sum() > before)
+
+
+def _revealing(
+    cells: sparse.coo_array, of_row: IntArray, of_column: IntArray, hidden: BoolArray, minimum: int
+) -> IntArray:
+    """The families whose rows, taken from their columns, leave a few students or just one hidden row."""
+    row, is_apart = cells.coords[0], of_row != of_column
+    columns_only, rows_only = np.flatnonzero(is_apart), np.flatnonzero(is_apart & ~hidden[row])
+    left, families = np.r_[columns_only, rows_only], np.r_[of_column[columns_only], of_row[rows_only]]
+    if not len(left):
+        return families
+    by_row = sparse.coo_array((cells.data[left], (families, row[left]))).tocsr().tocoo()
+    students = np.bincount(families, cells.data[left])[by_row.row]
+    is_whole = hidden[by_row.col] & (by_row.data == students) & (students == cells.sum(axis=1)[by_row.col])
+    return np.unique(by_row.row[is_whole | (students < minimum)])
 
 
 def _hide_smallest(hidden: BoolArray, sizes: IntArray, among: BoolArray) -> bool:

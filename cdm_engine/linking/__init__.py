@@ -3,14 +3,14 @@
 from cdm_engine.linking.joint import Calibration
 from cdm_engine.linking.link import link_cohorts, unlinked
 from cdm_engine.linking.results import Change, Link, Scale
-from cdm_engine.linking.scales import level_errors, level_shares
+from cdm_engine.linking.scales import level_changes, level_shares
 
 __all__ = [
     "Calibration",
     "Change",
     "Link",
     "Scale",
-    "level_errors",
+    "level_changes",
     "level_shares",
     "link_cohorts",
     "unlinked",

@@ -9,7 +9,7 @@ import numpy as np
 from cdm_engine.arrays import BoolArray
 from cdm_engine.design import check_design
 from cdm_engine.linking.joint import Calibration, Pair
-from cdm_engine.linking.results import AttributeChange, Change, Z
+from cdm_engine.linking.results import AttributeChange, Change
 from cdm_engine.linking.ties import Ties
 from cdm_engine.results import Fit
 
@@ -52,18 +52,17 @@ class Changes:
         )
         smoothed = (shares * sizes + 1) / (sizes + 2)
         sampling = np.maximum(errors.sampling, (smoothed * (1 - smoothed) / sizes).sum(axis=0))
-        linking = (errors.shifts**2).sum(axis=1)
-        ends = (shares[1] - shares[0] + np.outer([-Z, Z], np.sqrt(sampling + linking))).clip(-1, 1)
-        return [Change(*row) for row in np.vstack([shares, ends, np.sqrt(linking)]).T.tolist()]
+        return [Change.of(*each) for each in zip(*shares, sampling, errors.linking, strict=True)]
 
     def _qualified(self, name: str, change: Change) -> AttributeChange:
         if not (anchors := self._anchors(name)):
             return AttributeChange(
                 name, 0, None, f"No stable anchor requires {name}, so its change is unknown."
             )
-        if self._is_open(name):
+        if self._is_open(name) or name in self._undetermined:
             (least, most), (low, high) = (_range(each, name) for each in self.pair.cohorts)
             change = replace(change, low=min(change.low, low - most), high=max(change.high, high - least))
+        if self._is_open(name):
             reason = (
                 f"Mastery of {name} is poorly determined, so only the interval of its change means anything: "
                 "it spans every pair of values that the two years' answers allow."

@@ -18,7 +18,9 @@ from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
 from cdm_engine.statistics.sampling import Sampling
 
-TOLERANCE = 0.05  # of log-likelihood in ten steps; an end of a 95% interval lies 1.92 away
+# Log-likelihood gained in ten steps, against 1.92 to the end of a 95% interval. Finer if steps are cheap.
+TOLERANCES = (0.01, 0.2)
+COSTLY_STEP = 4e7  # rows x states
 MAX_STEPS = 2000
 
 
@@ -86,7 +88,8 @@ class Pair:
         structure = self.after.fit.structure if is_alike else "free"
         problem = Problem(patterns, q, tuple(models[row] for row in kept), self.states, True, structure, {})
         start = np.array([success[names == row].mean(axis=0) for row in kept]), self._shares()
-        descent = problem.descend(start, None, tolerance=TOLERANCE)
+        work = sum(len(each.weights) for each in patterns) * len(self.states)
+        descent = problem.descend(start, None, tolerance=float(np.interp(work, (0, COSTLY_STEP), TOLERANCES)))
         descent.advance(MAX_STEPS)
         fit = problem.result(descent, descent.steps)
         first, second = (

@@ -10,13 +10,13 @@ from scipy import linalg
 
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.estep import expect, posteriors
-from cdm_engine.groups.weighting import few_clusters
 from cdm_engine.irt import Fit2PL
 from cdm_engine.layout import MISSING
 from cdm_engine.patterns import Patterns, item_rows, pool_scores
 from cdm_engine.results import Fit
 from cdm_engine.statistics.derivatives import item_jacobian, item_models, per_group
 from cdm_engine.statistics.sampling import Sampling
+from cdm_engine.weighting import few_clusters
 
 DRAWS = 20_000  # simulated students behind the expected information
 RIDGE = 0.25  # a direction that the answers leave open gets a standard error of 2, not of 0

@@ -1,7 +1,8 @@
 """What a link between two cohorts gives."""
 
+import math
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
 LinkKind = Literal["same_form", "anchored", "unlinked"]
 Z = 1.959964  # half a 95% interval, in standard errors
@@ -28,6 +29,18 @@ class Change:
     high: float
     linking_error: float
 
+    @classmethod
+    def of(cls, before: float, after: float, sampling: float, linking: float) -> Self:
+        """From the two variances."""
+        change, half = float(after - before), Z * math.sqrt(max(sampling + linking, 0))
+        return cls(
+            float(before),
+            float(after),
+            max(change - half, -1),
+            min(change + half, 1),
+            math.sqrt(max(linking, 0)),
+        )
+
     @property
     def change(self) -> float:
         return self.after - self.before
@@ -47,7 +60,13 @@ class Scale:
 
     mean: float
     deviation: float
-    covariance: list[list[float]]  # of the mean and the log deviation, with the linking error
+    sampling: list[list[float]]  # the covariance of the mean and the log deviation
+    linking: list[list[float]]  # what the choice of anchors adds to it
+
+    @property
+    def mean_interval(self) -> tuple[float, float]:
+        half = Z * math.sqrt(self.sampling[0][0] + self.linking[0][0])
+        return self.mean - half, self.mean + half
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Two cohorts' abilities on one scale, and the shares of students between cuts on it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.irt import Abilities, fit_2pl
 from cdm_engine.linking.joint import Pair
 from cdm_engine.linking.precision import Precision, Tangents
-from cdm_engine.linking.results import Scale
+from cdm_engine.linking.results import Change, Scale
 from cdm_engine.linking.ties import Ties
 from cdm_engine.patterns import item_rows
 
@@ -37,7 +38,7 @@ def link_scale(pair: Pair, is_tied: BoolArray) -> Scale | None:
     )
     mean, deviation = float(fit.means[1]), float(fit.deviations[1])
     tied = [rows for rows, tie in zip(pair.rows, is_tied, strict=True) if tie]
-    return Scale(mean, deviation, _covariance(Ties(first, second, tied), mean).tolist())
+    return Scale(mean, deviation, *_covariances(Ties(first, second, tied), mean))
 
 
 def level_shares(abilities: Abilities, weights: FloatArray, cuts: FloatArray) -> FloatArray:
@@ -50,20 +51,20 @@ def level_shares(abilities: Abilities, weights: FloatArray, cuts: FloatArray) ->
     return np.diff([0, *below, 1])
 
 
-def level_errors(scale: Scale, cuts: FloatArray) -> FloatArray:
-    """Standard errors of the change in each level's share, for cuts on the earlier cohort's scale."""
+def level_changes(
+    scale: Scale, cuts: FloatArray, before: Sequence[float], after: Sequence[float]
+) -> list[Change]:
+    """Gives the levels' shares in two cohorts their intervals. `cuts` are on the earlier cohort's scale."""
     standard = (cuts - scale.mean) / scale.deviation
     density = np.exp(-(standard**2) / 2) / np.sqrt(2 * np.pi)
     slopes = np.diff([density / scale.deviation, density * standard], prepend=0, append=0)
-    return np.asarray(np.sqrt(np.einsum("il,ij,jl->l", slopes, scale.covariance, slopes)))
+    variances = (np.einsum("il,ij,jl->l", slopes, each, slopes) for each in (scale.sampling, scale.linking))
+    return [Change.of(*each) for each in zip(before, after, *variances, strict=True)]
 
 
-def _covariance(ties: Ties, mean: float) -> FloatArray:
-    """Of the second mean and log deviation, in the first cohort's units; polarised from three variances."""
-    mixes = np.array([[1.0, 0], [0, 1], [1, 1]])
-    first, second = (np.zeros((3, len(side.step))) for side in (ties.first, ties.second))
-    first[:, -2:], second[:, -2:] = mixes @ [[-1, -mean], [0, -1]], mixes
-    errors = ties.errors(np.ones(len(ties.pairs), dtype=bool), first, second)
-    one, other, both = errors.sampling + (errors.shifts**2).sum(axis=1)
-    between = float(np.clip((both - one - other) / 2, *np.sqrt(one * other) * np.array([-1, 1])))
-    return np.array([[one, between], [between, other]])
+def _covariances(ties: Ties, mean: float) -> list[list[list[float]]]:
+    """Of the second mean and log deviation in the first cohort's units: from sampling, and from linking."""
+    first, second = (np.zeros((2, len(side.step))) for side in (ties.first, ties.second))
+    first[:, -2:], second[:, -2:] = [[-1, -mean], [0, -1]], np.eye(2)
+    is_tied = np.ones(len(ties.pairs), dtype=bool)
+    return [each.tolist() for each in ties.errors(is_tied, first, second, lambda a, b: a @ b.T)]

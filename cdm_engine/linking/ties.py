@@ -4,7 +4,7 @@ Each cohort's own estimate is taken as normal. Tying an item conditions on its t
 being equal, so any choice of tied items costs one small matrix inverse and no refit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +15,8 @@ from scipy.special import chdtrc
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.linking.precision import Precision
+
+Product = Callable[[FloatArray, FloatArray], FloatArray]
 
 LEVEL = 0.01  # the chance of flagging any item when none differs, before the size is looked at
 
@@ -29,8 +31,10 @@ class Gap(NamedTuple):
 
 
 class Errors(NamedTuple):
-    sampling: FloatArray  # (quantities,) variances
-    shifts: FloatArray  # (quantities, tied items): what freeing each item would add
+    """Variances."""
+
+    sampling: FloatArray  # of the students, and so of every parameter
+    linking: FloatArray  # the jackknife over tied items: the squares of what freeing each would change
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,19 +62,25 @@ class Ties:
         contrasts = self._contrasts(is_tied)
         return [self._gap(row, contrast) for (_, row), contrast in zip(self.pairs, contrasts, strict=True)]
 
-    def errors(self, is_tied: BoolArray, first: FloatArray, second: FloatArray) -> Errors:
-        """For quantities with these (quantities, parameters) derivatives in each cohort's parameters."""
+    def errors(
+        self, is_tied: BoolArray, first: FloatArray, second: FloatArray, product: Product = np.vecdot
+    ) -> Errors:
+        """For quantities with these (quantities, parameters) derivatives in each cohort's parameters.
+
+        `product` multiplies rows: each with itself for variances, or with all the others for covariances.
+        """
         ours, theirs = self._positions
         gains = second @ self.second.covariance[:, theirs] - first @ self.first.covariance[:, ours]
         gains = gains @ self._inverse(is_tied)
         first, second = first.copy(), second.copy()
         first[:, ours] += gains
         second[:, theirs] -= gains
-        simple = _quadratic(first, self.first.covariance) + _quadratic(second, self.second.covariance)
-        sampled = _quadratic(first, self.first.sampled) + _quadratic(second, self.second.sampled)
         contrasts = self._contrasts(is_tied)
-        shifts = [gains[:, self._owners == j] @ contrasts[j] @ self._apart for j in np.flatnonzero(is_tied)]
-        return Errors(np.maximum(simple, sampled), np.column_stack(shifts))
+        shifts = np.column_stack(
+            [gains[:, self._owners == j] @ contrasts[j] @ self._apart for j in np.flatnonzero(is_tied)]
+        )
+        sampling = product(first @ self.first.sampled, first) + product(second @ self.second.sampled, second)
+        return Errors(sampling, product(shifts, shifts))
 
     @cached_property
     def _positions(self) -> tuple[IntArray, IntArray]:
@@ -136,7 +146,3 @@ class Ties:
             float(chdtrc(len(squares), squares.sum())),
             float(squares.sum() - len(squares)),
         )
-
-
-def _quadratic(rows: FloatArray, matrix: FloatArray) -> FloatArray:
-    return np.asarray((rows @ matrix * rows).sum(axis=1))

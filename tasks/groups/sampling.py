@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from cdm_engine import groups
+from cdm_engine import weighting
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.statistics.sampling import Sampling
 from tasks.inputs import patterns, qmatrix
@@ -63,7 +63,7 @@ def design_effects(run: Run) -> FloatArray:
     if not (run.study.responses.weight or cluster_column(run.study)):
         return np.ones(len(qmatrix(run).attributes))
     drawn = sample(run.read(STUDENTS), run.study)
-    return groups.design_effects(mastery_probabilities(run)[drawn.pattern], drawn.weights, drawn.clusters)
+    return weighting.design_effects(mastery_probabilities(run)[drawn.pattern], drawn.weights, drawn.clusters)
 
 
 def mastery_probabilities(run: Run) -> FloatArray:

@@ -51,7 +51,7 @@ DECLARED_ANCHORS = Table(
 COHORT_LINKS = Table(
     name="cohort_links",
     scope="comparison",
-    grain="One row per compared pair: each year with the one before, and with the last that it shares anchors with.",
+    grain="One row per compared pair: each year with the one before, and with the last to share anchors.",
     columns=(
         *YEARS,
         Column("from_run_id", TEXT, "The earlier year's run."),
@@ -60,7 +60,9 @@ COHORT_LINKS = Table(
         Column("anchors", INTEGER, "Declared anchors that both years have.", (0, None)),
         Column("drifted_anchors", INTEGER, "Those among them that drifted.", (0, None)),
         Column("ability_change", DOUBLE, "In the earlier cohort's standard deviations.", nullable=True),
-        Column("ability_change_low", DOUBLE, "Its 95% interval, with the linking error: from.", nullable=True),
+        Column(
+            "ability_change_low", DOUBLE, "Its 95% interval, with the linking error: from.", nullable=True
+        ),
         Column("ability_change_high", DOUBLE, "The upper end of that interval.", nullable=True),
         Column("from_order", TEXT, "The shared attributes, as the earlier dominant path gains them."),
         Column("to_order", TEXT, "The same for the later dominant path."),
@@ -95,7 +97,9 @@ ANCHOR_ITEMS = Table(
         *YEARS,
         Column("item", TEXT, "Its name in the later year."),
         Column("from_item", TEXT, "Its name in the earlier year."),
-        Column("has_drifted", BOOLEAN, "If so, it links nothing. Null if it was not screened.", nullable=True),
+        Column(
+            "has_drifted", BOOLEAN, "If so, it links nothing. Null if it was not screened.", nullable=True
+        ),
         Column("drift", DOUBLE, "Mean rise in success within states: positive is easier.", nullable=True),
         Column("drift_size", DOUBLE, "Root mean square of that rise, less chance.", (0, None), nullable=True),
         Column("p_value", DOUBLE, "Of the test of no drift, unadjusted.", (0, 1), nullable=True),
@@ -135,6 +139,8 @@ ORDER_CHANGES = Table(
         ATTRIBUTE,
         Column("from_step", INTEGER, "Its place among them on the earlier dominant path.", (1, None)),
         Column("to_step", INTEGER, "Its place on the later one.", (1, None)),
+        Column("from_support", DOUBLE, "Share of resamples that take that step.", (0, 1), nullable=True),
+        Column("to_support", DOUBLE, "The same in the later year.", (0, 1), nullable=True),
         Column("is_determined", BOOLEAN, "False if either year's design leaves its place in doubt."),
     ),
     key=(*PAIR, "attribute"),

@@ -37,7 +37,14 @@ GROUP_MASTERY = Table(
 GROUP_LEVELS = Table(
     name="group_levels",
     grain="One row per run, shown group and level: the group's state shares, summed by each state's level.",
-    columns=(*GROUP, Column("level", INTEGER, "The run's progression level.", bounds=(1, None)), SHARE),
+    columns=(
+        *GROUP,
+        Column("level", INTEGER, "The run's progression level.", bounds=(1, None)),
+        SHARE,
+        Column(
+            "cohort_share", DOUBLE, "The cohort's, summed likewise: compare with this, not `levels`.", (0, 1)
+        ),
+    ),
     key=(*KEY, "level"),
 )
 

@@ -23,5 +23,5 @@ def design_effects(values: FloatArray, weights: FloatArray, clusters: IntArray |
 
 
 def few_clusters(count: int) -> float:
-    """What a clustered variance is multiplied by, so that a normal 95% interval has the width of Student's."""
+    """The factor on a clustered variance that gives a normal 95% interval the width of Student's."""
     return float(count / (count - 1) * (stdtrit(count - 1, 0.975) / ndtri(0.975)) ** 2)
