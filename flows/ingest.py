@@ -11,6 +11,7 @@ from tasks.groups.membership import check_groups
 from tasks.groups.results import describe_groups
 from tasks.hierarchy.diagnosis import apply_hierarchy
 from tasks.hierarchy.evidence import weigh_prerequisites
+from tasks.inputs import qmatrix
 from tasks.intake import stage_responses, validate_responses
 from tasks.linking.anchors import stage_anchors
 from tasks.models.classification import classify_students, estimate_mastery
@@ -74,7 +75,7 @@ def analyse(run: Run) -> None:
     stage_anchors(run)
 
     fit_models(run)
-    fit_mixed_model(run, select_item_models(run))
+    fit_mixed_model(run, dict(zip(qmatrix(run).items, select_item_models(run), strict=True)))
     select_model(run)
     fit_ability(run)
     classify_students(run)

@@ -89,3 +89,13 @@ def is_passing(fault: object) -> bool:
 
 def _may_pass(task: Any, task_run: Any, state: State[Any]) -> bool:
     return is_passing(state.data)
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(record.exc_info[1], Refusal | Abandoned):
+        record.exc_info = None
+    return True
+
+
+for _logger in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
+    logging.getLogger(_logger).addFilter(_without_traceback)

@@ -13,6 +13,7 @@ from tasks.hierarchy.settings import HierarchySettings
 from tasks.linking.settings import LinkSettings
 from tasks.models.settings import ModelSettings
 from tasks.pathways.settings import LevelSettings, PathwaySettings
+from tasks.reports.settings import ReportSettings
 from tasks.statistics.settings import StatisticsSettings
 from warehouse.errors import Refusal
 from warehouse.readers.settings import ResponseSettings
@@ -36,6 +37,7 @@ class Study(BaseModel):
     pathways: PathwaySettings = PathwaySettings()
     levels: LevelSettings = LevelSettings()
     ahm: HierarchySettings = HierarchySettings()
+    reports: ReportSettings = ReportSettings()
     linking: LinkSettings = LinkSettings()
     groups: GroupSettings = GroupSettings()
 

@@ -1,0 +1,37 @@
+"""Ingests onto a real full disk, freeing a little more each time. Prints the errors as JSON."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+from tests.conftest import Board
+from tests.exams import write_small_exam
+from tests.service.kills import as_analyst
+from warehouse.upkeep import damage
+
+STEP = 128 * 1024
+
+
+def main(disk, elsewhere):
+    board, ballast, messages = Board(disk / "warehouse"), disk / "ballast", []
+    board.ingest(write_small_exam(elsewhere, seed=0))
+    before, correction = as_analyst(board.root), write_small_exam(elsewhere, seed=1)
+    ballast.write_bytes(bytes(shutil.disk_usage(disk).free))
+    while True:
+        try:
+            board.ingest(correction)
+            break
+        except OSError as error:
+            messages.append(str(error))
+        assert as_analyst(board.root) == before
+        assert board.sql("from runs").height == 1
+        with ballast.open("r+b") as file:
+            file.truncate(ballast.stat().st_size - STEP)
+    assert as_analyst(board.root) != before
+    assert damage(board.warehouse) == []
+    print(json.dumps(messages))
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

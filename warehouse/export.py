@@ -1,0 +1,142 @@
+"""A view as a CSV, Parquet or Excel file, and a whole warehouse as one DuckDB file."""
+
+from collections.abc import Callable, Iterator
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import polars as pl
+from xlsxwriter import Workbook
+
+from warehouse import catalog, schema
+from warehouse.catalog import literal
+from warehouse.destinations import check_outside, writing
+from warehouse.errors import Refusal
+from warehouse.queries import as_cell
+from warehouse.schema import Relation, View
+from warehouse.store import Warehouse
+
+SCHEMAS = ("main", "history")
+BATCH = 200_000
+EXCEL_ROWS, EXCEL_TEXT = 1_048_575, 32_767  # under the header; characters in a cell
+
+
+def export_view(warehouse: Warehouse, view: str, file: Path, exam: str | None, year: int | None) -> int:
+    """Gives the number of rows. The file's suffix chooses the format."""
+    write = WRITERS.get(file.suffix.lower())
+    if write is None:
+        raise Refusal(f"A view is exported as {', '.join(WRITERS)}. End the file's name with one of them.")
+    schema_name, relation = _find(view)
+    _check(warehouse, file, exam, year)
+    with catalog.connect(warehouse) as connection, writing(file) as draft:
+        rows = connection.sql(f"from {schema_name}.{relation.name} where {_condition(relation, exam, year)}")
+        count = len(rows)
+        if write is _write_excel and count > EXCEL_ROWS:
+            raise Refusal(
+                f"{view} has {count:,} rows, and an Excel sheet holds {EXCEL_ROWS:,}. "
+                "Export it as CSV or Parquet, or narrow it with --exam and --year."
+            )
+        write(rows, draft)
+    return count
+
+
+def export_warehouse(warehouse: Warehouse, file: Path, exam: str | None, year: int | None) -> None:
+    """The catalog's views, with a table in place of each that reads the warehouse's files."""
+    if file.suffix.lower() != ".duckdb":
+        raise Refusal("Name a view to export, or end the file's name with .duckdb to export them all.")
+    _check(warehouse, file, exam, year)
+    with catalog.connect(warehouse) as connection, writing(file) as draft:
+        [(source,)] = connection.sql("select current_database()").fetchall()
+        views = connection.execute(
+            "select schema_name, view_name, sql from duckdb_views() "
+            "where database_name = ? and not internal order by view_oid",
+            [source],
+        ).fetchall()
+        options = f"storage_version {literal(catalog.OLDEST_CLIENT)}"
+        connection.execute(f"attach {literal(draft)} as copy ({options}); use copy; create schema history")
+        derived = {view.name for view in schema.views()}
+        for relation in schema.relations():
+            for name in () if isinstance(relation, View) else SCHEMAS:
+                rows = f"from {source}.{name}.{relation.name} where {_condition(relation, exam, year)}"
+                connection.execute(f"create table {name}.{relation.name} as {rows}")
+        for _, name, definition in views:
+            if name in derived:
+                connection.execute(definition)
+        connection.execute(f"checkpoint; use {source}; detach copy")
+
+
+def _check(warehouse: Warehouse, file: Path, exam: str | None, year: int | None) -> None:
+    check_outside(warehouse, file)
+    runs = warehouse.snapshot().runs
+    if not any(exam in (None, run.exam) and year in (None, run.year) for run in runs):
+        raise Refusal("No stored run fits, so there is nothing to export. `cogpath runs` lists them.")
+
+
+def _find(view: str) -> tuple[str, Relation]:
+    relations = {relation.name: relation for relation in schema.relations()}
+    schema_name, _, name = view.lower().rpartition(".")
+    if name not in relations or schema_name not in ("", *SCHEMAS):
+        guess = "".join(f" Did you mean {each}?" for each in get_close_matches(name, relations, 1))
+        raise Refusal(f"There is no view named {view}.{guess} `cogpath sql 'show tables'` lists them.")
+    return schema_name or "main", relations[name]
+
+
+def _condition(relation: Relation, exam: str | None, year: int | None) -> str:
+    """A comparison of two years goes with the later one."""
+    year_column = "year" if any(column.name == "year" for column in relation.all_columns) else "to_year"
+    wanted = {"exam": exam, year_column: year}
+    return (
+        " and ".join(f"{name} = {literal(value)}" for name, value in wanted.items() if value is not None)
+        or "true"
+    )
+
+
+def _batches(rows: duckdb.DuckDBPyRelation) -> Iterator[pl.DataFrame]:
+    return map(pl.DataFrame, rows.to_arrow_reader(BATCH))
+
+
+def _write_parquet(rows: duckdb.DuckDBPyRelation, file: Path) -> None:
+    rows.write_parquet(str(file), compression="zstd")
+
+
+def _write_csv(rows: duckdb.DuckDBPyRelation, file: Path) -> None:
+    """With a byte-order mark, without which Excel misreads any text that is not ASCII."""
+    with file.open("wb") as out:
+        pl.DataFrame(schema=[as_cell(name) for name in rows.columns]).write_csv(out, include_bom=True)
+        for batch in _batches(rows):
+            guarded = [_guarded(column) for column in batch if column.dtype == pl.String]
+            batch.with_columns(guarded).write_csv(out, include_header=False)
+
+
+def _guarded(texts: pl.Series) -> pl.Series:
+    formulas = {text: cell for text in texts.unique() if (cell := as_cell(text)) != text}
+    return texts.replace(formulas) if formulas else texts
+
+
+def _write_excel(rows: duckdb.DuckDBPyRelation, file: Path) -> None:
+    options = {"constant_memory": True, "tmpdir": file.parent, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
+    with Workbook(file, options) as book:
+        sheet = book.add_worksheet()
+        sheet.add_write_handler(str, _write_text)
+        sheet.freeze_panes(1, 0)
+        sheet.set_column(0, len(rows.columns) - 1, 18)
+        sheet.write_row(0, 0, rows.columns, book.add_format({"bold": True}))
+        for number, row in enumerate((row for batch in _batches(rows) for row in batch.iter_rows()), 1):
+            sheet.write_row(number, 0, row)
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str, *style: Any) -> Any:
+    """Left to itself, XlsxWriter would take some text for a formula, a link or its own markup."""
+    if len(text) > EXCEL_TEXT:
+        raise Refusal(f"Row {row} has more text than an Excel cell holds. Export it as CSV or Parquet.")
+    if text.startswith("<r>") and text.endswith("</r>"):
+        return sheet.write_rich_string(row, column, text[0], text[1], text[2:])
+    return sheet.write_string(row, column, text, *style)
+
+
+WRITERS: dict[str, Callable[[duckdb.DuckDBPyRelation, Path], None]] = {
+    ".csv": _write_csv,
+    ".parquet": _write_parquet,
+    ".xlsx": _write_excel,
+}
