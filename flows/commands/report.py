@@ -1,0 +1,122 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from flows.options import exam_option, warehouse_option
+from warehouse.errors import Refusal
+
+if TYPE_CHECKING:
+    from tasks.reports.results import Results
+    from tasks.reports.settings import Language
+    from warehouse.snapshot import RunEntry, Snapshot
+
+
+def _groups(_context: click.Context, _option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    groups = {column: value for column, sign, value in (each.partition("=") for each in given) if sign}
+    if len(groups) < len(given):
+        raise click.BadParameter("Give each column once, with its value, as in school=North.")
+    return groups
+
+
+@click.command()
+@exam_option
+@click.option("--year", type=int, metavar="YEAR", help="The year it was sat. Not needed with --trend.")
+@click.option(
+    "--out", required=True, type=click.Path(path_type=Path), help="An HTML file; with --each, a folder."
+)
+@click.option(
+    "--student", "ids", multiple=True, metavar="ID", help="Their report. Repeat it for several side by side."
+)
+@click.option("--score", type=int, help="Students with this total score and different states, side by side.")
+@click.option(
+    "--group",
+    "groups",
+    multiple=True,
+    callback=_groups,
+    metavar="COLUMN=VALUE",
+    help="The report for a school or class. Repeat it to narrow down.",
+)
+@click.option("--each", type=click.Choice(["student", "group"]), help="A report for every one of them.")
+@click.option("--by", multiple=True, metavar="COLUMN", help="With --each: the groups, such as school.")
+@click.option("--trend", is_flag=True, help="What changed over the years.")
+@click.option("--run", metavar="RUN", help="A held or replaced run.  [default: the current one]")
+@click.option("--language", type=click.Choice(["en", "zh"]), help="[default: the study file's]")
+@warehouse_option
+def report(
+    exam: str,
+    year: int | None,
+    out: Path,
+    ids: tuple[str, ...],
+    score: int | None,
+    groups: dict[str, str],
+    each: str | None,
+    by: tuple[str, ...],
+    trend: bool,
+    run: str | None,
+    language: "Language | None",
+    warehouse: Path,
+) -> None:
+    """Write a report as one HTML file: for the cohort, a school, a class or a student, or the trend."""
+    from tasks.reports.results import Results
+    from warehouse.destinations import check_outside
+    from warehouse.store import Warehouse
+
+    if sum(map(bool, (ids, score is not None, each, trend))) > 1 or (trend and (groups or run or year)):
+        raise click.UsageError(
+            "Give one of --student, --score, --each and --trend. A trend covers all years and students."
+        )
+    if by and not each:
+        raise click.UsageError("--by goes with --each student or --each group.")
+    store = Warehouse.open(warehouse)
+    check_outside(store, out)
+    if trend:
+        from tasks.reports.trend import trend_report
+
+        _save(trend_report(store, exam, language), out)
+        return
+    results = Results.of(store, _find_run(store.snapshot(), exam, year, run), language)
+    if each:
+        from tasks.reports.bundles import write_class_reports, write_student_bundles
+
+        write = write_student_bundles if each == "student" else write_class_reports
+        click.echo(f"Wrote {write(results, by, groups, out):,} reports in {out}.")
+    else:
+        _save(_page(results, ids, score, groups), out)
+
+
+def _find_run(snapshot: "Snapshot", exam: str, year: int | None, run_id: str | None) -> "RunEntry":
+    if run_id is None:
+        if year is None:
+            raise click.UsageError("Give --year, or --trend for all years.")
+        return snapshot.require_current(exam, year)
+    run = snapshot.find(run_id)
+    if run.exam != exam or year not in (None, run.year):
+        raise Refusal(f"Run {run.run_id} is of {run.exam} {run.year}. `cogpath runs` lists what is stored.")
+    return run
+
+
+def _page(results: "Results", ids: Sequence[str], score: int | None, groups: dict[str, str]) -> str:
+    if not (ids or groups or score is not None):
+        from tasks.reports.cohort import cohort_report
+
+        return cohort_report(results)
+    from tasks.reports.classes import ClassPages
+    from tasks.reports.roster import contrasting, roster, students
+    from tasks.reports.students import StudentPages
+
+    rows = roster(results, ids, groups)
+    chosen = list(students(rows)) if score is None else contrasting(rows, score)
+    if not ids and score is None:
+        return ClassPages(results).page(groups, chosen)
+    pages = StudentPages(results)
+    return pages.side_by_side(chosen) if len(chosen) > 1 else pages.page(chosen[0])
+
+
+def _save(page: str, out: Path) -> None:
+    from warehouse.destinations import writing
+
+    with writing(out) as draft:
+        draft.write_text(page, "utf-8")
+    click.echo(f"Wrote {out}.")

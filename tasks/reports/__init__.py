@@ -1,0 +1,1 @@
+"""Reports, rendered from the stored tables of a run or a comparison."""

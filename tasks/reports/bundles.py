@@ -1,0 +1,84 @@
+"""Reports for everyone at once: a ZIP file of student reports, or a class report, per group."""
+
+import hashlib
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from time import localtime
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+
+import polars as pl
+
+from tasks.reports.classes import ClassPages, Group
+from tasks.reports.results import Results
+from tasks.reports.roster import group_value, roster, students
+from tasks.reports.students import StudentPages
+from warehouse.destinations import filling
+from warehouse.errors import Refusal
+
+UNSAFE = re.compile(r"[^\w-]|^-|^(con|prn|aux|nul|com\d|lpt\d)$", re.IGNORECASE)
+LONGEST_STEM = 50  # characters, of up to four bytes each
+MOST_THREADS = 4  # only compression runs in parallel
+
+
+def write_student_bundles(
+    results: Results, by: Sequence[str], within: Mapping[str, str], folder: Path
+) -> int:
+    """Gives the number of reports. Each is a file of its own, so it can be passed on alone."""
+    pages = StudentPages(results)
+
+    def write(_: Group, rows: pl.DataFrame, file: Path) -> int:
+        stems, now = file_stems([(each,) for each in rows["student_id"]]), localtime()[:6]
+        with ZipFile(file, "x") as bundle:
+            for stem, student in zip(stems, students(rows), strict=True):
+                bundle.writestr(ZipInfo(f"{stem}.html", now), pages.page(student), ZIP_DEFLATED, 1)
+        return rows.height
+
+    return _each_group(results, by, within, folder, ".zip", write)
+
+
+def write_class_reports(results: Results, by: Sequence[str], within: Mapping[str, str], folder: Path) -> int:
+    if not by:
+        raise Refusal("Say which groups get a report each, as in --by school.")
+    pages = ClassPages(results)
+
+    def write(group: Group, rows: pl.DataFrame, file: Path) -> int:
+        file.write_text(pages.page({**within, **group}, list(students(rows))), "utf-8")
+        return 1
+
+    return _each_group(results, by, within, folder, ".html", write)
+
+
+def _each_group(
+    results: Results,
+    by: Sequence[str],
+    within: Mapping[str, str],
+    folder: Path,
+    suffix: str,
+    write: Callable[[Group, pl.DataFrame, Path], int],
+) -> int:
+    values = [group_value(results, column).alias(str(place)) for place, column in enumerate(by)]
+    with filling(folder) as draft, ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as threads:
+        rows = roster(results, groups=within)
+        parts = dict(iter(rows.group_by(values, maintain_order=True))) if by else {("students",): rows}
+        groups = [dict(zip(by, key, strict=False)) for key in parts]
+        files = [draft / f"{stem}{suffix}" for stem in file_stems(list(parts))]
+        return sum(threads.map(write, groups, parts.values(), files))
+
+
+def file_stems(keys: Sequence[tuple[str | None, ...]]) -> list[str]:
+    """Names that are safe and distinct on any system. One that had to be changed ends in a digest."""
+    wanted = ["-".join(part or "none" for part in key) for key in keys]
+    uses = Counter(name.casefold() for name in wanted)
+    stems = [UNSAFE.sub("_", name)[:LONGEST_STEM] for name in wanted]
+    return [
+        stem if stem == name and uses[name.casefold()] == 1 else f"{stem}~{_digest(key)}"
+        for key, name, stem in zip(keys, wanted, stems, strict=True)
+    ]
+
+
+def _digest(key: object) -> str:
+    return hashlib.sha256(repr(key).encode()).hexdigest()[:12]

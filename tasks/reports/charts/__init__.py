@@ -1,0 +1,1 @@
+"""Charts, drawn by matplotlib as SVG. Each label has a place of its own, so none can overlap."""

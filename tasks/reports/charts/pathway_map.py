@@ -1,0 +1,124 @@
+"""States in layers by their number of attributes, sized by students, beside the dominant path."""
+
+from functools import cached_property
+from itertools import pairwise
+from math import sqrt
+from statistics import fmean
+
+from markupsafe import Markup
+
+from tasks.reports.charts import canvas as ink
+from tasks.reports.charts.canvas import Canvas, Point, fitted
+from tasks.reports.results import Results, Row
+from tasks.reports.wording import percent
+
+WIDEST = 900
+LABELS = 190  # the width of the column that names each step
+CARD_HEIGHT, LAYER_HEIGHT, GAP, MARGIN, LEGEND = 42, 78, 12, 8, 34
+LARGEST_RADIUS = 17
+
+
+class PathwayMap:
+    def __init__(self, results: Results) -> None:
+        self.results, self.path = results, results.path
+        self.runner_up = [row.state for row in results.pathway(2)]
+        self.card_width = 52 + max(12 * ink.DIGIT * len(results.attributes), 46)
+        self.nodes = [row for row in results.states.values() if row.is_frequent or row.is_dominant]
+        self.columns: dict[str, int] = {}  # of the states that are drawn
+        for step in self.path:
+            self._arrange(step)
+
+    @property
+    def left_out(self) -> list[Row]:
+        return [row for row in self.nodes if row.state not in self.columns]
+
+    def _arrange(self, step: Row) -> None:
+        """The dominant state, then the layer's largest others, each near the states that lead to it."""
+        room = max(int((WIDEST - LABELS) // (self.card_width + GAP)) - 1, 1)
+        others = [row for row in self.nodes if row.step == step.step and not row.is_dominant]
+        others.sort(key=lambda row: (row.state not in self.runner_up, -row.students))
+        kept = sorted((row.state for row in others[:room]), key=self._mean_parent_column)
+        self.columns |= {state: column for column, state in enumerate([step.state, *kept])}
+
+    def _mean_parent_column(self, state: str) -> float:
+        parents = (state[:k] + "0" + state[k + 1 :] for k, held in enumerate(state) if held == "1")
+        return fmean([self.columns[each] for each in parents if each in self.columns] or [WIDEST])
+
+    def _corner(self, state: str) -> Point:
+        left = LABELS + self.columns[state] * (self.card_width + GAP)
+        return left, MARGIN + LEGEND + state.count("1") * LAYER_HEIGHT
+
+    @cached_property
+    def svg(self) -> Markup:
+        return self.draw()
+
+    def draw(self, note: str = "") -> Markup:
+        width = max(LABELS + (max(self.columns.values()) + 1) * (self.card_width + GAP), 560)
+        bottom = self._corner(self.path[-1].state)[1] + CARD_HEIGHT + MARGIN
+        canvas = Canvas(round(width), bottom + 24 * bool(note))
+        self._legend(canvas)
+        self._edges(canvas)
+        largest = max(row.students for row in self.nodes)
+        for state in self.columns:
+            self._card(canvas, self.results.states[state], largest)
+        for step in self.path:
+            self._label(canvas, step)
+        if note:
+            canvas.text(MARGIN, bottom + 10, note, color=ink.MUTED)
+        return canvas.svg(self.results.words("paths.map"))
+
+    def _legend(self, canvas: Canvas) -> None:
+        keys = [("dominant", ink.ORANGE, 3.5, "solid")]
+        if any(step.rests_on for step in self.path):
+            keys.append(("doubtful", ink.ORANGE, 3.5, "dotted"))
+        if self.runner_up:
+            keys.append(("runner_up", ink.BLUE, 1.8, "solid"))
+        left: float = MARGIN
+        for name, color, width, dashes in keys:
+            label = self.results.words(f"paths.{name}")
+            canvas.line((left, 16), (left + 24, 16), color, width, linestyle=dashes)
+            canvas.text(left + 32, 16, label, color=ink.MUTED)
+            left += 46 + ink.text_width(label, 12)
+
+    def _edges(self, canvas: Canvas) -> None:
+        second = set(pairwise(self.runner_up))
+        doubtful = {step.state for step in self.path if step.rests_on}
+        edges = self.results.tables.pathway_edges
+        for edge in sorted(
+            edges, key=lambda row: (row.is_dominant, (row.from_state, row.to_state) in second)
+        ):
+            if edge.from_state not in self.columns or edge.to_state not in self.columns:
+                continue
+            controls = self._between(edge.from_state, edge.to_state)
+            if edge.is_dominant:
+                dashes = (0, (1, 1)) if edge.to_state in doubtful else "solid"
+                canvas.curve(controls, ink.ORANGE, 3.5, linestyle=dashes)
+            elif (edge.from_state, edge.to_state) in second:
+                canvas.curve(controls, ink.BLUE, 1.8)
+            else:
+                canvas.curve(controls, ink.RULE, 1)
+
+    def _between(self, upper: str, lower: str) -> list[Point]:
+        (x0, y0), (x1, y1) = self._corner(upper), self._corner(lower)
+        x0, x1, y0 = x0 + self.card_width / 2, x1 + self.card_width / 2, y0 + CARD_HEIGHT
+        return [(x0, y0), (x0, (y0 + y1) / 2), (x1, (y0 + y1) / 2), (x1, y1)]
+
+    def _card(self, canvas: Canvas, node: Row, largest: float) -> None:
+        x, y = self._corner(node.state)
+        fill, edge = (ink.PALE_ORANGE, ink.ORANGE) if node.is_dominant else ("white", ink.RULE)
+        dashes = "solid" if node.is_frequent else "dashed"
+        canvas.box((x, y), (self.card_width, CARD_HEIGHT), fill, edge, linestyle=dashes)
+        radius = max(LARGEST_RADIUS * sqrt(node.students / largest), 1)
+        canvas.disc((x + 22, y + CARD_HEIGHT / 2), radius, ink.ORANGE if node.is_dominant else ink.BLUE)
+        canvas.text(x + 45, y + 13, node.state, family="monospace")
+        canvas.text(x + 45, y + 29, percent(node.students / self.results.n_students, 1), color=ink.MUTED)
+
+    def _label(self, canvas: Canvas, step: Row) -> None:
+        t, lines = self.results.words, []
+        if step.attribute:
+            gained = self.results.attributes[step.attribute]
+            lines = fitted(f"+ {gained.name}", 13, LABELS - 2 * MARGIN, lines=2)
+        top = self._corner(step.state)[1] + CARD_HEIGHT / 2 - 8.5 * len(lines)
+        canvas.text(MARGIN, top, t("paths.layer", n=step.step), 11, ink.MUTED)
+        for place, line in enumerate(lines, 1):
+            canvas.text(MARGIN, top + 17 * place, line, 13, weight="bold")

@@ -1,0 +1,69 @@
+"""The report for the teachers of a school or a class. It names their students, and nobody else."""
+
+from collections.abc import Iterator, Mapping
+
+from tasks.reports.headlines import Headline
+from tasks.reports.rendering import render
+from tasks.reports.results import Results, Row, by, grouped
+from tasks.reports.roster import Student
+
+Group = Mapping[str, str | None]  # the value of each column that its students share
+
+
+class ClassPages:
+    def __init__(self, results: Results) -> None:
+        self.results, self.cohort = results, by("attribute", results.tables.attribute_mastery)
+
+    def page(self, group: Group, students: list[Student]) -> str:
+        results, estimates = self.results, self._estimates(group)
+        needs = grouped(students, lambda student: student.next_attribute)
+        order = [step.attribute for step in results.path[1:]]
+        lessons = [Row(attribute=name, students=needs[name]) for name in order if name in needs]
+        return render(
+            "class.html",
+            results.settings.language,
+            results=results,
+            group=group,
+            students=sorted(students, key=lambda student: (_step(student), student.total_score)),
+            headlines=[*self._largest(lessons, len(students)), *self._gaps(estimates)],
+            lessons=lessons,
+            finished=needs.get(None, []),
+            steps=grouped(students, _step),
+            estimates=estimates,
+            cohort=self.cohort,
+        )
+
+    def _estimates(self, group: Group) -> dict[str, Row]:
+        """Only as stored: a hidden group has none, and nor has a group made of several columns."""
+        if len(group) != 1:
+            return {}
+        [(column, name)] = group.items()
+        return by("attribute", self.results.group_mastery.get((column, name or None), []))
+
+    def _largest(self, lessons: list[Row], size: int) -> Iterator[Headline]:
+        t, attributes = self.results.words, self.results.attributes
+        if known := [lesson for lesson in lessons if attributes[lesson.attribute].is_determined]:
+            largest = max(known, key=lambda lesson: len(lesson.students))
+            name, count = attributes[largest.attribute].name, len(largest.students)
+            yield Headline(t("class.largest", name=name, n=count, all=size), t("class.largest_detail"))
+        else:
+            yield Headline(t("class.no_largest"), t("class.largest_detail"))
+
+    def _gaps(self, estimates: dict[str, Row]) -> Iterator[Headline]:
+        """Only where the group's interval and the cohort's do not meet."""
+        t, cohort = self.results.words, self.cohort
+        known = [name for name in estimates if self.results.attributes[name].is_determined]
+        sides = {
+            "below": [name for name in known if estimates[name].mastery_high < cohort[name].mastery_low],
+            "above": [name for name in known if estimates[name].mastery_low > cohort[name].mastery_high],
+        }
+        for side, names in sides.items():
+            if names:
+                lead = t(f"class.{side}", names=t.listing(self.results.names(names)))
+                yield Headline(lead, t("class.gap_detail"))
+        if known and not any(sides.values()):
+            yield Headline(t("class.level"), t("class.level_detail"))
+
+
+def _step(student: Student) -> int:
+    return student.state.count("1")

@@ -1,0 +1,115 @@
+"""The cohort's main findings, in plain words. Each says how sure it is."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tasks.reports.results import Results, Row
+from tasks.reports.wording import number, percent
+
+GOOD_SRMSR = 0.05
+FIRM_SUPPORT = 0.8
+
+
+@dataclass(frozen=True)
+class Headline:
+    lead: str
+    detail: str
+    is_caution: bool = False
+
+
+def headlines(results: Results) -> list[Headline]:
+    finders = (_convergence, _mastery, _order, _levels, _next_step, _undetermined, _hierarchy, _trust)
+    return [headline for find in finders for headline in find(results)]
+
+
+def _convergence(results: Results) -> Iterator[Headline]:
+    if not all(fit.converged for fit in results.tables.diagnostic_fit + results.tables.ability_fit):
+        yield Headline(results.words("found.unconverged"), results.words("found.unconverged_detail"), True)
+
+
+def _mastery(results: Results) -> Iterator[Headline]:
+    t = results.words
+    known = [
+        row for row in results.tables.attribute_mastery if results.attributes[row.attribute].is_determined
+    ]
+    if len(known) < 2:
+        return
+    least, *_, most = sorted(known, key=lambda row: row.mastery)
+    top, bottom = results.names([most.attribute, least.attribute])
+    lead = t("found.mastery", top=top, high=percent(most.mastery), bottom=bottom, low=percent(least.mastery))
+    rivals = [row.attribute for row in known if row is not least and row.mastery_low < least.mastery_high]
+    detail = t.sentences(
+        t("found.mastery_detail", high=_range(results, most), low=_range(results, least)),
+        t("found.mastery_rivals", names=t.listing(results.names(rivals)), bottom=bottom) if rivals else None,
+    )
+    yield Headline(lead, detail)
+
+
+def _range(results: Results, row: Row) -> str:
+    return results.words("page.range", low=percent(row.mastery_low), high=percent(row.mastery_high))
+
+
+def _order(results: Results) -> Iterator[Headline]:
+    t, steps = results.words, results.path[1:]
+    order = " → ".join(results.names(step.attribute for step in steps))
+    share = sum(step.students for step in results.path) / results.n_students
+    doubtful = [step.attribute for step in steps if step.support < FIRM_SUPPORT]
+    firmness = t("found.order_doubt", names=t.listing(results.names(doubtful)))
+    detail = t.sentences(
+        t("found.order_detail", share=percent(share)), firmness if doubtful else t("found.order_firm")
+    )
+    is_forced = len(results.states) == len(results.path) > 2
+    yield Headline(t("found.order", order=order), t("found.order_forced") if is_forced else detail)
+
+
+def _levels(results: Results) -> Iterator[Headline]:
+    t, levels = results.words, results.levels.values()
+    total = sum(level.students for level in levels)
+    shares = (t("found.level_share", name=each.name, share=percent(each.students / total)) for each in levels)
+    source = "found.levels_given" if results.study["levels"]["cuts"] else "found.levels_derived"
+    yield Headline(t("found.levels", shares=t.listing(shares)), t(source))
+
+
+def _next_step(results: Results) -> Iterator[Headline]:
+    t, shares = results.words, defaultdict[str | None, float](float)
+    for state in results.states.values():
+        shares[state.next_attribute] += state.students / results.n_students
+    known = [name for name, row in results.attributes.items() if row.is_determined]
+    if known:
+        name = max(known, key=shares.__getitem__)
+        lead = t("found.next", name=results.attributes[name].name, share=percent(shares[name]))
+        yield Headline(lead, t("found.next_detail", share=percent(shares[None])))
+
+
+def _undetermined(results: Results) -> Iterator[Headline]:
+    t = results.words
+    if unknown := [name for name, row in results.attributes.items() if not row.is_determined]:
+        lead = t("found.undetermined", names=t.listing(results.names(unknown)))
+        yield Headline(lead, t("found.undetermined_detail", n=len(unknown)), True)
+
+
+def _hierarchy(results: Results) -> Iterator[Headline]:
+    t = results.words
+    for summary in results.tables.ahm_summary:
+        verdicts = [test.is_supported for test in results.tables.hierarchy_tests if test.source == "stated"]
+        verdict = verdicts[0] if verdicts else None
+        lead = {True: "supported", False: "unsupported", None: "untested"}[verdict]
+        detail = t("found.hci", mean=number(summary.mean_hci, 2), predicted=number(summary.predicted_hci, 2))
+        yield Headline(t(f"found.hierarchy_{lead}"), detail, verdict is False)
+
+
+def _trust(results: Results) -> Iterator[Headline]:
+    t, tables = results.words, results.tables
+    fit = next((row for row in tables.absolute_fit if row.model == "diagnostic"), None)
+    if fit is None or not tables.reliability:
+        return
+    accuracies = [row.accuracy for row in tables.attribute_reliability]
+    span = t("page.range", low=percent(min(accuracies)), high=percent(max(accuracies)))
+    misfits = fit.srmsr is not None and fit.srmsr > GOOD_SRMSR
+    verdict = "found.fit_poor" if misfits else "found.fit_good"
+    detail = t.sentences(
+        t("found.trust_detail", share=percent(tables.reliability[0].state_accuracy)),
+        None if fit.srmsr is None else t(verdict, srmsr=number(fit.srmsr, 3), limit=GOOD_SRMSR),
+    )
+    yield Headline(t("found.trust", span=span), detail, misfits)

@@ -1,0 +1,72 @@
+"""A report's sentences and numbers, in one language."""
+
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from tasks.reports.settings import Language
+
+ABSENT = "–"
+COUNTED: dict[object, str] = {0: "_zero", 1: "_one"}
+
+
+@dataclass(frozen=True)
+class Words:
+    """Gives plain text, which whoever shows it must escape."""
+
+    language: Language
+
+    def __call__(self, key: str, /, **values: object) -> str:
+        """The sentence at `section.name`. Where `n` is 0 or 1, `name_zero` or `name_one` comes first."""
+        section, name = key.split(".")
+        phrases = phrasebook(self.language)[section]
+        phrase: str = phrases.get(name + COUNTED.get(values.get("n"), ""), phrases[name])
+        return phrase.format(**values)
+
+    def listing(self, names: Iterable[str]) -> str:
+        return self("page.comma").join(names)
+
+    def sentences(self, *sentences: str | None) -> str:
+        return self("page.space").join(filter(None, sentences))
+
+
+@cache
+def phrasebook(language: Language) -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath(f"words/{language}.toml").read_text("utf-8"))
+
+
+def number(value: float | None, places: int = 0, sign: str = "") -> str:
+    return ABSENT if value is None else f"{value:{sign}z,.{places}f}".replace("-", "−")
+
+
+def percent(share: float | None, places: int = 0) -> str:
+    """Rounding never turns "few" into "none", or "most" into "all"."""
+    if share is None:
+        return ABSENT
+    least = 10.0**-places
+    if 0 < 100 * share < least / 2:
+        return f"<{number(least, places)}%"
+    if 100 - least / 2 <= 100 * share < 100:
+        return f">{number(100 - least, places)}%"
+    return f"{number(100 * share, places)}%"
+
+
+def hundredths(probability: float) -> int:
+    """Rounded half up, as for the bands."""
+    return int(100 * probability + 0.5)
+
+
+def chance(hundredths: int) -> str:
+    """For a statement about one student, which is never certain."""
+    return {0: "<1%", 100: ">99%"}.get(hundredths, f"{hundredths}%")
+
+
+def points(change: float | None) -> str:
+    return number(None if change is None else 100 * change, 1, "+")
+
+
+def p_value(p: float | None) -> str:
+    return "<0.001" if p is not None and p < 0.001 else number(p, 3)
