@@ -1,0 +1,89 @@
+"""The whole ingest through the command line and a deployment, its steps, and the light commands."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from pathlib import Path
+
+from benchmarks.harness import (
+    COGPATH,
+    FULL_COHORT,
+    SHARED,
+    Cohort,
+    Measurement,
+    baseline,
+    cohort,
+    command,
+    scratch,
+    timed,
+)
+from tests.service.processes import Service, serving
+
+ECPE = Cohort(SHARED / "data" / "ecpe" / "responses.csv", SHARED / "data" / "ecpe" / "qmatrix.csv")
+SELECTED = "select model || ', deviance ' || format('{:,.1f}', deviance) from model_fits where is_selected"
+QUERIES = (
+    "from dominant_path",
+    "select level, count(*) from knowledge_states group by all",
+    "select attribute, avg(probability) from student_mastery group by all",
+    "from student_mastery where student_id = 'sim-0001234'",
+    "select item, avg(score) from responses group by all",
+)
+
+
+def measure() -> Iterator[Measurement]:
+    yield _light("cogpath --help", "--help")
+    home = {"PREFECT_HOME": str(scratch())}
+    yield ingest("ecpe, no server, first ever run", ECPE, home)
+    yield ingest("ecpe, no server", ECPE, home)
+    with serving(scratch()) as service:
+        yield ingest("ecpe", ECPE, service.settings)
+        yield _deployed("ecpe, through the deployment", ECPE, service)
+        files, warehouse = cohort(), scratch()
+        yield ingest("reading-sim", files, service.settings, warehouse, baseline(files))
+        yield from _steps(service, "reading-sim")
+        yield _deployed("reading-sim, through the deployment", files, service)
+        yield ingest("reading-sim, repeated", files, service.settings, warehouse)
+        for query in QUERIES:
+            yield _light(f"cogpath sql `{query}`", "sql", query, "--warehouse", warehouse)
+        for name, students in (("long-form-sim", FULL_COHORT), ("many-attributes-sim", 50_000)):
+            files = cohort(name, students)
+            yield ingest(name, files, service.settings, step=baseline(files))
+            yield from _steps(service, name)
+
+
+def ingest(
+    title: str,
+    files: Cohort,
+    env: Mapping[str, str],
+    warehouse: Path | None = None,
+    step: float | None = None,
+) -> Measurement:
+    """The exam is named after the title's first word."""
+    where = ("--warehouse", warehouse or scratch())
+    exam = ("--exam", title.split(",")[0], "--year", 2020)
+    done = command(COGPATH, "ingest", files.responses, "--qmatrix", files.qmatrix, *exam, *where, env=env)
+    result = command(COGPATH, "sql", SELECTED, "--format", "csv", *where).output.splitlines()[-1].strip('"')
+    return Measurement(f"ingest {title}", done.seconds, step, done.peak_mb, result)
+
+
+def _light(title: str, *words: object) -> Measurement:
+    runs = sorted(command(COGPATH, *words) for _ in range(5))
+    return Measurement(title, runs[2].seconds, peak_mb=runs[2].peak_mb)
+
+
+def _deployed(title: str, files: Cohort, service: Service) -> Measurement:
+    exam = f"deployed-{files.responses.parent.name}"
+
+    def trigger_and_wait() -> str:
+        service.trigger("ingest/one-year", exam=exam, year=2020, warehouse=scratch(), **files._asdict())
+        return str(service.ended(f"{exam} 2020")["state_type"])
+
+    seconds, state = timed(trigger_and_wait)
+    return Measurement(f"ingest {title}", seconds, result=state.lower())
+
+
+def _steps(service: Service, exam: str) -> Iterator[Measurement]:
+    """As the Prefect UI shows them. The fits of the candidates overlap."""
+    tasks = service.tasks(service.ended(f"{exam} 2020")["id"]).values()
+    for task in sorted(tasks, key=lambda task: task["start_time"]):
+        spent = datetime.fromisoformat(task["end_time"]) - datetime.fromisoformat(task["start_time"])
+        yield Measurement(f"· {task['name']}", spent.total_seconds())

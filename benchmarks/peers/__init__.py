@@ -1,0 +1,33 @@
+"""Other packages on the full reading cohort, beside cogpath. docs/speed.md says how to install them."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import engine
+from benchmarks.harness import Measurement, baseline, cohort, command
+
+HERE = Path(__file__).parent
+CAPPED = 3  # iterations; a G-DINA fit by EM needs thousands on this cohort
+PEERS = {
+    "PEER_PYTHON": (
+        "fits.py",
+        ["mirt G-DINA", "fast-mlsirm G-DINA", "mirt 2PL", "fast-mlsirm 2PL", "theta-irt 2PL"],
+    ),
+    "PEER_RSCRIPT": ("fits.R", ["R CDM G-DINA", "R mirt 2PL"]),
+}
+
+
+def measure() -> Iterator[Measurement]:
+    files = cohort()
+    for work in "G-DINA fit", "2PL fit and scores":
+        yield engine.apart(f"cogpath {work}", "reading-sim", work, baseline(files))
+    for setting, (script, fits) in PEERS.items():
+        for name in fits:
+            if setting not in os.environ:
+                yield Measurement(name, result=f"not run: {setting} is not set")
+                continue
+            done = command(os.environ[setting], HERE / script, name, *files, CAPPED)
+            seconds, deviance = map(float, done.output.splitlines()[-1].split())
+            title = f"{name}, capped at {CAPPED} iterations" if "G-DINA" in name else f"{name} fit and scores"
+            yield Measurement(title, seconds, baseline(files), done.peak_mb, f"deviance {deviance:,.1f}")
