@@ -74,7 +74,7 @@ def item_profile(cohort: Cohort, sums: Moments) -> pl.DataFrame:
     profile = item_counts(cohort).with_columns(
         subject="item",
         files=pl.Series([sum(item in found for found in staging.found.values()) for item in staging.items]),
-        attempts=pl.Series(sum(cohort.counts[mark] for mark in ATTEMPTS)),
+        attempts=pl.Series(cohort.attempts),
         correlation=pl.Series(correlations).fill_nan(None),
     )
     is_there, is_taken = pl.col("files") > 0, pl.col("attempts") > 0
@@ -107,7 +107,7 @@ def cohort_profile(cohort: Cohort, sums: Moments) -> dict[str, Any]:
     students = cohort.attendance.students
     zeros, neighbours = sums.low_scores[0], sums.low_scores[1:].max()
     one_answer = f"regexp_full_match(marks, '[^{ATTEMPTS}]*[{ATTEMPTS}][^{ATTEMPTS}]*')"
-    has_gaps = sum(cohort.counts[mark] for mark in ATTEMPTS)[cohort.is_taken].min(initial=students) < students
+    has_gaps = cohort.attempts[cohort.is_taken].min(initial=students) < students
     return {
         "students": students,
         "zeros": int(zeros),

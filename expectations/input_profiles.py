@@ -38,9 +38,7 @@ def _frame(rows: Iterable[Mapping[str, Any]]) -> pl.DataFrame:
 
 
 def _absent_items(staging: Staging) -> dict[str, Any]:
-    found = set().union(*staging.found.values())
-    absent = [item for item in staging.items if item not in found]
-    spare = list(staging.unused)[:200]
+    absent, spare = staging.absent, list(staging.unused)[:200]
     named = [
         item + "".join(f" (is it {name}?)" for name in get_close_matches(item, spare, 1))
         for item in absent[:30]

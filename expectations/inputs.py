@@ -29,6 +29,7 @@ ROW_RULES = (
         "Rows that repeat an earlier row's id: {n}. Remove them, or set `id` in the study file to a column "
         "that is unique. If students sat more than once, set `sitting_column` and `sitting`.",
     ),
+    _none("not_students", "Rows that hold a key or totals: {n}. Remove them, and give a key with --key."),
     _none("rounded_ids", "Ids that a spreadsheet has rounded: {n}. Export the file again with ids as text."),
     _none(
         "bad_weights",
@@ -43,7 +44,8 @@ ROW_RULES = (
         "key, with a space or a full stop for a blank.",
     ),
     _none(
-        "stray_answers", "Answers that repeat another or name no item: {n}. Keep one per student and item."
+        "stray_answers",
+        "Answers that repeat another or misspell their item: {n}. Keep one per student and item.",
     ),
 )
 
@@ -59,15 +61,15 @@ COHORT_RULES = (
     Rule(
         "blanks_settled",
         "blank_share",
-        "{blank_share:.0%} of the cells are blank, and not in the blocks of a booklet design. Set `blank` in "
-        'the study file: "missing" if those items were not given, "wrong" if they were skipped.',
+        "{blank_share:.0%} of the cells are blank, and not in the blocks of a booklet design. Set `blank` "
+        'in the study file: "missing" if those items were not given, "wrong" if they were skipped.',
         high=0.4,
     ),
     Rule(
         "few_blanks",
         "blank_share",
-        "{blank_share:.0%} of the cells are blank. On a single form they count as wrong: if those items were "
-        'not given, set `blank = "missing"`.',
+        "{blank_share:.0%} of the cells are blank. On a single form they count as wrong: if those items "
+        'were not given, set `blank = "missing"`.',
         "warning",
         high=0.1,
     ),
@@ -98,7 +100,7 @@ COHORT_RULES = (
     Rule(
         "zero_scores",
         "excess_zeros",
-        "{zeros:,} students have every answer wrong, though at most {neighbours:,} have a score of 1 or of 2. "
+        "{zeros:,} students have every answer wrong, though at most {neighbours:,} score 1, or 2. "
         "If they are absentees filled in with zeros, they lower every result: make their cells blank.",
         "warning",
         high=4,
@@ -106,7 +108,7 @@ COHORT_RULES = (
     Rule(
         "single_answers",
         "single_answers",
-        "Students who answered only one item: {single_answers:,}. They are kept, but little is known of them.",
+        "Students who answered only one item: {single_answers:,}. They are kept, on little evidence.",
         "warning",
         high=0,
     ),
@@ -208,7 +210,7 @@ KEY_RULES = (
     Rule(
         "key_agrees",
         "correlation",
-        "{subject}{where} may be miskeyed: its key, {key}, has an item-rest correlation of {correlation:.2f}. "
+        "{subject}{where} may be miskeyed: its key, {key}, has item-rest correlation {correlation:.2f}. "
         "The likely key is {likely}, which stronger students choose.",
         "warning",
         low=0,

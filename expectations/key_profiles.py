@@ -111,5 +111,5 @@ def _shifted(items: Sequence[KeyedItem], shift: int, chance: float) -> dict[str,
         "score_shifted": score + total / (stop - start),
         "first": pairs[start][0].name,
         "last": pairs[stop - 1][0].name,
-        "shift": f"{abs(shift)} {'place' if abs(shift) == 1 else 'places'} {'later' if shift > 0 else 'earlier'}",
+        "shift": f"{abs(shift)} place{'s' * (abs(shift) > 1)} {'later' if shift > 0 else 'earlier'}",
     }

@@ -16,7 +16,7 @@ _ONE_CONTEXT = Lock()  # Great Expectations keeps its current context in a globa
 
 @dataclass(frozen=True)
 class Rule:
-    """Expects a profile's column to lie between `low` and `high`. A null is a row that it does not apply to."""
+    """Expects a profile's column to lie between `low` and `high`. It does not apply to a null."""
 
     name: str
     column: str
@@ -56,8 +56,11 @@ class Outcome:
 
 def validate(suite: str, profile: "pl.DataFrame", rules: Sequence[Rule]) -> list[Outcome]:
     """One outcome per rule, in the order of the rules."""
+    import polars as pl
+
+    figures = profile.select(sorted({rule.column for rule in rules})).cast(pl.Float64)
     with _ONE_CONTEXT:
-        results = _run(suite, profile.select(sorted({rule.column for rule in rules})).cast(float), rules)
+        results = _run(suite, figures, rules)
     by_place = {result.expectation_config.meta["place"]: result for result in results}
     return [_outcome(suite, profile, rule, by_place[place]) for place, rule in enumerate(rules)]
 
@@ -66,7 +69,10 @@ def _run(suite: str, figures: "pl.DataFrame", rules: Sequence[Rule]) -> Any:
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     import great_expectations as gx
     from great_expectations.data_context.types import base
-    from great_expectations.expectations import ExpectColumnValuesToBeBetween
+    from great_expectations.expectations.core.expect_column_values_to_be_between import (
+        ExpectColumnValuesToBeBetween,
+    )
+    from great_expectations.expectations.metadata_types import FailureSeverity
 
     config = base.DataContextConfig(
         store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
@@ -80,7 +86,7 @@ def _run(suite: str, figures: "pl.DataFrame", rules: Sequence[Rule]) -> Any:
             column=rule.column,
             min_value=rule.low,
             max_value=rule.high,
-            severity=GX_SEVERITIES[rule.severity],
+            severity=FailureSeverity(GX_SEVERITIES[rule.severity]),
             meta={"place": place, "rule": rule.name},
         )
         for place, rule in enumerate(rules)

@@ -63,7 +63,7 @@ def profiled(run: Run) -> Iterator[tuple[Cohort, QMatrix]]:
 
 def _read(run: Run, staging: Staging, qmatrix: QMatrix) -> Cohort:
     try:
-        staging.load(run.responses)
+        staging.load(run.responses, run.study.files().values())
     except NoItems as refusal:
         names = set(map(fold, refusal.names))
         if 2 * sum(fold(name) in names for name in qmatrix.attributes) > len(qmatrix.attributes):

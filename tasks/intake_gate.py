@@ -1,7 +1,6 @@
 """The gate: validates the profiles that staging left in the draft, and words the refusal."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import chain
@@ -13,7 +12,7 @@ from expectations.runner import Failure, Outcome, validate
 from tasks.run import Run
 from warehouse.errors import Refusal
 from warehouse.manifests import Manifest
-from warehouse.readers.faults import Fault
+from warehouse.readers.faults import Fault, describe
 from warehouse.readers.names import listing
 from warehouse.schema.inputs import INTAKE, VALIDATION_FAULTS, VALIDATIONS
 from warehouse.store import Warehouse
@@ -21,7 +20,6 @@ from warehouse.store import Warehouse
 # The leading dots keep these out of the stored run: the faults quote ids.
 PROFILES, FAULTS = ".profiles.json", ".faults.json"
 SHOWN_PER_RULE = 20
-SHOWN_PER_COLUMN = 5  # once a rule has too many to show
 
 
 def hand_over(run: Run, profiles: Mapping[str, pl.DataFrame], faults: Sequence[Fault]) -> None:
@@ -35,14 +33,13 @@ def judge(run: Run, warehouse: Warehouse | None) -> None:
     profiles = json.loads(run.folder.attachment(PROFILES)) | {"years": [_year_profile(run, warehouse)]}
     outcomes = [outcome for suite, rows in profiles.items() for outcome in _validate(run, suite, rows)]
     faults = [Fault(**fault) for fault in json.loads(run.folder.attachment(FAULTS))]
-    faults.sort(key=lambda fault: (fault.file, fault.row))
     run.write(VALIDATIONS, [outcome.record() for outcome in outcomes], part="inputs")
     run.write(VALIDATION_FAULTS, [_record(fault) for fault in faults])
     run.note("gate", chain.from_iterable(outcome.failures for outcome in outcomes))
     if reasons := [
         line for each in outcomes if each.rule.severity == "error" for line in _reasons(each.failures)
     ]:
-        raise Refusal("\n".join(reasons), details="\n".join(_places(faults)))
+        raise Refusal("\n".join(reasons), details="\n".join(describe(faults)))
 
 
 def _validate(run: Run, suite: str, rows: list[dict[str, object]]) -> list[Outcome]:
@@ -76,18 +73,3 @@ def _reasons(failures: Sequence[Failure]) -> Iterator[str]:
     yield from (failure.message for failure in failures[:SHOWN_PER_RULE])
     if rest := failures[SHOWN_PER_RULE:]:
         yield f"Likewise: {listing((failure.subject for failure in rest), 30)}."
-
-
-def _places(faults: Sequence[Fault]) -> Iterator[str]:
-    """Every fault if there are few, and otherwise some of each rule and column."""
-    totals, shown, hidden = Counter(fault.rule for fault in faults), Counter[object](), 0
-    for fault in faults:
-        column = (fault.rule, fault.column)
-        is_crowded = totals[fault.rule] > SHOWN_PER_RULE and shown[column] >= SHOWN_PER_COLUMN
-        if is_crowded or shown[fault.rule] >= SHOWN_PER_RULE:
-            hidden += 1
-        else:
-            shown.update((fault.rule, column))
-            yield str(fault)
-    if hidden:
-        yield "There are more. After an ingest, the view history.validation_faults lists them."

@@ -74,7 +74,9 @@ def _codes(cohort: Cohort) -> Iterator[Finding]:
 
 def _files(staging: Staging) -> Iterator[Finding]:
     if staging.unused:
-        yield Finding("info", "columns", f"Not in the Q-matrix, and not read: {listing(staging.unused, 30)}.")
+        yield Finding(
+            "info", "columns", f"Also in the responses, and not read: {listing(staging.unused, 30)}."
+        )
     weights = [name for name in staging.unused if any(word in fold(name) for word in WEIGHT_HEADINGS)]
     if weights and not staging.settings.weight:
         message = f"The results are unweighted. If {weights[0]} holds sampling weights, name it as `weight`."

@@ -59,7 +59,9 @@ def restrict(qmatrix: QMatrix, items: Sequence[str]) -> QMatrix:
     """To these items, and to the attributes that they require."""
     entries = qmatrix.select(items).entries
     is_measured = entries.any(axis=0)
-    return QMatrix(tuple(items), tuple(compress(qmatrix.attributes, is_measured)), entries[:, is_measured])
+    return QMatrix(
+        tuple(items), tuple(compress(qmatrix.attributes, np.ravel(is_measured))), entries[:, is_measured]
+    )
 
 
 def store_qmatrix(run: Run, qmatrix: QMatrix) -> None:

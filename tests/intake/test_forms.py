@@ -8,6 +8,7 @@ import xlsxwriter
 
 from tests.intake import papers
 from tests.intake.papers import ITEMS, KEY, answers, as_text, key_rows, letters, rows, scores
+from warehouse.readers.tables import read_table
 from warehouse.schema.inputs import PATTERNS, QMATRIX, STUDENTS
 
 RIGHT = scores(40)
@@ -202,3 +203,40 @@ def test_a_named_encoding_is_obeyed(read, refused):
     text = as_text(papers.with_column(rows(RIGHT), "學校", ["臺北"] * 40)).encode("big5")
     assert set(read(text, encoding="big5", groups=["學校"]).run.read(STUDENTS)["學校"]) == {"臺北"}
     assert "encoding" in refused(text, encoding="utf-8")
+
+
+@pytest.mark.parametrize("school", ["Gië Lädé-Tuçvîbô", "Тиви Вабебе", "浇防稠沮浇防"])
+def test_utf8_is_never_taken_for_an_older_encoding(read, save, school):
+    table = papers.with_column(rows(RIGHT), "school", [school, *["Süd"] * 39])
+    assert read(table, groups=["school"]).run.read(STUDENTS)["school"][0] == school
+    assert read_table(save("list.csv", f"item\n{school}\nitem02\n")).column("item")[0] == school
+
+
+def test_a_failed_formula_is_a_fault_and_not_a_blank(refused, tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "responses.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(rows(RIGHT)):
+            sheet.write_row(number + 2, 1, row)
+        sheet.write_formula(5, 3, "=1/0", value="#DIV/0!")
+    assert "row 6, item02: '#ERROR!' is not a score" in refused(path)
+
+
+def test_a_misspelt_item_in_a_long_file_is_not_scored_as_a_blank(refused):
+    table = one_row_per_answer(rows(RIGHT), np.random.default_rng(0))
+    table[9][1] = "iten07"
+    assert "row 10: 'iten07' is not an item in the Q-matrix" in refused(table)
+
+
+def test_spaces_around_answer_strings_shift_nothing(read, refused):
+    table = [
+        ["id", "answers"],
+        *([i, f" {''.join(r)}"] for i, r in zip(papers.ids(40), letters(RIGHT), strict=True)),
+    ]
+    assert read(table, key=key_rows()).answers == answers(RIGHT)
+    table[1][1] = table[1][1][:-1]
+    assert "row 2, answers" in refused(table, key=key_rows())
+
+
+def test_the_qmatrix_may_lie_in_the_folder_of_responses(read, save):
+    folder = save("year/north.csv", rows(RIGHT)).parent
+    assert read(folder, save("year/q.csv", papers.qmatrix_rows())).answers == answers(RIGHT)

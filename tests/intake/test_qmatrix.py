@@ -1,5 +1,7 @@
 """Q-matrices as people write them, and as they get them wrong."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -77,7 +79,7 @@ def test_a_hierarchy_lifts_the_limit_on_attributes(staged, save):
     names = [f"A{k}" for k in range(20)]
     files = {
         "qmatrix": save("q.csv", qmatrix_rows(np.tri(20, dtype=int), names)),
-        "hierarchy": save("h.csv", [["prerequisite", "attribute"], *zip(names, names[1:], strict=False)]),
+        "hierarchy": save("h.csv", [["prerequisite", "attribute"], *pairwise(names)]),
     }
     assert staged(save("r.csv", RESPONSES), **files).read(QMATRIX)["position"].max() == 20
 

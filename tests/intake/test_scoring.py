@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 from tests.intake.papers import ITEMS, KEY, answers, key_rows, letters, rows, scores, with_column
+from warehouse.readers.keys import NO_KEY
+from warehouse.readers.scripts import read_scripts
+from warehouse.readers.settings import ResponseSettings
 from warehouse.schema.inputs import INTAKE, ITEM_RESPONSES, PATTERNS, STUDENTS
 from warehouse.schema.inputs import ITEMS as STORED_ITEMS
 
@@ -161,3 +164,34 @@ def test_an_id_column_is_not_guessed_among_several(read, refused):
     table[0][0] = "Matrikel"
     assert "Set `id`" in refused(table)
     assert read(table, id="matrikel").answers == answers(RIGHT)
+
+
+@pytest.mark.parametrize("weight", ["1,062.5", "1.062,5", "1\xa0062,5", "1062.50"])
+def test_weights_may_group_their_thousands(read, weight):
+    table = with_column(rows(RIGHT), "w", [weight, *["987"] * 59])
+    assert read(table, weight="w").run.read(STUDENTS)["weight"][0] == 1062.5
+
+
+def test_a_weight_with_the_other_decimal_mark_is_not_multiplied(refused):
+    assert "'2,5' has another decimal mark" in refused(
+        with_column(rows(RIGHT), "w", ["2,5"] * 60), weight="w", decimal="."
+    )
+
+
+def test_blanks_at_the_end_can_be_taken_as_not_reached(read):
+    table = starting_with(RIGHT, ["1", "", "1", *[""] * 17])
+    assert read(table, trailing_blanks="not_reached").answers["00001"] == "101" + "." * 17
+
+
+def test_a_key_among_the_students_is_refused(refused):
+    table = rows(letters(RIGHT))
+    assert "row 2, student_id: 'KEY' is not a student" in refused(
+        [table[0], ["KEY", *KEY], *table[1:]], key=key_rows()
+    )
+
+
+@pytest.mark.parametrize(("blanks_are", "score"), [("wrong", "0"), ("missing", ".")])
+def test_one_late_script_keeps_every_item(save, blanks_are, score):
+    path = save("late.csv", rows([[1, "", *[0] * 18]]))
+    script = read_scripts(path, ITEMS, NO_KEY, ResponseSettings(), blanks_are).row(0, named=True)
+    assert script == {"student_id": "00001", "weight": 1, "answers": f"1{score}" + "0" * 18}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from warehouse.catalog import literal
 from warehouse.readers.designs import Design, find_design
-from warehouse.readers.marks import ATTEMPTS, BAD, BLANK, MARKS, NOT_GIVEN, RIGHT, WRONG
+from warehouse.readers.marks import ATTEMPTS, BAD, BLANK, MARKS, NOT_GIVEN, NOT_REACHED, RIGHT, WRONG
 from warehouse.readers.scoring import has
 from warehouse.readers.staging import Staging
 from warehouse.readers.students import Attendance, select_students
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Counts = dict[str, NDArray[np.int64]]  # by mark: (items,) students
 
+EMPTY = BLANK + NOT_GIVEN + NOT_REACHED
 SAMPLE = 20_000  # students, for the design
 MOST_BOOKLETS = 500
 
@@ -38,27 +39,32 @@ class Cohort:
     def items(self) -> list[str]:
         return [item for item, is_taken in zip(self.staging.items, self.is_taken, strict=True) if is_taken]
 
+    @property
+    def attempts(self) -> NDArray[np.int64]:
+        """(items,) students who gave an answer of any kind."""
+        return _attempts(self.counts)
+
     def patterns(self) -> "pl.DataFrame":
-        return self.staging.db.sql("from patterns order by pattern").pl()
+        return self.staging.frame("from patterns order by pattern")
 
     def students(self) -> "pl.DataFrame":
         groups = dict(zip(self.staging.groups, self.staging.settings.groups, strict=True))
         columns = ", ".join(["student_id", "pattern", "weight_of(sat.weight) as weight", *groups])
         query = f"select {columns} from sat join patterns on answers = scored(marks)"
-        return self.staging.db.sql(query).pl().sort("student_id").rename(groups)
+        return self.staging.frame(query).sort("student_id").rename(groups)
 
 
-def settle(staging: Staging) -> Cohort:
+def settle(staging: Staging, keep_untaken: bool = False) -> Cohort:
     attendance = select_students(staging)
     counts = _count_marks(staging, "true")
-    is_taken = _is_taken(counts)
-    has_empty_cells = (counts[BLANK] + counts[NOT_GIVEN])[is_taken].any()
+    is_taken = (_attempts(counts) > 0) | keep_untaken
+    has_empty_cells = any(counts[mark][is_taken].any() for mark in EMPTY)
     design = _design(staging, is_taken) if has_empty_cells else Design(False, 0.0)
-    if design.has_booklets and _mark_items_outside_booklets(staging):
+    if design.has_booklets and not keep_untaken and _mark_items_outside_booklets(staging):
         counts = _count_marks(staging, "true")
     rule = staging.settings.blank
     blanks_are = rule if rule != "auto" else "missing" if design.has_booklets else "wrong"
-    _pool(staging, counts, blanks_are)
+    _pool(staging, counts, is_taken, blanks_are)
     return Cohort(staging, attendance, counts, is_taken, design, blanks_are)
 
 
@@ -72,16 +78,14 @@ def _count_marks(staging: Staging, condition: str) -> Counts:
     return counts
 
 
-def _is_taken(counts: Counts) -> NDArray[np.bool_]:
-    is_taken: NDArray[np.bool_] = np.any([counts[mark] for mark in ATTEMPTS], axis=0)
-    return is_taken
+def _attempts(counts: Counts) -> NDArray[np.int64]:
+    attempts: NDArray[np.int64] = np.sum([counts[mark] for mark in ATTEMPTS], axis=0)
+    return attempts
 
 
 def _design(staging: Staging, is_taken: NDArray[np.bool_]) -> Design:
     query = f"select marks, 1 from sat order by hash(student_id), marks limit {SAMPLE}"
-    sample = [
-        has(marks, BLANK + NOT_GIVEN)[:, is_taken] for marks, _ in staging.matrices(query, len(is_taken))
-    ]
+    sample = [has(marks, EMPTY)[:, is_taken] for marks, _ in staging.matrices(query, len(is_taken))]
     return find_design(np.concatenate(sample))
 
 
@@ -93,7 +97,7 @@ def _mark_items_outside_booklets(staging: Staging) -> bool:
     for (booklet,) in booklets:
         condition = f"booklet = {literal(booklet)}"
         counts = _count_marks(staging, condition)
-        is_inside = np.any([count for mark, count in counts.items() if mark not in BLANK + NOT_GIVEN], axis=0)
+        is_inside = np.any([count for mark, count in counts.items() if mark not in EMPTY], axis=0)
         staging.db.execute(f"update sat set marks = {_splice(is_inside, NOT_GIVEN)} where {condition}")
     return True
 
@@ -108,8 +112,7 @@ def _splice(is_kept: NDArray[np.bool_], filler: str) -> str:
     return f"concat({', '.join(pieces)})"
 
 
-def _pool(staging: Staging, counts: Counts, blanks_are: str) -> None:
-    is_taken = _is_taken(counts)
+def _pool(staging: Staging, counts: Counts, is_taken: NDArray[np.bool_], blanks_are: str) -> None:
     as_wrong = {WRONG, *(MARKS[kind] for kind in staging.settings.count_as_wrong)}
     as_wrong |= {BLANK} if blanks_are == "wrong" else set()
     scored = "marks" if is_taken.all() else _splice(is_taken, "")

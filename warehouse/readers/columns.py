@@ -19,7 +19,8 @@ ID_HEADINGS = (
     ),
     *("准考证号", "考号", "学号", "考生号", "学生编号", "idstud", "id", *PEOPLE),
 )
-ANSWER_HEADINGS = ("score", "answer", "response", "answers", "responses", "得分", "作答", "答案")
+STRING_HEADINGS = ("answers", "responses", "answer", "response", "作答", "答案")
+ANSWER_HEADINGS = ("score", "得分", *STRING_HEADINGS)
 
 
 class NoItems(Refusal):
@@ -58,7 +59,8 @@ def find_columns(grid: Grid, items: Sequence[str], key: Key, settings: ResponseS
     if settings.answer_column or not found:
         found = {}
         item = _column(grid, "item_column", settings.item_column, ITEM_HEADINGS)
-        answer = _column(grid, "answer_column", settings.answer_column, ANSWER_HEADINGS)
+        usual = _answer_headings(key) if item is not None else STRING_HEADINGS
+        answer = _column(grid, "answer_column", settings.answer_column, usual)
         if answer is None:
             raise NoItems(grid.path.name, items, grid.header)
     people = _people(grid, key, settings)
@@ -69,6 +71,11 @@ def find_columns(grid: Grid, items: Sequence[str], key: Key, settings: ResponseS
     _refuse_repeats(grid, {place for place in used if place is not None})
     unused = tuple(name for place, name in enumerate(grid.header) if name and place not in used)
     return Columns(people, found, item, answer, unused)
+
+
+def _answer_headings(key: Key) -> tuple[str, ...]:
+    """A file may have both the answer and its score: a key applies to the answer."""
+    return (*STRING_HEADINGS, *ANSWER_HEADINGS) if key.answers else ANSWER_HEADINGS
 
 
 def _people(grid: Grid, key: Key, settings: ResponseSettings) -> dict[str, int]:

@@ -1,12 +1,14 @@
 """Faults in a file, each with its place."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
 LISTED_PER_COLUMN = 100
 LISTED_PER_RULE = 2_000
+SHOWN_PER_RULE = 20
+SHOWN_PER_COLUMN = 5  # once a rule has too many to show
 LONGEST_VALUE = 40
 
 
@@ -42,3 +44,18 @@ class Faults:
                 return
             self._taken.update((column, fault.rule))
             self.listed.append(fault)
+
+
+def describe(faults: Sequence[Fault]) -> Iterator[str]:
+    """Every fault if there are few, and otherwise some of each rule and column."""
+    totals, shown, hidden = Counter(fault.rule for fault in faults), Counter[object](), 0
+    for fault in sorted(faults, key=lambda fault: (fault.file, fault.row)):
+        column = (fault.rule, fault.column)
+        is_crowded = totals[fault.rule] > SHOWN_PER_RULE and shown[column] >= SHOWN_PER_COLUMN
+        if is_crowded or shown[fault.rule] >= SHOWN_PER_RULE:
+            hidden += 1
+        else:
+            shown.update((fault.rule, column))
+            yield str(fault)
+    if hidden:
+        yield "There are more."

@@ -1,6 +1,7 @@
 """Opening a file of any format as a grid of text."""
 
 import csv
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,10 +9,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from warehouse.errors import Refusal
-from warehouse.readers import text
+from warehouse.readers import scanners, text
 from warehouse.readers.faults import Faults
 from warehouse.readers.grids import BATCH_CELLS, HEAD_ROWS, Batch, Grid, batches_of, find_header, recognised
 from warehouse.readers.limits import MAX_ANSWERS, MAX_FILE_BYTES
@@ -50,7 +53,7 @@ def _open(path: Path, form: FileFormat, expected: Collection[str], faults: Fault
         return _spss(path)
     encoding = form.encoding or text.detect_encoding(path)
     if form.fixed_width:
-        return text.open_fixed_width(path, encoding, form.fixed_width, form.skip_rows, faults)
+        return scanners.open_fixed_width(path, encoding, form.fixed_width, form.skip_rows, faults)
     return text.open_delimited(path, encoding, form.delimiter, expected, faults)
 
 
@@ -78,7 +81,7 @@ def _workbook(path: Path, name: str | None, expected: Collection[str]) -> Grid:
         if not names:
             raise Refusal(f"{path.name} has no sheet named {name}. It has {listing(book.sheet_names)}.")
         sheets = [book.load_sheet(each, header_row=None, skip_rows=0, dtypes="string") for each in names]
-        tables = {sheet.name: pa.table(sheet.to_arrow()) for sheet in sheets if sheet.height}
+        tables = {sheet.name: _cells(sheet) for sheet in sheets if sheet.height}
     grids = {name: _under_header(path, table, expected) for name, table in tables.items()}
     scores = {name: recognised(grid.header, expected) for name, grid in grids.items()}
     if not scores:
@@ -90,6 +93,18 @@ def _workbook(path: Path, name: str | None, expected: Collection[str]) -> Grid:
             "Save each as a file of its own or, for responses, set `sheet` in the study file."
         )
     return grids[best[0]]
+
+
+def _cells(sheet: Any) -> Any:
+    """A failed formula comes back empty, and would then be scored as a blank."""
+    batch, failed = sheet.to_arrow_with_errors()
+    table, rows = pa.table(batch), defaultdict(list)
+    for error in failed.errors if failed else ():
+        rows[error.offset_position[1]].append(error.offset_position[0])
+    for place, in_error in rows.items():
+        column = pc.if_else(np.isin(np.arange(len(table)), in_error), "#ERROR!", table.column(place))
+        table = table.set_column(place, table.column_names[place], column)
+    return table
 
 
 def _under_header(path: Path, table: Any, expected: Collection[str]) -> Grid:

@@ -28,6 +28,10 @@ class Key:
         return EVERYONE not in self.booklets
 
     @property
+    def items(self) -> set[str]:
+        return {item for form in self.booklets.values() for item in form}
+
+    @property
     def annulled(self) -> set[str]:
         return {item for form in self.booklets.values() for item, keys in form.items() if keys & ANNULLED}
 

@@ -1,6 +1,6 @@
 """Every layout of a response file, as blocks of students who had the same booklet."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -70,28 +70,36 @@ def by_booklet(block: Block, key: Key, faults: Faults) -> Iterator[Block]:
         yield replace(rest.where(~has_answers), cells={})
 
 
-def split_strings(block: Block, order: Sequence[str], longest: int, faults: Faults) -> Block:
-    """Spaces are answers left blank, so they are trimmed only from a string that is too long."""
+def split_strings(block: Block, key: Key, faults: Faults) -> Block:
+    """A booklet's string may be filled out to the length of the longest with spaces or full stops."""
     if not block.cells:
         return block
+    order, longest = list(key.booklets[block.booklet]), max(map(len, key.booklets.values()))
     if not order:
         raise Refusal(
             f"{block.file} has each student's answers in one string, so the order of the items is needed. "
             "Give a key that lists them in order (for a string of scores, just the `item` column)."
         )
     ((name, given),) = block.cells.items()
-    is_blank = is_blank_cell(given)
-    length = np.asarray(pc.utf8_length(given))
-    strings = pc.if_else(length <= len(order), given, pc.utf8_rtrim_whitespace(given))
-    used = np.asarray(pc.utf8_length(strings))
-    padding = pc.utf8_trim(pc.utf8_slice_codeunits(strings, len(order)), ". ")
-    is_padded = np.asarray(pc.equal(padding, "")) & (used <= longest)
-    is_unfit = ~is_blank & ((length < len(order)) | ~is_padded)
+    is_blank, strings = is_blank_cell(given), _unpadded(given, len(order))
+    length = np.asarray(pc.utf8_length(strings))
+    has_more = pc.not_equal(pc.utf8_trim(pc.utf8_slice_codeunits(strings, len(order)), ". "), "")
+    is_unfit = ~is_blank & ((length < len(order)) | (length > longest) | np.asarray(has_more))
     problem = f"is not {len(order)} answers long"
     faults.add(*block.faults("string_lengths", is_unfit, name, given, problem))
     strings = pc.if_else(is_blank | is_unfit, "", strings)
     cells = {item: pc.utf8_slice_codeunits(strings, place, place + 1) for place, item in enumerate(order)}
     return replace(block, cells=cells).where(~is_unfit)
+
+
+def _unpadded(strings: Text, length: int) -> Text:
+    """A space in front is a blank, unless some strings are whole without theirs. Then none is trusted."""
+    trimmed = pc.utf8_trim_whitespace(strings)
+    is_indented = pc.and_(pc.starts_with(strings, " "), pc.equal(pc.utf8_length(trimmed), length))
+    if pc.any(is_indented).as_py():
+        return pc.if_else(pc.starts_with(strings, " "), trimmed, strings)
+    is_long = pc.greater(pc.utf8_length(strings), length)
+    return pc.if_else(is_long, pc.utf8_rpad(pc.utf8_rtrim_whitespace(strings), length), strings)
 
 
 def is_blank_cell(column: Text) -> NDArray[np.bool_]:

@@ -7,3 +7,4 @@ MAX_STUDENTS = 50_000_000
 MAX_ITEMS = 5_000
 MAX_ATTRIBUTES = 60
 MAX_ANSWERS = 4 * 10**9  # students times items
+MAX_PIVOTED_ANSWERS = 4 * 10**8  # the same, in one file that has a row per answer

@@ -30,6 +30,7 @@ class Marker:
         self.tops = self.cuts | _per_item("max_score", settings.max_score, items)
         if odd := [item for item, top in self.tops.items() if top < self.cuts.get(item, top + 1)]:
             raise Refusal(f"Give {listing(odd)} a `correct_from` that is no more than `max_score`.")
+        self.ends_are_not_reached = settings.trailing_blanks == "not_reached"
         self.codes = dict.fromkeys(BLANKS, BLANK) | {"*": DOUBLE}
         self.codes |= {code(each): OMITTED for each in settings.omitted}
         self.codes |= {code(each): NOT_REACHED for each in settings.not_reached}
@@ -54,7 +55,7 @@ class Marker:
 
     def _score(self, item: str, score: float | None) -> str:
         if item not in self.cuts:
-            return {None: BAD, 0: WRONG, 1: RIGHT}.get(score, BAD)
+            return RIGHT if score == 1 else WRONG if score == 0 else BAD
         if score is None or not 0 <= score <= self.tops[item]:
             return BAD
         return RIGHT if score >= self.cuts[item] else WRONG

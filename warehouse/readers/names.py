@@ -10,8 +10,8 @@ NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
 
 
 def tidy(text: str) -> str:
-    """Without the spaces and invisible characters around it."""
-    return text.strip().strip("\ufeff\u200b").strip()
+    """With one spelling of accents and spaces, and nothing invisible around it."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip().strip("\ufeff\u200b").strip()
 
 
 def fold(name: str) -> str:

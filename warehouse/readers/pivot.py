@@ -1,6 +1,7 @@
 """Files with one row per answer."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,61 +9,78 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from warehouse.readers.columns import Columns
+from warehouse.errors import Refusal
 from warehouse.readers.faults import Fault, Faults
-from warehouse.readers.grids import BATCH_CELLS, Grid, Text, encode
+from warehouse.readers.grids import BATCH_CELLS, Batch, Text, encode
 from warehouse.readers.layouts import Block, is_blank_cell
-from warehouse.readers.names import fold
+from warehouse.readers.limits import MAX_PIVOTED_ANSWERS
+from warehouse.readers.names import fold, tidy
 
 SEPARATOR = "\x1f"
+RULE = "stray_answers"
+Numbers = NDArray[Any]
 
 
 class Pivot:
     """Gathers one row per answer into one row per student, holding two numbers for each answer."""
 
-    def __init__(self, file: str, columns: Columns, items: Sequence[str], faults: Faults) -> None:
-        self.file, self.columns, self.items, self.faults = file, columns, items, faults
+    def __init__(self, file: str, roles: Mapping[str, int], items: Sequence[str], faults: Faults) -> None:
+        self.file, self.roles, self.items, self.faults = file, roles, items, faults
         self.places = {fold(item): place for place, item in enumerate(items)}
-        self.people: dict[str, int] = {}  # all that a row says of the student, joined
+        self.people: dict[str, int] = {}  # numbered by all that a row says of the student
         self.answers = {"": 0}
-        self.others: dict[str, None] = {}  # items that the Q-matrix lacks
+        self.others = Counter[str]()  # rows of each item that is not analysed
+        self.first_rows: dict[str, int] = {}  # of those items
         self.cells = np.zeros((0, len(items), 2), np.uint32)  # the answer's number and its row
 
-    def add(self, grid: Grid) -> None:
-        assert self.columns.item is not None
-        assert self.columns.answer is not None
-        for batch in grid.batches:
-            texts, codes = encode(batch.columns[self.columns.item])
-            self.others |= dict.fromkeys(t for t in texts if t.strip() and fold(t) not in self.places)
-            item = np.array([self.places.get(fold(text), -1) for text in texts])[codes]
-            self._check_names(batch, np.array([not text.strip() for text in texts])[codes])
-            batch, item = batch.where(item >= 0), item[item >= 0]
-            about = [pc.utf8_trim_whitespace(batch.columns[p]) for p in self.columns.people.values()]
-            person = _numbered(pc.binary_join_element_wise(*about, SEPARATOR), self.people)
-            self._put(person, item, _numbered(batch.columns[self.columns.answer], self.answers), batch.rows)
+    def add(self, batch: Batch, item_column: int, answer_column: int) -> None:
+        texts, codes = encode(batch.columns[item_column])
+        item = np.array([self.places.get(fold(text), -1) for text in texts])[codes]
+        is_other = (item < 0) & ~is_blank_cell(batch.columns[answer_column])
+        others, rows = np.unique_all(codes[is_other]), batch.rows[is_other]
+        for code, first, count in zip(others.values, others.indices, others.counts, strict=True):
+            self.others[tidy(texts[code])] += int(count)
+            self.first_rows.setdefault(tidy(texts[code]), int(rows[first]))
+        batch, item = batch.where(item >= 0), item[item >= 0]
+        about = [pc.utf8_trim_whitespace(batch.columns[place]) for place in self.roles.values()]
+        person = _numbered(pc.binary_join_element_wise(*about, SEPARATOR), self.people)
+        self._make_room()
+        self._put(person, item, _numbered(batch.columns[answer_column], self.answers), batch.rows)
 
-    def _check_names(self, batch: Any, is_unnamed: NDArray[np.bool_]) -> None:
-        rows = batch.rows[is_unnamed & ~is_blank_cell(batch.columns[self.columns.answer])]
-        problem = "the answer names no item"
-        self.faults.add((Fault("stray_answers", self.file, int(r), None, problem) for r in rows), len(rows))
-
-    def _put(self, person: Any, item: Any, answer: Any, rows: Any) -> None:
+    def _make_room(self) -> None:
+        if len(self.people) * len(self.items) > MAX_PIVOTED_ANSWERS:
+            raise Refusal(
+                f"{self.file} passes the limit for a file with one row per answer: {MAX_PIVOTED_ANSWERS:,} "
+                "students times items. Split it by student into a folder of files."
+            )
         if len(self.people) > len(self.cells):
             self.cells.resize((len(self.people) * 5 // 4, len(self.items), 2), refcheck=False)
+
+    def _put(self, person: Numbers, item: Numbers, answer: Numbers, rows: Numbers) -> None:
         earlier = self.cells[person, item, 1]
-        self.cells[person[::-1], item[::-1]] = np.column_stack([answer, rows])[::-1]
+        self.cells[person[::-1], item[::-1]] = np.column_stack([answer, rows])[::-1]  # so the first stays
         first = np.where(earlier, earlier, self.cells[person, item, 1])
         repeats = np.flatnonzero(first != rows)
         problem = "the student's answer is also in row {}"
         listed = (
-            Fault("stray_answers", self.file, int(rows[p]), self.items[item[p]], problem.format(first[p]))
+            Fault(RULE, self.file, int(rows[p]), self.items[item[p]], problem.format(first[p]))
             for p in repeats
         )
         self.faults.add(listed, len(repeats))
 
+    def check_names(self) -> None:
+        """An item that the Q-matrix lacks is passed over. One that hardly anyone has is a misspelling."""
+        for name, count in self.others.items():
+            if not name or (count <= max(1, len(self.people) // 100) and len(self.people) > 2):
+                row = self.first_rows[name]
+                self.faults.add(
+                    [Fault(RULE, self.file, row, None, "is not an item in the Q-matrix", name)], count
+                )
+
     def blocks(self) -> Iterator[Block]:
         answers, people = pa.array(list(self.answers)), pa.array(list(self.people), pa.string())
-        seen = {self.items[place]: place for place in np.flatnonzero(self.cells[:, :, 1].any(axis=0))}
+        is_seen = np.ravel(self.cells[:, :, 1].any(axis=0))
+        seen = {self.items[place]: place for place in range(len(self.items)) if is_seen[place]}
         size = max(1, BATCH_CELLS // len(self.items))
         for start in range(0, len(people), size):
             about = pc.split_pattern(people[start : start + size], SEPARATOR)
@@ -71,12 +89,12 @@ class Pivot:
             yield Block(
                 self.file,
                 rows.min(axis=1, where=rows > 0, initial=2**32 - 1),
-                {role: pc.list_element(about, place) for place, role in enumerate(self.columns.people)},
+                {role: pc.list_element(about, place) for place, role in enumerate(self.roles)},
                 {item: answers.take(cells[:, place, 0]) for item, place in seen.items()},
                 {item: rows[:, place] for item, place in seen.items()},
             )
 
 
-def _numbered(column: Text, numbers: dict[str, int]) -> NDArray[Any]:
+def _numbered(column: Text, numbers: dict[str, int]) -> Numbers:
     texts, codes = encode(column)
     return np.array([numbers.setdefault(text, len(numbers)) for text in texts], dtype=np.int64)[codes]

@@ -12,7 +12,17 @@ from warehouse.readers.faults import Faults
 from warehouse.readers.grids import encode
 from warehouse.readers.keys import Key
 from warehouse.readers.layouts import Block
-from warehouse.readers.marks import BAD, BLANK, NOT_GIVEN, RIGHT, WRONG, Marker
+from warehouse.readers.marks import (
+    ATTEMPTS,
+    BAD,
+    BLANK,
+    NOT_GIVEN,
+    NOT_REACHED,
+    OMITTED,
+    RIGHT,
+    WRONG,
+    Marker,
+)
 from warehouse.readers.names import code
 
 Marks = NDArray[np.uint8]  # characters
@@ -47,6 +57,8 @@ class Scorer:
                 marks[place] = self._marks(block, item, texts, codes)
                 if form.get(item):
                     keyed[place] = texts, codes
+        if self.marker.ends_are_not_reached:
+            self._mark_not_reached(marks, [*(form if self.key.has_booklets else block.cells)])
         if keyed:
             self._tally(block.booklet, marks, keyed)
         return np.ascontiguousarray(marks.T)
@@ -64,6 +76,14 @@ class Scorer:
         if BAD in meanings:
             self.faults.add(*block.faults("bad_cells", has(marks, BAD), item, block.cells[item], problem))
         return marks
+
+    def _mark_not_reached(self, marks: Marks, order: Sequence[str]) -> None:
+        """The blanks after a student's last attempt, in the order in which the items were set."""
+        places = {item: place for place, item in enumerate(self.items)}
+        has_stopped = np.ones(marks.shape[1], dtype=bool)
+        for item_marks in (marks[places[item]] for item in reversed(order) if item in places):
+            has_stopped &= ~has(item_marks, ATTEMPTS + OMITTED)
+            item_marks[has_stopped & has(item_marks, BLANK)] = ord(NOT_REACHED)
 
     def _tally(self, booklet: str, marks: Marks, keyed: dict[int, tuple[list[str], NDArray[Any]]]) -> None:
         is_right, is_answered = has(marks, RIGHT), has(marks, RIGHT + WRONG)

@@ -56,6 +56,7 @@ class ResponseSettings(FileFormat):
     sitting_order: tuple[str, ...] = ()
 
     blank: Literal["auto", "wrong", "missing"] = "auto"
+    trailing_blanks: Literal["blank", "not_reached"] = "blank"
     omitted: tuple[str, ...] = ()
     not_reached: tuple[str, ...] = ()
     double_marked: tuple[str, ...] = ()

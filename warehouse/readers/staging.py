@@ -1,8 +1,8 @@
 """Response files into DuckDB: a table `rows`, with a row per student and sitting and a mark per item."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 import numpy as np
@@ -11,20 +11,22 @@ import pyarrow.compute as pc
 
 from warehouse.catalog import OFFLINE
 from warehouse.errors import Refusal
-from warehouse.readers.columns import NoItems, expected_headings, find_columns
-from warehouse.readers.faults import Faults
+from warehouse.readers.columns import Columns, NoItems, expected_headings, find_columns
+from warehouse.readers.faults import LISTED_PER_COLUMN, Fault, Faults
 from warehouse.readers.formats import check_size, open_grid
-from warehouse.readers.grids import Grid, Text, may_contain
+from warehouse.readers.grids import Grid, Text, encode, may_contain
 from warehouse.readers.keys import Key
 from warehouse.readers.layouts import Block, by_booklet, one_row_per_student, split_strings
 from warehouse.readers.limits import MAX_ANSWERS, MAX_FILE_BYTES, MAX_STUDENTS
 from warehouse.readers.marks import Marker
+from warehouse.readers.names import tidy
 from warehouse.readers.pivot import Pivot
 from warehouse.readers.scoring import Marks, Scorer
 from warehouse.readers.settings import ResponseSettings
 from warehouse.readers.sources import response_files
 
-SPACES = " \t\r\n\xa0\u3000\u200b\ufeff"
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class Staging:
@@ -47,42 +49,47 @@ class Staging:
         self.db.execute("set enable_progress_bar = false")
         self.db.execute(f"create table rows (file integer, row uinteger, marks text, {labels})")
 
-    def load(self, path: Path) -> None:
-        files = response_files(path)
+    @property
+    def absent(self) -> list[str]:
+        """The items that are in no file."""
+        return [item for item in self.items if not any(item in found for found in self.found.values())]
+
+    def load(self, path: Path, skipped: Collection[Path] = ()) -> None:
+        """From a file or a folder. `skipped` are the study's other files, which may lie in the folder too."""
+        others = {file.resolve() for file in skipped} - {path.resolve()}
+        files = [file for file in response_files(path) if file.resolve() not in others]
         for file in files:
             check_size(file, MAX_FILE_BYTES)
         self.db.begin()  # or DuckDB compresses the table again and again
         for file in files:
-            name = file.relative_to(path).as_posix() if path.is_dir() else file.name
-            self.found[name] = set()
-            grid = open_grid(file, self.settings, expected_headings(self.items, self.settings), self.faults)
-            if grid.encoding:
-                self.encodings[name] = grid.encoding
-            for block in self._blocks(grid, name):
-                self.found[name] |= block.cells.keys()
-                self._insert(block, self.scorer.score(block))
+            self._load(file, file.relative_to(path).as_posix() if path.is_dir() else file.name)
         self.db.commit()
 
-    def _blocks(self, grid: Grid, name: str) -> Iterator[Block]:
+    def _load(self, file: Path, name: str) -> None:
+        grid = open_grid(file, self.settings, expected_headings(self.items, self.settings), self.faults)
         columns = find_columns(grid, self.items, self.key, self.settings)
+        self.encodings |= {name: grid.encoding} if grid.encoding else {}
         self.id_heading = grid.header[columns.people["student_id"]] or "the first column"
         self.unused |= dict.fromkeys(columns.unused)
-        self.found[name] |= columns.items.keys()
-        blocks = one_row_per_student(grid, name, columns)
-        if columns.item is not None:
-            pivot = Pivot(name, columns, self.items, self.faults)
-            pivot.add(grid)
-            if pivot.others and not pivot.people:
-                raise NoItems(name, self.items, list(pivot.others))
-            self.unused |= pivot.others
-            blocks = pivot.blocks()
-        longest = max(map(len, self.key.booklets.values()))
-        for block in (part for whole in blocks for part in by_booklet(whole, self.key, self.faults)):
-            if columns.item is None and columns.answer is not None:
-                order = list(self.key.booklets.get(block.booklet, ()))
-                self.found[name] |= {item for form in self.key.booklets.values() for item in form}
-                block = split_strings(block, order, longest, self.faults)
-            yield block
+        self.found[name] = set(columns.items)
+        has_strings = columns.item is None and columns.answer is not None
+        for students in self._students(grid, name, columns):
+            for block in by_booklet(students, self.key, self.faults):
+                block = split_strings(block, self.key, self.faults) if has_strings else block
+                self.found[name] |= self.key.items if has_strings else block.cells.keys()
+                self._insert(block, self.scorer.score(block))
+
+    def _students(self, grid: Grid, name: str, columns: Columns) -> Iterator[Block]:
+        if columns.item is None or columns.answer is None:
+            return one_row_per_student(grid, name, columns)
+        pivot = Pivot(name, columns.people, self.items, self.faults)
+        for batch in grid.batches:
+            pivot.add(batch, columns.item, columns.answer)
+        if pivot.others and not pivot.people:
+            raise NoItems(name, self.items, list(pivot.others))
+        pivot.check_names()
+        self.unused |= dict.fromkeys(pivot.others)
+        return pivot.blocks()
 
     def _insert(self, block: Block, marks: Marks) -> None:
         self.count += len(marks)
@@ -98,9 +105,23 @@ class Staging:
         )
         self.db.execute("insert into rows by name from block")
 
+    def note(self, rule: str, column: str | None, problem: str, query: str) -> None:
+        """`query` gives the file, row and value of each fault, and whatever `problem` has braces for."""
+        first = f"select count(*) over (), * from ({query}) order by file, row limit {LISTED_PER_COLUMN}"
+        files, found = list(self.found), self.db.execute(first).fetchall()
+        faults = (
+            Fault(rule, files[file], row, column, problem.format(*more), value)
+            for _, file, row, value, *more in found
+        )
+        self.faults.add(faults, found[0][0] if found else 0)
+
     def one(self, query: str, *parameters: object) -> Any:
         """The single value that a query gives."""
         return self.db.execute(query, parameters).fetchall()[0][0]
+
+    def frame(self, query: str) -> "pl.DataFrame":
+        frame: pl.DataFrame = self.db.sql(query).pl()
+        return frame
 
     def matrices(self, query: str, width: int) -> Iterator[tuple[Marks, Any]]:
         """A query's first column, of texts this wide, as arrays of characters; its second, as numbers."""
@@ -117,7 +138,10 @@ def _strings(marks: Marks) -> Any:
 
 def _labels(column: Text) -> Any:
     """Trimmed, and null if empty. A spreadsheet or a data frame may have turned the label 12 into 12.0."""
-    labels = pc.utf8_trim(column, SPACES)
+    if not pc.all(pc.string_is_ascii(column), min_count=0).as_py():
+        texts, codes = encode(column)
+        column = pa.array([tidy(text) for text in texts]).take(codes)
+    labels = pc.ascii_trim_whitespace(column)
     if may_contain(labels, ".0", ",0"):
         labels = pc.replace_substring_regex(labels, r"^(\d+)[.,]00?$", r"\1")
     return pc.if_else(pc.equal(labels, ""), None, labels)

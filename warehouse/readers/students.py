@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 from warehouse.catalog import literal
 from warehouse.errors import Refusal
-from warehouse.readers.faults import LISTED_PER_COLUMN, Fault
 from warehouse.readers.marks import ATTEMPTS, RIGHT
 from warehouse.readers.names import fold, listing
 from warehouse.readers.staging import Staging
+from warehouse.readers.weights import read_weights
 
 ATTEMPTED = f"regexp_matches(marks, '[{ATTEMPTS}]')"
 NO_ID = "(student_id is null or student_id in ('.', 'NA', 'N/A', '#N/A', 'NULL', 'NaN', 'nan'))"
 ROUNDED_ID = r"student_id like '%+%' and regexp_full_match(student_id, '\d([.,]\d+)?[eE]\+\d+')"
+SUMMARY_IDS = ("key", "answer key", "total", "mean", "average", "答案", "合计")
+SUMMARY_ROW = f"student_id >= 'A' and lower(student_id) in {SUMMARY_IDS}"
 MOST_RIGHT = f"len(replace(marks, '{RIGHT}', '')), sitting"
-LIGHTEST, HEAVIEST = 1e-9, 1e12
 
 
 @dataclass(frozen=True)
@@ -37,28 +38,16 @@ def select_students(staging: Staging) -> Attendance:
     else:
         staging.db.execute(f"delete from rows where not {ATTEMPTED}; alter table rows rename to sat")
     present = staging.one("select count(*) from sat")
-    _read_weights(staging)
+    read_weights(staging)
     students = staging.one("select count(*) from sat")
     return Attendance(rows, max(0, listed - present), present - students, students)
 
 
-def _note(staging: Staging, rule: str, column: str | None, problem: str, query: str) -> None:
-    """`query` gives the file, row and value of each fault, and whatever `problem` has braces for."""
-    files = list(staging.found)
-    found = staging.db.execute(
-        f"select count(*) over (), * from ({query}) order by file, row limit {LISTED_PER_COLUMN}"
-    ).fetchall()
-    faults = (
-        Fault(rule, files[file], row, column, problem.format(*more), value)
-        for _, file, row, value, *more in found
-    )
-    staging.faults.add(faults, found[0][0] if found else 0)
-
-
 def _check_ids(staging: Staging) -> None:
     heading, ids = staging.id_heading, "select file, row, student_id from rows"
-    _note(staging, "empty_ids", heading, "the id is empty", f"select file, row, null from rows where {NO_ID}")
-    _note(staging, "rounded_ids", heading, "is a rounded number", f"{ids} where {ROUNDED_ID}")
+    staging.note("empty_ids", heading, "the id is empty", f"select file, row, null from rows where {NO_ID}")
+    staging.note("rounded_ids", heading, "is a rounded number", f"{ids} where {ROUNDED_ID}")
+    staging.note("not_students", heading, "is not a student", f"{ids} where {SUMMARY_ROW}")
     files = ", ".join(map(literal, staging.found))
     repeats = f"""
         select file, row, student_id, [{files}][first(file) over same + 1], first(row) over same
@@ -69,15 +58,16 @@ def _check_ids(staging: Staging) -> None:
         window same as (partition by student_id, lower(sitting) order by file, row)
         qualify row_number() over same > 1
     """
-    _note(staging, "repeated_ids", heading, "is also the id in {}, row {}", repeats)
+    staging.note("repeated_ids", heading, "is also the id in {}, row {}", repeats)
 
 
 def _unify_case(staging: Staging, column: str) -> None:
     """`north` and `North` are one group, spelt as most rows spell it."""
     staging.db.execute(f"""
         update rows set {column} = usual from (
-            select spelling, first(spelling) over (partition by lower(spelling) order by n desc, spelling) as usual
-            from (select {column} as spelling, count(*) as n from rows where spelling is not null group by all)
+            select spelling, first(spelling) over alike as usual
+            from (select {column} as spelling, count(*) as n from rows where spelling <> '' group by all)
+            window alike as (partition by lower(spelling) order by n desc, spelling)
             qualify spelling <> usual
         ) where {column} = spelling
     """)
@@ -86,7 +76,7 @@ def _unify_case(staging: Staging, column: str) -> None:
 def _choose_sitting(staging: Staging) -> None:
     column, rule = staging.settings.sitting_column, fold(staging.settings.sitting or "")
     unlabelled = f"select file, row, null from rows where sitting is null and {ATTEMPTED}"
-    _note(staging, "empty_sittings", column, "the sitting is empty", unlabelled)
+    staging.note("empty_sittings", column, "the sitting is empty", unlabelled)
     labels = [
         row[0] for row in staging.db.sql("select distinct sitting from rows order by 1").fetchall() if row[0]
     ]
@@ -98,7 +88,8 @@ def _choose_sitting(staging: Staging) -> None:
         chosen += f" qualify row_number() over (partition by student_id order by {order}, marks) = 1"
     else:
         raise Refusal(
-            f"No row has {staging.settings.sitting} in {column}. Set `sitting` to first, last, best or a label.",
+            f"No row has {staging.settings.sitting} in {column}. "
+            "Set `sitting` to first, last, best or a label.",
             details=f"{column} has: {listing(labels)}",
         )
     staging.db.execute(f"create table sat as {chosen}; drop table rows")
@@ -120,35 +111,4 @@ def _time(staging: Staging, labels: list[str]) -> str:
         f"The order of the sittings in {staging.settings.sitting_column} is not known. "
         "List them all in `sitting_order` in the study file, earliest first.",
         details=f"{staging.settings.sitting_column} has: {listing(labels)}",
-    )
-
-
-def _read_weights(staging: Staging) -> None:
-    """Defines the macro `weight_of`. Weights are summed as decimals, so the order of rows changes no digit."""
-    column, decimal = staging.settings.weight, staging.settings.decimal
-    ungrouped = {".": "replace(text, ',', '')", ",": "replace(text, '.', '')", None: "text"}[decimal]
-    value = f"try_cast(replace({ungrouped}, ',', '.') as double)"
-    staging.db.execute(f"create macro number_in(text) as {value if column else '1.0::double'}")
-    is_weight = f"coalesce(number_in(weight) between {LIGHTEST} and {HEAVIEST}, false)"
-    staging.db.execute(f"create macro weight_of(weight) as if({is_weight}, number_in(weight), 1)")
-    if not column:
-        return
-    staging.db.execute("delete from sat where number_in(weight) = 0")
-    weights = "select file, row, coalesce(weight, '') from sat"
-    _note(staging, "bad_weights", column, "is not a positive number", f"{weights} where not {is_weight}")
-    for mark in () if decimal else ",.":
-        if _may_group_thousands(staging, mark):
-            problem = "may have a decimal mark or a thousands separator"
-            _note(staging, "bad_weights", column, problem, f"{weights} where contains(weight, '{mark}')")
-
-
-def _may_group_thousands(staging: Staging, mark: str) -> bool:
-    """True of 1,234 among weights such as 987 or 17.5, and not among those such as 17,4682."""
-    grouped = rf"regexp_full_match(weight, '[1-9]\d{{0,2}}[{mark}]\d{{3}}')"
-    marked = f"contains(weight, '{mark}')"
-    larger = "number_in(weight) >= 100 or regexp_matches(weight, '[.,]')"
-    return bool(
-        staging.one(f"""
-            select bool_and({grouped}) filter ({marked}) and bool_or({larger}) filter (not {marked}) from sat
-        """)
     )

@@ -1,8 +1,8 @@
-"""Text files: delimited, or in fixed columns as scanners write them."""
+"""Delimited text files."""
 
 import csv
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -22,13 +22,13 @@ from warehouse.readers.names import tidy
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
 DELIMITERS = "\t;|,"  # on a tie the comma loses, since it may be a decimal comma
 BLOCK_BYTES = 2**22
-FIXED_ROWS = 100_000
-RAGGED = "ragged_rows"
 
 
 def detect_encoding(path: Path) -> str:
-    match = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1).best()
-    if match is None:
+    """Much UTF-8 is also valid in the older encodings, and may well be ranked below them."""
+    matches = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=100)
+    unicode = (each for each in matches if each.encoding == "utf_8" and 0 not in each.raw[:100])
+    if (match := next(unicode, matches.best())) is None:
         raise Refusal(f"{path.name} is not text in a known encoding. Set `encoding` in the study file.")
     return match.encoding
 
@@ -118,7 +118,7 @@ class _Rows:
         return rows
 
     def _check(self, batch: Batch) -> None:
-        swallowed_row = "\n" + f"[^\n]*[{self.delimiter}]" * min(len(self.header) - 1, 20)
+        swallowed_row = "\n" + f"[^\n]*[{self.delimiter}]" * min(max(len(self.header) - 1, 1), 20)
         for place, column in enumerate(batch.columns):
             if place >= self.headed:
                 for row in batch.rows[np.asarray(pc.not_equal(pc.utf8_trim_whitespace(column), ""))]:
@@ -148,38 +148,4 @@ class _Rows:
             return file.read() == self.delimiter.encode()
 
     def _fault(self, row: int, problem: str) -> None:
-        self.faults.add([Fault(RAGGED, self.path.name, row, None, f"the row {problem}")])
-
-
-def open_fixed_width(
-    path: Path, encoding: str, fields: Mapping[str, tuple[int, int]], skip_rows: int, faults: Faults
-) -> Grid:
-    """`fields` gives the first and last character of each, counted from 1."""
-    width = max(last for _, last in fields.values())
-
-    def batches() -> Iterator[Batch]:
-        with path.open(encoding=encoding) as file:
-            lines, first_row = islice(file, skip_rows, None), skip_rows + 1
-            while chunk := list(islice(lines, FIXED_ROWS)):
-                text = pc.utf8_trim(pa.array(chunk), "\ufeff\n\x1a")
-                is_cut = _cut_lines(text, width, is_ended=chunk[-1].endswith("\n"))
-                rows = np.arange(first_row, first_row + len(chunk))
-                problem = f"the row has fewer than the {width} characters in `fixed_width`"
-                cut = (Fault(RAGGED, path.name, int(row), None, problem) for row in rows[is_cut])
-                faults.add(cut, int(is_cut.sum()))
-                text = pc.utf8_rpad(text, width)
-                columns = [pc.utf8_slice_codeunits(text, first - 1, last) for first, last in fields.values()]
-                yield Batch(rows, columns).where(~is_cut)
-                first_row += len(chunk)
-
-    return Grid(path, tuple(fields), batches(), encoding)
-
-
-def _cut_lines(lines: Any, width: int, is_ended: bool) -> Any:
-    """Short lines, unless the scanner plainly drops the spaces at the end of every line."""
-    is_filled = np.asarray(pc.not_equal(pc.utf8_trim_whitespace(lines), ""))
-    is_short = is_filled & (np.asarray(pc.utf8_length(lines)) < width)
-    keeps_spaces = (is_filled & np.asarray(pc.ends_with(lines, " "))).any()
-    may_be_trimmed = np.asarray(pc.string_is_ascii(lines)) & (not keeps_spaces)
-    may_be_trimmed[-1] &= is_ended
-    return is_short & ~may_be_trimmed
+        self.faults.add([Fault("ragged_rows", self.path.name, row, None, f"the row {problem}")])
