@@ -22,6 +22,7 @@ from tasks.pathways.network import trace_pathways
 from tasks.pathways.scales import fit_pathway_scales
 from tasks.pathways.stability import check_stability
 from tasks.publishing import publish, rejecting, republish, validate_results
+from tasks.reports.announcing import report_cohort
 from tasks.run import Run
 from tasks.statistics.assessment import estimate_errors, measure_fit, measure_reliability, validate_qmatrix
 from tasks.statistics.selection import select_item_models
@@ -59,12 +60,13 @@ def ingest_year(
     with open_run(warehouse or default_warehouse(), exam, year, responses, settings) as run:
         if run.warehouse.snapshot().accepted_run(run.id):
             republish(run, hold)
-            return run.id
-        with rejecting(run):
-            analyse(run)
-        confirm_inputs(run)
-        publish(run, hold)
-        return run.id
+        else:
+            with rejecting(run):
+                analyse(run)
+            confirm_inputs(run)
+            publish(run, hold)
+        report_cohort(run)
+    return run.id
 
 
 def analyse(run: Run) -> None:

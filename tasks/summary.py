@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import duckdb
 
+from tasks.linking.telling import link_lines
 from warehouse import catalog
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
@@ -40,11 +41,14 @@ def summary(warehouse: Warehouse, run_id: str) -> str:
     run = warehouse.snapshot().find(run_id)
     with catalog.connect_draft(warehouse.folder(run)) as connection:
         lines = [*_figures(connection), *_findings(connection)]
+    if run.is_current:
+        lines += link_lines(warehouse, run)
+    reports = [f"Report: {file}" for file in warehouse.reports(run.run_id).glob("cohort.html")]
     body = [
         textwrap.fill(text, WIDTH, initial_indent=f"  {label:<9}", subsequent_indent=" " * 11)
         for label, text in lines
     ]
-    return "\n".join([_headline(run), *body, f"Tables: {warehouse.catalog_file}"])
+    return "\n".join([_headline(run), *body, *reports, f"Tables: {warehouse.catalog_file}"])
 
 
 def _headline(run: RunEntry) -> str:

@@ -48,7 +48,7 @@ def _tasks_as_functions():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Task, "__call__", lambda task, *args, **kwargs: task.fn(*args, **kwargs))
-        yield
+        yield patch
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,14 @@ class Board:
     def warehouse(self):
         return Warehouse.open(self.root)
 
-    def ingest(self, files, exam="small", year=2020, **options):
+    def ingest(self, files, exam="small", year=2020, report=False, **options):
         """The whole flow, on an `Exam` or a response file, with `ingest_year`'s options. Gives the run id."""
         from flows.ingest import ingest_year
 
         given = vars(files) if isinstance(files, Exam) else {"responses": files}
-        with _tasks_as_functions():
+        with _tasks_as_functions() as patch:
+            if not report:
+                patch.setattr("flows.ingest.report_cohort", lambda run: None)
             return ingest_year.fn(exam=exam, year=year, warehouse=self.root, **given | options)
 
     def sql(self, query):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -48,22 +49,15 @@ def export_warehouse(warehouse: Warehouse, file: Path, exam: str | None, year: i
     _check(warehouse, file, exam, year)
     with catalog.connect(warehouse) as connection, writing(file) as draft:
         [(source,)] = connection.sql("select current_database()").fetchall()
-        views = connection.execute(
-            "select schema_name, view_name, sql from duckdb_views() "
-            "where database_name = ? and not internal order by view_oid",
-            [source],
-        ).fetchall()
         options = f"storage_version {literal(catalog.OLDEST_CLIENT)}"
-        connection.execute(f"attach {literal(draft)} as copy ({options}); use copy; create schema history")
-        derived = {view.name for view in schema.views()}
-        for relation in schema.relations():
-            for name in () if isinstance(relation, View) else SCHEMAS:
-                rows = f"from {source}.{name}.{relation.name} where {_condition(relation, exam, year)}"
-                connection.execute(f"create table {name}.{relation.name} as {rows}")
-        for _, name, definition in views:
-            if name in derived:
-                connection.execute(definition)
-        connection.execute(f"checkpoint; use {source}; detach copy")
+        connection.execute(f"attach {literal(draft)} as target ({options}); begin")
+        connection.execute(f"copy from database {source} to target (schema)")
+        stored = [relation for relation in schema.relations() if not isinstance(relation, View)]
+        for name, relation in product(SCHEMAS, stored):
+            place = f"{name}.{relation.name}"
+            rows = f"from {source}.{place} where {_condition(relation, exam, year)}"
+            connection.execute(f"drop view target.{place}; create table target.{place} as {rows}")
+        connection.execute("commit; detach target")
 
 
 def _check(warehouse: Warehouse, file: Path, exam: str | None, year: int | None) -> None:

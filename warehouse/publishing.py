@@ -50,6 +50,7 @@ class Publisher:
             run = snapshot.find(run_id)
             if run.is_current:
                 raise Refusal(f"Run {run.run_id} is already current.")
+            self._check_amendment(snapshot, run)
             approved = replace(run, approved_by=by, approval_reason=reason)
             return snapshot.promoting(approved).logging("approve", run, by, reason)
 
@@ -73,6 +74,15 @@ class Publisher:
             return snapshot.with_run(run).logging("withdraw", run, reason=reason)
 
         self._commit(exam, change, {})
+
+    def _check_amendment(self, snapshot: Snapshot, run: RunEntry) -> None:
+        amended = Manifest.read(self.warehouse.folder(run).path).inputs.get("amends")
+        current = snapshot.current_run(run.exam, run.year)
+        if run.status == "held" and amended not in (None, current and current.run_id):
+            raise Refusal(
+                f"Run {run.run_id} amends {amended}, which is no longer current, so approving it would undo "
+                "later changes. Run `cogpath amend` again."
+            )
 
     def _commit(self, exam: str, change: Change, drafts: dict[str, Path]) -> Snapshot:
         """Links outside the lock, and starts over if the exam's runs changed meanwhile."""

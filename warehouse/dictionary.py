@@ -1,0 +1,45 @@
+"""The data dictionary, as Markdown written from the schema."""
+
+from collections.abc import Iterator
+
+from warehouse import schema
+from warehouse.schema import COMPARISON_ID, EXAM, RUN_ID, YEAR, Column, Relation
+
+HEADER = ("| Column | Type | Meaning | Values |", "|---|---|---|---|")
+INTRODUCTION = """\
+# Data dictionary
+
+`cogpath dictionary` writes this page from the schema. [cookbook.md](cookbook.md) has queries to start from.
+
+Every name below is a view in `warehouse.duckdb`. Schema `main` shows each cohort's current run and each
+exam's current comparison; `history` shows all that are stored. A view of runs starts with `exam`, `year`
+and `run_id`. A view of comparisons starts with `exam` and ends with `comparison_id`.
+"""
+
+
+def dictionary() -> str:
+    relations = sorted(schema.relations(), key=lambda relation: relation.name)
+    lines = [INTRODUCTION, *HEADER, *map(_row, (EXAM, YEAR, RUN_ID, COMPARISON_ID))]
+    for scope in ("run", "comparison"):
+        own = [relation for relation in relations if relation.scope == scope]
+        lines += ["", f"## Views of {scope}s", "", ", ".join(f"[{r.name}](#{r.name})" for r in own)]
+        lines += [line for relation in own for line in _section(relation)]
+    return "\n".join(lines) + "\n"
+
+
+def _section(relation: Relation) -> Iterator[str]:
+    yield from ("", f"### {relation.name}", "", relation.grain, "", *HEADER)
+    yield from map(_row, relation.columns)
+
+
+def _row(column: Column) -> str:
+    values = [*(f"`{value}`" for value in column.values or ()), *_bounds(column), *["null"] * column.nullable]
+    meaning = column.description.replace("|", "\\|")
+    return f"| `{column.name}` | {column.type} | {meaning} | {', '.join(values)} |"
+
+
+def _bounds(column: Column) -> list[str]:
+    low, high = column.bounds or (None, None)
+    if low is None:
+        return [] if high is None else [f"up to {high:g}"]
+    return [f"from {low:g}" if high is None else f"{low:g} to {high:g}"]
