@@ -6,7 +6,7 @@ import numpy as np
 
 from cdm_engine.linking.changes import Changes
 from cdm_engine.linking.joint import Calibration, Pair
-from cdm_engine.linking.results import Anchor, AttributeChange, Link
+from cdm_engine.linking.results import Anchor, AttributeChange, Link, LinkKind
 from cdm_engine.linking.scales import FEWEST_ANCHORS, link_scale
 from cdm_engine.linking.ties import Gap
 from cdm_engine.threads import single_threaded_blas
@@ -20,6 +20,7 @@ MOSTLY_DRIFTED = (
     "More than half of the anchors drifted, so nothing says which of them still mean the same. "
     "Check that they are the same questions, scored with the same key."
 )
+PARTIAL = "The anchors miss some attributes, so changes in ability and levels reflect only the others."
 NOT_CONVERGED = "The model for both cohorts did not converge."
 NO_SCALE = (
     f"Abilities and levels are not linked: that takes {FEWEST_ANCHORS} stable anchors, "
@@ -47,14 +48,10 @@ def link_cohorts(
             return unlinked(shared, MOSTLY_DRIFTED if changes.fit.converged else NOT_CONVERGED, screened)
         scale = link_scale(changes.pair, is_tied)
         is_same_form = len(anchors) == len(before.patterns.items) == len(after.patterns.items)
-        return Link(
-            "same_form" if is_same_form else "anchored",
-            changes.attributes(shared),
-            screened,
-            changes.states(shared),
-            scale,
-            None if scale else NO_SCALE,
-        )
+        attributes = changes.attributes(shared)
+        reason = NO_SCALE if not scale else None if all(each.anchors for each in attributes) else PARTIAL
+        kind: LinkKind = "same_form" if is_same_form else "anchored"
+        return Link(kind, attributes, screened, changes.states(shared), scale, reason)
 
 
 def unlinked(attributes: Sequence[str], reason: str, anchors: Sequence[Anchor] = ()) -> Link:

@@ -14,7 +14,7 @@ from cdm_engine.irt import Fit2PL
 from cdm_engine.layout import MISSING
 from cdm_engine.patterns import Patterns, item_rows, pool_scores
 from cdm_engine.results import Fit
-from cdm_engine.statistics.derivatives import item_jacobian, item_models, per_group
+from cdm_engine.statistics.derivatives import item_jacobian, item_models
 from cdm_engine.statistics.sampling import Sampling
 from cdm_engine.weighting import few_clusters
 
@@ -37,9 +37,7 @@ class Tangents:
     def of(cls, fit: Fit, items: Sequence[str]) -> Self:
         rows, models = [fit.qmatrix.items.index(item) for item in items], item_models(fit)
         success = fit.success.clip(MARGIN, 1 - MARGIN)
-        slopes = [
-            item_jacobian(models[j], per_group(models[j], success[j]))[models[j].of_state].T for j in rows
-        ]
+        slopes = [item_jacobian(models[j], success[j])[models[j].of_state].T for j in rows]
         return cls(success[rows], fit.shares, slopes, free_features(fit.states, fit.shares))
 
     @classmethod

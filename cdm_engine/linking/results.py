@@ -76,4 +76,4 @@ class Link:
     anchors: list[Anchor] = field(default_factory=list)
     states: dict[str, Change] = field(default_factory=dict)  # `-` stands for an attribute left out
     scale: Scale | None = None
-    reason: str | None = None  # why the cohorts, or just their abilities, are not linked
+    reason: str | None = None  # why the cohorts or their abilities are not linked, or need care

@@ -1,0 +1,82 @@
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from flows.options import format_option, warehouse_option
+from warehouse.errors import Refusal
+
+if TYPE_CHECKING:
+    from warehouse.folders import Folder
+    from warehouse.snapshot import RunEntry, Snapshot
+    from warehouse.store import Warehouse
+
+
+@click.command()
+@click.option("--exam", metavar="NAME", help="Needed if the warehouse holds several exams.")
+@click.option("--from", "from_year", type=int, metavar="YEAR", help="With --to: just these two years.")
+@click.option("--to", "to_year", type=int, metavar="YEAR", help="Only the pairs that end in this year.")
+@format_option
+@warehouse_option
+def compare(
+    exam: str | None, from_year: int | None, to_year: int | None, style: str, warehouse: Path
+) -> None:
+    """Show what changed from year to year. As CSV or JSON, the changes in mastery."""
+    from tasks.linking.telling import describe
+    from warehouse import catalog
+    from warehouse.queries import write_rows
+    from warehouse.store import Warehouse
+
+    store = Warehouse.open(warehouse)
+    snapshot = store.snapshot()
+    runs = _runs(snapshot, exam, from_year, to_year)
+    asked = f"from_year = {from_year or 'from_year'} and to_year = {to_year or 'to_year'}"
+    with _comparison(store, snapshot, runs) as folder, catalog.connect_draft(folder) as connection:
+        pairs = connection.sql(
+            f"select from_year, to_year from cohort_links where {asked} order by 2, 1"
+        ).fetchall()
+        if not pairs:
+            raise Refusal("No other year lies on that side of it. `cogpath runs` lists what is stored.")
+        if style == "table":
+            click.echo("\n\n".join(describe(connection, *years) for years in pairs))
+        else:
+            write_rows(connection, f"from cohort_changes where {asked}", style, sys.stdout)
+
+
+def _runs(
+    snapshot: "Snapshot", exam: str | None, from_year: int | None, to_year: int | None
+) -> list["RunEntry"]:
+    """The two that were named, or else all of the exam's."""
+    exams = {run.exam for run in snapshot.runs if run.is_current}
+    if exam is None and len(exams) != 1:
+        raise Refusal("Say which exam with --exam. `cogpath runs` lists what is stored.")
+    exam = exams.pop() if exam is None else exam
+    named = [snapshot.require_current(exam, year) for year in (from_year, to_year) if year is not None]
+    if len(named) == 2 and named[0].year >= named[1].year:
+        raise click.UsageError("--from must be an earlier year than --to.")
+    if len(runs := snapshot.current_runs(exam)) < 2:
+        raise Refusal(f"A comparison needs two years, and {exam} has {len(runs)}. Ingest another.")
+    return named if len(named) == 2 else runs
+
+
+@contextmanager
+def _comparison(store: "Warehouse", snapshot: "Snapshot", runs: list["RunEntry"]) -> Iterator["Folder"]:
+    """The stored one, unless it does not pair these two years: then they are linked directly, and not stored."""
+    from warehouse.folders import Folder
+    from warehouse.schema.comparisons import COHORT_LINKS
+
+    entry = snapshot.current_comparison(runs[0].exam)
+    assert entry is not None  # every exam with two current runs has one
+    stored = store.folder(entry)
+    if len(runs) > 2 or stored.read(COHORT_LINKS).filter(from_year=runs[0].year, to_year=runs[1].year).height:
+        yield stored
+        return
+    from tasks.linking.comparison import write_comparison
+
+    with store.draft() as draft:
+        direct = Folder(draft, {"exam": entry.exam, "comparison_id": "direct"})
+        write_comparison(store, [store.folder(run) for run in runs], direct)
+        yield direct

@@ -1,0 +1,83 @@
+"""A comparison in words, read from its tables."""
+
+from collections.abc import Iterator
+
+import duckdb
+
+from warehouse import catalog
+from warehouse.snapshot import RunEntry
+from warehouse.store import Warehouse
+
+MOST_STATES = 8
+INTERVAL = "format('{:+.3f} ({:+.3f} to {:+.3f})', change, change_low, change_high)"
+MARK = "if(change_low > 0, 'rose', if(change_high < 0, 'fell', 'no clear change'))"
+PAIR = "from_year = $from_year and to_year = $to_year"
+
+
+def _shares(name: str, quantity: str, table: str, rest: str = "") -> str:
+    figures = (
+        f"format('{{:.3f}} to {{:.3f}}  ', from_{quantity}, to_{quantity}) || {INTERVAL} || '  ' || {MARK}"
+    )
+    return f"select {name}, coalesce({figures}, 'not linked') from {table} where {PAIR} {rest}"
+
+
+# Each query gives a name and a text per line.
+SECTIONS = {
+    "Mastery": _shares("attribute", "mastery", "cohort_changes", "and (select link <> 'unlinked' from pair)"),
+    "Levels": _shares("'level ' || level", "share", "level_changes", "and change is not null"),
+    "States that changed most": _shares(
+        "state", "share", "state_changes", f"order by abs(change) desc, state limit {MOST_STATES}"
+    ),
+    "Ability, in the earlier cohort's standard deviations": f"""
+        select 'mean', {INTERVAL} || '  ' || {MARK}
+        from (select ability_change as change, ability_change_low as change_low,
+                     ability_change_high as change_high from pair)
+        where change is not null""",
+    "Order of acquisition": f"""
+        select unnest([from_year::text, to_year::text]), unnest([from_order, to_order]) from pair
+        where to_order <> ''
+        union all
+        select 'in doubt', string_agg(attribute, ', ') from order_changes
+        where {PAIR} and not is_determined having count(*) > 0""",
+    "Findings": f"select severity, message from comparison_findings where {PAIR}",
+}
+HEADLINE = """
+    select format('{} {} to {}: {}', exam, from_year, to_year, replace(link, '_', ' '))
+           || if(anchors > 0, format(' (anchors: {}, drifted: {})', anchors, drifted_anchors), '')
+    from pair
+"""
+CHANGES = f"""
+    select string_agg(attribute || ' ' || coalesce({INTERVAL}, 'not linked'), ', ') from cohort_changes
+    where {PAIR} and (select link <> 'unlinked' from pair)
+"""
+
+
+def describe(connection: duckdb.DuckDBPyConnection, from_year: int, to_year: int) -> str:
+    """`connection` has the views over one comparison."""
+    lines = [_rows(connection, HEADLINE, from_year, to_year)[0][0]]
+    for title, query in SECTIONS.items():
+        if rows := _rows(connection, query, from_year, to_year):
+            width = max(len(name) for name, _ in rows)
+            lines += ["", title, *(f"  {name:<{width}}  {text}" for name, text in rows)]
+    return "\n".join(lines)
+
+
+def link_lines(warehouse: Warehouse, run: RunEntry) -> Iterator[tuple[str, str]]:
+    """For the summary of an ingest: how a current run compares with the years next to it."""
+    comparison = warehouse.snapshot().current_comparison(run.exam)
+    if not (comparison and run.is_current):
+        return
+    with catalog.connect_draft(warehouse.folder(comparison)) as connection:
+        pairs = f"select from_year, to_year from cohort_links where {run.year} in (from_year, to_year)"
+        for years in connection.sql(pairs).fetchall():
+            yield "Link", _rows(connection, HEADLINE, *years)[0][0]
+            yield from (("Change", text) for (text,) in _rows(connection, CHANGES, *years) if text)
+            findings = _rows(connection, SECTIONS["Findings"], *years)
+            yield from (("Warning", text) for severity, text in findings if severity == "warning")
+
+
+def _rows(
+    connection: duckdb.DuckDBPyConnection, query: str, from_year: int, to_year: int
+) -> list[tuple[str, ...]]:
+    years = {"from_year": from_year, "to_year": to_year}
+    return connection.execute(f"with pair as (from cohort_links where {PAIR}) {query}", years).fetchall()

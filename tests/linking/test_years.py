@@ -1,0 +1,173 @@
+"""Comparisons as a board meets them: through ingests, views and `cogpath compare`."""
+
+import json
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+from tasks.linking import pairs
+from warehouse.errors import Refusal
+
+CHANGES = "select * exclude (comparison_id) from cohort_changes order by all"
+
+
+@pytest.fixture(scope="module")
+def years(papers):
+    """2021 is stronger, with a harder paper. 2022 is as strong, and renames the anchors. 2023 declares none."""
+    harder = dict.fromkeys(range(9, 18), -0.7)
+    later = papers.truth(0.5, harder | {0: 1.5})
+    renamed = replace(later, qmatrix=replace(later.qmatrix, items=tuple(f"q{n}" for n in range(1, 19))))
+    names = ["2021,2022", *(f"item{n:02},Q{n}" for n in range(1, 19))]
+    return {
+        2020: papers.files(papers.truth(), 1),
+        2021: papers.files(papers.truth(0.5, harder), 2, anchors=["item", *papers.items[:9]]),
+        2022: papers.files(renamed, 3, anchors=names),
+        2023: papers.files(
+            replace(papers.truth(0.5, dict.fromkeys(range(18), -0.2)), qmatrix=renamed.qmatrix), 4
+        ),
+    }
+
+
+@pytest.fixture(scope="module")
+def linked(new_board, years):
+    board = new_board()
+    for year in (2022, 2020, 2023, 2021):
+        board.ingest(year=year, **years[year])
+    return board
+
+
+def test_years_link_whatever_order_they_arrive_in(linked, papers):
+    links = linked.sql("select from_year, to_year, link, anchors, drifted_anchors from cohort_links")
+    assert links.rows() == [
+        (2020, 2021, "anchored", 9, 0),
+        (2021, 2022, "same_form", 18, 1),
+        (2022, 2023, "unlinked", 0, 0),
+    ]
+    rise = linked.sql("from cohort_changes where to_year = 2021")
+    assert rise["change"].to_list() == pytest.approx(
+        papers.truth(0.5).mastery - papers.base.mastery, abs=0.04
+    )
+    assert (rise["change_low"] > 0).all()
+    assert linked.sql("select item, from_item from anchor_items where has_drifted").rows() == [
+        ("q1", "item01")
+    ]
+
+
+def test_a_harder_paper_under_the_old_labels_claims_nothing(linked):
+    for view in ("cohort_changes", "level_changes"):
+        rows = linked.sql(
+            f"select distinct link, change, change_low, change_high from {view} where to_year = 2023"
+        )
+        assert rows.rows() == [("unlinked", None, None, None)]
+    assert linked.sql("from state_changes where to_year = 2023").is_empty()
+    assert linked.sql("select distinct base_year, change from mastery_trend where year = 2023").rows() == [
+        (2023, None)
+    ]
+    assert linked.sql("from order_changes where to_year = 2023").height == 3
+    for findings in ("comparison_findings where to_year = 2023", "findings where year = 2023"):
+        assert linked.sql(f"from {findings} and contains(message, '--anchors')").height == 1
+
+
+def test_levels_keep_the_base_years_cuts(linked):
+    cuts = linked.sql(
+        "select list(theta_from order by level) from linked_levels where year < 2023 group by year"
+    )
+    assert cuts.unique().to_series().to_list() == [
+        linked.sql("from levels where year = 2020")["theta_from"].to_list()
+    ]
+    top = linked.sql("from level_changes where level = 3 and to_year < 2023 order by to_year")
+    assert top["change_low"][0] > 0
+    assert top["change_low"][1] < 0 < top["change_high"][1]
+
+
+def test_linked_abilities_rise_although_each_years_own_average_zero(linked):
+    rows = linked.sql("""
+        select year, avg(linked.theta) as linked, avg(own.theta) as own,
+               bool_and(linked.ability_level = own.ability_level) as same_levels
+        from linked_abilities as linked join knowledge_states as own using (exam, year, run_id, student_id)
+        group by all order by year""")
+    assert rows["own"].abs().max() < 0.01
+    assert rows["linked"][1] > 0.2
+    assert rows["linked"][2] == pytest.approx(rows["linked"][1], abs=0.08)
+    assert rows["same_levels"].to_list() == [True, False, False, True]
+
+
+def test_the_trend_chains_the_links(linked):
+    total = linked.sql("select sum(change) from cohort_changes where attribute = 'A1'").item()
+    trend = linked.sql("from mastery_trend where attribute = 'A1' and year = 2022").row(0, named=True)
+    assert (trend["base_year"], trend["change"]) == (2020, pytest.approx(total))
+
+
+def test_a_correction_relinks_only_its_own_year_and_a_rollback_undoes_it(
+    linked, papers, tmp_path, monkeypatch
+):
+    board, calls, link = linked.copy(tmp_path / "copy"), [], pairs.link_cohorts
+    monkeypatch.setattr(pairs, "link_cohorts", lambda *given: calls.append(given) or link(*given))
+    study = '[linking]\nbase_year = 2021\nsame = [{2020 = "item01", 2023 = "item01"}]\nanchors = []\n'
+    run = board.ingest(year=2023, **papers.files(papers.truth(), 5, study=study))
+    assert len(calls) == 1
+    links = board.sql("select from_year, link, to_run_id from cohort_links where to_year = 2023 order by 1")
+    assert links.rows() == [(2020, "anchored", run), (2022, "unlinked", run)]
+    scales = board.sql("from ability_scales order by year")
+    assert scales["base_year"].to_list() == [2021, 2021, 2021, 2023]
+    assert scales["mean"][0] < 0 == scales["mean"][1]
+    assert board.cli("rollback", "--year", 2023).exit_code == 0
+    assert board.sql(CHANGES).equals(linked.sql(CHANGES))
+    assert board.sql(f"from history.cohort_links where to_run_id = '{run}'").height == 2
+
+
+def test_compare_tells_each_pair(linked):
+    text = linked.cli("compare").stdout
+    for words in ("2020 to 2021: anchored", "rose", "q1 drifted", "2022 to 2023: unlinked", "--anchors FILE"):
+        assert words in text
+    assert "Mastery" not in linked.cli("compare", "--to", 2023).stdout
+    rows = json.loads(linked.cli("compare", "--from", 2020, "--to", 2021, "--format", "json").stdout)
+    assert [row["change"] for row in rows] == linked.sql("from cohort_changes where to_year = 2021")[
+        "change"
+    ].to_list()
+
+
+def test_compare_links_distant_years_directly_and_stores_nothing(linked):
+    before = linked.warehouse.snapshot()
+    assert "2020 to 2022: unlinked" in linked.cli("compare", "--from", 2020, "--to", 2022).stdout
+    assert linked.warehouse.snapshot() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--to", 2030], "no current run"),
+        (["--to", 2020], "No other year"),
+        (["--exam", "other"], "two years"),
+    ],
+)
+def test_compare_says_why_it_cannot(linked, options, words):
+    result = linked.cli("compare", *options)
+    assert result.exit_code
+    assert words in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("anchors", "words"),
+    [
+        (["name", "item01"], "needs a column headed `item`"),
+        (["2020,2021", "item01,item02", "item03,ITEM02"], "More than one anchor is called"),
+    ],
+)
+def test_a_faulty_anchors_file_is_refused(board, papers, anchors, words):
+    with pytest.raises(Refusal, match=words):
+        board.ingest(**papers.files(papers.truth(), 1, 600, anchors=anchors))
+
+
+def test_the_real_cohorts_of_pie_link(board, shared_data, tmp_path):
+    pie, study = shared_data / "pie", tmp_path / "study.toml"
+    study.write_text('[responses]\nsitting_column = "time"\nsitting = "end_of_unit"\n')
+    for year, name, more in (
+        (2025, "field-test", {}),
+        (2024, "pilot", {"study": study, "anchors": pie / "anchors.csv"}),
+    ):
+        board.ingest(pie / name / "responses.csv", year=year, qmatrix=pie / name / "qmatrix.csv", **more)
+    rows = board.sql("from cohort_changes")
+    assert rows.select("attribute", "link").rows() == [("L2", "anchored"), ("L3", "anchored")]
+    assert rows.select(pl.col("change").is_between("change_low", "change_high").all()).item()
