@@ -9,10 +9,23 @@ from cdm_engine.statistics.m2 import M2
 from cdm_engine.statistics.reliability import Reliability
 from cdm_engine.statistics.residuals import MISFIT, SIGNIFICANT, ItemFit, PairResiduals, beyond_chance
 from cdm_engine.statistics.validation import Suggestion
+from cdm_engine.statistics.wald import SAME, WaldTest
 
 LARGE_RESIDUAL = 0.1  # of a correlation
 RELIABLE = 0.7
 MOST_NAMED = 5
+
+
+def wald_findings(tests: Sequence[WaldTest], level: float) -> Iterator[Finding]:
+    reduced = {test.item for test in tests if test.accepts(level)}
+    unsure = (test.item for test in tests if test.reason not in (None, SAME) or (test.p_value or 0) > level)
+    if names := [item for item in dict.fromkeys(unsure) if item not in reduced]:
+        yield Finding(
+            "info",
+            "Wald tests",
+            f"The tests could neither reject a simpler model nor show that one fits for {_some(names)}. "
+            "The mixed model keeps G-DINA there. See wald_tests.",
+        )
 
 
 def model_findings(m2: M2, pairs: PairResiduals) -> Iterator[Finding]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Literal
 
 import numpy as np
 from scipy import linalg, sparse
 
-from cdm_engine.arrays import FloatArray
+from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.estep import posteriors
 from cdm_engine.models import ItemModel
 from cdm_engine.patterns import Patterns
@@ -19,18 +20,23 @@ from cdm_engine.threads import single_threaded_blas
 
 Information = Literal["complete", "items"]  # over all parameters, or as if the state shares were known
 
-MAX_SCORES = 6000  # item groups and occupied states
-EMPTY = 0.5  # a state with fewer expected students lies on its bound, and its share counts as known
+MAX_SCORES = 6000  # item groups and state shares
 UNDETERMINED = 0.5  # a standard error at which the answers say nothing about a probability
 RIDGE = 1e-4  # gives a direction that the answers leave open a huge variance; a pseudo-inverse gives it none
+STUDENTS_PER_SCORE = 10  # with fewer, the shares of empty states are held at zero, or nothing is determined
 BLOCK_CELLS = 2**17
 
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    items: tuple[FloatArray, ...]  # per item, (groups, groups) for the groups of its model
+    joint: tuple[FloatArray, ...]  # per item, of its groups' probabilities and then of their log shares
     n_clusters: int | None = None
-    reason: str | None = None  # why there are no `items`
+    reason: str | None = None  # why `joint` is empty
+
+    @cached_property
+    def items(self) -> tuple[FloatArray, ...]:
+        """Per item, (groups, groups): of the probabilities alone."""
+        return tuple(block[: len(block) // 2, : len(block) // 2] for block in self.joint)
 
 
 def covariance(
@@ -65,31 +71,37 @@ class _Scores:
     """The slope of a row's log-likelihood in each item group's probability, then in the structure."""
 
     def __init__(self, fit: Fit, information: Information) -> None:
-        self.fit = fit
-        self.items: list[ItemModel] = item_models(fit)
+        self.fit, self.items = fit, item_models(fit)
         self.widths = [len(item.groups) for item in self.items]
         self.n_groups = sum(self.widths)
-        self.tangents = share_jacobian(fit) if information == "complete" else None
-        is_free = information == "complete" and self.tangents is None
-        self.occupied = np.flatnonzero(is_free & (fit.shares * fit.n_students >= EMPTY))
-        self.size = self.n_groups + (len(self.occupied) if self.tangents is None else self.tangents.shape[1])
+        self.tangents = share_jacobian(fit) if information == "complete" else np.zeros((len(fit.states), 0))
+        is_small = fit.n_students < STUDENTS_PER_SCORE * (self.n_groups + len(fit.states))
+        self.estimated = np.flatnonzero(fit.shares * fit.n_students > 0.5) if is_small else slice(None)
+        self.size = self.n_groups + self.in_structure(fit.shares[None]).shape[1]
 
     def blocks(self, patterns: Patterns) -> Iterator[tuple[slice, FloatArray]]:
         """Consecutive rows, few enough to stay in the cache, with their (rows, size) scores."""
         fit, step = self.fit, max(256, BLOCK_CELLS // self.size)
         success = np.concatenate([per_group(*each) for each in zip(self.items, fit.success, strict=True)])
-        members = np.hstack([item.of_state[:, None] == np.arange(len(item.groups)) for item in self.items])
-        members = members / (success * (1 - success))
-        if self.tangents is not None:
-            members = np.hstack([members, self.tangents / fit.shares[:, None]])
+        members = np.vstack([_members(item) for item in self.items]).T / (success * (1 - success))
         for rows, posterior in posteriors(patterns, fit.success, fit.shares):
             for start in range(0, len(posterior), step):
                 part = posterior[start : start + step]
                 own = slice(rows.start + start, rows.start + start + len(part))
                 answers = np.repeat(np.ascontiguousarray(patterns.answers[own]), self.widths, axis=1)
-                scores = part @ members
-                scores[:, : self.n_groups] *= (answers - success) * (answers >= 0)
-                yield own, np.hstack([scores, part[:, self.occupied] / fit.shares[self.occupied] - 1])
+                of_items = (part @ members) * (answers - success) * (answers >= 0)
+                yield own, np.hstack([of_items, self.in_structure(part)])
+
+    def in_structure(self, given: FloatArray) -> FloatArray:
+        """The slope of an event's log probability, from each state's probability given that event."""
+        slopes = given / self.fit.shares - 1
+        return slopes[:, self.estimated] if self.tangents is None else slopes @ self.tangents
+
+
+def _members(item: ItemModel) -> BoolArray:
+    """(groups, states)"""
+    members: BoolArray = item.of_state == np.arange(len(item.groups))[:, None]
+    return members
 
 
 def _outer_products(
@@ -121,14 +133,25 @@ def _symmetric(upper: FloatArray) -> FloatArray:
 
 
 def _item_blocks(scores: _Scores, bread: FloatArray, filling: FloatArray | None) -> Iterator[FloatArray]:
-    """Moves to the models' own parameters, inverts, and moves back to each item's probabilities."""
+    """Moves to the models' own parameters, inverts, and moves on to each item's groups."""
     jacobians = [item_jacobian(*each) for each in zip(scores.items, scores.fit.success, strict=True)]
     change = sparse.block_diag([*jacobians, sparse.eye_array(scores.size - scores.n_groups)], format="csr")
     change.eliminate_zeros()
     bread = change.T @ bread @ change
     ridge = np.diag(RIDGE + 1e-12 * np.diag(bread))
-    edges = list(accumulate((each.shape[1] for each in jacobians), initial=0))
-    inverse = linalg.cho_solve(linalg.cho_factor(bread + ridge), np.eye(len(bread), edges[-1]))
-    filled = np.eye(*inverse.shape) if filling is None else (change.T @ filling @ change + ridge) @ inverse
-    for jacobian, (start, end) in zip(jacobians, pairwise(edges), strict=True):
-        yield jacobian @ inverse[:, start:end].T @ filled[:, start:end] @ jacobian.T
+    wanted = change.T @ _wanted(scores).T
+    solved = linalg.cho_solve(linalg.cho_factor(bread + ridge), wanted)
+    filled = wanted if filling is None else (change.T @ filling @ change + ridge) @ solved
+    for start, end in pairwise(accumulate((2 * width for width in scores.widths), initial=0)):
+        yield solved[:, start:end].T @ filled[:, start:end]
+
+
+def _wanted(scores: _Scores) -> FloatArray:
+    """(2 x groups, size): item by item, the slopes of its groups' probabilities and of their log shares."""
+    slopes, first = np.zeros((2 * scores.n_groups, scores.size)), 0
+    for item, width in zip(scores.items, scores.widths, strict=True):
+        own, within = slopes[2 * first : 2 * (first + width)], _members(item) * scores.fit.shares
+        own[:width, first : first + width] = np.eye(width)
+        own[width:, scores.n_groups :] = scores.in_structure(within / within.sum(axis=1, keepdims=True))
+        first += width
+    return slopes

@@ -34,7 +34,9 @@ class Margins:
     def of(cls, patterns: Patterns, sampling: Sampling | None = None) -> Self:
         squares = (sampling or Sampling.of(patterns)).squares
         forms, form = _forms(patterns.answers >= 0)
-        per_form = [np.bincount(form, each).astype(float) for each in (patterns.counts, patterns.weights, squares)]
+        per_form = [
+            np.bincount(form, each).astype(float) for each in (patterns.counts, patterns.weights, squares)
+        ]
         is_right = patterns.answers == 1
         with single_threaded_blas():
             counts, weights, squared = (crossed(forms, each, forms) for each in per_form)

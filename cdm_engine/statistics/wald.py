@@ -15,6 +15,9 @@ from cdm_engine.threads import single_threaded_blas
 
 REDUCED: tuple[Model, ...] = ("DINA", "DINO", "ACDM", "LLM", "RRUM")
 SIMPLEST = ("DINA", "DINO")
+SAME = "On the permitted states this model is the same as G-DINA."
+SINGULAR = 1e-14  # a variance that is only rounding
+ROUNDS = 10  # of moving the variance to the reduced model
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,12 @@ class WaldTest:
     statistic: float | None = None
     df: int | None = None
     p_value: float | None = None
+    plain_p_value: float | None = None  # with the variance at the estimate, as in the textbook test
     reason: str | None = None
+
+    def accepts(self, level: float) -> bool:
+        """A model that passes only because the sizes of its groups are unsure has not been shown to fit."""
+        return min(self.p_value or 0, self.plain_p_value or 0) > level
 
 
 def wald_tests(fit: Fit, covariance: Covariance) -> list[WaldTest]:
@@ -36,35 +44,36 @@ def wald_tests(fit: Fit, covariance: Covariance) -> list[WaldTest]:
             test
             for row, item in enumerate(item_models(fit))
             if item.groups.shape[1] > 1
-            for test in _of_item(fit.qmatrix.items[row], item, fit.success[row], covariance, row)
+            for test in _of_item(fit, row, item, covariance)
         ]
 
 
 def select_models(
     items: Sequence[str], tests: Iterable[WaldTest], level: float = 0.05, prefer_simplest: bool = False
 ) -> dict[str, Model]:
-    """Per item, the model with the largest p above `level`, or else G-DINA.
+    """Per item, the accepted model with the largest p, or else G-DINA.
 
-    With `prefer_simplest`, DINA and DINO go before the additive models whenever one of them passes.
+    With `prefer_simplest`, DINA and DINO go before the additive models whenever one of them is accepted.
     """
-    passed = [test for test in tests if test.p_value is not None and test.p_value > level]
+    passed = [test for test in tests if test.accepts(level)]
     passed.sort(key=lambda test: (prefer_simplest and test.model in SIMPLEST, test.p_value))
     best = {test.item: test.model for test in passed}
     return {item: best.get(item, "GDINA") for item in items}
 
 
-def _of_item(
-    name: str, item: ItemModel, success: FloatArray, covariance: Covariance, row: int
-) -> Iterator[WaldTest]:
+def _of_item(fit: Fit, row: int, item: ItemModel, covariance: Covariance) -> Iterator[WaldTest]:
+    name, success = fit.qmatrix.items[row], per_group(item, fit.success[row])
     for model in REDUCED:
         contrasts = _contrasts(model, item)
         if covariance.reason:
             yield WaldTest(name, model, reason=covariance.reason)
         elif not len(contrasts):
-            yield WaldTest(name, model, reason="On the permitted states this model is the same as G-DINA.")
+            yield WaldTest(name, model, reason=SAME)
         else:
-            squares = _squares(model, contrasts, per_group(item, success), covariance.items[row])
-            yield _test(name, model, squares, covariance.n_clusters)
+            restriction = _Restriction(
+                success, covariance.joint[row], *_linearised(model, contrasts, success)
+            )
+            yield _test(name, model, restriction, covariance.n_clusters)
 
 
 def _contrasts(model: Model, item: ItemModel) -> FloatArray:
@@ -74,27 +83,60 @@ def _contrasts(model: Model, item: ItemModel) -> FloatArray:
     return contrasts
 
 
-def _squares(model: Model, contrasts: FloatArray, success: FloatArray, covariance: FloatArray) -> FloatArray:
-    """The squared z of each independent restriction that the answers can test, by the delta method."""
+def _linearised(model: Model, contrasts: FloatArray, success: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """By the delta method: orthonormal contrasts of the probabilities themselves, and their values."""
     link = LINKS.get(model, "identity")
     predictor = to_link(link, success)
     basis, triangle = np.linalg.qr((contrasts / from_link(link, predictor)[1]).T)
-    distance = np.linalg.solve(triangle.T, contrasts @ predictor)  # on the scale of probabilities
-    variances, directions = np.linalg.eigh(basis.T @ covariance @ basis)
-    is_testable = (variances < UNDETERMINED**2) & (variances > 1e-14)
-    squares: FloatArray = (distance @ directions[:, is_testable]) ** 2 / variances[is_testable]
-    return squares
+    return basis, np.linalg.solve(triangle.T, contrasts @ predictor)
 
 
-def _test(item: str, model: Model, squares: FloatArray, n_clusters: int | None) -> WaldTest:
-    statistic, df = float(squares.sum()), len(squares)
-    if not df:
+@dataclass(frozen=True)
+class _Restriction:
+    success: FloatArray  # (groups,)
+    joint: FloatArray
+    basis: FloatArray  # (groups, restrictions)
+    distance: FloatArray  # (restrictions,)
+
+    def squares(self) -> tuple[FloatArray, FloatArray]:
+        """The squared z of each testable restriction: with the variance at the estimate, and at the model.
+
+        A probability is a ratio, of right answers to the size of a group that nobody observes. As in
+        Fieller's method, the variance where the reduced model holds is the one that allows for that size.
+        """
+        plain, gap = self._at(np.zeros(len(self.success)))
+        for _ in range(ROUNDS):
+            squares, nearer = self._at(gap)
+            gap = (gap + nearer) / 2
+        return plain, squares
+
+    def _at(self, gap: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """With the variance `gap` below the estimate: the squares, and the gap to the nearest reduced item."""
+        ratio = np.hstack([np.eye(len(gap)), np.diag(gap)])
+        covariance = ratio @ self.joint @ ratio.T @ self.basis
+        variances, directions = np.linalg.eigh(self.basis.T @ covariance)
+        distance = self.distance @ directions
+        pull = distance / np.maximum(variances, SINGULAR)
+        is_testable = (variances < UNDETERMINED**2) & (variances > SINGULAR)
+        nearest = np.clip(self.success - covariance @ directions @ pull, 0, 1)
+        return (distance * pull)[is_testable], self.success - nearest
+
+
+def _test(item: str, model: Model, restriction: _Restriction, n_clusters: int | None) -> WaldTest:
+    plain, squares = restriction.squares()
+    if not len(plain) or not len(squares):
         return WaldTest(
             item, model, reason="The answers do not determine the probabilities that it compares."
         )
+    if n_clusters and n_clusters <= max(len(plain), len(squares)):
+        return WaldTest(item, model, reason=f"{n_clusters} clusters are too few for this test.")
+    p_values = (_p_value(each, n_clusters) for each in (squares, plain))
+    return WaldTest(item, model, float(squares.sum()), len(squares), *p_values)
+
+
+def _p_value(squares: FloatArray, n_clusters: int | None) -> float:
+    df = len(squares)
     if n_clusters is None:
-        return WaldTest(item, model, statistic, df, float(special.chdtrc(df, statistic)))
-    if n_clusters <= df:
-        return WaldTest(item, model, reason=f"{n_clusters} clusters are too few to test {df} restrictions.")
-    ratio = statistic * (n_clusters - df) / ((n_clusters - 1) * df)  # Hotelling's T² as an F
-    return WaldTest(item, model, statistic, df, float(special.fdtrc(df, n_clusters - df, ratio)))
+        return float(special.chdtrc(df, squares.sum()))
+    ratio = squares.sum() * (n_clusters - df) / ((n_clusters - 1) * df)  # Hotelling's T² as an F
+    return float(special.fdtrc(df, n_clusters - df, ratio))

@@ -14,10 +14,11 @@ from cdm_engine.statistics import (
 from cdm_engine.statistics.classical import NO_ALPHA
 from cdm_engine.statistics.findings import qmatrix_findings, reliability_findings
 from tasks.fits import stored_fit
+from tasks.groups.sampling import sampling
 from tasks.inputs import patterns
 from tasks.run import Run
 from tasks.statistics.absolute_fit import write_absolute_fit
-from tasks.statistics.errors import sampling, write_errors
+from tasks.statistics.errors import write_errors
 from tasks.steps import step
 from warehouse.schema.item_tests import ITEM_STANDARD_ERRORS, QMATRIX_SUGGESTIONS
 from warehouse.schema.statistics import ATTRIBUTE_RELIABILITY, ITEM_STATISTICS, RELIABILITY

@@ -2,6 +2,7 @@
 
 from cdm_engine.models import Model
 from cdm_engine.statistics import oriented, select_models, wald_tests
+from cdm_engine.statistics.findings import wald_findings
 from tasks.fits import stored_fit
 from tasks.run import Run
 from tasks.statistics.errors import write_errors
@@ -17,6 +18,7 @@ def select_item_models(run: Run) -> list[Model]:
     chosen = select_models(fit.qmatrix.items, tests, settings.wald_level, settings.prefer_dina_dino)
     p_values = {(test.item, test.model): test.p_value for test in tests}
     run.write(WALD_TESTS, tests)
+    run.note("wald", wald_findings(tests, settings.wald_level))
     run.write(
         WALD_CHOICES,
         {

@@ -46,6 +46,7 @@ WALD_TESTS = Table(
         statistic("statistic", "Wald's statistic.", high=None),
         Column("df", INTEGER, "Restrictions that the answers can test.", bounds=(1, None), nullable=True),
         statistic("p_value", "Unadjusted. A small one rejects the reduced model."),
+        statistic("plain_p_value", "With the variance at the estimate. A chosen model passes this too."),
         REASON,
     ),
     key=("item", "model"),
