@@ -2,7 +2,7 @@
 
 from cdm_engine.classification import BANDS, Classification, bands, classify
 from cdm_engine.estep import expect, map_posteriors, posteriors
-from cdm_engine.fitting import at_least_as_good, fit
+from cdm_engine.fitting import at_least_as_good, fit, refit
 from cdm_engine.irt import Fit2PL, fit_2pl
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix
@@ -27,5 +27,6 @@ __all__ = [
     "pool",
     "posteriors",
     "random_truth",
+    "refit",
     "simulate",
 ]

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import cast
+from itertools import compress
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -74,22 +75,28 @@ def fit(
         return problem.result(best, sum(descent.steps for descent in descents))
 
 
-def at_least_as_good(
-    patterns: Patterns, general: Fit, special: Iterable[Fit], progress: Watcher | None = None
-) -> Fit:
+def refit(patterns: Patterns, start: Fit, **changes: Any) -> Fit:
+    """`start`'s model, started from it, with any of `fit`'s arguments changed. Unanswered items drop out."""
+    answered = set(compress(patterns.items, patterns.totals.any(axis=0)))
+    models = {
+        item: model for item, model in zip(start.qmatrix.items, start.models, strict=True) if item in answered
+    }
+    same: dict[str, Any] = {
+        "model": models,
+        "states": start.states,
+        "monotone": start.monotone,
+        "structure": start.structure,
+    }
+    return fit(patterns, start.qmatrix.select(list(models)), start=start, **same | changes)
+
+
+def at_least_as_good(patterns: Patterns, general: Fit, special: Iterable[Fit], **options: Any) -> Fit:
     """`general`, restarted from the best of its `special` cases if that one beats it."""
     best = min([general, *special], key=lambda each: each.deviance)
     if best is general:
         return general
-    again = fit(
-        patterns,
-        general.qmatrix,
-        general.models,
-        states=general.states,
-        monotone=general.monotone,
-        structure=general.structure,
-        start=best,
-        progress=progress,
+    again = refit(
+        patterns, replace(general, success=best.success, cohort_shares=best.cohort_shares), **options
     )
     if again.deviance > best.deviance:  # the special case is the general maximum, to within the tolerance
         again = replace(again, deviance=best.deviance, success=best.success, cohort_shares=best.cohort_shares)

@@ -80,8 +80,8 @@ class Descent:
     def _search(self, direction: FloatArray) -> Point | None:
         """A point along `direction` that meets the weak Wolfe conditions, or at least descends."""
         start, best, may_grow = self.point, None, True
-        slope = start.gradient @ direction
-        length = min(1.0, LONGEST_MOVE / np.abs(direction).max())
+        slope = float(start.gradient @ direction)
+        length = min(1.0, LONGEST_MOVE / float(np.abs(direction).max()))
         for _ in range(TRIALS):
             point = self._at(start.z + length * direction)
             if point.loss <= min(start.loss + 1e-4 * slope * length, (best or start).loss):

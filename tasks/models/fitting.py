@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import cdm_engine
@@ -59,8 +60,12 @@ def fit_model(run: Run, starts: Starts) -> Fit:
 def fit_mixed_model(run: Run, item_models: Mapping[str, str]) -> None:
     if "mixed" not in _candidates(run):
         return
-    mixed = saturated = stored_fit(run, SATURATED)
-    if set(item_models.values()) - {SATURATED}:
+    saturated = stored_fit(run, SATURATED)
+    compound = compress(saturated.qmatrix.items, saturated.qmatrix.entries.sum(axis=1) > 1)
+    chosen = {item_models.get(item, SATURATED) for item in compound} or {SATURATED}
+    if len(chosen) == 1 and chosen <= {SATURATED, *_candidates(run)}:  # the mix is a model already fitted
+        mixed = stored_fit(run, chosen.pop())
+    else:
         mixed = _fit(run, item_models, start=[oriented(saturated)], starts=2)
     store(run, "mixed", mixed)
     _improve(run, SATURATED, [mixed])
@@ -68,7 +73,7 @@ def fit_mixed_model(run: Run, item_models: Mapping[str, str]) -> None:
 
 @step("Selecting a model and refitting it under monotonicity")
 def select_model(run: Run) -> None:
-    selected = min(_candidates(run), key=lambda name: round(stored_fit(run, name).bic, 2))
+    selected = min(_candidates(run), key=lambda name: stored_fit(run, name).bic)
     unconstrained = stored_fit(run, selected)
     diagnostic = _fit(run, unconstrained.models, monotone=True, start=[oriented(unconstrained)])
     store(run, DIAGNOSTIC, diagnostic)
@@ -102,10 +107,8 @@ def _candidates(run: Run) -> list[str]:
 
 
 def _fit(run: Run, model: str | Sequence[str] | Mapping[str, str], **options: Any) -> Fit:
-    settings = run.study.models.model_dump(exclude={"candidates"})
-    arguments = (
-        {"qmatrix": qmatrix(run), "model": model, "states": permitted_states(run)} | settings | options
-    )
+    arguments = run.study.models.model_dump(exclude={"candidates"})
+    arguments.update(options, qmatrix=qmatrix(run), model=model, states=permitted_states(run))
     return cached_fit(
         run, Fit, arguments, lambda: cdm_engine.fit(patterns(run), progress=run.checkpoint, **arguments)
     )
@@ -113,5 +116,7 @@ def _fit(run: Run, model: str | Sequence[str] | Mapping[str, str], **options: An
 
 def _improve(run: Run, name: str, special_cases: Sequence[Fit]) -> None:
     """A model that one of its special cases beats has stopped at a local maximum."""
-    general = stored_fit(run, name)
-    store(run, name, cdm_engine.at_least_as_good(patterns(run), general, special_cases, run.checkpoint))
+    limits = {"max_steps": run.study.models.max_steps, "progress": run.checkpoint}
+    store(
+        run, name, cdm_engine.at_least_as_good(patterns(run), stored_fit(run, name), special_cases, **limits)
+    )

@@ -40,7 +40,7 @@ def write_items(run: Run, diagnostic: Fit, saturated: Fit) -> list[str]:
         },
     )
     run.write(ITEM_PROBABILITIES, [row for item in items for row in _probabilities(diagnostic, item)])
-    lcdm = replace(saturated, models=("LCDM",) * len(items))
+    lcdm = replace(saturated, models=tuple("LCDM" for _ in items))
     effects = [
         {"item": item, "effect": " * ".join(names) or "intercept", "degree": len(names), "logit": value}
         for item in items
