@@ -28,7 +28,8 @@ class AttributeDesign:
 
     @property
     def findings(self) -> list[Finding]:
-        name, others = self.attribute, " and ".join(self.never_without)
+        name, others = self.attribute, ", ".join(self.never_without)
+        lacking = others if len(self.never_without) == 1 else "any of these"
         found = []
         if self.items < MIN_ITEMS:
             message = (
@@ -39,7 +40,7 @@ class AttributeDesign:
         if others:
             message = (
                 f"{name} is never measured without {others}. The exam says little about {name} in students "
-                f"who lack {others}, so its mastery and its place in the pathway are uncertain. "
+                f"who lack {lacking}, so its mastery and its place in the pathway are uncertain. "
                 f"An item that needs {name} alone would help."
             )
             found.append(Finding("warning", name, message))

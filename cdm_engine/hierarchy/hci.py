@@ -11,8 +11,9 @@ from cdm_engine.hierarchy.structure import Hierarchy
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
+from cdm_engine.threads import single_threaded_blas
 
-CHUNK_CELLS = 2**18
+CHUNK_CELLS = 2**16
 SIMULATED_CELLS = 10**6
 
 
@@ -50,6 +51,7 @@ class Consistency:
         return solved, failed
 
 
+@single_threaded_blas()
 def consistency(responses: Tabular | Patterns, qmatrix: QMatrix, hierarchy: Hierarchy) -> Consistency:
     """A missing answer takes part in no comparison."""
     patterns, easier = pool(responses, items=qmatrix.items), _easier_items(hierarchy.close(qmatrix))
@@ -57,10 +59,10 @@ def consistency(responses: Tabular | Patterns, qmatrix: QMatrix, hierarchy: Hier
     step = max(1, CHUNK_CELLS // len(easier))
     for start in range(0, len(patterns.weights), step):
         rows = slice(start, start + step)
-        right, wrong = ((patterns.answers[rows] == score).astype(float) for score in (1, 0))
+        right, wrong = ((patterns.answers[rows] == score).astype(np.float32) for score in (1, 0))
         due = right @ easier  # how many solved items call for each item
         for kind, outcome in enumerate((right + wrong, wrong)):
-            per_row[kind, rows] = (due * outcome).sum(axis=1)
+            per_row[kind, rows] = (due * outcome).sum(axis=1, dtype=float)
             per_pair[kind] += (right.T * patterns.weights[rows]) @ outcome * easier
     return Consistency(patterns, per_row[0], per_row[1], per_pair[0], per_pair[1])
 

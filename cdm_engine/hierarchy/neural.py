@@ -31,6 +31,7 @@ class NeuralNetwork:
     hidden: FloatArray  # (items + 1, units); the last row is the bias
     output: FloatArray  # (units + 1, attributes)
 
+    @single_threaded_blas()
     def probabilities(self, responses: Tabular | Patterns) -> FloatArray:
         """(students, attributes); for `Patterns`, per row that was pooled."""
         patterns = pool(responses, items=self.items)

@@ -78,5 +78,7 @@ def _check_halves(run: Run, fit: Fit, network: Network) -> None:
         parts.append(rows)
     run.write(SPLIT_HALF, pl.concat(parts))
     agreeing = sum(part["agrees"].all() for part in parts)
-    message = f"{('Neither', 'One', 'Each')[agreeing]} of two random halves gives the cohort's dominant path."
+    message = (
+        f"{('Neither', 'Only one', 'Each')[agreeing]} of two random halves gives the cohort's dominant path."
+    )
     run.note("split half", [Finding("info" if agreeing == 2 else "warning", "dominant path", message)])

@@ -16,7 +16,7 @@ def exam(small_exam):
 
 @pytest.fixture
 def sheets(exam, tmp_path):
-    """Three raters, who all add a thin A4. The last also gives item01 an A2, and lists the items backwards."""
+    """Three raters, who all add a thin A4. The last also gives item01 an A2, and lists items backwards."""
     agreed = pl.read_csv(exam.qmatrix).with_columns(A4=pl.col("item").is_in(["item11", "item12"]).cast(int))
     dissent = agreed.with_columns(A2=pl.col("A2") + (pl.col("item") == "item01")).reverse()
     for number, sheet in enumerate((agreed, agreed, dissent)):

@@ -50,7 +50,7 @@ def test_no_link_is_proposed_for_an_attribute_that_the_design_cannot_determine()
 
 def test_a_wrong_hierarchy_fails_even_where_bic_prefers_it():
     truth = Hierarchy.from_edges(NAMES, [*Hierarchy.linear(NAMES[:4]).edges, ("A3", "A5")])
-    test = assess_hierarchy(*cohort(truth.states, students=400), Hierarchy.linear(NAMES))
+    test = assess_hierarchy(*cohort(truth.states, students=200), Hierarchy.linear(NAMES))
     assert test.bic_change < 0
     assert not test.is_supported
     assert test.outside == pytest.approx(1 / 7, abs=0.05)

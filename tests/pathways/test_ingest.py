@@ -53,17 +53,15 @@ def test_the_views_count_the_same_students(configured):
             f"select count(*) as n from knowledge_states group by {query} order by {query}"
         )
         assert counted["n"].to_list() == configured.sql("from levels")[name].to_list()
-    for total in (
-        "cluster_students) from progression_levels",
-        "students) from score_spread",
-        "students) from score_states",
-    ):
-        assert configured.sql(f"select sum({total}").item() == 600
+    assert configured.sql("from progression_levels")["cluster_students"].sum() == 600
+    for view in ("score_spread", "score_states"):
+        assert configured.sql(f"from {view}")["students"].sum() == 600
 
 
 def test_a_student_in_a_rare_state_keeps_it_and_takes_the_level_of_a_frequent_one(configured):
     students = configured.sql(
-        """select k.state, cluster, k.level = p.level as same, k.state in (select state from progression_levels) as frequent
+        """select k.state, cluster, k.level = p.level as same,
+                  k.state in (select state from progression_levels) as frequent
            from knowledge_states k left join progression_levels p on p.state = k.cluster"""
     )
     assert students["same"].all(ignore_nulls=False)

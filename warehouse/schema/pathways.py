@@ -51,7 +51,7 @@ PATHWAY_STATES = Table(
         STUDENTS_IN,
         MAP_STUDENTS,
         MEAN_THETA,
-        Column("is_frequent", BOOLEAN, "Whether it is among the fewest states that hold 97% of students."),
+        Column("is_frequent", BOOLEAN, "Whether it is among the fewest states that reach `coverage`."),
         Column("is_dominant", BOOLEAN, "Whether it is on the dominant path."),
         NEXT_ATTRIBUTE,
         SPLINTER_SKILLS,
