@@ -7,7 +7,7 @@ import numpy as np
 from cdm_engine.findings import Finding
 from cdm_engine.statistics.m2 import M2
 from cdm_engine.statistics.reliability import Reliability
-from cdm_engine.statistics.residuals import MISFIT, SIGNIFICANT, ItemFit, PairResiduals, beyond_chance
+from cdm_engine.statistics.residuals import MISFIT, SIGNIFICANT, ItemFit, PairResiduals, is_misfit
 from cdm_engine.statistics.validation import Suggestion
 from cdm_engine.statistics.wald import SAME, WaldTest
 
@@ -30,7 +30,7 @@ def wald_findings(tests: Sequence[WaldTest], level: float) -> Iterator[Finding]:
 
 def model_findings(m2: M2, pairs: PairResiduals) -> Iterator[Finding]:
     signs = []
-    if pairs.srmsr and pairs.chance_srmsr and beyond_chance(pairs.srmsr, pairs.chance_srmsr) > MISFIT:
+    if pairs.srmsr and pairs.chance_srmsr and pairs.srmsr > np.hypot(MISFIT, pairs.chance_srmsr):
         signs.append(f"its SRMSR is {pairs.srmsr:.3f}, where chance gives about {pairs.chance_srmsr:.3f}")
     if m2.rmsea and m2.rmsea > MISFIT and (m2.p_value or 0) < SIGNIFICANT:
         signs.append(f"its RMSEA2 is {m2.rmsea:.3f}")
@@ -60,12 +60,12 @@ def pair_findings(items: Sequence[str], pairs: PairResiduals) -> Iterator[Findin
 
 
 def item_findings(items: Sequence[str], fit: ItemFit) -> Iterator[Finding]:
-    excess = fit.excess
-    if names := [f"{items[n]} ({fit.rmsea[n]:.3f})" for n in np.argsort(-excess) if excess[n] > MISFIT]:
+    poor = [n for n in np.argsort(-fit.rmsea) if is_misfit(fit.rmsea[n], fit.chance_rmsea[n])]
+    if names := [f"{items[n]} ({fit.rmsea[n]:.3f})" for n in poor]:
         yield Finding(
             "warning",
             "item fit",
-            f"Success differs from what the model predicts, by an RMSEA over {MISFIT} beyond chance, "
+            f"Success differs from what the model predicts, by an RMSEA over {MISFIT} and twice chance, "
             f"for {_some(names)}. See item_fit and qmatrix_suggestions.",
         )
 

@@ -24,6 +24,7 @@ MAX_SCORES = 6000  # item groups and state shares
 UNDETERMINED = 0.5  # a standard error at which the answers say nothing about a probability
 RIDGE = 1e-4  # gives a direction that the answers leave open a huge variance; a pseudo-inverse gives it none
 STUDENTS_PER_SCORE = 10  # with fewer, the shares of empty states are held at zero, or nothing is determined
+LARGEST = 1e6  # variance: that of an empty group's log share would drown the others in rounding
 BLOCK_CELLS = 2**17
 
 
@@ -143,7 +144,9 @@ def _item_blocks(scores: _Scores, bread: FloatArray, filling: FloatArray | None)
     solved = linalg.cho_solve(linalg.cho_factor(bread + ridge), wanted)
     filled = wanted if filling is None else (change.T @ filling @ change + ridge) @ solved
     for start, end in pairwise(accumulate((2 * width for width in scores.widths), initial=0)):
-        yield solved[:, start:end].T @ filled[:, start:end]
+        block = solved[:, start:end].T @ filled[:, start:end]
+        shrink = np.sqrt(LARGEST / np.maximum(np.diag(block), LARGEST))
+        yield block * np.outer(shrink, shrink)
 
 
 def _wanted(scores: _Scores) -> FloatArray:

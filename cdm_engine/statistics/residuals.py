@@ -46,15 +46,10 @@ class ItemFit:
     rmsea: FloatArray  # (items,)
     chance_rmsea: FloatArray  # (items,) about what sampling error alone gives
 
-    @property
-    def excess(self) -> FloatArray:
-        return beyond_chance(self.rmsea, self.chance_rmsea)
 
-
-def beyond_chance(value: FloatArray | float, chance: FloatArray | float) -> FloatArray:
-    """The part of a root mean square that sampling error does not account for."""
-    excess: FloatArray = np.sqrt(np.maximum(np.square(value) - np.square(chance), 0))
-    return excess
+def is_misfit(rmsea: float, chance: float) -> bool:
+    """Whether an item's RMSEA is large, and also well beyond what sampling error gives."""
+    return bool(rmsea > max(MISFIT, 2 * chance))
 
 
 def pair_residuals(margins: Margins, fit: Fit) -> PairResiduals:

@@ -15,7 +15,7 @@ from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 from cdm_engine.statistics.information import aligned
 from cdm_engine.statistics.margins import Margins, ratio
-from cdm_engine.statistics.residuals import MISFIT, beyond_chance, chance_rmsea
+from cdm_engine.statistics.residuals import chance_rmsea, is_misfit
 
 EXHAUSTIVE = 1000  # every row of one size is tried, up to this many: always, with up to 12 attributes
 FLAT = 1e-8  # a variance of success over states that leaves nothing to account for
@@ -108,7 +108,7 @@ def _suggestion(fit: Fit, spread: _Spread, item: int, stated: Row, found: Row | 
         return Suggestion(name, before, after, None, None, reason="Success is the same in every state.")
     old, new = (float(spread.pvaf(each)[item]) for each in (stated, row))
     gain = math.sqrt(max(new - old, 0) * spread.total[item])  # on the scale of the item's RMSEA
-    return Suggestion(name, before, after, old, new, bool(beyond_chance(gain, spread.chance[item]) > MISFIT))
+    return Suggestion(name, before, after, old, new, is_misfit(gain, spread.chance[item]))
 
 
 def _only_omits_prerequisites(row: Row, stated: Row, states: BoolArray) -> bool:

@@ -111,7 +111,7 @@ class _Restriction:
         return plain, squares
 
     def _at(self, gap: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """With the variance `gap` below the estimate: the squares, and the gap to the nearest reduced item."""
+        """With the variance taken at `success - gap`: the squares, and the gap to the reduced model."""
         ratio = np.hstack([np.eye(len(gap)), np.diag(gap)])
         covariance = ratio @ self.joint @ ratio.T @ self.basis
         variances, directions = np.linalg.eigh(self.basis.T @ covariance)
