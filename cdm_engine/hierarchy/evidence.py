@@ -9,12 +9,13 @@ from scipy.special import chdtrc
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular
 from cdm_engine.design import check_design, ideal_responses
 from cdm_engine.estimation.descent import Watcher
+from cdm_engine.fitting import refit
 from cdm_engine.hierarchy.structure import Hierarchy
 from cdm_engine.pathways.routes import find_states
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
 from cdm_engine.states import all_states
-from cdm_engine.subsamples import refit, subsample
+from cdm_engine.subsamples import subsample
 
 STRENGTHS = (0.98, 0.95, 0.9, 0.8, 0.7)  # each gives a candidate: the links at least this strong
 SIGNIFICANCE = 0.01

@@ -46,17 +46,23 @@ def train_on_expected(hierarchy: Hierarchy, qmatrix: QMatrix, seed: int = 0) -> 
     """The original method: one pattern per permitted state, without slips or guesses."""
     expected = hierarchy.expected_responses(qmatrix).astype(float)
     iterations = max(ITERATIONS, min(2000, ITERATIONS * EXEMPLARS // len(expected)))
-    return _train(qmatrix.items, expected, hierarchy.states, iterations, seed)
+    return _train(qmatrix.items, expected, hierarchy.states, 0.01, iterations, seed)
 
 
 def train_on_noisy(fit: Fit | Truth, like: Patterns | None = None, seed: int = 0) -> NeuralNetwork:
     """On patterns with the model's slips, guesses and state shares, and the missing answers of `like`."""
     exemplars = min(EXEMPLARS, EXEMPLAR_CELLS // len(fit.success))
-    return _train(fit.qmatrix.items, *imitate(fit, like, exemplars, seed), ITERATIONS, seed)
+    penalty = len(fit.success) / 20  # the more inputs, the more noise there is to learn
+    return _train(fit.qmatrix.items, *imitate(fit, like, exemplars, seed), penalty, ITERATIONS, seed)
 
 
 def _train(
-    items: tuple[str, ...], responses: FloatArray, states: BoolArray, iterations: int, seed: int
+    items: tuple[str, ...],
+    responses: FloatArray,
+    states: BoolArray,
+    penalty: float,
+    iterations: int,
+    seed: int,
 ) -> NeuralNetwork:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier
@@ -64,7 +70,12 @@ def _train(
     centres = np.nansum(responses, axis=0) / np.isfinite(responses).sum(axis=0).clip(min=1)
     inputs, n_attributes = np.nan_to_num(2 * (responses - centres)).astype(np.float32), states.shape[1]
     model = MLPClassifier(
-        2 * n_attributes + 2, "logistic", solver="lbfgs", alpha=0.01, max_iter=iterations, random_state=seed
+        2 * n_attributes + 2,
+        "logistic",
+        solver="lbfgs",
+        alpha=penalty,
+        max_iter=iterations,
+        random_state=seed,
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), single_threaded_blas():
         model.fit(inputs, states if n_attributes > 1 else states[:, 0])

@@ -8,12 +8,12 @@ import numpy as np
 from cdm_engine.arrays import FloatArray, IntArray, Tabular
 from cdm_engine.design import AttributeDesign, check_design
 from cdm_engine.estimation.descent import Watcher
+from cdm_engine.fitting import refit
 from cdm_engine.pathways.network import Network
 from cdm_engine.pathways.resampling import resample_shares
 from cdm_engine.pathways.routes import find_states
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
-from cdm_engine.subsamples import refit
 
 TOSS_UP = 0.5  # the most support that anything gets if it rests on what the design cannot determine
 HALF_WORK = 2e10  # answers times states times E-steps, per half
