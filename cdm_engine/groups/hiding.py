@@ -6,15 +6,18 @@ from itertools import permutations
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import lsmr
 
-from cdm_engine.arrays import BoolArray, IntArray
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+
+ROUNDING = 1e-6
 
 
 def hidden_groups(columns: Sequence[IntArray], minimum: int) -> list[BoolArray]:
     """For each column of the students' group numbers (0, 1, ...), which of its groups to hide.
 
-    Small groups are hidden first. Then the smallest others follow, until no shown groups of one column,
-    taken from the cohort or from groups of another, leave one hidden group or under `minimum` students.
+    Small groups are hidden first. The smallest others follow, until no difference between two columns is
+    about fewer than `minimum` students, and no combination of any shown groups is a hidden one.
     """
     codes = [*columns, np.zeros_like(columns[0])]  # the last is the whole cohort, which is always shown
     hidden = [np.bincount(column) < minimum for column in columns] + [np.zeros(1, dtype=bool)]
@@ -24,16 +27,18 @@ def hidden_groups(columns: Sequence[IntArray], minimum: int) -> list[BoolArray]:
         if a < len(columns)
     }
     while any(
-        _protect(table, hidden[a], hidden[b], minimum, least)
+        _cover_remainders(table, hidden[a], hidden[b], minimum, least)
         for (a, b), table in cells.items()
         for least in (1, minimum)
-    ):
+    ) or _cover_derivable(codes, hidden):
         pass
     return hidden[:-1]
 
 
-def _protect(cells: sparse.coo_array, rows: BoolArray, columns: BoolArray, minimum: int, least: int) -> bool:
-    """Hides one more group in each family whose figures reveal too much, and says whether it did.
+def _cover_remainders(
+    cells: sparse.coo_array, rows: BoolArray, columns: BoolArray, minimum: int, least: int
+) -> bool:
+    """Hides the smallest group of each family whose rows and columns differ by a few. Says whether it did.
 
     A family is a set of groups joined by cells of at least `least` students. The hidden columns count as
     one group, since their sum is known.
@@ -44,31 +49,48 @@ def _protect(cells: sparse.coo_array, rows: BoolArray, columns: BoolArray, minim
     family = connected_components(
         sparse.coo_array((cells.data[joins], (row[joins], node[joins])), (size, size))
     )[1]
-    row_sizes, column_sizes, before = cells.sum(axis=1), cells.sum(axis=0), rows.sum() + columns.sum()
-    for each in _revealing(cells, family[row], family[node], rows, minimum):
-        if not _hide_smallest(rows, row_sizes, family[: len(rows)] == each) and len(columns) > 1:
-            own = (family[len(rows) : -1] == each) & ~columns
-            _hide_smallest(columns, column_sizes, own if own.any() else ~columns)
-    return bool(rows.sum() + columns.sum() > before)
+    apart = cells.data * (family[row] != family[node])
+    remainders = np.bincount(family[node], apart, size) + np.bincount(family[row], apart * ~rows[row], size)
+    sizes = np.r_[cells.sum(axis=1), cells.sum(axis=0)]
+    may_hide = np.r_[~rows, ~columns & (len(columns) > 1)]
+    families = (
+        may_hide & (family[:-1] == each) for each in np.flatnonzero((remainders > 0) & (remainders < minimum))
+    )
+    return _hide_smallest([rows, columns], sizes, [own if own.any() else may_hide for own in families])
 
 
-def _revealing(
-    cells: sparse.coo_array, of_row: IntArray, of_column: IntArray, hidden: BoolArray, minimum: int
-) -> IntArray:
-    """The families whose rows, taken from their columns, leave a few students or just one hidden row."""
-    row, is_apart = cells.coords[0], of_row != of_column
-    columns_only, rows_only = np.flatnonzero(is_apart), np.flatnonzero(is_apart & ~hidden[row])
-    left, families = np.r_[columns_only, rows_only], np.r_[of_column[columns_only], of_row[rows_only]]
-    if not len(left):
-        return families
-    by_row = sparse.coo_array((cells.data[left], (families, row[left]))).tocsr().tocoo()
-    students = np.bincount(families, cells.data[left])[by_row.row]
-    is_whole = hidden[by_row.col] & (by_row.data == students) & (students == cells.sum(axis=1)[by_row.col])
-    return np.unique(by_row.row[is_whole | (students < minimum)])
+def _cover_derivable(codes: Sequence[IntArray], hidden: Sequence[BoolArray]) -> bool:
+    """Breaks up one sum of shown groups, with any weights, that equals a hidden one. Says whether it did.
+
+    Random values per student are changed until they sum to zero in every shown group. They then sum to
+    zero in a hidden group only if it is such a sum.
+    """
+    is_hidden = np.concatenate(hidden)
+    if not is_hidden.any():
+        return False
+    members = sparse.hstack(
+        [sparse.csc_array((np.ones(len(c)), (np.arange(len(c)), c))) for c in codes], "csc"
+    )
+    sizes = members.sum(axis=0)
+    shown = members @ sparse.diags_array(~is_hidden / np.sqrt(sizes))
+
+    def solve(values: FloatArray) -> FloatArray:
+        return np.asarray(lsmr(shown, values, atol=1e-13, btol=1e-13, maxiter=10_000)[0])
+
+    values = np.random.default_rng(0).normal(size=len(codes[0]))
+    sums = members.T @ (values - shown @ solve(values))
+    for group in np.flatnonzero(is_hidden & (np.abs(sums) < ROUNDING)):
+        weights = np.abs(solve(members[:, [group]].toarray().ravel()) / np.sqrt(sizes))[:-1]
+        if _hide_smallest(hidden[:-1], sizes, [weights > max(weights.max() / 2, ROUNDING)]):
+            return True
+    return False
 
 
-def _hide_smallest(hidden: BoolArray, sizes: IntArray, among: BoolArray) -> bool:
-    shown = np.flatnonzero(among & ~hidden)
-    if len(shown):
-        hidden[shown[sizes[shown].argmin()]] = True
-    return bool(len(shown))
+def _hide_smallest(hidden: Sequence[BoolArray], sizes: FloatArray, choices: Sequence[BoolArray]) -> bool:
+    """Of each choice among the columns' groups, numbered through. Says whether there was any."""
+    chosen = [np.flatnonzero(among)[sizes[: len(among)][among].argmin()] for among in choices if among.any()]
+    start = 0
+    for column in hidden:
+        column |= np.isin(np.arange(start, start + len(column)), chosen)
+        start += len(column)
+    return bool(chosen)

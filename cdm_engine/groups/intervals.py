@@ -11,6 +11,7 @@ from cdm_engine.linking.precision import Tangents, information, regular_inverse
 from cdm_engine.linking.results import Z
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
+from cdm_engine.threads import single_threaded_blas
 from cdm_engine.weighting import design_effects
 
 
@@ -39,7 +40,8 @@ class GroupIntervals:
         """The variance per student that comes of not seeing their states."""
         used = slice(None if is_large(group, self.fit) else self.fit.states.shape[1])
         slopes, size = self._slopes[:, used], len(group.rows)
-        variance = np.vecdot(slopes @ regular_inverse(size * self._information[used, used]), slopes)
+        with single_threaded_blas():
+            variance = np.vecdot(slopes @ regular_inverse(size * self._information[used, used]), slopes)
         return np.maximum(size * variance - self._binomial, 0)
 
     @cached_property

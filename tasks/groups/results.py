@@ -15,13 +15,13 @@ from cdm_engine.pathways import Progression, cluster
 from cdm_engine.states import state_labels
 from tasks.fits import stored_fit
 from tasks.groups.membership import Grouping, groupings
-from tasks.groups.sampling import mastery_probabilities
 from tasks.inputs import patterns
+from tasks.mastery import read_mastery
 from tasks.pathways.levels import stored_progression
 from tasks.run import Run
 from tasks.steps import step
 from warehouse.readers.names import find, listing
-from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY
 from warehouse.schema.groups import GROUP_LEVELS, GROUP_MASTERY, GROUP_PATHS, GROUPS, ITEM_DIF
 
 Row = dict[str, Any]
@@ -90,7 +90,7 @@ class _Cohort:
             patterns(self.run),
             self.run.read(ATTRIBUTE_MASTERY).select("mastery_low", "mastery_high"),
         )
-        probabilities = mastery_probabilities(self.run)[np.argsort(pooled.index)]
+        probabilities = read_mastery(self.run, PATTERN_MASTERY)[np.argsort(pooled.index)]
         return GroupIntervals(pooled, self.fit, probabilities, ends.to_numpy().T)
 
     @cached_property

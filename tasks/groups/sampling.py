@@ -9,6 +9,7 @@ from cdm_engine import weighting
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.statistics.sampling import Sampling
 from tasks.inputs import patterns, qmatrix
+from tasks.mastery import read_mastery
 from tasks.run import Run
 from tasks.study import Study
 from warehouse.folders import Folder
@@ -63,9 +64,6 @@ def design_effects(run: Run) -> FloatArray:
     if not (run.study.responses.weight or cluster_column(run.study)):
         return np.ones(len(qmatrix(run).attributes))
     drawn = sample(run.read(STUDENTS), run.study)
-    return weighting.design_effects(mastery_probabilities(run)[drawn.pattern], drawn.weights, drawn.clusters)
-
-
-def mastery_probabilities(run: Run) -> FloatArray:
-    """(patterns, attributes)"""
-    return run.read(PATTERN_MASTERY)["probability"].to_numpy().reshape(len(qmatrix(run).attributes), -1).T
+    return weighting.design_effects(
+        read_mastery(run, PATTERN_MASTERY)[drawn.pattern], drawn.weights, drawn.clusters
+    )

@@ -37,6 +37,7 @@ def test_a_region_less_its_other_schools_does_not_reveal_a_small_school():
     school = column(6, 20, 30, 7, 25, 35, 50, 60)
     region = np.array([0, 0, 0, 1, 1, 1, 2, 2])[school]
     assert hidden(school, region) == [[0, 1, 3, 4], []]
+    assert hidden(region, school) == [[], [0, 1, 3, 4]]
 
 
 def test_a_few_students_who_tell_a_region_from_its_schools_are_not_revealed():
@@ -52,13 +53,14 @@ def test_sex_stays_shown_beside_small_schools():
     assert hidden(school, np.arange(len(school)) % 2) == [[0, 1], []]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(40, 90))
 def test_no_hidden_group_is_a_combination_of_shown_ones(seed):
     rng = np.random.default_rng(seed)
     school = column(*rng.choice([2, 5, 8, 12, 30], 18))
     district = np.unique(rng.integers(0, 9, 18), return_inverse=True)[1][school]
     region = np.unique(district // 3, return_inverse=True)[1]
     columns = [school, district, region, rng.integers(0, 2, len(school))]
+    rng.shuffle(columns)
     hides = hidden_groups(columns, 10)
     for codes, hide in zip(columns, hides, strict=True):
         assert hide[np.bincount(codes) < 10].all()

@@ -1,0 +1,78 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import cdm_engine
+from cdm_engine.groups import Group, GroupIntervals, group_shares, item_dif
+from cdm_engine.weighting import design_effects
+
+BASE = cdm_engine.random_truth(np.vstack([*[np.eye(3)] * 3, 1 - np.eye(3)]))
+
+
+def tilted(growth, **changes):
+    shares = BASE.shares * np.exp(BASE.states @ np.broadcast_to(growth, 3))
+    return replace(BASE, shares=shares / shares.sum(), **changes)
+
+
+def cohort(truths, size):
+    """The pooled answers of one group per truth, their fit, and the groups."""
+    drawn = [cdm_engine.simulate(truth, size, seed).responses for seed, truth in enumerate(truths)]
+    patterns = cdm_engine.pool(np.vstack(drawn))
+    groups = [Group(rows, np.ones(size)) for rows in np.split(patterns.index, len(truths))]
+    return patterns, cdm_engine.fit(patterns, BASE.qmatrix, monotone=True, starts=1), groups
+
+
+@pytest.mark.parametrize(("size", "pairs"), [(20_000, 1), (100, 200)])
+def test_own_shares_recover_the_gap_that_averaged_posteriors_shrink(size, pairs):
+    truths = [tilted(-0.4), tilted(0.4)]
+    patterns, fit, groups = cohort(truths * pairs, size)
+    own = (np.array(list(group_shares(patterns, fit, groups))) @ fit.states).reshape(pairs, 2, 3)
+    averaged = cdm_engine.classify(patterns, fit).mastery.reshape(pairs, 2, size, 3).mean(axis=2)
+    gap = (truths[1].mastery - truths[0].mastery).mean()
+    assert np.diff(own, axis=1).mean() == pytest.approx(gap, rel=0.04)
+    assert np.diff(averaged, axis=1).mean() < 0.92 * gap
+
+
+def test_a_large_group_has_a_pattern_of_states_of_its_own():
+    """The same mastery of each attribute, held together by one group and apart by the other."""
+    together, apart = np.array([4, 0, 0, 1, 1, 0, 0, 4]) / 10, np.array([0, 2, 2, 1, 1, 2, 2, 0]) / 10
+    patterns, fit, groups = cohort([replace(BASE, shares=each) for each in (together, apart)], 15_000)
+    assert np.array(list(group_shares(patterns, fit, groups))) == pytest.approx(
+        np.array([together, apart]), abs=0.03
+    )
+
+
+def test_a_weight_of_three_counts_like_three_students():
+    patterns, fit, [weak, strong] = cohort([tilted(-1), tilted(1)], 400)
+    weighted = Group(np.r_[weak.rows, strong.rows], np.repeat([3.0, 1], 400))
+    repeated = Group(np.r_[np.tile(weak.rows, 3), strong.rows], np.ones(1600))
+    first, second = group_shares(patterns, fit, [weighted, repeated])
+    assert first == pytest.approx(second, abs=0.002)
+
+
+def test_intervals_of_schools_cover_their_mastery():
+    truths = [tilted(growth) for growth in np.random.default_rng(0).normal(0, 0.6, (300, 1))]
+    patterns, fit, groups = cohort(truths, 40)
+    probabilities = np.empty((len(patterns.weights), 3))
+    probabilities[patterns.index] = cdm_engine.classify(patterns, fit).mastery
+    intervals = GroupIntervals(patterns, fit, probabilities, np.array([fit.mastery] * 2))
+    shares = group_shares(patterns, fit, groups)
+    ends = np.array([intervals(group, own @ fit.states) for group, own in zip(groups, shares, strict=True)])
+    true = np.array([truth.mastery for truth in truths])
+    assert 0.93 < ((ends[:, 0] <= true) & (true <= ends[:, 1])).mean() < 0.985
+
+
+def test_dif_finds_the_biased_item_and_not_the_gap_in_an_attribute():
+    success = BASE.success.copy()
+    success[4] -= 0.09
+    patterns, fit, groups = cohort([BASE, tilted([0.8, 0, -0.5], success=success)], 15_000)
+    [found] = item_dif(patterns, fit, groups, list(group_shares(patterns, fit, groups)), 0.05)
+    assert [each.item for each in found if each.has_dif] == ["item5"]
+    assert [each.dif for each in found] == pytest.approx(-0.09 * (np.arange(12) == 4), abs=0.02)
+
+
+def test_the_design_effect_of_identical_schoolmates_is_the_size_of_a_school():
+    values = np.repeat(np.random.default_rng(0).random((500, 1)), 20, axis=0)
+    assert design_effects(values, np.ones(10_000), np.arange(10_000) // 20) == pytest.approx(20, rel=0.01)
+    assert design_effects(values, np.tile([1.0, 3], 5000)) == pytest.approx(1.25)

@@ -1,0 +1,73 @@
+import polars as pl
+import pytest
+
+from tasks.groups.membership import check_groups
+from warehouse.errors import Refusal
+
+GROUP_VIEWS = ("group_mastery", "group_levels", "group_paths", "item_dif")
+
+
+@pytest.fixture(scope="module")
+def grouped(new_board, small_exam):
+    """One school of 4 and one of 12; 20 students with no sex; item01 nearly always right for girls."""
+    exam = small_exam(students=1200)
+    school = ["tiny"] * 4 + ["small"] * 12 + [f"school {n % 8}" for n in range(1184)]
+    sex = pl.Series(["F", "M", "M", "F", "M"] * 236 + [None] * 20)
+    rows = pl.read_csv(exam.responses).with_columns(school=pl.Series(school), sex=sex)
+    is_helped = (pl.col("sex") == "F") & (pl.int_range(pl.len()) % 7 > 0)
+    rows.with_columns(item01=pl.when(is_helped).then(1).otherwise("item01")).write_csv(exam.responses)
+    study = exam.responses.with_name("study.toml")
+    study.write_text('[responses]\ngroups = ["school", "sex"]\n[models]\ncandidates = ["GDINA"]\n')
+    board = new_board()
+    board.ingest(exam, study=study)
+    return board
+
+
+def test_a_small_school_and_its_complement_have_a_name_and_nothing_else(grouped):
+    hidden = grouped.sql("select group_name, students, weight from groups where is_hidden order by 1")
+    assert hidden.rows() == [("small", None, None), ("tiny", None, None)]
+    for view in GROUP_VIEWS:
+        assert grouped.sql(f"from {view} where group_name in ('small', 'tiny')").is_empty()
+        assert grouped.sql(f"from {view}").height
+
+
+def test_students_with_no_value_are_a_group_too(grouped):
+    assert grouped.sql("select students from groups where group_name is null").item() == 20
+
+
+def test_each_shown_group_has_levels_that_add_up_and_a_whole_path(grouped):
+    levels = grouped.sql(
+        "select sum(share), sum(cohort_share) from group_levels group by grouped_by, group_name"
+    )
+    assert levels.to_numpy().ravel() == pytest.approx([1] * 22)
+    orders = grouped.sql("""
+        select string_agg(attribute, ' ' order by step) from group_paths where grouped_by = 'school' group by group_name""")
+    assert orders.to_series().to_list() == ["A1 A2 A3"] * 8
+
+
+def test_the_item_that_favours_girls_is_flagged(grouped):
+    flagged = grouped.sql("select item, group_name, reference_group, dif > 0.1 from item_dif where has_dif")
+    assert flagged.rows() == [("item01", "F", "M", True)]
+    assert grouped.sql("from findings where subject = 'sex' and contains(message, 'item01')").height == 1
+
+
+def test_a_cluster_that_is_no_group_is_refused(staged):
+    with pytest.raises(Refusal, match=r"names school. Add that to `groups`"):
+        check_groups(staged(groups={"cluster": "school"}))
+
+
+def test_timss_runs_by_school_with_its_weights(board, shared_data, tmp_path):
+    folder, study = shared_data / "timss2011-booklets", tmp_path / "study.toml"
+    study.write_text(
+        '[responses]\ngroups = ["school"]\nweight = "weight"\n[models]\ncandidates = ["GDINA"]\nstarts = 1\n'
+    )
+    board.ingest(folder / "responses.csv", qmatrix=folder / "qmatrix.csv", study=study)
+    sizes = pl.read_csv(folder / "responses.csv", columns=["school"])["school"].value_counts()["count"]
+    assert board.sql("select count(*), count_if(is_hidden) from groups").row(0) == (158, (sizes < 10).sum())
+    rows = board.sql("""
+        select attribute, weighted_avg(own.mastery, weight) as schools, any_value(cohort.mastery) as cohort,
+               any_value(cohort.mastery_high - cohort.mastery_low) as width
+        from group_mastery as own join groups using (group_name) join attribute_mastery as cohort using (attribute)
+        group by attribute""")
+    assert rows["schools"].to_list() == pytest.approx(rows["cohort"].to_list(), abs=0.02)
+    assert rows["width"].min() > 0.08
