@@ -24,7 +24,10 @@ def _groups(_context: click.Context, _option: click.Parameter, given: Sequence[s
 @exam_option
 @click.option("--year", type=int, metavar="YEAR", help="The year it was sat. Not needed with --trend.")
 @click.option(
-    "--out", required=True, type=click.Path(path_type=Path), help="An HTML file; with --each, a folder."
+    "--out",
+    required=True,
+    type=click.Path(path_type=Path),
+    help="An .html file; an .svg for the pathway map alone; with --each, a folder.",
 )
 @click.option(
     "--student", "ids", multiple=True, metavar="ID", help="Their report. Repeat it for several side by side."
@@ -69,6 +72,9 @@ def report(
         )
     if by and not each:
         raise click.UsageError("--by goes with --each student or --each group.")
+    is_map = out.suffix.lower() == ".svg"
+    if out.suffix.lower() == ".pdf" or (is_map and (ids or groups or each or trend or score is not None)):
+        raise click.UsageError("A report is an .html file, which a browser can print to PDF.")
     store = Warehouse.open(warehouse)
     check_outside(store, out)
     if trend:
@@ -82,6 +88,10 @@ def report(
 
         write = write_student_bundles if each == "student" else write_class_reports
         click.echo(f"Wrote {write(results, by, groups, out):,} reports in {out}.")
+    elif is_map:
+        from tasks.reports.charts.pathway_map import PathwayMap
+
+        _save(PathwayMap(results).picture(), out)
     else:
         _save(_page(results, ids, score, groups), out)
 

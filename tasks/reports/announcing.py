@@ -33,10 +33,9 @@ def _report(run: Run) -> None:
     from tasks.reports.cohort import cohort_report
 
     results = Results.of(run.warehouse, run.warehouse.snapshot().find(run.id))
-    pathways = PathwayMap(results)
-    replace_bytes(run.warehouse.reports(run.id) / COHORT_REPORT, cohort_report(results, pathways).encode())
+    replace_bytes(run.warehouse.reports(run.id) / COHORT_REPORT, cohort_report(results).encode())
     if flow_run.id:
-        image = f"![](data:image/svg+xml;base64,{b64encode(pathways.svg.encode()).decode()})"
+        image = f"![](data:image/svg+xml;base64,{b64encode(PathwayMap(results).picture().encode()).decode()})"
         create_markdown_artifact(summary_markdown(results), "summary", "What the run found")
         create_markdown_artifact(image, "pathway-map", "The states, and the dominant path among them")
 

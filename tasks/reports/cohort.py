@@ -15,7 +15,7 @@ MOST_GROUPS = 30  # a column with more is summarised
 MOST_COMBINATIONS = 16
 
 
-def cohort_report(results: Results, pathways: PathwayMap | None = None) -> str:
+def cohort_report(results: Results) -> str:
     scores = [row for row in results.tables.score_spread if row.students >= results.min_students]
     return render(
         "cohort.html",
@@ -24,7 +24,7 @@ def cohort_report(results: Results, pathways: PathwayMap | None = None) -> str:
         tables=results.tables,
         by=by,
         headlines=headlines(results),
-        pathways=pathways or PathwayMap(results),
+        pathways=PathwayMap(results),
         ladder=ladder(results),
         rungs_left_out=len(results.tables.progression_levels) - MOST_RUNGS,
         scores=scores,

@@ -8,7 +8,7 @@ from tasks.reports.results import Results, Row
 from tasks.reports.wording import number, percent
 
 GOOD_SRMSR = 0.05
-FIRM_SUPPORT = 0.8
+MOST_NAMES = 4
 
 
 @dataclass(frozen=True)
@@ -51,16 +51,26 @@ def _range(results: Results, row: Row) -> str:
 
 
 def _order(results: Results) -> Iterator[Headline]:
-    t, steps = results.words, results.path[1:]
-    order = " → ".join(results.names(step.attribute for step in steps))
-    share = sum(step.students for step in results.path) / results.n_students
-    doubtful = [step.attribute for step in steps if step.support < FIRM_SUPPORT]
-    firmness = t("found.order_doubt", names=t.listing(results.names(doubtful)))
+    t, rival = results.words, results.pathway(2)
+    order = " → ".join(results.names(step.attribute for step in results.path[1:]))
     detail = t.sentences(
-        t("found.order_detail", share=percent(share)), firmness if doubtful else t("found.order_firm")
+        t("found.order_detail", share=_share_on(results, results.path)),
+        t("found.order_rival", share=_share_on(results, rival)) if rival else None,
+        _firmness(results),
     )
     is_forced = len(results.states) == len(results.path) > 2
     yield Headline(t("found.order", order=order), t("found.order_forced") if is_forced else detail)
+
+
+def _share_on(results: Results, pathway: list[Row]) -> str:
+    return percent(sum(step.students for step in pathway) / results.n_students)
+
+
+def _firmness(results: Results) -> str:
+    t, doubtful = results.words, results.names(step.attribute for step in results.uncertain_steps)
+    if len(doubtful) > MOST_NAMES:
+        return t("found.order_tentative", n=len(doubtful), steps=len(results.attributes))
+    return t("found.order_doubt", names=t.listing(doubtful)) if doubtful else t("found.order_firm")
 
 
 def _levels(results: Results) -> Iterator[Headline]:
@@ -84,7 +94,7 @@ def _next_step(results: Results) -> Iterator[Headline]:
 
 def _undetermined(results: Results) -> Iterator[Headline]:
     t = results.words
-    if unknown := [name for name, row in results.attributes.items() if not row.is_determined]:
+    if unknown := results.undetermined:
         lead = t("found.undetermined", names=t.listing(results.names(unknown)))
         yield Headline(lead, t("found.undetermined_detail", n=len(unknown)), True)
 
@@ -102,14 +112,17 @@ def _hierarchy(results: Results) -> Iterator[Headline]:
 def _trust(results: Results) -> Iterator[Headline]:
     t, tables = results.words, results.tables
     fit = next((row for row in tables.absolute_fit if row.model == "diagnostic"), None)
-    if fit is None or not tables.reliability:
+    accuracies = [
+        row.accuracy for row in tables.attribute_reliability if row.attribute not in results.undetermined
+    ]
+    if fit is None or not accuracies:
         return
-    accuracies = [row.accuracy for row in tables.attribute_reliability]
+    whole = t("found.trust_detail", share=percent(tables.reliability[0].state_accuracy))
     span = t("page.range", low=percent(min(accuracies)), high=percent(max(accuracies)))
     misfits = fit.srmsr is not None and fit.srmsr > GOOD_SRMSR
     verdict = "found.fit_poor" if misfits else "found.fit_good"
     detail = t.sentences(
-        t("found.trust_detail", share=percent(tables.reliability[0].state_accuracy)),
+        None if results.undetermined else whole,
         None if fit.srmsr is None else t(verdict, srmsr=number(fit.srmsr, 3), limit=GOOD_SRMSR),
     )
     yield Headline(t("found.trust", span=span), detail, misfits)

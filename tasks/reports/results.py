@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any, Self, TypeVar
 
 from tasks.reports.settings import Language, ReportSettings
-from tasks.reports.wording import Words
+from tasks.reports.wording import Words, hundredths
 from warehouse import schema
 from warehouse.folders import Folder
 from warehouse.manifests import Manifest
@@ -19,6 +19,7 @@ Row = SimpleNamespace
 Key = TypeVar("Key")
 Member = TypeVar("Member")
 LONGEST_TAG = 3
+FIRM_SUPPORT = 80  # percent
 
 
 class Tables:
@@ -34,6 +35,10 @@ class Tables:
         rows = [Row(**row) for row in self.folder.read(table).to_dicts()] if self.folder.has(table) else []
         setattr(self, name, rows)
         return rows
+
+
+def is_firm(support: float | None) -> bool:
+    return hundredths(support or 0) >= FIRM_SUPPORT
 
 
 def by(column: str, rows: Iterable[Row]) -> dict[Any, Row]:
@@ -86,6 +91,10 @@ class Results:
         return by("attribute", tagged)
 
     @cached_property
+    def undetermined(self) -> list[str]:
+        return [name for name, row in self.attributes.items() if not row.is_determined]
+
+    @cached_property
     def items_of(self) -> dict[str, list[str]]:
         required = [cell for cell in self.tables.qmatrix if cell.is_required]
         return {name: [cell.item for cell in required if cell.attribute == name] for name in self.attributes}
@@ -111,6 +120,10 @@ class Results:
     def path(self) -> list[Row]:
         return self.pathway(1)
 
+    @cached_property
+    def uncertain_steps(self) -> list[Row]:
+        return [step for step in self.path[1:] if not is_firm(step.support)]
+
     def pathway(self, number: int) -> list[Row]:
         """Its states in order, with the attribute gained at each and the support for that step."""
         support = by("step", (row for row in self.tables.step_support if row.pathway == number))
@@ -128,5 +141,8 @@ class Results:
         """Why the exam cannot determine it."""
         row = self.attributes[attribute]
         if row.never_without:
-            return self.words("skill.never_without", name=row.name, others=row.never_without)
+            others = [name for name in self.attributes if f", {name}, " in f", {row.never_without}, "]
+            return self.words(
+                "skill.never_without", name=row.name, others=self.words.listing(self.names(others))
+            )
         return self.words("skill.thin", name=row.name, n=row.items)

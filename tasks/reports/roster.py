@@ -99,12 +99,13 @@ def students(rows: pl.DataFrame) -> Iterator[Student]:
 
 
 def contrasting(rows: pl.DataFrame, score: int) -> list[Student]:
-    """Students with this score, one from each of its commonest states: the one most surely in it."""
+    """Students with this score, and each of its commonest sets of mastered attributes: the surest cases."""
     scorers = rows.filter(total_score=score).sort("state_probability", descending=True, maintain_order=True)
     if scorers.height < 2:
         raise Refusal(
             f"Fewer than two students here scored {score}. The `score_spread` view lists the scores."
         )
-    ranked = scorers.with_columns(turn=pl.int_range(pl.len()).over("state"), alike=pl.len().over("state"))
+    held = pl.col("verdicts").list.eval(pl.element() == "mastery")
+    ranked = scorers.with_columns(turn=pl.int_range(pl.len()).over(held), alike=pl.len().over(held))
     chosen = ranked.sort("turn", "alike", descending=[False, True], maintain_order=True).head(SIDE_BY_SIDE)
     return list(students(chosen.drop("turn", "alike")))

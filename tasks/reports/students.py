@@ -84,9 +84,10 @@ class StudentPages:
             )
             for row in self.results.path[1:]
         )
-        sureness = hundredths(student.state_probability)
-        summary = self._part("place", student.state, None in student.probabilities)
-        return "".join([summary, '<ol class="steps">', *steps, "</ol>", self._part("sureness", sureness)])
+        is_doubtful = None in student.probabilities
+        sureness = "" if is_doubtful else self._part("sureness", hundredths(student.state_probability))
+        summary = self._part("place", student.state, is_doubtful)
+        return "".join([summary, '<ol class="steps">', *steps, "</ol>", sureness])
 
     def _radar(self, student: Student) -> str:
         """Over the attributes that have a probability: a corner anywhere else would look like a verdict."""

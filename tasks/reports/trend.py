@@ -1,17 +1,18 @@
 """The trend report. Years that are not linked are never shown side by side, so no growth is suggested."""
 
 from collections import defaultdict
+from math import ceil
 
 from tasks.reports.charts.trend import trend_chart
 from tasks.reports.headlines import Headline
 from tasks.reports.rendering import render
-from tasks.reports.results import Results, Row, Tables, grouped
+from tasks.reports.results import Results, Row, Tables, grouped, is_firm
 from tasks.reports.settings import Language
 from tasks.reports.wording import points
 from warehouse.errors import Refusal
 from warehouse.store import Warehouse
 
-LEAST_REACH = 0.05
+SCALE_STEP = 0.05
 
 
 def trend_report(warehouse: Warehouse, exam: str, language: Language | None = None) -> str:
@@ -31,6 +32,7 @@ def trend_report(warehouse: Warehouse, exam: str, language: Language | None = No
         years={year.run.year: year for year in years},
         comparison=comparison,
         names=names,
+        is_firm=is_firm,
         pairs=pairs,
         headlines=[_headline(latest, pair, names) for pair in pairs],
         charts=_charts(tables, names),
@@ -86,4 +88,4 @@ def _charts(tables: Tables, names: dict[str, str]) -> list[Row]:
 def _reach(rows: list[Row]) -> float:
     """How far from zero a scale must go to hold every interval."""
     ends = [end for row in rows if row.change is not None for end in (row.change_low, row.change_high)]
-    return float(max([LEAST_REACH, *map(abs, ends)]))
+    return SCALE_STEP * ceil(max([SCALE_STEP, *map(abs, ends)]) / SCALE_STEP)

@@ -16,7 +16,7 @@ def hierarchy_chart(results: Results) -> Markup | None:
     links = results.tables.hierarchy_edges or [row for row in results.tables.prerequisites if row.is_proposed]
     if not links:
         return None
-    sorter = TopologicalSorter[str]({step.attribute: () for step in results.path[1:]})
+    sorter = TopologicalSorter[str]()
     for link in links:
         sorter.add(link.attribute, link.prerequisite)
     heights = {name: (row + 0.5) * ROW for row, name in enumerate(sorter.static_order())}

@@ -1,6 +1,5 @@
 """States in layers by their number of attributes, sized by students, beside the dominant path."""
 
-from functools import cached_property
 from itertools import pairwise
 from math import sqrt
 from statistics import fmean
@@ -10,7 +9,7 @@ from markupsafe import Markup
 from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.canvas import Canvas, Point, fitted
 from tasks.reports.results import Results, Row
-from tasks.reports.wording import percent
+from tasks.reports.wording import number, percent
 
 WIDEST = 900
 LABELS = 190  # the width of the column that names each step
@@ -48,12 +47,17 @@ class PathwayMap:
         left = LABELS + self.columns[state] * (self.card_width + GAP)
         return left, MARGIN + LEGEND + state.count("1") * LAYER_HEIGHT
 
-    @cached_property
-    def svg(self) -> Markup:
-        return self.draw()
+    def picture(self) -> Markup:
+        """To stand alone, so it says what it is of."""
+        results = self.results
+        return self.svg(
+            results.words(
+                "paths.source", title=results.title, year=results.run.year, n=number(results.n_students)
+            )
+        )
 
-    def draw(self, note: str = "") -> Markup:
-        width = max(LABELS + (max(self.columns.values()) + 1) * (self.card_width + GAP), 560)
+    def svg(self, note: str = "") -> Markup:
+        width = max(LABELS + (max(self.columns.values()) + 1) * (self.card_width + GAP), 460)
         bottom = self._corner(self.path[-1].state)[1] + CARD_HEIGHT + MARGIN
         canvas = Canvas(round(width), bottom + 24 * bool(note))
         self._legend(canvas)
@@ -64,12 +68,12 @@ class PathwayMap:
         for step in self.path:
             self._label(canvas, step)
         if note:
-            canvas.text(MARGIN, bottom + 10, note, color=ink.MUTED)
+            canvas.text(MARGIN, bottom + 10, fitted(note, 12, width - 2 * MARGIN)[0], color=ink.MUTED)
         return canvas.svg(self.results.words("paths.map"))
 
     def _legend(self, canvas: Canvas) -> None:
         keys = [("dominant", ink.ORANGE, 3.5, "solid")]
-        if any(step.rests_on for step in self.path):
+        if self.results.uncertain_steps:
             keys.append(("doubtful", ink.ORANGE, 3.5, "dotted"))
         if self.runner_up:
             keys.append(("runner_up", ink.BLUE, 1.8, "solid"))
@@ -82,7 +86,7 @@ class PathwayMap:
 
     def _edges(self, canvas: Canvas) -> None:
         second = set(pairwise(self.runner_up))
-        doubtful = {step.state for step in self.path if step.rests_on}
+        doubtful = {step.state for step in self.results.uncertain_steps}
         edges = self.results.tables.pathway_edges
         for edge in sorted(
             edges, key=lambda row: (row.is_dominant, (row.from_state, row.to_state) in second)

@@ -1,0 +1,39 @@
+import json
+
+import pytest
+
+from tests.reports.papers import ITEMS, write_paper
+
+
+@pytest.fixture(scope="session")
+def odd(new_board, tmp_path_factory):
+    """Exam `odd`: mastery rises in 2021, linked by anchors. 2022 has a hierarchy, and no anchors."""
+    board, anchors = new_board(), f"[linking]\nanchors = {json.dumps(ITEMS[:12])}"
+    years = {
+        2020: {"study": anchors},
+        2021: {"study": anchors, "shares": (1, 1, 2, 5, 6, 1, 1, 1)},
+        2022: {"study": '[ahm]\nform = "linear"'},
+    }
+    for year, changes in years.items():
+        board.ingest(
+            exam="odd",
+            year=year,
+            report=year == 2020,
+            **write_paper(tmp_path_factory.mktemp("paper"), year, **changes),
+        )
+    return board
+
+
+@pytest.fixture(scope="session")
+def report(odd, tmp_path_factory):
+    """`report(*options)`: the page that `cogpath report` writes, by default for odd 2020."""
+
+    def write(*options, board=odd, exam="odd", year=2020):
+        file = tmp_path_factory.mktemp("report") / "report.html"
+        result = board.cli(
+            "report", "--exam", exam, *(["--year", year] if year else []), *options, "--out", file
+        )
+        assert result.exit_code == 0, result.stderr
+        return file.read_text("utf-8")
+
+    return write

@@ -1,0 +1,71 @@
+"""A simulated exam whose names are as awkward as users' can be, and ways to read a report."""
+
+import html
+import json
+import re
+
+import numpy as np
+import polars as pl
+
+from cdm_engine import QMatrix, Truth, simulate
+from cdm_engine.states import parse_states
+
+SCRIPT, CLIMBER, FORMULA = "<script>alert(1)</script>", "../x", "=1+1"
+ODD_IDS = [SCRIPT, CLIMBER, FORMULA, "{=1+1}", "<r>x</r>", "007", "Ab", "aB", "学生甲", "x" * 200]
+NAMES = {
+    "A1": SCRIPT,
+    "A2": "Costs $5 & $6 | [link](x) *so* very long that it could never fit on one line of any chart",
+    "A3": "推理判断能力以及一个长得放不下的中文名称再加上几个字",
+    "A4": FORMULA,
+}
+ROWS = ["1000", "0100", "0010"] * 4 + ["1001"] * 3  # A4 is never measured without A1
+ITEMS = [f"item{number:02}" for number in range(1, 15)] + ["<i>last</i>"]
+STATES = ["0000", "1000", "1100", "1110", "1111", "0100", "1010", "1101"]
+QUICK = """
+[models]
+candidates = ["GDINA", "DINA", "mixed"]
+starts = 1
+[pathways]
+resamples = 20
+"""
+STUDY = f"""
+{QUICK}
+[responses]
+groups = ["school", "class"]
+blank = "missing"
+[levels]
+names = ["Low", {json.dumps(SCRIPT)}, "High"]
+descriptors = ["Begins.", "<img src=x>", "Finishes."]
+[reports]
+board = "Board & <Sons>"
+use = "Only for planning lessons."
+[attributes]
+""" + "\n".join(
+    f'{key} = {{ name = {json.dumps(name)}, description = "About {key}." }}' for key, name in NAMES.items()
+)
+
+
+def write_paper(folder, seed, shares=(3, 3, 3, 3, 3, 1, 1, 1), study=""):
+    """The arguments of `Board.ingest`. The last 40 of its 1,200 students were given no item on A3."""
+    required, states = parse_states(ROWS).astype(int), parse_states(STATES)
+    success = np.where(required @ states.T == required.sum(axis=1, keepdims=True), 0.88, 0.15)
+    truth = Truth(QMatrix.of(required), states, np.array(shares) / sum(shares), success)
+    ids = ODD_IDS + [f"pupil-{number:04}" for number in range(len(ODD_IDS), 1200)]
+    schools = ["Tiny"] * 4 + ["Small"] * 26 + [CLIMBER, SCRIPT, "North"] * 390
+    scores = pl.DataFrame(simulate(truth, 1200, seed).responses, ITEMS, orient="row")
+    scores = scores.with_columns(pl.when(pl.int_range(1200) < 1160).then(item) for item in ITEMS[2:12:3])
+    labels = pl.DataFrame({"student_id": ids, "school": schools, "class": ["a", "b"] * 600})
+    labels.hstack(scores).write_csv(folder / "responses.csv")
+    entries = pl.DataFrame(required, list(NAMES), orient="row")
+    entries.insert_column(0, pl.Series("item", ITEMS)).write_csv(folder / "qmatrix.csv")
+    (folder / "study.toml").write_text(f'qmatrix = "qmatrix.csv"\n{study}\n{STUDY}', "utf-8")
+    return {"files": folder / "responses.csv", "study": folder / "study.toml"}
+
+
+def text(page):
+    """What a reader sees, with single spaces."""
+    return " ".join(html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", page, flags=re.DOTALL)).split())
+
+
+def section(page, name):
+    return page.partition(f'<section id="{name}">')[2].partition("</section>")[0]

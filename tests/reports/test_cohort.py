@@ -1,0 +1,146 @@
+import base64
+import re
+from string import Formatter
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import pytest
+
+from tasks.reports import announcing, cohort
+from tasks.reports.wording import hundredths, percent, phrasebook
+from tests.reports.papers import FORMULA, NAMES, ODD_IDS, SCRIPT, section, text, write_paper
+
+
+@pytest.fixture(scope="module")
+def page(report):
+    return report()
+
+
+def stored_report(board, run_id):
+    return board.warehouse.reports(run_id) / announcing.COHORT_REPORT
+
+
+def test_an_ingest_stores_the_report_that_the_command_writes(odd, page):
+    run = odd.warehouse.snapshot().current_run("odd", 2020)
+    assert stored_report(odd, run.run_id).read_text("utf-8") == page
+
+
+def test_mastery_and_its_interval_are_those_of_sql(odd, page):
+    shown = text(section(page, "mastery"))
+    for row in odd.sql("from attribute_mastery where year = 2020").iter_rows(named=True):
+        estimate = "Cannot be determined" if row["attribute"] == "A4" else f"{row['mastery']:.1%}"
+        interval = f"{row['mastery_low']:.1%} to {row['mastery_high']:.1%}"
+        assert f"About {row['attribute']}. {estimate} {interval}" in shown
+
+
+def test_the_findings_come_first_and_give_the_dominant_path(odd, page):
+    gained = odd.sql("from dominant_path where year = 2020 and step > 0 order by step")["attribute"]
+    findings = text(page.partition("<section")[0])
+    assert " → ".join(NAMES[name] for name in gained) in findings
+    assert f"This exam cannot determine: {FORMULA}." in findings
+
+
+def test_the_map_and_the_ladder_show_every_frequent_state(odd, page):
+    drawing, ladder = (text(section(page, name).partition("</svg>")[0]) for name in ("paths", "levels"))
+    for state, students, theta in odd.sql(
+        "select state, students, theta from progression_levels where year = 2020"
+    ).iter_rows():
+        assert f"{state} {students / 1200:.1%}" in drawing
+        assert f"{state} {theta:z.2f}".replace("-", "−") in ladder
+
+
+def test_the_model_table_is_that_of_sql(odd, page):
+    for row in odd.sql("from model_fits where year = 2020").iter_rows(named=True):
+        figures = " ".join(f"{row[name]:,.0f}" for name in ("n_parameters", "deviance", "aic", "bic"))
+        assert f"{row['model']}{' ✓' * row['is_selected']} {figures}" in text(section(page, "models"))
+
+
+def test_a_hierarchy_brings_its_hci_and_is_not_passed_off_as_a_finding(odd, page, report):
+    shown = text(report(year=2022))
+    assert f"(HCI) is {odd.sql('from ahm_summary')['mean_hci'].item():.2f}" in shown
+    assert "an assumption, not a finding" in shown
+    assert "HCI" not in text(page)
+
+
+def test_a_small_group_and_the_one_that_would_reveal_it_are_hidden(odd, page):
+    assert set(odd.sql("from groups where year = 2020 and is_hidden")["group_name"]) == {"Tiny", "Small"}
+    shown = text(section(page, "groups"))
+    assert "North 390" in shown
+    assert "Hidden groups: 2" in shown
+    assert "Tiny" not in page
+    assert "Small " not in shown.replace("Small figures", "")
+
+
+def test_names_stay_text_and_no_student_is_named(page):
+    assert SCRIPT in text(page)
+    assert not re.search("<script|<img|<i>last|<Sons|pupil-|学生甲", page)
+
+
+def test_the_artifacts_hold_text_and_a_picture_but_no_student(odd, monkeypatch):
+    made = {}
+    monkeypatch.setattr(announcing, "flow_run", SimpleNamespace(id="running"))
+    monkeypatch.setattr(announcing, "create_markdown_artifact", lambda body, key, _: made.update({key: body}))
+    entry = odd.warehouse.snapshot().current_run("odd", 2020)
+    announcing.report_cohort.fn(SimpleNamespace(warehouse=odd.warehouse, id=entry.run_id))
+
+    assert NAMES["A2"] in text(made["summary"])
+    assert not re.search(r"<|\[link|\*so\*|pupil-", made["summary"])
+    assert {row.count("|") for row in made["summary"].splitlines() if row.startswith("|")} == {4}
+    picture = ElementTree.fromstring(base64.b64decode(made["pathway-map"].partition(",")[2][:-1]))
+    assert "1111" in picture.itertext()
+    assert not picture.findall(".//{*}script")
+
+
+def test_the_map_can_be_a_file_of_its_own(odd, tmp_path):
+    odd.cli("report", "--exam", "odd", "--year", 2020, "--out", tmp_path / "map.svg")
+    labels = " ".join(ElementTree.parse(tmp_path / "map.svg").getroot().itertext())
+    assert "odd, 2020: 1,200 students" in labels
+    assert "Costs $5 & $6" in labels
+
+
+def test_a_failure_to_draw_loses_no_run(board, tmp_path, monkeypatch, caplog):
+    def fail(*_):
+        raise RuntimeError(ODD_IDS[-1])
+
+    monkeypatch.setattr(cohort, "ladder", fail)
+    monkeypatch.setattr(announcing.progress, "handlers", [caplog.handler])
+    run_id = board.ingest(exam="odd", report=True, **write_paper(tmp_path, seed=1))
+    assert board.sql("from runs where is_current")["run_id"].to_list() == [run_id]
+    assert not stored_report(board, run_id).exists()
+    assert "report could not be finished (RuntimeError)" in caplog.text
+    assert ODD_IDS[-1] not in caplog.text
+
+
+def test_a_run_that_is_not_current_says_so(odd, report, page, tmp_path):
+    board = odd.copy(tmp_path / "copy")
+    run_id = board.warehouse.snapshot().current_run("odd", 2022).run_id
+    assert board.cli("rollback", "--exam", "odd", "--year", 2022, "--withdraw").exit_code == 0
+    assert "not the published results" in report("--run", run_id, board=board, year=None)
+    assert "not the published results" not in page
+
+
+def test_chinese_has_every_sentence_with_the_same_blanks():
+    def outline(language):
+        return {
+            (part, name): (
+                {field for _, field, _, _ in Formatter().parse(phrase) if field},
+                phrase.count("|"),
+            )
+            for part, phrases in phrasebook(language).items()
+            for name, phrase in phrases.items()
+            if not name.endswith(("_zero", "_one"))
+        }
+
+    assert outline("zh") == outline("en")
+
+
+def test_rounding_claims_neither_none_nor_all():
+    assert [percent(share) for share in (0, 0.004, 0.5, 0.996, 1, None)] == [
+        "0%",
+        "<1%",
+        "50%",
+        ">99%",
+        "100%",
+        "–",
+    ]
+    assert [hundredths(p) for p in (0.3549, 0.355, 0.7049, 0.705)] == [35, 36, 70, 71]

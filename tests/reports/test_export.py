@@ -1,0 +1,101 @@
+import re
+import shutil
+from zipfile import ZipFile
+
+import duckdb
+import polars as pl
+import pytest
+
+from tests.reports.papers import FORMULA, ODD_IDS
+from warehouse import export, schema
+
+
+@pytest.fixture
+def exported(odd, tmp_path):
+    def write(name, *options):
+        result = odd.cli("export", *options, "--out", tmp_path / name)
+        assert result.exit_code == 0, result.stderr
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture(scope="module")
+def states(odd):
+    return odd.sql("from knowledge_states where year = 2020").sort("student_id")
+
+
+def test_parquet_is_the_view_exactly(exported, states):
+    file = exported("states.parquet", "knowledge_states", "--year", 2020)
+    assert pl.read_parquet(file).sort("student_id").equals(states)
+    assert file.stat().st_mode & 0o077 == 0
+
+
+def test_csv_keeps_every_digit_and_disarms_formulas(exported, states, monkeypatch):
+    monkeypatch.setattr(export, "BATCH", 500)
+    rows = pl.read_csv(exported("states.csv", "knowledge_states", "--year", 2020), schema=states.schema)
+    assert f"'{FORMULA}" in rows["student_id"]
+    assert (
+        rows.with_columns(pl.col("student_id").replace(f"'{FORMULA}", FORMULA))
+        .sort("student_id")
+        .equals(states)
+    )
+
+
+def test_excel_holds_text_as_text(exported, states):
+    file = exported("states.xlsx", "history.knowledge_states", "--year", 2020)
+    rows = pl.read_excel(file, infer_schema_length=None).sort("student_id")
+    assert set(ODD_IDS) <= set(rows["student_id"])
+    assert rows["state"].equals(states["state"])
+    assert rows["theta"].to_list() == pytest.approx(states["theta"].to_list(), rel=1e-14)
+    with ZipFile(file) as book:
+        assert not re.search(b"<f[ >]", book.read("xl/worksheets/sheet1.xml"))
+
+
+@pytest.mark.parametrize("suffix", export.WRITERS)
+@pytest.mark.parametrize(("view", "rows"), [("runs", 3), ("rater_votes", 0), ("cohort_links", 2)])
+def test_dates_empty_views_and_comparisons_export_in_every_format(exported, suffix, view, rows):
+    read = {".csv": pl.read_csv, ".parquet": pl.read_parquet, ".xlsx": pl.read_excel}[suffix]
+    frame = read(exported(f"view{suffix}", view, "--exam", "odd"))
+    assert (frame.columns[0], frame.height) == ("exam", rows)
+
+
+def test_the_duckdb_file_has_every_view_once_the_warehouse_is_gone(odd, tmp_path):
+    board, file = odd.copy(tmp_path / "copy"), tmp_path / "all.duckdb"
+    assert board.cli("export", "--out", file).exit_code == 0
+    shutil.rmtree(board.root)
+    names = [f"{place}.{each.name}" for place in export.SCHEMAS for each in schema.relations()]
+    digests = " union all ".join(
+        f"select '{name}', count(*), sum(hash(r))::text from {name} r" for name in names
+    )
+    with duckdb.connect(file, read_only=True, config={"enable_external_access": False}) as connection:
+        assert sorted(connection.sql(digests).fetchall()) == sorted(odd.sql(digests).rows())
+    assert str(board.root).encode() not in file.read_bytes()
+
+
+def test_a_duckdb_file_of_one_year_has_no_other_years_students(exported):
+    with duckdb.connect(exported("one.duckdb", "--year", 2021), read_only=True) as connection:
+        assert connection.sql("select distinct year from history.students").fetchall() == [(2021,)]
+        assert connection.sql("select distinct to_year from cohort_changes").fetchall() == [(2021,)]
+
+
+@pytest.mark.parametrize(
+    ("options", "name", "message"),
+    [
+        (["knowledge_state"], "x.csv", "Did you mean knowledge_states?"),
+        (["runs where false"], "x.csv", "There is no view"),
+        (["runs"], "x.json", ".csv, .parquet, .xlsx"),
+        ([], "x.csv", "Name a view"),
+        (["runs", "--exam", "typo"], "x.csv", "No stored run fits"),
+        (["students"], "x.xlsx", "an Excel sheet holds 100"),
+    ],
+)
+def test_a_refused_export_leaves_the_old_file(odd, tmp_path, monkeypatch, options, name, message):
+    monkeypatch.setattr(export, "EXCEL_ROWS", 100)
+    (tmp_path / name).write_text("old")
+    assert message in odd.cli("export", *options, "--out", tmp_path / name).stderr
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_an_export_cannot_replace_the_catalog(odd):
+    assert "inside the warehouse" in odd.cli("export", "--out", odd.warehouse.catalog_file).stderr
