@@ -53,7 +53,8 @@ class Stability:
             between = route[max(step, other)]
             twin = network.states[between] ^ flips[other]
             rivals = find_states(np.array([twin ^ flips[step], twin]), network.states)
-            if rivals[0] >= 0 and network.students[rivals[rivals >= 0]].sum() > network.students[between]:
+            sure = network.students[between] if other < step else -1  # a later state may hold nobody at all
+            if rivals[0] >= 0 and network.students[rivals[rivals >= 0]].sum() > sure:
                 yield other
 
 

@@ -5,7 +5,16 @@ import numpy as np
 import pytest
 
 from cdm_engine import QMatrix, Truth, fit, pool, simulate
-from cdm_engine.pathways import ScoreSpread, pathway_scale, score_spread, split_half, stability, trace
+from cdm_engine.design import check_design
+from cdm_engine.pathways import (
+    ScoreSpread,
+    Stability,
+    pathway_scale,
+    score_spread,
+    split_half,
+    stability,
+    trace,
+)
 from cdm_engine.pathways.resampling import resample_shares
 from cdm_engine.states import all_states
 
@@ -80,3 +89,17 @@ def test_ability_rises_along_a_pathway_on_its_own_scale():
 def test_score_spread_counts_the_states_behind_each_score():
     spreads = score_spread(np.array([3, 5, 3, 3]), np.array([0, 1, 2, 2]), np.array([2.0, 7, 1, 5]))
     assert spreads == [ScoreSpread(3, 8, 2, 1.6, 2, 0.75), ScoreSpread(5, 7, 1, 1, 1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("students", "doubted"),
+    [
+        ({"000": 5, "001": 20, "011": 50, "111": 20}, {1, 2}),
+        ({"000": 30, "001": 20, "011": 50, "111": 20}, {0, 1, 2}),  # those in 000 may really be in 010
+        ({"000": 5, "100": 20, "110": 50, "111": 20}, set()),  # with A1 held, the items show A2
+    ],
+)
+def test_doubt_covers_the_steps_that_a_misjudged_attribute_could_swap(students, doubted):
+    design = check_design(QMatrix.of(np.tile([[1, 0, 0], [1, 1, 0], [0, 0, 1]], (3, 1))))
+    network = trace(all_states(3), [students.get(f"{state:03b}", 0) for state in range(8)])
+    assert set(Stability(network, design, np.empty((0, 4))).doubts(network.dominant_path)) == doubted
