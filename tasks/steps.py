@@ -14,7 +14,6 @@ from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.states import State
-from prefect.utilities.annotations import quote
 
 from tasks.run import Abandoned, Run
 from warehouse.errors import Fault, Refusal
@@ -61,7 +60,7 @@ def spread(work: Task[..., R], run: Run, values: Iterable[Any]) -> list[R]:
     """`work(run, value)` for each value: on the flow's threads or cluster, or in turn outside a flow."""
     if FlowRunContext.get() is None:
         return [work.fn(run, value) for value in values]
-    futures = [work.submit(quote(run), value) for value in values]
+    futures = [work.submit(run, value) for value in values]
     return [future.result() for future in futures]
 
 

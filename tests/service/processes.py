@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -14,9 +15,11 @@ import httpx
 from flows.service.access import Access
 
 BIN = Path(sys.executable).parent
-PATIENCE = 90  # seconds
+PATIENCE = 240  # seconds
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["flows.backfill", "flows.cli", "great_expectations", "sklearn.cluster"])
+FORKS.set_forkserver_preload(
+    ["flows.backfill", "flows.cli", "great_expectations", "tasks.linking.comparison", "tasks.reports.cohort"]
+)
 
 
 def wait_for(condition, pause=0.1):
@@ -70,6 +73,8 @@ def _run(arguments, log, settings, main):
     from prefect.context import refresh_global_settings_context
 
     from flows import cli, ingest, workers
+    from flows.service.runtime import wait_for_records
+    from tasks import steps
 
     with log.open("a") as output:
         for stream in (1, 2):
@@ -82,9 +87,7 @@ def _run(arguments, log, settings, main):
     try:
         (main or cli.main)()
     finally:
-        from flows.service.runtime import wait_for_records
-
-        if "flows.service.runtime" in sys.modules and arguments[0] != "rollback":
+        if steps.begun:
             wait_for_records()  # a forked process skips the exit handlers that would send them
 
 
@@ -108,7 +111,11 @@ class Service:
 
     def api(self, path, body=None):
         method, login = "GET" if body is None else "POST", tuple(self.access.login.split(":"))
-        reply = httpx.request(method, f"{self.access.url}/{path}", json=body, auth=login, timeout=PATIENCE)
+        request = partial(
+            httpx.request, method, f"{self.access.url}/{path}", json=body, auth=login, timeout=60
+        )
+        while (reply := request()).status_code == httpx.codes.SERVICE_UNAVAILABLE:
+            time.sleep(0.5)  # SQLite is busy; Prefect's own client waits too
         return reply.raise_for_status().json()
 
     def prefect(self, *arguments, **settings):

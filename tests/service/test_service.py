@@ -4,15 +4,19 @@ import os
 import shutil
 import sqlite3
 import stat
+import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import httpx
+import numpy as np
 import polars as pl
 import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from cdm_engine import random_truth
+from tasks.simulating import write_cohort
 from tests.service import faults
 from tests.service.kills import Trial, as_analyst, kill_often
 from tests.service.processes import BIN, PATIENCE, running, serving, wait_for
@@ -21,7 +25,6 @@ from warehouse.store import Warehouse
 pytestmark = pytest.mark.xdist_group("service")
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
-ENDLESS = "[models]\nstarts = 1000\nmax_steps = 1000000"
 QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
 
@@ -129,30 +132,39 @@ def test_a_passing_fault_is_retried_and_a_librarys_error_text_stays_out_of_prefe
     assert "pupil-00042" not in everything_prefect_holds(service)
 
 
+@pytest.fixture(scope="module")
+def slow_exam(tmp_path_factory):
+    """Its first fits take many seconds."""
+    folder, entries = tmp_path_factory.mktemp("slow"), np.eye(12, dtype=int)
+    truth = random_truth(np.vstack([entries, entries, entries + np.roll(entries, 1, axis=1)]))
+    write_cohort(folder, truth, students=50_000, seed=0).rename(folder / "2024.csv")
+    return folder
+
+
 @pytest.mark.parametrize(
-    ("deployment", "when"), [("ingest/one-year", "year"), ("backfill/many-years", "years")]
+    ("deployment", "file", "years"),
+    [
+        ("ingest/one-year", "2024.csv", {"year": 2024}),
+        ("backfill/many-years", "{year}.csv", {"years": [2024]}),
+    ],
 )
 def test_a_cancelled_run_stops_its_fits_and_publishes_nothing(
-    service, small_exam, tmp_path, deployment, when
+    service, slow_exam, board, deployment, file, years
 ):
-    exam, root = small_exam(students=20_000), tmp_path / "warehouse"
-    (tmp_path / "study.toml").write_text(ENDLESS)
-    exam.responses.rename(tmp_path / "2024.csv")
-    files = {"qmatrix": exam.qmatrix, "study": tmp_path / "study.toml", "warehouse": root}
-    if when == "year":
-        flow_run = service.trigger(deployment, responses=tmp_path / "2024.csv", exam=when, year=2024, **files)
-    else:
-        flow_run = service.trigger(
-            deployment, responses=tmp_path / "{year}.csv", exam=when, years=[2024], **files
-        )
-    wait_for(
-        lambda: any("Fitting GDINA" in service.tasks(r["id"]) for r in service.runs_named(f"{when} 2024"))
-    )
-    worker = psutil.Process(int(service.api(f"flow_runs/{flow_run}")["infrastructure_pid"]))
+    root, files = board.root, {"responses": slow_exam / file, "qmatrix": slow_exam / "qmatrix.csv"}
+    flow_run = service.trigger(deployment, exam=deployment, warehouse=root, **files, **years)
+    (ingest,) = wait_for(lambda: service.runs_named(f"{deployment} 2024"), 1)
+
+    def fits():
+        return [task for name, task in service.tasks(ingest["id"]).items() if name == "Fitting GDINA"]
+
+    wait_for(lambda: [task for task in fits() if task["state_type"] == "RUNNING"], 1)
     service.api(f"flow_runs/{flow_run}/set_state", {"state": {"type": "CANCELLING"}})
-    wait_for(lambda: not worker.is_running())
-    wait_for(lambda: service.api(f"flow_runs/{flow_run}")["state_type"] == "CANCELLED")
-    assert Warehouse.open(root).snapshot().runs == []
+    T = time.time()
+    wait_for(lambda: any("was cancelled" in (t["state"]["message"] or "") for t in fits()), 0.5)
+    print("STOPPED", time.time() - T)  # TEMP
+    wait_for(lambda: service.api(f"flow_runs/{flow_run}")["state_type"] == "CANCELLED", 0.5)
+    assert board.warehouse.snapshot().runs == []
     assert not any(root.glob("drafts/*"))  # so it stopped by itself, and was not killed
     assert not any(root.glob("cache/*"))  # and did not wait for a fit to finish
 

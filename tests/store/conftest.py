@@ -2,11 +2,13 @@
 
 import pytest
 
+from warehouse import schema
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder
 from warehouse.manifests import Manifest
 from warehouse.publishing import Publisher
 from warehouse.schema.inputs import STUDENTS
+from warehouse.schema.runs import EVENTS, RUNS
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
@@ -46,10 +48,14 @@ class Store:
 
 
 @pytest.fixture
-def store(board):
-    return Store(board)
+def store_at(new_board, monkeypatch):
+    monkeypatch.setattr(
+        schema, "relations", lambda: (RUNS, EVENTS, STUDENTS)
+    )  # a catalog that builds at once
+    monkeypatch.setattr("tasks.comparing._link", lambda *_: None)
+    return lambda root=None: Store(new_board(root))
 
 
 @pytest.fixture
-def store_at(new_board):
-    return lambda root: Store(new_board(root))
+def store(store_at):
+    return store_at()

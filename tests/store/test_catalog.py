@@ -16,8 +16,8 @@ def from_file(root, query="select student_id from students"):
 
 
 @pytest.mark.parametrize("name", ["main", "history"])
-def test_every_view_has_the_columns_and_types_that_it_declares(store, name):
-    with catalog.connect(store.warehouse) as connection:
+def test_every_view_has_the_columns_and_types_that_it_declares(tmp_path, name):
+    with catalog.connect(Warehouse.create(tmp_path)) as connection:
         for relation in schema.relations():
             view = connection.sql(f"from {name}.{relation.name}")
             declared = [(column.name, column.type) for column in relation.all_columns]
