@@ -1,8 +1,6 @@
 """Profile-likelihood intervals for a cohort's mastery, which stay right where the likelihood is flat."""
 
-import copy
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -64,9 +62,7 @@ def _most(problem: Problem, best: Descent, among: BoolArray, goal: float) -> tup
         return float(among[0]), True
     error = math.sqrt((share * (1 - share) + 1 / students) / students)
     pull = _Pull(states, share - 0.3 * error, best.point.loss, goal)
-    objective = replace(best.objective, penalties=[*copy.deepcopy(best.objective.penalties), pull])
-    descent = Descent(objective, best.point.z, best.watch, TOLERANCE * goal)
-    descent.memory = copy.deepcopy(best.memory)
+    descent = best.branch(pull, TOLERANCE * goal)
     descent.advance(MAX_STEPS)
     end, converged = pull.end(descent.point), descent.converged
     for number in range(1, SHAKES + 1):

@@ -4,22 +4,25 @@ With an empty memory a step is close to an EM step; the memory then learns the f
 along which EM crawls.
 """
 
+import copy
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dtrtrs
 
 from cdm_engine.arrays import FloatArray
-from cdm_engine.estimation.objective import Objective, Point
+from cdm_engine.estimation.objective import Objective, Penalty, Point
 
 MEMORY = 100
 PLAIN_STEPS = 5  # the first steps are too curved to be worth remembering
 LONGEST_MOVE = 0.5  # of any coordinate in one trial step
 TRIALS = 10
 ROUND = 20  # steps between adaptations of the penalties
-TOLERANCE = 1e-3  # converged when ten steps together gain less log-likelihood than this
+WINDOW = 10
+TOLERANCE = 1e-3  # converged when a window of steps together gains less log-likelihood than this
 
 
 class Progress(NamedTuple):
@@ -39,6 +42,7 @@ class Descent:
         self.objective, self.watch, self.tolerance = objective, watch, tolerance
         self.memory = Memory(len(z))
         self.steps = 0
+        self.least_window = WINDOW  # a descent that inherits a trained memory needs less proof
         self.converged = self._stuck = False
         self.move_to(z)
 
@@ -47,6 +51,13 @@ class Descent:
         self.point = self._at(z)
         self.converged = self._stuck = False
         self._losses = [self.point.loss]
+
+    def branch(self, penalty: Penalty, tolerance: float) -> "Descent":
+        """A new descent from here with one more penalty, which keeps what this one has learnt."""
+        penalties = [*copy.deepcopy(self.objective.penalties), penalty]
+        branch = Descent(replace(self.objective, penalties=penalties), self.point.z, self.watch, tolerance)
+        branch.memory, branch.least_window = copy.deepcopy(self.memory), 3
+        return branch
 
     def advance(self, limit: int) -> None:
         """Step until converged, or until `limit` E-steps have been spent in all."""
@@ -75,7 +86,8 @@ class Descent:
             self.memory.add(point.z - start.z, point.gradient - start.gradient)
         self.point = point
         self._losses.append(point.loss)
-        return len(self._losses) > 10 and self._losses[-11] - point.loss < self.tolerance
+        window = min(WINDOW, max(self.least_window, self.steps // 4))
+        return len(self._losses) > window and self._losses[-1 - window] - point.loss < self.tolerance
 
     def _search(self, direction: FloatArray) -> Point | None:
         """A point along `direction` that meets the weak Wolfe conditions, or at least descends."""

@@ -14,6 +14,7 @@ from tasks.groups.sampling import design_effects
 from tasks.inputs import patterns
 from tasks.mastery import write_mastery
 from tasks.models.findings import interval_findings
+from tasks.models.fitting import interval_fit
 from tasks.run import Run
 from tasks.steps import step
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY, PATTERN_STATES, STATE_COUNTS
@@ -45,19 +46,16 @@ def diagnose_patterns(run: Run) -> tuple[Classification, FloatArray]:
 
 @step("Finding the intervals for mastery")
 def estimate_mastery(run: Run) -> None:
-    fit, pooled = stored_fit(run), patterns(run)
+    fit, pooled = interval_fit(run), patterns(run)
     mastery = (run.read(STATE_COUNTS)["share"].to_numpy() @ fit.states).clip(0, 1)
     intervals = mastery_intervals(pooled, fit, design_effects=design_effects(run), progress=run.checkpoint)
+    low, high = np.minimum(intervals.low, mastery), np.maximum(intervals.high, mastery)
+    attributes = fit.qmatrix.attributes
     run.write(
         ATTRIBUTE_MASTERY,
-        {
-            "attribute": fit.qmatrix.attributes,
-            "mastery": mastery,
-            "mastery_low": np.minimum(intervals.low, mastery),
-            "mastery_high": np.maximum(intervals.high, mastery),
-        },
+        {"attribute": attributes, "mastery": mastery, "mastery_low": low, "mastery_high": high},
     )
-    run.note("mastery", interval_findings(fit.qmatrix.attributes, intervals))
+    run.note("mastery", interval_findings(attributes, intervals._replace(low=low, high=high)))
 
 
 def _write_states(run: Run, fit: Fit, diagnosis: Classification, theta: FloatArray) -> None:

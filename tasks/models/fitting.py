@@ -102,6 +102,18 @@ def fit_ability(run: Run) -> None:
     write_2pl(run, fit)
 
 
+def interval_fit(run: Run) -> Fit:
+    """The monotone G-DINA, so that intervals do not rest on the selected model being the true one.
+
+    A study that lists only reduced candidates has stated that assumption, and gets the diagnostic fit.
+    """
+    diagnostic = stored_fit(run)
+    if diagnostic.model in (SATURATED, "LCDM") or not {SATURATED, "LCDM", "mixed"} & set(_candidates(run)):
+        return diagnostic
+    starts = [diagnostic, oriented(stored_fit(run, SATURATED))]
+    return _fit(run, SATURATED, monotone=True, start=starts, starts=len(starts))
+
+
 def _candidates(run: Run) -> list[str]:
     return list(dict.fromkeys(run.study.models.candidates))
 
