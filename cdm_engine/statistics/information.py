@@ -21,6 +21,7 @@ from cdm_engine.threads import single_threaded_blas
 Information = Literal["complete", "items"]  # over all parameters, or as if the state shares were known
 
 MAX_SCORES = 6000  # item groups and state shares
+MAX_CELLS = 2**26  # item groups x states
 UNDETERMINED = 0.5  # a standard error at which the answers say nothing about a probability
 RIDGE = 1e-4  # gives a direction that the answers leave open a huge variance; a pseudo-inverse gives it none
 STUDENTS_PER_SCORE = 10  # with fewer, the shares of empty states are held at zero, or nothing is determined
@@ -53,6 +54,10 @@ def covariance(
     if scores.size > MAX_SCORES:
         return Covariance(
             (), reason=f"The information matrix would have {scores.size:,} rows; the most is {MAX_SCORES:,}."
+        )
+    if scores.n_groups * len(fit.states) > MAX_CELLS:
+        return Covariance(
+            (), reason=f"{len(fit.states):,} states are too many for {scores.n_groups:,} item groups."
         )
     sampling = sampling or Sampling.of(patterns)
     with single_threaded_blas():

@@ -13,6 +13,7 @@ from cdm_engine.statistics.margins import Margins, row_blocks
 from cdm_engine.threads import single_threaded_blas
 
 MAX_MARGINS = 5050  # those of 100 items that everybody answered
+MAX_CELLS = 2**25  # margins x states
 MAX_OVERLAP_WORK = 10**12  # sets of answered items x margins²
 
 
@@ -49,6 +50,8 @@ class M2Test:
             return f"M2 needs more margins than parameters: there are {size:,} for {fit.n_parameters:,}."
         if size > MAX_MARGINS:
             return f"M2 is computed for up to {MAX_MARGINS:,} margins, and there are {size:,}."
+        if size * len(fit.states) > MAX_CELLS:
+            return f"{len(fit.states):,} states are too many for M2 on {size:,} margins."
         if forms * size**2 > MAX_OVERLAP_WORK:
             return f"{forms:,} different sets of answered items are too many for M2 on {size:,} margins."
         return None
@@ -71,20 +74,20 @@ class M2Test:
         means = by_state @ fit.shares
         centred = (by_state - means[:, None]) * np.sqrt(fit.shares)
         variance = centred @ centred.T
-        for item, success in enumerate(fit.success):
+        for item, within in enumerate(fit.shares * fit.success * (1 - fit.success)):
             own, partners = self._containing(fit, item)
-            variance[np.ix_(own, own)] += (partners * (fit.shares * success * (1 - success))) @ partners.T
+            variance[np.ix_(own, own)] += (partners * within) @ partners.T
         np.fill_diagonal(variance, means * (1 - means))
         return variance
 
     def _directions(self, fit: Fit, by_state: FloatArray) -> FloatArray:
         """(margins, parameters) derivatives."""
-        tangents = share_jacobian(fit)
+        tangents, shares = share_jacobian(fit), fit.shares
         columns = [by_state[:, 1:] - by_state[:, :1] if tangents is None else by_state @ tangents]
         for row, item in enumerate(item_models(fit)):
             own, partners = self._containing(fit, row)
             columns.append(np.zeros((len(by_state), item.n_parameters)))
-            columns[-1][own] = (partners * fit.shares) @ item_jacobian(item, fit.success[row])[item.of_state]
+            columns[-1][own] = (partners * shares) @ item_jacobian(item, fit.success[row])[item.of_state]
         return np.hstack(columns)
 
     def _containing(self, fit: Fit, item: int) -> tuple[IntArray, FloatArray]:

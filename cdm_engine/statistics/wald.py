@@ -18,6 +18,7 @@ SIMPLEST = ("DINA", "DINO")
 SAME = "On the permitted states this model is the same as G-DINA."
 SINGULAR = 1e-14  # a variance that is only rounding
 ROUNDS = 10  # of moving the variance to the reduced model
+SETTLED = 1e-3  # a probability that moves less ends them
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,9 @@ def select_models(
 def _of_item(fit: Fit, row: int, item: ItemModel, covariance: Covariance) -> Iterator[WaldTest]:
     name, success = fit.qmatrix.items[row], per_group(item, fit.success[row])
     for model in REDUCED:
-        contrasts = _contrasts(model, item)
         if covariance.reason:
             yield WaldTest(name, model, reason=covariance.reason)
-        elif not len(contrasts):
+        elif not len(contrasts := _contrasts(model, item)):
             yield WaldTest(name, model, reason=SAME)
         else:
             restriction = _Restriction(
@@ -107,6 +107,8 @@ class _Restriction:
         plain, gap = self._at(np.zeros(len(self.success)))
         for _ in range(ROUNDS):
             squares, nearer = self._at(gap)
+            if np.abs(nearer - gap).max() < SETTLED:
+                break
             gap = (gap + nearer) / 2
         return plain, squares
 
@@ -130,8 +132,8 @@ def _test(item: str, model: Model, restriction: _Restriction, n_clusters: int | 
         )
     if n_clusters and n_clusters <= max(len(plain), len(squares)):
         return WaldTest(item, model, reason=f"{n_clusters} clusters are too few for this test.")
-    p_values = (_p_value(each, n_clusters) for each in (squares, plain))
-    return WaldTest(item, model, float(squares.sum()), len(squares), *p_values)
+    p_value, plain_p_value = (_p_value(each, n_clusters) for each in (squares, plain))
+    return WaldTest(item, model, float(squares.sum()), len(squares), p_value, plain_p_value)
 
 
 def _p_value(squares: FloatArray, n_clusters: int | None) -> float:

@@ -17,18 +17,21 @@ NO_SRMSR = "SRMSR needs a pair of items that vary and that four students answere
 
 def write_absolute_fit(run: Run, margins: Margins) -> None:
     test, items = M2Test(margins), margins.items
+    summaries, item_rows, pair_rows = [], [], []
     for model in [*run.read(MODEL_FITS)["model"], DIAGNOSTIC]:
         run.checkpoint()
-        fit = stored_fit(run, model)
+        fit, named = stored_fit(run, model), pl.lit(model).alias("model")
         m2, pairs, by_item = test(fit), pair_residuals(margins, fit), item_fit(patterns(run), fit, margins)
-        named = pl.lit(model).alias("model")
-        run.write(ABSOLUTE_FIT, [{"model": model} | _summary(m2, pairs, by_item)], part=model)
-        run.write(ITEM_FIT, pl.DataFrame({"item": items} | vars(by_item)).with_columns(named), part=model)
+        summaries.append({"model": model} | _summary(m2, pairs, by_item))
+        item_rows.append(pl.DataFrame({"item": items} | vars(by_item)).lazy().with_columns(named))
         if model == DIAGNOSTIC or len(items) <= MOST_ITEMS_FOR_ALL_PAIRS:
-            run.write(ITEM_PAIRS, _pair_rows(items, pairs).with_columns(named), part=model)
+            pair_rows.append(_pair_rows(items, pairs).with_columns(named))
         if model == DIAGNOSTIC:
             found = [*model_findings(m2, pairs), *pair_findings(items, pairs), *item_findings(items, by_item)]
             run.note("fit", found)
+    run.write(ABSOLUTE_FIT, summaries)
+    run.write(ITEM_FIT, pl.concat(item_rows).collect())
+    run.write(ITEM_PAIRS, pl.concat(pair_rows).collect())
 
 
 def _summary(m2: M2, pairs: PairResiduals, by_item: ItemFit) -> dict[str, object]:
@@ -45,10 +48,11 @@ def _summary(m2: M2, pairs: PairResiduals, by_item: ItemFit) -> dict[str, object
     }
 
 
-def _pair_rows(items: Sequence[str], pairs: PairResiduals) -> pl.DataFrame:
+def _pair_rows(items: Sequence[str], pairs: PairResiduals) -> pl.LazyFrame:
     numbers = ("students", "observed", "expected", "residual", "z", "adjusted_p")
-    return pl.DataFrame({name: getattr(pairs, name) for name in numbers}, nan_to_null=True).with_columns(
-        item=pl.Series(items).gather(pairs.first),
-        other_item=pl.Series(items).gather(pairs.second),
-        reason=pl.Series(pairs.reason.tolist(), dtype=pl.String),
-    )
+    names = {
+        "item": pl.Series(items).gather(pairs.first),
+        "other_item": pl.Series(items).gather(pairs.second),
+        "reason": pl.Series(pairs.reason.tolist(), dtype=pl.String),
+    }
+    return pl.DataFrame(names | {name: getattr(pairs, name) for name in numbers}, nan_to_null=True).lazy()

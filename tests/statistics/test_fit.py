@@ -55,7 +55,8 @@ def test_parameters_that_the_margins_cannot_see_cost_no_degree_of_freedom(analys
 
 
 @pytest.mark.parametrize(
-    ("limit", "words"), [("MAX_MARGINS", "up to 100 margins"), ("MAX_OVERLAP_WORK", "too many")]
+    ("limit", "words"),
+    [("MAX_MARGINS", "up to 100 margins"), ("MAX_CELLS", "8 states"), ("MAX_OVERLAP_WORK", "sets of")],
 )
 def test_m2_past_a_limit_gives_the_reason(simulated, monkeypatch, limit, words):
     monkeypatch.setattr(m2, limit, 100)
