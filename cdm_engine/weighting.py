@@ -19,7 +19,7 @@ def design_effects(values: FloatArray, weights: FloatArray, clusters: IntArray |
     residuals = values - shares @ values
     totals = np.column_stack([np.bincount(cluster, shares * column) for column in residuals.T])
     clustered = (totals**2).sum(axis=0) * few_clusters(len(totals))
-    return np.maximum(unequal, clustered * len(shares) / (shares @ residuals**2 + 1e-12))
+    return np.asarray(np.maximum(unequal, clustered * len(shares) / (shares @ residuals**2 + 1e-12)))
 
 
 def few_clusters(count: int) -> float:

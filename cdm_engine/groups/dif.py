@@ -32,14 +32,17 @@ def item_dif(
     reference, known = next(sides)
     for precision, answered in sides:
         rows = sorted(known & answered)
-        with single_threaded_blas():
-            found = (
-                Ties(reference, precision, [(j, j) for j in rows]).screen(least_size) if rows else ([], [])
-            )
-        yield [
-            Dif(patterns.items[row], bool(has_dif), gap.mean, gap.size, gap.p_value)
-            for row, has_dif, gap in zip(rows, *found, strict=True)
-        ]
+        ties = Ties(reference, precision, [(row, row) for row in rows])
+        yield _screen(ties, [patterns.items[row] for row in rows], least_size) if rows else []
+
+
+def _screen(ties: Ties, items: Sequence[str], least_size: float) -> list[Dif]:
+    with single_threaded_blas():
+        flagged, gaps = ties.screen(least_size)
+    return [
+        Dif(item, has_dif, gap.mean, gap.size, gap.p_value)
+        for item, has_dif, gap in zip(items, flagged.tolist(), gaps, strict=True)
+    ]
 
 
 def _side(patterns: Patterns, fit: Fit, group: Group, shares: FloatArray) -> tuple[Precision, set[int]]:

@@ -42,7 +42,7 @@ class GroupIntervals:
         slopes, size = self._slopes[:, used], len(group.rows)
         with single_threaded_blas():
             variance = np.vecdot(slopes @ regular_inverse(size * self._information[used, used]), slopes)
-        return np.maximum(size * variance - self._binomial, 0)
+        return np.asarray(size * variance - self.fit.mastery * (1 - self.fit.mastery)).clip(0)
 
     @cached_property
     def _tangents(self) -> Tangents:
@@ -57,7 +57,3 @@ class GroupIntervals:
     @cached_property
     def _slopes(self) -> FloatArray:
         return self._tangents.of_totals(self.fit.states.T)
-
-    @cached_property
-    def _binomial(self) -> FloatArray:
-        return self.fit.mastery * (1 - self.fit.mastery)

@@ -5,6 +5,7 @@ Averaging posteriors under the cohort's shares would pull every group towards th
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -106,7 +107,7 @@ def _posteriors(
     sizes = np.array([len(group.rows) for group in groups])
     batch = np.cumsum(sizes) * len(shares) // BATCH_CELLS
     for number in np.unique(batch):
-        rows = np.concatenate([groups[place].rows for place in np.flatnonzero(batch == number)])
+        rows = np.concatenate([group.rows for group in compress(groups, batch == number)])
         pooled = Group(rows, np.ones(len(rows))).patterns(patterns)
         posterior = np.vstack([part for _, part in posteriors(pooled, success, shares)])
         yield from (posterior[own] for own in np.split(pooled.index, np.cumsum(sizes[batch == number])[:-1]))

@@ -65,6 +65,6 @@ def level_changes(
 def _covariances(ties: Ties, mean: float) -> list[list[list[float]]]:
     """Of the second mean and log deviation in the first cohort's units: from sampling, and from linking."""
     first, second = (np.zeros((2, len(side.step))) for side in (ties.first, ties.second))
-    first[:, -2:], second[:, -2:] = [[-1, -mean], [0, -1]], np.eye(2)
+    first[:, -2:], second[:, -2:] = -np.array([[1, mean], [0, 1]]), np.eye(2)
     is_tied = np.ones(len(ties.pairs), dtype=bool)
     return [each.tolist() for each in ties.errors(is_tied, first, second, lambda a, b: a @ b.T)]

@@ -64,7 +64,7 @@ def _runs(
 
 @contextmanager
 def _comparison(store: "Warehouse", snapshot: "Snapshot", runs: list["RunEntry"]) -> Iterator["Folder"]:
-    """The stored one, unless it does not pair these two years: then they are linked directly, and not stored."""
+    """The stored one, unless it does not pair these two years: then a direct link, which is not stored."""
     from warehouse.folders import Folder
     from warehouse.schema.comparisons import COHORT_LINKS
 

@@ -55,7 +55,7 @@ def groupings(run: Run) -> Iterator[Grouping]:
 
 
 def _codes(labels: pl.Series) -> np.typing.NDArray[np.int64]:
-    return labels.rank("dense").fill_null(labels.n_unique()).cast(pl.Int64).to_numpy() - 1
+    return (labels.rank("dense").fill_null(labels.n_unique()).cast(pl.Int64) - 1).to_numpy()
 
 
 def _sampling_findings(study: Study, students: pl.DataFrame) -> Iterator[Finding]:

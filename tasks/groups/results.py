@@ -21,6 +21,7 @@ from tasks.pathways.levels import stored_progression
 from tasks.run import Run
 from tasks.steps import step
 from warehouse.readers.names import find, listing
+from warehouse.schema import Table
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY
 from warehouse.schema.groups import GROUP_LEVELS, GROUP_MASTERY, GROUP_PATHS, GROUPS, ITEM_DIF
 
@@ -32,25 +33,13 @@ DIF_STUDENTS = 200  # in each of the two groups
 
 @step("Describing the groups")
 def describe_groups(run: Run) -> None:
-    cohort, findings = _Cohort(run, stored_fit(run), stored_progression(run)), []
+    cohort = _Cohort(run, stored_fit(run), stored_progression(run))
+    findings: list[Finding] = []
     for place, grouping in enumerate(groupings(run)):
-        found = group_shares(patterns(run), cohort.fit, list(grouping.shown.values()), run.checkpoint)
-        shares = dict(zip(grouping.shown, found, strict=True))
-        dif = list(_dif_rows(run, cohort.fit, grouping, shares))
-        tables = {GROUPS: list(_group_rows(grouping)), ITEM_DIF: dif}
-        for table, rows in {
-            GROUP_MASTERY: cohort.mastery,
-            GROUP_LEVELS: cohort.levels,
-            GROUP_PATHS: cohort.path,
-        }.items():
-            tables[table] = [
-                row | {"group_name": name}
-                for name, group in grouping.shown.items()
-                for row in rows(group, shares[name])
-            ]
-        for table, written in tables.items():
-            run.write(table, [row | {"grouped_by": grouping.column} for row in written], part=f"{place:03}")
-        findings += _findings(grouping, dif, run.study.groups.min_students)
+        tables = _tables(cohort, grouping)
+        for table, rows in tables.items():
+            run.write(table, [row | {"grouped_by": grouping.column} for row in rows], part=f"{place:03}")
+        findings += _findings(grouping, tables[ITEM_DIF], run.study.groups.min_students)
     run.note("groups", findings)
 
 
@@ -100,6 +89,17 @@ class _Cohort:
         return levels.level_of(
             levels.theta[cluster(levels.network, np.arange(len(states)), states.astype(float))]
         )
+
+
+def _tables(cohort: _Cohort, grouping: Grouping) -> dict[Table, list[Row]]:
+    run, shown = cohort.run, grouping.shown
+    found = group_shares(patterns(run), cohort.fit, list(shown.values()), run.checkpoint)
+    shares = dict(zip(shown, found, strict=True))
+    per_group = {GROUP_MASTERY: cohort.mastery, GROUP_LEVELS: cohort.levels, GROUP_PATHS: cohort.path}
+    return {
+        table: [row | {"group_name": name} for name in shown for row in rows(shown[name], shares[name])]
+        for table, rows in per_group.items()
+    } | {GROUPS: list(_group_rows(grouping)), ITEM_DIF: list(_dif_rows(run, cohort.fit, grouping, shares))}
 
 
 def _group_rows(grouping: Grouping) -> Iterator[Row]:

@@ -14,20 +14,21 @@ MARK = "if(change_low > 0, 'rose', if(change_high < 0, 'fell', 'no clear change'
 PAIR = "from_year = $from_year and to_year = $to_year"
 
 
-def _shares(name: str, quantity: str, table: str, rest: str = "") -> str:
-    figures = (
-        f"format('{{:.3f}} to {{:.3f}}  ', from_{quantity}, to_{quantity}) || {INTERVAL} || '  ' || {MARK}"
-    )
-    return f"select {name}, coalesce({figures}, 'not linked') from {table} where {PAIR} {rest}"
+def _shares(quantity: str) -> str:
+    return f"format('{{:.3f}} to {{:.3f}}  ', from_{quantity}, to_{quantity}) || {INTERVAL}"
 
 
-# Each query gives a name and a text per line.
+# Each query gives a name and a text per line. States get no verdict: of so many, some would pass by chance.
 SECTIONS = {
-    "Mastery": _shares("attribute", "mastery", "cohort_changes", "and (select link <> 'unlinked' from pair)"),
-    "Levels": _shares("'level ' || level", "share", "level_changes", "and change is not null"),
-    "States that changed most": _shares(
-        "state", "share", "state_changes", f"order by abs(change) desc, state limit {MOST_STATES}"
-    ),
+    "Mastery": f"""
+        select attribute, coalesce({_shares("mastery")} || '  ' || {MARK}, 'not linked') from cohort_changes
+        where {PAIR} and (select link <> 'unlinked' from pair)""",
+    "Levels": f"""
+        select 'level ' || level, {_shares("share")} || '  ' || {MARK} from level_changes
+        where {PAIR} and change is not null""",
+    "States with the largest changes (by chance, one interval in 20 leaves out zero)": f"""
+        select state, {_shares("share")} from state_changes
+        where {PAIR} order by abs(change) desc, state limit {MOST_STATES}""",
     "Ability, in the earlier cohort's standard deviations": f"""
         select 'mean', {INTERVAL} || '  ' || {MARK}
         from (select ability_change as change, ability_change_low as change_low,

@@ -77,7 +77,7 @@ def _copy(released: Cohort, scripts: Folder, new: pl.DataFrame, run: Run) -> Non
 
 def _replace_students(released: Cohort, scripts: Folder, numbers: pl.DataFrame, run: Run) -> None:
     before, given = released.folder.read(STUDENTS), _renumbered(scripts.read(STUDENTS), numbers)
-    given = given.cast(dict(before.schema)).join(before, before.columns, "anti", nulls_equal=True)
+    given = given.cast(before.schema).join(before, before.columns, "anti", nulls_equal=True)
     if given.is_empty():
         raise Refusal(f"Run {released.run_id} already has these scripts, with the same marks.")
     run.write(STUDENTS, pl.concat([before.join(given, "student_id", "anti"), given]).sort("student_id"))

@@ -23,7 +23,8 @@ PAIRED = """
     select student_id,
            old.state as old_state, new.state as new_state, old.level as old_level, new.level as new_level,
            old.ability_level as old_ability_level, new.ability_level as new_ability_level,
-           old.total_score as old_score, new.total_score as new_score, old.shared <> new.shared as state_differs
+           old.total_score as old_score, new.total_score as new_score,
+           old.shared <> new.shared as state_differs
     from (from results where run_id = {old}) as old full join (from results where run_id = {new}) as new
         using (student_id)
 """

@@ -41,7 +41,8 @@ def test_each_shown_group_has_levels_that_add_up_and_a_whole_path(grouped):
     )
     assert levels.to_numpy().ravel() == pytest.approx([1] * 22)
     orders = grouped.sql("""
-        select string_agg(attribute, ' ' order by step) from group_paths where grouped_by = 'school' group by group_name""")
+        select string_agg(attribute, ' ' order by step) from group_paths
+        where grouped_by = 'school' group by group_name""")
     assert orders.to_series().to_list() == ["A1 A2 A3"] * 8
 
 
@@ -67,7 +68,8 @@ def test_timss_runs_by_school_with_its_weights(board, shared_data, tmp_path):
     rows = board.sql("""
         select attribute, weighted_avg(own.mastery, weight) as schools, any_value(cohort.mastery) as cohort,
                any_value(cohort.mastery_high - cohort.mastery_low) as width
-        from group_mastery as own join groups using (group_name) join attribute_mastery as cohort using (attribute)
+        from group_mastery as own join groups using (group_name)
+        join attribute_mastery as cohort using (attribute)
         group by attribute""")
     assert rows["schools"].to_list() == pytest.approx(rows["cohort"].to_list(), abs=0.02)
     assert rows["width"].min() > 0.08

@@ -21,6 +21,7 @@ PER_COHORT = (
     "cohort_changes",
     "linked_levels",
 )
+IDS = ("run_id", "comparison_id")
 COHORT = ("--exam", "small", "--year", 2021)
 
 
@@ -56,9 +57,7 @@ def scripts(files, papers):
 
 
 def shown(board, view, where="true"):
-    return board.sql(
-        f"select columns(lambda c: c not in ('run_id', 'comparison_id')) from {view} where {where} order by all"
-    )
+    return board.sql(f"select columns(lambda c: c not in {IDS}) from {view} where {where} order by all")
 
 
 def held(board):

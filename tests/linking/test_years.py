@@ -14,7 +14,7 @@ CHANGES = "select * exclude (comparison_id) from cohort_changes order by all"
 
 @pytest.fixture(scope="module")
 def years(papers):
-    """2021 is stronger, with a harder paper. 2022 is as strong, and renames the anchors. 2023 declares none."""
+    """2021 is stronger, on a harder paper. 2022 is as strong and renames it. 2023 declares no anchors."""
     harder = dict.fromkeys(range(9, 18), -0.7)
     later = papers.truth(0.5, harder | {0: 1.5})
     renamed = replace(later, qmatrix=replace(later.qmatrix, items=tuple(f"q{n}" for n in range(1, 19))))
