@@ -11,13 +11,16 @@ from prefect import flow
 
 from flows.ingest import ingest_year
 from flows.workers import cohorts_at_once
+from tasks.cancelling import mark_cancelled
 from tasks.opening import abandon_open_runs
 from warehouse.errors import Refusal
 
 PLACEHOLDER = "{year}"
 
 
-@flow(name="backfill", flow_run_name="{exam} backfill", persist_result=False)
+@flow(
+    name="backfill", flow_run_name="{exam} backfill", persist_result=False, on_cancellation=[mark_cancelled]
+)
 def backfill_years(
     responses: Path,
     exam: str,

@@ -5,7 +5,8 @@ from pathlib import Path
 from prefect import flow
 
 from flows.options import default_warehouse
-from flows.workers import task_runner
+from flows.workers import delegate, task_runner
+from tasks.cancelling import cancellable, mark_cancelled
 from tasks.design.attributes import check_attributes
 from tasks.groups.membership import check_groups
 from tasks.groups.results import describe_groups
@@ -29,7 +30,14 @@ from tasks.statistics.selection import select_item_models
 from tasks.study import Study
 
 
-@flow(name="ingest", flow_run_name="{exam} {year}", task_runner=task_runner(), persist_result=False)
+@flow(
+    name="ingest",
+    flow_run_name="{exam} {year}",
+    task_runner=task_runner(),
+    persist_result=False,
+    on_cancellation=[mark_cancelled],
+    on_failure=[mark_cancelled],
+)
 def ingest_year(
     responses: Path,
     exam: str,
@@ -57,7 +65,7 @@ def ingest_year(
         warehouse: The warehouse's folder.
     """
     settings = Study.load(study, qmatrix=qmatrix, key=key, hierarchy=hierarchy, anchors=anchors)
-    with open_run(warehouse or default_warehouse(), exam, year, responses, settings) as run:
+    with open_run(warehouse or default_warehouse(), exam, year, responses, settings) as run, cancellable(run):
         if run.warehouse.snapshot().accepted_run(run.id):
             republish(run, hold)
         else:
@@ -78,25 +86,15 @@ def analyse(run: Run) -> None:
 
     fit_models(run)
     fit_mixed_model(run, dict(zip(qmatrix(run).items, select_item_models(run), strict=True)))
-    select_model(run)
-    fit_ability(run)
-    classify_students(run)
-    estimate_mastery(run)
+    delegate(run, select_model, fit_ability, classify_students, estimate_mastery)
+    delegate(run, estimate_errors, measure_fit, measure_reliability, validate_qmatrix)
 
-    estimate_errors(run)
-    measure_fit(run)
-    measure_reliability(run)
-    validate_qmatrix(run)
-
-    trace_pathways(run)
-    set_levels(run)
-    check_stability(run)
+    delegate(run, trace_pathways, set_levels, check_stability, weigh_prerequisites)
     if run.study.pathways.irt_per_pathway:
-        fit_pathway_scales(run)
-    weigh_prerequisites(run)
+        delegate(run, fit_pathway_scales)
     if run.study.hierarchy or run.study.ahm.form:
-        apply_hierarchy(run)
+        delegate(run, apply_hierarchy)
     if run.study.responses.groups:
-        describe_groups(run)
+        delegate(run, describe_groups)
 
     validate_results(run)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from warehouse import catalog
+from warehouse.errors import Fault
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder, Rows
 from warehouse.schema import Table
@@ -74,5 +75,5 @@ class Run:
             raise Abandoned(f"Run {self.id} was cancelled.")
 
 
-class Abandoned(Exception):
+class Abandoned(Fault):
     """The flow that wanted this work has ended."""

@@ -12,10 +12,10 @@ from uuid import UUID
 
 from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext, TaskRunContext
-from prefect.states import State
 
-from tasks.run import Abandoned, Run
+from tasks.run import Run
 from warehouse.errors import Fault, Refusal
 
 P = ParamSpec("P")
@@ -58,7 +58,8 @@ def step(doing: str) -> Callable[[Callable[P, R]], Task[P, R]]:
 
 def spread(work: Task[..., R], run: Run, values: Iterable[Any]) -> list[R]:
     """`work(run, value)` for each value: on the flow's threads or cluster, or in turn outside a flow."""
-    if FlowRunContext.get() is None:
+    context = FlowRunContext.get()
+    if context is None or context.detached:  # a worker that waited for other workers could wait for ever
         return [work.fn(run, value) for value in values]
     futures = [work.submit(run, value) for value in values]
     return [future.result() for future in futures]
@@ -69,7 +70,7 @@ def _discreet() -> Iterator[None]:
     """Prefect stores an exception's text, and a library's may quote the data that it failed on."""
     try:
         yield
-    except (Refusal, Abandoned, OSError):
+    except (Refusal, OSError):
         raise
     except Exception as fault:
         if TaskRunContext.get() is None:
@@ -91,7 +92,7 @@ def _may_pass(task: Any, task_run: Any, state: State[Any]) -> bool:
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:
-    if record.exc_info and isinstance(record.exc_info[1], Refusal | Abandoned):
+    if record.exc_info and isinstance(record.exc_info[1], Refusal):
         record.exc_info = None
     return True
 

@@ -104,7 +104,7 @@ class Warehouse:
         path = self.root / "drafts" / uuid4().hex
         claim = _claim(path)
         with self.lock():
-            self._sweep()
+            self.sweep()
             claim.acquire()
         try:
             path.mkdir()
@@ -123,7 +123,7 @@ class Warehouse:
     def remove_strays(self) -> None:
         """Removes what the snapshot does not name: pruned folders, and those of a killed publish."""
         with self.lock():
-            self._sweep()
+            self.sweep()
             owners = {Path(location).name for location in self.snapshot().locations()}
             for name in ("runs", "comparisons", "reports"):
                 for path in (self.root / name).glob("*"):
@@ -136,15 +136,16 @@ class Warehouse:
         self.abandon(draft)
         shutil.rmtree(draft, ignore_errors=True)
 
-    def _sweep(self) -> None:
+    def sweep(self) -> None:
         """Removes what killed processes left behind."""
         drafts = self.root / "drafts"
-        for name in {path.stem for path in drafts.glob("*") if DRAFT_NAME.fullmatch(path.stem)}:
-            with suppress(Timeout), _claim(drafts / name).acquire(blocking=False):
-                self._discard(drafts / name)
-        for file in (self.snapshot_file, self.catalog_file):
-            for partial in self.root.glob(f".{file.name}.*{PARTIAL}*"):
-                partial.unlink()
+        with self.lock():
+            for name in {path.stem for path in drafts.glob("*") if DRAFT_NAME.fullmatch(path.stem)}:
+                with suppress(Timeout), _claim(drafts / name).acquire(blocking=False):
+                    self._discard(drafts / name)
+            for file in (self.snapshot_file, self.catalog_file):
+                for partial in self.root.glob(f".{file.name}.*{PARTIAL}*"):
+                    partial.unlink()
 
 
 def _resolve(path: Path | str) -> Path:

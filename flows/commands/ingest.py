@@ -47,6 +47,7 @@ def ingest(
     store = Warehouse.create(warehouse)
     stored = store.snapshot().accepted_run(run_id)
     if stored and (hold or stored.is_current or stored.status == "held"):
+        store.sweep()
         catalog.refresh(store)
         click.echo("These files and settings were ingested before, so nothing has changed.")
     else:

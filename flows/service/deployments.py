@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from filelock import Timeout
 
@@ -14,6 +14,7 @@ from warehouse.errors import Refusal
 from warehouse.version import VERSION
 
 if TYPE_CHECKING:
+    from prefect.deployments.runner import RunnerDeployment
     from prefect.runner import Runner
 
 POLL_SECONDS = 2
@@ -63,7 +64,7 @@ def _runner(warehouse: Path, inbox: Path, every: int) -> "Runner":
             "scheduled", parameters=parameters | {"inbox": str(inbox)}, interval=every, **common
         ),
     ):
-        runner.add_deployment(deployment)
+        runner.add_deployment(cast("RunnerDeployment", deployment))  # a coroutine only in async code
     return runner
 
 

@@ -86,11 +86,14 @@ def _served() -> Access | None:
         return Access.read(prefect_home())
 
 
+class _Timed(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"{record.relativeCreated / 1000:5.0f} s  {record.getMessage()}"
+
+
 def _show_progress() -> None:
     handler = logging.StreamHandler()
-    began = time.monotonic()
-    handler.addFilter(lambda record: setattr(record, "elapsed", time.monotonic() - began) or True)
-    handler.setFormatter(logging.Formatter("%(elapsed)5.0f s  %(message)s"))
+    handler.setFormatter(_Timed())
     progress.handlers, progress.propagate = [handler], False
     progress.setLevel(logging.INFO)
 

@@ -4,7 +4,6 @@ import os
 import shutil
 import sqlite3
 import stat
-import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -141,32 +140,25 @@ def slow_exam(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    ("deployment", "file", "years"),
-    [
-        ("ingest/one-year", "2024.csv", {"year": 2024}),
-        ("backfill/many-years", "{year}.csv", {"years": [2024]}),
-    ],
-)
-def test_a_cancelled_run_stops_its_fits_and_publishes_nothing(
-    service, slow_exam, board, deployment, file, years
-):
-    root, files = board.root, {"responses": slow_exam / file, "qmatrix": slow_exam / "qmatrix.csv"}
-    flow_run = service.trigger(deployment, exam=deployment, warehouse=root, **files, **years)
-    (ingest,) = wait_for(lambda: service.runs_named(f"{deployment} 2024"), 1)
-
-    def fits():
-        return [task for name, task in service.tasks(ingest["id"]).items() if name == "Fitting GDINA"]
-
-    wait_for(lambda: [task for task in fits() if task["state_type"] == "RUNNING"], 1)
+@pytest.mark.parametrize("started_by", ["deployment", "command line"])
+def test_a_cancelled_run_stops_its_fits_and_publishes_nothing(service, slow_exam, board, started_by):
+    qmatrix, command = slow_exam / "qmatrix.csv", None
+    if started_by == "deployment":
+        files = {"responses": slow_exam / "2024.csv", "qmatrix": qmatrix, "warehouse": board.root}
+        flow_run = service.trigger("ingest/one-year", exam=started_by, year=2024, **files)
+    else:  # no runner looks after this one, and its ingest is a subflow
+        options = ["--exam", started_by, "--years", 2024, "--qmatrix", qmatrix, "--warehouse", board.root]
+        command = service.command("backfill", slow_exam / "{year}.csv", *options)
+        flow_run = wait_for(lambda: service.runs_named(f"{started_by} backfill"), 1)[0]["id"]
+    (ingest,) = wait_for(lambda: service.runs_named(f"{started_by} 2024"), 1)
+    wait_for(lambda: service.tasks(ingest["id"]).get("Fitting GDINA", {}).get("state_type") == "RUNNING", 1)
     service.api(f"flow_runs/{flow_run}/set_state", {"state": {"type": "CANCELLING"}})
-    T = time.time()
-    wait_for(lambda: any("was cancelled" in (t["state"]["message"] or "") for t in fits()), 0.5)
-    print("STOPPED", time.time() - T)  # TEMP
-    wait_for(lambda: service.api(f"flow_runs/{flow_run}")["state_type"] == "CANCELLED", 0.5)
+    assert not command or "was cancelled" in command.finish(expected=1)
+    for each in (flow_run, ingest["id"]):
+        wait_for(lambda each=each: service.api(f"flow_runs/{each}")["state_type"] == "CANCELLED", 0.5)
+    wait_for(lambda: not any(board.root.glob("drafts/*")))  # so it stopped by itself, and was not killed
+    assert not any(board.root.glob("cache/*"))  # and did not wait for a fit to finish
     assert board.warehouse.snapshot().runs == []
-    assert not any(root.glob("drafts/*"))  # so it stopped by itself, and was not killed
-    assert not any(root.glob("cache/*"))  # and did not wait for a fit to finish
 
 
 def test_a_backfill_goes_on_past_a_refused_year(service, board, small_exam, tmp_path):

@@ -26,12 +26,12 @@ class Store:
         self.while_linking()
         comparison.attach("students", str([run.read(STUDENTS).height for run in runs]).encode())
 
-    def add(self, *ids, exam="e", year=2020, hold=False):
+    def add(self, *ids, exam="e", year=2020, hold=False, **inputs):
         run = RunEntry(exam, year, fingerprint(exam, year, ids))
         with self.warehouse.draft() as draft:
             rows = [{"student_id": each, "pattern": 0, "weight": 1.0} for each in ids]
             Folder(draft, run.labels).write(STUDENTS, rows)
-            Manifest(run.labels, {"responses": "0"}).seal(draft)
+            Manifest(run.labels, {"responses": "0", **inputs}).seal(draft)
             self.publisher.publish(run, draft, hold=hold)
         return run.run_id
 

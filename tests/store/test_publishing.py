@@ -72,6 +72,15 @@ def test_only_an_approval_publishes_a_held_run(store):
     assert current.rows() == [("published", "O'Neil", "re-marked")]
 
 
+def test_an_amendment_of_a_run_that_has_been_replaced_cannot_be_approved(store):
+    first = store.add("a")
+    stale, fresh = (store.add("a", late, hold=True, amends=first) for late in "bc")
+    store.publisher.approve(fresh, "someone", "a late script")
+    with pytest.raises(Refusal, match="no longer current"):
+        store.publisher.approve(stale, "someone", "another")
+    assert store.students() == ["a", "c"]
+
+
 def test_the_comparison_follows_corrections_approvals_and_rollbacks(store):
     later = store.add("b", year=2021)
     assert store.compared() is None

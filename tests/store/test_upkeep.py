@@ -1,6 +1,7 @@
 import polars as pl
 import pytest
 
+from warehouse import schema
 from warehouse.manifests import Manifest
 from warehouse.upkeep import damage
 
@@ -52,6 +53,10 @@ def test_nothing_is_destroyed_without_a_yes(store, command):
     before = store.files()
     assert store.board.cli(*command).exit_code == 1
     assert store.files() == before
+
+
+def test_ids_are_stored_in_one_table_only():
+    assert [t.name for t in schema.tables() if any(c.name == "student_id" for c in t.columns)] == ["students"]
 
 
 def test_an_erasure_reaches_every_version_report_and_leftover(store):
