@@ -11,18 +11,20 @@ LEVEL = 1e-3  # probabilities this close are held level by the constraint
 LEAST_DROP = 0.005
 
 
-def bent_items(patterns: Patterns, fit: Fit) -> list[str]:
-    """Items that the fit holds level across an attribute, although students with it did worse."""
+def bent_items(patterns: Patterns, fit: Fit) -> dict[str, float]:
+    """Items that the fit holds level across an attribute, although students with it did worse.
+
+    Each comes with its largest such drop, in binomial standard errors.
+    """
     expected = expect(pool(patterns, items=fit.qmatrix.items), fit.success, fit.shares)
-    bent = []
+    bent = {}
     for row, name in enumerate(fit.qmatrix.items):
         item = ItemModel.of(fit.models[row], fit.qmatrix.entries[row], fit.states)
-        right, wrong = (
-            np.bincount(item.of_state, counts[row]) for counts in (expected.right, expected.wrong)
-        )
-        fitted = item.means(fit.success[row], fit.shares)
-        observed = (right + fitted) / (right + wrong + 1)  # an empty group shows no drop
+        right, wrong = (np.bincount(item.of_state, each[row]) for each in (expected.right, expected.wrong))
+        fitted, students = item.means(fit.success[row], fit.shares), right + wrong + 1
+        observed, variance = (right + fitted) / students, fitted * (1 - fitted) / students
         lower, upper = item.steps
-        if ((fitted[upper] - fitted[lower] < LEVEL) & (observed[lower] - observed[upper] > LEAST_DROP)).any():
-            bent.append(name)
+        drop = observed[lower] - observed[upper]  # none for an empty group
+        if (is_bent := (fitted[upper] - fitted[lower] < LEVEL) & (drop > LEAST_DROP)).any():
+            bent[name] = float((drop / np.sqrt(variance[lower] + variance[upper]))[is_bent].max())
     return bent

@@ -11,9 +11,12 @@ from warehouse.readers.names import listing
 FEWEST_STUDENTS = 500
 STUDENTS_PER_PARAMETER = 5
 WIDE_INTERVAL = 0.2
+CLEAR_DROP = 3.0  # standard errors
 
 
-def fit_findings(candidates: Mapping[str, Fit], diagnostic: Fit, bent: Sequence[str]) -> Iterator[Finding]:
+def fit_findings(
+    candidates: Mapping[str, Fit], diagnostic: Fit, bent: Mapping[str, float]
+) -> Iterator[Finding]:
     yield from convergence_findings({**candidates, "monotone": diagnostic})
     if diagnostic.n_students < max(FEWEST_STUDENTS, STUDENTS_PER_PARAMETER * diagnostic.n_parameters):
         yield Finding(
@@ -22,13 +25,16 @@ def fit_findings(candidates: Mapping[str, Fit], diagnostic: Fit, bent: Sequence[
             f"The sample is small: {diagnostic.n_students:,} students for {diagnostic.n_parameters:,} "
             "parameters. Students' probabilities will look more certain than they are.",
         )
-    if bent:
+    if clearly := [item for item, drop in bent.items() if drop > CLEAR_DROP]:
         yield Finding(
             "warning",
             "monotonicity",
-            f"On {listing(bent)}, some students did worse with a required attribute than without it. "
+            f"On {listing(clearly)}, students did clearly worse with a required attribute than without it. "
             "The fit holds those probabilities level, as monotonicity demands; check those Q-matrix rows.",
         )
+    if slightly := [item for item in bent if item not in clearly]:
+        message = f"Monotonicity bent {listing(slightly)}, by no more than chance would explain."
+        yield Finding("info", "monotonicity", message)
 
 
 def convergence_findings(fits: Mapping[str, Estimate]) -> Iterator[Finding]:

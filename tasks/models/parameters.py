@@ -26,7 +26,7 @@ def fit_row(fit: Estimate) -> dict[str, object]:
     return {column.name: getattr(fit, column.name) for column in FIT_COLUMNS}
 
 
-def write_items(run: Run, diagnostic: Fit, saturated: Fit) -> list[str]:
+def write_items(run: Run, diagnostic: Fit, saturated: Fit) -> dict[str, float]:
     """Returns the items that monotonicity bent."""
     items, bent = diagnostic.qmatrix.items, bent_items(patterns(run), diagnostic)
     run.write(

@@ -113,7 +113,15 @@ def test_monotone_fit_never_punishes_an_attribute(model, seed):
 def test_only_a_reversed_item_is_bent():
     responses = simulate(TRUTH, 50_000).responses
     responses[:, 4] = 1 - responses[:, 4]
-    assert bent_items(pool(responses), fit(responses, Q, monotone=True, starts=1)) == ["item5"]
+    bent = bent_items(pool(responses), fit(responses, Q, monotone=True, starts=1))
+    assert list(bent) == ["item5"]
+    assert bent["item5"] > 50
+
+
+def test_items_that_are_truly_level_are_bent_only_within_chance():
+    responses = simulate(random_truth(Q, model="DINA"), 5000).responses
+    bent = bent_items(pool(responses), fit(responses, Q, monotone=True, starts=1))
+    assert 0 < max(bent.values()) < 3
 
 
 def test_saturated_fit_that_a_reduced_one_beats_is_restarted():
