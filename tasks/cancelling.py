@@ -38,7 +38,7 @@ def cancellable(run: Run) -> Iterator[None]:
 
 def mark_cancelled(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
     """A hook for a flow's end: a run that stopped because it was told to did not fail."""
-    if state.is_cancelling() or isinstance(state.data, Abandoned):
+    if state.is_cancelling() or isinstance(state.result(raise_on_failure=False), Abandoned):
         with get_client(sync_client=True) as client:
             client.set_flow_run_state(flow_run.id, Cancelled(), force=True)
 

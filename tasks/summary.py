@@ -23,7 +23,11 @@ LINES = {
         select format('{} (BIC {:,.1f}){}', model, bic, if(converged, '', ', which did not converge'))
         from model_fits where is_selected""",
     "Mastery": """
-        select string_agg(format('{} {:.0f}%', attribute, 100 * mastery), ', ') from attribute_mastery""",
+        select string_agg(
+            format('{} {:.0f}%', attribute, 100 * mastery) || if(
+                mastery_high - mastery_low > 0.05,
+                format(' ({:.0f}-{:.0f}%)', 100 * mastery_low, 100 * mastery_high), ''), ', ')
+        from attribute_mastery""",
     "Path": "select string_agg(state, ' > ' order by step) from dominant_path",
     "Order": "select string_agg(attribute, ', then ' order by step) from dominant_path",
     "Levels": """
@@ -32,8 +36,9 @@ LINES = {
 }
 FINDINGS = """
     select severity, subject, message from findings
-    where severity <> 'info' or (step = 'intake' and subject in ('blanks', 'absentees'))
-    order by severity
+    where severity <> 'info' or subject = 'monotonicity'
+       or (step = 'intake' and subject in ('blanks', 'absentees'))
+    order by severity, step
 """
 
 

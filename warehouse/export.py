@@ -1,6 +1,7 @@
 """A view as a CSV, Parquet or Excel file, and a whole warehouse as one DuckDB file."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import duckdb
 import polars as pl
 from xlsxwriter import Workbook
+from xlsxwriter.exceptions import FileCreateError
 
 from warehouse import catalog, schema
 from warehouse.catalog import literal
@@ -30,7 +32,7 @@ def export_view(warehouse: Warehouse, view: str, file: Path, exam: str | None, y
         raise Refusal(f"A view is exported as {', '.join(WRITERS)}. End the file's name with one of them.")
     schema_name, relation = _find(view)
     _check(warehouse, file, exam, year)
-    with catalog.connect(warehouse) as connection, writing(file) as draft:
+    with catalog.connect(warehouse) as connection, _writing(file) as draft:
         rows = connection.sql(f"from {schema_name}.{relation.name} where {_condition(relation, exam, year)}")
         count = len(rows)
         if write is _write_excel and count > EXCEL_ROWS:
@@ -47,7 +49,7 @@ def export_warehouse(warehouse: Warehouse, file: Path, exam: str | None, year: i
     if file.suffix.lower() != ".duckdb":
         raise Refusal("Name a view to export, or end the file's name with .duckdb to export them all.")
     _check(warehouse, file, exam, year)
-    with catalog.connect(warehouse) as connection, writing(file) as draft:
+    with catalog.connect(warehouse) as connection, _writing(file) as draft:
         [(source,)] = connection.sql("select current_database()").fetchall()
         options = f"storage_version {literal(catalog.OLDEST_CLIENT)}"
         connection.execute(f"attach {literal(draft)} as target ({options}); begin")
@@ -58,6 +60,15 @@ def export_warehouse(warehouse: Warehouse, file: Path, exam: str | None, year: i
             rows = f"from {source}.{place} where {_condition(relation, exam, year)}"
             connection.execute(f"drop view target.{place}; create table target.{place} as {rows}")
         connection.execute("commit; detach target")
+
+
+@contextmanager
+def _writing(file: Path) -> Iterator[Path]:
+    try:
+        with writing(file) as draft:
+            yield draft
+    except (duckdb.IOException, duckdb.TransactionException, FileCreateError) as error:
+        raise Refusal(f"{file} could not be written. Check that its disk has room.", str(error)) from None
 
 
 def _check(warehouse: Warehouse, file: Path, exam: str | None, year: int | None) -> None:

@@ -89,5 +89,5 @@ def test_the_summary_gives_the_figures_that_sql_gives(published):
     text = summary(published.warehouse, published.sql("select run_id from runs").item())
     mastery = published.sql("select mastery from attribute_mastery where attribute = 'A1'").item()
     assert "600 students, 12 items, 3 attributes" in text
-    assert f"A1 {mastery:.0%}" in text
+    assert f"A1 {mastery:.0%} (" in text  # 600 students leave an interval worth showing
     assert published.sql("select model from model_fits where is_selected").item() in text

@@ -10,7 +10,7 @@ from tests.exams import write_small_exam
 from tests.service.kills import as_analyst
 from warehouse.upkeep import damage
 
-STEP = 128 * 1024
+STEP = 256 * 1024  # less than a catalog, so that one try fails there
 
 
 def main(disk, elsewhere):

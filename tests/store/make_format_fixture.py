@@ -37,7 +37,7 @@ def fill(board, folder):
 
 
 def anonymous(member):
-    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0)
+    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 
 
 def main():

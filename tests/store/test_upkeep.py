@@ -55,8 +55,9 @@ def test_nothing_is_destroyed_without_a_yes(store, command):
     assert store.files() == before
 
 
-def test_ids_are_stored_in_one_table_only():
-    assert [t.name for t in schema.tables() if any(c.name == "student_id" for c in t.columns)] == ["students"]
+def test_ids_are_stored_only_where_an_erasure_looks():
+    with_ids = [table for table in schema.tables() if "student_id" in (each.name for each in table.columns)]
+    assert {(table.scope, table.kept_when_rejected) for table in with_ids} == {("run", False)}
 
 
 def test_an_erasure_reaches_every_version_report_and_leftover(store):
