@@ -49,11 +49,11 @@ def summary_markdown(results: Results) -> str:
     for row in results.tables.attribute_mastery:
         attribute = results.attributes[row.attribute]
         estimate = percent(row.mastery) if attribute.is_determined else t("band.undetermined")
-        interval = t("page.range", low=percent(row.mastery_low), high=percent(row.mastery_high))
+        interval = t.span(row.mastery_low, row.mastery_high)
         lines.append(f"|{_text(attribute.name)}|{_text(estimate)}|{_text(interval)}|")
     return "\n".join(lines)
 
 
 def _text(text: str) -> str:
-    """Character references are never Markdown, HTML or the start of a link."""
+    """Punctuation as character references, which are neither Markdown nor HTML."""
     return re.sub(r"[!-/:-@\[-`{-~]", lambda sign: f"&#{ord(sign[0])};", " ".join(text.split()))

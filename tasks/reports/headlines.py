@@ -38,19 +38,19 @@ def _mastery(results: Results) -> Iterator[Headline]:
     least, *_, most = sorted(known, key=lambda row: row.mastery)
     top, bottom = results.names([most.attribute, least.attribute])
     lead = t("found.mastery", top=top, high=percent(most.mastery), bottom=bottom, low=percent(least.mastery))
+    high, low = (t.span(row.mastery_low, row.mastery_high) for row in (most, least))
     rivals = [row.attribute for row in known if row is not least and row.mastery_low < least.mastery_high]
     detail = t.sentences(
-        t("found.mastery_detail", high=_range(results, most), low=_range(results, least)),
+        t("found.mastery_detail", high=high, low=low),
         t("found.mastery_rivals", names=t.listing(results.names(rivals)), bottom=bottom) if rivals else None,
+        t("found.mastery_partial") if results.undetermined else None,
     )
     yield Headline(lead, detail)
 
 
-def _range(results: Results, row: Row) -> str:
-    return results.words("page.range", low=percent(row.mastery_low), high=percent(row.mastery_high))
-
-
 def _order(results: Results) -> Iterator[Headline]:
+    if len(results.attributes) < 2:
+        return
     t, rival = results.words, results.pathway(2)
     order = " → ".join(results.names(step.attribute for step in results.path[1:]))
     detail = t.sentences(
@@ -118,7 +118,7 @@ def _trust(results: Results) -> Iterator[Headline]:
     if fit is None or not accuracies:
         return
     whole = t("found.trust_detail", share=percent(tables.reliability[0].state_accuracy))
-    span = t("page.range", low=percent(min(accuracies)), high=percent(max(accuracies)))
+    span = t.span(min(accuracies), max(accuracies))
     misfits = fit.srmsr is not None and fit.srmsr > GOOD_SRMSR
     verdict = "found.fit_poor" if misfits else "found.fit_good"
     detail = t.sentences(

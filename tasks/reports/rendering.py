@@ -18,6 +18,7 @@ def environment(language: Language) -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # folding constants costs more than it saves
     )
     engine.globals.update(t=Words(language), version=VERSION, zip=zip)
     engine.filters.update(

@@ -32,8 +32,8 @@ DIAGNOSES = f"""
                    as probabilities
         from verdicts group by pattern
     )
-    select student_id, groups, answers, total_score, state, state_probability, ability_level,
-           ability_level_probability, next_attribute, verdicts, probabilities
+    select student_id, answers, total_score, state, state_probability, ability_level,
+           ability_level_probability, next_attribute, verdicts, probabilities, groups
     from chosen join knowledge_states using (student_id) join patterns using (pattern)
     join profiles using (pattern)
     order by student_id
@@ -42,7 +42,6 @@ DIAGNOSES = f"""
 
 class Student(NamedTuple):
     student_id: str
-    groups: list[str | None]  # in the order of `group_columns`
     answers: str
     total_score: int
     state: str
@@ -58,12 +57,12 @@ class Student(NamedTuple):
         return len(self.answers) - self.answers.count(".")
 
 
-def group_columns(results: Results) -> list[str]:
+def _group_columns(results: Results) -> list[str]:
     return list(results.study["responses"]["groups"])
 
 
 def group_value(results: Results, column: str) -> pl.Expr:
-    columns = group_columns(results)
+    columns = _group_columns(results)
     if column not in columns:
         known = f"Its groups are {listing(columns)}." if columns else "It has none."
         raise Refusal(
@@ -76,8 +75,8 @@ def group_value(results: Results, column: str) -> pl.Expr:
 def roster(
     results: Results, ids: Sequence[str] = (), groups: Mapping[str, str] | None = None
 ) -> pl.DataFrame:
-    """A `Student` per row, by id: everyone, or those who have one of the ids and are in all the groups."""
-    quoted = ['"' + column.replace('"', '""') + '"' for column in group_columns(results)]
+    """A `Student` and their `groups` per row: everyone, or those with one of the ids, in all the groups."""
+    quoted = ['"' + column.replace('"', '""') + '"' for column in _group_columns(results)]
     with catalog.connect_draft(results.tables.folder) as connection:
         query = f"select student_id, pattern, [{', '.join(quoted)}]::varchar[] as groups from students"
         chosen = connection.sql(query).pl()
@@ -91,11 +90,12 @@ def roster(
                 raise Refusal(
                     "There is no such student here. Give the id as in the response file.", listing(unknown)
                 )
-        return connection.register("chosen", chosen).sql(DIAGNOSES).pl()
+        connection.register("chosen", chosen)
+        return pl.DataFrame(connection.sql(DIAGNOSES).pl())
 
 
 def students(rows: pl.DataFrame) -> Iterator[Student]:
-    return map(Student._make, rows.iter_rows())
+    return map(Student._make, rows.select(Student._fields).iter_rows())
 
 
 def contrasting(rows: pl.DataFrame, score: int) -> list[Student]:
@@ -108,4 +108,4 @@ def contrasting(rows: pl.DataFrame, score: int) -> list[Student]:
     held = pl.col("verdicts").list.eval(pl.element() == "mastery")
     ranked = scorers.with_columns(turn=pl.int_range(pl.len()).over(held), alike=pl.len().over(held))
     chosen = ranked.sort("turn", "alike", descending=[False, True], maintain_order=True).head(SIDE_BY_SIDE)
-    return list(students(chosen.drop("turn", "alike")))
+    return list(students(chosen))

@@ -10,11 +10,11 @@ from markupsafe import Markup, escape
 
 from tasks.reports.rendering import environment, render
 from tasks.reports.results import Results
-from tasks.reports.roster import Student, group_columns
+from tasks.reports.roster import Student
 from tasks.reports.wording import hundredths
 
 LEAST_RADAR_AXES = 3
-SLOTS = ("id", "groups", "score", "level", "next", "radar", "bars", "place")
+SLOTS = ("id", "score", "level", "next", "radar", "bars", "place")
 
 
 class StudentPages:
@@ -22,7 +22,7 @@ class StudentPages:
         self.results, self.attributes = results, list(results.attributes)
         self.places = {row.item: row.position - 1 for row in results.tables.items}
         macros = environment(results.settings.language).get_template("student_parts.html")
-        self._module = macros.make_module({"results": results, "group_columns": group_columns(results)})
+        self._module = macros.make_module({"results": results})
         self._part: Callable[..., Markup] = cache(self._render_part)
         border = uuid4().hex
         slots = {name: f"{border}{name}{border}" for name in SLOTS}
@@ -50,7 +50,6 @@ class StudentPages:
         chances = [None if p is None else hundredths(p) for p in student.probabilities]
         return {
             "id": escape(student.student_id),
-            "groups": part("groups", tuple(student.groups)),
             "score": part("score", student.total_score, student.answered),
             "level": part("level", student.ability_level, hundredths(student.ability_level_probability)),
             "next": self._next(student),

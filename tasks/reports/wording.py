@@ -29,6 +29,11 @@ class Words:
     def listing(self, names: Iterable[str]) -> str:
         return self("page.comma").join(names)
 
+    def span(self, low: float, high: float, places: int = 0) -> str:
+        """Between two shares."""
+        start, end = percent(low, places), percent(high, places)
+        return start if start == end else self("page.range", low=start, high=end)
+
     def sentences(self, *sentences: str | None) -> str:
         return self("page.space").join(filter(None, sentences))
 

@@ -4,11 +4,12 @@ from string import Formatter
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
+import polars as pl
 import pytest
 
 from tasks.reports import announcing, cohort
 from tasks.reports.wording import hundredths, percent, phrasebook
-from tests.reports.papers import FORMULA, NAMES, ODD_IDS, SCRIPT, section, text, write_paper
+from tests.reports.papers import FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, section, text, write_paper
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +70,32 @@ def test_a_small_group_and_the_one_that_would_reveal_it_are_hidden(odd, page):
     assert "Hidden groups: 2" in shown
     assert "Tiny" not in page
     assert "Small " not in shown.replace("Small figures", "")
+
+
+def test_many_groups_are_shown_as_a_spread(odd, report, monkeypatch):
+    monkeypatch.setattr(cohort, "MOST_GROUPS", 2)
+    schools = odd.sql("from group_mastery where year = 2020 and grouped_by = 'school' and attribute = 'A1'")
+    deciles = " ".join(f"{schools['mastery'].quantile(cut, 'linear'):.0%}" for cut in (0.1, 0.5, 0.9))
+    assert f"{SCRIPT} {deciles}" in text(section(report(), "groups"))
+
+
+def test_raters_agreement_and_an_item_with_dif_are_shown(board, small_exam, report, tmp_path):
+    exam, girl = small_exam(students=2000), pl.int_range(2000) < 800
+    rows = pl.read_csv(exam.responses).with_columns(
+        sex=girl, item01=pl.when(girl).then(1).otherwise("item01")
+    )
+    rows.write_csv(tmp_path / "responses.csv")
+    for rater in "ab":
+        (tmp_path / f"{rater}.csv").write_bytes(exam.qmatrix.read_bytes())
+    study = tmp_path / "study.toml"
+    study.write_text(f'{QUICK}[design]\nraters = ["a.csv", "b.csv"]\n[responses]\ngroups = ["sex"]')
+    board.ingest(tmp_path / "responses.csv", study=study)
+    shown, gap = (
+        text(report(board=board, exam="small")),
+        board.sql("from item_dif where item = 'item01'")["dif"],
+    )
+    assert "All 1.00 1.00 0" in shown
+    assert f"item01 sex: true false {100 * gap.item():+.1f}" in shown
 
 
 def test_names_stay_text_and_no_student_is_named(page):

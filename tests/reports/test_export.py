@@ -1,5 +1,7 @@
 import re
 import shutil
+import subprocess
+import sys
 from zipfile import ZipFile
 
 import duckdb
@@ -95,6 +97,25 @@ def test_a_refused_export_leaves_the_old_file(odd, tmp_path, monkeypatch, option
     (tmp_path / name).write_text("old")
     assert message in odd.cli("export", *options, "--out", tmp_path / name).stderr
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("name", ["x.parquet", "x.duckdb"])
+def test_a_file_that_cannot_grow_gives_a_message_and_leaves_nothing(odd, tmp_path, name):
+    limited = (
+        "from resource import *; setrlimit(RLIMIT_FSIZE, (9000, 9000)); import flows.cli; flows.cli.main()"
+    )
+    words = [
+        "export",
+        *["knowledge_states"] * (name == "x.parquet"),
+        "--out",
+        tmp_path / name,
+        "--warehouse",
+        odd.root,
+    ]
+    done = subprocess.run([sys.executable, "-B", "-c", limited, *words], capture_output=True, text=True)
+    assert f"{tmp_path / name} could not be written." in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not any(tmp_path.iterdir())
 
 
 def test_an_export_cannot_replace_the_catalog(odd):

@@ -21,7 +21,7 @@ def ladder(results: Results) -> Markup:
     bottom = len(rungs) * RUNG + len(results.levels) * (HEADING + GAP + 4)
     canvas = Canvas(round(left + PLOT_WIDTH + 64), bottom + AXIS)
     cuts = [level.theta_from for level in results.levels.values() if level.theta_from is not None]
-    thetas = [row.theta for row in rungs] + cuts
+    thetas: list[float] = [row.theta for row in rungs] + cuts
     low, high = min(thetas) - 0.15, max(thetas) + 0.15
 
     def place(theta: float) -> float:

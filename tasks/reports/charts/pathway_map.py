@@ -75,7 +75,7 @@ class PathwayMap:
         keys = [("dominant", ink.ORANGE, 3.5, "solid")]
         if self.results.uncertain_steps:
             keys.append(("doubtful", ink.ORANGE, 3.5, "dotted"))
-        if self.runner_up:
+        if any(self.columns.get(state) for state in self.runner_up):
             keys.append(("runner_up", ink.BLUE, 1.8, "solid"))
         left: float = MARGIN
         for name, color, width, dashes in keys:
