@@ -80,7 +80,7 @@ def test_small_sample_and_bent_item_become_findings(staged, small_exam, tmp_path
     run = selected(
         staged(tmp_path / "responses.csv", qmatrix=files.qmatrix, models={"candidates": ["GDINA"]})
     )
-    findings = dict(run.read(FINDINGS).select("subject", "message").rows())
+    findings = dict(run.read(FINDINGS).filter(severity="warning").select("subject", "message").rows())
     assert "300 students" in findings["sample"]
     assert "item10" in findings["monotonicity"]
     assert "item10" in run.read(ITEM_FITS).filter("is_bent")["item"]
