@@ -1,13 +1,16 @@
 """Ingesting what has been delivered to a folder."""
 
+import shutil
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from prefect import flow, get_run_logger
 
 from flows.ingest import ingest_year
+from flows.options import default_warehouse
 from tasks.deliveries import Delivery, survey
 from warehouse.errors import Refusal
+from warehouse.store import Warehouse
 
 
 @flow(name="inbox", flow_run_name="inbox", persist_result=False)
@@ -28,18 +31,25 @@ def empty_inbox(inbox: Path, hold: bool = False, warehouse: Path | None = None) 
         deliveries, notices = survey(inbox)
         for notice in notices:
             get_run_logger().warning(notice)
-        refused = [each for each in deliveries if each.is_ready() and not _ingest(each, hold, warehouse)]
+        store = Warehouse.create(warehouse or default_warehouse())
+        refused = [each for each in deliveries if _is_refused(each, hold, store)]
     if refused:
         files = ", ".join(str(each.marker("refused")) for each in refused)
         raise Refusal(f"Some files were refused. The reasons are in {files}.")
 
 
-def _ingest(delivery: Delivery, hold: bool, warehouse: Path | None) -> bool:
+def _is_refused(delivery: Delivery, hold: bool, store: Warehouse) -> bool:
     """Any other fault leaves the marker in place, so that the next run tries again."""
-    try:
-        run_id = ingest_year(**delivery.parameters(), hold=hold, warehouse=warehouse)
-    except Refusal as refusal:
-        delivery.answer("refused", refusal.in_full())
-        return False
+    with store.draft() as scratch:
+        copy = Path(
+            shutil.copy(delivery.responses, scratch)
+        )  # the sender may start on a correction meanwhile
+        if not delivery.is_ready():
+            return False
+        try:
+            run_id = ingest_year(copy, **delivery.parameters(), hold=hold, warehouse=store.root)
+        except Refusal as refusal:
+            delivery.answer("refused", refusal.in_full())
+            return True
     delivery.answer("done", f"Stored as run {run_id}.")
-    return True
+    return False

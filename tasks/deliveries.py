@@ -31,7 +31,7 @@ class Delivery:
         folder, year = self.responses.parent, self.responses.stem
         studies = [file for file in (folder / f"{year}.toml", folder / "study.toml") if file.exists()]
         settings = {"study": studies[0]} if studies else {"qmatrix": folder / "qmatrix.csv"}
-        return {"responses": self.responses, "exam": folder.name, "year": int(year), **settings}
+        return {"exam": folder.name, "year": int(year), **settings}
 
     def answer(self, kind: Marker, text: str) -> None:
         """Replaces the marker with the outcome, which may name students and so is its owner's alone."""

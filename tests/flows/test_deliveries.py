@@ -26,7 +26,6 @@ def test_a_file_waits_for_its_marker_however_long_it_has_lain(put, tmp_path):
     (delivery,), notices = survey(tmp_path)
     assert not notices
     assert delivery.parameters() == {
-        "responses": file,
         "exam": "reading",
         "year": 2024,
         "qmatrix": file.with_name("qmatrix.csv"),

@@ -6,6 +6,7 @@ python -m tests.service.kills --kills 100
 import argparse
 import random
 import shutil
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -111,6 +112,7 @@ def kill_often(trial, kills, seed):
         kind = list(MOMENTS)[outcomes.total() % len(MOMENTS)]
         if left := trial.kill(kind, chance.random()):
             outcomes[f"{kind} left {left}"] += 1
+            print(f"{outcomes.total()} of {kills}", end="\r", file=sys.stderr)
     return outcomes
 
 
