@@ -11,9 +11,9 @@ class ModelSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     candidates: tuple[Candidate, ...] = Field(
-        ("GDINA", "LCDM", "DINA", "DINO", "ACDM", "LLM", "RRUM", "mixed"), min_length=1
+        default=("GDINA", "LCDM", "DINA", "DINO", "ACDM", "LLM", "RRUM", "mixed"), min_length=1
     )
     structure: Literal["free", "higher-order"] = "free"
-    starts: int = Field(5, ge=1, le=1000)
-    max_steps: int = Field(5000, ge=1)
-    seed: int = Field(0, ge=0)
+    starts: int = Field(default=5, ge=1, le=1000)
+    max_steps: int = Field(default=5000, ge=1)
+    seed: int = Field(default=0, ge=0)
