@@ -12,7 +12,6 @@ from tasks.groups.membership import check_groups
 from tasks.groups.results import describe_groups
 from tasks.hierarchy.diagnosis import apply_hierarchy
 from tasks.hierarchy.evidence import weigh_prerequisites
-from tasks.inputs import qmatrix
 from tasks.intake import stage_responses, validate_responses
 from tasks.linking.anchors import stage_anchors
 from tasks.models.classification import classify_students, estimate_mastery
@@ -85,7 +84,7 @@ def analyse(run: Run) -> None:
     stage_anchors(run)
 
     fit_models(run)
-    fit_mixed_model(run, dict(zip(qmatrix(run).items, select_item_models(run), strict=True)))
+    fit_mixed_model(run, select_item_models(run))
     delegate(run, select_model, fit_ability, classify_students, estimate_mastery)
     delegate(run, estimate_errors, measure_fit, measure_reliability, validate_qmatrix)
 

@@ -11,8 +11,7 @@ from warehouse.schema.item_tests import SATURATED_PROBABILITIES, WALD_CHOICES, W
 
 
 @step("Testing each item's reduced models")
-def select_item_models(run: Run) -> list[Model]:
-    """One model per item, in the Q-matrix's order."""
+def select_item_models(run: Run) -> dict[str, Model]:
     fit, settings = oriented(stored_fit(run, "GDINA")), run.study.statistics
     tests = wald_tests(fit, write_errors(run, SATURATED_PROBABILITIES, fit))
     chosen = select_models(fit.qmatrix.items, tests, settings.wald_level, settings.prefer_dina_dino)
@@ -28,4 +27,4 @@ def select_item_models(run: Run) -> list[Model]:
             "p_value": [p_values.get(choice) for choice in chosen.items()],
         },
     )
-    return list(chosen.values())
+    return chosen
