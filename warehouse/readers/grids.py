@@ -91,11 +91,18 @@ def _text(column: Any) -> Text:
 
 def may_contain(column: Text, *parts: str) -> bool:
     """A glance at the column's bytes, to skip a slow search that would find nothing."""
-    content = column.buffers()[2].to_pybytes()
+    content = bytes(column.buffers()[2] or b"")
     return any(part.encode() in content for part in parts)
 
 
-def encode(column: Text) -> tuple[list[str], NDArray[np.int32]]:
+def encode(column: Text) -> tuple[list[str], NDArray[Any]]:
     """A column's distinct texts, and each cell's place among them: Python then looks at each text once."""
+    _, offsets, content = column.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
+    if len(column) and (np.diff(ends) == 1).all():  # one byte each, as most answers are: no need to hash
+        cells = np.frombuffer(content, np.uint8, len(column), ends[0])
+        lowest, highest = int(cells.min()), int(cells.max())
+        if all((cells == each).any() for each in range(lowest, highest)):
+            return [chr(each) for each in range(lowest, highest + 1)], cells - np.uint8(lowest)
     encoded = column.dictionary_encode()
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from warehouse.catalog import literal
 from warehouse.errors import Refusal
 from warehouse.readers.marks import ATTEMPTS, RIGHT
@@ -51,14 +53,14 @@ def _check_ids(staging: Staging) -> None:
     files = ", ".join(map(literal, staging.found))
     repeats = f"""
         select file, row, student_id, [{files}][first(file) over same + 1], first(row) over same
-        from rows semi join (
-            select hash(student_id) as suspect from rows group by all having count(*) > 1
-        ) on hash(student_id) = suspect
+        from rows semi join (select student_id from rows group by all having count(*) > 1) using (student_id)
         where not {NO_ID}
         window same as (partition by student_id, lower(sitting) order by file, row)
         qualify row_number() over same > 1
     """
-    staging.note("repeated_ids", heading, "is also the id in {}, row {}", repeats)
+    hashes = np.sort(staging.db.sql("select hash(student_id) as hash from rows").fetchnumpy()["hash"])
+    if (hashes[1:] == hashes[:-1]).any():  # far quicker than the query, which is seldom needed
+        staging.note("repeated_ids", heading, "is also the id in {}, row {}", repeats)
 
 
 def _unify_case(staging: Staging, column: str) -> None:
