@@ -17,6 +17,7 @@ from warehouse.readers.scoring import has
 FloatArray = NDArray[np.float64]
 FEWEST_FOR_CORRELATION = 20  # students
 FEWEST_FOR_CHANCE = 100
+FEWEST_DOUBLE = 5
 SHORTEST_TEST = 5  # items; on fewer, a score of zero says nothing
 
 
@@ -86,6 +87,9 @@ def item_profile(cohort: Cohort, sums: Moments) -> pl.DataFrame:
         right=pl.when(is_scored).then("correct"),
         wrong=pl.when(is_scored).then("incorrect"),
         blank_as_wrong=pl.when(is_taken & (cohort.blanks_are == "wrong")).then(pl.col("blank") / students),
+        double_share=pl.when(pl.col("double_marked") >= FEWEST_DOUBLE).then(
+            pl.col("double_marked") / pl.col("attempts")
+        ),
         unkeyed_correlation=pl.when(~pl.col("item").is_in(list(keyed))).then("correlation"),
     )
 

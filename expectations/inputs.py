@@ -131,6 +131,14 @@ ITEM_RULES = (
         low=1,
     ),
     Rule(
+        "single_marks",
+        "double_share",
+        "{double_share:.0%} of the answers to {subject} mark several options, and would be double marks. "
+        "If it asks for several, write its key as AC: A,C and A|C accept either alone."
+        + _unless("single_marks"),
+        high=0.2,
+    ),
+    Rule(
         "item_in_every_file",
         "files_without",
         "{subject} is absent from {files_without} of the files, and counts as not given to their students.",

@@ -36,9 +36,7 @@ def qmatrix_notes(study: "Study") -> Iterator[Finding]:
     if study.qmatrix:
         sheet = read_qmatrix(study.qmatrix, study.responses.tables_encoding)
         if sheet.ignored:
-            message = (
-                f"Columns of the Q-matrix that hold no 0 or 1 are not attributes: {listing(sheet.ignored)}."
-            )
+            message = f"These columns of the Q-matrix are taken for remarks: {listing(sheet.ignored)}."
             yield Finding("warning", "Q-matrix", message)
         if sheet.table.encoding and not study.responses.tables_encoding:
             yield from _encodings({study.qmatrix.name: sheet.table.encoding}, "tables_encoding")

@@ -20,11 +20,16 @@ NOTICE = "These files are simulated by cogpath. They describe no real student, s
 
 def read_truth(path: Path) -> Truth:
     try:
-        return Truth.from_dict(json.loads(path.read_bytes()))
+        with np.errstate(invalid="ignore"):
+            truth = Truth.from_dict(json.loads(path.read_bytes()))
     except (ValueError, LookupError, TypeError) as error:
         raise Refusal(
             f"{path} is not a truth file ({error!r}). docs/engine.md describes the format."
         ) from None
+    for name, values in (("state_shares", truth.shares), ("success", truth.success)):
+        if not ((values >= 0) & (values <= 1)).all():
+            raise Refusal(f"In {path}, every value under `{name}` must be a number from 0 to 1.")
+    return truth
 
 
 def invent_truth(qmatrix: Path, seed: int) -> Truth:

@@ -48,7 +48,8 @@ def every_pair_of_blocks(rng):
 )
 def test_designs_are_recognised_through_omissions(design, has_booklets, skip_rate, seed):
     rng = np.random.default_rng(seed)
-    assert find_design(design(rng) | omitted(rng, skip_rate)).has_booklets == has_booklets
+    is_empty, unrelated_booklets = design(rng) | omitted(rng, skip_rate), rng.integers(0, 4, STUDENTS)
+    assert find_design(is_empty, unrelated_booklets).has_booklets == has_booklets
 
 
 @pytest.mark.parametrize(("design", "rule", "score"), [(omitted, "wrong", "0"), (rotated, "missing", ".")])
@@ -81,3 +82,12 @@ def test_items_outside_a_students_booklet_are_never_wrong(read):
     load = read(with_column(rows(cells), "booklet", booklet), blank="wrong")
     assert load.answers == answers(expected)
     assert load.run.read(ITEM_RESPONSES).select("blank", "not_administered").sum().row(0) == (1, 1000)
+
+
+def test_a_rare_short_booklet_is_not_scored_wrong_on_the_items_it_lacks(passed):
+    right, is_short = scores(STUDENTS).astype(str), np.arange(STUDENTS) < 30
+    is_outside = is_short[:, None] & (PLACES >= 17)
+    table = with_column(
+        rows(np.where(is_outside, "", right)), "booklet", np.where(is_short, "braille", "main")
+    )
+    assert passed(table).answers == answers(np.where(is_outside, ".", right))

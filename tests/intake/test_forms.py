@@ -2,12 +2,16 @@
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pyreadstat
 import pytest
 import xlsxwriter
 
+from tasks.simulating import read_truth
 from tests.intake import papers
 from tests.intake.papers import ITEMS, KEY, answers, as_text, key_rows, letters, rows, scores
+from warehouse.errors import Refusal
+from warehouse.readers.grids import encode
 from warehouse.readers.tables import read_table
 from warehouse.schema.inputs import PATTERNS, QMATRIX, STUDENTS
 
@@ -240,3 +244,18 @@ def test_spaces_around_answer_strings_shift_nothing(read, refused):
 def test_the_qmatrix_may_lie_in_the_folder_of_responses(read, save):
     folder = save("year/north.csv", rows(RIGHT)).parent
     assert read(folder, save("year/q.csv", papers.qmatrix_rows())).answers == answers(RIGHT)
+
+
+@pytest.mark.parametrize("cells", [[], [*"0110"], [*"A.CA"], ["", "01", "1"], ["1", "é", "0"], ["", ""]])
+def test_encoding_a_column_keeps_every_cell_and_invents_none(cells):
+    texts, codes = encode(pa.array(["skipped", *cells])[1:])
+    assert [texts[each] for each in codes] == cells
+    assert sorted(texts) == sorted(set(cells))
+
+
+@pytest.mark.parametrize(("share", "success"), [("NaN", 0.9), ("null", 0.9), (-0.2, 0.9), (0.5, 90)])
+def test_a_truth_file_must_hold_probabilities(save, share, success):
+    items = f'[{{"item": "i", "q": "1", "success": {{"0": 0.1, "1": {success}}}}}]'
+    text = f'{{"attributes": ["A"], "state_shares": {{"0": 0.5, "1": {share}}}, "items": {items}}}'
+    with pytest.raises(Refusal, match="must be a number from 0 to 1"):
+        read_truth(save("truth.json", text))

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from tests.intake.papers import ITEMS, REQUIRED, as_text, qmatrix_rows, rows, scores, with_column
+from warehouse.errors import Refusal
+from warehouse.readers.hierarchy import read_hierarchy
 from warehouse.readers.qmatrix import read_qmatrix
 from warehouse.readers.tables import read_table
 from warehouse.schema.inputs import QMATRIX
@@ -29,10 +31,11 @@ def test_ticks_and_blanks_are_ones_and_zeros(save):
     assert (read_qmatrix(save("q.csv", qmatrix_rows(np.where(REQUIRED, "X", "")))).entries == REQUIRED).all()
 
 
-def test_a_column_of_remarks_is_not_an_attribute_and_is_named(read):
-    load = read(RESPONSES, with_column(qmatrix_rows(), "stem", ["Which word?"] * 20))
+@pytest.mark.parametrize("cells", [["Which word?"] * 20, range(1, 21)])
+def test_a_column_of_remarks_or_row_numbers_is_not_an_attribute_and_is_named(read, cells):
+    load = read(RESPONSES, with_column(qmatrix_rows(), "stem", cells))
     assert attributes(load) == ["A1", "A2", "A3"]
-    assert "not attributes: stem" in load.said("warning")
+    assert "taken for remarks: stem" in load.said("warning")
 
 
 def test_faulty_cells_are_all_named(refused):
@@ -103,3 +106,23 @@ def test_names_are_required(refused, table, told):
 def test_a_list_of_one_column_may_have_a_title(save):
     table = read_table(save("anchors.csv", "Anchors, 2020, final\n\nItem\n00592\n\n Item 7 \n"), ["item"])
     assert (table.column("item"), table.numbers) == (["00592", "Item 7"], (4, 6))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b,c\n0,1,0\n0,0,1\n0,0,0\n",
+        "c,b,a,skill\n0,1,0,a\n1,0,0,b\n0,0,0,c\n",
+        ",a,b,c,remarks\nc,,,,last\nA,,1,,\nb,,,1,checked\n",
+    ],
+)
+def test_a_hierarchys_matrix_is_read_by_name(save, text):
+    assert sorted(read_hierarchy(save("h.csv", text)).edges) == [("a", "b"), ("b", "c")]
+
+
+@pytest.mark.parametrize(
+    "text", [",a,b,c\na,0,1,0\nb,0,0,1\n", ",a,b\na,0,1\nbb,0,0\n", "a,b,c\n0,1,0\n0,0,1\n"]
+)
+def test_a_hierarchys_matrix_with_a_lost_or_misnamed_row_is_refused(save, text):
+    with pytest.raises(Refusal, match="is not a hierarchy"):
+        read_hierarchy(save("h.csv", text))

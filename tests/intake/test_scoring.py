@@ -116,7 +116,7 @@ def test_the_best_sitting_has_the_most_right_answers(read):
     assert all(best[i].count("1") == max(FIRST[i].count("1"), SECOND.get(i, "").count("1")) for i in FIRST)
 
 
-@pytest.mark.parametrize("labels", [("June", "August"), ("01/02/2020", "02/01/2020")])
+@pytest.mark.parametrize("labels", [("June", "August"), ("01/02/2020", "02/01/2020"), ("300920", "011020")])
 def test_the_order_of_sittings_is_never_guessed(refused, labels):
     assert "`sitting_order`" in refused(two_sittings(labels), sitting_column="time", sitting="last")
 
@@ -195,3 +195,23 @@ def test_one_late_script_keeps_every_item(save, blanks_are, score):
     path = save("late.csv", rows([[1, "", *[0] * 18]]))
     script = read_scripts(path, ITEMS, NO_KEY, ResponseSettings(), blanks_are).row(0, named=True)
     assert script == {"student_id": "00001", "weight": 1, "answers": f"1{score}" + "0" * 18}
+
+
+def test_an_item_that_asks_for_two_options_is_not_scored_as_accepting_either(passed, refused):
+    right = scores()
+    cells = letters(right).astype(object)
+    cells[:, 0] = np.where(right[:, 0], "A,C", "A")
+    assert "write its key as AC" in refused(rows(cells), key=key_rows(["A,C", *KEY[1:]]))
+    assert passed(rows(cells), key=key_rows(["AC", *KEY[1:]])).answers == answers(right)
+
+
+@pytest.mark.parametrize("label", ["Max score", "MAXIMUM", "满分"])
+def test_a_row_of_full_marks_is_not_a_student(refused, label):
+    assert f"'{label}' is not a student" in refused([*rows(scores()), [label, *"1" * 20]])
+
+
+def test_padding_with_nuls_makes_no_second_group(read):
+    load = read(
+        with_column(rows(scores(4)), "school", ["North", "North\0\0", "Süd\0", "Süd"]), groups=["school"]
+    )
+    assert load.run.read(STUDENTS)["school"].to_list() == ["North", "North", "Süd", "Süd"]

@@ -84,9 +84,10 @@ def _attempts(counts: Counts) -> NDArray[np.int64]:
 
 
 def _design(staging: Staging, is_taken: NDArray[np.bool_]) -> Design:
-    query = f"select marks, 1 from sat order by hash(student_id), marks limit {SAMPLE}"
-    sample = [has(marks, EMPTY)[:, is_taken] for marks, _ in staging.matrices(query, len(is_taken))]
-    return find_design(np.concatenate(sample))
+    sample = f"select marks, booklet from sat order by hash(student_id), marks limit {SAMPLE}"
+    query = f"select marks, dense_rank() over (order by booklet) from ({sample})"
+    marks, booklets = map(np.concatenate, zip(*staging.matrices(query, len(is_taken)), strict=True))
+    return find_design(has(marks, EMPTY)[:, is_taken], booklets.astype(int))
 
 
 def _mark_items_outside_booklets(staging: Staging) -> bool:

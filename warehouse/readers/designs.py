@@ -16,17 +16,20 @@ class Design:
     block_share: float  # of students whose empty cells are a whole block that many others share
 
 
-def find_design(is_empty: NDArray[np.bool_]) -> Design:
-    """From a (students, items) sample that has no absentee and no item that nobody took."""
-    share = _block_share(is_empty)
-    return Design(share >= BOOKLET_SHARE or _has_exclusive_items(~is_empty), share)
+def find_design(is_empty: NDArray[np.bool_], booklets: NDArray[np.int64]) -> Design:
+    """From a (students, items) sample with no absentee and no untaken item, and each student's booklet."""
+    share, answered = _block_share(is_empty), (~is_empty).astype(np.float32)
+    is_common = np.bincount(booklets) >= FEWEST_STUDENTS
+    holders = (booklets[:, None] == np.flatnonzero(is_common)).astype(np.float32)
+    return Design(
+        share >= BOOKLET_SHARE or _exclude(answered, answered) or _exclude(holders, answered), share
+    )
 
 
-def _has_exclusive_items(is_answered: NDArray[np.bool_]) -> bool:
-    """Two items that almost nobody has both of. Omissions do the opposite: they go together."""
-    answered = is_answered.astype(np.float32)
-    both = answered.T @ answered
-    by_chance = np.outer(both.diagonal(), both.diagonal()) / len(answered)
+def _exclude(had: NDArray[np.float32], answered: NDArray[np.float32]) -> bool:
+    """Whether some item or booklet almost never comes with some item. Omissions, by contrast, go together."""
+    both = had.T @ answered
+    by_chance = np.outer(had.sum(axis=0), answered.sum(axis=0)) / len(answered)
     return bool(((by_chance >= FEWEST_STUDENTS) & (both <= 0.05 * by_chance)).any())
 
 

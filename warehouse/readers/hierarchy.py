@@ -39,23 +39,32 @@ def _listed(table: TextTable) -> tuple[list[str], list[tuple[str, str]]]:
 
 
 def _tabulated(table: TextTable) -> tuple[list[str], list[tuple[str, str]]]:
-    """Rows are named by a first column, or else stand in the order of the headings."""
-    first = len(table.header) - len(table.rows)
-    columns = list(table.header[first:])
-    rows = [row[0] for row in table.rows] if first else columns
-    is_square = first in (0, 1) and sorted(map(fold, rows)) == sorted(set(map(fold, columns)))
-    if not is_square or not any(number(cell) == 0 or not cell for row in table.rows for cell in row):
+    """Rows are named by a column, or else stand in the order of the headings. Other text is remarks."""
+    columns = dict(enumerate(zip(*table.rows, strict=True)))
+    headings = set(map(fold, table.header))
+    naming = (p for p, cells in columns.items() if len(headings & set(map(fold, cells))) == len(cells))
+    names = next(naming, None)
+    named = set(map(fold, columns[names])) if names is not None else headings
+    places = [
+        place
+        for place, cells in columns.items()
+        if place != names and (fold(table.header[place]) in named or {0, 1} & set(map(number, cells)))
+    ]
+    attributes = [table.header[place] for place in places]
+    rows = attributes if names is None else columns[names]
+    cells = {
+        (index, place): number(row[place] or "0") for index, row in enumerate(table.rows) for place in places
+    }
+    is_square = len(rows) == len(table.rows) and sorted(map(fold, rows)) == sorted(set(map(fold, attributes)))
+    if not is_square or len(places) != len(rows) or 0 not in cells.values():
         raise Refusal(
             f"{table.path.name} is not a hierarchy. It needs the columns `prerequisite` and `attribute`, "
             "or else one row and one column for each attribute, with 1 where the row is a prerequisite."
         )
-    cells = {
-        (index, place): number(row[place] or "0")
-        for index, row in enumerate(table.rows)
-        for place in range(first, len(row))
-    }
     faults = [
         table.fault(*cell, "is neither 0 nor 1") for cell, value in cells.items() if value not in (0, 1)
     ]
     refuse(faults, "Put 1 where the row is a prerequisite of the column, and 0 elsewhere.")
-    return columns, [(rows[index], table.header[place]) for (index, place), value in cells.items() if value]
+    return attributes, [
+        (rows[index], table.header[place]) for (index, place), value in cells.items() if value
+    ]

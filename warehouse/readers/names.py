@@ -11,7 +11,7 @@ NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
 
 def tidy(text: str) -> str:
     """With one spelling of accents and spaces, and nothing invisible around it."""
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip().strip("\ufeff\u200b").strip()
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip().strip("\ufeff\u200b\0").strip()
 
 
 def fold(name: str) -> str:

@@ -13,18 +13,7 @@ from warehouse.readers.limits import MAX_ATTRIBUTES, MAX_ITEMS
 from warehouse.readers.names import ITEM_HEADINGS, fold, number
 from warehouse.readers.tables import TextTable, read_table, refuse
 
-TICKS = {
-    "x": 1.0,
-    "✓": 1.0,
-    "✔": 1.0,
-    "√": 1.0,
-    "yes": 1.0,
-    "y": 1.0,
-    "是": 1.0,
-    "no": 0.0,
-    "n": 0.0,
-    "否": 0.0,
-}
+TICKS = dict.fromkeys(("x", "✓", "✔", "√", "yes", "y", "是"), 1.0) | dict.fromkeys(("no", "n", "否"), 0.0)
 TRANSPOSED = "A Q-matrix has one row per item and one column per attribute: is this one transposed?"
 
 
@@ -75,9 +64,10 @@ def name_faults(table: TextTable, place: int, within: Sequence[str] | None = Non
 
 
 def _is_remarks(table: TextTable, place: int, values: Sequence[float | None], has_zeros: bool) -> bool:
-    """A column with no 0 or 1 in it. In a sheet of ticks, an empty one is an attribute."""
+    """A column with no 0 or 1, or one that numbers the rows. Among ticks, an empty one is an attribute."""
     is_empty = not any(row[place] for row in table.rows)
-    return has_zeros if is_empty else not any(value in (0, 1) for value in values)
+    is_serial = len(values) > 2 and list(values) == list(range(1, len(values) + 1))
+    return has_zeros if is_empty else is_serial or not any(value in (0, 1) for value in values)
 
 
 def _check_shape(table: TextTable, names: int) -> None:

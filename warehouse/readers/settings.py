@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, field_validato
 from warehouse.schema.inputs import STUDENTS
 
 Unanswered = Literal["omitted", "not_reached", "double_marked"]
+Judgement = Literal["single_marks", "key_in_step", "scores_above_chance", "keys_chosen", "new_cohort"]
 PerItem = PositiveFloat | dict[str, PositiveFloat]
 
 
@@ -68,7 +69,7 @@ class ResponseSettings(FileFormat):
     correct_from: PerItem = {}
     max_score: PerItem = {}
 
-    accept: tuple[Literal["scores_above_chance", "key_in_step", "keys_chosen", "new_cohort"], ...] = ()
+    accept: tuple[Judgement, ...] = ()
 
     @field_validator("groups")
     @classmethod

@@ -1,5 +1,6 @@
 """Response files into DuckDB: a table `rows`, with a row per student and sitting and a mark per item."""
 
+import string
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -141,7 +142,7 @@ def _labels(column: Text) -> Any:
     if not pc.all(pc.string_is_ascii(column), min_count=0).as_py():
         texts, codes = encode(column)
         column = pa.array([tidy(text) for text in texts]).take(codes)
-    labels = pc.ascii_trim_whitespace(column)
+    labels = pc.ascii_trim(column, string.whitespace + "\0")
     if may_contain(labels, ".0", ",0"):
         labels = pc.replace_substring_regex(labels, r"^(\d+)[.,]00?$", r"\1")
     return pc.if_else(pc.equal(labels, ""), None, labels)

@@ -14,8 +14,10 @@ from warehouse.readers.weights import read_weights
 ATTEMPTED = f"regexp_matches(marks, '[{ATTEMPTS}]')"
 NO_ID = "(student_id is null or student_id in ('.', 'NA', 'N/A', '#N/A', 'NULL', 'NaN', 'nan'))"
 ROUNDED_ID = r"student_id like '%+%' and regexp_full_match(student_id, '\d([.,]\d+)?[eE]\+\d+')"
-SUMMARY_IDS = ("key", "answer key", "total", "mean", "average", "答案", "合计")
-SUMMARY_ROW = f"student_id >= 'A' and lower(student_id) in {SUMMARY_IDS}"
+SUMMARIES = (
+    "(answer )?key|answers?|totals?|sum|mean|average|max(imum)? (score|mark|point)s?|maximum|答案|合计|满分"
+)
+SUMMARY_ROW = f"student_id >= 'A' and regexp_full_match(student_id, '{SUMMARIES}', 'i')"
 MOST_RIGHT = f"len(replace(marks, '{RIGHT}', '')), sitting"
 
 
@@ -103,7 +105,7 @@ def _time(staging: Staging, labels: list[str]) -> str:
     if given and all(fold(label) in given for label in labels):
         in_order = sorted(labels, key=lambda label: given.index(fold(label)))
         return f"list_position([{', '.join(map(literal, in_order))}], sitting)"
-    for kind, shape in (("bigint", r"\d{1,6}|(19|20)\d{6}"), ("timestamp", r"\d{4}[-/]\d.*")):
+    for kind, shape in (("bigint", r"\d{1,5}|(19|20)\d{4}(\d\d)?"), ("timestamp", r"\d{4}[-/]\d.*")):
         fits = f"regexp_full_match(sitting, '{shape}') and try_cast(sitting as {kind}) is not null"
         if not given and staging.one(
             f"select count(*) = 0 from rows where sitting is not null and not ({fits})"
