@@ -41,9 +41,7 @@ def empty_inbox(inbox: Path, hold: bool = False, warehouse: Path | None = None) 
 def _is_refused(delivery: Delivery, hold: bool, store: Warehouse) -> bool:
     """Any other fault leaves the marker in place, so that the next run tries again."""
     with store.draft() as scratch:
-        copy = Path(
-            shutil.copy(delivery.responses, scratch)
-        )  # the sender may start on a correction meanwhile
+        copy = Path(shutil.copy(delivery.responses, scratch))  # a correction may arrive meanwhile
         if not delivery.is_ready():
             return False
         try:

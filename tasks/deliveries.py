@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from warehouse.errors import Refusal
 from warehouse.files import replacing
 
 Marker = Literal["ready", "done", "refused"]
 MARKERS: tuple[Marker, ...] = ("ready", "done", "refused")
+TABLES = ("qmatrix", "key", "hierarchy", "anchors")  # taken by name, where there is no study file
 RESPONSES = re.compile(r"(\d{4})\.(?!toml$)\w+")
 
 
@@ -30,8 +32,11 @@ class Delivery:
     def parameters(self) -> dict[str, Any]:
         folder, year = self.responses.parent, self.responses.stem
         studies = [file for file in (folder / f"{year}.toml", folder / "study.toml") if file.exists()]
-        settings = {"study": studies[0]} if studies else {"qmatrix": folder / "qmatrix.csv"}
-        return {"exam": folder.name, "year": int(year), **settings}
+        return {
+            "exam": folder.name,
+            "year": int(year),
+            **({"study": studies[0]} if studies else _tables(folder)),
+        }
 
     def answer(self, kind: Marker, text: str) -> None:
         """Replaces the marker with the outcome, which may name students and so is its owner's alone."""
@@ -57,6 +62,14 @@ def survey(inbox: Path) -> tuple[list[Delivery], list[str]]:
     taken = {delivery.marker("ready") for delivery in deliveries}
     strays = [marker for marker in sorted(inbox.glob("**/*.ready")) if marker not in taken]
     return deliveries, [*notices, *(f"{each} marks no complete file named EXAM/YEAR.csv." for each in strays)]
+
+
+def _tables(folder: Path) -> dict[str, Path]:
+    files = [file for file in sorted(folder.iterdir()) if file.stem.lower() in TABLES]
+    tables = {file.stem.lower(): file for file in files}
+    if len(tables) < len(files):
+        raise Refusal(f"{folder} has two files for one table: {', '.join(f.name for f in files)}. Keep one.")
+    return tables
 
 
 def _marker(responses: Path, kind: Marker) -> Path:

@@ -4,6 +4,7 @@ import time
 import pytest
 
 from tasks.deliveries import survey
+from warehouse.errors import Refusal
 
 
 @pytest.fixture
@@ -25,11 +26,17 @@ def test_a_file_waits_for_its_marker_however_long_it_has_lain(put, tmp_path):
     put("2024.csv.ready")
     (delivery,), notices = survey(tmp_path)
     assert not notices
-    assert delivery.parameters() == {
-        "exam": "reading",
-        "year": 2024,
-        "qmatrix": file.with_name("qmatrix.csv"),
-    }
+    assert (delivery.responses, delivery.parameters()) == (file, {"exam": "reading", "year": 2024})
+
+
+def test_tables_beside_the_responses_are_taken_by_name(put, tmp_path):
+    tables = {"qmatrix": put("qmatrix.xlsx"), "key": put("key.csv"), "hierarchy": put("hierarchy.csv")}
+    for name in ("key.csv.bak", "2024.csv", "2024.csv.ready"):
+        put(name)
+    assert survey(tmp_path)[0][0].parameters() == {"exam": "reading", "year": 2024, **tables}
+    put("key.xlsx")
+    with pytest.raises(Refusal, match="two files for one table"):
+        survey(tmp_path)[0][0].parameters()
 
 
 def test_a_copy_that_starts_under_an_earlier_marker_is_not_taken(put, tmp_path):

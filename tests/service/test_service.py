@@ -170,6 +170,7 @@ def test_a_backfill_goes_on_past_a_refused_year(service, board, small_exam, tmp_
     assert "Years stored: 2021." in output
     assert board.sql("select year from runs where is_current").item() == 2021
     assert service.ended("past 2021")["parent_task_run_id"]
+    assert "pupil-" not in everything_prefect_holds(service)  # nor after a whole run, with its artifacts
 
 
 def test_the_inbox_takes_marked_files_and_answers_each(service, small_exam, new_board):
