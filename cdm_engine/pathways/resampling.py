@@ -6,16 +6,14 @@ for misclassification, and for what the items leave undetermined.
 """
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import cholesky
 from scipy.optimize import nnls
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.estep import map_posteriors
-from cdm_engine.layout import MISSING
-from cdm_engine.models import ItemModel
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
+from cdm_engine.statistics.derivatives import GroupScores
 from cdm_engine.subsamples import subsample
 from cdm_engine.threads import single_threaded_blas
 
@@ -41,23 +39,15 @@ def resample_shares(
 
 def _information(patterns: Patterns, fit: Fit, varied: IntArray, rng: np.random.Generator) -> FloatArray:
     """The mean outer product of scores: of each item's groups of states, then of the varied shares."""
-    rows = zip(fit.models, fit.qmatrix.entries, strict=True)
-    items = [ItemModel.of(model, required, fit.states) for model, required in rows]
-    members = sparse.vstack([sparse.eye_array(len(it.groups), format="csc")[:, it.of_state] for it in items])
-    item_of = np.repeat(np.arange(len(items)), [len(item.groups) for item in items])
-    success, shares = np.concatenate(list(map(_group_success, items, fit.success))), fit.shares + 1e-12
-    work = 10 * fit.success.size + (len(success) + len(varied)) ** 2
-    sample = subsample(patterns, max(FEWEST_STUDENTS, int(WORK / work)), rng)
+    groups, shares = GroupScores(patterns, fit), fit.shares + 1e-12
+    at_bounds = np.pad(groups.at_bounds, (0, len(varied))) / patterns.n_students
+    sample = subsample(
+        patterns, max(FEWEST_STUDENTS, int(WORK / (10 * fit.success.size + len(at_bounds) ** 2))), rng
+    )
 
     def outer_product(rows: slice, posterior: FloatArray) -> FloatArray:
-        answers = sample.answers[rows][:, item_of]
-        slopes = (answers != MISSING) * (answers - success) / (success * (1 - success))
-        scores = np.hstack([posterior @ members.T * slopes, posterior[:, varied] / shares[varied]])
+        scores = np.hstack([groups(sample.answers[rows], posterior), posterior[:, varied] / shares[varied]])
         scores *= np.sqrt(sample.weights[rows, None] / sample.n_students)
         return scores.T @ scores
 
-    return np.asarray(sum(map_posteriors(outer_product, sample, fit.success, shares)))
-
-
-def _group_success(item: ItemModel, success: FloatArray) -> FloatArray:
-    return item.means(success, np.ones(len(success)))
+    return sum(map_posteriors(outer_product, sample, fit.success, shares), np.diag(at_bounds))

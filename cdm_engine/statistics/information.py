@@ -14,7 +14,7 @@ from cdm_engine.estep import posteriors
 from cdm_engine.models import ItemModel
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
-from cdm_engine.statistics.derivatives import item_jacobian, item_models, per_group, share_jacobian
+from cdm_engine.statistics.derivatives import GroupScores, item_jacobian, share_jacobian
 from cdm_engine.statistics.sampling import Sampling
 from cdm_engine.threads import single_threaded_blas
 
@@ -50,7 +50,7 @@ def covariance(
 ) -> Covariance:
     """With weights or clusters it is a sandwich. `progress` is called often, and may raise."""
     patterns = aligned(patterns, fit)
-    scores = _Scores(fit, information)
+    scores = _Scores(patterns, fit, information)
     if scores.size > MAX_SCORES:
         return Covariance(
             (), reason=f"The information matrix would have {scores.size:,} rows; the most is {MAX_SCORES:,}."
@@ -76,10 +76,9 @@ def aligned(patterns: Patterns, fit: Fit) -> Patterns:
 class _Scores:
     """The slope of a row's log-likelihood in each item group's probability, then in the structure."""
 
-    def __init__(self, fit: Fit, information: Information) -> None:
-        self.fit, self.items = fit, item_models(fit)
-        self.widths = [len(item.groups) for item in self.items]
-        self.n_groups = sum(self.widths)
+    def __init__(self, patterns: Patterns, fit: Fit, information: Information) -> None:
+        self.fit, self.groups = fit, GroupScores(patterns, fit, is_centred=information == "complete")
+        self.n_groups = sum(self.groups.widths)
         self.tangents = share_jacobian(fit) if information == "complete" else np.zeros((len(fit.states), 0))
         is_small = fit.n_students < STUDENTS_PER_SCORE * (self.n_groups + len(fit.states))
         self.estimated = np.flatnonzero(fit.shares * fit.n_students > 0.5) if is_small else slice(None)
@@ -88,15 +87,11 @@ class _Scores:
     def blocks(self, patterns: Patterns) -> Iterator[tuple[slice, FloatArray]]:
         """Consecutive rows, few enough to stay in the cache, with their (rows, size) scores."""
         fit, step = self.fit, max(256, BLOCK_CELLS // self.size)
-        success = np.concatenate([per_group(*each) for each in zip(self.items, fit.success, strict=True)])
-        members = np.vstack([_members(item) for item in self.items]).T / (success * (1 - success))
         for rows, posterior in posteriors(patterns, fit.success, fit.shares):
             for start in range(0, len(posterior), step):
                 part = posterior[start : start + step]
                 own = slice(rows.start + start, rows.start + start + len(part))
-                answers = np.repeat(np.ascontiguousarray(patterns.answers[own]), self.widths, axis=1)
-                of_items = (part @ members) * (answers - success) * (answers >= 0)
-                yield own, np.hstack([of_items, self.in_structure(part)])
+                yield own, np.hstack([self.groups(patterns.answers[own], part), self.in_structure(part)])
 
     def in_structure(self, given: FloatArray) -> FloatArray:
         """The slope of an event's log probability, from each state's probability given that event."""
@@ -114,7 +109,8 @@ def _outer_products(
     patterns: Patterns, scores: _Scores, sampling: Sampling, progress: Callable[[], object]
 ) -> tuple[FloatArray, FloatArray | None]:
     """The information, and the variance of the summed score where that differs from it."""
-    bread, filling = (np.zeros((scores.size, scores.size), order="F") for _ in range(2))
+    at_bounds = np.pad(scores.groups.at_bounds, (0, scores.size - scores.n_groups))
+    bread, filling = (np.diag(at_bounds).T for _ in range(2))  # in Fortran's order, to be added to in place
     clusters, is_simple = sampling.clusters, sampling.is_simple(patterns)
     totals = np.zeros((0 if clusters is None else clusters.shape[0], scores.size))
     for rows, block in scores.blocks(patterns):
@@ -140,7 +136,7 @@ def _symmetric(upper: FloatArray) -> FloatArray:
 
 def _item_blocks(scores: _Scores, bread: FloatArray, filling: FloatArray | None) -> Iterator[FloatArray]:
     """Moves to the models' own parameters, inverts, and moves on to each item's groups."""
-    jacobians = [item_jacobian(*each) for each in zip(scores.items, scores.fit.success, strict=True)]
+    jacobians = [item_jacobian(*each) for each in zip(scores.groups.items, scores.fit.success, strict=True)]
     change = sparse.block_diag([*jacobians, sparse.eye_array(scores.size - scores.n_groups)], format="csr")
     change.eliminate_zeros()
     bread = change.T @ bread @ change
@@ -148,7 +144,7 @@ def _item_blocks(scores: _Scores, bread: FloatArray, filling: FloatArray | None)
     wanted = change.T @ _wanted(scores).T
     solved = linalg.cho_solve(linalg.cho_factor(bread + ridge), wanted)
     filled = wanted if filling is None else (change.T @ filling @ change + ridge) @ solved
-    for start, end in pairwise(accumulate((2 * width for width in scores.widths), initial=0)):
+    for start, end in pairwise(accumulate((2 * width for width in scores.groups.widths), initial=0)):
         block = solved[:, start:end].T @ filled[:, start:end]
         shrink = np.sqrt(LARGEST / np.maximum(np.diag(block), LARGEST))
         yield block * np.outer(shrink, shrink)
@@ -157,7 +153,7 @@ def _item_blocks(scores: _Scores, bread: FloatArray, filling: FloatArray | None)
 def _wanted(scores: _Scores) -> FloatArray:
     """(2 x groups, size): item by item, the slopes of its groups' probabilities and of their log shares."""
     slopes, first = np.zeros((2 * scores.n_groups, scores.size)), 0
-    for item, width in zip(scores.items, scores.widths, strict=True):
+    for item, width in zip(scores.groups.items, scores.groups.widths, strict=True):
         own, within = slopes[2 * first : 2 * (first + width)], _members(item) * scores.fit.shares
         own[:width, first : first + width] = np.eye(width)
         own[width:, scores.n_groups :] = scores.in_structure(within / within.sum(axis=1, keepdims=True))

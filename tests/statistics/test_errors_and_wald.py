@@ -53,6 +53,14 @@ def test_copies_of_a_student_in_one_cluster_add_no_precision(simulated, analyse)
     assert errors(thrice, sampling=clustered) == pytest.approx(errors(once), rel=0.01)
 
 
+def test_an_item_that_everybody_got_right_leaves_the_other_tests_as_they_were(simulated, analyse):
+    qmatrix, responses = simulated.truth.qmatrix, simulated.responses[:2000].copy()
+    responses[:, -1] = 1
+    without = wald(analyse(responses[:, :-1], qmatrix.select(qmatrix.items[:-1])))
+    kept = wald(analyse(responses, qmatrix))[: len(without)]
+    assert [test.p_value for test in kept] == pytest.approx([test.p_value for test in without], abs=0.01)
+
+
 def test_two_clusters_test_one_restriction_and_no_more(simulated):
     tests = wald(simulated, sampling=stats.Sampling.of(simulated.patterns, clusters=np.arange(20_000) % 2))
     assert {test.df for test in tests} == {1, None}
