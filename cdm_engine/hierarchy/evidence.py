@@ -1,23 +1,28 @@
 """What the data say about prerequisites: a test of a hierarchy, and a proposal for one."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import chdtrc
 
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular
 from cdm_engine.design import check_design, ideal_responses
+from cdm_engine.estep import map_posteriors
 from cdm_engine.estimation.descent import Watcher
 from cdm_engine.fitting import refit
-from cdm_engine.hierarchy.structure import Hierarchy
+from cdm_engine.hierarchy.structure import Edge, Hierarchy
 from cdm_engine.pathways.routes import find_states
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
 from cdm_engine.states import all_states
+from cdm_engine.statistics.sampling import Sampling
 from cdm_engine.subsamples import subsample
 
 STRENGTHS = (0.98, 0.95, 0.9, 0.8, 0.7)  # each gives a candidate: the links at least this strong
+FEWEST_BY_CHANCE = 20  # students who would break a link by chance: with fewer, that none does shows nothing
 SIGNIFICANCE = 0.01
 PROPOSAL_STUDENTS = 20_000
 OUTSIDE = 0.05  # of the students start in forbidden states: a fit cannot revive a state that starts empty
@@ -28,10 +33,11 @@ class HierarchyTest:
     hierarchy: Hierarchy
     restricted: Fit
     unrestricted: Fit
+    design_effect: float = 1.0  # how far weights and clusters inflate the deviance between the two
 
     @property
     def likelihood_ratio(self) -> float:
-        return max(0.0, self.restricted.deviance - self.unrestricted.deviance)
+        return max(0.0, self.restricted.deviance - self.unrestricted.deviance) / self.design_effect
 
     @property
     def df(self) -> int:
@@ -43,7 +49,7 @@ class HierarchyTest:
 
     @property
     def bic_change(self) -> float:
-        return self.restricted.bic - self.unrestricted.bic
+        return self.likelihood_ratio - self.df * math.log(self.restricted.n_students)
 
     @property
     def is_supported(self) -> bool:
@@ -55,6 +61,21 @@ class HierarchyTest:
         """The share of students that the unrestricted fit puts in forbidden states."""
         forbidden = find_states(self.unrestricted.states, self.hierarchy.states) < 0
         return float(self.unrestricted.shares[forbidden].sum())
+
+    @property
+    def unseen_links(self) -> list[Edge]:
+        """Those whose attribute no item needs without the prerequisite, so that exceptions hardly show."""
+        entries, names = self.restricted.qmatrix.entries, self.hierarchy.attributes
+        return [
+            (names[a], names[b]) for a, b in np.argwhere(self.hierarchy.adjacency & ~(~entries.T @ entries))
+        ]
+
+    def allowing_for(self, patterns: Patterns, sampling: Sampling) -> Self:
+        """With the design effect of each student's part in the likelihood ratio."""
+        if sampling.is_simple(patterns):
+            return self
+        parts = _log_likelihoods(patterns, self.unrestricted) - _log_likelihoods(patterns, self.restricted)
+        return replace(self, design_effect=sampling.design_effect(patterns, parts[:, None]))
 
 
 def assess_hierarchy(
@@ -98,13 +119,26 @@ def _candidates(fit: Fit) -> Iterator[Hierarchy]:
     """A prerequisite is the commoner of two attributes, both of which the design determines."""
     _, strength = prerequisite_strength(fit.states, fit.shares)
     determined = np.array([each.is_determined for each in check_design(fit.qmatrix)])
-    eligible = (fit.mastery[:, None] > fit.mastery) & np.outer(determined, determined)
+    is_telling = np.outer(1 - fit.mastery, fit.mastery) * fit.n_students >= FEWEST_BY_CHANCE
+    eligible = (fit.mastery[:, None] > fit.mastery) & np.outer(determined, determined) & is_telling
     links = len(determined)  # of R, whose diagonal is always set
     for threshold in STRENGTHS:
         hierarchy = Hierarchy.from_reachability(fit.qmatrix.attributes, eligible & (strength >= threshold))
         if hierarchy.reachability.sum() > links:
             links = hierarchy.reachability.sum()
             yield hierarchy
+
+
+def _log_likelihoods(patterns: Patterns, fit: Fit) -> FloatArray:
+    """(rows,) by Bayes' rule, in each row's likeliest state."""
+
+    def of_rows(rows: slice, posterior: FloatArray) -> FloatArray:
+        state, answers = posterior.argmax(axis=1), patterns.answers[rows]
+        success = fit.success.T[state]
+        given = (np.log(np.where(answers == 1, success, 1 - success)) * (answers >= 0)).sum(axis=1)
+        return np.asarray(given + np.log(fit.shares[state] / posterior.max(axis=1)))
+
+    return np.concatenate(list(map_posteriors(of_rows, patterns, fit.success, fit.shares)))
 
 
 def _saturated(patterns: Patterns, start: Fit, states: BoolArray, progress: Watcher | None) -> Fit:

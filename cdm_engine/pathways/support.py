@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
+from cdm_engine import fitting
 from cdm_engine.arrays import FloatArray, IntArray, Tabular
 from cdm_engine.design import AttributeDesign, check_design
+from cdm_engine.estep import map_posteriors
 from cdm_engine.estimation.descent import Watcher
-from cdm_engine.fitting import refit
 from cdm_engine.pathways.network import Network
 from cdm_engine.pathways.resampling import resample_shares
 from cdm_engine.pathways.routes import find_states
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
+from cdm_engine.statistics.sampling import Sampling
 
 TOSS_UP = 0.5  # the most support that anything gets if it rests on what the design cannot determine
 HALF_WORK = 2e10  # answers times states times E-steps, per half
@@ -62,15 +65,15 @@ def stability(
     responses: Tabular | Patterns,
     fit: Fit,
     network: Network,
+    sampling: Sampling | None = None,
     resamples: int = 200,
-    effective_students: float | None = None,
     seed: int = 0,
 ) -> Stability:
-    """Resample the network that was traced from this fit. Unequal weights lower `effective_students`."""
+    """Resample the network that was traced from this fit."""
     patterns, shares = pool(responses, items=fit.qmatrix.items), np.zeros(len(network.states))
     shares[: len(fit.states)] = fit.shares
     watched = np.isin(np.arange(len(fit.states)), np.concatenate(network.major_pathways))
-    students = effective_students or patterns.n_students
+    students = patterns.n_students / (_design_effect(patterns, fit, network, sampling) if sampling else 1)
     varied, draws = resample_shares(patterns, fit, watched, resamples, students, seed)
     paths = []
     for draw in draws:
@@ -79,13 +82,45 @@ def stability(
     return Stability(network, check_design(fit.qmatrix, fit.states), np.array(paths))
 
 
+def _design_effect(patterns: Patterns, fit: Fit, network: Network, sampling: Sampling) -> float:
+    """Of the dominant path's lead over the other major pathways."""
+    on_route = np.array(
+        [np.isin(np.arange(len(fit.states)), route) for route in network.major_pathways], float
+    )
+    leads = (on_route[0] - on_route[1:]).T
+    chunks = map_posteriors(lambda _, posterior: posterior @ leads, patterns, fit.success, fit.shares)
+    return sampling.design_effect(patterns, np.concatenate(list(chunks)))
+
+
 def split_half(
-    responses: Tabular | Patterns, fit: Fit, seed: int = 0, progress: Watcher | None = None
+    responses: Tabular | Patterns,
+    fit: Fit,
+    sampling: Sampling | None = None,
+    seed: int = 0,
+    progress: Watcher | None = None,
 ) -> list[Fit]:
-    """The model refitted to two random halves of the students. On a large exam each gets limited steps."""
-    patterns = pool(responses, items=fit.qmatrix.items)
-    counts = patterns.counts.astype(int)
-    first = np.random.default_rng(seed).multivariate_hypergeometric(counts, counts.sum() // 2)
-    halves = [patterns.recount(half.astype(float)) for half in (first, counts - first)]
-    steps = int(np.clip(HALF_WORK / (halves[0].answers.size * max(len(fit.states), 32)), 25, 1000))
-    return [refit(half, fit, max_steps=steps, progress=progress) for half in halves]
+    """The model fitted anew to two random halves of the students, or of their clusters."""
+    patterns, rng = pool(responses, items=fit.qmatrix.items), np.random.default_rng(seed)
+    if sampling and sampling.clusters is not None:
+        side = rng.permutation(sampling.clusters.shape[0]) % 2
+        counts = np.eye(2)[:, side] @ sampling.clusters * patterns.counts / patterns.weights
+    else:
+        first = rng.multivariate_hypergeometric(patterns.counts.astype(int), patterns.n_students // 2)
+        counts = np.array([first, patterns.counts - first])
+    return [_fit_anew(patterns.recount(half), fit, progress) for half in counts]
+
+
+def _fit_anew(half: Patterns, like: Fit, progress: Watcher | None) -> Fit:
+    """Started from `like`, a half would stay beside it wherever the likelihood is flat, and seem to agree."""
+    is_answered = half.totals.sum(axis=0) > 0
+    return fitting.fit(
+        half,
+        like.qmatrix.select(list(compress(half.items, is_answered))),
+        list(compress(like.models, is_answered)),
+        states=like.states,
+        monotone=like.monotone,
+        structure=like.structure,
+        starts=1,
+        max_steps=int(np.clip(HALF_WORK / (half.answers.size * max(len(like.states), 32)), 40, 1000)),
+        progress=progress,
+    )

@@ -97,7 +97,7 @@ def qmatrix_findings(suggestions: Sequence[Suggestion]) -> Iterator[Finding]:
         yield Finding(
             "info",
             "Q-matrix",
-            f"The answers suggest changes that would make little difference for {_some(slight)}. "
+            f"Some suggested changes are slight or within chance, and need no action: {_some(slight)}. "
             "See qmatrix_suggestions.",
         )
 

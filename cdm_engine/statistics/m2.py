@@ -9,7 +9,7 @@ from scipy import linalg, special
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.results import Fit
 from cdm_engine.statistics.derivatives import item_jacobian, item_models, share_jacobian
-from cdm_engine.statistics.margins import Margins, row_blocks
+from cdm_engine.statistics.margins import CONSTANT, Margins, crossed, row_blocks
 from cdm_engine.threads import single_threaded_blas
 
 MAX_MARGINS = 5050  # those of 100 items that everybody answered
@@ -27,11 +27,13 @@ class M2:
 
 
 class M2Test:
-    """For one cohort and any number of fits. A margin is an item or a pair that somebody answered."""
+    """For one cohort and any number of fits. A margin is an item that varies, or a pair of them."""
 
     def __init__(self, margins: Margins) -> None:
         self.margins = margins
-        self.first, self.second = np.nonzero(np.triu(margins.counts))  # equal for a single item
+        varies = np.diag(margins.covariances) > CONSTANT
+        is_seen = np.triu(margins.counts) * np.outer(varies, varies)
+        self.first, self.second = np.nonzero(is_seen)  # equal for a single item
 
     def __call__(self, fit: Fit) -> M2:
         if reason := self._obstacle(fit):
@@ -39,10 +41,12 @@ class M2Test:
         with single_threaded_blas():
             residuals, directions = self._whitened(fit)
             fitted, _, rank, _ = linalg.lstsq(directions, residuals, cond=1e-8, lapack_driver="gelsy")
-        statistic, df = float(((residuals - directions @ fitted) ** 2).sum()), len(residuals) - int(rank)
-        students = self.margins.effective[self.first, self.second].mean()
+            left, df = residuals - directions @ fitted, len(residuals) - int(rank)
+            effect, shape = _rao_scott(left[:, 1:], df)
+        statistic = float(left[:, 0] @ left[:, 0]) / effect
+        students = self.margins.kish[self.first, self.second].mean() / effect
         rmsea = float(np.sqrt(max(statistic - df, 0) / (df * students)))
-        return M2(statistic, df, float(special.chdtrc(df, statistic)), rmsea)
+        return M2(statistic, df, float(special.chdtrc(shape, statistic * shape / df)), rmsea)
 
     def _obstacle(self, fit: Fit) -> str | None:
         size, forms = len(self.first), len(self.margins.forms)
@@ -57,7 +61,7 @@ class M2Test:
         return None
 
     def _whitened(self, fit: Fit) -> tuple[FloatArray, FloatArray]:
-        """The residuals, and the unit directions in which parameters move them, made uncorrelated."""
+        """Made uncorrelated: the residuals and each cluster's pull on them, and how parameters move them."""
         factors = np.where((self.first == self.second)[:, None], 1, fit.success[self.second])
         by_state = fit.success[self.first] * factors  # (margins, states)
         residuals = self.margins.products[self.first, self.second] - by_state @ fit.shares
@@ -65,9 +69,10 @@ class M2Test:
         variance *= self._overlap
         variance[np.diag_indices_from(variance)] *= 1 + 1e-12
         root = linalg.cholesky(variance.T, lower=True, overwrite_a=True, check_finite=False)
-        columns = np.column_stack([residuals, self._directions(fit, by_state)])
+        columns = np.column_stack([residuals, *self._pulls, self._directions(fit, by_state)])
         white = linalg.solve_triangular(root, columns, lower=True, check_finite=False)
-        return white[:, 0], white[:, 1:] / (np.linalg.norm(white[:, 1:], axis=0) + 1e-150)
+        white_residuals, directions = np.hsplit(white, [1 + len(self._pulls)])
+        return white_residuals, directions / (np.linalg.norm(directions, axis=0) + 1e-150)
 
     def _variance(self, fit: Fit, by_state: FloatArray) -> FloatArray:
         """Of one student's margins: between the states, and within them where two share an item."""
@@ -97,6 +102,16 @@ class M2Test:
         return own, np.where((other == item)[:, None], 1, fit.success[other])
 
     @cached_property
+    def _pulls(self) -> list[FloatArray]:
+        """Per cluster, (margins,): how far it moves each from the cohort's value."""
+        margins, own = self.margins, (self.first, self.second)
+        return [
+            (crossed(right, weights, right) - margins.products * crossed(answered, weights, answered))[own]
+            / margins.weights[own]
+            for weights, answered, right in margins.by_cluster()
+        ]
+
+    @cached_property
     def _overlap(self) -> FloatArray:
         """Turns one student's covariances into those of margins that different students contribute to."""
         margins, size = self.margins, len(self.first)
@@ -106,3 +121,13 @@ class M2Test:
             part = seen * np.sqrt(margins.form_squares[rows, None]) / margins.weights[self.first, self.second]
             overlap += part.T @ part
         return overlap
+
+
+def _rao_scott(pulls: FloatArray, df: int) -> tuple[float, float]:
+    """From (margins, clusters): the factor by which clusters inflate M2, and the df that match its spread."""
+    if (count := pulls.shape[1]) == 0:
+        return 1, df
+    products = pulls.T @ pulls * count / (count - 1)
+    mean = max(float(np.trace(products)), df)
+    half_variance = float((products**2).sum() - (np.diag(products) ** 2).sum())
+    return mean / df, mean**2 / max(half_variance, mean**2 / df)

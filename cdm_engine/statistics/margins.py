@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.patterns import Patterns
@@ -13,6 +15,7 @@ from cdm_engine.statistics.sampling import Sampling
 from cdm_engine.threads import single_threaded_blas
 
 BLOCK_CELLS = 2**19
+MOST_CLUSTERS = 200  # more would hardly sharpen a design effect
 CONSTANT = 1e-12  # a variance below this is rounding
 
 
@@ -20,8 +23,8 @@ CONSTANT = 1e-12  # a variance below this is rounding
 class Margins:
     """Each matrix is (items, items), over the students who answered both; a diagonal is one item's."""
 
-    items: tuple[str, ...]
-    n_students: int
+    patterns: Patterns
+    clusters: sparse.csr_array  # (clusters, rows) weights; none if the students are independent
     counts: FloatArray  # students
     weights: FloatArray
     squares: FloatArray  # of the weights
@@ -32,24 +35,48 @@ class Margins:
 
     @classmethod
     def of(cls, patterns: Patterns, sampling: Sampling | None = None) -> Self:
-        squares = (sampling or Sampling.of(patterns)).squares
+        sampling = sampling or Sampling.of(patterns)
         forms, form = _forms(patterns.answers >= 0)
         per_form = [
-            np.bincount(form, each).astype(float) for each in (patterns.counts, patterns.weights, squares)
+            np.bincount(form, each).astype(float)
+            for each in (patterns.counts, patterns.weights, sampling.squares)
         ]
         is_right = patterns.answers == 1
         with single_threaded_blas():
             counts, weights, squared = (crossed(forms, each, forms) for each in per_form)
             right = crossed(is_right, patterns.weights, patterns.answers >= 0)
             both = crossed(is_right, patterns.weights, is_right)
-        return cls(
-            patterns.items, patterns.n_students, counts, weights, squared, right, both, forms, per_form[2]
-        )
+        clusters = sampling.merged(MOST_CLUSTERS)
+        return cls(patterns, clusters, counts, weights, squared, right, both, forms, per_form[2])
+
+    def by_cluster(self) -> Iterator[tuple[FloatArray, BoolArray, BoolArray]]:
+        """Each cluster's rows: their weights, what they answered, and what they got right."""
+        for start, end in pairwise(self.clusters.indptr):
+            answers = self.patterns.answers[self.clusters.indices[start:end]]
+            yield self.clusters.data[start:end], answers >= 0, answers == 1
+
+    @cached_property
+    def kish(self) -> FloatArray:
+        """The number of unweighted students that would be as precise, were they independent."""
+        return ratio(self.weights**2, self.squares, 0)
 
     @cached_property
     def effective(self) -> FloatArray:
-        """The number of unweighted students that would be as precise (Kish)."""
-        return ratio(self.weights**2, self.squares, 0)
+        """The same, less what clusters cost the mean pair's covariance."""
+        if (count := self.clusters.shape[0]) == 0:
+            return self.kish
+        means, is_pair = np.diag(self.means), ~np.eye(len(self.means), dtype=bool) & (self.weights > 0)
+        products = self.products - self.means * means - (self.means * means).T + np.outer(means, means)
+        between = within = 0.0
+        for weights, answered, right in self.by_cluster():
+            centred = (right - means) * answered
+            total = crossed(centred, weights, centred) - products * crossed(answered, weights, answered)
+            between += (total**2)[is_pair].sum() * count / (count - 1)
+            squares = crossed(centred**2, weights, centred**2) - products**2 * crossed(
+                answered, weights, answered
+            )
+            within += (squares * ratio(self.squares, self.weights))[is_pair].sum()
+        return self.kish / max(1, between / (within + CONSTANT))
 
     @cached_property
     def means(self) -> FloatArray:
@@ -83,7 +110,7 @@ def number(value: float) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
-def crossed(left: BoolArray, weights: FloatArray, right: BoolArray) -> FloatArray:
+def crossed(left: BoolArray | FloatArray, weights: FloatArray, right: BoolArray | FloatArray) -> FloatArray:
     """left' diag(weights) right, without holding either in floats."""
     total = np.zeros((left.shape[1], right.shape[1]))
     for rows in row_blocks(*left.shape):

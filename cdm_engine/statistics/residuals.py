@@ -53,7 +53,7 @@ def is_misfit(rmsea: float, chance: float) -> bool:
 
 
 def pair_residuals(margins: Margins, fit: Fit) -> PairResiduals:
-    pairs = first, second = np.triu_indices(len(margins.items), 1)
+    pairs = first, second = np.triu_indices(len(margins.counts), 1)
     reason = _reasons(margins)[pairs]
     is_known = np.equal(reason, np.array(None))
     observed = np.where(is_known, margins.correlations[pairs], np.nan)
@@ -87,7 +87,7 @@ def chance_rmsea(counts: Expectation, fit: Fit, margins: Margins) -> FloatArray:
 def _reasons(margins: Margins) -> np.typing.NDArray[np.object_]:
     reasons = np.full(margins.counts.shape, None)
     reasons[np.isnan(margins.correlations)] = "One item has the same score for all who answered both."
-    reasons[margins.effective < FEWEST_STUDENTS - 1e-9] = "Too few students answered both items."
+    reasons[margins.kish < FEWEST_STUDENTS - 1e-9] = "Too few students answered both items."
     reasons[margins.counts == 0] = "No student answered both items."
     return reasons
 

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from cdm_engine.arrays import FloatArray
 from cdm_engine.patterns import Patterns
+from cdm_engine.weighting import few_clusters
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,3 +47,22 @@ class Sampling:
     def is_simple(self, patterns: Patterns) -> bool:
         """Whether the students are independent and weigh the same."""
         return self.clusters is None and np.allclose(self.squares, patterns.weights)
+
+    def design_effect(self, patterns: Patterns, values: FloatArray) -> float:
+        """Of (rows, columns): the variance of their means, over that in a simple random sample.
+
+        Never less than unequal weights alone would give, since a few clusters can agree by chance.
+        """
+        unequal = float(self.squares.sum() / patterns.weights.sum())
+        if self.clusters is None:
+            return unequal
+        centred = values - np.average(values, axis=0, weights=patterns.weights)
+        between = ((self.clusters @ centred) ** 2).sum() * few_clusters(self.clusters.shape[0])
+        return max(unequal, float(between / ((patterns.weights @ centred**2).sum() + 1e-12)))
+
+    def merged(self, most: int) -> sparse.csr_array:
+        """(clusters, rows) weights, with the clusters dealt into at most this many larger ones."""
+        if self.clusters is None:
+            return sparse.csr_array((0, len(self.squares)))
+        most, cells = min(most, self.clusters.shape[0]), self.clusters.tocoo()
+        return sparse.csr_array((cells.data, (cells.row % most, cells.col)), (most, len(self.squares)))

@@ -102,7 +102,7 @@ def _candidates(width: int, size: int, shorter: Iterable[Row], stated: list[Row]
 
 def _suggestion(fit: Fit, spread: _Spread, item: int, stated: Row, found: Row | None) -> Suggestion:
     name = fit.qmatrix.items[item]
-    row = stated if found is None or _only_omits_prerequisites(found, stated, fit.states) else found
+    row = stated if found is None else _with_listed_prerequisites(found, stated, fit.states)
     before, after = (tuple(fit.qmatrix.attributes[k] for k in each) for each in (stated, row))
     if found is None:
         return Suggestion(name, before, after, None, None, reason="Success is the same in every state.")
@@ -111,9 +111,10 @@ def _suggestion(fit: Fit, spread: _Spread, item: int, stated: Row, found: Row | 
     return Suggestion(name, before, after, old, new, is_misfit(gain, spread.chance[item]))
 
 
-def _only_omits_prerequisites(row: Row, stated: Row, states: BoolArray) -> bool:
+def _with_listed_prerequisites(row: Row, stated: Row, states: BoolArray) -> Row:
     """Under a hierarchy, a row may list what its other attributes imply, or leave that unsaid."""
-    return set(row) <= set(stated) and bool(states[states[:, row].all(axis=1)][:, stated].all())
+    implied = np.asarray(states[states[:, row].all(axis=1)].all(axis=0))
+    return tuple(sorted({*row, *(k for k in stated if implied[k])}))
 
 
 def _required(row: Row, states: BoolArray) -> BoolArray:

@@ -1,7 +1,7 @@
 """Describes the attributes, and says before any fit what the Q-matrix cannot determine."""
 
 from cdm_engine.design import AttributeDesign, check_design
-from tasks.design.qmatrix import listed_attributes
+from tasks.design.qmatrix import given_qmatrix
 from tasks.design.settings import AttributeSettings
 from tasks.hierarchy.staging import permitted_states
 from tasks.inputs import qmatrix
@@ -26,7 +26,7 @@ def check_attributes(run: Run) -> None:
 
 
 def _check_descriptions(run: Run) -> None:
-    known, n_levels = listed_attributes(run), run.study.levels.n_levels
+    known, n_levels = given_qmatrix(run.study).attributes, run.study.levels.n_levels
     for name, settings in run.study.attributes.items():
         if fold(name) not in map(fold, known):
             raise Refusal(f"The study file describes {name}, but the attributes are {listing(known, 20)}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from tasks.intake_qmatrix import read_qmatrix
 from tasks.run import Run
 from warehouse.errors import Refusal
 from warehouse.schema.design import RATER_AGREEMENT, RATER_VOTES
+
+if TYPE_CHECKING:
+    from tasks.study import Study
 
 
 @contextmanager
@@ -22,11 +26,17 @@ def refusing(source: str) -> Iterator[None]:
         raise Refusal(f"{source}: {objection}") from None
 
 
-def final_qmatrix(run: Run) -> QMatrix:
-    path, design = run.study.qmatrix, run.study.design
-    if bool(path) == bool(design.raters):
+def given_qmatrix(study: "Study") -> QMatrix:
+    """Before any attribute is dropped: the study file and the hierarchy may name them all."""
+    if bool(study.qmatrix) == bool(study.design.raters):
         raise Refusal("Give either a Q-matrix (--qmatrix) or `raters` under [design] in the study file.")
-    qmatrix = read_qmatrix(path, run.study) if path else _majority(run)
+    return read_qmatrix(study.qmatrix, study) if study.qmatrix else _panel(study).majority
+
+
+def final_qmatrix(run: Run) -> QMatrix:
+    qmatrix, design = given_qmatrix(run.study), run.study.design
+    if design.raters:
+        _write_votes(run, _panel(run.study))
     if design.drop_thin_attributes or (design.drop_thin_attributes is None and design.raters):
         with refusing("The Q-matrix"):
             qmatrix, findings = drop_thin_attributes(qmatrix, design.min_items)
@@ -34,14 +44,12 @@ def final_qmatrix(run: Run) -> QMatrix:
     return qmatrix
 
 
-def listed_attributes(run: Run) -> tuple[str, ...]:
-    """Before any is dropped: the study file and the hierarchy may name them all."""
-    return read_qmatrix(run.study.qmatrix or run.study.design.raters[0], run.study).attributes
-
-
-def _majority(run: Run) -> QMatrix:
+def _panel(study: "Study") -> Panel:
     with refusing("The raters' sheets"):
-        panel = convene({str(path): read_qmatrix(path, run.study) for path in run.study.design.raters})
+        return convene({str(path): read_qmatrix(path, study) for path in study.design.raters})
+
+
+def _write_votes(run: Run, panel: Panel) -> None:
     cells = {
         "item": np.repeat(panel.items, len(panel.attributes)),
         "attribute": np.tile(panel.attributes, len(panel.items)),
@@ -54,7 +62,6 @@ def _majority(run: Run) -> QMatrix:
     run.write(RATER_VOTES, cells)
     run.write(RATER_AGREEMENT, [_agreement(panel, attribute) for attribute in (None, *panel.attributes)])
     run.note("raters", panel.findings())
-    return panel.majority
 
 
 def _agreement(panel: Panel, attribute: str | None) -> dict[str, object]:

@@ -12,8 +12,10 @@ from cdm_engine.hierarchy import (
     prerequisite_strength,
     propose_hierarchy,
 )
-from cdm_engine.statistics.labels import oriented
+from cdm_engine.hierarchy.structure import Edge
+from cdm_engine.statistics import oriented
 from tasks.fits import stored_fit
+from tasks.groups.sampling import sampling
 from tasks.hierarchy.staging import stated_hierarchy
 from tasks.inputs import patterns
 from tasks.run import Run
@@ -31,6 +33,7 @@ def weigh_prerequisites(run: Run) -> None:
     elif is_testable and settings.propose:
         test = propose_hierarchy(patterns(run), fit, settings.seed, run.checkpoint)
     if test:
+        test = test.allowing_for(patterns(run), sampling(run))
         run.write(HIERARCHY_TESTS, [_test_row(test, "stated" if stated else "proposed")])
         run.note("hierarchy test", [_verdict(test) if stated else _proposal(test)])
     elif stated or (settings.propose and not is_testable):
@@ -40,7 +43,15 @@ def weigh_prerequisites(run: Run) -> None:
 
 
 def _test_row(test: HierarchyTest, source: str) -> dict[str, object]:
-    statistics = ("likelihood_ratio", "df", "p_value", "bic_change", "outside", "is_supported")
+    statistics = (
+        "design_effect",
+        "likelihood_ratio",
+        "df",
+        "p_value",
+        "bic_change",
+        "outside",
+        "is_supported",
+    )
     return {name: getattr(test, name) for name in statistics} | {
         "source": source,
         "students": test.restricted.n_students,
@@ -66,7 +77,13 @@ def _skip_test(run: Run, fit: Fit, stated: Hierarchy | None) -> None:
 def _verdict(test: HierarchyTest) -> Finding:
     figures = f"likelihood ratio {test.likelihood_ratio:,.1f} on {test.df} df, BIC {test.bic_change:+,.1f}"
     if test.is_supported:
-        return Finding("info", "hierarchy", f"The data are consistent with the hierarchy ({figures}).")
+        message = f"The data are consistent with the hierarchy ({figures})."
+        if test.unseen_links:
+            message += (
+                f" That says little about {_links(test.unseen_links)}: "
+                "no item needs the second without the first."
+            )
+        return Finding("info", "hierarchy", message)
     message = (
         f"The data contradict the hierarchy ({figures}). Without it, {test.outside:.1%} of students "
         "are in states that it forbids; `prerequisites` shows where."
@@ -75,9 +92,13 @@ def _verdict(test: HierarchyTest) -> Finding:
 
 
 def _proposal(test: HierarchyTest) -> Finding:
-    links = listing((f"{first} before {then}" for first, then in test.hierarchy.edges), 12)
+    links = _links(test.hierarchy.edges)
     message = f"The data propose a hierarchy: {links}. It holds for {1 - test.outside:.0%} of students."
     return Finding("info", "hierarchy", f"{message} It was not applied.")
+
+
+def _links(edges: list[Edge]) -> str:
+    return listing((f"{first} before {then}" for first, then in edges), 12)
 
 
 def _write_pairs(run: Run, fit: Fit, stated: Hierarchy | None, proposed: Hierarchy | None) -> None:

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from cdm_engine import QMatrix
 from cdm_engine.hierarchy import Combination, Hierarchy, blueprint
 from cdm_engine.states import state_labels
-from tasks.design.qmatrix import refusing
+from tasks.design.qmatrix import given_qmatrix, refusing
 from tasks.hierarchy.staging import load_hierarchy
-from tasks.intake_qmatrix import read_qmatrix
 from tasks.study import Study
 from warehouse.errors import Refusal
 from warehouse.queries import as_cell
@@ -25,8 +24,8 @@ def load_design(study: Study, form: str | None) -> tuple[Hierarchy, QMatrix | No
     source, encoding = form or study.hierarchy or study.ahm.form, study.responses.tables_encoding
     if source is None or (form and study.hierarchy):
         raise Refusal("Give either --hierarchy FILE or --form.")
-    if study.qmatrix:
-        qmatrix = read_qmatrix(study.qmatrix, study)
+    if study.qmatrix or study.design.raters:
+        qmatrix = given_qmatrix(study)
         return load_hierarchy(source, qmatrix.attributes, encoding), qmatrix
     if isinstance(source, str):
         raise Refusal("A ready-made hierarchy takes its attributes from a Q-matrix: add --qmatrix FILE.")

@@ -5,7 +5,7 @@ from pathlib import Path
 from cdm_engine.arrays import BoolArray
 from cdm_engine.hierarchy import Hierarchy
 from cdm_engine.qmatrix import QMatrix
-from tasks.design.qmatrix import listed_attributes, refusing
+from tasks.design.qmatrix import given_qmatrix, refusing
 from tasks.run import Run
 from warehouse.errors import Refusal
 from warehouse.readers.hierarchy import read_hierarchy
@@ -29,7 +29,7 @@ def stage_hierarchy(run: Run, qmatrix: QMatrix) -> BoolArray | None:
         raise Refusal("Give either a hierarchy file or `form` under [ahm], not both.")
     if (source := study.hierarchy or study.ahm.form) is None:
         return None
-    hierarchy = load_hierarchy(source, listed_attributes(run), study.responses.tables_encoding)
+    hierarchy = load_hierarchy(source, given_qmatrix(study).attributes, study.responses.tables_encoding)
     run.write(
         HIERARCHY_EDGES, [{"prerequisite": first, "attribute": then} for first, then in hierarchy.edges]
     )

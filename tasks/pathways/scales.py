@@ -16,8 +16,6 @@ FEWEST_STUDENTS = 200
 
 @step("Fitting a 2PL per pathway")
 def fit_pathway_scales(run: Run) -> None:
-    if not run.study.pathways.irt_per_pathway:
-        return
     fit, network, findings = stored_fit(run), stored_network(run), []
     for number, route in enumerate(network.major_pathways, 1):
         if network.students[route].sum() < FEWEST_STUDENTS:

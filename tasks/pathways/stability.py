@@ -8,11 +8,11 @@ from cdm_engine import Fit
 from cdm_engine.findings import Finding
 from cdm_engine.pathways import Network, Stability, split_half, stability, trace
 from tasks.fits import stored_fit
+from tasks.groups.sampling import sampling
 from tasks.inputs import patterns
 from tasks.pathways.network import route_rows, stored_network
 from tasks.run import Run
 from tasks.steps import step
-from warehouse.schema.inputs import STUDENTS
 from warehouse.schema.pathways import PATHWAYS, SPLIT_HALF, STEP_SUPPORT
 
 WELL_SUPPORTED = 0.8
@@ -21,9 +21,7 @@ WELL_SUPPORTED = 0.8
 @step("Checking how stable the dominant path is")
 def check_stability(run: Run) -> None:
     fit, network, settings = stored_fit(run), stored_network(run), run.study.pathways
-    weights = run.read(STUDENTS)["weight"].to_numpy()
-    effective = weights.sum() ** 2 / (weights @ weights)  # Kish
-    stable = stability(patterns(run), fit, network, settings.resamples, effective, settings.seed)
+    stable = stability(patterns(run), fit, network, sampling(run), settings.resamples, settings.seed)
     numbers, names = range(1, len(network.major_pathways) + 1), fit.qmatrix.attributes
     run.write(STEP_SUPPORT, [row for number in numbers for row in _steps(stable, number)])
     run.write(PATHWAYS, [_pathway(stable, number, names) for number in numbers])
@@ -66,8 +64,8 @@ def _findings(stable: Stability, names: Sequence[str]) -> Iterator[Finding]:
 
 
 def _check_halves(run: Run, fit: Fit, network: Network) -> None:
-    parts = []
-    for number, half in enumerate(split_half(patterns(run), fit, run.study.pathways.seed, run.checkpoint), 1):
+    parts, halves = [], split_half(patterns(run), fit, sampling(run), run.study.pathways.seed, run.checkpoint)
+    for number, half in enumerate(halves, 1):
         own = trace(half.states, half.shares * half.n_students)
         rows = route_rows(own, own.dominant_path, fit.qmatrix.attributes).with_columns(
             half=number,

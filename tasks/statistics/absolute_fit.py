@@ -16,7 +16,7 @@ NO_SRMSR = "SRMSR needs a pair of items that vary and that four students answere
 
 
 def write_absolute_fit(run: Run, margins: Margins) -> None:
-    test, items = M2Test(margins), margins.items
+    test, items = M2Test(margins), margins.patterns.items
     summaries, item_rows, pair_rows = [], [], []
     for model in [*run.read(MODEL_FITS)["model"], DIAGNOSTIC]:
         run.checkpoint()

@@ -5,6 +5,7 @@ import pytest
 from cdm_engine import QMatrix, Truth, fit, pool, simulate
 from cdm_engine.hierarchy import Hierarchy, assess_hierarchy, propose_hierarchy
 from cdm_engine.states import all_states
+from cdm_engine.statistics import Sampling
 
 NAMES = ("A1", "A2", "A3", "A4", "A5")
 
@@ -41,11 +42,31 @@ def test_independent_attributes_propose_nothing():
     assert propose_hierarchy(*cohort(all_states(5))) is None
 
 
+def test_one_class_is_too_small_to_propose_anything():
+    assert propose_hierarchy(*cohort(all_states(5), students=30)) is None
+
+
+def test_copies_of_a_student_in_one_school_are_no_evidence_against_a_true_hierarchy():
+    planted = Hierarchy.linear(NAMES)
+    once, free = cohort(planted.states, students=500)
+    copies = pool(np.tile(once.answers[once.index], (10, 1)))
+    naive = assess_hierarchy(copies, free, planted)
+    clustered = naive.allowing_for(copies, Sampling.of(copies, clusters=np.tile(np.arange(500), 10)))
+    assert (naive.is_supported, clustered.is_supported) == (False, True)
+    assert clustered.design_effect == pytest.approx(10, rel=0.01)
+
+
 def test_no_link_is_proposed_for_an_attribute_that_the_design_cannot_determine():
     rows = np.eye(5)
     rows[4, 3] = 1  # A5 never without A4
     proposal = propose_hierarchy(*cohort(Hierarchy.linear(NAMES).states, rows=rows))
     assert proposal.hierarchy.edges == Hierarchy.linear(NAMES[:4]).edges
+
+
+def test_a_link_is_unseen_when_no_item_needs_the_attribute_without_its_prerequisite():
+    rows, planted = np.eye(5), Hierarchy.linear(NAMES)
+    rows[4, 3] = 1
+    assert assess_hierarchy(*cohort(planted.states, 300, rows), planted).unseen_links == [("A4", "A5")]
 
 
 def test_a_wrong_hierarchy_fails_even_where_bic_prefers_it():

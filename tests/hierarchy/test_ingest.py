@@ -152,3 +152,10 @@ def test_blueprint_reports_the_faults_of_a_form(board, tmp_path):
     plan = board.cli("blueprint", "--form", "linear", "--qmatrix", tmp_path / "q.csv").stdout
     for line in ("lacks: 1\n  110  add + carry", "q2 omits add", "tell apart: 1\n  100, 110"):
         assert line in plan
+
+
+def test_blueprint_checks_the_majority_of_the_raters(board, tmp_path):
+    for rater, row in (("a", "0,1"), ("b", "0,1"), ("c", "1,1")):
+        (tmp_path / f"{rater}.csv").write_text(f"item,add,carry\nq1,1,0\nq2,{row}\n")
+    (tmp_path / "study.toml").write_text('design.raters = ["a.csv", "b.csv", "c.csv"]\nahm.form = "linear"')
+    assert "q2 omits add" in board.cli("blueprint", "--study", tmp_path / "study.toml").stdout

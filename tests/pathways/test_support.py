@@ -17,6 +17,7 @@ from cdm_engine.pathways import (
 )
 from cdm_engine.pathways.resampling import resample_shares
 from cdm_engine.states import all_states
+from cdm_engine.statistics import Sampling
 
 
 def two_attributes(shares, gap=0.6):
@@ -46,8 +47,37 @@ def test_a_clear_lead_is_well_supported_unless_the_effective_sample_is_small():
     stable = stability(patterns, fitted, network)
     assert stable.step_support(network.dominant_path).tolist() == [1, 1]
     assert stable.path_support(network.runner_up) == 0
-    doubtful = stability(patterns, fitted, network, effective_students=50)
+    doubtful = stability(patterns, fitted, network, Sampling(patterns.weights * 80))  # as precise as 50
     assert 0.1 < doubtful.path_support(network.runner_up) < 0.5
+
+
+def test_copies_of_a_student_in_one_school_add_no_support_and_stay_in_one_half():
+    truth = two_attributes([0.3, 0.25, 0.15, 0.3])
+    once, fitted, network = analysed(truth, 300)
+    copies = pool(np.tile(simulate(truth, 300).responses, (20, 1)), items=truth.qmatrix.items)
+    schools = Sampling.of(copies, clusters=np.tile(np.arange(300), 20))
+    alone, clustered, naive = (
+        stability(patterns, fitted, network, sampling).path_support(network.dominant_path)
+        for patterns, sampling in ((once, None), (copies, schools), (copies, None))
+    )
+    assert clustered == pytest.approx(alone, abs=0.02)
+    assert naive > alone + 0.1
+    assert [half.n_students for half in split_half(copies, fitted, schools)] == [3000, 3000]
+
+
+def test_items_that_everybody_answers_alike_do_not_widen_the_resamples():
+    truth = two_attributes([0.3, 0.25, 0.15, 0.3])
+    padded = Truth(
+        QMatrix.of(np.vstack([truth.qmatrix.entries, [[1, 1]]]).astype(int)),
+        truth.states,
+        truth.shares,
+        np.vstack([truth.success, np.ones(4)]),
+    )
+    plain, with_constant = (
+        resample_shares(*analysed(each, 2000)[:2], np.ones(4, dtype=bool), 200, 2000, 0)[1].std(axis=0)
+        for each in (truth, padded)
+    )
+    assert with_constant == pytest.approx(plain, rel=0.02)
 
 
 def test_halves_are_equal_refitted_and_different():
@@ -56,6 +86,12 @@ def test_halves_are_equal_refitted_and_different():
     assert (first.n_students, second.n_students, first.converged, first.monotone) == (2000, 2001, True, True)
     assert (first.shares + second.shares) / 2 == pytest.approx(fitted.shares, abs=0.005)
     assert np.abs(first.shares - second.shares).max() > 0.002
+
+
+def test_halves_owe_nothing_to_the_estimates_of_the_whole_cohort():
+    patterns, fitted, _ = analysed(two_attributes([0.3, 0.25, 0.15, 0.3]), 500)
+    other = replace(fitted, cohort_shares=fitted.cohort_shares[:, ::-1])
+    assert np.array_equal(split_half(patterns, fitted)[0].shares, split_half(patterns, other)[0].shares)
 
 
 def test_an_item_that_one_student_answered_does_not_stop_the_halves():
@@ -72,7 +108,7 @@ def test_steps_that_rest_on_a2_of_the_reading_exam_never_look_well_supported(sha
     start = fit(patterns, truth.qmatrix, states=truth.states, max_steps=2, starts=1)
     exact = replace(start, success=truth.success, cohort_shares=truth.shares[None])
     network = trace(exact.states, exact.shares)
-    stable = stability(patterns, exact, network, effective_students=1e8)
+    stable = stability(patterns, exact, network, Sampling(patterns.weights / 20_000))
     assert stable.doubts(network.dominant_path) == {1: "A2", 2: "A2"}
     assert stable.step_support(network.dominant_path).tolist() == [1, 0.5, 0.5, 1, 1, 1, 1]
     assert stable.path_support(network.dominant_path) == 0.5

@@ -7,7 +7,7 @@ from cdm_engine import QMatrix, random_truth, simulate
 from cdm_engine import statistics as stats
 from cdm_engine.states import parse_states
 from cdm_engine.statistics import findings, m2, validation
-from tests.statistics.designs import flipped, in_booklets, mixed_truth
+from tests.statistics.designs import flipped, in_booklets, in_schools, mixed_truth
 
 CHAIN = parse_states(["0000", "1000", "1100", "1110", "1111"])
 
@@ -45,6 +45,25 @@ def test_m2_of_a_true_model_averages_its_degrees_of_freedom(analyse, case):
         result = stats.M2Test(exam.margins)(exam.fit)
         ratios.append(result.statistic / result.df)
     assert np.mean(ratios) == pytest.approx(1, abs=0.1)  # three standard errors
+
+
+def test_in_a_sample_of_schools_a_true_model_fits_and_a_wrong_one_does_not(analyse):
+    truth, ratios, flagged = mixed_truth(3)[0], [], []
+    for seed in range(10):
+        responses, weights, schools = in_schools(truth, 300, 10, seed)
+        exam = analyse(responses, truth.qmatrix, weights)
+        margins = stats.Margins.of(exam.patterns, stats.Sampling.of(exam.patterns, weights, schools))
+        results = [stats.M2Test(each)(exam.fit) for each in (margins, exam.margins)]
+        ratios.append([result.statistic / result.df for result in results])
+        flagged.append(
+            [stats.pair_residuals(m, exam.fit).is_significant.any() for m in (margins, exam.margins)]
+        )
+    clustered, naive = np.mean(ratios, axis=0)
+    assert clustered == pytest.approx(1, abs=0.12)  # three standard errors
+    assert naive > 3
+    assert np.sum(flagged, axis=0)[0] <= 1 < np.sum(flagged, axis=0)[1]
+    wrong = analyse(responses, truth.qmatrix, weights, model="DINO").fit
+    assert stats.M2Test(margins)(wrong).p_value < 1e-6
 
 
 def test_parameters_that_the_margins_cannot_see_cost_no_degree_of_freedom(analyse):
@@ -92,7 +111,12 @@ def test_an_item_that_everybody_got_right_has_reasons_and_breaks_nothing(simulat
     exam = analyse(responses, simulated.truth.qmatrix)
     pairs = stats.pair_residuals(exam.margins, exam.fit)
     assert np.array_equal(np.isnan(pairs.observed), (pairs.first == 8) | (pairs.second == 8))
-    assert np.isfinite([pairs.srmsr, stats.M2Test(exam.margins)(exam.fit).statistic]).all()
+    assert np.isfinite(pairs.srmsr)
+    without = analyse(
+        np.delete(responses, 8, axis=1), QMatrix.of(np.delete(exam.fit.qmatrix.entries, 8, axis=0))
+    )
+    kept, dropped = (stats.M2Test(each.margins)(each.fit) for each in (exam, without))
+    assert (kept.statistic, kept.df) == (pytest.approx(dropped.statistic, abs=0.1), dropped.df)
     assert (suggest(exam)[8].stated_pvaf, suggest(exam)[8].is_changed) == (None, False)
     assert "same score" in stats.item_statistics(exam.patterns, exam.margins)[8].reason
 
@@ -121,4 +145,4 @@ def test_the_stepwise_search_for_many_attributes_finds_the_same_rows(simulated, 
 def test_under_a_hierarchy_listed_prerequisites_stay_and_an_error_is_found(analyse):
     truth = random_truth(QMatrix.of(np.tile(CHAIN[1:], (4, 1)).astype(int)), CHAIN, "DINA")
     exam = analyse(simulate(truth, 5000).responses, flipped(truth.qmatrix, 2, 2), states=CHAIN)
-    assert [(each.item, each.added) for each in suggest(exam) if each.is_changed] == [("item3", ["A3"])]
+    assert [(s.item, s.added, s.removed) for s in suggest(exam) if s.is_changed] == [("item3", ["A3"], [])]

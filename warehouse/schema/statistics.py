@@ -16,7 +16,7 @@ ABSOLUTE_FIT = Table(
     grain="One row per run and model.",
     columns=(
         MODEL,
-        statistic("m2", "M2, on the share right for each item and each pair of items.", high=None),
+        statistic("m2", "M2, on the share right for each item and pair, over its design effect.", high=None),
         Column("m2_df", INTEGER, "Its degrees of freedom.", bounds=(1, None), nullable=True),
         statistic("m2_p_value", "Its p-value. A large cohort rejects nearly any model."),
         statistic("rmsea2", "The RMSEA from M2.", high=None),
