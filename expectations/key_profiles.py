@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from expectations.answer_profiles import FEWEST_FOR_CORRELATION, SHORTEST_TEST, item_rest_correlation
+from expectations.answer_profiles import SHORTEST_TEST, item_rest_correlation
 from warehouse.readers.scoring import Choices, Scorer
 
 SHIFTS = [sign * size for size in range(1, 11) for sign in (1, -1)]
 FEWEST_SHIFTED = 4  # items whose key a shift changes
-FEWEST_FOR_UNCHOSEN = 200  # students
+FEWEST_JUDGED = 10  # students
+FEWEST_FOR_UNCHOSEN = 200
 OPTION_SHARE = 0.05  # an answer that fewer give is not counted as an option
 
 
@@ -22,6 +23,7 @@ class KeyedItem:
     keys: frozenset[str]
     choices: Choices
     is_choice: bool  # rather than a written answer
+    is_answered_by_choice: bool
 
     @property
     def students(self) -> float:
@@ -46,6 +48,7 @@ def keyed_items(scorer: Scorer) -> dict[str, list[KeyedItem]]:
                 frozenset(map(marker.spelt, keys)),
                 scorer.choices.get((booklet, item), {}),
                 all(map(marker.chosen, keys)),
+                all(map(marker.chosen, scorer.choices.get((booklet, item), {}))),
             )
             for item, keys in form.items()
             if keys
@@ -58,19 +61,21 @@ def key_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dict[st
     for booklet, items in booklets.items():
         for item in (each for each in items if each.choices):
             likely = max(item.choices, key=lambda answer: item.correlation(frozenset([answer])) or -1)
+            is_no_option = item.is_answered_by_choice and not item.is_choice
+            is_judged = item.students >= (FEWEST_JUDGED if is_no_option else FEWEST_FOR_UNCHOSEN)
             yield {
                 "subject": item.name,
                 "where": _where(booklet),
                 "key": "|".join(sorted(item.keys)).upper(),
                 "likely": likely.upper()[:20],
                 "correlation": item.correlation(item.keys),
-                "key_share": item.share(item.keys) if item.students >= FEWEST_FOR_UNCHOSEN else None,
+                "key_share": item.share(item.keys) if is_judged else None,
             }
 
 
 def booklet_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dict[str, Any]]:
     for booklet, items in booklets.items():
-        judged = [each for each in items if each.is_choice and each.students >= FEWEST_FOR_CORRELATION]
+        judged = [each for each in items if each.is_choice and each.students >= FEWEST_JUDGED]
         if len(judged) >= SHORTEST_TEST:
             score, chance = np.mean([item.share(item.keys) for item in judged]), _chance(judged)
             shifts = [found for shift in SHIFTS if (found := _shifted(items, shift, chance))]

@@ -210,3 +210,14 @@ def test_validate_runs_the_gate_and_stores_nothing(new_board, save, tmp_path):
     assert "300 students and 20 items" in good.stdout
     assert "bad.csv, row 21, item07: '9' is not a score" in bad.stderr
     assert not board.root.exists()
+
+
+def test_a_shifted_key_is_refused_for_a_small_class_too(passed, refused):
+    table = rows(letters(scores(12)))
+    passed(table, key=key_rows())
+    assert "seems shifted" in refused(table, key=key_rows([*KEY[1:], KEY[0]]))
+
+
+@pytest.mark.parametrize(("key", "told"), [("?", "Almost nobody gave ?"), ("-", "the key has no answer")])
+def test_a_key_that_is_no_option_is_refused_for_a_small_class_too(refused, key, told):
+    assert told in refused(rows(letters(scores(30))), key=key_rows([key, *KEY[1:]]))

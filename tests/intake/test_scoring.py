@@ -215,3 +215,13 @@ def test_padding_with_nuls_makes_no_second_group(read):
         with_column(rows(scores(4)), "school", ["North", "North\0\0", "Süd\0", "Süd"]), groups=["school"]
     )
     assert load.run.read(STUDENTS)["school"].to_list() == ["North", "North", "Süd", "Süd"]
+
+
+@pytest.mark.parametrize("spelling", ["({})", "{}.", "{})", "（{}）"])
+def test_a_key_may_be_written_as_on_the_paper(read, spelling):
+    assert read(rows(letters(RIGHT)), key=key_rows(map(spelling.format, KEY))).answers == answers(RIGHT)
+
+
+def test_an_id_guarded_from_excel_is_the_plain_id(read):
+    header, *body = rows(RIGHT)
+    assert read([header, *([f'="{row[0]}"', *row[1:]] for row in body)]).answers == answers(RIGHT)

@@ -30,7 +30,8 @@ class NoItems(Refusal):
         super().__init__(
             f"{file} has none of the Q-matrix's items ({listing(items, 3)}). Items are matched by name. "
             "If it has one row per answer, set `item_column` and `answer_column` in the study file; if one "
-            "column holds all answers, `answer_column`; if it is a scanner's file, `fixed_width`.",
+            "column holds all answers, `answer_column`; if it is a scanner's file, `fixed_width`; if its "
+            "cells are parted by spaces, `delimiter`.",
             details=f"{file} has: {listing(name[:40] for name in names)}",
         )
         self.names = names

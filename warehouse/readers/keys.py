@@ -112,7 +112,7 @@ def _in_order(table: TextTable, booklets: Sequence[str] | None) -> list[int]:
 
 
 def _accepted(key: str) -> frozenset[str]:
-    """`A|C` accepts either. So do `A/C`, `A, C` and `A or C`, but `3/4` is one answer."""
-    letters = re.split(r"\s*(?:[/,;、或]|\bor\b)\s*", fold(key))
+    """`A|C` accepts either. So do `A/C`, `(A), (C)` and `A or C`, but `3/4` is one answer."""
+    letters = [each.strip("(). ") for each in re.split(r"[|/,;、或]|\bor\b", fold(key))]
     are_letters = all(len(each) == 1 and each.isalpha() for each in letters)
-    return frozenset(code(each) for each in (letters if are_letters else key.split("|")) if each.strip())
+    return frozenset(code(each) for each in (letters if are_letters else key.split("|")) if each.strip(" .-"))

@@ -26,6 +26,7 @@ BLANKS = {"", ".", "-", "na", "n/a", "#n/a", "nan", "null", "#null!", "<na>"}
 class Marker:
     def __init__(self, items: Sequence[str], key: Key, settings: ResponseSettings) -> None:
         self.options = {code(each) for each in settings.options} or _usual_options(key.answers)
+        self.has_key = bool(key.answers)
         self.cuts = _per_item("correct_from", settings.correct_from, items)
         self.tops = self.cuts | _per_item("max_score", settings.max_score, items)
         if odd := [item for item, top in self.tops.items() if top < self.cuts.get(item, top + 1)]:
@@ -49,9 +50,8 @@ class Marker:
         """What to say of a cell that was marked bad."""
         if keys:
             return f"is not one of the options {listing(sorted(self.options), 12).upper()}"
-        return (
-            f"is not a score from 0 to {self.tops[item]:g}" if item in self.tops else "is not a score, 0 or 1"
-        )
+        scale = f" from 0 to {self.tops[item]:g}" if item in self.tops else ", 0 or 1"
+        return f"is not a score{scale}" + ", and the key has no answer for this item" * self.has_key
 
     def _score(self, item: str, score: float | None) -> str:
         if item not in self.cuts:

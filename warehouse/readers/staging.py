@@ -145,4 +145,6 @@ def _labels(column: Text) -> Any:
     labels = pc.ascii_trim(column, string.whitespace + "\0")
     if may_contain(labels, ".0", ",0"):
         labels = pc.replace_substring_regex(labels, r"^(\d+)[.,]00?$", r"\1")
+    if may_contain(labels, '="'):  # how an export keeps Excel from dropping leading zeros
+        labels = pc.replace_substring_regex(labels, r'^="(.*)"$', r"\1")
     return pc.if_else(pc.equal(labels, ""), None, labels)
