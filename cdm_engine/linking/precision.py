@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 from scipy import linalg
+from scipy.optimize import nnls
 
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.estep import expect, posteriors
@@ -84,7 +85,7 @@ class Precision:
     tangents: Tangents
     covariance: FloatArray  # of the parameters, for a simple random sample
     sampled: FloatArray  # the same, for the students as they were sampled
-    step: FloatArray  # one Fisher scoring step towards this cohort's own maximum
+    step: FloatArray  # one Fisher scoring step towards this cohort's own maximum, within the bounds
 
     @classmethod
     def of(cls, patterns: Patterns, tangents: Tangents, sampling: Sampling | None = None) -> Self:
@@ -93,7 +94,8 @@ class Precision:
         if sampling and not sampling.is_simple(patterns):
             spread = _score_variance(patterns, tangents, sampling) + RIDGE * np.eye(len(covariance))
             sampled = covariance @ spread @ covariance
-        return cls(tangents, covariance, sampled, covariance @ tangents.gradient(patterns))
+        step = _bounded(covariance @ tangents.gradient(patterns), covariance, tangents)
+        return cls(tangents, covariance, sampled, step)
 
 
 def free_features(states: BoolArray, shares: FloatArray) -> FloatArray:
@@ -120,6 +122,23 @@ def information(patterns: Patterns, tangents: Tangents) -> FloatArray:
 def regular_inverse(information: FloatArray) -> FloatArray:
     identity = np.eye(len(information))
     return np.asarray(linalg.cho_solve(linalg.cho_factor(information + RIDGE * identity), identity))
+
+
+def _bounded(step: FloatArray, covariance: FloatArray, tangents: Tangents) -> FloatArray:
+    """The likeliest step that keeps every success between 0 and 1. Pressing on a bound is no sign of drift.
+
+    In whitened units it is the shortest correction that meets them, whose dual is non-negative least squares.
+    """
+    groups = [
+        np.unique(np.vstack(each), axis=1) for each in zip(tangents.success, tangents.items, strict=True)
+    ]
+    slopes, root = linalg.block_diag(*(each[1:].T for each in groups)), np.linalg.cholesky(covariance)
+    reached = np.concatenate([each[0] for each in groups]) + slopes @ step[: slopes.shape[1]]
+    moves = slopes @ root[: slopes.shape[1]]
+    limits = np.column_stack([np.vstack([moves, -moves]), np.r_[-reached, reached - 1]]).T
+    target = np.eye(len(limits))[-1]
+    residual = limits @ nnls(limits, target)[0] - target
+    return np.asarray(step - root @ residual[:-1] / residual[-1])
 
 
 def _score_variance(patterns: Patterns, tangents: Tangents, sampling: Sampling) -> FloatArray:
