@@ -32,10 +32,11 @@ LINES = {
     "Order": "select string_agg(attribute, ', then ' order by step) from dominant_path",
     "Levels": """
         select string_agg(format('{} {:.0f}%', name, 100 * share), ', ' order by level)
+               || ', on this cohort''s own scale'
         from (select *, students / sum(students) over () as share from levels)""",
 }
 FINDINGS = """
-    select severity, subject, message from findings
+    select severity, message from findings
     where severity <> 'info' or subject = 'monotonicity'
        or (step = 'intake' and subject in ('blanks', 'absentees'))
     order by severity, step
@@ -71,8 +72,7 @@ def _figures(connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[str, str]]
 
 def _findings(connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[str, str]]:
     findings = connection.sql(FINDINGS).fetchall()
-    for severity, subject, message in findings[:MOST_FINDINGS]:
-        text = message if subject.casefold() in message.casefold() else f"{subject}: {message}"
-        yield "Note" if severity == "info" else "Warning", text
+    for severity, message in findings[:MOST_FINDINGS]:
+        yield "Note" if severity == "info" else "Warning", message
     if more := findings[MOST_FINDINGS:]:
         yield "Warning", f"{len(more)} more are in the `findings` view."

@@ -8,14 +8,13 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray
 from cdm_engine.design import check_design
+from cdm_engine.design.openness import WIDEST, is_open
 from cdm_engine.linking.joint import Calibration, Pair
 from cdm_engine.linking.results import AttributeChange, Change
 from cdm_engine.linking.ties import Ties
 from cdm_engine.results import Fit
 
 FEW_ANCHORS = 3
-WIDE = 0.2  # of a year's own interval for mastery: beyond it the likelihood is no parabola
-WIDE_BY_DESIGN = 0.05  # the same, for an attribute that the Q-matrix does not determine
 MOST_STATES = 4096
 
 
@@ -67,7 +66,7 @@ class Changes:
                 f"Mastery of {name} is poorly determined, so only the interval of its change means anything: "
                 "it spans every pair of values that the two years' answers allow."
             )
-            return AttributeChange(name, anchors, change, reason)
+            return AttributeChange(name, anchors, change, reason, is_determined=False)
         thin = (
             f"{name} is linked by only {anchors} anchor{'s' * (anchors > 1)}, so drift in it is hard to see."
         )
@@ -78,8 +77,9 @@ class Changes:
         return sum(name in self.pair.after.required(item) for item in tied)
 
     def _is_open(self, name: str) -> bool:
-        widest = max(high - low for low, high in (_range(each, name) for each in self.pair.cohorts))
-        return widest > (WIDE_BY_DESIGN if name in self._undetermined else WIDE)
+        """Whether either year's own interval is so wide that the likelihood is no parabola."""
+        widths = ((np.ptp(_range(each, name)), each.patterns.n_students) for each in self.pair.cohorts)
+        return any(is_open(w, n) if name in self._undetermined else w > WIDEST for w, n in widths)
 
     @cached_property
     def _undetermined(self) -> set[str]:

@@ -14,7 +14,7 @@ from cdm_engine.threads import single_threaded_blas
 DRIFT = 0.05
 ROUNDS = 4
 
-RECODED = "It requires different attributes in the two Q-matrices, so it links nothing."
+RECODED = "{} requires different attributes in the two Q-matrices, so it links nothing."
 ALL_RECODED = "No anchor requires the same attributes in both Q-matrices. Give them the same rows and names."
 MOSTLY_DRIFTED = (
     "More than half of the anchors drifted, so nothing says which of them still mean the same. "
@@ -34,7 +34,7 @@ def link_cohorts(
     """`anchors` gives each one's earlier name by its later. One whose success moved by `drift` is freed."""
     shared = [name for name in after.fit.qmatrix.attributes if name in before.fit.qmatrix.attributes]
     usable = {b: a for b, a in anchors.items() if before.required(a) == after.required(b)}
-    screened = [Anchor(b, a, reason=RECODED) for b, a in anchors.items() if b not in usable]
+    screened = [Anchor(b, a, reason=RECODED.format(b)) for b, a in anchors.items() if b not in usable]
     if not usable:
         return unlinked(shared, ALL_RECODED, screened)
     with single_threaded_blas():

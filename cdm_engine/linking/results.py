@@ -52,6 +52,7 @@ class AttributeChange:
     anchors: int  # that require it and did not drift
     estimate: Change | None
     reason: str | None = None  # why there is no estimate, or why it needs care
+    is_determined: bool = True  # if not, only the estimate's interval means anything
 
 
 @dataclass(frozen=True)

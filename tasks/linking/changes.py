@@ -36,6 +36,7 @@ def attribute_rows(pair: Compared) -> Iterator[Row]:
             "attribute": each.attribute,
             "linking_error": each.estimate and each.estimate.linking_error,
             "anchors": each.anchors,
+            "is_determined": bool(each.estimate) and each.is_determined,
             "reason": each.reason,
         }
 

@@ -9,7 +9,7 @@ from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
 MOST_STATES = 8
-INTERVAL = "format('{:+.3f} ({:+.3f} to {:+.3f})', change, change_low, change_high)"
+INTERVAL = "format('{:+.3f} ({:+.3f} to {:+.3f})', round(change, 3) + 0.0, change_low, change_high)"
 MARK = "if(change_low > 0, 'rose', if(change_high < 0, 'fell', 'no clear change'))"
 PAIR = "from_year = $from_year and to_year = $to_year"
 
@@ -18,12 +18,18 @@ def _shares(quantity: str) -> str:
     return f"format('{{:.3f}} to {{:.3f}}  ', from_{quantity}, to_{quantity}) || {INTERVAL}"
 
 
+def _if_determined(text: str) -> str:
+    """A single figure for a poorly determined change would mislead."""
+    return f"""case when is_determined then {text} when change is null then 'not linked'
+                    else format('not determined ({{:+.3f}} to {{:+.3f}})', change_low, change_high) end"""
+
+
 # Each query gives a name and a text per line. States get no verdict: of so many, some would pass by chance.
 SECTIONS = {
     "Mastery": f"""
-        select attribute, coalesce({_shares("mastery")} || '  ' || {MARK}, 'not linked') from cohort_changes
+        select attribute, {_if_determined(f"{_shares('mastery')} || '  ' || {MARK}")} from cohort_changes
         where {PAIR} and (select link <> 'unlinked' from pair)""",
-    "Levels": f"""
+    "Levels, by the base year's cuts": f"""
         select 'level ' || level, {_shares("share")} || '  ' || {MARK} from level_changes
         where {PAIR} and change is not null""",
     "States with the largest changes (by chance, one interval in 20 leaves out zero)": f"""
@@ -48,8 +54,13 @@ HEADLINE = """
     from pair
 """
 CHANGES = f"""
-    select string_agg(attribute || ' ' || coalesce({INTERVAL}, 'not linked'), ', ') from cohort_changes
+    select string_agg(attribute || ' ' || {_if_determined(INTERVAL)}, ', ') from cohort_changes
     where {PAIR} and (select link <> 'unlinked' from pair)
+"""
+LEVELS = """
+    select format('By the cuts of {}, which compare across years: ', base_year)
+           || string_agg(format('level {} {:.0f}%', level, 100 * share), ', ' order by level)
+    from linked_levels where year = ? and year <> base_year group by base_year
 """
 
 
@@ -65,8 +76,7 @@ def describe(connection: duckdb.DuckDBPyConnection, from_year: int, to_year: int
 
 def link_lines(warehouse: Warehouse, run: RunEntry) -> Iterator[tuple[str, str]]:
     """For the summary of an ingest: how a current run compares with the years next to it."""
-    comparison = warehouse.snapshot().current_comparison(run.exam)
-    if not (comparison and run.is_current):
+    if not (comparison := warehouse.snapshot().current_comparison(run.exam)):
         return
     with catalog.connect_draft(warehouse.folder(comparison)) as connection:
         pairs = f"select from_year, to_year from cohort_links where {run.year} in (from_year, to_year)"
@@ -75,6 +85,7 @@ def link_lines(warehouse: Warehouse, run: RunEntry) -> Iterator[tuple[str, str]]
             yield from (("Change", text) for (text,) in _rows(connection, CHANGES, *years) if text)
             findings = _rows(connection, SECTIONS["Findings"], *years)
             yield from (("Warning", text) for severity, text in findings if severity == "warning")
+        yield from (("Levels", text) for (text,) in connection.execute(LEVELS, [run.year]).fetchall())
 
 
 def _rows(

@@ -48,7 +48,7 @@ def summary_markdown(results: Results) -> str:
     lines += ["", f"|{t('mastery.columns')}|", "|---|---|---|"]
     for row in results.tables.attribute_mastery:
         attribute = results.attributes[row.attribute]
-        estimate = percent(row.mastery) if attribute.is_determined else t("band.undetermined")
+        estimate = percent(row.mastery) if row.attribute in results.determined else t("band.undetermined")
         interval = t.span(row.mastery_low, row.mastery_high)
         lines.append(f"|{_text(attribute.name)}|{_text(estimate)}|{_text(interval)}|")
     return "\n".join(lines)

@@ -42,7 +42,7 @@ class ClassPages:
 
     def _largest(self, lessons: list[Row], size: int) -> Iterator[Headline]:
         t, attributes = self.results.words, self.results.attributes
-        if known := [lesson for lesson in lessons if attributes[lesson.attribute].is_determined]:
+        if known := [lesson for lesson in lessons if lesson.attribute in self.results.determined]:
             largest = max(known, key=lambda lesson: len(lesson.students))
             name, count = attributes[largest.attribute].name, len(largest.students)
             yield Headline(t("class.largest", name=name, n=count, all=size), t("class.largest_detail"))
@@ -52,7 +52,7 @@ class ClassPages:
     def _gaps(self, estimates: dict[str, Row]) -> Iterator[Headline]:
         """Only where the group's interval and the cohort's do not meet."""
         t, cohort = self.results.words, self.cohort
-        known = [name for name in estimates if self.results.attributes[name].is_determined]
+        known = [name for name in estimates if name in self.results.determined]
         sides = {
             "below": [name for name in known if estimates[name].mastery_high < cohort[name].mastery_low],
             "above": [name for name in known if estimates[name].mastery_low > cohort[name].mastery_high],

@@ -30,18 +30,16 @@ def _convergence(results: Results) -> Iterator[Headline]:
 
 def _mastery(results: Results) -> Iterator[Headline]:
     t = results.words
-    known = [
-        row for row in results.tables.attribute_mastery if results.attributes[row.attribute].is_determined
-    ]
+    known = [row for row in results.tables.attribute_mastery if row.attribute in results.determined]
     if len(known) < 2:
         return
     least, *_, most = sorted(known, key=lambda row: row.mastery)
     top, bottom = results.names([most.attribute, least.attribute])
     lead = t("found.mastery", top=top, high=percent(most.mastery), bottom=bottom, low=percent(least.mastery))
-    high, low = (t.span(row.mastery_low, row.mastery_high) for row in (most, least))
+    high, low = (t.span(row.mastery_low, row.mastery_high, 1) for row in (most, least))
     rivals = [row.attribute for row in known if row is not least and row.mastery_low < least.mastery_high]
     detail = t.sentences(
-        t("found.mastery_detail", high=high, low=low),
+        t("found.mastery_detail", top=top, high=high, bottom=bottom, low=low),
         t("found.mastery_rivals", names=t.listing(results.names(rivals)), bottom=bottom) if rivals else None,
         t("found.mastery_partial") if results.undetermined else None,
     )
@@ -78,16 +76,15 @@ def _levels(results: Results) -> Iterator[Headline]:
     total = sum(level.students for level in levels)
     shares = (t("found.level_share", name=each.name, share=percent(each.students / total)) for each in levels)
     source = "found.levels_given" if results.study["levels"]["cuts"] else "found.levels_derived"
-    yield Headline(t("found.levels", shares=t.listing(shares)), t(source))
+    yield Headline(t("found.levels", shares=t.listing(shares)), t.sentences(t(source), t("found.levels_own")))
 
 
 def _next_step(results: Results) -> Iterator[Headline]:
     t, shares = results.words, defaultdict[str | None, float](float)
     for state in results.states.values():
         shares[state.next_attribute] += state.students / results.n_students
-    known = [name for name, row in results.attributes.items() if row.is_determined]
-    if known:
-        name = max(known, key=shares.__getitem__)
+    if results.determined:
+        name = max(results.determined, key=shares.__getitem__)
         lead = t("found.next", name=results.attributes[name].name, share=percent(shares[name]))
         yield Headline(lead, t("found.next_detail", share=percent(shares[None])))
 
@@ -112,9 +109,7 @@ def _hierarchy(results: Results) -> Iterator[Headline]:
 def _trust(results: Results) -> Iterator[Headline]:
     t, tables = results.words, results.tables
     fit = next((row for row in tables.absolute_fit if row.model == "diagnostic"), None)
-    accuracies = [
-        row.accuracy for row in tables.attribute_reliability if row.attribute not in results.undetermined
-    ]
+    accuracies = [row.accuracy for row in tables.attribute_reliability if row.attribute in results.determined]
     if fit is None or not accuracies:
         return
     whole = t("found.trust_detail", share=percent(tables.reliability[0].state_accuracy))

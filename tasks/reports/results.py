@@ -7,6 +7,7 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, Self, TypeVar
 
+from cdm_engine.design.openness import is_open
 from tasks.reports.settings import Language, ReportSettings
 from tasks.reports.wording import Words, hundredths
 from warehouse import schema
@@ -92,7 +93,17 @@ class Results:
 
     @cached_property
     def undetermined(self) -> list[str]:
-        return [name for name, row in self.attributes.items() if not row.is_determined]
+        """The attributes that neither the Q-matrix nor the answers settle. Nobody gets a verdict on them."""
+        return [
+            row.attribute
+            for row in self.tables.attribute_mastery
+            if not self.attributes[row.attribute].is_determined
+            and is_open(row.mastery_high - row.mastery_low, self.n_students)
+        ]
+
+    @cached_property
+    def determined(self) -> list[str]:
+        return [name for name in self.attributes if name not in self.undetermined]
 
     @cached_property
     def items_of(self) -> dict[str, list[str]]:

@@ -13,14 +13,14 @@ from warehouse.readers.names import listing
 UNDETERMINED, UNTESTED = "undetermined", "untested"
 SIDE_BY_SIDE = 3
 
-# An attribute gets no band, and no probability, where the design or the student's own booklet cannot tell.
+# An attribute gets no band, and no probability, where the exam or the student's own booklet cannot tell.
 DIAGNOSES = f"""
     with places as (
         select attribute, list(items.position) as places
         from qmatrix join items using (item) where is_required group by attribute
     ), verdicts as (
         select pattern, position, probability,
-               case when not is_determined then '{UNDETERMINED}'
+               case when list_contains($undetermined, attribute) then '{UNDETERMINED}'
                     when list_bool_and([answers[place] = '.' for place in places]) then '{UNTESTED}'
                     else band end as verdict
         from pattern_mastery join attributes using (attribute) join places using (attribute)
@@ -91,7 +91,7 @@ def roster(
                     "There is no such student here. Give the id as in the response file.", listing(unknown)
                 )
         connection.register("chosen", chosen)
-        return pl.DataFrame(connection.sql(DIAGNOSES).pl())
+        return pl.DataFrame(connection.sql(DIAGNOSES, params={"undetermined": results.undetermined}).pl())
 
 
 def students(rows: pl.DataFrame) -> Iterator[Student]:

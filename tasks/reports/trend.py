@@ -36,7 +36,8 @@ def trend_report(warehouse: Warehouse, exam: str, language: Language | None = No
         pairs=pairs,
         headlines=[_headline(latest, pair, names) for pair in pairs],
         charts=_charts(tables, names),
-        reach=_reach([row for pair in pairs for row in pair.changes + pair.levels]),
+        bases={row.year: row.base_year for row in tables.ability_scales},
+        reach=_reach([row for pair in pairs for row in pair.determined + pair.levels]),
     )
 
 
@@ -47,6 +48,7 @@ def _pair(tables: Tables, link: Row) -> Row:
     return Row(
         **vars(link),
         changes=own(tables.cohort_changes),
+        determined=[row for row in own(tables.cohort_changes) if row.is_determined],
         levels=[row for row in own(tables.level_changes) if row.change is not None],
         drifted=[row for row in own(tables.anchor_items) if row.has_drifted],
         order=own(tables.order_changes),
@@ -65,7 +67,7 @@ def _headline(results: Results, pair: Row, names: dict[str, str]) -> Headline:
         moves[move].append(t("trend.sized", name=name, change=points(row.change)) if is_sized else name)
     rose, fell = len(moves["rose"]), len(moves["fell"])
     lead = "mixed" if rose and fell else "rise" if rose else "fall" if fell else "steady"
-    kinds = [kind for kind in ("rose", "fell", "unclear", "not_linked") if moves[kind]]
+    kinds = [kind for kind in ("rose", "fell", "unclear", "undetermined", "not_linked") if moves[kind]]
     detail = t.sentences(*(t(f"trend.{kind}", names=t.listing(moves[kind])) for kind in kinds))
     return Headline(t(f"trend.found_{lead}", **years, n=rose or fell), detail)
 
@@ -73,11 +75,15 @@ def _headline(results: Results, pair: Row, names: dict[str, str]) -> Headline:
 def _move(row: Row) -> str:
     if row.change is None:
         return "not_linked"
+    if not row.is_determined:
+        return "undetermined"
     return "rose" if row.change_low > 0 else "fell" if row.change_high < 0 else "unclear"
 
 
 def _charts(tables: Tables, names: dict[str, str]) -> list[Row]:
-    linked = [row for row in tables.mastery_trend if row.change is not None]
+    """A poorly determined attribute gets none: its line would mean nothing, and flatten the others."""
+    open_ = {row.attribute for row in tables.cohort_changes if _move(row) == "undetermined"}
+    linked = [row for row in tables.mastery_trend if row.change is not None and row.attribute not in open_]
     chains = grouped(linked, lambda row: (row.attribute, row.base_year))
     return [
         Row(name=names[name], base_year=base_year, svg=trend_chart(chain, _reach(linked), names[name]))
@@ -87,5 +93,5 @@ def _charts(tables: Tables, names: dict[str, str]) -> list[Row]:
 
 def _reach(rows: list[Row]) -> float:
     """How far from zero a scale must go to hold every interval."""
-    ends = [end for row in rows if row.change is not None for end in (row.change_low, row.change_high)]
+    ends = [end for row in rows for end in (row.change_low, row.change_high)]
     return SCALE_STEP * ceil(max([SCALE_STEP, *map(abs, ends)]) / SCALE_STEP)

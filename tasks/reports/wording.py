@@ -1,5 +1,6 @@
 """A report's sentences and numbers, in one language."""
 
+import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -37,10 +38,25 @@ class Words:
     def sentences(self, *sentences: str | None) -> str:
         return self("page.space").join(filter(None, sentences))
 
+    def stored(self, message: str) -> str:
+        """A finding or a reason, which is stored in English."""
+        if self.language == "en":
+            return message
+        notes = phrasebook(f"{self.language}-notes")
+        return self.sentences(*(_translated(each, notes) for each in re.split(r"(?<=\.) ", message)))
+
+
+def _translated(text: str, notes: dict[str, dict[str, str]], part: str = "sentences") -> str:
+    for english, translation in notes[part].items():
+        pattern = re.escape(english).replace(r"\{\}", "(.+?)").replace(r"\#", r"([\d,]+)")
+        if found := re.fullmatch(pattern, text):
+            return translation.format(*(_translated(each, notes, "phrases") for each in found.groups()))
+    return text
+
 
 @cache
-def phrasebook(language: Language) -> dict[str, Any]:
-    return tomllib.loads(files(__package__).joinpath(f"words/{language}.toml").read_text("utf-8"))
+def phrasebook(name: str) -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath(f"words/{name}.toml").read_text("utf-8"))
 
 
 def number(value: float | None, places: int = 0, sign: str = "") -> str:

@@ -10,6 +10,7 @@ from cdm_engine.findings import Finding
 from expectations.results import check_results, refuse_failures
 from tasks.comparing import publisher
 from tasks.linking.cohorts import CALIBRATION, Cohort
+from tasks.reports.announcing import report_cohort
 from tasks.run import Run
 from tasks.signoff.scoring import pattern_tables, scored
 from warehouse import schema
@@ -45,6 +46,7 @@ def amend(warehouse: Warehouse, current: RunEntry, responses: Path, key: Path | 
         refuse_failures(check_results(run.folder, "run"))
         Manifest(entry.labels, released.manifest.inputs | added, released.manifest.settings).seal(draft)
         publisher(warehouse).publish(entry, draft, hold=True)
+        report_cohort.fn(run)
     return warehouse.snapshot().find(entry.run_id)
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import cdm_engine
 from cdm_engine.groups import Group, GroupIntervals, group_shares, item_dif
+from cdm_engine.intervals import mastery_intervals
 from cdm_engine.weighting import design_effects
 
 BASE = cdm_engine.random_truth(np.vstack([*[np.eye(3)] * 3, 1 - np.eye(3)]))
@@ -15,12 +16,23 @@ def tilted(growth, **changes):
     return replace(BASE, shares=shares / shares.sum(), **changes)
 
 
-def cohort(truths, size):
+def cohort(truths, size, seed=0):
     """The pooled answers of one group per truth, their fit, and the groups."""
-    drawn = [cdm_engine.simulate(truth, size, seed).responses for seed, truth in enumerate(truths)]
+    drawn = [
+        cdm_engine.simulate(truth, size, n).responses for n, truth in enumerate(truths, seed * len(truths))
+    ]
     patterns = cdm_engine.pool(np.vstack(drawn))
     groups = [Group(rows, np.ones(size)) for rows in np.split(patterns.index, len(truths))]
     return patterns, cdm_engine.fit(patterns, BASE.qmatrix, monotone=True, starts=1), groups
+
+
+def intervals(patterns, fit, groups):
+    """(groups, 2, attributes)"""
+    probabilities = np.empty((len(patterns.weights), 3))
+    probabilities[patterns.index] = cdm_engine.classify(patterns, fit).mastery
+    of = GroupIntervals(patterns, fit, probabilities, np.array(mastery_intervals(patterns, fit)[:2]))
+    shares = group_shares(patterns, fit, groups)
+    return np.array([of(group, own @ fit.states) for group, own in zip(groups, shares, strict=True)])
 
 
 @pytest.mark.parametrize(("size", "pairs"), [(20_000, 1), (100, 200)])
@@ -54,11 +66,7 @@ def test_a_weight_of_three_counts_like_three_students():
 def test_intervals_of_schools_cover_their_mastery():
     truths = [tilted(growth) for growth in np.random.default_rng(0).normal(0, 0.6, (300, 1))]
     patterns, fit, groups = cohort(truths, 40)
-    probabilities = np.empty((len(patterns.weights), 3))
-    probabilities[patterns.index] = cdm_engine.classify(patterns, fit).mastery
-    intervals = GroupIntervals(patterns, fit, probabilities, np.array([fit.mastery] * 2))
-    shares = group_shares(patterns, fit, groups)
-    ends = np.array([intervals(group, own @ fit.states) for group, own in zip(groups, shares, strict=True)])
+    ends = intervals(patterns, fit, groups)
     true = np.array([truth.mastery for truth in truths])
     assert 0.93 < ((ends[:, 0] <= true) & (true <= ends[:, 1])).mean() < 0.985
 
@@ -76,3 +84,15 @@ def test_the_design_effect_of_identical_schoolmates_is_the_size_of_a_school():
     values = np.repeat(np.random.default_rng(0).random((500, 1)), 20, axis=0)
     assert design_effects(values, np.ones(10_000), np.arange(10_000) // 20) == pytest.approx(20, rel=0.01)
     assert design_effects(values, np.tile([1.0, 3], 5000)) == pytest.approx(1.25)
+
+
+def test_intervals_of_large_groups_include_the_error_that_they_share_in_the_items():
+    weak = 0.5 + 0.6 * (BASE.success - 0.5)
+    truths, covered = [tilted(growth, success=weak) for growth in (-0.4, 0.4)], []
+    for seed in range(15):
+        patterns, fit, groups = cohort(truths, 4000, seed)
+        ends = intervals(patterns, fit, groups)
+        covered += [
+            (low <= t.mastery) & (t.mastery <= high) for t, (low, high) in zip(truths, ends, strict=True)
+        ]
+    assert np.mean(covered) > 0.9

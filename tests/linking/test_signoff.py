@@ -83,6 +83,7 @@ def test_scoring_a_script_of_the_cohort_gives_its_released_result(released, file
 
 def test_an_amendment_changes_nobody_else(board, released, scripts):
     assert board.cli("amend", scripts, *COHORT).exit_code == 0
+    assert (board.warehouse.reports(board.warehouse.snapshot().runs[-1].run_id) / "cohort.html").exists()
     assert shown(board, "knowledge_states").equals(shown(released, "knowledge_states"))
     counts = json.loads(board.cli("diff", "--format", "json").stdout)[0]
     assert list(counts.values()) == [1000, 1, 0, 1, 1, 1, 1]

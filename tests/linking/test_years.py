@@ -162,12 +162,18 @@ def test_a_faulty_anchors_file_is_refused(board, papers, anchors, words):
 
 def test_the_real_cohorts_of_pie_link(board, shared_data, tmp_path):
     pie, study = shared_data / "pie", tmp_path / "study.toml"
-    study.write_text('[responses]\nsitting_column = "time"\nsitting = "end_of_unit"\n')
+    order = '["baseline", "midway", "end_of_unit"]'
+    study.write_text(f'[responses]\nsitting_column = "time"\nsitting = "last"\nsitting_order = {order}\n')
     for year, name, more in (
         (2025, "field-test", {}),
         (2024, "pilot", {"study": study, "anchors": pie / "anchors.csv"}),
     ):
         board.ingest(pie / name / "responses.csv", year=year, qmatrix=pie / name / "qmatrix.csv", **more)
     rows = board.sql("from cohort_changes")
-    assert rows.select("attribute", "link").rows() == [("L2", "anchored"), ("L3", "anchored")]
+    assert rows.select("link", "is_determined").rows() == [
+        ("anchored", each) for each in (False, False, True)
+    ]
+    assert "L1  not determined (-" in board.cli("compare").stdout
+    # 16 of 17 got 00592 right, then 76 of 77: its success lies on a bound, which is no drift.
+    assert board.sql("from anchor_items")["has_drifted"].to_list() == [False] * 12
     assert rows.select(pl.col("change").is_between("change_low", "change_high").all()).item()

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from tasks.reports import announcing, cohort
-from tasks.reports.wording import hundredths, percent, phrasebook
+from tasks.reports.wording import Words, hundredths, percent, phrasebook
 from tests.reports.papers import FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, section, text, write_paper
 
 
@@ -171,3 +171,12 @@ def test_rounding_claims_neither_none_nor_all():
         "–",
     ]
     assert [hundredths(p) for p in (0.3549, 0.355, 0.7049, 0.705)] == [35, 36, 70, 71]
+
+
+def test_stored_findings_are_in_the_reports_language(odd, report):
+    messages = odd.sql("select message from findings union select message from comparison_findings")[
+        "message"
+    ]
+    assert [each for each in map(Words("zh").stored, messages) if re.search("([a-z]+ ){3}", each)] == []
+    assert "考查 A4 的每道题都同时考查 A1。" in section(report("--language", "zh"), "checks")
+    assert Words("zh").stored("There are 1,200. There are no others.") == "共 1,200 处。There are no others."

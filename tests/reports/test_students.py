@@ -1,10 +1,14 @@
 import re
 from zipfile import ZipFile
 
+import numpy as np
 import pytest
 
+from cdm_engine import QMatrix, Truth
+from cdm_engine.states import parse_states
 from tasks.reports.bundles import file_stems
-from tests.reports.papers import CLIMBER, FORMULA, NAMES, ODD_IDS, SCRIPT, text
+from tasks.simulating import write_cohort
+from tests.reports.papers import CLIMBER, FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, text
 
 BANDS = {"mastery": "Mastered", "partial": "Partly mastered", "non-mastery": "Not yet mastered"}
 COHORT = ("report", "--exam", "odd", "--year", 2020)
@@ -60,6 +64,19 @@ def test_an_undetermined_attribute_gets_no_verdict(pages, states):
         if row["next_attribute"] == "A4":
             assert "cannot tell whether you already have this skill" in shown
     assert any(row["next_attribute"] == "A4" for row in states)
+
+
+def test_an_attribute_that_only_the_design_leaves_in_doubt_gets_a_verdict(board, report, tmp_path):
+    """A2 is never measured without A1, but it helps on those items even without A1, so the answers tell."""
+    q, states = parse_states(["10"] * 5 + ["11"] * 5), parse_states(["00", "10", "01", "11"])
+    success = np.where(q[:, 1:], [0.1, 0.3, 0.7, 0.95], [0.1, 0.9, 0.1, 0.9])
+    responses = write_cohort(tmp_path, Truth(QMatrix.of(q), states, np.full(4, 0.25), success), 2000, seed=0)
+    (tmp_path / "study.toml").write_text(QUICK)
+    board.ingest(responses, "told", qmatrix=tmp_path / "qmatrix.csv", study=tmp_path / "study.toml")
+    assert board.sql("from attributes")["is_determined"].to_list() == [True, False]
+    student = board.sql("from students")["student_id"][0]
+    for options in ([], ["--student", student]):
+        assert "Cannot be determined" not in text(report(*options, board=board, exam="told"))
 
 
 def test_an_attribute_missing_from_a_students_booklet_gets_no_verdict(pages):
@@ -124,6 +141,14 @@ def test_a_class_report_groups_its_own_students_by_next_attribute(report, states
         attribute = text(card.partition("<h3>")[2]).split()[0]
         needing = {row["student_id"] for row in members if (row["next_attribute"] or "Ready") == attribute}
         assert set(re.findall(r"pupil-\d+", card)) == needing != set()
+
+
+def test_a_student_who_is_called_finished_on_doubtful_evidence_is_starred(odd, report, states):
+    finished = {row["student_id"] for row in states if row["school"] == "North" and not row["next_attribute"]}
+    bands = odd.sql("from student_mastery where year = 2020 and attribute <> 'A4' and band <> 'mastery'")
+    card = report("--group", "school=North").partition("Ready for harder work")[2].partition("</section>")[0]
+    tested = {each for each in finished & set(bands["student_id"]) if each < "pupil-1160"}
+    assert {each for each in re.findall(r"(pupil-\d+)\*", card) if each < "pupil-1160"} == tested != set()
 
 
 def test_a_school_gets_its_stored_estimates_unless_it_is_hidden(odd, tmp_path):

@@ -84,6 +84,7 @@ COHORT_CHANGES = Table(
         Column("to_mastery", DOUBLE, "The later cohort's, in that model.", (0, 1), nullable=True),
         Column("linking_error", DOUBLE, "Standard error due to the choice of anchors.", nullable=True),
         Column("anchors", INTEGER, "Anchors that require the attribute and did not drift.", (0, None)),
+        Column("is_determined", BOOLEAN, "False if `change` is null, or only its interval means anything."),
         REASON,
     ),
     key=(*PAIR, "attribute"),
