@@ -12,6 +12,7 @@ from typing import Any
 import duckdb
 
 from warehouse import schema
+from warehouse.errors import Fault
 from warehouse.files import replacing
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder
@@ -28,7 +29,10 @@ OLDEST_CLIENT = "v1.4.0"
 def connect(warehouse: Warehouse) -> duckdb.DuckDBPyConnection:
     """The views over the snapshot as it is now, whatever state the catalog file is in."""
     definitions = _definitions(warehouse, warehouse.snapshot())
-    return _attach(warehouse.catalog_file, definitions) or _in_memory(definitions)
+    try:
+        return _attach(warehouse.catalog_file, definitions) or _in_memory(definitions)
+    except (duckdb.IOException, duckdb.InvalidInputException) as error:
+        raise Fault(f"{error}\n`cogpath verify` names the files to restore from a backup.") from None
 
 
 def connect_draft(*folders: Folder) -> duckdb.DuckDBPyConnection:

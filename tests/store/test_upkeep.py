@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import polars as pl
 import pytest
 
@@ -30,6 +32,13 @@ def test_verify_names_each_missing_changed_and_foreign_file(store):
     assert f"{folders[0]}/students.parquet is missing" in result.stderr
     assert f"{folders[1]}/students.parquet has changed" in result.stderr
     assert f"{folders[2]}/students.extra.parquet is not in the manifest" in result.stderr
+
+
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda file: file.write_bytes(b"half a copy")])
+def test_a_damaged_file_in_a_restored_warehouse_is_a_message(store, spoil):
+    spoil(store.warehouse.root / "runs" / store.add("a") / "students.parquet")
+    store.warehouse.catalog_file.unlink()
+    assert "`cogpath verify` names the files" in store.board.cli("runs").stderr
 
 
 def test_prune_keeps_current_and_held_runs_and_the_one_a_rollback_needs(store):

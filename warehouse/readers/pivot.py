@@ -97,4 +97,5 @@ class Pivot:
 
 def _numbered(column: Text, numbers: dict[str, int]) -> Numbers:
     texts, codes = encode(column)
-    return np.array([numbers.setdefault(text, len(numbers)) for text in texts], dtype=np.int64)[codes]
+    by_text: Numbers = np.array([numbers.setdefault(text, len(numbers)) for text in texts], dtype=np.int64)
+    return by_text.take(codes)
