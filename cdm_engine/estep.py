@@ -39,7 +39,7 @@ def expect(patterns: Patterns, success: FloatArray, shares: FloatArray) -> Expec
         counts = np.empty((2 * len(success) + 2, len(shares)))
         return float((_sweep(layout, success, shares, counts, False) * layout.weights).sum()), counts
 
-    results = spread(count, patterns.layouts(_pieces(*patterns.answers.shape, len(shares))))
+    results = spread(count, patterns.layouts(_pieces(len(patterns.weights), *success.shape)))
     log_likelihood, counts = next(results)
     for more_likelihood, more_counts in results:
         log_likelihood += more_likelihood

@@ -77,7 +77,7 @@ def fit(
 
 def refit(patterns: Patterns, start: Fit, **changes: Any) -> Fit:
     """`start`'s model, started from it, with any of `fit`'s arguments changed. Unanswered items drop out."""
-    answered = set(compress(patterns.items, patterns.totals.any(axis=0)))
+    answered = set(compress(patterns.items, patterns.totals.sum(axis=0)))
     models = {
         item: model for item, model in zip(start.qmatrix.items, start.models, strict=True) if item in answered
     }

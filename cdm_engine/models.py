@@ -69,7 +69,11 @@ class ItemModel:
         below = (held @ (1 - held).T == 0) & ~np.eye(len(held), dtype=bool)
         return np.array(np.nonzero(below & (below.astype(np.float32) @ below == 0)))
 
+    def totals(self, values: FloatArray) -> FloatArray:
+        """The sum of a value per state over each group."""
+        return np.asarray(np.bincount(self.of_state, values), float)
+
     def means(self, success: FloatArray, shares: FloatArray) -> FloatArray:
         """The mean of a probability per state over each group's students."""
         weights = shares + 1e-12
-        return np.bincount(self.of_state, success * weights) / np.bincount(self.of_state, weights)
+        return self.totals(success * weights) / self.totals(weights)

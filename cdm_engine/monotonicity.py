@@ -20,7 +20,7 @@ def bent_items(patterns: Patterns, fit: Fit) -> dict[str, float]:
     bent = {}
     for row, name in enumerate(fit.qmatrix.items):
         item = ItemModel.of(fit.models[row], fit.qmatrix.entries[row], fit.states)
-        right, wrong = (np.bincount(item.of_state, each[row]) for each in (expected.right, expected.wrong))
+        right, wrong = (item.totals(each[row]) for each in (expected.right, expected.wrong))
         fitted, students = item.means(fit.success[row], fit.shares), right + wrong + 1
         observed, variance = (right + fitted) / students, fitted * (1 - fitted) / students
         lower, upper = item.steps

@@ -25,7 +25,7 @@ class Patterns:
 
     @property
     def n_students(self) -> int:
-        return round(self.counts.sum())
+        return round(float(self.counts.sum()))
 
     @cached_property
     def totals(self) -> FloatArray:
@@ -112,7 +112,7 @@ def right_shares(items: Sequence[str], cohorts: Sequence[Patterns]) -> FloatArra
 
 
 def require_answers(items: Sequence[str], cohorts: Sequence[Patterns], excused: Collection[str]) -> None:
-    answered = _totals(items, cohorts).any(axis=0)
+    answered = _totals(items, cohorts).sum(axis=0) > 0
     if absent := [
         item for item, seen in zip(items, answered, strict=True) if not seen and item not in excused
     ]:
@@ -139,7 +139,8 @@ def _pool(
     index = np.empty(len(order), dtype=np.intp)
     index[order] = np.cumsum(is_new) - 1
     distinct = np.take(answers.T, order[is_new], axis=1).T
-    return Patterns(items, distinct, np.bincount(index, weights), np.bincount(index, counts), index)
+    weights, counts = (np.asarray(np.bincount(index, each), float) for each in (weights, counts))
+    return Patterns(items, distinct, weights, counts, index)
 
 
 def _select(patterns: Patterns, items: Sequence[str]) -> Patterns:
@@ -174,7 +175,8 @@ def _scores(item: str, column: NDArray[Any]) -> NDArray[np.int8]:
         raise ValueError(
             f"{item}, row {row + 1}: {column[row]} is not a score. Use 0, 1, or NaN for missing."
         )
-    return is_right.view(np.int8) + is_missing.view(np.int8) * np.int8(MISSING)
+    scores: NDArray[np.int8] = is_right.view(np.int8) + is_missing.view(np.int8) * np.int8(MISSING)
+    return scores
 
 
 def _positive(values: ArrayLike, rows: int, what: str) -> FloatArray:

@@ -69,8 +69,8 @@ def random_truth(
 def _random_item(item: ItemModel, rng: np.random.RandomState) -> FloatArray:
     link = LINKS.get(item.model, "identity")
     low, high = to_link(link, np.array([rng.uniform(0.1, 0.25), rng.uniform(0.75, 0.9)]))
-    effects = rng.uniform(0.5, 1, item.groups.shape[1])
-    height = item.groups @ effects / effects.sum()
+    effects = rng.uniform(0.5, 1, size=item.groups.shape[1])
+    height = item.groups @ effects / np.sum(effects)
     if item.model in ("GDINA", "LCDM"):
         height **= rng.uniform(1, 2.5)
     return from_link(link, low + (high - low) * height)[0][item.of_state]

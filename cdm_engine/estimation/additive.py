@@ -63,10 +63,10 @@ class Additive:
         floor = base - falls.sum()
         room = 1 - base - rises.sum()
         if self.monotone:
-            return np.maximum(np.r_[room, base, rises], least)[None]
+            return np.array([[room, base, *rises]]).clip(least)
         spare = max(0, min(floor, room)) / (2 * len(effects))  # lets an effect change sign freely
         used = spare * len(effects)
-        return np.maximum(np.r_[room - used, floor - used, rises + spare, falls + spare], least)[None]
+        return np.array([[room - used, floor - used, *(rises + spare), *(falls + spare)]]).clip(least)
 
 
 def _padded(matrices: Sequence[FloatArray]) -> FloatArray:

@@ -55,9 +55,7 @@ class Measurement:
         ]
         height = (np.concatenate([[], *(means[j] for j in self._free)]) - LOWEST) / (HIGHEST - LOWEST)
         additive = [
-            part.coordinates(
-                [means[j] for j in own], [np.bincount(self.items[j].of_state, shares) for j in own], least
-            )
+            part.coordinates([means[j] for j in own], [self.items[j].totals(shares) for j in own], least)
             for own, part in self._additive
         ]
         return [np.arcsin(np.sqrt(np.clip(height, least, 1 - least))), *additive, np.zeros(0)]

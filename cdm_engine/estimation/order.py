@@ -48,7 +48,8 @@ class Order:
         ).any():
             np.maximum.at(raised, self.upper, raised[self.lower])
             np.minimum.at(lowered, self.lower, lowered[self.upper])
-        return (raised + lowered) / 2
+        halfway: FloatArray = (raised + lowered) / 2
+        return halfway
 
     def _force(self, values: FloatArray) -> FloatArray:
         return np.maximum(self.multipliers + self.stiffness * (values[self.lower] - values[self.upper]), 0)

@@ -70,4 +70,6 @@ def block_solver(jacobian: FloatArray, curvature: FloatArray, damping: FloatArra
     """Inverts J' diag(curvature) J + damping, block by block."""
     n_blocks, _, size = jacobian.shape
     matrix = (jacobian.mT * curvature.reshape(n_blocks, 1, -1)) @ jacobian + damping + RIDGE * np.eye(size)
-    return lambda vector: np.linalg.solve(matrix, vector.reshape(n_blocks, size, 1)).ravel()
+    return lambda vector: np.asarray(
+        np.linalg.solve(matrix, vector.reshape(n_blocks, size, 1)), float
+    ).ravel()

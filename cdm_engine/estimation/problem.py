@@ -56,10 +56,17 @@ class Problem:
     def _structure(self) -> FreeShares | HigherOrder:
         return STRUCTURES[self.structure](self.states)
 
+    @cached_property
+    def _decisive(self) -> BoolArray:
+        """(items, attributes): the Q-matrix without prerequisites of an item's other attributes."""
+        implies = ~(self.states.T @ ~self.states)  # [k, l]: whoever holds k holds l
+        decisive: BoolArray = self.qmatrix.entries & ~(self.qmatrix.entries @ (implies & ~implies.T))
+        return decisive
+
     def fresh(self, seed: int, number: int) -> Start:
         """Success rises with the required attributes around each item's mean; at random after start 0."""
         rng = np.random.default_rng([seed, number])
-        weights = self.qmatrix.entries * (rng.uniform(0.3, 1, self.qmatrix.entries.shape) if number else 1)
+        weights = self._decisive * (rng.uniform(0.3, 1, self.qmatrix.entries.shape) if number else 1)
         held = weights @ self.states.T / weights.sum(axis=1, keepdims=True)
         spread = rng.uniform(1.5, 4, (len(held), 1)) if number else 3
         centre = logit(right_shares(self.qmatrix.items, self.patterns))[:, None]

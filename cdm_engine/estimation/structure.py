@@ -66,7 +66,8 @@ class HigherOrder:
 
         def rise(z: FloatArray) -> FloatArray:
             fitted, jacobian = self.shares(z)
-            return jacobian / (2 * np.sqrt(fitted))[:, None]
+            slopes: FloatArray = jacobian / (2 * np.sqrt(fitted))[:, None]
+            return slopes
 
         start = np.r_[np.ones(self.states.shape[1]), logit(np.clip(shares @ self.states, 0.01, 0.99))]
         z: FloatArray = least_squares(gap, start, rise, gtol=1e-14, max_nfev=100).x

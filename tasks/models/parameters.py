@@ -70,7 +70,7 @@ def write_2pl(run: Run, fit: Fit2PL) -> None:
 
 
 def _probabilities(fit: Fit, item: str) -> list[dict[str, object]]:
-    students = np.bincount(fit.combinations(item).of_state, fit.shares * fit.n_students)
+    students = fit.combinations(item).totals(fit.shares * fit.n_students)
     return [
         {"item": item, "held": held, "probability": probability, "expected_students": size}
         for (held, probability), size in zip(fit.probabilities(item).items(), students, strict=True)
