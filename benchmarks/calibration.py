@@ -110,7 +110,7 @@ def _fitted(
     responses: np.ndarray, qmatrix: QMatrix, states: np.ndarray | None, weights: np.ndarray | None = None
 ) -> tuple[Patterns, Fit]:
     patterns = pool(responses, weights, items=qmatrix.items)
-    return patterns, stats.oriented(fit(patterns, qmatrix, states=states, starts=1))
+    return patterns, stats.oriented(fit(patterns, qmatrix, states=states))
 
 
 def _of_true_models(

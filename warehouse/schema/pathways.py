@@ -137,7 +137,7 @@ PATHWAYS = Table(
 
 SPLIT_HALF = Table(
     name="split_half",
-    grain="One row per run, random half of the students and step of that half's own dominant path.",
+    grain="One row per run, random half of the cohort and step of that half's own dominant path.",
     columns=(
         Column("half", INTEGER, "1 or 2.", bounds=(1, 2)),
         STEP,
