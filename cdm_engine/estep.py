@@ -47,6 +47,11 @@ def expect(patterns: Patterns, success: FloatArray, shares: FloatArray) -> Expec
     return Expectation(log_likelihood, counts[:-2:2], counts[1:-2:2], counts[-2], counts[-1])
 
 
+def is_heavy(patterns: Patterns, n_states: int) -> bool:
+    """Whether an E-step is worth more than one thread."""
+    return _pieces(len(patterns.weights), len(patterns.items), n_states) > 1
+
+
 def posteriors(
     patterns: Patterns, success: FloatArray, shares: FloatArray
 ) -> Iterator[tuple[slice, FloatArray]]:

@@ -1,6 +1,7 @@
 """Profile-likelihood intervals for a cohort's mastery, which stay right where the likelihood is flat."""
 
 import math
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -8,17 +9,18 @@ from numpy.typing import ArrayLike
 from scipy.special import chdtri
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.estep import is_heavy
 from cdm_engine.estimation.descent import Descent, Watcher
 from cdm_engine.estimation.objective import Point
 from cdm_engine.estimation.problem import Problem
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
-from cdm_engine.threads import single_threaded_blas
+from cdm_engine.threads import side_by_side, single_threaded_blas
 
 TOLERANCE = 0.005  # as a share of the goal
 NEAR = 0.15  # a rise within this share of the goal is close enough to interpolate from
 MAX_STEPS = 2000  # per search
-FAR = 0.04  # an end this far from the estimate may have stopped on a local maximum
+WIDE = 0.06  # in an interval this wide, an end may have stopped on a local maximum or a plateau
 SHAKES = 3
 
 
@@ -46,37 +48,52 @@ def mastery_intervals(
     with single_threaded_blas():
         best = problem.descend(problem.warm(fit), progress)
         best.advance(MAX_STEPS)
-        ends = [
-            [_most(problem, best, side, goal) for side in (~held, held)]
-            for held, goal in zip(fit.states.T, goals, strict=True)
+        sides = [
+            (side, goal) for held, goal in zip(fit.states.T, goals, strict=True) for side in (~held, held)
         ]
-    most, converged = np.moveaxis(np.array(ends), 2, 0)
+        ends = [_End(problem, best, side, goal) for side, goal in sides]
+        side_by_side(_End.search, ends, is_heavy(cohort, len(fit.states)))
+        wide = [pair for pair in zip(ends[::2], ends[1::2], strict=True) if _is_wide(*pair)]
+        side_by_side(_End.shake, list(chain(*wide)), is_heavy(cohort, len(fit.states)))
+    most, converged = np.array([(end.most, end.converged) for end in ends]).T.reshape(2, -1, 2)
     return Intervals(1 - most[:, 0], most[:, 1], converged.all(axis=1))
 
 
-def _most(problem: Problem, best: Descent, among: BoolArray, goal: float) -> tuple[float, bool]:
-    """The largest total share of these states before the log-likelihood has fallen by `goal`."""
-    states, students = problem.cohorts[0].shares[among], problem.patterns[0].n_students
-    share = float(best.point.values[states].sum())
-    if among.all() or not among.any():
-        return float(among[0]), True
-    error = math.sqrt((share * (1 - share) + 1 / students) / students)
-    pull = _Pull(states, share - 0.3 * error, best.point.loss, goal)
-    descent = best.branch(pull, TOLERANCE * goal)
-    descent.advance(MAX_STEPS)
-    end, converged = pull.end(descent.point), descent.converged
-    for number in range(1, SHAKES + 1):
-        if end - share < max(FAR, 5 * error) or end == 1:
-            break
-        descent = problem.descend(
-            problem.shaken(descent.point, number), best.watch, [pull], descent.tolerance
-        )
-        descent.advance(MAX_STEPS)
-        gain = pull.end(descent.point) - end if descent.converged else 0
-        end += max(gain, 0)
-        if gain < 0.05 * (end - share):
-            break
-    return end, converged
+class _End:
+    """The largest total share of some states before the log-likelihood has fallen by `goal`."""
+
+    def __init__(self, problem: Problem, best: Descent, among: BoolArray, goal: float) -> None:
+        states, students = problem.cohorts[0].shares[among], problem.patterns[0].n_students
+        self.problem, self.descent = problem, best
+        self.is_fixed = among.all() or not among.any()
+        self.most = self.share = float(among[0] if self.is_fixed else best.point.values[states].sum())
+        self.error = math.sqrt((self.share * (1 - self.share) + 1 / students) / students)
+        self.pull = _Pull(states, self.share - 0.3 * self.error, best.point.loss, goal)
+        self.converged = True
+
+    def search(self) -> None:
+        if not self.is_fixed:
+            self.descent = self.descent.branch(self.pull, TOLERANCE * self.pull.goal)
+            self.descent.advance(MAX_STEPS)
+            self.most, self.converged = self.pull.end(self.descent.point), self.descent.converged
+
+    def shake(self) -> None:
+        """Searches again from shaken starts, for as long as that gains."""
+        descent = self.descent
+        for number in range(1, SHAKES + 1):
+            if self.most == 1:
+                break
+            start = self.problem.shaken(descent.point, number)
+            descent = self.problem.descend(start, descent.watch, [self.pull], descent.tolerance)
+            descent.advance(MAX_STEPS)
+            gain = self.pull.end(descent.point) - self.most if descent.converged else 0
+            self.most += max(gain, 0)
+            if gain < 0.05 * (self.most - self.share):
+                break
+
+
+def _is_wide(lower: _End, upper: _End) -> bool:
+    return lower.most + upper.most - 1 > max(WIDE, 10 * upper.error)
 
 
 class _Pull:

@@ -31,6 +31,15 @@ def spread(function: Callable[[T], R], pieces: Sequence[T]) -> Iterator[R]:
     return _executor(threads, os.getpid()).map(function, pieces)
 
 
+def side_by_side(search: Callable[[T], object], searches: Sequence[T], is_heavy: bool) -> None:
+    """Independent searches, which may call `spread`: one's E-step then fills another's serial part.
+
+    Light ones go in turn, since they would only queue for the interpreter.
+    """
+    with ThreadPoolExecutor(thread_count()) as executor:
+        list((executor.map if is_heavy else map)(search, searches))
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """BLAS threads spin beside ours and slow both. The limit is lifted when its last user leaves."""

@@ -48,11 +48,11 @@ class Order:
         ).any():
             np.maximum.at(raised, self.upper, raised[self.lower])
             np.minimum.at(lowered, self.lower, lowered[self.upper])
-        halfway: FloatArray = (raised + lowered) / 2
-        return halfway
+        return (raised + lowered) / 2
 
     def _force(self, values: FloatArray) -> FloatArray:
-        return np.maximum(self.multipliers + self.stiffness * (values[self.lower] - values[self.upper]), 0)
+        force: FloatArray = self.multipliers + self.stiffness * (values[self.lower] - values[self.upper])
+        return force.clip(0)
 
     def _stiffen(self, curvature: FloatArray) -> None:
         self.stiffness = self.boost / (1 / (curvature[self.lower] + 10) + 1 / (curvature[self.upper] + 10))
