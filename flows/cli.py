@@ -1,5 +1,6 @@
 """The `cogpath` command. Each module of flows.commands adds the click commands that it defines."""
 
+import atexit
 import gc
 from importlib import import_module
 from pkgutil import iter_modules
@@ -35,4 +36,5 @@ def command_line() -> click.Group:
 
 def main() -> None:
     gc.set_threshold(100_000)  # the default collects so often that it adds a third to the large imports
+    atexit.register(gc.freeze)  # collecting those modules at exit would take a second more
     command_line()()
