@@ -56,9 +56,7 @@ class GroupScores:
         counts = expect(patterns, fit.success, fit.shares)
         success = np.concatenate(list(map(per_group, self.items, fit.success)))
         right, answered = (
-            np.concatenate(
-                [np.bincount(item.of_state, row) for item, row in zip(self.items, table, strict=True)]
-            ).astype(float)
+            np.concatenate(list(map(ItemModel.totals, self.items, table)))
             for table in (counts.right, counts.right + counts.wrong)
         )
         precision = 1 / (success * (1 - success))

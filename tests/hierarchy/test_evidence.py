@@ -75,3 +75,12 @@ def test_a_wrong_hierarchy_fails_even_where_bic_prefers_it():
     assert test.bic_change < 0
     assert not test.is_supported
     assert test.outside == pytest.approx(1 / 7, abs=0.05)
+
+
+def test_a_chain_whose_rows_list_their_prerequisites_keeps_its_labels():
+    chain = Hierarchy.linear([f"A{k}" for k in range(1, 11)])
+    qmatrix = QMatrix.of(np.tile(chain.reachability.T, (3, 1)))
+    success = np.where(chain.expected_responses(qmatrix).T, 0.88, 0.15)
+    truth = Truth(qmatrix, chain.states, np.full(11, 1 / 11), success)
+    found = fit(simulate(truth, 2000).responses, qmatrix, states=chain.states)
+    assert found.mastery == pytest.approx(truth.mastery, abs=0.04)
