@@ -1,11 +1,7 @@
 """Whether the answers settled an attribute that the Q-matrix alone does not determine."""
 
-import math
-
-WIDEST, NARROWEST = 0.2, 0.05
-PER_STUDENT = 10  # over the root of the students: five times the width if mastery were observed
+SETTLED = 0.15  # the widest interval for its mastery; along a flat ridge, no sample narrows it so far
 
 
-def is_open(width: float, students: float) -> bool:
-    """`width` is that of its profile-likelihood interval, which no sample narrows along a flat ridge."""
-    return width > min(max(PER_STUDENT / math.sqrt(students), NARROWEST), WIDEST)
+def is_open(low: float, high: float) -> bool:
+    return high - low > SETTLED

@@ -8,13 +8,14 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray
 from cdm_engine.design import check_design
-from cdm_engine.design.openness import WIDEST, is_open
+from cdm_engine.design.openness import is_open
 from cdm_engine.linking.joint import Calibration, Pair
 from cdm_engine.linking.results import AttributeChange, Change
 from cdm_engine.linking.ties import Ties
 from cdm_engine.results import Fit
 
 FEW_ANCHORS = 3
+WIDE = 0.2  # of a year's own interval for mastery: beyond it the likelihood is no parabola
 MOST_STATES = 4096
 
 
@@ -77,9 +78,8 @@ class Changes:
         return sum(name in self.pair.after.required(item) for item in tied)
 
     def _is_open(self, name: str) -> bool:
-        """Whether either year's own interval is so wide that the likelihood is no parabola."""
-        widths = ((np.ptp(_range(each, name)), each.patterns.n_students) for each in self.pair.cohorts)
-        return any(is_open(w, n) if name in self._undetermined else w > WIDEST for w, n in widths)
+        ranges, is_doubtful = (_range(each, name) for each in self.pair.cohorts), name in self._undetermined
+        return any(high - low > WIDE or (is_doubtful and is_open(low, high)) for low, high in ranges)
 
     @cached_property
     def _undetermined(self) -> set[str]:

@@ -97,8 +97,7 @@ class Results:
         return [
             row.attribute
             for row in self.tables.attribute_mastery
-            if not self.attributes[row.attribute].is_determined
-            and is_open(row.mastery_high - row.mastery_low, self.n_students)
+            if not self.attributes[row.attribute].is_determined and is_open(row.mastery_low, row.mastery_high)
         ]
 
     @cached_property

@@ -6,14 +6,17 @@ python -m tests.service.kills --kills 100
 import argparse
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import duckdb
 
+from flows import cli
 from tests.exams import write_small_exam
 from tests.service.processes import serving
 from warehouse import catalog, schema
@@ -39,6 +42,15 @@ def finished_fits(root):
     return {file.name: file.stat().st_mtime_ns for file in root.glob("cache/*.fit")}
 
 
+def die_before_replacing(name):
+    def watch(event, arguments):
+        if event == "os.rename" and Path(arguments[1]).name == name:
+            signal.raise_signal(signal.SIGKILL)
+
+    sys.addaudithook(watch)
+    cli.main()
+
+
 class Trial:
     """A warehouse of two linked years, whose second is corrected (old to new) or rolled back (new to old)."""
 
@@ -54,14 +66,14 @@ class Trial:
         self.all_fits = finished_fits(self.root).keys()
         self._time("rollback")
 
-    def ingest(self, exam, year, root=None):
+    def ingest(self, exam, year, main=None):
         options = ["--exam", "small", "--year", year, "--qmatrix", exam.qmatrix]
-        return self.service.command("ingest", exam.responses, *options, "--warehouse", root or self.root)
+        return self.service.command("ingest", exam.responses, *options, "--warehouse", self.root, main=main)
 
-    def start(self, kind):
+    def start(self, kind, main=None):
         if kind == "rollback":
-            return self.service.command("rollback", "--year", 2021, "--warehouse", self.root)
-        return self.ingest(self.exams[2], 2021)
+            return self.service.command("rollback", "--year", 2021, "--warehouse", self.root, main=main)
+        return self.ingest(self.exams[2], 2021, main)
 
     def restore(self, version):
         shutil.rmtree(self.root)
@@ -76,6 +88,12 @@ class Trial:
         command.process.kill()
         command.process.join()
         return self.recover() if command.process.exitcode else None
+
+    def kill_before_replacing(self, kind, name):
+        """The moments around a commit last milliseconds, so chance hardly ever finds them."""
+        self.restore("new" if kind == "rollback" else "old")
+        self.start(kind, partial(die_before_replacing, name)).finish(expected=-signal.SIGKILL)
+        return self.recover()
 
     def recover(self):
         warehouse, fits = Warehouse.open(self.root), finished_fits(self.root)

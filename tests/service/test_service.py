@@ -194,6 +194,18 @@ def test_a_kill_in_an_ingest_a_publish_or_a_rollback_leaves_a_whole_warehouse(tr
     assert kill_often(trial, kills=3, seed=1).total() == 3
 
 
+@pytest.mark.parametrize(
+    ("kind", "file", "left"),
+    [
+        ("publish", "snapshot.json", "the old run"),
+        ("publish", "warehouse.duckdb", "the new run, with the old one still in the catalog"),
+        ("rollback", "warehouse.duckdb", "the old run, with the new one still in the catalog"),
+    ],
+)
+def test_a_kill_at_the_very_commit_leaves_a_whole_warehouse(trial, kind, file, left):
+    assert trial.kill_before_replacing(kind, file) == left
+
+
 def test_ingests_at_once_all_land_and_the_comparison_names_the_current_runs(trial, small_exam):
     trial.restore("old")
     commands = [trial.start("ingest"), trial.start("ingest"), trial.ingest(small_exam(seed=7), 2021)]
