@@ -13,7 +13,7 @@ from cdm_engine.states import all_states
 from tasks.design.attributes import check_attributes
 from tasks.hierarchy.evidence import weigh_prerequisites
 from tasks.intake import stage_responses
-from tasks.models.classification import classify_students
+from tasks.models.classification import classify_students, estimate_mastery
 from tasks.models.fitting import fit_ability, fit_models, select_model
 from tasks.opening import open_run
 from tasks.pathways.levels import set_levels
@@ -51,6 +51,7 @@ def classified(**settings: object) -> Iterator[Run]:
             select_model,
             fit_ability,
             classify_students,
+            estimate_mastery,
         ):
             task.fn(run)
         yield run

@@ -22,6 +22,7 @@ NEAR = 0.15  # a rise within this share of the goal is close enough to interpola
 MAX_STEPS = 2000  # per search
 WIDE = 0.06  # in an interval this wide, an end may have stopped on a local maximum or a plateau
 SHAKES = 3
+SETTLED = 0.15  # an interval this narrow settles an attribute that the Q-matrix leaves in doubt
 
 
 class Intervals(NamedTuple):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import duckdb
 
 from tasks.linking.telling import link_lines
+from tasks.pathways.settings import FIRM_SUPPORT
 from warehouse import catalog
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
@@ -24,12 +25,15 @@ LINES = {
         from model_fits where is_selected""",
     "Mastery": """
         select string_agg(
-            format('{} {:.0f}%', attribute, 100 * mastery) || if(
+            attribute || if(is_determined, format(' {:.0f}%', 100 * mastery), ' not determined') || if(
                 mastery_high - mastery_low > 0.05,
                 format(' ({:.0f}-{:.0f}%)', 100 * mastery_low, 100 * mastery_high), ''), ', ')
         from attribute_mastery""",
     "Path": "select string_agg(state, ' > ' order by step) from dominant_path",
-    "Order": "select string_agg(attribute, ', then ' order by step) from dominant_path",
+    "Order": f"""
+        select string_agg(attribute || if(support < {FIRM_SUPPORT}, ' (uncertain)', ''),
+                          ', then ' order by step)
+        from dominant_path""",
     "Levels": """
         select string_agg(format('{} {:.0f}%', name, 100 * share), ', ' order by level)
                || ', on this cohort''s own scale'

@@ -1,4 +1,4 @@
-"""Run by the peers' own Python: prints the seconds and the deviance of one fit, without reading or imports."""
+"""Run by the peers' Python: prints the seconds and the deviance of one fit, without reading or imports."""
 
 import importlib
 import sys

@@ -8,7 +8,7 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray
 from cdm_engine.design import check_design
-from cdm_engine.design.openness import is_open
+from cdm_engine.intervals import SETTLED
 from cdm_engine.linking.joint import Calibration, Pair
 from cdm_engine.linking.results import AttributeChange, Change
 from cdm_engine.linking.ties import Ties
@@ -78,8 +78,8 @@ class Changes:
         return sum(name in self.pair.after.required(item) for item in tied)
 
     def _is_open(self, name: str) -> bool:
-        ranges, is_doubtful = (_range(each, name) for each in self.pair.cohorts), name in self._undetermined
-        return any(high - low > WIDE or (is_doubtful and is_open(low, high)) for low, high in ranges)
+        widest = SETTLED if name in self._undetermined else WIDE
+        return any(np.ptp(_range(each, name)) > widest for each in self.pair.cohorts)
 
     @cached_property
     def _undetermined(self) -> set[str]:

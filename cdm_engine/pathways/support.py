@@ -1,6 +1,6 @@
 """How firmly the data fix the dominant path."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import compress
 
@@ -27,6 +27,7 @@ class Stability:
     network: Network
     design: list[AttributeDesign]
     paths: IntArray  # (resamples, attributes + 1): the dominant path of each resample
+    unsettled: Collection[str] = ()  # attributes that students might hold long before the path gains them
 
     def step_support(self, route: IntArray) -> FloatArray:
         """(steps,): the share of resamples whose dominant path takes the same step."""
@@ -44,7 +45,8 @@ class Stability:
         blind = {
             step: names[k]
             for step, k in enumerate(gained)
-            if not self.design[k].is_determined_with({names[held] for held in gained[:step]})
+            if names[k] in self.unsettled
+            or not self.design[k].is_determined_with({names[held] for held in gained[:step]})
         }
         return {other: name for step, name in blind.items() for other in self._swappable(route, step)} | blind
 
@@ -68,8 +70,9 @@ def stability(
     sampling: Sampling | None = None,
     resamples: int = 200,
     seed: int = 0,
+    unsettled: Collection[str] = (),
 ) -> Stability:
-    """Resample the network that was traced from this fit."""
+    """Resample the network that was traced from this fit. The answers leave `unsettled` attributes open."""
     patterns, shares = pool(responses, items=fit.qmatrix.items), np.zeros(len(network.states))
     shares[: len(fit.states)] = fit.shares
     watched = np.isin(np.arange(len(fit.states)), np.concatenate(network.major_pathways))
@@ -79,7 +82,7 @@ def stability(
     for draw in draws:
         shares[varied] = draw
         paths.append(network.lattice.heaviest(shares))
-    return Stability(network, check_design(fit.qmatrix, fit.states), np.array(paths))
+    return Stability(network, check_design(fit.qmatrix, fit.states), np.array(paths), unsettled)
 
 
 def _design_effect(patterns: Patterns, fit: Fit, network: Network, sampling: Sampling) -> float:

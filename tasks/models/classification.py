@@ -7,7 +7,7 @@ import cdm_engine
 from cdm_engine import Classification, Fit
 from cdm_engine.arrays import FloatArray
 from cdm_engine.classification import state_means
-from cdm_engine.intervals import mastery_intervals
+from cdm_engine.intervals import SETTLED, mastery_intervals
 from cdm_engine.states import state_labels
 from tasks.fits import stored_2pl, stored_fit
 from tasks.groups.sampling import design_effects
@@ -17,6 +17,7 @@ from tasks.models.findings import interval_findings
 from tasks.models.fitting import interval_fit
 from tasks.run import Run
 from tasks.steps import step
+from warehouse.schema.design import ATTRIBUTES
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY, PATTERN_STATES, STATE_COUNTS
 
 
@@ -50,10 +51,16 @@ def estimate_mastery(run: Run) -> None:
     mastery = (run.read(STATE_COUNTS)["share"].to_numpy() @ fit.states).clip(0, 1)
     intervals = mastery_intervals(pooled, fit, design_effects=design_effects(run), progress=run.checkpoint)
     low, high = np.minimum(intervals.low, mastery), np.maximum(intervals.high, mastery)
-    attributes = fit.qmatrix.attributes
+    attributes, by_design = fit.qmatrix.attributes, run.read(ATTRIBUTES)["is_determined"].to_numpy()
     run.write(
         ATTRIBUTE_MASTERY,
-        {"attribute": attributes, "mastery": mastery, "mastery_low": low, "mastery_high": high},
+        {
+            "attribute": attributes,
+            "mastery": mastery,
+            "mastery_low": low,
+            "mastery_high": high,
+            "is_determined": by_design | (high - low <= SETTLED),
+        },
     )
     run.note("mastery", interval_findings(attributes, intervals._replace(low=low, high=high)))
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt, model_validator
 
 DEFAULT_LEVELS = 3
+FIRM_SUPPORT = 0.795  # what prints as 80%; a step with less is called uncertain
 
 
 class PathwaySettings(BaseModel):

@@ -11,17 +11,20 @@ from tasks.fits import stored_fit
 from tasks.groups.sampling import sampling
 from tasks.inputs import patterns
 from tasks.pathways.network import route_rows, stored_network
+from tasks.pathways.settings import FIRM_SUPPORT
 from tasks.run import Run
 from tasks.steps import step
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 from warehouse.schema.pathways import PATHWAYS, SPLIT_HALF, STEP_SUPPORT
-
-WELL_SUPPORTED = 0.8
 
 
 @step("Checking how stable the dominant path is")
 def check_stability(run: Run) -> None:
     fit, network, settings = stored_fit(run), stored_network(run), run.study.pathways
-    stable = stability(patterns(run), fit, network, sampling(run), settings.resamples, settings.seed)
+    unsettled = set(run.read(ATTRIBUTE_MASTERY).filter(~pl.col("is_determined"))["attribute"])
+    stable = stability(
+        patterns(run), fit, network, sampling(run), settings.resamples, settings.seed, unsettled
+    )
     numbers, names = range(1, len(network.major_pathways) + 1), fit.qmatrix.attributes
     run.write(STEP_SUPPORT, [row for number in numbers for row in _steps(stable, number)])
     run.write(PATHWAYS, [_pathway(stable, number, names) for number in numbers])
@@ -56,7 +59,7 @@ def _findings(stable: Stability, names: Sequence[str]) -> Iterator[Finding]:
         yield Finding("info", "dominant path", "Only one path is permitted, so its support says nothing.")
         return
     support, doubts = stable.step_support(network.dominant_path), stable.doubts(network.dominant_path)
-    if weak := [names[k] for k in network.order[support < WELL_SUPPORTED]]:
+    if weak := [names[k] for k in network.order[support < FIRM_SUPPORT]]:
         message = f"The dominant path is uncertain about the place of {', '.join(weak)}."
         if doubts:
             message += f" The exam's design cannot determine {', '.join(sorted(set(doubts.values())))} there."

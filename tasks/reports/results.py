@@ -7,9 +7,9 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, Self, TypeVar
 
-from cdm_engine.design.openness import is_open
+from tasks.pathways.settings import FIRM_SUPPORT
 from tasks.reports.settings import Language, ReportSettings
-from tasks.reports.wording import Words, hundredths
+from tasks.reports.wording import Words
 from warehouse import schema
 from warehouse.folders import Folder
 from warehouse.manifests import Manifest
@@ -20,7 +20,6 @@ Row = SimpleNamespace
 Key = TypeVar("Key")
 Member = TypeVar("Member")
 LONGEST_TAG = 3
-FIRM_SUPPORT = 80  # percent
 
 
 class Tables:
@@ -39,7 +38,7 @@ class Tables:
 
 
 def is_firm(support: float | None) -> bool:
-    return hundredths(support or 0) >= FIRM_SUPPORT
+    return (support or 0) >= FIRM_SUPPORT
 
 
 def by(column: str, rows: Iterable[Row]) -> dict[Any, Row]:
@@ -94,11 +93,7 @@ class Results:
     @cached_property
     def undetermined(self) -> list[str]:
         """The attributes that neither the Q-matrix nor the answers settle. Nobody gets a verdict on them."""
-        return [
-            row.attribute
-            for row in self.tables.attribute_mastery
-            if not self.attributes[row.attribute].is_determined and is_open(row.mastery_low, row.mastery_high)
-        ]
+        return [row.attribute for row in self.tables.attribute_mastery if not row.is_determined]
 
     @cached_property
     def determined(self) -> list[str]:

@@ -114,6 +114,14 @@ def test_steps_that_rest_on_a2_of_the_reading_exam_never_look_well_supported(sha
     assert stable.path_support(network.dominant_path) == 0.5
 
 
+def test_an_unsettled_attribute_is_in_doubt_even_where_the_path_gains_it_last():
+    design = check_design(QMatrix.of(np.tile([[1, 0, 0], [1, 1, 0], [0, 0, 1]], (3, 1))))
+    network = trace(all_states(3), [30, 40, 0, 0, 0, 10, 0, 20])  # those in 001 may really be in 011
+    stable = Stability(network, design, network.dominant_path[None], unsettled={"A2"})
+    assert stable.step_support(network.dominant_path).tolist() == [1, 1, 0.5]
+    assert stable.path_support(network.dominant_path) == 0.5
+
+
 def test_ability_rises_along_a_pathway_on_its_own_scale():
     patterns, fitted, network = analysed(two_attributes([0.3, 0.25, 0.15, 0.3]), 4000)
     scale, students = pathway_scale(patterns, fitted, network.runner_up), network.students[network.runner_up]

@@ -3,6 +3,7 @@
 from warehouse.schema import (
     ATTRIBUTE,
     BIGINT,
+    BOOLEAN,
     DOUBLE,
     INTEGER,
     PATTERN,
@@ -76,6 +77,11 @@ ATTRIBUTE_MASTERY = Table(
         Column("mastery", DOUBLE, "The mean of students' mastery probabilities.", bounds=(0, 1)),
         Column("mastery_low", DOUBLE, "The lower end of its 95% profile-likelihood interval.", (0, 1)),
         Column("mastery_high", DOUBLE, "The upper end.", bounds=(0, 1)),
+        Column(
+            "is_determined",
+            BOOLEAN,
+            "False if neither the Q-matrix nor the answers settle it: only the interval then means anything.",
+        ),
     ),
     key=("attribute",),
     required=True,
