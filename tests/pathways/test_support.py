@@ -118,7 +118,7 @@ def test_an_unsettled_attribute_is_in_doubt_even_where_the_path_gains_it_last():
     design = check_design(QMatrix.of(np.tile([[1, 0, 0], [1, 1, 0], [0, 0, 1]], (3, 1))))
     network = trace(all_states(3), [30, 40, 0, 0, 0, 10, 0, 20])  # those in 001 may really be in 011
     stable = Stability(network, design, network.dominant_path[None], unsettled={"A2"})
-    assert stable.step_support(network.dominant_path).tolist() == [1, 1, 0.5]
+    assert stable.step_support(network.dominant_path).tolist() == [1, 0.5, 0.5]  # the last two may swap
     assert stable.path_support(network.dominant_path) == 0.5
 
 
