@@ -1,6 +1,6 @@
 """The whole ingest through the command line and a deployment, its steps, and the light commands."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 
@@ -33,9 +33,9 @@ def measure() -> Iterator[Measurement]:
     yield _light("cogpath --help", "--help")
     home = {"PREFECT_HOME": str(scratch())}
     yield ingest("ecpe, no server, first ever run", ECPE, home)
-    yield ingest("ecpe, no server", ECPE, home)
+    yield _median(ingest("ecpe, no server", ECPE, home) for _ in range(5))
     with serving(scratch()) as service:
-        yield ingest("ecpe", ECPE, service.settings)
+        yield _median(ingest("ecpe", ECPE, service.settings) for _ in range(5))
         yield _deployed("ecpe, through the deployment", ECPE, service)
         files, warehouse = cohort(), scratch()
         yield ingest("reading-sim", files, service.settings, warehouse, baseline(files))
@@ -65,9 +65,14 @@ def ingest(
     return Measurement(f"ingest {title}", done.seconds, step, done.peak_mb, result)
 
 
+def _median(runs: Iterable[Measurement]) -> Measurement:
+    ranked = sorted(runs, key=lambda run: run.seconds or 0)
+    return ranked[len(ranked) // 2]
+
+
 def _light(title: str, *words: object) -> Measurement:
-    runs = sorted(command(COGPATH, *words) for _ in range(5))
-    return Measurement(title, runs[2].seconds, peak_mb=runs[2].peak_mb)
+    runs = (command(COGPATH, *words) for _ in range(5))
+    return _median(Measurement(title, run.seconds, peak_mb=run.peak_mb) for run in runs)
 
 
 def _deployed(title: str, files: Cohort, service: Service) -> Measurement:

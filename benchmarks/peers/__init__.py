@@ -8,7 +8,8 @@ from benchmarks import engine
 from benchmarks.harness import Measurement, baseline, cohort, command
 
 HERE = Path(__file__).parent
-CAPPED = 3  # iterations; a G-DINA fit by EM needs thousands on this cohort
+# Iterations. EM needs thousands on this cohort, so only the fastest peer is given some minutes.
+CAPS = {"mirt G-DINA": 3, "fast-mlsirm G-DINA": 150, "R CDM G-DINA": 3}
 PEERS = {
     "PEER_PYTHON": (
         "fits.py",
@@ -27,7 +28,7 @@ def measure() -> Iterator[Measurement]:
             if setting not in os.environ:
                 yield Measurement(name, result=f"not run: {setting} is not set")
                 continue
-            done = command(os.environ[setting], HERE / script, name, *files, CAPPED)
+            done = command(os.environ[setting], HERE / script, name, *files, CAPS.get(name, 0))
             seconds, deviance = map(float, done.output.splitlines()[-1].split())
-            title = f"{name}, capped at {CAPPED} iterations" if "G-DINA" in name else f"{name} fit and scores"
+            title = f"{name}, capped at {CAPS[name]} iterations" if name in CAPS else f"{name} fit and scores"
             yield Measurement(title, seconds, baseline(files), done.peak_mb, f"deviance {deviance:,.1f}")

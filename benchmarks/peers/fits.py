@@ -12,30 +12,42 @@ responses = np.loadtxt(responses_file, int, delimiter=",", skiprows=1, usecols=r
 peer = importlib.import_module(
     {"fast-mlsirm": "fast_mlsirm", "theta-irt": "theta"}.get(name.split()[0], "mirt")
 )
-started = time.perf_counter()
 
+# The 21 nodes of mirt and fast-mlsirm understate a 2PL's deviance by 16, so their fits are scored on these.
+NODES = np.linspace(-7, 7, 141)[:, None]
+NORMAL = np.exp(-(NODES[:, 0] ** 2) / 2) / np.exp(-(NODES**2) / 2).sum()
+
+
+def log_likelihood(success: np.ndarray, shares: np.ndarray) -> float:
+    """`success` is states, or nodes, by items."""
+    return np.log(
+        np.exp(responses @ np.log(success.T) + (1 - responses) @ np.log1p(-success.T)) @ shares
+    ).sum()
+
+
+started = time.perf_counter()
 match name:
     case "mirt G-DINA":
-        model, shares = importlib.import_module("mirt.models.cdm_advanced").fit_gdina(
-            responses, qmatrix, max_iter=int(cap)
+        fit_gdina = importlib.import_module("mirt.models.cdm_advanced").fit_gdina
+        model, shares = fit_gdina(responses, qmatrix, max_iter=int(cap))
+        ended, reached = (
+            time.perf_counter(),
+            log_likelihood(model.probability(model.attribute_patterns), shares),
         )
-        seconds = time.perf_counter() - started
-        success = model.probability(model.attribute_patterns).T
-        log_likelihood = np.log(
-            np.exp(responses @ np.log(success) + (1 - responses) @ np.log1p(-success)) @ shares
-        ).sum()
     case "fast-mlsirm G-DINA":
-        log_likelihood = peer.fit_gdina(responses, qmatrix, max_iter=int(cap)).loglik_trace[-1]
+        fit = peer.fit_gdina(responses, qmatrix, max_iter=int(cap))
+        ended, reached = time.perf_counter(), fit.loglik_trace[-1]
     case "mirt 2PL":
         fit = peer.fit_mirt(responses, model="2PL", accelerate="squarem", compute_standard_errors=False)
         peer.fscores(fit, responses, method="EAP")
-        log_likelihood = fit.log_likelihood
+        ended, reached = time.perf_counter(), log_likelihood(fit.model.probability(NODES), NORMAL)
     case "fast-mlsirm 2PL":  # it returns the scores with the fit
         fit = peer.fit_2pl(responses, 1, max_iter=500, tol=1e-2, xi_points=1, xi_seed=0)
-        log_likelihood = fit.loglik_trace[-1]
+        ended, logits = time.perf_counter(), NODES @ fit.loading.T + fit.intercept
+        reached = log_likelihood(1 / (1 + np.exp(-logits)), NORMAL)
     case "theta-irt 2PL":
         fit = peer.fit(responses, "2PL")
         np.asarray(fit.score(responses, method="EAP")[0])
-        log_likelihood = fit.loglik
+        ended, reached = time.perf_counter(), fit.loglik
 
-print(seconds if name == "mirt G-DINA" else time.perf_counter() - started, -2 * float(log_likelihood))
+print(ended - started, -2 * float(reached))
