@@ -110,6 +110,6 @@ KNOWLEDGE_STATES = View(
         from (select exam, year, run_id, student_id, pattern from students)
         join pattern_states as own using (exam, year, run_id, pattern)
         join pattern_levels using (exam, year, run_id, pattern)
-        join pathway_states using (exam, year, run_id, state)
+        left join pathway_states using (exam, year, run_id, state)  -- `left` keeps it the last join
     """,
 )
