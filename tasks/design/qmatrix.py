@@ -11,6 +11,7 @@ from cdm_engine.qmatrix import QMatrix
 from tasks.intake_qmatrix import read_qmatrix
 from tasks.run import Run
 from warehouse.errors import Refusal
+from warehouse.readers.names import respell
 from warehouse.schema.design import RATER_AGREEMENT, RATER_VOTES
 
 if TYPE_CHECKING:
@@ -45,8 +46,15 @@ def final_qmatrix(run: Run) -> QMatrix:
 
 
 def _panel(study: "Study") -> Panel:
+    sheets = {str(path): read_qmatrix(path, study) for path in study.design.raters}
+    first = next(iter(sheets.values()))
     with refusing("The raters' sheets"):
-        return convene({str(path): read_qmatrix(path, study) for path in study.design.raters})
+        return convene({rater: _spelt_like(first, sheet) for rater, sheet in sheets.items()})
+
+
+def _spelt_like(first: QMatrix, sheet: QMatrix) -> QMatrix:
+    items, attributes = respell(sheet.items, first.items), respell(sheet.attributes, first.attributes)
+    return QMatrix(items, attributes, sheet.entries)
 
 
 def _write_votes(run: Run, panel: Panel) -> None:

@@ -16,9 +16,10 @@ def exam(small_exam):
 
 @pytest.fixture
 def sheets(exam, tmp_path):
-    """Three raters, who all add a thin A4. The last also gives item01 an A2, and lists items backwards."""
+    """Three raters, who all add a thin A4. The last gives item01 an A2, and has another order and case."""
     agreed = pl.read_csv(exam.qmatrix).with_columns(A4=pl.col("item").is_in(["item11", "item12"]).cast(int))
     dissent = agreed.with_columns(A2=pl.col("A2") + (pl.col("item") == "item01")).reverse()
+    dissent = dissent.rename(str.lower).with_columns(pl.col("item").str.to_uppercase())
     for number, sheet in enumerate((agreed, agreed, dissent)):
         sheet.write_csv(tmp_path / f"rater{number}.csv")
     return sorted(tmp_path.glob("rater*.csv"))

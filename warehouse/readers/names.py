@@ -20,6 +20,12 @@ def fold(name: str) -> str:
     return re.sub(r"(?<=[^\s_-])[\s_-]+(?=[^\s_-])", " ", re.sub(r"^(\d+)[.,]0$", r"\1", plain))
 
 
+def respell(names: Iterable[str], known: Iterable[str]) -> tuple[str, ...]:
+    """Each name as `known` spells it, if it is there."""
+    spelling = {fold(name): name for name in known}
+    return tuple(spelling.get(fold(name), name) for name in names)
+
+
 def find(header: Sequence[str], names: Iterable[str]) -> int | None:
     """The place of the first of these names that the header has."""
     folded = [fold(each) for each in header]
