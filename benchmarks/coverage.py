@@ -11,7 +11,7 @@ from cdm_engine.intervals import mastery_intervals
 STUDIES = (
     ("linked-years-sim/2020", 1_000, 300),
     ("linked-years-sim/2020", 10_000, 200),
-    ("reading-sim", 20_000, 40),
+    ("reading-sim", 20_000, 80),
 )
 
 

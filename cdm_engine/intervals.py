@@ -1,6 +1,9 @@
 """Profile-likelihood intervals for a cohort's mastery, which stay right where the likelihood is flat."""
 
+import copy
 import math
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -12,7 +15,7 @@ from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.estep import is_heavy
 from cdm_engine.estimation.descent import Descent, Watcher
 from cdm_engine.estimation.objective import Point
-from cdm_engine.estimation.problem import Problem
+from cdm_engine.estimation.problem import Problem, Start
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
 from cdm_engine.threads import side_by_side, single_threaded_blas
@@ -22,6 +25,8 @@ NEAR = 0.15  # a rise within this share of the goal is close enough to interpola
 MAX_STEPS = 2000  # per search
 WIDE = 0.06  # in an interval this wide, an end may have stopped on a local maximum or a plateau
 SHAKES = 3
+SKETCH_STEPS = 60  # of the higher-order fit that gives wide ends a second start
+TILT = 3  # of that start's shares, towards the end that is sought
 SETTLED = 0.15  # an interval this narrow settles an attribute that the Q-matrix leaves in doubt
 
 
@@ -55,9 +60,19 @@ def mastery_intervals(
         ends = [_End(problem, best, side, goal) for side, goal in sides]
         side_by_side(_End.search, ends, is_heavy(cohort, len(fit.states)))
         wide = [pair for pair in zip(ends[::2], ends[1::2], strict=True) if _is_wide(*pair)]
-        side_by_side(_End.shake, list(chain(*wide)), is_heavy(cohort, len(fit.states)))
+        if wide:
+            again = partial(_End.search_again, sketch=_sketch(problem, progress))
+            side_by_side(again, list(chain(*wide)), is_heavy(cohort, len(fit.states)))
     most, converged = np.array([(end.most, end.converged) for end in ends]).T.reshape(2, -1, 2)
     return Intervals(1 - most[:, 0], most[:, 1], converged.all(axis=1))
+
+
+def _sketch(problem: Problem, progress: Watcher | None) -> Start:
+    """A rough fit in which attributes go together. Free shares seldom find their way there."""
+    tied = replace(problem, structure="higher-order")
+    descent = tied.descend(tied.fresh(0, 0), progress)
+    descent.advance(SKETCH_STEPS)
+    return problem.warm(tied.result(descent, descent.steps))
 
 
 class _End:
@@ -65,7 +80,7 @@ class _End:
 
     def __init__(self, problem: Problem, best: Descent, among: BoolArray, goal: float) -> None:
         states, students = problem.cohorts[0].shares[among], problem.patterns[0].n_students
-        self.problem, self.descent = problem, best
+        self.problem, self.descent, self.among = problem, best, among
         self.is_fixed = among.all() or not among.any()
         self.most = self.share = float(among[0] if self.is_fixed else best.point.values[states].sum())
         self.error = math.sqrt((self.share * (1 - self.share) + 1 / students) / students)
@@ -78,19 +93,27 @@ class _End:
             self.descent.advance(MAX_STEPS)
             self.most, self.converged = self.pull.end(self.descent.point), self.descent.converged
 
-    def shake(self) -> None:
-        """Searches again from shaken starts, for as long as that gains."""
-        descent = self.descent
+    def search_again(self, sketch: Start) -> None:
+        """From the sketch, and then from shaken starts for as long as that gains."""
+        success, shares = sketch
+        tilted = shares * np.where(self.among, TILT, 1)
+        self._gain((success, tilted / tilted.sum()))
         for number in range(1, SHAKES + 1):
-            if self.most == 1:
+            if self._gain(self.problem.shaken(self.descent.point, number)) < 0.05 * (self.most - self.share):
                 break
-            start = self.problem.shaken(descent.point, number)
-            descent = self.problem.descend(start, descent.watch, [self.pull], descent.tolerance)
-            descent.advance(MAX_STEPS)
-            gain = self.pull.end(descent.point) - self.most if descent.converged else 0
-            self.most += max(gain, 0)
-            if gain < 0.05 * (self.most - self.share):
-                break
+
+    def _gain(self, start: Start) -> float:
+        """Moves the end to where a search from `start` stops, if that is farther."""
+        if self.most == 1:
+            return 0
+        pull = copy.copy(self.pull)
+        descent = self.problem.descend(start, self.descent.watch, [pull], self.descent.tolerance)
+        descent.advance(MAX_STEPS)
+        gain = pull.end(descent.point) - self.most
+        if gain <= 0 or not descent.converged or pull.is_beyond(descent.point):
+            return 0
+        self.descent, self.pull, self.most = descent, pull, pull.end(descent.point)
+        return gain
 
 
 def _is_wide(lower: _End, upper: _End) -> bool:
@@ -118,10 +141,15 @@ class _Pull:
     def tighten(self, point: Point, tolerance: float) -> bool:
         reach = self._reach(point.deviance / 2)
         is_full = 1 - self.anchor < 1.001 * self._gap(point.values)
-        if abs(reach - 1) < NEAR or (is_full and reach < 1):
+        is_slack = self.strength < 0.01 * self.goal
+        if abs(reach - 1) < NEAR or (is_full if reach < 1 else is_slack):
             return False
         self.strength /= float(np.clip(reach**3, 0.2, 5))
         return True
+
+    def is_beyond(self, point: Point) -> bool:
+        """As on a local maximum that is itself too low."""
+        return self._reach(point.deviance / 2) > 1 + NEAR
 
     def end(self, point: Point) -> float:
         """The share at the goal, along the profile's tangent at `point`."""
