@@ -19,12 +19,10 @@ from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
 from cdm_engine.states import all_states
 from cdm_engine.statistics.sampling import Sampling
-from cdm_engine.subsamples import subsample
 
 STRENGTHS = (0.98, 0.95, 0.9, 0.8, 0.7)  # each gives a candidate: the links at least this strong
 FEWEST_BY_CHANCE = 20  # students who would break a link by chance: with fewer, that none does shows nothing
 SIGNIFICANCE = 0.01
-PROPOSAL_STUDENTS = 20_000
 OUTSIDE = 0.05  # of the students start in forbidden states: a fit cannot revive a state that starts empty
 
 
@@ -89,7 +87,7 @@ def assess_hierarchy(
 
 
 def propose_hierarchy(
-    responses: Tabular | Patterns, fit: Fit, seed: int = 0, progress: Watcher | None = None
+    responses: Tabular | Patterns, fit: Fit, progress: Watcher | None = None
 ) -> HierarchyTest | None:
     """Adds links, strongest first, while BIC improves. None if no hierarchy beats the unrestricted fit.
 
@@ -98,10 +96,9 @@ def propose_hierarchy(
     if not (candidates := list(_candidates(fit))):
         return None
     patterns = pool(responses, items=fit.qmatrix.items)
-    sample = subsample(patterns, PROPOSAL_STUDENTS, np.random.default_rng(seed))
-    unrestricted, best = _saturated(sample, fit, fit.states, progress), None
+    unrestricted, best = _saturated(patterns, fit, fit.states, progress), None
     for hierarchy in candidates:
-        test = HierarchyTest(hierarchy, _saturated(sample, fit, hierarchy.states, progress), unrestricted)
+        test = HierarchyTest(hierarchy, _saturated(patterns, fit, hierarchy.states, progress), unrestricted)
         if test.bic_change >= (best.bic_change if best else 0):
             break
         best = test

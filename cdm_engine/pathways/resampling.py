@@ -14,12 +14,9 @@ from cdm_engine.estep import map_posteriors
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 from cdm_engine.statistics.derivatives import GroupScores
-from cdm_engine.subsamples import subsample
 from cdm_engine.threads import single_threaded_blas
 
 MAX_VARIED = 128  # the commonest states; the shares of any others stay as fitted
-WORK = 4e9  # operations spent on the curvature, which decides how many students it is taken from
-FEWEST_STUDENTS = 3000
 UNIFORM_PRECISION = 12.0  # all that is known of a probability without data
 
 
@@ -30,24 +27,21 @@ def resample_shares(
     rng = np.random.default_rng(seed)
     varied = np.union1d(np.argsort(-fit.shares, kind="stable")[:MAX_VARIED], np.flatnonzero(watched))
     with single_threaded_blas():
-        precision = students * _information(patterns, fit, varied, rng)
+        precision = students * _information(patterns, fit, varied)
         precision[np.diag_indices_from(precision)] += UNIFORM_PRECISION
         root = cholesky(precision)[-len(varied) :, -len(varied) :]  # of the shares, with the items free
         targets = root @ fit.shares[varied] + rng.standard_normal((resamples, len(varied)))
         return varied, np.array([nnls(root, target, maxiter=100 * len(varied))[0] for target in targets])
 
 
-def _information(patterns: Patterns, fit: Fit, varied: IntArray, rng: np.random.Generator) -> FloatArray:
+def _information(patterns: Patterns, fit: Fit, varied: IntArray) -> FloatArray:
     """The mean outer product of scores: of each item's groups of states, then of the varied shares."""
     groups, shares = GroupScores(patterns, fit), fit.shares + 1e-12
     at_bounds = np.pad(groups.at_bounds, (0, len(varied))) / patterns.n_students
-    sample = subsample(
-        patterns, max(FEWEST_STUDENTS, int(WORK / (10 * fit.success.size + len(at_bounds) ** 2))), rng
-    )
 
     def outer_product(rows: slice, posterior: FloatArray) -> FloatArray:
-        scores = np.hstack([groups(sample.answers[rows], posterior), posterior[:, varied] / shares[varied]])
-        scores *= np.sqrt(sample.weights[rows, None] / sample.n_students)
+        scores = np.hstack([groups(patterns.answers[rows], posterior), posterior[:, varied] / shares[varied]])
+        scores *= np.sqrt(patterns.weights[rows, None] / patterns.n_students)
         return scores.T @ scores
 
-    return sum(map_posteriors(outer_product, sample, fit.success, shares), np.diag(at_bounds))
+    return sum(map_posteriors(outer_product, patterns, fit.success, shares), np.diag(at_bounds))

@@ -19,7 +19,6 @@ from cdm_engine.results import Fit
 from cdm_engine.statistics.sampling import Sampling
 
 TOSS_UP = 0.5  # the most support that anything gets if it rests on what the design cannot determine
-HALF_WORK = 2e10  # answers times states times E-steps, per half
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +123,5 @@ def _fit_anew(half: Patterns, like: Fit, progress: Watcher | None) -> Fit:
         monotone=like.monotone,
         structure=like.structure,
         starts=1,
-        max_steps=int(np.clip(HALF_WORK / (half.answers.size * max(len(like.states), 32)), 40, 1000)),
         progress=progress,
     )

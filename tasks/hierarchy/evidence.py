@@ -31,7 +31,7 @@ def weigh_prerequisites(run: Run) -> None:
     if stated and is_testable:
         test = assess_hierarchy(patterns(run), oriented(stored_fit(run, "GDINA")), stated, run.checkpoint)
     elif is_testable and settings.propose:
-        test = propose_hierarchy(patterns(run), fit, settings.seed, run.checkpoint)
+        test = propose_hierarchy(patterns(run), fit, run.checkpoint)
     if test:
         test = test.allowing_for(patterns(run), sampling(run))
         run.write(HIERARCHY_TESTS, [_test_row(test, "stated" if stated else "proposed")])

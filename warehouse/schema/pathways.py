@@ -145,7 +145,7 @@ SPLIT_HALF = Table(
         GAINED,
         replace(STUDENTS_IN, description="The half's expected students in the state."),
         Column("agrees", BOOLEAN, "Whether the whole cohort's dominant path has the same state here."),
-        Column("converged", BOOLEAN, "Whether the half's fit converged within its limited steps."),
+        Column("converged", BOOLEAN, "Whether the half's fit converged."),
     ),
     key=("half", "step"),
 )
