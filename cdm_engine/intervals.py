@@ -47,6 +47,7 @@ def mastery_intervals(
     """The least and the most mastery of any fit whose deviance is within the chi-square limit of `fit`'s.
 
     `design_effects` widen the limit, per attribute, where students were weighted or sampled in clusters.
+    A wide interval gets the limit for two degrees of freedom, since with one it covers too seldom.
     """
     cohort = pool(patterns, items=fit.qmatrix.items)
     problem = Problem([cohort], fit.qmatrix, fit.models, fit.states, fit.monotone, fit.structure, {})
@@ -61,7 +62,8 @@ def mastery_intervals(
         side_by_side(_End.search, ends, is_heavy(cohort, len(fit.states)))
         wide = [pair for pair in zip(ends[::2], ends[1::2], strict=True) if _is_wide(*pair)]
         if wide:
-            again = partial(_End.search_again, sketch=_sketch(problem, progress))
+            widening = chdtri(2, 1 - level) / chdtri(1, 1 - level)
+            again = partial(_End.search_again, sketch=_sketch(problem, progress), widening=widening)
             side_by_side(again, list(chain(*wide)), is_heavy(cohort, len(fit.states)))
     most, converged = np.array([(end.most, end.converged) for end in ends]).T.reshape(2, -1, 2)
     return Intervals(1 - most[:, 0], most[:, 1], converged.all(axis=1))
@@ -90,17 +92,25 @@ class _End:
     def search(self) -> None:
         if not self.is_fixed:
             self.descent = self.descent.branch(self.pull, TOLERANCE * self.pull.goal)
-            self.descent.advance(MAX_STEPS)
-            self.most, self.converged = self.pull.end(self.descent.point), self.descent.converged
+            self._advance()
 
-    def search_again(self, sketch: Start) -> None:
-        """From the sketch, and then from shaken starts for as long as that gains."""
+    def search_again(self, sketch: Start, widening: float) -> None:
+        """To a wider goal: from here, from the sketch, and from shaken starts for as long as that gains."""
+        self.pull.goal *= widening
+        self.pull.strength *= widening
+        self.descent.move_to(self.descent.point.z)
+        self._advance()
         success, shares = sketch
         tilted = shares * np.where(self.among, TILT, 1)
         self._gain((success, tilted / tilted.sum()))
         for number in range(1, SHAKES + 1):
             if self._gain(self.problem.shaken(self.descent.point, number)) < 0.05 * (self.most - self.share):
                 break
+
+    def _advance(self) -> None:
+        self.descent.advance(self.descent.steps + MAX_STEPS)
+        self.most = max(self.most, self.pull.end(self.descent.point))
+        self.converged = self.descent.converged
 
     def _gain(self, start: Start) -> float:
         """Moves the end to where a search from `start` stops, if that is farther."""

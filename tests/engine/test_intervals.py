@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize
 from scipy.stats import binom
 
 from cdm_engine import fit, pool, random_truth, simulate
@@ -40,3 +40,19 @@ def test_where_the_likelihood_is_flat_it_spans_every_possible_value():
     assert converged.all()
     assert high[0] - low[0] < 0.02
     assert (low[1], high[1]) == pytest.approx((0.3, 0.7), abs=0.015)  # A2 is unseen in the 40% without A1
+
+
+def test_a_wide_interval_ends_at_the_limit_for_two_degrees_of_freedom():
+    truth = replace(
+        random_truth(np.ones((6, 1))), shares=np.array([0.5, 0.5]), success=np.tile([0.35, 0.65], (6, 1))
+    )
+    fitted, (low, high, _) = intervals_of(truth, 5000)
+    rows, counts = np.unique(simulate(truth, 5000).responses, axis=0, return_counts=True)
+
+    def deviance(success, share):
+        given = np.where(rows[:, :, None], success.reshape(6, 2), 1 - success.reshape(6, 2)).prod(axis=1)
+        return -2 * counts @ np.log(given @ [1 - share, share])
+
+    for end in (*low, *high):
+        profile = minimize(deviance, fitted.success.ravel(), (end,), bounds=[(0.01, 0.99)] * 12).fun
+        assert profile - fitted.deviance == pytest.approx(5.99, abs=0.1)
