@@ -74,11 +74,13 @@ RESPONSES = View(
     grain="One row per run, student and scored answer. A missing answer has no row.",
     columns=(STUDENT_ID, ITEM, Column("score", INTEGER, "1 if right, 0 if wrong.", bounds=(0, 1))),
     sql="""
-        select exam, year, run_id, student_id, item, (answers[position] = '1')::integer as score
+        select exam, year, run_id, student_id, item, score
         from students
-        join patterns using (exam, year, run_id, pattern)
-        join items using (exam, year, run_id)
-        where answers[position] <> '.'
+        join (
+            select exam, year, run_id, pattern, item, (answers[position] = '1')::integer as score
+            from patterns join items using (exam, year, run_id)
+            where answers[position] <> '.'
+        ) using (exam, year, run_id, pattern)
     """,
 )
 
