@@ -19,10 +19,11 @@ NORMAL = np.exp(-(NODES[:, 0] ** 2) / 2) / np.exp(-(NODES**2) / 2).sum()
 
 
 def log_likelihood(success: np.ndarray, shares: np.ndarray) -> float:
-    """`success` is states, or nodes, by items."""
-    return np.log(
-        np.exp(responses @ np.log(success.T) + (1 - responses) @ np.log1p(-success.T)) @ shares
-    ).sum()
+    """`success` is states, or nodes, by items. In parts, so that the peak memory stays the peer's."""
+    return sum(
+        np.log(np.exp(part @ np.log(success.T) + (1 - part) @ np.log1p(-success.T)) @ shares).sum()
+        for part in np.array_split(responses, 100)
+    )
 
 
 started = time.perf_counter()
