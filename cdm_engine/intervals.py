@@ -119,10 +119,11 @@ class _End:
         pull = copy.copy(self.pull)
         descent = self.problem.descend(start, self.descent.watch, [pull], self.descent.tolerance)
         descent.advance(MAX_STEPS)
-        gain = pull.end(descent.point) - self.most
-        if gain <= 0 or not descent.converged or pull.is_beyond(descent.point):
+        end = pull.end(descent.point)
+        if end <= self.most or not descent.converged or pull.is_beyond(descent.point):
             return 0
-        self.descent, self.pull, self.most = descent, pull, pull.end(descent.point)
+        gain = end - self.most
+        self.descent, self.pull, self.most = descent, pull, end
         return gain
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from warehouse.errors import Refusal
-from warehouse.readers.names import BOOKLET_HEADINGS, ITEM_HEADINGS, code, fold, number
+from warehouse.readers.names import BOOKLET_HEADINGS, ITEM_HEADINGS, code, fold, number, respell
 from warehouse.readers.qmatrix import name_faults
 from warehouse.readers.tables import TextTable, read_table, refuse
 
@@ -48,16 +48,15 @@ def read_key(path: Path, items: Sequence[str], encoding: str | None = None) -> K
     table = read_table(path, (*ITEM_HEADINGS, *KEY_HEADINGS, *FORM_HEADINGS, *items), encoding)
     if sum(table.find(item) is not None for item in items[:50]) > 1:
         table = _one_row_per_item(table)
-    names = table.column(*ITEM_HEADINGS)
+    names = respell(table.column(*ITEM_HEADINGS), items)
     is_order_only = len(table.header) == 1 + _has(table, FORM_HEADINGS) + _has(table, POSITION_HEADINGS)
     keys = [""] * len(names) if is_order_only else table.column(*KEY_HEADINGS)
     booklets = [code(each) for each in table.column(*FORM_HEADINGS)] if _has(table, FORM_HEADINGS) else None
     _check(table, booklets)
-    spelling = {fold(item): item for item in items}
     forms: dict[str, dict[str, frozenset[str]]] = {}
     for index in _in_order(table, booklets):
         form = forms.setdefault(booklets[index] if booklets else EVERYONE, {})
-        form[spelling.get(fold(names[index]), names[index])] = _accepted(keys[index])
+        form[names[index]] = _accepted(keys[index])
     return Key(forms)
 
 

@@ -6,7 +6,7 @@ from string import ascii_lowercase
 
 from warehouse.errors import Refusal
 from warehouse.readers.keys import Key
-from warehouse.readers.names import code, fold, listing, number
+from warehouse.readers.names import code, listing, number, respell
 from warehouse.readers.settings import ResponseSettings
 
 RIGHT, WRONG, BLANK, OMITTED, NOT_REACHED, DOUBLE, NOT_GIVEN, BAD = "10bordn?"
@@ -99,7 +99,7 @@ def _per_item(setting: str, value: float | Mapping[str, float], items: Sequence[
 
 def known_items(setting: str, names: Sequence[str], items: Sequence[str]) -> list[str]:
     """The items that a setting names, in the Q-matrix's spelling. A misspelt one must not pass unseen."""
-    spelling = {fold(item): item for item in items}
-    if unknown := [name for name in names if fold(name) not in spelling]:
+    named = list(respell(names, items))
+    if unknown := [name for name in named if name not in items]:
         raise Refusal(f"`{setting}` in the study file names {listing(unknown)}, which the Q-matrix lacks.")
-    return [spelling[fold(name)] for name in names]
+    return named
