@@ -1,9 +1,9 @@
 """Cognitive diagnosis on arrays: fit a model, then classify students. See docs/engine.md."""
 
 from cdm_engine.classification import BANDS, Classification, bands, classify
-from cdm_engine.estep import expect, map_posteriors, posteriors
 from cdm_engine.fitting import at_least_as_good, fit, refit
 from cdm_engine.irt import Fit2PL, fit_2pl
+from cdm_engine.kernel.estep import expect, map_posteriors, posteriors
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit

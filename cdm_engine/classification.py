@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular
-from cdm_engine.estep import map_posteriors
+from cdm_engine.kernel.estep import map_posteriors
 from cdm_engine.patterns import Patterns, item_rows, pool_for
 from cdm_engine.results import Fit
 from cdm_engine.states import state_labels

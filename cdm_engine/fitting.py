@@ -12,12 +12,12 @@ from cdm_engine.arrays import BoolArray, FloatArray, Tabular, column_names
 from cdm_engine.estimation.descent import Watcher, race
 from cdm_engine.estimation.problem import Problem
 from cdm_engine.estimation.structure import STRUCTURES, Structure
+from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.models import MODELS, Model
 from cdm_engine.patterns import LABEL_COLUMN, Patterns, pool_cohorts, require_answers
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
 from cdm_engine.states import all_states, checked_states
-from cdm_engine.threads import single_threaded_blas
 
 STARTS = 5
 MAX_STEPS = 5000

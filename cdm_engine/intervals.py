@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike
 from scipy.special import chdtri
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.estep import is_heavy
 from cdm_engine.estimation.descent import Descent, Watcher
 from cdm_engine.estimation.objective import Point
 from cdm_engine.estimation.problem import Problem, Start
+from cdm_engine.kernel.estep import is_heavy
+from cdm_engine.kernel.threads import side_by_side, single_threaded_blas
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
-from cdm_engine.threads import side_by_side, single_threaded_blas
 
 TOLERANCE = 0.005  # as a share of the goal
 NEAR = 0.15  # a rise within this share of the goal is close enough to interpolate from

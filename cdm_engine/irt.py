@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit, softmax
 
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular
-from cdm_engine.estep import map_posteriors
 from cdm_engine.estimation.descent import Descent, Watcher
 from cdm_engine.estimation.objective import Cohort, Objective
 from cdm_engine.estimation.parts import TINY_SHARE, Local, blocks
 from cdm_engine.fitting import MAX_STEPS
+from cdm_engine.kernel.estep import map_posteriors
+from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns, item_rows, pool_cohorts, pool_for, require_answers, right_shares
 from cdm_engine.results import Estimate
-from cdm_engine.threads import single_threaded_blas
 
 EDGE = 1e-12  # keeps probabilities off 0 and 1
 

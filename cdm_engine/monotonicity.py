@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cdm_engine.estep import expect
+from cdm_engine.kernel.estep import expect
 from cdm_engine.models import ItemModel
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit

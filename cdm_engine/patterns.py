@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cdm_engine.arrays import FloatArray, IntArray, Tabular, column_names, columns, numbered
-from cdm_engine.layout import MISSING, Layout, arrange, cut_blocks, encode, radices
+from cdm_engine.kernel.layout import MISSING, Layout, arrange, cut_blocks, encode, radices
 
 LABEL_COLUMN = "student_id"
 

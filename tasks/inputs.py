@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from cdm_engine import Patterns, QMatrix
-from cdm_engine.layout import MISSING
+from cdm_engine.kernel.layout import MISSING
 from cdm_engine.patterns import pool_scores
 from tasks.run import Run
 from warehouse.fingerprints import fingerprint

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.estep import expect
 from cdm_engine.estimation.parts import Part, Solve
+from cdm_engine.kernel.estep import expect
 from cdm_engine.patterns import Patterns
 
 LEAST_CERTAINTY = 0.02  # states that no answers single out still compete with each other for students

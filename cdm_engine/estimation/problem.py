@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import expit, logit
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.estep import expect
 from cdm_engine.estimation.descent import TOLERANCE, Descent, Watcher
 from cdm_engine.estimation.measurement import Measurement
 from cdm_engine.estimation.objective import Cohort, Objective, Penalty, Point
 from cdm_engine.estimation.order import Order
 from cdm_engine.estimation.structure import STRUCTURES, FreeShares, HigherOrder, Structure
+from cdm_engine.kernel.estep import expect
 from cdm_engine.models import ItemModel, Model
 from cdm_engine.patterns import Patterns, item_rows, right_shares
 from cdm_engine.qmatrix import QMatrix

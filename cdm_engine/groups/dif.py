@@ -7,12 +7,12 @@ import numpy as np
 
 from cdm_engine.arrays import FloatArray
 from cdm_engine.groups.shares import Group
+from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.linking.precision import Precision, Tangents
 from cdm_engine.linking.ties import Ties
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 from cdm_engine.statistics.sampling import Sampling
-from cdm_engine.threads import single_threaded_blas
 
 
 @dataclass(frozen=True)

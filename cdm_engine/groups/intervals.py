@@ -7,11 +7,11 @@ import numpy as np
 
 from cdm_engine.arrays import FloatArray
 from cdm_engine.groups.shares import Group, is_large
+from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.linking.precision import Tangents, information, regular_inverse
 from cdm_engine.linking.results import Z
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
-from cdm_engine.threads import single_threaded_blas
 from cdm_engine.weighting import design_effects
 
 

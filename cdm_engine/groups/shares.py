@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.estep import expect, posteriors
 from cdm_engine.fitting import fit
+from cdm_engine.kernel.estep import expect, posteriors
+from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns, item_rows, pool_scores
 from cdm_engine.results import Fit
-from cdm_engine.threads import single_threaded_blas
 
 LARGE = 2000  # students, from which a group has a parameter per state, and not just one per attribute
 BATCH_CELLS = 2**22  # students x states held at a time

@@ -10,10 +10,10 @@ from scipy.special import chdtrc
 
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular
 from cdm_engine.design import check_design, ideal_responses
-from cdm_engine.estep import map_posteriors
 from cdm_engine.estimation.descent import Watcher
 from cdm_engine.fitting import refit
 from cdm_engine.hierarchy.structure import Edge, Hierarchy
+from cdm_engine.kernel.estep import map_posteriors
 from cdm_engine.pathways.routes import find_states
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit

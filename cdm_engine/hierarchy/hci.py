@@ -8,10 +8,10 @@ from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular
 from cdm_engine.design import ideal_responses
 from cdm_engine.hierarchy.imitation import imitate
 from cdm_engine.hierarchy.structure import Hierarchy
+from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
-from cdm_engine.threads import single_threaded_blas
 
 CHUNK_CELLS = 2**16
 SIMULATED_CELLS = 10**6

@@ -9,12 +9,12 @@ from scipy.special import expit
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular
 from cdm_engine.hierarchy.imitation import imitate
 from cdm_engine.hierarchy.structure import Hierarchy
-from cdm_engine.layout import MISSING
+from cdm_engine.kernel.layout import MISSING
+from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
 from cdm_engine.simulation import Truth
-from cdm_engine.threads import single_threaded_blas
 
 EXEMPLARS = 20_000
 EXEMPLAR_CELLS = 4_000_000

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.linking.changes import Changes
 from cdm_engine.linking.joint import Calibration, Pair
 from cdm_engine.linking.results import Anchor, AttributeChange, Link, LinkKind
 from cdm_engine.linking.scales import FEWEST_ANCHORS, link_scale
 from cdm_engine.linking.ties import Gap
-from cdm_engine.threads import single_threaded_blas
 
 DRIFT = 0.05
 ROUNDS = 4

@@ -10,9 +10,9 @@ from scipy import linalg
 from scipy.optimize import nnls
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.estep import expect, posteriors
 from cdm_engine.irt import Fit2PL
-from cdm_engine.layout import MISSING
+from cdm_engine.kernel.estep import expect, posteriors
+from cdm_engine.kernel.layout import MISSING
 from cdm_engine.patterns import Patterns, item_rows, pool_scores
 from cdm_engine.results import Fit
 from cdm_engine.statistics.derivatives import item_jacobian, item_models

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray, Tabular
-from cdm_engine.estep import map_posteriors
 from cdm_engine.estimation.descent import Watcher
 from cdm_engine.irt import Fit2PL, fit_2pl
+from cdm_engine.kernel.estep import map_posteriors
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
 

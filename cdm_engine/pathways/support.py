@@ -9,8 +9,8 @@ import numpy as np
 from cdm_engine import fitting
 from cdm_engine.arrays import FloatArray, IntArray, Tabular
 from cdm_engine.design import AttributeDesign, check_design
-from cdm_engine.estep import map_posteriors
 from cdm_engine.estimation.descent import Watcher
+from cdm_engine.kernel.estep import map_posteriors
 from cdm_engine.pathways.network import Network
 from cdm_engine.pathways.resampling import resample_shares
 from cdm_engine.pathways.routes import find_states

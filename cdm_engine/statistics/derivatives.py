@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from cdm_engine.arrays import FloatArray
-from cdm_engine.estep import expect
 from cdm_engine.estimation.structure import HigherOrder
+from cdm_engine.kernel.estep import expect
 from cdm_engine.models import LINKS, ItemModel, from_link, to_link
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit

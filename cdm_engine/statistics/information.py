@@ -10,13 +10,13 @@ import numpy as np
 from scipy import linalg, sparse
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.estep import posteriors
+from cdm_engine.kernel.estep import posteriors
+from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.models import ItemModel
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 from cdm_engine.statistics.derivatives import GroupScores, item_jacobian, share_jacobian
 from cdm_engine.statistics.sampling import Sampling
-from cdm_engine.threads import single_threaded_blas
 
 Information = Literal["complete", "items"]  # over all parameters, or as if the state shares were known
 

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import linalg, special
 
 from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.results import Fit
 from cdm_engine.statistics.derivatives import item_jacobian, item_models, share_jacobian
 from cdm_engine.statistics.margins import CONSTANT, Margins, crossed, row_blocks
-from cdm_engine.threads import single_threaded_blas
 
 MAX_MARGINS = 5050  # those of 100 items that everybody answered
 MAX_CELLS = 2**25  # margins x states

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns
 from cdm_engine.statistics.sampling import Sampling
-from cdm_engine.threads import single_threaded_blas
 
 BLOCK_CELLS = 2**19
 MOST_CLUSTERS = 200  # more would hardly sharpen a design effect

@@ -7,7 +7,7 @@ from scipy import sparse, special
 
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.classification import classify
-from cdm_engine.estep import map_posteriors
+from cdm_engine.kernel.estep import map_posteriors
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 from cdm_engine.statistics.information import aligned

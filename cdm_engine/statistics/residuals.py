@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.estep import Expectation, expect
+from cdm_engine.kernel.estep import Expectation, expect
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 from cdm_engine.statistics.information import aligned

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.estep import expect
+from cdm_engine.kernel.estep import expect
 from cdm_engine.models import ItemModel
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit

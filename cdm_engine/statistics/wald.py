@@ -7,11 +7,11 @@ import numpy as np
 from scipy import linalg, special
 
 from cdm_engine.arrays import FloatArray
+from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.models import LINKS, ItemModel, Model, from_link, to_link
 from cdm_engine.results import Fit
 from cdm_engine.statistics.derivatives import item_models, per_group
 from cdm_engine.statistics.information import UNDETERMINED, Covariance
-from cdm_engine.threads import single_threaded_blas
 
 REDUCED: tuple[Model, ...] = ("DINA", "DINO", "ACDM", "LLM", "RRUM")
 SIMPLEST = ("DINA", "DINO")

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import logsumexp
 
 from cdm_engine import _kernel, expect, pool, posteriors
-from cdm_engine.estep import INSTRUCTION_SETS
+from cdm_engine.kernel.estep import INSTRUCTION_SETS
 
 
 def draw(students, items, states, missing=0.0, booklets=1):

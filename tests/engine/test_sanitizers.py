@@ -27,7 +27,7 @@ def test_kernel_runs_clean_under_address_and_undefined_behaviour_sanitizers(tmp_
     shutil.copy(Path(__file__).with_name("test_estep.py"), tmp_path)
     flags = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-shared", "-fPIC"]
     warnings = ["-Wall", "-Wextra", "-Werror", "-Wno-psabi"]
-    sources = [f"-I{sysconfig.get_path('include')}", *(engine / "csrc").glob("*.c")]
+    sources = [f"-I{sysconfig.get_path('include')}", *(engine / "kernel/csrc").glob("*.c")]
     subprocess.run(["gcc", *flags, *warnings, *sources, "-o", engine / "_kernel.abi3.so"], check=True)
     script = (
         "import cdm_engine._kernel as k, pytest; print(k.__file__); raise SystemExit(pytest.main(['-qs']))"

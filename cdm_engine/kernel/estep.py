@@ -12,9 +12,9 @@ import numpy as np
 
 from cdm_engine import _kernel
 from cdm_engine.arrays import FloatArray
-from cdm_engine.layout import Layout
+from cdm_engine.kernel.layout import Layout
+from cdm_engine.kernel.threads import single_threaded_blas, spread
 from cdm_engine.patterns import Patterns
-from cdm_engine.threads import single_threaded_blas, spread
 
 R = TypeVar("R")
 
