@@ -1,6 +1,6 @@
-"""The engine's array types, and the one place where a data frame becomes arrays."""
+"""The engine's array types, the one place where a data frame becomes arrays, and some arithmetic on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ FloatArray = NDArray[np.float64]
 IntArray = NDArray[np.integer[Any]]
 BoolArray = NDArray[np.bool_]
 Tabular = Any  # an array, nested lists, or a polars or pandas frame
+
+BLOCK_CELLS = 2**19  # of a long table, held in floats at a time
 
 
 def column_names(table: Tabular) -> tuple[str, ...] | None:
@@ -27,3 +29,27 @@ def columns(frame: Tabular, names: Sequence[str]) -> list[NDArray[Any]]:
 
 def numbered(prefix: str, count: int) -> tuple[str, ...]:
     return tuple(f"{prefix}{number}" for number in range(1, count + 1))
+
+
+def ratio(above: FloatArray, below: FloatArray, otherwise: float = np.nan) -> FloatArray:
+    """`otherwise` where `below` is not positive."""
+    result = np.full(np.broadcast(above, below).shape, otherwise, dtype=float)
+    np.divide(above, below, out=result, where=below > 0)
+    return result
+
+
+def number(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def crossed(left: BoolArray | FloatArray, weights: FloatArray, right: BoolArray | FloatArray) -> FloatArray:
+    """left' diag(weights) right, without holding either in floats."""
+    total = np.zeros((left.shape[1], right.shape[1]))
+    for rows in row_blocks(*left.shape):
+        total += (left[rows].T * weights[rows]) @ right[rows].astype(float)
+    return total
+
+
+def row_blocks(rows: int, columns: int) -> Iterator[slice]:
+    step = max(512, BLOCK_CELLS // columns)
+    return (slice(start, start + step) for start in range(0, rows, step))

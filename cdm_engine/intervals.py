@@ -81,7 +81,7 @@ class _End:
     """The largest total share of some states before the log-likelihood has fallen by `goal`."""
 
     def __init__(self, problem: Problem, best: Descent, among: BoolArray, goal: float) -> None:
-        states, students = problem.cohorts[0].shares[among], problem.patterns[0].n_students
+        states, students = problem.terms[0].shares[among], problem.patterns[0].n_students
         self.problem, self.descent, self.among = problem, best, among
         self.is_fixed = among.all() or not among.any()
         self.most = self.share = float(among[0] if self.is_fixed else best.point.values[states].sum())

@@ -10,8 +10,8 @@ from scipy.special import expit, logit, softmax
 
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular
 from cdm_engine.estimation.descent import Descent, Watcher
-from cdm_engine.estimation.objective import Cohort, Objective
-from cdm_engine.estimation.parts import TINY_SHARE, Local, blocks
+from cdm_engine.estimation.objective import Objective, Term
+from cdm_engine.estimation.parameterisation import TINY_SHARE, Local, blocks
 from cdm_engine.fitting import MAX_STEPS
 from cdm_engine.kernel.estep import map_posteriors
 from cdm_engine.kernel.threads import single_threaded_blas
@@ -93,13 +93,13 @@ def fit_2pl(
     curves = _Curves(nodes, np.array([item not in fixed for item in items]))
     normals = _Normals(nodes, (np.arange(len(patterns)) > 0) | bool(fixed))
     index = np.arange((len(items) + len(patterns)) * len(nodes)).reshape(-1, len(nodes))
-    cohorts = [
-        Cohort(each, index[item_rows(items, each)], index[len(items) + n]) for n, each in enumerate(patterns)
+    terms = [
+        Term(each, index[item_rows(items, each)], index[len(items) + n]) for n, each in enumerate(patterns)
     ]
     z = np.r_[_start(items, patterns, start).ravel(), np.zeros(2 * len(patterns))]
     with single_threaded_blas():
         descent = Descent(
-            Objective([curves, normals], [2 * len(items), 2 * len(patterns)], cohorts), z, progress
+            Objective([curves, normals], [2 * len(items), 2 * len(patterns)], terms), z, progress
         )
         descent.advance(max_steps)
     first, second = descent.point.z.reshape(-1, 2).T

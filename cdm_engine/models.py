@@ -63,7 +63,7 @@ class ItemModel:
         return np.column_stack([np.ones(len(self.groups)), self.groups])
 
     @cached_property
-    def steps(self) -> IntArray:
+    def covers(self) -> IntArray:
         """(2, pairs): groups with nothing between them, where the second holds all that the first does."""
         held = self.groups.astype(np.float32)
         below = (held @ (1 - held).T == 0) & ~np.eye(len(held), dtype=bool)

@@ -23,7 +23,7 @@ def bent_items(patterns: Patterns, fit: Fit) -> dict[str, float]:
         right, wrong = (item.totals(each[row]) for each in (expected.right, expected.wrong))
         fitted, students = item.means(fit.success[row], fit.shares), right + wrong + 1
         observed, variance = (right + fitted) / students, fitted * (1 - fitted) / students
-        lower, upper = item.steps
+        lower, upper = item.covers
         drop = observed[lower] - observed[upper]  # none for an empty group
         if (is_bent := (fitted[upper] - fitted[lower] < LEVEL) & (drop > LEAST_DROP)).any():
             bent[name] = float((drop / np.sqrt(variance[lower] + variance[upper]))[is_bent].max())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, IntArray
-from cdm_engine.findings import Finding
+from cdm_engine.findings import Finding, note, warning
 from cdm_engine.qmatrix import QMatrix
 
 MIN_ITEMS = 3
@@ -28,27 +28,14 @@ class AttributeDesign:
 
     @property
     def findings(self) -> list[Finding]:
-        name, others = self.attribute, ", ".join(self.never_without)
-        lacking = others if len(self.never_without) == 1 else "any of these"
+        name, others = self.attribute, list(self.never_without)
         found = []
         if self.items < MIN_ITEMS:
-            message = (
-                f"{name} is measured by {self.items} item{'' if self.items == 1 else 's'}. With fewer than "
-                f"{MIN_ITEMS}, its mastery cannot be told apart from guessing and slipping."
-            )
-            found.append(Finding("warning", name, message))
+            found.append(warning("skills.few_items", name, attribute=name, n=self.items, least=MIN_ITEMS))
         if others:
-            message = (
-                f"{name} is never measured without {others}. The exam says little about {name} in students "
-                f"who lack {lacking}, so its mastery and its place in the pathway are uncertain. "
-                f"An item that needs {name} alone would help."
-            )
-            found.append(Finding("warning", name, message))
+            found.append(warning("skills.never_without", name, attribute=name, others=others, n=len(others)))
         elif self.items and not self.items_alone:
-            message = (
-                f"No item measures {name} alone, so some knowledge states that differ in it answer alike."
-            )
-            found.append(Finding("info", name, message))
+            found.append(note("skills.never_alone", name, attribute=name))
         return found
 
 

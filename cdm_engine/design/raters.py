@@ -8,7 +8,7 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray, IntArray
 from cdm_engine.design.identifiability import MIN_ITEMS
-from cdm_engine.findings import Finding
+from cdm_engine.findings import Finding, note, warning
 from cdm_engine.qmatrix import QMatrix
 
 FAIR_KAPPA = 0.4
@@ -46,14 +46,10 @@ class Panel:
     def findings(self) -> Iterator[Finding]:
         kappa = fleiss_kappa(self.marks)
         if kappa is not None and kappa < FAIR_KAPPA:
-            message = f"The raters agree poorly (Fleiss' kappa {kappa:.2f}). Review the disputed cells."
-            yield Finding("warning", "Q-matrix", message)
-        if self.is_disputed.any():
-            message = (
-                f"The raters differ on {self.is_disputed.sum()} of {self.votes.size} cells, "
-                f"and {self.is_close.sum()} of these hang on one vote."
-            )
-            yield Finding("info", "Q-matrix", message)
+            yield warning("qmatrix.raters_disagree", "Q-matrix", kappa=kappa)
+        if disputed := int(self.is_disputed.sum()):
+            cells, close = self.votes.size, int(self.is_close.sum())
+            yield note("qmatrix.disputed_cells", "Q-matrix", disputed=disputed, cells=cells, close=close)
 
 
 def convene(sheets: Mapping[str, QMatrix]) -> Panel:
@@ -95,12 +91,10 @@ def drop_thin_attributes(qmatrix: QMatrix, min_items: int = MIN_ITEMS) -> tuple[
     if not kept.any():
         raise ValueError(f"No attribute is measured by {min_items} or more items.")
     findings = [
-        Finding(
-            "warning", name, f"{name} was dropped: an attribute needs {min_items} items, and it has {count}."
-        )
+        warning("skills.dropped", name, attribute=name, least=min_items, items=int(count))
         for name, count in compress(zip(qmatrix.attributes, counts, strict=True), ~kept)
     ] + [
-        Finding("warning", item, f"{item} is left with no attribute.")
+        warning("skills.item_left_bare", item, item=item)
         for item in compress(qmatrix.items, qmatrix.entries[:, kept].sum(axis=1) == 0)
     ]
     return QMatrix(

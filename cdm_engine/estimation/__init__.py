@@ -1,1 +1,1 @@
-"""Marginal maximum likelihood for any latent class model: parts, an objective, and one optimiser."""
+"""Marginal maximum likelihood for any latent class model: parameterisations, an objective, one optimiser."""

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cdm_engine.arrays import FloatArray
-from cdm_engine.estimation.parts import Local, Solve, block_solver
+from cdm_engine.estimation.parameterisation import Local, Solve, block_solver
 from cdm_engine.models import HIGHEST, LINKS, LOWEST, ItemModel, from_link, to_link
 
 

@@ -1,4 +1,4 @@
-"""All items of a diagnostic model as parts, and the way back from probabilities to coordinates."""
+"""The measurement model: all items' parameterisations, and the way from probabilities to coordinates."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.estimation.additive import Additive
-from cdm_engine.estimation.parts import Bounded, Fixed, Part
+from cdm_engine.estimation.parameterisation import Bounded, Fixed, Parameterisation
 from cdm_engine.models import HIGHEST, LOWEST, ItemModel
 
 
@@ -22,17 +22,19 @@ class Measurement:
             for model in sorted({items[j].model for j in tied})
             for own in [[j for j in tied if items[j].model == model]]
         ]
-        self.parts: list[Part] = [
+        self.parameterisations: list[Parameterisation] = [
             Bounded(LOWEST, HIGHEST),
-            *(part for _, part in self._additive),
+            *(parameterisation for _, parameterisation in self._additive),
             Fixed(np.concatenate([[], *fixed.values()])),
         ]
         widths = {j: len(items[j].groups) for j in self._free}
-        widths |= {j: part.extremes.shape[1] for own, part in self._additive for j in own}
+        widths |= {
+            j: parameterisation.extremes.shape[1] for own, parameterisation in self._additive for j in own
+        }
         widths |= {j: len(success) for j, success in fixed.items()}
         self.n_values = sum(widths.values())
         self._offsets = dict(zip(widths, np.cumsum([0, *widths.values()]), strict=False))
-        # (items, states): where each success probability stands among the parts' values
+        # (items, states): where each success probability stands among the parameterisations' values
         self.index: IntArray = np.array(
             [
                 self._offsets[j] + (np.arange(widths[j]) if j in fixed else item.of_state)
@@ -41,21 +43,23 @@ class Measurement:
         )
         self.n_parameters = sum(items[j].n_parameters for j in estimated)
 
-    def steps(self) -> IntArray:
+    def covers(self) -> IntArray:
         """(2, pairs) of values that monotonicity orders. Additive items are ordered by construction."""
         return np.hstack(
-            [np.zeros((2, 0), int), *(self._offsets[j] + self.items[j].steps for j in self._free)]
+            [np.zeros((2, 0), int), *(self._offsets[j] + self.items[j].covers for j in self._free)]
         )
 
     def coordinates(self, success: FloatArray, shares: FloatArray, least: float) -> list[FloatArray]:
-        """Per part, the point nearest to `success` (items, states), at least `least` inside its bounds."""
+        """Per parameterisation, the point nearest to `success`, at least `least` inside its bounds."""
         means = [
             np.clip(item.means(row, shares), LOWEST, HIGHEST)
             for item, row in zip(self.items, success, strict=True)
         ]
         height = (np.concatenate([[], *(means[j] for j in self._free)]) - LOWEST) / (HIGHEST - LOWEST)
         additive = [
-            part.coordinates([means[j] for j in own], [self.items[j].totals(shares) for j in own], least)
-            for own, part in self._additive
+            parameterisation.coordinates(
+                [means[j] for j in own], [self.items[j].totals(shares) for j in own], least
+            )
+            for own, parameterisation in self._additive
         ]
         return [np.arcsin(np.sqrt(np.clip(height, least, 1 - least))), *additive, np.zeros(0)]

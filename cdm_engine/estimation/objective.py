@@ -1,4 +1,4 @@
-"""Minus the log-likelihood of one or more cohorts, as a function of the parts' coordinates."""
+"""Minus the log-likelihood of one or more cohorts, as a function of the parameterisations' coordinates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,15 +8,15 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.estimation.parts import Part, Solve
+from cdm_engine.estimation.parameterisation import Parameterisation, Solve
 from cdm_engine.kernel.estep import expect
 from cdm_engine.patterns import Patterns
 
 LEAST_CERTAINTY = 0.02  # states that no answers single out still compete with each other for students
 
 
-class Cohort(NamedTuple):
-    """Responses, and where their probabilities stand among the values of all parts."""
+class Term(NamedTuple):
+    """One cohort's term of the likelihood: its answers, and where their probabilities stand in the values."""
 
     patterns: Patterns
     success: IntArray  # (items, states)
@@ -44,17 +44,20 @@ class Penalty(Protocol):
 
 @dataclass(frozen=True)
 class Objective:
-    parts: Sequence[Part]
-    sizes: Sequence[int]  # coordinates per part
-    cohorts: Sequence[Cohort]
+    parameterisations: Sequence[Parameterisation]
+    sizes: Sequence[int]  # coordinates per parameterisation
+    terms: Sequence[Term]
     penalties: Sequence[Penalty] = ()
 
     def at(self, z: FloatArray) -> Point:
         coordinates = _slices(self.sizes)
-        locals_ = [part.at(z[own]) for part, own in zip(self.parts, coordinates, strict=True)]
+        locals_ = [
+            parameterisation.at(z[own])
+            for parameterisation, own in zip(self.parameterisations, coordinates, strict=True)
+        ]
         values = np.concatenate([local.values for local in locals_])
         slope, curvature = np.zeros((2, len(values)))
-        half_deviance = sum(_add_cohort(cohort, values, slope, curvature) for cohort in self.cohorts)
+        half_deviance = sum(_add_term(term, values, slope, curvature) for term in self.terms)
         stiffened = curvature.copy()
         loss = half_deviance
         for penalty in self.penalties:
@@ -72,16 +75,16 @@ class Objective:
         return Point(z, values, 2 * half_deviance, loss, np.concatenate(gradients), curvature, solve)
 
 
-def _add_cohort(cohort: Cohort, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
-    success, shares = values[cohort.success], values[cohort.shares]
-    expected = expect(cohort.patterns, success, shares)
-    index, failure = cohort.success.ravel(), 1 - success
+def _add_term(term: Term, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
+    success, shares = values[term.success], values[term.shares]
+    expected = expect(term.patterns, success, shares)
+    index, failure = term.success.ravel(), 1 - success
     slope += np.bincount(index, (expected.wrong / failure - expected.right / success).ravel(), len(values))
     curvature += np.bincount(
         index, ((expected.wrong + expected.right) / (success * failure)).ravel(), len(values)
     )
-    slope[cohort.shares] -= expected.students / shares
-    curvature[cohort.shares] += (expected.squares + LEAST_CERTAINTY * expected.students) / shares**2
+    slope[term.shares] -= expected.students / shares
+    curvature[term.shares] += (expected.squares + LEAST_CERTAINTY * expected.students) / shares**2
     return -expected.log_likelihood
 
 

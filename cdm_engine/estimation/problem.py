@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import expit, logit
 
 from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.estimation.constraints import MonotoneConstraint
 from cdm_engine.estimation.descent import TOLERANCE, Descent, Watcher
 from cdm_engine.estimation.measurement import Measurement
-from cdm_engine.estimation.objective import Cohort, Objective, Penalty, Point
-from cdm_engine.estimation.order import Order
+from cdm_engine.estimation.objective import Objective, Penalty, Point, Term
 from cdm_engine.estimation.structure import STRUCTURES, FreeShares, HigherOrder, Structure
 from cdm_engine.kernel.estep import expect
 from cdm_engine.models import ItemModel, Model
@@ -41,10 +41,10 @@ class Problem:
         return Measurement(items, self.monotone, self.fixed)
 
     @cached_property
-    def cohorts(self) -> list[Cohort]:
+    def terms(self) -> list[Term]:
         first, size = self.measurement.n_values, len(self.states)
         return [
-            Cohort(
+            Term(
                 each,
                 self.measurement.index[item_rows(self.qmatrix.items, each)],
                 first + n * size + np.arange(size),
@@ -89,7 +89,7 @@ class Problem:
 
     def shaken(self, point: Point, number: int) -> Start:
         """Near `point`, but with rare states and small groups of students mostly started afresh."""
-        shares = np.array([point.values[cohort.shares] for cohort in self.cohorts])
+        shares = np.array([point.values[term.shares] for term in self.terms])
         sizes = np.array(
             [np.bincount(groups, shares.mean(axis=0))[groups] for groups in self.measurement.index]
         )
@@ -108,12 +108,12 @@ class Problem:
             each.n_students for each in self.patterns
         )  # exactly on a bound, nothing can leave it
         if self.monotone:
-            penalties = [Order(self.measurement.steps()), *penalties]
+            penalties = [MonotoneConstraint(self.measurement.covers()), *penalties]
         z = self.measurement.coordinates(success, shares.mean(axis=0), max(least, 1e-6))
         z += [self._structure.coordinates(row, least) for row in shares]
-        parts = [*self.measurement.parts, *[self._structure] * len(shares)]
+        parameterisations = [*self.measurement.parameterisations, *[self._structure] * len(shares)]
         return Descent(
-            Objective(parts, [len(each) for each in z], self.cohorts, penalties),
+            Objective(parameterisations, [len(each) for each in z], self.terms, penalties),
             np.concatenate(z),
             watch,
             tolerance,
@@ -122,13 +122,13 @@ class Problem:
     def result(self, descent: Descent, steps: int) -> Fit:
         values, deviance = descent.point.values, descent.point.deviance
         if self.monotone:
-            values = Order(self.measurement.steps()).enforce(values)
+            values = MonotoneConstraint(self.measurement.covers()).enforce(values)
             deviance = -2 * sum(
-                expect(c.patterns, values[c.success], values[c.shares]).log_likelihood for c in self.cohorts
+                expect(c.patterns, values[c.success], values[c.shares]).log_likelihood for c in self.terms
             )
         return Fit(
             deviance=deviance,
-            n_parameters=self.measurement.n_parameters + len(self.cohorts) * self._structure.n_parameters,
+            n_parameters=self.measurement.n_parameters + len(self.terms) * self._structure.n_parameters,
             cohort_sizes=tuple(each.n_students for each in self.patterns),
             converged=descent.converged,
             steps=steps,
@@ -136,7 +136,7 @@ class Problem:
             models=self.models,
             states=self.states,
             success=values[self.measurement.index],
-            cohort_shares=np.array([values[cohort.shares] for cohort in self.cohorts]),
+            cohort_shares=np.array([values[term.shares] for term in self.terms]),
             monotone=self.monotone,
             structure=self.structure,
         )

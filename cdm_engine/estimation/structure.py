@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.estimation.parts import RIDGE, TINY_SHARE, Local, Solve, blocks
+from cdm_engine.estimation.parameterisation import RIDGE, TINY_SHARE, Local, Solve, blocks
 
 Structure = Literal["free", "higher-order"]
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from cdm_engine.arrays import FloatArray
 from cdm_engine.groups.shares import Group
+from cdm_engine.inference.invariance import Invariance
+from cdm_engine.inference.precision import Precision
+from cdm_engine.inference.survey import Sampling
+from cdm_engine.inference.tangents import Tangents
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.linking.precision import Precision, Tangents
-from cdm_engine.linking.ties import Ties
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
-from cdm_engine.statistics.sampling import Sampling
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,13 @@ def item_dif(
     reference, known = next(sides)
     for precision, answered in sides:
         rows = sorted(known & answered)
-        ties = Ties(reference, precision, [(row, row) for row in rows])
-        yield _screen(ties, [patterns.items[row] for row in rows], least_size) if rows else []
+        invariance = Invariance(reference, precision, [(row, row) for row in rows])
+        yield _screen(invariance, [patterns.items[row] for row in rows], least_size) if rows else []
 
 
-def _screen(ties: Ties, items: Sequence[str], least_size: float) -> list[Dif]:
+def _screen(invariance: Invariance, items: Sequence[str], least_size: float) -> list[Dif]:
     with single_threaded_blas():
-        flagged, gaps = ties.screen(least_size)
+        flagged, gaps = invariance.screen(least_size)
     return [
         Dif(item, has_dif, gap.mean, gap.size, gap.p_value)
         for item, has_dif, gap in zip(items, flagged.tolist(), gaps, strict=True)

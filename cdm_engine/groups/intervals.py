@@ -7,12 +7,12 @@ import numpy as np
 
 from cdm_engine.arrays import FloatArray
 from cdm_engine.groups.shares import Group, is_large
+from cdm_engine.inference.information import expected_information, regular_inverse
+from cdm_engine.inference.survey import Z, design_effects
+from cdm_engine.inference.tangents import Tangents
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.linking.precision import Tangents, information, regular_inverse
-from cdm_engine.linking.results import Z
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
-from cdm_engine.weighting import design_effects
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class GroupIntervals:
 
     @cached_property
     def _information(self) -> FloatArray:
-        return information(self.patterns, self._tangents)
+        return expected_information(self.patterns, self._tangents)
 
     @cached_property
     def _slopes(self) -> FloatArray:

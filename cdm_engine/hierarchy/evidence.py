@@ -13,12 +13,12 @@ from cdm_engine.design import check_design, ideal_responses
 from cdm_engine.estimation.descent import Watcher
 from cdm_engine.fitting import refit
 from cdm_engine.hierarchy.structure import Edge, Hierarchy
+from cdm_engine.inference.survey import Sampling
 from cdm_engine.kernel.estep import map_posteriors
 from cdm_engine.pathways.routes import find_states
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
 from cdm_engine.states import all_states
-from cdm_engine.statistics.sampling import Sampling
 
 STRENGTHS = (0.98, 0.95, 0.9, 0.8, 0.7)  # each gives a candidate: the links at least this strong
 FEWEST_BY_CHANCE = 20  # students who would break a link by chance: with fewer, that none does shows nothing

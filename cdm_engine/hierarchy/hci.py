@@ -6,7 +6,7 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular
 from cdm_engine.design import ideal_responses
-from cdm_engine.hierarchy.imitation import imitate
+from cdm_engine.hierarchy.replicates import replicate
 from cdm_engine.hierarchy.structure import Hierarchy
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns, pool
@@ -71,7 +71,7 @@ def predicted_hci(
     fit: Fit, hierarchy: Hierarchy, like: Patterns | None = None, seed: int = 0
 ) -> float | None:
     """The mean HCI of students who follow the fitted model, and miss answers as those in `like` do."""
-    responses, _ = imitate(fit, like, max(2000, SIMULATED_CELLS // len(fit.success)), seed)
+    responses, _ = replicate(fit, like, max(2000, SIMULATED_CELLS // len(fit.success)), seed)
     return consistency(responses, fit.qmatrix, hierarchy).mean
 
 

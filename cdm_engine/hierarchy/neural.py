@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular
-from cdm_engine.hierarchy.imitation import imitate
+from cdm_engine.hierarchy.replicates import replicate
 from cdm_engine.hierarchy.structure import Hierarchy
 from cdm_engine.kernel.layout import MISSING
 from cdm_engine.kernel.threads import single_threaded_blas
@@ -53,7 +53,7 @@ def train_on_noisy(fit: Fit | Truth, like: Patterns | None = None, seed: int = 0
     """On patterns with the model's slips, guesses and state shares, and the missing answers of `like`."""
     exemplars = min(EXEMPLARS, EXEMPLAR_CELLS // len(fit.success))
     penalty = len(fit.success) / 20  # the more inputs, the more noise there is to learn
-    return _train(fit.qmatrix.items, *imitate(fit, like, exemplars, seed), penalty, ITERATIONS, seed)
+    return _train(fit.qmatrix.items, *replicate(fit, like, exemplars, seed), penalty, ITERATIONS, seed)
 
 
 def _train(

@@ -8,10 +8,11 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray
 from cdm_engine.design import check_design
+from cdm_engine.findings import reason
+from cdm_engine.inference.invariance import Invariance
 from cdm_engine.intervals import SETTLED
 from cdm_engine.linking.joint import Calibration, Pair
 from cdm_engine.linking.results import AttributeChange, Change
-from cdm_engine.linking.ties import Ties
 from cdm_engine.results import Fit
 
 FEW_ANCHORS = 3
@@ -23,7 +24,7 @@ MOST_STATES = 4096
 class Changes:
     pair: Pair
     fit: Fit
-    ties: Ties
+    invariance: Invariance
     is_tied: BoolArray  # (anchors,)
 
     def attributes(self, names: Sequence[str]) -> list[AttributeChange]:
@@ -44,8 +45,8 @@ class Changes:
 
     def _of_totals(self, members: BoolArray) -> list[Change]:
         """No interval is narrower than if every student's state had been observed."""
-        first, second = self.ties.first.tangents, self.ties.second.tangents
-        errors = self.ties.errors(self.is_tied, -first.of_totals(members), second.of_totals(members))
+        first, second = self.invariance.first.tangents, self.invariance.second.tangents
+        errors = self.invariance.errors(self.is_tied, -first.of_totals(members), second.of_totals(members))
         shares, sizes = (
             (self.fit.cohort_shares @ members.T).clip(0, 1),
             np.array(self.fit.cohort_sizes)[:, None],
@@ -56,21 +57,14 @@ class Changes:
 
     def _qualified(self, name: str, change: Change) -> AttributeChange:
         if not (anchors := self._anchors(name)):
-            return AttributeChange(
-                name, 0, None, f"No stable anchor requires {name}, so its change is unknown."
-            )
+            return AttributeChange(name, 0, None, reason("linking.no_stable_anchor", attribute=name))
         if self._is_open(name) or name in self._undetermined:
             (least, most), (low, high) = (_range(each, name) for each in self.pair.cohorts)
             change = replace(change, low=min(change.low, low - most), high=max(change.high, high - least))
         if self._is_open(name):
-            reason = (
-                f"Mastery of {name} is poorly determined, so only the interval of its change means anything: "
-                "it spans every pair of values that the two years' answers allow."
-            )
-            return AttributeChange(name, anchors, change, reason, is_determined=False)
-        thin = (
-            f"{name} is linked by only {anchors} anchor{'s' * (anchors > 1)}, so drift in it is hard to see."
-        )
+            why = reason("linking.poorly_determined", attribute=name)
+            return AttributeChange(name, anchors, change, why, is_determined=False)
+        thin = reason("linking.few_anchors", attribute=name, n=anchors)
         return AttributeChange(name, anchors, change, thin if anchors < FEW_ANCHORS else None)
 
     def _anchors(self, name: str) -> int:

@@ -8,15 +8,16 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.estimation.problem import Problem
+from cdm_engine.inference.invariance import Invariance
+from cdm_engine.inference.precision import Precision
+from cdm_engine.inference.survey import Sampling
+from cdm_engine.inference.tangents import Tangents
 from cdm_engine.irt import Fit2PL
-from cdm_engine.linking.precision import Precision, Tangents
-from cdm_engine.linking.ties import Ties
 from cdm_engine.models import Model
 from cdm_engine.pathways.routes import find_states
 from cdm_engine.patterns import Patterns, item_rows
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
-from cdm_engine.statistics.sampling import Sampling
 
 # Log-likelihood gained in ten steps, against 1.92 to the end of a 95% interval. Finer if steps are cheap.
 TOLERANCES = (0.01, 0.2)
@@ -75,7 +76,7 @@ class Pair:
             replace(self.after.patterns, items=tuple(later)),
         ]
 
-    def fit(self, is_tied: BoolArray) -> tuple[Fit, Ties]:
+    def fit(self, is_tied: BoolArray) -> tuple[Fit, Invariance]:
         """Starts from the cohorts' own fits."""
         patterns = self.renamed(is_tied)
         names = np.array([int(name) for each in patterns for name in each.items])
@@ -96,7 +97,7 @@ class Pair:
             Precision.of(own.patterns, Tangents.of(fit.cohort(n), patterns[n].items), own.sampling)
             for n, own in enumerate(self.cohorts)
         )
-        return fit, Ties(first, second, self.rows)
+        return fit, Invariance(first, second, self.rows)
 
     def _items(self) -> tuple[BoolArray, list[Model], FloatArray]:
         """Both papers' Q rows, models and success. An anchor with two different models gets G-DINA."""

@@ -4,28 +4,22 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from cdm_engine.findings import Finding, reason
+from cdm_engine.inference.invariance import Gap
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.linking.changes import Changes
 from cdm_engine.linking.joint import Calibration, Pair
 from cdm_engine.linking.results import Anchor, AttributeChange, Link, LinkKind
 from cdm_engine.linking.scales import FEWEST_ANCHORS, link_scale
-from cdm_engine.linking.ties import Gap
 
 DRIFT = 0.05
 ROUNDS = 4
 
-RECODED = "{} requires different attributes in the two Q-matrices, so it links nothing."
-ALL_RECODED = "No anchor requires the same attributes in both Q-matrices. Give them the same rows and names."
-MOSTLY_DRIFTED = (
-    "More than half of the anchors drifted, so nothing says which of them still mean the same. "
-    "Check that they are the same questions, scored with the same key."
-)
-PARTIAL = "The anchors miss some attributes, so changes in ability and levels reflect only the others."
-NOT_CONVERGED = "The model for both cohorts did not converge."
-NO_SCALE = (
-    f"Abilities and levels are not linked: that takes {FEWEST_ANCHORS} stable anchors, "
-    "and a 2PL for both cohorts that converges."
-)
+ALL_RECODED = reason("linking.all_recoded")
+MOSTLY_DRIFTED = reason("linking.mostly_drifted")
+PARTIAL = reason("linking.partial")
+NOT_CONVERGED = reason("linking.not_converged")
+NO_SCALE = reason("linking.no_scale", least=FEWEST_ANCHORS)
 
 
 def link_cohorts(
@@ -34,7 +28,9 @@ def link_cohorts(
     """`anchors` gives each one's earlier name by its later. One whose success moved by `drift` is freed."""
     shared = [name for name in after.fit.qmatrix.attributes if name in before.fit.qmatrix.attributes]
     usable = {b: a for b, a in anchors.items() if before.required(a) == after.required(b)}
-    screened = [Anchor(b, a, reason=RECODED.format(b)) for b, a in anchors.items() if b not in usable]
+    screened = [
+        Anchor(b, a, reason=reason("linking.recoded", item=b)) for b, a in anchors.items() if b not in usable
+    ]
     if not usable:
         return unlinked(shared, ALL_RECODED, screened)
     with single_threaded_blas():
@@ -49,14 +45,14 @@ def link_cohorts(
         scale = link_scale(changes.pair, is_tied)
         is_same_form = len(anchors) == len(before.patterns.items) == len(after.patterns.items)
         attributes = changes.attributes(shared)
-        reason = NO_SCALE if not scale else None if all(each.anchors for each in attributes) else PARTIAL
+        why = NO_SCALE if not scale else None if all(each.anchors for each in attributes) else PARTIAL
         kind: LinkKind = "same_form" if is_same_form else "anchored"
-        return Link(kind, attributes, screened, changes.states(shared), scale, reason)
+        return Link(kind, attributes, screened, changes.states(shared), scale, why)
 
 
-def unlinked(attributes: Sequence[str], reason: str, anchors: Sequence[Anchor] = ()) -> Link:
-    changes = [AttributeChange(name, 0, None, reason) for name in attributes]
-    return Link("unlinked", changes, list(anchors), reason=reason)
+def unlinked(attributes: Sequence[str], why: Finding, anchors: Sequence[Anchor] = ()) -> Link:
+    changes = [AttributeChange(name, 0, None, why) for name in attributes]
+    return Link("unlinked", changes, list(anchors), reason=why)
 
 
 def _purified(pair: Pair, drift: float) -> tuple[Changes, list[Gap]]:
@@ -64,7 +60,7 @@ def _purified(pair: Pair, drift: float) -> tuple[Changes, list[Gap]]:
     is_tied = np.ones(len(pair.anchors), dtype=bool)
     for _ in range(ROUNDS):
         changes = Changes(pair, *pair.fit(is_tied), is_tied)
-        is_tied = ~changes.ties.screen(drift)[0]
+        is_tied = ~changes.invariance.screen(drift)[0]
         if np.array_equal(is_tied, changes.is_tied):
             break
-    return changes, changes.ties.gaps(changes.is_tied)
+    return changes, changes.invariance.gaps(changes.is_tied)

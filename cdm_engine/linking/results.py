@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
+from cdm_engine.findings import Finding
+from cdm_engine.inference.survey import Z
+
 LinkKind = Literal["same_form", "anchored", "unlinked"]
-Z = 1.959964  # half a 95% interval, in standard errors
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,7 @@ class Anchor:
     drift: float | None = None
     drift_size: float | None = None
     p_value: float | None = None
-    reason: str | None = None
+    reason: Finding | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class AttributeChange:
     attribute: str
     anchors: int  # that require it and did not drift
     estimate: Change | None
-    reason: str | None = None  # why there is no estimate, or why it needs care
+    reason: Finding | None = None  # why there is no estimate, or why it needs care
     is_determined: bool = True  # if not, only the estimate's interval means anything
 
 
@@ -77,4 +79,4 @@ class Link:
     anchors: list[Anchor] = field(default_factory=list)
     states: dict[str, Change] = field(default_factory=dict)  # `-` stands for an attribute left out
     scale: Scale | None = None
-    reason: str | None = None  # why the cohorts or their abilities are not linked, or need care
+    reason: Finding | None = None  # why the cohorts or their abilities are not linked, or need care

@@ -7,11 +7,12 @@ import numpy as np
 from scipy.special import ndtr
 
 from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.inference.invariance import Invariance
+from cdm_engine.inference.precision import Precision
+from cdm_engine.inference.tangents import Tangents
 from cdm_engine.irt import Abilities, fit_2pl
 from cdm_engine.linking.joint import Pair
-from cdm_engine.linking.precision import Precision, Tangents
 from cdm_engine.linking.results import Change, Scale
-from cdm_engine.linking.ties import Ties
 from cdm_engine.patterns import item_rows
 
 FEWEST_ANCHORS = 3
@@ -38,7 +39,7 @@ def link_scale(pair: Pair, is_tied: BoolArray) -> Scale | None:
     )
     mean, deviation = float(fit.means[1]), float(fit.deviations[1])
     tied = [rows for rows, tie in zip(pair.rows, is_tied, strict=True) if tie]
-    return Scale(mean, deviation, *_covariances(Ties(first, second, tied), mean))
+    return Scale(mean, deviation, *_covariances(Invariance(first, second, tied), mean))
 
 
 def level_shares(abilities: Abilities, weights: FloatArray, cuts: FloatArray) -> FloatArray:
@@ -62,9 +63,9 @@ def level_changes(
     return [Change.of(*each) for each in zip(before, after, *variances, strict=True)]
 
 
-def _covariances(ties: Ties, mean: float) -> list[list[list[float]]]:
+def _covariances(invariance: Invariance, mean: float) -> list[list[list[float]]]:
     """Of the second mean and log deviation in the first cohort's units: from sampling, and from linking."""
-    first, second = (np.zeros((2, len(side.step))) for side in (ties.first, ties.second))
+    first, second = (np.zeros((2, len(side.step))) for side in (invariance.first, invariance.second))
     first[:, -2:], second[:, -2:] = -np.array([[1, mean], [0, 1]]), np.eye(2)
-    is_tied = np.ones(len(ties.pairs), dtype=bool)
-    return [each.tolist() for each in ties.errors(is_tied, first, second, lambda a, b: a @ b.T)]
+    is_tied = np.ones(len(invariance.pairs), dtype=bool)
+    return [each.tolist() for each in invariance.errors(is_tied, first, second, lambda a, b: a @ b.T)]

@@ -10,11 +10,11 @@ from scipy.linalg import cholesky
 from scipy.optimize import nnls
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.inference.scores import GroupScores
 from cdm_engine.kernel.estep import map_posteriors
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
-from cdm_engine.statistics.derivatives import GroupScores
 
 MAX_VARIED = 128  # the commonest states; the shares of any others stay as fitted
 UNIFORM_PRECISION = 12.0  # all that is known of a probability without data

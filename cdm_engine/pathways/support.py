@@ -10,13 +10,13 @@ from cdm_engine import fitting
 from cdm_engine.arrays import FloatArray, IntArray, Tabular
 from cdm_engine.design import AttributeDesign, check_design
 from cdm_engine.estimation.descent import Watcher
+from cdm_engine.inference.survey import Sampling
 from cdm_engine.kernel.estep import map_posteriors
 from cdm_engine.pathways.network import Network
 from cdm_engine.pathways.resampling import resample_shares
 from cdm_engine.pathways.routes import find_states
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
-from cdm_engine.statistics.sampling import Sampling
 
 TOSS_UP = 0.5  # the most support that anything gets if it rests on what the design cannot determine
 

@@ -1,14 +1,14 @@
 """Standard errors, Wald tests, absolute fit, reliability and Q-matrix validation. See docs/statistics.md."""
 
+from cdm_engine.inference.covariance import Covariance, Information, covariance
+from cdm_engine.inference.survey import Sampling
 from cdm_engine.statistics.classical import ItemStatistics, cronbach_alpha, item_statistics
-from cdm_engine.statistics.information import Covariance, Information, covariance
 from cdm_engine.statistics.labels import oriented
 from cdm_engine.statistics.m2 import M2, M2Test
 from cdm_engine.statistics.margins import Margins
 from cdm_engine.statistics.probabilities import ItemProbability, item_probabilities
 from cdm_engine.statistics.reliability import Reliability, reliability
 from cdm_engine.statistics.residuals import ItemFit, PairResiduals, item_fit, pair_residuals
-from cdm_engine.statistics.sampling import Sampling
 from cdm_engine.statistics.validation import Suggestion, suggest_qmatrix
 from cdm_engine.statistics.wald import WaldTest, select_models, wald_tests
 

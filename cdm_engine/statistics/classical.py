@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdm_engine.arrays import FloatArray
+from cdm_engine.arrays import FloatArray, number, ratio, row_blocks
+from cdm_engine.findings import Finding, reason
 from cdm_engine.patterns import Patterns
-from cdm_engine.statistics.margins import CONSTANT, Margins, number, ratio, row_blocks
+from cdm_engine.statistics.margins import CONSTANT, Margins
 
-NO_ALPHA = "Alpha needs two items that were answered together, and total scores that vary."
+NO_ALPHA = reason("statistics.no_alpha")
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class ItemStatistics:
     share_correct: float
     item_rest_correlation: float | None
     alpha_if_dropped: float | None
-    reason: str | None
+    reason: Finding | None
 
 
 def cronbach_alpha(margins: Margins) -> float | None:
@@ -35,9 +36,9 @@ def item_statistics(patterns: Patterns, margins: Margins) -> list[ItemStatistics
     ]
 
 
-def _reason(correlation: float, alpha: float) -> str | None:
+def _reason(correlation: float, alpha: float) -> Finding | None:
     if np.isnan(correlation):
-        return "The item, or the rest of the test, has the same score for all who answered both."
+        return reason("statistics.constant_item")
     return NO_ALPHA if np.isnan(alpha) else None
 
 

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, special
 
-from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.arrays import FloatArray, IntArray, crossed, row_blocks
+from cdm_engine.findings import Finding, reason
+from cdm_engine.inference.derivatives import item_jacobian, item_models, share_jacobian
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.results import Fit
-from cdm_engine.statistics.derivatives import item_jacobian, item_models, share_jacobian
-from cdm_engine.statistics.margins import CONSTANT, Margins, crossed, row_blocks
+from cdm_engine.statistics.margins import CONSTANT, Margins
 
 MAX_MARGINS = 5050  # those of 100 items that everybody answered
 MAX_CELLS = 2**25  # margins x states
@@ -23,7 +24,7 @@ class M2:
     df: int | None = None
     p_value: float | None = None
     rmsea: float | None = None
-    reason: str | None = None
+    reason: Finding | None = None
 
 
 class M2Test:
@@ -36,8 +37,8 @@ class M2Test:
         self.first, self.second = np.nonzero(is_seen)  # equal for a single item
 
     def __call__(self, fit: Fit) -> M2:
-        if reason := self._obstacle(fit):
-            return M2(reason=reason)
+        if obstacle := self._obstacle(fit):
+            return M2(reason=obstacle)
         with single_threaded_blas():
             residuals, directions = self._whitened(fit)
             fitted, _, rank, _ = linalg.lstsq(directions, residuals, cond=1e-8, lapack_driver="gelsy")
@@ -48,16 +49,16 @@ class M2Test:
         rmsea = float(np.sqrt(max(statistic - df, 0) / (df * students)))
         return M2(statistic, df, float(special.chdtrc(shape, statistic * shape / df)), rmsea)
 
-    def _obstacle(self, fit: Fit) -> str | None:
+    def _obstacle(self, fit: Fit) -> Finding | None:
         size, forms = len(self.first), len(self.margins.forms)
         if size <= fit.n_parameters:
-            return f"M2 needs more margins than parameters: there are {size:,} for {fit.n_parameters:,}."
+            return reason("statistics.few_margins", margins=size, parameters=fit.n_parameters)
         if size > MAX_MARGINS:
-            return f"M2 is computed for up to {MAX_MARGINS:,} margins, and there are {size:,}."
+            return reason("statistics.too_many_margins", margins=size, most=MAX_MARGINS)
         if size * len(fit.states) > MAX_CELLS:
-            return f"{len(fit.states):,} states are too many for M2 on {size:,} margins."
+            return reason("statistics.too_many_states", states=len(fit.states), margins=size)
         if forms * size**2 > MAX_OVERLAP_WORK:
-            return f"{forms:,} different sets of answered items are too many for M2 on {size:,} margins."
+            return reason("statistics.too_many_forms", forms=forms, margins=size)
         return None
 
     def _whitened(self, fit: Fit) -> tuple[FloatArray, FloatArray]:

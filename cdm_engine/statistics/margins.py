@@ -9,12 +9,11 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.arrays import BoolArray, FloatArray, crossed, ratio
+from cdm_engine.inference.survey import Sampling
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns
-from cdm_engine.statistics.sampling import Sampling
 
-BLOCK_CELLS = 2**19
 MOST_CLUSTERS = 200  # more would hardly sharpen a design effect
 CONSTANT = 1e-12  # a variance below this is rounding
 
@@ -97,30 +96,6 @@ class Margins:
         variances = self.means * (1 - self.means)
         spread = np.sqrt(np.where(variances > CONSTANT, variances, 0))
         return ratio(self.covariances, spread * spread.T).clip(-1, 1)
-
-
-def ratio(above: FloatArray, below: FloatArray, otherwise: float = np.nan) -> FloatArray:
-    """`otherwise` where `below` is not positive."""
-    result = np.full(np.broadcast(above, below).shape, otherwise, dtype=float)
-    np.divide(above, below, out=result, where=below > 0)
-    return result
-
-
-def number(value: float) -> float | None:
-    return None if np.isnan(value) else float(value)
-
-
-def crossed(left: BoolArray | FloatArray, weights: FloatArray, right: BoolArray | FloatArray) -> FloatArray:
-    """left' diag(weights) right, without holding either in floats."""
-    total = np.zeros((left.shape[1], right.shape[1]))
-    for rows in row_blocks(*left.shape):
-        total += (left[rows].T * weights[rows]) @ right[rows].astype(float)
-    return total
-
-
-def row_blocks(rows: int, columns: int) -> Iterator[slice]:
-    step = max(512, BLOCK_CELLS // columns)
-    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 def _forms(answered: BoolArray) -> tuple[BoolArray, np.typing.NDArray[np.intp]]:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cdm_engine.findings import Finding, reason
+from cdm_engine.inference.covariance import UNDETERMINED, Covariance
+from cdm_engine.inference.derivatives import item_models
 from cdm_engine.models import ItemModel, Model
 from cdm_engine.results import Fit
 from cdm_engine.states import state_labels
-from cdm_engine.statistics.derivatives import item_models
-from cdm_engine.statistics.information import UNDETERMINED, Covariance
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class ItemProbability:
     share: float  # of the cohort
     probability: float
     standard_error: float | None
-    reason: str | None
+    reason: Finding | None
 
 
 def item_probabilities(fit: Fit, covariance: Covariance) -> list[ItemProbability]:
@@ -40,10 +41,10 @@ def _of_item(fit: Fit, row: int, item: ItemModel, covariance: Covariance) -> Ite
         yield ItemProbability(fit.qmatrix.items[row], item.model, held, share, probability, *error)
 
 
-def _standard_error(covariance: Covariance, row: int, group: int) -> tuple[float | None, str | None]:
+def _standard_error(covariance: Covariance, row: int, group: int) -> tuple[float | None, Finding | None]:
     if covariance.reason:
         return None, covariance.reason
     error = float(np.sqrt(max(covariance.items[row][group, group], 0)))
     if error < UNDETERMINED:
         return error, None
-    return None, "The answers do not determine this probability: its group is empty or cannot be told apart."
+    return None, reason("statistics.undetermined_probability")

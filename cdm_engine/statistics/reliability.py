@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse, special
 
-from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.arrays import FloatArray, IntArray, ratio
 from cdm_engine.classification import classify
+from cdm_engine.findings import Finding, reason
+from cdm_engine.inference.scores import aligned
 from cdm_engine.kernel.estep import map_posteriors
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
-from cdm_engine.statistics.information import aligned
-from cdm_engine.statistics.margins import ratio
 
 MAX_TABLE_CELLS = 2**25  # assigned states x states
 RAREST = 1e-6  # an attribute that fewer hold, or lack, does not vary
@@ -23,7 +23,7 @@ class AttributeReliability:
     accuracy: float
     consistency: float
     reliability: float | None  # Templin and Bradshaw's
-    reason: str | None
+    reason: Finding | None
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Reliability:
     state_accuracy: float
     state_consistency: float | None
     attributes: tuple[AttributeReliability, ...]
-    reason: str | None
+    reason: Finding | None
 
 
 def reliability(patterns: Patterns, fit: Fit) -> Reliability:
@@ -50,8 +50,8 @@ def reliability(patterns: Patterns, fit: Fit) -> Reliability:
     )
     accuracy = float(shares @ diagnosis.probability[rows])
     if by_state is None:
-        reason = f"The table of assigned states by true ones would pass {MAX_TABLE_CELLS:,} cells."
-        return Reliability(accuracy, None, attributes, reason)
+        why = reason("statistics.table_too_large", most=MAX_TABLE_CELLS)
+        return Reliability(accuracy, None, attributes, why)
     return Reliability(accuracy, float(ratio((by_state**2).sum(axis=0), in_state, 0).sum()), attributes, None)
 
 
@@ -65,11 +65,11 @@ def tetrachoric(share: float, discordant: float) -> float:
     return (low + high) / 2
 
 
-def _retest(mastery: FloatArray, shares: FloatArray) -> tuple[float | None, str | None]:
+def _retest(mastery: FloatArray, shares: FloatArray) -> tuple[float | None, Finding | None]:
     """Templin and Bradshaw's reliability, or why there is none."""
     share = float(shares @ mastery)
     if min(share, 1 - share) < RAREST:
-        return None, "Every student has the attribute, or none has."
+        return None, reason("statistics.constant_attribute")
     return max(0.0, tetrachoric(share, float(shares @ (mastery * (1 - mastery))))), None
 
 

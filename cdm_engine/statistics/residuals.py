@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
+from cdm_engine.findings import reason
+from cdm_engine.inference.scores import aligned
 from cdm_engine.kernel.estep import Expectation, expect
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
-from cdm_engine.statistics.information import aligned
-from cdm_engine.statistics.margins import Margins, ratio
+from cdm_engine.statistics.margins import Margins
 
 MISFIT = 0.05  # an SRMSR or an RMSEA above this is more than a close fit has
 SIGNIFICANT = 0.05
@@ -28,7 +29,7 @@ class PairResiduals:
     expected: FloatArray
     z: FloatArray
     adjusted_p: FloatArray  # by Holm's method, over all pairs
-    reason: np.typing.NDArray[np.object_]
+    reason: np.typing.NDArray[np.object_]  # a Finding or None
     srmsr: float | None
     chance_srmsr: float | None  # about what sampling error alone gives
 
@@ -54,8 +55,8 @@ def is_misfit(rmsea: float, chance: float) -> bool:
 
 def pair_residuals(margins: Margins, fit: Fit) -> PairResiduals:
     pairs = first, second = np.triu_indices(len(margins.counts), 1)
-    reason = _reasons(margins)[pairs]
-    is_known = np.equal(reason, np.array(None))
+    reasons = _reasons(margins)[pairs]
+    is_known = ~reasons.astype(bool)
     observed = np.where(is_known, margins.correlations[pairs], np.nan)
     expected, effective = _correlations(fit)[pairs], margins.effective[pairs]
     z = (_fisher(observed) - _fisher(expected)) * np.sqrt(np.maximum(effective - 3, 0))
@@ -66,7 +67,7 @@ def pair_residuals(margins: Margins, fit: Fit) -> PairResiduals:
         for each in ((observed - expected) ** 2, ratio(np.ones(len(z)), effective))
     )
     students = margins.counts[pairs].round().astype(int)
-    return PairResiduals(first, second, students, observed, expected, z, adjusted, reason, srmsr, chance)
+    return PairResiduals(first, second, students, observed, expected, z, adjusted, reasons, srmsr, chance)
 
 
 def item_fit(patterns: Patterns, fit: Fit, margins: Margins) -> ItemFit:
@@ -86,9 +87,9 @@ def chance_rmsea(counts: Expectation, fit: Fit, margins: Margins) -> FloatArray:
 
 def _reasons(margins: Margins) -> np.typing.NDArray[np.object_]:
     reasons = np.full(margins.counts.shape, None)
-    reasons[np.isnan(margins.correlations)] = "One item has the same score for all who answered both."
-    reasons[margins.kish < FEWEST_STUDENTS - 1e-9] = "Too few students answered both items."
-    reasons[margins.counts == 0] = "No student answered both items."
+    reasons[np.isnan(margins.correlations)] = reason("statistics.constant_pair")
+    reasons[margins.kish < FEWEST_STUDENTS - 1e-9] = reason("statistics.rare_pair")
+    reasons[margins.counts == 0] = reason("statistics.unseen_pair")
     return reasons
 
 

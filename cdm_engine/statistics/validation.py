@@ -8,13 +8,14 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.arrays import BoolArray, FloatArray, ratio
+from cdm_engine.findings import Finding, reason
+from cdm_engine.inference.scores import aligned
 from cdm_engine.kernel.estep import expect
 from cdm_engine.models import ItemModel
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
-from cdm_engine.statistics.information import aligned
-from cdm_engine.statistics.margins import Margins, ratio
+from cdm_engine.statistics.margins import Margins
 from cdm_engine.statistics.residuals import chance_rmsea, is_misfit
 
 EXHAUSTIVE = 1000  # every row of one size is tried, up to this many: always, with up to 12 attributes
@@ -31,7 +32,7 @@ class Suggestion:
     stated_pvaf: float | None
     suggested_pvaf: float | None
     is_material: bool = False  # the suggested row explains clearly more, beyond chance
-    reason: str | None = None
+    reason: Finding | None = None
 
     @property
     def is_changed(self) -> bool:
@@ -105,7 +106,7 @@ def _suggestion(fit: Fit, spread: _Spread, item: int, stated: Row, found: Row | 
     row = stated if found is None else _with_listed_prerequisites(found, stated, fit.states)
     before, after = (tuple(fit.qmatrix.attributes[k] for k in each) for each in (stated, row))
     if found is None:
-        return Suggestion(name, before, after, None, None, reason="Success is the same in every state.")
+        return Suggestion(name, before, after, None, None, reason=reason("statistics.flat_item"))
     old, new = (float(spread.pvaf(each)[item]) for each in (stated, row))
     gain = math.sqrt(max(new - old, 0) * spread.total[item])  # on the scale of the item's RMSEA
     return Suggestion(name, before, after, old, new, is_misfit(gain, spread.chance[item]))

@@ -7,15 +7,16 @@ import numpy as np
 from scipy import linalg, special
 
 from cdm_engine.arrays import FloatArray
+from cdm_engine.findings import Finding, reason
+from cdm_engine.inference.covariance import UNDETERMINED, Covariance
+from cdm_engine.inference.derivatives import item_models, per_group
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.models import LINKS, ItemModel, Model, from_link, to_link
 from cdm_engine.results import Fit
-from cdm_engine.statistics.derivatives import item_models, per_group
-from cdm_engine.statistics.information import UNDETERMINED, Covariance
 
 REDUCED: tuple[Model, ...] = ("DINA", "DINO", "ACDM", "LLM", "RRUM")
 SIMPLEST = ("DINA", "DINO")
-SAME = "On the permitted states this model is the same as G-DINA."
+SAME = reason("statistics.same_as_gdina")
 SINGULAR = 1e-14  # a variance that is only rounding
 ROUNDS = 10  # of moving the variance to the reduced model
 SETTLED = 1e-3  # a probability that moves less ends them
@@ -29,7 +30,7 @@ class WaldTest:
     df: int | None = None
     p_value: float | None = None
     plain_p_value: float | None = None  # with the variance at the estimate, as in the textbook test
-    reason: str | None = None
+    reason: Finding | None = None
 
     def accepts(self, level: float) -> bool:
         """A model that passes only because the sizes of its groups are unsure has not been shown to fit."""
@@ -127,11 +128,9 @@ class _Restriction:
 def _test(item: str, model: Model, restriction: _Restriction, n_clusters: int | None) -> WaldTest:
     plain, squares = restriction.squares()
     if not len(plain) or not len(squares):
-        return WaldTest(
-            item, model, reason="The answers do not determine the probabilities that it compares."
-        )
+        return WaldTest(item, model, reason=reason("statistics.undetermined_test"))
     if n_clusters and n_clusters <= max(len(plain), len(squares)):
-        return WaldTest(item, model, reason=f"{n_clusters} clusters are too few for this test.")
+        return WaldTest(item, model, reason=reason("statistics.few_clusters", clusters=n_clusters))
     p_value, plain_p_value = (_p_value(each, n_clusters) for each in (squares, plain))
     return WaldTest(item, model, float(squares.sum()), len(squares), p_value, plain_p_value)
 

@@ -26,8 +26,8 @@ def test_reading_study_loses_a8_and_keeps_every_item(preliminary):
 
 def test_reading_study_cannot_determine_a2_or_a5(preliminary):
     checks = check_design(drop_thin_attributes(preliminary)[0])
-    weak = [check.findings[0].message.split(".")[0] for check in checks if not check.is_determined]
-    assert weak == ["A2 is never measured without A1", "A5 is never measured without A7"]
+    weak = [check.findings[0] for check in checks if not check.is_determined]
+    assert [(each.subject, each.parameters["others"]) for each in weak] == [("A2", ["A1"]), ("A5", ["A7"])]
 
 
 def test_an_item_left_with_no_attribute_is_named():
@@ -39,7 +39,7 @@ def test_an_item_left_with_no_attribute_is_named():
 def test_a_thin_attribute_in_a_final_qmatrix_is_a_warning():
     _, thin = check_design(qmatrix_of("10", "10", "10", "01"))
     assert not thin.is_determined
-    assert "A2 is measured by 1 item." in thin.findings[0].message
+    assert (thin.findings[0].code, thin.findings[0].parameters["n"]) == ("skills.few_items", 1)
 
 
 def test_a_prerequisite_is_no_confounder():

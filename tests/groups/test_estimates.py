@@ -5,8 +5,8 @@ import pytest
 
 import cdm_engine
 from cdm_engine.groups import Group, GroupIntervals, group_shares, item_dif
+from cdm_engine.inference.survey import design_effects
 from cdm_engine.intervals import mastery_intervals
-from cdm_engine.weighting import design_effects
 
 BASE = cdm_engine.random_truth(np.vstack([*[np.eye(3)] * 3, 1 - np.eye(3)]))
 

@@ -6,9 +6,9 @@ import pytest
 
 import cdm_engine
 from cdm_engine import QMatrix, Truth
+from cdm_engine.inference.survey import Sampling
 from cdm_engine.intervals import mastery_intervals
 from cdm_engine.linking import Calibration, link_cohorts
-from cdm_engine.statistics.sampling import Sampling
 
 
 def calibrate(truth, students, seed, model="GDINA", responses=None, intervals=False):
@@ -95,14 +95,14 @@ def test_a_different_paper_declared_the_same_is_not_linked(papers, first):
     other = papers.truth(easier={row: (-1) ** row * (0.7 + row / 20) for row in range(18)})
     link = link_cohorts(first, calibrate(other, 20_000, 2), same(papers.items))
     assert (link.kind, changes(link), link.scale) == ("unlinked", [None] * 3, None)
-    assert "More than half of the anchors drifted" in link.reason
+    assert link.reason.code == "linking.mostly_drifted"
 
 
 def test_an_attribute_that_no_anchor_requires_has_no_change(first, grown):
     link = link_cohorts(first, grown, same(["item01", "item02", "item04", "item05"]))
     assert [change is None for change in changes(link)] == [False, False, True]
     assert list(link.states) == ["00-", "01-", "10-", "11-"]
-    assert "miss some attributes" in link.reason
+    assert link.reason.code == "linking.partial"
 
 
 def test_two_anchors_do_not_link_abilities(first, grown):
@@ -142,7 +142,7 @@ def test_an_attribute_that_the_design_leaves_open_shows_no_confident_change(pape
     determined, open_ = link.attributes[0], link.attributes[1]
     assert determined.estimate.low > 0
     assert open_.estimate.low < 0 < open_.estimate.high
-    assert "poorly determined" in open_.reason
+    assert open_.reason.code == "linking.poorly_determined"
     assert all(state[1] == "-" for state in link.states)
 
 

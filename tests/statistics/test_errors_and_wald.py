@@ -8,8 +8,8 @@ import pytest
 import cdm_engine
 from cdm_engine import QMatrix, random_truth, simulate
 from cdm_engine import statistics as stats
+from cdm_engine.findings import reason
 from cdm_engine.states import all_states, parse_states
-from cdm_engine.statistics import information
 from cdm_engine.statistics.findings import wald_findings
 from tests.statistics.designs import in_booklets, mixed_truth
 
@@ -64,7 +64,7 @@ def test_an_item_that_everybody_got_right_leaves_the_other_tests_as_they_were(si
 def test_two_clusters_test_one_restriction_and_no_more(simulated):
     tests = wald(simulated, sampling=stats.Sampling.of(simulated.patterns, clusters=np.arange(20_000) % 2))
     assert {test.df for test in tests} == {1, None}
-    assert {test.reason for test in tests} == {None, "2 clusters are too few for this test."}
+    assert {test.reason for test in tests} == {None, reason("statistics.few_clusters", clusters=2)}
 
 
 def test_true_models_pass_and_the_far_ones_fail(simulated):
@@ -79,7 +79,7 @@ def test_a_hierarchy_leaves_fewer_restrictions_and_a_reason_where_none(analyse):
     truth, models = mixed_truth(3, CHAIN)
     tests = wald(analyse(simulate(truth, 5000).responses, truth.qmatrix, states=CHAIN))
     assert {(t.df, t.reason is None) for t in tests if t.model == "DINA"} == {(1, True), (2, True)}
-    assert all("same as G-DINA" in t.reason for t in tests if t.model == "LLM")
+    assert all(t.reason.code == "statistics.same_as_gdina" for t in tests if t.model == "LLM")
     chosen = stats.select_models(truth.qmatrix.items, tests)
     assert sum(chosen[item] == model for item, model in models.items() if model in ("DINA", "DINO")) >= 5
     assert not list(wald_findings(tests, 0.05))
@@ -96,11 +96,11 @@ def test_an_empty_group_has_no_standard_error_and_costs_a_restriction(simulated)
 
 
 def test_past_the_size_limit_every_item_keeps_gdina_and_a_finding_says_so(simulated, monkeypatch):
-    monkeypatch.setattr(information, "MAX_SCORES", 50)
+    monkeypatch.setattr("cdm_engine.inference.covariance.MAX_SCORES", 50)
     tests = wald(simulated)
-    assert all(test.p_value is None and "the most is 50" in test.reason for test in tests)
+    assert all(test.p_value is None and test.reason.parameters["most"] == 50 for test in tests)
     assert set(stats.select_models(simulated.patterns.items, tests).values()) == {"GDINA"}
-    assert "and 10 more" in next(wald_findings(tests, 0.05)).message
+    assert len(next(wald_findings(tests, 0.05)).parameters["items"]) == 15
     assert np.isnan(errors(simulated)).all()
 
 

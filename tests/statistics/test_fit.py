@@ -5,6 +5,7 @@ import pytest
 
 from cdm_engine import QMatrix, random_truth, simulate
 from cdm_engine import statistics as stats
+from cdm_engine.findings import reason
 from cdm_engine.states import parse_states
 from cdm_engine.statistics import findings, m2, validation
 from tests.statistics.designs import flipped, in_booklets, in_schools, mixed_truth
@@ -24,7 +25,7 @@ def all_findings(exam):
         *findings.item_findings(items, stats.item_fit(exam.patterns, exam.fit, exam.margins)),
         *findings.qmatrix_findings(suggest(exam)),
     ]
-    return {each.subject: each.message for each in found if each.severity == "warning"}
+    return {each.subject: each for each in found if each.severity == "warning"}
 
 
 @pytest.mark.parametrize("case", ["plain", "booklets", "weights", "hierarchy", "higher-order", "LLM"])
@@ -74,14 +75,18 @@ def test_parameters_that_the_margins_cannot_see_cost_no_degree_of_freedom(analys
 
 
 @pytest.mark.parametrize(
-    ("limit", "words"),
-    [("MAX_MARGINS", "up to 100 margins"), ("MAX_CELLS", "8 states"), ("MAX_OVERLAP_WORK", "sets of")],
+    ("limit", "code"),
+    [
+        ("MAX_MARGINS", "too_many_margins"),
+        ("MAX_CELLS", "too_many_states"),
+        ("MAX_OVERLAP_WORK", "too_many_forms"),
+    ],
 )
-def test_m2_past_a_limit_gives_the_reason(simulated, monkeypatch, limit, words):
+def test_m2_past_a_limit_gives_the_reason(simulated, monkeypatch, limit, code):
     monkeypatch.setattr(m2, limit, 100)
     result = stats.M2Test(simulated.margins)(simulated.fit)
     assert result.statistic is None
-    assert words in result.reason
+    assert result.reason.code == f"statistics.{code}"
 
 
 def test_a_true_model_raises_no_warning_even_in_a_small_sample(simulated, analyse):
@@ -93,16 +98,15 @@ def test_a_true_model_raises_no_warning_even_in_a_small_sample(simulated, analys
 
 def test_a_wrong_model_is_reported(simulated, analyse):
     exam = analyse(simulated.responses, QMatrix.of(np.ones((21, 1), int)))
-    assert "fits poorly" in all_findings(exam)["model fit"]
+    assert all_findings(exam)["model fit"].code == "fit.poor"
 
 
 def test_two_items_that_share_an_answer_stand_out(simulated, analyse):
     responses = simulated.responses.copy()
     responses[::3, 12] = responses[::3, 18]
-    assert (
-        "of item13 with item19 (+0."
-        in all_findings(analyse(responses, simulated.truth.qmatrix))["item pairs"]
-    )
+    found = all_findings(analyse(responses, simulated.truth.qmatrix))["item pairs"]
+    worst = found.parameters["pairs"][0].parameters
+    assert (worst["first"], worst["second"], worst["residual"] > 0) == ("item13", "item19", True)
 
 
 def test_an_item_that_everybody_got_right_has_reasons_and_breaks_nothing(simulated, analyse):
@@ -118,7 +122,7 @@ def test_an_item_that_everybody_got_right_has_reasons_and_breaks_nothing(simulat
     kept, dropped = (stats.M2Test(each.margins)(each.fit) for each in (exam, without))
     assert (kept.statistic, kept.df) == (pytest.approx(dropped.statistic, abs=0.1), dropped.df)
     assert (suggest(exam)[8].stated_pvaf, suggest(exam)[8].is_changed) == (None, False)
-    assert "same score" in stats.item_statistics(exam.patterns, exam.margins)[8].reason
+    assert stats.item_statistics(exam.patterns, exam.margins)[8].reason.code == "statistics.constant_item"
 
 
 def test_an_omitted_attribute_is_found_and_named(simulated, analyse):
@@ -127,8 +131,11 @@ def test_an_omitted_attribute_is_found_and_named(simulated, analyse):
     assert [(each.item, each.added) for each in suggest(exam) if each.is_changed and each.is_material] == [
         ("item7", [f"A{attribute + 1}"])
     ]
-    assert f"item7 (add A{attribute + 1})" in all_findings(exam)["Q-matrix"]
-    assert "for item7 (" in all_findings(exam)["item fit"]
+    found = all_findings(exam)
+    assert found["Q-matrix"].parameters["changes"] == [
+        reason("qmatrix.add", item="item7", added=[f"A{attribute + 1}"])
+    ]
+    assert found["item fit"].parameters["items"][0].parameters["item"] == "item7"
 
 
 def test_a_needless_attribute_is_found(simulated, analyse):

@@ -79,7 +79,7 @@ def test_pairs_that_no_booklet_holds_have_a_reason_and_the_rest_a_result(real):
     pairs = stats.pair_residuals(timss.margins, timss.fit)
     unseen = pairs.students == 0
     assert 0.5 < unseen.mean() < 0.9
-    assert set(pairs.reason[unseen]) == {"No student answered both items."}
+    assert {each.code for each in pairs.reason[unseen]} == {"statistics.unseen_pair"}
     assert np.array_equal(np.isnan(pairs.z), unseen)
     visible = 2 * 174 + 3  # a mean and a loading per item, and the correlations of three attributes
     assert stats.M2Test(timss.margins)(timss.fit).df == 174 + (~unseen).sum() - visible
@@ -113,4 +113,4 @@ def test_true_models_of_the_full_reading_cohort_are_not_rejected_and_no_other_is
     chosen = stats.select_models(truth.qmatrix.items, tests)
     assert all(model in (models[item], "GDINA") for item, model in chosen.items())
     assert chosen["item11"] == "LLM"
-    assert "210 for 229" in stats.M2Test(exam.margins)(exam.fit).reason
+    assert stats.M2Test(exam.margins)(exam.fit).reason.parameters == {"margins": 210, "parameters": 229}

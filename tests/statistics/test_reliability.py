@@ -63,7 +63,7 @@ def test_past_the_limit_only_the_consistency_of_states_is_given_up(simulated, mo
     monkeypatch.setattr(import_module("cdm_engine.statistics.reliability"), "MAX_TABLE_CELLS", 10)
     limited = stats.reliability(simulated.patterns, simulated.fit)
     assert (limited.state_consistency, limited.attributes) == (None, whole.attributes)
-    assert "10 cells" in limited.reason
+    assert limited.reason.parameters == {"most": 10}
 
 
 @pytest.mark.parametrize(("share", "correlation"), [(0.5, 0.3), (0.1, 0.9), (0.8, 0.0)])

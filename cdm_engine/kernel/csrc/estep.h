@@ -2,7 +2,7 @@
  *
  * Items are cut into blocks, and every answer pattern of every block has an entry in one table of
  * likelihoods, so a row's joint likelihood is a product of a few entries. Rows come in runs that
- * share their first entries (the head) and differ in the rest (the tail). cdm_engine/layout.py
+ * share their first entries (the head) and differ in the rest (the tail). kernel/layout.py
  * arranges them. */
 #ifndef COGPATH_ESTEP_H
 #define COGPATH_ESTEP_H

@@ -1,4 +1,4 @@
-"""Two cohorts that share some items, to second order: what tying or freeing each of them would do.
+"""Measurement invariance of the items that two cohorts share: what tying or freeing each would do.
 
 Each cohort's own estimate is taken as normal. Tying an item conditions on its two sets of parameters
 being equal, so any choice of tied items costs one small matrix inverse and no refit.
@@ -14,7 +14,7 @@ from scipy import linalg
 from scipy.special import chdtrc
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.linking.precision import Precision
+from cdm_engine.inference.precision import Precision
 
 Product = Callable[[FloatArray, FloatArray], FloatArray]
 
@@ -38,7 +38,7 @@ class Errors(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Ties:
+class Invariance:
     first: Precision
     second: Precision
     pairs: Sequence[tuple[int, int]]  # each shared item's row in the two cohorts

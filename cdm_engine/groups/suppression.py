@@ -1,4 +1,4 @@
-"""Which groups must be hidden, so that no published figure, nor a difference of them, is about a few."""
+"""Primary and complementary suppression: no published figure, nor a difference of them, is about a few."""
 
 from collections.abc import Sequence
 from itertools import permutations
@@ -13,7 +13,7 @@ from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 ROUNDING = 1e-6
 
 
-def hidden_groups(columns: Sequence[IntArray], minimum: int) -> list[BoolArray]:
+def suppressed_groups(columns: Sequence[IntArray], minimum: int) -> list[BoolArray]:
     """For each column of the students' group numbers (0, 1, ...), which of its groups to hide.
 
     Small groups are hidden first. The smallest others follow, until no difference between two columns is

@@ -1,7 +1,7 @@
-"""Parts of a model. Each turns unconstrained coordinates into probabilities.
+"""Parameterisations. Each turns unconstrained coordinates into probabilities.
 
 A probability that may reach its bound is a normalised square, u = z² / Σz², which makes the bound an
-ordinary interior point. Each part also estimates the curvature in its own coordinates; the optimiser
+ordinary interior point. Each one also estimates the curvature in its own coordinates; the optimiser
 starts every step from that estimate, and this is what makes it fast.
 """
 
@@ -19,14 +19,14 @@ TINY_SHARE = 1e-30
 
 
 class Local(NamedTuple):
-    """A part at one point."""
+    """A parameterisation at one point."""
 
     values: FloatArray
     # From the objective's slope and curvature in each value: its gradient in the coordinates.
     respond: Callable[[FloatArray, FloatArray], tuple[FloatArray, Solve]]
 
 
-class Part(Protocol):
+class Parameterisation(Protocol):
     def at(self, z: FloatArray) -> Local: ...
 
 

@@ -9,7 +9,7 @@ STIFFNESS = 3.0  # of a broken pair, in units of the likelihood's own curvature
 STIFFEST = 100.0
 
 
-class Order:
+class MonotoneConstraint:
     """Keeps `values[lower] <= values[upper]` for each pair."""
 
     def __init__(self, pairs: IntArray) -> None:

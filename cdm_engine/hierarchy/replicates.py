@@ -1,4 +1,4 @@
-"""Simulated students who resemble a real cohort."""
+"""Replicated data: simulated students who follow a model, and were given the items of a real cohort."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from cdm_engine.results import Fit
 from cdm_engine.simulation import Truth, simulate
 
 
-def imitate(
+def replicate(
     fit: Fit | Truth, like: Patterns | None, students: int, seed: int
 ) -> tuple[FloatArray, BoolArray]:
     """Responses drawn from the model, with the gaps of students drawn from `like`; and the true states."""

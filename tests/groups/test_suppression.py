@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cdm_engine.groups import hidden_groups
+from cdm_engine.groups import suppressed_groups
 
 
 def column(*sizes):
@@ -9,7 +9,7 @@ def column(*sizes):
 
 
 def hidden(*columns):
-    return [np.flatnonzero(each).tolist() for each in hidden_groups(columns, 10)]
+    return [np.flatnonzero(each).tolist() for each in suppressed_groups(columns, 10)]
 
 
 def can_be_derived(students, columns, hides):
@@ -44,7 +44,7 @@ def test_a_few_students_who_tell_a_region_from_its_schools_are_not_revealed():
     school = column(30, 40, 50, 60)
     region = np.array([0, 0, 1, 1])[school]
     region[:3] = 1
-    hides = hidden_groups([school, region], 10)
+    hides = suppressed_groups([school, region], 10)
     assert not can_be_derived(np.arange(len(school)) < 3, [school, region], hides)
 
 
@@ -61,7 +61,7 @@ def test_no_hidden_group_is_a_combination_of_shown_ones(seed):
     region = np.unique(district // 3, return_inverse=True)[1]
     columns = [school, district, region, rng.integers(0, 2, len(school))]
     rng.shuffle(columns)
-    hides = hidden_groups(columns, 10)
+    hides = suppressed_groups(columns, 10)
     for codes, hide in zip(columns, hides, strict=True):
         assert hide[np.bincount(codes) < 10].all()
         assert not any(can_be_derived(codes == group, columns, hides) for group in np.flatnonzero(hide))

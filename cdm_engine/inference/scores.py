@@ -1,0 +1,94 @@
+"""Score vectors: the slope of each row's log-likelihood in a model's parameters.
+
+By Fisher's identity it is the posterior mean, over states, of the slope that a known state would give.
+For a parameter b of an item with answer x and success p, that slope is (x - p) / (p (1 - p)) * dp/db.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from cdm_engine.arrays import FloatArray, ratio
+from cdm_engine.inference.derivatives import item_models, per_group
+from cdm_engine.kernel.estep import expect, posteriors
+from cdm_engine.patterns import Patterns
+from cdm_engine.results import Fit
+
+BLOCK_CELLS = 2**17  # rows x parameters that stay in the cache
+
+Blocks = Iterator[tuple[slice, FloatArray]]  # consecutive rows, with their (rows, parameters) scores
+
+
+class Scored(Protocol):
+    """A latent class model at one point."""
+
+    @property
+    def success(self) -> FloatArray: ...
+    @property
+    def shares(self) -> FloatArray: ...
+    @property
+    def size(self) -> int: ...
+    def scores(self, answers: NDArray[np.int8], posterior: FloatArray) -> FloatArray: ...
+
+
+def score_blocks(patterns: Patterns, model: Scored) -> Blocks:
+    length = max(256, BLOCK_CELLS // model.size)
+    for rows, posterior in posteriors(patterns, model.success, model.shares):
+        for start in range(0, len(posterior), length):
+            part = posterior[start : start + length]
+            own = slice(rows.start + start, rows.start + start + len(part))
+            yield own, model.scores(patterns.answers[own], part)
+
+
+def aligned(patterns: Patterns, fit: Fit) -> Patterns:
+    """Statistics describe a fit on the very responses that it was estimated from."""
+    if patterns.items != fit.qmatrix.items:
+        raise ValueError("Pool the responses with `items=fit.qmatrix.items`.")
+    return patterns
+
+
+class ItemScores:
+    """In the items' parameters. `slopes` holds each item's dp/db as (parameters, states), dense or sparse."""
+
+    def __init__(self, slopes: Sequence[FloatArray], success: FloatArray, centres: FloatArray) -> None:
+        """`centres` stand for p in x - p."""
+        self.widths = [each.shape[0] for each in slopes]
+        stack = sparse.vstack if sparse.issparse(slopes[0]) else np.vstack
+        self._right, self._wrong = (
+            stack([slope * factor for slope, factor in zip(slopes, factors, strict=True)])
+            for answer in (1, 0)
+            for factors in [(answer - centres) / (success * (1 - success))]
+        )
+
+    def __call__(self, answers: NDArray[np.int8], posterior: FloatArray) -> FloatArray:
+        """(rows, parameters)"""
+        given, by_state = np.repeat(answers.T, self.widths, axis=0), np.ascontiguousarray(posterior.T)
+        scores: FloatArray = self._right @ by_state * (given == 1) + self._wrong @ by_state * (given == 0)
+        return scores.T
+
+
+class GroupScores(ItemScores):
+    """In the probability of each item's each group of states.
+
+    Where a whole group answers alike, its probability rests on a bound and its slope is just the posterior
+    of the group. An outer product would take that for the slope in a share, and find neither determined.
+    So the slopes are centred, and the information that this removes stands apart, in `at_bounds`.
+    """
+
+    def __init__(self, patterns: Patterns, fit: Fit, is_centred: bool = True) -> None:
+        self.items = item_models(fit)
+        counts = expect(patterns, fit.success, fit.shares)
+        members, centres, at_bounds = [], [], []
+        for row, item in enumerate(self.items):
+            success = per_group(item, fit.success[row])
+            answered = item.totals(counts.right[row] + counts.wrong[row])
+            centre = ratio(item.totals(counts.right[row]), answered, 0) if is_centred else success
+            members.append(sparse.eye_array(len(item.groups), format="csc")[:, item.of_state])
+            centres.append(centre[item.of_state])
+            at_bounds.append(answered * ((centre - success) / (success * (1 - success))) ** 2)
+        super().__init__(members, fit.success, np.array(centres))
+        self._right, self._wrong = sparse.csr_array(self._right), sparse.csr_array(self._wrong)
+        self.at_bounds: FloatArray = np.concatenate(at_bounds)
