@@ -1,5 +1,6 @@
 """Cognitive diagnosis on arrays: fit a model, then classify students. See docs/engine.md."""
 
+from cdm_engine.categories import Categories
 from cdm_engine.classification import BANDS, Classification, bands, classify
 from cdm_engine.fitting import at_least_as_good, fit, refit
 from cdm_engine.irt import Fit2PL, fit_2pl
@@ -11,6 +12,7 @@ from cdm_engine.simulation import Truth, random_truth, simulate
 
 __all__ = [
     "BANDS",
+    "Categories",
     "Classification",
     "Fit",
     "Fit2PL",

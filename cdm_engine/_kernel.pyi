@@ -3,13 +3,14 @@ from cdm_engine.arrays import FloatArray, IntArray
 def paths() -> tuple[str, ...]: ...
 def sweep(
     path: int,
+    categories: IntArray,
     radix: IntArray,
     block_ends: IntArray,
     run_ends: IntArray,
     heads: IntArray,
     tails: IntArray,
     weights: FloatArray,
-    success: FloatArray,
+    chances: FloatArray,
     prior: FloatArray,
     marginal: FloatArray,
     out: FloatArray,

@@ -9,25 +9,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular, column_names
+from cdm_engine.cohorts import pool_cohorts, require_answers
 from cdm_engine.estimation.descent import Watcher, race
 from cdm_engine.estimation.problem import Problem
 from cdm_engine.estimation.structure import STRUCTURES, Structure
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.models import MODELS, Model
-from cdm_engine.patterns import LABEL_COLUMN, Patterns, pool_cohorts, require_answers
+from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix
+from cdm_engine.responses import LABEL_COLUMN
 from cdm_engine.results import Fit
 from cdm_engine.states import all_states, checked_states
+from cdm_engine.steps import ItemSteps
 
 STARTS = 5
 MAX_STEPS = 5000
-MAX_GROUPS = 2**12  # combinations of required attributes, per item
+MAX_GROUPS = 2**12  # combinations of required attributes, per step
+
+Choice = str | Sequence[str]  # one model, or one per step
 
 
 def fit(
     responses: Tabular | Patterns | Sequence[Patterns],
     qmatrix: Tabular | QMatrix,
-    model: str | Sequence[str] | Mapping[str, str] = "GDINA",
+    model: str | Sequence[Choice] | Mapping[str, Choice] = "GDINA",
     *,
     weights: ArrayLike | None = None,
     states: BoolArray | Sequence[str] | None = None,
@@ -42,29 +47,26 @@ def fit(
 ) -> Fit:
     """Fit a diagnostic model by marginal maximum likelihood.
 
-    responses: students by items, of 0, 1 and NaN; or one `Patterns` per cohort, where items of the
+    responses: students by items, of marks and NaN; or one `Patterns` per cohort, where items of the
         same name share parameters and each cohort has its own state shares.
-    model: one for all items, one per item, or a mapping from item names (G-DINA for the others).
+    model: one for all, one per item or per step, or a mapping from item names (G-DINA for the others).
     states: the permitted knowledge states; all of them by default.
     monotone: gaining an attribute never lowers a success probability. Diagnose with such a fit.
     starts: how many starts in all, `start` included; 5 by default, or only those in `start`.
     start: earlier fits to start from, matched by item and state.
-    fixed: items that keep the probabilities of the first `start`.
+    fixed: items that keep the categories and probabilities of the first `start`.
     progress: called after each E-step; it stops the fit by raising.
     """
     q = QMatrix.of(qmatrix, _item_columns(responses))
     warm = [start] if isinstance(start, Fit) else list(start)
-    problem = Problem(
-        pool_cohorts(responses, weights, q.items),
-        q,
-        _item_models(model, q),
-        all_states(len(q.attributes)) if states is None else checked_states(states, len(q.attributes)),
-        monotone,
-        structure,
-        fixed={},
-    )
+    held = warm[0].categories_of(fixed) if warm else {}
+    permitted = all_states(len(q.attributes)) if states is None else checked_states(states, len(q.attributes))
+    cohorts = pool_cohorts(responses, weights, q.items, held)
+    problem = Problem(cohorts, q, (), permitted, monotone, structure, {}, held)
     _check(problem, fixed)
-    problem = replace(problem, fixed=_fixed_rows(problem, fixed, warm))
+    problem = replace(
+        problem, models=_step_models(model, problem.item_steps), fixed=_fixed_rows(problem, fixed, warm)
+    )
     n_fresh = (0 if warm else STARTS) if starts is None else starts - len(warm)
     if not warm and n_fresh < 1:
         raise ValueError("A fit needs at least one start.")
@@ -77,10 +79,11 @@ def fit(
 
 def refit(patterns: Patterns, start: Fit, **changes: Any) -> Fit:
     """`start`'s model, started from it, with any of `fit`'s arguments changed. Unanswered items drop out."""
-    answered = set(compress(patterns.items, patterns.totals.sum(axis=0)))
-    models = {
-        item: model for item, model in zip(start.qmatrix.items, start.models, strict=True) if item in answered
-    }
+    patterns = start.pooled(
+        pool(patterns, items=[item for item in patterns.items if item in start.categories])
+    )
+    answered = set(compress(patterns.items, patterns.answered))
+    models = start.models_of(item for item in start.items if item in answered)
     same: dict[str, Any] = {
         "model": models,
         "states": start.states,
@@ -110,29 +113,42 @@ def _item_columns(responses: Tabular) -> Sequence[str] | None:
     return [name for name in column_names(responses) or () if name != LABEL_COLUMN] or None
 
 
-def _item_models(model: str | Sequence[str] | Mapping[str, str], q: QMatrix) -> tuple[Model, ...]:
+def _step_models(model: str | Sequence[Choice] | Mapping[str, Choice], steps: ItemSteps) -> tuple[Model, ...]:
     if isinstance(model, Mapping):
-        q.select(list(model) or q.items)
-        model = [model.get(item, "GDINA") for item in q.items]
-    names = [model] * len(q.items) if isinstance(model, str) else model
+        if absent := [item for item in model if item not in steps.spans]:
+            raise ValueError(f"The Q-matrix has no row for {', '.join(absent)}.")
+        model = [model.get(item, "GDINA") for item in steps.items]
+    choices = [model] * len(steps.items) if isinstance(model, str) else model
+    if len(choices) not in (len(steps.items), len(steps)):
+        raise ValueError(f"There are {len(choices)} models for {len(steps.items)} items.")
+    counts = steps.counts.tolist() if len(choices) == len(steps.items) else [1] * len(steps)
+    names = [name for choice, count in zip(choices, counts, strict=True) for name in _padded(choice, count)]
     models = tuple(name.upper().replace("-", "") for name in names)
     if unknown := sorted(set(models) - set(MODELS)):
         raise ValueError(f"There is no model {', '.join(unknown)}. Choose from {', '.join(MODELS)}.")
-    if len(models) != len(q.items):
-        raise ValueError(f"There are {len(models)} models for {len(q.items)} items.")
     return cast(tuple[Model, ...], models)
 
 
+def _padded(choice: Choice, steps: int) -> list[str]:
+    """Steps past the end of a list get G-DINA."""
+    if isinstance(choice, str):
+        return [choice] * steps
+    if len(choice) > steps:
+        raise ValueError(f"There are {len(choice)} models for an item of {steps} steps.")
+    return [*choice, *["GDINA"] * (steps - len(choice))]
+
+
 def _check(problem: Problem, fixed: Collection[str]) -> None:
-    q = problem.qmatrix
+    steps = problem.item_steps
     if problem.structure not in STRUCTURES:
         raise ValueError(f"There is no structure {problem.structure}. Choose from {', '.join(STRUCTURES)}.")
-    for item, required in zip(q.items, q.entries.sum(axis=1).tolist(), strict=True):
+    for (item, step), required in zip(steps.labels, problem.required.sum(axis=1).tolist(), strict=True):
         if not required:
-            raise ValueError(f"{item} requires no attribute. Give it one, or leave it out.")
+            name = f"Step {step} of {item}" if item in problem.qmatrix.by_step else item
+            raise ValueError(f"{name} requires no attribute. Give it one, or leave it out.")
         if min(2**required, len(problem.states)) > MAX_GROUPS:
             raise ValueError(f"{item} requires {required} attributes; the most for one item is 12.")
-    require_answers(q.items, problem.patterns, excused=fixed)
+    require_answers(steps, problem.patterns, excused=fixed)
 
 
 def _fixed_rows(problem: Problem, fixed: Collection[str], warm: Sequence[Fit]) -> dict[int, FloatArray]:
@@ -143,7 +159,7 @@ def _fixed_rows(problem: Problem, fixed: Collection[str], warm: Sequence[Fit]) -
     for q in (warm[0].qmatrix, problem.qmatrix):
         q.select(list(fixed))
     success, _ = problem.warm(warm[0])
-    return {row: success[row] for row, item in enumerate(problem.qmatrix.items) if item in fixed}
+    return {row: success[row] for row, (item, _) in enumerate(problem.item_steps.labels) if item in fixed}
 
 
 def _first_lap(problem: Problem) -> int:

@@ -31,7 +31,7 @@ def from_link(link: Link, predictor: FloatArray) -> tuple[FloatArray, FloatArray
 
 @dataclass(frozen=True, eq=False)
 class ItemModel:
-    """One item under one model. A group is a set of states with the same success probability."""
+    """One step of an item under one model. A group is a set of states with the same success."""
 
     model: Model
     groups: BoolArray  # (groups, columns), sorted: the required attributes; one column for DINA and DINO

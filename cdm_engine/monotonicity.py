@@ -14,17 +14,18 @@ LEAST_DROP = 0.005
 def bent_items(patterns: Patterns, fit: Fit) -> dict[str, float]:
     """Items that the fit holds level across an attribute, although students with it did worse.
 
-    Each comes with its largest such drop, in binomial standard errors.
+    Each comes with its largest such drop at any step, in binomial standard errors.
     """
-    expected = expect(pool(patterns, items=fit.qmatrix.items), fit.success, fit.shares)
-    bent = {}
-    for row, name in enumerate(fit.qmatrix.items):
-        item = ItemModel.of(fit.models[row], fit.qmatrix.entries[row], fit.states)
+    expected = expect(pool(patterns, items=fit.items, categories=fit.categories), fit.success, fit.shares)
+    bent: dict[str, float] = {}
+    for row, (name, _) in enumerate(fit.item_steps.labels):
+        item = ItemModel.of(fit.models[row], fit.required[row], fit.states)
         right, wrong = (item.totals(each[row]) for each in (expected.right, expected.wrong))
         fitted, students = item.means(fit.success[row], fit.shares), right + wrong + 1
         observed, variance = (right + fitted) / students, fitted * (1 - fitted) / students
         lower, upper = item.covers
         drop = observed[lower] - observed[upper]  # none for an empty group
         if (is_bent := (fitted[upper] - fitted[lower] < LEVEL) & (drop > LEAST_DROP)).any():
-            bent[name] = float((drop / np.sqrt(variance[lower] + variance[upper]))[is_bent].max())
+            largest = float((drop / np.sqrt(variance[lower] + variance[upper]))[is_bent].max())
+            bent[name] = max(largest, bent.get(name, 0))
     return bent

@@ -1,26 +1,28 @@
 """Responses with equal rows pooled: what every estimate works on."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cdm_engine.arrays import FloatArray, IntArray, Tabular, column_names, columns, numbered
+from cdm_engine.arrays import FloatArray, IntArray, Tabular
+from cdm_engine.categories import RIGHT_WRONG, Categories
 from cdm_engine.kernel.layout import MISSING, Layout, arrange, cut_blocks, encode, radices
-
-LABEL_COLUMN = "student_id"
+from cdm_engine.responses import marks_by_item, weights_and_counts
+from cdm_engine.steps import Marked
 
 
 @dataclass(frozen=True, eq=False)
-class Patterns:
+class Patterns(Marked):
     items: tuple[str, ...]
-    answers: NDArray[np.int8]  # (rows, items): 0, 1 or MISSING; distinct rows, sorted
+    answers: NDArray[np.int8]  # (rows, items): category numbers or MISSING; distinct rows, sorted
     weights: FloatArray  # (rows,), sums to n_students
     counts: FloatArray  # (rows,) students, unweighted
     index: IntArray  # (input rows,) the row that each input row went to
+    categories: Mapping[str, Categories] = field(default_factory=dict)
     _layouts: dict[int, list[Layout]] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -29,15 +31,23 @@ class Patterns:
 
     @cached_property
     def totals(self) -> FloatArray:
-        """(2, items): the weight of wrong answers and of right ones."""
-        return np.array(
-            [[np.einsum("i,i", self.weights, item == score) for item in self.answers.T] for score in (0, 1)]
-        )
+        """(2, steps): the weight that failed each step, and that passed it."""
+        weights = [
+            np.einsum("i,i", self.weights, item == category)
+            for item, steps in zip(self.answers.T, self.item_steps.counts, strict=True)
+            for category in range(steps + 1)
+        ]
+        return np.array(self.item_steps.per_step(np.array(weights)))
+
+    @property
+    def answered(self) -> FloatArray:
+        """(items,) the weight that answered each."""
+        return np.asarray(self.totals.sum(axis=0)[self.item_steps.firsts])
 
     def layouts(self, pieces: int) -> list[Layout]:
         """The rows in this many consecutive pieces, arranged for the kernel."""
         if pieces not in self._layouts:
-            self._layouts[pieces] = arrange(self.answers, self.weights, pieces)
+            self._layouts[pieces] = arrange(self.answers, self.item_steps.counts + 1, self.weights, pieces)
         return self._layouts[pieces]
 
     def recount(self, counts: FloatArray) -> Self:
@@ -52,43 +62,61 @@ class Patterns:
             index=np.arange(len(kept)),
         )
 
+    def recoded(self, categories: Mapping[str, Categories]) -> Self:
+        """The same rows, with the items that `categories` names in those. Some rows may become equal."""
+        wanted = {item: categories.get(item, own) for item, own in self.categories.items()}
+        if all(wanted[item].cuts == own.cuts for item, own in self.categories.items()):
+            return self
+        answers = self.answers.copy(order="F")
+        for column, (item, own) in zip(answers.T, self.categories.items(), strict=True):
+            if (numbers := own.within(wanted[item])) is None:
+                raise ValueError(f"{item} was pooled across a step: give `pool` the model's `categories`.")
+            column[:] = np.append(numbers, MISSING)[column]
+        return replace(self, answers=answers, categories=wanted)
+
 
 def pool(
     responses: Tabular | Patterns,
     weights: ArrayLike | None = None,
     counts: ArrayLike | None = None,
     items: Sequence[str] | None = None,
+    categories: Mapping[str, Categories] | None = None,
 ) -> Patterns:
-    """Pool a (students, items) table of 0, 1 and NaN.
+    """Pool a (students, items) table of marks, with NaN for missing.
 
     `counts` says how many students a row stands for, and `weights` gives their total sampling weight.
     Weights are scaled to the number of students. `items` picks a frame's columns or names an array's.
+    An item that `categories` does not name gets those of its own marks.
     """
+    known = categories or {}
     if isinstance(responses, Patterns):
         if weights is not None or counts is not None:
             raise ValueError("These responses are already pooled: give the weights to `pool`.")
-        if items is None or tuple(items) == responses.items:
-            return responses
-        return _select(responses, items)
-    return pool_scores(*_answers(responses, items), weights, counts)
+        is_whole = items is None or tuple(items) == responses.items
+        return (responses if is_whole else _select(responses, items or ())).recoded(known)
+    marks = marks_by_item(responses, items)
+    weights, students = weights_and_counts(len(next(iter(marks.values()))), weights, counts)
+    rules = {
+        item: known.get(item) or Categories.of(column, None if counts is None else students)
+        for item, column in marks.items()
+    }
+    return _pool(
+        rules, np.array([rules[item](column) for item, column in marks.items()]).T, weights, students
+    )
 
 
 def pool_scores(
-    items: tuple[str, ...], answers: NDArray[np.int8], weights: ArrayLike | None, counts: ArrayLike | None
+    items: tuple[str, ...],
+    answers: NDArray[np.int8],
+    weights: ArrayLike | None,
+    counts: ArrayLike | None,
+    categories: Mapping[str, Categories] | None = None,
 ) -> Patterns:
-    """As `pool`, for scores that are known to be 0, 1 or MISSING."""
-    counts = np.ones(len(answers)) if counts is None else _positive(counts, len(answers), "count")
-    weights = counts if weights is None else _positive(weights, len(answers), "weight")
-    return _pool(items, answers, weights * (counts.sum() / weights.sum()), counts)
-
-
-def pool_cohorts(
-    responses: Tabular, weights: ArrayLike | None, items: Sequence[str] | None
-) -> list[Patterns]:
-    """A list of `Patterns` as it stands, each with its own items; anything else as one cohort."""
-    if isinstance(responses, list | tuple) and responses and isinstance(responses[0], Patterns):
-        return [pool(cohort, weights) for cohort in responses]
-    return [pool(responses, weights, items=items)]
+    """As `pool`, for category numbers or MISSING. An item without `categories` is right or wrong."""
+    rules = {item: (categories or {}).get(item, RIGHT_WRONG) for item in items}
+    if (answers.max(axis=0) > [each.n_steps for each in rules.values()]).any():
+        raise ValueError("An answer is beyond its item's categories.")
+    return _pool(rules, answers, *weights_and_counts(len(answers), weights, counts))
 
 
 def pool_for(responses: Tabular | Patterns, items: Sequence[str]) -> Patterns:
@@ -104,32 +132,10 @@ def item_rows(items: Sequence[str], patterns: Patterns) -> list[int]:
     return [rows[item] for item in patterns.items]
 
 
-def right_shares(items: Sequence[str], cohorts: Sequence[Patterns]) -> FloatArray:
-    """Each item's share of right answers over all cohorts, kept off 0 and 1."""
-    wrong, right = _totals(items, cohorts)
-    shares: FloatArray = (right + 0.5) / (wrong + right + 1)
-    return shares
-
-
-def require_answers(items: Sequence[str], cohorts: Sequence[Patterns], excused: Collection[str]) -> None:
-    answered = _totals(items, cohorts).sum(axis=0) > 0
-    if absent := [
-        item for item, seen in zip(items, answered, strict=True) if not seen and item not in excused
-    ]:
-        raise ValueError(f"Nobody answered {', '.join(absent)}. Leave out such items.")
-
-
-def _totals(items: Sequence[str], cohorts: Sequence[Patterns]) -> FloatArray:
-    totals = np.zeros((2, len(items)))
-    for patterns in cohorts:
-        totals[:, item_rows(items, patterns)] += patterns.totals
-    return totals
-
-
 def _pool(
-    items: tuple[str, ...], answers: NDArray[np.int8], weights: FloatArray, counts: FloatArray
+    categories: Mapping[str, Categories], answers: NDArray[np.int8], weights: FloatArray, counts: FloatArray
 ) -> Patterns:
-    radix = radices(answers)
+    radix = radices(answers, np.array([each.n_steps + 1 for each in categories.values()]))
     keys = [encode(answers, radix, block[::-1]) for block in cut_blocks(radix, 0, 2**16)]
     order = np.lexsort(keys[::-1])
     is_new = np.zeros(len(order), dtype=bool)
@@ -140,47 +146,14 @@ def _pool(
     index[order] = np.cumsum(is_new) - 1
     distinct = np.take(answers.T, order[is_new], axis=1).T
     weights, counts = (np.asarray(np.bincount(index, each), float) for each in (weights, counts))
-    return Patterns(items, distinct, weights, counts, index)
+    return Patterns(tuple(categories), distinct, weights, counts, index, categories)
 
 
 def _select(patterns: Patterns, items: Sequence[str]) -> Patterns:
     if absent := [item for item in items if item not in patterns.items]:
         raise ValueError(f"The responses have no item named {', '.join(absent)}.")
     answers = patterns.answers[:, [patterns.items.index(item) for item in items]]
-    selected = _pool(tuple(items), answers, patterns.weights, patterns.counts)
+    selected = _pool(
+        {item: patterns.categories[item] for item in items}, answers, patterns.weights, patterns.counts
+    )
     return replace(selected, index=selected.index[patterns.index])
-
-
-def _answers(responses: Tabular, items: Sequence[str] | None) -> tuple[tuple[str, ...], NDArray[np.int8]]:
-    if (present := column_names(responses)) is not None:
-        names = tuple(items or (name for name in present if name != LABEL_COLUMN))
-        scores = columns(responses, names)
-    else:
-        array = np.asarray(responses)
-        if array.ndim != 2:
-            raise ValueError("Responses need one row per student and one column per item.")
-        names, scores = tuple(items or numbered("item", array.shape[1])), list(array.T)
-        if len(names) != len(scores):
-            raise ValueError(f"The responses have {len(scores)} columns for {len(names)} items.")
-    if not names or not len(scores[0]):
-        raise ValueError("There are no responses.")
-    return names, np.array([_scores(name, column) for name, column in zip(names, scores, strict=True)]).T
-
-
-def _scores(item: str, column: NDArray[Any]) -> NDArray[np.int8]:
-    column = np.ascontiguousarray(column, dtype=None if column.dtype.kind in "biuf" else float)
-    is_right, is_missing = column == 1, np.isnan(column)
-    if not (is_score := is_right | is_missing | (column == 0)).all():
-        row = int(is_score.argmin())
-        raise ValueError(
-            f"{item}, row {row + 1}: {column[row]} is not a score. Use 0, 1, or NaN for missing."
-        )
-    scores: NDArray[np.int8] = is_right.view(np.int8) + is_missing.view(np.int8) * np.int8(MISSING)
-    return scores
-
-
-def _positive(values: ArrayLike, rows: int, what: str) -> FloatArray:
-    array = np.asarray(values, dtype=float)
-    if array.shape != (rows,) or not (np.isfinite(array) & (array > 0)).all():
-        raise ValueError(f"Each of the {rows} rows needs one positive {what}.")
-    return array

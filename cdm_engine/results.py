@@ -1,20 +1,25 @@
 """A fitted diagnostic model."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.arrays import BoolArray, FloatArray, Tabular
+from cdm_engine.categories import Categories
 from cdm_engine.estimation.structure import HigherOrder, Structure
 from cdm_engine.models import LINKS, ItemModel, Model, to_link
+from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.states import state_labels
+from cdm_engine.steps import Marked
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate:
+class Estimate(Marked):
     """What every fitted model reports."""
 
     deviance: float
@@ -22,6 +27,11 @@ class Estimate:
     cohort_sizes: tuple[int, ...]
     converged: bool  # never true of a fit that stopped at its step limit
     steps: int  # E-steps, over all starts
+
+    if TYPE_CHECKING:
+
+        @property
+        def success(self) -> FloatArray: ...
 
     @property
     def n_students(self) -> int:
@@ -34,6 +44,19 @@ class Estimate:
     @property
     def bic(self) -> float:
         return self.deviance + math.log(self.n_students) * self.n_parameters
+
+    def categories_of(self, items: Iterable[str]) -> dict[str, Categories]:
+        """Of those among `items` that the model has."""
+        return {item: self.categories[item] for item in items if item in self.categories}
+
+    def pooled(self, responses: Tabular | Patterns) -> Patterns:
+        """Responses in this model's categories. `Patterns` may hold only some of its items, in any order."""
+        items = None if isinstance(responses, Patterns) else self.items
+        return pool(responses, items=items, categories=self.categories)
+
+    def success_for(self, patterns: Patterns) -> FloatArray:
+        """The rows of `success` for the steps of these patterns."""
+        return self.success[self.item_steps.rows(patterns.items)]
 
     def __repr__(self) -> str:
         return (
@@ -50,12 +73,22 @@ class Effect(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Estimate):
     qmatrix: QMatrix
-    models: tuple[Model, ...]  # (items,)
+    models: tuple[Model, ...]  # (steps,)
     states: BoolArray  # (states, attributes)
-    success: FloatArray  # (items, states)
+    success: FloatArray  # (steps, states): the chance of passing a step, once it is reached
     cohort_shares: FloatArray  # (cohorts, states), each row sums to one
     monotone: bool
     structure: Structure
+    categories: Mapping[str, Categories] = field(default_factory=dict)
+
+    @property
+    def items(self) -> tuple[str, ...]:
+        return self.qmatrix.items
+
+    @cached_property
+    def required(self) -> BoolArray:
+        """(steps, attributes)"""
+        return self.qmatrix.step_rows(self.categories)
 
     @property
     def model(self) -> str:
@@ -85,27 +118,37 @@ class Fit(Estimate):
             self, cohort_shares=self.cohort_shares[[index]], cohort_sizes=(self.cohort_sizes[index],)
         )
 
-    def probabilities(self, item: str) -> dict[str, float]:
+    def probabilities(self, item: str, step: int = 1) -> dict[str, float]:
         """Success by the required attributes held: '10' holds the first of two and lacks the second."""
-        saturated, row = self.combinations(item), self.qmatrix.items.index(item)
+        saturated, row = self.combinations(item, step), self._row(item, step)
         means = saturated.means(self.success[row], self.shares)
         return dict(zip(state_labels(saturated.groups), means.tolist(), strict=True))
 
-    def effects(self, item: str) -> list[Effect]:
+    def effects(self, item: str, step: int = 1) -> list[Effect]:
         """Intercept, main effects and interactions: in logits for LCDM and LLM, in logs for RRUM.
 
         A hierarchy leaves one effect per permitted combination, added to those that it contains.
         """
-        saturated, row = self.combinations(item), self.qmatrix.items.index(item)
+        saturated, row = self.combinations(item, step), self._row(item, step)
         model, groups = self.models[row], saturated.groups
         predictor = to_link(LINKS.get(model, "identity"), saturated.means(self.success[row], self.shares))
         values = np.linalg.solve((~groups).astype(float) @ groups.T == 0, predictor)
-        names = np.array(self.qmatrix.attributes)[self.qmatrix.entries[row]]
+        names = np.array(self.qmatrix.attributes)[self.required[row]]
         return [
             Effect(tuple(names[groups[g]].tolist()), float(values[g]))
             for g in np.lexsort((-np.arange(len(groups)), groups.sum(axis=1)))
         ]
 
-    def combinations(self, item: str) -> ItemModel:
-        """The states grouped by which of the item's attributes they hold."""
-        return ItemModel.of("GDINA", self.qmatrix.select([item]).entries[0], self.states)
+    def combinations(self, item: str, step: int = 1) -> ItemModel:
+        """The states grouped by which of the step's attributes they hold."""
+        return ItemModel.of("GDINA", self.required[self._row(item, step)], self.states)
+
+    def models_of(self, items: Iterable[str]) -> dict[str, tuple[Model, ...]]:
+        """Each one's model per step, as `fit` takes them."""
+        return {item: tuple(self.models[row] for row in self.item_steps.spans[item]) for item in items}
+
+    def _row(self, item: str, step: int) -> int:
+        rows = self.item_steps.rows([item])
+        if not 1 <= step <= len(rows):
+            raise ValueError(f"{item} has no step {step}.")
+        return rows[step - 1]

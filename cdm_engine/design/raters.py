@@ -1,7 +1,7 @@
 """A Q-matrix from several raters' sheets, and how far the raters agree."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -97,6 +97,8 @@ def drop_thin_attributes(qmatrix: QMatrix, min_items: int = MIN_ITEMS) -> tuple[
         warning("skills.item_left_bare", item, item=item)
         for item in compress(qmatrix.items, qmatrix.entries[:, kept].sum(axis=1) == 0)
     ]
-    return QMatrix(
-        qmatrix.items, tuple(compress(qmatrix.attributes, kept)), qmatrix.entries[:, kept]
-    ), findings
+    names = tuple(compress(qmatrix.attributes, kept))
+    thinned = qmatrix.mapped(names, np.eye(len(kept), dtype=bool)[:, kept])
+    # An item goes back to a single row if one of its steps is left with no attribute.
+    by_step = {item: rows for item, rows in thinned.by_step.items() if rows.any(axis=1).all()}
+    return replace(thinned, by_step=by_step), findings

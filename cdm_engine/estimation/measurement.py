@@ -12,7 +12,7 @@ from cdm_engine.models import HIGHEST, LOWEST, ItemModel
 
 class Measurement:
     def __init__(self, items: Sequence[ItemModel], monotone: bool, fixed: Mapping[int, FloatArray]) -> None:
-        """`fixed` gives some items' success probability per state."""
+        """`items` has one model per step, and `fixed` gives some steps' success probability per state."""
         self.items = items
         estimated = [j for j in range(len(items)) if j not in fixed]
         self._free = [j for j in estimated if items[j].is_free]
@@ -34,7 +34,7 @@ class Measurement:
         widths |= {j: len(success) for j, success in fixed.items()}
         self.n_values = sum(widths.values())
         self._offsets = dict(zip(widths, np.cumsum([0, *widths.values()]), strict=False))
-        # (items, states): where each success probability stands among the parameterisations' values
+        # (steps, states): where each success probability stands among the parameterisations' values
         self.index: IntArray = np.array(
             [
                 self._offsets[j] + (np.arange(widths[j]) if j in fixed else item.of_state)

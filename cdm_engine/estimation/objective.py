@@ -19,7 +19,7 @@ class Term(NamedTuple):
     """One cohort's term of the likelihood: its answers, and where their probabilities stand in the values."""
 
     patterns: Patterns
-    success: IntArray  # (items, states)
+    success: IntArray  # (steps, states)
     shares: IntArray  # (states,)
 
 
@@ -80,9 +80,7 @@ def _add_term(term: Term, values: FloatArray, slope: FloatArray, curvature: Floa
     expected = expect(term.patterns, success, shares)
     index, failure = term.success.ravel(), 1 - success
     slope += np.bincount(index, (expected.wrong / failure - expected.right / success).ravel(), len(values))
-    curvature += np.bincount(
-        index, ((expected.wrong + expected.right) / (success * failure)).ravel(), len(values)
-    )
+    curvature += np.bincount(index, (expected.reached / (success * failure)).ravel(), len(values))
     slope[term.shares] -= expected.students / shares
     curvature[term.shares] += (expected.squares + LEAST_CERTAINTY * expected.students) / shares**2
     return -expected.log_likelihood

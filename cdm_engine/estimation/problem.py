@@ -1,13 +1,15 @@
 """One diagnostic model on one set of cohorts: from a start to coordinates, and from a descent to a fit."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, logit
 
 from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.categories import RIGHT_WRONG, Categories
+from cdm_engine.cohorts import cohort_categories, pass_rates
 from cdm_engine.estimation.constraints import MonotoneConstraint
 from cdm_engine.estimation.descent import TOLERANCE, Descent, Watcher
 from cdm_engine.estimation.measurement import Measurement
@@ -15,29 +17,43 @@ from cdm_engine.estimation.objective import Objective, Penalty, Point, Term
 from cdm_engine.estimation.structure import STRUCTURES, FreeShares, HigherOrder, Structure
 from cdm_engine.kernel.estep import expect
 from cdm_engine.models import ItemModel, Model
-from cdm_engine.patterns import Patterns, item_rows, right_shares
+from cdm_engine.patterns import Patterns
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
 from cdm_engine.states import state_labels
+from cdm_engine.steps import ItemSteps
 
-Start = tuple[FloatArray, FloatArray]  # success (items, states) and shares (cohorts, states)
+Start = tuple[FloatArray, FloatArray]  # success (steps, states) and shares (cohorts, states)
 
 
 @dataclass(frozen=True)
 class Problem:
     patterns: Sequence[Patterns]  # per cohort
     qmatrix: QMatrix
-    models: tuple[Model, ...]
+    models: tuple[Model, ...]  # per step
     states: BoolArray
     monotone: bool
     structure: Structure
-    fixed: dict[int, FloatArray]  # success per state, by item row
+    fixed: dict[int, FloatArray]  # success per state, by step row
+    unanswered: Mapping[str, Categories] = field(default_factory=dict)  # fixed items that no cohort has
+
+    @cached_property
+    def categories(self) -> dict[str, Categories]:
+        known = {**self.unanswered, **cohort_categories(self.patterns)}
+        return {item: known.get(item, RIGHT_WRONG) for item in self.qmatrix.items}
+
+    @cached_property
+    def item_steps(self) -> ItemSteps:
+        return ItemSteps.of(self.categories)
+
+    @cached_property
+    def required(self) -> BoolArray:
+        """(steps, attributes)"""
+        return self.qmatrix.step_rows(self.categories)
 
     @cached_property
     def measurement(self) -> Measurement:
-        items = [
-            ItemModel.of(*item, self.states) for item in zip(self.models, self.qmatrix.entries, strict=True)
-        ]
+        items = [ItemModel.of(*item, self.states) for item in zip(self.models, self.required, strict=True)]
         return Measurement(items, self.monotone, self.fixed)
 
     @cached_property
@@ -46,7 +62,7 @@ class Problem:
         return [
             Term(
                 each,
-                self.measurement.index[item_rows(self.qmatrix.items, each)],
+                self.measurement.index[self.item_steps.rows(each.items)],
                 first + n * size + np.arange(size),
             )
             for n, each in enumerate(self.patterns)
@@ -58,27 +74,27 @@ class Problem:
 
     @cached_property
     def _decisive(self) -> BoolArray:
-        """(items, attributes): the Q-matrix without prerequisites of an item's other attributes."""
+        """(steps, attributes): the Q-matrix without prerequisites of an item's other attributes."""
         implies = ~(self.states.T @ ~self.states)  # [k, l]: whoever holds k holds l
-        decisive: BoolArray = self.qmatrix.entries & ~(self.qmatrix.entries @ (implies & ~implies.T))
+        decisive: BoolArray = self.required & ~(self.required @ (implies & ~implies.T))
         return decisive
 
     def fresh(self, seed: int, number: int) -> Start:
         """Success rises with the required attributes around each item's mean; at random after start 0."""
         rng = np.random.default_rng([seed, number])
-        weights = self._decisive * (rng.uniform(0.3, 1, self.qmatrix.entries.shape) if number else 1)
+        weights = self._decisive * (rng.uniform(0.3, 1, self.required.shape) if number else 1)
         held = weights @ self.states.T / weights.sum(axis=1, keepdims=True)
         spread = rng.uniform(1.5, 4, (len(held), 1)) if number else 3
-        centre = logit(right_shares(self.qmatrix.items, self.patterns))[:, None]
+        centre = logit(pass_rates(self.item_steps, self.patterns))[:, None]
         shares = np.tile(self._structure.even(), (len(self.patterns), 1))
         return expit(centre + spread * (held - 0.5)), shares
 
     def warm(self, fit: Fit) -> Start:
-        """What `fit` knows of our items and states, matched by name; a fresh start for the rest."""
+        """What `fit` knows of our steps and states, matched by name; a fresh start for the rest."""
         if fit.qmatrix.attributes != self.qmatrix.attributes:
             raise ValueError("A fit can only start from one with the same attributes.")
         success, shares = self.fresh(0, 0)
-        rows, their_rows = _matches(self.qmatrix.items, fit.qmatrix.items)
+        rows, their_rows = _matches(_step_keys(self.categories), _step_keys(fit.categories))
         columns, their_columns = _matches(state_labels(self.states), state_labels(fit.states))
         success[np.ix_(rows, columns)] = fit.success[np.ix_(their_rows, their_columns)]
         shares *= 1e-6
@@ -139,10 +155,15 @@ class Problem:
             cohort_shares=np.array([values[term.shares] for term in self.terms]),
             monotone=self.monotone,
             structure=self.structure,
+            categories=self.categories,
         )
 
 
-def _matches(ours: Collection[str], theirs: Collection[str]) -> tuple[list[int], list[int]]:
+def _step_keys(categories: Mapping[str, Categories]) -> list[tuple[str, int, int]]:
+    return [(item, each.n_steps, step) for item, each in categories.items() for step in range(each.n_steps)]
+
+
+def _matches(ours: Collection[Hashable], theirs: Collection[Hashable]) -> tuple[list[int], list[int]]:
     position = {name: n for n, name in enumerate(theirs)}
     return [n for n, name in enumerate(ours) if name in position], [
         position[name] for name in ours if name in position

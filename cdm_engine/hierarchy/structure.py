@@ -133,7 +133,7 @@ class Hierarchy:
             raise ValueError(
                 "The hierarchy and the Q-matrix must list the same attributes in the same order."
             )
-        return QMatrix(qmatrix.items, self.attributes, qmatrix.entries @ self.reachability.T)
+        return qmatrix.mapped(self.attributes, self.reachability.T)
 
     def _learning_order(self) -> list[int]:
         needs = {k: np.flatnonzero(column).tolist() for k, column in enumerate(self.adjacency.T)}

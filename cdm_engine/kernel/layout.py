@@ -15,6 +15,7 @@ BLOCK_SIZES = (4, 9, 16, 32, 64, 81, 128, 256, 512, 729)
 
 
 class Layout(NamedTuple):
+    categories: IntArray
     radix: IntArray
     block_ends: IntArray
     run_ends: IntArray
@@ -23,9 +24,9 @@ class Layout(NamedTuple):
     weights: FloatArray
 
 
-def radices(answers: NDArray[np.int8]) -> IntArray:
-    """How many values each item takes: wrong, right and perhaps missing."""
-    return np.where(answers.min(axis=0) == MISSING, 3, 2).astype(np.uint32)
+def radices(answers: NDArray[np.int8], categories: IntArray) -> IntArray:
+    """How many values each item takes: its categories, and perhaps missing."""
+    return np.asarray(categories + (answers.min(axis=0) == MISSING), dtype=np.uint32)
 
 
 def cut_blocks(radix: IntArray, first: int, limit: int) -> list[range]:
@@ -40,33 +41,34 @@ def cut_blocks(radix: IntArray, first: int, limit: int) -> list[range]:
 
 
 def encode(answers: NDArray[np.int8], radix: IntArray, block: range) -> NDArray[np.uint16]:
-    """Each row's answers to a block as one number: the first item is the lowest digit, missing is 2."""
+    """Each row's answers to a block as a number: the first item is the lowest digit; missing counts last."""
     code = np.zeros(len(answers), dtype=np.uint16)
     for item in reversed(block):
         code *= np.uint16(radix[item])
-        digit = answers[:, item].view(np.uint8)
-        code += digit if radix[item] == 2 else (digit & 3) - (digit >> 7)
+        code += np.minimum(answers[:, item].view(np.uint8), np.uint8(radix[item] - 1))
     return code
 
 
-def arrange(answers: NDArray[np.int8], weights: FloatArray, pieces: int) -> list[Layout]:
-    radix, change = radices(answers), _first_change(answers)
+def arrange(
+    answers: NDArray[np.int8], categories: IntArray, weights: FloatArray, pieces: int
+) -> list[Layout]:
+    radix, change = radices(answers, categories), _first_change(answers)
     head, tail = _cheapest_blocks(radix, change, pieces)
     sizes = np.array([radix[block].prod() for block in head + tail], dtype=np.uint32)
     offsets = np.cumsum(sizes, dtype=np.uint32) - sizes
     entries = np.column_stack([encode(answers, radix, block) for block in head + tail]) + offsets
     is_blank = (
-        np.array([(radix[block] == 3).all() for block in tail])
+        np.array([(radix > categories)[block].all() for block in tail])
         & (entries == offsets + sizes - 1)[:, len(head) :]
     )
-    block_ends = np.array([block.stop for block in head + tail], dtype=np.uint32)
+    of_items = categories.astype(np.uint32), radix, np.array([block.stop for block in head + tail], np.uint32)
     layouts = []
     for start, end in pairwise(np.linspace(0, len(answers), min(pieces, len(answers)) + 1).astype(int)):
         runs = np.r_[0, 1 + np.flatnonzero(change[start + 1 : end] < tail[0].start)]
         heads = entries[start + runs, : len(head)]
         tails = _without_blanks(entries[start:end, len(head) :], is_blank[start:end])
         run_ends = np.r_[runs[1:], end - start].astype(np.uint32)
-        layouts.append(Layout(radix, block_ends, run_ends, heads.copy(), tails.copy(), weights[start:end]))
+        layouts.append(Layout(*of_items, run_ends, heads.copy(), tails.copy(), weights[start:end]))
     return layouts
 
 

@@ -199,7 +199,7 @@ def test_bands_follow_the_probability_rounded_to_two_places():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"responses": RESPONSES * 7}, "item1, row .*: 7 is not a score"),
+        ({"responses": np.where(RESPONSES, np.inf, 0)}, "item1, row .*: inf is not a mark"),
         ({"responses": RESPONSES[:, :5]}, "5 columns for 13 items"),
         ({"responses": RESPONSES[:0]}, "no responses"),
         ({"responses": np.where(np.arange(13) == 2, np.nan, RESPONSES)}, "Nobody answered item3"),

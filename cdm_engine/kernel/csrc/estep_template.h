@@ -20,8 +20,10 @@ static inline size_t NAME(tile_bytes)(const Sweep *s, size_t first) {
 }
 
 INLINE Tile NAME(load)(const Sweep *s, const double *matrix, size_t row, size_t first) {
+    const double *from = matrix + row * s->n_states + first;
     Tile tile = {0};
-    memcpy(&tile, matrix + row * s->n_states + first, NAME(tile_bytes)(s, first));
+    if (first + WIDTH <= s->n_states) memcpy(&tile, from, sizeof tile);
+    else memcpy(&tile, from, NAME(tile_bytes)(s, first));
     return tile;
 }
 
@@ -31,39 +33,40 @@ INLINE void NAME(store)(const Sweep *s, double *matrix, size_t row, size_t first
     else memcpy(to, &tile, NAME(tile_bytes)(s, first));
 }
 
-/* Each item multiplies its block's table: a part for wrong, for right and perhaps for missing. */
+/* Each item multiplies its block's table: a part per category, and perhaps one for missing. */
 static TARGET void NAME(tabulate)(const Sweep *s, size_t first, Tile *table) {
-    for (size_t block = 0, item = 0; block < s->n_blocks; block++) {
+    for (size_t block = 0, item = 0, row = 0; block < s->n_blocks; block++) {
         size_t size = 1;
         EACH table[0].at[v] = (Vector){0} + 1.0;
-        for (; item < s->block_ends[block]; size *= s->radix[item++]) {
-            Tile right = NAME(load)(s, s->success, item, first);
-            if (s->radix[item] == 3) memcpy(table + 2 * size, table, size * sizeof *table);
-            for (size_t e = 0; e < size; e++) EACH {
-                table[size + e].at[v] = table[e].at[v] * right.at[v];
-                table[e].at[v] *= 1.0 - right.at[v];
+        for (; item < s->block_ends[block]; row += s->categories[item], size *= s->radix[item++]) {
+            size_t n = s->categories[item];
+            if (s->radix[item] > n) memcpy(table + n * size, table, size * sizeof *table);
+            while (n--) { /* the first part is the source of all, so it is written last */
+                Tile chance = NAME(load)(s, s->chances, row + n, first);
+                for (size_t e = 0; e < size; e++) EACH table[n * size + e].at[v] = table[e].at[v] * chance.at[v];
             }
         }
         table += size;
     }
 }
 
-/* The reverse of tabulate: sums posterior weight per answer pattern into counts per item. */
+/* The reverse of tabulate: sums posterior weight per answer pattern into counts per category. */
 static TARGET void NAME(fold)(const Sweep *s, size_t first, Tile *weight) {
-    for (size_t block = 0, start = 0; block < s->n_blocks; start = s->block_ends[block++]) {
+    for (size_t block = 0, start = 0, end_row = 0; block < s->n_blocks; start = s->block_ends[block++]) {
         size_t entries = 1;
-        for (size_t item = start; item < s->block_ends[block]; item++) entries *= s->radix[item];
-        for (size_t item = s->block_ends[block], size = entries; item-- > start;) {
-            Tile wrong = {0}, right = {0};
+        for (size_t item = start; item < s->block_ends[block]; end_row += s->categories[item++])
+            entries *= s->radix[item];
+        for (size_t item = s->block_ends[block], size = entries, row = end_row; item-- > start;) {
             size /= s->radix[item];
-            for (size_t e = 0; e < size; e++) EACH {
-                wrong.at[v] += weight[e].at[v];
-                right.at[v] += weight[size + e].at[v];
-                weight[e].at[v] += weight[size + e].at[v];
-                if (s->radix[item] == 3) weight[e].at[v] += weight[2 * size + e].at[v];
+            row -= s->categories[item];
+            for (size_t n = 0; n < s->radix[item]; n++) {
+                Tile count = {0};
+                for (size_t e = 0; e < size; e++) EACH {
+                    count.at[v] += weight[n * size + e].at[v];
+                    if (n) weight[e].at[v] += weight[n * size + e].at[v];
+                }
+                if (n < s->categories[item]) NAME(store)(s, s->counts, row + n, first, count);
             }
-            NAME(store)(s, s->counts, 2 * item, first, wrong);
-            NAME(store)(s, s->counts, 2 * item + 1, first, right);
         }
         weight += entries;
     }
@@ -137,8 +140,8 @@ INLINE void NAME(visit)(const Sweep *s, size_t first, Goal goal, bool is_long) {
     }
     if (goal != COUNTS) return;
     NAME(fold)(s, first, weight);
-    NAME(store)(s, s->counts, 2 * s->n_items, first, total);
-    NAME(store)(s, s->counts, 2 * s->n_items + 1, first, squares);
+    NAME(store)(s, s->counts, s->n_categories, first, total);
+    NAME(store)(s, s->counts, s->n_categories + 1, first, squares);
 }
 
 INLINE void NAME(pass)(const Sweep *s, Goal goal, bool is_long) {

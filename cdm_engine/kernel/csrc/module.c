@@ -11,7 +11,7 @@
 static Path paths[MAX_PATHS];
 static size_t n_paths;
 
-enum { RADIX, BLOCK_ENDS, RUN_ENDS, HEADS, TAILS, WEIGHTS, SUCCESS, PRIOR, MARGINAL, OUT, N_BUFFERS };
+enum { CATEGORIES, RADIX, BLOCK_ENDS, RUN_ENDS, HEADS, TAILS, WEIGHTS, CHANCES, PRIOR, MARGINAL, OUT, N_BUFFERS };
 
 static bool all_below(const uint32_t *values, size_t n, size_t limit) {
     uint32_t largest = 0;
@@ -33,7 +33,8 @@ static size_t count_entries(const Sweep *s) {
         size_t size = 1;
         for (; item < s->block_ends[block]; item++) {
             size *= s->radix[item];
-            if (s->radix[item] < 2 || s->radix[item] > 3 || size > MAX_BLOCK_ENTRIES) return 0;
+            size_t n = s->categories[item];
+            if (n < 2 || s->radix[item] < n || s->radix[item] > n + 1 || size > MAX_BLOCK_ENTRIES) return 0;
         }
         total += size;
     }
@@ -43,18 +44,20 @@ static size_t count_entries(const Sweep *s) {
 static bool describe(Sweep *s, const Py_buffer *b, bool wants_posterior) {
     size_t n[N_BUFFERS];
     for (int i = 0; i < N_BUFFERS; i++) n[i] = b[i].len / (i < WEIGHTS ? sizeof(uint32_t) : sizeof(double));
-    if (!n[RUN_ENDS] || !n[WEIGHTS] || !n[TAILS]) return false;
+    if (!n[RUN_ENDS] || !n[WEIGHTS] || !n[TAILS] || n[CATEGORIES] != n[RADIX]) return false;
     *s = (Sweep){
         .n_items = n[RADIX], .n_states = n[PRIOR], .n_blocks = n[BLOCK_ENDS], .n_runs = n[RUN_ENDS],
         .n_rows = n[WEIGHTS], .head_width = n[HEADS] / n[RUN_ENDS], .tail_width = n[TAILS] / n[WEIGHTS],
-        .radix = b[RADIX].buf, .block_ends = b[BLOCK_ENDS].buf, .run_ends = b[RUN_ENDS].buf,
+        .categories = b[CATEGORIES].buf, .radix = b[RADIX].buf,
+        .block_ends = b[BLOCK_ENDS].buf, .run_ends = b[RUN_ENDS].buf,
         .heads = b[HEADS].buf, .tails = b[TAILS].buf, .weights = b[WEIGHTS].buf,
-        .success = b[SUCCESS].buf, .prior = b[PRIOR].buf, .marginal = b[MARGINAL].buf,
+        .chances = b[CHANCES].buf, .prior = b[PRIOR].buf, .marginal = b[MARGINAL].buf,
         .counts = wants_posterior ? NULL : b[OUT].buf, .posterior = wants_posterior ? b[OUT].buf : NULL,
     };
+    for (size_t item = 0; item < s->n_items; item++) s->n_categories += s->categories[item];
     s->n_entries = count_entries(s);
-    return n[SUCCESS] == s->n_items * s->n_states && n[MARGINAL] == 2 * s->n_rows
-        && n[OUT] == (wants_posterior ? s->n_rows : 2 * s->n_items + 2) * s->n_states
+    return n[CHANCES] == s->n_categories * s->n_states && n[MARGINAL] == 2 * s->n_rows
+        && n[OUT] == (wants_posterior ? s->n_rows : s->n_categories + 2) * s->n_states
         && rises_to(s->run_ends, s->n_runs, s->n_rows)
         && all_below(s->heads, n[HEADS], s->n_entries) && all_below(s->tails, n[TAILS], s->n_entries);
 }
@@ -64,8 +67,8 @@ static PyObject *sweep(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_ssize_t path;
     int wants_posterior;
     Sweep s;
-    if (!PyArg_ParseTuple(args, "ny*y*y*y*y*y*y*y*w*w*p", &path, b, b + 1, b + 2, b + 3, b + 4, b + 5, b + 6,
-                          b + 7, b + 8, b + 9, &wants_posterior))
+    if (!PyArg_ParseTuple(args, "ny*y*y*y*y*y*y*y*y*w*w*p", &path, b, b + 1, b + 2, b + 3, b + 4, b + 5,
+                          b + 6, b + 7, b + 8, b + 9, b + 10, &wants_posterior))
         return NULL;
     if ((size_t)path >= n_paths || !describe(&s, b, wants_posterior))
         PyErr_SetString(PyExc_ValueError, "The arrays do not describe a sweep.");
