@@ -3,6 +3,9 @@
 from cdm_engine.categories import Categories
 from cdm_engine.classification import BANDS, Classification, bands, classify
 from cdm_engine.fitting import at_least_as_good, fit, refit
+from cdm_engine.inference.posterior.draws import Posterior
+from cdm_engine.inference.posterior.evidence import SkillEvidence, skill_evidence
+from cdm_engine.inference.posterior.fitting import fit_posterior
 from cdm_engine.irt import Fit2PL, fit_2pl
 from cdm_engine.kernel.estep import expect, map_posteriors, posteriors
 from cdm_engine.patterns import Patterns, pool
@@ -17,7 +20,9 @@ __all__ = [
     "Fit",
     "Fit2PL",
     "Patterns",
+    "Posterior",
     "QMatrix",
+    "SkillEvidence",
     "Truth",
     "at_least_as_good",
     "bands",
@@ -25,10 +30,12 @@ __all__ = [
     "expect",
     "fit",
     "fit_2pl",
+    "fit_posterior",
     "map_posteriors",
     "pool",
     "posteriors",
     "random_truth",
     "refit",
     "simulate",
+    "skill_evidence",
 ]

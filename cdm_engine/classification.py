@@ -5,10 +5,14 @@ from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logsumexp
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular
-from cdm_engine.kernel.estep import map_posteriors
-from cdm_engine.patterns import Patterns, item_rows, pool_for
+from cdm_engine.inference.posterior.draws import Posterior
+from cdm_engine.inference.posterior.misfit import misfits
+from cdm_engine.kernel.averaging import Averaged, map_averaged
+from cdm_engine.kernel.layout import MISSING
+from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 from cdm_engine.states import state_labels
 
@@ -22,6 +26,8 @@ class Classification:
     state: IntArray  # (students,) the most probable state, as a row of `states`
     probability: FloatArray  # (students,) of that state
     mastery: FloatArray  # (students, attributes) probabilities
+    is_tested: BoolArray  # (students, attributes): they answered an item that requires it
+    is_misfit: BoolArray  # (students,) the model cannot explain their answers
 
     @property
     def labels(self) -> NDArray[np.str_]:
@@ -29,32 +35,44 @@ class Classification:
         return np.array(state_labels(self.states))[self.state]
 
 
-def classify(responses: Tabular | Patterns, fit: Fit) -> Classification:
-    """One result per row of `responses`; for `Patterns`, per row that was pooled."""
-    patterns = pool_for(responses, fit.qmatrix.items)
-    held = fit.states.astype(float)
-    state, probability = np.empty(len(patterns.weights), dtype=np.intp), np.empty(len(patterns.weights))
-    mastery = np.empty((len(patterns.weights), held.shape[1]))
+def classify(responses: Tabular | Patterns, fit: Fit | Posterior) -> Classification:
+    """One result per row of `responses`; for `Patterns`, per row that was pooled.
 
-    def summarise(rows: slice, posterior: FloatArray) -> None:
-        probability[rows] = posterior.max(axis=1)
-        state[rows] = (posterior >= (1 - TIE) * probability[rows, None]).argmax(axis=1)
-        mastery[rows] = posterior @ held
+    A posterior's probabilities are averaged over its draws. No row's result depends on the other rows.
+    """
+    posterior = Posterior.of(fit)
+    point, patterns = posterior.fit, posterior.fit.pooled(responses)
+    held = point.states.astype(float)
 
-    list(map_posteriors(summarise, patterns, fit.success[item_rows(fit.qmatrix.items, patterns)], fit.shares))
-    index = patterns.index
-    return Classification(
-        fit.states, state[index], probability.clip(max=1)[index], mastery.clip(max=1)[index]
-    )
+    def summarise(piece: Averaged) -> tuple[IntArray, FloatArray, FloatArray, FloatArray]:
+        likelihood = logsumexp(piece.log_likelihoods, axis=0, b=1 / len(piece.log_likelihoods))
+        return *likeliest(piece.posterior), piece.posterior @ held, likelihood
+
+    pieces = map_averaged(summarise, patterns, posterior.draws_for(patterns))
+    state, probability, mastery, log_likelihood = map(np.concatenate, zip(*pieces, strict=True))
+    entries, is_answered = point.qmatrix.select(patterns.items).entries, patterns.answers != MISSING
+    is_tested = np.column_stack([is_answered[:, items].any(axis=1) for items in entries.T])
+    is_misfit = misfits(patterns, point, log_likelihood)
+    results = state, probability.clip(max=1), mastery.clip(max=1), is_tested, is_misfit
+    return Classification(point.states, *(each[patterns.index] for each in results))
 
 
-def state_means(patterns: Patterns, fit: Fit, values: FloatArray) -> tuple[FloatArray, FloatArray]:
+def likeliest(posterior: FloatArray) -> tuple[IntArray, FloatArray]:
+    """Of (rows, states): each row's most probable state, and its probability."""
+    probability = posterior.max(axis=1)
+    return (posterior >= (1 - TIE) * probability[:, None]).argmax(axis=1), probability
+
+
+def state_means(
+    patterns: Patterns, fit: Fit | Posterior, values: FloatArray
+) -> tuple[FloatArray, FloatArray]:
     """Each state's expected students, and their mean of `values`, which has one per row that was pooled."""
+    posterior = Posterior.of(fit)
+    patterns = posterior.fit.pooled(patterns)
     weighted = np.array([patterns.weights, patterns.weights])
     weighted[1, patterns.index] = weighted[0, patterns.index] * values
-    success = fit.success[item_rows(fit.qmatrix.items, patterns)]
-    sums = map_posteriors(
-        lambda rows, posterior: weighted[:, rows] @ posterior, patterns, success, fit.shares
+    sums = map_averaged(
+        lambda piece: weighted[:, piece.rows] @ piece.posterior, patterns, posterior.draws_for(patterns)
     )
     students, total = reduce(np.add, sums)
     return students, total / np.maximum(students, np.finfo(float).tiny)

@@ -8,6 +8,7 @@ import numpy as np
 from cdm_engine.arrays import FloatArray
 from cdm_engine.groups.shares import Group, is_large
 from cdm_engine.inference.information import expected_information, regular_inverse
+from cdm_engine.inference.posterior.draws import Posterior
 from cdm_engine.inference.survey import Z, design_effects
 from cdm_engine.inference.tangents import Tangents
 from cdm_engine.kernel.threads import single_threaded_blas
@@ -23,9 +24,17 @@ class GroupIntervals:
     """
 
     patterns: Patterns
-    fit: Fit
+    posterior: Posterior
     probabilities: FloatArray  # (pooled rows, attributes)
-    mastery_range: FloatArray  # (2, attributes): the ends of the cohort's intervals
+
+    @property
+    def fit(self) -> Fit:
+        return self.posterior.fit
+
+    @cached_property
+    def mastery_range(self) -> FloatArray:
+        """(2, attributes): the ends of the cohort's intervals."""
+        return np.array(self.posterior.intervals()[:2])
 
     def __call__(self, group: Group, mastery: FloatArray) -> FloatArray:
         """(2, attributes)"""

@@ -12,9 +12,10 @@ import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.fitting import fit
+from cdm_engine.inference.posterior.draws import Posterior
 from cdm_engine.kernel.estep import expect, posteriors
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.patterns import Patterns, item_rows, pool_scores
+from cdm_engine.patterns import Patterns, pool_scores
 from cdm_engine.results import Fit
 
 LARGE = 2000  # students, from which a group has a parameter per state, and not just one per attribute
@@ -33,7 +34,9 @@ class Group(NamedTuple):
     clusters: IntArray | None = None
 
     def patterns(self, cohort: Patterns) -> Patterns:
-        return pool_scores(cohort.items, np.asfortranarray(cohort.answers[self.rows]), self.weights, None)
+        return pool_scores(
+            cohort.items, np.asfortranarray(cohort.answers[self.rows]), self.weights, None, cohort.categories
+        )
 
 
 def is_large(group: Group, cohort: Fit) -> bool:
@@ -42,12 +45,13 @@ def is_large(group: Group, cohort: Fit) -> bool:
 
 def group_shares(
     patterns: Patterns,
-    cohort: Fit,
+    model: Fit | Posterior,
     groups: Sequence[Group],
     progress: Callable[..., object] = lambda *_: None,
 ) -> Iterator[FloatArray]:
     """Per group, (states,): the mean of its students' posteriors under its own distribution."""
-    success = cohort.success[item_rows(cohort.qmatrix.items, patterns)]
+    cohort = Posterior.of(model).fit
+    success = cohort.success_for(patterns)
     small = _posteriors(
         patterns, success, cohort.shares, [each for each in groups if not is_large(each, cohort)]
     )

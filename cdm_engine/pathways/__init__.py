@@ -1,9 +1,10 @@
 """The order in which a cohort acquires attributes, and the levels along the way. See docs/pathways.md."""
 
 from cdm_engine.pathways.abilities import PathwayScale, ScoreSpread, pathway_scale, score_spread
+from cdm_engine.pathways.halves import split_half
 from cdm_engine.pathways.levels import Progression, best_cuts, cluster, progression
 from cdm_engine.pathways.network import Network, frequent_states, trace
-from cdm_engine.pathways.support import Stability, split_half, stability
+from cdm_engine.pathways.support import Stability, stability
 
 __all__ = [
     "Network",

@@ -1,20 +1,23 @@
 """How far the diagnosis of one student can be trusted: for whole states, and for each attribute."""
 
 from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
-from cdm_engine.arrays import FloatArray, IntArray, ratio
-from cdm_engine.classification import classify
+from cdm_engine.arrays import FloatArray, ratio
+from cdm_engine.classification import likeliest
 from cdm_engine.findings import Finding, reason
+from cdm_engine.inference.posterior.correlations import tetrachoric
+from cdm_engine.inference.posterior.draws import Posterior
 from cdm_engine.inference.scores import aligned
-from cdm_engine.kernel.estep import map_posteriors
+from cdm_engine.kernel.averaging import Averaged, map_averaged
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 
 MAX_TABLE_CELLS = 2**25  # assigned states x states
-RAREST = 1e-6  # an attribute that fewer hold, or lack, does not vary
 
 
 @dataclass(frozen=True)
@@ -34,63 +37,68 @@ class Reliability:
     reason: Finding | None
 
 
-def reliability(patterns: Patterns, fit: Fit) -> Reliability:
+def reliability(patterns: Patterns, fit: Fit | Posterior) -> Reliability:
     """A student is assigned their most probable state, and with it a value of each attribute."""
-    diagnosis = classify(aligned(patterns, fit), fit)
-    rows = np.empty(len(patterns.weights), dtype=np.intp)  # an input row for each pooled one
-    rows[patterns.index] = np.arange(len(patterns.index))
-    state, mastery = diagnosis.state[rows], diagnosis.mastery[rows]
-    shares = patterns.weights / patterns.weights.sum()
-    by_state, by_attribute, in_state = _assignments(patterns, fit, state)
-    consistency = ratio(by_attribute**2 + (in_state - by_attribute) ** 2, in_state, 0).sum(axis=1)
-    hits = shares @ np.where(fit.states[state], mastery, 1 - mastery)
+    posterior = Posterior.of(fit)
+    states, names = posterior.fit.states, posterior.fit.qmatrix.attributes
+    tally = _tally(posterior.fit.pooled(aligned(patterns, posterior.fit)), posterior)
+    given, in_state = tally.by_attribute[:-1], tally.by_attribute[-1]
+    accuracy = np.where(states.T, given, in_state - given).sum(axis=1)
+    consistency = ratio(given**2 + (in_state - given) ** 2, in_state, 0).sum(axis=1)
+    mastery = in_state @ states
     attributes = tuple(
-        AttributeReliability(name, float(hits[k]), float(consistency[k]), *_retest(mastery[:, k], shares))
-        for k, name in enumerate(fit.qmatrix.attributes)
+        AttributeReliability(
+            name, float(accuracy[k]), float(consistency[k]), *_retest(mastery[k], tally.squares[k])
+        )
+        for k, name in enumerate(names)
     )
-    accuracy = float(shares @ diagnosis.probability[rows])
-    if by_state is None:
+    if tally.by_state is None:
         why = reason("statistics.table_too_large", most=MAX_TABLE_CELLS)
-        return Reliability(accuracy, None, attributes, why)
-    return Reliability(accuracy, float(ratio((by_state**2).sum(axis=0), in_state, 0).sum()), attributes, None)
+        return Reliability(tally.hits, None, attributes, why)
+    repeated = ratio(reduce(np.add, (row**2 for row in tally.by_state.values())), in_state, 0)
+    return Reliability(tally.hits, float(repeated.sum()), attributes, None)
 
 
-def tetrachoric(share: float, discordant: float) -> float:
-    """Of a symmetric 2 x 2 table with this margin, and this much in each off-diagonal cell."""
-    threshold, low, high = special.ndtri(share), -1.0, 1.0
-    for _ in range(45):
-        middle = (low + high) / 2
-        cell = 2 * special.owens_t(threshold, np.sqrt((1 - middle) / (1 + middle)))
-        low, high = (middle, high) if cell > discordant else (low, middle)
-    return (low + high) / 2
-
-
-def _retest(mastery: FloatArray, shares: FloatArray) -> tuple[float | None, Finding | None]:
+def _retest(share: float, twice: float) -> tuple[float | None, Finding | None]:
     """Templin and Bradshaw's reliability, or why there is none."""
-    share = float(shares @ mastery)
-    if min(share, 1 - share) < RAREST:
+    if np.isnan(correlation := tetrachoric(share, share, twice)):
         return None, reason("statistics.constant_attribute")
-    return max(0.0, tetrachoric(share, float(shares @ (mastery * (1 - mastery))))), None
+    return max(0.0, correlation), None
 
 
-def _assignments(
-    patterns: Patterns, fit: Fit, state: IntArray
-) -> tuple[FloatArray | None, FloatArray, FloatArray]:
-    """Per true state (columns), the share of the cohort given each state, given each attribute, and in it."""
-    assigned, slot = np.unique(state, return_inverse=True)
-    is_held = len(assigned) * len(fit.states) <= MAX_TABLE_CELLS
-    shares = patterns.weights / patterns.weights.sum()
+class _Tally(NamedTuple):
+    """Shares of the cohort. A row holds one for each true state."""
 
-    def tally(rows: slice, posterior: FloatArray) -> tuple[IntArray, FloatArray, FloatArray]:
-        present, own = np.unique(slot[rows], return_inverse=True)
-        members = sparse.csr_array((shares[rows], (own, np.arange(len(own)))))
-        marks = np.column_stack([fit.states[state[rows]], np.ones(len(own))])
-        return present, members @ posterior, (marks.T * shares[rows]) @ posterior
+    hits: float  # who are assigned their true state
+    squares: FloatArray  # (attributes,) the mean squared probability of mastery
+    by_attribute: FloatArray  # a row for those who are assigned each attribute, and one for all
+    by_state: dict[int, FloatArray] | None  # a row for those who are assigned each state, unless too many are
 
-    by_state = np.zeros((len(assigned) * is_held, len(fit.states)))
-    by_attribute = np.zeros((fit.states.shape[1] + 1, len(fit.states)))
-    for present, of_states, of_attributes in map_posteriors(tally, patterns, fit.success, fit.shares):
-        by_attribute += of_attributes
-        if is_held:
-            by_state[present] += of_states
-    return by_state if is_held else None, by_attribute[:-1], by_attribute[-1]
+    def joined(self, other: "_Tally") -> "_Tally":
+        rows = self.by_state
+        if rows is not None and other.by_state is not None:
+            rows.update({state: rows.get(state, 0) + row for state, row in other.by_state.items()})
+            rows = rows if len(rows) * self.by_attribute.shape[1] <= MAX_TABLE_CELLS else None
+        return _Tally(
+            self.hits + other.hits, self.squares + other.squares, self.by_attribute + other.by_attribute, rows
+        )
+
+
+def _tally(patterns: Patterns, posterior: Posterior) -> _Tally:
+    held, shares = posterior.fit.states.astype(float), patterns.weights / patterns.weights.sum()
+
+    def tally(piece: Averaged) -> _Tally:
+        (state, probability), weights = likeliest(piece.posterior), shares[piece.rows]
+        assigned, slot = np.unique(state, return_inverse=True)
+        rows = sparse.csr_array((weights, (slot, np.arange(len(slot))))) @ piece.posterior
+        by_attribute = np.vstack([held[assigned].T @ rows, rows.sum(axis=0)])
+        squares = weights @ (piece.posterior @ held) ** 2
+        return _Tally(
+            float(weights @ probability),
+            squares,
+            by_attribute,
+            dict(zip(assigned.tolist(), rows, strict=True)),
+        )
+
+    nobody = _Tally(0.0, np.zeros(held.shape[1]), np.zeros((held.shape[1] + 1, len(held))), {})
+    return reduce(_Tally.joined, map_averaged(tally, patterns, posterior.draws_for(patterns)), nobody)

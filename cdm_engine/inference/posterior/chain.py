@@ -1,61 +1,84 @@
-"""One chain through a posterior: annealed from a small class to the cohort, tuned, then recorded."""
+"""One chain through a posterior: annealed from a class to the cohort, tuned, and then recorded.
+
+The chain starts at the prior's centre, with the likelihood raised to a power that makes the cohort worth a
+class, and triples the power until it is 1. So it meets the broad features of the posterior before the fine
+ones, and needs no start. At each stage its metric is the posterior's curvature, averaged over places that it
+has visited: the Fisher information, plus the prior's precision.
+"""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
-from cdm_engine.arrays import FloatArray
+from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.inference.posterior.langevin import Langevin
 from cdm_engine.inference.posterior.likelihood import Likelihood
 from cdm_engine.inference.posterior.prior import Prior
 
 FIRST_STUDENTS = 30
 GROWTH = 3
-FRICTION = 0.3
-LOG = False
+FEWEST_SIMULATED = 400  # students behind a Fisher information; and at least two for each coordinate
+ANNEALING_FRICTION = 1.0  # sheds the heat that each rise in the power makes
+FRICTION = 0.3  # low, so that the chain coasts along a ridge
+
+
+def spaced(length: int, count: int) -> IntArray:
+    """At most `count` evenly spaced positions among `length`."""
+    count = min(count, length)
+    return (2 * np.arange(count) + 1) * length // (2 * count)
 
 
 class Chain:
-    def __init__(self, likelihood: Likelihood, rng, progress=lambda: None) -> None:
+    def __init__(
+        self, likelihood: Likelihood, rng: np.random.Generator, progress: Callable[[], object] | None
+    ) -> None:
         self.likelihood, self.rng, self.progress = likelihood, rng, progress
         self.prior = Prior.of([*likelihood.items.terms, *likelihood.shares.terms])
-        start = np.zeros(sum(self.prior.members.shape))
-        start[: len(likelihood.items.start)] = likelihood.items.start
-        self.positions, self.step = start[None], 0.3
+        self.positions = np.zeros((1, sum(self.prior.members.shape)))  # of the latest stage
+        self.step_size, self.evaluations = 0.3, 0
 
-    def sample(self, power: float, steps: int):
-        students = power * self.likelihood.patterns.weights.sum()
-        stages = max(1, math.ceil(math.log(max(students / FIRST_STUDENTS, 1), GROWTH)))
+    def sample(self, steps: int) -> None:
+        """A tenth of the steps anneal, a fifth tune, and the rest are left in `positions`."""
+        students = self.likelihood.power * self.likelihood.patterns.weights.sum()
+        stages = math.ceil(math.log(max(students / FIRST_STUDENTS, GROWTH), GROWTH))
         for stage in range(stages, 0, -1):
-            self._prepare(power / GROWTH**stage, 1).run(max(20, steps // 10 // stages), True, 1.0)
-        self._prepare(power, 2).run(steps // 12, True, 0.5)
-        self._prepare(power, 4).run(steps // 12, True, FRICTION)
-        self._prepare(power, 6)
-        self.run(steps // 25, True, FRICTION)
-        self.run(steps * 7 // 10, False, FRICTION)
+            self._tune(GROWTH**-stage, 1, max(25, steps // 10 // stages), ANNEALING_FRICTION)
+        self._tune(1, 1, steps // 12, ANNEALING_FRICTION)
+        self._tune(1, 3, steps // 12, FRICTION)
+        self.positions = self._tune(1, 5, steps // 25, FRICTION).run(steps * 7 // 10)
 
-    def run(self, steps, is_tuning, friction):
-        self.positions = self.sampler.run(steps, is_tuning, friction)
-        self.step = self.sampler.step
-        if LOG: print(steps, round(self.step,3), self.sampler.retries, np.exp(self.positions[-1, len(self.prior.members):]).round(2))
+    def coefficients(self, count: int) -> list[FloatArray]:
+        return [self.prior.split(each)[0] for each in self.positions[spaced(len(self.positions), count)]]
 
-    def informations(self, count):
-        positions = self.positions[np.linspace(len(self.positions) - 1, len(self.positions) // 4, count).astype(int)]
-        students = max(400, 2 * positions.shape[1])
-        return positions, [self.likelihood.information(self.prior.split(each)[0], students, self.rng) for each in positions]
+    def informations(self, count: int) -> tuple[FloatArray, list[FloatArray]]:
+        """Some positions, from the latest back, and the Fisher information at each."""
+        last = len(self.positions) - 1
+        positions = self.positions[np.linspace(last, last // 4, count).astype(int)]
+        students = max(FEWEST_SIMULATED, 2 * positions.shape[1])
+        coefficients = (self.prior.split(each)[0] for each in positions)
+        return positions, [self.likelihood.information(u, students, self.rng) for u in coefficients]
 
-    def _prepare(self, power, count):
-        positions, informations = self.informations(count)
-        prior = self.prior.suited(positions.mean(axis=0), power * sum(informations) / count)
-        positions = [prior.translated(each, self.prior) for each in positions]
-        curvature = sum(prior.curvature(each, power * information) for each, information in zip(positions, informations)) / count
+    def _tune(self, power: float, places: int, steps: int, friction: float) -> Langevin:
+        """Runs a stage, with coordinates and a metric that suit some places of the last."""
+        visited, informations = self.informations(places)
+        prior = self.prior.suited(visited.mean(axis=0), power * np.mean(informations, axis=0))
+        positions = [prior.translated(each, self.prior) for each in visited]
+        curvatures = [
+            prior.curvature(y, power * each) for y, each in zip(positions, informations, strict=True)
+        ]
 
-        def density(position):
-            self.progress()
+        def density(position: FloatArray) -> tuple[float, FloatArray]:
+            self.evaluations += 1
+            if self.progress:
+                self.progress()
             value, slope = self.likelihood.at(prior.split(position)[0])
             log_prior, gradient = prior.add(position, power * slope)
             return power * value + log_prior, gradient
 
-        self.prior, self.sampler = prior, Langevin(density, positions[0], curvature, self.step, self.rng)
-        return self
+        sampler = Langevin(
+            density, positions[0], np.mean(curvatures, axis=0), self.step_size, friction, self.rng
+        )
+        self.positions = sampler.run(steps, is_tuning=True)
+        self.prior, self.step_size = prior, sampler.step_size
+        return sampler

@@ -10,17 +10,15 @@ The maximum makes it monotone. A bend far below 0 gives an all-of item, 0 an add
 any-of item. An item that is stated to be additive has h = Σ exp(weight) over g, scaled to 1, on its link.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.inference.posterior.prior import Term, design_of
+from cdm_engine.inference.posterior.prior import Pull, Term, design_of, pooled, stacked, times
 from cdm_engine.models import HIGHEST, LINKS, LOWEST, ItemModel, Link, from_link, to_link
-
-Pull = Callable[[FloatArray], FloatArray]  # from a slope in the values to one in what they were made from
 
 SHARPNESS = 4  # of the smooth maximum, which exceeds two equal logits by log(2) / 4
 USUAL_RISE = 2.5  # d of an item whose guess and slip are 0.22
@@ -30,22 +28,27 @@ MOST_FREE_CELLS = 32  # a step with more combinations, so of six attributes or m
 class Items:
     """A cell is one step's success probability for one combination of its attributes."""
 
-    def __init__(self, items: Sequence[ItemModel], right_shares: FloatArray) -> None:
+    def __init__(self, items: Sequence[ItemModel]) -> None:
         sizes = [len(item.groups) for item in items]
         self.step = np.repeat(np.arange(len(items)), sizes)  # (cells,)
-        self.cells: IntArray = np.array([item.of_state for item in items]) + np.cumsum([0, *sizes[:-1]])[:, None]
+        self.cells: IntArray = (
+            np.array([item.of_state for item in items]) + np.cumsum([0, *sizes[:-1]])[:, None]
+        )
         self._held = np.concatenate([item.groups.mean(axis=1) for item in items])
         self._inner = np.flatnonzero(self._held % 1)
         partial = [item.groups[item.groups.mean(axis=1) % 1 > 0] for item in items]
-        links = np.array([LINKS[each.model] if each.model in ("ACDM", "LLM", "RRUM") else "" for each in items])
+        links = np.array(
+            [LINKS[each.model] if each.model in ("ACDM", "LLM", "RRUM") else "" for each in items]
+        )
         self._shapes = _Shapes(partial, links != "")
-        self._links = {link: np.flatnonzero(links[self.step] == link) for link in ("log", "logit") if link in links}
-        self.terms = _stacked([_pooled(len(items), 1.5, 0.5), _pooled(len(items), 1.5, 0.5), self._shapes.terms])
+        self._links = {
+            link: np.flatnonzero(links[self.step] == link) for link in ("log", "logit") if link in links
+        }
+        self.terms = stacked([pooled(len(items), 1.5, 0.5), pooled(len(items), 1.5, 0.5), self._shapes.terms])
         self._design = design_of(self.terms)
         self._transposed = self._design.T.tocsr()
         self._centre = np.r_[np.zeros(len(items)), np.full(len(items), USUAL_RISE), self._shapes.centre]
-        self.start = np.zeros(self._design.shape[1])
-        self.start[1 : 1 + len(items)] = logit(right_shares) / 0.5
+        self._by_step = sparse.csr_array(np.arange(len(items))[:, None] == self.step, dtype=float)
 
     def at(self, u: FloatArray) -> tuple[FloatArray, Pull]:
         predictors, n, step = self._centre + self._design @ u, len(self.cells), self.step
@@ -57,10 +60,12 @@ class Items:
         values, by_guess, by_top, by_height = self._between(guess[step], top[step], height)
 
         def pull(slope: FloatArray) -> FloatArray:
-            low = np.bincount(step, slope * by_guess) * guess * (1 - guess)
-            high = np.bincount(step, slope * by_top) * top * (1 - top)
-            shapes = pull_shapes((slope * by_height)[self._inner])
-            return np.asarray(self._transposed @ np.concatenate([low + high, (high - low) * expit(rise) / 2, shapes]))
+            low = times(self._by_step, slope * by_guess) * (guess * (1 - guess))
+            high = times(self._by_step, slope * by_top) * (top * (1 - top))
+            shapes = pull_shapes((slope * by_height)[..., self._inner])
+            return times(
+                self._transposed, np.concatenate([low + high, (high - low) * expit(rise) / 2, shapes], -1)
+            )
 
         return LOWEST + (HIGHEST - LOWEST) * values, pull
 
@@ -90,7 +95,8 @@ class _Shapes:
     def __init__(self, partial: Sequence[BoolArray], is_additive: BoolArray) -> None:
         kinds = [_additive(g) if flag else _free(g) for g, flag in zip(partial, is_additive, strict=True)]
         above, below, bends, weights, own = (
-            sparse.block_diag([sparse.coo_array(kind[n], dtype=float) for kind in kinds], format="csr") for n in range(5)
+            sparse.block_diag([sparse.coo_array(kind[n], dtype=float) for kind in kinds], format="csr")
+            for n in range(5)
         )
         self._sums = sparse.vstack([above, below], format="csr")
         self._transposed = self._sums.T.tocsr()
@@ -114,8 +120,8 @@ class _Shapes:
 
         def pull(slope: FloatArray) -> FloatArray:
             slope = slope * height * (1 - height)
-            sums = np.concatenate([slope / (above * self._outward), -slope / below])
-            return np.asarray(self._transposed @ sums * powers * self._inward)
+            sums = np.concatenate([slope / (above * self._outward), -slope / below], -1)
+            return times(self._transposed, sums) * powers * self._inward
 
         return height, pull
 
@@ -132,17 +138,3 @@ def _additive(groups: BoolArray) -> list[FloatArray]:
     k = groups.shape[1] * (len(groups) > 0)
     held = groups[:, :k].astype(float)
     return [held, 1 - held, np.zeros((k, 0)), np.eye(k), np.zeros((k, 0)), np.zeros(k)]
-
-
-def _pooled(size: int, of_mean: float, around_mean: float) -> list[Term]:
-    return [Term(np.ones((size, 1)), of_mean), Term(sparse.eye_array(size), around_mean, True)]
-
-
-def _stacked(blocks: Sequence[Sequence[Term]]) -> list[Term]:
-    """The terms of several blocks of predictors, as terms of all the predictors."""
-    edges = np.cumsum([0, *(block[0].design.shape[0] for block in blocks)])
-    return [
-        term._replace(design=sparse.eye_array(edges[-1], end - start, k=-start) @ sparse.csr_array(term.design))
-        for block, start, end in zip(blocks, edges[:-1], edges[1:], strict=True)
-        for term in block
-    ]

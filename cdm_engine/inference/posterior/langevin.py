@@ -18,13 +18,14 @@ from cdm_engine.arrays import FloatArray
 
 Density = Callable[[FloatArray], tuple[float, FloatArray]]  # the logarithm, and its gradient
 
-FRICTION = 0.3
-USUAL_ERROR = 0.5
+USUAL_ERROR = 0.5  # of a step's energy: what Hamiltonian Monte Carlo would accept four times in five
 UNSTABLE = 6.0
-LONGEST_STEP = 0.9
+LONGEST_STEP = 0.9  # in standard deviations; the dynamics diverge at 2
 
 
 class _Phase(NamedTuple):
+    """The velocity and the force are in coordinates that make the curvature the identity."""
+
     position: FloatArray
     velocity: FloatArray
     log_density: float
@@ -32,52 +33,57 @@ class _Phase(NamedTuple):
 
 
 class Langevin:
-    def __init__(self, density: Density, position: FloatArray, curvature: FloatArray, step: float, rng: np.random.Generator) -> None:
-        self.density, self.step, self.rng = density, step, rng
-        self._root = dtrtri(cholesky(curvature))[0]  # times a standard normal, it has the covariance
+    def __init__(
+        self,
+        density: Density,
+        position: FloatArray,
+        curvature: FloatArray,
+        step_size: float,
+        friction: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self.density, self.step_size, self.friction, self.rng = density, step_size, friction, rng
+        self._root = dtrtri(cholesky(curvature))[0]  # R, where R R' is the inverse of the curvature
         self._phase = _Phase(position, rng.standard_normal(len(position)), *self._force(position))
-        self.retries = 0
 
-    def run(self, steps: int, is_tuning: bool, friction: float) -> FloatArray:
-        """(steps, coordinates)"""
+    def run(self, steps: int, is_tuning: bool = False) -> FloatArray:
+        """(steps, coordinates). Tuning is by Robbins and Monro's stochastic approximation."""
         positions = np.empty((steps, len(self._phase.position)))
         for number in range(steps):
-            error = self._advance(friction)
+            with np.errstate(all="ignore"):  # an unstable step may overflow, and is then taken again
+                surplus = min(abs(self._advance()) / USUAL_ERROR, 4) - 1
             if is_tuning:
-                surplus = min(abs(error) / USUAL_ERROR, 4) - 1
-                self.step = min(self.step * math.exp(-surplus * max(0.01, 0.3 / (number + 3))), LONGEST_STEP)
+                gain = max(0.01, 0.3 / (number + 3))
+                self.step_size = min(self.step_size * math.exp(-gain * surplus), LONGEST_STEP)
             positions[number] = self._phase.position
         return positions
 
-    def _advance(self, friction: float) -> float:
-        """One step. Returns the error of its first attempt."""
-        first = None
+    def _advance(self) -> float:
+        """One step, whole or in parts. Returns its error."""
         for parts in (1, 3, 9):
             phase, error = self._phase, 0.0
             for _ in range(parts):
-                phase, more = self._baoab(phase, self.step / parts, friction)
-                error += more
-                if not abs(error) < UNSTABLE:
+                phase, more = self._baoab(phase, self.step_size / parts)
+                if not abs(error := error + more) < UNSTABLE:
                     break
             else:
                 self._phase = phase
                 return error if parts == 1 else UNSTABLE
-            self.retries += 1
         self._phase = self._phase._replace(velocity=self.rng.standard_normal(len(phase.velocity)))
         return UNSTABLE
 
-    def _baoab(self, start: _Phase, step: float, friction: float) -> tuple[_Phase, float]:
-        kept = math.exp(-friction * step)
-        before = start.velocity + step / 2 * start.force
+    def _baoab(self, start: _Phase, size: float) -> tuple[_Phase, float]:
+        """Half a kick, half a drift, friction and noise, half a drift and half a kick; and the energy's error."""
+        kept = math.exp(-self.friction * size)
+        before = start.velocity + size / 2 * start.force
         after = kept * before + math.sqrt(1 - kept**2) * self.rng.standard_normal(len(before))
-        move = step / 2 * (before + after)
-        position = start.position + dtrmv(self._root, move)
+        position = start.position + dtrmv(self._root, size / 2 * (before + after))
         log_density, force = self._force(position)
-        error = (
-            start.log_density - log_density + move @ (start.force + force) / 2
-            + step**2 / 8 * (force @ force - start.force @ start.force)
+        velocity = after + size / 2 * force
+        kinetic = velocity @ velocity - after @ after + before @ before - start.velocity @ start.velocity
+        return _Phase(position, velocity, log_density, force), float(
+            kinetic / 2 + start.log_density - log_density
         )
-        return _Phase(position, after + step / 2 * force, log_density, force), float(error)
 
     def _force(self, position: FloatArray) -> tuple[float, FloatArray]:
         log_density, gradient = self.density(position)

@@ -8,7 +8,7 @@ The sampler moves z = u / σ^w and t = log σ (partial non-centring; Papaspiliop
 With w = 1 for a coefficient that the answers say nothing about, and 0 for one that they fix, neither makes a funnel.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -19,11 +19,37 @@ from cdm_engine.arrays import FloatArray
 
 DEGREES = 3
 
+# From a slope in some values, or rows of slopes, to that in what the values were made from
+Pull = Callable[[FloatArray], FloatArray]
+
 
 class Term(NamedTuple):
     design: FloatArray | sparse.sparray  # (predictors, coefficients)
     spread: float  # of each coefficient; for a pooled term, the scale of the spread's own prior
     is_pooled: bool = False
+
+
+def pooled(size: int, of_mean: float, around_mean: float) -> list[Term]:
+    """Predictors that scatter about a common mean."""
+    return [Term(np.ones((size, 1)), of_mean), Term(sparse.eye_array(size), around_mean, True)]
+
+
+def stacked(blocks: Sequence[Sequence[Term]]) -> list[Term]:
+    """The terms of several blocks of predictors, as terms of all the predictors."""
+    edges = np.cumsum([0, *(block[0].design.shape[0] for block in blocks)])
+    return [
+        term._replace(
+            design=sparse.eye_array(edges[-1], format="csc")[:, start:end] @ sparse.csr_array(term.design)
+        )
+        for block, start, end in zip(blocks, edges[:-1], edges[1:], strict=True)
+        for term in block
+    ]
+
+
+def times(matrix: sparse.csr_array, vectors: FloatArray) -> FloatArray:
+    """`matrix` times a vector, or times each row."""
+    product: FloatArray = (matrix @ vectors.T).T
+    return product
 
 
 def design_of(terms: Sequence[Term]) -> sparse.csr_array:

@@ -1,12 +1,13 @@
 """The states' shares, and the terms of their prior."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.estimation.structure import HigherOrder
-from cdm_engine.inference.posterior.prior import Term
+from cdm_engine.estimation.structure import HigherOrder, Structure
+from cdm_engine.inference.posterior.prior import Term, design_of, pooled, stacked
 
 MOST_FREE_STATES = 256
 USUAL_COUPLING = 4.0
@@ -39,3 +40,23 @@ class LogLinear:
         logarithms = self._centre + self._design @ u
         shares = np.exp(np.maximum(logarithms - logarithms.max(), -60))
         return shares / shares.sum(), self._design
+
+
+class OneTrait:
+    """The higher-order structure: log slopes scatter about log 1.5, and intercepts about 0."""
+
+    def __init__(self, states: BoolArray) -> None:
+        self._structure, k = HigherOrder(states), states.shape[1]
+        self.terms = stacked([pooled(k, 0.7, 0.3), pooled(k, 1.0, 0.8)])
+        self._design = design_of(self.terms).toarray()
+
+    def at(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
+        logarithms, intercepts = (self._design @ u).reshape(2, -1)
+        slopes = 1.5 * np.exp(logarithms)
+        shares, jacobian = self._structure.shares(np.r_[slopes, intercepts])
+        return shares, jacobian / shares[:, None] @ (
+            np.r_[slopes, np.ones(len(slopes))][:, None] * self._design
+        )
+
+
+SHARES: dict[Structure, Callable[[BoolArray], Shares]] = {"free": LogLinear, "higher-order": OneTrait}

@@ -1,0 +1,50 @@
+"""The rival of the skills: one continuous ability, with priors learnt in the same way.
+
+A step's logit is a θ + b, with the item's slope a. The distribution of θ is a normal one times the
+exponential of a few bumps, so that a skewed or two-humped cohort is not taken for one with several skills.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, softmax
+
+from cdm_engine.arrays import FloatArray
+from cdm_engine.inference.posterior.prior import Pull, Term, design_of, pooled, stacked, times
+from cdm_engine.models import HIGHEST, LOWEST
+from cdm_engine.steps import ItemSteps
+
+NODES = np.linspace(-4, 4, 32)
+USUAL_SLOPE = 1.2
+
+
+class AbilityCurves:
+    def __init__(self, steps: ItemSteps) -> None:
+        self.cells = np.arange(len(steps) * len(NODES)).reshape(len(steps), -1)
+        self.step = np.repeat(np.arange(len(steps)), len(NODES))
+        slopes = [
+            term._replace(design=sparse.csr_array(term.design)[steps.owners])
+            for term in pooled(len(steps.items), 0.7, 0.25)
+        ]
+        self.terms = stacked([slopes, pooled(len(steps), 1.5, 0.5)])
+        self._design = design_of(self.terms)
+        self._transposed = self._design.T.tocsr()
+
+    def at(self, u: FloatArray) -> tuple[FloatArray, Pull]:
+        slopes, intercepts = (self._design @ u).reshape(2, -1, 1)
+        success = expit((USUAL_SLOPE + slopes) * NODES + intercepts)
+
+        def pull(slope: FloatArray) -> FloatArray:
+            in_logits = slope.reshape(*slope.shape[:-1], *success.shape) * (success * (1 - success))
+            both = np.concatenate([in_logits @ NODES, in_logits.sum(axis=-1)], axis=-1)
+            return times(self._transposed, both) * (HIGHEST - LOWEST)
+
+        return LOWEST + (HIGHEST - LOWEST) * success.ravel(), pull
+
+
+class AbilityShares:
+    def __init__(self) -> None:
+        self.terms = [Term(np.exp(-(((NODES[:, None] - np.linspace(-2, 2, 5)) / 0.7) ** 2) / 2), 0.5, True)]
+        self._design = design_of(self.terms).toarray()
+
+    def at(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return softmax(self._design @ u - NODES**2 / 2), self._design

@@ -1,0 +1,45 @@
+"""A check that needs no prior: whether two halves of the cohort show the same path."""
+
+from itertools import compress
+
+import numpy as np
+
+from cdm_engine import fitting
+from cdm_engine.arrays import Tabular
+from cdm_engine.estimation.descent import Watcher
+from cdm_engine.inference.survey import Sampling
+from cdm_engine.patterns import Patterns, pool
+from cdm_engine.results import Fit
+
+
+def split_half(
+    responses: Tabular | Patterns,
+    fit: Fit,
+    sampling: Sampling | None = None,
+    seed: int = 0,
+    progress: Watcher | None = None,
+) -> list[Fit]:
+    """The model fitted anew to two random halves of the students, or of their clusters."""
+    patterns, rng = pool(responses, items=fit.items, categories=fit.categories), np.random.default_rng(seed)
+    if sampling and sampling.clusters is not None:
+        side = rng.permutation(sampling.clusters.shape[0]) % 2
+        counts = np.eye(2)[:, side] @ sampling.clusters * patterns.counts / patterns.weights
+    else:
+        first = rng.multivariate_hypergeometric(patterns.counts.astype(int), patterns.n_students // 2)
+        counts = np.array([first, patterns.counts - first])
+    return [_fit_anew(patterns.recount(half), fit, progress) for half in counts]
+
+
+def _fit_anew(half: Patterns, like: Fit, progress: Watcher | None) -> Fit:
+    """Started from `like`, a half would stay beside it wherever the likelihood is flat, and seem to agree."""
+    items = list(compress(half.items, half.answered > 0))
+    return fitting.fit(
+        half,
+        like.qmatrix.select(items),
+        like.models_of(items),
+        states=like.states,
+        monotone=like.monotone,
+        structure=like.structure,
+        starts=1,
+        progress=progress,
+    )
