@@ -46,7 +46,11 @@ class Chain:
             self._tune(GROWTH**-stage, 1, max(25, steps // 10 // stages), ANNEALING_FRICTION)
         self._tune(1, 1, steps // 12, ANNEALING_FRICTION)
         self._tune(1, 3, steps // 12, FRICTION)
-        self.positions = self._tune(1, 5, steps // 25, FRICTION).run(steps * 7 // 10)
+        self._sampler = self._tune(1, 5, steps // 25, FRICTION)
+        self.positions = self._sampler.run(steps * 7 // 10)
+
+    def extend(self, steps: int) -> None:
+        self.positions = np.vstack([self.positions, self._sampler.run(steps)])
 
     def coefficients(self, count: int) -> list[FloatArray]:
         return [self.prior.split(each)[0] for each in self.positions[spaced(len(self.positions), count)]]

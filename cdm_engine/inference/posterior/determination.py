@@ -12,7 +12,7 @@ from cdm_engine.arrays import BoolArray, FloatArray, ratio
 from cdm_engine.inference.posterior.chain import Chain
 from cdm_engine.results import Fit
 
-PLACES = 6  # of the chain, over which the variances are summed
+PLACES = 10  # of the chain, over which the variances are summed
 MOST_PRIOR_PART = 0.5
 SLIGHT = 0.01  # a standard deviation of mastery that changes no verdict, whoever decides it
 

@@ -30,6 +30,8 @@ MASTERY_DRAWS = 500
 STORED_CELLS = 2**20  # draws x states
 SCORED_CELLS = 2**28  # draws x rows x states
 FEWEST_STEPS = 800
+LONGEST = 5  # times the steps that a chain first takes
+ENOUGH_EFFECTIVE = 30
 WORK = 7e10  # of a chain, in rows x states of 20 items
 
 
@@ -70,7 +72,7 @@ def fit_posterior(
         ]
         likelihood = Likelihood.of(patterns, sampling, Items(items), SHARES[structure](outline.states), rng)
         chain = Chain(likelihood, rng, progress)
-        chain.sample(_chain_steps(likelihood.patterns, outline.states))
+        _run(chain, outline.states)
         posterior = _summarised(chain, patterns, outline, draws)
     if sampling.clusters is None:
         return posterior
@@ -86,11 +88,21 @@ def posterior_of(responses: Tabular | Patterns, model: Fit | Posterior, **option
     return fit_posterior(patterns, model.qmatrix, model.models, **same | options)  # type: ignore[arg-type]
 
 
-def _chain_steps(patterns: Patterns, states: BoolArray) -> int:
-    """More attributes have more ridges, and more students make them narrower. Size alone decides, not time."""
-    wanted = 400 * (min(states.shape[1], 8) + 1) * max(1, patterns.n_students / 2000) ** (1 / 6)
+def _run(chain: Chain, states: BoolArray) -> None:
+    """Until every attribute's mastery is well explored, or the work is spent. Size alone decides, never time.
+
+    More attributes make more ridges, and more students make them narrower.
+    """
+    patterns = chain.likelihood.patterns
     work = len(states) * len(patterns.item_steps) / 20 * (len(patterns.weights) + 2000)
-    return int(max(FEWEST_STEPS, min(wanted, WORK / work)))
+    wanted = 300 * (min(states.shape[1], 8) + 1) * max(1, patterns.n_students / 2000) ** (1 / 6)
+    steps = int(max(FEWEST_STEPS, min(wanted, WORK / work)))
+    chain.sample(steps)
+    while chain.evaluations + steps // 2 < min(LONGEST * steps, WORK / work):
+        mastery = [chain.likelihood.state_shares(u) @ states for u in chain.coefficients(MASTERY_DRAWS)]
+        if effective_draws(np.array(mastery)).min() >= ENOUGH_EFFECTIVE:
+            break
+        chain.extend(steps // 2)
 
 
 def _summarised(chain: Chain, patterns: Patterns, outline: Fit, draws: int) -> Posterior:

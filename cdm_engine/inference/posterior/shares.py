@@ -30,8 +30,8 @@ class LogLinear:
             Term(held.sum(axis=1, keepdims=True) / np.sqrt(k), 1.0),
             Term(held, 0.8, True),
             Term(together, 4.0),
-            Term(pairs, 0.4, True),
-            Term(np.eye(len(states), len(states) * (len(states) <= MOST_FREE_STATES)), 0.4, True),
+            Term(pairs, 1.0, True),
+            Term(np.eye(len(states), len(states) * (len(states) <= MOST_FREE_STATES)), 0.7, True),
         ]
         self._design = np.hstack([term.design * term.spread for term in self.terms])
         self._centre = USUAL_COUPLING * together[:, 0]
