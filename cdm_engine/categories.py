@@ -82,10 +82,13 @@ def _tally(marks: NDArray[Any], counts: FloatArray | None) -> tuple[FloatArray, 
         is_equal = marks == len(students)
         students.append(float(np.count_nonzero(is_equal) if counts is None else counts[is_equal].sum()))
         is_left ^= is_equal
-    others = marks[is_left].astype(float).clip(0).round(DECIMALS)
-    seen, place = np.unique(np.r_[np.arange(len(students)), others], return_inverse=True)
-    totals = np.bincount(place, np.r_[students, np.ones(len(others)) if counts is None else counts[is_left]])
-    return _thinned(seen[totals > 0], totals[totals > 0].astype(float))
+    seen, totals = np.arange(len(students), dtype=float), np.array(students)
+    if is_left.any():
+        others = marks[is_left].astype(float).clip(0).round(DECIMALS)
+        seen, place = np.unique(np.append(seen, others), return_inverse=True)
+        sizes = np.append(totals, np.ones(len(others)) if counts is None else counts[is_left])
+        totals = np.bincount(place, sizes).astype(float)
+    return _thinned(seen[totals > 0], totals[totals > 0])
 
 
 def _thinned(marks: FloatArray, students: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular, column_names
 from cdm_engine.cohorts import pool_cohorts, require_answers
-from cdm_engine.estimation.descent import Watcher, race
+from cdm_engine.estimation.descent import Watcher
 from cdm_engine.estimation.problem import Problem
+from cdm_engine.estimation.search import STARTS as STARTS
+from cdm_engine.estimation.search import Search
 from cdm_engine.estimation.structure import STRUCTURES, Structure
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.models import MODELS, Model
@@ -22,7 +24,6 @@ from cdm_engine.results import Fit
 from cdm_engine.states import all_states, checked_states
 from cdm_engine.steps import ItemSteps
 
-STARTS = 5
 MAX_STEPS = 5000
 MAX_GROUPS = 2**12  # combinations of required attributes, per step
 
@@ -52,7 +53,8 @@ def fit(
     model: one for all, one per item or per step, or a mapping from item names (G-DINA for the others).
     states: the permitted knowledge states; all of them by default.
     monotone: gaining an attribute never lowers a success probability. Diagnose with such a fit.
-    starts: how many starts in all, `start` included; 5 by default, or only those in `start`.
+    starts: how many starts in all, `start` included. By default only those in `start`; without any,
+        five, or on a small exam as many as it takes for the best maximum to recur.
     start: earlier fits to start from, matched by item and state.
     fixed: items that keep the categories and probabilities of the first `start`.
     progress: called after each E-step; it stops the fit by raising.
@@ -67,14 +69,11 @@ def fit(
     problem = replace(
         problem, models=_step_models(model, problem.item_steps), fixed=_fixed_rows(problem, fixed, warm)
     )
-    n_fresh = (0 if warm else STARTS) if starts is None else starts - len(warm)
-    if not warm and n_fresh < 1:
+    n_fresh = (0 if warm else None) if starts is None else starts - len(warm)
+    if not warm and n_fresh is not None and n_fresh < 1:
         raise ValueError("A fit needs at least one start.")
     with single_threaded_blas():
-        points = [*map(problem.warm, warm), *(problem.fresh(seed, number) for number in range(n_fresh))]
-        descents = [problem.descend(point, progress) for point in points]
-        best = race(descents, _first_lap(problem), max_steps)
-        return problem.result(best, sum(descent.steps for descent in descents))
+        return Search(problem, seed, max_steps, progress).best_fit([*map(problem.warm, warm)], n_fresh)
 
 
 def refit(patterns: Patterns, start: Fit, **changes: Any) -> Fit:
@@ -160,9 +159,3 @@ def _fixed_rows(problem: Problem, fixed: Collection[str], warm: Sequence[Fit]) -
         q.select(list(fixed))
     success, _ = problem.warm(warm[0])
     return {row: success[row] for row, (item, _) in enumerate(problem.item_steps.labels) if item in fixed}
-
-
-def _first_lap(problem: Problem) -> int:
-    """Steps before the first starts drop out: where steps are cheap, enough for most to converge."""
-    work = sum(each.answers.size for each in problem.patterns) * max(len(problem.states), 32)
-    return int(np.clip(8e9 / work, 12, 300))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.categories import RIGHT_WRONG, Categories
 from cdm_engine.kernel.layout import MISSING
 
@@ -27,8 +27,11 @@ class ItemSteps:
         self.numbers = np.arange(len(self.owners)) - self.firsts[self.owners] + 1  # (steps,) within its item
         # The rows of all second steps, of all third steps, and so on
         self._later = [np.flatnonzero(self.numbers == h) for h in range(2, self.counts.max() + 1)]
-        self._below = np.arange(len(self)) + self.owners  # among all categories: that of failing each step
-        self._above = self._below + 1
+        below = np.arange(len(self)) + self.owners  # among all categories: that of failing each step
+        self._below_later = [below[rows] for rows in self._later]
+        # Slices spare a copy of every table where they can stand for the same rows.
+        self._below: IntArray | slice = below if self._later else np.s_[::2]
+        self._above: IntArray | slice = below + 1 if self._later else np.s_[1::2]
 
     @classmethod
     def of(cls, categories: Mapping[str, Categories]) -> Self:
@@ -60,7 +63,7 @@ class ItemSteps:
 
     def accumulate(self, operation: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
         """Each step's row, combined with those of the item's earlier steps."""
-        running = values.copy()
+        running = values.copy() if self._later else values
         for rows in self._later:
             running[rows] = operation(running[rows], running[rows - 1])
         return running
@@ -74,13 +77,13 @@ class ItemSteps:
         chances, at_least = np.empty((len(self) + len(self.items), success.shape[1])), self.at_least(success)
         chances[self._above] = at_least  # right for an item's top category; the others are written over
         chances[self._below] = 1 - success
-        for rows in self._later:
-            chances[self._below[rows]] *= at_least[rows - 1]
+        for rows, below in zip(self._later, self._below_later, strict=True):
+            chances[below] *= at_least[rows - 1]
         return chances
 
     def per_step(self, counts: FloatArray) -> tuple[FloatArray, FloatArray]:
         """From the weight in each category: the weight that failed each step, and that passed it."""
-        failed, passed = counts.take(self._below, axis=0), counts.take(self._above, axis=0)
+        failed, passed = counts[self._below], counts[self._above]
         for rows in reversed(self._later):
             passed[rows - 1] += passed[rows]
         return failed, passed

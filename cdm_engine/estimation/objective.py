@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple, Protocol
 
@@ -49,8 +50,12 @@ class Objective:
     terms: Sequence[Term]
     penalties: Sequence[Penalty] = ()
 
+    @cached_property
+    def _coordinates(self) -> list[slice]:
+        return _slices(self.sizes)
+
     def at(self, z: FloatArray) -> Point:
-        coordinates = _slices(self.sizes)
+        coordinates = self._coordinates
         locals_ = [
             parameterisation.at(z[own])
             for parameterisation, own in zip(self.parameterisations, coordinates, strict=True)

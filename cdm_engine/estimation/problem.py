@@ -69,25 +69,32 @@ class Problem:
         ]
 
     @property
-    def _structure(self) -> FreeShares | HigherOrder:
+    def structural(self) -> FreeShares | HigherOrder:
         return STRUCTURES[self.structure](self.states)
 
     @cached_property
-    def _decisive(self) -> BoolArray:
+    def decisive(self) -> BoolArray:
         """(steps, attributes): the Q-matrix without prerequisites of an item's other attributes."""
         implies = ~(self.states.T @ ~self.states)  # [k, l]: whoever holds k holds l
         decisive: BoolArray = self.required & ~(self.required @ (implies & ~implies.T))
         return decisive
 
+    @cached_property
+    def _centres(self) -> FloatArray:
+        return np.asarray(logit(pass_rates(self.item_steps, self.patterns))[:, None])
+
     def fresh(self, seed: int, number: int) -> Start:
         """Success rises with the required attributes around each item's mean; at random after start 0."""
         rng = np.random.default_rng([seed, number])
-        weights = self._decisive * (rng.uniform(0.3, 1, self.required.shape) if number else 1)
-        held = weights @ self.states.T / weights.sum(axis=1, keepdims=True)
-        spread = rng.uniform(1.5, 4, (len(held), 1)) if number else 3
-        centre = logit(pass_rates(self.item_steps, self.patterns))[:, None]
-        shares = np.tile(self._structure.even(), (len(self.patterns), 1))
-        return expit(centre + spread * (held - 0.5)), shares
+        weights = self.decisive * (rng.uniform(0.3, 1, self.required.shape) if number else np.ones(1))
+        return self.sloped(weights, rng.uniform(1.5, 4, (len(weights), 1)) if number else 3)
+
+    def sloped(self, weights: FloatArray, spread: FloatArray | float) -> Start:
+        """Even shares; each step's logit spans `spread`, shared out by (steps, attributes) weights."""
+        height = weights @ (self.states.T - 0.5) / np.abs(weights).sum(axis=1, keepdims=True)
+        return expit(self._centres + spread * height), np.tile(
+            self.structural.even(), (len(self.patterns), 1)
+        )
 
     def warm(self, fit: Fit) -> Start:
         """What `fit` knows of our steps and states, matched by name; a fresh start for the rest."""
@@ -126,8 +133,8 @@ class Problem:
         if self.monotone:
             penalties = [MonotoneConstraint(self.measurement.covers()), *penalties]
         z = self.measurement.coordinates(success, shares.mean(axis=0), max(least, 1e-6))
-        z += [self._structure.coordinates(row, least) for row in shares]
-        parameterisations = [*self.measurement.parameterisations, *[self._structure] * len(shares)]
+        z += [self.structural.coordinates(row, least) for row in shares]
+        parameterisations = [*self.measurement.parameterisations, *[self.structural] * len(shares)]
         return Descent(
             Objective(parameterisations, [len(each) for each in z], self.terms, penalties),
             np.concatenate(z),
@@ -144,7 +151,7 @@ class Problem:
             )
         return Fit(
             deviance=deviance,
-            n_parameters=self.measurement.n_parameters + len(self.terms) * self._structure.n_parameters,
+            n_parameters=self.measurement.n_parameters + len(self.terms) * self.structural.n_parameters,
             cohort_sizes=tuple(each.n_students for each in self.patterns),
             converged=descent.converged,
             steps=steps,

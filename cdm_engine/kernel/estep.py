@@ -48,7 +48,7 @@ def expect(patterns: Patterns, success: FloatArray, shares: FloatArray) -> Expec
     for more_likelihood, more_counts in results:
         log_likelihood += more_likelihood
         counts += more_counts
-    return Expectation(log_likelihood, *patterns.item_steps.per_step(counts), counts[-2], counts[-1])
+    return Expectation(log_likelihood, *patterns.item_steps.per_step(counts[:-2]), counts[-2], counts[-1])
 
 
 def is_heavy(patterns: Patterns, n_states: int) -> bool:

@@ -1,9 +1,9 @@
 """Standard errors, Wald tests, absolute fit, reliability and Q-matrix validation. See docs/statistics.md."""
 
+from cdm_engine.estimation.labels import oriented
 from cdm_engine.inference.covariance import Covariance, Information, covariance
 from cdm_engine.inference.survey import Sampling
 from cdm_engine.statistics.classical import ItemStatistics, cronbach_alpha, item_statistics
-from cdm_engine.statistics.labels import oriented
 from cdm_engine.statistics.m2 import M2, M2Test
 from cdm_engine.statistics.margins import Margins
 from cdm_engine.statistics.probabilities import ItemProbability, item_probabilities

@@ -41,6 +41,18 @@ def test_deviance_is_that_of_the_reported_parameters():
         )
 
 
+def test_the_search_ends_at_once_where_its_first_starts_agree():
+    assert fit(RESPONSES[:600], Q).steps < 1.5 * fit(RESPONSES[:600], Q, starts=5).steps
+
+
+@pytest.mark.parametrize("model", ["GDINA", "ACDM", "DINA"])
+def test_no_kind_of_start_leaves_an_attribute_reversed(model):
+    for seed in range(3):
+        fitted = fit(simulate(TRUTH, 60, seed).responses, Q, model, starts=16, seed=seed)
+        score = fitted.success.sum(axis=0)
+        assert all(score[held].mean() > score[~held].mean() for held in fitted.states.T)
+
+
 def test_step_limit_is_not_convergence():
     assert not fit(RESPONSES, Q, max_steps=6).converged
 

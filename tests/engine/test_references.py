@@ -15,14 +15,21 @@ EXAMS = ("ecpe", "fractions", "pisa2000-reading", "timss2011-booklets")
 REDUCED = ("DINA", "DINO", "ACDM", "LLM", "RRUM")
 
 
+def read(folder):
+    return (
+        pl.read_csv(folder / "responses.csv", infer_schema_length=None),
+        pl.read_csv(min(folder.glob("qmatrix*.csv"))),
+        json.loads((folder / "reference.json").read_text()),
+    )
+
+
 @cache
 def load(folder):
-    qmatrix = pl.read_csv(folder / "qmatrix.csv")
-    responses = pl.read_csv(folder / "responses.csv", infer_schema_length=None)
+    responses, qmatrix, reference = read(folder)
     return SimpleNamespace(
         responses=responses,
         qmatrix=qmatrix,
-        reference=json.loads((folder / "reference.json").read_text()),
+        reference=reference,
         fits={model: cdm_engine.fit(responses, qmatrix, model) for model in ("GDINA", *REDUCED)},
         irt=cdm_engine.fit_2pl(responses.select(qmatrix["item"].to_list())),
     )
@@ -84,3 +91,43 @@ def test_ecpe_2pl_matches(ecpe):
     assert ecpe.irt.abilities(ecpe.responses).theta[:10] == pytest.approx(
         reference["eap_first_ten"], abs=0.001
     )
+
+
+@pytest.mark.parametrize("name", ["pisa2000-marks", "timss2007-marks", "step-q-sim"])
+def test_sequential_models_reach_the_reference_with_as_many_parameters(shared_data, name):
+    responses, qmatrix, references = read(shared_data / name)
+    saturated = references["sequential_gdina"]
+    for model, reference in {"GDINA": saturated, **saturated.get("reduced_one_start", {})}.items():
+        fit = cdm_engine.fit(responses, qmatrix, model)
+        assert (model, fit.n_parameters, fit.converged) == (model, reference["n_parameters"], True)
+        assert fit.deviance <= reference["deviance"] + 0.01, model
+
+
+def test_each_step_of_a_step_qmatrix_has_the_reference_probabilities(shared_data):
+    responses, qmatrix, references = read(shared_data / "step-q-sim")
+    fit = cdm_engine.fit(responses, qmatrix)
+    for item, steps in references["sequential_gdina"]["step_success"].items():
+        for step, success in enumerate(steps, 1):
+            assert fit.probabilities(item, step) == pytest.approx(success, abs=0.001), (item, step)
+
+
+@pytest.mark.parametrize("name", ["czmatura", "pisa2000-marks", "timss2007-marks"])
+def test_partial_credit_model_matches_mirt(shared_data, name):
+    responses, _, references = read(shared_data / name)
+    reference = references["gpcm"]
+    fit = cdm_engine.fit_2pl(responses.select(list(reference["discrimination"])))
+    assert (fit.n_parameters, fit.converged) == (reference["n_parameters"], True)
+    assert fit.deviance == pytest.approx(reference["deviance"], abs=0.01)
+    assert fit.discrimination == pytest.approx(list(reference["discrimination"].values()), abs=0.005)
+    assert fit.difficulty == pytest.approx(np.hstack(list(reference["step_difficulty"].values())), abs=0.01)
+    assert fit.abilities(responses).theta[:10] == pytest.approx(reference["eap_first_ten"], abs=0.002)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_search_finds_a_maximum_that_evenly_rising_starts_miss(shared_data, seed):
+    responses, qmatrix, references = read(shared_data / "fraction15")
+    reference = references["models"]["ACDM"]
+    assert cdm_engine.fit(responses, qmatrix, "ACDM", starts=3).deviance > reference["deviance"] + 50
+    fit = cdm_engine.fit(responses, qmatrix, "ACDM", seed=seed)
+    assert (fit.n_parameters, fit.converged) == (reference["n_parameters"], True)
+    assert fit.deviance <= reference["deviance"] + 0.01

@@ -1,4 +1,4 @@
-"""Undoes the swaps of "mastered" and "not mastered" that a saturated likelihood cannot see."""
+"""Undoes the swaps of "mastered" and "not mastered" that an unconstrained likelihood cannot see."""
 
 from dataclasses import replace
 
@@ -11,16 +11,16 @@ from cdm_engine.states import state_labels
 
 
 def oriented(fit: Fit) -> Fit:
-    """An equally likely G-DINA fit in which each attribute, on balance, raises success.
+    """An equally likely fit in which each attribute, on balance, raises success.
 
-    If every item that requires A also requires B, A's labels can swap among the students without B
-    alone. An additive item then looks like any other, and a Wald test rejects its true model.
+    Under G-DINA, if every item that requires A also requires B, A's labels can swap among the students
+    without B alone. An additive item then looks like any other, and a Wald test rejects its true model.
     """
-    if fit.monotone or fit.structure != "free" or not set(fit.models) <= {"GDINA", "LCDM"}:
+    if fit.monotone or fit.structure != "free" or set(fit.models) & {"DINA", "DINO"}:
         return fit
-    entries = fit.qmatrix.entries
+    entries, is_saturated = fit.required, set(fit.models) <= {"GDINA", "LCDM"}
     for attribute in np.argsort(-entries.sum(axis=0), kind="stable"):  # B before A
-        companions = np.array(entries[entries[:, attribute]].all(axis=0))
+        companions = np.array(entries[entries[:, attribute]].all(axis=0)) & is_saturated
         companions[attribute] = False
         order = _righted(fit, attribute, companions)
         fit = replace(fit, success=fit.success[:, order], cohort_shares=fit.cohort_shares[:, order])

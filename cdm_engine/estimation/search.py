@@ -1,0 +1,116 @@
+"""The search among a likelihood's local maxima, from several starts.
+
+Starts in which success rises evenly with every attribute keep finding one maximum, which on small real
+exams is often not the highest. So later starts take turns among other kinds. The constants come from
+the fraction subtraction and PISA 2000 data, where about one such start in eight finds the highest.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+
+import numpy as np
+from scipy.special import expit, logit
+
+from cdm_engine.estimation.descent import Descent, Watcher, race
+from cdm_engine.estimation.labels import oriented
+from cdm_engine.estimation.objective import Point
+from cdm_engine.estimation.problem import Problem, Start
+from cdm_engine.results import Fit
+
+STARTS = 5  # where they are costly; and the fewest where they are cheap
+CHEAP_SWEEP = 1e7  # rows x items x states: the kernel then takes no longer than the rest of an E-step
+CHEAP_TABLE = 2**14  # steps x states
+BUDGET = 6000  # E-steps, after which no new start is begun
+PATIENCE = 60  # starts in a row without a gain
+RECURRENCES = 8  # independent starts that reach the best
+SAME = 0.025  # log-likelihoods this close belong to one maximum
+GAIN = 0.005  # less is within the tolerance of convergence
+PROBE, BEHIND = 30, 5.0  # a start that after this many E-steps trails by this much is given up
+
+
+@dataclass(frozen=True)
+class Search:
+    problem: Problem
+    seed: int
+    max_steps: int
+    progress: Watcher | None
+
+    def best_fit(self, warm: Sequence[Start], n_fresh: int | None) -> Fit:
+        """From these starts and this many more. None leaves their number to the search."""
+        if n_fresh is None and self._is_cheap:
+            best, steps = self._until_it_recurs()
+        else:
+            numbers = range(STARTS if n_fresh is None else n_fresh)
+            descents = [self._descend(start) for start in (*warm, *map(self._fresh, numbers))]
+            first_lap = int(np.clip(8e9 / self._work, 12, 300))  # where steps are cheap, enough to converge
+            best, steps = race(descents, first_lap, self.max_steps), sum(each.steps for each in descents)
+        fit = self.problem.result(best, steps)
+        is_varied = self._is_cheap if n_fresh is None else n_fresh > STARTS
+        return oriented(fit) if is_varied and self._may_reverse else fit
+
+    def _until_it_recurs(self) -> tuple[Descent, int]:
+        """The best, and the E-steps spent. It ends at once if the first few starts agree."""
+        numbers = chain([1], count(STARTS))
+        best = self._descend(self._fresh(0))
+        best.advance(self.max_steps)
+        tried, finds, idle, steps = 1, 1, 0, best.steps
+        while tried < STARTS or (
+            finds < min(tried, RECURRENCES) and idle < PATIENCE and steps < BUDGET and best.converged
+        ):
+            is_shaken = tried >= STARTS and tried % 4 == 1
+            rival = self._challenge(
+                best, self._shaken(tried, best.point) if is_shaken else self._fresh(next(numbers))
+            )
+            gain = best.point.loss - rival.point.loss
+            finds, idle = (0, 0) if gain > SAME else (finds, idle + 1)
+            finds += gain > -SAME and not is_shaken
+            best, tried, steps = rival if gain > GAIN else best, tried + 1, steps + rival.steps
+        return best, steps
+
+    def _challenge(self, best: Descent, start: Start) -> Descent:
+        rival = self._descend(start)
+        rival.advance(min(PROBE, self.max_steps))
+        if rival.point.loss < best.point.loss + BEHIND:
+            rival.advance(self.max_steps)
+        return rival
+
+    def _fresh(self, number: int) -> Start:
+        """After the first few, some attributes outweigh the others; in one start of three, some do harm."""
+        if number < STARTS:
+            return self.problem.fresh(self.seed, number)
+        rng, required = np.random.default_rng([self.seed, number]), self.problem.decisive
+        weights = required * rng.uniform(0.3, 1, required.shape) * rng.exponential(1, required.shape[1]) ** 2
+        if number % 3 == 0 and self._may_reverse:
+            weights *= rng.choice([-1, 1], required.shape)
+        return self.problem.sloped(weights, rng.uniform(1.5, 4, (len(weights), 1)))
+
+    def _shaken(self, number: int, best: Point) -> Start:
+        """Part of the way from the best so far to a random point, as in basin hopping."""
+        rng, problem = np.random.default_rng([self.seed, number, 1]), self.problem
+        index, kept = problem.measurement.index, rng.uniform(0.3, 0.6)
+        shares = np.array([best.values[term.shares] for term in problem.terms])
+        centre = logit(best.values[index] @ shares.mean(axis=0))[:, None]
+        success = expit(centre + rng.normal(size=problem.measurement.n_values)[index])
+        return (
+            kept * best.values[index] + (1 - kept) * success,
+            kept * shares + (1 - kept) * rng.dirichlet(np.ones(shares.shape[1])),
+        )
+
+    def _descend(self, start: Start) -> Descent:
+        return self.problem.descend(start, self.progress)
+
+    @property
+    def _may_reverse(self) -> bool:
+        """Whether swapping an attribute's labels gives the same model. DINA would become DINO."""
+        problem = self.problem
+        is_free = problem.structure == "free" and len(problem.states) == 2 ** problem.states.shape[1]
+        return is_free and not (problem.monotone or problem.fixed or {"DINA", "DINO"} & set(problem.models))
+
+    @property
+    def _work(self) -> int:
+        return sum(each.answers.size for each in self.problem.patterns) * max(len(self.problem.states), 32)
+
+    @property
+    def _is_cheap(self) -> bool:
+        return self._work <= CHEAP_SWEEP and self.problem.measurement.index.size <= CHEAP_TABLE
