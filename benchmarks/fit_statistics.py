@@ -55,7 +55,9 @@ def _absolute_fit(patterns: Patterns, found: Fit) -> object:
 
 
 def _reliability(patterns: Patterns, found: Fit) -> object:
-    return stats.item_statistics(patterns, stats.Margins.of(patterns)), stats.reliability(patterns, found)
+    return stats.classical_statistics(patterns.answers, patterns.weights, patterns.counts), stats.reliability(
+        patterns, found
+    )
 
 
 def _qmatrix(patterns: Patterns, found: Fit) -> object:

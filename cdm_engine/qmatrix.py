@@ -81,6 +81,13 @@ class QMatrix:
             tuple(items), self.attributes, self.entries[[rows[item] for item in items]], by_step
         )
 
+    def reaching(self, attribute: int) -> BoolArray:
+        """Per item that requires this attribute: what its steps require, up to the first that does."""
+        rows = self.entries.copy()
+        for item, steps in self.by_step.items():
+            rows[self.items.index(item)] = steps[: steps[:, attribute].argmax() + 1].any(axis=0)
+        return np.asarray(rows[self.entries[:, attribute]])
+
     def mapped(self, attributes: Sequence[str], sources: BoolArray) -> Self:
         """On other attributes. `sources[k, l]` says that whatever requires our k requires their l."""
         by_step = {item: rows @ sources for item, rows in self.by_step.items()}

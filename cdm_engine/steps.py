@@ -61,6 +61,14 @@ class ItemSteps:
         """Sums the rows of each item's steps."""
         return np.asarray(np.add.reduceat(values, self.firsts, dtype=float))
 
+    def per_pair(self, values: FloatArray) -> FloatArray:
+        """(items, items) sums, from (steps, steps)."""
+        return self.per_item(self.per_item(values).T).T
+
+    def squares(self, at_least: FloatArray) -> FloatArray:
+        """(items, ...): E[X²], which is the sum of (2h - 1) P(X >= h)."""
+        return self.per_item((2 * self.numbers - 1)[:, None] * at_least)
+
     def accumulate(self, operation: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
         """Each step's row, combined with those of the item's earlier steps."""
         running = values.copy() if self._later else values

@@ -45,7 +45,7 @@ def check_design(qmatrix: QMatrix, states: BoolArray | None = None) -> list[Attr
     implied = identity if states is None else ~(states.T @ ~states)  # [k, l]: whoever holds k holds l
     names, checks = np.array(qmatrix.attributes), []
     for k, attribute in enumerate(qmatrix.attributes):
-        others = qmatrix.entries[qmatrix.entries[:, k]] & ~implied[k]
+        others = qmatrix.reaching(k) & ~implied[k]
         companions = names[others.all(axis=0) & others.any(axis=0)].tolist()
         checks.append(
             AttributeDesign(attribute, len(others), int((~others.any(axis=1)).sum()), tuple(companions))
@@ -59,8 +59,9 @@ def ideal_responses(states: BoolArray, required: BoolArray) -> BoolArray:
 
 
 def lookalikes(qmatrix: QMatrix, states: BoolArray) -> list[IntArray]:
-    """Groups of two or more states, as positions, that hold all the attributes of exactly the same items."""
-    ideal = np.packbits(ideal_responses(states, qmatrix.entries), axis=1)
+    """Groups of two or more states, as positions, that hold all the attributes of exactly the same steps."""
+    earlier = (np.logical_or.accumulate(steps) for steps in qmatrix.by_step.values())
+    ideal = np.packbits(ideal_responses(states, np.vstack([qmatrix.entries, *earlier])), axis=1)
     _, group, sizes = np.unique(ideal, axis=0, return_inverse=True, return_counts=True)
     groups = np.split(np.argsort(group, kind="stable"), np.cumsum(sizes)[:-1])
     return sorted((members for members in groups if len(members) > 1), key=lambda members: members[0])

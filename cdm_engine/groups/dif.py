@@ -29,6 +29,7 @@ def item_dif(
     patterns: Patterns, fit: Fit, groups: Sequence[Group], shares: Sequence[FloatArray], least_size: float
 ) -> Iterator[list[Dif]]:
     """For each group after the first, which is the reference, on the items that both answered."""
+    patterns = fit.pooled(patterns)
     sides = (_side(patterns, fit, *each) for each in zip(groups, shares, strict=True))
     reference, known = next(sides)
     for precision, answered in sides:
@@ -52,4 +53,4 @@ def _side(patterns: Patterns, fit: Fit, group: Group, shares: FloatArray) -> tup
     sampling = Sampling.of(own, group.weights, group.clusters if is_clustered else None)
     tangents = Tangents.of(replace(fit, cohort_shares=shares[None], cohort_sizes=(1,)), own.items)
     with single_threaded_blas():
-        return Precision.of(own, tangents, sampling), set(np.flatnonzero(own.totals.any(axis=0)).tolist())
+        return Precision.of(own, tangents, sampling), set(np.flatnonzero(own.answered).tolist())

@@ -62,8 +62,8 @@ class HierarchyTest:
 
     @property
     def unseen_links(self) -> list[Edge]:
-        """Those whose attribute no item needs without the prerequisite, so that exceptions hardly show."""
-        entries, names = self.restricted.qmatrix.entries, self.hierarchy.attributes
+        """Those whose attribute no step needs without the prerequisite, so that exceptions hardly show."""
+        entries, names = self.restricted.required, self.hierarchy.attributes
         return [
             (names[a], names[b]) for a, b in np.argwhere(self.hierarchy.adjacency & ~(~entries.T @ entries))
         ]
@@ -72,6 +72,7 @@ class HierarchyTest:
         """With the design effect of each student's part in the likelihood ratio."""
         if sampling.is_simple(patterns):
             return self
+        patterns = self.restricted.pooled(patterns)
         parts = _log_likelihoods(patterns, self.unrestricted) - _log_likelihoods(patterns, self.restricted)
         return replace(self, design_effect=sampling.design_effect(patterns, parts[:, None]))
 
@@ -80,7 +81,7 @@ def assess_hierarchy(
     responses: Tabular | Patterns, fit: Fit, hierarchy: Hierarchy, progress: Watcher | None = None
 ) -> HierarchyTest:
     """G-DINA under the hierarchy against G-DINA on all states, starting from any fit of these responses."""
-    patterns = pool(responses, items=fit.qmatrix.items)
+    patterns = pool(responses, items=fit.items, categories=fit.categories)
     restricted = _saturated(patterns, fit, hierarchy.states, progress)
     opened = _opened(restricted, hierarchy)
     return HierarchyTest(hierarchy, restricted, _saturated(patterns, opened, opened.states, progress))
@@ -95,7 +96,7 @@ def propose_hierarchy(
     """
     if not (candidates := list(_candidates(fit))):
         return None
-    patterns = pool(responses, items=fit.qmatrix.items)
+    patterns = pool(responses, items=fit.items, categories=fit.categories)
     unrestricted, best = _saturated(patterns, fit, fit.states, progress), None
     for hierarchy in candidates:
         test = HierarchyTest(hierarchy, _saturated(patterns, fit, hierarchy.states, progress), unrestricted)
@@ -130,7 +131,7 @@ def _log_likelihoods(patterns: Patterns, fit: Fit) -> FloatArray:
     """(rows,) by Bayes' rule, in each row's likeliest state."""
 
     def of_rows(rows: slice, posterior: FloatArray) -> FloatArray:
-        state, answers = posterior.argmax(axis=1), patterns.answers[rows]
+        state, answers = posterior.argmax(axis=1), fit.item_steps.outcomes(patterns.answers[rows])
         success = fit.success.T[state]
         given = (np.log(np.where(answers == 1, success, 1 - success)) * (answers >= 0)).sum(axis=1)
         return np.asarray(given + np.log(fit.shares[state] / posterior.max(axis=1)))

@@ -1,10 +1,15 @@
-"""The hierarchy consistency index (HCI): does whoever solves an item also solve those that need less?"""
+"""The hierarchy consistency index (HCI): does whoever solves an item also solve those that need less?
 
+With marks it compares steps: passing one calls for the steps of other items that need nothing more.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular, ratio
+from cdm_engine.categories import Categories
 from cdm_engine.design import ideal_responses
 from cdm_engine.hierarchy.replicates import replicate
 from cdm_engine.hierarchy.structure import Hierarchy
@@ -12,6 +17,7 @@ from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
+from cdm_engine.steps import ItemSteps
 
 CHUNK_CELLS = 2**16
 SIMULATED_CELLS = 10**6
@@ -22,8 +28,10 @@ class Consistency:
     patterns: Patterns
     comparisons: IntArray  # (pooled rows,)
     misfits: IntArray  # (pooled rows,)
-    pair_comparisons: FloatArray  # (items, items): students right on the row's item who answered the column's
-    pair_misfits: FloatArray  # (items, items): those of them who were wrong there
+    pair_comparisons: (
+        FloatArray  # (items, items): steps passed in the row's item that call for one in the column's
+    )
+    pair_misfits: FloatArray  # (items, items): those of them where that one was not passed
 
     @property
     def pooled_hci(self) -> FloatArray:
@@ -54,17 +62,19 @@ class Consistency:
 @single_threaded_blas()
 def consistency(responses: Tabular | Patterns, qmatrix: QMatrix, hierarchy: Hierarchy) -> Consistency:
     """A missing answer takes part in no comparison."""
-    patterns, easier = pool(responses, items=qmatrix.items), _easier_items(hierarchy.close(qmatrix))
+    patterns = pool(responses, items=qmatrix.items)
+    steps, easier = patterns.item_steps, _easier_steps(hierarchy.close(qmatrix), patterns.categories)
     per_row, per_pair = np.empty((2, len(patterns.weights)), dtype=np.int64), np.zeros((2, *easier.shape))
-    step = max(1, CHUNK_CELLS // len(easier))
-    for start in range(0, len(patterns.weights), step):
-        rows = slice(start, start + step)
-        right, wrong = ((patterns.answers[rows] == score).astype(np.float32) for score in (1, 0))
-        due = right @ easier  # how many solved items call for each item
-        for kind, outcome in enumerate((right + wrong, wrong)):
+    length = max(1, CHUNK_CELLS // len(easier))
+    for start in range(0, len(patterns.weights), length):
+        rows = slice(start, start + length)
+        right = steps.attained(patterns.answers[rows]).astype(np.float32)
+        answered = (patterns.answers[rows] >= 0)[:, steps.owners].astype(np.float32)
+        due = right @ easier  # how many passed steps call for each step
+        for kind, outcome in enumerate((answered, answered - right)):
             per_row[kind, rows] = (due * outcome).sum(axis=1, dtype=float)
             per_pair[kind] += (right.T * patterns.weights[rows]) @ outcome * easier
-    return Consistency(patterns, per_row[0], per_row[1], per_pair[0], per_pair[1])
+    return Consistency(patterns, per_row[0], per_row[1], *map(steps.per_pair, per_pair))
 
 
 def predicted_hci(
@@ -72,15 +82,27 @@ def predicted_hci(
 ) -> float | None:
     """The mean HCI of students who follow the fitted model, and miss answers as those in `like` do."""
     responses, _ = replicate(fit, like, max(2000, SIMULATED_CELLS // len(fit.success)), seed)
-    return consistency(responses, fit.qmatrix, hierarchy).mean
+    patterns = pool(responses, items=fit.items, categories=fit.categories)
+    return consistency(patterns, fit.qmatrix, hierarchy).mean
 
 
-def predicted_misfit_rates(fit: Fit) -> FloatArray:
-    """(items, items): the model's chance of failing the column's item, having solved the row's."""
-    solved = fit.success * fit.shares
-    return np.asarray(solved @ (1 - fit.success).T / solved.sum(axis=1, keepdims=True))
+def predicted_misfit_rates(fit: Fit, hierarchy: Hierarchy) -> FloatArray:
+    """(items, items): the model's ratio of `pair_misfits` to `pair_comparisons`; NaN without a comparison."""
+    steps, easier = fit.item_steps, _easier_steps(hierarchy.close(fit.qmatrix), fit.categories)
+    at_least = steps.at_least(fit.success)
+    passed = at_least * fit.shares
+    misfits, comparisons = passed @ (1 - at_least).T, passed.sum(axis=1, keepdims=True)
+    return ratio(steps.per_pair(misfits * easier), steps.per_pair(comparisons * easier))
 
 
-def _easier_items(closed: QMatrix) -> BoolArray:
-    """(items, items): the column is another item that needs nothing beyond what the row needs."""
-    return ideal_responses(closed.entries, closed.entries) & ~np.eye(len(closed.items), dtype=bool)
+def _easier_steps(closed: QMatrix, categories: Mapping[str, Categories]) -> BoolArray:
+    """(steps, steps): the column is a step of another item that needs nothing beyond what the row needs.
+
+    Among steps that need the same, part of the marks calls for no larger a part.
+    """
+    steps = ItemSteps.of(categories)
+    needs = steps.accumulate(np.logical_or, closed.step_rows(categories))
+    is_within, is_sibling = ideal_responses(needs, needs), steps.owners[:, None] == steps.owners
+    is_alike = is_within & is_within.T & is_sibling
+    part = np.tril(is_alike).sum(axis=1) / is_alike.sum(axis=1)
+    return np.asarray(is_within & ~is_sibling & (part <= part[:, None]))

@@ -1,12 +1,16 @@
 """Attribute probabilities from a neural network with logistic hidden and output layers."""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular
+from cdm_engine.categories import RIGHT_WRONG, Categories
+from cdm_engine.design import ideal_responses
 from cdm_engine.hierarchy.replicates import replicate
 from cdm_engine.hierarchy.structure import Hierarchy
 from cdm_engine.kernel.layout import MISSING
@@ -15,6 +19,7 @@ from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
 from cdm_engine.simulation import Truth
+from cdm_engine.steps import ItemSteps, Marked
 
 EXEMPLARS = 20_000
 EXEMPLAR_CELLS = 4_000_000
@@ -23,42 +28,48 @@ CHUNK_CELLS = 2**18
 
 
 @dataclass(frozen=True, eq=False)
-class NeuralNetwork:
+class NeuralNetwork(Marked):
+    """It has an input per step: twice the distance of passed (1) or not (0) from the centre; 0 if missing."""
+
     items: tuple[str, ...]
-    centres: (
-        FloatArray  # (items,) an input is twice the score's distance from this, and 0 for a missing answer
-    )
-    hidden: FloatArray  # (items + 1, units); the last row is the bias
+    centres: FloatArray  # (steps,)
+    hidden: FloatArray  # (steps + 1, units); the last row is the bias
     output: FloatArray  # (units + 1, attributes)
+    categories: Mapping[str, Categories] = field(default_factory=dict)
 
     @single_threaded_blas()
     def probabilities(self, responses: Tabular | Patterns) -> FloatArray:
         """(students, attributes); for `Patterns`, per row that was pooled."""
-        patterns = pool(responses, items=self.items)
+        patterns = pool(responses, items=self.items, categories=self.categories)
         chunks = np.array_split(patterns.answers, patterns.answers.size // CHUNK_CELLS + 1)
-        inputs = (np.where(chunk == MISSING, 0, 2 * (chunk - self.centres)) for chunk in chunks)
-        return np.concatenate([_layer(_layer(each, self.hidden), self.output) for each in inputs])[
-            patterns.index
-        ]
+        inputs = (_inputs(_attained(self.item_steps, chunk), self.centres) for chunk in chunks)
+        outputs = [_layer(_layer(each, self.hidden), self.output) for each in inputs]
+        return np.concatenate(outputs)[patterns.index]
 
 
-def train_on_expected(hierarchy: Hierarchy, qmatrix: QMatrix, seed: int = 0) -> NeuralNetwork:
+def train_on_expected(
+    hierarchy: Hierarchy, qmatrix: QMatrix, seed: int = 0, categories: Mapping[str, Categories] | None = None
+) -> NeuralNetwork:
     """The original method: one pattern per permitted state, without slips or guesses."""
-    expected = hierarchy.expected_responses(qmatrix).astype(float)
-    iterations = max(ITERATIONS, min(2000, ITERATIONS * EXEMPLARS // len(expected)))
-    return _train(qmatrix.items, expected, hierarchy.states, 0.01, iterations, seed)
+    rules = {item: (categories or {}).get(item, RIGHT_WRONG) for item in qmatrix.items}
+    is_passed = ideal_responses(hierarchy.states, hierarchy.close(qmatrix).step_rows(rules))
+    iterations = max(ITERATIONS, min(2000, ITERATIONS * EXEMPLARS // len(is_passed)))
+    return _train(rules, ItemSteps.of(rules).answers(is_passed), hierarchy.states, 0.01, iterations, seed)
 
 
 def train_on_noisy(fit: Fit | Truth, like: Patterns | None = None, seed: int = 0) -> NeuralNetwork:
     """On patterns with the model's slips, guesses and state shares, and the missing answers of `like`."""
-    exemplars = min(EXEMPLARS, EXEMPLAR_CELLS // len(fit.success))
+    marks, states = replicate(fit, like, min(EXEMPLARS, EXEMPLAR_CELLS // len(fit.success)), seed)
+    answers = np.column_stack(
+        [rule(each) for rule, each in zip(fit.categories.values(), marks.T, strict=True)]
+    )
     penalty = len(fit.success) / 20  # the more inputs, the more noise there is to learn
-    return _train(fit.qmatrix.items, *replicate(fit, like, exemplars, seed), penalty, ITERATIONS, seed)
+    return _train(fit.categories, answers, states, penalty, ITERATIONS, seed)
 
 
 def _train(
-    items: tuple[str, ...],
-    responses: FloatArray,
+    categories: Mapping[str, Categories],
+    answers: NDArray[np.int8],
     states: BoolArray,
     penalty: float,
     iterations: int,
@@ -67,8 +78,9 @@ def _train(
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier
 
+    responses = _attained(ItemSteps.of(categories), answers)
     centres = np.nansum(responses, axis=0) / np.isfinite(responses).sum(axis=0).clip(min=1)
-    inputs, n_attributes = np.nan_to_num(2 * (responses - centres)).astype(np.float32), states.shape[1]
+    inputs, n_attributes = _inputs(responses, centres).astype(np.float32), states.shape[1]
     model = MLPClassifier(
         2 * n_attributes + 2,
         "logistic",
@@ -82,7 +94,15 @@ def _train(
     hidden, output = (
         np.vstack(layer, dtype=float) for layer in zip(model.coefs_, model.intercepts_, strict=True)
     )
-    return NeuralNetwork(items, centres, hidden, output)
+    return NeuralNetwork(tuple(categories), centres, hidden, output, categories)
+
+
+def _attained(steps: ItemSteps, answers: NDArray[np.int8]) -> FloatArray:
+    return np.where(answers[:, steps.owners] == MISSING, np.nan, steps.attained(answers))
+
+
+def _inputs(attained: FloatArray, centres: FloatArray) -> FloatArray:
+    return np.where(np.isnan(attained), 0, 2 * (attained - centres))
 
 
 def _layer(inputs: FloatArray, weights: FloatArray) -> FloatArray:

@@ -12,8 +12,8 @@ from cdm_engine.simulation import Truth, simulate
 def replicate(
     fit: Fit | Truth, like: Patterns | None, students: int, seed: int
 ) -> tuple[FloatArray, BoolArray]:
-    """Responses drawn from the model, with the gaps of students drawn from `like`; and the true states."""
-    drawn = simulate(Truth(fit.qmatrix, fit.states, fit.shares, fit.success), students, seed)
+    """Marks drawn from the model, with the gaps of students drawn from `like`; and the true states."""
+    drawn = simulate(Truth(fit.qmatrix, fit.states, fit.shares, fit.success, fit.categories), students, seed)
     responses = drawn.responses.astype(float)
     if like is not None:
         real = pool(like, items=fit.qmatrix.items)

@@ -13,7 +13,7 @@ from scipy import linalg, sparse
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.findings import Finding, reason
 from cdm_engine.inference.derivatives import item_jacobian, share_jacobian
-from cdm_engine.inference.information import score_sums
+from cdm_engine.inference.information import DRAWS, expected_information, score_sums
 from cdm_engine.inference.scores import GroupScores, aligned
 from cdm_engine.inference.survey import Sampling
 from cdm_engine.kernel.threads import single_threaded_blas
@@ -28,18 +28,19 @@ MAX_CELLS = 2**26  # item groups x states
 UNDETERMINED = 0.5  # a standard error at which the answers say nothing about a probability
 RIDGE = 1e-4  # gives a direction that the answers leave open a huge variance; a pseudo-inverse gives it none
 STUDENTS_PER_SCORE = 10  # with fewer, the shares of empty states are held at zero, or nothing is determined
+FEW_PER_SCORE = 20  # students: with fewer, the outer product is too uneven to invert as it is
 LARGEST = 1e6  # variance: that of an empty group's log share would drown the others in rounding
 
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    joint: tuple[FloatArray, ...]  # per item, of its groups' probabilities and then of their log shares
+    joint: tuple[FloatArray, ...]  # per step, of its groups' probabilities and then of their log shares
     n_clusters: int | None = None
     reason: Finding | None = None  # why `joint` is empty
 
     @cached_property
     def items(self) -> tuple[FloatArray, ...]:
-        """Per item, (groups, groups): of the probabilities alone."""
+        """Per step, (groups, groups): of the probabilities alone."""
         return tuple(block[: len(block) // 2, : len(block) // 2] for block in self.joint)
 
 
@@ -61,6 +62,8 @@ def covariance(
     sampling = sampling or Sampling.of(patterns)
     with single_threaded_blas():
         bread, filling = _outer_products(patterns, scores, sampling, progress)
+        if information == "complete" and filling is None and fit.n_students < FEW_PER_SCORE * scores.size:
+            bread = (bread + _expected(patterns, fit)) / 2
         blocks = tuple(_item_blocks(scores, bread, filling))
     return Covariance(blocks, None if sampling.clusters is None else sampling.clusters.shape[0])
 
@@ -68,8 +71,10 @@ def covariance(
 class _Scores:
     """The slope of a row's log-likelihood in each item group's probability, then in the structure."""
 
-    def __init__(self, patterns: Patterns, fit: Fit, information: Information) -> None:
-        self.fit, self.groups = fit, GroupScores(patterns, fit, is_centred=information == "complete")
+    def __init__(
+        self, patterns: Patterns, fit: Fit, information: Information, is_observed: bool = True
+    ) -> None:
+        self.fit, self.groups = fit, GroupScores(patterns, fit, is_observed and information == "complete")
         self.success, self.shares = fit.success, fit.shares
         self.n_groups = sum(self.groups.widths)
         self.tangents = share_jacobian(fit) if information == "complete" else np.zeros((len(fit.states), 0))
@@ -103,6 +108,16 @@ def _outer_products(
     if len(totals):
         products.append(totals.T @ totals * len(totals) / (len(totals) - 1))
     return products[0] + at_bounds, products[1] + at_bounds if len(products) > 1 else None
+
+
+def _expected(patterns: Patterns, fit: Fit) -> FloatArray:
+    """What a small sample's outer product is shrunk towards.
+
+    The inverse of a sum of few outer products is too large, and Wald tests on it reject 1% of true models
+    at the 5% level. The expected information alone errs the other way.
+    """
+    scores, draws = _Scores(patterns, fit, "complete", is_observed=False), min(5 * fit.n_students, DRAWS)
+    return expected_information(patterns, scores, draws) * fit.n_students
 
 
 def _item_blocks(scores: _Scores, bread: FloatArray, filling: FloatArray | None) -> Iterator[FloatArray]:

@@ -9,7 +9,8 @@ from cdm_engine.results import Fit
 
 
 def item_models(fit: Fit) -> list[ItemModel]:
-    return [ItemModel.of(*item, fit.states) for item in zip(fit.models, fit.qmatrix.entries, strict=True)]
+    """One per step."""
+    return [ItemModel.of(*step, fit.states) for step in zip(fit.models, fit.required, strict=True)]
 
 
 def per_group(item: ItemModel, success: FloatArray) -> FloatArray:

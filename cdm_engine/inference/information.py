@@ -40,19 +40,22 @@ def score_sums(
     return ScoreSums([upper + np.triu(upper, 1).T for upper in uppers], totals)
 
 
-def expected_information(patterns: Patterns, model: Scored) -> FloatArray:
+def expected_information(patterns: Patterns, model: Scored, draws: int = DRAWS) -> FloatArray:
     """Per student: from simulated ones who were given the same items as the real ones.
 
     Unlike the real students' own scores, it has full rank in a small sample and costs no more in a large one.
     """
     rng = np.random.default_rng(0)
-    state = rng.choice(len(model.shares), DRAWS, p=model.shares / model.shares.sum())
+    state = rng.choice(len(model.shares), draws, p=model.shares / model.shares.sum())
     given = patterns.answers[
-        rng.choice(len(patterns.weights), DRAWS, p=patterns.weights / patterns.weights.sum())
+        rng.choice(len(patterns.weights), draws, p=patterns.weights / patterns.weights.sum())
     ]
-    answers = np.where(given == MISSING, given, rng.random(given.shape) < model.success.T[state])
-    drawn = pool_scores(patterns.items, answers, None, None)
-    return score_sums(drawn, model, [drawn.weights / DRAWS]).products[0]
+    success = model.success.T[state]
+    answers = np.where(
+        given == MISSING, given, patterns.item_steps.answers(rng.random(success.shape) < success)
+    )
+    drawn = pool_scores(patterns.items, answers, None, None, patterns.categories)
+    return score_sums(drawn, model, [drawn.weights / draws]).products[0]
 
 
 def regular_inverse(information: FloatArray) -> FloatArray:

@@ -22,7 +22,10 @@ LEVEL = 0.01  # the chance of flagging any item when none differs, before the si
 
 
 class Gap(NamedTuple):
-    """How an item's success differs within the same states, in the second cohort less the first."""
+    """How an item's success differs within the same states, in the second cohort less the first.
+
+    With several steps it is the chance of reaching each category, and the steps count equally.
+    """
 
     mean: float  # over the second cohort's students
     size: float  # root mean square, less what chance would give
@@ -99,10 +102,8 @@ class Invariance:
     @cached_property
     def _apart(self) -> FloatArray:
         """The differences in the shared items' parameters, if nothing were tied."""
-        first, second = self.first.tangents, self.second.tangents
-        now = [
-            linalg.lstsq(second.items[b].T, second.success[b] - first.success[a])[0] for a, b in self.pairs
-        ]
+        first, second = self.first.tangents.flattened, self.second.tangents.flattened
+        now = [linalg.lstsq(second[b][1].T, second[b][0] - first[a][0])[0] for a, b in self.pairs]
         ours, theirs = self._positions
         return np.asarray(np.concatenate(now) + self.second.step[theirs] - self.first.step[ours])
 
@@ -133,7 +134,9 @@ class Invariance:
 
     def _gap(self, row: int, contrast: FloatArray) -> Gap:
         """Works along axes that are independent, and also orthogonal in success. Each sheds its own noise."""
-        slopes, shares = self.second.tangents.items[row], self.second.tangents.shares
+        by_step = self.second.tangents.attaining(row)
+        slopes, steps = by_step.reshape(len(by_step), -1), by_step.shape[1]
+        shares = np.tile(self.second.tangents.shares, steps) / steps
         difference = contrast @ self._apart
         simple, sampled = (contrast @ variance @ contrast.T for variance in self._variances)
         inflation = max(1, np.trace(np.linalg.solve(simple, sampled)) / len(simple))  # Rao and Scott

@@ -37,9 +37,7 @@ def _bounded(step: FloatArray, covariance: FloatArray, tangents: Tangents) -> Fl
 
     In whitened units it is the shortest correction that meets them, whose dual is non-negative least squares.
     """
-    groups = [
-        np.unique(np.vstack(each), axis=1) for each in zip(tangents.success, tangents.items, strict=True)
-    ]
+    groups = [np.unique(np.vstack(each), axis=1) for each in tangents.flattened]
     slopes, root = linalg.block_diag(*(each[1:].T for each in groups)), np.linalg.cholesky(covariance)
     reached = np.concatenate([each[0] for each in groups]) + slopes @ step[: slopes.shape[1]]
     moves = slopes @ root[: slopes.shape[1]]

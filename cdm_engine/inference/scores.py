@@ -1,7 +1,8 @@
 """Score vectors: the slope of each row's log-likelihood in a model's parameters.
 
 By Fisher's identity it is the posterior mean, over states, of the slope that a known state would give.
-For a parameter b of an item with answer x and success p, that slope is (x - p) / (p (1 - p)) * dp/db.
+For a parameter b, each step that was reached adds (x - p) / (p (1 - p)) * dp/db, where x is 1 if it was
+passed and p is its success.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ from cdm_engine.inference.derivatives import item_models, per_group
 from cdm_engine.kernel.estep import expect, posteriors
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
+from cdm_engine.steps import ItemSteps
 
 BLOCK_CELLS = 2**17  # rows x parameters that stay in the cache
 
@@ -47,15 +49,17 @@ def aligned(patterns: Patterns, fit: Fit) -> Patterns:
     """Statistics describe a fit on the very responses that it was estimated from."""
     if patterns.items != fit.qmatrix.items:
         raise ValueError("Pool the responses with `items=fit.qmatrix.items`.")
-    return patterns
+    return patterns.recoded(fit.categories)
 
 
 class ItemScores:
-    """In the items' parameters. `slopes` holds each item's dp/db as (parameters, states), dense or sparse."""
+    """In the items' parameters. `slopes` holds each step's dp/db as (parameters, states), dense or sparse."""
 
-    def __init__(self, slopes: Sequence[FloatArray], success: FloatArray, centres: FloatArray) -> None:
+    def __init__(
+        self, steps: ItemSteps, slopes: Sequence[FloatArray], success: FloatArray, centres: FloatArray
+    ) -> None:
         """`centres` stand for p in x - p."""
-        self.widths = [each.shape[0] for each in slopes]
+        self._steps, self.widths = steps, [each.shape[0] for each in slopes]
         stack = sparse.vstack if sparse.issparse(slopes[0]) else np.vstack
         self._right, self._wrong = (
             stack([slope * factor for slope, factor in zip(slopes, factors, strict=True)])
@@ -65,13 +69,14 @@ class ItemScores:
 
     def __call__(self, answers: NDArray[np.int8], posterior: FloatArray) -> FloatArray:
         """(rows, parameters)"""
-        given, by_state = np.repeat(answers.T, self.widths, axis=0), np.ascontiguousarray(posterior.T)
+        given = np.repeat(self._steps.outcomes(answers).T, self.widths, axis=0)
+        by_state = np.ascontiguousarray(posterior.T)
         scores: FloatArray = self._right @ by_state * (given == 1) + self._wrong @ by_state * (given == 0)
         return scores.T
 
 
 class GroupScores(ItemScores):
-    """In the probability of each item's each group of states.
+    """In the probability of each step's each group of states.
 
     Where a whole group answers alike, its probability rests on a bound and its slope is just the posterior
     of the group. An outer product would take that for the slope in a share, and find neither determined.
@@ -89,6 +94,6 @@ class GroupScores(ItemScores):
             members.append(sparse.eye_array(len(item.groups), format="csc")[:, item.of_state])
             centres.append(centre[item.of_state])
             at_bounds.append(answered * ((centre - success) / (success * (1 - success))) ** 2)
-        super().__init__(members, fit.success, np.array(centres))
+        super().__init__(fit.item_steps, members, fit.success, np.array(centres))
         self._right, self._wrong = sparse.csr_array(self._right), sparse.csr_array(self._wrong)
         self.at_bounds: FloatArray = np.concatenate(at_bounds)

@@ -7,14 +7,16 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import linalg, sparse
 
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.inference.derivatives import item_jacobian, item_models
 from cdm_engine.inference.scores import ItemScores
 from cdm_engine.irt import Fit2PL
 from cdm_engine.kernel.estep import expect
-from cdm_engine.patterns import Patterns, item_rows
+from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
+from cdm_engine.steps import ItemSteps
 
 MARGIN = 0.005  # a probability estimated on its bound is not known exactly
 MOST_SHARES = 500  # states beyond these move only with their attributes
@@ -24,25 +26,44 @@ MOST_SHARES = 500  # states beyond these move only with their attributes
 class Tangents:
     """A model at one point, with the derivatives of its probabilities. Items' parameters come first."""
 
-    success: FloatArray  # (items, states)
+    item_steps: ItemSteps
+    success: FloatArray  # (steps, states)
     shares: FloatArray  # (states,)
-    items: Sequence[FloatArray]  # per item, (parameters, states)
+    items: Sequence[FloatArray]  # per item, (parameters, its steps, states)
     features: FloatArray  # (parameters, states): the log shares are linear in them
 
     @classmethod
     def of(cls, fit: Fit, items: Sequence[str]) -> Self:
-        rows, models = [fit.qmatrix.items.index(item) for item in items], item_models(fit)
-        success = fit.success.clip(MARGIN, 1 - MARGIN)
-        slopes = [item_jacobian(models[j], success[j])[models[j].of_state].T for j in rows]
-        return cls(success[rows], fit.shares, slopes, free_features(fit.states, fit.shares))
+        models, success = item_models(fit), fit.success.clip(MARGIN, 1 - MARGIN)
+        slopes = []
+        for rows in (fit.item_steps.spans[item] for item in items):
+            own = linalg.block_diag(
+                *(item_jacobian(models[h], success[h])[models[h].of_state].T for h in rows)
+            )
+            slopes.append(own.reshape(len(own), len(rows), -1))
+        steps, features = ItemSteps.of(fit.categories_of(items)), free_features(fit.states, fit.shares)
+        return cls(steps, success[fit.item_steps.rows(items)], fit.shares, slopes, features)
 
     @classmethod
     def of_2pl(cls, fit: Fit2PL, patterns: Patterns) -> Self:
         """The last two parameters are the cohort's mean and the log of its standard deviation."""
-        success = fit.success[item_rows(fit.items, patterns)]
         standard = (fit.nodes - fit.means[0]) / fit.deviations[0]
-        slopes = [np.array([rise * fit.nodes, rise]) for rise in success * (1 - success)]
-        return cls(success, fit.shares, slopes, np.array([standard / fit.deviations[0], standard**2]))
+        slopes = [np.moveaxis(fit.curves(item)[1], -1, 0) for item in patterns.items]
+        features = np.array([standard / fit.deviations[0], standard**2])
+        return cls(patterns.item_steps, fit.success_for(patterns), fit.shares, slopes, features)
+
+    @cached_property
+    def flattened(self) -> list[tuple[FloatArray, FloatArray]]:
+        """Per item, its steps side by side: success (steps x states,) and slopes (parameters, the same)."""
+        success = np.split(self.success, self.item_steps.firsts[1:])
+        return [
+            (p.ravel(), slopes.reshape(-1, p.size)) for p, slopes in zip(success, self.items, strict=True)
+        ]
+
+    def attaining(self, item: int) -> FloatArray:
+        """(parameters, its steps, states): the derivatives of P(X >= h), which is a product of successes."""
+        success = self.success[self.item_steps.owners == item]
+        return np.asarray(success.cumprod(axis=0) * (self.items[item] / success).cumsum(axis=1))
 
     @cached_property
     def owners(self) -> np.typing.NDArray[np.intp]:
@@ -62,7 +83,8 @@ class Tangents:
     def gradient(self, patterns: Patterns) -> FloatArray:
         expected = expect(patterns, self.success, self.shares)
         slopes = expected.right / self.success - expected.wrong / (1 - self.success)
-        items = [item @ slope for item, slope in zip(self.items, slopes, strict=True)]
+        by_item = zip(self.flattened, np.split(slopes, self.item_steps.firsts[1:]), strict=True)
+        items = [tangents @ slope.ravel() for (_, tangents), slope in by_item]
         return np.concatenate([*items, self.centred @ expected.students])
 
     @property
@@ -70,11 +92,21 @@ class Tangents:
         return len(self.owners) + len(self.features)
 
     def scores(self, answers: NDArray[np.int8], posterior: FloatArray) -> FloatArray:
-        return np.hstack([self._in_items(answers, posterior), posterior @ self.centred.T])
+        by_step, owners = self._by_step
+        return np.hstack([by_step(answers, posterior) @ owners, posterior @ self.centred.T])
 
     @cached_property
-    def _in_items(self) -> ItemScores:
-        return ItemScores(self.items, self.success, self.success)
+    def _by_step(self) -> tuple[ItemScores, sparse.csc_array]:
+        """Each step's part in the scores of the parameters that move it, and the matrix that adds them up."""
+        slopes, moved = [], []
+        for j, item in enumerate(self.items):
+            for step in np.moveaxis(item, 1, 0):
+                slopes.append(step[step.any(axis=1)])
+                moved.append(np.flatnonzero(self.owners == j)[step.any(axis=1)])
+        parameters = np.concatenate(moved)
+        cells = np.ones(len(parameters)), (np.arange(len(parameters)), parameters)
+        owners = sparse.csc_array(cells, (len(parameters), len(self.owners)))
+        return ItemScores(self.item_steps, slopes, self.success, self.success), owners
 
 
 def free_features(states: BoolArray, shares: FloatArray) -> FloatArray:

@@ -69,7 +69,7 @@ class Changes:
 
     def _anchors(self, name: str) -> int:
         tied = (item for item, is_tied in zip(self.pair.anchors, self.is_tied, strict=True) if is_tied)
-        return sum(name in self.pair.after.required(item) for item in tied)
+        return sum(any(name in step for step in self.pair.after.required(item)) for item in tied)
 
     def _is_open(self, name: str) -> bool:
         widest = SETTLED if name in self._undetermined else WIDE

@@ -9,6 +9,7 @@ from cdm_engine.inference.invariance import Gap
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.linking.changes import Changes
 from cdm_engine.linking.joint import Calibration, Pair
+from cdm_engine.linking.marks import common_steps, recoded
 from cdm_engine.linking.results import Anchor, AttributeChange, Link, LinkKind
 from cdm_engine.linking.scales import FEWEST_ANCHORS, link_scale
 
@@ -27,14 +28,11 @@ def link_cohorts(
 ) -> Link:
     """`anchors` gives each one's earlier name by its later. One whose success moved by `drift` is freed."""
     shared = [name for name in after.fit.qmatrix.attributes if name in before.fit.qmatrix.attributes]
-    usable = {b: a for b, a in anchors.items() if before.required(a) == after.required(b)}
-    screened = [
-        Anchor(b, a, reason=reason("linking.recoded", item=b)) for b, a in anchors.items() if b not in usable
-    ]
-    if not usable:
+    pair, screened = _matched(before, after, anchors)
+    if not (usable := pair.anchors):
         return unlinked(shared, ALL_RECODED, screened)
     with single_threaded_blas():
-        changes, gaps = _purified(Pair(before, after, usable), drift)
+        changes, gaps = _purified(pair, drift)
         is_tied = changes.is_tied
         screened += [
             Anchor(*names, not tied, gap.mean, gap.size, gap.p_value)
@@ -53,6 +51,23 @@ def link_cohorts(
 def unlinked(attributes: Sequence[str], why: Finding, anchors: Sequence[Anchor] = ()) -> Link:
     changes = [AttributeChange(name, 0, None, why) for name in attributes]
     return Link("unlinked", changes, list(anchors), reason=why)
+
+
+def _matched(
+    before: Calibration, after: Calibration, anchors: Mapping[str, str]
+) -> tuple[Pair, list[Anchor]]:
+    """The cohorts on their anchors' common steps, and the anchors that can link nothing."""
+    steps = {b: common_steps(before.fit.categories[a], after.fit.categories[b]) for b, a in anchors.items()}
+    before = recoded(before, {anchors[b]: each[0] for b, each in steps.items() if each})
+    after = recoded(after, {b: each[1] for b, each in steps.items() if each})
+    usable = {b: a for b, a in anchors.items() if steps[b] and before.required(a) == after.required(b)}
+    return Pair(before, after, usable), [
+        Anchor(
+            b, a, reason=reason("linking.recoded", item=b) if steps[b] else reason("linking.remarked", item=b)
+        )
+        for b, a in anchors.items()
+        if b not in usable
+    ]
 
 
 def _purified(pair: Pair, drift: float) -> tuple[Changes, list[Gap]]:

@@ -13,22 +13,26 @@ from cdm_engine.inference.tangents import Tangents
 from cdm_engine.irt import Abilities, fit_2pl
 from cdm_engine.linking.joint import Pair
 from cdm_engine.linking.results import Change, Scale
-from cdm_engine.patterns import item_rows
 
 FEWEST_ANCHORS = 3
 
 
 def link_scale(pair: Pair, is_tied: BoolArray) -> Scale | None:
-    """From one 2PL for both cohorts. None if the anchors are too few, or if it does not converge."""
+    """From one GPCM for both cohorts. None if the anchors are too few, or if it does not converge."""
     if is_tied.sum() < FEWEST_ANCHORS:
         return None
     patterns = pair.renamed(is_tied)
-    own = [(each.abilities, item_rows(each.abilities.items, each.patterns)) for each in pair.cohorts]
+    own = {
+        name: (each.abilities.categories[item], each.abilities.parameters(item))
+        for each, renamed in zip(pair.cohorts, patterns, strict=True)
+        for item, name in zip(each.patterns.items, renamed.items, strict=True)
+    }
     start = replace(
         pair.before.abilities,
-        items=patterns[0].items + patterns[1].items,
-        discrimination=np.concatenate([fit.discrimination[rows] for fit, rows in own]),
-        intercept=np.concatenate([fit.intercept[rows] for fit, rows in own]),
+        items=tuple(own),
+        discrimination=np.array([parameters[0] for _, parameters in own.values()]),
+        intercept=np.concatenate([parameters[1:] for _, parameters in own.values()]),
+        categories={name: categories for name, (categories, _) in own.items()},
     )
     fit = fit_2pl(patterns, start=start)
     if not fit.converged:

@@ -14,7 +14,7 @@ from cdm_engine.results import Fit
 
 @dataclass(frozen=True)
 class ScoreSpread:
-    total_score: int
+    total_score: float
     students: float
     states: int
     effective_states: float  # as many equally common states would be as varied: 1 / sum of squared shares
@@ -28,7 +28,9 @@ class PathwayScale:
     theta: FloatArray  # (states of the route,) mean ability on that scale; NaN for an empty state
 
 
-def score_spread(total_score: IntArray, state: IntArray, students: FloatArray) -> list[ScoreSpread]:
+def score_spread(
+    total_score: IntArray | FloatArray, state: IntArray, students: FloatArray
+) -> list[ScoreSpread]:
     """For each total score, how the students who have it are spread over the states."""
     spreads = []
     for score in np.unique(total_score).tolist():
@@ -42,8 +44,8 @@ def score_spread(total_score: IntArray, state: IntArray, students: FloatArray) -
 def pathway_scale(
     responses: Tabular | Patterns, fit: Fit, route: IntArray, progress: Watcher | None = None
 ) -> PathwayScale:
-    """A 2PL in which each student counts by their probability of being in one of the route's states."""
-    patterns = pool(responses, items=fit.qmatrix.items)
+    """An ability model in which each student counts by their probability of being on the route."""
+    patterns = pool(responses, items=fit.items, categories=fit.categories)
     chunks = map_posteriors(lambda _, posterior: posterior[:, route], patterns, fit.success, fit.shares)
     membership = np.concatenate(list(chunks))  # (pooled rows, attributes + 1)
     counts = patterns.counts * membership.sum(axis=1)

@@ -3,7 +3,7 @@
 from cdm_engine.estimation.labels import oriented
 from cdm_engine.inference.covariance import Covariance, Information, covariance
 from cdm_engine.inference.survey import Sampling
-from cdm_engine.statistics.classical import ItemStatistics, cronbach_alpha, item_statistics
+from cdm_engine.statistics.classical import Classical, ItemStatistics, classical_statistics
 from cdm_engine.statistics.m2 import M2, M2Test
 from cdm_engine.statistics.margins import Margins
 from cdm_engine.statistics.probabilities import ItemProbability, item_probabilities
@@ -14,6 +14,7 @@ from cdm_engine.statistics.wald import WaldTest, select_models, wald_tests
 
 __all__ = [
     "M2",
+    "Classical",
     "Covariance",
     "Information",
     "ItemFit",
@@ -26,11 +27,10 @@ __all__ = [
     "Sampling",
     "Suggestion",
     "WaldTest",
+    "classical_statistics",
     "covariance",
-    "cronbach_alpha",
     "item_fit",
     "item_probabilities",
-    "item_statistics",
     "oriented",
     "pair_residuals",
     "reliability",

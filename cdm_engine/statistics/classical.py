@@ -1,13 +1,16 @@
-"""Classical test theory: difficulty, discrimination and Cronbach's alpha."""
+"""Classical test theory, on the marks as they were given: difficulty, discrimination and Cronbach's alpha."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from cdm_engine.arrays import FloatArray, number, ratio, row_blocks
+from cdm_engine.arrays import BoolArray, FloatArray, Tabular, number, ratio, row_blocks
 from cdm_engine.findings import Finding, reason
-from cdm_engine.patterns import Patterns
-from cdm_engine.statistics.margins import CONSTANT, Margins
+from cdm_engine.kernel.threads import single_threaded_blas
+from cdm_engine.responses import marks_by_item, weights_and_counts
+from cdm_engine.statistics.margins import CONSTANT
 
 NO_ALPHA = reason("statistics.no_alpha")
 
@@ -16,24 +19,42 @@ NO_ALPHA = reason("statistics.no_alpha")
 class ItemStatistics:
     item: str
     students: int
-    share_correct: float
+    mean_mark: float
+    share_correct: float  # the mean mark, over the highest that was given
     item_rest_correlation: float | None
     alpha_if_dropped: float | None
     reason: Finding | None
 
 
-def cronbach_alpha(margins: Margins) -> float | None:
-    """With missing answers, that of a test of the usual length with the mean variance and covariance."""
-    return number(_alphas(margins)[0])
+@dataclass(frozen=True)
+class Classical:
+    # With missing answers, that of a test of the usual length with the mean variance and covariance
+    alpha: float | None
+    items: list[ItemStatistics]
 
 
-def item_statistics(patterns: Patterns, margins: Margins) -> list[ItemStatistics]:
-    means, students = np.diag(margins.means), np.diag(margins.counts)
-    correlations, alphas = _item_rest(patterns, means), _alphas(margins)[1:]
-    return [
-        ItemStatistics(item, round(n), float(mean), number(r), number(alpha), _reason(r, alpha))
-        for item, n, mean, r, alpha in zip(patterns.items, students, means, correlations, alphas, strict=True)
-    ]
+@single_threaded_blas()
+def classical_statistics(
+    responses: Tabular,
+    weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
+    items: Sequence[str] | None = None,
+) -> Classical:
+    """From a table of marks, with arguments as in `pool`. Pooled responses no longer hold the marks."""
+    by_item = marks_by_item(responses, items)
+    marks = np.array(list(by_item.values())).T
+    weights, counts = weights_and_counts(len(marks), weights, counts)
+    answers, students, totals = _totals(marks, weights, counts)
+    means, tops = ratio(totals, answers), np.fmax.reduce(marks, axis=0).astype(float)
+    (alpha, *alphas), correlations = _alphas(marks, weights, means), _item_rest(marks, weights, means)
+    figures = zip(by_item, students, means, ratio(means, tops, 0), correlations, alphas, strict=True)
+    return Classical(
+        number(alpha),
+        [
+            ItemStatistics(item, round(n), float(mean), float(share), number(r), number(a), _reason(r, a))
+            for item, n, mean, share, r, a in figures
+        ],
+    )
 
 
 def _reason(correlation: float, alpha: float) -> Finding | None:
@@ -42,10 +63,30 @@ def _reason(correlation: float, alpha: float) -> Finding | None:
     return NO_ALPHA if np.isnan(alpha) else None
 
 
-def _alphas(margins: Margins) -> FloatArray:
-    """Of the whole test, and then of the test without each item."""
-    answers, pairs = _sums(margins.weights)
-    variances, covariances = _sums(margins.weights * np.nan_to_num(margins.covariances))
+def _centred(marks: Tabular, means: FloatArray | float) -> Iterator[tuple[slice, BoolArray, FloatArray]]:
+    """Consecutive rows, with what they answered, and their marks less the means or else 0."""
+    for rows in row_blocks(*marks.shape):
+        answered = ~np.isnan(marks[rows])
+        yield rows, answered, np.where(answered, marks[rows] - means, 0.0)
+
+
+def _totals(marks: Tabular, weights: FloatArray, counts: FloatArray) -> FloatArray:
+    """Per item: the weight and the students who answered it, and their weighted marks."""
+    sums = np.zeros((3, marks.shape[1]))
+    for rows, answered, own in _centred(marks, 0.0):
+        sums += [weights[rows] @ answered, counts[rows] @ answered, weights[rows] @ own]
+    return sums
+
+
+def _alphas(marks: Tabular, weights: FloatArray, means: FloatArray) -> FloatArray:
+    """Of the whole test, and then of the test without each item. Covariances are pairwise."""
+    sums = np.zeros((3, len(means), len(means)))
+    for rows, answered, own in _centred(marks, means):
+        given, weighted = answered.astype(float), own.T * weights[rows]
+        sums += [(given.T * weights[rows]) @ given, weighted @ given, weighted @ own]
+    together, offsets, products = sums
+    answers, pairs = _sums(together)
+    variances, covariances = _sums(products - ratio(offsets * offsets.T, together, 0))
     total = variances + covariances
     is_defined = (pairs > CONSTANT * answers) & (total > CONSTANT * answers)
     return ratio(covariances * (pairs + answers), np.where(is_defined, total * pairs, 0)).clip(max=1)
@@ -58,16 +99,14 @@ def _sums(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
     return on.sum() - np.r_[0, on], off.sum() - 2 * np.r_[0, off]
 
 
-def _item_rest(patterns: Patterns, means: FloatArray) -> FloatArray:
+def _item_rest(marks: Tabular, weights: FloatArray, means: FloatArray) -> FloatArray:
     """The rest is a student's mean on the other items that they answered, each less its own mean."""
     sums = np.zeros((6, len(means)))
-    for rows in row_blocks(*patterns.answers.shape):
-        answered = patterns.answers[rows] >= 0
+    for rows, answered, own in _centred(marks, means):
         others = answered.sum(axis=1, keepdims=True) - 1
-        own = (patterns.answers[rows] - means) * answered
         rest = (own.sum(axis=1, keepdims=True) - own) * answered / np.maximum(others, 1)
-        weights = patterns.weights[rows] * (others[:, 0] > 0)
-        sums += [weights @ each for each in (answered, own, rest, own * own, rest * rest, own * rest)]
+        counted = weights[rows] * (others[:, 0] > 0)
+        sums += [counted @ each for each in (answered, own, rest, own * own, rest * rest, own * rest)]
     x, y, xx, yy, xy = ratio(sums[1:], sums[0], 0)
     variances = np.array([xx - x * x, yy - y * y])
     return ratio(xy - x * y, np.sqrt(np.where(variances > CONSTANT, variances, 0).prod(axis=0))).clip(-1, 1)

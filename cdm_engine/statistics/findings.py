@@ -16,9 +16,9 @@ RELIABLE = 0.7
 
 
 def wald_findings(tests: Sequence[WaldTest], level: float) -> Iterator[Finding]:
-    reduced = {test.item for test in tests if test.accepts(level)}
-    unsure = (test.item for test in tests if test.reason not in (None, SAME) or (test.p_value or 0) > level)
-    if names := [item for item in dict.fromkeys(unsure) if item not in reduced]:
+    reduced = {(test.item, test.step) for test in tests if test.accepts(level)}
+    unsure = (test for test in tests if test.reason not in (None, SAME) or (test.p_value or 0) > level)
+    if names := list(dict.fromkeys(test.item for test in unsure if (test.item, test.step) not in reduced)):
         yield note("items.wald_undecided", "Wald tests", items=names)
 
 
@@ -72,7 +72,9 @@ def qmatrix_findings(suggestions: Sequence[Suggestion]) -> Iterator[Finding]:
 
 
 def _change(suggestion: Suggestion) -> Finding:
-    item, added, removed = suggestion.item, suggestion.added, suggestion.removed
+    added, removed = suggestion.added, suggestion.removed
+    step = suggestion.step and reason("qmatrix.step", item=suggestion.item, step=suggestion.step)
+    item = step or suggestion.item
     if added and removed:
         return reason("qmatrix.add_and_drop", item=item, added=added, removed=removed)
     if added:

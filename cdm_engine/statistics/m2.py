@@ -1,7 +1,12 @@
-"""M2: whether a model reproduces the share right on each item and on each pair (Maydeu-Olivares and Joe)."""
+"""M2 (Maydeu-Olivares and Joe): whether a model reproduces each item's categories, and each pair's.
+
+A margin is P(X_i >= h) or P(X_i >= h, X_j >= k). These say the same as the tables of categories, and unlike
+the shares who pass a step once they reach it, they do not depend on who reached it.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from scipy import linalg, special
@@ -13,7 +18,7 @@ from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.results import Fit
 from cdm_engine.statistics.margins import CONSTANT, Margins
 
-MAX_MARGINS = 5050  # those of 100 items that everybody answered
+MAX_MARGINS = 5050  # those of 100 steps that everybody answered
 MAX_CELLS = 2**25  # margins x states
 MAX_OVERLAP_WORK = 10**12  # sets of answered items x margins²
 
@@ -28,13 +33,16 @@ class M2:
 
 
 class M2Test:
-    """For one cohort and any number of fits. A margin is an item that varies, or a pair of them."""
+    """For one cohort and any number of fits. A margin is a step that varies, or two of different items."""
 
     def __init__(self, margins: Margins) -> None:
-        self.margins = margins
-        varies = np.diag(margins.covariances) > CONSTANT
-        is_seen = np.triu(margins.counts) * np.outer(varies, varies)
-        self.first, self.second = np.nonzero(is_seen)  # equal for a single item
+        self.margins, self.owners = margins, margins.patterns.item_steps.owners
+        passed = np.diag(margins.both) / np.diag(margins.weights)[self.owners].clip(CONSTANT)
+        varies = passed * (1 - passed) > CONSTANT
+        is_margin = (self.owners[:, None] < self.owners) | np.eye(len(self.owners), dtype=bool)
+        is_seen = margins.counts[np.ix_(self.owners, self.owners)] > 0
+        self.first, self.second = np.nonzero(is_margin & is_seen & np.outer(varies, varies))  # equal for one
+        self.items = self.owners[self.first], self.owners[self.second]
 
     def __call__(self, fit: Fit) -> M2:
         if obstacle := self._obstacle(fit):
@@ -45,7 +53,7 @@ class M2Test:
             left, df = residuals - directions @ fitted, len(residuals) - int(rank)
             effect, shape = _rao_scott(left[:, 1:], df)
         statistic = float(left[:, 0] @ left[:, 0]) / effect
-        students = self.margins.kish[self.first, self.second].mean() / effect
+        students = self.margins.kish[self.items].mean() / effect
         rmsea = float(np.sqrt(max(statistic - df, 0) / (df * students)))
         return M2(statistic, df, float(special.chdtrc(shape, statistic * shape / df)), rmsea)
 
@@ -63,10 +71,11 @@ class M2Test:
 
     def _whitened(self, fit: Fit) -> tuple[FloatArray, FloatArray]:
         """Made uncorrelated: the residuals and each cluster's pull on them, and how parameters move them."""
-        factors = np.where((self.first == self.second)[:, None], 1, fit.success[self.second])
-        by_state = fit.success[self.first] * factors  # (margins, states)
-        residuals = self.margins.products[self.first, self.second] - by_state @ fit.shares
-        variance = self._variance(fit, by_state)
+        at_least = fit.item_steps.at_least(fit.success)
+        factors = np.where((self.first == self.second)[:, None], 1, at_least[self.second])
+        by_state = at_least[self.first] * factors  # (margins, states)
+        residuals = self._observed - by_state @ fit.shares
+        variance = self._variance(fit, at_least, by_state)
         variance *= self._overlap
         variance[np.diag_indices_from(variance)] *= 1 + 1e-12
         root = linalg.cholesky(variance.T, lower=True, overwrite_a=True, check_finite=False)
@@ -75,42 +84,66 @@ class M2Test:
         white_residuals, directions = np.hsplit(white, [1 + len(self._pulls)])
         return white_residuals, directions / (np.linalg.norm(directions, axis=0) + 1e-150)
 
-    def _variance(self, fit: Fit, by_state: FloatArray) -> FloatArray:
-        """Of one student's margins: between the states, and within them where two share an item."""
-        means = by_state @ fit.shares
-        centred = (by_state - means[:, None]) * np.sqrt(fit.shares)
+    def _variance(self, fit: Fit, at_least: FloatArray, by_state: FloatArray) -> FloatArray:
+        """Of one student's margins: between the states, and within them where two share an item.
+
+        Within a state, let C be the covariance of two steps of an item, and P the chances of the others.
+        Margins that share one item covary by C P P', and those that share both by C1 P P' + C2 P P' + C1 C2.
+        """
+
+        def within(a: IntArray | int, b: IntArray | int) -> FloatArray:
+            return np.asarray(at_least[np.maximum(a, b)] - at_least[a] * at_least[b])
+
+        centred = (by_state - (by_state @ fit.shares)[:, None]) * np.sqrt(fit.shares)
         variance = centred @ centred.T
-        for item, within in enumerate(fit.shares * fit.success * (1 - fit.success)):
-            own, partners = self._containing(fit, item)
-            variance[np.ix_(own, own)] += (partners * within) @ partners.T
-        np.fill_diagonal(variance, means * (1 - means))
+        for rows in fit.item_steps.spans.values():
+            containing = {step: self._containing(at_least, step) for step in rows}
+            for (a, (own, partners)), (b, (theirs, others)) in product(containing.items(), repeat=2):
+                variance[np.ix_(own, theirs)] += (partners * (within(a, b) * fit.shares)) @ others.T
+        for block in row_blocks(len(self._on_same_pair), len(fit.states)):
+            u, v = self._on_same_pair[block].T
+            both = within(self.first[u], self.first[v]) * within(self.second[u], self.second[v])
+            variance[u, v] += both @ fit.shares
         return variance
 
     def _directions(self, fit: Fit, by_state: FloatArray) -> FloatArray:
-        """(margins, parameters) derivatives."""
-        tangents, shares = share_jacobian(fit), fit.shares
+        """(margins, parameters) derivatives. A step's success is a factor of every margin at or past it."""
+        tangents = share_jacobian(fit)
         columns = [by_state[:, 1:] - by_state[:, :1] if tangents is None else by_state @ tangents]
-        for row, item in enumerate(item_models(fit)):
-            own, partners = self._containing(fit, row)
-            columns.append(np.zeros((len(by_state), item.n_parameters)))
-            columns[-1][own] = (partners * shares) @ item_jacobian(item, fit.success[row])[item.of_state]
+        for row, step in enumerate(item_models(fit)):
+            onward = (self.owners == self.owners[row]) & (np.arange(len(self.owners)) >= row)
+            own = onward[self.first] | onward[self.second]
+            slopes = item_jacobian(step, fit.success[row])[step.of_state]
+            columns.append(np.zeros((len(by_state), step.n_parameters)))
+            columns[-1][own] = (by_state[own] * (fit.shares / fit.success[row])) @ slopes
         return np.hstack(columns)
 
-    def _containing(self, fit: Fit, item: int) -> tuple[IntArray, FloatArray]:
-        """The margins with this item, and the success per state of the other item in each, or 1."""
-        own = np.flatnonzero((self.first == item) | (self.second == item))
-        other = self.first[own] + self.second[own] - item
-        return own, np.where((other == item)[:, None], 1, fit.success[other])
+    def _containing(self, at_least: FloatArray, step: int) -> tuple[IntArray, FloatArray]:
+        """The margins with this step, and the chance per state of the other step in each, or 1."""
+        own = np.flatnonzero((self.first == step) | (self.second == step))
+        other = self.first[own] + self.second[own] - step
+        return own, np.where((other == step)[:, None], 1, at_least[other])
+
+    @cached_property
+    def _on_same_pair(self) -> IntArray:
+        """(n, 2): margins on the same two items, each also with itself."""
+        pair = self.items[0] * len(self.owners) + self.items[1]
+        return np.argwhere((pair[:, None] == pair) & (self.first != self.second))
+
+    @cached_property
+    def _observed(self) -> FloatArray:
+        return np.asarray(self.margins.both[self.first, self.second] / self.margins.weights[self.items])
 
     @cached_property
     def _pulls(self) -> list[FloatArray]:
         """Per cluster, (margins,): how far it moves each from the cohort's value."""
-        margins, own = self.margins, (self.first, self.second)
-        return [
-            (crossed(right, weights, right) - margins.products * crossed(answered, weights, answered))[own]
-            / margins.weights[own]
-            for weights, answered, right in margins.by_cluster()
-        ]
+        pulls = []
+        for weights, answers in self.margins.by_cluster():
+            passed, answered = self.margins.patterns.item_steps.attained(answers), answers >= 0
+            expected = self._observed * crossed(answered, weights, answered)[self.items]
+            both = crossed(passed, weights, passed)[self.first, self.second]
+            pulls.append((both - expected) / self.margins.weights[self.items])
+        return pulls
 
     @cached_property
     def _overlap(self) -> FloatArray:
@@ -118,8 +151,8 @@ class M2Test:
         margins, size = self.margins, len(self.first)
         overlap = np.zeros((size, size))
         for rows in row_blocks(len(margins.forms), size):
-            seen = margins.forms[rows][:, self.first] & margins.forms[rows][:, self.second]
-            part = seen * np.sqrt(margins.form_squares[rows, None]) / margins.weights[self.first, self.second]
+            seen = margins.forms[rows][:, self.items[0]] & margins.forms[rows][:, self.items[1]]
+            part = seen * np.sqrt(margins.form_squares[rows, None]) / margins.weights[self.items]
             overlap += part.T @ part
         return overlap
 

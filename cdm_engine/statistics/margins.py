@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from cdm_engine.arrays import BoolArray, FloatArray, crossed, ratio
@@ -20,15 +21,19 @@ CONSTANT = 1e-12  # a variance below this is rounding
 
 @dataclass(frozen=True, eq=False)
 class Margins:
-    """Each matrix is (items, items), over the students who answered both; a diagonal is one item's."""
+    """Over the students who answered both items of a pair; a diagonal is one item's.
+
+    A matrix is (items, items) unless it says otherwise. An item's value is its category number, which is
+    the number of its steps that were passed.
+    """
 
     patterns: Patterns
     clusters: sparse.csr_array  # (clusters, rows) weights; none if the students are independent
     counts: FloatArray  # students
     weights: FloatArray
     squares: FloatArray  # of the weights
-    right: FloatArray  # the weight of those who got the row's item right
-    both: FloatArray  # the weight of those who got both right
+    right: FloatArray  # (steps, items) the weight of those who passed the step
+    both: FloatArray  # (steps, steps) the weight of those who passed both
     forms: BoolArray  # (forms, items): each set of items that somebody answered
     form_squares: FloatArray  # (forms,) of the weights
 
@@ -40,7 +45,7 @@ class Margins:
             np.bincount(form, each).astype(float)
             for each in (patterns.counts, patterns.weights, sampling.squares)
         ]
-        is_right = patterns.answers == 1
+        is_right = patterns.item_steps.attained(patterns.answers)
         with single_threaded_blas():
             counts, weights, squared = (crossed(forms, each, forms) for each in per_form)
             right = crossed(is_right, patterns.weights, patterns.answers >= 0)
@@ -48,11 +53,11 @@ class Margins:
         clusters = sampling.merged(MOST_CLUSTERS)
         return cls(patterns, clusters, counts, weights, squared, right, both, forms, per_form[2])
 
-    def by_cluster(self) -> Iterator[tuple[FloatArray, BoolArray, BoolArray]]:
-        """Each cluster's rows: their weights, what they answered, and what they got right."""
+    def by_cluster(self) -> Iterator[tuple[FloatArray, NDArray[np.int8]]]:
+        """Each cluster's rows: their weights and their answers."""
         for start, end in pairwise(self.clusters.indptr):
             answers = self.patterns.answers[self.clusters.indices[start:end]]
-            yield self.clusters.data[start:end], answers >= 0, answers == 1
+            yield self.clusters.data[start:end], answers
 
     @cached_property
     def kish(self) -> FloatArray:
@@ -67,8 +72,9 @@ class Margins:
         means, is_pair = np.diag(self.means), ~np.eye(len(self.means), dtype=bool) & (self.weights > 0)
         products = self.products - self.means * means - (self.means * means).T + np.outer(means, means)
         between = within = 0.0
-        for weights, answered, right in self.by_cluster():
-            centred = (right - means) * answered
+        for weights, answers in self.by_cluster():
+            answered = answers >= 0
+            centred = (answers - means) * answered
             total = crossed(centred, weights, centred) - products * crossed(answered, weights, answered)
             between += (total**2)[is_pair].sum() * count / (count - 1)
             squares = crossed(centred**2, weights, centred**2) - products**2 * crossed(
@@ -80,11 +86,11 @@ class Margins:
     @cached_property
     def means(self) -> FloatArray:
         """Of the row's item; NaN for a pair that nobody saw."""
-        return ratio(self.right, self.weights)
+        return ratio(self.patterns.item_steps.per_item(self.right), self.weights)
 
     @cached_property
     def products(self) -> FloatArray:
-        return ratio(self.both, self.weights)
+        return ratio(self.patterns.item_steps.per_pair(self.both), self.weights)
 
     @cached_property
     def covariances(self) -> FloatArray:
@@ -93,7 +99,7 @@ class Margins:
     @cached_property
     def correlations(self) -> FloatArray:
         """NaN also where one of the two items does not vary."""
-        variances = self.means * (1 - self.means)
+        variances = ratio(self.patterns.item_steps.squares(self.right), self.weights) - self.means**2
         spread = np.sqrt(np.where(variances > CONSTANT, variances, 0))
         return ratio(self.covariances, spread * spread.T).clip(-1, 1)
 

@@ -17,28 +17,30 @@ from cdm_engine.states import state_labels
 class ItemProbability:
     item: str
     model: Model
-    held: str  # of the item's required attributes: '10' holds the first of two and lacks the second
+    held: str  # of the step's required attributes: '10' holds the first of two and lacks the second
     share: float  # of the cohort
     probability: float
     standard_error: float | None
     reason: Finding | None
+    step: int = 1
 
 
 def item_probabilities(fit: Fit, covariance: Covariance) -> list[ItemProbability]:
-    """One per item and permitted combination of its required attributes."""
+    """One per step of an item and permitted combination of its required attributes."""
     return [
         each for row, item in enumerate(item_models(fit)) for each in _of_item(fit, row, item, covariance)
     ]
 
 
 def _of_item(fit: Fit, row: int, item: ItemModel, covariance: Covariance) -> Iterator[ItemProbability]:
-    saturated = ItemModel.of("GDINA", fit.qmatrix.entries[row], fit.states)
+    saturated = ItemModel.of("GDINA", fit.required[row], fit.states)
+    name, step = fit.item_steps.labels[row]
     states = np.unique(saturated.of_state, return_index=True)[1]  # one from each combination
     shares = np.bincount(saturated.of_state, fit.shares).tolist()
     for held, share, state in zip(state_labels(saturated.groups), shares, states, strict=True):
         error = _standard_error(covariance, row, item.of_state[state])
         probability = float(fit.success[row, state])
-        yield ItemProbability(fit.qmatrix.items[row], item.model, held, share, probability, *error)
+        yield ItemProbability(name, item.model, held, share, probability, *error, step)
 
 
 def _standard_error(covariance: Covariance, row: int, group: int) -> tuple[float | None, Finding | None]:

@@ -71,17 +71,24 @@ def pair_residuals(margins: Margins, fit: Fit) -> PairResiduals:
 
 
 def item_fit(patterns: Patterns, fit: Fit, margins: Margins) -> ItemFit:
-    """The root mean square, over states, of the expected share right minus the model's probability."""
-    counts = expect(aligned(patterns, fit), fit.success, fit.shares)
-    answered = counts.wrong + counts.right
-    squares = ratio((counts.right - answered * fit.success) ** 2, answered, 0).sum(axis=1)
-    return ItemFit(np.sqrt(squares / answered.sum(axis=1)), chance_rmsea(counts, fit, margins))
+    """The root mean square, over states and steps, of the expected share who pass minus the model's."""
+    counts, per_item = expect(aligned(patterns, fit), fit.success, fit.shares), fit.item_steps.per_item
+    squares = ratio((counts.right - counts.reached * fit.success) ** 2, counts.reached, 0).sum(axis=1)
+    reached = per_item(counts.reached.sum(axis=1))
+    return ItemFit(
+        np.sqrt(per_item(squares) / reached),
+        np.sqrt(per_item(chance_squares(counts, fit, margins)) / reached),
+    )
 
 
-def chance_rmsea(counts: Expectation, fit: Fit, margins: Margins) -> FloatArray:
-    """(items,) Each state adds a binomial variance, scaled by how surely its students belong to it."""
+def chance_squares(counts: Expectation, fit: Fit, margins: Margins) -> FloatArray:
+    """(steps,) What sampling error gives for the squared RMSEA, times the weight that reached the step.
+
+    Each state adds a binomial variance, scaled by how surely its students belong to it.
+    """
     variances = (fit.success * (1 - fit.success)) @ ratio(counts.squares, counts.students, 0)
-    chance: FloatArray = np.sqrt(variances / np.diag(margins.effective))
+    design_effects = np.diag(margins.weights) / np.diag(margins.effective)
+    chance: FloatArray = variances * design_effects[fit.item_steps.owners]
     return chance
 
 
@@ -94,8 +101,10 @@ def _reasons(margins: Margins) -> np.typing.NDArray[np.object_]:
 
 
 def _correlations(fit: Fit) -> FloatArray:
-    means = fit.success @ fit.shares
-    centred = (fit.success - means[:, None]) / np.sqrt(means * (1 - means))[:, None]
+    steps, at_least = fit.item_steps, fit.item_steps.at_least(fit.success)
+    expected = steps.per_item(at_least)  # (items, states) category
+    means = expected @ fit.shares
+    centred = (expected - means[:, None]) / np.sqrt(steps.squares(at_least) @ fit.shares - means**2)[:, None]
     correlations: FloatArray = (centred * fit.shares) @ centred.T
     return correlations
 

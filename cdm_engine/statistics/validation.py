@@ -16,7 +16,7 @@ from cdm_engine.models import ItemModel
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 from cdm_engine.statistics.margins import Margins
-from cdm_engine.statistics.residuals import chance_rmsea, is_misfit
+from cdm_engine.statistics.residuals import chance_squares, is_misfit
 
 EXHAUSTIVE = 1000  # every row of one size is tried, up to this many: always, with up to 12 attributes
 FLAT = 1e-8  # a variance of success over states that leaves nothing to account for
@@ -33,6 +33,7 @@ class Suggestion:
     suggested_pvaf: float | None
     is_material: bool = False  # the suggested row explains clearly more, beyond chance
     reason: Finding | None = None
+    step: int | None = None  # if the Q-matrix has a row for each step of the item
 
     @property
     def is_changed(self) -> bool:
@@ -48,32 +49,43 @@ class Suggestion:
 
 
 def suggest_qmatrix(patterns: Patterns, fit: Fit, margins: Margins, cutoff: float = 0.95) -> list[Suggestion]:
-    """Per item, the best of the shortest rows whose PVAF reaches `cutoff`. `fit` is a G-DINA fit."""
+    """Per row of the Q-matrix, the best of the shortest whose PVAF reaches `cutoff`. `fit` is G-DINA."""
     spread = _Spread(patterns, fit, margins)
-    stated = [tuple(np.flatnonzero(required).tolist()) for required in fit.qmatrix.entries]
+    stated = [tuple(np.flatnonzero(required).tolist()) for required in fit.required[spread.firsts]]
     found = _search(spread, stated, cutoff)
     return [_suggestion(fit, spread, item, row, found.get(item)) for item, row in enumerate(stated)]
 
 
 class _Spread:
-    """The variance of each item's share right over the groups of states that a row tells apart."""
+    """The variance of the share who pass, over the groups of states that a row tells apart.
+
+    Steps that share a row of the Q-matrix count as one item, each by the students who reach it.
+    """
 
     def __init__(self, patterns: Patterns, fit: Fit, margins: Margins) -> None:
-        counts = expect(aligned(patterns, fit), fit.success, fit.shares)
-        answered = counts.wrong + counts.right
-        success = np.where(answered > 0, ratio(counts.right, answered), fit.success)
-        self.states, self.shares = fit.states, counts.students / counts.students.sum()
-        centred = success - (success @ self.shares)[:, None]
-        self.total: FloatArray = centred**2 @ self.shares
-        self.chance = chance_rmsea(counts, fit, margins)
-        self._weighted = np.ascontiguousarray((centred * self.shares).T)
+        counts, steps = expect(aligned(patterns, fit), fit.success, fit.shares), fit.item_steps
+        self.states = fit.states
+        self.firsts = np.flatnonzero(
+            [step == 1 or item in fit.qmatrix.by_step for item, step in steps.labels]
+        )
+        success = np.where(counts.reached > 0, ratio(counts.right, counts.reached), fit.success)
+        shares = counts.students / counts.students.sum() * steps.at_least(fit.success) / fit.success
+        centred = success - (np.vecdot(success, shares) / shares.sum(axis=1))[:, None]
+        self._sizes = self._summed(shares.sum(axis=1))
+        self.total = self._summed(np.vecdot(centred**2, shares)) / self._sizes
+        reached = self._summed(counts.reached.sum(axis=1))
+        self.chance = np.sqrt(ratio(self._summed(chance_squares(counts, fit, margins)), reached, np.inf))
+        self._weighted, self._shares = (np.ascontiguousarray(each.T) for each in (centred * shares, shares))
 
     def pvaf(self, row: Row) -> FloatArray:
         """(items,) if every item required these attributes."""
         group = ItemModel.of("GDINA", _required(row, self.states), self.states).of_state
         members = sparse.csc_array((np.ones(len(group)), group, np.arange(len(group) + 1)))
-        variance = ratio((members @ self._weighted) ** 2, (members @ self.shares)[:, None], 0).sum(axis=0)
-        return ratio(variance, self.total, 0).clip(max=1)
+        variance = ratio((members @ self._weighted) ** 2, members @ self._shares, 0).sum(axis=0)
+        return ratio(self._summed(variance) / self._sizes, self.total, 0).clip(max=1)
+
+    def _summed(self, per_step: FloatArray) -> FloatArray:
+        return np.asarray(np.add.reduceat(per_step, self.firsts))
 
 
 def _search(spread: _Spread, stated: list[Row], cutoff: float) -> dict[int, Row]:
@@ -102,14 +114,15 @@ def _candidates(width: int, size: int, shorter: Iterable[Row], stated: list[Row]
 
 
 def _suggestion(fit: Fit, spread: _Spread, item: int, stated: Row, found: Row | None) -> Suggestion:
-    name = fit.qmatrix.items[item]
+    name, number = fit.item_steps.labels[spread.firsts[item]]
+    step = number if name in fit.qmatrix.by_step else None
     row = stated if found is None else _with_listed_prerequisites(found, stated, fit.states)
     before, after = (tuple(fit.qmatrix.attributes[k] for k in each) for each in (stated, row))
     if found is None:
-        return Suggestion(name, before, after, None, None, reason=reason("statistics.flat_item"))
+        return Suggestion(name, before, after, None, None, reason=reason("statistics.flat_item"), step=step)
     old, new = (float(spread.pvaf(each)[item]) for each in (stated, row))
     gain = math.sqrt(max(new - old, 0) * spread.total[item])  # on the scale of the item's RMSEA
-    return Suggestion(name, before, after, old, new, is_misfit(gain, spread.chance[item]))
+    return Suggestion(name, before, after, old, new, is_misfit(gain, spread.chance[item]), step=step)
 
 
 def _with_listed_prerequisites(row: Row, stated: Row, states: BoolArray) -> Row:

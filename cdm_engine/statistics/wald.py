@@ -1,7 +1,7 @@
-"""Wald tests of each reduced model against G-DINA, item by item, and the choice among them."""
+"""Wald tests of each reduced model against G-DINA, step by step, and the choice among them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, special
@@ -31,6 +31,7 @@ class WaldTest:
     p_value: float | None = None
     plain_p_value: float | None = None  # with the variance at the estimate, as in the textbook test
     reason: Finding | None = None
+    step: int = 1
 
     def accepts(self, level: float) -> bool:
         """A model that passes only because the sizes of its groups are unsure has not been shown to fit."""
@@ -38,12 +39,12 @@ class WaldTest:
 
 
 def wald_tests(fit: Fit, covariance: Covariance) -> list[WaldTest]:
-    """Five tests for each item that requires several attributes. `fit` is an `oriented` G-DINA fit."""
+    """Five tests for each step that requires several attributes. `fit` is an `oriented` G-DINA fit."""
     if not set(fit.models) <= {"GDINA", "LCDM"}:
         raise ValueError("Wald tests start from a G-DINA fit.")
     with single_threaded_blas():
         return [
-            test
+            replace(test, step=fit.item_steps.labels[row][1])
             for row, item in enumerate(item_models(fit))
             if item.groups.shape[1] > 1
             for test in _of_item(fit, row, item, covariance)
@@ -52,19 +53,27 @@ def wald_tests(fit: Fit, covariance: Covariance) -> list[WaldTest]:
 
 def select_models(
     items: Sequence[str], tests: Iterable[WaldTest], level: float = 0.05, prefer_simplest: bool = False
-) -> dict[str, Model]:
-    """Per item, the accepted model with the largest p, or else G-DINA.
+) -> dict[str, Model | tuple[Model, ...]]:
+    """Per item, the accepted model with the largest p, or else G-DINA; one per step, if it has several.
 
     With `prefer_simplest`, DINA and DINO go before the additive models whenever one of them is accepted.
     """
-    passed = [test for test in tests if test.accepts(level)]
-    passed.sort(key=lambda test: (prefer_simplest and test.model in SIMPLEST, test.p_value))
-    best = {test.item: test.model for test in passed}
-    return {item: best.get(item, "GDINA") for item in items}
+    chosen: dict[str, dict[int, Model]] = {item: {1: "GDINA"} for item in items}
+    for test in sorted(
+        tests, key=lambda test: (prefer_simplest and test.model in SIMPLEST, test.p_value or 0)
+    ):
+        steps = chosen.setdefault(test.item, {})
+        steps[test.step] = test.model if test.accepts(level) else steps.get(test.step, "GDINA")
+    return {item: _per_step(chosen[item]) for item in items}
+
+
+def _per_step(chosen: dict[int, Model]) -> Model | tuple[Model, ...]:
+    models = tuple(chosen.get(step, "GDINA") for step in range(1, max(chosen) + 1))
+    return models if len(models) > 1 else models[0]
 
 
 def _of_item(fit: Fit, row: int, item: ItemModel, covariance: Covariance) -> Iterator[WaldTest]:
-    name, success = fit.qmatrix.items[row], per_group(item, fit.success[row])
+    name, success = fit.item_steps.labels[row][0], per_group(item, fit.success[row])
     for model in REDUCED:
         if covariance.reason:
             yield WaldTest(name, model, reason=covariance.reason)

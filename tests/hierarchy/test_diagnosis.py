@@ -55,7 +55,7 @@ def test_the_true_model_predicts_the_hci_and_the_misfit_rates(algebra, truth):
     assert predicted_hci(truth, algebra, observed.patterns) == pytest.approx(observed.mean, abs=0.01)
     pairs = observed.worst_pairs(10)
     rates = observed.pair_misfits[pairs] / observed.pair_comparisons[pairs]
-    assert rates == pytest.approx(predicted_misfit_rates(truth)[pairs], abs=0.02)
+    assert rates == pytest.approx(predicted_misfit_rates(truth, algebra)[pairs], abs=0.02)
 
 
 def test_both_networks_give_the_published_diagnosis(algebra, algebra_form, noisy):

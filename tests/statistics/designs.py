@@ -8,7 +8,7 @@ from cdm_engine import QMatrix, Truth, random_truth
 from cdm_engine.statistics.wald import REDUCED
 
 
-def mixed_truth(n_attributes, states=None):
+def mixed_truth(n_attributes, states=None, steps=1):
     """Two items for each attribute alone, then three for each reduced model; and each item's model."""
     rng, alone = np.random.RandomState(0), np.eye(n_attributes, dtype=int)
     several = [
@@ -18,8 +18,9 @@ def mixed_truth(n_attributes, states=None):
         QMatrix.of(np.vstack([alone, alone, several])),
         ["GDINA"] * 2 * n_attributes + [*REDUCED] * 3,
     )
-    truths = {model: random_truth(qmatrix, states, model) for model in models}
-    success = np.array([truths[model].success[row] for row, model in enumerate(models)])
+    truths = {model: random_truth(qmatrix, states, model, steps=steps) for model in models}
+    owners = truths["GDINA"].item_steps.owners
+    success = np.array([truths[models[item]].success[row] for row, item in enumerate(owners)])
     return replace(truths["GDINA"], success=success), dict(zip(qmatrix.items, models, strict=True))
 
 
@@ -42,5 +43,5 @@ def in_schools(truth: Truth, schools, size, seed):
     school = np.repeat(np.arange(schools), size)
     success = truth.success.T[rng.choice(len(truth.states), len(school), p=truth.shares)]
     is_copy = rng.random_sample(len(school)) < 0.5
-    own = rng.random_sample(success.shape) < success
+    own = truth.item_steps.answers(rng.random_sample(success.shape) < success)
     return np.where(is_copy[:, None], own[school * size], own), rng.lognormal(0, 0.5, schools)[school], school

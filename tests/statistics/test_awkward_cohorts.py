@@ -17,6 +17,7 @@ def awkward(seed):
     entries[np.arange(items), rng.integers(attributes, size=items)] = True
     responses = (rng.random((students, items)) < rng.choice([0, 0.5, 0.9, 1], items)).astype(float)
     responses[1:][rng.random((students - 1, items)) < rng.choice([0, 0.6])] = np.nan
+    responses *= rng.integers(1, 4, responses.shape) if seed >= 40 else 1
     states = all_states(attributes)
     is_permitted = (rng.random(len(states)) < rng.choice([0.3, 1])) | (np.arange(len(states)) < 2)
     options = {"states": states[is_permitted], "structure": rng.choice(["free", "higher-order"])}
@@ -26,13 +27,13 @@ def awkward(seed):
 
 def assert_numbers_or_reason(results):
     for result in results:
-        values = [value for name, value in vars(result).items() if name != "reason"]
+        values = [value for name, value in vars(result).items() if name not in ("reason", "step")]
         assert all(np.isfinite(value) for value in values if isinstance(value, float)), result
         assert any(value is None for value in values) == bool(result.reason), result
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(70))
 def test_each_statistic_is_a_number_or_has_a_reason(analyse, seed):
     responses, qmatrix, weights, options = awkward(seed)
     saturated = analyse(responses, qmatrix, weights, **options).fit
@@ -47,7 +48,7 @@ def test_each_statistic_is_a_number_or_has_a_reason(analyse, seed):
         stats.item_probabilities(fit, stats.covariance(patterns, fit, sampling=sampling))
     )
     assert_numbers_or_reason([stats.M2Test(margins)(fit), reliability, *reliability.attributes])
-    assert_numbers_or_reason(stats.item_statistics(patterns, margins))
+    assert_numbers_or_reason(stats.classical_statistics(responses, weights).items)
     assert_numbers_or_reason(stats.suggest_qmatrix(patterns, saturated, margins))
     pairs, by_item = stats.pair_residuals(margins, fit), stats.item_fit(patterns, fit, margins)
     assert np.array_equal(np.isfinite(pairs.adjusted_p), [reason is None for reason in pairs.reason])

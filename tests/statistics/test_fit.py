@@ -122,7 +122,7 @@ def test_an_item_that_everybody_got_right_has_reasons_and_breaks_nothing(simulat
     kept, dropped = (stats.M2Test(each.margins)(each.fit) for each in (exam, without))
     assert (kept.statistic, kept.df) == (pytest.approx(dropped.statistic, abs=0.1), dropped.df)
     assert (suggest(exam)[8].stated_pvaf, suggest(exam)[8].is_changed) == (None, False)
-    assert stats.item_statistics(exam.patterns, exam.margins)[8].reason.code == "statistics.constant_item"
+    assert stats.classical_statistics(responses).items[8].reason.code == "statistics.constant_item"
 
 
 def test_an_omitted_attribute_is_found_and_named(simulated, analyse):

@@ -58,7 +58,9 @@ def test_absolute_fit_matches(ecpe):
 
 def test_reliability_and_accuracy_match(ecpe):
     found = stats.reliability(ecpe.patterns, ecpe.fit)
-    assert stats.cronbach_alpha(ecpe.margins) == pytest.approx(ecpe.reference["cronbach_alpha"], abs=1e-6)
+    assert stats.classical_statistics(ecpe.responses, items=ecpe.fit.items).alpha == pytest.approx(
+        ecpe.reference["cronbach_alpha"], abs=1e-6
+    )
     assert found.state_accuracy == pytest.approx(ecpe.expected["state_accuracy"], abs=1e-4)
     for field in ("accuracy", "reliability"):
         values = {each.attribute: getattr(each, field) for each in found.attributes}
