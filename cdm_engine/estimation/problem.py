@@ -91,7 +91,8 @@ class Problem:
 
     def sloped(self, weights: FloatArray, spread: FloatArray | float) -> Start:
         """Even shares; each step's logit spans `spread`, shared out by (steps, attributes) weights."""
-        height = weights @ (self.states.T - 0.5) / np.abs(weights).sum(axis=1, keepdims=True)
+        harm = (-weights).clip(0).sum(axis=1, keepdims=True)
+        height = (weights @ self.states.T + harm) / np.abs(weights).sum(axis=1, keepdims=True) - 0.5
         return expit(self._centres + spread * height), np.tile(
             self.structural.even(), (len(self.patterns), 1)
         )

@@ -26,7 +26,8 @@ PATIENCE = 60  # starts in a row without a gain
 RECURRENCES = 8  # independent starts that reach the best
 SAME = 0.025  # log-likelihoods this close belong to one maximum
 GAIN = 0.005  # less is within the tolerance of convergence
-PROBE, BEHIND = 30, 5.0  # a start that after this many E-steps trails by this much is given up
+LAP, LAPS = 10, 20  # E-steps; a start is given up if this many more laps like its last would leave it
+BEHIND = 2.0  # this far behind in log-likelihood
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,14 @@ class Search:
         return best, steps
 
     def _challenge(self, best: Descent, start: Start) -> Descent:
+        """A descent from `start`, which is given up once it trails and has slowed down."""
         rival = self._descend(start)
-        rival.advance(min(PROBE, self.max_steps))
-        if rival.point.loss < best.point.loss + BEHIND:
-            rival.advance(self.max_steps)
+        while rival.steps < self.max_steps:
+            before = rival.point.loss
+            rival.advance(min(rival.steps + LAP, self.max_steps))
+            gain = abs(before - rival.point.loss)  # the loss rises when a constraint tightens
+            if rival.converged or gain == 0 or rival.point.loss - best.point.loss > BEHIND + LAPS * gain:
+                break
         return rival
 
     def _fresh(self, number: int) -> Start:

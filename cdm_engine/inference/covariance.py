@@ -1,7 +1,7 @@
 """The covariance of estimated success probabilities, from the outer product of the students' scores."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Literal
@@ -12,10 +12,11 @@ from scipy import linalg, sparse
 
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.findings import Finding, reason
-from cdm_engine.inference.derivatives import item_jacobian, share_jacobian
+from cdm_engine.inference.derivatives import item_jacobian, item_models, share_jacobian
 from cdm_engine.inference.information import DRAWS, expected_information, score_sums
 from cdm_engine.inference.scores import GroupScores, aligned
 from cdm_engine.inference.survey import Sampling
+from cdm_engine.kernel.estep import expect
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.models import ItemModel
 from cdm_engine.patterns import Patterns
@@ -114,10 +115,16 @@ def _expected(patterns: Patterns, fit: Fit) -> FloatArray:
     """What a small sample's outer product is shrunk towards.
 
     The inverse of a sum of few outer products is too large, and Wald tests on it reject 1% of true models
-    at the 5% level. The expected information alone errs the other way.
+    at the 5% level. The expected information alone errs the other way. It is taken with half a student
+    added to each group's passes and failures (Jeffreys), so that no probability counts as known exactly.
     """
-    scores, draws = _Scores(patterns, fit, "complete", is_observed=False), min(5 * fit.n_students, DRAWS)
-    return expected_information(patterns, scores, draws) * fit.n_students
+    reached = expect(patterns, fit.success, fit.shares).reached
+    sizes = np.array(
+        [step.totals(row)[step.of_state] for step, row in zip(item_models(fit), reached, strict=True)]
+    )
+    smoothed = replace(fit, success=(sizes * fit.success + 0.5) / (sizes + 1))
+    scores = _Scores(patterns, smoothed, "complete", is_observed=False)
+    return expected_information(patterns, scores, min(5 * fit.n_students, DRAWS)) * fit.n_students
 
 
 def _item_blocks(scores: _Scores, bread: FloatArray, filling: FloatArray | None) -> Iterator[FloatArray]:
