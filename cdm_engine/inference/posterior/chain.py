@@ -40,7 +40,7 @@ class Chain:
 
     def sample(self, steps: int) -> None:
         """A tenth of the steps anneal, a fifth tune, and the rest are left in `positions`."""
-        students = self.likelihood.power * self.likelihood.patterns.weights.sum()
+        students = self.likelihood.effective_students
         stages = math.ceil(math.log(max(students / FIRST_STUDENTS, GROWTH), GROWTH))
         for stage in range(stages, 0, -1):
             self._tune(GROWTH**-stage, 1, max(25, steps // 10 // stages), ANNEALING_FRICTION)

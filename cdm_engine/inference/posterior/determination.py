@@ -1,9 +1,15 @@
 """Which attributes the answers determine, and which they leave to the prior.
 
 With F the Fisher information, P the prior's precision, g the gradient of an attribute's mastery, and
-v = (F + P)⁻¹ g, its posterior variance is v'Fv + v'Pv. The first term is what another sample of students would
-change, and the second what another prior would. For one parameter v'Pv's part is the familiar shrinkage P / (F + P).
+v = (F + P)⁻¹ g, its posterior variance is v'Fv + v'Pv. The first term is what other students would change, and
+the second what another prior would. For one parameter, the prior's part π is the familiar shrinkage P / (F + P).
+
+In a regular model π falls to 0 as the cohort grows. Where it does not, the likelihood has a ridge, along which
+a prior that the cohort has sharpened is wrong by more than it says. So the variance is raised by κπ² of itself,
+with κ = 24 n / (n + 10,000), and the addition is laid to the prior. docs/diagnosis.md gives the constants' origin.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve
@@ -13,20 +19,27 @@ from cdm_engine.inference.posterior.chain import Chain
 from cdm_engine.results import Fit
 
 PLACES = 10  # of the chain, over which the variances are summed
-MOST_PRIOR_PART = 0.5
-SLIGHT = 0.01  # a standard deviation of mastery that changes no verdict, whoever decides it
+DISTRUST, HALF_DISTRUSTED = 24, 10_000
+SLIGHT = 0.025  # a standard deviation of mastery that may be left to the prior in any case
 
 
-def determination(chain: Chain, outline: Fit, mastery_draws: FloatArray) -> tuple[FloatArray, BoolArray]:
-    """Per attribute: the prior's part in the variance of its mastery, and whether it is determined."""
-    positions, informations = chain.informations(PLACES)
-    of_prior, whole = np.sum(
-        [_variances(chain, outline.states, *each) for each in zip(positions, informations, strict=True)],
-        axis=0,
-    )
-    part = ratio(of_prior, whole - 1e-18, 0)
-    is_slight = part * mastery_draws.var(axis=0) < SLIGHT**2
-    return part, ((part <= MOST_PRIOR_PART) | is_slight) & outline.required.any(axis=0)
+class Determination(NamedTuple):
+    """Per attribute, as in `Posterior`."""
+
+    widening: FloatArray
+    prior_part: FloatArray
+    is_determined: BoolArray
+
+
+def determination(chain: Chain, outline: Fit, mastery_draws: FloatArray) -> Determination:
+    """Undetermined is where the prior's variance passes that of the answers by more than SLIGHT²."""
+    places = zip(*chain.informations(PLACES), strict=True)
+    of_prior, whole = np.sum([_variances(chain, outline.states, *place) for place in places], axis=0)
+    part, students = ratio(of_prior, whole - 1e-18, 0), chain.likelihood.effective_students
+    added = DISTRUST * students / (students + HALF_DISTRUSTED) * part**2
+    excess = (part + added - (1 - part)) * mastery_draws.var(axis=0)
+    is_determined = (excess <= SLIGHT**2) & outline.required.any(axis=0)
+    return Determination(np.sqrt(1 + added), (part + added) / (1 + added), is_determined)
 
 
 def _variances(chain: Chain, states: BoolArray, position: FloatArray, information: FloatArray) -> FloatArray:

@@ -18,7 +18,7 @@ from cdm_engine.inference.posterior.ability import AbilityCurves, AbilityShares
 from cdm_engine.inference.posterior.chain import Chain
 from cdm_engine.inference.posterior.correlations import attribute_correlations
 from cdm_engine.inference.posterior.draws import Posterior
-from cdm_engine.inference.posterior.likelihood import Likelihood
+from cdm_engine.inference.posterior.likelihood import Likelihood, calibrating, kish_power
 from cdm_engine.inference.survey import Sampling
 from cdm_engine.kernel.averaging import Averaged, Draws, map_averaged
 from cdm_engine.kernel.layout import MISSING
@@ -67,18 +67,17 @@ def skill_evidence(
     patterns = pool(responses, items=fit.items, categories=fit.categories)
     sampling = sampling or Sampling.of(patterns)
     with single_threaded_blas():
-        likelihood = Likelihood.of(
-            patterns, sampling, AbilityCurves(patterns.item_steps), AbilityShares(), rng
-        )
+        curves, power = AbilityCurves(patterns.item_steps), kish_power(patterns, sampling)
+        likelihood = Likelihood(calibrating(patterns, rng), curves, AbilityShares(), power)
         ability = _ability_draws(Chain(likelihood, rng, progress), len(posterior.scoring_draws))
         observed, pairs = _correlations(patterns)
-        roots = np.sqrt(likelihood.power * pairs) * (1 - np.eye(len(pairs)))
+        roots = np.sqrt(power * pairs) * (1 - np.eye(len(pairs)))
         p_value, by_attribute = _mantel(
             roots * (observed - _implied(patterns, ability)), fit.qmatrix.entries, rng
         )
     association = float((roots * observed).sum() / math.sqrt(2 * max(np.count_nonzero(roots), 1)))
     skills, rival = (
-        _held_out(patterns, each, likelihood.power) for each in (posterior.draws_for(patterns), ability)
+        _held_out(patterns, each, power) for each in (posterior.draws_for(patterns), ability)
     )
     shares = patterns.weights / patterns.weights.sum()
     gain = float(shares @ (skills - rival))

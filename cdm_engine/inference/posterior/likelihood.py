@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.inference.posterior.prior import Pull, Term
@@ -16,6 +17,19 @@ from cdm_engine.kernel.layout import MISSING
 from cdm_engine.patterns import Patterns
 
 MOST_STUDENTS = 500_000  # of a larger cohort, a random sample of about this many calibrates
+
+
+def kish_power(patterns: Patterns, sampling: Sampling) -> float:
+    """Kish's effective sample size under unequal weights, over the actual one."""
+    return float(patterns.weights.sum() / sampling.squares.sum())
+
+
+def calibrating(patterns: Patterns, rng: np.random.Generator) -> Patterns:
+    """All the students, or of a very large cohort a random sample."""
+    if patterns.n_students <= MOST_STUDENTS:
+        return patterns
+    chance = MOST_STUDENTS / patterns.n_students
+    return patterns.recount(rng.binomial(patterns.counts.round().astype(int), chance).astype(float))
 
 
 class Curves(Protocol):
@@ -40,17 +54,11 @@ class Likelihood:
     patterns: Patterns
     items: Curves
     shares: Shares
-    power: float = 1.0  # what a student counts for: Kish's effective sample size, over the actual one
+    power: float  # what a student counts for
 
-    @classmethod
-    def of(
-        cls, patterns: Patterns, sampling: Sampling, items: Curves, shares: Shares, rng: np.random.Generator
-    ) -> Self:
-        power = float(patterns.weights.sum() / sampling.squares.sum())
-        if patterns.n_students > MOST_STUDENTS:
-            sample = rng.binomial(patterns.counts.round().astype(int), MOST_STUDENTS / patterns.n_students)
-            patterns = patterns.recount(sample.astype(float))
-        return cls(patterns, items, shares, power)
+    @property
+    def effective_students(self) -> float:
+        return self.power * float(self.patterns.weights.sum())
 
     @cached_property
     def cut(self) -> int:
@@ -68,7 +76,7 @@ class Likelihood:
         (values, pull), (shares, slopes) = self.items.at(u[: self.cut]), self.shares.at(u[self.cut :])
         cells = self.items.cells
         found = expect(self.patterns, values.take(cells), shares)
-        passed, failed = (np.bincount(cells.ravel(), each.ravel()) for each in (found.right, found.wrong))
+        passed, failed = self._totals @ found.right.ravel(), self._totals @ found.wrong.ravel()
         surplus = found.students - found.students.sum() * shares
         slope = np.concatenate([pull(passed / values - failed / (1 - values)), surplus @ slopes])
         return self.power * found.log_likelihood, self.power * slope
@@ -88,7 +96,7 @@ class Likelihood:
         passed, failed = outcomes[:, step] == 1, outcomes[:, step] == 0
         in_cells = means[:, : len(values)] * (passed / values - failed / (1 - values))
         scores = np.hstack([pull(in_cells), means[:, len(values) :]])
-        weights = shares[state] / chance[state] * self.power * self.patterns.weights.sum() / students
+        weights = shares[state] / chance[state] * self.effective_students / students
         scores *= np.sqrt(weights)[:, None]
         return np.asarray(scores.T @ scores)
 
@@ -98,6 +106,12 @@ class Likelihood:
         real = self.patterns.answers[rng.choice(len(weights), len(success), p=weights / weights.sum())]
         answers = steps.answers(rng.random(success.shape) < success)
         return steps.outcomes(np.where(real == MISSING, real, answers))
+
+    @cached_property
+    def _totals(self) -> sparse.csr_array:
+        """Sums a flattened (steps, states) over each cell."""
+        cells = self.items.cells.ravel()
+        return sparse.csr_array((np.ones(len(cells)), (cells, np.arange(len(cells)))))
 
     @cached_property
     def _members(self) -> NDArray[np.float32]:

@@ -1,16 +1,16 @@
-"""The states' shares, and the terms of their prior."""
+"""The states' shares, and the terms of their prior. docs/diagnosis.md gives the origin of the spreads."""
 
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 
-from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.estimation.structure import HigherOrder, Structure
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.estimation.structure import HigherOrder
 from cdm_engine.inference.posterior.prior import Term, design_of, pooled, stacked
 
-MOST_FREE_STATES = 256
-USUAL_COUPLING = 4.0
+USUAL_COUPLING = 4.0  # with three attributes, a log odds ratio of 2 between any two, given the third
+USUAL_SLOPE = 1.5
+LOWEST_LOGARITHM = -60  # of a share, relative to the largest
 
 
 class Shares(Protocol):
@@ -21,29 +21,32 @@ class Shares(Protocol):
 
 
 class LogLinear:
-    def __init__(self, states: BoolArray) -> None:
+    """A state's log share has a term for all attributes and one for each; likewise for pairs; and its own."""
+
+    def __init__(self, states: BoolArray, singled_out: IntArray) -> None:
+        """Only the states that are `singled_out` have terms of their own."""
         held, k = states - 0.5, states.shape[1]
         first, second = np.triu_indices(k, 1)
         pairs = held[:, first] * held[:, second]
         together = pairs.sum(axis=1, keepdims=True) / max(k - 1, 1)
         self.terms = [
             Term(held.sum(axis=1, keepdims=True) / np.sqrt(k), 1.0),
-            Term(held, 0.8, True),
-            Term(together, 4.0),
-            Term(pairs, 1.0, True),
-            Term(np.eye(len(states), len(states) * (len(states) <= MOST_FREE_STATES)), 0.7, True),
+            Term(held, 0.8, is_pooled=True),
+            Term(together, USUAL_COUPLING),
+            Term(pairs, 1.0, is_pooled=True),
+            Term(np.arange(len(states))[:, None] == singled_out, 0.7, is_pooled=True),
         ]
         self._design = np.hstack([term.design * term.spread for term in self.terms])
         self._centre = USUAL_COUPLING * together[:, 0]
 
     def at(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
         logarithms = self._centre + self._design @ u
-        shares = np.exp(np.maximum(logarithms - logarithms.max(), -60))
+        shares = np.exp(np.maximum(logarithms - logarithms.max(), LOWEST_LOGARITHM))
         return shares / shares.sum(), self._design
 
 
 class OneTrait:
-    """The higher-order structure: log slopes scatter about log 1.5, and intercepts about 0."""
+    """The higher-order structure, with the attributes' log slopes pooled, and their intercepts."""
 
     def __init__(self, states: BoolArray) -> None:
         self._structure, k = HigherOrder(states), states.shape[1]
@@ -52,11 +55,7 @@ class OneTrait:
 
     def at(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
         logarithms, intercepts = (self._design @ u).reshape(2, -1)
-        slopes = 1.5 * np.exp(logarithms)
+        slopes = USUAL_SLOPE * np.exp(logarithms)
         shares, jacobian = self._structure.shares(np.r_[slopes, intercepts])
-        return shares, jacobian / shares[:, None] @ (
-            np.r_[slopes, np.ones(len(slopes))][:, None] * self._design
-        )
-
-
-SHARES: dict[Structure, Callable[[BoolArray], Shares]] = {"free": LogLinear, "higher-order": OneTrait}
+        rates = np.r_[slopes, np.ones(len(slopes))][:, None] * self._design
+        return shares, jacobian / shares[:, None] @ rates

@@ -1,0 +1,63 @@
+"""How long a diagnostic model's chain runs, and on which terms. Size alone decides, and never the clock."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.inference.posterior.chain import Chain
+from cdm_engine.inference.posterior.draws import effective_draws
+from cdm_engine.inference.posterior.shares import LogLinear, OneTrait, Shares
+from cdm_engine.kernel.estep import expect
+from cdm_engine.results import Fit
+
+WORK = 7e10  # of a chain, in rows x states of 20 items: about 12 s
+TABLE_ROWS = 3000  # what an E-step costs beside its rows
+FEWEST_STEPS = 800
+PILOT_STEPS = 150
+LONGEST = 5  # times the steps that a chain first takes
+ENOUGH_EFFECTIVE = 30
+MASTERY_DRAWS = 500
+MOST_SINGLED_OUT = 256  # states with a term of their own, since the chain's metric is dense
+COMMON = 4  # students: in fewer, a state would be singled out by chance
+
+
+def explored(outline: Fit, new_chain: Callable[[Shares], Chain]) -> Chain:
+    """A chain that ran until every attribute's mastery was well explored, or the work was spent."""
+    states = outline.states
+    is_free = outline.structure == "free"
+    chain = new_chain(LogLinear(states, _singled_out(states, new_chain)) if is_free else OneTrait(states))
+    patterns = chain.likelihood.patterns
+    affordable = WORK / (len(states) * len(patterns.item_steps) / 20 * (len(patterns.weights) + TABLE_ROWS))
+    # More attributes make more ridges, and more students make them narrower.
+    wanted = 300 * (min(states.shape[1], 8) + 1) * max(1, patterns.n_students / 2000) ** (1 / 6)
+    steps = int(max(FEWEST_STEPS, min(wanted, affordable)))
+    chain.sample(steps)
+    while (
+        chain.evaluations + steps // 2 < min(LONGEST * steps, affordable)
+        and effective_draws(masteries(chain, states)[0]).min() < ENOUGH_EFFECTIVE
+    ):
+        chain.extend(steps // 2)
+    return chain
+
+
+def masteries(chain: Chain, states: BoolArray) -> tuple[FloatArray, FloatArray]:
+    """Mastery (draws, attributes) along the chain, and the mean shares (states,) of the same draws."""
+    held, mastery, total = states.astype(float), [], np.zeros(len(states))
+    for shares in map(chain.likelihood.state_shares, chain.coefficients(MASTERY_DRAWS)):
+        mastery.append(shares @ held)
+        total += shares
+    return np.array(mastery), total / total.sum()
+
+
+def _singled_out(states: BoolArray, new_chain: Callable[[Shares], Chain]) -> IntArray:
+    """All states if they are few; or else the commonest, as a short chain without such terms finds them."""
+    if len(states) <= MOST_SINGLED_OUT:
+        return np.arange(len(states))
+    pilot = new_chain(LogLinear(states, np.arange(0)))
+    pilot.sample(PILOT_STEPS)
+    likelihood, draws = pilot.likelihood, map(pilot.likelihood.parameters, pilot.coefficients(8))
+    found = [expect(likelihood.patterns, cells[likelihood.items.cells], shares) for cells, shares in draws]
+    students = likelihood.power * np.mean([each.students for each in found], axis=0)
+    commonest = np.argsort(-students, kind="stable")[:MOST_SINGLED_OUT]
+    return commonest[students[commonest] >= COMMON]
