@@ -1,4 +1,4 @@
-"""The pathway steps on the full reading cohort, and whether a step's support means what it says."""
+"""The pathway steps on the full reading cohort."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.harness import Measurement, baseline, cohort, scratch, timed
-from cdm_engine import QMatrix, Truth, fit, pool, random_truth, simulate
-from cdm_engine.pathways import progression, stability, trace
+from cdm_engine.pathways import progression, trace
 from cdm_engine.states import all_states
 from tasks.design.attributes import check_attributes
 from tasks.hierarchy.evidence import weigh_prerequisites
@@ -24,8 +23,6 @@ from tasks.run import Run
 from tasks.study import Study
 from warehouse.schema.pathways import STEP_SUPPORT
 
-COHORTS = 200
-SUPPORT_BANDS = (0, 0.6, 0.8, 0.95, 1.01)
 
 
 def measure() -> Iterator[Measurement]:
@@ -35,7 +32,6 @@ def measure() -> Iterator[Measurement]:
         support = run.read(STEP_SUPPORT).filter(pathway=1)["support"]
         yield Measurement("Support of each step", result=" ".join(f"{each:.2f}" for each in support))
     yield _largest_network()
-    yield from _calibration()
 
 
 @contextmanager
@@ -67,29 +63,3 @@ def _largest_network() -> Measurement:
 
     seconds, edges = timed(work)
     return Measurement("Pathways and levels on 65,536 states", seconds, result=f"{edges:,} edges")
-
-
-def _calibration() -> Iterator[Measurement]:
-    """Cohorts of 1,000 with random state shares, on 18 items of 4 attributes."""
-    pairs = [row for row in all_states(4) if row.sum() == 2]
-    qmatrix = QMatrix.of(np.vstack([*[np.eye(4)] * 3, pairs]))
-    support, is_true = np.hstack([_judged_steps(qmatrix, seed) for seed in range(COHORTS)])
-    bands = np.digitize(support, SUPPORT_BANDS)
-    for band in np.unique(bands):
-        steps = bands == band
-        result = (
-            f"{steps.sum()} steps, mean support {support[steps].mean():.2f}, true {is_true[steps].mean():.2f}"
-        )
-        yield Measurement(f"Steps with support from {SUPPORT_BANDS[band - 1]}", result=result)
-
-
-def _judged_steps(qmatrix: QMatrix, seed: int) -> np.ndarray:
-    items = random_truth(qmatrix, seed=seed)
-    true = Truth(qmatrix, items.states, np.random.default_rng(seed).dirichlet(np.ones(16)), items.success)
-    patterns = pool(simulate(true, 1000, seed).responses)
-    fitted = fit(patterns, qmatrix, monotone=True, starts=1)
-    network = trace(fitted.states, fitted.shares)
-    same = network.dominant_path == trace(true.states, true.shares).dominant_path
-    return np.array(
-        [stability(patterns, fitted, network).step_support(network.dominant_path), same[:-1] & same[1:]]
-    )

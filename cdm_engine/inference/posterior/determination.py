@@ -20,7 +20,7 @@ from cdm_engine.results import Fit
 
 PLACES = 10  # of the chain, over which the variances are summed
 DISTRUST, HALF_DISTRUSTED = 24, 10_000
-SLIGHT = 0.025  # a standard deviation of mastery that may be left to the prior in any case
+SLIGHT = 0.03  # a standard deviation of mastery that may be left to the prior in any case
 
 
 class Determination(NamedTuple):

@@ -15,6 +15,7 @@ WORK = 7e10  # of a chain, in rows x states of 20 items: about 12 s
 TABLE_ROWS = 3000  # what an E-step costs beside its rows
 FEWEST_STEPS = 800
 PILOT_STEPS = 150
+FREEING_STEPS = 4  # of EM on the pilot's shares: enough for a state that the answers show, and no other
 LONGEST = 5  # times the steps that a chain first takes
 ENOUGH_EFFECTIVE = 30
 MASTERY_DRAWS = 500
@@ -56,8 +57,11 @@ def _singled_out(states: BoolArray, new_chain: Callable[[Shares], Chain]) -> Int
         return np.arange(len(states))
     pilot = new_chain(LogLinear(states, np.arange(0)))
     pilot.sample(PILOT_STEPS)
-    likelihood, draws = pilot.likelihood, map(pilot.likelihood.parameters, pilot.coefficients(8))
-    found = [expect(likelihood.patterns, cells[likelihood.items.cells], shares) for cells, shares in draws]
-    students = likelihood.power * np.mean([each.students for each in found], axis=0)
+    likelihood = pilot.likelihood
+    cells, shares = (np.mean(each, axis=0) for each in zip(*map(likelihood.parameters, pilot.coefficients(16)), strict=True))
+    shares = 0.9 * shares + 0.1 / len(states)
+    for _ in range(FREEING_STEPS):
+        students = likelihood.power * expect(likelihood.patterns, cells[likelihood.items.cells], shares).students
+        shares = students / students.sum()
     commonest = np.argsort(-students, kind="stable")[:MOST_SINGLED_OUT]
     return commonest[students[commonest] >= COMMON]

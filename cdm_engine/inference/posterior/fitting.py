@@ -16,7 +16,7 @@ from cdm_engine.inference.posterior.draws import FEWEST_EFFECTIVE, Posterior, ef
 from cdm_engine.inference.posterior.exploration import explored, masteries
 from cdm_engine.inference.posterior.items import Items
 from cdm_engine.inference.posterior.likelihood import Likelihood, calibrating, kish_power
-from cdm_engine.inference.posterior.shares import Shares
+from cdm_engine.inference.posterior.shares import Shares, phantom_students
 from cdm_engine.inference.survey import Sampling
 from cdm_engine.kernel.estep import expect
 from cdm_engine.kernel.threads import single_threaded_blas
@@ -63,9 +63,11 @@ def fit_posterior(
         raise ValueError("The sampling is of other rows. Pool the responses with `items=qmatrix.items`.")
     rng, kinds = np.random.default_rng(seed), zip(outline.models, outline.required, strict=True)
     items, sample = Items([ItemModel.of(*kind, outline.states) for kind in kinds]), calibrating(patterns, rng)
+    power = kish_power(patterns, sampling)
+    phantoms = phantom_students(power * sample.n_students, len(outline.states))
 
     def new_chain(shares: Shares) -> Chain:
-        return Chain(Likelihood(sample, items, shares, kish_power(patterns, sampling)), rng, progress)
+        return Chain(Likelihood(sample, items, shares, power, phantoms), rng, progress)
 
     with single_threaded_blas():
         posterior = _summarised(explored(outline, new_chain), patterns, outline, draws)

@@ -55,6 +55,7 @@ class Likelihood:
     items: Curves
     shares: Shares
     power: float  # what a student counts for
+    phantoms: float = 0.0  # students added to each state, a part of the prior that is annealed with the rest
 
     @property
     def effective_students(self) -> float:
@@ -77,9 +78,10 @@ class Likelihood:
         cells = self.items.cells
         found = expect(self.patterns, values.take(cells), shares)
         passed, failed = self._totals @ found.right.ravel(), self._totals @ found.wrong.ravel()
-        surplus = found.students - found.students.sum() * shares
-        slope = np.concatenate([pull(passed / values - failed / (1 - values)), surplus @ slopes])
-        return self.power * found.log_likelihood, self.power * slope
+        students = self.power * found.students + self.phantoms
+        in_items = pull(self.power * (passed / values - failed / (1 - values)))
+        value = self.power * found.log_likelihood + self.phantoms * np.log(shares).sum()
+        return float(value), np.concatenate([in_items, (students - students.sum() * shares) @ slopes])
 
     def information(self, u: FloatArray, students: int, rng: np.random.Generator) -> FloatArray:
         """The cohort's expected information: the outer product of the scores of simulated students.

@@ -18,7 +18,7 @@ from cdm_engine.kernel.averaging import row_log_likelihoods
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 
-BAYES_FACTOR = 100
+BAYES_FACTOR = 20  # "strong" evidence on the scale of Kass and Raftery (1995)
 REVERSALS = np.array([0.0, 1.0, 3.0])  # λ
 LEVELS = logit((np.arange(10) + 0.5) / 10)  # θ at λ = 0: every total is about as likely
 SHIFTS = np.array([0.7, 1.5, 2.5, 4.0])  # in logits

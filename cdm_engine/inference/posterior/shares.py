@@ -13,6 +13,11 @@ USUAL_SLOPE = 1.5
 LOWEST_LOGARITHM = -60  # of a share, relative to the largest
 
 
+def phantom_students(students: float, states: int) -> float:
+    """Added to each state, so that a large cohort's sharp prior does not empty one that the answers leave open."""
+    return 0.15 * students / (students + 100 * states)
+
+
 class Shares(Protocol):
     terms: list[Term]
 
@@ -24,17 +29,19 @@ class LogLinear:
     """A state's log share has a term for all attributes and one for each; likewise for pairs; and its own."""
 
     def __init__(self, states: BoolArray, singled_out: IntArray) -> None:
-        """Only the states that are `singled_out` have terms of their own."""
+        """Only the states that are `singled_out` have terms of their own, and one in common."""
         held, k = states - 0.5, states.shape[1]
         first, second = np.triu_indices(k, 1)
         pairs = held[:, first] * held[:, second]
         together = pairs.sum(axis=1, keepdims=True) / max(k - 1, 1)
+        own = np.arange(len(states))[:, None] == singled_out
         self.terms = [
             Term(held.sum(axis=1, keepdims=True) / np.sqrt(k), 1.0),
             Term(held, 0.8, is_pooled=True),
             Term(together, USUAL_COUPLING),
             Term(pairs, 1.0, is_pooled=True),
-            Term(np.arange(len(states))[:, None] == singled_out, 0.7, is_pooled=True),
+            Term(own.sum(axis=1, keepdims=True), 2.0),
+            Term(own, 0.7, is_pooled=True),
         ]
         self._design = np.hstack([term.design * term.spread for term in self.terms])
         self._centre = USUAL_COUPLING * together[:, 0]

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from scipy.special import expit, logit, ndtr, ndtri
 from scipy.stats import norm
 
-from benchmarks.harness import truth
+from benchmarks.harness import SHARED, Measurement, truth
 from cdm_engine import Categories, QMatrix, Truth
 from cdm_engine.states import all_states
 
@@ -98,3 +99,15 @@ def without_skills(students: int, slope: float, rng: np.random.Generator) -> Exa
     slopes, intercepts = slope * rng.uniform(0.6, 1.4, len(q.items)), rng.normal(size=len(q.items))
     chances = 0.15 + 0.85 * expit(ability * slopes + intercepts)
     return Exam(rng.random(chances.shape) < chances, q)
+
+
+def real_exam(name: str) -> Exam:
+    """One of ../shared/data, with its first Q-matrix."""
+    folder = SHARED / "data" / name
+    q = QMatrix.of(pl.read_csv(min(folder.glob("qmatrix*.csv")), schema_overrides={"item": pl.String}))
+    marks = pl.read_csv(folder / "responses.csv", infer_schema=False).select(q.items)
+    return Exam(marks.cast(pl.Float64).to_numpy(), q)
+
+
+def judged(work: str, figure: str, is_met: bool) -> Measurement:
+    return Measurement(work, result=f"{'met' if is_met else 'MISSED'}: {figure}")

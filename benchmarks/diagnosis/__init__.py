@@ -1,0 +1,15 @@
+"""Whether diagnoses are right as often as they claim. docs/diagnosis.md gives the limits and the results."""
+
+from collections.abc import Iterator
+
+from benchmarks.diagnosis import real, samples, simulated, skills
+from benchmarks.harness import Measurement
+from cdm_engine.kernel.threads import single_threaded_blas
+
+SEED = 7000  # of the first cohort of each kind; the method was tuned on seeds under 1000
+
+
+def measure(seed: int = SEED) -> Iterator[Measurement]:
+    with single_threaded_blas():
+        for part in (simulated, samples, skills, real):
+            yield from part.measure(seed)
