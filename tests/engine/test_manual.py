@@ -8,7 +8,7 @@ MANUAL = (Path(__file__).parents[2] / "docs" / "engine.md").read_text()
 
 
 def block(language):
-    return re.search(f"```{language}\n(.*?)```", MANUAL, re.DOTALL)[1]
+    return "".join(re.findall(f"```{language}\n(.*?)```", MANUAL, re.DOTALL))
 
 
 def test_example_runs():

@@ -43,7 +43,8 @@ static TARGET void NAME(tabulate)(const Sweep *s, size_t first, Tile *table) {
             if (s->radix[item] > n) memcpy(table + n * size, table, size * sizeof *table);
             while (n--) { /* the first part is the source of all, so it is written last */
                 Tile chance = NAME(load)(s, s->chances, row + n, first);
-                for (size_t e = 0; e < size; e++) EACH table[n * size + e].at[v] = table[e].at[v] * chance.at[v];
+                for (size_t e = 0; e < size; e++)
+                    EACH table[n * size + e].at[v] = table[e].at[v] * chance.at[v];
             }
         }
         table += size;
