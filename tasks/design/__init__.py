@@ -1,1 +1,0 @@
-"""The Q-matrix as agreed, and what it can determine."""

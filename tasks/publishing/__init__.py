@@ -1,0 +1,1 @@
+"""The end of a run: checking its results, storing it, and announcing it."""

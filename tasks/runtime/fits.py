@@ -1,0 +1,118 @@
+"""How fits are stored: NumPy archives of named arrays, which hold nothing executable.
+
+The names here are the stored layout. A release that changes them raises LAYOUT, and migrates the old one.
+"""
+
+import io
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cdm_engine import Fit, Fit2PL, QMatrix
+from cdm_engine.results import Estimate
+from tasks.runtime.sources import Artifact
+
+LAYOUT = 1
+
+T = TypeVar("T")
+Arrays = Mapping[str, Any]
+
+
+def archive(
+    name: str, to_arrays: Callable[[T], Arrays], from_arrays: Callable[[Arrays], T], is_kept: bool = False
+) -> Artifact[T]:
+    def encode(value: T) -> bytes:
+        buffer = io.BytesIO()
+        np.savez_compressed(buffer, allow_pickle=False, layout=LAYOUT, **to_arrays(value))
+        return buffer.getvalue()
+
+    def decode(content: bytes) -> T:
+        arrays = dict(np.load(io.BytesIO(content)))
+        if (layout := arrays.pop("layout")) != LAYOUT:
+            raise ValueError(f"{name} has layout {layout}, not {LAYOUT}.")
+        return from_arrays(arrays)
+
+    return Artifact(f"{name}.npz", encode, decode, is_kept)
+
+
+def qmatrix_arrays(qmatrix: QMatrix) -> Arrays:
+    return {"items": qmatrix.items, "attributes": qmatrix.attributes, "qmatrix": qmatrix.entries}
+
+
+def qmatrix_from(arrays: Arrays) -> QMatrix:
+    return QMatrix(tuple(arrays["items"].tolist()), tuple(arrays["attributes"].tolist()), arrays["qmatrix"])
+
+
+def fit_arrays(fit: Fit) -> Arrays:
+    return {
+        **_estimate_arrays(fit),
+        **qmatrix_arrays(fit.qmatrix),
+        "models": fit.models,
+        "states": fit.states,
+        "success": fit.success,
+        "shares": fit.cohort_shares,
+        "monotone": fit.monotone,
+        "structure": fit.structure,
+    }
+
+
+def fit_from(arrays: Arrays) -> Fit:
+    return Fit(
+        **_estimate_from(arrays),
+        qmatrix=qmatrix_from(arrays),
+        models=tuple(arrays["models"].tolist()),
+        states=arrays["states"],
+        success=arrays["success"],
+        cohort_shares=arrays["shares"],
+        monotone=arrays["monotone"].item(),
+        structure=arrays["structure"].item(),
+    )
+
+
+def fits_arrays(fits: Mapping[str, Fit]) -> Arrays:
+    return {f"{name}/{key}": value for name, fit in fits.items() for key, value in fit_arrays(fit).items()}
+
+
+def fits_from(arrays: Arrays) -> dict[str, Fit]:
+    by_name: dict[str, dict[str, Any]] = {}
+    for path, value in arrays.items():
+        name, key = path.split("/")
+        by_name.setdefault(name, {})[key] = value
+    return {name: fit_from(own) for name, own in by_name.items()}
+
+
+def ability_arrays(fit: Fit2PL) -> Arrays:
+    return {
+        **_estimate_arrays(fit),
+        "items": fit.items,
+ABILITY_TO
+    }
+
+
+def ability_from(arrays: Arrays) -> Fit2PL:
+    return Fit2PL(
+        **_estimate_from(arrays),
+        items=tuple(arrays["items"].tolist()),
+ABILITY_FROM
+    )
+
+
+def _estimate_arrays(fit: Estimate) -> Arrays:
+    return {
+        "deviance": fit.deviance,
+        "n_parameters": fit.n_parameters,
+        "students": fit.cohort_sizes,
+        "converged": fit.converged,
+        "iterations": fit.steps,
+    }
+
+
+def _estimate_from(arrays: Arrays) -> dict[str, Any]:
+    return {
+        "deviance": arrays["deviance"].item(),
+        "n_parameters": arrays["n_parameters"].item(),
+        "cohort_sizes": tuple(arrays["students"].tolist()),
+        "converged": arrays["converged"].item(),
+        "steps": arrays["iterations"].item(),
+    }

@@ -1,0 +1,65 @@
+"""Rows on their way into a table. A reason is stored as its findings, and in English beside them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import polars as pl
+
+from cdm_engine.findings import Finding
+from tasks.reports.findings import decode, encode, encode_parameters
+from tasks.reports.wording import Words
+from warehouse.folders import Rows, conform
+from warehouse.schema import Table
+from warehouse.schema.declarations import CODED
+
+Reason = Finding | Sequence[Finding | None] | None
+
+
+def english(attributes: Mapping[str, str]) -> Words:
+    """The language of stored sentences, with the board's names for its attributes."""
+    return Words("en", skills=attributes)
+
+
+def coded(reason: Reason) -> str | None:
+    findings = [reason] if isinstance(reason, Finding) else [each for each in reason or () if each]
+    return encode(findings) if findings else None
+
+
+def as_frame(table: Table, rows: Rows) -> pl.DataFrame:
+    """`rows` give a `Reason` under a worded column's name; a frame gives it `coded`. The text is left null."""
+    if not table.worded or not len(rows):
+        return conform(table, rows)
+    if isinstance(rows, Mapping):
+        rows = {**rows, **{name: _coded_column(rows[name]) for name in table.worded}}
+    elif isinstance(rows, Sequence):
+        records = [row if isinstance(row, Mapping) else vars(row) for row in rows]
+        rows = [{**row, **{name: coded(row[name]) for name in table.worded}} for row in records]
+    frame = pl.DataFrame(rows, infer_schema_length=None, nan_to_null=True)
+    frame = frame.rename({name: name + CODED for name in table.worded})
+    return conform(table, frame.with_columns(**dict.fromkeys(table.worded)))
+
+
+def worded(table: Table, frame: pl.DataFrame, words: Words) -> pl.DataFrame:
+    for name in table.worded:
+        codes = frame[name + CODED]
+        texts = {each: words.sentences(*map(words.finding, decode(each))) for each in codes.drop_nulls().unique()}
+        frame = frame.with_columns(codes.replace(texts).alias(name))
+    return frame
+
+
+def finding_row(finding: Finding, words: Words) -> dict[str, Any]:
+    return {
+        "severity": finding.severity,
+        "subject": finding.subject,
+        "message": words.finding(finding),
+        "code": finding.code,
+        "parameters": encode_parameters(finding),
+    }
+
+
+def _coded_column(reasons: Iterable[Reason]) -> pl.Series:
+    """Millions of item pairs share a few reasons."""
+    distinct = {id(reason): reason for reason in reasons}
+    code = cache(lambda key: coded(distinct[key]))
+    return pl.Series([code(id(reason)) for reason in reasons], dtype=pl.String)

@@ -1,0 +1,74 @@
+"""A run in the making: its draft in the warehouse, and the work done there."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from tasks.intake.years import OTHER_YEARS, other_years
+from tasks.runtime.identity import name_run
+from tasks.runtime.inputs import Inputs
+from tasks.runtime.sources import PROGRESS, RESPONSES, YEAR
+from tasks.runtime.work import Work
+from tasks.study import Study
+from warehouse.errors import Fault
+from warehouse.folders import Folder
+from warehouse.snapshot import RunEntry
+from warehouse.store import Warehouse
+
+_open: dict[Path, Warehouse] = {}  # by draft
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    warehouse: Warehouse
+    entry: RunEntry
+    study: Study
+    responses: Path
+    checksums: dict[str, str]  # of each input file, by its role
+    folder: Folder
+    work: Work
+
+    @property
+    def id(self) -> str:
+        return self.entry.run_id
+
+    def checkpoint(self) -> None:
+        _require_wanted(self.warehouse, self.folder)
+
+
+class Abandoned(Fault):
+    """The flow that wanted this work has ended."""
+
+
+@contextmanager
+def open_run(warehouse: Path, exam: str, year: int, responses: Path, study: Study) -> Iterator[Run]:
+    """A run with an empty draft, which is gone after the block unless it was stored."""
+    entry, checksums = name_run(exam, year, responses, study)
+    store = Warehouse.create(warehouse)
+    with store.draft() as draft:
+        folder = Folder(draft, entry.labels)
+        given = {
+            RESPONSES: responses.absolute(),
+            YEAR: year,
+            OTHER_YEARS: other_years(store, exam, year, checksums["responses"]),
+            PROGRESS: partial(_require_wanted, store, folder),
+        }
+        work = Work(Inputs(folder, study, given), store.cache, partial(store.abandon, draft))
+        _open[draft] = store
+        try:
+            yield Run(store, entry, study, responses.absolute(), checksums, folder, work)
+        finally:
+            del _open[draft]
+
+
+def abandon_open_runs() -> None:
+    """Stops every run that this process has open, at its next step or the engine's next iteration."""
+    for draft, store in _open.copy().items():
+        store.abandon(draft)
+
+
+def _require_wanted(warehouse: Warehouse, draft: Folder, *_: object) -> None:
+    if not warehouse.is_wanted(draft.path):
+        raise Abandoned(f"Run {draft.labels['run_id']} was cancelled.")

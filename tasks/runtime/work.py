@@ -1,0 +1,116 @@
+"""Carries out steps in the order that their declarations imply."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+from cdm_engine.findings import Finding
+from tasks.reports.findings import in_order
+from tasks.runtime.inputs import Inputs
+from tasks.runtime.jobs import Digests, Job, findings_of
+from tasks.runtime.rows import english, finding_row
+from tasks.runtime.sources import EACH, PROGRESS, Artifact, Every, Given, Setting, origins
+from tasks.runtime.steps import Step
+from warehouse.errors import Fault, Refusal
+from warehouse.fingerprints import fingerprint
+from warehouse.schema import Table
+from warehouse.schema.runs import FINDINGS
+
+Perform = Callable[[Job], Digests]
+
+
+class Work:
+    """The steps taken so far in one folder. Without a `cache` folder, nothing is reused."""
+
+    def __init__(self, inputs: Inputs, cache: Path | None = None, stop: Callable[[], None] = lambda: None) -> None:
+        self.inputs, self._cache, self._stop = inputs, cache, stop
+        self._steps: list[Step[...]] = []
+        self._digests: dict[str, list[str]] = {}  # by output, one for each job that wrote it
+
+    def in_turn(self, steps: Sequence[Step[...]], perform: Perform = Job.perform) -> None:
+        for step in steps:
+            self._admit([step])
+            self._record(step, [perform(job) for job in self._jobs(step)])
+
+    def side_by_side(self, steps: Sequence[Step[...]], perform: Perform = Job.perform, workers: int = 1) -> None:
+        """Each step starts once those that it reads have ended. The first failure ends them all."""
+        order = TopologicalSorter(self._admit(steps))
+        order.prepare()
+        with ThreadPoolExecutor(workers, "step") as threads:
+            try:
+                self._follow(order, lambda job: threads.submit(copy_context().run, perform, job))
+            except BaseException as fault:
+                threads.shutdown(wait=False, cancel_futures=True)
+                if isinstance(fault, Fault) or not isinstance(fault, Refusal):  # a rejection needs the draft
+                    self._stop()
+                raise
+
+    def findings(self) -> list[Finding]:
+        """So far, in the order in which a reader should meet them."""
+        return in_order([finding for finding, _ in self._found()])
+
+    def write_findings(self, more: Sequence[tuple[Finding, str]] = ()) -> None:
+        """`more` come from outside the steps, each with the name of what found it."""
+        found, words = [*self._found(), *more], english(self.inputs.study.skill_names)
+        finders = {id(finding): name for finding, name in found}
+        ordered = in_order([finding for finding, _ in found])
+        self.inputs.folder.write(FINDINGS, [finding_row(each, words) | {"step": finders[id(each)]} for each in ordered])
+
+    def _found(self) -> list[tuple[Finding, str]]:
+        return [
+            (finding, step.name)
+            for step in self._steps
+            for findings in self.inputs.read(Every(findings_of(step)))
+            for finding in findings
+        ]
+
+    def _admit(self, steps: Sequence[Step[...]]) -> dict[Step[...], list[Step[...]]]:
+        """Gives those among them that each must wait for."""
+        self._steps += steps
+        writers: dict[str, Step[...]] = {}
+        for step in self._steps:
+            for output in step.writes:
+                if output.name in writers:
+                    raise ValueError(f"{writers[output.name].name} and {step.name} both write {output.name}.")
+                writers[output.name] = step
+        for step in steps:
+            if unwritten := sorted(each.name for each in step.reads if each.name not in writers):
+                raise LookupError(f"{step.name} reads {', '.join(unwritten)}, which no step writes before it.")
+        return {
+            step: [other for other in steps if any(writers[each.name] is other for each in step.reads)]
+            for step in steps
+        }
+
+    def _follow(self, order: TopologicalSorter[Step[...]], submit: Callable[[Job], Future[Digests]]) -> None:
+        running: dict[Step[...], list[Future[Digests]]] = {}
+        while order.is_active():
+            running |= {step: list(map(submit, self._jobs(step))) for step in order.get_ready()}
+            if all(not all(job.done() for job in jobs) for jobs in running.values()):
+                wait([job for jobs in running.values() for job in jobs if not job.done()], None, FIRST_COMPLETED)
+            for step, jobs in list(running.items()):
+                digests = [job.result() for job in jobs if job.done()]
+                if len(digests) == len(jobs):
+                    self._record(step, digests)
+                    order.done(step)
+                    del running[step]
+
+    def _jobs(self, step: Step[...]) -> list[Job]:
+        values = step.jobs(self.inputs.study) if self.inputs.has(step.function) else []
+        return [Job(self.inputs, step, part, value, self._cached(step, value)) for part, value in enumerate(values)]
+
+    def _record(self, step: Step[...], digests: Sequence[Digests]) -> None:
+        self._digests |= {output.name: [each[output.name] for each in digests] for output in step.writes}
+
+    def _cached(self, step: Step[...], value: object) -> Path | None:
+        """Named after the content of all that the job reads. Nothing about single students is cached."""
+        if self._cache is None or any(output.is_personal for output in step.writes):
+            return None
+        read: list[object] = []
+        for source in dict.fromkeys(origins(step.function)):
+            if isinstance(source, Table | Artifact):
+                read.append(self._digests[source.name])
+            elif isinstance(source, Setting | Given) and source not in (PROGRESS, EACH):
+                read.append(self.inputs.read(source))
+        return self._cache / f"{fingerprint(step.name, value, read)}.zip"

@@ -1,0 +1,1 @@
+"""What a calibration says about each script: in an ingest, an amendment or a classroom."""

@@ -1,0 +1,1 @@
+"""Simulated exams, as the files that an ingest takes."""
