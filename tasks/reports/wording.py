@@ -1,31 +1,43 @@
-"""A report's sentences and numbers, in one language."""
+"""Sentences and numbers for a person, in one language. docs/reports.md describes the catalogues."""
 
-import re
+import math
 import tomllib
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from pathlib import Path
+from string import Formatter
 from typing import Any
 
-from tasks.reports.settings import Language
+from babel import Locale
+from babel.numbers import format_decimal
 
+from cdm_engine.findings import Finding
+
+CATALOGUES = Path(__file__).with_name("words")
 ABSENT = "–"
-COUNTED: dict[object, str] = {0: "_zero", 1: "_one"}
+LONGEST_LIST = 30
+ANY_NUMBER = "#,##0.######"  # the CLDR pattern for a placeholder that gives none
 
 
 @dataclass(frozen=True)
 class Words:
     """Gives plain text, which whoever shows it must escape."""
 
-    language: Language
+    language: str = "en"
+    skills: Mapping[str, str] = field(default_factory=dict)  # the board's name for each attribute
 
-    def __call__(self, key: str, /, **values: object) -> str:
-        """The sentence at `section.name`. Where `n` is 0 or 1, `name_zero` or `name_one` comes first."""
-        section, name = key.split(".")
-        phrases = phrasebook(self.language)[section]
-        phrase: str = phrases.get(name + COUNTED.get(values.get("n"), ""), phrases[name])
-        return phrase.format(**values)
+    def __call__(self, key: str, /, **values: Any) -> str:
+        """The sentence at `section.name`, or at `name_zero` or `name_one` where `n` calls for that form."""
+        phrases = catalogue(self.language)
+        phrase = phrases.get(f"{key}_{self._plural_form(values.get('n'))}", phrases[key])
+        return "".join(
+            text if name is None else text + self._shown(values[name], style or "")
+            for text, name, style in placeholders(phrase)
+        )
+
+    def finding(self, finding: Finding) -> str:
+        return self(f"findings.{finding.code}", **finding.parameters)
 
     def listing(self, names: Iterable[str]) -> str:
         return self("page.comma").join(names)
@@ -38,25 +50,69 @@ class Words:
     def sentences(self, *sentences: str | None) -> str:
         return self("page.space").join(filter(None, sentences))
 
-    def stored(self, message: str) -> str:
-        """A finding or a reason, which is stored in English."""
-        if self.language == "en":
-            return message
-        notes = phrasebook(f"{self.language}-notes")
-        return self.sentences(*(_translated(each, notes) for each in re.split(r"(?<=\.) ", message)))
+    def _plural_form(self, n: Any) -> str:
+        if n is None or isinstance(n, str):
+            return "other"
+        return "zero" if n == 0 else _locale(self.language).plural_form(float(n))
+
+    def _shown(self, value: Any, style: str) -> str:
+        if hasattr(value, "tolist"):  # a NumPy array or scalar
+            value = value.tolist()
+        match value:
+            case str():
+                return self.skills.get(value, value) if style == "skill" else value
+            case Finding():
+                return self.finding(value)
+            case list() | tuple():
+                return self._joined(value, style)
+            case int() | float() if math.isfinite(value):
+                return _formatted(value, style or ANY_NUMBER, self.language)
+            case None | float():
+                return ABSENT
+        raise TypeError(f"A sentence cannot hold a {type(value).__name__}.")
+
+    def _joined(self, values: list[Any] | tuple[Any, ...], style: str) -> str:
+        """Findings that are whole sentences follow one another. Anything else makes a list."""
+        shown = [self._shown(each, style) for each in values]
+        if values and isinstance(values[0], Finding) and shown[0].endswith(self("page.stop")):
+            return self.sentences(*shown)
+        names, rest = self.listing(shown[:LONGEST_LIST]), len(shown) - LONGEST_LIST
+        return self("page.more", names=names, n=rest) if rest > 0 else names
 
 
-def _translated(text: str, notes: dict[str, dict[str, str]], part: str = "sentences") -> str:
-    for english, translation in notes[part].items():
-        pattern = re.escape(english).replace(r"\{\}", "(.+?)").replace(r"\#", r"([\d,]+)")
-        if found := re.fullmatch(pattern, text):
-            return translation.format(*(_translated(each, notes, "phrases") for each in found.groups()))
-    return text
+def languages() -> list[str]:
+    return sorted(file.stem for file in CATALOGUES.glob("*.toml") if "." not in file.stem)
 
 
 @cache
-def phrasebook(name: str) -> dict[str, Any]:
-    return tomllib.loads(files(__package__).joinpath(f"words/{name}.toml").read_text("utf-8"))
+def catalogue(language: str) -> dict[str, str]:
+    """The phrases of words/LANGUAGE.toml and words/LANGUAGE.*.toml, by dotted key."""
+    files = [CATALOGUES / f"{language}.toml", *sorted(CATALOGUES.glob(f"{language}.*.toml"))]
+    return dict(entry for file in files for entry in entries(tomllib.loads(file.read_text("utf-8"))))
+
+
+def entries(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in table.items():
+        if isinstance(value, str):
+            yield prefix + name, value
+        else:
+            yield from entries(value, f"{prefix}{name}.")
+
+
+@cache
+def placeholders(phrase: str) -> list[tuple[str, str | None, str | None]]:
+    """Each run of text, with the name and the style of the placeholder that follows it."""
+    return [(text, name, style) for text, name, style, _ in Formatter().parse(phrase)]
+
+
+@cache
+def _locale(language: str) -> Locale:
+    return Locale.parse(language)
+
+
+@lru_cache(maxsize=4096)  # students' reports repeat a few numbers very many times
+def _formatted(value: float, pattern: str, language: str) -> str:
+    return format_decimal(value, pattern, _locale(language))
 
 
 def number(value: float | None, places: int = 0, sign: str = "") -> str:

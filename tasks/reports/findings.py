@@ -1,0 +1,72 @@
+"""Findings as they are stored, and the order in which a reader should meet them."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+from cdm_engine.findings import Finding
+
+SEVERITIES = ("error", "warning", "info")
+# By what the reader must do: a wrong key spoils every figure, and advice on the Q-matrix can wait.
+TOPICS = (
+    "key",
+    "answers",
+    "settings",
+    "estimation",
+    "skills",
+    "fit",
+    "linking",
+    "groups",
+    "items",
+    "hierarchy",
+    "pathways",
+    "levels",
+    "qmatrix",
+    "statistics",
+    "results",
+)
+FIELDS = {field.name for field in fields(Finding)}
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    """Errors, warnings and notes, each by topic, and otherwise as they came."""
+    return sorted(findings, key=lambda each: (SEVERITIES.index(each.severity), TOPICS.index(topic(each))))
+
+
+def topic(finding: Finding) -> str:
+    return finding.code.partition(".")[0]
+
+
+def encode(findings: Sequence[Finding]) -> str:
+    return json.dumps(plain(findings), ensure_ascii=False)
+
+
+def encode_parameters(finding: Finding) -> str:
+    return json.dumps(plain(finding.parameters), ensure_ascii=False)
+
+
+def decode(text: str) -> list[Finding]:
+    return list(json.loads(text, object_hook=_revived))
+
+
+def decode_parameters(text: str) -> dict[str, Any]:
+    return dict(json.loads(text, object_hook=_revived))
+
+
+def plain(value: Any) -> Any:
+    """In JSON's types, which have no NaN or infinity: those become null."""
+    if isinstance(value, Finding):
+        return plain(vars(value))
+    if isinstance(value, Mapping):
+        return {name: plain(each) for name, each in value.items()}
+    if hasattr(value, "tolist"):  # a NumPy array or scalar
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _revived(members: dict[str, Any]) -> Finding | dict[str, Any]:
+    return Finding(**members) if members.keys() == FIELDS else members
