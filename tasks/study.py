@@ -3,17 +3,18 @@
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from tasks.design.settings import AttributeSettings, DesignSettings
+from tasks.intake.settings import AttributeSettings, DesignSettings
 from tasks.groups.settings import GroupSettings
 from tasks.hierarchy.settings import HierarchySettings
 from tasks.linking.settings import LinkSettings
 from tasks.models.settings import ModelSettings
 from tasks.pathways.settings import LevelSettings, PathwaySettings
 from tasks.reports.settings import ReportSettings
+from tasks.runtime.sources import Setting
 from tasks.statistics.settings import StatisticsSettings
 from warehouse.errors import Refusal
 from warehouse.readers.settings import ResponseSettings
@@ -57,6 +58,11 @@ class Study(BaseModel):
         settings = _with_paths(study.model_dump(), lambda _, path: (folder / path.expanduser()).absolute())
         return cls.model_validate(settings | {role: path.absolute() for role, path in files.items() if path})
 
+    @property
+    def skill_names(self) -> dict[str, str]:
+        """The board's name for each attribute that it names."""
+        return {attribute: each.name for attribute, each in self.attributes.items() if each.name}
+
     def files(self) -> dict[str, Path]:
         """The input files, by the name of their setting."""
         found: dict[str, Path] = {}
@@ -64,9 +70,12 @@ class Study(BaseModel):
         return found
 
     def settings(self) -> dict[str, Any]:
-        """As JSON values, with each file as its role: where a file lies changes no result."""
+        """Those that bear on results, as JSON values. A file is its role: where it lies changes nothing."""
         portable = self.model_validate(_with_paths(self.model_dump(), lambda role, _: Path(role)))
-        return portable.model_dump(mode="json")
+        return portable.model_dump(mode="json", exclude={"reports"})
+
+
+WholeStudy = Annotated[Study, Setting()]
 
 
 def _with_paths(value: Any, change: Callable[[str, Path], Path], role: str = "") -> Any:

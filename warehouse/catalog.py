@@ -15,11 +15,11 @@ from warehouse import schema
 from warehouse.errors import Fault
 from warehouse.files import replacing
 from warehouse.fingerprints import fingerprint
-from warehouse.folders import Folder
+from warehouse.folders import Folder, Scratch, labelled
 from warehouse.manifests import Manifest
 from warehouse.schema import Relation, Table, View
 from warehouse.schema.runs import EVENTS, RUNS
-from warehouse.snapshot import ComparisonEntry, RunEntry, Snapshot
+from warehouse.snapshot import RunEntry, Snapshot
 from warehouse.store import Warehouse
 
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
@@ -35,12 +35,20 @@ def connect(warehouse: Warehouse) -> duckdb.DuckDBPyConnection:
         raise Fault(f"{error}\n`cogpath verify` names the files to restore from a backup.") from None
 
 
-def connect_draft(*folders: Folder) -> duckdb.DuckDBPyConnection:
-    """The views over just these folders, published or not. `runs` and `events` are empty."""
-    files = {
-        table.name: [file for each in folders for file in each.files(table)] for table in schema.tables()
-    }
-    return _in_memory([_rows_view("main", RUNS, []), _rows_view("main", EVENTS, []), *_views("main", files)])
+def connect_draft(*folders: Folder, scratch: Scratch | None = None) -> duckdb.DuckDBPyConnection:
+    """The views over just these folders, published or not. `runs` and `events` are empty.
+
+    The tables in `scratch` take the place of the folders' own.
+    """
+    connection = _in_memory([_rows_view("main", RUNS, []), _rows_view("main", EVENTS, [])])
+    sources = {}
+    for table in schema.tables():
+        if scratch and scratch.has(table):
+            connection.register(f"scratch_{table.name}", labelled(table, scratch.read(table), scratch.labels))
+            sources[table.name] = f"from scratch_{table.name}"
+        elif files := [file for each in folders for file in each.files(table)]:
+            sources[table.name] = _parquet_query(files)
+    return connection.execute(";".join(_views("main", sources)))
 
 
 def refresh(warehouse: Warehouse) -> None:
@@ -96,7 +104,7 @@ def _in_memory(statements: Sequence[str]) -> duckdb.DuckDBPyConnection:
 
 
 def _definitions(warehouse: Warehouse, snapshot: Snapshot) -> list[str]:
-    entries: list[RunEntry | ComparisonEntry] = [*snapshot.runs, *snapshot.comparisons]
+    entries = snapshot.entries
     manifests = {entry.location: Manifest.read(warehouse.root / entry.location) for entry in entries}
     runs = [_run_row(run, manifests[run.location]) for run in snapshot.runs]
     statements = ["create schema history"]
@@ -110,7 +118,7 @@ def _definitions(warehouse: Warehouse, snapshot: Snapshot) -> list[str]:
                     )
         statements.append(_rows_view(name, RUNS, runs))
         statements.append(_rows_view(name, EVENTS, [asdict(event) for event in snapshot.events]))
-        statements.extend(_views(name, files))
+        statements.extend(_views(name, {table: _parquet_query(own) for table, own in files.items()}))
     return statements
 
 
@@ -120,25 +128,25 @@ def _run_row(run: RunEntry, manifest: Manifest) -> dict[str, Any]:
         **asdict(manifest),
         "responses_fingerprint": manifest.inputs["responses"],
         "input_fingerprints": json.dumps(manifest.inputs),
-        "settings": json.dumps(manifest.settings, ensure_ascii=False),
+        "settings": json.dumps(manifest.settings | {"reports": run.wording}, ensure_ascii=False),
     }
 
 
-def _views(schema_name: str, files: Mapping[str, Sequence[Path]]) -> Iterator[str]:
+def _views(schema_name: str, sources: Mapping[str, str]) -> Iterator[str]:
     """Unqualified names inside a view mean those of its own schema, so one query serves both schemas."""
     for table in schema.tables():
-        yield f"create view {schema_name}.{table.name} as {_table_query(table, files.get(table.name, []))}"
+        yield f"create view {schema_name}.{table.name} as {_table_query(table, sources.get(table.name))}"
     for view in _in_order(schema.views()):
         yield f"create view {schema_name}.{view.name} as select {_selection(view)} from ({view.sql})"
 
 
-def _table_query(table: Table, files: Sequence[Path]) -> str:
-    empty = _rows_query(table, [])  # gives runs stored before a column was declared a null there
-    if not files:
-        return empty
+def _table_query(table: Table, source: str | None) -> str:
+    return f"select {_selection(table)} {source}" if source else _rows_query(table, [])
+
+
+def _parquet_query(files: Sequence[Path]) -> str:
     paths = ", ".join(literal(re.sub(r"[*?[]", r"[\g<0>]", str(file))) for file in files)
-    stored = f"from read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
-    return f"select {_selection(table)} from (({empty}) union all by name ({stored}))"
+    return f"from read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
 
 
 def _selection(relation: Table | View) -> str:

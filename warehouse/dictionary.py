@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from warehouse import schema
-from warehouse.schema import COMPARISON_ID, EXAM, RUN_ID, YEAR, Column, Relation
+from warehouse.schema import EXAM, RUN, RUN_ID, YEAR, Column, Relation, product_id
 
 HEADER = ("| Column | Type | Meaning | Values |", "|---|---|---|---|")
 INTRODUCTION = """\
@@ -19,8 +19,9 @@ and `run_id`. A view of comparisons starts with `exam` and ends with `comparison
 
 def dictionary() -> str:
     relations = sorted(schema.relations(), key=lambda relation: relation.name)
-    lines = [INTRODUCTION, *HEADER, *map(_row, (EXAM, YEAR, RUN_ID, COMPARISON_ID))]
-    for scope in ("run", "comparison"):
+    labels = (EXAM, YEAR, RUN_ID, *map(product_id, schema.product_kinds()))
+    lines = [INTRODUCTION, *HEADER, *map(_row, labels)]
+    for scope in (RUN, *schema.product_kinds()):
         own = [relation for relation in relations if relation.scope == scope]
         lines += ["", f"## Views of {scope}s", "", ", ".join(f"[{r.name}](#{r.name})" for r in own)]
         lines += [line for relation in own for line in _section(relation)]
@@ -34,6 +35,7 @@ def _section(relation: Relation) -> Iterator[str]:
 
 def _row(column: Column) -> str:
     values = [*(f"`{value}`" for value in column.values or ()), *_bounds(column), *["null"] * column.nullable]
+    values += ["personal"] * column.personal
     meaning = column.description.replace("|", "\\|")
     return f"| `{column.name}` | {column.type} | {meaning} | {', '.join(values)} |"
 

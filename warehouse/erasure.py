@@ -1,4 +1,7 @@
-"""Removing one student from every version: the only rewrite that a stored run ever undergoes."""
+"""Removing one student from every version: the only rewrite that a stored folder ever undergoes.
+
+It follows the columns that the schema marks as personal, in runs and in the products derived from them.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -10,14 +13,13 @@ from warehouse.errors import Refusal
 from warehouse.files import checksum, remove, replacing
 from warehouse.folders import parquet
 from warehouse.manifests import Manifest
-from warehouse.schema import STUDENT_ID
-from warehouse.snapshot import Erasure
+from warehouse.snapshot import Erasure, ProductEntry, RunEntry, Snapshot
 from warehouse.store import Warehouse
 
-Cohort = tuple[str, int]  # exam and year
+ExamYear = tuple[str, int]
 
 
-def cohorts_of(warehouse: Warehouse, student_id: str, exam: str | None, year: int | None) -> list[Cohort]:
+def cohorts_of(warehouse: Warehouse, student_id: str, exam: str | None, year: int | None) -> list[ExamYear]:
     """Those that hold the student in any run, or held them before an erasure."""
     snapshot = warehouse.snapshot()
     cohorts = {
@@ -32,7 +34,7 @@ def cohorts_of(warehouse: Warehouse, student_id: str, exam: str | None, year: in
     return sorted(cohorts)
 
 
-def erase(warehouse: Warehouse, student_id: str, cohorts: Sequence[Cohort], reason: str | None) -> None:
+def erase(warehouse: Warehouse, student_id: str, cohorts: Sequence[ExamYear], reason: str | None) -> None:
     """Logs the erasure and then carries it out. If it is interrupted, repeating it finishes the job."""
     with warehouse.lock():
         snapshot = warehouse.snapshot()
@@ -42,33 +44,35 @@ def erase(warehouse: Warehouse, student_id: str, cohorts: Sequence[Cohort], reas
         for run in runs:
             snapshot = snapshot.logging("erase", run, reason=reason)
         catalog.commit(warehouse, snapshot)
-        for run in runs:
-            apply_erasures(warehouse.folder(run).path, snapshot.erasures)
-            remove(warehouse.reports(run.run_id))
+        for entry in (entry for entry in snapshot.entries if snapshot.cohorts_in(entry) & set(cohorts)):
+            apply_erasures(warehouse.folder(entry).path, snapshot, entry)
+            remove(warehouse.reports(Path(entry.location).name))
         warehouse.remove_strays()
 
 
-def apply_erasures(folder: Path, erasures: Sequence[Erasure]) -> None:
+def apply_erasures(folder: Path, snapshot: Snapshot, entry: RunEntry | ProductEntry) -> None:
     """Drops erased students from a sealed folder, be it an old run or a new file that still lists them."""
-    manifest = Manifest.read(folder)
-    cohort = (manifest.labels["exam"], manifest.labels.get("year"))
-    marks = {each for each in erasures if (each.exam, each.year) == cohort}
-    for file in _files_with_ids(folder) if marks else ():
-        _rewrite(file, marks)
+    cohorts = snapshot.cohorts_in(entry)
+    marks = {each for each in snapshot.erasures if (each.exam, each.year) in cohorts}
+    for file, columns in _personal_files(folder).items() if marks else ():
+        _rewrite(file, columns, marks)
 
 
-def _rewrite(file: Path, marks: set[Erasure]) -> None:
+def _rewrite(file: Path, columns: Sequence[str], marks: set[Erasure]) -> None:
     """At every moment the manifest vouches for the file, so a kill leaves nothing that looks like damage."""
     import polars as pl
 
     rows = pl.read_parquet(file.read_bytes())
-    kept = [_mark(*row) not in marks for row in rows.select("exam", "year", STUDENT_ID.name).iter_rows()]
+    ids = pl.concat([rows[column] for column in columns]).drop_nulls().unique()
+    cohorts = {(mark.exam, mark.year) for mark in marks}
+    erased = [each for each in ids for cohort in cohorts if _mark(*cohort, each) in marks]
+    is_erased = pl.any_horizontal(pl.col(columns).is_in(erased).fill_null(False))
     manifest = Manifest.read(file.parent)
     if not manifest.vouches_for(file):
         raise Refusal(f"{file} differs from its manifest. Restore it from a backup, then erase again.")
-    if not all(kept):
+    if erased:
         with replacing(file) as partial:
-            partial.write_bytes(parquet(rows.filter(kept)))
+            partial.write_bytes(parquet(rows.filter(~is_erased)))
             files = manifest.files | {file.name: checksum(file)}
             replace(manifest, files=files, rewriting={file.name: checksum(partial)}).write(file.parent)
     replace(manifest, files=manifest.files | {file.name: checksum(file)}, rewriting={}).write(file.parent)
@@ -77,13 +81,15 @@ def _rewrite(file: Path, marks: set[Erasure]) -> None:
 def _holds(folder: Path, student_id: str) -> bool:
     import polars as pl
 
-    ids = (pl.read_parquet(file.read_bytes(), columns=[STUDENT_ID.name]) for file in _files_with_ids(folder))
-    return any(student_id in frame.to_series() for frame in ids)
+    frames = (pl.read_parquet(file.read_bytes(), columns=own) for file, own in _personal_files(folder).items())
+    return any(student_id in column for frame in frames for column in frame)
 
 
-def _files_with_ids(folder: Path) -> list[Path]:
-    names = {table.name for table in schema.tables() if STUDENT_ID.name in (c.name for c in table.columns)}
-    return [folder / file for file in Manifest.read(folder).files if file.partition(".")[0] in names]
+def _personal_files(folder: Path) -> dict[Path, list[str]]:
+    """Each with its personal columns."""
+    personal = {table.name: table.personal for table in schema.tables()}
+    files = Manifest.read(folder).files
+    return {folder / file: columns for file in files if (columns := personal.get(file.partition(".")[0]))}
 
 
 def _mark(exam: str, year: int, student_id: str) -> Erasure:

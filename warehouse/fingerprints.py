@@ -3,15 +3,17 @@
 import hashlib
 import json
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 from typing import Any
 
+from warehouse.files import checksum
 from warehouse.version import VERSION
 
 LENGTH = 16
 
 
 def fingerprint(*parts: object) -> str:
-    """Of JSON values, bytes, NumPy arrays, dataclasses and pydantic models, nested in any way."""
+    """Of JSON values, bytes, files, NumPy arrays, dataclasses and pydantic models, nested in any way."""
     text = json.dumps([VERSION, parts], sort_keys=True, default=_plain)
     return hashlib.sha256(text.encode()).hexdigest()[:LENGTH]
 
@@ -19,6 +21,8 @@ def fingerprint(*parts: object) -> str:
 def _plain(value: Any) -> object:
     if isinstance(value, bytes):
         return hashlib.sha256(value).hexdigest()
+    if isinstance(value, Path):
+        return checksum(value)
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}
     if hasattr(value, "model_dump"):

@@ -1,4 +1,4 @@
-"""The folder of one run or one comparison: a Parquet file per table, and any attachments."""
+"""The folder of one run or one product: a Parquet file per table, and any attachments."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,46 +16,71 @@ ROUNDING = 1e-9
 
 # A frame, a mapping of columns, or a list of rows (mappings or dataclasses).
 Rows: TypeAlias = "pl.DataFrame | Mapping[str, Any] | Sequence[Any]"
+Labels: TypeAlias = Mapping[str, str | int]  # in each stored row: exam, year and run_id, or a product's id
 
 
 @dataclass(frozen=True)
 class Folder:
     path: Path
-    # Stored in each row: exam, year and run_id, or exam and comparison_id.
-    labels: Mapping[str, str | int] = field(hash=False)
+    labels: Labels = field(hash=False)
 
     def files(self, table: Table) -> list[Path]:
-        return sorted(self.path.glob(f"{table.name}.*parquet"))
+        """Numbered parts come in the order of their numbers."""
+        return sorted(self.path.glob(f"{table.name}.*parquet"), key=lambda file: (len(file.name), file.name))
 
     def has(self, table: Table) -> bool:
         return bool(self.files(table))
 
     def write(self, table: Table, rows: Rows, part: str = "") -> None:
         """Replaces the table, or one named part of it, so that a retried task leaves no duplicates."""
-        import polars as pl
-
-        frame = _frame(table, rows)
-        labels = self.labels.items()
-        frame = frame.with_columns(pl.repeat(value, frame.height).alias(name) for name, value in labels)
-        types = _types(table.all_columns)
         name = ".".join(filter(None, (table.name, part, "parquet")))
-        frame = frame.select(*types, pl.exclude(*types)).cast(types)
-        bounded = [_snapped(column) for column in table.columns if column.bounds and column.type == DOUBLE]
-        replace_bytes(self.path / name, parquet(frame.with_columns(bounded)))
+        replace_bytes(self.path / name, parquet(labelled(table, conform(table, rows), self.labels)))
 
     def read(self, table: Table) -> "pl.DataFrame":
-        """The rows as written, without the labels. A table that was not written has none."""
+        """The rows as written, without the labels."""
         import polars as pl
 
         parts = [pl.read_parquet(file.read_bytes()).drop(*self.labels) for file in self.files(table)]
-        return pl.concat(parts, how="diagonal") if parts else _frame(table, [])
+        return pl.concat(parts, how="diagonal") if parts else conform(table, [])
 
     def attach(self, name: str, content: bytes) -> None:
         """Stores a file that is not a table. It must hold no student's id: erasure does not look inside."""
         replace_bytes(self.path / name, content)
 
+    def has_attachment(self, name: str) -> bool:
+        return (self.path / name).exists()
+
     def attachment(self, name: str) -> bytes:
         return (self.path / name).read_bytes()
+
+
+@dataclass(frozen=True, eq=False)
+class Scratch:
+    """A `Folder` in memory, for a command that stores nothing."""
+
+    labels: Labels = field(default_factory=dict)
+    _tables: dict[str, dict[str, "pl.DataFrame"]] = field(default_factory=dict)
+    _attachments: dict[str, bytes] = field(default_factory=dict)
+
+    def has(self, table: Table) -> bool:
+        return table.name in self._tables
+
+    def write(self, table: Table, rows: Rows, part: str = "") -> None:
+        self._tables.setdefault(table.name, {})[part] = conform(table, rows)
+
+    def read(self, table: Table) -> "pl.DataFrame":
+        import polars as pl
+
+        return pl.concat(self._tables[table.name].values())
+
+    def attach(self, name: str, content: bytes) -> None:
+        self._attachments[name] = content
+
+    def has_attachment(self, name: str) -> bool:
+        return name in self._attachments
+
+    def attachment(self, name: str) -> bytes:
+        return self._attachments[name]
 
 
 def parquet(frame: "pl.DataFrame") -> bytes:
@@ -64,17 +89,27 @@ def parquet(frame: "pl.DataFrame") -> bytes:
     return buffer.getvalue()
 
 
-def _frame(table: Table, rows: Rows) -> "pl.DataFrame":
+def conform(table: Table, rows: Rows) -> "pl.DataFrame":
+    """With the table's columns, in its order and of its types."""
     import polars as pl
 
+    types = _types(table.columns)
     if isinstance(rows, Sequence) and not rows:
-        return pl.DataFrame(schema=_types(table.columns))
+        return pl.DataFrame(schema=types)
     frame = rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(rows, infer_schema_length=None)
-    declared = {column.name for column in table.columns}
-    absent, further = declared - set(frame.columns), set(frame.columns) - declared
+    absent, further = set(types) - set(frame.columns), set(frame.columns) - set(types)
     if absent or (further and not table.open_ended):
         raise ValueError(f"{table.name} lacks {sorted(absent)} and does not declare {sorted(further)}.")
-    return frame
+    bounded = [_snapped(column) for column in table.columns if column.bounds and column.type == DOUBLE]
+    return frame.select(*types, pl.exclude(*types)).cast(types).with_columns(bounded)
+
+
+def labelled(table: Table, frame: "pl.DataFrame", labels: Labels) -> "pl.DataFrame":
+    import polars as pl
+
+    types = _types(table.all_columns)
+    repeated = (pl.repeat(value, frame.height, dtype=types[name]).alias(name) for name, value in labels.items())
+    return frame.with_columns(repeated).select(*types, pl.exclude(*types))
 
 
 def _snapped(column: Column) -> "pl.Expr":

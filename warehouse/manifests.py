@@ -15,7 +15,7 @@ MANIFEST = "manifest.json"
 @dataclass(frozen=True)
 class Manifest:
     labels: dict[str, str | int]
-    inputs: dict[str, str]  # a run's input checksums by role; a comparison's run ids by year
+    inputs: dict[str, str]  # a run's input checksums by role; a product's run ids by year
     settings: dict[str, Any] = field(default_factory=dict)
     flow_run_id: str | None = None
     cogpath_version: str = VERSION
@@ -25,7 +25,8 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        return cls(**read_versioned(folder / MANIFEST))
+        stored = read_versioned(folder / MANIFEST)
+        return cls(**{name: value for name, value in stored.items() if name != "format"})
 
     def write(self, folder: Path) -> None:
         text = json.dumps({"format": FORMAT, **asdict(self)}, indent=1)

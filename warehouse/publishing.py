@@ -1,8 +1,8 @@
 """Every change to which runs are current. Each ends in one replacement of the snapshot."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,26 +13,34 @@ from warehouse.files import flush, remove
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder
 from warehouse.manifests import Manifest
-from warehouse.snapshot import ComparisonEntry, RunEntry, Snapshot
+from warehouse.snapshot import ProductEntry, RunEntry, Snapshot
 from warehouse.store import Warehouse
 
-# Given two or more runs of one exam in order of year, writes their comparison into the last argument.
-Linker = Callable[[Warehouse, Sequence[Folder], Folder], None]
 Change = Callable[[Snapshot], Snapshot]
+
+
+@dataclass(frozen=True)
+class Product:
+    """Tables derived from an exam's current runs, which change in the same step as those do."""
+
+    kind: str  # the `scope` of its tables
+    sources: Callable[[Snapshot, str], list[RunEntry]]  # for an exam; none if it has no such product
+    write: Callable[[Warehouse, Sequence[Folder], Folder], None]  # from those runs, into the last argument
 
 
 @dataclass(frozen=True)
 class Publisher:
     warehouse: Warehouse
-    link: Linker
+    products: Sequence[Product]
 
     def publish(self, run: RunEntry, draft: Path | None = None, *, hold: bool = False) -> None:
         """Stores a sealed draft, or takes the run as already stored, and makes it current unless held."""
 
         def change(snapshot: Snapshot) -> Snapshot:
             stored = snapshot.accepted_run(run.run_id)
+            stored = stored and replace(stored, wording=run.wording)
             if stored and (hold or stored.is_current or stored.status == "held"):
-                return snapshot
+                return snapshot.with_run(stored)
             if not (stored or draft):
                 raise Refusal(f"Run {run.run_id} was pruned meanwhile. Ingest the file again.")
             if hold:
@@ -85,35 +93,37 @@ class Publisher:
             )
 
     def _commit(self, exam: str, change: Change, drafts: dict[str, Path]) -> Snapshot:
-        """Links outside the lock, and starts over if the exam's runs changed meanwhile."""
+        """Derives the products outside the lock, and starts over if the exam's runs changed meanwhile."""
         while True:
-            runs = change(self.warehouse.snapshot()).current_runs(exam)
-            with self._comparison(runs, drafts) as (comparison, linked), self.warehouse.lock():
-                before = self.warehouse.snapshot()
-                after = change(before)
-                is_at_hand = comparison is None or linked or comparison.location in before.locations()
-                if is_at_hand and _ids(after.current_runs(exam)) == _ids(runs):
-                    after = after.with_comparison(exam, comparison)
-                    _install(self.warehouse, before, after, drafts | linked)
-                    return after
+            with ExitStack() as stack:
+                planned, at_hand = change(self.warehouse.snapshot()), dict(drafts)
+                for product, entry in self._due(planned, exam).items():
+                    if entry.location not in planned.locations():
+                        at_hand[entry.location] = draft = stack.enter_context(self.warehouse.draft())
+                        runs = [planned.find(run_id) for run_id in entry.run_ids]
+                        self._derive(product, runs, drafts, Folder(draft, entry.labels))
+                with self.warehouse.lock():
+                    before = self.warehouse.snapshot()
+                    after = change(before)
+                    after = after.with_products(exam, list(self._due(after, exam).values()))
+                    if after.locations() <= before.locations() | at_hand.keys():
+                        _install(self.warehouse, before, after, at_hand)
+                        return after
 
-    @contextmanager
-    def _comparison(
-        self, runs: Sequence[RunEntry], drafts: dict[str, Path]
-    ) -> Iterator[tuple[ComparisonEntry | None, dict[str, Path]]]:
-        """The comparison of these runs, and its draft unless it is stored already."""
-        if len(runs) < 2:
-            yield None, {}
-            return
-        entry = ComparisonEntry(runs[0].exam, fingerprint(_ids(runs)), _ids(runs), is_current=True)
-        if entry.location in self.warehouse.snapshot().locations():
-            yield entry, {}
-            return
-        folders = [Folder(drafts.get(r.location, self.warehouse.root / r.location), r.labels) for r in runs]
-        with self.warehouse.draft() as draft:
-            self.link(self.warehouse, folders, Folder(draft, entry.labels))
-            Manifest(entry.labels, {str(run.year): run.run_id for run in runs}).seal(draft)
-            yield entry, {entry.location: draft}
+    def _due(self, snapshot: Snapshot, exam: str) -> dict[Product, ProductEntry]:
+        """What the exam's current runs call for. A stored product of the same runs serves again."""
+        stored = {(each.kind, *each.run_ids): each.product_id for each in snapshot.products}
+        due = {}
+        for product in self.products:
+            if ids := [run.run_id for run in product.sources(snapshot, exam)]:
+                product_id = stored.get((product.kind, *ids)) or fingerprint(product.kind, ids)
+                due[product] = ProductEntry(product.kind, exam, product_id, ids, is_current=True)
+        return due
+
+    def _derive(self, product: Product, runs: list[RunEntry], drafts: dict[str, Path], folder: Folder) -> None:
+        sources = [Folder(drafts.get(r.location, self.warehouse.root / r.location), r.labels) for r in runs]
+        product.write(self.warehouse, sources, folder)
+        Manifest(dict(folder.labels), {str(run.year): run.run_id for run in runs}).seal(folder.path)
 
 
 def reject(warehouse: Warehouse, run: RunEntry, draft: Folder, manifest: Manifest, why: str) -> None:
@@ -139,8 +149,9 @@ def _install(warehouse: Warehouse, before: Snapshot, after: Snapshot, drafts: di
         return
     arriving = {place: drafts[place] for place in after.locations() - before.locations()}
     try:
+        for entry in (entry for entry in after.entries if entry.location in arriving):
+            apply_erasures(arriving[entry.location], after, entry)
         for location, draft in arriving.items():
-            apply_erasures(draft, after.erasures)
             remove(warehouse.root / location)  # left by a process that was killed before its snapshot
             flush(draft.rename(warehouse.root / location).parent)
         catalog.commit(warehouse, after)
@@ -164,7 +175,3 @@ def _rollback_target(snapshot: Snapshot, exam: str, year: int, to: str | None) -
     if run.status == "held":
         raise Refusal(f"Run {run.run_id} is held. Only `cogpath approve` publishes it.")
     return run
-
-
-def _ids(runs: Sequence[RunEntry]) -> list[str]:
-    return [run.run_id for run in runs]

@@ -1,7 +1,8 @@
-"""The one small file that says which runs and comparisons exist, and which of them are current."""
+"""The one small file that says which runs and products exist, and which of them are current."""
 
 import getpass
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -29,6 +30,7 @@ class RunEntry:
     rejection: str | None = None
     approved_by: str | None = None
     approval_reason: str | None = None
+    wording: dict[str, Any] = field(default_factory=dict, hash=False)  # of its reports; it changes no result
 
     @property
     def location(self) -> str:
@@ -40,19 +42,22 @@ class RunEntry:
 
 
 @dataclass(frozen=True)
-class ComparisonEntry:
+class ProductEntry:
+    """Tables derived from several runs, such as the comparison of an exam's years."""
+
+    kind: str
     exam: str
-    comparison_id: str
+    product_id: str
     run_ids: list[str]  # in order of year
     is_current: bool = False
 
     @property
     def location(self) -> str:
-        return f"comparisons/{self.comparison_id}"
+        return f"{self.kind}s/{self.product_id}"
 
     @property
     def labels(self) -> dict[str, str | int]:
-        return {"exam": self.exam, "comparison_id": self.comparison_id}
+        return {"exam": self.exam, f"{self.kind}_id": self.product_id}
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ class Erasure:
 @dataclass(frozen=True)
 class Snapshot:
     runs: list[RunEntry] = field(default_factory=list)  # oldest first
-    comparisons: list[ComparisonEntry] = field(default_factory=list)
+    products: list[ProductEntry] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     erasures: list[Erasure] = field(default_factory=list)
 
@@ -87,7 +92,7 @@ class Snapshot:
         stored = read_versioned(path)
         return cls(
             [RunEntry(**entry) for entry in stored["runs"]],
-            [ComparisonEntry(**entry) for entry in stored["comparisons"]],
+            [ProductEntry(**entry) for entry in stored["products"]],
             [Event(**entry) for entry in stored["events"]],
             [Erasure(**entry) for entry in stored["erasures"]],
         )
@@ -95,8 +100,12 @@ class Snapshot:
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
 
+    @property
+    def entries(self) -> list[RunEntry | ProductEntry]:
+        return [*self.runs, *self.products]
+
     def locations(self) -> set[str]:
-        return {run.location for run in self.runs} | {each.location for each in self.comparisons}
+        return {entry.location for entry in self.entries}
 
     def accepted_run(self, run_id: str) -> RunEntry | None:
         return next((run for run in self.runs if run.run_id == run_id and run.status != "rejected"), None)
@@ -122,8 +131,14 @@ class Snapshot:
             return run
         raise Refusal(f"{exam} {year} has no current run. `cogpath runs` lists what is stored.")
 
-    def current_comparison(self, exam: str) -> ComparisonEntry | None:
-        return next((each for each in self.comparisons if each.is_current and each.exam == exam), None)
+    def current_product(self, kind: str, exam: str) -> ProductEntry | None:
+        current = (each for each in self.products if each.is_current)
+        return next((each for each in current if (each.kind, each.exam) == (kind, exam)), None)
+
+    def cohorts_in(self, entry: RunEntry | ProductEntry) -> set[tuple[str, int]]:
+        """The exams and years whose students it may hold."""
+        runs = [entry] if isinstance(entry, RunEntry) else [r for r in self.runs if r.run_id in entry.run_ids]
+        return {(run.exam, run.year) for run in runs}
 
     def with_run(self, entry: RunEntry) -> Self:
         """With this entry added or updated. If it is current, no other run of its cohort is."""
@@ -137,14 +152,10 @@ class Snapshot:
         replaced = current.run_id if current else run.replaced
         return self.with_run(replace(run, status="published", is_current=True, replaced=replaced))
 
-    def with_comparison(self, exam: str, current: ComparisonEntry | None) -> Self:
-        comparisons = {
-            each.comparison_id: replace(each, is_current=False) if each.exam == exam else each
-            for each in self.comparisons
-        }
-        if current:
-            comparisons[current.comparison_id] = current
-        return replace(self, comparisons=list(comparisons.values()))
+    def with_products(self, exam: str, current: Sequence[ProductEntry]) -> Self:
+        """With these as all of the exam's current products."""
+        others = [replace(each, is_current=False) if each.exam == exam else each for each in self.products]
+        return replace(self, products=list({each.location: each for each in (*others, *current)}.values()))
 
     def logging(
         self, action: Action, run: RunEntry, actor: str | None = None, reason: str | None = None
@@ -154,10 +165,10 @@ class Snapshot:
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
-    """A snapshot or a manifest, unless a newer cogpath wrote it."""
+    """A snapshot or a manifest, with its `format`, unless a newer cogpath wrote it."""
     try:
         stored: dict[str, Any] = json.loads(path.read_bytes())
-        written_in = stored.pop("format")
+        written_in = stored["format"]
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         raise Refusal(f"{path} is missing or damaged. Restore it from a backup.") from None
     if written_in > FORMAT:

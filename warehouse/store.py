@@ -1,4 +1,4 @@
-"""A warehouse's folder: where things are, its lock, its snapshot, drafts and the cache of fits."""
+"""A warehouse's folder: where things are, its lock, its snapshot, drafts and its cache."""
 
 import re
 import shutil
@@ -11,13 +11,14 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
+from warehouse import migration, schema
 from warehouse.errors import Refusal
 from warehouse.files import PARTIAL, remove, replace_bytes
+from warehouse.fingerprints import LENGTH
 from warehouse.folders import Folder
-from warehouse.snapshot import ComparisonEntry, RunEntry, Snapshot
+from warehouse.snapshot import ProductEntry, RunEntry, Snapshot
 
 PRIVATE = 0o700
-SUBFOLDERS = ("runs", "comparisons", "drafts", "cache", "reports")
 STORED_NAME = re.compile(r"[0-9a-f]{16}(-rejected)?")
 DRAFT_NAME = re.compile(r"[0-9a-f]{32}")
 
@@ -34,7 +35,7 @@ class Warehouse:
                 f"There is no warehouse at {warehouse.root}. "
                 "Name one with --warehouse, or start one with `cogpath ingest` or `cogpath demo`."
             )
-        warehouse.snapshot()  # refuses a newer format
+        warehouse._bring_up_to_date()
         return warehouse
 
     @classmethod
@@ -43,10 +44,16 @@ class Warehouse:
         warehouse = cls(_resolve(path))
         if not warehouse.snapshot_file.exists():
             warehouse._start()
-        warehouse.snapshot()
-        for name in SUBFOLDERS:
+        warehouse._bring_up_to_date()
+        for name in (*_stored_folders(), "drafts", "cache"):
             (warehouse.root / name).mkdir(PRIVATE, exist_ok=True)
         return warehouse
+
+    def _bring_up_to_date(self) -> None:
+        """Refuses a newer format."""
+        if migration.is_due(self.root):
+            with migration.explained(self.root), self.lock():
+                migration.migrate(self.root)
 
     def _start(self) -> None:
         self.root.mkdir(PRIVATE, parents=True, exist_ok=True)
@@ -70,6 +77,11 @@ class Warehouse:
     def catalog_file(self) -> Path:
         return self.root / "warehouse.duckdb"
 
+    @property
+    def cache(self) -> Path:
+        """Finished work that a later run may reuse. It names no student, and is safe to delete."""
+        return self.root / "cache"
+
     def snapshot(self) -> Snapshot:
         return Snapshot.read(self.snapshot_file)
 
@@ -81,17 +93,17 @@ class Warehouse:
         """Held by whoever changes the snapshot or the catalog. The system frees it if the holder dies."""
         return FileLock(self.root / ".lock", is_singleton=True)
 
-    def folder(self, entry: RunEntry | ComparisonEntry) -> Folder:
+    def folder(self, entry: RunEntry | ProductEntry) -> Folder:
         return Folder(self.root / entry.location, entry.labels)
 
     def reports(self, owner_id: str) -> Path:
-        """The folder for the rendered reports of a run or a comparison. They can always be made again."""
+        """The folder for the rendered reports of a run or a product. They can always be made again."""
         folder = self.root / "reports" / owner_id
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
     def cached(self, key: str, compute: Callable[[], bytes]) -> bytes:
-        path = self.root / "cache" / f"{key}.fit"
+        path = self.cache / f"{key}.json"
         with suppress(FileNotFoundError):
             return path.read_bytes()
         content = compute()
@@ -125,11 +137,11 @@ class Warehouse:
         with self.lock():
             self.sweep()
             owners = {Path(location).name for location in self.snapshot().locations()}
-            for name in ("runs", "comparisons", "reports"):
+            for name in _stored_folders():
                 for path in (self.root / name).glob("*"):
                     if STORED_NAME.fullmatch(path.name) and path.name not in owners:
                         remove(path)
-            for partial in self.root.glob(f"runs/*/.*{PARTIAL}"):
+            for partial in self.root.glob(f"*s/{'?' * LENGTH}/.*{PARTIAL}"):
                 partial.unlink()
 
     def _discard(self, draft: Path) -> None:
@@ -146,6 +158,10 @@ class Warehouse:
             for file in (self.snapshot_file, self.catalog_file):
                 for partial in self.root.glob(f".{file.name}.*{PARTIAL}*"):
                     partial.unlink()
+
+
+def _stored_folders() -> list[str]:
+    return [*(f"{scope}s" for scope in (schema.RUN, *schema.product_kinds())), "reports"]
 
 
 def _resolve(path: Path | str) -> Path:

@@ -49,7 +49,7 @@ def prunable(snapshot: Snapshot, keep: int, exam: str | None = None) -> list[Run
 
 
 def prune(warehouse: Warehouse, doomed: Sequence[RunEntry]) -> None:
-    """Deletes these runs, the comparisons that used them, and the cache of fits."""
+    """Deletes these runs, the products that used them, and the cache."""
     with warehouse.lock():
         snapshot = warehouse.snapshot()
         if any(run not in snapshot.runs or run.is_current for run in doomed):
@@ -58,8 +58,8 @@ def prune(warehouse: Warehouse, doomed: Sequence[RunEntry]) -> None:
             snapshot = _without(snapshot, run.run_id).logging("prune", run)
         catalog.commit(warehouse, snapshot)
         warehouse.remove_strays()
-        for fit in warehouse.root.glob("cache/*.fit"):
-            remove(fit)
+        for cached in warehouse.cache.glob("[!.]*"):
+            remove(cached)
 
 
 def _without(snapshot: Snapshot, run_id: str) -> Snapshot:
@@ -67,5 +67,5 @@ def _without(snapshot: Snapshot, run_id: str) -> Snapshot:
     return replace(
         snapshot,
         runs=[run for run in runs if run.run_id != run_id],
-        comparisons=[each for each in snapshot.comparisons if run_id not in each.run_ids],
+        products=[each for each in snapshot.products if run_id not in each.run_ids],
     )

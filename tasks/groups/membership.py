@@ -2,20 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import polars as pl
 
-from cdm_engine.findings import Finding
 from cdm_engine.groups import Group, hidden_groups
-from tasks.groups.sampling import cluster_column, sample
-from tasks.inputs import patterns
-from tasks.run import Run
-from tasks.steps import step
-from tasks.study import Study
-from warehouse.errors import Refusal
-from warehouse.readers.names import find, listing
-from warehouse.schema.inputs import STUDENTS
+from tasks.intake.sample import DesignColumns, Students, sample
+from tasks.intake.scores import Pooled
+from tasks.runtime.sources import Setting
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,23 +20,19 @@ class Grouping:
     hidden: list[str | None]
 
 
-@step("Checking the groups")
-def check_groups(run: Run) -> None:
-    """Before any fit, so that a slip in the settings costs no time."""
-    settings, columns = run.study.groups, run.study.responses.groups
-    named = [*(settings.dif or ()), *filter(None, [settings.cluster])]
-    if unknown := [name for name in named if find(columns, [name]) is None]:
-        raise Refusal(f"[groups] names {listing(unknown)}. Add that to `groups` under [responses] too.")
-    run.note("sampling", _sampling_findings(run.study, run.read(STUDENTS)))
-
-
-def groupings(run: Run) -> Iterator[Grouping]:
-    students, columns = run.read(STUDENTS), run.study.responses.groups
-    drawn = sample(students, run.study)
-    rows = patterns(run).index[drawn.pattern]
+def groupings(
+    students: Students,
+    patterns: Pooled,
+    design: DesignColumns,
+    columns: Annotated[tuple[str, ...], Setting("responses.groups")],
+    fewest: Annotated[int, Setting("groups.min_students")],
+) -> list[Grouping]:
+    drawn = sample(students, design)
+    rows = patterns.index[drawn.pattern]
     names = [students[column].unique().sort(nulls_last=True) for column in columns]
     codes = [_codes(students[column]) for column in columns]
-    hidden = hidden_groups(codes, run.study.groups.min_students)
+    hidden = hidden_groups(codes, fewest)
+    found = []
     for column, labels, code, is_hidden in zip(columns, names, codes, hidden, strict=True):
         members = np.split(np.argsort(code, kind="stable"), np.cumsum(np.bincount(code))[:-1])
         shown = {
@@ -51,19 +42,9 @@ def groupings(run: Run) -> Iterator[Grouping]:
             for name, own, hide in zip(labels, members, is_hidden, strict=True)
             if not hide
         }
-        yield Grouping(column, shown, labels.filter(is_hidden).to_list())
+        found.append(Grouping(column, shown, labels.filter(is_hidden).to_list()))
+    return found
 
 
 def _codes(labels: pl.Series) -> np.typing.NDArray[np.int64]:
     return (labels.rank("dense").fill_null(labels.n_unique()).cast(pl.Int64) - 1).to_numpy()
-
-
-def _sampling_findings(study: Study, students: pl.DataFrame) -> Iterator[Finding]:
-    if sample(students, study).clusters is not None:
-        yield Finding("info", "clusters", f"Intervals and tests are clustered by {cluster_column(study)}.")
-    elif study.responses.weight:
-        message = (
-            "The students have weights but no schools, so intervals take them as drawn one by one and may "
-            "be too narrow. Add the school to `groups` under [responses], and as `cluster` under [groups]."
-        )
-        yield Finding("warning", "clusters", message)

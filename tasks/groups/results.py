@@ -3,57 +3,72 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+import polars as pl
 
-from cdm_engine import Fit
+from cdm_engine import Fit, Patterns
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.findings import Finding
+from cdm_engine.findings import Finding, note, warning
 from cdm_engine.groups import Group, GroupIntervals, group_shares, item_dif
 from cdm_engine.pathways import Progression, cluster
 from cdm_engine.states import state_labels
-from tasks.fits import stored_fit
 from tasks.groups.membership import Grouping, groupings
-from tasks.inputs import patterns
-from tasks.mastery import read_mastery
-from tasks.pathways.levels import stored_progression
-from tasks.run import Run
-from tasks.steps import step
-from warehouse.readers.names import find, listing
+from tasks.groups.settings import GroupSettings
+from tasks.intake.scores import Pooled
+from tasks.models.fits import DiagnosticFit
+from tasks.pathways.levels import Levels
+from tasks.runtime.sources import Progress, Setting
+from tasks.runtime.steps import Outputs, step
+from tasks.scoring.mastery import probabilities
+from warehouse.readers.names import find
 from warehouse.schema import Table
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY
 from warehouse.schema.groups import GROUP_LEVELS, GROUP_MASTERY, GROUP_PATHS, GROUPS, ITEM_DIF
 
 Row = dict[str, Any]
 
+TABLES = (GROUPS, GROUP_MASTERY, GROUP_LEVELS, GROUP_PATHS, ITEM_DIF)
 DIF_GROUPS = 12  # a column with more is screened only on request
 DIF_STUDENTS = 200  # in each of the two groups
 
 
-@step("Describing the groups")
-def describe_groups(run: Run) -> None:
-    cohort = _Cohort(run, stored_fit(run), stored_progression(run))
-    findings: list[Finding] = []
-    for place, grouping in enumerate(groupings(run)):
-        tables = _tables(cohort, grouping)
-        for table, rows in tables.items():
-            run.write(table, [row | {"grouped_by": grouping.column} for row in rows], part=f"{place:03}")
-        findings += _findings(grouping, tables[ITEM_DIF], run.study.groups.min_students)
-    run.note("groups", findings)
+@step("Describing the groups", *TABLES, when=lambda study: study.responses.groups)
+def describe_groups(
+    groupings: Annotated[list[Grouping], groupings],
+    patterns: Pooled,
+    fit: DiagnosticFit,
+    levels: Levels,
+    mastery: Annotated[pl.DataFrame, ATTRIBUTE_MASTERY],
+    by_pattern: Annotated[pl.DataFrame, PATTERN_MASTERY],
+    settings: Annotated[GroupSettings, Setting("groups")],
+    progress: Progress,
+) -> Outputs:
+    ends = mastery.select("mastery_low", "mastery_high").to_numpy().T
+    intervals = GroupIntervals(patterns, fit, probabilities(by_pattern)[np.argsort(patterns.index)], ends)
+    figures = _Figures(patterns, fit, levels, intervals)
+    rows: dict[Table, list[Row]] = {table: [] for table in TABLES}
+    for grouping in groupings:
+        tables = _tables(figures, grouping, settings, progress)
+        for table, own in tables.items():
+            rows[table] += [row | {"grouped_by": grouping.column} for row in own]
+        yield from _findings(grouping, tables[ITEM_DIF], settings.min_students)
+    yield from rows.items()
 
 
 @dataclass(frozen=True)
-class _Cohort:
+class _Figures:
     """Turns a group's state shares into rows."""
 
-    run: Run
+    patterns: Patterns
     fit: Fit
     progression: Progression
+    intervals: GroupIntervals
 
     def mastery(self, group: Group, shares: FloatArray) -> Iterator[Row]:
         mastery = (shares @ self.fit.states).clip(0, 1)
-        figures = np.vstack([mastery, self._intervals(group, mastery)]).T.tolist()
+        figures = np.vstack([mastery, self.intervals(group, mastery)]).T.tolist()
         for name, (value, low, high) in zip(self.fit.qmatrix.attributes, figures, strict=True):
             yield {"attribute": name, "mastery": value, "mastery_low": low, "mastery_high": high}
 
@@ -74,15 +89,6 @@ class _Cohort:
             yield {"step": number, "state": state, "attribute": attribute, "share": share}
 
     @cached_property
-    def _intervals(self) -> GroupIntervals:
-        pooled, ends = (
-            patterns(self.run),
-            self.run.read(ATTRIBUTE_MASTERY).select("mastery_low", "mastery_high"),
-        )
-        probabilities = read_mastery(self.run, PATTERN_MASTERY)[np.argsort(pooled.index)]
-        return GroupIntervals(pooled, self.fit, probabilities, ends.to_numpy().T)
-
-    @cached_property
     def _state_levels(self) -> IntArray:
         """A rare state has the level of the nearest frequent one."""
         states, levels = self.fit.states, self.progression
@@ -91,15 +97,15 @@ class _Cohort:
         )
 
 
-def _tables(cohort: _Cohort, grouping: Grouping) -> dict[Table, list[Row]]:
-    run, shown = cohort.run, grouping.shown
-    found = group_shares(patterns(run), cohort.fit, list(shown.values()), run.checkpoint)
+def _tables(figures: _Figures, grouping: Grouping, settings: GroupSettings, progress: Progress) -> dict[Table, list[Row]]:
+    shown = grouping.shown
+    found = group_shares(figures.patterns, figures.fit, list(shown.values()), progress)
     shares = dict(zip(shown, found, strict=True))
-    per_group = {GROUP_MASTERY: cohort.mastery, GROUP_LEVELS: cohort.levels, GROUP_PATHS: cohort.path}
+    per_group = {GROUP_MASTERY: figures.mastery, GROUP_LEVELS: figures.levels, GROUP_PATHS: figures.path}
     return {
         table: [row | {"group_name": name} for name in shown for row in rows(shown[name], shares[name])]
         for table, rows in per_group.items()
-    } | {GROUPS: list(_group_rows(grouping)), ITEM_DIF: list(_dif_rows(run, cohort.fit, grouping, shares))}
+    } | {GROUPS: list(_group_rows(grouping)), ITEM_DIF: list(_dif_rows(figures, grouping, shares, settings))}
 
 
 def _group_rows(grouping: Grouping) -> Iterator[Row]:
@@ -114,8 +120,8 @@ def _group_rows(grouping: Grouping) -> Iterator[Row]:
         yield {"group_name": name, "is_hidden": True, "students": None, "weight": None}
 
 
-def _dif_rows(run: Run, fit: Fit, grouping: Grouping, shares: dict[str | None, FloatArray]) -> Iterator[Row]:
-    settings, shown = run.study.groups, grouping.shown
+def _dif_rows(figures: _Figures, grouping: Grouping, shares: dict[str | None, FloatArray], settings: GroupSettings) -> Iterator[Row]:
+    shown = grouping.shown
     is_asked = (
         len(shown) <= DIF_GROUPS
         if settings.dif is None
@@ -126,10 +132,9 @@ def _dif_rows(run: Run, fit: Fit, grouping: Grouping, shares: dict[str | None, F
         return
     names.sort(key=lambda name: -len(shown[name].rows))
     screened = item_dif(
-        patterns(run), fit, [shown[n] for n in names], [shares[n] for n in names], settings.dif_size
+        figures.patterns, figures.fit, [shown[n] for n in names], [shares[n] for n in names], settings.dif_size
     )
     for name, items in zip(names[1:], screened, strict=True):
-        run.checkpoint()
         yield from (asdict(item) | {"group_name": name, "reference_group": names[0]} for item in items)
 
 
@@ -137,14 +142,7 @@ def _findings(grouping: Grouping, dif: Sequence[Row], minimum: int) -> Iterator[
     """A finding also reaches Prefect, so it names no group."""
     column = grouping.column
     if hidden := len(grouping.hidden):
-        message = (
-            f"{hidden:,} of the {hidden + len(grouping.shown):,} groups by {column} "
-            f"are hidden: they have under {minimum} students, or would reveal so few by subtraction."
-        )
-        yield Finding("info", column, message)
+        total = hidden + len(grouping.shown)
+        yield note("groups.hidden", column, hidden=hidden, groups=total, column=column, fewest=minimum)
     if items := dict.fromkeys(row["item"] for row in dif if row["has_dif"]):
-        message = (
-            f"Students who hold the same attributes do differently by {column} on {listing(items)}. "
-            "`item_dif` gives the sizes; part of the groups' gap in mastery may be due to this."
-        )
-        yield Finding("warning", column, message)
+        yield warning("groups.dif", column, column=column, items=list(items))

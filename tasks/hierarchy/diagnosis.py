@@ -1,32 +1,29 @@
-"""Applies the attribute hierarchy method: expected patterns, the HCI, and the network's probabilities."""
+"""Judges a stated hierarchy by the attribute hierarchy method: expected patterns, and the HCI."""
 
 from collections.abc import Iterator
+from typing import Annotated
 
 import numpy as np
+import polars as pl
 
 from cdm_engine import Fit
-from cdm_engine.findings import Finding
+from cdm_engine.findings import Finding, note, reason, warning
 from cdm_engine.hierarchy import (
     Blueprint,
     Consistency,
     Hierarchy,
-    NeuralNetwork,
     blueprint,
     consistency,
     predicted_hci,
     predicted_misfit_rates,
-    train_on_expected,
-    train_on_noisy,
 )
 from cdm_engine.states import state_labels
-from tasks.fits import stored_fit
-from tasks.hierarchy.scoring import diagnose_patterns, store_network
-from tasks.hierarchy.staging import stated_hierarchy
-from tasks.inputs import patterns
-from tasks.mastery import read_mastery
-from tasks.run import Run
-from tasks.steps import step
-from warehouse.readers.names import listing
+from tasks.hierarchy.network import Seed, Training
+from tasks.intake.hierarchy import StatedHierarchy
+from tasks.intake.scores import Pooled
+from tasks.models.fits import DiagnosticFit
+from tasks.runtime.steps import Outputs, step
+from tasks.scoring.mastery import probabilities
 from warehouse.schema.ahm import AHM_MISFITS, AHM_SUMMARY, PATTERN_AHM
 from warehouse.schema.diagnoses import PATTERN_MASTERY
 from warehouse.schema.hierarchy import HIERARCHY_STATES
@@ -36,41 +33,50 @@ GOOD_HCI = 0.70
 HCI_SHORTFALL = 0.05  # below the model's prediction, beyond which slips and guesses are no explanation
 
 
-@step("Applying the attribute hierarchy method")
-def apply_hierarchy(run: Run) -> None:
-    if (hierarchy := stated_hierarchy(run)) is None:
-        return
-    fit, pooled, settings = stored_fit(run), patterns(run), run.study.ahm
-    plan, observed = blueprint(hierarchy, fit.qmatrix), consistency(pooled, fit.qmatrix, hierarchy)
-    predicted = predicted_hci(fit, hierarchy, pooled, settings.seed)
-    _write_states(run, fit, hierarchy, plan)
-    _write_misfits(run, fit, observed)
-    store_network(run, _train(run, fit, hierarchy))
-    diagnose_patterns(run)
+def agreement(
+    network: Annotated[pl.DataFrame, PATTERN_AHM], posterior: Annotated[pl.DataFrame, PATTERN_MASTERY], patterns: Pooled
+) -> float:
+    agreeing = (probabilities(network) > 0.5) == (probabilities(posterior) > 0.5)
+    return float(np.average(agreeing.mean(axis=1), weights=patterns.weights[patterns.index]))
+
+
+@step("Applying the attribute hierarchy method", HIERARCHY_STATES, AHM_MISFITS, AHM_SUMMARY)
+def apply_hierarchy(
+    hierarchy: StatedHierarchy,
+    fit: DiagnosticFit,
+    patterns: Pooled,
+    agreement: Annotated[float, agreement],
+    training: Training,
+    seed: Seed,
+) -> Outputs:
+    plan, observed = blueprint(hierarchy, fit.qmatrix), consistency(patterns, fit.qmatrix, hierarchy)
+    predicted = predicted_hci(fit, hierarchy, patterns, seed)
     summary = {
         "mean_hci": observed.mean,
         "predicted_hci": predicted,
         "students_without_hci": observed.students_without,
-        "agreement": _agreement(run),
+        "agreement": agreement,
     }
-    run.write(AHM_SUMMARY, [summary | settings.model_dump(include={"training", "seed"})])
-    run.note("ahm", [*_form_findings(plan), _hci_finding(observed.mean, predicted)])
+    yield HIERARCHY_STATES, _states(fit, hierarchy, plan)
+    yield AHM_MISFITS, _misfits(fit, observed)
+    yield AHM_SUMMARY, [summary | {"training": training, "seed": seed}]
+    yield from _form_findings(plan)
+    yield _hci_finding(observed.mean, predicted)
 
 
-def _write_states(run: Run, fit: Fit, hierarchy: Hierarchy, plan: Blueprint) -> None:
-    columns = {
+def _states(fit: Fit, hierarchy: Hierarchy, plan: Blueprint) -> dict[str, object]:
+    return {
         "state": state_labels(hierarchy.states),
         "expected_answers": state_labels(hierarchy.expected_responses(fit.qmatrix)),
         "items": [0, *(each.items for each in plan.combinations)],
         "is_essential": [False, *(each.is_essential for each in plan.combinations)],
     }
-    run.write(HIERARCHY_STATES, columns)
 
 
-def _write_misfits(run: Run, fit: Fit, observed: Consistency) -> None:
+def _misfits(fit: Fit, observed: Consistency) -> dict[str, object]:
     items, pairs = np.array(fit.qmatrix.items), observed.worst_pairs(MOST_PAIRS)
     misfits = observed.pair_misfits[pairs]
-    columns = {
+    return {
         "item": items[pairs[0]],
         "easier_item": items[pairs[1]],
         "misfits": misfits,
@@ -78,43 +84,19 @@ def _write_misfits(run: Run, fit: Fit, observed: Consistency) -> None:
         "rate": np.minimum(misfits / observed.pair_comparisons[pairs], 1),
         "predicted_rate": predicted_misfit_rates(fit)[pairs],
     }
-    run.write(AHM_MISFITS, columns)
-
-
-def _train(run: Run, fit: Fit, hierarchy: Hierarchy) -> NeuralNetwork:
-    if run.study.ahm.training == "noisy":
-        return train_on_noisy(fit, patterns(run), run.study.ahm.seed)
-    return train_on_expected(hierarchy, fit.qmatrix, run.study.ahm.seed)
-
-
-def _agreement(run: Run) -> float:
-    pooled = patterns(run)
-    agreeing = (read_mastery(run, PATTERN_AHM) > 0.5) == (read_mastery(run, PATTERN_MASTERY) > 0.5)
-    return float(np.average(agreeing.mean(axis=1), weights=pooled.weights[pooled.index]))
 
 
 def _form_findings(plan: Blueprint) -> Iterator[Finding]:
     if plan.omissions:
-        message = (
-            f"The Q-matrix omits a prerequisite for {listing(plan.omissions)}. The HCI counts it as needed."
-        )
-        yield Finding("info", "hierarchy", message)
+        yield note("hierarchy.omitted", "hierarchy", items=list(plan.omissions))
     if plan.lacking:
-        lacking = listing(" + ".join(each.attributes) for each in plan.lacking)
-        message = (
-            f"No item needs just {lacking}, so some permitted states answer alike. See `cogpath blueprint`."
-        )
-        yield Finding("warning", "hierarchy", message)
+        lacking = [reason("hierarchy.combination", attributes=each.attributes) for each in plan.lacking]
+        yield warning("hierarchy.lacking", "hierarchy", combinations=lacking)
 
 
 def _hci_finding(mean: float | None, predicted: float | None) -> Finding:
     if mean is None or predicted is None:
-        return Finding(
-            "warning", "HCI", "The HCI needs items whose attributes lie within others', and has too few."
-        )
-    figures = (
-        f"The mean HCI is {mean:.2f}; the fitted model, with its slips and guesses, predicts {predicted:.2f}."
-    )
+        return warning("hierarchy.no_hci", "HCI")
     if mean < predicted - HCI_SHORTFALL:
-        return Finding("warning", "HCI", f"{figures} `ahm_misfits` shows where answers break the hierarchy.")
-    return Finding("info", "HCI", f"{figures} The usual mark of a good fit is above {GOOD_HCI:.2f}.")
+        return warning("hierarchy.low_hci", "HCI", mean=mean, predicted=predicted)
+    return note("hierarchy.hci", "HCI", mean=mean, predicted=predicted, good=GOOD_HCI)

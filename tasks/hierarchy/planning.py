@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from cdm_engine import QMatrix
 from cdm_engine.hierarchy import Combination, Hierarchy, blueprint
 from cdm_engine.states import state_labels
-from tasks.design.qmatrix import given_qmatrix, refusing
-from tasks.hierarchy.staging import load_hierarchy
+from tasks.intake.qmatrix import given_qmatrix, refusing
+from tasks.intake.hierarchy import load_hierarchy
 from tasks.study import Study
 from warehouse.errors import Refusal
 from warehouse.queries import as_cell

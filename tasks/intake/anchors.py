@@ -1,38 +1,54 @@
 """Which questions the board says are the same in different years. Nothing else links two cohorts."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Annotated
 
-from cdm_engine.findings import Finding
-from tasks.inputs import qmatrix
-from tasks.linking.cohorts import HOW_TO_LINK, Question, name_in
-from tasks.run import Run
-from tasks.steps import step
+import polars as pl
+
+from cdm_engine.findings import Finding, note, reason, warning
+from tasks.linking.settings import LinkSettings
+from tasks.runtime.sources import Setting, Year
+from tasks.runtime.steps import Outputs, step
 from warehouse.errors import Refusal
 from warehouse.readers.names import ITEM_HEADINGS, fold, listing
 from warehouse.readers.tables import read_table
 from warehouse.schema.comparisons import DECLARED_ANCHORS
+from warehouse.schema.inputs import ITEMS
+
+Question = Mapping[int | None, str | None]  # its name by year; None stands for any other year
+
+HOW_TO_LINK = reason("linking.how_to_link")
 
 
-@step("Reading the anchors")
-def stage_anchors(run: Run) -> None:
-    settings, items = run.study.linking, qmatrix(run).items
+@step("Reading the anchors", DECLARED_ANCHORS)
+def stage_anchors(
+    items: Annotated[pl.DataFrame, ITEMS],
+    settings: Annotated[LinkSettings, Setting("linking")],
+    file: Annotated[Path | None, Setting("anchors")],
+    encoding: Annotated[str | None, Setting("responses.tables_encoding")],
+    year: Year,
+) -> Outputs:
+    names = items["item"].to_list()
     questions: list[Question] = [
-        {None: name} for name in (items if settings.anchors == "all" else settings.anchors)
+        {None: name} for name in (names if settings.anchors == "all" else settings.anchors)
     ]
-    questions += [dict(names.items()) for names in settings.same]
-    if run.study.anchors:
-        questions += _read(run.study.anchors, run.study.responses.tables_encoding)
+    questions += [dict(by_year.items()) for by_year in settings.same]
+    questions += _read(file, encoding) if file else []
     questions = list({frozenset(question.items()): question for question in questions}.values())
     _refuse_repeats(questions)
     rows = [
-        {"anchor": number, "in_year": year, "item": name}
+        {"anchor": number, "in_year": in_year, "item": name}
         for number, question in enumerate(questions, 1)
-        for year, name in question.items()
+        for in_year, name in question.items()
     ]
-    run.write(DECLARED_ANCHORS, rows)
-    run.note("anchors", _findings(questions, items, run.year))
+    yield DECLARED_ANCHORS, rows
+    yield from _findings(questions, names, year)
+
+
+def name_in(question: Question, year: int | None) -> str | None:
+    return question.get(year, question.get(None))
 
 
 def _read(path: Path, encoding: str | None) -> list[Question]:
@@ -68,14 +84,8 @@ def _findings(questions: Sequence[Question], items: Sequence[str], year: int) ->
     own = [name for question in questions if (name := name_in(question, year))]
     absent = [name for name in own if fold(name) not in set(map(fold, items))]
     if not questions:
-        message = f"No anchors are declared, so {year} is not linked with earlier years. {HOW_TO_LINK}"
-        yield Finding("info", "anchors", message)
+        yield note("linking.no_anchors", "anchors", year=year, advice=HOW_TO_LINK)
     elif len(absent) == len(own):
-        message = (
-            f"None of the declared anchors is an item of {year}. Check their names against the Q-matrix."
-        )
-        yield Finding("warning", "anchors", message)
+        yield warning("linking.anchors_unknown", "anchors", year=year)
     elif absent:
-        yield Finding(
-            "info", "anchors", f"These anchors are not among the items of {year}: {listing(absent)}."
-        )
+        yield note("linking.anchors_absent", "anchors", year=year, items=absent)

@@ -1,33 +1,40 @@
 """Describes the attributes, and says before any fit what the Q-matrix cannot determine."""
 
+from typing import Annotated
+
 from cdm_engine.design import AttributeDesign, check_design
-from tasks.design.qmatrix import given_qmatrix
-from tasks.design.settings import AttributeSettings
-from tasks.hierarchy.staging import permitted_states
-from tasks.inputs import qmatrix
-from tasks.run import Run
-from tasks.steps import step
+from tasks.intake.hierarchy import PermittedStates
+from tasks.intake.qmatrix import GivenQMatrix
+from tasks.intake.scores import AnalysedQMatrix
+from tasks.intake.settings import AttributeSettings
+from tasks.runtime.sources import Setting
+from tasks.runtime.steps import Outputs, step
 from warehouse.errors import Refusal
 from warehouse.readers.names import fold, listing
 from warehouse.schema.design import ATTRIBUTES
 
 
-@step("Checking what the Q-matrix can determine")
-def check_attributes(run: Run) -> None:
-    _check_descriptions(run)
-    described = {fold(name): settings for name, settings in run.study.attributes.items()}
-    designs = check_design(qmatrix(run), permitted_states(run))
+@step("Checking what the Q-matrix can determine", ATTRIBUTES)
+def check_attributes(
+    qmatrix: AnalysedQMatrix,
+    given: GivenQMatrix,
+    states: PermittedStates,
+    descriptions: Annotated[dict[str, AttributeSettings], Setting("attributes")],
+    n_levels: Annotated[int, Setting("levels.n_levels")],
+) -> Outputs:
+    _check_descriptions(descriptions, given.attributes, n_levels)
+    described = {fold(name): settings for name, settings in descriptions.items()}
+    designs = check_design(qmatrix, states)
     rows = [
         _row(design, described.get(fold(design.attribute), AttributeSettings())) | {"position": position}
         for position, design in enumerate(designs, 1)
     ]
-    run.write(ATTRIBUTES, rows)
-    run.note("design", [finding for design in designs for finding in design.findings])
+    yield ATTRIBUTES, rows
+    yield from (finding for design in designs for finding in design.findings)
 
 
-def _check_descriptions(run: Run) -> None:
-    known, n_levels = given_qmatrix(run.study).attributes, run.study.levels.n_levels
-    for name, settings in run.study.attributes.items():
+def _check_descriptions(descriptions: dict[str, AttributeSettings], known: tuple[str, ...], n_levels: int) -> None:
+    for name, settings in descriptions.items():
         if fold(name) not in map(fold, known):
             raise Refusal(f"The study file describes {name}, but the attributes are {listing(known, 20)}.")
         if (settings.standard_level or 0) > n_levels:
@@ -45,5 +52,5 @@ def _row(design: AttributeDesign, settings: AttributeSettings) -> dict[str, obje
         "items_alone": design.items_alone,
         "never_without": ", ".join(design.never_without) or None,
         "is_determined": design.is_determined,
-        "limitation": " ".join(finding.message for finding in design.findings) or None,
+        "limitation": design.findings,
     }

@@ -1,16 +1,28 @@
 """The stated hierarchy: from its file into the run, and back out as the states that models may use."""
 
 from pathlib import Path
+from typing import Annotated
+
+import polars as pl
 
 from cdm_engine.arrays import BoolArray
 from cdm_engine.hierarchy import Hierarchy
-from cdm_engine.qmatrix import QMatrix
-from tasks.design.qmatrix import given_qmatrix, refusing
-from tasks.run import Run
+from tasks.intake.qmatrix import GivenQMatrix, refusing
+from tasks.intake.scores import AnalysedQMatrix
+from tasks.runtime.steps import Outputs, step
+from tasks.study import WholeStudy
 from warehouse.errors import Refusal
 from warehouse.readers.hierarchy import read_hierarchy
 from warehouse.schema.hierarchy import HIERARCHY_EDGES
-from warehouse.schema.inputs import QMATRIX
+
+
+@step("Reading the hierarchy", HIERARCHY_EDGES, when=lambda study: study.hierarchy or study.ahm.form)
+def stage_hierarchy(study: WholeStudy, qmatrix: GivenQMatrix) -> Outputs:
+    if study.hierarchy and study.ahm.form:
+        raise Refusal("Give either a hierarchy file or `form` under [ahm], not both.")
+    source = study.hierarchy or str(study.ahm.form)
+    hierarchy = load_hierarchy(source, qmatrix.attributes, study.responses.tables_encoding)
+    yield HIERARCHY_EDGES, [{"prerequisite": first, "attribute": then} for first, then in hierarchy.edges]
 
 
 def load_hierarchy(source: Path | str, attributes: tuple[str, ...], encoding: str | None = None) -> Hierarchy:
@@ -22,31 +34,18 @@ def load_hierarchy(source: Path | str, attributes: tuple[str, ...], encoding: st
         return Hierarchy.from_edges(attributes, read_hierarchy(source, attributes, encoding).edges)
 
 
-def stage_hierarchy(run: Run, qmatrix: QMatrix) -> BoolArray | None:
-    """Stores the study's hierarchy, if it has one, and gives the states that it permits."""
-    study = run.study
-    if study.hierarchy and study.ahm.form:
-        raise Refusal("Give either a hierarchy file or `form` under [ahm], not both.")
-    if (source := study.hierarchy or study.ahm.form) is None:
-        return None
-    hierarchy = load_hierarchy(source, given_qmatrix(study).attributes, study.responses.tables_encoding)
-    run.write(
-        HIERARCHY_EDGES, [{"prerequisite": first, "attribute": then} for first, then in hierarchy.edges]
-    )
-    with refusing("The hierarchy"):
-        return hierarchy.select(qmatrix.attributes).states
+def stated_hierarchy(edges: Annotated[pl.DataFrame, HIERARCHY_EDGES], qmatrix: AnalysedQMatrix) -> Hierarchy:
+    """Over the Q-matrix's attributes. The links may pass through others, which were dropped."""
+    named = dict.fromkeys([*qmatrix.attributes, *(name for edge in edges.rows() for name in edge)])
+    return Hierarchy.from_edges(list(named), edges.rows()).select(qmatrix.attributes)
 
 
-def stated_hierarchy(run: Run) -> Hierarchy | None:
-    """Over the attributes that the run analyses."""
-    if not run.folder.has(HIERARCHY_EDGES):
-        return None
-    edges = run.read(HIERARCHY_EDGES).rows()
-    attributes = run.read(QMATRIX)["attribute"].unique(maintain_order=True).to_list()
-    named = dict.fromkeys([*attributes, *(name for edge in edges for name in edge)])
-    return Hierarchy.from_edges(list(named), edges).select(attributes)
+StatedHierarchy = Annotated[Hierarchy, stated_hierarchy]
+HierarchyIfStated = Annotated[Hierarchy | None, stated_hierarchy]
 
 
-def permitted_states(run: Run) -> BoolArray | None:
-    hierarchy = stated_hierarchy(run)
+def permitted_states(hierarchy: HierarchyIfStated = None) -> BoolArray | None:
     return None if hierarchy is None else hierarchy.states
+
+
+PermittedStates = Annotated[BoolArray | None, permitted_states]

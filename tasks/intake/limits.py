@@ -1,4 +1,4 @@
-"""The Q-matrix on its way in: from a file, and into the run's tables."""
+"""The size of the model that a Q-matrix implies, and the part of it that is analysed."""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -12,20 +12,11 @@ from cdm_engine.arrays import BoolArray, IntArray
 from cdm_engine.fitting import MAX_GROUPS
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.states import MAX_STATES
-from tasks.run import Run
+from tasks.runtime.steps import Outputs
 from warehouse.errors import Refusal
 from warehouse.readers import qmatrix as sheets
 from warehouse.readers.names import listing
 from warehouse.schema.inputs import ITEMS, QMATRIX
-
-if TYPE_CHECKING:
-    from tasks.study import Study
-
-
-def read_qmatrix(path: Path, study: "Study") -> QMatrix:
-    sheet = sheets.read_qmatrix(path, study.responses.tables_encoding)
-    return QMatrix(sheet.items, sheet.attributes, sheet.entries)
-
 
 def count_states(qmatrix: QMatrix, permitted: BoolArray | None) -> int:
     """Refuses a model past the engine's limits. `permitted` are the states that a hierarchy leaves."""
@@ -64,13 +55,13 @@ def restrict(qmatrix: QMatrix, items: Sequence[str]) -> QMatrix:
     )
 
 
-def store_qmatrix(run: Run, qmatrix: QMatrix) -> None:
+def qmatrix_tables(qmatrix: QMatrix) -> Outputs:
     n_items, n_attributes = qmatrix.entries.shape
-    run.write(ITEMS, {"item": qmatrix.items, "position": np.arange(n_items) + 1})
+    yield ITEMS, {"item": qmatrix.items, "position": np.arange(n_items) + 1}
     cells = {
         "item": np.repeat(qmatrix.items, n_attributes),
         "attribute": qmatrix.attributes * n_items,
         "position": np.tile(np.arange(n_attributes) + 1, n_items),
         "is_required": qmatrix.entries.ravel(),
     }
-    run.write(QMATRIX, cells)
+    yield QMATRIX, cells

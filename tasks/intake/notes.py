@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from cdm_engine.findings import Finding
+from cdm_engine.findings import Finding, Severity
 from warehouse.readers.cohorts import Cohort
 from warehouse.readers.marks import BLANK, MARKS
 from warehouse.readers.names import fold, listing
@@ -16,19 +16,23 @@ if TYPE_CHECKING:
 WEIGHT_HEADINGS = ("weight", "wgt", "权重")
 
 
+def untyped(severity: Severity, subject: str, message: str) -> Finding:
+    return Finding("answers.untyped", severity, subject, {"text": message})
+
+
 def reading_notes(cohort: Cohort, annulled: Sequence[str]) -> Iterator[Finding]:
     yield _blanks(cohort)
     yield from _codes(cohort)
     if absentees := cohort.attendance.absentees:
-        yield Finding("info", "absentees", f"Absentees, who have no answers and are left out: {absentees:,}.")
+        yield untyped("info", "absentees", f"Absentees, who have no answers and are left out: {absentees:,}.")
     if weightless := cohort.attendance.zero_weights:
-        yield Finding(
+        yield untyped(
             "warning", "weights", f"Students whose weight is 0, and who are left out: {weightless:,}."
         )
     if sitting := cohort.staging.settings.sitting:
-        yield Finding("info", "sittings", f"Of each student's sittings, this one is used: {sitting}.")
+        yield untyped("info", "sittings", f"Of each student's sittings, this one is used: {sitting}.")
     if annulled:
-        yield Finding("info", "annulled", f"Annulled and left out: {listing(annulled, 30)}.")
+        yield untyped("info", "annulled", f"Annulled and left out: {listing(annulled, 30)}.")
     yield from _files(cohort.staging)
 
 
@@ -37,7 +41,7 @@ def qmatrix_notes(study: "Study") -> Iterator[Finding]:
         sheet = read_qmatrix(study.qmatrix, study.responses.tables_encoding)
         if sheet.ignored:
             message = f"These columns of the Q-matrix are taken for remarks: {listing(sheet.ignored)}."
-            yield Finding("warning", "Q-matrix", message)
+            yield untyped("warning", "Q-matrix", message)
         if sheet.table.encoding and not study.responses.tables_encoding:
             yield from _encodings({study.qmatrix.name: sheet.table.encoding}, "tables_encoding")
 
@@ -55,11 +59,11 @@ def _blanks(cohort: Cohort) -> Finding:
         )
         is_known = cohort.staging.one("select count(booklet) > 0 from sat")
         return (
-            Finding("info", "blanks", message)
+            untyped("info", "blanks", message)
             if is_known
-            else Finding("warning", "blanks", f"{message} {advice}")
+            else untyped("warning", "blanks", f"{message} {advice}")
         )
-    return Finding("info", "blanks", message)
+    return untyped("info", "blanks", message)
 
 
 def _codes(cohort: Cohort) -> Iterator[Finding]:
@@ -67,18 +71,18 @@ def _codes(cohort: Cohort) -> Iterator[Finding]:
         if count := int(cohort.counts[MARKS[kind]][cohort.is_taken].sum()):
             score = "wrong" if kind in cohort.staging.settings.count_as_wrong else "missing"
             message = f"{kind.replace('_', ' ').capitalize()} items count as {score}. There are {count:,}."
-            yield Finding("info", "blanks", message)
+            yield untyped("info", "blanks", message)
 
 
 def _files(staging: Staging) -> Iterator[Finding]:
     if staging.unused:
-        yield Finding(
+        yield untyped(
             "info", "columns", f"Also in the responses, and not read: {listing(staging.unused, 30)}."
         )
     weights = [name for name in staging.unused if any(word in fold(name) for word in WEIGHT_HEADINGS)]
     if weights and not staging.settings.weight:
         message = f"The results are unweighted. If {weights[0]} holds sampling weights, name it as `weight`."
-        yield Finding("warning", "weights", message)
+        yield untyped("warning", "weights", message)
     if not staging.settings.encoding:
         yield from _encodings(staging.encodings, "encoding")
 
@@ -86,4 +90,4 @@ def _files(staging: Staging) -> Iterator[Finding]:
 def _encodings(detected: Mapping[str, str], setting: str) -> Iterator[Finding]:
     """Unicode is recognised for certain. The older encodings can be mistaken for each other."""
     if guesses := [f"{name} as {each}" for name, each in detected.items() if not each.startswith("utf")]:
-        yield Finding("info", "encoding", f"Read {listing(guesses)}. If names look wrong, set `{setting}`.")
+        yield untyped("info", "encoding", f"Read {listing(guesses)}. If names look wrong, set `{setting}`.")

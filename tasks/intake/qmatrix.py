@@ -2,20 +2,55 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 
 from cdm_engine.design import Panel, convene, drop_thin_attributes, fleiss_kappa, kendall_w
+from cdm_engine.findings import reason
 from cdm_engine.qmatrix import QMatrix
-from tasks.intake_qmatrix import read_qmatrix
-from tasks.run import Run
+from tasks.runtime.fits import archive, qmatrix_arrays, qmatrix_from
+from tasks.runtime.steps import Outputs, step
+from tasks.study import Study, WholeStudy
 from warehouse.errors import Refusal
+from warehouse.readers import qmatrix as sheets
 from warehouse.readers.names import respell
 from warehouse.schema.design import RATER_AGREEMENT, RATER_VOTES
 
-if TYPE_CHECKING:
-    from tasks.study import Study
+GIVEN_QMATRIX = archive("given-qmatrix", qmatrix_arrays, qmatrix_from)
+FINAL_QMATRIX = archive("final-qmatrix", qmatrix_arrays, qmatrix_from)
+
+GivenQMatrix = Annotated[QMatrix, GIVEN_QMATRIX]
+FinalQMatrix = Annotated[QMatrix, FINAL_QMATRIX]
+
+
+@step("Reading the Q-matrix", GIVEN_QMATRIX, FINAL_QMATRIX)
+def settle_qmatrix(study: WholeStudy) -> Outputs:
+    qmatrix, design = given_qmatrix(study), study.design
+    yield GIVEN_QMATRIX, qmatrix
+    if design.drop_thin_attributes or (design.drop_thin_attributes is None and design.raters):
+        with refusing("The Q-matrix"):
+            qmatrix, findings = drop_thin_attributes(qmatrix, design.min_items)
+        yield from findings
+    yield FINAL_QMATRIX, qmatrix
+
+
+@step("Counting the raters' votes", RATER_VOTES, RATER_AGREEMENT, when=lambda study: study.design.raters)
+def count_votes(study: WholeStudy) -> Outputs:
+    panel = _panel(study)
+    cells = {
+        "item": np.repeat(panel.items, len(panel.attributes)),
+        "attribute": np.tile(panel.attributes, len(panel.items)),
+        "votes": panel.votes.ravel(),
+        "raters": np.full(panel.votes.size, panel.n_raters),
+        "is_required": panel.majority.entries.ravel(),
+        "is_disputed": panel.is_disputed.ravel(),
+        "is_close": panel.is_close.ravel(),
+    }
+    yield RATER_VOTES, cells
+    yield RATER_AGREEMENT, [_agreement(panel, attribute) for attribute in (None, *panel.attributes)]
+    yield from panel.findings()
 
 
 @contextmanager
@@ -27,49 +62,28 @@ def refusing(source: str) -> Iterator[None]:
         raise Refusal(f"{source}: {objection}") from None
 
 
-def given_qmatrix(study: "Study") -> QMatrix:
+def given_qmatrix(study: Study) -> QMatrix:
     """Before any attribute is dropped: the study file and the hierarchy may name them all."""
     if bool(study.qmatrix) == bool(study.design.raters):
         raise Refusal("Give either a Q-matrix (--qmatrix) or `raters` under [design] in the study file.")
     return read_qmatrix(study.qmatrix, study) if study.qmatrix else _panel(study).majority
 
 
-def final_qmatrix(run: Run) -> QMatrix:
-    qmatrix, design = given_qmatrix(run.study), run.study.design
-    if design.raters:
-        _write_votes(run, _panel(run.study))
-    if design.drop_thin_attributes or (design.drop_thin_attributes is None and design.raters):
-        with refusing("The Q-matrix"):
-            qmatrix, findings = drop_thin_attributes(qmatrix, design.min_items)
-        run.note("thin attributes", findings)
-    return qmatrix
+def read_qmatrix(path: Path, study: Study) -> QMatrix:
+    sheet = sheets.read_qmatrix(path, study.responses.tables_encoding)
+    return QMatrix(sheet.items, sheet.attributes, sheet.entries)
 
 
-def _panel(study: "Study") -> Panel:
-    sheets = {str(path): read_qmatrix(path, study) for path in study.design.raters}
-    first = next(iter(sheets.values()))
+def _panel(study: Study) -> Panel:
+    rated = {str(path): read_qmatrix(path, study) for path in study.design.raters}
+    first = next(iter(rated.values()))
     with refusing("The raters' sheets"):
-        return convene({rater: _spelt_like(first, sheet) for rater, sheet in sheets.items()})
+        return convene({rater: _spelt_like(first, sheet) for rater, sheet in rated.items()})
 
 
 def _spelt_like(first: QMatrix, sheet: QMatrix) -> QMatrix:
     items, attributes = respell(sheet.items, first.items), respell(sheet.attributes, first.attributes)
     return QMatrix(items, attributes, sheet.entries)
-
-
-def _write_votes(run: Run, panel: Panel) -> None:
-    cells = {
-        "item": np.repeat(panel.items, len(panel.attributes)),
-        "attribute": np.tile(panel.attributes, len(panel.items)),
-        "votes": panel.votes.ravel(),
-        "raters": np.full(panel.votes.size, panel.n_raters),
-        "is_required": panel.majority.entries.ravel(),
-        "is_disputed": panel.is_disputed.ravel(),
-        "is_close": panel.is_close.ravel(),
-    }
-    run.write(RATER_VOTES, cells)
-    run.write(RATER_AGREEMENT, [_agreement(panel, attribute) for attribute in (None, *panel.attributes)])
-    run.note("raters", panel.findings())
 
 
 def _agreement(panel: Panel, attribute: str | None) -> dict[str, object]:
@@ -81,5 +95,5 @@ def _agreement(panel: Panel, attribute: str | None) -> dict[str, object]:
         "kendall_w": concordance,
         "fleiss_kappa": fleiss_kappa(panel.marks[..., columns]),
         "disputed_cells": int(panel.is_disputed[:, columns].sum()),
-        "reason": "Each rater gave every cell the same mark." if concordance is None else None,
+        "reason": reason("statistics.uniform_raters") if concordance is None else None,
     }

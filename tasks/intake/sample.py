@@ -1,20 +1,21 @@
 """A run's students as a sample: their weights, and the schools that they were drawn in."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from cdm_engine import weighting
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.statistics.sampling import Sampling
-from tasks.inputs import patterns, qmatrix
-from tasks.mastery import read_mastery
-from tasks.run import Run
-from tasks.study import Study
-from warehouse.folders import Folder
-from warehouse.readers.names import find
-from warehouse.schema.diagnoses import PATTERN_MASTERY
+from cdm_engine.findings import note, warning
+from cdm_engine.inference.survey import Sampling
+from tasks.groups.settings import GroupSettings
+from tasks.intake.scores import Pooled
+from tasks.runtime.fits import Arrays, archive
+from tasks.runtime.sources import Setting
+from tasks.runtime.steps import Outputs, step
+from warehouse.errors import Refusal
+from warehouse.readers.names import find, listing
 from warehouse.schema.inputs import STUDENTS
 
 SCHOOL_HEADINGS = ("school", "school id", "schoolid", "idschool", "school code", "school name", "学校")
@@ -28,42 +29,74 @@ class Sample(NamedTuple):
     clusters: IntArray | None
 
 
-def cluster_column(study: Study) -> str | None:
-    """The group column that the study names, or with weights the one that names the school."""
-    wanted = (
-        [study.groups.cluster] if study.groups.cluster else SCHOOL_HEADINGS * bool(study.responses.weight)
-    )
-    place = find(study.responses.groups, wanted)
-    return None if place is None else study.responses.groups[place]
+class Design(NamedTuple):
+    """The columns that say how the students were drawn."""
+
+    weight: str | None
+    cluster: str | None
 
 
-def sample(students: pl.DataFrame, study: Study) -> Sample:
+def design_columns(
+    groups: Annotated[tuple[str, ...], Setting("responses.groups")],
+    weight: Annotated[str | None, Setting("responses.weight")],
+    cluster: Annotated[str | None, Setting("groups.cluster")],
+) -> Design:
+    """The cluster is the group column that the study names, or with weights the one that names the school."""
+    place = find(groups, [cluster] if cluster else SCHOOL_HEADINGS * bool(weight))
+    return Design(weight, None if place is None else groups[place])
+
+
+DesignColumns = Annotated[Design, design_columns]
+Students = Annotated[pl.DataFrame, STUDENTS]
+
+
+def sample(students: pl.DataFrame, design: Design) -> Sample:
     """A student without a school is a cluster of one."""
     clusters = None
-    if (column := cluster_column(study)) and students[column].n_unique() > 1:
+    if design.cluster and students[design.cluster].n_unique() > 1:
         alone = pl.int_range(students.height, eager=True) + students.height + 1
-        clusters = students[column].rank("dense").cast(pl.Int64).fill_null(alone).to_numpy()
+        clusters = students[design.cluster].rank("dense").cast(pl.Int64).fill_null(alone).to_numpy()
     return Sample(students["pattern"].to_numpy(), students["weight"].to_numpy(), clusters)
 
 
-def sampling(run: Run) -> Sampling:
-    return stored_sampling(run.folder, run.study)
+def complex_sample(students: Students, design: DesignColumns, patterns: Pooled) -> Sample | None:
+    """None if they weigh the same and were drawn one by one. Scripts added after the fit have no part in it."""
+    return sample(students.filter(pl.col("pattern") < len(patterns.index)), design) if any(design) else None
 
 
-def stored_sampling(folder: Folder, study: Study) -> Sampling:
-    """Scripts that were added after the fit have no part in it."""
-    pooled = patterns(folder)
-    if not (study.responses.weight or cluster_column(study)):
-        return Sampling.of(pooled)
-    drawn = sample(folder.read(STUDENTS).filter(pl.col("pattern") < len(pooled.index)), study)
-    return Sampling.of(pooled, drawn.weights, drawn.clusters, drawn.pattern)
+def _sample_arrays(drawn: Sample | None) -> Arrays:
+    return {name: np.asarray(own) for name, own in (drawn._asdict() if drawn else {}).items() if own is not None}
 
 
-def design_effects(run: Run) -> FloatArray:
-    """(attributes,) for the cohort's mastery; 1 without weights or clusters."""
-    if not (run.study.responses.weight or cluster_column(run.study)):
-        return np.ones(len(qmatrix(run).attributes))
-    drawn = sample(run.read(STUDENTS), run.study)
-    return weighting.design_effects(
-        read_mastery(run, PATTERN_MASTERY)[drawn.pattern], drawn.weights, drawn.clusters
-    )
+def _sample_from(arrays: Arrays) -> Sample | None:
+    return Sample(arrays["pattern"], arrays["weights"], arrays.get("clusters")) if arrays else None
+
+
+# Without the groups that play no part in it, so that naming one more refits nothing.
+SAMPLE = replace(archive("sample", _sample_arrays, _sample_from), is_personal=True)
+ComplexSample = Annotated[Sample | None, SAMPLE]
+
+
+@step("Checking the groups", SAMPLE)
+def check_groups(
+    drawn: Annotated[Sample | None, complex_sample],
+    design: DesignColumns,
+    columns: Annotated[tuple[str, ...], Setting("responses.groups")],
+    settings: Annotated[GroupSettings, Setting("groups")],
+) -> Outputs:
+    """Before any fit, so that a slip in the settings costs no time."""
+    named = [*(settings.dif or ()), *filter(None, [settings.cluster])]
+    if unknown := [name for name in named if find(columns, [name]) is None]:
+        raise Refusal(f"[groups] names {listing(unknown)}. Add that to `groups` under [responses] too.")
+    yield SAMPLE, drawn
+    if drawn and drawn.clusters is not None:
+        yield note("groups.clustered", "clusters", column=design.cluster)
+    elif design.weight:
+        yield warning("settings.no_clusters", "clusters")
+
+
+def survey_design(patterns: Pooled, drawn: ComplexSample) -> Sampling:
+    return Sampling.of(patterns, drawn.weights, drawn.clusters, drawn.pattern) if drawn else Sampling.of(patterns)
+
+
+SurveyDesign = Annotated[Sampling, survey_design]

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from cdm_engine import Fit
-from cdm_engine.findings import Finding
+from cdm_engine.findings import Finding, note, warning
 from cdm_engine.intervals import Intervals
 from cdm_engine.results import Estimate
-from warehouse.readers.names import listing
 
 FEWEST_STUDENTS = 500
 STUDENTS_PER_PARAMETER = 5
@@ -14,43 +13,24 @@ WIDE_INTERVAL = 0.2
 CLEAR_DROP = 3.0  # standard errors
 
 
-def fit_findings(
-    candidates: Mapping[str, Fit], diagnostic: Fit, bent: Mapping[str, float]
-) -> Iterator[Finding]:
-    yield from convergence_findings({**candidates, "monotone": diagnostic})
-    if diagnostic.n_students < max(FEWEST_STUDENTS, STUDENTS_PER_PARAMETER * diagnostic.n_parameters):
-        yield Finding(
-            "warning",
-            "sample",
-            f"The sample is small: {diagnostic.n_students:,} students for {diagnostic.n_parameters:,} "
-            "parameters. Students' probabilities will look more certain than they are.",
-        )
+def fit_findings(fit: Fit, bent: Mapping[str, float]) -> Iterator[Finding]:
+    if fit.n_students < max(FEWEST_STUDENTS, STUDENTS_PER_PARAMETER * fit.n_parameters):
+        yield warning("estimation.small_sample", "sample", students=fit.n_students, parameters=fit.n_parameters)
     if clearly := [item for item, drop in bent.items() if drop > CLEAR_DROP]:
-        yield Finding(
-            "warning",
-            "monotonicity",
-            f"On {listing(clearly)}, students did clearly worse with a required attribute than without it. "
-            "The fit holds those probabilities level, as monotonicity demands; check those Q-matrix rows.",
-        )
+        yield warning("qmatrix.bent_clearly", "monotonicity", items=clearly)
     if slightly := [item for item in bent if item not in clearly]:
-        message = f"Monotonicity bent {listing(slightly)}, by no more than chance would explain."
-        yield Finding("info", "monotonicity", message)
+        yield note("qmatrix.bent_slightly", "monotonicity", items=slightly)
 
 
 def convergence_findings(fits: Mapping[str, Estimate]) -> Iterator[Finding]:
     for name, fit in fits.items():
         if not fit.converged:
-            advice = "Raise `max_steps` under [models] in the study file."
-            yield Finding("warning", name, f"The {name} fit did not converge, so it may be wrong. {advice}")
+            yield warning("estimation.unconverged", name, model=name)
 
 
 def interval_findings(attributes: Sequence[str], intervals: Intervals) -> Iterator[Finding]:
     for attribute, low, high, settled in zip(attributes, *intervals, strict=True):
         if high - low > WIDE_INTERVAL:
-            span = f"anything from {low:.0%} to {high:.0%} fits the answers"
-            yield Finding("warning", attribute, f"Mastery of {attribute} is poorly determined: {span}.")
+            yield warning("skills.wide_interval", attribute, attribute=attribute, low=low, high=high)
         if not settled:
-            cause = "did not converge, so the interval may be too narrow"
-            yield Finding(
-                "warning", attribute, f"The search for the mastery interval of {attribute} {cause}."
-            )
+            yield warning("estimation.interval_unconverged", attribute, attribute=attribute)

@@ -3,27 +3,66 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
+from typing import Annotated, Any
+
+import polars as pl
 
 import cdm_engine
-from cdm_engine import Fit, Fit2PL
+from cdm_engine import Fit, Patterns, QMatrix
+from cdm_engine.arrays import BoolArray
 from cdm_engine.fitting import STARTS
 from cdm_engine.statistics import oriented
-from tasks.fits import ABILITY, DIAGNOSTIC, cached_fit, store, stored_fit
-from tasks.hierarchy.staging import permitted_states
-from tasks.inputs import patterns, qmatrix
-from tasks.models.findings import fit_findings
-from tasks.models.parameters import fit_row, write_2pl, write_items, write_structure
-from tasks.run import Run
-from tasks.steps import spread, step
+from tasks.intake.hierarchy import PermittedStates
+from tasks.intake.scores import AnalysedQMatrix, Pooled
+from tasks.models.findings import convergence_findings
+from tasks.models.fits import CANDIDATES, DIAGNOSTIC, FIRST_FITS, MIXED, RACE, SATURATED, FirstFits
+from tasks.models.parameters import fit_row
+from tasks.runtime.sources import EACH, Every, Progress, Setting
+from tasks.runtime.steps import Outputs, step
+from tasks.study import Study
+from warehouse.schema.item_tests import WALD_CHOICES
 from warehouse.schema.models import DIAGNOSTIC_FIT, MODEL_FITS
 
-SATURATED = "GDINA"
+CandidateNames = Annotated[Sequence[str], Setting("models.candidates")]
+
+
+@dataclass(frozen=True, eq=False)
+class Fitter:
+    """Fits models to one cohort, as the study says."""
+
+    patterns: Patterns
+    qmatrix: QMatrix
+    states: BoolArray | None
+    settings: dict[str, Any]
+
+    def fit(self, model: str | Sequence[str] | Mapping[str, str], **options: Any) -> Fit:
+        return cdm_engine.fit(self.patterns, self.qmatrix, model, states=self.states, **self.settings | options)
+
+    def improved(self, fit: Fit, special_cases: Sequence[Fit]) -> Fit:
+        """A model that one of its special cases beats has stopped at a local maximum."""
+        limits = {name: self.settings[name] for name in ("max_steps", "progress")}
+        return cdm_engine.at_least_as_good(self.patterns, fit, special_cases, **limits)
+
+
+def fitter(
+    patterns: Pooled,
+    qmatrix: AnalysedQMatrix,
+    states: PermittedStates,
+    structure: Annotated[str, Setting("models.structure")],
+    max_steps: Annotated[int, Setting("models.max_steps")],
+    seed: Annotated[int, Setting("models.seed")],
+    progress: Progress,
+) -> Fitter:
+    settings = {"structure": structure, "max_steps": max_steps, "seed": seed, "progress": progress}
+    return Fitter(patterns, qmatrix, states, settings)
+
+
+ModelFitter = Annotated[Fitter, fitter]
 
 
 @dataclass(frozen=True)
 class Starts:
-    """Some of a model's starts. They race each other in one task, and each task can have its own worker."""
+    """Some of a model's starts. They race each other in one job, and each job can have its own worker."""
 
     model: str
     first: int
@@ -35,100 +74,55 @@ class Starts:
         )
 
 
-@step("Fitting the models")
-def fit_models(run: Run) -> None:
+def _races(study: Study) -> list[Starts]:
     """G-DINA is always fitted: the Wald tests and the Q-matrix validation rest on it."""
-    reduced = [name for name in _candidates(run) if name not in (SATURATED, "LCDM", "mixed")]
-    total = run.study.models.starts
-    batches = [
-        Starts(model, first, min(STARTS, total - first))
-        for model in (SATURATED, *reduced)
-        for first in range(0, total, STARTS)
+    models = [name for name in dict.fromkeys([SATURATED, *study.models.candidates]) if name not in ("LCDM", "mixed")]
+    total = study.models.starts
+    return [
+        Starts(model, first, min(STARTS, total - first)) for model in models for first in range(0, total, STARTS)
     ]
-    fits = spread(fit_model, run, batches)
-    for model in (SATURATED, *reduced):
-        store(run, model, min((fit for fit in fits if fit.model == model), key=lambda fit: fit.deviance))
-    _improve(run, SATURATED, fits)
 
 
-@step("Fitting {starts}")
-def fit_model(run: Run, starts: Starts) -> Fit:
-    return _fit(run, starts.model, starts=starts.count, seed=run.study.models.seed + starts.first)
+@step("Fitting {}", RACE, each=_races)
+def fit_model(starts: Annotated[Starts, EACH], fitter: ModelFitter) -> Outputs:
+    yield RACE, fitter.fit(starts.model, starts=starts.count, seed=fitter.settings["seed"] + starts.first)
 
 
-@step("Fitting the mixed model")
-def fit_mixed_model(run: Run, item_models: Mapping[str, str]) -> None:
-    if "mixed" not in _candidates(run):
-        return
-    saturated = stored_fit(run, SATURATED)
+@step("Keeping each model's best start", FIRST_FITS)
+def keep_best_starts(winners: Annotated[list[Fit], Every(RACE)], fitter: ModelFitter) -> Outputs:
+    best = {fit.model: fit for fit in sorted(winners[::-1], key=lambda fit: -fit.deviance)}
+    yield FIRST_FITS, best | {SATURATED: fitter.improved(best[SATURATED], winners)}
+
+
+@step("Fitting the mixed model", MIXED, when=lambda study: "mixed" in study.models.candidates)
+def fit_mixed_model(choices: Annotated[pl.DataFrame, WALD_CHOICES], fits: FirstFits, fitter: ModelFitter) -> Outputs:
+    saturated, item_models = fits[SATURATED], dict(choices.select("item", "model").rows())
     compound = compress(saturated.qmatrix.items, saturated.qmatrix.entries.sum(axis=1) > 1)
-    chosen = {item_models.get(item, SATURATED) for item in compound} or {SATURATED}
-    if len(chosen) == 1 and chosen <= {SATURATED, *_candidates(run)}:  # the mix is a model already fitted
-        mixed = stored_fit(run, chosen.pop())
+    chosen = {item_models[item] for item in compound} or {SATURATED}
+    if len(chosen) == 1 and chosen <= fits.keys():  # the mix is a model already fitted
+        yield MIXED, fits[chosen.pop()]
     else:
-        mixed = _fit(run, item_models, start=[oriented(saturated)], starts=2)
-    store(run, "mixed", mixed)
-    _improve(run, SATURATED, [mixed])
+        yield MIXED, fitter.fit(item_models, start=[oriented(saturated)], starts=2)
 
 
-@step("Selecting a model and refitting it under monotonicity")
-def select_model(run: Run) -> None:
-    selected = min(_candidates(run), key=lambda name: stored_fit(run, name).bic)
-    unconstrained = stored_fit(run, selected)
-    diagnostic = _fit(run, unconstrained.models, monotone=True, start=[oriented(unconstrained)])
-    store(run, DIAGNOSTIC, diagnostic)
-    for name in dict.fromkeys([SATURATED if selected == "LCDM" else selected, SATURATED]):
-        _improve(run, name, [diagnostic, stored_fit(run, selected)])
-    fits = {name: stored_fit(run, name) for name in _candidates(run)}
-    run.write(
-        MODEL_FITS, [fit_row(fit) | {"model": n, "is_selected": n == selected} for n, fit in fits.items()]
-    )
-    run.write(DIAGNOSTIC_FIT, [fit_row(diagnostic) | {"model": selected}])
-    write_structure(run, diagnostic)
-    bent = write_items(run, diagnostic, stored_fit(run, SATURATED))
-    run.note("models", fit_findings(fits, diagnostic, bent))
-
-
-@step("Fitting the 2PL")
-def fit_ability(run: Run) -> None:
-    limit = run.study.models.max_steps
-    fit = cached_fit(
-        run,
-        Fit2PL,
-        limit,
-        lambda: cdm_engine.fit_2pl(patterns(run), max_steps=limit, progress=run.checkpoint),
-    )
-    store(run, ABILITY, fit)
-    write_2pl(run, fit)
-
-
-def interval_fit(run: Run) -> Fit:
-    """The monotone G-DINA, so that intervals do not rest on the selected model being the true one.
-
-    A study that lists only reduced candidates has stated that assumption, and gets the diagnostic fit.
-    """
-    diagnostic = stored_fit(run)
-    if diagnostic.model in (SATURATED, "LCDM") or not {SATURATED, "LCDM", "mixed"} & set(_candidates(run)):
-        return diagnostic
-    starts = [diagnostic, oriented(stored_fit(run, SATURATED))]
-    return _fit(run, SATURATED, monotone=True, start=starts, starts=len(starts))
-
-
-def _candidates(run: Run) -> list[str]:
-    return list(dict.fromkeys(run.study.models.candidates))
-
-
-def _fit(run: Run, model: str | Sequence[str] | Mapping[str, str], **options: Any) -> Fit:
-    arguments = run.study.models.model_dump(exclude={"candidates"})
-    arguments.update(options, qmatrix=qmatrix(run), model=model, states=permitted_states(run))
-    return cached_fit(
-        run, Fit, arguments, lambda: cdm_engine.fit(patterns(run), progress=run.checkpoint, **arguments)
-    )
-
-
-def _improve(run: Run, name: str, special_cases: Sequence[Fit]) -> None:
-    """A model that one of its special cases beats has stopped at a local maximum."""
-    limits = {"max_steps": run.study.models.max_steps, "progress": run.checkpoint}
-    store(
-        run, name, cdm_engine.at_least_as_good(patterns(run), stored_fit(run, name), special_cases, **limits)
-    )
+@step("Selecting a model and refitting it under monotonicity", CANDIDATES, DIAGNOSTIC, MODEL_FITS, DIAGNOSTIC_FIT)
+def select_model(
+    first: FirstFits,
+    names: CandidateNames,
+    starts: Annotated[int, Setting("models.starts")],
+    fitter: ModelFitter,
+    mixed: Annotated[Fit | None, MIXED] = None,
+) -> Outputs:
+    fits = first | ({"mixed": mixed, SATURATED: fitter.improved(first[SATURATED], [mixed])} if mixed else {})
+    fitted_as = {name: SATURATED if name == "LCDM" else name for name in names}  # LCDM is G-DINA in logits
+    selected = min(fitted_as, key=lambda name: fits[fitted_as[name]].bic)
+    own = fitted_as[selected]
+    diagnostic = fitter.fit(fits[own].models, monotone=True, start=[oriented(fits[own])], starts=starts)
+    for name in dict.fromkeys([own, SATURATED]):
+        fits[name] = fitter.improved(fits[name], [diagnostic, fits[own]])
+    candidates = {name: fits[fitted] for name, fitted in fitted_as.items()}
+    yield CANDIDATES, candidates | {SATURATED: fits[SATURATED]}
+    yield DIAGNOSTIC, diagnostic
+    yield MODEL_FITS, [fit_row(fit) | {"model": n, "is_selected": n == selected} for n, fit in candidates.items()]
+    yield DIAGNOSTIC_FIT, [fit_row(diagnostic) | {"model": selected}]
+    yield from convergence_findings({**candidates, "monotone": diagnostic})

@@ -1,80 +1,67 @@
 """Sets the progression levels, and places the states, the attributes and the students in them."""
 
 from collections.abc import Iterator
+from typing import Annotated
 
 import numpy as np
 import polars as pl
 
-from cdm_engine.findings import Finding
-from cdm_engine.pathways import Progression, cluster, progression
-from cdm_engine.states import state_labels
-from tasks.inputs import patterns
-from tasks.mastery import read_mastery
-from tasks.pathways.network import positions, state_counts, stored_network
-from tasks.run import Run
-from tasks.steps import step
+from cdm_engine.findings import Finding, note, warning
+from cdm_engine.pathways import Progression, progression
+from tasks.intake.scores import Pooled
+from tasks.pathways.network import PathwayNetwork, StateCounts
+from tasks.pathways.settings import LevelSettings
+from tasks.runtime.sources import Setting
+from tasks.runtime.steps import Outputs, step
 from warehouse.schema.design import ATTRIBUTES
-from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES
 from warehouse.schema.levels import ATTRIBUTE_LEVELS, LEVELS, PATTERN_LEVELS, PROGRESSION_LEVELS
 
 
-@step("Setting the progression levels")
-def set_levels(run: Run) -> None:
-    levels, pooled = stored_progression(run), patterns(run)
-    placed, attributes = _place_students(run, levels), _place_attributes(run, levels)
-    run.write(PATTERN_LEVELS, placed)
-    run.write(ATTRIBUTE_LEVELS, attributes)
-    placed = placed.with_columns(weight=pooled.weights[pooled.index])
-    run.write(PROGRESSION_LEVELS, _place_states(run, levels, placed))
-    run.write(LEVELS, [_level(run, levels, n, placed, attributes) for n in range(1, len(levels.cuts) + 2)])
-    run.note("levels", _findings(run, levels, attributes))
+def cut_levels(
+    network: PathwayNetwork,
+    counts: StateCounts,
+    cuts: Annotated[tuple[float, ...], Setting("levels.cuts")],
+    n_levels: Annotated[int, Setting("levels.n_levels")],
+) -> Progression:
+    return progression(network, counts["theta"], cuts or None, n_levels)
 
 
-def stored_progression(run: Run) -> Progression:
-    """The levels follow from the stored state counts and the study's settings alone."""
-    settings = run.study.levels
-    return progression(
-        stored_network(run), state_counts(run)["theta"], settings.cuts or None, settings.n_levels
-    )
+Levels = Annotated[Progression, cut_levels]
 
 
-def place_patterns(run: Run) -> None:
-    """Moves no cut, so it can also score late scripts."""
-    run.write(PATTERN_LEVELS, _place_students(run, stored_progression(run)))
+@step("Setting the progression levels", ATTRIBUTE_LEVELS, PROGRESSION_LEVELS, LEVELS)
+def set_levels(
+    levels: Levels,
+    counts: StateCounts,
+    patterns: Pooled,
+    placed: Annotated[pl.DataFrame, PATTERN_LEVELS],
+    attributes: Annotated[pl.DataFrame, ATTRIBUTES],
+    settings: Annotated[LevelSettings, Setting("levels")],
+) -> Outputs:
+    placed, attributes = placed.with_columns(weight=patterns.weights[patterns.index]), _place_attributes(attributes, levels)
+    yield ATTRIBUTE_LEVELS, attributes
+    yield PROGRESSION_LEVELS, _place_states(counts, levels, placed)
+    yield LEVELS, [_level(settings, levels, n, placed, attributes) for n in range(1, len(levels.cuts) + 2)]
+    yield from _findings(settings.n_levels, levels, attributes)
 
 
-def _place_students(run: Run, levels: Progression) -> pl.DataFrame:
-    rows, network = run.read(PATTERN_STATES), levels.network
-    clusters = cluster(network, positions(network, rows["state"]), read_mastery(run, PATTERN_MASTERY))
-    theta = rows["theta"].to_numpy()
-    return rows.select(
-        "pattern",
-        cluster=pl.Series(state_labels(network.states)).gather(clusters),
-        level=levels.level_of(levels.theta[clusters]),
-        ability_level=levels.level_of(theta),
-        ability_level_probability=levels.level_probability(theta, rows["theta_se"].to_numpy()),
-    )
-
-
-def _place_attributes(run: Run, levels: Progression) -> pl.DataFrame:
-    rows = run.read(ATTRIBUTES).select("attribute", "standard_level", level=levels.attribute_levels)
+def _place_attributes(attributes: pl.DataFrame, levels: Progression) -> pl.DataFrame:
+    rows = attributes.select("attribute", "standard_level", level=levels.attribute_levels)
     rows = rows.with_columns(differs=pl.col("level") != pl.col("standard_level"))
     return rows[levels.network.order].with_row_index("step", offset=1)
 
 
-def _place_states(run: Run, levels: Progression, placed: pl.DataFrame) -> pl.DataFrame:
+def _place_states(counts: pl.DataFrame, levels: Progression, placed: pl.DataFrame) -> pl.DataFrame:
     clustered = placed.group_by(state="cluster").agg(cluster_students=pl.sum("weight"))
-    frequent = (
-        state_counts(run).with_columns(level=levels.level_of(levels.theta)).filter(levels.network.is_frequent)
-    )
+    frequent = counts.with_columns(level=levels.level_of(levels.theta)).filter(levels.network.is_frequent)
     return frequent.join(clustered, "state", "left").fill_null(0).sort("theta", "state")
 
 
 def _level(
-    run: Run, levels: Progression, level: int, placed: pl.DataFrame, attributes: pl.DataFrame
+    settings: LevelSettings, levels: Progression, level: int, placed: pl.DataFrame, attributes: pl.DataFrame
 ) -> dict[str, object]:
     """With fewer levels than the study names, nothing says which name is whose."""
-    settings, bounds = run.study.levels, [None, *levels.cuts.tolist(), None]
+    bounds = [None, *levels.cuts.tolist(), None]
     is_named = len(levels.cuts) + 1 == settings.n_levels
     able = placed.filter(ability_level=level)
     students = able["weight"].sum()
@@ -93,17 +80,10 @@ def _level(
     }
 
 
-def _findings(run: Run, levels: Progression, attributes: pl.DataFrame) -> Iterator[Finding]:
-    wanted, network = run.study.levels.n_levels, levels.network
-    if (filled := len(set(levels.level_of(levels.theta[network.is_frequent])))) < wanted:
-        message = (
-            f"The frequent states fill only {filled} of {wanted} levels. Review [levels] in the study file."
-        )
-        yield Finding("warning", "levels", message)
+def _findings(wanted: int, levels: Progression, attributes: pl.DataFrame) -> Iterator[Finding]:
+    if (filled := len(set(levels.level_of(levels.theta[levels.network.is_frequent])))) < wanted:
+        yield warning("levels.unfilled", "levels", filled=filled, wanted=wanted)
     if (np.diff(levels.path_levels) < 0).any():
-        message = "Ability falls back across a cut along the dominant path, so its levels are out of order."
-        yield Finding("warning", "levels", message)
+        yield warning("levels.out_of_order", "levels")
     for name, level, standard in attributes.filter("differs")["attribute", "level", "standard_level"].rows():
-        yield Finding(
-            "info", name, f"Students gain {name} at level {level}; the standard has it at {standard}."
-        )
+        yield note("levels.differs", name, attribute=name, level=level, standard=standard)

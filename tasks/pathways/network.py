@@ -2,51 +2,68 @@
 
 from collections.abc import Sequence
 from itertools import compress
+from typing import Annotated
 
 import numpy as np
 import polars as pl
 
 from cdm_engine.arrays import IntArray
-from cdm_engine.findings import Finding
+from cdm_engine.findings import note
 from cdm_engine.pathways import Network, score_spread, trace
 from cdm_engine.states import parse_states, state_labels
-from tasks.inputs import qmatrix
-from tasks.run import Run
-from tasks.steps import step
+from tasks.intake.scores import AnalysedQMatrix
+from tasks.runtime.sources import Setting
+from tasks.runtime.steps import Outputs, step
 from warehouse.schema.diagnoses import PATTERN_STATES, STATE_COUNTS
 from warehouse.schema.inputs import PATTERNS
 from warehouse.schema.pathways import PATHWAY_EDGES, PATHWAY_ROUTES, PATHWAY_STATES, SCORE_SPREAD
 
 
-@step("Tracing the pathways")
-def trace_pathways(run: Run) -> None:
-    network, names = stored_network(run), qmatrix(run).attributes
-    _write_states(run, network, names)
-    _write_edges(run, network, names)
+def state_counts(
+    rows: Annotated[pl.DataFrame, STATE_COUNTS], counts: Annotated[str, Setting("pathways.counts")]
+) -> pl.DataFrame:
+    """Each state's `students` and `theta`, counted as the study says, and its `map_students`."""
+    students, theta = ("map_weight", "map_theta") if counts == "map" else ("expected_students", "theta")
+    return rows.select("state", "map_students", students=students, theta=pl.when(pl.col(students) > 0).then(theta))
+
+
+StateCounts = Annotated[pl.DataFrame, state_counts]
+
+
+def pathway_network(counts: StateCounts, coverage: Annotated[float, Setting("pathways.coverage")]) -> Network:
+    return trace(parse_states(counts["state"]), counts["students"], coverage)
+
+
+PathwayNetwork = Annotated[Network, pathway_network]
+
+
+@step("Tracing the pathways", PATHWAY_STATES, PATHWAY_EDGES, PATHWAY_ROUTES)
+def trace_pathways(network: PathwayNetwork, counts: StateCounts, qmatrix: AnalysedQMatrix) -> Outputs:
+    names = qmatrix.attributes
     routes = [
         route_rows(network, route, names).with_columns(pathway=number)
         for number, route in enumerate(network.major_pathways, 1)
     ]
-    run.write(PATHWAY_ROUTES, pl.concat(routes))
-    _write_score_spread(run, network)
-    run.note("pathways", _findings(network))
+    yield PATHWAY_STATES, counts.hstack(_states(network, names))
+    yield PATHWAY_EDGES, _edges(network, names)
+    yield PATHWAY_ROUTES, pl.concat(routes)
+    if bridges := network.labels(network.dominant_path[~network.is_frequent[network.dominant_path]]):
+        yield note("pathways.bridges", "dominant path", states=bridges)
 
 
-def state_counts(run: Run) -> pl.DataFrame:
-    """Each state's `students` and `theta`, counted as the study says, and its `map_students`."""
-    is_map = run.study.pathways.counts == "map"
-    students, theta = ("map_weight", "map_theta") if is_map else ("expected_students", "theta")
-    return run.read(STATE_COUNTS).select(
-        "state", "map_students", students=students, theta=pl.when(pl.col(students) > 0).then(theta)
-    )
+@step("Setting the states against the total scores", SCORE_SPREAD)
+def spread_scores(
+    network: PathwayNetwork,
+    rows: Annotated[pl.DataFrame, PATTERN_STATES],
+    patterns: Annotated[pl.DataFrame, PATTERNS],
+) -> Outputs:
+    states = _positions(network, rows["state"])
+    spreads = pl.DataFrame(score_spread(rows["total_score"].to_numpy(), states, patterns["students"].to_numpy()))
+    labels = pl.Series(network.labels(spreads["commonest"].to_numpy()))
+    yield SCORE_SPREAD, spreads.drop("commonest").with_columns(commonest_state=labels)
 
 
-def stored_network(run: Run) -> Network:
-    counts = state_counts(run)
-    return trace(parse_states(counts["state"]), counts["students"], run.study.pathways.coverage)
-
-
-def positions(network: Network, labels: pl.Series) -> IntArray:
+def _positions(network: Network, labels: pl.Series) -> IntArray:
     return labels.cast(pl.Enum(state_labels(network.states))).to_physical().to_numpy().astype(np.intp)
 
 
@@ -55,7 +72,7 @@ def route_rows(network: Network, route: IntArray, names: Sequence[str]) -> pl.Da
     return pl.DataFrame({"step": range(len(route)), "state": network.labels(route), "attribute": gained})
 
 
-def _write_states(run: Run, network: Network, names: Sequence[str]) -> None:
+def _states(network: Network, names: Sequence[str]) -> pl.DataFrame:
     columns = {
         "step": network.states.sum(axis=1),
         "is_frequent": network.is_frequent,
@@ -63,31 +80,15 @@ def _write_states(run: Run, network: Network, names: Sequence[str]) -> None:
         "next_attribute": [names[k] if k >= 0 else None for k in network.next_attribute],
         "splinter_skills": [", ".join(compress(names, row)) or None for row in network.splinters.tolist()],
     }
-    run.write(PATHWAY_STATES, state_counts(run).hstack(pl.DataFrame(columns)))
+    return pl.DataFrame(columns)
 
 
-def _write_edges(run: Run, network: Network, names: Sequence[str]) -> None:
+def _edges(network: Network, names: Sequence[str]) -> dict[str, object]:
     ends, labels = network.edges[:, :2], pl.Series(state_labels(network.states))
-    columns = {
+    return {
         "from_state": labels.gather(ends[:, 0]),
         "to_state": labels.gather(ends[:, 1]),
         "attribute": pl.Series(names).gather(network.edges[:, 2]),
         "is_dominant": network.is_dominant[ends].all(axis=1),
         "is_bridge": ~network.is_frequent[ends].all(axis=1),
     }
-    run.write(PATHWAY_EDGES, columns)
-
-
-def _write_score_spread(run: Run, network: Network) -> None:
-    rows, students = run.read(PATTERN_STATES), run.read(PATTERNS)["students"].to_numpy()
-    spreads = pl.DataFrame(
-        score_spread(rows["total_score"].to_numpy(), positions(network, rows["state"]), students)
-    )
-    labels = pl.Series(network.labels(spreads["commonest"].to_numpy()))
-    run.write(SCORE_SPREAD, spreads.drop("commonest").with_columns(commonest_state=labels))
-
-
-def _findings(network: Network) -> list[Finding]:
-    bridges = ", ".join(network.labels(network.dominant_path[~network.is_frequent[network.dominant_path]]))
-    message = f"The dominant path crosses rare states, marked as bridges: {bridges}."
-    return [Finding("info", "dominant path", message)] if bridges else []

@@ -2,35 +2,62 @@
 
 from collections.abc import Iterator, Sequence
 
+from typing import Annotated
+
 import polars as pl
 
-from cdm_engine import Fit
-from cdm_engine.findings import Finding
-from cdm_engine.pathways import Network, Stability, split_half, stability, trace
-from tasks.fits import stored_fit
-from tasks.groups.sampling import sampling
-from tasks.inputs import patterns
-from tasks.pathways.network import route_rows, stored_network
+from cdm_engine.findings import Finding, note, warning
+from cdm_engine.pathways import Stability, split_half, stability, trace
+from tasks.intake.sample import SurveyDesign
+from tasks.intake.scores import Pooled
+from tasks.models.fits import DiagnosticFit
+from tasks.pathways.network import PathwayNetwork, route_rows
 from tasks.pathways.settings import FIRM_SUPPORT
-from tasks.run import Run
-from tasks.steps import step
+from tasks.runtime.sources import Progress, Setting
+from tasks.runtime.steps import Outputs, step
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 from warehouse.schema.pathways import PATHWAYS, SPLIT_HALF, STEP_SUPPORT
 
+Seed = Annotated[int, Setting("pathways.seed")]
 
-@step("Checking how stable the dominant path is")
-def check_stability(run: Run) -> None:
-    fit, network, settings = stored_fit(run), stored_network(run), run.study.pathways
-    unsettled = set(run.read(ATTRIBUTE_MASTERY).filter(~pl.col("is_determined"))["attribute"])
-    stable = stability(
-        patterns(run), fit, network, sampling(run), settings.resamples, settings.seed, unsettled
-    )
+
+@step("Checking how stable the dominant path is", STEP_SUPPORT, PATHWAYS)
+def check_stability(
+    patterns: Pooled,
+    fit: DiagnosticFit,
+    network: PathwayNetwork,
+    sampling: SurveyDesign,
+    mastery: Annotated[pl.DataFrame, ATTRIBUTE_MASTERY],
+    resamples: Annotated[int, Setting("pathways.resamples")],
+    seed: Seed,
+) -> Outputs:
+    unsettled = set(mastery.filter(~pl.col("is_determined"))["attribute"])
+    stable = stability(patterns, fit, network, sampling, resamples, seed, unsettled)
     numbers, names = range(1, len(network.major_pathways) + 1), fit.qmatrix.attributes
-    run.write(STEP_SUPPORT, [row for number in numbers for row in _steps(stable, number)])
-    run.write(PATHWAYS, [_pathway(stable, number, names) for number in numbers])
-    run.note("stability", _findings(stable, names))
-    if settings.split_half:
-        _check_halves(run, fit, network)
+    yield STEP_SUPPORT, [row for number in numbers for row in _steps(stable, number)]
+    yield PATHWAYS, [_pathway(stable, number, names) for number in numbers]
+    yield from _findings(stable, names)
+
+
+@step("Tracing the path in two random halves", SPLIT_HALF, when=lambda study: study.pathways.split_half)
+def check_halves(
+    patterns: Pooled, fit: DiagnosticFit, network: PathwayNetwork, sampling: SurveyDesign, seed: Seed, progress: Progress
+) -> Outputs:
+    parts = []
+    for number, half in enumerate(split_half(patterns, fit, sampling, seed, progress), 1):
+        own = trace(half.states, half.shares * half.n_students)
+        rows = route_rows(own, own.dominant_path, fit.qmatrix.attributes).with_columns(
+            half=number,
+            students=own.students[own.dominant_path],
+            agrees=own.dominant_path == network.dominant_path,
+            converged=half.converged,
+        )
+        parts.append(rows)
+    yield SPLIT_HALF, pl.concat(parts)
+    if (agreeing := sum(part["agrees"].all() for part in parts)) == len(parts):
+        yield note("pathways.halves_agree", "dominant path")
+    else:
+        yield warning("pathways.halves_differ", "dominant path", n=agreeing)
 
 
 def _steps(stable: Stability, number: int) -> Iterator[dict[str, object]]:
@@ -56,30 +83,11 @@ def _pathway(stable: Stability, number: int, names: Sequence[str]) -> dict[str, 
 def _findings(stable: Stability, names: Sequence[str]) -> Iterator[Finding]:
     network = stable.network
     if network.runner_up is None:
-        yield Finding("info", "dominant path", "Only one path is permitted, so its support says nothing.")
+        yield note("pathways.forced", "dominant path")
         return
     support, doubts = stable.step_support(network.dominant_path), stable.doubts(network.dominant_path)
-    if weak := [names[k] for k in network.order[support < FIRM_SUPPORT]]:
-        message = f"The dominant path is uncertain about the place of {', '.join(weak)}."
-        if doubts:
-            message += f" The exam's design cannot determine {', '.join(sorted(set(doubts.values())))} there."
-        yield Finding("warning", "dominant path", message)
-
-
-def _check_halves(run: Run, fit: Fit, network: Network) -> None:
-    parts, halves = [], split_half(patterns(run), fit, sampling(run), run.study.pathways.seed, run.checkpoint)
-    for number, half in enumerate(halves, 1):
-        own = trace(half.states, half.shares * half.n_students)
-        rows = route_rows(own, own.dominant_path, fit.qmatrix.attributes).with_columns(
-            half=number,
-            students=own.students[own.dominant_path],
-            agrees=own.dominant_path == network.dominant_path,
-            converged=half.converged,
-        )
-        parts.append(rows)
-    run.write(SPLIT_HALF, pl.concat(parts))
-    agreeing = sum(part["agrees"].all() for part in parts)
-    message = (
-        f"{('Neither', 'Only one', 'Each')[agreeing]} of two random halves gives the cohort's dominant path."
-    )
-    run.note("split half", [Finding("info" if agreeing == 2 else "warning", "dominant path", message)])
+    weak = [names[k] for k in network.order[support < FIRM_SUPPORT]]
+    if weak and doubts:
+        yield warning("pathways.undetermined", "dominant path", attributes=weak, causes=sorted(set(doubts.values())))
+    elif weak:
+        yield warning("pathways.uncertain", "dominant path", attributes=weak)

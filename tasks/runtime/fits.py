@@ -86,7 +86,10 @@ def ability_arrays(fit: Fit2PL) -> Arrays:
     return {
         **_estimate_arrays(fit),
         "items": fit.items,
-ABILITY_TO
+        "discrimination": fit.discrimination,
+        "intercept": fit.intercept,
+        "means": fit.means,
+        "deviations": fit.deviations,
     }
 
 
@@ -94,7 +97,10 @@ def ability_from(arrays: Arrays) -> Fit2PL:
     return Fit2PL(
         **_estimate_from(arrays),
         items=tuple(arrays["items"].tolist()),
-ABILITY_FROM
+        discrimination=arrays["discrimination"],
+        intercept=arrays["intercept"],
+        means=arrays["means"],
+        deviations=arrays["deviations"],
     )
 
 

@@ -87,7 +87,7 @@ class Job:
         words, hashes = english(self.inputs.study.skill_names), []
         for number, frame in enumerate(frames):
             hashes.append(fingerprint(frame.columns, frame.drop(table.worded).hash_rows().to_numpy()))
-            self.inputs.folder.write(table, worded(table, frame, words), f"{number:03}")
+            self.inputs.folder.write(table, worded(table, frame, words), str(number or ""))
         return fingerprint(hashes) if hashes else self._write_parts(table, [as_frame(table, [])])
 
     def _reuse(self, cached: Path, folder: Folder) -> Digests:

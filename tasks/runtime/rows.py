@@ -10,15 +10,23 @@ from cdm_engine.findings import Finding
 from tasks.reports.findings import decode, encode, encode_parameters
 from tasks.reports.wording import Words
 from warehouse.folders import Rows, conform
+from warehouse.readers.names import fold
 from warehouse.schema import Table
 from warehouse.schema.declarations import CODED
 
 Reason = Finding | Sequence[Finding | None] | None
 
 
-def english(attributes: Mapping[str, str]) -> Words:
+class _Names(dict[str, str]):
+    """A study file need not spell an attribute just as the Q-matrix does."""
+
+    def get(self, attribute: str, default: Any = None, /) -> Any:
+        return next((name for own, name in self.items() if fold(own) == fold(attribute)), default)
+
+
+def english(names: Mapping[str, str]) -> Words:
     """The language of stored sentences, with the board's names for its attributes."""
-    return Words("en", skills=attributes)
+    return Words("en", skills=_Names(names))
 
 
 def coded(reason: Reason) -> str | None:
@@ -31,7 +39,7 @@ def as_frame(table: Table, rows: Rows) -> pl.DataFrame:
     if not table.worded or not len(rows):
         return conform(table, rows)
     if isinstance(rows, Mapping):
-        rows = {**rows, **{name: _coded_column(rows[name]) for name in table.worded}}
+        rows = {**rows, **{name: coded_column(rows[name]) for name in table.worded}}
     elif isinstance(rows, Sequence):
         records = [row if isinstance(row, Mapping) else vars(row) for row in rows]
         rows = [{**row, **{name: coded(row[name]) for name in table.worded}} for row in records]
@@ -58,7 +66,7 @@ def finding_row(finding: Finding, words: Words) -> dict[str, Any]:
     }
 
 
-def _coded_column(reasons: Iterable[Reason]) -> pl.Series:
+def coded_column(reasons: Iterable[Reason]) -> pl.Series:
     """Millions of item pairs share a few reasons."""
     distinct = {id(reason): reason for reason in reasons}
     code = cache(lambda key: coded(distinct[key]))

@@ -10,7 +10,7 @@ import polars as pl
 from cdm_engine import Truth, random_truth, simulate
 from cdm_engine.reading_exam import reading_truth
 from cdm_engine.states import state_labels
-from tasks.intake_qmatrix import read_qmatrix
+from tasks.intake.qmatrix import read_qmatrix
 from tasks.study import Study
 from warehouse.errors import Refusal
 
@@ -58,7 +58,7 @@ def write_cohort(folder: Path, truth: Truth, students: int, seed: int) -> Path:
 def write_reading_exam(folder: Path, students: int, seed: int, year: int = 0) -> Path:
     """A cohort of the simulated reading exam, with its study.toml."""
     responses = write_cohort(folder, reading_truth(year), students, seed)
-    (folder / "study.toml").write_bytes(files("tasks").joinpath("reading_study.toml").read_bytes())
+    (folder / "study.toml").write_bytes(files(__package__).joinpath("reading_study.toml").read_bytes())
     return responses
 
 

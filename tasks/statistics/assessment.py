@@ -2,10 +2,14 @@
 
 from collections.abc import Collection, Sequence
 
+from typing import Annotated, Literal
+
 from cdm_engine.statistics import (
     Margins,
     Suggestion,
+    covariance,
     cronbach_alpha,
+    item_probabilities,
     item_statistics,
     oriented,
     reliability,
@@ -13,53 +17,56 @@ from cdm_engine.statistics import (
 )
 from cdm_engine.statistics.classical import NO_ALPHA
 from cdm_engine.statistics.findings import qmatrix_findings, reliability_findings
-from tasks.fits import stored_fit
-from tasks.groups.sampling import sampling
-from tasks.inputs import patterns
-from tasks.run import Run
-from tasks.statistics.absolute_fit import write_absolute_fit
-from tasks.statistics.errors import write_errors
-from tasks.steps import step
+from tasks.intake.sample import SurveyDesign
+from tasks.intake.scores import Pooled
+from tasks.models.fits import SATURATED, Candidates, DiagnosticFit
+from tasks.runtime.sources import Progress, Setting
+from tasks.runtime.steps import Outputs, step
 from warehouse.schema.item_tests import ITEM_STANDARD_ERRORS, QMATRIX_SUGGESTIONS
 from warehouse.schema.statistics import ATTRIBUTE_RELIABILITY, ITEM_STATISTICS, RELIABILITY
 
 
-@step("Finding the standard errors")
-def estimate_errors(run: Run) -> None:
-    write_errors(run, ITEM_STANDARD_ERRORS, stored_fit(run))
+def observed_margins(patterns: Pooled, sampling: SurveyDesign) -> Margins:
+    return Margins.of(patterns, sampling)
 
 
-@step("Measuring each model's fit")
-def measure_fit(run: Run) -> None:
-    write_absolute_fit(run, _margins(run))
+ObservedMargins = Annotated[Margins, observed_margins]
+Information = Annotated[Literal["complete", "items"], Setting("statistics.information")]
 
 
-@step("Measuring reliability")
-def measure_reliability(run: Run) -> None:
-    margins = _margins(run)
-    alpha, found = cronbach_alpha(margins), reliability(patterns(run), stored_fit(run))
+@step("Finding the standard errors", ITEM_STANDARD_ERRORS)
+def estimate_errors(
+    patterns: Pooled, fit: DiagnosticFit, sampling: SurveyDesign, information: Information, progress: Progress
+) -> Outputs:
+    yield ITEM_STANDARD_ERRORS, item_probabilities(fit, covariance(patterns, fit, information, sampling, progress))
+
+
+@step("Measuring reliability", RELIABILITY, ATTRIBUTE_RELIABILITY, ITEM_STATISTICS)
+def measure_reliability(patterns: Pooled, fit: DiagnosticFit, margins: ObservedMargins) -> Outputs:
+    alpha, found = cronbach_alpha(margins), reliability(patterns, fit)
     row = {
         "cronbach_alpha": alpha,
         "state_accuracy": found.state_accuracy,
         "state_consistency": found.state_consistency,
-        "reason": " ".join(filter(None, [NO_ALPHA if alpha is None else None, found.reason])) or None,
+        "reason": [NO_ALPHA if alpha is None else None, found.reason],
     }
-    run.write(RELIABILITY, [row])
-    run.write(ATTRIBUTE_RELIABILITY, list(found.attributes))
-    run.write(ITEM_STATISTICS, item_statistics(patterns(run), margins))
-    run.note("reliability", reliability_findings(alpha, found))
+    yield RELIABILITY, [row]
+    yield ATTRIBUTE_RELIABILITY, list(found.attributes)
+    yield ITEM_STATISTICS, item_statistics(patterns, margins)
+    yield from reliability_findings(alpha, found)
 
 
-@step("Validating the Q-matrix")
-def validate_qmatrix(run: Run) -> None:
-    fit = oriented(stored_fit(run, "GDINA"))
-    suggestions = suggest_qmatrix(patterns(run), fit, _margins(run), run.study.statistics.pvaf_cutoff)
-    run.write(QMATRIX_SUGGESTIONS, [_suggestion_row(each, fit.qmatrix.attributes) for each in suggestions])
-    run.note("suggestions", qmatrix_findings(suggestions))
-
-
-def _margins(run: Run) -> Margins:
-    return Margins.of(patterns(run), sampling(run))
+@step("Validating the Q-matrix", QMATRIX_SUGGESTIONS)
+def validate_qmatrix(
+    patterns: Pooled,
+    candidates: Candidates,
+    margins: ObservedMargins,
+    cutoff: Annotated[float, Setting("statistics.pvaf_cutoff")],
+) -> Outputs:
+    fit = oriented(candidates[SATURATED])
+    suggestions = suggest_qmatrix(patterns, fit, margins, cutoff)
+    yield QMATRIX_SUGGESTIONS, [_suggestion_row(each, fit.qmatrix.attributes) for each in suggestions]
+    yield from qmatrix_findings(suggestions)
 
 
 def _suggestion_row(suggestion: Suggestion, attributes: Sequence[str]) -> dict[str, object]:

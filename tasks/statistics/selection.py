@@ -1,30 +1,40 @@
 """Chooses a model for each item."""
 
-from cdm_engine.models import Model
-from cdm_engine.statistics import oriented, select_models, wald_tests
+from typing import Annotated
+
+from cdm_engine.statistics import covariance, item_probabilities, oriented, select_models, wald_tests
 from cdm_engine.statistics.findings import wald_findings
-from tasks.fits import stored_fit
-from tasks.run import Run
-from tasks.statistics.errors import write_errors
-from tasks.steps import step
+from tasks.intake.sample import SurveyDesign
+from tasks.intake.scores import Pooled
+from tasks.models.fits import SATURATED, FirstFits
+from tasks.runtime.sources import Progress, Setting
+from tasks.runtime.steps import Outputs, step
+from tasks.statistics.assessment import Information
 from warehouse.schema.item_tests import SATURATED_PROBABILITIES, WALD_CHOICES, WALD_TESTS
 
 
-@step("Testing each item's reduced models")
-def select_item_models(run: Run) -> dict[str, Model]:
-    fit, settings = oriented(stored_fit(run, "GDINA")), run.study.statistics
-    tests = wald_tests(fit, write_errors(run, SATURATED_PROBABILITIES, fit))
-    chosen = select_models(fit.qmatrix.items, tests, settings.wald_level, settings.prefer_dina_dino)
+@step("Testing each item's reduced models", SATURATED_PROBABILITIES, WALD_TESTS, WALD_CHOICES)
+def select_item_models(
+    patterns: Pooled,
+    fits: FirstFits,
+    sampling: SurveyDesign,
+    information: Information,
+    level: Annotated[float, Setting("statistics.wald_level")],
+    prefer_dina_dino: Annotated[bool, Setting("statistics.prefer_dina_dino")],
+    progress: Progress,
+) -> Outputs:
+    fit = oriented(fits[SATURATED])
+    errors = covariance(patterns, fit, information, sampling, progress)
+    tests = wald_tests(fit, errors)
+    chosen = select_models(fit.qmatrix.items, tests, level, prefer_dina_dino)
     p_values = {(test.item, test.model): test.p_value for test in tests}
-    run.write(WALD_TESTS, tests)
-    run.note("wald", wald_findings(tests, settings.wald_level))
-    run.write(
-        WALD_CHOICES,
-        {
-            "item": list(chosen),
-            "n_attributes": fit.qmatrix.entries.sum(axis=1),
-            "model": list(chosen.values()),
-            "p_value": [p_values.get(choice) for choice in chosen.items()],
-        },
-    )
-    return chosen
+    choices = {
+        "item": list(chosen),
+        "n_attributes": fit.qmatrix.entries.sum(axis=1),
+        "model": list(chosen.values()),
+        "p_value": [p_values.get(choice) for choice in chosen.items()],
+    }
+    yield SATURATED_PROBABILITIES, item_probabilities(fit, errors)
+    yield WALD_TESTS, tests
+    yield WALD_CHOICES, choices
+    yield from wald_findings(tests, level)

@@ -8,12 +8,13 @@ from warehouse.schema.declarations import (
     ATTRIBUTE,
     BIGINT,
     BOOLEAN,
-    COMPARISON_ID,
     DOUBLE,
     EXAM,
     INTEGER,
     ITEM,
     PATTERN,
+    REASON,
+    RUN,
     RUN_ID,
     STATE,
     STUDENT_ID,
@@ -25,18 +26,21 @@ from warehouse.schema.declarations import (
     Scope,
     Table,
     View,
+    product_id,
+    worded,
 )
 
 __all__ = [
     "ATTRIBUTE",
     "BIGINT",
     "BOOLEAN",
-    "COMPARISON_ID",
     "DOUBLE",
     "EXAM",
     "INTEGER",
     "ITEM",
     "PATTERN",
+    "REASON",
+    "RUN",
     "RUN_ID",
     "STATE",
     "STUDENT_ID",
@@ -48,9 +52,12 @@ __all__ = [
     "Scope",
     "Table",
     "View",
+    "product_id",
+    "product_kinds",
     "relations",
     "tables",
     "views",
+    "worded",
 ]
 
 
@@ -67,6 +74,10 @@ def relations() -> tuple[Relation, ...]:
 
 def tables(scope: Scope | None = None) -> list[Table]:
     return [each for each in relations() if isinstance(each, Table) and scope in (None, each.scope)]
+
+
+def product_kinds() -> list[Scope]:
+    return sorted({each.scope for each in relations()} - {RUN})
 
 
 def views() -> list[View]:

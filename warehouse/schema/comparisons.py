@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from warehouse.schema import REASON
 from warehouse.schema import (
     ATTRIBUTE,
     BOOLEAN,
@@ -34,7 +35,6 @@ SHARES = (
     Column("from_share", DOUBLE, "Of the earlier cohort; null if unlinked.", (0, 1), nullable=True),
     Column("to_share", DOUBLE, "Of the later cohort; null if unlinked.", (0, 1), nullable=True),
 )
-REASON = Column("reason", TEXT, "Why a figure is null, or needs care.", nullable=True)
 BASE_YEAR = Column("base_year", INTEGER, "The year whose scale is used. Rows compare only if it is the same.")
 LINKED_LEVEL = Column("level", INTEGER, "The level, by the base year's cuts.", bounds=(1, None))
 
@@ -66,7 +66,7 @@ COHORT_LINKS = Table(
         Column("ability_change_high", DOUBLE, "The upper end of that interval.", nullable=True),
         Column("from_order", TEXT, "The shared attributes, as the earlier dominant path gains them."),
         Column("to_order", TEXT, "The same for the later dominant path."),
-        REASON,
+        *REASON,
     ),
     key=PAIR,
 )
@@ -85,7 +85,7 @@ COHORT_CHANGES = Table(
         Column("linking_error", DOUBLE, "Standard error due to the choice of anchors.", nullable=True),
         Column("anchors", INTEGER, "Anchors that require the attribute and did not drift.", (0, None)),
         Column("is_determined", BOOLEAN, "False if `change` is null, or only its interval means anything."),
-        REASON,
+        *REASON,
     ),
     key=(*PAIR, "attribute"),
 )
@@ -104,7 +104,7 @@ ANCHOR_ITEMS = Table(
         Column("drift", DOUBLE, "Mean rise in success within states: positive is easier.", nullable=True),
         Column("drift_size", DOUBLE, "Root mean square of that rise, less chance.", (0, None), nullable=True),
         Column("p_value", DOUBLE, "Of the test of no drift, unadjusted.", (0, 1), nullable=True),
-        REASON,
+        *REASON,
     ),
     key=(*PAIR, "item"),
 )

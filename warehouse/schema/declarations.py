@@ -11,7 +11,9 @@ DOUBLE: Final = "DOUBLE"
 BOOLEAN: Final = "BOOLEAN"
 TIMESTAMP: Final = "TIMESTAMP"
 
-Scope = Literal["run", "comparison"]
+RUN: Final = "run"
+Scope = str  # RUN, or a kind of product derived from runs, such as "comparison"
+CODED: Final = "_findings"  # ends the name of the column that a worded one is rendered from
 
 
 @dataclass(frozen=True)
@@ -22,44 +24,69 @@ class Column:
     bounds: tuple[float | None, float | None] | None = None  # inclusive
     values: tuple[str, ...] | None = None  # the only values allowed
     nullable: bool = False
+    personal: bool = False  # names a student: their rows are erased with them, and never cached
 
 
 EXAM = Column("exam", TEXT, "The exam's name.")
 YEAR = Column("year", INTEGER, "The year in which the cohort sat it.")
 RUN_ID = Column("run_id", TEXT, "The run: a fingerprint of its inputs, its settings and cogpath's version.")
-COMPARISON_ID = Column("comparison_id", TEXT, "The comparison: a fingerprint of the runs that it used.")
 
-STUDENT_ID = Column("student_id", TEXT, "The student's id, exactly as in the response file.")
+STUDENT_ID = Column("student_id", TEXT, "The student's id, exactly as in the response file.", personal=True)
 PATTERN = Column("pattern", INTEGER, "Numbers the distinct rows of answers within a run.", bounds=(0, None))
 ITEM = Column("item", TEXT, "The item's name.")
 ATTRIBUTE = Column("attribute", TEXT, "The attribute's name.")
 STATE = Column("state", TEXT, "Mastered attributes as 0s and 1s, in the Q-matrix's column order.")
 
 
+def product_id(kind: Scope) -> Column:
+    return Column(f"{kind}_id", TEXT, f"The {kind}: a fingerprint of the runs that it used.")
+
+
+def worded(name: str, description: str) -> tuple[Column, Column]:
+    """English text, and the findings that it was rendered from."""
+    source = f"`{name}` as a JSON list of codes and parameters; null in runs from 0.1.0."
+    return Column(name, TEXT, description, nullable=True), Column(name + CODED, TEXT, source, nullable=True)
+
+
+REASON = worded("reason", "Why a figure is null, or needs care.")
+
+
 @dataclass(frozen=True)
 class Relation:
-    """Something to select from. `columns` leaves out those that say which run or comparison a row is of."""
+    """Something to select from. `columns` leaves out those that say which run or product a row is of."""
 
     name: str
     grain: str  # "One row per ..."
     columns: tuple[Column, ...]
-    scope: Scope = "run"
+    scope: Scope = RUN
 
     @property
     def all_columns(self) -> tuple[Column, ...]:
-        if self.scope == "run":
+        if self.scope == RUN:
             return (EXAM, YEAR, RUN_ID, *self.columns)
-        return (EXAM, *self.columns, COMPARISON_ID)
+        return (EXAM, *self.columns, product_id(self.scope))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Table(Relation):
-    """Stored as Parquet in the folder of each run, or of each comparison."""
+    """Stored as Parquet in the folder of each run, or of each product."""
 
     key: tuple[str, ...] = ()  # columns that are unique together within one folder
     required: bool = False  # nothing is published without rows in it
     open_ended: bool = False  # may hold further columns, named by the user
     kept_when_rejected: bool = False  # explains a rejection, and holds no student data
+
+    @property
+    def personal(self) -> list[str]:
+        return [column.name for column in self.columns if column.personal]
+
+    @property
+    def is_personal(self) -> bool:
+        return bool(self.personal)
+
+    @property
+    def worded(self) -> list[str]:
+        return [column.name.removesuffix(CODED) for column in self.columns if column.name.endswith(CODED)]
 
 
 @dataclass(frozen=True, kw_only=True)

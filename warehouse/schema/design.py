@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from warehouse.schema import REASON, worded
 from warehouse.schema import ATTRIBUTE, BOOLEAN, DOUBLE, INTEGER, ITEM, TEXT, Column, Table
 
 STANDARD_LEVEL = Column(
@@ -22,7 +23,7 @@ ATTRIBUTES = Table(
         Column("items_alone", INTEGER, "Items that require only it and its prerequisites.", bounds=(0, None)),
         Column("never_without", TEXT, "Attributes that all its items also require.", nullable=True),
         Column("is_determined", BOOLEAN, "False with under three items, or when `never_without` names any."),
-        Column("limitation", TEXT, "What the exam cannot tell about it, in plain words.", nullable=True),
+        *worded("limitation", "What the exam cannot tell about it, in plain words."),
     ),
     key=("attribute",),
 )
@@ -52,7 +53,7 @@ RATER_AGREEMENT = Table(
         Column("kendall_w", DOUBLE, "Kendall's W over the cells, corrected for ties.", (0, 1), nullable=True),
         Column("fleiss_kappa", DOUBLE, "Fleiss' kappa over the cells.", (None, 1), nullable=True),
         Column("disputed_cells", INTEGER, "Cells on which the raters are not unanimous.", bounds=(0, None)),
-        Column("reason", TEXT, "Why a statistic is null.", nullable=True),
+        *REASON,
     ),
     kept_when_rejected=True,
 )

@@ -1,5 +1,6 @@
 """The attribute hierarchy: as stated, and as the data bear it out."""
 
+from warehouse.schema import REASON
 from warehouse.schema import (
     ATTRIBUTE,
     BIGINT,
@@ -78,7 +79,7 @@ HIERARCHY_TESTS = Table(
         share("outside", "Share of students in forbidden states, in the unrestricted fit.", nullable=True),
         Column("is_supported", BOOLEAN, "Whether BIC prefers it, and p is 0.01 or more.", nullable=True),
         Column("converged", BOOLEAN, "Whether both fits converged.", nullable=True),
-        Column("reason", TEXT, "Why it was not tested.", nullable=True),
+        *REASON,
     ),
     key=("source",),
 )

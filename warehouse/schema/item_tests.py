@@ -1,9 +1,9 @@
 """Each item's probabilities and their standard errors, its Wald tests, and its row of the Q-matrix."""
 
+from warehouse.schema import REASON
 from warehouse.schema import BOOLEAN, DOUBLE, INTEGER, ITEM, TEXT, Column, Table
 
 REDUCED = ("DINA", "DINO", "ACDM", "LLM", "RRUM")
-REASON = Column("reason", TEXT, "Why a statistic is null.", nullable=True)
 
 
 def statistic(name: str, description: str, low: float | None = 0, high: float | None = 1) -> Column:
@@ -20,7 +20,7 @@ PROBABILITY_COLUMNS = (
     Column("share", DOUBLE, "Share of the students who hold just these.", bounds=(0, 1)),
     Column("probability", DOUBLE, "Their probability of a right answer.", bounds=(0, 1)),
     statistic("standard_error", "Its standard error; null where the answers do not determine it."),
-    REASON,
+    *REASON,
 )
 
 ITEM_STANDARD_ERRORS = Table(
@@ -47,7 +47,7 @@ WALD_TESTS = Table(
         Column("df", INTEGER, "Restrictions that the answers can test.", bounds=(1, None), nullable=True),
         statistic("p_value", "Unadjusted. A small one rejects the reduced model."),
         statistic("plain_p_value", "With the variance at the estimate. A chosen model passes this too."),
-        REASON,
+        *REASON,
     ),
     key=("item", "model"),
 )
@@ -79,7 +79,7 @@ QMATRIX_SUGGESTIONS = Table(
         ),
         statistic("suggested_pvaf", "The same for the suggested row."),
         Column("is_material", BOOLEAN, "Whether the suggested row explains clearly more, beyond chance."),
-        REASON,
+        *REASON,
     ),
     key=("item",),
 )

@@ -43,12 +43,14 @@ EVENTS = Relation(
 
 FINDINGS = Table(
     name="findings",
-    grain="One row per run and thing that a reader of its results should know.",
+    grain="One row per run and thing that a reader of its results should know, most pressing first.",
     columns=(
         Column("severity", TEXT, "An `error` rejects the run.", values=("info", "warning", "error")),
         Column("subject", TEXT, "The item, attribute, model or part of the analysis concerned."),
         Column("message", TEXT, "The finding, in plain words."),
         Column("step", TEXT, "The step of the flow that found it."),
+        Column("code", TEXT, "Its kind, as `topic.name`; null in runs from 0.1.0.", nullable=True),
+        Column("parameters", TEXT, "What `message` was rendered from, as a JSON object.", nullable=True),
     ),
     kept_when_rejected=True,
 )

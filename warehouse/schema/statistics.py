@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from warehouse.schema import REASON
 from warehouse.schema import ATTRIBUTE, BIGINT, DOUBLE, INTEGER, ITEM, TEXT, Column, Table, View
-from warehouse.schema.item_tests import REASON, statistic
+from warehouse.schema.item_tests import statistic
 from warehouse.schema.models import MODEL_FITS
 
 MOST_ITEMS_FOR_ALL_PAIRS = 300
@@ -24,7 +25,7 @@ ABSOLUTE_FIT = Table(
         statistic("chance_srmsr", "About the SRMSR that sampling error alone gives."),
         Column("mean_item_rmsea", DOUBLE, "The mean of `item_fit.rmsea`.", bounds=(0, 1)),
         Column("misfitting_pairs", INTEGER, "Item pairs with an adjusted p under 0.05.", bounds=(0, None)),
-        REASON,
+        *REASON,
     ),
     key=("model",),
 )
@@ -61,7 +62,7 @@ ITEM_PAIRS = Table(
         statistic("residual", "Observed minus expected.", low=-2, high=2),
         statistic("z", "The residual after Fisher's transformation, in standard errors.", None, None),
         statistic("adjusted_p", "Its p-value, adjusted over all pairs by Holm's method."),
-        REASON,
+        *REASON,
     ),
     key=("model", "item", "other_item"),
 )
@@ -75,7 +76,7 @@ ITEM_STATISTICS = Table(
         Column("share_correct", DOUBLE, "The weighted share of them who were right.", bounds=(0, 1)),
         statistic("item_rest_correlation", "Its correlation with the score on the other items.", low=-1),
         statistic("alpha_if_dropped", "Cronbach's alpha of the other items.", low=None),
-        REASON,
+        *REASON,
     ),
     key=("item",),
 )
@@ -87,7 +88,7 @@ RELIABILITY = Table(
         statistic("cronbach_alpha", "Cronbach's alpha; with booklets, that of a typical one.", low=None),
         Column("state_accuracy", DOUBLE, "The probability that a student's state is the true one.", (0, 1)),
         statistic("state_consistency", "The probability that a second sitting gives the same state."),
-        REASON,
+        *REASON,
     ),
 )
 
@@ -99,7 +100,7 @@ ATTRIBUTE_RELIABILITY = Table(
         statistic("reliability", "Templin and Bradshaw's: the tetrachoric correlation of two sittings."),
         Column("accuracy", DOUBLE, "The probability that a student's state is right about it.", (0, 1)),
         Column("consistency", DOUBLE, "The probability that a second sitting says the same of it.", (0, 1)),
-        REASON,
+        *REASON,
     ),
     key=("attribute",),
 )

@@ -1,0 +1,14 @@
+"""The steps of the intake, in order. They stay with the flow, which has the files."""
+
+from tasks.intake.anchors import stage_anchors
+from tasks.intake.attributes import check_attributes
+from tasks.intake.gate import validate_responses
+from tasks.intake.hierarchy import stage_hierarchy
+from tasks.intake.qmatrix import count_votes, settle_qmatrix
+from tasks.intake.responses import stage_responses
+from tasks.intake.sample import check_groups
+from tasks.runtime.steps import Step
+
+READING: list[Step[...]] = [settle_qmatrix, count_votes, stage_hierarchy, stage_responses]
+GATE: list[Step[...]] = [validate_responses]
+DESIGN: list[Step[...]] = [check_attributes, check_groups, stage_anchors]
