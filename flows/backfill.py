@@ -11,8 +11,8 @@ from prefect import flow
 
 from flows.ingest import ingest_year
 from flows.workers import cohorts_at_once
-from tasks.cancelling import mark_cancelled
-from tasks.opening import abandon_open_runs
+from tasks.runtime.cancelling import mark_cancelled
+from tasks.runtime.run import abandon_open_runs
 from warehouse.errors import Refusal
 
 PLACEHOLDER = "{year}"

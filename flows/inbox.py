@@ -8,7 +8,7 @@ from prefect import flow, get_run_logger
 
 from flows.ingest import ingest_year
 from flows.options import default_warehouse
-from tasks.deliveries import Delivery, survey
+from tasks.intake.deliveries import Delivery, survey
 from warehouse.errors import Refusal
 from warehouse.store import Warehouse
 

@@ -5,27 +5,13 @@ from pathlib import Path
 from prefect import flow
 
 from flows.options import default_warehouse
-from flows.workers import delegate, task_runner
-from tasks.cancelling import cancellable, mark_cancelled
-from tasks.design.attributes import check_attributes
-from tasks.groups.membership import check_groups
-from tasks.groups.results import describe_groups
-from tasks.hierarchy.diagnosis import apply_hierarchy
-from tasks.hierarchy.evidence import weigh_prerequisites
-from tasks.intake import stage_responses, validate_responses
-from tasks.linking.anchors import stage_anchors
-from tasks.models.classification import classify_students, estimate_mastery
-from tasks.models.fitting import fit_ability, fit_mixed_model, fit_models, select_model
-from tasks.opening import confirm_inputs, open_run
-from tasks.pathways.levels import set_levels
-from tasks.pathways.network import trace_pathways
-from tasks.pathways.scales import fit_pathway_scales
-from tasks.pathways.stability import check_stability
-from tasks.publishing import publish, rejecting, republish, validate_results
-from tasks.reports.announcing import report_cohort
-from tasks.run import Run
-from tasks.statistics.assessment import estimate_errors, measure_fit, measure_reliability, validate_qmatrix
-from tasks.statistics.selection import select_item_models
+from flows.workers import in_turn, side_by_side, task_runner
+from tasks import groups, hierarchy, models, pathways, scoring, statistics
+from tasks.intake.contents import DESIGN, GATE, READING
+from tasks.publishing.announcing import report_cohort
+from tasks.publishing.storing import publish, rejecting, republish, validate_results
+from tasks.runtime.cancelling import cancellable, mark_cancelled
+from tasks.runtime.run import Run, open_run
 from tasks.study import Study
 
 
@@ -70,30 +56,14 @@ def ingest_year(
         else:
             with rejecting(run):
                 analyse(run)
-            confirm_inputs(run)
             publish(run, hold)
         report_cohort(run)
     return run.id
 
 
 def analyse(run: Run) -> None:
-    stage_responses(run)
-    validate_responses(run)
-    check_attributes(run)
-    check_groups(run)
-    stage_anchors(run)
-
-    fit_models(run)
-    fit_mixed_model(run, select_item_models(run))
-    delegate(run, select_model, fit_ability, classify_students, estimate_mastery)
-    delegate(run, estimate_errors, measure_fit, measure_reliability, validate_qmatrix)
-
-    delegate(run, trace_pathways, set_levels, check_stability, weigh_prerequisites)
-    if run.study.pathways.irt_per_pathway:
-        delegate(run, fit_pathway_scales)
-    if run.study.hierarchy or run.study.ahm.form:
-        delegate(run, apply_hierarchy)
-    if run.study.responses.groups:
-        delegate(run, describe_groups)
-
+    in_turn(run, READING)
+    in_turn(run, GATE)
+    in_turn(run, DESIGN)
+    side_by_side(run, models, scoring, statistics, pathways, hierarchy, groups)
     validate_results(run)

@@ -68,7 +68,7 @@ def _comparison(store: "Warehouse", snapshot: "Snapshot", runs: list["RunEntry"]
     from warehouse.folders import Folder
     from warehouse.schema.comparisons import COHORT_LINKS
 
-    entry = snapshot.current_comparison(runs[0].exam)
+    entry = snapshot.current_product("comparison", runs[0].exam)
     assert entry is not None  # every exam with two current runs has one
     stored = store.folder(entry)
     if len(runs) > 2 or stored.read(COHORT_LINKS).filter(from_year=runs[0].year, to_year=runs[1].year).height:

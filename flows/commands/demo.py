@@ -23,7 +23,7 @@ students_option = click.option(
 def demo(students: int, warehouse: Path) -> None:
     """Simulate three years of a reading exam, and ingest them."""
     from flows.service.runtime import prefect_runtime
-    from tasks.simulating import write_reading_exam
+    from tasks.simulation.cohorts import write_reading_exam
     from tasks.summary import summary
     from warehouse.store import Warehouse
 
@@ -55,7 +55,7 @@ def simulate(
     folder: Path, students: int, qmatrix: Path | None, truth: Path | None, seed: int, warehouse: Path
 ) -> None:
     """Write a simulated cohort into a new FOLDER: by default, of the demo's reading exam."""
-    from tasks.simulating import invent_truth, read_truth, write_cohort, write_reading_exam
+    from tasks.simulation.cohorts import invent_truth, read_truth, write_cohort, write_reading_exam
 
     if qmatrix and truth:
         raise Refusal("Give --qmatrix or --truth, not both: a truth file holds its own Q-matrix.")

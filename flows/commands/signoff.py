@@ -42,14 +42,15 @@ def diff(runs: tuple[str, ...], students: bool, style: str, warehouse: Path) -> 
 @warehouse_option
 def score(responses: Path, exam: str, year: int, key: Path | None, style: str, warehouse: Path) -> None:
     """Score scripts with a year's released calibration, and store nothing."""
-    from tasks.linking.cohorts import Cohort
-    from tasks.signoff.scoring import RESULTS, scored
+    from tasks.runtime.stored import StoredRun
+    from tasks.signoff.scripts import RESULTS, scored
+    from warehouse import catalog
     from warehouse.queries import write_rows
     from warehouse.store import Warehouse
 
     store = Warehouse.open(warehouse)
-    released = Cohort(store.folder(store.snapshot().require_current(exam, year)))
-    with scored(store, released, responses, key) as run, run.connect() as connection:
+    released = StoredRun(store.folder(store.snapshot().require_current(exam, year)))
+    with catalog.connect_draft(released.folder, scratch=scored(released, responses, key)) as connection:
         write_rows(connection, RESULTS, style, sys.stdout)
 
 

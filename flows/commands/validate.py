@@ -1,5 +1,4 @@
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import click
@@ -7,7 +6,7 @@ import click
 from flows.options import FILE, warehouse_option
 
 if TYPE_CHECKING:
-    from tasks.run import Run
+    from tasks.runtime.work import Work
 
 
 @click.command()
@@ -30,42 +29,45 @@ def validate(
     **files: Path | None,
 ) -> None:
     """Read and check one year's files as an ingest would, and store nothing."""
-    from tasks.intake import profiled
-    from tasks.intake_gate import judge
-    from tasks.opening import open_run
+    from tasks.intake.contents import GATE, READING
+    from tasks.intake.years import OTHER_YEARS, other_years
+    from tasks.runtime.identity import checksums
+    from tasks.runtime.inputs import Inputs
+    from tasks.runtime.sources import PROGRESS, RESPONSES
+    from tasks.runtime.work import Work
     from tasks.study import Study
+    from warehouse.folders import Scratch
     from warehouse.store import Warehouse
 
     if (exam is None) != (year is None):
         raise click.UsageError("Give both --exam and --year, or neither.")
     settings = Study.load(study, **files)
-    other_years = Warehouse.open(warehouse) if exam and warehouse.exists() else None
-    with (
-        TemporaryDirectory() as scratch,
-        open_run(Path(scratch), exam or "exam", year or 1, responses, settings) as run,
-    ):
-        with profiled(run) as (cohort, _):
-            items = len(cohort.items)
-        try:
-            judge(run, other_years)
-        finally:
-            _show_findings(run)
-        _show_verdict(run, items)
+    checksum, others = checksums(responses, settings)["responses"], []
+    if exam and year and warehouse.exists():
+        others = other_years(Warehouse.open(warehouse), exam, year, checksum)
+    work = Work(Inputs(Scratch(), settings, {RESPONSES: responses, OTHER_YEARS: others, PROGRESS: lambda *_: None}))
+    work.in_turn(READING)
+    try:
+        work.in_turn(GATE)
+    finally:
+        _show_findings(work)
+    _show_verdict(work)
 
 
-def _show_findings(run: "Run") -> None:
-    from warehouse.schema.runs import FINDINGS
+def _show_findings(work: "Work") -> None:
+    from tasks.runtime.rows import english
 
-    findings = run.read(FINDINGS).sort("severity", maintain_order=True)
-    for severity, message in findings.select("severity", "message").rows():
-        if severity != "error":  # the refusal gives those
-            click.echo(f"{'Note' if severity == 'info' else 'Warning'}: {message}")
+    words = english(work.inputs.study.skill_names)
+    for finding in work.findings():
+        if finding.severity != "error":  # the refusal gives those
+            click.echo(f"{'Note' if finding.severity == 'info' else 'Warning'}: {words.finding(finding)}")
 
 
-def _show_verdict(run: "Run", items: int) -> None:
-    from warehouse.schema.inputs import INTAKE, VALIDATIONS
+def _show_verdict(work: "Work") -> None:
+    from warehouse.schema.inputs import INTAKE, ITEMS, VALIDATIONS
 
-    students, success = run.read(INTAKE)["students"].item(), run.read(VALIDATIONS)["success"]
+    read = work.inputs.read
+    students, items, success = read(INTAKE)["students"].item(), read(ITEMS).height, read(VALIDATIONS)["success"]
     click.echo(
         f"Valid: {students:,} students and {items} items meet {success.sum()} of {len(success)} expectations."
     )

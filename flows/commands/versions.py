@@ -17,7 +17,7 @@ def rollback(
     exam: str | None, year: int | None, to: str | None, withdraw: bool, reason: str | None, warehouse: Path
 ) -> None:
     """Make an earlier run of a cohort current again."""
-    from tasks.comparing import publisher
+    from tasks.publishing.products import publisher
     from warehouse.store import Warehouse
 
     if to and withdraw:
@@ -48,7 +48,7 @@ def rollback(
 @warehouse_option
 def approve(run: str, by: str, reason: str, warehouse: Path) -> None:
     """Publish a held run, and record who approved it and why."""
-    from tasks.comparing import publisher
+    from tasks.publishing.products import publisher
     from warehouse.store import Warehouse
 
     approved = publisher(Warehouse.open(warehouse)).approve(run, by, reason)

@@ -105,7 +105,7 @@ def wait_for_records() -> None:
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
-    from tasks.steps import begun
+    from tasks.runtime.prefect_tasks import begun
 
     EventsWorker.drain_all(timeout=RECORD_SECONDS)
     APILogWorker.drain_all(timeout=RECORD_SECONDS)

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 import polars as pl
 
-from cdm_engine.groups import Group, hidden_groups
+from cdm_engine.groups import Group, suppressed_groups
 from tasks.intake.sample import DesignColumns, Students, sample
 from tasks.intake.scores import Pooled
 from tasks.runtime.sources import Setting
@@ -31,7 +31,7 @@ def groupings(
     rows = patterns.index[drawn.pattern]
     names = [students[column].unique().sort(nulls_last=True) for column in columns]
     codes = [_codes(students[column]) for column in columns]
-    hidden = hidden_groups(codes, fewest)
+    hidden = suppressed_groups(codes, fewest)
     found = []
     for column, labels, code, is_hidden in zip(columns, names, codes, hidden, strict=True):
         members = np.split(np.argsort(code, kind="stable"), np.cumsum(np.bincount(code))[:-1])

@@ -1,14 +1,16 @@
 """The rows that one pair of years adds to a comparison."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
-from cdm_engine.findings import Finding
+from cdm_engine.findings import Finding, note, warning
 from cdm_engine.linking import Change
 from tasks.linking.cohorts import Cohort
 from tasks.linking.pairs import Compared
-from warehouse.readers.names import listing
+from tasks.reports.findings import in_order
+from tasks.reports.wording import Words
+from tasks.runtime.rows import finding_row
 from warehouse.schema.pathways import PATHWAY_ROUTES, STEP_SUPPORT
 
 Row = dict[str, Any]
@@ -42,7 +44,7 @@ def attribute_rows(pair: Compared) -> Iterator[Row]:
 
 
 def anchor_rows(pair: Compared) -> Iterator[Row]:
-    return map(asdict, pair.link.anchors)
+    return map(vars, pair.link.anchors)
 
 
 def state_rows(pair: Compared) -> Iterator[Row]:
@@ -62,8 +64,8 @@ def order_rows(pair: Compared) -> Iterator[Row]:
         }
 
 
-def finding_rows(pair: Compared) -> Iterator[Row]:
-    return map(asdict, _findings(pair))
+def finding_rows(pair: Compared, words: Words) -> Iterator[Row]:
+    return (finding_row(finding, words) for finding in in_order(_findings(pair)))
 
 
 def figures(pair: Compared, change: Change | None, quantity: str = "share") -> Row:
@@ -90,23 +92,29 @@ def _order(cohort: Cohort, names: list[str]) -> dict[str, Row]:
 
 
 def _findings(pair: Compared) -> Iterator[Finding]:
-    link, years = pair.link, f"from {pair.before.year} to {pair.after.year}"
+    link = pair.link
     if link.reason:
-        yield Finding("warning", "link", link.reason)
+        yield _as_warning(link.reason, "link")
     for anchor in link.anchors:
         if anchor.has_drifted:
-            message = (
-                f"{anchor.item} drifted {years}: within the same states its success moved by "
-                f"{anchor.drift_size:.2f} ({anchor.drift:+.2f} on average). It was left out of the link."
+            yield warning(
+                "linking.anchor_drifted",
+                anchor.item,
+                item=anchor.item,
+                earlier=pair.before.year,
+                later=pair.after.year,
+                size=anchor.drift_size,
+                drift=anchor.drift,
             )
-            yield Finding("warning", anchor.item, message)
         elif anchor.reason:
-            yield Finding("warning", anchor.item, anchor.reason)
+            yield _as_warning(anchor.reason, anchor.item)
     for each in link.attributes:
-        if each.reason not in (None, link.reason):
-            yield Finding("warning", each.attribute, str(each.reason))
+        if each.reason and each.reason != link.reason:
+            yield _as_warning(each.reason, each.attribute)
     for cohort in (pair.before, pair.after):
         if alone := [name for name in cohort.qmatrix.attributes if name not in pair.attributes]:
-            yield Finding(
-                "info", "attributes", f"Not compared, since only {cohort.year} has it: {listing(alone)}."
-            )
+            yield note("linking.not_compared", "attributes", year=cohort.year, attributes=alone)
+
+
+def _as_warning(reason: Finding, subject: str) -> Finding:
+    return replace(reason, severity="warning", subject=subject)

@@ -1,74 +1,30 @@
 """A stored run as one side of a link, and the anchors that two of them share."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import polars as pl
 
 from cdm_engine import QMatrix
 from cdm_engine.linking import Calibration
-from tasks.fits import stored_2pl, stored_fit
-from tasks.groups.sampling import stored_sampling
-from tasks.inputs import patterns, qmatrix
-from tasks.study import Study
-from warehouse.folders import Folder
-from warehouse.manifests import Manifest
+from tasks.intake.anchors import Question, name_in
+from tasks.intake.sample import Sample, complex_sample, survey_design
+from tasks.intake.scores import Pooled, analysed_qmatrix
+from tasks.models.fits import AbilityFit, DiagnosticFit
+from tasks.runtime.stored import StoredRun
 from warehouse.readers.names import fold
 from warehouse.schema.comparisons import DECLARED_ANCHORS
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 
-Question = Mapping[int | None, str | None]  # its name by year; None stands for any other year
 
-CALIBRATION = "calibration"  # among an amended run's inputs: the run whose fits it kept
-HOW_TO_LINK = (
-    "Equal names prove nothing. If some questions are the same, list them in a file with an `item` column "
-    'and ingest the later year with --anchors FILE; for the very same paper, set `anchors = "all"` under '
-    "[linking] in its study file."
-)
-
-
-@dataclass(frozen=True, eq=False)
-class Cohort:
-    folder: Folder
-
-    @property
-    def year(self) -> int:
-        return int(self.folder.labels["year"])
-
-    @property
-    def run_id(self) -> str:
-        return str(self.folder.labels["run_id"])
-
-    @cached_property
-    def manifest(self) -> Manifest:
-        return Manifest.read(self.folder.path)
-
-    @cached_property
-    def study(self) -> Study:
-        """The settings that it was run with. The files that they name are not at hand."""
-        return Study.model_validate(self.manifest.settings)
-
+class Cohort(StoredRun):
     @cached_property
     def qmatrix(self) -> QMatrix:
-        return qmatrix(self.folder)
+        return self.derive(analysed_qmatrix)
 
     @cached_property
     def mastery(self) -> pl.DataFrame:
         return self.folder.read(ATTRIBUTE_MASTERY)
-
-    @property
-    def calibration_id(self) -> str:
-        return self.manifest.inputs.get(CALIBRATION, self.run_id)
-
-    def calibration(self) -> Calibration:
-        return Calibration(
-            patterns(self.folder),
-            stored_fit(self.folder),
-            stored_2pl(self.folder),
-            self.mastery.select("mastery_low", "mastery_high").to_numpy().T,
-            stored_sampling(self.folder, self.study),
-        )
 
     @cached_property
     def questions(self) -> list[Question]:
@@ -85,8 +41,15 @@ class Cohort:
         return self.items.get(fold(name_in(question, self.year) or ""))
 
 
-def name_in(question: Question, year: int | None) -> str | None:
-    return question.get(year, question.get(None))
+def linkable(
+    patterns: Pooled,
+    fit: DiagnosticFit,
+    ability: AbilityFit,
+    mastery: Annotated[pl.DataFrame, ATTRIBUTE_MASTERY],
+    drawn: Annotated[Sample | None, complex_sample],
+) -> Calibration:
+    intervals = mastery.select("mastery_low", "mastery_high").to_numpy().T
+    return Calibration(patterns, fit, ability, intervals, survey_design(patterns, drawn))
 
 
 def shared_anchors(before: Cohort, after: Cohort) -> dict[str, str]:

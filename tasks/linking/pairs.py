@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
+from cdm_engine.findings import reason
 from cdm_engine.linking import Link, link_cohorts, unlinked
-from tasks.linking.cohorts import HOW_TO_LINK, Cohort, shared_anchors
+from tasks.intake.anchors import HOW_TO_LINK
+from tasks.linking.cohorts import Cohort, linkable, shared_anchors
 from warehouse.fingerprints import fingerprint
 from warehouse.store import Warehouse
 
@@ -38,10 +40,8 @@ def compare_years(warehouse: Warehouse, cohorts: Sequence[Cohort]) -> Iterator[C
                 break
             if before is cohorts[place - 1]:
                 shared = [name for name in after.qmatrix.attributes if name in before.qmatrix.attributes]
-                reason = (
-                    f"{after.year} declares no anchors that {before.year} has, so no change can be given."
-                )
-                yield Compared(before, after, unlinked(shared, f"{reason} {HOW_TO_LINK}"))
+                why = reason("linking.nothing_shared", later=after.year, earlier=before.year, advice=HOW_TO_LINK)
+                yield Compared(before, after, unlinked(shared, why))
 
 
 def _link(warehouse: Warehouse, before: Cohort, after: Cohort, anchors: dict[str, str]) -> Link:
@@ -49,7 +49,7 @@ def _link(warehouse: Warehouse, before: Cohort, after: Cohort, anchors: dict[str
 
     def compute() -> bytes:
         drift = after.study.linking.drift
-        return STORED_LINK.dump_json(link_cohorts(before.calibration(), after.calibration(), anchors, drift))
+        return STORED_LINK.dump_json(link_cohorts(before.derive(linkable), after.derive(linkable), anchors, drift))
 
     key = fingerprint("link", before.calibration_id, after.calibration_id)
     return STORED_LINK.validate_json(warehouse.cached(key, compute))

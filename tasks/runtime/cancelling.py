@@ -18,7 +18,7 @@ from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 from prefect.states import Cancelled
 
-from tasks.run import Abandoned, Run
+from tasks.runtime.run import Abandoned, Run
 
 POLL_SECONDS = 2
 

@@ -11,7 +11,7 @@ import polars as pl
 from cdm_engine.findings import Finding
 from tasks.reports.findings import decode, encode
 from tasks.runtime.inputs import Inputs
-from tasks.runtime.rows import as_frame, english, worded
+from tasks.runtime.rows import as_frame, english, parts, worded
 from tasks.runtime.sources import PROGRESS, Artifact, Output
 from tasks.runtime.steps import Step
 from warehouse.files import replacing
@@ -73,11 +73,9 @@ class Job:
         return digests
 
     def _write(self, output: Output, value: Any) -> str:
-        """A large table may come as an iterator over its parts."""
         if isinstance(output, Artifact):
             return self._attach(output, output.encode(value))
-        parts = value if isinstance(value, Iterator) else [value]
-        return self._write_parts(output, (as_frame(output, rows) for rows in parts))
+        return self._write_parts(output, parts(output, value))
 
     def _attach(self, artifact: Artifact[Any], content: bytes) -> str:
         self.inputs.folder.attach(artifact.file(self.part), content)

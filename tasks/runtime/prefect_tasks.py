@@ -1,9 +1,9 @@
-"""What every task has in common."""
+"""What every Prefect task has in common, and a step's job as one."""
 
 import errno
 import logging
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from inspect import signature
@@ -13,9 +13,10 @@ from uuid import UUID
 from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
-from prefect.context import FlowRunContext, TaskRunContext
+from prefect.context import TaskRunContext
 
-from tasks.run import Run
+from tasks.runtime.jobs import Digests, Job
+from tasks.runtime.run import Run
 from warehouse.errors import Fault, Refusal
 
 P = ParamSpec("P")
@@ -28,12 +29,12 @@ RETRY_DELAYS = [1.0, 5.0, 20.0]  # seconds
 PASSING_ERRNOS = {errno.EAGAIN, errno.EBUSY, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE}
 
 
-def step(doing: str) -> Callable[[Callable[P, R]], Task[P, R]]:
+def announced(doing: str) -> Callable[[Callable[P, R]], Task[P, R]]:
     """Makes a Prefect task that announces itself. `doing` may name arguments: "Fitting {model}"."""
 
     def decorate(function: Callable[P, R]) -> Task[P, R]:
         @wraps(function)
-        def announced(*args: P.args, **kwargs: P.kwargs) -> R:
+        def announcing(*args: P.args, **kwargs: P.kwargs) -> R:
             arguments = signature(function).bind(*args, **kwargs)
             arguments.apply_defaults()
             if isinstance(run := arguments.arguments.get("run"), Run):
@@ -51,18 +52,18 @@ def step(doing: str) -> Callable[[Callable[P, R]], Task[P, R]]:
             retries=len(RETRY_DELAYS),
             retry_delay_seconds=RETRY_DELAYS,
             retry_condition_fn=_may_pass,
-        )(announced)
+        )(announcing)
 
     return decorate
 
 
-def spread(work: Task[..., R], run: Run, values: Iterable[Any]) -> list[R]:
-    """`work(run, value)` for each value: on the flow's threads or cluster, or in turn outside a flow."""
-    context = FlowRunContext.get()
-    if context is None or context.detached:  # a worker that waited for other workers could wait for ever
-        return [work.fn(run, value) for value in values]
-    futures = [work.submit(run, value) for value in values]
-    return [future.result() for future in futures]
+@announced("{job}")
+def perform(job: Job) -> Digests:
+    return job.perform()
+
+
+def task_of(job: Job) -> Task[[Job], Digests]:
+    return perform.with_options(name=job.step.name)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Rows on their way into a table. A reason is stored as its findings, and in English beside them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -9,7 +9,8 @@ import polars as pl
 from cdm_engine.findings import Finding
 from tasks.reports.findings import decode, encode, encode_parameters
 from tasks.reports.wording import Words
-from warehouse.folders import Rows, conform
+from tasks.runtime.steps import Outputs
+from warehouse.folders import Folder, Rows, conform
 from warehouse.readers.names import fold
 from warehouse.schema import Table
 from warehouse.schema.declarations import CODED
@@ -54,6 +55,22 @@ def worded(table: Table, frame: pl.DataFrame, words: Words) -> pl.DataFrame:
         texts = {each: words.sentences(*map(words.finding, decode(each))) for each in codes.drop_nulls().unique()}
         frame = frame.with_columns(codes.replace(texts).alias(name))
     return frame
+
+
+def parts(table: Table, rows: Rows | Iterator[Rows]) -> Iterator[pl.DataFrame]:
+    """A step may give a large table as an iterator over its parts."""
+    return (as_frame(table, part) for part in (rows if isinstance(rows, Iterator) else [rows]))
+
+
+def tables_of(outputs: Outputs) -> Iterator[tuple[Table, pl.DataFrame]]:
+    """What a step gives when it is called as a plain function."""
+    for output in outputs:
+        if not isinstance(output, Finding) and isinstance(table := output[0], Table):
+            yield table, pl.concat([conform(table, []), *parts(table, output[1])])
+
+
+def store(folder: Folder, table: Table, rows: Rows, words: Words) -> None:
+    folder.write(table, worded(table, as_frame(table, rows), words))
 
 
 def finding_row(finding: Finding, words: Words) -> dict[str, Any]:

@@ -27,6 +27,7 @@ class Work:
     def __init__(self, inputs: Inputs, cache: Path | None = None, stop: Callable[[], None] = lambda: None) -> None:
         self.inputs, self._cache, self._stop = inputs, cache, stop
         self._steps: list[Step[...]] = []
+        self._noted: dict[str, Sequence[Finding]] = {}
         self._digests: dict[str, list[str]] = {}  # by output, one for each job that wrote it
 
     def in_turn(self, steps: Sequence[Step[...]], perform: Perform = Job.perform) -> None:
@@ -51,9 +52,12 @@ class Work:
         """So far, in the order in which a reader should meet them."""
         return in_order([finding for finding, _ in self._found()])
 
-    def write_findings(self, more: Sequence[tuple[Finding, str]] = ()) -> None:
-        """`more` come from outside the steps, each with the name of what found it."""
-        found, words = [*self._found(), *more], english(self.inputs.study.skill_names)
+    def note(self, finder: str, findings: Sequence[Finding]) -> None:
+        """For a check that is not a step."""
+        self._noted[finder] = findings
+
+    def write_findings(self) -> None:
+        found, words = self._found(), english(self.inputs.study.skill_names)
         finders = {id(finding): name for finding, name in found}
         ordered = in_order([finding for finding, _ in found])
         self.inputs.folder.write(FINDINGS, [finding_row(each, words) | {"step": finders[id(each)]} for each in ordered])
@@ -64,7 +68,7 @@ class Work:
             for step in self._steps
             for findings in self.inputs.read(Every(findings_of(step)))
             for finding in findings
-        ]
+        ] + [(finding, finder) for finder, findings in self._noted.items() for finding in findings]
 
     def _admit(self, steps: Sequence[Step[...]]) -> dict[Step[...], list[Step[...]]]:
         """Gives those among them that each must wait for."""

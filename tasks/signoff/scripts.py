@@ -1,26 +1,20 @@
 """Scores further scripts with a stored run's calibration. Nothing is fitted."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
 
-from tasks.hierarchy import scoring as hierarchy
-from tasks.linking.cohorts import Cohort
-from tasks.models.classification import diagnose_patterns
-from tasks.pathways.levels import place_patterns
-from tasks.run import Run
-from warehouse import schema
+from tasks.intake.scores import pooled
+from tasks.runtime.rows import tables_of
+from tasks.runtime.stored import StoredRun
+from tasks.scoring.calibration import calibration
+from tasks.scoring.students import score
 from warehouse.errors import Refusal
 from warehouse.files import checksum
-from warehouse.folders import Folder
+from warehouse.folders import Scratch
 from warehouse.readers.keys import NO_KEY, Key, read_key
 from warehouse.readers.scripts import read_scripts
-from warehouse.schema import PATTERN, Table
 from warehouse.schema.inputs import INTAKE, ITEM_RESPONSES, ITEMS, PATTERNS, STUDENTS
-from warehouse.store import Warehouse
 
 RESULTS = """
     select * exclude (exam, year, run_id)
@@ -31,32 +25,19 @@ RESULTS = """
 """
 
 
-@contextmanager
-def scored(warehouse: Warehouse, released: Cohort, responses: Path, key: Path | None) -> Iterator[Run]:
-    """A scratch run with the released cohort's figures and fits, whose only students are these."""
-    scripts = _read(released, responses, key)
+def scored(released: StoredRun, responses: Path, key: Path | None) -> Scratch:
+    """The tables about students and rows of answers, with these as the only students."""
+    scripts, tables = _read(released, responses, key), Scratch(released.folder.labels)
     answers = scripts.group_by("answers").agg(students=pl.len(), weight=pl.sum("weight"))
     answers = answers.sort("answers").with_row_index("pattern")
-    exam, by_pattern = str(released.folder.labels["exam"]), {table.name for table in pattern_tables()}
-    with warehouse.draft() as draft:
-        for name in released.manifest.files:
-            if name.partition(".")[0] not in by_pattern:
-                shutil.copyfile(released.folder.path / name, draft / name)
-        folder = Folder(draft, released.folder.labels)
-        run = Run(warehouse, exam, released.year, released.run_id, released.study, responses, {}, folder)
-        run.write(PATTERNS, answers)
-        run.write(STUDENTS, scripts.join(answers.select("answers", "pattern"), "answers").drop("answers"))
-        diagnose_patterns(run)
-        place_patterns(run)
-        hierarchy.diagnose_patterns(run)
-        yield run
+    tables.write(PATTERNS, answers)
+    tables.write(STUDENTS, scripts.join(answers.select("answers", "pattern"), "answers").drop("answers"))
+    for table, rows in tables_of(score(released.derive(calibration), pooled(answers, released.folder.read(ITEMS)))):
+        tables.write(table, rows)
+    return tables
 
 
-def pattern_tables() -> list[Table]:
-    return [table for table in schema.tables("run") if PATTERN in table.columns]
-
-
-def _read(released: Cohort, responses: Path, key: Path | None) -> pl.DataFrame:
+def _read(released: StoredRun, responses: Path, key: Path | None) -> pl.DataFrame:
     items = released.folder.read(ITEMS).sort("position")["item"].to_list()
     blanks_are = released.folder.read(INTAKE)["blanks_are"].item()
     scripts = read_scripts(responses, items, _key(released, key), released.study.responses, blanks_are)
@@ -65,7 +46,7 @@ def _read(released: Cohort, responses: Path, key: Path | None) -> pl.DataFrame:
     return scripts
 
 
-def _key(released: Cohort, file: Path | None) -> Key:
+def _key(released: StoredRun, file: Path | None) -> Key:
     """Another key would mark these scripts differently from everyone else's."""
     used = released.manifest.inputs.get("key")
     if (file and checksum(file)) != used:
