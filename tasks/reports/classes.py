@@ -1,28 +1,36 @@
 """The report for the teachers of a school or a class. It names their students, and nobody else."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from tasks.reports.headlines import Headline
 from tasks.reports.rendering import render
-from tasks.reports.results import Results, Row, by, grouped
+from tasks.reports.results import Results
 from tasks.reports.roster import Student
+from tasks.reports.rows import Row, by, grouped
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 
 Group = Mapping[str, str | None]  # the value of each column that its students share
 
 
+@dataclass(frozen=True)
+class Lesson:
+    attribute: str
+    students: list[Student]  # for whom it comes next
+
+
 class ClassPages:
     def __init__(self, results: Results) -> None:
-        self.results, self.cohort = results, by("attribute", results.tables.attribute_mastery)
+        self.results, self.cohort = results, by("attribute", results.tables[ATTRIBUTE_MASTERY])
 
     def page(self, group: Group, students: list[Student]) -> str:
         results, estimates = self.results, self._estimates(group)
         needs = grouped(students, lambda student: student.next_attribute)
-        order = [step.attribute for step in results.path[1:]]
-        lessons = [Row(attribute=name, students=needs[name]) for name in order if name in needs]
+        order = [step.attribute for step in results.path if step.attribute]
+        lessons = [Lesson(name, needs[name]) for name in order if name in needs]
         return render(
             "class.html",
-            results.settings.language,
-            results=results,
+            results,
             group=group,
             students=sorted(students, key=lambda student: (_step(student), student.total_score)),
             headlines=[*self._largest(lessons, len(students)), *self._gaps(estimates)],
@@ -40,7 +48,7 @@ class ClassPages:
         [(column, name)] = group.items()
         return by("attribute", self.results.group_mastery.get((column, name or None), []))
 
-    def _largest(self, lessons: list[Row], size: int) -> Iterator[Headline]:
+    def _largest(self, lessons: list[Lesson], size: int) -> Iterator[Headline]:
         t, attributes = self.results.words, self.results.attributes
         if known := [lesson for lesson in lessons if lesson.attribute in self.results.determined]:
             largest = max(known, key=lambda lesson: len(lesson.students))

@@ -1,6 +1,7 @@
 """The cohort report. It holds no student's data."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from statistics import quantiles
 
 from tasks.reports.charts.distributions import hci_chart, score_chart
@@ -9,24 +10,53 @@ from tasks.reports.charts.ladder import MOST_RUNGS, ladder
 from tasks.reports.charts.pathway_map import PathwayMap
 from tasks.reports.headlines import headlines
 from tasks.reports.rendering import render
-from tasks.reports.results import Results, Row, by, grouped
+from tasks.reports.results import Results, Skill
+from tasks.reports.rows import Row, by, grouped
+from warehouse.schema.groups import GROUPS
+from warehouse.schema.inputs import QMATRIX
+from warehouse.schema.levels import PROGRESSION_LEVELS
+from warehouse.schema.models import ITEM_FITS, ITEM_PROBABILITIES
+from warehouse.schema.pathways import SCORE_SPREAD
 
 MOST_GROUPS = 30  # a column with more is summarised
 MOST_COMBINATIONS = 16
 
 
+@dataclass(frozen=True)
+class ShownGroup:
+    name: str | None
+    students: int
+    mastery: dict[str, Row]  # by attribute
+
+
+@dataclass(frozen=True)
+class Grouping:
+    column: str
+    shown: list[ShownGroup]
+    hidden: int
+    deciles: dict[str, list[float]]  # by attribute, where the groups are too many to list
+
+
+@dataclass(frozen=True)
+class Question:
+    item: str
+    fitted: Row  # of `item_models`
+    required: list[Skill]
+    combinations: list[Row]
+    left_out: int
+
+
 def cohort_report(results: Results) -> str:
-    scores = [row for row in results.tables.score_spread if row.students >= results.min_students]
+    scores = [row for row in results.tables[SCORE_SPREAD] if row.students >= results.min_students]
     return render(
         "cohort.html",
-        results.settings.language,
-        results=results,
+        results,
         tables=results.tables,
         by=by,
         headlines=headlines(results),
         pathways=PathwayMap(results),
         ladder=ladder(results),
-        rungs_left_out=len(results.tables.progression_levels) - MOST_RUNGS,
+        rungs_left_out=len(results.tables[PROGRESSION_LEVELS]) - MOST_RUNGS,
         scores=scores,
         score_chart=score_chart(scores, results.words) if scores else None,
         hierarchy_chart=hierarchy_chart(results),
@@ -36,11 +66,15 @@ def cohort_report(results: Results) -> str:
     )
 
 
-def _groupings(results: Results) -> Iterator[Row]:
+def _groupings(results: Results) -> Iterator[Grouping]:
     """Each grouping column's groups, or the spread among them. Hidden ones are only counted."""
-    for column, groups in grouped(results.tables.groups, lambda group: group.grouped_by).items():
+    for column, groups in grouped(results.tables[GROUPS], lambda group: group.grouped_by).items():
         shown = [
-            Row(**vars(group), mastery=by("attribute", results.group_mastery[column, group.group_name]))
+            ShownGroup(
+                group.group_name,
+                group.students,
+                by("attribute", results.group_mastery[column, group.group_name]),
+            )
             for group in groups
             if not group.is_hidden
         ]
@@ -49,16 +83,16 @@ def _groupings(results: Results) -> Iterator[Row]:
             for name in results.attributes
             if len(shown) > MOST_GROUPS
         }
-        yield Row(column=column, shown=shown, hidden=len(groups) - len(shown), deciles=deciles)
+        yield Grouping(column, shown, len(groups) - len(shown), deciles)
 
 
-def _items(results: Results) -> Iterator[Row]:
+def _items(results: Results) -> Iterator[Question]:
     """Each item's attributes, and its commonest combinations of them from none held to all."""
-    cells = grouped(results.tables.qmatrix, lambda cell: cell.item)
-    combinations = grouped(results.tables.item_probabilities, lambda row: row.item)
-    for item in results.tables.item_models:
+    cells = grouped(results.tables[QMATRIX], lambda cell: cell.item)
+    combinations = grouped(results.tables[ITEM_PROBABILITIES], lambda row: row.item)
+    for item in results.tables[ITEM_FITS]:
         required = [results.attributes[cell.attribute] for cell in cells[item.item] if cell.is_required]
         kept = sorted(combinations[item.item], key=lambda row: -row.expected_students)[:MOST_COMBINATIONS]
         kept.sort(key=lambda row: (row.held.count("1"), row.held[::-1]))
         left_out = len(combinations[item.item]) - len(kept)
-        yield Row(**vars(item), required=required, combinations=kept, left_out=left_out)
+        yield Question(item.item, item, required, kept, left_out)

@@ -4,8 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tasks.reports.results import Results, Row
+from tasks.reports.results import Results, Step
 from tasks.reports.wording import number, percent
+from warehouse.schema.ahm import AHM_SUMMARY
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
+from warehouse.schema.hierarchy import HIERARCHY_TESTS
+from warehouse.schema.models import ABILITY_FIT, DIAGNOSTIC_FIT
+from warehouse.schema.statistics import ABSOLUTE_FIT, ATTRIBUTE_RELIABILITY, RELIABILITY
 
 GOOD_SRMSR = 0.05
 MOST_NAMES = 4
@@ -24,13 +29,13 @@ def headlines(results: Results) -> list[Headline]:
 
 
 def _convergence(results: Results) -> Iterator[Headline]:
-    if not all(fit.converged for fit in results.tables.diagnostic_fit + results.tables.ability_fit):
+    if not all(fit.converged for fit in results.tables[DIAGNOSTIC_FIT] + results.tables[ABILITY_FIT]):
         yield Headline(results.words("found.unconverged"), results.words("found.unconverged_detail"), True)
 
 
 def _mastery(results: Results) -> Iterator[Headline]:
     t = results.words
-    known = [row for row in results.tables.attribute_mastery if row.attribute in results.determined]
+    known = [row for row in results.tables[ATTRIBUTE_MASTERY] if row.attribute in results.determined]
     if len(known) < 2:
         return
     least, *_, most = sorted(known, key=lambda row: row.mastery)
@@ -60,7 +65,7 @@ def _order(results: Results) -> Iterator[Headline]:
     yield Headline(t("found.order", order=order), t("found.order_forced") if is_forced else detail)
 
 
-def _share_on(results: Results, pathway: list[Row]) -> str:
+def _share_on(results: Results, pathway: list[Step]) -> str:
     return percent(sum(step.students for step in pathway) / results.n_students)
 
 
@@ -98,8 +103,8 @@ def _undetermined(results: Results) -> Iterator[Headline]:
 
 def _hierarchy(results: Results) -> Iterator[Headline]:
     t = results.words
-    for summary in results.tables.ahm_summary:
-        verdicts = [test.is_supported for test in results.tables.hierarchy_tests if test.source == "stated"]
+    for summary in results.tables[AHM_SUMMARY]:
+        verdicts = [test.is_supported for test in results.tables[HIERARCHY_TESTS] if test.source == "stated"]
         verdict = verdicts[0] if verdicts else None
         lead = {True: "supported", False: "unsupported", None: "untested"}[verdict]
         detail = t("found.hci", mean=number(summary.mean_hci, 2), predicted=number(summary.predicted_hci, 2))
@@ -108,11 +113,13 @@ def _hierarchy(results: Results) -> Iterator[Headline]:
 
 def _trust(results: Results) -> Iterator[Headline]:
     t, tables = results.words, results.tables
-    fit = next((row for row in tables.absolute_fit if row.model == "diagnostic"), None)
-    accuracies = [row.accuracy for row in tables.attribute_reliability if row.attribute in results.determined]
+    fit = next((row for row in tables[ABSOLUTE_FIT] if row.model == "diagnostic"), None)
+    accuracies = [
+        row.accuracy for row in tables[ATTRIBUTE_RELIABILITY] if row.attribute in results.determined
+    ]
     if fit is None or not accuracies:
         return
-    whole = t("found.trust_detail", share=percent(tables.reliability[0].state_accuracy))
+    whole = t("found.trust_detail", share=percent(tables[RELIABILITY][0].state_accuracy))
     span = t.span(min(accuracies), max(accuracies))
     misfits = fit.srmsr is not None and fit.srmsr > GOOD_SRMSR
     verdict = "found.fit_poor" if misfits else "found.fit_good"

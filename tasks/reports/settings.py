@@ -1,10 +1,15 @@
 """The study file's `[reports]` section. docs/reports.md describes each setting."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Language = Literal["en", "zh"]
+from tasks.reports.catalogues import languages
+
+if TYPE_CHECKING:
+    Language = str
+else:
+    Language = Literal[*languages()]
 
 
 class ReportSettings(BaseModel):

@@ -12,6 +12,7 @@ from tasks.reports.rendering import environment, render
 from tasks.reports.results import Results
 from tasks.reports.roster import Student
 from tasks.reports.wording import hundredths
+from warehouse.schema.inputs import ITEMS
 
 LEAST_RADAR_AXES = 3
 SLOTS = ("id", "score", "level", "next", "radar", "bars", "place")
@@ -20,13 +21,13 @@ SLOTS = ("id", "score", "level", "next", "radar", "bars", "place")
 class StudentPages:
     def __init__(self, results: Results) -> None:
         self.results, self.attributes = results, list(results.attributes)
-        self.places = {row.item: row.position - 1 for row in results.tables.items}
+        self.places = {row.item: row.position - 1 for row in results.tables[ITEMS]}
         macros = environment(results.settings.language).get_template("student_parts.html")
         self._module = macros.make_module({"results": results})
         self._part: Callable[..., Markup] = cache(self._render_part)
         border = uuid4().hex
         slots = {name: f"{border}{name}{border}" for name in SLOTS}
-        page = render("student.html", results.settings.language, results=results, slots=slots)
+        page = render("student.html", results, slots=slots)
         self._pieces = page.split(border)  # fixed text and the names of slots, in turn
 
     def page(self, student: Student) -> str:
@@ -37,8 +38,7 @@ class StudentPages:
     def side_by_side(self, students: Sequence[Student]) -> str:
         columns = [{name: Markup(html) for name, html in self._slots(each).items()} for each in students]
         scores = {(each.total_score, each.answered) for each in students}
-        language = self.results.settings.language
-        return render("side_by_side.html", language, results=self.results, columns=columns, scores=scores)
+        return render("side_by_side.html", self.results, columns=columns, scores=scores)
 
     def _render_part(self, name: str, *arguments: Any) -> Markup:
         part: Markup = getattr(self._module, name)(*arguments)
@@ -77,12 +77,8 @@ class StudentPages:
 
     def _place(self, student: Student) -> str:
         verdicts = dict(zip(self.attributes, student.verdicts, strict=True))
-        steps = (
-            self._part(
-                "step", row.attribute, verdicts[row.attribute], row.attribute == student.next_attribute
-            )
-            for row in self.results.path[1:]
-        )
+        gained = [step.attribute for step in self.results.path if step.attribute]
+        steps = (self._part("step", name, verdicts[name], name == student.next_attribute) for name in gained)
         is_doubtful = None in student.probabilities
         sureness = "" if is_doubtful else self._part("sureness", hundredths(student.state_probability))
         summary = self._part("place", student.state, is_doubtful)

@@ -1,22 +1,20 @@
-"""Sentences and numbers for a person, in one language. docs/reports.md describes the catalogues."""
+"""Sentences and numbers for a person, in one language."""
 
 import math
-import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
-from pathlib import Path
-from string import Formatter
 from typing import Any
 
 from babel import Locale
 from babel.numbers import format_decimal
 
 from cdm_engine.findings import Finding
+from tasks.reports.catalogues import catalogue, placeholders
 
-CATALOGUES = Path(__file__).with_name("words")
 ABSENT = "–"
 LONGEST_LIST = 30
+EXACT_FORMS = {0: "zero", 1: "one"}  # a catalogue may use these even where the grammar has no such form
 ANY_NUMBER = "#,##0.######"  # the CLDR pattern for a placeholder that gives none
 
 
@@ -28,7 +26,7 @@ class Words:
     skills: Mapping[str, str] = field(default_factory=dict)  # the board's name for each attribute
 
     def __call__(self, key: str, /, **values: Any) -> str:
-        """The sentence at `section.name`, or at `name_zero` or `name_one` where `n` calls for that form."""
+        """The sentence at `section.name`, or at the plural form that `n` calls for, such as `name_one`."""
         phrases = catalogue(self.language)
         phrase = phrases.get(f"{key}_{self._plural_form(values.get('n'))}", phrases[key])
         return "".join(
@@ -38,6 +36,9 @@ class Words:
 
     def finding(self, finding: Finding) -> str:
         return self(f"findings.{finding.code}", **finding.parameters)
+
+    def skill(self, attribute: str) -> str:
+        return self.skills.get(attribute, attribute)
 
     def listing(self, names: Iterable[str]) -> str:
         return self("page.comma").join(names)
@@ -53,20 +54,20 @@ class Words:
     def _plural_form(self, n: Any) -> str:
         if n is None or isinstance(n, str):
             return "other"
-        return "zero" if n == 0 else _locale(self.language).plural_form(float(n))
+        return EXACT_FORMS.get(n) or _locale(self.language).plural_form(float(n))
 
     def _shown(self, value: Any, style: str) -> str:
         if hasattr(value, "tolist"):  # a NumPy array or scalar
             value = value.tolist()
         match value:
             case str():
-                return self.skills.get(value, value) if style == "skill" else value
+                return self.skill(value) if style == "skill" else value
             case Finding():
                 return self.finding(value)
             case list() | tuple():
                 return self._joined(value, style)
             case int() | float() if math.isfinite(value):
-                return _formatted(value, style or ANY_NUMBER, self.language)
+                return _formatted(value + 0, style or ANY_NUMBER, self.language)  # -0.0 + 0 is 0.0
             case None | float():
                 return ABSENT
         raise TypeError(f"A sentence cannot hold a {type(value).__name__}.")
@@ -78,31 +79,6 @@ class Words:
             return self.sentences(*shown)
         names, rest = self.listing(shown[:LONGEST_LIST]), len(shown) - LONGEST_LIST
         return self("page.more", names=names, n=rest) if rest > 0 else names
-
-
-def languages() -> list[str]:
-    return sorted(file.stem for file in CATALOGUES.glob("*.toml") if "." not in file.stem)
-
-
-@cache
-def catalogue(language: str) -> dict[str, str]:
-    """The phrases of words/LANGUAGE.toml and words/LANGUAGE.*.toml, by dotted key."""
-    files = [CATALOGUES / f"{language}.toml", *sorted(CATALOGUES.glob(f"{language}.*.toml"))]
-    return dict(entry for file in files for entry in entries(tomllib.loads(file.read_text("utf-8"))))
-
-
-def entries(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for name, value in table.items():
-        if isinstance(value, str):
-            yield prefix + name, value
-        else:
-            yield from entries(value, f"{prefix}{name}.")
-
-
-@cache
-def placeholders(phrase: str) -> list[tuple[str, str | None, str | None]]:
-    """Each run of text, with the name and the style of the placeholder that follows it."""
-    return [(text, name, style) for text, name, style, _ in Formatter().parse(phrase)]
 
 
 @cache

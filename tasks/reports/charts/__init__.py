@@ -1,1 +1,1 @@
-"""Charts, drawn by matplotlib as SVG. Each label has a place of its own, so none can overlap."""
+"""Charts, written as SVG. Each label has a place of its own, so none can overlap."""

@@ -1,90 +1,116 @@
-"""A figure measured in pixels from its top left corner, which becomes SVG whose labels are real text."""
+"""A drawing measured in pixels from its top left corner, which becomes SVG whose labels are real text."""
 
-import re
-import warnings
 from collections.abc import Sequence
-from io import StringIO
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Literal
 from unicodedata import east_asian_width
 
 from markupsafe import Markup
-from matplotlib import rc_context
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Circle, FancyBboxPatch, PathPatch
-from matplotlib.path import Path
-from matplotlib.text import Text
-from matplotlib.transforms import Affine2D
 
 Point = tuple[float, float]
+Dashes = Literal["solid", "dashed", "dotted"]
 
 # Blue against orange, and dark against light, which colour-blind readers can tell apart.
 INK, MUTED, RULE, WASH = "#1c2733", "#566372", "#c3ccd6", "#f2f5f9"
 BLUE, PALE_BLUE, ORANGE, PALE_ORANGE = "#1d5c96", "#a9c7e4", "#b8480a", "#fdf1e7"
-SANS = ["Helvetica", "Arial", "sans-serif"]
-PIXELS_PER_INCH = 72  # as the SVG backend has it
+SANS = "Helvetica, Arial, sans-serif"
+FIXED = "Menlo, Consolas, 'DejaVu Sans Mono', monospace"
 DIGIT = 0.61  # a fixed-width digit, in units of the font's size
+DASHES = {"solid": (), "dashed": (3.7, 1.6), "dotted": (1, 1)}  # ink and gap, in units of the line's width
 
 
+@dataclass(frozen=True)
+class Pen:
+    color: str = RULE
+    width: float = 1
+    dashes: Dashes = "solid"
+
+    @property
+    def attributes(self) -> dict[str, str | float | None]:
+        pattern = " ".join(_figure(self.width * length) for length in DASHES[self.dashes])
+        return {"stroke": self.color, "stroke_width": self.width, "stroke_dasharray": pattern or None}
+
+
+@dataclass
 class Canvas:
-    def __init__(self, width: float, height: float) -> None:
-        self.width, self.height = width, height
-        self.figure = Figure((width / PIXELS_PER_INCH, height / PIXELS_PER_INCH), PIXELS_PER_INCH)
-        self.pixels = Affine2D().scale(1, -1).translate(0, height)
+    """Whatever the order of drawing, lines lie over areas, discs over lines, and labels over all."""
 
-    def text(self, x: float, y: float, text: str, size: float = 12, color: str = INK, **style: Any) -> None:
-        """One line, centred on `y`. A dollar sign in it starts no mathematics."""
-        printable = "".join(each if each.isprintable() else " " for each in text)
-        label = Text(x, y + 0.35 * size, printable, color=color, size=size, parse_math=False, **style)
-        self._add(label, 4)
+    width: float
+    height: float
+    _areas: list[Markup] = field(default_factory=list)
+    _lines: list[Markup] = field(default_factory=list)
+    _discs: list[Markup] = field(default_factory=list)
+    _labels: list[Markup] = field(default_factory=list)
 
-    def line(self, start: Point, end: Point, color: str = RULE, width: float = 1, **style: Any) -> None:
-        self._add(Line2D(*zip(start, end, strict=True), color=color, linewidth=width, **style), 1)
+    def text(
+        self,
+        at: Point,
+        text: str,
+        size: float = 12,
+        color: str = INK,
+        *,
+        anchor: Literal["middle", "end"] | None = None,
+        bold: bool = False,
+        font: str | None = None,
+    ) -> None:
+        """One line, centred on the point's height."""
+        style = {"text_anchor": anchor, "font_weight": "bold" if bold else None, "font_family": font}
+        place = {"x": at[0], "y": at[1] + 0.35 * size}
+        self._labels.append(element("text", _printable(text), **place, font_size=size, fill=color, **style))
 
-    def curve(self, controls: Sequence[Point], color: str, width: float, **style: Any) -> None:
+    def line(self, points: Sequence[Point], pen: Pen) -> None:
+        self._lines.append(element("polyline", points=_points(points), fill="none", **pen.attributes))
+
+    def curve(self, controls: Sequence[Point], pen: Pen) -> None:
         """A cubic Bézier curve."""
-        path = Path(controls, [Path.MOVETO, *[Path.CURVE4] * 3])
-        self._add(PathPatch(path, fill=False, edgecolor=color, linewidth=width, **style), 1)
+        path = f"M{_points(controls[:1])}C{_points(controls[1:])}"
+        self._lines.append(element("path", d=path, fill="none", **pen.attributes))
 
-    def box(self, corner: Point, size: Point, fill: str, edge: str = "none", **style: Any) -> None:
-        shape = FancyBboxPatch(corner, *size, "round,pad=0,rounding_size=6", fc=fill, ec=edge, **style)
-        self._add(shape, 0)
+    def box(self, corner: Point, size: Point, fill: str, edge: Pen | None = None) -> None:
+        place = {"x": corner[0], "y": corner[1], "width": size[0], "height": size[1]}
+        self._areas.append(element("rect", "", **place, rx=6, fill=fill, **(edge.attributes if edge else {})))
 
     def disc(self, centre: Point, radius: float, color: str) -> None:
-        self._add(Circle(centre, radius, facecolor=color, linewidth=0), 3)
-
-    def axes(self, left: float, top: float, right: float, bottom: float) -> Axes:
-        """A plot with these margins."""
-        width, height = self.width - left - right, self.height - top - bottom
-        place = (left / self.width, bottom / self.height, width / self.width, height / self.height)
-        axes = self.figure.add_axes(place, axisbelow=True)
-        axes.spines[["top", "right", "left"]].set_visible(False)
-        axes.spines["bottom"].set_color(RULE)
-        axes.tick_params(length=0, pad=6, labelsize=12, labelcolor=MUTED)
-        axes.grid(axis="y", color=WASH, linewidth=1.5)
-        return axes
-
-    def _add(self, artist: Artist, layer: int) -> None:
-        artist.set_transform(self.pixels)
-        artist.set_zorder(layer)
-        self.figure.add_artist(artist)
+        self._discs.append(element("circle", cx=centre[0], cy=centre[1], r=radius, fill=color))
 
     def svg(self, description: str) -> Markup:
         """An element that can stand in a page beside others, or be a file of its own."""
-        out = StringIO()
-        with rc_context({"svg.fonttype": "none", "svg.hashsalt": description}), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # the reader's browser has the fonts
-            self.figure.savefig(
-                out, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-            )
-        drawing = re.sub(r'<g id="\w+">', "<g>", out.getvalue().partition("</defs>")[2])
-        drawing = re.sub(r'(<text style="[^"]*?)\'DejaVu Sans\',[^;"]*', rf"\1{', '.join(SANS)}", drawing)
-        return Markup(
-            '<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{0}" '
-            'width="{1:g}" height="{2:g}" viewBox="0 0 {1:g} {2:g}" stroke-linejoin="round">{3}'
-        ).format(description, self.width, self.height, Markup(drawing))
+        paper = element("rect", width=self.width, height=self.height, fill="white")
+        return element(
+            "svg",
+            Markup("\n").join([paper, *self._areas, *self._lines, *self._discs, *self._labels]),
+            xmlns="http://www.w3.org/2000/svg",
+            role="img",
+            aria_label=_printable(description),
+            width=self.width,
+            height=self.height,
+            viewBox=f"0 0 {_figure(self.width)} {_figure(self.height)}",
+            font_family=SANS,
+            stroke_linejoin="round",
+        )
+
+
+def element(name: str, content: str = "", /, **attributes: str | float | None) -> Markup:
+    """Escapes the attributes, and the content unless it is `Markup`. An underscore stands for a hyphen."""
+    written = Markup().join(
+        Markup(' {}="{}"').format(key.replace("_", "-"), value if isinstance(value, str) else _figure(value))
+        for key, value in attributes.items()
+        if value is not None
+    )
+    return Markup("<{0}{1}>{2}</{0}>").format(name, written, content)
+
+
+def _figure(value: float) -> str:
+    return f"{round(value, 2):g}"
+
+
+def _points(points: Sequence[Point]) -> str:
+    return " ".join(f"{_figure(x)},{_figure(y)}" for x, y in points)
+
+
+def _printable(text: str) -> str:
+    """XML cannot hold control characters, even escaped."""
+    return "".join(each if each.isprintable() else " " for each in text)
 
 
 def text_width(text: str, size: float) -> float:

@@ -4,30 +4,33 @@ from collections.abc import Sequence
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from tasks.reports.charts import canvas as ink
-from tasks.reports.charts.canvas import Canvas
-from tasks.reports.results import Results, Row
+from tasks.reports.charts.axes import Plot, Scale
+from tasks.reports.charts.canvas import Canvas, Pen
+from tasks.reports.results import Results
+from tasks.reports.rows import Row
 from tasks.reports.wording import Words, number
 from warehouse.schema.ahm import PATTERN_HCI
 from warehouse.schema.inputs import PATTERNS
 
 WIDTH, HEIGHT = 440, 250
+LEFT, TOP, RIGHT, BOTTOM = 60, 32, WIDTH - 10, HEIGHT - 46
+WIDEST_BAR = 40
+HCI_BINS = 20
 
 
 def score_chart(scores: Sequence[Row], t: Words) -> Markup:
     """Students by total score. The dark part of a bar shares that score's commonest state."""
-    canvas, axes = _histogram(t("scores.axis"), t)
-    totals, students = [row.total_score for row in scores], np.array([row.students for row in scores])
-    alike = students * [row.commonest_share for row in scores]
-    width = 0.8 * (WIDTH - 70) / (max(totals) - min(totals) + 2)
-    for heights, color in ((students, ink.PALE_BLUE), (alike, ink.BLUE)):
-        axes.vlines(totals, 0, heights, color, linewidth=min(width, 40), capstyle="butt")
-    axes.set(xlim=(min(totals) - 1, max(totals) + 1), ylim=(0, None))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5]))
-    return canvas.svg(t("scores.title"))
+    totals = [row.total_score for row in scores]
+    plot = _histogram((min(totals) - 1, max(totals) + 1), max(row.students for row in scores), t)
+    _name_measure(plot, t("scores.axis"))
+    plot.x_axis([tick for tick in plot.x.ticks(6, finest=1) if tick >= 0], number)
+    width = min(0.8 * (plot.x(1) - plot.x(0)), WIDEST_BAR)
+    for row in scores:
+        plot.bar(row.total_score, 0, row.students, Pen(ink.PALE_BLUE, width))
+        plot.bar(row.total_score, 0, row.students * row.commonest_share, Pen(ink.BLUE, width))
+    return plot.canvas.svg(t("scores.title"))
 
 
 def hci_chart(results: Results) -> Markup | None:
@@ -35,18 +38,23 @@ def hci_chart(results: Results) -> Markup | None:
     if not folder.has(PATTERN_HCI):
         return None
     rows = folder.read(PATTERN_HCI).drop_nulls("hci").join(folder.read(PATTERNS), on="pattern")
-    students, edges = np.histogram(rows["hci"], 20, (-1, 1), weights=rows["students"])
-    canvas, axes = _histogram("HCI", t)
-    axes.stairs(students, edges, fill=True, color=ink.BLUE)
-    axes.set_xticks([-1, -0.5, 0, 0.5, 1])
-    return canvas.svg(t("hierarchy.hci"))
+    students, edges = np.histogram(rows["hci"], HCI_BINS, (-1, 1), weights=rows["students"])
+    plot = _histogram((-1.1, 1.1), students.max(), t)
+    _name_measure(plot, "HCI")
+    plot.x_axis([-1, -0.5, 0, 0.5, 1], lambda tick: number(tick, 1))
+    pen = Pen(ink.BLUE, plot.x(edges[1]) - plot.x(edges[0]) - 1)
+    for middle, count in zip((edges[:-1] + edges[1:]) / 2, students, strict=True):
+        plot.bar(middle, 0, count, pen)
+    return plot.canvas.svg(t("hierarchy.hci"))
 
 
-def _histogram(measure: str, t: Words) -> tuple[Canvas, Axes]:
-    canvas = Canvas(WIDTH, HEIGHT)
-    axes = canvas.axes(left=60, top=32, right=10, bottom=46)
-    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5]))
-    axes.yaxis.set_major_formatter(lambda value, _: number(value))
-    canvas.text(4, 10, t("page.students"), color=ink.MUTED)
-    canvas.text(WIDTH / 2 + 25, HEIGHT - 10, measure, color=ink.MUTED, ha="center")
-    return canvas, axes
+def _histogram(values: tuple[float, float], tallest: float, t: Words) -> Plot:
+    counts = Scale((0, 1.05 * max(tallest, 1)), (BOTTOM, TOP))
+    plot = Plot(Canvas(WIDTH, HEIGHT), Scale(values, (LEFT, RIGHT)), counts)
+    plot.y_axis(counts.ticks(5, finest=1), number)
+    plot.canvas.text((4, 10), t("page.students"), color=ink.MUTED)
+    return plot
+
+
+def _name_measure(plot: Plot, name: str) -> None:
+    plot.canvas.text(((LEFT + RIGHT) / 2, HEIGHT - 10), name, color=ink.MUTED, anchor="middle")

@@ -5,15 +5,19 @@ from graphlib import TopologicalSorter
 from markupsafe import Markup
 
 from tasks.reports.charts import canvas as ink
-from tasks.reports.charts.canvas import Canvas, fitted
+from tasks.reports.charts.canvas import Canvas, Pen, fitted
 from tasks.reports.results import Results
+from warehouse.schema.hierarchy import HIERARCHY_EDGES, PREREQUISITES
 
 WIDTH, LEFT, ROW = 380, 110, 44
+ARROW = Pen(ink.BLUE, 1.5)
 
 
 def hierarchy_chart(results: Results) -> Markup | None:
     """The stated hierarchy, or else the one that the data propose."""
-    links = results.tables.hierarchy_edges or [row for row in results.tables.prerequisites if row.is_proposed]
+    links = results.tables[HIERARCHY_EDGES] or [
+        row for row in results.tables[PREREQUISITES] if row.is_proposed
+    ]
     if not links:
         return None
     sorter = TopologicalSorter[str]()
@@ -22,12 +26,11 @@ def hierarchy_chart(results: Results) -> Markup | None:
     heights = {name: (row + 0.5) * ROW for row, name in enumerate(sorter.static_order())}
     canvas = Canvas(WIDTH, len(heights) * ROW)
     for name, y in heights.items():
-        canvas.box((LEFT, y - 16), (WIDTH - LEFT - 2, 32), ink.WASH, ink.RULE)
-        canvas.text(LEFT + 10, y, fitted(results.attributes[name].name, 13, WIDTH - LEFT - 22)[0], 13)
+        canvas.box((LEFT, y - 16), (WIDTH - LEFT - 2, 32), ink.WASH, Pen())
+        canvas.text((LEFT + 10, y), fitted(results.attributes[name].name, 13, WIDTH - LEFT - 22)[0], 13)
     for link in links:
         start, end = heights[link.prerequisite] + 7, heights[link.attribute] - 7
         bend = LEFT - 30 - 100 * (end - start) / canvas.height
-        canvas.curve([(LEFT, start), (bend, start), (bend, end), (LEFT - 2, end)], ink.BLUE, 1.5)
-        for side in (-4, 4):
-            canvas.line((LEFT - 8, end + side), (LEFT - 1, end), ink.BLUE, 1.5)
+        canvas.curve([(LEFT, start), (bend, start), (bend, end), (LEFT - 2, end)], ARROW)
+        canvas.line([(LEFT - 8, end - 4), (LEFT - 1, end), (LEFT - 8, end + 4)], ARROW)
     return canvas.svg(results.words("hierarchy.chart"))

@@ -7,14 +7,17 @@ from statistics import fmean
 from markupsafe import Markup
 
 from tasks.reports.charts import canvas as ink
-from tasks.reports.charts.canvas import Canvas, Point, fitted
-from tasks.reports.results import Results, Row
+from tasks.reports.charts.canvas import Canvas, Pen, Point, fitted
+from tasks.reports.results import Results, Step
+from tasks.reports.rows import Row
 from tasks.reports.wording import number, percent
+from warehouse.schema.pathways import PATHWAY_EDGES
 
 WIDEST = 900
 LABELS = 190  # the width of the column that names each step
 CARD_HEIGHT, LAYER_HEIGHT, GAP, MARGIN, LEGEND = 42, 78, 12, 8, 34
 LARGEST_RADIUS = 17
+DOMINANT, DOUBTFUL, RUNNER_UP = Pen(ink.ORANGE, 3.5), Pen(ink.ORANGE, 3.5, "dotted"), Pen(ink.BLUE, 1.8)
 
 
 class PathwayMap:
@@ -31,7 +34,7 @@ class PathwayMap:
     def left_out(self) -> list[Row]:
         return [row for row in self.nodes if row.state not in self.columns]
 
-    def _arrange(self, step: Row) -> None:
+    def _arrange(self, step: Step) -> None:
         """The dominant state, then the layer's largest others, each near the states that lead to it."""
         room = max(int((WIDEST - LABELS) // (self.card_width + GAP)) - 1, 1)
         others = [row for row in self.nodes if row.step == step.step and not row.is_dominant]
@@ -68,39 +71,36 @@ class PathwayMap:
         for step in self.path:
             self._label(canvas, step)
         if note:
-            canvas.text(MARGIN, bottom + 10, fitted(note, 12, width - 2 * MARGIN)[0], color=ink.MUTED)
+            canvas.text((MARGIN, bottom + 10), fitted(note, 12, width - 2 * MARGIN)[0], color=ink.MUTED)
         return canvas.svg(self.results.words("paths.map"))
 
     def _legend(self, canvas: Canvas) -> None:
-        keys = [("dominant", ink.ORANGE, 3.5, "solid")]
+        keys = [("dominant", DOMINANT)]
         if self.results.uncertain_steps:
-            keys.append(("doubtful", ink.ORANGE, 3.5, "dotted"))
+            keys.append(("doubtful", DOUBTFUL))
         if any(self.columns.get(state) for state in self.runner_up):
-            keys.append(("runner_up", ink.BLUE, 1.8, "solid"))
+            keys.append(("runner_up", RUNNER_UP))
         left: float = MARGIN
-        for name, color, width, dashes in keys:
+        for name, pen in keys:
             label = self.results.words(f"paths.{name}")
-            canvas.line((left, 16), (left + 24, 16), color, width, linestyle=dashes)
-            canvas.text(left + 32, 16, label, color=ink.MUTED)
+            canvas.line([(left, 16), (left + 24, 16)], pen)
+            canvas.text((left + 32, 16), label, color=ink.MUTED)
             left += 46 + ink.text_width(label, 12)
 
     def _edges(self, canvas: Canvas) -> None:
         second = set(pairwise(self.runner_up))
         doubtful = {step.state for step in self.results.uncertain_steps}
-        edges = self.results.tables.pathway_edges
+        edges = self.results.tables[PATHWAY_EDGES]
         for edge in sorted(
             edges, key=lambda row: (row.is_dominant, (row.from_state, row.to_state) in second)
         ):
             if edge.from_state not in self.columns or edge.to_state not in self.columns:
                 continue
-            controls = self._between(edge.from_state, edge.to_state)
             if edge.is_dominant:
-                dashes = (0, (1, 1)) if edge.to_state in doubtful else "solid"
-                canvas.curve(controls, ink.ORANGE, 3.5, linestyle=dashes)
-            elif (edge.from_state, edge.to_state) in second:
-                canvas.curve(controls, ink.BLUE, 1.8)
+                pen = DOUBTFUL if edge.to_state in doubtful else DOMINANT
             else:
-                canvas.curve(controls, ink.RULE, 1)
+                pen = RUNNER_UP if (edge.from_state, edge.to_state) in second else Pen()
+            canvas.curve(self._between(edge.from_state, edge.to_state), pen)
 
     def _between(self, upper: str, lower: str) -> list[Point]:
         (x0, y0), (x1, y1) = self._corner(upper), self._corner(lower)
@@ -110,19 +110,19 @@ class PathwayMap:
     def _card(self, canvas: Canvas, node: Row, largest: float) -> None:
         x, y = self._corner(node.state)
         fill, edge = (ink.PALE_ORANGE, ink.ORANGE) if node.is_dominant else ("white", ink.RULE)
-        dashes = "solid" if node.is_frequent else "dashed"
-        canvas.box((x, y), (self.card_width, CARD_HEIGHT), fill, edge, linestyle=dashes)
+        outline = Pen(edge, 1, "solid" if node.is_frequent else "dashed")
+        canvas.box((x, y), (self.card_width, CARD_HEIGHT), fill, outline)
         radius = max(LARGEST_RADIUS * sqrt(node.students / largest), 1)
         canvas.disc((x + 22, y + CARD_HEIGHT / 2), radius, ink.ORANGE if node.is_dominant else ink.BLUE)
-        canvas.text(x + 45, y + 13, node.state, family="monospace")
-        canvas.text(x + 45, y + 29, percent(node.students / self.results.n_students, 1), color=ink.MUTED)
+        canvas.text((x + 45, y + 13), node.state, font=ink.FIXED)
+        canvas.text((x + 45, y + 29), percent(node.students / self.results.n_students, 1), color=ink.MUTED)
 
-    def _label(self, canvas: Canvas, step: Row) -> None:
+    def _label(self, canvas: Canvas, step: Step) -> None:
         t, lines = self.results.words, []
         if step.attribute:
             gained = self.results.attributes[step.attribute]
             lines = fitted(f"+ {gained.name}", 13, LABELS - 2 * MARGIN, lines=2)
         top = self._corner(step.state)[1] + CARD_HEIGHT / 2 - 8.5 * len(lines)
-        canvas.text(MARGIN, top, t("paths.layer", n=step.step), 11, ink.MUTED)
+        canvas.text((MARGIN, top), t("paths.layer", n=step.step), 11, ink.MUTED)
         for place, line in enumerate(lines, 1):
-            canvas.text(MARGIN, top + 17 * place, line, 13, weight="bold")
+            canvas.text((MARGIN, top + 17 * place), line, 13, bold=True)

@@ -1,0 +1,77 @@
+"""Two years of a comparison, with the rows that belong to them."""
+
+from dataclasses import dataclass
+
+from tasks.reports.rows import Row, Tables
+from warehouse.schema import Table
+from warehouse.schema.comparisons import (
+    ANCHOR_ITEMS,
+    COHORT_CHANGES,
+    COHORT_LINKS,
+    COMPARISON_FINDINGS,
+    LEVEL_CHANGES,
+    ORDER_CHANGES,
+    STATE_CHANGES,
+)
+
+
+@dataclass(frozen=True)
+class Pair:
+    tables: Tables
+    link: Row
+
+    @property
+    def years(self) -> tuple[int, int]:
+        return self.link.from_year, self.link.to_year
+
+    @property
+    def is_linked(self) -> bool:
+        return bool(self.link.link != "unlinked")
+
+    @property
+    def changes(self) -> list[Row]:
+        """In mastery. Years that are not linked have none."""
+        return self._own(COHORT_CHANGES) if self.is_linked else []
+
+    @property
+    def determined(self) -> list[Row]:
+        return [row for row in self.changes if row.is_determined]
+
+    @property
+    def levels(self) -> list[Row]:
+        return [row for row in self._own(LEVEL_CHANGES) if row.change is not None]
+
+    @property
+    def states(self) -> list[Row]:
+        return [row for row in self._own(STATE_CHANGES) if row.change is not None]
+
+    @property
+    def drifted(self) -> list[Row]:
+        return [row for row in self._own(ANCHOR_ITEMS) if row.has_drifted]
+
+    @property
+    def order(self) -> list[Row]:
+        return self._own(ORDER_CHANGES)
+
+    @property
+    def findings(self) -> list[Row]:
+        return self._own(COMPARISON_FINDINGS)
+
+    def _own(self, table: Table) -> list[Row]:
+        return [row for row in self.tables[table] if (row.from_year, row.to_year) == self.years]
+
+
+def pairs(tables: Tables) -> list[Pair]:
+    return [Pair(tables, link) for link in tables[COHORT_LINKS]]
+
+
+def direction(low: float, high: float) -> str:
+    """A rise or a fall is claimed only where the change's interval leaves out zero."""
+    return "rose" if low > 0 else "fell" if high < 0 else "unclear"
+
+
+def movement(change: Row) -> str:
+    """Of an attribute's mastery."""
+    if change.change is None:
+        return "not_linked"
+    return direction(change.change_low, change.change_high) if change.is_determined else "undetermined"

@@ -1,0 +1,1 @@
+"""What the commands print. It is in English, from the `terminal` tables of the catalogue."""

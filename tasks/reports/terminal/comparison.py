@@ -1,0 +1,126 @@
+"""A comparison of years in words, read from its tables."""
+
+from collections.abc import Iterator, Mapping
+
+from tasks.reports.notes import notes
+from tasks.reports.pairs import Pair, direction, movement, pairs
+from tasks.reports.results import skill_names
+from tasks.reports.rows import Row, Tables
+from tasks.reports.wording import Words
+from warehouse.folders import Folder
+from warehouse.schema.comparisons import LINKED_LEVELS
+from warehouse.snapshot import RunEntry
+from warehouse.store import Warehouse
+
+Line = tuple[str, str]  # a label and its text
+MOST_STATES = 8
+
+
+def describe(folder: Folder, from_year: int, to_year: int, skills: Mapping[str, str] | None = None) -> str:
+    """`skills` has the board's names for the attributes, as `skill_names` gives them."""
+    t = Words("en", skills or {})
+    [pair] = [pair for pair in pairs(Tables(folder)) if pair.years == (from_year, to_year)]
+    sections = {
+        "mastery": _mastery(pair, t),
+        "levels": _levels(pair, t),
+        "states": _states(pair, t),
+        "ability": _ability(pair.link, t),
+        "order": _order(pair, t),
+        "findings": ((note.severity, note.text) for note in notes(pair.findings, t)),
+    }
+    lines = [_headline(pair, t)]
+    for title, section in sections.items():
+        if rows := list(section):
+            width = max(len(label) for label, _ in rows)
+            lines += ["", t(f"terminal.comparison.{title}")]
+            lines += [f"  {label:<{width}}  {text}" for label, text in rows]
+    return "\n".join(lines)
+
+
+def link_lines(warehouse: Warehouse, run: RunEntry) -> Iterator[Line]:
+    """For the summary of an ingest: how a current run compares with the years next to it."""
+    snapshot = warehouse.snapshot()
+    if not (comparison := snapshot.current_product("comparison", run.exam)):
+        return
+    t = Words("en", skill_names(warehouse, snapshot.current_runs(run.exam)))
+    tables = Tables(warehouse.folder(comparison))
+    for pair in pairs(tables):
+        if run.year in pair.years:
+            yield "link", _headline(pair, t)
+            yield "change", t.listing(f"{t.skill(row.attribute)} {_change(row, t)}" for row in pair.changes)
+            yield from (("warning", note.text) for note in notes(pair.findings, t) if note.is_warning)
+    if levels := [row for row in tables[LINKED_LEVELS] if row.year == run.year != row.base_year]:
+        shares = [t("terminal.comparison.level_share", level=row.level, share=row.share) for row in levels]
+        yield "levels", t("terminal.comparison.linked_levels", year=levels[0].base_year, shares=shares)
+
+
+def _headline(pair: Pair, t: Words) -> str:
+    link, exam = pair.link, pair.tables.folder.labels["exam"]
+    kind = t(f"terminal.comparison.{link.link}")
+    if link.anchors:
+        kind = t("terminal.comparison.anchors", link=kind, n=link.anchors, drifted=link.drifted_anchors)
+    return t("terminal.comparison.headline", exam=exam, earlier=link.from_year, later=link.to_year, link=kind)
+
+
+def _mastery(pair: Pair, t: Words) -> Iterator[Line]:
+    for row in pair.changes:
+        text = _judged(row, row.from_mastery, row.to_mastery, t) if row.is_determined else _change(row, t)
+        yield t.skill(row.attribute), text
+
+
+def _levels(pair: Pair, t: Words) -> Iterator[Line]:
+    for row in pair.levels:
+        yield t("terminal.comparison.level", level=row.level), _judged(row, row.from_share, row.to_share, t)
+
+
+def _states(pair: Pair, t: Words) -> Iterator[Line]:
+    """They get no verdict: of so many, some would pass by chance."""
+    for row in sorted(pair.states, key=lambda row: (-abs(row.change), row.state))[:MOST_STATES]:
+        yield row.state, _shares(row, row.from_share, row.to_share, t)
+
+
+def _ability(link: Row, t: Words) -> Iterator[Line]:
+    if link.ability_change is not None:
+        ends = link.ability_change_low, link.ability_change_high
+        yield (
+            t("terminal.comparison.mean"),
+            f"{_interval(link.ability_change, *ends, t)}  {_verdict(*ends, t)}",
+        )
+
+
+def _order(pair: Pair, t: Words) -> Iterator[Line]:
+    if not pair.order:
+        return
+    orders = (
+        sorted(pair.order, key=lambda row: row.from_step),
+        sorted(pair.order, key=lambda row: row.to_step),
+    )
+    for year, rows in zip(pair.years, orders, strict=True):
+        yield str(year), t.listing(t.skill(row.attribute) for row in rows)
+    if doubtful := [t.skill(row.attribute) for row in pair.order if not row.is_determined]:
+        yield t("terminal.comparison.in_doubt"), t.listing(doubtful)
+
+
+def _change(row: Row, t: Words) -> str:
+    """Of mastery. A single figure for a poorly determined change would mislead."""
+    if row.is_determined:
+        return _interval(row.change, row.change_low, row.change_high, t)
+    return t(f"terminal.comparison.{movement(row)}", low=row.change_low, high=row.change_high)
+
+
+def _judged(row: Row, before: float, after: float, t: Words) -> str:
+    return f"{_shares(row, before, after, t)}  {_verdict(row.change_low, row.change_high, t)}"
+
+
+def _shares(row: Row, before: float, after: float, t: Words) -> str:
+    change = _interval(row.change, row.change_low, row.change_high, t)
+    return t("terminal.comparison.shares", before=before, after=after, change=change)
+
+
+def _interval(change: float, low: float, high: float, t: Words) -> str:
+    """Rounded first, so that no change reads -0.000."""
+    return t("terminal.comparison.interval", change=round(change, 3), low=low, high=high)
+
+
+def _verdict(low: float, high: float, t: Words) -> str:
+    return t(f"terminal.comparison.{direction(low, high)}")

@@ -1,0 +1,19 @@
+"""How many students two runs of one cohort treat differently."""
+
+from tasks.reports.results import skill_names
+from tasks.reports.wording import Words, number
+from tasks.signoff.differences import COUNTS, DIFFERENCES, UNSHARED, connect
+from warehouse.snapshot import RunEntry
+from warehouse.store import Warehouse
+
+
+def describe(warehouse: Warehouse, old: RunEntry, new: RunEntry) -> str:
+    t = Words("en", skill_names(warehouse, [old, new]))
+    with connect(warehouse, old, new) as connection:
+        counts = zip(DIFFERENCES, connection.sql(COUNTS).fetchall()[0], strict=True)
+        unshared = [name for (name,) in connection.sql(UNSHARED).fetchall()]
+    lines = [t("terminal.differences.headline", exam=new.exam, year=new.year, old=old.run_id, new=new.run_id)]
+    lines += [f"  {t(f'terminal.differences.{name}'):<22}{number(count):>10}" for name, count in counts]
+    if unshared:
+        lines.append(t("terminal.differences.unshared", attributes=unshared))
+    return "\n".join(lines)

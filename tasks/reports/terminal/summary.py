@@ -1,0 +1,88 @@
+"""The few lines that close an ingest, read from the stored run."""
+
+import textwrap
+from collections.abc import Iterator
+
+from tasks.reports.announcing import COHORT_REPORT
+from tasks.reports.notes import notes
+from tasks.reports.results import Results, Step, is_firm
+from tasks.reports.rows import Row
+from tasks.reports.terminal.comparison import Line, link_lines
+from tasks.reports.wording import Words
+from warehouse.schema.runs import FINDINGS
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
+from warehouse.schema.inputs import QMATRIX
+from warehouse.schema.levels import LEVELS
+from warehouse.schema.models import MODEL_FITS
+from warehouse.snapshot import RunEntry
+from warehouse.store import Warehouse
+
+WIDTH = 100
+MOST_FINDINGS = 8
+WIDE_INTERVAL = 0.05  # a narrower one is not shown
+NOTED_SUBJECTS = ("blanks", "absentees", "monotonicity")  # other notes are left to the report
+
+
+def summary(warehouse: Warehouse, run_id: str) -> str:
+    run = warehouse.snapshot().find(run_id)
+    results = Results.of(warehouse, run, "en")
+    t = results.words
+    lines = [*_figures(results), *_findings(results)]
+    if run.is_current:
+        lines += link_lines(warehouse, run)
+    body = [_wrapped(t(f"terminal.label.{label}"), text) for label, text in lines if text]
+    if (report := warehouse.reports(run.run_id) / COHORT_REPORT).exists():
+        body.append(t("terminal.summary.report", file=str(report)))
+    tables = t("terminal.summary.tables", file=str(warehouse.catalog_file))
+    return "\n".join([_headline(run, t), *body, tables])
+
+
+def _wrapped(label: str, text: str) -> str:
+    return textwrap.fill(text, WIDTH, initial_indent=f"  {label:<9}", subsequent_indent=" " * 11)
+
+
+def _headline(run: RunEntry, t: Words) -> str:
+    standing = "not_current" if not run.is_current else "replacing" if run.replaced else "current"
+    return t(f"terminal.summary.{standing}", exam=run.exam, year=run.year, run=run.run_id, old=run.replaced)
+
+
+def _figures(results: Results) -> Iterator[Line]:
+    t, tables = results.words, results.tables
+    sizes = {"items": len({cell.item for cell in tables[QMATRIX]}), "attributes": len(results.attributes)}
+    yield "cohort", t("terminal.summary.cohort", n=results.n_students, **sizes)
+    for fit in tables[MODEL_FITS]:
+        if fit.is_selected:
+            key = "terminal.summary.model" if fit.converged else "terminal.summary.unconverged"
+            yield "model", t(key, model=fit.model, bic=fit.bic)
+    yield "mastery", t.listing(_mastery(row, t) for row in tables[ATTRIBUTE_MASTERY])
+    yield "path", " > ".join(step.state for step in results.path)
+    yield "order", t("terminal.summary.then").join(_gain(step, t) for step in results.path[1:])
+    yield "levels", _levels(tables[LEVELS], t)
+
+
+def _mastery(row: Row, t: Words) -> str:
+    key = "terminal.summary.mastery" if row.is_determined else "terminal.summary.undetermined"
+    estimate = t(key, attribute=row.attribute, mastery=row.mastery)
+    if row.mastery_high - row.mastery_low <= WIDE_INTERVAL:
+        return estimate
+    return t("terminal.summary.interval", estimate=estimate, low=100 * row.mastery_low, high=row.mastery_high)
+
+
+def _gain(step: Step, t: Words) -> str:
+    key = "terminal.summary.firm" if is_firm(step.support) else "terminal.summary.uncertain"
+    return t(key, attribute=step.attribute)
+
+
+def _levels(levels: list[Row], t: Words) -> str:
+    total = sum(level.students for level in levels)
+    shares = [t("terminal.summary.level", name=each.name, share=each.students / total) for each in levels]
+    return t("terminal.summary.levels", shares=shares) if shares else ""
+
+
+def _findings(results: Results) -> Iterator[Line]:
+    stored = notes(results.tables[FINDINGS], results.words)
+    shown = [note for note in stored if note.is_warning or note.subject in NOTED_SUBJECTS]
+    for note in shown[:MOST_FINDINGS]:
+        yield "warning" if note.is_warning else "note", note.text
+    if more := shown[MOST_FINDINGS:]:
+        yield "warning" if more[0].is_warning else "note", results.words("terminal.summary.more", n=len(more))
