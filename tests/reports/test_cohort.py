@@ -1,20 +1,25 @@
 import base64
 import re
-from string import Formatter
-from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import polars as pl
 import pytest
+from jinja2 import UndefinedError
 
 from tasks.reports import announcing, cohort
-from tasks.reports.wording import Words, hundredths, percent, phrasebook
+from tasks.reports.rendering import environment
+from tasks.reports.results import Results
 from tests.reports.papers import FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, section, text, write_paper
 
 
 @pytest.fixture(scope="module")
 def page(report):
     return report()
+
+
+@pytest.fixture(scope="module")
+def results(odd):
+    return Results.of(odd.warehouse, odd.warehouse.snapshot().current_run("odd", 2020))
 
 
 def stored_report(board, run_id):
@@ -103,13 +108,8 @@ def test_names_stay_text_and_no_student_is_named(page):
     assert not re.search("<script|<img|<i>last|<Sons|pupil-|学生甲", page)
 
 
-def test_the_artifacts_hold_text_and_a_picture_but_no_student(odd, monkeypatch):
-    made = {}
-    monkeypatch.setattr(announcing, "flow_run", SimpleNamespace(id="running"))
-    monkeypatch.setattr(announcing, "create_markdown_artifact", lambda body, key, _: made.update({key: body}))
-    entry = odd.warehouse.snapshot().current_run("odd", 2020)
-    announcing.report_cohort.fn(SimpleNamespace(warehouse=odd.warehouse, id=entry.run_id))
-
+def test_the_artifacts_hold_text_and_a_picture_but_no_student(results):
+    made = {"summary": announcing.summary_markdown(results), "pathway-map": announcing.map_markdown(results)}
     assert NAMES["A2"] in text(made["summary"])
     assert not re.search(r"<|\[link|\*so\*|pupil-", made["summary"])
     assert {row.count("|") for row in made["summary"].splitlines() if row.startswith("|")} == {4}
@@ -146,37 +146,13 @@ def test_a_run_that_is_not_current_says_so(odd, report, page, tmp_path):
     assert "not the published results" not in page
 
 
-def test_chinese_has_every_sentence_with_the_same_blanks():
-    def outline(language):
-        return {
-            (part, name): (
-                {field for _, field, _, _ in Formatter().parse(phrase) if field},
-                phrase.count("|"),
-            )
-            for part, phrases in phrasebook(language).items()
-            for name, phrase in phrases.items()
-            if not name.endswith(("_zero", "_one"))
-        }
-
-    assert outline("zh") == outline("en")
+def test_findings_are_in_the_reports_language_with_the_boards_names(odd, report):
+    notes = text(section(report("--language", "zh"), "checks").partition("<ul")[2])
+    assert f"考查 {FORMULA} 的每道题都同时考查 {SCRIPT}。" in notes
+    assert not re.search("([a-z]+ ){3}", notes.replace(NAMES["A2"], ""))
 
 
-def test_rounding_claims_neither_none_nor_all():
-    assert [percent(share) for share in (0, 0.004, 0.5, 0.996, 1, None)] == [
-        "0%",
-        "<1%",
-        "50%",
-        ">99%",
-        "100%",
-        "–",
-    ]
-    assert [hundredths(p) for p in (0.3549, 0.355, 0.7049, 0.705)] == [35, 36, 70, 71]
-
-
-def test_stored_findings_are_in_the_reports_language(odd, report):
-    messages = odd.sql("select message from findings union select message from comparison_findings")[
-        "message"
-    ]
-    assert [each for each in map(Words("zh").stored, messages) if re.search("([a-z]+ ){3}", each)] == []
-    assert "考查 A4 的每道题都同时考查 A1。" in section(report("--language", "zh"), "checks")
-    assert Words("zh").stored("There are 1,200. There are no others.") == "共 1,200 处。There are no others."
+@pytest.mark.parametrize("use", ["tables.level", "tables.levels[0].nome is none"])
+def test_a_misspelt_table_or_column_fails_in_a_template(results, use):
+    with pytest.raises(UndefinedError):
+        environment("en").from_string(f"{{{{ {use} }}}}").render(tables=results.tables)

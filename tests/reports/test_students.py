@@ -8,7 +8,6 @@ from cdm_engine import QMatrix, Truth
 from cdm_engine.states import parse_states
 from tasks.reports.bundles import file_stems
 from tasks.simulating import write_cohort
-from tasks.summary import summary
 from tests.reports.papers import CLIMBER, FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, text
 
 BANDS = {"mastery": "Mastered", "partial": "Partly mastered", "non-mastery": "Not yet mastered"}
@@ -65,14 +64,6 @@ def test_an_undetermined_attribute_gets_no_verdict(pages, states):
         if row["next_attribute"] == "A4":
             assert "cannot tell whether you already have this skill" in shown
     assert any(row["next_attribute"] == "A4" for row in states)
-
-
-def test_sql_and_the_summary_withhold_the_same_attribute(odd):
-    rows = odd.sql("from attribute_mastery where year = 2020 and not is_determined")
-    assert rows["attribute"].to_list() == ["A4"]
-    told = " ".join(summary(odd.warehouse, rows["run_id"].item()).split())
-    assert "A4 not determined (" in told
-    assert "A4 (uncertain)" in told
 
 
 def test_an_attribute_that_only_the_design_leaves_in_doubt_gets_a_verdict(board, report, tmp_path):
