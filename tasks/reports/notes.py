@@ -1,6 +1,10 @@
-"""Stored findings and reasons, in a reader's language. Where no code was stored, the English stands."""
+"""Stored findings and reasons, in a reader's language.
+
+The stored English stands where no code was stored, or where a later catalogue has no sentence for it.
+"""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from cdm_engine.findings import Finding
@@ -29,7 +33,7 @@ def notes(rows: Iterable[Row], words: Words) -> list[Note]:
 def _message(row: Row, words: Words) -> str:
     if row.code is None:
         return str(row.message)
-    return words.finding(Finding(row.code, row.severity, row.subject, decode_parameters(row.parameters)))
+    return _worded([Finding(row.code, parameters=decode_parameters(row.parameters))], row.message, words)
 
 
 def reasons(rows: Iterable[Row], words: Words) -> list[str]:
@@ -40,4 +44,10 @@ def reasons(rows: Iterable[Row], words: Words) -> list[str]:
 def _reason(row: Row, words: Words) -> str:
     if row.reason_findings is None:
         return str(row.reason)
-    return words.sentences(*map(words.finding, decode(row.reason_findings)))
+    return _worded(decode(row.reason_findings), row.reason, words)
+
+
+def _worded(findings: list[Finding], english: str, words: Words) -> str:
+    with suppress(KeyError):
+        return words.sentences(*map(words.finding, findings))
+    return english

@@ -81,6 +81,11 @@ def test_what_was_stored_without_a_code_is_shown_in_english_with_warnings_first(
     assert [each.text for each in notes(rows, Words("zh"))] == ["Mind.", "Noted."]
 
 
+def test_a_stored_finding_that_the_catalogue_has_dropped_is_shown_as_stored():
+    stored = row(FINDINGS, severity="info", message="Noted.", code="fit.retired", parameters="{}")
+    assert [each.text for each in notes([stored], Words("zh"))] == ["Noted."]
+
+
 def test_each_reason_is_given_once_in_the_readers_language():
     why = reason("statistics.no_alpha")
     coded = row(RELIABILITY, reason="In English.", reason_findings=encode([why]))
