@@ -8,7 +8,7 @@ import duckdb
 import polars as pl
 
 from benchmarks.harness import COGPATH, FULL_COHORT, Finished, Measurement, command, scratch, timed, truth
-from tasks.simulating import write_cohort
+from tasks.simulation.cohorts import write_cohort
 from tests.service.processes import serving
 
 COOKBOOK = Path(__file__).parents[1] / "docs" / "cookbook.md"

@@ -17,7 +17,7 @@ from cdm_engine.hierarchy import (
 )
 from tasks.hierarchy.diagnosis import apply_hierarchy
 from tasks.hierarchy.evidence import weigh_prerequisites
-from tasks.hierarchy.staging import load_hierarchy
+from tasks.intake.hierarchy import load_hierarchy
 from warehouse.schema.ahm import AHM_SUMMARY
 
 READING_LINKS = "prerequisite,attribute\nA6,A2\nA6,A3\nA2,A7\nA2,A4\nA7,A5\n"
@@ -39,9 +39,10 @@ def _cost() -> Iterator[Measurement]:
     links.write_text(READING_LINKS)
     with classified(hierarchy=links) as run:
         seconds = {
-            task.name: timed(partial(task.fn, run))[0] for task in (weigh_prerequisites, apply_hierarchy)
+            task.name: timed(partial(run.work.in_turn, [task]))[0]
+            for task in (weigh_prerequisites, apply_hierarchy)
         }
-        summary = run.read(AHM_SUMMARY).row(0, named=True)
+        summary = run.folder.read(AHM_SUMMARY).row(0, named=True)
     yield from (Measurement(name, each, baseline(cohort())) for name, each in seconds.items())
     result = "HCI {mean_hci:.3f}, predicted {predicted_hci:.3f}, agreement {agreement:.3f}".format(**summary)
     yield Measurement(

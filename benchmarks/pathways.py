@@ -10,17 +10,17 @@ from benchmarks.harness import Measurement, baseline, cohort, scratch, timed
 from cdm_engine import QMatrix, Truth, fit, pool, random_truth, simulate
 from cdm_engine.pathways import progression, stability, trace
 from cdm_engine.states import all_states
-from tasks.design.attributes import check_attributes
+from tasks import models, scoring
 from tasks.hierarchy.evidence import weigh_prerequisites
-from tasks.intake import stage_responses
-from tasks.models.classification import classify_students, estimate_mastery
-from tasks.models.fitting import fit_ability, fit_models, select_model
-from tasks.opening import open_run
+from tasks.hierarchy.network import train_network
+from tasks.intake.contents import DESIGN, READING
 from tasks.pathways.levels import set_levels
 from tasks.pathways.network import trace_pathways
 from tasks.pathways.scales import fit_pathway_scales
-from tasks.pathways.stability import check_stability
-from tasks.run import Run
+from tasks.pathways.stability import check_halves, check_stability
+from tasks.runtime.run import Run, open_run
+from tasks.runtime.steps import steps_in
+from tasks.statistics.selection import select_item_models
 from tasks.study import Study
 from warehouse.schema.pathways import STEP_SUPPORT
 
@@ -30,9 +30,16 @@ SUPPORT_BANDS = (0, 0.6, 0.8, 0.95, 1.01)
 
 def measure() -> Iterator[Measurement]:
     with classified(pathways={"irt_per_pathway": True}) as run:
-        for task in (trace_pathways, set_levels, check_stability, weigh_prerequisites, fit_pathway_scales):
-            yield Measurement(task.name, timed(partial(task.fn, run))[0], baseline(cohort()))
-        support = run.read(STEP_SUPPORT).filter(pathway=1)["support"]
+        for task in (
+            trace_pathways,
+            set_levels,
+            check_stability,
+            check_halves,
+            weigh_prerequisites,
+            fit_pathway_scales,
+        ):
+            yield Measurement(task.name, timed(partial(run.work.in_turn, [task]))[0], baseline(cohort()))
+        support = run.folder.read(STEP_SUPPORT).filter(pathway=1)["support"]
         yield Measurement("Support of each step", result=" ".join(f"{each:.2f}" for each in support))
     yield _largest_network()
     yield from _calibration()
@@ -44,16 +51,8 @@ def classified(**settings: object) -> Iterator[Run]:
     files = cohort()
     study = Study.model_validate({"qmatrix": files.qmatrix, "models": {"candidates": ["GDINA"]}} | settings)
     with open_run(scratch(), "reading", 2020, files.responses, study) as run:
-        for task in (
-            stage_responses,
-            check_attributes,
-            fit_models,
-            select_model,
-            fit_ability,
-            classify_students,
-            estimate_mastery,
-        ):
-            task.fn(run)
+        run.work.in_turn([*READING, *DESIGN])
+        run.work.side_by_side([*steps_in(models, scoring), select_item_models, train_network])
         yield run
 
 

@@ -25,7 +25,9 @@ def task_runner() -> TaskRunner[Any]:
     try:
         from prefect_dask.task_runners import DaskTaskRunner
     except ModuleNotFoundError:
-        raise Fault(f"{DASK_SETTING} is set, but Dask is not installed. Install cogpath with its `dask` extra.") from None
+        raise Fault(
+            f"{DASK_SETTING} is set, but Dask is not installed. Install cogpath with its `dask` extra."
+        ) from None
     return DaskTaskRunner(address=address)
 
 

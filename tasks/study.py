@@ -7,9 +7,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from tasks.intake.settings import AttributeSettings, DesignSettings
 from tasks.groups.settings import GroupSettings
 from tasks.hierarchy.settings import HierarchySettings
+from tasks.intake.settings import AttributeSettings, DesignSettings
 from tasks.linking.settings import LinkSettings
 from tasks.models.settings import ModelSettings
 from tasks.pathways.settings import LevelSettings, PathwaySettings

@@ -106,7 +106,7 @@ def published(new_board, small_exam):
 @pytest.fixture
 def open_draft(tmp_path_factory, small_exam):
     """`open_draft(file=None, **study)`: a `Run` with an empty draft, by default of `small_exam()`."""
-    from tasks.opening import open_run
+    from tasks.runtime.run import open_run
     from tasks.study import Study
 
     def open_one(file=None, year=2020, **settings):
@@ -122,12 +122,13 @@ def open_draft(tmp_path_factory, small_exam):
 
 @pytest.fixture
 def staged(open_draft):
-    """Like `open_draft`, with the responses and the Q-matrix staged. Tasks can be called like functions."""
-    from tasks.intake import stage_responses
+    """Like `open_draft`, with the files read and scored, and after any steps given as `then`."""
+    from tasks.intake.contents import READING
 
-    def stage(file=None, **settings):
+    def stage(file=None, then=(), **settings):
         run = open_draft(file, **settings)
-        stage_responses(run)
+        run.work.in_turn([*READING, *then])
+        run.work.write_findings()
         return run
 
     return stage

@@ -81,7 +81,9 @@ def _rewrite(file: Path, columns: Sequence[str], marks: set[Erasure]) -> None:
 def _holds(folder: Path, student_id: str) -> bool:
     import polars as pl
 
-    frames = (pl.read_parquet(file.read_bytes(), columns=own) for file, own in _personal_files(folder).items())
+    frames = (
+        pl.read_parquet(file.read_bytes(), columns=own) for file, own in _personal_files(folder).items()
+    )
     return any(student_id in column for frame in frames for column in frame)
 
 

@@ -108,7 +108,9 @@ def labelled(table: Table, frame: "pl.DataFrame", labels: Labels) -> "pl.DataFra
     import polars as pl
 
     types = _types(table.all_columns)
-    repeated = (pl.repeat(value, frame.height, dtype=types[name]).alias(name) for name, value in labels.items())
+    repeated = (
+        pl.repeat(value, frame.height, dtype=types[name]).alias(name) for name, value in labels.items()
+    )
     return frame.with_columns(repeated).select(*types, pl.exclude(*types))
 
 

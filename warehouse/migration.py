@@ -1,7 +1,8 @@
 """Brings a warehouse of format 1, which cogpath 0.1.0 wrote, up to today's.
 
-Every folder is written anew under `upgrade/`, beside the old ones. Replacing the snapshot is the one step that
-ends format 1: before it a kill leaves the old warehouse whole, and after it the next command finishes the moves.
+Every folder is written anew under `upgrade/`, beside the old ones. Replacing the snapshot is the one step
+that ends format 1: a kill before it leaves the old warehouse whole, and after it the next command finishes
+the moves.
 """
 
 import io
@@ -36,8 +37,8 @@ def explained(root: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise Fault(
-            f"{root} needs a one-time upgrade to format {FORMAT}, which failed: {error.strerror or error}. It needs "
-            "an account that may write there, and room for a second copy of the runs. Nothing is lost."
+            f"{root} needs a one-time upgrade to format {FORMAT}, which failed: {error.strerror or error}. "
+            "It needs an account that may write there, and room for a second copy of the runs."
         ) from None
 
 
@@ -67,7 +68,9 @@ def _snapshot(root: Path, old: dict[str, Any]) -> Snapshot:
     return Snapshot(
         [replace(run, wording=_wording(root / run.location)) for run in runs],
         [
-            ProductEntry("comparison", each["exam"], each["comparison_id"], each["run_ids"], each["is_current"])
+            ProductEntry(
+                "comparison", each["exam"], each["comparison_id"], each["run_ids"], each["is_current"]
+            )
             for each in old["comparisons"]
         ],
         [Event(**entry) for entry in old["events"]],

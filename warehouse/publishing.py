@@ -120,7 +120,9 @@ class Publisher:
                 due[product] = ProductEntry(product.kind, exam, product_id, ids, is_current=True)
         return due
 
-    def _derive(self, product: Product, runs: list[RunEntry], drafts: dict[str, Path], folder: Folder) -> None:
+    def _derive(
+        self, product: Product, runs: list[RunEntry], drafts: dict[str, Path], folder: Folder
+    ) -> None:
         sources = [Folder(drafts.get(r.location, self.warehouse.root / r.location), r.labels) for r in runs]
         product.write(self.warehouse, sources, folder)
         Manifest(dict(folder.labels), {str(run.year): run.run_id for run in runs}).seal(folder.path)

@@ -26,8 +26,11 @@ def blueprint(
     **_: Path,
 ) -> None:
     """Plan or check a test form against a hierarchy, without any responses."""
-    from tasks.hierarchy.planning import describe, load_design, matrix_csv
+    from tasks.hierarchy.planning import load_design
+    from tasks.intake.qmatrix import refusing
+    from tasks.reports.terminal.blueprint import describe, matrix_csv
     from tasks.study import Study
 
     design = load_design(Study.load(study, hierarchy=hierarchy, qmatrix=qmatrix), form)
-    click.echo(matrix_csv(matrix, *design) if matrix else "\n".join(describe(*design)))
+    with refusing("The hierarchy"):
+        click.echo(matrix_csv(matrix, *design) if matrix else describe(*design))

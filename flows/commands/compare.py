@@ -25,7 +25,8 @@ def compare(
     exam: str | None, from_year: int | None, to_year: int | None, style: str, warehouse: Path
 ) -> None:
     """Show what changed from year to year. As CSV or JSON, the changes in mastery."""
-    from tasks.linking.telling import describe
+    from tasks.reports.results import skill_names
+    from tasks.reports.terminal.comparison import describe
     from warehouse import catalog
     from warehouse.queries import write_rows
     from warehouse.store import Warehouse
@@ -41,7 +42,9 @@ def compare(
         if not pairs:
             raise Refusal("No other year lies on that side of it. `cogpath runs` lists what is stored.")
         if style == "table":
-            click.echo("\n\n".join(describe(connection, *years) for years in pairs))
+            click.echo(
+                "\n\n".join(describe(folder, first, last, skill_names(store, runs)) for first, last in pairs)
+            )
         else:
             write_rows(connection, f"from cohort_changes where {asked}", style, sys.stdout)
 

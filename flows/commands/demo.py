@@ -23,8 +23,8 @@ students_option = click.option(
 def demo(students: int, warehouse: Path) -> None:
     """Simulate three years of a reading exam, and ingest them."""
     from flows.service.runtime import prefect_runtime
+    from tasks.reports.terminal.summary import summary
     from tasks.simulation.cohorts import write_reading_exam
-    from tasks.summary import summary
     from warehouse.store import Warehouse
 
     store = Warehouse.create(warehouse)

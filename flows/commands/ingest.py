@@ -37,9 +37,9 @@ def ingest(
 ) -> None:
     """Analyse one year's responses and publish the results."""
     from flows.service.runtime import prefect_runtime
+    from tasks.reports.terminal.summary import summary
     from tasks.runtime.identity import name_run
     from tasks.study import Study
-    from tasks.summary import summary
     from warehouse import catalog
     from warehouse.store import Warehouse
 
@@ -74,7 +74,7 @@ def _years(_context: click.Context, _option: click.Parameter, text: str) -> list
 def backfill(responses: Path, exam: str, years: list[int], warehouse: Path, **options: Any) -> None:
     """Ingest several years. In every path, {year} stands for the year."""
     from flows.service.runtime import prefect_runtime
-    from tasks.summary import summary
+    from tasks.reports.terminal.summary import summary
     from warehouse.store import Warehouse
 
     store = Warehouse.create(warehouse)

@@ -18,6 +18,7 @@ def diff(runs: tuple[str, ...], students: bool, style: str, warehouse: Path) -> 
 
     One run is set against its cohort's current run. With none, the run that is held.
     """
+    from tasks.reports.terminal.differences import describe
     from tasks.signoff import differences
     from warehouse.queries import write_rows
     from warehouse.store import Warehouse
@@ -27,7 +28,7 @@ def diff(runs: tuple[str, ...], students: bool, style: str, warehouse: Path) -> 
     store = Warehouse.open(warehouse)
     old, new = differences.choose(store.snapshot(), runs)
     if style == "table" and not students:
-        click.echo(differences.describe(store, old, new))
+        click.echo(describe(store, old, new))
         return
     with differences.connect(store, old, new) as connection:
         write_rows(connection, differences.STUDENTS if students else differences.COUNTS, style, sys.stdout)
@@ -62,11 +63,12 @@ def score(responses: Path, exam: str, year: int, key: Path | None, style: str, w
 @warehouse_option
 def amend(responses: Path, exam: str, year: int, key: Path | None, warehouse: Path) -> None:
     """Add late or re-marked scripts to a released year, changing nobody else."""
-    from tasks.signoff import amending, differences
+    from tasks.reports.terminal.differences import describe
+    from tasks.signoff import amending
     from warehouse.store import Warehouse
 
     store = Warehouse.open(warehouse)
     current = store.snapshot().require_current(exam, year)
     amended = amending.amend(store, current, responses, key)
-    click.echo(differences.describe(store, current, amended))
+    click.echo(describe(store, current, amended))
     click.echo(f"It is not current until `cogpath approve {amended.run_id} --by NAME --reason TEXT`.")

@@ -45,7 +45,9 @@ def validate(
     checksum, others = checksums(responses, settings)["responses"], []
     if exam and year and warehouse.exists():
         others = other_years(Warehouse.open(warehouse), exam, year, checksum)
-    work = Work(Inputs(Scratch(), settings, {RESPONSES: responses, OTHER_YEARS: others, PROGRESS: lambda *_: None}))
+    work = Work(
+        Inputs(Scratch(), settings, {RESPONSES: responses, OTHER_YEARS: others, PROGRESS: lambda *_: None})
+    )
     work.in_turn(READING)
     try:
         work.in_turn(GATE)
@@ -67,7 +69,11 @@ def _show_verdict(work: "Work") -> None:
     from warehouse.schema.inputs import INTAKE, ITEMS, VALIDATIONS
 
     read = work.inputs.read
-    students, items, success = read(INTAKE)["students"].item(), read(ITEMS).height, read(VALIDATIONS)["success"]
+    students, items, success = (
+        read(INTAKE)["students"].item(),
+        read(ITEMS).height,
+        read(VALIDATIONS)["success"],
+    )
     click.echo(
         f"Valid: {students:,} students and {items} items meet {success.sum()} of {len(success)} expectations."
     )

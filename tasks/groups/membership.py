@@ -1,6 +1,5 @@
 """Who belongs to which group, and which groups may be shown."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated
 

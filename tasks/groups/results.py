@@ -97,7 +97,9 @@ class _Figures:
         )
 
 
-def _tables(figures: _Figures, grouping: Grouping, settings: GroupSettings, progress: Progress) -> dict[Table, list[Row]]:
+def _tables(
+    figures: _Figures, grouping: Grouping, settings: GroupSettings, progress: Progress
+) -> dict[Table, list[Row]]:
     shown = grouping.shown
     found = group_shares(figures.patterns, figures.fit, list(shown.values()), progress)
     shares = dict(zip(shown, found, strict=True))
@@ -120,7 +122,9 @@ def _group_rows(grouping: Grouping) -> Iterator[Row]:
         yield {"group_name": name, "is_hidden": True, "students": None, "weight": None}
 
 
-def _dif_rows(figures: _Figures, grouping: Grouping, shares: dict[str | None, FloatArray], settings: GroupSettings) -> Iterator[Row]:
+def _dif_rows(
+    figures: _Figures, grouping: Grouping, shares: dict[str | None, FloatArray], settings: GroupSettings
+) -> Iterator[Row]:
     shown = grouping.shown
     is_asked = (
         len(shown) <= DIF_GROUPS
@@ -132,7 +136,11 @@ def _dif_rows(figures: _Figures, grouping: Grouping, shares: dict[str | None, Fl
         return
     names.sort(key=lambda name: -len(shown[name].rows))
     screened = item_dif(
-        figures.patterns, figures.fit, [shown[n] for n in names], [shares[n] for n in names], settings.dif_size
+        figures.patterns,
+        figures.fit,
+        [shown[n] for n in names],
+        [shares[n] for n in names],
+        settings.dif_size,
     )
     for name, items in zip(names[1:], screened, strict=True):
         yield from (asdict(item) | {"group_name": name, "reference_group": names[0]} for item in items)

@@ -34,7 +34,9 @@ HCI_SHORTFALL = 0.05  # below the model's prediction, beyond which slips and gue
 
 
 def agreement(
-    network: Annotated[pl.DataFrame, PATTERN_AHM], posterior: Annotated[pl.DataFrame, PATTERN_MASTERY], patterns: Pooled
+    network: Annotated[pl.DataFrame, PATTERN_AHM],
+    posterior: Annotated[pl.DataFrame, PATTERN_MASTERY],
+    patterns: Pooled,
 ) -> float:
     agreeing = (probabilities(network) > 0.5) == (probabilities(posterior) > 0.5)
     return float(np.average(agreeing.mean(axis=1), weights=patterns.weights[patterns.index]))

@@ -1,6 +1,5 @@
 """Tests the stated hierarchy against the data, or proposes one."""
 
-from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
@@ -87,7 +86,9 @@ def _verdict(test: HierarchyTest) -> Finding:
 
 
 def _proposal(test: HierarchyTest) -> Finding:
-    return note("hierarchy.proposed", "hierarchy", links=_links(test.hierarchy.edges), inside=1 - test.outside)
+    return note(
+        "hierarchy.proposed", "hierarchy", links=_links(test.hierarchy.edges), inside=1 - test.outside
+    )
 
 
 def _links(edges: list[Edge]) -> list[Finding]:

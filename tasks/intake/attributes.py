@@ -33,7 +33,9 @@ def check_attributes(
     yield from (finding for design in designs for finding in design.findings)
 
 
-def _check_descriptions(descriptions: dict[str, AttributeSettings], known: tuple[str, ...], n_levels: int) -> None:
+def _check_descriptions(
+    descriptions: dict[str, AttributeSettings], known: tuple[str, ...], n_levels: int
+) -> None:
     for name, settings in descriptions.items():
         if fold(name) not in map(fold, known):
             raise Refusal(f"The study file describes {name}, but the attributes are {listing(known, 20)}.")

@@ -19,7 +19,9 @@ from warehouse.readers.names import listing
 from warehouse.schema.inputs import INTAKE, VALIDATION_FAULTS, VALIDATIONS
 
 PROFILES = Artifact[Any](
-    "profiles.json", lambda found: json.dumps({k: v.to_dicts() for k, v in found.items()}).encode(), json.loads
+    "profiles.json",
+    lambda found: json.dumps({k: v.to_dicts() for k, v in found.items()}).encode(),
+    json.loads,
 )
 FAULTS = Artifact[list[Fault]](
     "faults.json",

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from itertools import compress
 from math import log2
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +15,7 @@ from warehouse.errors import Refusal
 from warehouse.readers import qmatrix as sheets
 from warehouse.readers.names import listing
 from warehouse.schema.inputs import ITEMS, QMATRIX
+
 
 def count_states(qmatrix: QMatrix, permitted: BoolArray | None) -> int:
     """Refuses a model past the engine's limits. `permitted` are the states that a hierarchy leaves."""

@@ -60,12 +60,14 @@ def sample(students: pl.DataFrame, design: Design) -> Sample:
 
 
 def complex_sample(students: Students, design: DesignColumns, patterns: Pooled) -> Sample | None:
-    """None if they weigh the same and were drawn one by one. Scripts added after the fit have no part in it."""
+    """None if they weigh the same and were drawn one by one. Later scripts have no part in it."""
     return sample(students.filter(pl.col("pattern") < len(patterns.index)), design) if any(design) else None
 
 
 def _sample_arrays(drawn: Sample | None) -> Arrays:
-    return {name: np.asarray(own) for name, own in (drawn._asdict() if drawn else {}).items() if own is not None}
+    return {
+        name: np.asarray(own) for name, own in (drawn._asdict() if drawn else {}).items() if own is not None
+    }
 
 
 def _sample_from(arrays: Arrays) -> Sample | None:
@@ -96,7 +98,11 @@ def check_groups(
 
 
 def survey_design(patterns: Pooled, drawn: ComplexSample) -> Sampling:
-    return Sampling.of(patterns, drawn.weights, drawn.clusters, drawn.pattern) if drawn else Sampling.of(patterns)
+    return (
+        Sampling.of(patterns, drawn.weights, drawn.clusters, drawn.pattern)
+        if drawn
+        else Sampling.of(patterns)
+    )
 
 
 SurveyDesign = Annotated[Sampling, survey_design]

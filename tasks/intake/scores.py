@@ -15,7 +15,9 @@ def pooled(rows: Annotated[pl.DataFrame, PATTERNS], items: Annotated[pl.DataFram
     """Its input rows are those of the `patterns` table, so `classify` gives one result per pattern number."""
     rows = rows.filter(pl.col("students") > 0)  # scripts scored after the fit follow, with 0
     names = tuple(items.sort("position")["item"])
-    return pool_scores(names, _scores(rows["answers"]), rows["weight"].to_numpy(), rows["students"].to_numpy())
+    return pool_scores(
+        names, _scores(rows["answers"]), rows["weight"].to_numpy(), rows["students"].to_numpy()
+    )
 
 
 def analysed_qmatrix(cells: Annotated[pl.DataFrame, QMATRIX]) -> QMatrix:

@@ -40,7 +40,9 @@ def compare_years(warehouse: Warehouse, cohorts: Sequence[Cohort]) -> Iterator[C
                 break
             if before is cohorts[place - 1]:
                 shared = [name for name in after.qmatrix.attributes if name in before.qmatrix.attributes]
-                why = reason("linking.nothing_shared", later=after.year, earlier=before.year, advice=HOW_TO_LINK)
+                why = reason(
+                    "linking.nothing_shared", later=after.year, earlier=before.year, advice=HOW_TO_LINK
+                )
                 yield Compared(before, after, unlinked(shared, why))
 
 
@@ -49,7 +51,9 @@ def _link(warehouse: Warehouse, before: Cohort, after: Cohort, anchors: dict[str
 
     def compute() -> bytes:
         drift = after.study.linking.drift
-        return STORED_LINK.dump_json(link_cohorts(before.derive(linkable), after.derive(linkable), anchors, drift))
+        return STORED_LINK.dump_json(
+            link_cohorts(before.derive(linkable), after.derive(linkable), anchors, drift)
+        )
 
     key = fingerprint("link", before.calibration_id, after.calibration_id)
     return STORED_LINK.validate_json(warehouse.cached(key, compute))

@@ -16,7 +16,9 @@ from warehouse.schema.models import ABILITY_FIT, ABILITY_ITEMS
 
 
 @step("Fitting the 2PL", ABILITY, ABILITY_FIT, ABILITY_ITEMS)
-def fit_ability(patterns: Pooled, limit: Annotated[int, Setting("models.max_steps")], progress: Progress) -> Outputs:
+def fit_ability(
+    patterns: Pooled, limit: Annotated[int, Setting("models.max_steps")], progress: Progress
+) -> Outputs:
     fit = cdm_engine.fit_2pl(patterns, max_steps=limit, progress=progress)
     varies = patterns.totals.all(axis=0)
     parameters = {

@@ -15,7 +15,9 @@ CLEAR_DROP = 3.0  # standard errors
 
 def fit_findings(fit: Fit, bent: Mapping[str, float]) -> Iterator[Finding]:
     if fit.n_students < max(FEWEST_STUDENTS, STUDENTS_PER_PARAMETER * fit.n_parameters):
-        yield warning("estimation.small_sample", "sample", students=fit.n_students, parameters=fit.n_parameters)
+        yield warning(
+            "estimation.small_sample", "sample", students=fit.n_students, parameters=fit.n_parameters
+        )
     if clearly := [item for item, drop in bent.items() if drop > CLEAR_DROP]:
         yield warning("qmatrix.bent_clearly", "monotonicity", items=clearly)
     if slightly := [item for item in bent if item not in clearly]:

@@ -3,7 +3,15 @@
 from typing import Annotated
 
 from cdm_engine import Fit, Fit2PL
-from tasks.runtime.fits import ability_arrays, ability_from, archive, fit_arrays, fit_from, fits_arrays, fits_from
+from tasks.runtime.fits import (
+    ability_arrays,
+    ability_from,
+    archive,
+    fit_arrays,
+    fit_from,
+    fits_arrays,
+    fits_from,
+)
 
 SATURATED = "GDINA"
 

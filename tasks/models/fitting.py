@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, groupby
 from typing import Annotated, Any
 
 import polars as pl
@@ -36,7 +36,9 @@ class Fitter:
     settings: dict[str, Any]
 
     def fit(self, model: str | Sequence[str] | Mapping[str, str], **options: Any) -> Fit:
-        return cdm_engine.fit(self.patterns, self.qmatrix, model, states=self.states, **self.settings | options)
+        return cdm_engine.fit(
+            self.patterns, self.qmatrix, model, states=self.states, **self.settings | options
+        )
 
     def improved(self, fit: Fit, special_cases: Sequence[Fit]) -> Fit:
         """A model that one of its special cases beats has stopped at a local maximum."""
@@ -76,10 +78,14 @@ class Starts:
 
 def _races(study: Study) -> list[Starts]:
     """G-DINA is always fitted: the Wald tests and the Q-matrix validation rest on it."""
-    models = [name for name in dict.fromkeys([SATURATED, *study.models.candidates]) if name not in ("LCDM", "mixed")]
+    models = [
+        name for name in dict.fromkeys([SATURATED, *study.models.candidates]) if name not in ("LCDM", "mixed")
+    ]
     total = study.models.starts
     return [
-        Starts(model, first, min(STARTS, total - first)) for model in models for first in range(0, total, STARTS)
+        Starts(model, first, min(STARTS, total - first))
+        for model in models
+        for first in range(0, total, STARTS)
     ]
 
 
@@ -90,12 +96,15 @@ def fit_model(starts: Annotated[Starts, EACH], fitter: ModelFitter) -> Outputs:
 
 @step("Keeping each model's best start", FIRST_FITS)
 def keep_best_starts(winners: Annotated[list[Fit], Every(RACE)], fitter: ModelFitter) -> Outputs:
-    best = {fit.model: fit for fit in sorted(winners[::-1], key=lambda fit: -fit.deviance)}
+    by_model = groupby(winners, lambda fit: fit.model)
+    best = {model: min(fits, key=lambda fit: fit.deviance) for model, fits in by_model}
     yield FIRST_FITS, best | {SATURATED: fitter.improved(best[SATURATED], winners)}
 
 
 @step("Fitting the mixed model", MIXED, when=lambda study: "mixed" in study.models.candidates)
-def fit_mixed_model(choices: Annotated[pl.DataFrame, WALD_CHOICES], fits: FirstFits, fitter: ModelFitter) -> Outputs:
+def fit_mixed_model(
+    choices: Annotated[pl.DataFrame, WALD_CHOICES], fits: FirstFits, fitter: ModelFitter
+) -> Outputs:
     saturated, item_models = fits[SATURATED], dict(choices.select("item", "model").rows())
     compound = compress(saturated.qmatrix.items, saturated.qmatrix.entries.sum(axis=1) > 1)
     chosen = {item_models[item] for item in compound} or {SATURATED}
@@ -105,7 +114,13 @@ def fit_mixed_model(choices: Annotated[pl.DataFrame, WALD_CHOICES], fits: FirstF
         yield MIXED, fitter.fit(item_models, start=[oriented(saturated)], starts=2)
 
 
-@step("Selecting a model and refitting it under monotonicity", CANDIDATES, DIAGNOSTIC, MODEL_FITS, DIAGNOSTIC_FIT)
+@step(
+    "Selecting a model and refitting it under monotonicity",
+    CANDIDATES,
+    DIAGNOSTIC,
+    MODEL_FITS,
+    DIAGNOSTIC_FIT,
+)
 def select_model(
     first: FirstFits,
     names: CandidateNames,
@@ -123,6 +138,9 @@ def select_model(
     candidates = {name: fits[fitted] for name, fitted in fitted_as.items()}
     yield CANDIDATES, candidates | {SATURATED: fits[SATURATED]}
     yield DIAGNOSTIC, diagnostic
-    yield MODEL_FITS, [fit_row(fit) | {"model": n, "is_selected": n == selected} for n, fit in candidates.items()]
+    yield (
+        MODEL_FITS,
+        [fit_row(fit) | {"model": n, "is_selected": n == selected} for n, fit in candidates.items()],
+    )
     yield DIAGNOSTIC_FIT, [fit_row(diagnostic) | {"model": selected}]
     yield from convergence_findings({**candidates, "monotone": diagnostic})

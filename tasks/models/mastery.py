@@ -44,7 +44,9 @@ def count_states(patterns: Pooled, fit: DiagnosticFit, ability: AbilityFit) -> O
     yield STATE_COUNTS, columns
 
 
-def interval_fit(fit: DiagnosticFit, candidates: Candidates, names: CandidateNames, fitter: ModelFitter) -> Fit:
+def interval_fit(
+    fit: DiagnosticFit, candidates: Candidates, names: CandidateNames, fitter: ModelFitter
+) -> Fit:
     """The monotone G-DINA, so that intervals do not rest on the selected model being the true one.
 
     A study that lists only reduced candidates has stated that assumption, and gets the diagnostic fit.
@@ -58,7 +60,9 @@ def mastery_design_effects(patterns: Pooled, fit: DiagnosticFit, drawn: ComplexS
     """(attributes,) for the cohort's mastery; 1 without weights or clusters."""
     if drawn is None:
         return np.ones(len(fit.qmatrix.attributes))
-    return design_effects(cdm_engine.classify(patterns, fit).mastery[drawn.pattern], drawn.weights, drawn.clusters)
+    return design_effects(
+        cdm_engine.classify(patterns, fit).mastery[drawn.pattern], drawn.weights, drawn.clusters
+    )
 
 
 @step("Finding the intervals for mastery", ATTRIBUTE_MASTERY)

@@ -38,7 +38,9 @@ def describe_items(patterns: Pooled, fit: DiagnosticFit, candidates: Candidates)
     yield from fit_findings(fit, bent)
 
 
-@step("Describing the attributes' curves", ATTRIBUTE_CURVES, when=lambda study: study.models.structure != "free")
+@step(
+    "Describing the attributes' curves", ATTRIBUTE_CURVES, when=lambda study: study.models.structure != "free"
+)
 def describe_structure(fit: DiagnosticFit) -> Outputs:
     slopes, intercepts = fit.attribute_curves
     yield ATTRIBUTE_CURVES, {"attribute": fit.qmatrix.attributes, "slope": slopes, "intercept": intercepts}

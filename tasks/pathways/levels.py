@@ -38,7 +38,10 @@ def set_levels(
     attributes: Annotated[pl.DataFrame, ATTRIBUTES],
     settings: Annotated[LevelSettings, Setting("levels")],
 ) -> Outputs:
-    placed, attributes = placed.with_columns(weight=patterns.weights[patterns.index]), _place_attributes(attributes, levels)
+    placed, attributes = (
+        placed.with_columns(weight=patterns.weights[patterns.index]),
+        _place_attributes(attributes, levels),
+    )
     yield ATTRIBUTE_LEVELS, attributes
     yield PROGRESSION_LEVELS, _place_states(counts, levels, placed)
     yield LEVELS, [_level(settings, levels, n, placed, attributes) for n in range(1, len(levels.cuts) + 2)]

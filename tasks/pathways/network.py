@@ -24,7 +24,9 @@ def state_counts(
 ) -> pl.DataFrame:
     """Each state's `students` and `theta`, counted as the study says, and its `map_students`."""
     students, theta = ("map_weight", "map_theta") if counts == "map" else ("expected_students", "theta")
-    return rows.select("state", "map_students", students=students, theta=pl.when(pl.col(students) > 0).then(theta))
+    return rows.select(
+        "state", "map_students", students=students, theta=pl.when(pl.col(students) > 0).then(theta)
+    )
 
 
 StateCounts = Annotated[pl.DataFrame, state_counts]
@@ -58,7 +60,9 @@ def spread_scores(
     patterns: Annotated[pl.DataFrame, PATTERNS],
 ) -> Outputs:
     states = _positions(network, rows["state"])
-    spreads = pl.DataFrame(score_spread(rows["total_score"].to_numpy(), states, patterns["students"].to_numpy()))
+    spreads = pl.DataFrame(
+        score_spread(rows["total_score"].to_numpy(), states, patterns["students"].to_numpy())
+    )
     labels = pl.Series(network.labels(spreads["commonest"].to_numpy()))
     yield SCORE_SPREAD, spreads.drop("commonest").with_columns(commonest_state=labels)
 

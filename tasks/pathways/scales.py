@@ -14,8 +14,15 @@ from warehouse.schema.pathways import PATHWAY_ABILITIES, PATHWAY_ITEMS
 FEWEST_STUDENTS = 200
 
 
-@step("Fitting a 2PL per pathway", PATHWAY_ITEMS, PATHWAY_ABILITIES, when=lambda study: study.pathways.irt_per_pathway)
-def fit_pathway_scales(patterns: Pooled, fit: DiagnosticFit, network: PathwayNetwork, progress: Progress) -> Outputs:
+@step(
+    "Fitting a 2PL per pathway",
+    PATHWAY_ITEMS,
+    PATHWAY_ABILITIES,
+    when=lambda study: study.pathways.irt_per_pathway,
+)
+def fit_pathway_scales(
+    patterns: Pooled, fit: DiagnosticFit, network: PathwayNetwork, progress: Progress
+) -> Outputs:
     items, abilities = [], []
     for number, route in enumerate(network.major_pathways, 1):
         if network.students[route].sum() < FEWEST_STUDENTS:
@@ -23,7 +30,9 @@ def fit_pathway_scales(patterns: Pooled, fit: DiagnosticFit, network: PathwayNet
             continue
         scale = pathway_scale(patterns, fit, route, progress)
         irt = scale.irt
-        own = pl.DataFrame({"item": irt.items, "discrimination": irt.discrimination, "difficulty": irt.difficulty})
+        own = pl.DataFrame(
+            {"item": irt.items, "discrimination": irt.discrimination, "difficulty": irt.difficulty}
+        )
         items.append(own.with_columns(pathway=number, converged=irt.converged))
         states = pl.DataFrame({"state": network.labels(route), "theta": scale.theta}, nan_to_null=True)
         abilities.append(states.with_row_index("step").with_columns(pathway=number))

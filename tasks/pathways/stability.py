@@ -1,7 +1,6 @@
 """Says how firmly the data fix the pathways."""
 
 from collections.abc import Iterator, Sequence
-
 from typing import Annotated
 
 import polars as pl
@@ -41,7 +40,12 @@ def check_stability(
 
 @step("Tracing the path in two random halves", SPLIT_HALF, when=lambda study: study.pathways.split_half)
 def check_halves(
-    patterns: Pooled, fit: DiagnosticFit, network: PathwayNetwork, sampling: SurveyDesign, seed: Seed, progress: Progress
+    patterns: Pooled,
+    fit: DiagnosticFit,
+    network: PathwayNetwork,
+    sampling: SurveyDesign,
+    seed: Seed,
+    progress: Progress,
 ) -> Outputs:
     parts = []
     for number, half in enumerate(split_half(patterns, fit, sampling, seed, progress), 1):
@@ -88,6 +92,8 @@ def _findings(stable: Stability, names: Sequence[str]) -> Iterator[Finding]:
     support, doubts = stable.step_support(network.dominant_path), stable.doubts(network.dominant_path)
     weak = [names[k] for k in network.order[support < FIRM_SUPPORT]]
     if weak and doubts:
-        yield warning("pathways.undetermined", "dominant path", attributes=weak, causes=sorted(set(doubts.values())))
+        yield warning(
+            "pathways.undetermined", "dominant path", attributes=weak, causes=sorted(set(doubts.values()))
+        )
     elif weak:
         yield warning("pathways.uncertain", "dominant path", attributes=weak)

@@ -5,7 +5,7 @@ from base64 import b64encode
 from prefect.artifacts import create_markdown_artifact
 from prefect.runtime import flow_run
 
-from tasks.reports.stored import summary_markdown, write_cohort_report
+from tasks.reports.announcing import summary_markdown, write_cohort_report
 from tasks.reports.results import Results
 from tasks.runtime.prefect_tasks import announced, progress
 from tasks.runtime.run import Run

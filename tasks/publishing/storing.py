@@ -25,8 +25,12 @@ def validate_results(run: Run) -> None:
 @announced("Publishing")
 def publish(run: Run, hold: bool = False) -> None:
     if not run.warehouse.snapshot().accepted_run(run.id):  # as it is if an earlier try failed at its very end
-        if checksums(run.responses, run.study) != run.checksums:  # a run is named after the files that it read
-            raise Refusal("An input file changed during the ingest, so nothing was published. Ingest it again.")
+        if (
+            checksums(run.responses, run.study) != run.checksums
+        ):  # a run is named after the files that it read
+            raise Refusal(
+                "An input file changed during the ingest, so nothing was published. Ingest it again."
+            )
         _manifest(run).seal(run.folder.path)
     publisher(run.warehouse).publish(run.entry, run.folder.path, hold=hold)
 

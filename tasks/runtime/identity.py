@@ -15,7 +15,7 @@ LAST_YEAR = 9999
 
 
 def name_run(exam: str, year: int, responses: Path, study: Study) -> tuple[RunEntry, dict[str, str]]:
-    """The run that these inputs make, and their checksums. How its reports are worded is no part of its id."""
+    """The run that these inputs make, and their checksums. Its reports' wording is no part of its id."""
     _check_cohort(exam, year)
     inputs = checksums(responses, study)
     run_id = fingerprint(exam, year, inputs, study.settings())

@@ -1,6 +1,6 @@
 """Doing one step's work and writing its outputs, or taking them from an earlier run with the same inputs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,13 +23,17 @@ Digests = dict[str, str]  # of the content of each output, by its name
 
 
 def findings_of(step: Step[...]) -> Artifact[list[Finding]]:
-    return Artifact(f"findings-{step.name}", lambda found: encode(found).encode(), lambda data: decode(data.decode()))
+    return Artifact(
+        f"findings-{step.name}", lambda found: encode(found).encode(), lambda data: decode(data.decode())
+    )
 
 
 class Job:
     """It shares nothing with other jobs but the folder, so it can run on any worker."""
 
-    def __init__(self, inputs: Inputs, step: Step[...], part: int, value: object, cached: Path | None) -> None:
+    def __init__(
+        self, inputs: Inputs, step: Step[...], part: int, value: object, cached: Path | None
+    ) -> None:
         self.inputs, self.step, self.part, self.value, self.cached = inputs, step, part, value, cached
 
     def __str__(self) -> str:
@@ -63,7 +67,9 @@ class Job:
                 if isinstance(given, Finding):
                     findings.append(given)
                 elif given[0] not in self.step.writes or given[0].name in digests:
-                    raise ValueError(f"{self.step.name} writes {given[0].name} twice, or does not declare it.")
+                    raise ValueError(
+                        f"{self.step.name} writes {given[0].name} twice, or does not declare it."
+                    )
                 else:
                     digests[given[0].name] = self._write(*given)
         finally:

@@ -57,15 +57,6 @@ def announced(doing: str) -> Callable[[Callable[P, R]], Task[P, R]]:
     return decorate
 
 
-@announced("{job}")
-def perform(job: Job) -> Digests:
-    return job.perform()
-
-
-def task_of(job: Job) -> Task[[Job], Digests]:
-    return perform.with_options(name=job.step.name)
-
-
 @contextmanager
 def _discreet() -> Iterator[None]:
     """Prefect stores an exception's text, and a library's may quote the data that it failed on."""
@@ -96,6 +87,15 @@ def _without_traceback(record: logging.LogRecord) -> bool:
     if record.exc_info and isinstance(record.exc_info[1], Refusal):
         record.exc_info = None
     return True
+
+
+@announced("{job}")
+def perform(job: Job) -> Digests:
+    return job.perform()
+
+
+def task_of(job: Job) -> Task[[Job], Digests]:
+    return perform.with_options(name=job.step.name)
 
 
 for _logger in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):

@@ -36,7 +36,7 @@ def coded(reason: Reason) -> str | None:
 
 
 def as_frame(table: Table, rows: Rows) -> pl.DataFrame:
-    """`rows` give a `Reason` under a worded column's name; a frame gives it `coded`. The text is left null."""
+    """Under a worded column's name, rows give a `Reason` and a frame gives it `coded`. The text is null."""
     if not table.worded or not len(rows):
         return conform(table, rows)
     if isinstance(rows, Mapping):
@@ -52,12 +52,14 @@ def as_frame(table: Table, rows: Rows) -> pl.DataFrame:
 def worded(table: Table, frame: pl.DataFrame, words: Words) -> pl.DataFrame:
     for name in table.worded:
         codes = frame[name + CODED]
-        texts = {each: words.sentences(*map(words.finding, decode(each))) for each in codes.drop_nulls().unique()}
+        texts = {
+            each: words.sentences(*map(words.finding, decode(each))) for each in codes.drop_nulls().unique()
+        }
         frame = frame.with_columns(codes.replace(texts).alias(name))
     return frame
 
 
-def parts(table: Table, rows: Rows | Iterator[Rows]) -> Iterator[pl.DataFrame]:
+def parts(table: Table, rows: "Rows | Iterator[Rows]") -> Iterator[pl.DataFrame]:
     """A step may give a large table as an iterator over its parts."""
     return (as_frame(table, part) for part in (rows if isinstance(rows, Iterator) else [rows]))
 

@@ -66,7 +66,9 @@ def step(
 
 def steps_in(*packages: ModuleType) -> list[Step[...]]:
     """Every step that the packages' modules define."""
-    names = [each.name for package in packages for each in iter_modules(package.__path__, f"{package.__name__}.")]
+    names = [
+        each.name for package in packages for each in iter_modules(package.__path__, f"{package.__name__}.")
+    ]
     return [
         value
         for name in names

@@ -24,7 +24,9 @@ Perform = Callable[[Job], Digests]
 class Work:
     """The steps taken so far in one folder. Without a `cache` folder, nothing is reused."""
 
-    def __init__(self, inputs: Inputs, cache: Path | None = None, stop: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, inputs: Inputs, cache: Path | None = None, stop: Callable[[], None] = lambda: None
+    ) -> None:
         self.inputs, self._cache, self._stop = inputs, cache, stop
         self._steps: list[Step[...]] = []
         self._noted: dict[str, Sequence[Finding]] = {}
@@ -35,7 +37,9 @@ class Work:
             self._admit([step])
             self._record(step, [perform(job) for job in self._jobs(step)])
 
-    def side_by_side(self, steps: Sequence[Step[...]], perform: Perform = Job.perform, workers: int = 1) -> None:
+    def side_by_side(
+        self, steps: Sequence[Step[...]], perform: Perform = Job.perform, workers: int = 1
+    ) -> None:
         """Each step starts once those that it reads have ended. The first failure ends them all."""
         order = TopologicalSorter(self._admit(steps))
         order.prepare()
@@ -60,7 +64,9 @@ class Work:
         found, words = self._found(), english(self.inputs.study.skill_names)
         finders = {id(finding): name for finding, name in found}
         ordered = in_order([finding for finding, _ in found])
-        self.inputs.folder.write(FINDINGS, [finding_row(each, words) | {"step": finders[id(each)]} for each in ordered])
+        self.inputs.folder.write(
+            FINDINGS, [finding_row(each, words) | {"step": finders[id(each)]} for each in ordered]
+        )
 
     def _found(self) -> list[tuple[Finding, str]]:
         return [
@@ -81,7 +87,9 @@ class Work:
                 writers[output.name] = step
         for step in steps:
             if unwritten := sorted(each.name for each in step.reads if each.name not in writers):
-                raise LookupError(f"{step.name} reads {', '.join(unwritten)}, which no step writes before it.")
+                raise LookupError(
+                    f"{step.name} reads {', '.join(unwritten)}, which no step writes before it."
+                )
         return {
             step: [other for other in steps if any(writers[each.name] is other for each in step.reads)]
             for step in steps
@@ -92,7 +100,11 @@ class Work:
         while order.is_active():
             running |= {step: list(map(submit, self._jobs(step))) for step in order.get_ready()}
             if all(not all(job.done() for job in jobs) for jobs in running.values()):
-                wait([job for jobs in running.values() for job in jobs if not job.done()], None, FIRST_COMPLETED)
+                wait(
+                    [job for jobs in running.values() for job in jobs if not job.done()],
+                    None,
+                    FIRST_COMPLETED,
+                )
             for step, jobs in list(running.items()):
                 digests = [job.result() for job in jobs if job.done()]
                 if len(digests) == len(jobs):
@@ -102,7 +114,10 @@ class Work:
 
     def _jobs(self, step: Step[...]) -> list[Job]:
         values = step.jobs(self.inputs.study) if self.inputs.has(step.function) else []
-        return [Job(self.inputs, step, part, value, self._cached(step, value)) for part, value in enumerate(values)]
+        return [
+            Job(self.inputs, step, part, value, self._cached(step, value))
+            for part, value in enumerate(values)
+        ]
 
     def _record(self, step: Step[...], digests: Sequence[Digests]) -> None:
         self._digests |= {output.name: [each[output.name] for each in digests] for output in step.writes}

@@ -8,7 +8,7 @@ import polars as pl
 from cdm_engine.findings import note
 from tasks.publishing.checking import require_valid
 from tasks.publishing.products import publisher
-from tasks.reports.stored import write_cohort_report
+from tasks.reports.announcing import write_cohort_report
 from tasks.runtime.rows import english, finding_row
 from tasks.runtime.stored import CALIBRATION, StoredRun
 from tasks.signoff.scripts import scored

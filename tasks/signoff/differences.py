@@ -68,14 +68,3 @@ def connect(warehouse: Warehouse, old: RunEntry, new: RunEntry) -> duckdb.DuckDB
     """With the view `paired`, which COUNTS and STUDENTS read."""
     connection = catalog.connect_draft(warehouse.folder(old), warehouse.folder(new))
     return connection.execute(PAIRED.format(old=catalog.literal(old.run_id), new=catalog.literal(new.run_id)))
-
-
-def describe(warehouse: Warehouse, old: RunEntry, new: RunEntry) -> str:
-    with connect(warehouse, old, new) as connection:
-        counts = zip(DIFFERENCES, connection.sql(COUNTS).fetchall()[0], strict=True)
-        unshared = [name for (name,) in connection.sql(UNSHARED).fetchall()]
-    lines = [f"{new.exam} {new.year}: students, from run {old.run_id} to run {new.run_id}"]
-    lines += [f"  {name.replace('_', ' '):<22}{count:>10,}" for name, count in counts]
-    if unshared:
-        lines.append(f"States are compared without {', '.join(unshared)}, which only one of the runs has.")
-    return "\n".join(lines)

@@ -32,7 +32,9 @@ def scored(released: StoredRun, responses: Path, key: Path | None) -> Scratch:
     answers = answers.sort("answers").with_row_index("pattern")
     tables.write(PATTERNS, answers)
     tables.write(STUDENTS, scripts.join(answers.select("answers", "pattern"), "answers").drop("answers"))
-    for table, rows in tables_of(score(released.derive(calibration), pooled(answers, released.folder.read(ITEMS)))):
+    for table, rows in tables_of(
+        score(released.derive(calibration), pooled(answers, released.folder.read(ITEMS)))
+    ):
         tables.write(table, rows)
     return tables
 

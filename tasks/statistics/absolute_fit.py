@@ -1,7 +1,6 @@
 """How well each candidate, and the fit that diagnoses students, reproduces the responses."""
 
 from collections.abc import Sequence
-
 from typing import Annotated
 
 import polars as pl
@@ -30,7 +29,9 @@ def measure_fit(
 ) -> Outputs:
     test, items = M2Test(margins), patterns.items
     summaries, item_rows, pair_rows = [], [], []
-    for model, fit in ({name: candidates[name] for name in listed["model"]} | {"diagnostic": diagnostic}).items():
+    for model, fit in (
+        {name: candidates[name] for name in listed["model"]} | {"diagnostic": diagnostic}
+    ).items():
         progress()
         m2, pairs, by_item = test(fit), pair_residuals(margins, fit), item_fit(patterns, fit, margins)
         summaries.append({"model": model} | _summary(m2, pairs, by_item))
@@ -38,7 +39,11 @@ def measure_fit(
         if fit is diagnostic or len(items) <= MOST_ITEMS_FOR_ALL_PAIRS:
             pair_rows.append(_pair_rows(items, pairs).with_columns(model=pl.lit(model)))
         if fit is diagnostic:
-            yield from (*model_findings(m2, pairs), *pair_findings(items, pairs), *item_findings(items, by_item))
+            yield from (
+                *model_findings(m2, pairs),
+                *pair_findings(items, pairs),
+                *item_findings(items, by_item),
+            )
     yield ABSOLUTE_FIT, summaries
     yield ITEM_FIT, pl.concat(item_rows)
     yield ITEM_PAIRS, pl.concat(pair_rows)

@@ -1,7 +1,6 @@
 """The steps that judge a run's models, once one has been selected."""
 
 from collections.abc import Collection, Sequence
-
 from typing import Annotated, Literal
 
 from cdm_engine.statistics import (
@@ -38,7 +37,10 @@ Information = Annotated[Literal["complete", "items"], Setting("statistics.inform
 def estimate_errors(
     patterns: Pooled, fit: DiagnosticFit, sampling: SurveyDesign, information: Information, progress: Progress
 ) -> Outputs:
-    yield ITEM_STANDARD_ERRORS, item_probabilities(fit, covariance(patterns, fit, information, sampling, progress))
+    yield (
+        ITEM_STANDARD_ERRORS,
+        item_probabilities(fit, covariance(patterns, fit, information, sampling, progress)),
+    )
 
 
 @step("Measuring reliability", RELIABILITY, ATTRIBUTE_RELIABILITY, ITEM_STATISTICS)

@@ -1,9 +1,9 @@
 import polars as pl
 import pytest
 
-from tasks.design.attributes import check_attributes
-from tasks.hierarchy.staging import stated_hierarchy
-from tasks.inputs import qmatrix
+from tasks.intake.attributes import check_attributes
+from tasks.intake.hierarchy import stated_hierarchy
+from tasks.intake.scores import analysed_qmatrix
 from warehouse.errors import Refusal
 from warehouse.schema.design import ATTRIBUTES, RATER_AGREEMENT, RATER_VOTES
 from warehouse.schema.runs import FINDINGS
@@ -27,30 +27,37 @@ def sheets(exam, tmp_path):
 
 def test_raters_give_a_majority_without_the_thin_attribute(staged, exam, sheets):
     run = staged(exam.responses, design={"raters": sheets})
-    assert qmatrix(run).entries.tolist() == pl.read_csv(exam.qmatrix).drop("item").to_numpy().tolist()
-    assert run.read(RATER_VOTES).filter("is_disputed")["item", "attribute", "votes"].rows() == [
+    assert (
+        run.work.inputs.derive(analysed_qmatrix).entries.tolist()
+        == pl.read_csv(exam.qmatrix).drop("item").to_numpy().tolist()
+    )
+    assert run.folder.read(RATER_VOTES).filter("is_disputed")["item", "attribute", "votes"].rows() == [
         ("item01", "A2", 1)
     ]
-    agreement = run.read(RATER_AGREEMENT)
+    agreement = run.folder.read(RATER_AGREEMENT)
     assert agreement["attribute"].to_list() == [None, "A1", "A2", "A3", "A4"]
     assert (agreement["fleiss_kappa"] < 1).to_list() == [True, False, True, False, False]
-    assert "A4 was dropped" in run.read(FINDINGS).filter(subject="A4")["message"].item()
+    assert "A4 was dropped" in run.folder.read(FINDINGS).filter(subject="A4")["message"].item()
 
 
 def test_a_final_qmatrix_keeps_a_thin_attribute_and_says_what_it_cannot_tell(staged, exam, sheets):
-    run = staged(exam.responses, qmatrix=sheets[0])
-    check_attributes(run)
-    assert run.read(ATTRIBUTES)["is_determined"].to_list() == [True, True, True, False]
-    assert "A4 is never measured without A1" in run.read(ATTRIBUTES)["limitation"][3]
+    run = staged(exam.responses, qmatrix=sheets[0], then=[check_attributes])
+    assert run.folder.read(ATTRIBUTES)["is_determined"].to_list() == [True, True, True, False]
+    assert "A4 is never measured without A1" in run.folder.read(ATTRIBUTES)["limitation"][3]
 
 
 def test_the_study_and_its_hierarchy_may_name_a_dropped_attribute(staged, exam, sheets, tmp_path):
     (tmp_path / "links.csv").write_text("prerequisite,attribute\nA1,A4\nA4,A3\n")
     settings = {"design": {"drop_thin_attributes": True}, "attributes": {"A4": {"name": "Main idea"}}}
-    run = staged(exam.responses, qmatrix=sheets[0], hierarchy=tmp_path / "links.csv", **settings)
-    check_attributes(run)
-    assert run.read(ATTRIBUTES)["attribute"].to_list() == ["A1", "A2", "A3"]
-    assert stated_hierarchy(run).edges == [("A1", "A3")]
+    run = staged(
+        exam.responses,
+        qmatrix=sheets[0],
+        hierarchy=tmp_path / "links.csv",
+        then=[check_attributes],
+        **settings,
+    )
+    assert run.folder.read(ATTRIBUTES)["attribute"].to_list() == ["A1", "A2", "A3"]
+    assert run.work.inputs.derive(stated_hierarchy).edges == [("A1", "A3")]
 
 
 def test_a_qmatrix_and_raters_together_are_refused(staged, sheets):
@@ -64,4 +71,4 @@ def test_a_qmatrix_and_raters_together_are_refused(staged, sheets):
 )
 def test_a_description_that_fits_no_attribute_or_level_is_refused(staged, described, message):
     with pytest.raises(Refusal, match=message):
-        check_attributes(staged(attributes=described))
+        staged(attributes=described, then=[check_attributes])

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from tasks.deliveries import survey
+from tasks.intake.deliveries import survey
 from warehouse.errors import Refusal
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import cdm_engine
 import flows.ingest
-from tasks.summary import summary
+from tasks.reports.terminal.summary import summary
 from warehouse.errors import Refusal
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 
@@ -57,7 +57,9 @@ def test_an_impossible_result_is_rejected_and_its_fits_serve_the_next_try(board,
     with monkeypatch.context() as patch:
         after_validation(
             patch,
-            lambda run: run.write(ATTRIBUTE_MASTERY, run.read(ATTRIBUTE_MASTERY).with_columns(mastery=1.2)),
+            lambda run: run.folder.write(
+                ATTRIBUTE_MASTERY, run.folder.read(ATTRIBUTE_MASTERY).with_columns(mastery=1.2)
+            ),
         )
         with pytest.raises(Refusal, match=r"attribute_mastery\.mastery has 3 values outside"):
             board.ingest(exam)

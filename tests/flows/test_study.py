@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tasks.opening import name_run
+from tasks.runtime.identity import name_run
 from tasks.study import Study
 from warehouse.errors import Refusal
 

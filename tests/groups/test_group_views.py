@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from tasks.groups.membership import check_groups
+from tasks.intake.sample import check_groups
 from warehouse.errors import Refusal
 
 GROUP_VIEWS = ("group_mastery", "group_levels", "group_paths", "item_dif")
@@ -54,7 +54,7 @@ def test_the_item_that_favours_girls_is_flagged(grouped):
 
 def test_a_cluster_that_is_no_group_is_refused(staged):
     with pytest.raises(Refusal, match=r"names school. Add that to `groups`"):
-        check_groups(staged(groups={"cluster": "school"}))
+        staged(groups={"cluster": "school"}, then=[check_groups])
 
 
 def test_timss_runs_by_school_with_its_weights(board, shared_data, tmp_path):

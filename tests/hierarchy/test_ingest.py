@@ -5,8 +5,8 @@ from scipy.special import expit
 
 from cdm_engine import QMatrix, Truth
 from cdm_engine.hierarchy import Hierarchy
-from tasks.hierarchy.staging import load_hierarchy
-from tasks.simulating import write_cohort
+from tasks.intake.hierarchy import load_hierarchy
+from tasks.simulation.cohorts import write_cohort
 from warehouse.errors import Refusal
 
 EXAMPLES = ["100111000", "111001000", "101000000", "001000000", "100000000"]

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit, logit
 
 from cdm_engine import QMatrix, random_truth
-from tasks.simulating import write_cohort
+from tasks.simulation.cohorts import write_cohort
 
 QUICK = """
 [models]

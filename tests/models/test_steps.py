@@ -7,17 +7,19 @@ import polars as pl
 import pytest
 
 import cdm_engine
-from tasks.fits import decode, encode, stored_fit
-from tasks.models.fitting import fit_mixed_model, fit_models, select_model
+from tasks.intake.sample import check_groups
+from tasks.models import fitting, parameters
+from tasks.models.fits import ABILITY, DIAGNOSTIC
+from tasks.statistics.selection import select_item_models
 from warehouse.schema.models import ATTRIBUTE_CURVES, ITEM_FITS, MODEL_FITS
 from warehouse.schema.runs import FINDINGS
 
 
-def selected(run):
-    fit_models(run)
-    fit_mixed_model(run, {})
-    select_model(run)
-    return run
+@pytest.fixture
+def selected(staged):
+    steps = [fitting.fit_model, fitting.keep_best_starts, select_item_models, fitting.fit_mixed_model]
+    steps += [fitting.select_model, parameters.describe_items, parameters.describe_structure]
+    return lambda *file, **settings: staged(*file, then=[check_groups, *steps], **settings).folder
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +49,9 @@ def test_lowest_bic_is_selected_and_it_is_the_true_model(published):
 def test_each_student_gets_what_the_engine_says_of_their_own_answers(published, small_exam):
     files, store = small_exam(), published.warehouse
     responses = pl.read_csv(files.responses)
-    fit = stored_fit(store.folder(store.snapshot().current_run("small", 2020)))
+    fit = DIAGNOSTIC.decode(
+        store.folder(store.snapshot().current_run("small", 2020)).attachment(DIAGNOSTIC.name)
+    )
     expected = cdm_engine.classify(responses, fit)
     states = published.sql("from knowledge_states order by student_id")
     assert fit.monotone
@@ -67,27 +71,25 @@ def test_cohorts_mastery_is_the_mean_probability_and_lies_inside_its_interval(pu
     assert (rows["mastery_high"] - rows["mastery"]).is_between(0.02, 0.07).all()
 
 
-def test_step_limit_is_stored_as_not_converged_and_becomes_a_finding(staged):
-    run = selected(staged(models={"max_steps": 3, "candidates": ["LLM"]}))
+def test_step_limit_is_stored_as_not_converged_and_becomes_a_finding(selected):
+    run = selected(models={"max_steps": 3, "candidates": ["LLM"]})
     assert run.read(MODEL_FITS).select("model", "converged").rows() == [("LLM", False)]
     assert "The LLM fit did not converge" in " ".join(run.read(FINDINGS)["message"])
 
 
-def test_small_sample_and_bent_item_become_findings(staged, small_exam, tmp_path):
+def test_small_sample_and_bent_item_become_findings(selected, small_exam, tmp_path):
     files = small_exam(students=300)
     hard = pl.read_csv(files.responses).with_columns(item10=pl.col("item02") * (1 - pl.col("item03")))
     hard.write_csv(tmp_path / "responses.csv")
-    run = selected(
-        staged(tmp_path / "responses.csv", qmatrix=files.qmatrix, models={"candidates": ["GDINA"]})
-    )
+    run = selected(tmp_path / "responses.csv", qmatrix=files.qmatrix, models={"candidates": ["GDINA"]})
     findings = dict(run.read(FINDINGS).filter(severity="warning").select("subject", "message").rows())
     assert "300 students" in findings["sample"]
     assert "item10" in findings["monotonicity"]
     assert "item10" in run.read(ITEM_FITS).filter("is_bent")["item"]
 
 
-def test_higher_order_structure_stores_a_curve_per_attribute(staged):
-    run = selected(staged(models={"structure": "higher-order", "candidates": ["DINA"], "starts": 7}))
+def test_higher_order_structure_stores_a_curve_per_attribute(selected):
+    run = selected(models={"structure": "higher-order", "candidates": ["DINA"], "starts": 7})
     curves = run.read(ATTRIBUTE_CURVES)
     assert run.read(MODEL_FITS)["n_parameters"].item() == 24 + 6
     assert (curves["slope"] > 0).all()
@@ -97,8 +99,11 @@ def test_higher_order_structure_stores_a_curve_per_attribute(staged):
 def test_stored_fit_comes_back_whole():
     qmatrix = pl.DataFrame({"item": ["007", "词汇", "c"], "3": [1, 1, 1]})
     responses = cdm_engine.simulate(cdm_engine.random_truth(qmatrix), 200).responses
-    for fit in cdm_engine.fit(responses, qmatrix), cdm_engine.fit_2pl(responses):
-        restored = vars(decode(type(fit), encode(fit)))
+    for fit, stored in (
+        (cdm_engine.fit(responses, qmatrix), DIAGNOSTIC),
+        (cdm_engine.fit_2pl(responses), ABILITY),
+    ):
+        restored = vars(stored.decode(stored.encode(fit)))
         for name, value in vars(fit).items():
             np.testing.assert_equal(*(vars(x) if name == "qmatrix" else x for x in (restored[name], value)))
             assert isinstance(value, type(restored[name]))

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from cdm_engine import Truth
-from tasks.simulating import write_cohort
+from tasks.simulation.cohorts import write_cohort
 from tasks.study import Study
 from warehouse.errors import Refusal
 

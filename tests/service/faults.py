@@ -5,19 +5,19 @@ import errno
 from prefect import flow
 
 from flows.service.runtime import prefect_runtime
-from tasks.steps import step
+from tasks.runtime.prefect_tasks import announced
 from warehouse.errors import Fault
 
 faults = [OSError(errno.ESTALE, "Stale file handle")]
 
 
-@step("Flaky")
+@announced("Flaky")
 def flaky():
     if faults:
         raise faults.pop()
 
 
-@step("Broken")
+@announced("Broken")
 def broken():
     int(f"pupil-{42:05}")
 

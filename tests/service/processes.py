@@ -74,7 +74,7 @@ def _run(arguments, log, settings, main):
 
     from flows import cli, ingest, workers
     from flows.service.runtime import wait_for_records
-    from tasks import steps
+    from tasks.runtime import prefect_tasks
 
     with log.open("a") as output:
         for stream in (1, 2):
@@ -87,7 +87,7 @@ def _run(arguments, log, settings, main):
     try:
         (main or cli.main)()
     finally:
-        if steps.begun:
+        if prefect_tasks.begun:
             wait_for_records()  # a forked process skips the exit handlers that would send them
 
 

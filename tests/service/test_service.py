@@ -15,7 +15,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from cdm_engine import random_truth
-from tasks.simulating import write_cohort
+from tasks.simulation.cohorts import write_cohort
 from tests.service import faults
 from tests.service.kills import Trial, as_analyst, kill_often
 from tests.service.processes import BIN, PATIENCE, running, serving, wait_for
@@ -214,7 +214,9 @@ def test_ingests_at_once_all_land_and_the_comparison_names_the_current_runs(tria
     snapshot = Warehouse.open(trial.root).snapshot()
     assert sorted(run.year for run in snapshot.runs) == [2020, 2021, 2021, 2021, 2022]
     assert [run.year for run in snapshot.current_runs("small")] == [2020, 2021, 2022]
-    assert snapshot.current_comparison("small").run_ids == [r.run_id for r in snapshot.current_runs("small")]
+    assert snapshot.current_product("comparison", "small").run_ids == [
+        r.run_id for r in snapshot.current_runs("small")
+    ]
 
 
 @pytest.fixture

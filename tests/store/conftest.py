@@ -2,11 +2,12 @@
 
 import pytest
 
+from tasks.publishing.products import _years
 from warehouse import schema
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder
 from warehouse.manifests import Manifest
-from warehouse.publishing import Publisher
+from warehouse.publishing import Product, Publisher
 from warehouse.schema.inputs import STUDENTS
 from warehouse.schema.runs import EVENTS, RUNS
 from warehouse.snapshot import RunEntry
@@ -19,7 +20,7 @@ class Store:
         self.warehouse = Warehouse.create(board.root)
         self.links = []  # the runs of each comparison that was computed
         self.while_linking = lambda: None
-        self.publisher = Publisher(self.warehouse, self._link)
+        self.publisher = Publisher(self.warehouse, [Product("comparison", _years, self._link)])
 
     def _link(self, warehouse, runs, comparison):
         self.links.append([run.labels["run_id"] for run in runs])
@@ -39,7 +40,7 @@ class Store:
         return sorted(self.board.sql(f"from {schema}.students")["student_id"])
 
     def compared(self, exam="e"):
-        comparison = self.warehouse.snapshot().current_comparison(exam)
+        comparison = self.warehouse.snapshot().current_product("comparison", exam)
         return comparison and comparison.run_ids
 
     def files(self):
@@ -52,7 +53,8 @@ def store_at(new_board, monkeypatch):
     monkeypatch.setattr(
         schema, "relations", lambda: (RUNS, EVENTS, STUDENTS)
     )  # a catalog that builds at once
-    monkeypatch.setattr("tasks.comparing._link", lambda *_: None)
+    monkeypatch.setattr(schema, "product_kinds", lambda: ["comparison"])
+    monkeypatch.setattr("tasks.publishing.products._link", lambda *_: None)
     return lambda root=None: Store(new_board(root))
 
 

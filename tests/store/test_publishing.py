@@ -107,7 +107,7 @@ def test_a_year_published_during_linking_is_linked_too(store):
     store.while_linking = publish_another
     second = store.add("b", year=2021)
     assert store.compared() == [first, second, *meanwhile]
-    comparison = store.warehouse.snapshot().current_comparison("e")
+    comparison = store.warehouse.snapshot().current_product("comparison", "e")
     assert store.warehouse.folder(comparison).attachment("students") == b"[1, 1, 1]"
 
 

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from warehouse.schema import REASON
 from warehouse.schema import (
     ATTRIBUTE,
     BOOLEAN,
     DOUBLE,
     INTEGER,
+    REASON,
     RUN_ID,
     STUDENT_ID,
     TEXT,

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from warehouse.schema import REASON, worded
-from warehouse.schema import ATTRIBUTE, BOOLEAN, DOUBLE, INTEGER, ITEM, TEXT, Column, Table
+from warehouse.schema import ATTRIBUTE, BOOLEAN, DOUBLE, INTEGER, ITEM, REASON, TEXT, Column, Table, worded
 
 STANDARD_LEVEL = Column(
     "standard_level", INTEGER, "Its level in the curriculum, from the study file.", (1, None), nullable=True

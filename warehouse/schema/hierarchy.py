@@ -1,12 +1,12 @@
 """The attribute hierarchy: as stated, and as the data bear it out."""
 
-from warehouse.schema import REASON
 from warehouse.schema import (
     ATTRIBUTE,
     BIGINT,
     BOOLEAN,
     DOUBLE,
     INTEGER,
+    REASON,
     STATE,
     TEXT,
     Column,

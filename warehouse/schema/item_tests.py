@@ -1,7 +1,6 @@
 """Each item's probabilities and their standard errors, its Wald tests, and its row of the Q-matrix."""
 
-from warehouse.schema import REASON
-from warehouse.schema import BOOLEAN, DOUBLE, INTEGER, ITEM, TEXT, Column, Table
+from warehouse.schema import BOOLEAN, DOUBLE, INTEGER, ITEM, REASON, TEXT, Column, Table
 
 REDUCED = ("DINA", "DINO", "ACDM", "LLM", "RRUM")
 

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from warehouse.schema import REASON
-from warehouse.schema import ATTRIBUTE, BIGINT, DOUBLE, INTEGER, ITEM, TEXT, Column, Table, View
+from warehouse.schema import ATTRIBUTE, BIGINT, DOUBLE, INTEGER, ITEM, REASON, TEXT, Column, Table, View
 from warehouse.schema.item_tests import statistic
 from warehouse.schema.models import MODEL_FITS
 

@@ -9,11 +9,11 @@ from tasks.reports.results import Results, Step, is_firm
 from tasks.reports.rows import Row
 from tasks.reports.terminal.comparison import Line, link_lines
 from tasks.reports.wording import Words
-from warehouse.schema.runs import FINDINGS
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 from warehouse.schema.inputs import QMATRIX
 from warehouse.schema.levels import LEVELS
 from warehouse.schema.models import MODEL_FITS
+from warehouse.schema.runs import FINDINGS
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
