@@ -90,7 +90,7 @@ def _holds(folder: Path, student_id: str) -> bool:
 def _personal_files(folder: Path) -> dict[Path, list[str]]:
     """Each with its personal columns."""
     personal = {table.name: table.personal for table in schema.tables()}
-    files = Manifest.read(folder).files
+    files = [name for name in Manifest.read(folder).files if name.endswith(".parquet")]
     return {folder / file: columns for file in files if (columns := personal.get(file.partition(".")[0]))}
 
 

@@ -2,13 +2,14 @@
 
 from base64 import b64encode
 
-from prefect.artifacts import create_markdown_artifact
+from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.runtime import flow_run
 
 from tasks.reports.announcing import summary_markdown, write_cohort_report
 from tasks.reports.results import Results
 from tasks.runtime.prefect_tasks import announced, progress
 from tasks.runtime.run import Run
+from warehouse.schema.inputs import VALIDATIONS
 
 
 @announced("Writing the cohort report")
@@ -21,6 +22,12 @@ def report_cohort(run: Run) -> None:
             f"The run is stored, but its report could not be finished ({type(fault).__name__}). "
             "`cogpath report` tries again, and shows the cause."
         )
+
+
+def show_validations(run: Run) -> None:
+    if flow_run.id and run.folder.has(VALIDATIONS):
+        rows = run.folder.read(VALIDATIONS).sort("success", maintain_order=True).to_dicts()
+        create_table_artifact(rows, key="validations", description="What Great Expectations checked")
 
 
 def _report(run: Run) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from prefect.artifacts import create_table_artifact
 from prefect.runtime import flow_run
 
+from tasks.publishing.announcing import show_validations
 from tasks.publishing.checking import check_run
 from tasks.publishing.products import publisher
 from tasks.runtime.identity import checksums
@@ -14,7 +14,6 @@ from tasks.runtime.run import Run
 from warehouse import publishing
 from warehouse.errors import Fault, Refusal
 from warehouse.manifests import Manifest
-from warehouse.schema.inputs import VALIDATIONS
 
 
 @announced("Validating the results")
@@ -57,9 +56,7 @@ def rejecting(run: Run) -> Iterator[None]:
 
 def _close(run: Run) -> None:
     run.work.write_findings()
-    if flow_run.id and run.folder.has(VALIDATIONS):
-        rows = run.folder.read(VALIDATIONS).sort("success", maintain_order=True).to_dicts()
-        create_table_artifact(rows, key="validations", description="What Great Expectations checked")
+    show_validations(run)
 
 
 def _manifest(run: Run) -> Manifest:

@@ -8,8 +8,8 @@ import pytest
 
 from tests.store.make_format_fixture import FORMATS, answer
 from warehouse import schema
-from warehouse.version import FORMAT
 
+RELEASED = [1]  # formats
 OLD_CLIENT = """if True:
     import duckdb, json, sys
     connection = duckdb.connect(sys.argv[1], read_only=True)
@@ -18,7 +18,7 @@ OLD_CLIENT = """if True:
 """
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=RELEASED)
 def stored(request, new_board, tmp_path):
     with tarfile.open(FORMATS / f"{request.param}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
