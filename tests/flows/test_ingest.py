@@ -93,3 +93,24 @@ def test_the_summary_gives_the_figures_that_sql_gives(published):
     assert "600 students, 12 items, 3 attributes" in text
     assert f"A1 {mastery:.0%} (" in text  # 600 students leave an interval worth showing
     assert published.sql("select model from model_fits where is_selected").item() in text
+
+
+def test_a_new_title_makes_no_new_results_and_reaches_the_report(board, small_exam, tmp_path, monkeypatch):
+    before = board.sql("select run_id, created_at from runs")
+    (tmp_path / "study.toml").write_text('reports = { title = "Reading, renamed" }')
+    monkeypatch.setattr(flows.ingest, "analyse", None)
+    run_id = board.ingest(small_exam(), study=tmp_path / "study.toml", report=True)
+    assert board.sql("select run_id, created_at from runs").equals(before)
+    assert json.loads(board.sql("select settings from runs").item())["reports"]["title"] == "Reading, renamed"
+    assert "Reading, renamed" in (board.warehouse.reports(run_id) / "cohort.html").read_text()
+
+
+def test_new_cuts_refit_nothing_and_give_what_a_fresh_analysis_gives(board, new_board, small_exam, tmp_path):
+    (study := tmp_path / "study.toml").write_text("levels = { cuts = [0.1] }")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("fit", "fit_2pl"):
+            patch.setattr(cdm_engine, name, None)
+        board.ingest(small_exam(), study=study)
+    (fresh := new_board()).ingest(small_exam(), study=study)
+    for view in ("knowledge_states", "levels", "model_comparison", "findings", "item_pairs"):
+        assert board.sql(f"from {view} order by all").equals(fresh.sql(f"from {view} order by all"))

@@ -1,39 +1,87 @@
-"""Stores a tiny simulated warehouse in today's format, with the answers that it must give ever after.
+"""At a release: stores a tiny simulated warehouse that uses every feature, with all that it says.
 
-python -m tests.store.make_format_fixture
+    python -m tests.store.make_format_fixture
+
+Every later release must say the same of it.
 """
 
-import json
 import os
 import shutil
 import tarfile
 import tempfile
 from pathlib import Path
+from string import ascii_uppercase
+
+import numpy as np
+import polars as pl
 
 from tests.conftest import Board
 from tests.exams import write_small_exam
+from warehouse import schema
+from warehouse.errors import Refusal
 from warehouse.version import FORMAT
 
 FORMATS = Path(__file__).with_name("formats")
-QUERIES = [
-    "select year, run_id, status, is_current from runs",
-    "select year, run_id, attribute, round(mastery, 6) from history.attribute_mastery",
-    "select year, state, level, count(*) from knowledge_states group by all",
-    "select year, count(*), sum(score)::integer from responses group by all",
-    "select year, step, state from dominant_path",
-    "select from_year, to_year, attribute, link from cohort_changes",
-]
+STUDY = """
+key = "key.csv"
+hierarchy = "hierarchy.csv"
+design = { raters = ["qmatrix.csv", "rater.csv"] }
+responses = { groups = ["school", "sex"], weight = "weight" }
+attributes = { A1 = { name = "Scientific Inq. skills", standard_level = 2 } }
+pathways = { irt_per_pathway = true }
+linking = { anchors = "all" }
+reports = { title = "Simulated science", language = "zh" }
+"""
 
 
 def answer(board, query):
     return [list(row) for row in board.sql(f"from ({query}) order by all").rows()]
 
 
-def fill(board, folder):
-    """Two years, a correction, and an erasure."""
-    for seed, year in enumerate((2020, 2021, 2021)):
-        board.ingest(write_small_exam(folder, seed, students=200), year=year)
+def write_letters(folder, seed, students=420):
+    """The small exam as letters, with weights and groups, beside its study file."""
+    exam, rng = write_small_exam(folder, seed, students), np.random.default_rng(seed)
+    scores = pl.read_csv(exam.responses)
+    key = {item: ascii_uppercase[place % 3] for place, item in enumerate(scores.columns[1:])}
+    scores.with_columns(
+        *(
+            pl.when(pl.col(item) == 1).then(pl.lit(own)).otherwise(pl.lit("D")).alias(item)
+            for item, own in key.items()
+        ),
+        school=pl.Series([f"school-{number % 12}" for number in range(students)]),
+        sex=pl.Series(["f" if number // 12 % 2 else "m" for number in range(students)]),
+        weight=rng.integers(1, 4, students),
+    ).write_csv(exam.responses)
+    pl.DataFrame({"item": list(key), "key": list(key.values())}).write_csv(folder / "key.csv")
+    shutil.copy(exam.qmatrix, folder / "rater.csv")
+    (folder / "hierarchy.csv").write_text("prerequisite,attribute\nA1,A3\n")
+    (folder / "study.toml").write_text(STUDY)
+    return {"files": exam.responses, "study": folder / "study.toml"}
+
+
+def fill(board, folder, kept):
+    """Two linked years with an amendment and an erasure; and another exam, corrected, held and rejected."""
+    for seed, year in enumerate((2020, 2021)):
+        board.ingest(**write_letters(folder, seed), exam="science", year=year)
+    scripts = pl.read_csv(write_letters(folder, 7, 430)["files"])
+    scripts[415:425].write_csv(folder / "appeals.csv")
+    scripts[[3, 4, 428, 429]].write_csv(kept / "scripts.csv")
+    shutil.copy(folder / "key.csv", kept)
+    cohort = ("--exam", "science", "--year", 2021, "--key", folder / "key.csv")
+    board.cli("amend", folder / "appeals.csv", *cohort)
+    held = board.sql("select run_id from runs where status = 'held'").item()
+    assert board.cli("approve", held, "--by", "operator", "--reason", "appeals").exit_code == 0
     assert board.cli("erase", "--student", "pupil-00000", "--year", 2020, "--yes").exit_code == 0
+    (kept / "scored.csv").write_text(
+        board.cli("score", kept / "scripts.csv", *cohort, "--format", "csv").stdout
+    )
+    for seed in range(3):
+        board.ingest(exam := write_small_exam(folder, seed, students=100), hold=seed == 2)
+    pl.read_csv(exam.responses).with_columns(item07="?").write_csv(exam.responses)
+    try:
+        board.ingest(exam)
+    except Refusal:
+        assert board.sql("from runs where status = 'rejected'").height == 1
 
 
 def anonymous(member):
@@ -42,17 +90,18 @@ def anonymous(member):
 
 def main():
     os.environ["LOGNAME"] = "operator"
-    FORMATS.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
-        board = Board(Path(scratch) / "warehouse")
-        fill(board, Path(scratch))
-        (board.root / "answers.json").write_text(
-            json.dumps({query: answer(board, query) for query in QUERIES})
-        )
+        board, said = Board(Path(scratch) / "warehouse"), Path(scratch) / "said"
+        said.mkdir()
+        fill(board, Path(scratch) / "files", said)
+        for view in (f"{name}.{each.name}" for name in ("main", "history") for each in schema.relations()):
+            board.sql(f"from {view}").write_ipc(said / f"{view}.arrow", compression="uncompressed")
         board.warehouse.catalog_file.unlink()
-        shutil.rmtree(board.root / "cache")
-        with tarfile.open(FORMATS / f"{FORMAT}.tar.xz", "w:xz") as archive:
-            archive.add(board.root, "warehouse", filter=anonymous)
+        for name in ("cache", "reports"):
+            shutil.rmtree(board.root / name)
+        with tarfile.open(FORMATS / f"{FORMAT}-full.tar.xz", "w:xz") as archive:
+            for folder in (board.root, said):
+                archive.add(folder, folder.name, filter=anonymous)
 
 
 if __name__ == "__main__":

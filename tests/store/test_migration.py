@@ -1,0 +1,161 @@
+"""A warehouse that cogpath 0.1.0 wrote, with every feature used, opens whole."""
+
+import errno
+import io
+import json
+import os
+import tarfile
+from itertools import count
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from tests.store.make_format_fixture import FORMATS, write_letters
+from warehouse import catalog, migration
+from warehouse.errors import Refusal
+from warehouse.files import checksum
+from warehouse.store import Warehouse
+from warehouse.upkeep import damage
+
+SCIENCE = ("--exam", "science", "--year", 2021)
+
+
+def unpack(folder):
+    with tarfile.open(FORMATS / "1-full.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "warehouse"
+
+
+def contents(root):
+    return {file.relative_to(root): checksum(file) for file in root.glob("*s/*/*")} | {
+        "snapshot": checksum(root / "snapshot.json")
+    }
+
+
+@pytest.fixture
+def old(new_board, tmp_path):
+    return new_board(unpack(tmp_path))
+
+
+@pytest.fixture
+def said(old):
+    return old.root.parent / "said"
+
+
+def test_every_view_and_column_gives_the_values_that_it_gave(old, said):
+    assert old.cli("verify").exit_code == 0
+    with catalog.connect(old.warehouse) as connection:
+        for file in said.glob("*.arrow"):
+            before = pl.read_ipc(file)
+            after = connection.sql(f"from {file.stem}").pl().select(before.columns)
+            assert_frame_equal(after, before, check_row_order=False, check_exact=True, check_dtypes=False)
+    assert len(list(said.glob("*.arrow"))) > 140
+
+
+def test_what_format_1_never_stored_is_null(old):
+    assert old.sql("select count(*) > 0, count(code) from findings").rows() == [(True, 0)]
+
+
+@pytest.mark.parametrize(
+    "options", [(), ("--language", "en"), ("--student", "pupil-00003"), ("--group", "school=school-1")]
+)
+def test_its_reports_render_in_its_own_wording(old, tmp_path, options):
+    assert old.cli("report", *SCIENCE, *options, "--out", tmp_path / "page.html").exit_code == 0
+    page = (tmp_path / "page.html").read_text()
+    assert "Simulated science" in page
+    assert "Scientific Inq. skills" in page
+    assert ('lang="en"' in page) == ("en" in options)
+
+
+def test_its_trend_and_comparison_render(old, tmp_path):
+    assert old.cli("report", "--exam", "science", "--trend", "--out", tmp_path / "page.html").exit_code == 0
+    assert "2020 to 2021: same form" in old.cli("compare", "--exam", "science").stdout
+
+
+def test_its_calibration_scores_as_it_did_and_amends(old, said):
+    scripts = (said / "scripts.csv", *SCIENCE, "--key", said / "key.csv")
+    before = pl.read_csv(said / "scored.csv")
+    now = pl.read_csv(io.StringIO(old.cli("score", *scripts, "--format", "csv").stdout))
+    assert_frame_equal(now.select(before.columns), before, check_dtypes=False, rel_tol=1e-9)
+    others = (
+        "select * exclude (run_id) from knowledge_states where exam = 'science' and year = 2021 order by all"
+    )
+    released = old.sql(others)
+    assert old.cli("amend", *scripts).exit_code == 0
+    held = old.sql("select run_id from runs where exam = 'science' and status = 'held'").item()
+    assert old.cli("approve", held, "--by", "operator", "--reason", "late").exit_code == 0
+    is_amended = pl.col("student_id").is_in(before["student_id"].implode())
+    assert old.sql(others).filter(~is_amended).equals(released.filter(~is_amended))
+    assert old.sql(others).filter(is_amended)["state"].to_list() == [f"{s:03}" for s in before["state"]]
+
+
+def test_a_new_year_links_to_an_old_one(old, tmp_path):
+    old.ingest(**write_letters(tmp_path / "new", seed=5), exam="science", year=2022)
+    changes = old.sql("from cohort_changes where to_year = 2022")
+    assert changes.select("from_year", "link").unique().rows() == [(2021, "same_form")]
+    assert (changes["change"].abs() < 0.15).all()
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_kill_at_any_move_leaves_the_old_warehouse_or_one_that_the_next_command_finishes(
+    tmp_path, monkeypatch
+):
+    """Nothing is cleaned up on the way out, as after a real kill. Files within a folder are all alike."""
+    Warehouse.open(whole := unpack(tmp_path / "whole"))
+    finished, stages = contents(whole), set()
+    for moves in count(1):
+        root = unpack(tmp_path / str(moves))
+        before, made = contents(root), count(1)
+
+        def dying(real, made=made, moves=moves):
+            def call(*args):
+                if next(made) == moves:
+                    raise Killed
+                return real(*args)
+
+            return call
+
+        with monkeypatch.context() as patch:
+            patch.setattr(migration, "_convert", lambda file, new: _converted(whole, file, new))
+            for name in ("flush", "remove", "replace_bytes"):
+                patch.setattr(migration, name, dying(getattr(migration, name)))
+            try:
+                Warehouse.open(root)
+                break
+            except Killed:
+                stages.add(written := json.loads((root / "snapshot.json").read_text())["format"])
+                assert written == 2 or contents(root) == before
+            patch.undo()
+            patch.setattr(migration, "_convert", lambda file, new: _converted(whole, file, new))
+            Warehouse.open(root)
+        assert contents(root) == finished
+        assert not (root / migration.STAGE).exists()
+    assert stages == {1, 2}
+
+
+def _converted(whole, file, new):
+    """Links the converted file, which is far quicker than converting it again."""
+    name = migration.FITS.get(file.name, file.name)
+    os.link(whole / file.parent.parent.name / file.parent.name / name, new.path / name)
+    return new.path / name
+
+
+def test_a_full_disk_says_so_and_changes_nothing(old, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = contents(old.root)
+    monkeypatch.setattr(migration, "_fit", full)
+    with pytest.raises(Refusal, match="one-time upgrade to format 2, which failed: No space"):
+        Warehouse.open(old.root)
+    assert contents(old.root) == before
+
+
+def test_damage_is_carried_over_for_verify_to_name(old):
+    file = next(old.root.glob("runs/*/levels.parquet"))
+    file.write_bytes(b"torn")
+    assert damage(old.warehouse) == [f"{file} has changed."]
