@@ -1,10 +1,8 @@
 """What a finished ingest shows of itself: the cohort report, and Markdown for the flow run's page."""
 
 import re
-from base64 import b64encode
 from pathlib import Path
 
-from tasks.reports.charts.pathway_map import PathwayMap
 from tasks.reports.cohort import cohort_report
 from tasks.reports.headlines import headlines
 from tasks.reports.results import Results
@@ -21,10 +19,6 @@ def write_cohort_report(warehouse: Warehouse, run: RunEntry) -> Path:
     file = warehouse.reports(run.run_id) / COHORT_REPORT
     replace_bytes(file, cohort_report(Results.of(warehouse, run)).encode())
     return file
-
-
-def map_markdown(results: Results) -> str:
-    return f"![](data:image/svg+xml;base64,{b64encode(PathwayMap(results).picture().encode()).decode()})"
 
 
 def summary_markdown(results: Results) -> str:

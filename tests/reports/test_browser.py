@@ -9,7 +9,7 @@ import pytest
 
 from cdm_engine import QMatrix, random_truth
 from cdm_engine.reading_exam import reading_truth
-from tasks.simulating import write_cohort
+from tasks.simulation.cohorts import write_cohort
 from tests.reports.papers import QUICK
 
 LAYOUT = Path(__file__).with_name("layout.js").read_text()

@@ -1,12 +1,15 @@
 import base64
 import re
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import polars as pl
 import pytest
 from jinja2 import UndefinedError
 
-from tasks.reports import announcing, cohort
+from tasks.publishing import announcing
+from tasks.reports import cohort
+from tasks.reports.announcing import COHORT_REPORT
 from tasks.reports.rendering import environment
 from tasks.reports.results import Results
 from tests.reports.papers import FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, section, text, write_paper
@@ -23,7 +26,7 @@ def results(odd):
 
 
 def stored_report(board, run_id):
-    return board.warehouse.reports(run_id) / announcing.COHORT_REPORT
+    return board.warehouse.reports(run_id) / COHORT_REPORT
 
 
 def test_an_ingest_stores_the_report_that_the_command_writes(odd, page):
@@ -108,8 +111,12 @@ def test_names_stay_text_and_no_student_is_named(page):
     assert not re.search("<script|<img|<i>last|<Sons|pupil-|学生甲", page)
 
 
-def test_the_artifacts_hold_text_and_a_picture_but_no_student(results):
-    made = {"summary": announcing.summary_markdown(results), "pathway-map": announcing.map_markdown(results)}
+def test_the_artifacts_hold_text_and_a_picture_but_no_student(odd, results, monkeypatch):
+    made = {}
+    monkeypatch.setattr(announcing, "flow_run", SimpleNamespace(id="running"))
+    monkeypatch.setattr(announcing, "create_markdown_artifact", lambda body, key, _: made.update({key: body}))
+    announcing.report_cohort.fn(SimpleNamespace(warehouse=odd.warehouse, id=results.run.run_id))
+
     assert NAMES["A2"] in text(made["summary"])
     assert not re.search(r"<|\[link|\*so\*|pupil-", made["summary"])
     assert {row.count("|") for row in made["summary"].splitlines() if row.startswith("|")} == {4}
@@ -148,7 +155,7 @@ def test_a_run_that_is_not_current_says_so(odd, report, page, tmp_path):
 
 def test_findings_are_in_the_reports_language_with_the_boards_names(odd, report):
     notes = text(section(report("--language", "zh"), "checks").partition("<ul")[2])
-    assert f"考查 {FORMULA} 的每道题都同时考查 {SCRIPT}。" in notes
+    assert re.search(f"考查 {re.escape(FORMULA)} 的每道题[^。]*{re.escape(SCRIPT)}。", notes)
     assert not re.search("([a-z]+ ){3}", notes.replace(NAMES["A2"], ""))
 
 

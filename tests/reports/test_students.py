@@ -3,11 +3,11 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
-from tasks.simulating import write_cohort
 
 from cdm_engine import QMatrix, Truth
 from cdm_engine.states import parse_states
 from tasks.reports.bundles import file_stems
+from tasks.simulation.cohorts import write_cohort
 from tests.reports.papers import CLIMBER, FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, text
 
 BANDS = {"mastery": "Mastered", "partial": "Partly mastered", "non-mastery": "Not yet mastered"}

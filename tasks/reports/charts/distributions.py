@@ -11,7 +11,7 @@ from tasks.reports.charts.canvas import Canvas, Pen
 from tasks.reports.results import Results
 from tasks.reports.rows import Row
 from tasks.reports.wording import Words, number
-from warehouse.schema.ahm import PATTERN_HCI
+from warehouse.schema.ahm import AHM_SUMMARY, PATTERN_HCI
 from warehouse.schema.inputs import PATTERNS
 
 WIDTH, HEIGHT = 440, 250
@@ -35,7 +35,7 @@ def score_chart(scores: Sequence[Row], t: Words) -> Markup:
 
 def hci_chart(results: Results) -> Markup | None:
     folder, t = results.tables.folder, results.words
-    if not folder.has(PATTERN_HCI):
+    if not results.tables[AHM_SUMMARY]:
         return None
     rows = folder.read(PATTERN_HCI).drop_nulls("hci").join(folder.read(PATTERNS), on="pattern")
     students, edges = np.histogram(rows["hci"], HCI_BINS, (-1, 1), weights=rows["students"])
