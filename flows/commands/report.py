@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from flows.options import exam_option, warehouse_option
+from tasks.reports.catalogues import languages
 from warehouse.errors import Refusal
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def _groups(_context: click.Context, _option: click.Parameter, given: Sequence[s
 @click.option("--by", multiple=True, metavar="COLUMN", help="With --each: the groups, such as school.")
 @click.option("--trend", is_flag=True, help="What changed over the years.")
 @click.option("--run", metavar="RUN", help="A held or replaced run.  [default: the current one]")
-@click.option("--language", type=click.Choice(["en", "zh"]), help="[default: the study file's]")
+@click.option("--language", type=click.Choice(languages()), help="[default: the study file's]")
 @warehouse_option
 def report(
     exam: str,

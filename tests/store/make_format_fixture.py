@@ -77,7 +77,7 @@ def fill(board, folder, kept):
     )
     for seed in range(3):
         board.ingest(exam := write_small_exam(folder, seed, students=100), hold=seed == 2)
-    pl.read_csv(exam.responses).with_columns(item07="?").write_csv(exam.responses)
+    pl.read_csv(exam.responses).with_columns(item07=pl.lit("?")).write_csv(exam.responses)
     try:
         board.ingest(exam)
     except Refusal:
