@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple, Protocol
 
@@ -19,7 +20,7 @@ class Term(NamedTuple):
     """One cohort's term of the likelihood: its answers, and where their probabilities stand in the values."""
 
     patterns: Patterns
-    success: IntArray  # (items, states)
+    success: IntArray  # (steps, states)
     shares: IntArray  # (states,)
 
 
@@ -49,8 +50,12 @@ class Objective:
     terms: Sequence[Term]
     penalties: Sequence[Penalty] = ()
 
+    @cached_property
+    def _coordinates(self) -> list[slice]:
+        return _slices(self.sizes)
+
     def at(self, z: FloatArray) -> Point:
-        coordinates = _slices(self.sizes)
+        coordinates = self._coordinates
         locals_ = [
             parameterisation.at(z[own])
             for parameterisation, own in zip(self.parameterisations, coordinates, strict=True)
@@ -80,9 +85,7 @@ def _add_term(term: Term, values: FloatArray, slope: FloatArray, curvature: Floa
     expected = expect(term.patterns, success, shares)
     index, failure = term.success.ravel(), 1 - success
     slope += np.bincount(index, (expected.wrong / failure - expected.right / success).ravel(), len(values))
-    curvature += np.bincount(
-        index, ((expected.wrong + expected.right) / (success * failure)).ravel(), len(values)
-    )
+    curvature += np.bincount(index, (expected.reached / (success * failure)).ravel(), len(values))
     slope[term.shares] -= expected.students / shares
     curvature[term.shares] += (expected.squares + LEAST_CERTAINTY * expected.students) / shares**2
     return -expected.log_likelihood
