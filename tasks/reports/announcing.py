@@ -26,8 +26,8 @@ def summary_markdown(results: Results) -> str:
     lines = [f"# {_text(results.title)} {results.run.year}", ""]
     lines += [f"{t('page.students')}: {number(results.n_students)}", ""]
     lines += [f"- **{_text(each.lead)}** {_text(each.detail)}" for each in headlines(results)]
-    lines += ["", f"|{t('mastery.columns')}|", "|---|---|---|"]
-    for row in results.tables[ATTRIBUTE_MASTERY]:
+    lines += ["", f"|{t('mastery.columns')}|", "|---|---|---|"] if results.determined else []
+    for row in results.tables[ATTRIBUTE_MASTERY] if results.determined else ():
         attribute = results.attributes[row.attribute]
         estimate = percent(row.mastery) if row.attribute in results.determined else t("band.undetermined")
         interval = t.span(row.mastery_low, row.mastery_high)

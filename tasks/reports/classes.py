@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from tasks.reports.headlines import Headline
+from tasks.reports.headlines import Headline, cautions
 from tasks.reports.rendering import render
 from tasks.reports.results import Results
-from tasks.reports.roster import Student
+from tasks.reports.roster import Student, is_on_path
 from tasks.reports.rows import Row, by, grouped
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 
@@ -26,17 +26,20 @@ class ClassPages:
     def page(self, group: Group, students: list[Student]) -> str:
         results, estimates = self.results, self._estimates(group)
         needs = grouped(students, lambda student: student.next_attribute)
-        order = [step.attribute for step in results.path if step.attribute]
+        order = [row.attribute for row in results.profiles.order]
         lessons = [Lesson(name, needs[name]) for name in order if name in needs]
         return render(
             "class.html",
             results,
             group=group,
-            students=sorted(students, key=lambda student: (_step(student), student.total_score)),
-            headlines=[*self._largest(lessons, len(students)), *self._gaps(estimates)],
+            students=sorted(students, key=lambda student: (student.n_mastered, student.total_score)),
+            headlines=[*self._largest(lessons, len(students)), *self._gaps(estimates), *cautions(results, "class")],
             lessons=lessons,
-            finished=needs.get(None, []),
-            steps=grouped(students, _step),
+            finished=[each for each in needs.get(None, []) if each.is_judged],
+            misfits=[each for each in students if each.is_misfit and results.determined],
+            columns=[results.attributes[name] for name in (*order, *results.undetermined)],
+            on_path={each.student_id for each in students if is_on_path(results, each.verdicts)},
+            steps=grouped((each for each in students if each.is_judged), lambda each: each.n_mastered),
             estimates=estimates,
             cohort=self.cohort,
         )
@@ -50,11 +53,11 @@ class ClassPages:
 
     def _largest(self, lessons: list[Lesson], size: int) -> Iterator[Headline]:
         t, attributes = self.results.words, self.results.attributes
-        if known := [lesson for lesson in lessons if lesson.attribute in self.results.determined]:
-            largest = max(known, key=lambda lesson: len(lesson.students))
+        if lessons:
+            largest = max(lessons, key=lambda lesson: len(lesson.students))
             name, count = attributes[largest.attribute].name, len(largest.students)
             yield Headline(t("class.largest", name=name, n=count, all=size), t("class.largest_detail"))
-        else:
+        elif self.results.determined:
             yield Headline(t("class.no_largest"), t("class.largest_detail"))
 
     def _gaps(self, estimates: dict[str, Row]) -> Iterator[Headline]:
@@ -71,7 +74,3 @@ class ClassPages:
                 yield Headline(lead, t("class.gap_detail"))
         if known and not any(sides.values()):
             yield Headline(t("class.level"), t("class.level_detail"))
-
-
-def _step(student: Student) -> int:
-    return student.state.count("1")

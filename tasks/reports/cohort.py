@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from statistics import quantiles
+from statistics import fmean, quantiles
 
 from tasks.reports.charts.distributions import hci_chart, score_chart
 from tasks.reports.charts.hierarchy import hierarchy_chart
 from tasks.reports.charts.ladder import MOST_RUNGS, ladder
 from tasks.reports.charts.pathway_map import PathwayMap
-from tasks.reports.headlines import headlines
+from tasks.reports.headlines import headlines, open_places
 from tasks.reports.rendering import render
 from tasks.reports.results import Results, Skill
 from tasks.reports.rows import Row, by, grouped
 from warehouse.schema.groups import GROUPS
-from warehouse.schema.inputs import QMATRIX
-from warehouse.schema.levels import PROGRESSION_LEVELS
+from warehouse.schema.inputs import ITEMS, QMATRIX
+from warehouse.schema.statistics import ITEM_STATISTICS
 from warehouse.schema.models import ITEM_FITS, ITEM_PROBABILITIES
 from warehouse.schema.pathways import SCORE_SPREAD
 
@@ -47,23 +47,36 @@ class Question:
 
 
 def cohort_report(results: Results) -> str:
-    scores = [row for row in results.tables[SCORE_SPREAD] if row.students >= results.min_students]
+    scores = [row for row in results.tables[SCORE_SPREAD] if row.students >= results.min_students and results.determined]
+    frequent = [each for each in results.profiles.by_state.values() if each.is_frequent] if results.determined else []
     return render(
         "cohort.html",
         results,
         tables=results.tables,
         by=by,
         headlines=headlines(results),
-        pathways=PathwayMap(results),
-        ladder=ladder(results),
-        rungs_left_out=len(results.tables[PROGRESSION_LEVELS]) - MOST_RUNGS,
+        pathways=PathwayMap(results) if len(results.determined) > 1 else None,
+        open_places=list(open_places(results)),
+        facility=_facility(results),
+        ladder=ladder(results) if frequent else None,
+        rungs_left_out=len(frequent) - MOST_RUNGS,
         scores=scores,
         score_chart=score_chart(scores, results.words) if scores else None,
-        hierarchy_chart=hierarchy_chart(results),
+        hierarchy_chart=hierarchy_chart(results) if results.determined else None,
         hci_chart=hci_chart(results),
         groupings=list(_groupings(results)),
         items=list(_items(results)),
     )
+
+
+def _facility(results: Results) -> dict[str, float]:
+    """The share of the marks on each skill's items that students earned."""
+    worth = {row.item: row.max_score for row in results.tables[ITEMS]}
+    statistics = by("item", results.tables[ITEM_STATISTICS])
+    return {
+        name: fmean([statistics[item].share_correct for item in items], [worth[item] * statistics[item].students for item in items])
+        for name, items in results.items_of.items()
+    }
 
 
 def _groupings(results: Results) -> Iterator[Grouping]:
@@ -73,14 +86,14 @@ def _groupings(results: Results) -> Iterator[Grouping]:
             ShownGroup(
                 group.group_name,
                 group.students,
-                by("attribute", results.group_mastery[column, group.group_name]),
+                by("attribute", results.group_mastery.get((column, group.group_name), [])),
             )
             for group in groups
             if not group.is_hidden
         ]
         deciles = {
             name: quantiles((group.mastery[name].mastery for group in shown), n=10, method="inclusive")
-            for name in results.attributes
+            for name in results.determined
             if len(shown) > MOST_GROUPS
         }
         yield Grouping(column, shown, len(groups) - len(shown), deciles)

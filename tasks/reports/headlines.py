@@ -1,18 +1,20 @@
 """The cohort's main findings, in plain words. Each says how sure it is."""
 
-from collections import defaultdict
+import polars as pl
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tasks.reports.results import Results, Step
+from tasks.reports.profiles import Step, students_on
+from tasks.reports.results import Results
 from tasks.reports.wording import number, percent
 from warehouse.schema.ahm import AHM_SUMMARY
-from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_STATES
 from warehouse.schema.hierarchy import HIERARCHY_TESTS
+from warehouse.schema.inputs import PATTERNS
+from warehouse.schema.pathways import LEARNING_ORDER
 from warehouse.schema.models import ABILITY_FIT, DIAGNOSTIC_FIT
 from warehouse.schema.statistics import ABSOLUTE_FIT, ATTRIBUTE_RELIABILITY, RELIABILITY
 
-GOOD_SRMSR = 0.05
 MOST_NAMES = 4
 
 
@@ -24,8 +26,30 @@ class Headline:
 
 
 def headlines(results: Results) -> list[Headline]:
-    finders = (_convergence, _mastery, _order, _levels, _next_step, _undetermined, _hierarchy, _trust)
+    with_verdicts = (_mastery, _order, _levels, _next_step, _undetermined, _hierarchy, _trust)
+    finders = (_convergence, *(with_verdicts if results.determined else (_no_verdicts, _levels)))
     return [headline for find in finders for headline in find(results)]
+
+
+def _no_verdicts(results: Results) -> Iterator[Headline]:
+    why = no_verdicts(results)
+    yield Headline(results.words(f"found.{why}"), results.words(f"found.{why}_detail"), bool(results.attributes))
+
+
+def cautions(results: Results, reader: str) -> Iterator[Headline]:
+    """What a `class` or a `student` must know before reading their results."""
+    t = results.words
+    if results.attributes and not results.determined:
+        yield Headline(t(f"found.{no_verdicts(results)}"), t(f"{reader}.marks_instead"), True)
+    elif results.determined and results.fits_poorly:
+        yield Headline(t("found.poor_fit"), t(f"{reader}.poor_fit"), True)
+
+
+def no_verdicts(results: Results) -> str:
+    """Why nobody has any, as part of a catalogue's keys."""
+    if not results.attributes:
+        return "no_qmatrix"
+    return "none_determined" if results.shown_by_answers == "skills" else results.shown_by_answers
 
 
 def _convergence(results: Results) -> Iterator[Headline]:
@@ -52,46 +76,62 @@ def _mastery(results: Results) -> Iterator[Headline]:
 
 
 def _order(results: Results) -> Iterator[Headline]:
-    if len(results.attributes) < 2:
+    if len(results.determined) < 2:
         return
-    t, rival = results.words, results.pathway(2)
-    order = " → ".join(results.names(step.attribute for step in results.path[1:]))
+    t, profiles = results.words, results.profiles
+    order = " → ".join(results.names(step.attribute for step in profiles.path))
     detail = t.sentences(
-        t("found.order_detail", share=_share_on(results, results.path)),
-        t("found.order_rival", share=_share_on(results, rival)) if rival else None,
+        t("found.order_detail", share=_share_on(results, profiles.path)),
+        *(t("found.order_rival", share=_share_on(results, rival)) for rival in profiles.alternatives[:1]),
         _firmness(results),
     )
-    is_forced = len(results.states) == len(results.path) > 2
-    yield Headline(t("found.order", order=order), t("found.order_forced") if is_forced else detail)
+    is_forced = len(profiles.by_state) == len(profiles.path)
+    yield Headline(t("found.order", order=order), t.sentences(t("found.order_forced") if is_forced else detail, *open_places(results)))
+
+
+def open_places(results: Results) -> Iterator[str]:
+    """Where each undetermined skill could stand among the determined ones."""
+    t, order = results.words, [row.attribute for row in results.profiles.order]
+    for row in results.tables[LEARNING_ORDER]:
+        if row.place is None:
+            after = order[row.earliest - 2] if row.earliest and row.earliest > 1 else None
+            before = order[row.latest - 1] if row.latest and row.latest <= len(order) else None
+            kind = "between" if after and before else "after" if after else "before" if before else "anywhere"
+            yield t(f"found.place_{kind}", attribute=row.attribute, after=after, before=before)
 
 
 def _share_on(results: Results, pathway: list[Step]) -> str:
-    return percent(sum(step.students for step in pathway) / results.n_students)
+    return percent(students_on(pathway) / results.n_students)
 
 
 def _firmness(results: Results) -> str:
-    t, doubtful = results.words, results.names(step.attribute for step in results.uncertain_steps)
+    t, doubtful = results.words, results.names(step.attribute for step in results.profiles.path if not step.is_firm)
     if len(doubtful) > MOST_NAMES:
-        return t("found.order_tentative", n=len(doubtful), steps=len(results.attributes))
+        return t("found.order_tentative", n=len(doubtful), steps=len(results.determined))
     return t("found.order_doubt", names=t.listing(doubtful)) if doubtful else t("found.order_firm")
 
 
 def _levels(results: Results) -> Iterator[Headline]:
-    t, levels = results.words, results.levels.values()
-    total = sum(level.students for level in levels)
-    shares = (t("found.level_share", name=each.name, share=percent(each.students / total)) for each in levels)
-    source = "found.levels_given" if results.study["levels"]["cuts"] else "found.levels_derived"
-    yield Headline(t("found.levels", shares=t.listing(shares)), t.sentences(t(source), t("found.levels_own")))
+    if not results.has_levels:
+        return
+    t, settings = results.words, results.study["levels"]
+    shares = (t("found.level_share", name=results.levels[level].name, share=percent(share)) for level, share in results.level_shares.items())
+    if settings.get("boundaries"):
+        detail = t("found.levels_boundaries")
+    else:
+        detail = t.sentences(t("found.levels_given" if settings["cuts"] else "found.levels_derived"), t("found.levels_own"))
+    yield Headline(t("found.levels", shares=t.listing(shares)), detail)
 
 
 def _next_step(results: Results) -> Iterator[Headline]:
-    t, shares = results.words, defaultdict[str | None, float](float)
-    for state in results.states.values():
-        shares[state.next_attribute] += state.students / results.n_students
-    if results.determined:
-        name = max(results.determined, key=shares.__getitem__)
-        lead = t("found.next", name=results.attributes[name].name, share=percent(shares[name]))
-        yield Headline(lead, t("found.next_detail", share=percent(shares[None])))
+    """Counted as the students' own reports have it."""
+    t, read = results.words, results.tables.folder.read
+    rows = read(PATTERN_STATES).select("next_attribute", share=read(PATTERNS)["weight"]).with_columns(pl.col("share") / pl.sum("share"))
+    shares = rows.filter(pl.col("next_attribute").is_in(results.determined)).group_by("next_attribute").sum()
+    for name, share in shares.sort("share", "next_attribute").tail(1).rows():
+        finished = percent(results.profiles.path[-1].profile.students / results.n_students)
+        detail = t("found.next_detail_partial" if results.undetermined else "found.next_detail", share=finished)
+        yield Headline(t("found.next", name=results.attributes[name].name, share=percent(share)), detail)
 
 
 def _undetermined(results: Results) -> Iterator[Headline]:
@@ -121,10 +161,10 @@ def _trust(results: Results) -> Iterator[Headline]:
         return
     whole = t("found.trust_detail", share=percent(tables[RELIABILITY][0].state_accuracy))
     span = t.span(min(accuracies), max(accuracies))
-    misfits = fit.srmsr is not None and fit.srmsr > GOOD_SRMSR
+    misfits = results.fits_poorly
     verdict = "found.fit_poor" if misfits else "found.fit_good"
     detail = t.sentences(
         None if results.undetermined else whole,
-        None if fit.srmsr is None else t(verdict, srmsr=number(fit.srmsr, 3), limit=GOOD_SRMSR),
+        None if fit.srmsr is None else t(verdict, srmsr=number(fit.srmsr, 3)),
     )
     yield Headline(t("found.trust", span=span), detail, misfits)

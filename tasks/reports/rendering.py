@@ -9,7 +9,7 @@ from jinja2.utils import missing
 from tasks.reports.notes import notes, reasons
 from tasks.reports.results import Results
 from tasks.reports.settings import Language
-from tasks.reports.wording import Words, chance, hundredths, number, p_value, percent, points
+from tasks.reports.wording import Words, chance, hundredths, marks, number, p_value, percent, points
 from warehouse.version import VERSION
 
 
@@ -33,7 +33,7 @@ def environment(language: Language) -> Environment:
         optimized=False,  # folding constants costs more than it saves
     )
     engine.globals.update(t=Words(language), version=VERSION, zip=zip)
-    filters = (chance, hundredths, notes, number, p_value, percent, points, reasons)
+    filters = (chance, hundredths, marks, notes, number, p_value, percent, points, reasons)
     engine.filters.update({each.__name__: each for each in filters})
     return engine
 

@@ -5,21 +5,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from tasks.pathways.settings import FIRM_SUPPORT
+from tasks.reports.profiles import Profiles
 from tasks.reports.rows import Row, Tables, by, grouped
 from tasks.reports.settings import Language, ReportSettings
 from tasks.reports.wording import Words
 from warehouse.manifests import Manifest
 from warehouse.schema.design import ATTRIBUTES
-from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE
 from warehouse.schema.groups import GROUP_MASTERY
 from warehouse.schema.inputs import INTAKE, QMATRIX
 from warehouse.schema.levels import LEVELS
-from warehouse.schema.pathways import PATHWAY_ROUTES, PATHWAY_STATES, STEP_SUPPORT
+from warehouse.schema.runs import FINDINGS
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
 LONGEST_TAG = 3
+POOR_FIT = "model fit"  # the subject of the finding
 
 
 @dataclass(frozen=True)
@@ -29,22 +30,6 @@ class Skill:
     name: str
     description: str | None
     tag: str  # short enough for a chart: the heading if all are, or else the position
-
-
-@dataclass(frozen=True)
-class Step:
-    """A state on a pathway. The first gains no attribute, and has no support."""
-
-    step: int
-    state: str
-    attribute: str | None
-    support: float | None
-    rests_on: str | None
-    students: float
-
-
-def is_firm(support: float | None) -> bool:
-    return (support or 0) >= FIRM_SUPPORT
 
 
 def skill_names(warehouse: Warehouse, runs: Iterable[RunEntry]) -> dict[str, str]:
@@ -95,7 +80,7 @@ class Results:
 
     @cached_property
     def undetermined(self) -> list[str]:
-        """The attributes that neither the Q-matrix nor the answers settle. Nobody gets a verdict on them."""
+        """The attributes that the answers do not settle. Nobody gets a verdict on them."""
         return [row.attribute for row in self.tables[ATTRIBUTE_MASTERY] if not row.is_determined]
 
     @cached_property
@@ -112,8 +97,18 @@ class Results:
         return grouped(self.tables[GROUP_MASTERY], lambda row: (row.grouped_by, row.group_name))
 
     @cached_property
-    def states(self) -> dict[str, Row]:
-        return by("state", self.tables[PATHWAY_STATES])
+    def profiles(self) -> Profiles:
+        return Profiles(self.tables, list(self.attributes), self.determined, self.study["pathways"]["coverage"])
+
+    @cached_property
+    def shown_by_answers(self) -> str:
+        """`skills`, `one_ability` or `nothing`. A run that did not put it to the test claims what it was given."""
+        stated = "skills" if self.attributes else "one_ability"
+        return next((row.answers_show for row in self.tables[SKILL_EVIDENCE]), stated)
+
+    @cached_property
+    def fits_poorly(self) -> bool:
+        return any(row.severity == "warning" and row.subject == POOR_FIT for row in self.tables[FINDINGS])
 
     @cached_property
     def levels(self) -> dict[int, Row]:
@@ -123,27 +118,16 @@ class Results:
             rows = [replace(row, **{"name": self.words("page.level", n=row.level)}) for row in rows]
         return by("level", rows)
 
-    @cached_property
-    def path(self) -> list[Step]:
-        return self.pathway(1)
+    @property
+    def has_levels(self) -> bool:
+        """Grade boundaries rest on the marks alone. Other levels need answers that measure something."""
+        return self.shown_by_answers != "nothing" or bool(self.study["levels"].get("boundaries"))
 
     @cached_property
-    def uncertain_steps(self) -> list[Step]:
-        return [step for step in self.path[1:] if not is_firm(step.support)]
-
-    def pathway(self, number: int) -> list[Step]:
-        supports = {
-            row.step: (row.support, row.rests_on)
-            for row in self.tables[STEP_SUPPORT]
-            if row.pathway == number
-        }
-        steps = []
-        for row in self.tables[PATHWAY_ROUTES]:
-            if row.pathway == number:
-                support, rests_on = supports.get(row.step, (None, None))
-                students = self.states[row.state].students
-                steps.append(Step(row.step, row.state, row.attribute, support, rests_on, students))
-        return sorted(steps, key=lambda step: step.step)
+    def level_shares(self) -> dict[int, float]:
+        """By the level that students are told."""
+        total = sum(level.ability_students for level in self.levels.values())
+        return {number: level.ability_students / total for number, level in self.levels.items()}
 
     def names(self, attributes: Iterable[str | None]) -> list[str]:
         return [self.attributes[attribute].name for attribute in attributes if attribute]
@@ -153,7 +137,5 @@ class Results:
         row = by("attribute", self.tables[ATTRIBUTES])[attribute]
         if row.never_without:
             others = [name for name in self.attributes if f", {name}, " in f", {row.never_without}, "]
-            return self.words(
-                "skill.never_without", name=row.name, others=self.words.listing(self.names(others))
-            )
-        return self.words("skill.thin", name=row.name, n=row.items)
+            return self.words("skill.never_without", name=row.name, others=self.names(others))
+        return self.words("skill.weak" if row.is_determined else "skill.thin", name=row.name, n=row.items)

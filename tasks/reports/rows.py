@@ -44,7 +44,7 @@ class Tables:
 
     def _rows(self, table: Table) -> list[Row]:
         """An analysis that did not apply wrote nothing, and a report has nothing to show of it."""
-        if not (table.required or self.folder.has(table)):
+        if not self.folder.has(table):
             return []
         frame = self.folder.read(table).select(column.name for column in table.columns)
         make = row_type(table)

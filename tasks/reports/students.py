@@ -1,6 +1,6 @@
 """Student reports. Each distinct part of the page is rendered once, so a student costs only a join."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from math import cos, sin, tau
 from typing import Any
@@ -8,26 +8,29 @@ from uuid import uuid4
 
 from markupsafe import Markup, escape
 
+from tasks.reports.headlines import cautions
 from tasks.reports.rendering import environment, render
 from tasks.reports.results import Results
-from tasks.reports.roster import Student
+from tasks.reports.roster import Student, is_on_path
+from tasks.reports.rows import by
 from tasks.reports.wording import hundredths
-from warehouse.schema.inputs import ITEMS
+from warehouse.schema.inputs import ITEM_MARKS, ITEMS
 
 LEAST_RADAR_AXES = 3
-SLOTS = ("id", "score", "level", "next", "radar", "bars", "place")
+SLOTS = ("id", "misfit", "score", "level", "next", "radar", "bars", "place")
 
 
 class StudentPages:
     def __init__(self, results: Results) -> None:
         self.results, self.attributes = results, list(results.attributes)
-        self.places = {row.item: row.position - 1 for row in results.tables[ITEMS]}
+        self.items = by("item", results.tables[ITEMS])
+        self.marks = {(row.item, row.symbol): row.mark for row in results.tables[ITEM_MARKS]}
         macros = environment(results.settings.language).get_template("student_parts.html")
-        self._module = macros.make_module({"results": results})
+        self._module = macros.make_module({"results": results, "is_on_path": is_on_path})
         self._part: Callable[..., Markup] = cache(self._render_part)
         border = uuid4().hex
         slots = {name: f"{border}{name}{border}" for name in SLOTS}
-        page = render("student.html", results, slots=slots)
+        page = render("student.html", results, slots=slots, cautions=list(cautions(results, "student")))
         self._pieces = page.split(border)  # fixed text and the names of slots, in turn
 
     def page(self, student: Student) -> str:
@@ -37,8 +40,8 @@ class StudentPages:
 
     def side_by_side(self, students: Sequence[Student]) -> str:
         columns = [{name: Markup(html) for name, html in self._slots(each).items()} for each in students]
-        scores = {(each.total_score, each.answered) for each in students}
-        return render("side_by_side.html", self.results, columns=columns, scores=scores)
+        scores = {(each.total_score, each.max_score) for each in students}
+        return render("side_by_side.html", self.results, columns=columns, scores=scores, cautions=list(cautions(self.results, "class")))
 
     def _render_part(self, name: str, *arguments: Any) -> Markup:
         part: Markup = getattr(self._module, name)(*arguments)
@@ -50,39 +53,25 @@ class StudentPages:
         chances = [None if p is None else hundredths(p) for p in student.probabilities]
         return {
             "id": escape(student.student_id),
-            "score": part("score", student.total_score, student.answered),
-            "level": part("level", student.ability_level, hundredths(student.ability_level_probability)),
+            "misfit": part("misfit", student.is_misfit),
+            "score": part("score", student.total_score, student.max_score),
+            "level": part("level", student.ability_level, None if student.is_misfit else hundredths(student.ability_level_probability)),
             "next": self._next(student),
             "radar": self._radar(student),
-            "bars": "".join(map(partial(part, "bar"), self.attributes, verdicts, chances)),
-            "place": self._place(student),
+            "bars": "".join(map(partial(part, "bar"), self.attributes, verdicts, chances, student.earned, student.possible)),
+            "place": part("place", verdicts, student.next_attribute) if student.is_judged else "",
         }
 
     def _next(self, student: Student) -> str:
-        """The next attribute, and if the exam cannot tell whether it is lacking, the next after it."""
-        state, name, parts = student.state, student.next_attribute, list[str]()
-        while name:
-            k = self.attributes.index(name)
-            parts += [self._part("next", name, student.verdicts[k], bool(parts)), self._items(student, name)]
-            if student.probabilities[k] is not None or len(parts) > 2:
-                break
-            state = f"{state[:k]}1{state[k + 1 :]}"
-            name = self.results.states[state].next_attribute
-        return "".join(parts) or self._part("finished", set(student.verdicts) == {"mastery"})
+        if (name := student.next_attribute) is None:
+            return self._part("finished", None not in student.probabilities) if student.is_judged else ""
+        heading = self._part("next", name, student.verdicts[self.attributes.index(name)])
+        return "".join([heading, '<ul class="chips">', *self._items(student, name), "</ul></div>"])
 
-    def _items(self, student: Student, attribute: str) -> str:
-        marks = [(item, student.answers[self.places[item]]) for item in self.results.items_of[attribute]]
-        taken = [pair for pair in marks if pair[1] != "."] or marks
-        return "".join(['<ul class="chips">', *(self._part("item", *pair) for pair in taken), "</ul>"])
-
-    def _place(self, student: Student) -> str:
-        verdicts = dict(zip(self.attributes, student.verdicts, strict=True))
-        gained = [step.attribute for step in self.results.path if step.attribute]
-        steps = (self._part("step", name, verdicts[name], name == student.next_attribute) for name in gained)
-        is_doubtful = None in student.probabilities
-        sureness = "" if is_doubtful else self._part("sureness", hundredths(student.state_probability))
-        summary = self._part("place", student.state, is_doubtful)
-        return "".join([summary, '<ol class="steps">', *steps, "</ol>", sureness])
+    def _items(self, student: Student, attribute: str) -> Iterator[str]:
+        for item in map(self.items.__getitem__, self.results.items_of[attribute]):
+            if (mark := self.marks.get((item.item, student.answers[item.position - 1]))) is not None:
+                yield self._part("item", item.item, mark, item.max_score)
 
     def _radar(self, student: Student) -> str:
         """Over the attributes that have a probability: a corner anywhere else would look like a verdict."""

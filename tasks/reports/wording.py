@@ -95,6 +95,11 @@ def number(value: float | None, places: int = 0, sign: str = "") -> str:
     return ABSENT if value is None else f"{value:{sign}z,.{places}f}".replace("-", "−")
 
 
+def marks(value: float) -> str:
+    """With no more decimals than it has, up to two."""
+    return number(value, 2).rstrip("0").rstrip(".")
+
+
 def percent(share: float | None, places: int = 0) -> str:
     """Rounding never turns "few" into "none", or "most" into "all"."""
     if share is None:

@@ -1,16 +1,17 @@
 """The progression ladder: one rung per frequent state, placed on the ability scale among the cuts."""
 
+from bisect import bisect
 from math import sqrt
 
 from markupsafe import Markup
 
 from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.axes import Scale
-from tasks.reports.charts.canvas import Canvas, Pen, fitted
+from tasks.reports.charts.canvas import Canvas, Pen, Point, fitted
+from tasks.reports.profiles import Profile
 from tasks.reports.results import Results
 from tasks.reports.rows import Row
 from tasks.reports.wording import number
-from warehouse.schema.levels import PROGRESSION_LEVELS
 
 MOST_RUNGS = 26
 PLOT_WIDTH, RUNG, HEADING, GAP, AXIS = 290, 21, 28, 8, 46
@@ -18,18 +19,19 @@ PLOT_WIDTH, RUNG, HEADING, GAP, AXIS = 290, 21, 28, 8, 46
 
 def ladder(results: Results) -> Markup:
     rungs = _rungs(results)
-    left = 26 + 12 * ink.DIGIT * len(results.attributes)
+    largest = max(profile.students for profile in rungs)
+    left = 26 + 12 * ink.DIGIT * len(results.determined)
     bottom = len(rungs) * RUNG + len(results.levels) * (HEADING + GAP + 4)
     canvas = Canvas(round(left + PLOT_WIDTH + 64), bottom + AXIS)
     cuts = [level.theta_from for level in results.levels.values() if level.theta_from is not None]
-    thetas: list[float] = [row.theta for row in rungs] + cuts
+    thetas = [*rungs.values(), *cuts]
     place = Scale((min(thetas) - 0.15, max(thetas) + 0.15), (left, left + PLOT_WIDTH))
     top = 0.0
     for level in reversed(results.levels.values()):
-        own = [row for row in rungs if row.level == level.level]
+        own = [profile for profile, theta in rungs.items() if bisect(cuts, theta) + 1 == level.level]
         _level(canvas, level, top, len(own), place)
-        for count, row in enumerate(own):
-            _rung(canvas, results, row, top + HEADING + (count + 0.5) * RUNG, place(row.theta))
+        for count, profile in enumerate(own):
+            _rung(canvas, profile, largest, (place(rungs[profile]), top + HEADING + (count + 0.5) * RUNG))
         top += HEADING + len(own) * RUNG + GAP + 4
     _axis(canvas, place, bottom, results.words("levels.axis"))
     return canvas.svg(results.words("levels.ladder"))
@@ -46,11 +48,12 @@ def _axis(canvas: Canvas, place: Scale, y: float, title: str) -> None:
     canvas.text((place((low + high) / 2), y + 34), title, color=ink.MUTED, anchor="middle")
 
 
-def _rungs(results: Results) -> list[Row]:
-    """The dominant path's states and the largest others, from the most able down."""
-    rows = results.tables[PROGRESSION_LEVELS]
-    kept = sorted(rows, key=lambda row: (not results.states[row.state].is_dominant, -row.students))
-    return sorted(kept[:MOST_RUNGS], key=lambda row: -row.theta)
+def _rungs(results: Results) -> dict[Profile, float]:
+    """The dominant path's frequent profiles and the largest others, from the most able down."""
+    frequent = [each for each in results.profiles.by_state.values() if each.is_frequent]
+    kept = sorted(frequent, key=lambda each: (not each.is_dominant, -each.students))[:MOST_RUNGS]
+    thetas = {each: each.theta for each in kept if each.theta is not None}
+    return dict(sorted(thetas.items(), key=lambda entry: -entry[1]))
 
 
 def _level(canvas: Canvas, level: Row, top: float, rungs: int, place: Scale) -> None:
@@ -70,11 +73,8 @@ def _level(canvas: Canvas, level: Row, top: float, rungs: int, place: Scale) -> 
             canvas.line([(place(cut), top + HEADING), (place(cut), top + height)], Pen(ink.BLUE, 1, "dashed"))
 
 
-def _rung(canvas: Canvas, results: Results, row: Row, y: float, x: float) -> None:
-    largest = max(each.students for each in results.tables[PROGRESSION_LEVELS])
-    is_dominant = results.states[row.state].is_dominant
-    canvas.text(
-        (10, y), row.state, color=ink.ORANGE if is_dominant else ink.INK, bold=is_dominant, font=ink.FIXED
-    )
-    canvas.disc((x, y), max(9.5 * sqrt(row.students / largest), 2), ink.ORANGE if is_dominant else ink.BLUE)
-    canvas.text((canvas.width - 10, y), number(row.theta, 2), color=ink.MUTED, anchor="end")
+def _rung(canvas: Canvas, profile: Profile, largest: float, centre: Point) -> None:
+    is_dominant, y = profile.is_dominant, centre[1]
+    canvas.text((10, y), profile.state, color=ink.ORANGE if is_dominant else ink.INK, bold=is_dominant, font=ink.FIXED)
+    canvas.disc(centre, max(9.5 * sqrt(profile.students / largest), 2), ink.ORANGE if is_dominant else ink.BLUE)
+    canvas.text((canvas.width - 10, y), number(profile.theta, 2), color=ink.MUTED, anchor="end")

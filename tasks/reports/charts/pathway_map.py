@@ -8,10 +8,9 @@ from markupsafe import Markup
 
 from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.canvas import Canvas, Pen, Point, fitted
-from tasks.reports.results import Results, Step
-from tasks.reports.rows import Row
+from tasks.reports.profiles import Profile, Step
+from tasks.reports.results import Results
 from tasks.reports.wording import number, percent
-from warehouse.schema.pathways import PATHWAY_EDGES
 
 WIDEST = 900
 LABELS = 190  # the width of the column that names each step
@@ -22,25 +21,26 @@ DOMINANT, DOUBTFUL, RUNNER_UP = Pen(ink.ORANGE, 3.5), Pen(ink.ORANGE, 3.5, "dott
 
 class PathwayMap:
     def __init__(self, results: Results) -> None:
-        self.results, self.path = results, results.path
-        self.runner_up = [row.state for row in results.pathway(2)]
-        self.card_width = 52 + max(12 * ink.DIGIT * len(results.attributes), 46)
-        self.nodes = [row for row in results.states.values() if row.is_frequent or row.is_dominant]
+        self.results, self.path, self.profiles = results, results.profiles.path, results.profiles.by_state
+        self.runner_up = [step.profile.state for route in results.profiles.alternatives[:1] for step in route]
+        self.doubtful = {step.profile.state for step in self.path[1:] if not step.is_firm}
+        self.card_width = 52 + max(12 * ink.DIGIT * len(results.determined), 46)
+        self.nodes = [row for row in self.profiles.values() if row.is_frequent or row.is_dominant]
         self.columns: dict[str, int] = {}  # of the states that are drawn
         for step in self.path:
-            self._arrange(step)
+            self._arrange(step.profile)
 
     @property
-    def left_out(self) -> list[Row]:
+    def left_out(self) -> list[Profile]:
         return [row for row in self.nodes if row.state not in self.columns]
 
-    def _arrange(self, step: Step) -> None:
+    def _arrange(self, dominant: Profile) -> None:
         """The dominant state, then the layer's largest others, each near the states that lead to it."""
         room = max(int((WIDEST - LABELS) // (self.card_width + GAP)) - 1, 1)
-        others = [row for row in self.nodes if row.step == step.step and not row.is_dominant]
+        others = [row for row in self.nodes if row.step == dominant.step and not row.is_dominant]
         others.sort(key=lambda row: (row.state not in self.runner_up, -row.students))
         kept = sorted((row.state for row in others[:room]), key=self._mean_parent_column)
-        self.columns |= {state: column for column, state in enumerate([step.state, *kept])}
+        self.columns |= {state: column for column, state in enumerate([dominant.state, *kept])}
 
     def _mean_parent_column(self, state: str) -> float:
         parents = (state[:k] + "0" + state[k + 1 :] for k, held in enumerate(state) if held == "1")
@@ -61,13 +61,13 @@ class PathwayMap:
 
     def svg(self, note: str = "") -> Markup:
         width = max(LABELS + (max(self.columns.values()) + 1) * (self.card_width + GAP), 460)
-        bottom = self._corner(self.path[-1].state)[1] + CARD_HEIGHT + MARGIN
+        bottom = self._corner(self.path[-1].profile.state)[1] + CARD_HEIGHT + MARGIN
         canvas = Canvas(round(width), bottom + 24 * bool(note))
         self._legend(canvas)
         self._edges(canvas)
         largest = max(row.students for row in self.nodes)
         for state in self.columns:
-            self._card(canvas, self.results.states[state], largest)
+            self._card(canvas, self.profiles[state], largest)
         for step in self.path:
             self._label(canvas, step)
         if note:
@@ -76,7 +76,7 @@ class PathwayMap:
 
     def _legend(self, canvas: Canvas) -> None:
         keys = [("dominant", DOMINANT)]
-        if self.results.uncertain_steps:
+        if self.doubtful:
             keys.append(("doubtful", DOUBTFUL))
         if any(self.columns.get(state) for state in self.runner_up):
             keys.append(("runner_up", RUNNER_UP))
@@ -88,26 +88,21 @@ class PathwayMap:
             left += 46 + ink.text_width(label, 12)
 
     def _edges(self, canvas: Canvas) -> None:
-        second = set(pairwise(self.runner_up))
-        doubtful = {step.state for step in self.results.uncertain_steps}
-        edges = self.results.tables[PATHWAY_EDGES]
-        for edge in sorted(
-            edges, key=lambda row: (row.is_dominant, (row.from_state, row.to_state) in second)
-        ):
-            if edge.from_state not in self.columns or edge.to_state not in self.columns:
-                continue
-            if edge.is_dominant:
-                pen = DOUBTFUL if edge.to_state in doubtful else DOMINANT
-            else:
-                pen = RUNNER_UP if (edge.from_state, edge.to_state) in second else Pen()
-            canvas.curve(self._between(edge.from_state, edge.to_state), pen)
+        pens = {edge: Pen() for edge in self.results.profiles.edges}
+        for route, pen in ((self.runner_up, RUNNER_UP), ([step.profile.state for step in self.path], DOMINANT)):
+            for edge in filter(pens.__contains__, pairwise(route)):
+                del pens[edge]  # so that it is drawn over the others
+                pens[edge] = DOUBTFUL if pen is DOMINANT and edge[1] in self.doubtful else pen
+        for (upper, lower), pen in pens.items():
+            if upper in self.columns and lower in self.columns:
+                canvas.curve(self._between(upper, lower), pen)
 
     def _between(self, upper: str, lower: str) -> list[Point]:
         (x0, y0), (x1, y1) = self._corner(upper), self._corner(lower)
         x0, x1, y0 = x0 + self.card_width / 2, x1 + self.card_width / 2, y0 + CARD_HEIGHT
         return [(x0, y0), (x0, (y0 + y1) / 2), (x1, (y0 + y1) / 2), (x1, y1)]
 
-    def _card(self, canvas: Canvas, node: Row, largest: float) -> None:
+    def _card(self, canvas: Canvas, node: Profile, largest: float) -> None:
         x, y = self._corner(node.state)
         fill, edge = (ink.PALE_ORANGE, ink.ORANGE) if node.is_dominant else ("white", ink.RULE)
         outline = Pen(edge, 1, "solid" if node.is_frequent else "dashed")
@@ -122,7 +117,7 @@ class PathwayMap:
         if step.attribute:
             gained = self.results.attributes[step.attribute]
             lines = fitted(f"+ {gained.name}", 13, LABELS - 2 * MARGIN, lines=2)
-        top = self._corner(step.state)[1] + CARD_HEIGHT / 2 - 8.5 * len(lines)
-        canvas.text((MARGIN, top), t("paths.layer", n=step.step), 11, ink.MUTED)
+        top = self._corner(step.profile.state)[1] + CARD_HEIGHT / 2 - 8.5 * len(lines)
+        canvas.text((MARGIN, top), t("paths.layer", n=step.profile.step), 11, ink.MUTED)
         for place, line in enumerate(lines, 1):
             canvas.text((MARGIN, top + 17 * place), line, 13, bold=True)

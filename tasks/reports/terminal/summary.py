@@ -4,14 +4,15 @@ import textwrap
 from collections.abc import Iterator
 
 from tasks.reports.announcing import COHORT_REPORT
+from tasks.reports.headlines import no_verdicts, open_places
+from tasks.reports.profiles import Step
 from tasks.reports.notes import notes
-from tasks.reports.results import Results, Step, is_firm
+from tasks.reports.results import Results
 from tasks.reports.rows import Row
 from tasks.reports.terminal.comparison import Line, link_lines
 from tasks.reports.wording import Words
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
-from warehouse.schema.inputs import QMATRIX
-from warehouse.schema.levels import LEVELS
+from warehouse.schema.inputs import ITEMS
 from warehouse.schema.models import MODEL_FITS
 from warehouse.schema.runs import FINDINGS
 from warehouse.snapshot import RunEntry
@@ -48,16 +49,26 @@ def _headline(run: RunEntry, t: Words) -> str:
 
 def _figures(results: Results) -> Iterator[Line]:
     t, tables = results.words, results.tables
-    sizes = {"items": len({cell.item for cell in tables[QMATRIX]}), "attributes": len(results.attributes)}
-    yield "cohort", t("terminal.summary.cohort", n=results.n_students, **sizes)
+    sizes = {"n": results.n_students, "items": len(tables[ITEMS]), "attributes": len(results.attributes)}
+    yield "cohort", t("terminal.summary.cohort", **sizes)
+    if results.determined:
+        yield from _skills(results)
+    else:
+        yield "skills", t.sentences(t(f"found.{no_verdicts(results)}"), t(f"found.{no_verdicts(results)}_detail"))
+    if results.has_levels:
+        yield "levels", _levels(results)
+
+
+def _skills(results: Results) -> Iterator[Line]:
+    t, tables, path = results.words, results.tables, results.profiles.path
     for fit in tables[MODEL_FITS]:
         if fit.is_selected:
             key = "terminal.summary.model" if fit.converged else "terminal.summary.unconverged"
             yield "model", t(key, model=fit.model, bic=fit.bic)
     yield "mastery", t.listing(_mastery(row, t) for row in tables[ATTRIBUTE_MASTERY])
-    yield "path", " > ".join(step.state for step in results.path)
-    yield "order", t("terminal.summary.then").join(_gain(step, t) for step in results.path[1:])
-    yield "levels", _levels(tables[LEVELS], t)
+    yield "path", " > ".join(results.profiles.in_full(step.profile) for step in path)
+    yield "order", t("terminal.summary.then").join(_gain(step, t) for step in path[1:])
+    yield from (("order", place) for place in open_places(results))
 
 
 def _mastery(row: Row, t: Words) -> str:
@@ -69,14 +80,14 @@ def _mastery(row: Row, t: Words) -> str:
 
 
 def _gain(step: Step, t: Words) -> str:
-    key = "terminal.summary.firm" if is_firm(step.support) else "terminal.summary.uncertain"
+    key = "terminal.summary.firm" if step.is_firm else "terminal.summary.uncertain"
     return t(key, attribute=step.attribute)
 
 
-def _levels(levels: list[Row], t: Words) -> str:
-    total = sum(level.students for level in levels)
-    shares = [t("terminal.summary.level", name=each.name, share=each.students / total) for each in levels]
-    return t("terminal.summary.levels", shares=shares) if shares else ""
+def _levels(results: Results) -> str:
+    t = results.words
+    shares = [t("terminal.summary.level", name=results.levels[level].name, share=share) for level, share in results.level_shares.items()]
+    return t("terminal.summary.grades" if results.study["levels"].get("boundaries") else "terminal.summary.levels", shares=shares)
 
 
 def _findings(results: Results) -> Iterator[Line]:
