@@ -1,5 +1,6 @@
 """Which column of a response file is which."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ from warehouse.errors import Refusal
 from warehouse.readers.grids import Grid
 from warehouse.readers.keys import FORM_HEADINGS, Key
 from warehouse.readers.names import BOOKLET_HEADINGS, ITEM_HEADINGS, fold, listing
+from warehouse.readers.paper import Paper
 from warehouse.readers.settings import ResponseSettings
 
 PEOPLE = ("student", "candidate", "examinee", "pupil", "person")
@@ -53,8 +55,10 @@ def expected_headings(items: Sequence[str], settings: ResponseSettings) -> list[
     return [*items, *ID_HEADINGS, *ITEM_HEADINGS, *ANSWER_HEADINGS, *filter(None, named)]
 
 
-def find_columns(grid: Grid, items: Sequence[str], key: Key, settings: ResponseSettings) -> Columns:
-    spelling = {fold(item): item for item in items}
+def find_columns(grid: Grid, paper: Paper) -> Columns:
+    items, key, settings = paper.items, paper.key, paper.settings
+    headings = Counter(map(fold, grid.header))
+    spelling = {fold(i): i for i in items if i not in paper.annulled or headings[fold(i)] == 1}
     found = {spelling[fold(name)]: place for place, name in enumerate(grid.header) if fold(name) in spelling}
     item = answer = None
     if settings.answer_column or not found:

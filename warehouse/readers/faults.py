@@ -13,7 +13,7 @@ LONGEST_VALUE = 40
 
 
 @dataclass(frozen=True)
-class Fault:
+class FileFault:
     rule: str
     file: str
     row: int  # as a spreadsheet numbers it
@@ -32,10 +32,10 @@ class Faults:
     """Counts every fault, and lists the first ones in each column."""
 
     counts: Counter[str] = field(default_factory=Counter)
-    listed: list[Fault] = field(default_factory=list)
+    listed: list[FileFault] = field(default_factory=list)
     _taken: Counter[object] = field(default_factory=Counter)
 
-    def add(self, faults: Iterable[Fault], count: int = 1) -> None:
+    def add(self, faults: Iterable[FileFault], count: int = 1) -> None:
         """Takes `count` faults against one rule. Only the first few are drawn from `faults`."""
         for place, fault in enumerate(islice(faults, LISTED_PER_COLUMN)):
             self.counts[fault.rule] += 0 if place else count
@@ -46,7 +46,7 @@ class Faults:
             self.listed.append(fault)
 
 
-def describe(faults: Sequence[Fault]) -> Iterator[str]:
+def describe(faults: Sequence[FileFault]) -> Iterator[str]:
     """Every fault if there are few, and otherwise some of each rule and column."""
     totals, shown, hidden = Counter(fault.rule for fault in faults), Counter[object](), 0
     for fault in sorted(faults, key=lambda fault: (fault.file, fault.row)):

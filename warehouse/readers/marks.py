@@ -1,12 +1,15 @@
-"""What one cell means. A student's row is staged as one of these marks per item."""
+"""What one cell means: the answer in it, and which of these marks it earns."""
 
 import re
 from collections.abc import Mapping, Sequence
 from string import ascii_lowercase
 
+import numpy as np
+from numpy.typing import NDArray
+
 from warehouse.errors import Refusal
-from warehouse.readers.keys import Key
-from warehouse.readers.names import code, listing, number, respell
+from warehouse.readers.keys import ANNULLED, Key
+from warehouse.readers.names import code, listing, number, respell, tidy
 from warehouse.readers.settings import ResponseSettings
 
 RIGHT, WRONG, BLANK, OMITTED, NOT_REACHED, DOUBLE, NOT_GIVEN, BAD = "10bordn?"
@@ -20,38 +23,67 @@ MARKS = {
     "not_administered": NOT_GIVEN,
 }
 ATTEMPTS = RIGHT + WRONG + DOUBLE + BAD  # a student with none of these was absent
+NO_ANSWERS = BLANK + OMITTED + NOT_REACHED + DOUBLE + NOT_GIVEN  # the marks that a code can stand for
 BLANKS = {"", ".", "-", "na", "n/a", "#n/a", "nan", "null", "#null!", "<na>"}
+SEPARATOR = "\x1f"  # no stored answer holds it
+
+Marks = NDArray[np.uint8]  # characters
+
+
+def has(marks: Marks, kinds: str) -> NDArray[np.bool_]:
+    found: NDArray[np.bool_] = marks == ord(kinds[0])
+    for kind in kinds[1:]:
+        found |= marks == ord(kind)
+    return found
 
 
 class Marker:
     def __init__(self, items: Sequence[str], key: Key, settings: ResponseSettings) -> None:
         self.options = {code(each) for each in settings.options} or _usual_options(key.answers)
-        self.has_key = bool(key.answers)
+        self.key, self.has_key = key, bool(key.answers)
         self.cuts = _per_item("correct_from", settings.correct_from, items)
         self.tops = self.cuts | _per_item("max_score", settings.max_score, items)
         if odd := [item for item, top in self.tops.items() if top < self.cuts.get(item, top + 1)]:
             raise Refusal(f"Give {listing(odd)} a `correct_from` that is no more than `max_score`.")
-        self.ends_are_not_reached = settings.trailing_blanks == "not_reached"
         self.codes = dict.fromkeys(BLANKS, BLANK) | {"*": DOUBLE}
         self.codes |= {code(each): OMITTED for each in settings.omitted}
         self.codes |= {code(each): NOT_REACHED for each in settings.not_reached}
         self.codes |= {code(each): DOUBLE for each in settings.double_marked}
         self.codes |= {code(each): NOT_GIVEN for each in settings.missing}
 
-    def mark(self, item: str, keys: frozenset[str], text: str) -> str:
-        answer = code(text)
+    def answer(self, booklet: str, item: str, text: str) -> str | None:
+        """What is kept of a cell: a score or an option in one spelling, and anything else as written."""
+        plain = code(text)
+        if plain in self.codes and self.mark(booklet, item, text) in NO_ANSWERS:
+            return None
+        if number(text) is not None and not self._keys(booklet, item):
+            return plain
+        return plain.upper() if len(plain) == 1 and plain.isascii() else tidy(text).replace(SEPARATOR, " ")
+
+    def mark(self, booklet: str, item: str, text: str) -> str:
+        answer, keys = code(text), self._keys(booklet, item)
+        if self._is_unlisted(booklet, item):
+            return NOT_GIVEN if self.codes.get(answer) in (BLANK, NOT_GIVEN) else BAD
         if answer in keys:
             return RIGHT
         if answer in self.codes:
             return self.codes[answer]
         return self._choice(keys, answer) if keys else self._score(item, number(text))
 
-    def problem(self, item: str, keys: frozenset[str]) -> str:
+    def problem(self, booklet: str, item: str) -> str:
         """What to say of a cell that was marked bad."""
-        if keys:
+        if self._is_unlisted(booklet, item):
+            return "answers an item that the key does not list for this booklet"
+        if self._keys(booklet, item):
             return f"is not one of the options {listing(sorted(self.options), 12).upper()}"
         scale = f" from 0 to {self.tops[item]:g}" if item in self.tops else ", 0 or 1"
         return f"is not a score{scale}" + ", and the key has no answer for this item" * self.has_key
+
+    def _keys(self, booklet: str, item: str) -> frozenset[str]:
+        return self.key.booklets.get(booklet, {}).get(item, frozenset()) - ANNULLED
+
+    def _is_unlisted(self, booklet: str, item: str) -> bool:
+        return self.key.has_booklets and item not in self.key.booklets.get(booklet, {})
 
     def _score(self, item: str, score: float | None) -> str:
         if item not in self.cuts:

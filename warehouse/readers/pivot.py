@@ -1,7 +1,7 @@
 """Files with one row per answer."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from warehouse.errors import Refusal
-from warehouse.readers.faults import Fault, Faults
+from warehouse.readers.faults import FileFault, Faults
 from warehouse.readers.grids import BATCH_CELLS, Batch, Text, encode
 from warehouse.readers.layouts import Block, is_blank_cell
 from warehouse.readers.limits import MAX_PIVOTED_ANSWERS
+from warehouse.readers.marks import SEPARATOR
 from warehouse.readers.names import fold, tidy
+from warehouse.readers.paper import Paper
 
-SEPARATOR = "\x1f"
 RULE = "stray_answers"
 Numbers = NDArray[Any]
 
@@ -24,14 +25,15 @@ Numbers = NDArray[Any]
 class Pivot:
     """Gathers one row per answer into one row per student, holding two numbers for each answer."""
 
-    def __init__(self, file: str, roles: Mapping[str, int], items: Sequence[str], faults: Faults) -> None:
-        self.file, self.roles, self.items, self.faults = file, roles, items, faults
-        self.places = {fold(item): place for place, item in enumerate(items)}
+    def __init__(self, file: str, roles: Mapping[str, int], paper: Paper, faults: Faults) -> None:
+        self.file, self.roles, self.items, self.faults = file, roles, paper.items, faults
+        self.is_counted = np.array([item not in paper.annulled for item in paper.items])
+        self.places = {fold(item): place for place, item in enumerate(self.items)}
         self.people: dict[str, int] = {}  # numbered by all that a row says of the student
         self.answers = {"": 0}
         self.others = Counter[str]()  # rows of each item that is not analysed
         self.first_rows: dict[str, int] = {}  # of those items
-        self.cells = np.zeros((0, len(items), 2), np.uint32)  # the answer's number and its row
+        self.cells = np.zeros((0, len(self.items), 2), np.uint32)  # the answer's number and its row
 
     def add(self, batch: Batch, item_column: int, answer_column: int) -> None:
         texts, codes = encode(batch.columns[item_column])
@@ -60,10 +62,10 @@ class Pivot:
         earlier = self.cells[person, item, 1]
         self.cells[person[::-1], item[::-1]] = np.column_stack([answer, rows])[::-1]  # so the first stays
         first = np.where(earlier, earlier, self.cells[person, item, 1])
-        repeats = np.flatnonzero(first != rows)
+        repeats = np.flatnonzero((first != rows) & self.is_counted[item])
         problem = "the student's answer is also in row {}"
         listed = (
-            Fault(RULE, self.file, int(rows[p]), self.items[item[p]], problem.format(first[p]))
+            FileFault(RULE, self.file, int(rows[p]), self.items[item[p]], problem.format(first[p]))
             for p in repeats
         )
         self.faults.add(listed, len(repeats))
@@ -74,7 +76,7 @@ class Pivot:
             if not name or (count <= max(1, len(self.people) // 100) and len(self.people) > 2):
                 row = self.first_rows[name]
                 self.faults.add(
-                    [Fault(RULE, self.file, row, None, "is not an item in the Q-matrix", name)], count
+                    [FileFault(RULE, self.file, row, None, "is not an item in the Q-matrix", name)], count
                 )
 
     def blocks(self) -> Iterator[Block]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warehouse.errors import Refusal
-from warehouse.readers.faults import Fault
+from warehouse.readers.faults import FileFault
 from warehouse.readers.limits import MAX_ATTRIBUTES, MAX_ITEMS
 from warehouse.readers.names import ITEM_HEADINGS, fold, number
 from warehouse.readers.tables import TextTable, read_table, refuse
@@ -52,7 +52,7 @@ def read_qmatrix(path: Path, encoding: str | None = None) -> ItemSheet:
     return ItemSheet(tuple(row[names] for row in table.rows), attributes, entries, ignored, table)
 
 
-def name_faults(table: TextTable, place: int, within: Sequence[str] | None = None) -> Iterator[Fault]:
+def name_faults(table: TextTable, place: int, within: Sequence[str] | None = None) -> Iterator[FileFault]:
     """Items with no name, or with an earlier one's (in the same booklet, if `within` gives them)."""
     seen: dict[tuple[str, str], int] = {}
     for index, row in enumerate(table.rows):

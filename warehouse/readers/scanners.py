@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from warehouse.readers.faults import Fault, Faults
+from warehouse.readers.faults import FileFault, Faults
 from warehouse.readers.grids import Batch, Grid
 
 BATCH_ROWS = 100_000
@@ -29,7 +29,7 @@ def open_fixed_width(
                 is_cut = _cut_lines(text, width, is_ended=chunk[-1].endswith("\n"))
                 rows = np.arange(first_row, first_row + len(chunk))
                 problem = f"the row has fewer than the {width} characters in `fixed_width`"
-                cut = (Fault("ragged_rows", path.name, int(row), None, problem) for row in rows[is_cut])
+                cut = (FileFault("ragged_rows", path.name, int(row), None, problem) for row in rows[is_cut])
                 faults.add(cut, int(is_cut.sum()))
                 text = pc.utf8_rpad(text, width)
                 columns = [pc.utf8_slice_codeunits(text, first - 1, last) for first, last in fields.values()]

@@ -1,99 +1,182 @@
-"""Marking blocks of students."""
+"""From answers to scores: what is right, what blanks mean, which items remain, and the pooled patterns."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
+import duckdb
 import numpy as np
+import polars as pl
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from warehouse.readers.faults import Faults
-from warehouse.readers.grids import encode
-from warehouse.readers.keys import Key
-from warehouse.readers.layouts import Block
+from warehouse.catalog import OFFLINE
+from warehouse.readers.answers import Answers, as_strings
+from warehouse.readers.designs import Design, find_design
+from warehouse.readers.keys import EVERYONE, Key
 from warehouse.readers.marks import (
     ATTEMPTS,
     BAD,
     BLANK,
+    MARKS,
+    NO_ANSWERS,
     NOT_GIVEN,
     NOT_REACHED,
-    OMITTED,
     RIGHT,
     WRONG,
-    Marker,
+    Marks,
+    has,
 )
 from warehouse.readers.names import code
+from warehouse.readers.paper import Paper
 
-Marks = NDArray[np.uint8]  # characters
-Choices = dict[
-    str, NDArray[np.float64]
-]  # by answer: students, and the sums of their rest score and its square
+Counts = dict[str, NDArray[np.int64]]  # by mark: (items,) students
+Selection = slice | NDArray[np.intp]  # of students
 
-
-def has(marks: Marks, kinds: str) -> NDArray[np.bool_]:
-    found: NDArray[np.bool_] = marks == ord(kinds[0])
-    for kind in kinds[1:]:
-        found |= marks == ord(kind)
-    return found
+EMPTY = BLANK + NOT_GIVEN + NOT_REACHED
+MISSING = "."
+SAMPLE = 20_000  # students, for the design
+MOST_BOOKLETS = 500
 
 
-class Scorer:
-    """Also tallies who chose each answer of a keyed item, which is what shows a wrong key."""
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Arrays run over the paper's counted items."""
 
-    def __init__(self, items: Sequence[str], key: Key, marker: Marker, faults: Faults) -> None:
-        self.items, self.key, self.marker, self.faults = items, key, marker, faults
-        self.mark = lru_cache(2**16)(marker.mark)
-        self.choices: dict[tuple[str, str], Choices] = defaultdict(dict)  # by booklet and item
+    answers: Answers
+    paper: Paper
+    marks: Marks  # (items, students)
+    counts: Counts
+    is_taken: NDArray[np.bool_]
+    design: Design
+    blanks_are: str
+    patterns: pl.DataFrame  # the rows of that table
+    pattern: NDArray[np.int32]  # (students,)
 
-    def score(self, block: Block) -> Marks:
-        """(students, items)."""
-        form = self.key.booklets.get(block.booklet, {})
-        marks = np.full((len(self.items), len(block.rows)), ord(NOT_GIVEN), np.uint8)
-        keyed = {}
-        for place, item in enumerate(self.items):
-            if item in block.cells:
-                texts, codes = encode(block.cells[item])
-                marks[place] = self._marks(block, item, texts, codes)
-                if form.get(item):
-                    keyed[place] = texts, codes
-        if self.marker.ends_are_not_reached:
-            self._mark_not_reached(marks, [*(form if self.key.has_booklets else block.cells)])
-        if keyed:
-            self._tally(block.booklet, marks, keyed)
-        return np.ascontiguousarray(marks.T)
+    @property
+    def items(self) -> list[str]:
+        """Those in the patterns."""
+        return list(compress(self.paper.counted, self.is_taken))
 
-    def _marks(self, block: Block, item: str, texts: Sequence[str], codes: NDArray[Any]) -> Marks:
-        form = self.key.booklets[block.booklet]
-        keys = form.get(item, frozenset())
-        meanings = "".join(self.mark(item, keys, text) for text in texts)
-        if self.key.has_booklets and item not in form:
-            meanings = "".join(NOT_GIVEN if each in (BLANK, NOT_GIVEN) else BAD for each in meanings)
-            problem = "answers an item that the key does not list for this booklet"
-        else:
-            problem = self.marker.problem(item, keys)
-        marks: Marks = np.frombuffer(meanings.encode(), np.uint8).take(codes)
-        if BAD in meanings:
-            self.faults.add(*block.faults("bad_cells", has(marks, BAD), item, block.cells[item], problem))
-        return marks
+    @property
+    def attempts(self) -> NDArray[np.int64]:
+        """(items,) students who gave an answer of any kind."""
+        return _attempts(self.counts)
 
-    def _mark_not_reached(self, marks: Marks, order: Sequence[str]) -> None:
-        """The blanks after a student's last attempt, in the order in which the items were set."""
-        places = {item: place for place, item in enumerate(self.items)}
-        has_stopped = np.ones(marks.shape[1], dtype=bool)
-        for item_marks in (marks[places[item]] for item in reversed(order) if item in places):
-            has_stopped &= ~has(item_marks, ATTEMPTS + OMITTED)
-            item_marks[has_stopped & has(item_marks, BLANK)] = ord(NOT_REACHED)
+    def students(self) -> pl.DataFrame:
+        """The rows of that table."""
+        rows = self.answers.students.drop("booklet_sat")
+        return rows.insert_column(1, pl.Series("pattern", self.pattern)).sort("student_id")
 
-    def _tally(self, booklet: str, marks: Marks, keyed: dict[int, tuple[list[str], NDArray[Any]]]) -> None:
-        is_right, is_answered = has(marks, RIGHT), has(marks, RIGHT + WRONG)
-        right, others = is_right.sum(axis=0), np.maximum(is_answered.sum(axis=0) - 1, 1)
-        for place, (texts, codes) in keyed.items():
-            rest, counted = (right - is_right[place]) / others, is_answered[place]
-            sums = np.array(
-                [np.bincount(codes, counted * power, len(texts)) for power in (1.0, rest, rest**2)]
-            )
-            choices = self.choices[booklet, self.items[place]]
-            for index in np.flatnonzero(sums[0]):
-                answer = self.marker.spelt(code(texts[index]))
-                choices[answer] = choices.get(answer, 0) + sums[:, index]
+    def item_responses(self) -> pl.DataFrame:
+        """The rows of that table."""
+        return pl.DataFrame({"item": self.paper.counted} | {name: self.counts[m] for name, m in MARKS.items()})
+
+
+def score(answers: Answers, paper: Paper, keep_untaken: bool = False) -> Scores:
+    """A pure function. An item that nobody attempted is left out of the patterns, unless `keep_untaken`."""
+    marks = _mark(answers, paper)
+    counts = _count(marks)
+    is_taken = (_attempts(counts) > 0) | keep_untaken
+    has_empty_cells = any(counts[mark][is_taken].any() for mark in EMPTY)
+    design = _design(answers.students, marks, is_taken) if has_empty_cells else Design(False, 0.0)
+    if design.has_booklets and not keep_untaken and not paper.key.has_booklets:
+        _mark_items_outside_booklets(answers.students, marks)
+        counts = _count(marks)
+    rule = paper.settings.blank
+    blanks_are = rule if rule != "auto" else "missing" if design.has_booklets else "wrong"
+    as_wrong = [WRONG, *(MARKS[kind] for kind in paper.settings.count_as_wrong)]
+    as_wrong += [BLANK] if blanks_are == "wrong" else []
+    patterns, pattern = _pool(_rows_of_scores(marks, is_taken, as_wrong), answers.students["weight"])
+    return Scores(answers, paper, marks, counts, is_taken, design, blanks_are, patterns, pattern)
+
+
+def by_form(students: pl.DataFrame, key: Key) -> Iterator[tuple[str, Selection]]:
+    """The students whom each booklet of the key marks."""
+    if not key.has_booklets:
+        yield EVERYONE, slice(None)
+        return
+    labels = students["booklet_sat"].fill_null("")
+    booklets = labels.replace({label: code(label) for label in labels.unique()})
+    for booklet in booklets.unique().sort():
+        yield booklet, np.flatnonzero((booklets == booklet).to_numpy())
+
+
+def _mark(answers: Answers, paper: Paper) -> Marks:
+    marks = np.empty((len(paper.counted), answers.students.height), np.uint8)
+    for booklet, holders in by_form(answers.students, paper.key):
+        for place, item in enumerate(paper.counted):
+            given = answers.of(item)
+            by_code = NO_ANSWERS + "".join(paper.marker.mark(booklet, item, text) for text in given.texts)
+            marks[place, holders] = np.frombuffer(by_code.encode(), np.uint8).take(given.codes[holders])
+    return marks
+
+
+def _count(marks: Marks) -> Counts:
+    return {
+        mark: np.array([np.count_nonzero(has(row, mark)) for row in marks], np.int64)
+        for mark in (*MARKS.values(), BAD)
+    }
+
+
+def _attempts(counts: Counts) -> NDArray[np.int64]:
+    attempts: NDArray[np.int64] = np.sum([counts[mark] for mark in ATTEMPTS], axis=0)
+    return attempts
+
+
+def _design(students: pl.DataFrame, marks: Marks, is_taken: NDArray[np.bool_]) -> Design:
+    """The sample is drawn by id, so that the order of the rows does not matter."""
+    sample = _query(
+        students.select("student_id", "booklet_sat").with_row_index("place"),
+        "select place, dense_rank() over (order by booklet_sat) as booklet "
+        f"from (from given order by hash(student_id), place limit {SAMPLE})",
+    )
+    is_empty = has(marks[:, sample["place"].to_numpy()][is_taken], EMPTY)
+    return find_design(np.ascontiguousarray(is_empty.T), sample["booklet"].to_numpy())
+
+
+def _mark_items_outside_booklets(students: pl.DataFrame, marks: Marks) -> None:
+    """An item that nobody with a booklet touched is not in that booklet, whatever a blank counts as."""
+    booklets = students.select("booklet_sat").with_row_index("place").drop_nulls()
+    if booklets["booklet_sat"].n_unique() > MOST_BOOKLETS:
+        return
+    for booklet in booklets.partition_by("booklet_sat"):
+        holders = booklet["place"].to_numpy()
+        is_outside = has(marks[:, holders], EMPTY).all(axis=1)
+        marks[np.ix_(is_outside, holders)] = ord(NOT_GIVEN)
+
+
+def _rows_of_scores(marks: Marks, is_taken: NDArray[np.bool_], as_wrong: list[str]) -> Any:
+    """A text of 1, 0 and . for each student."""
+    others = bytes(set(range(128)) - {ord(RIGHT)})
+    table = bytes.maketrans(others, bytes(ord(WRONG if chr(m) in as_wrong else MISSING) for m in others))
+    rows = (marks if is_taken.all() else marks[is_taken]).T
+    return as_strings(np.frombuffer(rows.tobytes().translate(table), np.uint8).reshape(rows.shape))
+
+
+def _pool(rows: Any, weights: pl.Series) -> tuple[pl.DataFrame, NDArray[np.int32]]:
+    """The distinct rows, numbered in their alphabetical order, and the number of each student's."""
+    encoded = pc.dictionary_encode(rows)
+    order = pc.sort_indices(encoded.dictionary).to_numpy()
+    pattern = np.argsort(order).astype(np.int32).take(encoded.indices.to_numpy())
+    students = np.bincount(pattern, minlength=len(order))
+    patterns = {
+        "pattern": np.arange(len(order), dtype=np.int32),
+        "answers": pl.Series(encoded.dictionary.take(order)),
+        "students": students,
+        "weight": students.astype(float) if (weights == 1).all() else _summed(weights, pattern),
+    }
+    return pl.DataFrame(patterns), pattern
+
+
+def _summed(weights: pl.Series, pattern: NDArray[np.int32]) -> pl.Series:
+    """As decimals, whose sum does not depend on their order."""
+    query = "select sum(weight::decimal(38, 15))::double from given group by pattern order by pattern"
+    return _query(pl.DataFrame({"weight": weights, "pattern": pattern}), query).to_series()
+
+
+def _query(given: pl.DataFrame, query: str) -> pl.DataFrame:
+    with duckdb.connect(config=OFFLINE | {"temp_directory": ""}) as db:  # no student data spills to disk
+        rows: pl.DataFrame = db.execute("set enable_progress_bar = false").register("given", given).sql(query).pl()
+    return rows

@@ -1,46 +1,23 @@
-"""A few more scripts of an exam that has been analysed, read as its cohort was."""
+"""A few more scripts of an exam that has been analysed, read and scored as its cohort was."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from warehouse.errors import Refusal
-from warehouse.readers.cohorts import settle
 from warehouse.readers.faults import describe
-from warehouse.readers.keys import Key
-from warehouse.readers.marks import Marker
-from warehouse.readers.names import fold, listing
-from warehouse.readers.settings import PerItem, ResponseSettings
-from warehouse.readers.staging import Staging
-
-if TYPE_CHECKING:
-    import polars as pl
+from warehouse.readers.names import listing
+from warehouse.readers.paper import Paper
+from warehouse.readers.reading import read_responses
+from warehouse.readers.scoring import Scores, score
 
 
-def read_scripts(
-    path: Path, items: Sequence[str], key: Key, settings: ResponseSettings, blanks_are: str
-) -> "pl.DataFrame":
-    """student_id, answers over all of `items`, weight and the groups. Absentees are left out."""
-    credit = {name: _of_items(getattr(settings, name), items) for name in ("correct_from", "max_score")}
-    settings = settings.model_copy(update={"blank": blanks_are, **credit})
-    staging = Staging(items, key, Marker(items, key, settings), settings)
-    with staging.db:
-        staging.load(path)
-        cohort = settle(staging, keep_untaken=True)
-        if count := staging.faults.counts.total():
-            details = "\n".join(describe(staging.faults.listed))
-            raise Refusal(f"Faults in {path.name}: {count:,}. Correct them and try again.", details)
-        if staging.absent and blanks_are == "wrong":
-            raise Refusal(f"{path.name} lacks these items: {listing(staging.absent)}.")
-        answers = cohort.patterns().select("pattern", "answers")
-        return cohort.students().join(answers, on="pattern", maintain_order="left").drop("pattern")
-
-
-def _of_items(value: PerItem, items: Sequence[str]) -> PerItem:
-    """The study may also have named items that were not analysed in the end."""
-    names = set(map(fold, items))
-    return (
-        {item: each for item, each in value.items() if fold(item) in names}
-        if isinstance(value, dict)
-        else value
-    )
+def read_scripts(path: Path, paper: Paper, blanks_are: str) -> Scores:
+    """The patterns have every counted item of the paper, taken or not. Absentees are left out."""
+    answers, reading = read_responses(path, paper)
+    if count := sum(reading.fault_counts.values()):
+        details = "\n".join(describe(reading.faults))
+        raise Refusal(f"Faults in {path.name}: {count:,}. Correct them and try again.", details)
+    if blanks_are == "wrong" and (absent := [item for item in paper.counted if not reading.files_with(item)]):
+        raise Refusal(f"{path.name} lacks these items: {listing(absent)}.")
+    settings = paper.settings.model_copy(update={"blank": blanks_are})
+    return score(answers, replace(paper, settings=settings), keep_untaken=True)

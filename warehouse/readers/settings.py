@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, field_validator, model_validator
 
-from warehouse.schema.inputs import STUDENTS
+from warehouse.schema.inputs import SCRIPTS, STUDENTS
 
 Unanswered = Literal["omitted", "not_reached", "double_marked"]
 Judgement = Literal["single_marks", "key_in_step", "scores_above_chance", "keys_chosen", "new_cohort"]
@@ -74,9 +74,9 @@ class ResponseSettings(FileFormat):
     @field_validator("groups")
     @classmethod
     def _are_free_names(cls, groups: tuple[str, ...]) -> tuple[str, ...]:
-        names = [column.name for column in STUDENTS.all_columns] + [name.lower() for name in groups]
+        names = [*{column.name for column in STUDENTS.all_columns + SCRIPTS.columns}, *map(str.lower, groups)]
         if taken := [name for name in groups if names.count(name.lower()) > 1]:
-            raise ValueError(f"{taken[0]} cannot be a group: `students` has a column of that name. Rename it")
+            raise ValueError(f"{taken[0]} cannot be a group: cogpath stores a column of that name. Rename it")
         return groups
 
     @model_validator(mode="after")

@@ -1,9 +1,9 @@
-"""Response files into DuckDB: a table `rows`, with a row per student and sitting and a mark per item."""
+"""Response files into DuckDB's table `rows`, one per student and sitting, and their cells into a coder."""
 
 import string
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -12,32 +12,28 @@ import pyarrow.compute as pc
 
 from warehouse.catalog import OFFLINE
 from warehouse.errors import Refusal
+from warehouse.readers.coding import Coder
 from warehouse.readers.columns import Columns, NoItems, expected_headings, find_columns
-from warehouse.readers.faults import LISTED_PER_COLUMN, Fault, Faults
+from warehouse.readers.faults import LISTED_PER_COLUMN, FileFault, Faults
 from warehouse.readers.formats import check_size, open_grid
 from warehouse.readers.grids import Grid, Text, encode, may_contain
-from warehouse.readers.keys import Key
 from warehouse.readers.layouts import Block, by_booklet, one_row_per_student, split_strings
 from warehouse.readers.limits import MAX_ANSWERS, MAX_FILE_BYTES, MAX_STUDENTS
-from warehouse.readers.marks import Marker
+from warehouse.readers.marks import ATTEMPTS, RIGHT, Marks, has
 from warehouse.readers.names import tidy
+from warehouse.readers.paper import Paper
 from warehouse.readers.pivot import Pivot
-from warehouse.readers.scoring import Marks, Scorer
-from warehouse.readers.settings import ResponseSettings
 from warehouse.readers.sources import response_files
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 class Staging:
     """The database is in memory and never spills, so no copy of the students is left on a disk."""
 
-    def __init__(self, items: Sequence[str], key: Key, marker: Marker, settings: ResponseSettings) -> None:
-        self.items, self.key, self.settings = items, key, settings
-        self.groups = [f"group_{place}" for place in range(len(settings.groups))]
+    def __init__(self, paper: Paper) -> None:
+        self.paper, self.items, self.key, self.settings = paper, paper.items, paper.key, paper.settings
+        self.groups = [f"group_{place}" for place in range(len(paper.settings.groups))]
         self.faults = Faults()
-        self.scorer = Scorer(items, key, marker, self.faults)
+        self.coder = Coder(paper, self.faults)
         self.found: dict[str, set[str]] = {}  # the items in each file
         self.unused: dict[str, None] = {}  # columns and items that are not read
         self.encodings: dict[str, str] = {}
@@ -48,15 +44,13 @@ class Staging:
             f"{name} text" for name in ("student_id", "weight", "booklet", "sitting", *self.groups)
         )
         self.db.execute("set enable_progress_bar = false")
-        self.db.execute(f"create table rows (file integer, row uinteger, marks text, {labels})")
-
-    @property
-    def absent(self) -> list[str]:
-        """The items that are in no file."""
-        return [item for item in self.items if not any(item in found for found in self.found.values())]
+        self.db.execute(f"""
+            create table rows (
+                place uinteger, file integer, row uinteger, attempted boolean, n_right usmallint, {labels}
+            )
+        """)
 
     def load(self, path: Path, skipped: Collection[Path] = ()) -> None:
-        """From a file or a folder. `skipped` are the study's other files, which may lie in the folder too."""
         others = {file.resolve() for file in skipped} - {path.resolve()}
         files = [file for file in response_files(path) if file.resolve() not in others]
         for file in files:
@@ -68,7 +62,7 @@ class Staging:
 
     def _load(self, file: Path, name: str) -> None:
         grid = open_grid(file, self.settings, expected_headings(self.items, self.settings), self.faults)
-        columns = find_columns(grid, self.items, self.key, self.settings)
+        columns = find_columns(grid, self.paper)
         self.encodings |= {name: grid.encoding} if grid.encoding else {}
         self.id_heading = grid.header[columns.people["student_id"]] or "the first column"
         self.unused |= dict.fromkeys(columns.unused)
@@ -78,12 +72,12 @@ class Staging:
             for block in by_booklet(students, self.key, self.faults):
                 block = split_strings(block, self.key, self.faults) if has_strings else block
                 self.found[name] |= self.key.items if has_strings else block.cells.keys()
-                self._insert(block, self.scorer.score(block))
+                self._insert(block, self.coder.add(block))
 
     def _students(self, grid: Grid, name: str, columns: Columns) -> Iterator[Block]:
         if columns.item is None or columns.answer is None:
             return one_row_per_student(grid, name, columns)
-        pivot = Pivot(name, columns.people, self.items, self.faults)
+        pivot = Pivot(name, columns.people, self.paper, self.faults)
         for batch in grid.batches:
             pivot.add(batch, columns.item, columns.answer)
         if pivot.others and not pivot.people:
@@ -93,17 +87,22 @@ class Staging:
         return pivot.blocks()
 
     def _insert(self, block: Block, marks: Marks) -> None:
-        self.count += len(marks)
+        places = np.arange(len(block.rows)) + self.count
+        self.count += len(places)
         if self.count > MAX_STUDENTS or self.count * len(self.items) > MAX_ANSWERS:
             raise Refusal(
                 f"The responses pass the limit of {MAX_STUDENTS:,} students, or that of {MAX_ANSWERS:,} "
                 "students times items. Split the cohort, for example by region."
             )
+        columns = {
+            "place": places,
+            "file": np.full(len(places), len(self.found) - 1, np.int32),
+            "row": block.rows,
+            "attempted": has(marks, ATTEMPTS).any(axis=0),
+            "n_right": has(marks, RIGHT).sum(axis=0, dtype=np.uint16),
+        }
         people = {role: _labels(column) for role, column in block.people.items()}
-        files = np.full(len(marks), len(self.found) - 1, np.int32)
-        self.db.register(
-            "block", pa.table({"file": files, "row": block.rows, "marks": _strings(marks), **people})
-        )
+        self.db.register("block", pa.table(columns | people))
         self.db.execute("insert into rows by name from block")
 
     def note(self, rule: str, column: str | None, problem: str, query: str) -> None:
@@ -111,7 +110,7 @@ class Staging:
         first = f"select count(*) over (), * from ({query}) order by file, row limit {LISTED_PER_COLUMN}"
         files, found = list(self.found), self.db.execute(first).fetchall()
         faults = (
-            Fault(rule, files[file], row, column, problem.format(*more), value)
+            FileFault(rule, files[file], row, column, problem.format(*more), value)
             for _, file, row, value, *more in found
         )
         self.faults.add(faults, found[0][0] if found else 0)
@@ -119,22 +118,6 @@ class Staging:
     def one(self, query: str, *parameters: object) -> Any:
         """The single value that a query gives."""
         return self.db.execute(query, parameters).fetchall()[0][0]
-
-    def frame(self, query: str) -> "pl.DataFrame":
-        frame: pl.DataFrame = self.db.sql(query).pl()
-        return frame
-
-    def matrices(self, query: str, width: int) -> Iterator[tuple[Marks, Any]]:
-        """A query's first column, of texts this wide, as arrays of characters; its second, as numbers."""
-        for batch in self.db.sql(query).to_arrow_reader(max(1, 2**21 // width)):
-            content = batch.column(0).cast(pa.binary(width)).buffers()[1]
-            matrix = np.frombuffer(content, np.uint8, len(batch) * width).reshape(-1, width)
-            yield matrix, batch.column(1).to_numpy().astype(float)
-
-
-def _strings(marks: Marks) -> Any:
-    offsets = np.arange(len(marks) + 1, dtype=np.int64) * marks.shape[1]
-    return pa.LargeStringArray.from_buffers(len(marks), pa.py_buffer(offsets), pa.py_buffer(marks.ravel()))
 
 
 def _labels(column: Text) -> Any:

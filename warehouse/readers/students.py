@@ -6,19 +6,16 @@ import numpy as np
 
 from warehouse.catalog import literal
 from warehouse.errors import Refusal
-from warehouse.readers.marks import ATTEMPTS, RIGHT
 from warehouse.readers.names import fold, listing
 from warehouse.readers.staging import Staging
 from warehouse.readers.weights import read_weights
 
-ATTEMPTED = f"regexp_matches(marks, '[{ATTEMPTS}]')"
 NO_ID = "(student_id is null or student_id in ('.', 'NA', 'N/A', '#N/A', 'NULL', 'NaN', 'nan'))"
 ROUNDED_ID = r"student_id like '%+%' and regexp_full_match(student_id, '\d([.,]\d+)?[eE]\+\d+')"
 SUMMARIES = (
     "(answer )?key|answers?|totals?|sum|mean|average|max(imum)? (score|mark|point)s?|maximum|答案|合计|满分"
 )
 SUMMARY_ROW = f"student_id >= 'A' and regexp_full_match(student_id, '{SUMMARIES}', 'i')"
-MOST_RIGHT = f"len(replace(marks, '{RIGHT}', '')), sitting"
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ class Attendance:
 
 def select_students(staging: Staging) -> Attendance:
     """Leaves out blank rows, absentees and the sittings not chosen, and notes faulty ids and weights."""
-    staging.db.execute(f"delete from rows where if({NO_ID}, not {ATTEMPTED}, false)")
+    staging.db.execute(f"delete from rows where if({NO_ID}, not attempted, false)")
     _check_ids(staging)
     for column in ("booklet", "sitting", *staging.groups):
         _unify_case(staging, column)
@@ -40,7 +37,7 @@ def select_students(staging: Staging) -> Attendance:
         listed = staging.one("select count(distinct student_id) from rows")
         _choose_sitting(staging)
     else:
-        staging.db.execute(f"delete from rows where not {ATTEMPTED}; alter table rows rename to sat")
+        staging.db.execute(f"delete from rows where not attempted; alter table rows rename to sat")
     present = staging.one("select count(*) from sat")
     read_weights(staging)
     students = staging.one("select count(*) from sat")
@@ -79,17 +76,17 @@ def _unify_case(staging: Staging, column: str) -> None:
 
 def _choose_sitting(staging: Staging) -> None:
     column, rule = staging.settings.sitting_column, fold(staging.settings.sitting or "")
-    unlabelled = f"select file, row, null from rows where sitting is null and {ATTEMPTED}"
+    unlabelled = f"select file, row, null from rows where sitting is null and attempted"
     staging.note("empty_sittings", column, "the sitting is empty", unlabelled)
     labels = [
         row[0] for row in staging.db.sql("select distinct sitting from rows order by 1").fetchall() if row[0]
     ]
-    chosen = f"from rows where {ATTEMPTED}"
+    chosen = f"from rows where attempted"
     if named := [label for label in labels if fold(label) == rule]:
         chosen += f" and sitting in ({', '.join(map(literal, named))})"
     elif rule in ("first", "last", "best"):
-        order = MOST_RIGHT if rule == "best" else _time(staging, labels) + " desc" * (rule == "last")
-        chosen += f" qualify row_number() over (partition by student_id order by {order}, marks) = 1"
+        order = "n_right desc, sitting" if rule == "best" else _time(staging, labels) + " desc" * (rule == "last")
+        chosen += f" qualify row_number() over (partition by student_id order by {order}, place) = 1"
     else:
         raise Refusal(
             f"No row has {staging.settings.sitting} in {column}. "

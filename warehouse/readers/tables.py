@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warehouse.errors import Refusal
-from warehouse.readers.faults import Fault, Faults
+from warehouse.readers.faults import FileFault, Faults
 from warehouse.readers.formats import check_size, open_grid
 from warehouse.readers.limits import MAX_TABLE_BYTES
 from warehouse.readers.names import find, listing, tidy
@@ -37,10 +37,10 @@ class TextTable:
             )
         return [row[place] for row in self.rows]
 
-    def fault(self, index: int, place: int, problem: str) -> Fault:
+    def fault(self, index: int, place: int, problem: str) -> FileFault:
         """For the cell `rows[index][place]`."""
         value = self.rows[index][place]
-        return Fault("cells", self.path.name, self.numbers[index], self.header[place], problem, value)
+        return FileFault("cells", self.path.name, self.numbers[index], self.header[place], problem, value)
 
 
 def read_table(path: Path, expected: Iterable[str] = (), encoding: str | None = None) -> TextTable:
@@ -66,7 +66,7 @@ def read_table(path: Path, expected: Iterable[str] = (), encoding: str | None = 
     )
 
 
-def refuse(faults: Sequence[Fault], advice: str) -> None:
+def refuse(faults: Sequence[FileFault], advice: str) -> None:
     """Reports the faults of a small table all at once, if there are any. It holds no student data."""
     if faults:
         more = [f"There are {len(faults) - SHOWN:,} more."] if len(faults) > SHOWN else []

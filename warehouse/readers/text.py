@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from warehouse.errors import Refusal
-from warehouse.readers.faults import Fault, Faults
+from warehouse.readers.faults import FileFault, Faults
 from warehouse.readers.grids import HEAD_ROWS, Batch, Grid, find_header, may_contain
 from warehouse.readers.names import tidy
 
@@ -148,4 +148,4 @@ class _Rows:
             return file.read() == self.delimiter.encode()
 
     def _fault(self, row: int, problem: str) -> None:
-        self.faults.add([Fault("ragged_rows", self.path.name, row, None, f"the row {problem}")])
+        self.faults.add([FileFault("ragged_rows", self.path.name, row, None, f"the row {problem}")])

@@ -1,5 +1,7 @@
 """What a run was given, once it has been read and scored, and how it fared at the gate."""
 
+from dataclasses import replace
+
 from warehouse.schema import (
     ATTRIBUTE,
     BIGINT,
@@ -22,14 +24,75 @@ def _count(name: str, description: str) -> Column:
     return Column(name, BIGINT, description, bounds=(0, None))
 
 
+WEIGHT = Column("weight", DOUBLE, "The sampling weight as given; 1 if there is none.", bounds=(0, None))
+KIND = Column(
+    "kind",
+    TEXT,
+    "`answered`, or the way in which no answer was given.",
+    values=("answered", "blank", "omitted", "not_reached", "double_marked", "not_administered"),
+)
+ANSWER = Column(
+    "answer", TEXT, "The option, written answer or mark given; null if there is none.", nullable=True
+)
+
+SCRIPTS = Table(
+    name="scripts",
+    grain="One row per run and student who sat the exam, unscored. `student_answers` spells it out. "
+    "The study file's `groups` follow, as text.",
+    columns=(
+        STUDENT_ID,
+        Column("booklet_sat", TEXT, "The student's booklet, if the file says.", nullable=True),
+        WEIGHT,
+        Column("answer_string", TEXT, "A `code` of `answer_codes` per item, or ~ for a rare answer."),
+        Column(
+            "rare_answers",
+            TEXT,
+            "A field per item, parted by chr(31), with each answer that has no code; null if all have one.",
+            nullable=True,
+        ),
+    ),
+    key=("student_id",),
+    open_ended=True,
+)
+
+ANSWER_CODES = Table(
+    name="answer_codes",
+    grain="One row per run, item read and code: each kind of blank, and answers that ten or more gave.",
+    columns=(
+        ITEM,
+        Column("position", INTEGER, "The item's place in `scripts.answer_string`, from 1.", bounds=(1, None)),
+        Column("code", TEXT, "One character."),
+        KIND,
+        ANSWER,
+    ),
+    key=("item", "code"),
+)
+
+# A codebook is one row of lists, so that a query that does not ask for answers pays nothing to decode them.
+_CODEBOOKS = """(
+    select exam, year, run_id, item, position as place, string_agg(code, '' order by code) as codes,
+        list(kind order by code) as kinds, list(answer order by code) as texts
+    from answer_codes group by all
+)"""
+_SCRIPTS = "(select exam, year, run_id, student_id, answer_string, rare_answers from scripts)"
+_ENTRY = "instr(codes, answer_string[place])"
+_ANSWER = f"if(answer_string[place] = '~', split_part(rare_answers, chr(31), place), texts[{_ENTRY}])"
+
+STUDENT_ANSWERS = View(
+    name="student_answers",
+    grain="One row per run, student and item read, annulled ones too: what was given, before scoring.",
+    columns=(STUDENT_ID, ITEM, KIND, ANSWER),
+    sql=f"""
+        select exam, year, run_id, student_id, item,
+            coalesce(kinds[{_ENTRY}], 'answered') as kind, {_ANSWER} as answer
+        from {_SCRIPTS} join {_CODEBOOKS} using (exam, year, run_id)
+    """,
+)
+
 STUDENTS = Table(
     name="students",
     grain="One row per run and student who sat the exam. The study file's `groups` follow, as text.",
-    columns=(
-        STUDENT_ID,
-        PATTERN,
-        Column("weight", DOUBLE, "The sampling weight as given; 1 if there is none.", bounds=(0, None)),
-    ),
+    columns=(STUDENT_ID, PATTERN, WEIGHT),
     key=("student_id",),
     required=True,
     open_ended=True,
@@ -72,15 +135,20 @@ QMATRIX = Table(
 RESPONSES = View(
     name="responses",
     grain="One row per run, student and scored answer. A missing answer has no row.",
-    columns=(STUDENT_ID, ITEM, Column("score", INTEGER, "1 if right, 0 if wrong.", bounds=(0, 1))),
-    sql="""
-        select exam, year, run_id, student_id, item, score
-        from students
-        join (
-            select exam, year, run_id, pattern, item, (answers[position] = '1')::integer as score
-            from patterns join items using (exam, year, run_id)
-            where answers[position] <> '.'
-        ) using (exam, year, run_id, pattern)
+    columns=(
+        STUDENT_ID,
+        ITEM,
+        Column("score", INTEGER, "1 if right, 0 if wrong.", bounds=(0, 1)),
+        replace(ANSWER, description="What was given; null for no answer, and in runs stored by 0.1.0."),
+    ),
+    sql=f"""
+        select exam, year, run_id, student_id, item, (answers[position] = '1')::integer as score,
+            {_ANSWER} as answer
+        from (select exam, year, run_id, student_id, pattern from students)
+        join patterns using (exam, year, run_id, pattern)
+        left join {_SCRIPTS} using (exam, year, run_id, student_id)
+        join (from items left join {_CODEBOOKS} using (exam, year, run_id, item)) using (exam, year, run_id)
+        where answers[position] <> '.'
     """,
 )
 
@@ -124,11 +192,25 @@ VALIDATIONS = Table(
         Column("suite", TEXT, "The suite, named after what it profiles."),
         RULE,
         Column("expectation", TEXT, "The expectation and its arguments."),
+        Column("description", TEXT, "What it expects, in words.", nullable=True),
         Column("severity", TEXT, "A failed `error` rejects the run.", values=("info", "warning", "error")),
         Column("success", BOOLEAN, "Whether it was met."),
         _count("checked", "Rows of the profile that it applied to."),
         _count("unexpected", "Rows of the profile that failed it."),
     ),
+    kept_when_rejected=True,
+)
+
+VALIDATION_SUITES = Table(
+    name="validation_suites",
+    grain="One row per run and suite, in Great Expectations' own JSON.",
+    columns=(
+        Column("suite", TEXT, "The suite, named after what it profiles."),
+        Column("expectation_suite", TEXT, "The `ExpectationSuite`."),
+        Column("validation_result", TEXT, "The `ExpectationSuiteValidationResult`."),
+        Column("profile", TEXT, "The figures that were validated, as a JSON list of rows."),
+    ),
+    key=("suite",),
     kept_when_rejected=True,
 )
 

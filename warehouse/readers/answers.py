@@ -1,0 +1,87 @@
+"""What each student gave for each item, before any of it is scored."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from warehouse.readers.marks import NO_ANSWERS, NOT_GIVEN
+
+Codes = NDArray[Any]  # unsigned, and no wider than they need be
+FIRST_ANSWER = len(NO_ANSWERS)
+
+
+@dataclass(frozen=True, eq=False)
+class ItemAnswers:
+    """The first codes are the ways to give no answer, as in `NO_ANSWERS`. The others stand for `texts`."""
+
+    texts: tuple[str, ...]
+    codes: Codes  # (students,)
+
+    @classmethod
+    def not_given(cls, students: int) -> Self:
+        return cls((), np.full(students, NO_ANSWERS.index(NOT_GIVEN), np.uint8))
+
+    def counts(self) -> NDArray[np.int64]:
+        """(codes,) students."""
+        return np.bincount(self.codes, minlength=FIRST_ANSWER + len(self.texts))
+
+    def followed_by(self, other: Self) -> Self:
+        book = Codebook(self.texts)
+        codes = narrow([*range(FIRST_ANSWER), *map(book.code, other.texts)]).take(other.codes)
+        return type(self)(book.texts, np.concatenate([self.codes, codes]))
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    students: pl.DataFrame  # student_id, booklet_sat, weight and the groups
+    items: Mapping[str, ItemAnswers]
+
+    def take(self, places: NDArray[Any]) -> Self:
+        items = {item: ItemAnswers(each.texts, each.codes.take(places)) for item, each in self.items.items()}
+        return type(self)(self.students[places], items)
+
+    def of(self, item: str) -> ItemAnswers:
+        return self.items.get(item) or ItemAnswers.not_given(self.students.height)
+
+    def amended(self, late: Self) -> Self:
+        """With these students added, each in place of any who has the same id."""
+        is_replaced = self.students["student_id"].is_in(late.students["student_id"].implode())
+        kept = self.take(np.flatnonzero(~is_replaced.to_numpy()))
+        items = {item: kept.of(item).followed_by(late.of(item)) for item in {**self.items, **late.items}}
+        return type(self)(pl.concat([kept.students, late.students], how="diagonal_relaxed"), items)
+
+
+class Codebook:
+    """Numbers one item's answers as they turn up."""
+
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        self._codes = {text: code for code, text in enumerate(texts, FIRST_ANSWER)}
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return tuple(self._codes)
+
+    def code(self, text: str) -> int:
+        return self._codes.setdefault(text, FIRST_ANSWER + len(self._codes))
+
+
+def narrow(codes: list[int]) -> Codes:
+    return np.array(codes, np.min_scalar_type(max(codes, default=0)))
+
+
+def as_strings(characters: NDArray[np.uint8]) -> Any:
+    """(rows, width) ASCII characters, as an Arrow array of texts."""
+    offsets = np.arange(len(characters) + 1, dtype=np.int64) * characters.shape[1]
+    content = pa.py_buffer(np.ascontiguousarray(characters).ravel())
+    return pa.LargeStringArray.from_buffers(len(characters), pa.py_buffer(offsets), content)
+
+
+def as_characters(strings: pl.Series, width: int) -> NDArray[np.uint8]:
+    """The reverse of `as_strings`."""
+    content = strings.str.join().item().encode()
+    return np.frombuffer(content, np.uint8).reshape(len(strings), width)
