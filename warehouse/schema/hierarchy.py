@@ -6,6 +6,7 @@ from warehouse.schema import (
     BOOLEAN,
     DOUBLE,
     INTEGER,
+    REASON,
     STATE,
     TEXT,
     Column,
@@ -78,7 +79,7 @@ HIERARCHY_TESTS = Table(
         share("outside", "Share of students in forbidden states, in the unrestricted fit.", nullable=True),
         Column("is_supported", BOOLEAN, "Whether BIC prefers it, and p is 0.01 or more.", nullable=True),
         Column("converged", BOOLEAN, "Whether both fits converged.", nullable=True),
-        Column("reason", TEXT, "Why it was not tested.", nullable=True),
+        *REASON,
     ),
     key=("source",),
 )

@@ -1,0 +1,102 @@
+"""What every Prefect task has in common, and a step's job as one."""
+
+import errno
+import logging
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from inspect import signature
+from typing import Any, ParamSpec, TypeVar
+from uuid import UUID
+
+from prefect import Task, task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
+from prefect.context import TaskRunContext
+
+from tasks.runtime.jobs import Digests, Job
+from tasks.runtime.run import Run
+from warehouse.errors import Fault, Refusal
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+progress = logging.getLogger("cogpath.progress")  # the command line shows it on standard error
+begun: set[UUID] = set()  # the task runs of this process that the server may not have recorded yet
+
+RETRY_DELAYS = [1.0, 5.0, 20.0]  # seconds
+PASSING_ERRNOS = {errno.EAGAIN, errno.EBUSY, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE}
+
+
+def announced(doing: str) -> Callable[[Callable[P, R]], Task[P, R]]:
+    """Makes a Prefect task that announces itself. `doing` may name arguments: "Fitting {model}"."""
+
+    def decorate(function: Callable[P, R]) -> Task[P, R]:
+        @wraps(function)
+        def announcing(*args: P.args, **kwargs: P.kwargs) -> R:
+            arguments = signature(function).bind(*args, **kwargs)
+            arguments.apply_defaults()
+            if isinstance(run := arguments.arguments.get("run"), Run):
+                run.checkpoint()
+            progress.info(doing.format(**arguments.arguments))
+            if context := TaskRunContext.get():
+                begun.add(context.task_run.id)
+            with _discreet():
+                return function(*args, **kwargs)
+
+        return task(
+            task_run_name=doing,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=len(RETRY_DELAYS),
+            retry_delay_seconds=RETRY_DELAYS,
+            retry_condition_fn=_may_pass,
+        )(announcing)
+
+    return decorate
+
+
+@contextmanager
+def _discreet() -> Iterator[None]:
+    """Prefect stores an exception's text, and a library's may quote the data that it failed on."""
+    try:
+        yield
+    except (Refusal, OSError):
+        raise
+    except Exception as fault:
+        if TaskRunContext.get() is None:
+            raise
+        place = traceback.extract_tb(fault.__traceback__)[-1]
+        message = f"cogpath failed with {type(fault).__name__} in {place.name}. This is a fault of its own."
+        raise Fault(message, details=traceback.format_exc()) from None
+
+
+def is_passing(fault: object) -> bool:
+    """Whether trying again could help: true of a storage or network hiccup, never of bad data."""
+    return isinstance(fault, TimeoutError | ConnectionError) or (
+        isinstance(fault, OSError) and fault.errno in PASSING_ERRNOS
+    )
+
+
+def _may_pass(task: Any, task_run: Any, state: State[Any]) -> bool:
+    return is_passing(state.data)
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(record.exc_info[1], Refusal):
+        record.exc_info = None
+    return True
+
+
+@announced("{job}")
+def perform(job: Job) -> Digests:
+    return job.perform()
+
+
+def task_of(job: Job) -> Task[[Job], Digests]:
+    return perform.with_options(name=job.step.name)
+
+
+for _logger in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
+    logging.getLogger(_logger).addFilter(_without_traceback)
