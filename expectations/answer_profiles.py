@@ -1,23 +1,22 @@
 """Figures about a cohort's scores, computed over every student."""
 
-import hashlib
-import json
 from dataclasses import asdict, dataclass
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from warehouse.readers.cohorts import Cohort
-from warehouse.readers.marks import ATTEMPTS, BLANK, MARKS, RIGHT, WRONG
-from warehouse.readers.names import fold
-from warehouse.readers.scoring import has
+from warehouse.readers.answers import as_characters
+from warehouse.readers.marks import ATTEMPTS, BLANK, RIGHT, WRONG, has
+from warehouse.readers.reading import Reading
+from warehouse.readers.scoring import Scores
 
 FloatArray = NDArray[np.float64]
 FEWEST_FOR_CORRELATION = 20  # students
 FEWEST_FOR_CHANCE = 100
-FEWEST_DOUBLE = 5
+BATCH_CELLS = 2**21
 SHORTEST_TEST = 5  # items; on fewer, a score of zero says nothing
 
 
@@ -45,11 +44,11 @@ def item_rest_correlation(chosen: FloatArray, everyone: FloatArray) -> FloatArra
     return np.where((variance > 1e-12) & (everyone[0] >= FEWEST_FOR_CORRELATION), correlation, np.nan)
 
 
-def moments(cohort: Cohort) -> Moments:
-    width = len(cohort.items)
+def moments(scores: Scores) -> Moments:
+    width = len(scores.items)
     right, wrong, low_scores = np.zeros((3, width)), np.zeros((3, width)), np.zeros(4)
-    query = "select answers, students from patterns"
-    for answers, students in cohort.staging.matrices(query, width) if width else ():
+    for batch in scores.patterns.iter_slices(BATCH_CELLS // width) if width else ():
+        answers, students = as_characters(batch["answers"], width), batch["students"].to_numpy().astype(float)
         is_right, is_wrong = has(answers, RIGHT), has(answers, WRONG)
         total = is_right.sum(axis=1)
         answered = total + is_wrong.sum(axis=1)
@@ -60,89 +59,82 @@ def moments(cohort: Cohort) -> Moments:
     return Moments(right, right + wrong, low_scores[:3])
 
 
-def item_counts(cohort: Cohort) -> pl.DataFrame:
-    """The rows of `item_responses`."""
-    return pl.DataFrame(
-        {"item": cohort.staging.items, **{name: cohort.counts[m] for name, m in MARKS.items()}}
+def item_profile(scores: Scores, reading: Reading, sums: Moments) -> pl.DataFrame:
+    items, students = scores.paper.counted, reading.attendance.students
+    keyed = {item for form in scores.paper.key.booklets.values() for item, keys in form.items() if keys}
+    facility, correlation = np.full((2, len(items)), np.nan)
+    with np.errstate(invalid="ignore"):
+        facility[scores.is_taken] = sums.right[0] / sums.everyone[0]
+    correlation[scores.is_taken] = sums.correlations
+    profile = scores.item_responses().with_columns(
+        *_whereabouts(items, reading),
+        attempts=scores.attempts,
+        facility=facility,
+        correlation=correlation,
+        blanks_are=pl.lit(scores.blanks_are),
+        has_key=pl.Series([item in keyed for item in items]),
     )
-
-
-def item_profile(cohort: Cohort, sums: Moments) -> pl.DataFrame:
-    staging, students = cohort.staging, cohort.attendance.students
-    keyed = {item for form in staging.key.booklets.values() for item, keys in form.items() if keys}
-    correlations = np.full(len(staging.items), np.nan)
-    correlations[cohort.is_taken] = sums.correlations
-    profile = item_counts(cohort).with_columns(
-        subject="item",
-        files=pl.Series([sum(item in found for found in staging.found.values()) for item in staging.items]),
-        attempts=pl.Series(cohort.attempts),
-        correlation=pl.Series(correlations).fill_nan(None),
-    )
-    is_there, is_taken = pl.col("files") > 0, pl.col("attempts") > 0
-    is_scored = pl.col("correct") + pl.col("incorrect") > 0
     return profile.with_columns(
-        files_without=pl.when(is_there).then(len(staging.found) - pl.col("files")),
-        takers=pl.when(is_there & (students > 0)).then("attempts"),
-        few_takers=pl.when(is_taken & (2 * pl.col("attempts") < students)).then("attempts"),
-        right=pl.when(is_scored).then("correct"),
-        wrong=pl.when(is_scored).then("incorrect"),
-        blank_as_wrong=pl.when(is_taken & (cohort.blanks_are == "wrong")).then(pl.col("blank") / students),
-        double_share=pl.when(pl.col("double_marked") >= FEWEST_DOUBLE).then(
-            pl.col("double_marked") / pl.col("attempts")
-        ),
-        unkeyed_correlation=pl.when(~pl.col("item").is_in(list(keyed))).then("correlation"),
+        attempt_share=pl.col("attempts") / students,
+        right_share=pl.col("correct") / (pl.col("correct") + pl.col("incorrect")),
+        blank_share=pl.col("blank") / students,
+        double_share=pl.col("double_marked") / pl.col("attempts"),
+    ).fill_nan(None)
+
+
+def _whereabouts(items: list[str], reading: Reading) -> pl.DataFrame:
+    """Near matches are slow to find, so only the first absent items get one."""
+    files = {item: reading.files_with(item) for item in items}
+    absent = [item for item in items if not files[item]][:30]
+    near = {item: name for item in absent for name in get_close_matches(item, reading.unused[:200], 1)}
+    return pl.DataFrame(
+        {
+            "first_file": [next(iter(files[item]), None) for item in items],
+            "files": [len(files[item]) for item in items],
+            "files_read": len(reading.items_by_file),
+            "near_match": [near.get(item) for item in items],
+        }
     )
 
 
-def intake_record(cohort: Cohort) -> dict[str, Any]:
-    """The row of `intake`."""
-    staging, students = cohort.staging, cohort.attendance.students
-    totals = zip(map(fold, staging.items), *(cohort.counts[m].tolist() for m in (RIGHT, WRONG)), strict=True)
+def cohort_profile(scores: Scores, reading: Reading, sums: Moments) -> dict[str, Any]:
+    """Zeros are plausible up to four Poisson deviations above 1.5 times the count of a score of 1 or 2."""
+    students, near_zeros = reading.attendance.students, sums.low_scores[1:].max()
+    is_assumed = scores.paper.settings.blank == "auto" and not scores.design.has_booklets
+    blanks = scores.counts[BLANK][scores.is_taken]
     return {
-        **asdict(cohort.attendance),
-        "design": "booklets" if cohort.design.has_booklets else "single_form",
-        "blanks_are": cohort.blanks_are,
-        "is_weighted": staging.settings.weight is not None,
-        "answers_fingerprint": hashlib.sha256(json.dumps([students, sorted(totals)]).encode()).hexdigest(),
+        **asdict(reading.attendance),
+        "items": len(scores.items),
+        "design": scores.design.name,
+        "blanks_are": scores.blanks_are,
+        "blanks_assumed": is_assumed,
+        "blank_share": blanks.mean() / students if students else None,
+        "block_share": scores.design.block_share if blanks.any() else None,
+        "zeros": int(sums.low_scores[0]),
+        "near_zeros": int(near_zeros),
+        "plausible_zeros": 1.5 * near_zeros + 4 * np.sqrt(1.5 * near_zeros + 1),
+        "single_answers": _single_answers(scores, students),
+        **_chance_figures(scores, sums, students),
     }
 
 
-def cohort_profile(cohort: Cohort, sums: Moments) -> dict[str, Any]:
-    students = cohort.attendance.students
-    zeros, neighbours = sums.low_scores[0], sums.low_scores[1:].max()
-    one_answer = f"regexp_full_match(marks, '[^{ATTEMPTS}]*[{ATTEMPTS}][^{ATTEMPTS}]*')"
-    has_gaps = cohort.attempts[cohort.is_taken].min(initial=students) < students
-    return {
-        "students": students,
-        "zeros": int(zeros),
-        "neighbours": int(neighbours),
-        "excess_zeros": (zeros - 1.5 * neighbours) / np.sqrt(1.5 * neighbours + 1),
-        "single_answers": has_gaps and cohort.staging.one(f"select count(*) from sat where {one_answer}"),
-        **_blank_figures(cohort, students),
-        **_chance_figures(cohort, sums, students),
-    }
+def _single_answers(scores: Scores, students: int) -> int:
+    if scores.attempts[scores.is_taken].min(initial=students) == students:
+        return 0
+    attempts = sum((has(marks, ATTEMPTS) for marks in scores.marks), np.zeros(students, np.uint16))
+    return int(np.count_nonzero(attempts == 1))
 
 
-def _blank_figures(cohort: Cohort, students: int) -> dict[str, Any]:
-    """They apply only where blanks became wrong answers without anyone having said so."""
-    is_assumed = cohort.staging.settings.blank == "auto" and not cohort.design.has_booklets and students
-    blanks = cohort.counts[BLANK][cohort.is_taken]
-    return {
-        "blank_share": blanks.mean() / students if is_assumed else None,
-        "block_share": cohort.design.block_share if is_assumed and blanks.any() else None,
-    }
-
-
-def _chance_figures(cohort: Cohort, sums: Moments, students: int) -> dict[str, Any]:
+def _chance_figures(scores: Scores, sums: Moments, students: int) -> dict[str, Any]:
     """Scores from a wrong key are low and unrelated. Those of a hard test are low and still related."""
+    facility = sums.right[0].sum() / sums.everyone[0].sum() if sums.everyone[0].any() else None
     correlations = sums.correlations[~np.isnan(sums.correlations)]
-    if students < FEWEST_FOR_CHANCE or len(correlations) < SHORTEST_TEST:
-        return dict.fromkeys(("score", "correlation", "above_chance"))
-    score, correlation = sums.right[0].sum() / sums.everyone[0].sum(), correlations.mean()
-    is_low = score < 0.4 and not cohort.staging.scorer.choices  # with a key, the key's own suite judges
-    least = 0.2 if score < 0.2 else 0.1  # choosing distractors correlates too, but weakly
+    if facility is None or students < FEWEST_FOR_CHANCE or len(correlations) < SHORTEST_TEST:
+        return {"facility": facility}
+    has_key = any(form.get(item) for form in scores.paper.key.booklets.values() for item in scores.items)
+    least = 0.2 if facility < 0.2 else 0.1  # choosing distractors correlates too, but weakly
     return {
-        "score": score,
-        "correlation": correlation,
-        "above_chance": correlation - least if is_low else None,
+        "facility": facility,
+        "correlation": correlations.mean(),
+        "least_correlation": least if facility < 0.4 and not has_key else None,  # a key has its own suite
     }

@@ -6,13 +6,22 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from expectations.answer_profiles import SHORTEST_TEST, item_rest_correlation
-from warehouse.readers.scoring import Choices, Scorer
+from warehouse.readers.answers import FIRST_ANSWER
+from warehouse.readers.codebooks import FEWEST_SHARING
+from warehouse.readers.marks import RIGHT, WRONG, has
+from warehouse.readers.names import code
+from warehouse.readers.scoring import Scores, by_form
+
+# By answer: students, and the sums of their rest score and its square.
+Choices = dict[str, NDArray[np.float64]]
 
 SHIFTS = [sign * size for size in range(1, 11) for sign in (1, -1)]
 FEWEST_SHIFTED = 4  # items whose key a shift changes
 FEWEST_JUDGED = 10  # students
+ABOVE_CHANCE = 0.03
 FEWEST_FOR_UNCHOSEN = 200
 OPTION_SHARE = 0.05  # an answer that fewer give is not counted as an option
 
@@ -23,7 +32,7 @@ class KeyedItem:
     keys: frozenset[str]
     choices: Choices
     is_choice: bool  # rather than a written answer
-    is_answered_by_choice: bool
+    options_given: frozenset[str]  # those of its `choices` that are not written answers
 
     @property
     def students(self) -> float:
@@ -37,39 +46,67 @@ class KeyedItem:
         value = float(item_rest_correlation(chosen, sum(self.choices.values(), np.zeros(3))))
         return None if np.isnan(value) else value
 
+    def likely_key(self) -> str | None:
+        """Never a written answer that few gave: a finding outlives the erasure of its author."""
+        shared = [
+            a for a, sums in self.choices.items() if a in self.options_given or sums[0] >= FEWEST_SHARING
+        ]
+        return max(sorted(shared), key=lambda a: self.correlation(frozenset([a])) or -1, default=None)
 
-def keyed_items(scorer: Scorer) -> dict[str, list[KeyedItem]]:
+
+def keyed_items(scores: Scores) -> dict[str, list[KeyedItem]]:
     """By booklet, in the key's order. Items that are not analysed keep their place, with no choices."""
-    marker = scorer.marker
+    marker, tally = scores.paper.marker, dict(_tally(scores))
     return {
         booklet: [
             KeyedItem(
                 item,
                 frozenset(map(marker.spelt, keys)),
-                scorer.choices.get((booklet, item), {}),
+                tally.get((booklet, item), {}),
                 all(map(marker.chosen, keys)),
-                all(map(marker.chosen, scorer.choices.get((booklet, item), {}))),
+                frozenset(filter(marker.chosen, tally.get((booklet, item), {}))),
             )
             for item, keys in form.items()
             if keys
         ]
-        for booklet, form in scorer.key.booklets.items()
+        for booklet, form in scores.paper.key.booklets.items()
     }
+
+
+def _tally(scores: Scores) -> Iterator[tuple[tuple[str, str], Choices]]:
+    """By booklet and keyed item."""
+    paper = scores.paper
+    for booklet, holders in by_form(scores.answers.students, paper.key) if paper.key.answers else ():
+        marks, form = scores.marks[:, holders], paper.key.booklets.get(booklet, {})
+        right = has(marks, RIGHT).sum(axis=0, dtype=np.int16)
+        others = np.maximum(right + has(marks, WRONG).sum(axis=0, dtype=np.int16) - 1, 1)
+        for item, item_marks in zip(paper.counted, marks, strict=True):
+            if form.get(item):
+                given, is_counted = scores.answers.of(item), has(item_marks, RIGHT + WRONG)
+                rest = ((right - has(item_marks, RIGHT)) / others)[is_counted]
+                codes = given.codes[holders][is_counted].astype(np.intp) - FIRST_ANSWER
+                sums = np.array([np.bincount(codes, power) for power in (None, rest, rest**2)], float)
+                choices: Choices = {}
+                for index in np.flatnonzero(sums[0]):
+                    answer = paper.marker.spelt(code(given.texts[index]))
+                    choices[answer] = choices.get(answer, 0) + sums[:, index]
+                yield (booklet, item), choices
 
 
 def key_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dict[str, Any]]:
     for booklet, items in booklets.items():
         for item in (each for each in items if each.choices):
-            likely = max(item.choices, key=lambda answer: item.correlation(frozenset([answer])) or -1)
-            is_no_option = item.is_answered_by_choice and not item.is_choice
-            is_judged = item.students >= (FEWEST_JUDGED if is_no_option else FEWEST_FOR_UNCHOSEN)
+            is_no_option = item.options_given == item.choices.keys() and not item.is_choice
+            likely = item.likely_key()
             yield {
-                "subject": item.name,
-                "where": _where(booklet),
+                "booklet": booklet.upper() or None,
+                "item": item.name,
                 "key": "|".join(sorted(item.keys)).upper(),
-                "likely": likely.upper()[:20],
+                "likely_key": likely and likely.upper()[:20],
+                "students": int(item.students),
+                "key_share": item.share(item.keys),
                 "correlation": item.correlation(item.keys),
-                "key_share": item.share(item.keys) if is_judged else None,
+                "is_judged": item.students >= (FEWEST_JUDGED if is_no_option else FEWEST_FOR_UNCHOSEN),
             }
 
 
@@ -79,13 +116,9 @@ def booklet_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dic
         if len(judged) >= SHORTEST_TEST:
             score, chance = np.mean([item.share(item.keys) for item in judged]), _chance(judged)
             shifts = [found for shift in SHIFTS if (found := _shifted(items, shift, chance))]
-            best = max(shifts, key=lambda found: found["total_gain"], default={"gain": 0.0})
-            figures = {"score": score, "chance": chance, "above_chance": score - chance}
-            yield {"subject": "key", "where": _where(booklet), **figures, **best}
-
-
-def _where(booklet: str) -> str:
-    return f" in booklet {booklet.upper()}" if booklet else ""
+            _, best = max(shifts, key=lambda found: found[0], default=(0, {"shift_gain": 0.0}))
+            figures = {"score": score, "chance": chance, "least_score": chance + ABOVE_CHANCE}
+            yield {"booklet": booklet.upper() or None, **figures, **best}
 
 
 def _chance(items: Sequence[KeyedItem]) -> float:
@@ -95,7 +128,7 @@ def _chance(items: Sequence[KeyedItem]) -> float:
     return 1 / max(2, sum(count >= OPTION_SHARE * given.total() for count in given.values()))
 
 
-def _shifted(items: Sequence[KeyedItem], shift: int, chance: float) -> dict[str, Any] | None:
+def _shifted(items: Sequence[KeyedItem], shift: int, chance: float) -> tuple[float, dict[str, Any]] | None:
     """The stretch of items, now at chance, that gains most from the keys `shift` places further on."""
     pairs = [
         (item, items[place + shift].keys)
@@ -109,12 +142,11 @@ def _shifted(items: Sequence[KeyedItem], shift: int, chance: float) -> dict[str,
     if stop - start < FEWEST_SHIFTED or now[start:stop].mean() > chance:
         return None
     total, score = gained[stop] - gained[start], now[start:stop].mean()
-    return {
-        "total_gain": total,
-        "gain": total / (stop - start),
+    return total, {
+        "shift_gain": total / (stop - start),
         "score_now": score,
         "score_shifted": score + total / (stop - start),
-        "first": pairs[start][0].name,
-        "last": pairs[stop - 1][0].name,
-        "shift": f"{abs(shift)} place{'s' * (abs(shift) > 1)} {'later' if shift > 0 else 'earlier'}",
+        "first_item": pairs[start][0].name,
+        "last_item": pairs[stop - 1][0].name,
+        "shift": shift,
     }

@@ -1,63 +1,129 @@
-"""The suite that results must pass before anyone sees them. Its rules come from the schema."""
+"""The suite that results must pass before anyone sees them. Its figures come from the schema."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import polars as pl
 
-from expectations.runner import Outcome, Rule, validate
+from cdm_engine.findings import Finding, error
+from expectations.rules import Row, Rule, at_least, between, each, equal
+from expectations.runner import Validation, validate
 from warehouse import schema
-from warehouse.errors import Refusal
 from warehouse.folders import Folder
 from warehouse.schema import DOUBLE, PATTERN, Column, Scope, Table
 from warehouse.schema.inputs import PATTERNS
 
 SUITE = "results"
-FAULTS = {
-    "required_rows": "{subject} has no rows.",
-    "unique_keys": "{subject} has {unique_keys} rows that repeat a key.",
-    "every_pattern": "{subject} leaves out {every_pattern} of the distinct rows of answers.",
-    "not_null": "{subject} has {not_null} nulls.",
-    "finite": "{subject} has {finite} values that are not finite.",
-    "within_bounds": "{subject} has {within_bounds} values outside its bounds.",
-    "known_values": "{subject} has {known_values} values that it does not allow.",
-}
-RULES = [Rule(name, name, message, high=0) for name, message in FAULTS.items()]
-
-Counts = dict[str, object]  # faults by rule, and their `subject`
+COUNTS = ("rows", "distinct_keys", "patterns", "patterns_covered", "values", "finite_values", "known_values")
+PROFILE = pl.Schema(
+    {"subject": pl.String, "is_required": pl.Boolean, "is_nullable": pl.Boolean}
+    | dict.fromkeys(COUNTS, pl.Int64)
+    | dict.fromkeys(("minimum", "maximum", "lower_bound", "upper_bound"), pl.Float64)
+)
 
 
-def check_results(folder: Folder, scope: Scope) -> list[Outcome]:
+def _same(
+    name: str, description: str, whole: str, part: str, finding: Callable[[str, int], Finding], **where: bool
+) -> Rule:
+    explain = each(lambda row: finding(row["subject"], row[whole] - row[part]))
+    return Rule(
+        name, description, equal(whole, part), explain, where=[(k, "==", v) for k, v in where.items()]
+    )
+
+
+def _out_of_bounds(row: Row) -> Finding:
+    return error(
+        "results.out_of_bounds", row["subject"], name=row["subject"], low=row["minimum"], high=row["maximum"]
+    )
+
+
+RULES = (
+    Rule(
+        "required_rows",
+        "A required table has rows.",
+        between("rows", low=1),
+        each(lambda row: error("results.no_rows", row["subject"], name=row["subject"])),
+        where=[("is_required", "==", True)],
+    ),
+    _same(
+        "unique_keys",
+        "No two rows of a table have the same key.",
+        "rows",
+        "distinct_keys",
+        lambda name, n: error("results.repeated_keys", name, name=name, n=n),
+    ),
+    _same(
+        "every_pattern",
+        "A table by pattern has every distinct row of answers.",
+        "patterns",
+        "patterns_covered",
+        lambda name, n: error("results.patterns_left_out", name, name=name, n=n),
+    ),
+    _same(
+        "not_null",
+        "A column has nulls only if the schema allows them.",
+        "rows",
+        "values",
+        lambda name, n: error("results.nulls", name, name=name, n=n),
+        is_nullable=False,
+    ),
+    _same(
+        "finite",
+        "Every number is finite.",
+        "values",
+        "finite_values",
+        lambda name, n: error("results.not_finite", name, name=name, n=n),
+    ),
+    Rule(
+        "within_bounds",
+        "No value is under its column's lower bound.",
+        at_least("minimum", "lower_bound"),
+        each(_out_of_bounds),
+    ),
+    Rule(
+        "within_bounds",
+        "No value is over its column's upper bound.",
+        at_least("upper_bound", "maximum"),
+        each(_out_of_bounds),
+    ),
+    _same(
+        "known_values",
+        "A column with a list of values has no others.",
+        "values",
+        "known_values",
+        lambda name, n: error("results.unknown_values", name, name=name, n=n),
+    ),
+)
+
+
+def check_results(folder: Folder, scope: Scope) -> Validation:
     rows = [row for table in schema.tables(scope) for row in _profile(folder, table)]
-    profile = pl.DataFrame(rows, schema={"subject": pl.String} | dict.fromkeys(FAULTS, pl.Int64))
-    return validate(SUITE, profile, RULES) if rows else []
+    return validate(SUITE, pl.DataFrame(rows, PROFILE), RULES)
 
 
-def refuse_failures(outcomes: list[Outcome]) -> None:
-    if messages := [failure.message for outcome in outcomes for failure in outcome.failures]:
-        advice = "These results failed their checks. That is a fault in cogpath, not in your files."
-        raise Refusal("\n".join([*messages, advice]))
-
-
-def _profile(folder: Folder, table: Table) -> Iterator[Counts]:
-    rows = folder.read(table)
-    counts: Counts = {"subject": table.name}
-    if table.required:
-        counts["required_rows"] = int(rows.is_empty())
-    if table.key:
-        counts["unique_keys"] = rows.height - rows.n_unique(table.key)
+def _profile(folder: Folder, table: Table) -> Iterator[dict[str, Any]]:
+    """A row for the table, and one for each of its columns."""
+    rows = folder.read(table) if folder.has(table) else pl.DataFrame()
+    figures: dict[str, Any] = {"subject": table.name, "is_required": table.required, "rows": rows.height}
+    if table.key and rows.height:
+        figures["distinct_keys"] = rows.n_unique(table.key)
     if table.key == (PATTERN.name,) and rows.height:
-        counts["every_pattern"] = folder.read(PATTERNS).join(rows, on=PATTERN.name, how="anti").height
-    yield counts
+        patterns = folder.read(PATTERNS)
+        covered = patterns.join(rows, on=PATTERN.name, how="semi")
+        figures |= {"patterns": patterns.height, "patterns_covered": covered.height}
+    yield figures
     for column in table.columns if rows.height else ():
-        yield {"subject": f"{table.name}.{column.name}", **dict(_column_faults(column, rows[column.name]))}
+        yield {"subject": f"{table.name}.{column.name}", **_column_figures(column, rows[column.name])}
 
 
-def _column_faults(column: Column, values: pl.Series) -> Iterator[tuple[str, object]]:
-    if not column.nullable:
-        yield "not_null", values.null_count()
+def _column_figures(column: Column, values: pl.Series) -> dict[str, Any]:
+    figures: dict[str, Any] = {"is_nullable": column.nullable, "rows": len(values), "values": values.count()}
     if column.type == DOUBLE:
-        yield "finite", (~values.is_finite()).sum()
+        is_finite = values.is_finite()
+        figures["finite_values"], values = is_finite.sum(), values.filter(is_finite)
     if column.bounds:
-        yield "within_bounds", (values.clip(*column.bounds) != values).sum()
+        figures["lower_bound"], figures["upper_bound"] = column.bounds
+        figures |= {"minimum": values.min(), "maximum": values.max()}
     if column.values:
-        yield "known_values", (~values.is_in(list(column.values))).sum()
+        figures["known_values"] = values.is_in(list(column.values)).sum()
+    return figures

@@ -1,110 +1,144 @@
 """Running Great Expectations on a profile: a small table of figures computed over every row."""
 
+import json
+import operator
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Lock
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
-if TYPE_CHECKING:
-    import polars as pl
+import polars as pl
 
-Severity = Literal["info", "warning", "error"]
+from cdm_engine.findings import Finding
+from expectations.rules import Row, Rule
+
 GX_SEVERITIES = {"info": "info", "warning": "warning", "error": "critical"}
+OPERATORS = {"==": operator.eq, ">": operator.gt, ">=": operator.ge, "<": operator.lt, "IN": pl.Expr.is_in}
 _ONE_CONTEXT = Lock()  # Great Expectations keeps its current context in a global
 
 
-@dataclass(frozen=True)
-class Rule:
-    """Expects a profile's column to lie between `low` and `high`. It does not apply to a null."""
+class Unworkable(ValueError):
+    """Great Expectations could not build a rule's expectation, or not apply it."""
 
-    name: str
-    column: str
-    message: str  # about one row of the profile, whose columns it may name in braces
-    severity: Severity = "error"
-    low: float | None = None
-    high: float | None = None
-
-
-@dataclass(frozen=True)
-class Failure:
-    severity: Severity
-    subject: str  # the profile's `subject` column, or else the suite
-    message: str
+    def __init__(self, rule: Rule, cause: str) -> None:
+        super().__init__(f"{rule.name}: {cause}")
+        self.rule, self.cause = rule, cause
 
 
 @dataclass(frozen=True)
 class Outcome:
-    suite: str
     rule: Rule
-    expectation: str
+    success: bool
     checked: int
-    failures: tuple[Failure, ...]
-
-    def record(self) -> dict[str, Any]:
-        """Its row in the `validations` table."""
-        return {
-            "suite": self.suite,
-            "rule": self.rule.name,
-            "expectation": self.expectation,
-            "severity": self.rule.severity,
-            "success": not self.failures,
-            "checked": self.checked,
-            "unexpected": len(self.failures),
-        }
+    unexpected: int
+    findings: tuple[Finding, ...]
 
 
-def validate(suite: str, profile: "pl.DataFrame", rules: Sequence[Rule]) -> list[Outcome]:
-    """One outcome per rule, in the order of the rules."""
-    import polars as pl
+@dataclass(frozen=True)
+class Validation:
+    suite: str
+    outcomes: list[Outcome]  # in the order of the rules
+    documents: dict[str, str]  # its row in `validation_suites`
 
-    figures = profile.select(sorted({rule.column for rule in rules})).cast(pl.Float64)
+    def records(self) -> list[dict[str, Any]]:
+        """Its rows in `validations`."""
+        return [
+            {
+                "suite": self.suite,
+                "rule": each.rule.name,
+                "expectation": written(each.rule),
+                "description": each.rule.description,
+                "severity": each.rule.severity,
+                "success": each.success,
+                "checked": each.checked,
+                "unexpected": each.unexpected,
+            }
+            for each in self.outcomes
+        ]
+
+
+def validate(name: str, profile: pl.DataFrame, rules: Sequence[Rule]) -> Validation:
     with _ONE_CONTEXT:
-        results = _run(suite, figures, rules)
-    by_place = {result.expectation_config.meta["place"]: result for result in results}
-    return [_outcome(suite, profile, rule, by_place[place]) for place, rule in enumerate(rules)]
+        suite, result = _run(name, profile, rules)
+    by_place = {each["expectation_config"]["meta"]["place"]: each for each in result["results"]}
+    result["results"] = [by_place[place] for place in range(len(rules))]
+    outcomes = [_outcome(profile, rule, each) for rule, each in zip(rules, result["results"], strict=True)]
+    documents = {
+        "expectation_suite": json.dumps(suite),
+        "validation_result": json.dumps(result),
+        "profile": profile.write_json(),
+    }
+    return Validation(name, outcomes, {"suite": name, **documents})
 
 
-def _run(suite: str, figures: "pl.DataFrame", rules: Sequence[Rule]) -> Any:
+def written(rule: Rule) -> str:
+    arguments = ", ".join(f"{name}={value!r}" for name, value in rule.expectation.arguments.items())
+    where = " and ".join(f"{column} {sign} {value!r}" for column, sign, value in rule.where)
+    return f"{rule.expectation.type}({arguments})" + (f" where {where}" if where else "")
+
+
+def rows_for(rule: Rule, profile: pl.DataFrame) -> pl.DataFrame:
+    return profile.filter(True, *(OPERATORS[sign](pl.col(name), value) for name, sign, value in rule.where))
+
+
+def _run(name: str, profile: pl.DataFrame, rules: Sequence[Rule]) -> tuple[Any, Any]:
+    """The suite and its result as JSON values, with no time in them: equal inputs give equal runs."""
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     import great_expectations as gx
     from great_expectations.data_context.types import base
-    from great_expectations.expectations.core.expect_column_values_to_be_between import (
-        ExpectColumnValuesToBeBetween,
-    )
-    from great_expectations.expectations.metadata_types import FailureSeverity
 
     config = base.DataContextConfig(
         store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
         progress_bars=base.ProgressBarsConfig(globally=False),
         analytics_enabled=False,
     )
-    source = gx.get_context(project_config=config, mode="ephemeral").data_sources.add_pandas(suite)
-    definition = source.add_dataframe_asset(suite).add_batch_definition_whole_dataframe(suite)
-    expectations = [
-        ExpectColumnValuesToBeBetween(
-            column=rule.column,
-            min_value=rule.low,
-            max_value=rule.high,
-            severity=FailureSeverity(GX_SEVERITIES[rule.severity]),
-            meta={"place": place, "rule": rule.name},
-        )
-        for place, rule in enumerate(rules)
+    source = gx.get_context(project_config=config, mode="ephemeral").data_sources.add_pandas("cogpath")
+    definition = source.add_dataframe_asset(name).add_batch_definition_whole_dataframe(name)
+    suite = gx.ExpectationSuite(name, expectations=[_built(rule, place) for place, rule in enumerate(rules)])
+    batch = definition.get_batch({"dataframe": profile.to_pandas()})
+    result = batch.validate(suite, result_format="COMPLETE").to_json_dict()
+    result["meta"].pop("batch_markers")
+    return suite.to_json_dict(), result
+
+
+def _built(rule: Rule, place: int) -> Any:
+    from great_expectations.exceptions import ExpectationNotFoundError, GreatExpectationsError
+    from great_expectations.expectations.registry import get_expectation_impl
+
+    conditions = [
+        {"type": "comparison", "column": {"name": column}, "operator": sign, "parameter": value}
+        for column, sign, value in rule.where
     ]
-    batch = definition.get_batch({"dataframe": figures.to_pandas()})
-    return batch.validate(
-        gx.ExpectationSuite(suite, expectations=expectations), result_format="COMPLETE"
-    ).results
+    arguments = {
+        **rule.expectation.arguments,
+        "description": rule.description,
+        "severity": GX_SEVERITIES[rule.severity],
+        "meta": {"place": place, "rule": rule.name},
+    }
+    if conditions:
+        arguments["row_condition"] = {"type": "and", "conditions": conditions}
+    try:
+        return get_expectation_impl(rule.expectation.type)(**arguments)
+    except ExpectationNotFoundError:
+        raise Unworkable(rule, f"Great Expectations has no type {rule.expectation.type}") from None
+    except (ValueError, TypeError, GreatExpectationsError) as objection:
+        raise Unworkable(rule, " ".join(str(objection).split())) from None
 
 
-def _outcome(suite: str, profile: "pl.DataFrame", rule: Rule, result: Any) -> Outcome:
-    if "element_count" not in result.result:
-        raise RuntimeError(f"Great Expectations could not check {rule.name}: {result.exception_info}")
-    rows = [profile.row(index, named=True) for index in result.result["unexpected_index_list"]]
-    return Outcome(
-        suite,
-        rule,
-        f"{result.expectation_config.type}({rule.column}, min_value={rule.low}, max_value={rule.high})",
-        result.result["element_count"] - result.result["missing_count"],
-        tuple(Failure(rule.severity, row.get("subject", suite), rule.message.format(**row)) for row in rows),
-    )
+def _outcome(profile: pl.DataFrame, rule: Rule, given: Any) -> Outcome:
+    result, raised = given["result"], given["exception_info"] or {}
+    for each in (raised, *raised.values()):  # one record, or one for each metric
+        if isinstance(each, dict) and each.get("raised_exception"):
+            raise Unworkable(rule, each["exception_message"])
+    if "unexpected_index_list" in result:
+        checked = result["element_count"] - (result.get("missing_count") or 0)
+        rows: list[Row] = [profile.row(index, named=True) for index in result["unexpected_index_list"]]
+        unexpected = len(rows)
+    else:  # an expectation of the rows as a whole
+        applied = rows_for(rule, profile)
+        checked, unexpected = applied.height, 0 if given["success"] else applied.height
+        rows = [{"observed_value": result.get("observed_value"), "rows": applied.to_dicts()}]
+    findings = () if given["success"] else rule.explain(rows)
+    stated = tuple(replace(each, severity=rule.severity) for each in findings)
+    return Outcome(rule, given["success"], checked, unexpected, stated)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from expectations.settings import BoardExpectation
 from tasks.groups.settings import GroupSettings
 from tasks.hierarchy.settings import HierarchySettings
 from tasks.intake.settings import AttributeSettings, DesignSettings
@@ -31,6 +32,7 @@ class Study(BaseModel):
     anchors: Path | None = None
 
     responses: ResponseSettings = ResponseSettings()
+    expectations: tuple[BoardExpectation, ...] = ()
     design: DesignSettings = DesignSettings()
     attributes: dict[str, AttributeSettings] = {}
     models: ModelSettings = ModelSettings()

@@ -29,7 +29,7 @@ def validate(
     **files: Path | None,
 ) -> None:
     """Read and check one year's files as an ingest would, and store nothing."""
-    from tasks.intake.contents import GATE, READING
+    from tasks.intake.contents import GATE, SURVEY
     from tasks.intake.years import OTHER_YEARS, other_years
     from tasks.runtime.identity import checksums
     from tasks.runtime.inputs import Inputs
@@ -48,7 +48,7 @@ def validate(
     work = Work(
         Inputs(Scratch(), settings, {RESPONSES: responses, OTHER_YEARS: others, PROGRESS: lambda *_: None})
     )
-    work.in_turn(READING)
+    work.in_turn(SURVEY)
     try:
         work.in_turn(GATE)
     finally:

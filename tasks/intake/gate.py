@@ -1,73 +1,109 @@
-"""The gate: validates the profiles that staging left in the draft, and words the refusal."""
+"""The gate: validates the profiles, and refuses the run with every reason at once."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import polars as pl
 
-from expectations.inputs import SUITES
-from expectations.runner import Failure, Outcome, validate
-from tasks.intake.notes import untyped
+from cdm_engine.findings import Finding
+from expectations.board import board_rules
+from expectations.input_profiles import Rows, as_frames
+from expectations.runner import Outcome, Unworkable, Validation, validate
+from expectations.settings import BoardExpectation
+from expectations.suites import SUITES
 from tasks.intake.years import OtherYear, OtherYears
+from tasks.reports.findings import in_order
+from tasks.runtime.rows import english
 from tasks.runtime.sources import Artifact, Setting
 from tasks.runtime.steps import Outputs, step
 from warehouse.errors import Refusal
-from warehouse.readers.faults import Fault, describe
+from warehouse.readers.faults import FileFault, describe
 from warehouse.readers.names import listing
-from warehouse.schema.inputs import INTAKE, VALIDATION_FAULTS, VALIDATIONS
+from warehouse.readers.reading import Reading
+from warehouse.readers.students import Attendance
+from warehouse.schema.inputs import INTAKE, VALIDATION_FAULTS, VALIDATION_SUITES, VALIDATIONS
 
-PROFILES = Artifact[Any](
-    "profiles.json",
-    lambda found: json.dumps({k: v.to_dicts() for k, v in found.items()}).encode(),
-    json.loads,
-)
-FAULTS = Artifact[list[Fault]](
-    "faults.json",
-    lambda faults: json.dumps([asdict(fault) for fault in faults]).encode(),
-    lambda content: [Fault(**fault) for fault in json.loads(content)],
-    is_personal=True,
-)
 SHOWN_PER_RULE = 20
 
 
-@step("Validating the responses", VALIDATIONS, VALIDATION_FAULTS)
+def _decode_reading(content: bytes) -> Reading:
+    fields = json.loads(content)
+    faults = [FileFault(**fault) for fault in fields["faults"]]
+    return Reading(**fields | {"attendance": Attendance(**fields["attendance"]), "faults": faults})
+
+
+PROFILES = Artifact[dict[str, Rows]]("profiles.json", lambda found: json.dumps(found).encode(), json.loads)
+FILES_READ = Artifact[Reading](
+    "reading.json", lambda reading: json.dumps(asdict(reading)).encode(), _decode_reading, is_personal=True
+)
+
+
+@step("Validating the responses", VALIDATIONS, VALIDATION_SUITES, VALIDATION_FAULTS)
 def validate_responses(
-    profiles: Annotated[dict[str, Any], PROFILES],
-    faults: Annotated[list[Fault], FAULTS],
+    profiles: Annotated[dict[str, Rows], PROFILES],
+    reading: Annotated[Reading, FILES_READ],
     intake: Annotated[pl.DataFrame, INTAKE],
     others: OtherYears,
     accepted: Annotated[Sequence[str], Setting("responses.accept")],
+    stated: Annotated[Sequence[BoardExpectation], Setting("expectations")],
 ) -> Outputs:
-    """Refuses the run, with every reason at once, if an expectation of severity `error` fails."""
-    profiles |= {"years": [_year_profile(intake["answers_fingerprint"].item(), others)]}
-    outcomes = [outcome for suite, rows in profiles.items() for outcome in _validate(accepted, suite, rows)]
-    yield VALIDATIONS, [outcome.record() for outcome in outcomes]
-    yield VALIDATION_FAULTS, [_record(fault) for fault in faults]
-    yield from (untyped(each.severity, each.subject, each.message) for o in outcomes for each in o.failures)
-    if reasons := [
-        line for each in outcomes if each.rule.severity == "error" for line in _reasons(each.failures)
-    ]:
-        raise Refusal("\n".join(reasons), details="\n".join(describe(faults)))
+    years = _year_profile(intake["answers_fingerprint"].item(), others)
+    validations = _validate(as_frames(profiles | {"years": years}), accepted, stated)
+    yield VALIDATIONS, [record for each in validations for record in each.records()]
+    yield VALIDATION_SUITES, [each.documents for each in validations]
+    yield VALIDATION_FAULTS, [_record(fault) for fault in reading.faults]
+    outcomes = [outcome for each in validations for outcome in each.outcomes]
+    yield from (finding for each in outcomes for finding in each.findings)
+    if lines := list(reasons(outcomes)):
+        raise Refusal("\n".join(lines), details="\n".join(describe(reading.faults)))
 
 
-def _validate(accepted: Sequence[str], suite: str, rows: list[dict[str, object]]) -> list[Outcome]:
-    rules = [replace(rule, severity="warning") if rule.name in accepted else rule for rule in SUITES[suite]]
-    return validate(suite, pl.DataFrame(rows, infer_schema_length=None), rules)
+def reasons(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    """The errors in English, with attributes as the files name them, since the files must be corrected."""
+    errors = [each.findings for each in outcomes if each.rule.severity == "error" and each.findings]
+    firsts = in_order(findings[0] for findings in errors)
+    for findings in sorted(errors, key=lambda findings: firsts.index(findings[0])):
+        yield from _shown(findings)
 
 
-def _year_profile(answers: str, others: Sequence[OtherYear]) -> dict[str, object]:
-    twins = [each for each in others if each.has_the_same_file or each.answers_fingerprint == answers]
-    return {"twins": len(twins), "years": listing(f"{each.exam} {each.year}" for each in twins)}
+def _shown(findings: Sequence[Finding]) -> Iterator[str]:
+    yield from map(english({}).finding, findings[:SHOWN_PER_RULE])
+    if rest := findings[SHOWN_PER_RULE:]:
+        yield f"Likewise: {listing((finding.subject for finding in rest), 30)}."
 
 
-def _record(fault: Fault) -> dict[str, object]:
+def _validate(
+    profiles: Mapping[str, pl.DataFrame], accepted: Sequence[str], stated: Sequence[BoardExpectation]
+) -> list[Validation]:
+    """Without a key, its profiles are empty and their suites are passed over."""
+    suites = {
+        name: [replace(rule, severity="warning") if rule.name in accepted else rule for rule in rules]
+        for name, rules in SUITES.items()
+        if profiles[name].height or name not in ("booklets", "keys")
+    }
+    try:
+        for name, rule in board_rules(stated, profiles):
+            suites.setdefault(name, []).append(rule)
+        return [validate(name, profiles[name], rules) for name, rules in suites.items()]
+    except Unworkable as fault:
+        if not (number := fault.rule.name.removeprefix("board_")).isdigit():
+            raise
+        raise Refusal(f"Expectation {number} in the study file: {fault.cause.rstrip('.')}.") from None
+
+
+def _year_profile(answers: str, others: Sequence[OtherYear]) -> Rows:
+    return [
+        {
+            "exam": each.exam,
+            "year": each.year,
+            "has_same_responses": each.has_the_same_file or each.answers_fingerprint == answers,
+        }
+        for each in others
+    ]
+
+
+def _record(fault: FileFault) -> dict[str, object]:
     place = {"file": fault.file, "row_number": fault.row, "column_name": fault.column}
     return {"rule": fault.rule, **place, "problem": fault.problem}
-
-
-def _reasons(failures: Sequence[Failure]) -> Iterator[str]:
-    yield from (failure.message for failure in failures[:SHOWN_PER_RULE])
-    if rest := failures[SHOWN_PER_RULE:]:
-        yield f"Likewise: {listing((failure.subject for failure in rest), 30)}."

@@ -1,93 +1,81 @@
-"""What the reader decided, said in the run's findings."""
+"""What reading and scoring decided, said in the run's findings."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from cdm_engine.findings import Finding, Severity
-from warehouse.readers.cohorts import Cohort
+from cdm_engine.findings import Finding, note, reason, warning
 from warehouse.readers.marks import BLANK, MARKS
-from warehouse.readers.names import fold, listing
+from warehouse.readers.names import fold
 from warehouse.readers.qmatrix import read_qmatrix
-from warehouse.readers.staging import Staging
+from warehouse.readers.reading import Reading
+from warehouse.readers.scoring import Scores
+from warehouse.readers.settings import ResponseSettings
 
 if TYPE_CHECKING:
     from tasks.study import Study
 
 WEIGHT_HEADINGS = ("weight", "wgt", "权重")
+SCORES = {"wrong": reason("answers.as_wrong"), "missing": reason("answers.as_missing")}
+KINDS = {
+    "omitted": reason("answers.omitted"),
+    "not_reached": reason("answers.not_reached"),
+    "double_marked": reason("answers.double_marked"),
+    "not_administered": reason("answers.not_administered"),
+}
 
 
-def untyped(severity: Severity, subject: str, message: str) -> Finding:
-    return Finding("answers.untyped", severity, subject, {"text": message})
+def reading_notes(reading: Reading, settings: ResponseSettings) -> Iterator[Finding]:
+    if absentees := reading.attendance.absentees:
+        yield note("answers.absentees", "absentees", n=absentees)
+    if weightless := reading.attendance.zero_weights:
+        yield warning("answers.zero_weights", "weights", n=weightless)
+    if settings.sitting:
+        yield note("answers.sitting", "sittings", sitting=settings.sitting)
+    if reading.unused:
+        yield note("answers.unread", "columns", columns=reading.unused)
+    weights = [name for name in reading.unused if any(word in fold(name) for word in WEIGHT_HEADINGS)]
+    if weights and not settings.weight:
+        yield warning("settings.unweighted", "weights", column=weights[0])
+    if not settings.encoding:
+        yield from _encodings(reading.encodings, "encoding")
 
 
-def reading_notes(cohort: Cohort, annulled: Sequence[str]) -> Iterator[Finding]:
-    yield _blanks(cohort)
-    yield from _codes(cohort)
-    if absentees := cohort.attendance.absentees:
-        yield untyped("info", "absentees", f"Absentees, who have no answers and are left out: {absentees:,}.")
-    if weightless := cohort.attendance.zero_weights:
-        yield untyped(
-            "warning", "weights", f"Students whose weight is 0, and who are left out: {weightless:,}."
-        )
-    if sitting := cohort.staging.settings.sitting:
-        yield untyped("info", "sittings", f"Of each student's sittings, this one is used: {sitting}.")
-    if annulled:
-        yield untyped("info", "annulled", f"Annulled and left out: {listing(annulled, 30)}.")
-    yield from _files(cohort.staging)
+def scoring_notes(scores: Scores) -> Iterator[Finding]:
+    yield _blanks(scores)
+    for name, kind in KINDS.items():
+        if count := int(scores.counts[MARKS[name]][scores.is_taken].sum()):
+            score = SCORES["wrong" if name in scores.paper.settings.count_as_wrong else "missing"]
+            yield note("answers.codes", "blanks", kind=kind, score=score, n=count)
+    if scores.paper.annulled:
+        yield note("answers.annulled", "annulled", items=sorted(scores.paper.annulled))
 
 
 def qmatrix_notes(study: "Study") -> Iterator[Finding]:
     if study.qmatrix:
         sheet = read_qmatrix(study.qmatrix, study.responses.tables_encoding)
         if sheet.ignored:
-            message = f"These columns of the Q-matrix are taken for remarks: {listing(sheet.ignored)}."
-            yield untyped("warning", "Q-matrix", message)
+            yield warning("qmatrix.remarks", "Q-matrix", columns=sheet.ignored)
         if sheet.table.encoding and not study.responses.tables_encoding:
             yield from _encodings({study.qmatrix.name: sheet.table.encoding}, "tables_encoding")
 
 
-def _blanks(cohort: Cohort) -> Finding:
-    count, is_set = int(cohort.counts[BLANK][cohort.is_taken].sum()), cohort.staging.settings.blank != "auto"
-    design = "a booklet design" if cohort.design.has_booklets else "a single form"
-    reason = "the study file says so" if is_set else f"this is {design}"
-    message = f"Blanks count as {cohort.blanks_are}, because {reason}." + (
-        f" There are {count:,}." if count else ""
-    )
-    if count and cohort.design.has_booklets and cohort.blanks_are == "wrong":
-        advice = (
-            "It looks like a booklet design: unless `booklet` names a column, items not given are among them."
-        )
-        is_known = cohort.staging.one("select count(booklet) > 0 from sat")
-        return (
-            untyped("info", "blanks", message)
-            if is_known
-            else untyped("warning", "blanks", f"{message} {advice}")
-        )
-    return untyped("info", "blanks", message)
-
-
-def _codes(cohort: Cohort) -> Iterator[Finding]:
-    for kind in ("omitted", "not_reached", "double_marked", "not_administered"):
-        if count := int(cohort.counts[MARKS[kind]][cohort.is_taken].sum()):
-            score = "wrong" if kind in cohort.staging.settings.count_as_wrong else "missing"
-            message = f"{kind.replace('_', ' ').capitalize()} items count as {score}. There are {count:,}."
-            yield untyped("info", "blanks", message)
-
-
-def _files(staging: Staging) -> Iterator[Finding]:
-    if staging.unused:
-        yield untyped(
-            "info", "columns", f"Also in the responses, and not read: {listing(staging.unused, 30)}."
-        )
-    weights = [name for name in staging.unused if any(word in fold(name) for word in WEIGHT_HEADINGS)]
-    if weights and not staging.settings.weight:
-        message = f"The results are unweighted. If {weights[0]} holds sampling weights, name it as `weight`."
-        yield untyped("warning", "weights", message)
-    if not staging.settings.encoding:
-        yield from _encodings(staging.encodings, "encoding")
+def _blanks(scores: Scores) -> Finding:
+    count, has_booklets = int(scores.counts[BLANK][scores.is_taken].sum()), scores.design.has_booklets
+    design = reason("answers.booklet_design") if has_booklets else reason("answers.single_form")
+    why = design if scores.paper.settings.blank == "auto" else reason("answers.as_set")
+    said = note("answers.blanks", "blanks", score=SCORES[scores.blanks_are], why=why, n=count)
+    knows_booklets = scores.answers.students["booklet_sat"].count() > 0
+    if count and has_booklets and scores.blanks_are == "wrong" and not knows_booklets:
+        return warning("answers.blanks_in_booklets", "blanks", blanks=said)
+    return said
 
 
 def _encodings(detected: Mapping[str, str], setting: str) -> Iterator[Finding]:
     """Unicode is recognised for certain. The older encodings can be mistaken for each other."""
-    if guesses := [f"{name} as {each}" for name, each in detected.items() if not each.startswith("utf")]:
-        yield untyped("info", "encoding", f"Read {listing(guesses)}. If names look wrong, set `{setting}`.")
+    guesses = [
+        reason("answers.read_as", file=file, encoding=encoding)
+        for file, encoding in detected.items()
+        if not encoding.startswith("utf")
+    ]
+    if guesses:
+        yield note("answers.encoding", "encoding", files=guesses, setting=setting)

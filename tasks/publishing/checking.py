@@ -1,20 +1,29 @@
 """Holds results to the schema before anyone sees them."""
 
-from expectations.results import SUITE, check_results, refuse_failures
-from tasks.intake.notes import untyped
+from expectations.results import SUITE, check_results
+from expectations.runner import Validation
+from tasks.intake.gate import reasons
 from tasks.runtime.work import Work
+from warehouse.errors import Refusal
 from warehouse.folders import Folder
 from warehouse.schema import RUN, Scope
-from warehouse.schema.inputs import VALIDATIONS
+from warehouse.schema.inputs import VALIDATION_SUITES, VALIDATIONS
 
 
 def check_run(folder: Folder, work: Work) -> None:
     """Records the outcome in the run, and refuses it if anything failed."""
-    outcomes = check_results(folder, RUN)
-    folder.write(VALIDATIONS, [outcome.record() for outcome in outcomes], part=SUITE)
-    work.note(SUITE, [untyped(f.severity, f.subject, f.message) for each in outcomes for f in each.failures])
-    refuse_failures(outcomes)
+    validation = check_results(folder, RUN)
+    folder.write(VALIDATIONS, validation.records(), part=SUITE)
+    folder.write(VALIDATION_SUITES, [validation.documents], part=SUITE)
+    work.note(SUITE, [finding for each in validation.outcomes for finding in each.findings])
+    _refuse_failures(validation)
 
 
 def require_valid(folder: Folder, scope: Scope) -> None:
-    refuse_failures(check_results(folder, scope))
+    _refuse_failures(check_results(folder, scope))
+
+
+def _refuse_failures(validation: Validation) -> None:
+    if lines := list(reasons(validation.outcomes)):
+        advice = "These results failed their checks. That is a fault in cogpath, not in your files."
+        raise Refusal("\n".join([*lines, advice]))

@@ -18,9 +18,10 @@ from warehouse.files import checksum
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder, Scratch
 from warehouse.manifests import Manifest
+from warehouse.readers.codebooks import StoredAnswers, merge
 from warehouse.schema import RUN, Table
 from warehouse.schema.amendments import AMENDMENTS
-from warehouse.schema.inputs import PATTERNS, STUDENTS
+from warehouse.schema.inputs import ANSWER_CODES, PATTERNS, SCRIPTS, STUDENTS
 from warehouse.schema.runs import FINDINGS
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
@@ -92,7 +93,18 @@ def _students(released: StoredRun, scripts: Scratch, numbers: pl.DataFrame) -> d
     return {
         STUDENTS: pl.concat([before.join(given, "student_id", "anti"), given]).sort("student_id"),
         AMENDMENTS: pl.concat([*earlier, rows]),
+        **_answers(released.folder, scripts, given),
     }
+
+
+def _answers(released: Folder, scripts: Scratch, changed: pl.DataFrame) -> dict[Table, pl.DataFrame]:
+    """A run from 0.1.0 has no stored answers, so it gains only these."""
+    late = StoredAnswers(
+        scripts.read(SCRIPTS).join(changed, "student_id", "semi"), scripts.read(ANSWER_CODES)
+    )
+    if released.has(SCRIPTS):
+        late = merge(StoredAnswers(released.read(SCRIPTS), released.read(ANSWER_CODES)), late)
+    return {SCRIPTS: late.scripts, ANSWER_CODES: late.answer_codes}
 
 
 def _findings(released: Folder) -> pl.DataFrame:

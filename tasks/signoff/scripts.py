@@ -1,8 +1,7 @@
 """Scores further scripts with a stored run's calibration. Nothing is fitted."""
 
+from collections.abc import Sequence
 from pathlib import Path
-
-import polars as pl
 
 from tasks.intake.scores import pooled
 from tasks.runtime.rows import tables_of
@@ -12,9 +11,14 @@ from tasks.scoring.students import score
 from warehouse.errors import Refusal
 from warehouse.files import checksum
 from warehouse.folders import Scratch
+from warehouse.readers.codebooks import pack
 from warehouse.readers.keys import NO_KEY, Key, read_key
+from warehouse.readers.names import fold
+from warehouse.readers.paper import Paper
+from warehouse.readers.scoring import Scores
 from warehouse.readers.scripts import read_scripts
-from warehouse.schema.inputs import INTAKE, ITEM_RESPONSES, ITEMS, PATTERNS, STUDENTS
+from warehouse.readers.settings import PerItem
+from warehouse.schema.inputs import ANSWER_CODES, INTAKE, ITEM_RESPONSES, ITEMS, PATTERNS, SCRIPTS, STUDENTS
 
 RESULTS = """
     select * exclude (exam, year, run_id)
@@ -27,28 +31,47 @@ RESULTS = """
 
 def scored(released: StoredRun, responses: Path, key: Path | None) -> Scratch:
     """The tables about students and rows of answers, with these as the only students."""
-    scripts, tables = _read(released, responses, key), Scratch(released.folder.labels)
-    answers = scripts.group_by("answers").agg(students=pl.len(), weight=pl.sum("weight"))
-    answers = answers.sort("answers").with_row_index("pattern")
-    tables.write(PATTERNS, answers)
-    tables.write(STUDENTS, scripts.join(answers.select("answers", "pattern"), "answers").drop("answers"))
+    scores, tables = _read(released, responses, key), Scratch(released.folder.labels)
+    tables.write(PATTERNS, scores.patterns)
+    tables.write(STUDENTS, scores.students())
+    for table, frame in zip((SCRIPTS, ANSWER_CODES), pack(scores.answers), strict=True):
+        tables.write(table, frame)
     for table, rows in tables_of(
-        score(released.derive(calibration), pooled(answers, released.folder.read(ITEMS)))
+        score(released.derive(calibration), pooled(scores.patterns, released.folder.read(ITEMS)))
     ):
         tables.write(table, rows)
     return tables
 
 
-def _read(released: StoredRun, responses: Path, key: Path | None) -> pl.DataFrame:
-    items = released.folder.read(ITEMS).sort("position")["item"].to_list()
-    blanks_are = released.folder.read(INTAKE)["blanks_are"].item()
-    scripts = read_scripts(responses, items, _key(released, key), released.study.responses, blanks_are)
-    if scripts.is_empty():
+def _read(released: StoredRun, responses: Path, key: Path | None) -> Scores:
+    """Answers to the items that the run left out are kept, as annulled ones are."""
+    folder, settings = released.folder, released.study.responses
+    analysed = folder.read(ITEMS).sort("position")["item"].to_list()
+    known = [
+        item
+        for table in (ANSWER_CODES, ITEM_RESPONSES)
+        if folder.has(table)
+        for item in folder.read(table)["item"]
+    ]
+    items = tuple(dict.fromkeys([*analysed, *known]))
+    credit = {name: _of_items(getattr(settings, name), items) for name in ("correct_from", "max_score")}
+    left_out = frozenset(items[len(analysed) :])
+    paper = Paper(items, _key(released, key, items), settings.model_copy(update=credit), left_out)
+    scores = read_scripts(responses, paper, folder.read(INTAKE)["blanks_are"].item())
+    if scores.patterns.is_empty():
         raise Refusal(f"{responses.name} has no script with an answer in it.")
-    return scripts
+    return scores
 
 
-def _key(released: StoredRun, file: Path | None) -> Key:
+def _of_items(value: PerItem, items: Sequence[str]) -> PerItem:
+    """The study may also have named items that the run does not list."""
+    if not isinstance(value, dict):
+        return value
+    names = set(map(fold, items))
+    return {item: each for item, each in value.items() if fold(item) in names}
+
+
+def _key(released: StoredRun, file: Path | None, items: Sequence[str]) -> Key:
     """Another key would mark these scripts differently from everyone else's."""
     used = released.manifest.inputs.get("key")
     if (file and checksum(file)) != used:
@@ -60,5 +83,4 @@ def _key(released: StoredRun, file: Path | None) -> Key:
         )
     if file is None:
         return NO_KEY
-    items = released.folder.read(ITEM_RESPONSES)["item"].to_list()
     return read_key(file, items, released.study.responses.tables_encoding)

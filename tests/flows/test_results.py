@@ -30,11 +30,13 @@ GOOD = {"pattern": [0, 1], "share": [0.0, 1 + 1e-15], "band": ["low", "low"]}
 def test_each_rule_that_the_schema_states_is_enforced(open_draft, monkeypatch, change, broken):
     run = open_draft()
     monkeypatch.setattr(schema, "tables", lambda scope: [TABLE])
-    run.write(PATTERNS, {"pattern": [0, 1], "answers": ["0", "1"], "students": [1, 1], "weight": [1, 1]})
-    run.write(TABLE, GOOD | change)
-    assert {each.rule.name for each in check_results(run.folder, "run") if each.failures} == broken
+    run.folder.write(
+        PATTERNS, {"pattern": [0, 1], "answers": ["0", "1"], "students": [1, 1], "weight": [1, 1]}
+    )
+    run.folder.write(TABLE, GOOD | change)
+    assert {each.rule.name for each in check_results(run.folder, "run").outcomes if each.findings} == broken
 
 
 def test_a_table_refuses_columns_that_it_does_not_declare(open_draft):
     with pytest.raises(ValueError, match="student_id"):
-        open_draft().write(TABLE, GOOD | {"student_id": ["a", "b"]})
+        open_draft().folder.write(TABLE, GOOD | {"student_id": ["a", "b"]})

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tasks.intake import validate_responses
-from tasks.run import Run
+from tasks.intake.contents import GATE
+from tasks.runtime.run import Run
 from tests.intake import papers
 from warehouse.errors import Refusal
 from warehouse.schema.inputs import PATTERNS, STUDENTS
@@ -17,11 +17,11 @@ class Load:
 
     @property
     def answers(self):
-        joined = self.run.read(STUDENTS).join(self.run.read(PATTERNS), on="pattern")
+        joined = self.run.folder.read(STUDENTS).join(self.run.folder.read(PATTERNS), on="pattern")
         return dict(joined.select("student_id", "answers").rows())
 
     def said(self, severity):
-        return "\n".join(self.run.read(FINDINGS).filter(severity=severity)["message"])
+        return "\n".join(self.run.folder.read(FINDINGS).filter(severity=severity)["message"])
 
 
 @pytest.fixture
@@ -43,10 +43,12 @@ def save(tmp_path):
 def read(staged, save):
     """Stages the responses. The settings are those of `[responses]`."""
 
-    def stage(responses, qmatrix=None, key=None, **settings):
+    def stage(responses, qmatrix=None, key=None, expectations=(), **settings):
         files = {"qmatrix": save("qmatrix.csv", qmatrix or papers.qmatrix_rows())}
         files["key"] = key and save("key.csv", key)
-        return Load(staged(save("responses.csv", responses), **files, responses=settings))
+        return Load(
+            staged(save("responses.csv", responses), **files, responses=settings, expectations=expectations)
+        )
 
     return stage
 
@@ -57,7 +59,8 @@ def passed(read):
 
     def validate(*files, **settings):
         load = read(*files, **settings)
-        validate_responses(load.run)
+        load.run.work.in_turn(GATE)
+        load.run.work.write_findings()
         return load
 
     return validate

@@ -58,7 +58,7 @@ def test_the_run_says_how_it_scored_blanks(passed, design, rule, score):
     load = passed(rows(np.where(is_blank, "", right)))
     assert load.answers == answers(np.where(is_blank, score, right))
     assert f"Blanks count as {rule}" in load.said("info")
-    assert load.run.read(INTAKE)["blanks_are"].item() == rule
+    assert load.run.folder.read(INTAKE)["blanks_are"].item() == rule
 
 
 def test_many_blanks_with_no_design_need_the_setting(passed, refused):
@@ -81,7 +81,7 @@ def test_items_outside_a_students_booklet_are_never_wrong(read):
     cells[0, 15], expected[0, 15] = "", "0"
     load = read(with_column(rows(cells), "booklet", booklet), blank="wrong")
     assert load.answers == answers(expected)
-    assert load.run.read(ITEM_RESPONSES).select("blank", "not_administered").sum().row(0) == (1, 1000)
+    assert load.run.folder.read(ITEM_RESPONSES).select("blank", "not_administered").sum().row(0) == (1, 1000)
 
 
 def test_a_rare_short_booklet_is_not_scored_wrong_on_the_items_it_lacks(passed):

@@ -6,8 +6,9 @@ import pyarrow as pa
 import pyreadstat
 import pytest
 import xlsxwriter
+from tasks.intake.gate import FILES_READ
+from tasks.simulation.cohorts import read_truth
 
-from tasks.simulating import read_truth
 from tests.intake import papers
 from tests.intake.papers import ITEMS, KEY, answers, as_text, key_rows, letters, rows, scores
 from warehouse.errors import Refusal
@@ -74,7 +75,7 @@ def test_any_ordinary_file_reads_as_the_clean_one(read, tmp_path, seed):
     table = one_row_per_answer(table, rng) if seed % 3 == 0 else table
     load = read(saved(roughened(table, rng), rng, tmp_path), key=key_rows() if is_keyed else None)
     assert load.answers == answers(right)
-    assert '"rule"' not in load.run.folder.attachment(".faults.json").decode()
+    assert load.run.work.inputs.read(FILES_READ).faults == []
 
 
 def test_the_order_of_rows_and_columns_changes_no_stored_table(read):
@@ -83,7 +84,9 @@ def test_the_order_of_rows_and_columns_changes_no_stored_table(read):
     )
     first = read(table, weight="w").run
     second = read([row[::-1] for row in [table[0], *table[:0:-1]]], weight="w").run
-    assert all(first.read(each).equals(second.read(each)) for each in (STUDENTS, PATTERNS, QMATRIX))
+    assert all(
+        first.folder.read(each).equals(second.folder.read(each)) for each in (STUDENTS, PATTERNS, QMATRIX)
+    )
 
 
 @pytest.mark.parametrize("kind", [pl.Int8, pl.Float64, pl.Boolean, pl.String])
@@ -205,14 +208,14 @@ def test_an_empty_or_damaged_file_is_named(refused, save, name, content):
 
 def test_a_named_encoding_is_obeyed(read, refused):
     text = as_text(papers.with_column(rows(RIGHT), "學校", ["臺北"] * 40)).encode("big5")
-    assert set(read(text, encoding="big5", groups=["學校"]).run.read(STUDENTS)["學校"]) == {"臺北"}
+    assert set(read(text, encoding="big5", groups=["學校"]).run.folder.read(STUDENTS)["學校"]) == {"臺北"}
     assert "encoding" in refused(text, encoding="utf-8")
 
 
 @pytest.mark.parametrize("school", ["Gië Lädé-Tuçvîbô", "Тиви Вабебе", "浇防稠沮浇防"])
 def test_utf8_is_never_taken_for_an_older_encoding(read, save, school):
     table = papers.with_column(rows(RIGHT), "school", [school, *["Süd"] * 39])
-    assert read(table, groups=["school"]).run.read(STUDENTS)["school"][0] == school
+    assert read(table, groups=["school"]).run.folder.read(STUDENTS)["school"][0] == school
     assert read_table(save("list.csv", f"item\n{school}\nitem02\n")).column("item")[0] == school
 
 

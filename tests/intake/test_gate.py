@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tasks.intake import validate_responses
+from tasks.intake.contents import GATE
 from tests.intake.papers import (
     ITEMS,
     KEY,
@@ -26,14 +26,14 @@ RIGHT = scores()
 def test_a_clean_paper_raises_no_warning(passed):
     load = passed(rows(letters(RIGHT)), key=key_rows())
     assert load.said("warning") == ""
-    assert load.run.read(VALIDATIONS)["success"].all()
+    assert load.run.folder.read(VALIDATIONS)["success"].all()
 
 
 @pytest.mark.parametrize("blank", ["", ".", "NA"])
 def test_absentees_are_left_out_and_counted(passed, blank):
     load = passed(rows([*RIGHT, *[[blank] * 20] * 7]))
     assert load.answers == answers(RIGHT)
-    assert load.run.read(INTAKE).select("rows_read", "absentees", "students").row(0) == (307, 7, 300)
+    assert load.run.folder.read(INTAKE).select("rows_read", "absentees", "students").row(0) == (307, 7, 300)
     assert "left out: 7" in load.said("info")
 
 
@@ -108,9 +108,9 @@ def test_all_faults_are_reported_at_once_with_their_places(refused, monkeypatch,
 def test_what_prefect_and_the_warehouse_keep_of_a_refusal_has_no_ids(read):
     run = read(spoiled()).run
     with pytest.raises(Refusal) as caught:
-        validate_responses(run)
+        run.work.in_turn(GATE)
     assert "00002" in caught.value.details
-    assert "00002" not in str(caught.value) + run.read(VALIDATION_FAULTS).write_csv()
+    assert "00002" not in str(caught.value) + run.folder.read(VALIDATION_FAULTS).write_csv()
 
 
 def test_a_rejected_load_stays_in_runs_with_its_reasons(board, save):
@@ -123,7 +123,7 @@ def test_a_rejected_load_stays_in_runs_with_its_reasons(board, save):
     assert set(failed["rule"]) == {"ragged_rows", "bad_cells", "empty_ids", "repeated_ids", "rounded_ids"}
     assert board.sql("from history.validation_faults where column_name = 'item07'").height == 2
     assert board.sql("from history.students").is_empty()
-    assert not list(board.root.rglob(".faults*"))
+    assert not list(board.root.rglob(".reading*"))
 
 
 def test_a_file_cut_just_before_its_last_cell_is_refused(refused):

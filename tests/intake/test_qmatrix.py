@@ -16,7 +16,7 @@ RESPONSES = rows(scores())
 
 
 def attributes(load):
-    return load.run.read(QMATRIX)["attribute"].unique(maintain_order=True).to_list()
+    return load.run.folder.read(QMATRIX)["attribute"].unique(maintain_order=True).to_list()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gb18030"])
@@ -24,7 +24,7 @@ def test_attributes_may_be_numbers_or_chinese(read, encoding):
     text = as_text([["阅读 Q"], *qmatrix_rows(attributes=["3", "7", "词汇"])], delimiter=";")
     load = read(RESPONSES, text.encode(encoding))
     assert attributes(load) == ["3", "7", "词汇"]
-    assert (load.run.read(QMATRIX)["is_required"].to_numpy().reshape(20, 3) == REQUIRED).all()
+    assert (load.run.folder.read(QMATRIX)["is_required"].to_numpy().reshape(20, 3) == REQUIRED).all()
 
 
 def test_ticks_and_blanks_are_ones_and_zeros(save):

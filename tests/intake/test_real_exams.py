@@ -31,7 +31,7 @@ def test_the_pilot_needs_a_rule_for_its_sittings(passed, refused, shared_data):
     assert "set `sitting_column` and `sitting`" in refused(*files)
     load = passed(*files, sitting_column="time", sitting="midway")
     assert load.answers == plainly_read(folder, pl.col("time") == "midway")
-    assert set(load.run.read(QMATRIX)["attribute"]) == {"L1", "L2"}
+    assert set(load.run.folder.read(QMATRIX)["attribute"]) == {"L1", "L2"}
 
 
 @pytest.fixture

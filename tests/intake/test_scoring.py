@@ -5,6 +5,7 @@ import pytest
 
 from tests.intake.papers import ITEMS, KEY, answers, key_rows, letters, rows, scores, with_column
 from warehouse.readers.keys import NO_KEY
+from warehouse.readers.paper import Paper
 from warehouse.readers.scripts import read_scripts
 from warehouse.readers.settings import ResponseSettings
 from warehouse.schema.inputs import INTAKE, ITEM_RESPONSES, PATTERNS, STUDENTS
@@ -24,7 +25,9 @@ def test_the_kinds_of_unanswered_items_are_told_apart(read):
     codes = {"omitted": [9], "not_reached": [6], "missing": ["n"]}
     load = read(table, **codes)
     assert load.answers["00001"][:6] == "0.0.00"
-    counts = load.run.read(ITEM_RESPONSES).drop("item", "correct", "incorrect").sum().row(0, named=True)
+    counts = (
+        load.run.folder.read(ITEM_RESPONSES).drop("item", "correct", "incorrect").sum().row(0, named=True)
+    )
     assert counts == {"blank": 2, "omitted": 1, "not_reached": 1, "double_marked": 1, "not_administered": 1}
     assert (
         read(table, **codes, blank="missing", count_as_wrong=["not_reached"]).answers["00001"][:6] == ".0...."
@@ -42,7 +45,7 @@ def test_several_letters_are_a_double_mark_unless_the_key_has_several(read):
     table = starting_with(letters(RIGHT), ["DA", "C,B", "B", "3/4", "0,50", "7"])
     load = read(table, key=key_rows(["D", "BC", "BC", "3/4", "0.5", "12", *KEY[6:]]))
     assert load.answers["00001"][:6] == "010110"
-    assert load.run.read(ITEM_RESPONSES)["double_marked"].sum() == 1
+    assert load.run.folder.read(ITEM_RESPONSES)["double_marked"].sum() == 1
 
 
 def test_a_key_may_lie_across_the_page(read):
@@ -70,7 +73,7 @@ def test_a_gap_in_a_keys_positions_is_refused(refused):
 def test_annulled_items_are_left_out(passed):
     load = passed(rows(letters(RIGHT)), key=key_rows(["*", *KEY[1:]]), annulled=["ITEM20"])
     assert load.answers == answers(RIGHT[:, 1:-1])
-    assert load.run.read(STORED_ITEMS)["item"].to_list() == ITEMS[1:-1]
+    assert load.run.folder.read(STORED_ITEMS)["item"].to_list() == ITEMS[1:-1]
     assert "Annulled and left out: item01, item20" in load.said("info")
 
 
@@ -124,10 +127,10 @@ def test_the_order_of_sittings_is_never_guessed(refused, labels):
 def test_weights_are_read_only_when_named(passed):
     table = with_column(rows(RIGHT), "weight", ["0", "2,5", *["1"] * 58])
     unweighted, weighted = passed(table), passed(table, weight="Weight")
-    assert unweighted.run.read(PATTERNS)["weight"].sum() == 60
+    assert unweighted.run.folder.read(PATTERNS)["weight"].sum() == 60
     assert "The results are unweighted" in unweighted.said("warning")
-    assert weighted.run.read(PATTERNS)["weight"].sum() == 60.5
-    assert weighted.run.read(INTAKE).select("zero_weights", "students").row(0) == (1, 59)
+    assert weighted.run.folder.read(PATTERNS)["weight"].sum() == 60.5
+    assert weighted.run.folder.read(INTAKE).select("zero_weights", "students").row(0) == (1, 59)
 
 
 @pytest.mark.parametrize("weight", ["", "-1", "heavy", "inf", "nan"])
@@ -139,13 +142,13 @@ def test_a_weight_must_be_a_positive_number(refused, weight):
 def test_a_weight_that_may_have_a_thousands_separator_needs_a_setting(refused, read):
     table = with_column(rows(RIGHT), "w", ["1,234", *["987"] * 59])
     assert "set `decimal`" in refused(table, weight="w")
-    weights = [read(table, weight="w", decimal=mark).run.read(STUDENTS)["weight"][0] for mark in ".,"]
+    weights = [read(table, weight="w", decimal=mark).run.folder.read(STUDENTS)["weight"][0] for mark in ".,"]
     assert weights == [1234, 1.234]
 
 
 def test_groups_stay_text_with_one_spelling(read):
     table = with_column(rows(RIGHT), "school", ["007", "12.0", "", "north ", *["North"] * 56])
-    assert read(table, groups=["school"]).run.read(STUDENTS)["school"][:4].to_list() == [
+    assert read(table, groups=["school"]).run.folder.read(STUDENTS)["school"][:4].to_list() == [
         "007",
         "12",
         None,
@@ -169,7 +172,7 @@ def test_an_id_column_is_not_guessed_among_several(read, refused):
 @pytest.mark.parametrize("weight", ["1,062.5", "1.062,5", "1\xa0062,5", "1062.50"])
 def test_weights_may_group_their_thousands(read, weight):
     table = with_column(rows(RIGHT), "w", [weight, *["987"] * 59])
-    assert read(table, weight="w").run.read(STUDENTS)["weight"][0] == 1062.5
+    assert read(table, weight="w").run.folder.read(STUDENTS)["weight"][0] == 1062.5
 
 
 def test_a_weight_with_the_other_decimal_mark_is_not_multiplied(refused):
@@ -193,8 +196,9 @@ def test_a_key_among_the_students_is_refused(refused):
 @pytest.mark.parametrize(("blanks_are", "score"), [("wrong", "0"), ("missing", ".")])
 def test_one_late_script_keeps_every_item(save, blanks_are, score):
     path = save("late.csv", rows([[1, "", *[0] * 18]]))
-    script = read_scripts(path, ITEMS, NO_KEY, ResponseSettings(), blanks_are).row(0, named=True)
-    assert script == {"student_id": "00001", "weight": 1, "answers": f"1{score}" + "0" * 18}
+    scripts = read_scripts(path, Paper(tuple(ITEMS), NO_KEY, ResponseSettings()), blanks_are)
+    assert scripts.students().rows() == [("00001", 0, 1)]
+    assert scripts.patterns["answers"].to_list() == [f"1{score}" + "0" * 18]
 
 
 def test_an_item_that_asks_for_two_options_is_not_scored_as_accepting_either(passed, refused):
@@ -214,7 +218,7 @@ def test_padding_with_nuls_makes_no_second_group(read):
     load = read(
         with_column(rows(scores(4)), "school", ["North", "North\0\0", "Süd\0", "Süd"]), groups=["school"]
     )
-    assert load.run.read(STUDENTS)["school"].to_list() == ["North", "North", "Süd", "Süd"]
+    assert load.run.folder.read(STUDENTS)["school"].to_list() == ["North", "North", "Süd", "Süd"]
 
 
 @pytest.mark.parametrize("spelling", ["({})", "{}.", "{})", "（{}）"])

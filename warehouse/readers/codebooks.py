@@ -56,9 +56,9 @@ def unpack(stored: StoredAnswers) -> Answers:
     return Answers(scripts.drop("answer_string", "rare_answers"), items)
 
 
-def merge(stored: StoredAnswers, late: Answers) -> StoredAnswers:
-    """A run's answers with late and re-marked scripts among them. The run may have stored none."""
-    return pack(unpack(stored).amended(late))
+def merge(stored: StoredAnswers, late: StoredAnswers) -> StoredAnswers:
+    """A run's answers with late and re-marked scripts among them."""
+    return pack(unpack(stored).amended(unpack(late)))
 
 
 def _common(given: ItemAnswers) -> list[str]:

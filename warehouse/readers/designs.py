@@ -15,6 +15,10 @@ class Design:
     has_booklets: bool
     block_share: float  # of students whose empty cells are a whole block that many others share
 
+    @property
+    def name(self) -> str:
+        return "booklets" if self.has_booklets else "single_form"
+
 
 def find_design(is_empty: NDArray[np.bool_], booklets: NDArray[np.int64]) -> Design:
     """From a (students, items) sample with no absentee and no untaken item, and each student's booklet."""

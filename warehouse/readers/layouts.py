@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from warehouse.errors import Refusal
 from warehouse.readers.columns import Columns
-from warehouse.readers.faults import FileFault, Faults
+from warehouse.readers.faults import Faults, FileFault
 from warehouse.readers.grids import Grid, Text, encode
 from warehouse.readers.keys import EVERYONE, Key
 from warehouse.readers.marks import BLANKS
@@ -41,7 +41,9 @@ class Block:
     ) -> Any:
         """The arguments for `Faults.add`."""
         rows, places = self.cell_rows.get(column, self.rows), np.flatnonzero(is_at_fault)
-        listed = (FileFault(rule, self.file, int(rows[p]), column, problem, values[p].as_py()) for p in places)
+        listed = (
+            FileFault(rule, self.file, int(rows[p]), column, problem, values[p].as_py()) for p in places
+        )
         return listed, len(places)
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from warehouse.errors import Refusal
-from warehouse.readers.faults import FileFault, Faults
+from warehouse.readers.faults import Faults, FileFault
 from warehouse.readers.grids import BATCH_CELLS, Batch, Text, encode
 from warehouse.readers.layouts import Block, is_blank_cell
 from warehouse.readers.limits import MAX_PIVOTED_ANSWERS

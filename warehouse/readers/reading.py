@@ -16,7 +16,7 @@ class Reading:
     """What the files were like."""
 
     attendance: Attendance
-    items_by_file: Mapping[str, list[str]]
+    items_by_file: Mapping[str, dict[str, None]]  # as ordered sets
     unused: list[str]  # columns and items that were not read
     encodings: Mapping[str, str]  # by text file
     fault_counts: Mapping[str, int]  # by rule
@@ -38,7 +38,7 @@ def read_responses(path: Path, paper: Paper, skipped: Collection[Path] = ()) -> 
     groups = dict(zip(staging.groups, paper.settings.groups, strict=True))
     return Answers(students.rename(groups), items), Reading(
         attendance,
-        {file: sorted(found) for file, found in staging.found.items()},
+        {file: dict.fromkeys(sorted(found)) for file, found in staging.found.items()},
         list(staging.unused),
         staging.encodings,
         dict(staging.faults.counts),

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from warehouse.readers.faults import FileFault, Faults
+from warehouse.readers.faults import Faults, FileFault
 from warehouse.readers.grids import Batch, Grid
 
 BATCH_ROWS = 100_000

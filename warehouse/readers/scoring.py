@@ -1,7 +1,9 @@
 """From answers to scores: what is right, what blanks mean, which items remain, and the pooled patterns."""
 
+import hashlib
+import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import compress
 from typing import Any
 
@@ -28,8 +30,9 @@ from warehouse.readers.marks import (
     Marks,
     has,
 )
-from warehouse.readers.names import code
+from warehouse.readers.names import code, fold
 from warehouse.readers.paper import Paper
+from warehouse.readers.students import Attendance
 
 Counts = dict[str, NDArray[np.int64]]  # by mark: (items,) students
 Selection = slice | NDArray[np.intp]  # of students
@@ -71,7 +74,23 @@ class Scores:
 
     def item_responses(self) -> pl.DataFrame:
         """The rows of that table."""
-        return pl.DataFrame({"item": self.paper.counted} | {name: self.counts[m] for name, m in MARKS.items()})
+        return pl.DataFrame(
+            {"item": self.paper.counted} | {name: self.counts[m] for name, m in MARKS.items()}
+        )
+
+    def intake(self, attendance: Attendance) -> dict[str, Any]:
+        """The row of that table."""
+        right, wrong = self.counts[RIGHT].tolist(), self.counts[WRONG].tolist()
+        totals = sorted(zip(map(fold, self.paper.counted), right, wrong, strict=True))
+        return {
+            **asdict(attendance),
+            "design": self.design.name,
+            "blanks_are": self.blanks_are,
+            "is_weighted": self.paper.settings.weight is not None,
+            "answers_fingerprint": hashlib.sha256(
+                json.dumps([attendance.students, totals]).encode()
+            ).hexdigest(),
+        }
 
 
 def score(answers: Answers, paper: Paper, keep_untaken: bool = False) -> Scores:
@@ -178,5 +197,7 @@ def _summed(weights: pl.Series, pattern: NDArray[np.int32]) -> pl.Series:
 
 def _query(given: pl.DataFrame, query: str) -> pl.DataFrame:
     with duckdb.connect(config=OFFLINE | {"temp_directory": ""}) as db:  # no student data spills to disk
-        rows: pl.DataFrame = db.execute("set enable_progress_bar = false").register("given", given).sql(query).pl()
+        rows: pl.DataFrame = (
+            db.execute("set enable_progress_bar = false").register("given", given).sql(query).pl()
+        )
     return rows

@@ -14,7 +14,7 @@ from warehouse.catalog import OFFLINE
 from warehouse.errors import Refusal
 from warehouse.readers.coding import Coder
 from warehouse.readers.columns import Columns, NoItems, expected_headings, find_columns
-from warehouse.readers.faults import LISTED_PER_COLUMN, FileFault, Faults
+from warehouse.readers.faults import LISTED_PER_COLUMN, Faults, FileFault
 from warehouse.readers.formats import check_size, open_grid
 from warehouse.readers.grids import Grid, Text, encode, may_contain
 from warehouse.readers.layouts import Block, by_booklet, one_row_per_student, split_strings

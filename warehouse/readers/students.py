@@ -37,7 +37,7 @@ def select_students(staging: Staging) -> Attendance:
         listed = staging.one("select count(distinct student_id) from rows")
         _choose_sitting(staging)
     else:
-        staging.db.execute(f"delete from rows where not attempted; alter table rows rename to sat")
+        staging.db.execute("delete from rows where not attempted; alter table rows rename to sat")
     present = staging.one("select count(*) from sat")
     read_weights(staging)
     students = staging.one("select count(*) from sat")
@@ -76,16 +76,18 @@ def _unify_case(staging: Staging, column: str) -> None:
 
 def _choose_sitting(staging: Staging) -> None:
     column, rule = staging.settings.sitting_column, fold(staging.settings.sitting or "")
-    unlabelled = f"select file, row, null from rows where sitting is null and attempted"
+    unlabelled = "select file, row, null from rows where sitting is null and attempted"
     staging.note("empty_sittings", column, "the sitting is empty", unlabelled)
     labels = [
         row[0] for row in staging.db.sql("select distinct sitting from rows order by 1").fetchall() if row[0]
     ]
-    chosen = f"from rows where attempted"
+    chosen = "from rows where attempted"
     if named := [label for label in labels if fold(label) == rule]:
         chosen += f" and sitting in ({', '.join(map(literal, named))})"
     elif rule in ("first", "last", "best"):
-        order = "n_right desc, sitting" if rule == "best" else _time(staging, labels) + " desc" * (rule == "last")
+        order = (
+            "n_right desc, sitting" if rule == "best" else _time(staging, labels) + " desc" * (rule == "last")
+        )
         chosen += f" qualify row_number() over (partition by student_id order by {order}, place) = 1"
     else:
         raise Refusal(

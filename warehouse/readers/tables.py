@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warehouse.errors import Refusal
-from warehouse.readers.faults import FileFault, Faults
+from warehouse.readers.faults import Faults, FileFault
 from warehouse.readers.formats import check_size, open_grid
 from warehouse.readers.limits import MAX_TABLE_BYTES
 from warehouse.readers.names import find, listing, tidy

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from warehouse.errors import Refusal
-from warehouse.readers.faults import FileFault, Faults
+from warehouse.readers.faults import Faults, FileFault
 from warehouse.readers.grids import HEAD_ROWS, Batch, Grid, find_header, may_contain
 from warehouse.readers.names import tidy
 

@@ -1,0 +1,98 @@
+"""The cohort as a whole, and beside the exam's other years."""
+
+from collections.abc import Iterator, Sequence
+
+from cdm_engine.findings import Finding, error, warning
+from expectations.rules import Row, Rule, among, at_least, between, each, no_rows
+
+ASSUMED = [("blanks_assumed", "==", True)]
+
+
+def _already_loaded(found: Sequence[Row]) -> Iterator[Finding]:
+    years = [f"{row['exam']} {row['year']}" for row in found[0]["rows"]]
+    yield error("answers.already_loaded", "years", years=years)
+
+
+RULES = (
+    Rule(
+        "has_students",
+        "Somebody answered something.",
+        between("students", low=1),
+        each(lambda _: error("answers.no_students", "cohort")),
+    ),
+    Rule(
+        "blanks_settled",
+        "At most 40% of cells are blank, unless a design or a setting explains them.",
+        between("blank_share", high=0.4),
+        each(lambda row: error("answers.blanks_unsettled", "cohort", share=row["blank_share"])),
+        where=ASSUMED,
+    ),
+    Rule(
+        "few_blanks",
+        "At most 10% of cells are blanks that were assumed to be wrong.",
+        between("blank_share", high=0.1),
+        each(lambda row: warning("answers.many_blanks", "cohort", share=row["blank_share"])),
+        "warning",
+        where=ASSUMED,
+    ),
+    Rule(
+        "no_blank_blocks",
+        "On a single form, at most 1% of students leave the same whole block blank.",
+        between("block_share", high=0.01),
+        each(lambda row: warning("answers.blank_block", "cohort", share=row["block_share"])),
+        "warning",
+        where=ASSUMED,
+    ),
+    Rule(
+        "scores_above_chance",
+        "Low scores that came without a key correlate, as those of a hard test do.",
+        at_least("correlation", "least_correlation"),
+        each(
+            lambda row: error("key.scores_like_chance", "cohort", score=row["facility"], r=row["correlation"])
+        ),
+    ),
+    Rule(
+        "items_agree",
+        "The mean item-rest correlation is at least 0.05.",
+        between("correlation", low=0.05),
+        each(lambda row: warning("answers.items_disagree", "cohort", r=row["correlation"])),
+        "warning",
+    ),
+    Rule(
+        "zero_scores",
+        "Scores of zero are not far more common than scores of 1 or 2.",
+        at_least("plausible_zeros", "zeros"),
+        each(
+            lambda row: warning("answers.zero_scores", "cohort", zeros=row["zeros"], others=row["near_zeros"])
+        ),
+        "warning",
+    ),
+    Rule(
+        "single_answers",
+        "No student answered only one item.",
+        among("single_answers", 0),
+        each(lambda row: warning("answers.single_answers", "cohort", n=row["single_answers"])),
+        "warning",
+    ),
+    Rule(
+        "enough_students",
+        "There are two students for each parameter of the saturated model.",
+        between("students_per_parameter", low=2),
+        each(
+            lambda row: warning(
+                "estimation.few_students", "cohort", students=row["students"], parameters=row["parameters"]
+            )
+        ),
+        "warning",
+    ),
+)
+
+YEAR_RULES = (
+    Rule(
+        "new_cohort",
+        "No other year of the exam has these responses.",
+        no_rows(),
+        _already_loaded,
+        where=[("has_same_responses", "==", True)],
+    ),
+)
