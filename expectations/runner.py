@@ -3,7 +3,7 @@
 import json
 import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from threading import Lock
 from typing import Any
@@ -14,7 +14,13 @@ from cdm_engine.findings import Finding
 from expectations.rules import Row, Rule
 
 GX_SEVERITIES = {"info": "info", "warning": "warning", "error": "critical"}
-OPERATORS = {"==": operator.eq, ">": operator.gt, ">=": operator.ge, "<": operator.lt, "IN": pl.Expr.is_in}
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "==": operator.eq,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "<": operator.lt,
+    "IN": pl.Expr.is_in,
+}
 _ONE_CONTEXT = Lock()  # Great Expectations keeps its current context in a global
 
 
@@ -97,13 +103,14 @@ def _run(name: str, profile: pl.DataFrame, rules: Sequence[Rule]) -> tuple[Any, 
     definition = source.add_dataframe_asset(name).add_batch_definition_whole_dataframe(name)
     suite = gx.ExpectationSuite(name, expectations=[_built(rule, place) for place, rule in enumerate(rules)])
     batch = definition.get_batch({"dataframe": profile.to_pandas()})
-    result = batch.validate(suite, result_format="COMPLETE").to_json_dict()
+    validated: Any = batch.validate(suite, result_format="COMPLETE")
+    result = validated.to_json_dict()
     result["meta"].pop("batch_markers")
     return suite.to_json_dict(), result
 
 
 def _built(rule: Rule, place: int) -> Any:
-    from great_expectations.exceptions import ExpectationNotFoundError, GreatExpectationsError
+    from great_expectations.exceptions.exceptions import ExpectationNotFoundError, GreatExpectationsError
     from great_expectations.expectations.registry import get_expectation_impl
 
     conditions = [

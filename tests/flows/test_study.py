@@ -42,7 +42,7 @@ def test_a_mistake_is_refused_by_name(tmp_path, text, message):
 
 def test_the_example_holds_the_defaults_and_names_only_real_settings():
     assert Study.load(EXAMPLE) == Study()
-    uncommented = re.sub(r"(?m)^# ?(?=\w+ = |\[[\w.\"]+\])", "", EXAMPLE.read_text())
+    uncommented = re.sub(r"(?m)^# ?(?=\w+ = |\[+[\w.\"]+\])", "", EXAMPLE.read_text())
     for name, section in tomllib.loads(uncommented).items():
         known = getattr(Study.model_fields[name].annotation, "model_fields", None)
         assert known is None or section.keys() <= known.keys(), name

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyreadstat
 import pytest
 import xlsxwriter
+
 from tasks.intake.gate import FILES_READ
 from tasks.simulation.cohorts import read_truth
-
 from tests.intake import papers
 from tests.intake.papers import ITEMS, KEY, answers, as_text, key_rows, letters, rows, scores
 from warehouse.errors import Refusal

@@ -84,7 +84,7 @@ def test_a_hierarchy_lifts_the_limit_on_attributes(staged, save):
         "qmatrix": save("q.csv", qmatrix_rows(np.tri(20, dtype=int), names)),
         "hierarchy": save("h.csv", [["prerequisite", "attribute"], *pairwise(names)]),
     }
-    assert staged(save("r.csv", RESPONSES), **files).read(QMATRIX)["position"].max() == 20
+    assert staged(save("r.csv", RESPONSES), **files).folder.read(QMATRIX)["position"].max() == 20
 
 
 def test_an_item_that_requires_13_free_attributes_is_refused(refused):

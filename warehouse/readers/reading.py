@@ -4,11 +4,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import polars as pl
+
 from warehouse.readers.answers import Answers
 from warehouse.readers.faults import FileFault
 from warehouse.readers.paper import Paper
 from warehouse.readers.staging import Staging
 from warehouse.readers.students import Attendance, select_students
+
+UNSTATED = {"booklet_sat": pl.lit(None, pl.String), "weight": pl.lit(1.0)}  # constants take no memory
 
 
 @dataclass(frozen=True)
@@ -32,9 +36,11 @@ def read_responses(path: Path, paper: Paper, skipped: Collection[Path] = ()) -> 
     with staging.db:
         staging.load(path, skipped)
         attendance = select_students(staging)
-        columns = ["place", "student_id", "booklet as booklet_sat", "weight_of(weight) as weight"]
-        students = staging.db.sql(f"select {', '.join([*columns, *staging.groups])} from sat").pl()
-    items = staging.coder.finish(students.drop_in_place("place").to_numpy())
+        rows = staging.db.sql(f"select {', '.join(_columns(staging))} from sat").to_arrow_table()
+    items = staging.coder.finish(rows["place"].to_numpy())
+    given = pl.DataFrame(pl.from_arrow(rows.drop_columns("place"), rechunk=False))
+    unstated = {name: value for name, value in UNSTATED.items() if name not in given.columns}
+    students = given.with_columns(**unstated).select("student_id", *UNSTATED, *staging.groups)
     groups = dict(zip(staging.groups, paper.settings.groups, strict=True))
     return Answers(students.rename(groups), items), Reading(
         attendance,
@@ -44,3 +50,9 @@ def read_responses(path: Path, paper: Paper, skipped: Collection[Path] = ()) -> 
         dict(staging.faults.counts),
         staging.faults.listed,
     )
+
+
+def _columns(staging: Staging) -> list[str]:
+    booklet = ["booklet as booklet_sat"] if staging.one("select count(booklet) from sat") else []
+    weight = ["weight_of(weight) as weight"] if staging.settings.weight else []
+    return ["place", "student_id", *booklet, *weight, *staging.groups]

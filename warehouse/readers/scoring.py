@@ -40,6 +40,7 @@ Selection = slice | NDArray[np.intp]  # of students
 EMPTY = BLANK + NOT_GIVEN + NOT_REACHED
 MISSING = "."
 SAMPLE = 20_000  # students, for the design
+BATCH = 20_000  # students
 MOST_BOOKLETS = 500
 
 
@@ -171,7 +172,13 @@ def _rows_of_scores(marks: Marks, is_taken: NDArray[np.bool_], as_wrong: list[st
     others = bytes(set(range(128)) - {ord(RIGHT)})
     table = bytes.maketrans(others, bytes(ord(WRONG if chr(m) in as_wrong else MISSING) for m in others))
     rows = (marks if is_taken.all() else marks[is_taken]).T
-    return as_strings(np.frombuffer(rows.tobytes().translate(table), np.uint8).reshape(rows.shape))
+    scores = np.empty(rows.shape, np.uint8)
+    for start in range(0, len(rows), BATCH):
+        batch = rows[start : start + BATCH]
+        scores[start : start + BATCH] = np.frombuffer(batch.tobytes().translate(table), np.uint8).reshape(
+            batch.shape
+        )
+    return as_strings(scores)
 
 
 def _pool(rows: Any, weights: pl.Series) -> tuple[pl.DataFrame, NDArray[np.int32]]:

@@ -15,7 +15,6 @@ def read_weights(staging: Staging) -> None:
     """Defines the macro `weight_of`, drops the students of weight zero, and notes faulty weights."""
     column, decimal = staging.settings.weight, staging.settings.decimal
     if not column:
-        staging.db.execute("create macro weight_of(weight) as 1::double")
         return
     digits = {".": "replace(text, ',', '')", ",": "replace(text, '.', '')", None: UNGROUPED}[decimal]
     is_weight = f"coalesce(number_in(weight) between {LIGHTEST} and {HEAVIEST}, false)"
