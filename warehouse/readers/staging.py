@@ -98,9 +98,10 @@ class Staging:
             "place": places,
             "file": np.full(len(places), len(self.found) - 1, np.int32),
             "row": block.rows,
-            "attempted": has(marks, ATTEMPTS).any(axis=0),
-            "n_right": has(marks, RIGHT).sum(axis=0, dtype=np.uint16),
+            "attempted": _has_attempted(marks),
         }
+        if self.settings.sitting:
+            columns["n_right"] = has(marks, RIGHT).sum(axis=0, dtype=np.uint16)
         people = {role: _labels(column) for role, column in block.people.items()}
         self.db.register("block", pa.table(columns | people))
         self.db.execute("insert into rows by name from block")
@@ -118,6 +119,13 @@ class Staging:
     def one(self, query: str, *parameters: object) -> Any:
         """The single value that a query gives."""
         return self.db.execute(query, parameters).fetchall()[0][0]
+
+
+def _has_attempted(marks: Marks) -> Any:
+    """The first item settles it for nearly everyone."""
+    attempted = has(marks[0], ATTEMPTS)
+    attempted[~attempted] = has(marks[:, ~attempted], ATTEMPTS).any(axis=0)
+    return attempted
 
 
 def _labels(column: Text) -> Any:
