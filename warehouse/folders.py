@@ -40,8 +40,9 @@ class Folder:
         """The rows as written, without the labels."""
         import polars as pl
 
-        parts = [pl.read_parquet(file.read_bytes()).drop(*self.labels) for file in self.files(table)]
-        return pl.concat(parts, how="diagonal") if parts else conform(table, [])
+        if not (files := self.files(table)):
+            raise LookupError(f"{table.name} was not written in {self.path}.")
+        return pl.concat([pl.read_parquet(file.read_bytes()).drop(*self.labels) for file in files])
 
     def attach(self, name: str, content: bytes) -> None:
         """Stores a file that is not a table. It must hold no student's id: erasure does not look inside."""
