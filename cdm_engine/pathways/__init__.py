@@ -1,7 +1,14 @@
 """The order in which a cohort acquires attributes, and the levels along the way. See docs/pathways.md."""
 
 from cdm_engine.pathways.abilities import PathwayScale, ScoreSpread, pathway_scale, score_spread
-from cdm_engine.pathways.levels import Progression, best_cuts, cluster, progression
+from cdm_engine.pathways.levels import (
+    Progression,
+    cluster,
+    even_cuts,
+    level_of,
+    level_probability,
+    progression,
+)
 from cdm_engine.pathways.network import Network, frequent_states, trace
 from cdm_engine.pathways.support import Stability, split_half, stability
 
@@ -11,9 +18,11 @@ __all__ = [
     "Progression",
     "ScoreSpread",
     "Stability",
-    "best_cuts",
     "cluster",
+    "even_cuts",
     "frequent_states",
+    "level_of",
+    "level_probability",
     "pathway_scale",
     "progression",
     "score_spread",

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 from scipy.special import ndtr
 
 from cdm_engine.arrays import FloatArray, IntArray, Tabular
 from cdm_engine.pathways.network import Network
 
-RESOLUTION = 0.005  # abilities closer than this may be pooled, which bounds the search for cuts
 CHUNK_CELLS = 2**21
 
 
@@ -23,7 +23,7 @@ class Progression:
     cuts: FloatArray  # (levels - 1,), rising
 
     def level_of(self, theta: FloatArray) -> IntArray:
-        return np.searchsorted(self.cuts, theta, side="right") + 1
+        return level_of(self.cuts, theta)
 
     @cached_property
     def path_levels(self) -> IntArray:
@@ -37,51 +37,49 @@ class Progression:
         """(attributes,): the level at which the dominant path gains each."""
         return self.path_levels[1:][np.argsort(self.network.order)]
 
-    def level_probability(self, theta: FloatArray, standard_error: FloatArray) -> FloatArray:
-        """The chance that the true ability lies in the level of its estimate, under a normal posterior."""
-        bounds, levels = np.r_[-np.inf, self.cuts, np.inf], self.level_of(theta)
-        upper, lower = (
-            (bounds[levels] - theta) / standard_error,
-            (bounds[levels - 1] - theta) / standard_error,
-        )
-        return np.asarray(ndtr(upper) - ndtr(lower))
+
+def level_of(cuts: FloatArray, values: FloatArray) -> IntArray:
+    return np.searchsorted(cuts, values, side="right") + 1
+
+
+def level_probability(cuts: FloatArray, levels: IntArray, theta: FloatArray, error: FloatArray) -> FloatArray:
+    """The chance that the true ability lies in each given level, under a normal posterior."""
+    bounds = np.r_[-np.inf, cuts, np.inf]
+    return np.asarray(ndtr((bounds[levels] - theta) / error) - ndtr((bounds[levels - 1] - theta) / error))
 
 
 def progression(
     network: Network, theta: Tabular, cuts: Sequence[float] | None = None, n_levels: int = 3
 ) -> Progression:
-    """Levels from the given cuts, or else from the best partition of the frequent states' mean abilities."""
-    means = np.asarray(theta, dtype=float)
-    means = np.pad(means, (0, len(network.states) - len(means)), constant_values=np.nan)
-    frequent = network.is_frequent
-    if not np.isfinite(means[frequent]).all():
+    """Levels from the given cuts, or else from `even_cuts`."""
+    means = _padded(network, theta)
+    if not np.isfinite(means[network.is_frequent]).all():
         raise ValueError("Every frequent state needs a mean ability.")
     if cuts is None:
-        return Progression(network, means, best_cuts(means[frequent], network.students[frequent], n_levels))
-    if not (np.isfinite(cuts).all() and (np.diff(cuts) > 0).all()):
+        return Progression(network, means, even_cuts(network, means, n_levels))
+    if not (np.isfinite(cuts).all() and (np.diff(cuts) >= 0).all()):
         raise ValueError(f"Cuts must be rising numbers, not {list(cuts)}.")
     return Progression(network, means, np.array(cuts, dtype=float))
 
 
-def best_cuts(theta: FloatArray, weights: FloatArray, n_levels: int) -> FloatArray:
-    """The cuts that leave the least weighted variance within levels; fewer if there are too few values."""
-    order = np.argsort(theta)
-    theta, weights = theta[order], weights[order]
-    bounds = np.r_[np.unique(np.round(theta / RESOLUTION), return_index=True)[1], len(theta)]
-    mass, moment = (np.r_[0, np.cumsum(values)][bounds] for values in (weights, weights * theta))
-    spanned = mass - mass[:, None]  # [from, to]
-    explained = np.full(spanned.shape, -np.inf)
-    np.divide((moment - moment[:, None]) ** 2, spanned, out=explained, where=spanned > 0)
-    best, starts = (
-        explained[0],
-        np.empty((len(bounds), 0), dtype=int),
-    )  # of the best partition up to each bound
-    for _ in range(min(n_levels, len(bounds) - 1) - 1):
-        extended = best[:, None] + explained
-        last = extended.argmax(axis=0)
-        best, starts = extended.max(axis=0), np.column_stack([starts[last], last])
-    first = bounds[starts[-1]]
-    return np.asarray((theta[first - 1] + theta[first]) / 2)
+def even_cuts(network: Network, theta: Tabular, n_levels: int) -> FloatArray:
+    """Shares the numbers of attributes that a student can hold, 0 to K, evenly among the levels.
+
+    Each cut lies midway between the mean abilities of those who hold m and m + 1, so it moves smoothly with the
+    data; a best partition of the states would jump between near ties. Few attributes give fewer levels.
+    """
+    means = _padded(network, theta)
+    held, students = network.states.sum(axis=1), np.where(np.isfinite(means), network.students, 0)
+    sizes, sums = (np.bincount(held, each) for each in (students, students * np.nan_to_num(means)))
+    counts = np.flatnonzero(sizes)
+    by_count = isotonic_regression(sums[counts] / sizes[counts], weights=sizes[counts]).x
+    firsts = np.unique(np.floor(len(sizes) * np.arange(1, n_levels) / n_levels + 0.5).clip(1, len(sizes) - 1))
+    return np.unique(np.interp(firsts - 0.5, counts, by_count))
+
+
+def _padded(network: Network, theta: Tabular) -> FloatArray:
+    means = np.asarray(theta, dtype=float)
+    return np.pad(means, (0, len(network.states) - len(means)), constant_values=np.nan)
 
 
 def cluster(network: Network, state: IntArray, mastery: FloatArray) -> IntArray:

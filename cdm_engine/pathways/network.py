@@ -71,18 +71,14 @@ class Network:
             routes.append(route)
         return tuple(routes)
 
-    @cached_property
-    def next_attribute(self) -> IntArray:
-        """(states,): the first attribute on the most travelled route onward; -1 where there is none."""
-        return self.lattice.onward(self.students)[1]
-
-    @cached_property
-    def splinters(self) -> BoolArray:
-        """(states, attributes): held without most, and two or more, of the attributes gained earlier."""
-        held = self.states[:, self.order]
-        lacking = np.cumsum(~held, axis=1)
-        isolated = held & (lacking >= 2) & (2 * lacking > np.arange(held.shape[1]))
-        return np.asarray(isolated[:, np.argsort(self.order)])
+    def next_attribute(self, is_determined: BoolArray) -> IntArray:
+        """(states,): the first determined attribute on the most travelled route onward; -1 if there is none."""
+        onward = self.lattice.onward(self.students)[1]
+        state, gained = np.arange(len(onward)), onward.copy()
+        while (passing := (gained >= 0) & ~is_determined[gained]).any():
+            state[passing] = self.lattice.successors[state[passing], gained[passing]]
+            gained = onward[state]
+        return gained
 
 
 def frequent_states(students: FloatArray, coverage: float = COVERAGE) -> BoolArray:

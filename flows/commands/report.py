@@ -33,7 +33,9 @@ def _groups(_context: click.Context, _option: click.Parameter, given: Sequence[s
 @click.option(
     "--student", "ids", multiple=True, metavar="ID", help="Their report. Repeat it for several side by side."
 )
-@click.option("--score", type=int, help="Students with this total score and different states, side by side.")
+@click.option(
+    "--score", type=float, help="Students with this total score and different states, side by side."
+)
 @click.option(
     "--group",
     "groups",
@@ -53,7 +55,7 @@ def report(
     year: int | None,
     out: Path,
     ids: tuple[str, ...],
-    score: int | None,
+    score: float | None,
     groups: dict[str, str],
     each: str | None,
     by: tuple[str, ...],
@@ -108,7 +110,7 @@ def _find_run(snapshot: "Snapshot", exam: str, year: int | None, run_id: str | N
     return run
 
 
-def _page(results: "Results", ids: Sequence[str], score: int | None, groups: dict[str, str]) -> str:
+def _page(results: "Results", ids: Sequence[str], score: float | None, groups: dict[str, str]) -> str:
     if not (ids or groups or score is not None):
         from tasks.reports.cohort import cohort_report
 

@@ -20,7 +20,7 @@ from cdm_engine.hierarchy import (
 from cdm_engine.states import state_labels
 from tasks.hierarchy.network import Seed, Training
 from tasks.intake.hierarchy import StatedHierarchy
-from tasks.intake.scores import Pooled
+from tasks.intake.scores import CohortMarks, Pooled
 from tasks.models.fits import DiagnosticFit
 from tasks.runtime.steps import Outputs, step
 from tasks.scoring.mastery import probabilities
@@ -36,10 +36,10 @@ HCI_SHORTFALL = 0.05  # below the model's prediction, beyond which slips and gue
 def agreement(
     network: Annotated[pl.DataFrame, PATTERN_AHM],
     posterior: Annotated[pl.DataFrame, PATTERN_MASTERY],
-    patterns: Pooled,
+    marks: CohortMarks,
 ) -> float:
     agreeing = (probabilities(network) > 0.5) == (probabilities(posterior) > 0.5)
-    return float(np.average(agreeing.mean(axis=1), weights=patterns.weights[patterns.index]))
+    return float(np.average(agreeing.mean(axis=1), weights=marks.weights))
 
 
 @step("Applying the attribute hierarchy method", HIERARCHY_STATES, AHM_MISFITS, AHM_SUMMARY)

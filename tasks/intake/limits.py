@@ -14,7 +14,7 @@ from tasks.runtime.steps import Outputs
 from warehouse.errors import Refusal
 from warehouse.readers import qmatrix as sheets
 from warehouse.readers.names import listing
-from warehouse.schema.inputs import ITEMS, QMATRIX
+from warehouse.schema.inputs import ITEM_MARKS, ITEMS, QMATRIX
 
 
 def count_states(qmatrix: QMatrix, permitted: BoolArray | None) -> int:
@@ -56,7 +56,11 @@ def restrict(qmatrix: QMatrix, items: Sequence[str]) -> QMatrix:
 
 def qmatrix_tables(qmatrix: QMatrix) -> Outputs:
     n_items, n_attributes = qmatrix.entries.shape
-    yield ITEMS, {"item": qmatrix.items, "position": np.arange(n_items) + 1}
+    yield ITEMS, {"item": qmatrix.items, "position": np.arange(n_items) + 1, "max_score": np.ones(n_items)}
+    yield (
+        ITEM_MARKS,
+        [{"item": item, "symbol": str(mark), "mark": mark} for item in qmatrix.items for mark in (0, 1)],
+    )
     cells = {
         "item": np.repeat(qmatrix.items, n_attributes),
         "attribute": qmatrix.attributes * n_items,

@@ -30,6 +30,7 @@ from warehouse.schema.hierarchy import HIERARCHY_EDGES
 from warehouse.schema.inputs import (
     ANSWER_CODES,
     INTAKE,
+    ITEM_MARKS,
     ITEM_RESPONSES,
     ITEMS,
     PATTERNS,
@@ -38,7 +39,7 @@ from warehouse.schema.inputs import (
     STUDENTS,
 )
 
-ASSESSMENT = (INTAKE, ITEM_RESPONSES, PROFILES, ITEMS, QMATRIX)
+ASSESSMENT = (INTAKE, ITEM_RESPONSES, PROFILES, ITEMS, ITEM_MARKS, QMATRIX)
 
 
 def stated_paper(study: WholeStudy, qmatrix: FinalQMatrix) -> Paper:
@@ -126,4 +127,4 @@ def _assessed(scores: Scores, reading: Reading, qmatrix: QMatrix, states: int) -
     if scores.items and qmatrix.select(scores.items).entries.any():
         yield from qmatrix_tables(restrict(qmatrix, scores.items))
     else:  # the gate says why
-        yield from ((table, []) for table in (ITEMS, QMATRIX))
+        yield from ((table, []) for table in (ITEMS, ITEM_MARKS, QMATRIX))

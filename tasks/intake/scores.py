@@ -1,23 +1,89 @@
-"""A run's scores and Q-matrix, as the engine takes them."""
+"""A run's marks and Q-matrix, as the engine takes them."""
 
-from typing import Annotated
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from cdm_engine import Patterns, QMatrix
-from cdm_engine.kernel.layout import MISSING
+from cdm_engine import Categories, Patterns, QMatrix
+from cdm_engine.arrays import FloatArray
 from cdm_engine.patterns import pool_scores
-from warehouse.schema.inputs import ITEMS, PATTERNS, QMATRIX
+from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, QMATRIX
+
+DECIMALS = 6  # of a total: marks such as 0.83 do not add up exactly in binary
 
 
-def pooled(rows: Annotated[pl.DataFrame, PATTERNS], items: Annotated[pl.DataFrame, ITEMS]) -> Patterns:
-    """Its input rows are those of the `patterns` table, so `classify` gives one result per pattern number."""
-    rows = rows.filter(pl.col("students") > 0)  # scripts scored after the fit follow, with 0
-    names = tuple(items.sort("position")["item"])
-    return pool_scores(
-        names, _scores(rows["answers"]), rows["weight"].to_numpy(), rows["students"].to_numpy()
+class Totals(NamedTuple):
+    earned: FloatArray
+    possible: FloatArray  # on the items that have a mark
+
+
+@dataclass(frozen=True, eq=False)
+class Marks:
+    """Rows of the `patterns` table."""
+
+    symbols: Mapping[str, NDArray[np.unsignedinteger]]  # by item: (rows,) code points
+    scales: Mapping[str, FloatArray]  # by item: the mark at each code point; NaN for none
+    maxima: Mapping[str, float]
+    students: FloatArray  # (rows,)
+    weights: FloatArray  # (rows,), sums to the students
+
+    def of(self, item: str) -> FloatArray:
+        """(rows,), NaN where there is no mark."""
+        return self.scales[item].take(self.symbols[item])
+
+    def totals(self, items: Iterable[str] | None = None) -> Totals:
+        earned, possible = np.zeros((2, len(self.students)))
+        for item in self.symbols if items is None else items:
+            earned += np.nan_to_num(self.scales[item]).take(self.symbols[item])
+            possible += (np.isfinite(self.scales[item]) * self.maxima[item]).take(self.symbols[item])
+        return Totals(earned.round(DECIMALS), possible.round(DECIMALS))
+
+    def by_attribute(self, items: Iterable[Iterable[str]]) -> Totals:
+        """(rows, attributes), given each attribute's items."""
+        return Totals(*(np.column_stack(each) for each in zip(*map(self.totals, items), strict=True)))
+
+    def pooled(self, items: Sequence[str], categories: Mapping[str, Categories] | None = None) -> Patterns:
+        """In the given categories, or those that these marks call for. Several rows may fall together."""
+        rules = categories or {item: self._categories(item) for item in items}
+        answers = np.array([rules[item](self.scales[item]).take(self.symbols[item]) for item in items]).T
+        return pool_scores(tuple(items), answers, self.weights, self.students, rules)
+
+    def _categories(self, item: str) -> Categories:
+        scale = self.scales[item]
+        return Categories.of(scale, np.bincount(self.symbols[item], self.students, len(scale)).astype(float))
+
+
+def read_marks(rows: pl.DataFrame, items: pl.DataFrame, legend: pl.DataFrame) -> Marks:
+    """From the tables `patterns`, `items` and `item_marks`."""
+    text, names = rows["answers"].str.join().item(), items.sort("position")["item"].to_list()
+    points = (
+        np.frombuffer(text.encode(), np.uint8)
+        if text.isascii()
+        else np.frombuffer(text.encode("utf-16-le"), np.uint16)
     )
+    scales = {name: np.full(max([127, *map(ord, legend["symbol"].unique())]) + 1, np.nan) for name in names}
+    for item, symbol, mark in legend.select("item", "symbol", "mark").rows():
+        scales[item][ord(symbol)] = mark
+    students, weights = (rows[name].to_numpy().astype(float) for name in ("students", "weight"))
+    return Marks(
+        dict(zip(names, np.ascontiguousarray(points.reshape(rows.height, -1).T), strict=True)),
+        scales,
+        dict(items.select("item", "max_score").rows()),
+        students,
+        weights * (students.sum() / (weights.sum() or 1)),
+    )
+
+
+def cohort_marks(
+    rows: Annotated[pl.DataFrame, PATTERNS],
+    items: Annotated[pl.DataFrame, ITEMS],
+    legend: Annotated[pl.DataFrame, ITEM_MARKS],
+) -> Marks:
+    return read_marks(rows.filter(pl.col("students") > 0), items, legend)  # later scripts follow, with 0
 
 
 def analysed_qmatrix(cells: Annotated[pl.DataFrame, QMATRIX]) -> QMatrix:
@@ -25,11 +91,13 @@ def analysed_qmatrix(cells: Annotated[pl.DataFrame, QMATRIX]) -> QMatrix:
     return QMatrix(items, attributes, cells["is_required"].to_numpy().reshape(len(items), -1))
 
 
-def _scores(answers: pl.Series) -> np.typing.NDArray[np.int8]:
-    """(rows, items) of 0, 1 and MISSING, from text such as '01.'."""
-    text = np.frombuffer(answers.str.join().item().encode(), dtype=np.int8).reshape(len(answers), -1)
-    return np.maximum(text - ord("0"), MISSING, order="F")  # a full stop sorts before the digits
+CohortMarks = Annotated[Marks, cohort_marks]
+AnalysedQMatrix = Annotated[QMatrix, analysed_qmatrix]
+
+
+def pooled(marks: CohortMarks, qmatrix: Annotated[QMatrix | None, analysed_qmatrix] = None) -> Patterns:
+    """What the models are fitted to. Its input rows are the patterns, so results come one per pattern number."""
+    return marks.pooled(qmatrix.items if qmatrix else list(marks.symbols))
 
 
 Pooled = Annotated[Patterns, pooled]
-AnalysedQMatrix = Annotated[QMatrix, analysed_qmatrix]

@@ -13,7 +13,7 @@ from cdm_engine.intervals import SETTLED, mastery_intervals
 from cdm_engine.states import state_labels
 from cdm_engine.statistics import oriented
 from tasks.intake.sample import ComplexSample
-from tasks.intake.scores import Pooled
+from tasks.intake.scores import CohortMarks, Pooled
 from tasks.models.findings import interval_findings
 from tasks.models.fits import SATURATED, AbilityFit, Candidates, DiagnosticFit
 from tasks.models.fitting import CandidateNames, ModelFitter
@@ -24,13 +24,12 @@ from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, STATE_COUNTS
 
 
 @step("Counting the students in each state", STATE_COUNTS)
-def count_states(patterns: Pooled, fit: DiagnosticFit, ability: AbilityFit) -> Outputs:
+def count_states(marks: CohortMarks, patterns: Pooled, fit: DiagnosticFit, ability: AbilityFit) -> Outputs:
     state, theta = cdm_engine.classify(patterns, fit).state, ability.abilities(patterns).theta
     expected, mean_theta = state_means(patterns, fit, theta)
-    weights = patterns.weights[patterns.index]
     students, weight, theta_sum = (
         np.bincount(state, each, len(fit.states))
-        for each in (patterns.counts[patterns.index], weights, weights * theta)
+        for each in (marks.students, marks.weights, marks.weights * theta)
     )
     columns = {
         "state": state_labels(fit.states),

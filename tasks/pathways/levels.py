@@ -8,48 +8,61 @@ import polars as pl
 
 from cdm_engine.findings import Finding, note, warning
 from cdm_engine.pathways import Progression, progression
-from tasks.intake.scores import Pooled
+from tasks.intake.scores import CohortMarks
 from tasks.pathways.network import PathwayNetwork, StateCounts
 from tasks.pathways.settings import LevelSettings
 from tasks.runtime.sources import Setting
 from tasks.runtime.steps import Outputs, step
 from warehouse.schema.design import ATTRIBUTES
-from warehouse.schema.levels import ATTRIBUTE_LEVELS, LEVELS, PATTERN_LEVELS, PROGRESSION_LEVELS
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
+from warehouse.schema.levels import ATTRIBUTE_LEVELS, LEVEL_CUTS, LEVELS, PATTERN_LEVELS, PROGRESSION_LEVELS
+
+Cuts = Annotated[pl.DataFrame, LEVEL_CUTS]
 
 
-def cut_levels(
-    network: PathwayNetwork,
-    counts: StateCounts,
-    cuts: Annotated[tuple[float, ...], Setting("levels.cuts")],
-    n_levels: Annotated[int, Setting("levels.n_levels")],
-) -> Progression:
-    return progression(network, counts["theta"], cuts or None, n_levels)
+def state_levels(network: PathwayNetwork, counts: StateCounts, cuts: Cuts) -> Progression:
+    return progression(network, counts["theta"], cuts["theta_from"].to_list())
 
 
-Levels = Annotated[Progression, cut_levels]
+def weighed_placements(placed: Annotated[pl.DataFrame, PATTERN_LEVELS], marks: CohortMarks) -> pl.DataFrame:
+    return placed.with_columns(weight=marks.weights)
 
 
-@step("Setting the progression levels", ATTRIBUTE_LEVELS, PROGRESSION_LEVELS, LEVELS)
-def set_levels(
+Levels = Annotated[Progression, state_levels]
+Placements = Annotated[pl.DataFrame, weighed_placements]
+
+
+@step("Placing the states and attributes in the levels", ATTRIBUTE_LEVELS, PROGRESSION_LEVELS)
+def place_states(
     levels: Levels,
     counts: StateCounts,
-    patterns: Pooled,
-    placed: Annotated[pl.DataFrame, PATTERN_LEVELS],
+    placed: Placements,
     attributes: Annotated[pl.DataFrame, ATTRIBUTES],
-    settings: Annotated[LevelSettings, Setting("levels")],
+    mastery: Annotated[pl.DataFrame, ATTRIBUTE_MASTERY],
+    n_levels: Annotated[int, Setting("levels.n_levels")],
 ) -> Outputs:
-    placed, attributes = (
-        placed.with_columns(weight=patterns.weights[patterns.index]),
-        _place_attributes(attributes, levels),
-    )
+    attributes = _place_attributes(attributes, mastery["is_determined"], levels)
     yield ATTRIBUTE_LEVELS, attributes
     yield PROGRESSION_LEVELS, _place_states(counts, levels, placed)
-    yield LEVELS, [_level(settings, levels, n, placed, attributes) for n in range(1, len(levels.cuts) + 2)]
-    yield from _findings(settings.n_levels, levels, attributes)
+    if mastery["is_determined"].any():
+        yield from _findings(n_levels, levels, attributes)
 
 
-def _place_attributes(attributes: pl.DataFrame, levels: Progression) -> pl.DataFrame:
-    rows = attributes.select("attribute", "standard_level", level=levels.attribute_levels)
+@step("Describing the levels", LEVELS)
+def describe_levels(
+    cuts: Cuts,
+    placed: Placements,
+    settings: Annotated[LevelSettings, Setting("levels")],
+    attributes: Annotated[pl.DataFrame | None, ATTRIBUTE_LEVELS] = None,
+) -> Outputs:
+    yield LEVELS, [_level(settings, cuts, level, placed, attributes) for level in range(1, cuts.height + 2)]
+
+
+def _place_attributes(
+    attributes: pl.DataFrame, is_determined: pl.Series, levels: Progression
+) -> pl.DataFrame:
+    level = pl.when(is_determined).then(pl.Series(levels.attribute_levels))
+    rows = attributes.select("attribute", "standard_level", level=level)
     rows = rows.with_columns(differs=pl.col("level") != pl.col("standard_level"))
     return rows[levels.network.order].with_row_index("step", offset=1)
 
@@ -61,11 +74,16 @@ def _place_states(counts: pl.DataFrame, levels: Progression, placed: pl.DataFram
 
 
 def _level(
-    settings: LevelSettings, levels: Progression, level: int, placed: pl.DataFrame, attributes: pl.DataFrame
+    settings: LevelSettings,
+    cuts: pl.DataFrame,
+    level: int,
+    placed: pl.DataFrame,
+    attributes: pl.DataFrame | None,
 ) -> dict[str, object]:
     """With fewer levels than the study names, nothing says which name is whose."""
-    bounds = [None, *levels.cuts.tolist(), None]
-    is_named = len(levels.cuts) + 1 == settings.n_levels
+    bounds = [None, *cuts["theta_from"], None]
+    is_named = cuts.height + 1 == settings.n_levels
+    gained = [] if attributes is None else attributes.filter(level=level)["attribute"].to_list()
     able = placed.filter(ability_level=level)
     students = able["weight"].sum()
     return {
@@ -74,7 +92,8 @@ def _level(
         "descriptor": settings.descriptors[level - 1] if settings.descriptors and is_named else None,
         "theta_from": bounds[level - 1],
         "theta_to": bounds[level],
-        "attributes": ", ".join(attributes.filter(level=level)["attribute"]) or None,
+        "attributes": ", ".join(gained) or None,
+        "score_from": [None, *cuts["score_from"]][level - 1],
         "students": placed.filter(level=level)["weight"].sum(),
         "ability_students": students,
         "accuracy": np.average(able["ability_level_probability"], weights=able["weight"])

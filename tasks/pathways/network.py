@@ -1,20 +1,20 @@
 """Traces the pathway network from the stored counts of each state."""
 
 from collections.abc import Sequence
-from itertools import compress
 from typing import Annotated
 
 import numpy as np
 import polars as pl
 
-from cdm_engine.arrays import IntArray
+from cdm_engine.arrays import BoolArray, IntArray
 from cdm_engine.findings import note
 from cdm_engine.pathways import Network, score_spread, trace
 from cdm_engine.states import parse_states, state_labels
-from tasks.intake.scores import AnalysedQMatrix
+from cdm_engine.verdicts import splinters
 from tasks.runtime.sources import Setting
 from tasks.runtime.steps import Outputs, step
-from warehouse.schema.diagnoses import PATTERN_STATES, STATE_COUNTS
+from tasks.scoring.mastery import listed, named
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_STATES, STATE_COUNTS
 from warehouse.schema.inputs import PATTERNS
 from warehouse.schema.pathways import PATHWAY_EDGES, PATHWAY_ROUTES, PATHWAY_STATES, SCORE_SPREAD
 
@@ -40,13 +40,15 @@ PathwayNetwork = Annotated[Network, pathway_network]
 
 
 @step("Tracing the pathways", PATHWAY_STATES, PATHWAY_EDGES, PATHWAY_ROUTES)
-def trace_pathways(network: PathwayNetwork, counts: StateCounts, qmatrix: AnalysedQMatrix) -> Outputs:
-    names = qmatrix.attributes
+def trace_pathways(
+    network: PathwayNetwork, counts: StateCounts, mastery: Annotated[pl.DataFrame, ATTRIBUTE_MASTERY]
+) -> Outputs:
+    names, is_determined = mastery["attribute"].to_list(), mastery["is_determined"].to_numpy()
     routes = [
         route_rows(network, route, names).with_columns(pathway=number)
         for number, route in enumerate(network.major_pathways, 1)
     ]
-    yield PATHWAY_STATES, counts.hstack(_states(network, names))
+    yield PATHWAY_STATES, counts.hstack(_states(network, names, is_determined))
     yield PATHWAY_EDGES, _edges(network, names)
     yield PATHWAY_ROUTES, pl.concat(routes)
     if bridges := network.labels(network.dominant_path[~network.is_frequent[network.dominant_path]]):
@@ -58,13 +60,17 @@ def spread_scores(
     network: PathwayNetwork,
     rows: Annotated[pl.DataFrame, PATTERN_STATES],
     patterns: Annotated[pl.DataFrame, PATTERNS],
+    mastery: Annotated[pl.DataFrame, ATTRIBUTE_MASTERY],
 ) -> Outputs:
-    states = _positions(network, rows["state"])
+    """States that differ only in undetermined attributes count as one."""
+    digits = np.where(mastery["is_determined"].to_numpy(), np.where(network.states, "1", "0"), "-")
+    labels, profile = np.unique(["".join(row) for row in digits], return_inverse=True)
+    states = profile[_positions(network, rows["state"])]
     spreads = pl.DataFrame(
         score_spread(rows["total_score"].to_numpy(), states, patterns["students"].to_numpy())
     )
-    labels = pl.Series(network.labels(spreads["commonest"].to_numpy()))
-    yield SCORE_SPREAD, spreads.drop("commonest").with_columns(commonest_state=labels)
+    commonest = pl.Series(labels[spreads["commonest"].to_numpy()])
+    yield SCORE_SPREAD, spreads.drop("commonest").with_columns(commonest_state=commonest)
 
 
 def _positions(network: Network, labels: pl.Series) -> IntArray:
@@ -76,13 +82,14 @@ def route_rows(network: Network, route: IntArray, names: Sequence[str]) -> pl.Da
     return pl.DataFrame({"step": range(len(route)), "state": network.labels(route), "attribute": gained})
 
 
-def _states(network: Network, names: Sequence[str]) -> pl.DataFrame:
+def _states(network: Network, names: Sequence[str], is_determined: BoolArray) -> pl.DataFrame:
+    order = network.order[is_determined[network.order]]
     columns = {
         "step": network.states.sum(axis=1),
         "is_frequent": network.is_frequent,
         "is_dominant": network.is_dominant,
-        "next_attribute": [names[k] if k >= 0 else None for k in network.next_attribute],
-        "splinter_skills": [", ".join(compress(names, row)) or None for row in network.splinters.tolist()],
+        "next_attribute": named(names, network.next_attribute(is_determined)),
+        "splinter_skills": listed(names, splinters(network.states, ~network.states, order)),
     }
     return pl.DataFrame(columns)
 

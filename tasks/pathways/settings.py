@@ -24,6 +24,7 @@ class LevelSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     cuts: tuple[FiniteFloat, ...] = ()
+    boundaries: tuple[FiniteFloat, ...] = ()  # the least total score of each level but the first
     count: Annotated[int, Field(ge=2, le=20)] | None = None
     names: tuple[str, ...] = ()
     descriptors: tuple[str, ...] = ()
@@ -33,13 +34,14 @@ class LevelSettings(BaseModel):
         return max(self._stated_counts(), default=DEFAULT_LEVELS)
 
     def _stated_counts(self) -> set[int]:
-        return {len(self.cuts) + bool(self.cuts), self.count or 0, len(self.names), len(self.descriptors)} - {
-            0
-        }
+        cuts = self.cuts or self.boundaries
+        return {len(cuts) + bool(cuts), self.count or 0, len(self.names), len(self.descriptors)} - {0}
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if any(lower >= upper for lower, upper in pairwise(self.cuts)):
+        if self.cuts and self.boundaries:
+            raise ValueError("give `cuts` on the ability scale or `boundaries` on the total score, not both")
+        if any(lower >= upper for lower, upper in pairwise(self.cuts or self.boundaries)):
             raise ValueError("each cut must be higher than the one before it")
         if len(self._stated_counts()) > 1:
             raise ValueError("give one name and one descriptor per level, and one cut fewer than levels")

@@ -15,12 +15,12 @@ from tasks.pathways.settings import FIRM_SUPPORT
 from tasks.runtime.sources import Progress, Setting
 from tasks.runtime.steps import Outputs, step
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
-from warehouse.schema.pathways import PATHWAYS, SPLIT_HALF, STEP_SUPPORT
+from warehouse.schema.pathways import LEARNING_ORDER, PATHWAYS, SPLIT_HALF, STEP_SUPPORT
 
 Seed = Annotated[int, Setting("pathways.seed")]
 
 
-@step("Checking how stable the dominant path is", STEP_SUPPORT, PATHWAYS)
+@step("Checking how stable the dominant path is", STEP_SUPPORT, PATHWAYS, LEARNING_ORDER)
 def check_stability(
     patterns: Pooled,
     fit: DiagnosticFit,
@@ -35,6 +35,21 @@ def check_stability(
     numbers, names = range(1, len(network.major_pathways) + 1), fit.qmatrix.attributes
     yield STEP_SUPPORT, [row for number in numbers for row in _steps(stable, number)]
     yield PATHWAYS, [_pathway(stable, number, names) for number in numbers]
+    support = dict(zip(network.order, stable.step_support(network.dominant_path)))
+    known = [k for k in network.order if names[k] not in unsettled]
+    yield (
+        LEARNING_ORDER,
+        [
+            {
+                "attribute": name,
+                "place": known.index(k) + 1 if k in known else None,
+                "support": support[k] if k in known else None,
+                "earliest": None,
+                "latest": None,
+            }
+            for k, name in enumerate(names)
+        ],
+    )
     yield from _findings(stable, names)
 
 

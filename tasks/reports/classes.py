@@ -33,7 +33,11 @@ class ClassPages:
             results,
             group=group,
             students=sorted(students, key=lambda student: (student.n_mastered, student.total_score)),
-            headlines=[*self._largest(lessons, len(students)), *self._gaps(estimates), *cautions(results, "class")],
+            headlines=[
+                *self._largest(lessons, len(students)),
+                *self._gaps(estimates),
+                *cautions(results, "class"),
+            ],
             lessons=lessons,
             finished=[each for each in needs.get(None, []) if each.is_judged],
             misfits=[each for each in students if each.is_misfit and results.determined],

@@ -14,9 +14,9 @@ from tasks.reports.results import Results, Skill
 from tasks.reports.rows import Row, by, grouped
 from warehouse.schema.groups import GROUPS
 from warehouse.schema.inputs import ITEMS, QMATRIX
-from warehouse.schema.statistics import ITEM_STATISTICS
 from warehouse.schema.models import ITEM_FITS, ITEM_PROBABILITIES
 from warehouse.schema.pathways import SCORE_SPREAD
+from warehouse.schema.statistics import ITEM_STATISTICS
 
 MOST_GROUPS = 30  # a column with more is summarised
 MOST_COMBINATIONS = 16
@@ -47,8 +47,16 @@ class Question:
 
 
 def cohort_report(results: Results) -> str:
-    scores = [row for row in results.tables[SCORE_SPREAD] if row.students >= results.min_students and results.determined]
-    frequent = [each for each in results.profiles.by_state.values() if each.is_frequent] if results.determined else []
+    scores = [
+        row
+        for row in results.tables[SCORE_SPREAD]
+        if row.students >= results.min_students and results.determined
+    ]
+    frequent = (
+        [each for each in results.profiles.by_state.values() if each.is_frequent]
+        if results.determined
+        else []
+    )
     return render(
         "cohort.html",
         results,
@@ -74,7 +82,10 @@ def _facility(results: Results) -> dict[str, float]:
     worth = {row.item: row.max_score for row in results.tables[ITEMS]}
     statistics = by("item", results.tables[ITEM_STATISTICS])
     return {
-        name: fmean([statistics[item].share_correct for item in items], [worth[item] * statistics[item].students for item in items])
+        name: fmean(
+            [statistics[item].share_correct for item in items],
+            [worth[item] * statistics[item].students for item in items],
+        )
         for name, items in results.items_of.items()
     }
 

@@ -1,8 +1,9 @@
 """The cohort's main findings, in plain words. Each says how sure it is."""
 
-import polars as pl
 from collections.abc import Iterator
 from dataclasses import dataclass
+
+import polars as pl
 
 from tasks.reports.profiles import Step, students_on
 from tasks.reports.results import Results
@@ -11,8 +12,8 @@ from warehouse.schema.ahm import AHM_SUMMARY
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_STATES
 from warehouse.schema.hierarchy import HIERARCHY_TESTS
 from warehouse.schema.inputs import PATTERNS
-from warehouse.schema.pathways import LEARNING_ORDER
 from warehouse.schema.models import ABILITY_FIT, DIAGNOSTIC_FIT
+from warehouse.schema.pathways import LEARNING_ORDER
 from warehouse.schema.statistics import ABSOLUTE_FIT, ATTRIBUTE_RELIABILITY, RELIABILITY
 
 MOST_NAMES = 4
@@ -33,7 +34,9 @@ def headlines(results: Results) -> list[Headline]:
 
 def _no_verdicts(results: Results) -> Iterator[Headline]:
     why = no_verdicts(results)
-    yield Headline(results.words(f"found.{why}"), results.words(f"found.{why}_detail"), bool(results.attributes))
+    yield Headline(
+        results.words(f"found.{why}"), results.words(f"found.{why}_detail"), bool(results.attributes)
+    )
 
 
 def cautions(results: Results, reader: str) -> Iterator[Headline]:
@@ -86,7 +89,10 @@ def _order(results: Results) -> Iterator[Headline]:
         _firmness(results),
     )
     is_forced = len(profiles.by_state) == len(profiles.path)
-    yield Headline(t("found.order", order=order), t.sentences(t("found.order_forced") if is_forced else detail, *open_places(results)))
+    yield Headline(
+        t("found.order", order=order),
+        t.sentences(t("found.order_forced") if is_forced else detail, *open_places(results)),
+    )
 
 
 def open_places(results: Results) -> Iterator[str]:
@@ -105,7 +111,10 @@ def _share_on(results: Results, pathway: list[Step]) -> str:
 
 
 def _firmness(results: Results) -> str:
-    t, doubtful = results.words, results.names(step.attribute for step in results.profiles.path if not step.is_firm)
+    t, doubtful = (
+        results.words,
+        results.names(step.attribute for step in results.profiles.path if not step.is_firm),
+    )
     if len(doubtful) > MOST_NAMES:
         return t("found.order_tentative", n=len(doubtful), steps=len(results.determined))
     return t("found.order_doubt", names=t.listing(doubtful)) if doubtful else t("found.order_firm")
@@ -115,22 +124,33 @@ def _levels(results: Results) -> Iterator[Headline]:
     if not results.has_levels:
         return
     t, settings = results.words, results.study["levels"]
-    shares = (t("found.level_share", name=results.levels[level].name, share=percent(share)) for level, share in results.level_shares.items())
+    shares = (
+        t("found.level_share", name=results.levels[level].name, share=percent(share))
+        for level, share in results.level_shares.items()
+    )
     if settings.get("boundaries"):
         detail = t("found.levels_boundaries")
     else:
-        detail = t.sentences(t("found.levels_given" if settings["cuts"] else "found.levels_derived"), t("found.levels_own"))
+        detail = t.sentences(
+            t("found.levels_given" if settings["cuts"] else "found.levels_derived"), t("found.levels_own")
+        )
     yield Headline(t("found.levels", shares=t.listing(shares)), detail)
 
 
 def _next_step(results: Results) -> Iterator[Headline]:
     """Counted as the students' own reports have it."""
     t, read = results.words, results.tables.folder.read
-    rows = read(PATTERN_STATES).select("next_attribute", share=read(PATTERNS)["weight"]).with_columns(pl.col("share") / pl.sum("share"))
+    rows = (
+        read(PATTERN_STATES)
+        .select("next_attribute", share=read(PATTERNS)["weight"])
+        .with_columns(pl.col("share") / pl.sum("share"))
+    )
     shares = rows.filter(pl.col("next_attribute").is_in(results.determined)).group_by("next_attribute").sum()
     for name, share in shares.sort("share", "next_attribute").tail(1).rows():
         finished = percent(results.profiles.path[-1].profile.students / results.n_students)
-        detail = t("found.next_detail_partial" if results.undetermined else "found.next_detail", share=finished)
+        detail = t(
+            "found.next_detail_partial" if results.undetermined else "found.next_detail", share=finished
+        )
         yield Headline(t("found.next", name=results.attributes[name].name, share=percent(share)), detail)
 
 

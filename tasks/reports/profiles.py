@@ -70,13 +70,18 @@ class Profiles:
     def path(self) -> list[Step]:
         steps = self.along(row.attribute for row in self.order)
         support = by("attribute", self.order)
-        return [steps[0], *(Step(each.profile, each.attribute, support[each.attribute].support) for each in steps[1:])]
+        return [
+            steps[0],
+            *(Step(each.profile, each.attribute, support[each.attribute].support) for each in steps[1:]),
+        ]
 
     @cached_property
     def alternatives(self) -> list[list[Step]]:
         """The other major pathways, where they differ in the determined skills."""
         routes = grouped(self.tables[PATHWAY_ROUTES], lambda row: row.pathway).values()
-        orders = (tuple(row.attribute for row in route if row.attribute in self.determined) for route in routes)
+        orders = (
+            tuple(row.attribute for row in route if row.attribute in self.determined) for route in routes
+        )
         dominant = tuple(row.attribute for row in self.order)
         others = [self.along(order) for order in dict.fromkeys(orders) if order != dominant]
         return sorted(others, key=students_on, reverse=True)
@@ -106,10 +111,15 @@ class Profiles:
 
     def _states(self, gained: Iterable[str | None]) -> list[str]:
         names = list(gained)
-        return ["".join("01"[each in names[:count]] for each in self.determined) for count in range(len(names) + 1)]
+        return [
+            "".join("01"[each in names[:count]] for each in self.determined)
+            for count in range(len(names) + 1)
+        ]
 
     def _label(self, state: str) -> str:
-        return "".join(digit for digit, name in zip(state, self.attributes, strict=True) if name in self.determined)
+        return "".join(
+            digit for digit, name in zip(state, self.attributes, strict=True) if name in self.determined
+        )
 
 
 def is_firm(support: float | None) -> bool:
@@ -122,4 +132,8 @@ def students_on(pathway: Iterable[Step]) -> float:
 
 def _mean_theta(states: Sequence[Row]) -> float | None:
     known = [row for row in states if row.theta is not None and row.students > 0]
-    return float(np.average([row.theta for row in known], weights=[row.students for row in known])) if known else None
+    return (
+        float(np.average([row.theta for row in known], weights=[row.students for row in known]))
+        if known
+        else None
+    )

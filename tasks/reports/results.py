@@ -98,7 +98,9 @@ class Results:
 
     @cached_property
     def profiles(self) -> Profiles:
-        return Profiles(self.tables, list(self.attributes), self.determined, self.study["pathways"]["coverage"])
+        return Profiles(
+            self.tables, list(self.attributes), self.determined, self.study["pathways"]["coverage"]
+        )
 
     @cached_property
     def shown_by_answers(self) -> str:

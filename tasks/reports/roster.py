@@ -79,7 +79,9 @@ def roster(
     if ids:
         chosen = chosen.filter(pl.col("student_id").is_in(list(ids)))
         if unknown := [each for each in ids if each not in chosen["student_id"]]:
-            raise Refusal("There is no such student here. Give the id as in the response file.", listing(unknown))
+            raise Refusal(
+                "There is no such student here. Give the id as in the response file.", listing(unknown)
+            )
     return chosen.join(_results(results, chosen["pattern"].unique().sort()), "pattern").sort("student_id")
 
 
@@ -94,13 +96,18 @@ def _results(results: Results, patterns: pl.Series) -> pl.DataFrame:
     )
     if not names:
         return scores.with_columns(next_attribute=None, verdicts=[], probabilities=[], earned=[], possible=[])
-    mastery, by_skill = probabilities(read(PATTERN_MASTERY))[rows], marks.by_attribute(results.items_of.values())
+    mastery, by_skill = (
+        probabilities(read(PATTERN_MASTERY))[rows],
+        marks.by_attribute(results.items_of.values()),
+    )
     order = np.array([names.index(row.attribute) for row in results.profiles.order], int)
     verdicts = judge(mastery, by_skill.possible > 0, is_misfit.to_numpy(), order)
     return scores.with_columns(
         next_attribute=named(names, verdicts.next_attribute),
         verdicts=named(VERDICTS, verdicts.band.ravel()).reshape(mastery.shape),
-        probabilities=pl.Series(np.where(verdicts.band > MASTERY, np.nan, mastery).ravel(), nan_to_null=True).reshape(mastery.shape),
+        probabilities=pl.Series(
+            np.where(verdicts.band > MASTERY, np.nan, mastery).ravel(), nan_to_null=True
+        ).reshape(mastery.shape),
         earned=pl.Series(by_skill.earned),
         possible=pl.Series(by_skill.possible),
     )
@@ -114,11 +121,15 @@ def contrasting(rows: pl.DataFrame, score: float) -> list[Student]:
     """Students with this score, and each of its commonest sets of mastered attributes: the surest cases."""
     scorers = list(students(rows.filter((pl.col("total_score") - score).abs() < 1e-6)))
     if len(scorers) < 2:
-        raise Refusal(f"Fewer than two students here scored {score:g}. The `knowledge_states` view lists the scores.")
+        raise Refusal(
+            f"Fewer than two students here scored {score:g}. The `knowledge_states` view lists the scores."
+        )
     alike: dict[tuple[bool, ...], list[Student]] = {}
     for student in sorted(scorers, key=_doubt):
         alike.setdefault(tuple(each == "mastery" for each in student.verdicts), []).append(student)
-    ranked = [(turn, -len(own), each) for own in alike.values() for turn, each in enumerate(own[:SIDE_BY_SIDE])]
+    ranked = [
+        (turn, -len(own), each) for own in alike.values() for turn, each in enumerate(own[:SIDE_BY_SIDE])
+    ]
     return [student for *_, student in sorted(ranked, key=lambda entry: entry[:2])[:SIDE_BY_SIDE]]
 
 

@@ -41,7 +41,13 @@ class StudentPages:
     def side_by_side(self, students: Sequence[Student]) -> str:
         columns = [{name: Markup(html) for name, html in self._slots(each).items()} for each in students]
         scores = {(each.total_score, each.max_score) for each in students}
-        return render("side_by_side.html", self.results, columns=columns, scores=scores, cautions=list(cautions(self.results, "class")))
+        return render(
+            "side_by_side.html",
+            self.results,
+            columns=columns,
+            scores=scores,
+            cautions=list(cautions(self.results, "class")),
+        )
 
     def _render_part(self, name: str, *arguments: Any) -> Markup:
         part: Markup = getattr(self._module, name)(*arguments)
@@ -55,10 +61,18 @@ class StudentPages:
             "id": escape(student.student_id),
             "misfit": part("misfit", student.is_misfit),
             "score": part("score", student.total_score, student.max_score),
-            "level": part("level", student.ability_level, None if student.is_misfit else hundredths(student.ability_level_probability)),
+            "level": part(
+                "level",
+                student.ability_level,
+                None if student.is_misfit else hundredths(student.ability_level_probability),
+            ),
             "next": self._next(student),
             "radar": self._radar(student),
-            "bars": "".join(map(partial(part, "bar"), self.attributes, verdicts, chances, student.earned, student.possible)),
+            "bars": "".join(
+                map(
+                    partial(part, "bar"), self.attributes, verdicts, chances, student.earned, student.possible
+                )
+            ),
             "place": part("place", verdicts, student.next_attribute) if student.is_judged else "",
         }
 

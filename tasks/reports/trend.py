@@ -9,8 +9,8 @@ from markupsafe import Markup
 from tasks.reports.charts.trend import trend_chart
 from tasks.reports.headlines import Headline
 from tasks.reports.pairs import Pair, movement, pairs
-from tasks.reports.rendering import render
 from tasks.reports.profiles import is_firm
+from tasks.reports.rendering import render
 from tasks.reports.results import Results, skill_names
 from tasks.reports.rows import Row, Tables, grouped
 from tasks.reports.settings import Language

@@ -3,29 +3,54 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+import numpy as np
+import polars as pl
+
 from cdm_engine import Fit, Fit2PL
+from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.hierarchy import Hierarchy, NeuralNetwork
 from cdm_engine.pathways import Progression
 from tasks.hierarchy.network import stored_network
 from tasks.intake.hierarchy import HierarchyIfStated
 from tasks.models.fits import AbilityFit, DiagnosticFit
-from tasks.pathways.levels import Levels
+from tasks.pathways.levels import Cuts, Levels
+from warehouse.schema.pathways import LEARNING_ORDER
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class Skills:
+    """The part that needs a Q-matrix."""
+
     fit: Fit
-    ability: Fit2PL
-    levels: Progression
+    order: IntArray  # the determined attributes, as they are learnt
+    progression: Progression
     hierarchy: Hierarchy | None
     network: NeuralNetwork | None  # with a hierarchy
 
 
-def calibration(
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    ability: Fit2PL
+    cuts: FloatArray  # between the levels, on the ability scale
+    boundaries: FloatArray  # the same on the total score, if the board set them there; else empty
+    skills: Skills | None
+
+
+def skills(
     fit: DiagnosticFit,
-    ability: AbilityFit,
-    levels: Levels,
+    order: Annotated[pl.DataFrame, LEARNING_ORDER],
+    progression: Levels,
     hierarchy: HierarchyIfStated = None,
     network: Annotated[NeuralNetwork | None, stored_network] = None,
+) -> Skills:
+    learnt = order.drop_nulls("place").sort("place")["attribute"]
+    positions = np.array([fit.qmatrix.attributes.index(name) for name in learnt], int)
+    return Skills(fit, positions, progression, hierarchy, network)
+
+
+def calibration(
+    ability: AbilityFit, cuts: Cuts, skills: Annotated[Skills | None, skills] = None
 ) -> Calibration:
-    return Calibration(fit, ability, levels, hierarchy, network)
+    return Calibration(
+        ability, cuts["theta_from"].to_numpy(), cuts["score_from"].drop_nulls().to_numpy(), skills
+    )

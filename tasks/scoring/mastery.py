@@ -1,7 +1,6 @@
 """Mastery probabilities with their bands as table rows, whichever method gave them."""
 
 from collections.abc import Iterator, Sequence
-
 from itertools import compress
 
 import numpy as np
@@ -12,7 +11,9 @@ from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.verdicts import VERDICTS
 
 
-def mastery_rows(attributes: Sequence[str], probabilities: FloatArray, bands: NDArray[np.int8]) -> Iterator[pl.DataFrame]:
+def mastery_rows(
+    attributes: Sequence[str], probabilities: FloatArray, bands: NDArray[np.int8]
+) -> Iterator[pl.DataFrame]:
     """From (patterns, attributes), one attribute at a time."""
     for attribute, probability, band in zip(attributes, probabilities.T, bands.T, strict=True):
         rows = pl.DataFrame({"probability": probability, "band": named(VERDICTS, band)})

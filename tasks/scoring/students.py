@@ -1,63 +1,96 @@
-"""Scores rows of answers. Nothing is fitted, and no row's result depends on the others."""
+"""Scores rows of marks. Nothing is fitted, and no row's result depends on the others."""
 
-from typing import Annotated
+from collections.abc import Generator
+from itertools import compress
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
 
 import cdm_engine
-from cdm_engine import Classification, Patterns
+from cdm_engine import Patterns
 from cdm_engine.hierarchy import consistency
-from cdm_engine.irt import Abilities
-from cdm_engine.pathways import Progression, cluster
+from cdm_engine.pathways import cluster, level_of, level_probability
 from cdm_engine.states import state_labels
-from tasks.intake.scores import Pooled
+from cdm_engine.verdicts import judge
+from tasks.intake.scores import CohortMarks, Marks
 from tasks.runtime.steps import Outputs, step
-from tasks.scoring.calibration import Calibration, calibration
-from tasks.scoring.mastery import mastery_rows
+from tasks.scoring.calibration import Calibration, Skills, calibration
+from tasks.scoring.mastery import listed, mastery_rows, named
+from warehouse.schema import Table
 from warehouse.schema.ahm import PATTERN_AHM, PATTERN_HCI
 from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES
 from warehouse.schema.levels import PATTERN_LEVELS
 
+DIAGNOSIS = ("state", "state_probability", "is_misfit", "next_attribute", "splinter_skills", "cluster")
+
 
 @step("Classifying the students", PATTERN_STATES, PATTERN_MASTERY, PATTERN_LEVELS, PATTERN_HCI, PATTERN_AHM)
-def score(calibration: Annotated[Calibration, calibration], responses: Pooled) -> Outputs:
-    fit = calibration.fit
-    diagnosis, abilities = cdm_engine.classify(responses, fit), calibration.ability.abilities(responses)
-    states = {
-        "pattern": np.arange(len(responses.index)),
-        "state": pl.Series(state_labels(fit.states)).gather(diagnosis.state),
-        "state_probability": diagnosis.probability,
-        "total_score": (responses.answers == 1).sum(axis=1)[responses.index],
-        "theta": abilities.theta,
-        "theta_se": abilities.standard_error,
-    }
-    yield PATTERN_STATES, states
-    yield PATTERN_MASTERY, mastery_rows(fit.qmatrix.attributes, diagnosis.mastery)
-    yield PATTERN_LEVELS, _placements(calibration.levels, diagnosis, abilities)
-    yield from _by_hierarchy(calibration, responses)
-
-
-def _placements(levels: Progression, diagnosis: Classification, abilities: Abilities) -> dict[str, object]:
-    clusters = cluster(levels.network, diagnosis.state, diagnosis.mastery)
-    return {
-        "pattern": np.arange(len(clusters)),
-        "cluster": pl.Series(state_labels(levels.network.states)).gather(clusters),
-        "level": levels.level_of(levels.theta[clusters]),
-        "ability_level": levels.level_of(abilities.theta),
-        "ability_level_probability": levels.level_probability(*abilities),
-    }
-
-
-def _by_hierarchy(calibration: Calibration, responses: Patterns) -> Outputs:
-    hierarchy, network = calibration.hierarchy, calibration.network
-    if hierarchy is None or network is None:
-        yield from ((PATTERN_HCI, []), (PATTERN_AHM, []))
-        return
-    observed = consistency(responses, calibration.fit.qmatrix, hierarchy)
-    rows = pl.DataFrame(
-        {"hci": observed.pooled_hci, "comparisons": observed.comparisons, "misfits": observed.misfits},
-        nan_to_null=True,
+def score(calibration: Annotated[Calibration, calibration], responses: CohortMarks) -> Outputs:
+    ability, is_graded = calibration.ability, len(calibration.boundaries) > 0
+    patterns, totals = responses.pooled(ability.items, ability.categories), responses.totals()
+    theta, error = ability.abilities(patterns)
+    level = (
+        level_of(calibration.boundaries, totals.earned) if is_graded else level_of(calibration.cuts, theta)
     )
-    yield PATTERN_HCI, rows[responses.index].with_row_index("pattern")
-    yield PATTERN_AHM, mastery_rows(hierarchy.attributes, network.probabilities(responses))
+    rows = pl.DataFrame(
+        {
+            "total_score": totals.earned,
+            "max_score": totals.possible,
+            "theta": theta,
+            "theta_se": error,
+            "ability_level": level,
+            "ability_level_probability": level_probability(calibration.cuts, level, theta, error),
+        }
+    ).with_row_index("pattern")
+    if calibration.skills:
+        rows = rows.with_columns(**(yield from _diagnose(calibration.skills, responses, patterns)))
+    else:
+        rows = rows.with_columns(**dict.fromkeys(DIAGNOSIS))
+        yield from ((table, []) for table in (PATTERN_MASTERY, PATTERN_HCI, PATTERN_AHM))
+    if is_graded or not calibration.skills:
+        rows = rows.with_columns(level="ability_level")
+    for table in (PATTERN_STATES, PATTERN_LEVELS):
+        yield table, rows.select(column.name for column in table.columns)
+
+
+def _diagnose(
+    skills: Skills, marks: Marks, patterns: Patterns
+) -> Generator[tuple[Table, Any], None, dict[str, pl.Series]]:
+    """Yields the tables by attribute, and returns the columns by row."""
+    qmatrix, levels = skills.fit.qmatrix, skills.progression
+    names, diagnosis = qmatrix.attributes, cdm_engine.classify(patterns, skills.fit)
+    is_tested = marks.by_attribute(compress(qmatrix.items, needs) for needs in qmatrix.entries.T).possible > 0
+    is_misfit = np.zeros(len(is_tested), bool)
+    verdicts = judge(diagnosis.mastery, is_tested, is_misfit, skills.order)
+    yield PATTERN_MASTERY, mastery_rows(names, diagnosis.mastery, verdicts.band)
+    if skills.hierarchy and skills.network:
+        observed, outputs = (
+            consistency(patterns, qmatrix, skills.hierarchy),
+            skills.network.probabilities(patterns),
+        )
+        columns = {
+            "hci": observed.pooled_hci,
+            "comparisons": observed.comparisons,
+            "misfits": observed.misfits,
+        }
+        yield PATTERN_HCI, pl.DataFrame(columns, nan_to_null=True)[patterns.index].with_row_index("pattern")
+        yield (
+            PATTERN_AHM,
+            mastery_rows(names, outputs, judge(outputs, is_tested, is_misfit, skills.order).band),
+        )
+    else:
+        yield from ((PATTERN_HCI, []), (PATTERN_AHM, []))
+    clusters, labels = (
+        cluster(levels.network, diagnosis.state, diagnosis.mastery),
+        state_labels(levels.network.states),
+    )
+    return {
+        "state": named(labels, diagnosis.state),
+        "state_probability": pl.Series(diagnosis.probability),
+        "is_misfit": pl.Series(is_misfit),
+        "next_attribute": named(names, verdicts.next_attribute),
+        "splinter_skills": listed(names, verdicts.is_splinter),
+        "cluster": named(labels, clusters),
+        "level": pl.Series(levels.level_of(levels.theta[clusters])),
+    }

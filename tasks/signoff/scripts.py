@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tasks.intake.scores import pooled
+from tasks.intake.scores import read_marks
 from tasks.runtime.rows import tables_of
 from tasks.runtime.stored import StoredRun
 from tasks.scoring.calibration import calibration
@@ -18,12 +18,21 @@ from warehouse.readers.paper import Paper
 from warehouse.readers.scoring import Scores
 from warehouse.readers.scripts import read_scripts
 from warehouse.readers.settings import PerItem
-from warehouse.schema.inputs import ANSWER_CODES, INTAKE, ITEM_RESPONSES, ITEMS, PATTERNS, SCRIPTS, STUDENTS
+from warehouse.schema.inputs import (
+    ANSWER_CODES,
+    INTAKE,
+    ITEM_MARKS,
+    ITEM_RESPONSES,
+    ITEMS,
+    PATTERNS,
+    SCRIPTS,
+    STUDENTS,
+)
 
 RESULTS = """
     select * exclude (exam, year, run_id)
     from knowledge_states
-    join (pivot student_mastery on 'p_' || attribute using max(probability) group by student_id)
+    left join (pivot student_mastery on 'p_' || attribute using max(probability) group by student_id)
         using (student_id)
     order by student_id
 """
@@ -37,7 +46,10 @@ def scored(released: StoredRun, responses: Path, key: Path | None) -> Scratch:
     for table, frame in zip((SCRIPTS, ANSWER_CODES), pack(scores.answers), strict=True):
         tables.write(table, frame)
     for table, rows in tables_of(
-        score(released.derive(calibration), pooled(scores.patterns, released.folder.read(ITEMS)))
+        score(
+            released.derive(calibration),
+            read_marks(scores.patterns, *map(released.folder.read, (ITEMS, ITEM_MARKS))),
+        )
     ):
         tables.write(table, rows)
     return tables

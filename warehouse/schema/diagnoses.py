@@ -1,11 +1,12 @@
 """What the models say about each row of answers, each state and the cohort."""
 
+from dataclasses import replace
+
 from warehouse.schema import (
     ATTRIBUTE,
     BIGINT,
     BOOLEAN,
     DOUBLE,
-    INTEGER,
     PATTERN,
     STATE,
     STUDENT_ID,
@@ -15,22 +16,55 @@ from warehouse.schema import (
     View,
 )
 
-STATE_PROBABILITY = Column("state_probability", DOUBLE, "The posterior probability of that state.", (0, 1))
-TOTAL_SCORE = Column("total_score", INTEGER, "Right answers.", bounds=(0, None))
-THETA = Column("theta", DOUBLE, "2PL ability (EAP); the cohort's distribution is standard normal.")
+TOTAL_SCORE = Column("total_score", DOUBLE, "The total of the marks.")
+THETA = Column(
+    "theta",
+    DOUBLE,
+    "Ability (EAP), by the 2PL or its partial credit form; the cohort's distribution is standard normal.",
+)
 THETA_SE = Column("theta_se", DOUBLE, "The posterior standard deviation of `theta`.", bounds=(0, None))
 PROBABILITY = Column("probability", DOUBLE, "The posterior probability of mastery.", bounds=(0, 1))
 BAND = Column(
     "band",
     TEXT,
-    "The probability to two places: up to 0.35 non-mastery, up to 0.70 partial, then mastery.",
-    values=("non-mastery", "partial", "mastery"),
+    "The verdict. By the probability to two places: up to 0.35 non-mastery, up to 0.70 partial (not clear yet), "
+    "then mastery. It is withheld as `undetermined` for an attribute that the answers do not determine, and for a "
+    "misfit; as `not_tested` where none of the student's items needs the attribute.",
+    values=("non-mastery", "partial", "mastery", "undetermined", "not_tested"),
+)
+DIAGNOSIS = (
+    replace(STATE, description=f"{STATE.description} Null without a Q-matrix.", nullable=True),
+    Column("state_probability", DOUBLE, "The posterior probability of that state.", (0, 1), nullable=True),
+    TOTAL_SCORE,
+    THETA,
+    THETA_SE,
+)
+ADVICE = (
+    Column(
+        "next_attribute",
+        TEXT,
+        "The first in `learning_order` that they more likely lack than hold, or else that is not clearly mastered.",
+        nullable=True,
+    ),
+    Column(
+        "splinter_skills",
+        TEXT,
+        "Attributes held without most that usually precede them, if any.",
+        nullable=True,
+    ),
+    Column("max_score", DOUBLE, "The most that the items with a mark are worth.", bounds=(0, None)),
+    Column(
+        "is_misfit",
+        BOOLEAN,
+        "Whether the model cannot explain these answers; null if not tested.",
+        nullable=True,
+    ),
 )
 
 PATTERN_STATES = Table(
     name="pattern_states",
     grain="One row per run and distinct row of scores, with its most probable state.",
-    columns=(PATTERN, STATE, STATE_PROBABILITY, TOTAL_SCORE, THETA, THETA_SE),
+    columns=(PATTERN, *DIAGNOSIS, *ADVICE),
     key=("pattern",),
     required=True,
 )
@@ -40,7 +74,6 @@ PATTERN_MASTERY = Table(
     grain="One row per run, attribute and distinct row of scores.",
     columns=(PATTERN, ATTRIBUTE, PROBABILITY, BAND),
     key=("pattern", "attribute"),
-    required=True,
 )
 
 STUDENT_MASTERY = View(
@@ -66,7 +99,6 @@ STATE_COUNTS = Table(
         Column("map_theta", DOUBLE, "Mean ability of `map_students`; null without any.", nullable=True),
     ),
     key=("state",),
-    required=True,
 )
 
 ATTRIBUTE_MASTERY = Table(
@@ -84,5 +116,16 @@ ATTRIBUTE_MASTERY = Table(
         ),
     ),
     key=("attribute",),
-    required=True,
+)
+
+SKILL_EVIDENCE = Table(
+    name="skill_evidence",
+    grain="One row per run with a Q-matrix: do the answers show its skills, or just one ability?",
+    columns=(
+        Column("p_value", DOUBLE, "Of the Q-matrix against its own rows shuffled.", (0, 1), nullable=True),
+        Column("skills_are_distinct", BOOLEAN, "If not, no attribute is determined."),
+        Column(
+            "answers_show", TEXT, "What the answers measure.", values=("skills", "one_ability", "nothing")
+        ),
+    ),
 )

@@ -103,7 +103,9 @@ PATTERNS = Table(
     grain="One row per run and distinct row of scores.",
     columns=(
         PATTERN,
-        Column("answers", TEXT, "One character per item, in the order of `items`: 1, 0, or . for missing."),
+        Column(
+            "answers", TEXT, "A `symbol` of `item_marks` per item, in the order of `items`; . is missing."
+        ),
         _count("students", "How many students gave these answers."),
         Column("weight", DOUBLE, "The sum of their weights.", bounds=(0, None)),
     ),
@@ -114,8 +116,24 @@ PATTERNS = Table(
 ITEMS = Table(
     name="items",
     grain="One row per run and analysed item. Annulled items, and those that nobody took, are left out.",
-    columns=(ITEM, Column("position", INTEGER, "Its place in `patterns.answers`, from 1.", bounds=(1, None))),
+    columns=(
+        ITEM,
+        Column("position", INTEGER, "Its place in `patterns.answers`, from 1.", bounds=(1, None)),
+        Column("max_score", DOUBLE, "The most that it is worth.", bounds=(0, None)),
+    ),
     key=("item",),
+    required=True,
+)
+
+ITEM_MARKS = Table(
+    name="item_marks",
+    grain="One row per run, item and mark that it can have.",
+    columns=(
+        ITEM,
+        Column("symbol", TEXT, "The mark's character in `patterns.answers`: 0 and 1 on a right/wrong item."),
+        Column("mark", DOUBLE, "As the board gave it."),
+    ),
+    key=("item", "symbol"),
     required=True,
 )
 
@@ -129,8 +147,13 @@ QMATRIX = Table(
         Column("is_required", BOOLEAN, "Whether the item requires the attribute."),
     ),
     key=("item", "attribute"),
-    required=True,
 )
+
+_SCALES = """(
+    select exam, year, run_id, item, string_agg(symbol, '' order by symbol) as symbols,
+        list(mark order by symbol) as marks
+    from item_marks group by all
+)"""
 
 RESPONSES = View(
     name="responses",
@@ -138,16 +161,19 @@ RESPONSES = View(
     columns=(
         STUDENT_ID,
         ITEM,
-        Column("score", INTEGER, "1 if right, 0 if wrong.", bounds=(0, 1)),
+        Column("score", DOUBLE, "The mark: 1 or 0 on a right/wrong item."),
         replace(ANSWER, description="What was given; null for no answer, and in runs stored by 0.1.0."),
     ),
     sql=f"""
-        select exam, year, run_id, student_id, item, (answers[position] = '1')::integer as score,
+        select exam, year, run_id, student_id, item, marks[instr(symbols, answers[position])] as score,
             {_ANSWER} as answer
         from (select exam, year, run_id, student_id, pattern from students)
         join patterns using (exam, year, run_id, pattern)
         left join {_SCRIPTS} using (exam, year, run_id, student_id)
-        join (from items left join {_CODEBOOKS} using (exam, year, run_id, item)) using (exam, year, run_id)
+        join (
+            from items join {_SCALES} using (exam, year, run_id, item)
+            left join {_CODEBOOKS} using (exam, year, run_id, item)
+        ) using (exam, year, run_id)
         where answers[position] <> '.'
     """,
 )

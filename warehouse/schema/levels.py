@@ -16,12 +16,10 @@ from warehouse.schema import (
     View,
 )
 from warehouse.schema.design import STANDARD_LEVEL
-from warehouse.schema.diagnoses import STATE_PROBABILITY, THETA, THETA_SE, TOTAL_SCORE
+from warehouse.schema.diagnoses import ADVICE, DIAGNOSIS
 from warehouse.schema.pathways import (
     MAP_STUDENTS,
     MEAN_THETA,
-    NEXT_ATTRIBUTE,
-    SPLINTER_SKILLS,
     STEP,
     STUDENTS_IN,
     share,
@@ -29,10 +27,30 @@ from warehouse.schema.pathways import (
 
 LEVEL = Column("level", INTEGER, "The progression level, from 1.", bounds=(1, None))
 PLACEMENT = (
-    replace(LEVEL, description="The level of the student's cluster."),
-    replace(LEVEL, name="ability_level", description="The level of the student's own `theta`."),
+    replace(
+        LEVEL,
+        description="The level of the student's cluster; `ability_level` with boundaries, or no Q-matrix.",
+    ),
+    replace(
+        LEVEL,
+        name="ability_level",
+        description="The one that reports give: by their own `theta`, or their total.",
+    ),
     share("ability_level_probability", "The chance that their true ability lies in `ability_level`."),
-    Column("cluster", TEXT, "Their own state if it is frequent, or else the nearest frequent one."),
+    Column(
+        "cluster", TEXT, "Their own state if it is frequent, or else the nearest frequent one.", nullable=True
+    ),
+)
+
+SCORE_FROM = Column(
+    "score_from", DOUBLE, "The board's boundary on the total score, if it set one.", nullable=True
+)
+
+LEVEL_CUTS = Table(
+    name="level_cuts",
+    grain="One row per run and level but the first: where it starts.",
+    columns=(LEVEL, Column("theta_from", DOUBLE, "On the ability scale."), SCORE_FROM),
+    key=("level",),
 )
 
 LEVELS = Table(
@@ -48,6 +66,7 @@ LEVELS = Table(
         Column("students", DOUBLE, "Students with this `level`, weighted.", bounds=(0, None)),
         Column("ability_students", DOUBLE, "Students with this `ability_level`, weighted.", (0, None)),
         share("accuracy", "Their mean `ability_level_probability`; null without any.", nullable=True),
+        SCORE_FROM,
     ),
     key=("level",),
     required=True,
@@ -65,7 +84,6 @@ PROGRESSION_LEVELS = Table(
         Column("cluster_students", DOUBLE, "Its own and those joined from rare states, weighted.", (0, None)),
     ),
     key=("state",),
-    required=True,
 )
 
 ATTRIBUTE_LEVELS = Table(
@@ -74,12 +92,13 @@ ATTRIBUTE_LEVELS = Table(
     columns=(
         ATTRIBUTE,
         replace(STEP, description="The step at which the dominant path gains it."),
-        replace(LEVEL, description="The level of the state reached by that step."),
+        replace(
+            LEVEL, description="That of the state reached by that step; null if undetermined.", nullable=True
+        ),
         STANDARD_LEVEL,
         Column("differs", BOOLEAN, "Whether the two levels differ; null without a standard.", nullable=True),
     ),
     key=("attribute",),
-    required=True,
 )
 
 PATTERN_LEVELS = Table(
@@ -93,23 +112,10 @@ PATTERN_LEVELS = Table(
 KNOWLEDGE_STATES = View(
     name="knowledge_states",
     grain="One row per run and student, with their most probable state.",
-    columns=(
-        STUDENT_ID,
-        STATE,
-        STATE_PROBABILITY,
-        TOTAL_SCORE,
-        THETA,
-        THETA_SE,
-        *PLACEMENT,
-        NEXT_ATTRIBUTE,
-        SPLINTER_SKILLS,
-    ),
+    columns=(STUDENT_ID, *DIAGNOSIS, *PLACEMENT, *ADVICE),
     sql="""
-        select exam, year, run_id, student_id, state, state_probability, total_score, own.theta, theta_se,
-               level, ability_level, ability_level_probability, cluster, next_attribute, splinter_skills
         from (select exam, year, run_id, student_id, pattern from students)
-        join pattern_states as own using (exam, year, run_id, pattern)
+        join pattern_states using (exam, year, run_id, pattern)
         join pattern_levels using (exam, year, run_id, pattern)
-        left join pathway_states using (exam, year, run_id, state)  -- `left` keeps it the last join
     """,
 )

@@ -20,14 +20,12 @@ MODEL_FITS = Table(
     grain="One row per run and candidate model, fitted without constraints. LCDM is G-DINA in logits.",
     columns=(MODEL, *FIT_COLUMNS, Column("is_selected", BOOLEAN, "True of the one with the lowest BIC.")),
     key=("model",),
-    required=True,
 )
 
 DIAGNOSTIC_FIT = Table(
     name="diagnostic_fit",
     grain="One row per run: the selected model refitted under monotonicity, which diagnoses the students.",
     columns=(MODEL, *FIT_COLUMNS),
-    required=True,
 )
 
 ITEM_FITS = Table(
@@ -41,7 +39,6 @@ ITEM_FITS = Table(
         Column("is_bent", BOOLEAN, "Whether monotonicity stopped an attribute from lowering its success."),
     ),
     key=("item",),
-    required=True,
 )
 
 ITEM_PROBABILITIES = Table(
@@ -54,7 +51,6 @@ ITEM_PROBABILITIES = Table(
         Column("expected_students", DOUBLE, "Students in the cohort with this combination.", (0, None)),
     ),
     key=("item", "held"),
-    required=True,
 )
 
 ITEM_EFFECTS = Table(

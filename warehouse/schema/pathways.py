@@ -29,7 +29,7 @@ STUDENTS_IN = Column("students", DOUBLE, "Expected students in the state, or as 
 MAP_STUDENTS = Column("map_students", BIGINT, "Students whose most probable state it is.", bounds=(0, None))
 MEAN_THETA = Column("theta", DOUBLE, "Their mean ability; null if the state is empty.", nullable=True)
 NEXT_ATTRIBUTE = Column(
-    "next_attribute", TEXT, "The first step of the most travelled route on; null at its end.", nullable=True
+    "next_attribute", TEXT, "The first determined one on the most travelled route on, if any.", nullable=True
 )
 SPLINTER_SKILLS = Column(
     "splinter_skills", TEXT, "Attributes held without most that usually precede them, if any.", nullable=True
@@ -57,7 +57,6 @@ PATHWAY_STATES = Table(
         SPLINTER_SKILLS,
     ),
     key=("state",),
-    required=True,
 )
 
 PATHWAY_EDGES = Table(
@@ -71,7 +70,6 @@ PATHWAY_EDGES = Table(
         Column("is_bridge", BOOLEAN, "Whether one of its ends is a rare state."),
     ),
     key=("from_state", "to_state"),
-    required=True,
 )
 
 PATHWAY_ROUTES = Table(
@@ -79,7 +77,6 @@ PATHWAY_ROUTES = Table(
     grain="One row per run, major pathway and step. `pathway_steps` adds the figures.",
     columns=(PATHWAY, STEP, STATE, GAINED),
     key=("pathway", "step"),
-    required=True,
 )
 
 STEP_SUPPORT = Table(
@@ -119,6 +116,31 @@ DOMINANT_PATH = View(
     grain="One row per run and state on the route, from no attribute to all, that holds the most students.",
     columns=ALONG_A_PATH,
     sql="select * from pathway_steps where pathway = 1 order by exam, year, run_id, step",
+)
+
+LEARNING_ORDER = Table(
+    name="learning_order",
+    grain="One row per run and attribute: the order of learning, as far as the answers determine it.",
+    columns=(
+        ATTRIBUTE,
+        Column(
+            "place",
+            INTEGER,
+            "Among the determined attributes, from 1; null for the others.",
+            (1, None),
+            nullable=True,
+        ),
+        share("support", "The probability that it comes after just the same determined attributes.", True),
+        Column(
+            "earliest",
+            INTEGER,
+            "The first place among the determined ones that it could take.",
+            (1, None),
+            nullable=True,
+        ),
+        Column("latest", INTEGER, "The last. The two span 95% of the posterior.", (1, None), nullable=True),
+    ),
+    key=("attribute",),
 )
 
 PATHWAYS = Table(
@@ -185,7 +207,7 @@ SCORE_SPREAD = Table(
         Column("students", BIGINT, "Students with this score, unweighted.", bounds=(1, None)),
         Column("states", INTEGER, "Different states among them.", bounds=(1, None)),
         Column("effective_states", DOUBLE, "1 / the sum of the states' squared shares.", bounds=(0, None)),
-        replace(STATE, name="commonest_state"),
+        Column("commonest_state", TEXT, "With `-` for each undetermined attribute."),
         share("commonest_share", "The share of them in that state."),
     ),
     key=("total_score",),
@@ -198,6 +220,7 @@ SCORE_STATES = View(
     sql="""
         select exam, year, run_id, total_score, state, sum(students)::bigint as students
         from pattern_states join patterns using (exam, year, run_id, pattern)
+        where state is not null
         group by all
     """,
 )

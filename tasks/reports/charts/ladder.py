@@ -75,6 +75,10 @@ def _level(canvas: Canvas, level: Row, top: float, rungs: int, place: Scale) -> 
 
 def _rung(canvas: Canvas, profile: Profile, largest: float, centre: Point) -> None:
     is_dominant, y = profile.is_dominant, centre[1]
-    canvas.text((10, y), profile.state, color=ink.ORANGE if is_dominant else ink.INK, bold=is_dominant, font=ink.FIXED)
-    canvas.disc(centre, max(9.5 * sqrt(profile.students / largest), 2), ink.ORANGE if is_dominant else ink.BLUE)
+    canvas.text(
+        (10, y), profile.state, color=ink.ORANGE if is_dominant else ink.INK, bold=is_dominant, font=ink.FIXED
+    )
+    canvas.disc(
+        centre, max(9.5 * sqrt(profile.students / largest), 2), ink.ORANGE if is_dominant else ink.BLUE
+    )
     canvas.text((canvas.width - 10, y), number(profile.theta, 2), color=ink.MUTED, anchor="end")

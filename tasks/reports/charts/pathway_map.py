@@ -89,7 +89,10 @@ class PathwayMap:
 
     def _edges(self, canvas: Canvas) -> None:
         pens = {edge: Pen() for edge in self.results.profiles.edges}
-        for route, pen in ((self.runner_up, RUNNER_UP), ([step.profile.state for step in self.path], DOMINANT)):
+        for route, pen in (
+            (self.runner_up, RUNNER_UP),
+            ([step.profile.state for step in self.path], DOMINANT),
+        ):
             for edge in filter(pens.__contains__, pairwise(route)):
                 del pens[edge]  # so that it is drawn over the others
                 pens[edge] = DOUBTFUL if pen is DOMINANT and edge[1] in self.doubtful else pen

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from tasks.reports.announcing import COHORT_REPORT
 from tasks.reports.headlines import no_verdicts, open_places
-from tasks.reports.profiles import Step
 from tasks.reports.notes import notes
+from tasks.reports.profiles import Step
 from tasks.reports.results import Results
 from tasks.reports.rows import Row
 from tasks.reports.terminal.comparison import Line, link_lines
@@ -54,7 +54,10 @@ def _figures(results: Results) -> Iterator[Line]:
     if results.determined:
         yield from _skills(results)
     else:
-        yield "skills", t.sentences(t(f"found.{no_verdicts(results)}"), t(f"found.{no_verdicts(results)}_detail"))
+        yield (
+            "skills",
+            t.sentences(t(f"found.{no_verdicts(results)}"), t(f"found.{no_verdicts(results)}_detail")),
+        )
     if results.has_levels:
         yield "levels", _levels(results)
 
@@ -86,8 +89,14 @@ def _gain(step: Step, t: Words) -> str:
 
 def _levels(results: Results) -> str:
     t = results.words
-    shares = [t("terminal.summary.level", name=results.levels[level].name, share=share) for level, share in results.level_shares.items()]
-    return t("terminal.summary.grades" if results.study["levels"].get("boundaries") else "terminal.summary.levels", shares=shares)
+    shares = [
+        t("terminal.summary.level", name=results.levels[level].name, share=share)
+        for level, share in results.level_shares.items()
+    ]
+    return t(
+        "terminal.summary.grades" if results.study["levels"].get("boundaries") else "terminal.summary.levels",
+        shares=shares,
+    )
 
 
 def _findings(results: Results) -> Iterator[Line]:

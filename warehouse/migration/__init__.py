@@ -18,13 +18,12 @@ from warehouse.errors import Fault, Refusal
 from warehouse.files import checksum, flush, remove, replace_bytes
 from warehouse.folders import Folder
 from warehouse.manifests import Manifest
+from warehouse.migration.contents import convert
 from warehouse.schema import Table
 from warehouse.snapshot import Erasure, Event, ProductEntry, RunEntry, Snapshot, read_versioned
 from warehouse.version import FORMAT
 
 STAGE = "upgrade"
-FITS = {"fit-diagnostic.npz": "diagnostic.npz", "fit-2PL.npz": "ability.npz"}
-ARRAYS = {"cohort_sizes": "students", "cohort_shares": "shares", "entries": "qmatrix", "steps": "iterations"}
 
 
 def is_due(root: Path) -> bool:
@@ -92,43 +91,13 @@ def _copy(old: Path, new: Folder) -> None:
         return  # the folder stays where it is
     new.path.mkdir(parents=True)
     shutil.copymode(old, new.path)
-    files = {}
-    for name, stated in manifest.files.items():
-        if (old / name).exists() and manifest.vouches_for(old / name):
-            files[FITS.get(name, name)] = checksum(_convert(old / name, new))
-        else:
-            files[name] = stated
-            with suppress(FileNotFoundError):
-                new.attach(name, (old / name).read_bytes())
+    intact = [
+        old / name for name in manifest.files if (old / name).exists() and manifest.vouches_for(old / name)
+    ]
+    convert(intact, new)
+    files = {file.name: checksum(file) for file in sorted(new.path.iterdir())}
+    for name in manifest.files.keys() - {file.name for file in intact}:
+        files[name] = manifest.files[name]
+        with suppress(FileNotFoundError):
+            new.attach(name, (old / name).read_bytes())
     replace(manifest, files=files, rewriting={}).write(new.path)
-
-
-def _convert(file: Path, new: Folder) -> Path:
-    stem, *part, _ = file.name.split(".")
-    table = next((table for table in schema.tables() if table.name == stem), None)
-    if file.name in FITS:
-        new.attach(FITS[file.name], _fit(file))
-    elif table:
-        new.write(table, _rows(file, table, new), ".".join(part))
-    else:
-        new.attach(file.name, file.read_bytes())
-    return new.path / FITS.get(file.name, file.name)
-
-
-def _rows(file: Path, table: Table, folder: Folder) -> Any:
-    """What format 1 never stored is null."""
-    import polars as pl
-
-    rows = pl.read_parquet(file.read_bytes()).drop(*folder.labels)
-    absent = [column.name for column in table.columns if column.name not in rows.columns]
-    return rows.with_columns(pl.repeat(None, rows.height).alias(name) for name in absent)
-
-
-def _fit(file: Path) -> bytes:
-    """Format 1 named a fit's arrays after the fields of its class."""
-    import numpy as np
-
-    arrays = {ARRAYS.get(name, name): value for name, value in np.load(io.BytesIO(file.read_bytes())).items()}
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, allow_pickle=False, layout=1, **arrays)
-    return buffer.getvalue()

@@ -1,0 +1,65 @@
+"""Where the levels begin: as the board says, or else by the number of attributes held."""
+
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri
+
+from cdm_engine import Fit2PL, Patterns
+from cdm_engine.arrays import FloatArray
+from cdm_engine.pathways import Network, even_cuts
+from tasks.intake.scores import CohortMarks, Marks, Pooled
+from tasks.models.fits import AbilityFit
+from tasks.pathways.network import pathway_network, state_counts
+from tasks.runtime.sources import Setting
+from tasks.runtime.steps import Outputs, step
+from warehouse.errors import Refusal
+from warehouse.schema.levels import LEVEL_CUTS
+
+
+@step("Cutting the ability scale into levels", LEVEL_CUTS)
+def cut_levels(
+    marks: CohortMarks,
+    patterns: Pooled,
+    ability: AbilityFit,
+    cuts: Annotated[tuple[float, ...], Setting("levels.cuts")],
+    boundaries: Annotated[tuple[float, ...], Setting("levels.boundaries")],
+    n_levels: Annotated[int, Setting("levels.n_levels")],
+    network: Annotated[Network | None, pathway_network] = None,
+    counts: Annotated[pl.DataFrame | None, state_counts] = None,
+) -> Outputs:
+    if boundaries:
+        if boundaries[-1] > (most := marks.totals().possible.max()):
+            raise Refusal(
+                f"`boundaries` under [levels] go up to {boundaries[-1]:g}, but the paper is out of {most:g}."
+            )
+        theta = np.interp(boundaries, _true_scores(marks, patterns, ability), ability.nodes)
+    elif cuts:
+        theta = np.array(cuts)
+    elif network and counts is not None:
+        theta = even_cuts(network, counts["theta"], n_levels)
+    else:  # equal shares of the cohort
+        theta = ndtri(np.arange(1, n_levels) / n_levels)
+    scores = boundaries or [None] * len(theta)
+    yield LEVEL_CUTS, {"level": np.arange(len(theta)) + 2, "theta_from": theta, "score_from": scores}
+
+
+def _true_scores(marks: Marks, patterns: Patterns, ability: Fit2PL) -> FloatArray:
+    """(nodes,): Lord's test characteristic curve, the total to expect at each ability.
+
+    A category is worth its students' mean mark, and an item counts by the share who were given it. Items outside
+    the model are taken to rise in proportion.
+    """
+    worth = []
+    for item, answers in zip(patterns.items, patterns.answers.T, strict=True):
+        category, count = answers[patterns.index], patterns.categories[item].n_steps + 1
+        is_given = category >= 0
+        weights, earned = marks.weights[is_given], marks.of(item)[is_given]
+        sizes, sums = (np.bincount(category[is_given], each, count) for each in (weights, weights * earned))
+        worth.append(sums / np.maximum(sizes, 1e-12) * weights.sum() / marks.weights.sum())
+    curve = np.concatenate(worth) @ ability.item_steps.per_category(ability.success)
+    scaled: FloatArray = (
+        curve * np.average(marks.totals().earned, weights=marks.weights) / (curve @ ability.shares)
+    )
+    return np.maximum.accumulate(scaled)
