@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from tasks.signoff.amending import amend
 from tests.intake.papers import ITEMS, KEY, answers, ids, key_rows, letters, qmatrix_rows, rows, scores
 from warehouse import catalog, erasure
 from warehouse.readers.codebooks import StoredAnswers, merge, pack, unpack
@@ -109,3 +110,16 @@ def test_a_written_answer_is_erased_with_its_author(board, save):
     erasure.erase(Warehouse.open(board.root), ids(8)[7], [("small", 2020)], None)
     assert holders() == []
     assert board.sql("from responses where answer is not null").height == 299 * 20
+
+
+def test_an_amendment_replaces_a_students_stored_answers_and_nobody_elses(board, save):
+    cells, key = with_written_answers(), save("key.csv", WRITTEN_KEY)
+    board.ingest(save("responses.csv", rows(cells)), qmatrix=save("qmatrix.csv", qmatrix_rows()), key=key)
+    cells[0] = ["Marseille", *"A" * 19]
+    warehouse = Warehouse.open(board.root)
+    (current,) = warehouse.snapshot().current_runs("small")
+    amended = amend(warehouse, current, save("late.csv", rows(cells[:1])), key)
+    query = (
+        f"select answer from history.responses where run_id = '{amended.run_id}' order by student_id, item"
+    )
+    assert board.sql(query)["answer"].to_list() == list(cells.ravel())

@@ -74,6 +74,11 @@ _CODEBOOKS = """(
         list(kind order by code) as kinds, list(answer order by code) as texts
     from answer_codes group by all
 )"""
+# The items are one list per run, so that every join is by student and none by answer.
+_PAPERS = f"""(
+    select exam, year, run_id, list(struct_pack(item, position, place, codes, texts)) as paper
+    from items left join {_CODEBOOKS} using (exam, year, run_id, item) group by all
+)"""
 _SCRIPTS = "(select exam, year, run_id, student_id, answer_string, rare_answers from scripts)"
 _ENTRY = "instr(codes, answer_string[place])"
 _ANSWER = f"if(answer_string[place] = '~', split_part(rare_answers, chr(31), place), texts[{_ENTRY}])"
@@ -144,10 +149,14 @@ RESPONSES = View(
     sql=f"""
         select exam, year, run_id, student_id, item, (answers[position] = '1')::integer as score,
             {_ANSWER} as answer
-        from (select exam, year, run_id, student_id, pattern from students)
-        join patterns using (exam, year, run_id, pattern)
-        left join {_SCRIPTS} using (exam, year, run_id, student_id)
-        join (from items left join {_CODEBOOKS} using (exam, year, run_id, item)) using (exam, year, run_id)
+        from (
+            select exam, year, run_id, student_id, answers, answer_string, rare_answers,
+                unnest(paper, recursive := true)
+            from (select exam, year, run_id, student_id, pattern from students)
+            join patterns using (exam, year, run_id, pattern)
+            left join {_SCRIPTS} using (exam, year, run_id, student_id)
+            join {_PAPERS} using (exam, year, run_id)
+        )
         where answers[position] <> '.'
     """,
 )
