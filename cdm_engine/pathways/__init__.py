@@ -1,6 +1,7 @@
 """The order in which a cohort acquires attributes, and the levels along the way. See docs/pathways.md."""
 
 from cdm_engine.pathways.abilities import PathwayScale, ScoreSpread, pathway_scale, score_spread
+from cdm_engine.pathways.halves import split_half
 from cdm_engine.pathways.levels import (
     Progression,
     cluster,
@@ -10,7 +11,7 @@ from cdm_engine.pathways.levels import (
     progression,
 )
 from cdm_engine.pathways.network import Network, frequent_states, trace
-from cdm_engine.pathways.support import Stability, split_half, stability
+from cdm_engine.pathways.support import Stability, stability
 
 __all__ = [
     "Network",

@@ -65,8 +65,8 @@ def progression(
 def even_cuts(network: Network, theta: Tabular, n_levels: int) -> FloatArray:
     """Shares the numbers of attributes that a student can hold, 0 to K, evenly among the levels.
 
-    Each cut lies midway between the mean abilities of those who hold m and m + 1, so it moves smoothly with the
-    data; a best partition of the states would jump between near ties. Few attributes give fewer levels.
+    Each cut lies midway between the mean abilities of those who hold m and m + 1, so it moves smoothly with
+    the data, where a best partition of the states jumps between near ties. Few attributes give fewer levels.
     """
     means = _padded(network, theta)
     held, students = network.states.sum(axis=1), np.where(np.isfinite(means), network.students, 0)

@@ -72,7 +72,7 @@ class Network:
         return tuple(routes)
 
     def next_attribute(self, is_determined: BoolArray) -> IntArray:
-        """(states,): the first determined attribute on the most travelled route onward; -1 if there is none."""
+        """(states,): the first determined attribute on the most travelled route onward, or -1."""
         onward = self.lattice.onward(self.students)[1]
         state, gained = np.arange(len(onward)), onward.copy()
         while (passing := (gained >= 0) & ~is_determined[gained]).any():

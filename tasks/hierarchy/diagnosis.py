@@ -60,7 +60,7 @@ def apply_hierarchy(
         "agreement": agreement,
     }
     yield HIERARCHY_STATES, _states(fit, hierarchy, plan)
-    yield AHM_MISFITS, _misfits(fit, observed)
+    yield AHM_MISFITS, _misfits(fit, hierarchy, observed)
     yield AHM_SUMMARY, [summary | {"training": training, "seed": seed}]
     yield from _form_findings(plan)
     yield _hci_finding(observed.mean, predicted)
@@ -75,7 +75,7 @@ def _states(fit: Fit, hierarchy: Hierarchy, plan: Blueprint) -> dict[str, object
     }
 
 
-def _misfits(fit: Fit, observed: Consistency) -> dict[str, object]:
+def _misfits(fit: Fit, hierarchy: Hierarchy, observed: Consistency) -> dict[str, object]:
     items, pairs = np.array(fit.qmatrix.items), observed.worst_pairs(MOST_PAIRS)
     misfits = observed.pair_misfits[pairs]
     return {
@@ -84,7 +84,7 @@ def _misfits(fit: Fit, observed: Consistency) -> dict[str, object]:
         "misfits": misfits,
         "share": misfits / observed.pair_misfits.sum(),
         "rate": np.minimum(misfits / observed.pair_comparisons[pairs], 1),
-        "predicted_rate": predicted_misfit_rates(fit)[pairs],
+        "predicted_rate": predicted_misfit_rates(fit, hierarchy)[pairs],
     }
 
 

@@ -1,5 +1,6 @@
 """Tests the stated hierarchy against the data, or proposes one."""
 
+from itertools import compress, permutations
 from typing import Annotated
 
 import numpy as np
@@ -19,7 +20,7 @@ from cdm_engine.statistics import oriented
 from tasks.intake.hierarchy import HierarchyIfStated
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import Pooled
-from tasks.models.fits import SATURATED, Candidates, DiagnosticFit
+from tasks.models.fits import SATURATED, Candidates, Diagnosis
 from tasks.runtime.sources import Progress, Setting
 from tasks.runtime.steps import Outputs, step
 from warehouse.schema.hierarchy import HIERARCHY_TESTS, PREREQUISITES
@@ -30,7 +31,7 @@ STATISTICS = ("design_effect", "likelihood_ratio", "df", "p_value", "bic_change"
 @step("Weighing the evidence for prerequisites", HIERARCHY_TESTS, PREREQUISITES)
 def weigh_prerequisites(
     patterns: Pooled,
-    fit: DiagnosticFit,
+    posterior: Diagnosis,
     candidates: Candidates,
     sampling: SurveyDesign,
     most: Annotated[int, Setting("ahm.test_up_to")],
@@ -38,15 +39,20 @@ def weigh_prerequisites(
     progress: Progress,
     stated: HierarchyIfStated = None,
 ) -> Outputs:
+    fit, known = posterior.fit, list(compress(posterior.fit.qmatrix.attributes, posterior.is_determined))
+    may_propose &= len(known) > 1
     is_testable, test = len(fit.qmatrix.attributes) <= most, None
     if stated and is_testable:
         test = assess_hierarchy(patterns, oriented(candidates[SATURATED]), stated, progress)
     elif is_testable and may_propose:
         test = propose_hierarchy(patterns, fit, progress)
-    if test:
+    links = (
+        test.hierarchy.select(known).edges if test and not stated else []
+    )  # none rests on the undetermined
+    if test and (stated or links):
         test = test.allowing_for(patterns, sampling)
         yield HIERARCHY_TESTS, [_test_row(test, "stated" if stated else "proposed")]
-        yield _verdict(test) if stated else _proposal(test)
+        yield _verdict(test) if stated else _proposal(test, links)
     elif stated:
         why = reason("hierarchy.too_many", most=most)
         yield HIERARCHY_TESTS, [_untested_row(fit, why)]
@@ -55,8 +61,7 @@ def weigh_prerequisites(
         yield HIERARCHY_TESTS, []
         if may_propose and not is_testable:
             yield note("hierarchy.not_sought", "hierarchy", why=reason("hierarchy.too_many", most=most))
-    proposed = test.hierarchy if test and not stated else None
-    yield PREREQUISITES, _pairs(test.unrestricted if test and stated else fit, stated, proposed)
+    yield PREREQUISITES, _pairs(test.unrestricted if test and stated else fit, stated, links)
 
 
 def _test_row(test: HierarchyTest, source: str) -> dict[str, object]:
@@ -85,17 +90,15 @@ def _verdict(test: HierarchyTest) -> Finding:
     return note("hierarchy.consistent", "hierarchy", figures=figures)
 
 
-def _proposal(test: HierarchyTest) -> Finding:
-    return note(
-        "hierarchy.proposed", "hierarchy", links=_links(test.hierarchy.edges), inside=1 - test.outside
-    )
+def _proposal(test: HierarchyTest, links: list[Edge]) -> Finding:
+    return note("hierarchy.proposed", "hierarchy", links=_links(links), inside=1 - test.outside)
 
 
 def _links(edges: list[Edge]) -> list[Finding]:
     return [reason("hierarchy.link", first=first, then=then) for first, then in edges]
 
 
-def _pairs(fit: Fit, stated: Hierarchy | None, proposed: Hierarchy | None) -> pl.DataFrame:
+def _pairs(fit: Fit, stated: Hierarchy | None, proposed: list[Edge]) -> pl.DataFrame:
     names = np.array(fit.qmatrix.attributes)
     pairs = ~np.eye(len(names), dtype=bool)
     exceptions, strength = prerequisite_strength(fit.states, fit.shares)
@@ -103,7 +106,7 @@ def _pairs(fit: Fit, stated: Hierarchy | None, proposed: Hierarchy | None) -> pl
         "prerequisite": names[pairs.nonzero()[0]],
         "attribute": names[pairs.nonzero()[1]],
         "is_stated": (stated.reachability if stated else ~pairs)[pairs],
-        "is_proposed": (proposed.adjacency if proposed else ~pairs)[pairs],
+        "is_proposed": [pair in proposed for pair in permutations(fit.qmatrix.attributes, 2)],
         "exceptions": exceptions[pairs].clip(max=1),
         "strength": strength[pairs],
     }

@@ -30,7 +30,6 @@ def check_attributes(
         for position, design in enumerate(designs, 1)
     ]
     yield ATTRIBUTES, rows
-    yield from (finding for design in designs for finding in design.findings)
 
 
 def _check_descriptions(

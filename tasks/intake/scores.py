@@ -96,7 +96,7 @@ AnalysedQMatrix = Annotated[QMatrix, analysed_qmatrix]
 
 
 def pooled(marks: CohortMarks, qmatrix: Annotated[QMatrix | None, analysed_qmatrix] = None) -> Patterns:
-    """What the models are fitted to. Its input rows are the patterns, so results come one per pattern number."""
+    """What the models are fitted to. Its input rows are the patterns, so results come one per pattern."""
     return marks.pooled(qmatrix.items if qmatrix else list(marks.symbols))
 
 

@@ -20,12 +20,14 @@ def fit_ability(
     patterns: Pooled, limit: Annotated[int, Setting("models.max_steps")], progress: Progress
 ) -> Outputs:
     fit = cdm_engine.fit_2pl(patterns, max_steps=limit, progress=progress)
-    varies = patterns.totals.all(axis=0)
-    parameters = {
-        name: pl.Series(np.where(varies, getattr(fit, name), np.nan), nan_to_null=True)
-        for name in ("discrimination", "difficulty")
+    steps, varies = fit.item_steps, patterns.totals.all(axis=0)
+    columns = {
+        "item": np.array(fit.items)[steps.owners],
+        "step": steps.numbers,
+        "discrimination": np.where(varies, fit.discrimination[steps.owners], np.nan),
+        "difficulty": np.where(varies, fit.difficulty, np.nan),
     }
     yield ABILITY, fit
     yield ABILITY_FIT, [fit_row(fit)]
-    yield ABILITY_ITEMS, {"item": fit.items, **parameters}
+    yield ABILITY_ITEMS, pl.DataFrame(columns, nan_to_null=True)
     yield from convergence_findings({"2PL": fit})

@@ -1,8 +1,8 @@
-"""The fits that steps hand to each other. The diagnostic fit and the 2PL are kept with the run."""
+"""The fits that steps hand to each other. The posterior and the ability model are kept with the run."""
 
 from typing import Annotated
 
-from cdm_engine import Fit, Fit2PL
+from cdm_engine import Fit, Fit2PL, Posterior
 from tasks.runtime.fits import (
     ability_arrays,
     ability_from,
@@ -11,6 +11,8 @@ from tasks.runtime.fits import (
     fit_from,
     fits_arrays,
     fits_from,
+    posterior_arrays,
+    posterior_from,
 )
 
 SATURATED = "GDINA"
@@ -19,10 +21,22 @@ RACE = archive("race", fit_arrays, fit_from)  # the winner of one batch of start
 FIRST_FITS = archive("first-fits", fits_arrays, fits_from)  # by model, before the Wald tests
 MIXED = archive("mixed", fit_arrays, fit_from)
 CANDIDATES = archive("candidates", fits_arrays, fits_from)  # named as in `model_fits`, and always G-DINA
-DIAGNOSTIC = archive("diagnostic", fit_arrays, fit_from, is_kept=True)  # monotone
+ASSUMED = archive(
+    "assumed", fit_arrays, fit_from
+)  # the selected model, if the study allows only reduced ones
+POSTERIOR = archive("posterior", posterior_arrays, posterior_from, is_kept=True)
 ABILITY = archive("ability", ability_arrays, ability_from, is_kept=True)
 
 FirstFits = Annotated[dict[str, Fit], FIRST_FITS]
 Candidates = Annotated[dict[str, Fit], CANDIDATES]
-DiagnosticFit = Annotated[Fit, DIAGNOSTIC]
+Diagnosis = Annotated[Posterior, POSTERIOR]
 AbilityFit = Annotated[Fit2PL, ABILITY]
+
+
+def posterior_means(posterior: Diagnosis) -> Fit:
+    return posterior.fit
+
+
+DiagnosticFit = Annotated[
+    Fit, posterior_means
+]  # for what needs a point; students are scored on the posterior

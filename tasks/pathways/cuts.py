@@ -48,8 +48,8 @@ def cut_levels(
 def _true_scores(marks: Marks, patterns: Patterns, ability: Fit2PL) -> FloatArray:
     """(nodes,): Lord's test characteristic curve, the total to expect at each ability.
 
-    A category is worth its students' mean mark, and an item counts by the share who were given it. Items outside
-    the model are taken to rise in proportion.
+    A category is worth its students' mean mark, and an item counts by the share who were given it. Items
+    outside the model are taken to rise in proportion.
     """
     worth = []
     for item, answers in zip(patterns.items, patterns.answers.T, strict=True):

@@ -1,82 +1,91 @@
 """Says how firmly the data fix the pathways."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, Any
 
+import numpy as np
 import polars as pl
 
-from cdm_engine.findings import Finding, note, warning
+from cdm_engine.findings import note, warning
 from cdm_engine.pathways import Stability, split_half, stability, trace
+from cdm_engine.pathways.support import TAIL
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import Pooled
-from tasks.models.fits import DiagnosticFit
+from tasks.models.fits import Diagnosis
+from tasks.models.fitting import SelectedFit
 from tasks.pathways.network import PathwayNetwork, route_rows
 from tasks.pathways.settings import FIRM_SUPPORT
 from tasks.runtime.sources import Progress, Setting
 from tasks.runtime.steps import Outputs, step
-from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 from warehouse.schema.pathways import LEARNING_ORDER, PATHWAYS, SPLIT_HALF, STEP_SUPPORT
 
-Seed = Annotated[int, Setting("pathways.seed")]
 
-
-@step("Checking how stable the dominant path is", STEP_SUPPORT, PATHWAYS, LEARNING_ORDER)
-def check_stability(
-    patterns: Pooled,
-    fit: DiagnosticFit,
-    network: PathwayNetwork,
-    sampling: SurveyDesign,
-    mastery: Annotated[pl.DataFrame, ATTRIBUTE_MASTERY],
-    resamples: Annotated[int, Setting("pathways.resamples")],
-    seed: Seed,
-) -> Outputs:
-    unsettled = set(mastery.filter(~pl.col("is_determined"))["attribute"])
-    stable = stability(patterns, fit, network, sampling, resamples, seed, unsettled)
-    numbers, names = range(1, len(network.major_pathways) + 1), fit.qmatrix.attributes
+@step("Checking how firm the order of learning is", STEP_SUPPORT, PATHWAYS, LEARNING_ORDER)
+def check_stability(patterns: Pooled, posterior: Diagnosis, network: PathwayNetwork) -> Outputs:
+    stable = stability(patterns, posterior, network)
+    numbers, names = range(1, len(network.major_pathways) + 1), stable.attributes
+    order = list(_order(stable))
     yield STEP_SUPPORT, [row for number in numbers for row in _steps(stable, number)]
     yield PATHWAYS, [_pathway(stable, number, names) for number in numbers]
-    support = dict(zip(network.order, stable.step_support(network.dominant_path)))
-    known = [k for k in network.order if names[k] not in unsettled]
-    yield (
-        LEARNING_ORDER,
-        [
-            {
-                "attribute": name,
-                "place": known.index(k) + 1 if k in known else None,
-                "support": support[k] if k in known else None,
-                "earliest": None,
-                "latest": None,
-            }
-            for k, name in enumerate(names)
-        ],
-    )
-    yield from _findings(stable, names)
+    yield LEARNING_ORDER, order
+    if network.runner_up is None:
+        yield note("pathways.forced", "dominant path")
+    elif weak := [row["attribute"] for row in order if row["place"] and row["support"] < FIRM_SUPPORT]:
+        yield warning("pathways.uncertain", "dominant path", attributes=weak)
 
 
 @step("Tracing the path in two random halves", SPLIT_HALF, when=lambda study: study.pathways.split_half)
 def check_halves(
     patterns: Pooled,
-    fit: DiagnosticFit,
+    selected: SelectedFit,
+    posterior: Diagnosis,
     network: PathwayNetwork,
     sampling: SurveyDesign,
-    seed: Seed,
+    seed: Annotated[int, Setting("pathways.seed")],
     progress: Progress,
 ) -> Outputs:
-    parts = []
-    for number, half in enumerate(split_half(patterns, fit, sampling, seed, progress), 1):
+    """The halves are fitted by maximum likelihood, so they are held only to the determined attributes."""
+    parts, agreeing, known = [], 0, posterior.is_determined
+    for number, half in enumerate(
+        split_half(patterns, replace(selected, monotone=True), sampling, seed, progress), 1
+    ):
         own = trace(half.states, half.shares * half.n_students)
-        rows = route_rows(own, own.dominant_path, fit.qmatrix.attributes).with_columns(
+        rows = route_rows(own, own.dominant_path, half.qmatrix.attributes).with_columns(
             half=number,
             students=own.students[own.dominant_path],
             agrees=own.dominant_path == network.dominant_path,
             converged=half.converged,
         )
         parts.append(rows)
+        agreeing += np.array_equal(own.order[known[own.order]], network.order[known[network.order]])
     yield SPLIT_HALF, pl.concat(parts)
-    if (agreeing := sum(part["agrees"].all() for part in parts)) == len(parts):
+    if known.sum() > 1 and agreeing == len(parts):
         yield note("pathways.halves_agree", "dominant path")
-    else:
+    elif known.sum() > 1:
         yield warning("pathways.halves_differ", "dominant path", n=agreeing)
+
+
+def _order(stable: Stability) -> Iterator[dict[str, Any]]:
+    """An attribute's place counts only the determined ones that are gained before it."""
+    known = stable.order.tolist()
+    gained = (~stable.network.states[stable.paths]).sum(axis=1)  # (draws, attributes): at which step
+    for k in stable.network.order.tolist():
+        is_earlier = gained[:, known] < gained[:, [k]]  # (draws, determined attributes)
+        earliest, latest = np.quantile(
+            is_earlier.sum(axis=1) + 1, [TAIL, 1 - TAIL], method="nearest"
+        ).tolist()
+        row = {
+            "attribute": stable.attributes[k],
+            "place": None,
+            "support": None,
+            "earliest": earliest,
+            "latest": latest,
+        }
+        if k in known:
+            as_on_the_path = is_earlier == (np.arange(len(known)) < known.index(k))
+            row |= {"place": known.index(k) + 1, "support": float(as_on_the_path.all(axis=1).mean())}
+        yield row
 
 
 def _steps(stable: Stability, number: int) -> Iterator[dict[str, object]]:
@@ -97,18 +106,3 @@ def _pathway(stable: Stability, number: int, names: Sequence[str]) -> dict[str, 
         "support": float(stable.path_support(route)),
         "rests_on": ", ".join(sorted(set(stable.doubts(route).values()))) or None,
     }
-
-
-def _findings(stable: Stability, names: Sequence[str]) -> Iterator[Finding]:
-    network = stable.network
-    if network.runner_up is None:
-        yield note("pathways.forced", "dominant path")
-        return
-    support, doubts = stable.step_support(network.dominant_path), stable.doubts(network.dominant_path)
-    weak = [names[k] for k in network.order[support < FIRM_SUPPORT]]
-    if weak and doubts:
-        yield warning(
-            "pathways.undetermined", "dominant path", attributes=weak, causes=sorted(set(doubts.values()))
-        )
-    elif weak:
-        yield warning("pathways.uncertain", "dominant path", attributes=weak)

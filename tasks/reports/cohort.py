@@ -12,9 +12,10 @@ from tasks.reports.headlines import headlines, open_places
 from tasks.reports.rendering import render
 from tasks.reports.results import Results, Skill
 from tasks.reports.rows import Row, by, grouped
+from tasks.reports.wording import marks
 from warehouse.schema.groups import GROUPS
 from warehouse.schema.inputs import ITEMS, QMATRIX
-from warehouse.schema.models import ITEM_FITS, ITEM_PROBABILITIES
+from warehouse.schema.models import ABILITY_ITEMS, ITEM_FITS, ITEM_PROBABILITIES
 from warehouse.schema.pathways import SCORE_SPREAD
 from warehouse.schema.statistics import ITEM_STATISTICS
 
@@ -38,9 +39,8 @@ class Grouping:
 
 
 @dataclass(frozen=True)
-class Question:
-    item: str
-    fitted: Row  # of `item_models`
+class ItemStep:
+    label: str
     required: list[Skill]
     combinations: list[Row]
     left_out: int
@@ -73,7 +73,8 @@ def cohort_report(results: Results) -> str:
         hierarchy_chart=hierarchy_chart(results) if results.determined else None,
         hci_chart=hci_chart(results),
         groupings=list(_groupings(results)),
-        items=list(_items(results)),
+        steps=dict(_steps(results)),
+        abilities=grouped(results.tables[ABILITY_ITEMS], lambda row: row.item),
     )
 
 
@@ -110,13 +111,17 @@ def _groupings(results: Results) -> Iterator[Grouping]:
         yield Grouping(column, shown, len(groups) - len(shown), deciles)
 
 
-def _items(results: Results) -> Iterator[Question]:
-    """Each item's attributes, and its commonest combinations of them from none held to all."""
-    cells = grouped(results.tables[QMATRIX], lambda cell: cell.item)
-    combinations = grouped(results.tables[ITEM_PROBABILITIES], lambda row: row.item)
-    for item in results.tables[ITEM_FITS]:
-        required = [results.attributes[cell.attribute] for cell in cells[item.item] if cell.is_required]
-        kept = sorted(combinations[item.item], key=lambda row: -row.expected_students)[:MOST_COMBINATIONS]
+def _steps(results: Results) -> Iterator[tuple[tuple[str, int], ItemStep]]:
+    """Each step's attributes, and its commonest combinations of them from none held to all."""
+    tables = results.tables
+    cells = grouped(tables[QMATRIX], lambda cell: cell.item)
+    combinations = grouped(tables[ITEM_PROBABILITIES], lambda row: (row.item, row.step))
+    for step in tables[ITEM_FITS]:
+        own, label = combinations[step.item, step.step], step.item
+        if (step.item, 2) in combinations:
+            label = results.words("questions.step", item=step.item, mark=marks(step.mark_from))
+        digits = zip(cells[step.item], step.required or [cell.is_required for cell in cells[step.item]], strict=True)
+        required = [results.attributes[cell.attribute] for cell, digit in digits if int(digit)]
+        kept = sorted(own, key=lambda row: -row.expected_students)[:MOST_COMBINATIONS]
         kept.sort(key=lambda row: (row.held.count("1"), row.held[::-1]))
-        left_out = len(combinations[item.item]) - len(kept)
-        yield Question(item.item, item, required, kept, left_out)
+        yield (step.item, step.step), ItemStep(label, required, kept, len(own) - len(kept))

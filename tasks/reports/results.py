@@ -104,7 +104,7 @@ class Results:
 
     @cached_property
     def shown_by_answers(self) -> str:
-        """`skills`, `one_ability` or `nothing`. A run that did not put it to the test claims what it was given."""
+        """`skills`, `one_ability` or `nothing`. A run with no such test claims what it was given."""
         stated = "skills" if self.attributes else "one_ability"
         return next((row.answers_show for row in self.tables[SKILL_EVIDENCE]), stated)
 

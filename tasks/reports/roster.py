@@ -70,8 +70,8 @@ def roster(
 ) -> pl.DataFrame:
     """A `Student` and their `groups` per row: everyone, or those with one of the ids, in all the groups."""
     everyone = results.tables.folder.read(STUDENTS)
-    values = {str(place): everyone[column] for place, column in enumerate(_group_columns(results))}
-    chosen = everyone.select("student_id", "pattern", groups=pl.struct(**values) if values else None)
+    values = [everyone[column].alias(str(place)) for place, column in enumerate(_group_columns(results))]
+    chosen = everyone.select("student_id", "pattern", groups=pl.struct(values) if values else None)
     for column, value in (groups or {}).items():
         chosen = chosen.filter(group_value(results, column).fill_null("") == value)
         if chosen.is_empty():

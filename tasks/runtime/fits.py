@@ -4,16 +4,26 @@ The names here are the stored layout. A release that changes them raises LAYOUT,
 """
 
 import io
+import json
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
-from cdm_engine import Fit, Fit2PL, QMatrix
-from cdm_engine.results import Estimate
+from cdm_engine import Categories, Fit, Fit2PL, Posterior, QMatrix
 from tasks.runtime.sources import Artifact
 
 LAYOUT = 1
+POSTERIOR_ARRAYS = (
+    "cells",
+    "cell_draws",
+    "share_draws",
+    "scoring_draws",
+    "mastery_draws",
+    "widening",
+    "prior_part",
+    "is_determined",
+)
 
 T = TypeVar("T")
 Arrays = Mapping[str, Any]
@@ -37,11 +47,15 @@ def archive(
 
 
 def qmatrix_arrays(qmatrix: QMatrix) -> Arrays:
-    return {"items": qmatrix.items, "attributes": qmatrix.attributes, "qmatrix": qmatrix.entries}
+    by_step = {f"qmatrix_steps_{qmatrix.items.index(item)}": rows for item, rows in qmatrix.by_step.items()}
+    return {"items": qmatrix.items, "attributes": qmatrix.attributes, "qmatrix": qmatrix.entries, **by_step}
 
 
 def qmatrix_from(arrays: Arrays) -> QMatrix:
-    return QMatrix(tuple(arrays["items"].tolist()), tuple(arrays["attributes"].tolist()), arrays["qmatrix"])
+    items = tuple(arrays["items"].tolist())
+    names = {item: f"qmatrix_steps_{place}" for place, item in enumerate(items)}
+    by_step = {item: arrays[name] for item, name in names.items() if name in arrays}
+    return QMatrix(items, tuple(arrays["attributes"].tolist()), arrays["qmatrix"], by_step)
 
 
 def fit_arrays(fit: Fit) -> Arrays:
@@ -68,6 +82,17 @@ def fit_from(arrays: Arrays) -> Fit:
         monotone=arrays["monotone"].item(),
         structure=arrays["structure"].item(),
     )
+
+
+def posterior_arrays(posterior: Posterior) -> Arrays:
+    return {**fit_arrays(posterior.fit), **{name: getattr(posterior, name) for name in POSTERIOR_ARRAYS}}
+
+
+def posterior_from(arrays: Arrays) -> Posterior:
+    """A fit with no draws is a posterior at one point."""
+    if "cell_draws" not in arrays:
+        return Posterior.of(fit_from(arrays), arrays["is_determined"])
+    return Posterior(fit_from(arrays), **{name: arrays[name] for name in POSTERIOR_ARRAYS})
 
 
 def fits_arrays(fits: Mapping[str, Fit]) -> Arrays:
@@ -104,8 +129,10 @@ def ability_from(arrays: Arrays) -> Fit2PL:
     )
 
 
-def _estimate_arrays(fit: Estimate) -> Arrays:
+def _estimate_arrays(fit: Fit | Fit2PL) -> Arrays:
+    categories = {item: [each.cuts, each.marks] for item, each in fit.categories.items()}
     return {
+        "categories": json.dumps(categories),
         "deviance": fit.deviance,
         "n_parameters": fit.n_parameters,
         "students": fit.cohort_sizes,
@@ -115,7 +142,9 @@ def _estimate_arrays(fit: Estimate) -> Arrays:
 
 
 def _estimate_from(arrays: Arrays) -> dict[str, Any]:
+    categories = json.loads(arrays["categories"].item())
     return {
+        "categories": {item: Categories(*map(tuple, each)) for item, each in categories.items()},
         "deviance": arrays["deviance"].item(),
         "n_parameters": arrays["n_parameters"].item(),
         "cohort_sizes": tuple(arrays["students"].tolist()),

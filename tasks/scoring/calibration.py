@@ -6,13 +6,13 @@ from typing import Annotated
 import numpy as np
 import polars as pl
 
-from cdm_engine import Fit, Fit2PL
+from cdm_engine import Fit2PL, Posterior
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.hierarchy import Hierarchy, NeuralNetwork
 from cdm_engine.pathways import Progression
 from tasks.hierarchy.network import stored_network
 from tasks.intake.hierarchy import HierarchyIfStated
-from tasks.models.fits import AbilityFit, DiagnosticFit
+from tasks.models.fits import AbilityFit, Diagnosis
 from tasks.pathways.levels import Cuts, Levels
 from warehouse.schema.pathways import LEARNING_ORDER
 
@@ -21,7 +21,7 @@ from warehouse.schema.pathways import LEARNING_ORDER
 class Skills:
     """The part that needs a Q-matrix."""
 
-    fit: Fit
+    posterior: Posterior
     order: IntArray  # the determined attributes, as they are learnt
     progression: Progression
     hierarchy: Hierarchy | None
@@ -37,15 +37,15 @@ class Calibration:
 
 
 def skills(
-    fit: DiagnosticFit,
+    posterior: Diagnosis,
     order: Annotated[pl.DataFrame, LEARNING_ORDER],
     progression: Levels,
     hierarchy: HierarchyIfStated = None,
     network: Annotated[NeuralNetwork | None, stored_network] = None,
 ) -> Skills:
     learnt = order.drop_nulls("place").sort("place")["attribute"]
-    positions = np.array([fit.qmatrix.attributes.index(name) for name in learnt], int)
-    return Skills(fit, positions, progression, hierarchy, network)
+    positions = np.array([posterior.fit.qmatrix.attributes.index(name) for name in learnt], int)
+    return Skills(posterior, positions, progression, hierarchy, network)
 
 
 def calibration(

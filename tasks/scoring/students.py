@@ -1,10 +1,8 @@
 """Scores rows of marks. Nothing is fitted, and no row's result depends on the others."""
 
 from collections.abc import Generator
-from itertools import compress
 from typing import Annotated, Any
 
-import numpy as np
 import polars as pl
 
 import cdm_engine
@@ -13,7 +11,7 @@ from cdm_engine.hierarchy import consistency
 from cdm_engine.pathways import cluster, level_of, level_probability
 from cdm_engine.states import state_labels
 from cdm_engine.verdicts import judge
-from tasks.intake.scores import CohortMarks, Marks
+from tasks.intake.scores import CohortMarks
 from tasks.runtime.steps import Outputs, step
 from tasks.scoring.calibration import Calibration, Skills, calibration
 from tasks.scoring.mastery import listed, mastery_rows, named
@@ -44,7 +42,7 @@ def score(calibration: Annotated[Calibration, calibration], responses: CohortMar
         }
     ).with_row_index("pattern")
     if calibration.skills:
-        rows = rows.with_columns(**(yield from _diagnose(calibration.skills, responses, patterns)))
+        rows = rows.with_columns(**(yield from _diagnose(calibration.skills, patterns)))
     else:
         rows = rows.with_columns(**dict.fromkeys(DIAGNOSIS))
         yield from ((table, []) for table in (PATTERN_MASTERY, PATTERN_HCI, PATTERN_AHM))
@@ -54,14 +52,11 @@ def score(calibration: Annotated[Calibration, calibration], responses: CohortMar
         yield table, rows.select(column.name for column in table.columns)
 
 
-def _diagnose(
-    skills: Skills, marks: Marks, patterns: Patterns
-) -> Generator[tuple[Table, Any], None, dict[str, pl.Series]]:
+def _diagnose(skills: Skills, patterns: Patterns) -> Generator[tuple[Table, Any], None, dict[str, pl.Series]]:
     """Yields the tables by attribute, and returns the columns by row."""
-    qmatrix, levels = skills.fit.qmatrix, skills.progression
-    names, diagnosis = qmatrix.attributes, cdm_engine.classify(patterns, skills.fit)
-    is_tested = marks.by_attribute(compress(qmatrix.items, needs) for needs in qmatrix.entries.T).possible > 0
-    is_misfit = np.zeros(len(is_tested), bool)
+    qmatrix, levels = skills.posterior.fit.qmatrix, skills.progression
+    names, diagnosis = qmatrix.attributes, cdm_engine.classify(patterns, skills.posterior)
+    is_tested, is_misfit = diagnosis.is_tested, diagnosis.is_misfit
     verdicts = judge(diagnosis.mastery, is_tested, is_misfit, skills.order)
     yield PATTERN_MASTERY, mastery_rows(names, diagnosis.mastery, verdicts.band)
     if skills.hierarchy and skills.network:

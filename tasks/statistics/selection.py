@@ -1,6 +1,6 @@
 """Chooses a model for each item."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cdm_engine.statistics import covariance, item_probabilities, oriented, select_models, wald_tests
 from cdm_engine.statistics.findings import wald_findings
@@ -9,7 +9,6 @@ from tasks.intake.scores import Pooled
 from tasks.models.fits import SATURATED, FirstFits
 from tasks.runtime.sources import Progress, Setting
 from tasks.runtime.steps import Outputs, step
-from tasks.statistics.assessment import Information
 from warehouse.schema.item_tests import SATURATED_PROBABILITIES, WALD_CHOICES, WALD_TESTS
 
 
@@ -18,7 +17,7 @@ def select_item_models(
     patterns: Pooled,
     fits: FirstFits,
     sampling: SurveyDesign,
-    information: Information,
+    information: Annotated[Literal["complete", "items"], Setting("statistics.information")],
     level: Annotated[float, Setting("statistics.wald_level")],
     prefer_dina_dino: Annotated[bool, Setting("statistics.prefer_dina_dino")],
     progress: Progress,
@@ -27,13 +26,21 @@ def select_item_models(
     errors = covariance(patterns, fit, information, sampling, progress)
     tests = wald_tests(fit, errors)
     chosen = select_models(fit.qmatrix.items, tests, level, prefer_dina_dino)
-    p_values = {(test.item, test.model): test.p_value for test in tests}
-    choices = {
-        "item": list(chosen),
-        "n_attributes": fit.qmatrix.entries.sum(axis=1),
-        "model": list(chosen.values()),
-        "p_value": [p_values.get(choice) for choice in chosen.items()],
-    }
+    p_values = {(test.item, test.step, test.model): test.p_value for test in tests}
+    choices = []
+    for (item, number), required in zip(
+        fit.item_steps.labels, fit.required.sum(axis=1).tolist(), strict=True
+    ):
+        model = own if isinstance(own := chosen[item], str) else own[number - 1]
+        choices.append(
+            {
+                "item": item,
+                "step": number,
+                "n_attributes": required,
+                "model": model,
+                "p_value": p_values.get((item, number, model)),
+            }
+        )
     yield SATURATED_PROBABILITIES, item_probabilities(fit, errors)
     yield WALD_TESTS, tests
     yield WALD_CHOICES, choices

@@ -5,7 +5,6 @@ that ends format 1: a kill before it leaves the old warehouse whole, and after i
 the moves.
 """
 
-import io
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,13 +12,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from warehouse import schema
 from warehouse.errors import Fault, Refusal
 from warehouse.files import checksum, flush, remove, replace_bytes
 from warehouse.folders import Folder
 from warehouse.manifests import Manifest
 from warehouse.migration.contents import convert
-from warehouse.schema import Table
 from warehouse.snapshot import Erasure, Event, ProductEntry, RunEntry, Snapshot, read_versioned
 from warehouse.version import FORMAT
 
@@ -50,7 +47,9 @@ def migrate(root: Path) -> None:
         shutil.copymode(root, stage)
         snapshot = _snapshot(root, old)
         for entry in snapshot.entries:
-            _copy(root / entry.location, Folder(stage / "new" / entry.location, entry.labels))
+            _copy(
+                root / entry.location, Folder(stage / "new" / entry.location, entry.labels), entry.is_current
+            )
         for folder in (*stage.glob("new/*"), *stage.glob("new"), stage, root):
             flush(folder)
         replace_bytes(root / "snapshot.json", snapshot.to_json().encode())
@@ -83,20 +82,27 @@ def _wording(folder: Path) -> dict[str, Any]:
     return {}
 
 
-def _copy(old: Path, new: Folder) -> None:
-    """A damaged file is carried over as it is, with the checksum that shows it up."""
+def _copy(old: Path, new: Folder, is_current: bool) -> None:
+    """Damage to a replaced version is carried over as it is, with the checksum that shows it up."""
     try:
         manifest = Manifest.read(old)
     except Refusal:
+        if is_current:
+            raise
         return  # the folder stays where it is
     new.path.mkdir(parents=True)
     shutil.copymode(old, new.path)
     intact = [
         old / name for name in manifest.files if (old / name).exists() and manifest.vouches_for(old / name)
     ]
+    damaged = sorted(manifest.files.keys() - {file.name for file in intact})
+    if damaged and is_current:
+        raise Refusal(
+            f"{old / damaged[0]} is missing or damaged. Restore it from a backup, so that the warehouse can be upgraded."
+        )
     convert(intact, new)
     files = {file.name: checksum(file) for file in sorted(new.path.iterdir())}
-    for name in manifest.files.keys() - {file.name for file in intact}:
+    for name in damaged:
         files[name] = manifest.files[name]
         with suppress(FileNotFoundError):
             new.attach(name, (old / name).read_bytes())

@@ -11,9 +11,9 @@ from warehouse.folders import Folder
 if TYPE_CHECKING:
     import polars as pl
 
-FITS = {"fit-diagnostic.npz": "diagnostic.npz", "fit-2PL.npz": "ability.npz"}
+FITS = {"fit-diagnostic.npz": "posterior.npz", "fit-2PL.npz": "ability.npz"}
 ARRAYS = {"cohort_sizes": "students", "cohort_shares": "shares", "entries": "qmatrix", "steps": "iterations"}
-IMPLIED = {"step": 1, "max_score": 1}  # every item was right or wrong
+IMPLIED = {"step": 1, "max_score": 1, "mark_from": 1}  # every item was right or wrong
 
 
 def convert(files: Sequence[Path], new: Folder) -> None:
@@ -24,9 +24,11 @@ def convert(files: Sequence[Path], new: Folder) -> None:
         if file.suffix == ".parquet":
             rows = pl.read_parquet(file.read_bytes()).drop(*new.labels)
             parts.setdefault(file.name.partition(".")[0], []).append(rows)
-        else:
-            new.attach(FITS.get(file.name, file.name), _fit(file) if file.name in FITS else file.read_bytes())
+        elif file.name not in FITS:
+            new.attach(file.name, file.read_bytes())
     old = {name: pl.concat(frames) for name, frames in parts.items()}
+    for file in (file for file in files if file.name in FITS and "attribute_mastery" in old):
+        new.attach(FITS[file.name], _fit(file, old["attribute_mastery"]["is_determined"].to_list()))
     tables = old | dict(_derived(old))
     for table in (table for table in schema.tables() if table.name in tables):
         rows = tables[table.name]
@@ -49,6 +51,8 @@ def _derived(old: dict[str, "pl.DataFrame"]) -> Iterator[tuple[str, "pl.DataFram
             .select("item")
             .join(pl.DataFrame({"symbol": ["0", "1"], "mark": [0, 1]}), how="cross"),
         )
+    if "item_statistics" in old:
+        yield "item_statistics", old["item_statistics"].with_columns(mean_mark="share_correct")
     if "levels" in old:
         yield "level_cuts", old["levels"].select("level", "theta_from").drop_nulls()
     if {"pattern_states", "pathway_states", "patterns"} <= old.keys():
@@ -71,11 +75,13 @@ def _derived(old: dict[str, "pl.DataFrame"]) -> Iterator[tuple[str, "pl.DataFram
         )
 
 
-def _fit(file: Path) -> bytes:
+def _fit(file: Path, is_determined: list[bool]) -> bytes:
     """Format 1 named a fit's arrays after the fields of its class."""
     import numpy as np
 
     arrays = {ARRAYS.get(name, name): value for name, value in np.load(io.BytesIO(file.read_bytes())).items()}
     buffer = io.BytesIO()
-    np.savez_compressed(buffer, allow_pickle=False, layout=1, **arrays)
+    np.savez_compressed(
+        buffer, allow_pickle=False, layout=1, categories="{}", is_determined=is_determined, **arrays
+    )
     return buffer.getvalue()

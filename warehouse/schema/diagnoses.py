@@ -27,9 +27,9 @@ PROBABILITY = Column("probability", DOUBLE, "The posterior probability of master
 BAND = Column(
     "band",
     TEXT,
-    "The verdict. By the probability to two places: up to 0.35 non-mastery, up to 0.70 partial (not clear yet), "
-    "then mastery. It is withheld as `undetermined` for an attribute that the answers do not determine, and for a "
-    "misfit; as `not_tested` where none of the student's items needs the attribute.",
+    "The verdict. By the probability to two places: up to 0.35 non-mastery, up to 0.70 partial (not clear "
+    "yet), then mastery. It is withheld as `undetermined` where the answers do not determine the attribute, "
+    "and for a misfit; as `not_tested` where none of the student's items needs it.",
     values=("non-mastery", "partial", "mastery", "undetermined", "not_tested"),
 )
 DIAGNOSIS = (
@@ -43,7 +43,7 @@ ADVICE = (
     Column(
         "next_attribute",
         TEXT,
-        "The first in `learning_order` that they more likely lack than hold, or else that is not clearly mastered.",
+        "The first in `learning_order` that they likely lack, or else that is not clearly mastered.",
         nullable=True,
     ),
     Column(
@@ -107,13 +107,14 @@ ATTRIBUTE_MASTERY = Table(
     columns=(
         ATTRIBUTE,
         Column("mastery", DOUBLE, "The mean of students' mastery probabilities.", bounds=(0, 1)),
-        Column("mastery_low", DOUBLE, "The lower end of its 95% profile-likelihood interval.", (0, 1)),
+        Column("mastery_low", DOUBLE, "The lower end of its 95% posterior interval.", (0, 1)),
         Column("mastery_high", DOUBLE, "The upper end.", bounds=(0, 1)),
         Column(
             "is_determined",
             BOOLEAN,
-            "False if neither the Q-matrix nor the answers settle it: only the interval then means anything.",
+            "False if the prior, not the answers, decides it, or the skills are not distinct.",
         ),
+        Column("prior_part", DOUBLE, "The part of its variance that is left to the prior.", (0, 1), nullable=True),
     ),
     key=("attribute",),
 )
@@ -125,7 +126,21 @@ SKILL_EVIDENCE = Table(
         Column("p_value", DOUBLE, "Of the Q-matrix against its own rows shuffled.", (0, 1), nullable=True),
         Column("skills_are_distinct", BOOLEAN, "If not, no attribute is determined."),
         Column(
-            "answers_show", TEXT, "What the answers measure.", values=("skills", "one_ability", "nothing")
-        ),
+            "answers_show", TEXT, "What the answers measure.", values=("skills", "one_ability", "nothing")),
+        Column("association", DOUBLE, "The items' mean correlation, in standard errors.", nullable=True),
+        Column("held_out_skills", DOUBLE, "Mean log-likelihood of a left-out student, by the skills.", nullable=True),
+        Column("held_out_ability", DOUBLE, "The same by one ability.", nullable=True),
+        Column("gain_error", DOUBLE, "The standard error of their difference.", (0, None), nullable=True),
     ),
+)
+
+ATTRIBUTE_CORRELATIONS = Table(
+    name="attribute_correlations",
+    grain="One row per run and pair of attributes.",
+    columns=(
+        ATTRIBUTE,
+        Column("other_attribute", TEXT, "The later one in the Q-matrix."),
+        Column("correlation", DOUBLE, "Tetrachoric; null if either is constant.", (-1, 1), nullable=True),
+    ),
+    key=("attribute", "other_attribute"),
 )

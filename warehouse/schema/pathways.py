@@ -9,6 +9,7 @@ from warehouse.schema import (
     DOUBLE,
     INTEGER,
     ITEM,
+    ITEM_STEP,
     STATE,
     TEXT,
     Column,
@@ -34,11 +35,11 @@ NEXT_ATTRIBUTE = Column(
 SPLINTER_SKILLS = Column(
     "splinter_skills", TEXT, "Attributes held without most that usually precede them, if any.", nullable=True
 )
-SUPPORT = share("support", "Share of resamples whose dominant path takes this step; null at step 0.", True)
+SUPPORT = share("support", "Share of posterior draws whose dominant path takes this step; null at step 0.", True)
 RESTS_ON = Column(
     "rests_on",
     TEXT,
-    "An attribute that the design cannot determine here: support stops at 0.5.",
+    "An attribute that the answers do not determine: support stops at 0.5.",
     nullable=True,
 )
 
@@ -151,7 +152,7 @@ PATHWAYS = Table(
         Column("role", TEXT, "Its standing.", values=("dominant", "runner-up", "alternative")),
         Column("attributes", TEXT, "The attributes, in the order in which it gains them."),
         replace(STUDENTS_IN, description="Students on its states; pathways share some."),
-        share("support", "Share of resamples in which it is the dominant path."),
+        share("support", "Share of posterior draws in which it is the dominant path."),
         RESTS_ON,
     ),
     key=("pathway",),
@@ -181,8 +182,9 @@ PATHWAY_ITEMS = Table(
         Column("discrimination", DOUBLE, "The slope, on the pathway's scale."),
         Column("difficulty", DOUBLE, "The ability at which half of the pathway's students succeed."),
         Column("converged", BOOLEAN, "Whether the pathway's fit converged."),
+        ITEM_STEP,
     ),
-    key=("pathway", "item"),
+    key=("pathway", "item", "step"),
 )
 
 PATHWAY_ABILITIES = Table(
