@@ -49,7 +49,9 @@ def item_findings(items: Sequence[str], fit: ItemFit) -> Iterator[Finding]:
         yield warning("fit.items", "item fit", items=misfits, limit=MISFIT)
 
 
-def reliability_findings(alpha: float | None, attributes: Iterable[AttributeReliability]) -> Iterator[Finding]:
+def reliability_findings(
+    alpha: float | None, attributes: Iterable[AttributeReliability]
+) -> Iterator[Finding]:
     if alpha is not None and alpha < RELIABLE:
         yield warning("items.low_alpha", "reliability", alpha=alpha, limit=RELIABLE)
     for each in attributes:

@@ -114,7 +114,9 @@ ATTRIBUTE_MASTERY = Table(
             BOOLEAN,
             "False if the prior, not the answers, decides it, or the skills are not distinct.",
         ),
-        Column("prior_part", DOUBLE, "The part of its variance that is left to the prior.", (0, 1), nullable=True),
+        Column(
+            "prior_part", DOUBLE, "The part of its variance that is left to the prior.", (0, 1), nullable=True
+        ),
     ),
     key=("attribute",),
 )
@@ -126,9 +128,15 @@ SKILL_EVIDENCE = Table(
         Column("p_value", DOUBLE, "Of the Q-matrix against its own rows shuffled.", (0, 1), nullable=True),
         Column("skills_are_distinct", BOOLEAN, "If not, no attribute is determined."),
         Column(
-            "answers_show", TEXT, "What the answers measure.", values=("skills", "one_ability", "nothing")),
+            "answers_show", TEXT, "What the answers measure.", values=("skills", "one_ability", "nothing")
+        ),
         Column("association", DOUBLE, "The items' mean correlation, in standard errors.", nullable=True),
-        Column("held_out_skills", DOUBLE, "Mean log-likelihood of a left-out student, by the skills.", nullable=True),
+        Column(
+            "held_out_skills",
+            DOUBLE,
+            "Mean log-likelihood of a left-out student, by the skills.",
+            nullable=True,
+        ),
         Column("held_out_ability", DOUBLE, "The same by one ability.", nullable=True),
         Column("gain_error", DOUBLE, "The standard error of their difference.", (0, None), nullable=True),
     ),

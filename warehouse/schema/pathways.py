@@ -35,7 +35,9 @@ NEXT_ATTRIBUTE = Column(
 SPLINTER_SKILLS = Column(
     "splinter_skills", TEXT, "Attributes held without most that usually precede them, if any.", nullable=True
 )
-SUPPORT = share("support", "Share of posterior draws whose dominant path takes this step; null at step 0.", True)
+SUPPORT = share(
+    "support", "Share of posterior draws whose dominant path takes this step; null at step 0.", True
+)
 RESTS_ON = Column(
     "rests_on",
     TEXT,
