@@ -84,7 +84,7 @@ def test_a_file_that_changes_during_the_ingest_is_not_published(board, small_exa
 def test_a_run_records_its_inputs_and_every_setting(published):
     run = published.sql("from runs").row(0, named=True)
     assert json.loads(run["input_fingerprints"]).keys() == {"responses", "qmatrix"}
-    assert json.loads(run["settings"])["models"]["starts"] > 1
+    assert json.loads(run["settings"])["models"]["max_steps"] > 1
 
 
 def test_the_summary_gives_the_figures_that_sql_gives(published):

@@ -1,6 +1,7 @@
 """Fitting, selection and classification, as an analyst sees them in SQL."""
 
 import json
+from dataclasses import fields
 
 import numpy as np
 import polars as pl
@@ -8,17 +9,18 @@ import pytest
 
 import cdm_engine
 from tasks.intake.sample import check_groups
-from tasks.models import fitting, parameters
-from tasks.models.fits import ABILITY, DIAGNOSTIC
+from tasks.models import diagnosis, fitting, parameters
+from tasks.models.fits import ABILITY, POSTERIOR, RACE
 from tasks.statistics.selection import select_item_models
-from warehouse.schema.models import ATTRIBUTE_CURVES, ITEM_FITS, MODEL_FITS
+from warehouse.schema.models import ATTRIBUTE_CURVES, DIAGNOSTIC_FIT, ITEM_FITS, MODEL_FITS
 from warehouse.schema.runs import FINDINGS
 
 
 @pytest.fixture
 def selected(staged):
     steps = [fitting.fit_model, fitting.keep_best_starts, select_item_models, fitting.fit_mixed_model]
-    steps += [fitting.select_model, parameters.describe_items, parameters.describe_structure]
+    steps += [fitting.select_model, diagnosis.assume_model, diagnosis.draw_posterior]
+    steps += [parameters.describe_items, parameters.describe_structure]
     return lambda *file, **settings: staged(*file, then=[check_groups, *steps], **settings).folder
 
 
@@ -43,18 +45,18 @@ def test_ecpe_gives_the_reference_deviances_and_its_dominant_path(ecpe, shared_d
 def test_lowest_bic_is_selected_and_it_is_the_true_model(published):
     fits = published.sql("from model_fits order by bic, model = 'mixed'")
     assert fits["is_selected"].to_list() == [True] + [False] * 7
-    assert fits["model"][0] == published.sql("from diagnostic_fit")["model"].item() == "DINA"
+    assert fits["model"][0] == "DINA"
 
 
 def test_each_student_gets_what_the_engine_says_of_their_own_answers(published, small_exam):
     files, store = small_exam(), published.warehouse
     responses = pl.read_csv(files.responses)
-    fit = DIAGNOSTIC.decode(
-        store.folder(store.snapshot().current_run("small", 2020)).attachment(DIAGNOSTIC.name)
+    fit = POSTERIOR.decode(
+        store.folder(store.snapshot().current_run("small", 2020)).attachment(POSTERIOR.name)
     )
     expected = cdm_engine.classify(responses, fit)
     states = published.sql("from knowledge_states order by student_id")
-    assert fit.monotone
+    assert fit.fit.monotone
     assert states["state"].to_list() == expected.labels.tolist()
     assert states["total_score"].to_list() == responses.drop("student_id").sum_horizontal().to_list()
     mastery = published.sql("from student_mastery order by student_id, attribute")["probability"].to_numpy()
@@ -77,13 +79,12 @@ def test_step_limit_is_stored_as_not_converged_and_becomes_a_finding(selected):
     assert "The LLM fit did not converge" in " ".join(run.read(FINDINGS)["message"])
 
 
-def test_small_sample_and_bent_item_become_findings(selected, small_exam, tmp_path):
+def test_a_bent_item_becomes_a_finding(selected, small_exam, tmp_path):
     files = small_exam(students=300)
     hard = pl.read_csv(files.responses).with_columns(item10=pl.col("item02") * (1 - pl.col("item03")))
     hard.write_csv(tmp_path / "responses.csv")
     run = selected(tmp_path / "responses.csv", qmatrix=files.qmatrix, models={"candidates": ["GDINA"]})
     findings = dict(run.read(FINDINGS).filter(severity="warning").select("subject", "message").rows())
-    assert "300 students" in findings["sample"]
     assert "item10" in findings["monotonicity"]
     assert "item10" in run.read(ITEM_FITS).filter("is_bent")["item"]
 
@@ -93,6 +94,7 @@ def test_higher_order_structure_stores_a_curve_per_attribute(selected):
     curves = run.read(ATTRIBUTE_CURVES)
     assert run.read(MODEL_FITS)["n_parameters"].item() == 24 + 6
     assert (curves["slope"] > 0).all()
+    assert run.read(DIAGNOSTIC_FIT)["model"].item() == "DINA"
     assert curves["intercept"].is_sorted(descending=True)
 
 
@@ -100,10 +102,25 @@ def test_stored_fit_comes_back_whole():
     qmatrix = pl.DataFrame({"item": ["007", "词汇", "c"], "3": [1, 1, 1]})
     responses = cdm_engine.simulate(cdm_engine.random_truth(qmatrix), 200).responses
     for fit, stored in (
-        (cdm_engine.fit(responses, qmatrix), DIAGNOSTIC),
+        (cdm_engine.fit(responses, qmatrix), RACE),
         (cdm_engine.fit_2pl(responses), ABILITY),
     ):
         restored = vars(stored.decode(stored.encode(fit)))
         for name, value in vars(fit).items():
             np.testing.assert_equal(*(vars(x) if name == "qmatrix" else x for x in (restored[name], value)))
             assert isinstance(value, type(restored[name]))
+
+
+def test_a_stored_posterior_comes_back_whole_with_its_categories_and_steps():
+    qmatrix = cdm_engine.QMatrix.of_steps(
+        ["a", "a", "b", "c"], [1, 2, 1, 1], ("A", "B"), np.eye(2)[[0, 1, 0, 1]]
+    )
+    patterns = cdm_engine.pool(
+        cdm_engine.simulate(cdm_engine.random_truth(qmatrix), 200).responses, items=qmatrix.items
+    )
+    posterior = cdm_engine.fit_posterior(patterns, qmatrix, draws=20)
+    restored = POSTERIOR.decode(POSTERIOR.encode(posterior))
+    for name in {field.name for field in fields(posterior)} - {"fit"}:
+        np.testing.assert_equal(getattr(restored, name), getattr(posterior, name))
+    assert restored.fit.categories == posterior.fit.categories
+    assert restored.fit.required.tolist() == posterior.fit.required.tolist()

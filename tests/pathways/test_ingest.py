@@ -93,7 +93,7 @@ def test_names_and_standards_come_from_the_study_file(configured):
     assert configured.sql("from attributes")["name"].to_list() == ["A1", "A2", "Inference"]
     assert configured.sql("from attribute_levels")["differs"].to_list() == [False, None, True]
     assert configured.sql("from findings where code = 'levels.differs'")["message"].to_list() == [
-        "Students gain A3 at level 3; the standard has it at 1."
+        "Students gain Inference at level 3; the standard has it at 1."
     ]
 
 

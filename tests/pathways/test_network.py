@@ -1,4 +1,4 @@
-from itertools import combinations, permutations
+from itertools import permutations
 
 import numpy as np
 import polars as pl
@@ -6,8 +6,9 @@ import pytest
 from scipy.stats import norm
 
 from cdm_engine.hierarchy import Hierarchy
-from cdm_engine.pathways import best_cuts, cluster, frequent_states, progression, trace
+from cdm_engine.pathways import cluster, even_cuts, frequent_states, level_probability, progression, trace
 from cdm_engine.states import all_states, parse_states
+from cdm_engine.verdicts import splinters
 
 
 def network_of(counts, coverage=0.97):
@@ -46,7 +47,7 @@ def test_reading_study_levels_gain_the_published_attributes(study, table):
 
 
 def test_next_attribute_follows_the_busiest_route_also_off_the_dominant_path(study, table):
-    upcoming = dict(zip(table["state"], study.next_attribute + 1, strict=True))
+    upcoming = dict(zip(table["state"], study.next_attribute(np.ones(7, bool)) + 1, strict=True))
     assert [upcoming[state] for state in ("0111111", "0100011", "0101011", "1101111", "1111111")] == [
         1,
         3,
@@ -57,10 +58,16 @@ def test_next_attribute_follows_the_busiest_route_also_off_the_dominant_path(stu
 
 
 def test_vocabulary_alone_is_a_splinter_skill_and_nothing_on_the_dominant_path_is(study, table):
-    splinters = dict(zip(table["state"], study.splinters.tolist(), strict=True))
-    assert splinters["1000000"] == [True] + [False] * 6
-    assert not any(splinters["1101111"])
-    assert not study.splinters[study.dominant_path].any()
+    is_splinter = splinters(study.states, ~study.states, study.order)
+    by_state = dict(zip(table["state"], is_splinter.tolist(), strict=True))
+    assert by_state["1000000"] == [True] + [False] * 6
+    assert not any(by_state["1101111"])
+    assert not is_splinter[study.dominant_path].any()
+
+
+def test_the_next_attribute_passes_over_an_undetermined_one():
+    network = network_of({"000": 9, "100": 9, "110": 9, "111": 9, "001": 1, "101": 1})
+    assert network.next_attribute(np.array([True, False, True])).tolist() == [0, 2, 2, -1, 0, -1]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -114,22 +121,19 @@ def test_impossible_counts_are_refused(students):
         trace(all_states(1), students)
 
 
-@pytest.mark.parametrize("n_levels", [2, 3, 4])
-def test_best_cuts_match_a_search_of_every_partition(n_levels):
-    rng = np.random.default_rng(n_levels)
-    theta, weights = np.sort(rng.normal(size=12)), rng.exponential(size=12)
-
-    def within(starts):
-        parts = zip(np.split(theta, starts), np.split(weights, starts), strict=True)
-        return sum(w @ (t - np.average(t, weights=w)) ** 2 for t, w in parts)
-
-    best = min(combinations(range(1, 12), n_levels - 1), key=within)
-    assert tuple(np.searchsorted(theta, best_cuts(theta[::-1], weights[::-1], n_levels))) == best
+def test_even_cuts_lie_midway_between_the_mean_abilities_of_neighbouring_counts():
+    network = network_of({"000": 4, "100": 3, "010": 1, "110": 4, "111": 4})
+    assert even_cuts(network, [-1.5, -0.4, -0.8, 0.3, 1.3], 3).tolist() == pytest.approx([-1, 0.8])
+    assert even_cuts(network_of({"0": 1, "1": 1}), [-1, 2.0], 3).tolist() == [0.5]
 
 
-def test_two_states_give_two_levels_and_one_gives_one():
-    assert best_cuts(np.array([-1, 2.0]), np.ones(2), 3).tolist() == [0.5]
-    assert best_cuts(np.array([0.3]), np.ones(1), 3).size == 0
+def test_a_near_tie_between_two_partitions_moves_no_cut():
+    theta = [-1.5, -0.5, 0.5, 1.5]
+    cuts = [
+        even_cuts(network_of(dict(zip(("000", "100", "110", "111"), n, strict=True))), theta, 3)
+        for n in ([73, 75, 75, 77], [77, 75, 75, 73])
+    ]
+    assert cuts[0] == pytest.approx(cuts[1])
 
 
 def test_only_students_in_rare_states_move_to_the_nearest_frequent_one():
@@ -142,6 +146,6 @@ def test_level_probability_is_the_posterior_mass_between_the_cuts():
     levels = progression(network_of({"0": 1, "1": 1}), [-1, 1], cuts=[0, 1])
     theta = np.array([-0.5, 0, 2])
     assert levels.level_of(theta).tolist() == [1, 2, 3]
-    assert levels.level_probability(theta, np.full(3, 0.5)) == pytest.approx(
+    assert level_probability(levels.cuts, levels.level_of(theta), theta, np.full(3, 0.5)) == pytest.approx(
         norm.cdf([1, 2, 2]) - [0, 0.5, 0]
     )

@@ -43,16 +43,18 @@ def test_mastery_and_its_interval_are_those_of_sql(odd, page):
 
 
 def test_the_findings_come_first_and_give_the_dominant_path(odd, page):
-    gained = odd.sql("from dominant_path where year = 2020 and step > 0 order by step")["attribute"]
+    gained = odd.sql("from learning_order where year = 2020 and place > 0 order by place")["attribute"]
     findings = text(page.partition("<section")[0])
     assert " → ".join(NAMES[name] for name in gained) in findings
+    assert f"{FORMULA} could come anywhere" in findings
     assert f"This exam cannot determine: {FORMULA}." in findings
 
 
-def test_the_map_and_the_ladder_show_every_frequent_state(odd, page):
+def test_the_map_and_the_ladder_show_the_states_merged_over_the_undetermined_skill(odd, page):
     drawing, ladder = (text(section(page, name).partition("</svg>")[0]) for name in ("paths", "levels"))
     for state, students, theta in odd.sql(
-        "select state, students, theta from progression_levels where year = 2020"
+        "select state[:3], sum(students), weighted_avg(theta, students) from pathway_states "
+        "where year = 2020 group by 1 having sum(students) > 60"
     ).iter_rows():
         assert f"{state} {students / 1200:.1%}" in drawing
         assert f"{state} {theta:z.2f}".replace("-", "−") in ladder
@@ -121,7 +123,7 @@ def test_the_artifacts_hold_text_and_a_picture_but_no_student(odd, results, monk
     assert not re.search(r"<|\[link|\*so\*|pupil-", made["summary"])
     assert {row.count("|") for row in made["summary"].splitlines() if row.startswith("|")} == {4}
     picture = ElementTree.fromstring(base64.b64decode(made["pathway-map"].partition(",")[2][:-1]))
-    assert "1111" in picture.itertext()
+    assert "111" in picture.itertext()
     assert not picture.findall(".//{*}script")
 
 

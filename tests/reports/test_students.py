@@ -10,7 +10,7 @@ from tasks.reports.bundles import file_stems
 from tasks.simulation.cohorts import write_cohort
 from tests.reports.papers import CLIMBER, FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, text
 
-BANDS = {"mastery": "Mastered", "partial": "Partly mastered", "non-mastery": "Not yet mastered"}
+BANDS = {"mastery": "Mastered", "partial": "Not clear yet", "non-mastery": "Not yet mastered"}
 COHORT = ("report", "--exam", "odd", "--year", 2020)
 
 
@@ -44,12 +44,14 @@ def test_every_students_score_level_and_next_attribute_are_those_of_sql(pages, s
     for row in states:
         shown, level = text(pages[row["student_id"]]), ["Low", SCRIPT, "High"][row["ability_level"] - 1]
         answered = 11 if "pupil-1160" <= row["student_id"] <= "pupil-1199" else 15
-        assert f"Total score {row['total_score']} / {answered} Your level {level}" in shown
-        assert f"What to learn next {NAMES.get(row['next_attribute'], 'You')}" in shown
+        assert f"Total score {row['total_score']:g} / {answered} Your level {level}" in shown
+        advice = f"What to learn next {NAMES.get(row['next_attribute'], 'You')}"
+        assert (advice in shown) != row["is_misfit"]
+        assert ("an unusual pattern" in shown) == row["is_misfit"]
 
 
 def test_every_bar_and_radar_corner_is_that_of_sql(odd, pages):
-    rows = odd.sql("from student_mastery where year = 2020 and attribute = 'A1'")
+    rows = odd.sql("from student_mastery where year = 2020 and attribute = 'A1' and band <> 'undetermined'")
     for student, probability, band in rows.select("student_id", "probability", "band").iter_rows():
         chance = {"0%": "<1%", "100%": ">99%"}.get(f"{probability:.0%}", f"{probability:.0%}")
         assert f"A1 {SCRIPT} {BANDS[band]} · {chance}" in text(pages[student])
@@ -61,9 +63,7 @@ def test_an_undetermined_attribute_gets_no_verdict(pages, states):
     for row in states:
         shown = text(pages[row["student_id"]])
         assert f"A4 {FORMULA} ? Cannot be determined About A4." in shown
-        if row["next_attribute"] == "A4":
-            assert "cannot tell whether you already have this skill" in shown
-    assert any(row["next_attribute"] == "A4" for row in states)
+    assert not any("A4" in (row["next_attribute"], row["splinter_skills"]) for row in states)
 
 
 def test_an_attribute_that_only_the_design_leaves_in_doubt_gets_a_verdict(board, report, tmp_path):
@@ -130,7 +130,7 @@ def test_students_with_one_score_and_different_states_stand_side_by_side(report,
     shown = text(report("--score", 7))
     chosen = [row for row in states if f"Student {row['student_id']} " in shown]
     assert {row["total_score"] for row in chosen} == {7}
-    assert len({row["state"] for row in chosen}) == len(chosen) == 3
+    assert len({row["state"][:3] for row in chosen}) == len(chosen) == 3
 
 
 def test_a_class_report_groups_its_own_students_by_next_attribute(report, states):
@@ -139,16 +139,12 @@ def test_a_class_report_groups_its_own_students_by_next_attribute(report, states
     assert set(re.findall(r"pupil-\d+", page)) == {row["student_id"] for row in members}
     for card in page.partition("</section>")[0].split('class="card long"')[1:]:
         attribute = text(card.partition("<h3>")[2]).split()[0]
-        needing = {row["student_id"] for row in members if (row["next_attribute"] or "Ready") == attribute}
+        needing = {
+            row["student_id"]
+            for row in members
+            if (row["next_attribute"] or ("Talk" if row["is_misfit"] else "Ready")) == attribute
+        }
         assert set(re.findall(r"pupil-\d+", card)) == needing != set()
-
-
-def test_a_student_who_is_called_finished_on_doubtful_evidence_is_starred(odd, report, states):
-    finished = {row["student_id"] for row in states if row["school"] == "North" and not row["next_attribute"]}
-    bands = odd.sql("from student_mastery where year = 2020 and attribute <> 'A4' and band <> 'mastery'")
-    card = report("--group", "school=North").partition("Ready for harder work")[2].partition("</section>")[0]
-    tested = {each for each in finished & set(bands["student_id"]) if each < "pupil-1160"}
-    assert {each for each in re.findall(r"(pupil-\d+)\*", card) if each < "pupil-1160"} == tested != set()
 
 
 def test_a_school_gets_its_stored_estimates_unless_it_is_hidden(odd, tmp_path):

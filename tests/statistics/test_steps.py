@@ -61,7 +61,7 @@ def test_ecpe_gives_the_reference_values_under_the_reference_covariance(board, s
     )
     assert (
         "E9 (add morphosyntactic)"
-        in board.sql("select message from findings where step = 'suggestions'").item()
+        in board.sql("select message from findings where step = 'validate_qmatrix'").item()
     )
 
 

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import tarfile
+from contextlib import suppress
 from itertools import count
 
 import polars as pl
@@ -78,7 +79,10 @@ def test_its_calibration_scores_as_it_did_and_amends(old, said):
     scripts = (said / "scripts.csv", *SCIENCE, "--key", said / "key.csv")
     before = pl.read_csv(said / "scored.csv")
     now = pl.read_csv(io.StringIO(old.cli("score", *scripts, "--format", "csv").stdout))
-    assert_frame_equal(now.select(before.columns), before, check_dtypes=False, rel_tol=1e-9)
+    same = pl.exclude("next_attribute", "splinter_skills")  # advice now follows from the probabilities
+    assert_frame_equal(
+        now.select(before.columns).select(same), before.select(same), check_dtypes=False, rel_tol=1e-9
+    )
     others = (
         "select * exclude (run_id) from knowledge_states where exam = 'science' and year = 2021 order by all"
     )
@@ -105,44 +109,38 @@ class Killed(BaseException):
 def test_a_kill_at_any_move_leaves_the_old_warehouse_or_one_that_the_next_command_finishes(
     tmp_path, monkeypatch
 ):
-    """Nothing is cleaned up on the way out, as after a real kill. Files within a folder are all alike."""
+    """Nothing is cleaned up on the way out, as after a real kill."""
     Warehouse.open(whole := unpack(tmp_path / "whole"))
-    finished, stages = contents(whole), set()
-    for moves in count(1):
+    finished, formats = contents(whole), set()
+
+    def link_converted(files, new):  # far quicker than converting them again
+        for file in whole.joinpath(*new.path.parts[-2:]).iterdir():
+            if file.name != "manifest.json":
+                os.link(file, new.path / file.name)
+
+    def dying(real, countdown):
+        def call(*args):
+            if not next(countdown):
+                raise Killed
+            return real(*args)
+
+        return call
+
+    monkeypatch.setattr(migration, "convert", link_converted)
+    for moves in count():
         root = unpack(tmp_path / str(moves))
-        before, made = contents(root), count(1)
-
-        def dying(real, made=made, moves=moves):
-            def call(*args):
-                if next(made) == moves:
-                    raise Killed
-                return real(*args)
-
-            return call
-
-        with monkeypatch.context() as patch:
-            patch.setattr(migration, "_convert", lambda file, new: _converted(whole, file, new))
+        before, countdown = contents(root), count(moves, -1)
+        with monkeypatch.context() as patch, suppress(Killed):
             for name in ("flush", "remove", "replace_bytes"):
-                patch.setattr(migration, name, dying(getattr(migration, name)))
-            try:
-                Warehouse.open(root)
-                break
-            except Killed:
-                stages.add(written := json.loads((root / "snapshot.json").read_text())["format"])
-                assert written == 2 or contents(root) == before
-            patch.undo()
-            patch.setattr(migration, "_convert", lambda file, new: _converted(whole, file, new))
+                patch.setattr(migration, name, dying(getattr(migration, name), countdown))
             Warehouse.open(root)
+            break
+        formats.add(written := json.loads((root / "snapshot.json").read_text())["format"])
+        assert written == 2 or contents(root) == before
+        Warehouse.open(root)
         assert contents(root) == finished
         assert not (root / migration.STAGE).exists()
-    assert stages == {1, 2}
-
-
-def _converted(whole, file, new):
-    """Links the converted file, which is far quicker than converting it again."""
-    name = migration.FITS.get(file.name, file.name)
-    os.link(whole / file.parent.parent.name / file.parent.name / name, new.path / name)
-    return new.path / name
+    assert formats == {1, 2}
 
 
 def test_a_full_disk_says_so_and_changes_nothing(old, monkeypatch):
@@ -150,13 +148,26 @@ def test_a_full_disk_says_so_and_changes_nothing(old, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     before = contents(old.root)
-    monkeypatch.setattr(migration, "_fit", full)
+    monkeypatch.setattr(migration, "convert", full)
     with pytest.raises(Refusal, match="one-time upgrade to format 2, which failed: No space"):
         Warehouse.open(old.root)
     assert contents(old.root) == before
 
 
-def test_damage_is_carried_over_for_verify_to_name(old):
-    file = next(old.root.glob("runs/*/levels.parquet"))
-    file.write_bytes(b"torn")
+def damaged(old, is_current):
+    runs = json.loads((old.root / "snapshot.json").read_text())["runs"]
+    run = next(run for run in runs if run["is_current"] == is_current)
+    (file := old.root / "runs" / run["run_id"] / "levels.parquet").write_bytes(b"torn")
+    return file
+
+
+def test_damage_to_a_replaced_run_is_carried_over_for_verify_to_name(old):
+    file = damaged(old, is_current=False)
     assert damage(old.warehouse) == [f"{file} has changed."]
+
+
+def test_damage_to_a_current_run_must_be_mended_first(old):
+    damaged(old, is_current=True)
+    before = contents(old.root)
+    assert "levels.parquet is missing or damaged" in old.cli("runs").stderr
+    assert contents(old.root) == before

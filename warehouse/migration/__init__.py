@@ -97,9 +97,7 @@ def _copy(old: Path, new: Folder, is_current: bool) -> None:
     ]
     damaged = sorted(manifest.files.keys() - {file.name for file in intact})
     if damaged and is_current:
-        raise Refusal(
-            f"{old / damaged[0]} is missing or damaged. Restore it from a backup before upgrading."
-        )
+        raise Refusal(f"{old / damaged[0]} is missing or damaged. Restore it from a backup before upgrading.")
     convert(intact, new)
     files = {file.name: checksum(file) for file in sorted(new.path.iterdir())}
     for name in damaged:

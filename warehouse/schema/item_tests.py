@@ -25,21 +25,21 @@ PROBABILITY_COLUMNS = (
 
 ITEM_STANDARD_ERRORS = Table(
     name="item_standard_errors",
-    grain="One row per run, item and combination of its attributes, in the fit that diagnoses students.",
+    grain="One row per run, item, step and combination of its attributes, in the diagnostic fit.",
     columns=PROBABILITY_COLUMNS,
     key=("item", "step", "held"),
 )
 
 SATURATED_PROBABILITIES = Table(
     name="saturated_probabilities",
-    grain="One row per run, item and combination of its attributes, in the G-DINA fit behind `wald_tests`.",
+    grain="One row per run, item, step and combination of its attributes, in the fit behind `wald_tests`.",
     columns=PROBABILITY_COLUMNS,
     key=("item", "step", "held"),
 )
 
 WALD_TESTS = Table(
     name="wald_tests",
-    grain="One row per run, item with several attributes, and reduced model, tested against G-DINA.",
+    grain="One row per run, item and step with several attributes, and reduced model, tested against G-DINA.",
     columns=(
         ITEM,
         Column("model", TEXT, "The reduced model.", values=REDUCED),
@@ -55,7 +55,7 @@ WALD_TESTS = Table(
 
 WALD_CHOICES = Table(
     name="wald_choices",
-    grain="One row per run, item and step: the model that the Wald tests chose for it, as in the mixed model.",
+    grain="One row per run, item and step: the model that the Wald tests chose for it, for the mixed model.",
     columns=(
         ITEM,
         Column("n_attributes", INTEGER, "Attributes that it requires.", bounds=(1, None)),
@@ -71,7 +71,7 @@ WALD_CHOICES = Table(
 
 QMATRIX_SUGGESTIONS = Table(
     name="qmatrix_suggestions",
-    grain="One row per run and row of the Q-matrix: the attributes that its answers suggest. The Q-matrix is never changed.",
+    grain="One row per run and row of the Q-matrix: the attributes that its answers suggest. Nothing is changed.",
     columns=(
         ITEM,
         Column("stated", TEXT, "Its row of the Q-matrix, written like a state."),

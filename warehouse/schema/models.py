@@ -49,7 +49,7 @@ ITEM_FITS = Table(
 
 ITEM_PROBABILITIES = Table(
     name="item_probabilities",
-    grain="One row per run, item and combination of its attributes, in the fit that diagnoses the students.",
+    grain="One row per run, item, step and combination of its attributes, in the diagnostic fit.",
     columns=(
         ITEM,
         Column("held", TEXT, "Which of the item's required attributes are held, as 0s and 1s in order."),
@@ -64,7 +64,7 @@ ITEM_PROBABILITIES = Table(
 
 ITEM_EFFECTS = Table(
     name="item_effects",
-    grain="One row per run, item and effect: the G-DINA candidate in its LCDM form.",
+    grain="One row per run, item, step and effect: the G-DINA candidate in its LCDM form.",
     columns=(
         ITEM,
         Column("effect", TEXT, "`intercept`, an attribute, or several joined by ` * `."),
@@ -87,7 +87,7 @@ ATTRIBUTE_CURVES = Table(
 
 ABILITY_FIT = Table(
     name="ability_fit",
-    grain="One row per run: the 2PL, or with marks the generalised partial credit model, which gives each student's ability.",
+    grain="One row per run: the model of ability. It is the 2PL, or with marks its partial credit form.",
     columns=FIT_COLUMNS,
     required=True,
 )

@@ -1,0 +1,151 @@
+"""What students and boards are told hangs together, and claims no more than the answers show."""
+
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+
+from cdm_engine import QMatrix, Truth
+from cdm_engine.states import parse_states
+from tasks.reports.results import Results
+from tasks.reports.roster import roster, students
+from tasks.reports.students import StudentPages
+from tasks.reports.terminal.summary import summary
+from tasks.simulation.cohorts import write_cohort, write_reading_exam
+from tests.reports.papers import QUICK, text
+
+VERDICT = r"(Mastered|Not clear yet|Not yet mastered|Cannot be determined|Not tested)"
+
+
+def ingest(board, exam, tmp_path, rows=None, study=QUICK):
+    (tmp_path / "study.toml").write_text(study)
+    if rows is not None:
+        rows.write_csv(exam.responses)
+    return board.ingest(exam, study=tmp_path / "study.toml")
+
+
+@pytest.fixture(scope="module")
+def demo(new_board, tmp_path_factory):
+    board, responses = new_board(), write_reading_exam(tmp_path_factory.mktemp("demo"), 20_000, seed=2021)
+    study = responses.with_name("study.toml")
+    study.write_text(f'{study.read_text()}\n[models]\ncandidates = ["GDINA"]\nstarts = 1')
+    board.ingest(responses, study=study)
+    return board
+
+
+def test_no_student_page_of_the_demo_contradicts_itself(demo):
+    results = Results.of(demo.warehouse, demo.warehouse.snapshot().current_run("small", 2020))
+    pages, stored = (
+        StudentPages(results),
+        dict(demo.sql("select student_id, next_attribute from knowledge_states").rows()),
+    )
+    names = {skill.name: key for key, skill in results.attributes.items()}
+    order = results.names(row.attribute for row in results.profiles.order)
+    assert results.undetermined == ["A2"]
+    for student in students(roster(results)):
+        shown = text(pages.page(student))
+        marked = dict(re.findall(rf"({'|'.join(names)}) (?:\? )?{VERDICT}", shown))
+        mastered = [name for name in order if marked[name] == "Mastered"]
+        advised = re.findall(rf"What to learn next ({'|'.join(names)})", shown)
+        assert [names[name] for name in advised] == list(filter(None, [stored[student.student_id]]))
+        assert all(marked[name] in ("Not clear yet", "Not yet mastered") for name in advised)
+        assert (
+            not any(marked[name] == "Not yet mastered" for name in order[: order.index(*advised)])
+            if advised
+            else True
+        )
+        assert bool(advised) == (len(mastered) < len(order) and not student.is_misfit)
+        assert marked["Complex sentences"] == "Cannot be determined"
+        assert "This level works towards" in shown
+        if mastered:
+            first = f"the first {len(mastered)} of" if len(mastered) > 1 else "the first of"
+            assert (
+                f"You have mastered {first if mastered == order[: len(mastered)] else len(mastered)} "
+                in shown
+            )
+
+
+def test_no_view_gives_a_verdict_or_advice_on_the_undetermined_skill(demo):
+    assert demo.sql("select distinct band from student_mastery where attribute = 'A2'").rows() == [
+        ("undetermined",)
+    ]
+    for view in ("knowledge_states", "pathway_states"):
+        assert demo.sql(f"from {view} where next_attribute = 'A2' or splinter_skills like '%A2%'").is_empty()
+    for query in ("select level from attribute_levels", "select place from learning_order"):
+        assert demo.sql(f"{query} where attribute = 'A2'").item() is None
+    assert demo.sql("from levels where attributes like '%A2%'").is_empty()
+    assert demo.sql("from prerequisites where is_proposed and 'A2' in (attribute, prerequisite)").is_empty()
+    assert demo.sql("from student_mastery where probability is null").is_empty()
+
+
+@pytest.mark.parametrize(
+    ("slope", "shown", "lead"),
+    [(0, "nothing", "neither separate skills"), (1.5, "one_ability", "no more than one overall ability")],
+)
+def test_without_skills_that_comes_first_and_students_get_their_marks(
+    board, small_exam, report, tmp_path, slope, shown, lead
+):
+    exam, rng = small_exam(), np.random.default_rng(1)
+    rows = pl.read_csv(exam.responses)
+    right = rng.logistic(size=(600, 12)) < slope * rng.normal(size=(600, 1))
+    run_id = ingest(
+        board, exam, tmp_path, rows[:, :1].hstack(pl.DataFrame(right.astype(int), rows.columns[1:]))
+    )
+    assert board.sql("select skills_are_distinct, answers_show from skill_evidence").rows() == [
+        (False, shown)
+    ]
+    assert board.sql("select distinct band from student_mastery").item() == "undetermined"
+    assert board.sql("select count(next_attribute) from knowledge_states").item() == 0
+    assert lead in " ".join(summary(board.warehouse, run_id).split()).partition("Warning")[0]
+    cohort, student = (
+        text(report(*each, board=board, exam="small")) for each in ([], ["--student", "pupil-00007"])
+    )
+    assert re.search(f"Main findings The answers show {lead}", cohort)
+    assert "order of learning" not in cohort
+    assert f"A1 {right[7, [0, 3, 6, 10, 11]].sum()} / 5" in student
+    assert not re.search(f"{VERDICT}|learn next [A-Z]", student)
+    assert ("Your level" in student) == (shown == "one_ability")
+
+
+def test_a_script_that_is_right_only_on_the_hardest_items_gets_no_verdict(board, report, tmp_path):
+    required, states = (
+        parse_states(["10", "01", "11"] * 8).astype(int),
+        parse_states(["00", "10", "01", "11"]),
+    )
+    success = np.where(required @ states.T == required.sum(axis=1, keepdims=True), 0.9, 0.1)
+    responses = write_cohort(tmp_path, Truth(QMatrix.of(required), states, np.full(4, 0.25), success), 800, 0)
+    rows = pl.read_csv(responses)
+    odd = pl.DataFrame([["odd", "school-0001", *[0, 0, 1] * 8]], rows.schema, orient="row")
+    pl.concat([rows, odd]).write_csv(responses)
+    (tmp_path / "study.toml").write_text(QUICK)
+    board.ingest(responses, qmatrix=tmp_path / "qmatrix.csv", study=tmp_path / "study.toml")
+    misfits = board.sql("from knowledge_states where is_misfit")["student_id"]
+    assert "odd" in misfits
+    assert len(misfits) <= 0.02 * 800
+    assert set(board.sql("from student_mastery where student_id = 'odd'")["band"]) == {"undetermined"}
+    assert "an unusual pattern" in report("--student", "odd", board=board, exam="small")
+
+
+def test_four_more_students_of_300_hardly_move_the_cuts(new_board, small_exam, tmp_path):
+    cuts = []
+    for size in (300, 304):
+        exam, board = small_exam(students=304), new_board()
+        ingest(board, exam, tmp_path, pl.read_csv(exam.responses).head(size))
+        cuts.append(board.sql("from level_cuts")["theta_from"].to_list())
+    assert cuts[0] == pytest.approx(cuts[1], abs=0.03)
+
+
+def test_school_and_student_reports_say_when_the_model_fits_poorly(board, small_exam, report, tmp_path):
+    exam = small_exam(students=1500)
+    copies = {f"item{n:02}": f"item{n - 1:02}" for n in (2, 6, 12)}  # as if they shared a passage
+    ingest(
+        board,
+        exam,
+        tmp_path,
+        pl.read_csv(exam.responses).with_columns(**copies, school=pl.lit("North")),
+        f'{QUICK}[responses]\ngroups = ["school"]',
+    )
+    for options in (["--student", "pupil-00001"], ["--group", "school=North"]):
+        assert "fits this exam poorly" in report(*options, board=board, exam="small")
+    assert "fits this exam poorly" not in report("--student", "007")
