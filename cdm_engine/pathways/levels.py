@@ -73,7 +73,8 @@ def even_cuts(network: Network, theta: Tabular, n_levels: int) -> FloatArray:
     sizes, sums = (np.bincount(held, each) for each in (students, students * np.nan_to_num(means)))
     counts = np.flatnonzero(sizes)
     by_count = isotonic_regression(sums[counts] / sizes[counts], weights=sizes[counts]).x
-    firsts = np.unique(np.floor(len(sizes) * np.arange(1, n_levels) / n_levels + 0.5).clip(1, len(sizes) - 1))
+    firsts = np.unique(np.floor(len(sizes) * np.arange(1, n_levels) / n_levels + 0.5))
+    firsts = firsts[(firsts > counts[0]) & (firsts <= counts[-1])]
     return np.unique(np.interp(firsts - 0.5, counts, by_count))
 
 

@@ -61,7 +61,7 @@ def test_an_impossible_result_is_rejected_and_its_fits_serve_the_next_try(board,
                 ATTRIBUTE_MASTERY, run.folder.read(ATTRIBUTE_MASTERY).with_columns(mastery=1.2)
             ),
         )
-        with pytest.raises(Refusal, match=r"attribute_mastery\.mastery has 3 values outside"):
+        with pytest.raises(Refusal, match=r"attribute_mastery\.mastery runs from 1\.2"):
             board.ingest(exam)
     fits = {file: file.stat().st_ino for file in board.root.glob("cache/*")}
     monkeypatch.setattr(cdm_engine, "fit_2pl", None)

@@ -18,7 +18,7 @@ NAMES = {
     "A3": "推理判断能力以及一个长得放不下的中文名称再加上几个字",
     "A4": FORMULA,
 }
-ROWS = ["1000", "0100", "0010"] * 4 + ["1001"] * 3  # A4 is never measured without A1
+ROWS = ["1000", "0100", "0010"] * 4 + ["1000", "1000", "1001"]  # A4 has one item, which needs A1 too
 ITEMS = [f"item{number:02}" for number in range(1, 15)] + ["<i>last</i>"]
 STATES = ["0000", "1000", "1100", "1110", "1111", "0100", "1010", "1101"]
 QUICK = """

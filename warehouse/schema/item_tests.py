@@ -71,7 +71,7 @@ WALD_CHOICES = Table(
 
 QMATRIX_SUGGESTIONS = Table(
     name="qmatrix_suggestions",
-    grain="One row per run and row of the Q-matrix: the attributes that its answers suggest. Nothing is changed.",
+    grain="One row per run and row of the Q-matrix: the attributes that its answers suggest.",
     columns=(
         ITEM,
         Column("stated", TEXT, "Its row of the Q-matrix, written like a state."),
