@@ -7,12 +7,11 @@ from cdm_engine.models import ItemModel
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
 
-LEVEL = 1e-3  # probabilities this close are held level by the constraint
 LEAST_DROP = 0.005
 
 
 def bent_items(patterns: Patterns, fit: Fit) -> dict[str, float]:
-    """Items that the fit holds level across an attribute, although students with it did worse.
+    """Items on which students with an attribute did worse than those without, which the fit cannot follow.
 
     Each comes with its largest such drop at any step, in binomial standard errors.
     """
@@ -25,7 +24,7 @@ def bent_items(patterns: Patterns, fit: Fit) -> dict[str, float]:
         observed, variance = (right + fitted) / students, fitted * (1 - fitted) / students
         lower, upper = item.covers
         drop = observed[lower] - observed[upper]  # none for an empty group
-        if (is_bent := (fitted[upper] - fitted[lower] < LEVEL) & (drop > LEAST_DROP)).any():
+        if (is_bent := drop > LEAST_DROP).any():
             largest = float((drop / np.sqrt(variance[lower] + variance[upper]))[is_bent].max())
             bent[name] = max(largest, bent.get(name, 0))
     return bent
