@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from flows.options import exam_option, warehouse_option
+from tasks.reports.catalogues import languages
 from warehouse.errors import Refusal
 
 if TYPE_CHECKING:
@@ -32,7 +33,9 @@ def _groups(_context: click.Context, _option: click.Parameter, given: Sequence[s
 @click.option(
     "--student", "ids", multiple=True, metavar="ID", help="Their report. Repeat it for several side by side."
 )
-@click.option("--score", type=int, help="Students with this total score and different states, side by side.")
+@click.option(
+    "--score", type=float, help="Students with this total score and different states, side by side."
+)
 @click.option(
     "--group",
     "groups",
@@ -45,14 +48,14 @@ def _groups(_context: click.Context, _option: click.Parameter, given: Sequence[s
 @click.option("--by", multiple=True, metavar="COLUMN", help="With --each: the groups, such as school.")
 @click.option("--trend", is_flag=True, help="What changed over the years.")
 @click.option("--run", metavar="RUN", help="A held or replaced run.  [default: the current one]")
-@click.option("--language", type=click.Choice(["en", "zh"]), help="[default: the study file's]")
+@click.option("--language", type=click.Choice(languages()), help="[default: the study file's]")
 @warehouse_option
 def report(
     exam: str,
     year: int | None,
     out: Path,
     ids: tuple[str, ...],
-    score: int | None,
+    score: float | None,
     groups: dict[str, str],
     each: str | None,
     by: tuple[str, ...],
@@ -107,7 +110,7 @@ def _find_run(snapshot: "Snapshot", exam: str, year: int | None, run_id: str | N
     return run
 
 
-def _page(results: "Results", ids: Sequence[str], score: int | None, groups: dict[str, str]) -> str:
+def _page(results: "Results", ids: Sequence[str], score: float | None, groups: dict[str, str]) -> str:
     if not (ids or groups or score is not None):
         from tasks.reports.cohort import cohort_report
 

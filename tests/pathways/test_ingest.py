@@ -3,7 +3,7 @@ import json
 import pytest
 
 from cdm_engine import Truth
-from tasks.simulating import write_cohort
+from tasks.simulation.cohorts import write_cohort
 from tasks.study import Study
 from warehouse.errors import Refusal
 
@@ -92,8 +92,8 @@ def test_names_and_standards_come_from_the_study_file(configured):
     ]
     assert configured.sql("from attributes")["name"].to_list() == ["A1", "A2", "Inference"]
     assert configured.sql("from attribute_levels")["differs"].to_list() == [False, None, True]
-    assert configured.sql("from findings where step = 'levels'")["message"].to_list() == [
-        "Students gain A3 at level 3; the standard has it at 1."
+    assert configured.sql("from findings where code = 'levels.differs'")["message"].to_list() == [
+        "Students gain Inference at level 3; the standard has it at 1."
     ]
 
 

@@ -1,0 +1,33 @@
+"""Fits the model of one continuous ability."""
+
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+
+import cdm_engine
+from tasks.intake.scores import Pooled
+from tasks.models.findings import convergence_findings
+from tasks.models.fits import ABILITY
+from tasks.models.parameters import fit_row
+from tasks.runtime.sources import Progress, Setting
+from tasks.runtime.steps import Outputs, step
+from warehouse.schema.models import ABILITY_FIT, ABILITY_ITEMS
+
+
+@step("Fitting the 2PL", ABILITY, ABILITY_FIT, ABILITY_ITEMS)
+def fit_ability(
+    patterns: Pooled, limit: Annotated[int, Setting("models.max_steps")], progress: Progress
+) -> Outputs:
+    fit = cdm_engine.fit_2pl(patterns, max_steps=limit, progress=progress)
+    steps, varies = fit.item_steps, patterns.totals.all(axis=0)
+    columns = {
+        "item": np.array(fit.items)[steps.owners],
+        "step": steps.numbers,
+        "discrimination": np.where(varies, fit.discrimination[steps.owners], np.nan),
+        "difficulty": np.where(varies, fit.difficulty, np.nan),
+    }
+    yield ABILITY, fit
+    yield ABILITY_FIT, [fit_row(fit)]
+    yield ABILITY_ITEMS, pl.DataFrame(columns, nan_to_null=True)
+    yield from convergence_findings({"2PL": fit})

@@ -1,0 +1,63 @@
+"""The last tasks of a run: checking its results, and storing it as published, held or rejected."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prefect.runtime import flow_run
+
+from tasks.publishing.announcing import show_validations
+from tasks.publishing.checking import check_run
+from tasks.publishing.products import publisher
+from tasks.runtime.identity import checksums
+from tasks.runtime.prefect_tasks import announced
+from tasks.runtime.run import Run
+from warehouse import publishing
+from warehouse.errors import Fault, Refusal
+from warehouse.manifests import Manifest
+
+
+@announced("Validating the results")
+def validate_results(run: Run) -> None:
+    check_run(run.folder, run.work)
+
+
+@announced("Publishing")
+def publish(run: Run, hold: bool = False) -> None:
+    if not run.warehouse.snapshot().accepted_run(run.id):  # as it is if an earlier try failed at its very end
+        if (
+            checksums(run.responses, run.study) != run.checksums
+        ):  # a run is named after the files that it read
+            raise Refusal(
+                "An input file changed during the ingest, so nothing was published. Ingest it again."
+            )
+        _manifest(run).seal(run.folder.path)
+    publisher(run.warehouse).publish(run.entry, run.folder.path, hold=hold)
+
+
+@announced("Restoring the stored run")
+def republish(run: Run, hold: bool = False) -> None:
+    publisher(run.warehouse).publish(run.entry, hold=hold)
+
+
+@contextmanager
+def rejecting(run: Run) -> Iterator[None]:
+    """Records the run as rejected if a step refuses it. Either way, it keeps what the steps found."""
+    try:
+        yield
+    except Fault:
+        raise
+    except Refusal as refusal:
+        _close(run)
+        publishing.reject(run.warehouse, run.entry, run.folder, _manifest(run), str(refusal))
+        message = f"{refusal}\nRun {run.id} was rejected. Published results are unchanged."
+        raise Refusal(message, refusal.details) from None
+    _close(run)
+
+
+def _close(run: Run) -> None:
+    run.work.write_findings()
+    show_validations(run)
+
+
+def _manifest(run: Run) -> Manifest:
+    return Manifest(dict(run.folder.labels), run.checksums, run.study.settings(), flow_run.id)
