@@ -119,19 +119,6 @@ def pool_scores(
     return _pool(rules, answers, *weights_and_counts(len(answers), weights, counts))
 
 
-def pool_for(responses: Tabular | Patterns, items: Sequence[str]) -> Patterns:
-    """Responses to be scored on `items`. `Patterns` may hold only some of them, in any order."""
-    return responses if isinstance(responses, Patterns) else pool(responses, items=items)
-
-
-def item_rows(items: Sequence[str], patterns: Patterns) -> list[int]:
-    """Where each of the patterns' items stands among `items`."""
-    rows = {item: row for row, item in enumerate(items)}
-    if unknown := [item for item in patterns.items if item not in rows]:
-        raise ValueError(f"The model has no item named {', '.join(unknown)}.")
-    return [rows[item] for item in patterns.items]
-
-
 def _pool(
     categories: Mapping[str, Categories], answers: NDArray[np.int8], weights: FloatArray, counts: FloatArray
 ) -> Patterns:

@@ -13,7 +13,7 @@ from cdm_engine.cohorts import cohort_categories, pass_rates
 from cdm_engine.estimation.constraints import MonotoneConstraint
 from cdm_engine.estimation.descent import TOLERANCE, Descent, Watcher
 from cdm_engine.estimation.measurement import Measurement
-from cdm_engine.estimation.objective import Objective, Penalty, Point, Term
+from cdm_engine.estimation.objective import Objective, Penalty, Term
 from cdm_engine.estimation.structure import STRUCTURES, FreeShares, HigherOrder, Structure
 from cdm_engine.kernel.estep import expect
 from cdm_engine.models import ItemModel, Model
@@ -110,15 +110,6 @@ class Problem:
             ..., their_columns
         ]
         return success, shares / shares.sum(axis=1, keepdims=True)
-
-    def shaken(self, point: Point, number: int) -> Start:
-        """Near `point`, but with rare states and small groups of students mostly started afresh."""
-        shares = np.array([point.values[term.shares] for term in self.terms])
-        sizes = np.array(
-            [np.bincount(groups, shares.mean(axis=0))[groups] for groups in self.measurement.index]
-        )
-        kept, (success, even) = sizes / (sizes + 0.01), self.fresh(0, number)
-        return kept * point.values[self.measurement.index] + (1 - kept) * success, 0.95 * shares + 0.05 * even
 
     def descend(
         self,

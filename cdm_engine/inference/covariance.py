@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Literal
 
@@ -29,20 +28,16 @@ MAX_CELLS = 2**26  # item groups x states
 UNDETERMINED = 0.5  # a standard error at which the answers say nothing about a probability
 RIDGE = 1e-4  # gives a direction that the answers leave open a huge variance; a pseudo-inverse gives it none
 STUDENTS_PER_SCORE = 10  # with fewer, the shares of empty states are held at zero, or nothing is determined
-FEW_PER_SCORE = 20  # students: with fewer, the outer product is too uneven to invert as it is
+FEW_PER_SCORE = 20  # students: with fewer, the outer product is too uneven to test with as it is
 LARGEST = 1e6  # variance: that of an empty group's log share would drown the others in rounding
 
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    joint: tuple[FloatArray, ...]  # per step, of its groups' probabilities and then of their log shares
+    items: tuple[FloatArray, ...] = ()  # per step, of its groups' probabilities: for standard errors
+    joint: tuple[FloatArray, ...] = ()  # of those and then of their log shares: for Wald tests
     n_clusters: int | None = None
-    reason: Finding | None = None  # why `joint` is empty
-
-    @cached_property
-    def items(self) -> tuple[FloatArray, ...]:
-        """Per step, (groups, groups): of the probabilities alone."""
-        return tuple(block[: len(block) // 2, : len(block) // 2] for block in self.joint)
+    reason: Finding | None = None  # why both are empty
 
 
 def covariance(
@@ -56,17 +51,18 @@ def covariance(
     patterns = aligned(patterns, fit)
     scores = _Scores(patterns, fit, information)
     if scores.size > MAX_SCORES:
-        return Covariance((), reason=reason("statistics.too_many_scores", rows=scores.size, most=MAX_SCORES))
+        return Covariance(reason=reason("statistics.too_many_scores", rows=scores.size, most=MAX_SCORES))
     if scores.n_groups * len(fit.states) > MAX_CELLS:
         why = reason("statistics.too_many_groups", states=len(fit.states), groups=scores.n_groups)
-        return Covariance((), reason=why)
+        return Covariance(reason=why)
     sampling = sampling or Sampling.of(patterns)
     with single_threaded_blas():
         bread, filling = _outer_products(patterns, scores, sampling, progress)
+        joint = tuple(_item_blocks(scores, bread, filling))
+        items = tuple(block[: len(block) // 2, : len(block) // 2] for block in joint)
         if information == "complete" and filling is None and fit.n_students < FEW_PER_SCORE * scores.size:
-            bread = (bread + _expected(patterns, fit)) / 2
-        blocks = tuple(_item_blocks(scores, bread, filling))
-    return Covariance(blocks, None if sampling.clusters is None else sampling.clusters.shape[0])
+            joint = tuple(_item_blocks(scores, (bread + _expected(patterns, fit)) / 2, None))
+    return Covariance(items, joint, None if sampling.clusters is None else sampling.clusters.shape[0])
 
 
 class _Scores:
@@ -112,7 +108,7 @@ def _outer_products(
 
 
 def _expected(patterns: Patterns, fit: Fit) -> FloatArray:
-    """What a small sample's outer product is shrunk towards.
+    """What Wald tests shrink a small sample's outer product towards. Standard errors cover better without.
 
     The inverse of a sum of few outer products is too large, and Wald tests on it reject 1% of true models
     at the 5% level. The expected information alone errs the other way. It is taken with half a student

@@ -123,7 +123,7 @@ def test_labels_swapped_within_a_stratum_are_put_back(analyse):
 
 def test_misuse_is_refused_in_words(simulated):
     with pytest.raises(ValueError, match="G-DINA"):
-        stats.wald_tests(replace(simulated.fit, models=("DINA",) * 21), stats.Covariance(()))
+        stats.wald_tests(replace(simulated.fit, models=("DINA",) * 21), stats.Covariance())
     with pytest.raises(ValueError, match="Pool the responses"):
         stats.covariance(
             cdm_engine.pool(simulated.patterns, items=simulated.patterns.items[::-1]), simulated.fit
