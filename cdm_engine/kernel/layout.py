@@ -90,7 +90,7 @@ def _cheapest_blocks(radix: IntArray, change: IntArray, pieces: int) -> tuple[li
         distance = np.interp(
             tail_size,
             [LEVEL_1_ENTRIES, 4 * LEVEL_1_ENTRIES, LEVEL_2_ENTRIES, 2 * LEVEL_2_ENTRIES],
-            [1, 2, 2.4, 6],
+            [1, 1.8, 1.9, 6],
         )
         per_run = runs[tail[0].start - 1] * (3 + 2 * len(head)) if head else 0
         return float(len(change) * len(tail) * distance + per_run + 3 * pieces * (head_size + tail_size))
