@@ -1,12 +1,12 @@
 """What the statistics mean for a reader. In a large cohort everything is significant, so size decides."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from cdm_engine.findings import Finding, note, reason, warning
 from cdm_engine.statistics.m2 import M2
-from cdm_engine.statistics.reliability import Reliability
+from cdm_engine.statistics.reliability import AttributeReliability
 from cdm_engine.statistics.residuals import MISFIT, SIGNIFICANT, ItemFit, PairResiduals, is_misfit
 from cdm_engine.statistics.validation import Suggestion
 from cdm_engine.statistics.wald import SAME, WaldTest
@@ -49,10 +49,12 @@ def item_findings(items: Sequence[str], fit: ItemFit) -> Iterator[Finding]:
         yield warning("fit.items", "item fit", items=misfits, limit=MISFIT)
 
 
-def reliability_findings(alpha: float | None, reliability: Reliability) -> Iterator[Finding]:
+def reliability_findings(
+    alpha: float | None, attributes: Iterable[AttributeReliability]
+) -> Iterator[Finding]:
     if alpha is not None and alpha < RELIABLE:
         yield warning("items.low_alpha", "reliability", alpha=alpha, limit=RELIABLE)
-    for each in reliability.attributes:
+    for each in attributes:
         if each.reliability is not None and each.reliability < RELIABLE:
             yield warning(
                 "skills.unreliable",

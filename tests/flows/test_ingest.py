@@ -6,7 +6,7 @@ import pytest
 
 import cdm_engine
 import flows.ingest
-from tasks.summary import summary
+from tasks.reports.terminal.summary import summary
 from warehouse.errors import Refusal
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 
@@ -57,9 +57,11 @@ def test_an_impossible_result_is_rejected_and_its_fits_serve_the_next_try(board,
     with monkeypatch.context() as patch:
         after_validation(
             patch,
-            lambda run: run.write(ATTRIBUTE_MASTERY, run.read(ATTRIBUTE_MASTERY).with_columns(mastery=1.2)),
+            lambda run: run.folder.write(
+                ATTRIBUTE_MASTERY, run.folder.read(ATTRIBUTE_MASTERY).with_columns(mastery=1.2)
+            ),
         )
-        with pytest.raises(Refusal, match=r"attribute_mastery\.mastery has 3 values outside"):
+        with pytest.raises(Refusal, match=r"attribute_mastery\.mastery runs from 1\.2"):
             board.ingest(exam)
     fits = {file: file.stat().st_ino for file in board.root.glob("cache/*")}
     monkeypatch.setattr(cdm_engine, "fit_2pl", None)
@@ -82,7 +84,7 @@ def test_a_file_that_changes_during_the_ingest_is_not_published(board, small_exa
 def test_a_run_records_its_inputs_and_every_setting(published):
     run = published.sql("from runs").row(0, named=True)
     assert json.loads(run["input_fingerprints"]).keys() == {"responses", "qmatrix"}
-    assert json.loads(run["settings"])["models"]["starts"] > 1
+    assert json.loads(run["settings"])["models"]["max_steps"] > 1
 
 
 def test_the_summary_gives_the_figures_that_sql_gives(published):
@@ -91,3 +93,24 @@ def test_the_summary_gives_the_figures_that_sql_gives(published):
     assert "600 students, 12 items, 3 attributes" in text
     assert f"A1 {mastery:.0%} (" in text  # 600 students leave an interval worth showing
     assert published.sql("select model from model_fits where is_selected").item() in text
+
+
+def test_a_new_title_makes_no_new_results_and_reaches_the_report(board, small_exam, tmp_path, monkeypatch):
+    before = board.sql("select run_id, created_at from runs")
+    (tmp_path / "study.toml").write_text('reports = { title = "Reading, renamed" }')
+    monkeypatch.setattr(flows.ingest, "analyse", None)
+    run_id = board.ingest(small_exam(), study=tmp_path / "study.toml", report=True)
+    assert board.sql("select run_id, created_at from runs").equals(before)
+    assert json.loads(board.sql("select settings from runs").item())["reports"]["title"] == "Reading, renamed"
+    assert "Reading, renamed" in (board.warehouse.reports(run_id) / "cohort.html").read_text()
+
+
+def test_new_cuts_refit_nothing_and_give_what_a_fresh_analysis_gives(board, new_board, small_exam, tmp_path):
+    (study := tmp_path / "study.toml").write_text("levels = { cuts = [0.1] }")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("fit", "fit_2pl"):
+            patch.setattr(cdm_engine, name, None)
+        board.ingest(small_exam(), study=study)
+    (fresh := new_board()).ingest(small_exam(), study=study)
+    for view in ("knowledge_states", "levels", "model_comparison", "findings", "item_pairs"):
+        assert board.sql(f"from {view} order by all").equals(fresh.sql(f"from {view} order by all"))

@@ -1,14 +1,17 @@
 import base64
 import re
-from string import Formatter
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import polars as pl
 import pytest
+from jinja2 import UndefinedError
 
-from tasks.reports import announcing, cohort
-from tasks.reports.wording import Words, hundredths, percent, phrasebook
+from tasks.publishing import announcing
+from tasks.reports import cohort
+from tasks.reports.announcing import COHORT_REPORT
+from tasks.reports.rendering import environment
+from tasks.reports.results import Results
 from tests.reports.papers import FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, section, text, write_paper
 
 
@@ -17,8 +20,13 @@ def page(report):
     return report()
 
 
+@pytest.fixture(scope="module")
+def results(odd):
+    return Results.of(odd.warehouse, odd.warehouse.snapshot().current_run("odd", 2020))
+
+
 def stored_report(board, run_id):
-    return board.warehouse.reports(run_id) / announcing.COHORT_REPORT
+    return board.warehouse.reports(run_id) / COHORT_REPORT
 
 
 def test_an_ingest_stores_the_report_that_the_command_writes(odd, page):
@@ -35,16 +43,18 @@ def test_mastery_and_its_interval_are_those_of_sql(odd, page):
 
 
 def test_the_findings_come_first_and_give_the_dominant_path(odd, page):
-    gained = odd.sql("from dominant_path where year = 2020 and step > 0 order by step")["attribute"]
+    gained = odd.sql("from learning_order where year = 2020 and place > 0 order by place")["attribute"]
     findings = text(page.partition("<section")[0])
     assert " → ".join(NAMES[name] for name in gained) in findings
+    assert f"{FORMULA} could come anywhere" in findings
     assert f"This exam cannot determine: {FORMULA}." in findings
 
 
-def test_the_map_and_the_ladder_show_every_frequent_state(odd, page):
+def test_the_map_and_the_ladder_show_the_states_merged_over_the_undetermined_skill(odd, page):
     drawing, ladder = (text(section(page, name).partition("</svg>")[0]) for name in ("paths", "levels"))
     for state, students, theta in odd.sql(
-        "select state, students, theta from progression_levels where year = 2020"
+        "select state[:3], sum(students), weighted_avg(theta, students) from pathway_states "
+        "where year = 2020 group by 1 having sum(students) > 60"
     ).iter_rows():
         assert f"{state} {students / 1200:.1%}" in drawing
         assert f"{state} {theta:z.2f}".replace("-", "−") in ladder
@@ -103,18 +113,17 @@ def test_names_stay_text_and_no_student_is_named(page):
     assert not re.search("<script|<img|<i>last|<Sons|pupil-|学生甲", page)
 
 
-def test_the_artifacts_hold_text_and_a_picture_but_no_student(odd, monkeypatch):
+def test_the_artifacts_hold_text_and_a_picture_but_no_student(odd, results, monkeypatch):
     made = {}
     monkeypatch.setattr(announcing, "flow_run", SimpleNamespace(id="running"))
     monkeypatch.setattr(announcing, "create_markdown_artifact", lambda body, key, _: made.update({key: body}))
-    entry = odd.warehouse.snapshot().current_run("odd", 2020)
-    announcing.report_cohort.fn(SimpleNamespace(warehouse=odd.warehouse, id=entry.run_id))
+    announcing.report_cohort.fn(SimpleNamespace(warehouse=odd.warehouse, id=results.run.run_id))
 
     assert NAMES["A2"] in text(made["summary"])
     assert not re.search(r"<|\[link|\*so\*|pupil-", made["summary"])
     assert {row.count("|") for row in made["summary"].splitlines() if row.startswith("|")} == {4}
     picture = ElementTree.fromstring(base64.b64decode(made["pathway-map"].partition(",")[2][:-1]))
-    assert "1111" in picture.itertext()
+    assert "111" in picture.itertext()
     assert not picture.findall(".//{*}script")
 
 
@@ -146,37 +155,13 @@ def test_a_run_that_is_not_current_says_so(odd, report, page, tmp_path):
     assert "not the published results" not in page
 
 
-def test_chinese_has_every_sentence_with_the_same_blanks():
-    def outline(language):
-        return {
-            (part, name): (
-                {field for _, field, _, _ in Formatter().parse(phrase) if field},
-                phrase.count("|"),
-            )
-            for part, phrases in phrasebook(language).items()
-            for name, phrase in phrases.items()
-            if not name.endswith(("_zero", "_one"))
-        }
-
-    assert outline("zh") == outline("en")
+def test_findings_are_in_the_reports_language_with_the_boards_names(odd, report):
+    notes = text(section(report("--language", "zh"), "checks").partition("<ul")[2])
+    assert re.search(f"考查 {re.escape(FORMULA)} 的每道题[^。]*{re.escape(SCRIPT)}。", notes)
+    assert not re.search("([a-z]+ ){3}", notes.replace(NAMES["A2"], ""))
 
 
-def test_rounding_claims_neither_none_nor_all():
-    assert [percent(share) for share in (0, 0.004, 0.5, 0.996, 1, None)] == [
-        "0%",
-        "<1%",
-        "50%",
-        ">99%",
-        "100%",
-        "–",
-    ]
-    assert [hundredths(p) for p in (0.3549, 0.355, 0.7049, 0.705)] == [35, 36, 70, 71]
-
-
-def test_stored_findings_are_in_the_reports_language(odd, report):
-    messages = odd.sql("select message from findings union select message from comparison_findings")[
-        "message"
-    ]
-    assert [each for each in map(Words("zh").stored, messages) if re.search("([a-z]+ ){3}", each)] == []
-    assert "考查 A4 的每道题都同时考查 A1。" in section(report("--language", "zh"), "checks")
-    assert Words("zh").stored("There are 1,200. There are no others.") == "共 1,200 处。There are no others."
+@pytest.mark.parametrize("use", ["tables.level", "tables.levels[0].nome is none"])
+def test_a_misspelt_table_or_column_fails_in_a_template(results, use):
+    with pytest.raises(UndefinedError):
+        environment("en").from_string(f"{{{{ {use} }}}}").render(tables=results.tables)

@@ -1,0 +1,81 @@
+"""What reading and scoring decided, said in the run's findings."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from cdm_engine.findings import Finding, note, reason, warning
+from warehouse.readers.marks import BLANK, MARKS
+from warehouse.readers.names import fold
+from warehouse.readers.qmatrix import read_qmatrix
+from warehouse.readers.reading import Reading
+from warehouse.readers.scoring import Scores
+from warehouse.readers.settings import ResponseSettings
+
+if TYPE_CHECKING:
+    from tasks.study import Study
+
+WEIGHT_HEADINGS = ("weight", "wgt", "权重")
+SCORES = {"wrong": reason("answers.as_wrong"), "missing": reason("answers.as_missing")}
+KINDS = {
+    "omitted": reason("answers.omitted"),
+    "not_reached": reason("answers.not_reached"),
+    "double_marked": reason("answers.double_marked"),
+    "not_administered": reason("answers.not_administered"),
+}
+
+
+def reading_notes(reading: Reading, settings: ResponseSettings) -> Iterator[Finding]:
+    if absentees := reading.attendance.absentees:
+        yield note("answers.absentees", "absentees", n=absentees)
+    if weightless := reading.attendance.zero_weights:
+        yield warning("answers.zero_weights", "weights", n=weightless)
+    if settings.sitting:
+        yield note("answers.sitting", "sittings", sitting=settings.sitting)
+    if reading.unused:
+        yield note("answers.unread", "columns", columns=reading.unused)
+    weights = [name for name in reading.unused if any(word in fold(name) for word in WEIGHT_HEADINGS)]
+    if weights and not settings.weight:
+        yield warning("settings.unweighted", "weights", column=weights[0])
+    if not settings.encoding:
+        yield from _encodings(reading.encodings, "encoding")
+
+
+def scoring_notes(scores: Scores) -> Iterator[Finding]:
+    yield _blanks(scores)
+    for name, kind in KINDS.items():
+        if count := int(scores.counts[MARKS[name]][scores.is_taken].sum()):
+            score = SCORES["wrong" if name in scores.paper.settings.count_as_wrong else "missing"]
+            yield note("answers.codes", "blanks", kind=kind, score=score, n=count)
+    if scores.paper.annulled:
+        yield note("answers.annulled", "annulled", items=sorted(scores.paper.annulled))
+
+
+def qmatrix_notes(study: "Study") -> Iterator[Finding]:
+    if study.qmatrix:
+        sheet = read_qmatrix(study.qmatrix, study.responses.tables_encoding)
+        if sheet.ignored:
+            yield warning("qmatrix.remarks", "Q-matrix", columns=sheet.ignored)
+        if sheet.table.encoding and not study.responses.tables_encoding:
+            yield from _encodings({study.qmatrix.name: sheet.table.encoding}, "tables_encoding")
+
+
+def _blanks(scores: Scores) -> Finding:
+    count, has_booklets = int(scores.counts[BLANK][scores.is_taken].sum()), scores.design.has_booklets
+    design = reason("answers.booklet_design") if has_booklets else reason("answers.single_form")
+    why = design if scores.paper.settings.blank == "auto" else reason("answers.as_set")
+    said = note("answers.blanks", "blanks", score=SCORES[scores.blanks_are], why=why, n=count)
+    knows_booklets = scores.answers.students["booklet_sat"].count() > 0
+    if count and has_booklets and scores.blanks_are == "wrong" and not knows_booklets:
+        return warning("answers.blanks_in_booklets", "blanks", blanks=said)
+    return said
+
+
+def _encodings(detected: Mapping[str, str], setting: str) -> Iterator[Finding]:
+    """Unicode is recognised for certain. The older encodings can be mistaken for each other."""
+    guesses = [
+        reason("answers.read_as", file=file, encoding=encoding)
+        for file, encoding in detected.items()
+        if not encoding.startswith("utf")
+    ]
+    if guesses:
+        yield note("answers.encoding", "encoding", files=guesses, setting=setting)

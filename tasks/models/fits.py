@@ -1,0 +1,42 @@
+"""The fits that steps hand to each other. The posterior and the ability model are kept with the run."""
+
+from typing import Annotated
+
+from cdm_engine import Fit, Fit2PL, Posterior
+from tasks.runtime.fits import (
+    ability_arrays,
+    ability_from,
+    archive,
+    fit_arrays,
+    fit_from,
+    fits_arrays,
+    fits_from,
+    posterior_arrays,
+    posterior_from,
+)
+
+SATURATED = "GDINA"
+
+RACE = archive("race", fit_arrays, fit_from)  # the winner of one batch of starts
+FIRST_FITS = archive("first-fits", fits_arrays, fits_from)  # by model, before the Wald tests
+MIXED = archive("mixed", fit_arrays, fit_from)
+CANDIDATES = archive("candidates", fits_arrays, fits_from)  # named as in `model_fits`, and always G-DINA
+ASSUMED = archive(
+    "assumed", fit_arrays, fit_from
+)  # the selected model, if the study allows only reduced ones
+POSTERIOR = archive("posterior", posterior_arrays, posterior_from, is_kept=True)
+ABILITY = archive("ability", ability_arrays, ability_from, is_kept=True)
+
+FirstFits = Annotated[dict[str, Fit], FIRST_FITS]
+Candidates = Annotated[dict[str, Fit], CANDIDATES]
+Diagnosis = Annotated[Posterior, POSTERIOR]
+AbilityFit = Annotated[Fit2PL, ABILITY]
+
+
+def posterior_means(posterior: Diagnosis) -> Fit:
+    return posterior.fit
+
+
+DiagnosticFit = Annotated[
+    Fit, posterior_means
+]  # for what needs a point; students are scored on the posterior
