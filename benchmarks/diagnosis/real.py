@@ -8,7 +8,18 @@ from scipy.special import logsumexp
 
 from benchmarks.diagnosis.designs import Exam, judged, real_exam
 from benchmarks.harness import Measurement
-from cdm_engine import Fit, Patterns, Posterior, QMatrix, classify, fit, fit_posterior, pool, skill_evidence, statistics
+from cdm_engine import (
+    Fit,
+    Patterns,
+    Posterior,
+    QMatrix,
+    classify,
+    fit,
+    fit_posterior,
+    pool,
+    skill_evidence,
+    statistics,
+)
 from cdm_engine.kernel.averaging import map_averaged
 
 KEEP_VERDICTS = ("ecpe", "fractions", "pisa2000-reading")
@@ -23,7 +34,7 @@ EXAMS = (
     "timss2007-marks",
     "timss2003",
 )
-HELD_OUT = 0.25
+FOLDS = 3
 
 
 def measure(seed: int) -> Iterator[Measurement]:
@@ -55,19 +66,25 @@ def _outside(posterior: Posterior, other: Posterior) -> int:
 
 
 def _held_out(name: str, exam: Exam, seed: int) -> Measurement:
-    is_out = np.random.default_rng(seed).random(len(exam.responses)) < HELD_OUT
-    known = pool(exam.responses[~is_out], items=exam.qmatrix.items)
-    new = pool(exam.responses[is_out], items=known.items, categories=known.categories)
-    ours = _predicted(new, fit_posterior(known, exam.qmatrix, seed=seed))
-    gain = ours - _predicted(new, Posterior.of(_selected(known, exam.qmatrix)))
+    fold = np.random.default_rng(seed).permutation(len(exam.responses)) % FOLDS
+    gain = np.concatenate([_gains(exam, fold == number, seed) for number in range(FOLDS)])
     error = gain.std(ddof=1) / np.sqrt(len(gain))
     figure = f"log-likelihood {gain.mean():+.3f} ± {error:.3f} a student"
     return judged(f"{name}: held-out students, against maximum likelihood", figure, gain.mean() > -2 * error)
 
 
+def _gains(exam: Exam, is_out: np.ndarray, seed: int) -> np.ndarray:
+    known = pool(exam.responses[~is_out], items=exam.qmatrix.items)
+    new = pool(exam.responses[is_out], items=known.items, categories=known.categories)
+    ours = _predicted(new, fit_posterior(known, exam.qmatrix, seed=seed))
+    return ours - _predicted(new, Posterior.of(_selected(known, exam.qmatrix)))
+
+
 def _predicted(patterns: Patterns, posterior: Posterior) -> np.ndarray:
     draws = posterior.draws_for(patterns)
-    pieces = map_averaged(lambda piece: logsumexp(piece.log_likelihoods, 0, 1 / len(draws.shares)), patterns, draws)
+    pieces = map_averaged(
+        lambda piece: logsumexp(piece.log_likelihoods, 0, 1 / len(draws.shares)), patterns, draws
+    )
     return np.concatenate(list(pieces))[patterns.index]
 
 
@@ -77,7 +94,9 @@ def _selected(patterns: Patterns, q: QMatrix) -> Fit:
     candidates = [saturated]
     if (q.entries.sum(axis=1) > 1).any():
         tests = statistics.wald_tests(saturated, statistics.covariance(patterns, saturated))
-        candidates.append(fit(patterns, q, statistics.select_models(q.items, tests), start=saturated, starts=2))
+        candidates.append(
+            fit(patterns, q, statistics.select_models(q.items, tests), start=saturated, starts=2)
+        )
         candidates += [fit(patterns, q, model, starts=5) for model in ("DINA", "DINO", "ACDM", "LLM", "RRUM")]
     best = min(candidates, key=lambda each: each.bic)
     return fit(patterns, q, best.models, monotone=True, start=statistics.oriented(best))

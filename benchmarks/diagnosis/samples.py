@@ -13,12 +13,16 @@ from cdm_engine.statistics import Sampling
 
 DESIGN = Design(30, 40, "mixed", 4, "correlated")  # its students are a school's
 SCHOOLS = 60
-TILTS = np.linspace(-1, 1, 9)  # kinds of school, equally common: the logits that each attribute adds to a state
+TILTS = np.linspace(
+    -1, 1, 9
+)  # kinds of school, equally common: the logits that each attribute adds to a state
 
 
 def measure(seed: int) -> Iterator[Measurement]:
     found = np.mean([_covered(seed + number) for number in range(DESIGN.cohorts)], axis=0)
-    work = f"{DESIGN.cohorts} samples of {SCHOOLS} schools of {DESIGN.students}, weak schools drawn more often"
+    work = (
+        f"{DESIGN.cohorts} samples of {SCHOOLS} schools of {DESIGN.students}, weak schools drawn more often"
+    )
     result = "the cohort's intervals cover {:.1%}, and {:.1%} if schools are ignored; the schools' own {:.1%}"
     yield Measurement(work, result=result.format(*found))
 

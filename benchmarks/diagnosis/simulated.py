@@ -111,7 +111,10 @@ def _true_probabilities(truth: Truth, responses: np.ndarray) -> np.ndarray:
 def _path(posterior: Posterior, truth: Truth, responses: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     states = posterior.fit.states
     numbers = truth.states @ 2 ** np.arange(states.shape[1])[::-1]
-    network, true = trace(states, posterior.shares), trace(states, np.bincount(numbers, truth.shares, len(states)))
+    network, true = (
+        trace(states, posterior.shares),
+        trace(states, np.bincount(numbers, truth.shares, len(states))),
+    )
     stable, place = stability(responses, posterior, network), np.argsort(true.order) + 1
     support, is_same = stable.step_support(network.dominant_path), network.dominant_path == true.dominant_path
     is_true = is_same[:-1] & is_same[1:]
@@ -149,11 +152,18 @@ def _accuracy_limits(found: dict[Design, Outcome]) -> Iterator[Measurement]:
         value, design = max((figure(each), str(key)) for key, each in found.items() if key.students in sizes)
         return judged(f"{work}, at most {limit}", f"{value:.3f} ({design})", value <= limit)
 
-    yield worst("Claimed accuracy of an attribute above the real one", lambda each: _excess(each)[:-1].max(), 0.03)
+    yield worst(
+        "Claimed accuracy of an attribute above the real one", lambda each: _excess(each)[:-1].max(), 0.03
+    )
     yield worst("The same for whole states", lambda each: _excess(each)[-1], 0.05)
     yield worst("Verdicts at 95% or more that are wrong", _wrong, 0.04)
     for limit, sizes in ((2.3, range(200)), (1.5, range(200, 600)), (1.3, range(600, 10**9))):
-        yield worst(f"Brier score over the true parameters', from {max(sizes.start, 35)} students", _brier, limit, sizes)
+        yield worst(
+            f"Brier score over the true parameters', from {max(sizes.start, 35)} students",
+            _brier,
+            limit,
+            sizes,
+        )
     yield worst("Students marked as misfits", lambda each: each.misfits.mean(), 0.05)
 
 
@@ -163,7 +173,10 @@ def _coverage(found: dict[Design, Outcome]) -> Iterator[Measurement]:
     yield judged("95% intervals that cover, 93 to 97%", f"{mean:.1%}", 0.93 <= mean <= 0.97)
     hits = np.concatenate([each.covered.sum(axis=0) for each in found.values()])
     cohorts = np.concatenate([[key.cohorts] * each.covered.shape[1] for key, each in found.items()])
-    under, by_chance = (hits < 0.9 * cohorts).sum(), binom.cdf(np.ceil(0.9 * cohorts) - 1, cohorts, 0.95).sum()
+    under, by_chance = (
+        (hits < 0.9 * cohorts).sum(),
+        binom.cdf(np.ceil(0.9 * cohorts) - 1, cohorts, 0.95).sum(),
+    )
     least = binom.cdf(hits, cohorts, 0.9).argmin()
     figure = (
         f"{under} of {len(hits)} are under it, where exact intervals would leave {by_chance:.0f}; "
@@ -174,13 +187,21 @@ def _coverage(found: dict[Design, Outcome]) -> Iterator[Measurement]:
 
 def _paths(found: dict[Design, Outcome]) -> Iterator[Measurement]:
     right, false = found[DEMO].real[:, -1], found[DEMO].false_claims.sum()
-    yield judged("The demo's states right, at least 55%", f"{right.min():.1%} to {right.max():.1%}", right.min() >= 0.55)
+    yield judged(
+        "The demo's states right, at least 55%",
+        f"{right.min():.1%} to {right.max():.1%}",
+        right.min() >= 0.55,
+    )
     yield judged("The demo's false claims about the order", str(false), not false)
     determined = " ".join(map(str, found[DEMO].is_determined.sum(axis=0)))
     yield Measurement("The demo's cohorts in which A1 to A7 are determined", result=determined)
-    support, is_true = np.hstack([[each.support.ravel(), each.is_true_step.ravel()] for each in found.values()])
+    support, is_true = np.hstack(
+        [[each.support.ravel(), each.is_true_step.ravel()] for each in found.values()]
+    )
     bands = np.digitize(support, SUPPORT_BANDS)
     for band in np.unique(bands):
         steps = bands == band
-        result = f"{steps.sum()} steps, mean support {support[steps].mean():.2f}, true {is_true[steps].mean():.2f}"
+        result = (
+            f"{steps.sum()} steps, mean support {support[steps].mean():.2f}, true {is_true[steps].mean():.2f}"
+        )
         yield Measurement(f"Steps with support from {SUPPORT_BANDS[band - 1]}", result=result)

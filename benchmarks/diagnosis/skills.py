@@ -26,17 +26,22 @@ def measure(seed: int) -> Iterator[Measurement]:
         "one-ability-sim": [real_exam("one-ability-sim")],
         "Pure noise, 35 to 5,000 students": [without_skills(n, 0, rng) for n in (35, 200, 600, 5000) * 5],
         "ecpe, its Q-matrix shuffled": [
-            Exam(ecpe.responses, replace(ecpe.qmatrix, entries=rng.permutation(ecpe.qmatrix.entries))) for _ in range(20)
+            Exam(ecpe.responses, replace(ecpe.qmatrix, entries=rng.permutation(ecpe.qmatrix.entries)))
+            for _ in range(20)
         ],
     }
     for name, exams in empty.items():
         shown = _shown(exams, seed)
         yield judged(f"No verdicts: {name}", _counted(shown), not shown[DISTINCT])
     skewed = (without_skills(n, 1.3, rng) for n in (35, 200, 600, 5000) * 10)
-    yield Measurement("One skewed ability with guessing, 35 to 5,000 students", result=_counted(_shown(skewed, seed)))
+    yield Measurement(
+        "One skewed ability with guessing, 35 to 5,000 students", result=_counted(_shown(skewed, seed))
+    )
     for design in REAL_SKILLS:
         truths = (design.truth(rng) for _ in range(design.cohorts))
-        exams = (Exam(simulate(t, design.students, seed + n).responses, t.qmatrix) for n, t in enumerate(truths))
+        exams = (
+            Exam(simulate(t, design.students, seed + n).responses, t.qmatrix) for n, t in enumerate(truths)
+        )
         yield Measurement(f"Real skills: {design}", result=_counted(_shown(exams, seed)))
 
 

@@ -58,10 +58,15 @@ def _singled_out(states: BoolArray, new_chain: Callable[[Shares], Chain]) -> Int
     pilot = new_chain(LogLinear(states, np.arange(0)))
     pilot.sample(PILOT_STEPS)
     likelihood = pilot.likelihood
-    cells, shares = (np.mean(each, axis=0) for each in zip(*map(likelihood.parameters, pilot.coefficients(16)), strict=True))
+    cells, shares = (
+        np.mean(each, axis=0)
+        for each in zip(*map(likelihood.parameters, pilot.coefficients(16)), strict=True)
+    )
     shares = 0.9 * shares + 0.1 / len(states)
     for _ in range(FREEING_STEPS):
-        students = likelihood.power * expect(likelihood.patterns, cells[likelihood.items.cells], shares).students
+        students = (
+            likelihood.power * expect(likelihood.patterns, cells[likelihood.items.cells], shares).students
+        )
         shares = students / students.sum()
     commonest = np.argsort(-students, kind="stable")[:MOST_SINGLED_OUT]
     return commonest[students[commonest] >= COMMON]
