@@ -24,7 +24,6 @@ from tasks.study import Study
 from warehouse.schema.pathways import STEP_SUPPORT
 
 
-
 def measure() -> Iterator[Measurement]:
     with classified(pathways={"irt_per_pathway": True}) as run:
         for task in (

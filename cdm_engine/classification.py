@@ -53,8 +53,9 @@ def classify(responses: Tabular | Patterns, fit: Fit | Posterior) -> Classificat
     entries, is_answered = point.qmatrix.select(patterns.items).entries, patterns.answers != MISSING
     is_tested = np.column_stack([is_answered[:, items].any(axis=1) for items in entries.T])
     is_misfit = misfits(patterns, point, log_likelihood)
-    results = state, probability.clip(max=1), mastery.clip(max=1), is_tested, is_misfit
-    return Classification(point.states, *(each[patterns.index] for each in results))
+    rows = patterns.index
+    probability, mastery = probability.clip(max=1)[rows], mastery.clip(max=1)[rows]
+    return Classification(point.states, state[rows], probability, mastery, is_tested[rows], is_misfit[rows])
 
 
 def likeliest(posterior: FloatArray) -> tuple[IntArray, FloatArray]:

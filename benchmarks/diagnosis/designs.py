@@ -105,7 +105,7 @@ class Exam(NamedTuple):
 
 
 def without_skills(students: int, slope: float, rng: np.random.Generator) -> Exam:
-    """One skewed ability, with guessing, under a Q-matrix that means nothing. A slope of 0 gives pure noise."""
+    """One skewed ability, with guessing, under a meaningless Q-matrix. A slope of 0 gives pure noise."""
     q = random_qmatrix(5, rng)
     ability = (rng.gamma(6, size=(students, 1)) - 6) / np.sqrt(6)
     slopes, intercepts = slope * rng.uniform(0.6, 1.4, len(q.items)), rng.normal(size=len(q.items))

@@ -138,9 +138,10 @@ def _brier(found: Outcome) -> float:
 
 def _described(found: Outcome) -> str:
     excess, cut = _excess(found), found.cut_accuracy.mean()
+    without = "" if np.isnan(cut) else f" ({cut:.1%} without marks)"
     return (
-        f"states right {found.real[:, -1].mean():.1%}{'' if np.isnan(cut) else f' ({cut:.1%} without marks)'}, "
-        f"claim {excess[-1]:+.3f}; attributes' claim {excess[:-1].mean():+.3f}, at most {excess[:-1].max():+.3f}; "
+        f"states right {found.real[:, -1].mean():.1%}{without}, claim {excess[-1]:+.3f}; "
+        f"attributes' claim {excess[:-1].mean():+.3f}, at most {excess[:-1].max():+.3f}; "
         f"sure and wrong {_wrong(found):.1%}; Brier {_brier(found):.2f}; covered {found.covered.mean():.1%}, "
         f"least {found.covered.mean(axis=0).min():.0%}; determined {found.is_determined.mean():.0%}; "
         f"misfits {found.misfits.mean():.2%}"
@@ -168,7 +169,7 @@ def _accuracy_limits(found: dict[Design, Outcome]) -> Iterator[Measurement]:
 
 
 def _coverage(found: dict[Design, Outcome]) -> Iterator[Measurement]:
-    """An attribute of a few dozen cohorts falls under 90% by chance, so the count is given beside chance's."""
+    """In a few dozen cohorts an attribute can fall under 90% by chance, so chance's count is given too."""
     mean = np.mean([each.covered.mean() for each in found.values()])
     yield judged("95% intervals that cover, 93 to 97%", f"{mean:.1%}", 0.93 <= mean <= 0.97)
     hits = np.concatenate([each.covered.sum(axis=0) for each in found.values()])

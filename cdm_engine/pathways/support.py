@@ -26,7 +26,7 @@ class Stability:
     @property
     def order(self) -> IntArray:
         """The determined attributes, as the dominant path gains them."""
-        return self.network.order[self.is_determined[self.network.order]]
+        return self.network.order.compress(self.is_determined[self.network.order])
 
     @property
     def order_support(self) -> float:
@@ -40,7 +40,7 @@ class Stability:
 
     @cached_property
     def places(self) -> IntArray:
-        """(attributes, 2): the first and last step, from 1, that could gain each. They hold the path's own."""
+        """(attributes, 2): the first and last step, from 1, that could gain each."""
         first, last = np.quantile(self._places, [TAIL, 1 - TAIL], axis=0, method="nearest")
         own = np.argsort(self.network.order)
         return np.column_stack([np.minimum(first, own), np.maximum(last, own)]) + 1
@@ -72,7 +72,7 @@ class Stability:
 
 
 def stability(responses: Tabular | Patterns, fit: Fit | Posterior, network: Network) -> Stability:
-    """Of the network that was traced from this posterior. Given a point, the posterior of its model is drawn."""
+    """Of the network that was traced from this posterior. For a point, its model's posterior is drawn."""
     posterior = posterior_of(responses, fit)
     widening = np.sqrt(np.mean(posterior.widening**2))
     draws = posterior.shares + widening * (posterior.share_draws - posterior.shares)

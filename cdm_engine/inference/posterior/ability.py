@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, softmax
 
-from cdm_engine.arrays import FloatArray
+from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.inference.posterior.prior import Pull, Term, design_of, pooled, stacked, times
 from cdm_engine.models import HIGHEST, LOWEST
 from cdm_engine.steps import ItemSteps
@@ -19,8 +19,8 @@ USUAL_SLOPE = 1.2
 
 class AbilityCurves:
     def __init__(self, steps: ItemSteps) -> None:
-        self.cells = np.arange(len(steps) * len(NODES)).reshape(len(steps), -1)
-        self.step = np.repeat(np.arange(len(steps)), len(NODES))
+        self.cells: IntArray = np.arange(len(steps) * len(NODES)).reshape(len(steps), -1)
+        self.step: IntArray = np.repeat(np.arange(len(steps)), len(NODES))
         slopes = [
             term._replace(design=sparse.csr_array(term.design)[steps.owners])
             for term in pooled(len(steps.items), 0.7, 0.25)

@@ -1,12 +1,14 @@
 """Which attributes the answers determine, and which they leave to the prior.
 
-With F the Fisher information, P the prior's precision, g the gradient of an attribute's mastery, and
-v = (F + P)⁻¹ g, its posterior variance is v'Fv + v'Pv. The first term is what other students would change, and
-the second what another prior would. For one parameter, the prior's part π is the familiar shrinkage P / (F + P).
+With F the Fisher information, P the prior's precision, g the gradient of an attribute's mastery, and v = (F
++ P)⁻¹ g, its posterior variance is v'Fv + v'Pv. The first term is what other students would change, and the
+second what another prior would. For one parameter, the prior's part π is the familiar shrinkage P / (F +
+P).
 
-In a regular model π falls to 0 as the cohort grows. Where it does not, the likelihood has a ridge, along which
-a prior that the cohort has sharpened is wrong by more than it says. So the variance is raised by κπ² of itself,
-with κ = 24 n / (n + 10,000), and the addition is laid to the prior. docs/diagnosis.md gives the constants' origin.
+In a regular model π falls to 0 as the cohort grows. Where it does not, the likelihood has a ridge, along
+which a prior that the cohort has sharpened is wrong by more than it says. So the variance is raised by κπ²
+of itself, with κ = 24 n / (n + 10,000), and the addition is laid to the prior. docs/diagnosis.md gives the
+constants' origin.
 """
 
 from typing import NamedTuple

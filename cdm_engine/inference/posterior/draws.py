@@ -46,7 +46,7 @@ class Posterior:
         ones = np.ones(model.states.shape[1])
         determined = ones > 0 if is_determined is None else is_determined
         draw = single_draw(model.success, model.shares)
-        return cls(model, *draw, np.zeros(1, int), model.mastery[None], ones, 1.0 - determined, determined)
+        return cls(model, *draw, np.zeros(1, int), model.mastery[None], ones, ones - determined, determined)
 
     @property
     def shares(self) -> FloatArray:

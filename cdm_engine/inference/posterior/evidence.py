@@ -1,9 +1,4 @@
-"""Evidence that the skills exist: that the answers show more than one ability, along the Q-matrix's lines.
-
-Items that share skills should correlate more than one ability explains. The statistic is the sum over pairs of
-items of that residual correlation, times the root of their students, times the cosine between their rows of the
-Q-matrix. Its p-value is its rank among those of the Q-matrix with its rows shuffled (Mantel's test).
-"""
+"""Evidence that the skills exist: that the answers show more than one ability, along the Q-matrix's lines."""
 
 import math
 from collections.abc import Callable
@@ -13,21 +8,25 @@ from typing import Literal
 import numpy as np
 from scipy.special import logsumexp
 
-from cdm_engine.arrays import BoolArray, FloatArray, Tabular, ratio, row_blocks
+from cdm_engine.arrays import FloatArray, Tabular
 from cdm_engine.inference.posterior.ability import AbilityCurves, AbilityShares
 from cdm_engine.inference.posterior.chain import Chain
 from cdm_engine.inference.posterior.correlations import attribute_correlations
 from cdm_engine.inference.posterior.draws import Posterior
 from cdm_engine.inference.posterior.likelihood import Likelihood, calibrating, kish_power
+from cdm_engine.inference.posterior.permutation import (
+    PERMUTATIONS,
+    implied_correlations,
+    mantel_test,
+    observed_correlations,
+)
 from cdm_engine.inference.survey import Sampling
 from cdm_engine.kernel.averaging import Averaged, Draws, map_averaged
-from cdm_engine.kernel.layout import MISSING
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns, pool
 
 Shown = Literal["distinct skills", "one ability", "none"]
 
-PERMUTATIONS = 1999
 LEVEL = 0.01
 SUPPORTED_LEVEL = 0.05  # where the skills also predict better
 CLEAR_GAIN = 2  # standard errors
@@ -39,9 +38,7 @@ ABILITY_STEPS = 500
 class SkillEvidence:
     shown: Shown
     p_value: float | None  # None where every item has the same row, so that shuffling changes nothing
-    attribute_p_values: (
-        FloatArray  # (attributes,) the same test of one column; NaN for under two items, or all
-    )
+    attribute_p_values: FloatArray  # the same test of each column; NaN with under two items, or with all
     association: float  # the items' mean correlation, in standard errors from none
     held_out_skills: float  # the log-likelihood of a student who was left out of the fit, on average
     held_out_ability: float
@@ -66,31 +63,22 @@ def skill_evidence(
     fit, rng = posterior.fit, np.random.default_rng(seed)
     patterns = pool(responses, items=fit.items, categories=fit.categories)
     sampling = sampling or Sampling.of(patterns)
+    power, curves = kish_power(patterns, sampling), AbilityCurves(patterns.item_steps)
     with single_threaded_blas():
-        curves, power = AbilityCurves(patterns.item_steps), kish_power(patterns, sampling)
-        likelihood = Likelihood(calibrating(patterns, rng), curves, AbilityShares(), power)
-        ability = _ability_draws(Chain(likelihood, rng, progress), len(posterior.scoring_draws))
-        observed, pairs = _correlations(patterns)
-        roots = np.sqrt(power * pairs) * (1 - np.eye(len(pairs)))
-        p_value, by_attribute = _mantel(
-            roots * (observed - _implied(patterns, ability)), fit.qmatrix.entries, rng
+        rival = Likelihood(calibrating(patterns, rng), curves, AbilityShares(), power)
+        ability = _ability_draws(Chain(rival, rng, progress), len(posterior.scoring_draws))
+        observed, pairs = observed_correlations(patterns)
+        roots, residuals = (
+            np.sqrt(power * pairs),
+            observed - implied_correlations(patterns.item_steps, ability),
         )
-    association = float((roots * observed).sum() / math.sqrt(2 * max(np.count_nonzero(roots), 1)))
-    skills, rival = (_held_out(patterns, each, power) for each in (posterior.draws_for(patterns), ability))
-    shares = patterns.weights / patterns.weights.sum()
-    gain = float(shares @ (skills - rival))
-    error = math.sqrt(sampling.squares @ (skills - rival - gain) ** 2) / patterns.weights.sum()
-    shown = _shown(p_value, association, gain / (error + 1e-12), fit.states.shape[1])
-    correlations = attribute_correlations(fit.states, fit.shares)
+        p_value, by_attribute = mantel_test(roots * residuals, fit.qmatrix.entries, rng)
+        association = float((roots * observed).sum() / math.sqrt(2 * np.count_nonzero(roots) or 1))
+        of_skills, of_ability, error = _compared(patterns, sampling, posterior.draws_for(patterns), ability)
+        correlations = attribute_correlations(fit.states, fit.shares)
+    shown = _shown(p_value, association, (of_skills - of_ability) / (error + 1e-12), len(correlations))
     return SkillEvidence(
-        shown,
-        p_value,
-        by_attribute,
-        association,
-        float(shares @ skills),
-        float(shares @ rival),
-        error,
-        correlations,
+        shown, p_value, by_attribute, association, of_skills, of_ability, error, correlations
     )
 
 
@@ -109,8 +97,20 @@ def _ability_draws(chain: Chain, count: int) -> Draws:
     return Draws(chain.likelihood.items.cells, np.array(probabilities), np.array(shares))
 
 
+def _compared(patterns: Patterns, sampling: Sampling, *models: Draws) -> tuple[float, float, float]:
+    """Two models' mean held-out log-likelihoods, and the standard error of their difference."""
+    first, second = (_held_out(patterns, draws, kish_power(patterns, sampling)) for draws in models)
+    students = patterns.weights.sum()
+    means = [float(patterns.weights @ each / students) for each in (first, second)]
+    return (
+        means[0],
+        means[1],
+        math.sqrt(sampling.squares @ (first - means[0] - second + means[1]) ** 2) / students,
+    )
+
+
 def _held_out(patterns: Patterns, draws: Draws, power: float) -> FloatArray:
-    """(rows,) the log-likelihood under a fit that left the student out, by Watanabe's approximation (WAIC)."""
+    """(rows,) the log-likelihood under a fit that left the student out, by Watanabe's WAIC."""
     counted = power * patterns.weights / patterns.counts
 
     def estimate(piece: Averaged) -> FloatArray:
@@ -119,51 +119,3 @@ def _held_out(patterns: Patterns, draws: Draws, power: float) -> FloatArray:
         return np.asarray(logsumexp(logs, axis=0) - math.log(len(logs)) - counted[piece.rows] * variance)
 
     return np.concatenate(list(map_averaged(estimate, patterns, draws)))
-
-
-def _correlations(patterns: Patterns) -> tuple[FloatArray, FloatArray]:
-    """(items, items) twice: of the categories, among the students who answered both; and those students."""
-    sums = np.zeros((4, len(patterns.items), len(patterns.items)))
-    for rows in row_blocks(*patterns.answers.shape):
-        given, x = (
-            (patterns.answers[rows] != MISSING).astype(float),
-            patterns.answers[rows].clip(0).astype(float),
-        )
-        sums += [
-            (left.T * patterns.weights[rows]) @ right
-            for left, right in ((given, given), (x, given), (x * x, given), (x, x))
-        ]
-    mean, square, product = ratio(sums[1:], sums[0], 0)
-    variance = (square - mean**2).clip(0)
-    scale = np.sqrt(variance * variance.T) - 1e-9
-    return ratio(product - mean * mean.T, scale, 0), sums[0] * (scale > 0)
-
-
-def _implied(patterns: Patterns, draws: Draws) -> FloatArray:
-    """(items, items) the correlations under the model, off the diagonal."""
-    steps, total = patterns.item_steps, np.zeros((len(patterns.items),) * 2)
-    for probabilities, shares in zip(draws.probabilities, draws.shares, strict=True):
-        at_least = steps.at_least(probabilities[draws.cells])
-        expected = steps.per_item(at_least)
-        mean, square = expected @ shares, steps.per_item((2 * steps.numbers - 1) * (at_least @ shares))
-        standard = (expected - mean[:, None]) / np.sqrt(square - mean**2)[:, None]
-        total += (standard * shares) @ standard.T
-    return total / len(draws.shares)
-
-
-def _mantel(
-    residuals: FloatArray, entries: BoolArray, rng: np.random.Generator
-) -> tuple[float | None, FloatArray]:
-    """The cosine is a sum over attributes, so each has a part in the statistic, and a p-value of its own."""
-    directions = entries / np.linalg.norm(entries, axis=1, keepdims=True)
-    orders = rng.permuted(np.tile(np.arange(len(entries)), (PERMUTATIONS + 1, 1)), axis=1)
-    orders[0].sort()
-    parts = np.column_stack(
-        [np.vecdot(column[orders] @ residuals, column[orders]) for column in directions.T]
-    )
-    statistics = np.column_stack([parts.sum(axis=1), parts])
-    p_values = (statistics >= statistics[0] - 1e-9).mean(axis=0)
-    is_tested = (entries.sum(axis=0) > 1) & ~entries.all(axis=0)
-    return float(p_values[0]) if (entries != entries[0]).any() else None, np.where(
-        is_tested, p_values[1:], np.nan
-    )

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cdm_engine.arrays import BoolArray, FloatArray, Tabular, ratio
+from cdm_engine.arrays import BoolArray, Tabular, ratio
 from cdm_engine.classification import classify
 from cdm_engine.estimation.structure import Structure
 from cdm_engine.fitting import fit
@@ -109,8 +109,8 @@ def _summarised(chain: Chain, patterns: Patterns, outline: Fit, draws: int) -> P
 def _clustered(posterior: Posterior, patterns: Patterns, sampling: Sampling) -> Posterior:
     """Widened by the variance that clusters add to mastery.
 
-    Students' probabilities p show only the part R = var(p) / m(1 - m) of a cluster's lead in mastery m, so what
-    clusters add to the variance of p's mean is divided by R². It never passes p's own design effect.
+    Students' probabilities p show only the part R = var(p) / m(1 - m) of a cluster's lead in mastery m. So
+    what clusters add to the variance of p's mean is divided by R². It never passes p's own design effect.
     """
     rows = replace(patterns, index=np.arange(len(patterns.weights)))
     probabilities, students = classify(rows, posterior).mastery, patterns.weights.sum()

@@ -73,7 +73,7 @@ class Langevin:
         return UNSTABLE
 
     def _baoab(self, start: _Phase, size: float) -> tuple[_Phase, float]:
-        """Half a kick, half a drift, friction and noise, half a drift and half a kick; and the energy's error."""
+        """Half a kick, half a drift, friction and noise, and the halves again; and the energy's error."""
         kept = math.exp(-self.friction * size)
         before = start.velocity + size / 2 * start.force
         after = kept * before + math.sqrt(1 - kept**2) * self.rng.standard_normal(len(before))

@@ -86,7 +86,7 @@ class Likelihood:
     def information(self, u: FloatArray, students: int, rng: np.random.Generator) -> FloatArray:
         """The cohort's expected information: the outer product of the scores of simulated students.
 
-        A class has too few students of its own. Rare states are drawn more often than they occur, and weigh less.
+        A class has too few of its own. Rare states are drawn more often than they occur, and weigh less.
         """
         (values, pull), (shares, slopes) = self.items.at(u[: self.cut]), self.shares.at(u[self.cut :])
         chance = (shares + np.sqrt(shares) / np.sqrt(shares).sum()) / 2

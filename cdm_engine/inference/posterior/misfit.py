@@ -1,11 +1,13 @@
 """Person fit: scripts that careless or reversed answering explains far better than the model does.
 
 A script's Bayes factor is its likelihood under aberrant answering, over that under the model. By Markov's
-inequality at most 1 / B of the students who follow the model reach a factor of B, whatever items they were given.
+inequality at most 1 / B of the students who follow the model reach a factor of B, whatever items they were
+given.
 
-An aberrant student passes a step with probability logistic(θ - λ e), where e is the step's standardised easiness.
-With λ = 0 all steps are alike to them, and above 0 the hard ones go better. A script that is only weaker than the
-weakest state, or stronger than the strongest, is no misfit: those states, shifted outwards, also count as the model.
+An aberrant student passes a step with probability logistic(θ - λ e), where e is the step's standardised
+easiness. With λ = 0 all steps are alike to them, and above 0 the hard ones go better. A script that is only
+weaker than the weakest state, or stronger than the strongest, is no misfit: those states, shifted outwards,
+also count as the model.
 """
 
 import math

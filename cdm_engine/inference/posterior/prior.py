@@ -4,8 +4,9 @@ Every predictor of a model is a sum of terms, and every term a design times coef
 For a pooled term σ² is scaled inverse chi-square with 3 degrees of freedom and scale 1: its thin left tail
 keeps a few like items from making the prior certain, and its heavy right tail lets unlike ones part.
 
-The sampler moves z = u / σ^w and t = log σ (partial non-centring; Papaspiliopoulos, Roberts and Sköld, 2007).
-With w = 1 for a coefficient that the answers say nothing about, and 0 for one that they fix, neither makes a funnel.
+The sampler moves z = u / σ^w and t = log σ (partial non-centring; Papaspiliopoulos, Roberts and Sköld,
+2007). With w = 1 for a coefficient that the answers say nothing about, and 0 for one that they fix, neither
+makes a funnel.
 """
 
 from collections.abc import Callable, Sequence

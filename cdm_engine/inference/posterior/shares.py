@@ -14,7 +14,7 @@ LOWEST_LOGARITHM = -60  # of a share, relative to the largest
 
 
 def phantom_students(students: float, states: int) -> float:
-    """Added to each state, so that a large cohort's sharp prior does not empty one that the answers leave open."""
+    """Added to each state, lest a large cohort's sharp prior empty one that the answers leave open."""
     return 0.15 * students / (students + 100 * states)
 
 
