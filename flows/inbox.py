@@ -1,53 +1,124 @@
 """Ingesting what has been delivered to a folder."""
 
 import shutil
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from filelock import FileLock, Timeout
-from prefect import flow, get_run_logger
+from filelock import Timeout
+from prefect import flow, get_client, get_run_logger
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.context import FlowRunContext
+from prefect.exceptions import ObjectNotFound
+from prefect.runtime import flow_run
 
+from flows.endings import attended, completed
+from flows.fields import OptionalPath, lasting_folder, warehouse_of
 from flows.ingest import ingest_year
-from flows.options import default_warehouse
-from tasks.intake.deliveries import Delivery, survey
-from warehouse.errors import Refusal
+from flows.subflows import finish, outcomes, subflows
+from tasks.intake.deliveries import TABLES, Delivery, survey, turn
+from tasks.publishing.announcing import standing_of
+from tasks.runtime import faults
+from tasks.runtime.cancelling import is_cancelled
+from tasks.runtime.run import Abandoned
+from warehouse.errors import Fault, Refusal
 from warehouse.store import Warehouse
 
+IDLE = "Idle"
+FILES_FOR_OPTIONS = {name: f"{name}.csv in the exam's folder" for name in TABLES} | {
+    "year": "the year in its name",
+    "exam": "its folder's name",
+    "study": "study.toml in the exam's folder",
+}
 
-@flow(name="inbox", flow_run_name="inbox", persist_result=False)
-def empty_inbox(inbox: Path, hold: bool = False, warehouse: Path | None = None) -> None:
+
+def _forget_if_idle(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
+    """`cogpath serve` looks before it starts a run. A work pool's schedule cannot."""
+    if state.name == IDLE and flow_run.auto_scheduled:
+        get_client(sync_client=True).delete_flow_run(flow_run.id)
+
+
+@flow(name="inbox", flow_run_name="inbox", persist_result=False, on_completion=[_forget_if_idle])
+@attended
+def empty_inbox(inbox: OptionalPath = None, hold: bool = False, warehouse: OptionalPath = None) -> None:
     """Ingest each file INBOX/EXAM/YEAR.csv once its sender has put a file YEAR.csv.ready beside it.
 
     Args:
-        inbox: The folder to look in.
+        inbox: The folder to look in, as a full path. If it is empty, the service's own.
         hold: Store the runs for approval, without making them current.
-        warehouse: The warehouse's folder.
+        warehouse: The warehouse's folder, as a full path. If it is empty, the service's own.
     """
+    _drop_overdue_polls()
+    inbox, warehouse = lasting_folder("inbox", inbox, "COGPATH_INBOX"), warehouse_of(warehouse)
     try:
-        turn = FileLock(inbox / ".lock").acquire(blocking=False)
+        held = turn(inbox).acquire()
     except Timeout:
-        get_run_logger().info("An earlier run is still at work on this inbox.")
-        return
-    with turn:
+        return completed(None, "An earlier run is still at work on this inbox.", IDLE)
+    with held:
         deliveries, notices = survey(inbox)
         for notice in notices:
             get_run_logger().warning(notice)
-        store = Warehouse.create(warehouse or default_warehouse())
-        refused = [each for each in deliveries if _is_refused(each, hold, store)]
-    if refused:
-        files = ", ".join(str(each.marker("refused")) for each in refused)
-        raise Refusal(f"Some files were refused. The reasons are in {files}.")
+        if not deliveries:
+            return completed(None, "No file is ready.", IDLE)
+        return completed(None, *_ingest_all(deliveries, hold, Warehouse.create(warehouse)))
 
 
-def _is_refused(delivery: Delivery, hold: bool, store: Warehouse) -> bool:
-    """Any other fault leaves the marker in place, so that the next run tries again."""
-    with store.draft() as scratch:
-        copy = Path(shutil.copy(delivery.responses, scratch))  # a correction may arrive meanwhile
-        if not delivery.is_ready():
-            return False
+def _ingest_all(deliveries: list[Delivery], hold: bool, store: Warehouse) -> tuple[str, str]:
+    """A service that is stopped leaves the markers for its next start. A person who cancels does not."""
+    faults.options.set(FILES_FOR_OPTIONS)
+    named = {f"{each.responses.parent.name}/{each.responses.name}": each for each in deliveries}
+    calls = {name: partial(_ingest, each, hold, store) for name, each in named.items()}
+    with subflows(calls, at_once=1) as ingests:
         try:
+            finish(ingests)
+        finally:
+            for delivery in deliveries if is_cancelled(flow_run.id) else ():
+                delivery.cancel()
+    for name, ingest in ingests.items():
+        if isinstance(ingest.exception(), Abandoned):
+            named[name].cancel()
+    return outcomes(ingests, store.root)
+
+
+def _ingest(delivery: Delivery, hold: bool, store: Warehouse) -> str:
+    """A passing fault leaves the marker in place, so that the next run tries again."""
+    try:
+        with store.draft() as scratch:
+            copy = Path(shutil.copy(delivery.responses, scratch))  # a correction may arrive meanwhile
+            if not delivery.is_ready():
+                raise faults.PassingFault("It is being replaced, so it waits for its new marker.")
             run_id = ingest_year(copy, **delivery.parameters(), hold=hold, warehouse=store.root)
-        except Refusal as refusal:
-            delivery.answer("refused", refusal.in_full())
-            return True
-    delivery.answer("done", f"Stored as run {run_id}.")
-    return False
+    except Exception as fault:
+        _answer_failure(delivery, faults.explained(fault))
+        raise
+    delivery.answer("done", f"Stored as run {run_id}.\n{standing_of(store, run_id)[0]}")
+    return run_id
+
+
+def _answer_failure(delivery: Delivery, refusal: Refusal) -> None:
+    if not isinstance(refusal, Fault):
+        delivery.answer("refused", refusal.in_full())
+    elif not isinstance(refusal, Abandoned | faults.PassingFault):
+        delivery.answer("failed", str(refusal))
+
+
+def _drop_overdue_polls() -> None:
+    """A schedule goes on making runs while its worker is down. This one does their work."""
+    context = FlowRunContext.get()
+    if not (context and context.flow_run and context.flow_run.auto_scheduled):
+        return
+    overdue = FlowRunFilter.model_validate(
+        {
+            "deployment_id": {"any_": [context.flow_run.deployment_id]},
+            "state": {"type": {"any_": ["SCHEDULED"]}},
+            "expected_start_time": {"before_": datetime.now(UTC)},
+        }
+    )
+    client = context.client
+    while polls := [run for run in client.read_flow_runs(flow_run_filter=overdue) if run.auto_scheduled]:
+        for poll in polls:
+            with suppress(ObjectNotFound):
+                client.delete_flow_run(poll.id)

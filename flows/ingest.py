@@ -1,39 +1,36 @@
 """One year's exam, from the response file to a published run."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 from prefect import flow
 
-from flows.options import default_warehouse
+from flows.endings import attended, completed
+from flows.fields import Name, OptionalPath, RequiredPath, warehouse_of
 from flows.workers import in_turn, side_by_side, task_runner
 from tasks import groups, hierarchy, models, pathways, scoring, statistics
 from tasks.intake.contents import DESIGN, GATE, READING
-from tasks.publishing.announcing import report_cohort
+from tasks.publishing.announcing import locating_faults, report_cohort, standing
 from tasks.publishing.storing import publish, rejecting, republish, validate_results
-from tasks.runtime.cancelling import cancellable, mark_cancelled
+from tasks.runtime.cancelling import cancellable
+from tasks.runtime.prefect_tasks import announced
 from tasks.runtime.run import Run, open_run
 from tasks.study import Study
 
 
-@flow(
-    name="ingest",
-    flow_run_name="{exam} {year}",
-    task_runner=task_runner(),
-    persist_result=False,
-    on_cancellation=[mark_cancelled],
-    on_failure=[mark_cancelled],
-)
+@flow(name="ingest", flow_run_name="{exam} {year}", task_runner=task_runner(), persist_result=False)
+@attended
 def ingest_year(
-    responses: Path,
-    exam: str,
+    responses: RequiredPath,
+    exam: Name,
     year: int,
-    qmatrix: Path | None = None,
-    study: Path | None = None,
-    key: Path | None = None,
-    hierarchy: Path | None = None,
-    anchors: Path | None = None,
+    qmatrix: OptionalPath = None,
+    study: OptionalPath = None,
+    key: OptionalPath = None,
+    hierarchy: OptionalPath = None,
+    anchors: OptionalPath = None,
     hold: bool = False,
-    warehouse: Path | None = None,
+    warehouse: OptionalPath = None,
 ) -> str:
     """Validate one year's responses, fit the models, and publish the results as one run.
 
@@ -47,18 +44,33 @@ def ingest_year(
         hierarchy: The file of prerequisites among the attributes.
         anchors: The file of items that are the same question in other years.
         hold: Store the run for approval, without making it current.
-        warehouse: The warehouse's folder.
+        warehouse: The warehouse's folder, as a full path. If it is empty, the service's own.
     """
-    settings = Study.load(study, qmatrix=qmatrix, key=key, hierarchy=hierarchy, anchors=anchors)
-    with open_run(warehouse or default_warehouse(), exam, year, responses, settings) as run, cancellable(run):
-        if run.warehouse.snapshot().accepted_run(run.id):
-            republish(run, hold)
-        else:
-            with rejecting(run):
-                analyse(run)
-            publish(run, hold)
+    files = {"qmatrix": qmatrix, "key": key, "hierarchy": hierarchy, "anchors": anchors}
+    with ExitStack() as stack:
+        run = begin(stack, warehouse_of(warehouse), exam, year, responses, study, files)
+        is_stored = run.warehouse.snapshot().accepted_run(run.id)
+        with cancellable(run):
+            if not is_stored:
+                with locating_faults(run), rejecting(run):
+                    analyse(run)
+        (republish if is_stored else publish)(run, hold)
         report_cohort(run)
-    return run.id
+        return completed(run.id, *standing(run))
+
+
+@announced("Opening the files")
+def begin(
+    stack: ExitStack,
+    warehouse: Path,
+    exam: str,
+    year: int,
+    responses: Path,
+    study: Path | None,
+    files: dict[str, Path | None],
+) -> Run:
+    """The run stays open for as long as the stack does."""
+    return stack.enter_context(open_run(warehouse, exam, year, responses, Study.load(study, **files)))
 
 
 def analyse(run: Run) -> None:

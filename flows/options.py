@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-import os
 from pathlib import Path
 
 import click
@@ -8,10 +7,6 @@ import click
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 DEFAULT_WAREHOUSE = "cogpath-warehouse"
 WAREHOUSE_SETTING = "COGPATH_WAREHOUSE"
-
-
-def default_warehouse() -> Path:
-    return Path(os.environ.get(WAREHOUSE_SETTING) or DEFAULT_WAREHOUSE)
 
 
 warehouse_option = click.option(

@@ -39,6 +39,9 @@ def in_turn(run: Run, steps: Sequence[Step[...]]) -> None:
 def side_by_side(run: Run, *subjects: ModuleType) -> None:
     """Every step of these packages, each as soon as what it reads is written."""
     if os.environ.get(DASK_SETTING):
+        from flows.service.cluster import connect
+
+        connect()
         run.work.side_by_side(steps_in(*subjects), _on_the_cluster, JOBS_ON_A_CLUSTER)
     else:
         run.work.side_by_side(steps_in(*subjects), _here, thread_count())

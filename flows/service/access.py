@@ -6,6 +6,7 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
 
 import httpx
 
@@ -14,12 +15,23 @@ from warehouse.files import replacing
 
 FILE_NAME = "cogpath.env"
 URL, LOGIN = "PREFECT_API_URL", "PREFECT_API_AUTH_STRING"
+CONNECT_SECONDS = 2  # Prefect's client tries four times
+RETRIES = 8  # it waits 2, 4, 8... seconds between them, so 8 outlast an outage of about eight minutes
 
 
 @dataclass(frozen=True)
 class Access:
-    url: str
+    url: str = field(repr=False)
     login: str | None = field(repr=False)  # user:password
+
+    @classmethod
+    def configured(cls) -> Self | None:
+        """The server in Prefect's own settings."""
+        from prefect.settings import get_current_settings
+
+        api = get_current_settings().api
+        login = api.auth_string.get_secret_value() if api.auth_string else None
+        return cls(api.url.rstrip("/"), login) if api.url else None
 
     @classmethod
     def read(cls, home: Path) -> Self | None:
@@ -32,29 +44,60 @@ class Access:
 
     def write(self, home: Path) -> Path:
         """As lines for a shell to source."""
+        lines = [f"export {name}={shlex.quote(value)}" for name, value in self.settings().items()]
+        lines.append(f'export no_proxy="{urlsplit(self.url).hostname},${{no_proxy:-${{NO_PROXY:-}}}}"')
         with replacing(home / FILE_NAME) as partial:
             partial.touch(0o600)
-            partial.write_text("".join(f"export {k}={shlex.quote(v)}\n" for k, v in self.settings().items()))
+            partial.write_text("\n".join([*lines, ""]))
         return home / FILE_NAME
+
+    @property
+    def origin(self) -> str:
+        """Without any password that the address itself holds."""
+        address = urlsplit(self.url)
+        return f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
 
     def settings(self) -> dict[str, str]:
         return {URL: self.url} | ({LOGIN: self.login} if self.login else {})
 
-    def answers(self, timeout: float) -> bool:
-        user, _, password = (self.login or "").partition(":")
+    def bypass_proxy(self) -> None:
+        """Here and in the processes that start from here. A proxy can read plain HTTP, but not HTTPS."""
+        address = urlsplit(self.url)
+        others = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+        if address.scheme == "http" and others != "*" and address.hostname not in others.split(","):
+            os.environ["no_proxy"] = ",".join(filter(None, (others, address.hostname)))
+
+    def silence(self, timeout: float) -> str | None:
+        """Why the server does not answer, or None if it does. Prefect's client knows its certificates."""
+        from prefect import get_client, settings
+
+        self.bypass_proxy()
+        chosen = {
+            settings.PREFECT_API_URL: self.url,
+            settings.PREFECT_API_AUTH_STRING: self.login,
+            settings.PREFECT_CLIENT_MAX_RETRIES: 0,
+        }
+        patience = {"timeout": httpx.Timeout(timeout, connect=CONNECT_SECONDS)}
         try:
-            reply = httpx.get(f"{self.url.rstrip('/')}/hello", auth=(user, password), timeout=timeout)
-        except httpx.TransportError:
-            return False
-        if reply.status_code == httpx.codes.UNAUTHORIZED:
-            raise Refusal(f"The Prefect server at {self.url} wants its password: set {LOGIN}.")
-        return reply.is_success
+            with settings.temporary_settings(chosen), get_client(patience, sync_client=True) as client:
+                client.read_flows(limit=1)
+        except httpx.HTTPStatusError as error:
+            if error.response.status_code in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
+                raise Refusal(
+                    f"The Prefect server at {self.origin} wants its password: set {LOGIN}."
+                ) from None
+            return f"status {error.response.status_code}"
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+            return str(error) if isinstance(error, httpx.TransportError) else "its reply is not Prefect's"
+        return None
 
     def use(self) -> None:
         """Points this process, and those that it starts, at the server."""
         from prefect.context import refresh_global_settings_context
 
+        self.bypass_proxy()
         os.environ.update(self.settings())
+        os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", str(RETRIES))
         refresh_global_settings_context()
 
 

@@ -1,15 +1,20 @@
 """`cogpath serve`: a server with its UI, the deployments, and the runner that executes them."""
 
+import asyncio
+import logging
 import os
+import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
+from uuid import UUID
 
 from filelock import Timeout
 
 from flows.service import server
 from flows.service.access import Access, new_login
-from flows.service.runtime import bypass_proxy, prefect_home, serving_lock
+from flows.service.runtime import prefect_home, serving_lock
 from warehouse.errors import Refusal
 from warehouse.version import VERSION
 
@@ -18,7 +23,10 @@ if TYPE_CHECKING:
     from prefect.runner import Runner
 
 POLL_SECONDS = 2
+TIDY_SECONDS = 5
 RUNS_AT_ONCE = 4
+
+log = logging.getLogger("cogpath.service")
 
 
 def serve(
@@ -32,52 +40,81 @@ def serve(
         raise Refusal(
             f"`cogpath serve` already runs from {home}. Give another its own PREFECT_HOME."
         ) from None
-    bypass_proxy()
     os.environ["PYTHONSAFEPATH"] = "1"  # a `tasks` or `flows` in the working folder is not ours
+    os.environ["PREFECT_DEPLOYMENTS_CLEAR_SCHEDULES_ON_EMPTY"] = "true"
     earlier = Access.read(home)
     login = (earlier and earlier.login) or new_login()
     settings = {"PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui")}
-    with serving, server.started(home, host, port, login, settings) as running:
+    if database := os.environ.get(server.DATABASE_SETTINGS[0]):
+        settings |= dict.fromkeys(server.DATABASE_SETTINGS, database)
+    with serving, server.Server(home, host, port, login, settings) as running:
         password_file = running.access.write(home)
         running.access.use()
         running.wait_until_ready()
-        runner = _runner(warehouse, inbox, every)
+        runner = _staffed(warehouse, inbox, every)
         announce(running.access.url.removesuffix("/api"), password_file)
-        _run_while(running, runner)
+        asyncio.run(_run_beside(running, runner))
 
 
-def _runner(warehouse: Path, inbox: Path, every: int) -> "Runner":
+def _staffed(warehouse: Path, inbox: Path, every: int) -> "Runner":
+    """A runner with the deployments. The chores that go with it have begun."""
     from prefect.runner import Runner
+
+    from flows.service.leftovers import end_dead_runs, undo_late_cancellations
+    from flows.service.lookout import Lookout
+
+    runner = Runner(query_seconds=POLL_SECONDS, limit=RUNS_AT_ONCE, pause_on_shutdown=False)
+    ids = {each.name: cast(UUID, runner.add_deployment(each)) for each in _deployments(warehouse, inbox)}
+    end_dead_runs(list(ids.values()))
+    _repeat(end_dead_runs, TIDY_SECONDS)
+    _repeat(undo_late_cancellations, TIDY_SECONDS)
+    _repeat(Lookout(inbox, ids["scheduled"]).look, every)
+    return runner
+
+
+def _deployments(warehouse: Path, inbox: Path) -> list["RunnerDeployment"]:
+    """They have no schedule. One that someone has paused stays so."""
+    from prefect import get_client
     from prefect.types.entrypoint import EntrypointType
 
     from flows.backfill import backfill_years
     from flows.inbox import empty_inbox
     from flows.ingest import ingest_year
 
-    runner = Runner(query_seconds=POLL_SECONDS, limit=RUNS_AT_ONCE)
-    common: dict[str, Any] = {"version": VERSION, "entrypoint_type": EntrypointType.MODULE_PATH}
-    parameters = {"warehouse": str(warehouse)}
-    for deployment in (
-        ingest_year.to_deployment("one-year", parameters=parameters, **common),
-        backfill_years.to_deployment("many-years", parameters=parameters, **common),
-        empty_inbox.to_deployment(
-            "scheduled", parameters=parameters | {"inbox": str(inbox)}, interval=every, **common
-        ),
-    ):
-        runner.add_deployment(cast("RunnerDeployment", deployment))  # a coroutine only in async code
-    return runner
+    with get_client(sync_client=True) as client:
+        paused = {each.name for each in client.read_deployments() if each.paused and not each.schedules}
+
+    def deployment(flow: Any, name: str, **folders: Path) -> Any:
+        parameters = {field: str(path) for field, path in {"warehouse": warehouse, **folders}.items()}
+        options = {"version": VERSION, "entrypoint_type": EntrypointType.MODULE_PATH, "schedules": []}
+        return flow.to_deployment(name, parameters=parameters, paused=name in paused, **options)
+
+    return [
+        deployment(ingest_year, "one-year"),
+        deployment(backfill_years, "many-years"),
+        deployment(empty_inbox, "scheduled", inbox=inbox),
+    ]
 
 
-def _run_while(running: server.Server, runner: "Runner") -> None:
-    """Ends with an error if the server dies, so that a service manager restarts both."""
-    import asyncio
+def _repeat(chore: Callable[[], None], seconds: float) -> None:
+    def loop() -> None:
+        while True:
+            try:
+                chore()
+            except Exception as fault:
+                log.warning(f"{chore.__qualname__} failed, and will be tried again: {fault!r}")
+            time.sleep(seconds)
 
-    async def watch() -> None:
-        serving = asyncio.create_task(runner.start())
-        while not serving.done():
-            await asyncio.wait([serving], timeout=1)
-            if running.process.poll() is not None:
-                raise Refusal(f"The Prefect server stopped; {running.log} says why.")
-        serving.result()
+    threading.Thread(target=loop, daemon=True).start()
 
-    asyncio.run(watch())
+
+async def _run_beside(running: server.Server, runner: "Runner") -> None:
+    """A server that dies is started again under the runs, which wait for it."""
+    serving = asyncio.create_task(runner.start())
+    while not serving.done():
+        await asyncio.wait([serving], timeout=1)
+        if running.has_stopped():
+            log.warning(f"The Prefect server stopped; {running.log} may say why. Starting it again.")
+            running.start()
+            await asyncio.to_thread(running.wait_until_ready)
+    serving.result()

@@ -4,14 +4,16 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
 
+import httpx
 from filelock import FileLock, Timeout
 
-from flows.service import server
 from flows.service.access import Access, new_login
+from flows.service.server import Server
+from warehouse.errors import Fault
 
 RECORD_SECONDS = 20
 TEMPORARY = {
@@ -27,20 +29,36 @@ def prefect_runtime() -> Iterator[None]:
     """Call flows inside this block. Progress goes to standard error, and Prefect's own logs do not."""
     os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
     _show_progress()
-    if access := _running_server():
-        access.use()
-        yield
-        return
+    with ExitStack() as stack:
+        if access := _running_server():
+            access.use()
+        else:
+            stack.enter_context(_temporary_server())
+        try:
+            yield
+        except httpx.HTTPError as error:
+            raise Fault(
+                f"The Prefect server stopped answering ({type(error).__name__}). No finished work is lost: "
+                "repeat the command, which also says whether the run was stored."
+            ) from None
+
+
+@contextmanager
+def _temporary_server() -> Iterator[None]:
     progress.info("Starting a temporary Prefect server (a running `cogpath serve` saves this wait)")
-    with server.started(prefect_home(), "127.0.0.1", 0, new_login(), TEMPORARY) as temporary:
+    with Server(prefect_home(), "127.0.0.1", 0, new_login(), TEMPORARY) as temporary:
         temporary.access.use()
         for slow in ("flows.ingest", "great_expectations"):
             import_module(slow)
+        from flows.service.leftovers import end_dead_runs
+
         temporary.wait_until_ready()
+        end_dead_runs()
         try:
             yield
         finally:
-            wait_for_records()
+            if not temporary.has_stopped():
+                wait_for_records()
 
 
 def prefect_home() -> Path:
@@ -56,25 +74,14 @@ def serving_lock() -> FileLock:
     return FileLock(prefect_home() / "cogpath-serve.lock", blocking=False)
 
 
-def bypass_proxy() -> None:
-    """Keeps requests to a server on this machine, with their password, away from any HTTP proxy."""
-    others = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    os.environ["no_proxy"] = ",".join(filter(None, (others, "127.0.0.1")))
-
-
 def _running_server() -> Access | None:
-    from prefect.settings import get_current_settings
-
-    bypass_proxy()
-    api = get_current_settings().api
-    login = api.auth_string.get_secret_value() if api.auth_string else None
-    served = _served()
-    access = Access(api.url, login) if api.url else served
-    if served and access and access.url == served.url:
-        access = served
-    if access is None or api.key or access.answers(timeout=30):
-        return access
-    progress.info(f"No Prefect server answers at {access.url}")
+    configured, served = Access.configured(), _served()
+    if configured and served and configured.url == served.url:
+        configured = None  # the service's file has the password, which the settings may lack
+    for access in filter(None, (configured, served)):
+        if (why := access.silence(timeout=30)) is None:
+            return access
+        progress.info(f"No Prefect server answers at {access.origin} ({why})")
     return None
 
 

@@ -6,58 +6,71 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Self
 
 from flows.service.access import Access
 from warehouse.errors import Refusal
 
 START_SECONDS = 180
 STOP_SECONDS = 10
+DATABASE_SETTINGS = ("PREFECT_SERVER_DATABASE_CONNECTION_URL", "PREFECT_API_DATABASE_CONNECTION_URL")
 
 
-@dataclass(frozen=True)
 class Server:
-    access: Access
-    process: subprocess.Popen[bytes]
-    log: Path
+    def __init__(self, home: Path, host: str, port: int, login: str, settings: Mapping[str, str]) -> None:
+        self.log = home / "cogpath-server.log"
+        self._host, self._port, self._login = host, port, login
+        self._settings = {**_guarded(login), **_own_files(home), **settings}
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.communicate()  # closes its standard input, and waits for it
+
+    @property
+    def access(self) -> Access:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self._host, self._host)
+        return Access(f"http://{f'[{host}]' if ':' in host else host}:{self._port}/api", self._login)
+
+    def start(self) -> None:
+        """Returns at once, so that the caller can do other work while the server starts."""
+        with self._listen() as listener, self.log.open("ab") as output:
+            self._port = listener.getsockname()[1]
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
+                env={**os.environ, **self._settings},
+                pass_fds=[listener.fileno()],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # Ctrl-C reaches the parent alone, which still has states to report
+            )
 
     def wait_until_ready(self) -> None:
         """The socket already listens, so the first request simply waits for its answer."""
-        if not self.access.answers(timeout=START_SECONDS):
-            raise Refusal(
-                f"The Prefect server did not start; {self.log} says why. If another version of Prefect "
-                "uses that folder, set PREFECT_HOME to a new one."
-            )
+        if self.access.silence(timeout=START_SECONDS) is not None:
+            raise Refusal(f"The Prefect server did not start; {self.log} says why.")
+
+    def has_stopped(self) -> bool:
+        return self._process.poll() is not None
+
+    def _listen(self) -> socket.socket:
+        family = socket.AF_INET6 if ":" in self._host else socket.AF_INET
+        try:
+            return socket.create_server((self._host, self._port), family=family)
+        except OSError as error:
+            place = f"{self._host}:{self._port}"
+            raise Refusal(f"Cannot listen on {place}: {error.strerror}. Choose another --port.") from None
 
 
-@contextmanager
-def started(home: Path, host: str, port: int, login: str, settings: Mapping[str, str]) -> Iterator[Server]:
-    """Returns at once, so that the caller can do other work while the server starts."""
-    log = home / "cogpath-server.log"
-    with _listen(host, port) as listener, log.open("ab") as output:
-        reachable = "127.0.0.1" if host == "0.0.0.0" else host
-        access = Access(f"http://{reachable}:{listener.getsockname()[1]}/api", login)
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
-            env={**os.environ, **_guarded(login), **settings},
-            pass_fds=[listener.fileno()],
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,  # Ctrl-C reaches the parent alone, which still has states to report
-        )
-    with process:  # closes the child's standard input, and waits for it
-        yield Server(access, process, log)
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server((host, port))
-    except OSError as error:
-        raise Refusal(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port.") from None
+def _own_files(home: Path) -> dict[str, str]:
+    """Starting a server migrates its database, after which an older Prefect of the user's cannot read it."""
+    database = dict.fromkeys(DATABASE_SETTINGS, f"sqlite+aiosqlite:///{home}/cogpath.db")
+    return database | {"PREFECT_SERVER_MEMO_STORE_PATH": str(home / "cogpath-memo.toml")}
 
 
 def _guarded(login: str) -> dict[str, str]:
@@ -74,6 +87,8 @@ def _serve(descriptor: int) -> None:
     from prefect.server.api.server import create_app
     from prefect.settings import get_current_settings
 
+    from flows.service import report_page
+
     starting = FileLock(get_current_settings().home / "cogpath-start.lock")
 
     class OneAtATime(uvicorn.Server):
@@ -81,7 +96,9 @@ def _serve(descriptor: int) -> None:
             with starting:  # two servers must not migrate one database at once
                 await super().startup(sockets)
 
-    server = OneAtATime(uvicorn.Config(create_app(), log_level="warning", timeout_graceful_shutdown=2))
+    app = create_app()
+    report_page.add_to(app, app.api_app)  # type: ignore[attr-defined]
+    server = OneAtATime(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
 
     def stop_with_parent() -> None:
         os.read(sys.stdin.fileno(), 1)

@@ -6,15 +6,20 @@ No waiting time can tell a finished copy from one that stalled or broke off, so 
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from threading import RLock
+from typing import Any, Literal, get_args
+
+from filelock import FileLock
 
 from warehouse.errors import Refusal
 from warehouse.files import replacing
 
-Marker = Literal["ready", "done", "refused"]
-MARKERS: tuple[Marker, ...] = ("ready", "done", "refused")
+Marker = Literal["ready", "done", "refused", "failed", "cancelled"]
+MARKERS: tuple[Marker, ...] = get_args(Marker)
 TABLES = ("qmatrix", "key", "hierarchy", "anchors")  # taken by name, where there is no study file
 RESPONSES = re.compile(r"(\d{4})\.(?!toml$)\w+")
+
+_answering = RLock()
 
 
 @dataclass(frozen=True)
@@ -40,13 +45,29 @@ class Delivery:
 
     def answer(self, kind: Marker, text: str) -> None:
         """Replaces the marker with the outcome, which may name students and so is its owner's alone."""
-        for earlier in ("done", "refused"):
-            self.marker(earlier).unlink(missing_ok=True)
-        with replacing(self.marker(kind)) as partial:
-            partial.touch(0o600)
-            partial.write_text(f"{text}\n")
-        if _changed_at(self.marker("ready")) == self.marked_at:  # else a newer delivery has arrived
-            self.marker("ready").unlink()
+        with _answering:
+            for earlier in MARKERS[1:]:
+                self.marker(earlier).unlink(missing_ok=True)
+            with replacing(self.marker(kind)) as partial:
+                partial.touch(0o600)
+                partial.write_text(f"{text}\n")
+            if self._is_unanswered():  # else a newer delivery may have arrived
+                self.marker("ready").unlink()
+
+    def cancel(self) -> None:
+        """Keeps later runs from taking it, unless it has been answered or delivered again."""
+        with _answering:
+            if self._is_unanswered():
+                again = f"touch {self.marker('ready').name} again"
+                self.answer("cancelled", f"Its run was cancelled. To have it ingested after all, {again}.")
+
+    def _is_unanswered(self) -> bool:
+        return _changed_at(self.marker("ready")) == self.marked_at
+
+
+def turn(inbox: Path) -> FileLock:
+    """Held by the run that is at work on the inbox. It raises Timeout rather than wait."""
+    return FileLock(inbox / ".lock", blocking=False)
 
 
 def survey(inbox: Path) -> tuple[list[Delivery], list[str]]:

@@ -1,42 +1,147 @@
-"""The last task of an ingest: the cohort report, and what the flow run's page shows of it."""
+"""What a flow run's page shows of an ingest: its checks, its standing, and the way to its report."""
 
 from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from urllib.parse import urlencode
 
-from prefect.artifacts import create_markdown_artifact, create_table_artifact
+import httpx
+import polars as pl
+from prefect import get_client, get_run_logger
+from prefect.exceptions import TerminationSignal
 from prefect.runtime import flow_run
 
-from tasks.reports.announcing import summary_markdown, write_cohort_report
+from expectations.results import SUITE
+from tasks.intake.contents import GATE
+from tasks.publishing.artifacts import show
+from tasks.reports.announcing import COHORT_REPORT, summary_markdown, write_cohort_report
+from tasks.reports.announcing import _text as plain
+from tasks.reports.charts.pathway_map import PathwayMap
 from tasks.reports.results import Results
+from tasks.runtime.faults import respelled
 from tasks.runtime.prefect_tasks import announced, progress
 from tasks.runtime.run import Run
-from warehouse.schema.inputs import VALIDATIONS
+from warehouse.errors import Refusal
+from warehouse.readers.faults import Fault, describe
+from warehouse.schema.inputs import VALIDATION_FAULTS, VALIDATIONS
+from warehouse.schema.runs import FINDINGS
+from warehouse.store import Warehouse
+
+HELD = "Held"  # the name of the completed state in which a held run ends
+REPORT_PAGE = "/cogpath/report"  # on a server that cogpath starts; its data is at the same path in the API
+MOST_LINES = 40
+
+
+def standing(run: Run) -> tuple[str, str]:
+    return standing_of(run.warehouse, run.id)
+
+
+def standing_of(warehouse: Warehouse, run_id: str) -> tuple[str, str]:
+    """Whether readers now see the run, as a sentence and as the name of a flow run's state."""
+    run = warehouse.snapshot().find(run_id)
+    subject = f"{run.exam} {run.year}: run {run_id}"
+    if run.is_current:
+        return f"{subject} is published" + (
+            f", in place of {run.replaced}." if run.replaced else "."
+        ), "Completed"
+    how = "held for approval" if run.status == "held" else "stored"
+    return f"{subject} is {how}, and NOT published. `cogpath approve {run_id}` publishes it.", HELD
+
+
+def report_cohort(run: Run) -> None:
+    """The run is already stored, so a failure or an interruption here costs only the report."""
+    if flow_run.id:
+        get_run_logger().info(f"Stored run {run.id} in {run.warehouse.root}")
+        show("report", f"Run {run.id}: the way to its cohort report", partial(_way_to_report, run))
+    try:
+        write_report(run)
+    except (Exception, KeyboardInterrupt, TerminationSignal):
+        warning = (
+            "The run is stored, but its report is not. `cogpath report` tries again, and shows any cause."
+        )
+        progress.warning(warning)
+        if flow_run.id:
+            get_run_logger().warning(warning)
 
 
 @announced("Writing the cohort report")
-def report_cohort(run: Run) -> None:
-    """The run is already stored, so a failure here costs only the report."""
-    try:
-        _report(run)
-    except Exception as fault:
-        progress.warning(
-            f"The run is stored, but its report could not be finished ({type(fault).__name__}). "
-            "`cogpath report` tries again, and shows the cause."
+def write_report(run: Run) -> None:
+    stored = run.warehouse.snapshot().find(run.id)
+    file = write_cohort_report(run.warehouse, stored)
+    if flow_run.id:
+        get_run_logger().info(f"The cohort report is {file}. The artifact `report` leads to it.")
+        results = Results.of(run.warehouse, stored)
+        summary, picture = (
+            summary_markdown(results),
+            b64encode(PathwayMap(results).picture().encode()).decode(),
+        )
+        show("summary", "What the run found", lambda: f"{_way_to_report(run)}\n\n{summary}")
+        show(
+            "pathway-map",
+            "The states, and the dominant path among them",
+            lambda: f"![](data:image/svg+xml;base64,{picture})",
         )
 
 
+def _way_to_report(run: Run) -> str:
+    lines = [f"**{plain(standing(run)[0])}**"]
+    with suppress(httpx.HTTPStatusError):  # the board's own Prefect server has no such page
+        get_client(sync_client=True).request("HEAD", REPORT_PAGE)  # type: ignore[arg-type]
+        query = urlencode({"run": run.id, "warehouse": run.warehouse.root})
+        lines.append(f"[Open the cohort report]({REPORT_PAGE}?{query})")
+    file = run.warehouse.reports(run.id) / COHORT_REPORT
+    return "\n\n".join([*lines, f"The report's file is {plain(str(file))}"])
+
+
+@contextmanager
+def locating_faults(run: Run) -> Iterator[None]:
+    """Notes the rows and columns on a refusal. Unlike its details, they name no student and quote no cell."""
+    try:
+        yield
+    except Refusal as refusal:
+        for place in _places(run):
+            refusal.add_note(place)
+        raise
+
+
+def _places(run: Run) -> list[str]:
+    if not run.folder.has(VALIDATION_FAULTS):
+        return []
+    rows = run.folder.read(VALIDATION_FAULTS).select("rule", "file", "row_number", "column_name", "problem")
+    return list(describe([Fault(*row) for row in rows.iter_rows()]))
+
+
 def show_validations(run: Run) -> None:
-    if flow_run.id and run.folder.has(VALIDATIONS):
-        rows = run.folder.read(VALIDATIONS).sort("success", maintain_order=True).to_dicts()
-        create_table_artifact(rows, key="validations", description="What Great Expectations checked")
+    """What failed comes first, in the words of the run's findings."""
+    if not (flow_run.id and run.folder.has(VALIDATIONS)):
+        return
+    checks, findings = run.folder.read(VALIDATIONS), run.folder.read(FINDINGS)
+    found = findings.filter(pl.col("step").is_in([SUITE, *(step.name for step in GATE)]))
+    sections = {
+        "What failed": found.filter(severity="error")["message"].to_list(),
+        "Where": _places(run),
+        "Worth a look": found.filter(pl.col("severity") != "error")["message"].to_list(),
+        "Passed": [
+            f"{suite}: {n} checks"
+            for suite, n in checks.filter("success").group_by("suite", maintain_order=True).len().rows()
+        ],
+    }
+    verdict = _verdict(checks)
+    parts = [f"## {verdict}", *(_section(title, lines) for title, lines in sections.items() if lines)]
+    parts.append(f"The view `history.validations` lists every check of run {run.id}.")
+    show("validations", f"{verdict} What Great Expectations checked.", lambda: "\n\n".join(parts))
 
 
-def _report(run: Run) -> None:
-    from tasks.reports.charts.pathway_map import PathwayMap
+def _verdict(checks: pl.DataFrame) -> str:
+    unmet = checks.filter(success=False)
+    if failed := unmet.filter(severity="error").height:
+        return f"Refused: {failed} of {checks.height} checks failed."
+    if unmet.height:
+        return f"No check failed, but {unmet.height} of {checks.height} found something worth a look."
+    return f"All {checks.height} checks passed."
 
-    stored = run.warehouse.snapshot().find(run.id)
-    write_cohort_report(run.warehouse, stored)
-    if flow_run.id:
-        results = Results.of(run.warehouse, stored)
-        image = f"![](data:image/svg+xml;base64,{b64encode(PathwayMap(results).picture().encode()).decode()})"
-        create_markdown_artifact(summary_markdown(results), "summary", "What the run found")
-        create_markdown_artifact(image, "pathway-map", "The states, and the dominant path among them")
+
+def _section(title: str, lines: list[str]) -> str:
+    more = [f"And {len(lines) - MOST_LINES} more."] if len(lines) > MOST_LINES else []
+    return "\n".join([f"### {title}", *(f"- {plain(respelled(line))}" for line in lines[:MOST_LINES] + more)])

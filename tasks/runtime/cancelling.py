@@ -1,54 +1,63 @@
-"""Obeying a cancellation in the UI.
+"""Obeying a cancellation until a run begins to publish, and no longer: a cancelled run has published nothing.
 
-Prefect itself stops only the runs that its runner started. It would leave a subflow, or a run started
-from the command line, to go on and publish.
+Prefect itself stops only the runs that its runner started, and stops them at any moment. It would leave a
+subflow, or a run from the command line, to go on and publish.
 """
 
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import copy_context
-from typing import Any
 from uuid import UUID
 
 import httpx
 from prefect import get_client
-from prefect.client.schemas.objects import FlowRun, State
+from prefect._internal import control_listener
+from prefect._internal.attempt_control import EngineOutcomeReceipt
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
-from prefect.states import Cancelled
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
-from tasks.runtime.run import Abandoned, Run
+from tasks.runtime.run import Run
 
 POLL_SECONDS = 2
 
 
 @contextmanager
 def cancellable(run: Run) -> Iterator[None]:
-    """Abandons the run if its flow run, or that one's parent, is cancelled."""
-    ids = [UUID(each) for each in (flow_run.id, flow_run.parent_flow_run_id) if each]
+    """Abandons the run if its flow run, or that one's parent, is cancelled before the block ends."""
+    ids = [each for each in (flow_run.id, flow_run.parent_flow_run_id) if each]
     over = threading.Event()
-    if ids:
-        threading.Thread(target=copy_context().run, args=(_watch, run, ids, over), daemon=True).start()
+
+    def watch() -> None:
+        while not over.wait(POLL_SECONDS):
+            if is_cancelled(*ids):
+                run.abandon()
+
+    threading.Thread(target=copy_context().run, args=(watch,), daemon=True).start()
     try:
         yield
     finally:
         over.set()
+    if is_cancelled(*ids) or (len(ids) == 1 and not release_runner()):
+        run.abandon()
+    run.commit()
 
 
-def mark_cancelled(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
-    """A hook for a flow's end: a run that stopped because it was told to did not fail."""
-    if state.is_cancelling() or isinstance(state.result(raise_on_failure=False), Abandoned):
-        with get_client(sync_client=True) as client:
-            client.set_flow_run_state(flow_run.id, Cancelled(), force=True)
+def is_cancelled(*flow_run_ids: str | None) -> bool:
+    """Whether anyone has asked for one of them to stop. A server that does not answer holds nothing up."""
+    try:
+        with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
+            runs = [get_client(sync_client=True).read_flow_run(UUID(each)) for each in flow_run_ids if each]
+    except (httpx.HTTPError, ObjectNotFound):
+        return False
+    return any(run.state and (run.state.is_cancelling() or run.state.is_cancelled()) for run in runs)
 
 
-def _watch(run: Run, ids: Sequence[UUID], over: threading.Event) -> None:
-    with get_client(sync_client=True) as client:
-        while not over.is_set():
-            with suppress(httpx.HTTPError, ObjectNotFound):
-                states = [client.read_flow_run(each).state for each in ids]
-                if any(state and (state.is_cancelling() or state.is_cancelled()) for state in states):
-                    run.warehouse.abandon(run.folder.path)
-                    return
-            over.wait(POLL_SECONDS)
+def release_runner() -> bool:
+    """Tells the runner that this process sets its own last state. False if the runner has begun to stop it.
+
+    A runner that stops a process marks its run as cancelled, whatever that had done and reported.
+    """
+    control_listener.report_engine_outcome(EngineOutcomeReceipt.orchestration_aborted())
+    return control_listener.get_intent() is None

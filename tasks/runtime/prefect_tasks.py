@@ -1,8 +1,7 @@
 """What every Prefect task has in common, and a step's job as one."""
 
-import errno
 import logging
-import traceback
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -15,9 +14,10 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.context import TaskRunContext
 
+from tasks.runtime.faults import explained, is_passing
 from tasks.runtime.jobs import Digests, Job
 from tasks.runtime.run import Run
-from warehouse.errors import Fault, Refusal
+from warehouse.errors import Refusal
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -26,7 +26,6 @@ progress = logging.getLogger("cogpath.progress")  # the command line shows it on
 begun: set[UUID] = set()  # the task runs of this process that the server may not have recorded yet
 
 RETRY_DELAYS = [1.0, 5.0, 20.0]  # seconds
-PASSING_ERRNOS = {errno.EAGAIN, errno.EBUSY, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE}
 
 
 def announced(doing: str) -> Callable[[Callable[P, R]], Task[P, R]]:
@@ -59,34 +58,24 @@ def announced(doing: str) -> Callable[[Callable[P, R]], Task[P, R]]:
 
 @contextmanager
 def _discreet() -> Iterator[None]:
-    """Prefect stores an exception's text, and a library's may quote the data that it failed on."""
     try:
         yield
-    except (Refusal, OSError):
-        raise
     except Exception as fault:
-        if TaskRunContext.get() is None:
+        if TaskRunContext.get() is None and not isinstance(fault, Refusal):
             raise
-        place = traceback.extract_tb(fault.__traceback__)[-1]
-        message = f"cogpath failed with {type(fault).__name__} in {place.name}. This is a fault of its own."
-        raise Fault(message, details=traceback.format_exc()) from None
-
-
-def is_passing(fault: object) -> bool:
-    """Whether trying again could help: true of a storage or network hiccup, never of bad data."""
-    return isinstance(fault, TimeoutError | ConnectionError) or (
-        isinstance(fault, OSError) and fault.errno in PASSING_ERRNOS
-    )
+        raise explained(fault) from None
 
 
 def _may_pass(task: Any, task_run: Any, state: State[Any]) -> bool:
-    return is_passing(state.data)
+    return isinstance(state.data, Exception) and is_passing(state.data)
 
 
-def _without_traceback(record: logging.LogRecord) -> bool:
-    if record.exc_info and isinstance(record.exc_info[1], Refusal):
-        record.exc_info = None
-    return True
+def _said_once(record: logging.LogRecord) -> bool:
+    """The flow logs why it ended. Prefect would repeat that, as a Python literal and with a traceback."""
+    if ending := re.match(r"Finished in state \w+", record.getMessage()):
+        record.msg, record.args = ending[0], ()
+        record.send_to_api = record.name != "prefect.task_runs"  # forty such lines would bury the outcome
+    return not (record.exc_info and isinstance(record.exc_info[1], Refusal))
 
 
 @announced("{job}")
@@ -99,4 +88,4 @@ def task_of(job: Job) -> Task[[Job], Digests]:
 
 
 for _logger in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
-    logging.getLogger(_logger).addFilter(_without_traceback)
+    logging.getLogger(_logger).addFilter(_said_once)

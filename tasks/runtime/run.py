@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from threading import Lock
 
 from tasks.intake.years import OTHER_YEARS, other_years
 from tasks.runtime.identity import name_run
@@ -17,7 +18,9 @@ from warehouse.folders import Folder
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
-_open: dict[Path, Warehouse] = {}  # by draft
+_stoppable: set["Run"] = set()  # the open runs of this process that have not begun to publish
+committed: set["Run"] = set()  # those that have
+_deciding = Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,19 @@ class Run:
     def checkpoint(self) -> None:
         _require_wanted(self.warehouse, self.folder)
 
+    def abandon(self) -> None:
+        """Stops it at its next step or the engine's next iteration, unless it is committed."""
+        with _deciding:
+            if self in _stoppable:
+                self.warehouse.abandon(self.folder.path)
+
+    def commit(self) -> None:
+        """From here on, it cannot be abandoned."""
+        with _deciding:
+            self.checkpoint()
+            _stoppable.discard(self)
+            committed.add(self)
+
 
 class Abandoned(Fault):
     """The flow that wanted this work has ended."""
@@ -52,23 +68,24 @@ def open_run(warehouse: Path, exam: str, year: int, responses: Path, study: Stud
         given = {
             RESPONSES: responses.absolute(),
             YEAR: year,
-            OTHER_YEARS: other_years(store, exam, year, checksums["responses"]),
+            OTHER_YEARS: other_years(store, entry.exam, year, checksums["responses"]),
             PROGRESS: partial(_require_wanted, store, folder),
         }
         work = Work(Inputs(folder, study, given), store.cache, partial(store.abandon, draft))
-        _open[draft] = store
+        run = Run(store, entry, study, responses.absolute(), checksums, folder, work)
+        _stoppable.add(run)
         try:
-            yield Run(store, entry, study, responses.absolute(), checksums, folder, work)
+            yield run
         finally:
-            del _open[draft]
+            _stoppable.discard(run)
+            committed.discard(run)
 
 
 def abandon_open_runs() -> None:
-    """Stops every run that this process has open, at its next step or the engine's next iteration."""
-    for draft, store in _open.copy().items():
-        store.abandon(draft)
+    for run in _stoppable.copy():
+        run.abandon()
 
 
 def _require_wanted(warehouse: Warehouse, draft: Folder, *_: object) -> None:
     if not warehouse.is_wanted(draft.path):
-        raise Abandoned(f"Run {draft.labels['run_id']} was cancelled.")
+        raise Abandoned(f"Run {draft.labels['run_id']} was cancelled. Nothing was published.")

@@ -71,3 +71,17 @@ def test_a_marker_on_a_misnamed_file_is_reported(put, tmp_path):
     put("final.csv")
     put("final.csv.ready")
     assert "final.csv.ready marks no complete file" in survey(tmp_path)[1][0]
+
+
+def test_a_cancelled_delivery_waits_for_a_new_marker_and_an_answered_one_keeps_its_answer(put, tmp_path):
+    put("2024.csv")
+    put("2024.csv.ready")
+    (first,), _ = survey(tmp_path)
+    first.cancel()
+    assert survey(tmp_path) == ([], [])
+    put("2024.csv.ready")
+    (second,), _ = survey(tmp_path)
+    first.cancel()
+    second.answer("done", "Stored.")
+    second.cancel()
+    assert sorted(file.name for file in tmp_path.glob("*/*")) == ["2024.csv", "2024.csv.done"]

@@ -1,14 +1,14 @@
 """A flow whose steps fail on purpose."""
 
-import errno
-
+import duckdb
 from prefect import flow
 
+from flows.endings import attended
 from flows.service.runtime import prefect_runtime
 from tasks.runtime.prefect_tasks import announced
 from warehouse.errors import Fault
 
-faults = [OSError(errno.ESTALE, "Stale file handle")]
+faults = [duckdb.IOException('IO Error: Could not read "pupil-00042": Stale file handle')]
 
 
 @announced("Flaky")
@@ -23,6 +23,7 @@ def broken():
 
 
 @flow(flow_run_name="faults")
+@attended
 def both():
     flaky()
     broken()

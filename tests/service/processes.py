@@ -1,21 +1,23 @@
 """Real cogpath processes: a service, and commands forked from a parent that has done the slow imports."""
 
+import html
 import multiprocessing
 import os
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import httpx
+import psutil
 
 from flows.service.access import Access
 
 BIN = Path(sys.executable).parent
-PATIENCE = 240  # seconds
+PATIENCE = int(os.environ.get("PATIENCE", 240))  # seconds
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
     ["flows.backfill", "flows.cli", "great_expectations", "tasks.linking.comparison", "tasks.reports.cohort"]
@@ -91,10 +93,32 @@ def _run(arguments, log, settings, main):
             wait_for_records()  # a forked process skips the exit handlers that would send them
 
 
-@dataclass(frozen=True)
 class Service:
-    folder: Path
-    access: Access
+    """`cogpath serve` on a free port, with its Prefect home and its warehouse in `folder`."""
+
+    def __init__(self, folder):
+        self.folder, self.warehouse, self.port = folder, folder / "warehouse", 0
+        self.stack = ExitStack()
+
+    def start(self):
+        log = self.folder / "serve.log"
+        options = ["--port", self.port, "--every", 5, "--warehouse", self.warehouse]
+        command = running(
+            [BIN / "cogpath", "serve", *options], log, env=os.environ | self.settings, cwd=self.folder
+        )
+        self.process = self.stack.enter_context(command)
+        wait_for(lambda: "Ctrl-C" in log.read_text() or self.process.poll() is not None)
+        assert self.process.poll() is None, log.read_text()
+        self.access = Access.read(self.folder / "home")
+        self.port = httpx.URL(self.access.url).port
+
+    def kill(self):
+        """With its server and its runs, as a power cut would."""
+        service = psutil.Process(self.process.pid)
+        for process in [service, *service.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        self.stack.close()
 
     @property
     def settings(self):
@@ -118,6 +142,10 @@ class Service:
             time.sleep(0.5)  # SQLite is busy; Prefect's own client waits too
         return reply.raise_for_status().json()
 
+    def ingest(self, files, exam, board, *options, **settings):
+        cohort = ["--exam", exam, "--year", 2024, "--qmatrix", files.qmatrix, "--warehouse", board.root]
+        return self.command("ingest", files.responses, *cohort, *options, **settings)
+
     def prefect(self, *arguments, **settings):
         words = [BIN / "prefect", *map(str, arguments)]
         done = subprocess.run(words, env=self.environment | settings, capture_output=True, text=True)
@@ -140,13 +168,57 @@ class Service:
         runs = self.api("task_runs/filter", {"flow_runs": {"id": {"any_": [flow_run_id]}}})
         return {run["name"]: run for run in runs}
 
+    def at_task(self, name, task):
+        """The flow run of this name, once it has begun that task."""
+        (run,) = wait_for(lambda: self.runs_named(name), 0.5)
+        wait_for(lambda: task in self.tasks(run["id"]), 0.5)
+        return run["id"]
+
+    def outermost(self, flow_run_id):
+        task = self.api(f"flow_runs/{flow_run_id}")["parent_task_run_id"]
+        return self.api(f"task_runs/{task}")["flow_run_id"] if task else flow_run_id
+
+    def cancel(self, flow_run_id):
+        """As the UI's dialog does."""
+        self.api(f"flow_runs/{flow_run_id}/set_state", {"state": {"type": "CANCELLING"}, "force": True})
+
+    def state(self, flow_run_id):
+        return self.api(f"flow_runs/{flow_run_id}")["state"]
+
+    def reaches(self, flow_run_id, *kinds):
+        wait_for(lambda: self.state(flow_run_id)["type"] in kinds, 0.5)
+        return self.state(flow_run_id)
+
+    def log(self, flow_run_id):
+        """Its whole log, once its last line has arrived."""
+        chosen = {"logs": {"flow_run_id": {"any_": [flow_run_id]}}}
+
+        def is_last(line):
+            return line["message"].startswith("Finished in state") and not line["task_run_id"]
+
+        wait_for(lambda: any(map(is_last, self.api("logs/filter", chosen))), 0.5)
+        return "\n".join(line["message"] for line in self.api("logs/filter", chosen))
+
+    def artifacts(self, flow_run_id):
+        found = self.api("artifacts/filter", {"flow_runs": {"id": {"any_": [flow_run_id]}}})
+        return {each["key"]: html.unescape(each["data"]) for each in found}
+
+    def mark_as_from_a_schedule(self, flow_run_ids):
+        """The API makes no such runs in the past, and waiting for the scheduler's would take minutes."""
+        with closing(sqlite3.connect(self.folder / "home" / "cogpath.db", timeout=60)) as database, database:
+            database.executemany("update flow_run set auto_scheduled = 1 where id = ?", zip(flow_run_ids))
+
+    def everything_prefect_holds(self):
+        home = self.folder / "home"
+        with closing(sqlite3.connect(home / "cogpath.db")) as database:
+            results = [file.read_text() for file in home.glob("storage/*")]
+            assert not results, "Prefect stored a result or an exception"
+            return html.unescape("\n".join([*database.iterdump(), (self.folder / "serve.log").read_text()]))
+
 
 @contextmanager
 def serving(folder):
-    """`cogpath serve` on a free port, with its Prefect home and its warehouse in `folder`."""
-    home, log = folder / "home", folder / "serve.log"
-    arguments = [BIN / "cogpath", "serve", "--port", 0, "--every", 3600, "--warehouse", folder / "warehouse"]
-    with running(arguments, log, env=os.environ | {"PREFECT_HOME": str(home)}, cwd=folder) as process:
-        wait_for(lambda: "Ctrl-C" in log.read_text() or process.poll() is not None)
-        assert process.poll() is None, log.read_text()
-        yield Service(folder, Access.read(home))
+    service = Service(folder)
+    with service.stack:
+        service.start()
+        yield service

@@ -16,14 +16,19 @@ def ingest(exam, board):
 
 
 def test_it_shows_progress_then_a_summary_and_records_every_task(small_exam, board, tmp_path):
+    """The user's own database, even one that their profile names, is left alone."""
+    (tmp_path / "prefect.db").touch()
+    own = f'PREFECT_API_DATABASE_CONNECTION_URL = "sqlite+aiosqlite:///{tmp_path}/prefect.db"'
+    (tmp_path / "profiles.toml").write_text(f'active = "own"\n[profiles.own]\n{own}\n')
     environment = os.environ | {"PREFECT_HOME": str(tmp_path)}
     done = subprocess.run(ingest(small_exam(), board), env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("e 2020: run")
     steps = [line.partition(" s  ")[2] for line in done.stderr.splitlines()[1:]]
-    with closing(sqlite3.connect(tmp_path / "prefect.db")) as database:
+    with closing(sqlite3.connect(tmp_path / "cogpath.db")) as database:
         recorded = database.execute("select name, state_type from task_run").fetchall()
         (flow_run,) = database.execute("select id from flow_run").fetchone()
+    assert (tmp_path / "prefect.db").read_bytes() == b""
     assert sorted(recorded) == sorted((step, "COMPLETED") for step in steps)
     assert board.sql("select flow_run_id from runs").item() == flow_run
 

@@ -1,0 +1,26 @@
+"""Joining a Dask cluster. Only the `dask` extra can import this."""
+
+from distributed import Worker, WorkerPlugin
+from prefect.context import FlowRunContext
+from prefect_dask.task_runners import DaskTaskRunner
+
+from flows.service.access import Access
+
+
+class _PastAnyProxy(WorkerPlugin):
+    """A task brings the server's password along, and the worker may have an HTTP proxy of its own."""
+
+    idempotent = True
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+
+    def setup(self, worker: Worker) -> None:
+        Access(self.url, None).bypass_proxy()
+
+
+def connect() -> None:
+    """Call it before threads submit tasks, each of which would open a connection of its own."""
+    context, access = FlowRunContext.get(), Access.configured()
+    if context and access and isinstance(context.task_runner, DaskTaskRunner):
+        context.task_runner.client.register_plugin(_PastAnyProxy(access.origin), f"cogpath {access.origin}")

@@ -1,0 +1,57 @@
+"""The cohort report in the browser, behind the UI's password.
+
+A link cannot carry the password, which the UI keeps in the browser's storage and sends as a header. So the
+link opens a page with no data, whose one script fetches the report from the API as the UI would.
+"""
+
+import hashlib
+from base64 import b64encode
+
+from fastapi import FastAPI
+from fastapi.responses import HTMLResponse, PlainTextResponse, Response
+from fastapi.routing import APIRoute
+
+from warehouse.errors import Refusal
+
+PATH = "/cogpath/report"
+SCRIPT = f"""
+const headers = {{Authorization: "Basic " + localStorage.getItem("prefect-password")}};
+fetch("/api{PATH}" + location.search, {{headers}}).then(async reply => {{
+  const text = await reply.text();
+  if (reply.status === 401) location.replace("/");
+  else if (!reply.ok) document.body.textContent = text;
+  else {{ document.open(); document.write(text); document.close(); }}
+}});
+"""
+PAGE = f'<!doctype html><link rel="icon" href="data:,"><body>Opening the report…<script>{SCRIPT}</script>'
+DIGEST = b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode()
+# It goes on to govern the report, which shares an origin with the password and so may run no script.
+POLICY = (
+    f"default-src 'none'; script-src 'sha256-{DIGEST}'; connect-src 'self'; style-src 'unsafe-inline'; "
+    "img-src data:; form-action 'none'; frame-ancestors 'none'"
+)
+
+
+def add_to(app: FastAPI, api: FastAPI) -> None:
+    """Prefect demands the password on every route of its `api`."""
+    app.router.routes.insert(0, APIRoute(PATH, _page))  # ahead of the UI, which answers every path
+    api.add_api_route(PATH, _report)
+    api.add_api_route(PATH, lambda: Response(), methods=["HEAD"])
+
+
+def _page() -> Response:
+    return HTMLResponse(PAGE, headers={"Content-Security-Policy": POLICY})
+
+
+def _report(warehouse: str, run: str) -> Response:
+    """Rendered anew, so that it says how the run stands now."""
+    from tasks.reports.cohort import cohort_report
+    from tasks.reports.results import Results
+    from warehouse.store import Warehouse
+
+    try:
+        store = Warehouse.open(warehouse)
+        report = cohort_report(Results.of(store, store.snapshot().find(run)))
+    except (Refusal, OSError) as refusal:
+        return PlainTextResponse(str(refusal), 404)
+    return PlainTextResponse(report, headers={"Cache-Control": "no-store"})
