@@ -5,6 +5,7 @@ from prefect.context import FlowRunContext
 from prefect_dask.task_runners import DaskTaskRunner
 
 from flows.service.access import Access
+from tasks.runtime.faults import PassingFault
 
 
 class _PastAnyProxy(WorkerPlugin):
@@ -22,5 +23,10 @@ class _PastAnyProxy(WorkerPlugin):
 def connect() -> None:
     """Call it before threads submit tasks, each of which would open a connection of its own."""
     context, access = FlowRunContext.get(), Access.configured()
-    if context and access and isinstance(context.task_runner, DaskTaskRunner):
-        context.task_runner.client.register_plugin(_PastAnyProxy(access.origin), f"cogpath {access.origin}")
+    if not (context and access and isinstance(context.task_runner, DaskTaskRunner)):
+        return
+    try:
+        client = context.task_runner.client
+    except OSError:
+        raise PassingFault(f"No Dask scheduler answers at {context.task_runner.address}.") from None
+    client.register_plugin(_PastAnyProxy(access.origin), f"cogpath {access.origin}")

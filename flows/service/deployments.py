@@ -66,14 +66,14 @@ def _staffed(warehouse: Path, inbox: Path, every: int) -> "Runner":
     runner = Runner(query_seconds=POLL_SECONDS, limit=RUNS_AT_ONCE, pause_on_shutdown=False)
     ids = {each.name: cast(UUID, runner.add_deployment(each)) for each in _deployments(warehouse, inbox)}
     end_dead_runs(list(ids.values()))
-    _repeat(end_dead_runs, TIDY_SECONDS)
-    _repeat(undo_late_cancellations, TIDY_SECONDS)
-    _repeat(Lookout(inbox, ids["scheduled"]).look, every)
+    _repeat(end_dead_runs, TIDY_SECONDS, runner)
+    _repeat(undo_late_cancellations, TIDY_SECONDS, runner)
+    _repeat(Lookout(inbox, ids["scheduled"]).look, every, runner)
     return runner
 
 
 def _deployments(warehouse: Path, inbox: Path) -> list["RunnerDeployment"]:
-    """They have no schedule. One that someone has paused stays so."""
+    """They have no schedule. If someone has paused the inbox's, it stays so."""
     from prefect import get_client
     from prefect.types.entrypoint import EntrypointType
 
@@ -87,7 +87,9 @@ def _deployments(warehouse: Path, inbox: Path) -> list["RunnerDeployment"]:
     def deployment(flow: Any, name: str, **folders: Path) -> Any:
         parameters = {field: str(path) for field, path in {"warehouse": warehouse, **folders}.items()}
         options = {"version": VERSION, "entrypoint_type": EntrypointType.MODULE_PATH, "schedules": []}
-        return flow.to_deployment(name, parameters=parameters, paused=name in paused, **options)
+        return flow.to_deployment(
+            name, parameters=parameters, paused="inbox" in folders and name in paused, **options
+        )
 
     return [
         deployment(ingest_year, "one-year"),
@@ -96,9 +98,11 @@ def _deployments(warehouse: Path, inbox: Path) -> list["RunnerDeployment"]:
     ]
 
 
-def _repeat(chore: Callable[[], None], seconds: float) -> None:
+def _repeat(chore: Callable[[], None], seconds: float, runner: "Runner") -> None:
+    """Until the runner stops: the runs that it then cancels were not cancelled by a person."""
+
     def loop() -> None:
-        while True:
+        while not runner.stopping:
             try:
                 chore()
             except Exception as fault:

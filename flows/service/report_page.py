@@ -11,12 +11,12 @@ from fastapi import FastAPI
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 from fastapi.routing import APIRoute
 
+from tasks.publishing import REPORT_PAGE
 from warehouse.errors import Refusal
 
-PATH = "/cogpath/report"
 SCRIPT = f"""
 const headers = {{Authorization: "Basic " + localStorage.getItem("prefect-password")}};
-fetch("/api{PATH}" + location.search, {{headers}}).then(async reply => {{
+fetch("/api{REPORT_PAGE}" + location.search, {{headers}}).then(async reply => {{
   const text = await reply.text();
   if (reply.status === 401) location.replace("/");
   else if (!reply.ok) document.body.textContent = text;
@@ -34,9 +34,9 @@ POLICY = (
 
 def add_to(app: FastAPI, api: FastAPI) -> None:
     """Prefect demands the password on every route of its `api`."""
-    app.router.routes.insert(0, APIRoute(PATH, _page))  # ahead of the UI, which answers every path
-    api.add_api_route(PATH, _report)
-    api.add_api_route(PATH, lambda: Response(), methods=["HEAD"])
+    app.router.routes.insert(0, APIRoute(REPORT_PAGE, _page))  # ahead of the UI, which answers every path
+    api.add_api_route(REPORT_PAGE, _report)
+    api.add_api_route(REPORT_PAGE, lambda: Response(), methods=["HEAD"])
 
 
 def _page() -> Response:

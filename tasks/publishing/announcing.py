@@ -1,8 +1,7 @@
 """What a flow run's page shows of an ingest: its checks, its standing, and the way to its report."""
 
-from base64 import b64encode
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from urllib.parse import urlencode
 
@@ -14,10 +13,12 @@ from prefect.runtime import flow_run
 
 from expectations.results import SUITE
 from tasks.intake.contents import GATE
-from tasks.publishing.artifacts import show
+from tasks.publishing import REPORT_PAGE
+from tasks.publishing.artifacts import image, show, unstyled
 from tasks.reports.announcing import COHORT_REPORT, summary_markdown, write_cohort_report
 from tasks.reports.announcing import _text as plain
 from tasks.reports.charts.pathway_map import PathwayMap
+from tasks.reports.cohort import cohort_report
 from tasks.reports.results import Results
 from tasks.runtime.faults import respelled
 from tasks.runtime.prefect_tasks import announced, progress
@@ -29,7 +30,6 @@ from warehouse.schema.runs import FINDINGS
 from warehouse.store import Warehouse
 
 HELD = "Held"  # the name of the completed state in which a held run ends
-REPORT_PAGE = "/cogpath/report"  # on a server that cogpath starts; its data is at the same path in the API
 MOST_LINES = 40
 
 
@@ -67,31 +67,30 @@ def report_cohort(run: Run) -> None:
 
 @announced("Writing the cohort report")
 def write_report(run: Run) -> None:
-    stored = run.warehouse.snapshot().find(run.id)
-    file = write_cohort_report(run.warehouse, stored)
+    file = write_cohort_report(run.warehouse, run.warehouse.snapshot().find(run.id))
     if flow_run.id:
         get_run_logger().info(f"The cohort report is {file}. The artifact `report` leads to it.")
-        results = Results.of(run.warehouse, stored)
-        summary, picture = (
-            summary_markdown(results),
-            b64encode(PathwayMap(results).picture().encode()).decode(),
-        )
-        show("summary", "What the run found", lambda: f"{_way_to_report(run)}\n\n{summary}")
-        show(
-            "pathway-map",
-            "The states, and the dominant path among them",
-            lambda: f"![](data:image/svg+xml;base64,{picture})",
-        )
+        results = _results(run)
+        summary = f"**{plain(standing(run)[0])}**\n\n{summary_markdown(results)}"
+        picture = image(PathwayMap(results).picture())
+        show("summary", "What the run found", lambda: summary)
+        show("pathway-map", "The states, and the dominant path among them", lambda: picture)
 
 
 def _way_to_report(run: Run) -> str:
-    lines = [f"**{plain(standing(run)[0])}**"]
-    with suppress(httpx.HTTPStatusError):  # the board's own Prefect server has no such page
-        get_client(sync_client=True).request("HEAD", REPORT_PAGE)  # type: ignore[arg-type]
-        query = urlencode({"run": run.id, "warehouse": run.warehouse.root})
-        lines.append(f"[Open the cohort report]({REPORT_PAGE}?{query})")
+    """A link, or the report itself on the board's own Prefect server, which has no page to link to."""
     file = run.warehouse.reports(run.id) / COHORT_REPORT
-    return "\n\n".join([*lines, f"The report's file is {plain(str(file))}"])
+    lead = f"**{plain(standing(run)[0])}**\n\nThe report's file is {plain(str(file))}"
+    try:
+        get_client(sync_client=True).request("HEAD", REPORT_PAGE)  # type: ignore[arg-type]
+    except httpx.HTTPStatusError:
+        return f"{lead}\n\n{unstyled(cohort_report(_results(run)))}"
+    query = urlencode({"run": run.id, "warehouse": run.warehouse.root})
+    return f"## [Open the cohort report]({REPORT_PAGE}?{query})\n\n{lead}"
+
+
+def _results(run: Run) -> Results:
+    return Results.of(run.warehouse, run.warehouse.snapshot().find(run.id))
 
 
 @contextmanager

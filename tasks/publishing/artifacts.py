@@ -1,5 +1,7 @@
 """Sending artifacts to Prefect in the background, so that its outage neither delays nor fails a run."""
 
+import re
+from base64 import b64encode
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -23,3 +25,15 @@ def show(key: str, description: str, markdown: Callable[[], str]) -> None:
 
 def wait_until_shown() -> None:
     _courier.submit(lambda: None).result()
+
+
+def image(svg: str) -> str:
+    return f'<img alt="" src="data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}">'
+
+
+def unstyled(page: str) -> str:
+    """One of our own pages, as Markdown. The UI keeps its text, tables and images, but no style and no SVG."""
+    body = re.sub(r"(?s).*<body>|<nav>.*?</nav>|</body>.*", "", page)
+    body = re.sub(r"(?s)<svg.*?</svg>", lambda chart: image(chart[0]), body)
+    spaced = re.sub(r"<(b|small|span)\b", r" <\1", body)
+    return f"<div>{' '.join(spaced.split())}</div>"  # on one line, it is all HTML

@@ -75,6 +75,8 @@ def _said_once(record: logging.LogRecord) -> bool:
     if ending := re.match(r"Finished in state \w+", record.getMessage()):
         record.msg, record.args = ending[0], ()
         record.send_to_api = record.name != "prefect.task_runs"  # forty such lines would bury the outcome
+    if re.match(r"(Running hook|Hook) '\w+' (in response|finished)", record.getMessage()):
+        return False
     return not (record.exc_info and isinstance(record.exc_info[1], Refusal))
 
 

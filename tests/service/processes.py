@@ -142,9 +142,9 @@ class Service:
             time.sleep(0.5)  # SQLite is busy; Prefect's own client waits too
         return reply.raise_for_status().json()
 
-    def ingest(self, files, exam, board, *options, **settings):
-        cohort = ["--exam", exam, "--year", 2024, "--qmatrix", files.qmatrix, "--warehouse", board.root]
-        return self.command("ingest", files.responses, *cohort, *options, **settings)
+    def ingest(self, files, exam, board, year=2024, **settings):
+        cohort = ["--exam", exam, "--year", year, "--qmatrix", files.qmatrix, "--warehouse", board.root]
+        return self.command("ingest", files.responses, *cohort, **settings)
 
     def prefect(self, *arguments, **settings):
         words = [BIN / "prefect", *map(str, arguments)]

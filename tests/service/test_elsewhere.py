@@ -46,13 +46,11 @@ def test_steps_spread_over_a_dask_cluster_and_give_the_local_results_though_a_wo
         return {step for step in done_by(worker) if not step.startswith("Fitting")}
 
     address, workers, proxy = cluster
-    options = ["--exam", "small", "--year", 2020, "--qmatrix", exam.qmatrix, "--warehouse", board.root]
-    command = service.command("ingest", exam.responses, *options, COGPATH_DASK_SCHEDULER=address)
+    command = service.ingest(exam, "small", board, 2020, COGPATH_DASK_SCHEDULER=address)
     wait_for(lambda: len(analyses("a")) > 1 or not command.process.is_alive(), 0.01)
     workers["a"].kill()
     assert "Publishing" not in command.output
     command.finish()
-    print(done_by("a"), done_by("b"))  # SHOT
     assert len(analyses("a")) > 1 < len(analyses("b") - analyses("a"))
     assert proxy.asked == []
     for table in schema.tables():

@@ -156,3 +156,13 @@ def test_a_server_that_dies_is_started_again(service):
     wait_for(lambda: "Starting it again" in (service.folder / "serve.log").read_text())
     assert wait_for(lambda: service.access.silence(timeout=60) is None)
     assert service.process.poll() is None
+
+
+def test_ingests_at_once_all_land_and_the_comparison_names_the_current_runs(service, warm, exam, small_exam):
+    cohorts = [(exam, 2020), (exam, 2020), (small_exam(seed=7, students=300), 2021)]
+    for command in [service.ingest(files, "together", warm, year) for files, year in cohorts]:
+        command.finish()
+    snapshot = warm.warehouse.snapshot()
+    assert sorted(run.year for run in snapshot.runs) == [2020, 2021]
+    current = [run.run_id for run in snapshot.current_runs("together")]
+    assert snapshot.current_product("comparison", "together").run_ids == current
