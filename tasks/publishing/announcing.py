@@ -24,7 +24,7 @@ from tasks.runtime.faults import respelled
 from tasks.runtime.prefect_tasks import announced, progress
 from tasks.runtime.run import Run
 from warehouse.errors import Refusal
-from warehouse.readers.faults import Fault, describe
+from warehouse.readers.faults import FileFault, describe
 from warehouse.schema.inputs import VALIDATION_FAULTS, VALIDATIONS
 from warehouse.schema.runs import FINDINGS
 from warehouse.store import Warehouse
@@ -108,7 +108,7 @@ def _places(run: Run) -> list[str]:
     if not run.folder.has(VALIDATION_FAULTS):
         return []
     rows = run.folder.read(VALIDATION_FAULTS).select("rule", "file", "row_number", "column_name", "problem")
-    return list(describe([Fault(*row) for row in rows.iter_rows()]))
+    return list(describe([FileFault(*row) for row in rows.iter_rows()]))
 
 
 def show_validations(run: Run) -> None:
