@@ -1,14 +1,20 @@
 """Files and folders that leave the warehouse. They appear whole or not at all, for their owner alone."""
 
+import fcntl
+import os
 import shutil
-import tempfile
+import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from uuid import uuid4
 
 from warehouse.errors import Refusal
 from warehouse.files import PARTIAL, flush
-from warehouse.store import Warehouse
+from warehouse.store import PRIVATE, Warehouse
+
+HIDDEN = ".cogpath-"
+JANITOR = 'read -r _; rm -rf -- "$0"'  # its input ends when this process does, however that comes about
 
 
 def check_outside(warehouse: Warehouse, destination: Path) -> None:
@@ -43,10 +49,27 @@ def filling(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def _beside(destination: Path) -> Iterator[Path]:
+    """A hidden folder that does not outlive this process. If the machine stops, the next one removes it."""
     parent = destination.resolve().parent
     parent.mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(PARTIAL, ".cogpath-", parent))
+    for left in parent.glob(f"{HIDDEN}*{PARTIAL}"):
+        with suppress(OSError), _claimed(left, is_ours=False):
+            if any(left.iterdir()):  # an empty one may be about to be claimed
+                shutil.rmtree(left)
+    folder = parent / f"{HIDDEN}{uuid4().hex}{PARTIAL}"
+    with subprocess.Popen(["/bin/sh", "-c", JANITOR, folder], stdin=subprocess.PIPE, start_new_session=True):
+        folder.mkdir(PRIVATE)
+        with _claimed(folder, is_ours=True):
+            yield folder
+
+
+@contextmanager
+def _claimed(folder: Path, is_ours: bool) -> Iterator[None]:
+    """Where folders cannot be locked, as on NFS, its maker goes on without, and nobody else may claim it."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        yield folder
+        with suppress(OSError) if is_ours else nullcontext():
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if is_ours else fcntl.LOCK_NB))
+        yield
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        os.close(descriptor)

@@ -4,95 +4,159 @@ It follows the columns that the schema marks as personal, in runs and in the pro
 """
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from warehouse import catalog, schema
-from warehouse.errors import Refusal
+from warehouse.errors import Damage, Refusal
 from warehouse.files import checksum, remove, replacing
 from warehouse.folders import parquet
-from warehouse.manifests import Manifest
-from warehouse.snapshot import Erasure, ProductEntry, RunEntry, Snapshot
+from warehouse.manifests import MANIFEST, Manifest
+from warehouse.snapshot import Erasure, exam_key
 from warehouse.store import Warehouse
+
+if TYPE_CHECKING:
+    import polars as pl
 
 ExamYear = tuple[str, int]
 
 
-def cohorts_of(warehouse: Warehouse, student_id: str, exam: str | None, year: int | None) -> list[ExamYear]:
-    """Those that hold the student in any run, or held them before an erasure."""
-    snapshot = warehouse.snapshot()
-    cohorts = {
-        (run.exam, run.year)
-        for run in snapshot.runs
-        if exam in (None, run.exam) and year in (None, run.year)
-        if _mark(run.exam, run.year, student_id) in snapshot.erasures
-        or _holds(warehouse.folder(run).path, student_id)
+@dataclass(frozen=True)
+class Search:
+    cohorts: list[ExamYear]  # that hold the student in any run, or held them before an erasure
+    unreadable: list[Path]  # damaged files that may hold them
+
+
+def digest(exam: str, year: int, student_id: str) -> str:
+    return hashlib.sha256(f"{exam}\n{year}\n{student_id}".encode()).hexdigest()
+
+
+def is_erased(student_id: str, marks: Collection[Erasure]) -> bool:
+    return any(digest(mark.exam, mark.year, student_id) == mark.digest for mark in marks)
+
+
+def marks_for(cohorts: Collection[ExamYear], erasures: Sequence[Erasure]) -> list[Erasure]:
+    """An erasure holds for every spelling of its exam's name."""
+    keys = {(exam_key(exam), year) for exam, year in cohorts}
+    return [mark for mark in erasures if (exam_key(mark.exam), mark.year) in keys]
+
+
+def search(warehouse: Warehouse, student_id: str, exam: str | None, year: int | None) -> Search:
+    def is_asked(cohort: ExamYear) -> bool:
+        return (exam is None or exam_key(exam) == exam_key(cohort[0])) and year in (None, cohort[1])
+
+    erased = {
+        (mark.exam, mark.year) for mark in warehouse.snapshot().erasures if is_erased(student_id, [mark])
     }
-    if not cohorts:
+    found, unreadable = set(filter(is_asked, erased)), []
+    for folder, cohorts in _cohorts_by_folder(warehouse).items():
+        if not cohorts or any(map(is_asked, cohorts)):
+            files, damaged = _personal_files(folder)
+            unreadable += damaged
+            if len(cohorts) == 1 and any(student_id in _ids(*each) for each in files.items()):
+                found |= cohorts
+    if not (found or unreadable):
         raise Refusal("No stored run holds that student. Give the id exactly as in the response file.")
-    return sorted(cohorts)
+    return Search(sorted(found), unreadable)
 
 
 def erase(warehouse: Warehouse, student_id: str, cohorts: Sequence[ExamYear], reason: str | None) -> None:
     """Logs the erasure and then carries it out. If it is interrupted, repeating it finishes the job."""
     with warehouse.lock():
         snapshot = warehouse.snapshot()
-        runs = [run for run in snapshot.runs if (run.exam, run.year) in cohorts]
-        marks = [_mark(*cohort, student_id) for cohort in cohorts]
+        marks = [Erasure(*cohort, digest(*cohort, student_id)) for cohort in cohorts]
         snapshot = replace(snapshot, erasures=list(dict.fromkeys([*snapshot.erasures, *marks])))
-        for run in runs:
-            snapshot = snapshot.logging("erase", run, reason=reason)
+        for run in (run for run in snapshot.runs if (run.exam, run.year) in cohorts):
+            upheld = [each for each in run.upheld if each != digest(run.exam, run.year, student_id)]
+            snapshot = snapshot.with_run(replace(run, upheld=upheld)).logging("erase", run, reason=reason)
         catalog.commit(warehouse, snapshot)
-        for entry in (entry for entry in snapshot.entries if snapshot.cohorts_in(entry) & set(cohorts)):
-            apply_erasures(warehouse.folder(entry).path, snapshot, entry)
-            remove(warehouse.reports(Path(entry.location).name))
+        for folder, own in _cohorts_by_folder(warehouse).items():
+            if marks_for(own, marks):
+                _drop(folder, marks_for(own, snapshot.erasures))
+                remove(warehouse.reports(folder.name))
         warehouse.remove_strays()
 
 
-def apply_erasures(folder: Path, snapshot: Snapshot, entry: RunEntry | ProductEntry) -> None:
-    """Drops erased students from a sealed folder, be it an old run or a new file that still lists them."""
-    cohorts = snapshot.cohorts_in(entry)
-    marks = {each for each in snapshot.erasures if (each.exam, each.year) in cohorts}
-    for file, columns in _personal_files(folder).items() if marks else ():
+def apply_erasures(draft: Path, erasures: Sequence[Erasure]) -> None:
+    """Drops erased students from a sealed draft, whose file may still list them."""
+    if marks := marks_for(_cohorts(Manifest.read(draft)), erasures):
+        _drop(draft, marks)
+
+
+def unfinished(warehouse: Warehouse) -> Iterator[Path]:
+    """The files that still hold an erased student."""
+    erasures = warehouse.snapshot().erasures
+    for folder, cohorts in _cohorts_by_folder(warehouse).items():
+        if marks := marks_for(cohorts, erasures):
+            files = _personal_files(folder)[0]
+            yield from (file for file, columns in files.items() if _erased(_ids(file, columns), marks))
+
+
+def _drop(folder: Path, marks: Sequence[Erasure]) -> None:
+    for file, columns in _personal_files(folder)[0].items():
         _rewrite(file, columns, marks)
 
 
-def _rewrite(file: Path, columns: Sequence[str], marks: set[Erasure]) -> None:
+def _rewrite(file: Path, columns: Sequence[str], marks: Sequence[Erasure]) -> None:
     """At every moment the manifest vouches for the file, so a kill leaves nothing that looks like damage."""
     import polars as pl
 
-    rows = pl.read_parquet(file.read_bytes())
-    ids = pl.concat([rows[column] for column in columns]).drop_nulls().unique()
-    cohorts = {(mark.exam, mark.year) for mark in marks}
-    erased = [each for each in ids for cohort in cohorts if _mark(*cohort, each) in marks]
-    is_erased = pl.any_horizontal(pl.col(columns).is_in(erased).fill_null(False))
     manifest = Manifest.read(file.parent)
-    if not manifest.vouches_for(file):
-        raise Refusal(f"{file} differs from its manifest. Restore it from a backup, then erase again.")
-    if erased:
+    others = {name: value for name, value in manifest.rewriting.items() if name != file.name}
+    if erased := _erased(_ids(file, columns), marks):
+        is_theirs = pl.any_horizontal(pl.col(columns).is_in(erased).fill_null(False))
         with replacing(file) as partial:
-            partial.write_bytes(parquet(rows.filter(~is_erased)))
+            partial.write_bytes(parquet(pl.read_parquet(file.read_bytes()).filter(~is_theirs)))
             files = manifest.files | {file.name: checksum(file)}
-            replace(manifest, files=files, rewriting={file.name: checksum(partial)}).write(file.parent)
-    replace(manifest, files=manifest.files | {file.name: checksum(file)}, rewriting={}).write(file.parent)
+            replace(manifest, files=files, rewriting=others | {file.name: checksum(partial)}).write(
+                file.parent
+            )
+    if erased or file.name in manifest.rewriting:
+        replace(manifest, files=manifest.files | {file.name: checksum(file)}, rewriting=others).write(
+            file.parent
+        )
 
 
-def _holds(folder: Path, student_id: str) -> bool:
+def _ids(file: Path, columns: Sequence[str]) -> "pl.Series":
     import polars as pl
 
-    frames = (
-        pl.read_parquet(file.read_bytes(), columns=own) for file, own in _personal_files(folder).items()
-    )
-    return any(student_id in column for frame in frames for column in frame)
+    return pl.concat(pl.read_parquet(file.read_bytes(), columns=list(columns)).get_columns()).drop_nulls()
 
 
-def _personal_files(folder: Path) -> dict[Path, list[str]]:
-    """Each with its personal columns."""
+def _erased(ids: "pl.Series", marks: Sequence[Erasure]) -> list[str]:
+    cohorts, digests = {(mark.exam, mark.year) for mark in marks}, {mark.digest for mark in marks}
+    return [each for each in ids.unique() for cohort in cohorts if digest(*cohort, each) in digests]
+
+
+def _personal_files(folder: Path) -> tuple[dict[Path, list[str]], list[Path]]:
+    """Those that are whole, each with its personal columns; and those that are damaged."""
+    try:
+        manifest = Manifest.read(folder)
+    except Damage:
+        return {}, [folder / MANIFEST] if folder.exists() else []
     personal = {table.name: table.personal for table in schema.tables()}
-    files = [name for name in Manifest.read(folder).files if name.endswith(".parquet")]
-    return {folder / file: columns for file in files if (columns := personal.get(file.partition(".")[0]))}
+    files = {
+        file: own
+        for file in sorted(folder.glob("*.parquet"))
+        if (own := personal.get(file.name.partition(".")[0]))
+    }
+    whole = {file: columns for file, columns in files.items() if manifest.vouches_for(file)}
+    return whole, [file for file in files if file not in whole]
 
 
-def _mark(exam: str, year: int, student_id: str) -> Erasure:
-    return Erasure(exam, year, hashlib.sha256(f"{exam}\n{year}\n{student_id}".encode()).hexdigest())
+def _cohorts_by_folder(warehouse: Warehouse) -> dict[Path, set[ExamYear]]:
+    """Whose students each may hold, be it in the snapshot or not; none if nothing says."""
+    found = {warehouse.folder(run).path: {(run.exam, run.year)} for run in warehouse.snapshot().runs}
+    for folder in (*warehouse.folders(), *warehouse.unlisted()):
+        try:
+            found[folder] = found.get(folder) or _cohorts(Manifest.read(folder))
+        except Damage:
+            found[folder] = set()
+    return found
+
+
+def _cohorts(manifest: Manifest) -> set[ExamYear]:
+    years = [manifest.labels["year"]] if "year" in manifest.labels else list(manifest.inputs)
+    return {(str(manifest.labels["exam"]), int(year)) for year in years}

@@ -18,3 +18,7 @@ class Refusal(Exception):
 
 class Fault(Refusal):
     """Says nothing against the input, so the run is not recorded as rejected."""
+
+
+class Damage(Fault):
+    """A stored file is missing, or is not what was written."""

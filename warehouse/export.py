@@ -16,6 +16,7 @@ from warehouse import catalog, schema
 from warehouse.catalog import literal
 from warehouse.destinations import check_outside, writing
 from warehouse.errors import Refusal
+from warehouse.integrity import naming_damage
 from warehouse.queries import as_cell
 from warehouse.schema import Relation, View
 from warehouse.store import Warehouse
@@ -31,8 +32,8 @@ def export_view(warehouse: Warehouse, view: str, file: Path, exam: str | None, y
     if write is None:
         raise Refusal(f"A view is exported as {', '.join(WRITERS)}. End the file's name with one of them.")
     schema_name, relation = _find(view)
-    _check(warehouse, file, exam, year)
-    with catalog.connect(warehouse) as connection, _writing(file) as draft:
+    exam = _checked_exam(warehouse, file, exam, year)
+    with catalog.connect(warehouse) as connection, _writing(warehouse, file) as draft:
         rows = connection.sql(f"from {schema_name}.{relation.name} where {_condition(relation, exam, year)}")
         count = len(rows)
         if write is _write_excel and count > EXCEL_ROWS:
@@ -48,8 +49,8 @@ def export_warehouse(warehouse: Warehouse, file: Path, exam: str | None, year: i
     """The catalog's views, with a table in place of each that reads the warehouse's files."""
     if file.suffix.lower() != ".duckdb":
         raise Refusal("Name a view to export, or end the file's name with .duckdb to export them all.")
-    _check(warehouse, file, exam, year)
-    with catalog.connect(warehouse) as connection, _writing(file) as draft:
+    exam = _checked_exam(warehouse, file, exam, year)
+    with catalog.connect(warehouse) as connection, _writing(warehouse, file) as draft:
         [(source,)] = connection.sql("select current_database()").fetchall()
         options = f"storage_version {literal(catalog.OLDEST_CLIENT)}"
         connection.execute(f"attach {literal(draft)} as target ({options}); begin")
@@ -63,19 +64,20 @@ def export_warehouse(warehouse: Warehouse, file: Path, exam: str | None, year: i
 
 
 @contextmanager
-def _writing(file: Path) -> Iterator[Path]:
+def _writing(warehouse: Warehouse, file: Path) -> Iterator[Path]:
     try:
-        with writing(file) as draft:
+        with writing(file) as draft, naming_damage(*warehouse.folders()):
             yield draft
     except (duckdb.IOException, duckdb.TransactionException, FileCreateError) as error:
         raise Refusal(f"{file} could not be written. Check that its disk has room.", str(error)) from None
 
 
-def _check(warehouse: Warehouse, file: Path, exam: str | None, year: int | None) -> None:
+def _checked_exam(warehouse: Warehouse, file: Path, exam: str | None, year: int | None) -> str | None:
+    """As it is stored."""
     check_outside(warehouse, file)
-    runs = warehouse.snapshot().runs
-    if not any(exam in (None, run.exam) and year in (None, run.year) for run in runs):
+    if not (runs := warehouse.snapshot().runs_of(exam, year)):
         raise Refusal("No stored run fits, so there is nothing to export. `cogpath runs` lists them.")
+    return exam and runs[0].exam
 
 
 def _find(view: str) -> tuple[str, Relation]:

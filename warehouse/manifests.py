@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from warehouse.errors import Damage
 from warehouse.files import checksum, remove, replace_bytes
 from warehouse.snapshot import now, read_versioned
 from warehouse.version import FORMAT, VERSION
@@ -26,7 +27,10 @@ class Manifest:
     @classmethod
     def read(cls, folder: Path) -> Self:
         stored = read_versioned(folder / MANIFEST)
-        return cls(**{name: value for name, value in stored.items() if name != "format"})
+        try:
+            return cls(**{name: value for name, value in stored.items() if name != "format"})
+        except TypeError:
+            raise Damage(f"{folder / MANIFEST} is damaged. Restore it from a backup.") from None
 
     def write(self, folder: Path) -> None:
         text = json.dumps({"format": FORMAT, **asdict(self)}, indent=1)

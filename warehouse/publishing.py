@@ -4,17 +4,20 @@ import shutil
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from warehouse import catalog, schema
+from warehouse.decisions import Candidate, rollback_target
 from warehouse.erasure import apply_erasures
-from warehouse.errors import Refusal
+from warehouse.errors import Fault, Refusal
 from warehouse.files import flush, remove
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder
+from warehouse.integrity import naming_damage, require_whole
 from warehouse.manifests import Manifest
 from warehouse.snapshot import ProductEntry, RunEntry, Snapshot
-from warehouse.store import Warehouse
+from warehouse.store import Warehouse, mark_in_transit
 
 Change = Callable[[Snapshot], Snapshot]
 
@@ -34,43 +37,38 @@ class Publisher:
     products: Sequence[Product]
 
     def publish(self, run: RunEntry, draft: Path | None = None, *, hold: bool = False) -> None:
-        """Stores a sealed draft, or takes the run as already stored, and makes it current unless held."""
+        """Stores a sealed draft, or takes the run as already stored, and makes it current.
 
-        def change(snapshot: Snapshot) -> Snapshot:
-            stored = snapshot.accepted_run(run.run_id)
-            stored = stored and replace(stored, wording=run.wording)
-            if stored and (hold or stored.is_current or stored.status == "held"):
-                return snapshot.with_run(stored)
-            if not (stored or draft):
-                raise Refusal(f"Run {run.run_id} was pruned meanwhile. Ingest the file again.")
-            if hold:
-                return snapshot.with_run(replace(run, status="held")).logging("hold", run)
-            return snapshot.promoting(stored or run).logging("publish", run)
-
+        It is held instead if `hold` is given, or if it would undo a decision: `hold_reason` then says which.
+        """
+        change = partial(self._ingested, run=run, draft=draft, hold=hold)
         self._commit(run.exam, change, {run.location: draft} if draft else {})
+
+    def is_settled(self, run: RunEntry, hold: bool = False) -> bool:
+        """Whether the run is stored, and ingesting it again would change nothing."""
+        snapshot = self.warehouse.snapshot()
+        return (
+            bool(snapshot.accepted_run(run.run_id)) and self._ingested(snapshot, run, None, hold) == snapshot
+        )
 
     def approve(self, run_id: str, by: str, reason: str) -> RunEntry:
         """Makes a held run current, or an earlier run current again, and records who decided and why."""
         if not (by.strip() and reason.strip()):
             raise Refusal("An approval needs a name and a reason.")
-
-        def change(snapshot: Snapshot) -> Snapshot:
-            run = snapshot.find(run_id)
-            if run.is_current:
-                raise Refusal(f"Run {run.run_id} is already current.")
-            self._check_amendment(snapshot, run)
-            approved = replace(run, approved_by=by, approval_reason=reason)
-            return snapshot.promoting(approved).logging("approve", run, by, reason)
-
-        return self._commit(self.warehouse.snapshot().find(run_id).exam, change, {}).find(run_id)
+        run = self.warehouse.snapshot().find(run_id)
+        require_whole(self.warehouse.folder(run).path)
+        after = self._commit(run.exam, lambda now: self.candidate(now, run.run_id).approved(by, reason), {})
+        return after.find(run.run_id)
 
     def roll_back(self, exam: str, year: int, to: str | None = None, reason: str | None = None) -> RunEntry:
-        """Restores the run that the current one replaced, or the run named."""
-        target = _rollback_target(self.warehouse.snapshot(), exam, year, to)
+        """Undoes the cohort's last change that still stands, or restores the run named."""
+        target = rollback_target(self.warehouse.snapshot(), exam, year, to)
+        require_whole(self.warehouse.folder(target).path)
 
         def change(snapshot: Snapshot) -> Snapshot:
-            run = replace(snapshot.find(target.run_id), is_current=True)
-            return snapshot.with_run(run).logging("rollback", run, reason=reason)
+            if rollback_target(snapshot, exam, year, to).run_id != target.run_id:
+                raise Refusal(f"{exam} {year} changed meanwhile, so nothing was rolled back.")
+            return self.candidate(snapshot, target.run_id).restored(reason)
 
         return self._commit(exam, change, {}).find(target.run_id)
 
@@ -83,14 +81,20 @@ class Publisher:
 
         self._commit(exam, change, {})
 
-    def _check_amendment(self, snapshot: Snapshot, run: RunEntry) -> None:
-        amended = Manifest.read(self.warehouse.folder(run).path).inputs.get("amends")
-        current = snapshot.current_run(run.exam, run.year)
-        if run.status == "held" and amended not in (None, current and current.run_id):
-            raise Refusal(
-                f"Run {run.run_id} amends {amended}, which is no longer current, so approving it would undo "
-                "later changes. Run `cogpath amend` again."
-            )
+    def candidate(self, snapshot: Snapshot, run_id: str) -> Candidate:
+        run = snapshot.find(run_id)
+        return Candidate(self.warehouse, snapshot, run, self.warehouse.folder(run))
+
+    def _ingested(self, snapshot: Snapshot, run: RunEntry, draft: Path | None, hold: bool) -> Snapshot:
+        if stored := snapshot.accepted_run(run.run_id):
+            run, folder = replace(stored, wording=run.wording), self.warehouse.folder(stored)
+            if not run.is_current:
+                require_whole(folder.path)
+        elif draft and draft.exists():
+            folder = Folder(draft, run.labels)
+        else:
+            raise Fault(f"Run {run.run_id} was pruned meanwhile. Ingest the file again.")
+        return Candidate(self.warehouse, snapshot, run, folder).ingested(hold)
 
     def _commit(self, exam: str, change: Change, drafts: dict[str, Path]) -> Snapshot:
         """Derives the products outside the lock, and starts over if the exam's runs changed meanwhile."""
@@ -124,7 +128,8 @@ class Publisher:
         self, product: Product, runs: list[RunEntry], drafts: dict[str, Path], folder: Folder
     ) -> None:
         sources = [Folder(drafts.get(r.location, self.warehouse.root / r.location), r.labels) for r in runs]
-        product.write(self.warehouse, sources, folder)
+        with naming_damage(*(source.path for source in sources)):
+            product.write(self.warehouse, sources, folder)
         Manifest(dict(folder.labels), {str(run.year): run.run_id for run in runs}).seal(folder.path)
 
 
@@ -151,29 +156,16 @@ def _install(warehouse: Warehouse, before: Snapshot, after: Snapshot, drafts: di
         return
     arriving = {place: drafts[place] for place in after.locations() - before.locations()}
     try:
-        for entry in (entry for entry in after.entries if entry.location in arriving):
-            apply_erasures(arriving[entry.location], after, entry)
         for location, draft in arriving.items():
-            remove(warehouse.root / location)  # left by a process that was killed before its snapshot
+            apply_erasures(draft, after.erasures)
+            mark_in_transit(draft)
+            mark_in_transit(warehouse.root / location)  # the same results, unknown to this snapshot
+        warehouse.settle()
+        for location, draft in arriving.items():
             flush(draft.rename(warehouse.root / location).parent)
         catalog.commit(warehouse, after)
     finally:
         for location in arriving.keys() - warehouse.snapshot().locations():  # undone, ready for a retry
             if not arriving[location].exists():
                 (warehouse.root / location).rename(arriving[location])
-
-
-def _rollback_target(snapshot: Snapshot, exam: str, year: int, to: str | None) -> RunEntry:
-    if to is None:
-        to = snapshot.require_current(exam, year).replaced
-    if to is None:
-        raise Refusal(
-            f"{exam} {year} has no earlier run to go back to. `cogpath runs` lists its runs; "
-            "--to names one, and --withdraw leaves the year with none."
-        )
-    run = snapshot.find(to)
-    if (run.exam, run.year) != (exam, year):
-        raise Refusal(f"Run {run.run_id} is of {run.exam} {run.year}, not of {exam} {year}.")
-    if run.status == "held":
-        raise Refusal(f"Run {run.run_id} is held. Only `cogpath approve` publishes it.")
-    return run
+        warehouse.settle()

@@ -1,4 +1,4 @@
-"""A user's query: checked to be read-only, and written out as a table, CSV or JSON."""
+"""A user's query: run where nothing can be written, and written out as a table, CSV or JSON."""
 
 import csv
 import json
@@ -8,41 +8,77 @@ from collections.abc import Iterator
 from contextlib import redirect_stdout
 from decimal import Decimal
 from itertools import chain
+from pathlib import Path
 from typing import Any, TextIO
 
 import duckdb
 
 from warehouse.errors import Refusal
+from warehouse.readonly import PROTOCOL, REFUSAL, ReadOnlyFiles
+from warehouse.views import PREFIX, literal
 
 TABLE_ROWS = 1000
 WIDE = 100_000
-EXPLAIN = re.compile(r"^\s*explain\s+(analy[sz]e\s+)?", re.IGNORECASE)
-QUERY = re.compile(r"(?>\s|--[^\n]*|/\*.*?\*/)*+(\(|(pivot|select|from|with)\b)", re.IGNORECASE | re.DOTALL)
+ONLY_READS = "`cogpath sql` only reads: give it a SELECT. `cogpath export` writes files."
+FORBIDDEN_FILE = re.compile(r'Cannot access (?:file|directory) "(.+?)" - ')
 FORMULA = re.compile(r"(?![+-][\d.]*$)[=+\-@\t\r]")
 
 
 def run_query(connection: duckdb.DuckDBPyConnection, query: str, style: str, out: TextIO) -> None:
-    try:
-        statements = connection.extract_statements(EXPLAIN.sub("", query))
-        if not statements or not all(map(_only_reads, statements)):
-            raise Refusal("`cogpath sql` only reads: give it a SELECT. `cogpath export` writes files.")
-        connection.execute("set lock_configuration = true")
-        write_rows(connection, query, style, out)
-    except duckdb.Error as error:
-        raise Refusal(f"{error}\n`cogpath sql 'show tables'` lists the views.") from None
+    """DuckDB is left no way to the disk but a file system that only reads. It cannot be given back."""
+    connection.register_filesystem(ReadOnlyFiles())
+    connection.execute(f"""
+        set variable {PREFIX} = '{PROTOCOL}'; set allowed_directories = ['{PROTOCOL}/'];
+        set enable_external_access = false; set lock_configuration = true
+    """)
+    while True:
+        try:
+            return write_rows(connection, query, style, out)
+        except duckdb.PermissionException as error:
+            query = _rerouted(query, str(error))
+        except duckdb.Error as error:
+            raise Refusal(_explained(error)) from None
+
+
+def _rerouted(query: str, refusal: str) -> str:
+    """With the file that DuckDB refused to open, such as the user's own CSV, on the read-only file system."""
+    if found := FORBIDDEN_FILE.search(refusal):
+        path = literal(f"{PROTOCOL}{Path(found[1]).expanduser().absolute()}")
+        spellings = (
+            re.escape(literal(found[1])),
+            f'"{re.escape(found[1])}"',
+            rf"(?<=\s){re.escape(found[1])}\b",
+        )
+        if (rerouted := re.sub("|".join(spellings), lambda _: path, query)) != query and "://" not in found[
+            1
+        ]:
+            return rerouted
+    raise Refusal(f"{ONLY_READS} It reads a local file whose path stands whole in the query.") from None
+
+
+def _explained(error: duckdb.Error) -> str:
+    if REFUSAL in str(error) or "read-only" in str(error):
+        return ONLY_READS
+    if isinstance(error, duckdb.ParserException | duckdb.BinderException | duckdb.CatalogException):
+        return f"{error}\n`cogpath sql 'show tables'` lists the views."
+    return str(error) + "\n`cogpath verify` says whether it is damaged." * (
+        ".parquet" in str(error) and "verify" not in str(error)
+    )
 
 
 def write_rows(connection: duckdb.DuckDBPyConnection, query: str, style: str, out: TextIO) -> None:
+    if (result := connection.sql(query)) is None:
+        raise Refusal(ONLY_READS)
     if style == "table":
         with redirect_stdout(out):
-            connection.sql(query).show(max_rows=TABLE_ROWS, max_width=WIDE, max_col_width=WIDE)
+            result.show(max_rows=TABLE_ROWS, max_width=WIDE, max_col_width=WIDE)
         return
-    names = [name for name, *_ in connection.execute(query).description]
-    rows = chain.from_iterable(iter(lambda: connection.fetchmany(10_000), []))
+    rows = chain(result.fetchmany(1), chain.from_iterable(iter(lambda: result.fetchmany(10_000), [])))
     if style == "csv":
-        csv.writer(out, lineterminator="\n").writerows(map(as_cell, row) for row in chain([names], rows))
+        lines = (map(as_cell, row) for row in chain([result.columns], rows))
+        csv.writer(out, lineterminator="\n").writerows(lines)
     else:
-        _write_json(names, rows, out)
+        _write_json(result.columns, rows, out)
 
 
 def as_cell(value: Any) -> Any:
@@ -50,12 +86,6 @@ def as_cell(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
     return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
-
-
-def _only_reads(statement: duckdb.Statement) -> bool:
-    if statement.type.name == "MULTI":  # what a PIVOT turns its statement into, whatever that is
-        return bool(QUERY.match(statement.query))
-    return statement.type == duckdb.StatementType.SELECT
 
 
 def _write_json(names: list[str], rows: Iterator[tuple[Any, ...]], out: TextIO) -> None:

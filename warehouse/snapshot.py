@@ -2,21 +2,28 @@
 
 import getpass
 import json
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from warehouse.errors import Refusal
+from warehouse.errors import Damage, Refusal
 from warehouse.version import FORMAT, VERSION
 
 Status = Literal["published", "held", "rejected"]
-Action = Literal["publish", "hold", "reject", "approve", "rollback", "withdraw", "prune", "erase"]
+Action = Literal["publish", "hold", "reject", "approve", "discard", "rollback", "withdraw", "prune", "erase"]
 
 
 def now() -> str:
     return datetime.now(UTC).replace(tzinfo=None).isoformat(timespec="milliseconds")
+
+
+def exam_key(name: str) -> str:
+    """Equal for names that differ only in case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold()).split())
 
 
 @dataclass(frozen=True)
@@ -26,11 +33,14 @@ class RunEntry:
     run_id: str
     status: Status = "published"
     is_current: bool = False
-    replaced: str | None = None  # the run that was current before this one: where a rollback goes
+    replaced: str | None = None  # the run whose place it last took
     rejection: str | None = None
     approved_by: str | None = None
     approval_reason: str | None = None
     wording: dict[str, Any] = field(default_factory=dict, hash=False)  # of its reports; it changes no result
+    hold_reason: str | None = None  # what kept its last ingest from making it current, other than --hold
+    would_undo: str | None = None  # the run whose amended scripts `hold_reason` says that it lacks
+    upheld: list[str] = field(default_factory=list, hash=False)  # digests of ids: amended scripts in its file
 
     @property
     def location(self) -> str:
@@ -120,8 +130,29 @@ class Snapshot:
             raise Refusal(f"Run {matches[0].run_id} was rejected, so it has no results.")
         return matches[0]
 
+    @cached_property
+    def exams(self) -> set[str]:
+        """Those of pruned runs too. A name that was only ever rejected is not taken."""
+        logged = {event.exam for event in self.events if event.action not in ("reject", "prune", "erase")}
+        return logged | {run.exam for run in self.runs if run.status != "rejected"}
+
+    def spelling(self, exam: str) -> str:
+        """The exam's name as it is stored. Format 1 could hold two spellings: each then means itself."""
+        alike = [] if exam in self.exams else sorted(e for e in self.exams if exam_key(e) == exam_key(exam))
+        if len(alike) > 1:
+            raise Refusal(f"This warehouse has the exams {' and '.join(alike)}. Spell one of them exactly.")
+        return alike[0] if alike else exam
+
+    def runs_of(self, exam: str | None, year: int | None = None) -> list[RunEntry]:
+        """None is any."""
+        exam = exam and self.spelling(exam)
+        return [run for run in self.runs if exam in (None, run.exam) and year in (None, run.year)]
+
+    def released_runs(self, exam: str, year: int) -> list[RunEntry]:
+        return [run for run in self.runs_of(exam, year) if run.status == "published"]
+
     def current_runs(self, exam: str) -> list[RunEntry]:
-        return sorted((run for run in self.runs if run.is_current and run.exam == exam), key=lambda r: r.year)
+        return sorted((run for run in self.runs_of(exam) if run.is_current), key=lambda run: run.year)
 
     def current_run(self, exam: str, year: int) -> RunEntry | None:
         return next((run for run in self.current_runs(exam) if run.year == year), None)
@@ -133,12 +164,7 @@ class Snapshot:
 
     def current_product(self, kind: str, exam: str) -> ProductEntry | None:
         current = (each for each in self.products if each.is_current)
-        return next((each for each in current if (each.kind, each.exam) == (kind, exam)), None)
-
-    def cohorts_in(self, entry: RunEntry | ProductEntry) -> set[tuple[str, int]]:
-        """The exams and years whose students it may hold."""
-        runs = [entry] if isinstance(entry, RunEntry) else [r for r in self.runs if r.run_id in entry.run_ids]
-        return {(run.exam, run.year) for run in runs}
+        return next((each for each in current if (each.kind, each.exam) == (kind, self.spelling(exam))), None)
 
     def with_run(self, entry: RunEntry) -> Self:
         """With this entry added or updated. If it is current, no other run of its cohort is."""
@@ -149,8 +175,16 @@ class Snapshot:
 
     def promoting(self, run: RunEntry) -> Self:
         current = self.current_run(run.exam, run.year)
-        replaced = current.run_id if current else run.replaced
-        return self.with_run(replace(run, status="published", is_current=True, replaced=replaced))
+        run = replace(run, hold_reason=None, would_undo=None, replaced=current.run_id if current else None)
+        return self.with_run(replace(run, status="published", is_current=True))
+
+    def without(self, run: RunEntry) -> Self:
+        """Nor the products that used it."""
+        return replace(
+            self,
+            runs=[each for each in self.runs if each.run_id != run.run_id],
+            products=[each for each in self.products if run.run_id not in each.run_ids],
+        )
 
     def with_products(self, exam: str, current: Sequence[ProductEntry]) -> Self:
         """With these as all of the exam's current products."""
@@ -168,9 +202,9 @@ def read_versioned(path: Path) -> dict[str, Any]:
     """A snapshot or a manifest, with its `format`, unless a newer cogpath wrote it."""
     try:
         stored: dict[str, Any] = json.loads(path.read_bytes())
-        written_in = stored["format"]
+        written_in = int(stored["format"])
     except (FileNotFoundError, ValueError, KeyError, TypeError):
-        raise Refusal(f"{path} is missing or damaged. Restore it from a backup.") from None
+        raise Damage(f"{path} is missing or damaged. Restore it from a backup.") from None
     if written_in > FORMAT:
         raise Refusal(
             f"{path} is in format {written_in}, and cogpath {VERSION} knows formats up to {FORMAT}. "

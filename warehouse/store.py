@@ -16,16 +16,24 @@ from warehouse.errors import Refusal
 from warehouse.files import PARTIAL, remove, replace_bytes
 from warehouse.fingerprints import LENGTH
 from warehouse.folders import Folder
+from warehouse.manifests import MANIFEST
 from warehouse.snapshot import ProductEntry, RunEntry, Snapshot
 
 PRIVATE = 0o700
 STORED_NAME = re.compile(r"[0-9a-f]{16}(-rejected)?")
 DRAFT_NAME = re.compile(r"[0-9a-f]{32}")
+# Marks a folder on its way into or out of the snapshot. Without it, one that the snapshot does not name is
+# someone's work, such as a run that is newer than a restored snapshot.
+IN_TRANSIT = ".in-transit"
 
 
 @dataclass(frozen=True)
 class Warehouse:
     root: Path  # absolute
+
+    @classmethod
+    def exists(cls, path: Path | str) -> bool:
+        return cls(_resolve(path)).snapshot_file.is_file()
 
     @classmethod
     def open(cls, path: Path | str) -> Self:
@@ -96,6 +104,10 @@ class Warehouse:
     def folder(self, entry: RunEntry | ProductEntry) -> Folder:
         return Folder(self.root / entry.location, entry.labels)
 
+    def folders(self) -> list[Path]:
+        """Of every run and product that the snapshot names."""
+        return [self.root / location for location in sorted(self.snapshot().locations())]
+
     def reports(self, owner_id: str) -> Path:
         """The folder for the rendered reports of a run or a product. They can always be made again."""
         folder = self.root / "reports" / owner_id
@@ -103,11 +115,13 @@ class Warehouse:
         return folder
 
     def cached(self, key: str, compute: Callable[[], bytes]) -> bytes:
+        """A reader, who may have no right to the cache, does without it."""
         path = self.cache / f"{key}.json"
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, PermissionError):
             return path.read_bytes()
         content = compute()
-        replace_bytes(path, content)
+        with suppress(OSError):
+            replace_bytes(path, content)
         return content
 
     @contextmanager
@@ -132,17 +146,35 @@ class Warehouse:
         """Tells whoever works on the draft, on any machine, to stop."""
         Path(_claim(draft).lock_file).unlink(missing_ok=True)
 
+    def unlisted(self) -> list[Path]:
+        """The whole runs and products that the snapshot does not name, and that nobody asked to delete."""
+        strangers = self._strangers()
+        return [path for path in strangers if (path / MANIFEST).exists() and not (path / IN_TRANSIT).exists()]
+
     def remove_strays(self) -> None:
-        """Removes what the snapshot does not name: pruned folders, and those of a killed publish."""
+        """Removes the reports of deleted runs, and all that killed processes left."""
         with self.lock():
             self.sweep()
-            owners = {Path(location).name for location in self.snapshot().locations()}
-            for name in _stored_folders():
-                for path in (self.root / name).glob("*"):
-                    if STORED_NAME.fullmatch(path.name) and path.name not in owners:
-                        remove(path)
+            for path in set(self._strangers()) - set(self.unlisted()):
+                remove(path)
             for partial in self.root.glob(f"*s/{'?' * LENGTH}/.*{PARTIAL}"):
-                partial.unlink()
+                partial.unlink(missing_ok=True)
+
+    def _strangers(self) -> list[Path]:
+        paths = sorted(path for name in _stored_folders() for path in (self.root / name).glob("*"))
+        owners = {Path(location).name for location in self.snapshot().locations()}
+        return [path for path in paths if STORED_NAME.fullmatch(path.name) and path.name not in owners]
+
+    def settle(self) -> None:
+        """Each folder in transit stays if the snapshot names it, and goes if not. Hold the lock."""
+        for marker in [
+            each for name in _stored_folders() for each in self.root.glob(f"{name}/*/{IN_TRANSIT}")
+        ]:
+            if marker.parent.relative_to(self.root).as_posix() in self.snapshot().locations():
+                marker.unlink()
+            else:
+                (marker.parent / MANIFEST).unlink(missing_ok=True)  # first, so no half of it looks whole
+                remove(marker.parent)
 
     def _discard(self, draft: Path) -> None:
         self.abandon(draft)
@@ -158,6 +190,12 @@ class Warehouse:
             for file in (self.snapshot_file, self.catalog_file):
                 for partial in self.root.glob(f".{file.name}.*{PARTIAL}*"):
                     partial.unlink()
+            self.settle()
+
+
+def mark_in_transit(folder: Path) -> None:
+    with suppress(FileNotFoundError):  # a restored snapshot may name a run that was pruned since
+        (folder / IN_TRANSIT).touch()
 
 
 def _stored_folders() -> list[str]:

@@ -2,6 +2,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import click
@@ -28,6 +29,7 @@ def compare(
     from tasks.reports.results import skill_names
     from tasks.reports.terminal.comparison import describe
     from warehouse import catalog
+    from warehouse.integrity import naming_damage
     from warehouse.queries import write_rows
     from warehouse.store import Warehouse
 
@@ -35,7 +37,12 @@ def compare(
     snapshot = store.snapshot()
     runs = _runs(snapshot, exam, from_year, to_year)
     asked = f"from_year = {from_year or 'from_year'} and to_year = {to_year or 'to_year'}"
-    with _comparison(store, snapshot, runs) as folder, catalog.connect_draft(folder) as connection:
+    read = [store.folder(each).path for each in snapshot.entries if each.is_current]
+    with (
+        naming_damage(*read),
+        _comparison(store, snapshot, runs) as folder,
+        catalog.connect_draft(folder) as connection,
+    ):
         pairs = connection.sql(
             f"select from_year, to_year from cohort_links where {asked} order by 2, 1"
         ).fetchall()
@@ -79,7 +86,7 @@ def _comparison(store: "Warehouse", snapshot: "Snapshot", runs: list["RunEntry"]
         return
     from tasks.linking.comparison import write_comparison
 
-    with store.draft() as draft:
-        direct = Folder(draft, {"exam": entry.exam, "comparison_id": "direct"})
+    with TemporaryDirectory() as draft:  # a comparison names no student
+        direct = Folder(Path(draft), {"exam": entry.exam, "comparison_id": "direct"})
         write_comparison(store, [store.folder(run) for run in runs], direct)
         yield direct

@@ -37,16 +37,16 @@ def ingest(
 ) -> None:
     """Analyse one year's responses and publish the results."""
     from flows.service.runtime import prefect_runtime
+    from tasks.publishing.products import publisher
     from tasks.reports.terminal.summary import summary
     from tasks.runtime.identity import name_run
     from tasks.study import Study
     from warehouse import catalog
     from warehouse.store import Warehouse
 
-    named, _ = name_run(exam, year, responses, Study.load(study, **files))
+    named, _ = name_run(exam, year, responses, Study.load(study, **files), warehouse)
     store, run_id = Warehouse.create(warehouse), named.run_id
-    stored = store.snapshot().accepted_run(run_id)
-    if stored and stored.wording == named.wording and (hold or stored.is_current or stored.status == "held"):
+    if publisher(store).is_settled(named, hold):
         store.sweep()
         catalog.refresh(store)
         click.echo("These files and settings were ingested before, so nothing has changed.")

@@ -1,12 +1,17 @@
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from flows.options import format_option, warehouse_option
 
+if TYPE_CHECKING:
+    from warehouse.store import Warehouse
+
 RUNS = """
-    select exam, year, run_id, status, is_current, date_trunc('second', created_at) as created_at
+    select exam, year, run_id, status, is_current, date_trunc('second', created_at) as created_at,
+        hold_reason
     from runs where {exam} is null or exam = {exam} order by exam, year, runs.created_at
 """
 
@@ -17,7 +22,9 @@ RUNS = """
 @warehouse_option
 def sql(query: str, style: str, warehouse: Path) -> None:
     """Run a read-only query. `cogpath sql "show tables"` lists the views."""
-    _print(warehouse, query, style)
+    from warehouse.store import Warehouse
+
+    _print(Warehouse.open(warehouse), query, style)
 
 
 @click.command()
@@ -27,16 +34,16 @@ def sql(query: str, style: str, warehouse: Path) -> None:
 def runs(exam: str | None, style: str, warehouse: Path) -> None:
     """List every run: current, replaced, held and rejected."""
     from warehouse.catalog import literal
-
-    _print(warehouse, RUNS.format(exam=literal(exam)), style)
-
-
-def _print(warehouse: Path, query: str, style: str) -> None:
-    from warehouse import catalog
-    from warehouse.queries import run_query
     from warehouse.store import Warehouse
 
     store = Warehouse.open(warehouse)
+    _print(store, RUNS.format(exam=literal(exam and store.snapshot().spelling(exam))), style)
+
+
+def _print(store: "Warehouse", query: str, style: str) -> None:
+    from warehouse import catalog
+    from warehouse.queries import run_query
+
     catalog.repair(store)
     with catalog.connect(store) as connection:
         run_query(connection, query, style, sys.stdout)

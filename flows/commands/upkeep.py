@@ -5,19 +5,34 @@ import click
 from flows.options import warehouse_option
 from warehouse.errors import Refusal
 
+UNLISTED = (
+    "The snapshot is older than those folders. Restore a newer snapshot.json, or ingest their files again. "
+    "`cogpath prune --unlisted` deletes them."
+)
+UNFINISHED = (
+    "The erasure is not finished, though no other stored file holds the student. Restore those from a backup, "
+    "or delete their runs with `cogpath prune --keep 0` or `cogpath discard`. Then erase again."
+)
+
 
 @click.command()
 @warehouse_option
 def verify(warehouse: Path) -> None:
     """Check every stored file against its manifest."""
-    from warehouse import catalog
+    from warehouse import catalog, erasure, upkeep
     from warehouse.store import Warehouse
-    from warehouse.upkeep import damage
 
     store = Warehouse.open(warehouse)
-    if problems := damage(store):
-        raise Refusal("\n".join([*problems, "The warehouse is damaged. Restore these files from a backup."]))
     catalog.repair(store)
+    found = {
+        "The warehouse is damaged. Restore these files from a backup.": upkeep.damage(store),
+        UNLISTED: list(upkeep.unlisted(store).values()),
+        "An erasure is unfinished. Run `cogpath erase` again.": [
+            f"{file} holds an erased student." for file in erasure.unfinished(store)
+        ],
+    }
+    if lines := [line for advice, problems in found.items() if problems for line in (*problems, advice)]:
+        raise Refusal("\n".join(lines))
     click.echo(f"Every file matches its manifest. Folders checked: {len(store.snapshot().locations())}.")
 
 
@@ -26,21 +41,28 @@ def verify(warehouse: Path) -> None:
     "--keep", type=click.IntRange(0), default=1, show_default=True, help="Replaced runs to keep per cohort."
 )
 @click.option("--exam", metavar="NAME", help="Only this exam's runs.")
+@click.option("--unlisted", is_flag=True, help="Also delete what is stored but not in the snapshot.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @warehouse_option
-def prune(keep: int, exam: str | None, yes: bool, warehouse: Path) -> None:
+def prune(keep: int, exam: str | None, unlisted: bool, yes: bool, warehouse: Path) -> None:
     """Delete old and rejected runs, and cached fits. Current and held runs always stay."""
     from warehouse import upkeep
     from warehouse.store import Warehouse
 
     store = Warehouse.open(warehouse)
-    doomed = upkeep.prunable(store.snapshot(), keep, exam)
-    for run in doomed:
-        click.echo(f"{run.exam} {run.year}: run {run.run_id} ({run.status})")
-    if doomed and not yes:
+    doomed, strangers = upkeep.prunable(store.snapshot(), keep, exam), upkeep.unlisted(store, exam)
+    for line in [
+        *(f"{run.exam} {run.year}: run {run.run_id} ({run.status})" for run in doomed),
+        *strangers.values(),
+    ]:
+        click.echo(line)
+    if strangers and not unlisted:
+        click.echo(f"They are kept. {UNLISTED}")
+        strangers = {}
+    if (doomed or strangers) and not yes:
         click.confirm("Delete these runs for good?", abort=True, err=True)
-    upkeep.prune(store, doomed)
-    click.echo(f"Runs deleted: {len(doomed)}.")
+    upkeep.prune(store, doomed, list(strangers))
+    click.echo(f"Runs deleted: {len(doomed) + sum(folder.parent.name == 'runs' for folder in strangers)}.")
 
 
 @click.command()
@@ -58,10 +80,14 @@ def erase(
     from warehouse.store import Warehouse
 
     store = Warehouse.open(warehouse)
-    cohorts = erasure.cohorts_of(store, student, exam, year)
-    names = ", ".join(f"{exam} {year}" for exam, year in cohorts)
-    if not yes:
-        click.confirm(f"Erase this student from {names} for good?", abort=True, err=True)
-    erasure.erase(store, student, cohorts, reason)
+    found = erasure.search(store, student, exam, year)
+    names = ", ".join(f"{exam} {year}" for exam, year in found.cohorts)
+    if found.cohorts:
+        if not yes:
+            click.confirm(f"Erase this student from {names} for good?", abort=True, err=True)
+        erasure.erase(store, student, found.cohorts, reason)
+    if found.unreadable:
+        lines = [f"{file} is damaged, and may still hold the student." for file in found.unreadable]
+        raise Refusal("\n".join([*lines, UNFINISHED]))
     click.echo(f"The student is erased from every run of {names}.")
     click.echo("Input files, exports and backups are yours to clear.")

@@ -1,9 +1,15 @@
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from flows.options import warehouse_option
-from warehouse.errors import Refusal
+from warehouse.errors import Damage, Refusal
+
+if TYPE_CHECKING:
+    from warehouse.snapshot import Snapshot
+    from warehouse.store import Warehouse
 
 
 @click.command()
@@ -23,8 +29,8 @@ def rollback(
     if to and withdraw:
         raise click.UsageError("Give --to or --withdraw, not both.")
     store = Warehouse.open(warehouse)
-    runs = [store.snapshot().find(to)] if to else store.snapshot().runs
-    asked = [run for run in runs if exam in (None, run.exam) and year in (None, run.year)]
+    snapshot = store.snapshot()
+    asked = [run for run in snapshot.runs_of(exam, year) if not to or run == snapshot.find(to)]
     cohorts = {(run.exam, run.year) for run in asked if run.status != "rejected"}
     if len(cohorts) != 1:
         problem = (
@@ -36,9 +42,9 @@ def rollback(
         publisher(store).withdraw(exam, year, reason)
         click.echo(f"{exam} {year} has no current run now. Its runs stay in `history`.")
     else:
-        click.echo(
-            f"{exam} {year} is back at run {publisher(store).roll_back(exam, year, to, reason).run_id}."
-        )
+        restored = publisher(store).roll_back(exam, year, to, reason)
+        click.echo(f"{exam} {year} is back at run {restored.run_id}.")
+        _report_loss(store, snapshot, restored.run_id)
 
 
 @click.command()
@@ -51,5 +57,30 @@ def approve(run: str, by: str, reason: str, warehouse: Path) -> None:
     from tasks.publishing.products import publisher
     from warehouse.store import Warehouse
 
-    approved = publisher(Warehouse.open(warehouse)).approve(run, by, reason)
+    store = Warehouse.open(warehouse)
+    before = store.snapshot()
+    approved = publisher(store).approve(run, by, reason)
     click.echo(f"Run {approved.run_id} of {approved.exam} {approved.year} is now current.")
+    _report_loss(store, before, approved.run_id)
+
+
+@click.command()
+@click.argument("run")
+@click.option("--by", metavar="NAME", help="Who turns it down.  [default: your account]")
+@click.option("--reason", help="Kept in the `events` view.")
+@warehouse_option
+def discard(run: str, by: str | None, reason: str | None, warehouse: Path) -> None:
+    """Turn down a held run, and delete it."""
+    from warehouse import upkeep
+    from warehouse.store import Warehouse
+
+    gone = upkeep.discard(Warehouse.open(warehouse), run, by, reason)
+    click.echo(f"Run {gone.run_id} of {gone.exam} {gone.year} is discarded. Published results are unchanged.")
+
+
+def _report_loss(store: "Warehouse", before: "Snapshot", run_id: str) -> None:
+    from tasks.publishing.products import publisher
+
+    with suppress(Damage):  # which may be why the other run was replaced
+        if lost := publisher(store).candidate(before, run_id).lost:
+            click.echo(f"Late or re-marked scripts that this undoes: {lost:,}.")

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from tasks.runtime.sources import Given
-from warehouse.manifests import Manifest
-from warehouse.schema.inputs import INTAKE
 from warehouse.store import Warehouse
+from warehouse.twins import Origin
 
 
 @dataclass(frozen=True)
@@ -23,14 +22,9 @@ OtherYears = Annotated[list[OtherYear], OTHER_YEARS]
 
 def other_years(warehouse: Warehouse, exam: str, year: int, responses: str) -> list[OtherYear]:
     """`responses` is the checksum of this year's file."""
-    folders = {run.year: warehouse.folder(run) for run in warehouse.snapshot().current_runs(exam)}
+    others = [run for run in warehouse.snapshot().current_runs(exam) if run.year != year]
+    origins = [Origin.of(warehouse.folder(run)) for run in others]
     return [
-        OtherYear(
-            exam,
-            other,
-            Manifest.read(folder.path).inputs["responses"] == responses,
-            folder.read(INTAKE)["answers_fingerprint"].item(),
-        )
-        for other, folder in folders.items()
-        if other != year
+        OtherYear(run.exam, run.year, origin.file == responses, origin.answers)
+        for run, origin in zip(others, origins, strict=True)
     ]

@@ -1,10 +1,13 @@
 """The last tasks of a run: checking its results, and storing it as published, held or rejected."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 from prefect.runtime import flow_run
 
+from cdm_engine.findings import note
 from tasks.publishing.announcing import show_validations
 from tasks.publishing.checking import check_run
 from tasks.publishing.products import publisher
@@ -12,26 +15,30 @@ from tasks.runtime.identity import checksums
 from tasks.runtime.prefect_tasks import announced
 from tasks.runtime.run import Run
 from warehouse import publishing
+from warehouse.differencing import keep_released_figures
 from warehouse.errors import Fault, Refusal
 from warehouse.manifests import Manifest
+from warehouse.twins import Twin
 
 
 @announced("Validating the results")
 def validate_results(run: Run) -> None:
+    _keep_released_groups(run)
     check_run(run.folder, run.work)
 
 
 @announced("Publishing")
 def publish(run: Run, hold: bool = False) -> None:
     if not run.warehouse.snapshot().accepted_run(run.id):  # as it is if an earlier try failed at its very end
-        if (
-            checksums(run.responses, run.study) != run.checksums
-        ):  # a run is named after the files that it read
+        if checksums(run.responses, run.study) != run.checksums:  # the run is named after what it read
             raise Refusal(
                 "An input file changed during the ingest, so nothing was published. Ingest it again."
             )
         _manifest(run).seal(run.folder.path)
-    publisher(run.warehouse).publish(run.entry, run.folder.path, hold=hold)
+    try:
+        publisher(run.warehouse).publish(run.entry, run.folder.path, hold=hold)
+    except Twin as refusal:
+        _reject(run, refusal)
 
 
 @announced("Restoring the stored run")
@@ -48,10 +55,24 @@ def rejecting(run: Run) -> Iterator[None]:
         raise
     except Refusal as refusal:
         _close(run)
-        publishing.reject(run.warehouse, run.entry, run.folder, _manifest(run), str(refusal))
-        message = f"{refusal}\nRun {run.id} was rejected. Published results are unchanged."
-        raise Refusal(message, refusal.details) from None
+        _reject(run, refusal)
     _close(run)
+
+
+def _reject(run: Run, refusal: Refusal) -> NoReturn:
+    publishing.reject(run.warehouse, run.entry, run.folder, _manifest(run), str(refusal))
+    message = f"{refusal}\nRun {run.id} was rejected. Published results are unchanged."
+    raise Refusal(message, refusal.details) from None
+
+
+def _keep_released_groups(run: Run) -> None:
+    """Before the results are checked, so that the checks and every report see the rows that are stored."""
+    released = run.warehouse.snapshot().released_runs(run.entry.exam, run.entry.year)
+    fewest = run.study.groups.min_students
+    kept = keep_released_figures(run.folder, [run.warehouse.folder(each) for each in released], fewest)
+    counts = Counter(kept["grouped_by"])
+    found = [note("groups.kept", column, column=column, n=n, fewest=fewest) for column, n in counts.items()]
+    run.work.note("released groups", found)
 
 
 def _close(run: Run) -> None:

@@ -9,14 +9,22 @@ from warehouse.errors import Refusal
 from warehouse.files import checksum
 from warehouse.fingerprints import fingerprint
 from warehouse.snapshot import RunEntry
+from warehouse.store import Warehouse
 
 LONGEST_NAME = 100
 LAST_YEAR = 9999
 
 
-def name_run(exam: str, year: int, responses: Path, study: Study) -> tuple[RunEntry, dict[str, str]]:
-    """The run that these inputs make, and their checksums. Its reports' wording is no part of its id."""
+def name_run(
+    exam: str, year: int, responses: Path, study: Study, warehouse: Path
+) -> tuple[RunEntry, dict[str, str]]:
+    """The run that these inputs make, and their checksums. Its reports' wording is no part of its id.
+
+    Its exam is spelt as the warehouse, if there is one yet, already spells it.
+    """
     _check_cohort(exam, year)
+    if Warehouse.exists(warehouse):
+        exam = Warehouse.open(warehouse).snapshot().spelling(exam)
     inputs = checksums(responses, study)
     run_id = fingerprint(exam, year, inputs, study.settings())
     return RunEntry(exam, year, run_id, wording=study.reports.model_dump(mode="json")), inputs

@@ -45,7 +45,7 @@ class Abandoned(Fault):
 @contextmanager
 def open_run(warehouse: Path, exam: str, year: int, responses: Path, study: Study) -> Iterator[Run]:
     """A run with an empty draft, which is gone after the block unless it was stored."""
-    entry, checksums = name_run(exam, year, responses, study)
+    entry, checksums = name_run(exam, year, responses, study, warehouse)
     store = Warehouse.create(warehouse)
     with store.draft() as draft:
         folder = Folder(draft, entry.labels)

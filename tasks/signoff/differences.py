@@ -1,9 +1,14 @@
 """Which students two runs of one cohort treat differently."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import duckdb
 
 from warehouse import catalog
 from warehouse.errors import Refusal
+from warehouse.history import History
+from warehouse.integrity import naming_damage
 from warehouse.snapshot import RunEntry, Snapshot
 from warehouse.store import Warehouse
 
@@ -51,9 +56,9 @@ def choose(snapshot: Snapshot, ids: tuple[str, ...]) -> tuple[RunEntry, RunEntry
     if not ids and len(runs) != 1:
         raise Refusal(f"{len(runs)} runs are held, so name one. `cogpath runs` lists them.")
     if len(runs) == 1:
-        current = snapshot.current_run(runs[0].exam, runs[0].year)
-        other = runs[0].replaced if runs[0].is_current else current and current.run_id
-        if not other:
+        history = History.of(snapshot, runs[0].exam, runs[0].year)
+        other = history.previous if runs[0].is_current else history.latest
+        if not (other and other != runs[0].run_id and snapshot.accepted_run(other)):
             raise Refusal(f"{runs[0].exam} {runs[0].year} has no other run to set against {runs[0].run_id}.")
         runs.insert(0, snapshot.find(other))
     old, new = runs
@@ -64,7 +69,11 @@ def choose(snapshot: Snapshot, ids: tuple[str, ...]) -> tuple[RunEntry, RunEntry
     return old, new
 
 
-def connect(warehouse: Warehouse, old: RunEntry, new: RunEntry) -> duckdb.DuckDBPyConnection:
+@contextmanager
+def connect(warehouse: Warehouse, old: RunEntry, new: RunEntry) -> Iterator[duckdb.DuckDBPyConnection]:
     """With the view `paired`, which COUNTS and STUDENTS read."""
-    connection = catalog.connect_draft(warehouse.folder(old), warehouse.folder(new))
-    return connection.execute(PAIRED.format(old=catalog.literal(old.run_id), new=catalog.literal(new.run_id)))
+    folders = warehouse.folder(old), warehouse.folder(new)
+    with naming_damage(*(each.path for each in folders)), catalog.connect_stored(*folders) as connection:
+        yield connection.execute(
+            PAIRED.format(old=catalog.literal(old.run_id), new=catalog.literal(new.run_id))
+        )

@@ -1,6 +1,7 @@
-"""Scripts that were scored after their cohort's results had been released."""
+"""What changed after a cohort's results had been released."""
 
-from warehouse.schema import STUDENT_ID, TEXT, Column, Table
+from warehouse.schema import BIGINT, STUDENT_ID, TEXT, Column, Table
+from warehouse.schema.groups import GROUP, KEY
 
 AMENDMENTS = Table(
     name="amendments",
@@ -11,4 +12,15 @@ AMENDMENTS = Table(
         Column("amended_run_id", TEXT, "The run that the script was added to."),
     ),
     key=("student_id", "amended_run_id"),
+)
+
+KEPT_GROUPS = Table(
+    name="kept_groups",
+    grain="One row per run and group that keeps released figures, since new ones would reveal a few students.",
+    columns=(
+        *GROUP,
+        Column("kept_run_id", TEXT, "The run that its rows in the other group views were copied from."),
+        Column("changed", BIGINT, "Students who have joined, left or been re-marked since.", (0, None)),
+    ),
+    key=KEY,
 )

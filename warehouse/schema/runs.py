@@ -22,6 +22,7 @@ RUNS = Relation(
         Column("rejection", TEXT, "Why it was rejected.", nullable=True),
         Column("approved_by", TEXT, "Who approved it, if it was held.", nullable=True),
         Column("approval_reason", TEXT, "Why they approved it.", nullable=True),
+        Column("hold_reason", TEXT, "What kept its last ingest from making it current.", nullable=True),
     ),
 )
 
@@ -33,7 +34,17 @@ EVENTS = Relation(
             "action",
             TEXT,
             "What was done to the run.",
-            values=("publish", "hold", "reject", "approve", "rollback", "withdraw", "prune", "erase"),
+            values=(
+                "publish",
+                "hold",
+                "reject",
+                "approve",
+                "discard",
+                "rollback",
+                "withdraw",
+                "prune",
+                "erase",
+            ),
         ),
         Column("happened_at", TIMESTAMP, "When, in UTC."),
         Column("actor", TEXT, "Who did it: the name given, or else the account."),

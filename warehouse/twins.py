@@ -1,0 +1,49 @@
+"""Telling whether two years of an exam are one cohort's responses, loaded twice."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from warehouse.errors import Refusal
+from warehouse.folders import Folder
+from warehouse.integrity import naming_damage
+from warehouse.manifests import Manifest
+from warehouse.schema.inputs import INTAKE
+
+RULE = "new_cohort"
+
+
+class Twin(Refusal):
+    """What the gate would have said, had the other year been current then."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    file: str  # the response file's checksum
+    answers: str  # equal for the same answers, however they were saved
+    may_repeat: bool
+
+    @classmethod
+    def of(cls, run: Folder) -> Self:
+        manifest = Manifest.read(run.path)
+        with naming_damage(run.path):
+            answers = run.read(INTAKE)["answers_fingerprint"].item()
+        accepted = manifest.settings.get("responses", {}).get("accept", ())
+        return cls(manifest.inputs["responses"], answers, RULE in accepted)
+
+    def clashes_with(self, other: Self) -> bool:
+        is_same = self.file == other.file or self.answers == other.answers
+        return is_same and not (self.may_repeat or other.may_repeat)
+
+
+def refuse_twins(run: Folder, current: Mapping[int, Folder]) -> None:
+    """Before it joins the exam's `current` runs. Years that are twins already may still be amended."""
+    exam, year = run.labels["exam"], int(run.labels["year"])
+    for other, folder in current.items():
+        if other != year and (origin := Origin.of(folder)).clashes_with(Origin.of(run)):
+            if year in current and origin.clashes_with(Origin.of(current[year])):
+                continue
+            raise Twin(
+                f"These responses are already loaded as {exam} {other}. Withdraw that year if it is the wrong "
+                f'one. If both are right, ingest with `accept = ["{RULE}"]` under [responses].'
+            )
