@@ -70,7 +70,7 @@ class Candidate:
         elif refusal := next(filter(None, refusals), None):
             yield f"A run of these files was {_done(refusal)}."
         elif decision and history.released.intersection(twins):
-            yield f"These files were published before, and run {decision.run_id} has since been {_chosen(decision)}."
+            yield f"These files were published before, but run {decision.run_id} was {_chosen(decision)}."
         elif held := [run for run in self.snapshot.runs if run.run_id in twins[1:] and run.status == "held"]:
             yield f"These files await approval as run {held[0].run_id}."
         if self.lost:
@@ -124,7 +124,7 @@ class Candidate:
 
     @property
     def _loss(self) -> str:
-        return f"{self.lost:,} of the late or re-marked scripts that were approved for run {self._history.latest}"
+        return f"{self.lost:,} of the late or re-marked scripts approved for run {self._history.latest}"
 
     @property
     def _amends(self) -> str | None:

@@ -11,7 +11,7 @@ from warehouse import catalog, schema
 from warehouse.decisions import Candidate, rollback_target
 from warehouse.erasure import apply_erasures
 from warehouse.errors import Fault, Refusal
-from warehouse.files import flush, remove
+from warehouse.files import flush
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder
 from warehouse.integrity import naming_damage, require_whole

@@ -44,6 +44,6 @@ def refuse_twins(run: Folder, current: Mapping[int, Folder]) -> None:
             if year in current and origin.clashes_with(Origin.of(current[year])):
                 continue
             raise Twin(
-                f"These responses are already loaded as {exam} {other}. Withdraw that year if it is the wrong "
-                f'one. If both are right, ingest with `accept = ["{RULE}"]` under [responses].'
+                f"These responses are already loaded as {exam} {other}. Withdraw that year if it is the "
+                f'wrong one. If both are right, ingest with `accept = ["{RULE}"]` under [responses].'
             )

@@ -10,8 +10,8 @@ UNLISTED = (
     "`cogpath prune --unlisted` deletes them."
 )
 UNFINISHED = (
-    "The erasure is not finished, though no other stored file holds the student. Restore those from a backup, "
-    "or delete their runs with `cogpath prune --keep 0` or `cogpath discard`. Then erase again."
+    "The erasure is not finished, though no other stored file holds the student. Restore those from a "
+    "backup, or delete their runs with `cogpath prune --keep 0` or `cogpath discard`. Then erase again."
 )
 
 

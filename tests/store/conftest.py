@@ -8,10 +8,14 @@ from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder
 from warehouse.manifests import Manifest
 from warehouse.publishing import Product, Publisher
-from warehouse.schema.inputs import STUDENTS
+from warehouse.schema.inputs import INTAKE, STUDENTS
 from warehouse.schema.runs import EVENTS, RUNS
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
+
+
+def intake(answers):
+    return dict.fromkeys(column.name for column in INTAKE.columns) | {"answers_fingerprint": answers}
 
 
 class Store:
@@ -32,7 +36,8 @@ class Store:
         with self.warehouse.draft() as draft:
             rows = [{"student_id": each, "pattern": 0, "weight": 1.0} for each in ids]
             Folder(draft, run.labels).write(STUDENTS, rows)
-            Manifest(run.labels, {"responses": "0", **inputs}).seal(draft)
+            Folder(draft, run.labels).write(INTAKE, [intake(run.run_id)])
+            Manifest(run.labels, {"responses": run.run_id, **inputs}).seal(draft)
             self.publisher.publish(run, draft, hold=hold)
         return run.run_id
 
