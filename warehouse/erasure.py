@@ -14,6 +14,7 @@ from warehouse.errors import Damage, Refusal
 from warehouse.files import checksum, remove, replacing
 from warehouse.folders import parquet
 from warehouse.manifests import MANIFEST, Manifest
+from warehouse.schema import Table
 from warehouse.snapshot import Erasure, exam_key
 from warehouse.store import Warehouse
 
@@ -136,7 +137,7 @@ def _personal_files(folder: Path) -> tuple[dict[Path, list[str]], list[Path]]:
         manifest = Manifest.read(folder)
     except Damage:
         return {}, [folder / MANIFEST] if folder.exists() else []
-    personal = {table.name: table.personal for table in schema.tables()}
+    personal = {table.name: _id_columns(table) for table in schema.tables()}
     files = {
         file: own
         for file in sorted(folder.glob("*.parquet"))
@@ -144,6 +145,11 @@ def _personal_files(folder: Path) -> tuple[dict[Path, list[str]], list[Path]]:
     }
     whole = {file: columns for file, columns in files.items() if manifest.vouches_for(file)}
     return whole, [file for file in files if file not in whole]
+
+
+def _id_columns(table: Table) -> list[str]:
+    """Its other personal columns hold answers, which may happen to read like someone else's id."""
+    return [name for name in table.personal if name in table.key] or table.personal
 
 
 def _cohorts_by_folder(warehouse: Warehouse) -> dict[Path, set[ExamYear]]:

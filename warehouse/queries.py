@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -73,7 +73,8 @@ def write_rows(connection: duckdb.DuckDBPyConnection, query: str, style: str, ou
         with redirect_stdout(out):
             result.show(max_rows=TABLE_ROWS, max_width=WIDE, max_col_width=WIDE)
         return
-    rows = chain(result.fetchmany(1), chain.from_iterable(iter(lambda: result.fetchmany(10_000), [])))
+    rows = result.iter_rows()
+    rows = chain([*islice(rows, 1)], rows)  # a query that fails at once prints nothing
     if style == "csv":
         lines = (map(as_cell, row) for row in chain([result.columns], rows))
         csv.writer(out, lineterminator="\n").writerows(lines)

@@ -46,11 +46,13 @@ def score(responses: Path, exam: str, year: int, key: Path | None, style: str, w
     from tasks.runtime.stored import StoredRun
     from tasks.signoff.scripts import RESULTS, scored
     from warehouse import catalog
+    from warehouse.integrity import require_whole
     from warehouse.queries import write_rows
     from warehouse.store import Warehouse
 
     store = Warehouse.open(warehouse)
     released = StoredRun(store.folder(store.snapshot().require_current(exam, year)))
+    require_whole(released.folder.path)
     with catalog.connect_draft(released.folder, scratch=scored(released, responses, key)) as connection:
         write_rows(connection, RESULTS, style, sys.stdout)
 

@@ -11,12 +11,16 @@ from tasks.publishing.products import publisher
 from tasks.reports.announcing import write_cohort_report
 from tasks.runtime.rows import english, finding_row
 from tasks.runtime.stored import CALIBRATION, StoredRun
+from tasks.signoff.checks import check_scripts
 from tasks.signoff.scripts import scored
 from warehouse import schema
+from warehouse.decisions import AMENDS
+from warehouse.erasure import marks_for
 from warehouse.errors import Refusal
 from warehouse.files import checksum
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder, Scratch
+from warehouse.integrity import naming_damage, require_whole
 from warehouse.manifests import Manifest
 from warehouse.readers.codebooks import StoredAnswers, merge
 from warehouse.schema import RUN, Table
@@ -32,9 +36,11 @@ NOTICE = note("results.amended", "amendments")
 def amend(warehouse: Warehouse, current: RunEntry, responses: Path, key: Path | None) -> RunEntry:
     """The new run is held for approval."""
     released = StoredRun(warehouse.folder(current))
-    added = {CALIBRATION: released.calibration_id, "amends": current.run_id, "scripts": checksum(responses)}
+    require_whole(released.folder.path)  # or its damage would get a new manifest
+    added = {CALIBRATION: released.calibration_id, AMENDS: current.run_id, "scripts": checksum(responses)}
     entry = RunEntry(current.exam, current.year, fingerprint(added), wording=current.wording)
     scripts = scored(released, responses, key)
+    _check(warehouse, current, scripts)
     with warehouse.draft() as draft:
         _write(released, scripts, Folder(draft, entry.labels))
         Manifest(entry.labels, released.manifest.inputs | added, released.manifest.settings).seal(draft)
@@ -42,6 +48,16 @@ def amend(warehouse: Warehouse, current: RunEntry, responses: Path, key: Path | 
     stored = warehouse.snapshot().find(entry.run_id)
     write_cohort_report(warehouse, stored)
     return stored
+
+
+def _check(warehouse: Warehouse, current: RunEntry, scripts: Scratch) -> None:
+    snapshot = warehouse.snapshot()
+    others = [
+        warehouse.folder(run) for run in snapshot.current_runs(current.exam) if run.year != current.year
+    ]
+    erasures = marks_for([(current.exam, current.year)], snapshot.erasures)
+    with naming_damage(*(other.path for other in others)):
+        check_scripts(scripts, warehouse.folder(current), others, erasures)
 
 
 def _write(released: StoredRun, scripts: Scratch, amended: Folder) -> None:

@@ -3,6 +3,7 @@
 import pytest
 
 from tasks.publishing.products import _years
+from tests.store.rows import intake
 from warehouse import schema
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder
@@ -12,10 +13,6 @@ from warehouse.schema.inputs import INTAKE, STUDENTS
 from warehouse.schema.runs import EVENTS, RUNS
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
-
-
-def intake(answers):
-    return dict.fromkeys(column.name for column in INTAKE.columns) | {"answers_fingerprint": answers}
 
 
 class Store:
