@@ -173,8 +173,9 @@ class Warehouse:
             if marker.parent.relative_to(self.root).as_posix() in self.snapshot().locations():
                 marker.unlink()
             else:
-                (marker.parent / MANIFEST).unlink(missing_ok=True)  # first, so no half of it looks whole
-                remove(marker.parent)
+                gone = self.root / "drafts" / uuid4().hex  # in one step, so that no half of it stays here
+                gone.parent.mkdir(PRIVATE, exist_ok=True)
+                remove(marker.parent.rename(gone))
 
     def _discard(self, draft: Path) -> None:
         self.abandon(draft)

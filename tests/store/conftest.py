@@ -13,6 +13,7 @@ from warehouse.schema.inputs import INTAKE, STUDENTS
 from warehouse.schema.runs import EVENTS, RUNS
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
+from warehouse.version import VERSION
 
 
 class Store:
@@ -28,13 +29,13 @@ class Store:
         self.while_linking()
         comparison.attach("students", str([run.read(STUDENTS).height for run in runs]).encode())
 
-    def add(self, *ids, exam="e", year=2020, hold=False, **inputs):
-        run = RunEntry(exam, year, fingerprint(exam, year, ids))
+    def add(self, *ids, exam="e", year=2020, hold=False, version=VERSION, **inputs):
+        run = RunEntry(exam, year, fingerprint(exam, year, ids, version))
         with self.warehouse.draft() as draft:
             rows = [{"student_id": each, "pattern": 0, "weight": 1.0} for each in ids]
             Folder(draft, run.labels).write(STUDENTS, rows)
             Folder(draft, run.labels).write(INTAKE, [intake(run.run_id)])
-            Manifest(run.labels, {"responses": run.run_id, **inputs}).seal(draft)
+            Manifest(run.labels, {"responses": fingerprint(year, ids), **inputs}, cogpath_version=version).seal(draft)
             self.publisher.publish(run, draft, hold=hold)
         return run.run_id
 

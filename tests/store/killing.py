@@ -72,7 +72,7 @@ def perform(command, board, fatal=None, delay=0.0):
 
 
 def state(root, out):
-    """What the snapshot says but for times, the checksum of each table that it names, and what was exported."""
+    """The snapshot but for its times, the checksum of each table that it names, and what was exported."""
     snapshot = json.loads((root / "snapshot.json").read_text())
     snapshot["events"] = [(event["action"], event["run_id"]) for event in snapshot["events"]]
     places = [

@@ -13,14 +13,23 @@ import pytest
         "attach '{file}' as other",
         "export database '{file}'",
         "drop view students",
+        "with x as (copy (select 1) to '{file}') from x",
+        "with x as (copy (select 1) to '{snapshot}') from x",
+        "with x as (copy (select 1) to '{table}' (use_tmp_file false)) pivot students on year",
+        "from json_execute_serialized_sql(json_serialize_sql($$with x as (copy runs to '{table}') from x$$))",
+        "copy students to '{root}' (partition_by year, overwrite)",
+        "copy students to 'readonly://{table}' (use_tmp_file false)",
         "",
     ],
 )
 def test_a_query_that_would_write_is_refused(store, tmp_path, query):
     store.add("a")
-    result = store.board.cli("sql", query.format(file=tmp_path / "written"))
+    root, before = store.warehouse.root, store.files()
+    places = {"snapshot": root / "snapshot.json", "table": next(root.glob("runs/*/students.parquet"))}
+    result = store.board.cli("sql", query.format(file=tmp_path / "written", root=root, **places))
     assert result.exit_code == 1
     assert "only reads" in result.stderr
+    assert store.files() == before
     assert not (tmp_path / "written").exists()
 
 
@@ -33,6 +42,26 @@ def test_every_kind_of_reading_works(store, query):
     result = store.board.cli("sql", query, "--format", "csv")
     assert result.exit_code == 0, result.stderr
     assert len(result.stdout.splitlines()) > 1
+
+
+@pytest.mark.parametrize("source", ["'{folder}/own.csv'", "read_csv('own.csv')", "own.csv", "'*.csv'", "'~/own.csv'"])
+def test_a_query_can_read_the_users_own_files(store, tmp_path, monkeypatch, source):
+    store.add("a", "b")
+    (tmp_path / "own.csv").write_text("student_id,tutor\nb,Kim\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    query = f"select tutor from students join {source.format(folder=tmp_path)} using (student_id)"
+    assert store.board.cli("sql", query, "--format", "csv").output == "tutor\nKim\n"
+
+
+def test_a_query_cannot_lift_its_own_limits(store, tmp_path):
+    query = f"set enable_external_access = true; copy runs to '{tmp_path}/written'"
+    assert store.board.cli("sql", query).exit_code == 1
+    assert not (tmp_path / "written").exists()
+
+
+def test_json_refuses_two_columns_of_one_name(store):
+    assert "different name" in store.board.cli("sql", "select 1 as a, 2 as a", "--format", "json").stderr
 
 
 def test_a_mistake_in_a_query_is_a_message(store):

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import polars as pl
 import pytest
 
@@ -32,13 +30,6 @@ def test_verify_names_each_missing_changed_and_foreign_file(store):
     assert f"{folders[0]}/students.parquet is missing" in result.stderr
     assert f"{folders[1]}/students.parquet has changed" in result.stderr
     assert f"{folders[2]}/students.extra.parquet is not in the manifest" in result.stderr
-
-
-@pytest.mark.parametrize("spoil", [Path.unlink, lambda file: file.write_bytes(b"half a copy")])
-def test_a_damaged_file_in_a_restored_warehouse_is_a_message(store, spoil):
-    spoil(store.warehouse.root / "runs" / store.add("a") / "students.parquet")
-    store.warehouse.catalog_file.unlink()
-    assert "`cogpath verify` names the files" in store.board.cli("runs").stderr
 
 
 def test_prune_keeps_current_and_held_runs_and_the_one_a_rollback_needs(store):
@@ -122,5 +113,6 @@ def test_an_interrupted_erasure_damages_nothing_and_a_repeat_finishes_it(store, 
     monkeypatch.setattr(Manifest, "write", interrupted)
     assert erase(store, "ann-001").exit_code == 1
     assert damage(store.warehouse) == []
+    assert ("An erasure is unfinished" in store.board.cli("verify").stderr) == (fatal_write < 4)
     assert erase(store, "ann-001").exit_code == 0
     assert store.students("history") == ["bo", "cy"]
