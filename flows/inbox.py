@@ -90,7 +90,7 @@ def _ingest(delivery: Delivery, hold: bool, store: Warehouse) -> str:
             copy = Path(shutil.copy(delivery.responses, scratch))  # a correction may arrive meanwhile
             if not delivery.is_ready():
                 raise faults.PassingFault("It is being replaced, so it waits for its new marker.")
-            run_id = ingest_year(copy, **delivery.parameters(), hold=hold, warehouse=store.root)
+            run_id: str = ingest_year(copy, **delivery.parameters(), hold=hold, warehouse=store.root)
     except Exception as fault:
         _answer_failure(delivery, faults.explained(fault))
         raise
@@ -117,7 +117,7 @@ def _drop_overdue_polls() -> None:
             "expected_start_time": {"before_": datetime.now(UTC)},
         }
     )
-    client = context.client
+    client = get_client(sync_client=True)
     while polls := [run for run in client.read_flow_runs(flow_run_filter=overdue) if run.auto_scheduled]:
         for poll in polls:
             with suppress(ObjectNotFound):

@@ -1,11 +1,14 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from flows.options import FILE, exam_option, warehouse_option, year_option
+
+if TYPE_CHECKING:
+    from warehouse.store import Warehouse
 
 INPUTS = {
     "--qmatrix": "Which attributes each item requires.",
@@ -38,7 +41,6 @@ def ingest(
     """Analyse one year's responses and publish the results."""
     from flows.service.runtime import prefect_runtime
     from tasks.publishing.products import publisher
-    from tasks.reports.terminal.summary import summary
     from tasks.runtime.identity import name_run
     from tasks.study import Study
     from warehouse import catalog
@@ -55,7 +57,14 @@ def ingest(
             from flows.ingest import ingest_year
 
             run_id = ingest_year(responses, exam, year, study=study, hold=hold, warehouse=store.root, **files)
-    click.echo(summary(store, run_id))
+    click.echo(_summary(store, run_id))
+
+
+def _summary(store: "Warehouse", run_id: str) -> str:
+    from tasks.reports.terminal.summary import summary
+
+    why = store.snapshot().find(run_id).hold_reason
+    return summary(store, run_id) + (f"\nIt was not published. {why}" if why else "")
 
 
 def _years(_context: click.Context, _option: click.Parameter, text: str) -> list[int]:
@@ -74,7 +83,6 @@ def _years(_context: click.Context, _option: click.Parameter, text: str) -> list
 def backfill(responses: Path, exam: str, years: list[int], warehouse: Path, **options: Any) -> None:
     """Ingest several years. In every path, {year} stands for the year."""
     from flows.service.runtime import prefect_runtime
-    from tasks.reports.terminal.summary import summary
     from warehouse.store import Warehouse
 
     store = Warehouse.create(warehouse)
@@ -82,4 +90,4 @@ def backfill(responses: Path, exam: str, years: list[int], warehouse: Path, **op
         from flows.backfill import backfill_years
 
         run_ids = backfill_years(responses, exam, years, warehouse=store.root, **options)
-    click.echo("\n\n".join(summary(store, run_id) for run_id in run_ids))
+    click.echo("\n\n".join(_summary(store, run_id) for run_id in run_ids))

@@ -5,7 +5,7 @@ import secrets
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import httpx
@@ -72,7 +72,7 @@ class Access:
         from prefect import get_client, settings
 
         self.bypass_proxy()
-        chosen = {
+        chosen: dict[Any, object] = {
             settings.PREFECT_API_URL: self.url,
             settings.PREFECT_API_AUTH_STRING: self.login,
             settings.PREFECT_CLIENT_MAX_RETRIES: 0,

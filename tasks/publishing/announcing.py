@@ -46,7 +46,12 @@ def standing_of(warehouse: Warehouse, run_id: str) -> tuple[str, str]:
             f", in place of {run.replaced}." if run.replaced else "."
         ), "Completed"
     how = "held for approval" if run.status == "held" else "stored"
-    return f"{subject} is {how}, and NOT published. `cogpath approve {run_id}` publishes it.", HELD
+    lines = [
+        f"{subject} is {how}, and NOT published.",
+        run.hold_reason,
+        f"`cogpath approve {run_id}` publishes it.",
+    ]
+    return " ".join(filter(None, lines)), HELD
 
 
 def report_cohort(run: Run) -> None:

@@ -32,7 +32,7 @@ def image(svg: str) -> str:
 
 
 def unstyled(page: str) -> str:
-    """One of our own pages, as Markdown. The UI keeps its text, tables and images, but no style and no SVG."""
+    """One of our own pages, as Markdown. The UI keeps text, tables and images, but no style or SVG."""
     body = re.sub(r"(?s).*<body>|<nav>.*?</nav>|</body>.*", "", page)
     body = re.sub(r"(?s)<svg.*?</svg>", lambda chart: image(chart[0]), body)
     spaced = re.sub(r"<(b|small|span)\b", r" <\1", body)

@@ -17,7 +17,7 @@ import psutil
 from flows.service.access import Access
 
 BIN = Path(sys.executable).parent
-PATIENCE = int(os.environ.get("PATIENCE", 240))  # seconds
+PATIENCE = 240  # seconds
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
     ["flows.backfill", "flows.cli", "great_expectations", "tasks.linking.comparison", "tasks.reports.cohort"]

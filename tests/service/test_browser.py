@@ -37,7 +37,6 @@ def page(browser, service):
         page.get_by_role("button", name="Login").click()
         expect(page.get_by_role("link", name="Deployments").first).to_be_visible()
         yield page
-        page.screenshot(path=f"/tmp/scratch-service/last-{len(requests)}.png")  # SHOT
     assert [url for url in requests if url.startswith("http") and not url.startswith(origin)] == []
 
 
@@ -56,7 +55,6 @@ def test_an_operator_starts_a_held_run_from_the_form_and_reaches_its_report(serv
     expect(paths.last).to_have_value(str(service.warehouse))
     paths.last.fill("")
     page.get_by_role("switch", name="hold").click()
-    page.screenshot(path="/tmp/scratch-service/form.png", full_page=True)  # SHOT
     page.get_by_role("button", name="Submit").click()
 
     run = service.ended("browser 2024")
@@ -64,19 +62,13 @@ def test_an_operator_starts_a_held_run_from_the_form_and_reaches_its_report(serv
     (stored,) = [each for each in Warehouse.open(service.warehouse).snapshot().runs if each.exam == "browser"]
     assert f"run {stored.run_id} is held for approval, and NOT published" in service.log(run["id"])
     page.goto(f"/v2/runs/flow-run/{run['id']}")
-    page.wait_for_timeout(2000)
-    page.screenshot(path="/tmp/scratch-service/run.png", full_page=True)  # SHOT
     page.get_by_role("tab", name="Task Runs").click()
     expect(page.get_by_role("link", name="Publishing")).to_be_visible()
     page.get_by_role("tab", name="Artifacts").click()
     expect(page.get_by_text("What Great Expectations checked")).to_be_visible()
-    page.screenshot(path="/tmp/scratch-service/artifacts.png", full_page=True)  # SHOT
     page.get_by_role("heading", name="report", exact=True).click()
-    page.wait_for_timeout(1000)
-    page.screenshot(path="/tmp/scratch-service/artifact.png", full_page=True)  # SHOT
     page.get_by_role("link", name="Open the cohort report").click()
     expect(page.get_by_role("heading", name="browser 2024")).to_be_visible()
-    page.screenshot(path="/tmp/scratch-service/report.png")  # SHOT
     expect(page.get_by_role("contentinfo")).to_contain_text(stored.run_id)
     assert "pupil-" not in page.content()
 
@@ -97,7 +89,6 @@ def test_a_year_that_is_cancelled_through_the_menu_is_not_taken_from_the_inbox_a
     page.goto(f"/v2/runs/flow-run/{inbox}")
     page.get_by_role("button", name=re.compile("open menu", re.I)).first.click()
     page.get_by_role("menuitem", name="Cancel").click()
-    page.screenshot(path="/tmp/scratch-service/cancel.png")  # SHOT
     page.get_by_role("button", name="Cancel Flow Run").click()
 
     for each in (inbox, ingest):

@@ -85,7 +85,9 @@ def test_a_cancellation_that_comes_too_late_leaves_the_run_completed(service, ex
     assert published in service.artifacts(run)["report"]
 
 
-def test_a_backfill_goes_on_past_a_refused_year(service, warm, exam, tmp_path):
+def test_a_backfill_goes_on_past_a_refused_year_and_each_run_says_how_it_stands(
+    service, warm, exam, tmp_path
+):
     shutil.copy(exam.responses, tmp_path / "2021.csv")
     options = ["--exam", "past", "--years", "2020-2021", "--qmatrix", exam.qmatrix, "--warehouse", warm.root]
     output = service.command("backfill", tmp_path / "{year}.csv", *options).finish(expected=1)
@@ -98,6 +100,12 @@ def test_a_backfill_goes_on_past_a_refused_year(service, warm, exam, tmp_path):
 
     service.cancel(ingest["id"])  # from a dialog that was opened while it still ran
     assert service.reaches(ingest["id"], *ENDED)["message"] == ingest["state"]["message"]
+
+    warm.cli("rollback", "--year", 2021, "--withdraw", "--reason", "the wrong file")
+    assert "past 2021 was withdrawn" in service.ingest(exam, "past", warm, 2021).finish()
+    (again,) = [run for run in service.runs_named("past 2021") if run["id"] != ingest["id"]]
+    assert again["state_name"] == "Held"
+    assert "NOT published. past 2021 was withdrawn" in again["state"]["message"]
 
 
 def test_the_inbox_answers_each_file_despite_a_late_cancellation_and_makes_no_idle_run(

@@ -1,0 +1,13 @@
+from tasks.publishing.artifacts import unstyled
+from tasks.reports.cohort import cohort_report
+from tasks.reports.results import Results
+
+
+def test_the_report_as_an_artifact_keeps_its_tables_and_charts(published):
+    (run,) = published.warehouse.snapshot().runs
+    page = cohort_report(Results.of(published.warehouse, run))
+    markdown = unstyled(page)
+    assert run.run_id in markdown
+    assert markdown.count("<img") == page.count("<svg") > 0
+    assert markdown.count("<td") == page.count("<td") > 0
+    assert not any(lost in markdown for lost in ("\n", "<svg", "<style"))
