@@ -1,12 +1,12 @@
 """What the statistics mean for a reader. In a large cohort everything is significant, so size decides."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from cdm_engine.findings import Finding, note, reason, warning
 from cdm_engine.statistics.m2 import M2
-from cdm_engine.statistics.reliability import Reliability
+from cdm_engine.statistics.reliability import AttributeReliability
 from cdm_engine.statistics.residuals import MISFIT, SIGNIFICANT, ItemFit, PairResiduals, is_misfit
 from cdm_engine.statistics.validation import Suggestion
 from cdm_engine.statistics.wald import SAME, WaldTest
@@ -16,9 +16,9 @@ RELIABLE = 0.7
 
 
 def wald_findings(tests: Sequence[WaldTest], level: float) -> Iterator[Finding]:
-    reduced = {test.item for test in tests if test.accepts(level)}
-    unsure = (test.item for test in tests if test.reason not in (None, SAME) or (test.p_value or 0) > level)
-    if names := [item for item in dict.fromkeys(unsure) if item not in reduced]:
+    reduced = {(test.item, test.step) for test in tests if test.accepts(level)}
+    unsure = (test for test in tests if test.reason not in (None, SAME) or (test.p_value or 0) > level)
+    if names := list(dict.fromkeys(test.item for test in unsure if (test.item, test.step) not in reduced)):
         yield note("items.wald_undecided", "Wald tests", items=names)
 
 
@@ -49,10 +49,12 @@ def item_findings(items: Sequence[str], fit: ItemFit) -> Iterator[Finding]:
         yield warning("fit.items", "item fit", items=misfits, limit=MISFIT)
 
 
-def reliability_findings(alpha: float | None, reliability: Reliability) -> Iterator[Finding]:
+def reliability_findings(
+    alpha: float | None, attributes: Iterable[AttributeReliability]
+) -> Iterator[Finding]:
     if alpha is not None and alpha < RELIABLE:
         yield warning("items.low_alpha", "reliability", alpha=alpha, limit=RELIABLE)
-    for each in reliability.attributes:
+    for each in attributes:
         if each.reliability is not None and each.reliability < RELIABLE:
             yield warning(
                 "skills.unreliable",
@@ -72,7 +74,9 @@ def qmatrix_findings(suggestions: Sequence[Suggestion]) -> Iterator[Finding]:
 
 
 def _change(suggestion: Suggestion) -> Finding:
-    item, added, removed = suggestion.item, suggestion.added, suggestion.removed
+    added, removed = suggestion.added, suggestion.removed
+    step = suggestion.step and reason("qmatrix.step", item=suggestion.item, step=suggestion.step)
+    item = step or suggestion.item
     if added and removed:
         return reason("qmatrix.add_and_drop", item=item, added=added, removed=removed)
     if added:

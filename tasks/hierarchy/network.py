@@ -8,7 +8,7 @@ import polars as pl
 
 from cdm_engine.hierarchy import NeuralNetwork, train_on_expected, train_on_noisy
 from tasks.intake.hierarchy import StatedHierarchy
-from tasks.intake.scores import AnalysedQMatrix, Pooled
+from tasks.intake.scores import Pooled
 from tasks.models.fits import DiagnosticFit
 from tasks.runtime.sources import Setting
 from tasks.runtime.steps import Outputs, step
@@ -27,15 +27,15 @@ def train_network(
     if training == "noisy":
         yield AHM_NETWORK, _rows(train_on_noisy(fit, patterns, seed))
     else:
-        yield AHM_NETWORK, _rows(train_on_expected(hierarchy, fit.qmatrix, seed))
+        yield AHM_NETWORK, _rows(train_on_expected(hierarchy, fit.qmatrix, seed, fit.categories))
 
 
-def stored_network(weights: Annotated[pl.DataFrame, AHM_NETWORK], qmatrix: AnalysedQMatrix) -> NeuralNetwork:
+def stored_network(weights: Annotated[pl.DataFrame, AHM_NETWORK], fit: DiagnosticFit) -> NeuralNetwork:
     parts = (weights.filter(part=part) for part in PARTS)
     centres, hidden, output = (
         rows["weight"].to_numpy().reshape(rows["source"].n_unique(), -1) for rows in parts
     )
-    return NeuralNetwork(qmatrix.items, centres[:, 0], hidden, output)
+    return NeuralNetwork(fit.items, centres[:, 0], hidden, output, fit.categories)
 
 
 def _rows(network: NeuralNetwork) -> Iterator[pl.DataFrame]:

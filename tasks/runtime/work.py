@@ -90,10 +90,9 @@ class Work:
                 raise LookupError(
                     f"{step.name} reads {', '.join(unwritten)}, which no step writes before it."
                 )
-        return {
-            step: [other for other in steps if any(writers[each.name] is other for each in step.reads)]
-            for step in steps
-        }
+        applying = [step for step in steps if step.jobs(self.inputs.study)]
+        needs = {step: {writers[each.name] for each in step.reads} for step in applying}
+        return {step: [other for other in steps if other in needs.get(step, ())] for step in steps}
 
     def _follow(self, order: TopologicalSorter[Step[...]], submit: Callable[[Job], Future[Digests]]) -> None:
         running: dict[Step[...], list[Future[Digests]]] = {}

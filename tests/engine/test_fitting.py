@@ -41,6 +41,18 @@ def test_deviance_is_that_of_the_reported_parameters():
         )
 
 
+def test_the_search_ends_at_once_where_its_first_starts_agree():
+    assert fit(RESPONSES[:600], Q).steps < 1.5 * fit(RESPONSES[:600], Q, starts=5).steps
+
+
+@pytest.mark.parametrize("model", ["GDINA", "ACDM", "DINA"])
+def test_no_kind_of_start_leaves_an_attribute_reversed(model):
+    for seed in range(3):
+        fitted = fit(simulate(TRUTH, 60, seed).responses, Q, model, starts=16, seed=seed)
+        score = fitted.success.sum(axis=0)
+        assert all(score[held].mean() > score[~held].mean() for held in fitted.states.T)
+
+
 def test_step_limit_is_not_convergence():
     assert not fit(RESPONSES, Q, max_steps=6).converged
 
@@ -199,7 +211,7 @@ def test_bands_follow_the_probability_rounded_to_two_places():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"responses": RESPONSES * 7}, "item1, row .*: 7 is not a score"),
+        ({"responses": np.where(RESPONSES, np.inf, 0)}, "item1, row .*: inf is not a mark"),
         ({"responses": RESPONSES[:, :5]}, "5 columns for 13 items"),
         ({"responses": RESPONSES[:0]}, "no responses"),
         ({"responses": np.where(np.arange(13) == 2, np.nan, RESPONSES)}, "Nobody answered item3"),

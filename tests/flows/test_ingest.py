@@ -61,7 +61,7 @@ def test_an_impossible_result_is_rejected_and_its_fits_serve_the_next_try(board,
                 ATTRIBUTE_MASTERY, run.folder.read(ATTRIBUTE_MASTERY).with_columns(mastery=1.2)
             ),
         )
-        with pytest.raises(Refusal, match=r"attribute_mastery\.mastery has 3 values outside"):
+        with pytest.raises(Refusal, match=r"attribute_mastery\.mastery runs from 1\.2"):
             board.ingest(exam)
     fits = {file: file.stat().st_ino for file in board.root.glob("cache/*")}
     monkeypatch.setattr(cdm_engine, "fit_2pl", None)
@@ -84,7 +84,7 @@ def test_a_file_that_changes_during_the_ingest_is_not_published(board, small_exa
 def test_a_run_records_its_inputs_and_every_setting(published):
     run = published.sql("from runs").row(0, named=True)
     assert json.loads(run["input_fingerprints"]).keys() == {"responses", "qmatrix"}
-    assert json.loads(run["settings"])["models"]["starts"] > 1
+    assert json.loads(run["settings"])["models"]["max_steps"] > 1
 
 
 def test_the_summary_gives_the_figures_that_sql_gives(published):

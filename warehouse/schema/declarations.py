@@ -34,6 +34,7 @@ RUN_ID = Column("run_id", TEXT, "The run: a fingerprint of its inputs, its setti
 STUDENT_ID = Column("student_id", TEXT, "The student's id, exactly as in the response file.", personal=True)
 PATTERN = Column("pattern", INTEGER, "Numbers the distinct rows of answers within a run.", bounds=(0, None))
 ITEM = Column("item", TEXT, "The item's name.")
+ITEM_STEP = Column("step", INTEGER, "The item's step, from 1. A right/wrong item has one.", bounds=(1, None))
 ATTRIBUTE = Column("attribute", TEXT, "The attribute's name.")
 STATE = Column("state", TEXT, "Mastered attributes as 0s and 1s, in the Q-matrix's column order.")
 

@@ -1,11 +1,12 @@
 """What the models say about each row of answers, each state and the cohort."""
 
+from dataclasses import replace
+
 from warehouse.schema import (
     ATTRIBUTE,
     BIGINT,
     BOOLEAN,
     DOUBLE,
-    INTEGER,
     PATTERN,
     STATE,
     STUDENT_ID,
@@ -15,22 +16,55 @@ from warehouse.schema import (
     View,
 )
 
-STATE_PROBABILITY = Column("state_probability", DOUBLE, "The posterior probability of that state.", (0, 1))
-TOTAL_SCORE = Column("total_score", INTEGER, "Right answers.", bounds=(0, None))
-THETA = Column("theta", DOUBLE, "2PL ability (EAP); the cohort's distribution is standard normal.")
+TOTAL_SCORE = Column("total_score", DOUBLE, "The total of the marks.")
+THETA = Column(
+    "theta",
+    DOUBLE,
+    "Ability (EAP), by the 2PL or its partial credit form; the cohort's distribution is standard normal.",
+)
 THETA_SE = Column("theta_se", DOUBLE, "The posterior standard deviation of `theta`.", bounds=(0, None))
 PROBABILITY = Column("probability", DOUBLE, "The posterior probability of mastery.", bounds=(0, 1))
 BAND = Column(
     "band",
     TEXT,
-    "The probability to two places: up to 0.35 non-mastery, up to 0.70 partial, then mastery.",
-    values=("non-mastery", "partial", "mastery"),
+    "The verdict. By the probability to two places: up to 0.35 non-mastery, up to 0.70 partial (not clear "
+    "yet), then mastery. It is withheld as `undetermined` where the answers do not determine the attribute, "
+    "and for a misfit; as `not_tested` where none of the student's items needs it.",
+    values=("non-mastery", "partial", "mastery", "undetermined", "not_tested"),
+)
+DIAGNOSIS = (
+    replace(STATE, description=f"{STATE.description} Null without a Q-matrix.", nullable=True),
+    Column("state_probability", DOUBLE, "The posterior probability of that state.", (0, 1), nullable=True),
+    TOTAL_SCORE,
+    THETA,
+    THETA_SE,
+)
+ADVICE = (
+    Column(
+        "next_attribute",
+        TEXT,
+        "The first in `learning_order` that they likely lack, or else that is not clearly mastered.",
+        nullable=True,
+    ),
+    Column(
+        "splinter_skills",
+        TEXT,
+        "Attributes held without most that usually precede them, if any.",
+        nullable=True,
+    ),
+    Column("max_score", DOUBLE, "The most that the items with a mark are worth.", bounds=(0, None)),
+    Column(
+        "is_misfit",
+        BOOLEAN,
+        "Whether the model cannot explain these answers; null if not tested.",
+        nullable=True,
+    ),
 )
 
 PATTERN_STATES = Table(
     name="pattern_states",
     grain="One row per run and distinct row of scores, with its most probable state.",
-    columns=(PATTERN, STATE, STATE_PROBABILITY, TOTAL_SCORE, THETA, THETA_SE),
+    columns=(PATTERN, *DIAGNOSIS, *ADVICE),
     key=("pattern",),
     required=True,
 )
@@ -40,7 +74,6 @@ PATTERN_MASTERY = Table(
     grain="One row per run, attribute and distinct row of scores.",
     columns=(PATTERN, ATTRIBUTE, PROBABILITY, BAND),
     key=("pattern", "attribute"),
-    required=True,
 )
 
 STUDENT_MASTERY = View(
@@ -66,7 +99,6 @@ STATE_COUNTS = Table(
         Column("map_theta", DOUBLE, "Mean ability of `map_students`; null without any.", nullable=True),
     ),
     key=("state",),
-    required=True,
 )
 
 ATTRIBUTE_MASTERY = Table(
@@ -75,14 +107,48 @@ ATTRIBUTE_MASTERY = Table(
     columns=(
         ATTRIBUTE,
         Column("mastery", DOUBLE, "The mean of students' mastery probabilities.", bounds=(0, 1)),
-        Column("mastery_low", DOUBLE, "The lower end of its 95% profile-likelihood interval.", (0, 1)),
+        Column("mastery_low", DOUBLE, "The lower end of its 95% posterior interval.", (0, 1)),
         Column("mastery_high", DOUBLE, "The upper end.", bounds=(0, 1)),
         Column(
             "is_determined",
             BOOLEAN,
-            "False if neither the Q-matrix nor the answers settle it: only the interval then means anything.",
+            "False if the prior, not the answers, decides it, or the skills are not distinct.",
+        ),
+        Column(
+            "prior_part", DOUBLE, "The part of its variance that is left to the prior.", (0, 1), nullable=True
         ),
     ),
     key=("attribute",),
-    required=True,
+)
+
+SKILL_EVIDENCE = Table(
+    name="skill_evidence",
+    grain="One row per run with a Q-matrix: do the answers show its skills, or just one ability?",
+    columns=(
+        Column("p_value", DOUBLE, "Of the Q-matrix against its own rows shuffled.", (0, 1), nullable=True),
+        Column("skills_are_distinct", BOOLEAN, "If not, no attribute is determined."),
+        Column(
+            "answers_show", TEXT, "What the answers measure.", values=("skills", "one_ability", "nothing")
+        ),
+        Column("association", DOUBLE, "The items' mean correlation, in standard errors.", nullable=True),
+        Column(
+            "held_out_skills",
+            DOUBLE,
+            "Mean log-likelihood of a left-out student, by the skills.",
+            nullable=True,
+        ),
+        Column("held_out_ability", DOUBLE, "The same by one ability.", nullable=True),
+        Column("gain_error", DOUBLE, "The standard error of their difference.", (0, None), nullable=True),
+    ),
+)
+
+ATTRIBUTE_CORRELATIONS = Table(
+    name="attribute_correlations",
+    grain="One row per run and pair of attributes.",
+    columns=(
+        ATTRIBUTE,
+        Column("other_attribute", TEXT, "The later one in the Q-matrix."),
+        Column("correlation", DOUBLE, "Tetrachoric; null if either is constant.", (-1, 1), nullable=True),
+    ),
+    key=("attribute", "other_attribute"),
 )

@@ -75,9 +75,15 @@ _CODEBOOKS = """(
     from answer_codes group by all
 )"""
 # The items are one list per run, so that every join is by student and none by answer.
+_SCALES = """(
+    select exam, year, run_id, item, string_agg(symbol, '' order by symbol) as symbols,
+        list(mark order by symbol) as marks
+    from item_marks group by all
+)"""
 _PAPERS = f"""(
-    select exam, year, run_id, list(struct_pack(item, position, place, codes, texts)) as paper
-    from items left join {_CODEBOOKS} using (exam, year, run_id, item) group by all
+    select exam, year, run_id, list(struct_pack(item, position, symbols, marks, place, codes, texts)) as paper
+    from items join {_SCALES} using (exam, year, run_id, item)
+    left join {_CODEBOOKS} using (exam, year, run_id, item) group by all
 )"""
 _SCRIPTS = "(select exam, year, run_id, student_id, answer_string, rare_answers from scripts)"
 _ENTRY = "instr(codes, answer_string[place])"
@@ -108,7 +114,9 @@ PATTERNS = Table(
     grain="One row per run and distinct row of scores.",
     columns=(
         PATTERN,
-        Column("answers", TEXT, "One character per item, in the order of `items`: 1, 0, or . for missing."),
+        Column(
+            "answers", TEXT, "A `symbol` of `item_marks` per item, in the order of `items`; . is missing."
+        ),
         _count("students", "How many students gave these answers."),
         Column("weight", DOUBLE, "The sum of their weights.", bounds=(0, None)),
     ),
@@ -119,8 +127,24 @@ PATTERNS = Table(
 ITEMS = Table(
     name="items",
     grain="One row per run and analysed item. Annulled items, and those that nobody took, are left out.",
-    columns=(ITEM, Column("position", INTEGER, "Its place in `patterns.answers`, from 1.", bounds=(1, None))),
+    columns=(
+        ITEM,
+        Column("position", INTEGER, "Its place in `patterns.answers`, from 1.", bounds=(1, None)),
+        Column("max_score", DOUBLE, "The most that it is worth.", bounds=(0, None)),
+    ),
     key=("item",),
+    required=True,
+)
+
+ITEM_MARKS = Table(
+    name="item_marks",
+    grain="One row per run, item and mark that it can have.",
+    columns=(
+        ITEM,
+        Column("symbol", TEXT, "The mark's character in `patterns.answers`: 0 and 1 on a right/wrong item."),
+        Column("mark", DOUBLE, "As the board gave it."),
+    ),
+    key=("item", "symbol"),
     required=True,
 )
 
@@ -134,7 +158,6 @@ QMATRIX = Table(
         Column("is_required", BOOLEAN, "Whether the item requires the attribute."),
     ),
     key=("item", "attribute"),
-    required=True,
 )
 
 RESPONSES = View(
@@ -143,11 +166,11 @@ RESPONSES = View(
     columns=(
         STUDENT_ID,
         ITEM,
-        Column("score", INTEGER, "1 if right, 0 if wrong.", bounds=(0, 1)),
+        Column("score", DOUBLE, "The mark: 1 or 0 on a right/wrong item."),
         replace(ANSWER, description="What was given; null for no answer, and in runs stored by 0.1.0."),
     ),
     sql=f"""
-        select exam, year, run_id, student_id, item, (answers[position] = '1')::integer as score,
+        select exam, year, run_id, student_id, item, marks[instr(symbols, answers[position])] as score,
             {_ANSWER} as answer
         from (
             select exam, year, run_id, student_id, answers, answer_string, rare_answers,

@@ -72,10 +72,16 @@ ITEM_STATISTICS = Table(
     columns=(
         ITEM,
         Column("students", BIGINT, "Students with a score on it.", bounds=(1, None)),
-        Column("share_correct", DOUBLE, "The weighted share of them who were right.", bounds=(0, 1)),
+        Column(
+            "share_correct",
+            DOUBLE,
+            "Their weighted mean mark, over the most that it is worth.",
+            bounds=(0, 1),
+        ),
         statistic("item_rest_correlation", "Its correlation with the score on the other items.", low=-1),
         statistic("alpha_if_dropped", "Cronbach's alpha of the other items.", low=None),
         *REASON,
+        Column("mean_mark", DOUBLE, "Their weighted mean mark."),
     ),
     key=("item",),
 )
@@ -85,7 +91,7 @@ RELIABILITY = Table(
     grain="One row per run: of the total score, and of the diagnosed state.",
     columns=(
         statistic("cronbach_alpha", "Cronbach's alpha; with booklets, that of a typical one.", low=None),
-        Column("state_accuracy", DOUBLE, "The probability that a student's state is the true one.", (0, 1)),
+        statistic("state_accuracy", "The probability that a student's state is the true one."),
         statistic("state_consistency", "The probability that a second sitting gives the same state."),
         *REASON,
     ),
