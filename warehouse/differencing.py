@@ -43,7 +43,7 @@ def reveals_students(run: Folder, released: Sequence[Folder]) -> bool:
     """Whether a sealed run would have kept further groups, had all of these been released before it."""
     if not (released and run.has(GROUPS)):
         return False
-    exposed = _exposed(run, released, Manifest.read(run.path).settings["groups"]["min_students"])
+    exposed = _exposed(run, released, _fewest(run))
     kept = _read(run, KEPT_GROUPS)
     return bool(exposed.join(kept, KEY, "anti", nulls_equal=True).height)
 
@@ -53,26 +53,25 @@ def _exposed(run: Folder, released: Sequence[Folder], fewest: int) -> pl.DataFra
     none = _read(run, KEPT_GROUPS).clear()
     if not run.has(GROUPS):
         return none
-    changes = [each for other in reversed(released) for each in _changes(run, other)]
+    changes = [each for other in reversed(released) for each in _changes(run, other, fewest)]
     if not changes:
         return none
     nearest = pl.concat(changes).sort("changed", maintain_order=True).unique(KEY, keep="first")
     few = nearest.filter(pl.col("changed") < fewest)
-    has_changed = pl.col("changed") > 0
-    # Groups are hidden to cover for each other, so they stay hidden together.
-    covers = pl.col("was_hidden") & (pl.col("was_hidden") & has_changed).any().over("grouped_by")
-    return few.filter(has_changed | covers, ~pl.col("is_hidden")).select(none.columns).sort(KEY)
+    would_tell = (pl.col("changed") > 0) | pl.col("covers")
+    return few.filter(would_tell, ~pl.col("is_hidden")).select(none.columns).sort(KEY)
 
 
-def _changes(run: Folder, other: Folder) -> Iterator[pl.DataFrame]:
+def _changes(run: Folder, other: Folder, fewest: int) -> Iterator[pl.DataFrame]:
     """Per group of both runs, the students who joined, left or answered otherwise. Nothing if much moved."""
-    needed = {table.name for table in (*READ, *_group_tables(), KEPT_GROUPS)}
+    needed = {table.name for table in (*READ, *_group_tables(), KEPT_GROUPS)} | {"manifest"}
     if not other.has(GROUPS) or any(f.name.partition(".")[0] in needed for f in damaged_files(other.path)):
         return
     ours, theirs = _students(run), _students(other)
     if not _moved_little(run, other, ours.join(theirs, ("student_id", "answers"), suffix=" before")):
         return
-    before = other.read(GROUPS).select(*KEY, was_hidden="is_hidden", before="students")
+    covers = pl.col("is_hidden") & (_fewest(other) <= fewest)  # shown now, it would give the others away
+    before = other.read(GROUPS).select(*KEY, covers=covers, before="students")
     groups = run.read(GROUPS).join(before, KEY, nulls_equal=True)
     if groups.is_empty():
         return
@@ -84,7 +83,7 @@ def _changes(run: Folder, other: Folder) -> Iterator[pl.DataFrame]:
     yield groups.join(changed, KEY, "left", nulls_equal=True).select(
         *KEY,
         "is_hidden",
-        "was_hidden",
+        "covers",
         kept_run_id=pl.lit(other.labels["run_id"]),
         changed=pl.max_horizontal("changed", resized, 0),
     )
@@ -139,6 +138,10 @@ def _replace_rows(table: Table, draft: Folder, run: Folder, groups: pl.DataFrame
     ]
     ordered = order.join(pl.concat(rows), KEY, nulls_equal=True, maintain_order="left_right")
     draft.write(table, ordered)
+
+
+def _fewest(run: Folder) -> int:
+    return int(Manifest.read(run.path).settings["groups"]["min_students"])
 
 
 def _group_tables() -> list[Table]:

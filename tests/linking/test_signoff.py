@@ -1,5 +1,10 @@
 import io
 import json
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import polars as pl
 import pytest
@@ -147,3 +152,126 @@ def test_a_faulty_script_or_a_stray_key_is_refused(released, scripts, tmp_path):
     assert "item03" in released.cli("amend", tmp_path / "bad.csv", *COHORT).stderr
     assert "takes no --key" in released.cli("score", scripts, *COHORT, "--key", scripts).stderr
     assert not held(released)
+
+
+def amend(board, rows, year=2021):
+    rows.write_csv(file := board.root.with_name("scripts.csv"))
+    return board.cli("amend", file, "--exam", "Small", "--year", year)
+
+
+@pytest.fixture(scope="module")
+def cohort(files, papers):
+    """Strongest first."""
+    rows = pl.read_csv(files["files"], schema_overrides={"student_id": pl.String, "school": pl.String})
+    return rows.sort(pl.sum_horizontal(papers.items), "student_id", descending=True)
+
+
+def blank(*items):
+    return dict.fromkeys(items, pl.lit(None, pl.Int64))
+
+
+def test_amend_refuses_part_scripts_near_misses_and_other_cohorts(board, cohort, papers):
+    one, ids = cohort.head(1), pl.col("student_id")
+    ingested = board.sql(
+        "pivot (select student_id, item, score from responses where year = 2020) on item using max(score)"
+    )
+    last_year = ingested.sort("student_id").with_columns(school=pl.lit(one["school"].item()))
+    strangers = cohort.with_columns(pl.col(papers.items).shuffle(1))
+    board.cli("erase", "--student", cohort["student_id"][1], "--year", 2021, "--yes")
+    for rows, why in [
+        (one.with_columns(**blank(*papers.items[1:])), "Give each script whole"),
+        (one.with_columns(**blank(*papers.items[:3])), "Give each script whole"),
+        (one.with_columns(ids.str.replace(r"(\d+)$", "0${1}")), "leading zeros, and would count"),
+        (
+            one.with_columns(pl.col("school").str.replace(r"(\d+)$", "0${1}").str.to_uppercase()),
+            "further groups",
+        ),
+        (one.with_columns(school=pl.lit(None, pl.String)), "have lost their school"),
+        (cohort[1].with_columns(item01=0), "were erased"),
+        (last_year, "are those of 2020"),
+        (last_year.head(4), "are those of 2020"),
+        (strangers.head(60), "another cohort's file"),
+        (strangers.with_columns("new-" + ids), "another cohort's file"),
+    ]:
+        assert why in amend(board, rows).stderr
+    assert not held(board)
+
+
+def test_amend_takes_honest_scripts_however_odd(board, cohort, papers):
+    late = cohort.head(40).with_columns(
+        student_id="late-" + pl.col("student_id"), school=pl.lit("New school")
+    )
+    scripts = [
+        late.head(1).with_columns(**blank(*papers.items[1:])),  # who left early
+        late[1:],
+        cohort[0].with_columns(**blank("item01")),
+        cohort[1:200].with_columns(item02=1 - pl.col("item02")),
+        cohort.tail(30).with_columns(**dict.fromkeys(papers.items[:9], 1)),  # a page that was never scanned
+    ]
+    assert amend(board, pl.concat(scripts, how="vertical_relaxed")).exit_code == 0
+    assert board.sql("from history.amendments").height == 270
+
+
+def test_a_corrected_file_is_held_until_it_has_the_approved_scripts(board, files, scripts, tmp_path):
+    board.cli("amend", scripts, *COHORT)
+    amended = held(board)[0]
+    approve(board, amended)
+    base = board.ingest(year=2021, **files)
+    assert (
+        "would undo 2 of the late or re-marked scripts" in board.warehouse.snapshot().find(base).hold_reason
+    )
+    assert board.warehouse.snapshot().current_run("small", 2021).run_id == amended
+    given = pl.read_csv(scripts)
+    rest = pl.read_csv(files["files"], schema=given.schema).join(given, "student_id", "anti")
+    pl.concat([rest, given]).write_csv(tmp_path / "whole.csv")
+    whole = board.ingest(year=2021, **files | {"files": tmp_path / "whole.csv"})
+    board.ingest(year=2021, **files)
+    assert board.warehouse.snapshot().current_run("small", 2021).run_id == whole
+    assert "scripts that this undoes: 2" in approve(board, base).stdout
+
+
+@pytest.mark.parametrize(("table", "is_needed"), [("model_fits", False), ("pattern_states", True)])
+def test_diff_and_amend_name_a_damaged_file_that_they_need(board, scripts, table, is_needed):
+    board.cli("amend", scripts, *COHORT)
+    file = (
+        board.warehouse.folder(board.warehouse.snapshot().current_run("small", 2021)).path
+        / f"{table}.parquet"
+    )
+    file.write_bytes(b"torn")
+    result = board.cli("diff")
+    assert (result.exit_code, str(file) in result.stderr) == (is_needed, is_needed)
+    assert f"{file} has changed" in board.cli("amend", scripts, *COHORT).stderr
+
+
+@contextmanager
+def read_access_alone(root):
+    """Modes do not bind root, so it takes another user's id."""
+    for path in [root, *root.rglob("*")]:
+        path.chmod(0o555 if path.is_dir() else 0o444)
+    for private in ("cache", "drafts", "reports"):
+        (root / private).chmod(0)
+    user = os.geteuid()
+    os.seteuid(user or 65534)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+
+
+def test_a_reader_can_run_every_command_that_stores_nothing(released, papers, scripts):
+    with TemporaryDirectory() as shared:
+        Path(shared).chmod(0o777)
+        board, file = released.copy(Path(shared) / "warehouse"), shutil.copy(scripts, shared)
+        board.ingest(year=2022, **papers.files(papers.truth(), 3, 1000, STUDY))
+        board.cli("amend", file, *COHORT)
+        commands = [
+            ("score", file, *COHORT),
+            ("compare", "--from", 2020, "--to", 2022),
+            *[("compare",), ("diff",), ("runs",), ("verify",), ("sql", "select count(*) from students")],
+            ("export", "levels", "--out", f"{shared}/levels.csv"),
+            ("report", *COHORT, "--out", f"{shared}/cohort.html"),
+        ]
+        expected = [(0, board.cli(*command).stdout) for command in commands]
+        with read_access_alone(board.root):
+            results = [board.cli(*command) for command in commands]
+    assert [(result.exit_code, result.stdout) for result in results] == expected

@@ -35,7 +35,9 @@ class Store:
             rows = [{"student_id": each, "pattern": 0, "weight": 1.0} for each in ids]
             Folder(draft, run.labels).write(STUDENTS, rows)
             Folder(draft, run.labels).write(INTAKE, [intake(run.run_id)])
-            Manifest(run.labels, {"responses": fingerprint(year, ids), **inputs}, cogpath_version=version).seal(draft)
+            Manifest(
+                run.labels, {"responses": fingerprint(year, ids), **inputs}, cogpath_version=version
+            ).seal(draft)
             self.publisher.publish(run, draft, hold=hold)
         return run.run_id
 

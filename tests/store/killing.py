@@ -32,11 +32,18 @@ from warehouse.store import Warehouse
 
 WRITES = {"os.rename": 1, "os.remove": 0, "os.rmdir": 0, "os.mkdir": 0, "os.chmod": 0, "open": 0}  # the path
 WARM = ["flows.ingest", "tasks.signoff.amending", "tasks.linking.comparison", "tasks.reports.bundles"]
-WARM += ["warehouse.export", "great_expectations", __name__]
+WARM += [
+    "flows.commands.versions",
+    "warehouse.differencing",
+    "warehouse.export",
+    "great_expectations",
+    __name__,
+]
 QUICK = "models = { candidates = ['DINA'], starts = 1 }\npathways = { resamples = 20, split_half = false }\n"
 COHORT = ("--exam", "small", "--year", 2021)
 COMMANDS = ("ingest", "amend", "approve", "discard", "rollback", "withdraw", "erase", "prune")
 COMMANDS += ("export", "report", "migration")
+UNDONE, DONE, PARTLY = "as it was", "done", "decided, and finished next time"
 
 forks = multiprocessing.get_context("forkserver")
 
@@ -156,7 +163,7 @@ class Trial:
         assert code == -signal.SIGKILL
         assert self.catalog() in self.catalogs
         left = self.inspect()
-        self.recover(left)
+        self.recover(left, repeats=left == PARTLY or (left == UNDONE and chance.random() < 0.25))
         return left
 
     def inspect(self):
@@ -165,22 +172,23 @@ class Trial:
             assert time.monotonic() < deadline, "a hidden folder was left"
             time.sleep(0.005)
         if (now := state(root, self.out)) == self.before:
-            return "as it was"
+            return UNDONE
         warehouse = Warehouse.open(root)
         assert upkeep.damage(warehouse) == warehouse.unlisted() == []
         if now == self.after:
-            return "done"
+            return DONE
         assert now[0] == self.after[0]
         assert self.name == "migration" or (self.name == "erase" and any(erasure.unfinished(warehouse)))
-        return "decided, and finished next time"
+        return PARTLY
 
-    def recover(self, left):
-        """A command that did nothing is given again. Nothing of the victim's outlasts the next sweep."""
-        if left != "done":
+    def recover(self, left, repeats):
+        """The command can be given again, and nothing of the victim's outlasts the next sweep."""
+        if repeats or self.name == "migration":
             self.command(board=self.board)
+            left = DONE
         warehouse = Warehouse.open(self.board.root)
         warehouse.sweep()
-        assert state(warehouse.root, self.out)[1:] == self.after[1:]
+        assert state(warehouse.root, self.out)[1:] == (self.after if left == DONE else self.before)[1:]
         assert upkeep.damage(warehouse) == []
         assert {*warehouse.root.glob("runs/*"), *warehouse.root.glob("comparisons/*")} == {
             *warehouse.folders()

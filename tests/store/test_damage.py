@@ -58,7 +58,9 @@ def test_an_erasure_does_all_it_can_and_says_what_it_could_not(store, name):
     assert files_naming(store, "ann-001") == []
 
 
-@pytest.mark.parametrize(("text", "passes"), [(os.strerror(errno.ESTALE), True), (os.strerror(errno.ENOSPC), False)])
+@pytest.mark.parametrize(
+    ("text", "passes"), [(os.strerror(errno.ESTALE), True), (os.strerror(errno.ENOSPC), False)]
+)
 def test_a_fault_of_the_storage_is_not_called_damage(store, monkeypatch, text, passes):
     def fail(*_):
         raise duckdb.IOException(f"IO Error: Could not read from file: {text}")

@@ -27,7 +27,8 @@ def test_a_withdrawn_year_stays_withdrawn_even_once_its_runs_are_pruned(store):
     store.board.cli("rollback", "--withdraw")
     assert "e 2020 was withdrawn by" in hold_reason(store, store.add("a"))
     store.board.cli("prune", "--keep", 0, "--yes")
-    assert "e 2020 was withdrawn by" in hold_reason(store, again := store.add("a"))
+    again = store.add("a")
+    assert "e 2020 was withdrawn by" in hold_reason(store, again)
     assert store.students() == []
     store.publisher.approve(again, "Head", "reinstated")
     assert (store.students(), hold_reason(store, again)) == (["a"], None)
@@ -49,7 +50,11 @@ def test_a_discarded_run_is_deleted_and_its_files_are_not_published_unasked(stor
     assert "is not held" in store.board.cli("discard", current).stderr
     assert store.board.cli("discard", held[:6], "--by", "Head", "--reason", "wrong file").exit_code == 0
     assert store.students("history") == ["a"]
-    assert store.board.sql("select action, actor, reason from events").row(-1) == ("discard", "Head", "wrong file")
+    assert store.board.sql("select action, actor, reason from events").row(-1) == (
+        "discard",
+        "Head",
+        "wrong file",
+    )
     assert "was discarded by Head" in hold_reason(store, store.add("b"))
 
 

@@ -16,7 +16,7 @@ import pytest
         "with x as (copy (select 1) to '{file}') from x",
         "with x as (copy (select 1) to '{snapshot}') from x",
         "with x as (copy (select 1) to '{table}' (use_tmp_file false)) pivot students on year",
-        "from json_execute_serialized_sql(json_serialize_sql($$with x as (copy runs to '{table}') from x$$))",
+        "from json_execute_serialized_sql(json_serialize_sql($$with x as (copy (select 1) to '{table}') from x$$))",
         "copy students to '{root}' (partition_by year, overwrite)",
         "copy students to 'readonly://{table}' (use_tmp_file false)",
         "",
@@ -44,7 +44,9 @@ def test_every_kind_of_reading_works(store, query):
     assert len(result.stdout.splitlines()) > 1
 
 
-@pytest.mark.parametrize("source", ["'{folder}/own.csv'", "read_csv('own.csv')", "own.csv", "'*.csv'", "'~/own.csv'"])
+@pytest.mark.parametrize(
+    "source", ["'{folder}/own.csv'", "read_csv('own.csv')", "own.csv", "'*.csv'", "'~/own.csv'"]
+)
 def test_a_query_can_read_the_users_own_files(store, tmp_path, monkeypatch, source):
     store.add("a", "b")
     (tmp_path / "own.csv").write_text("student_id,tutor\nb,Kim\n")
