@@ -14,7 +14,7 @@ from warehouse.files import PARTIAL, flush
 from warehouse.store import PRIVATE, Warehouse
 
 HIDDEN = ".cogpath-"
-JANITOR = 'read -r _; rm -rf -- "$0"'  # its input ends when this process does, however that comes about
+JANITOR = 'read -r _; command -p rm -rf -- "$0"'  # its input ends when this process does, in any way
 
 
 def check_outside(warehouse: Warehouse, destination: Path) -> None:

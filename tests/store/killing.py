@@ -72,6 +72,7 @@ def perform(command, board, fatal=None, delay=0.0):
             writes.append((event, str(arguments[WRITES[event]]), time.monotonic()))
 
     sys.dont_write_bytecode = True
+    os.fsync = lambda descriptor: None  # it guards against power loss, not against a kill, and is slow
     sys.addaudithook(watch)
     command(board=board)
     board.root.with_name("writes.json").write_text(json.dumps([*writes, ("end", "", time.monotonic())]))
@@ -183,9 +184,11 @@ class Trial:
 
     def recover(self, left, repeats):
         """The command can be given again, and nothing of the victim's outlasts the next sweep."""
-        if repeats or self.name == "migration":
+        if repeats:
             self.command(board=self.board)
             left = DONE
+        elif self.name == "migration" and left == UNDONE:
+            return  # opening it would be the repeat
         warehouse = Warehouse.open(self.board.root)
         warehouse.sweep()
         assert state(warehouse.root, self.out)[1:] == (self.after if left == DONE else self.before)[1:]

@@ -16,7 +16,8 @@ import pytest
         "with x as (copy (select 1) to '{file}') from x",
         "with x as (copy (select 1) to '{snapshot}') from x",
         "with x as (copy (select 1) to '{table}' (use_tmp_file false)) pivot students on year",
-        "from json_execute_serialized_sql(json_serialize_sql($$with x as (copy (select 1) to '{table}') from x$$))",
+        "from json_execute_serialized_sql(json_serialize_sql("
+        "$$with x as (copy (select 1) to '{table}') from x$$))",
         "copy students to '{root}' (partition_by year, overwrite)",
         "copy students to 'readonly://{table}' (use_tmp_file false)",
         "",
