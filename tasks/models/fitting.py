@@ -1,4 +1,4 @@
-"""Fits the candidates, selects one by BIC, and refits it under monotonicity."""
+"""Fits the candidates by maximum likelihood, and selects one by BIC."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,13 +15,13 @@ from cdm_engine.statistics import oriented
 from tasks.intake.hierarchy import PermittedStates
 from tasks.intake.scores import AnalysedQMatrix, Pooled
 from tasks.models.findings import convergence_findings
-from tasks.models.fits import CANDIDATES, DIAGNOSTIC, FIRST_FITS, MIXED, RACE, SATURATED, FirstFits
+from tasks.models.fits import CANDIDATES, FIRST_FITS, MIXED, RACE, SATURATED, Candidates, FirstFits
 from tasks.models.parameters import fit_row
 from tasks.runtime.sources import EACH, Every, Progress, Setting
 from tasks.runtime.steps import Outputs, step
 from tasks.study import Study
 from warehouse.schema.item_tests import WALD_CHOICES
-from warehouse.schema.models import DIAGNOSTIC_FIT, MODEL_FITS
+from warehouse.schema.models import MODEL_FITS
 
 CandidateNames = Annotated[Sequence[str], Setting("models.candidates")]
 
@@ -68,12 +68,10 @@ class Starts:
 
     model: str
     first: int
-    count: int
+    count: int | None
 
     def __str__(self) -> str:
-        return self.model + (
-            f" from starts {self.first + 1} to {self.first + self.count}" if self.first else ""
-        )
+        return self.model + (f" from start {self.first + 1} on" if self.first else "")
 
 
 def _races(study: Study) -> list[Starts]:
@@ -81,7 +79,8 @@ def _races(study: Study) -> list[Starts]:
     models = [
         name for name in dict.fromkeys([SATURATED, *study.models.candidates]) if name not in ("LCDM", "mixed")
     ]
-    total = study.models.starts
+    if (total := study.models.starts) is None:
+        return [Starts(model, 0, None) for model in models]
     return [
         Starts(model, first, min(STARTS, total - first))
         for model in models
@@ -105,42 +104,32 @@ def keep_best_starts(winners: Annotated[list[Fit], Every(RACE)], fitter: ModelFi
 def fit_mixed_model(
     choices: Annotated[pl.DataFrame, WALD_CHOICES], fits: FirstFits, fitter: ModelFitter
 ) -> Outputs:
-    saturated, item_models = fits[SATURATED], dict(choices.select("item", "model").rows())
-    compound = compress(saturated.qmatrix.items, saturated.qmatrix.entries.sum(axis=1) > 1)
-    chosen = {item_models[item] for item in compound} or {SATURATED}
+    saturated = fits[SATURATED]
+    item_models = choices["model"].to_list()  # one per step
+    chosen = set(compress(item_models, saturated.required.sum(axis=1) > 1)) or {SATURATED}
     if len(chosen) == 1 and chosen <= fits.keys():  # the mix is a model already fitted
         yield MIXED, fits[chosen.pop()]
     else:
         yield MIXED, fitter.fit(item_models, start=[oriented(saturated)], starts=2)
 
 
-@step(
-    "Selecting a model and refitting it under monotonicity",
-    CANDIDATES,
-    DIAGNOSTIC,
-    MODEL_FITS,
-    DIAGNOSTIC_FIT,
-)
+@step("Selecting a model", CANDIDATES, MODEL_FITS)
 def select_model(
-    first: FirstFits,
-    names: CandidateNames,
-    starts: Annotated[int, Setting("models.starts")],
-    fitter: ModelFitter,
-    mixed: Annotated[Fit | None, MIXED] = None,
+    first: FirstFits, names: CandidateNames, fitter: ModelFitter, mixed: Annotated[Fit | None, MIXED] = None
 ) -> Outputs:
     fits = first | ({"mixed": mixed, SATURATED: fitter.improved(first[SATURATED], [mixed])} if mixed else {})
-    fitted_as = {name: SATURATED if name == "LCDM" else name for name in names}  # LCDM is G-DINA in logits
-    selected = min(fitted_as, key=lambda name: fits[fitted_as[name]].bic)
-    own = fitted_as[selected]
-    diagnostic = fitter.fit(fits[own].models, monotone=True, start=[oriented(fits[own])], starts=starts)
-    for name in dict.fromkeys([own, SATURATED]):
-        fits[name] = fitter.improved(fits[name], [diagnostic, fits[own]])
-    candidates = {name: fits[fitted] for name, fitted in fitted_as.items()}
+    candidates = {name: fits[SATURATED if name == "LCDM" else name] for name in names}  # G-DINA in logits
+    selected = min(candidates, key=lambda name: candidates[name].bic)
     yield CANDIDATES, candidates | {SATURATED: fits[SATURATED]}
-    yield DIAGNOSTIC, diagnostic
     yield (
         MODEL_FITS,
         [fit_row(fit) | {"model": n, "is_selected": n == selected} for n, fit in candidates.items()],
     )
-    yield DIAGNOSTIC_FIT, [fit_row(diagnostic) | {"model": selected}]
-    yield from convergence_findings({**candidates, "monotone": diagnostic})
+    yield from convergence_findings(candidates)
+
+
+def selected_fit(candidates: Candidates, rows: Annotated[pl.DataFrame, MODEL_FITS]) -> Fit:
+    return candidates[rows.filter("is_selected")["model"].item()]
+
+
+SelectedFit = Annotated[Fit, selected_fit]

@@ -1,6 +1,6 @@
 """Each item's probabilities and their standard errors, its Wald tests, and its row of the Q-matrix."""
 
-from warehouse.schema import BOOLEAN, DOUBLE, INTEGER, ITEM, REASON, TEXT, Column, Table
+from warehouse.schema import BOOLEAN, DOUBLE, INTEGER, ITEM, ITEM_STEP, REASON, TEXT, Column, Table
 
 REDUCED = ("DINA", "DINO", "ACDM", "LLM", "RRUM")
 
@@ -17,28 +17,29 @@ PROBABILITY_COLUMNS = (
         "held", TEXT, "Its required attributes, in order: 10 holds the first of two and lacks the second."
     ),
     Column("share", DOUBLE, "Share of the students who hold just these.", bounds=(0, 1)),
-    Column("probability", DOUBLE, "Their probability of a right answer.", bounds=(0, 1)),
-    statistic("standard_error", "Its standard error; null where the answers do not determine it."),
+    Column("probability", DOUBLE, "Their probability of passing the step, once reached.", bounds=(0, 1)),
+    statistic("standard_error", "Its posterior SD, or its standard error where the answers determine that."),
     *REASON,
+    ITEM_STEP,
 )
 
 ITEM_STANDARD_ERRORS = Table(
     name="item_standard_errors",
-    grain="One row per run, item and combination of its attributes, in the fit that diagnoses students.",
+    grain="One row per run, item, step and combination of its attributes, in the diagnostic fit.",
     columns=PROBABILITY_COLUMNS,
-    key=("item", "held"),
+    key=("item", "step", "held"),
 )
 
 SATURATED_PROBABILITIES = Table(
     name="saturated_probabilities",
-    grain="One row per run, item and combination of its attributes, in the G-DINA fit behind `wald_tests`.",
+    grain="One row per run, item, step and combination of its attributes, in the fit behind `wald_tests`.",
     columns=PROBABILITY_COLUMNS,
-    key=("item", "held"),
+    key=("item", "step", "held"),
 )
 
 WALD_TESTS = Table(
     name="wald_tests",
-    grain="One row per run, item with several attributes, and reduced model, tested against G-DINA.",
+    grain="One row per run, item and step with several attributes, and reduced model, tested against G-DINA.",
     columns=(
         ITEM,
         Column("model", TEXT, "The reduced model.", values=REDUCED),
@@ -47,25 +48,30 @@ WALD_TESTS = Table(
         statistic("p_value", "Unadjusted. A small one rejects the reduced model."),
         statistic("plain_p_value", "With the variance at the estimate. A chosen model passes this too."),
         *REASON,
+        ITEM_STEP,
     ),
-    key=("item", "model"),
+    key=("item", "step", "model"),
 )
 
 WALD_CHOICES = Table(
     name="wald_choices",
-    grain="One row per run and item: the model that the Wald tests chose for it, as in the mixed model.",
+    grain="One row per run, item and step: the model that the Wald tests chose for it, for the mixed model.",
     columns=(
         ITEM,
         Column("n_attributes", INTEGER, "Attributes that it requires.", bounds=(1, None)),
         Column("model", TEXT, "The chosen model.", values=(*REDUCED, "GDINA")),
         statistic("p_value", "That of the chosen model; null for G-DINA, which is not tested."),
+        ITEM_STEP,
     ),
-    key=("item",),
+    key=(
+        "item",
+        "step",
+    ),
 )
 
 QMATRIX_SUGGESTIONS = Table(
     name="qmatrix_suggestions",
-    grain="One row per run and item: the attributes that its answers suggest. The Q-matrix is never changed.",
+    grain="One row per run and row of the Q-matrix: the attributes that its answers suggest.",
     columns=(
         ITEM,
         Column("stated", TEXT, "Its row of the Q-matrix, written like a state."),
@@ -79,6 +85,9 @@ QMATRIX_SUGGESTIONS = Table(
         statistic("suggested_pvaf", "The same for the suggested row."),
         Column("is_material", BOOLEAN, "Whether the suggested row explains clearly more, beyond chance."),
         *REASON,
+        Column(
+            "step", INTEGER, "The item's step, if the Q-matrix has a row for each.", (1, None), nullable=True
+        ),
     ),
-    key=("item",),
+    key=("item", "step"),
 )

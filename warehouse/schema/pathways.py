@@ -9,6 +9,7 @@ from warehouse.schema import (
     DOUBLE,
     INTEGER,
     ITEM,
+    ITEM_STEP,
     STATE,
     TEXT,
     Column,
@@ -29,16 +30,18 @@ STUDENTS_IN = Column("students", DOUBLE, "Expected students in the state, or as 
 MAP_STUDENTS = Column("map_students", BIGINT, "Students whose most probable state it is.", bounds=(0, None))
 MEAN_THETA = Column("theta", DOUBLE, "Their mean ability; null if the state is empty.", nullable=True)
 NEXT_ATTRIBUTE = Column(
-    "next_attribute", TEXT, "The first step of the most travelled route on; null at its end.", nullable=True
+    "next_attribute", TEXT, "The first determined one on the most travelled route on, if any.", nullable=True
 )
 SPLINTER_SKILLS = Column(
     "splinter_skills", TEXT, "Attributes held without most that usually precede them, if any.", nullable=True
 )
-SUPPORT = share("support", "Share of resamples whose dominant path takes this step; null at step 0.", True)
+SUPPORT = share(
+    "support", "Share of posterior draws whose dominant path takes this step; null at step 0.", True
+)
 RESTS_ON = Column(
     "rests_on",
     TEXT,
-    "An attribute that the design cannot determine here: support stops at 0.5.",
+    "An attribute that the answers do not determine: support stops at 0.5.",
     nullable=True,
 )
 
@@ -57,7 +60,6 @@ PATHWAY_STATES = Table(
         SPLINTER_SKILLS,
     ),
     key=("state",),
-    required=True,
 )
 
 PATHWAY_EDGES = Table(
@@ -71,7 +73,6 @@ PATHWAY_EDGES = Table(
         Column("is_bridge", BOOLEAN, "Whether one of its ends is a rare state."),
     ),
     key=("from_state", "to_state"),
-    required=True,
 )
 
 PATHWAY_ROUTES = Table(
@@ -79,7 +80,6 @@ PATHWAY_ROUTES = Table(
     grain="One row per run, major pathway and step. `pathway_steps` adds the figures.",
     columns=(PATHWAY, STEP, STATE, GAINED),
     key=("pathway", "step"),
-    required=True,
 )
 
 STEP_SUPPORT = Table(
@@ -121,6 +121,31 @@ DOMINANT_PATH = View(
     sql="select * from pathway_steps where pathway = 1 order by exam, year, run_id, step",
 )
 
+LEARNING_ORDER = Table(
+    name="learning_order",
+    grain="One row per run and attribute: the order of learning, as far as the answers determine it.",
+    columns=(
+        ATTRIBUTE,
+        Column(
+            "place",
+            INTEGER,
+            "Among the determined attributes, from 1; null for the others.",
+            (1, None),
+            nullable=True,
+        ),
+        share("support", "The probability that it comes after just the same determined attributes.", True),
+        Column(
+            "earliest",
+            INTEGER,
+            "The first place among the determined ones that it could take.",
+            (1, None),
+            nullable=True,
+        ),
+        Column("latest", INTEGER, "The last. The two span 95% of the posterior.", (1, None), nullable=True),
+    ),
+    key=("attribute",),
+)
+
 PATHWAYS = Table(
     name="pathways",
     grain="One row per run and major pathway.",
@@ -129,7 +154,7 @@ PATHWAYS = Table(
         Column("role", TEXT, "Its standing.", values=("dominant", "runner-up", "alternative")),
         Column("attributes", TEXT, "The attributes, in the order in which it gains them."),
         replace(STUDENTS_IN, description="Students on its states; pathways share some."),
-        share("support", "Share of resamples in which it is the dominant path."),
+        share("support", "Share of posterior draws in which it is the dominant path."),
         RESTS_ON,
     ),
     key=("pathway",),
@@ -159,8 +184,9 @@ PATHWAY_ITEMS = Table(
         Column("discrimination", DOUBLE, "The slope, on the pathway's scale."),
         Column("difficulty", DOUBLE, "The ability at which half of the pathway's students succeed."),
         Column("converged", BOOLEAN, "Whether the pathway's fit converged."),
+        ITEM_STEP,
     ),
-    key=("pathway", "item"),
+    key=("pathway", "item", "step"),
 )
 
 PATHWAY_ABILITIES = Table(
@@ -185,7 +211,7 @@ SCORE_SPREAD = Table(
         Column("students", BIGINT, "Students with this score, unweighted.", bounds=(1, None)),
         Column("states", INTEGER, "Different states among them.", bounds=(1, None)),
         Column("effective_states", DOUBLE, "1 / the sum of the states' squared shares.", bounds=(0, None)),
-        replace(STATE, name="commonest_state"),
+        Column("commonest_state", TEXT, "With `-` for each undetermined attribute."),
         share("commonest_share", "The share of them in that state."),
     ),
     key=("total_score",),
@@ -198,6 +224,7 @@ SCORE_STATES = View(
     sql="""
         select exam, year, run_id, total_score, state, sum(students)::bigint as students
         from pattern_states join patterns using (exam, year, run_id, pattern)
+        where state is not null
         group by all
     """,
 )
