@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from warehouse.erasure import digest
 from warehouse.folders import Folder
 from warehouse.integrity import naming_damage
+from warehouse.marks import pattern_marks
 from warehouse.schema.amendments import AMENDMENTS
-from warehouse.schema.inputs import ITEMS, PATTERNS, STUDENTS
+from warehouse.schema.inputs import STUDENTS
 from warehouse.snapshot import RunEntry
 
 if TYPE_CHECKING:
@@ -38,13 +39,9 @@ def _amended_ids(run: RunEntry, folder: Folder) -> list[str]:
 
 
 def _scripts(folder: Folder, ids: list[str]) -> "pl.DataFrame":
-    """Each student's weight and groups, and a column of scores per item, which another run may lack."""
+    """Each student's weight and groups, and a column of marks per item, which another run may lack."""
     import polars as pl
 
     students = folder.read(STUDENTS).filter(pl.col("student_id").is_in(ids))
-    scores = {
-        f"score {item}": pl.col("scores given").str.slice(position - 1, 1)
-        for item, position in folder.read(ITEMS).select("item", "position").iter_rows()
-    }
-    patterns = folder.read(PATTERNS).select("pattern", pl.col("answers").alias("scores given"))
-    return students.join(patterns, "pattern").with_columns(**scores).drop("pattern", "scores given")
+    marks = pattern_marks(folder).select(pl.all().gather(students["pattern"]).name.prefix("mark of "))
+    return students.drop("pattern").hstack(marks)

@@ -13,17 +13,18 @@ from warehouse import schema
 from warehouse.folders import Folder, conform
 from warehouse.integrity import damaged_files
 from warehouse.manifests import Manifest
+from warehouse.marks import pattern_marks
 from warehouse.schema import RUN, Table
 from warehouse.schema.amendments import AMENDMENTS, KEPT_GROUPS
-from warehouse.schema.diagnoses import PATTERN_MASTERY
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY
 from warehouse.schema.groups import GROUP_LEVELS, GROUPS, KEY
-from warehouse.schema.inputs import ITEMS, PATTERNS, STUDENTS
+from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, STUDENTS
 
 # Kept figures must still be right. So none are kept once a refit has moved the other students' mastery
 # probabilities, or the cohort's shares of the levels, by more than this on average. It is a third of the
 # standard error of a school of 70, and a shift of that size in 50 students outweighs any one of them.
 LITTLE = 0.02
-READ = (STUDENTS, PATTERNS, ITEMS, PATTERN_MASTERY, AMENDMENTS)
+READ = (STUDENTS, PATTERNS, ITEMS, ITEM_MARKS, PATTERN_MASTERY, AMENDMENTS)
 
 
 def keep_released_figures(draft: Folder, released: Sequence[Folder], fewest: int) -> pl.DataFrame:
@@ -102,14 +103,19 @@ def _counts(ours: pl.DataFrame, theirs: pl.DataFrame, amended: pl.DataFrame, col
 
 
 def _students(run: Folder) -> pl.DataFrame:
+    """Their `answers` are a hash of their marks."""
     own = [column.name for column in STUDENTS.columns]
     students = run.read(STUDENTS).select(*own, pl.exclude(own).name.prefix("group "))
-    return students.join(run.read(PATTERNS).select("pattern", "answers"), "pattern")
+    marks = pattern_marks(run)
+    return students.with_columns(
+        answers=marks.select(sorted(marks.columns)).hash_rows().gather(students["pattern"])
+    )
 
 
 def _moved_little(run: Folder, other: Folder, unchanged: pl.DataFrame) -> bool:
+    """An attribute that is not determined may move with any refit, and says nothing of the others."""
     ours, theirs = (
-        each.read(PATTERN_MASTERY).select("pattern", "attribute", "probability") for each in (run, other)
+        _read(each, PATTERN_MASTERY).select("pattern", "attribute", "probability") for each in (run, other)
     )
     if unchanged.is_empty() or set(ours["attribute"].unique()) != set(theirs["attribute"].unique()):
         return False
@@ -117,6 +123,7 @@ def _moved_little(run: Folder, other: Folder, unchanged: pl.DataFrame) -> bool:
     pairs = pairs.join(theirs, left_on=("pattern before", "attribute"), right_on=("pattern", "attribute"))
     shift = (pl.col("probability") - pl.col("probability_right")).abs()
     shifts = pairs.group_by("attribute").agg(shift=shift.dot("len") / pl.sum("len"))
+    shifts = shifts.join(_read(run, ATTRIBUTE_MASTERY).filter("is_determined"), "attribute", "semi")
     return bool((shifts["shift"] <= LITTLE).all())
 
 

@@ -1,6 +1,6 @@
 """What makes a file unfit to amend a run, although it can be read and scored."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -8,14 +8,17 @@ from math import prod
 import numpy as np
 import polars as pl
 
+from cdm_engine.arrays import FloatArray
 from warehouse.erasure import is_erased
 from warehouse.errors import Refusal
 from warehouse.folders import Folder, Scratch
+from warehouse.marks import pattern_marks
+from warehouse.readers.answers import as_characters
 from warehouse.readers.names import listing
-from warehouse.schema.inputs import ANSWER_CODES, ITEMS, PATTERNS, SCRIPTS, STUDENTS
+from warehouse.schema.inputs import ANSWER_CODES, SCRIPTS, STUDENTS
 from warehouse.snapshot import Erasure
 
-RIGHT, MISSING = ord("1"), ord(".")
+MISSING = -np.inf  # unlike NaN, it equals itself
 MANY = 10  # scripts; fewer can be anything, such as two that were swapped
 SLIP = 0.1  # of the items, and at least one: what a re-mark usually changes
 CHANCE = 1e-4  # a resemblance that is less likely than this is no coincidence
@@ -24,21 +27,24 @@ COMPARED = 20  # scripts, with each other year
 
 @dataclass(frozen=True, eq=False)
 class Marked:
-    """The students of a run, or of a file of scripts, with their scores on the released run's items."""
+    """The students of a run, or of a file of scripts, with their marks."""
 
     tables: Folder | Scratch
-    items: list[str]
+    marks: pl.DataFrame  # by pattern and item
+
+    @property
+    def items(self) -> list[str]:
+        return self.marks.columns
 
     @cached_property
     def students(self) -> pl.DataFrame:
         return self.tables.read(STUDENTS)
 
     @cached_property
-    def patterns(self) -> np.typing.NDArray[np.uint8]:
-        """(patterns, items) characters."""
-        return _characters(self.tables.read(PATTERNS).sort("pattern")["answers"])
+    def patterns(self) -> FloatArray:
+        return self.marks.fill_null(MISSING).to_numpy()
 
-    def scores(self, ids: Sequence[str] | pl.Series) -> np.typing.NDArray[np.uint8]:
+    def scores(self, ids: Sequence[str] | pl.Series) -> FloatArray:
         wanted = pl.DataFrame({"student_id": ids}, {"student_id": pl.String})
         numbers = wanted.join(self.students, "student_id", maintain_order="left")["pattern"]
         return self.patterns[numbers.to_numpy()]
@@ -50,8 +56,11 @@ class Marked:
 def check_scripts(
     scripts: Scratch, released: Folder, other_years: Sequence[Folder], erasures: Sequence[Erasure]
 ) -> None:
-    given, cohort = Marked(scripts, _items(released)), Marked(released, _items(released))
-    others = [Marked(year, _items(year)) for year in other_years]
+    given, cohort = (
+        Marked(scripts, pattern_marks(released, scripts)),
+        Marked(released, pattern_marks(released)),
+    )
+    others = (Marked(year, pattern_marks(year)) for year in other_years)
     problems = [*_other_cohorts(given, cohort, others)] or [
         *_erased(given, cohort, erasures),
         *_misspelt_ids(given, cohort),
@@ -139,23 +148,23 @@ def _empty_cells(given: Marked, ids: pl.Series) -> np.typing.NDArray[np.bool_]:
     empty = [ord(code) for code in codes.filter(pl.col("kind").is_in(["blank", "not_administered"]))["code"]]
     scripts = given.tables.read(SCRIPTS)
     rows = ids.to_frame().join(scripts.with_row_index(" row"), "student_id", maintain_order="left")[" row"]
-    cells = _characters(scripts["answer_string"])[rows.to_numpy()]
+    cells = as_characters(scripts["answer_string"], len(places))[rows.to_numpy()]
     return np.isin(cells[:, [places[item] for item in given.items]], empty)
 
 
-def _other_cohorts(given: Marked, cohort: Marked, others: Sequence[Marked]) -> Iterator[Refusal]:
+def _other_cohorts(given: Marked, cohort: Marked, others: Iterable[Marked]) -> Iterator[Refusal]:
     ids = given.students["student_id"]
     known = cohort.among(ids)
     new, old = given.scores(known), cohort.scores(known)
     apart, slip = (new != old).sum(axis=1), max(1, SLIP * len(given.items))
     changed = ids.filter(~ids.is_in(known.filter(apart == 0).implode()))
     strange = changed.filter(~changed.is_in(known.filter(apart <= slip).implode()))
-    for other in (other for other in others if set(given.items) <= set(other.items)):
-        if 2 * len(strange) > len(changed) and _are_of(other, given, strange.head(COMPARED), slip):
+    for other in others if 2 * len(strange) > len(changed) else ():
+        if set(given.items) <= set(other.items) and _are_of(other, given, strange.head(COMPARED), slip):
             year = other.tables.labels["year"]
             yield Refusal(f"These scripts are those of {year}, with the same ids and answers. Check --year.")
             return
-    fell = (apart > slip) & ((new == RIGHT).sum(axis=1) < (old == RIGHT).sum(axis=1))
+    fell = (apart > slip) & (new.sum(axis=1, where=new != MISSING) < old.sum(axis=1, where=old != MISSING))
     are_unlike = (apart > 0).sum() >= MANY and 4 * fell.sum() > (apart > 0).sum()
     if are_unlike or (len(strange) >= MANY and 2 * len(strange) > cohort.students.height):
         yield Refusal(
@@ -168,18 +177,8 @@ def _are_of(other: Marked, given: Marked, ids: pl.Series, slip: float) -> bool:
     """Whether most are as near to the scripts with their ids there as hardly any other students' are."""
     columns = [other.items.index(item) for item in given.items]
     sizes = np.bincount(other.students["pattern"].to_numpy(), minlength=len(other.patterns))
-    namesakes, chances = other.among(ids), []
+    patterns, namesakes, chances = other.patterns[:, columns], other.among(ids), []
     for script, namesake in zip(given.scores(namesakes), other.scores(namesakes)[:, columns], strict=True):
         if (apart := (script != namesake).sum()) <= slip:
-            chances.append(
-                sizes[(other.patterns[:, columns] != script).sum(axis=1) <= apart].sum() / sizes.sum()
-            )
+            chances.append(sizes[(patterns != script).sum(axis=1) <= apart].sum() / sizes.sum())
     return 2 * len(chances) > len(ids) and prod(chances) < CHANCE
-
-
-def _items(run: Folder) -> list[str]:
-    return run.read(ITEMS).sort("position")["item"].to_list()
-
-
-def _characters(rows: pl.Series) -> np.typing.NDArray[np.uint8]:
-    return np.frombuffer(rows.str.join().item().encode(), np.uint8).reshape(len(rows), -1)

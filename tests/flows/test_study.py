@@ -48,11 +48,11 @@ def test_the_example_holds_the_defaults_and_names_only_real_settings():
         assert known is None or section.keys() <= known.keys(), name
 
 
-def test_a_run_is_named_by_its_cohort_its_files_and_its_settings(small_exam):
+def test_a_run_is_named_by_its_cohort_its_files_and_its_settings(small_exam, tmp_path):
     exam, copy, other = small_exam(), small_exam(), small_exam(seed=1)
 
     def name(files=exam, title="e", year=2020, **settings):
-        return name_run(title, year, files.responses, Study(qmatrix=files.qmatrix, **settings))[0]
+        return name_run(title, year, files.responses, Study(qmatrix=files.qmatrix, **settings), tmp_path)[0]
 
     assert name(copy) == name()
     copy.qmatrix.write_text(copy.qmatrix.read_text().replace("A1", "B1"))
@@ -63,6 +63,6 @@ def test_a_run_is_named_by_its_cohort_its_files_and_its_settings(small_exam):
 
 
 @pytest.mark.parametrize(("title", "year"), [("", 2020), ("e ", 2020), ("a\nb", 2020), ("e", 20201)])
-def test_a_mistyped_cohort_is_refused(small_exam, title, year):
+def test_a_mistyped_cohort_is_refused(small_exam, tmp_path, title, year):
     with pytest.raises(Refusal):
-        name_run(title, year, small_exam().responses, Study())
+        name_run(title, year, small_exam().responses, Study(), tmp_path)
