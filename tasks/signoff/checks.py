@@ -47,7 +47,7 @@ class Marked:
     def scores(self, ids: Sequence[str] | pl.Series) -> FloatArray:
         wanted = pl.DataFrame({"student_id": ids}, {"student_id": pl.String})
         numbers = wanted.join(self.students, "student_id", maintain_order="left")["pattern"]
-        return self.patterns[numbers.to_numpy()]
+        return self.patterns.take(numbers.to_numpy(), axis=0)
 
     def among(self, ids: pl.Series) -> pl.Series:
         return ids.filter(ids.is_in(self.students["student_id"].implode()))
