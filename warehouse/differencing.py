@@ -13,17 +13,18 @@ from warehouse import schema
 from warehouse.folders import Folder, conform
 from warehouse.integrity import damaged_files
 from warehouse.manifests import Manifest
+from warehouse.marks import pattern_marks
 from warehouse.schema import RUN, Table
 from warehouse.schema.amendments import AMENDMENTS, KEPT_GROUPS
-from warehouse.schema.diagnoses import PATTERN_MASTERY
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY
 from warehouse.schema.groups import GROUP_LEVELS, GROUPS, KEY
-from warehouse.schema.inputs import ITEMS, PATTERNS, STUDENTS
+from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, STUDENTS
 
 # Kept figures must still be right. So none are kept once a refit has moved the other students' mastery
 # probabilities, or the cohort's shares of the levels, by more than this on average. It is a third of the
 # standard error of a school of 70, and a shift of that size in 50 students outweighs any one of them.
 LITTLE = 0.02
-READ = (STUDENTS, PATTERNS, ITEMS, PATTERN_MASTERY, AMENDMENTS)
+READ = (STUDENTS, PATTERNS, ITEMS, ITEM_MARKS, PATTERN_MASTERY, AMENDMENTS)
 
 
 def keep_released_figures(draft: Folder, released: Sequence[Folder], fewest: int) -> pl.DataFrame:
@@ -43,7 +44,7 @@ def reveals_students(run: Folder, released: Sequence[Folder]) -> bool:
     """Whether a sealed run would have kept further groups, had all of these been released before it."""
     if not (released and run.has(GROUPS)):
         return False
-    exposed = _exposed(run, released, Manifest.read(run.path).settings["groups"]["min_students"])
+    exposed = _exposed(run, released, _fewest(run))
     kept = _read(run, KEPT_GROUPS)
     return bool(exposed.join(kept, KEY, "anti", nulls_equal=True).height)
 
@@ -53,26 +54,25 @@ def _exposed(run: Folder, released: Sequence[Folder], fewest: int) -> pl.DataFra
     none = _read(run, KEPT_GROUPS).clear()
     if not run.has(GROUPS):
         return none
-    changes = [each for other in reversed(released) for each in _changes(run, other)]
+    changes = [each for other in reversed(released) for each in _changes(run, other, fewest)]
     if not changes:
         return none
     nearest = pl.concat(changes).sort("changed", maintain_order=True).unique(KEY, keep="first")
     few = nearest.filter(pl.col("changed") < fewest)
-    has_changed = pl.col("changed") > 0
-    # Groups are hidden to cover for each other, so they stay hidden together.
-    covers = pl.col("was_hidden") & (pl.col("was_hidden") & has_changed).any().over("grouped_by")
-    return few.filter(has_changed | covers, ~pl.col("is_hidden")).select(none.columns).sort(KEY)
+    would_tell = (pl.col("changed") > 0) | pl.col("covers")
+    return few.filter(would_tell, ~pl.col("is_hidden")).select(none.columns).sort(KEY)
 
 
-def _changes(run: Folder, other: Folder) -> Iterator[pl.DataFrame]:
+def _changes(run: Folder, other: Folder, fewest: int) -> Iterator[pl.DataFrame]:
     """Per group of both runs, the students who joined, left or answered otherwise. Nothing if much moved."""
-    needed = {table.name for table in (*READ, *_group_tables(), KEPT_GROUPS)}
+    needed = {table.name for table in (*READ, *_group_tables(), KEPT_GROUPS)} | {"manifest"}
     if not other.has(GROUPS) or any(f.name.partition(".")[0] in needed for f in damaged_files(other.path)):
         return
     ours, theirs = _students(run), _students(other)
     if not _moved_little(run, other, ours.join(theirs, ("student_id", "answers"), suffix=" before")):
         return
-    before = other.read(GROUPS).select(*KEY, was_hidden="is_hidden", before="students")
+    covers = pl.col("is_hidden") & (_fewest(other) <= fewest)  # shown now, it would give the others away
+    before = other.read(GROUPS).select(*KEY, covers=covers, before="students")
     groups = run.read(GROUPS).join(before, KEY, nulls_equal=True)
     if groups.is_empty():
         return
@@ -84,7 +84,7 @@ def _changes(run: Folder, other: Folder) -> Iterator[pl.DataFrame]:
     yield groups.join(changed, KEY, "left", nulls_equal=True).select(
         *KEY,
         "is_hidden",
-        "was_hidden",
+        "covers",
         kept_run_id=pl.lit(other.labels["run_id"]),
         changed=pl.max_horizontal("changed", resized, 0),
     )
@@ -103,14 +103,19 @@ def _counts(ours: pl.DataFrame, theirs: pl.DataFrame, amended: pl.DataFrame, col
 
 
 def _students(run: Folder) -> pl.DataFrame:
+    """Their `answers` are a hash of their marks."""
     own = [column.name for column in STUDENTS.columns]
     students = run.read(STUDENTS).select(*own, pl.exclude(own).name.prefix("group "))
-    return students.join(run.read(PATTERNS).select("pattern", "answers"), "pattern")
+    marks = pattern_marks(run)
+    return students.with_columns(
+        answers=marks.select(sorted(marks.columns)).hash_rows().gather(students["pattern"])
+    )
 
 
 def _moved_little(run: Folder, other: Folder, unchanged: pl.DataFrame) -> bool:
+    """An attribute that is not determined may move with any refit, and says nothing of the others."""
     ours, theirs = (
-        each.read(PATTERN_MASTERY).select("pattern", "attribute", "probability") for each in (run, other)
+        _read(each, PATTERN_MASTERY).select("pattern", "attribute", "probability") for each in (run, other)
     )
     if unchanged.is_empty() or set(ours["attribute"].unique()) != set(theirs["attribute"].unique()):
         return False
@@ -118,6 +123,7 @@ def _moved_little(run: Folder, other: Folder, unchanged: pl.DataFrame) -> bool:
     pairs = pairs.join(theirs, left_on=("pattern before", "attribute"), right_on=("pattern", "attribute"))
     shift = (pl.col("probability") - pl.col("probability_right")).abs()
     shifts = pairs.group_by("attribute").agg(shift=shift.dot("len") / pl.sum("len"))
+    shifts = shifts.join(_read(run, ATTRIBUTE_MASTERY).filter("is_determined"), "attribute", "semi")
     return bool((shifts["shift"] <= LITTLE).all())
 
 
@@ -139,6 +145,10 @@ def _replace_rows(table: Table, draft: Folder, run: Folder, groups: pl.DataFrame
     ]
     ordered = order.join(pl.concat(rows), KEY, nulls_equal=True, maintain_order="left_right")
     draft.write(table, ordered)
+
+
+def _fewest(run: Folder) -> int:
+    return int(Manifest.read(run.path).settings["groups"]["min_students"])
 
 
 def _group_tables() -> list[Table]:
