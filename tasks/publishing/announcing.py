@@ -77,9 +77,10 @@ def write_report(run: Run) -> None:
         get_run_logger().info(f"The cohort report is {file}. The artifact `report` leads to it.")
         results = _results(run)
         summary = f"**{plain(standing(run)[0])}**\n\n{summary_markdown(results)}"
-        picture = image(PathwayMap(results).picture())
         show("summary", "What the run found", lambda: summary)
-        show("pathway-map", "The states, and the dominant path among them", lambda: picture)
+        if len(results.determined) > 1:
+            picture = image(PathwayMap(results).picture())
+            show("pathway-map", "The states, and the dominant path among them", lambda: picture)
 
 
 def _way_to_report(run: Run) -> str:
