@@ -28,8 +28,14 @@ class Design:
     ability: float = 0.0  # the standard deviation of a continuous ability that adds to every logit
 
     def __str__(self) -> str:
-        exam = f"{self.attributes} {self.structure} attributes, {self.items} items" if self.attributes else self.items
-        extras = [f"marks to {self.top_mark}"] * (self.top_mark > 1) + ["an ability besides"] * (self.ability > 0)
+        exam = (
+            f"{self.attributes} {self.structure} attributes, {self.items} items"
+            if self.attributes
+            else self.items
+        )
+        extras = [f"marks to {self.top_mark}"] * (self.top_mark > 1) + ["an ability besides"] * (
+            self.ability > 0
+        )
         return ", ".join([f"{self.cohorts} × {self.students:,} students", exam, *extras])
 
     def truth(self, rng: np.random.Generator) -> Truth:
@@ -52,7 +58,11 @@ def random_qmatrix(attributes: int, rng: np.random.Generator) -> QMatrix:
 def _step(held: np.ndarray, kind: str, rng: np.random.Generator) -> np.ndarray:
     """Guesses and slips are uniform on 0.05 to 0.3. An irregular item is any monotone one."""
     weights = rng.uniform(0.3, 1, held.shape[1])
-    height = {"all-of": held.all(axis=1), "any-of": held.any(axis=1), "additive": held @ weights / weights.sum()}.get(kind)
+    height = {
+        "all-of": held.all(axis=1),
+        "any-of": held.any(axis=1),
+        "additive": held @ weights / weights.sum(),
+    }.get(kind)
     if height is None:
         groups = all_states(held.shape[1])
         own = np.r_[0, rng.random(len(groups) - 2) ** 2, 1]
@@ -70,7 +80,9 @@ def _shares(states: np.ndarray, structure: str, rng: np.random.Generator) -> np.
         shares = rng.gamma(12 / len(states), size=len(states)) + 1e-12
     else:  # thresholds on normal traits
         loadings = rng.uniform(0.65, 0.92, len(mastery)) * (structure == "correlated")
-        chances = ndtr((ndtri(mastery) + np.outer(NODES, loadings)) / np.sqrt(1 - loadings**2)).clip(1e-12, 1 - 1e-12)
+        chances = ndtr((ndtri(mastery) + np.outer(NODES, loadings)) / np.sqrt(1 - loadings**2)).clip(
+            1e-12, 1 - 1e-12
+        )
         shares = np.exp(states @ np.log(chances).T + ~states @ np.log1p(-chances).T) @ norm.pdf(NODES)
     return shares / shares.sum()
 

@@ -12,6 +12,7 @@ from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
 from cdm_engine.simulation import Truth, random_truth, simulate
+from cdm_engine.storage import load_calibration
 
 __all__ = [
     "BANDS",
@@ -31,6 +32,7 @@ __all__ = [
     "fit",
     "fit_2pl",
     "fit_posterior",
+    "load_calibration",
     "map_posteriors",
     "pool",
     "posteriors",

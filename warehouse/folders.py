@@ -1,7 +1,7 @@
 """The folder of one run or one product: a Parquet file per table, and any attachments."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -62,9 +62,14 @@ class Scratch:
     labels: Labels = field(default_factory=dict)
     _tables: dict[str, dict[str, "pl.DataFrame"]] = field(default_factory=dict)
     _attachments: dict[str, bytes] = field(default_factory=dict)
+    _beneath: Folder | None = None
+
+    def over(self, folder: Folder) -> "Scratch":
+        """With the folder's tables where it has none of its own."""
+        return replace(self, _beneath=folder)
 
     def has(self, table: Table) -> bool:
-        return table.name in self._tables
+        return table.name in self._tables or bool(self._beneath and self._beneath.has(table))
 
     def write(self, table: Table, rows: Rows, part: str = "") -> None:
         self._tables.setdefault(table.name, {})[part] = conform(table, rows)
@@ -72,6 +77,8 @@ class Scratch:
     def read(self, table: Table) -> "pl.DataFrame":
         import polars as pl
 
+        if self._beneath and table.name not in self._tables:
+            return self._beneath.read(table)
         return pl.concat(self._tables[table.name].values())
 
     def attach(self, name: str, content: bytes) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 from cdm_engine.design import Panel, convene, drop_thin_attributes, fleiss_kappa, kendall_w
 from cdm_engine.findings import reason
 from cdm_engine.qmatrix import QMatrix
-from tasks.runtime.fits import archive, qmatrix_arrays, qmatrix_from
+from cdm_engine.storage import qmatrix_arrays, qmatrix_from
+from tasks.runtime.fits import archive
 from tasks.runtime.steps import Outputs, step
 from tasks.study import Study, WholeStudy
 from warehouse.errors import Refusal

@@ -9,9 +9,10 @@ import polars as pl
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.findings import note, warning
 from cdm_engine.inference.survey import Sampling
+from cdm_engine.storage import Arrays
 from tasks.groups.settings import GroupSettings
 from tasks.intake.scores import Pooled
-from tasks.runtime.fits import Arrays, archive
+from tasks.runtime.fits import archive
 from tasks.runtime.sources import Setting
 from tasks.runtime.steps import Outputs, step
 from warehouse.errors import Refusal

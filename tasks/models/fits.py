@@ -3,10 +3,9 @@
 from typing import Annotated
 
 from cdm_engine import Fit, Fit2PL, Posterior
-from tasks.runtime.fits import (
+from cdm_engine.storage import (
     ability_arrays,
     ability_from,
-    archive,
     fit_arrays,
     fit_from,
     fits_arrays,
@@ -14,6 +13,7 @@ from tasks.runtime.fits import (
     posterior_arrays,
     posterior_from,
 )
+from tasks.runtime.fits import archive
 
 SATURATED = "GDINA"
 

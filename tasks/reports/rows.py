@@ -7,7 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from warehouse import schema
-from warehouse.folders import Folder
+from warehouse.folders import Folder, Scratch
 from warehouse.schema import Table
 
 Key = TypeVar("Key")
@@ -32,7 +32,7 @@ def row_type(table: Table) -> type[Row]:
 class Tables:
     """`tables[LEVELS]`, or `tables.levels` in a template, is that table's rows, read once."""
 
-    folder: Folder
+    folder: Folder | Scratch
     _read: dict[str, list[Row]] = field(default_factory=dict)
 
     def __getitem__(self, table: Table | str) -> list[Row]:

@@ -1,153 +1,20 @@
-"""How fits are stored: NumPy archives of named arrays, which hold nothing executable.
+"""Fits as artifacts, in the engine's stored layout."""
 
-The names here are the stored layout. A release that changes them raises LAYOUT, and migrates the old one.
-"""
+from collections.abc import Callable
+from typing import TypeVar
 
-import io
-import json
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
-
-import numpy as np
-
-from cdm_engine import Categories, Fit, Fit2PL, Posterior, QMatrix
+from cdm_engine.storage import Arrays, pack, unpack
 from tasks.runtime.sources import Artifact
 
-LAYOUT = 1
-POSTERIOR_ARRAYS = (
-    "cells",
-    "cell_draws",
-    "share_draws",
-    "scoring_draws",
-    "mastery_draws",
-    "widening",
-    "prior_part",
-    "is_determined",
-)
-
 T = TypeVar("T")
-Arrays = Mapping[str, Any]
 
 
 def archive(
     name: str, to_arrays: Callable[[T], Arrays], from_arrays: Callable[[Arrays], T], is_kept: bool = False
 ) -> Artifact[T]:
-    def encode(value: T) -> bytes:
-        buffer = io.BytesIO()
-        np.savez_compressed(buffer, allow_pickle=False, layout=LAYOUT, **to_arrays(value))
-        return buffer.getvalue()
-
-    def decode(content: bytes) -> T:
-        arrays = dict(np.load(io.BytesIO(content)))
-        if (layout := arrays.pop("layout")) != LAYOUT:
-            raise ValueError(f"{name} has layout {layout}, not {LAYOUT}.")
-        return from_arrays(arrays)
-
-    return Artifact(f"{name}.npz", encode, decode, is_kept)
-
-
-def qmatrix_arrays(qmatrix: QMatrix) -> Arrays:
-    by_step = {f"qmatrix_steps_{qmatrix.items.index(item)}": rows for item, rows in qmatrix.by_step.items()}
-    return {"items": qmatrix.items, "attributes": qmatrix.attributes, "qmatrix": qmatrix.entries, **by_step}
-
-
-def qmatrix_from(arrays: Arrays) -> QMatrix:
-    items = tuple(arrays["items"].tolist())
-    names = {item: f"qmatrix_steps_{place}" for place, item in enumerate(items)}
-    by_step = {item: arrays[name] for item, name in names.items() if name in arrays}
-    return QMatrix(items, tuple(arrays["attributes"].tolist()), arrays["qmatrix"], by_step)
-
-
-def fit_arrays(fit: Fit) -> Arrays:
-    return {
-        **_estimate_arrays(fit),
-        **qmatrix_arrays(fit.qmatrix),
-        "models": fit.models,
-        "states": fit.states,
-        "success": fit.success,
-        "shares": fit.cohort_shares,
-        "monotone": fit.monotone,
-        "structure": fit.structure,
-    }
-
-
-def fit_from(arrays: Arrays) -> Fit:
-    return Fit(
-        **_estimate_from(arrays),
-        qmatrix=qmatrix_from(arrays),
-        models=tuple(arrays["models"].tolist()),
-        states=arrays["states"],
-        success=arrays["success"],
-        cohort_shares=arrays["shares"],
-        monotone=arrays["monotone"].item(),
-        structure=arrays["structure"].item(),
+    return Artifact(
+        f"{name}.npz",
+        lambda value: pack(to_arrays(value)),
+        lambda content: from_arrays(unpack(content)),
+        is_kept,
     )
-
-
-def posterior_arrays(posterior: Posterior) -> Arrays:
-    return {**fit_arrays(posterior.fit), **{name: getattr(posterior, name) for name in POSTERIOR_ARRAYS}}
-
-
-def posterior_from(arrays: Arrays) -> Posterior:
-    """A fit with no draws is a posterior at one point."""
-    if "cell_draws" not in arrays:
-        return Posterior.of(fit_from(arrays), arrays["is_determined"])
-    return Posterior(fit_from(arrays), **{name: arrays[name] for name in POSTERIOR_ARRAYS})
-
-
-def fits_arrays(fits: Mapping[str, Fit]) -> Arrays:
-    return {f"{name}/{key}": value for name, fit in fits.items() for key, value in fit_arrays(fit).items()}
-
-
-def fits_from(arrays: Arrays) -> dict[str, Fit]:
-    by_name: dict[str, dict[str, Any]] = {}
-    for path, value in arrays.items():
-        name, key = path.split("/")
-        by_name.setdefault(name, {})[key] = value
-    return {name: fit_from(own) for name, own in by_name.items()}
-
-
-def ability_arrays(fit: Fit2PL) -> Arrays:
-    return {
-        **_estimate_arrays(fit),
-        "items": fit.items,
-        "discrimination": fit.discrimination,
-        "intercept": fit.intercept,
-        "means": fit.means,
-        "deviations": fit.deviations,
-    }
-
-
-def ability_from(arrays: Arrays) -> Fit2PL:
-    return Fit2PL(
-        **_estimate_from(arrays),
-        items=tuple(arrays["items"].tolist()),
-        discrimination=arrays["discrimination"],
-        intercept=arrays["intercept"],
-        means=arrays["means"],
-        deviations=arrays["deviations"],
-    )
-
-
-def _estimate_arrays(fit: Fit | Fit2PL) -> Arrays:
-    categories = {item: [each.cuts, each.marks] for item, each in fit.categories.items()}
-    return {
-        "categories": json.dumps(categories),
-        "deviance": fit.deviance,
-        "n_parameters": fit.n_parameters,
-        "students": fit.cohort_sizes,
-        "converged": fit.converged,
-        "iterations": fit.steps,
-    }
-
-
-def _estimate_from(arrays: Arrays) -> dict[str, Any]:
-    categories = json.loads(arrays["categories"].item())
-    return {
-        "categories": {item: Categories(*map(tuple, each)) for item, each in categories.items()},
-        "deviance": arrays["deviance"].item(),
-        "n_parameters": arrays["n_parameters"].item(),
-        "cohort_sizes": tuple(arrays["students"].tolist()),
-        "converged": arrays["converged"].item(),
-        "steps": arrays["iterations"].item(),
-    }

@@ -76,9 +76,7 @@ def skill_evidence(
             roots * (observed - _implied(patterns, ability)), fit.qmatrix.entries, rng
         )
     association = float((roots * observed).sum() / math.sqrt(2 * max(np.count_nonzero(roots), 1)))
-    skills, rival = (
-        _held_out(patterns, each, power) for each in (posterior.draws_for(patterns), ability)
-    )
+    skills, rival = (_held_out(patterns, each, power) for each in (posterior.draws_for(patterns), ability))
     shares = patterns.weights / patterns.weights.sum()
     gain = float(shares @ (skills - rival))
     error = math.sqrt(sampling.squares @ (skills - rival - gain) ** 2) / patterns.weights.sum()

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cdm_engine.arrays import BoolArray, FloatArray, Tabular, ratio
+from cdm_engine.arrays import BoolArray, Tabular, ratio
 from cdm_engine.classification import classify
 from cdm_engine.estimation.structure import Structure
 from cdm_engine.fitting import fit
@@ -77,7 +77,9 @@ def posterior_of(responses: Tabular | Patterns, model: Fit | Posterior) -> Poste
     if isinstance(model, Posterior):
         return model
     patterns = pool(responses, items=model.items, categories=model.categories)
-    return fit_posterior(patterns, model.qmatrix, model.models, states=model.states, structure=model.structure)
+    return fit_posterior(
+        patterns, model.qmatrix, model.models, states=model.states, structure=model.structure
+    )
 
 
 def _summarised(chain: Chain, patterns: Patterns, outline: Fit, draws: int) -> Posterior:
@@ -114,5 +116,7 @@ def _clustered(posterior: Posterior, patterns: Patterns, sampling: Sampling) -> 
     variance = patterns.weights @ (probabilities - mean) ** 2 / students
     power = kish_power(patterns, sampling)
     surplus = np.array([sampling.design_effect(patterns, p[:, None]) for p in probabilities.T]) - 1 / power
-    added = ratio(surplus * (mean * (1 - mean)) ** 2, students * variance * posterior.mastery_draws.var(axis=0), 0)
+    added = ratio(
+        surplus * (mean * (1 - mean)) ** 2, students * variance * posterior.mastery_draws.var(axis=0), 0
+    )
     return replace(posterior, widening=np.sqrt(posterior.widening**2 + np.minimum(added, surplus * power)))

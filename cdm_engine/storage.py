@@ -1,0 +1,170 @@
+"""How fits are stored: NumPy archives of named arrays, which hold nothing executable.
+
+The names here are the stored layout. A release that changes them raises LAYOUT, and migrates the old one.
+"""
+
+import io
+import json
+import zlib
+from collections.abc import Mapping
+from os import PathLike
+from typing import IO, Any, NamedTuple
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+
+from cdm_engine.categories import Categories
+from cdm_engine.inference.posterior.draws import Posterior
+from cdm_engine.irt import Fit2PL
+from cdm_engine.qmatrix import QMatrix
+from cdm_engine.results import Fit
+
+LAYOUT = 1
+POSTERIOR_ARRAYS = (
+    "cells",
+    "cell_draws",
+    "share_draws",
+    "scoring_draws",
+    "mastery_draws",
+    "widening",
+    "prior_part",
+    "is_determined",
+)
+
+Arrays = Mapping[str, Any]
+
+
+class StoredCalibration(NamedTuple):
+    posterior: Posterior | None  # None if the exam had no Q-matrix
+    ability: Fit2PL
+
+
+def load_calibration(file: str | PathLike[str] | IO[bytes]) -> StoredCalibration:
+    """The models in a file that `cogpath export calibration` wrote."""
+    try:
+        with ZipFile(file) as archive:
+            fits = {name: unpack(archive.read(name)) for name in archive.namelist() if name.endswith(".npz")}
+        posterior = posterior_from(fits["posterior.npz"]) if "posterior.npz" in fits else None
+        return StoredCalibration(posterior, ability_from(fits["ability.npz"]))
+    except (BadZipFile, zlib.error, EOFError, KeyError) as error:
+        raise ValueError(f"This is not a whole calibration file: {error}") from None
+
+
+def pack(arrays: Arrays) -> bytes:
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, allow_pickle=False, layout=LAYOUT, **arrays)
+    return buffer.getvalue()
+
+
+def unpack(content: bytes) -> Arrays:
+    arrays = dict(np.load(io.BytesIO(content)))
+    if (layout := arrays.pop("layout")) != LAYOUT:
+        raise ValueError(f"These arrays have layout {layout}, and this release reads layout {LAYOUT}.")
+    return arrays
+
+
+def qmatrix_arrays(qmatrix: QMatrix) -> Arrays:
+    by_step = {f"qmatrix_steps_{qmatrix.items.index(item)}": rows for item, rows in qmatrix.by_step.items()}
+    return {"items": qmatrix.items, "attributes": qmatrix.attributes, "qmatrix": qmatrix.entries, **by_step}
+
+
+def qmatrix_from(arrays: Arrays) -> QMatrix:
+    items = tuple(arrays["items"].tolist())
+    names = {item: f"qmatrix_steps_{place}" for place, item in enumerate(items)}
+    by_step = {item: arrays[name] for item, name in names.items() if name in arrays}
+    return QMatrix(items, tuple(arrays["attributes"].tolist()), arrays["qmatrix"], by_step)
+
+
+def fit_arrays(fit: Fit) -> Arrays:
+    return {
+        **_estimate_arrays(fit),
+        **qmatrix_arrays(fit.qmatrix),
+        "models": fit.models,
+        "states": fit.states,
+        "success": fit.success,
+        "shares": fit.cohort_shares,
+        "monotone": fit.monotone,
+        "structure": fit.structure,
+    }
+
+
+def fit_from(arrays: Arrays) -> Fit:
+    return Fit(
+        **_estimate_from(arrays),
+        qmatrix=qmatrix_from(arrays),
+        models=tuple(arrays["models"].tolist()),
+        states=arrays["states"],
+        success=arrays["success"],
+        cohort_shares=arrays["shares"],
+        monotone=arrays["monotone"].item(),
+        structure=arrays["structure"].item(),
+    )
+
+
+def posterior_arrays(posterior: Posterior) -> Arrays:
+    return {**fit_arrays(posterior.fit), **{name: getattr(posterior, name) for name in POSTERIOR_ARRAYS}}
+
+
+def posterior_from(arrays: Arrays) -> Posterior:
+    """A fit with no draws is a posterior at one point."""
+    if "cell_draws" not in arrays:
+        return Posterior.of(fit_from(arrays), arrays["is_determined"])
+    return Posterior(fit_from(arrays), **{name: arrays[name] for name in POSTERIOR_ARRAYS})
+
+
+def fits_arrays(fits: Mapping[str, Fit]) -> Arrays:
+    return {f"{name}/{key}": value for name, fit in fits.items() for key, value in fit_arrays(fit).items()}
+
+
+def fits_from(arrays: Arrays) -> dict[str, Fit]:
+    by_name: dict[str, dict[str, Any]] = {}
+    for path, value in arrays.items():
+        name, key = path.split("/")
+        by_name.setdefault(name, {})[key] = value
+    return {name: fit_from(own) for name, own in by_name.items()}
+
+
+def ability_arrays(fit: Fit2PL) -> Arrays:
+    return {
+        **_estimate_arrays(fit),
+        "items": fit.items,
+        "discrimination": fit.discrimination,
+        "intercept": fit.intercept,
+        "means": fit.means,
+        "deviations": fit.deviations,
+    }
+
+
+def ability_from(arrays: Arrays) -> Fit2PL:
+    return Fit2PL(
+        **_estimate_from(arrays),
+        items=tuple(arrays["items"].tolist()),
+        discrimination=arrays["discrimination"],
+        intercept=arrays["intercept"],
+        means=arrays["means"],
+        deviations=arrays["deviations"],
+    )
+
+
+def _estimate_arrays(fit: Fit | Fit2PL) -> Arrays:
+    categories = {item: [each.cuts, each.marks] for item, each in fit.categories.items()}
+    return {
+        "categories": json.dumps(categories),
+        "deviance": fit.deviance,
+        "n_parameters": fit.n_parameters,
+        "students": fit.cohort_sizes,
+        "converged": fit.converged,
+        "iterations": fit.steps,
+    }
+
+
+def _estimate_from(arrays: Arrays) -> dict[str, Any]:
+    categories = json.loads(arrays["categories"].item())
+    return {
+        "categories": {item: Categories(*map(tuple, each)) for item, each in categories.items()},
+        "deviance": arrays["deviance"].item(),
+        "n_parameters": arrays["n_parameters"].item(),
+        "cohort_sizes": tuple(arrays["students"].tolist()),
+        "converged": arrays["converged"].item(),
+        "steps": arrays["iterations"].item(),
+    }
