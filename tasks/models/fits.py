@@ -17,7 +17,7 @@ from tasks.runtime.fits import archive
 
 SATURATED = "GDINA"
 
-RACE = archive("race", fit_arrays, fit_from)  # the winner of one batch of starts
+CANDIDATE = archive("candidate", fit_arrays, fit_from)
 FIRST_FITS = archive("first-fits", fits_arrays, fits_from)  # by model, before the Wald tests
 MIXED = archive("mixed", fit_arrays, fit_from)
 CANDIDATES = archive("candidates", fits_arrays, fits_from)  # named as in `model_fits`, and always G-DINA

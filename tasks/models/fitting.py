@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress, groupby
+from itertools import compress
 from typing import Annotated, Any
 
 import polars as pl
@@ -10,12 +10,11 @@ import polars as pl
 import cdm_engine
 from cdm_engine import Fit, Patterns, QMatrix
 from cdm_engine.arrays import BoolArray
-from cdm_engine.fitting import STARTS
 from cdm_engine.statistics import oriented
 from tasks.intake.hierarchy import PermittedStates
 from tasks.intake.scores import AnalysedQMatrix, Pooled
 from tasks.models.findings import convergence_findings
-from tasks.models.fits import CANDIDATES, FIRST_FITS, MIXED, RACE, SATURATED, Candidates, FirstFits
+from tasks.models.fits import CANDIDATE, CANDIDATES, FIRST_FITS, MIXED, SATURATED, Candidates, FirstFits
 from tasks.models.parameters import fit_row
 from tasks.runtime.sources import EACH, Every, Progress, Setting
 from tasks.runtime.steps import Outputs, step
@@ -62,42 +61,23 @@ def fitter(
 ModelFitter = Annotated[Fitter, fitter]
 
 
-@dataclass(frozen=True)
-class Starts:
-    """Some of a model's starts. They race each other in one job, and each job can have its own worker."""
-
-    model: str
-    first: int
-    count: int | None
-
-    def __str__(self) -> str:
-        return self.model + (f" from start {self.first + 1} on" if self.first else "")
-
-
-def _races(study: Study) -> list[Starts]:
+def _uniform_models(study: Study) -> list[str]:
     """G-DINA is always fitted: the Wald tests and the Q-matrix validation rest on it."""
-    models = [
+    return [
         name for name in dict.fromkeys([SATURATED, *study.models.candidates]) if name not in ("LCDM", "mixed")
     ]
-    if (total := study.models.starts) is None:
-        return [Starts(model, 0, None) for model in models]
-    return [
-        Starts(model, first, min(STARTS, total - first))
-        for model in models
-        for first in range(0, total, STARTS)
-    ]
 
 
-@step("Fitting {}", RACE, each=_races)
-def fit_model(starts: Annotated[Starts, EACH], fitter: ModelFitter) -> Outputs:
-    yield RACE, fitter.fit(starts.model, starts=starts.count, seed=fitter.settings["seed"] + starts.first)
+@step("Fitting {}", CANDIDATE, each=_uniform_models)
+def fit_model(
+    model: Annotated[str, EACH], starts: Annotated[int | None, Setting("models.starts")], fitter: ModelFitter
+) -> Outputs:
+    yield CANDIDATE, fitter.fit(model, starts=starts)
 
 
-@step("Keeping each model's best start", FIRST_FITS)
-def keep_best_starts(winners: Annotated[list[Fit], Every(RACE)], fitter: ModelFitter) -> Outputs:
-    by_model = groupby(winners, lambda fit: fit.model)
-    best = {model: min(fits, key=lambda fit: fit.deviance) for model, fits in by_model}
-    yield FIRST_FITS, best | {SATURATED: fitter.improved(best[SATURATED], winners)}
+@step("Checking G-DINA against its special cases", FIRST_FITS)
+def compare_nested(fits: Annotated[list[Fit], Every(CANDIDATE)], fitter: ModelFitter) -> Outputs:
+    yield FIRST_FITS, {fit.model: fit for fit in fits} | {SATURATED: fitter.improved(fits[0], fits)}
 
 
 @step("Fitting the mixed model", MIXED, when=lambda study: "mixed" in study.models.candidates)

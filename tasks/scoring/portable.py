@@ -1,4 +1,4 @@
-"""A calibration as one file: a ZIP of the part of a stored run that scores and reports, and has no student."""
+"""A calibration as one file: a ZIP of the part of a stored run that scores and reports, with no student."""
 
 import zlib
 from collections.abc import Iterator

@@ -10,7 +10,7 @@ import pytest
 import cdm_engine
 from tasks.intake.sample import check_groups
 from tasks.models import diagnosis, fitting, parameters
-from tasks.models.fits import ABILITY, POSTERIOR, RACE
+from tasks.models.fits import ABILITY, CANDIDATE, POSTERIOR
 from tasks.statistics.selection import select_item_models
 from warehouse.schema.models import ATTRIBUTE_CURVES, DIAGNOSTIC_FIT, ITEM_FITS, MODEL_FITS
 from warehouse.schema.runs import FINDINGS
@@ -18,7 +18,7 @@ from warehouse.schema.runs import FINDINGS
 
 @pytest.fixture
 def selected(staged):
-    steps = [fitting.fit_model, fitting.keep_best_starts, select_item_models, fitting.fit_mixed_model]
+    steps = [fitting.fit_model, fitting.compare_nested, select_item_models, fitting.fit_mixed_model]
     steps += [fitting.select_model, diagnosis.assume_model, diagnosis.draw_posterior]
     steps += [parameters.describe_items, parameters.describe_structure]
     return lambda *file, **settings: staged(*file, then=[check_groups, *steps], **settings).folder
@@ -102,7 +102,7 @@ def test_stored_fit_comes_back_whole():
     qmatrix = pl.DataFrame({"item": ["007", "词汇", "c"], "3": [1, 1, 1]})
     responses = cdm_engine.simulate(cdm_engine.random_truth(qmatrix), 200).responses
     for fit, stored in (
-        (cdm_engine.fit(responses, qmatrix), RACE),
+        (cdm_engine.fit(responses, qmatrix), CANDIDATE),
         (cdm_engine.fit_2pl(responses), ABILITY),
     ):
         restored = vars(stored.decode(stored.encode(fit)))
