@@ -3,10 +3,9 @@
 from typing import Annotated
 
 from cdm_engine import Fit, Fit2PL, Posterior
-from tasks.runtime.fits import (
+from cdm_engine.storage import (
     ability_arrays,
     ability_from,
-    archive,
     fit_arrays,
     fit_from,
     fits_arrays,
@@ -14,10 +13,11 @@ from tasks.runtime.fits import (
     posterior_arrays,
     posterior_from,
 )
+from tasks.runtime.fits import archive
 
 SATURATED = "GDINA"
 
-RACE = archive("race", fit_arrays, fit_from)  # the winner of one batch of starts
+CANDIDATE = archive("candidate", fit_arrays, fit_from)
 FIRST_FITS = archive("first-fits", fits_arrays, fits_from)  # by model, before the Wald tests
 MIXED = archive("mixed", fit_arrays, fit_from)
 CANDIDATES = archive("candidates", fits_arrays, fits_from)  # named as in `model_fits`, and always G-DINA
