@@ -43,7 +43,7 @@ class Stability:
         """(attributes, 2): the first and last step, from 1, that could gain each."""
         first, last = np.quantile(self._places, [TAIL, 1 - TAIL], axis=0, method="nearest")
         own = np.argsort(self.network.order)
-        return np.column_stack([np.minimum(first, own), np.maximum(last, own)]) + 1
+        return np.asarray(np.column_stack([np.minimum(first, own), np.maximum(last, own)]) + 1)
 
     def step_support(self, route: IntArray) -> FloatArray:
         """(steps,): the share of draws whose dominant path takes the same step."""

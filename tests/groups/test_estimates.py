@@ -6,7 +6,6 @@ import pytest
 import cdm_engine
 from cdm_engine.groups import Group, GroupIntervals, group_shares, item_dif
 from cdm_engine.inference.survey import design_effects
-from cdm_engine.intervals import mastery_intervals
 
 BASE = cdm_engine.random_truth(np.vstack([*[np.eye(3)] * 3, 1 - np.eye(3)]))
 
@@ -28,10 +27,12 @@ def cohort(truths, size, seed=0):
 
 def intervals(patterns, fit, groups):
     """(groups, 2, attributes)"""
-    probabilities = np.empty((len(patterns.weights), 3))
-    probabilities[patterns.index] = cdm_engine.classify(patterns, fit).mastery
-    of = GroupIntervals(patterns, fit, probabilities, np.array(mastery_intervals(patterns, fit)[:2]))
-    shares = group_shares(patterns, fit, groups)
+    probabilities, posterior = (
+        np.empty((len(patterns.weights), 3)),
+        cdm_engine.fit_posterior(patterns, fit.qmatrix),
+    )
+    probabilities[patterns.index] = cdm_engine.classify(patterns, posterior).mastery
+    of, shares = GroupIntervals(patterns, posterior, probabilities), group_shares(patterns, posterior, groups)
     return np.array([of(group, own @ fit.states) for group, own in zip(groups, shares, strict=True)])
 
 
@@ -96,3 +97,12 @@ def test_intervals_of_large_groups_include_the_error_that_they_share_in_the_item
             (low <= t.mastery) & (t.mastery <= high) for t, (low, high) in zip(truths, ends, strict=True)
         ]
     assert np.mean(covered) > 0.9
+
+
+@pytest.mark.parametrize("size", [300, 3000])
+def test_groups_are_estimated_from_marks(size):
+    marked = cdm_engine.random_truth(BASE.qmatrix, steps=2)
+    truths = [replace(marked, shares=tilted(growth).shares) for growth in (-0.4, 0.4)]
+    ends, true = intervals(*cohort(truths, size)), np.array([truth.mastery for truth in truths])
+    assert (np.abs(ends.mean(axis=1) - true) < 0.75 * np.ptp(ends, axis=1)).all()  # three standard errors
+    assert np.ptp(ends, axis=1).max() < 4 / size**0.5

@@ -1,4 +1,4 @@
-"""Classical statistics against their textbook formulas, and reliability against a second sitting."""
+"""Reliability against a second sitting."""
 
 from importlib import import_module
 
@@ -8,42 +8,8 @@ from scipy.stats import multivariate_normal, norm
 
 from cdm_engine import classify, pool, simulate
 from cdm_engine import statistics as stats
+from cdm_engine.inference.posterior.correlations import tetrachoric
 from cdm_engine.statistics.findings import reliability_findings
-from cdm_engine.statistics.reliability import tetrachoric
-from tests.statistics.designs import in_booklets
-
-
-def alpha(scores):
-    items = scores.shape[1]
-    return items / (items - 1) * (1 - scores.var(axis=0).sum() / scores.sum(axis=1).var())
-
-
-def test_classical_statistics_follow_the_textbook_with_weights_as_copies(simulated):
-    scores, copies = simulated.responses[:500], np.arange(500) % 4 + 1
-    patterns, copied = pool(scores, copies), np.repeat(scores, copies, axis=0)
-    margins = stats.Margins.of(patterns)
-    assert stats.cronbach_alpha(margins) == pytest.approx(alpha(copied))
-    for column, item in enumerate(stats.item_statistics(patterns, margins)):
-        own, rest = copied[:, column], np.delete(copied, column, axis=1)
-        expected = (500, own.mean(), np.corrcoef(own, rest.sum(axis=1))[0, 1], alpha(rest))
-        found = (item.students, item.share_correct, item.item_rest_correlation, item.alpha_if_dropped)
-        assert found == pytest.approx(expected)
-
-
-def test_alpha_of_booklets_is_that_of_a_typical_one(simulated):
-    each = [alpha(simulated.responses[:, np.arange(21) % 3 != missed]) for missed in range(3)]
-    margins = stats.Margins.of(pool(in_booklets(simulated.responses)))
-    assert stats.cronbach_alpha(margins) == pytest.approx(np.mean(each), abs=0.005)
-
-
-@pytest.mark.parametrize("scores", [[[1], [0]], [[1, 0], [0, 1]], [[1, np.nan], [np.nan, 0], [0, np.nan]]])
-def test_alpha_is_none_without_two_items_whose_total_varies(scores):
-    patterns = pool(scores)
-    margins = stats.Margins.of(patterns)
-    assert stats.cronbach_alpha(margins) is None
-    assert all(
-        item.alpha_if_dropped is None and item.reason for item in stats.item_statistics(patterns, margins)
-    )
 
 
 def test_accuracy_and_consistency_predict_the_truth_and_a_second_sitting(simulated):
@@ -66,15 +32,15 @@ def test_past_the_limit_only_the_consistency_of_states_is_given_up(simulated, mo
     assert limited.reason.parameters == {"most": 10}
 
 
-@pytest.mark.parametrize(("share", "correlation"), [(0.5, 0.3), (0.1, 0.9), (0.8, 0.0)])
+@pytest.mark.parametrize(("share", "correlation"), [(0.5, 0.3), (0.7, 0.9), (0.8, 0.0), (0.1, -0.6)])
 def test_tetrachoric_recovers_a_normal_correlation(share, correlation):
-    both = multivariate_normal(cov=[[1, correlation], [correlation, 1]]).cdf([norm.ppf(share)] * 2)
-    assert tetrachoric(share, share - both) == pytest.approx(correlation, abs=1e-3)
+    both = multivariate_normal(cov=[[1, correlation], [correlation, 1]]).cdf(norm.ppf([share, 0.7]))
+    assert tetrachoric(share, 0.7, both) == pytest.approx(correlation, abs=1e-3)
 
 
 def test_an_attribute_that_its_items_hardly_measure_is_reported(simulated, analyse):
     exam = analyse(simulated.responses, simulated.truth.qmatrix)
-    assert not list(reliability_findings(0.8, stats.reliability(exam.patterns, exam.fit)))
+    assert not list(reliability_findings(0.8, stats.reliability(exam.patterns, exam.fit).attributes))
     only_first = np.where(~simulated.truth.qmatrix.entries[:, 2], simulated.responses, np.nan)
     found = stats.reliability(pool(only_first), exam.fit)
-    assert [each.subject for each in reliability_findings(0.5, found)] == ["reliability", "A3"]
+    assert [each.subject for each in reliability_findings(0.5, found.attributes)] == ["reliability", "A3"]

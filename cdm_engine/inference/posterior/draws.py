@@ -32,9 +32,7 @@ class Posterior:
     share_draws: FloatArray  # (draws, states)
     scoring_draws: IntArray  # the draws that students' probabilities are averaged over
     mastery_draws: FloatArray  # (more draws, attributes), in the order of the chain
-    widening: (
-        FloatArray  # (attributes,) the factor on mastery's standard deviation for clusters and for ridges
-    )
+    widening: FloatArray  # (attributes,) a factor on mastery's standard deviation, for clusters and ridges
     prior_part: FloatArray  # (attributes,) of the variance of mastery, the part that is left to the prior
     is_determined: BoolArray  # (attributes,) by the answers
 
