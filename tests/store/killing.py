@@ -125,7 +125,7 @@ class Trial:
     before: tuple = ()
     after: tuple = ()
     catalogs: tuple = ()
-    moments: tuple = ()  # by kind of write: the number of each, and the seconds until the next
+    moments: tuple = ()  # by kind of write, drafts' as one: the number of each, and the seconds to the next
 
     def rehearsed(self):
         self.reset()
@@ -133,9 +133,9 @@ class Trial:
         assert self.run() == 0
         writes, moments = json.loads(self.board.root.with_name("writes.json").read_text()), defaultdict(list)
         for number, ((event, path, now), (*_, then)) in enumerate(pairwise(writes)):
-            moments[event, re.sub(r"[0-9a-f]{8,}|[\w.-]*\.(parquet|html|npz)|\d", "", path)].append(
-                (number, then - now)
-            )
+            moments[
+                event, re.sub(r"drafts/.*|cache/.*|[0-9a-f]{8,}|[\w.-]*\.(parquet|html|npz)|\d", "", path)
+            ].append((number, then - now))
         after, catalogs = state(self.board.root, self.out), (seen, self.catalog())
         assert after != before
         return replace(self, before=before, after=after, catalogs=catalogs, moments=tuple(moments.values()))
