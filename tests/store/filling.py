@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.conftest import Board
 from tests.exams import write_small_exam
-from tests.service.kills import as_analyst
+from tests.store.killing import as_analyst
 from warehouse.upkeep import damage
 
 STEP = 256 * 1024  # less than a catalog, so that one try fails there
