@@ -36,6 +36,16 @@ def open_grid(path: Path, form: FileFormat, expected: Iterable[str], faults: Fau
     return replace(grid, batches=batches())
 
 
+def open_grids(path: Path, form: FileFormat, expected: Iterable[str], faults: Faults) -> Iterator[Grid]:
+    yield open_grid(path, form, expected, faults)
+
+
+def check_settings(files: Iterable[Path], form: FileFormat) -> None:
+    """Each setting must apply to one of the files."""
+    if form.sheet and not any(file.suffix.lower() in WORKBOOKS for file in files):
+        raise Refusal("`sheet` applies only to workbooks. Take it out of the study file.")
+
+
 def check_size(path: Path, limit: int) -> None:
     if (size := path.stat().st_size) > limit:
         raise Refusal(

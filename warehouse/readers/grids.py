@@ -1,7 +1,8 @@
 """What every file format is reduced to: a header, and batches of numbered rows of text."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 from typing import Any, Self
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from warehouse.errors import Refusal
+from warehouse.readers.faults import Faults, FileFault
 from warehouse.readers.limits import MAX_COLUMNS
 from warehouse.readers.names import find, fold
 
@@ -28,6 +30,13 @@ class Batch:
     def where(self, kept: NDArray[np.bool_]) -> Self:
         return self if kept.all() else type(self)(self.rows[kept], [c.filter(kept) for c in self.columns])
 
+    def recoded(self, texts: Mapping[int, Mapping[str, str]]) -> Self:
+        columns = list(self.columns)
+        for place, new in texts.items():
+            old, codes = encode(columns[place])
+            columns[place] = pa.array([new.get(text, text) for text in old], pa.string()).take(codes)
+        return type(self)(self.rows, columns)
+
     def without(self, header: Sequence[str]) -> Self:
         """Drops repeats of the header, which files have after being joined end to end."""
         repeats = np.ones(len(self.rows), dtype=bool)
@@ -43,6 +52,16 @@ class Grid:
     header: tuple[str, ...]
     batches: Iterator[Batch]  # can be read once
     encoding: str | None = None  # of a text file
+    subheadings: Mapping[int, str] = field(default_factory=lambda: defaultdict(str))  # the rest of a heading
+    sheet: str | None = None  # if it is one of several
+    part: str = ""  # follows the file's name, for a sheet or a file inside it
+    labels: Mapping[int, Mapping[str, str]] = field(default_factory=dict)  # by place, then by code
+    missing: Mapping[int, Mapping[str, str]] = field(default_factory=dict)  # declared codes, with any labels
+    flaws: Mapping[int, Sequence[FileFault]] = field(default_factory=dict)  # matter if the column is used
+
+    @property
+    def name(self) -> str:
+        return self.path.name + self.part
 
     def __post_init__(self) -> None:
         if len(self.header) > MAX_COLUMNS:
@@ -50,6 +69,17 @@ class Grid:
 
     def find(self, *names: str) -> int | None:
         return find(self.header, names)
+
+    def for_columns(
+        self, faults: Faults, used: Iterable[int], labelled: Iterable[int] = (), blanked: Iterable[int] = ()
+    ) -> Self:
+        """Reports flaws in the columns used. In others, codes give way to labels, and missing ones to blanks."""
+        for flaw in (flaw for place in set(used) for flaw in self.flaws.get(place, ())):
+            faults.add([replace(flaw, file=self.name)])
+        texts = {place: dict(self.labels[place]) for place in labelled if place in self.labels}
+        for place in set(blanked) & self.missing.keys():
+            texts[place] = texts.get(place, {}) | dict.fromkeys(self.missing[place], "")
+        return replace(self, batches=(batch.recoded(texts) for batch in self.batches)) if texts else self
 
 
 def find_header(path: Path, head: Sequence[Sequence[str]], expected: Collection[str]) -> int:

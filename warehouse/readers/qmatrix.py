@@ -10,18 +10,20 @@ from numpy.typing import NDArray
 from warehouse.errors import Refusal
 from warehouse.readers.faults import FileFault
 from warehouse.readers.limits import MAX_ATTRIBUTES, MAX_ITEMS
-from warehouse.readers.names import ITEM_HEADINGS, fold, number
+from warehouse.readers.names import ITEM_HEADINGS, fold, number, respell
 from warehouse.readers.tables import TextTable, read_table, refuse
 
 TICKS = dict.fromkeys(("x", "✓", "✔", "√", "yes", "y", "是"), 1.0) | dict.fromkeys(("no", "n", "否"), 0.0)
+STEP_HEADINGS = ("step", "category", "cat", "步骤")
 TRANSPOSED = "A Q-matrix has one row per item and one column per attribute: is this one transposed?"
 
 
 @dataclass(frozen=True, eq=False)
 class ItemSheet:
-    items: tuple[str, ...]
+    items: tuple[str, ...]  # of each row
+    steps: tuple[int, ...]  # of each row, from 1
     attributes: tuple[str, ...]
-    entries: NDArray[np.bool_]  # (items, attributes)
+    entries: NDArray[np.bool_]  # (rows, attributes)
     ignored: tuple[str, ...]  # columns of remarks
     table: TextTable  # its rows are the items
 
@@ -31,10 +33,11 @@ def read_qmatrix(path: Path, encoding: str | None = None) -> ItemSheet:
     table = read_table(path, ITEM_HEADINGS, encoding)
     names = table.find(*ITEM_HEADINGS) or 0
     _check_shape(table, names)
+    step = _step_column(table)
     values = {
         place: [TICKS.get(fold(row[place]), number(row[place])) for row in table.rows]
         for place, heading in enumerate(table.header)
-        if place != names and (heading or place > names)
+        if place not in (names, step) and (heading or place > names)
     }
     has_zeros = any(0 in column for column in values.values())
     places = [place for place in values if not _is_remarks(table, place, values[place], has_zeros)]
@@ -46,10 +49,12 @@ def read_qmatrix(path: Path, encoding: str | None = None) -> ItemSheet:
         for place in places
         if values[place][index] not in (0, 1) and (row[place] or has_zeros)
     ]
-    refuse([*name_faults(table, names), *faults], "Give each item one row, with 0 or 1 for each attribute.")
+    items, steps = tuple(row[names] for row in table.rows), _steps(table, names, step)
+    repeats = name_faults(table, names, [str(each) for each in steps])
+    refuse([*repeats, *faults], "Give each item one row, with 0 or 1 for each attribute.")
     entries = np.array([values[place] for place in places]).T == 1
     ignored = tuple(table.header[place] for place in values if place not in places)
-    return ItemSheet(tuple(row[names] for row in table.rows), attributes, entries, ignored, table)
+    return ItemSheet(respell(items, reversed(items)), steps, attributes, entries, ignored, table)
 
 
 def name_faults(table: TextTable, place: int, within: Sequence[str] | None = None) -> Iterator[FileFault]:
@@ -61,6 +66,27 @@ def name_faults(table: TextTable, place: int, within: Sequence[str] | None = Non
             yield table.fault(index, place, "is not an item's name")
         elif first != index:
             yield table.fault(index, place, f"is also in row {table.numbers[first]}")
+
+
+def _step_column(table: TextTable) -> int | None:
+    """One that holds a 0 is an attribute, and a category that is not a number is a remark."""
+    place = table.find(*STEP_HEADINGS)
+    numbers = set() if place is None else {number(row[place]) for row in table.rows}
+    return place if 1 in numbers and 0 not in numbers else None
+
+
+def _steps(table: TextTable, names: int, place: int | None) -> tuple[int, ...]:
+    if place is None:
+        return (1,) * len(table.rows)
+    steps = [(fold(row[names]), number(row[place] or "1") or 0) for row in table.rows]
+    stated = set(steps)
+    faults = [
+        table.fault(index, place, "is not the item's next step")
+        for index, (item, step) in enumerate(steps)
+        if step != 1 and (step < 1 or (item, step - 1) not in stated)
+    ]
+    refuse(faults, "Number the steps of each item 1, 2, 3 and so on.")
+    return tuple(int(step) for _, step in steps)
 
 
 def _is_remarks(table: TextTable, place: int, values: Sequence[float | None], has_zeros: bool) -> bool:
