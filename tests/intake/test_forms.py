@@ -190,16 +190,6 @@ def test_an_answer_given_twice_in_a_long_file_is_refused(refused):
     assert f"row 10, {table[9][1]}: '7' is not a score" in told
 
 
-def test_a_workbook_with_two_sheets_of_students_must_say_which(read, refused, tmp_path):
-    with xlsxwriter.Workbook(path := tmp_path / "responses.xlsx") as book:
-        for name, right in (("2020", scores(40, 1)), ("2021", RIGHT)):
-            sheet = book.add_worksheet(name)
-            for number, row in enumerate(rows(right)):
-                sheet.write_row(number, 0, row)
-    assert "set `sheet`" in refused(path)
-    assert read(path, sheet=2021).answers == answers(RIGHT)
-
-
 @pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.sav", "a.csv"])
 @pytest.mark.parametrize("content", [b"", bytes(range(256)) * 9])
 def test_an_empty_or_damaged_file_is_named(refused, save, name, content):

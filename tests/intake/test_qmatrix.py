@@ -126,3 +126,50 @@ def test_a_hierarchys_matrix_is_read_by_name(save, text):
 def test_a_hierarchys_matrix_with_a_lost_or_misnamed_row_is_refused(save, text):
     with pytest.raises(Refusal, match="is not a hierarchy"):
         read_hierarchy(save("h.csv", text))
+
+
+SKILLS = [[f"A{k + 1}" for k in np.flatnonzero(row)] for row in REQUIRED]
+LISTS = list(zip(ITEMS, SKILLS, strict=True))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        [["item", "skill"], *([item, skill] for item, skills in LISTS for skill in skills)],
+        [["item_id", "knowledge_code"], *([item, str(skills)] for item, skills in LISTS)],
+        *(
+            [["item", "needs"], *([item, gap.join(skills)] for item, skills in LISTS)]
+            for gap in (", ", ";", " ", "、")
+        ),
+        [["item", "Skill 1", "Skill 2"], *([item, *skills, ""][:3] for item, skills in LISTS)],
+        [["item", "marks", "skills"], *([item, 1, "|".join(skills[::-1])] for item, skills in LISTS)],
+        [
+            ["item", "attribute", "is_required"],
+            *([i, a, a in skills] for i, skills in LISTS for a in ("A3", "A1", "A2")),
+        ],
+    ],
+)
+def test_pairs_and_lists_of_skills_give_the_matrix(save, table):
+    sheet = read_qmatrix(save("q.csv", table))
+    assert (list(sheet.items), sheet.attributes) == (ITEMS, ("A1", "A2", "A3"))
+    assert (sheet.entries == REQUIRED).all()
+
+
+def test_a_comma_in_a_skills_name_does_not_split_it(save):
+    table = [["item", "skill"], ["q1", "Ratio, rate"], ["q2", "Area"], ["q2", "Ratio, rate"]]
+    assert read_qmatrix(save("q.csv", table)).attributes == ("Area", "Ratio, rate")
+
+
+@pytest.mark.parametrize(
+    "text", ["item,step,a,b\nq1,2,0,1\nQ1,1,1,0\nq2,,1,1", "item,step,skills\nq1,2,b\nq1,1,a\nq2,1,a;b"]
+)
+def test_an_item_may_have_a_row_per_step(save, text):
+    sheet = read_qmatrix(save("q.csv", text))
+    assert (sheet.items, sheet.steps, sheet.attributes) == (("q1", "q1", "q2"), (2, 1, 1), ("a", "b"))
+    assert sheet.entries.tolist() == [[False, True], [True, False], [True, True]]
+
+
+@pytest.mark.parametrize(("step", "told"), [(4, "'4' is not the item's next step"), (2, "is also in row 3")])
+def test_steps_that_skip_or_repeat_are_refused(save, step, told):
+    with pytest.raises(Refusal, match=told):
+        read_qmatrix(save("q.csv", f"item,step,a,b\nq1,1,1,0\nq1,2,0,1\nq1,{step},1,1"))

@@ -1,10 +1,8 @@
 """What every file format is reduced to: a header, and batches of numbered rows of text."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import median
 from typing import Any, Self
 
 import numpy as np
@@ -15,10 +13,9 @@ from numpy.typing import NDArray
 from warehouse.errors import Refusal
 from warehouse.readers.faults import Faults, FileFault
 from warehouse.readers.limits import MAX_COLUMNS
-from warehouse.readers.names import find, fold
+from warehouse.readers.names import find
 
 Text = Any  # an Arrow array of strings, with no nulls
-HEAD_ROWS = 100  # the header is among these
 BATCH_CELLS = 2_000_000
 
 
@@ -37,13 +34,16 @@ class Batch:
             columns[place] = pa.array([new.get(text, text) for text in old], pa.string()).take(codes)
         return type(self)(self.rows, columns)
 
-    def without(self, header: Sequence[str]) -> Self:
-        """Drops repeats of the header, which files have after being joined end to end."""
-        repeats = np.ones(len(self.rows), dtype=bool)
-        for name, column in zip(header, self.columns, strict=True):
-            if name and repeats.any():
-                repeats &= np.asarray(pc.equal(pc.utf8_trim(column, " \ufeff"), name))
-        return self.where(~repeats)
+    def without(self, header: Sequence[Sequence[str]]) -> Self:
+        """Drops repeats of the header's rows, which files have after being joined end to end."""
+        is_kept = np.ones(len(self.rows), dtype=bool)
+        for row in (row for row in header if not all(map(str.isdecimal, row))):  # which could be answers
+            repeats = is_kept.copy()
+            for name, column in zip(row, self.columns, strict=False):
+                if repeats.any():
+                    repeats &= np.asarray(pc.equal(pc.utf8_trim(column, " \ufeff"), name))
+            is_kept &= ~repeats
+        return self.where(is_kept)
 
 
 @dataclass(frozen=True)
@@ -52,20 +52,23 @@ class Grid:
     header: tuple[str, ...]
     batches: Iterator[Batch]  # can be read once
     encoding: str | None = None  # of a text file
-    subheadings: Mapping[int, str] = field(default_factory=lambda: defaultdict(str))  # the rest of a heading
+    subheadings: tuple[str, ...] = ()  # what tells apart the columns of one name
     sheet: str | None = None  # if it is one of several
     part: str = ""  # follows the file's name, for a sheet or a file inside it
     labels: Mapping[int, Mapping[str, str]] = field(default_factory=dict)  # by place, then by code
     missing: Mapping[int, Mapping[str, str]] = field(default_factory=dict)  # declared codes, with any labels
-    flaws: Mapping[int, Sequence[FileFault]] = field(default_factory=dict)  # matter if the column is used
+    uncalculated: Mapping[int, Sequence[int]] = field(default_factory=dict)  # rows of formulas with no value
+    unread_sheets: tuple[str, ...] = ()  # of its workbook
 
     @property
     def name(self) -> str:
         return self.path.name + self.part
 
     def __post_init__(self) -> None:
+        padding = ("",) * (len(self.header) - len(self.subheadings))
+        object.__setattr__(self, "subheadings", (self.subheadings + padding)[: len(self.header)])
         if len(self.header) > MAX_COLUMNS:
-            raise Refusal(f"{self.path.name} has {len(self.header):,} columns. The limit is {MAX_COLUMNS:,}.")
+            raise Refusal(f"{self.name} has {len(self.header):,} columns. The limit is {MAX_COLUMNS:,}.")
 
     def find(self, *names: str) -> int | None:
         return find(self.header, names)
@@ -73,50 +76,21 @@ class Grid:
     def for_columns(
         self, faults: Faults, used: Iterable[int], labelled: Iterable[int] = (), blanked: Iterable[int] = ()
     ) -> Self:
-        """Reports flaws in the columns used. In others, codes give way to labels, and missing ones to blanks."""
-        for flaw in (flaw for place in set(used) for flaw in self.flaws.get(place, ())):
-            faults.add([replace(flaw, file=self.name)])
+        """Reports the faults of the columns used. Where asked, codes become labels or blanks."""
+        for place in sorted(self.uncalculated.keys() & set(used)):
+            rows, heading = self.uncalculated[place], self.header[place]
+            problem = "the formula has no value"
+            faults.add(
+                (FileFault("uncalculated_cells", self.name, row, heading, problem) for row in rows), len(rows)
+            )
         texts = {place: dict(self.labels[place]) for place in labelled if place in self.labels}
         for place in set(blanked) & self.missing.keys():
             texts[place] = texts.get(place, {}) | dict.fromkeys(self.missing[place], "")
         return replace(self, batches=(batch.recoded(texts) for batch in self.batches)) if texts else self
 
 
-def find_header(path: Path, head: Sequence[Sequence[str]], expected: Collection[str]) -> int:
-    """Among the first rows, the one with the most expected names. Titles are too narrow to count."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in head]
-    if not any(filled):
-        raise Refusal(f"{path.name} is empty.")
-    wide = min(median(filter(None, filled)), 4) / 2
-    scores = [
-        (count >= wide, recognised(row, expected), 2 * count > max(filled))
-        for row, count in zip(head, filled, strict=True)
-    ]
-    return scores.index(max(scores))
-
-
-def recognised(row: Sequence[str], expected: Collection[str]) -> int:
-    """How many of the expected names, given folded, the row has."""
-    return sum(name in expected for name in {fold(cell) for cell in row})
-
-
-def batches_of(table: Any, first_row: int) -> Iterator[Batch]:
-    """From an Arrow table of any types."""
-    for batch in table.to_batches(max(1, BATCH_CELLS // max(1, table.num_columns))):
-        columns = [_text(column) for column in batch.columns]
-        yield Batch(np.arange(first_row, first_row + len(batch)), columns)
-        first_row += len(batch)
-
-
-def _text(column: Any) -> Text:
-    if pa.types.is_nested(column.type):
-        return pa.array([str(value) for value in column.to_pylist()], pa.string())
-    text = column.cast(pa.string())
-    if pa.types.is_floating(column.type):  # an id stored as a float must not turn into 1.2e+11
-        is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))
-        whole = pc.if_else(is_whole, column, None).cast(pa.int64()).cast(pa.string())
-        text = pc.coalesce(whole, pc.if_else(pc.is_nan(column), None, text))
-    return text.fill_null("")
+def batch_rows(columns: int) -> int:
+    return max(1, BATCH_CELLS // max(1, columns))
 
 
 def may_contain(column: Text, *parts: str) -> bool:

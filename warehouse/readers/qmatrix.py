@@ -1,5 +1,6 @@
 """Tables of items against attributes: a Q-matrix, or one rater's sheet."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +12,9 @@ from warehouse.errors import Refusal
 from warehouse.readers.faults import FileFault
 from warehouse.readers.limits import MAX_ATTRIBUTES, MAX_ITEMS
 from warehouse.readers.names import ITEM_HEADINGS, fold, number, respell
+from warehouse.readers.skills import entry, flag_column, skill_columns, skills_by_row
 from warehouse.readers.tables import TextTable, read_table, refuse
 
-TICKS = dict.fromkeys(("x", "✓", "✔", "√", "yes", "y", "是"), 1.0) | dict.fromkeys(("no", "n", "否"), 0.0)
 STEP_HEADINGS = ("step", "category", "cat", "步骤")
 TRANSPOSED = "A Q-matrix has one row per item and one column per attribute: is this one transposed?"
 
@@ -25,20 +26,34 @@ class ItemSheet:
     attributes: tuple[str, ...]
     entries: NDArray[np.bool_]  # (rows, attributes)
     ignored: tuple[str, ...]  # columns of remarks
-    table: TextTable  # its rows are the items
+    table: TextTable
 
 
 def read_qmatrix(path: Path, encoding: str | None = None) -> ItemSheet:
-    """Takes 0s and 1s, or ticks with blanks between them."""
-    table = read_table(path, ITEM_HEADINGS, encoding)
+    """Takes 0s and 1s, ticks with blanks between them, or the names of each item's attributes."""
+    table = read_table(path, (*ITEM_HEADINGS, "step"), encoding)
     names = table.find(*ITEM_HEADINGS) or 0
-    _check_shape(table, names)
     step = _step_column(table)
-    values = {
-        place: [TICKS.get(fold(row[place]), number(row[place])) for row in table.rows]
+    others = [
+        place
         for place, heading in enumerate(table.header)
         if place not in (names, step) and (heading or place > names)
-    }
+    ]
+    listed = skill_columns(table, names, others)
+    _check_shape(table, names)
+    items = [row[names] for row in table.rows]
+    rows = list(zip(respell(items, reversed(items)), _steps(table, names, step), strict=True))
+    return (
+        _from_lists(table, rows, names, listed, others)
+        if listed
+        else _from_matrix(table, rows, names, others)
+    )
+
+
+def _from_matrix(
+    table: TextTable, rows: Sequence[tuple[str, int]], names: int, others: Sequence[int]
+) -> ItemSheet:
+    values = {place: [entry(row[place]) for row in table.rows] for place in others}
     has_zeros = any(0 in column for column in values.values())
     places = [place for place in values if not _is_remarks(table, place, values[place], has_zeros)]
     attributes = tuple(table.header[place] for place in places)
@@ -49,12 +64,41 @@ def read_qmatrix(path: Path, encoding: str | None = None) -> ItemSheet:
         for place in places
         if values[place][index] not in (0, 1) and (row[place] or has_zeros)
     ]
-    items, steps = tuple(row[names] for row in table.rows), _steps(table, names, step)
-    repeats = name_faults(table, names, [str(each) for each in steps])
+    items, steps = zip(*rows, strict=True)
+    repeats = name_faults(table, names, [str(step) for step in steps])
     refuse([*repeats, *faults], "Give each item one row, with 0 or 1 for each attribute.")
     entries = np.array([values[place] for place in places]).T == 1
-    ignored = tuple(table.header[place] for place in values if place not in places)
-    return ItemSheet(respell(items, reversed(items)), steps, attributes, entries, ignored, table)
+    ignored = tuple(table.header[place] for place in others if place not in places)
+    return ItemSheet(items, steps, attributes, entries, ignored, table)
+
+
+def _from_lists(
+    table: TextTable,
+    rows: Sequence[tuple[str, int]],
+    names: int,
+    listed: Sequence[int],
+    others: Sequence[int],
+) -> ItemSheet:
+    """An item may have several rows. Attributes are sorted, so that the order of the rows changes nothing."""
+    nameless = [
+        table.fault(index, names, "is not an item's name") for index, row in enumerate(rows) if not row[0]
+    ]
+    refuse(nameless, "Name the item in every row.")
+    has_pairs = len(set(rows)) < len(rows)
+    flag = flag_column(table, listed, others) if has_pairs else None
+    required: dict[tuple[str, int], set[str]] = {row: set() for row in rows}
+    spelling: dict[str, str] = {}
+    for row, cells, skills in zip(rows, table.rows, skills_by_row(table, listed, has_pairs), strict=True):
+        spelling |= {fold(skill): min(skill, spelling.get(fold(skill), skill)) for skill in skills}
+        if flag is None or entry(cells[flag]):
+            required[row] |= set(map(fold, skills))
+    order = sorted(spelling, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+    attributes = tuple(spelling[name] for name in order)
+    _check_attributes(table, attributes)
+    items, steps = zip(*required, strict=True)
+    entries = np.array([[name in skills for name in order] for skills in required.values()])
+    ignored = tuple(table.header[place] for place in others if place not in (*listed, flag))
+    return ItemSheet(items, steps, attributes, entries, ignored, table)
 
 
 def name_faults(table: TextTable, place: int, within: Sequence[str] | None = None) -> Iterator[FileFault]:
@@ -72,7 +116,8 @@ def _step_column(table: TextTable) -> int | None:
     """One that holds a 0 is an attribute, and a category that is not a number is a remark."""
     place = table.find(*STEP_HEADINGS)
     numbers = set() if place is None else {number(row[place]) for row in table.rows}
-    return place if 1 in numbers and 0 not in numbers else None
+    are_steps = 0 not in numbers and (numbers == {1} or {1, 2} <= numbers)
+    return place if are_steps and len(table.header) > 2 else None
 
 
 def _steps(table: TextTable, names: int, place: int | None) -> tuple[int, ...]:
@@ -100,8 +145,8 @@ def _check_shape(table: TextTable, names: int) -> None:
     file = table.path.name
     if not table.rows:
         raise Refusal(f"{file} lists no items.")
-    if len(table.rows) > MAX_ITEMS:
-        raise Refusal(f"{file} has {len(table.rows):,} items. The limit is {MAX_ITEMS:,}.")
+    if (count := len({row[names] for row in table.rows})) > MAX_ITEMS:
+        raise Refusal(f"{file} has {count:,} items. The limit is {MAX_ITEMS:,}.")
     if len(table.rows) > 2 and all(number(row[names]) in (0, 1) for row in table.rows):
         raise Refusal(
             f"{file} does not name its items. Add a first column, `item`: order is never relied on."

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,32 +10,33 @@ import pyarrow.compute as pc
 
 from warehouse.readers.faults import Faults, FileFault
 from warehouse.readers.grids import Batch, Grid
+from warehouse.readers.sources import Source
 
 BATCH_ROWS = 100_000
 
 
 def open_fixed_width(
-    path: Path, encoding: str, fields: Mapping[str, tuple[int, int]], skip_rows: int, faults: Faults
+    source: Source, encoding: str, fields: Mapping[str, tuple[int, int]], skip_rows: int, faults: Faults
 ) -> Grid:
     """`fields` gives the first and last character of each, counted from 1."""
     width = max(last for _, last in fields.values())
 
     def batches() -> Iterator[Batch]:
-        with path.open(encoding=encoding) as file:
+        with source.text(encoding) as file:
             lines, first_row = islice(file, skip_rows, None), skip_rows + 1
             while chunk := list(islice(lines, BATCH_ROWS)):
                 text = pc.utf8_trim(pa.array(chunk), "\ufeff\n\x1a")
                 is_cut = _cut_lines(text, width, is_ended=chunk[-1].endswith("\n"))
                 rows = np.arange(first_row, first_row + len(chunk))
                 problem = f"the row has fewer than the {width} characters in `fixed_width`"
-                cut = (FileFault("ragged_rows", path.name, int(row), None, problem) for row in rows[is_cut])
+                cut = (FileFault("ragged_rows", source.name, int(row), None, problem) for row in rows[is_cut])
                 faults.add(cut, int(is_cut.sum()))
                 text = pc.utf8_rpad(text, width)
                 columns = [pc.utf8_slice_codeunits(text, first - 1, last) for first, last in fields.values()]
                 yield Batch(rows, columns).where(~is_cut)
                 first_row += len(chunk)
 
-    return Grid(path, tuple(fields), batches(), encoding)
+    return Grid(source.path, tuple(fields), batches(), encoding, part=source.part)
 
 
 def _cut_lines(lines: Any, width: int, is_ended: bool) -> Any:

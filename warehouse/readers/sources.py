@@ -1,31 +1,111 @@
-"""The files that hold one year's responses."""
+"""The files that hold one year's responses, in a folder or in an archive."""
 
-from pathlib import Path
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+from typing import Any, BinaryIO
+
+import pyarrow as pa
 
 from warehouse.errors import Refusal
 
 TABLES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".prn", ".asc", ".sdf"}
+PAGES = {".html", ".htm"}
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 PARQUET = {".parquet", ".pq"}
-SPSS = {".sav", ".zsav"}
+DATASETS = {".sav": "sav", ".zsav": "sav", ".dta": "dta", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
+COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+READABLE = {*TABLES, *PAGES, *WORKBOOKS, *PARQUET, *DATASETS, *COMPRESSED, ".zip"}
 CLUTTER = {"thumbs.db", "desktop.ini", "_success", "__macosx"}
 NOTES = {".md", ".pdf", ".doc", ".docx", ".toml"}
+MAX_UNPACKED_BYTES = 10**9  # it is held in memory, so that no copy of the students is left on a disk
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file on disk, or one unpacked from it."""
+
+    path: Path
+    suffix: str
+    part: str = ""  # follows the name of the archive
+    content: bytes | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path.name + self.part
+
+    def stream(self) -> Any:
+        return pa.OSFile(str(self.path)) if self.content is None else pa.BufferReader(self.content)
+
+    def open(self) -> BinaryIO:
+        return self.path.open("rb") if self.content is None else io.BytesIO(self.content)
+
+    def text(self, encoding: str, newline: str | None = None) -> io.TextIOWrapper:
+        return io.TextIOWrapper(self.open(), encoding, newline=newline)
+
+    def read(self) -> bytes:
+        """Libraries that open a file themselves report a fault of the storage as damage, so they get this."""
+        return self.path.read_bytes() if self.content is None else self.content
 
 
 def response_files(path: Path) -> list[Path]:
     """The file itself, or all under a folder. No file that may hold students is passed over in silence."""
     if not path.is_dir():
         return [path]
-    files = sorted(file for file in path.rglob("*") if file.is_file() and not _is_clutter(file, path))
-    if unknown := [file for file in files if file.suffix.lower() not in TABLES | WORKBOOKS | PARQUET | SPSS]:
-        raise Refusal(f"{unknown[0]} is not a kind of file that cogpath reads. Move it out of the folder.")
-    if not files:
-        raise Refusal(f"The folder {path} has no response files.")
-    return files
+    inside = sorted(file.relative_to(path) for file in path.rglob("*") if file.is_file())
+    return [path / file for file in _readable([file.as_posix() for file in inside], f"The folder {path}")]
 
 
-def _is_clutter(file: Path, folder: Path) -> bool:
-    parts = file.relative_to(folder).parts
-    return file.suffix.lower() in NOTES or any(
-        p.startswith((".", "~$")) or p.lower() in CLUTTER for p in parts
-    )
+def unpack(path: Path, limit: int) -> Iterator[Source]:
+    """The file itself, or each one that it holds."""
+    source, limit = Source(path, path.suffix.lower()), min(limit, MAX_UNPACKED_BYTES)
+    for each in _members(source, limit) if source.suffix == ".zip" else [source]:
+        yield _decompressed(each, limit) if each.suffix in COMPRESSED else each
+
+
+def _members(source: Source, limit: int) -> Iterator[Source]:
+    with zipfile.ZipFile(io.BytesIO(source.read())) as archive:
+        members = {member.filename: member for member in archive.infolist() if not member.is_dir()}
+        names = _readable(sorted(members), source.name, READABLE - {".zip"})
+        _check_unpacked(source, sum(members[name].file_size for name in names), limit)
+        if any(members[name].flag_bits & 1 for name in names):
+            raise Refusal(f"{source.name} is locked with a password. Unpack it first.")
+        for name in names:
+            yield Source(source.path, PurePath(name).suffix.lower(), f"/{name}", archive.read(name))
+
+
+def _decompressed(source: Source, limit: int) -> Source:
+    with source.open() as packed, COMPRESSED[source.suffix](packed) as file:
+        _check_unpacked(source, file.seek(limit + 1), limit)
+        file.seek(0)
+        return replace(
+            source, suffix=PurePath(source.name).with_suffix("").suffix.lower(), content=file.read()
+        )
+
+
+def _check_unpacked(source: Source, size: int, limit: int) -> None:
+    if size > limit:
+        raise Refusal(
+            f"{source.name} unpacks to more than the limit of {limit / 1e6:,.0f} MB. Unpack it first."
+        )
+
+
+def _readable(names: list[str], holder: str, suffixes: set[str] = READABLE) -> list[str]:
+    kept = [name for name in names if not _is_clutter(PurePath(name))]
+    if unknown := [name for name in kept if PurePath(name).suffix.lower() not in suffixes]:
+        raise Refusal(
+            f"{holder} holds {unknown[0]}, which is not a kind of file that cogpath reads. Move it out."
+        )
+    if not kept:
+        raise Refusal(f"{holder} has no response files.")
+    return kept
+
+
+def _is_clutter(file: PurePath) -> bool:
+    is_hidden = any(part.startswith((".", "~$")) or part.lower() in CLUTTER for part in file.parts)
+    return is_hidden or file.suffix.lower() in NOTES

@@ -6,10 +6,8 @@ from pathlib import Path
 
 from warehouse.errors import Refusal
 from warehouse.readers.faults import Faults, FileFault
-from warehouse.readers.formats import check_size, open_grid
-from warehouse.readers.limits import MAX_TABLE_BYTES
+from warehouse.readers.formats import open_table
 from warehouse.readers.names import find, listing, tidy
-from warehouse.readers.settings import FileFormat
 
 SHOWN = 30
 
@@ -45,9 +43,10 @@ class TextTable:
 
 def read_table(path: Path, expected: Iterable[str] = (), encoding: str | None = None) -> TextTable:
     """From any format that responses may have. `expected` headings help to find the header."""
-    check_size(path, MAX_TABLE_BYTES)
     faults = Faults()
-    grid = open_grid(path, FileFormat(encoding=encoding), expected, faults)
+    grid = open_table(path, encoding, expected, faults)
+    grid = grid.for_columns(faults, range(len(grid.header)))
+    refuse(faults.listed, "Open the workbook in Excel and save it, so that its formulas are calculated.")
     rows = {
         int(number): cells
         for batch in grid.batches

@@ -1,11 +1,11 @@
 """Delimited text files."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import charset_normalizer
@@ -16,43 +16,55 @@ import pyarrow.csv
 
 from warehouse.errors import Refusal
 from warehouse.readers.faults import Faults, FileFault
-from warehouse.readers.grids import HEAD_ROWS, Batch, Grid, find_header, may_contain
+from warehouse.readers.grids import Batch, Grid, may_contain
+from warehouse.readers.headers import HEAD_ROWS, find_header, shape
 from warehouse.readers.names import tidy
+from warehouse.readers.sources import Source
 
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
 DELIMITERS = "\t;|,"  # on a tie the comma loses, since it may be a decimal comma
 BLOCK_BYTES = 2**22
 
 
-def detect_encoding(path: Path) -> str:
+def detect_encoding(source: Source) -> str:
     """Much UTF-8 is also valid in the older encodings, and may well be ranked below them."""
-    matches = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=100)
+    matches = charset_normalizer.from_bytes(source.read(), cp_isolation=ENCODINGS, threshold=100)
     unicode = (each for each in matches if each.encoding == "utf_8" and 0 not in each.raw[:100])
     if (match := next(unicode, matches.best())) is None:
-        raise Refusal(f"{path.name} is not text in a known encoding. Set `encoding` in the study file.")
+        raise Refusal(f"{source.name} is not text in a known encoding. Set `encoding` in the study file.")
     return match.encoding
 
 
 def open_delimited(
-    path: Path, encoding: str, delimiter: str | None, expected: Collection[str], faults: Faults
+    source: Source, encoding: str, delimiter: str | None, expected: Collection[str], faults: Faults
 ) -> Grid:
-    delimiter = delimiter or max(DELIMITERS, key=lambda each: _regularity(_head(path, encoding, each)))
-    head = _head(path, encoding, delimiter)
-    start = find_header(path, head, expected)
-    names = [tidy(cell) for cell in head[start]]
-    named = max(place for place, name in enumerate(names, 1) if name)
-    widths = Counter(len(row) for row in head[start + 1 :] if len(row) >= named)
-    width = widths.most_common(1)[0][0] if widths else len(names)
-    header = (*names[:named], *[""] * (width - named))
-    rows = _Rows(path, encoding, delimiter, header, len(names), faults, last_row=start + 1)
-    return Grid(path, header, rows.batches(), encoding)
+    with source.text(encoding, newline="") as file:
+        lines = [file.readline().removeprefix("\ufeff"), *islice(file, 2 * HEAD_ROWS)]
+    delimiter = delimiter or max(DELIMITERS, key=lambda each: _regularity(_head(lines, each)))
+    head = _head(lines, delimiter)
+    if _has_row_names(head, lines):
+        head[0].insert(0, "")
+    found = find_header(source.name, head, expected)
+    named = max(place for place, name in enumerate(found.names, 1) if name)
+    widths = Counter(len(row) for row in head[found.end :] if len(row) >= named)
+    width = widths.most_common(1)[0][0] if widths else len(found.names)
+    header = (*found.names[:named], *[""] * (width - named))
+    rows = _Rows(source, encoding, delimiter, header, found.rows, faults, last_row=found.end)
+    return Grid(source.path, header, rows.batches(), encoding, found.subheadings, part=source.part)
 
 
-def _head(path: Path, encoding: str, delimiter: str) -> list[list[str]]:
-    with path.open(encoding=encoding, newline="") as file:
-        if file.read(1) != "\ufeff":
-            file.seek(0)
-        return list(islice(csv.reader(islice(file, 2 * HEAD_ROWS), delimiter=delimiter), HEAD_ROWS))
+def _head(lines: Sequence[str], delimiter: str) -> list[list[str]]:
+    return list(islice(csv.reader(lines, delimiter=delimiter), HEAD_ROWS))
+
+
+def _has_row_names(head: Sequence[Sequence[str]], lines: Sequence[str]) -> bool:
+    """R leaves its row names out of the header. A header that lacks its last name must not pass for that."""
+    header, *body = [*head[:1], *filter(None, head[1:])] or [[]]
+    if len(header) < 2 or {len(row) for row in body} != {len(header) + 1}:
+        return False
+    are_names = len({row[0] for row in body}) == len(body) and any(row[-1].strip() for row in body)
+    starts_with_items = "9" in shape(header[0]) and shape(header[0]) == shape(header[1])
+    return are_names and (starts_with_items or bool(re.match(r'"\d+"', lines[1])))
 
 
 def _regularity(head: Sequence[Sequence[str]]) -> int:
@@ -64,14 +76,19 @@ def _regularity(head: Sequence[Sequence[str]]) -> int:
 class _Rows:
     """The rows under the header. Arrow sets aside those of another width, and they are judged here."""
 
-    path: Path
+    source: Source
     encoding: str
     delimiter: str
     header: tuple[str, ...]
-    headed: int  # cells in the header's own row; any beyond must be empty
+    written: Sequence[Sequence[str]]  # the header's rows
     faults: Faults
     last_row: int
     aside: dict[int, str] = field(default_factory=dict)
+
+    @property
+    def headed(self) -> int:
+        """Cells in the header's own row. Any beyond must be empty."""
+        return len(self.written[0])
 
     def batches(self) -> Iterator[Batch]:
         blanks_at_end, last = 0, None
@@ -81,7 +98,7 @@ class _Rows:
                 self._check(batch)
                 blanks_at_end += pc.sum(pc.equal(batch.columns[-1], "")).as_py()
                 last = batch
-                yield batch.without(self.header)
+                yield batch.without(self.written)
             yield from self._mended(self.last_row)
         yield from self._mended(max(self.aside, default=0))
         if last and blanks_at_end == 1 and self._ends_in_delimiter() and len(last.rows) > 1:
@@ -90,7 +107,7 @@ class _Rows:
     def _blocks(self) -> Any:
         names = [str(place) for place in range(len(self.header))]
         return pyarrow.csv.open_csv(
-            pa.OSFile(str(self.path)),
+            self.source.stream(),
             pyarrow.csv.ReadOptions(
                 use_threads=False,  # or the rows set aside have no numbers
                 block_size=BLOCK_BYTES,
@@ -140,12 +157,12 @@ class _Rows:
                 self._fault(row, f"has {len(cells)} cells where the header has {named}")
         if mended:
             columns = [pa.array(column) for column in zip(*mended.values(), strict=True)]
-            yield Batch(np.array(list(mended)), columns).without(self.header)
+            yield Batch(np.array(list(mended)), columns).without(self.written)
 
     def _ends_in_delimiter(self) -> bool:
-        with self.path.open("rb") as file:
+        with self.source.open() as file:
             file.seek(-1, 2)
             return file.read() == self.delimiter.encode()
 
     def _fault(self, row: int, problem: str) -> None:
-        self.faults.add([FileFault("ragged_rows", self.path.name, row, None, f"the row {problem}")])
+        self.faults.add([FileFault("ragged_rows", self.source.name, row, None, f"the row {problem}")])
