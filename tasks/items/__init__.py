@@ -1,0 +1,1 @@
+"""Item review: who chose what, and what that says of each item."""

@@ -1,0 +1,50 @@
+"""The share of each score group that gave each answer to an item."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import cycle
+
+from markupsafe import Markup
+
+from tasks.reports.charts import canvas as ink
+from tasks.reports.charts.axes import Plot, Scale
+from tasks.reports.charts.canvas import Canvas, Pen, fitted
+from tasks.reports.wording import Words, percent
+
+WIDTH, HEIGHT = 310, 190
+LABEL_ROOM, LABEL_HEIGHT = 72, 16
+KEY = Pen(ink.BLUE, 3)
+OTHERS = [Pen(color, 1.5, dashes) for dashes in ("solid", "dashed", "dotted") for color in (ink.ORANGE, ink.MUTED)]
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    is_key: bool
+    shares: Mapping[int, float]  # by score group
+
+
+def option_chart(lines: Sequence[Line], groups: Sequence[int], words: Words, item: str) -> Markup:
+    across = Scale((groups[0] - 0.15, groups[-1] + 0.05), (44, WIDTH - LABEL_ROOM - 14))
+    plot = Plot(Canvas(WIDTH, HEIGHT), across, Scale((0, 1), (HEIGHT - 44, 10)))
+    plot.y_axis([0, 0.5, 1], percent)
+    plot.x_axis([*groups], "{:.0f}".format)
+    plot.canvas.text((sum(across.pixels) / 2, HEIGHT - 11), words("options.axis"), color=ink.MUTED, anchor="middle")
+    pens = cycle(OTHERS)
+    ranked = sorted(lines, key=lambda line: -line.shares[groups[-1]])
+    for line, height in zip(ranked, _apart([plot.y(line.shares[groups[-1]]) for line in ranked], plot), strict=True):
+        pen, points = KEY if line.is_key else next(pens), [plot.at(n, line.shares[n]) for n in groups]
+        plot.canvas.line(points, pen)
+        plot.canvas.line([points[-1], (WIDTH - LABEL_ROOM - 3, height)], Pen(ink.RULE))
+        (name,) = fitted(line.name, 12, LABEL_ROOM - 4)
+        plot.canvas.text((WIDTH - LABEL_ROOM, height), name, color=pen.color, bold=line.is_key)
+    return plot.canvas.svg(words("options.chart", item=item))
+
+
+def _apart(heights: Sequence[float], plot: Plot) -> list[float]:
+    """Labels from the top down, moved so that each has room and the last stays in the plot."""
+    placed: list[float] = []
+    for place, height in enumerate(heights):
+        lowest = plot.y.pixels[0] - LABEL_HEIGHT * (len(heights) - 1 - place)
+        placed.append(min(lowest, max(height, placed[-1] + LABEL_HEIGHT if placed else 0)))
+    return placed
