@@ -1,0 +1,141 @@
+"""Scripts that lost a page: the same stretch of items is blank, or all zeros, in each."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from cdm_engine.arrays import BoolArray, IntArray
+from expectations.screening.scripts import LEVEL, Scripts, runs
+from warehouse.readers.marks import Kind
+
+SHORTEST_PAGE = 3  # items
+FEWEST_SCRIPTS = 8
+SAMPLE = 20_000  # students, for how often such a stretch occurs by itself
+ALIKE = 2  # neighbours in a file share a teacher, so so many of them count as one student
+SCATTERED_SHARE = 0.01  # of the cohort, for scripts that do not lie together
+NO_WEAKER = 0.25  # standard deviations; students who skip a page are weaker than those who lose one
+MOST_BLOCKS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    students: IntArray  # in the order of the files
+    first: int
+    last: int
+
+
+def page_profile(scripts: Scripts) -> Iterator[dict[str, Any]]:
+    """A row for each block found. Blanks that count as missing do no harm, and are not looked at."""
+    if len(scripts.items) < 2 * SHORTEST_PAGE or len(scripts.ids) < 2 * FEWEST_SCRIPTS:
+        return
+    items, places = list(scripts.items), np.arange(len(scripts.ids))[scripts.order]
+    blanks, zeros = _Cells(scripts, True), _Cells(scripts, False)
+    seen = np.zeros(len(places), bool)
+    for cells, blocks in ((blanks, blanks.scattered()), (blanks, blanks.together()), (zeros, zeros.together())):
+        for block in blocks:
+            if seen[block.students].mean() < 0.5:
+                seen[block.students] = True
+                yield {
+                    "items": items[block.first : block.last + 1],
+                    "scripts": len(block.students),
+                    "is_blank": cells.are_blanks,
+                    "rows": scripts.rows(places[block.students]),
+                }
+
+
+@dataclass(frozen=True, eq=False)
+class _Cells:
+    """Those that are blank and count as wrong, or else all that have a mark and no credit."""
+
+    scripts: Scripts
+    are_blanks: bool
+
+    @cached_property
+    def by_item(self) -> list[BoolArray]:
+        """Empty if there are none."""
+        scripts, items = self.scripts, self.scripts.items
+        if not self.are_blanks:
+            is_present = scripts.credits > 0
+            return [(scripts.is_marked(i) & is_present & ~scripts.has_credit(i))[scripts.order] for i in items]
+        kinds = [Kind.BLANK, Kind.OMITTED]
+        if not any((each.counts[kinds] * (each.scale[kinds] == 0)).any() for each in items.values()):
+            return []
+        return [((each.outcomes <= Kind.OMITTED) & scripts.is_marked(i))[scripts.order] for i, each in items.items()]
+
+    def across(self, first: int, last: int) -> BoolArray:
+        return reduce(np.logical_and, self.by_item[first : last + 1])
+
+    def together(self) -> Iterator[Block]:
+        """Runs of rows that are too long for chance, given each student's score on the other items."""
+        tries = len(self.scripts.ids) * len(self.by_item)
+        found = []
+        for first in range(len(self.by_item) - SHORTEST_PAGE + 1):
+            is_in = self.across(first, first + SHORTEST_PAGE - 1)
+            limit, rate = ALIKE * np.log(tries / LEVEL), np.count_nonzero(is_in) / len(is_in)
+            shortest = max(FEWEST_SCRIPTS, int(limit / max(-np.log(max(rate, 1e-9)), 0.3) / 4))
+            for run in sorted(runs(is_in, shortest), key=lambda run: run.start - run.stop)[:MOST_BLOCKS]:
+                block = self._widened(np.arange(run.start, run.stop), first)
+                if (surprise := self._surprise(block)) > limit and not self._is_sorted:
+                    found.append((surprise, block))
+        return (block for _, block in sorted(found, key=lambda each: -each[0])[:MOST_BLOCKS])
+
+    def scattered(self) -> Iterator[Block]:
+        """Stretches that many leave blank exactly, though they do no worse elsewhere. Time runs out anywhere."""
+        if not self.by_item:
+            return
+        cells = np.array([each[self._sample] for each in self.by_item]).T
+        edges = np.nonzero(np.diff(cells, axis=1, prepend=False, append=False))[1].reshape(-1, 2)
+        counts = Counter(map(tuple, edges[edges[:, 1] - edges[:, 0] >= SHORTEST_PAGE - 1].tolist()))
+        for (first, stop), count in counts.most_common(MOST_BLOCKS):
+            shorter = counts[first + 1, stop] + counts[first, stop - 1]
+            is_common = count >= max(FEWEST_SCRIPTS, SCATTERED_SHARE * len(cells), 5 * shorter)
+            if is_common and SHORTEST_PAGE <= stop - first < len(self.by_item) - 1:
+                is_in = self.across(first, stop - 1)
+                rest, theirs = self._rest(first, stop - 1), is_in[self._sample]
+                margin = NO_WEAKER + 2 / np.sqrt(count)
+                if not theirs.all() and rest[theirs].mean() > rest[~theirs].mean() - margin * rest.std():
+                    yield Block(np.flatnonzero(is_in), first, stop - 1)
+
+    def _widened(self, students: IntArray, first: int) -> Block:
+        """To all the items that nearly all of them lack. The few who do not are no part of it."""
+        is_lost = [False, *(each[students].mean() >= 0.85 for each in self.by_item), False]
+        start, stop = first - is_lost[first::-1].index(False), first + is_lost[first + 1 :].index(False)
+        is_in = np.all([each[students] for each in self.by_item[start:stop]], axis=0)
+        return Block(students[is_in], start, stop - 1)
+
+    def _surprise(self, block: Block) -> float:
+        """Minus the log of the chance that students with these scores elsewhere all lack the stretch."""
+        is_other = ~np.isin(self._sample, block.students)
+        lacks = np.all([each[self._sample] for each in self.by_item[block.first : block.last + 1]], axis=0)
+        rest, size = self._rest(block.first, block.last)[is_other], len(self.by_item) + 1
+        chances = (np.bincount(rest, lacks[is_other], size) + 1) / (np.bincount(rest, minlength=size) + 1)
+        own = chances[self._credits[block.students]]
+        return float(-np.log(own).sum()) if len(own) >= FEWEST_SCRIPTS else 0.0
+
+    def _rest(self, first: int, last: int) -> IntArray:
+        """Of the sample: the other items with credit."""
+        return np.asarray(self._credits[self._sample] - self._sampled_credit[first : last + 1].sum(axis=0), int)
+
+    @cached_property
+    def _credits(self) -> IntArray:
+        return self.scripts.credits[self.scripts.order]
+
+    @cached_property
+    def _sample(self) -> IntArray:
+        return np.flatnonzero(self.scripts.drawn(SAMPLE / len(self.scripts.ids))[self.scripts.order])
+
+    @cached_property
+    def _sampled_credit(self) -> BoolArray:
+        return self.scripts.shares(np.arange(len(self._credits))[self.scripts.order][self._sample]) > 0
+
+    @cached_property
+    def _is_sorted(self) -> bool:
+        """By their answers, as when a table of patterns is spelt out. Some item then hardly ever changes."""
+        if self.are_blanks:
+            return False
+        shares = [(np.count_nonzero(np.diff(each)) / len(each), each.mean()) for each in self.by_item]
+        return any(changes < 0.25 * 2 * share * (1 - share) for changes, share in shares)
