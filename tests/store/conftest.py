@@ -3,15 +3,17 @@
 import pytest
 
 from tasks.publishing.products import _years
+from tests.store.rows import intake
 from warehouse import schema
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder
 from warehouse.manifests import Manifest
 from warehouse.publishing import Product, Publisher
-from warehouse.schema.inputs import STUDENTS
+from warehouse.schema.inputs import INTAKE, STUDENTS
 from warehouse.schema.runs import EVENTS, RUNS
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
+from warehouse.version import VERSION
 
 
 class Store:
@@ -27,12 +29,15 @@ class Store:
         self.while_linking()
         comparison.attach("students", str([run.read(STUDENTS).height for run in runs]).encode())
 
-    def add(self, *ids, exam="e", year=2020, hold=False, **inputs):
-        run = RunEntry(exam, year, fingerprint(exam, year, ids))
+    def add(self, *ids, exam="e", year=2020, hold=False, version=VERSION, **inputs):
+        run = RunEntry(exam, year, fingerprint(exam, year, ids, version))
         with self.warehouse.draft() as draft:
             rows = [{"student_id": each, "pattern": 0, "weight": 1.0} for each in ids]
             Folder(draft, run.labels).write(STUDENTS, rows)
-            Manifest(run.labels, {"responses": "0", **inputs}).seal(draft)
+            Folder(draft, run.labels).write(INTAKE, [intake(run.run_id)])
+            Manifest(
+                run.labels, {"responses": fingerprint(year, ids), **inputs}, cogpath_version=version
+            ).seal(draft)
             self.publisher.publish(run, draft, hold=hold)
         return run.run_id
 
