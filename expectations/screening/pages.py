@@ -40,7 +40,7 @@ def page_profile(scripts: Scripts) -> Iterator[dict[str, Any]]:
             if seen[block.students].mean() < 0.5:
                 seen[block.students] = True
                 yield {
-                    "items": items[block.first : block.last + 1],
+                    "affected": items[block.first : block.last + 1],
                     "scripts": len(block.students),
                     "is_blank": cells.are_blanks,
                     "rows": scripts.rows(places[block.students]),

@@ -52,32 +52,31 @@ class Tally:
         return Tally(self.answers.sum(axis=0), self.earned.sum(axis=0))
 
 
-def part_profile(scripts: Scripts, columns: Mapping[str, pl.Series], is_kept: BoolArray) -> Iterator[dict[str, Any]]:
-    """A row for each column that divides the cohort, and one for each part of it that is at fault."""
-    divided = {name: labels for name, labels in columns.items() if labels.n_unique() > 1}
+def part_profile(scripts: Scripts, columns: Mapping[str | None, pl.Series], is_kept: BoolArray) -> Iterator[dict[str, Any]]:
+    """A row for each part that is at fault."""
+    divided = {name: labels for name, labels in columns.items() if not labels.eq_missing(labels[0]).all()}
     told = np.zeros(len(is_kept), bool)
     for name, labels in divided.items() if len(scripts.items) >= SHORTEST_TEST else ():
-        names = labels.unique().sort()
-        part = labels.replace_strict(names, range(len(names)), return_dtype=pl.Int32).to_numpy()
+        names = ["", *labels.drop_nulls().unique().cast(pl.String).sort()]
+        part = labels.cast(pl.Enum(names)).to_physical().fill_null(0).to_numpy()
         column = _Column(scripts, part, is_kept, len(divided))
-        yield {"column": name, "parts": len(names)}
         for place, figures in column.faults():
             students = np.flatnonzero(part == place)
             if told[students].mean() < 0.9:  # or another column has shown the same students
                 told[students] = True
                 place_figures = {"students": len(students), "rows": scripts.rows(students)}
-                yield {"column": name, "part": names[place] or "", **place_figures, **figures}
+                yield {"column": name, "part": names[place], **place_figures, **figures}
 
 
 class _Column:
     def __init__(self, scripts: Scripts, part: IntArray, is_kept: BoolArray, columns: int) -> None:
         sizes = np.bincount(part)
-        rates = np.minimum(1, max(FEWEST_SAMPLED, SAMPLE / len(sizes)) / sizes).astype(np.float32)
-        students = np.flatnonzero(scripts.drawn(rates[part]) & is_kept & (sizes >= 1)[part])
+        rates = np.minimum(1, max(FEWEST_SAMPLED, SAMPLE / len(sizes)) / sizes.clip(1)).astype(np.float32)
+        students = np.flatnonzero(scripts.drawn(rates[part]) & is_kept)
         self.scripts, self.part, self.shares = scripts, part[students], scripts.shares(students)
         self.sizes, self.tally = np.bincount(self.part, minlength=len(sizes)), Tally.of(self.shares, self.part, len(sizes))
         self.chance = np.array([1 / (scripts.options.get(item) or 1 / GUESS) for item in scripts.items])
-        self.level = LEVEL / columns / len(sizes)
+        self.level = LEVEL / columns / np.count_nonzero(sizes)
         answers = self.tally.answers.sum(axis=1)
         self.scores = ratio(self.tally.earned.sum(axis=1), answers)
         self.is_low = self.scores <= ratio(self.tally.answers @ self.chance, answers) + NEAR
@@ -134,7 +133,7 @@ class _Column:
             return None
         if self._is_weak(place, is_shared, _like(own, others, is_shared)):
             return None
-        return {"score": float(score), "elsewhere": usual, "is_at_chance": True}
+        return {"score": float(score), "elsewhere": usual, "at_chance_on": "paper"}
 
     def _chance_gap(self, place: int) -> float:
         """How far below the others a part may fall by the luck of its students."""
@@ -169,7 +168,7 @@ class _Column:
         if not is_faulty.any():
             return None
         items = list(compress(self.scripts.items, is_faulty))
-        return {"items": items, "score": own.facility[is_faulty].mean(), "elsewhere": like[is_faulty].mean(), "is_at_chance": False}
+        return {"affected": items, "score": own.facility[is_faulty].mean(), "elsewhere": like[is_faulty].mean(), "at_chance_on": "items"}
 
     def _untaught(self, is_shared: BoolArray, is_behind: BoolArray) -> BoolArray:
         """A part that is behind on all of a skill's items, and on little else, lacks that skill."""

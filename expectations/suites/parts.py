@@ -1,0 +1,79 @@
+"""Each file, sheet, booklet and group, and blocks of scripts. The profiles have a row for each one at fault."""
+
+import json
+
+from cdm_engine.findings import Finding, error, reason
+from expectations.rules import Row, Rule, between, each, never
+
+
+def _who(row: Row) -> Finding:
+    if row["column"] is None:
+        return reason("key.of_file", file=row["part"], n=row["students"])
+    if not row["part"]:
+        return reason("key.of_no_group", column=row["column"], n=row["students"])
+    return reason("key.of_group", column=row["column"], group=row["part"], n=row["students"])
+
+
+def _at_chance(row: Row) -> Finding:
+    return error(
+        "key.part_at_chance",
+        row["part"],
+        who=_who(row),
+        score=row["score"],
+        elsewhere=row["elsewhere"],
+        rows=row["rows"],
+    )
+
+
+def _items_at_chance(row: Row) -> Finding:
+    return error(
+        "key.part_items",
+        row["part"],
+        who=_who(row),
+        items=row["affected"],
+        score=row["score"],
+        elsewhere=row["elsewhere"],
+        rows=row["rows"],
+    )
+
+
+def _lost_page(row: Row) -> Finding:
+    items, names = row["affected"], json.dumps(row["affected"], ensure_ascii=False)
+    what = reason("answers.page_blank") if row["is_blank"] else reason("answers.page_zeros")
+    remedy = "" if row["is_blank"] else reason("answers.empty_them")
+    return error(
+        "answers.lost_page",
+        items[0],
+        n=row["scripts"],
+        what=what,
+        first=items[0],
+        last=items[-1],
+        rows=row["rows"],
+        remedy=remedy,
+        names=names,
+    )
+
+
+PART_RULES = (
+    Rule(
+        "parts_above_chance",
+        "No part of the cohort scores at chance, unless it answers as weak students do.",
+        never("at_chance_on", "paper"),
+        each(_at_chance),
+    ),
+    Rule(
+        "parts_agree",
+        "No part scores at chance on an item where like students elsewhere are far above it.",
+        never("at_chance_on", "items"),
+        each(_items_at_chance),
+    ),
+)
+
+PAGE_RULES = (
+    Rule(
+        "pages_complete",
+        "No block of scripts lacks the same stretch of items.",
+        between("scripts", high=0),
+        each(_lost_page),
+    ),
+)
