@@ -1,5 +1,6 @@
 """Figures about a cohort's scores, computed over every student."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -8,75 +9,106 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from warehouse.readers.answers import as_characters
-from warehouse.readers.marks import ATTEMPTS, BLANK, RIGHT, WRONG, has
+from warehouse.readers.marks import Kind
+from warehouse.readers.outcomes import MarkedItem
 from warehouse.readers.reading import Reading
 from warehouse.readers.scoring import Scores
 
 FloatArray = NDArray[np.float64]
 FEWEST_FOR_CORRELATION = 20  # students
 FEWEST_FOR_CHANCE = 100
-BATCH_CELLS = 2**21
+BATCH_CELLS = 2**17
 SHORTEST_TEST = 5  # items; on fewer, a score of zero says nothing
 
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """A student's rest score, for an item, is the share of their other answers that are right."""
+    """Marks are shares of the item's top, from 0. A rest score is a student's mean on the other items."""
 
-    right: (
-        FloatArray  # (3, items): students who got it right, and the sums of their rest score and its square
-    )
-    everyone: FloatArray  # the same for all who have a score on it
-    low_scores: FloatArray  # (3,) students with 0, 1 and 2 right
+    earned: FloatArray  # (3, items): the sums of the marks, of mark times rest score, and of squared marks
+    everyone: FloatArray  # (3, items): students with a mark, and the sums of their rest score and its square
+    low_scores: FloatArray  # (3,) students who scored on 0, 1 and 2 items
 
     @property
     def correlations(self) -> FloatArray:
-        return item_rest_correlation(self.right, self.everyone)
+        return item_rest_correlation(self.earned, self.everyone, self.earned[2])
 
 
-def item_rest_correlation(chosen: FloatArray, everyone: FloatArray) -> FloatArray:
-    """Point-biserial, from sums as in `Moments`. NaN where it does not exist or rests on too few students."""
+def item_rest_correlation(
+    chosen: FloatArray, everyone: FloatArray, squares: FloatArray | None = None
+) -> FloatArray:
+    """From sums as in `Moments`; without `squares`, of 0s and 1s. NaN if none, or on few students."""
     with np.errstate(all="ignore"):
         share, mean = chosen[0] / everyone[0], everyone[1] / everyone[0]
-        variance = share * (1 - share) * (everyone[2] / everyone[0] - mean**2)
+        square = share if squares is None else squares / everyone[0]
+        variance = (square - share**2) * (everyone[2] / everyone[0] - mean**2)
         correlation = (chosen[1] / everyone[0] - share * mean) / np.sqrt(variance)
     return np.where((variance > 1e-12) & (everyone[0] >= FEWEST_FOR_CORRELATION), correlation, np.nan)
 
 
 def moments(scores: Scores) -> Moments:
-    width = len(scores.items)
-    right, wrong, low_scores = np.zeros((3, width)), np.zeros((3, width)), np.zeros(4)
-    for batch in scores.patterns.iter_slices(BATCH_CELLS // width) if width else ():
-        answers, students = as_characters(batch["answers"], width), batch["students"].to_numpy().astype(float)
-        is_right, is_wrong = has(answers, RIGHT), has(answers, WRONG)
-        total = is_right.sum(axis=1)
-        answered = total + is_wrong.sum(axis=1)
-        for sums, is_counted, own in ((right, is_right, 1), (wrong, is_wrong, 0)):
-            rest = (total - own) / np.maximum(answered - 1, 1)
-            sums += np.array([students, students * rest, students * rest**2]) @ is_counted
-        low_scores += np.bincount(np.minimum(total, 3), students * (answered >= SHORTEST_TEST), 4)
-    return Moments(right, right + wrong, low_scores[:3])
+    earned, everyone, low_scores = *np.zeros((2, 3, len(scores.items))), np.zeros(4)
+    for shares, students in _pattern_shares(scores):
+        has_mark = np.isfinite(shares)
+        shares[~has_mark] = 0
+        answered, total, squares = has_mark.sum(axis=0), shares.sum(axis=0), shares**2
+        scale = 1 / np.maximum(answered - 1, 1)  # a rest score is (total - share) * scale
+        once, twice = students * scale, students * scale**2
+        counted = has_mark @ np.array([students, once * total, twice * total**2]).T
+        linear = shares @ np.array([students, once, once * total, twice * total]).T
+        square = squares @ np.array([students, once, twice]).T
+        earned += [linear[:, 0], linear[:, 2] - square[:, 1], square[:, 0]]
+        everyone += [
+            counted[:, 0],
+            counted[:, 1] - linear[:, 1],
+            counted[:, 2] - 2 * linear[:, 3] + square[:, 2],
+        ]
+        low_scores += np.bincount(
+            np.minimum((shares > 0).sum(axis=0), 3), students * (answered >= SHORTEST_TEST), 4
+        )
+    return Moments(earned, everyone, low_scores[:3])
+
+
+def _pattern_shares(scores: Scores) -> Iterator[tuple[FloatArray, FloatArray]]:
+    """In batches: (items, patterns) shares of the top mark, NaN for none, and each pattern's students."""
+    items, students = [scores.marked[item] for item in scores.items], scores.patterns["students"].to_numpy()
+    examples = np.empty(len(students), np.intp)
+    examples[scores.pattern] = np.arange(len(scores.pattern))
+    outcomes, scales = [each.outcomes.take(examples) for each in items], [_shares(each) for each in items]
+    size = max(1_000, BATCH_CELLS // max(1, len(items)))
+    for start in range(0, len(students) if items else 0, size):
+        shares = [scale.take(own[start : start + size]) for scale, own in zip(scales, outcomes, strict=True)]
+        yield np.array(shares), students[start : start + size].astype(float)
+
+
+def _shares(item: MarkedItem) -> FloatArray:
+    return np.maximum(item.scale / item.top, 0)
+
+
+def _right_share(item: MarkedItem) -> float | None:
+    counts = item.counts[Kind.MARKED :]
+    return float(counts @ _shares(item)[Kind.MARKED :] / counts.sum()) if counts.any() else None
 
 
 def item_profile(scores: Scores, reading: Reading, sums: Moments) -> pl.DataFrame:
-    items, students = scores.paper.counted, reading.attendance.students
-    keyed = {item for form in scores.paper.key.booklets.values() for item, keys in form.items() if keys}
+    items, students, marked = scores.paper.counted, reading.attendance.students, scores.marked.values()
+    is_taken = np.isin(items, scores.items)
     facility, correlation = np.full((2, len(items)), np.nan)
     with np.errstate(invalid="ignore"):
-        facility[scores.is_taken] = sums.right[0] / sums.everyone[0]
-    correlation[scores.is_taken] = sums.correlations
+        facility[is_taken] = sums.earned[0] / sums.everyone[0]
+    correlation[is_taken] = sums.correlations
     profile = scores.item_responses().with_columns(
         *_whereabouts(items, reading),
-        attempts=scores.attempts,
+        attempts=pl.Series([each.attempts for each in marked]),
+        max_score=pl.Series([each.top for each in marked]),
+        right_share=pl.Series(map(_right_share, marked), dtype=pl.Float64),
         facility=facility,
         correlation=correlation,
         blanks_are=pl.lit(scores.blanks_are),
-        has_key=pl.Series([item in keyed for item in items]),
+        has_key=pl.Series([item in scores.paper.marker.keyed for item in items]),
     )
     return profile.with_columns(
         attempt_share=pl.col("attempts") / students,
-        right_share=pl.col("correct") / (pl.col("correct") + pl.col("incorrect")),
         blank_share=pl.col("blank") / students,
         double_share=pl.col("double_marked") / pl.col("attempts"),
     ).fill_nan(None)
@@ -101,33 +133,53 @@ def cohort_profile(scores: Scores, reading: Reading, sums: Moments) -> dict[str,
     """Zeros are plausible up to four Poisson deviations above 1.5 times the count of a score of 1 or 2."""
     students, near_zeros = reading.attendance.students, sums.low_scores[1:].max()
     is_assumed = scores.paper.settings.blank == "auto" and not scores.design.has_booklets
-    blanks = scores.counts[BLANK][scores.is_taken]
+    blanks = scores.count(Kind.BLANK)
     return {
         **asdict(reading.attendance),
         "items": len(scores.items),
         "design": scores.design.name,
         "blanks_are": scores.blanks_are,
         "blanks_assumed": is_assumed,
-        "blank_share": blanks.mean() / students if students else None,
-        "block_share": scores.design.block_share if blanks.any() else None,
+        "blank_share": blanks / len(scores.items) / students if scores.items else None,
+        "block_share": scores.design.block_share if blanks else None,
         "zeros": int(sums.low_scores[0]),
         "near_zeros": int(near_zeros),
         "plausible_zeros": 1.5 * near_zeros + 4 * np.sqrt(1.5 * near_zeros + 1),
         "single_answers": _single_answers(scores, students),
         **_chance_figures(scores, sums, students),
+        "marks_correlation": _marks_correlation(scores, sums, students),
     }
 
 
 def _single_answers(scores: Scores, students: int) -> int:
-    if scores.attempts[scores.is_taken].min(initial=students) == students:
+    if sum(each.attempts == students for each in scores.marked.values()) > 1:
         return 0
-    attempts = sum((has(marks, ATTEMPTS) for marks in scores.marks), np.zeros(students, np.uint16))
+    attempts = np.zeros(students, np.uint16)
+    for each in scores.marked.values():
+        attempts += each.outcomes >= Kind.DOUBLE_MARKED
     return int(np.count_nonzero(attempts == 1))
+
+
+def _marks_correlation(scores: Scores, sums: Moments, students: int) -> float | None:
+    """The mean over the items whose marks could be the numbers of options, if most could.
+
+    Options are three or more, and seldom start from 0. Where they would have to, it takes more students.
+    """
+    marked = [scores.marked[item] for item in scores.items]
+    given = [each.scale[Kind.MARKED :] for each in marked]
+    are_numbers = np.array(
+        [len(own) > 1 and set(own) <= set(range(10)) and sum(own > 0) > 1 for own in given]
+    )
+    has_zeros = 2 * sum(0 in own for own in given) > len(given)
+    if 2 * are_numbers.sum() <= len(given) or (has_zeros and students < FEWEST_FOR_CHANCE):
+        return None
+    is_stated = all(item in scores.paper.marker.tops for item in scores.items)
+    return None if is_stated else float(np.nan_to_num(sums.correlations[are_numbers]).mean())
 
 
 def _chance_figures(scores: Scores, sums: Moments, students: int) -> dict[str, Any]:
     """Scores from a wrong key are low and unrelated. Those of a hard test are low and still related."""
-    facility = sums.right[0].sum() / sums.everyone[0].sum() if sums.everyone[0].any() else None
+    facility = sums.earned[0].sum() / sums.everyone[0].sum() if sums.everyone[0].any() else None
     correlations = sums.correlations[~np.isnan(sums.correlations)]
     if facility is None or students < FEWEST_FOR_CHANCE or len(correlations) < SHORTEST_TEST:
         return {"facility": facility}

@@ -5,8 +5,11 @@ from typing import Any
 
 import polars as pl
 
+from cdm_engine.categories import Categories
 from cdm_engine.qmatrix import QMatrix
 from expectations import answer_profiles, key_profiles
+from warehouse.readers.names import listing
+from warehouse.readers.outcomes import MarkedItem
 from warehouse.readers.reading import Reading
 from warehouse.readers.scoring import Scores
 
@@ -23,16 +26,16 @@ COLUMNS = {
     "cohort": _columns(
         "design blanks_are",
         "students rows_read absentees zero_weights items parameters zeros near_zeros single_answers",
-        "facility correlation least_correlation plausible_zeros blank_share block_share "
-        "students_per_parameter",
+        "facility correlation marks_correlation least_correlation plausible_zeros "
+        "blank_share block_share students_per_parameter",
         "blanks_assumed",
     ),
     "items": _columns(
-        "item first_file near_match blanks_are",
-        "attributes files files_read attempts correct incorrect blank omitted not_reached double_marked "
+        "item first_file near_match blanks_are marks",
+        "attributes steps files files_read attempts correct incorrect blank omitted not_reached double_marked "
         "not_administered",
-        "facility correlation attempt_share right_share blank_share double_share",
-        "has_key",
+        "max_score facility correlation attempt_share right_share blank_share double_share",
+        "has_key steps_match",
     ),
     "attributes": _columns("attribute entries", "items items_taken"),
     "booklets": _columns(
@@ -43,19 +46,23 @@ COLUMNS = {
 }
 
 
-def profiles(scores: Scores, reading: Reading, qmatrix: QMatrix, parameters: int) -> dict[str, Rows]:
+def profiles(
+    scores: Scores, reading: Reading, qmatrix: QMatrix | None, parameters: int | None
+) -> dict[str, Rows]:
     """All but `years`, which needs a warehouse."""
     sums, booklets = answer_profiles.moments(scores), key_profiles.keyed_items(scores)
     students = reading.attendance.students
-    size = {"parameters": parameters, "students_per_parameter": students / parameters if students else None}
-    required = qmatrix.select(scores.paper.counted).entries.sum(axis=1)
+    size = {
+        "parameters": parameters,
+        "students_per_parameter": students / parameters if students and parameters else None,
+    }
+    items = answer_profiles.item_profile(scores, reading, sums).to_dicts()
+    rows = dict(_qmatrix_rows(qmatrix, scores)) if qmatrix else {}
     return {
         "rows": list(_fault_profile(reading)),
         "cohort": [answer_profiles.cohort_profile(scores, reading, sums) | size],
-        "items": answer_profiles.item_profile(scores, reading, sums)
-        .with_columns(attributes=required)
-        .to_dicts(),
-        "attributes": list(_attribute_profile(qmatrix, scores.items)),
+        "items": [each | rows.get(each["item"], {}) for each in items],
+        "attributes": list(_attribute_profile(qmatrix, scores.items)) if qmatrix else [],
         "booklets": list(key_profiles.booklet_profile(booklets)),
         "keys": list(key_profiles.key_profile(booklets)),
     }
@@ -69,6 +76,31 @@ def _fault_profile(reading: Reading) -> Iterator[dict[str, Any]]:
     for rule, count in reading.fault_counts.items():
         file, row = min((fault.file, fault.row) for fault in reading.faults if fault.rule == rule)
         yield {"fault": rule, "first_file": file, "first_row": row, "count": count}
+
+
+def _qmatrix_rows(qmatrix: QMatrix, scores: Scores) -> Iterator[tuple[str, dict[str, Any]]]:
+    for item, row in zip(qmatrix.items, qmatrix.entries, strict=True):
+        stepped = (
+            _steps(qmatrix, item, scores.marked[item])
+            if item in qmatrix.by_step and item in scores.items
+            else {}
+        )
+        yield item, {"attributes": int(row.sum()), **stepped}
+
+
+def _steps(qmatrix: QMatrix, item: str, marked: MarkedItem) -> dict[str, Any]:
+    """There is a step for each mark above 0, or each is worth one mark."""
+    steps, marks = len(qmatrix.by_step[item]), [mark for mark in marked.marks if mark > 0]
+    is_match = steps in (len(marks), marked.top)
+    try:
+        qmatrix.select([item]).step_rows({item: Categories.of(marked.scale, marked.counts.astype(float))})
+    except ValueError:
+        is_match = False
+    return {
+        "steps": steps,
+        "marks": listing((f"{mark:g}" for mark in marked.marks), 12),
+        "steps_match": is_match,
+    }
 
 
 def _attribute_profile(qmatrix: QMatrix, taken: Iterable[str]) -> Iterator[dict[str, Any]]:

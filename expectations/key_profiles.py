@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from expectations.answer_profiles import SHORTEST_TEST, item_rest_correlation
 from warehouse.readers.answers import FIRST_ANSWER
 from warehouse.readers.codebooks import FEWEST_SHARING
-from warehouse.readers.marks import RIGHT, WRONG, has
+from warehouse.readers.marks import BESIDE, Kind
 from warehouse.readers.names import code
-from warehouse.readers.scoring import Scores, by_form
+from warehouse.readers.outcomes import MarkedItem, Selection, by_form
+from warehouse.readers.scoring import Scores
 
 # By answer: students, and the sums of their rest score and its square.
 Choices = dict[str, NDArray[np.float64]]
@@ -77,20 +78,28 @@ def _tally(scores: Scores) -> Iterator[tuple[tuple[str, str], Choices]]:
     """By booklet and keyed item."""
     paper = scores.paper
     for booklet, holders in by_form(scores.answers.students, paper.key) if paper.key.answers else ():
-        marks, form = scores.marks[:, holders], paper.key.booklets.get(booklet, {})
-        right = has(marks, RIGHT).sum(axis=0, dtype=np.int16)
-        others = np.maximum(right + has(marks, WRONG).sum(axis=0, dtype=np.int16) - 1, 1)
-        for item, item_marks in zip(paper.counted, marks, strict=True):
+        form = paper.key.booklets.get(booklet, {})
+        earned, marked = sum(np.array(_shares(each, holders)) for each in scores.marked.values()) + np.zeros(
+            (2, 1), np.float32
+        )
+        others = np.maximum(marked - 1, 1)
+        for item, each in scores.marked.items():
             if form.get(item):
-                given, is_counted = scores.answers.of(item), has(item_marks, RIGHT + WRONG)
-                rest = ((right - has(item_marks, RIGHT)) / others)[is_counted]
+                given, (share, is_counted) = scores.answers.of(item), _shares(each, holders)
+                rest = ((earned - share) / others)[is_counted]
                 codes = given.codes[holders][is_counted].astype(np.intp) - FIRST_ANSWER
                 sums = np.array([np.bincount(codes, power) for power in (None, rest, rest**2)], float)
                 choices: Choices = {}
                 for index in np.flatnonzero(sums[0]):
-                    answer = paper.marker.spelt(code(given.texts[index]))
+                    answer = paper.marker.spelt(code(given.texts[index].partition(BESIDE)[0]))
                     choices[answer] = choices.get(answer, 0) + sums[:, index]
                 yield (booklet, item), choices
+
+
+def _shares(item: MarkedItem, holders: Selection) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    """Each student's share of the item's top mark, and whether they gave an answer that has one."""
+    outcomes, shares = item.outcomes[holders], np.nan_to_num(item.scale / item.top).astype(np.float32)
+    return shares.take(outcomes), outcomes >= Kind.MARKED
 
 
 def key_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dict[str, Any]]:

@@ -52,6 +52,12 @@ RULES = (
         ),
     ),
     Rule(
+        "marks_agree",
+        "Marks that could be the numbers of options have a mean item-rest correlation of 0.15.",
+        between("marks_correlation", low=0.15),
+        each(lambda row: error("key.marks_like_options", "cohort", r=row["marks_correlation"])),
+    ),
+    Rule(
         "items_agree",
         "The mean item-rest correlation is at least 0.05.",
         between("correlation", low=0.05),

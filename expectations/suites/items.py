@@ -34,6 +34,20 @@ ITEM_RULES = (
         each(lambda row: error("qmatrix.empty_row", row["item"], item=row["item"])),
     ),
     Rule(
+        "steps_match",
+        "An item that the Q-matrix gives by step has a mark for each step.",
+        never("steps_match", False),
+        each(
+            lambda row: error(
+                "qmatrix.steps_unmatched",
+                row["item"],
+                item=row["item"],
+                steps=row["steps"],
+                marks=row["marks"],
+            )
+        ),
+    ),
+    Rule(
         "single_marks",
         "At most 20% of an item's answers mark several options, unless its key does.",
         between("double_share", high=0.2),

@@ -4,13 +4,13 @@ from tasks.intake.anchors import stage_anchors
 from tasks.intake.attributes import check_attributes
 from tasks.intake.gate import validate_responses
 from tasks.intake.hierarchy import stage_hierarchy
-from tasks.intake.qmatrix import count_votes, settle_qmatrix
-from tasks.intake.responses import read_answers, score_answers, survey_responses
+from tasks.intake.qmatrix import count_votes, do_without_qmatrix, settle_qmatrix
+from tasks.intake.responses import read_answers, score_answers, stage_qmatrix, survey_responses
 from tasks.intake.sample import check_groups
 from tasks.runtime.steps import Step
 
-TABLES: list[Step[...]] = [settle_qmatrix, count_votes, stage_hierarchy]
-READING: list[Step[...]] = [*TABLES, read_answers, score_answers]
+TABLES: list[Step[...]] = [do_without_qmatrix, settle_qmatrix, count_votes, stage_hierarchy]
+READING: list[Step[...]] = [*TABLES, read_answers, score_answers, stage_qmatrix]
 SURVEY: list[Step[...]] = [*TABLES, survey_responses]  # in place of READING, if nothing is to be stored
 GATE: list[Step[...]] = [validate_responses]
 DESIGN: list[Step[...]] = [check_attributes, check_groups, stage_anchors]

@@ -77,11 +77,11 @@ def _shown(findings: Sequence[Finding]) -> Iterator[str]:
 def _validate(
     profiles: Mapping[str, pl.DataFrame], accepted: Sequence[str], stated: Sequence[BoardExpectation]
 ) -> list[Validation]:
-    """Without a key, its profiles are empty and their suites are passed over."""
+    """Without a key or a Q-matrix, its profiles are empty and their suites are passed over."""
     suites = {
         name: [replace(rule, severity="warning") if rule.name in accepted else rule for rule in rules]
         for name, rules in SUITES.items()
-        if profiles[name].height or name not in ("booklets", "keys")
+        if profiles[name].height or name not in ("booklets", "keys", "attributes")
     }
     try:
         for name, rule in board_rules(stated, profiles):

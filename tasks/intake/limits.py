@@ -14,7 +14,7 @@ from tasks.runtime.steps import Outputs
 from warehouse.errors import Refusal
 from warehouse.readers import qmatrix as sheets
 from warehouse.readers.names import listing
-from warehouse.schema.inputs import ITEM_MARKS, ITEMS, QMATRIX
+from warehouse.schema.inputs import QMATRIX, QMATRIX_STEPS
 
 
 def count_states(qmatrix: QMatrix, permitted: BoolArray | None) -> int:
@@ -47,20 +47,14 @@ def _groups(qmatrix: QMatrix, states: int) -> IntArray:
 
 def restrict(qmatrix: QMatrix, items: Sequence[str]) -> QMatrix:
     """To these items, and to the attributes that they require."""
-    entries = qmatrix.select(items).entries
-    is_measured = entries.any(axis=0)
-    return QMatrix(
-        tuple(items), tuple(compress(qmatrix.attributes, np.ravel(is_measured))), entries[:, is_measured]
-    )
+    selected = qmatrix.select(items)
+    is_measured = np.ravel(selected.entries.any(axis=0))
+    kept = np.eye(len(is_measured), dtype=bool)[:, is_measured]
+    return selected.mapped(tuple(compress(qmatrix.attributes, is_measured)), kept)
 
 
 def qmatrix_tables(qmatrix: QMatrix) -> Outputs:
     n_items, n_attributes = qmatrix.entries.shape
-    yield ITEMS, {"item": qmatrix.items, "position": np.arange(n_items) + 1, "max_score": np.ones(n_items)}
-    yield (
-        ITEM_MARKS,
-        [{"item": item, "symbol": str(mark), "mark": mark} for item in qmatrix.items for mark in (0, 1)],
-    )
     cells = {
         "item": np.repeat(qmatrix.items, n_attributes),
         "attribute": qmatrix.attributes * n_items,
@@ -68,3 +62,10 @@ def qmatrix_tables(qmatrix: QMatrix) -> Outputs:
         "is_required": qmatrix.entries.ravel(),
     }
     yield QMATRIX, cells
+    steps = [
+        {"item": item, "step": step, "attribute": attribute, "is_required": is_required}
+        for item, rows in qmatrix.by_step.items()
+        for step, row in enumerate(rows.tolist(), 1)
+        for attribute, is_required in zip(qmatrix.attributes, row, strict=True)
+    ]
+    yield QMATRIX_STEPS, steps

@@ -1,10 +1,10 @@
 """What reading and scoring decided, said in the run's findings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from cdm_engine.findings import Finding, note, reason, warning
-from warehouse.readers.marks import BLANK, MARKS
+from warehouse.readers.marks import Kind
 from warehouse.readers.names import fold
 from warehouse.readers.qmatrix import read_qmatrix
 from warehouse.readers.reading import Reading
@@ -31,8 +31,10 @@ def reading_notes(reading: Reading, settings: ResponseSettings) -> Iterator[Find
         yield warning("answers.zero_weights", "weights", n=weightless)
     if settings.sitting:
         yield note("answers.sitting", "sittings", sitting=settings.sitting)
-    if reading.unused:
-        yield note("answers.unread", "columns", columns=reading.unused)
+    if reading.like_items:
+        yield note("answers.like_items", "items", columns=reading.like_items)
+    if unread := [name for name in reading.unused if name not in reading.like_items]:
+        yield note("answers.unread", "columns", columns=unread)
     weights = [name for name in reading.unused if any(word in fold(name) for word in WEIGHT_HEADINGS)]
     if weights and not settings.weight:
         yield warning("settings.unweighted", "weights", column=weights[0])
@@ -40,10 +42,18 @@ def reading_notes(reading: Reading, settings: ResponseSettings) -> Iterator[Find
         yield from _encodings(reading.encodings, "encoding")
 
 
-def scoring_notes(scores: Scores) -> Iterator[Finding]:
+def scoring_notes(scores: Scores, in_qmatrix: Sequence[str] | None) -> Iterator[Finding]:
+    if scores.paper.is_inferred:
+        yield note("answers.items_taken", "items", n=len(scores.paper.items), items=scores.paper.items)
+    if in_qmatrix and (others := [item for item in scores.items if item not in in_qmatrix]):
+        yield note("answers.only_in_total", "items", items=others)
+    if any(scores.marked[item].marks != [0, 1] for item in scores.items):
+        yield note(
+            "answers.marks", "marks", total=round(sum(scores.marked[item].top for item in scores.items), 6)
+        )
     yield _blanks(scores)
     for name, kind in KINDS.items():
-        if count := int(scores.counts[MARKS[name]][scores.is_taken].sum()):
+        if count := scores.count(Kind[name.upper()]):
             score = SCORES["wrong" if name in scores.paper.settings.count_as_wrong else "missing"]
             yield note("answers.codes", "blanks", kind=kind, score=score, n=count)
     if scores.paper.annulled:
@@ -60,7 +70,7 @@ def qmatrix_notes(study: "Study") -> Iterator[Finding]:
 
 
 def _blanks(scores: Scores) -> Finding:
-    count, has_booklets = int(scores.counts[BLANK][scores.is_taken].sum()), scores.design.has_booklets
+    count, has_booklets = scores.count(Kind.BLANK), scores.design.has_booklets
     design = reason("answers.booklet_design") if has_booklets else reason("answers.single_form")
     why = design if scores.paper.settings.blank == "auto" else reason("answers.as_set")
     said = note("answers.blanks", "blanks", score=SCORES[scores.blanks_are], why=why, n=count)

@@ -26,7 +26,19 @@ GivenQMatrix = Annotated[QMatrix, GIVEN_QMATRIX]
 FinalQMatrix = Annotated[QMatrix, FINAL_QMATRIX]
 
 
-@step("Reading the Q-matrix", GIVEN_QMATRIX, FINAL_QMATRIX)
+def has_qmatrix(study: Study) -> bool:
+    return bool(study.qmatrix or study.design.raters)
+
+
+@step("Checking that no setting needs a Q-matrix", when=lambda study: not has_qmatrix(study))
+def do_without_qmatrix(study: WholeStudy) -> Outputs:
+    stated = {"A hierarchy": study.hierarchy or study.ahm.form, "[attributes]": study.attributes}
+    if needing := [name for name, value in stated.items() if value]:
+        raise Refusal(f"{needing[0]} is about skills, so it needs a Q-matrix. Give one with --qmatrix.")
+    yield from ()
+
+
+@step("Reading the Q-matrix", GIVEN_QMATRIX, FINAL_QMATRIX, when=has_qmatrix)
 def settle_qmatrix(study: WholeStudy) -> Outputs:
     qmatrix, design = given_qmatrix(study), study.design
     yield GIVEN_QMATRIX, qmatrix
@@ -72,11 +84,13 @@ def given_qmatrix(study: Study) -> QMatrix:
 
 def read_qmatrix(path: Path, study: Study) -> QMatrix:
     sheet = sheets.read_qmatrix(path, study.responses.tables_encoding)
-    return QMatrix(sheet.items, sheet.attributes, sheet.entries)
+    return QMatrix.of_steps(sheet.items, sheet.steps, sheet.attributes, sheet.entries)
 
 
 def _panel(study: Study) -> Panel:
     rated = {str(path): read_qmatrix(path, study) for path in study.design.raters}
+    if by_step := [rater for rater, sheet in rated.items() if sheet.by_step]:
+        raise Refusal(f"{by_step[0]} has a row for each step. A rater's sheet has one for each item.")
     first = next(iter(rated.values()))
     with refusing("The raters' sheets"):
         return convene({rater: _spelt_like(first, sheet) for rater, sheet in rated.items()})

@@ -1,5 +1,7 @@
 """Reading stores what each student gave. Scoring turns that into patterns, and profiles it for the gate."""
 
+from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
 from typing import Annotated
 
@@ -11,21 +13,21 @@ from tasks.intake.gate import FILES_READ, PROFILES
 from tasks.intake.hierarchy import stated_hierarchy
 from tasks.intake.limits import count_parameters, count_states, qmatrix_tables, restrict
 from tasks.intake.notes import qmatrix_notes, reading_notes, scoring_notes
-from tasks.intake.qmatrix import FinalQMatrix, refusing
-from tasks.runtime.sources import ResponseFile
+from tasks.intake.qmatrix import FINAL_QMATRIX, FinalQMatrix, refusing
+from tasks.runtime.sources import Artifact, ResponseFile
 from tasks.runtime.steps import Outputs, step
 from tasks.study import Study, WholeStudy
 from warehouse.errors import Refusal
+from warehouse.folders import parquet
 from warehouse.readers.answers import Answers
 from warehouse.readers.codebooks import StoredAnswers, pack, unpack
 from warehouse.readers.columns import NoItems
-from warehouse.readers.keys import NO_KEY, read_key
-from warehouse.readers.marks import known_items
 from warehouse.readers.names import fold
 from warehouse.readers.paper import Paper
 from warehouse.readers.qmatrix import TRANSPOSED
 from warehouse.readers.reading import Reading, read_responses
 from warehouse.readers.scoring import Scores, score
+from warehouse.readers.survey import find_paper
 from warehouse.schema.hierarchy import HIERARCHY_EDGES
 from warehouse.schema.inputs import (
     ANSWER_CODES,
@@ -35,21 +37,23 @@ from warehouse.schema.inputs import (
     ITEMS,
     PATTERNS,
     QMATRIX,
+    QMATRIX_STEPS,
     SCRIPTS,
     STUDENTS,
 )
 
-ASSESSMENT = (INTAKE, ITEM_RESPONSES, PROFILES, ITEMS, ITEM_MARKS, QMATRIX)
+ASSESSMENT = (INTAKE, ITEM_RESPONSES, PROFILES, ITEMS, ITEM_MARKS)
+ORIGINS = Artifact[pl.DataFrame](
+    "origins", parquet, lambda data: pl.read_parquet(BytesIO(data)), is_personal=True
+)
+
+QMatrixIfGiven = Annotated[QMatrix | None, FINAL_QMATRIX]
 
 
-def stated_paper(study: WholeStudy, qmatrix: FinalQMatrix) -> Paper:
+def stated_paper(responses: ResponseFile, study: WholeStudy, qmatrix: QMatrixIfGiven = None) -> Paper:
     """The Q-matrix only says which columns are items."""
-    settings, items = study.responses, qmatrix.items
-    key = read_key(study.key, items, settings.tables_encoding) if study.key else NO_KEY
-    annulled = {*known_items("annulled", settings.annulled, items), *key.annulled} & {*items}
-    if len(annulled) == len(items):
-        raise Refusal("Every item is annulled.")
-    return Paper(items, key, settings, frozenset(annulled))
+    listed = qmatrix.items if qmatrix else ()
+    return find_paper(responses, listed, study.key, study.responses, study.files().values())
 
 
 def knowledge_states(
@@ -61,19 +65,20 @@ def knowledge_states(
 
 
 StatedPaper = Annotated[Paper, stated_paper]
-StateCount = Annotated[int, knowledge_states]
+StateCount = Annotated[int | None, knowledge_states]
 
 
-@step("Reading the responses", SCRIPTS, ANSWER_CODES, FILES_READ)
+@step("Reading the responses", SCRIPTS, ANSWER_CODES, ORIGINS, FILES_READ)
 def read_answers(
     responses: ResponseFile,
     study: WholeStudy,
-    qmatrix: FinalQMatrix,
-    _states: StateCount,  # so that a model past the limits is refused before any response is read
     paper: StatedPaper,
+    qmatrix: QMatrixIfGiven = None,
+    _states: StateCount = None,  # so that a model past the limits is refused before any response is read
 ) -> Outputs:
     answers, reading = _read(responses, study, qmatrix, paper)
     yield from zip((SCRIPTS, ANSWER_CODES), pack(answers), strict=True)
+    yield ORIGINS, pl.DataFrame(answers.origins)[answers.students["student_id"].arg_sort()]
     yield from _described(reading, study)
 
 
@@ -81,12 +86,13 @@ def read_answers(
 def score_answers(
     scripts: Annotated[pl.DataFrame, SCRIPTS],
     codes: Annotated[pl.DataFrame, ANSWER_CODES],
+    origins: Annotated[pl.DataFrame, ORIGINS],
     reading: Annotated[Reading, FILES_READ],
-    qmatrix: FinalQMatrix,
-    states: StateCount,
     paper: StatedPaper,
+    qmatrix: QMatrixIfGiven = None,
+    states: StateCount = None,
 ) -> Outputs:
-    scores = score(unpack(StoredAnswers(scripts, codes)), paper)
+    scores = score(replace(unpack(StoredAnswers(scripts, codes)), origins=origins), paper)
     yield from _assessed(scores, reading, qmatrix, states)
     yield PATTERNS, scores.patterns
     yield STUDENTS, scores.students()
@@ -94,7 +100,11 @@ def score_answers(
 
 @step("Reading and scoring the responses", FILES_READ, *ASSESSMENT)
 def survey_responses(
-    responses: ResponseFile, study: WholeStudy, qmatrix: FinalQMatrix, states: StateCount, paper: StatedPaper
+    responses: ResponseFile,
+    study: WholeStudy,
+    paper: StatedPaper,
+    qmatrix: QMatrixIfGiven = None,
+    states: StateCount = None,
 ) -> Outputs:
     """What the gate needs of the two steps above, without the tables by student, which take most memory."""
     answers, reading = _read(responses, study, qmatrix, paper)
@@ -102,12 +112,21 @@ def survey_responses(
     yield from _assessed(score(answers, paper), reading, qmatrix, states)
 
 
-def _read(responses: Path, study: Study, qmatrix: QMatrix, paper: Paper) -> tuple[Answers, Reading]:
+@step("Keeping the Q-matrix of the items taken", QMATRIX, QMATRIX_STEPS)
+def stage_qmatrix(qmatrix: FinalQMatrix, items: Annotated[pl.DataFrame, ITEMS]) -> Outputs:
+    taken = [item for item in items["item"] if item in qmatrix.items]
+    if taken and qmatrix.select(taken).entries.any():
+        yield from qmatrix_tables(restrict(qmatrix, taken))
+    else:  # the gate says why
+        yield from ((table, []) for table in (QMATRIX, QMATRIX_STEPS))
+
+
+def _read(responses: Path, study: Study, qmatrix: QMatrix | None, paper: Paper) -> tuple[Answers, Reading]:
     try:
         return read_responses(responses, paper, study.files().values())
     except NoItems as refusal:
-        names = set(map(fold, refusal.names))
-        if 2 * sum(fold(name) in names for name in qmatrix.attributes) > len(qmatrix.attributes):
+        names, attributes = set(map(fold, refusal.names)), qmatrix.attributes if qmatrix else ()
+        if 2 * sum(fold(name) in names for name in attributes) > len(attributes):
             raise Refusal(f"The Q-matrix's columns are the items of the responses. {TRANSPOSED}") from None
         raise
 
@@ -118,13 +137,15 @@ def _described(reading: Reading, study: Study) -> Outputs:
     yield from qmatrix_notes(study)
 
 
-def _assessed(scores: Scores, reading: Reading, qmatrix: QMatrix, states: int) -> Outputs:
+def _assessed(scores: Scores, reading: Reading, qmatrix: QMatrix | None, states: int | None) -> Outputs:
     yield INTAKE, [scores.intake(reading.attendance)]
     yield ITEM_RESPONSES, scores.item_responses()
-    yield from scoring_notes(scores)
-    parameters = count_parameters(qmatrix.select(scores.paper.counted), states)
+    yield ITEMS, scores.item_rows()
+    yield ITEM_MARKS, scores.item_marks()
+    yield from scoring_notes(scores, qmatrix.items if qmatrix else None)
+    parameters = None
+    if qmatrix and states:
+        if not (counted := [item for item in qmatrix.items if item in scores.marked]):
+            raise Refusal("Every item of the Q-matrix is annulled.")
+        parameters = count_parameters(qmatrix.select(counted), states)
     yield PROFILES, profiles(scores, reading, qmatrix, parameters)
-    if scores.items and qmatrix.select(scores.items).entries.any():
-        yield from qmatrix_tables(restrict(qmatrix, scores.items))
-    else:  # the gate says why
-        yield from ((table, []) for table in (ITEMS, ITEM_MARKS, QMATRIX))

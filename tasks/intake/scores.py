@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cdm_engine import Categories, Patterns, QMatrix
 from cdm_engine.arrays import FloatArray
 from cdm_engine.patterns import pool_scores
-from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, QMATRIX
+from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, QMATRIX, QMATRIX_STEPS
 
 DECIMALS = 6  # of a total: marks such as 0.83 do not add up exactly in binary
 
@@ -86,9 +86,15 @@ def cohort_marks(
     return read_marks(rows.filter(pl.col("students") > 0), items, legend)  # later scripts follow, with 0
 
 
-def analysed_qmatrix(cells: Annotated[pl.DataFrame, QMATRIX]) -> QMatrix:
+def analysed_qmatrix(
+    cells: Annotated[pl.DataFrame, QMATRIX], steps: Annotated[pl.DataFrame | None, QMATRIX_STEPS] = None
+) -> QMatrix:
     items, attributes = (tuple(cells[name].unique(maintain_order=True)) for name in ("item", "attribute"))
-    return QMatrix(items, attributes, cells["is_required"].to_numpy().reshape(len(items), -1))
+    by_step = {
+        rows["item"][0]: rows["is_required"].to_numpy().reshape(-1, len(attributes))
+        for rows in ([] if steps is None else steps.partition_by("item"))
+    }
+    return QMatrix(items, attributes, cells["is_required"].to_numpy().reshape(len(items), -1), by_step)
 
 
 CohortMarks = Annotated[Marks, cohort_marks]

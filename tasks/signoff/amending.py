@@ -25,7 +25,7 @@ from warehouse.manifests import Manifest
 from warehouse.readers.codebooks import StoredAnswers, merge
 from warehouse.schema import RUN, Table
 from warehouse.schema.amendments import AMENDMENTS
-from warehouse.schema.inputs import ANSWER_CODES, PATTERNS, SCRIPTS, STUDENTS
+from warehouse.schema.inputs import ANSWER_CODES, ITEM_MARKS, PATTERNS, SCRIPTS, STUDENTS
 from warehouse.schema.runs import FINDINGS
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
@@ -63,6 +63,7 @@ def _check(warehouse: Warehouse, current: RunEntry, scripts: Scratch) -> None:
 def _write(released: StoredRun, scripts: Scratch, amended: Folder) -> None:
     numbers = _numbers(released.folder, scripts)
     changed = _students(released, scripts, numbers) | {FINDINGS: _findings(released.folder)}
+    changed[ITEM_MARKS] = scripts.read(ITEM_MARKS)  # a script may have a mark that nobody had
     for table in schema.tables(RUN):
         if table in changed:
             amended.write(table, changed[table])

@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ from tasks.intake.contents import GATE
 from tasks.runtime.run import Run
 from tests.intake import papers
 from warehouse.errors import Refusal
-from warehouse.schema.inputs import PATTERNS, STUDENTS
+from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, STUDENTS
 from warehouse.schema.runs import FINDINGS
 
 
@@ -18,7 +19,24 @@ class Load:
     @property
     def answers(self):
         joined = self.run.folder.read(STUDENTS).join(self.run.folder.read(PATTERNS), on="pattern")
-        return dict(joined.select("student_id", "answers").rows())
+        return dict(joined.select("student_id", "answers").sort("student_id").rows())
+
+    @property
+    def marks(self):
+        """By student: each item's mark, or None."""
+        read = self.run.folder.read
+        legend = {
+            (item, symbol): mark
+            for item, symbol, mark in read(ITEM_MARKS).select("item", "symbol", "mark").rows()
+        }
+        return {
+            student: [legend.get(cell) for cell in zip(self.tops, symbols, strict=True)]
+            for student, symbols in self.answers.items()
+        }
+
+    @cached_property
+    def tops(self):
+        return dict(self.run.folder.read(ITEMS).select("item", "max_score").rows())
 
     def said(self, severity):
         return "\n".join(self.run.folder.read(FINDINGS).filter(severity=severity)["message"])
@@ -41,10 +59,10 @@ def save(tmp_path):
 
 @pytest.fixture
 def read(staged, save):
-    """Stages the responses. The settings are those of `[responses]`."""
+    """Stages the responses. The settings are those of `[responses]`, and `qmatrix=False` gives none."""
 
     def stage(responses, qmatrix=None, key=None, expectations=(), **settings):
-        files = {"qmatrix": save("qmatrix.csv", qmatrix or papers.qmatrix_rows())}
+        files = {} if qmatrix is False else {"qmatrix": save("qmatrix.csv", qmatrix or papers.qmatrix_rows())}
         files["key"] = key and save("key.csv", key)
         return Load(
             staged(save("responses.csv", responses), **files, responses=settings, expectations=expectations)

@@ -104,7 +104,7 @@ def test_spss_keeps_long_numeric_ids_and_its_missing_codes(read, refused, tmp_pa
     frame = pl.DataFrame(cells, ITEMS, orient="row").with_columns(IDSTUD=pl.int_range(40) + 2024e11)
     path = tmp_path / "responses.sav"
     pyreadstat.write_sav(frame.to_pandas(), path, missing_ranges={"item01": [9], "item02": [8]})
-    assert "row 1, item01: '9' is not a score" in refused(path)
+    assert "row 1, item01: '9' looks like a code or a slip among this item's marks" in refused(path)
     assert read(path, omitted=[9], missing=[8]).answers["202400000000000"].startswith("0.0")
 
 
@@ -187,7 +187,7 @@ def test_an_answer_given_twice_in_a_long_file_is_refused(refused):
     table[9][2] = "7"
     told = refused([*table, table[4]])
     assert f"row 802, {table[4][1]}: the student's answer is also in row 5" in told
-    assert f"row 10, {table[9][1]}: '7' is not a score" in told
+    assert f"row 10, {table[9][1]}: '7' looks like a code or a slip among this item's marks" in told
 
 
 def test_a_workbook_with_two_sheets_of_students_must_say_which(read, refused, tmp_path):
@@ -225,13 +225,13 @@ def test_a_failed_formula_is_a_fault_and_not_a_blank(refused, tmp_path):
         for number, row in enumerate(rows(RIGHT)):
             sheet.write_row(number + 2, 1, row)
         sheet.write_formula(5, 3, "=1/0", value="#DIV/0!")
-    assert "row 6, item02: '#ERROR!' is not a score" in refused(path)
+    assert "row 6, item02: '#ERROR!' is not a mark" in refused(path)
 
 
 def test_a_misspelt_item_in_a_long_file_is_not_scored_as_a_blank(refused):
     table = one_row_per_answer(rows(RIGHT), np.random.default_rng(0))
     table[9][1] = "iten07"
-    assert "row 10: 'iten07' is not an item in the Q-matrix" in refused(table)
+    assert "row 10: 'iten07' is not one of the items" in refused(table)
 
 
 def test_spaces_around_answer_strings_shift_nothing(read, refused):

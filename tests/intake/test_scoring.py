@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 
 from tests.intake.papers import ITEMS, KEY, answers, key_rows, letters, rows, scores, with_column
-from warehouse.readers.keys import NO_KEY
-from warehouse.readers.paper import Paper
 from warehouse.readers.scripts import read_scripts
 from warehouse.readers.settings import ResponseSettings
 from warehouse.schema.inputs import INTAKE, ITEM_RESPONSES, PATTERNS, STUDENTS
@@ -85,7 +83,7 @@ def test_partial_credit_is_cut_at_the_stated_score(read, refused):
     items = ITEMS[:4]
     credit = {"correct_from": dict.fromkeys(items, 2), "max_score": dict.fromkeys(items, 3)}
     assert read(starting_with(RIGHT, ["1", "1,5", "2", "3"]), **credit).answers["00001"][:4] == "0011"
-    assert "item01: '9' is not a score from 0 to 3" in refused(starting_with(RIGHT, ["9"]), **credit)
+    assert "item01: '9' is not a mark from 0 to 3" in refused(starting_with(RIGHT, ["9"]), **credit)
 
 
 def two_sittings(labels):
@@ -193,10 +191,10 @@ def test_a_key_among_the_students_is_refused(refused):
     )
 
 
-@pytest.mark.parametrize(("blanks_are", "score"), [("wrong", "0"), ("missing", ".")])
-def test_one_late_script_keeps_every_item(save, blanks_are, score):
+@pytest.mark.parametrize(("blank", "score"), [("wrong", "0"), ("missing", ".")])
+def test_one_late_script_keeps_every_item(read, save, blank, score):
     path = save("late.csv", rows([[1, "", *[0] * 18]]))
-    scripts = read_scripts(path, Paper(tuple(ITEMS), NO_KEY, ResponseSettings()), blanks_are)
+    scripts = read_scripts(path, read(rows(RIGHT), blank=blank).run.folder, ResponseSettings())
     assert scripts.students().rows() == [("00001", 0, 1)]
     assert scripts.patterns["answers"].to_list() == [f"1{score}" + "0" * 18]
 

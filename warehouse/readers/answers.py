@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from warehouse.readers.marks import NO_ANSWERS, NOT_GIVEN
+from warehouse.readers.marks import NO_ANSWERS, Kind
 
 Codes = NDArray[Any]  # unsigned, and no wider than they need be
 FIRST_ANSWER = len(NO_ANSWERS)
@@ -24,11 +25,16 @@ class ItemAnswers:
 
     @classmethod
     def not_given(cls, students: int) -> Self:
-        return cls((), np.full(students, NO_ANSWERS.index(NOT_GIVEN), np.uint8))
+        return cls((), np.full(students, Kind.NOT_ADMINISTERED, np.uint8))
 
+    @cached_property
     def counts(self) -> NDArray[np.int64]:
         """(codes,) students."""
-        return np.bincount(self.codes, minlength=FIRST_ANSWER + len(self.texts))
+        return tally(self.codes, FIRST_ANSWER + len(self.texts))
+
+    def given(self) -> list[str]:
+        """The texts that somebody has."""
+        return [text for text, count in zip(self.texts, self.counts[FIRST_ANSWER:], strict=True) if count]
 
     def followed_by(self, other: Self) -> Self:
         book = Codebook(self.texts)
@@ -40,6 +46,7 @@ class ItemAnswers:
 class Answers:
     students: pl.DataFrame  # student_id, booklet_sat, weight and the groups
     items: Mapping[str, ItemAnswers]
+    origins: pl.DataFrame | None = None  # each student's `file` (with its sheet) and `row`, if just read
 
     def take(self, places: NDArray[Any]) -> Self:
         items = {item: ItemAnswers(each.texts, each.codes.take(places)) for item, each in self.items.items()}
@@ -72,6 +79,20 @@ class Codebook:
 
 def narrow(codes: list[int]) -> Codes:
     return np.array(codes, np.min_scalar_type(max(codes, default=0)))
+
+
+def tally(codes: Codes, size: int) -> NDArray[np.int64]:
+    """`bincount` first widens every code, which costs more than a pass for each of a few."""
+    if size > 16:
+        return np.bincount(codes, minlength=size)
+    return np.array([np.count_nonzero(codes == code) for code in range(size)], np.int64)
+
+
+def recoded(codes: Codes, by_code: Codes) -> Codes:
+    """`by_code[codes]`. Single bytes are translated, which is several times faster."""
+    if codes.dtype == by_code.dtype == np.uint8 and len(by_code) <= 256:
+        return np.frombuffer(bytearray(codes).translate(by_code.tobytes().ljust(256)), np.uint8)
+    return by_code.take(codes)
 
 
 def as_strings(characters: NDArray[np.uint8]) -> Any:

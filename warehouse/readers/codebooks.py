@@ -14,12 +14,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from warehouse.readers.answers import FIRST_ANSWER, Answers, ItemAnswers, as_characters, as_strings, narrow
-from warehouse.readers.marks import MARKS, NO_ANSWERS, SEPARATOR
+from warehouse.readers.marks import NO_ANSWERS, SEPARATOR
 
 FEWEST_SHARING = 10  # students, for an answer to be nobody's own
-ALPHABET = ".-/*#" + digits + ascii_letters  # first come `NO_ANSWERS`
+ALPHABET = ".-/#*" + digits + ascii_letters  # first come `NO_ANSWERS`
 RARE = "~"
-KINDS = [kind for mark in NO_ANSWERS for kind in MARKS if MARKS[kind] == mark]
+KINDS = [kind.name.lower() for kind in NO_ANSWERS]
 CODEBOOK = pl.Schema(
     {"item": pl.String, "position": pl.Int32, "code": pl.String, "kind": pl.String, "answer": pl.String}
 )
@@ -62,7 +62,7 @@ def merge(stored: StoredAnswers, late: StoredAnswers) -> StoredAnswers:
 
 
 def _common(given: ItemAnswers) -> list[str]:
-    counts = dict(zip(given.texts, given.counts()[FIRST_ANSWER:], strict=True))
+    counts = dict(zip(given.texts, given.counts[FIRST_ANSWER:], strict=True))
     shared = [text for text in given.texts if counts[text] >= FEWEST_SHARING]
     return sorted(sorted(shared, key=lambda text: (-counts[text], text))[: len(ALPHABET) - FIRST_ANSWER])
 

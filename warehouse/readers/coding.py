@@ -1,78 +1,105 @@
 """From blocks of cells to coded answers. A cell that can be neither an answer nor a blank is a fault."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from warehouse.readers.answers import Codebook, Codes, ItemAnswers, narrow
-from warehouse.readers.faults import Faults
+from warehouse.readers.answers import FIRST_ANSWER, Codebook, Codes, ItemAnswers, narrow, recoded
+from warehouse.readers.faults import Faults, FileFault
 from warehouse.readers.grids import encode
 from warehouse.readers.layouts import Block
-from warehouse.readers.marks import (
-    ATTEMPTS,
-    BAD,
-    BLANK,
-    NO_ANSWERS,
-    NOT_GIVEN,
-    NOT_REACHED,
-    OMITTED,
-    Marks,
-    has,
-)
+from warehouse.readers.marks import BESIDE, Kind
 from warehouse.readers.paper import Paper
+from warehouse.readers.strays import stray_answers
+
+STRAY = "looks like a code or a slip among this item's marks"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a block's cells were."""
+
+    file: str
+    booklet: str
+    places: slice  # among all the rows added
+    rows: NDArray[Any]
+    cell_rows: Mapping[str, NDArray[Any]]
 
 
 class Coder:
-    def __init__(self, paper: Paper, faults: Faults) -> None:
-        self.paper, self.faults = paper, faults
+    def __init__(self, paper: Paper) -> None:
+        self.paper = paper
         self.books = {item: Codebook() for item in paper.items}
         self.blocks: dict[str, list[Codes]] = {item: [np.zeros(0, np.uint8)] for item in paper.items}
-        self.meaning = lru_cache(2**16)(self._meaning)
+        self.origins: list[Origin] = []
+        self.count = 0
+        self.code = lru_cache(2**16)(self._code)
 
-    def add(self, block: Block) -> Marks:
-        """Gives the (counted items, students) marks, which say who was absent and which sitting was best."""
-        marks = {}
-        for item in self.paper.items:
-            codes, marks[item] = self._column(block, item)
-            self.blocks[item].append(codes)
+    def add(self, block: Block) -> None:
+        codes = {item: self._column(block, item) for item in self.paper.items}
         if self.paper.settings.trailing_blanks == "not_reached":
             key = self.paper.key
             order = key.booklets.get(block.booklet, {}) if key.has_booklets else block.cells
-            self._mark_not_reached(marks, [item for item in order if item in marks])
-        return np.array([marks[item] for item in self.paper.counted])
+            self._mark_not_reached(codes, [item for item in order if item in codes])
+        for item, own in codes.items():
+            self.blocks[item].append(own)
+        places = slice(self.count, self.count + len(block.rows))
+        self.origins.append(Origin(block.file, block.booklet, places, block.rows, block.cell_rows))
+        self.count = places.stop
 
-    def finish(self, places: NDArray[Any]) -> dict[str, ItemAnswers]:
-        """The answers of the rows at these places, in the order in which rows were added."""
+    def finish(self) -> dict[str, ItemAnswers]:
+        """Of every row, in the order in which they were added."""
         return {
-            item: ItemAnswers(book.texts, np.concatenate(self.blocks.pop(item)).take(places))
+            item: ItemAnswers(book.texts, np.concatenate(self.blocks.pop(item)))
             for item, book in self.books.items()
         }
 
-    def _column(self, block: Block, item: str) -> tuple[Codes, Marks]:
-        if item not in block.cells:
-            students = len(block.rows)
-            return ItemAnswers.not_given(students).codes, np.full(students, ord(NOT_GIVEN), np.uint8)
-        texts, places = encode(block.cells[item])
-        meanings, places = [self.meaning(block.booklet, item, text) for text in texts], places.astype(np.intp)
-        by_text = "".join(mark for _, mark in meanings)
-        marks = np.frombuffer(by_text.encode(), np.uint8).take(places)
-        if BAD in by_text and item not in self.paper.annulled:
-            problem = self.paper.marker.problem(block.booklet, item)
-            self.faults.add(*block.faults("bad_cells", has(marks, BAD), item, block.cells[item], problem))
-        return narrow([code for code, _ in meanings]).take(places), marks
+    def check(self, answers: Mapping[str, ItemAnswers], faults: Faults) -> None:
+        """`answers` are of every row."""
+        strays, booklets = stray_answers(answers, self.paper), {each.booklet for each in self.origins}
+        for item in self.paper.counted:
+            given = answers[item]
+            problems = {each: dict(self._problems(item, given, each, strays[item])) for each in booklets}
+            for origin in (each for each in self.origins if problems[each.booklet]):
+                codes, own = given.codes[origin.places], problems[origin.booklet]
+                bad = np.flatnonzero(np.isin(codes, list(own)))
+                rows = origin.cell_rows.get(item, origin.rows)
+                listed = (
+                    FileFault("bad_cells", origin.file, int(rows[p]), item, *own[codes[p]]) for p in bad
+                )
+                faults.add(listed, len(bad))
 
-    def _meaning(self, booklet: str, item: str, text: str) -> tuple[int, str]:
+    def _problems(
+        self, item: str, given: ItemAnswers, booklet: str, strays: set[str]
+    ) -> Iterator[tuple[int, tuple[str, str]]]:
+        """By code: what is wrong with it, and the cell."""
         marker = self.paper.marker
-        mark, answer = marker.mark(booklet, item, text), marker.answer(booklet, item, text)
-        return NO_ANSWERS.index(mark) if answer is None else self.books[item].code(answer), mark
+        for code, text in enumerate(given.texts, FIRST_ANSWER):
+            cell = text.rpartition(BESIDE)[2] or text.strip(BESIDE)
+            if marker.meaning(booklet, item, text).kind == Kind.BAD or (text in strays and cell.isalpha()):
+                yield code, (marker.problem(booklet, item), cell)
+            elif text in strays:
+                yield code, (STRAY, cell)
 
-    def _mark_not_reached(self, marks: dict[str, Marks], order: Sequence[str]) -> None:
+    def _column(self, block: Block, item: str) -> Codes:
+        if item not in block.cells:
+            return ItemAnswers.not_given(len(block.rows)).codes
+        texts, places = encode(block.cells[item])
+        return recoded(places, narrow([self.code(block.booklet, item, text) for text in texts]))
+
+    def _code(self, booklet: str, item: str, text: str) -> int:
+        answer = self.paper.marker.answer(booklet, item, text)
+        return answer if isinstance(answer, Kind) else self.books[item].code(answer)
+
+    def _mark_not_reached(self, codes: dict[str, Codes], order: Sequence[str]) -> None:
         """The blanks after a student's last attempt, in the order in which the items were set."""
         has_stopped: NDArray[np.bool_] = np.array(True)
         for item in reversed(order):
+            own = codes[item]
             if item not in self.paper.annulled:
-                has_stopped = has_stopped & ~has(marks[item], ATTEMPTS + OMITTED)
-            self.blocks[item][-1][has_stopped & has(marks[item], BLANK)] = NO_ANSWERS.index(NOT_REACHED)
+                has_stopped = has_stopped & (own < Kind.DOUBLE_MARKED) & (own != Kind.OMITTED)
+            own[has_stopped & (own == Kind.BLANK)] = Kind.NOT_REACHED

@@ -1,13 +1,18 @@
 """Which column of a response file is which."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
 
 from warehouse.errors import Refusal
-from warehouse.readers.grids import Grid
-from warehouse.readers.keys import FORM_HEADINGS, Key
-from warehouse.readers.names import BOOKLET_HEADINGS, ITEM_HEADINGS, fold, listing
+from warehouse.readers.grids import Grid, encode
+from warehouse.readers.items import Cells, judge_columns
+from warehouse.readers.keys import FORM_HEADINGS, NO_KEY, Key
+from warehouse.readers.names import BOOKLET_HEADINGS, ITEM_HEADINGS, fold, listing, tidy
 from warehouse.readers.paper import Paper
 from warehouse.readers.settings import ResponseSettings
 
@@ -21,8 +26,9 @@ ID_HEADINGS = (
     ),
     *("准考证号", "考号", "学号", "考生号", "学生编号", "idstud", "id", *PEOPLE),
 )
-STRING_HEADINGS = ("answers", "responses", "answer", "response", "作答", "答案")
-ANSWER_HEADINGS = ("score", "得分", *STRING_HEADINGS)
+STRING_HEADINGS = ("answers", "responses", "answer", "response", "resp", "作答", "答案")
+ANSWER_HEADINGS = ("score", "mark", "points", "correct", "得分", *STRING_HEADINGS, "value")
+SAMPLE = 1_000  # rows
 
 
 class NoItems(Refusal):
@@ -30,7 +36,7 @@ class NoItems(Refusal):
 
     def __init__(self, file: str, items: Sequence[str], names: Sequence[str]) -> None:
         super().__init__(
-            f"{file} has none of the Q-matrix's items ({listing(items, 3)}). Items are matched by name. "
+            f"{file} has none of the items ({listing(items, 3)}). Items are matched by name. "
             "If it has one row per answer, set `item_column` and `answer_column` in the study file; if one "
             "column holds all answers, `answer_column`; if it is a scanner's file, `fixed_width`; if its "
             "cells are parted by spaces, `delimiter`.",
@@ -48,6 +54,17 @@ class Columns:
     item: int | None  # with one row per answer
     answer: int | None  # with one row per answer, or all answers in one string
     unused: tuple[str, ...]
+    like_items: tuple[str, ...]  # among the unused
+
+    @property
+    def used(self) -> list[int]:
+        answers = (place for place in (self.item, self.answer) if place is not None)
+        return [*self.people.values(), *self.items.values(), *answers]
+
+    @property
+    def labels(self) -> list[int]:
+        """Those whose values are names: groups, booklets and sittings."""
+        return [place for role, place in self.people.items() if role not in ("student_id", "weight")]
 
 
 def expected_headings(items: Sequence[str], settings: ResponseSettings) -> list[str]:
@@ -55,7 +72,37 @@ def expected_headings(items: Sequence[str], settings: ResponseSettings) -> list[
     return [*items, *ID_HEADINGS, *ITEM_HEADINGS, *ANSWER_HEADINGS, *filter(None, named)]
 
 
-def find_columns(grid: Grid, paper: Paper) -> Columns:
+def sampled(grid: Grid) -> tuple[Grid, list[Cells]]:
+    """Some cells of each column, and the grid with all its rows still to be read."""
+    first = next(grid.batches, None)
+    if first is None:
+        return grid, [[] for _ in grid.header]
+    places = np.arange(len(first.rows))[:: -(len(first.rows) // -SAMPLE)]
+    sample: list[Cells] = [column.take(places).to_pylist() for column in first.columns]
+    return replace(grid, batches=chain([first], grid.batches)), sample
+
+
+def spare_columns(grid: Grid, settings: ResponseSettings) -> tuple[dict[str, Cells], bool]:
+    """Those that could be items, and whether they surely are, as the names in a file of answers by row."""
+    item = _column(grid, "item_column", settings.item_column, ITEM_HEADINGS)
+    if (
+        item is not None
+        and _column(grid, "answer_column", settings.answer_column, ANSWER_HEADINGS) is not None
+    ):
+        names = {tidy(text): None for batch in grid.batches for text in encode(batch.columns[item])[0]}
+        return {name: [] for name in sorted(names, key=_naturally) if name}, True
+    used, sample = _people(grid, NO_KEY, settings).values(), sampled(grid)[1]
+    return {
+        name: sample[place] for place, name in enumerate(grid.header) if name and place not in used
+    }, False
+
+
+def _naturally(name: str) -> list[str]:
+    """So that q2 comes before q10."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+
+
+def find_columns(grid: Grid, sample: Sequence[Cells], paper: Paper) -> Columns:
     items, key, settings = paper.items, paper.key, paper.settings
     headings = Counter(map(fold, grid.header))
     spelling = {fold(i): i for i in items if i not in paper.annulled or headings[fold(i)] == 1}
@@ -74,8 +121,12 @@ def find_columns(grid: Grid, paper: Paper) -> Columns:
         people |= _only_candidate(grid, used)
     used |= {*people.values()}
     _refuse_repeats(grid, {place for place in used if place is not None})
-    unused = tuple(name for place, name in enumerate(grid.header) if name and place not in used)
-    return Columns(people, found, item, answer, unused)
+    unused = {name: sample[place] for place, name in enumerate(grid.header) if name and place not in used}
+    verdict = judge_columns(
+        {grid.header[place]: sample[place] for place in found.values()} | unused, settings.codes
+    )
+    like_items = tuple(name for name in unused if found and name in {*verdict.items, *verdict.doubtful})
+    return Columns(people, found, item, answer, tuple(unused), like_items)
 
 
 def _answer_headings(key: Key) -> tuple[str, ...]:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from warehouse.errors import Refusal
@@ -10,8 +11,24 @@ from warehouse.readers.names import BOOKLET_HEADINGS, ITEM_HEADINGS, code, fold,
 from warehouse.readers.qmatrix import name_faults
 from warehouse.readers.tables import TextTable, read_table, refuse
 
-KEY_HEADINGS = ("key", "answer key", "correct answer", "correct", "answer", "keys", "答案", "正确答案")
-FORM_HEADINGS = (*BOOKLET_HEADINGS, "form", "version")
+KEY_HEADINGS = (
+    *(
+        "key",
+        "answer key",
+        "correct answer",
+        "correct response",
+        "correct option",
+        "correct",
+        "answer",
+        "keys",
+    ),
+    *("response", "response/mapping", "solution", "答案", "正确答案", "标准答案", "参考答案"),
+)
+WORTH_HEADINGS = (
+    *("worth", "max score", "max", "marks", "mark", "points", "point value", "max points", "score", "weight"),
+    *("分值", "满分", "分数"),
+)
+FORM_HEADINGS = (*BOOKLET_HEADINGS, "form", "version", "key version", "key letter")
 POSITION_HEADINGS = ("position", "order", "位置")
 ANNULLED = {"*", "annulled", "void", "作废"}
 EVERYONE = ""  # the booklet of a key that has no booklets
@@ -22,14 +39,25 @@ class Key:
     """For each booklet, its items in order with their accepted answers. An item with none holds scores."""
 
     booklets: Mapping[str, Mapping[str, frozenset[str]]]
+    worth: Mapping[str, float] = field(default_factory=dict)  # by item, where the key says
 
     @property
     def has_booklets(self) -> bool:
         return EVERYONE not in self.booklets
 
+    @cached_property
+    def items(self) -> dict[str, None]:
+        """As an ordered set."""
+        return {item: None for form in self.booklets.values() for item in form}
+
     @property
-    def items(self) -> set[str]:
-        return {item for form in self.booklets.values() for item in form}
+    def keyed(self) -> set[str]:
+        """The items that have an answer."""
+        return {item for form in self.booklets.values() for item, keys in form.items() if keys - ANNULLED}
+
+    @property
+    def accepted(self) -> list[frozenset[str]]:
+        return [keys - ANNULLED for form in self.booklets.values() for keys in form.values()]
 
     @property
     def annulled(self) -> set[str]:
@@ -37,7 +65,7 @@ class Key:
 
     @property
     def answers(self) -> set[str]:
-        return {key for form in self.booklets.values() for keys in form.values() for key in keys} - ANNULLED
+        return {key for keys in self.accepted for key in keys}
 
 
 NO_KEY = Key({EVERYONE: {}})
@@ -46,18 +74,46 @@ NO_KEY = Key({EVERYONE: {}})
 def read_key(path: Path, items: Sequence[str], encoding: str | None = None) -> Key:
     """From one row per item, or one column per item. Items take the spelling that they have in `items`."""
     table = read_table(path, (*ITEM_HEADINGS, *KEY_HEADINGS, *FORM_HEADINGS, *items), encoding)
-    if sum(table.find(item) is not None for item in items[:50]) > 1:
+    if _lies_across(table, items):
         table = _one_row_per_item(table)
-    names = respell(table.column(*ITEM_HEADINGS), items)
-    is_order_only = len(table.header) == 1 + _has(table, FORM_HEADINGS) + _has(table, POSITION_HEADINGS)
-    keys = [""] * len(names) if is_order_only else table.column(*KEY_HEADINGS)
+    names = _named_as(table.column(*ITEM_HEADINGS), items)
+    others = sum(_has(table, each) for each in (FORM_HEADINGS, POSITION_HEADINGS, WORTH_HEADINGS))
+    keys = [""] * len(names) if len(table.header) == 1 + others else table.column(*KEY_HEADINGS)
     booklets = [code(each) for each in table.column(*FORM_HEADINGS)] if _has(table, FORM_HEADINGS) else None
     _check(table, booklets)
     forms: dict[str, dict[str, frozenset[str]]] = {}
+    letters = {*"abcdefgh", *map(fold, keys)}
     for index in _in_order(table, booklets):
         form = forms.setdefault(booklets[index] if booklets else EVERYONE, {})
-        form[names[index]] = _accepted(keys[index])
-    return Key(forms)
+        form[names[index]] = _accepted(keys[index], letters)
+    return Key(forms, _worth(table, names))
+
+
+def _lies_across(table: TextTable, items: Sequence[str]) -> bool:
+    is_plain = any(_has(table, each) for each in (KEY_HEADINGS, WORTH_HEADINGS, POSITION_HEADINGS))
+    is_wide = len(table.header) > max(2, len(table.rows))
+    return sum(table.find(item) is not None for item in items[:50]) > 1 or (is_wide and not is_plain)
+
+
+def _named_as(names: Sequence[str], items: Sequence[str]) -> tuple[str, ...]:
+    """A key may number the questions 1, 2, 3 whose items are named Q1, Q2, Q3."""
+    numbered = {int(found[0]): item for item in items if len(found := re.findall(r"\d+", item)) == 1}
+    if len(numbered) == len(items) and all(fold(name).isdecimal() for name in names):
+        names = [numbered.get(int(fold(name)), name) for name in names]
+    return respell(names, [*reversed(names), *items])
+
+
+def _worth(table: TextTable, names: Sequence[str]) -> dict[str, float]:
+    place, worth, faults = table.find(*WORTH_HEADINGS), dict[str, float](), []
+    for index, row in enumerate(table.rows):
+        if place is None or not row[place] or ANNULLED & set(map(fold, row)):
+            continue
+        if not 0 < (value := number(row[place]) or 0) < float("inf"):
+            faults.append(table.fault(index, place, "is not a positive number"))
+        elif worth.setdefault(names[index], value) != value:
+            faults.append(table.fault(index, place, "is not what the item is worth in another booklet"))
+    refuse(faults, "Give each item one worth, above 0. To annul an item, write * as its key.")
+    return worth
 
 
 def _has(table: TextTable, headings: Iterable[str]) -> bool:
@@ -65,17 +121,21 @@ def _has(table: TextTable, headings: Iterable[str]) -> bool:
 
 
 def _one_row_per_item(table: TextTable) -> TextTable:
-    place = table.find(*FORM_HEADINGS)
+    """A row that is labelled as the items' worth becomes a column."""
+    form = table.find(*FORM_HEADINGS)
+    worth = next((row for row in table.rows if fold(row[0]) in WORTH_HEADINGS), ("",) * len(table.header))
+    labels = (*ITEM_HEADINGS, *FORM_HEADINGS, "")
     cells = [
-        (number, (row[place] if place is not None else "", heading, row[column]))
+        (number, (row[form or 0], heading, row[place], worth[place]))
         for number, row in zip(table.numbers, table.rows, strict=True)
-        for column, heading in enumerate(table.header)
-        if column != place and row[column] and heading and fold(heading) not in ITEM_HEADINGS
+        for place, heading in enumerate(table.header)
+        if row is not worth and (row[place] or worth[place]) and fold(heading) not in labels
+        if fold(row[place]) not in KEY_HEADINGS
     ]
-    first = 1 if place is None else 0
+    first = 1 if form is None else 0
     return replace(
         table,
-        header=("booklet", "item", "key")[first:],
+        header=("booklet", "item", "key", "worth")[first:],
         rows=tuple(row[first:] for _, row in cells),
         numbers=tuple(number for number, _ in cells),
     )
@@ -110,8 +170,9 @@ def _in_order(table: TextTable, booklets: Sequence[str] | None) -> list[int]:
     return indexes
 
 
-def _accepted(key: str) -> frozenset[str]:
-    """`A|C` accepts either. So do `A/C`, `(A), (C)` and `A or C`, but `3/4` is one answer."""
+def _accepted(key: str, options: set[str]) -> frozenset[str]:
+    """`A|C` accepts either. So do `A/C`, `(A), (C)` and `A or C`, but `3/4` and `N/A` are one answer."""
     letters = [each.strip("(). ") for each in re.split(r"[|/,;、或]|\bor\b", fold(key))]
     are_letters = all(len(each) == 1 and each.isalpha() for each in letters)
+    are_letters &= "/" not in key or set(letters) <= options
     return frozenset(code(each) for each in (letters if are_letters else key.split("|")) if each.strip(" .-"))

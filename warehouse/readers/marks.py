@@ -1,107 +1,104 @@
-"""What one cell means: the answer in it, and which of these marks it earns."""
+"""What one cell means: the answer in it, and the mark that it earns."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from math import nan
 from string import ascii_lowercase
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from warehouse.errors import Refusal
 from warehouse.readers.keys import ANNULLED, Key
 from warehouse.readers.names import code, listing, number, respell, tidy
-from warehouse.readers.settings import ResponseSettings
+from warehouse.readers.settings import PerItem, ResponseSettings
 
-RIGHT, WRONG, BLANK, OMITTED, NOT_REACHED, DOUBLE, NOT_GIVEN, BAD = "10bordn?"
-MARKS = {
-    "correct": RIGHT,
-    "incorrect": WRONG,
-    "blank": BLANK,
-    "omitted": OMITTED,
-    "not_reached": NOT_REACHED,
-    "double_marked": DOUBLE,
-    "not_administered": NOT_GIVEN,
-}
-ATTEMPTS = RIGHT + WRONG + DOUBLE + BAD  # a student with none of these was absent
-NO_ANSWERS = BLANK + OMITTED + NOT_REACHED + DOUBLE + NOT_GIVEN  # the marks that a code can stand for
-BLANKS = {"", ".", "-", "na", "n/a", "#n/a", "nan", "null", "#null!", "<na>"}
+BLANKS = {"", ".", "-", "--", "na", "n/a", "#n/a", "nan", "null", "#null!", "<na>"}
 SEPARATOR = "\x1f"  # no stored answer holds it
+BESIDE = "\x1e"  # parts an answer from the mark that the file gave it
+LARGEST_MARK = 1_000
 
-Marks = NDArray[np.uint8]  # characters
+
+class Kind(IntEnum):
+    """What a cell holds. The first five are the ways to give no answer."""
+
+    BLANK = 0
+    OMITTED = 1
+    NOT_REACHED = 2
+    NOT_ADMINISTERED = 3
+    DOUBLE_MARKED = 4  # from here on, a student who has one was present
+    BAD = 5
+    MARKED = 6
 
 
-def has(marks: Marks, kinds: str) -> NDArray[np.bool_]:
-    found: NDArray[np.bool_] = marks == ord(kinds[0])
-    for kind in kinds[1:]:
-        found |= marks == ord(kind)
-    return found
+NO_ANSWERS = [kind for kind in Kind if kind < Kind.BAD]
+
+
+class Meaning(NamedTuple):
+    kind: Kind
+    mark: float = nan  # as the file or the key gives it, before any cut
+
+
+def written_mark(text: str) -> tuple[float | None, float | None]:
+    """The mark in `2,5` or `2.50 / 4`, and the most that it says can be earned."""
+    earned, slash, possible = text.partition("/")
+    mark, top = number(earned), number(possible)
+    if mark is None or not abs(mark) <= LARGEST_MARK or (slash and not (top and mark <= top)):
+        return None, None
+    return round(mark, 6) + 0.0, top
+
+
+def file_mark(answer: str) -> tuple[float | None, float | None]:
+    """Of a stored answer that is a mark, or has one beside it."""
+    return written_mark(answer.rpartition(BESIDE)[2])
 
 
 class Marker:
     def __init__(self, items: Sequence[str], key: Key, settings: ResponseSettings) -> None:
-        self.options = {code(each) for each in settings.options} or _usual_options(key.answers)
-        self.key, self.has_key = key, bool(key.answers)
-        self.cuts = _per_item("correct_from", settings.correct_from, items)
-        self.tops = self.cuts | _per_item("max_score", settings.max_score, items)
-        if odd := [item for item, top in self.tops.items() if top < self.cuts.get(item, top + 1)]:
+        self.key, self.settings, self.keyed = key, settings, key.keyed
+        self.options = {code(each) for each in settings.options} or _usual_options(key)
+        self.cuts = _per_item("correct_from", settings.correct_from, items, self.keyed)
+        self.tops = {**key.worth, **_per_item("max_score", settings.max_score, items, self.keyed)}
+        self.cuts = {item: cut for item, cut in self.cuts.items() if item not in self.keyed}
+        if odd := [item for item, cut in self.cuts.items() if self.tops.get(item, cut) < cut]:
             raise Refusal(f"Give {listing(odd)} a `correct_from` that is no more than `max_score`.")
-        self.codes = dict.fromkeys(BLANKS, BLANK) | {"*": DOUBLE}
-        self.codes |= {code(each): OMITTED for each in settings.omitted}
-        self.codes |= {code(each): NOT_REACHED for each in settings.not_reached}
-        self.codes |= {code(each): DOUBLE for each in settings.double_marked}
-        self.codes |= {code(each): NOT_GIVEN for each in settings.missing}
+        self.codes = dict.fromkeys(BLANKS - key.answers, Kind.BLANK) | {"*": Kind.DOUBLE_MARKED}
+        self.codes |= {code(each): Kind.OMITTED for each in settings.omitted}
+        self.codes |= {code(each): Kind.NOT_REACHED for each in settings.not_reached}
+        self.codes |= {code(each): Kind.DOUBLE_MARKED for each in settings.double_marked}
+        self.codes |= {code(each): Kind.NOT_ADMINISTERED for each in settings.missing}
+        sizes = [len(self.chosen(each)) for keys in key.accepted for each in keys if self.chosen(each)]
+        self.asks_for_several = sum(size > 1 for size in sizes) >= max(2, len(sizes) / 4)
 
-    def answer(self, booklet: str, item: str, text: str) -> str | None:
-        """What is kept of a cell: a score or an option in one spelling, and anything else as written."""
-        plain = code(text)
-        if plain in self.codes and self.mark(booklet, item, text) in NO_ANSWERS:
-            return None
-        if number(text) is not None and not self._keys(booklet, item):
-            return plain
-        return plain.upper() if len(plain) == 1 and plain.isascii() else tidy(text).replace(SEPARATOR, " ")
+    def answer(self, booklet: str, item: str, text: str) -> str | Kind:
+        """What is kept of a cell: a mark or an option in one spelling, and anything else as written."""
+        if (kind := self.meaning(booklet, item, text).kind) < Kind.BAD and code(text) in self.codes:
+            return kind
+        keys, (mark, top) = self.keys(booklet, item), written_mark(text)
+        if mark is not None and not keys:
+            return f"{mark:.15g}" + (f" / {top:g}" if top else "")
+        return self._as_given(text, keys)
 
-    def mark(self, booklet: str, item: str, text: str) -> str:
-        answer, keys = code(text), self._keys(booklet, item)
+    def meaning(self, booklet: str, item: str, text: str) -> Meaning:
+        answer, keys = code(text), self.keys(booklet, item)
         if self._is_unlisted(booklet, item):
-            return NOT_GIVEN if self.codes.get(answer) in (BLANK, NOT_GIVEN) else BAD
-        if answer in keys:
-            return RIGHT
-        if answer in self.codes:
-            return self.codes[answer]
-        return self._choice(keys, answer) if keys else self._score(item, number(text))
+            is_empty = self.codes.get(answer) in (Kind.BLANK, Kind.NOT_ADMINISTERED)
+            return Meaning(Kind.NOT_ADMINISTERED if is_empty else Kind.BAD)
+        if answer in self.codes and answer not in keys:
+            return Meaning(self.codes[answer])
+        return self._by_key(item, keys, answer) if keys else self._by_file(item, text)
 
     def problem(self, booklet: str, item: str) -> str:
-        """What to say of a cell that was marked bad."""
+        """What to say of a bad cell."""
         if self._is_unlisted(booklet, item):
             return "answers an item that the key does not list for this booklet"
-        if self._keys(booklet, item):
+        if self.keys(booklet, item):
             return f"is not one of the options {listing(sorted(self.options), 12).upper()}"
-        scale = f" from 0 to {self.tops[item]:g}" if item in self.tops else ", 0 or 1"
-        return f"is not a score{scale}" + ", and the key has no answer for this item" * self.has_key
+        scale = f" from {self.settings.min_score or 0:g} to {self.tops[item]:g}" if item in self.tops else ""
+        return f"is not a mark{scale}" + ", and the key has no answer for this item" * bool(self.keyed)
 
-    def _keys(self, booklet: str, item: str) -> frozenset[str]:
+    def keys(self, booklet: str, item: str) -> frozenset[str]:
         return self.key.booklets.get(booklet, {}).get(item, frozenset()) - ANNULLED
-
-    def _is_unlisted(self, booklet: str, item: str) -> bool:
-        return self.key.has_booklets and item not in self.key.booklets.get(booklet, {})
-
-    def _score(self, item: str, score: float | None) -> str:
-        if item not in self.cuts:
-            return RIGHT if score == 1 else WRONG if score == 0 else BAD
-        if score is None or not 0 <= score <= self.tops[item]:
-            return BAD
-        return RIGHT if score >= self.cuts[item] else WRONG
-
-    def _choice(self, keys: frozenset[str], answer: str) -> str:
-        wanted = [self.chosen(key) for key in keys]
-        if not all(wanted):  # a written answer
-            return WRONG
-        chosen = self.chosen(answer)
-        if chosen in wanted:
-            return RIGHT
-        if not chosen:
-            return BAD
-        return DOUBLE if len(chosen) > max(map(len, wanted)) == 1 else WRONG
 
     def spelt(self, answer: str) -> str:
         """One spelling for `ac`, `ca` and `a,c`."""
@@ -111,27 +108,61 @@ class Marker:
         """The options that an answer such as `b` or `a,c` marks; none if it is anything else."""
         if answer in self.options:
             return {answer}
-        letters = re.sub(r"[ ,;/|+&]", "", answer)
+        letters = re.sub(r"[ ,;/|+&、]", "", answer)
         is_choice = letters.isalpha() and len(set(letters)) == len(letters) and set(letters) <= self.options
         return set(letters) if is_choice else set()
 
+    def _as_given(self, text: str, keys: frozenset[str]) -> str:
+        plain = code(text)
+        if (len(plain) == 1 and plain.isascii()) or (keys and all(map(self.chosen, {plain, *keys}))):
+            return self.spelt(plain).upper()
+        return tidy(text).replace(SEPARATOR, " ").replace(BESIDE, " ")
 
-def _usual_options(keys: set[str]) -> set[str]:
-    """A to H, or 1 to 5 if every key is a digit, and any further option that is some item's key."""
-    if keys and all(re.fullmatch("[0-9]", key) for key in keys):
-        return keys | {str(digit) for digit in range(1, max(5, int(max(keys))) + 1)}
-    return {*ascii_lowercase[:8], *(key for key in keys if len(key) == 1 and key.isalpha())}
+    def _is_unlisted(self, booklet: str, item: str) -> bool:
+        is_in_key = self.key.has_booklets and item in self.key.items
+        return is_in_key and item not in self.key.booklets.get(booklet, {})
+
+    def _by_file(self, item: str, text: str) -> Meaning:
+        """A letter in place of a mark is the wrong option that was chosen, if the other cells bear it out."""
+        mark, _ = written_mark(text)
+        if mark is None:
+            return Meaning(Kind.MARKED, 0.0) if self.chosen(code(text)) else Meaning(Kind.BAD)
+        least = -LARGEST_MARK if self.settings.min_score is None else self.settings.min_score
+        return Meaning(Kind.MARKED, mark) if least <= mark <= self.tops.get(item, mark) else Meaning(Kind.BAD)
+
+    def _by_key(self, item: str, keys: frozenset[str], answer: str) -> Meaning:
+        wanted, chosen = [self.chosen(key) for key in keys], self.chosen(answer)
+        if answer in keys or (chosen and chosen in wanted):
+            return Meaning(Kind.MARKED, self.tops.get(item, 1.0))
+        if all(wanted) and not chosen:
+            return Meaning(Kind.BAD)
+        takes_one = all(len(each) == 1 for each in wanted) and (len(keys) > 1 or not self.asks_for_several)
+        return Meaning(Kind.DOUBLE_MARKED) if takes_one and len(chosen) > 1 else Meaning(Kind.MARKED, 0.0)
 
 
-def _per_item(setting: str, value: float | Mapping[str, float], items: Sequence[str]) -> dict[str, float]:
+def _usual_options(key: Key) -> set[str]:
+    """A to H, and any other letter that is a key. Digits, if most other keys are: 1 to 5, and on by one."""
+    keys = Counter(each for accepted in key.accepted for each in accepted)
+    letters = {each for each in keys if len(each) == 1 and each.isalpha()}
+    digits = sum(count for each, count in keys.items() if re.fullmatch("[0-5]", each))
+    others = sum(count for each, count in keys.items() if not each.isalpha())
+    if 3 * digits <= 2 * others or digits < min(5, keys.total() / 2):
+        return {*ascii_lowercase[:8], *letters}
+    last = next(digit for digit in range(5, 10) if digit == 9 or str(digit + 1) not in keys)
+    numbered = {str(digit) for digit in range(0 if keys["0"] > 1 else 1, last + 1)}
+    return numbered | ({*ascii_lowercase[:8], *letters} if letters else set())
+
+
+def _per_item(setting: str, value: PerItem, items: Sequence[str], keyed: set[str]) -> dict[str, float]:
+    """A single number is for the items that hold marks, if there are any."""
     if isinstance(value, Mapping):
         return dict(zip(known_items(setting, list(value), items), value.values(), strict=True))
-    return dict.fromkeys(items, value)
+    return dict.fromkeys([item for item in items if item not in keyed] or items, value)
 
 
 def known_items(setting: str, names: Sequence[str], items: Sequence[str]) -> list[str]:
-    """The items that a setting names, in the Q-matrix's spelling. A misspelt one must not pass unseen."""
+    """The items that a setting names, in the paper's spelling. A misspelt one must not pass unseen."""
     named = list(respell(names, items))
     if unknown := [name for name in named if name not in items]:
-        raise Refusal(f"`{setting}` in the study file names {listing(unknown)}, which the Q-matrix lacks.")
+        raise Refusal(f"`{setting}` in the study file names {listing(unknown)}, which is not an item.")
     return named

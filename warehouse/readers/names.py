@@ -4,7 +4,14 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-ITEM_HEADINGS = ("item", "item id", "itemid", "item name", "items", "question", "题目", "题号", "试题")
+ITEM_HEADINGS = (
+    *(
+        what + which
+        for what in ("item", "question")
+        for which in ("", " id", "id", " name", " number", " no")
+    ),
+    *("items", "题目", "题号", "试题"),
+)
 BOOKLET_HEADINGS = ("booklet", "booklet id", "题本", "卷别")
 NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
 

@@ -71,12 +71,12 @@ class Pivot:
         self.faults.add(listed, len(repeats))
 
     def check_names(self) -> None:
-        """An item that the Q-matrix lacks is passed over. One that hardly anyone has is a misspelling."""
+        """An item that nothing names is passed over. One that hardly anyone has is a misspelling."""
         for name, count in self.others.items():
             if not name or (count <= max(1, len(self.people) // 100) and len(self.people) > 2):
                 row = self.first_rows[name]
                 self.faults.add(
-                    [FileFault(RULE, self.file, row, None, "is not an item in the Q-matrix", name)], count
+                    [FileFault(RULE, self.file, row, None, "is not one of the items", name)], count
                 )
 
     def blocks(self) -> Iterator[Block]:

@@ -1,10 +1,9 @@
-"""From answers to scores: what is right, what blanks mean, which items remain, and the pooled patterns."""
+"""From answers to scores: each cell's mark, what blanks mean, which items remain, and the pooled patterns."""
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
-from itertools import compress
 from typing import Any
 
 import duckdb
@@ -14,45 +13,25 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from warehouse.catalog import OFFLINE
-from warehouse.readers.answers import Answers, as_strings
+from warehouse.readers.answers import Answers
 from warehouse.readers.designs import Design, find_design
-from warehouse.readers.keys import EVERYONE, Key
-from warehouse.readers.marks import (
-    ATTEMPTS,
-    BAD,
-    BLANK,
-    MARKS,
-    NO_ANSWERS,
-    NOT_GIVEN,
-    NOT_REACHED,
-    RIGHT,
-    WRONG,
-    Marks,
-    has,
-)
-from warehouse.readers.names import code, fold
+from warehouse.readers.marks import NO_ANSWERS, Kind
+from warehouse.readers.names import fold
+from warehouse.readers.outcomes import EMPTY, MarkedItem, mark_items
 from warehouse.readers.paper import Paper
 from warehouse.readers.students import Attendance
+from warehouse.readers.symbols import Legend, legend, rows_of_symbols
 
-Counts = dict[str, NDArray[np.int64]]  # by mark: (items,) students
-Selection = slice | NDArray[np.intp]  # of students
-
-EMPTY = BLANK + NOT_GIVEN + NOT_REACHED
-MISSING = "."
 SAMPLE = 20_000  # students, for the design
-BATCH = 20_000  # students
 MOST_BOOKLETS = 500
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Arrays run over the paper's counted items."""
-
     answers: Answers
     paper: Paper
-    marks: Marks  # (items, students)
-    counts: Counts
-    is_taken: NDArray[np.bool_]
+    marked: Mapping[str, MarkedItem]  # every counted item of the paper
+    legends: Mapping[str, Legend]  # of the items in the patterns
     design: Design
     blanks_are: str
     patterns: pl.DataFrame  # the rows of that table
@@ -61,28 +40,43 @@ class Scores:
     @property
     def items(self) -> list[str]:
         """Those in the patterns."""
-        return list(compress(self.paper.counted, self.is_taken))
+        return list(self.legends)
 
-    @property
-    def attempts(self) -> NDArray[np.int64]:
-        """(items,) students who gave an answer of any kind."""
-        return _attempts(self.counts)
+    def count(self, kind: Kind) -> int:
+        """Cells, over the items in the patterns."""
+        return sum(int(self.marked[item].counts[kind]) for item in self.items)
 
     def students(self) -> pl.DataFrame:
         """The rows of that table."""
         rows = self.answers.students.drop("booklet_sat")
         return rows.insert_column(1, pl.Series("pattern", self.pattern)).sort("student_id")
 
+    def item_rows(self) -> list[dict[str, Any]]:
+        """The rows of `items`."""
+        return [
+            {"item": item, "position": position, "max_score": self.marked[item].top}
+            for position, item in enumerate(self.items, 1)
+        ]
+
+    def item_marks(self) -> list[dict[str, Any]]:
+        """The rows of that table."""
+        return [
+            {"item": item, "symbol": symbol, "mark": mark}
+            for item, own in self.legends.items()
+            for mark, symbol in own.items()
+        ]
+
     def item_responses(self) -> pl.DataFrame:
         """The rows of that table."""
         return pl.DataFrame(
-            {"item": self.paper.counted} | {name: self.counts[m] for name, m in MARKS.items()}
+            {"item": item, "correct": each.correct, "incorrect": each.incorrect}
+            | {kind.name.lower(): int(each.counts[kind]) for kind in NO_ANSWERS}
+            for item, each in self.marked.items()
         )
 
     def intake(self, attendance: Attendance) -> dict[str, Any]:
         """The row of that table."""
-        right, wrong = self.counts[RIGHT].tolist(), self.counts[WRONG].tolist()
-        totals = sorted(zip(map(fold, self.paper.counted), right, wrong, strict=True))
+        totals = sorted((fold(item), each.correct, each.incorrect) for item, each in self.marked.items())
         return {
             **asdict(attendance),
             "design": self.design.name,
@@ -94,91 +88,53 @@ class Scores:
         }
 
 
-def score(answers: Answers, paper: Paper, keep_untaken: bool = False) -> Scores:
-    """A pure function. An item that nobody attempted is left out of the patterns, unless `keep_untaken`."""
-    marks = _mark(answers, paper)
-    counts = _count(marks)
-    is_taken = (_attempts(counts) > 0) | keep_untaken
-    has_empty_cells = any(counts[mark][is_taken].any() for mark in EMPTY)
-    design = _design(answers.students, marks, is_taken) if has_empty_cells else Design(False, 0.0)
-    if design.has_booklets and not keep_untaken and not paper.key.has_booklets:
-        _mark_items_outside_booklets(answers.students, marks)
-        counts = _count(marks)
+def score(answers: Answers, paper: Paper, known: Mapping[str, Legend] | None = None) -> Scores:
+    """A pure function. The patterns have the items that somebody attempted, or else those already `known`."""
+    marked = mark_items(answers, paper)
+    taken = {item: each for item, each in marked.items() if (item in known if known else each.attempts)}
+    design = _design(answers.students, list(taken.values()))
+    if design.has_booklets and not known and not paper.key.has_booklets:
+        marked = dict(_within_booklets(answers.students, marked))
     rule = paper.settings.blank
     blanks_are = rule if rule != "auto" else "missing" if design.has_booklets else "wrong"
-    as_wrong = [WRONG, *(MARKS[kind] for kind in paper.settings.count_as_wrong)]
-    as_wrong += [BLANK] if blanks_are == "wrong" else []
-    patterns, pattern = _pool(_rows_of_scores(marks, is_taken, as_wrong), answers.students["weight"])
-    return Scores(answers, paper, marks, counts, is_taken, design, blanks_are, patterns, pattern)
+    as_wrong = [Kind[name.upper()] for name in paper.settings.count_as_wrong]
+    as_wrong += [Kind.BLANK] if blanks_are == "wrong" else []
+    marked = {item: each.counting_as_wrong(as_wrong) for item, each in marked.items()}
+    legends = {item: legend(item, marked[item].marks, known[item] if known else {}) for item in taken}
+    rows = rows_of_symbols(
+        [marked[item].outcomes for item in taken],
+        [marked[item].scale for item in taken],
+        list(legends.values()),
+        answers.students.height,
+    )
+    patterns, pattern = _pool(rows, answers.students["weight"])
+    return Scores(answers, paper, marked, legends, design, blanks_are, patterns, pattern)
 
 
-def by_form(students: pl.DataFrame, key: Key) -> Iterator[tuple[str, Selection]]:
-    """The students whom each booklet of the key marks."""
-    if not key.has_booklets:
-        yield EVERYONE, slice(None)
-        return
-    labels = students["booklet_sat"].fill_null("")
-    booklets = labels.replace({label: code(label) for label in labels.unique()})
-    for booklet in booklets.unique().sort():
-        yield booklet, np.flatnonzero((booklets == booklet).to_numpy())
-
-
-def _mark(answers: Answers, paper: Paper) -> Marks:
-    marks = np.empty((len(paper.counted), answers.students.height), np.uint8)
-    for booklet, holders in by_form(answers.students, paper.key):
-        for place, item in enumerate(paper.counted):
-            given = answers.of(item)
-            by_code = NO_ANSWERS + "".join(paper.marker.mark(booklet, item, text) for text in given.texts)
-            marks[place, holders] = np.frombuffer(by_code.encode(), np.uint8).take(given.codes[holders])
-    return marks
-
-
-def _count(marks: Marks) -> Counts:
-    return {
-        mark: np.array([np.count_nonzero(has(row, mark)) for row in marks], np.int64)
-        for mark in (*MARKS.values(), BAD)
-    }
-
-
-def _attempts(counts: Counts) -> NDArray[np.int64]:
-    attempts: NDArray[np.int64] = np.sum([counts[mark] for mark in ATTEMPTS], axis=0)
-    return attempts
-
-
-def _design(students: pl.DataFrame, marks: Marks, is_taken: NDArray[np.bool_]) -> Design:
+def _design(students: pl.DataFrame, items: list[MarkedItem]) -> Design:
     """The sample is drawn by id, so that the order of the rows does not matter."""
+    if not any(each.counts[EMPTY].any() for each in items):
+        return Design(False, 0.0)
     sample = _query(
         students.select("student_id", "booklet_sat").with_row_index("place"),
         "select place, dense_rank() over (order by booklet_sat) as booklet "
         f"from (from given order by hash(student_id), place limit {SAMPLE})",
     )
-    is_empty = has(marks[:, sample["place"].to_numpy()][is_taken], EMPTY)
-    return find_design(np.ascontiguousarray(is_empty.T), sample["booklet"].to_numpy())
+    places = sample["place"].to_numpy()
+    return find_design(
+        np.column_stack([each.is_empty(places) for each in items]), sample["booklet"].to_numpy()
+    )
 
 
-def _mark_items_outside_booklets(students: pl.DataFrame, marks: Marks) -> None:
+def _within_booklets(
+    students: pl.DataFrame, marked: Mapping[str, MarkedItem]
+) -> Iterator[tuple[str, MarkedItem]]:
     """An item that nobody with a booklet touched is not in that booklet, whatever a blank counts as."""
-    booklets = students.select("booklet_sat").with_row_index("place").drop_nulls()
-    if booklets["booklet_sat"].n_unique() > MOST_BOOKLETS:
-        return
-    for booklet in booklets.partition_by("booklet_sat"):
-        holders = booklet["place"].to_numpy()
-        is_outside = has(marks[:, holders], EMPTY).all(axis=1)
-        marks[np.ix_(is_outside, holders)] = ord(NOT_GIVEN)
-
-
-def _rows_of_scores(marks: Marks, is_taken: NDArray[np.bool_], as_wrong: list[str]) -> Any:
-    """A text of 1, 0 and . for each student."""
-    others = bytes(set(range(128)) - {ord(RIGHT)})
-    table = bytes.maketrans(others, bytes(ord(WRONG if chr(m) in as_wrong else MISSING) for m in others))
-    rows = (marks if is_taken.all() else marks[is_taken]).T
-    scores = np.empty(rows.shape, np.uint8)
-    for start in range(0, len(rows), BATCH):
-        batch = rows[start : start + BATCH]
-        scores[start : start + BATCH] = np.frombuffer(batch.tobytes().translate(table), np.uint8).reshape(
-            batch.shape
-        )
-    return as_strings(scores)
+    booklets = students["booklet_sat"].rank("dense").fill_null(0).to_numpy()
+    for item, each in marked.items():
+        is_outside = np.bincount(booklets, ~each.is_empty()) == 0
+        is_outside[0] = False  # those with no booklet
+        yield item, each.without(is_outside.take(booklets)) if len(is_outside) <= MOST_BOOKLETS else each
 
 
 def _pool(rows: Any, weights: pl.Series) -> tuple[pl.DataFrame, NDArray[np.int32]]:

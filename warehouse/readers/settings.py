@@ -7,7 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, field_validato
 from warehouse.schema.inputs import SCRIPTS, STUDENTS
 
 Unanswered = Literal["omitted", "not_reached", "double_marked"]
-Judgement = Literal["single_marks", "key_in_step", "scores_above_chance", "keys_chosen", "new_cohort"]
+Judgement = Literal[
+    "single_marks", "key_in_step", "scores_above_chance", "keys_chosen", "marks_agree", "new_cohort"
+]
 PerItem = PositiveFloat | dict[str, PositiveFloat]
 
 
@@ -64,12 +66,19 @@ class ResponseSettings(FileFormat):
     missing: tuple[str, ...] = ()  # not administered, or lost
     count_as_wrong: tuple[Unanswered, ...] = ("omitted", "double_marked")
 
+    items: tuple[str, ...] = ()  # besides those of the Q-matrix and the key; * is any text
     options: tuple[str, ...] = ()
     annulled: tuple[str, ...] = ()
     correct_from: PerItem = {}
     max_score: PerItem = {}
+    min_score: Annotated[float, Field(le=0)] | None = None
 
     accept: tuple[Judgement, ...] = ()
+
+    @property
+    def codes(self) -> list[str]:
+        """All that stand for no answer."""
+        return [*self.omitted, *self.not_reached, *self.missing, *self.double_marked]
 
     @field_validator("groups")
     @classmethod
@@ -83,7 +92,6 @@ class ResponseSettings(FileFormat):
     def _is_consistent(self) -> Self:
         if (self.sitting is None) != (self.sitting_column is None):
             raise ValueError("`sitting_column` and `sitting` (first, last, best or a label) go together")
-        codes = [*self.omitted, *self.not_reached, *self.missing, *self.double_marked]
-        if repeated := [code for code in codes if codes.count(code) > 1]:
+        if repeated := [code for code in self.codes if self.codes.count(code) > 1]:
             raise ValueError(f"the code {repeated[0]!r} is given more than one meaning")
         return self

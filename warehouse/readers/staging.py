@@ -13,17 +13,16 @@ import pyarrow.compute as pc
 from warehouse.catalog import OFFLINE
 from warehouse.errors import Refusal
 from warehouse.readers.coding import Coder
-from warehouse.readers.columns import Columns, NoItems, expected_headings, find_columns
+from warehouse.readers.columns import Columns, NoItems, expected_headings, find_columns, sampled
 from warehouse.readers.faults import LISTED_PER_COLUMN, Faults, FileFault
-from warehouse.readers.formats import check_size, open_grid
+from warehouse.readers.formats import check_settings, check_size, open_grids
 from warehouse.readers.grids import Grid, Text, encode, may_contain
 from warehouse.readers.layouts import Block, by_booklet, one_row_per_student, split_strings
 from warehouse.readers.limits import MAX_ANSWERS, MAX_FILE_BYTES, MAX_STUDENTS
-from warehouse.readers.marks import ATTEMPTS, RIGHT, Marks, has
 from warehouse.readers.names import tidy
 from warehouse.readers.paper import Paper
 from warehouse.readers.pivot import Pivot
-from warehouse.readers.sources import response_files
+from warehouse.readers.survey import students_files
 
 
 class Staging:
@@ -33,12 +32,12 @@ class Staging:
         self.paper, self.items, self.key, self.settings = paper, paper.items, paper.key, paper.settings
         self.groups = [f"group_{place}" for place in range(len(paper.settings.groups))]
         self.faults = Faults()
-        self.coder = Coder(paper, self.faults)
+        self.coder = Coder(paper)
         self.found: dict[str, set[str]] = {}  # the items in each file
         self.unused: dict[str, None] = {}  # columns and items that are not read
         self.encodings: dict[str, str] = {}
         self.id_heading = "student_id"
-        self.count = 0
+        self.like_items: dict[str, None] = {}
         self.db = duckdb.connect(config=OFFLINE | {"temp_directory": "", "preserve_insertion_order": False})
         labels = ", ".join(
             f"{name} text" for name in ("student_id", "weight", "booklet", "sitting", *self.groups)
@@ -46,23 +45,29 @@ class Staging:
         self.db.execute("set enable_progress_bar = false")
         self.db.execute(f"""
             create table rows (
-                place uinteger, file integer, row uinteger, attempted boolean, n_right usmallint, {labels}
+                place uinteger, file integer, row uinteger, {labels}
             )
         """)
 
     def load(self, path: Path, skipped: Collection[Path] = ()) -> None:
-        others = {file.resolve() for file in skipped} - {path.resolve()}
-        files = [file for file in response_files(path) if file.resolve() not in others]
+        files = students_files(path, skipped)
+        check_settings(files, self.settings)
         for file in files:
             check_size(file, MAX_FILE_BYTES)
         self.db.begin()  # or DuckDB compresses the table again and again
         for file in files:
-            self._load(file, file.relative_to(path).as_posix() if path.is_dir() else file.name)
+            name = file.relative_to(path).as_posix() if path.is_dir() else file.name
+            for grid in open_grids(
+                file, self.settings, expected_headings(self.items, self.settings), self.faults
+            ):
+                self._load(grid, name + grid.part)
         self.db.commit()
 
-    def _load(self, file: Path, name: str) -> None:
-        grid = open_grid(file, self.settings, expected_headings(self.items, self.settings), self.faults)
-        columns = find_columns(grid, self.paper)
+    def _load(self, grid: Grid, name: str) -> None:
+        grid, sample = sampled(grid)
+        columns = find_columns(grid, sample, self.paper)
+        grid = grid.for_columns(self.faults, columns.used, columns.labels, list(columns.people.values()))
+        self.like_items |= dict.fromkeys(columns.like_items)
         self.encodings |= {name: grid.encoding} if grid.encoding else {}
         self.id_heading = grid.header[columns.people["student_id"]] or "the first column"
         self.unused |= dict.fromkeys(columns.unused)
@@ -71,8 +76,8 @@ class Staging:
         for students in self._students(grid, name, columns):
             for block in by_booklet(students, self.key, self.faults):
                 block = split_strings(block, self.key, self.faults) if has_strings else block
-                self.found[name] |= self.key.items if has_strings else block.cells.keys()
-                self._insert(block, self.coder.add(block))
+                self.found[name] |= self.key.items.keys() if has_strings else block.cells.keys()
+                self._insert(block)
 
     def _students(self, grid: Grid, name: str, columns: Columns) -> Iterator[Block]:
         if columns.item is None or columns.answer is None:
@@ -84,12 +89,13 @@ class Staging:
             raise NoItems(name, self.items, list(pivot.others))
         pivot.check_names()
         self.unused |= dict.fromkeys(pivot.others)
+        self.like_items |= dict.fromkeys(pivot.others)
         return pivot.blocks()
 
-    def _insert(self, block: Block, marks: Marks) -> None:
-        places = np.arange(len(block.rows)) + self.count
-        self.count += len(places)
-        if self.count > MAX_STUDENTS or self.count * len(self.items) > MAX_ANSWERS:
+    def _insert(self, block: Block) -> None:
+        places = np.arange(len(block.rows)) + self.coder.count
+        self.coder.add(block)
+        if self.coder.count > MAX_STUDENTS or self.coder.count * len(self.items) > MAX_ANSWERS:
             raise Refusal(
                 f"The responses pass the limit of {MAX_STUDENTS:,} students, or that of {MAX_ANSWERS:,} "
                 "students times items. Split the cohort, for example by region."
@@ -98,10 +104,7 @@ class Staging:
             "place": places,
             "file": np.full(len(places), len(self.found) - 1, np.int32),
             "row": block.rows,
-            "attempted": _has_attempted(marks),
         }
-        if self.settings.sitting:
-            columns["n_right"] = has(marks, RIGHT).sum(axis=0, dtype=np.uint16)
         people = {role: _labels(column) for role, column in block.people.items()}
         self.db.register("block", pa.table(columns | people))
         self.db.execute("insert into rows by name from block")
@@ -119,13 +122,6 @@ class Staging:
     def one(self, query: str, *parameters: object) -> Any:
         """The single value that a query gives."""
         return self.db.execute(query, parameters).fetchall()[0][0]
-
-
-def _has_attempted(marks: Marks) -> Any:
-    """The first item settles it for nearly everyone."""
-    attempted = has(marks[0], ATTEMPTS)
-    attempted[~attempted] = has(marks[:, ~attempted], ATTEMPTS).any(axis=0)
-    return attempted
 
 
 def _labels(column: Text) -> Any:

@@ -1,15 +1,21 @@
 """From staged rows to the table `sat`: one row for each student who sat the exam."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from warehouse.catalog import literal
 from warehouse.errors import Refusal
+from warehouse.readers.answers import ItemAnswers
+from warehouse.readers.marks import Kind
 from warehouse.readers.names import fold, listing
 from warehouse.readers.staging import Staging
 from warehouse.readers.weights import read_weights
 
+ATTEMPTED = "(place not in (from absent))"
 NO_ID = "(student_id is null or student_id in ('.', 'NA', 'N/A', '#N/A', 'NULL', 'NaN', 'nan'))"
 ROUNDED_ID = r"student_id like '%+%' and regexp_full_match(student_id, '\d([.,]\d+)?[eE]\+\d+')"
 SUMMARIES = (
@@ -26,22 +32,42 @@ class Attendance:
     students: int
 
 
-def select_students(staging: Staging) -> Attendance:
+def select_students(staging: Staging, answers: Mapping[str, ItemAnswers]) -> Attendance:
     """Leaves out blank rows, absentees and the sittings not chosen, and notes faulty ids and weights."""
-    staging.db.execute(f"delete from rows where if({NO_ID}, not attempted, false)")
+    absent = np.flatnonzero(~_is_present([answers[item] for item in staging.paper.counted]))
+    staging.db.register("absent", pa.table({"place": absent}))
+    staging.db.execute(f"delete from rows where {NO_ID} and not {ATTEMPTED}")
     _check_ids(staging)
     for column in ("booklet", "sitting", *staging.groups):
         _unify_case(staging, column)
     rows = listed = staging.one("select count(*) from rows")
     if staging.settings.sitting_column:
         listed = staging.one("select count(distinct student_id) from rows")
-        _choose_sitting(staging)
+        _choose_sitting(staging, answers)
     else:
-        staging.db.execute("delete from rows where not attempted; alter table rows rename to sat")
+        staging.db.execute(f"delete from rows where not {ATTEMPTED}; alter table rows rename to sat")
     present = staging.one("select count(*) from sat")
     read_weights(staging)
     students = staging.one("select count(*) from sat")
     return Attendance(rows, max(0, listed - present), present - students, students)
+
+
+def _is_present(answers: list[ItemAnswers]) -> NDArray[np.bool_]:
+    is_present = np.zeros(len(answers[0].codes), bool)
+    for given in answers:
+        is_present |= given.codes >= Kind.DOUBLE_MARKED
+    return is_present
+
+
+def _totals(staging: Staging, answers: Mapping[str, ItemAnswers]) -> NDArray[np.float64]:
+    paper, totals = staging.paper, np.zeros(staging.coder.count)
+    for item in paper.counted:
+        cut, given = paper.marker.cuts.get(item), answers[item]
+        for booklet in paper.key.booklets:
+            marks = np.nan_to_num([each.mark for each in paper.by_code(item, given, booklet)])
+            for places in (each.places for each in staging.coder.origins if each.booklet == booklet):
+                totals[places] += (marks >= cut if cut else marks).take(given.codes[places])
+    return totals
 
 
 def _check_ids(staging: Staging) -> None:
@@ -74,19 +100,22 @@ def _unify_case(staging: Staging, column: str) -> None:
     """)
 
 
-def _choose_sitting(staging: Staging) -> None:
+def _choose_sitting(staging: Staging, answers: Mapping[str, ItemAnswers]) -> None:
     column, rule = staging.settings.sitting_column, fold(staging.settings.sitting or "")
-    unlabelled = "select file, row, null from rows where sitting is null and attempted"
+    unlabelled = f"select file, row, null from rows where sitting is null and {ATTEMPTED}"
     staging.note("empty_sittings", column, "the sitting is empty", unlabelled)
     labels = [
         row[0] for row in staging.db.sql("select distinct sitting from rows order by 1").fetchall() if row[0]
     ]
-    chosen = "from rows where attempted"
+    chosen = f"select rows.* from rows {'join totals using (place)' * (rule == 'best')} where {ATTEMPTED}"
+    if rule == "best":
+        totals = _totals(staging, answers)
+        staging.db.register("totals", pa.table({"place": np.arange(len(totals)), "total": totals}))
     if named := [label for label in labels if fold(label) == rule]:
         chosen += f" and sitting in ({', '.join(map(literal, named))})"
     elif rule in ("first", "last", "best"):
         order = (
-            "n_right desc, sitting" if rule == "best" else _time(staging, labels) + " desc" * (rule == "last")
+            "total desc, sitting" if rule == "best" else _time(staging, labels) + " desc" * (rule == "last")
         )
         chosen += f" qualify row_number() over (partition by student_id order by {order}, place) = 1"
     else:

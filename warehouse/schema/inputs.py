@@ -9,6 +9,7 @@ from warehouse.schema import (
     DOUBLE,
     INTEGER,
     ITEM,
+    ITEM_STEP,
     PATTERN,
     STUDENT_ID,
     TEXT,
@@ -87,7 +88,9 @@ _PAPERS = f"""(
 )"""
 _SCRIPTS = "(select exam, year, run_id, student_id, answer_string, rare_answers from scripts)"
 _ENTRY = "instr(codes, answer_string[place])"
-_ANSWER = f"if(answer_string[place] = '~', split_part(rare_answers, chr(31), place), texts[{_ENTRY}])"
+_ANSWER = f"""case when answer_string[place] = '~'
+    then split_part(split_part(rare_answers, chr(31), place), chr(30), 1)
+    else texts[{_ENTRY}] end"""
 
 STUDENT_ANSWERS = View(
     name="student_answers",
@@ -160,6 +163,18 @@ QMATRIX = Table(
     key=("item", "attribute"),
 )
 
+QMATRIX_STEPS = Table(
+    name="qmatrix_steps",
+    grain="One row per run, attribute and step of each item that the Q-matrix gives by step.",
+    columns=(
+        ITEM,
+        ITEM_STEP,
+        ATTRIBUTE,
+        Column("is_required", BOOLEAN, "Whether the step requires the attribute."),
+    ),
+    key=("item", "step", "attribute"),
+)
+
 RESPONSES = View(
     name="responses",
     grain="One row per run, student and scored answer. A missing answer has no row.",
@@ -186,11 +201,11 @@ RESPONSES = View(
 
 ITEM_RESPONSES = Table(
     name="item_responses",
-    grain="One row per run and item in the Q-matrix: what the students who sat the exam did with it.",
+    grain="One row per run and item that is not annulled: what the students who sat the exam did with it.",
     columns=(
         ITEM,
-        _count("correct", "Right answers."),
-        _count("incorrect", "Wrong answers."),
+        _count("correct", "Answers with full marks."),
+        _count("incorrect", "Answers with less."),
         _count("blank", "Empty cells."),
         _count("omitted", "Cells coded as omitted."),
         _count("not_reached", "Cells coded as not reached."),
