@@ -61,7 +61,7 @@ def test_zero_rows_zero_columns_twins_and_absent_items_are_refused_together(refu
     assert "item03 requires no attribute" in told
     assert "No item requires A5" in told
     assert "A1 and A4 have identical columns" in told
-    assert "items that the responses lack: item7 (is it item07?)" in told
+    assert "responses lack these items: item7 (is it item07?)" in told
 
 
 def test_an_attribute_whose_items_are_all_annulled_is_left_out(passed):
