@@ -53,7 +53,9 @@ def simulate(rng: np.random.Generator, students: int, items: int, form: str) -> 
         knows = expit(rng.uniform(0.8, 2, items) * (ability[:, None] - difficulty))
     else:
         teaching = rng.normal(0, 0.3, (schools, skills))[school]
-        is_held = rng.random((students, skills)) < ndtr(ability[:, None] + teaching + rng.uniform(-0.4, 0.9, skills))
+        is_held = rng.random((students, skills)) < ndtr(
+            ability[:, None] + teaching + rng.uniform(-0.4, 0.9, skills)
+        )
         knows = ~(~is_held @ required.T) * np.where(is_hard, 0.3, rng.uniform(0.7, 0.95, items))
     guess = rng.uniform(0.1, 0.3, items) if form in FORMS[:2] else rng.uniform(0, 0.08, items)
     right = guess + (1 - guess) * knows
@@ -103,7 +105,9 @@ def miskeyed(rng: np.random.Generator, students: int) -> Cohort:
 FAULTS: dict[str, Callable[[np.random.Generator], Cohort]] = {
     "A quarter of 300 sat another version, as letters": partial(other_key, form="letters", students=300),
     "The same, as scores": partial(other_key, form="scores", students=300),
-    "A quarter of 1,000 have another key to one item": partial(other_key, form="letters", students=1_000, items=1),
+    "A quarter of 1,000 have another key to one item": partial(
+        other_key, form="letters", students=1_000, items=1
+    ),
     "30 of 1,000 scripts lack 5 of 20 items": partial(lost_page, form="marks", filler=BLANK, scripts=30),
     "50 have zeros there": partial(lost_page, form="scores", filler=0, scripts=50),
     "40 absentees as zeros in 1,040": partial(absentees, form="scores", count=40),
@@ -128,7 +132,9 @@ def measure(clean_cohorts: int = CLEAN, faulty_cohorts: int = FAULTY, seed: int 
 
 def failures(make: Callable[[np.random.Generator], Cohort], cohorts: int, seed: int) -> list[set[str]]:
     """Each cohort's failed errors. Their profiles are validated together, which is far quicker."""
-    found = [as_frames(profiled(make(np.random.default_rng([seed, n]))) | {"years": []}) for n in range(cohorts)]
+    found = [
+        as_frames(profiled(make(np.random.default_rng([seed, n]))) | {"years": []}) for n in range(cohorts)
+    ]
     failed: list[set[str]] = [set() for _ in found]
     for suite in ("cohort", "booklets", "keys", "parts", "pages"):
         rows = pl.concat(each[suite].with_columns(trial=n) for n, each in enumerate(found))
@@ -146,12 +152,24 @@ def profiled(cohort: Cohort) -> dict:
         texts = tuple("ABCD")
         key = Key({EVERYONE: {item: frozenset("abcd"[k]) for item, k in zip(items, cohort.key, strict=True)}})
     codes = np.where(cohort.cells == BLANK, Kind.BLANK, cohort.cells + FIRST_ANSWER).astype(np.uint8).T.copy()
-    people = {"student_id": np.arange(students), "booklet_sat": cohort.version, "weight": 1.0, "school": cohort.school}
+    people = {
+        "student_id": np.arange(students),
+        "booklet_sat": cohort.version,
+        "weight": 1.0,
+        "school": cohort.school,
+    }
     answers = Answers(
         pl.DataFrame(people).with_columns(pl.exclude("weight").cast(pl.String)),
         {item: ItemAnswers(texts, row) for item, row in zip(items, codes, strict=True)},
-        pl.DataFrame({"file": pl.Series(["r.csv"] * students, dtype=pl.Enum(["r.csv"])), "row": np.arange(students) + 2}),
+        pl.DataFrame(
+            {
+                "file": pl.Series(["r.csv"] * students, dtype=pl.Enum(["r.csv"])),
+                "row": np.arange(students) + 2,
+            }
+        ),
     )
-    reading = Reading(Attendance(students, 0, 0, students), {"r.csv": dict.fromkeys(items)}, [], [], {}, {}, [])
+    reading = Reading(
+        Attendance(students, 0, 0, students), {"r.csv": dict.fromkeys(items)}, [], [], {}, {}, []
+    )
     paper = Paper(items, key, ResponseSettings(groups=("school",)))
     return profiles(score(answers, paper), reading, cohort.qmatrix, None)

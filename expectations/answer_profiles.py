@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
+from expectations.screening.scripts import SHORTEST_TEST
 from warehouse.readers.marks import Kind
 from warehouse.readers.outcomes import MarkedItem
 from warehouse.readers.reading import Reading
@@ -18,7 +20,8 @@ FloatArray = NDArray[np.float64]
 FEWEST_FOR_CORRELATION = 20  # students
 FEWEST_FOR_CHANCE = 100
 BATCH_CELLS = 2**17
-SHORTEST_TEST = 5  # items; on fewer, a score of zero says nothing
+DEAD = 0.1  # an item-rest correlation nearer to 0
+DEAD_BISERIAL = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +30,6 @@ class Moments:
 
     earned: FloatArray  # (3, items): the sums of the marks, of mark times rest score, and of squared marks
     everyone: FloatArray  # (3, items): students with a mark, and the sums of their rest score and its square
-    low_scores: FloatArray  # (3,) students who scored on 0, 1 and 2 items
 
     @property
     def correlations(self) -> FloatArray:
@@ -47,7 +49,7 @@ def item_rest_correlation(
 
 
 def moments(scores: Scores) -> Moments:
-    earned, everyone, low_scores = *np.zeros((2, 3, len(scores.items))), np.zeros(4)
+    earned, everyone = np.zeros((2, 3, len(scores.items)))
     for shares, students in _pattern_shares(scores):
         has_mark = np.isfinite(shares)
         shares[~has_mark] = 0
@@ -63,10 +65,7 @@ def moments(scores: Scores) -> Moments:
             counted[:, 1] - linear[:, 1],
             counted[:, 2] - 2 * linear[:, 3] + square[:, 2],
         ]
-        low_scores += np.bincount(
-            np.minimum((shares > 0).sum(axis=0), 3), students * (answered >= SHORTEST_TEST), 4
-        )
-    return Moments(earned, everyone, low_scores[:3])
+    return Moments(earned, everyone)
 
 
 def _pattern_shares(scores: Scores) -> Iterator[tuple[FloatArray, FloatArray]]:
@@ -104,6 +103,7 @@ def item_profile(scores: Scores, reading: Reading, sums: Moments) -> pl.DataFram
         right_share=pl.Series(map(_right_share, marked), dtype=pl.Float64),
         facility=facility,
         correlation=correlation,
+        **_dead_figures(correlation, facility, np.array([each.attempts for each in marked])),
         blanks_are=pl.lit(scores.blanks_are),
         has_key=pl.Series([item in scores.paper.marker.keyed for item in items]),
     )
@@ -112,6 +112,18 @@ def item_profile(scores: Scores, reading: Reading, sums: Moments) -> pl.DataFram
         blank_share=pl.col("blank") / students,
         double_share=pl.col("double_marked") / pl.col("attempts"),
     ).fill_nan(None)
+
+
+def _dead_figures(correlation: FloatArray, facility: FloatArray, students: FloatArray) -> dict[str, Any]:
+    """A dead item is below the median beyond chance. The biserial excuses one that is very easy or very hard."""
+    known = correlation[~np.isnan(correlation)]
+    typical = np.median(known) if len(known) >= SHORTEST_TEST else np.nan
+    with np.errstate(all="ignore"):
+        density = np.exp(-(ndtri(facility) ** 2) / 2) / np.sqrt(2 * np.pi)
+        biserial = correlation * np.sqrt(facility * (1 - facility)) / density
+        is_behind = (typical - correlation) * np.sqrt(students) > -ndtri(0.05 / len(students))
+    is_dead = (np.abs(correlation) < DEAD) & (biserial < DEAD_BISERIAL) & is_behind & (typical > 1.5 * DEAD)
+    return {"is_dead": is_dead, "typical_correlation": pl.lit(float(typical))}
 
 
 def _whereabouts(items: list[str], reading: Reading) -> pl.DataFrame:
@@ -130,8 +142,7 @@ def _whereabouts(items: list[str], reading: Reading) -> pl.DataFrame:
 
 
 def cohort_profile(scores: Scores, reading: Reading, sums: Moments) -> dict[str, Any]:
-    """Zeros are plausible up to four Poisson deviations above 1.5 times the count of a score of 1 or 2."""
-    students, near_zeros = reading.attendance.students, sums.low_scores[1:].max()
+    students = reading.attendance.students
     is_assumed = scores.paper.settings.blank == "auto" and not scores.design.has_booklets
     blanks = scores.count(Kind.BLANK)
     return {
@@ -142,9 +153,6 @@ def cohort_profile(scores: Scores, reading: Reading, sums: Moments) -> dict[str,
         "blanks_assumed": is_assumed,
         "blank_share": blanks / len(scores.items) / students if scores.items else None,
         "block_share": scores.design.block_share if blanks else None,
-        "zeros": int(sums.low_scores[0]),
-        "near_zeros": int(near_zeros),
-        "plausible_zeros": 1.5 * near_zeros + 4 * np.sqrt(1.5 * near_zeros + 1),
         "single_answers": _single_answers(scores, students),
         **_chance_figures(scores, sums, students),
         "marks_correlation": _marks_correlation(scores, sums, students),

@@ -8,25 +8,29 @@ import polars as pl
 from cdm_engine.categories import Categories
 from cdm_engine.qmatrix import QMatrix
 from expectations import answer_profiles, key_profiles
+from expectations.screening.profiles import screen
+from warehouse.readers.marks import Kind
 from warehouse.readers.names import listing
 from warehouse.readers.outcomes import MarkedItem
 from warehouse.readers.reading import Reading
 from warehouse.readers.scoring import Scores
 
 Rows = list[dict[str, Any]]
+SPOILT = 0.2  # of an item's answers
 
 
-def _columns(text: str = "", whole: str = "", real: str = "", flags: str = "") -> pl.Schema:
-    kinds = ((text, pl.String), (whole, pl.Int64), (real, pl.Float64), (flags, pl.Boolean))
-    return pl.Schema({name: kind for names, kind in kinds for name in names.split()})
+def _columns(text: str = "", whole: str = "", real: str = "", flags: str = "", lists: str = "") -> pl.Schema:
+    kinds = (pl.String(), pl.Int64(), pl.Float64(), pl.Boolean(), pl.List(pl.String))
+    groups = zip((text, whole, real, flags, lists), kinds, strict=True)
+    return pl.Schema({name: kind for names, kind in groups for name in names.split()})
 
 
 COLUMNS = {
-    "rows": _columns("fault first_file", "first_row count"),
+    "rows": _columns("fault first_file", "first_row count", lists="affected"),
     "cohort": _columns(
-        "design blanks_are",
-        "students rows_read absentees zero_weights items parameters zeros near_zeros single_answers",
-        "facility correlation marks_correlation least_correlation plausible_zeros "
+        "design blanks_are zero_rows",
+        "students rows_read absentees zero_weights items parameters zeros near_zeros zero_suspects single_answers",
+        "facility correlation marks_correlation least_correlation plausible_zeros zero_evidence "
         "blank_share block_share students_per_parameter",
         "blanks_assumed",
     ),
@@ -34,14 +38,24 @@ COLUMNS = {
         "item first_file near_match blanks_are marks",
         "attributes steps files files_read attempts correct incorrect blank omitted not_reached double_marked "
         "not_administered",
-        "max_score facility correlation attempt_share right_share blank_share double_share",
-        "has_key steps_match",
+        "max_score facility correlation typical_correlation attempt_share right_share blank_share double_share",
+        "has_key steps_match is_dead",
     ),
     "attributes": _columns("attribute entries", "items items_taken"),
     "booklets": _columns(
-        "booklet first_item last_item", "shift", "score chance least_score shift_gain score_now score_shifted"
+        "booklet first_item last_item",
+        "shift",
+        "score chance least_score shift_gain score_now score_shifted",
+        lists="affected",
     ),
-    "keys": _columns("booklet item key likely_key", "students", "key_share correlation", "is_judged"),
+    "keys": _columns(
+        "booklet item key likely_key",
+        "students",
+        "key_share correlation likely_correlation",
+        "is_judged is_beaten",
+    ),
+    "parts": _columns("column part at_chance_on rows", "students", "score elsewhere", lists="affected"),
+    "pages": _columns("rows", "scripts", flags="is_blank", lists="affected"),
     "years": _columns("exam", "year", flags="has_same_responses"),
 }
 
@@ -58,13 +72,18 @@ def profiles(
     }
     items = answer_profiles.item_profile(scores, reading, sums).to_dicts()
     rows = dict(_qmatrix_rows(qmatrix, scores)) if qmatrix else {}
+    keys, screening = list(key_profiles.key_profile(booklets)), screen(scores, booklets, qmatrix)
+    has_rival = {row["item"] for row in keys if (row["likely_correlation"] or 0) > 2 * key_profiles.RIVAL}
+    rows |= {item: rows.get(item, {}) | {"is_dead": False} for item in has_rival}
     return {
-        "rows": list(_fault_profile(reading)),
-        "cohort": [answer_profiles.cohort_profile(scores, reading, sums) | size],
+        "rows": list(_fault_profile(reading, scores)),
+        "cohort": [answer_profiles.cohort_profile(scores, reading, sums) | size | screening.zeros],
         "items": [each | rows.get(each["item"], {}) for each in items],
         "attributes": list(_attribute_profile(qmatrix, scores.items)) if qmatrix else [],
         "booklets": list(key_profiles.booklet_profile(booklets)),
-        "keys": list(key_profiles.key_profile(booklets)),
+        "keys": keys,
+        "parts": screening.parts,
+        "pages": screening.pages,
     }
 
 
@@ -72,10 +91,13 @@ def as_frames(found: Mapping[str, Rows]) -> dict[str, pl.DataFrame]:
     return {name: pl.DataFrame(found[name], columns) for name, columns in COLUMNS.items()}
 
 
-def _fault_profile(reading: Reading) -> Iterator[dict[str, Any]]:
+def _fault_profile(reading: Reading, scores: Scores) -> Iterator[dict[str, Any]]:
+    """Bad cells affect an item's figures only where they are many."""
+    spoilt = [item for item, each in scores.marked.items() if each.counts[Kind.BAD] > SPOILT * each.attempts]
     for rule, count in reading.fault_counts.items():
         file, row = min((fault.file, fault.row) for fault in reading.faults if fault.rule == rule)
-        yield {"fault": rule, "first_file": file, "first_row": row, "count": count}
+        affected = spoilt if rule == "bad_cells" else None
+        yield {"fault": rule, "first_file": file, "first_row": row, "count": count, "affected": affected}
 
 
 def _qmatrix_rows(qmatrix: QMatrix, scores: Scores) -> Iterator[tuple[str, dict[str, Any]]]:

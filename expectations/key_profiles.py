@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
-from expectations.answer_profiles import SHORTEST_TEST, item_rest_correlation
+from expectations.answer_profiles import item_rest_correlation
+from expectations.screening.scripts import LEVEL, SHORTEST_TEST
 from warehouse.readers.answers import FIRST_ANSWER
 from warehouse.readers.codebooks import FEWEST_SHARING
 from warehouse.readers.marks import BESIDE, Kind
@@ -24,6 +26,7 @@ FEWEST_SHIFTED = 4  # items whose key a shift changes
 FEWEST_JUDGED = 10  # students
 ABOVE_CHANCE = 0.03
 FEWEST_FOR_UNCHOSEN = 200
+RIVAL = 0.1  # the least correlation of an option that beats a key
 OPTION_SHARE = 0.05  # an answer that fewer give is not counted as an option
 
 
@@ -53,6 +56,15 @@ class KeyedItem:
             a for a, sums in self.choices.items() if a in self.options_given or sums[0] >= FEWEST_SHARING
         ]
         return max(sorted(shared), key=lambda a: self.correlation(frozenset([a])) or -1, default=None)
+
+    def is_beaten(self, rival: str, level: float) -> bool:
+        """The two correlations share their students, and choosing one answer excludes the other."""
+        own, other = self.correlation(self.keys), self.correlation(frozenset([rival]))
+        if own is None or other is None or own >= 0 or other < RIVAL:
+            return False
+        first, second = self.share(self.keys), self.share(frozenset([rival]))
+        exclusion = np.sqrt(first * second / (1 - first) / (1 - second))
+        return bool(other - own > -ndtri(level) * np.sqrt(2 * (1 + exclusion) / self.students))
 
 
 def keyed_items(scores: Scores) -> dict[str, list[KeyedItem]]:
@@ -115,6 +127,8 @@ def key_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dict[st
                 "students": int(item.students),
                 "key_share": item.share(item.keys),
                 "correlation": item.correlation(item.keys),
+                "likely_correlation": likely and item.correlation(frozenset([likely])),
+                "is_beaten": bool(likely and item.is_beaten(likely, 5 * LEVEL / len(items) / len(booklets))),
                 "is_judged": item.students >= (FEWEST_JUDGED if is_no_option else FEWEST_FOR_UNCHOSEN),
             }
 
@@ -123,18 +137,18 @@ def booklet_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dic
     for booklet, items in booklets.items():
         judged = [each for each in items if each.is_choice and each.students >= FEWEST_JUDGED]
         if len(judged) >= SHORTEST_TEST:
-            score, chance = np.mean([item.share(item.keys) for item in judged]), _chance(judged)
+            score, chance = np.mean([item.share(item.keys) for item in judged]), 1 / count_options(judged)
             shifts = [found for shift in SHIFTS if (found := _shifted(items, shift, chance))]
             _, best = max(shifts, key=lambda found: found[0], default=(0, {"shift_gain": 0.0}))
             figures = {"score": score, "chance": chance, "least_score": chance + ABOVE_CHANCE}
             yield {"booklet": booklet.upper() or None, **figures, **best}
 
 
-def _chance(items: Sequence[KeyedItem]) -> float:
+def count_options(items: Sequence[KeyedItem]) -> int:
     given = Counter[str]()
-    for item in items:
+    for item in (each for each in items if each.is_choice):
         given.update({answer: int(sums[0]) for answer, sums in item.choices.items()})
-    return 1 / max(2, sum(count >= OPTION_SHARE * given.total() for count in given.values()))
+    return max(2, sum(count >= OPTION_SHARE * given.total() for count in given.values()))
 
 
 def _shifted(items: Sequence[KeyedItem], shift: int, chance: float) -> tuple[float, dict[str, Any]] | None:
@@ -151,7 +165,9 @@ def _shifted(items: Sequence[KeyedItem], shift: int, chance: float) -> tuple[flo
     if stop - start < FEWEST_SHIFTED or now[start:stop].mean() > chance:
         return None
     total, score = gained[stop] - gained[start], now[start:stop].mean()
+    first, last = items.index(pairs[start][0]) - abs(shift), items.index(pairs[stop - 1][0]) + abs(shift)
     return total, {
+        "affected": [item.name for item in items[max(0, first - 1) : last + 2]],
         "shift_gain": total / (stop - start),
         "score_now": score,
         "score_shifted": score + total / (stop - start),

@@ -38,7 +38,12 @@ class Outcome:
     success: bool
     checked: int
     unexpected: int
-    findings: tuple[Finding, ...]
+    failed: Sequence[Row]
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        found = self.rule.explain(self.failed) if self.failed else ()
+        return tuple(replace(each, severity=self.rule.severity) for each in found)
 
 
 @dataclass(frozen=True)
@@ -146,6 +151,4 @@ def _outcome(profile: pl.DataFrame, rule: Rule, given: Any) -> Outcome:
         applied = rows_for(rule, profile)
         checked, unexpected = applied.height, 0 if given["success"] else applied.height
         rows = [{"observed_value": result.get("observed_value"), "rows": applied.to_dicts()}]
-    findings = () if given["success"] else rule.explain(rows)
-    stated = tuple(replace(each, severity=rule.severity) for each in findings)
-    return Outcome(rule, given["success"], checked, unexpected, stated)
+    return Outcome(rule, given["success"], checked, unexpected, [] if given["success"] else rows)

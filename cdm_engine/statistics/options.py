@@ -88,7 +88,12 @@ def _stands_out(slopes: FloatArray, covariance: FloatArray, options: int) -> boo
     best, *others = np.argsort(-slopes)
     limit = -ndtri(LEVEL / options / len(slopes)) * np.sqrt(covariance[best, best])
     gaps = (
-        (slopes[best] - slopes[other], covariance[best, best] + covariance[other, other] - 2 * covariance[best, other])
+        (
+            slopes[best] - slopes[other],
+            covariance[best, best] + covariance[other, other] - 2 * covariance[best, other],
+        )
         for other in others[:1]
     )
-    return bool(slopes[best] > max(LEAST_PULL, limit) and all(gap**2 > 4 * variance for gap, variance in gaps))
+    return bool(
+        slopes[best] > max(LEAST_PULL, limit) and all(gap**2 > 4 * variance for gap, variance in gaps)
+    )

@@ -35,7 +35,11 @@ def page_profile(scripts: Scripts) -> Iterator[dict[str, Any]]:
     items, places = list(scripts.items), np.arange(len(scripts.ids))[scripts.order]
     blanks, zeros = _Cells(scripts, True), _Cells(scripts, False)
     seen = np.zeros(len(places), bool)
-    for cells, blocks in ((blanks, blanks.scattered()), (blanks, blanks.together()), (zeros, zeros.together())):
+    for cells, blocks in (
+        (blanks, blanks.scattered()),
+        (blanks, blanks.together()),
+        (zeros, zeros.together()),
+    ):
         for block in blocks:
             if seen[block.students].mean() < 0.5:
                 seen[block.students] = True
@@ -60,11 +64,16 @@ class _Cells:
         scripts, items = self.scripts, self.scripts.items
         if not self.are_blanks:
             is_present = scripts.credits > 0
-            return [(scripts.is_marked(i) & is_present & ~scripts.has_credit(i))[scripts.order] for i in items]
+            return [
+                (scripts.is_marked(i) & is_present & ~scripts.has_credit(i))[scripts.order] for i in items
+            ]
         kinds = [Kind.BLANK, Kind.OMITTED]
         if not any((each.counts[kinds] * (each.scale[kinds] == 0)).any() for each in items.values()):
             return []
-        return [((each.outcomes <= Kind.OMITTED) & scripts.is_marked(i))[scripts.order] for i, each in items.items()]
+        return [
+            ((each.outcomes <= Kind.OMITTED) & scripts.is_marked(i))[scripts.order]
+            for i, each in items.items()
+        ]
 
     def across(self, first: int, last: int) -> BoolArray:
         return reduce(np.logical_and, self.by_item[first : last + 1])
@@ -118,7 +127,9 @@ class _Cells:
 
     def _rest(self, first: int, last: int) -> IntArray:
         """Of the sample: the other items with credit."""
-        return np.asarray(self._credits[self._sample] - self._sampled_credit[first : last + 1].sum(axis=0), int)
+        return np.asarray(
+            self._credits[self._sample] - self._sampled_credit[first : last + 1].sum(axis=0), int
+        )
 
     @cached_property
     def _credits(self) -> IntArray:

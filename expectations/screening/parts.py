@@ -36,7 +36,9 @@ class Tally:
     @classmethod
     def of(cls, shares: Any, group: IntArray, size: int) -> "Tally":
         answers = [np.bincount(group, ~np.isnan(row), size) for row in shares]
-        return cls(np.array(answers).T, np.array([np.bincount(group, np.fmax(row, 0), size) for row in shares]).T)
+        return cls(
+            np.array(answers).T, np.array([np.bincount(group, np.fmax(row, 0), size) for row in shares]).T
+        )
 
     @property
     def facility(self) -> FloatArray:
@@ -52,7 +54,9 @@ class Tally:
         return Tally(self.answers.sum(axis=0), self.earned.sum(axis=0))
 
 
-def part_profile(scripts: Scripts, columns: Mapping[str | None, pl.Series], is_kept: BoolArray) -> Iterator[dict[str, Any]]:
+def part_profile(
+    scripts: Scripts, columns: Mapping[str | None, pl.Series], is_kept: BoolArray
+) -> Iterator[dict[str, Any]]:
     """A row for each part that is at fault."""
     divided = {name: labels for name, labels in columns.items() if not labels.eq_missing(labels[0]).all()}
     told = np.zeros(len(is_kept), bool)
@@ -74,7 +78,10 @@ class _Column:
         rates = np.minimum(1, max(FEWEST_SAMPLED, SAMPLE / len(sizes)) / sizes.clip(1)).astype(np.float32)
         students = np.flatnonzero(scripts.drawn(rates[part]) & is_kept)
         self.scripts, self.part, self.shares = scripts, part[students], scripts.shares(students)
-        self.sizes, self.tally = np.bincount(self.part, minlength=len(sizes)), Tally.of(self.shares, self.part, len(sizes))
+        self.sizes, self.tally = (
+            np.bincount(self.part, minlength=len(sizes)),
+            Tally.of(self.shares, self.part, len(sizes)),
+        )
         self.chance = np.array([1 / (scripts.options.get(item) or 1 / GUESS) for item in scripts.items])
         self.level = LEVEL / columns / np.count_nonzero(sizes)
         answers = self.tally.answers.sum(axis=1)
@@ -85,7 +92,9 @@ class _Column:
         sound = self.tally[~self.is_low].total()
         if not sound.answers.any():
             return
-        surprise = np.array([self._surprise(self.tally[p], self._elsewhere(p, sound)) for p in range(len(self.sizes))])
+        surprise = np.array(
+            [self._surprise(self.tally[p], self._elsewhere(p, sound)) for p in range(len(self.sizes))]
+        )
         is_suspect = (self.sizes >= FEWEST_STUDENTS) & (self.is_low | (surprise.max(axis=1) > self._limit))
         suspects = sorted(np.flatnonzero(is_suspect), key=lambda place: -surprise[place].max())[:MOST_JUDGED]
         if not suspects:
@@ -122,7 +131,9 @@ class _Column:
         for row, mean in zip(self.shares, facility.tolist(), strict=True):
             total += np.nan_to_num(row - mean)
             answered += ~np.isnan(row)
-        return ((total / np.maximum(answered, 1) + facility.mean()).clip(0, 1) * (BANDS - 1)).round().astype(int)
+        return (
+            ((total / np.maximum(answered, 1) + facility.mean()).clip(0, 1) * (BANDS - 1)).round().astype(int)
+        )
 
     def _on_paper(self, place: int, others: Tally) -> dict[str, Any] | None:
         own, elsewhere = self.tally[place], others.total()
@@ -152,23 +163,34 @@ class _Column:
         gaps = (own.facility - like) ** 2 - like * (1 - like) / own.answers
         flat = np.full(len(like), own.total().facility).clip(0.005, 0.995)
         evidence = own.answers @ (_divergence(own.facility, flat) - _divergence(own.facility, like))
-        return bool(np.average(gaps, weights=own.answers) < MISFIT**2 and evidence > (-3 if is_consistent else 1))
+        return bool(
+            np.average(gaps, weights=own.answers) < MISFIT**2 and evidence > (-3 if is_consistent else 1)
+        )
 
     def _on_items(self, own: Tally, others: Tally) -> dict[str, Any] | None:
         """Like students are those who do as well as the part on the items that are not in question."""
         elsewhere = others.total()
         is_shared = (own.answers > 0) & (elsewhere.answers > 0)
-        is_anchor = is_shared & ~((own.facility <= self.chance + NEAR) & (elsewhere.facility - own.facility >= FAR))
+        is_anchor = is_shared & ~(
+            (own.facility <= self.chance + NEAR) & (elsewhere.facility - own.facility >= FAR)
+        )
         if is_anchor.sum() < 2:
             return None
         like = _like(own, others, is_anchor)
-        doubt = Tally(1 / (1 / np.maximum(elsewhere.answers, 1) + 1 / own.answers[is_anchor].sum()), elsewhere.earned)
+        doubt = Tally(
+            1 / (1 / np.maximum(elsewhere.answers, 1) + 1 / own.answers[is_anchor].sum()), elsewhere.earned
+        )
         is_faulty = is_shared & (self._surprise(own, doubt, like) > self._limit)
         is_faulty &= ~self._untaught(is_shared, like - own.facility > FAR / 2)
         if not is_faulty.any():
             return None
         items = list(compress(self.scripts.items, is_faulty))
-        return {"affected": items, "score": own.facility[is_faulty].mean(), "elsewhere": like[is_faulty].mean(), "at_chance_on": "items"}
+        return {
+            "affected": items,
+            "score": own.facility[is_faulty].mean(),
+            "elsewhere": like[is_faulty].mean(),
+            "at_chance_on": "items",
+        }
 
     def _untaught(self, is_shared: BoolArray, is_behind: BoolArray) -> BoolArray:
         """A part that is behind on all of a skill's items, and on little else, lacks that skill."""
@@ -200,4 +222,8 @@ def _consistency(shares: Any) -> float:
     means = np.nansum(shares, axis=1) / np.maximum((~np.isnan(shares)).sum(axis=1), 1)
     centred = np.nan_to_num(shares - means[:, None])
     unrelated = float((centred**2).sum())
-    return (float((centred.sum(axis=0) ** 2).sum()) / unrelated - 1) * np.sqrt(shares.shape[1] / 2) if unrelated else 0.0
+    return (
+        (float((centred.sum(axis=0) ** 2).sum()) / unrelated - 1) * np.sqrt(shares.shape[1] / 2)
+        if unrelated
+        else 0.0
+    )

@@ -49,7 +49,9 @@ class Scripts:
 
     @cached_property
     def _places(self) -> IntArray:
-        return (self.origins["file"].to_physical().to_numpy().astype(np.int64) << 32) + self.origins["row"].to_numpy()
+        return (self.origins["file"].to_physical().to_numpy().astype(np.int64) << 32) + self.origins[
+            "row"
+        ].to_numpy()
 
     @cached_property
     def order(self) -> IntArray | slice:
@@ -63,7 +65,9 @@ class Scripts:
     def rows(self, students: IntArray) -> str:
         """Such as `a.csv: 2–41, 77`."""
         own = self.origins[students].sort("file", "row")
-        ranges = own.group_by("file", (pl.col("row").diff() != 1).fill_null(True).cum_sum().alias("range"), maintain_order=True)
+        ranges = own.group_by(
+            "file", (pl.col("row").diff() != 1).fill_null(True).cum_sum().alias("range"), maintain_order=True
+        )
         spans = ranges.agg(first=pl.col("row").min(), last=pl.col("row").max())
         files = spans.head(SHOWN_RANGES).partition_by("file", maintain_order=True)
         shown = [f"{each['file'][0]}: {listing(map(_span, each['first'], each['last']))}" for each in files]

@@ -27,7 +27,9 @@ def zero_figures(scripts: Scripts) -> dict[str, Any]:
     if len(zeros) < FEWEST_ZEROS or counts[1:].sum() < 20:
         return figures
     length = max(int(np.median(scripts.marked[is_judged][:: 1 + len(is_judged) // 10**4])), SHORTEST_TEST)
-    expected, evidence = inflation(np.bincount(np.minimum(np.arange(len(counts)), length), counts, length + 1))
+    expected, evidence = inflation(
+        np.bincount(np.minimum(np.arange(len(counts)), length), counts, length + 1)
+    )
     if len(block := _block(scripts, len(zeros) / counts.sum())) and evidence < 1:
         zeros, expected, evidence = block, 0.0, 1.0
     suspects = {"zero_suspects": len(zeros), "zero_rows": scripts.rows(zeros)} if evidence else {}
@@ -40,7 +42,10 @@ def inflation(counts: Any) -> tuple[float, float]:
     A beta-binomial is fitted with the zeros and without them, and the two compared by likelihood ratio.
     """
     scale, length = min(1, MOST_STUDENTS / counts.sum()), len(counts) - 1
-    if counts[0] > 2 * counts[1:4].sum() + 10 * np.sqrt(counts[1:4].sum()) and counts[4:].sum() > counts[1:4].sum():
+    if (
+        counts[0] > 2 * counts[1:4].sum() + 10 * np.sqrt(counts[1:4].sum())
+        and counts[4:].sum() > counts[1:4].sum()
+    ):
         return float(counts[1] / 2), 2.0  # a gap above zero, where there is nothing to fit a curve to
     lowest = np.searchsorted(counts[1:].cumsum(), 0.3 * counts[1:].sum()) + 1
     fits = [_test(scale * counts[: top + 1], length) for top in (length, min(length, max(5, int(lowest))))]

@@ -1,6 +1,6 @@
 """The gate's suites. A failed `error` rejects the load; a failed `warning` is published as a finding."""
 
-from expectations.suites import cohort, items, keys, rows
+from expectations.suites import cohort, items, keys, parts, rows
 
 SUITES = {
     "rows": rows.RULES,
@@ -9,5 +9,7 @@ SUITES = {
     "attributes": items.ATTRIBUTE_RULES,
     "booklets": keys.BOOKLET_RULES,
     "keys": keys.KEY_RULES,
+    "parts": parts.PART_RULES,
+    "pages": parts.PAGE_RULES,
     "years": cohort.YEAR_RULES,
 }

@@ -66,10 +66,30 @@ RULES = (
     ),
     Rule(
         "zero_scores",
-        "Scores of zero are not far more common than scores of 1 or 2.",
-        at_least("plausible_zeros", "zeros"),
+        "Scores of zero are not, beyond doubt, more common than the other scores imply.",
+        between("zero_evidence", high=0.999),
         each(
-            lambda row: warning("answers.zero_scores", "cohort", zeros=row["zeros"], others=row["near_zeros"])
+            lambda row: error(
+                "answers.zeros_absent",
+                "cohort",
+                n=row["zero_suspects"],
+                expected=row["plausible_zeros"],
+                rows=row["zero_rows"],
+            )
+        ),
+    ),
+    Rule(
+        "few_zeros",
+        "There is not even half of that evidence.",
+        between("zero_evidence", high=0.5),
+        each(
+            lambda row: warning(
+                "answers.many_zeros",
+                "cohort",
+                n=row["zero_suspects"],
+                expected=row["plausible_zeros"],
+                rows=row["zero_rows"],
+            )
         ),
         "warning",
     ),

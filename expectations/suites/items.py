@@ -111,6 +111,21 @@ ITEM_RULES = (
         where=[TAKEN, ("blanks_are", "==", "wrong")],
     ),
     Rule(
+        "item_discriminates",
+        "No item is unrelated to the others.",
+        never("is_dead", True),
+        each(
+            lambda row: warning(
+                "items.dead",
+                row["item"],
+                item=row["item"],
+                r=row["correlation"],
+                typical=row["typical_correlation"],
+            )
+        ),
+        "warning",
+    ),
+    Rule(
         "item_agrees",
         "Stronger students do no worse on an item that is given as scores.",
         between("correlation", low=0),

@@ -1,7 +1,7 @@
 """The key of each booklet, and of each item in it."""
 
 from cdm_engine.findings import Finding, error, reason, warning
-from expectations.rules import Row, Rule, at_least, between, each
+from expectations.rules import Row, Rule, at_least, between, each, never
 
 
 def _where(row: Row) -> Finding | str:
@@ -30,6 +30,19 @@ def _unchosen(row: Row) -> Finding:
     likely = reason("key.likely", key=row["likely_key"]) if row["likely_key"] else reason("key.none_likely")
     return error(
         "key.unchosen", row["item"], item=row["item"], where=_where(row), key=row["key"], likely=likely
+    )
+
+
+def _beaten(row: Row) -> Finding:
+    return error(
+        "key.beaten",
+        row["item"],
+        item=row["item"],
+        where=_where(row),
+        key=row["key"],
+        r=row["correlation"],
+        likely=row["likely_key"],
+        likely_r=row["likely_correlation"],
     )
 
 
@@ -70,6 +83,12 @@ KEY_RULES = (
         between("key_share", low=0.002),
         each(_unchosen),
         where=[("is_judged", "==", True)],
+    ),
+    Rule(
+        "keys_unbeaten",
+        "No key with a negative correlation is beaten, beyond doubt, by another answer.",
+        never("is_beaten", True),
+        each(_beaten),
     ),
     Rule(
         "key_agrees",

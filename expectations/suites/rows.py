@@ -13,6 +13,11 @@ def _none(fault: str, description: str, finding: Callable[[int], Finding]) -> Ru
 RULES = (
     _none("ragged_rows", "Every row fits the header.", lambda n: error("answers.ragged_rows", "rows", n=n)),
     _none(
+        "uncalculated_cells",
+        "Every formula has a value.",
+        lambda n: error("answers.uncalculated_cells", "rows", n=n),
+    ),
+    _none(
         "bad_cells",
         "Every cell is an answer, a blank or a known code.",
         lambda n: error("answers.bad_cells", "rows", n=n),

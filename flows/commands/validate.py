@@ -36,6 +36,7 @@ def validate(
     from tasks.runtime.sources import PROGRESS, RESPONSES
     from tasks.runtime.work import Work
     from tasks.study import Study
+    from warehouse.errors import Refusal
     from warehouse.folders import Scratch
     from warehouse.store import Warehouse
 
@@ -51,18 +52,22 @@ def validate(
     work.in_turn(SURVEY)
     try:
         work.in_turn(GATE)
-    finally:
-        _show_findings(work)
+    except Refusal as refusal:  # the causes come first
+        raise Refusal("\n".join([str(refusal), *_remarks(work)]), refusal.details) from None
+    for remark in _remarks(work):
+        click.echo(remark)
     _show_verdict(work)
 
 
-def _show_findings(work: "Work") -> None:
+def _remarks(work: "Work") -> list[str]:
     from tasks.runtime.rows import english
 
     words = english(work.inputs.study.skill_names)
-    for finding in work.findings():
-        if finding.severity != "error":  # the refusal gives those
-            click.echo(f"{'Note' if finding.severity == 'info' else 'Warning'}: {words.finding(finding)}")
+    return [
+        f"{'Note' if finding.severity == 'info' else 'Warning'}: {words.finding(finding)}"
+        for finding in work.findings()
+        if finding.severity != "error"  # the refusal gives those
+    ]
 
 
 def _show_verdict(work: "Work") -> None:

@@ -9,12 +9,12 @@ import polars as pl
 
 from cdm_engine.findings import Finding
 from expectations.board import board_rules
+from expectations.causes import causes_first, without_effects
 from expectations.input_profiles import Rows, as_frames
 from expectations.runner import Outcome, Unworkable, Validation, validate
 from expectations.settings import BoardExpectation
 from expectations.suites import SUITES
 from tasks.intake.years import OtherYear, OtherYears
-from tasks.reports.findings import in_order
 from tasks.runtime.rows import english
 from tasks.runtime.sources import Artifact, Setting
 from tasks.runtime.steps import Outputs, step
@@ -50,11 +50,11 @@ def validate_responses(
     stated: Annotated[Sequence[BoardExpectation], Setting("expectations")],
 ) -> Outputs:
     years = _year_profile(intake["answers_fingerprint"].item(), others)
-    validations = _validate(as_frames(profiles | {"years": years}), accepted, stated)
+    validations = without_effects(_validate(as_frames(profiles | {"years": years}), accepted, stated))
     yield VALIDATIONS, [record for each in validations for record in each.records()]
     yield VALIDATION_SUITES, [each.documents for each in validations]
     yield VALIDATION_FAULTS, [_record(fault) for fault in reading.faults]
-    outcomes = [outcome for each in validations for outcome in each.outcomes]
+    outcomes = causes_first(validations)
     yield from (finding for each in outcomes for finding in each.findings)
     if lines := list(reasons(outcomes)):
         raise Refusal("\n".join(lines), details="\n".join(describe(reading.faults)))
@@ -62,10 +62,9 @@ def validate_responses(
 
 def reasons(outcomes: Sequence[Outcome]) -> Iterator[str]:
     """The errors in English, with attributes as the files name them, since the files must be corrected."""
-    errors = [each.findings for each in outcomes if each.rule.severity == "error" and each.findings]
-    firsts = in_order(findings[0] for findings in errors)
-    for findings in sorted(errors, key=lambda findings: firsts.index(findings[0])):
-        yield from _shown(findings)
+    for each in outcomes:
+        if each.rule.severity == "error":
+            yield from _shown(each.findings)
 
 
 def _shown(findings: Sequence[Finding]) -> Iterator[str]:
@@ -77,7 +76,7 @@ def _shown(findings: Sequence[Finding]) -> Iterator[str]:
 def _validate(
     profiles: Mapping[str, pl.DataFrame], accepted: Sequence[str], stated: Sequence[BoardExpectation]
 ) -> list[Validation]:
-    """Without a key or a Q-matrix, its profiles are empty and their suites are passed over."""
+    """The suites of a key or a Q-matrix are passed over where there is none."""
     suites = {
         name: [replace(rule, severity="warning") if rule.name in accepted else rule for rule in rules]
         for name, rules in SUITES.items()

@@ -9,6 +9,7 @@ import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
 from warehouse.readers.answers import FIRST_ANSWER, ItemAnswers
+from warehouse.readers.marks import BESIDE, written_mark
 from warehouse.readers.names import code, number
 
 CHOICE = re.compile(r"[a-z1-9]|[a-h]([ ,;/|+&]*[a-h])+")
@@ -31,7 +32,11 @@ def sort_answers(
     """The options, and each student's. Only a written answer that is among `shared` is ever named."""
     counts = given.counts()
     means = np.bincount(given.codes, marks, len(counts)) / np.maximum(counts, 1)
-    used = {place: given.texts[place - FIRST_ANSWER] for place in np.flatnonzero(counts) if place >= FIRST_ANSWER}
+    used = {
+        place: given.texts[place - FIRST_ANSWER].partition(BESIDE)[0]
+        for place in np.flatnonzero(counts)
+        if place >= FIRST_ANSWER
+    }
     if _are_marks(used, means):
         values, places = np.unique(marks, return_inverse=True)
         options = [NO_ANSWER, *(Option("mark", f"{value:g}") for value in values)]
@@ -42,9 +47,15 @@ def sort_answers(
     spelling = {code(text): text for text in sorted(shared, reverse=True)}
     options = [NO_ANSWER] * len(counts)
     for place, text in used.items():
+        if not text:  # the file gave only its mark
+            continue
         if place in chosen:
             options[place] = Option("option", chosen[place])
-        elif (name := spelling.get(code(text))) and name not in (NO_ANSWER.name, OTHER.name, OTHER_RIGHT.name):
+        elif (name := spelling.get(code(text))) and name not in (
+            NO_ANSWER.name,
+            OTHER.name,
+            OTHER_RIGHT.name,
+        ):
             options[place] = Option("written", name)
         else:
             options[place] = OTHER_RIGHT if 0 < top <= means[place] + 1e-9 else OTHER
@@ -53,7 +64,9 @@ def sort_answers(
 
 def offered(items: Iterable[Iterable[Option]]) -> set[Option]:
     """The single options that over half of the paper's choice items have. No file says which an item offers."""
-    singles = [{each for each in options if each.kind == "option" and len(each.name) == 1} for options in items]
+    singles = [
+        {each for each in options if each.kind == "option" and len(each.name) == 1} for options in items
+    ]
     counts = Counter(option for options in singles for option in options)
     return {option for option, count in counts.items() if 2 * count > sum(map(bool, singles))}
 
@@ -61,7 +74,8 @@ def offered(items: Iterable[Iterable[Option]]) -> set[Option]:
 def _are_marks(texts: Mapping[int, str], means: FloatArray) -> bool:
     """Rather than answers, or marks that `correct_from` has cut."""
     return all(
-        (value := number(text)) is not None and abs(value - means[place]) < 1e-6 for place, text in texts.items()
+        (value := written_mark(text)[0]) is not None and abs(value - means[place]) < 1e-6
+        for place, text in texts.items()
     )
 
 
@@ -75,6 +89,8 @@ def _choice(text: str) -> str | None:
 
 def _distinct(options: list[Option], places: IntArray) -> tuple[list[Option], IntArray]:
     given = {options[place] for place in np.flatnonzero(np.bincount(places))}
-    kept = sorted(given, key=lambda each: (each.name[0] == "(", number(each.name) or 0, len(each.name), each.name))
+    kept = sorted(
+        given, key=lambda each: (each.name[0] == "(", number(each.name) or 0, len(each.name), each.name)
+    )
     numbers = {option: place for place, option in enumerate(kept)}
     return kept, np.array([numbers.get(option, 0) for option in options]).take(places)

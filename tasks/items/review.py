@@ -42,7 +42,10 @@ def determined_skills(
 ) -> Skills:
     names = cohort.filter("is_determined")["attribute"].to_list()
     lacking = 1 - probabilities(mastery)[:, [qmatrix.attributes.index(name) for name in names]]
-    needs = {item: np.array(qmatrix.attributes)[row] for item, row in zip(qmatrix.items, qmatrix.entries, strict=True)}
+    needs = {
+        item: np.array(qmatrix.attributes)[row]
+        for item, row in zip(qmatrix.items, qmatrix.entries, strict=True)
+    }
     sole = {item: names.index(own[0]) for item, own in needs.items() if len(own) == 1 and own[0] in names}
     return Skills(names, lacking, sole)
 
@@ -89,7 +92,9 @@ class _Cohort:
         marks = self.marks.of(item)[self.pattern]
         takers, booklets = np.flatnonzero(~np.isnan(marks)), self.answers.students["booklet_sat"]
         parts: dict[str | None, IntArray] = {None: takers}
-        if 1 < booklets.n_unique() <= MOST_BOOKLETS and _vary(self.answers.of(item).codes[takers], marks[takers]):
+        if 1 < booklets.n_unique() <= MOST_BOOKLETS and _vary(
+            self.answers.of(item).codes[takers], marks[takers]
+        ):
             own = booklets.gather(takers)
             parts = {name: takers[own.eq_missing(name).to_numpy()] for name in own.unique().sort()}
         for booklet, students in parts.items():
@@ -97,7 +102,9 @@ class _Cohort:
                 rows = self._review(item, students, marks[students], shared)
                 yield [{"item": item, "booklet": booklet} | row for row in rows]
 
-    def _review(self, item: str, students: IntArray, marks: FloatArray, shared: list[str]) -> Iterator[dict[str, Any]]:
+    def _review(
+        self, item: str, students: IntArray, marks: FloatArray, shared: list[str]
+    ) -> Iterator[dict[str, Any]]:
         given, top, patterns = self.answers.of(item), self.marks.maxima[item], self.pattern[students]
         options, chosen = sort_answers(ItemAnswers(given.texts, given.codes[students]), marks, top, shared)
         choices = Choices(chosen, self.weights[students], len(options))
@@ -106,7 +113,9 @@ class _Cohort:
         groups = choices.by_group(self.group[students], self.group.max() + 1)
         is_wrong = ~is_key & np.array([option.kind != "none" for option in options])
         skills = self._missing(item, choices, is_wrong, patterns)
-        figures = zip(options, choices.students, choices.shares, choices.correlations(rest[patterns]), strict=True)
+        figures = zip(
+            options, choices.students, choices.shares, choices.correlations(rest[patterns]), strict=True
+        )
         for place, (option, count, share, correlation) in enumerate(figures):
             yield {
                 "option": option.name,
@@ -119,7 +128,9 @@ class _Cohort:
                 **skills.get(place, NO_SKILL),
             }
 
-    def _missing(self, item: str, choices: Choices, is_wrong: BoolArray, patterns: IntArray) -> dict[int, dict[str, Any]]:
+    def _missing(
+        self, item: str, choices: Choices, is_wrong: BoolArray, patterns: IntArray
+    ) -> dict[int, dict[str, Any]]:
         """Failing a skill of its own, an option points to the item's only one, if most who chose it lack that."""
         if not self.skills:
             return {}
@@ -151,12 +162,18 @@ def _vary(codes: IntArray, marks: FloatArray) -> bool:
 def _with_unchosen(rows: Rows, usual: set[Option]) -> Rows:
     """An item with only two of the usual options is taken for true or false, and one with none for another kind."""
     own = {Option(row["kind"], row["option"]) for row in rows}
-    if len(own & usual) < 3 or not any(row["is_key"] and Option("option", row["option"]) in usual for row in rows):
+    if len(own & usual) < 3 or not any(
+        row["is_key"] and Option("option", row["option"]) in usual for row in rows
+    ):
         return rows
     nobody = {"is_key": False, "students": 0, "share": 0.0, "correlation": None, **NO_SKILL}
     curve = dict.fromkeys(rows[0]["curve"], 0.0)
-    unchosen = [rows[0] | nobody | {"kind": "option", "option": each.name, "curve": curve} for each in usual - own]
-    return sorted(rows + unchosen, key=lambda row: (row["kind"] != "option", len(row["option"]), row["option"]))
+    unchosen = [
+        rows[0] | nobody | {"kind": "option", "option": each.name, "curve": curve} for each in usual - own
+    ]
+    return sorted(
+        rows + unchosen, key=lambda row: (row["kind"] != "option", len(row["option"]), row["option"])
+    )
 
 
 def _curve(row: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -41,13 +41,19 @@ def item_review(results: Results) -> list[ReviewedItem]:
     findings = [row for row in results.tables[FINDINGS] if (row.code or "").startswith(FLAGS)]
     flags = grouped(notes(findings, results.words), lambda note: note.subject)
     reviewed = []
-    for (item, booklet), rows in grouped(results.tables[ITEM_OPTIONS], lambda row: (row.item, row.booklet)).items():
-        shares = {row.option: {p.score_group: p.share for p in curves[item, booklet, row.option]} for row in rows}
+    for (item, booklet), rows in grouped(
+        results.tables[ITEM_OPTIONS], lambda row: (row.item, row.booklet)
+    ).items():
+        shares = {
+            row.option: {p.score_group: p.share for p in curves[item, booklet, row.option]} for row in rows
+        }
         options, groups = _options(results, rows, shares), sorted(shares[rows[0].option])
         label = results.words("options.in_booklet", item=item, booklet=booklet) if booklet else item
         chart = option_chart([each.line for each in options], groups, results.words, label)
         reviewed.append(ReviewedItem(label, flags.pop(item, []), groups, options, chart))
-    return sorted(reviewed, key=lambda each: (not any(note.is_warning for note in each.flags), not each.flags))
+    return sorted(
+        reviewed, key=lambda each: (not any(note.is_warning for note in each.flags), not each.flags)
+    )
 
 
 def _options(results: Results, rows: Sequence[Row], shares: dict[str, dict[int, float]]) -> list[ShownOption]:
@@ -62,7 +68,11 @@ def _options(results: Results, rows: Sequence[Row], shares: dict[str, dict[int, 
 
 
 def _option(results: Results, shares: dict[str, dict[int, float]], row: Row) -> ShownOption:
-    name = row.option if row.kind in ("option", "written", "mark") else results.words(f"options.kinds.{row.kind}")
+    name = (
+        row.option
+        if row.kind in ("option", "written", "mark")
+        else results.words(f"options.kinds.{row.kind}")
+    )
     skill = row.missing_attribute and results.words.skill(row.missing_attribute)
     line = Line(name, row.is_key, shares[row.option])
     return ShownOption(line, row.share, row.correlation, skill, row.lacking_share)

@@ -8,7 +8,17 @@ from warehouse.schema.inputs import SCRIPTS, STUDENTS
 
 Unanswered = Literal["omitted", "not_reached", "double_marked"]
 Judgement = Literal[
-    "single_marks", "key_in_step", "scores_above_chance", "keys_chosen", "marks_agree", "new_cohort"
+    "single_marks",
+    "key_in_step",
+    "scores_above_chance",
+    "keys_chosen",
+    "marks_agree",
+    "new_cohort",
+    "keys_unbeaten",
+    "parts_above_chance",
+    "parts_agree",
+    "pages_complete",
+    "zero_scores",
 ]
 PerItem = PositiveFloat | dict[str, PositiveFloat]
 

@@ -14,7 +14,9 @@ from tasks.reports.wording import Words, percent
 WIDTH, HEIGHT = 310, 190
 LABEL_ROOM, LABEL_HEIGHT = 72, 16
 KEY = Pen(ink.BLUE, 3)
-OTHERS = [Pen(color, 1.5, dashes) for dashes in ("solid", "dashed", "dotted") for color in (ink.ORANGE, ink.MUTED)]
+OTHERS = [
+    Pen(color, 1.5, dashes) for dashes in ("solid", "dashed", "dotted") for color in (ink.ORANGE, ink.MUTED)
+]
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,14 @@ def option_chart(lines: Sequence[Line], groups: Sequence[int], words: Words, ite
     plot = Plot(Canvas(WIDTH, HEIGHT), across, Scale((0, 1), (HEIGHT - 44, 10)))
     plot.y_axis([0, 0.5, 1], percent)
     plot.x_axis([*groups], "{:.0f}".format)
-    plot.canvas.text((sum(across.pixels) / 2, HEIGHT - 11), words("options.axis"), color=ink.MUTED, anchor="middle")
+    plot.canvas.text(
+        (sum(across.pixels) / 2, HEIGHT - 11), words("options.axis"), color=ink.MUTED, anchor="middle"
+    )
     pens = cycle(OTHERS)
     ranked = sorted(lines, key=lambda line: -line.shares[groups[-1]])
-    for line, height in zip(ranked, _apart([plot.y(line.shares[groups[-1]]) for line in ranked], plot), strict=True):
+    for line, height in zip(
+        ranked, _apart([plot.y(line.shares[groups[-1]]) for line in ranked], plot), strict=True
+    ):
         pen, points = KEY if line.is_key else next(pens), [plot.at(n, line.shares[n]) for n in groups]
         plot.canvas.line(points, pen)
         plot.canvas.line([points[-1], (WIDTH - LABEL_ROOM - 3, height)], Pen(ink.RULE))
