@@ -85,6 +85,14 @@ def other_key(rng: np.random.Generator, form: str, students: int, items: int | N
     return cohort if form == "letters" else replace(cohort, cells=marks, key=None)
 
 
+def one_school(rng: np.random.Generator, is_guessing: bool) -> Cohort:
+    """The first 60 of 2,000 students are a school whose scores are random, or were marked with another key."""
+    cohort = simulate(rng, 2_000, 20, "letters")
+    cohort.school = np.r_[np.full(60, cohort.school.max() + 1), cohort.school[60:]]
+    cohort.cells[:60] = (cohort.cells[:60] + rng.integers(0, 4, (60, 20) if is_guessing else 20)) % 4
+    return replace(cohort, cells=(cohort.cells == cohort.key).astype(int), key=None)
+
+
 def lost_page(rng: np.random.Generator, form: str, filler: int, scripts: int) -> Cohort:
     cohort, row, item = simulate(rng, 1_000, 20, form), rng.integers(900), rng.integers(16)
     cohort.cells[row : row + scripts, item : item + 5] = filler
@@ -108,6 +116,8 @@ FAULTS: dict[str, Callable[[np.random.Generator], Cohort]] = {
     "A quarter of 1,000 have another key to one item": partial(
         other_key, form="letters", students=1_000, items=1
     ),
+    "A school of 60 was marked with another key": partial(one_school, is_guessing=False),
+    "A school of 60 has random scores": partial(one_school, is_guessing=True),
     "30 of 1,000 scripts lack 5 of 20 items": partial(lost_page, form="marks", filler=BLANK, scripts=30),
     "50 have zeros there": partial(lost_page, form="scores", filler=0, scripts=50),
     "40 absentees as zeros in 1,040": partial(absentees, form="scores", count=40),
@@ -146,6 +156,7 @@ def failures(make: Callable[[np.random.Generator], Cohort], cohorts: int, seed: 
 
 
 def profiled(cohort: Cohort) -> dict:
+    """Half of the cohorts have no Q-matrix to excuse a school that lacks a skill."""
     items, students = cohort.qmatrix.items, len(cohort.cells)
     texts, key = tuple("01234"), NO_KEY
     if cohort.key is not None:
@@ -172,4 +183,4 @@ def profiled(cohort: Cohort) -> dict:
         Attendance(students, 0, 0, students), {"r.csv": dict.fromkeys(items)}, [], [], {}, {}, []
     )
     paper = Paper(items, key, ResponseSettings(groups=("school",)))
-    return profiles(score(answers, paper), reading, cohort.qmatrix, None)
+    return profiles(score(answers, paper), reading, cohort.qmatrix if students % 2 else None, None)

@@ -1,229 +1,163 @@
-"""Files, sheets, booklets, versions and groups that score at chance where like students elsewhere do not."""
+"""Files, sheets, booklets and groups that score at chance where like students elsewhere do not."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtri, rel_entr, softmax
+from scipy.special import ndtri, stdtrit
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
+from cdm_engine.arrays import BoolArray, IntArray, ratio
+from expectations.screening import comparison
+from expectations.screening.comparison import BANDS, Tally, like_students, shortfall
 from expectations.screening.scripts import LEVEL, SHORTEST_TEST, Scripts
 
 FEWEST_STUDENTS = 10
-SAMPLE = 100_000  # students per column; but of every part, at least
-FEWEST_SAMPLED = 60
-GUESS = 0.25  # the chance level where no key shows the options
+SAMPLE = 100_000  # students for each division of the cohort,
+FEWEST_SAMPLED = 60  # but so many of every part
+MOST_JUDGED = 200  # parts of a division, the most suspect first
+OPTIONS = 4  # for the chance level, where no key shows them
 NEAR = 0.08  # above chance
 FAR = 0.2  # above a part, on an item
 FAR_ON_PAPER = 0.15
-WAVER = 0.04  # the standard deviation of a part's own strength on an item, in a clean cohort
-MISFIT = 0.1  # root mean square gap between a weak part and like students
-BANDS = 21  # of the score
-TILTS = np.linspace(-40, 40, 321)
-MOST_JUDGED = 200  # parts per column, the most suspect first
+WAVER = {True: 0.04, False: 0.06}  # for booklets; for parts that were taught apart
+MISFIT = 0.02  # an item's variance about like students, more than teaching gives
+UNLIKE = -0.02  # log-likelihood per answer, of a part that finds the easy items no easier
 
 
-@dataclass(frozen=True, eq=False)
-class Tally:
-    """Answers, and the shares of the top mark that they earned. The last axis is the items."""
-
-    answers: FloatArray
-    earned: FloatArray
-
-    @classmethod
-    def of(cls, shares: Any, group: IntArray, size: int) -> "Tally":
-        answers = [np.bincount(group, ~np.isnan(row), size) for row in shares]
-        return cls(
-            np.array(answers).T, np.array([np.bincount(group, np.fmax(row, 0), size) for row in shares]).T
-        )
-
-    @property
-    def facility(self) -> FloatArray:
-        return ratio(self.earned, self.answers)
-
-    def __getitem__(self, index: Any) -> "Tally":
-        return Tally(self.answers[index], self.earned[index])
-
-    def __sub__(self, other: "Tally") -> "Tally":
-        return Tally(self.answers - other.answers, self.earned - other.earned)
-
-    def total(self) -> "Tally":
-        return Tally(self.answers.sum(axis=0), self.earned.sum(axis=0))
+class Division(NamedTuple):
+    column: str | None  # None for the files and their sheets
+    labels: pl.Series
+    is_dealt: bool = False  # as booklets are, so that no part should be weak
 
 
 def part_profile(
-    scripts: Scripts, columns: Mapping[str | None, pl.Series], is_kept: BoolArray
+    scripts: Scripts, divisions: Sequence[Division], is_kept: BoolArray
 ) -> Iterator[dict[str, Any]]:
     """A row for each part that is at fault."""
-    divided = {name: labels for name, labels in columns.items() if not labels.eq_missing(labels[0]).all()}
+    divisions = [each for each in divisions if not each.labels.eq_missing(each.labels[0]).all()]
     told = np.zeros(len(is_kept), bool)
-    for name, labels in divided.items() if len(scripts.items) >= SHORTEST_TEST else ():
+    for column, labels, is_dealt in divisions if len(scripts.items) >= SHORTEST_TEST else ():
         names = ["", *labels.drop_nulls().unique().cast(pl.String).sort()]
         part = labels.cast(pl.Enum(names)).to_physical().fill_null(0).to_numpy()
-        column = _Column(scripts, part, is_kept, len(divided))
-        for place, figures in column.faults():
+        for place, figures in _Parts(
+            scripts, part, is_kept & ~told, is_dealt, LEVEL / len(divisions)
+        ).faults():
             students = np.flatnonzero(part == place)
-            if told[students].mean() < 0.9:  # or another column has shown the same students
-                told[students] = True
-                place_figures = {"students": len(students), "rows": scripts.rows(students)}
-                yield {"column": name, "part": names[place], **place_figures, **figures}
+            told[students] = True  # so that they cast no doubt on the parts of a later division
+            where = {"students": len(students), "rows": scripts.rows(students)}
+            yield {"column": column, "part": names[place], **where, **figures}
 
 
-class _Column:
-    def __init__(self, scripts: Scripts, part: IntArray, is_kept: BoolArray, columns: int) -> None:
+class _Parts:
+    def __init__(
+        self, scripts: Scripts, part: IntArray, is_kept: BoolArray, is_dealt: bool, level: float
+    ) -> None:
         sizes = np.bincount(part)
         rates = np.minimum(1, max(FEWEST_SAMPLED, SAMPLE / len(sizes)) / sizes.clip(1)).astype(np.float32)
         students = np.flatnonzero(scripts.drawn(rates[part]) & is_kept)
-        self.scripts, self.part, self.shares = scripts, part[students], scripts.shares(students)
-        self.sizes, self.tally = (
-            np.bincount(self.part, minlength=len(sizes)),
-            Tally.of(self.shares, self.part, len(sizes)),
-        )
-        self.chance = np.array([1 / (scripts.options.get(item) or 1 / GUESS) for item in scripts.items])
-        self.level = LEVEL / columns / np.count_nonzero(sizes)
+        self.scripts, self.is_dealt, self.level = scripts, is_dealt, level / np.count_nonzero(sizes)
+        self.part, self.shares = part[students], scripts.shares(students)
+        self.sizes = np.bincount(self.part, minlength=len(sizes))
+        self.tally = Tally.of(self.shares, self.part, len(sizes))
+        self.chance = np.array([1 / scripts.options.get(item, OPTIONS) for item in scripts.items])
         answers = self.tally.answers.sum(axis=1)
         self.scores = ratio(self.tally.earned.sum(axis=1), answers)
         self.is_low = self.scores <= ratio(self.tally.answers @ self.chance, answers) + NEAR
 
     def faults(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        sound = self.tally[~self.is_low].total()
-        if not sound.answers.any():
+        """Each part is held against the others that are above chance."""
+        is_sound, sound = ~self.is_low[self.part], self.tally[~self.is_low].total()
+        is_counted = ~self.is_low[:, None]
+        others = sound - Tally(self.tally.answers * is_counted, self.tally.earned * is_counted)
+        surprise = (
+            shortfall(self.tally, others, WAVER[self.is_dealt]) * self._is_far_below(self.tally, others)
+        ).max(axis=1)
+        is_suspect = (self.sizes >= FEWEST_STUDENTS) & (self.is_low | (surprise > self._limit))
+        suspects = sorted(np.flatnonzero(is_suspect), key=lambda place: -surprise[place])[:MOST_JUDGED]
+        if not suspects or is_sound.sum() < FEWEST_STUDENTS:
             return
-        surprise = np.array(
-            [self._surprise(self.tally[p], self._elsewhere(p, sound)) for p in range(len(self.sizes))]
-        )
-        is_suspect = (self.sizes >= FEWEST_STUDENTS) & (self.is_low | (surprise.max(axis=1) > self._limit))
-        suspects = sorted(np.flatnonzero(is_suspect), key=lambda place: -surprise[place].max())[:MOST_JUDGED]
-        if not suspects:
-            return
-        band = self._bands()
-        is_sound = ~self.is_low[self.part]
+        band = comparison.score_bands(self.shares, self.tally.total().facility)
         bands = Tally.of(self.shares[:, is_sound], band[is_sound], BANDS)
         for place in sorted(suspects):
-            own = self.part == place
-            others = bands if self.is_low[place] else bands - Tally.of(self.shares[:, own], band[own], BANDS)
-            if figures := self._on_paper(place, others) or self._on_items(self.tally[place], others):
+            own = (self.part == place) & is_sound
+            elsewhere = bands - Tally.of(self.shares[:, own], band[own], BANDS)
+            if figures := self._on_paper(place, elsewhere) or self._on_items(self.tally[place], elsewhere):
                 yield int(place), figures
 
     @property
     def _limit(self) -> float:
-        """Chernoff's bound overstates a binomial tail about tenfold."""
+        """For `shortfall`, over all parts and items. Chernoff's bound overstates a tail about tenfold."""
         return float(np.log(len(self.chance) / (10 * self.level)))
 
-    def _elsewhere(self, place: int, sound: Tally) -> Tally:
-        return sound if self.is_low[place] else sound - self.tally[place]
+    def _is_far_below(self, own: Tally, others: Tally) -> BoolArray:
+        return (own.facility <= self.chance + NEAR) & (others.facility - own.facility >= FAR)
 
-    def _surprise(self, own: Tally, others: Tally, like: FloatArray | None = None) -> FloatArray:
-        """(items,) minus the log of Chernoff's bound on scoring so low, where that is at chance and far below."""
-        score, like = own.facility, (others.facility if like is None else like).clip(0.01, 0.99)
-        with np.errstate(all="ignore"):
-            size = 1 / (1 / own.answers + 1 / others.answers + WAVER**2 / (like * (1 - like)))
-            is_low = (score <= self.chance + NEAR) & (like - score >= FAR)
-            return np.where(is_low, size * _divergence(score, like), 0)
+    def _on_paper(self, place: int, bands: Tally) -> dict[str, Any] | None:
+        elsewhere = bands.total()
+        is_shared = (self.tally[place].answers > 0) & (elsewhere.answers > 0)
+        compared = elsewhere[is_shared] if is_shared.sum() >= SHORTEST_TEST else elsewhere
+        score, usual = float(self.scores[place]), float(compared.total().facility)
+        is_far = self.is_low[place] and usual - score > max(FAR_ON_PAPER, self._luck(place))
+        if is_far and not self._may_be_weak(place, bands, is_shared):
+            return {"at_chance_on": "paper", "score": score, "elsewhere": usual}
+        return None
 
-    def _bands(self) -> IntArray:
-        """By each student's mean share, less that of the items, so that booklets compare."""
-        facility = np.nan_to_num(self.tally.total().facility)
-        total, answered = np.zeros((2, len(self.part)), np.float32)
-        for row, mean in zip(self.shares, facility.tolist(), strict=True):
-            total += np.nan_to_num(row - mean)
-            answered += ~np.isnan(row)
-        return (
-            ((total / np.maximum(answered, 1) + facility.mean()).clip(0, 1) * (BANDS - 1)).round().astype(int)
+    def _luck(self, place: int) -> float:
+        """How far below the others a part may fall by the draw of its students."""
+        some = self.shares[:, :: 1 + len(self.part) // 2_000]
+        spread = (np.nansum(some, axis=0) / np.maximum((~np.isnan(some)).sum(axis=0), 1)).std()
+        return float(
+            -ndtri(self.level) * spread * np.sqrt(1 / self.sizes[place] + 1 / self.sizes[~self.is_low].sum())
         )
 
-    def _on_paper(self, place: int, others: Tally) -> dict[str, Any] | None:
-        own, elsewhere = self.tally[place], others.total()
-        is_shared = (own.answers > 0) & (elsewhere.answers > 0)
-        is_given = is_shared if is_shared.sum() >= SHORTEST_TEST else np.ones_like(is_shared)
-        score, usual = self.scores[place], float(elsewhere[is_given].total().facility)
-        if not self.is_low[place] or not usual - score > max(FAR_ON_PAPER, self._chance_gap(place)):
-            return None
-        if self._is_weak(place, is_shared, _like(own, others, is_shared)):
-            return None
-        return {"score": float(score), "elsewhere": usual, "at_chance_on": "paper"}
-
-    def _chance_gap(self, place: int) -> float:
-        """How far below the others a part may fall by the luck of its students."""
-        own = self.shares[:, :: 1 + len(self.part) // 5_000]
-        means = np.nansum(own, axis=0) / np.maximum((~np.isnan(own)).sum(axis=0), 1)
-        others = self.sizes[~self.is_low].sum()
-        return float(-ndtri(self.level) * means.std() * np.sqrt(1 / self.sizes[place] + 1 / others))
-
-    def _is_weak(self, place: int, is_shared: BoolArray, like: FloatArray) -> bool:
-        """Weak students find the same items hard as weak students elsewhere, and some do better than others."""
-        shares = self.shares[:, self.part == place]
-        own, like = self.tally[place][is_shared], like[is_shared].clip(0.005, 0.995)
-        is_consistent = _consistency(shares) > 2
+    def _may_be_weak(self, place: int, bands: Tally, is_shared: BoolArray) -> bool:
+        """A wrong key suits a few items and not the rest, which no weakness does. Failing that sign, a part is
+        weak if other parts come near it, or if it has stronger students and finds the easy items easier."""
+        is_consistent = comparison.consistency(self.shares[:, self.part == place]) > 2
         if is_shared.sum() < SHORTEST_TEST:
-            return is_consistent
-        gaps = (own.facility - like) ** 2 - like * (1 - like) / own.answers
-        flat = np.full(len(like), own.total().facility).clip(0.005, 0.995)
-        evidence = own.answers @ (_divergence(own.facility, flat) - _divergence(own.facility, like))
+            return is_consistent or not self._stands_apart(place)
+        own, like = (
+            self.tally[place][is_shared],
+            like_students(self.tally[place], bands, is_shared)[is_shared],
+        )
+        (misfit, error), likeness = comparison.misfit(own, like), comparison.likeness(own, like)
+        if misfit > MISFIT - ndtri(self.level) * error:
+            return False
+        is_alike = likeness > UNLIKE if is_consistent else likeness * own.answers.sum() > 1
+        return is_alike or not self._stands_apart(place)
+
+    def _stands_apart(self, place: int) -> bool:
+        others = np.delete(self.scores, place)[np.delete(self.sizes, place) >= FEWEST_STUDENTS]
+        if self.is_dealt or len(others) < 3:
+            return True
         return bool(
-            np.average(gaps, weights=own.answers) < MISFIT**2 and evidence > (-3 if is_consistent else 1)
+            np.median(others) - self.scores[place] > -stdtrit(len(others) + 10, self.level) * others.std()
         )
 
-    def _on_items(self, own: Tally, others: Tally) -> dict[str, Any] | None:
+    def _on_items(self, own: Tally, bands: Tally) -> dict[str, Any] | None:
         """Like students are those who do as well as the part on the items that are not in question."""
-        elsewhere = others.total()
-        is_shared = (own.answers > 0) & (elsewhere.answers > 0)
-        is_anchor = is_shared & ~(
-            (own.facility <= self.chance + NEAR) & (elsewhere.facility - own.facility >= FAR)
-        )
+        is_shared = (own.answers > 0) & (bands.total().answers > 0)
+        is_anchor = is_shared & ~self._is_far_below(own, bands.total())
         if is_anchor.sum() < 2:
             return None
-        like = _like(own, others, is_anchor)
-        doubt = Tally(
-            1 / (1 / np.maximum(elsewhere.answers, 1) + 1 / own.answers[is_anchor].sum()), elsewhere.earned
-        )
-        is_faulty = is_shared & (self._surprise(own, doubt, like) > self._limit)
-        is_faulty &= ~self._untaught(is_shared, like - own.facility > FAR / 2)
+        like = like_students(own, bands, is_anchor)
+        waver = np.hypot(
+            WAVER[self.is_dealt], 0.5 / np.sqrt(own.answers[is_anchor].sum())
+        )  # the match errs too
+        is_faulty = self._is_far_below(own, like) & (shortfall(own, like, waver) > self._limit)
+        is_faulty &= ~self._untaught(is_shared, like.facility - own.facility > FAR / 2)
         if not is_faulty.any():
             return None
-        items = list(compress(self.scripts.items, is_faulty))
-        return {
-            "affected": items,
-            "score": own.facility[is_faulty].mean(),
-            "elsewhere": like[is_faulty].mean(),
-            "at_chance_on": "items",
-        }
+        figures = {"score": own.facility[is_faulty].mean(), "elsewhere": like.facility[is_faulty].mean()}
+        return {"at_chance_on": "items", "affected": list(compress(self.scripts.items, is_faulty)), **figures}
 
     def _untaught(self, is_shared: BoolArray, is_behind: BoolArray) -> BoolArray:
-        """A part that is behind on all of a skill's items, and on little else, lacks that skill."""
+        """The items of any skill that the part lacks: it is behind on most of them, and on few others."""
         required = [np.isin(list(self.scripts.items), items) & is_shared for items in self.scripts.skills]
-        lacked = [row for row in required if row.sum() >= 3 and is_behind[row].mean() >= 0.75]
+        lacked = [
+            row for row in required if is_behind[row].sum() >= max(2, 0.6 * row.sum()) and not self.is_dealt
+        ]
         explained = np.any([np.zeros_like(is_shared), *lacked], axis=0)
-        return np.asarray(explained & ((is_behind & ~explained).sum() <= 0.1 * is_shared.sum()))
-
-
-def _like(own: Tally, others: Tally, is_anchor: BoolArray) -> FloatArray:
-    """(items,) the facilities of the others, reweighted by exp(tilt * score) to equal the part on the anchors.
-
-    Matching student by student on the anchors would make a weak part seem worse on every other item, by
-    regression to the mean. A tilt by the whole score moves anchors and other items alike.
-    """
-    weights = softmax(np.outer(TILTS, np.linspace(0, 1, BANDS)), axis=1)
-    curves = ratio(weights @ others.earned, weights @ others.answers, 0)
-    gaps = curves[:, is_anchor] @ own.answers[is_anchor] - own.earned[is_anchor].sum()
-    return np.asarray(curves[np.abs(gaps).argmin()])
-
-
-def _divergence(share: FloatArray, expected: FloatArray) -> FloatArray:
-    """Kullback and Leibler's, between two coins."""
-    return np.asarray(rel_entr(share, expected) + rel_entr(np.maximum(1 - share, 0), 1 - expected))
-
-
-def _consistency(shares: Any) -> float:
-    """In standard errors, how much more the totals vary than those of unrelated items would."""
-    means = np.nansum(shares, axis=1) / np.maximum((~np.isnan(shares)).sum(axis=1), 1)
-    centred = np.nan_to_num(shares - means[:, None])
-    unrelated = float((centred**2).sum())
-    return (
-        (float((centred.sum(axis=0) ** 2).sum()) / unrelated - 1) * np.sqrt(shares.shape[1] / 2)
-        if unrelated
-        else 0.0
-    )
+        return np.asarray(explained & ((is_behind & ~explained).sum() <= 0.15 * is_shared.sum()))

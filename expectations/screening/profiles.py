@@ -10,7 +10,7 @@ import polars as pl
 from cdm_engine.qmatrix import QMatrix
 from expectations.key_profiles import KeyedItem, count_options
 from expectations.screening.pages import page_profile
-from expectations.screening.parts import part_profile
+from expectations.screening.parts import Division, part_profile
 from expectations.screening.scripts import Scripts
 from expectations.screening.zeros import zero_figures
 from warehouse.readers.scoring import Scores
@@ -42,9 +42,13 @@ def screen(scores: Scores, booklets: Mapping[str, Sequence[KeyedItem]], qmatrix:
     return Screening(zeros, list(parts), list(page_profile(scripts)))
 
 
-def _divisions(scores: Scores, origins: pl.DataFrame) -> dict[str | None, pl.Series]:
-    """By column, the likeliest cause first. None stands for the files and their sheets."""
+def _divisions(scores: Scores, origins: pl.DataFrame) -> list[Division]:
+    """The likeliest cause first."""
     students = scores.answers.students
     groups = students.drop("student_id", "booklet_sat", "weight")
     booklet = scores.paper.settings.booklet or "booklet or version"
-    return {booklet: students["booklet_sat"], None: origins["file"], **groups.to_dict()}
+    return [
+        Division(booklet, students["booklet_sat"], is_dealt=True),
+        Division(None, origins["file"]),
+        *(Division(group.name, group) for group in groups),
+    ]

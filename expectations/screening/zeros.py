@@ -14,7 +14,7 @@ MOST_STUDENTS = 5_000  # a larger cohort counts as this many, since no curve fit
 EXCESS = 1.5  # times the zeros that are expected
 # Deviates that mean certainty, over all scores and over the low ones. A curve that suits only the whole may
 # miss a true crowd of low scores, and one fitted to low scores alone is too uncertain to say much.
-SURE = (3.5, 1.5)
+SURE = (3.5, 2.0)
 ZERO_RATE = 0.4  # among the weakest students, who may sit together
 
 
