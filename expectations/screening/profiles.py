@@ -46,9 +46,10 @@ def _divisions(scores: Scores, origins: pl.DataFrame) -> list[Division]:
     """The likeliest cause first."""
     students = scores.answers.students
     groups = students.drop("student_id", "booklet_sat", "weight")
-    booklet = scores.paper.settings.booklet or "booklet or version"
+    booklet = scores.paper.settings.booklet or "booklet"
     return [
         Division(booklet, students["booklet_sat"], is_dealt=True),
+        *([Division("version", origins["version"], is_dealt=True)] if "version" in origins else []),
         Division(None, origins["file"]),
         *(Division(group.name, group) for group in groups),
     ]

@@ -90,6 +90,7 @@ ITEM_RULES = (
         never("right_share", 1),
         each(lambda row: warning("items.all_right", row["item"], item=row["item"])),
         "warning",
+        where=[("facility", ">", 0.9)],  # or its wrong answers are the blanks
     ),
     Rule(
         "item_passed",

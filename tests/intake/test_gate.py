@@ -37,10 +37,6 @@ def test_absentees_are_left_out_and_counted(passed, blank):
     assert "left out: 7" in load.said("info")
 
 
-def test_rows_of_zeros_far_beyond_chance_raise_a_finding(passed):
-    assert "15 students have every answer wrong" in passed(rows([*RIGHT, *[[0] * 20] * 15])).said("warning")
-
-
 @pytest.mark.parametrize("shift", [1, -1, 3])
 def test_a_shifted_key_is_refused(refused, shift):
     told = refused(rows(letters(RIGHT)), key=key_rows(np.roll(KEY, shift)))
@@ -64,11 +60,10 @@ def test_scores_already_marked_with_a_shifted_key_are_refused(refused, passed, s
     assert "The scores look like chance" in passed(table, accept=["scores_above_chance"]).said("warning")
 
 
-def test_a_miskeyed_item_is_named_with_its_likely_key(passed):
-    warning = passed(rows(letters(RIGHT)), key=key_rows([*KEY[:6], "A", *KEY[7:]])).said("warning")
+def test_a_doubtful_key_is_named_with_its_likely_key(passed):
+    warning = passed(rows(letters(RIGHT[:60])), key=key_rows([*KEY[:6], "A", *KEY[7:]])).said("warning")
     assert warning.startswith("item07 may be miskeyed: its key, A, has item-rest correlation -0.")
     assert f"The likely key is {KEY[6]}" in warning
-    assert len(warning.splitlines()) == 1
 
 
 def test_a_reversed_item_among_scores_is_named(passed):

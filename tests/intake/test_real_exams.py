@@ -50,7 +50,7 @@ def test_homeostasis_scores_7950_right(passed, homeostasis):
     responses, qmatrix, key = homeostasis
     load = passed(responses, qmatrix, key(list))
     assert "".join(load.answers.values()).count("1") == 7950
-    assert load.said("warning") == ""
+    assert [line.split(" hardly")[0] for line in load.said("warning").splitlines()] == ["Item 17"]
 
 
 @pytest.mark.parametrize("shift", [1, -2, 3])

@@ -39,13 +39,12 @@ DAMAGE = (
 
 def open_grids(path: Path, form: FileFormat, expected: Iterable[str], faults: Faults) -> Iterator[Grid]:
     """A cohort's grids. `expected` names help to tell the header from titles, and its sheets from others."""
-    return _grids(path, MAX_FILE_BYTES, form, {fold(name) for name in expected}, faults, sheets.of_cohort)
+    return _grids(path, form, expected, faults, is_cohort=True)
 
 
 def open_table(path: Path, encoding: str | None, expected: Iterable[str], faults: Faults) -> Grid:
     """The one grid of a small table."""
-    form, names = FileFormat(encoding=encoding), {fold(name) for name in expected}
-    first, *others = _grids(path, MAX_TABLE_BYTES, form, names, faults, sheets.of_table)
+    first, *others = _grids(path, FileFormat(encoding=encoding), expected, faults, is_cohort=False)
     if others:
         raise Refusal(f"{path.name} holds several files. Unpack it, and give the one that is meant.")
     return first
@@ -76,21 +75,20 @@ def check_settings(files: Iterable[Path], form: FileFormat) -> None:
         raise Refusal(" ".join([*problems, "Correct the study file."]))
 
 
-def _grids(
-    path: Path, limit: int, form: FileFormat, expected: Collection[str], faults: Faults, choose: sheets.Choice
-) -> Iterator[Grid]:
+def _grids(path: Path, form: FileFormat, expected: Iterable[str], faults: Faults, is_cohort: bool) -> Iterator[Grid]:
+    limit, names = MAX_FILE_BYTES if is_cohort else MAX_TABLE_BYTES, {fold(name) for name in expected}
     check_size(path, limit)
     with _explaining(path.name):
         for source in unpack(path, limit):
             with _explaining(source.name):
-                grids = _open(source, form, expected, faults, choose)
+                grids = _open(source, form, names, faults, is_cohort)
             yield from (replace(grid, batches=_explained(grid)) for grid in grids)
 
 
 def _open(
-    source: Source, form: FileFormat, expected: Collection[str], faults: Faults, choose: sheets.Choice
+    source: Source, form: FileFormat, expected: Collection[str], faults: Faults, is_cohort: bool
 ) -> list[Grid]:
-    kind = _format(source)
+    kind, choose = _format(source), sheets.of_cohort if is_cohort else sheets.of_table
     if kind == "parquet":
         return [datasets.open_parquet(source)]
     if kind == "dataset":
@@ -103,7 +101,7 @@ def _open(
         return [replace(grid, encoding=encoding) for grid in grids]
     if form.fixed_width:
         return [scanners.open_fixed_width(source, encoding, form.fixed_width, form.skip_rows, faults)]
-    return [text.open_delimited(source, encoding, form.delimiter, expected, faults)]
+    return [text.open_delimited(source, encoding, form.delimiter, expected, faults, is_cohort)]
 
 
 def _format(source: Source) -> Format:

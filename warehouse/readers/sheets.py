@@ -1,6 +1,6 @@
 """The sheets of a workbook, and which of them are meant."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -26,9 +26,6 @@ class Sheet:
     merged: Sequence[Span] = ()
     uncalculated: Mapping[int, Sequence[int]] = field(default_factory=dict)  # row numbers, by column
     is_hidden: bool = False
-
-
-Choice = Callable[[Source, Sequence[Sheet], Collection[str]], list[Grid]]
 
 
 def named(source: Source, names: Sequence[str], name: str | None) -> list[str]:

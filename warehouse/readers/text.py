@@ -24,6 +24,7 @@ from warehouse.readers.sources import Source
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
 DELIMITERS = "\t;|,"  # on a tie the comma loses, since it may be a decimal comma
 BLOCK_BYTES = 2**22
+LONGEST_NOTE = 3  # cells
 
 
 def detect_encoding(source: Source) -> str:
@@ -36,8 +37,9 @@ def detect_encoding(source: Source) -> str:
 
 
 def open_delimited(
-    source: Source, encoding: str, delimiter: str | None, expected: Collection[str], faults: Faults
+    source: Source, encoding: str, delimiter: str | None, expected: Collection[str], faults: Faults, keeps_notes: bool
 ) -> Grid:
+    """If it `keeps_notes`, a remark under the table is a row like any other, and not a fault."""
     with source.text(encoding, newline="") as file:
         lines = [file.readline().removeprefix("\ufeff"), *islice(file, 2 * HEAD_ROWS)]
     delimiter = delimiter or max(DELIMITERS, key=lambda each: _regularity(_head(lines, each)))
@@ -50,7 +52,7 @@ def open_delimited(
     width = widths.most_common(1)[0][0] if widths else len(found.names)
     header = (*found.names[:named], *[""] * (width - named))
     rows = _Rows(source, encoding, delimiter, header, found.rows, faults, last_row=found.end)
-    return Grid(source.path, header, rows.batches(), encoding, found.subheadings, part=source.part)
+    return Grid(source.path, header, rows.batches(keeps_notes), encoding, found.subheadings, part=source.part)
 
 
 def _head(lines: Sequence[str], delimiter: str) -> list[list[str]]:
@@ -90,7 +92,7 @@ class _Rows:
         """Cells in the header's own row. Any beyond must be empty."""
         return len(self.written[0])
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self, keeps_notes: bool) -> Iterator[Batch]:
         blanks_at_end, last = 0, None
         for block in self._blocks():
             batch = Batch(self._number(len(block)), block.columns)
@@ -100,6 +102,8 @@ class _Rows:
                 last = batch
                 yield batch.without(self.written)
             yield from self._mended(self.last_row)
+        if last and keeps_notes and self.aside:
+            self._pad_notes({shape(tidy(cell)) for cell in last.columns[0][-HEAD_ROWS:].to_pylist()})
         yield from self._mended(max(self.aside, default=0))
         if last and blanks_at_end == 1 and self._ends_in_delimiter() and len(last.rows) > 1:
             self._fault(int(last.rows[-1]), "stops before its last cell, so the file seems cut short")
@@ -143,6 +147,14 @@ class _Rows:
             elif may_contain(column, "\n"):
                 for row in batch.rows[np.asarray(pc.match_substring_regex(column, swallowed_row))]:
                     self._fault(int(row), "opens a quotation mark that takes in the rows after it")
+
+    def _pad_notes(self, shapes: set[str]) -> None:
+        """A note has few cells, and does not begin as the rows above it do. A row that is cut short does."""
+        for row, text in self.aside.items():
+            cells = next(csv.reader([text], delimiter=self.delimiter)) or [""]
+            is_unlike = not any(each.startswith(shape(tidy(cells[0]))) for each in shapes)
+            if is_unlike and len(cells) <= LONGEST_NOTE:
+                self.aside[row] = text + self.delimiter * (len(self.header) - len(cells))
 
     def _mended(self, up_to: int) -> Iterator[Batch]:
         """The rows set aside that differ from the header only by empty cells under no heading."""
