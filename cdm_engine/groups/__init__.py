@@ -1,8 +1,18 @@
-"""Subgroups of a cohort: their own state shares, item DIF, and which to suppress. See docs/groups.md."""
+"""Subgroups of a cohort: their own state shares, gaps, item DIF, and which to suppress. See docs/groups.md."""
 
 from cdm_engine.groups.dif import Dif, item_dif
+from cdm_engine.groups.gaps import adjusted_gaps, unshrunk
 from cdm_engine.groups.intervals import GroupIntervals
 from cdm_engine.groups.shares import Group, group_shares
 from cdm_engine.groups.suppression import suppressed_groups
 
-__all__ = ["Dif", "Group", "GroupIntervals", "group_shares", "item_dif", "suppressed_groups"]
+__all__ = [
+    "Dif",
+    "Group",
+    "GroupIntervals",
+    "adjusted_gaps",
+    "group_shares",
+    "item_dif",
+    "suppressed_groups",
+    "unshrunk",
+]

@@ -1,56 +1,64 @@
-"""Differential item functioning: drift screening, between two groups of one cohort."""
+"""Differential item functioning (DIF) between the groups of one cohort."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from cdm_engine.arrays import FloatArray
-from cdm_engine.groups.shares import Group
-from cdm_engine.inference.invariance import Invariance
-from cdm_engine.inference.precision import Precision
-from cdm_engine.inference.survey import Sampling
-from cdm_engine.inference.tangents import Tangents
+from cdm_engine.groups.mantel import DELTA, EtsClass, Matching, Side, ets_class
+from cdm_engine.inference.shifts import Shifts, item_loadings, screen
+from cdm_engine.inference.survey import Sample
+from cdm_engine.inference.tilts import Tilt, skill_features
+from cdm_engine.irt import Fit2PL
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
+
+DIF_SIZE = 0.05
 
 
 @dataclass(frozen=True)
 class Dif:
     item: str
     has_dif: bool
-    dif: float  # the mean gap in success within states, over the group's students; positive favours them
-    dif_size: float  # its root mean square, less what chance would give
+    dif: float  # the mean gap in success, over the group's students; positive favours them
+    dif_size: float  # the gap for a student whose chance is 0.8
     p_value: float
+    mh_delta: float  # Mantel-Haenszel's, on the ETS scale
+    ets_class: EtsClass
 
 
 def item_dif(
-    patterns: Patterns, fit: Fit, groups: Sequence[Group], shares: Sequence[FloatArray], least_size: float
+    patterns: Patterns,
+    groups: Sequence[Sample],
+    ability: Fit2PL,
+    skills: Fit | None = None,
+    least_size: float = DIF_SIZE,
 ) -> Iterator[list[Dif]]:
-    """For each group after the first, which is the reference, on the items that both answered."""
-    patterns = fit.pooled(patterns)
-    sides = (_side(patterns, fit, *each) for each in zip(groups, shares, strict=True))
-    reference, known = next(sides)
-    for precision, answered in sides:
-        rows = sorted(known & answered)
-        invariance = Invariance(reference, precision, [(row, row) for row in rows])
-        yield _screen(invariance, [patterns.items[row] for row in rows], least_size) if rows else []
+    """For each group after the first, which is the reference, on the items that both answered.
+
+    Equal totals can hide unequal skills, so where the answers show `skills`, those decide what has DIF.
+    """
+    matching, sides = Matching(patterns), (Side(*group.pooled(patterns)) for group in groups)
+    reference = next(sides)
+    known = skills and _shifts(reference, skills)
+    for side in sides:
+        items = np.flatnonzero(reference.patterns.answered * side.patterns.answered)
+        with single_threaded_blas():
+            gaps = by_total = matching.gaps(reference, side, items)
+            flags = [gap.counts(least_size, len(items)) and ets_class(gap) != "A" for gap in gaps]
+            if skills and known and len(items):
+                discrimination = np.array([ability.parameters(item)[0] for item in patterns.items])
+                loadings = item_loadings(discrimination, skills.qmatrix.select(patterns.items).entries)
+                is_free, gaps = screen(known, _shifts(side, skills), items, loadings, least_size)
+                flags = is_free.tolist()
+        yield [
+            Dif(patterns.items[j], flag, gap.mean, gap.size, gap.p_value, DELTA * own.logits, ets_class(own))
+            for j, flag, gap, own in zip(items, flags, gaps, by_total, strict=True)
+        ]
 
 
-def _screen(invariance: Invariance, items: Sequence[str], least_size: float) -> list[Dif]:
-    with single_threaded_blas():
-        flagged, gaps = invariance.screen(least_size)
-    return [
-        Dif(item, has_dif, gap.mean, gap.size, gap.p_value)
-        for item, has_dif, gap in zip(items, flagged.tolist(), gaps, strict=True)
-    ]
-
-
-def _side(patterns: Patterns, fit: Fit, group: Group, shares: FloatArray) -> tuple[Precision, set[int]]:
-    own = group.patterns(patterns)
-    is_clustered = group.clusters is not None and np.ptp(group.clusters) > 0
-    sampling = Sampling.of(own, group.weights, group.clusters if is_clustered else None)
-    tangents = Tangents.of(replace(fit, cohort_shares=shares[None], cohort_sizes=(1,)), own.items)
-    with single_threaded_blas():
-        return Precision.of(own, tangents, sampling), set(np.flatnonzero(own.answered).tolist())
+def _shifts(side: Side, fit: Fit) -> Shifts:
+    patterns = fit.pooled(side.patterns)
+    tilt = Tilt(patterns, fit.success_for(patterns), fit.shares, skill_features(fit.states), shifts_items=True)
+    return Shifts(tilt, side.sampling)

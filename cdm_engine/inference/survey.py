@@ -1,23 +1,51 @@
 """The survey design: how the students were sampled, and what weights and clusters cost in precision."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import ndtri, stdtrit
 
-from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
 from cdm_engine.patterns import Patterns
 
 Z = 1.959964  # half a 95% interval, in standard errors
+
+
+class Replicates(NamedTuple):
+    """An estimate's variance is `factor` times the sum of its squared changes under each set of weights."""
+
+    weights: FloatArray  # (replicates, students or rows)
+    factor: float
+
+    @classmethod
+    def of(cls, weights: FloatArray, replicated: FloatArray) -> Self:
+        """Under every method, factor * Σ (w_r / w - 1)² is about 1 for a student, and that tells them apart.
+
+        The factors are those of the paired jackknife with one or both halves of each zone, the jackknife
+        that drops one cluster, balanced half-samples or the bootstrap, and Fay's method at 0.5.
+        """
+        count, moved = len(replicated), ((ratio(replicated, weights, 1) - 1) ** 2).sum(axis=0)
+        if not moved.any():
+            raise ValueError("The replicate weights all equal the weight.")
+        own, usual = 1 / np.median(moved[moved > 0]), np.array([1, 1 / 2, 1 - 1 / count, 1 / count, 4 / count])
+        nearest = usual[np.abs(usual - own).argmin()]
+        return cls(replicated, float(nearest if abs(nearest / own - 1) < 0.2 else own))
+
+    @classmethod
+    def of_zones(cls, weights: FloatArray, zones: IntArray, halves: BoolArray) -> Self:
+        """The paired jackknife (JK2), as in TIMSS: each half of each zone is doubled, and the other dropped."""
+        moves = (np.unique(zones)[:, None] == zones) * np.where(halves, 1, -1)
+        return cls(weights * (1 + np.vstack([moves, -moves])), 1 / 2)
 
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
     squares: FloatArray  # (rows,) the sum of each pooled row's squared weights
     clusters: sparse.csc_array | None = None  # (clusters, rows) weights
+    replicates: Replicates | None = None  # with them, the clusters serve only the tests
 
     @classmethod
     def of(
@@ -26,6 +54,7 @@ class Sampling:
         weights: ArrayLike | None = None,
         clusters: ArrayLike | None = None,
         rows: ArrayLike | None = None,
+        replicates: Replicates | None = None,
     ) -> Self:
         """From each student's weight and cluster, such as their school.
 
@@ -38,19 +67,46 @@ class Sampling:
         pooled = patterns.index if rows is None else patterns.index[np.asarray(rows)]
         scaled = each[pooled] if weights is None else np.asarray(weights, dtype=float)
         scaled = scaled * (patterns.weights.sum() / scaled.sum())
-        sampling = cls._of_students(pooled, scaled, clusters, len(each))
+        sampling = cls.of_students(pooled, scaled, clusters, len(each), replicates)
         if clusters is not None and sampling.clusters is None:
             raise ValueError("Clustered standard errors need at least two clusters.")
         return sampling
 
     @classmethod
-    def _of_students(cls, rows: IntArray, weights: FloatArray, clusters: ArrayLike | None, size: int) -> Self:
-        """A single cluster counts as none."""
+    def of_students(
+        cls,
+        rows: IntArray,
+        weights: FloatArray,
+        clusters: ArrayLike | None,
+        size: int,
+        replicates: Replicates | None = None,
+    ) -> Self:
+        """A single cluster counts as no design at all."""
         squares = np.bincount(rows, weights**2, size).astype(float)
         names, cluster = np.unique([] if clusters is None else np.asarray(clusters), return_inverse=True)
         if len(names) < 2:
             return cls(squares)
-        return cls(squares, sparse.csc_array((weights, (cluster, rows)), (len(names), size)))
+        if replicates:
+            pooled = [np.bincount(rows, each, size) for each in replicates.weights]
+            replicates = replicates._replace(weights=np.array(pooled))
+        return cls(squares, sparse.csc_array((weights, (cluster, rows)), (len(names), size)), replicates)
+
+    def covariance(self, weights: FloatArray, values: FloatArray) -> FloatArray:
+        """Of the weighted means of the columns of (rows, columns)."""
+        centred = values - np.average(values, axis=0, weights=weights)
+        if self.replicates is None and self.clusters is None:
+            return np.asarray((centred.T * self.squares) @ centred / weights.sum() ** 2)
+        moves = self._moves(weights, centred)
+        return np.asarray(moves.T @ moves)
+
+    def _moves(self, weights: FloatArray, centred: FloatArray) -> FloatArray:
+        """(replicates or clusters, columns), whose squares add up to the variance of each column's mean."""
+        if self.replicates:
+            sets, factor = self.replicates
+            return np.asarray(ratio(sets @ centred, sets.sum(axis=1, keepdims=True), 0) * np.sqrt(factor))
+        if self.clusters is None:
+            return centred[:0]
+        return np.asarray(self.clusters @ centred * np.sqrt(few_clusters(self.clusters.shape[0])) / weights.sum())
 
     def is_simple(self, patterns: Patterns) -> bool:
         """Whether the students are independent and weigh the same."""
@@ -66,9 +122,8 @@ class Sampling:
         Never less than unequal weights alone would give, since a few clusters can agree by chance.
         """
         centred = values - np.average(values, axis=0, weights=weights)
-        within, between = (weights[:, None] * centred**2).sum(axis), 0.0
-        if self.clusters is not None:
-            between = ((self.clusters @ centred) ** 2).sum(axis) * few_clusters(self.clusters.shape[0])
+        within = (weights[:, None] * centred**2).sum(axis)
+        between = (self._moves(weights, centred) ** 2).sum(axis) * weights.sum() ** 2
         return np.asarray(np.maximum(self.squares.sum() / weights.sum(), between / (within + 1e-12)))
 
     def merged(self, most: int) -> sparse.csr_array:
@@ -79,10 +134,39 @@ class Sampling:
         return sparse.csr_array((cells.data, (cells.row % most, cells.col)), (most, len(self.squares)))
 
 
+class Sample(NamedTuple):
+    """One entry per student."""
+
+    rows: IntArray  # of the answers
+    weights: FloatArray
+    clusters: IntArray | None = None
+    replicates: Replicates | None = None
+
+    def take(self, students: IntArray) -> "Sample":
+        clusters = None if self.clusters is None else self.clusters[students]
+        replicates = self.replicates and self.replicates._replace(weights=self.replicates.weights[:, students])
+        return Sample(self.rows[students], self.weights[students], clusters, replicates)
+
+    def pooled(self, cohort: Patterns) -> tuple[Patterns, Sampling]:
+        """Their own answers, where `rows` are among the cohort's pooled ones."""
+        used, rows = np.unique(self.rows, return_inverse=True)
+        weights = self.weights / self.weights.mean()
+        sums, counts = (np.bincount(rows, each).astype(float) for each in (weights, None))
+        own = Patterns(cohort.items, np.asfortranarray(cohort.answers[used]), sums, counts, rows, cohort.categories)
+        return own, Sampling.of_students(rows, weights, self.clusters, len(used), self.replicates)
+
+    def variances(self, values: FloatArray) -> FloatArray:
+        """Of the weighted means of the columns of (students, columns)."""
+        size = len(self.rows)
+        sampling = Sampling.of_students(np.arange(size), self.weights, self.clusters, size, self.replicates)
+        variances = np.diag(sampling.covariance(self.weights, values))
+        return variances * few_clusters(max(size, 2)) if sampling.clusters is None else variances
+
+
 def design_effects(values: FloatArray, weights: FloatArray, clusters: IntArray | None = None) -> FloatArray:
     """One per column of (students, columns), from each student's weight and cluster."""
     weights = weights / weights.mean()
-    sampling = Sampling._of_students(np.arange(len(weights)), weights, clusters, len(weights))
+    sampling = Sampling.of_students(np.arange(len(weights)), weights, clusters, len(weights))
     return sampling._design_effect(weights, values, axis=0)
 
 

@@ -6,44 +6,53 @@ from typing import Annotated
 import numpy as np
 import polars as pl
 
-from cdm_engine.groups import Group, suppressed_groups
+from cdm_engine.arrays import IntArray
+from cdm_engine.groups import suppressed_groups
+from cdm_engine.inference.survey import Sample
 from tasks.intake.sample import DesignColumns, Students, sample
-from tasks.intake.scores import Pooled
 from tasks.runtime.sources import Setting
 
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
     column: str
-    shown: dict[str | None, Group]  # None is the group of those who have no value
-    hidden: list[str | None]
+    names: list[str | None]  # None is the group of those who have no value
+    codes: IntArray  # (students,) each one's place among the names
+    shown: dict[str | None, Sample]  # whose rows are those of the `patterns` table
+
+    @property
+    def hidden(self) -> list[str | None]:
+        return [name for name in self.names if name not in self.shown]
+
+    def label(self, name: str | None) -> dict[str, str | None]:
+        return {"grouped_by": self.column, "group_name": name}
+
+
+def whole_sample(students: Students, design: DesignColumns) -> Sample:
+    return sample(students, design)
+
+
+Everyone = Annotated[Sample, whole_sample]
 
 
 def groupings(
     students: Students,
-    patterns: Pooled,
-    design: DesignColumns,
+    everyone: Everyone,
     columns: Annotated[tuple[str, ...], Setting("responses.groups")],
     fewest: Annotated[int, Setting("groups.min_students")],
 ) -> list[Grouping]:
-    drawn = sample(students, design)
-    rows = patterns.index[drawn.pattern]
-    names = [students[column].unique().sort(nulls_last=True) for column in columns]
     codes = [_codes(students[column]) for column in columns]
-    hidden = suppressed_groups(codes, fewest)
     found = []
-    for column, labels, code, is_hidden in zip(columns, names, codes, hidden, strict=True):
+    for column, code, is_hidden in zip(columns, codes, suppressed_groups(codes, fewest), strict=True):
+        names = students[column].unique().sort(nulls_last=True).to_list()
         members = np.split(np.argsort(code, kind="stable"), np.cumsum(np.bincount(code))[:-1])
-        shown = {
-            name: Group(
-                rows[own], drawn.weights[own], None if drawn.clusters is None else drawn.clusters[own]
-            )
-            for name, own, hide in zip(labels, members, is_hidden, strict=True)
-            if not hide
-        }
-        found.append(Grouping(column, shown, labels.filter(is_hidden).to_list()))
+        shown = {names[place]: everyone.take(members[place]) for place in np.flatnonzero(~is_hidden)}
+        found.append(Grouping(column, names, code, shown))
     return found
 
 
-def _codes(labels: pl.Series) -> np.typing.NDArray[np.int64]:
+Groupings = Annotated[list[Grouping], groupings]
+
+
+def _codes(labels: pl.Series) -> IntArray:
     return (labels.rank("dense").fill_null(labels.n_unique()).cast(pl.Int64) - 1).to_numpy()

@@ -10,5 +10,6 @@ class GroupSettings(BaseModel):
 
     min_students: PositiveInt = 10
     cluster: str | None = None
+    allow_for: tuple[str, ...] = ()
     dif: tuple[str, ...] | None = None
     dif_size: Annotated[float, Field(gt=0, le=1)] = 0.05

@@ -6,9 +6,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import polars as pl
 
-from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.findings import note, warning
-from cdm_engine.inference.survey import Sampling
+from cdm_engine.inference.survey import Sample, Sampling
 from tasks.groups.settings import GroupSettings
 from tasks.intake.scores import Pooled
 from tasks.runtime.fits import Arrays, archive
@@ -19,14 +18,6 @@ from warehouse.readers.names import find, listing
 from warehouse.schema.inputs import STUDENTS
 
 SCHOOL_HEADINGS = ("school", "school id", "schoolid", "idschool", "school code", "school name", "学校")
-
-
-class Sample(NamedTuple):
-    """One entry per student."""
-
-    pattern: IntArray
-    weights: FloatArray
-    clusters: IntArray | None
 
 
 class Design(NamedTuple):
@@ -71,7 +62,7 @@ def _sample_arrays(drawn: Sample | None) -> Arrays:
 
 
 def _sample_from(arrays: Arrays) -> Sample | None:
-    return Sample(arrays["pattern"], arrays["weights"], arrays.get("clusters")) if arrays else None
+    return Sample(arrays["rows"], arrays["weights"], arrays.get("clusters")) if arrays else None
 
 
 # Without the groups that play no part in it, so that naming one more refits nothing.
@@ -87,7 +78,7 @@ def check_groups(
     settings: Annotated[GroupSettings, Setting("groups")],
 ) -> Outputs:
     """Before any fit, so that a slip in the settings costs no time."""
-    named = [*(settings.dif or ()), *filter(None, [settings.cluster])]
+    named = [*(settings.dif or ()), *settings.allow_for, *filter(None, [settings.cluster])]
     if unknown := [name for name in named if find(columns, [name]) is None]:
         raise Refusal(f"[groups] names {listing(unknown)}. Add that to `groups` under [responses] too.")
     yield SAMPLE, drawn
@@ -99,7 +90,7 @@ def check_groups(
 
 def survey_design(patterns: Pooled, drawn: ComplexSample) -> Sampling:
     return (
-        Sampling.of(patterns, drawn.weights, drawn.clusters, drawn.pattern)
+        Sampling.of(patterns, drawn.weights, drawn.clusters, drawn.rows)
         if drawn
         else Sampling.of(patterns)
     )

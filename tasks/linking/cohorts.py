@@ -6,9 +6,10 @@ from typing import Annotated
 import polars as pl
 
 from cdm_engine import QMatrix
+from cdm_engine.inference.survey import Sample
 from cdm_engine.linking import Calibration
 from tasks.intake.anchors import Question, name_in
-from tasks.intake.sample import Sample, complex_sample, survey_design
+from tasks.intake.sample import complex_sample, survey_design
 from tasks.intake.scores import Pooled, analysed_qmatrix
 from tasks.models.fits import AbilityFit, DiagnosticFit
 from tasks.runtime.stored import StoredRun

@@ -1,6 +1,6 @@
 """Results for subgroups. A hidden group has a row in `groups`, with its name alone, and none elsewhere."""
 
-from warehouse.schema import ATTRIBUTE, BIGINT, BOOLEAN, DOUBLE, INTEGER, ITEM, STATE, TEXT, Column, Table
+from warehouse.schema import ATTRIBUTE, BIGINT, BOOLEAN, DOUBLE, INTEGER, ITEM, TEXT, Column, Table
 
 GROUP = (
     Column("grouped_by", TEXT, "The column of the response file, such as school."),
@@ -8,6 +8,15 @@ GROUP = (
 )
 KEY = ("grouped_by", "group_name")
 SHARE = Column("share", DOUBLE, "Of the group's students, weighted.", bounds=(0, 1))
+
+
+def _with_interval(name: str, description: str) -> tuple[Column, ...]:
+    return (
+        Column(name, DOUBLE, description, nullable=True),
+        Column(f"{name}_low", DOUBLE, "The lower end of its 95% interval.", nullable=True),
+        Column(f"{name}_high", DOUBLE, "The upper end.", nullable=True),
+    )
+
 
 GROUPS = Table(
     name="groups",
@@ -17,33 +26,34 @@ GROUPS = Table(
         Column("is_hidden", BOOLEAN, "True if it is small, or would reveal a small one by subtraction."),
         Column("students", BIGINT, "Unweighted; null if hidden.", bounds=(1, None), nullable=True),
         Column("weight", DOUBLE, "The sum of their weights; null if hidden.", (0, None), nullable=True),
+        *_with_interval("mean_total", "The weighted mean of their totals; null if hidden."),
+        *_with_interval("mean_ability", "On the scale of `theta`, without its pull towards the cohort."),
     ),
     key=KEY,
 )
 
 GROUP_MASTERY = Table(
     name="group_mastery",
-    grain="One row per run, shown group and attribute.",
+    grain="One row per run, shown group and attribute. There are none if no attribute is determined.",
     columns=(
         *GROUP,
         ATTRIBUTE,
         Column("mastery", DOUBLE, "From the group's own state shares.", bounds=(0, 1)),
         Column("mastery_low", DOUBLE, "The lower end of its 95% interval.", bounds=(0, 1)),
         Column("mastery_high", DOUBLE, "The upper end.", bounds=(0, 1)),
+        Column("is_determined", BOOLEAN, "If not, only the interval means anything.", nullable=True),
     ),
     key=(*KEY, "attribute"),
 )
 
 GROUP_LEVELS = Table(
     name="group_levels",
-    grain="One row per run, shown group and level: the group's state shares, summed by each state's level.",
+    grain="One row per run, shown group and level.",
     columns=(
         *GROUP,
-        Column("level", INTEGER, "The run's progression level.", bounds=(1, None)),
+        Column("level", INTEGER, "The level that students are told: their `ability_level`.", bounds=(1, None)),
         SHARE,
-        Column(
-            "cohort_share", DOUBLE, "The cohort's, summed likewise: compare with this, not `levels`.", (0, 1)
-        ),
+        Column("cohort_share", DOUBLE, "Of the whole cohort.", (0, 1)),
     ),
     key=(*KEY, "level"),
 )
@@ -53,12 +63,26 @@ GROUP_PATHS = Table(
     grain="One row per run, shown group and state on the group's own dominant path.",
     columns=(
         *GROUP,
-        Column("step", INTEGER, "Attributes held so far.", bounds=(0, None)),
-        STATE,
+        Column("step", INTEGER, "Determined attributes held so far.", bounds=(0, None)),
+        Column("state", TEXT, "A digit per attribute, with `-` for one that is not determined."),
         Column("attribute", TEXT, "The attribute gained; null at the start.", nullable=True),
         SHARE,
     ),
     key=(*KEY, "step"),
+)
+
+GROUP_GAPS = Table(
+    name="group_gaps",
+    grain="One row per run, shown group, column of `allow_for` and measure: its lead over the average group.",
+    columns=(
+        *GROUP,
+        Column("allowing_for", TEXT, "The column within whose groups students are compared."),
+        Column("measure", TEXT, "What the gap is in.", values=("total", "ability", "mastery")),
+        Column("attribute", TEXT, "A determined one, for `mastery`.", nullable=True),
+        Column("raw_gap", DOUBLE, "Its lead over the cohort, allowing for nothing."),
+        *_with_interval("gap", "Its lead among students who share a value of that column."),
+    ),
+    key=(*KEY, "allowing_for", "measure", "attribute"),
 )
 
 ITEM_DIF = Table(
@@ -69,9 +93,17 @@ ITEM_DIF = Table(
         Column("reference_group", TEXT, "The largest group of the same column."),
         ITEM,
         Column("has_dif", BOOLEAN, "Whether the difference is both large and beyond chance."),
-        Column("dif", DOUBLE, "Mean gap in success within states: positive favours the group."),
-        Column("dif_size", DOUBLE, "Root mean square of that gap, less chance.", bounds=(0, None)),
+        Column("dif", DOUBLE, "Mean gap in success between equal students: positive favours the group."),
+        Column("dif_size", DOUBLE, "The size of that gap for a student whose chance is 0.8.", bounds=(0, None)),
         Column("p_value", DOUBLE, "Of the test of no difference, unadjusted.", bounds=(0, 1)),
+        Column("mh_delta", DOUBLE, "Mantel-Haenszel D-DIF, at equal totals; signed as `dif`.", nullable=True),
+        Column(
+            "ets_class",
+            TEXT,
+            "Of `mh_delta`: A negligible, B moderate, C large.",
+            values=("A", "B", "C"),
+            nullable=True,
+        ),
     ),
     key=(*KEY, "item"),
 )
