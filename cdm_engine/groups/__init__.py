@@ -1,4 +1,4 @@
-"""Subgroups of a cohort: their own state shares, gaps, item DIF, and which to suppress. See docs/groups.md."""
+"""Subgroups of a cohort: their state shares, gaps, item DIF, and which to suppress. See docs/groups.md."""
 
 from cdm_engine.groups.dif import Dif, item_dif
 from cdm_engine.groups.gaps import adjusted_gaps, unshrunk

@@ -60,5 +60,7 @@ def item_dif(
 
 def _shifts(side: Side, fit: Fit) -> Shifts:
     patterns = fit.pooled(side.patterns)
-    tilt = Tilt(patterns, fit.success_for(patterns), fit.shares, skill_features(fit.states), shifts_items=True)
+    tilt = Tilt(
+        patterns, fit.success_for(patterns), fit.shares, skill_features(fit.states), shifts_items=True
+    )
     return Shifts(tilt, side.sampling)

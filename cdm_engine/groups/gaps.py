@@ -20,7 +20,7 @@ class Gaps(NamedTuple):
 def unshrunk(estimates: FloatArray, weights: FloatArray, covariance: FloatArray) -> FloatArray:
     """Posterior means (rows, measures), stretched so that a group's mean no longer leans towards the cohort.
 
-    With Σ the `covariance` of the true values, they keep only var(estimates) Σ⁻¹ of a lead (Kelley's formula).
+    With Σ the true values' `covariance`, they keep only var(estimates) Σ⁻¹ of a lead (Kelley's formula).
     """
     mean = np.average(estimates, axis=0, weights=weights)
     seen = np.cov(estimates.T, aweights=weights, bias=True).reshape(covariance.shape)

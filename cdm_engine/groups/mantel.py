@@ -12,7 +12,7 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
 from cdm_engine.inference.shifts import Gap
-from cdm_engine.inference.survey import Z, Sampling
+from cdm_engine.inference.survey import Sampling, Z
 from cdm_engine.kernel.layout import MISSING
 from cdm_engine.patterns import Patterns
 
@@ -48,7 +48,7 @@ class Matching:
     cohort: Patterns
 
     def gaps(self, reference: Side, focal: Side, items: IntArray) -> list[Gap]:
-        """Purified: the total leaves out the items of class C, as ETS does, but holds the one that is studied."""
+        """Purified: the total leaves out the items of class C, other than the one that is studied."""
         sides, is_counted = (reference, focal), np.ones(len(self.cohort.items), dtype=bool)
         for _ in range(ROUNDS):
             sums = [self._sums(side.patterns, is_counted) for side in sides]
@@ -82,7 +82,9 @@ class Matching:
 
     def _strata(self, sums: FloatArray, length: float) -> IntArray:
         totals = ratio(sums[0] * length, sums[1], 0) / max(self._least_step, 2 * length / MOST_STRATA)
-        return np.asarray(np.floor(totals + 1e-7).clip(-MOST_STRATA, MOST_STRATA) + MOST_STRATA, dtype=np.intp)
+        return np.asarray(
+            np.floor(totals + 1e-7).clip(-MOST_STRATA, MOST_STRATA) + MOST_STRATA, dtype=np.intp
+        )
 
     @cached_property
     def _marks(self) -> list[tuple[FloatArray, FloatArray]]:
@@ -100,7 +102,9 @@ class Matching:
 
     @cached_property
     def _spreads(self) -> list[float]:
-        return [math.sqrt(leads**2 @ shares) for leads, (_, shares) in zip(self._leads, self._marks, strict=True)]
+        return [
+            math.sqrt(leads**2 @ shares) for leads, (_, shares) in zip(self._leads, self._marks, strict=True)
+        ]
 
     @cached_property
     def _least_step(self) -> float:
@@ -108,14 +112,21 @@ class Matching:
 
 
 def _odds_ratio(sides: tuple[Side, Side], strata: list[IntArray], item: int) -> Gap:
-    """Its logarithm is log ΣR - log ΣS. The variance is by linearisation, so it follows the sample's design."""
+    """log ΣR - log ΣS. Its variance is by linearisation, so it follows the sample's design."""
     width = int(sides[0].patterns.item_steps.counts[item]) + 2  # with a first place for MISSING
-    cells = [own * width + (side.patterns.answers[:, item] - MISSING) for side, own in zip(sides, strata, strict=True)]
+    cells = [
+        own * width + (side.patterns.answers[:, item] - MISSING)
+        for side, own in zip(sides, strata, strict=True)
+    ]
     size = (2 * MOST_STRATA + 1) * width
-    tables = np.array([np.bincount(own, side.patterns.weights, size) for side, own in zip(sides, cells, strict=True)])
+    tables = np.array(
+        [np.bincount(own, side.patterns.weights, size) for side, own in zip(sides, cells, strict=True)]
+    )
     counts = tables.reshape(2, -1, width)[..., 1:]  # (sides, strata, categories)
     inverse = ratio(1.0, counts.sum(axis=(0, 2)), 0)[:, None]
-    leads = np.subtract.outer(np.arange(width - 1), np.arange(width - 1)).clip(0)  # the cuts between two categories
+    leads = np.subtract.outer(np.arange(width - 1), np.arange(width - 1)).clip(
+        0
+    )  # the cuts between two categories
     r, s = ((counts[1] @ each * counts[0] * inverse).sum(axis=1) for each in (leads, leads.T))
     r_sum, s_sum = (each.sum() + 0.5 * (r.sum() * s.sum() == 0) for each in (r, s))
     kernel = leads / r_sum - leads.T / s_sum
@@ -123,7 +134,10 @@ def _odds_ratio(sides: tuple[Side, Side], strata: list[IntArray], item: int) -> 
     variance = 0.0
     for (patterns, sampling), own, slope in zip(sides, cells, slopes * inverse, strict=True):
         values = np.pad(slope, ((0, 0), (1, 0))).ravel()[own, None] * patterns.weights.sum()
-        variance += max(each.covariance(patterns.weights, values).item() for each in (sampling, Sampling(sampling.squares)))
+        variance += max(
+            each.covariance(patterns.weights, values).item()
+            for each in (sampling, Sampling(sampling.squares))
+        )
     sizes = counts.sum(axis=2)
     means = ratio(counts @ np.arange(width - 1), sizes, 0) / (width - 2)
     focal = sizes[1] * (sizes[0] > 0)

@@ -82,7 +82,10 @@ def screen(
     `loadings` comes from `item_loadings`, and like both sets has all the items.
     """
     own = np.ix_(items, items)
-    apart, sampled = (second.tilt.shifts - first.tilt.shifts)[items], (first.covariance + second.covariance)[own]
+    apart, sampled = (
+        (second.tilt.shifts - first.tilt.shifts)[items],
+        (first.covariance + second.covariance)[own],
+    )
     variance = sampled + (loadings @ loadings.T)[own] + WOBBLE**2 * np.eye(len(apart))
     by_shift, by_cuts = second.slopes[:, items]
     to_logits, to_mean = by_shift / by_cuts, by_shift / second.tilt.patterns.item_steps.counts[items]
@@ -91,7 +94,10 @@ def screen(
         precision = np.linalg.inv(variance + np.diag(1e4 * is_free))
         contrasts = precision / np.diag(precision)[:, None]
         found, errors = contrasts @ apart, np.sqrt(np.vecdot(contrasts @ sampled, contrasts))
-        gaps = [Gap(*row) for row in np.transpose([found * to_logits, errors * to_logits, found * to_mean]).tolist()]
+        gaps = [
+            Gap(*row)
+            for row in np.transpose([found * to_logits, errors * to_logits, found * to_mean]).tolist()
+        ]
         suspects = [j for j, gap in enumerate(gaps) if not is_free[j] and gap.counts(least_size, len(gaps))]
         if not suspects:
             return is_free, gaps
@@ -100,5 +106,9 @@ def screen(
 
 def item_loadings(discrimination: FloatArray, required: BoolArray | None = None) -> FloatArray:
     """(items, causes): how far each unseen difference between the two sets moves each item."""
-    parts = np.zeros((len(discrimination), 0)) if required is None else required / required.sum(1, keepdims=True)
-    return np.asarray(discrimination[:, None] * np.column_stack([np.full(len(parts), COMMON), BY_ATTRIBUTE * parts]))
+    parts = (
+        np.zeros((len(discrimination), 0)) if required is None else required / required.sum(1, keepdims=True)
+    )
+    return np.asarray(
+        discrimination[:, None] * np.column_stack([np.full(len(parts), COMMON), BY_ATTRIBUTE * parts])
+    )

@@ -30,13 +30,16 @@ class Replicates(NamedTuple):
         count, moved = len(replicated), ((ratio(replicated, weights, 1) - 1) ** 2).sum(axis=0)
         if not moved.any():
             raise ValueError("The replicate weights all equal the weight.")
-        own, usual = 1 / np.median(moved[moved > 0]), np.array([1, 1 / 2, 1 - 1 / count, 1 / count, 4 / count])
+        own, usual = (
+            1 / np.median(moved[moved > 0]),
+            np.array([1, 1 / 2, 1 - 1 / count, 1 / count, 4 / count]),
+        )
         nearest = usual[np.abs(usual - own).argmin()]
         return cls(replicated, float(nearest if abs(nearest / own - 1) < 0.2 else own))
 
     @classmethod
     def of_zones(cls, weights: FloatArray, zones: IntArray, halves: BoolArray) -> Self:
-        """The paired jackknife (JK2), as in TIMSS: each half of each zone is doubled, and the other dropped."""
+        """The paired jackknife (JK2), as in TIMSS: each half of a zone is doubled, and the other dropped."""
         moves = (np.unique(zones)[:, None] == zones) * np.where(halves, 1, -1)
         return cls(weights * (1 + np.vstack([moves, -moves])), 1 / 2)
 
@@ -106,7 +109,9 @@ class Sampling:
             return np.asarray(ratio(sets @ centred, sets.sum(axis=1, keepdims=True), 0) * np.sqrt(factor))
         if self.clusters is None:
             return centred[:0]
-        return np.asarray(self.clusters @ centred * np.sqrt(few_clusters(self.clusters.shape[0])) / weights.sum())
+        return np.asarray(
+            self.clusters @ centred * np.sqrt(few_clusters(self.clusters.shape[0])) / weights.sum()
+        )
 
     def is_simple(self, patterns: Patterns) -> bool:
         """Whether the students are independent and weigh the same."""
@@ -144,7 +149,9 @@ class Sample(NamedTuple):
 
     def take(self, students: IntArray) -> "Sample":
         clusters = None if self.clusters is None else self.clusters[students]
-        replicates = self.replicates and self.replicates._replace(weights=self.replicates.weights[:, students])
+        replicates = self.replicates and self.replicates._replace(
+            weights=self.replicates.weights[:, students]
+        )
         return Sample(self.rows[students], self.weights[students], clusters, replicates)
 
     def pooled(self, cohort: Patterns) -> tuple[Patterns, Sampling]:
@@ -152,7 +159,9 @@ class Sample(NamedTuple):
         used, rows = np.unique(self.rows, return_inverse=True)
         weights = self.weights / self.weights.mean()
         sums, counts = (np.bincount(rows, each).astype(float) for each in (weights, None))
-        own = Patterns(cohort.items, np.asfortranarray(cohort.answers[used]), sums, counts, rows, cohort.categories)
+        own = Patterns(
+            cohort.items, np.asfortranarray(cohort.answers[used]), sums, counts, rows, cohort.categories
+        )
         return own, Sampling.of_students(rows, weights, self.clusters, len(used), self.replicates)
 
     def variances(self, values: FloatArray) -> FloatArray:

@@ -34,19 +34,27 @@ def screen_items(
     rows = []
     for grouping in groupings:
         sizes = {name: len(group.rows) for name, group in grouping.shown.items() if name is not None}
-        names = sorted((name for name in sizes if sizes[name] >= FEWEST_STUDENTS), key=lambda name: -sizes[name])
+        names = sorted(
+            (name for name in sizes if sizes[name] >= FEWEST_STUDENTS), key=lambda name: -sizes[name]
+        )
         if why := _why_not(grouping, len(names), asked):
             yield why
             continue
-        groups = [each._replace(rows=patterns.index[each.rows]) for each in map(grouping.shown.__getitem__, names)]
+        groups = [
+            each._replace(rows=patterns.index[each.rows]) for each in map(grouping.shown.__getitem__, names)
+        ]
         flagged: set[str] = set()
-        for name, items in zip(names[1:], item_dif(patterns, groups, ability, skills, least_size), strict=True):
+        for name, items in zip(
+            names[1:], item_dif(patterns, groups, ability, skills, least_size), strict=True
+        ):
             progress()
             rows += [grouping.label(name) | asdict(item) | {"reference_group": names[0]} for item in items]
             flagged |= {item.item for item in items if item.has_dif}
         column = grouping.column
         if flagged:
-            yield warning("groups.dif", column, column=column, items=sorted(flagged, key=patterns.items.index))
+            yield warning(
+                "groups.dif", column, column=column, items=sorted(flagged, key=patterns.items.index)
+            )
         if small := len(sizes) - len(names):
             yield note("groups.dif_partly", UNSCREENED, column=column, n=small, fewest=FEWEST_STUDENTS)
     yield ITEM_DIF, rows

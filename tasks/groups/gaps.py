@@ -40,13 +40,18 @@ def adjust_gaps(
         spread = np.atleast_2d(np.cov(posterior.fit.states[:, known].T, aweights=posterior.shares, bias=True))
         mastery = unshrunk(probabilities(by_pattern)[:, known][everyone.rows], everyone.weights, spread)
         values = np.hstack([values, mastery])
-        measures += [{"measure": "mastery", "attribute": name} for name in compress(posterior.fit.qmatrix.attributes, known)]
+        measures += [
+            {"measure": "mastery", "attribute": name}
+            for name in compress(posterior.fit.qmatrix.attributes, known)
+        ]
     rows = []
     for other in (each for each in groupings if find(allow_for, [each.column]) is not None):
         for grouping in (each for each in groupings if each is not other):
             column = grouping.column
             if len(grouping.names) > MOST_GROUPS:
-                yield warning("groups.too_many_gaps", column, column=column, other=other.column, most=MOST_GROUPS)
+                yield warning(
+                    "groups.too_many_gaps", column, column=column, other=other.column, most=MOST_GROUPS
+                )
             elif found := list(_rows(everyone, values, measures, grouping, other)):
                 rows += found
             else:

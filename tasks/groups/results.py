@@ -27,7 +27,9 @@ def has_groups(study: Study) -> bool:
     return bool(study.responses.groups)
 
 
-def scores(rows: Annotated[pl.DataFrame, PATTERN_STATES], ability: AbilityFit, everyone: Everyone) -> FloatArray:
+def scores(
+    rows: Annotated[pl.DataFrame, PATTERN_STATES], ability: AbilityFit, everyone: Everyone
+) -> FloatArray:
     """(patterns, 2): the total and the ability, whose means describe a group."""
     weights = np.bincount(everyone.rows, everyone.weights, rows.height).astype(float)
     abilities = unshrunk(rows.select("theta").to_numpy(), weights, ability.deviations[None] ** 2)

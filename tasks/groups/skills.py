@@ -36,7 +36,9 @@ def diagnose_groups(
     mastery: list[Row] = []
     paths: list[Row] = []
     for grouping in groupings if posterior.is_determined.any() else ():
-        groups = [Group(patterns.index[each.rows], each.weights, each.clusters) for each in grouping.shown.values()]
+        groups = [
+            Group(patterns.index[each.rows], each.weights, each.clusters) for each in grouping.shown.values()
+        ]
         found = group_shares(patterns, posterior, groups, progress)
         for name, group, shares in zip(grouping.shown, groups, found, strict=True):
             mastery += [grouping.label(name) | row for row in _mastery(intervals, group, shares)]

@@ -91,9 +91,7 @@ def check_groups(
 
 def survey_design(patterns: Pooled, drawn: ComplexSample) -> Sampling:
     return (
-        Sampling.of(patterns, drawn.weights, drawn.clusters, drawn.rows)
-        if drawn
-        else Sampling.of(patterns)
+        Sampling.of(patterns, drawn.weights, drawn.clusters, drawn.rows) if drawn else Sampling.of(patterns)
     )
 
 

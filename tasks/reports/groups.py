@@ -1,6 +1,6 @@
 """The cohort report's tables of groups. Hidden groups are only counted."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import quantiles
 from typing import NamedTuple
@@ -16,7 +16,7 @@ PLACES = {"total": 1, "ability": 2, "mastery": 1}
 
 class Cell(NamedTuple):
     value: float
-    text: str
+    write: Callable[[float], str]
     ends: tuple[str, str] | None = None
 
 
@@ -26,13 +26,16 @@ class Sheet(NamedTuple):
     cells: dict[Row, list[Cell]]  # by group
 
     def spread(self) -> list[list[str]]:
-        """Per heading: the groups at the first, fifth and ninth tenth."""
-        rows = []
-        for heading, column in zip(self.headings, zip(*self.cells.values(), strict=True), strict=True):
-            ordered = sorted(column)
-            places = quantiles([0, len(ordered) - 1], n=10, method="inclusive")[::4]
-            rows.append([heading, *(ordered[round(place)].text for place in places)])
-        return rows
+        """Per heading: the first, fifth and ninth decile of the groups."""
+        return [
+            [
+                heading,
+                *map(
+                    column[0].write, quantiles((each.value for each in column), method="inclusive", n=10)[::4]
+                ),
+            ]
+            for heading, column in zip(self.headings, zip(*self.cells.values(), strict=True), strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,9 @@ def groupings(results: Results) -> Iterator[Grouping]:
     for column, groups in grouped(results.tables[GROUPS], lambda group: group.grouped_by).items():
         shown = [group for group in groups if not group.is_hidden]
         sheets = [_means(results, shown), _mastery(results, shown), *_gaps(results, shown)] if shown else []
-        yield Grouping(column, [each for each in sheets if each.headings], len(shown), len(groups) - len(shown))
+        yield Grouping(
+            column, [each for each in sheets if each.headings], len(shown), len(groups) - len(shown)
+        )
 
 
 def _key(row: Row) -> tuple[str, str | None]:
@@ -66,7 +71,7 @@ def _means(results: Results, groups: list[Row]) -> Sheet:
     levels = grouped(results.tables[GROUP_LEVELS] if results.has_levels else [], _key)
     cells = {
         group: [_estimate(group, f"mean_{name}", PLACES[name]) for name in measures]
-        + [Cell(row.share, percent(row.share)) for row in levels.get(_key(group), [])]
+        + [Cell(row.share, percent) for row in levels.get(_key(group), [])]
         for group in groups
     }
     names = [results.levels[row.level].name for row in levels.get(_key(groups[0]), [])]
@@ -76,8 +81,7 @@ def _means(results: Results, groups: list[Row]) -> Sheet:
 def _mastery(results: Results, groups: list[Row]) -> Sheet:
     cells = {
         group: [
-            _estimate(rows[name], "mastery", 0, 100)._replace(text=percent(rows[name].mastery))
-            for name in results.determined
+            _estimate(rows[name], "mastery", 0, 100)._replace(write=percent) for name in results.determined
         ]
         for group in groups
         for rows in [by("attribute", results.group_mastery.get(_key(group), []))]
@@ -95,12 +99,17 @@ def _gaps(results: Results, groups: list[Row]) -> Iterator[Sheet]:
             for row in next(iter(by_group.values()))
         ]
         cells = {
-            group: [_estimate(row, "gap", PLACES[row.measure], 100 if row.attribute else 1, "+") for row in gaps]
+            group: [
+                _estimate(row, "gap", PLACES[row.measure], 100 if row.attribute else 1, "+") for row in gaps
+            ]
             for group, gaps in by_group.items()
         }
         yield Sheet(t("groups.within", column=other), headings, cells)
 
 
 def _estimate(row: Row, column: str, places: int, scale: float = 1, sign: str = "") -> Cell:
-    text, low, high = (number(scale * getattr(row, column + end), places, sign) for end in ("", "_low", "_high"))
-    return Cell(getattr(row, column), text, (low, high))
+    def write(value: float) -> str:
+        return number(scale * value, places, sign)
+
+    low, high = (write(getattr(row, f"{column}_{end}")) for end in ("low", "high"))
+    return Cell(getattr(row, column), write, (low, high))

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import cdm_engine
-from cdm_engine.groups import Group, GroupIntervals, group_shares, item_dif
-from cdm_engine.inference.survey import design_effects
-from cdm_engine.intervals import mastery_intervals
+from cdm_engine.groups import Group, GroupIntervals, adjusted_gaps, group_shares, unshrunk
+from cdm_engine.inference.posterior.fitting import posterior_of
+from cdm_engine.inference.survey import Sample, design_effects
 
 BASE = cdm_engine.random_truth(np.vstack([*[np.eye(3)] * 3, 1 - np.eye(3)]))
 
@@ -30,7 +30,7 @@ def intervals(patterns, fit, groups):
     """(groups, 2, attributes)"""
     probabilities = np.empty((len(patterns.weights), 3))
     probabilities[patterns.index] = cdm_engine.classify(patterns, fit).mastery
-    of = GroupIntervals(patterns, fit, probabilities, np.array(mastery_intervals(patterns, fit)[:2]))
+    of = GroupIntervals(patterns, posterior_of(patterns, fit), probabilities)
     shares = group_shares(patterns, fit, groups)
     return np.array([of(group, own @ fit.states) for group, own in zip(groups, shares, strict=True)])
 
@@ -71,13 +71,25 @@ def test_intervals_of_schools_cover_their_mastery():
     assert 0.93 < ((ends[:, 0] <= true) & (true <= ends[:, 1])).mean() < 0.985
 
 
-def test_dif_finds_the_biased_item_and_not_the_gap_in_an_attribute():
-    success = BASE.success.copy()
-    success[4] -= 0.09
-    patterns, fit, groups = cohort([BASE, tilted([0.8, 0, -0.5], success=success)], 15_000)
-    [found] = item_dif(patterns, fit, groups, list(group_shares(patterns, fit, groups)), 0.05)
-    assert [each.item for each in found if each.has_dif] == ["item5"]
-    assert [each.dif for each in found] == pytest.approx(-0.09 * (np.arange(12) == 4), abs=0.02)
+def test_a_gap_that_is_only_the_regions_vanishes_within_regions():
+    """Private schools lie mostly in the strong region, and add 0.3 to whoever attends them."""
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(200):
+        region, weights = rng.integers(0, 2, 1000), rng.uniform(1, 3, 1000)
+        private = (rng.random(1000) < 0.2 + 0.6 * region).astype(int)
+        values = rng.normal(size=(1000, 2)) + np.column_stack([region, region + 0.3 * private])
+        _, gap, error = adjusted_gaps(Sample(np.arange(1000), weights), values, private, region)
+        covered.append(np.abs(gap[1] - [0, 0.3 * np.average(1 - private, weights=weights)]) < 1.96 * error[1])
+    assert 0.92 < np.mean(covered) < 0.98
+
+
+def test_unshrunk_abilities_recover_a_gap_that_posterior_means_understate():
+    rng = np.random.default_rng(0)
+    true = rng.normal(size=40_000) + np.repeat([0, 0.5], 20_000)
+    reliability = true.var() / (true.var() + 0.5)
+    means = reliability * (true + rng.normal(0, 0.5**0.5, 40_000))
+    stretched = unshrunk(means[:, None], np.ones(40_000), np.array([[true.var()]]))
+    assert np.diff(stretched.reshape(2, -1).mean(axis=1)) == pytest.approx(0.5, abs=0.03)
 
 
 def test_the_design_effect_of_identical_schoolmates_is_the_size_of_a_school():

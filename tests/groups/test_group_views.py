@@ -4,7 +4,7 @@ import pytest
 from tasks.intake.sample import check_groups
 from warehouse.errors import Refusal
 
-GROUP_VIEWS = ("group_mastery", "group_levels", "group_paths", "item_dif")
+GROUP_VIEWS = ("group_mastery", "group_levels", "group_paths", "group_gaps", "item_dif")
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +17,10 @@ def grouped(new_board, small_exam):
     is_helped = (pl.col("sex") == "F") & (pl.int_range(pl.len()) % 7 > 0)
     rows.with_columns(item01=pl.when(is_helped).then(1).otherwise("item01")).write_csv(exam.responses)
     study = exam.responses.with_name("study.toml")
-    study.write_text('[responses]\ngroups = ["school", "sex"]\n[models]\ncandidates = ["GDINA"]\n')
+    study.write_text(
+        '[responses]\ngroups = ["school", "sex"]\n[models]\ncandidates = ["GDINA"]\n'
+        '[groups]\nallow_for = ["sex"]\n'
+    )
     board = new_board()
     board.ingest(exam, study=study)
     return board
@@ -50,6 +53,43 @@ def test_the_item_that_favours_girls_is_flagged(grouped):
     flagged = grouped.sql("select item, group_name, reference_group, dif > 0.1 from item_dif where has_dif")
     assert flagged.rows() == [("item01", "F", "M", True)]
     assert grouped.sql("from findings where subject = 'sex' and contains(message, 'item01')").height == 1
+
+
+def test_a_column_that_is_not_screened_says_why(grouped):
+    why = grouped.sql("select message from findings where code = 'groups.dif_too_small'").item()
+    assert "by school" in why
+
+
+def test_groups_count_the_totals_and_levels_that_their_students_are_told(grouped):
+    told = grouped.sql("""
+        select avg(total_score), avg((ability_level = 1)::int)
+        from knowledge_states join students using (student_id) where sex = 'F'""")
+    stored = "select mean_total, share from groups join group_levels using (grouped_by, group_name)"
+    assert grouped.sql(f"{stored} where group_name = 'F' and level = 1").row(0) == pytest.approx(told.row(0))
+
+
+def test_one_ability_gives_groups_their_gap_but_no_mastery_and_no_dif(board, shared_data, tmp_path):
+    folder, study = shared_data / "one-ability-sim", tmp_path / "study.toml"
+    study.write_text('[responses]\ngroups = ["grp"]\n[models]\ncandidates = ["GDINA"]\nstarts = 1\n')
+    board.ingest(folder / "responses.csv", qmatrix=folder / "qmatrix.csv", study=study, report=True)
+    assert board.sql("select distinct has_dif, ets_class from item_dif").rows() == [(False, "A")]
+    assert board.sql("from group_mastery").is_empty()
+    assert board.sql("from group_paths").is_empty()
+    gap = board.sql("select max(mean_ability) - min(mean_ability) from groups").item()
+    assert gap == pytest.approx(1 / 1.25**0.5, abs=0.05)  # the cohort's variance is 1 + 1/4
+
+
+def test_czmatura_has_groups_gaps_and_dif_without_a_qmatrix(board, shared_data, tmp_path):
+    study = tmp_path / "study.toml"
+    study.write_text(
+        '[responses]\ngroups = ["school_type", "first_attempt"]\n[groups]\nallow_for = ["school_type"]'
+    )
+    board.ingest(shared_data / "czmatura" / "responses.csv", study=study)
+    assert board.sql("select count(distinct grouped_by) from item_dif").item() == 2
+    resitters = board.sql("from group_gaps where group_name = '0' and measure = 'total'").row(0, named=True)
+    assert resitters["raw_gap"] < resitters["gap_low"] < resitters["gap_high"] < 0
+    assert board.cli("report", "--exam", "small", "--year", 2020, "--out", tmp_path / "a.html").exit_code == 0
+    assert "with the same school_type" in (tmp_path / "a.html").read_text()
 
 
 def test_a_cluster_that_is_no_group_is_refused(staged):

@@ -7,7 +7,8 @@ import pytest
 from scipy.special import expit, logit
 
 from cdm_engine import fit, fit_2pl, pool, random_truth, simulate
-from cdm_engine.groups import Group, item_dif
+from cdm_engine.groups import item_dif
+from cdm_engine.inference.survey import Sample
 from cdm_engine.linking import Calibration, link_cohorts
 
 BASE = random_truth(np.vstack([*[np.eye(3)] * 4, 1 - np.eye(3)]), steps=[2, 1, 3, 2, 2] * 3)
@@ -78,7 +79,7 @@ def test_an_anchor_with_no_step_in_common_says_so():
 def test_dif_is_found_in_one_step_of_an_item_and_not_in_a_stronger_group():
     truths = BASE, with_easier_second_step(GROWN)
     patterns = pool(np.vstack([simulate(truth, 5000, seed).responses for seed, truth in enumerate(truths)]))
-    groups = [Group(rows, np.ones(5000)) for rows in np.split(patterns.index, 2)]
+    groups = [Sample(rows, np.ones(5000)) for rows in np.split(patterns.index, 2)]
     fitted = fit(patterns, BASE.qmatrix, monotone=True, starts=1)
-    (found,) = item_dif(patterns, fitted, groups, [truth.shares for truth in truths], 0.05)
+    (found,) = item_dif(patterns, groups, fit_2pl(patterns), fitted)
     assert [each.item for each in found if each.has_dif] == ["item4"]

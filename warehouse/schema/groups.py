@@ -51,7 +51,9 @@ GROUP_LEVELS = Table(
     grain="One row per run, shown group and level.",
     columns=(
         *GROUP,
-        Column("level", INTEGER, "The level that students are told: their `ability_level`.", bounds=(1, None)),
+        Column(
+            "level", INTEGER, "The level that students are told: their `ability_level`.", bounds=(1, None)
+        ),
         SHARE,
         Column("cohort_share", DOUBLE, "Of the whole cohort.", (0, 1)),
     ),
@@ -94,7 +96,9 @@ ITEM_DIF = Table(
         ITEM,
         Column("has_dif", BOOLEAN, "Whether the difference is both large and beyond chance."),
         Column("dif", DOUBLE, "Mean gap in success between equal students: positive favours the group."),
-        Column("dif_size", DOUBLE, "The size of that gap for a student whose chance is 0.8.", bounds=(0, None)),
+        Column(
+            "dif_size", DOUBLE, "The size of that gap for a student whose chance is 0.8.", bounds=(0, None)
+        ),
         Column("p_value", DOUBLE, "Of the test of no difference, unadjusted.", bounds=(0, 1)),
         Column("mh_delta", DOUBLE, "Mantel-Haenszel D-DIF, at equal totals; signed as `dif`.", nullable=True),
         Column(
