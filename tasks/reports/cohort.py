@@ -2,40 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from statistics import fmean, quantiles
+from statistics import fmean
 
 from tasks.reports.charts.distributions import hci_chart, score_chart
 from tasks.reports.charts.hierarchy import hierarchy_chart
 from tasks.reports.charts.ladder import MOST_RUNGS, ladder
 from tasks.reports.charts.pathway_map import PathwayMap
+from tasks.reports.groups import groupings
 from tasks.reports.headlines import headlines, open_places
 from tasks.reports.rendering import render
 from tasks.reports.results import Results, Skill
 from tasks.reports.rows import Row, by, grouped
 from tasks.reports.wording import marks
-from warehouse.schema.groups import GROUPS
 from warehouse.schema.inputs import ITEMS, QMATRIX
 from warehouse.schema.models import ABILITY_ITEMS, ITEM_FITS, ITEM_PROBABILITIES
 from warehouse.schema.pathways import SCORE_SPREAD
 from warehouse.schema.statistics import ITEM_STATISTICS
 
-MOST_GROUPS = 30  # a column with more is summarised
 MOST_COMBINATIONS = 16
-
-
-@dataclass(frozen=True)
-class ShownGroup:
-    name: str | None
-    students: int
-    mastery: dict[str, Row]  # by attribute
-
-
-@dataclass(frozen=True)
-class Grouping:
-    column: str
-    shown: list[ShownGroup]
-    hidden: int
-    deciles: dict[str, list[float]]  # by attribute, where the groups are too many to list
 
 
 @dataclass(frozen=True)
@@ -72,7 +56,7 @@ def cohort_report(results: Results) -> str:
         score_chart=score_chart(scores, results.words) if scores else None,
         hierarchy_chart=hierarchy_chart(results) if results.determined else None,
         hci_chart=hci_chart(results),
-        groupings=list(_groupings(results)),
+        groupings=list(groupings(results)),
         steps=dict(_steps(results)),
         abilities=grouped(results.tables[ABILITY_ITEMS], lambda row: row.item),
     )
@@ -89,26 +73,6 @@ def _facility(results: Results) -> dict[str, float]:
         )
         for name, items in results.items_of.items()
     }
-
-
-def _groupings(results: Results) -> Iterator[Grouping]:
-    """Each grouping column's groups, or the spread among them. Hidden ones are only counted."""
-    for column, groups in grouped(results.tables[GROUPS], lambda group: group.grouped_by).items():
-        shown = [
-            ShownGroup(
-                group.group_name,
-                group.students,
-                by("attribute", results.group_mastery.get((column, group.group_name), [])),
-            )
-            for group in groups
-            if not group.is_hidden
-        ]
-        deciles = {
-            name: quantiles((group.mastery[name].mastery for group in shown), n=10, method="inclusive")
-            for name in results.determined
-            if len(shown) > MOST_GROUPS
-        }
-        yield Grouping(column, shown, len(groups) - len(shown), deciles)
 
 
 def _steps(results: Results) -> Iterator[tuple[tuple[str, int], ItemStep]]:
