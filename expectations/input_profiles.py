@@ -8,6 +8,7 @@ import polars as pl
 from cdm_engine.categories import Categories
 from cdm_engine.qmatrix import QMatrix
 from expectations import answer_profiles, key_profiles
+from expectations.blank_profiles import blank_profile
 from expectations.screening.profiles import screen
 from warehouse.readers.marks import Kind
 from warehouse.readers.names import listing
@@ -28,11 +29,11 @@ def _columns(text: str = "", whole: str = "", real: str = "", flags: str = "", l
 COLUMNS = {
     "rows": _columns("fault first_file", "first_row count", lists="affected"),
     "cohort": _columns(
-        "design blanks_are zero_rows",
+        "electives design blanks_are zero_rows",
         "students rows_read absentees zero_weights items parameters zeros near_zeros zero_suspects single_answers",
         "facility correlation marks_correlation least_correlation plausible_zeros zero_evidence "
-        "blank_share block_share students_per_parameter",
-        "blanks_assumed",
+        "blank_share block_share stopped_share common_skips students_per_parameter",
+        "blanks_assumed lacks_zeros has_electives",
     ),
     "items": _columns(
         "item first_file near_match blanks_are marks",
@@ -77,7 +78,12 @@ def profiles(
     rows |= {item: rows.get(item, {}) | {"is_dead": False} for item in has_rival}
     return {
         "rows": list(_fault_profile(reading, scores)),
-        "cohort": [answer_profiles.cohort_profile(scores, reading, sums) | size | screening.zeros],
+        "cohort": [
+            answer_profiles.cohort_profile(scores, reading, sums)
+            | blank_profile(scores, reading)
+            | size
+            | screening.zeros
+        ],
         "items": [each | rows.get(each["item"], {}) for each in items],
         "attributes": list(_attribute_profile(qmatrix, scores.items)) if qmatrix else [],
         "booklets": list(key_profiles.booklet_profile(booklets)),

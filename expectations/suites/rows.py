@@ -31,7 +31,9 @@ RULES = (
         lambda n: error("answers.repeated_ids", "rows", n=n),
     ),
     _none(
-        "not_students", "No row holds a key or totals.", lambda n: error("answers.not_students", "rows", n=n)
+        "not_students",
+        "Every row is plainly a student, or plainly not.",
+        lambda n: error("answers.not_students", "rows", n=n),
     ),
     _none(
         "rounded_ids",
@@ -62,5 +64,10 @@ RULES = (
         "stray_answers",
         "Each student has one answer per item, under its right name.",
         lambda n: error("answers.stray_answers", "rows", n=n),
+    ),
+    _none(
+        "disputed_marks",
+        "Where there are both a key and marks, they agree.",
+        lambda n: error("key.disputed_marks", "rows", n=n),
     ),
 )

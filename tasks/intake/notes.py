@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from cdm_engine.findings import Finding, note, reason, warning
+from warehouse.readers.blanks import options_of
 from warehouse.readers.marks import Kind
 from warehouse.readers.names import fold
 from warehouse.readers.qmatrix import read_qmatrix
@@ -25,6 +26,15 @@ KINDS = {
 
 
 def reading_notes(reading: Reading, settings: ResponseSettings) -> Iterator[Finding]:
+    for file, rows in reading.outsiders.items():
+        yield note("answers.outsiders", "rows", file=file, n=len(rows), rows=list(map(str, rows)))
+    for heading in dict.fromkeys(reading.chosen_ids.values()):
+        if heading:
+            yield note("answers.ids_from", "ids", column=heading)
+        else:
+            yield note("answers.no_ids", "ids") if heading is None else note("answers.unnamed_ids", "ids")
+    if reading.has_restored_zeros:
+        yield note("answers.restored_zeros", "blanks")
     if absentees := reading.attendance.absentees:
         yield note("answers.absentees", "absentees", n=absentees)
     if weightless := reading.attendance.zero_weights:
@@ -48,9 +58,10 @@ def scoring_notes(scores: Scores, in_qmatrix: Sequence[str] | None) -> Iterator[
     if in_qmatrix and (others := [item for item in scores.items if item not in in_qmatrix]):
         yield note("answers.only_in_total", "items", items=others)
     if any(scores.marked[item].marks != [0, 1] for item in scores.items):
-        yield note(
-            "answers.marks", "marks", total=round(sum(scores.marked[item].top for item in scores.items), 6)
-        )
+        yield note("answers.marks", "marks", total=round(_most_marks(scores), 6))
+    for each in scores.paper.settings.electives:
+        items = [item for option in options_of(each, scores.paper) for item in option]
+        yield note("answers.electives", "blanks", items=items, n=each.choose)
     yield _blanks(scores)
     for name, kind in KINDS.items():
         if count := scores.count(Kind[name.upper()]):
@@ -67,6 +78,15 @@ def qmatrix_notes(study: "Study") -> Iterator[Finding]:
             yield warning("qmatrix.remarks", "Q-matrix", columns=sheet.ignored)
         if sheet.table.encoding and not study.responses.tables_encoding:
             yield from _encodings({study.qmatrix.name: sheet.table.encoding}, "tables_encoding")
+
+
+def _most_marks(scores: Scores) -> float:
+    tops = {item: scores.marked[item].top for item in scores.items}
+    unchosen = 0.0
+    for each in scores.paper.settings.electives:
+        worth = sorted(sum(tops.get(item, 0) for item in option) for option in options_of(each, scores.paper))
+        unchosen += sum(worth[: -each.choose])
+    return sum(tops.values()) - unchosen
 
 
 def _blanks(scores: Scores) -> Finding:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tasks.intake.contents import GATE
+from tasks.intake.gate import FILES_READ
 from tasks.runtime.run import Run
 from tests.intake import papers
 from warehouse.errors import Refusal
@@ -37,6 +38,10 @@ class Load:
     @cached_property
     def tops(self):
         return dict(self.run.folder.read(ITEMS).select("item", "max_score").rows())
+
+    @property
+    def faults(self):
+        return "\n".join(map(str, self.run.work.inputs.read(FILES_READ).faults))
 
     def said(self, severity):
         return "\n".join(self.run.folder.read(FINDINGS).filter(severity=severity)["message"])

@@ -1,11 +1,13 @@
 """A blank is wrong on a single form and missing in a booklet design, and the data says which it is."""
 
+import re
+import tomllib
 from itertools import combinations
 
 import numpy as np
 import pytest
 
-from tests.intake.papers import answers, rows, scores, with_column
+from tests.intake.papers import ITEMS, answers, rows, scores, with_column
 from warehouse.readers.designs import find_design
 from warehouse.schema.inputs import INTAKE, ITEM_RESPONSES
 
@@ -91,3 +93,57 @@ def test_a_rare_short_booklet_is_not_scored_wrong_on_the_items_it_lacks(passed):
         rows(np.where(is_outside, "", right)), "booklet", np.where(is_short, "braille", "main")
     )
     assert passed(table).answers == answers(np.where(is_outside, ".", right))
+
+
+def choosing(rng, among, choose):
+    """Among the last items."""
+    is_unchosen = np.zeros((STUDENTS, 20), bool)
+    is_unchosen[:, -among:] = rng.random((STUDENTS, among)).argsort(axis=1) >= choose
+    return is_unchosen
+
+
+@pytest.mark.parametrize(("among", "choose"), [(2, 1), (5, 3)])
+def test_electives_are_asked_about_and_the_advice_works(passed, refused, among, choose):
+    rng, right = np.random.default_rng(0), scores(STUDENTS).astype(str)
+    is_unchosen, is_skipped = choosing(rng, among, choose), omitted(rng) & (PLACES < 15)
+    table = rows(np.where(is_unchosen | is_skipped, "", right))
+    advice = tomllib.loads(re.search(r"`(electives = .*?)`", refused(table))[1])
+    expected = np.where(is_unchosen, ".", np.where(is_skipped, "0", right))
+    assert passed(table, **advice).answers == answers(expected)
+
+
+def test_of_too_many_electives_the_best_counts_and_too_few_are_skipped(read):
+    cells = scores(4).astype(str)
+    cells[:, -3:] = [["1", "", ""], ["0", "0", "1"], ["", "", ""], ["", "", "0"]]
+    found = read(rows(cells), electives=[[["item18", "item19"], "item20"]]).answers
+    assert [each[-3:] for each in found.values()] == ["10.", "..1", "00.", "..0"]
+
+
+def test_a_short_form_does_not_turn_every_skip_into_missing(passed, refused):
+    rng, right = np.random.default_rng(0), scores(STUDENTS).astype(str)
+    is_outside, is_skipped = short_form(rng), omitted(rng) & (PLACES < 12)
+    table = rows(np.where(is_outside | is_skipped, "", right))
+    assert "some skipped items that all were given" in refused(table)
+    expected = np.where(is_outside, ".", np.where(is_skipped, "0", right))
+    assert passed(table, blank="wrong", lost_pages=[ITEMS[12:]]).answers == answers(expected)
+
+
+def test_many_trailing_blanks_are_asked_about(passed, refused):
+    right, is_late = scores(STUDENTS).astype(str), out_of_time(np.random.default_rng(0)) & (PLACES > 5)
+    table = rows(np.where(is_late, "", right))
+    assert "Set `trailing_blanks`" in refused(table)
+    for setting, score in (("not_reached", "."), ("blank", "0")):
+        assert passed(table, trailing_blanks=setting).answers == answers(np.where(is_late, score, right))
+
+
+def test_where_zeros_are_exported_as_blanks_a_row_of_blanks_scores_zero(read, refused):
+    right = np.vstack([scores(), np.zeros((1, 20), int)])
+    table = rows(np.where(right, "1", ""))
+    assert "If zeros were exported as blanks" in refused(table)
+    assert read(table, blank="wrong").answers == answers(right)
+
+
+def test_scores_of_zero_can_be_declared_absent(read):
+    load = read(rows([*scores(30), *[[0] * 20] * 5]), zero_scores="absent")
+    assert load.answers == answers(scores(30))
+    assert load.run.folder.read(INTAKE)["absentees"].item() == 5

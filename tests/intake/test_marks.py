@@ -38,8 +38,8 @@ def marks_of(load):
         graded() + 1,
     ],
 )
-def test_marks_are_read_as_they_are(passed, marks):
-    load = passed(rows(marks))
+def test_marks_are_read_as_they_are(read, marks):
+    load = read(rows(marks))
     assert marks_of(load) == marks.tolist()
     assert list(load.tops.values()) == marks.max(axis=0).tolist()
 
@@ -67,10 +67,10 @@ def test_rare_top_marks_in_a_class_are_not_taken_for_codes(read, seed):
         (scores(30), 3, 2, 1),
     ],
 )
-def test_a_value_like_a_code_is_refused_by_row_and_column(refused, marks, item, value, students):
+def test_a_value_like_a_code_is_refused_by_row_and_column(read, marks, item, value, students):
     marks, weakest = marks.copy(), np.sort(marks.sum(axis=1).argsort()[5 : 5 + students])
     marks[weakest, item] = value
-    assert f"row {weakest[0] + 2}, {ITEMS[item]}: '{value}' looks like a code" in refused(rows(marks))
+    assert f"row {weakest[0] + 2}, {ITEMS[item]}: '{value}' looks like a code" in read(rows(marks)).faults
 
 
 def test_a_stated_range_settles_a_doubted_mark_and_the_items_worth(passed):

@@ -160,13 +160,6 @@ def test_a_group_cannot_take_a_name_that_is_in_use(read, groups):
         read(rows(RIGHT), groups=groups)
 
 
-def test_an_id_column_is_not_guessed_among_several(read, refused):
-    table = with_column(rows(RIGHT), "room", range(60))
-    table[0][0] = "Matrikel"
-    assert "Set `id`" in refused(table)
-    assert read(table, id="matrikel").answers == answers(RIGHT)
-
-
 @pytest.mark.parametrize("weight", ["1,062.5", "1.062,5", "1\xa0062,5", "1062.50"])
 def test_weights_may_group_their_thousands(read, weight):
     table = with_column(rows(RIGHT), "w", [weight, *["987"] * 59])
@@ -184,13 +177,6 @@ def test_blanks_at_the_end_can_be_taken_as_not_reached(read):
     assert read(table, trailing_blanks="not_reached").answers["00001"] == "101" + "." * 17
 
 
-def test_a_key_among_the_students_is_refused(refused):
-    table = rows(letters(RIGHT))
-    assert "row 2, student_id: 'KEY' is not a student" in refused(
-        [table[0], ["KEY", *KEY], *table[1:]], key=key_rows()
-    )
-
-
 @pytest.mark.parametrize(("blank", "score"), [("wrong", "0"), ("missing", ".")])
 def test_one_late_script_keeps_every_item(read, save, blank, score):
     path = save("late.csv", rows([[1, "", *[0] * 18]]))
@@ -205,11 +191,6 @@ def test_an_item_that_asks_for_two_options_is_not_scored_as_accepting_either(pas
     cells[:, 0] = np.where(right[:, 0], "A,C", "A")
     assert "write its key as AC" in refused(rows(cells), key=key_rows(["A,C", *KEY[1:]]))
     assert passed(rows(cells), key=key_rows(["AC", *KEY[1:]])).answers == answers(right)
-
-
-@pytest.mark.parametrize("label", ["Max score", "MAXIMUM", "满分"])
-def test_a_row_of_full_marks_is_not_a_student(refused, label):
-    assert f"'{label}' is not a student" in refused([*rows(scores()), [label, *"1" * 20]])
 
 
 def test_padding_with_nuls_makes_no_second_group(read):

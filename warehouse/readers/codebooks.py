@@ -14,14 +14,21 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from warehouse.readers.answers import FIRST_ANSWER, Answers, ItemAnswers, as_characters, as_strings, narrow
-from warehouse.readers.marks import NO_ANSWERS, SEPARATOR
+from warehouse.readers.marks import BESIDE, NO_ANSWERS, SEPARATOR
 
 FEWEST_SHARING = 10  # students, for an answer to be nobody's own
 ALPHABET = ".-/#*" + digits + ascii_letters  # first come `NO_ANSWERS`
 RARE = "~"
 KINDS = [kind.name.lower() for kind in NO_ANSWERS]
 CODEBOOK = pl.Schema(
-    {"item": pl.String, "position": pl.Int32, "code": pl.String, "kind": pl.String, "answer": pl.String}
+    {
+        "item": pl.String,
+        "position": pl.Int32,
+        "code": pl.String,
+        "kind": pl.String,
+        "answer": pl.String,
+        "mark": pl.String,
+    }
 )
 
 
@@ -37,7 +44,10 @@ def pack(answers: Answers) -> StoredAnswers:
     for place, (item, given) in enumerate(answers.items.items()):
         common = _common(given)
         characters[place] = _characters(given, common)
-        meanings = [*((kind, None) for kind in KINDS), *(("answered", text) for text in common)]
+        meanings = [
+            *((kind, None, None) for kind in KINDS),
+            *(("answered", *_parted(text)) for text in common),
+        ]
         codebook += [(item, place + 1, code, *each) for code, each in zip(ALPHABET, meanings, strict=False)]
     scripts = answers.students.with_columns(
         answer_string=pl.Series(as_strings(characters.T)),
@@ -67,6 +77,11 @@ def _common(given: ItemAnswers) -> list[str]:
     return sorted(sorted(shared, key=lambda text: (-counts[text], text))[: len(ALPHABET) - FIRST_ANSWER])
 
 
+def _parted(text: str) -> tuple[str | None, str | None]:
+    answer, is_pair, mark = text.partition(BESIDE)
+    return answer or None, mark if is_pair else None
+
+
 def _characters(given: ItemAnswers, common: list[str]) -> NDArray[np.uint8]:
     codes = dict(zip(common, ALPHABET[FIRST_ANSWER:], strict=False))
     by_code = ALPHABET[:FIRST_ANSWER] + "".join(codes.get(text, RARE) for text in given.texts)
@@ -88,7 +103,10 @@ def _rare_answers(answers: Answers, is_rare: NDArray[np.bool_]) -> pl.Series:
 
 
 def _unpacked(book: pl.DataFrame, characters: NDArray[np.uint8], rare_answers: pl.Series) -> ItemAnswers:
-    common = dict(book.drop_nulls("answer").select("code", "answer").rows())
+    common = {
+        code: (answer or "") + ("" if mark is None else BESIDE + mark)
+        for code, answer, mark in book.filter(kind="answered").select("code", "answer", "mark").rows()
+    }
     authors = np.flatnonzero(characters == ord(RARE))
     fields = rare_answers.gather(authors).str.split(SEPARATOR).list.get(book["position"][0] - 1)
     rare = pc.dictionary_encode(fields.to_arrow())

@@ -12,7 +12,7 @@ from warehouse.readers.answers import FIRST_ANSWER, Codebook, Codes, ItemAnswers
 from warehouse.readers.faults import Faults, FileFault
 from warehouse.readers.grids import encode
 from warehouse.readers.layouts import Block
-from warehouse.readers.marks import BESIDE, Kind
+from warehouse.readers.marks import BESIDE, UNEXPLAINED, Kind
 from warehouse.readers.paper import Paper
 from warehouse.readers.strays import stray_answers
 
@@ -66,29 +66,34 @@ class Coder:
             problems = {each: dict(self._problems(item, given, each, strays[item])) for each in booklets}
             for origin in (each for each in self.origins if problems[each.booklet]):
                 codes, own = given.codes[origin.places], problems[origin.booklet]
-                bad = np.flatnonzero(np.isin(codes, list(own)))
                 rows = origin.cell_rows.get(item, origin.rows)
-                listed = (
-                    FileFault("bad_cells", origin.file, int(rows[p]), item, *own[codes[p]]) for p in bad
-                )
-                faults.add(listed, len(bad))
+                for rule in {rule for rule, *_ in own.values()}:
+                    bad = np.flatnonzero(np.isin(codes, [code for code in own if own[code][0] == rule]))
+                    listed = (
+                        FileFault(rule, origin.file, int(rows[p]), item, *own[codes[p]][1:]) for p in bad
+                    )
+                    faults.add(listed, len(bad))
 
     def _problems(
         self, item: str, given: ItemAnswers, booklet: str, strays: set[str]
-    ) -> Iterator[tuple[int, tuple[str, str]]]:
-        """By code: what is wrong with it, and the cell."""
+    ) -> Iterator[tuple[int, tuple[str, str, str]]]:
+        """By code: the rule that it breaks, what is wrong with it, and the cell."""
         marker = self.paper.marker
         for code, text in enumerate(given.texts, FIRST_ANSWER):
-            cell = text.rpartition(BESIDE)[2] or text.strip(BESIDE)
-            if marker.meaning(booklet, item, text).kind == Kind.BAD or (text in strays and cell.isalpha()):
-                yield code, (marker.problem(booklet, item), cell)
+            answer, _, mark = text.rpartition(BESIDE)
+            cell = (mark or answer).removeprefix(UNEXPLAINED).strip()
+            if marker.is_disputed(booklet, item, text):
+                yield code, ("disputed_marks", f"has the mark {mark}, which the key contradicts", answer)
+            elif marker.meaning(booklet, item, text).kind == Kind.BAD or (text in strays and cell.isalpha()):
+                yield code, ("bad_cells", marker.problem(booklet, item, text), cell)
             elif text in strays:
-                yield code, (STRAY, cell)
+                yield code, ("bad_cells", STRAY, cell)
 
     def _column(self, block: Block, item: str) -> Codes:
         if item not in block.cells:
             return ItemAnswers.not_given(len(block.rows)).codes
         texts, places = encode(block.cells[item])
+        texts = texts if item in block.paired else [text.replace(BESIDE, " ") for text in texts]
         return recoded(places, narrow([self.code(block.booklet, item, text) for text in texts]))
 
     def _code(self, booklet: str, item: str, text: str) -> int:

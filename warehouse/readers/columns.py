@@ -1,34 +1,24 @@
 """Which column of a response file is which."""
 
-import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain
-
-import numpy as np
+from dataclasses import dataclass, field
 
 from warehouse.errors import Refusal
-from warehouse.readers.grids import Grid, encode
-from warehouse.readers.items import Cells, judge_columns
-from warehouse.readers.keys import FORM_HEADINGS, NO_KEY, Key
-from warehouse.readers.names import BOOKLET_HEADINGS, ITEM_HEADINGS, fold, listing, tidy
+from warehouse.readers.grids import Grid
+from warehouse.readers.ids import ID_HEADINGS, find_ids
+from warehouse.readers.items import like_items
+from warehouse.readers.keys import FORM_HEADINGS, Key
+from warehouse.readers.names import BOOKLET_HEADINGS, ITEM_HEADINGS, fold, listing
 from warehouse.readers.paper import Paper
+from warehouse.readers.samples import Sample
 from warehouse.readers.settings import ResponseSettings
+from warehouse.readers.spans import Span, find_spans, names_marks
 
-PEOPLE = ("student", "candidate", "examinee", "pupil", "person")
-ID_HEADINGS = (
-    *(
-        who + gap + what
-        for who in PEOPLE
-        for what in ("id", "number", "no", "no.", "code")
-        for gap in (" ", "")
-    ),
-    *("准考证号", "考号", "学号", "考生号", "学生编号", "idstud", "id", *PEOPLE),
-)
-STRING_HEADINGS = ("answers", "responses", "answer", "response", "resp", "作答", "答案")
-ANSWER_HEADINGS = ("score", "mark", "points", "correct", "得分", *STRING_HEADINGS, "value")
-SAMPLE = 1_000  # rows
+ANSWER_HEADINGS = ("answers", "responses", "answer", "response", "resp", "作答", "答案")
+MARK_HEADINGS = ("score", "mark", "points", "得分", "correct")
+IMPLIED = ("file", "sheet", "row")  # columns that every table has, without showing them
+
+Source = int | str  # a place in the header, or one of `IMPLIED`
 
 
 class NoItems(Refusal):
@@ -47,136 +37,141 @@ class NoItems(Refusal):
 
 @dataclass(frozen=True)
 class Columns:
-    """Places in the header."""
-
-    people: Mapping[str, int]  # by the staged column's name: student_id, weight, group_0 and so on
-    items: Mapping[str, int]  # with one column per item
-    item: int | None  # with one row per answer
-    answer: int | None  # with one row per answer, or all answers in one string
-    unused: tuple[str, ...]
-    like_items: tuple[str, ...]  # among the unused
+    ids: Sequence[Source]  # none if the file has no ids
+    people: Mapping[str, Source]  # by the staged column's name: weight, booklet, group_0 and so on
+    items: Mapping[str, Span] = field(default_factory=dict)  # with one column per item
+    item: int | None = None  # with one row per answer
+    answer: Span | None = None  # with one row per answer, or all answers in one string
+    unused: Sequence[str] = ()
+    like_items: Sequence[str] = ()  # among the unused
 
     @property
-    def used(self) -> list[int]:
-        answers = (place for place in (self.item, self.answer) if place is not None)
-        return [*self.people.values(), *self.items.values(), *answers]
+    def spans(self) -> list[Span]:
+        return [self.answer] if self.answer else list(self.items.values())
+
+    @property
+    def about(self) -> list[int]:
+        """The places that say who the student is."""
+        return [each for each in (*self.ids, *self.people.values()) if isinstance(each, int)]
 
     @property
     def labels(self) -> list[int]:
         """Those whose values are names: groups, booklets and sittings."""
-        return [place for role, place in self.people.items() if role not in ("student_id", "weight")]
+        return [each for role, each in self.people.items() if role != "weight" and isinstance(each, int)]
+
+    @property
+    def used(self) -> set[int]:
+        answers = (place for span in self.spans for place in (span.answer, span.mark))
+        return {place for place in (*self.about, self.item, *answers) if place is not None}
 
 
 def expected_headings(items: Sequence[str], settings: ResponseSettings) -> list[str]:
-    named = (settings.id, settings.weight, settings.item_column, settings.answer_column, *settings.groups)
-    return [*items, *ID_HEADINGS, *ITEM_HEADINGS, *ANSWER_HEADINGS, *filter(None, named)]
+    named = (*settings.ids, settings.weight, settings.item_column, settings.answer_column, *settings.groups)
+    return [*items, *ID_HEADINGS, *ITEM_HEADINGS, *ANSWER_HEADINGS, *MARK_HEADINGS, *filter(None, named)]
 
 
-def sampled(grid: Grid) -> tuple[Grid, list[Cells]]:
-    """Some cells of each column, and the grid with all its rows still to be read."""
-    first = next(grid.batches, None)
-    if first is None:
-        return grid, [[] for _ in grid.header]
-    places = np.arange(len(first.rows))[:: -(len(first.rows) // -SAMPLE)]
-    sample: list[Cells] = [column.take(places).to_pylist() for column in first.columns]
-    return replace(grid, batches=chain([first], grid.batches)), sample
-
-
-def spare_columns(grid: Grid, settings: ResponseSettings) -> tuple[dict[str, Cells], bool]:
-    """Those that could be items, and whether they surely are, as the names in a file of answers by row."""
-    item = _column(grid, "item_column", settings.item_column, ITEM_HEADINGS)
-    if (
-        item is not None
-        and _column(grid, "answer_column", settings.answer_column, ANSWER_HEADINGS) is not None
-    ):
-        names = {tidy(text): None for batch in grid.batches for text in encode(batch.columns[item])[0]}
-        return {name: [] for name in sorted(names, key=_naturally) if name}, True
-    used, sample = _people(grid, NO_KEY, settings).values(), sampled(grid)[1]
-    return {
-        name: sample[place] for place, name in enumerate(grid.header) if name and place not in used
-    }, False
-
-
-def _naturally(name: str) -> list[str]:
-    """So that q2 comes before q10."""
-    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
-
-
-def find_columns(grid: Grid, sample: Sequence[Cells], paper: Paper) -> Columns:
-    items, key, settings = paper.items, paper.key, paper.settings
-    headings = Counter(map(fold, grid.header))
-    spelling = {fold(i): i for i in items if i not in paper.annulled or headings[fold(i)] == 1}
-    found = {spelling[fold(name)]: place for place, name in enumerate(grid.header) if fold(name) in spelling}
-    item = answer = None
-    if settings.answer_column or not found:
-        found = {}
-        item = _column(grid, "item_column", settings.item_column, ITEM_HEADINGS)
-        usual = _answer_headings(key) if item is not None else STRING_HEADINGS
-        answer = _column(grid, "answer_column", settings.answer_column, usual)
-        if answer is None:
-            raise NoItems(grid.path.name, items, grid.header)
-    people = _people(grid, key, settings)
-    used = {*found.values(), *people.values(), item, answer}
-    if "student_id" not in people:
-        people |= _only_candidate(grid, used)
-    used |= {*people.values()}
-    _refuse_repeats(grid, {place for place in used if place is not None})
-    unused = {name: sample[place] for place, name in enumerate(grid.header) if name and place not in used}
-    verdict = judge_columns(
-        {grid.header[place]: sample[place] for place in found.values()} | unused, settings.codes
-    )
-    like_items = tuple(name for name in unused if found and name in {*verdict.items, *verdict.doubtful})
-    return Columns(people, found, item, answer, tuple(unused), like_items)
-
-
-def _answer_headings(key: Key) -> tuple[str, ...]:
-    """A file may have both the answer and its score: a key applies to the answer."""
-    return (*STRING_HEADINGS, *ANSWER_HEADINGS) if key.answers else ANSWER_HEADINGS
-
-
-def _people(grid: Grid, key: Key, settings: ResponseSettings) -> dict[str, int]:
-    booklets = FORM_HEADINGS if key.has_booklets else BOOKLET_HEADINGS
-    places = {
-        "student_id": _column(grid, "id", settings.id, ID_HEADINGS),
-        "weight": _column(grid, "weight", settings.weight),
-        "booklet": _column(grid, "booklet", settings.booklet, booklets),
-        "sitting": _column(grid, "sitting_column", settings.sitting_column),
-        **{f"group_{n}": _column(grid, "groups", name) for n, name in enumerate(settings.groups)},
+def find_columns(grid: Grid, samples: Sequence[Sample], paper: Paper) -> Columns:
+    settings, people = paper.settings, find_people(grid, paper.key, paper.settings)
+    ids = [_named(grid, "id", name) for name in settings.ids]
+    taken = {
+        each
+        for each in (*ids, *people.values())
+        if isinstance(each, int) and grid.header[each] not in paper.items
     }
-    if key.has_booklets and places["booklet"] is None:
+    spans = {} if settings.answer_column else _spans(grid, samples, paper, taken)
+    item, answer = (None, None) if spans else find_answers(grid, samples, settings)
+    if not (spans or answer):
+        raise NoItems(grid.name, paper.items, grid.header)
+    taken |= {place for span in ([answer] if answer else spans.values()) for place in span.all}
+    spare = {place: each for place, each in enumerate(samples) if place not in {*taken, item}}
+    if not ids and (place := find_ids(grid, spare, item is None)) is not None:
+        ids = [place]
+    columns = Columns(ids, people, spans, item, answer)
+    _refuse_repeats(
+        grid, [*columns.about, *([] if item is None else [item]), *(answer.all if answer else ())]
+    )
+    unused = [name for place, name in enumerate(grid.header) if name and place not in columns.used]
+    found = {item: samples[span.mark or span.answer] for item, span in spans.items()}
+    others = {
+        grid.header[place]: each for place, each in spare.items() if grid.header[place] and place not in ids
+    }
+    return Columns(ids, people, spans, item, answer, unused, like_items(found, others) if spans else ())
+
+
+def find_people(grid: Grid, key: Key, settings: ResponseSettings) -> dict[str, Source]:
+    """All but the ids. A version that the key knows nothing of is only screened."""
+    named = {
+        "weight": settings.weight,
+        "booklet": settings.booklet,
+        "sitting_column": settings.sitting_column,
+    }
+    people = {role.removesuffix("_column"): _named(grid, role, name) for role, name in named.items() if name}
+    people |= {f"group_{n}": _named(grid, "groups", name) for n, name in enumerate(settings.groups)}
+    if (booklet := grid.find(*(FORM_HEADINGS if key.has_booklets else BOOKLET_HEADINGS))) is not None:
+        people.setdefault("booklet", booklet)
+    if key.has_booklets and "booklet" not in people and len(key.booklets) > 1:
         raise Refusal(
-            f"The key is given by booklet, but no column of {grid.path.name} is known to hold the booklet. "
+            f"The key is given by booklet, but no column of {grid.name} is known to hold the booklet. "
             "Set `booklet` in the study file."
         )
-    return {role: place for role, place in places.items() if place is not None}
+    if (version := grid.find(*FORM_HEADINGS)) is not None and version not in people.values():
+        people["version"] = version
+    if grid.sheet and "sheet" not in map(fold, settings.groups):
+        people["sheet"] = "sheet"
+    return people
 
 
-def _column(grid: Grid, setting: str, name: str | None, usual: Sequence[str] = ()) -> int | None:
-    place = grid.find(name) if name else grid.find(*usual)
-    if name and place is None:
+def find_answers(
+    grid: Grid, samples: Sequence[Sample], settings: ResponseSettings
+) -> tuple[int | None, Span | None]:
+    """With one row per answer: the columns of items and of answers. With a string of answers: that column."""
+    item = (
+        _place(grid, "item_column", settings.item_column)
+        if settings.item_column
+        else grid.find(*ITEM_HEADINGS)
+    )
+    answer = (
+        _place(grid, "answer_column", settings.answer_column)
+        if settings.answer_column
+        else grid.find(*ANSWER_HEADINGS)
+    )
+    mark = None
+    if item is not None and not settings.answer_column and (answer is None or settings.marks_from != "key"):
+        worded = [
+            p for p, name in enumerate(grid.header) if names_marks(fold(name)) and samples[p].holds_marks
+        ]
+        mark = grid.find(*MARK_HEADINGS[:-1])
+        mark = worded[0] if mark is None and len(worded) == 1 else mark
+        if mark is None and (place := grid.find("correct")) is not None and samples[place].variety <= 2:
+            mark = place
+    places = [place for place in (answer, mark) if place is not None]
+    return item, Span(places[0], places[1] if len(places) > 1 else None, places) if places else None
+
+
+def _spans(grid: Grid, samples: Sequence[Sample], paper: Paper, taken: set[int]) -> dict[str, Span]:
+    """An annulled item is read only if it plainly has one column."""
+    headings = [*map(fold, grid.header)]
+    items = [item for item in paper.items if item not in paper.annulled or headings.count(fold(item)) < 2]
+    by_key = paper.marker.keyed if paper.settings.marks_from == "key" else set()
+    spans = find_spans(grid, samples, items, taken)
+    return {item: span._replace(mark=None) if item in by_key else span for item, span in spans.items()}
+
+
+def _named(grid: Grid, setting: str, name: str) -> Source:
+    is_implied = fold(name) in IMPLIED and grid.find(name) is None and (grid.sheet or fold(name) != "sheet")
+    return fold(name) if is_implied else _place(grid, setting, name)
+
+
+def _place(grid: Grid, setting: str, name: str) -> int:
+    if (place := grid.find(name)) is None:
         raise Refusal(
-            f"{grid.path.name} has no column named {name}, which the study file gives as `{setting}`.",
-            details=f"{grid.path.name} has: {listing(grid.header, 12)}",
+            f"{grid.name} has no column named {name}, which the study file gives as `{setting}`.",
+            details=f"{grid.name} has: {listing(grid.header, 12)}",
         )
     return place
 
 
-def _only_candidate(grid: Grid, used: set[int | None]) -> dict[str, int]:
-    """An id column under an unknown heading, or under none, is taken only if nothing else could be one."""
-    spare = [place for place, name in enumerate(grid.header) if place not in used and (name or place == 0)]
-    if spare == [0] or (spare == [0, 1] and not grid.header[0]):
-        return {"student_id": spare[-1]}
-    if spare:
-        raise Refusal(
-            f"No column of {grid.path.name} is known to hold the students' ids. Set `id` in the study file.",
-            details=f"Besides the items, {grid.path.name} has: {listing(grid.header[p] for p in spare)}",
-        )
-    raise Refusal(f"{grid.path.name} has no column of ids. Add one named student_id.")
-
-
-def _refuse_repeats(grid: Grid, used: set[int]) -> None:
+def _refuse_repeats(grid: Grid, used: Sequence[int]) -> None:
     folded = [fold(name) for name in grid.header]
-    if repeated := [grid.header[p] for p in sorted(used) if folded[p] and folded.count(folded[p]) > 1]:
-        raise Refusal(
-            f"{grid.path.name} has more than one column named {listing(repeated)}. Keep one of each."
-        )
+    if repeated := [grid.header[p] for p in sorted({*used}) if folded[p] and folded.count(folded[p]) > 1]:
+        raise Refusal(f"{grid.name} has more than one column named {listing(repeated)}. Keep one of each.")

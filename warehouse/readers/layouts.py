@@ -1,6 +1,6 @@
 """Every layout of a response file, as blocks of students who had the same booklet."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -12,20 +12,23 @@ from numpy.typing import NDArray
 from warehouse.errors import Refusal
 from warehouse.readers.columns import Columns
 from warehouse.readers.faults import Faults, FileFault
-from warehouse.readers.grids import Grid, Text, encode
+from warehouse.readers.grids import Batch, Grid, Text, encode
 from warehouse.readers.keys import EVERYONE, Key
-from warehouse.readers.marks import BLANKS
+from warehouse.readers.marks import BESIDE, BLANKS
 from warehouse.readers.names import code
+from warehouse.readers.people import people_in
+from warehouse.readers.spans import Span
 
 
 @dataclass(frozen=True)
 class Block:
     file: str
     rows: NDArray[Any]
-    people: Mapping[str, Text]
+    people: Mapping[str, Any]  # texts, null where empty
     cells: Mapping[str, Text]  # by item
     cell_rows: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # if cells have rows of their own
     booklet: str = EVERYONE
+    paired: Collection[str] = ()  # the items whose cells have a mark `BESIDE` the answer
 
     def where(self, kept: NDArray[np.bool_]) -> Self:
         return replace(
@@ -47,19 +50,32 @@ class Block:
         return listed, len(places)
 
 
-def one_row_per_student(grid: Grid, name: str, columns: Columns) -> Iterator[Block]:
+def one_row_per_student(grid: Grid, name: str, columns: Columns, is_one_of_several: bool) -> Iterator[Block]:
     """A string of answers is passed on whole, as the cell of its column."""
-    places = columns.items if columns.answer is None else {grid.header[columns.answer]: columns.answer}
+    spans = columns.items if columns.answer is None else {grid.header[columns.answer.answer]: columns.answer}
+    paired = {item for item, span in spans.items() if span.mark is not None}
     for batch in grid.batches:
-        people = {role: batch.columns[place] for role, place in columns.people.items()}
-        yield Block(name, batch.rows, people, {item: batch.columns[place] for item, place in places.items()})
+        cells = {item: cells_of(span, batch) for item, span in spans.items()}
+        yield Block(
+            name, batch.rows, people_in(batch, grid, name, columns, is_one_of_several), cells, paired=paired
+        )
+
+
+def cells_of(span: Span, batch: Batch) -> Text:
+    answers = batch.columns[span.answer]
+    return (
+        answers
+        if span.mark is None
+        else pc.binary_join_element_wise(answers, batch.columns[span.mark], BESIDE)
+    )
 
 
 def by_booklet(block: Block, key: Key, faults: Faults) -> Iterator[Block]:
     if not key.has_booklets:
         yield block
         return
-    texts, codes = encode(block.people["booklet"])
+    labels = block.people.get("booklet", pa.repeat(next(iter(key.booklets)), len(block.rows))).fill_null("")
+    block, (texts, codes) = replace(block, people={**block.people, "booklet": labels}), encode(labels)
     booklets = np.array([code(text) for text in texts])
     for booklet in key.booklets:
         if (is_theirs := (booklets == booklet)[codes]).any():
@@ -69,7 +85,10 @@ def by_booklet(block: Block, key: Key, faults: Faults) -> Iterator[Block]:
     problem = "is not a booklet in the key"
     faults.add(*rest.faults("unknown_booklets", has_answers, "booklet", rest.people["booklet"], problem))
     if not has_answers.all():  # an absentee needs no booklet
-        yield replace(rest.where(~has_answers), cells={})
+        absent = rest.where(~has_answers)
+        yield replace(
+            absent, people={role: each for role, each in absent.people.items() if role != "booklet"}, cells={}
+        )
 
 
 def split_strings(block: Block, key: Key, faults: Faults) -> Block:
@@ -105,5 +124,5 @@ def _unpadded(strings: Text, length: int) -> Text:
 
 
 def is_blank_cell(column: Text) -> NDArray[np.bool_]:
-    plain = pc.utf8_lower(pc.utf8_trim(column, ". \t"))
+    plain = pc.utf8_lower(pc.utf8_trim(column, ". \t" + BESIDE))
     return np.asarray(pc.is_in(plain, pa.array(sorted(BLANKS))))

@@ -32,6 +32,9 @@ class Kind(IntEnum):
 
 
 NO_ANSWERS = [kind for kind in Kind if kind < Kind.BAD]
+STANDING_FOR = {kind: f"#{kind.name}!" for kind in NO_ANSWERS}  # in place of a file's own missing codes
+UNEXPLAINED = "#MISSING!"  # goes before a missing code whose meaning is not known
+FAILED = re.compile(r"#(error|missing|ref|value|num|div/0)!.*|#name\?")  # never an answer
 
 
 class Meaning(NamedTuple):
@@ -63,6 +66,7 @@ class Marker:
         if odd := [item for item, cut in self.cuts.items() if self.tops.get(item, cut) < cut]:
             raise Refusal(f"Give {listing(odd)} a `correct_from` that is no more than `max_score`.")
         self.codes = dict.fromkeys(BLANKS - key.answers, Kind.BLANK) | {"*": Kind.DOUBLE_MARKED}
+        self.codes |= {code(text): kind for kind, text in STANDING_FOR.items()}
         self.codes |= {code(each): Kind.OMITTED for each in settings.omitted}
         self.codes |= {code(each): Kind.NOT_REACHED for each in settings.not_reached}
         self.codes |= {code(each): Kind.DOUBLE_MARKED for each in settings.double_marked}
@@ -72,30 +76,52 @@ class Marker:
 
     def answer(self, booklet: str, item: str, text: str) -> str | Kind:
         """What is kept of a cell: a mark or an option in one spelling, and anything else as written."""
+        given, is_pair, beside = text.rpartition(BESIDE)
+        if is_pair:
+            return self._paired(booklet, item, given, beside)
         if (kind := self.meaning(booklet, item, text).kind) < Kind.BAD and code(text) in self.codes:
             return kind
-        keys, (mark, top) = self.keys(booklet, item), written_mark(text)
-        if mark is not None and not keys:
-            return f"{mark:.15g}" + (f" / {top:g}" if top else "")
-        return self._as_given(text, keys)
+        keys = self.keys(booklet, item)
+        return (not keys and _as_mark(text)) or self._as_given(text, keys)
 
     def meaning(self, booklet: str, item: str, text: str) -> Meaning:
         answer, keys = code(text), self.keys(booklet, item)
         if self._is_unlisted(booklet, item):
             is_empty = self.codes.get(answer) in (Kind.BLANK, Kind.NOT_ADMINISTERED)
             return Meaning(Kind.NOT_ADMINISTERED if is_empty else Kind.BAD)
+        if BESIDE in text:
+            mark = text.rpartition(BESIDE)[2]
+            is_mark = written_mark(mark)[0] is not None and not self.is_disputed(booklet, item, text)
+            return self._by_file(item, mark) if is_mark else Meaning(Kind.BAD)
         if answer in self.codes and answer not in keys:
             return Meaning(self.codes[answer])
+        if FAILED.fullmatch(answer):
+            return Meaning(Kind.BAD)
         return self._by_key(item, keys, answer) if keys else self._by_file(item, text)
 
-    def problem(self, booklet: str, item: str) -> str:
+    def is_disputed(self, booklet: str, item: str, text: str) -> bool:
+        """The file gives the key's answer no credit, or gives some to a single option that is not the key."""
+        keys, answer, mark = self.keys(booklet, item), code(text.partition(BESIDE)[0]), file_mark(text)[0]
+        if BESIDE not in text or mark is None or not keys or self.settings.marks_from:
+            return False
+        by_key = self._by_key(item, keys, answer).mark
+        is_single = all(len(self.chosen(each)) == 1 for each in (answer, *keys))
+        return mark <= 0 if by_key > 0 else mark > 0 and is_single
+
+    def problem(self, booklet: str, item: str, text: str) -> str:
         """What to say of a bad cell."""
         if self._is_unlisted(booklet, item):
             return "answers an item that the key does not list for this booklet"
-        if self.keys(booklet, item):
-            return f"is not one of the options {listing(sorted(self.options), 12).upper()}"
+        if text.rpartition(BESIDE)[2].startswith(UNEXPLAINED):
+            return "is a missing code of the file's, and its label does not say which kind"
+        if text.endswith(BESIDE):
+            return "has no mark beside it"
+        if self.keys(booklet, item) and BESIDE not in text:
+            options = f"is not one of the options {listing(sorted(self.options), 12).upper()}"
+            return "is not an answer" if FAILED.fullmatch(code(text)) else options
         scale = f" from {self.settings.min_score or 0:g} to {self.tops[item]:g}" if item in self.tops else ""
-        return f"is not a mark{scale}" + ", and the key has no answer for this item" * bool(self.keyed)
+        lacks_key = self.keyed and item not in self.keyed and BESIDE not in text
+        return f"is not a mark{scale}" + ", and the key has no answer for this item" * bool(lacks_key)
 
     def keys(self, booklet: str, item: str) -> frozenset[str]:
         return self.key.booklets.get(booklet, {}).get(item, frozenset()) - ANNULLED
@@ -111,6 +137,25 @@ class Marker:
         letters = re.sub(r"[ ,;/|+&、]", "", answer)
         is_choice = letters.isalpha() and len(set(letters)) == len(letters) and set(letters) <= self.options
         return set(letters) if is_choice else set()
+
+    def _paired(self, booklet: str, item: str, given: str, beside: str) -> str | Kind:
+        """An answer that has no mark is left to the key. No answer, with no credit, is an omission."""
+        keys, mark, stated = (
+            self.keys(booklet, item),
+            _as_mark(beside),
+            self.codes.get(code(beside.partition("/")[0])),
+        )
+        kind = None if code(given) in keys else self.codes.get(code(given))
+        if kind == Kind.BLANK and stated is not None:
+            return stated
+        if kind is not None and (stated is not None or written_mark(beside)[0] == 0):
+            return Kind.OMITTED if kind == Kind.BLANK else kind
+        if stated not in (None, Kind.BLANK):
+            return Kind(stated)
+        if stated is not None and keys:
+            return self._as_given(given, keys)
+        answer = "" if kind is not None else self._as_given(given, keys)
+        return answer + BESIDE + (mark or ("" if stated is not None else tidy(beside)))
 
     def _as_given(self, text: str, keys: frozenset[str]) -> str:
         plain = code(text)
@@ -140,13 +185,20 @@ class Marker:
         return Meaning(Kind.DOUBLE_MARKED) if takes_one and len(chosen) > 1 else Meaning(Kind.MARKED, 0.0)
 
 
+def _as_mark(text: str) -> str:
+    """In one spelling; empty if it is no mark."""
+    mark, top = written_mark(text)
+    return "" if mark is None else f"{mark:.15g}" + (f" / {top:g}" if top else "")
+
+
 def _usual_options(key: Key) -> set[str]:
-    """A to H, and any other letter that is a key. Digits, if most other keys are: 1 to 5, and on by one."""
+    """A to H, and any other letter that is a key. Digits too, if many keys are among 1 to 5 and few above."""
     keys = Counter(each for accepted in key.accepted for each in accepted)
     letters = {each for each in keys if len(each) == 1 and each.isalpha()}
-    digits = sum(count for each, count in keys.items() if re.fullmatch("[0-5]", each))
-    others = sum(count for each, count in keys.items() if not each.isalpha())
-    if 3 * digits <= 2 * others or digits < min(5, keys.total() / 2):
+    written = sum(any(len(each) > 1 and not each.isalpha() for each in accepted) for accepted in key.accepted)
+    digits, high = (sum(keys[digit] for digit in each) for each in ("12345", "06789"))
+    is_arithmetic = written and (5 * high > digits or written > 2 * digits)
+    if is_arithmetic or digits + high < min(5, keys.total() / 2) or not digits:
         return {*ascii_lowercase[:8], *letters}
     last = next(digit for digit in range(5, 10) if digit == 9 or str(digit + 1) not in keys)
     numbered = {str(digit) for digit in range(0 if keys["0"] > 1 else 1, last + 1)}

@@ -1,7 +1,8 @@
 """Files with one row per answer."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from warehouse.errors import Refusal
+from warehouse.readers.columns import Columns
 from warehouse.readers.faults import Faults, FileFault
-from warehouse.readers.grids import BATCH_CELLS, Batch, Text, encode
-from warehouse.readers.layouts import Block, is_blank_cell
+from warehouse.readers.grids import BATCH_CELLS, Batch, Grid, Text, encode
+from warehouse.readers.layouts import Block, cells_of, is_blank_cell
 from warehouse.readers.limits import MAX_PIVOTED_ANSWERS
 from warehouse.readers.marks import SEPARATOR
-from warehouse.readers.names import fold, tidy
+from warehouse.readers.names import fold, listing, tidy
 from warehouse.readers.paper import Paper
+from warehouse.readers.people import people_in
+from warehouse.readers.samples import Sample
 
+QUESTION_TEXT = re.compile(r"question|prompt|stem|(question|item) ?(text|title|stem|content)|题目|题干")
 RULE = "stray_answers"
 Numbers = NDArray[Any]
 
@@ -25,8 +30,16 @@ Numbers = NDArray[Any]
 class Pivot:
     """Gathers one row per answer into one row per student, holding two numbers for each answer."""
 
-    def __init__(self, file: str, roles: Mapping[str, int], paper: Paper, faults: Faults) -> None:
-        self.file, self.roles, self.items, self.faults = file, roles, paper.items, faults
+    def __init__(self, grid: Grid, file: str, columns: Columns, paper: Paper, faults: Faults) -> None:
+        assert columns.item is not None
+        (span,) = columns.spans
+        self.file, self.roles, self.items, self.faults = (
+            file,
+            ["student_id", *columns.people],
+            paper.items,
+            faults,
+        )
+        self.paired = set() if span.mark is None else set(paper.items)
         self.is_counted = np.array([item not in paper.annulled for item in paper.items])
         self.places = {fold(item): place for place, item in enumerate(self.items)}
         self.people: dict[str, int] = {}  # numbered by all that a row says of the student
@@ -34,20 +47,29 @@ class Pivot:
         self.others = Counter[str]()  # rows of each item that is not analysed
         self.first_rows: dict[str, int] = {}  # of those items
         self.cells = np.zeros((0, len(self.items), 2), np.uint32)  # the answer's number and its row
+        for batch in grid.batches:
+            about = [each.fill_null("") for each in people_in(batch, grid, file, columns).values()]
+            cells = [
+                pc.binary_join_element_wise(*about, SEPARATOR),
+                batch.columns[columns.item],
+                cells_of(span, batch),
+            ]
+            self._add(Batch(batch.rows, cells))
+        self._check_names()
 
-    def add(self, batch: Batch, item_column: int, answer_column: int) -> None:
-        texts, codes = encode(batch.columns[item_column])
+    def _add(self, batch: Batch) -> None:
+        """Its columns are the student, the item and the answer."""
+        texts, codes = encode(batch.columns[1])
         item = np.array([self.places.get(fold(text), -1) for text in texts])[codes]
-        is_other = (item < 0) & ~is_blank_cell(batch.columns[answer_column])
+        is_other = (item < 0) & ~is_blank_cell(batch.columns[2])
         others, rows = np.unique_all(codes[is_other]), batch.rows[is_other]
         for code, first, count in zip(others.values, others.indices, others.counts, strict=True):
             self.others[tidy(texts[code])] += int(count)
             self.first_rows.setdefault(tidy(texts[code]), int(rows[first]))
         batch, item = batch.where(item >= 0), item[item >= 0]
-        about = [pc.utf8_trim_whitespace(batch.columns[place]) for place in self.roles.values()]
-        person = _numbered(pc.binary_join_element_wise(*about, SEPARATOR), self.people)
+        person = _numbered(batch.columns[0], self.people)
         self._make_room()
-        self._put(person, item, _numbered(batch.columns[answer_column], self.answers), batch.rows)
+        self._put(person, item, _numbered(batch.columns[2], self.answers), batch.rows)
 
     def _make_room(self) -> None:
         if len(self.people) * len(self.items) > MAX_PIVOTED_ANSWERS:
@@ -70,7 +92,7 @@ class Pivot:
         )
         self.faults.add(listed, len(repeats))
 
-    def check_names(self) -> None:
+    def _check_names(self) -> None:
         """An item that nothing names is passed over. One that hardly anyone has is a misspelling."""
         for name, count in self.others.items():
             if not name or (count <= max(1, len(self.people) // 100) and len(self.people) > 2):
@@ -91,10 +113,31 @@ class Pivot:
             yield Block(
                 self.file,
                 rows.min(axis=1, where=rows > 0, initial=2**32 - 1),
-                {role: pc.list_element(about, place) for place, role in enumerate(self.roles)},
+                {role: _or_null(pc.list_element(about, place)) for place, role in enumerate(self.roles)},
                 {item: answers.take(cells[:, place, 0]) for item, place in seen.items()},
                 {item: rows[:, place] for item, place in seen.items()},
+                paired=self.paired,
             )
+
+
+def check_questions(grid: Grid, samples: Sequence[Sample], item: int) -> None:
+    """Where each student has the questions in another order, a question's "id" may be only its position."""
+    ids = samples[item].texts
+    for heading, sample in zip(grid.header, samples, strict=True):
+        is_wording = QUESTION_TEXT.fullmatch(fold(heading)) and not sample.holds_marks
+        pairs = {pair for pair in zip(ids, sample.texts, strict=True) if all(pair)} if is_wording else set()
+        if mixed := [name for name, texts in Counter(name for name, _ in pairs).items() if texts > 1]:
+            raise Refusal(
+                f"In {grid.name}, one {grid.header[item]} goes with several texts in {heading}, so it does "
+                f'not say which question was asked. Set `item_column = "{heading}"`, and name the items by '
+                "their texts in any key or Q-matrix. If the texts are only wordings of one question, "
+                "delete that column.",
+                details=f"This is so of: {listing(mixed)}",
+            )
+
+
+def _or_null(column: Text) -> Any:
+    return pc.if_else(pc.equal(column, ""), None, column)
 
 
 def _numbered(column: Text, numbers: dict[str, int]) -> Numbers:

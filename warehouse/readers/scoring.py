@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from warehouse.catalog import OFFLINE
 from warehouse.readers.answers import Answers
+from warehouse.readers.blanks import Mask, not_given
 from warehouse.readers.designs import Design, find_design
 from warehouse.readers.marks import NO_ANSWERS, Kind
 from warehouse.readers.names import fold
@@ -92,7 +93,9 @@ def score(answers: Answers, paper: Paper, known: Mapping[str, Legend] | None = N
     """A pure function. The patterns have the items that somebody attempted, or else those already `known`."""
     marked = mark_items(answers, paper)
     taken = {item: each for item, each in marked.items() if (item in known if known else each.attempts)}
-    design = _design(answers.students, list(taken.values()))
+    outside = not_given(marked, paper)
+    design = _design(answers.students, taken, outside)
+    marked |= {item: marked[item].without(own) for item, own in outside.items()}
     if design.has_booklets and not known and not paper.key.has_booklets:
         marked = dict(_within_booklets(answers.students, marked))
     rule = paper.settings.blank
@@ -111,9 +114,9 @@ def score(answers: Answers, paper: Paper, known: Mapping[str, Legend] | None = N
     return Scores(answers, paper, marked, legends, design, blanks_are, patterns, pattern)
 
 
-def _design(students: pl.DataFrame, items: list[MarkedItem]) -> Design:
+def _design(students: pl.DataFrame, items: Mapping[str, MarkedItem], explained: Mapping[str, Mask]) -> Design:
     """The sample is drawn by id, so that the order of the rows does not matter."""
-    if not any(each.counts[EMPTY].any() for each in items):
+    if not any(each.counts[EMPTY].any() for each in items.values()):
         return Design(False, 0.0)
     sample = _query(
         students.select("student_id", "booklet_sat").with_row_index("place"),
@@ -121,9 +124,11 @@ def _design(students: pl.DataFrame, items: list[MarkedItem]) -> Design:
         f"from (from given order by hash(student_id), place limit {SAMPLE})",
     )
     places = sample["place"].to_numpy()
-    return find_design(
-        np.column_stack([each.is_empty(places) for each in items]), sample["booklet"].to_numpy()
-    )
+    is_empty = [
+        each.is_empty(places) & ~explained[item][places] if item in explained else each.is_empty(places)
+        for item, each in items.items()
+    ]
+    return find_design(np.column_stack(is_empty), sample["booklet"].to_numpy())
 
 
 def _within_booklets(

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import polars as pl
+
 from warehouse.errors import Refusal
 from warehouse.folders import Folder
 from warehouse.readers.faults import describe
@@ -14,7 +16,7 @@ from warehouse.readers.reading import read_responses
 from warehouse.readers.scoring import Scores, score
 from warehouse.readers.settings import ResponseSettings
 from warehouse.readers.symbols import Legend
-from warehouse.schema.inputs import ANSWER_CODES, INTAKE, ITEM_MARKS, ITEM_RESPONSES, ITEMS
+from warehouse.schema.inputs import ANSWER_CODES, INTAKE, ITEM_MARKS, ITEM_RESPONSES, ITEMS, STUDENTS
 
 
 def read_scripts(path: Path, run: Folder, settings: ResponseSettings, key: Path | None = None) -> Scores:
@@ -26,13 +28,29 @@ def read_scripts(path: Path, run: Folder, settings: ResponseSettings, key: Path 
         raise Refusal(f"Faults in {path.name}: {count:,}. Correct them and try again.", details)
     if blanks_are == "wrong" and (absent := [item for item in paper.counted if not reading.files_with(item)]):
         raise Refusal(f"{path.name} lacks these items: {listing(absent)}.")
+    if None in reading.chosen_ids.values():
+        raise Refusal(f"{path.name} has no column of ids, so nothing says whose scripts these are. Add one.")
     if answers.students.is_empty():
         raise Refusal(f"{path.name} has no script with an answer in it.")
     legends: dict[str, Legend] = {item: {} for item in paper.counted}
     for item, symbol, mark in run.read(ITEM_MARKS).select("item", "symbol", "mark").rows():
         legends[item][mark] = symbol
     settled = paper.settings.model_copy(update={"blank": blanks_are})
-    return score(answers, replace(paper, settings=settled), legends)
+    return score(
+        replace(answers, students=_with_sheets(answers.students, run, settings)),
+        replace(paper, settings=settled),
+        legends,
+    )
+
+
+def _with_sheets(students: pl.DataFrame, run: Folder, settings: ResponseSettings) -> pl.DataFrame:
+    """Where the run's sheets are a group, a re-marked student stays in theirs."""
+    if "sheet" in map(fold, settings.groups) or not run.has(STUDENTS):
+        return students
+    if "sheet" not in (known := run.read(STUDENTS)).columns:
+        return students.drop("sheet", strict=False)
+    joined = students.join(known.select("student_id", "sheet"), "student_id", "left", maintain_order="left")
+    return joined.with_columns(sheet=pl.coalesce("^sheet(_right)?$")).drop("sheet_right", strict=False)
 
 
 def _paper(run: Folder, settings: ResponseSettings, key_file: Path | None) -> Paper:
@@ -51,7 +69,11 @@ def _paper(run: Folder, settings: ResponseSettings, key_file: Path | None) -> Pa
     }
     marker = Paper(items, key, settings.model_copy(update=stated)).marker
     given = (
-        run.read(ANSWER_CODES).drop_nulls("answer").select("item", "answer").rows()
+        run.read(ANSWER_CODES)
+        .filter(pl.col("mark").is_null())
+        .drop_nulls("answer")
+        .select("item", "answer")
+        .rows()
         if run.has(ANSWER_CODES)
         else []
     )
@@ -62,6 +84,7 @@ def _paper(run: Folder, settings: ResponseSettings, key_file: Path | None) -> Pa
     letters = {a for item, a in given if item in tops and item not in marker.keyed and marker.chosen(fold(a))}
     stated |= {
         "max_score": tops,
+        "zero_scores": "kept",
         "min_score": settings.min_score or run.read(ITEM_MARKS)["mark"].min(),
         "options": tuple(marker.options) if letters else settings.options,
     }

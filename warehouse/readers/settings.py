@@ -2,7 +2,15 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from warehouse.schema.inputs import SCRIPTS, STUDENTS
 
@@ -14,6 +22,7 @@ Judgement = Literal[
     "keys_chosen",
     "marks_agree",
     "new_cohort",
+    "not_students",
     "keys_unbeaten",
     "parts_above_chance",
     "parts_agree",
@@ -51,12 +60,32 @@ class FileFormat(BaseModel):
         return fields
 
 
+class Elective(BaseModel):
+    """Questions to choose among. Each is an item, or the list of its parts."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    items: tuple[str | tuple[str, ...], ...]
+    choose: PositiveInt = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _may_be_a_list(cls, given: object) -> object:
+        return {"items": given} if isinstance(given, list | tuple) else given
+
+    @model_validator(mode="after")
+    def _leaves_a_choice(self) -> Self:
+        if self.choose >= len(self.items):
+            raise ValueError("list more questions than are to be chosen")
+        return self
+
+
 class ResponseSettings(FileFormat):
     """Which column is which, and how answers are scored. docs/files.md describes each setting."""
 
     tables_encoding: str | None = None  # of the Q-matrix and the key
 
-    id: str | None = None
+    id: str | tuple[str, ...] | None = None
     weight: str | None = None
     decimal: Literal[".", ","] | None = None
     groups: tuple[str, ...] = ()
@@ -69,7 +98,10 @@ class ResponseSettings(FileFormat):
     sitting_order: tuple[str, ...] = ()
 
     blank: Literal["auto", "wrong", "missing"] = "auto"
-    trailing_blanks: Literal["blank", "not_reached"] = "blank"
+    trailing_blanks: Literal["blank", "not_reached"] | None = None
+    electives: tuple[Elective, ...] = ()
+    lost_pages: tuple[Annotated[tuple[str, ...], Field(min_length=1)], ...] = ()
+    zero_scores: Literal["kept", "absent"] = "kept"
     omitted: tuple[str, ...] = ()
     not_reached: tuple[str, ...] = ()
     double_marked: tuple[str, ...] = ()
@@ -79,11 +111,16 @@ class ResponseSettings(FileFormat):
     items: tuple[str, ...] = ()  # besides those of the Q-matrix and the key; * is any text
     options: tuple[str, ...] = ()
     annulled: tuple[str, ...] = ()
+    marks_from: Literal["key", "file"] | None = None  # where there are both, and they disagree
     correct_from: PerItem = {}
     max_score: PerItem = {}
     min_score: Annotated[float, Field(le=0)] | None = None
 
     accept: tuple[Judgement, ...] = ()
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return (self.id,) if isinstance(self.id, str) else self.id or ()
 
     @property
     def codes(self) -> list[str]:

@@ -187,6 +187,8 @@ def _stray_letters(
     }
     marks = [tallies.get(item, Tally()) for item in letters]
     are_options = len(set().union(*letters.values())) > 1 and 2 * sum(map(bool, marks)) > len(marks)
+    is_one_script = all(0 not in each and each.total() < 5 for each in tallies.values())
+    are_options |= bool(tallies) and is_one_script
     return {item: found for item, found in letters.items() if not are_options or 0 in tallies.get(item, ())}
 
 

@@ -1,19 +1,26 @@
 """Finding a paper's items in the response files, before any answer is read."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from warehouse.errors import Refusal
-from warehouse.readers.columns import expected_headings, spare_columns
+from warehouse.readers.columns import expected_headings, find_answers, find_people
 from warehouse.readers.faults import Faults
 from warehouse.readers.formats import open_grids
-from warehouse.readers.items import Cells, judge_columns, matching
+from warehouse.readers.grids import Grid, encode
+from warehouse.readers.ids import ID_HEADINGS
+from warehouse.readers.items import Verdict, judge_columns
 from warehouse.readers.keys import NO_KEY, read_key
 from warehouse.readers.marks import known_items
-from warehouse.readers.names import fold, listing
+from warehouse.readers.names import fold, listing, tidy
 from warehouse.readers.paper import Paper
+from warehouse.readers.samples import Sample, sampled
 from warehouse.readers.settings import ResponseSettings
 from warehouse.readers.sources import response_files
+from warehouse.readers.spans import find_spans, names_marks
 
 
 def find_paper(
@@ -26,16 +33,15 @@ def find_paper(
     """The items are all that the Q-matrix (`listed`), the `items` setting or the key names."""
     files = students_files(responses, skipped)
     has_wildcards = any("*" in each for each in settings.items)
-    headings = [name for columns, _ in _tables(files, settings) for name in columns] if has_wildcards else []
-    items = _distinct([*listed, *matching(settings.items, headings)])
+    names = [name for own, _ in _surveyed(files, settings) for name in own] if has_wildcards else []
+    items = _distinct([*listed, *(name for each in settings.items for name in _matching(each, names))])
     key = read_key(key_file, items, settings.tables_encoding) if key_file else NO_KEY
-    items = _distinct([*items, *key.items])
-    is_inferred = not items
-    items = items or _inferred(files, settings)
+    named = _distinct([*items, *key.items])
+    items = named or _inferred([verdict for _, verdict in _surveyed(files, settings)])
     annulled = {*known_items("annulled", settings.annulled, items), *key.annulled}
     if len(annulled) == len(items):
         raise Refusal("Every item is annulled.")
-    return Paper(items, key, settings, frozenset(annulled), is_inferred)
+    return Paper(items, key, settings, frozenset(annulled), is_inferred=not named)
 
 
 def students_files(path: Path, skipped: Collection[Path]) -> list[Path]:
@@ -51,25 +57,69 @@ def _distinct(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(first.values())
 
 
-def _tables(files: Sequence[Path], settings: ResponseSettings) -> Iterator[tuple[dict[str, Cells], bool]]:
+def _matching(pattern: str, names: Sequence[str]) -> list[str]:
+    """Only `*` is a wildcard."""
+    escaped = re.sub(r"[\[?]", r"[\g<0>]", fold(pattern))
+    if found := [name for name in names if fnmatchcase(fold(name), escaped)] if "*" in pattern else [pattern]:
+        return found
+    raise Refusal(
+        f"`items` in the study file has {pattern}, which matches no column.",
+        details=f"The responses have: {listing(names, 12)}",
+    )
+
+
+def _surveyed(files: Sequence[Path], settings: ResponseSettings) -> Iterator[tuple[list[str], Verdict]]:
+    """Of each table: every name that could be an item's, and those that seem to be."""
     for file in files:
-        for grid in open_grids(file, settings, expected_headings((), settings), Faults()):
-            yield spare_columns(grid, settings)
+        for unread in open_grids(file, settings, expected_headings((), settings), Faults()):
+            grid, samples = sampled(unread, settings.codes)
+            item, answer = find_answers(grid, samples, settings)
+            if item is None or answer is None:
+                yield _in_header(grid, samples, settings)
+            else:
+                names = {tidy(text) for batch in grid.batches for text in encode(batch.columns[item])[0]} - {
+                    ""
+                }
+                yield (in_order := sorted(names, key=_naturally)), Verdict(in_order, [])
 
 
-def _inferred(files: Sequence[Path], settings: ResponseSettings) -> tuple[str, ...]:
-    items, doubtful = list[str](), list[str]()
-    for columns, are_items in _tables(files, settings):
-        verdict = judge_columns(columns, settings.codes)
-        items += columns if are_items else verdict.items
-        doubtful += [] if are_items else verdict.doubtful
-    doubtful = [name for name in _distinct(doubtful) if fold(name) not in map(fold, items)]
+def _in_header(
+    grid: Grid, samples: Sequence[Sample], settings: ResponseSettings
+) -> tuple[list[str], Verdict]:
+    """An answer with a mark beside it is surely an item."""
+    ids = [grid.find(name) for name in settings.ids] or [grid.find(*ID_HEADINGS)]
+    taken = {each for each in (*ids, *find_people(grid, NO_KEY, settings).values()) if isinstance(each, int)}
+    uses = Counter(zip(grid.header, grid.subheadings, strict=True))
+    leading = [
+        name
+        for (place, name), subheading in zip(enumerate(grid.header), grid.subheadings, strict=True)
+        if name and place not in taken and uses[name, subheading] == 1 and samples[place].variety > 1
+        if not names_marks(" ".join(re.findall(r"[^\W\d]+", fold(name))))
+        and not re.fullmatch(r"\d+[.,]0+", name)
+    ]
+    spans = find_spans(grid, samples, _distinct(leading), taken)
+    spans = {item: span for item, span in spans.items() if span.mark is not None}
+    taken |= {place for span in spans.values() for place in span.all}
+    spare = {name: samples[place] for place, name in enumerate(grid.header) if name and place not in taken}
+    items, doubtful = judge_columns(spare, {item: samples[span.mark or 0] for item, span in spans.items()})
+    names = [name for name in _distinct(grid.header) if name in spans or name in spare]
+    return names, Verdict([name for name in names if name in items], doubtful)
+
+
+def _naturally(name: str) -> list[str]:
+    """So that q2 comes before q10."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+
+
+def _inferred(verdicts: Sequence[Verdict]) -> tuple[str, ...]:
+    items = _distinct([name for each in verdicts for name in each.items])
+    doubtful = _distinct([*items, *(name for each in verdicts for name in each.doubtful)])[len(items) :]
     advice = 'List the items in the study file, as in `items = ["q*", "essay"]` under [responses]'
     if not items:
         raise Refusal(f"No columns are plainly items. {advice}, or give a key or a Q-matrix.")
     if doubtful:
         raise Refusal(
             f"These columns may or may not be items: {listing(doubtful, 20)}. Those that plainly are: "
-            f"{listing(_distinct(items), 4)}. {advice}, or name the other columns in `groups`."
+            f"{listing(items, 4)}. {advice}, or name the other columns in `groups`."
         )
-    return _distinct(items)
+    return items

@@ -48,7 +48,8 @@ SCRIPTS = Table(
         Column(
             "rare_answers",
             TEXT,
-            "A field per item, parted by chr(31), with each answer that has no code; null if all have one.",
+            "A field per item, parted by chr(31), with each answer that has no code, and after chr(30) any "
+            "mark beside it; null if all have a code.",
             nullable=True,
         ),
     ),
@@ -65,6 +66,7 @@ ANSWER_CODES = Table(
         Column("code", TEXT, "One character."),
         KIND,
         ANSWER,
+        Column("mark", TEXT, "The mark beside the answer, where the file gave both.", nullable=True),
     ),
     key=("item", "code"),
 )
@@ -89,7 +91,7 @@ _PAPERS = f"""(
 _SCRIPTS = "(select exam, year, run_id, student_id, answer_string, rare_answers from scripts)"
 _ENTRY = "instr(codes, answer_string[place])"
 _ANSWER = f"""case when answer_string[place] = '~'
-    then split_part(split_part(rare_answers, chr(31), place), chr(30), 1)
+    then nullif(split_part(split_part(rare_answers, chr(31), place), chr(30), 1), '')
     else texts[{_ENTRY}] end"""
 
 STUDENT_ANSWERS = View(

@@ -1,0 +1,140 @@
+"""An item may span several columns. Of these, one holds the answer and at most one the mark."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from warehouse.errors import Refusal
+from warehouse.readers.grids import Grid
+from warehouse.readers.names import fold, listing
+from warehouse.readers.samples import Sample
+
+MARK_WORD = re.compile(r"\b(score|mark|point|pt|grade|credit)s?\b|分|^/$")
+ANSWER_WORD = re.compile(r"\b(answer|response|resp|option|choice)s?\b|答|选")
+TOP_WORD = re.compile(r"\b(max|maximum|possible|total)\b|满|总|分值")
+
+
+class Span(NamedTuple):
+    """Places in the header."""
+
+    answer: int  # or the mark, if that is all there is
+    mark: int | None
+    all: list[int]
+
+
+class Member(NamedTuple):
+    place: int
+    role: str  # the heading without the item's name or any number: `score` for `Q1 [Score]`
+    bears_name: bool
+
+
+def find_spans(
+    grid: Grid, samples: Sequence[Sample], items: Sequence[str], taken: set[int]
+) -> dict[str, Span]:
+    """In the order of the columns. Those `taken` have another use."""
+    members = _members(grid, items, taken)
+    firsts = {item: first for item, own in members.items() if (first := _first(item, own, grid, samples))}
+    by_role = defaultdict(list)
+    for item, first in firsts.items():
+        for each in members[item]:
+            if each != first:
+                by_role[each.role].append((samples[first.place], samples[each.place]))
+    roles = [role for role, pairs in by_role.items() if _are_marks(role, pairs, len(firsts))]
+    roles = [role for role in roles if names_marks(role)] or roles[:1]
+    recurring = {role for role, pairs in by_role.items() if len(pairs) > 1 and role}
+    spans = {}
+    for item, first in firsts.items():
+        marks = [each.place for each in members[item] if each != first and each.role in roles]
+        rivals = [
+            each.place
+            for each in members[item]
+            if each != first and each.place not in marks and _is_twin(each, first, grid)
+        ]
+        if len(marks) > 1 or rivals:
+            names = listing(dict.fromkeys(grid.header[place] for place in rivals or marks))
+            problem = f"column named {names}" if rivals else f"column of marks for {item}: {names}"
+            raise Refusal(f"{grid.name} has more than one {problem}. Keep one, or give each its own name.")
+        own = [each.place for each in members[item] if each.bears_name or each.role in {*roles, *recurring}]
+        is_mark_alone = marks and not samples[first.place].variety and samples[marks[0]].variety
+        spans[item] = (
+            Span(marks[0], None, own) if is_mark_alone else Span(first.place, next(iter(marks), None), own)
+        )
+    return spans
+
+
+def names_marks(heading: str) -> bool:
+    return bool(MARK_WORD.search(heading) and not TOP_WORD.search(heading))
+
+
+def _members(grid: Grid, items: Sequence[str], taken: set[int]) -> dict[str, list[Member]]:
+    """A column is of the item whose name it bears, or else of the item before it."""
+    spelling, members, last = {fold(item): item for item in items}, defaultdict(list), None
+    for place, heading in enumerate(map(fold, grid.header)):
+        if place in taken:
+            continue
+        name, rest = next((each for each in _partings(heading) if each[0] in spelling), (None, heading))
+        last = spelling[name] if name else last
+        if last:
+            role = " ".join(re.findall(r"[^\W\d]+|/", f"{rest} {fold(grid.subheadings[place])}"))
+            members[last].append(Member(place, role, name is not None))
+    return members
+
+
+def _partings(heading: str) -> Iterator[tuple[str, str]]:
+    """The heading as a name and a remark before or after it. `q1.2` and `q1 b` are not of `q1`."""
+    yield heading, ""
+    edges = [each.start() for each in re.finditer(r"(?<=[!-~])[^!-~]|[\s(\[:]|\.(?=[a-z])", heading)]
+    partings = [(heading[:at], heading[at:]) for at in reversed(edges)] + [
+        (heading[at:], heading[:at]) for at in edges
+    ]
+    for name, rest in partings:
+        if re.search(r"[a-z]{2}|[^ -~]|/", rest):
+            yield name.strip(" :"), rest
+
+
+def _first(item: str, members: Sequence[Member], grid: Grid, samples: Sequence[Sample]) -> Member | None:
+    """The column that holds the answers, or else the marks."""
+    exact = [each for each in members if fold(grid.header[each.place]) == fold(item)]
+    named = [each for each in members if each.bears_name]
+    worded = [each for each in named if ANSWER_WORD.search(each.role) or names_marks(each.role)]
+    is_pair = len(named) == 2 and sum(samples[each.place].holds_marks for each in named) == 1
+
+    def rank(member: Member) -> tuple[bool, bool, bool]:
+        sample = samples[member.place]
+        return names_marks(member.role), sample.variety < 2, sample.holds_marks
+
+    return min(exact or worded or named * is_pair, key=rank, default=None)
+
+
+def _is_twin(member: Member, first: Member, grid: Grid) -> bool:
+    """Of the same name, and not said to be something else about the answer."""
+    is_told_apart = ANSWER_WORD.search(first.role) and first.role != member.role
+    return fold(grid.header[member.place]) == fold(grid.header[first.place]) and not is_told_apart
+
+
+def _are_marks(role: str, pairs: Sequence[tuple[Sample, Sample]], items: int) -> bool:
+    """Numbers that are headed as marks, or that follow from the answers as marks do."""
+    filled = [(answers, marks) for answers, marks in pairs if marks.variety]
+    if not filled or not all(marks.holds_marks for _, marks in filled):
+        return False
+    if names_marks(role):
+        return len(pairs) >= min(2, items)
+    if 2 * sum(answers.holds_marks for answers, _ in filled) > len(filled) and role:
+        return False  # such as the marks cut to right and wrong
+    alone = sum(_exceptions(Counter(("", mark) for mark in marks.texts)) for _, marks in filled)
+    given = sum(_exceptions(Counter(zip(a.texts, marks.texts, strict=True))) for a, marks in filled)
+    return (
+        len(pairs) > 1
+        and 5 * given <= alone
+        and any(0 in marks.marks for _, marks in filled)
+        and not TOP_WORD.search(role)
+    )
+
+
+def _exceptions(counts: Mapping[tuple[str, str], int]) -> int:
+    """Students whose mark is not the usual one for their answer."""
+    usual: dict[str, int] = defaultdict(int)
+    for (answer, _), count in counts.items():
+        usual[answer] = max(usual[answer], count)
+    return sum(counts.values()) - sum(usual.values())
