@@ -8,7 +8,7 @@ from prefect import flow
 from flows.endings import attended, completed
 from flows.fields import Name, OptionalPath, RequiredPath, warehouse_of
 from flows.workers import in_turn, side_by_side, task_runner
-from tasks import groups, hierarchy, models, pathways, scoring, statistics
+from tasks import groups, hierarchy, items, models, pathways, scoring, statistics
 from tasks.intake.contents import DESIGN, GATE, READING
 from tasks.publishing.announcing import locating_faults, report_cohort, standing
 from tasks.publishing.storing import publish, rejecting, republish, validate_results
@@ -77,5 +77,5 @@ def analyse(run: Run) -> None:
     in_turn(run, READING)
     in_turn(run, GATE)
     in_turn(run, DESIGN)
-    side_by_side(run, models, scoring, statistics, pathways, hierarchy, groups)
+    side_by_side(run, models, scoring, statistics, pathways, hierarchy, groups, items)
     validate_results(run)

@@ -22,6 +22,9 @@ exam_option = click.option(
     "--exam", required=True, metavar="NAME", help="The exam's name, the same every year."
 )
 year_option = click.option("--year", required=True, type=int, metavar="YEAR", help="The year it was sat.")
+key_option = click.option(
+    "--key", type=FILE, help="Only for a run of 0.1.0: the key that its cohort was marked with."
+)
 format_option = click.option(
     "--format", "style", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True
 )

@@ -121,6 +121,7 @@ class Warehouse:
             return path.read_bytes()
         content = compute()
         with suppress(OSError):
+            self.cache.mkdir(PRIVATE, exist_ok=True)
             replace_bytes(path, content)
         return content
 

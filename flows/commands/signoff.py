@@ -1,11 +1,10 @@
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
-from flows.options import FILE, exam_option, format_option, warehouse_option, year_option
-
-key_option = click.option("--key", type=FILE, help="The key that the cohort was marked with, if it had one.")
+from flows.options import FILE, exam_option, format_option, key_option, warehouse_option, year_option
 
 
 @click.command()
@@ -36,25 +35,48 @@ def diff(runs: tuple[str, ...], students: bool, style: str, warehouse: Path) -> 
 
 @click.command()
 @click.argument("responses", type=FILE)
-@exam_option
-@year_option
+@click.option("--calibration", type=FILE, help="A file from `cogpath export calibration`.")
+@click.option("--exam", metavar="NAME", help="Or an exam of the warehouse,")
+@click.option("--year", type=int, metavar="YEAR", help="and its year.")
+@click.option("--out", type=click.Path(path_type=Path), help="A new folder for class and student reports.")
 @key_option
 @format_option
 @warehouse_option
-def score(responses: Path, exam: str, year: int, key: Path | None, style: str, warehouse: Path) -> None:
-    """Score scripts with a year's released calibration, and store nothing."""
-    from tasks.runtime.stored import StoredRun
-    from tasks.signoff.scripts import RESULTS, scored
+def score(
+    responses: Path,
+    calibration: Path | None,
+    exam: str | None,
+    year: int | None,
+    out: Path | None,
+    key: Path | None,
+    style: str,
+    warehouse: Path,
+) -> None:
+    """Score scripts with a released calibration, and store nothing."""
+    from tasks.reports.classroom import write_classroom
+    from tasks.scoring.portable import opened_calibration
+    from tasks.signoff.scripts import RESULTS, current_run, scored
     from warehouse import catalog
-    from warehouse.integrity import require_whole
+    from warehouse.destinations import check_outside
     from warehouse.queries import write_rows
     from warehouse.store import Warehouse
 
-    store = Warehouse.open(warehouse)
-    released = StoredRun(store.folder(store.snapshot().require_current(exam, year)))
-    require_whole(released.folder.path)
-    with catalog.connect_draft(released.folder, scratch=scored(released, responses, key)) as connection:
-        write_rows(connection, RESULTS, style, sys.stdout)
+    with ExitStack() as stack:
+        if calibration and not (exam or year):
+            released, entry = stack.enter_context(opened_calibration(calibration))
+        elif exam and year and not calibration:
+            released, entry = current_run(store := Warehouse.open(warehouse), exam, year)
+            if out:
+                check_outside(store, out)
+        else:
+            raise click.UsageError("Give either --calibration, or --exam and --year.")
+        scripts = scored(released, responses, key)
+        if out:
+            count = write_classroom(released, entry, scripts, out)
+            click.echo(f"Wrote {out / 'class.html'}, and {count:,} students' pages in {out / 'students'}.")
+        else:
+            connection = stack.enter_context(catalog.connect_draft(released.folder, scratch=scripts))
+            write_rows(connection, RESULTS, style, sys.stdout)
 
 
 @click.command()

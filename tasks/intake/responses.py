@@ -22,6 +22,7 @@ from warehouse.folders import parquet
 from warehouse.readers.answers import Answers
 from warehouse.readers.codebooks import StoredAnswers, pack, unpack
 from warehouse.readers.columns import NoItems
+from warehouse.readers.keys import Key
 from warehouse.readers.names import fold
 from warehouse.readers.paper import Paper
 from warehouse.readers.qmatrix import TRANSPOSED
@@ -43,6 +44,7 @@ from warehouse.schema.inputs import (
 )
 
 ASSESSMENT = (INTAKE, ITEM_RESPONSES, PROFILES, ITEMS, ITEM_MARKS)
+ANSWER_KEY = Artifact[Key]("key.json", Key.to_json, Key.from_json, is_kept=True)
 ORIGINS = Artifact[pl.DataFrame](
     "origins", parquet, lambda data: pl.read_parquet(BytesIO(data)), is_personal=True
 )
@@ -68,7 +70,7 @@ StatedPaper = Annotated[Paper, stated_paper]
 StateCount = Annotated[int | None, knowledge_states]
 
 
-@step("Reading the responses", SCRIPTS, ANSWER_CODES, ORIGINS, FILES_READ)
+@step("Reading the responses", SCRIPTS, ANSWER_CODES, ORIGINS, FILES_READ, ANSWER_KEY)
 def read_answers(
     responses: ResponseFile,
     study: WholeStudy,
@@ -78,6 +80,7 @@ def read_answers(
 ) -> Outputs:
     answers, reading = _read(responses, study, qmatrix, paper)
     yield from zip((SCRIPTS, ANSWER_CODES), pack(answers), strict=True)
+    yield ANSWER_KEY, paper.key
     yield ORIGINS, pl.DataFrame(answers.origins)[answers.students["student_id"].arg_sort()]
     yield from _described(reading, study)
 

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
+from tasks.intake.responses import ANSWER_KEY
 from tasks.reports.results import POOR_FIT
 from tasks.runtime.sources import Artifact, origins
 from tasks.runtime.stored import CALIBRATION, StoredRun
@@ -17,16 +18,17 @@ from warehouse.errors import Damage, Refusal
 from warehouse.folders import Folder
 from warehouse.integrity import damaged_files
 from warehouse.manifests import Manifest
+from warehouse.readers.keys import Key
 from warehouse.schema import Table
 from warehouse.schema.design import ATTRIBUTES
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE
-from warehouse.schema.inputs import INTAKE, ITEM_MARKS, ITEM_RESPONSES, ITEMS
+from warehouse.schema.inputs import ANSWER_CODES, INTAKE, ITEM_MARKS, ITEM_RESPONSES, ITEMS
 from warehouse.schema.levels import LEVELS
 from warehouse.schema.pathways import PATHWAY_ROUTES, PATHWAY_STATES
 from warehouse.schema.runs import FINDINGS
 from warehouse.snapshot import RunEntry
 
-FOR_READING = (ITEMS, ITEM_MARKS, ITEM_RESPONSES, INTAKE)
+FOR_READING = (ITEMS, ITEM_MARKS, ITEM_RESPONSES, ANSWER_CODES, INTAKE)
 FOR_REPORTS = (ATTRIBUTES, ATTRIBUTE_MASTERY, SKILL_EVIDENCE, LEVELS, PATHWAY_STATES, PATHWAY_ROUTES)
 MEANING = (  # the settings that say what an answer is worth; the others describe the board's own file
     "annulled",
@@ -40,13 +42,12 @@ MEANING = (  # the settings that say what an answer is worth; the others describ
     "not_reached",
     "omitted",
     "options",
-    "tables_encoding",
     "trailing_blanks",
 )
 MOST_BYTES = 200 * 2**20  # unpacked
 
 
-def write_calibration(released: StoredRun, entry: RunEntry, file: Path) -> None:
+def write_calibration(released: StoredRun, entry: RunEntry, key: Key, file: Path) -> None:
     with TemporaryDirectory() as scratch, ZipFile(file, "w", ZIP_DEFLATED) as archive:
         folder = Folder(Path(scratch), entry.labels)
         for source in {*origins(calibration), *FOR_READING, *FOR_REPORTS}:
@@ -55,6 +56,7 @@ def write_calibration(released: StoredRun, entry: RunEntry, file: Path) -> None:
             elif isinstance(source, Artifact) and released.folder.has_attachment(source.file()):
                 folder.attach(source.file(), released.folder.attachment(source.file()))
         folder.write(FINDINGS, released.folder.read(FINDINGS).filter(subject=POOR_FIT))
+        folder.attach(ANSWER_KEY.file(), ANSWER_KEY.encode(key))
         _manifest(released, entry).seal(folder.path)
         for member in sorted(folder.path.iterdir()):
             archive.write(member, member.name)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tasks.intake.responses import ANSWER_KEY
 from tasks.intake.scores import read_marks
 from tasks.runtime.rows import tables_of
 from tasks.runtime.stored import StoredRun
@@ -10,8 +11,10 @@ from tasks.scoring.students import score
 from warehouse.errors import Refusal
 from warehouse.files import checksum
 from warehouse.folders import Scratch
+from warehouse.integrity import require_whole
 from warehouse.readers.codebooks import pack
-from warehouse.readers.scripts import read_scripts
+from warehouse.readers.keys import NO_KEY, Key, read_key
+from warehouse.readers.scripts import items_read, read_scripts
 from warehouse.schema.inputs import (
     ANSWER_CODES,
     ITEM_MARKS,
@@ -20,6 +23,8 @@ from warehouse.schema.inputs import (
     SCRIPTS,
     STUDENTS,
 )
+from warehouse.snapshot import RunEntry
+from warehouse.store import Warehouse
 
 RESULTS = """
     select * exclude (exam, year, run_id)
@@ -30,10 +35,16 @@ RESULTS = """
 """
 
 
+def current_run(warehouse: Warehouse, exam: str, year: int) -> tuple[StoredRun, RunEntry]:
+    entry = warehouse.snapshot().require_current(exam, year)
+    released = StoredRun(warehouse.folder(entry))
+    require_whole(released.folder.path)
+    return released, entry
+
+
 def scored(released: StoredRun, responses: Path, key: Path | None) -> Scratch:
     """The tables about students and rows of answers, with these as the only students."""
-    _check_key(released, key)
-    scores = read_scripts(responses, released.folder, released.study.responses, key)
+    scores = read_scripts(responses, released.folder, released.study.responses, answer_key(released, key))
     tables = Scratch(released.folder.labels)
     tables.write(ITEM_MARKS, scores.item_marks())
     tables.write(PATTERNS, scores.patterns)
@@ -50,8 +61,10 @@ def scored(released: StoredRun, responses: Path, key: Path | None) -> Scratch:
     return tables
 
 
-def _check_key(released: StoredRun, file: Path | None) -> None:
-    """Another key would mark these scripts differently from everyone else's."""
+def answer_key(released: StoredRun, file: Path | None) -> Key:
+    """The run's own: another would mark these scripts differently. A run of 0.1.0 has only its checksum."""
+    if not file and released.folder.has_attachment(ANSWER_KEY.file()):
+        return ANSWER_KEY.decode(released.folder.attachment(ANSWER_KEY.file()))
     used = released.manifest.inputs.get("key")
     if (file and checksum(file)) != used:
         raise Refusal(
@@ -60,3 +73,8 @@ def _check_key(released: StoredRun, file: Path | None) -> None:
             if used
             else f"Run {released.run_id} was given scores, not letters, so it takes no --key."
         )
+    return (
+        read_key(file, items_read(released.folder), released.study.responses.tables_encoding)
+        if file
+        else NO_KEY
+    )

@@ -65,7 +65,7 @@ def test_a_key_that_contradicts_the_files_marks_needs_a_setting(read, refused):
     table, key = spanning(("{item}", LETTERS), ("{item} score", RIGHT)), key_rows(["A", *KEY[1:]])
     assert "Set `marks_from`" in refused(table, key=key)
     assert read(table, key=key, marks_from="file").answers == answers(RIGHT)
-    assert read(table, key=key, marks_from="key").answers == answers((LETTERS == ["A", *KEY[1:]]).astype(int))
+    assert read(table, key=key, marks_from="key").answers == answers((["A", *KEY[1:]] == LETTERS).astype(int))
 
 
 def test_an_answer_that_was_never_marked_is_not_taken_for_wrong(read):
@@ -173,7 +173,10 @@ def test_a_key_may_number_its_questions(read):
 
 
 def test_a_files_labels_explain_its_options_and_missing_codes(read, tmp_path):
-    cells, labels = DIGITS.astype(float), {1: "A", 2: "B", 3: "C", 4: "D", 8: "Not administered", 9: "Omitted"}
+    cells, labels = (
+        DIGITS.astype(float),
+        {1: "A", 2: "B", 3: "C", 4: "D", 8: "Not administered", 9: "Omitted"},
+    )
     cells[0, :2], cells[1, 0] = (8, 9), 7
     frame = pl.DataFrame(cells, ITEMS, orient="row").with_columns(id=pl.Series(ids(80)))
     pyreadstat.write_sav(

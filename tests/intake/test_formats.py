@@ -356,7 +356,9 @@ def test_a_fault_of_the_storage_is_not_called_damage(save, monkeypatch, name):
         grids(path)
 
 
-@pytest.mark.parametrize(("last", "is_note"), [("Exported 3 May,by Li", True), ("000", False), ("00031,1", False)])
+@pytest.mark.parametrize(
+    ("last", "is_note"), [("Exported 3 May,by Li", True), ("000", False), ("00031,1", False)]
+)
 def test_a_note_under_the_table_is_a_row_and_a_row_cut_short_is_a_fault(save, last, is_note):
     faults = Faults()
     (grid,) = open_grids(save("r.csv", as_text(TABLE) + last), FileFormat(), ITEMS, faults)

@@ -34,7 +34,10 @@ def test_a_key_among_the_students_is_left_out(read):
 
 
 def test_among_names_a_row_of_means_is_known_by_its_values_and_place(read):
-    named = [[f"{first}{last}", *row[1:]] for first, last, row in zip("ABCDEF" * 10, np.repeat([*"abcdefghij"], 6), STUDENTS, strict=True)]
+    named = [
+        [f"{first}{last}", *row[1:]]
+        for first, last, row in zip("ABCDEF" * 10, np.repeat([*"abcdefghij"], 6), STUDENTS, strict=True)
+    ]
     load = read([HEADER, *named, ["Keskiarvo", *MEANS]])
     assert (len(load.answers), load.faults) == (60, "")
 

@@ -96,7 +96,10 @@ def test_a_key_beaten_beyond_doubt_is_refused_with_nothing_that_follows_from_it(
     load = passed(**files, accept=["keys_unbeaten"])
     assert [line.split(":")[0] for line in load.said("warning").splitlines()] == ["item07 is miskeyed"]
     failed = load.run.folder.read(VALIDATIONS).filter(~pl.col("success"))
-    assert dict(failed.select("rule", "severity").rows()) == {"keys_unbeaten": "warning", "key_agrees": "info"}
+    assert dict(failed.select("rule", "severity").rows()) == {
+        "keys_unbeaten": "warning",
+        "key_agrees": "info",
+    }
 
 
 def test_a_dead_item_is_a_warning(passed):
@@ -112,7 +115,11 @@ def test_a_refusal_gives_every_cause_first_and_none_of_their_effects(new_board, 
     key = save("key.csv", key_rows([*KEY[:2], "B", *KEY[3:12], *KEY[13:], "A"]))
     told = new_board(tmp_path / "w").cli("validate", save("r.csv", table), "--key", key)
     lines = [line for line in told.stderr.splitlines()[1:] if not line.startswith("Note")]
-    assert [line[:21] for line in lines] == ["Rows that repeat an e", "The key seems shifted", "item03 is miskeyed: s"]
+    assert [line[:21] for line in lines] == [
+        "Rows that repeat an e",
+        "The key seems shifted",
+        "item03 is miskeyed: s",
+    ]
     assert told.stdout == ""
 
 
@@ -122,7 +129,11 @@ def test_clean_cohorts_of_many_kinds_pass():
 
 @pytest.mark.parametrize(
     ("name", "groups"),
-    [("czmatura", ["school_type", "first_attempt"]), ("timss2011-booklets", ["school"]), ("medical-letters", [])],
+    [
+        ("czmatura", ["school_type", "first_attempt"]),
+        ("timss2011-booklets", ["school"]),
+        ("medical-letters", []),
+    ],
 )
 def test_real_exams_pass_in_all_their_parts(passed, shared_data, name, groups):
     folder = shared_data / name

@@ -25,7 +25,6 @@ SCIENCE = ("--exam", "science", "--year", 2021)
 def unpack(folder):
     with tarfile.open(FORMATS / "1-full.tar.xz") as archive:
         archive.extractall(folder, filter="data")
-    (folder / "warehouse" / "cache").mkdir()
     return folder / "warehouse"
 
 

@@ -75,7 +75,9 @@ def check_settings(files: Iterable[Path], form: FileFormat) -> None:
         raise Refusal(" ".join([*problems, "Correct the study file."]))
 
 
-def _grids(path: Path, form: FileFormat, expected: Iterable[str], faults: Faults, is_cohort: bool) -> Iterator[Grid]:
+def _grids(
+    path: Path, form: FileFormat, expected: Iterable[str], faults: Faults, is_cohort: bool
+) -> Iterator[Grid]:
     limit, names = MAX_FILE_BYTES if is_cohort else MAX_TABLE_BYTES, {fold(name) for name in expected}
     check_size(path, limit)
     with _explaining(path.name):

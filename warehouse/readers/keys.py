@@ -1,10 +1,13 @@
 """Answer keys: the accepted answers, and the order of the items in each booklet."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+
+from pydantic import TypeAdapter
 
 from warehouse.errors import Refusal
 from warehouse.readers.names import BOOKLET_HEADINGS, ITEM_HEADINGS, code, fold, number, respell
@@ -66,6 +69,13 @@ class Key:
     @property
     def answers(self) -> set[str]:
         return {key for keys in self.accepted for key in keys}
+
+    def to_json(self) -> bytes:
+        return json.dumps({"booklets": self.booklets, "worth": self.worth}, default=sorted).encode()
+
+    @classmethod
+    def from_json(cls, content: bytes) -> "Key":
+        return TypeAdapter(cls).validate_json(content)
 
 
 NO_KEY = Key({EVERYONE: {}})

@@ -8,7 +8,7 @@ import polars as pl
 from warehouse.errors import Refusal
 from warehouse.folders import Folder
 from warehouse.readers.faults import describe
-from warehouse.readers.keys import NO_KEY, read_key
+from warehouse.readers.keys import NO_KEY, Key
 from warehouse.readers.marks import file_mark
 from warehouse.readers.names import fold, listing
 from warehouse.readers.paper import Paper
@@ -19,7 +19,7 @@ from warehouse.readers.symbols import Legend
 from warehouse.schema.inputs import ANSWER_CODES, INTAKE, ITEM_MARKS, ITEM_RESPONSES, ITEMS, STUDENTS
 
 
-def read_scripts(path: Path, run: Folder, settings: ResponseSettings, key: Path | None = None) -> Scores:
+def read_scripts(path: Path, run: Folder, settings: ResponseSettings, key: Key = NO_KEY) -> Scores:
     """With the run's items, maxima and symbols. `item_marks()` then has its rows, and any for new marks."""
     paper, blanks_are = _paper(run, settings, key), run.read(INTAKE)["blanks_are"].item()
     answers, reading = read_responses(path, paper)
@@ -43,6 +43,13 @@ def read_scripts(path: Path, run: Folder, settings: ResponseSettings, key: Path 
     )
 
 
+def items_read(run: Folder) -> list[str]:
+    """The items that it analysed, then those that it left out."""
+    tables = [table for table in (ANSWER_CODES, ITEM_RESPONSES) if run.has(table)]
+    others = [item for table in tables for item in run.read(table)["item"]]
+    return list(dict.fromkeys([*run.read(ITEMS).sort("position")["item"], *others]))
+
+
 def _with_sheets(students: pl.DataFrame, run: Folder, settings: ResponseSettings) -> pl.DataFrame:
     """Where the run's sheets are a group, a re-marked student stays in theirs."""
     if "sheet" in map(fold, settings.groups) or not run.has(STUDENTS):
@@ -53,14 +60,10 @@ def _with_sheets(students: pl.DataFrame, run: Folder, settings: ResponseSettings
     return joined.with_columns(sheet=pl.coalesce("^sheet(_right)?$")).drop("sheet_right", strict=False)
 
 
-def _paper(run: Folder, settings: ResponseSettings, key_file: Path | None) -> Paper:
+def _paper(run: Folder, settings: ResponseSettings, key: Key) -> Paper:
     """All that the cohort's marks showed is stated. Items that the run left out are as if annulled."""
     tops = dict(run.read(ITEMS).sort("position").select("item", "max_score").rows())
-    known = [
-        item for table in (ANSWER_CODES, ITEM_RESPONSES) if run.has(table) for item in run.read(table)["item"]
-    ]
-    key = read_key(key_file, [*tops, *known], settings.tables_encoding) if key_file else NO_KEY
-    items = tuple(dict.fromkeys([*tops, *known, *key.items]))
+    items = tuple(dict.fromkeys([*items_read(run), *key.items]))
     names = set(map(fold, items))
     stated = {
         name: {item: each for item, each in value.items() if fold(item) in names}

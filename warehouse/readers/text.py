@@ -37,7 +37,12 @@ def detect_encoding(source: Source) -> str:
 
 
 def open_delimited(
-    source: Source, encoding: str, delimiter: str | None, expected: Collection[str], faults: Faults, keeps_notes: bool
+    source: Source,
+    encoding: str,
+    delimiter: str | None,
+    expected: Collection[str],
+    faults: Faults,
+    keeps_notes: bool,
 ) -> Grid:
     """If it `keeps_notes`, a remark under the table is a row like any other, and not a fault."""
     with source.text(encoding, newline="") as file:

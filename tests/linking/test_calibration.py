@@ -1,0 +1,103 @@
+"""A calibration as one file, in a teacher's hands."""
+
+import json
+import zipfile
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+import cdm_engine
+from flows.cli import command_line
+
+STUDY = '[responses]\ngroups = ["school"]\nweight = "weight"\n'
+
+
+def cogpath(*words):
+    return CliRunner().invoke(command_line(), list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def files(papers):
+    def as_letters(rows):
+        wrong = pl.Series(np.random.default_rng(0).choice(list("ACD"), rows.height))
+        letters = [
+            pl.when(pl.col(item) == 1).then(pl.lit("B")).otherwise(wrong).alias(item) for item in papers.items
+        ]
+        return rows.with_columns(*letters, student_id=pl.format("pupil-{}", "student_id"), weight=2)
+
+    files = papers.files(papers.truth(), 5, 1000, STUDY, edit=as_letters)
+    key = files["qmatrix"].with_name("key.csv")
+    pl.DataFrame({"item": papers.items, "key": "B"}).write_csv(key)
+    return files | {"key": key}
+
+
+@pytest.fixture(scope="module")
+def released(new_board, files):
+    board = new_board()
+    board.ingest(**files)
+    return board
+
+
+@pytest.fixture(scope="module")
+def calibration(released, tmp_path_factory):
+    file = tmp_path_factory.mktemp("teacher") / "small.zip"
+    assert "has the answer key" in released.cli("export", "calibration", "--out", file).stdout
+    return file
+
+
+@pytest.fixture(scope="module")
+def classroom(files, papers, calibration):
+    file = calibration.with_name("class.csv")
+    pl.read_csv(files["files"]).head(30).select("student_id", *papers.items).write_csv(file)
+    return file
+
+
+def test_it_alone_gives_a_class_its_released_results(released, calibration, classroom):
+    rows = json.loads(cogpath("score", classroom, "--calibration", calibration, "--format", "json").stdout)
+    expected = released.sql("select * exclude (exam, year, run_id) from knowledge_states").rows_by_key(
+        "student_id", named=True, include_key=True, unique=True
+    )
+    assert len(rows) == 30
+    for row in rows:
+        own = expected[row["student_id"]]
+        assert {name: row[name] for name in own} == pytest.approx(own)
+
+
+def test_it_alone_gives_class_and_student_reports(calibration, classroom, tmp_path):
+    assert cogpath("score", classroom, "--calibration", calibration, "--out", tmp_path / "7b").exit_code == 0
+    ids, page = pl.read_csv(classroom)["student_id"], (tmp_path / "7b" / "class.html").read_text()
+    assert all(each in page for each in ids)
+    assert {file.stem for file in (tmp_path / "7b" / "students").iterdir()} == set(ids)
+
+
+def test_it_is_small_and_names_no_student_or_school(calibration, files, tmp_path):
+    zipfile.ZipFile(calibration).extractall(tmp_path)
+    names = pl.read_csv(files["files"]).select("student_id", "school").unpivot()["value"].unique()
+    texts = [pl.read_parquet(file).write_json() for file in tmp_path.glob("*.parquet")]
+    texts += [file.read_text() for file in tmp_path.glob("*.json")]
+    assert not pl.Series(texts).str.contains_any(names).any()
+    assert calibration.stat().st_size < 200_000
+
+
+def test_the_engine_loads_it(released, calibration, files, papers):
+    marks = pl.read_csv(files["files"]).sort("student_id").select(pl.col(papers.items) == "B")
+    posterior, ability = cdm_engine.load_calibration(calibration)
+    stored = released.sql("select state, theta from knowledge_states order by student_id")
+    assert list(cdm_engine.classify(marks, posterior).labels) == stored["state"].to_list()
+    np.testing.assert_allclose(ability.abilities(marks).theta, stored["theta"], atol=1e-6)
+
+
+@pytest.mark.parametrize("place", [0.1, 0.5, 0.9])
+def test_a_damaged_one_is_refused(calibration, classroom, tmp_path, place):
+    content = calibration.read_bytes()
+    at = int(place * len(content))
+    for damaged in (content[:at], content[:at] + bytes(300) + content[at + 300 :]):
+        (tmp_path / "damaged.zip").write_bytes(damaged)
+        assert "is damaged" in cogpath("score", classroom, "--calibration", tmp_path / "damaged.zip").stderr
+
+
+def test_answers_to_another_paper_are_refused(calibration, classroom, tmp_path):
+    pl.read_csv(classroom).drop("item07").write_csv(tmp_path / "other.csv")
+    assert "item07" in cogpath("score", tmp_path / "other.csv", "--calibration", calibration).stderr
