@@ -12,7 +12,6 @@ from cdm_engine.arrays import BoolArray, FloatArray, Tabular, column_names
 from cdm_engine.cohorts import pool_cohorts, require_answers
 from cdm_engine.estimation.descent import Watcher
 from cdm_engine.estimation.problem import Problem
-from cdm_engine.estimation.search import STARTS as STARTS
 from cdm_engine.estimation.search import Search
 from cdm_engine.estimation.structure import STRUCTURES, Structure
 from cdm_engine.kernel.threads import single_threaded_blas

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+from cdm_engine.design.identifiability import MIN_ITEMS
 from tasks.reports.profiles import Profiles
 from tasks.reports.rows import Row, Tables, by, grouped
 from tasks.reports.settings import Language, ReportSettings
@@ -140,4 +141,6 @@ class Results:
         if row.never_without:
             others = [name for name in self.attributes if f", {name}, " in f", {row.never_without}, "]
             return self.words("skill.never_without", name=row.name, others=self.names(others))
-        return self.words("skill.weak" if row.is_determined else "skill.thin", name=row.name, n=row.items)
+        return self.words(
+            "skill.weak" if row.items >= MIN_ITEMS else "skill.thin", name=row.name, n=row.items
+        )

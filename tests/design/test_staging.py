@@ -5,7 +5,7 @@ from tasks.intake.attributes import check_attributes
 from tasks.intake.hierarchy import stated_hierarchy
 from tasks.intake.scores import analysed_qmatrix
 from warehouse.errors import Refusal
-from warehouse.schema.design import ATTRIBUTES, RATER_AGREEMENT, RATER_VOTES
+from warehouse.schema.design import RATER_AGREEMENT, RATER_VOTES
 from warehouse.schema.runs import FINDINGS
 
 
@@ -40,10 +40,11 @@ def test_raters_give_a_majority_without_the_thin_attribute(staged, exam, sheets)
     assert "A4 was dropped" in run.folder.read(FINDINGS).filter(subject="A4")["message"].item()
 
 
-def test_a_final_qmatrix_keeps_a_thin_attribute_and_says_what_it_cannot_tell(staged, exam, sheets):
-    run = staged(exam.responses, qmatrix=sheets[0], then=[check_attributes])
-    assert run.folder.read(ATTRIBUTES)["is_determined"].to_list() == [True, True, True, False]
-    assert "A4 is never measured without A1" in run.folder.read(ATTRIBUTES)["limitation"][3]
+def test_a_final_qmatrix_keeps_a_thin_attribute_and_says_what_it_cannot_tell(board, exam, sheets):
+    board.ingest(exam.responses, qmatrix=sheets[0])
+    attributes = board.sql("from attributes order by position")
+    assert attributes["is_determined"].to_list() == [True, True, True, False]
+    assert "A4 is never measured without A1" in attributes["limitation"][3]
 
 
 def test_the_study_and_its_hierarchy_may_name_a_dropped_attribute(staged, exam, sheets, tmp_path):
@@ -56,7 +57,7 @@ def test_the_study_and_its_hierarchy_may_name_a_dropped_attribute(staged, exam, 
         then=[check_attributes],
         **settings,
     )
-    assert run.folder.read(ATTRIBUTES)["attribute"].to_list() == ["A1", "A2", "A3"]
+    assert run.work.inputs.derive(analysed_qmatrix).attributes == ("A1", "A2", "A3")
     assert run.work.inputs.derive(stated_hierarchy).edges == [("A1", "A3")]
 
 

@@ -77,7 +77,7 @@ def test_it_is_small_and_names_no_student_or_school(calibration, files, tmp_path
     names = pl.read_csv(files["files"]).select("student_id", "school").unpivot()["value"].unique()
     texts = [pl.read_parquet(file).write_json() for file in tmp_path.glob("*.parquet")]
     texts += [file.read_text() for file in tmp_path.glob("*.json")]
-    assert not pl.Series(texts).str.contains_any(names).any()
+    assert not pl.Series(texts).str.contains_any(names.to_list()).any()
     assert calibration.stat().st_size < 200_000
 
 

@@ -21,8 +21,8 @@ ATTRIBUTES = Table(
         Column("items", INTEGER, "Items that require it.", bounds=(0, None)),
         Column("items_alone", INTEGER, "Items that require only it and its prerequisites.", bounds=(0, None)),
         Column("never_without", TEXT, "Attributes that all its items also require.", nullable=True),
-        Column("is_determined", BOOLEAN, "False with under three items, or when `never_without` names any."),
-        *worded("limitation", "What the exam cannot tell about it, in plain words."),
+        Column("is_determined", BOOLEAN, "Whether the answers determine it, as in `attribute_mastery`."),
+        *worded("limitation", "Where the Q-matrix measures it weakly, in plain words."),
     ),
     key=("attribute",),
 )
