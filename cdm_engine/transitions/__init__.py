@@ -1,0 +1,21 @@
+"""The same students over several sittings: a latent transition model. See docs/growth.md."""
+
+from cdm_engine.transitions.figures import Figures, Range
+from cdm_engine.transitions.growth import Growth, fit_growth
+from cdm_engine.transitions.maximum import Maximum, fit_transitions
+from cdm_engine.transitions.panel import MISSED, Panel, Sitting
+from cdm_engine.transitions.pathway import PathStep, path_steps
+
+__all__ = [
+    "MISSED",
+    "Figures",
+    "Growth",
+    "Maximum",
+    "Panel",
+    "PathStep",
+    "Range",
+    "Sitting",
+    "fit_growth",
+    "fit_transitions",
+    "path_steps",
+]

@@ -1,0 +1,51 @@
+"""Puts an inferred order of learning to the test of what students went on to gain."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+from cdm_engine.arrays import BoolArray, ratio
+from cdm_engine.transitions.figures import Range
+from cdm_engine.transitions.growth import Growth
+
+Verdict = Literal["confirmed", "contradicted", "unclear", "assumed"]
+
+
+@dataclass(frozen=True)
+class PathStep:
+    earlier: int  # the attribute that the path has first
+    later: int
+    gain_with: float  # the chance of gaining the later one, for those who hold the earlier
+    gain_without: float
+    advantage: Range  # their difference
+    in_order: Range  # of those who lacked both and gained just one, the share who gained the earlier
+    helps: Verdict  # on the advantage
+    comes_first: Verdict  # on the order
+
+
+def path_steps(growth: Growth, order: Sequence[int], is_measured: BoolArray) -> list[PathStep]:
+    """Each attribute with the next, over the intervals in which both are measured, if there are any.
+
+    A path has several steps, and one that is contradicted counts against it. So that verdict needs an
+    interval at the level 1 - 0.05 / steps (Bonferroni).
+    """
+    figures, states, steps = growth.figures, growth.panel.states, []
+    strict = 1 - 0.05 / max(len(order) - 1, 1)
+    for a, b in pairwise(order):
+        if not (when := is_measured[:, a] & is_measured[:, b]).any():
+            continue
+        gaining, lacking = (each[..., a, b][:, when].sum(axis=1) for each in (figures.gaining, figures.lacking))
+        (without, holding), first = ratio(gaining, lacking, 0).T, figures.first[:, when].sum(axis=1)
+        in_order = ratio(first[:, a, b], first[:, a, b] + first[:, b, a], 0.5)
+        is_assumed = not (states[:, b] & ~states[:, a]).any() or not (states[:, a] & ~states[:, b]).any()
+        widening, ranges = float(growth.widening[[a, b]].max()), []
+        verdicts: list[Verdict] = []
+        for draws, even in ((holding - without, 0), (in_order, 0.5)):
+            ranges.append(usual := Range.of(draws, widening))
+            is_against = Range.of(draws, widening, strict).high < even
+            found: Verdict = "confirmed" if usual.low > even else "contradicted" if is_against else "unclear"
+            verdicts.append("assumed" if is_assumed else found)
+        chances = float(holding.mean()), float(without.mean())
+        steps.append(PathStep(a, b, *chances, ranges[0], ranges[1], verdicts[0], verdicts[1]))
+    return steps

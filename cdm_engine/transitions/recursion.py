@@ -1,0 +1,115 @@
+"""The forward-backward recursion (Baum and Welch), scaled at each sitting. It is linear in the sittings.
+
+With L_t the likelihood of a sitting's answers in each state, which is 1 for a missed sitting,
+
+    a_t ∝ L_t · (P' a_t-1),    b_t-1 = P (L_t · b_t),    P(s_t = s, s_t+1 = s') ∝ a_t(s) P(s, s') L_t+1(s') b_t+1(s').
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.kernel.threads import spread
+from cdm_engine.transitions.panel import Panel, Piece
+
+R = TypeVar("R")
+Floats = NDArray[Any]  # single or double
+
+# The least log-likelihood of a state, against the best. It keeps every product clear of subnormal numbers.
+FLOORS = {np.float32: -30.0, np.float64: -200.0}
+
+
+class Markov(NamedTuple):
+    success: FloatArray  # (steps, states)
+    shares: FloatArray  # (states,) at the first sitting
+    moves: FloatArray  # (sittings - 1, states, states): each row sums to one
+
+    @property
+    def shares_by_sitting(self) -> FloatArray:
+        shares = [self.shares]
+        for moves in self.moves:
+            shares.append(shares[-1] @ moves)
+        return np.array(shares)
+
+
+class Smoothed(NamedTuple):
+    """Of one piece of the students. Each list has a (states, students) array per sitting."""
+
+    piece: Piece
+    log_likelihoods: FloatArray
+    moves: Floats
+    filtered: list[Floats]  # a_t
+    ahead: list[Floats]  # L_t b_t
+    posteriors: list[Floats]
+
+    def holding_next(self, t: int, states: BoolArray) -> Floats:
+        """(attributes, states, students): the chance of that state at t, and of the attribute at t + 1."""
+        return np.array([self.moves[t][:, own] @ self.ahead[t + 1][own] for own in states.T]) * self.filtered[t]
+
+
+class Counts(NamedTuple):
+    """Expected students."""
+
+    log_likelihood: float
+    right: FloatArray  # (steps, states)
+    wrong: FloatArray
+    first: FloatArray  # (states,) at the first sitting
+    moves: FloatArray  # (sittings - 1, states, states)
+
+
+def map_smoothed(
+    function: Callable[[Smoothed], R], panel: Panel, model: Markov, kind: type = np.float32
+) -> Iterator[R]:
+    """`function` of each piece, computed on all threads and yielded in order."""
+    tables: list[Floats] = [
+        np.log(np.vstack([model.success[each.rows], 1 - model.success[each.rows]]).T).astype(kind)
+        for each in panel.papers
+    ]
+    shares: Floats = model.shares.astype(kind)
+    moves: Floats = model.moves.astype(kind)
+    return spread(lambda piece: function(_smooth(piece, tables, shares, moves)), panel.pieces)
+
+
+def count(panel: Panel, model: Markov, kind: type = np.float32) -> Counts:
+    """One E-step."""
+
+    def counted(found: Smoothed) -> list[Any]:
+        weights: Floats = found.piece.weights.astype(kind)
+        answers = np.zeros((2, *model.success.shape))
+        for paper, outcomes, posterior in zip(panel.papers, found.piece.outcomes, found.posteriors, strict=True):
+            answers[:, paper.rows] += ((outcomes * weights) @ posterior.T).reshape(2, len(paper.rows), -1)
+        pairs = [(a * weights) @ b.T for a, b in zip(found.filtered, found.ahead[1:], strict=False)]
+        first = (found.posteriors[0] @ weights).astype(float)
+        return [found.log_likelihoods @ found.piece.weights, *answers, first, model.moves * pairs]
+
+    pieces = map_smoothed(counted, panel, model, kind)
+    totals = next(pieces)
+    for more in pieces:
+        totals = [total + each for total, each in zip(totals, more, strict=True)]
+    return Counts(*totals)
+
+
+def _smooth(piece: Piece, tables: list[Floats], shares: Floats, moves: Floats) -> Smoothed:
+    log_likelihoods = np.zeros(len(piece.weights))
+    filtered: list[Floats] = []
+    ahead = []
+    for t, (table, outcomes) in enumerate(zip(tables, piece.outcomes, strict=True)):
+        likelihood = table @ outcomes.astype(table.dtype)
+        likelihood -= (best := likelihood.max(axis=0))
+        np.exp(np.maximum(likelihood, FLOORS[table.dtype.type], out=likelihood), out=likelihood)
+        joint = likelihood * (moves[t - 1].T @ filtered[-1] if t else shares[:, None])
+        scale = 1 / joint.sum(axis=0)
+        joint *= scale
+        likelihood *= scale
+        filtered.append(joint)
+        ahead.append(likelihood)
+        log_likelihoods += best - np.log(scale, dtype=float)
+    posteriors = filtered.copy()
+    for t in reversed(range(len(moves))):
+        backward = moves[t] @ ahead[t + 1]
+        ahead[t] *= backward
+        posteriors[t] = filtered[t] * backward
+    return Smoothed(piece, log_likelihoods, moves, filtered, ahead, posteriors)
