@@ -7,7 +7,7 @@ from typing import Any
 
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
-from cdm_engine.kernel.threads import thread_count
+from cdm_engine.kernel.threads import taking_a_core, thread_count
 from tasks.runtime.jobs import Digests, Job
 from tasks.runtime.prefect_tasks import progress, task_of
 from tasks.runtime.run import Run
@@ -53,7 +53,8 @@ def cohorts_at_once() -> int:
 
 
 def _here(job: Job) -> Digests:
-    return task_of(job)(job)
+    with taking_a_core():
+        return task_of(job)(job)
 
 
 def _on_the_cluster(job: Job) -> Digests:

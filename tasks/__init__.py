@@ -10,3 +10,5 @@ os.environ.update(
     PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT="false",
     PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS="false",
 )
+if threads := os.environ.get("COGPATH_THREADS"):  # these libraries size their pools as they are imported
+    os.environ.update(POLARS_MAX_THREADS=threads, OPENBLAS_NUM_THREADS=threads, OMP_NUM_THREADS=threads)

@@ -22,6 +22,8 @@ from warehouse.views import literal as literal
 T = TypeVar("T")
 
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
+if threads := os.environ.get("COGPATH_THREADS"):
+    OFFLINE["threads"] = threads
 OLDEST_CLIENT = "v1.4.0"
 STORAGE_FAULTS = (duckdb.OperationalError, duckdb.FatalException, duckdb.InvalidInputException)
 

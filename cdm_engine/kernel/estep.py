@@ -51,11 +51,6 @@ def expect(patterns: Patterns, success: FloatArray, shares: FloatArray) -> Expec
     return Expectation(log_likelihood, *patterns.item_steps.per_step(counts[:-2]), counts[-2], counts[-1])
 
 
-def is_heavy(patterns: Patterns, n_states: int) -> bool:
-    """Whether an E-step is worth more than one thread."""
-    return _pieces(len(patterns.weights), len(patterns.item_steps), n_states) > 1
-
-
 def posteriors(
     patterns: Patterns, success: FloatArray, shares: FloatArray
 ) -> Iterator[tuple[slice, FloatArray]]:

@@ -16,6 +16,7 @@ R = TypeVar("R")
 _lock = threading.Lock()
 _blas_limit = ExitStack()
 _blas_users = 0
+_workers: set[object] = set()
 
 
 def thread_count() -> int:
@@ -25,19 +26,21 @@ def thread_count() -> int:
 
 
 def spread(function: Callable[[T], R], pieces: Sequence[T]) -> Iterator[R]:
-    """`map` on the engine's threads, in order. `function` must not call `spread` itself."""
-    if len(pieces) == 1 or (threads := thread_count()) == 1:
+    """`map` on the threads that other work leaves free, in order. `function` must not call `spread` itself."""
+    free = thread_count() - max(len(_workers) - 1, 0)
+    if len(pieces) == 1 or free <= max(len(_workers), 1):
         return map(function, pieces)
-    return _executor(threads, os.getpid()).map(function, pieces)
+    return _executor(free, os.getpid()).map(function, pieces)
 
 
-def side_by_side(search: Callable[[T], object], searches: Sequence[T], is_heavy: bool) -> None:
-    """Independent searches, which may call `spread`: one's E-step then fills another's serial part.
-
-    Light ones go in turn, since they would only queue for the interpreter.
-    """
-    with ThreadPoolExecutor(thread_count()) as executor:
-        list((executor.map if is_heavy else map)(search, searches))
+@contextmanager
+def taking_a_core() -> Iterator[None]:
+    """For work that runs beside other such work, and so leaves `spread` one thread fewer."""
+    _workers.add(worker := object())
+    try:
+        yield
+    finally:
+        _workers.remove(worker)
 
 
 @contextmanager
