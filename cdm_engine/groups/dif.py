@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdm_engine.groups.mantel import DELTA, EtsClass, Matching, Side, ets_class
+from cdm_engine.groups.mantel import DELTA, EtsClass, Matching, ets_class
 from cdm_engine.inference.shifts import Shifts, item_loadings, screen
-from cdm_engine.inference.survey import Sample
+from cdm_engine.inference.survey import Sample, Sampled
 from cdm_engine.inference.tilts import Tilt, skill_features
 from cdm_engine.irt import Fit2PL
 from cdm_engine.kernel.threads import single_threaded_blas
@@ -39,7 +39,7 @@ def item_dif(
 
     Equal totals can hide unequal skills, so where the answers show `skills`, those decide what has DIF.
     """
-    matching, sides = Matching(patterns), (Side(*group.pooled(patterns)) for group in groups)
+    matching, sides = Matching(patterns), (group.pooled(patterns) for group in groups)
     reference = next(sides)
     known = skills and _shifts(reference, skills)
     for side in sides:
@@ -50,7 +50,7 @@ def item_dif(
             if skills and known and len(items):
                 discrimination = np.array([ability.parameters(item)[0] for item in patterns.items])
                 loadings = item_loadings(discrimination, skills.qmatrix.select(patterns.items).entries)
-                is_free, gaps = screen(known, _shifts(side, skills), items, loadings, least_size)
+                is_free, gaps = screen(known.estimates, _shifts(side, skills), items, loadings, least_size)
                 flags = is_free.tolist()
         yield [
             Dif(patterns.items[j], flag, gap.mean, gap.size, gap.p_value, DELTA * own.logits, ets_class(own))
@@ -58,9 +58,9 @@ def item_dif(
         ]
 
 
-def _shifts(side: Side, fit: Fit) -> Shifts:
-    patterns = fit.pooled(side.patterns)
+def _shifts(side: Sampled, fit: Fit) -> Shifts:
+    patterns = side.on(fit.categories_of(side.patterns.items))
     tilt = Tilt(
         patterns, fit.success_for(patterns), fit.shares, skill_features(fit.states), shifts_items=True
     )
-    return Shifts(tilt, side.sampling)
+    return Shifts(tilt, side)

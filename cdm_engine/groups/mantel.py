@@ -6,13 +6,13 @@ For marks it is Liu and Agresti's: the sums run over every cut of the item, as w
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
 from cdm_engine.inference.shifts import Gap
-from cdm_engine.inference.survey import Sampling, Z
+from cdm_engine.inference.survey import Sampled, Sampling, Z
 from cdm_engine.kernel.layout import MISSING
 from cdm_engine.patterns import Patterns
 
@@ -22,11 +22,6 @@ DELTA = 2.35  # ETS's units per logit
 MOST_STRATA = 100  # on either side of the mean
 ROUNDS = 3  # of purification
 ONE_SIDED_Z = 1.644854
-
-
-class Side(NamedTuple):
-    patterns: Patterns
-    sampling: Sampling
 
 
 def ets_class(gap: Gap) -> EtsClass:
@@ -47,7 +42,7 @@ class Matching:
 
     cohort: Patterns
 
-    def gaps(self, reference: Side, focal: Side, items: IntArray) -> list[Gap]:
+    def gaps(self, reference: Sampled, focal: Sampled, items: IntArray) -> list[Gap]:
         """Purified: the total leaves out the items of class C, other than the one that is studied."""
         sides, is_counted = (reference, focal), np.ones(len(self.cohort.items), dtype=bool)
         for _ in range(ROUNDS):
@@ -111,7 +106,7 @@ class Matching:
         return float(min(np.diff(marks).min() for marks, _ in self._marks))
 
 
-def _odds_ratio(sides: tuple[Side, Side], strata: list[IntArray], item: int) -> Gap:
+def _odds_ratio(sides: tuple[Sampled, Sampled], strata: list[IntArray], item: int) -> Gap:
     """log ΣR - log ΣS. Its variance is by linearisation, so it follows the sample's design."""
     width = int(sides[0].patterns.item_steps.counts[item]) + 2  # with a first place for MISSING
     cells = [

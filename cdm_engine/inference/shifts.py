@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.inference.survey import Sampling
+from cdm_engine.inference.survey import Sampled
 from cdm_engine.inference.tilts import SPREAD, Tilt
 
 LEVEL = 0.05  # the chance of flagging any item when none differs, before the size is looked at
@@ -49,20 +49,25 @@ class Gap(NamedTuple):
         return self.size > least_size and self.p_value < LEVEL / items
 
 
+class Estimates(NamedTuple):
+    shifts: FloatArray  # (items,)
+    covariance: FloatArray
+
+
 @dataclass(frozen=True, eq=False)
 class Shifts:
     tilt: Tilt  # that shifts items
-    sampling: Sampling | None = None
+    students: Sampled  # whose answers it has
 
     @cached_property
-    def covariance(self) -> FloatArray:
-        """(items, items), inflated by the mean design effect (Rao and Scott)."""
-        tilt, count = self.tilt, len(self.tilt.features)
-        simple = SPREAD**2 * tilt.covariance[count:, count:]
-        if self.sampling is None or self.sampling.is_simple(tilt.patterns):
-            return simple
-        scores = tilt.influence(np.linalg.inv(tilt.covariance)[count:])
-        return simple * self.sampling.design_effect(tilt.patterns, scores)
+    def estimates(self) -> Estimates:
+        """The covariance is inflated by the mean design effect (Rao and Scott)."""
+        tilt, count, (patterns, sampling) = self.tilt, len(self.tilt.features), self.students
+        covariance = SPREAD**2 * tilt.covariance[count:, count:]
+        if not sampling.is_simple(patterns):
+            scores = tilt.influence(np.linalg.inv(tilt.covariance)[count:])
+            covariance *= sampling.design_effect(patterns, scores)
+        return Estimates(tilt.shifts, covariance)
 
     @cached_property
     def slopes(self) -> FloatArray:
@@ -75,7 +80,7 @@ class Shifts:
 
 
 def screen(
-    first: Shifts, second: Shifts, items: Sequence[int] | IntArray, loadings: FloatArray, least_size: float
+    first: Estimates, second: Shifts, items: Sequence[int] | IntArray, loadings: FloatArray, least_size: float
 ) -> tuple[BoolArray, list[Gap]]:
     """Which of these items differ, and their gaps. The clearest is freed first, since it distorts the others.
 
@@ -83,8 +88,8 @@ def screen(
     """
     own = np.ix_(items, items)
     apart, sampled = (
-        (second.tilt.shifts - first.tilt.shifts)[items],
-        (first.covariance + second.covariance)[own],
+        (second.tilt.shifts - first.shifts)[items],
+        (first.covariance + second.estimates.covariance)[own],
     )
     variance = sampled + (loadings @ loadings.T)[own] + WOBBLE**2 * np.eye(len(apart))
     by_shift, by_cuts = second.slopes[:, items]

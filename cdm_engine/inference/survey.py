@@ -1,6 +1,7 @@
 """The survey design: how the students were sampled, and what weights and clusters cost in precision."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,7 +10,8 @@ from scipy import sparse
 from scipy.special import ndtri, stdtrit
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
-from cdm_engine.patterns import Patterns
+from cdm_engine.categories import Categories
+from cdm_engine.patterns import Patterns, pool
 
 Z = 1.959964  # half a 95% interval, in standard errors
 
@@ -139,6 +141,18 @@ class Sampling:
         return sparse.csr_array((cells.data, (cells.row % most, cells.col)), (most, len(self.squares)))
 
 
+class Sampled(NamedTuple):
+    """Some students' answers, and how they were drawn."""
+
+    patterns: Patterns
+    sampling: Sampling
+
+    def on(self, categories: Mapping[str, Categories]) -> Patterns:
+        """Their answers to these items. Its `index` has an entry for each row of `patterns`."""
+        rows = replace(self.patterns, index=np.arange(len(self.patterns.weights)))
+        return pool(rows, items=list(categories), categories=categories)
+
+
 class Sample(NamedTuple):
     """One entry per student."""
 
@@ -154,7 +168,7 @@ class Sample(NamedTuple):
         )
         return Sample(self.rows[students], self.weights[students], clusters, replicates)
 
-    def pooled(self, cohort: Patterns) -> tuple[Patterns, Sampling]:
+    def pooled(self, cohort: Patterns) -> Sampled:
         """Their own answers, where `rows` are among the cohort's pooled ones."""
         used, rows = np.unique(self.rows, return_inverse=True)
         weights = self.weights / self.weights.mean()
@@ -162,7 +176,7 @@ class Sample(NamedTuple):
         own = Patterns(
             cohort.items, np.asfortranarray(cohort.answers[used]), sums, counts, rows, cohort.categories
         )
-        return own, Sampling.of_students(rows, weights, self.clusters, len(used), self.replicates)
+        return Sampled(own, Sampling.of_students(rows, weights, self.clusters, len(used), self.replicates))
 
     def variances(self, values: FloatArray) -> FloatArray:
         """Of the weighted means of the columns of (students, columns)."""

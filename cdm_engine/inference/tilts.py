@@ -5,7 +5,7 @@ P(X = h) ∝ its old value * exp(b h). For a right/wrong item, b is added to the
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -72,8 +72,17 @@ class Tilt:
             gradient = np.append(gradient, SPREAD * (steps.per_item(found.right) - expected).sum(axis=1))
         return float(z @ z / 2 - found.log_likelihood), z - gradient
 
+    def moved(self, success: FloatArray) -> FloatArray:
+        """The estimate if the items were a little different, by one of Newton's steps."""
+        change = replace(self, success=success).loss(self.estimate)[1] - self._gradient
+        return np.asarray(self.estimate - self.covariance @ change)
+
+    @cached_property
+    def _gradient(self) -> FloatArray:
+        return self.loss(self.estimate)[1]
+
     def influence(self, derivatives: FloatArray) -> FloatArray:
-        """(rows, quantities): an estimate errs by the weighted mean of these, to first order.
+        """(rows that were pooled, quantities): an estimate errs by the weighted mean of these, to first order.
 
         `derivatives` is (quantities, parameters).
         """
@@ -89,7 +98,7 @@ class Tilt:
                 own += SPREAD * ((answers - posterior @ means.T) * (answers != MISSING)) @ by_shift.T
             return np.asarray(own)
 
-        return np.vstack(list(map_posteriors(of, patterns, success, self.shares_at(z))))
+        return np.vstack(list(map_posteriors(of, patterns, success, self.shares_at(z))))[patterns.index]
 
 
 def shifted(patterns: Patterns, success: FloatArray, shifts: FloatArray) -> FloatArray:

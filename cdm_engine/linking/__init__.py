@@ -1,17 +1,19 @@
 """Separates a change in the students from a change in the paper. See docs/cohorts.md."""
 
-from cdm_engine.linking.joint import Calibration
+from cdm_engine.linking.anchors import Calibration
+from cdm_engine.linking.chains import chained
 from cdm_engine.linking.link import link_cohorts, unlinked
 from cdm_engine.linking.results import Change, Link, Scale
-from cdm_engine.linking.scales import level_changes, level_shares
+from cdm_engine.linking.standard import abilities_on_standard, on_standard
 
 __all__ = [
     "Calibration",
     "Change",
     "Link",
     "Scale",
-    "level_changes",
-    "level_shares",
+    "abilities_on_standard",
+    "chained",
     "link_cohorts",
+    "on_standard",
     "unlinked",
 ]

@@ -1,87 +1,102 @@
-"""Changes in mastery and in state shares, from the model that holds both cohorts."""
+"""Changes in mastery, in state shares and in ability."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit, logit
 
-from cdm_engine.arrays import BoolArray
-from cdm_engine.design import check_design
+from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.findings import reason
-from cdm_engine.inference.invariance import Invariance
-from cdm_engine.intervals import SETTLED
-from cdm_engine.linking.joint import Calibration, Pair
-from cdm_engine.linking.results import AttributeChange, Change
-from cdm_engine.results import Fit
+from cdm_engine.inference.posterior.chain import spaced
+from cdm_engine.inference.survey import Z
+from cdm_engine.inference.tilts import ability_features, skill_features
+from cdm_engine.linking.anchors import Anchors
+from cdm_engine.linking.movement import Movement
+from cdm_engine.linking.results import AttributeChange, Change, Scale
 
 FEW_ANCHORS = 3
-WIDE = 0.2  # of a year's own interval for mastery: beyond it the likelihood is no parabola
 MOST_STATES = 4096
+DRAWS = 32
+MOST_PRIOR_PART = 0.5  # of the variance of a change that the anchors decide
+SLIGHT = 0.01  # a standard deviation of a change that misleads nobody, whoever decides it
+
+
+def ability_scale(anchors: Anchors, wobble: float) -> Scale:
+    model = anchors.before.abilities
+
+    def standardised(*shares: FloatArray) -> FloatArray:
+        means, squares = (np.array(shares) @ model.nodes**power for power in (1, 2))
+        deviations = np.sqrt(squares - means**2)
+        return np.array([(means[1] - means[0]) / deviations[0], np.log(deviations[1] / deviations[0])])
+
+    movement = Movement(anchors, model, ability_features(model), wobble)
+    mean, spread = movement.value(standardised).tolist()
+    sampling, _, linking, shared = movement.errors(standardised, lambda a, b: a @ b.T)
+    return Scale(mean, float(np.exp(spread)), sampling.tolist(), linking.tolist(), shared.tolist())
 
 
 @dataclass(frozen=True, eq=False)
-class Changes:
-    pair: Pair
-    fit: Fit
-    invariance: Invariance
-    is_tied: BoolArray  # (anchors,)
-
-    def attributes(self, names: Sequence[str]) -> list[AttributeChange]:
-        held = self.fit.states.T[[self.pair.attributes.index(name) for name in names]]
-        return [self._qualified(*each) for each in zip(names, self._of_totals(held), strict=True)]
-
-    def states(self, names: Sequence[str]) -> dict[str, Change]:
-        """Over those of the named attributes that are linked and determined."""
-        kept = [name for name in names if self._anchors(name) and not self._is_open(name)]
-        columns = [self.pair.attributes.index(name) for name in kept]
-        if not kept:
-            return {}
-        merged, of_state = np.unique(self.fit.states[:, columns], axis=0, return_inverse=True)
-        shown = np.sort(np.argsort(-np.bincount(of_state, self.fit.shares), kind="stable")[:MOST_STATES])
-        labels = np.full((len(shown), len(self.pair.after.fit.qmatrix.attributes)), "-")
-        labels[:, columns] = merged[shown].astype(int)
-        return dict(zip(map("".join, labels), self._of_totals(shown[:, None] == of_state), strict=True))
-
-    def _of_totals(self, members: BoolArray) -> list[Change]:
-        """No interval is narrower than if every student's state had been observed."""
-        first, second = self.invariance.first.tangents, self.invariance.second.tangents
-        errors = self.invariance.errors(self.is_tied, -first.of_totals(members), second.of_totals(members))
-        shares, sizes = (
-            (self.fit.cohort_shares @ members.T).clip(0, 1),
-            np.array(self.fit.cohort_sizes)[:, None],
-        )
-        smoothed = (shares * sizes + 1) / (sizes + 2)
-        sampling = np.maximum(errors.sampling, (smoothed * (1 - smoothed) / sizes).sum(axis=0))
-        return [Change.of(*each) for each in zip(*shares, sampling, errors.linking, strict=True)]
-
-    def _qualified(self, name: str, change: Change) -> AttributeChange:
-        if not (anchors := self._anchors(name)):
-            return AttributeChange(name, 0, None, reason("linking.no_stable_anchor", attribute=name))
-        if self._is_open(name) or name in self._undetermined:
-            (least, most), (low, high) = (_range(each, name) for each in self.pair.cohorts)
-            change = replace(change, low=min(change.low, low - most), high=max(change.high, high - least))
-        if self._is_open(name):
-            why = reason("linking.poorly_determined", attribute=name)
-            return AttributeChange(name, anchors, change, why, is_determined=False)
-        thin = reason("linking.few_anchors", attribute=name, n=anchors)
-        return AttributeChange(name, anchors, change, thin if anchors < FEW_ANCHORS else None)
-
-    def _anchors(self, name: str) -> int:
-        tied = (item for item, is_tied in zip(self.pair.anchors, self.is_tied, strict=True) if is_tied)
-        return sum(any(name in step for step in self.pair.after.required(item)) for item in tied)
-
-    def _is_open(self, name: str) -> bool:
-        widest = SETTLED if name in self._undetermined else WIDE
-        return any(np.ptp(_range(each, name)) > widest for each in self.pair.cohorts)
+class SkillChanges:
+    anchors: Anchors  # the stable ones
+    wobble: float
+    names: Sequence[str]  # the attributes that both papers have
 
     @cached_property
-    def _undetermined(self) -> set[str]:
-        checks = (
-            check for each in self.pair.cohorts for check in check_design(each.fit.qmatrix, each.fit.states)
-        )
-        return {check.attribute for check in checks if not check.is_determined}
+    def attributes(self) -> list[AttributeChange]:
+        before = self.anchors.before
+        held = before.posterior.fit.states.T[[before.attributes.index(name) for name in self.names]]
+        return [self._qualified(*each) for each in zip(self.names, *self._of_totals(held), strict=True)]
 
+    @property
+    def states(self) -> dict[str, Change]:
+        """Over the attributes whose change is determined."""
+        before, after = self.anchors.before, self.anchors.after
+        if not (kept := [each.attribute for each in self.attributes if each.estimate and each.is_determined]):
+            return {}
+        fit, columns = before.posterior.fit, [before.attributes.index(name) for name in kept]
+        merged, of_state = np.unique(fit.states[:, columns], axis=0, return_inverse=True)
+        shown = np.sort(np.argsort(-np.bincount(of_state, fit.shares), kind="stable")[:MOST_STATES])
+        labels = np.full((len(shown), len(after.attributes)), "-")
+        labels[:, [after.attributes.index(name) for name in kept]] = merged[shown].astype(int)
+        return dict(zip(map("".join, labels), self._of_totals(shown[:, None] == of_state)[0], strict=True))
 
-def _range(cohort: Calibration, name: str) -> list[float]:
-    return list(cohort.mastery_range[:, cohort.fit.qmatrix.attributes.index(name)].tolist())
+    @cached_property
+    def _movement(self) -> Movement:
+        posterior = self.anchors.before.posterior
+        is_anchored = [self._count(name) > 0 for name in self.anchors.before.attributes]
+        draws = posterior.cell_draws[spaced(len(posterior.cell_draws), DRAWS)]
+        features = skill_features(posterior.fit.states[:, is_anchored])
+        return Movement(self.anchors, posterior.fit, features, self.wobble, [each[posterior.cells] for each in draws])
+
+    def _of_totals(self, members: BoolArray) -> tuple[list[Change], BoolArray]:
+        """The earlier shares move by the anchors' log odds ratio. Also gives which ones the anchors decide."""
+        published, summing = (members @ self._movement.model.shares).clip(0, 1), members.astype(float)
+
+        def later(first: FloatArray, second: FloatArray) -> FloatArray:
+            odds = logit(np.clip([published, summing @ second, summing @ first], 1e-9, 1 - 1e-9))
+            return np.asarray(expit(odds[0] + odds[1] - odds[2]))
+
+        sampling, prior, linking, shared = self._movement.errors(later)
+        figures = np.transpose([published, self._movement.value(later), sampling, linking, shared]).tolist()
+        return [Change(*each) for each in figures], prior <= np.maximum(MOST_PRIOR_PART * sampling, SLIGHT**2)
+
+    def _qualified(self, name: str, change: Change, is_decided: bool) -> AttributeChange:
+        before, after = self.anchors.before, self.anchors.after
+        if not (anchors := self._count(name)):
+            return AttributeChange(name, 0, None, reason("linking.no_stable_anchor", attribute=name))
+        is_all_anchors = anchors == after.posterior.fit.qmatrix.entries[:, after.attributes.index(name)].sum()
+        if is_decided and name in before.determined and (is_all_anchors or name in after.determined):
+            thin = reason("linking.few_anchors", attribute=name, n=anchors)
+            return AttributeChange(name, anchors, change, thin if anchors < FEW_ANCHORS else None)
+        doubt = ((before.half_widths[name] + after.half_widths[name]) / Z) ** 2
+        why = reason("linking.poorly_determined", attribute=name)
+        return AttributeChange(name, anchors, replace(change, sampling=change.sampling + doubt), why, False)
+
+    def _count(self, name: str) -> int:
+        return sum(name in required for required in self._required)
+
+    @cached_property
+    def _required(self) -> list[set[str]]:
+        return [set().union(*self.anchors.after.required(item)) for item in self.anchors.names]

@@ -1,51 +1,59 @@
 """Links two cohorts through the items that are declared to be the same."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
+from scipy.special import chdtri
 
+from cdm_engine.arrays import BoolArray
 from cdm_engine.findings import Finding, reason
-from cdm_engine.inference.invariance import Gap
+from cdm_engine.inference.shifts import LEVEL, Estimates, Gap, Shifts, item_loadings, screen
+from cdm_engine.inference.tilts import ability_features, skill_features
+from cdm_engine.irt import Fit2PL
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.linking.changes import Changes
-from cdm_engine.linking.joint import Calibration, Pair
-from cdm_engine.linking.marks import common_steps, recoded
+from cdm_engine.linking.anchors import Anchors, Calibration
+from cdm_engine.linking.changes import SkillChanges, ability_scale
 from cdm_engine.linking.results import Anchor, AttributeChange, Link, LinkKind
-from cdm_engine.linking.scales import FEWEST_ANCHORS, link_scale
+from cdm_engine.results import Fit
 
 DRIFT = 0.05
-ROUNDS = 4
+FEWEST_ANCHORS = 3  # for the ability scale
 
 ALL_RECODED = reason("linking.all_recoded")
 MOSTLY_DRIFTED = reason("linking.mostly_drifted")
 PARTIAL = reason("linking.partial")
-NOT_CONVERGED = reason("linking.not_converged")
 NO_SCALE = reason("linking.no_scale", least=FEWEST_ANCHORS)
 
 
 def link_cohorts(
     before: Calibration, after: Calibration, anchors: Mapping[str, str], drift: float = DRIFT
 ) -> Link:
-    """`anchors` gives each one's earlier name by its later. One whose success moved by `drift` is freed."""
-    shared = [name for name in after.fit.qmatrix.attributes if name in before.fit.qmatrix.attributes]
-    pair, screened = _matched(before, after, anchors)
-    if not (usable := pair.anchors):
+    """`anchors` gives each one's earlier name by its later. One whose success moved by `drift` is left out."""
+    shared = [name for name in after.attributes if name in before.attributes and before.determined]
+    declared = Anchors(before, after, anchors)
+    usable = declared.only(item for item in declared.steps if not declared.is_recoded(item))
+    screened = [Anchor(b, a, reason=_unusable(declared, b)) for b, a in anchors.items() if b not in usable.names]
+    if not usable.names:
         return unlinked(shared, ALL_RECODED, screened)
     with single_threaded_blas():
-        changes, gaps = _purified(pair, drift)
-        is_tied = changes.is_tied
+        has_drifted, gaps = _screen(usable, bool(shared), drift)
         screened += [
-            Anchor(*names, not tied, gap.mean, gap.size, gap.p_value)
-            for names, tied, gap in zip(usable.items(), is_tied.tolist(), gaps, strict=True)
+            Anchor(*names, drifted, gap.mean, gap.size, gap.p_value)
+            for names, drifted, gap in zip(usable.names.items(), has_drifted.tolist(), gaps, strict=True)
         ]
-        if 2 * is_tied.sum() < len(is_tied) or not changes.fit.converged:
-            return unlinked(shared, MOSTLY_DRIFTED if changes.fit.converged else NOT_CONVERGED, screened)
-        scale = link_scale(changes.pair, is_tied)
-        is_same_form = len(anchors) == len(before.patterns.items) == len(after.patterns.items)
-        attributes = changes.attributes(shared)
-        why = NO_SCALE if not scale else None if all(each.anchors for each in attributes) else PARTIAL
+        if 2 * has_drifted.sum() > len(gaps):
+            return unlinked(shared, MOSTLY_DRIFTED, screened)
+        stable = usable.only(compress(usable.names, ~has_drifted))
+        wobble = _wobble(list(compress(gaps, ~has_drifted)))
+        scale = ability_scale(stable, wobble) if len(stable.names) >= FEWEST_ANCHORS else None
+        is_same_form = len(anchors) == len(before.abilities.items) == len(after.abilities.items)
         kind: LinkKind = "same_form" if is_same_form else "anchored"
-        return Link(kind, attributes, screened, changes.states(shared), scale, why)
+        if not shared:
+            return Link(kind, [], screened, scale=scale) if scale else unlinked([], NO_SCALE, screened)
+        skills = SkillChanges(stable, wobble, shared)
+        why = NO_SCALE if not scale else None if all(each.anchors for each in skills.attributes) else PARTIAL
+        return Link(kind, skills.attributes, screened, skills.states, scale, why)
 
 
 def unlinked(attributes: Sequence[str], why: Finding, anchors: Sequence[Anchor] = ()) -> Link:
@@ -53,29 +61,29 @@ def unlinked(attributes: Sequence[str], why: Finding, anchors: Sequence[Anchor] 
     return Link("unlinked", changes, list(anchors), reason=why)
 
 
-def _matched(
-    before: Calibration, after: Calibration, anchors: Mapping[str, str]
-) -> tuple[Pair, list[Anchor]]:
-    """The cohorts on their anchors' common steps, and the anchors that can link nothing."""
-    steps = {b: common_steps(before.fit.categories[a], after.fit.categories[b]) for b, a in anchors.items()}
-    before = recoded(before, {anchors[b]: each[0] for b, each in steps.items() if each})
-    after = recoded(after, {b: each[1] for b, each in steps.items() if each})
-    usable = {b: a for b, a in anchors.items() if steps[b] and before.required(a) == after.required(b)}
-    return Pair(before, after, usable), [
-        Anchor(
-            b, a, reason=reason("linking.recoded", item=b) if steps[b] else reason("linking.remarked", item=b)
-        )
-        for b, a in anchors.items()
-        if b not in usable
-    ]
+def _unusable(anchors: Anchors, item: str) -> Finding:
+    return reason("linking.recoded", item=item) if item in anchors.steps else reason("linking.remarked", item=item)
 
 
-def _purified(pair: Pair, drift: float) -> tuple[Changes, list[Gap]]:
-    """Fits, screens every anchor afresh, and refits, until the screening frees those that the fit did."""
-    is_tied = np.ones(len(pair.anchors), dtype=bool)
-    for _ in range(ROUNDS):
-        changes = Changes(pair, *pair.fit(is_tied), is_tied)
-        is_tied = ~changes.invariance.screen(drift)[0]
-        if np.array_equal(is_tied, changes.is_tied):
-            break
-    return changes, changes.invariance.gaps(changes.is_tied)
+def _screen(anchors: Anchors, has_skills: bool, drift: float) -> tuple[BoolArray, list[Gap]]:
+    before, items = anchors.before, list(anchors.names.values())
+    model: Fit | Fit2PL = before.abilities
+    features, required = ability_features(before.abilities), None
+    if has_skills:
+        model = before.posterior.fit
+        required = model.qmatrix.select(items).entries
+        features = skill_features(model.states[:, required.any(axis=0)])
+    later = Shifts(anchors.tilt(1, model, features, shifts_items=True), anchors.after.students)
+    if before.patterns:
+        earlier = Shifts(anchors.tilt(0, model, features, shifts_items=True), before.students).estimates
+    else:  # its items are as calibrated, within the error that so many students leave
+        sizes = later.tilt.patterns.n_students / model.n_students
+        earlier = Estimates(np.zeros(len(items)), later.estimates.covariance * sizes)
+    discrimination = np.array([before.abilities.parameters(item)[0] for item in items])
+    return screen(earlier, later, range(len(items)), item_loadings(discrimination, required), drift)
+
+
+def _wobble(gaps: Sequence[Gap]) -> float:
+    """The variance of the anchors' true shifts (DerSimonian and Laird), if Cochran's Q shows that they vary."""
+    q, df = sum(gap.statistic for gap in gaps), len(gaps)
+    return (q - df) / sum(gap.error**-2 for gap in gaps) if q > chdtri(df, LEVEL) else 0.0

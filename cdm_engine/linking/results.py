@@ -1,9 +1,13 @@
 """What a link between two cohorts gives."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
+import numpy as np
+from scipy.special import ndtr
+
+from cdm_engine.arrays import FloatArray
 from cdm_engine.findings import Finding
 from cdm_engine.inference.survey import Z
 
@@ -23,29 +27,37 @@ class Anchor:
 
 @dataclass(frozen=True)
 class Change:
-    """In the share of students who hold an attribute, or who are in a state."""
+    """In a share of the students, or in their mean ability."""
 
     before: float
     after: float
-    low: float
-    high: float
-    linking_error: float
-
-    @classmethod
-    def of(cls, before: float, after: float, sampling: float, linking: float) -> Self:
-        """From the two variances."""
-        change, half = float(after - before), Z * math.sqrt(max(sampling + linking, 0))
-        return cls(
-            float(before),
-            float(after),
-            max(change - half, -1),
-            min(change + half, 1),
-            math.sqrt(max(linking, 0)),
-        )
+    sampling: float  # the variance due to the students
+    linking: float  # that due to the anchors
+    shared: float  # the covariance of the earlier cohort's error here with that in its own figure
+    offset: float = 0.0  # the anchors' estimate less `change`; the interval holds both
 
     @property
     def change(self) -> float:
         return self.after - self.before
+
+    @property
+    def variance(self) -> float:
+        return max(self.sampling + self.linking, 0)
+
+    @property
+    def low(self) -> float:
+        return self.change + min(self.offset, 0) - Z * math.sqrt(self.variance)
+
+    @property
+    def high(self) -> float:
+        return self.change + max(self.offset, 0) + Z * math.sqrt(self.variance)
+
+    @property
+    def linking_error(self) -> float:
+        return math.sqrt(max(self.linking, 0))
+
+    def as_published(self, before: float, after: float) -> Self:
+        return replace(self, before=before, after=after, offset=self.change + self.offset - (after - before))
 
 
 @dataclass(frozen=True)
@@ -65,11 +77,24 @@ class Scale:
     deviation: float
     sampling: list[list[float]]  # the covariance of the mean and the log deviation
     linking: list[list[float]]  # what the choice of anchors adds to it
+    shared: list[list[float]]  # as in `Change`
+
+    @property
+    def mean_change(self) -> Change:
+        return Change(0.0, self.mean, self.sampling[0][0], self.linking[0][0], self.shared[0][0])
 
     @property
     def mean_interval(self) -> tuple[float, float]:
-        half = Z * math.sqrt(self.sampling[0][0] + self.linking[0][0])
-        return self.mean - half, self.mean + half
+        return self.mean_change.low, self.mean_change.high
+
+    def level_changes(self, cuts: FloatArray) -> list[Change]:
+        """In the shares between these cuts, if abilities are normal."""
+        standard = (cuts - self.mean) / self.deviation
+        density = np.exp(-(standard**2) / 2) / np.sqrt(2 * np.pi)
+        slopes = np.diff([density / self.deviation, density * standard], prepend=0, append=0)
+        shares = np.diff(ndtr([cuts, standard]), prepend=0, append=1)
+        errors = np.einsum("il,eij,jl->el", slopes, [self.sampling, self.linking, self.shared], slopes)
+        return [Change(*each) for each in np.vstack([shares, errors]).T.tolist()]
 
 
 @dataclass(frozen=True)
@@ -80,3 +105,8 @@ class Link:
     states: dict[str, Change] = field(default_factory=dict)  # `-` stands for an attribute left out
     scale: Scale | None = None
     reason: Finding | None = None  # why the cohorts or their abilities are not linked, or need care
+
+    @property
+    def stable(self) -> dict[str, str]:
+        """The anchors that it rests on: the earlier name, by the later."""
+        return {each.item: each.from_item for each in self.anchors if each.has_drifted is False}
