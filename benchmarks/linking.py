@@ -1,59 +1,147 @@
-"""How right the links are, on simulated years whose true changes are known."""
+"""How right links and DIF are, on simulated students who are their states and on ones who are not.
 
+Each later year sits 15 anchors, of which one has moved by 0.6 logits, and 15 new items that are 0.7 harder.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import ndtr
 
-from benchmarks.harness import Measurement, truth
-from cdm_engine import Truth, fit, fit_2pl, pool, simulate
-from cdm_engine.intervals import mastery_intervals
-from cdm_engine.linking import Calibration, Link, link_cohorts
+from benchmarks.harness import FULL_COHORT, Measurement
+from benchmarks.students import QMATRIX, Kind, Paper
+from cdm_engine import Posterior, classify, fit, fit_2pl, fit_posterior, pool
+from cdm_engine.arrays import FloatArray
+from cdm_engine.groups import item_dif
+from cdm_engine.inference.survey import Sample
+from cdm_engine.linking import Calibration, Link, abilities_on_standard, chained, link_cohorts, on_standard
+
+ANCHORS = {item: item for item in QMATRIX.items[:15]}
+HARDER = np.repeat([0, -0.7], 15)
+GAPS = (0, 0.5, -1)  # in standard deviations
+SHIFT = 0.6
+SIZES = {FULL_COHORT: 1, 20_000: 10, 2_000: 60}  # students a year, and repeats
+CHAINS, YEARS = 30, 10
+
+Tally = dict[str, list[float]]
 
 
-def measure() -> Iterator[Measurement]:
-    years = [truth(f"linked-years-sim/{year}") for year in (2020, 2021, 2022)]
-    yield _study("linked-years-sim, 2020 to 2021", years[0], years[1], 50_000, 1)
-    yield _study("linked-years-sim, 2021 to 2022", years[1], years[2], 50_000, 1)
-    yield _study("linked-years-sim, 2020 to 2021", years[0], years[1], 2_000, 40)
-    yield _study("linked-years-sim, 2021 to 2022", years[1], years[2], 2_000, 40)
-    yield _study("the same, every item moved by 0.1 logits (sd)", years[0], years[1], 20_000, 20, wobble=0.1)
-    reading = truth("reading-sim")
-    grown = reading.shares * np.exp(0.1 * reading.states.sum(axis=1))
-    yield _study("reading-sim", reading, replace(reading, shares=grown / grown.sum()), 20_000, 8)
+def measure(seed: int = 1000) -> Iterator[Measurement]:
+    for kind in get_args(Kind):
+        paper = Paper(kind, seed)
+        # Continuous students have no true mastery, so a real change is held to what the largest cohorts give.
+        truths = {gap: np.full(3, ndtr(gap) - 0.5) for gap in GAPS if kind == "discrete" or not gap}
+        for students, repeats in SIZES.items():
+            yield _told(f"{kind}: links, {repeats} x {students:,}", _links(paper, students, repeats, truths))
+            yield _told(f"{kind}: DIF, {repeats} x {students:,}", _dif(paper, students, repeats))
+        yield _told(f"{kind}: {CHAINS} chains of {YEARS} equal years of 2,000", _chains(paper, 2000))
 
 
-def _study(
-    title: str, before: Truth, after: Truth, students: int, pairs: int, wobble: float = 0
-) -> Measurement:
-    links = [_link(before, _wobbled(after, wobble, seed), students, seed) for seed in range(pairs)]
-    estimates = [[each.estimate for each in link.attributes] for link in links]
-    change, low, high = np.moveaxis([[(e.change, e.low, e.high) for e in row] for row in estimates], 2, 0)
-    true = after.mastery - before.mastery
-    flagged = [anchor.item for link in links for anchor in link.anchors if anchor.has_drifted]
-    result = (
-        f"largest error {np.abs(change - true).max():.4f}, bias {(change - true).mean():+.4f}, "
-        f"coverage {((low <= true) & (true <= high)).mean():.1%}, "
-        f"widths {' '.join(f'{width:.3f}' for width in (high - low).mean(axis=0))}; "
-        f"flagged: {', '.join(f'{item} x{flagged.count(item)}' for item in sorted(set(flagged))) or 'none'}"
+def _told(title: str, tally: Tally) -> Measurement:
+    figures = (
+        f"{name} {max(map(abs, values)):.4f}"
+        if name.startswith("largest")
+        else f"{name} {np.mean(values):.4f} of {len(values)}"
+        for name, values in tally.items()
     )
-    return Measurement(f"{title}, {pairs} x {students:,} a year", result=result)
+    return Measurement(title, result="; ".join(figures))
 
 
-def _wobbled(drawn: Truth, size: float, seed: int) -> Truth:
-    shifts = np.random.default_rng(seed).normal(0, size, (len(drawn.success), 1))
-    return replace(drawn, success=expit(logit(drawn.success) + shifts))
+def _links(paper: Paper, students: int, repeats: int, truths: dict[float, FloatArray]) -> Tally:
+    tally: Tally = defaultdict(list)
+    for repeat in range(repeats):
+        seed = students + 10 * repeat
+        before = _calibrate(paper.answers(students, seed))
+        for number, gap in enumerate(GAPS, 1):
+            shifts = SHIFT * (-1) ** repeat * (np.arange(30) == (repeat + 5 * number) % 15)
+            after = _calibrate(paper.answers(students, seed + number, gap, HARDER + shifts))
+            link = link_cohorts(before, after, ANCHORS)
+            _flags(tally, [bool(each.has_drifted) for each in link.anchors], shifts[:15])
+            changes = np.array([each.estimate.change for each in link.attributes if each.estimate])
+            published = _mastery(after, on_standard(before, after, link)) - _mastery(before, before.posterior)
+            tally["published within 0.01 of the anchors"] += list(np.abs(published - changes) < 0.01)
+            tally["largest gap between the two"] += list(published - changes)
+            if gap in truths:
+                _coverage(tally, link, truths[gap], gap)
+            else:
+                truths[gap] = changes
+                same = replace(
+                    after, patterns=pool(paper.answers(students, seed + 5 + number, gap), items=QMATRIX.items)
+                )
+                whole = link_cohorts(before, same, {item: item for item in QMATRIX.items})
+                others = [each.estimate.change for each in whole.attributes if each.estimate]
+                tally[f"largest gap from the same paper at {gap} SD"] += list(changes - others)
+    return tally
 
 
-def _link(before: Truth, after: Truth, students: int, seed: int) -> Link:
-    anchors = {item: item for item in after.qmatrix.items if item in before.qmatrix.items}
-    return link_cohorts(
-        _calibrate(before, students, 2 * seed), _calibrate(after, students, 2 * seed + 1), anchors
-    )
+def _coverage(tally: Tally, link: Link, truth: FloatArray, gap: float) -> None:
+    for each, true in zip(link.attributes, truth, strict=True):
+        assert each.estimate is not None
+        tally["covered"].append(each.estimate.low <= true <= each.estimate.high)
+        tally["largest error"].append(each.estimate.change - true)
+        if not gap:
+            tally["harder paper called a fall"].append(each.estimate.high < 0)
+    if link.scale and not gap:
+        tally["no change in ability covered"].append(
+            link.scale.mean_interval[0] <= 0 <= link.scale.mean_interval[1]
+        )
 
 
-def _calibrate(drawn: Truth, students: int, seed: int) -> Calibration:
-    patterns = pool(simulate(drawn, students, seed).responses, items=drawn.qmatrix.items)
-    own = fit(patterns, drawn.qmatrix, monotone=True, starts=1)
-    return Calibration(patterns, own, fit_2pl(patterns), np.array(mastery_intervals(patterns, own)[:2]))
+def _dif(paper: Paper, students: int, repeats: int) -> Tally:
+    tally: Tally = defaultdict(list)
+    for repeat in range(repeats):
+        seed, size = 7 * students + 10 * repeat, min(students, FULL_COHORT // 2)
+        reference = paper.answers(size, seed)
+        for number, gap in enumerate([[0, 0, 0], [-1, -1, -1], [-1, 0, 0]], 1):
+            shifts = SHIFT * (-1) ** repeat * (np.arange(30) == (repeat + 10 * number) % 30)
+            patterns = pool(
+                np.vstack([reference, paper.answers(size, seed + number, gap, shifts)]), items=QMATRIX.items
+            )
+            groups = [Sample(rows, np.ones(size)) for rows in np.split(patterns.index, 2)]
+            [found] = item_dif(
+                patterns, groups, fit_2pl(patterns), fit(patterns, QMATRIX, monotone=True, starts=1)
+            )
+            _flags(tally, [each.has_dif for each in found], shifts)
+            if np.ptp(gap) == 0:
+                _flags(tally, [each.ets_class != "A" for each in found], shifts, "class B or C: ")
+    return tally
+
+
+def _flags(tally: Tally, flags: list[bool], shifts: FloatArray, prefix: str = "") -> None:
+    for is_flagged, shift in zip(flags, shifts, strict=True):
+        tally[prefix + ("shifts found" if shift else "clean flagged")].append(is_flagged)
+
+
+def _chains(paper: Paper, students: int) -> Tally:
+    """The halves of the paper take turns as the anchors, and each new half is harder than the last."""
+    tally: Tally = defaultdict(list)
+    for chain in range(CHAINS):
+        first = before = _calibrate(paper.answers(students, 100 * chain))
+        links, easier = [], np.zeros(30)
+        for year in range(1, YEARS):
+            is_new = np.arange(30) // 15 == year % 2
+            easier = np.where(is_new, -0.4 - 0.05 * year, easier)
+            after = _calibrate(paper.answers(students, 100 * chain + year, 0, easier))
+            links.append(
+                link_cohorts(
+                    before, after, {item: item for item in np.array(QMATRIX.items)[~is_new].tolist()}
+                )
+            )
+            models = on_standard(before, after, links[-1]), abilities_on_standard(before, after, links[-1])
+            before = Calibration(after.patterns, *models, link=links[-1])
+        _coverage(tally, chained(links), np.zeros(3), 0)
+        tally["mean creep"].append(float(np.mean(before.posterior.mastery - first.posterior.mastery)))
+        tally["mean squared creep"].append(tally["mean creep"][-1] ** 2)
+    return tally
+
+
+def _calibrate(answers: FloatArray) -> Calibration:
+    patterns = pool(answers, items=QMATRIX.items)
+    return Calibration(patterns, fit_posterior(patterns, QMATRIX), fit_2pl(patterns))
+
+
+def _mastery(cohort: Calibration, posterior: Posterior) -> FloatArray:
+    return np.asarray(classify(cohort.students.patterns, posterior).mastery.mean(axis=0))

@@ -82,7 +82,7 @@ class Tilt:
         return self.loss(self.estimate)[1]
 
     def influence(self, derivatives: FloatArray) -> FloatArray:
-        """(rows that were pooled, quantities): an estimate errs by the weighted mean of these, to first order.
+        """(rows that were pooled, quantities): to first order, an estimate errs by their weighted mean.
 
         `derivatives` is (quantities, parameters).
         """

@@ -13,6 +13,7 @@ from cdm_engine.inference.posterior.draws import Posterior
 from cdm_engine.inference.survey import Sampled, Sampling
 from cdm_engine.inference.tilts import Tilt
 from cdm_engine.irt import Fit2PL
+from cdm_engine.linking.results import Link
 from cdm_engine.models import HIGHEST, LOWEST
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
@@ -31,13 +32,15 @@ class Calibration:
     abilities: Fit2PL
     mastery_range: FloatArray | None = None  # (2, attributes) the ends of the intervals, which a point lacks
     sampling: Sampling | None = None
-    linked_by: tuple[str, ...] = ()  # the stable anchors of its own link to an earlier cohort
+    link: Link | None = None  # to the cohort before it
 
     @cached_property
     def posterior(self) -> Posterior:
         if self.fit is None:
             raise ValueError("This cohort has no diagnostic model.")
-        return Posterior.of(self.fit, None if self.mastery_range is None else np.ptp(self.mastery_range, 0) <= WIDE)
+        return Posterior.of(
+            self.fit, None if self.mastery_range is None else np.ptp(self.mastery_range, 0) <= WIDE
+        )
 
     @property
     def attributes(self) -> tuple[str, ...]:
@@ -102,7 +105,7 @@ class Anchors:
         )
 
     def tilt(self, side: int, model: Fit | Fit2PL, features: FloatArray, shifts_items: bool = False) -> Tilt:
-        """The earlier cohort's model, moved to the anchors' answers in the earlier year (0) or the later (1)."""
+        """The earlier cohort's model, moved to the anchors' answers of that year (0) or the later (1)."""
         students = (self.before, self.after)[side].students
         answers = students.on({(a, b)[side]: self.steps[b][side] for b, a in self.names.items()})
         return Tilt(answers, self.success(model), model.shares, features, shifts_items)

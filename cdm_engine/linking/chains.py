@@ -17,6 +17,10 @@ def chained(links: Sequence[Link]) -> Link:
     return reduce(_joined, links)
 
 
+def chained_changes(changes: Sequence[Change]) -> Change:
+    return reduce(_change, changes)
+
+
 def _change(first: Change, second: Change) -> Change:
     return Change(
         first.before,
@@ -25,12 +29,15 @@ def _change(first: Change, second: Change) -> Change:
         first.linking + second.linking,
         first.shared,
         first.offset + second.offset,
+        first.is_counted,
     )
 
 
 def _joined(first: Link, second: Link) -> Link:
     earlier = {each.attribute: each for each in first.attributes}
-    attributes = [_attribute(earlier[each.attribute], each) for each in second.attributes if each.attribute in earlier]
+    attributes = [
+        _attribute(earlier[each.attribute], each) for each in second.attributes if each.attribute in earlier
+    ]
     scale = first.scale and second.scale and _scale(first.scale, second.scale)
     if not (scale or any(each.estimate for each in attributes)):
         return Link("unlinked", attributes, reason=BROKEN)

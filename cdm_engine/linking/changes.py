@@ -47,7 +47,18 @@ class SkillChanges:
     def attributes(self) -> list[AttributeChange]:
         before = self.anchors.before
         held = before.posterior.fit.states.T[[before.attributes.index(name) for name in self.names]]
-        return [self._qualified(*each) for each in zip(self.names, *self._of_totals(held), strict=True)]
+        # An earlier link's own estimate is carried on, so that what each paper adds to it cannot pile up.
+        linked = {
+            each.attribute: each.estimate.after
+            for each in (before.link.determined if before.link else ())
+            if each.estimate
+        }
+        starts = [
+            linked.get(name, own)
+            for name, own in zip(self.names, held @ before.posterior.shares, strict=True)
+        ]
+        found = self._of_totals(held, np.array(starts))
+        return [self._qualified(*each) for each in zip(self.names, *found, strict=True)]
 
     @property
     def states(self) -> dict[str, Change]:
@@ -60,7 +71,8 @@ class SkillChanges:
         shown = np.sort(np.argsort(-np.bincount(of_state, fit.shares), kind="stable")[:MOST_STATES])
         labels = np.full((len(shown), len(after.attributes)), "-")
         labels[:, [after.attributes.index(name) for name in kept]] = merged[shown].astype(int)
-        return dict(zip(map("".join, labels), self._of_totals(shown[:, None] == of_state)[0], strict=True))
+        members = shown[:, None] == of_state
+        return dict(zip(map("".join, labels), self._of_totals(members, members @ fit.shares)[0], strict=True))
 
     @cached_property
     def _movement(self) -> Movement:
@@ -68,17 +80,21 @@ class SkillChanges:
         is_anchored = [self._count(name) > 0 for name in self.anchors.before.attributes]
         draws = posterior.cell_draws[spaced(len(posterior.cell_draws), DRAWS)]
         features = skill_features(posterior.fit.states[:, is_anchored])
-        return Movement(self.anchors, posterior.fit, features, self.wobble, [each[posterior.cells] for each in draws])
+        return Movement(
+            self.anchors, posterior.fit, features, self.wobble, [each[posterior.cells] for each in draws]
+        )
 
-    def _of_totals(self, members: BoolArray) -> tuple[list[Change], BoolArray]:
-        """The earlier shares move by the anchors' log odds ratio. Also gives which ones the anchors decide."""
-        published, summing = (members @ self._movement.model.shares).clip(0, 1), members.astype(float)
+    def _of_totals(self, members: BoolArray, starts: FloatArray) -> tuple[list[Change], BoolArray]:
+        """Each moves by the anchors' log odds ratio. Also gives which of them the anchors decide."""
+        published, summing = starts.clip(0, 1), members.astype(float)
 
         def later(first: FloatArray, second: FloatArray) -> FloatArray:
             odds = logit(np.clip([published, summing @ second, summing @ first], 1e-9, 1 - 1e-9))
             return np.asarray(expit(odds[0] + odds[1] - odds[2]))
 
-        sampling, prior, linking, shared = self._movement.errors(later)
+        sampling, prior, linking, shared = self._movement.errors(
+            lambda first, second: summing @ (second - first)
+        )
         figures = np.transpose([published, self._movement.value(later), sampling, linking, shared]).tolist()
         return [Change(*each) for each in figures], prior <= np.maximum(MOST_PRIOR_PART * sampling, SLIGHT**2)
 

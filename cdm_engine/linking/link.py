@@ -29,11 +29,13 @@ NO_SCALE = reason("linking.no_scale", least=FEWEST_ANCHORS)
 def link_cohorts(
     before: Calibration, after: Calibration, anchors: Mapping[str, str], drift: float = DRIFT
 ) -> Link:
-    """`anchors` gives each one's earlier name by its later. One whose success moved by `drift` is left out."""
+    """`anchors` gives each one's earlier name by its later. One that moved by `drift` is left out."""
     shared = [name for name in after.attributes if name in before.attributes and before.determined]
     declared = Anchors(before, after, anchors)
     usable = declared.only(item for item in declared.steps if not declared.is_recoded(item))
-    screened = [Anchor(b, a, reason=_unusable(declared, b)) for b, a in anchors.items() if b not in usable.names]
+    screened = [
+        Anchor(b, a, reason=_unusable(declared, b)) for b, a in anchors.items() if b not in usable.names
+    ]
     if not usable.names:
         return unlinked(shared, ALL_RECODED, screened)
     with single_threaded_blas():
@@ -62,7 +64,11 @@ def unlinked(attributes: Sequence[str], why: Finding, anchors: Sequence[Anchor] 
 
 
 def _unusable(anchors: Anchors, item: str) -> Finding:
-    return reason("linking.recoded", item=item) if item in anchors.steps else reason("linking.remarked", item=item)
+    return (
+        reason("linking.recoded", item=item)
+        if item in anchors.steps
+        else reason("linking.remarked", item=item)
+    )
 
 
 def _screen(anchors: Anchors, has_skills: bool, drift: float) -> tuple[BoolArray, list[Gap]]:
@@ -84,6 +90,6 @@ def _screen(anchors: Anchors, has_skills: bool, drift: float) -> tuple[BoolArray
 
 
 def _wobble(gaps: Sequence[Gap]) -> float:
-    """The variance of the anchors' true shifts (DerSimonian and Laird), if Cochran's Q shows that they vary."""
+    """The variance of the anchors' true shifts (DerSimonian and Laird), if Cochran's Q shows any."""
     q, df = sum(gap.statistic for gap in gaps), len(gaps)
     return (q - df) / sum(gap.error**-2 for gap in gaps) if q > chdtri(df, LEVEL) else 0.0

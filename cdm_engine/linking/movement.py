@@ -45,7 +45,7 @@ class Movement:
         return self._at(quantities, self._estimate)
 
     def errors(self, quantities: Quantities, product: Product = np.vecdot) -> Errors:
-        """`product` multiplies rows: each with itself for variances, or with all the others for covariances."""
+        """`product` multiplies rows: each with itself for variances, or with all for covariances."""
         derivatives = slopes(lambda z: self._at(quantities, z), self._estimate)
         return Errors(*(product(derivatives @ each, derivatives) for each in self._covariances))
 
@@ -66,7 +66,9 @@ class Movement:
 
     def _both(self, of: Callable[[Tilt], FloatArray]) -> FloatArray:
         """Without the earlier answers, the model's own shares stand for them."""
-        return np.append(of(self._earlier) if self._earlier else np.zeros(len(self.features)), of(self._later))
+        return np.append(
+            of(self._earlier) if self._earlier else np.zeros(len(self.features)), of(self._later)
+        )
 
     @cached_property
     def _covariances(self) -> Errors:
@@ -82,7 +84,9 @@ class Movement:
             prior[first] = earlier.covariance @ earlier.covariance
         if len(self.draws) > 1:
             tables = [self.anchors.success(self.model, each) for each in self.draws]
-            sampling += np.cov([self._both(lambda tilt, own=own: tilt.moved(own)) for own in tables], rowvar=False)  # type: ignore[misc]
+            sampling += np.cov(
+                [self._both(lambda tilt, own=own: tilt.moved(own)) for own in tables], rowvar=False
+            )  # type: ignore[misc]
         if self.wobble:
             nudges = NUDGE * np.eye(len(later.patterns.items))
             moves = [later.moved(shifted(later.patterns, later.success, b)) - later.estimate for b in nudges]
@@ -92,7 +96,7 @@ class Movement:
     def _own(self, earlier: Tilt) -> Tilt:
         """The earlier cohort, on the items that its published figures come from."""
         before = self.anchors.before
-        items = before.linked_by or self.model.items
+        items = (before.link and tuple(before.link.stable)) or self.model.items
         if set(items) == set(earlier.patterns.items):
             return earlier
         answers = before.students.on(self.model.categories_of(items))
@@ -102,4 +106,6 @@ class Movement:
 def _covariance(students: Sampled, *tilts: Tilt) -> FloatArray:
     """The sandwich, for tilts of the same students."""
     influences = {tilt: tilt.influence(np.eye(len(tilt.features))) for tilt in dict.fromkeys(tilts)}
-    return students.sampling.covariance(students.patterns.weights, np.hstack([influences[each] for each in tilts]))
+    return students.sampling.covariance(
+        students.patterns.weights, np.hstack([influences[each] for each in tilts])
+    )

@@ -34,7 +34,10 @@ class Change:
     sampling: float  # the variance due to the students
     linking: float  # that due to the anchors
     shared: float  # the covariance of the earlier cohort's error here with that in its own figure
-    offset: float = 0.0  # the anchors' estimate less `change`; the interval holds both
+    offset: float = (
+        0.0  # the anchors' estimate less `change`. The interval lies around it, and holds `change`
+    )
+    is_counted: bool = False  # a count estimates another thing, so the interval lies around both
 
     @property
     def change(self) -> float:
@@ -46,15 +49,19 @@ class Change:
 
     @property
     def low(self) -> float:
-        return self.change + min(self.offset, 0) - Z * math.sqrt(self.variance)
+        return self.change - self._reach(-self.offset)
 
     @property
     def high(self) -> float:
-        return self.change + max(self.offset, 0) + Z * math.sqrt(self.variance)
+        return self.change + self._reach(self.offset)
 
     @property
     def linking_error(self) -> float:
         return math.sqrt(max(self.linking, 0))
+
+    def _reach(self, offset: float) -> float:
+        half = Z * math.sqrt(self.variance)
+        return max(offset + half, half * self.is_counted)
 
     def as_published(self, before: float, after: float) -> Self:
         return replace(self, before=before, after=after, offset=self.change + self.offset - (after - before))
@@ -94,7 +101,7 @@ class Scale:
         slopes = np.diff([density / self.deviation, density * standard], prepend=0, append=0)
         shares = np.diff(ndtr([cuts, standard]), prepend=0, append=1)
         errors = np.einsum("il,eij,jl->el", slopes, [self.sampling, self.linking, self.shared], slopes)
-        return [Change(*each) for each in np.vstack([shares, errors]).T.tolist()]
+        return [replace(Change(*each), is_counted=True) for each in np.vstack([shares, errors]).T.tolist()]
 
 
 @dataclass(frozen=True)
@@ -110,3 +117,7 @@ class Link:
     def stable(self) -> dict[str, str]:
         """The anchors that it rests on: the earlier name, by the later."""
         return {each.item: each.from_item for each in self.anchors if each.has_drifted is False}
+
+    @property
+    def determined(self) -> list[AttributeChange]:
+        return [each for each in self.attributes if each.estimate and each.is_determined]

@@ -10,17 +10,20 @@ from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.inference.posterior.chain import spaced
 from cdm_engine.inference.posterior.draws import Posterior
 from cdm_engine.inference.survey import Z
+from cdm_engine.inference.tilts import slopes
 from cdm_engine.irt import Fit2PL
 from cdm_engine.kernel.estep import expect
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.linking.anchors import Anchors, Calibration
-from cdm_engine.linking.results import AttributeChange, Link
+from cdm_engine.linking.results import AttributeChange, Change, Link
 from cdm_engine.models import HIGHEST, LOWEST
 from cdm_engine.patterns import Patterns
 
 EM_STEPS = 30
 ITEM_STUDENTS, STATE_STUDENTS = 12, 2  # the weight of the cohort's own fit, as a prior
-LONGEST_TILT = 2.0  # in log odds: further, and the link's own error would spoil the students' verdicts
+# A paper's pull towards its own middle has a Cauchy prior. Its scale in log odds is this many times the
+# students' mean p (1 - p): about 0.4 where states are clear-cut, and 2 where they are not.
+TILT_SCALE = 30
 
 
 def abilities_on_standard(before: Calibration, after: Calibration, link: Link) -> Fit2PL:
@@ -30,32 +33,53 @@ def abilities_on_standard(before: Calibration, after: Calibration, link: Link) -
         return own
     mean, deviation = base.means + base.deviations * link.scale.mean, base.deviations * link.scale.deviation
     discrimination = own.discrimination * own.deviations / deviation
-    intercept = own.intercept + (own.discrimination * own.means - discrimination * mean)[own.item_steps.owners]
+    intercept = (
+        own.intercept + (own.discrimination * own.means - discrimination * mean)[own.item_steps.owners]
+    )
     for item, earlier in _held(before, after, link).items():
         parameters = base.parameters(earlier)
-        discrimination[own.items.index(item)], intercept[own.item_steps.spans[item]] = parameters[0], parameters[1:]
+        discrimination[own.items.index(item)], intercept[own.item_steps.spans[item]] = (
+            parameters[0],
+            parameters[1:],
+        )
     moved = replace(own, discrimination=discrimination, intercept=intercept, means=mean, deviations=deviation)
-    return replace(moved, deviance=-2 * expect(after.students.patterns, moved.success, moved.shares).log_likelihood)
+    return replace(
+        moved, deviance=-2 * expect(after.students.patterns, moved.success, moved.shares).log_likelihood
+    )
 
 
 def on_standard(before: Calibration, after: Calibration, link: Link) -> Posterior:
-    """A posterior whose students' probabilities average to the linked mastery.
+    """A posterior whose students' probabilities average to the linked mastery, within the link's error.
 
     An attribute whose change is not determined keeps the cohort's own scale, if the cohort determines it.
     """
     own, linked = after.posterior, {each.attribute: each for each in link.attributes if each.estimate}
-    linked = {name: each for name, each in linked.items() if each.is_determined or name not in after.determined}
-    if not any(each.is_determined for each in linked.values()):
+    linked = {
+        name: each for name, each in linked.items() if each.is_determined or name not in after.determined
+    }
+    if not link.determined:
         return own
-    held = {b: a for b, a in _held(before, after, link).items() if set().union(*after.required(b)) <= set(linked)}
+    held = {
+        b: a for b, a in _held(before, after, link).items() if set().union(*after.required(b)) <= set(linked)
+    }
     changes = [linked.get(name) for name in after.attributes]
-    target = np.array([c.estimate.after if c and c.estimate else m for c, m in zip(changes, own.mastery, strict=True)])
+    target = np.array(
+        [c.estimate.after if c and c.estimate else m for c, m in zip(changes, own.mastery, strict=True)]
+    )
+    errors = np.array([_own_error(c.estimate, before, after) if c and c.estimate else 1.0 for c in changes])
     is_determined = own.is_determined | [bool(each and each.is_determined) for each in changes]
     with single_threaded_blas():
         posterior = replace(_with_anchors(before, after, held), is_determined=is_determined)
         posterior = _refitted(after.students.patterns, posterior, own.cells.max(), target)
-        posterior = _averaging_to(after.students.patterns, posterior, target)
+        posterior = _averaging_to(after.students.patterns, posterior, target, errors)
     return _with_errors(posterior, before, changes)
+
+
+def _own_error(change: Change, before: Calibration, after: Calibration) -> float:
+    """The part of a link's standard error that would be gone if every student's state were seen."""
+    sides = (change.before, before.abilities), (change.after, after.abilities)
+    seen = sum(share * (1 - share) / model.n_students for share, model in sides)
+    return float(np.sqrt(max(change.variance - seen, change.variance / 10, 1e-10)))
 
 
 def _held(before: Calibration, after: Calibration, link: Link) -> dict[str, str]:
@@ -69,11 +93,15 @@ def _with_anchors(before: Calibration, after: Calibration, held: dict[str, str])
     cells, success, first = own.cells.copy(), own.fit.success.copy(), own.cell_draws.shape[1]
     rows = own.fit.item_steps.rows(held), base.fit.item_steps.rows(held.values())
     for ours, theirs in zip(*rows, strict=True):
-        columns = [before.attributes.index(name) for name in np.array(after.attributes)[own.fit.required[ours]]]
+        columns = [
+            before.attributes.index(name) for name in np.array(after.attributes)[own.fit.required[ours]]
+        ]
         alike = _nearest(own.fit.states[:, own.fit.required[ours]], base.fit.states[:, columns])
         cells[ours], success[ours] = first + base.cells[theirs, alike], base.fit.success[theirs, alike]
     count = len(own.cell_draws)
-    draws = np.hstack([own.cell_draws, base.cell_draws[np.resize(spaced(len(base.cell_draws), count), count)]])
+    draws = np.hstack(
+        [own.cell_draws, base.cell_draws[np.resize(spaced(len(base.cell_draws), count), count)]]
+    )
     return replace(own, fit=replace(own.fit, success=success), cells=cells, cell_draws=draws)
 
 
@@ -93,9 +121,13 @@ def _refitted(patterns: Patterns, posterior: Posterior, last_own_cell: int, targ
         found, chances = expect(patterns, success, shares), success[is_new]
         shares = _raked(found.students + STATE_STUDENTS * len(prior) * prior, fit.states, target)
         reached = found.reached[is_new] + ITEM_STUDENTS * prior
-        slope = np.einsum("js,jsa->ja", found.right[is_new] + ITEM_STUDENTS * prior * own - reached * chances, design)
+        slope = np.einsum(
+            "js,jsa->ja", found.right[is_new] + ITEM_STUDENTS * prior * own - reached * chances, design
+        )
         bend = np.einsum("js,jsa,jsb->jab", reached * chances * (1 - chances), design, design) + np.eye(2)
-        lines = (lines + np.linalg.solve(bend, slope[..., None])[..., 0].clip(-0.5, 0.5)).clip([-9, 0.2], [9, 3])
+        lines = (lines + np.linalg.solve(bend, slope[..., None])[..., 0].clip(-0.5, 0.5)).clip(
+            [-9, 0.2], [9, 3]
+        )
         success[is_new] = expit(np.einsum("jsa,ja->js", design, lines)).clip(LOWEST, HIGHEST)
     used, firsts, cells = np.unique(posterior.cells, return_index=True, return_inverse=True)
     by_step = np.tile([0.0, 1.0], (len(success), 1))
@@ -124,24 +156,41 @@ def _scaled(shares: FloatArray, factors: FloatArray) -> FloatArray:
     return np.asarray(softmax(np.log((shares * factors).clip(1e-100)), axis=-1))
 
 
-def _averaging_to(patterns: Patterns, posterior: Posterior, target: FloatArray) -> Posterior:
-    """Tilts the students' prior until their probabilities of each determined attribute average to the target."""
+def _averaging_to(
+    patterns: Patterns, posterior: Posterior, target: FloatArray, errors: FloatArray
+) -> Posterior:
+    """Tilts the students' prior, so that their probabilities of mastery average to the target.
+
+    Where the paper leaves few in doubt, only a long tilt would close a gap that is just the link's own error,
+    and it would spoil their verdicts. So gap and tilt are weighed against each other.
+    """
     fit, known = posterior.fit, posterior.is_determined
     held, prior = fit.states[:, known].astype(float), posterior.share_draws.mean(axis=0)
     draws = posterior.draws_for(patterns)
 
     def on_point(tilt: FloatArray) -> FloatArray:
-        return expect(patterns, fit.success, _scaled(prior, np.exp(held @ tilt))).students / patterns.weights.sum()
+        return (
+            expect(patterns, fit.success, _scaled(prior, np.exp(held @ tilt))).students
+            / patterns.weights.sum()
+        )
 
     def on_draws(tilt: FloatArray) -> FloatArray:
         shares = _scaled(draws.shares, np.exp(held @ tilt))
-        found = [expect(patterns, p[draws.cells], each) for p, each in zip(draws.probabilities, shares, strict=True)]
+        found = [
+            expect(patterns, p[draws.cells], each)
+            for p, each in zip(draws.probabilities, shares, strict=True)
+        ]
         return np.asarray(np.mean([each.students for each in found], axis=0) / patterns.weights.sum())
 
     tilt = np.zeros(known.sum())
     goal = target[known] - (on_draws(tilt) - on_point(tilt)) @ held
-    bounds = -LONGEST_TILT, LONGEST_TILT
-    tilt = least_squares(lambda z: 1e3 * (on_point(z) @ held - goal), tilt, bounds=bounds, gtol=1e-2, max_nfev=8).x
+    scale = TILT_SCALE * np.diag(slopes(lambda z: on_point(z) @ held, tilt)).clip(1e-3)
+
+    def misses(tilt: FloatArray) -> FloatArray:
+        unusual = np.sign(tilt) * np.sqrt(2 * np.log1p((tilt / scale) ** 2))
+        return np.append((on_point(tilt) @ held - goal) / errors[known], unusual)
+
+    tilt = least_squares(misses, tilt, bounds=(-5, 5), ftol=1e-2, max_nfev=10).x
     shares = on_draws(tilt)
     deviance = -2 * expect(patterns, fit.success, shares).log_likelihood
     return replace(
@@ -151,14 +200,19 @@ def _averaging_to(patterns: Patterns, posterior: Posterior, target: FloatArray) 
     )
 
 
-def _with_errors(posterior: Posterior, before: Calibration, changes: list[AttributeChange | None]) -> Posterior:
-    """A linked attribute's draws of mastery are normal in log odds, with the standard's error and the link's."""
-    draws, widening, prior_part = (each.copy() for each in (posterior.mastery_draws, posterior.widening, posterior.prior_part))
+def _with_errors(
+    posterior: Posterior, before: Calibration, changes: list[AttributeChange | None]
+) -> Posterior:
+    """A linked attribute's draws are normal in log odds, with the standard's error and the link's."""
+    draws, widening, prior_part = (
+        each.copy() for each in (posterior.mastery_draws, posterior.widening, posterior.prior_part)
+    )
     normal, rng = ndtri((np.arange(len(draws)) + 0.5) / len(draws)), np.random.default_rng(0)
-    for k, (each, mastery) in enumerate(zip(changes, posterior.mastery.clip(1e-4, 1 - 1e-4), strict=True)):
+    for k, each in enumerate(changes):
         if each and (change := each.estimate):
+            mastery = np.clip(change.after, 1e-4, 1 - 1e-4)
             earlier = (before.half_widths[each.attribute] / Z) ** 2 if before.patterns else 0
-            variance = change.variance + max(earlier, change.shared) - 2 * change.shared + (change.after - mastery) ** 2
+            variance = change.variance + max(earlier, change.shared) - 2 * change.shared
             spread = np.sqrt(max(variance, change.variance / 4)) / (mastery * (1 - mastery))
             draws[:, k], widening[k] = expit(logit(mastery) + min(spread, 3) * rng.permutation(normal)), 1
             prior_part[k] = before.posterior.prior_part[before.attributes.index(each.attribute)]

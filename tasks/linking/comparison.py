@@ -13,11 +13,19 @@ from warehouse.schema import comparisons as tables
 from warehouse.store import Warehouse
 
 
-def write_comparison(warehouse: Warehouse, runs: Sequence[Folder], comparison: Folder) -> None:
-    """`runs` are in order of year."""
+def write_comparison(
+    warehouse: Warehouse, runs: Sequence[Folder], comparison: Folder, span: tuple[int, int] | None = None
+) -> None:
+    """`runs` are in order of year. A `span` is the only pair: by the links between its years, or directly."""
     cohorts = [Cohort(run) for run in runs]
     pairs = list(compare_years(warehouse, cohorts))
     placed = trends.place(cohorts, pairs)
+    shown = pairs
+    if span and (whole := trends.spanning(pairs, *span)):
+        shown = [whole]
+    elif span:
+        write_comparison(warehouse, [each.folder for each in cohorts if each.year in span], comparison)
+        return
     words = english({name: own for cohort in cohorts for name, own in cohort.study.skill_names.items()})
     by_pair: dict[Table, Callable[[Compared], Iterator[changes.Row]]] = {
         tables.COHORT_LINKS: changes.link_rows,
@@ -29,7 +37,7 @@ def write_comparison(warehouse: Warehouse, runs: Sequence[Folder], comparison: F
         tables.COMPARISON_FINDINGS: partial(changes.finding_rows, words=words),
     }
     for table, rows in by_pair.items():
-        store(comparison, table, [pair.years | row for pair in pairs for row in rows(pair)], words)
+        store(comparison, table, [pair.years | row for pair in shown for row in rows(pair)], words)
     comparison.write(tables.MASTERY_TREND, list(trends.trend_rows(cohorts, pairs)))
-    comparison.write(tables.ABILITY_SCALES, [each.scale_row() for each in placed.values()])
+    comparison.write(tables.ABILITY_SCALES, list(trends.scale_rows(placed, pairs)))
     comparison.write(tables.LINKED_LEVELS, [row for each in placed.values() for row in each.level_rows()])

@@ -1,84 +1,84 @@
 """Chains the links, to put each year's mastery, abilities and levels on the scale of a base year."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from cdm_engine.arrays import FloatArray
-from cdm_engine.irt import Abilities
-from cdm_engine.linking import level_changes, level_shares
-from tasks.linking.changes import Row, figures
+from cdm_engine.linking import Change, Link, chained
+from cdm_engine.linking.chains import chained_changes
+from cdm_engine.pathways import level_of
+from tasks.linking.changes import Row, figures, interval
 from tasks.linking.cohorts import Cohort
 from tasks.linking.pairs import Compared
 from warehouse.schema.diagnoses import PATTERN_STATES
 from warehouse.schema.inputs import PATTERNS
-from warehouse.schema.levels import LEVELS
+from warehouse.schema.levels import LEVEL_CUTS, LEVELS
 
 
 @dataclass(frozen=True, eq=False)
 class Placed:
-    """A cohort on the ability scale of its base."""
+    """A cohort's abilities on the scale of its base."""
 
     cohort: Cohort
     base: Cohort
-    mean: float = 0.0
-    deviation: float = 1.0
+    mean: float
+    deviation: float
+
+    @classmethod
+    def alone(cls, cohort: Cohort) -> "Placed":
+        return cls(cohort, cohort, float(cohort.ability.means[0]), float(cohort.ability.deviations[0]))
+
+    def moved(self, cohort: Cohort, base: Cohort, mean: float, deviation: float) -> "Placed":
+        """Another cohort, given in this one's standard deviations."""
+        return Placed(cohort, base, self.mean + self.deviation * mean, self.deviation * deviation)
+
+    @cached_property
+    def line(self) -> tuple[float, float]:
+        """The shift and the stretch that put its published abilities there."""
+        own = Placed.alone(self.cohort)
+        stretch = self.deviation / own.deviation
+        return round(self.mean - stretch * own.mean, 9), round(stretch, 9)
 
     @cached_property
     def cuts(self) -> FloatArray:
-        return self.base.folder.read(LEVELS)["theta_from"].drop_nulls().to_numpy()
-
-    @property
-    def own_cuts(self) -> FloatArray:
-        """The same cuts, on the cohort's own scale."""
-        return (self.cuts - self.mean) / self.deviation
+        return self.base.read(LEVEL_CUTS)["theta_from"].to_numpy()
 
     @cached_property
     def shares(self) -> list[float]:
-        rows, weights = self.cohort.folder.read(PATTERN_STATES), self.cohort.folder.read(PATTERNS)["weight"]
-        abilities = Abilities(rows["theta"].to_numpy(), rows["theta_se"].to_numpy())
-        return list(level_shares(abilities, weights.to_numpy(), self.own_cuts).tolist())
-
-    def scale_row(self) -> Row:
-        return self._years | {"run_id": self.cohort.run_id, "mean": self.mean, "deviation": self.deviation}
+        """By the base's cuts. Grade boundaries in both years are the board's own equating."""
+        cuts, (shift, stretch) = self.cohort.read(LEVEL_CUTS), self.line
+        if cuts.height == len(self.cuts) and all(
+            each.study.levels.boundaries for each in (self.cohort, self.base)
+        ):
+            counts = self.cohort.read(LEVELS)["ability_students"].to_numpy()
+        else:
+            levels = level_of(
+                self.cuts, shift + stretch * self.cohort.read(PATTERN_STATES)["theta"].to_numpy()
+            )
+            counts = np.bincount(levels - 1, self.cohort.read(PATTERNS)["weight"], len(self.cuts) + 1)
+        return list((counts / counts.sum()).tolist())
 
     def level_rows(self) -> Iterator[Row]:
         bounds = [None, *self.cuts.tolist(), None]
         for level, share in enumerate(self.shares, 1):
-            yield self._years | {
-                "level": level,
-                "theta_from": bounds[level - 1],
-                "theta_to": bounds[level],
-                "share": share,
-            }
+            cuts = {"theta_from": bounds[level - 1], "theta_to": bounds[level]}
+            yield self.years | cuts | {"level": level, "share": share}
 
     @property
-    def _years(self) -> Row:
+    def years(self) -> Row:
         return {"year": self.cohort.year, "base_year": self.base.year}
-
-
-class Since(NamedTuple):
-    """An attribute's change since a base year, and the squared distances to the ends of its interval."""
-
-    base_year: int
-    base_mastery: float
-    change: float = 0
-    below: float = 0
-    above: float = 0
 
 
 def place(cohorts: Sequence[Cohort], pairs: Sequence[Compared]) -> dict[int, Placed]:
     """By year. A chain's base is its first year, or the one that the latest study file to name any names."""
-    placed = {cohort.year: Placed(cohort, cohort) for cohort in cohorts}
+    placed = {cohort.year: Placed.alone(cohort) for cohort in cohorts}
     for pair in pairs:
         if scale := pair.link.scale:
             parent = placed[pair.before.year]
-            mean, deviation = parent.mean + parent.deviation * scale.mean, parent.deviation * scale.deviation
-            placed[pair.after.year] = Placed(pair.after, parent.base, mean, deviation)
+            placed[pair.after.year] = parent.moved(pair.after, parent.base, scale.mean, scale.deviation)
     for cohort in cohorts:
         if base := placed.get(cohort.study.linking.base_year or 0):
             placed = {
@@ -88,46 +88,71 @@ def place(cohorts: Sequence[Cohort], pairs: Sequence[Compared]) -> dict[int, Pla
     return placed
 
 
+def leading_to(pairs: Sequence[Compared], year: int, holds: Callable[[Link], object]) -> list[Compared]:
+    """The unbroken chain of pairs that ends in a year, from its start."""
+    last = next((pair for pair in pairs if pair.after.year == year and holds(pair.link)), None)
+    return [*leading_to(pairs, last.before.year, holds), last] if last else []
+
+
+def spanning(pairs: Sequence[Compared], first: int, last: int) -> Compared | None:
+    """Two years by the links between them, if there are any."""
+    chain = [
+        pair
+        for pair in leading_to(pairs, last, lambda link: link.kind != "unlinked")
+        if pair.before.year >= first
+    ]
+    if not chain or chain[0].before.year != first:
+        return None
+    return Compared(chain[0].before, chain[-1].after, chained([pair.link for pair in chain]), chain)
+
+
 def level_change_rows(pair: Compared, placed: Mapping[int, Placed]) -> Iterator[Row]:
-    before, after, scale = placed[pair.before.year], placed[pair.after.year], pair.link.scale
-    changes = (
-        level_changes(scale, before.own_cuts, before.shares, after.shares)
-        if scale
-        else [None] * len(after.shares)
-    )
+    changes: Sequence[Change | None] = [None] * len(placed[pair.after.year].shares)
+    if pair.link.scale:
+        steps = [_level_changes(each, placed) for each in pair.via or [pair]]
+        changes = [chained_changes(each) for each in zip(*steps, strict=True)]
     return (figures(pair, change) | {"level": level} for level, change in enumerate(changes, 1))
 
 
+def scale_rows(placed: Mapping[int, Placed], pairs: Sequence[Compared]) -> Iterator[Row]:
+    for year, each in placed.items():
+        span = spanning(pairs, each.base.year, year)
+        row = {"run_id": each.cohort.run_id, "mean": each.mean, "deviation": each.deviation}
+        row |= dict(zip(("shift", "stretch"), each.line, strict=True))
+        yield each.years | row | interval(span and span.link.scale and span.link.scale.mean_change, np.inf)
+
+
 def trend_rows(cohorts: Sequence[Cohort], pairs: Sequence[Compared]) -> Iterator[Row]:
-    """The links' errors are added as if independent. A year between two links errs in them oppositely, so
-    the intervals are a little wide."""
-    trend = {
-        (cohort.year, name): Since(cohort.year, mastery)
-        for cohort in cohorts
-        for name, mastery in cohort.mastery.select("attribute", "mastery").rows()
-    }
-    for pair in pairs:
-        for name, step in ((each.attribute, each.estimate) for each in pair.link.attributes if each.estimate):
-            last = trend[pair.before.year, name]
-            trend[pair.after.year, name] = last._replace(
-                change=last.change + step.change,
-                below=last.below + (step.change - step.low) ** 2,
-                above=last.above + (step.high - step.change) ** 2,
+    for cohort in cohorts:
+        for name, mastery in cohort.mastery.items():
+
+            def change(link: Link, name: str = name) -> Change | None:
+                return next((each.estimate for each in link.determined if each.attribute == name), None)
+
+            chain = leading_to(pairs, cohort.year, change)
+            since = (
+                chained_changes([each for pair in chain if (each := change(pair.link))]) if chain else None
             )
-    return (_trend_row(*key, since) for key, since in trend.items())
+            yield interval(since) | {
+                "year": cohort.year,
+                "attribute": name,
+                "base_year": chain[0].before.year if chain else cohort.year,
+                "mastery": np.clip(since.after, 0, 1) if since else mastery,
+            }
 
 
-def _trend_row(year: int, attribute: str, since: Since) -> Row:
-    changes = np.clip(since.change + np.array([0, -math.sqrt(since.below), math.sqrt(since.above)]), -1, 1)
-    shown = [None] * 3 if year == since.base_year else changes.tolist()
-    return dict(zip(("change", "change_low", "change_high"), shown, strict=True)) | {
-        "year": year,
-        "attribute": attribute,
-        "base_year": since.base_year,
-        "mastery": min(max(since.base_mastery + since.change, 0.0), 1.0),
-    }
+def _level_changes(pair: Compared, placed: Mapping[int, Placed]) -> list[Change]:
+    before, after = placed[pair.before.year], placed[pair.after.year]
+    changes = (
+        pair.link.scale.level_changes((before.cuts - before.mean) / before.deviation)
+        if pair.link.scale
+        else []
+    )
+    return [
+        each.as_published(*shares) for each, *shares in zip(changes, before.shares, after.shares, strict=True)
+    ]
 
 
 def _rebased(placed: Placed, base: Placed) -> Placed:
     mean, deviation = (placed.mean - base.mean) / base.deviation, placed.deviation / base.deviation
-    return Placed(placed.cohort, base.cohort, mean, deviation)
+    return Placed.alone(base.cohort).moved(placed.cohort, base.cohort, mean, deviation)

@@ -1,4 +1,4 @@
-"""Where the levels begin: as the board says, or else by the number of attributes held."""
+"""Where the levels begin: as the board or the standard says, or else by the number of attributes held."""
 
 from typing import Annotated
 
@@ -11,6 +11,7 @@ from cdm_engine.arrays import FloatArray
 from cdm_engine.pathways import Network, even_cuts
 from tasks.intake.scores import CohortMarks, Marks, Pooled
 from tasks.models.fits import AbilityFit
+from tasks.models.standard import TheLink, TheStandard
 from tasks.pathways.network import pathway_network, state_counts
 from tasks.runtime.sources import Setting
 from tasks.runtime.steps import Outputs, step
@@ -26,6 +27,8 @@ def cut_levels(
     cuts: Annotated[tuple[float, ...], Setting("levels.cuts")],
     boundaries: Annotated[tuple[float, ...], Setting("levels.boundaries")],
     n_levels: Annotated[int, Setting("levels.n_levels")],
+    standard: TheStandard,
+    link: TheLink,
     network: Annotated[Network | None, pathway_network] = None,
     counts: Annotated[pl.DataFrame | None, state_counts] = None,
 ) -> Outputs:
@@ -37,6 +40,8 @@ def cut_levels(
         theta = np.interp(boundaries, _true_scores(marks, patterns, ability), ability.nodes)
     elif cuts:
         theta = np.array(cuts)
+    elif standard and link and link.scale:
+        theta = standard.cuts
     elif network and counts is not None:
         theta = even_cuts(network, counts["theta"], n_levels)
     else:  # equal shares of the cohort

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from tasks.reports.rows import Row, Tables
 from warehouse.schema import Table
 from warehouse.schema.comparisons import (
+    ABILITY_SCALES,
     ANCHOR_ITEMS,
     COHORT_CHANGES,
     COHORT_LINKS,
     COMPARISON_FINDINGS,
     LEVEL_CHANGES,
+    MASTERY_TREND,
     ORDER_CHANGES,
     STATE_CHANGES,
 )
@@ -65,6 +67,28 @@ def pairs(tables: Tables) -> list[Pair]:
     return [Pair(tables, link) for link in tables[COHORT_LINKS]]
 
 
+@dataclass(frozen=True)
+class Trend:
+    """From the first year that the links reach, to the last year."""
+
+    years: tuple[int, int]
+    mastery: list[Row]
+    ability: Row | None
+
+
+def trend(tables: Tables) -> Trend | None:
+    """None unless it spans more than one link."""
+    last = max(tables[ABILITY_SCALES], key=lambda row: row.year)
+    rows = [row for row in (last, *tables[MASTERY_TREND]) if row.year == last.year and row.change is not None]
+    first = min((row.base_year for row in rows), default=None)
+    if first is None or (first, last.year) in (pair.years for pair in pairs(tables)):
+        return None
+    whole = [row for row in rows if row.base_year == first]
+    return Trend(
+        (first, last.year), [row for row in whole if row is not last], last if last in whole else None
+    )
+
+
 def direction(low: float, high: float) -> str:
     """A rise or a fall is claimed only where the change's interval leaves out zero."""
     return "rose" if low > 0 else "fell" if high < 0 else "unclear"
@@ -72,6 +96,6 @@ def direction(low: float, high: float) -> str:
 
 def movement(change: Row) -> str:
     """Of an attribute's mastery."""
-    if change.change is None:
+    if change.change_low is None:
         return "not_linked"
     return direction(change.change_low, change.change_high) if change.is_determined else "undetermined"

@@ -8,13 +8,13 @@ from markupsafe import Markup
 
 from tasks.reports.charts.trend import trend_chart
 from tasks.reports.headlines import Headline
-from tasks.reports.pairs import Pair, movement, pairs
+from tasks.reports.pairs import Pair, Trend, direction, movement, pairs, trend
 from tasks.reports.profiles import is_firm
 from tasks.reports.rendering import render
 from tasks.reports.results import Results, skill_names
 from tasks.reports.rows import Row, Tables, grouped
 from tasks.reports.settings import Language
-from tasks.reports.wording import Words, points
+from tasks.reports.wording import Words, number, points
 from warehouse.errors import Refusal
 from warehouse.schema.comparisons import ABILITY_SCALES, COHORT_CHANGES, MASTERY_TREND
 from warehouse.store import Warehouse
@@ -38,6 +38,7 @@ def trend_report(warehouse: Warehouse, exam: str, language: Language | None = No
     latest, tables = years[-1], Tables(warehouse.folder(comparison))
     words = Words(latest.settings.language, skill_names(warehouse, runs))
     latest_first = sorted(pairs(tables), key=lambda pair: pair.years[::-1], reverse=True)
+    whole = trend(tables)
     return render(
         "trend.html",
         latest,
@@ -46,10 +47,19 @@ def trend_report(warehouse: Warehouse, exam: str, language: Language | None = No
         words=words,
         is_firm=is_firm,
         pairs=latest_first,
-        headlines=[_headline(pair, words) for pair in latest_first],
+        whole=whole,
+        headlines=[
+            *([_overall(whole, words)] if whole else []),
+            *(_headline(pair, words) for pair in latest_first),
+        ],
         charts=_charts(tables, words),
         bases={row.year: row.base_year for row in tables[ABILITY_SCALES]},
-        reach=_reach([row for pair in latest_first for row in pair.determined + pair.levels]),
+        reach=_reach(
+            [
+                *(whole.mastery if whole else ()),
+                *(row for pair in latest_first for row in pair.determined + pair.levels),
+            ]
+        ),
     )
 
 
@@ -57,13 +67,44 @@ def _headline(pair: Pair, t: Words) -> Headline:
     years = {"earlier": pair.link.from_year, "later": pair.link.to_year}
     if not pair.is_linked:
         return Headline(t("trend.found_unlinked", **years), t("trend.unlinked_detail"), True)
+    if pair.determined or pair.link.ability_change is None:
+        return _of_mastery({row: movement(row) for row in pair.changes}, years, t)
+    link = pair.link
+    return _of_ability(link.ability_change, link.ability_change_low, link.ability_change_high, years, t)
+
+
+def _overall(whole: Trend, t: Words) -> Headline:
+    years = dict(zip(("earlier", "later"), whole.years, strict=True))
+    if (row := whole.ability) and not whole.mastery:
+        return _of_ability(row.change, row.change_low, row.change_high, years, t)
+    return _of_mastery({row: direction(row.change_low, row.change_high) for row in whole.mastery}, years, t)
+
+
+def _of_ability(change: float, low: float, high: float, years: dict[str, int], t: Words) -> Headline:
+    figures = {
+        name: number(value, 2, "+") for name, value in (("change", change), ("low", low), ("high", high))
+    }
+    return Headline(t(f"trend.found_ability_{direction(low, high)}", **years), t("trend.ability", **figures))
+
+
+def _of_mastery(changes: dict[Row, str], years: dict[str, int], t: Words) -> Headline:
     moves = defaultdict(list)
-    for row in pair.changes:
-        move, name = movement(row), t.skill(row.attribute)
+    for row, move in changes.items():
+        name = t.skill(row.attribute)
         is_sized = move in ("rose", "fell")
         moves[move].append(t("trend.sized", name=name, change=points(row.change)) if is_sized else name)
     rose, fell = len(moves["rose"]), len(moves["fell"])
-    lead = "mixed" if rose and fell else "rise" if rose else "fall" if fell else "steady"
+    lead = (
+        "mixed"
+        if rose and fell
+        else "rise"
+        if rose
+        else "fall"
+        if fell
+        else "steady"
+        if moves["unclear"]
+        else "unknown"
+    )
     kinds = [kind for kind in ("rose", "fell", "unclear", "undetermined", "not_linked") if moves[kind]]
     detail = t.sentences(*(t(f"trend.{kind}", names=t.listing(moves[kind])) for kind in kinds))
     return Headline(t(f"trend.found_{lead}", **years, n=rose or fell), detail)

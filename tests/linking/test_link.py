@@ -88,7 +88,7 @@ def test_drift_too_small_to_flag_becomes_linking_error(papers, first):
         assert not drifted(link)
         return link.attributes[0].estimate.linking_error
 
-    assert error(0.35) > 3 * error(0)
+    assert error(0.25) > 0.005 > error(0)
 
 
 def test_a_different_paper_declared_the_same_is_not_linked(papers, first):

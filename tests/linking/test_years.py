@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 
 from tasks.linking import pairs
+from tasks.reports.results import Results
+from tasks.reports.scales import scale_note
 from warehouse.errors import Refusal
 
 CHANGES = "select * exclude (comparison_id) from cohort_changes order by all"
@@ -32,12 +34,12 @@ def years(papers):
 @pytest.fixture(scope="module")
 def linked(new_board, years):
     board = new_board()
-    for year in (2022, 2020, 2023, 2021):
+    for year in sorted(years):
         board.ingest(year=year, **years[year])
     return board
 
 
-def test_years_link_whatever_order_they_arrive_in(linked, papers):
+def test_each_year_is_linked_with_the_one_before_it(linked, papers):
     links = linked.sql("select from_year, to_year, link, anchors, drifted_anchors from cohort_links")
     assert links.rows() == [
         (2020, 2021, "anchored", 9, 0),
@@ -65,6 +67,7 @@ def test_a_harder_paper_under_the_old_labels_claims_nothing(linked):
         (2023, None)
     ]
     assert linked.sql("from order_changes where to_year = 2023").height == 3
+    assert linked.sql("select distinct base_year from standards where year = 2023").item() == 2023
     for findings in ("comparison_findings where to_year = 2023", "findings where year = 2023"):
         assert linked.sql(f"from {findings} and contains(message, '--anchors')").height == 1
 
@@ -81,16 +84,61 @@ def test_levels_keep_the_base_years_cuts(linked):
     assert top["change_low"][1] < 0 < top["change_high"][1]
 
 
-def test_linked_abilities_rise_although_each_years_own_average_zero(linked):
+def test_a_linked_year_gives_one_answer_in_every_view(linked):
+    assert linked.sql("select distinct base_year from standards where year < 2023").item() == 2020
     rows = linked.sql("""
-        select year, avg(linked.theta) as linked, avg(own.theta) as own,
+        select avg(own.theta) as theta, max(abs(linked.theta - own.theta)) as apart,
                bool_and(linked.ability_level = own.ability_level) as same_levels
         from linked_abilities as linked join knowledge_states as own using (exam, year, run_id, student_id)
-        group by all order by year""")
-    assert rows["own"].abs().max() < 0.01
-    assert rows["linked"][1] > 0.2
-    assert rows["linked"][2] == pytest.approx(rows["linked"][1], abs=0.08)
-    assert rows["same_levels"].to_list() == [True, False, False, True]
+        group by year order by year""")
+    assert rows["theta"][1] == pytest.approx(linked.sql("from cohort_links")["ability_change"][0], abs=0.02)
+    assert rows["apart"].max() < 1e-6
+    assert rows["same_levels"].all()
+    told = linked.sql(
+        "select avg(probability) from student_mastery where year = 2022 group by attribute order by attribute"
+    )
+    for query in (
+        "select mastery from attribute_mastery where year = 2022",
+        "select to_mastery from cohort_changes where to_year = 2022",
+        "select mastery from mastery_trend where year = 2022",
+    ):
+        assert linked.sql(f"{query} order by attribute").to_numpy() == pytest.approx(told.to_numpy())
+    levels = linked.sql("select ability_students / 3000 from levels where year = 2021").to_numpy()
+    assert linked.sql("select to_share from level_changes where to_year = 2021").to_numpy() == pytest.approx(
+        levels
+    )
+
+
+def test_reports_can_say_whose_standard_a_year_is_on(linked):
+    notes = [
+        scale_note(Results.of(linked.warehouse, run))
+        for run in linked.warehouse.snapshot().current_runs("small")
+    ]
+    assert ["on the standard of 2020" in note for note in notes] == [False, True, True, False]
+    assert "on the scale of 2023 alone" in notes[3]
+
+
+def test_correcting_the_base_changes_no_later_year_until_that_is_ingested_again(
+    linked, papers, years, tmp_path
+):
+    board, standing = linked.copy(tmp_path / "copy"), "from runs where is_current and year = 2021"
+    old = board.sql(standing).row(0, named=True)
+    assert (old["standard_is_replaced"], board.ingest(year=2021, **years[2021])) == (False, old["run_id"])
+    base = board.ingest(year=2020, **papers.files(papers.truth(), 6))
+    assert board.sql(standing).select("run_id", "standard_is_replaced").row(0) == (old["run_id"], True)
+    assert "ingest 2021 again" in board.cli("compare", "--to", 2021).stdout
+    assert board.ingest(year=2021, **years[2021]) != old["run_id"]
+    assert board.sql(standing).select("standard_run_id", "standard_is_replaced").row(0) == (base, False)
+
+
+def test_years_without_a_qmatrix_are_linked_by_ability(board, years, tmp_path):
+    for year in (2020, 2021):
+        board.ingest(year=year, **{role: file for role, file in years[year].items() if role != "qmatrix"})
+    assert board.sql("from cohort_links")["ability_change_low"].item() > 0.2
+    assert board.sql("from level_changes where level = 3")["change_low"].item() > 0
+    assert "Mastery" not in board.cli("compare").stdout
+    board.cli("report", "--exam", "small", "--trend", "--out", tmp_path / "trend.html")
+    assert "From 2020 to 2021, mean ability rose." in (tmp_path / "trend.html").read_text()
 
 
 def test_the_trend_chains_the_links(linked):
@@ -106,7 +154,7 @@ def test_a_correction_relinks_only_its_own_year_and_a_rollback_undoes_it(
     monkeypatch.setattr(pairs, "link_cohorts", lambda *given: calls.append(given) or link(*given))
     study = '[linking]\nbase_year = 2021\nsame = [{2020 = "item01", 2023 = "item01"}]\nanchors = []\n'
     run = board.ingest(year=2023, **papers.files(papers.truth(), 5, study=study))
-    assert len(calls) == 1
+    assert len(calls) == 1  # 2020 lies before the base year, so it was no standard
     links = board.sql("select from_year, link, to_run_id from cohort_links where to_year = 2023 order by 1")
     assert links.rows() == [(2020, "anchored", run), (2022, "unlinked", run)]
     scales = board.sql("from ability_scales order by year")
@@ -128,10 +176,20 @@ def test_compare_tells_each_pair(linked):
     ].to_list()
 
 
-def test_compare_links_distant_years_directly_and_stores_nothing(linked):
-    before = linked.warehouse.snapshot()
-    assert "2020 to 2022: unlinked" in linked.cli("compare", "--from", 2020, "--to", 2022).stdout
-    assert linked.warehouse.snapshot() == before
+def test_the_first_year_to_the_last_is_one_figure_in_sql_in_compare_and_in_the_report(linked, tmp_path):
+    board = linked.copy(tmp_path / "copy")
+    board.cli("rollback", "--year", 2023, "--withdraw")
+    before, span = board.warehouse.snapshot(), ("compare", "--from", 2020, "--to", 2022)
+    ends = ("change", "change_low", "change_high")
+    stored = board.sql("from mastery_trend where year = 2022").select(ends)
+    assert pl.DataFrame(json.loads(board.cli(*span, "--format", "json").stdout)).select(ends).equals(stored)
+    board.cli("report", "--exam", "small", "--trend", "--out", tmp_path / "trend.html")
+    page = (tmp_path / "trend.html").read_text()
+    assert "From 2020 to 2022, mastery rose in 3 skills." in page
+    for change, low, high in stored.rows():
+        assert f"{100 * low:+.1f} to {100 * high:+.1f}" in page
+        assert all(f"{change:+.3f} ({low:+.3f}" in board.cli(*words).stdout for words in (span, ["compare"]))
+    assert board.warehouse.snapshot() == before
 
 
 @pytest.mark.parametrize(

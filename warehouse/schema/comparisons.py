@@ -1,4 +1,4 @@
-"""What changed from one cohort to the next. All of it but the declared anchors belongs to a comparison."""
+"""What changed from one cohort to the next. Declared anchors and standards belong to a run."""
 
 from dataclasses import replace
 
@@ -27,7 +27,9 @@ LINK = Column(
     values=("same_form", "anchored", "unlinked"),
 )
 CHANGE = (
-    Column("change", DOUBLE, "The later share less the earlier; null if unlinked.", (-1, 1), nullable=True),
+    Column(
+        "change", DOUBLE, "The later share less the earlier; null if it is not known.", (-1, 1), nullable=True
+    ),
     Column("change_low", DOUBLE, "Its 95% interval, with the linking error: from.", (-1, 1), nullable=True),
     Column("change_high", DOUBLE, "The upper end of that interval.", (-1, 1), nullable=True),
 )
@@ -48,6 +50,18 @@ DECLARED_ANCHORS = Table(
     ),
 )
 
+STANDARDS = Table(
+    name="standards",
+    grain="One row per run for its abilities and levels, and one per attribute: whose scale each is on.",
+    columns=(
+        Column("attribute", TEXT, "Null for the abilities and levels.", nullable=True),
+        Column("base_year", INTEGER, "The year that set the scale; the run's own, unless it is linked."),
+        Column("standard_year", INTEGER, "The year that it is linked to, if any.", nullable=True),
+        Column("standard_run_id", TEXT, "The run whose calibration was used for that.", nullable=True),
+    ),
+    key=("attribute",),
+)
+
 COHORT_LINKS = Table(
     name="cohort_links",
     scope="comparison",
@@ -64,7 +78,7 @@ COHORT_LINKS = Table(
             "ability_change_low", DOUBLE, "Its 95% interval, with the linking error: from.", nullable=True
         ),
         Column("ability_change_high", DOUBLE, "The upper end of that interval.", nullable=True),
-        Column("from_order", TEXT, "The shared attributes, as the earlier dominant path gains them."),
+        Column("from_order", TEXT, "The attributes that both determine, in the earlier order of learning."),
         Column("to_order", TEXT, "The same for the later dominant path."),
         *REASON,
     ),
@@ -80,11 +94,11 @@ COHORT_CHANGES = Table(
         ATTRIBUTE,
         LINK,
         *CHANGE,
-        Column("from_mastery", DOUBLE, "In the model that holds both cohorts.", (0, 1), nullable=True),
-        Column("to_mastery", DOUBLE, "The later cohort's, in that model.", (0, 1), nullable=True),
+        Column("from_mastery", DOUBLE, "The earlier cohort's.", (0, 1), nullable=True),
+        Column("to_mastery", DOUBLE, "The later cohort's, on the same standard.", (0, 1), nullable=True),
         Column("linking_error", DOUBLE, "Standard error due to the choice of anchors.", nullable=True),
         Column("anchors", INTEGER, "Anchors that require the attribute and did not drift.", (0, None)),
-        Column("is_determined", BOOLEAN, "False if `change` is null, or only its interval means anything."),
+        Column("is_determined", BOOLEAN, "If not, `change` is null, though it may have an interval."),
         *REASON,
     ),
     key=(*PAIR, "attribute"),
@@ -101,8 +115,10 @@ ANCHOR_ITEMS = Table(
         Column(
             "has_drifted", BOOLEAN, "If so, it links nothing. Null if it was not screened.", nullable=True
         ),
-        Column("drift", DOUBLE, "Mean rise in success within states: positive is easier.", nullable=True),
-        Column("drift_size", DOUBLE, "Root mean square of that rise, less chance.", (0, None), nullable=True),
+        Column(
+            "drift", DOUBLE, "Mean rise in success for equal students: positive is easier.", nullable=True
+        ),
+        Column("drift_size", DOUBLE, "Its size for a student whose chance is 0.8.", (0, None), nullable=True),
         Column("p_value", DOUBLE, "Of the test of no drift, unadjusted.", (0, 1), nullable=True),
         *REASON,
     ),
@@ -134,7 +150,7 @@ LEVEL_CHANGES = Table(
 ORDER_CHANGES = Table(
     name="order_changes",
     scope="comparison",
-    grain="One row per compared pair of years, linked or not, and attribute that both have.",
+    grain="One row per compared pair of years, linked or not, and attribute that both determine.",
     columns=(
         *YEARS,
         ATTRIBUTE,
@@ -142,7 +158,7 @@ ORDER_CHANGES = Table(
         Column("to_step", INTEGER, "Its place on the later one.", (1, None)),
         Column("from_support", DOUBLE, "Share of resamples that take that step.", (0, 1), nullable=True),
         Column("to_support", DOUBLE, "The same in the later year.", (0, 1), nullable=True),
-        Column("is_determined", BOOLEAN, "False if either year's design leaves its place in doubt."),
+        Column("is_determined", BOOLEAN, "False only in comparisons from 0.1.0, for a place in doubt."),
     ),
     key=(*PAIR, "attribute"),
 )
@@ -150,7 +166,7 @@ ORDER_CHANGES = Table(
 MASTERY_TREND = Table(
     name="mastery_trend",
     scope="comparison",
-    grain="One row per year and attribute: the links from its base year, chained.",
+    grain="One row per year and determined attribute: the links from its base year, chained.",
     columns=(
         YEAR,
         ATTRIBUTE,
@@ -165,13 +181,18 @@ MASTERY_TREND = Table(
 ABILITY_SCALES = Table(
     name="ability_scales",
     scope="comparison",
-    grain="One row per year: `mean + deviation * theta` puts its abilities on the base year's scale.",
+    grain="One row per year: `shift + stretch * theta` puts its abilities on the base year's scale.",
     columns=(
         YEAR,
         RUN_ID,
         BASE_YEAR,
         Column("mean", DOUBLE, "The cohort's mean ability on that scale."),
         Column("deviation", DOUBLE, "Its standard deviation there.", (0, None)),
+        Column("shift", DOUBLE, "0 on the base year's standard. If null, `mean` serves.", nullable=True),
+        Column("stretch", DOUBLE, "1 on that standard. If null, `deviation` serves.", nullable=True),
+        Column("change", DOUBLE, "Since the base year, in its standard deviations.", nullable=True),
+        Column("change_low", DOUBLE, "Its 95% interval: from.", nullable=True),
+        Column("change_high", DOUBLE, "The upper end of that interval.", nullable=True),
     ),
     key=("year",),
 )
@@ -186,7 +207,7 @@ LINKED_LEVELS = Table(
         LINKED_LEVEL,
         Column("theta_from", DOUBLE, "The cut where it starts; null for the lowest.", nullable=True),
         Column("theta_to", DOUBLE, "The cut where the next starts; null for the highest.", nullable=True),
-        Column("share", DOUBLE, "The mean of students' probabilities of lying between the two.", (0, 1)),
+        Column("share", DOUBLE, "Of the students, by the level that those cuts give them.", (0, 1)),
     ),
     key=("year", "level"),
 )
@@ -204,12 +225,11 @@ LINKED_ABILITIES = View(
         replace(LINKED_LEVEL, name="ability_level"),
     ),
     sql="""
-        select exam, year, run_id, comparison_id, student_id, base_year, theta, ability_level
+        select exam, year, run_id, comparison_id, student_id, base_year, linked as theta,
+               1 + len([cut for cut in cuts if cut <= linked])::integer as ability_level
         from (
             select exam, year, run_id, comparison_id, base_year, pattern,
-                   mean + deviation * pattern_states.theta as theta,
-                   1 + len([cut for cut in cuts if cut <= mean + deviation * pattern_states.theta])::integer
-                       as ability_level
+                   coalesce(shift, mean) + coalesce(stretch, deviation) * pattern_states.theta as linked, cuts
             from pattern_states
             join ability_scales using (exam, year, run_id)
             join (select comparison_id, year, list(theta_from) as cuts from linked_levels group by all)

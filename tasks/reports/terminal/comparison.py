@@ -1,14 +1,14 @@
 """A comparison of years in words, read from its tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from tasks.reports.notes import notes
-from tasks.reports.pairs import Pair, direction, movement, pairs
-from tasks.reports.results import skill_names
+from tasks.reports.pairs import Pair, direction, movement, pairs, trend
+from tasks.reports.results import Results, skill_names
 from tasks.reports.rows import Row, Tables
+from tasks.reports.scales import scale_note
 from tasks.reports.wording import Words
 from warehouse.folders import Folder
-from warehouse.schema.comparisons import LINKED_LEVELS
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
@@ -28,7 +28,31 @@ def describe(folder: Folder, from_year: int, to_year: int, skills: Mapping[str, 
         "order": _order(pair, t),
         "findings": ((note.severity, note.text) for note in notes(pair.findings, t)),
     }
-    lines = [_headline(pair, t)]
+    return _laid_out(_headline(pair, t), sections, t)
+
+
+def describe_trend(folder: Folder, skills: Mapping[str, str]) -> str | None:
+    """From the first linked year to the last, if more than one link lies between them."""
+    t = Words("en", skills)
+    if not (whole := trend(Tables(folder))):
+        return None
+    ability = [(row.change, row.change_low, row.change_high) for row in [whole.ability] if row]
+    sections = {
+        "mastery": [
+            (t.skill(row.attribute), _judged(row, row.mastery - row.change, row.mastery, t))
+            for row in whole.mastery
+        ],
+        "ability": [_mean(*each, t) for each in ability],
+    }
+    years = dict(zip(("earlier", "later"), whole.years, strict=True))
+    link = t("terminal.comparison.whole")
+    return _laid_out(
+        t("terminal.comparison.headline", exam=folder.labels["exam"], link=link, **years), sections, t
+    )
+
+
+def _laid_out(headline: str, sections: Mapping[str, Iterable[Line]], t: Words) -> str:
+    lines = [headline]
     for title, section in sections.items():
         if rows := list(section):
             width = max(len(label) for label, _ in rows)
@@ -44,14 +68,13 @@ def link_lines(warehouse: Warehouse, run: RunEntry) -> Iterator[Line]:
         return
     t = Words("en", skill_names(warehouse, snapshot.current_runs(run.exam)))
     tables = Tables(warehouse.folder(comparison))
+    yield "scale", scale_note(Results.of(warehouse, run, "en"))
     for pair in pairs(tables):
         if run.year in pair.years:
             yield "link", _headline(pair, t)
             yield "change", t.listing(f"{t.skill(row.attribute)} {_change(row, t)}" for row in pair.changes)
+            yield from (("ability", text) for _, text in _ability(pair.link, t))
             yield from (("warning", note.text) for note in notes(pair.findings, t) if note.is_warning)
-    if levels := [row for row in tables[LINKED_LEVELS] if row.year == run.year != row.base_year]:
-        shares = [t("terminal.comparison.level_share", level=row.level, share=row.share) for row in levels]
-        yield "levels", t("terminal.comparison.linked_levels", year=levels[0].base_year, shares=shares)
 
 
 def _headline(pair: Pair, t: Words) -> str:
@@ -81,15 +104,15 @@ def _states(pair: Pair, t: Words) -> Iterator[Line]:
 
 def _ability(link: Row, t: Words) -> Iterator[Line]:
     if link.ability_change is not None:
-        ends = link.ability_change_low, link.ability_change_high
-        yield (
-            t("terminal.comparison.mean"),
-            f"{_interval(link.ability_change, *ends, t)}  {_verdict(*ends, t)}",
-        )
+        yield _mean(link.ability_change, link.ability_change_low, link.ability_change_high, t)
+
+
+def _mean(change: float, low: float, high: float, t: Words) -> Line:
+    return t("terminal.comparison.mean"), f"{_interval(change, low, high, t)}  {_verdict(low, high, t)}"
 
 
 def _order(pair: Pair, t: Words) -> Iterator[Line]:
-    if not pair.order:
+    if len(pair.order) < 2:
         return
     orders = (
         sorted(pair.order, key=lambda row: row.from_step),
