@@ -83,7 +83,7 @@ def test_a_small_group_and_the_one_that_would_reveal_it_are_hidden(odd, page):
 
 
 def test_many_groups_are_shown_as_a_spread(odd, report, monkeypatch):
-    monkeypatch.setattr(cohort, "MOST_GROUPS", 2)
+    monkeypatch.setattr("tasks.reports.groups.MOST_GROUPS", 2)
     schools = odd.sql("from group_mastery where year = 2020 and grouped_by = 'school' and attribute = 'A1'")
     deciles = " ".join(f"{schools['mastery'].quantile(cut, 'linear'):.0%}" for cut in (0.1, 0.5, 0.9))
     assert f"{SCRIPT} {deciles}" in text(section(report(), "groups"))

@@ -1,11 +1,13 @@
 """Person fit: scripts that careless or reversed answering explains far better than the model does.
 
 A script's Bayes factor is its likelihood under aberrant answering, over that under the model. By Markov's
-inequality at most 1 / B of the students who follow the model reach a factor of B, whatever items they were given.
+inequality at most 1 / B of the students who follow the model reach a factor of B, whatever items they were
+given.
 
-An aberrant student passes a step with probability logistic(θ - λ e), where e is the step's standardised easiness.
-With λ = 0 all steps are alike to them, and above 0 the hard ones go better. A script that is only weaker than the
-weakest state, or stronger than the strongest, is no misfit: those states, shifted outwards, also count as the model.
+An aberrant student passes a step with probability logistic(θ - λ e), where e is the step's standardised
+easiness. With λ = 0 all steps are alike to them, and above 0 the hard ones go better. A script that is only
+weaker than the weakest state, or stronger than the strongest, is no misfit: those states, shifted outwards,
+also count as the model.
 """
 
 import math
@@ -18,7 +20,7 @@ from cdm_engine.kernel.averaging import row_log_likelihoods
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 
-BAYES_FACTOR = 100
+BAYES_FACTOR = 20  # "strong" evidence on the scale of Kass and Raftery (1995)
 REVERSALS = np.array([0.0, 1.0, 3.0])  # λ
 LEVELS = logit((np.arange(10) + 0.5) / 10)  # θ at λ = 0: every total is about as likely
 SHIFTS = np.array([0.7, 1.5, 2.5, 4.0])  # in logits
