@@ -9,8 +9,10 @@ from flows.endings import attended, completed
 from flows.fields import Name, OptionalPath, RequiredPath, warehouse_of
 from flows.workers import in_turn, side_by_side, task_runner
 from tasks import groups, hierarchy, items, models, pathways, scoring, statistics
+from tasks.following.choosing import cohorts_in
 from tasks.intake.contents import DESIGN, GATE, READING
 from tasks.publishing.announcing import locating_faults, report_cohort, standing
+from tasks.publishing.products import publisher
 from tasks.publishing.storing import publish, rejecting, republish, validate_results
 from tasks.runtime.cancelling import cancellable
 from tasks.runtime.prefect_tasks import announced
@@ -48,14 +50,19 @@ def ingest_year(
     """
     files = {"qmatrix": qmatrix, "key": key, "hierarchy": hierarchy, "anchors": anchors}
     with ExitStack() as stack:
-        run = begin(stack, warehouse_of(warehouse), exam, year, responses, study, files)
-        is_stored = run.warehouse.snapshot().accepted_run(run.id)
-        with cancellable(run):
-            if not is_stored:
-                with locating_faults(run), rejecting(run):
-                    analyse(run)
-        (republish if is_stored else publish)(run, hold)
-        report_cohort(run)
+        runs = begin(stack, warehouse_of(warehouse), exam, year, responses, study, files)
+        stored = [run for run in runs if run.warehouse.snapshot().accepted_run(run.id)]
+        with ExitStack() as watching:  # no sitting is published unless all can be
+            for run in runs:
+                watching.enter_context(cancellable(run))
+                if run not in stored:
+                    with locating_faults(run), rejecting(run):
+                        analyse(run)
+        for run in runs:
+            (republish if run in stored else publish)(run, hold)
+            report_cohort(run)
+        if len(runs) > 1:
+            follow_sittings(exam, runs)
         return completed(run.id, *standing(run))
 
 
@@ -68,9 +75,20 @@ def begin(
     responses: Path,
     study: Path | None,
     files: dict[str, Path | None],
-) -> Run:
-    """The run stays open for as long as the stack does."""
-    return stack.enter_context(open_run(warehouse, exam, year, responses, Study.load(study, **files)))
+) -> list[Run]:
+    """One run, or one per sitting. They stay open for as long as the stack does."""
+    cohorts = cohorts_in(responses, exam, Study.load(study, **files))
+    return [stack.enter_context(open_run(warehouse, name, year, responses, own)) for name, own in cohorts.items()]
+
+
+@announced("Following the students")
+def follow_sittings(exam: str, runs: list[Run]) -> None:
+    """Unless they are followed already, perhaps through other years too."""
+    store, entries = runs[0].warehouse, [run.entry for run in runs]
+    snapshot = store.snapshot()
+    name = snapshot.spelling(exam)
+    if not set(snapshot.following(name, entries).followed) <= set(snapshot.followed):
+        publisher(store).follow(name, entries)
 
 
 def analyse(run: Run) -> None:

@@ -18,7 +18,9 @@ from tasks.reports.settings import ReportSettings
 from tasks.runtime.sources import Setting
 from tasks.statistics.settings import StatisticsSettings
 from warehouse.errors import Refusal
+from warehouse.readers.names import fold
 from warehouse.readers.settings import ResponseSettings
+from warehouse.sittings import split
 
 
 class Study(BaseModel):
@@ -64,6 +66,16 @@ class Study(BaseModel):
     def skill_names(self) -> dict[str, str]:
         """The board's name for each attribute that it names."""
         return {attribute: each.name for attribute, each in self.attributes.items() if each.name}
+
+    @property
+    def has_all_sittings(self) -> bool:
+        return fold(self.responses.sitting or "") == "all"
+
+    def for_exam(self, exam: str) -> Self:
+        """Of a file's sittings, the one that the exam's name gives, if it gives one."""
+        if not (self.has_all_sittings and (sitting := split(exam)[1])):
+            return self
+        return self.model_copy(update={"responses": self.responses.model_copy(update={"sitting": sitting})})
 
     def files(self) -> dict[str, Path]:
         """The input files, by the name of their setting."""

@@ -15,6 +15,7 @@ from warehouse.files import checksum, remove, replacing
 from warehouse.folders import parquet
 from warehouse.manifests import MANIFEST, Manifest
 from warehouse.schema import Table
+from warehouse.sittings import is_of
 from warehouse.snapshot import Erasure, exam_key
 from warehouse.store import Warehouse
 
@@ -46,7 +47,7 @@ def marks_for(cohorts: Collection[ExamYear], erasures: Sequence[Erasure]) -> lis
 
 def search(warehouse: Warehouse, student_id: str, exam: str | None, year: int | None) -> Search:
     def is_asked(cohort: ExamYear) -> bool:
-        return (exam is None or exam_key(exam) == exam_key(cohort[0])) and year in (None, cohort[1])
+        return (exam is None or is_of(cohort[0], exam)) and year in (None, cohort[1])
 
     erased = {
         (mark.exam, mark.year) for mark in warehouse.snapshot().erasures if is_erased(student_id, [mark])
@@ -165,4 +166,5 @@ def _cohorts_by_folder(warehouse: Warehouse) -> dict[Path, set[ExamYear]]:
 
 def _cohorts(manifest: Manifest) -> set[ExamYear]:
     years = [manifest.labels["year"]] if "year" in manifest.labels else list(manifest.inputs)
-    return {(str(manifest.labels["exam"]), int(year)) for year in years}
+    cohorts = (str(each).partition(" ") for each in years)  # a product's may name another exam
+    return {(exam or str(manifest.labels["exam"]), int(year)) for year, _, exam in cohorts}

@@ -19,6 +19,7 @@ from warehouse.errors import Refusal
 from warehouse.integrity import naming_damage
 from warehouse.queries import as_cell
 from warehouse.schema import Relation, View
+from warehouse.schema.growth import GROWTH
 from warehouse.store import Warehouse
 
 SCHEMAS = ("main", "history")
@@ -75,9 +76,10 @@ def _writing(warehouse: Warehouse, file: Path) -> Iterator[Path]:
 def _checked_exam(warehouse: Warehouse, file: Path, exam: str | None, year: int | None) -> str | None:
     """As it is stored."""
     check_outside(warehouse, file)
-    if not (runs := warehouse.snapshot().runs_of(exam, year)):
+    snapshot = warehouse.snapshot()
+    if not (snapshot.runs_of(exam, year) or (exam and snapshot.current_product(GROWTH, exam))):
         raise Refusal("No stored run fits, so there is nothing to export. `cogpath runs` lists them.")
-    return exam and runs[0].exam
+    return exam and snapshot.spelling(exam)
 
 
 def _find(view: str) -> tuple[str, Relation]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from warehouse import catalog, schema
@@ -81,6 +82,10 @@ class Publisher:
 
         self._commit(exam, change, {})
 
+    def follow(self, name: str, runs: Sequence[RunEntry]) -> None:
+        """From now on, and under this name, follows students through these runs' cohorts; or none."""
+        self._commit(name, lambda snapshot: snapshot.following(name, runs), {})
+
     def candidate(self, snapshot: Snapshot, run_id: str) -> Candidate:
         run = snapshot.find(run_id)
         return Candidate(self.warehouse, snapshot, run, self.warehouse.folder(run))
@@ -101,7 +106,8 @@ class Publisher:
         while True:
             with ExitStack() as stack:
                 planned, at_hand = change(self.warehouse.snapshot()), dict(drafts)
-                for product, entry in self._due(planned, exam).items():
+                due = (self._due(planned, name).items() for name in planned.drawing_on(exam))
+                for product, entry in chain.from_iterable(due):
                     if entry.location not in planned.locations():
                         at_hand[entry.location] = draft = stack.enter_context(self.warehouse.draft())
                         runs = [planned.find(run_id) for run_id in entry.run_ids]
@@ -109,18 +115,19 @@ class Publisher:
                 with self.warehouse.lock():
                     before = self.warehouse.snapshot()
                     after = change(before)
-                    after = after.with_products(exam, list(self._due(after, exam).values()))
+                    for name in after.drawing_on(exam):
+                        after = after.with_products(name, list(self._due(after, name).values()))
                     if after.locations() <= before.locations() | at_hand.keys():
                         _install(self.warehouse, before, after, at_hand)
                         return after
 
     def _due(self, snapshot: Snapshot, exam: str) -> dict[Product, ProductEntry]:
         """What the exam's current runs call for. A stored product of the same runs serves again."""
-        stored = {(each.kind, *each.run_ids): each.product_id for each in snapshot.products}
+        stored = {(each.kind, *each.run_ids): each.product_id for each in snapshot.products if each.exam == exam}
         due = {}
         for product in self.products:
             if ids := [run.run_id for run in product.sources(snapshot, exam)]:
-                product_id = stored.get((product.kind, *ids)) or fingerprint(product.kind, ids)
+                product_id = stored.get((product.kind, *ids)) or fingerprint(product.kind, exam, ids)
                 due[product] = ProductEntry(product.kind, exam, product_id, ids, is_current=True)
         return due
 
@@ -130,7 +137,8 @@ class Publisher:
         sources = [Folder(drafts.get(r.location, self.warehouse.root / r.location), r.labels) for r in runs]
         with naming_damage(*(source.path for source in sources)):
             product.write(self.warehouse, sources, folder)
-        Manifest(dict(folder.labels), {str(run.year): run.run_id for run in runs}).seal(folder.path)
+        inputs = {f"{run.year} {run.exam}": run.run_id for run in runs}
+        Manifest(dict(folder.labels), inputs).seal(folder.path)
 
 
 def reject(warehouse: Warehouse, run: RunEntry, draft: Folder, manifest: Manifest, why: str) -> None:

@@ -71,6 +71,15 @@ class ProductEntry:
 
 
 @dataclass(frozen=True)
+class Followed:
+    """A cohort whose students were asked to be followed, under this name, from the one listed before it."""
+
+    name: str
+    exam: str
+    year: int
+
+
+@dataclass(frozen=True)
 class Event:
     exam: str
     year: int
@@ -96,6 +105,7 @@ class Snapshot:
     products: list[ProductEntry] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     erasures: list[Erasure] = field(default_factory=list)
+    followed: list[Followed] = field(default_factory=list)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -105,6 +115,7 @@ class Snapshot:
             [ProductEntry(**entry) for entry in stored["products"]],
             [Event(**entry) for entry in stored["events"]],
             [Erasure(**entry) for entry in stored["erasures"]],
+            [Followed(**entry) for entry in stored.get("followed", ())],
         )
 
     def to_json(self) -> str:
@@ -134,6 +145,7 @@ class Snapshot:
     def exams(self) -> set[str]:
         """Those of pruned runs too. A name that was only ever rejected is not taken."""
         logged = {event.exam for event in self.events if event.action not in ("reject", "prune", "erase")}
+        logged |= {each.name for each in self.followed}
         return logged | {run.exam for run in self.runs if run.status != "rejected"}
 
     def spelling(self, exam: str) -> str:
@@ -165,6 +177,19 @@ class Snapshot:
     def current_product(self, kind: str, exam: str) -> ProductEntry | None:
         current = (each for each in self.products if each.is_current)
         return next((each for each in current if (each.kind, each.exam) == (kind, self.spelling(exam))), None)
+
+    def followed_runs(self, name: str) -> list[RunEntry]:
+        """The current runs that are followed under this name, earliest first."""
+        runs = (self.current_run(each.exam, each.year) for each in self.followed if each.name == name)
+        return [run for run in runs if run]
+
+    def drawing_on(self, exam: str) -> list[str]:
+        """The exams whose products may use this one's runs."""
+        return sorted({exam, *(each.name for each in self.followed if each.exam == exam)})
+
+    def following(self, name: str, runs: Sequence[RunEntry]) -> Self:
+        others = [each for each in self.followed if each.name != name]
+        return replace(self, followed=[*others, *(Followed(name, run.exam, run.year) for run in runs)])
 
     def with_run(self, entry: RunEntry) -> Self:
         """With this entry added or updated. If it is current, no other run of its cohort is."""

@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 
 from cdm_engine.arrays import BoolArray, FloatArray, ratio
 from cdm_engine.inference.posterior.draws import effective_draws
+from cdm_engine.inference.survey import Z
 from cdm_engine.transitions.recursion import Markov
 
 
@@ -24,8 +25,10 @@ class Range(NamedTuple):
         allowance = stdtrit(effective.clip(3), (1 + level) / 2) / stdtrit(np.inf, 0.975)
         factor, mean = widening * allowance * np.sqrt(1 + 1 / effective), draws.mean(axis=0)
         low, high = (centre + (end - centre) * factor for end in (low, high))
-        floor = np.where(draws.min(axis=0) < 0, -1, 0)
-        return cls(mean, np.minimum(low, mean).clip(floor), np.maximum(high, mean).clip(max=1))
+        is_share = draws.min(axis=0) >= 0
+        # No draw of a share is ever 0, which the answers do not rule out if it is this near.
+        low = np.where(is_share & (mean < Z * factor * draws.std(axis=0)), 0, np.minimum(low, mean))
+        return cls(mean, low.clip(is_share - 1), np.maximum(high, mean).clip(max=1))
 
 
 class Figures(NamedTuple):

@@ -132,6 +132,23 @@ class Panel:
         return Piece(self.weights[students], [np.vstack([each == 1, each == 0]) for each in outcomes])
 
 
+def joint_states(papers: Sequence[tuple[Sequence[str], BoolArray]]) -> BoolArray | None:
+    """From each paper's attributes and states: those that all permit, or None if they are too many.
+
+    The attributes are in the order in which they first occur.
+    """
+    names, states = list[str](), np.zeros((1, 0), bool)
+    for attributes, own in papers:
+        is_known = np.isin(attributes, names)
+        known = [names.index(name) for name in attributes if name in names]
+        ours, theirs = np.nonzero((states[:, None, known] == own[:, is_known]).all(axis=2))
+        if len(ours) > MOST_STATES:
+            return None
+        states = np.hstack([states[ours], own[theirs][:, ~is_known]])
+        names += [name for name in attributes if name not in names]
+    return states
+
+
 def _questions(sittings: Sequence[Sitting], anchors: Mapping[Asked, Asked]) -> list[list[Asked]]:
     """Each question, as the places where it was asked."""
     first: dict[Asked, Asked] = {}

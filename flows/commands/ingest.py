@@ -40,15 +40,17 @@ def ingest(
 ) -> None:
     """Analyse one year's responses and publish the results."""
     from flows.service.runtime import prefect_runtime
+    from tasks.following.choosing import cohorts_in
     from tasks.publishing.products import publisher
     from tasks.runtime.identity import name_run
     from tasks.study import Study
     from warehouse import catalog
     from warehouse.store import Warehouse
 
-    named, _ = name_run(exam, year, responses, Study.load(study, **files), warehouse)
-    store, run_id = Warehouse.create(warehouse), named.run_id
-    if publisher(store).is_settled(named, hold):
+    cohorts = cohorts_in(responses, exam, Study.load(study, **files))
+    named = [name_run(name, year, responses, own, warehouse)[0] for name, own in cohorts.items()]
+    store, run_id = Warehouse.create(warehouse), named[-1].run_id
+    if len(named) == 1 and publisher(store).is_settled(named[0], hold):
         store.sweep()
         catalog.refresh(store)
         click.echo("These files and settings were ingested before, so nothing has changed.")
@@ -57,7 +59,11 @@ def ingest(
             from flows.ingest import ingest_year
 
             run_id = ingest_year(responses, exam, year, study=study, hold=hold, warehouse=store.root, **files)
-    click.echo(_summary(store, run_id))
+    click.echo("\n\n".join(_summary(store, each) for each in (*(run.run_id for run in named[:-1]), run_id)))
+    if len(named) > 1 and not hold:
+        from tasks.reports.terminal.growth import describe_growth
+
+        click.echo(f"\n{describe_growth(store, exam)}")
 
 
 def _summary(store: "Warehouse", run_id: str) -> str:

@@ -29,14 +29,13 @@ def validate(
     **files: Path | None,
 ) -> None:
     """Read and check one year's files as an ingest would, and store nothing."""
-    from tasks.intake.contents import GATE, SURVEY
+    from tasks.following.choosing import cohorts_in
     from tasks.intake.years import OTHER_YEARS, other_years
     from tasks.runtime.identity import checksums
     from tasks.runtime.inputs import Inputs
     from tasks.runtime.sources import PROGRESS, RESPONSES
     from tasks.runtime.work import Work
     from tasks.study import Study
-    from warehouse.errors import Refusal
     from warehouse.folders import Scratch
     from warehouse.store import Warehouse
 
@@ -46,9 +45,17 @@ def validate(
     checksum, others = checksums(responses, settings)["responses"], []
     if exam and year and warehouse.exists():
         others = other_years(Warehouse.open(warehouse), exam, year, checksum)
-    work = Work(
-        Inputs(Scratch(), settings, {RESPONSES: responses, OTHER_YEARS: others, PROGRESS: lambda *_: None})
-    )
+    given = {RESPONSES: responses, OTHER_YEARS: others, PROGRESS: lambda *_: None}
+    for own in cohorts_in(responses, exam or "exam", settings).values():
+        if settings.has_all_sittings:
+            click.echo(f"Sitting {own.responses.sitting}")
+        _check(Work(Inputs(Scratch(), own, given)))
+
+
+def _check(work: "Work") -> None:
+    from tasks.intake.contents import GATE, SURVEY
+    from warehouse.errors import Refusal
+
     work.in_turn(SURVEY)
     try:
         work.in_turn(GATE)

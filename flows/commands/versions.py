@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from flows.options import warehouse_option
+from flows.options import sitting_option, warehouse_option, with_sitting
 from warehouse.errors import Damage, Refusal
 
 if TYPE_CHECKING:
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--exam", metavar="NAME", help="Needed if the warehouse holds several exams.")
+@click.option("--exam", metavar="NAME", callback=with_sitting, help="Needed if the warehouse holds several exams.")
+@sitting_option
 @click.option("--year", type=int, metavar="YEAR", help="Needed if it holds several years of the exam.")
 @click.option("--to", metavar="RUN", help="The run to restore.  [default: the one before the current one]")
 @click.option("--withdraw", is_flag=True, help="Leave the year with no current run.")

@@ -30,11 +30,15 @@ def name_run(
     return RunEntry(exam, year, run_id, wording=study.reports.model_dump(mode="json")), inputs
 
 
-def _check_cohort(exam: str, year: int) -> None:
+def check_name(exam: str) -> None:
     if not (0 < len(exam) <= LONGEST_NAME and exam.isprintable() and exam == exam.strip()):
         raise Refusal(
             f"An exam's name is 1 to {LONGEST_NAME} printable characters, with no space at either end."
         )
+
+
+def _check_cohort(exam: str, year: int) -> None:
+    check_name(exam)
     if not 0 < year <= LAST_YEAR:
         raise Refusal(f"{year} is not a year. Give one such as 2024.")
 

@@ -13,8 +13,9 @@ from warehouse.readers.faults import FileFault
 from warehouse.readers.marks import Kind
 from warehouse.readers.outsiders import find_outsiders
 from warehouse.readers.paper import Paper
+from warehouse.readers.sittings import require_order
 from warehouse.readers.staging import Staging
-from warehouse.readers.students import Attendance, is_present, select_students
+from warehouse.readers.students import Attendance, in_one_case, is_present, select_students
 
 UNSTATED = {"booklet": pl.lit(None, pl.String), "weight": pl.lit(1.0), "version": pl.lit(None, pl.String)}
 
@@ -59,6 +60,15 @@ def read_responses(path: Path, paper: Paper, skipped: Collection[Path] = ()) -> 
         dict(staging.faults.counts),
         staging.faults.listed,
     )
+
+
+def read_sittings(path: Path, paper: Paper, skipped: Collection[Path] = ()) -> dict[str, pl.Series]:
+    """The ids of those who answered at each sitting, earliest first."""
+    staging = Staging(paper)
+    rows = _attended(staging.load(path, skipped), staging.coder.finish(), paper)
+    rows = rows.with_columns(in_one_case(rows["sitting"])).filter("is_present").drop_nulls("sitting")
+    labels = require_order(rows["sitting"].unique().sort().to_list(), staging.settings)
+    return {label: rows.filter(sitting=label)["student_id"] for label in labels}
 
 
 def _attended(rows: pl.DataFrame, items: Mapping[str, ItemAnswers], paper: Paper) -> pl.DataFrame:

@@ -94,7 +94,7 @@ class ResponseSettings(FileFormat):
     answer_column: str | None = None  # the answer in such a row, or else a string of all answers
 
     sitting_column: str | None = None
-    sitting: str | None = None  # first, last, best, or one sitting's label
+    sitting: str | None = None  # first, last, best, all, or one sitting's label
     sitting_order: tuple[str, ...] = ()
 
     blank: Literal["auto", "wrong", "missing"] = "auto"

@@ -30,20 +30,20 @@ def choose_sitting(
     if rule == "best":
         rank = -pl.Series(totals()).gather(rows["place"])
     elif rule in ("first", "last"):
-        in_order = _in_time(labels, settings)[:: -1 if rule == "last" else 1]
+        in_order = require_order(labels, settings)[:: -1 if rule == "last" else 1]
         rank = rows["sitting"].cast(pl.Enum(in_order)).to_physical()
     else:
         raise Refusal(
-            f"No row has {settings.sitting} in {column}. Set `sitting` to first, last, best or a label.",
+            f"No row has {settings.sitting} in {column}. Set `sitting` to first, last, best, all or a label.",
             details=f"{column} has: {listing(labels)}",
         )
     ranked = rows.with_columns(rank=rank).sort("rank", "sitting", "place", nulls_last=True)
     return ranked.unique("student_id", keep="first").sort("place").drop("rank")
 
 
-def _in_time(labels: Sequence[str], settings: ResponseSettings) -> list[str]:
-    """Neither the alphabet nor the order of the rows is taken for time."""
-    given = [fold(label) for label in settings.sitting_order]
+def in_time(labels: Sequence[str], order: Sequence[str]) -> list[str] | None:
+    """In the order given, or as numbers or dates. Neither the alphabet nor the rows are taken for time."""
+    given = [fold(label) for label in order]
     if given and all(fold(label) in given for label in labels):
         return sorted(labels, key=lambda label: given.index(fold(label)))
     for kind, form in (("bigint", r"\d{1,5}|(19|20)\d{4}(\d\d)?"), ("timestamp", r"\d{4}[-/]\d.*")):
@@ -51,6 +51,12 @@ def _in_time(labels: Sequence[str], settings: ResponseSettings) -> list[str]:
             query = f"select label from unnest(?::text[]) as given(label) order by label::{kind}, label"
             with duckdb.connect(config=OFFLINE) as db, suppress(duckdb.ConversionException):
                 return [label for (label,) in db.execute(query, [labels]).fetchall()]
+    return None
+
+
+def require_order(labels: Sequence[str], settings: ResponseSettings) -> list[str]:
+    if (in_order := in_time(labels, settings.sitting_order)) is not None:
+        return in_order
     raise Refusal(
         f"The order of the sittings in {settings.sitting_column} is not known. "
         "List them all in `sitting_order` in the study file, earliest first.",

@@ -31,7 +31,7 @@ def select_students(
     """Leaves out absentees and the sittings not chosen, and notes faulty ids and weights."""
     settings = staging.settings
     rows = rows.with_columns(
-        _in_one_case(rows[name]) for name in rows.columns if name not in (*ROW, "weight")
+        in_one_case(rows[name]) for name in rows.columns if name not in (*ROW, "weight")
     )
     _check_ids(rows, staging)
     sat = rows.filter("is_present")
@@ -91,7 +91,7 @@ def _check_ids(rows: pl.DataFrame, staging: Staging) -> None:
         )
 
 
-def _in_one_case(labels: pl.Series) -> pl.Series:
+def in_one_case(labels: pl.Series) -> pl.Series:
     """`north` and `North` are one group, spelt as most rows spell it."""
     if labels.dtype != pl.String:
         return labels

@@ -1,0 +1,120 @@
+"""Stored runs, joined by student id."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from cdm_engine import Posterior
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.transitions import MISSED
+from tasks.intake.sample import design_columns, sample
+from tasks.intake.scores import Marks, read_marks
+from tasks.linking.cohorts import Cohort
+from tasks.models.fits import POSTERIOR
+from warehouse.schema.diagnoses import PATTERN_STATES
+from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, STUDENTS
+from warehouse.sittings import split
+
+Row = dict[str, Any]
+
+
+class Sat(Cohort):
+    """One sitting's run."""
+
+    @cached_property
+    def students(self) -> pl.DataFrame:
+        return self.folder.read(STUDENTS)
+
+    @cached_property
+    def marks(self) -> Marks:
+        """Of every pattern, later scripts' too."""
+        return read_marks(*map(self.folder.read, (PATTERNS, ITEMS, ITEM_MARKS)))
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return POSTERIOR.decode(self.folder.attachment(POSTERIOR.file()))
+
+    @cached_property
+    def is_misfit(self) -> BoolArray:
+        """(patterns,)"""
+        return self.folder.read(PATTERN_STATES).sort("pattern")["is_misfit"].fill_null(False).to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class Roll:
+    runs: Sequence[Sat]  # earliest first
+
+    @cached_property
+    def labels(self) -> list[str]:
+        names = [split(str(run.folder.labels["exam"])) for run in self.runs]
+        parts = ([exam for exam, _ in names], [str(run.year) for run in self.runs], [own for _, own in names])
+        telling = [each for each in parts if len(set(each)) > 1]
+        return [" ".join(filter(None, own)) or names[0][0] for own in zip(*telling, strict=True)]
+
+    def between(self, first: int, last: int) -> Row:
+        return {"from_sitting": self.labels[first], "to_sitting": self.labels[last], "to_year": self.runs[last].year}
+
+    @cached_property
+    def attributes(self) -> list[str]:
+        return list(dict.fromkeys(name for run in self.runs for name in run.attributes))
+
+    @cached_property
+    def ids(self) -> pl.Series:
+        return pl.concat(run.students["student_id"] for run in self.runs).unique().sort()
+
+    @cached_property
+    def patterns(self) -> IntArray:
+        """(sittings, students), or MISSED."""
+        return np.array([self._everyone(run.students)["pattern"].fill_null(MISSED) for run in self.runs])
+
+    @cached_property
+    def has_sat(self) -> BoolArray:
+        return np.asarray(self.patterns != MISSED)
+
+    @cached_property
+    def spans(self) -> BoolArray:
+        """(sittings - 1, students): sat this one or an earlier, and a later one."""
+        before, after = (np.logical_or.accumulate(each) for each in (self.has_sat, self.has_sat[::-1]))
+        return np.asarray(before[:-1] & after[::-1][1:])
+
+    @cached_property
+    def design(self) -> tuple[FloatArray, IntArray | None]:
+        """Each student's weight at their first sitting, where the mean is 1, and their latest cluster."""
+        scaled = [self._everyone(run.students.with_columns(pl.col("weight") / pl.mean("weight"))) for run in self.runs]
+        weights = pl.select(pl.coalesce(each["weight"] for each in scaled)).to_series()
+        design = self.runs[-1].derive(design_columns)
+        columns = [self.group(design.cluster)] if design.cluster else []
+        drawn = sample(scaled[0].select("pattern", *columns, weight=weights), design)
+        return drawn.weights, drawn.clusters
+
+    def group(self, column: str) -> pl.Series:
+        """Each student's latest."""
+        having = [run.students for run in reversed(self.runs) if column in run.students.columns]
+        return pl.select(pl.coalesce(self._everyone(each)[column] for each in having)).to_series()
+
+    def _everyone(self, students: pl.DataFrame) -> pl.DataFrame:
+        return self.ids.to_frame().join(students, "student_id", "left", maintain_order="left")
+
+    def sitting_row(self, t: int) -> Row:
+        run, sat = self.runs[t], self.has_sat[t]
+        has_left = ~self.spans[t][sat] if t < len(self.spans) else np.zeros(sat.sum(), bool)
+        earned, possible = (each[self.patterns[t][sat]] for each in run.marks.totals())
+        is_shown = min(has_left.sum(), (~has_left).sum()) >= run.study.groups.min_students
+        scores = {
+            name: float(np.clip(earned[own].sum() / (possible[own].sum() or 1), 0, 1)) if is_shown else None
+            for name, own in (("leavers_score", has_left), ("stayers_score", ~has_left))
+        }
+        return scores | {
+            "sitting": self.labels[t],
+            "position": t + 1,
+            "year": run.year,
+            "sat_exam": run.folder.labels["exam"],
+            "sat_run_id": run.run_id,
+            "students": int(sat.sum()),
+            "matched": int((sat & self.has_sat[:t].any(axis=0)).sum()),
+            "leavers": int(has_left.sum()),
+        }

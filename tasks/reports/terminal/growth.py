@@ -1,0 +1,20 @@
+"""Growth, for the terminal."""
+
+from textwrap import fill
+
+from tasks.reports.growth import GrowthResults
+from warehouse.schema.growth import GROWTH
+from warehouse.store import Warehouse
+
+WIDTH = 100
+
+
+def describe_growth(warehouse: Warehouse, exam: str) -> str:
+    if not warehouse.snapshot().current_product(GROWTH, exam):
+        return "The students will be followed once two of these sittings are published."
+    growth = GrowthResults.of(warehouse, exam, "en")
+    paragraphs = [
+        f"{each.lead}\n{fill(each.detail, WIDTH, initial_indent='  ', subsequent_indent='  ')}"
+        for each in growth.headlines()
+    ]
+    return "\n".join([*paragraphs, growth.words("terminal.growth_next", exam=growth.name)])

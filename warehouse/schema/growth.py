@@ -1,0 +1,189 @@
+"""The same students over several sittings. `exam` is the name that they are followed under."""
+
+from warehouse.schema import (
+    ATTRIBUTE,
+    BIGINT,
+    BOOLEAN,
+    DOUBLE,
+    INTEGER,
+    ITEM,
+    REASON,
+    STUDENT_ID,
+    TEXT,
+    YEAR,
+    Column,
+    Table,
+)
+
+GROWTH = "growth"
+VERDICTS = ("gained", "kept", "lost", "not_yet", "unclear", "undetermined", "not_tested")
+OUTCOMES = ("confirmed", "contradicted", "unclear", "assumed")
+
+SITTING = Column("sitting", TEXT, "Its label: whichever of exam, year and sitting tell it from the others.")
+BETWEEN = (
+    Column("from_sitting", TEXT, "The earlier sitting."),
+    Column("to_sitting", TEXT, "The later one."),
+    Column("to_year", INTEGER, "The later one's year."),
+)
+
+
+def _share(name: str, description: str, least: float = 0) -> Column:
+    return Column(name, DOUBLE, description, (least, 1), nullable=True)
+
+
+def _estimate(name: str, description: str, least: float = 0) -> tuple[Column, ...]:
+    return (
+        _share(name, description, least),
+        _share(f"{name}_low", "The lower end of its 95% interval.", least),
+        _share(f"{name}_high", "The upper end.", least),
+    )
+
+
+def _students(name: str, description: str) -> Column:
+    return Column(name, BIGINT, description, (0, None))
+
+
+GROWTH_SITTINGS = Table(
+    name="growth_sittings",
+    scope=GROWTH,
+    grain="One row per sitting followed: who was matched, and how those who left differ.",
+    columns=(
+        SITTING,
+        Column("position", INTEGER, "Its place in time, from 1.", (1, None)),
+        YEAR,
+        Column("sat_exam", TEXT, "The `exam` of its run."),
+        Column("sat_run_id", TEXT, "Its run."),
+        _students("students", "Who sat it."),
+        _students("matched", "Those of them who sat an earlier one too. The others joined here."),
+        _students("leavers", "Those who sat no later one; 0 at the last."),
+        _share("leavers_score", "Their mean share of the marks here; null if either side is too few."),
+        _share("stayers_score", "That of the others."),
+    ),
+    key=("sitting",),
+    required=True,
+)
+
+GROWTH_FIT = Table(
+    name="growth_fit",
+    scope=GROWTH,
+    grain="One row per growth: the maximum likelihood with free moves, and the model that is reported.",
+    columns=(
+        *BETWEEN,
+        _students("students", "Who sat any sitting."),
+        Column("deviance", DOUBLE, "At the maximum, with every move free.", (0, None), nullable=True),
+        Column("n_parameters", BIGINT, "Of that model.", (0, None), nullable=True),
+        Column("converged", BOOLEAN, "Whether its best start converged.", nullable=True),
+        Column("reported_deviance", DOUBLE, "At the reported model's means.", (0, None), nullable=True),
+        *REASON,
+    ),
+    required=True,
+)
+
+GROWTH_ANCHORS = Table(
+    name="growth_anchors",
+    scope=GROWTH,
+    grain="One row per sitting and declared anchor that an earlier sitting has too.",
+    columns=(
+        *BETWEEN,
+        ITEM,
+        Column("from_item", TEXT, "Its name at the earlier sitting."),
+        Column("has_drifted", BOOLEAN, "Whether it changed; null if it cannot be compared.", nullable=True),
+        Column("is_used", BOOLEAN, "Whether it has the same parameters at both."),
+    ),
+    key=("to_sitting", "item"),
+)
+
+SITTING_MASTERY = Table(
+    name="sitting_mastery",
+    scope=GROWTH,
+    grain="One row per sitting and attribute, for all students followed, those who missed it too.",
+    columns=(SITTING, YEAR, ATTRIBUTE, *_estimate("mastery", "The share who hold it."), *REASON),
+    key=("sitting", "attribute"),
+)
+
+_TRANSITION = (
+    *BETWEEN,
+    ATTRIBUTE,
+    *_estimate("gain", "The chance of holding it afterwards, for a student who lacked it."),
+    *_estimate("loss", "The chance of lacking it afterwards, for a student who held it."),
+    *_estimate("change", "The change in the share who hold it.", -1),
+)
+
+ATTRIBUTE_TRANSITIONS = Table(
+    name="attribute_transitions",
+    scope=GROWTH,
+    grain="One row per pair of consecutive sittings and attribute.",
+    columns=(
+        *_TRANSITION,
+        Column(
+            "direction",
+            TEXT,
+            "What can be claimed, allowing for the number of rows.",
+            values=("growth", "decline", "unclear"),
+            nullable=True,
+        ),
+        *REASON,
+    ),
+    key=("from_sitting", "attribute"),
+)
+
+GROUP_TRANSITIONS = Table(
+    name="group_transitions",
+    scope=GROWTH,
+    grain="One row per group shown, pair of consecutive sittings and attribute whose growth is measured.",
+    columns=(
+        Column("grouped_by", TEXT, "The column of the response file."),
+        Column("group_name", TEXT, "Its value at the student's latest sitting.", nullable=True),
+        _students("students", "Those of the group who sat both."),
+        *_TRANSITION,
+    ),
+    key=("grouped_by", "group_name", "from_sitting", "attribute"),
+)
+
+STATE_MOVES = Table(
+    name="state_moves",
+    scope=GROWTH,
+    grain="One row per pair of consecutive sittings and common move between states, staying put too.",
+    columns=(
+        *BETWEEN,
+        Column("from_state", TEXT, "A digit per attribute, in `sitting_mastery`'s order; - if unmeasured."),
+        Column("to_state", TEXT, "Likewise."),
+        _share("share", "Of all students."),
+        _share("chance", "Of those in `from_state`."),
+    ),
+    key=("from_sitting", "from_state", "to_state"),
+)
+
+PATHWAY_TESTS = Table(
+    name="pathway_tests",
+    scope=GROWTH,
+    grain="One row per step of the order of learning that the first sitting suggested, over all sittings.",
+    columns=(
+        *BETWEEN,
+        Column("earlier", TEXT, "An attribute."),
+        Column("later", TEXT, "The next measured one in that order."),
+        _share("gain_with", "The chance of gaining the later one, for those who hold the earlier."),
+        _share("gain_without", "For those who lack it."),
+        *_estimate("advantage", "The difference.", -1),
+        Column("helps", TEXT, "Whether it is above 0. `assumed` is by the hierarchy.", values=OUTCOMES),
+        *_estimate("in_order", "Of those who lacked both and gained one, the share who gained the earlier."),
+        Column("comes_first", TEXT, "Whether that is above a half.", values=OUTCOMES),
+    ),
+    key=("earlier",),
+)
+
+STUDENT_GROWTH = Table(
+    name="student_growth",
+    scope=GROWTH,
+    grain="One row per student, pair of consecutive sittings from their first to their last, and attribute.",
+    columns=(
+        STUDENT_ID,
+        *BETWEEN,
+        ATTRIBUTE,
+        _share("probability_gained", "That they lacked it before and hold it after; null if unmeasured."),
+        _share("probability_lost", "The reverse."),
+        _share("probability_held", "That they hold it after, given every sitting."),
+        Column("verdict", TEXT, "What has a probability of 0.8 or more, or why nothing is said.", values=VERDICTS),
+    ),
+    key=("student_id", "from_sitting", "attribute"),
+)
