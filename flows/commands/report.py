@@ -47,6 +47,7 @@ def _groups(_context: click.Context, _option: click.Parameter, given: Sequence[s
 @click.option("--each", type=click.Choice(["student", "group"]), help="A report for every one of them.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="With --each: the groups, such as school.")
 @click.option("--trend", is_flag=True, help="What changed over the years.")
+@click.option("--growth", is_flag=True, help="What the same students gained; also with --student or --group.")
 @click.option("--run", metavar="RUN", help="A held or replaced run.  [default: the current one]")
 @click.option("--language", type=click.Choice(languages()), help="[default: the study file's]")
 @warehouse_option
@@ -60,6 +61,7 @@ def report(
     each: str | None,
     by: tuple[str, ...],
     trend: bool,
+    growth: bool,
     run: str | None,
     language: "Language | None",
     warehouse: Path,
@@ -73,6 +75,8 @@ def report(
         raise click.UsageError(
             "Give one of --student, --score, --each and --trend. A trend covers all years and students."
         )
+    if growth and (year or run or each or trend or score is not None or out.suffix.lower() == ".svg"):
+        raise click.UsageError("--growth writes one page, of all the sittings that are followed.")
     if by and not each:
         raise click.UsageError("--by goes with --each student or --each group.")
     is_map = out.suffix.lower() == ".svg"
@@ -80,6 +84,12 @@ def report(
         raise click.UsageError("A report is an .html file, which a browser can print to PDF.")
     store = Warehouse.open(warehouse)
     check_outside(store, out)
+    if growth:
+        from tasks.reports.growth import GrowthResults
+        from tasks.reports.growth_pages import growth_report
+
+        _save(growth_report(GrowthResults.of(store, exam, language), ids, groups), out)
+        return
     if trend:
         from tasks.reports.trend import trend_report
 

@@ -1,0 +1,141 @@
+"""From files to the views and reports of growth."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from benchmarks.growth import cohort, paper
+from cdm_engine.transitions import Figures
+from warehouse.errors import Refusal
+
+STUDY = """
+qmatrix = "q.csv"
+[responses]
+groups = ["class"]
+{responses}
+[models]
+candidates = ["DINA"]
+[linking]
+anchors = {anchors}
+"""
+ALL = 'sitting_column = "term"\nsitting = "all"\nsitting_order = ["autumn", "spring"]'
+DRIFTED = paper(3).items[9]
+
+
+@pytest.fixture(scope="module")
+def school(tmp_path_factory):
+    """500 students. The first 40 leave after the autumn, the last 20 join in spring, and one anchor leaks."""
+    folder, q, drawn = tmp_path_factory.mktemp("school"), paper(3), cohort("in order", 500, 1, attributes=3)
+    pl.DataFrame(q.entries.astype(int), q.attributes).with_columns(item=pl.Series(q.items)).write_csv(folder / "q.csv")
+    number = np.arange(500)
+    labels = {"student_id": pl.Series([f"s{n}" for n in number]), "class": pl.Series(np.where(number % 2, "<a>", "b"))}
+    autumn, spring = (pl.DataFrame(each.answers, q.items).with_columns(**labels) for each in drawn.panel.papers)
+    spring = spring.with_columns(spring[DRIFTED] | pl.Series(number % 5 > 0).cast(pl.Int8))
+    terms = {"autumn": autumn[:480], "spring": spring[40:]}
+
+    def files(name, rows, responses="", anchors='"all"'):
+        rows.write_csv(folder / f"{name}.csv")
+        (folder / f"{name}.toml").write_text(STUDY.format(responses=responses, anchors=anchors))
+        return {"files": folder / f"{name}.csv", "study": folder / f"{name}.toml"}
+
+    whole = pl.concat(rows.with_columns(term=pl.lit(term)) for term, rows in terms.items())
+    return SimpleNamespace(drawn=drawn, files=files, whole=whole, **terms)
+
+
+@pytest.fixture(scope="module")
+def followed(school, new_board):
+    board = new_board()
+    board.ingest(**school.files("all", school.whole, ALL), exam="maths")
+    return board
+
+
+@pytest.fixture
+def board(followed, tmp_path):
+    return followed.copy(tmp_path / "warehouse")
+
+
+def test_a_file_of_all_sittings_gives_a_run_each_and_their_growth(school, followed):
+    assert followed.sql("select exam from runs")["exam"].to_list() == ["maths@autumn", "maths@spring"]
+    sittings = followed.sql("select sitting, students, matched, leavers from growth_sittings order by position")
+    assert sittings.rows() == [("autumn", 480, 0, 40), ("spring", 460, 440, 0)]
+    real = Figures.of([school.drawn.truth], school.drawn.panel.states)
+    found = followed.sql("from attribute_transitions order by attribute")
+    assert found["gain"].to_numpy() == pytest.approx(real.gain[0, 0], abs=0.1)
+    assert set(found["direction"]) == {"growth"}
+    assert followed.sql("select item from growth_anchors where not is_used").item() == DRIFTED
+    assert followed.sql("from group_transitions").height == 6
+
+
+def test_each_student_gets_their_own_probability(school, followed):
+    rows = followed.sql("from student_growth order by student_id[2:]::int, attribute")
+    before, after = school.drawn.panel.states[school.drawn.paths[:, 40:480]].reshape(2, -1)
+    assert np.mean((rows["probability_gained"].to_numpy() > 0.5) == (after & ~before)) > 0.9
+    for verdict, real in {"gained": after & ~before, "kept": after & before, "not_yet": ~(after | before)}.items():
+        assert real[rows["verdict"].to_numpy() == verdict].mean() > 0.9
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_the_board_a_class_and_a_student_each_have_a_report(followed, tmp_path, language):
+    def page(*options):
+        out = tmp_path / "page.html"
+        done = followed.cli("report", "--exam", "maths", "--growth", "--language", language, "--out", out, *options)
+        assert done.exit_code == 0, done.stderr
+        return out.read_text()
+
+    whole, one_class, student = page(), page("--group", "class=<a>"), page("--student", "s41")
+    assert "<svg" in whole and "&lt;a&gt;" in whole and ">s41<" not in whole
+    assert ">s41<" in one_class and ">s42<" not in one_class and "<a>" not in one_class
+    assert "s41" in student and "s43" not in student
+
+
+def test_withdrawing_a_sitting_takes_the_growth_and_a_rollback_restores_it(board):
+    before, cohort = board.sql("from student_growth"), ("--exam", "maths", "--sitting", "spring", "--year", 2020)
+    assert board.cli("rollback", *cohort, "--withdraw").exit_code == 0
+    assert board.sql("from student_growth").is_empty()
+    assert board.cli("rollback", *cohort).exit_code == 0
+    assert board.sql("from student_growth").equals(before)
+
+
+def test_erasure_from_an_exam_reaches_its_sittings_and_growth_under_any_name(board):
+    released = board.sql("from student_mastery where student_id <> 's41' order by all")
+    assert "440 were matched" in " ".join(board.cli("follow", "--exam", "maths", "--name", "other").stdout.split())
+    assert board.cli("erase", "--student", "s41", "--exam", "maths", "--yes").exit_code == 0
+    left = board.sql("select exam, count(distinct student_id) from history.student_growth group by 1 order by 1")
+    assert left.rows() == [("maths", 439), ("other", 439)]
+    assert board.sql("from student_mastery order by all").equals(released)
+    assert board.cli("verify").exit_code == 0
+
+
+def test_other_years_are_followed_only_when_asked_and_claim_nothing_without_anchors(school, board):
+    board.cli("follow", "--exam", "maths", "--stop")
+    board.ingest(**school.files("next", school.spring, anchors="[]"), exam="physics", year=2021)
+    assert board.sql("from growth_fit").is_empty()
+    said = board.cli("follow", "--exam", "physics", "--exam", "maths@autumn").stdout
+    assert "cannot be measured" in said
+    found = board.sql("from attribute_transitions")
+    assert found["gain"].null_count() == 3 and "--anchors" in found["reason"][0]
+    assert board.sql("select count(probability_gained) from student_growth").item() == 0
+
+    board.ingest(**school.files("new", school.spring.with_columns("t" + pl.col("student_id"))), exam="art")
+    stored = board.warehouse.snapshot()
+    assert "--order" in board.cli("follow", "--exam", "maths", "--exam", "art").stderr
+    refused = board.cli("follow", "--exam", "maths", "--exam", "art", "--order", "autumn,spring,art")
+    assert "No student of maths@autumn 2020, maths@spring 2020 is in art 2020" in refused.stderr
+    assert board.warehouse.snapshot() == stored
+
+
+@pytest.mark.parametrize(
+    ("change", "settings", "message"),
+    [
+        (lambda rows: pl.concat([rows, rows.tail(1)]), ALL, "repeat an earlier row's id"),
+        (lambda rows: rows, ALL.rpartition("\n")[0], "order of the sittings in term is not known"),
+        (lambda rows: rows.with_columns(pl.col("student_id") + pl.col("term")), ALL, "No student of"),
+    ],
+)
+def test_a_faulty_file_of_sittings_publishes_none_of_them(school, new_board, change, settings, message):
+    board = new_board()
+    with pytest.raises(Refusal, match=message):
+        board.ingest(**school.files("faulty", change(school.whole), settings))
+    assert not [file for file in board.root.rglob("students*.parquet")]

@@ -1,0 +1,130 @@
+"""The transition model, against enumeration, references and known truths."""
+
+import json
+from dataclasses import replace
+from itertools import pairwise, product
+
+import numpy as np
+import polars as pl
+import pytest
+
+from benchmarks.growth import cohort, judged, paper
+from cdm_engine import QMatrix, pool
+from cdm_engine.states import all_states
+from cdm_engine.transitions import Figures, Growth, Panel, Sitting, fit_growth, fit_transitions, path_steps
+from cdm_engine.transitions.likelihood import PanelLikelihood
+from cdm_engine.transitions.panel import joint_states
+from cdm_engine.transitions.recursion import count
+from cdm_engine.transitions.simulation import simulate_panel
+
+
+def reference_panel(folder, sittings):
+    q = QMatrix.of(pl.read_csv(folder / "qmatrix.csv"))
+    rows = pl.read_csv(folder / "responses.csv", infer_schema_length=None).sort("student_id")
+    papers = [Sitting(pool(rows.filter(sitting=t + 1), items=q.items), q) for t in range(sittings)]
+    anchors = {(t, item): (0, item) for t in range(1, sittings) for item in q.items}
+    return Panel.of(papers, anchors), json.loads((folder / "reference.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("exam", "sittings", "name"),
+    [
+        ("two-sittings-sim", 2, "exact_invariant"),
+        ("three-sittings-sim", 3, "exact_markov"),
+        ("spatial-rotation", 2, "exact_sittings_1_2"),
+    ],
+)
+def test_the_maximum_is_as_good_as_the_reference(shared_data, monkeypatch, exam, sittings, name):
+    monkeypatch.setattr("cdm_engine.transitions.maximum.SEARCH_STEPS", 8000)  # a longer search can only gain
+    panel, reference = reference_panel(shared_data / exam, sittings)
+    found = fit_transitions(panel)
+    assert found.deviance <= reference[name]["deviance"] + 0.001
+    assert found.n_parameters == reference[name]["n_parameters"]
+
+
+def test_reported_gains_and_losses_agree_with_the_reference(shared_data):
+    panel, reference = reference_panel(shared_data / "two-sittings-sim", 2)
+    figures = fit_growth(panel).figures
+    for name in ("gain", "loss"):
+        expected = np.ravel(list(reference["exact_invariant"][f"{name}_by_step"].values()))
+        assert getattr(figures, name).mean(axis=0)[0] == pytest.approx(expected, abs=0.02)
+
+
+def test_the_recursion_equals_a_sum_over_all_paths_with_marks_and_missed_sittings():
+    panel, truth, _ = cohort("in order", 12, 0, attributes=3, sittings=3, steps=2, absent=0.3)
+    likelihoods = []
+    for each in panel.papers:
+        outcomes = each.item_steps.outcomes(each.answers)[:, :, None]
+        likelihoods.append(np.where(outcomes == 1, truth.success, np.where(outcomes, 1, 1 - truth.success)).prod(1))
+    total, gained = np.zeros(12), np.zeros((2, 3, 12))
+    for path in product(range(8), repeat=3):
+        chance = truth.shares[path[0]] * np.prod([truth.moves[t][move] for t, move in enumerate(pairwise(path))])
+        chance = chance * np.prod([each[:, state] for each, state in zip(likelihoods, path, strict=True)], axis=0)
+        held = panel.states[list(path)]
+        total, gained = total + chance, gained + (~held[:-1] & held[1:])[..., None] * chance
+    assert count(panel, truth, np.float64).log_likelihood == pytest.approx(np.log(total).sum())
+    scored = Growth(PanelLikelihood.of(panel), np.zeros(0)).scored(truth)
+    assert scored[3:] == pytest.approx(gained / total, abs=1e-4)
+
+
+def test_the_slope_is_the_derivative_and_the_information_the_curvature():
+    rng = np.random.default_rng(0)
+    panel = cohort("in order", 8000, 1, attributes=3, sittings=3, steps=2, absent=0.2).panel
+    likelihood = PanelLikelihood.of(panel)
+    size = sum(term.design.shape[1] for term in (*likelihood.items.terms, *likelihood.shares.terms))
+    u = rng.normal(0, 0.3, size)
+    likelihood = likelihood.on(simulate_panel(panel, likelihood.model(u), rng)[0])
+    information = likelihood.information(u, 8000, rng)
+    for part in np.split(np.arange(size), likelihood.cuts):
+        step = np.isin(np.arange(size), part) * rng.normal(0, 0.02, size)
+        (up, slope_up), (down, slope_down) = likelihood.at(u + step), likelihood.at(u - step)
+        assert (up - down) / 2 == pytest.approx(likelihood.at(u)[1] @ step, abs=0.1)
+        assert (slope_down - slope_up) @ step / 2 == pytest.approx(step @ information @ step, rel=0.15)
+
+
+def test_equal_names_tie_nothing_and_anchors_join_only_what_they_require():
+    q = paper(3)
+    sittings = [Sitting(pool(np.eye(15), items=q.items), q)] * 3
+    first = q.items[0]
+    assert not Panel.of(sittings, {}).is_anchored.any()
+    chained = Panel.of(sittings, {(1, first): (0, first), (2, first): (0, first)})
+    assert chained.is_anchored.tolist() == [[True, False, False]] * 2
+    assert not Panel.of(sittings, {(2, first): (0, first)}).is_anchored.any()
+
+
+def test_papers_with_other_attributes_keep_each_hierarchy():
+    chain = np.array([[0, 0], [1, 0], [1, 1]], bool)
+    states = joint_states([("ab", chain), ("bc", chain)])
+    assert states.astype(int).tolist() == [[0, 0, 0], [1, 0, 0], [1, 1, 0], [1, 1, 1]]
+    assert joint_states([("abcdef", all_states(6)), ("ghijk", all_states(5))]) is None
+
+
+def test_the_test_of_the_pathway_tells_the_inferred_order_from_another():
+    right, wrong = (judged(cohort(rule, 1000, 1)) for rule in ("in order", "reversed"))
+    assert (right["helps confirmed"], right["order confirmed"], right["order contradicted"]) == (3, 3, 0)
+    assert wrong["order confirmed"] == 0 < wrong["order contradicted"]
+    assert right["sure gains wrong"] < 0.04 * right["sure gains"] and right["brier"] < 1.3 * right["best brier"]
+
+
+def test_students_who_do_not_change_show_no_growth():
+    found = judged(cohort("static", 300, 1))
+    assert (found["claimed"], found["sure gains"], found["gain"]) == (0, 0, 1)
+
+
+def test_a_step_that_the_hierarchy_fixes_is_not_called_confirmed():
+    panel = cohort("in order", 100, 0, attributes=3).panel
+    growth = fit_growth(replace(panel, states=panel.states[panel.states[:, 0] >= panel.states[:, 1]]))
+    first, second = path_steps(growth, range(3), panel.is_anchored)
+    assert first.helps == first.comes_first == "assumed" != second.helps
+
+
+def test_weights_and_groups_each_recover_their_own_growth_beyond_the_chains_sample(monkeypatch):
+    monkeypatch.setattr("cdm_engine.transitions.growth.CHAIN_CELLS", 0)
+    learning, still = (cohort(rule, 1500, 1, attributes=3) for rule in ("in order", "static"))
+    both = zip(learning.panel.papers, still.panel.papers, strict=True)
+    papers = [a._replace(answers=np.vstack([a.answers, b.answers])) for a, b in both]
+    growth = fit_growth(replace(learning.panel, papers=papers, weights=np.repeat([1.5, 0.5], 1500)))
+    real = Figures.of([learning.truth], growth.panel.states).change[0]
+    assert growth.figures.change.mean(axis=0) == pytest.approx(0.75 * real, abs=0.025)
+    for students, expected in ((np.arange(1500), real), (np.arange(1500, 3000), 0 * real)):
+        assert growth.of_group(students).figures.change.mean(axis=0) == pytest.approx(expected, abs=0.03)
