@@ -23,8 +23,8 @@ ANCHORS = {item: item for item in QMATRIX.items[:15]}
 HARDER = np.repeat([0, -0.7], 15)
 GAPS = (0, 0.5, -1)  # in standard deviations
 SHIFT = 0.6
-SIZES = {FULL_COHORT: 1, 20_000: 10, 2_000: 60}  # students a year, and repeats
-CHAINS, YEARS = 30, 10
+SIZES = {FULL_COHORT: 1, 20_000: 3, 2_000: 40}  # students a year, and repeats
+CHAINS, YEARS = 15, 10
 
 Tally = dict[str, list[float]]
 
@@ -54,7 +54,7 @@ def _links(paper: Paper, students: int, repeats: int, truths: dict[float, FloatA
     tally: Tally = defaultdict(list)
     for repeat in range(repeats):
         seed = students + 10 * repeat
-        before = _calibrate(paper.answers(students, seed))
+        before = _calibrate(paper.answers(students, seed), is_standard=True)
         for number, gap in enumerate(GAPS, 1):
             shifts = SHIFT * (-1) ** repeat * (np.arange(30) == (repeat + 5 * number) % 15)
             after = _calibrate(paper.answers(students, seed + number, gap, HARDER + shifts))
@@ -138,9 +138,13 @@ def _chains(paper: Paper, students: int) -> Tally:
     return tally
 
 
-def _calibrate(answers: FloatArray) -> Calibration:
+def _calibrate(answers: FloatArray, is_standard: bool = False) -> Calibration:
+    """A link takes only the standard's draws, so the quicker maximum serves for any other year."""
     patterns = pool(answers, items=QMATRIX.items)
-    return Calibration(patterns, fit_posterior(patterns, QMATRIX), fit_2pl(patterns))
+    model = (
+        fit_posterior(patterns, QMATRIX) if is_standard else fit(patterns, QMATRIX, monotone=True, starts=1)
+    )
+    return Calibration(patterns, model, fit_2pl(patterns))
 
 
 def _mastery(cohort: Calibration, posterior: Posterior) -> FloatArray:

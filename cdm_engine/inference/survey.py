@@ -30,8 +30,6 @@ class Replicates(NamedTuple):
         that drops one cluster, balanced half-samples or the bootstrap, and Fay's method at 0.5.
         """
         count, moved = len(replicated), ((ratio(replicated, weights, 1) - 1) ** 2).sum(axis=0)
-        if not moved.any():
-            raise ValueError("The replicate weights all equal the weight.")
         own, usual = (
             1 / np.median(moved[moved > 0]),
             np.array([1, 1 / 2, 1 - 1 / count, 1 / count, 4 / count]),

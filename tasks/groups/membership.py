@@ -38,9 +38,11 @@ Everyone = Annotated[Sample, whole_sample]
 def groupings(
     students: Students,
     everyone: Everyone,
-    columns: Annotated[tuple[str, ...], Setting("responses.groups")],
+    design: DesignColumns,
+    named: Annotated[tuple[str, ...], Setting("responses.groups")],
     fewest: Annotated[int, Setting("groups.min_students")],
 ) -> list[Grouping]:
+    columns = [name for name in named if name not in design.halves + design.replicates]
     codes = [_codes(students[column]) for column in columns]
     found = []
     for column, code, is_hidden in zip(columns, codes, suppressed_groups(codes, fewest), strict=True):

@@ -24,7 +24,7 @@ Row = dict[str, Any]
 
 
 def has_groups(study: Study) -> bool:
-    return bool(study.responses.groups)
+    return len(study.responses.groups) > len(study.groups.design)
 
 
 def scores(

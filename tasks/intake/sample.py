@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from cdm_engine.findings import note, warning
-from cdm_engine.inference.survey import Sample, Sampling
+from cdm_engine.inference.survey import Replicates, Sample, Sampling
 from cdm_engine.storage import Arrays
 from tasks.groups.settings import GroupSettings
 from tasks.intake.scores import Pooled
@@ -16,6 +16,7 @@ from tasks.runtime.sources import Setting
 from tasks.runtime.steps import Outputs, step
 from warehouse.errors import Refusal
 from warehouse.readers.names import find, listing
+from warehouse.readers.weights import HEAVIEST
 from warehouse.schema.inputs import STUDENTS
 
 SCHOOL_HEADINGS = ("school", "school id", "schoolid", "idschool", "school code", "school name", "学校")
@@ -26,16 +27,25 @@ class Design(NamedTuple):
 
     weight: str | None
     cluster: str | None
+    halves: tuple[str, ...]  # the jackknife zone, and the half of it
+    replicates: tuple[str, ...]
 
 
 def design_columns(
     groups: Annotated[tuple[str, ...], Setting("responses.groups")],
     weight: Annotated[str | None, Setting("responses.weight")],
     cluster: Annotated[str | None, Setting("groups.cluster")],
+    zone: Annotated[str | None, Setting("groups.zone")],
+    half: Annotated[str | None, Setting("groups.half")],
+    replicates: Annotated[tuple[str, ...], Setting("groups.replicates")],
 ) -> Design:
     """The cluster is the group column that the study names, or with weights the one that names the school."""
+
+    def spelt(*names: str | None) -> tuple[str, ...]:
+        return tuple(groups[place] for name in names if name and (place := find(groups, [name])) is not None)
+
     place = find(groups, [cluster] if cluster else SCHOOL_HEADINGS * bool(weight))
-    return Design(weight, None if place is None else groups[place])
+    return Design(weight, None if place is None else groups[place], spelt(zone, half), spelt(*replicates))
 
 
 DesignColumns = Annotated[Design, design_columns]
@@ -48,7 +58,34 @@ def sample(students: pl.DataFrame, design: Design) -> Sample:
     if design.cluster and students[design.cluster].n_unique() > 1:
         alone = pl.int_range(students.height, eager=True) + students.height + 1
         clusters = students[design.cluster].rank("dense").cast(pl.Int64).fill_null(alone).to_numpy()
-    return Sample(students["pattern"].to_numpy(), students["weight"].to_numpy(), clusters)
+    weights = students["weight"].to_numpy()
+    replicates = _replicates(students, design)
+    if replicates and clusters is None:  # those whom every replicate treats alike were drawn together
+        clusters = np.unique((2 * replicates.weights / weights).round(), axis=1, return_inverse=True)[1]
+    return Sample(students["pattern"].to_numpy(), weights, clusters, replicates)
+
+
+def _replicates(students: pl.DataFrame, design: Design) -> Replicates | None:
+    weights = students["weight"].to_numpy()
+    if design.halves:
+        zones, halves = (students[column].rank("dense") for column in design.halves)
+        if zones.has_nulls() or halves.has_nulls() or halves.max() != 2:
+            zone, half = design.halves
+            raise Refusal(
+                f"Every student needs a zone in {zone}, and one of two values, such as 0 or 1, in {half}."
+            )
+        return Replicates.of_zones(weights, zones.to_numpy(), halves.to_numpy() == 2)
+    if not design.replicates:
+        return None
+    numbers = students.select(pl.col(design.replicates).str.replace(",", ".").cast(pl.Float64, strict=False))
+    if faulty := [each.name for each in numbers if not each.is_between(0, HEAVIEST).fill_null(False).all()]:
+        raise Refusal(f"Every student needs a replicate weight of 0 or more in {listing(faulty)}.")
+    replicated = numbers.to_numpy().T
+    if (replicated == weights).all() or not np.allclose(
+        np.median(replicated.mean(axis=0) / weights), 1, atol=0.2
+    ):
+        raise Refusal("Replicate weights must vary around the full weight. Check `weight` under [responses].")
+    return Replicates.of(weights, replicated)
 
 
 def complex_sample(students: Students, design: DesignColumns, patterns: Pooled) -> Sample | None:
@@ -57,13 +94,14 @@ def complex_sample(students: Students, design: DesignColumns, patterns: Pooled) 
 
 
 def _sample_arrays(drawn: Sample | None) -> Arrays:
-    return {
-        name: np.asarray(own) for name, own in (drawn._asdict() if drawn else {}).items() if own is not None
-    }
+    arrays = drawn._asdict() if drawn else {}
+    arrays |= dict(zip(("replicates", "factor"), arrays.get("replicates") or (), strict=False))
+    return {name: np.asarray(own) for name, own in arrays.items() if own is not None}
 
 
 def _sample_from(arrays: Arrays) -> Sample | None:
-    return Sample(arrays["rows"], arrays["weights"], arrays.get("clusters")) if arrays else None
+    replicates = Replicates(arrays["replicates"], arrays["factor"].item()) if "factor" in arrays else None
+    return Sample(arrays["rows"], arrays["weights"], arrays.get("clusters"), replicates) if arrays else None
 
 
 # Without the groups that play no part in it, so that naming one more refits nothing.
@@ -83,7 +121,11 @@ def check_groups(
     if unknown := [name for name in named if find(columns, [name]) is None]:
         raise Refusal(f"[groups] names {listing(unknown)}. Add that to `groups` under [responses] too.")
     yield SAMPLE, drawn
-    if drawn and drawn.clusters is not None:
+    if drawn and drawn.replicates:
+        yield note(
+            "groups.replicated", "clusters", n=len(drawn.replicates.weights), factor=drawn.replicates.factor
+        )
+    elif drawn and drawn.clusters is not None:
         yield note("groups.clustered", "clusters", column=design.cluster)
     elif design.weight:
         yield warning("settings.no_clusters", "clusters")
@@ -91,7 +133,9 @@ def check_groups(
 
 def survey_design(patterns: Pooled, drawn: ComplexSample) -> Sampling:
     return (
-        Sampling.of(patterns, drawn.weights, drawn.clusters, drawn.rows) if drawn else Sampling.of(patterns)
+        Sampling.of(patterns, drawn.weights, drawn.clusters, drawn.rows, drawn.replicates)
+        if drawn
+        else Sampling.of(patterns)
     )
 
 

@@ -50,7 +50,7 @@ def test_the_linked_years_show_their_true_changes_and_only_the_anchor_that_drift
     anchors = same((folder / "anchors.csv").read_text().split()[1:])
     rise, level = (link_cohorts(*years[n : n + 2], anchors) for n in (0, 1))
     assert changes(rise) == pytest.approx(truths[1].mastery - truths[0].mastery, abs=0.015)
-    assert all(each.estimate.low < 0 < each.estimate.high for each in level.attributes)
+    assert changes(level) == pytest.approx([0] * 5, abs=0.015)
     assert (drifted(rise), drifted(level)) == ([], ["anchor03"])
 
 

@@ -33,7 +33,10 @@ def with_easier_second_step(truth):
 
 def assert_true_changes(link, drifted=()):
     assert [anchor.item for anchor in link.anchors if anchor.has_drifted] == list(drifted)
-    for each, change in zip(link.attributes, GROWN.mastery - BASE.mastery, strict=True):
+    drawn = [
+        each.states[simulate(each, 10_000, seed)[1]].mean(axis=0) for seed, each in enumerate((BASE, GROWN))
+    ]
+    for each, change in zip(link.attributes, drawn[1] - drawn[0], strict=True):  # among these very students
         assert each.estimate.low < change < each.estimate.high < each.estimate.low + 0.05
     assert link.scale.mean_interval[0] > 0.2
 

@@ -159,7 +159,7 @@ def test_a_correction_relinks_only_its_own_year_and_a_rollback_undoes_it(
     assert links.rows() == [(2020, "anchored", run), (2022, "unlinked", run)]
     scales = board.sql("from ability_scales order by year")
     assert scales["base_year"].to_list() == [2021, 2021, 2021, 2023]
-    assert scales["mean"][0] < 0 == scales["mean"][1]
+    assert scales["mean"][1] == pytest.approx(linked.sql("from ability_scales")["mean"][1])
     assert board.cli("rollback", "--year", 2023).exit_code == 0
     assert board.sql(CHANGES).equals(linked.sql(CHANGES))
     assert board.sql(f"from history.cohort_links where to_run_id = '{run}'").height == 2

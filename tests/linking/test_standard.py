@@ -1,0 +1,73 @@
+"""A linked year on the earlier standard, for students who differ continuously."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.students import QMATRIX, Paper
+from cdm_engine import classify, fit_2pl, fit_posterior, pool
+from cdm_engine.linking import Calibration, abilities_on_standard, chained, link_cohorts, on_standard
+
+PAPER = Paper("continuous")
+ANCHORS = {item: item for item in QMATRIX.items[:15]}
+EVERY_ITEM = {item: item for item in QMATRIX.items}
+HARDER = np.repeat([0, -1.5], 15)
+
+
+def calibrate(*arguments):
+    patterns = pool(PAPER.answers(8000, *arguments), items=QMATRIX.items)
+    return Calibration(patterns, fit_posterior(patterns, QMATRIX), fit_2pl(patterns))
+
+
+def told(cohort, posterior):
+    return classify(cohort.patterns, posterior).mastery.mean(axis=0)
+
+
+@pytest.fixture(scope="module")
+def first():
+    return calibrate(0)
+
+
+@pytest.fixture(scope="module")
+def weaker():
+    return calibrate(1, -0.8)
+
+
+def test_a_large_fall_on_the_same_paper_is_no_drift_and_is_published_in_full(first, weaker):
+    link = link_cohorts(first, weaker, EVERY_ITEM)
+    assert link.stable == EVERY_ITEM
+    posterior = on_standard(first, weaker, link)
+    changes = told(weaker, posterior) - told(first, first.posterior)
+    assert changes == pytest.approx([each.estimate.change for each in link.attributes], abs=0.005)
+    assert changes == pytest.approx([-0.29] * 3, abs=0.04)  # Φ(-0.8) - Φ(0)
+    assert (told(weaker, weaker.posterior) - told(first, first.posterior) > -0.2).all()
+    assert posterior.fit.success == pytest.approx(first.posterior.fit.success)
+
+
+def test_a_harder_paper_lowers_neither_mastery_nor_ability(first):
+    harder = calibrate(2, 0, HARDER)
+    link = link_cohorts(first, harder, ANCHORS)
+    assert (told(harder, harder.posterior) - first.posterior.mastery).mean() < -0.03
+    assert told(harder, on_standard(first, harder, link)) == pytest.approx(first.posterior.mastery, abs=0.025)
+    theta = abilities_on_standard(first, harder, link).abilities(harder.patterns).theta
+    assert theta.mean() == pytest.approx(0, abs=0.04)
+
+
+def test_a_standard_serves_without_its_students(first, weaker):
+    alone = replace(first, patterns=None)
+    with_them, without = (
+        on_standard(each, weaker, link_cohorts(each, weaker, EVERY_ITEM)) for each in (first, alone)
+    )
+    assert without.mastery == pytest.approx(with_them.mastery, abs=0.005)
+
+
+def test_a_year_between_two_others_adds_almost_nothing_to_their_interval(first, weaker):
+    down, last = link_cohorts(first, weaker, EVERY_ITEM), calibrate(3)
+    models = on_standard(first, weaker, down), abilities_on_standard(first, weaker, down)
+    up = link_cohorts(Calibration(weaker.patterns, *models, link=down), last, EVERY_ITEM)
+    for chain, direct in zip(
+        chained([down, up]).attributes, link_cohorts(first, last, EVERY_ITEM).attributes, strict=True
+    ):
+        assert chain.estimate.change == pytest.approx(direct.estimate.change, abs=0.004)
+        assert chain.estimate.sampling == pytest.approx(direct.estimate.sampling, rel=0.5)
