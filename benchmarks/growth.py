@@ -15,7 +15,16 @@ from scipy.special import expit
 
 from cdm_engine import QMatrix, pool, random_truth
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.transitions import MISSED, Figures, Growth, Panel, Sitting, fit_growth, fit_transitions, path_steps
+from cdm_engine.transitions import (
+    MISSED,
+    Figures,
+    Growth,
+    Panel,
+    Sitting,
+    fit_growth,
+    fit_transitions,
+    path_steps,
+)
 from cdm_engine.transitions.recursion import Markov
 from cdm_engine.transitions.simulation import simulate_panel
 
@@ -43,7 +52,9 @@ def learnt(rule: str, states: BoolArray, shares: FloatArray, rng: np.random.Rand
     ordered = states[:, ::-1] if rule == "reversed" else states
     is_ready = np.c_[np.ones(len(states), bool), np.logical_and.accumulate(ordered, axis=1)[:, :-1]]
     logits = np.full(states.shape, -0.8) if rule == "at random" else np.where(is_ready, 0.2, -2.2)
-    logits = (logits[:, ::-1] if rule == "reversed" else logits) + rng.uniform(-0.3, 0.3, k) * (rule != "at random")
+    logits = (logits[:, ::-1] if rule == "reversed" else logits) + rng.uniform(-0.3, 0.3, k) * (
+        rule != "at random"
+    )
     keeping, moves = rng.uniform(0.85, 0.97, k), np.zeros((len(states), len(states)))
     for pace in (-0.8, 0.8):
         holding = np.where(states, keeping, expit(logits + pace))[:, None]
@@ -52,7 +63,13 @@ def learnt(rule: str, states: BoolArray, shares: FloatArray, rng: np.random.Rand
 
 
 def cohort(
-    rule: str, students: int, seed: int, attributes: int = 4, sittings: int = 2, steps: int = 1, absent: float = 0
+    rule: str,
+    students: int,
+    seed: int,
+    attributes: int = 4,
+    sittings: int = 2,
+    steps: int = 1,
+    absent: float = 0,
 ) -> Cohort:
     q, rng = paper(attributes), np.random.RandomState(seed)
     truth = random_truth(q, model=("GDINA", "DINA", "ACDM", "DINO")[seed % 4], seed=seed, steps=steps)
@@ -110,7 +127,9 @@ def truths(cohorts: int = 20, seed: int = 1000) -> None:
                 f"of {sums['sure gains']:.0f} gains": sums["sure gains wrong"] / max(sums["sure gains"], 1),
                 "brier": sums["brier"] / sums["best brier"] if rule != "static" else np.nan,
             }
-            verdicts = (f"{test} {end}" for test in ("helps", "order") for end in ("confirmed", "contradicted"))
+            verdicts = (
+                f"{test} {end}" for test in ("helps", "order") for end in ("confirmed", "contradicted")
+            )
             shown |= {name: sums[name] / sums["steps"] for name in verdicts}
             print(students, rule, *(f"{name} {value:.3f};" for name, value in shown.items()), flush=True)
 
@@ -124,7 +143,9 @@ def timed(label: str, work: Callable[[], object]) -> None:
 
 def whole(drawn: Cohort) -> dict[str, float]:
     growth = fit_growth(drawn.panel)
-    return {"gained": float(growth.students.gained.mean()), "deviance": growth.deviance} | covered(growth, drawn.truth)
+    return {"gained": float(growth.students.gained.mean()), "deviance": growth.deviance} | covered(
+        growth, drawn.truth
+    )
 
 
 def speed() -> None:

@@ -78,7 +78,9 @@ def begin(
 ) -> list[Run]:
     """One run, or one per sitting. They stay open for as long as the stack does."""
     cohorts = cohorts_in(responses, exam, Study.load(study, **files))
-    return [stack.enter_context(open_run(warehouse, name, year, responses, own)) for name, own in cohorts.items()]
+    return [
+        stack.enter_context(open_run(warehouse, name, year, responses, own)) for name, own in cohorts.items()
+    ]
 
 
 @announced("Following the students")

@@ -123,7 +123,9 @@ class Publisher:
 
     def _due(self, snapshot: Snapshot, exam: str) -> dict[Product, ProductEntry]:
         """What the exam's current runs call for. A stored product of the same runs serves again."""
-        stored = {(each.kind, *each.run_ids): each.product_id for each in snapshot.products if each.exam == exam}
+        stored = {
+            (each.kind, *each.run_ids): each.product_id for each in snapshot.products if each.exam == exam
+        }
         due = {}
         for product in self.products:
             if ids := [run.run_id for run in product.sources(snapshot, exam)]:

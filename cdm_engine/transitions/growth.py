@@ -75,7 +75,9 @@ class Growth:
 
     @cached_property
     def students(self) -> Students:
-        draws = np.clip(SCORED_CELLS // (len(self.panel) * len(self.panel.states)), FEWEST_SCORING, MOST_SCORING)
+        draws = np.clip(
+            SCORED_CELLS // (len(self.panel) * len(self.panel.states)), FEWEST_SCORING, MOST_SCORING
+        )
         with single_threaded_blas():
             mean = np.asarray(sum(map(self.scored, self.models(int(draws)))) / np.float32(draws)).clip(0, 1)
         return Students(*np.split(mean.mT, [len(self.panel.papers)]))
@@ -87,7 +89,10 @@ class Growth:
         if panel.clusters is None:
             return np.ones(panel.states.shape[1])
         mastery = self.students.mastery.astype(float)
-        effects = [design_effects(each, panel.weights, panel.clusters) for each in (*mastery, *np.diff(mastery, axis=0))]
+        effects = [
+            design_effects(each, panel.weights, panel.clusters)
+            for each in (*mastery, *np.diff(mastery, axis=0))
+        ]
         return np.asarray(np.sqrt(np.max(effects, axis=0) / np.mean(panel.weights**2)))
 
     def range(self, draws: FloatArray, level: float = 0.95) -> Range:
@@ -105,7 +110,10 @@ class Growth:
         To first order, an error e in the items moves the group's mode by -H⁻¹ F e, which each draw inherits.
         """
         rng, centre, cut = np.random.default_rng(seed), self.draws.mean(axis=0), self.likelihood.cuts[0]
-        likelihood, precision = self.likelihood.on(self.panel.of_students(students)), np.ones(len(centre) - cut)
+        likelihood, precision = (
+            self.likelihood.on(self.panel.of_students(students)),
+            np.ones(len(centre) - cut),
+        )
         with single_threaded_blas():
             mode = _mode(likelihood, centre, centre[cut:], precision, rng)
             information = likelihood.information(mode, SIMULATED * len(precision), rng)

@@ -72,7 +72,9 @@ class _Loss:
         model, cells, cut = self.model(values), self.cells.ravel(), self.cut
         found, success, failure = count(self.panel, model, np.float64), model.success, 1 - model.success
         slope[:cut] += np.bincount(cells, (found.wrong / failure - found.right / success).ravel(), cut)
-        curvature[:cut] += np.bincount(cells, ((found.wrong + found.right) / (success * failure)).ravel(), cut)
+        curvature[:cut] += np.bincount(
+            cells, ((found.wrong + found.right) / (success * failure)).ravel(), cut
+        )
         students = np.concatenate([found.first, found.moves.ravel()])
         slope[cut:] -= students / values[cut:]
         curvature[cut:] += CERTAINTY * students / values[cut:] ** 2
@@ -135,6 +137,7 @@ def _bred(parents: Sequence[Markov], fresh: Markov, rng: np.random.Generator) ->
     choices = [*(each.success for each in parents), rng.uniform(0.1, 0.9, fresh.success.shape)]
     success = np.choose(rng.integers(len(choices), size=(len(fresh.success), 1)), choices)
     shares, moves = (
-        (2 * own + new) * rng.exponential(size=own.shape) for own, new in zip(parents[0][1:], fresh[1:], strict=True)
+        (2 * own + new) * rng.exponential(size=own.shape)
+        for own, new in zip(parents[0][1:], fresh[1:], strict=True)
     )
     return Markov(success, shares / shares.sum(), moves / moves.sum(axis=2, keepdims=True))

@@ -35,7 +35,9 @@ def path_steps(growth: Growth, order: Sequence[int], is_measured: BoolArray) -> 
     for a, b in pairwise(order):
         if not (when := is_measured[:, a] & is_measured[:, b]).any():
             continue
-        gaining, lacking = (each[..., a, b][:, when].sum(axis=1) for each in (figures.gaining, figures.lacking))
+        gaining, lacking = (
+            each[..., a, b][:, when].sum(axis=1) for each in (figures.gaining, figures.lacking)
+        )
         (without, holding), first = ratio(gaining, lacking, 0).T, figures.first[:, when].sum(axis=1)
         in_order = ratio(first[:, a, b], first[:, a, b] + first[:, b, a], 0.5)
         is_assumed = not (states[:, b] & ~states[:, a]).any() or not (states[:, a] & ~states[:, b]).any()

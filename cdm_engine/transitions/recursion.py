@@ -47,7 +47,9 @@ class Smoothed(NamedTuple):
 
     def holding_next(self, t: int, states: BoolArray) -> Floats:
         """(attributes, states, students): the chance of that state at t, and of the attribute at t + 1."""
-        return np.array([self.moves[t][:, own] @ self.ahead[t + 1][own] for own in states.T]) * self.filtered[t]
+        return (
+            np.array([self.moves[t][:, own] @ self.ahead[t + 1][own] for own in states.T]) * self.filtered[t]
+        )
 
 
 class Counts(NamedTuple):
@@ -79,7 +81,9 @@ def count(panel: Panel, model: Markov, kind: type = np.float32) -> Counts:
     def counted(found: Smoothed) -> list[Any]:
         weights: Floats = found.piece.weights.astype(kind)
         answers = np.zeros((2, *model.success.shape))
-        for paper, outcomes, posterior in zip(panel.papers, found.piece.outcomes, found.posteriors, strict=True):
+        for paper, outcomes, posterior in zip(
+            panel.papers, found.piece.outcomes, found.posteriors, strict=True
+        ):
             answers[:, paper.rows] += ((outcomes * weights) @ posterior.T).reshape(2, len(paper.rows), -1)
         pairs = [(a * weights) @ b.T for a, b in zip(found.filtered, found.ahead[1:], strict=False)]
         first = (found.posteriors[0] @ weights).astype(float)

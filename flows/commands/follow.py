@@ -8,7 +8,12 @@ from warehouse.errors import Refusal
 
 @click.command()
 @click.option(
-    "--exam", "exams", required=True, multiple=True, metavar="NAME", help="With its sittings. Repeat it for more."
+    "--exam",
+    "exams",
+    required=True,
+    multiple=True,
+    metavar="NAME",
+    help="With its sittings. Repeat it for more.",
 )
 @click.option("--year", "years", type=int, multiple=True, metavar="YEAR", help="Only these.  [default: all]")
 @click.option("--order", default="", metavar="A,B", help="Of a year's sittings or exams, earliest first.")

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--exam", metavar="NAME", callback=with_sitting, help="Needed if the warehouse holds several exams.")
+@click.option(
+    "--exam", metavar="NAME", callback=with_sitting, help="Needed if the warehouse holds several exams."
+)
 @sitting_option
 @click.option("--year", type=int, metavar="YEAR", help="Needed if it holds several years of the exam.")
 @click.option("--to", metavar="RUN", help="The run to restore.  [default: the one before the current one]")

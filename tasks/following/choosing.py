@@ -29,7 +29,9 @@ def chosen_runs(
     warehouse: Warehouse, exams: Sequence[str], years: Collection[int] = (), order: Sequence[str] = ()
 ) -> list[RunEntry]:
     """The current runs of these exams and their sittings, earliest first."""
-    current = [run for run in warehouse.snapshot().runs if run.is_current and run.year in (years or [run.year])]
+    current = [
+        run for run in warehouse.snapshot().runs if run.is_current and run.year in (years or [run.year])
+    ]
     runs = [run for run in current if any(is_of(run.exam, exam) for exam in exams)]
     absent: list[str | int] = [exam for exam in exams if not any(is_of(run.exam, exam) for run in runs)]
     if absent := absent + [year for year in years if all(run.year != year for run in runs)]:

@@ -52,7 +52,9 @@ def mastery_rows(measured: Measured) -> Iterator[Row]:
 
 def transition_rows(measured: Measured) -> Iterator[Row]:
     roll, found = measured.roll, _ranges(measured, TRANSITIONS)
-    directions = measured.is_measured if measured.obstacle else measured.growth.directions(measured.is_measured)
+    directions = (
+        measured.is_measured if measured.obstacle else measured.growth.directions(measured.is_measured)
+    )
     for t, k in np.ndindex(len(roll.runs) - 1, len(roll.attributes)):
         why = measured.reasons[t][k]
         row = {"attribute": roll.attributes[k], "direction": None if why else DIRECTIONS[directions[t, k]]}

@@ -43,9 +43,13 @@ class Measured:
         after, seen = self.roll.runs[later], set[str]()
         for earlier, before in reversed(list(enumerate(self.roll.runs[:later]))):
             if (names := shared_anchors(before.paper, after.paper)).keys() - seen:
-                link = link_cohorts(before.derive(linkable), after.derive(linkable), names, after.study.linking.drift)
+                link = link_cohorts(
+                    before.derive(linkable), after.derive(linkable), names, after.study.linking.drift
+                )
                 for each in (each for each in link.anchors if each.item not in seen):
-                    yield Screened(earlier, later, each, link.kind != "unlinked" and each.has_drifted is False)
+                    yield Screened(
+                        earlier, later, each, link.kind != "unlinked" and each.has_drifted is False
+                    )
                 seen |= names.keys()
 
     @cached_property

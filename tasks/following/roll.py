@@ -56,7 +56,11 @@ class Roll:
         return [" ".join(filter(None, own)) or names[0][0] for own in zip(*telling, strict=True)]
 
     def between(self, first: int, last: int) -> Row:
-        return {"from_sitting": self.labels[first], "to_sitting": self.labels[last], "to_year": self.runs[last].year}
+        return {
+            "from_sitting": self.labels[first],
+            "to_sitting": self.labels[last],
+            "to_year": self.runs[last].year,
+        }
 
     @cached_property
     def attributes(self) -> list[str]:
@@ -84,7 +88,10 @@ class Roll:
     @cached_property
     def design(self) -> tuple[FloatArray, IntArray | None]:
         """Each student's weight at their first sitting, where the mean is 1, and their latest cluster."""
-        scaled = [self._everyone(run.students.with_columns(pl.col("weight") / pl.mean("weight"))) for run in self.runs]
+        scaled = [
+            self._everyone(run.students.with_columns(pl.col("weight") / pl.mean("weight")))
+            for run in self.runs
+        ]
         weights = pl.select(pl.coalesce(each["weight"] for each in scaled)).to_series()
         design = self.runs[-1].derive(design_columns)
         columns = [self.group(design.cluster)] if design.cluster else []

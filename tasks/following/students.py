@@ -17,7 +17,9 @@ def student_rows(measured: Measured, t: int) -> pl.DataFrame:
     chances, verdicts = np.full((3, len(own), k), np.nan), np.full((len(own), k), UNDETERMINED)
     if is_measured.any():
         found = measured.growth.students
-        gained, lost, held = chances = np.array([found.gained[t, own], found.lost[t, own], found.mastery[t + 1, own]], float)
+        gained, lost, held = chances = np.array(
+            [found.gained[t, own], found.lost[t, own], found.mastery[t + 1, own]], float
+        )
         outcomes = np.array([gained, held - gained, lost, 1 - held - lost])  # in the order of VERDICTS
         verdicts = np.where(outcomes.max(axis=0) >= CLEAR, outcomes.argmax(axis=0), UNCLEAR)
         for each in (t, t + 1):

@@ -29,7 +29,9 @@ class GrowthResults:
     def of(cls, warehouse: Warehouse, exam: str, language: Language | None = None) -> Self:
         snapshot = warehouse.snapshot()
         if not (entry := snapshot.current_product(schema.GROWTH, exam)):
-            raise Refusal(f"No students of {exam} are followed over current runs. `cogpath follow` does that.")
+            raise Refusal(
+                f"No students of {exam} are followed over current runs. `cogpath follow` does that."
+            )
         entries = [snapshot.find(run_id) for run_id in entry.run_ids]
         runs = [Results.of(warehouse, run, language) for run in entries]
         latest = runs[-1].words
@@ -43,7 +45,9 @@ class GrowthResults:
     @cached_property
     def intervals(self) -> dict[tuple[str, str], list[Row]]:
         """The transitions between each sitting and the next."""
-        return grouped(self.tables[schema.ATTRIBUTE_TRANSITIONS], lambda row: (row.from_sitting, row.to_sitting))
+        return grouped(
+            self.tables[schema.ATTRIBUTE_TRANSITIONS], lambda row: (row.from_sitting, row.to_sitting)
+        )
 
     def reasons(self, rows: list[Row]) -> list[str]:
         codes = dict.fromkeys(row.reason_findings for row in rows if row.reason_findings)
@@ -61,7 +65,11 @@ class GrowthResults:
 
         def named(row: Row) -> str:
             name = t.skill(row.attribute)
-            return name if row.direction == "unclear" else t("growth.sized", name=name, change=points(row.change))
+            return (
+                name
+                if row.direction == "unclear"
+                else t("growth.sized", name=name, change=points(row.change))
+            )
 
         kinds = [kind for kind in ("growth", "decline", "unclear") if kind in by_direction]
         detail = [t(f"growth.detail_{kind}", names=list(map(named, by_direction[kind]))) for kind in kinds]
@@ -74,20 +82,30 @@ class GrowthResults:
             return
         borne_out = sum(row.comes_first == "confirmed" and row.helps != "contradicted" for row in tested)
         against = sum("contradicted" in (row.comes_first, row.helps) for row in tested)
-        kind = "against" if against else "all" if borne_out == len(tested) else "some" if borne_out else "open"
+        kind = (
+            "against" if against else "all" if borne_out == len(tested) else "some" if borne_out else "open"
+        )
         lead = t(f"growth.path_{kind}", count=against or borne_out, steps=len(tested))
         yield Headline(lead, t.sentences(*map(self.step_in_words, tested)), bool(against))
 
     def step_in_words(self, row: Row) -> str:
         t, names = self.words, {"earlier": row.earlier, "later": row.later}
         order = t(f"growth.first_{row.comes_first}", **names, share=row.in_order)
-        return t.sentences(order, t(f"growth.helps_{row.helps}", **names, yes=row.gain_with, no=row.gain_without))
+        return t.sentences(
+            order, t(f"growth.helps_{row.helps}", **names, yes=row.gain_with, no=row.gain_without)
+        )
 
     def _matched(self) -> Headline:
         t, (first, *later) = self.words, self.tables[schema.GROWTH_SITTINGS]
-        lead = t("growth.followed", students=self.tables[schema.GROWTH_FIT][0].students, sittings=len(later) + 1)
-        detail = [t("growth.matched", sitting=r.sitting, matched=r.matched, students=r.students) for r in later]
-        return Headline(lead, t.sentences(t("growth.began", sitting=first.sitting, students=first.students), *detail))
+        lead = t(
+            "growth.followed", students=self.tables[schema.GROWTH_FIT][0].students, sittings=len(later) + 1
+        )
+        detail = [
+            t("growth.matched", sitting=r.sitting, matched=r.matched, students=r.students) for r in later
+        ]
+        return Headline(
+            lead, t.sentences(t("growth.began", sitting=first.sitting, students=first.students), *detail)
+        )
 
     def _leavers(self) -> Iterator[Headline]:
         t = self.words
@@ -100,4 +118,6 @@ class GrowthResults:
     def _drift(self) -> Iterator[Headline]:
         t = self.words
         if drifted := [row.item for row in self.tables[schema.GROWTH_ANCHORS] if row.has_drifted]:
-            yield Headline(t("growth.drifted", items=list(dict.fromkeys(drifted))), t("growth.drifted_detail"), True)
+            yield Headline(
+                t("growth.drifted", items=list(dict.fromkeys(drifted))), t("growth.drifted_detail"), True
+            )

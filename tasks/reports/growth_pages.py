@@ -28,9 +28,13 @@ class Stretch(NamedTuple):
     reasons: list[str]
 
 
-def growth_report(growth: GrowthResults, ids: Sequence[str] = (), groups: Mapping[str, str] | None = None) -> str:
+def growth_report(
+    growth: GrowthResults, ids: Sequence[str] = (), groups: Mapping[str, str] | None = None
+) -> str:
     if len(ids) > 1 or (ids and groups):
-        raise Refusal("A report of growth is for the board, for one --group of students, or for one --student.")
+        raise Refusal(
+            "A report of growth is for the board, for one --group of students, or for one --student."
+        )
     if ids:
         return _page("student", growth, subject=ids[0], stretches=_stretches(growth, list(ids)))
     if groups:
@@ -65,7 +69,9 @@ def _stretches(growth: GrowthResults, ids: list[str]) -> list[Stretch]:
     """Latest first."""
     rows = growth.tables.folder.read(STUDENT_GROWTH).filter(pl.col("student_id").is_in(ids))
     if rows.is_empty():
-        raise Refusal("No such student sat two of the sittings. Give ids and groups as the response file has them.")
+        raise Refusal(
+            "No such student sat two of the sittings. Give ids and groups as the response file has them."
+        )
     stretches = []
     for (earlier, later), transitions in reversed(growth.intervals.items()):
         if (own := rows.filter(from_sitting=earlier)).height:

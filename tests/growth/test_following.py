@@ -28,10 +28,17 @@ DRIFTED = paper(3).items[9]
 def school(tmp_path_factory):
     """500 students. The first 40 leave after the autumn, the last 20 join in spring, and one anchor leaks."""
     folder, q, drawn = tmp_path_factory.mktemp("school"), paper(3), cohort("in order", 500, 1, attributes=3)
-    pl.DataFrame(q.entries.astype(int), q.attributes).with_columns(item=pl.Series(q.items)).write_csv(folder / "q.csv")
+    pl.DataFrame(q.entries.astype(int), q.attributes).with_columns(item=pl.Series(q.items)).write_csv(
+        folder / "q.csv"
+    )
     number = np.arange(500)
-    labels = {"student_id": pl.Series([f"s{n}" for n in number]), "class": pl.Series(np.where(number % 2, "<a>", "b"))}
-    autumn, spring = (pl.DataFrame(each.answers, q.items).with_columns(**labels) for each in drawn.panel.papers)
+    labels = {
+        "student_id": pl.Series([f"s{n}" for n in number]),
+        "class": pl.Series(np.where(number % 2, "<a>", "b")),
+    }
+    autumn, spring = (
+        pl.DataFrame(each.answers, q.items).with_columns(**labels) for each in drawn.panel.papers
+    )
     spring = spring.with_columns(spring[DRIFTED] | pl.Series(number % 5 > 0).cast(pl.Int8))
     terms = {"autumn": autumn[:480], "spring": spring[40:]}
 
@@ -58,7 +65,9 @@ def board(followed, tmp_path):
 
 def test_a_file_of_all_sittings_gives_a_run_each_and_their_growth(school, followed):
     assert followed.sql("select exam from runs")["exam"].to_list() == ["maths@autumn", "maths@spring"]
-    sittings = followed.sql("select sitting, students, matched, leavers from growth_sittings order by position")
+    sittings = followed.sql(
+        "select sitting, students, matched, leavers from growth_sittings order by position"
+    )
     assert sittings.rows() == [("autumn", 480, 0, 40), ("spring", 460, 440, 0)]
     real = Figures.of([school.drawn.truth], school.drawn.panel.states)
     found = followed.sql("from attribute_transitions order by attribute")
@@ -72,7 +81,11 @@ def test_each_student_gets_their_own_probability(school, followed):
     rows = followed.sql("from student_growth order by student_id[2:]::int, attribute")
     before, after = school.drawn.panel.states[school.drawn.paths[:, 40:480]].reshape(2, -1)
     assert np.mean((rows["probability_gained"].to_numpy() > 0.5) == (after & ~before)) > 0.9
-    for verdict, real in {"gained": after & ~before, "kept": after & before, "not_yet": ~(after | before)}.items():
+    for verdict, real in {
+        "gained": after & ~before,
+        "kept": after & before,
+        "not_yet": ~(after | before),
+    }.items():
         assert real[rows["verdict"].to_numpy() == verdict].mean() > 0.9
 
 
@@ -80,7 +93,9 @@ def test_each_student_gets_their_own_probability(school, followed):
 def test_the_board_a_class_and_a_student_each_have_a_report(followed, tmp_path, language):
     def page(*options):
         out = tmp_path / "page.html"
-        done = followed.cli("report", "--exam", "maths", "--growth", "--language", language, "--out", out, *options)
+        done = followed.cli(
+            "report", "--exam", "maths", "--growth", "--language", language, "--out", out, *options
+        )
         assert done.exit_code == 0, done.stderr
         return out.read_text()
 
@@ -91,7 +106,10 @@ def test_the_board_a_class_and_a_student_each_have_a_report(followed, tmp_path, 
 
 
 def test_withdrawing_a_sitting_takes_the_growth_and_a_rollback_restores_it(board):
-    before, cohort = board.sql("from student_growth"), ("--exam", "maths", "--sitting", "spring", "--year", 2020)
+    before, cohort = (
+        board.sql("from student_growth"),
+        ("--exam", "maths", "--sitting", "spring", "--year", 2020),
+    )
     assert board.cli("rollback", *cohort, "--withdraw").exit_code == 0
     assert board.sql("from student_growth").is_empty()
     assert board.cli("rollback", *cohort).exit_code == 0
@@ -100,9 +118,13 @@ def test_withdrawing_a_sitting_takes_the_growth_and_a_rollback_restores_it(board
 
 def test_erasure_from_an_exam_reaches_its_sittings_and_growth_under_any_name(board):
     released = board.sql("from student_mastery where student_id <> 's41' order by all")
-    assert "440 were matched" in " ".join(board.cli("follow", "--exam", "maths", "--name", "other").stdout.split())
+    assert "440 were matched" in " ".join(
+        board.cli("follow", "--exam", "maths", "--name", "other").stdout.split()
+    )
     assert board.cli("erase", "--student", "s41", "--exam", "maths", "--yes").exit_code == 0
-    left = board.sql("select exam, count(distinct student_id) from history.student_growth group by 1 order by 1")
+    left = board.sql(
+        "select exam, count(distinct student_id) from history.student_growth group by 1 order by 1"
+    )
     assert left.rows() == [("maths", 439), ("other", 439)]
     assert board.sql("from student_mastery order by all").equals(released)
     assert board.cli("verify").exit_code == 0

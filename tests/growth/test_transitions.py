@@ -11,7 +11,7 @@ import pytest
 from benchmarks.growth import cohort, judged, paper
 from cdm_engine import QMatrix, pool
 from cdm_engine.states import all_states
-from cdm_engine.transitions import Figures, Growth, Panel, Sitting, fit_growth, fit_transitions, path_steps
+from cdm_engine.transitions import Growth, Panel, Sitting, fit_growth, fit_transitions, path_steps
 from cdm_engine.transitions.likelihood import PanelLikelihood
 from cdm_engine.transitions.panel import joint_states
 from cdm_engine.transitions.recursion import count
@@ -55,11 +55,17 @@ def test_the_recursion_equals_a_sum_over_all_paths_with_marks_and_missed_sitting
     likelihoods = []
     for each in panel.papers:
         outcomes = each.item_steps.outcomes(each.answers)[:, :, None]
-        likelihoods.append(np.where(outcomes == 1, truth.success, np.where(outcomes, 1, 1 - truth.success)).prod(1))
+        likelihoods.append(
+            np.where(outcomes == 1, truth.success, np.where(outcomes, 1, 1 - truth.success)).prod(1)
+        )
     total, gained = np.zeros(12), np.zeros((2, 3, 12))
     for path in product(range(8), repeat=3):
-        chance = truth.shares[path[0]] * np.prod([truth.moves[t][move] for t, move in enumerate(pairwise(path))])
-        chance = chance * np.prod([each[:, state] for each, state in zip(likelihoods, path, strict=True)], axis=0)
+        chance = truth.shares[path[0]] * np.prod(
+            [truth.moves[t][move] for t, move in enumerate(pairwise(path))]
+        )
+        chance = chance * np.prod(
+            [each[:, state] for each, state in zip(likelihoods, path, strict=True)], axis=0
+        )
         held = panel.states[list(path)]
         total, gained = total + chance, gained + (~held[:-1] & held[1:])[..., None] * chance
     assert count(panel, truth, np.float64).log_likelihood == pytest.approx(np.log(total).sum())
@@ -76,9 +82,9 @@ def test_the_slope_is_the_derivative_and_the_information_the_curvature():
     likelihood = likelihood.on(simulate_panel(panel, likelihood.model(u), rng)[0])
     information = likelihood.information(u, 8000, rng)
     for part in np.split(np.arange(size), likelihood.cuts):
-        step = np.isin(np.arange(size), part) * rng.normal(0, 0.02, size)
+        step = np.isin(np.arange(size), part) * rng.normal(0, 0.002, size)
         (up, slope_up), (down, slope_down) = likelihood.at(u + step), likelihood.at(u - step)
-        assert (up - down) / 2 == pytest.approx(likelihood.at(u)[1] @ step, abs=0.1)
+        assert (up - down) / 2 == pytest.approx(likelihood.at(u)[1] @ step, abs=0.01)
         assert (slope_down - slope_up) @ step / 2 == pytest.approx(step @ information @ step, rel=0.15)
 
 
@@ -94,16 +100,18 @@ def test_equal_names_tie_nothing_and_anchors_join_only_what_they_require():
 
 def test_papers_with_other_attributes_keep_each_hierarchy():
     chain = np.array([[0, 0], [1, 0], [1, 1]], bool)
-    states = joint_states([("ab", chain), ("bc", chain)])
+    states = joint_states([(["a", "b"], chain), (["b", "c"], chain)])
     assert states.astype(int).tolist() == [[0, 0, 0], [1, 0, 0], [1, 1, 0], [1, 1, 1]]
-    assert joint_states([("abcdef", all_states(6)), ("ghijk", all_states(5))]) is None
+    assert joint_states([(list("abcdef"), all_states(6)), (list("ghijk"), all_states(5))]) is None
 
 
 def test_the_test_of_the_pathway_tells_the_inferred_order_from_another():
     right, wrong = (judged(cohort(rule, 1000, 1)) for rule in ("in order", "reversed"))
     assert (right["helps confirmed"], right["order confirmed"], right["order contradicted"]) == (3, 3, 0)
     assert wrong["order confirmed"] == 0 < wrong["order contradicted"]
-    assert right["sure gains wrong"] < 0.04 * right["sure gains"] and right["brier"] < 1.3 * right["best brier"]
+    assert (
+        right["sure gains wrong"] < 0.04 * right["sure gains"] and right["brier"] < 1.3 * right["best brier"]
+    )
 
 
 def test_students_who_do_not_change_show_no_growth():
@@ -121,10 +129,11 @@ def test_a_step_that_the_hierarchy_fixes_is_not_called_confirmed():
 def test_weights_and_groups_each_recover_their_own_growth_beyond_the_chains_sample(monkeypatch):
     monkeypatch.setattr("cdm_engine.transitions.growth.CHAIN_CELLS", 0)
     learning, still = (cohort(rule, 1500, 1, attributes=3) for rule in ("in order", "static"))
-    both = zip(learning.panel.papers, still.panel.papers, strict=True)
+    others = simulate_panel(still.panel, still.truth, np.random.default_rng(2))[0]
+    both = zip(learning.panel.papers, others.papers, strict=True)
     papers = [a._replace(answers=np.vstack([a.answers, b.answers])) for a, b in both]
     growth = fit_growth(replace(learning.panel, papers=papers, weights=np.repeat([1.5, 0.5], 1500)))
-    real = Figures.of([learning.truth], growth.panel.states).change[0]
+    real = np.diff(growth.panel.states[learning.paths].mean(axis=1), axis=0)
     assert growth.figures.change.mean(axis=0) == pytest.approx(0.75 * real, abs=0.025)
     for students, expected in ((np.arange(1500), real), (np.arange(1500, 3000), 0 * real)):
         assert growth.of_group(students).figures.change.mean(axis=0) == pytest.approx(expected, abs=0.03)

@@ -30,9 +30,7 @@ def select_students(
 ) -> tuple[pl.DataFrame, Attendance]:
     """Leaves out absentees and the sittings not chosen, and notes faulty ids and weights."""
     settings = staging.settings
-    rows = rows.with_columns(
-        in_one_case(rows[name]) for name in rows.columns if name not in (*ROW, "weight")
-    )
+    rows = rows.with_columns(in_one_case(rows[name]) for name in rows.columns if name not in (*ROW, "weight"))
     _check_ids(rows, staging)
     sat = rows.filter("is_present")
     if settings.zero_scores == "absent":

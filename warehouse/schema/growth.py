@@ -183,7 +183,9 @@ STUDENT_GROWTH = Table(
         _share("probability_gained", "That they lacked it before and hold it after; null if unmeasured."),
         _share("probability_lost", "The reverse."),
         _share("probability_held", "That they hold it after, given every sitting."),
-        Column("verdict", TEXT, "What has a probability of 0.8 or more, or why nothing is said.", values=VERDICTS),
+        Column(
+            "verdict", TEXT, "What has a probability of 0.8 or more, or why nothing is said.", values=VERDICTS
+        ),
     ),
     key=("student_id", "from_sitting", "attribute"),
 )

@@ -18,10 +18,16 @@ ASIDE = 16  # from the middle of a card, where the inferred path runs
 
 def moves_map(growth: GrowthResults) -> Markup | None:
     """None unless growth is measured in all that the map's states hold."""
-    first, names = growth.runs[0], list(dict.fromkeys(row.attribute for row in growth.tables[SITTING_MASTERY]))
+    first, names = (
+        growth.runs[0],
+        list(dict.fromkeys(row.attribute for row in growth.tables[SITTING_MASTERY])),
+    )
     shares: dict[tuple[str, str], float] = defaultdict(float)
     for row in growth.tables[STATE_MOVES]:
-        a, b = ("".join(state[names.index(each)] for each in first.determined) for state in (row.from_state, row.to_state))
+        a, b = (
+            "".join(state[names.index(each)] for each in first.determined)
+            for state in (row.from_state, row.to_state)
+        )
         if a != b and "-" not in a and all(map(str.__le__, a, b)):
             shares[a, b] += row.share
     return MovesMap(first, shares).svg() if shares and len(first.determined) > 1 else None
