@@ -1,4 +1,6 @@
-"""The transition model against simulated truths: `python -m benchmarks.growth [truths|speed] [COHORTS] [SEED]`.
+"""The transition model against simulated truths:
+
+    python -m benchmarks.growth truths|designs|speed [COHORTS [SEED]]
 
 The students move by rules of their own, which are not the fitted model's: see `learnt`.
 """
@@ -8,6 +10,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -134,6 +137,28 @@ def truths(cohorts: int = 20, seed: int = 1000) -> None:
             print(students, rule, *(f"{name} {value:.3f};" for name, value in shown.items()), flush=True)
 
 
+def designs(cohorts: int = 12, seed: int = 2000) -> None:
+    """Coverage with marks, absences and weights; in a large cohort; in a group that learns otherwise."""
+    for name in ("marks, absences, weights", "20,000 students", "group of 60", "group of 400"):
+        found = []
+        for seed in range(seed + 1, seed + 1 + cohorts):  # noqa: B020
+            rng = np.random.default_rng([seed, 1])
+            if name.startswith("group"):
+                (rest, *_), own = cohort("in order", 600, seed), cohort("at random", int(name[9:]), seed)
+                both = zip(simulate_panel(own.panel, own.truth, rng)[0].papers, rest.papers, strict=True)
+                papers = [a._replace(answers=np.vstack([a.answers, b.answers])) for a, b in both]
+                panel = replace(rest, papers=papers, weights=np.ones(len(rest) + len(own.panel)))
+                found.append(covered(fit_growth(panel).of_group(np.arange(len(own.panel))), own.truth))
+            elif name.startswith("marks"):
+                panel, truth, _ = cohort("in order", 600, seed, sittings=3, steps=2, absent=0.2)
+                weights = rng.lognormal(0, 0.5, len(panel))
+                found.append(covered(fit_growth(replace(panel, weights=weights / weights.mean())), truth))
+            else:
+                panel, truth, _ = cohort("in order", 20_000, seed)
+                found.append(covered(fit_growth(panel), truth))
+        print(name, *(f"{key} {np.mean([each[key] for each in found]):.3f};" for key in found[0]), flush=True)
+
+
 def timed(label: str, work: Callable[[], object]) -> None:
     started = time.process_time()
     found = work()
@@ -156,4 +181,5 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    speed() if sys.argv[1:2] == ["speed"] else truths(*map(int, sys.argv[2:]))
+    parts: dict[str, Callable[..., None]] = {"truths": truths, "designs": designs, "speed": speed}
+    parts[sys.argv[1]](*map(int, sys.argv[2:]))

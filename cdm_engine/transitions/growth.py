@@ -11,11 +11,12 @@ from typing import NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.linalg import cholesky, solve, solve_triangular
 from scipy.optimize import minimize
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.inference.posterior.chain import Chain, spaced
+from cdm_engine.inference.posterior.chain import FRICTION, Chain, spaced
+from cdm_engine.inference.posterior.langevin import Langevin
 from cdm_engine.inference.posterior.likelihood import Likelihood
 from cdm_engine.inference.survey import design_effects
 from cdm_engine.kernel.threads import single_threaded_blas
@@ -26,6 +27,7 @@ from cdm_engine.transitions.recursion import Markov, Smoothed, count, map_smooth
 
 CHAIN_STEPS, DRAWS = 1200, 400
 CHAIN_CELLS, FEWEST_IN_CHAIN = 2**17, 1000  # students x states, and students
+GROUP_STEP = 0.5  # of a group's chain, before it is tuned
 STAGE = 8  # each sample on the way to the whole cohort is this many times the last
 SIMULATED = 12  # students per coefficient behind Laplace's curvature, whose inverse is then 9% too large
 NEWTON_STEPS, SETTLED = 25, 0.1  # the mode is reached when no slope is this many standard errors
@@ -71,7 +73,7 @@ class Growth:
     def flows(self) -> FloatArray:
         """(sittings - 1, states, states): the share of all students who make each move."""
         flows = (each.shares_by_sitting[:-1, :, None] * each.moves for each in self.models())
-        return np.asarray(sum(flows)) / min(len(self.draws), DRAWS)
+        return np.asarray(sum(flows) / min(len(self.draws), DRAWS))
 
     @cached_property
     def students(self) -> Students:
@@ -114,14 +116,23 @@ class Growth:
             self.likelihood.on(self.panel.of_students(students)),
             np.ones(len(centre) - cut),
         )
+
+        def density(own: FloatArray) -> tuple[float, FloatArray]:
+            (value, slope), away = likelihood.at(np.r_[centre[:cut], own]), own - centre[cut:]
+            return value - away @ away / 2, slope[cut:] - away
+
         with single_threaded_blas():
             mode = _mode(likelihood, centre, centre[cut:], precision, rng)
             information = likelihood.information(mode, SIMULATED * len(precision), rng)
-            root = cholesky(information[cut:, cut:] + np.diag(precision))
-            errors = (self.draws - centre)[:, :cut]
-            inherited = cho_solve((root, False), information[cut:, :cut] @ errors.T)
-            own = solve_triangular(root, rng.standard_normal(inherited.shape))
-        return replace(self, likelihood=likelihood, draws=mode + np.hstack([errors, (own - inherited).T]))
+            curvature, errors = information[cut:, cut:] + np.diag(precision), (self.draws - centre)[:, :cut]
+            if len(students) > _chain_size(self.panel):
+                own = _normal(mode[cut:], curvature, rng)
+            else:
+                sampler = Langevin(density, mode[cut:], curvature, GROUP_STEP, FRICTION, rng)
+                sampler.run(DRAWS // 8, is_tuning=True)
+                own = sampler.run(DRAWS)
+            inherited = solve(curvature, information[cut:, :cut] @ errors.T, assume_a="pos").T
+        return replace(self, likelihood=likelihood, draws=np.hstack([self.draws[:, :cut], own - inherited]))
 
     def scored(self, model: Markov) -> NDArray[np.float32]:
         """Under one model, as (2 x sittings - 1, attributes, students): mastery, and then gains."""
@@ -140,7 +151,7 @@ class Growth:
 def fit_growth(panel: Panel, seed: int = 0, progress: Callable[[], object] | None = None) -> Growth:
     rng, likelihood = np.random.default_rng(seed), PanelLikelihood.of(panel)
     order = rng.permutation(np.flatnonzero(panel.weights))
-    size = max(FEWEST_IN_CHAIN, CHAIN_CELLS // len(panel.states))
+    size = _chain_size(panel)
     with single_threaded_blas():
         chain = Chain(cast(Likelihood, likelihood.on(panel.of_students(order[:size]))), rng, progress)
         chain.sample(CHAIN_STEPS)
@@ -152,8 +163,16 @@ def fit_growth(panel: Panel, seed: int = 0, progress: Callable[[], object] | Non
         while size < len(order):
             size *= STAGE
             mode = _mode(likelihood.on(panel.of_students(order[:size])), mode, 0 * mode, precision, rng)
-        root = cholesky(likelihood.information(mode, SIMULATED * len(mode), rng) + np.diag(precision))
-        return Growth(likelihood, mode + solve_triangular(root, rng.standard_normal(draws.shape).T).T)
+        curvature = likelihood.information(mode, SIMULATED * len(mode), rng) + np.diag(precision)
+        return Growth(likelihood, _normal(mode, curvature, rng))
+
+
+def _chain_size(panel: Panel) -> int:
+    return max(FEWEST_IN_CHAIN, CHAIN_CELLS // len(panel.states))
+
+
+def _normal(mode: FloatArray, curvature: FloatArray, rng: np.random.Generator) -> FloatArray:
+    return np.asarray(mode + solve_triangular(cholesky(curvature), rng.standard_normal((len(mode), DRAWS))).T)
 
 
 def _mode(
@@ -163,7 +182,7 @@ def _mode(
     precision: FloatArray,
     rng: np.random.Generator,
 ) -> FloatArray:
-    """Of the last coefficients, under a normal prior: L-BFGS where the curvature at `start` is the identity."""
+    """Of the last coefficients, under a normal prior: L-BFGS, whitened by the curvature at `start`."""
     cut = len(start) - len(centre)
     root = cholesky(likelihood.information(start, 4 * len(start), rng)[cut:, cut:] + np.diag(precision))
 
@@ -173,7 +192,8 @@ def _mode(
     def loss(z: FloatArray) -> tuple[float, FloatArray]:
         u = coefficients(z)
         (value, slope), away = likelihood.at(u), u[cut:] - centre
-        return precision @ away**2 / 2 - value, solve_triangular(root, precision * away - slope[cut:], "T")
+        gradient = solve_triangular(root, precision * away - slope[cut:], "T")
+        return float(precision @ away**2 / 2 - value), gradient
 
     options = {"maxfun": NEWTON_STEPS, "gtol": SETTLED, "ftol": 0}
     return coefficients(minimize(loss, np.zeros(len(centre)), jac=True, method="L-BFGS-B", options=options).x)

@@ -108,7 +108,7 @@ class PanelLikelihood:
     @cached_property
     def _cells(self) -> list[tuple[IntArray, IntArray, sparse.csr_array]]:
         """Per sitting: its cells, the place of each one's step in the paper, and (cells, states) members."""
-        found = []
+        found: list[tuple[IntArray, IntArray, sparse.csr_array]] = []
         for paper in self.panel.papers:
             steps, cells = np.nonzero(paper.rows[:, None] == self.items.step)
             members = self.items.cells[paper.rows[steps]] == cells[:, None]

@@ -85,7 +85,7 @@ class _Loss:
 
 
 def fit_transitions(panel: Panel, seed: int = 0) -> Maximum:
-    """If the first starts disagree, the likelihood is rugged, and the best maxima are bred with each other."""
+    """If the first starts disagree, the likelihood is rugged, and the best maxima are interbred."""
     measurement, rng = Measurement(panel.item_models, False, {}), np.random.default_rng(seed)
     loss, size = _Loss(panel, measurement.index, measurement.n_values), len(panel.states)
     found: list[Maximum] = []

@@ -2,7 +2,8 @@
 
 With L_t the likelihood of a sitting's answers in each state, which is 1 for a missed sitting,
 
-    a_t ∝ L_t · (P' a_t-1),    b_t-1 = P (L_t · b_t),    P(s_t = s, s_t+1 = s') ∝ a_t(s) P(s, s') L_t+1(s') b_t+1(s').
+    a_t ∝ L_t · (P' a_t-1),    b_t-1 = P (L_t · b_t),
+    P(s_t = s, s_t+1 = s') ∝ a_t(s) P(s, s') L_t+1(s') b_t+1(s').
 """
 
 from collections.abc import Callable, Iterator

@@ -57,13 +57,16 @@ def transition_rows(measured: Measured) -> Iterator[Row]:
     )
     for t, k in np.ndindex(len(roll.runs) - 1, len(roll.attributes)):
         why = measured.reasons[t][k]
-        row = {"attribute": roll.attributes[k], "direction": None if why else DIRECTIONS[directions[t, k]]}
+        row = {
+            "attribute": roll.attributes[k],
+            "direction": None if why else DIRECTIONS[int(directions[t, k])],
+        }
         yield roll.between(t, t + 1) | row | _estimates(found, None if why else (t, k)) | {"reason": why}
 
 
 def group_rows(measured: Measured) -> Iterator[Row]:
     roll, study = measured.roll, measured.roll.runs[-1].study
-    columns = [each for each in map(roll.group, study.responses.groups) if each.n_unique() <= MOST_GROUPS]
+    columns = [each for each in map(roll.group, roll.groupings) if each.n_unique() <= MOST_GROUPS]
     if not (columns and measured.is_measured.any()):
         return
     codes = [each.rank("dense").fill_null(each.n_unique()).cast(pl.Int64).to_numpy() - 1 for each in columns]

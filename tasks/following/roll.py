@@ -11,10 +11,11 @@ import polars as pl
 from cdm_engine import Posterior
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.transitions import MISSED
-from tasks.intake.sample import design_columns, sample
+from tasks.groups.membership import whole_sample
 from tasks.intake.scores import Marks, read_marks
 from tasks.linking.cohorts import Cohort
 from tasks.models.fits import POSTERIOR
+from warehouse.readers.names import fold
 from warehouse.schema.diagnoses import PATTERN_STATES
 from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, STUDENTS
 from warehouse.sittings import split
@@ -87,16 +88,24 @@ class Roll:
 
     @cached_property
     def design(self) -> tuple[FloatArray, IntArray | None]:
-        """Each student's weight at their first sitting, where the mean is 1, and their latest cluster."""
-        scaled = [
-            self._everyone(run.students.with_columns(pl.col("weight") / pl.mean("weight")))
-            for run in self.runs
-        ]
-        weights = pl.select(pl.coalesce(each["weight"] for each in scaled)).to_series()
-        design = self.runs[-1].derive(design_columns)
-        columns = [self.group(design.cluster)] if design.cluster else []
-        drawn = sample(scaled[0].select("pattern", *columns, weight=weights), design)
-        return drawn.weights, drawn.clusters
+        """Each student's weight and cluster at their first sitting, where the mean weight is 1."""
+        weights, clusters, is_clustered = np.zeros(len(self.ids)), np.arange(len(self.ids)), False
+        for t, run in reversed(list(enumerate(self.runs))):
+            drawn, own = (
+                run.derive(whole_sample),
+                self.ids.search_sorted(run.students["student_id"]).to_numpy(),
+            )
+            weights[own] = drawn.weights / drawn.weights.mean()
+            if drawn.clusters is not None:
+                clusters[own], is_clustered = -1 - t - len(self.runs) * drawn.clusters.ravel(), True
+        return weights, clusters if is_clustered else None
+
+    @cached_property
+    def groupings(self) -> list[str]:
+        """The columns that name groups, as opposed to a survey's design."""
+        design = {fold(name) for run in self.runs for name in run.study.groups.design}
+        named = (name for run in self.runs for name in run.study.responses.groups)
+        return [name for name in dict.fromkeys(named) if fold(name) not in design]
 
     def group(self, column: str) -> pl.Series:
         """Each student's latest."""

@@ -113,7 +113,7 @@ class GrowthResults:
             differs = abs(row.leavers_score - row.stayers_score) >= NOTABLE_GAP
             scores = t("growth.leavers_scores", left=row.leavers_score, stayed=row.stayers_score)
             detail = t.sentences(scores, t("growth.leavers_differ") if differs else None)
-            yield Headline(t("growth.leavers", leavers=row.leavers, sitting=row.sitting), detail, differs)
+            yield Headline(t("growth.leavers", n=row.leavers, sitting=row.sitting), detail, differs)
 
     def _drift(self) -> Iterator[Headline]:
         t = self.words

@@ -10,7 +10,7 @@ from tasks.following.roll import Roll, Sat
 from tasks.reports.charts.moves_map import moves_map
 from tasks.reports.growth import GrowthResults
 from tasks.reports.rendering import render
-from tasks.reports.rows import grouped
+from tasks.reports.rows import by, grouped
 from warehouse.errors import Refusal
 from warehouse.readers.names import listing
 from warehouse.schema.growth import GROUP_TRANSITIONS, STATE_MOVES, STUDENT_GROWTH
@@ -46,6 +46,7 @@ def growth_report(
         "board",
         growth,
         subject="",
+        by=by,
         moves=[row for own in moves.values() for row in own[:LISTED_MOVES]],
         groups=grouped(growth.tables[GROUP_TRANSITIONS], lambda row: row.grouped_by),
         picture=moves_map(growth),
@@ -58,8 +59,7 @@ def _page(reader: str, growth: GrowthResults, **context: Any) -> str:
 
 def _members(growth: GrowthResults, groups: Mapping[str, str]) -> list[str]:
     roll = Roll([Sat(run.tables.folder) for run in growth.runs])  # type: ignore[arg-type]
-    known = dict.fromkeys(column for run in roll.runs for column in run.study.responses.groups)
-    if unknown := [column for column in groups if column not in known]:
+    if unknown := [column for column in groups if column not in roll.groupings]:
         raise Refusal(f"There is no group named {listing(unknown)}. `groups` under [responses] names them.")
     is_member = pl.all_horizontal(roll.group(column) == value for column, value in groups.items())
     return roll.ids.to_frame().filter(is_member).to_series().to_list()

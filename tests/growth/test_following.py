@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 
 from benchmarks.growth import cohort, paper
-from cdm_engine.transitions import Figures
 from warehouse.errors import Refusal
 
 STUDY = """
@@ -69,10 +68,10 @@ def test_a_file_of_all_sittings_gives_a_run_each_and_their_growth(school, follow
         "select sitting, students, matched, leavers from growth_sittings order by position"
     )
     assert sittings.rows() == [("autumn", 480, 0, 40), ("spring", 460, 440, 0)]
-    real = Figures.of([school.drawn.truth], school.drawn.panel.states)
+    before, after = school.drawn.panel.states[school.drawn.paths]
     found = followed.sql("from attribute_transitions order by attribute")
-    assert found["gain"].to_numpy() == pytest.approx(real.gain[0, 0], abs=0.1)
-    assert set(found["direction"]) == {"growth"}
+    assert found["gain"].to_numpy() == pytest.approx((after & ~before).sum(0) / (~before).sum(0), abs=0.07)
+    assert found["direction"].to_list() == ["unclear", "growth", "growth"]  # A1 rose by 2 points
     assert followed.sql("select item from growth_anchors where not is_used").item() == DRIFTED
     assert followed.sql("from group_transitions").height == 6
 
@@ -100,9 +99,14 @@ def test_the_board_a_class_and_a_student_each_have_a_report(followed, tmp_path, 
         return out.read_text()
 
     whole, one_class, student = page(), page("--group", "class=<a>"), page("--student", "s41")
-    assert "<svg" in whole and "&lt;a&gt;" in whole and ">s41<" not in whole
-    assert ">s41<" in one_class and ">s42<" not in one_class and "<a>" not in one_class
-    assert "s41" in student and "s43" not in student
+    assert "<svg" in whole
+    assert "&lt;a&gt;" in whole
+    assert ">s41<" not in whole
+    assert ">s41<" in one_class
+    assert ">s42<" not in one_class
+    assert "<a>" not in one_class
+    assert "s41" in student
+    assert "s43" not in student
 
 
 def test_withdrawing_a_sitting_takes_the_growth_and_a_rollback_restores_it(board):
@@ -112,7 +116,8 @@ def test_withdrawing_a_sitting_takes_the_growth_and_a_rollback_restores_it(board
     )
     assert board.cli("rollback", *cohort, "--withdraw").exit_code == 0
     assert board.sql("from student_growth").is_empty()
-    assert board.cli("rollback", *cohort).exit_code == 0
+    run = board.sql("select run_id from runs where exam = 'maths@spring'").item()
+    assert board.cli("rollback", "--to", run).exit_code == 0
     assert board.sql("from student_growth").equals(before)
 
 
@@ -137,10 +142,11 @@ def test_other_years_are_followed_only_when_asked_and_claim_nothing_without_anch
     said = board.cli("follow", "--exam", "physics", "--exam", "maths@autumn").stdout
     assert "cannot be measured" in said
     found = board.sql("from attribute_transitions")
-    assert found["gain"].null_count() == 3 and "--anchors" in found["reason"][0]
+    assert found["gain"].null_count() == 3
+    assert "--anchors" in found["reason"][0]
     assert board.sql("select count(probability_gained) from student_growth").item() == 0
 
-    board.ingest(**school.files("new", school.spring.with_columns("t" + pl.col("student_id"))), exam="art")
+    board.ingest(**school.files("new", school.spring.with_columns(pl.col("student_id") + "t")), exam="art")
     stored = board.warehouse.snapshot()
     assert "--order" in board.cli("follow", "--exam", "maths", "--exam", "art").stderr
     refused = board.cli("follow", "--exam", "maths", "--exam", "art", "--order", "autumn,spring,art")
@@ -160,4 +166,4 @@ def test_a_faulty_file_of_sittings_publishes_none_of_them(school, new_board, cha
     board = new_board()
     with pytest.raises(Refusal, match=message):
         board.ingest(**school.files("faulty", change(school.whole), settings))
-    assert not [file for file in board.root.rglob("students*.parquet")]
+    assert not list(board.root.rglob("students*.parquet"))

@@ -109,9 +109,8 @@ def test_the_test_of_the_pathway_tells_the_inferred_order_from_another():
     right, wrong = (judged(cohort(rule, 1000, 1)) for rule in ("in order", "reversed"))
     assert (right["helps confirmed"], right["order confirmed"], right["order contradicted"]) == (3, 3, 0)
     assert wrong["order confirmed"] == 0 < wrong["order contradicted"]
-    assert (
-        right["sure gains wrong"] < 0.04 * right["sure gains"] and right["brier"] < 1.3 * right["best brier"]
-    )
+    assert right["sure gains wrong"] < 0.04 * right["sure gains"]
+    assert right["brier"] < 1.3 * right["best brier"]
 
 
 def test_students_who_do_not_change_show_no_growth():

@@ -12,7 +12,7 @@ from tasks.reports.growth import GrowthResults
 from tasks.reports.results import Results
 from warehouse.schema.growth import SITTING_MASTERY, STATE_MOVES
 
-MOST_MOVES, THICKEST = 12, 7
+MOST_MOVES, THICKEST = 8, 7
 ASIDE = 16  # from the middle of a card, where the inferred path runs
 
 
