@@ -5,12 +5,21 @@ import shutil
 import sys
 from pathlib import Path
 
+import duckdb
+
 from tests.conftest import Board
 from tests.exams import write_small_exam
-from tests.store.killing import as_analyst
+from warehouse import schema
 from warehouse.upkeep import damage
 
 STEP = 256 * 1024  # less than a catalog, so that one try fails there
+
+
+def as_analyst(root):
+    """A digest of every row of every table's current view."""
+    with duckdb.connect(root / "warehouse.duckdb", read_only=True) as connection:
+        digests = [f"(select sum(hash(t)) from {table.name} t)" for table in schema.tables()]
+        return connection.sql(f"select {', '.join(digests)}").fetchall()
 
 
 def main(disk, elsewhere):

@@ -97,9 +97,9 @@ def state(root, out):
 
 
 def _content(file):
-    """A ZIP file's own bytes hold the time."""
-    if file.suffix != ".zip":
-        return checksum(file)
+    """A view's rows come in any order, and a ZIP file's own bytes hold the time."""
+    if file.suffix == ".csv":
+        return sorted(file.read_bytes().splitlines(keepends=True))
     with ZipFile(file) as bundle:
         return [(each.filename, each.CRC) for each in bundle.infolist()], bundle.testzip()
 
