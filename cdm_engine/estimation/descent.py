@@ -28,6 +28,7 @@ TOLERANCE = 1e-3  # converged when a window of steps together gains less log-lik
 class Progress(NamedTuple):
     steps: int  # E-steps of this start
     deviance: float
+    planned: int | None = None  # steps in all, where that is known beforehand
 
 
 Watcher = Callable[[Progress], object]  # called after every E-step; it stops the fit by raising

@@ -20,6 +20,8 @@ from tasks.runtime.sources import Progress, Setting
 from tasks.runtime.steps import Outputs, step
 from warehouse.schema.pathways import LEARNING_ORDER, PATHWAYS, SPLIT_HALF, STEP_SUPPORT
 
+SHORT_RIDGE = 0.05  # of mastery: too short to change an order
+
 
 @step("Checking how firm the order of learning is", STEP_SUPPORT, PATHWAYS, LEARNING_ORDER)
 def check_stability(patterns: Pooled, posterior: Diagnosis, network: PathwayNetwork) -> Outputs:
@@ -45,8 +47,10 @@ def check_halves(
     seed: Annotated[int, Setting("pathways.seed")],
     progress: Progress,
 ) -> Outputs:
-    """The halves are fitted by maximum likelihood, so they are held only to the determined attributes."""
-    parts, agreeing, known = [], 0, posterior.is_determined
+    """A half's maximum of the likelihood may lie anywhere on a ridge, so attributes on one are not compared."""
+    parts, agreeing, intervals = [], 0, posterior.intervals()
+    is_on_ridge = (posterior.prior_part > 0.5) & (intervals.high - intervals.low > SHORT_RIDGE)
+    known = posterior.is_determined & ~is_on_ridge
     for number, half in enumerate(
         split_half(patterns, replace(selected, monotone=True), sampling, seed, progress), 1
     ):

@@ -9,13 +9,14 @@ from inspect import signature
 from typing import Any, ParamSpec, TypeVar
 from uuid import UUID
 
-from prefect import Task, task
+from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.context import TaskRunContext
 
 from tasks.runtime.faults import explained, is_passing
 from tasks.runtime.jobs import Digests, Job
+from tasks.runtime.pace import Pace, current_pace
 from tasks.runtime.run import Run
 from warehouse.errors import Refusal
 
@@ -82,7 +83,16 @@ def _said_once(record: logging.LogRecord) -> bool:
 
 @announced("{job}")
 def perform(job: Job) -> Digests:
-    return job.perform()
+    def say(news: str) -> None:
+        progress.info(f"{job}: {news}")
+        if TaskRunContext.get():
+            get_run_logger().info(news)
+
+    earlier = current_pace.set(Pace(say))
+    try:
+        return job.perform()
+    finally:
+        current_pace.reset(earlier)
 
 
 def task_of(job: Job) -> Task[[Job], Digests]:

@@ -7,9 +7,11 @@ from functools import partial
 from pathlib import Path
 from threading import Lock
 
+from cdm_engine.estimation.descent import Progress
 from tasks.intake.years import OTHER_YEARS, other_years
 from tasks.runtime.identity import name_run
 from tasks.runtime.inputs import Inputs
+from tasks.runtime.pace import current_pace
 from tasks.runtime.sources import PROGRESS, RESPONSES, YEAR
 from tasks.runtime.work import Work
 from tasks.study import Study
@@ -69,7 +71,7 @@ def open_run(warehouse: Path, exam: str, year: int, responses: Path, study: Stud
             RESPONSES: responses.absolute(),
             YEAR: year,
             OTHER_YEARS: other_years(store, entry.exam, year, checksums["responses"]),
-            PROGRESS: partial(_require_wanted, store, folder),
+            PROGRESS: partial(_report_progress, store, folder),
         }
         work = Work(Inputs(folder, study, given), store.cache, partial(store.abandon, draft))
         run = Run(store, entry, study, responses.absolute(), checksums, folder, work)
@@ -86,6 +88,12 @@ def abandon_open_runs() -> None:
         run.abandon()
 
 
-def _require_wanted(warehouse: Warehouse, draft: Folder, *_: object) -> None:
+def _report_progress(warehouse: Warehouse, draft: Folder, progress: Progress | None = None) -> None:
+    _require_wanted(warehouse, draft)
+    if pace := current_pace.get():
+        pace.tick(progress)
+
+
+def _require_wanted(warehouse: Warehouse, draft: Folder) -> None:
     if not warehouse.is_wanted(draft.path):
         raise Abandoned(f"Run {draft.labels['run_id']} was cancelled. Nothing was published.")

@@ -186,7 +186,7 @@ def test_intervals_of_a_point_are_those_of_its_models_posterior(exam):
 
 
 def test_progress_stops_the_fit_by_raising(exam):
-    def cancel():
+    def cancel(progress):
         raise InterruptedError
 
     with pytest.raises(InterruptedError):

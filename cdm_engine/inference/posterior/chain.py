@@ -7,11 +7,11 @@ has visited: the Fisher information, plus the prior's precision.
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.estimation.descent import Progress, Watcher
 from cdm_engine.inference.posterior.langevin import Langevin
 from cdm_engine.inference.posterior.likelihood import Likelihood
 from cdm_engine.inference.posterior.prior import Prior
@@ -30,17 +30,15 @@ def spaced(length: int, count: int) -> IntArray:
 
 
 class Chain:
-    def __init__(
-        self, likelihood: Likelihood, rng: np.random.Generator, progress: Callable[[], object] | None
-    ) -> None:
+    def __init__(self, likelihood: Likelihood, rng: np.random.Generator, progress: Watcher | None) -> None:
         self.likelihood, self.rng, self.progress = likelihood, rng, progress
         self.prior = Prior.of([*likelihood.items.terms, *likelihood.shares.terms])
         self.positions = np.zeros((1, sum(self.prior.members.shape)))  # of the latest stage
-        self.step_size, self.evaluations = 0.3, 0
+        self.step_size, self.evaluations, self.planned = 0.3, 0, 0
 
     def sample(self, steps: int) -> None:
         """A tenth of the steps anneal, a fifth tune, and the rest are left in `positions`."""
-        students = self.likelihood.effective_students
+        students, self.planned = self.likelihood.effective_students, steps
         stages = math.ceil(math.log(max(students / FIRST_STUDENTS, GROWTH), GROWTH))
         for stage in range(stages, 0, -1):
             self._tune(GROWTH**-stage, 1, max(25, steps // 10 // stages), ANNEALING_FRICTION)
@@ -50,6 +48,7 @@ class Chain:
         self.positions = self._sampler.run(steps * 7 // 10)
 
     def extend(self, steps: int) -> None:
+        self.planned = self.evaluations + steps
         self.positions = np.vstack([self.positions, self._sampler.run(steps)])
 
     def coefficients(self, count: int) -> list[FloatArray]:
@@ -74,9 +73,9 @@ class Chain:
 
         def density(position: FloatArray) -> tuple[float, FloatArray]:
             self.evaluations += 1
-            if self.progress:
-                self.progress()
             value, slope = self.likelihood.at(prior.split(position)[0])
+            if self.progress:
+                self.progress(Progress(self.evaluations, -2 * value, self.planned))
             log_prior, gradient = prior.add(position, power * slope)
             return power * value + log_prior, gradient
 

@@ -1,7 +1,6 @@
 """Evidence that the skills exist: that the answers show more than one ability, along the Q-matrix's lines."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,6 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from cdm_engine.arrays import FloatArray, Tabular
+from cdm_engine.estimation.descent import Watcher
 from cdm_engine.inference.posterior.ability import AbilityCurves, AbilityShares
 from cdm_engine.inference.posterior.chain import Chain
 from cdm_engine.inference.posterior.correlations import attribute_correlations
@@ -57,7 +57,7 @@ def skill_evidence(
     *,
     sampling: Sampling | None = None,
     seed: int = 0,
-    progress: Callable[[], object] | None = None,
+    progress: Watcher | None = None,
 ) -> SkillEvidence:
     """Of the responses that `posterior` was fitted to."""
     fit, rng = posterior.fit, np.random.default_rng(seed)

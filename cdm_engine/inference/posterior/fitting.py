@@ -1,6 +1,6 @@
 """Fits a diagnostic model by drawing from its posterior."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from cdm_engine.arrays import BoolArray, Tabular
 from cdm_engine.classification import classify
+from cdm_engine.estimation.descent import Watcher
 from cdm_engine.estimation.structure import Structure
 from cdm_engine.fitting import fit
 from cdm_engine.inference.posterior.chain import Chain, spaced
@@ -42,14 +43,14 @@ def fit_posterior(
     structure: Structure = "free",
     draws: int = DRAWS,
     seed: int = 0,
-    progress: Callable[[], object] | None = None,
+    progress: Watcher | None = None,
 ) -> Posterior:
     """The monotone Bayesian fit, with priors learnt from the exam. Arguments are as in `fit`, and:
 
     model: leave it, unless a reduced model is an assumption. The prior already draws items towards them.
     sampling: the students' weights and clusters, for `Patterns` that hold the Q-matrix's items in its order.
     draws: how many to keep: at least 64, but fewer of very many states.
-    progress: called at each step of the chain; it stops the fit by raising.
+    progress: called after each step of the chain; it stops the fit by raising.
     """
     if draws < 1:
         raise ValueError("A posterior needs at least one draw.")

@@ -1,0 +1,32 @@
+"""Says now and then how far a long step has come."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from time import monotonic
+
+from cdm_engine.estimation.descent import Progress
+
+EVERY = 10.0  # seconds
+
+
+class Pace:
+    def __init__(self, say: Callable[[str], object], clock: Callable[[], float] = monotonic) -> None:
+        self.say, self.clock, self.iterations = say, clock, 0
+        self.began = self.said = self.lap_began = clock()
+
+    def tick(self, progress: Progress | None = None) -> None:
+        """A search has no known end. A chain has, and its estimate assumes the pace so far."""
+        self.iterations, now = self.iterations + 1, self.clock()
+        if progress and progress.steps == 1:
+            self.lap_began = now
+        if now - self.said < EVERY:
+            return
+        self.said = now
+        if progress and progress.planned and 1 < progress.steps < progress.planned:
+            left = (now - self.lap_began) * (progress.planned - progress.steps) / (progress.steps - 1)
+            self.say(f"{progress.steps:,} of {progress.planned:,} iterations, about {left:,.0f} s to go")
+        else:
+            self.say(f"{self.iterations:,} iterations in {now - self.began:,.0f} s")
+
+
+current_pace = ContextVar[Pace | None]("pace", default=None)  # of the step that this thread is doing
