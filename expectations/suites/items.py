@@ -34,6 +34,20 @@ ITEM_RULES = (
         each(lambda row: error("qmatrix.empty_row", row["item"], item=row["item"])),
     ),
     Rule(
+        "steps_match",
+        "An item that the Q-matrix gives by step has a mark for each step.",
+        never("steps_match", False),
+        each(
+            lambda row: error(
+                "qmatrix.steps_unmatched",
+                row["item"],
+                item=row["item"],
+                steps=row["steps"],
+                marks=row["marks"],
+            )
+        ),
+    ),
+    Rule(
         "single_marks",
         "At most 20% of an item's answers mark several options, unless its key does.",
         between("double_share", high=0.2),
@@ -76,6 +90,7 @@ ITEM_RULES = (
         never("right_share", 1),
         each(lambda row: warning("items.all_right", row["item"], item=row["item"])),
         "warning",
+        where=[("facility", ">", 0.9)],  # or its wrong answers are the blanks
     ),
     Rule(
         "item_passed",
@@ -95,6 +110,21 @@ ITEM_RULES = (
         ),
         "warning",
         where=[TAKEN, ("blanks_are", "==", "wrong")],
+    ),
+    Rule(
+        "item_discriminates",
+        "No item is unrelated to the others.",
+        never("is_dead", True),
+        each(
+            lambda row: warning(
+                "items.dead",
+                row["item"],
+                item=row["item"],
+                r=row["correlation"],
+                typical=row["typical_correlation"],
+            )
+        ),
+        "warning",
     ),
     Rule(
         "item_agrees",

@@ -1,8 +1,8 @@
 """Scores further scripts with a stored run's calibration. Nothing is fitted."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
+from tasks.intake.responses import ANSWER_KEY
 from tasks.intake.scores import read_marks
 from tasks.runtime.rows import tables_of
 from tasks.runtime.stored import StoredRun
@@ -11,23 +11,20 @@ from tasks.scoring.students import score
 from warehouse.errors import Refusal
 from warehouse.files import checksum
 from warehouse.folders import Scratch
+from warehouse.integrity import require_whole
 from warehouse.readers.codebooks import pack
 from warehouse.readers.keys import NO_KEY, Key, read_key
-from warehouse.readers.names import fold
-from warehouse.readers.paper import Paper
-from warehouse.readers.scoring import Scores
-from warehouse.readers.scripts import read_scripts
-from warehouse.readers.settings import PerItem
+from warehouse.readers.scripts import items_read, read_scripts
 from warehouse.schema.inputs import (
     ANSWER_CODES,
-    INTAKE,
     ITEM_MARKS,
-    ITEM_RESPONSES,
     ITEMS,
     PATTERNS,
     SCRIPTS,
     STUDENTS,
 )
+from warehouse.snapshot import RunEntry
+from warehouse.store import Warehouse
 
 RESULTS = """
     select * exclude (exam, year, run_id)
@@ -38,9 +35,18 @@ RESULTS = """
 """
 
 
+def current_run(warehouse: Warehouse, exam: str, year: int) -> tuple[StoredRun, RunEntry]:
+    entry = warehouse.snapshot().require_current(exam, year)
+    released = StoredRun(warehouse.folder(entry))
+    require_whole(released.folder.path)
+    return released, entry
+
+
 def scored(released: StoredRun, responses: Path, key: Path | None) -> Scratch:
     """The tables about students and rows of answers, with these as the only students."""
-    scores, tables = _read(released, responses, key), Scratch(released.folder.labels)
+    scores = read_scripts(responses, released.folder, released.study.responses, answer_key(released, key))
+    tables = Scratch(released.folder.labels)
+    tables.write(ITEM_MARKS, scores.item_marks())
     tables.write(PATTERNS, scores.patterns)
     tables.write(STUDENTS, scores.students())
     for table, frame in zip((SCRIPTS, ANSWER_CODES), pack(scores.answers), strict=True):
@@ -48,43 +54,17 @@ def scored(released: StoredRun, responses: Path, key: Path | None) -> Scratch:
     for table, rows in tables_of(
         score(
             released.derive(calibration),
-            read_marks(scores.patterns, *map(released.folder.read, (ITEMS, ITEM_MARKS))),
+            read_marks(scores.patterns, released.folder.read(ITEMS), tables.read(ITEM_MARKS)),
         )
     ):
         tables.write(table, rows)
     return tables
 
 
-def _read(released: StoredRun, responses: Path, key: Path | None) -> Scores:
-    """Answers to the items that the run left out are kept, as annulled ones are."""
-    folder, settings = released.folder, released.study.responses
-    analysed = folder.read(ITEMS).sort("position")["item"].to_list()
-    known = [
-        item
-        for table in (ANSWER_CODES, ITEM_RESPONSES)
-        if folder.has(table)
-        for item in folder.read(table)["item"]
-    ]
-    items = tuple(dict.fromkeys([*analysed, *known]))
-    credit = {name: _of_items(getattr(settings, name), items) for name in ("correct_from", "max_score")}
-    left_out = frozenset(items[len(analysed) :])
-    paper = Paper(items, _key(released, key, items), settings.model_copy(update=credit), left_out)
-    scores = read_scripts(responses, paper, folder.read(INTAKE)["blanks_are"].item())
-    if scores.patterns.is_empty():
-        raise Refusal(f"{responses.name} has no script with an answer in it.")
-    return scores
-
-
-def _of_items(value: PerItem, items: Sequence[str]) -> PerItem:
-    """The study may also have named items that the run does not list."""
-    if not isinstance(value, dict):
-        return value
-    names = set(map(fold, items))
-    return {item: each for item, each in value.items() if fold(item) in names}
-
-
-def _key(released: StoredRun, file: Path | None, items: Sequence[str]) -> Key:
-    """Another key would mark these scripts differently from everyone else's."""
+def answer_key(released: StoredRun, file: Path | None) -> Key:
+    """The run's own: another would mark these scripts differently. A run of 0.1.0 has only its checksum."""
+    if not file and released.folder.has_attachment(ANSWER_KEY.file()):
+        return ANSWER_KEY.decode(released.folder.attachment(ANSWER_KEY.file()))
     used = released.manifest.inputs.get("key")
     if (file and checksum(file)) != used:
         raise Refusal(
@@ -93,6 +73,8 @@ def _key(released: StoredRun, file: Path | None, items: Sequence[str]) -> Key:
             if used
             else f"Run {released.run_id} was given scores, not letters, so it takes no --key."
         )
-    if file is None:
-        return NO_KEY
-    return read_key(file, items, released.study.responses.tables_encoding)
+    return (
+        read_key(file, items_read(released.folder), released.study.responses.tables_encoding)
+        if file
+        else NO_KEY
+    )

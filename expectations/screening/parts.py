@@ -1,0 +1,163 @@
+"""Files, sheets, booklets and groups that score at chance where like students elsewhere do not."""
+
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri, stdtrit
+
+from cdm_engine.arrays import BoolArray, IntArray, ratio
+from expectations.screening import comparison
+from expectations.screening.comparison import BANDS, Tally, like_students, shortfall
+from expectations.screening.scripts import LEVEL, SHORTEST_TEST, Scripts
+
+FEWEST_STUDENTS = 10
+SAMPLE = 100_000  # students for each division of the cohort,
+FEWEST_SAMPLED = 60  # but so many of every part
+MOST_JUDGED = 200  # parts of a division, the most suspect first
+OPTIONS = 4  # for the chance level, where no key shows them
+NEAR = 0.08  # above chance
+FAR = 0.2  # above a part, on an item
+FAR_ON_PAPER = 0.15
+WAVER = {True: 0.04, False: 0.06}  # for booklets; for parts that were taught apart
+MISFIT = 0.02  # an item's variance about like students, more than teaching gives
+UNLIKE = -0.02  # log-likelihood per answer, of a part that finds the easy items no easier
+
+
+class Division(NamedTuple):
+    column: str | None  # None for the files and their sheets
+    labels: pl.Series
+    is_dealt: bool = False  # as booklets are, so that no part should be weak
+
+
+def part_profile(
+    scripts: Scripts, divisions: Sequence[Division], is_kept: BoolArray
+) -> Iterator[dict[str, Any]]:
+    """A row for each part that is at fault."""
+    divisions = [each for each in divisions if not each.labels.eq_missing(each.labels[0]).all()]
+    told = np.zeros(len(is_kept), bool)
+    for column, labels, is_dealt in divisions if len(scripts.items) >= SHORTEST_TEST else ():
+        names = ["", *labels.drop_nulls().unique().cast(pl.String).sort()]
+        part = labels.cast(pl.Enum(names)).to_physical().fill_null(0).to_numpy()
+        for place, figures in _Parts(
+            scripts, part, is_kept & ~told, is_dealt, LEVEL / len(divisions)
+        ).faults():
+            students = np.flatnonzero(part == place)
+            told[students] = True  # so that they cast no doubt on the parts of a later division
+            where = {"students": len(students), "rows": scripts.rows(students)}
+            yield {"column": column, "part": names[place], **where, **figures}
+
+
+class _Parts:
+    def __init__(
+        self, scripts: Scripts, part: IntArray, is_kept: BoolArray, is_dealt: bool, level: float
+    ) -> None:
+        sizes = np.bincount(part)
+        rates = np.minimum(1, max(FEWEST_SAMPLED, SAMPLE / len(sizes)) / sizes.clip(1)).astype(np.float32)
+        students = np.flatnonzero(scripts.drawn(rates[part]) & is_kept)
+        self.scripts, self.is_dealt, self.level = scripts, is_dealt, level / np.count_nonzero(sizes)
+        self.part, self.shares = part[students], scripts.shares(students)
+        self.sizes = np.bincount(self.part, minlength=len(sizes))
+        self.tally = Tally.of(self.shares, self.part, len(sizes))
+        self.chance = np.array([1 / scripts.options.get(item, OPTIONS) for item in scripts.items])
+        answers = self.tally.answers.sum(axis=1)
+        self.scores = ratio(self.tally.earned.sum(axis=1), answers)
+        self.is_low = self.scores <= ratio(self.tally.answers @ self.chance, answers) + NEAR
+
+    def faults(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each part is held against the others that are above chance."""
+        is_sound, sound = ~self.is_low[self.part], self.tally[~self.is_low].total()
+        is_counted = ~self.is_low[:, None]
+        others = sound - Tally(self.tally.answers * is_counted, self.tally.earned * is_counted)
+        surprise = (
+            shortfall(self.tally, others, WAVER[self.is_dealt]) * self._is_far_below(self.tally, others)
+        ).max(axis=1)
+        is_suspect = (self.sizes >= FEWEST_STUDENTS) & (self.is_low | (surprise > self._limit))
+        suspects = sorted(np.flatnonzero(is_suspect), key=lambda place: -surprise[place])[:MOST_JUDGED]
+        if not suspects or is_sound.sum() < FEWEST_STUDENTS:
+            return
+        band = comparison.score_bands(self.shares, self.tally.total().facility)
+        bands = Tally.of(self.shares[:, is_sound], band[is_sound], BANDS)
+        for place in sorted(suspects):
+            own = (self.part == place) & is_sound
+            elsewhere = bands - Tally.of(self.shares[:, own], band[own], BANDS)
+            if figures := self._on_paper(place, elsewhere) or self._on_items(self.tally[place], elsewhere):
+                yield int(place), figures
+
+    @property
+    def _limit(self) -> float:
+        """For `shortfall`, over all parts and items. Chernoff's bound overstates a tail about tenfold."""
+        return float(np.log(len(self.chance) / (10 * self.level)))
+
+    def _is_far_below(self, own: Tally, others: Tally) -> BoolArray:
+        return (own.facility <= self.chance + NEAR) & (others.facility - own.facility >= FAR)
+
+    def _on_paper(self, place: int, bands: Tally) -> dict[str, Any] | None:
+        elsewhere = bands.total()
+        is_shared = (self.tally[place].answers > 0) & (elsewhere.answers > 0)
+        compared = elsewhere[is_shared] if is_shared.sum() >= SHORTEST_TEST else elsewhere
+        score, usual = float(self.scores[place]), float(compared.total().facility)
+        is_far = self.is_low[place] and usual - score > max(FAR_ON_PAPER, self._luck(place))
+        if is_far and not self._may_be_weak(place, bands, is_shared):
+            return {"at_chance_on": "paper", "score": score, "elsewhere": usual}
+        return None
+
+    def _luck(self, place: int) -> float:
+        """How far below the others a part may fall by the draw of its students."""
+        some = self.shares[:, :: 1 + len(self.part) // 2_000]
+        spread = (np.nansum(some, axis=0) / np.maximum((~np.isnan(some)).sum(axis=0), 1)).std()
+        return float(
+            -ndtri(self.level) * spread * np.sqrt(1 / self.sizes[place] + 1 / self.sizes[~self.is_low].sum())
+        )
+
+    def _may_be_weak(self, place: int, bands: Tally, is_shared: BoolArray) -> bool:
+        """A wrong key suits a few items and not the rest, which no weakness does. Failing that sign, a part is
+        weak if other parts come near it, or if it has stronger students and finds the easy items easier."""
+        is_consistent = comparison.consistency(self.shares[:, self.part == place]) > 2
+        if is_shared.sum() < SHORTEST_TEST:
+            return is_consistent or not self._stands_apart(place)
+        own, like = (
+            self.tally[place][is_shared],
+            like_students(self.tally[place], bands, is_shared)[is_shared],
+        )
+        (misfit, error), likeness = comparison.misfit(own, like), comparison.likeness(own, like)
+        if misfit > MISFIT - ndtri(self.level) * error:
+            return False
+        is_alike = likeness > UNLIKE if is_consistent else likeness * own.answers.sum() > 1
+        return is_alike or not self._stands_apart(place)
+
+    def _stands_apart(self, place: int) -> bool:
+        others = np.delete(self.scores, place)[np.delete(self.sizes, place) >= FEWEST_STUDENTS]
+        if self.is_dealt or len(others) < 3:
+            return True
+        return bool(
+            np.median(others) - self.scores[place] > -stdtrit(len(others) + 10, self.level) * others.std()
+        )
+
+    def _on_items(self, own: Tally, bands: Tally) -> dict[str, Any] | None:
+        """Like students are those who do as well as the part on the items that are not in question."""
+        is_shared = (own.answers > 0) & (bands.total().answers > 0)
+        is_anchor = is_shared & ~self._is_far_below(own, bands.total())
+        if is_anchor.sum() < 2:
+            return None
+        like = like_students(own, bands, is_anchor)
+        waver = np.hypot(
+            WAVER[self.is_dealt], 0.5 / np.sqrt(own.answers[is_anchor].sum())
+        )  # the match errs too
+        is_faulty = self._is_far_below(own, like) & (shortfall(own, like, waver) > self._limit)
+        is_faulty &= ~self._untaught(is_shared, like.facility - own.facility > FAR / 2)
+        if not is_faulty.any():
+            return None
+        figures = {"score": own.facility[is_faulty].mean(), "elsewhere": like.facility[is_faulty].mean()}
+        return {"at_chance_on": "items", "affected": list(compress(self.scripts.items, is_faulty)), **figures}
+
+    def _untaught(self, is_shared: BoolArray, is_behind: BoolArray) -> BoolArray:
+        """The items of any skill that the part lacks: it is behind on most of them, and on few others."""
+        required = [np.isin(list(self.scripts.items), items) & is_shared for items in self.scripts.skills]
+        lacked = [
+            row for row in required if is_behind[row].sum() >= max(2, 0.6 * row.sum()) and not self.is_dealt
+        ]
+        explained = np.any([np.zeros_like(is_shared), *lacked], axis=0)
+        return np.asarray(explained & ((is_behind & ~explained).sum() <= 0.15 * is_shared.sum()))
