@@ -11,10 +11,12 @@ from expectations.screening.scripts import LEVEL, SHORTEST_TEST, Scripts, runs
 
 FEWEST_ZEROS = 8
 MOST_STUDENTS = 5_000  # a larger cohort counts as this many, since no curve fits real scores exactly
-EXCESS = 1.5  # times the zeros that are expected
+EXCESS = 1.4  # times the zeros that are expected
 # Deviates that mean certainty, over all scores and over the low ones. A curve that suits only the whole may
 # miss a true crowd of low scores, and one fitted to low scores alone is too uncertain to say much.
-SURE = (3.5, 2.0)
+SURE = (3.0, 1.5)
+DOUBTFUL = 0.75  # evidence that is worth only a warning
+NEIGHBOURS = 3
 ZERO_RATE = 0.4  # among the weakest students, who may sit together
 
 
@@ -30,6 +32,9 @@ def zero_figures(scripts: Scripts) -> dict[str, Any]:
     expected, evidence = inflation(
         np.bincount(np.minimum(np.arange(len(counts)), length), counts, length + 1)
     )
+    if evidence:
+        expected = max(expected, counts[1] / _guessing_odds(scripts, length))
+        evidence = evidence if len(zeros) > EXCESS * expected else min(evidence, DOUBTFUL)
     if len(block := _block(scripts, len(zeros) / counts.sum())) and evidence < 1:
         zeros, expected, evidence = block, 0.0, 1.0
     suspects = {"zero_suspects": len(zeros), "zero_rows": scripts.rows(zeros)} if evidence else {}
@@ -46,7 +51,7 @@ def inflation(counts: Any) -> tuple[float, float]:
         counts[0] > 2 * counts[1:4].sum() + 10 * np.sqrt(counts[1:4].sum())
         and counts[4:].sum() > counts[1:4].sum()
     ):
-        return float(counts[1] / 2), 2.0  # a gap above zero, where there is nothing to fit a curve to
+        return 0.0, 2.0  # a gap above zero, where there is nothing to fit a curve to
     lowest = np.searchsorted(counts[1:].cumsum(), 0.3 * counts[1:].sum()) + 1
     fits = [_test(scale * counts[: top + 1], length) for top in (length, min(length, max(5, int(lowest))))]
     expected = max(zeros for zeros, _ in fits) / scale
@@ -77,6 +82,24 @@ def _fit(counts: FloatArray, length: int, lowest: int) -> tuple[FloatArray, floa
 
     best = minimize(loss, np.ones(2), method="L-BFGS-B", bounds=[(-4, 7)] * 2)
     return curve(best.x), -float(best.fun)
+
+
+def _guessing_odds(scripts: Scripts, length: int) -> float:
+    """How many students score on one item for each who scores on none, among those who know nothing.
+
+    On a paper that allows little guessing, they are a true spike at zero. Their chance on an item is taken
+    from weak students who scored somewhere else, but on none of the items most like it.
+    """
+    is_drawn = scripts.drawn(MOST_STUDENTS / len(scripts.ids)) & (scripts.credits > 0)
+    shares = scripts.shares(np.flatnonzero(is_drawn))
+    has_credit, credits = shares > 0, (shares > 0).sum(axis=0)
+    centred = has_credit - has_credit.mean(axis=1, keepdims=True)
+    neighbours = np.argsort(-(centred @ centred.T) + np.diag(np.full(len(shares), np.inf)))[:, :NEIGHBOURS]
+    rest = credits - has_credit
+    is_guess = ~has_credit[neighbours].any(axis=1) & (rest > 0) & (rest <= np.median(credits))
+    chances = ((is_guess & has_credit).sum(axis=1) + 0.2) / (is_guess.sum(axis=1) + 1)
+    chance = np.quantile(chances, 0.3)
+    return float(length * chance / (1 - chance))
 
 
 def _block(scripts: Scripts, rate: float) -> IntArray:

@@ -30,7 +30,7 @@ def sort_answers(
     given: ItemAnswers, marks: FloatArray, top: float, shared: Collection[str]
 ) -> tuple[list[Option], IntArray]:
     """The options, and each student's. Only a written answer that is among `shared` is ever named."""
-    counts = given.counts()
+    counts = given.counts
     means = np.bincount(given.codes, marks, len(counts)) / np.maximum(counts, 1)
     used = {
         place: given.texts[place - FIRST_ANSWER].partition(BESIDE)[0]

@@ -127,4 +127,4 @@ def test_clean_cohorts_of_many_kinds_pass():
 def test_real_exams_pass_in_all_their_parts(passed, shared_data, name, groups):
     folder = shared_data / name
     key = folder / "key.csv" if name.endswith("letters") else None
-    passed(folder / "responses.csv", False, key, groups=groups)
+    passed(folder / "responses.csv", False, key, groups=groups, weight="weight" if "timss" in name else None)

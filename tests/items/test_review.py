@@ -13,13 +13,20 @@ from tasks.reports.results import Results
 from tasks.reports.rows import Tables
 from tasks.reports.settings import ReportSettings
 from tasks.runtime.rows import tables_of
+from tasks.runtime.steps import step
 from tests.intake.papers import ITEMS, KEY, REQUIRED, as_text, key_rows, letters, rows, scores, with_column
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY
 from warehouse.schema.inputs import ANSWER_CODES, ITEM_MARKS, PATTERNS, SCRIPTS, STUDENTS
 from warehouse.schema.inputs import ITEMS as ITEM_TABLE
 from warehouse.schema.item_review import ITEM_OPTIONS, OPTION_CURVES
 from warehouse.schema.runs import FINDINGS
 
 RIGHT = scores(600)
+
+
+@step("Doing without a diagnosis", ATTRIBUTE_MASTERY, PATTERN_MASTERY, when=lambda _: False)
+def undiagnosed():
+    yield from ()
 
 
 @pytest.fixture
@@ -32,7 +39,7 @@ def reviewed(staged, tmp_path):
             if isinstance(content, list):
                 (tmp_path / name).write_text(as_text(content))
                 files[name] = tmp_path / name
-        return staged(files["r.csv"], [review_items], key=files["key.csv"], responses=settings).folder
+        return staged(files["r.csv"], [undiagnosed, review_items], key=files["key.csv"], responses=settings).folder
 
     return review
 
