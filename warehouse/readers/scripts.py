@@ -3,10 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
+import polars as pl
+
 from warehouse.errors import Refusal
 from warehouse.folders import Folder
 from warehouse.readers.faults import describe
-from warehouse.readers.keys import NO_KEY, read_key
+from warehouse.readers.keys import NO_KEY, Key
 from warehouse.readers.marks import file_mark
 from warehouse.readers.names import fold, listing
 from warehouse.readers.paper import Paper
@@ -14,10 +16,10 @@ from warehouse.readers.reading import read_responses
 from warehouse.readers.scoring import Scores, score
 from warehouse.readers.settings import ResponseSettings
 from warehouse.readers.symbols import Legend
-from warehouse.schema.inputs import ANSWER_CODES, INTAKE, ITEM_MARKS, ITEM_RESPONSES, ITEMS
+from warehouse.schema.inputs import ANSWER_CODES, INTAKE, ITEM_MARKS, ITEM_RESPONSES, ITEMS, STUDENTS
 
 
-def read_scripts(path: Path, run: Folder, settings: ResponseSettings, key: Path | None = None) -> Scores:
+def read_scripts(path: Path, run: Folder, settings: ResponseSettings, key: Key = NO_KEY) -> Scores:
     """With the run's items, maxima and symbols. `item_marks()` then has its rows, and any for new marks."""
     paper, blanks_are = _paper(run, settings, key), run.read(INTAKE)["blanks_are"].item()
     answers, reading = read_responses(path, paper)
@@ -26,23 +28,42 @@ def read_scripts(path: Path, run: Folder, settings: ResponseSettings, key: Path 
         raise Refusal(f"Faults in {path.name}: {count:,}. Correct them and try again.", details)
     if blanks_are == "wrong" and (absent := [item for item in paper.counted if not reading.files_with(item)]):
         raise Refusal(f"{path.name} lacks these items: {listing(absent)}.")
+    if None in reading.chosen_ids.values():
+        raise Refusal(f"{path.name} has no column of ids, so nothing says whose scripts these are. Add one.")
     if answers.students.is_empty():
         raise Refusal(f"{path.name} has no script with an answer in it.")
     legends: dict[str, Legend] = {item: {} for item in paper.counted}
     for item, symbol, mark in run.read(ITEM_MARKS).select("item", "symbol", "mark").rows():
         legends[item][mark] = symbol
     settled = paper.settings.model_copy(update={"blank": blanks_are})
-    return score(answers, replace(paper, settings=settled), legends)
+    return score(
+        replace(answers, students=_with_sheets(answers.students, run, settings)),
+        replace(paper, settings=settled),
+        legends,
+    )
 
 
-def _paper(run: Folder, settings: ResponseSettings, key_file: Path | None) -> Paper:
+def items_read(run: Folder) -> list[str]:
+    """The items that it analysed, then those that it left out."""
+    tables = [table for table in (ANSWER_CODES, ITEM_RESPONSES) if run.has(table)]
+    others = [item for table in tables for item in run.read(table)["item"]]
+    return list(dict.fromkeys([*run.read(ITEMS).sort("position")["item"], *others]))
+
+
+def _with_sheets(students: pl.DataFrame, run: Folder, settings: ResponseSettings) -> pl.DataFrame:
+    """Where the run's sheets are a group, a re-marked student stays in theirs."""
+    if "sheet" in map(fold, settings.groups) or not run.has(STUDENTS):
+        return students
+    if "sheet" not in (known := run.read(STUDENTS)).columns:
+        return students.drop("sheet", strict=False)
+    joined = students.join(known.select("student_id", "sheet"), "student_id", "left", maintain_order="left")
+    return joined.with_columns(sheet=pl.coalesce("^sheet(_right)?$")).drop("sheet_right", strict=False)
+
+
+def _paper(run: Folder, settings: ResponseSettings, key: Key) -> Paper:
     """All that the cohort's marks showed is stated. Items that the run left out are as if annulled."""
     tops = dict(run.read(ITEMS).sort("position").select("item", "max_score").rows())
-    known = [
-        item for table in (ANSWER_CODES, ITEM_RESPONSES) if run.has(table) for item in run.read(table)["item"]
-    ]
-    key = read_key(key_file, [*tops, *known], settings.tables_encoding) if key_file else NO_KEY
-    items = tuple(dict.fromkeys([*tops, *known, *key.items]))
+    items = tuple(dict.fromkeys([*items_read(run), *key.items]))
     names = set(map(fold, items))
     stated = {
         name: {item: each for item, each in value.items() if fold(item) in names}
@@ -51,7 +72,11 @@ def _paper(run: Folder, settings: ResponseSettings, key_file: Path | None) -> Pa
     }
     marker = Paper(items, key, settings.model_copy(update=stated)).marker
     given = (
-        run.read(ANSWER_CODES).drop_nulls("answer").select("item", "answer").rows()
+        run.read(ANSWER_CODES)
+        .filter(pl.col("mark").is_null())
+        .drop_nulls("answer")
+        .select("item", "answer")
+        .rows()
         if run.has(ANSWER_CODES)
         else []
     )
@@ -62,6 +87,7 @@ def _paper(run: Folder, settings: ResponseSettings, key_file: Path | None) -> Pa
     letters = {a for item, a in given if item in tops and item not in marker.keyed and marker.chosen(fold(a))}
     stated |= {
         "max_score": tops,
+        "zero_scores": "kept",
         "min_score": settings.min_score or run.read(ITEM_MARKS)["mark"].min(),
         "options": tuple(marker.options) if letters else settings.options,
     }
