@@ -34,7 +34,8 @@ def zero_figures(scripts: Scripts) -> dict[str, Any]:
     )
     if evidence:
         expected = max(expected, counts[1] / _guessing_odds(scripts, length))
-        evidence = evidence if len(zeros) > EXCESS * expected else min(evidence, DOUBTFUL)
+        is_spike = len(zeros) > max(EXCESS * expected, 0.75 * counts[1])
+        evidence = evidence if is_spike else min(evidence, DOUBTFUL)
     if len(block := _block(scripts, len(zeros) / counts.sum())) and evidence < 1:
         zeros, expected, evidence = block, 0.0, 1.0
     suspects = {"zero_suspects": len(zeros), "zero_rows": scripts.rows(zeros)} if evidence else {}
