@@ -6,7 +6,7 @@ from typing import Any
 from cdm_engine.findings import Finding, note, reason, warning
 
 Row = Mapping[str, Any]  # of `item_options`
-FEWEST_STUDENTS = 100
+DEVIATE = 2.13  # one-sided, 5% over three distractors
 RIVAL_SHARE = 0.05  # the usual least share of a working distractor
 LEAST_LEAD = 0.03  # of a rival's correlation, over the key's
 UNUSED = 0.02  # of the wrong answers, and at most 1% of all
@@ -18,10 +18,11 @@ def option_findings(rows: Sequence[Row]) -> Iterator[Finding]:
     where = reason("key.in_booklet", booklet=booklet) if booklet else ""
     answers = [row for row in rows if row["kind"] in ("option", "written")]
     keys, wrong = ([row for row in answers if row["is_key"] == side] for side in (True, False))
-    if keys and sum(row["students"] for row in rows) >= FEWEST_STUDENTS:
+    if keys:
         key = max(keys, key=_correlation)
         rival = max((row for row in wrong if row["share"] >= RIVAL_SHARE), key=_correlation, default=key)
-        if 0 <= _correlation(key) < _correlation(rival) - LEAST_LEAD:
+        is_positive = _correlation(rival) > DEVIATE / sum(row["students"] for row in rows) ** 0.5
+        if is_positive and 0 <= _correlation(key) < _correlation(rival) - LEAST_LEAD:
             yield warning(
                 "key.distractor_beats",
                 item,

@@ -24,6 +24,8 @@ from warehouse.schema.item_review import ITEM_OPTIONS, OPTION_CURVES
 
 Rows = list[dict[str, Any]]
 MOST_BOOKLETS = 50  # to review one by one
+CLEARLY = 0.15
+NO_SKILL = {"missing_attribute": None, "lacking_share": None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +114,7 @@ class _Cohort:
         is_key = (choices.means(marks >= top - 1e-9) > 0.5) & (top > 0)
         groups = choices.by_group(self.group[students], self.group.max() + 1)
         is_wrong = ~is_key & np.array([option.kind != "none" for option in options])
-        skills = self._missing(item, choices, is_wrong, patterns)
+        skills = dict(self._missing(item, choices, is_key, is_wrong, patterns))
         figures = zip(
             options, choices.students, choices.shares, choices.correlations(rest[patterns]), strict=True
         )
@@ -129,27 +131,24 @@ class _Cohort:
             }
 
     def _missing(
-        self, item: str, choices: Choices, is_wrong: BoolArray, patterns: IntArray
-    ) -> dict[int, dict[str, Any]]:
-        """Failing a skill of its own, an option points to the item's only one, if most who chose it lack that."""
-        if not self.skills:
-            return {}
-        lacking, sole, found = self.skills.lacking[patterns], self.skills.sole.get(item, -1), {}
+        self, item: str, choices: Choices, is_key: BoolArray, is_wrong: BoolArray, patterns: IntArray
+    ) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Failing a skill of its own, an option points to the item's only one. Its students must mostly lack
+        the skill, and clearly more often than those who were right."""
+        if not self.skills or not is_key.any():
+            return
+        lacking, sole = self.skills.lacking[patterns], self.skills.sole.get(item, -1)
         for place, own in enumerate(missing_skills(choices, is_wrong, lacking)):
-            if is_wrong[place] and choices.students[place] >= FEWEST_CHOOSERS and max(own, sole) >= 0:
-                skill = own if own >= 0 else sole
-                share = float(choices.means(lacking[:, skill])[place].clip(0, 1))
-                if own >= 0 or share > 0.5:
-                    found[place] = {"missing_attribute": self.skills.names[skill], "lacking_share": share}
-        return found
+            skill = own if own >= 0 else sole
+            if skill >= 0 and is_wrong[place] and choices.students[place] >= FEWEST_CHOOSERS:
+                shares = choices.means(lacking[:, skill]).clip(0, 1)
+                if shares[place] > max(0.5, shares[is_key].max() + CLEARLY):
+                    yield place, {"missing_attribute": self.skills.names[skill], "lacking_share": shares[place]}
 
     def _centred(self, item: str) -> FloatArray:
         """(patterns,)"""
         marks = self.marks.of(item)
         return marks - np.nansum(marks * self.marks.weights) / (self.marks.weights @ ~np.isnan(marks) or 1)
-
-
-NO_SKILL = {"missing_attribute": None, "lacking_share": None}
 
 
 def _vary(codes: IntArray, marks: FloatArray) -> bool:

@@ -28,8 +28,9 @@ class Line:
 
 def option_chart(lines: Sequence[Line], groups: Sequence[int], words: Words, item: str) -> Markup:
     across = Scale((groups[0] - 0.15, groups[-1] + 0.05), (44, WIDTH - LABEL_ROOM - 14))
-    plot = Plot(Canvas(WIDTH, HEIGHT), across, Scale((0, 1), (HEIGHT - 44, 10)))
-    plot.y_axis([0, 0.5, 1], percent)
+    top = 0.5 if max(share for line in lines for share in line.shares.values()) <= 0.5 else 1
+    plot = Plot(Canvas(WIDTH, HEIGHT), across, Scale((0, top), (HEIGHT - 44, 10)))
+    plot.y_axis([0, top / 2, top], percent)
     plot.x_axis([*groups], "{:.0f}".format)
     plot.canvas.text(
         (sum(across.pixels) / 2, HEIGHT - 11), words("options.axis"), color=ink.MUTED, anchor="middle"
