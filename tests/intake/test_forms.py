@@ -104,7 +104,7 @@ def test_spss_keeps_long_numeric_ids_and_its_missing_codes(read, refused, tmp_pa
     frame = pl.DataFrame(cells, ITEMS, orient="row").with_columns(IDSTUD=pl.int_range(40) + 2024e11)
     path = tmp_path / "responses.sav"
     pyreadstat.write_sav(frame.to_pandas(), path, missing_ranges={"item01": [9], "item02": [8]})
-    assert "row 1, item01: '9' looks like a code or a slip among this item's marks" in refused(path)
+    assert "row 1, item01: '9' is a missing code" in refused(path)
     assert read(path, omitted=[9], missing=[8]).answers["202400000000000"].startswith("0.0")
 
 

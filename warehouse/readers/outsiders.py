@@ -36,12 +36,13 @@ class Suspect:
 def find_outsiders(rows: pl.DataFrame, answers: Mapping[str, ItemAnswers], paper: Paper) -> dict[int, bool]:
     """By place: whether the row is surely no student's, or only may be."""
     values, ids = _Values({item: answers[item] for item in paper.counted}, paper), pl.col("student_id")
-    usual = rows["student_id"].gather_every(1 + rows.height // 2_000).drop_nulls()
+    is_foreign = pl.col("place").is_in(values.foreign.tolist())
+    usual = rows.gather_every(1 + rows.height // 2_000).filter(~is_foreign)["student_id"].drop_nulls()
     usual = usual[len(usual) // 4 : len(usual) - len(usual) // 4]
     are_numbered = usual.str.contains(NUMBERED).sum() > 0.9 * len(usual)
     is_word = ~ids.str.contains(NUMBERED).fill_null(False) if are_numbered else ids.str.contains(SUMMARY)
     suspects = rows.with_columns(is_word=is_word.fill_null(False)).filter(
-        pl.col("is_word") | ids.str.contains(PLACEHOLDER) | pl.col("place").is_in(values.foreign.tolist())
+        pl.col("is_word") | ids.str.contains(PLACEHOLDER) | is_foreign
     )
     if not 0 < suspects.height <= min(MOST_OUTSIDERS, rows.height // 2):
         return {}

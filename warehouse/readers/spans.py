@@ -67,6 +67,12 @@ def names_marks(heading: str) -> bool:
     return bool(MARK_WORD.search(heading) and not TOP_WORD.search(heading))
 
 
+def plainest(names: Sequence[str]) -> list[str]:
+    """Without those that are another's name and a remark."""
+    folded = set(map(fold, names))
+    return [name for name in names if not any(rest and own in folded for own, rest in _partings(fold(name)))]
+
+
 def _members(grid: Grid, items: Sequence[str], taken: set[int]) -> dict[str, list[Member]]:
     """A column is of the item whose name it bears, or else of the item before it."""
     spelling, members, last = {fold(item): item for item in items}, defaultdict(list), None

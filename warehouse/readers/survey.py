@@ -20,7 +20,7 @@ from warehouse.readers.paper import Paper
 from warehouse.readers.samples import Sample, sampled
 from warehouse.readers.settings import ResponseSettings
 from warehouse.readers.sources import response_files
-from warehouse.readers.spans import find_spans, names_marks
+from warehouse.readers.spans import find_spans, names_marks, plainest
 
 
 def find_paper(
@@ -97,7 +97,7 @@ def _in_header(
         if not names_marks(" ".join(re.findall(r"[^\W\d]+", fold(name))))
         and not re.fullmatch(r"\d+[.,]0+", name)
     ]
-    spans = find_spans(grid, samples, _distinct(leading), taken)
+    spans = find_spans(grid, samples, plainest(_distinct(leading)), taken)
     spans = {item: span for item, span in spans.items() if span.mark is not None}
     taken |= {place for span in spans.values() for place in span.all}
     spare = {name: samples[place] for place, name in enumerate(grid.header) if name and place not in taken}
