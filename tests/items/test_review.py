@@ -13,13 +13,20 @@ from tasks.reports.results import Results
 from tasks.reports.rows import Tables
 from tasks.reports.settings import ReportSettings
 from tasks.runtime.rows import tables_of
+from tasks.runtime.steps import step
 from tests.intake.papers import ITEMS, KEY, REQUIRED, as_text, key_rows, letters, rows, scores, with_column
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY
 from warehouse.schema.inputs import ANSWER_CODES, ITEM_MARKS, PATTERNS, SCRIPTS, STUDENTS
 from warehouse.schema.inputs import ITEMS as ITEM_TABLE
 from warehouse.schema.item_review import ITEM_OPTIONS, OPTION_CURVES
 from warehouse.schema.runs import FINDINGS
 
 RIGHT = scores(600)
+
+
+@step("Doing without a diagnosis", ATTRIBUTE_MASTERY, PATTERN_MASTERY, when=lambda _: False)
+def undiagnosed():
+    yield from ()
 
 
 @pytest.fixture
@@ -32,7 +39,7 @@ def reviewed(staged, tmp_path):
             if isinstance(content, list):
                 (tmp_path / name).write_text(as_text(content))
                 files[name] = tmp_path / name
-        return staged(files["r.csv"], [review_items], key=files["key.csv"], responses=settings).folder
+        return staged(files["r.csv"], [undiagnosed, review_items], key=files["key.csv"], responses=settings).folder
 
     return review
 
@@ -72,7 +79,11 @@ def test_marks_and_combinations_are_options_too(reviewed):
     cells[:, 0] = 1.5 * (RIGHT[:, 0] + RIGHT[:, 1])
     cells[:, 1] = np.where(RIGHT[:, 1], ["c,a", "AC"] * 300, ["A", "ABC", "D"] * 200)
     folder = reviewed(rows(cells), key_rows(["", "AC", *KEY[2:]]))
-    assert {name: row["is_key"] for name, row in options_of(folder, "item01").items()} == {"0": False, "1.5": False, "3": True}
+    assert {name: row["is_key"] for name, row in options_of(folder, "item01").items()} == {
+        "0": False,
+        "1.5": False,
+        "3": True,
+    }
     assert [*options_of(folder, "item02")] == ["A", "D", "AC", "ABC"]
     assert options_of(folder, "item02")["AC"]["share"] == pytest.approx(RIGHT[:, 1].mean())
 

@@ -32,9 +32,7 @@ class Posterior:
     share_draws: FloatArray  # (draws, states)
     scoring_draws: IntArray  # the draws that students' probabilities are averaged over
     mastery_draws: FloatArray  # (more draws, attributes), in the order of the chain
-    widening: (
-        FloatArray  # (attributes,) the factor on mastery's standard deviation for clusters and for ridges
-    )
+    widening: FloatArray  # (attributes,) a factor on mastery's standard deviation, for clusters and ridges
     prior_part: FloatArray  # (attributes,) of the variance of mastery, the part that is left to the prior
     is_determined: BoolArray  # (attributes,) by the answers
 
@@ -46,7 +44,7 @@ class Posterior:
         ones = np.ones(model.states.shape[1])
         determined = ones > 0 if is_determined is None else is_determined
         draw = single_draw(model.success, model.shares)
-        return cls(model, *draw, np.zeros(1, int), model.mastery[None], ones, 1.0 - determined, determined)
+        return cls(model, *draw, np.zeros(1, int), model.mastery[None], ones, ones - determined, determined)
 
     @property
     def shares(self) -> FloatArray:
