@@ -11,7 +11,8 @@ KEYS = {"keys_chosen", "keys_unbeaten", *ONE_ITEM}
 SCRIPTS = {"parts_above_chance", "parts_agree", "pages_complete", "zero_scores", "few_zeros"}
 SCORES = {"marks_agree", "key_in_step", "scores_above_chance", *KEYS, *SCRIPTS}
 BLANKS = {"few_blanks", "no_blank_blocks", "item_blanks", "item_takers", "single_answers"}
-UNREAD = {"blanks_settled", "item_taken", "attribute_taken", *BLANKS, *SCORES}
+UNSETTLED = {"blanks_settled", "electives_settled", "skips_settled", "trailing_blanks_settled", *BLANKS}
+UNREAD = {"zeros_present", "item_taken", "attribute_taken", *UNSETTLED, *SCORES}
 ROWS_LOST = {"has_students", "enough_students"}
 
 # Each rule, with those that its failure explains on the same items and booklet. Causes come first.
@@ -24,13 +25,16 @@ EFFECTS = {
     "bad_cells": {"steps_match", "single_marks", *SCORES},
     "has_students": {"enough_students", *UNREAD},
     "items_present": {"attribute_taken"},
-    "blanks_settled": BLANKS | SCORES,
+    "zeros_present": UNSETTLED | SCORES,
+    "electives_settled": {"pages_complete", *UNSETTLED},
+    "blanks_settled": UNSETTLED | SCORES,
     "marks_agree": {"steps_match", *SCORES},
     "key_in_step": {"scores_above_chance", *KEYS, *SCRIPTS},
     "scores_above_chance": KEYS | SCRIPTS,
     "zero_scores": {"few_zeros"},
     "parts_above_chance": {"pages_complete", "few_zeros", *ONE_ITEM},
-    "pages_complete": {"parts_agree", *BLANKS, *ONE_ITEM},
+    "pages_complete": {"parts_agree", "trailing_blanks_settled", *BLANKS, *ONE_ITEM},
+    "trailing_blanks_settled": BLANKS,
     "single_marks": KEYS,
     "parts_agree": KEYS,
     "keys_chosen": KEYS,

@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, IntArray
 from expectations.screening.scripts import LEVEL, Scripts, runs
@@ -32,9 +33,9 @@ def page_profile(scripts: Scripts) -> Iterator[dict[str, Any]]:
     """A row for each block found. Blanks that count as missing do no harm, and are not looked at."""
     if len(scripts.items) < 2 * SHORTEST_PAGE or len(scripts.ids) < 2 * FEWEST_SCRIPTS:
         return
-    items, places = list(scripts.items), np.arange(len(scripts.ids))[scripts.order]
+    items = list(scripts.items)
     blanks, zeros = _Cells(scripts, True), _Cells(scripts, False)
-    seen = np.zeros(len(places), bool)
+    seen = np.zeros(len(scripts.ids), bool)
     for cells, blocks in (
         (blanks, blanks.scattered()),
         (blanks, blanks.together()),
@@ -47,7 +48,7 @@ def page_profile(scripts: Scripts) -> Iterator[dict[str, Any]]:
                     "affected": items[block.first : block.last + 1],
                     "scripts": len(block.students),
                     "is_blank": cells.are_blanks,
-                    "rows": scripts.rows(places[block.students]),
+                    "rows": scripts.rows(scripts.at(block.students)),
                 }
 
 
@@ -59,24 +60,26 @@ class _Cells:
     are_blanks: bool
 
     @cached_property
-    def by_item(self) -> list[BoolArray]:
-        """Empty if there are none."""
+    def by_item(self) -> list[NDArray[np.uint8]]:
+        """A bit for each student, in the order of the files. Empty if there are none."""
         scripts, items = self.scripts, self.scripts.items
         if not self.are_blanks:
             is_present = scripts.credits > 0
-            return [
-                (scripts.is_marked(i) & is_present & ~scripts.has_credit(i))[scripts.order] for i in items
-            ]
-        kinds = [Kind.BLANK, Kind.OMITTED]
-        if not any((each.counts[kinds] * (each.scale[kinds] == 0)).any() for each in items.values()):
+            cells = (scripts.is_marked(item) & is_present & ~scripts.has_credit(item) for item in items)
+        elif any(each.counts[Kind.BLANK] and each.scale[Kind.BLANK] == 0 for each in items.values()):
+            cells = ((each.outcomes == Kind.BLANK) & scripts.is_marked(item) for item, each in items.items())
+        else:
             return []
-        return [
-            ((each.outcomes <= Kind.OMITTED) & scripts.is_marked(i))[scripts.order]
-            for i, each in items.items()
-        ]
+        return [np.packbits(each[scripts.order]) for each in cells]
 
     def across(self, first: int, last: int) -> BoolArray:
-        return reduce(np.logical_and, self.by_item[first : last + 1])
+        """(students,) who lack all these items."""
+        bits = reduce(np.bitwise_and, self.by_item[first : last + 1])
+        return np.unpackbits(bits, count=len(self.scripts.ids)).view(bool)
+
+    def of(self, students: IntArray) -> BoolArray:
+        """(items, students)"""
+        return np.array([each[students >> 3] >> (7 - (students & 7)) & 1 for each in self.by_item], bool)
 
     def together(self) -> Iterator[Block]:
         """Runs of rows that are too long for chance, given each student's score on the other items."""
@@ -96,7 +99,7 @@ class _Cells:
         """Stretches that many leave blank exactly, though they do no worse elsewhere. Time runs out anywhere."""
         if not self.by_item:
             return
-        cells = np.array([each[self._sample] for each in self.by_item]).T
+        cells = self._sampled.T
         edges = np.nonzero(np.diff(cells, axis=1, prepend=False, append=False))[1].reshape(-1, 2)
         counts = Counter(map(tuple, edges[edges[:, 1] - edges[:, 0] >= SHORTEST_PAGE - 1].tolist()))
         for (first, stop), count in counts.most_common(MOST_BLOCKS):
@@ -111,15 +114,16 @@ class _Cells:
 
     def _widened(self, students: IntArray, first: int) -> Block:
         """To all the items that nearly all of them lack. The few who do not are no part of it."""
-        is_lost = [False, *(each[students].mean() >= 0.85 for each in self.by_item), False]
+        cells = self.of(students)
+        is_lost = [False, *(cells.mean(axis=1) >= 0.85), False]
         start, stop = first - is_lost[first::-1].index(False), first + is_lost[first + 1 :].index(False)
-        is_in = np.all([each[students] for each in self.by_item[start:stop]], axis=0)
+        is_in = cells[start:stop].all(axis=0)
         return Block(students[is_in], start, stop - 1)
 
     def _surprise(self, block: Block) -> float:
         """Minus the log of the chance that students with these scores elsewhere all lack the stretch."""
         is_other = ~np.isin(self._sample, block.students)
-        lacks = np.all([each[self._sample] for each in self.by_item[block.first : block.last + 1]], axis=0)
+        lacks = self._sampled[block.first : block.last + 1].all(axis=0)
         rest, size = self._rest(block.first, block.last)[is_other], len(self.by_item) + 1
         chances = (np.bincount(rest, lacks[is_other], size) + 1) / (np.bincount(rest, minlength=size) + 1)
         own = chances[self._credits[block.students]]
@@ -140,13 +144,18 @@ class _Cells:
         return np.flatnonzero(self.scripts.drawn(SAMPLE / len(self.scripts.ids))[self.scripts.order])
 
     @cached_property
+    def _sampled(self) -> BoolArray:
+        return self.of(self._sample)
+
+    @cached_property
     def _sampled_credit(self) -> BoolArray:
-        return self.scripts.shares(np.arange(len(self._credits))[self.scripts.order][self._sample]) > 0
+        return self.scripts.shares(self.scripts.at(self._sample)) > 0
 
     @cached_property
     def _is_sorted(self) -> bool:
         """By their answers, as when a table of patterns is spelt out. Some item then hardly ever changes."""
         if self.are_blanks:
             return False
-        shares = [(np.count_nonzero(np.diff(each)) / len(each), each.mean()) for each in self.by_item]
+        items = (self.across(place, place) for place in range(len(self.by_item)))
+        shares = [(np.diff(each).mean(), each.mean()) for each in items]
         return any(changes < 0.25 * 2 * share * (1 - share) for changes, share in shares)

@@ -48,15 +48,15 @@ class Scripts:
         return self._count([np.isfinite(each.scale) for each in self.items.values()])
 
     @cached_property
-    def _places(self) -> IntArray:
-        return (self.origins["file"].to_physical().to_numpy().astype(np.int64) << 32) + self.origins[
-            "row"
-        ].to_numpy()
-
-    @cached_property
     def order(self) -> IntArray | slice:
         """The students as the files have them."""
-        return slice(None) if (np.diff(self._places) > 0).all() else np.argsort(self._places, kind="stable")
+        files, rows = self.origins["file"].to_physical().to_numpy(), self.origins["row"].to_numpy()
+        is_next = (files[1:] > files[:-1]) | ((files[1:] == files[:-1]) & (rows[1:] > rows[:-1]))
+        return slice(None) if is_next.all() else np.lexsort((rows, files))
+
+    def at(self, places: IntArray) -> IntArray:
+        """The students at these places in the files."""
+        return places if isinstance(self.order, slice) else self.order[places]
 
     def drawn(self, rates: FloatArray | float) -> BoolArray:
         """A sample by id, so that the order of the rows does not matter."""
@@ -75,7 +75,8 @@ class Scripts:
 
     @cached_property
     def _lots(self) -> NDArray[np.float32]:
-        return (self.ids.hash().to_numpy() >> 40).astype(np.float32) / 2**24
+        parts = (each.to_series().hash().to_numpy() >> 40 for each in self.ids.to_frame().iter_slices(2**17))
+        return np.concatenate([each.astype(np.float32) / 2**24 for each in parts])
 
     def _count(self, kinds: Sequence[BoolArray]) -> IntArray:
         total = np.zeros(len(self.ids), np.min_scalar_type(len(kinds)))

@@ -8,6 +8,7 @@ from scipy.special import betaln, gammaln, logsumexp
 
 from cdm_engine.arrays import FloatArray, IntArray
 from expectations.screening.scripts import LEVEL, SHORTEST_TEST, Scripts, runs
+from warehouse.readers.answers import tally
 
 FEWEST_ZEROS = 8
 MOST_STUDENTS = 5_000  # a larger cohort counts as this many, since no curve fits real scores exactly
@@ -24,7 +25,7 @@ def zero_figures(scripts: Scripts) -> dict[str, Any]:
     """`zero_evidence` reaches 1 where the zeros are absentees beyond doubt."""
     is_judged = scripts.marked >= SHORTEST_TEST
     zeros = np.flatnonzero(is_judged & (scripts.credits == 0))
-    counts = np.bincount(scripts.credits[is_judged], minlength=3)
+    counts = tally(scripts.credits[is_judged], max(3, int(scripts.credits.max()) + 1))
     figures = {"zeros": len(zeros), "near_zeros": int(counts[1:3].max()), "zero_evidence": 0.0}
     if len(zeros) < FEWEST_ZEROS or counts[1:].sum() < 20:
         return figures
@@ -111,5 +112,4 @@ def _block(scripts: Scripts, rate: float) -> IntArray:
     others = credits[credits > 0].astype(np.float32) if found else credits[:0]
     if not found or np.var(np.diff(others)) <= 0.5 * np.var(others):
         return np.array([], int)
-    places = np.arange(len(credits))[scripts.order]
-    return np.concatenate([places[run] for run in found])
+    return scripts.at(np.concatenate([np.arange(run.start, run.stop) for run in found]))

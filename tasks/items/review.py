@@ -143,7 +143,10 @@ class _Cohort:
             if skill >= 0 and is_wrong[place] and choices.students[place] >= FEWEST_CHOOSERS:
                 shares = choices.means(lacking[:, skill]).clip(0, 1)
                 if shares[place] > max(0.5, shares[is_key].max() + CLEARLY):
-                    yield place, {"missing_attribute": self.skills.names[skill], "lacking_share": shares[place]}
+                    yield (
+                        place,
+                        {"missing_attribute": self.skills.names[skill], "lacking_share": shares[place]},
+                    )
 
     def _centred(self, item: str) -> FloatArray:
         """(patterns,)"""

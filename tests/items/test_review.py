@@ -39,7 +39,9 @@ def reviewed(staged, tmp_path):
             if isinstance(content, list):
                 (tmp_path / name).write_text(as_text(content))
                 files[name] = tmp_path / name
-        return staged(files["r.csv"], [undiagnosed, review_items], key=files["key.csv"], responses=settings).folder
+        return staged(
+            files["r.csv"], [undiagnosed, review_items], key=files["key.csv"], responses=settings
+        ).folder
 
     return review
 
