@@ -38,7 +38,7 @@ def people_in(
 
 
 def _without_placeholders(ids: Any) -> Any:
-    if not may_contain(ids, ".", "N", "nan"):
+    if not may_contain(ids, ".", "N", "n"):
         return ids
     return pc.if_else(pc.is_in(ids, pa.array(NO_IDS)), None, ids)
 
@@ -49,9 +49,9 @@ def _labels(column: Text) -> Any:
         texts, codes = encode(column)
         column = pa.array([tidy(text) for text in texts]).take(codes)
     labels = pc.ascii_trim(column, string.whitespace + "\0")
-    if may_contain(labels, ".0", ",0"):
+    if may_contain(labels, ".", ","):
         labels = pc.replace_substring_regex(labels, r"^(\d+)[.,]00?$", r"\1")
-    if may_contain(labels, '="'):  # how an export keeps Excel from dropping leading zeros
+    if may_contain(labels, "="):  # how an export keeps Excel from dropping leading zeros
         labels = pc.replace_substring_regex(labels, r'^="(.*)"$', r"\1")
     is_empty = pc.equal(pc.binary_length(labels), 0)
     return pc.if_else(is_empty, None, labels) if is_empty.true_count else labels

@@ -9,7 +9,6 @@ from typing import Any
 import duckdb
 import numpy as np
 import polars as pl
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from warehouse.catalog import OFFLINE
@@ -21,7 +20,7 @@ from warehouse.readers.names import fold
 from warehouse.readers.outcomes import EMPTY, MarkedItem, mark_items
 from warehouse.readers.paper import Paper
 from warehouse.readers.students import Attendance
-from warehouse.readers.symbols import Legend, legend, rows_of_symbols
+from warehouse.readers.symbols import Legend, distinct_rows, legend
 
 SAMPLE = 20_000  # students, for the design
 MOST_BOOKLETS = 500
@@ -104,13 +103,8 @@ def score(answers: Answers, paper: Paper, known: Mapping[str, Legend] | None = N
     as_wrong += [Kind.BLANK] if blanks_are == "wrong" else []
     marked = {item: each.counting_as_wrong(as_wrong) for item, each in marked.items()}
     legends = {item: legend(item, marked[item].marks, known[item] if known else {}) for item in taken}
-    rows = rows_of_symbols(
-        [marked[item].outcomes for item in taken],
-        [marked[item].scale for item in taken],
-        list(legends.values()),
-        answers.students.height,
-    )
-    patterns, pattern = _pool(rows, answers.students["weight"])
+    rows, pattern = distinct_rows([(marked[item], legends[item]) for item in taken], answers.students.height)
+    patterns = _patterns(rows, pattern, answers.students["weight"])
     return Scores(answers, paper, marked, legends, design, blanks_are, patterns, pattern)
 
 
@@ -142,19 +136,15 @@ def _within_booklets(
         yield item, each.without(is_outside.take(booklets)) if len(is_outside) <= MOST_BOOKLETS else each
 
 
-def _pool(rows: Any, weights: pl.Series) -> tuple[pl.DataFrame, NDArray[np.int32]]:
-    """The distinct rows, numbered in their alphabetical order, and the number of each student's."""
-    encoded = pc.dictionary_encode(rows)
-    order = pc.sort_indices(encoded.dictionary).to_numpy()
-    pattern = np.argsort(order).astype(np.int32).take(encoded.indices.to_numpy())
-    students = np.bincount(pattern, minlength=len(order))
+def _patterns(rows: Any, pattern: NDArray[np.int32], weights: pl.Series) -> pl.DataFrame:
+    students = np.bincount(pattern, minlength=len(rows))
     patterns = {
-        "pattern": np.arange(len(order), dtype=np.int32),
-        "answers": pl.Series(encoded.dictionary.take(order)),
+        "pattern": np.arange(len(rows), dtype=np.int32),
+        "answers": pl.Series(rows),
         "students": students,
         "weight": students.astype(float) if (weights == 1).all() else _summed(weights, pattern),
     }
-    return pl.DataFrame(patterns), pattern
+    return pl.DataFrame(patterns)
 
 
 def _summed(weights: pl.Series, pattern: NDArray[np.int32]) -> pl.Series:
