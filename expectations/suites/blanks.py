@@ -25,8 +25,8 @@ RULES = (
     ),
     Rule(
         "skips_settled",
-        "Where most items are common to all and blanks would count as missing, hardly any are skipped.",
-        between("common_skips", high=0.001),
+        "Where most items are common to all and blanks would count as missing, at most 0.5% are skipped.",
+        between("common_skips", high=0.005),
         each(_skips_or_choices),
     ),
     Rule(

@@ -61,6 +61,13 @@ def test_other_numbers_beside_an_item_are_not_its_marks(read, other):
     assert list(read(spanning(("{item}", MARKS), other)).marks.values()) == MARKS.tolist()
 
 
+def test_the_score_of_a_section_is_not_the_mark_of_the_item_before_it(read):
+    table = with_column(rows(RIGHT), "Section 2 score", RIGHT[:, 10:].sum(axis=1))
+    first = ["Section 1 score", *RIGHT[:, :10].sum(axis=1)]
+    table = [[*row[:11], own, *row[11:]] for row, own in zip(table, first, strict=True)]
+    assert read(table).answers == answers(RIGHT)
+
+
 def test_a_key_that_contradicts_the_files_marks_needs_a_setting(read, refused):
     table, key = spanning(("{item}", LETTERS), ("{item} score", RIGHT)), key_rows(["A", *KEY[1:]])
     assert "Set `marks_from`" in refused(table, key=key)

@@ -81,6 +81,14 @@ def test_a_stated_range_settles_a_doubted_mark_and_the_items_worth(passed):
     assert load.tops["item01"] == 4
 
 
+def test_a_code_does_not_take_the_place_of_a_mark_on_a_long_scale(read, refused):
+    marks = RIGHT.copy()
+    marks[:, 19], marks[0, 0] = RIGHT.sum(axis=1), 9
+    assert 'set `digits_are_marks = ["item20"]`' in refused(rows(marks), omitted=[9])
+    found = marks_of(read(rows(marks), omitted=[9], digits_are_marks=["item20"]))
+    assert (found[0][0], [each[19] for each in found]) == (0, marks[:, 19].tolist())
+
+
 def test_a_mark_may_say_what_it_is_out_of(passed):
     load = passed(rows([[f"{mark}.00 / 2" for mark in row] for row in RIGHT]))
     assert (marks_of(load), set(load.tops.values())) == (RIGHT.tolist(), {2})

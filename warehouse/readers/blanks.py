@@ -7,7 +7,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from warehouse.readers.answers import FIRST_ANSWER, Codebook, ItemAnswers, narrow
-from warehouse.readers.marks import Kind, file_mark, known_items
+from warehouse.readers.marker import known_items
+from warehouse.readers.marks import Kind, file_mark
 from warehouse.readers.outcomes import MarkedItem
 from warehouse.readers.paper import Paper
 from warehouse.readers.settings import Elective
@@ -24,10 +25,8 @@ def lacks_zeros(items: Mapping[str, ItemAnswers], paper: Paper) -> bool:
         (file_mark(text)[0] or 0) > 0 for each in counted for text in each.given()
     ):
         return False
-    answered, blank = (
-        sum((test(each.codes) for each in counted), np.uint16(0))
-        for test in (lambda codes: codes >= FIRST_ANSWER, lambda codes: codes == Kind.BLANK)
-    )
+    answered = sum((each.codes >= FIRST_ANSWER for each in counted), np.zeros(1, np.uint16))
+    blank = sum((each.codes == Kind.BLANK for each in counted), np.zeros(1, np.uint16))
     return bool(np.sum(blank, where=answered > 0) > FEWEST_BLANKS * np.sum(answered))
 
 

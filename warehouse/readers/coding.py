@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from warehouse.errors import Refusal
 from warehouse.readers.answers import FIRST_ANSWER, Codebook, Codes, ItemAnswers, narrow, recoded
 from warehouse.readers.faults import Faults, FileFault
 from warehouse.readers.grids import encode
 from warehouse.readers.layouts import Block
-from warehouse.readers.marks import BESIDE, UNEXPLAINED, Kind
+from warehouse.readers.marks import BESIDE, UNEXPLAINED, Kind, file_mark
 from warehouse.readers.paper import Paper
 from warehouse.readers.strays import stray_answers
 
@@ -37,6 +38,7 @@ class Coder:
         self.blocks: dict[str, list[Codes]] = {item: [np.zeros(0, np.uint8)] for item in paper.items}
         self.origins: list[Origin] = []
         self.count = 0
+        self.digits: set[tuple[str, int]] = set()  # by item, those that were taken for codes
         self.code = lru_cache(2**16)(self._code)
 
     def add(self, block: Block) -> None:
@@ -60,6 +62,7 @@ class Coder:
 
     def check(self, answers: Mapping[str, ItemAnswers], faults: Faults) -> None:
         """`answers` are of every row."""
+        self._check_digits(answers)
         strays, booklets = stray_answers(answers, self.paper), {each.booklet for each in self.origins}
         for item in self.paper.counted:
             given = answers[item]
@@ -73,6 +76,24 @@ class Coder:
                         FileFault(rule, origin.file, int(rows[p]), item, *own[codes[p]][1:]) for p in bad
                     )
                     faults.add(listed, len(bad))
+
+    def _check_digits(self, answers: Mapping[str, ItemAnswers]) -> None:
+        """A code such as 9 must not take the place of a mark on a long scale."""
+        for item, digit in sorted(self.digits):
+            marks = {
+                file_mark(text)[0] or 0
+                for text in answers[item].given()
+                if BESIDE in text or item not in self.paper.marker.keyed
+            }
+            if (
+                item not in self.paper.annulled
+                and digit - 1 in marks
+                and any(digit < mark < 60 for mark in marks)
+            ):
+                raise Refusal(
+                    f"The study file makes {digit} a code, but the marks of {item} run past it. If it is "
+                    f'a mark there, set `digits_are_marks = ["{item}"]`. If not, recode that item.'
+                )
 
     def _problems(
         self, item: str, given: ItemAnswers, booklet: str, strays: set[str]
@@ -98,6 +119,8 @@ class Coder:
 
     def _code(self, booklet: str, item: str, text: str) -> int:
         answer = self.paper.marker.answer(booklet, item, text)
+        if isinstance(answer, Kind) and (digit := file_mark(text)[0]) in range(1, 10):
+            self.digits.add((item, int(digit)))
         return answer if isinstance(answer, Kind) else self.books[item].code(answer)
 
     def _mark_not_reached(self, codes: dict[str, Codes], order: Sequence[str]) -> None:

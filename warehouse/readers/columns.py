@@ -142,6 +142,8 @@ def find_answers(
         ]
         mark = grid.find(*MARK_HEADINGS[:-1])
         mark = worded[0] if mark is None and len(worded) == 1 else mark
+        if answer is not None and mark is not None and not samples[mark].may_vary:  # the marks possible
+            mark = None
         if mark is None and (place := grid.find("correct")) is not None and samples[place].variety <= 2:
             mark = place
     places = [place for place in (answer, mark) if place is not None]

@@ -44,16 +44,10 @@ def find_design(is_empty: NDArray[np.bool_], booklets: NDArray[np.int64]) -> Des
 
 def _skips(is_empty: NDArray[np.bool_]) -> float:
     """Apart from the block that a short form leaves empty."""
-    blocks = [
-        row
-        for row, count in Counter(map(bytes, is_empty)).items()
-        if count >= len(is_empty) / 10 and sum(row) > 1
-    ]
-    is_in_block = (
-        np.any([np.frombuffer(row, bool) for row in blocks], axis=0)
-        if blocks
-        else np.zeros(is_empty.shape[1], bool)
-    )
+    is_in_block = np.zeros(is_empty.shape[1], bool)
+    for row, count in Counter(map(bytes, is_empty)).items():
+        if count >= len(is_empty) / 10 and sum(row) > 1:
+            is_in_block |= np.frombuffer(row, bool)
     return float(is_empty[:, ~is_in_block].sum() / max(1, is_empty.size))
 
 

@@ -50,11 +50,7 @@ def find_ids(grid: Grid, spare: Mapping[int, Sample], is_row_per_student: bool) 
 
 def _is_serial(sample: Sample) -> bool:
     """Row numbers, which rise evenly through an evenly spaced sample."""
-    numbers = [
-        int(text)
-        for text in map(tidy, sample.cells.to_pylist() if sample.variety else [])
-        if re.fullmatch(r"0|[1-9]\d*", text)
-    ]
+    numbers = [int(text) for text in map(tidy, sample.cells.to_pylist()) if re.fullmatch(r"0|[1-9]\d*", text)]
     if len(numbers) < max(3, MOST * len(sample.filled)) or numbers[0] > 1:
         return False
     steps = np.diff(numbers)
@@ -70,6 +66,6 @@ def _could_be_ids(sample: Sample) -> bool:
 
 
 def _are_identifiers(sample: Sample) -> bool:
-    cells = [*filter(None, map(tidy, sample.cells.to_pylist() if sample.variety else []))]
+    cells = [*filter(None, map(tidy, sample.cells.to_pylist()))]
     is_each_own = sample.variety >= MOST * len(cells) > 0
     return is_each_own and sum(bool(IDENTIFIER.fullmatch(cell)) for cell in cells) >= MOST * len(cells)

@@ -76,7 +76,7 @@ def _could_be_item(sample: Sample, total: NDArray[np.float64]) -> bool:
         return False
     if np.array_equal(seen[:20], np.arange(20) + seen[0]) and len(seen) == is_known.sum():
         return False
-    if seen[0] > max(LOW_TOP, 0.7 * seen[-1]):
+    if seen[0] > max(LOW_TOP, 0.7 * seen[-1]) or (seen.round(2) != seen).sum() > 50:
         return False
     if not np.ndim(total) or not total[is_known].std():
         return True

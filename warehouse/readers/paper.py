@@ -5,7 +5,8 @@ from functools import cached_property
 
 from warehouse.readers.answers import ItemAnswers
 from warehouse.readers.keys import EVERYONE, Key
-from warehouse.readers.marks import BESIDE, NO_ANSWERS, Marker, Meaning, file_mark
+from warehouse.readers.marker import Marker
+from warehouse.readers.marks import BESIDE, NO_ANSWERS, Meaning, file_mark
 from warehouse.readers.settings import ResponseSettings
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import chain
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from warehouse.readers.grids import Grid, Text, encode
@@ -26,7 +27,7 @@ class Sample:
     @cached_property
     def texts(self) -> list[str]:
         """As answers are compared; empty for no answer."""
-        distinct, places = encode(self.cells) if len(self.cells) else ([], [])
+        distinct, places = encode(self.cells)
         plain = ["" if each in BLANKS or each in self.codes else each for each in map(code, distinct)]
         return [plain[place] for place in places]
 
@@ -45,6 +46,11 @@ class Sample:
         return np.array([known[text] for text in self.texts], float)
 
     @property
+    def may_vary(self) -> bool:
+        """A few late scripts cannot show it."""
+        return self.variety > 1 or len(self.filled) < 5
+
+    @property
     def holds_marks(self) -> bool:
         return bool(self.variety and 4 * np.isfinite(self.marks).sum() >= 3 * len(self.filled))
 
@@ -57,7 +63,7 @@ def sampled(grid: Grid, codes: Collection[str]) -> tuple[Grid, list[Sample]]:
     """Gives back the grid with all its rows still to be read."""
     first, plain = next(grid.batches, None), set(map(code, codes))
     if first is None:
-        return grid, [Sample([], plain) for _ in grid.header]
+        return grid, [Sample(pa.array([], pa.string()), plain) for _ in grid.header]
     places = np.arange(len(first.rows))[:: -(len(first.rows) // -SAMPLE)]
     samples = [Sample(column.take(places), plain) for column in first.columns]
     return replace(grid, batches=chain([first], grid.batches)), samples

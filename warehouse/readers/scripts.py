@@ -1,5 +1,7 @@
 """A few more scripts of an exam that has been analysed, read and scored as its cohort was."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,12 +11,13 @@ from warehouse.errors import Refusal
 from warehouse.folders import Folder
 from warehouse.readers.faults import describe
 from warehouse.readers.keys import NO_KEY, Key
+from warehouse.readers.marker import Marker
 from warehouse.readers.marks import file_mark
 from warehouse.readers.names import fold, listing
 from warehouse.readers.paper import Paper
 from warehouse.readers.reading import read_responses
 from warehouse.readers.scoring import Scores, score
-from warehouse.readers.settings import ResponseSettings
+from warehouse.readers.settings import PerItem, ResponseSettings
 from warehouse.readers.symbols import Legend
 from warehouse.schema.inputs import ANSWER_CODES, INTAKE, ITEM_MARKS, ITEM_RESPONSES, ITEMS, STUDENTS
 
@@ -62,34 +65,45 @@ def _with_sheets(students: pl.DataFrame, run: Folder, settings: ResponseSettings
 
 def _paper(run: Folder, settings: ResponseSettings, key: Key) -> Paper:
     """All that the cohort's marks showed is stated. Items that the run left out are as if annulled."""
-    tops = dict(run.read(ITEMS).sort("position").select("item", "max_score").rows())
+    tops = dict(run.read(ITEMS).select("item", "max_score").rows())
     items = tuple(dict.fromkeys([*items_read(run), *key.items]))
-    names = set(map(fold, items))
-    stated = {
-        name: {item: each for item, each in value.items() if fold(item) in names}
-        for name in ("correct_from", "max_score")
-        if isinstance(value := getattr(settings, name), dict)
+    credit = {name: _of_items(getattr(settings, name), items) for name in ("correct_from", "max_score")}
+    marker, given = Marker(items, key, settings.model_copy(update=credit)), _common_answers(run)
+    highest = {  # before the cut
+        item: marker.tops.get(item) or max([cut, *(file_mark(text)[0] or 0 for text in given[item])])
+        for item, cut in marker.cuts.items()
     }
-    marker = Paper(items, key, settings.model_copy(update=stated)).marker
-    given = (
-        run.read(ANSWER_CODES)
-        .filter(pl.col("mark").is_null())
-        .drop_nulls("answer")
-        .select("item", "answer")
-        .rows()
-        if run.has(ANSWER_CODES)
-        else []
+    has_letters = any(
+        marker.chosen(fold(text)) and text.isalpha()
+        for item in tops.keys() - marker.keyed
+        for text in given[item]
     )
-    for item, cut in marker.cuts.items():
-        tops[item] = marker.tops.get(item) or max(
-            [cut, *(file_mark(a)[0] or 0 for i, a in given if i == item)]
-        )
-    letters = {a for item, a in given if item in tops and item not in marker.keyed and marker.chosen(fold(a))}
-    stated |= {
-        "max_score": tops,
-        "zero_scores": "kept",
+    stated = {
+        "correct_from": credit["correct_from"],
+        "max_score": tops | highest,
         "min_score": settings.min_score or run.read(ITEM_MARKS)["mark"].min(),
-        "options": tuple(marker.options) if letters else settings.options,
+        "options": tuple(marker.options) if has_letters else settings.options,
+        "zero_scores": "kept",
     }
-    analysed = set(run.read(ITEMS)["item"])
-    return Paper(items, key, settings.model_copy(update=stated), frozenset(items) - analysed)
+    return Paper(items, key, settings.model_copy(update=stated), frozenset(items - tops.keys()))
+
+
+def _of_items(value: PerItem, items: Sequence[str]) -> PerItem:
+    """The study may also have named items that the run does not list."""
+    names = set(map(fold, items))
+    return (
+        {item: each for item, each in value.items() if fold(item) in names}
+        if isinstance(value, dict)
+        else value
+    )
+
+
+def _common_answers(run: Folder) -> dict[str, list[str]]:
+    """By item: its marks, or its answers where there is no mark beside them. A calibration has none."""
+    given = defaultdict(list)
+    if run.has(ANSWER_CODES):
+        for item, text in (
+            run.read(ANSWER_CODES).select("item", pl.coalesce("mark", "answer")).drop_nulls().rows()
+        ):
+            given[item].append(text)
+    return given

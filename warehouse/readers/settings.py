@@ -106,6 +106,7 @@ class ResponseSettings(FileFormat):
     not_reached: tuple[str, ...] = ()
     double_marked: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()  # not administered, or lost
+    digits_are_marks: tuple[str, ...] = ()  # items on which none of those codes is a single digit
     count_as_wrong: tuple[Unanswered, ...] = ("omitted", "double_marked")
 
     items: tuple[str, ...] = ()  # besides those of the Q-matrix and the key; * is any text

@@ -10,7 +10,7 @@ from warehouse.readers.grids import Grid
 from warehouse.readers.names import fold, listing
 from warehouse.readers.samples import Sample
 
-MARK_WORD = re.compile(r"\b(score|mark|point|pt|grade|credit)s?\b|分|^/$")
+MARK_WORD = re.compile(r"\b(score|mark|point|pt|grade|credit)s?\b|得分|分数|小分|^分$|^/$")
 ANSWER_WORD = re.compile(r"\b(answer|response|resp|option|choice)s?\b|答|选")
 TOP_WORD = re.compile(r"\b(max|maximum|possible|total)\b|满|总|分值")
 
@@ -29,37 +29,35 @@ class Member(NamedTuple):
     bears_name: bool
 
 
+class Pair(NamedTuple):
+    answers: Sample
+    marks: Sample  # perhaps
+    bears_name: bool
+
+
 def find_spans(
     grid: Grid, samples: Sequence[Sample], items: Sequence[str], taken: set[int]
 ) -> dict[str, Span]:
     """In the order of the columns. Those `taken` have another use."""
     members = _members(grid, items, taken)
     firsts = {item: first for item, own in members.items() if (first := _first(item, own, grid, samples))}
+    others = {item: [each for each in members[item] if each != first] for item, first in firsts.items()}
     by_role = defaultdict(list)
-    for item, first in firsts.items():
-        for each in members[item]:
-            if each != first:
-                by_role[each.role].append((samples[first.place], samples[each.place]))
+    for item, own in others.items():
+        for each in own:
+            by_role[each.role].append(Pair(samples[firsts[item].place], samples[each.place], each.bears_name))
     roles = [role for role, pairs in by_role.items() if _are_marks(role, pairs, len(firsts))]
     roles = [role for role in roles if names_marks(role)] or roles[:1]
     recurring = {role for role, pairs in by_role.items() if len(pairs) > 1 and role}
     spans = {}
     for item, first in firsts.items():
-        marks = [each.place for each in members[item] if each != first and each.role in roles]
-        rivals = [
-            each.place
-            for each in members[item]
-            if each != first and each.place not in marks and _is_twin(each, first, grid)
-        ]
-        if len(marks) > 1 or rivals:
-            names = listing(dict.fromkeys(grid.header[place] for place in rivals or marks))
-            problem = f"column named {names}" if rivals else f"column of marks for {item}: {names}"
-            raise Refusal(f"{grid.name} has more than one {problem}. Keep one, or give each its own name.")
+        marks = [each.place for each in others[item] if each.role in roles]
+        _refuse_rivals(grid, item, first, [each for each in others[item] if each.role not in roles], marks)
         own = [each.place for each in members[item] if each.bears_name or each.role in {*roles, *recurring}]
-        is_mark_alone = marks and not samples[first.place].variety and samples[marks[0]].variety
-        spans[item] = (
-            Span(marks[0], None, own) if is_mark_alone else Span(first.place, next(iter(marks), None), own)
-        )
+        if marks and samples[marks[0]].variety and not samples[first.place].variety:
+            spans[item] = Span(marks[0], None, own)
+        else:
+            spans[item] = Span(first.place, next(iter(marks), None), own)
     return spans
 
 
@@ -113,28 +111,40 @@ def _first(item: str, members: Sequence[Member], grid: Grid, samples: Sequence[S
     return min(exact or worded or named * is_pair, key=rank, default=None)
 
 
-def _is_twin(member: Member, first: Member, grid: Grid) -> bool:
-    """Of the same name, and not said to be something else about the answer."""
-    is_told_apart = ANSWER_WORD.search(first.role) and first.role != member.role
-    return fold(grid.header[member.place]) == fold(grid.header[first.place]) and not is_told_apart
+def _refuse_rivals(
+    grid: Grid, item: str, first: Member, others: Sequence[Member], marks: Sequence[int]
+) -> None:
+    """Another column may have the very name only if its subheading tells it from the answer."""
+    name = grid.header[first.place]
+    twins = [each.role for each in others if fold(grid.header[each.place]) == fold(name)]
+    if twins and (first.role in twins or not ANSWER_WORD.search(first.role)):
+        raise Refusal(
+            f"{grid.name} has more than one column named {name}. Keep one, or give each its own name."
+        )
+    if len(marks) > 1:
+        headings = listing(f"{grid.header[place]} {grid.subheadings[place]}".strip() for place in marks)
+        raise Refusal(f"{grid.name} has more than one column of marks for {item}: {headings}. Keep one.")
 
 
-def _are_marks(role: str, pairs: Sequence[tuple[Sample, Sample]], items: int) -> bool:
-    """Numbers that are headed as marks, or that follow from the answers as marks do."""
-    filled = [(answers, marks) for answers, marks in pairs if marks.variety]
-    if not filled or not all(marks.holds_marks for _, marks in filled):
+def _are_marks(role: str, pairs: Sequence[Pair], items: int) -> bool:
+    """Numbers that are headed as marks throughout the paper, or that follow from the answers as marks do."""
+    filled = [each for each in pairs if each.marks.variety]
+    are_numbers = 2 * sum(each.marks.holds_marks for each in filled) > len(filled)
+    if not are_numbers or TOP_WORD.search(role) or not any(each.marks.may_vary for each in filled):
         return False
-    if names_marks(role):
-        return len(pairs) >= min(2, items)
-    if 2 * sum(answers.holds_marks for answers, _ in filled) > len(filled) and role:
+    if names_marks(role) and 2 * len(pairs) > items:
+        return True
+    if role and not names_marks(role) and 2 * sum(each.answers.holds_marks for each in filled) > len(filled):
         return False  # such as the marks cut to right and wrong
-    alone = sum(_exceptions(Counter(("", mark) for mark in marks.texts)) for _, marks in filled)
-    given = sum(_exceptions(Counter(zip(a.texts, marks.texts, strict=True))) for a, marks in filled)
+    alone = sum(_exceptions(Counter(("", mark) for mark in each.marks.texts)) for each in filled)
+    given = sum(
+        _exceptions(Counter(zip(each.answers.texts, each.marks.texts, strict=True))) for each in filled
+    )
+    is_theirs = len(pairs) > 1 or (pairs[0].bears_name and names_marks(role))
     return (
-        len(pairs) > 1
+        is_theirs
         and 5 * given <= alone
-        and any(0 in marks.marks for _, marks in filled)
-        and not TOP_WORD.search(role)
+        and (names_marks(role) or any(0 in each.marks.marks for each in filled))
     )
 
 

@@ -14,7 +14,7 @@ from warehouse.readers.grids import Grid, encode
 from warehouse.readers.ids import ID_HEADINGS
 from warehouse.readers.items import Verdict, judge_columns
 from warehouse.readers.keys import NO_KEY, read_key
-from warehouse.readers.marks import known_items
+from warehouse.readers.marker import known_items
 from warehouse.readers.names import fold, listing, tidy
 from warehouse.readers.paper import Paper
 from warehouse.readers.samples import Sample, sampled
