@@ -179,8 +179,7 @@ def profiled(cohort: Cohort) -> dict:
             }
         ),
     )
-    reading = Reading(
-        Attendance(students, 0, 0, students), {"r.csv": dict.fromkeys(items)}, [], [], {}, {}, []
-    )
+    files = {"r.csv": dict.fromkeys(items)}
+    reading = Reading(Attendance(students, 0, 0, students), files, [], [], {}, {}, False, {}, {}, [])
     paper = Paper(items, key, ResponseSettings(groups=("school",)))
     return profiles(score(answers, paper), reading, cohort.qmatrix if students % 2 else None, None)

@@ -29,7 +29,7 @@ EFFECTS = {
     "electives_settled": {"pages_complete", *UNSETTLED},
     "blanks_settled": UNSETTLED | SCORES,
     "marks_agree": {"steps_match", *SCORES},
-    "key_in_step": {"scores_above_chance", *KEYS, *SCRIPTS},
+    "key_in_step": KEYS | SCRIPTS,
     "scores_above_chance": KEYS | SCRIPTS,
     "zero_scores": {"few_zeros"},
     "parts_above_chance": {"pages_complete", "few_zeros", *ONE_ITEM},

@@ -98,11 +98,14 @@ def as_frames(found: Mapping[str, Rows]) -> dict[str, pl.DataFrame]:
 
 
 def _fault_profile(reading: Reading, scores: Scores) -> Iterator[dict[str, Any]]:
-    """Bad cells affect an item's figures only where they are many."""
+    """Bad cells affect an item only if they are many. Rounded ids explain only so many repeated ones."""
     spoilt = [item for item, each in scores.marked.items() if each.counts[Kind.BAD] > SPOILT * each.attempts]
-    for rule, count in reading.fault_counts.items():
+    limited, counts = {"bad_cells": spoilt}, reading.fault_counts
+    if counts.get("repeated_ids", 0) >= counts.get("rounded_ids", 0):
+        limited["rounded_ids"] = []
+    for rule, count in counts.items():
         file, row = min((fault.file, fault.row) for fault in reading.faults if fault.rule == rule)
-        affected = spoilt if rule == "bad_cells" else None
+        affected = limited.get(rule)
         yield {"fault": rule, "first_file": file, "first_row": row, "count": count, "affected": affected}
 
 

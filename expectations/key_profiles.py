@@ -26,6 +26,7 @@ FEWEST_SHIFTED = 4  # items whose key a shift changes
 FEWEST_JUDGED = 10  # students
 ABOVE_CHANCE = 0.03
 FEWEST_FOR_UNCHOSEN = 200
+SHIFT_GAIN = 0.25
 RIVAL = 0.1  # the least correlation of an option that beats a key
 OPTION_SHARE = 0.05  # an answer that fewer give is not counted as an option
 
@@ -140,7 +141,11 @@ def booklet_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dic
             score, chance = np.mean([item.share(item.keys) for item in judged]), 1 / count_options(judged)
             shifts = [found for shift in SHIFTS if (found := _shifted(items, shift, chance))]
             _, best = max(shifts, key=lambda found: found[0], default=(0, {"shift_gain": 0.0}))
-            figures = {"score": score, "chance": chance, "least_score": chance + ABOVE_CHANCE}
+            figures: dict[str, Any] = {"score": score, "chance": chance, "least_score": chance + ABOVE_CHANCE}
+            if best["shift_gain"] > SHIFT_GAIN and len(best["affected"]) >= 0.75 * len(items):
+                figures["least_score"] = None  # the shift explains it
+            if score < chance + ABOVE_CHANCE:
+                best["affected"] = None  # every item
             yield {"booklet": booklet.upper() or None, **figures, **best}
 
 

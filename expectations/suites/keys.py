@@ -1,6 +1,7 @@
 """The key of each booklet, and of each item in it."""
 
 from cdm_engine.findings import Finding, error, reason, warning
+from expectations.key_profiles import SHIFT_GAIN
 from expectations.rules import Row, Rule, at_least, between, each, never
 
 
@@ -65,7 +66,7 @@ BOOKLET_RULES = (
     Rule(
         "key_in_step",
         "No stretch of items at chance would gain 25 points from a shifted key.",
-        between("shift_gain", high=0.25),
+        between("shift_gain", high=SHIFT_GAIN),
         each(_shifted),
     ),
     Rule(

@@ -72,7 +72,7 @@ def test_many_blanks_with_no_design_need_the_setting(passed, refused):
 
 def test_a_few_students_with_the_same_block_blank_are_pointed_out(passed):
     cells = scores(STUDENTS).astype(str)
-    cells[:50, 10:] = ""
+    cells[:50, 10:12] = ""
     assert "5.0% of the students left the same whole block" in passed(rows(cells)).said("warning")
 
 

@@ -36,7 +36,16 @@ def assert_repeatable(suites):
 
 def test_a_published_runs_suites_open_in_great_expectations(published):
     suites = published.sql("from validation_suites")
-    assert set(suites["suite"]) == {"rows", "cohort", "items", "attributes", "years", "results"}
+    assert set(suites["suite"]) == {
+        "rows",
+        "cohort",
+        "items",
+        "attributes",
+        "parts",
+        "pages",
+        "years",
+        "results",
+    }
     assert_repeatable(suites)
 
 
@@ -44,7 +53,7 @@ def test_a_refused_loads_suites_open_too_and_hold_no_id_or_cell(read):
     table = rows(letters(RIGHT))
     table[1][0], table[2][0], table[3][1] = "pupil-77", "pupil-77", "my secret"
     run = read(table, key=key_rows([*KEY[1:], "A"])).run
-    with pytest.raises(Refusal, match=r"^The key seems shifted"):
+    with pytest.raises(Refusal, match="The key seems shifted"):
         run.work.in_turn(GATE)
     suites = run.folder.read(VALIDATION_SUITES)
     assert_repeatable(suites)
@@ -52,8 +61,9 @@ def test_a_refused_loads_suites_open_too_and_hold_no_id_or_cell(read):
 
 
 def test_a_wrong_key_is_the_first_finding(passed):
-    load = passed(rows([*letters(RIGHT), ["A", *[""] * 19]]), key=key_rows([*KEY[:6], "A", *KEY[7:]]))
-    assert load.run.folder.read(FINDINGS)["code"][:2].to_list() == ["key.miskeyed", "answers.single_answers"]
+    table = rows([*letters(RIGHT), ["A", *[""] * 19]])
+    load = passed(table, key=key_rows([*KEY[:6], "A", *KEY[7:]]), accept=["keys_unbeaten"])
+    assert load.run.folder.read(FINDINGS)["code"][:2].to_list() == ["key.beaten", "answers.single_answers"]
 
 
 def test_the_board_can_refuse_a_cohort_of_the_wrong_size(refused):

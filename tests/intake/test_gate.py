@@ -61,7 +61,7 @@ def test_scores_already_marked_with_a_shifted_key_are_refused(refused, passed, s
 
 
 def test_a_doubtful_key_is_named_with_its_likely_key(passed):
-    warning = passed(rows(letters(RIGHT[:60])), key=key_rows([*KEY[:6], "A", *KEY[7:]])).said("warning")
+    warning = passed(rows(letters(RIGHT[:30])), key=key_rows([*KEY[:6], "A", *KEY[7:]])).said("warning")
     assert warning.startswith("item07 may be miskeyed: its key, A, has item-rest correlation -0.")
     assert f"The likely key is {KEY[6]}" in warning
 
