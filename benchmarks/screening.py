@@ -39,7 +39,7 @@ class Cohort:
 
 
 def simulate(rng: np.random.Generator, students: int, items: int, form: str) -> Cohort:
-    """By one ability or by skills. Schools differ, one in ten is very weak, and one item in ten is very hard."""
+    """By one ability or by skills. Schools differ, one in ten is very weak; one item in ten is very hard."""
     school = np.arange(students) // rng.choice([25, 60, 200])
     schools = school.max() + 1
     means = rng.normal(0, 0.45, schools) - rng.uniform(1, 1.8, schools) * (rng.random(schools) < 0.1)
@@ -86,7 +86,7 @@ def other_key(rng: np.random.Generator, form: str, students: int, items: int | N
 
 
 def one_school(rng: np.random.Generator, is_guessing: bool) -> Cohort:
-    """The first 60 of 2,000 students are a school whose scores are random, or were marked with another key."""
+    """The first 60 of 2,000 students are a school with random scores, or marked with another key."""
     cohort = simulate(rng, 2_000, 20, "letters")
     cohort.school = np.r_[np.full(60, cohort.school.max() + 1), cohort.school[60:]]
     cohort.cells[:60] = (cohort.cells[:60] + rng.integers(0, 4, (60, 20) if is_guessing else 20)) % 4

@@ -115,7 +115,7 @@ def item_profile(scores: Scores, reading: Reading, sums: Moments) -> pl.DataFram
 
 
 def _dead_figures(correlation: FloatArray, facility: FloatArray, students: FloatArray) -> dict[str, Any]:
-    """A dead item is below the median beyond chance. The biserial excuses one that is very easy or very hard."""
+    """A dead item is below the median beyond chance. The biserial excuses a very easy or hard one."""
     known = correlation[~np.isnan(correlation)]
     typical = np.median(known) if len(known) >= SHORTEST_TEST else np.nan
     with np.errstate(all="ignore"):

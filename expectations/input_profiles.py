@@ -30,16 +30,18 @@ COLUMNS = {
     "rows": _columns("fault first_file", "first_row count", lists="affected"),
     "cohort": _columns(
         "electives design blanks_are zero_rows",
-        "students rows_read absentees zero_weights items parameters zeros near_zeros zero_suspects single_answers",
+        "students rows_read absentees zero_weights items parameters zeros near_zeros zero_suspects "
+        "single_answers",
         "facility correlation marks_correlation least_correlation plausible_zeros zero_evidence "
         "blank_share block_share stopped_share common_skips students_per_parameter",
         "blanks_assumed lacks_zeros has_electives",
     ),
     "items": _columns(
         "item first_file near_match blanks_are marks",
-        "attributes steps files files_read attempts correct incorrect blank omitted not_reached double_marked "
-        "not_administered",
-        "max_score facility correlation typical_correlation attempt_share right_share blank_share double_share",
+        "attributes steps files files_read attempts correct incorrect blank omitted not_reached "
+        "double_marked not_administered",
+        "max_score facility correlation typical_correlation "
+        "attempt_share right_share blank_share double_share",
         "has_key steps_match is_dead",
     ),
     "attributes": _columns("attribute entries", "items items_taken"),

@@ -52,7 +52,7 @@ class Choices:
 
 
 def score_groups(scores: FloatArray, weights: FloatArray) -> IntArray:
-    """Fifths of the cohort, or thirds of a small one, from 0. Equal scores stay together, and none is empty."""
+    """Fifths of the cohort, or thirds of a small one, from 0. Ties stay together, and none is empty."""
     parts = 5 if len(scores) >= 5 * FEWEST_PER_GROUP else 3
     rank = np.unique(scores.round(6), return_inverse=True)[1]
     at = np.bincount(rank, weights)

@@ -1,1 +1,1 @@
-"""Looking for parts of a cohort that were misread. docs/validation.md gives each method and its error rates."""
+"""Looking for parts of a cohort that were misread. docs/screening.md gives the methods and error rates."""

@@ -51,7 +51,7 @@ def score_bands(shares: Any, facility: FloatArray) -> IntArray:
 
 
 def like_students(own: Tally, bands: Tally, is_anchor: BoolArray) -> Tally:
-    """The others, weighted by exp(tilt * score) so as to equal the part on the anchors; at Kish's effective size.
+    """The others, weighted by exp(tilt * score) to equal the part on the anchors, at Kish's size.
 
     Matching student by student on the anchors would make a weak part seem worse on every other item, by
     regression to the mean. A tilt by the whole score moves anchors and other items alike.
@@ -70,11 +70,11 @@ def shortfall(own: Tally, others: Tally, waver: float) -> FloatArray:
     usual = others.facility.clip(0.01, 0.99)
     with np.errstate(all="ignore"):
         size = 1 / (1 / own.answers + 1 / others.answers + waver**2 / (usual * (1 - usual)))
-    return np.nan_to_num(size * _divergence(own.facility, usual))
+    return np.asarray(np.nan_to_num(size * _divergence(own.facility, usual)))
 
 
 def misfit(own: Tally, like: Tally) -> tuple[float, float]:
-    """The variance over items of the gap between the two, less what sampling gives; and its standard error."""
+    """The variance over items of the gap between the two, less sampling error; and its standard error."""
     gaps, mean = own.facility - like.facility, own.total().facility
     noise = mean * (1 - mean) * (1 / own.answers + 1 / like.answers)
     squares = (gaps - np.average(gaps, weights=1 / noise if noise.all() else None)) ** 2

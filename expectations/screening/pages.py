@@ -96,7 +96,7 @@ class _Cells:
         return (block for _, block in sorted(found, key=lambda each: -each[0])[:MOST_BLOCKS])
 
     def scattered(self) -> Iterator[Block]:
-        """Stretches that many leave blank exactly, though they do no worse elsewhere. Time runs out anywhere."""
+        """Stretches that many leave blank, though they do no worse elsewhere. Time runs out anywhere."""
         if not self.by_item:
             return
         cells = self._sampled.T
@@ -123,7 +123,7 @@ class _Cells:
     def _surprise(self, block: Block) -> float:
         """Minus the log of the chance that students with these scores elsewhere all lack the stretch."""
         is_other = ~np.isin(self._sample, block.students)
-        lacks = self._sampled[block.first : block.last + 1].all(axis=0)
+        lacks = np.asarray(self._sampled[block.first : block.last + 1].all(axis=0))
         rest, size = self._rest(block.first, block.last)[is_other], len(self.by_item) + 1
         chances = (np.bincount(rest, lacks[is_other], size) + 1) / (np.bincount(rest, minlength=size) + 1)
         own = chances[self._credits[block.students]]

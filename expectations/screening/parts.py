@@ -75,7 +75,9 @@ class _Parts:
             shortfall(self.tally, others, WAVER[self.is_dealt]) * self._is_far_below(self.tally, others)
         ).max(axis=1)
         is_suspect = (self.sizes >= FEWEST_STUDENTS) & (self.is_low | (surprise > self._limit))
-        suspects = sorted(np.flatnonzero(is_suspect), key=lambda place: -surprise[place])[:MOST_JUDGED]
+        suspects = sorted(np.flatnonzero(is_suspect).tolist(), key=lambda place: -surprise[place])[
+            :MOST_JUDGED
+        ]
         if not suspects or is_sound.sum() < FEWEST_STUDENTS:
             return
         band = comparison.score_bands(self.shares, self.tally.total().facility)
@@ -84,7 +86,7 @@ class _Parts:
             own = (self.part == place) & is_sound
             elsewhere = bands - Tally.of(self.shares[:, own], band[own], BANDS)
             if figures := self._on_paper(place, elsewhere) or self._on_items(self.tally[place], elsewhere):
-                yield int(place), figures
+                yield place, figures
 
     @property
     def _limit(self) -> float:
@@ -92,7 +94,7 @@ class _Parts:
         return float(np.log(len(self.chance) / (10 * self.level)))
 
     def _is_far_below(self, own: Tally, others: Tally) -> BoolArray:
-        return (own.facility <= self.chance + NEAR) & (others.facility - own.facility >= FAR)
+        return np.asarray((own.facility <= self.chance + NEAR) & (others.facility - own.facility >= FAR))
 
     def _on_paper(self, place: int, bands: Tally) -> dict[str, Any] | None:
         elsewhere = bands.total()
@@ -113,7 +115,7 @@ class _Parts:
         )
 
     def _may_be_weak(self, place: int, bands: Tally, is_shared: BoolArray) -> bool:
-        """A wrong key suits a few items and not the rest, which no weakness does. Failing that sign, a part is
+        """A wrong key suits a few items and not the rest, which no weakness does. Otherwise a part is
         weak if other parts come near it, or if it has stronger students and finds the easy items easier."""
         is_consistent = comparison.consistency(self.shares[:, self.part == place]) > 2
         if is_shared.sum() < SHORTEST_TEST:

@@ -24,7 +24,7 @@ ZERO_RATE = 0.4  # among the weakest students, who may sit together
 def zero_figures(scripts: Scripts) -> dict[str, Any]:
     """`zero_evidence` reaches 1 where the zeros are absentees beyond doubt."""
     is_judged = scripts.marked >= SHORTEST_TEST
-    zeros = np.flatnonzero(is_judged & (scripts.credits == 0))
+    zeros: IntArray = np.flatnonzero(is_judged & (scripts.credits == 0))
     counts = tally(scripts.credits[is_judged], max(3, int(scripts.credits.max()) + 1))
     figures = {"zeros": len(zeros), "near_zeros": int(counts[1:3].max()), "zero_evidence": 0.0}
     if len(zeros) < FEWEST_ZEROS or counts[1:].sum() < 20:

@@ -1,4 +1,4 @@
-"""Each file, sheet, booklet and group, and blocks of scripts. The profiles have a row for each one at fault."""
+"""Each file, sheet, booklet and group, and blocks of scripts. A profile has a row for each at fault."""
 
 import json
 

@@ -34,7 +34,7 @@ def sort_answers(
     means = np.bincount(given.codes, marks, len(counts)) / np.maximum(counts, 1)
     used = {
         place: given.texts[place - FIRST_ANSWER].partition(BESIDE)[0]
-        for place in np.flatnonzero(counts)
+        for place in np.flatnonzero(counts).tolist()
         if place >= FIRST_ANSWER
     }
     if _are_marks(used, means):
@@ -63,7 +63,7 @@ def sort_answers(
 
 
 def offered(items: Iterable[Iterable[Option]]) -> set[Option]:
-    """The single options that over half of the paper's choice items have. No file says which an item offers."""
+    """The single options that over half of the paper's choice items have: no file lists an item's."""
     singles = [
         {each for each in options if each.kind == "option" and len(each.name) == 1} for options in items
     ]

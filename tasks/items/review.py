@@ -162,7 +162,7 @@ def _vary(codes: IntArray, marks: FloatArray) -> bool:
 
 
 def _with_unchosen(rows: Rows, usual: set[Option]) -> Rows:
-    """An item with only two of the usual options is taken for true or false, and one with none for another kind."""
+    """An item with under three of the usual options is taken to be of another kind, as true or false is."""
     own = {Option(row["kind"], row["option"]) for row in rows}
     if len(own & usual) < 3 or not any(
         row["is_key"] and Option("option", row["option"]) in usual for row in rows
