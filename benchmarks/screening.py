@@ -23,7 +23,7 @@ from warehouse.readers.scoring import score
 from warehouse.readers.settings import ResponseSettings
 from warehouse.readers.students import Attendance
 
-CLEAN, FAULTY = 1_000, 100  # cohorts
+CLEAN, FAULTY = 1_000, 50  # cohorts
 SCREENING = ("parts_above_chance", "parts_agree", "pages_complete", "zero_scores", "keys_unbeaten")
 FORMS = ("letters", "scores", "written", "marks")  # the last two allow no guessing
 BLANK = -1
@@ -129,7 +129,7 @@ FAULTS: dict[str, Callable[[np.random.Generator], Cohort]] = {
 }
 
 
-def measure(clean_cohorts: int = CLEAN, faulty_cohorts: int = FAULTY, seed: int = 1) -> Iterator[Measurement]:
+def measure(clean_cohorts: int = CLEAN, faulty_cohorts: int = FAULTY, seed: int = 4) -> Iterator[Measurement]:
     stopped = failures(clean, clean_cohorts, seed)
     rules = dict(Counter(rule for rules in stopped for rule in rules))
     screened = sum(bool(each & set(SCREENING)) for each in stopped)

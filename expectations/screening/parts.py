@@ -117,7 +117,7 @@ class _Parts:
     def _may_be_weak(self, place: int, bands: Tally, is_shared: BoolArray) -> bool:
         """A wrong key suits a few items and not the rest, which no weakness does. Otherwise a part is
         weak if other parts come near it, or if it has stronger students and finds the easy items easier."""
-        is_consistent = comparison.consistency(self.shares[:, self.part == place]) > 2
+        is_consistent = comparison.consistency(self.shares[:, self.part == place]) > 1.5
         if is_shared.sum() < SHORTEST_TEST:
             return is_consistent or not self._stands_apart(place)
         own, like = (
@@ -127,7 +127,8 @@ class _Parts:
         (misfit, error), likeness = comparison.misfit(own, like), comparison.likeness(own, like)
         if misfit > MISFIT - ndtri(self.level) * error:
             return False
-        is_alike = likeness > UNLIKE if is_consistent else likeness * own.answers.sum() > 1
+        doubt = 2 / like.answers.mean()  # a few like students give a ragged profile
+        is_alike = likeness > UNLIKE - doubt if is_consistent else likeness * own.answers.sum() > 1
         return is_alike or not self._stands_apart(place)
 
     def _stands_apart(self, place: int) -> bool:

@@ -35,7 +35,7 @@ def zero_figures(scripts: Scripts) -> dict[str, Any]:
     )
     if evidence:
         expected = max(expected, counts[1] / _guessing_odds(scripts, length))
-        is_spike = len(zeros) > max(EXCESS * expected, 0.75 * counts[1])
+        is_spike = len(zeros) > max(EXCESS * expected, expected + FEWEST_ZEROS, 0.75 * counts[1])
         evidence = evidence if is_spike else min(evidence, DOUBTFUL)
     if len(block := _block(scripts, len(zeros) / counts.sum())) and evidence < 1:
         zeros, expected, evidence = block, 0.0, 1.0
