@@ -108,6 +108,12 @@ def test_a_row_per_answer_may_have_both_the_answer_and_its_mark(read):
     assert given(read(table, False)) == [LETTERS.ravel().tolist(), MARKS.ravel().tolist()]
 
 
+def test_a_misspelt_name_in_a_row_per_answer_makes_no_item(refused):
+    table = long_form(["id", "item", "resp"], IDS, ITEMS, RIGHT)
+    table[1][1] = "iten01"
+    assert "may or may not be items: iten01." in refused(table, False)
+
+
 def test_a_question_id_with_many_texts_is_refused_with_advice_that_works(read, refused):
     order = np.random.default_rng(0).permuted(np.tile(np.arange(20), (80, 1)), axis=1)
     columns = IDS, np.arange(20), np.array(ITEMS)[order], np.take_along_axis(RIGHT, order, 1)

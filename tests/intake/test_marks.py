@@ -89,6 +89,11 @@ def test_a_code_does_not_take_the_place_of_a_mark_on_a_long_scale(read, refused)
     assert (found[0][0], [each[19] for each in found]) == (0, marks[:, 19].tolist())
 
 
+def test_a_mark_may_have_an_exponent_or_a_printed_minus(read):
+    cells = np.where(RIGHT, "5.0E-01", "\u22120,25")
+    assert marks_of(read(rows(cells))) == np.where(RIGHT, 0.5, -0.25).tolist()
+
+
 def test_a_mark_may_say_what_it_is_out_of(passed):
     load = passed(rows([[f"{mark}.00 / 2" for mark in row] for row in RIGHT]))
     assert (marks_of(load), set(load.tops.values())) == (RIGHT.tolist(), {2})
@@ -113,6 +118,11 @@ def test_a_key_gives_each_items_worth(passed, is_across):
     key = with_column(key_rows(), "points", worth)
     key = np.array(key).T.tolist() if is_across else key
     assert marks_of(passed(rows(letters(RIGHT)), False, key)) == (RIGHT * worth).tolist()
+
+
+def test_a_worth_left_empty_among_others_is_not_taken_for_1(refused):
+    key = with_column(key_rows(), "points", ["", *[2] * 19])
+    assert "row 2, points: '' is not a positive number" in refused(rows(letters(RIGHT)), key=key)
 
 
 def by_step(steps):

@@ -96,7 +96,7 @@ def read_key(path: Path, items: Sequence[str], encoding: str | None = None) -> K
     for index in _in_order(table, booklets):
         form = forms.setdefault(booklets[index] if booklets else EVERYONE, {})
         form[names[index]] = _accepted(keys[index], letters)
-    return Key(forms, _worth(table, names))
+    return Key(forms, _worth(table, names, keys))
 
 
 def _lies_across(table: TextTable, items: Sequence[str]) -> bool:
@@ -113,10 +113,11 @@ def _named_as(names: Sequence[str], items: Sequence[str]) -> tuple[str, ...]:
     return respell(names, [*reversed(names), *items])
 
 
-def _worth(table: TextTable, names: Sequence[str]) -> dict[str, float]:
+def _worth(table: TextTable, names: Sequence[str], keys: Sequence[str]) -> dict[str, float]:
     place, worth, faults = table.find(*WORTH_HEADINGS), dict[str, float](), []
+    is_given = place is not None and any(row[place] for row in table.rows)
     for index, row in enumerate(table.rows):
-        if place is None or not row[place] or ANNULLED & set(map(fold, row)):
+        if place is None or ANNULLED & set(map(fold, row)) or not (row[place] or (is_given and keys[index])):
             continue
         if not 0 < (value := number(row[place]) or 0) < float("inf"):
             faults.append(table.fault(index, place, "is not a positive number"))

@@ -41,7 +41,7 @@ def find(header: Sequence[str], names: Iterable[str]) -> int | None:
 
 def number(text: str) -> float | None:
     """The value of `1`, `1.0`, `1,0` or `TRUE`; None for any other text."""
-    plain = fold(text)
+    plain = unicodedata.normalize("NFKC", tidy(text)).casefold().replace("\u2212", "-")
     if NUMBER.fullmatch(plain):
         return float(plain.replace(",", "."))
     return {"true": 1.0, "false": 0.0}.get(plain)

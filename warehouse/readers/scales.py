@@ -15,7 +15,7 @@ CODE = re.compile(r"[6-9]|([6-9])\1+|9+\d")
 FEWEST = 3  # students, for a mark to be more than a slip
 # A top mark is rare if this share of the next mark's students have it: on a right/wrong paper, on a
 # right/wrong item among items with partial credit, and on an item that has partial credit itself.
-RARE_IF_ALONE, RARE_SECOND, RARE_LATER = 1 / 8, 1 / 20, 1 / 200
+RARE_IF_ALONE, RARE_SECOND, RARE_LATER = 1 / 8, 1 / 30, 1 / 200
 EARNED, UNEARNED = 2.0, -4.0  # a `Lead` that vouches for a rare mark, and one that condemns any
 
 

@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+import numpy as np
+
 from warehouse.errors import Refusal
 from warehouse.readers.columns import expected_headings, find_answers, find_people
 from warehouse.readers.faults import Faults
@@ -77,10 +79,19 @@ def _surveyed(files: Sequence[Path], settings: ResponseSettings) -> Iterator[tup
             if item is None or answer is None:
                 yield _in_header(grid, samples, settings)
             else:
-                names = {tidy(text) for batch in grid.batches for text in encode(batch.columns[item])[0]} - {
-                    ""
-                }
-                yield (in_order := sorted(names, key=_naturally)), Verdict(in_order, [])
+                yield _in_rows(grid, item)
+
+
+def _in_rows(grid: Grid, item: int) -> tuple[list[str], Verdict]:
+    """A name that hardly any row has may be a misspelling."""
+    rows = Counter[str]()
+    for batch in grid.batches:
+        texts, places = encode(batch.columns[item])
+        for text, count in zip(texts, np.bincount(places).tolist(), strict=True):
+            rows[tidy(text)] += count
+    names, students = sorted(rows.keys() - {""}, key=_naturally), max(rows.values(), default=0)
+    items = _distinct([name for name in names if rows[name] > max(1, students // 100) or students < 3])
+    return names, Verdict(list(items), [name for name in names if name not in items])
 
 
 def _in_header(
