@@ -12,6 +12,7 @@ from cdm_engine.kernel.estep import Expectation, expect
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 from cdm_engine.statistics.margins import Margins
+from cdm_engine.steps import ItemSteps
 
 MISFIT = 0.05  # an SRMSR or an RMSEA above this is more than a close fit has
 SIGNIFICANT = 0.05
@@ -58,7 +59,7 @@ def pair_residuals(margins: Margins, fit: Fit) -> PairResiduals:
     reasons = _reasons(margins)[pairs]
     is_known = ~reasons.astype(bool)
     observed = np.where(is_known, margins.correlations[pairs], np.nan)
-    expected, effective = _correlations(fit)[pairs], margins.effective[pairs]
+    expected, effective = implied_correlations(fit.item_steps, fit.success, fit.shares)[pairs], margins.effective[pairs]
     z = (_fisher(observed) - _fisher(expected)) * np.sqrt(np.maximum(effective - 3, 0))
     adjusted = np.full(len(z), np.nan)
     adjusted[is_known] = _holm(2 * special.ndtr(-np.abs(z[is_known])))
@@ -100,12 +101,12 @@ def _reasons(margins: Margins) -> np.typing.NDArray[np.object_]:
     return reasons
 
 
-def _correlations(fit: Fit) -> FloatArray:
-    steps, at_least = fit.item_steps, fit.item_steps.at_least(fit.success)
+def implied_correlations(steps: ItemSteps, success: FloatArray, shares: FloatArray) -> FloatArray:
+    at_least = steps.at_least(success)
     expected = steps.per_item(at_least)  # (items, states) category
-    means = expected @ fit.shares
-    centred = (expected - means[:, None]) / np.sqrt(steps.squares(at_least) @ fit.shares - means**2)[:, None]
-    correlations: FloatArray = (centred * fit.shares) @ centred.T
+    means = expected @ shares
+    centred = (expected - means[:, None]) / np.sqrt(steps.squares(at_least) @ shares - means**2)[:, None]
+    correlations: FloatArray = (centred * shares) @ centred.T
     return correlations
 
 

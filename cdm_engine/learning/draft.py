@@ -1,0 +1,104 @@
+"""What the experts have already said of a Q-matrix."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.patterns import Patterns, pool_scores
+from cdm_engine.qmatrix import QMatrix
+
+MOST_ATTRIBUTES = 13
+WIDEST_ROW = 8
+DOUBT = 0.03  # the prior chance that a stated cell is wrong: a change must be 32 times as likely
+FOUND = "found"  # with a number, the name of an attribute that no expert named
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    items: tuple[str, ...]  # per row. An item with a row for each step has them together, in order.
+    attributes: tuple[str, ...]
+    cells: FloatArray  # (rows, attributes): 0, 1, or NaN where it is empty
+    is_locked: BoolArray
+
+    def __post_init__(self) -> None:
+        if not self.cells.shape == self.is_locked.shape == (len(self.items), len(self.attributes)):
+            raise ValueError("A draft needs one row per item and one column per attribute.")
+        if np.isnan(self.cells[self.is_locked]).any():
+            raise ValueError("An empty cell cannot be locked.")
+        for item, row, is_locked in zip(self.items, self.cells, self.is_locked, strict=True):
+            if len(row) and is_locked.all() and not row.any():
+                raise ValueError(f"Every cell of {item} is a locked 0, but an item needs an attribute.")
+            if np.nansum(row) > WIDEST_ROW:
+                raise ValueError(f"{item} has {np.nansum(row):.0f} attributes; the most is {WIDEST_ROW}.")
+
+    @classmethod
+    def of(cls, qmatrix: QMatrix) -> Self:
+        """With every cell stated, and none locked."""
+        rows = [qmatrix.by_step.get(item, [row]) for item, row in zip(qmatrix.items, qmatrix.entries, strict=True)]
+        items = tuple(item for item, own in zip(qmatrix.items, rows, strict=True) for _ in own)
+        cells = np.vstack(rows).astype(float)
+        return cls(items, qmatrix.attributes, cells, np.zeros(cells.shape, bool))
+
+    @classmethod
+    def empty(cls, items: Sequence[str]) -> Self:
+        return cls(tuple(items), (), np.zeros((len(items), 0)), np.zeros((len(items), 0), bool))
+
+    @property
+    def steps(self) -> list[int]:
+        """Each row's number within its item."""
+        return [self.items[: row + 1].count(item) for row, item in enumerate(self.items)]
+
+    @cached_property
+    def is_stated(self) -> BoolArray:
+        return ~np.isnan(self.cells)
+
+    @property
+    def is_named(self) -> BoolArray:
+        """(attributes,) whether the experts gave it an item. If not, nothing ties its name to its column."""
+        return np.asarray((self.cells == 1).any(axis=0))
+
+    @cached_property
+    def chances(self) -> FloatArray:
+        """The prior chance of a 1, or NaN."""
+        return np.asarray(np.where(self.is_locked, self.cells, np.abs(self.cells - DOUBT)))
+
+    def covering(self, items: Sequence[str]) -> Self:
+        """For these items in this order, with empty rows for those that it lacks."""
+        own = np.array(self.items)
+        rows = [row for item in items for row in np.flatnonzero(own == item).tolist() or [-1]]
+        names = tuple(item for item in items for _ in range(self.items.count(item) or 1))
+        cells = np.pad(self.cells, ((0, 1), (0, 0)), constant_values=np.nan)[rows]
+        return replace(self, items=names, cells=cells, is_locked=np.pad(self.is_locked, ((0, 1), (0, 0)))[rows])
+
+    def widened(self, attributes: int) -> Self:
+        """With empty, numbered columns up to this many."""
+        free = (f"{FOUND}{n}" for n in range(1, attributes + 1) if f"{FOUND}{n}" not in self.attributes)
+        names, more = (*self.attributes, *free)[:attributes], ((0, 0), (0, attributes - len(self.attributes)))
+        cells = np.pad(self.cells, more, constant_values=np.nan)
+        return replace(self, attributes=names, cells=cells, is_locked=np.pad(self.is_locked, more))
+
+    def qmatrix(self, entries: BoolArray) -> QMatrix:
+        return QMatrix.of_steps(self.items, self.steps, self.attributes, entries)
+
+    def by_row(self, patterns: Patterns) -> Patterns:
+        """The answers with an item per row. A step is a right/wrong item that is missing until reached."""
+        counts, steps = Counter(self.items), patterns.item_steps
+        if len(counts) == len(self.items):
+            return patterns
+        outcomes, columns, categories = steps.outcomes(patterns.answers), [], {}
+        for answers, (item, span) in zip(patterns.answers.T, steps.spans.items(), strict=True):
+            if counts[item] == 1:
+                categories[str(len(columns))] = patterns.categories[item]
+            elif counts[item] != len(span):
+                raise ValueError(
+                    f"The draft gives {item} {counts[item]} steps, but its marks have {len(span)}. "
+                    "Give it a row for each, or a single row."
+                )
+            columns += [answers] if counts[item] == 1 else list(outcomes.T[span])
+        names = tuple(map(str, range(len(columns))))
+        return pool_scores(names, np.array(columns).T, patterns.weights, patterns.counts, categories)
