@@ -2,7 +2,14 @@
 
 from cdm_engine.pathways.abilities import PathwayScale, ScoreSpread, pathway_scale, score_spread
 from cdm_engine.pathways.halves import split_half
-from cdm_engine.pathways.levels import Progression, best_cuts, cluster, progression
+from cdm_engine.pathways.levels import (
+    Progression,
+    cluster,
+    even_cuts,
+    level_of,
+    level_probability,
+    progression,
+)
 from cdm_engine.pathways.network import Network, frequent_states, trace
 from cdm_engine.pathways.support import Stability, stability
 
@@ -12,9 +19,11 @@ __all__ = [
     "Progression",
     "ScoreSpread",
     "Stability",
-    "best_cuts",
     "cluster",
+    "even_cuts",
     "frequent_states",
+    "level_of",
+    "level_probability",
     "pathway_scale",
     "progression",
     "score_spread",

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 import polars as pl
 
-from cdm_engine import Fit, Patterns
+from cdm_engine import Fit, Patterns, Posterior
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.findings import Finding, note, warning
 from cdm_engine.groups import Group, GroupIntervals, group_shares, item_dif
@@ -17,14 +17,14 @@ from cdm_engine.states import state_labels
 from tasks.groups.membership import Grouping, groupings
 from tasks.groups.settings import GroupSettings
 from tasks.intake.scores import Pooled
-from tasks.models.fits import DiagnosticFit
+from tasks.models.fits import Diagnosis
 from tasks.pathways.levels import Levels
 from tasks.runtime.sources import Progress, Setting
 from tasks.runtime.steps import Outputs, step
 from tasks.scoring.mastery import probabilities
 from warehouse.readers.names import find
 from warehouse.schema import Table
-from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY
+from warehouse.schema.diagnoses import PATTERN_MASTERY
 from warehouse.schema.groups import GROUP_LEVELS, GROUP_MASTERY, GROUP_PATHS, GROUPS, ITEM_DIF
 
 Row = dict[str, Any]
@@ -38,16 +38,15 @@ DIF_STUDENTS = 200  # in each of the two groups
 def describe_groups(
     groupings: Annotated[list[Grouping], groupings],
     patterns: Pooled,
-    fit: DiagnosticFit,
+    posterior: Diagnosis,
     levels: Levels,
-    mastery: Annotated[pl.DataFrame, ATTRIBUTE_MASTERY],
     by_pattern: Annotated[pl.DataFrame, PATTERN_MASTERY],
     settings: Annotated[GroupSettings, Setting("groups")],
     progress: Progress,
 ) -> Outputs:
-    ends = mastery.select("mastery_low", "mastery_high").to_numpy().T
-    intervals = GroupIntervals(patterns, fit, probabilities(by_pattern)[np.argsort(patterns.index)], ends)
-    figures = _Figures(patterns, fit, levels, intervals)
+    first_rows = np.unique(patterns.index, return_index=True)[1]
+    intervals = GroupIntervals(patterns, posterior, probabilities(by_pattern)[first_rows])
+    figures = _Figures(patterns, posterior, levels, intervals)
     rows: dict[Table, list[Row]] = {table: [] for table in TABLES}
     for grouping in groupings:
         tables = _tables(figures, grouping, settings, progress)
@@ -62,9 +61,13 @@ class _Figures:
     """Turns a group's state shares into rows."""
 
     patterns: Patterns
-    fit: Fit
+    posterior: Posterior
     progression: Progression
     intervals: GroupIntervals
+
+    @property
+    def fit(self) -> Fit:
+        return self.posterior.fit
 
     def mastery(self, group: Group, shares: FloatArray) -> Iterator[Row]:
         mastery = (shares @ self.fit.states).clip(0, 1)
@@ -101,7 +104,7 @@ def _tables(
     figures: _Figures, grouping: Grouping, settings: GroupSettings, progress: Progress
 ) -> dict[Table, list[Row]]:
     shown = grouping.shown
-    found = group_shares(figures.patterns, figures.fit, list(shown.values()), progress)
+    found = group_shares(figures.patterns, figures.posterior, list(shown.values()), progress)
     shares = dict(zip(shown, found, strict=True))
     per_group = {GROUP_MASTERY: figures.mastery, GROUP_LEVELS: figures.levels, GROUP_PATHS: figures.path}
     return {

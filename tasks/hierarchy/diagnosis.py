@@ -20,7 +20,7 @@ from cdm_engine.hierarchy import (
 from cdm_engine.states import state_labels
 from tasks.hierarchy.network import Seed, Training
 from tasks.intake.hierarchy import StatedHierarchy
-from tasks.intake.scores import Pooled
+from tasks.intake.scores import CohortMarks, Pooled
 from tasks.models.fits import DiagnosticFit
 from tasks.runtime.steps import Outputs, step
 from tasks.scoring.mastery import probabilities
@@ -36,10 +36,10 @@ HCI_SHORTFALL = 0.05  # below the model's prediction, beyond which slips and gue
 def agreement(
     network: Annotated[pl.DataFrame, PATTERN_AHM],
     posterior: Annotated[pl.DataFrame, PATTERN_MASTERY],
-    patterns: Pooled,
+    marks: CohortMarks,
 ) -> float:
     agreeing = (probabilities(network) > 0.5) == (probabilities(posterior) > 0.5)
-    return float(np.average(agreeing.mean(axis=1), weights=patterns.weights[patterns.index]))
+    return float(np.average(agreeing.mean(axis=1), weights=marks.weights))
 
 
 @step("Applying the attribute hierarchy method", HIERARCHY_STATES, AHM_MISFITS, AHM_SUMMARY)
@@ -60,7 +60,7 @@ def apply_hierarchy(
         "agreement": agreement,
     }
     yield HIERARCHY_STATES, _states(fit, hierarchy, plan)
-    yield AHM_MISFITS, _misfits(fit, observed)
+    yield AHM_MISFITS, _misfits(fit, hierarchy, observed)
     yield AHM_SUMMARY, [summary | {"training": training, "seed": seed}]
     yield from _form_findings(plan)
     yield _hci_finding(observed.mean, predicted)
@@ -75,7 +75,7 @@ def _states(fit: Fit, hierarchy: Hierarchy, plan: Blueprint) -> dict[str, object
     }
 
 
-def _misfits(fit: Fit, observed: Consistency) -> dict[str, object]:
+def _misfits(fit: Fit, hierarchy: Hierarchy, observed: Consistency) -> dict[str, object]:
     items, pairs = np.array(fit.qmatrix.items), observed.worst_pairs(MOST_PAIRS)
     misfits = observed.pair_misfits[pairs]
     return {
@@ -84,7 +84,7 @@ def _misfits(fit: Fit, observed: Consistency) -> dict[str, object]:
         "misfits": misfits,
         "share": misfits / observed.pair_misfits.sum(),
         "rate": np.minimum(misfits / observed.pair_comparisons[pairs], 1),
-        "predicted_rate": predicted_misfit_rates(fit)[pairs],
+        "predicted_rate": predicted_misfit_rates(fit, hierarchy)[pairs],
     }
 
 

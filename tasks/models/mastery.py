@@ -6,34 +6,27 @@ import numpy as np
 import polars as pl
 
 import cdm_engine
-from cdm_engine import Fit
 from cdm_engine.classification import state_means
-from cdm_engine.inference.survey import design_effects
-from cdm_engine.intervals import SETTLED, mastery_intervals
+from cdm_engine.findings import warning
 from cdm_engine.states import state_labels
-from cdm_engine.statistics import oriented
-from tasks.intake.sample import ComplexSample
-from tasks.intake.scores import Pooled
-from tasks.models.findings import interval_findings
-from tasks.models.fits import SATURATED, AbilityFit, Candidates, DiagnosticFit
-from tasks.models.fitting import CandidateNames, ModelFitter
-from tasks.runtime.sources import Progress
+from tasks.intake.scores import CohortMarks, Pooled
+from tasks.models.fits import AbilityFit, Diagnosis
+from tasks.reports.findings import decode
 from tasks.runtime.steps import Outputs, step
 from warehouse.schema.design import ATTRIBUTES
-from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, STATE_COUNTS
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE, STATE_COUNTS
 
 
 @step("Counting the students in each state", STATE_COUNTS)
-def count_states(patterns: Pooled, fit: DiagnosticFit, ability: AbilityFit) -> Outputs:
-    state, theta = cdm_engine.classify(patterns, fit).state, ability.abilities(patterns).theta
-    expected, mean_theta = state_means(patterns, fit, theta)
-    weights = patterns.weights[patterns.index]
+def count_states(marks: CohortMarks, patterns: Pooled, posterior: Diagnosis, ability: AbilityFit) -> Outputs:
+    state, theta = cdm_engine.classify(patterns, posterior).state, ability.abilities(patterns).theta
+    expected, mean_theta = state_means(patterns, posterior, theta)
     students, weight, theta_sum = (
-        np.bincount(state, each, len(fit.states))
-        for each in (patterns.counts[patterns.index], weights, weights * theta)
+        np.bincount(state, each, len(expected))
+        for each in (marks.students, marks.weights, marks.weights * theta)
     )
     columns = {
-        "state": state_labels(fit.states),
+        "state": state_labels(posterior.fit.states),
         "share": expected / expected.sum(),
         "expected_students": expected,
         "map_students": students,
@@ -44,45 +37,28 @@ def count_states(patterns: Pooled, fit: DiagnosticFit, ability: AbilityFit) -> O
     yield STATE_COUNTS, columns
 
 
-def interval_fit(
-    fit: DiagnosticFit, candidates: Candidates, names: CandidateNames, fitter: ModelFitter
-) -> Fit:
-    """The monotone G-DINA, so that intervals do not rest on the selected model being the true one.
-
-    A study that lists only reduced candidates has stated that assumption, and gets the diagnostic fit.
-    """
-    if fit.model in (SATURATED, "LCDM") or not {SATURATED, "LCDM", "mixed"} & set(names):
-        return fit
-    return fitter.fit(SATURATED, monotone=True, start=[fit, oriented(candidates[SATURATED])], starts=2)
-
-
-def mastery_design_effects(patterns: Pooled, fit: DiagnosticFit, drawn: ComplexSample) -> np.ndarray:
-    """(attributes,) for the cohort's mastery; 1 without weights or clusters."""
-    if drawn is None:
-        return np.ones(len(fit.qmatrix.attributes))
-    return design_effects(
-        cdm_engine.classify(patterns, fit).mastery[drawn.pattern], drawn.weights, drawn.clusters
-    )
-
-
-@step("Finding the intervals for mastery", ATTRIBUTE_MASTERY)
+@step("Estimating the cohort's mastery", ATTRIBUTE_MASTERY)
 def estimate_mastery(
-    patterns: Pooled,
-    fit: Annotated[Fit, interval_fit],
+    posterior: Diagnosis,
     counts: Annotated[pl.DataFrame, STATE_COUNTS],
     design: Annotated[pl.DataFrame, ATTRIBUTES],
-    effects: Annotated[np.ndarray, mastery_design_effects],
-    progress: Progress,
+    evidence: Annotated[pl.DataFrame, SKILL_EVIDENCE],
 ) -> Outputs:
-    mastery = (counts["share"].to_numpy() @ fit.states).clip(0, 1)
-    intervals = mastery_intervals(patterns, fit, design_effects=effects, progress=progress)
-    low, high = np.minimum(intervals.low, mastery), np.maximum(intervals.high, mastery)
-    columns = {
-        "attribute": fit.qmatrix.attributes,
-        "mastery": mastery,
-        "mastery_low": low,
-        "mastery_high": high,
-        "is_determined": design["is_determined"].to_numpy() | (high - low <= SETTLED),
-    }
-    yield ATTRIBUTE_MASTERY, columns
-    yield from interval_findings(fit.qmatrix.attributes, intervals._replace(low=low, high=high))
+    """A weakness of the design is a warning only where the answers have not made up for it."""
+    mastery, intervals = (counts["share"].to_numpy() @ posterior.fit.states).clip(0, 1), posterior.intervals()
+    rows = design.select(
+        "attribute",
+        mastery=mastery,
+        mastery_low=np.minimum(intervals.low, mastery),
+        mastery_high=np.maximum(intervals.high, mastery),
+        is_determined=posterior.is_determined,
+        prior_part=posterior.prior_part,
+    )
+    yield ATTRIBUTE_MASTERY, rows
+    for row, limits in zip(rows.iter_rows(named=True), design["limitation_findings"], strict=True):
+        if evidence["skills_are_distinct"].item() and not row["is_determined"]:
+            name = row["attribute"]
+            yield warning(
+                "skills.undetermined", name, attribute=name, low=row["mastery_low"], high=row["mastery_high"]
+            )
+            yield from decode(limits or "[]")

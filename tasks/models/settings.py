@@ -14,6 +14,6 @@ class ModelSettings(BaseModel):
         default=("GDINA", "LCDM", "DINA", "DINO", "ACDM", "LLM", "RRUM", "mixed"), min_length=1
     )
     structure: Literal["free", "higher-order"] = "free"
-    starts: int = Field(default=5, ge=1, le=1000)
+    starts: int | None = Field(default=None, ge=1, le=1000)  # by default, until the best maximum recurs
     max_steps: int = Field(default=5000, ge=1)
     seed: int = Field(default=0, ge=0)

@@ -30,8 +30,14 @@ def fit_pathway_scales(
             continue
         scale = pathway_scale(patterns, fit, route, progress)
         irt = scale.irt
+        steps = irt.item_steps
         own = pl.DataFrame(
-            {"item": irt.items, "discrimination": irt.discrimination, "difficulty": irt.difficulty}
+            {
+                "item": pl.Series(irt.items).gather(steps.owners),
+                "step": steps.numbers,
+                "discrimination": irt.discrimination[steps.owners],
+                "difficulty": irt.difficulty,
+            }
         )
         items.append(own.with_columns(pathway=number, converged=irt.converged))
         states = pl.DataFrame({"state": network.labels(route), "theta": scale.theta}, nan_to_null=True)

@@ -1,15 +1,17 @@
 """The steps that judge a run's models, once one has been selected."""
 
+import json
 from collections.abc import Collection, Sequence
-from typing import Annotated, Literal
+from itertools import compress
+from typing import Annotated
 
+import numpy as np
+
+from cdm_engine import Posterior
 from cdm_engine.statistics import (
     Margins,
     Suggestion,
-    covariance,
-    cronbach_alpha,
-    item_probabilities,
-    item_statistics,
+    classical_statistics,
     oriented,
     reliability,
     suggest_qmatrix,
@@ -17,12 +19,14 @@ from cdm_engine.statistics import (
 from cdm_engine.statistics.classical import NO_ALPHA
 from cdm_engine.statistics.findings import qmatrix_findings, reliability_findings
 from tasks.intake.sample import SurveyDesign
-from tasks.intake.scores import Pooled
-from tasks.models.fits import SATURATED, Candidates, DiagnosticFit
-from tasks.runtime.sources import Progress, Setting
+from tasks.intake.scores import CohortMarks, Pooled
+from tasks.models.fits import POSTERIOR, SATURATED, Candidates
+from tasks.runtime.sources import Artifact, Setting
 from tasks.runtime.steps import Outputs, step
-from warehouse.schema.item_tests import ITEM_STANDARD_ERRORS, QMATRIX_SUGGESTIONS
+from warehouse.schema.item_tests import QMATRIX_SUGGESTIONS
 from warehouse.schema.statistics import ATTRIBUTE_RELIABILITY, ITEM_STATISTICS, RELIABILITY
+
+SCORE_RELIABILITY = Artifact[float | None]("alpha.json", lambda alpha: json.dumps(alpha).encode(), json.loads)
 
 
 def observed_margins(patterns: Pooled, sampling: SurveyDesign) -> Margins:
@@ -30,32 +34,38 @@ def observed_margins(patterns: Pooled, sampling: SurveyDesign) -> Margins:
 
 
 ObservedMargins = Annotated[Margins, observed_margins]
-Information = Annotated[Literal["complete", "items"], Setting("statistics.information")]
 
 
-@step("Finding the standard errors", ITEM_STANDARD_ERRORS)
-def estimate_errors(
-    patterns: Pooled, fit: DiagnosticFit, sampling: SurveyDesign, information: Information, progress: Progress
-) -> Outputs:
+@step("Measuring the items and the total score", ITEM_STATISTICS, SCORE_RELIABILITY)
+def describe_scores(marks: CohortMarks) -> Outputs:
+    items = list(marks.symbols)
+    table = np.array([marks.of(item).astype(np.float32) for item in items]).T
+    found = classical_statistics(table, marks.weights, marks.students, items)
+    shares = [min(max(each.mean_mark, 0) / (marks.maxima[each.item] or 1), 1) for each in found.items]
     yield (
-        ITEM_STANDARD_ERRORS,
-        item_probabilities(fit, covariance(patterns, fit, information, sampling, progress)),
+        ITEM_STATISTICS,
+        [vars(each) | {"share_correct": share} for each, share in zip(found.items, shares, strict=True)],
     )
+    yield SCORE_RELIABILITY, found.alpha
 
 
-@step("Measuring reliability", RELIABILITY, ATTRIBUTE_RELIABILITY, ITEM_STATISTICS)
-def measure_reliability(patterns: Pooled, fit: DiagnosticFit, margins: ObservedMargins) -> Outputs:
-    alpha, found = cronbach_alpha(margins), reliability(patterns, fit)
+@step("Measuring reliability", RELIABILITY, ATTRIBUTE_RELIABILITY)
+def measure_reliability(
+    patterns: Pooled,
+    alpha: Annotated[float | None, SCORE_RELIABILITY],
+    posterior: Annotated[Posterior | None, POSTERIOR] = None,
+) -> Outputs:
+    found = reliability(patterns, posterior) if posterior else None
     row = {
         "cronbach_alpha": alpha,
-        "state_accuracy": found.state_accuracy,
-        "state_consistency": found.state_consistency,
-        "reason": [NO_ALPHA if alpha is None else None, found.reason],
+        "state_accuracy": found and found.state_accuracy,
+        "state_consistency": found and found.state_consistency,
+        "reason": [NO_ALPHA if alpha is None else None, found and found.reason],
     }
     yield RELIABILITY, [row]
-    yield ATTRIBUTE_RELIABILITY, list(found.attributes)
-    yield ITEM_STATISTICS, item_statistics(patterns, margins)
-    yield from reliability_findings(alpha, found)
+    yield ATTRIBUTE_RELIABILITY, list(found.attributes) if found else []
+    judged = compress(found.attributes, posterior.is_determined) if found and posterior else ()
+    yield from reliability_findings(alpha, judged)
 
 
 @step("Validating the Q-matrix", QMATRIX_SUGGESTIONS)
