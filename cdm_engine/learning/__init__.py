@@ -1,6 +1,7 @@
 """Learns a Q-matrix from the answers, or mends a draft. See docs/planning.md."""
 
-from cdm_engine.learning.draft import MOST_ATTRIBUTES, Draft
-from cdm_engine.learning.proposal import HeldOut, Proposal, propose_qmatrix
+from cdm_engine.learning.dimensions import one_ability_p_value
+from cdm_engine.learning.draft import Draft
+from cdm_engine.learning.proposal import Proposal, propose_qmatrix
 
-__all__ = ["MOST_ATTRIBUTES", "Draft", "HeldOut", "Proposal", "propose_qmatrix"]
+__all__ = ["Draft", "Proposal", "one_ability_p_value", "propose_qmatrix"]

@@ -1,5 +1,6 @@
 """From one Q-matrix to the best one near it, by changing rows."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +20,9 @@ USUAL_ROW = 1.7  # attributes per item, as in experts' matrices
 MOST_STUDENTS = 100_000  # a larger cohort weighs as this many, or every trifle would earn a 1
 SAMPLED_STUDENTS = 6000  # enough for a row's information, which needs far less precision than its slope
 MOST_ROUNDS = 30
+# Where the search is sparing:
+WIDEST_COLUMN = 0.6  # no attribute grows past this share of the items
+TOLL = 3e-3  # and a 1 where the draft has a 0 must gain this much log-likelihood per student
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,20 +48,26 @@ class Climber:
     sample: Patterns  # some of the same students, weighted to stand for all
     progress: Callable[[int], object]  # called at each E-step with the number of attributes
     draft: Draft | None = None
-    toll: float = 0.0  # of log-likelihood, for each 1 where the draft has a 0
+    is_sparing: bool = False  # with 1s, where they would only imitate a continuous ability
 
     @classmethod
-    def of(cls, patterns: Patterns, rng: np.random.Generator, progress: Callable[[int], object]) -> Self:
+    def of(
+        cls, patterns: Patterns, rng: np.random.Generator, progress: Callable[[int], object], is_sparing: bool = False
+    ) -> Self:
         """Weighted students count as Kish's effective number."""
         weights, counts = patterns.weights, patterns.counts
         students = min(weights.sum() ** 2 / (weights**2 / counts).sum(), MOST_STUDENTS)
-        sample = patterns.recount(rng.binomial(counts.astype(int), min(1, SAMPLED_STUDENTS / counts.sum())) * 1.0)
+        sample = thinned(patterns, SAMPLED_STUDENTS, rng)
         whole, sample = (replace(p, weights=p.weights * students / p.weights.sum()) for p in (patterns, sample))
-        return cls(whole, sample, progress)
+        return cls(whole, sample, progress, None, is_sparing)
 
     @cached_property
     def students(self) -> float:
         return float(self.patterns.weights.sum())
+
+    @property
+    def widest_column(self) -> int:
+        return math.ceil(len(self.patterns.items) * (WIDEST_COLUMN if self.is_sparing else 1))
 
     def start(self, entries: BoolArray) -> Trial:
         return self._tried(Model.rough(self.patterns, entries[self.patterns.item_steps.owners]))
@@ -78,15 +88,15 @@ class Climber:
         return self._moved(self._moved(trial, []), [])
 
     def _moves(self, trial: Trial) -> list[tuple[int, int]]:
-        """Items with their best options, the largest gain first. None leaves an attribute too few items."""
+        """Items with their best options, the largest gain first. Each attribute's size stays in bounds."""
         fewest = np.where(self.draft.is_named, 1, MIN_ITEMS) if self.draft else MIN_ITEMS
-        spare, moves = trial.entries.sum(axis=0) - fewest, []
+        sizes, moves = trial.entries.sum(axis=0), []
         for item in np.argsort([-odds.max() for odds in trial.odds], kind="stable").tolist():
             changes = trial.rows[item].astype(int) - trial.entries[item]
-            odds = np.where(((changes < 0) & (spare <= 0)).any(axis=1), -np.inf, trial.odds[item])
-            if option := int(odds.argmax()):
+            is_barred = (changes < 0) & (sizes <= fewest) | (changes > 0) & (sizes >= self.widest_column)
+            if option := int(np.where(is_barred.any(axis=1), -np.inf, trial.odds[item]).argmax()):
                 moves.append((item, option))
-                spare = spare + changes[option]
+                sizes = sizes + changes[option]
         return moves
 
     def _moved(self, trial: Trial, moves: Sequence[tuple[int, int]]) -> Trial:
@@ -116,7 +126,12 @@ class Climber:
         chance, tolls = np.full(rows.shape[1], min(0.5, USUAL_ROW / rows.shape[1])), 0.0
         if self.draft:
             chance = np.where(self.draft.is_stated[item], self.draft.chances[item], chance)
-            tolls = self.toll * (rows & (self.draft.cells[item] == 0)).sum(axis=1)
+            tolls = self.is_sparing * TOLL * self.students * (rows & (self.draft.cells[item] == 0)).sum(axis=1)
         with np.errstate(divide="ignore"):
             logs: FloatArray = np.log(np.where(rows, chance, 1 - chance)).sum(axis=1) - tolls
         return logs - float(np.log1p(-np.prod(1 - chance)))
+
+
+def thinned(patterns: Patterns, students: int, rng: np.random.Generator) -> Patterns:
+    """About so many of them, at random; all, if there are no more."""
+    return patterns.recount(rng.binomial(patterns.counts.astype(int), min(1, students / patterns.n_students)) * 1.0)

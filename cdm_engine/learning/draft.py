@@ -58,6 +58,11 @@ class Draft:
         return ~np.isnan(self.cells)
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it is a Q-matrix as it stands."""
+        return bool(self.is_stated.all() and (self.cells == 1).any(axis=1).all())
+
+    @property
     def is_named(self) -> BoolArray:
         """(attributes,) whether the experts gave it an item. If not, nothing ties its name to its column."""
         return np.asarray((self.cells == 1).any(axis=0))

@@ -1,10 +1,8 @@
 """A proposed Q-matrix, with how sure each cell is, and how it fares on students that it has not seen."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,30 +10,21 @@ from cdm_engine.arrays import BoolArray, FloatArray, Tabular
 from cdm_engine.cohorts import require_answers
 from cdm_engine.design.identifiability import MIN_ITEMS
 from cdm_engine.findings import Finding
-from cdm_engine.inference.posterior.draws import Posterior
-from cdm_engine.inference.posterior.evidence import Shown, SkillEvidence, skill_evidence
+from cdm_engine.inference.posterior.evidence import CLEAR_GAIN, LEVEL, Shown, skill_evidence
+from cdm_engine.inference.posterior.fitting import fit_posterior
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.learning.climbing import Climber, Trial
+from cdm_engine.learning.climbing import SAMPLED_STUDENTS, Climber, thinned
+from cdm_engine.learning.dimensions import one_ability_p_value
 from cdm_engine.learning.draft import MOST_ATTRIBUTES, Draft
-from cdm_engine.learning.search import search
-from cdm_engine.learning.starts import matching
+from cdm_engine.learning.halves import Half, HeldOut, held_out, judged_halves
+from cdm_engine.learning.search import imitates_ability, search
 from cdm_engine.learning.suspicions import suspicions
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix
-from cdm_engine.results import Fit
 
 FEWEST_STUDENTS = 100
 # Called thousands of times, with the search (0 for the whole cohort, 1 and 2 for its halves) and its attributes
 Progress = Callable[[int, int], object]
-
-
-class HeldOut(NamedTuple):
-    """The log-likelihood of a student's answers, under a model from the other half of the cohort."""
-
-    proposal: float
-    draft: float | None  # None unless the draft is a whole Q-matrix
-    ability: float
-    gain_error: float  # the standard error of the proposal's less the ability's
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +34,8 @@ class Proposal:
     sureness: FloatArray  # (rows, attributes) that the cell is as proposed
     effects: FloatArray  # (rows, attributes) what holding it adds to the share of the marks; 0 for a 0
     mastery: FloatArray  # (attributes,)
-    shown: Shown  # by held-out students
-    p_value: float | None
+    shown: Shown
+    p_value: float  # of one ability, by a test that needs no Q-matrix
     held_out: HeldOut
     findings: tuple[Finding, ...]
 
@@ -74,94 +63,46 @@ def propose_qmatrix(
     _check(patterns, attributes or len(draft.attributes) or None, draft)
     draft = draft.widened(attributes or len(draft.attributes))
     with single_threaded_blas():
-        found = search(Climber.of(draft.by_row(patterns), rng, partial(progress, 0)), draft)
-        entries, is_single = found.entries, found.entries.shape[1] == 1
+        beyond_one = one_ability_p_value(patterns, seed, partial(progress, 0, 1))
+        rows, watch = draft.by_row(patterns), partial(progress, 0)
+        is_sparing = imitates_ability(Climber.of(thinned(rows, SAMPLED_STUDENTS, rng), rng, watch), draft)
+        found = search(Climber.of(rows, rng, watch, is_sparing), draft)
+        entries = found.entries
         order = np.arange(entries.shape[1]) if draft.is_stated.any() else np.lexsort(~entries[::-1])
         draft, entries = draft.widened(len(order)), entries[:, order]
-        first = rng.binomial(patterns.counts.astype(int), 0.5) * 1.0
-        one, other = patterns.recount(first), patterns.recount(patterns.counts - first)
-        halves = [
-            _Half.of(*pair, draft, rng, partial(progress, number))
-            for number, pair in enumerate([(one, other), (other, one)], 1)
-        ]
+        halves = judged_halves(patterns, draft, is_sparing, rng, progress)
     again = [half.chances if draft.is_stated.any() else half.matched(entries) for half in halves]
     chances = (found.chances[:, order] + np.mean(again, axis=0)) / 2
-    shown, p_value = _verdict([half.evidence for half in halves], is_single)
+    judged = held_out(halves)
+    is_distinct = beyond_one <= LEVEL or judged.proposal - judged.ability > CLEAR_GAIN * judged.gain_error
+    shown = _shown(halves, (entries != entries[0]).any() and (is_distinct or _has_skills(patterns, draft, seed)))
     mastery = (found.model.shares @ found.model.states)[order]
     return Proposal(
         draft,
         entries,
         np.where(entries, chances, 1 - chances).clip(0, 1),
-        found.model.effects(draft.by_row(patterns).item_steps)[:, order],
+        found.model.effects(rows.item_steps)[:, order],
         mastery,
         shown,
-        p_value,
-        _held_out(halves),
+        beyond_one,
+        judged,
         tuple(suspicions(patterns, draft, entries, again)) if shown == "distinct skills" else (),
     )
 
 
-class _Half(NamedTuple):
-    """A search on half of the students, judged on the others."""
-
-    chances: FloatArray
-    evidence: SkillEvidence
-    of_draft: float | None
-    students: int  # who judged it
-
-    @classmethod
-    def of(
-        cls, seen: Patterns, unseen: Patterns, draft: Draft, rng: np.random.Generator, progress: Callable[[int], object]
-    ) -> "_Half":
-        climber, stated, of_draft = Climber.of(draft.by_row(seen), rng, progress), draft.cells == 1, None
-        found = search(climber, draft)
-        evidence = skill_evidence(unseen, Posterior.of(_as_fit(found, draft, seen)), seed=int(rng.integers(2**31)))
-        if draft.is_stated.all() and stated.any(axis=1).all():
-            model = climber.settle(climber.start(stated)).model
-            of_draft = model.expectation(unseen).log_likelihood / unseen.n_students
-        return cls(found.chances, evidence, of_draft, unseen.n_students)
-
-    def matched(self, entries: BoolArray) -> FloatArray:
-        return self.chances[:, matching(self.chances, entries * 1.0)]
+def _shown(halves: list[Half], is_distinct: bool) -> Shown:
+    """The usual test's p-value has no say. Even on unseen students, a search can please it by difficulty alone."""
+    if is_distinct:
+        return "distinct skills"
+    return "none" if all(half.evidence.shown == "none" for half in halves) else "one ability"
 
 
-def _as_fit(trial: Trial, draft: Draft, patterns: Patterns) -> Fit:
-    model = trial.model
-    return Fit(
-        deviance=-2 * model.expectation(patterns).log_likelihood,
-        n_parameters=int((2 ** model.required.sum(axis=1)).sum()) + len(model.shares) - 1,
-        cohort_sizes=(patterns.n_students,),
-        converged=False,  # the search stops each fit as soon as it can rank it
-        steps=0,
-        qmatrix=draft.qmatrix(trial.entries),
-        models=("GDINA",) * len(model.success),
-        states=model.states,
-        success=model.success,
-        cohort_shares=model.shares[None],
-        monotone=False,
-        structure="free",
-        categories=patterns.categories,
-    )
-
-
-def _verdict(halves: list[SkillEvidence], is_single: bool) -> tuple[Shown, float | None]:
-    """Either half may show the skills. The p-value allows for that by Bonferroni's rule."""
-    p_values = [each.p_value for each in halves if each.p_value is not None]
-    p_value = min(1, 2 * min(p_values)) if p_values else None
-    if not is_single and any(each.skills_are_distinct for each in halves):
-        return "distinct skills", p_value
-    return "none" if all(each.shown == "none" for each in halves) else "one ability", p_value
-
-
-def _held_out(halves: list[_Half]) -> HeldOut:
-    shares = np.array([half.students for half in halves]) / sum(half.students for half in halves)
-    drafts = [half.of_draft for half in halves if half.of_draft is not None]
-    return HeldOut(
-        float(shares @ [half.evidence.held_out_skills for half in halves]),
-        float(shares @ drafts) if drafts else None,
-        float(shares @ [half.evidence.held_out_ability for half in halves]),
-        math.hypot(*(shares * [half.evidence.gain_error for half in halves])),
-    )
+def _has_skills(patterns: Patterns, draft: Draft, seed: int) -> bool:
+    """The experts' own matrix owes nothing to these answers, so the usual test holds for it."""
+    if not draft.is_whole:
+        return False
+    posterior = fit_posterior(patterns, draft.qmatrix(draft.cells == 1), seed=seed)
+    return skill_evidence(patterns, posterior, seed=seed).skills_are_distinct
 
 
 def _check(patterns: Patterns, attributes: int | None, draft: Draft) -> None:

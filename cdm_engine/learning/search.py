@@ -10,21 +10,21 @@ from cdm_engine.design.identifiability import MIN_ITEMS
 from cdm_engine.irt import fit_2pl
 from cdm_engine.learning.climbing import Climber, Trial
 from cdm_engine.learning.draft import MOST_ATTRIBUTES, WIDEST_ROW, Draft
-from cdm_engine.learning.starts import factor_start, leftover_groups, matching, merged_starts
+from cdm_engine.learning.starts import factor_start, leftover_groups, matching, merged_starts, narrowed
 from cdm_engine.statistics.margins import Margins
 from cdm_engine.statistics.residuals import implied_correlations
 
 LEAST_GAIN = 1e-3  # of log-likelihood per student, that a further attribute must bring
-TOLL = 3e-3  # the same, for a 1 that is added to a draft where one ability fits better than any mending
 BRANCHES = 2  # starts that are climbed from a matrix with one attribute more, and from one with one fewer
-MOST_PASSES = 3
+PASSES = 3  # down and up again, in a thorough search
 MOST_EXPLORED = 9  # attributes: past this many, each costs too much to try one more than is wanted
 
 
 class Ladder:
     """The best matrix found so far for each number of attributes."""
 
-    def __init__(self, climber: Climber) -> None:
+    def __init__(self, climber: Climber, passes: int) -> None:
+        self.passes = passes
         self.climber, self.correlations = climber, Margins.of(climber.patterns).correlations
         self.best = {1: climber.settle(climber.start(np.ones((len(self.correlations), 1), bool)))}
         self._tried: set[bytes] = set()
@@ -34,7 +34,7 @@ class Ladder:
         most = min(MOST_ATTRIBUTES, len(self.correlations) // MIN_ITEMS)
         while len(self.best) < min(most, self._leader() + 1 + (len(self.best) < MOST_EXPLORED)):
             self._grow(len(self.best) + 1)
-        for _ in range(MOST_PASSES):
+        for _ in range(self.passes):
             leader = self._leader()
             self._revisit(leader)
             if self._leader() == leader:
@@ -42,7 +42,7 @@ class Ladder:
         return self.best[self._leader()]
 
     def reach(self, attributes: int) -> Trial:
-        while len(self.best) < attributes + (attributes < MOST_EXPLORED):
+        while len(self.best) < attributes + (attributes < MOST_EXPLORED and self.passes > 1):
             self._grow(len(self.best) + 1)
         self._revisit(attributes)
         return self.best[attributes]
@@ -52,7 +52,7 @@ class Ladder:
 
     def _revisit(self, attributes: int) -> None:
         """A wrong attribute is rarely mended row by row. Going down and up again replaces it whole."""
-        for _ in range(MOST_PASSES):
+        for _ in range(self.passes):
             before = self.best[attributes]
             for k in (attributes + 1, attributes):
                 if k in self.best and k > 2:
@@ -75,6 +75,7 @@ class Ladder:
         self._climb(sorted(trials, key=lambda trial: -trial.score)[:BRANCHES])
 
     def _fitted(self, starts: Iterable[BoolArray]) -> list[Trial]:
+        starts = (narrowed(start, self.climber.widest_column) for start in starts)
         fresh = {b"".join(sorted(map(bytes, start.T))): start for start in starts}
         fresh = {key: start for key, start in fresh.items() if key not in self._tried}
         self._tried |= set(fresh)
@@ -87,37 +88,33 @@ class Ladder:
                 self.best[k] = trial
 
 
-def search(climber: Climber, draft: Draft) -> Trial:
+def search(climber: Climber, draft: Draft, passes: int = PASSES) -> Trial:
     """The best matrix of the draft's attributes; of any number, if it has none."""
     if not draft.is_stated.any():
-        ladder = Ladder(climber)
+        ladder = Ladder(climber, passes)
         found = ladder.reach(len(draft.attributes)) if draft.attributes else ladder.choose()
         return climber.climb(climber.settle(found))
-    starts, guided = _draft_starts(climber, draft), replace(climber, draft=draft)
-    mended = _best_from(guided, starts)
-    if (draft.cells == 0).any() and _ability_score(climber) > mended.score:
-        # Any added 1 then helps a little, by standing in for ability, and says nothing of the item.
-        return _best_from(replace(guided, toll=TOLL * climber.students), starts)
-    return mended
-
-
-def _best_from(climber: Climber, starts: Iterable[BoolArray]) -> Trial:
-    ends = (climber.climb(climber.settle(climber.start(start))) for start in starts)
+    guided = replace(climber, draft=draft)
+    ends = (guided.climb(guided.settle(guided.start(start))) for start in _draft_starts(climber, draft, passes))
     return max(ends, key=lambda trial: trial.score)
 
 
-def _ability_score(climber: Climber) -> float:
-    """By Schwarz's approximation."""
-    ability = fit_2pl(climber.patterns)
-    return float(-(ability.deviance + ability.n_parameters * np.log(climber.students)) / 2)
+def imitates_ability(climber: Climber, draft: Draft) -> bool:
+    """Whether one continuous ability is more probable than a quick search's matrix, by Schwarz's approximation.
+
+    Any further 1 then helps a little, by standing in for that ability, and says nothing about its item.
+    """
+    trial = search(climber, draft, passes=0)
+    ability = fit_2pl(climber.patterns, progress=lambda _: climber.progress(trial.entries.shape[1]))
+    return bool(-(ability.deviance + ability.n_parameters * np.log(climber.students)) / 2 > trial.score)
 
 
-def _draft_starts(climber: Climber, draft: Draft) -> list[BoolArray]:
+def _draft_starts(climber: Climber, draft: Draft, passes: int) -> list[BoolArray]:
     """The draft, with its gaps as 0s, or filled from a search that never saw it."""
     stated = draft.cells == 1
-    if draft.is_stated.all() and stated.any(axis=1).all():
+    if draft.is_whole:
         return [stated]
-    free = Ladder(climber).reach(len(draft.attributes)).chances
+    free = Ladder(climber, passes).reach(len(draft.attributes)).chances
     free = free[:, matching(free, draft.cells)]
     filled = np.where(draft.is_stated, stated, free > 0.5)
     sparse = np.where(draft.is_named, stated, filled)

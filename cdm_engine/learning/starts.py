@@ -56,6 +56,16 @@ def merged_starts(entries: BoolArray, states: BoolArray, shares: FloatArray) -> 
     return starts
 
 
+def narrowed(entries: BoolArray, most: int) -> BoolArray:
+    """An attribute with more than `most` items gives up those that have most others."""
+    entries = entries.copy()
+    for column in entries.T:
+        others = np.where(column, entries.sum(axis=1) - 1, 0)
+        surplus = np.clip(column.sum() - most, 0, np.count_nonzero(others))
+        column[np.argsort(-others, kind="stable")[:surplus]] = False
+    return entries
+
+
 def matching(columns: FloatArray, target: FloatArray) -> IntArray:
     """The order of `columns` that agrees best with `target`, whose NaN cells say nothing."""
     order: IntArray = linear_sum_assignment(np.nansum(np.abs(target[:, :, None] - columns[:, None]), axis=0))[1]

@@ -1,0 +1,101 @@
+"""Calibrated items, and the population that they will be set to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.categories import Categories
+from cdm_engine.inference.posterior.chain import spaced
+from cdm_engine.inference.posterior.draws import Posterior
+from cdm_engine.qmatrix import QMatrix
+from cdm_engine.results import Fit
+from cdm_engine.simulation import Truth
+from cdm_engine.states import state_labels
+from cdm_engine.steps import Marked
+
+VERSIONS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Bank(Marked):
+    """The parameters come in versions, for what is not known of them. The first is the best guess."""
+
+    qmatrix: QMatrix
+    states: BoolArray
+    shares: FloatArray  # (versions, states)
+    success: FloatArray  # (versions, steps, states)
+    categories: Mapping[str, Categories] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, model: Posterior | Fit | Truth) -> Self:
+        """From a posterior: its means, and then draws."""
+        point = model.fit if isinstance(model, Posterior) else model
+        shares, success = np.array([point.shares] * VERSIONS), np.array([point.success] * VERSIONS)
+        if isinstance(model, Posterior):
+            draws = np.resize(spaced(len(model.share_draws), VERSIONS - 1), VERSIONS - 1)
+            shares[1:], success[1:] = model.share_draws[draws], model.cell_draws[draws][:, model.cells]
+        return cls(point.qmatrix, point.states, shares, success, point.categories)
+
+    @property
+    def items(self) -> tuple[str, ...]:
+        return self.qmatrix.items
+
+    @property
+    def implied(self) -> BoolArray:
+        """[k, l]: whoever holds k holds l."""
+        return ~(self.states.T @ ~self.states)
+
+    def truth(self, version: int = 0) -> Truth:
+        shares = self.shares[version]
+        return Truth(self.qmatrix, self.states, shares / shares.sum(), self.success[version], self.categories)
+
+    def select(self, items: Sequence[str]) -> Self:
+        return replace(self, qmatrix=self.qmatrix.select(items), success=self.success[:, self.item_steps.rows(items)])
+
+    def joined(self, other: "Bank", names: Mapping[str, str]) -> Self:
+        """With the items of another year, under these `names`, if they make sense in our states."""
+        ours, theirs = self.qmatrix.attributes, other.qmatrix.attributes
+        same = np.array(theirs)[:, None] == np.array(ours)
+        kept: dict[str, FloatArray] = {}
+        for item, row in zip(other.items, other.qmatrix.entries, strict=True):
+            if item in names and same[row].any(axis=1).all():
+                place = {label: n for n, label in enumerate(state_labels(other.states[:, row]))}
+                places = [place.get(label, -1) for label in state_labels(self.states @ same[row].T)]
+                if min(places) >= 0:
+                    kept[item] = other.success[:, other.item_steps.spans[item]][..., places]
+        if not kept:
+            return self
+        q = other.qmatrix.select(list(kept)).mapped(ours, same)
+        renamed = QMatrix(tuple(map(names.__getitem__, kept)), ours, q.entries, {names[i]: r for i, r in q.by_step.items()})
+        categories = {names[item]: other.categories[item] for item in kept}
+        return self._extended(renamed, np.concatenate(list(kept.values()), axis=1), categories)
+
+    def with_new(self, questions: QMatrix, donors: "Bank", rng: np.random.Generator) -> Self:
+        """With questions that nobody has sat. Each step is like one of the `donors`' with as many attributes.
+
+        The first version is like the mean of those, and each other like one of them at random.
+        """
+        categories = {item: Categories.up_to(len(questions.by_step.get(item, [0]))) for item in questions.items}
+        required, success = donors.qmatrix.step_rows(donors.categories), []
+        for row in questions.step_rows(categories) @ self.implied:
+            gaps = np.abs(required.sum(axis=1) - row.sum())
+            held, like = self.states[:, row].mean(axis=1), np.flatnonzero(gaps == gaps.min())
+            curves = np.array([np.interp(held, *donors._curve(step, required[step])) for step in like])
+            success.append([curves.mean(axis=0), *rng.choice(curves, VERSIONS - 1)])
+        return self._extended(questions, np.swapaxes(success, 0, 1), categories)
+
+    def _curve(self, step: int, required: BoolArray) -> tuple[FloatArray, FloatArray]:
+        """Each share of the step's attributes that a student may hold, and the mean success with it."""
+        held, group = np.unique(self.states[:, required].mean(axis=1), return_inverse=True)
+        return held, np.bincount(group, self.success[0, step]) / np.bincount(group)
+
+    def _extended(self, q: QMatrix, success: FloatArray, categories: Mapping[str, Categories]) -> Self:
+        ours = self.qmatrix
+        both = QMatrix(
+            ours.items + q.items, ours.attributes, np.vstack([ours.entries, q.entries]), {**ours.by_step, **q.by_step}
+        )
+        success = np.concatenate([self.success, success], axis=1)
+        return replace(self, qmatrix=both, success=success, categories={**self.categories, **categories})
