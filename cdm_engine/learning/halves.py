@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.inference.posterior.draws import Posterior
-from cdm_engine.inference.posterior.evidence import SkillEvidence, skill_evidence
+from cdm_engine.inference.posterior.evidence import CLEAR_GAIN, SkillEvidence, skill_evidence
 from cdm_engine.learning.climbing import Climber, Trial, thinned
 from cdm_engine.learning.draft import Draft
 from cdm_engine.learning.search import search
@@ -27,6 +27,12 @@ class HeldOut(NamedTuple):
     draft: float | None  # None unless the draft is a whole Q-matrix
     ability: float
     gain_error: float  # the standard error of the proposal's less the ability's
+
+    @property
+    def standing(self) -> Literal["better", "alike", "worse"]:
+        """Of the proposal against one ability, beyond chance."""
+        gain = self.proposal - self.ability
+        return "alike" if abs(gain) <= CLEAR_GAIN * self.gain_error else "better" if gain > 0 else "worse"
 
 
 class Half(NamedTuple):

@@ -10,7 +10,7 @@ from cdm_engine.arrays import BoolArray, FloatArray, Tabular
 from cdm_engine.cohorts import require_answers
 from cdm_engine.design.identifiability import MIN_ITEMS
 from cdm_engine.findings import Finding
-from cdm_engine.inference.posterior.evidence import CLEAR_GAIN, LEVEL, Shown, skill_evidence
+from cdm_engine.inference.posterior.evidence import LEVEL, Shown, skill_evidence
 from cdm_engine.inference.posterior.fitting import fit_posterior
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.learning.climbing import SAMPLED_STUDENTS, Climber, thinned
@@ -74,7 +74,7 @@ def propose_qmatrix(
     again = [half.chances if draft.is_stated.any() else half.matched(entries) for half in halves]
     chances = (found.chances[:, order] + np.mean(again, axis=0)) / 2
     judged = held_out(halves)
-    is_distinct = beyond_one <= LEVEL or judged.proposal - judged.ability > CLEAR_GAIN * judged.gain_error
+    is_distinct = beyond_one <= LEVEL or judged.standing == "better"
     shown = _shown(halves, (entries != entries[0]).any() and (is_distinct or _has_skills(patterns, draft, seed)))
     mastery = (found.model.shares @ found.model.states)[order]
     return Proposal(

@@ -33,7 +33,7 @@ def add_questions(paper: Bank, donors: Bank, questions: int, sitting: Sitting) -
     while (left := wanted - len(paper.items)) > 0:
         weakest = [k for k in np.argsort(-after.prior_part, kind="stable") if not after.is_settled[k]]
         rows = paper.implied[weakest[:left]] if weakest else np.array([*_for_accuracy(paper, donors, left, sitting, rng)])
-        paper = paper.with_new(_named(rows, paper), donors, rng)
+        paper = paper + _new(rows, paper, donors, rng)
         after = forecast(paper, sitting)
     return Additions(paper, before, after)
 
@@ -44,16 +44,17 @@ def _for_accuracy(paper: Bank, donors: Bank, questions: int, sitting: Sitting, r
     subsets = (list(each) for size in range(1, WIDEST + 1) for each in combinations(range(len(implied)), size))
     rows = np.unique([implied[subset].any(axis=0) for subset in subsets], axis=0)
     for _ in range(questions):
-        offered = paper.with_new(_named(rows, paper), donors, rng)
+        offered = paper + _new(rows, paper, donors, rng)
         is_chosen = np.arange(len(offered.items)) < len(paper.items)
         with single_threaded_blas():
             pretest = Pretest(offered.truth(), rng, sitting.booklets)
             promised = pretest.accuracy(is_chosen) + pretest.gains(is_chosen)[~is_chosen]
         best = rows[merit(promised).argmax()]
-        paper = paper.with_new(_named(best[None], paper), donors, rng)
+        paper = paper + _new(best[None], paper, donors, rng)
         yield best
 
 
-def _named(rows: BoolArray, paper: Bank) -> QMatrix:
-    names = (name for number in count(1) if (name := f"new{number}") not in paper.items)
-    return QMatrix(tuple(islice(names, len(rows))), paper.qmatrix.attributes, rows)
+def _new(rows: BoolArray, paper: Bank, donors: Bank, rng: np.random.Generator) -> Bank:
+    taken = {*paper.items, *donors.items}
+    names = (name for number in count(1) if (name := f"new{number}") not in taken)
+    return donors.imagined(QMatrix(tuple(islice(names, len(rows))), paper.qmatrix.attributes, rows), rng)

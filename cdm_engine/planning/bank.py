@@ -55,6 +55,17 @@ class Bank(Marked):
     def select(self, items: Sequence[str]) -> Self:
         return replace(self, qmatrix=self.qmatrix.select(items), success=self.success[:, self.item_steps.rows(items)])
 
+    def __add__(self, other: "Bank") -> Self:
+        """With the items of a bank of the same states."""
+        ours, theirs = self.qmatrix, other.qmatrix
+        entries, by_step = np.vstack([ours.entries, theirs.entries]), {**ours.by_step, **theirs.by_step}
+        return replace(
+            self,
+            qmatrix=QMatrix(ours.items + theirs.items, ours.attributes, entries, by_step),
+            success=np.concatenate([self.success, other.success], axis=1),
+            categories={**self.categories, **other.categories},
+        )
+
     def joined(self, other: "Bank", names: Mapping[str, str]) -> Self:
         """With the items of another year, under these `names`, if they make sense in our states."""
         ours, theirs = self.qmatrix.attributes, other.qmatrix.attributes
@@ -69,33 +80,27 @@ class Bank(Marked):
         if not kept:
             return self
         q = other.qmatrix.select(list(kept)).mapped(ours, same)
-        renamed = QMatrix(tuple(map(names.__getitem__, kept)), ours, q.entries, {names[i]: r for i, r in q.by_step.items()})
+        by_step = {names[item]: rows for item, rows in q.by_step.items()}
+        renamed = QMatrix(tuple(names[item] for item in kept), ours, q.entries, by_step)
         categories = {names[item]: other.categories[item] for item in kept}
-        return self._extended(renamed, np.concatenate(list(kept.values()), axis=1), categories)
+        success = np.concatenate(list(kept.values()), axis=1)
+        return self + replace(self, qmatrix=renamed, success=success, categories=categories)
 
-    def with_new(self, questions: QMatrix, donors: "Bank", rng: np.random.Generator) -> Self:
-        """With questions that nobody has sat. Each step is like one of the `donors`' with as many attributes.
+    def imagined(self, questions: QMatrix, rng: np.random.Generator) -> Self:
+        """Questions that nobody has sat. Each step is like ours that have the nearest number of attributes.
 
         The first version is like the mean of those, and each other like one of them at random.
         """
         categories = {item: Categories.up_to(len(questions.by_step.get(item, [0]))) for item in questions.items}
-        required, success = donors.qmatrix.step_rows(donors.categories), []
-        for row in questions.step_rows(categories) @ self.implied:
+        required, success = self.qmatrix.step_rows(self.categories), []
+        for row in questions.step_rows(categories):
             gaps = np.abs(required.sum(axis=1) - row.sum())
             held, like = self.states[:, row].mean(axis=1), np.flatnonzero(gaps == gaps.min())
-            curves = np.array([np.interp(held, *donors._curve(step, required[step])) for step in like])
+            curves = np.array([np.interp(held, *self._curve(step, required[step])) for step in like])
             success.append([curves.mean(axis=0), *rng.choice(curves, VERSIONS - 1)])
-        return self._extended(questions, np.swapaxes(success, 0, 1), categories)
+        return replace(self, qmatrix=questions, success=np.swapaxes(success, 0, 1), categories=categories)
 
     def _curve(self, step: int, required: BoolArray) -> tuple[FloatArray, FloatArray]:
         """Each share of the step's attributes that a student may hold, and the mean success with it."""
         held, group = np.unique(self.states[:, required].mean(axis=1), return_inverse=True)
         return held, np.bincount(group, self.success[0, step]) / np.bincount(group)
-
-    def _extended(self, q: QMatrix, success: FloatArray, categories: Mapping[str, Categories]) -> Self:
-        ours = self.qmatrix
-        both = QMatrix(
-            ours.items + q.items, ours.attributes, np.vstack([ours.entries, q.entries]), {**ours.by_step, **q.by_step}
-        )
-        success = np.concatenate([self.success, success], axis=1)
-        return replace(self, qmatrix=both, success=success, categories={**self.categories, **categories})

@@ -25,7 +25,7 @@ class Sitting:
     students: int
     booklets: Patterns | None = None  # an earlier cohort: its items are left out as they were for its students
     seed: int = 0
-    progress: Callable[[int, int], object] = field(default=lambda rehearsal, rehearsals: None)
+    progress: Callable[[int, int, int], object] = field(default=lambda items, rehearsal, rehearsals: None)
 
 
 class Forecast(NamedTuple):
@@ -50,7 +50,7 @@ def forecast(paper: Bank, sitting: Sitting) -> Forecast:
 
 def _rehearse(truth: Truth, sitting: Sitting, number: int, rehearsals: int) -> tuple[FloatArray, BoolArray, FloatArray]:
     def progress() -> None:
-        sitting.progress(number + 1, rehearsals)
+        sitting.progress(len(truth.items), number + 1, rehearsals)
 
     rng = np.random.default_rng([sitting.seed, number])
     cohort, _ = _sat(truth, sitting.students, sitting.booklets, rng)

@@ -4,15 +4,13 @@ Attributes go by their headings, as in the files that the reader will edit. Wher
 hierarchy, its error passes through.
 """
 
-import csv
-import io
 from collections.abc import Iterator, Sequence
 
 from cdm_engine import QMatrix
 from cdm_engine.hierarchy import Combination, Hierarchy, blueprint
 from cdm_engine.states import state_labels
+from tasks.planning.files import as_csv
 from tasks.reports.wording import Words
-from warehouse.queries import as_cell
 from warehouse.readers.names import listing
 
 MOST_LINES = 60
@@ -47,10 +45,7 @@ def matrix_csv(name: str, hierarchy: Hierarchy, qmatrix: QMatrix | None) -> str:
         corner, rows = "item", [f"item{number}" for number in range(1, len(entries) + 1)]
     else:
         entries = getattr(hierarchy, name)
-    text = io.StringIO()
-    table = [(corner, *columns), *zip(rows, *entries.T.astype(int).tolist(), strict=True)]
-    csv.writer(text, lineterminator="\n").writerows(map(as_cell, row) for row in table)
-    return text.getvalue().rstrip("\n")
+    return as_csv([(corner, *columns), *zip(rows, *entries.T.astype(int).tolist(), strict=True)]).rstrip("\n")
 
 
 def _combination(combination: Combination, qmatrix: QMatrix | None) -> str:

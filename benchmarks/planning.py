@@ -1,0 +1,250 @@
+"""Proposed Q-matrices against the true ones and the experts', and planned papers against fresh cohorts."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.optimize import linear_sum_assignment
+from scipy.special import logsumexp
+
+from benchmarks.designs import Design, without_skills
+from benchmarks.harness import (
+    COGPATH,
+    SHARED,
+    Cohort,
+    Measurement,
+    baseline,
+    cohort,
+    command,
+    scratch,
+    timed,
+    truth,
+)
+from cdm_engine import Patterns, QMatrix, Truth, classify, expect, fit, fit_posterior, pool, simulate
+from cdm_engine.kernel.averaging import map_averaged
+from cdm_engine.learning import Draft, propose_qmatrix
+from cdm_engine.planning import Bank, Sitting, add_questions, choose_items, forecast
+from cdm_engine.planning.worth import Pretest
+
+DATA = SHARED / "data"
+SEED = 1  # the methods were developed on other seeds
+FOLDS = 5
+
+
+def measure() -> Iterator[Measurement]:
+    for part in PARTS.values():
+        yield from part()
+
+
+def textbook() -> Iterator[Measurement]:
+    for name in ("learn-q-dina-sim", "learn-q-gdina-sim"):
+        patterns, q = _exam(name)
+        seconds, found = timed(lambda patterns=patterns: propose_qmatrix(patterns, seed=SEED))
+        result = f"{_share_right(found.entries, q.entries):.1%} of entries; {found.entries.shape[1]} attributes"
+        yield Measurement(name, seconds, result=result)
+
+
+def simulated() -> Iterator[Measurement]:
+    """Each exam has 3 to 7 correlated attributes, and all-of, any-of, additive and irregular items."""
+    for students in (5000, 500):
+        shares, is_number_right, cells = [], [], []
+        for exam, patterns, _ in _simulated_exams(students):
+            found = propose_qmatrix(patterns, seed=SEED)
+            shares.append(_share_right(found.entries, exam.qmatrix.entries) * bool(found.qmatrix))
+            is_number_right.append(found.entries.shape == exam.qmatrix.entries.shape)
+            if is_number_right[-1]:
+                order = _order(found.entries, exam.qmatrix.entries)
+                cells += zip(found.sureness[:, order].flat, (found.entries[:, order] == exam.qmatrix.entries).flat, strict=True)
+        passed = sum(share >= 0.95 and is_right for share, is_right in zip(shares, is_number_right, strict=True))
+        sure, is_right = np.array(cells).T
+        bands = [(low, (sure >= low) & (sure < high)) for low, high in ((0, 0.7), (0.7, 0.95), (0.95, 2))]
+        said = ", ".join(f"{is_right[band].sum():.0f} of {band.sum()} from {low:.0%}" for low, band in bands)
+        yield Measurement(
+            f"10 exams of {students:,} students",
+            result=f"{passed} with 95% of entries and the right number; {np.mean(shares):.1%} on average, "
+            f"least {min(shares):.1%}. Cells right, by how sure: {said}",
+        )
+
+
+def planted() -> Iterator[Measurement]:
+    mended = 0
+    for exam, patterns, rng in _simulated_exams(5000):
+        draft, cells = Draft.of(exam.qmatrix), np.zeros(exam.qmatrix.entries.shape)
+        while not cells.any(axis=1).all():
+            cells = 1.0 * (exam.qmatrix.entries ^ (rng.permutation(cells.size) < 3).reshape(cells.shape))
+        found = propose_qmatrix(patterns, draft=replace(draft, cells=cells), seed=SEED)
+        mended += np.array_equal(found.entries, exam.qmatrix.entries)
+    yield Measurement("10 drafts with three wrong cells", result=f"{mended} mended, with no other change")
+
+
+def real() -> Iterator[Measurement]:
+    """The proposal never sees the students who judge it, nor the experts' matrix."""
+    for name in ("ecpe", "fractions", "pisa2000-reading"):
+        patterns, experts = _exam(name)
+        folds = np.random.default_rng(SEED).multinomial(patterns.counts.astype(int), [1 / FOLDS] * FOLDS).T
+        gains, sizes = [], []
+        for fold in folds:
+            seen, unseen = patterns.recount(patterns.counts - fold), patterns.recount(fold * 1.0)
+            found = propose_qmatrix(seen, seed=SEED)
+            ours = found.draft.qmatrix(found.entries)
+            gains.append(_predicted(seen, unseen, ours) - _predicted(seen, unseen, experts))
+            sizes.append(len(ours.attributes) if found.qmatrix else "none")
+        (bayes, likeliest), (error, _) = np.sum(gains, axis=0), np.std(gains, axis=0, ddof=1) * FOLDS**0.5
+        result = f"{bayes:+.0f} ± {error:.0f} over the experts' ({likeliest:+.0f} by maximum likelihood); attributes {sizes}"
+        yield Measurement(f"{name}, held-out log-likelihood", result=result)
+
+
+def no_skills() -> Iterator[Measurement]:
+    one = pl.read_csv(DATA / "one-ability-sim" / "responses.csv").drop("grp")
+    yield Measurement("one-ability-sim", result=propose_qmatrix(one, seed=SEED).shown)
+    sizes = [(300, 1.3), (300, 0), (1000, 1.3), (1000, 2), (3000, 0), (3000, 1.3), (3000, 2), (30_000, 1.3)]
+    exams = [without_skills(*each, np.random.default_rng([SEED, n])) for n, each in enumerate(sizes)]
+    given = sum(bool(propose_qmatrix(exam.responses, seed=SEED).qmatrix) for exam in exams)
+    yield Measurement(f"{len(exams)} exams of noise, or of one skewed ability with guessing", result=f"{given} given skills")
+
+
+def commands() -> Iterator[Measurement]:
+    reading, ecpe = cohort(), Cohort(DATA / "ecpe" / "responses.csv", DATA / "ecpe" / "qmatrix.csv")
+    for name, files, options in (("the full reading cohort", reading, ["--attributes", 7]), ("ecpe", ecpe, [])):
+        out = scratch() / "qmatrix.csv"
+        done = command(COGPATH, "propose", files.responses, "--out", out, *options)
+        found, stated = (QMatrix.of(pl.read_csv(file)).entries for file in (out, files.qmatrix))
+        result = f"{_share_right(found, stated):.1%} of entries" if options else f"{found.shape[1]} attributes"
+        yield Measurement(f"cogpath propose, {name}", done.seconds, baseline(files), done.peak_mb, result)
+
+
+def forecasts() -> Iterator[Measurement]:
+    """From one cohort's posterior, against three fresh cohorts from the truth, each calibrated anew."""
+    rng = np.random.default_rng(SEED)
+    exams = [
+        ("4 attributes", Design(0, 0, "mixed", 4, "correlated").truth(rng), 2000, 300),
+        ("5 attributes, marks", Design(0, 0, "mixed", 5, "correlated", 3).truth(rng), 2000, 2000),
+        ("reading-sim", truth("reading-sim"), 20_000, 5000),
+    ]
+    for name, exam, calibrated, students in exams:
+        bank = _calibrated(exam, calibrated, rng)
+        for paper in (list(exam.items), list(exam.items[1::4] + exam.items[2::4] + exam.items[3::4])):
+            seconds, said = timed(lambda b=bank, p=paper, n=students: forecast(b.select(p), Sitting(n, seed=SEED)))
+            fresh = [_fresh(Bank.of(exam).select(paper).truth(), students, rng) for _ in range(3)]
+            accuracy, is_determined = np.mean(fresh, axis=0)
+            gaps, agreed = np.abs(said.accuracy - accuracy), said.is_settled == (is_determined > 0.5)
+            result = (
+                f"largest gap {gaps.max():.3f}, or {gaps[said.is_settled].max(initial=0):.3f} among the "
+                f"{said.is_settled.sum()} determined; determination right for {agreed.sum()} of {len(agreed)}"
+            )
+            yield Measurement(f"{name}, {len(paper)} items, {students:,} students", seconds, result=result)
+
+
+def additions() -> Iterator[Measurement]:
+    rng = np.random.default_rng(SEED)
+    for name, students in (("reading-sim", 361_967), ("demo-reading-sim", 20_000)):
+        exam = truth(name)
+        bank = _calibrated(exam, students, rng)
+        seconds, added = timed(lambda b=bank, n=students: add_questions(b, b, 3, Sitting(n, seed=SEED)))
+        new = added.paper.qmatrix.select(added.paper.items[-3:])
+        longer = (Bank.of(exam) + Bank.of(exam).imagined(new, rng)).truth(1)
+        result = (
+            f"adds {['+'.join(np.array(new.attributes)[row]) for row in new.entries]}; A2 determined before "
+            f"{added.before.is_settled[1]}, after {added.after.is_settled[1]}, "
+            f"in a fresh cohort {bool(_fresh(longer, students, rng)[1, 1])}"
+        )
+        yield Measurement(f"Three questions for {name}, {students:,} students", seconds, result=result)
+
+
+def choices() -> Iterator[Measurement]:
+    """Papers are chosen on estimated parameters, and judged on the true ones."""
+    rng = np.random.default_rng(SEED)
+    for name, exam, count in (("long-form-sim", truth("long-form-sim"), 20), ("a bank", _bank(rng), 30)):
+        chosen = np.isin(exam.items, choose_items(_calibrated(exam, 3000, rng), count, seed=SEED))
+        judge = Pretest(exam, rng)
+        best = max(judge.accuracy(rng.permutation(chosen)).min() for _ in range(1000))
+        result = f"weakest skill {judge.accuracy(chosen).min():.3f}; best of 1,000 random papers {best:.3f}"
+        yield Measurement(f"{count} of the {len(exam.items)} items of {name}", result=result)
+
+
+def choosing_command() -> Iterator[Measurement]:
+    rng, folder = np.random.default_rng(SEED), scratch()
+    exam, where = _bank(rng), ["--exam", "bank", "--year", 2020, "--warehouse", folder / "warehouse"]
+    marks = simulate(exam, 5000, SEED).responses.astype(float)
+    marks[(np.arange(500) // 25 - np.arange(5000)[:, None]) % 20 > 1] = np.nan  # 20 booklets of 50 items
+    _write(folder / "responses.csv", marks, exam.items, student_id=np.arange(5000))
+    _write(folder / "qmatrix.csv", exam.qmatrix.entries, exam.qmatrix.attributes, item=exam.items)
+    (folder / "study.toml").write_text('qmatrix = "qmatrix.csv"\n[models]\ncandidates = ["GDINA"]\n')
+    command(COGPATH, "ingest", folder / "responses.csv", "--study", folder / "study.toml", *where)
+    done = command(COGPATH, "blueprint", "--choose", 30, *where)
+    yield Measurement("cogpath blueprint --choose 30, of 500 items", done.seconds, peak_mb=done.peak_mb)
+
+
+def _write(file: Path, values: np.ndarray, names: tuple[str, ...], **labels: object) -> None:
+    cells = pl.DataFrame(values.astype(float), list(names), orient="row").fill_nan(None).cast(pl.Int8)
+    pl.DataFrame(labels).hstack(cells).write_csv(file)
+
+
+def _bank(rng: np.random.Generator) -> Truth:
+    """500 items on 7 attributes."""
+    parts = [Bank.of(Design(0, 0, "mixed", 7, "correlated").truth(rng)) for _ in range(18)]
+    bank = parts[0]
+    for number, part in enumerate(parts[1:]):
+        bank = bank.joined(part, {item: f"{item}_{number}" for item in part.items})
+    return bank.select(bank.items[:500]).truth()
+
+
+def _exam(name: str) -> tuple[Patterns, QMatrix]:
+    q = QMatrix.of(pl.read_csv(DATA / name / "qmatrix.csv"))
+    return pool(pl.read_csv(DATA / name / "responses.csv"), items=q.items), q
+
+
+def _simulated_exams(students: int) -> Iterator[tuple[Truth, Patterns, np.random.Generator]]:
+    for number in range(10):
+        rng = np.random.default_rng([SEED, number])
+        exam = Design(0, 0, "mixed", 3 + number % 5, "correlated").truth(rng)
+        yield exam, _sat(exam, students, rng)[0], rng
+
+
+def _sat(exam: Truth, students: int, rng: np.random.Generator) -> tuple[Patterns, np.ndarray]:
+    marks, state = simulate(exam, students, int(rng.integers(2**31)))
+    return pool(marks, items=exam.items, categories=exam.categories), exam.states[state]
+
+
+def _calibrated(exam: Truth, students: int, rng: np.random.Generator) -> Bank:
+    return Bank.of(fit_posterior(_sat(exam, students, rng)[0], exam.qmatrix))
+
+
+def _fresh(exam: Truth, students: int, rng: np.random.Generator) -> np.ndarray:
+    """(2, attributes): a new cohort's accuracy and what it determines. At least 10,000 students are judged."""
+    posterior = fit_posterior(_sat(exam, students, rng)[0], exam.qmatrix)
+    patterns, held = _sat(exam, 10_000, rng)
+    found = classify(patterns, posterior)
+    return np.array([(found.states[found.state] == held).mean(axis=0), posterior.is_determined])
+
+
+def _predicted(seen: Patterns, unseen: Patterns, q: QMatrix) -> np.ndarray:
+    """The log-likelihood of the unseen students: under the posterior, and under the likeliest G-DINA model."""
+    draws, point = fit_posterior(seen, q).draws_for(unseen), fit(seen, q, monotone=True, starts=3)
+    logs = map_averaged(lambda piece: logsumexp(piece.log_likelihoods, 0, 1 / len(draws.shares)), unseen, draws)
+    return np.array([unseen.weights @ np.concatenate(list(logs)), expect(unseen, point.success, point.shares).log_likelihood])
+
+
+def _order(found: np.ndarray, true: np.ndarray) -> np.ndarray:
+    return linear_sum_assignment((true[:, :, None] != found[:, None]).sum(axis=0))[1]
+
+
+def _share_right(found: np.ndarray, true: np.ndarray) -> float:
+    """After the best permutation of the columns. A column that one of them lacks counts as 0s."""
+    width = max(found.shape[1], true.shape[1])
+    found, true = (np.pad(each, ((0, 0), (0, width - each.shape[1]))) for each in (found, true))
+    return float((found[:, _order(found, true)] == true).mean())
+
+
+PARTS = {
+    part.__name__: part
+    for part in (textbook, simulated, planted, real, no_skills, commands, forecasts, additions, choices, choosing_command)
+}
+
+if __name__ == "__main__":  # python -m benchmarks.planning PART ...
+    for wanted in sys.argv[1:]:
+        for measurement in PARTS[wanted]():
+            print(measurement, flush=True)

@@ -1,0 +1,64 @@
+"""`cogpath propose`"""
+
+from functools import cache
+from pathlib import Path
+
+import click
+
+from flows.options import FILE, warehouse_option
+from flows.planning import seed_option, teller
+from tasks.reports.catalogues import languages
+
+
+@click.command()
+@click.argument("responses", type=click.Path(exists=True, path_type=Path))
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The Q-matrix to write. The experts' page goes beside it, as .html.",
+)
+@click.option("--attributes", type=int, metavar="K", help="[default: the draft's, or as many as the answers show]")
+@click.option("--qmatrix", type=FILE, help="A draft. Leave a cell empty to have it filled; write 1! or 0! to lock it.")
+@click.option("--key", type=FILE, help="The answer key, if the responses are letters.")
+@click.option("--study", type=FILE, help="A TOML file of further settings. Its Q-matrix is the draft.")
+@click.option("--language", type=click.Choice(languages()), help="Of the page.  [default: the study file's]")
+@seed_option
+@warehouse_option
+def propose(
+    responses: Path,
+    out: Path,
+    attributes: int | None,
+    study: Path | None,
+    language: str | None,
+    seed: int,
+    warehouse: Path,
+    **files: Path | None,
+) -> None:
+    """Find a Q-matrix in the answers, or mend a draft, and store nothing."""
+    from cdm_engine.learning import propose_qmatrix
+    from tasks.intake.qmatrix import refusing
+    from tasks.planning.files import check_free, qmatrix_csv, save
+    from tasks.planning.proposing import load_draft, matched, read_cohort
+    from tasks.reports.proposal import Review, page, summary
+    from tasks.study import Study
+
+    settings, say, page_file = Study.load(study, **files), teller(), out.with_suffix(".html")
+    check_free([out, page_file], [responses, study, *settings.files().values()])
+    draft = load_draft(settings.qmatrix, settings.responses.tables_encoding) if settings.qmatrix else None
+    say("Reading and checking the responses")
+    patterns, findings = read_cohort(responses, settings)
+    draft, unshared = matched(draft, patterns) if draft else (None, [])
+    with refusing("No proposal"):
+        proposal = propose_qmatrix(patterns, attributes, draft, seed=seed, progress=cache(lambda *at: say(_doing(*at))))
+    review = Review(proposal, patterns.n_students, [*findings, *unshared], settings, responses.name, seed)
+    save(page_file, page(review, language or settings.reports.language))
+    if proposal.qmatrix:
+        save(out, qmatrix_csv(proposal.qmatrix))
+    click.echo(summary(review, out, page_file))
+
+
+def _doing(search: int, attributes: int) -> str:
+    if search:
+        return f"Searching again on half of the students, and testing on the others ({search} of 2)"
+    return f"Searching with {attributes} attributes" if attributes > 1 else "Fitting one ability"

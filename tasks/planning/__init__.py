@@ -1,0 +1,1 @@
+"""What `cogpath propose` and `cogpath blueprint` read and write. Neither stores anything."""

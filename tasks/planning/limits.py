@@ -1,0 +1,68 @@
+"""The limits on a chosen paper, from what the user asked."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdm_engine.design.identifiability import MIN_ITEMS
+from cdm_engine.linking.changes import FEW_ANCHORS
+from cdm_engine.linking.scales import FEWEST_ANCHORS
+from cdm_engine.planning import Limit
+from tasks.planning.years import Stock
+from tasks.reports.wording import Words
+from warehouse.errors import Refusal
+from warehouse.readers.names import listing, respell
+
+Span = tuple[float, float]
+t = Words("en")
+
+
+@dataclass(frozen=True)
+class Wishes:
+    marks: Span | None = None
+    per_skill: Sequence[tuple[str, Span]] = ()  # "" stands for every skill that is not named
+    excluded: Sequence[str] = ()
+    anchors: int | None = None  # per skill
+
+
+def limits(stock: Stock, wishes: Wishes) -> Iterator[Limit]:
+    """A default asks for no more than the bank has left. What the user states is held to."""
+    items, q = np.array(stock.bank.items), stock.bank.qmatrix
+    is_excluded, is_anchor = np.isin(items, _excluded(stock, wishes.excluded)), np.isin(items, stock.anchors)
+    if is_excluded.any():
+        yield Limit(t("terminal.plan.excluded", items=items[is_excluded]), is_excluded * 1.0, high=0)
+    if wishes.marks:
+        marks = np.array([stock.marks[item] for item in items])
+        yield Limit(t("terminal.plan.marks", span=_worded(wishes.marks)), marks, *wishes.marks)
+    spans = _per_skill(wishes.per_skill, q.attributes)
+    for skill, has in zip(q.attributes, q.entries.T, strict=True):
+        span = spans.get(skill) or spans.get("") or (min(MIN_ITEMS, (has & ~is_excluded).sum()), math.inf)
+        yield Limit(t("terminal.plan.per_skill", span=_worded(span), skill=skill), has * 1.0, *span)
+        usual = min(FEW_ANCHORS, max(1, (has & is_anchor & ~is_excluded).sum()), span[1])
+        least = usual if wishes.anchors is None else wishes.anchors
+        yield Limit(t("terminal.plan.anchors", n=least, skill=skill), (has & is_anchor) * 1.0, least)
+    if wishes.anchors != 0:
+        yield Limit(t("terminal.plan.scale", n=FEWEST_ANCHORS), is_anchor * 1.0, FEWEST_ANCHORS)
+
+
+def _excluded(stock: Stock, names: Sequence[str]) -> list[str]:
+    """A name that is not an item's may be several, with commas between."""
+    parts = [part.strip() for name in names for part in ([name] if stock.find(name) else name.split(","))]
+    if unknown := [name for name in parts if not stock.find(name)]:
+        raise Refusal(f"--exclude: no linked year has an item named {listing(unknown)}.")
+    return [item for name in parts for item in stock.find(name)]
+
+
+def _per_skill(stated: Sequence[tuple[str, Span]], skills: Sequence[str]) -> dict[str, Span]:
+    spans = {respell([skill], skills)[0]: span for skill, span in stated}
+    if unknown := [skill for skill in spans if skill and skill not in skills]:
+        raise Refusal(f"--per-skill: there is no skill named {listing(unknown)}. They are {listing(skills, 30)}.")
+    return spans
+
+
+def _worded(span: Span) -> str:
+    low, high = span
+    kind = "exactly" if low == high else "at_least" if high == math.inf else "between" if low else "at_most"
+    return t(f"terminal.plan.{kind}", low=low, high=high)

@@ -1,0 +1,73 @@
+"""A planned paper and its forecast, as text for test developers."""
+
+from collections.abc import Iterator, Sequence
+from itertools import compress
+
+from cdm_engine.planning import Forecast
+from tasks.planning.papers import Plan
+from tasks.reports.wording import Words, marks, number
+
+t = Words("en")
+
+
+def describe(plan: Plan) -> str:
+    sections = (_paper(plan), _added(plan), _forecast(plan))
+    return "\n\n".join(filter(None, map("\n".join, sections)))
+
+
+def _paper(plan: Plan) -> Iterator[str]:
+    stock, items = plan.stock, [item for item in plan.paper.items if item not in plan.added]
+    if plan.request.choose:
+        total = sum(stock.marks[item] for item in items)
+        yield t("terminal.plan.chosen", n=len(items), of=len(stock.places), marks=total, anchors=len(plan.anchors))
+        rows = [
+            (item, str(stock.places[item][0][0]), marks(stock.marks[item]), _yes(item in plan.anchors), _skills(plan, item))
+            for item in items
+        ]
+        yield from _table("chosen_columns", rows)
+    else:
+        yield t("terminal.plan.known", n=len(items), known=len(items) - len(plan.unseen))
+    if plan.unseen:
+        yield t("terminal.plan.unseen", items=plan.unseen)
+    if plan.sitting.booklets:
+        yield t("terminal.plan.booklets")
+
+
+def _added(plan: Plan) -> Iterator[str]:
+    if plan.added:
+        yield t("terminal.plan.added")
+        yield from _table("added_columns", [(item, _skills(plan, item)) for item in plan.added])
+
+
+def _forecast(plan: Plan) -> Iterator[str]:
+    forecasts, sizes = (plan.before, plan.after) if plan.added else (plan.after,), plan.paper.entries.sum(axis=0)
+    rows = [
+        (skill, str(sizes[k]), *(cell for each in forecasts for cell in _cells(each, k)))
+        for k, skill in enumerate(plan.paper.attributes)
+    ]
+    yield t("terminal.plan.forecast", students=plan.sitting.students, n=len(plan.after.is_determined))
+    yield from _table("both_columns" if plan.added else "forecast_columns", rows)
+    if not all(each.is_settled.all() for each in forecasts):
+        yield t("terminal.plan.undetermined")
+
+
+def _cells(forecast: Forecast, k: int) -> tuple[str, str]:
+    """The accuracy of an undetermined skill is in brackets, since no student would be given a verdict."""
+    accuracy, times = number(forecast.accuracy[k], 2), forecast.is_determined[:, k]
+    if times.all():
+        return accuracy, _yes(True)
+    return f"({accuracy})", t("terminal.plan.sometimes", times=times.sum(), of=len(times)) if times.any() else _yes(False)
+
+
+def _skills(plan: Plan, item: str) -> str:
+    return " + ".join(compress(plan.paper.attributes, plan.paper.entries[plan.paper.items.index(item)]))
+
+
+def _yes(is_so: bool) -> str:
+    return t("page.yes" if is_so else "page.no")
+
+
+def _table(headings: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    lines = [t(f"terminal.plan.{headings}").split("|"), *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return ("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
