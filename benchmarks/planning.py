@@ -158,11 +158,13 @@ def choices() -> Iterator[Measurement]:
     """Papers are chosen on estimated parameters, and judged on the true ones."""
     rng = np.random.default_rng(SEED)
     for name, exam, count in (("long-form-sim", truth("long-form-sim"), 20), ("a bank", _bank(rng), 30)):
-        chosen = np.isin(exam.items, choose_items(_calibrated(exam, 3000, rng), count, seed=SEED))
+        bank = Bank.of(fit(_sat(exam, 3000, rng)[0], exam.qmatrix, monotone=True, starts=1, max_steps=100))
+        seconds, items = timed(lambda bank=bank, count=count: choose_items(bank, count, seed=SEED))
+        chosen = np.isin(exam.items, items)
         judge = Pretest(exam, rng)
         best = max(judge.accuracy(rng.permutation(chosen)).min() for _ in range(1000))
         result = f"weakest skill {judge.accuracy(chosen).min():.3f}; best of 1,000 random papers {best:.3f}"
-        yield Measurement(f"{count} of the {len(exam.items)} items of {name}", result=result)
+        yield Measurement(f"{count} of the {len(exam.items)} items of {name}", seconds, result=result)
 
 
 def choosing_command() -> Iterator[Measurement]:

@@ -3,6 +3,6 @@
 from cdm_engine.planning.adding import add_questions
 from cdm_engine.planning.bank import Bank
 from cdm_engine.planning.choosing import Clash, Limit, choose_items
-from cdm_engine.planning.forecast import Forecast, Sitting, forecast
+from cdm_engine.planning.rehearsal import Forecast, Sitting, forecast
 
 __all__ = ["Bank", "Clash", "Forecast", "Limit", "Sitting", "add_questions", "choose_items", "forecast"]

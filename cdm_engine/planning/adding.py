@@ -9,7 +9,7 @@ import numpy as np
 from cdm_engine.arrays import BoolArray
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.planning.bank import Bank
-from cdm_engine.planning.forecast import Forecast, Sitting, forecast
+from cdm_engine.planning.rehearsal import Forecast, Sitting, forecast
 from cdm_engine.planning.worth import Pretest, merit
 from cdm_engine.qmatrix import QMatrix
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, FloatArray, row_blocks
 from cdm_engine.patterns import Patterns
-from cdm_engine.planning.forecast import items_set
+from cdm_engine.planning.rehearsal import items_set
 from cdm_engine.simulation import Truth
 
 WORK = 3e9  # of one `gains`, in students x states x categories x attributes

@@ -16,7 +16,7 @@ from cdm_engine.planning.bank import VERSIONS, Bank
 from cdm_engine.simulation import Truth, simulate
 
 JUDGED_STUDENTS = 10_000  # a share of them has a standard error of at most 0.005
-WORK = 1e8  # of all the rehearsals together, in students x states x steps
+WORK = 3e7  # of all the rehearsals together, in students x states x steps
 LEAST_WORK = 2000  # students: a smaller cohort is no quicker to calibrate
 
 

@@ -1,0 +1,111 @@
+import re
+
+import polars as pl
+import pytest
+
+from warehouse.errors import Refusal
+from warehouse.readers.drafts import read_draft
+
+
+@pytest.fixture(autouse=True)
+def few_rehearsals(monkeypatch):
+    monkeypatch.setattr("cdm_engine.planning.rehearsal.WORK", 1)
+
+
+def draft_of(tmp_path, text):
+    (tmp_path / "draft.csv").write_text(text, "utf-8")
+    return read_draft(tmp_path / "draft.csv")
+
+
+def test_a_draft_has_open_and_locked_cells_and_may_have_an_empty_attribute(tmp_path):
+    draft = draft_of(tmp_path, "Item,add,take,new,Notes,Text\nq1,1!,,,,Sum!\nq2,？,0 ！,,,Why?\nq3,0,1,,,\n")
+    assert draft.sheet.attributes == ("add", "take", "new")
+    assert draft.sheet.entries.tolist() == [[1, 0, 0], [0, 0, 0], [0, 1, 0]]
+    assert draft.is_open.tolist() == [[0, 1, 1], [1, 0, 1], [0, 0, 1]]
+    assert draft.is_locked.tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 0]]
+
+
+def test_a_blank_among_ticks_is_a_zero(tmp_path):
+    assert draft_of(tmp_path, "item,a,b\nq1,x,\nq2,?,x!\n").is_open.tolist() == [[0, 0], [1, 0]]
+
+
+def test_a_cell_that_means_nothing_is_refused_by_name(tmp_path):
+    with pytest.raises(Refusal, match=r"row 3.*maybe"):
+        draft_of(tmp_path, "item,a,b\nq1,1,0\nq2,maybe,1\n")
+
+
+def test_a_proposal_repeats_stores_nothing_and_is_ingested(board, small_exam, tmp_path):
+    exam, out = small_exam(), tmp_path / "q.csv"
+    result = board.cli("propose", exam.responses, "--out", out)
+    board.cli("propose", exam.responses, "--out", tmp_path / "again.csv")
+    assert pl.read_csv(out).equals(pl.read_csv(exam.qmatrix).rename(lambda name: name.replace("A", "found")))
+    assert (tmp_path / "again.html").read_text() == (page := (tmp_path / "q.html").read_text())
+    assert page.count("Found by a model") == 3
+    assert "Searching with 3 attributes" in result.stderr
+    assert not list(board.root.iterdir())
+    board.ingest(exam.responses, qmatrix=out)
+    assert board.sql("from attribute_mastery").height == 3
+
+
+def test_the_page_shows_a_drafts_changes_in_chinese_and_its_names_as_text(board, small_exam, tmp_path):
+    exam, draft = small_exam(), tmp_path / "draft.csv"
+    draft.write_text(exam.qmatrix.read_text().replace("A1", "<b>加法").replace("item01,1,0,0", "ITEM01,0,1,0"), "utf-8")
+    result = board.cli("propose", exam.responses, "--qmatrix", draft, "--out", tmp_path / "q.csv", "--language", "zh")
+    assert "changes to 2 of the draft's 36 cells" in result.stdout
+    assert pl.read_csv(tmp_path / "q.csv").equals(pl.read_csv(exam.qmatrix).rename({"A1": "<b>加法"}))
+    page = (tmp_path / "q.html").read_text("utf-8")
+    assert re.findall(r'"row">(\w+)</th><td class="r wraps">(.*?)</td><td class="r">(\w+)', page) == [
+        ("item01", "&lt;b&gt;加法", "增加"),
+        ("item01", "A2", "删去"),
+    ]
+
+
+def test_a_draft_is_never_overwritten(board, small_exam):
+    exam = small_exam()
+    result = board.cli("propose", exam.responses, "--qmatrix", exam.qmatrix, "--out", exam.qmatrix)
+    assert result.exit_code == 1
+    assert "is one of the inputs" in result.stderr
+
+
+@pytest.fixture(scope="module")
+def plan(published, new_board, small_exam, tmp_path_factory):
+    """Two years that share item01 to item09. Each has its own item10 to item12."""
+    board, anchors = published.copy(tmp_path_factory.mktemp("years") / "warehouse"), tmp_path_factory.mktemp("a") / "a.csv"
+    anchors.write_text("\n".join(["item", *(f"item0{n}" for n in range(1, 10))]))
+    board.ingest(small_exam(1), year=2021, anchors=anchors)
+    return lambda *options: board.cli("blueprint", "--exam", "small", "--year", 2021, *options)
+
+
+def test_a_draft_paper_is_forecast_with_its_new_and_its_untested_skills(plan, tmp_path):
+    (tmp_path / "paper.csv").write_text("item,A2,A1\nitem01,0,1\nitem04,0,1\nitem07,0,1\nitem02,1,0\nitem03,1,0\nx,1,0\n")
+    said = plan("--qmatrix", tmp_path / "paper.csv", "--students", 2000).stdout
+    assert "6 items, of which 4 are calibrated" in said
+    assert "as many skills: item03, x." in said
+    accuracy = float(re.search(r"A1 +3 +(\S+) +yes", said)[1])
+    assert accuracy == pytest.approx(0.95, abs=0.02)  # three items with slips of 0.12 and guesses of 0.15
+    assert re.search(r"A3 +0 +\(\S+\) +no", said)
+
+
+def test_a_paper_is_chosen_from_both_years_and_written_with_its_anchors(plan, tmp_path):
+    result = plan("--choose", 14, "--exclude", "ITEM01", "--add", 1, "--out", tmp_path / "paper.csv")
+    items, anchors = (pl.read_csv(tmp_path / name)["item"].to_list() for name in ("paper.csv", "paper.anchors.csv"))
+    assert anchors == [f"item{n:02}" for n in range(2, 13)]
+    assert items == [*anchors, "item10 (2020)", "item11 (2020)", "item12 (2020)", "new1"]
+    assert "Chose 14 of 15 items, worth 14 marks, with 11 anchors" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--choose", 9, "--marks", "10-"], "one of them:\n  9 items\n  at least 10 marks (--marks)\n"),
+        (["--choose", 9, "--per-skill", "a2=8-"], "this limit, since the linked years lack the items:\n  at least 8 items on A2"),
+        (["--choose", 16], "more than the 15 items"),
+        (["--choose", 9, "--exclude", "item01,nonesuch"], "no linked year has an item named nonesuch"),
+        (["--choose", 9, "--marks", "9-3"], "9-3 is not a range"),
+        (["--anchors", 0], "--anchors needs --choose"),
+    ],
+)
+def test_an_impossible_request_is_refused_with_its_cause(plan, options, message):
+    result = plan(*options)
+    assert result.exit_code
+    assert message in result.stderr

@@ -1,0 +1,89 @@
+from dataclasses import replace
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+
+from cdm_engine import QMatrix, random_truth
+from cdm_engine.planning import Bank, Clash, Limit, Sitting, add_questions, choose_items, forecast
+from cdm_engine.planning.worth import Pretest
+
+
+def exact_accuracy(truth):
+    """With known parameters, over every pattern of answers."""
+    answers = np.array(list(product([0, 1], repeat=len(truth.items))))
+    joint = np.exp(answers @ np.log(truth.success) + (1 - answers) @ np.log1p(-truth.success)) * truth.shares
+    return np.maximum(joint @ truth.states, joint @ ~truth.states).sum(axis=0)
+
+
+@pytest.fixture(scope="module")
+def bank(truth):
+    return Bank.of(truth)
+
+
+@pytest.fixture(autouse=True)
+def few_rehearsals(monkeypatch):
+    monkeypatch.setattr("cdm_engine.planning.rehearsal.WORK", 1)
+
+
+def test_an_items_effect_is_the_exact_change_in_accuracy(bank):
+    def exact(items):
+        return exact_accuracy(bank.select(items).truth())
+
+    items, effects = bank.items, Pretest(bank.truth(), np.random.default_rng(0)).effects(np.arange(15) < 6)
+    assert effects[6] == pytest.approx(exact(items[:7]) - exact(items[:6]), abs=0.004)
+    assert effects[0] == pytest.approx(exact(items[:6]) - exact(items[1:6]), abs=0.004)
+
+
+def test_a_large_cohort_is_forecast_the_accuracy_of_the_true_parameters(bank):
+    said = forecast(bank, Sitting(4000))
+    assert said.accuracy == pytest.approx(exact_accuracy(bank.truth()), abs=0.015)
+    assert said.is_settled.all()
+
+
+def test_booklets_lower_the_forecast(bank, truth, sit):
+    cohort = sit(truth, 600)
+    halved = np.where(np.arange(len(cohort.answers))[:, None] % 2 == np.arange(15) % 2, cohort.answers, -1)
+    said = forecast(bank, Sitting(2000, replace(cohort, answers=halved)))
+    assert (said.accuracy < exact_accuracy(bank.truth()) - 0.02).all()
+
+
+def test_added_questions_go_to_the_skill_that_is_not_determined(bank):
+    paper = bank.select([item for item, row in zip(bank.items, bank.qmatrix.entries, strict=True) if not row[1]])
+    added = add_questions(paper, bank, 2, Sitting(1000))
+    assert added.paper.qmatrix.entries[-2:].tolist() == [[False, True, False]] * 2
+    assert added.before.is_settled.tolist() == [True, False, True]
+    assert added.after.accuracy[1] > added.before.accuracy[1] + 0.1
+
+
+def test_a_new_question_is_as_good_as_the_items_of_its_size(bank, truth):
+    new = bank.imagined(QMatrix(("new",), truth.qmatrix.attributes, np.eye(3, dtype=bool)[[2]]), np.random.default_rng(0))
+    singles = truth.success[truth.qmatrix.entries.sum(axis=1) == 1]
+    assert new.success[0, 0] == pytest.approx(np.where(truth.states[:, 2], singles[:, -1].mean(), singles[:, 0].mean()))
+
+
+def test_another_years_items_keep_their_meaning_when_its_attributes_are_in_another_order(bank, qmatrix):
+    other = random_truth(QMatrix(("x",), ("A3", "A9", "A1"), np.array([[True, False, True]])), model="ACDM")
+    strange = random_truth(QMatrix(("y",), ("A3", "A9"), np.array([[True, True]])))
+    joined = bank.joined(Bank.of(other), {"x": "old x"}).joined(Bank.of(strange), {"y": "y"})
+    assert joined.items == (*qmatrix.items, "old x")
+    assert joined.success[0, -1, 0b100] == other.success[0, 0b001] != other.success[0, 0b100]
+
+
+def test_the_chosen_paper_is_as_good_as_the_best_of_all_papers(bank):
+    small = bank.select(bank.items[:11])
+    best = max(exact_accuracy(small.select(items).truth()).min() for items in combinations(small.items, 6))
+    assert exact_accuracy(small.select(choose_items(small, 6)).truth()).min() > best - 0.005
+
+
+def test_the_chosen_paper_keeps_its_limits(bank):
+    marks, is_banned = np.arange(15) % 3 + 1.0, np.isin(bank.items, choose_items(bank, 3))
+    chosen = np.isin(bank.items, choose_items(bank, 6, [Limit("marks", marks, 14, 14), Limit("", is_banned, high=0)]))
+    assert (chosen.sum(), marks @ chosen, (chosen & is_banned).sum()) == (6, 14, 0)
+
+
+def test_an_impossible_request_names_only_the_limits_that_clash(bank):
+    on = bank.qmatrix.entries.T * 1.0
+    limits = [Limit("some A1", on[0], 1), Limit("much A2", on[1], 7), Limit("not item2", np.eye(15)[1], high=0)]
+    with pytest.raises(Clash, match=r"together: much A2; not item2\.$"):
+        choose_items(bank, 10, limits)
