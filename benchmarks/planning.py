@@ -43,7 +43,9 @@ def textbook() -> Iterator[Measurement]:
     for name in ("learn-q-dina-sim", "learn-q-gdina-sim"):
         patterns, q = _exam(name)
         seconds, found = timed(lambda patterns=patterns: propose_qmatrix(patterns, seed=SEED))
-        result = f"{_share_right(found.entries, q.entries):.1%} of entries; {found.entries.shape[1]} attributes"
+        result = (
+            f"{_share_right(found.entries, q.entries):.1%} of entries; {found.entries.shape[1]} attributes"
+        )
         yield Measurement(name, seconds, result=result)
 
 
@@ -57,8 +59,14 @@ def simulated() -> Iterator[Measurement]:
             is_number_right.append(found.entries.shape == exam.qmatrix.entries.shape)
             if is_number_right[-1]:
                 order = _order(found.entries, exam.qmatrix.entries)
-                cells += zip(found.sureness[:, order].flat, (found.entries[:, order] == exam.qmatrix.entries).flat, strict=True)
-        passed = sum(share >= 0.95 and is_right for share, is_right in zip(shares, is_number_right, strict=True))
+                cells += zip(
+                    found.sureness[:, order].flat,
+                    (found.entries[:, order] == exam.qmatrix.entries).flat,
+                    strict=True,
+                )
+        passed = sum(
+            share >= 0.95 and is_right for share, is_right in zip(shares, is_number_right, strict=True)
+        )
         sure, is_right = np.array(cells).T
         bands = [(low, (sure >= low) & (sure < high)) for low, high in ((0, 0.7), (0.7, 0.95), (0.95, 2))]
         said = ", ".join(f"{is_right[band].sum():.0f} of {band.sum()} from {low:.0%}" for low, band in bands)
@@ -103,16 +111,23 @@ def no_skills() -> Iterator[Measurement]:
     sizes = [(300, 1.3), (300, 0), (1000, 1.3), (1000, 2), (3000, 0), (3000, 1.3), (3000, 2), (30_000, 1.3)]
     exams = [without_skills(*each, np.random.default_rng([SEED, n])) for n, each in enumerate(sizes)]
     given = sum(bool(propose_qmatrix(exam.responses, seed=SEED).qmatrix) for exam in exams)
-    yield Measurement(f"{len(exams)} exams of noise, or of one skewed ability with guessing", result=f"{given} given skills")
+    yield Measurement(
+        f"{len(exams)} exams of noise, or of one skewed ability with guessing", result=f"{given} given skills"
+    )
 
 
 def commands() -> Iterator[Measurement]:
     reading, ecpe = cohort(), Cohort(DATA / "ecpe" / "responses.csv", DATA / "ecpe" / "qmatrix.csv")
-    for name, files, options in (("the full reading cohort", reading, ["--attributes", 7]), ("ecpe", ecpe, [])):
+    for name, files, options in (
+        ("the full reading cohort", reading, ["--attributes", 7]),
+        ("ecpe", ecpe, []),
+    ):
         out = scratch() / "qmatrix.csv"
         done = command(COGPATH, "propose", files.responses, "--out", out, *options)
         found, stated = (QMatrix.of(pl.read_csv(file)).entries for file in (out, files.qmatrix))
-        result = f"{_share_right(found, stated):.1%} of entries" if options else f"{found.shape[1]} attributes"
+        result = (
+            f"{_share_right(found, stated):.1%} of entries" if options else f"{found.shape[1]} attributes"
+        )
         yield Measurement(f"cogpath propose, {name}", done.seconds, baseline(files), done.peak_mb, result)
 
 
@@ -127,7 +142,9 @@ def forecasts() -> Iterator[Measurement]:
     for name, exam, calibrated, students in exams:
         bank = _calibrated(exam, calibrated, rng)
         for paper in (list(exam.items), list(exam.items[1::4] + exam.items[2::4] + exam.items[3::4])):
-            seconds, said = timed(lambda b=bank, p=paper, n=students: forecast(b.select(p), Sitting(n, seed=SEED)))
+            seconds, said = timed(
+                lambda b=bank, p=paper, n=students: forecast(b.select(p), Sitting(n, seed=SEED))
+            )
             fresh = [_fresh(Bank.of(exam).select(paper).truth(), students, rng) for _ in range(3)]
             accuracy, is_determined = np.mean(fresh, axis=0)
             gaps, agreed = np.abs(said.accuracy - accuracy), said.is_settled == (is_determined > 0.5)
@@ -226,8 +243,15 @@ def _fresh(exam: Truth, students: int, rng: np.random.Generator) -> np.ndarray:
 def _predicted(seen: Patterns, unseen: Patterns, q: QMatrix) -> np.ndarray:
     """The log-likelihood of the unseen students: under the posterior, and under the likeliest G-DINA model."""
     draws, point = fit_posterior(seen, q).draws_for(unseen), fit(seen, q, monotone=True, starts=3)
-    logs = map_averaged(lambda piece: logsumexp(piece.log_likelihoods, 0, 1 / len(draws.shares)), unseen, draws)
-    return np.array([unseen.weights @ np.concatenate(list(logs)), expect(unseen, point.success, point.shares).log_likelihood])
+    logs = map_averaged(
+        lambda piece: logsumexp(piece.log_likelihoods, 0, 1 / len(draws.shares)), unseen, draws
+    )
+    return np.array(
+        [
+            unseen.weights @ np.concatenate(list(logs)),
+            expect(unseen, point.success, point.shares).log_likelihood,
+        ]
+    )
 
 
 def _order(found: np.ndarray, true: np.ndarray) -> np.ndarray:
@@ -243,7 +267,18 @@ def _share_right(found: np.ndarray, true: np.ndarray) -> float:
 
 PARTS = {
     part.__name__: part
-    for part in (textbook, simulated, planted, real, no_skills, commands, forecasts, additions, choices, choosing_command)
+    for part in (
+        textbook,
+        simulated,
+        planted,
+        real,
+        no_skills,
+        commands,
+        forecasts,
+        additions,
+        choices,
+        choosing_command,
+    )
 }
 
 if __name__ == "__main__":  # python -m benchmarks.planning PART ...

@@ -6,7 +6,11 @@ from functools import cache
 import click
 
 seed_option = click.option(
-    "--seed", type=click.IntRange(0), default=0, metavar="N", help="The same seed gives the same result.  [default: 0]"
+    "--seed",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="The same seed gives the same result.  [default: 0]",
 )
 
 

@@ -52,13 +52,19 @@ class Climber:
 
     @classmethod
     def of(
-        cls, patterns: Patterns, rng: np.random.Generator, progress: Callable[[int], object], is_sparing: bool = False
+        cls,
+        patterns: Patterns,
+        rng: np.random.Generator,
+        progress: Callable[[int], object],
+        is_sparing: bool = False,
     ) -> Self:
         """Weighted students count as Kish's effective number."""
         weights, counts = patterns.weights, patterns.counts
         students = min(weights.sum() ** 2 / (weights**2 / counts).sum(), MOST_STUDENTS)
         sample = thinned(patterns, SAMPLED_STUDENTS, rng)
-        whole, sample = (replace(p, weights=p.weights * students / p.weights.sum()) for p in (patterns, sample))
+        whole, sample = (
+            replace(p, weights=p.weights * students / p.weights.sum()) for p in (patterns, sample)
+        )
         return cls(whole, sample, progress, None, is_sparing)
 
     @cached_property
@@ -119,14 +125,18 @@ class Climber:
         score = counts.log_likelihood - counts.students @ np.log(model.shares) + of_states
         score += sum(each[0] for each in logs)
         odds = [each - each[0] for each in logs]
-        return Trial(model.required[steps.firsts], replace(model, expected=expected), score, options, rows, odds)
+        return Trial(
+            model.required[steps.firsts], replace(model, expected=expected), score, options, rows, odds
+        )
 
     def _log_prior(self, item: int, rows: BoolArray) -> FloatArray:
         """Cells are independent, except that a row is never empty."""
         chance, tolls = np.full(rows.shape[1], min(0.5, USUAL_ROW / rows.shape[1])), 0.0
         if self.draft:
             chance = np.where(self.draft.is_stated[item], self.draft.chances[item], chance)
-            tolls = self.is_sparing * TOLL * self.students * (rows & (self.draft.cells[item] == 0)).sum(axis=1)
+            tolls = (
+                self.is_sparing * TOLL * self.students * (rows & (self.draft.cells[item] == 0)).sum(axis=1)
+            )
         with np.errstate(divide="ignore"):
             logs: FloatArray = np.log(np.where(rows, chance, 1 - chance)).sum(axis=1) - tolls
         return logs - float(np.log1p(-np.prod(1 - chance)))
@@ -134,4 +144,6 @@ class Climber:
 
 def thinned(patterns: Patterns, students: int, rng: np.random.Generator) -> Patterns:
     """About so many of them, at random; all, if there are no more."""
-    return patterns.recount(rng.binomial(patterns.counts.astype(int), min(1, students / patterns.n_students)) * 1.0)
+    return patterns.recount(
+        rng.binomial(patterns.counts.astype(int), min(1, students / patterns.n_students)) * 1.0
+    )

@@ -39,11 +39,15 @@ def one_ability_p_value(
     items, steps, margins = len(patterns.items), patterns.item_steps, Margins.of(patterns)
     model = _ordered_classes(patterns, progress)
     implied = implied_correlations(steps, model.success, model.shares)
-    is_used = np.isfinite(margins.correlations) & (margins.counts >= FEWEST_STUDENTS) & ~np.eye(items, dtype=bool)
+    is_used = (
+        np.isfinite(margins.correlations) & (margins.counts >= FEWEST_STUDENTS) & ~np.eye(items, dtype=bool)
+    )
     edge = min(0.2, RARE / patterns.n_students)
     at_least = steps.at_least(model.success.clip(edge, 1 - edge))
     within = steps.squares(at_least) - steps.per_item(at_least) ** 2  # (items, classes) variances
-    within = ratio(within, (steps.squares(margins.right) / margins.weights - margins.means**2).diagonal()[:, None], 1)
+    within = ratio(
+        within, (steps.squares(margins.right) / margins.weights - margins.means**2).diagonal()[:, None], 1
+    )
     precision = ratio(margins.effective.clip(max=MOST_STUDENTS), (within * model.shares) @ within.T, 0)
     z = np.where(is_used, margins.correlations - implied, 0) * np.sqrt(precision)
     general = np.linalg.eigh(implied)[1][:, -SMOOTH:]  # what the classes miss of the ability lies along these

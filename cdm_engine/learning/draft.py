@@ -39,7 +39,9 @@ class Draft:
     @classmethod
     def of(cls, qmatrix: QMatrix) -> Self:
         """With every cell stated, and none locked."""
-        rows = [qmatrix.by_step.get(item, [row]) for item, row in zip(qmatrix.items, qmatrix.entries, strict=True)]
+        rows = [
+            qmatrix.by_step.get(item, [row]) for item, row in zip(qmatrix.items, qmatrix.entries, strict=True)
+        ]
         items = tuple(item for item, own in zip(qmatrix.items, rows, strict=True) for _ in own)
         cells = np.vstack(rows).astype(float)
         return cls(items, qmatrix.attributes, cells, np.zeros(cells.shape, bool))
@@ -78,7 +80,9 @@ class Draft:
         rows = [row for item in items for row in np.flatnonzero(own == item).tolist() or [-1]]
         names = tuple(item for item in items for _ in range(self.items.count(item) or 1))
         cells = np.pad(self.cells, ((0, 1), (0, 0)), constant_values=np.nan)[rows]
-        return replace(self, items=names, cells=cells, is_locked=np.pad(self.is_locked, ((0, 1), (0, 0)))[rows])
+        return replace(
+            self, items=names, cells=cells, is_locked=np.pad(self.is_locked, ((0, 1), (0, 0)))[rows]
+        )
 
     def widened(self, attributes: int) -> Self:
         """With empty, numbered columns up to this many."""

@@ -47,7 +47,11 @@ class Half(NamedTuple):
 
 
 def judged_halves(
-    patterns: Patterns, draft: Draft, is_sparing: bool, rng: np.random.Generator, progress: Callable[[int, int], object]
+    patterns: Patterns,
+    draft: Draft,
+    is_sparing: bool,
+    rng: np.random.Generator,
+    progress: Callable[[int, int], object],
 ) -> list[Half]:
     patterns, halves = thinned(patterns, MOST_STUDENTS, rng), []
     first = rng.binomial(patterns.counts.astype(int), 0.5) * 1.0
@@ -55,7 +59,9 @@ def judged_halves(
     for number, (seen, unseen) in enumerate([(one, other), (other, one)], 1):
         climber = Climber.of(draft.by_row(seen), rng, partial(progress, number), is_sparing)
         found, stated, of_draft = search(climber, draft, passes=1), draft.cells == 1, None
-        evidence = skill_evidence(unseen, Posterior.of(_as_fit(found, draft, seen)), seed=int(rng.integers(2**31)))
+        evidence = skill_evidence(
+            unseen, Posterior.of(_as_fit(found, draft, seen)), seed=int(rng.integers(2**31))
+        )
         if draft.is_whole:
             model = climber.settle(climber.start(stated)).model
             of_draft = model.expectation(unseen).log_likelihood / unseen.n_students

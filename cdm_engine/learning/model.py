@@ -78,7 +78,9 @@ class Model:
         """(items, attributes): what holding each adds to an item's share of its steps, averaged over students."""
         passed = steps.per_item(steps.at_least(self.success)) / steps.counts[:, None]
         codes, bits = np.arange(len(self.shares)), 1 << np.arange(self.required.shape[1])[::-1]
-        return np.column_stack([(passed[:, codes | bit] - passed[:, codes & ~bit]) @ self.shares for bit in bits])
+        return np.column_stack(
+            [(passed[:, codes | bit] - passed[:, codes & ~bit]) @ self.shares for bit in bits]
+        )
 
 
 @cache
@@ -96,7 +98,9 @@ def share_prior(counts: Expectation) -> tuple[FloatArray, float]:
     students, squares = counts.students, counts.squares
     design, total = _pairwise(len(students).bit_length() - 1), students.sum()
     ridge = np.eye(design.shape[1]) / COUPLING_SPREAD**2
-    terms = np.linalg.solve(design.T @ design + ridge, design.T @ np.log(students + total / len(students) / 20))
+    terms = np.linalg.solve(
+        design.T @ design + ridge, design.T @ np.log(students + total / len(students) / 20)
+    )
     for _ in range(8):
         centre = softmax(design @ terms)
         centred = design - centre @ design
@@ -105,7 +109,9 @@ def share_prior(counts: Expectation) -> tuple[FloatArray, float]:
         terms += step / max(1, np.abs(step).max())
     priors = np.outer(STRENGTHS * len(students), centre) + 0.02
     sizes = priors.sum(axis=1)
-    logs = (gammaln(priors + students) - gammaln(priors)).sum(axis=1) + gammaln(sizes) - gammaln(sizes + total)
+    logs = (
+        (gammaln(priors + students) - gammaln(priors)).sum(axis=1) + gammaln(sizes) - gammaln(sizes + total)
+    )
     logs += np.log((priors + students) / (priors + squares)).sum(axis=1) / 2
     kept = sizes / (sizes + total)  # of what the students say about the terms, where states vary around them
     eigenvalues = np.linalg.eigvalsh(curvature - ridge) * COUPLING_SPREAD**2
@@ -123,14 +129,18 @@ class _Prior:
     """Minus the log prior, as a `Penalty`. A success that falls with an attribute is pushed back."""
 
     def __init__(self, model: Model) -> None:
-        own = [(shapes(size), shape) for size, shape in zip(model.required.sum(axis=1), model.shape, strict=True)]
+        own = [
+            (shapes(size), shape) for size, shape in zip(model.required.sum(axis=1), model.shape, strict=True)
+        ]
         self.sizes = 2 ** model.required.sum(axis=1)
         self.firsts = np.cumsum(self.sizes) - self.sizes
         self.mean = np.concatenate([each.mean[shape] for each, shape in own])
         self.factor = np.vstack([each.factor[shape] for each, shape in own])
         self.precision = np.repeat(SPREADS[model.shape] ** -2, self.sizes)
         self.diagonal = self.precision - (self.factor**2).sum(axis=1)
-        self.lower, self.upper = np.hstack([each.covers + n for (each, _), n in zip(own, self.firsts, strict=True)])
+        self.lower, self.upper = np.hstack(
+            [each.covers + n for (each, _), n in zip(own, self.firsts, strict=True)]
+        )
         self.expected, self.stiffness = model.expected, np.zeros(0)
 
     def add(self, loss: float, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:

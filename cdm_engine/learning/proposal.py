@@ -75,7 +75,9 @@ def propose_qmatrix(
     chances = (found.chances[:, order] + np.mean(again, axis=0)) / 2
     judged = held_out(halves)
     is_distinct = beyond_one <= LEVEL or judged.standing == "better"
-    shown = _shown(halves, (entries != entries[0]).any() and (is_distinct or _has_skills(patterns, draft, seed)))
+    shown = _shown(
+        halves, (entries != entries[0]).any() and (is_distinct or _has_skills(patterns, draft, seed))
+    )
     mastery = (found.model.shares @ found.model.states)[order]
     return Proposal(
         draft,

@@ -95,7 +95,9 @@ def _worst_fall(
     mean: FloatArray, covariance: FloatArray, lower: NDArray[np.intp], upper: NDArray[np.intp]
 ) -> FloatArray:
     """The largest squared z of a success that falls with an attribute: the least that monotonicity costs."""
-    variance = covariance[..., lower, lower] + covariance[..., upper, upper] - 2 * covariance[..., lower, upper]
+    variance = (
+        covariance[..., lower, lower] + covariance[..., upper, upper] - 2 * covariance[..., lower, upper]
+    )
     return np.asarray((np.maximum(mean[..., lower] - mean[..., upper], 0) ** 2 / variance).max(axis=-1))
 
 

@@ -79,7 +79,9 @@ class Ladder:
         fresh = {b"".join(sorted(map(bytes, start.T))): start for start in starts}
         fresh = {key: start for key, start in fresh.items() if key not in self._tried}
         self._tried |= set(fresh)
-        return [self.climber.start(start) for start in fresh.values() if start.sum(axis=1).max() <= WIDEST_ROW]
+        return [
+            self.climber.start(start) for start in fresh.values() if start.sum(axis=1).max() <= WIDEST_ROW
+        ]
 
     def _climb(self, trials: Iterable[Trial]) -> None:
         for trial in map(self.climber.climb, trials):
@@ -95,7 +97,9 @@ def search(climber: Climber, draft: Draft, passes: int = PASSES) -> Trial:
         found = ladder.reach(len(draft.attributes)) if draft.attributes else ladder.choose()
         return climber.climb(climber.settle(found))
     guided = replace(climber, draft=draft)
-    ends = (guided.climb(guided.settle(guided.start(start))) for start in _draft_starts(climber, draft, passes))
+    ends = (
+        guided.climb(guided.settle(guided.start(start))) for start in _draft_starts(climber, draft, passes)
+    )
     return max(ends, key=lambda trial: trial.score)
 
 
@@ -123,4 +127,6 @@ def _draft_starts(climber: Climber, draft: Draft, passes: int) -> list[BoolArray
 
 def _without_empty_rows(entries: BoolArray, liking: FloatArray, draft: Draft) -> BoolArray:
     favourite = np.where(draft.is_locked, -np.inf, liking - draft.is_stated).argmax(axis=1)
-    return np.asarray(entries | np.eye(entries.shape[1], dtype=bool)[favourite] & ~entries.any(axis=1)[:, None])
+    return np.asarray(
+        entries | np.eye(entries.shape[1], dtype=bool)[favourite] & ~entries.any(axis=1)[:, None]
+    )

@@ -68,7 +68,9 @@ def narrowed(entries: BoolArray, most: int) -> BoolArray:
 
 def matching(columns: FloatArray, target: FloatArray) -> IntArray:
     """The order of `columns` that agrees best with `target`, whose NaN cells say nothing."""
-    order: IntArray = linear_sum_assignment(np.nansum(np.abs(target[:, :, None] - columns[:, None]), axis=0))[1]
+    order: IntArray = linear_sum_assignment(np.nansum(np.abs(target[:, :, None] - columns[:, None]), axis=0))[
+        1
+    ]
     return order
 
 

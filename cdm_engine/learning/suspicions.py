@@ -44,8 +44,13 @@ def suspicions(
 
 def _passages(items: Sequence[str]) -> list[BoolArray]:
     """A file names no passages. These may be one: a run of items, or those named alike but for their end."""
-    places, stems = np.arange(len(items)), np.array([re.sub(r"\d+\D*$|(?<=\d)\D+$", "", item) for item in items])
-    runs = [(first <= places) & (places <= last) for first in places for last in places[first + 2 : first + 20]]
+    places, stems = (
+        np.arange(len(items)),
+        np.array([re.sub(r"\d+\D*$|(?<=\d)\D+$", "", item) for item in items]),
+    )
+    runs = [
+        (first <= places) & (places <= last) for first in places for last in places[first + 2 : first + 20]
+    ]
     return [*(stems == stem for stem in np.unique(stems)), *(run for run in runs if run.mean() < GENERAL)]
 
 

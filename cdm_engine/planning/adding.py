@@ -32,16 +32,24 @@ def add_questions(paper: Bank, donors: Bank, questions: int, sitting: Sitting) -
     before = after = forecast(paper, sitting)
     while (left := wanted - len(paper.items)) > 0:
         weakest = [k for k in np.argsort(-after.prior_part, kind="stable") if not after.is_settled[k]]
-        rows = paper.implied[weakest[:left]] if weakest else np.array([*_for_accuracy(paper, donors, left, sitting, rng)])
+        rows = (
+            paper.implied[weakest[:left]]
+            if weakest
+            else np.array([*_for_accuracy(paper, donors, left, sitting, rng)])
+        )
         paper = paper + _new(rows, paper, donors, rng)
         after = forecast(paper, sitting)
     return Additions(paper, before, after)
 
 
-def _for_accuracy(paper: Bank, donors: Bank, questions: int, sitting: Sitting, rng: np.random.Generator) -> Iterator[BoolArray]:
+def _for_accuracy(
+    paper: Bank, donors: Bank, questions: int, sitting: Sitting, rng: np.random.Generator
+) -> Iterator[BoolArray]:
     """One at a time, each the best given those before it."""
     implied = paper.implied
-    subsets = (list(each) for size in range(1, WIDEST + 1) for each in combinations(range(len(implied)), size))
+    subsets = (
+        list(each) for size in range(1, WIDEST + 1) for each in combinations(range(len(implied)), size)
+    )
     rows = np.unique([implied[subset].any(axis=0) for subset in subsets], axis=0)
     for _ in range(questions):
         offered = paper + _new(rows, paper, donors, rng)

@@ -53,7 +53,9 @@ class Bank(Marked):
         return Truth(self.qmatrix, self.states, shares / shares.sum(), self.success[version], self.categories)
 
     def select(self, items: Sequence[str]) -> Self:
-        return replace(self, qmatrix=self.qmatrix.select(items), success=self.success[:, self.item_steps.rows(items)])
+        return replace(
+            self, qmatrix=self.qmatrix.select(items), success=self.success[:, self.item_steps.rows(items)]
+        )
 
     def __add__(self, other: "Bank") -> Self:
         """With the items of a bank of the same states."""
@@ -91,7 +93,9 @@ class Bank(Marked):
 
         The first version is like the mean of those, and each other like one of them at random.
         """
-        categories = {item: Categories.up_to(len(questions.by_step.get(item, [0]))) for item in questions.items}
+        categories = {
+            item: Categories.up_to(len(questions.by_step.get(item, [0]))) for item in questions.items
+        }
         required, success = self.qmatrix.step_rows(self.categories), []
         for row in questions.step_rows(categories):
             gaps = np.abs(required.sum(axis=1) - row.sum())

@@ -38,7 +38,11 @@ class Clash(ValueError):
 
 
 def choose_items(
-    bank: Bank, count: int, limits: Sequence[Limit] = (), seed: int = 0, progress: Callable[[], object] = lambda: None
+    bank: Bank,
+    count: int,
+    limits: Sequence[Limit] = (),
+    seed: int = 0,
+    progress: Callable[[], object] = lambda: None,
 ) -> list[str]:
     """The `count` items, in the bank's order, that judge the weakest attribute best."""
     limits = [Limit(f"{count} items", np.ones(len(bank.items)), count, count), *limits]
@@ -65,7 +69,8 @@ def _exchanged(
     weakest = LinearConstraint(np.c_[effects.T, -np.ones(len(accuracy))], is_chosen @ effects - accuracy)
     near = Limit("", ~is_chosen * 1.0, 0, reach)
     found = milp(
-        -np.r_[MEAN_WEIGHT * effects.mean(axis=1), 1] * 1e3,  # in thousandths, clear of the solver's tolerances
+        -np.r_[MEAN_WEIGHT * effects.mean(axis=1), 1]
+        * 1e3,  # in thousandths, clear of the solver's tolerances
         constraints=[weakest, _constraint([*limits, near], spare=1)],
         integrality=is_item,
         bounds=Bounds(0, np.where(is_item, 1, np.inf)),

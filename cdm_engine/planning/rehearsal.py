@@ -23,7 +23,9 @@ LEAST_WORK = 2000  # students: a smaller cohort is no quicker to calibrate
 @dataclass(frozen=True, eq=False)
 class Sitting:
     students: int
-    booklets: Patterns | None = None  # an earlier cohort: its items are left out as they were for its students
+    booklets: Patterns | None = (
+        None  # an earlier cohort: its items are left out as they were for its students
+    )
     seed: int = 0
     progress: Callable[[int, int, int], object] = field(default=lambda items, rehearsal, rehearsals: None)
 
@@ -48,7 +50,9 @@ def forecast(paper: Bank, sitting: Sitting) -> Forecast:
     return Forecast(accuracy.mean(axis=0), is_determined, prior_part.mean(axis=0))
 
 
-def _rehearse(truth: Truth, sitting: Sitting, number: int, rehearsals: int) -> tuple[FloatArray, BoolArray, FloatArray]:
+def _rehearse(
+    truth: Truth, sitting: Sitting, number: int, rehearsals: int
+) -> tuple[FloatArray, BoolArray, FloatArray]:
     def progress() -> None:
         sitting.progress(len(truth.items), number + 1, rehearsals)
 
@@ -56,7 +60,9 @@ def _rehearse(truth: Truth, sitting: Sitting, number: int, rehearsals: int) -> t
     cohort, _ = _sat(truth, sitting.students, sitting.booklets, rng)
     items = [item for item, weight in zip(cohort.items, cohort.answered, strict=True) if weight]
     cohort, seed = pool(cohort, items=items), int(rng.integers(2**31))
-    posterior = fit_posterior(cohort, truth.qmatrix.select(items), states=truth.states, seed=seed, progress=progress)
+    posterior = fit_posterior(
+        cohort, truth.qmatrix.select(items), states=truth.states, seed=seed, progress=progress
+    )
     is_distinct = skill_evidence(cohort, posterior, seed=seed, progress=progress).skills_are_distinct
     others, state = _sat(truth, JUDGED_STUDENTS, sitting.booklets, rng)
     assigned = classify(pool(others, items=items), posterior).state
@@ -64,7 +70,9 @@ def _rehearse(truth: Truth, sitting: Sitting, number: int, rehearsals: int) -> t
     return accuracy, posterior.is_determined & is_distinct, posterior.prior_part
 
 
-def _sat(truth: Truth, students: int, booklets: Patterns | None, rng: np.random.Generator) -> tuple[Patterns, IntArray]:
+def _sat(
+    truth: Truth, students: int, booklets: Patterns | None, rng: np.random.Generator
+) -> tuple[Patterns, IntArray]:
     """The answers, and each student's true state."""
     marks, state = simulate(truth, students, int(rng.integers(2**31)))
     if booklets is not None:
@@ -72,7 +80,9 @@ def _sat(truth: Truth, students: int, booklets: Patterns | None, rng: np.random.
     return pool(marks, items=truth.items, categories=truth.categories), state
 
 
-def items_set(items: Sequence[str], students: int, booklets: Patterns | None, rng: np.random.Generator) -> BoolArray:
+def items_set(
+    items: Sequence[str], students: int, booklets: Patterns | None, rng: np.random.Generator
+) -> BoolArray:
     """(items, students). Each student has the booklet of an earlier one, and every item that is new."""
     is_set = np.ones((len(items), students), bool)
     if booklets is not None:

@@ -30,7 +30,9 @@ class Pretest:
         steps, self.signs = truth.item_steps, np.where(truth.states, 1, -1).astype(np.float32)
         self.chances = steps.per_category(truth.success).astype(np.float32).clip(1e-6)  # (categories, states)
         self.firsts, self.prior = steps.firsts + np.arange(len(steps.items)), truth.shares.astype(np.float32)
-        students = int(np.clip(WORK / self.chances.size / self.signs.shape[1], FEWEST_STUDENTS, MOST_STUDENTS))
+        students = int(
+            np.clip(WORK / self.chances.size / self.signs.shape[1], FEWEST_STUDENTS, MOST_STUDENTS)
+        )
         state = np.searchsorted(np.cumsum(truth.shares)[:-1], (np.arange(students) + 0.5) / students)
         answers = steps.answers(rng.random((students, len(steps))) < truth.success.T[state])
         self.given = answers.T + self.firsts[:, None]  # (items, students) rows of `chances`

@@ -59,7 +59,10 @@ def pair_residuals(margins: Margins, fit: Fit) -> PairResiduals:
     reasons = _reasons(margins)[pairs]
     is_known = ~reasons.astype(bool)
     observed = np.where(is_known, margins.correlations[pairs], np.nan)
-    expected, effective = implied_correlations(fit.item_steps, fit.success, fit.shares)[pairs], margins.effective[pairs]
+    expected, effective = (
+        implied_correlations(fit.item_steps, fit.success, fit.shares)[pairs],
+        margins.effective[pairs],
+    )
     z = (_fisher(observed) - _fisher(expected)) * np.sqrt(np.maximum(effective - 3, 0))
     adjusted = np.full(len(z), np.nan)
     adjusted[is_known] = _holm(2 * special.ndtr(-np.abs(z[is_known])))

@@ -30,7 +30,9 @@ def _marks(_: click.Context, __: click.Parameter, text: str | None) -> tuple[flo
     return None if text is None else _span(text)
 
 
-def _per_skill(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[tuple[str, tuple[float, float]]]:
+def _per_skill(
+    _: click.Context, __: click.Parameter, texts: tuple[str, ...]
+) -> list[tuple[str, tuple[float, float]]]:
     return [(skill, _span(span)) for skill, _, span in (text.rpartition("=") for text in texts)]
 
 
@@ -44,9 +46,13 @@ def _per_skill(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) ->
     metavar="N",
     help="Who will sit it.  [default: as many as that year]",
 )
-@click.option("--add", type=click.IntRange(1, MOST_ADDED), metavar="N", help="Name the N new questions that help most.")
+@click.option(
+    "--add", type=click.IntRange(1, MOST_ADDED), metavar="N", help="Name the N new questions that help most."
+)
 @click.option("--choose", type=click.IntRange(1), metavar="N", help="Choose N items from all linked years.")
-@click.option("--marks", callback=_marks, metavar="RANGE", help="Of the chosen paper, such as 40, 35-45 or -45.")
+@click.option(
+    "--marks", callback=_marks, metavar="RANGE", help="Of the chosen paper, such as 40, 35-45 or -45."
+)
 @click.option(
     "--per-skill",
     callback=_per_skill,
@@ -55,13 +61,22 @@ def _per_skill(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) ->
     help="Chosen items on each skill, or on one.  [default: 3-]",
 )
 @click.option("--exclude", multiple=True, metavar="ITEM,...", help="Items that may not be chosen.")
-@click.option("--anchors", type=click.IntRange(0), metavar="N", help="Chosen items of that year, per skill.  [default: 3]")
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write the paper's Q-matrix here.")
+@click.option(
+    "--anchors",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Chosen items of that year, per skill.  [default: 3]",
+)
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write the paper's Q-matrix here."
+)
 @seed_option
 @click.option("--hierarchy", type=FILE, help="Prerequisites, as a list of links or an adjacency matrix.")
 @click.option("--form", type=click.Choice(FORMS), help="A ready-made hierarchy over the Q-matrix's columns.")
 @click.option("--study", type=FILE, help="A study file that names the hierarchy and the Q-matrix.")
-@click.option("--matrix", type=click.Choice(MATRICES), help="Print this matrix of the hierarchy as CSV instead.")
+@click.option(
+    "--matrix", type=click.Choice(MATRICES), help="Print this matrix of the hierarchy as CSV instead."
+)
 @warehouse_option
 def blueprint(exam: str | None, year: int | None, qmatrix: Path | None, **options: Any) -> None:
     """Plan next year's paper from a stored calibration, or check a form against a hierarchy."""

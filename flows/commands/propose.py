@@ -18,8 +18,12 @@ from tasks.reports.catalogues import languages
     type=click.Path(dir_okay=False, path_type=Path),
     help="The Q-matrix to write. The experts' page goes beside it, as .html.",
 )
-@click.option("--attributes", type=int, metavar="K", help="[default: the draft's, or as many as the answers show]")
-@click.option("--qmatrix", type=FILE, help="A draft. Leave a cell empty to have it filled; write 1! or 0! to lock it.")
+@click.option(
+    "--attributes", type=int, metavar="K", help="[default: the draft's, or as many as the answers show]"
+)
+@click.option(
+    "--qmatrix", type=FILE, help="A draft. Leave a cell empty to have it filled; write 1! or 0! to lock it."
+)
 @click.option("--key", type=FILE, help="The answer key, if the responses are letters.")
 @click.option("--study", type=FILE, help="A TOML file of further settings. Its Q-matrix is the draft.")
 @click.option("--language", type=click.Choice(languages()), help="Of the page.  [default: the study file's]")
@@ -50,7 +54,9 @@ def propose(
     patterns, findings = read_cohort(responses, settings)
     draft, unshared = matched(draft, patterns) if draft else (None, [])
     with refusing("No proposal"):
-        proposal = propose_qmatrix(patterns, attributes, draft, seed=seed, progress=cache(lambda *at: say(_doing(*at))))
+        proposal = propose_qmatrix(
+            patterns, attributes, draft, seed=seed, progress=cache(lambda *at: say(_doing(*at)))
+        )
     review = Review(proposal, patterns.n_students, [*findings, *unshared], settings, responses.name, seed)
     save(page_file, page(review, language or settings.reports.language))
     if proposal.qmatrix:

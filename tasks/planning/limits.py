@@ -58,7 +58,9 @@ def _excluded(stock: Stock, names: Sequence[str]) -> list[str]:
 def _per_skill(stated: Sequence[tuple[str, Span]], skills: Sequence[str]) -> dict[str, Span]:
     spans = {respell([skill], skills)[0]: span for skill, span in stated}
     if unknown := [skill for skill in spans if skill and skill not in skills]:
-        raise Refusal(f"--per-skill: there is no skill named {listing(unknown)}. They are {listing(skills, 30)}.")
+        raise Refusal(
+            f"--per-skill: there is no skill named {listing(unknown)}. They are {listing(skills, 30)}."
+        )
     return spans
 
 

@@ -86,7 +86,9 @@ def _drafted(draft: QMatrix, bank: Bank, rng: np.random.Generator) -> tuple[Bank
         raise Refusal(f"The calibration has no skill named {listing(unknown)}. It has {listing(skills, 30)}.")
     draft = draft.mapped(skills, (np.array(named)[:, None] == np.array(skills)) @ bank.implied)
     if empty := [item for item, row in zip(draft.items, draft.entries, strict=True) if not row.any()]:
-        raise Refusal(f"The draft gives no skill to {listing(empty)}. Give each question one, or leave it out.")
+        raise Refusal(
+            f"The draft gives no skill to {listing(empty)}. Give each question one, or leave it out."
+        )
     rows = dict(zip(bank.items, bank.qmatrix.entries @ bank.implied, strict=True))
     known = {
         item: name

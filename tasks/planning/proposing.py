@@ -7,12 +7,12 @@ import numpy as np
 from cdm_engine import Patterns
 from cdm_engine.findings import Finding, note, warning
 from cdm_engine.learning import Draft
+from tasks.hierarchy.settings import HierarchySettings
 from tasks.intake.contents import GATE, READING
 from tasks.intake.qmatrix import refusing
 from tasks.intake.scores import pooled
 from tasks.intake.settings import DesignSettings
 from tasks.intake.years import OTHER_YEARS
-from tasks.hierarchy.settings import HierarchySettings
 from tasks.runtime.inputs import Inputs
 from tasks.runtime.sources import PROGRESS, RESPONSES
 from tasks.runtime.work import Work
@@ -45,7 +45,9 @@ def load_draft(file: Path, encoding: str | None) -> Draft:
     sheet, order = read.sheet, np.argsort(read.sheet.steps, kind="stable")
     cells = np.where(read.is_open, np.nan, sheet.entries)
     with refusing(file.name):
-        draft = Draft(tuple(sheet.items[row] for row in order), sheet.attributes, cells[order], read.is_locked[order])
+        draft = Draft(
+            tuple(sheet.items[row] for row in order), sheet.attributes, cells[order], read.is_locked[order]
+        )
     return draft.covering(list(dict.fromkeys(sheet.items)))
 
 

@@ -33,12 +33,16 @@ class Year(StoredRun):
                 "`cogpath propose` can find one."
             )
         if not run.has_skills:
-            raise Refusal(f"The answers of {exam} {year} show no separate skills, so no plan can rest on them.")
+            raise Refusal(
+                f"The answers of {exam} {year} show no separate skills, so no plan can rest on them."
+            )
         return run
 
     @property
     def has_skills(self) -> bool:
-        return self.folder.has(SKILL_EVIDENCE) and self.folder.read(SKILL_EVIDENCE)["skills_are_distinct"].item()
+        return (
+            self.folder.has(SKILL_EVIDENCE) and self.folder.read(SKILL_EVIDENCE)["skills_are_distinct"].item()
+        )
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -91,7 +95,9 @@ class Stock:
     def find(self, name: str) -> list[str]:
         """The questions that have this name in the bank; failing that, in some year."""
         own = [item for item in self.places if fold(item) == fold(name)]
-        return own or [item for item, places in self.places.items() if fold(name) in {fold(n) for _, n in places}]
+        return own or [
+            item for item, places in self.places.items() if fold(name) in {fold(n) for _, n in places}
+        ]
 
 
 def _posterior(posterior: Diagnosis) -> Posterior:
@@ -111,7 +117,9 @@ def _comparison(
 
 def _linked(warehouse: Warehouse, exam: str, base: int, links: list[tuple[int, int]]) -> Iterator[Year]:
     """The nearest first, and of two the later."""
-    for year in sorted(_components(links).get(base, {base}) - {base}, key=lambda year: (abs(year - base), -year)):
+    for year in sorted(
+        _components(links).get(base, {base}) - {base}, key=lambda year: (abs(year - base), -year)
+    ):
         other = Year(warehouse.folder(warehouse.snapshot().require_current(exam, year)))
         if other.has_skills:
             yield other

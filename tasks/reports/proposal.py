@@ -43,7 +43,13 @@ class Review:
         """By row of the Q-matrix."""
         found, draft = self.proposal, self.proposal.draft
         origins = np.select(
-            [found.is_changed & found.entries, found.is_changed, draft.is_locked, draft.is_stated, draft.is_named],
+            [
+                found.is_changed & found.entries,
+                found.is_changed,
+                draft.is_locked,
+                draft.is_stated,
+                draft.is_named,
+            ],
             ["added", "removed", "locked", "stated", "filled"],
             "found",
         )
@@ -76,13 +82,17 @@ class Review:
 def page(review: Review, language: str) -> str:
     t = Words(language, review.study.skill_names)
     template = environment(language).get_template("proposal.html")
-    return template.render(review=review, proposal=review.proposal, rows=review.cells(t), in_order=in_order, t=t)
+    return template.render(
+        review=review, proposal=review.proposal, rows=review.cells(t), in_order=in_order, t=t
+    )
 
 
 def summary(review: Review, out: Path, page_file: Path) -> str:
     """Attributes go by their headings, as in the file."""
     t, proposal = Words("en"), review.proposal
-    warnings = [each for each in in_order([*review.findings, *proposal.findings]) if each.severity == "warning"]
+    warnings = [
+        each for each in in_order([*review.findings, *proposal.findings]) if each.severity == "warning"
+    ]
     lines = [f"{t('page.warning')} {t.finding(each)}" for each in warnings] + list(review.verdict(t))
     lines.append(t("proposal.test", p=p_value(proposal.p_value)))
     if proposal.qmatrix:

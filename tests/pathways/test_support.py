@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from cdm_engine.pathways.resampling import resample_shares
 
 from cdm_engine import QMatrix, Truth, fit, pool, simulate
 from cdm_engine.design import check_design
@@ -15,7 +16,6 @@ from cdm_engine.pathways import (
     stability,
     trace,
 )
-from cdm_engine.pathways.resampling import resample_shares
 from cdm_engine.states import all_states
 from cdm_engine.statistics import Sampling
 

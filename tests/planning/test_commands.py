@@ -49,8 +49,12 @@ def test_a_proposal_repeats_stores_nothing_and_is_ingested(board, small_exam, tm
 
 def test_the_page_shows_a_drafts_changes_in_chinese_and_its_names_as_text(board, small_exam, tmp_path):
     exam, draft = small_exam(), tmp_path / "draft.csv"
-    draft.write_text(exam.qmatrix.read_text().replace("A1", "<b>加法").replace("item01,1,0,0", "ITEM01,0,1,0"), "utf-8")
-    result = board.cli("propose", exam.responses, "--qmatrix", draft, "--out", tmp_path / "q.csv", "--language", "zh")
+    draft.write_text(
+        exam.qmatrix.read_text().replace("A1", "<b>加法").replace("item01,1,0,0", "ITEM01,0,1,0"), "utf-8"
+    )
+    result = board.cli(
+        "propose", exam.responses, "--qmatrix", draft, "--out", tmp_path / "q.csv", "--language", "zh"
+    )
     assert "changes to 2 of the draft's 36 cells" in result.stdout
     assert pl.read_csv(tmp_path / "q.csv").equals(pl.read_csv(exam.qmatrix).rename({"A1": "<b>加法"}))
     page = (tmp_path / "q.html").read_text("utf-8")
@@ -70,14 +74,19 @@ def test_a_draft_is_never_overwritten(board, small_exam):
 @pytest.fixture(scope="module")
 def plan(published, new_board, small_exam, tmp_path_factory):
     """Two years that share item01 to item09. Each has its own item10 to item12."""
-    board, anchors = published.copy(tmp_path_factory.mktemp("years") / "warehouse"), tmp_path_factory.mktemp("a") / "a.csv"
+    board, anchors = (
+        published.copy(tmp_path_factory.mktemp("years") / "warehouse"),
+        tmp_path_factory.mktemp("a") / "a.csv",
+    )
     anchors.write_text("\n".join(["item", *(f"item0{n}" for n in range(1, 10))]))
     board.ingest(small_exam(1), year=2021, anchors=anchors)
     return lambda *options: board.cli("blueprint", "--exam", "small", "--year", 2021, *options)
 
 
 def test_a_draft_paper_is_forecast_with_its_new_and_its_untested_skills(plan, tmp_path):
-    (tmp_path / "paper.csv").write_text("item,A2,A1\nitem01,0,1\nitem04,0,1\nitem07,0,1\nitem02,1,0\nitem03,1,0\nx,1,0\n")
+    (tmp_path / "paper.csv").write_text(
+        "item,A2,A1\nitem01,0,1\nitem04,0,1\nitem07,0,1\nitem02,1,0\nitem03,1,0\nx,1,0\n"
+    )
     said = plan("--qmatrix", tmp_path / "paper.csv", "--students", 2000).stdout
     assert "6 items, of which 4 are calibrated" in said
     assert "as many skills: item03, x." in said
@@ -88,7 +97,9 @@ def test_a_draft_paper_is_forecast_with_its_new_and_its_untested_skills(plan, tm
 
 def test_a_paper_is_chosen_from_both_years_and_written_with_its_anchors(plan, tmp_path):
     result = plan("--choose", 14, "--exclude", "ITEM01", "--add", 1, "--out", tmp_path / "paper.csv")
-    items, anchors = (pl.read_csv(tmp_path / name)["item"].to_list() for name in ("paper.csv", "paper.anchors.csv"))
+    items, anchors = (
+        pl.read_csv(tmp_path / name)["item"].to_list() for name in ("paper.csv", "paper.anchors.csv")
+    )
     assert anchors == [f"item{n:02}" for n in range(2, 13)]
     assert items == [*anchors, "item10 (2020)", "item11 (2020)", "item12 (2020)", "new1"]
     assert "Chose 14 of 15 items, worth 14 marks, with 11 anchors" in result.stdout
@@ -98,7 +109,10 @@ def test_a_paper_is_chosen_from_both_years_and_written_with_its_anchors(plan, tm
     ("options", "message"),
     [
         (["--choose", 9, "--marks", "10-"], "one of them:\n  9 items\n  at least 10 marks (--marks)\n"),
-        (["--choose", 9, "--per-skill", "a2=8-"], "this limit, since the linked years lack the items:\n  at least 8 items on A2"),
+        (
+            ["--choose", 9, "--per-skill", "a2=8-"],
+            "this limit, since the linked years lack the items:\n  at least 8 items on A2",
+        ),
         (["--choose", 16], "more than the 15 items"),
         (["--choose", 9, "--exclude", "item01,nonesuch"], "no linked year has an item named nonesuch"),
         (["--choose", 9, "--marks", "9-3"], "9-3 is not a range"),

@@ -76,7 +76,10 @@ def test_a_draft_gains_the_attribute_that_it_lacks(cohort, qmatrix):
 
 def test_a_row_per_step_is_mended_by_step(qmatrix, sit):
     stated = QMatrix.of_steps(
-        [*qmatrix.items, "item1"], [1] * 15 + [2], qmatrix.attributes, np.vstack([qmatrix.entries, [[False, False, True]]])
+        [*qmatrix.items, "item1"],
+        [1] * 15 + [2],
+        qmatrix.attributes,
+        np.vstack([qmatrix.entries, [[False, False, True]]]),
     )
     draft = Draft.of(stated)
     draft.cells[1] = 0, 1, 0
@@ -124,7 +127,10 @@ def test_an_attribute_that_may_be_no_skill_is_warned_of(members, codes):
     rates = np.linspace(0.4, 0.6, 20)
     rates[[0, 3, 9, 14, 17]], rates[[2, 5, 11, 16, 19]] = 0.1, 0.9
     items = [f"R{7 if n in (1, 12, 18) else 100 + n}Q{n}" for n in range(20)]
-    patterns, entries = pool(np.arange(100)[:, None] < 100 * rates, items=items), np.isin(range(20), members)[:, None]
+    patterns, entries = (
+        pool(np.arange(100)[:, None] < 100 * rates, items=items),
+        np.isin(range(20), members)[:, None],
+    )
     found = suspicions(patterns, Draft.empty(items).widened(1), entries, [entries * 1.0])
     assert [each.code for each in found] == [f"qmatrix.{code}" for code in codes]
 

@@ -49,7 +49,9 @@ def test_booklets_lower_the_forecast(bank, truth, sit):
 
 
 def test_added_questions_go_to_the_skill_that_is_not_determined(bank):
-    paper = bank.select([item for item, row in zip(bank.items, bank.qmatrix.entries, strict=True) if not row[1]])
+    paper = bank.select(
+        [item for item, row in zip(bank.items, bank.qmatrix.entries, strict=True) if not row[1]]
+    )
     added = add_questions(paper, bank, 2, Sitting(1000))
     assert added.paper.qmatrix.entries[-2:].tolist() == [[False, True, False]] * 2
     assert added.before.is_settled.tolist() == [True, False, True]
@@ -57,9 +59,13 @@ def test_added_questions_go_to_the_skill_that_is_not_determined(bank):
 
 
 def test_a_new_question_is_as_good_as_the_items_of_its_size(bank, truth):
-    new = bank.imagined(QMatrix(("new",), truth.qmatrix.attributes, np.eye(3, dtype=bool)[[2]]), np.random.default_rng(0))
+    new = bank.imagined(
+        QMatrix(("new",), truth.qmatrix.attributes, np.eye(3, dtype=bool)[[2]]), np.random.default_rng(0)
+    )
     singles = truth.success[truth.qmatrix.entries.sum(axis=1) == 1]
-    assert new.success[0, 0] == pytest.approx(np.where(truth.states[:, 2], singles[:, -1].mean(), singles[:, 0].mean()))
+    assert new.success[0, 0] == pytest.approx(
+        np.where(truth.states[:, 2], singles[:, -1].mean(), singles[:, 0].mean())
+    )
 
 
 def test_another_years_items_keep_their_meaning_when_its_attributes_are_in_another_order(bank, qmatrix):
@@ -78,12 +84,18 @@ def test_the_chosen_paper_is_as_good_as_the_best_of_all_papers(bank):
 
 def test_the_chosen_paper_keeps_its_limits(bank):
     marks, is_banned = np.arange(15) % 3 + 1.0, np.isin(bank.items, choose_items(bank, 3))
-    chosen = np.isin(bank.items, choose_items(bank, 6, [Limit("marks", marks, 14, 14), Limit("", is_banned, high=0)]))
+    chosen = np.isin(
+        bank.items, choose_items(bank, 6, [Limit("marks", marks, 14, 14), Limit("", is_banned, high=0)])
+    )
     assert (chosen.sum(), marks @ chosen, (chosen & is_banned).sum()) == (6, 14, 0)
 
 
 def test_an_impossible_request_names_only_the_limits_that_clash(bank):
     on = bank.qmatrix.entries.T * 1.0
-    limits = [Limit("some A1", on[0], 1), Limit("much A2", on[1], 7), Limit("not item2", np.eye(15)[1], high=0)]
+    limits = [
+        Limit("some A1", on[0], 1),
+        Limit("much A2", on[1], 7),
+        Limit("not item2", np.eye(15)[1], high=0),
+    ]
     with pytest.raises(Clash, match=r"together: much A2; not item2\.$"):
         choose_items(bank, 10, limits)

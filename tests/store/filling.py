@@ -5,9 +5,10 @@ import shutil
 import sys
 from pathlib import Path
 
+from tests.service.kills import as_analyst
+
 from tests.conftest import Board
 from tests.exams import write_small_exam
-from tests.service.kills import as_analyst
 from warehouse.upkeep import damage
 
 STEP = 256 * 1024  # less than a catalog, so that one try fails there

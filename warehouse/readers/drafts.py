@@ -27,13 +27,17 @@ def read_draft(path: Path, encoding: str | None = None) -> DraftSheet:
     table = read_table(path, (*ITEM_HEADINGS, "step"), encoding)
     cells = np.array([[fold(cell) for cell in row] for row in table.rows], str).reshape(-1, len(table.header))
     values = np.strings.strip(np.strings.rstrip(cells, LOCK))
-    is_attribute = np.array([_may_be_attribute(table, place, column) for place, column in enumerate(values.T)])
+    is_attribute = np.array(
+        [_may_be_attribute(table, place, column) for place, column in enumerate(values.T)]
+    )
     stated = set(values[:, is_attribute].flat) - {"", OPEN}
     has_only_ticks = bool(stated) and all(entry(cell) and number(cell) is None for cell in stated)
     is_blank = (cells == "") & is_attribute
     is_open = (cells == OPEN) & is_attribute | is_blank & (not has_only_ticks)
     is_locked = (cells != values) & is_attribute
-    plain = np.where(is_open | is_blank, "0", np.where(is_locked, values, np.reshape(table.rows, cells.shape)))
+    plain = np.where(
+        is_open | is_blank, "0", np.where(is_locked, values, np.reshape(table.rows, cells.shape))
+    )
     sheet = item_sheet(replace(table, rows=tuple(map(tuple, plain.tolist()))))
     if not set(sheet.attributes) <= set(np.array(table.header)[is_attribute]):  # lists of names, not a matrix
         return DraftSheet(sheet, *np.zeros((2, *sheet.entries.shape), bool))

@@ -19,9 +19,17 @@ def _paper(plan: Plan) -> Iterator[str]:
     stock, items = plan.stock, [item for item in plan.paper.items if item not in plan.added]
     if plan.request.choose:
         total = sum(stock.marks[item] for item in items)
-        yield t("terminal.plan.chosen", n=len(items), of=len(stock.places), marks=total, anchors=len(plan.anchors))
+        yield t(
+            "terminal.plan.chosen", n=len(items), of=len(stock.places), marks=total, anchors=len(plan.anchors)
+        )
         rows = [
-            (item, str(stock.places[item][0][0]), marks(stock.marks[item]), _yes(item in plan.anchors), _skills(plan, item))
+            (
+                item,
+                str(stock.places[item][0][0]),
+                marks(stock.marks[item]),
+                _yes(item in plan.anchors),
+                _skills(plan, item),
+            )
             for item in items
         ]
         yield from _table("chosen_columns", rows)
@@ -40,7 +48,10 @@ def _added(plan: Plan) -> Iterator[str]:
 
 
 def _forecast(plan: Plan) -> Iterator[str]:
-    forecasts, sizes = (plan.before, plan.after) if plan.added else (plan.after,), plan.paper.entries.sum(axis=0)
+    forecasts, sizes = (
+        (plan.before, plan.after) if plan.added else (plan.after,),
+        plan.paper.entries.sum(axis=0),
+    )
     rows = [
         (skill, str(sizes[k]), *(cell for each in forecasts for cell in _cells(each, k)))
         for k, skill in enumerate(plan.paper.attributes)
@@ -56,7 +67,9 @@ def _cells(forecast: Forecast, k: int) -> tuple[str, str]:
     accuracy, times = number(forecast.accuracy[k], 2), forecast.is_determined[:, k]
     if times.all():
         return accuracy, _yes(True)
-    return f"({accuracy})", t("terminal.plan.sometimes", times=times.sum(), of=len(times)) if times.any() else _yes(False)
+    return f"({accuracy})", t(
+        "terminal.plan.sometimes", times=times.sum(), of=len(times)
+    ) if times.any() else _yes(False)
 
 
 def _skills(plan: Plan, item: str) -> str:
