@@ -101,7 +101,7 @@ def real() -> Iterator[Measurement]:
             gains.append(_predicted(seen, unseen, ours) - _predicted(seen, unseen, experts))
             sizes.append(len(ours.attributes) if found.qmatrix else "none")
         (bayes, likeliest), (error, _) = np.sum(gains, axis=0), np.std(gains, axis=0, ddof=1) * FOLDS**0.5
-        result = f"{bayes:+.0f} ± {error:.0f} over the experts' ({likeliest:+.0f} by maximum likelihood); attributes {sizes}"
+        result = f"{bayes:+.0f} ± {error:.0f} over the experts' (ML: {likeliest:+.0f}); attributes {sizes}"
         yield Measurement(f"{name}, held-out log-likelihood", result=result)
 
 
@@ -233,7 +233,7 @@ def _calibrated(exam: Truth, students: int, rng: np.random.Generator) -> Bank:
 
 
 def _fresh(exam: Truth, students: int, rng: np.random.Generator) -> np.ndarray:
-    """(2, attributes): a new cohort's accuracy and what it determines. At least 10,000 students are judged."""
+    """(2, attributes): a new calibration's accuracy on 10,000 other students, and what it determines."""
     posterior = fit_posterior(_sat(exam, students, rng)[0], exam.qmatrix)
     patterns, held = _sat(exam, 10_000, rng)
     found = classify(patterns, posterior)
@@ -241,7 +241,7 @@ def _fresh(exam: Truth, students: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _predicted(seen: Patterns, unseen: Patterns, q: QMatrix) -> np.ndarray:
-    """The log-likelihood of the unseen students: under the posterior, and under the likeliest G-DINA model."""
+    """The unseen students' log-likelihood: under the posterior, and under the likeliest G-DINA model."""
     draws, point = fit_posterior(seen, q).draws_for(unseen), fit(seen, q, monotone=True, starts=3)
     logs = map_averaged(
         lambda piece: logsumexp(piece.log_likelihoods, 0, 1 / len(draws.shares)), unseen, draws

@@ -1,12 +1,12 @@
 """A test of one ability that no choice of Q-matrix can flatter.
 
-The usual test adds up residual correlations along a matrix's columns, and a matrix that was learnt from the same
-students has been fitted to that very noise. No column can collect more than the residuals' largest eigenvalue, so
-that eigenvalue is the statistic here (Roy's largest root). Under one ability the standardised residuals are about
-independent and normal, which gives its distribution.
+The usual test adds up residual correlations along a matrix's columns, and a matrix that was learnt from the
+same students has been fitted to that very noise. No column can collect more than the residuals' largest
+eigenvalue, so that eigenvalue is the statistic here (Roy's largest root). Under one ability the
+standardised residuals are about independent and normal, which gives its distribution.
 
-The ability is a chain of ordered classes with a free, rising curve for each item. So guessing, a skewed cohort or
-a very hard item is not taken for a second ability.
+The ability is a chain of ordered classes with a free, rising curve for each item. So guessing, a skewed
+cohort or a very hard item is not taken for a second ability.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from cdm_engine.arrays import ratio
+from cdm_engine.arrays import FloatArray, ratio
 from cdm_engine.cohorts import pass_rates
 from cdm_engine.estimation.problem import Problem
 from cdm_engine.patterns import Patterns
@@ -23,12 +23,14 @@ from cdm_engine.results import Fit
 from cdm_engine.statistics.margins import Margins
 from cdm_engine.statistics.residuals import implied_correlations
 
-CLASSES = 14
-SMOOTH = 3  # directions: the ability's own, and the two in which the items' curves differ most
-FIT_STEPS = 150  # the classes drift on along a ridge, but the correlations that they imply have settled
+FEWEST_CLASSES, MOST_CLASSES = 8, 32
+STEPS_PER_CLASS = 4  # a longer paper tells finer classes apart
+FIT_STEPS = 50  # the classes drift on along a ridge, but only to imitate the second ability that we look for
 MOST_STUDENTS = 20_000  # a pair counts as no more, so that a correlation of 0.01 is not evidence
 FEWEST_STUDENTS = 30  # of a pair, for its residual to be normal
 RARE = 30  # students: a chance that is estimated as rarer than so many in the cohort counts as that
+# Per item. The root of a long paper varies so little that the residuals' slightly heavy tails would decide.
+LEEWAY, MOST_LEEWAY = 0.0005, 0.06
 DRAWS = 999
 
 
@@ -50,19 +52,25 @@ def one_ability_p_value(
     )
     precision = ratio(margins.effective.clip(max=MOST_STUDENTS), (within * model.shares) @ within.T, 0)
     z = np.where(is_used, margins.correlations - implied, 0) * np.sqrt(precision)
-    general = np.linalg.eigh(implied)[1][:, -SMOOTH:]  # what the classes miss of the ability lies along these
-    across = np.eye(items) - general @ general.T
-    largest, rng = np.linalg.eigvalsh(across @ z @ across)[-1], np.random.default_rng(seed)
-    nulls = (np.linalg.eigvalsh(rng.standard_normal(z.shape) * is_used)[-1] for _ in range(DRAWS))
-    return (1 + sum(bool(each >= largest) for each in nulls)) / (1 + DRAWS)
+    across = np.linalg.eigh(implied)[1][:, :-1]  # what the classes miss of the ability lies along the last
+
+    def largest(residuals: FloatArray) -> float:
+        return float(np.linalg.eigvalsh(across.T @ residuals @ across)[-1])
+
+    rng, observed = np.random.default_rng(seed), largest(z) / (1 + min(items * LEEWAY, MOST_LEEWAY))
+    halves = (np.tril(rng.standard_normal(z.shape) * is_used) for _ in range(DRAWS))
+    return (1 + sum(largest(half + half.T) >= observed for half in halves)) / (1 + DRAWS)
 
 
 def _ordered_classes(patterns: Patterns, progress: Callable[[], object]) -> Fit:
     """Monotone G-DINA on a chain of states, where every item requires everything. It starts as a 2PL."""
-    chain, steps = np.tri(CLASSES, CLASSES - 1, -1, dtype=bool), patterns.item_steps
-    everything = QMatrix.of(np.ones((len(patterns.items), CLASSES - 1)), patterns.items)
+    steps = patterns.item_steps
+    length = patterns.answered @ steps.counts / patterns.weights.sum()
+    classes = int(np.clip(length / STEPS_PER_CLASS, FEWEST_CLASSES, MOST_CLASSES))
+    chain = np.tri(classes, classes - 1, -1, dtype=bool)
+    everything = QMatrix.of(np.ones((len(patterns.items), classes - 1)), patterns.items)
     problem = Problem([patterns], everything, ("GDINA",) * len(steps), chain, True, "free", {})
-    theta = np.linspace(-2.5, 2.5, CLASSES)
+    theta = np.linspace(-2.5, 2.5, classes)
     success = expit(1.2 * (logit(pass_rates(steps, [patterns]))[:, None] + theta))
     descent = problem.descend((success, softmax(-(theta**2) / 2)[None]), lambda _: progress())
     descent.advance(FIT_STEPS)

@@ -19,9 +19,12 @@ from cdm_engine.results import Fit
 
 MOST_STUDENTS = 60_000  # in the two halves together
 
+Stage = Literal["ability", "whole cohort", "first half", "second half"]
+Progress = Callable[[Stage, int], object]  # called thousands of times, also with the number of attributes
+
 
 class HeldOut(NamedTuple):
-    """Each figure is the log-likelihood of a student's answers, under a model that was fitted without them."""
+    """Each is the log-likelihood of a student's answers, under a model fitted without them."""
 
     proposal: float
     draft: float | None  # None unless the draft is a whole Q-matrix
@@ -51,13 +54,14 @@ def judged_halves(
     draft: Draft,
     is_sparing: bool,
     rng: np.random.Generator,
-    progress: Callable[[int, int], object],
+    progress: Progress,
 ) -> list[Half]:
     patterns, halves = thinned(patterns, MOST_STUDENTS, rng), []
     first = rng.binomial(patterns.counts.astype(int), 0.5) * 1.0
     one, other = patterns.recount(first), patterns.recount(patterns.counts - first)
-    for number, (seen, unseen) in enumerate([(one, other), (other, one)], 1):
-        climber = Climber.of(draft.by_row(seen), rng, partial(progress, number), is_sparing)
+    pairs: dict[Stage, tuple[Patterns, Patterns]] = {"first half": (one, other), "second half": (other, one)}
+    for stage, (seen, unseen) in pairs.items():
+        climber = Climber.of(draft.by_row(seen), rng, partial(progress, stage), is_sparing)
         found, stated, of_draft = search(climber, draft, passes=1), draft.cells == 1, None
         evidence = skill_evidence(
             unseen, Posterior.of(_as_fit(found, draft, seen)), seed=int(rng.integers(2**31))

@@ -75,7 +75,7 @@ class Model:
         return expect(patterns, self.success, self.shares)
 
     def effects(self, steps: ItemSteps) -> FloatArray:
-        """(items, attributes): what holding each adds to an item's share of its steps, averaged over students."""
+        """(items, attributes): what holding each adds to the share of steps passed, on average."""
         passed = steps.per_item(steps.at_least(self.success)) / steps.counts[:, None]
         codes, bits = np.arange(len(self.shares)), 1 << np.arange(self.required.shape[1])[::-1]
         return np.column_stack(

@@ -1,6 +1,5 @@
 """A proposed Q-matrix, with how sure each cell is, and how it fares on students that it has not seen."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,15 +15,13 @@ from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.learning.climbing import SAMPLED_STUDENTS, Climber, thinned
 from cdm_engine.learning.dimensions import one_ability_p_value
 from cdm_engine.learning.draft import MOST_ATTRIBUTES, Draft
-from cdm_engine.learning.halves import Half, HeldOut, held_out, judged_halves
+from cdm_engine.learning.halves import Half, HeldOut, Progress, held_out, judged_halves
 from cdm_engine.learning.search import imitates_ability, search
 from cdm_engine.learning.suspicions import suspicions
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix
 
 FEWEST_STUDENTS = 100
-# Called thousands of times, with the search (0 for the whole cohort, 1 and 2 for its halves) and its attributes
-Progress = Callable[[int, int], object]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +30,6 @@ class Proposal:
     entries: BoolArray  # (rows, attributes)
     sureness: FloatArray  # (rows, attributes) that the cell is as proposed
     effects: FloatArray  # (rows, attributes) what holding it adds to the share of the marks; 0 for a 0
-    mastery: FloatArray  # (attributes,)
     shown: Shown
     p_value: float  # of one ability, by a test that needs no Q-matrix
     held_out: HeldOut
@@ -55,7 +51,7 @@ def propose_qmatrix(
     draft: Draft | None = None,
     *,
     seed: int = 0,
-    progress: Progress = lambda search, attributes: None,
+    progress: Progress = lambda stage, attributes: None,
 ) -> Proposal:
     """A Q-matrix for these responses, with this many attributes, or the draft's, or as many as they show."""
     patterns, rng = pool(responses), np.random.default_rng(seed)
@@ -63,40 +59,37 @@ def propose_qmatrix(
     _check(patterns, attributes or len(draft.attributes) or None, draft)
     draft = draft.widened(attributes or len(draft.attributes))
     with single_threaded_blas():
-        beyond_one = one_ability_p_value(patterns, seed, partial(progress, 0, 1))
-        rows, watch = draft.by_row(patterns), partial(progress, 0)
+        rows, watch = draft.by_row(patterns), partial(progress, "ability")
+        beyond_one = one_ability_p_value(patterns, seed, partial(watch, 1))
         is_sparing = imitates_ability(Climber.of(thinned(rows, SAMPLED_STUDENTS, rng), rng, watch), draft)
-        found = search(Climber.of(rows, rng, watch, is_sparing), draft)
+        found = search(Climber.of(rows, rng, partial(progress, "whole cohort"), is_sparing), draft)
         entries = found.entries
         order = np.arange(entries.shape[1]) if draft.is_stated.any() else np.lexsort(~entries[::-1])
         draft, entries = draft.widened(len(order)), entries[:, order]
         halves = judged_halves(patterns, draft, is_sparing, rng, progress)
+        shown = _shown(patterns, draft, beyond_one, halves, seed)
+    if shown == "distinct skills" and (entries == entries[0]).all():
+        shown = "one ability"
     again = [half.chances if draft.is_stated.any() else half.matched(entries) for half in halves]
     chances = (found.chances[:, order] + np.mean(again, axis=0)) / 2
-    judged = held_out(halves)
-    is_distinct = beyond_one <= LEVEL or judged.standing == "better"
-    shown = _shown(
-        halves, (entries != entries[0]).any() and (is_distinct or _has_skills(patterns, draft, seed))
-    )
-    mastery = (found.model.shares @ found.model.states)[order]
     return Proposal(
         draft,
         entries,
         np.where(entries, chances, 1 - chances).clip(0, 1),
         found.model.effects(rows.item_steps)[:, order],
-        mastery,
         shown,
         beyond_one,
-        judged,
+        held_out(halves),
         tuple(suspicions(patterns, draft, entries, again)) if shown == "distinct skills" else (),
     )
 
 
-def _shown(halves: list[Half], is_distinct: bool) -> Shown:
-    """The usual test's p-value has no say. Even on unseen students, a search can please it by difficulty alone."""
-    if is_distinct:
+def _shown(patterns: Patterns, draft: Draft, beyond_one: float, halves: list[Half], seed: int) -> Shown:
+    """The halves' own p-values have no say: even on unseen students, difficulty alone can satisfy them."""
+    is_noise = all(half.evidence.shown == "none" for half in halves)
+    if not is_noise and (beyond_one <= LEVEL or held_out(halves).standing == "better"):
         return "distinct skills"
-    return "none" if all(half.evidence.shown == "none" for half in halves) else "one ability"
+    return "distinct skills" if _has_skills(patterns, draft, seed) else "none" if is_noise else "one ability"
 
 
 def _has_skills(patterns: Patterns, draft: Draft, seed: int) -> bool:

@@ -1,9 +1,10 @@
 """The evidence for each row of a Q-matrix, and for every row one change away from it.
 
-Given a student's other answers, the chance of passing a step is linear in that step's success probabilities:
-π = w·p, with w the posterior that leaves the step out. So the likelihood of p is that of a regression on w, with
-information Σ w w' / π(1 - π). Taken as normal, it integrates against the prior in shapes.py for any row at once.
-Expected counts would be cheaper, but they have already been bent towards the row that the model has.
+Given a student's other answers, the chance of passing a step is linear in that step's success
+probabilities: π = w·p, with w the posterior that leaves the step out. So the likelihood of p is that of a
+regression on w, with information Σ w w' / π(1 - π). Taken as normal, it integrates against the prior in
+shapes.py for any row at once. Expected counts would be cheaper, but they have already been bent towards the
+row that the model has.
 """
 
 from collections.abc import Iterator
@@ -38,7 +39,7 @@ class Options(NamedTuple):
 
 
 def row_options(model: Model, counts: Expectation, sample: Patterns) -> Iterator[Options]:
-    """Per step. The slope comes from the whole cohort's `counts`, and the information from a `sample` of it."""
+    """Per step. The slope comes from the cohort's `counts`, and the information from a `sample` of it."""
     pieces = posteriors(sample, model.success, model.shares)
     posterior = np.vstack([piece.clip(1e-12).astype(np.float32) for _, piece in pieces])
     outcomes, weights = sample.item_steps.outcomes(sample.answers).T, sample.weights.astype(np.float32)

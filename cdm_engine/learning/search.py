@@ -24,15 +24,15 @@ class Ladder:
     """The best matrix found so far for each number of attributes."""
 
     def __init__(self, climber: Climber, passes: int) -> None:
-        self.passes = passes
+        self.passes = max(passes - 2, 0) if climber.is_sparing else passes  # many matrices then do as well
         self.climber, self.correlations = climber, Margins.of(climber.patterns).correlations
         self.best = {1: climber.settle(climber.start(np.ones((len(self.correlations), 1), bool)))}
         self._tried: set[bytes] = set()
 
     def choose(self) -> Trial:
-        """Adds attributes until two in a row have not paid."""
+        """Adds attributes until one has not paid; in a thorough search, two in a row."""
         most = min(MOST_ATTRIBUTES, len(self.correlations) // MIN_ITEMS)
-        while len(self.best) < min(most, self._leader() + 1 + (len(self.best) < MOST_EXPLORED)):
+        while len(self.best) < min(most, self._leader() + 1 + self._looks_past(len(self.best))):
             self._grow(len(self.best) + 1)
         for _ in range(self.passes):
             leader = self._leader()
@@ -42,10 +42,13 @@ class Ladder:
         return self.best[self._leader()]
 
     def reach(self, attributes: int) -> Trial:
-        while len(self.best) < attributes + (attributes < MOST_EXPLORED and self.passes > 1):
+        while len(self.best) < attributes + self._looks_past(attributes):
             self._grow(len(self.best) + 1)
         self._revisit(attributes)
         return self.best[attributes]
+
+    def _looks_past(self, attributes: int) -> bool:
+        return self.passes > 1 and attributes < MOST_EXPLORED
 
     def _leader(self) -> int:
         return max(self.best, key=lambda k: self.best[k].score - k * LEAST_GAIN * self.climber.students)
@@ -104,7 +107,7 @@ def search(climber: Climber, draft: Draft, passes: int = PASSES) -> Trial:
 
 
 def imitates_ability(climber: Climber, draft: Draft) -> bool:
-    """Whether one continuous ability is more probable than a quick search's matrix, by Schwarz's approximation.
+    """Whether one continuous ability is more probable than a quick search's matrix, by its BIC.
 
     Any further 1 then helps a little, by standing in for that ability, and says nothing about its item.
     """

@@ -1,9 +1,9 @@
 """The prior of one step's success probabilities, given how many attributes it requires.
 
-A combination of those attributes has success = guess (1 - h) + top h + a normal deviation of its own, where the
-height h follows one of a few shapes. Guess and top are normal too, so the whole prior is, and a row's evidence
-has a closed form. Every shape gives each attribute a real effect: that is what lets the answers speak
-against a 1, and not merely fail to speak for it.
+A combination of those attributes has success = guess (1 - h) + top h + a normal deviation of its own, where
+the height h follows one of a few shapes. Guess and top are normal too, so the whole prior is, and a row's
+evidence has a closed form. Every shape gives each attribute a real effect: that is what lets the answers
+speak against a 1, and not merely fail to speak for it.
 """
 
 from functools import cache

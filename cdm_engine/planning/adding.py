@@ -25,8 +25,8 @@ class Additions(NamedTuple):
 def add_questions(paper: Bank, donors: Bank, questions: int, sitting: Sitting) -> Additions:
     """First a question on each undetermined attribute alone, until it is determined. Then for accuracy.
 
-    Only a rehearsal can tell what is determined. Accuracy with known parameters cannot: an attribute that goes
-    with the others seems well judged, though nothing in the answers says that it does go with them.
+    Only a rehearsal can tell what is determined. With known parameters, an attribute that goes with the
+    others seems well judged, though nothing in the answers says that it does go with them.
     """
     rng, wanted = np.random.default_rng(sitting.seed), len(paper.items) + questions
     before = after = forecast(paper, sitting)

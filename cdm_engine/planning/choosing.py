@@ -1,10 +1,12 @@
 """Assembles a paper from a bank, under linear limits.
 
-Accuracy does not add up over items, but near one paper it nearly does. So an integer programme exchanges a few
-items for the best that their effects promise, and the exchange stands if the paper's accuracy bears it out.
+Accuracy does not add up over items, but near one paper it nearly does. So an integer programme exchanges a
+few items for the best that their effects promise, and the exchange stands if the paper's accuracy bears it
+out.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,8 @@ from cdm_engine.planning.worth import MEAN_WEIGHT, Pretest, merit
 
 MOST_ROUNDS = 25
 NODES = 50  # of branch and bound: the promise is only a guess, and a limit in seconds would not repeat
+GAP = 0.1  # of the promised gain
+SHORTLIST = 6  # each attribute's best items are offered too
 INFEASIBLE = 2  # a status of `milp`
 
 
@@ -64,19 +68,29 @@ def choose_items(
 def _exchanged(
     is_chosen: BoolArray, accuracy: FloatArray, effects: FloatArray, limits: Sequence[Limit], reach: int
 ) -> BoolArray:
-    """With at most `reach` new items. A last variable stays under every attribute's promised accuracy."""
-    is_item = np.arange(len(effects) + 1) < len(effects)
-    weakest = LinearConstraint(np.c_[effects.T, -np.ones(len(accuracy))], is_chosen @ effects - accuracy)
-    near = Limit("", ~is_chosen * 1.0, 0, reach)
-    found = milp(
-        -np.r_[MEAN_WEIGHT * effects.mean(axis=1), 1]
-        * 1e3,  # in thousandths, clear of the solver's tolerances
-        constraints=[weakest, _constraint([*limits, near], spare=1)],
-        integrality=is_item,
-        bounds=Bounds(0, np.where(is_item, 1, np.inf)),
-        options={"node_limit": NODES, "mip_rel_gap": 2e-4},
+    """With at most `reach` new items. The variables say which items change sides; a last one is the gain
+    of the weakest attribute. The linear relaxation says which new items are worth an offer.
+    """
+    signs, is_item = 1 - 2.0 * is_chosen, np.arange(len(effects) + 1) < len(effects)
+    changes, lead = (
+        1e3 * effects.T * signs,
+        1e3 * (accuracy - accuracy.min()),
+    )  # clear of the solver's tolerances
+    kept = _constraint([*limits, Limit("", ~is_chosen * 1.0, 0, reach)])
+    met = kept.A @ is_chosen
+    solve = partial(
+        milp,
+        -np.r_[MEAN_WEIGHT * changes.mean(axis=0), 1],
+        constraints=[
+            LinearConstraint(np.c_[changes, -np.ones(len(lead))], -lead),
+            LinearConstraint(np.c_[kept.A * signs, np.zeros(len(met))], kept.lb - met, kept.ub - met),
+        ],
+        options={"node_limit": NODES, "mip_rel_gap": GAP},
     )
-    return is_chosen if found.x is None else found.x[:-1] > 0.5
+    is_offered = is_chosen | (solve(bounds=Bounds(0, np.where(is_item, 1, np.inf))).x[:-1] > 1e-6)
+    is_offered[np.argsort(-effects, axis=0, kind="stable")[:SHORTLIST]] = True
+    found = solve(integrality=is_item, bounds=Bounds(0, np.r_[is_offered, np.inf]))
+    return is_chosen if found.x is None else is_chosen ^ (found.x[:-1] > 0.5)
 
 
 def _any_paper(limits: Sequence[Limit]) -> BoolArray | None:
@@ -94,6 +108,6 @@ def _irreducible(limits: list[Limit]) -> list[Limit]:
     return limits
 
 
-def _constraint(limits: Sequence[Limit], spare: int = 0) -> LinearConstraint:
+def _constraint(limits: Sequence[Limit]) -> LinearConstraint:
     _, values, lows, highs = zip(*limits, strict=True)
-    return LinearConstraint(np.pad(np.array(values, float), ((0, 0), (0, spare))), lows, highs)
+    return LinearConstraint(np.array(values, float), lows, highs)

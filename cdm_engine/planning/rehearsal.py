@@ -1,7 +1,8 @@
-"""What a paper will show, found by rehearsal: a simulated cohort sits it, and is calibrated as a real one is."""
+"""What a paper will show, by rehearsal: a simulated cohort sits it, and is calibrated like a real one."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,17 +18,18 @@ from cdm_engine.simulation import Truth, simulate
 
 JUDGED_STUDENTS = 10_000  # a share of them has a standard error of at most 0.005
 WORK = 3e7  # of all the rehearsals together, in students x states x steps
+DOUBTFUL = 4  # times as much where an attribute is not determined, since its accuracy varies most
 LEAST_WORK = 2000  # students: a smaller cohort is no quicker to calibrate
 
 
 @dataclass(frozen=True, eq=False)
 class Sitting:
+    """`booklets` is an earlier cohort: its items are left out as they were for its students."""
+
     students: int
-    booklets: Patterns | None = (
-        None  # an earlier cohort: its items are left out as they were for its students
-    )
+    booklets: Patterns | None = None
     seed: int = 0
-    progress: Callable[[int, int, int], object] = field(default=lambda items, rehearsal, rehearsals: None)
+    progress: Callable[[int, int], object] = field(default=lambda items, rehearsal: None)
 
 
 class Forecast(NamedTuple):
@@ -42,20 +44,17 @@ class Forecast(NamedTuple):
 
 
 def forecast(paper: Bank, sitting: Sitting) -> Forecast:
-    """Small cohorts vary most and cost least, so they are rehearsed most often. Size alone decides, not time."""
-    work = (sitting.students + LEAST_WORK) * paper.success[0].size
-    rehearsals = int(np.clip(WORK // work, 1, VERSIONS))
-    results = [_rehearse(paper.truth(number), sitting, number, rehearsals) for number in range(rehearsals)]
+    """Small cohorts vary most and cost least, so they are rehearsed most. Size decides, never the clock."""
+    affordable = WORK / (sitting.students + LEAST_WORK) / paper.success[0].size
+    results = [_rehearse(paper, sitting, 0)]
+    affordable *= 1 if results[0][1].all() else DOUBTFUL
+    results += [_rehearse(paper, sitting, number) for number in range(1, min(int(affordable), VERSIONS))]
     accuracy, is_determined, prior_part = map(np.array, zip(*results, strict=True))
     return Forecast(accuracy.mean(axis=0), is_determined, prior_part.mean(axis=0))
 
 
-def _rehearse(
-    truth: Truth, sitting: Sitting, number: int, rehearsals: int
-) -> tuple[FloatArray, BoolArray, FloatArray]:
-    def progress() -> None:
-        sitting.progress(len(truth.items), number + 1, rehearsals)
-
+def _rehearse(paper: Bank, sitting: Sitting, number: int) -> tuple[FloatArray, BoolArray, FloatArray]:
+    truth, progress = paper.truth(number), partial(sitting.progress, len(paper.items), number + 1)
     rng = np.random.default_rng([sitting.seed, number])
     cohort, _ = _sat(truth, sitting.students, sitting.booklets, rng)
     items = [item for item, weight in zip(cohort.items, cohort.answered, strict=True) if weight]

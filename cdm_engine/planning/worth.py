@@ -23,7 +23,7 @@ def merit(accuracy: FloatArray) -> FloatArray:
 class Pretest:
     """The same simulated students sit every paper, so that two papers differ by their items and not by luck.
 
-    With a posterior w and signs g = ±1 for holding an attribute, a verdict is right with chance (1 + |w·g|) / 2.
+    With a posterior w, and g = ±1 for holding an attribute, a verdict is right with chance (1 + |w·g|) / 2.
     """
 
     def __init__(self, truth: Truth, rng: np.random.Generator, booklets: Patterns | None = None) -> None:

@@ -64,7 +64,9 @@ def propose(
     click.echo(summary(review, out, page_file))
 
 
-def _doing(search: int, attributes: int) -> str:
-    if search:
-        return f"Searching again on half of the students, and testing on the others ({search} of 2)"
-    return f"Searching with {attributes} attributes" if attributes > 1 else "Fitting one ability"
+def _doing(stage: str, attributes: int) -> str:
+    if stage.endswith("half"):
+        return f"Searching again on the {stage} of the students, and testing on the others"
+    return (
+        "Testing for one ability" if stage == "ability" else f"Searching with {max(attributes, 2)} attributes"
+    )

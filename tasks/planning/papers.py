@@ -1,7 +1,8 @@
 """Next year's paper: the one that was drafted or chosen, and its forecast."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ t = Words("en")
 class Request:
     draft: Path | None = None
     choose: int | None = None
-    wishes: Wishes = Wishes()
+    wishes: Wishes = field(default_factory=Wishes)
     add: int | None = None
     students: int | None = None  # as many as the stored year had, by default
     seed: int = 0
@@ -59,7 +60,7 @@ def make_plan(year: Year, stock: Stock, request: Request, say: Callable[[str], o
         request.students or year.posterior.fit.n_students,
         None if request.choose else _booklets(year.booklets, set(paper.items) - set(unseen)),
         request.seed,
-        lambda items, number, of: say(t("terminal.plan.rehearsing", items=items, number=number, of=of)),
+        cache(lambda items, number: say(t("terminal.plan.rehearsing", items=items, number=number))),
     )
     with refusing("The paper"):
         if request.add:

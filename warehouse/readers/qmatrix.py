@@ -30,8 +30,11 @@ class ItemSheet:
 
 
 def read_qmatrix(path: Path, encoding: str | None = None) -> ItemSheet:
+    return item_sheet(read_table(path, (*ITEM_HEADINGS, "step"), encoding))
+
+
+def item_sheet(table: TextTable) -> ItemSheet:
     """Takes 0s and 1s, ticks with blanks between them, or the names of each item's attributes."""
-    table = read_table(path, (*ITEM_HEADINGS, "step"), encoding)
     names = table.find(*ITEM_HEADINGS) or 0
     step = _step_column(table)
     others = [
