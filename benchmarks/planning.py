@@ -10,7 +10,7 @@ import polars as pl
 from scipy.optimize import linear_sum_assignment
 from scipy.special import logsumexp
 
-from benchmarks.designs import Design, without_skills
+from benchmarks.designs import KINDS, Design, without_skills
 from benchmarks.harness import (
     COGPATH,
     SHARED,
@@ -30,7 +30,7 @@ from cdm_engine.planning import Bank, Sitting, add_questions, choose_items, fore
 from cdm_engine.planning.worth import Pretest
 
 DATA = SHARED / "data"
-SEED = 1  # the methods were developed on other seeds
+SEED = 2027  # the methods were developed on other seeds
 FOLDS = 5
 
 
@@ -53,7 +53,7 @@ def simulated() -> Iterator[Measurement]:
     """Each exam has 3 to 7 correlated attributes, and all-of, any-of, additive and irregular items."""
     for students in (5000, 500):
         shares, is_number_right, cells = [], [], []
-        for exam, patterns, _ in _simulated_exams(students):
+        for exam, patterns in _simulated_exams(students):
             found = propose_qmatrix(patterns, seed=SEED)
             shares.append(_share_right(found.entries, exam.qmatrix.entries) * bool(found.qmatrix))
             is_number_right.append(found.entries.shape == exam.qmatrix.entries.shape)
@@ -78,14 +78,20 @@ def simulated() -> Iterator[Measurement]:
 
 
 def planted() -> Iterator[Measurement]:
-    mended = 0
-    for exam, patterns, rng in _simulated_exams(5000):
-        draft, cells = Draft.of(exam.qmatrix), np.zeros(exam.qmatrix.entries.shape)
-        while not cells.any(axis=1).all():
-            cells = 1.0 * (exam.qmatrix.entries ^ (rng.permutation(cells.size) < 3).reshape(cells.shape))
-        found = propose_qmatrix(patterns, draft=replace(draft, cells=cells), seed=SEED)
-        mended += np.array_equal(found.entries, exam.qmatrix.entries)
-    yield Measurement("10 drafts with three wrong cells", result=f"{mended} mended, with no other change")
+    """An irregular item may barely depend on an attribute of its row. So may an item of reading-sim."""
+    rngs = [np.random.default_rng([SEED, number]) for number in range(10)]
+    kinds = {
+        "all-of, any-of and additive items": ([_regular(number) for number in range(10)], 5000),
+        "irregular items too": ([_mixed(number, rng) for number, rng in enumerate(rngs)], 5000),
+        "reading-sim": ([truth("reading-sim")] * 10, 20_000),
+    }
+    for name, (exams, students) in kinds.items():
+        wrong = np.array([_left_wrong(exam, students, rng) for exam, rng in zip(exams, rngs, strict=True)])
+        result = (
+            f"{(wrong.sum(axis=1) == 0).sum()} mended with no other change; in all, "
+            f"{wrong[:, 0].sum()} of 30 cells left wrong and {wrong[:, 1].sum()} others changed"
+        )
+        yield Measurement(f"10 drafts with three wrong cells: {name}, {students:,} students", result=result)
 
 
 def real() -> Iterator[Measurement]:
@@ -132,7 +138,7 @@ def commands() -> Iterator[Measurement]:
 
 
 def forecasts() -> Iterator[Measurement]:
-    """From one cohort's posterior, against three fresh cohorts from the truth, each calibrated anew."""
+    """From one cohort's posterior, against two fresh cohorts from the truth, each calibrated anew."""
     rng = np.random.default_rng(SEED)
     exams = [
         ("4 attributes", Design(0, 0, "mixed", 4, "correlated").truth(rng), 2000, 300),
@@ -145,9 +151,9 @@ def forecasts() -> Iterator[Measurement]:
             seconds, said = timed(
                 lambda b=bank, p=paper, n=students: forecast(b.select(p), Sitting(n, seed=SEED))
             )
-            fresh = [_fresh(Bank.of(exam).select(paper).truth(), students, rng) for _ in range(3)]
+            fresh = [_fresh(Bank.of(exam).select(paper).truth(), students, rng) for _ in range(2)]
             accuracy, is_determined = np.mean(fresh, axis=0)
-            gaps, agreed = np.abs(said.accuracy - accuracy), said.is_settled == (is_determined > 0.5)
+            gaps, agreed = np.abs(said.accuracy - accuracy), said.is_settled == (is_determined == 1)
             result = (
                 f"largest gap {gaps.max():.3f}, or {gaps[said.is_settled].max(initial=0):.3f} among the "
                 f"{said.is_settled.sum()} determined; determination right for {agreed.sum()} of {len(agreed)}"
@@ -216,11 +222,32 @@ def _exam(name: str) -> tuple[Patterns, QMatrix]:
     return pool(pl.read_csv(DATA / name / "responses.csv"), items=q.items), q
 
 
-def _simulated_exams(students: int) -> Iterator[tuple[Truth, Patterns, np.random.Generator]]:
+def _mixed(number: int, rng: np.random.Generator, items: str = "mixed") -> Truth:
+    return Design(0, 0, items, 3 + number % 5, "correlated").truth(rng)
+
+
+def _regular(number: int) -> Truth:
+    """Its items take the three rules in turn. One seed gives the three exams the same Q-matrix."""
+    exams = [_mixed(number, np.random.default_rng([SEED, number, 1]), kind) for kind in KINDS[:3]]
+    return replace(exams[0], success=np.array([exams[j % 3].success[j] for j in range(len(exams[0].items))]))
+
+
+def _left_wrong(exam: Truth, students: int, rng: np.random.Generator) -> tuple[int, int]:
+    """Of the planted cells, and of the others."""
+    true = exam.qmatrix.entries
+    is_planted = true
+    while not (true ^ is_planted).any(axis=1).all():
+        is_planted = (rng.permutation(true.size) < 3).reshape(true.shape)
+    draft = replace(Draft.of(exam.qmatrix), cells=1.0 * (true ^ is_planted))
+    is_wrong = propose_qmatrix(_sat(exam, students, rng)[0], draft=draft, seed=SEED).entries != true
+    return (is_wrong & is_planted).sum(), (is_wrong & ~is_planted).sum()
+
+
+def _simulated_exams(students: int) -> Iterator[tuple[Truth, Patterns]]:
     for number in range(10):
         rng = np.random.default_rng([SEED, number])
-        exam = Design(0, 0, "mixed", 3 + number % 5, "correlated").truth(rng)
-        yield exam, _sat(exam, students, rng)[0], rng
+        exam = _mixed(number, rng)
+        yield exam, _sat(exam, students, rng)[0]
 
 
 def _sat(exam: Truth, students: int, rng: np.random.Generator) -> tuple[Patterns, np.ndarray]:

@@ -122,7 +122,7 @@ class Climber:
             for item, span in enumerate(steps.spans.values())
         ]
         expected, of_states = share_prior(counts)
-        score = counts.log_likelihood - counts.students @ np.log(model.shares) + of_states
+        score = counts.log_likelihood - float(counts.students @ np.log(model.shares)) + of_states
         score += sum(each[0] for each in logs)
         odds = [each - each[0] for each in logs]
         return Trial(
@@ -145,5 +145,5 @@ class Climber:
 def thinned(patterns: Patterns, students: int, rng: np.random.Generator) -> Patterns:
     """About so many of them, at random; all, if there are no more."""
     return patterns.recount(
-        rng.binomial(patterns.counts.astype(int), min(1, students / patterns.n_students)) * 1.0
+        rng.binomial(patterns.counts.astype(int), min(1, students / patterns.n_students)).astype(float)
     )

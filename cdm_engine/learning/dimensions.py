@@ -17,6 +17,7 @@ from scipy.special import expit, logit, softmax
 from cdm_engine.arrays import FloatArray, ratio
 from cdm_engine.cohorts import pass_rates
 from cdm_engine.estimation.problem import Problem
+from cdm_engine.learning.model import SATURATED
 from cdm_engine.patterns import Patterns
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
@@ -69,7 +70,7 @@ def _ordered_classes(patterns: Patterns, progress: Callable[[], object]) -> Fit:
     classes = int(np.clip(length / STEPS_PER_CLASS, FEWEST_CLASSES, MOST_CLASSES))
     chain = np.tri(classes, classes - 1, -1, dtype=bool)
     everything = QMatrix.of(np.ones((len(patterns.items), classes - 1)), patterns.items)
-    problem = Problem([patterns], everything, ("GDINA",) * len(steps), chain, True, "free", {})
+    problem = Problem([patterns], everything, (SATURATED,) * len(steps), chain, True, "free", {})
     theta = np.linspace(-2.5, 2.5, classes)
     success = expit(1.2 * (logit(pass_rates(steps, [patterns]))[:, None] + theta))
     descent = problem.descend((success, softmax(-(theta**2) / 2)[None]), lambda _: progress())

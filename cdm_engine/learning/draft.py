@@ -8,13 +8,13 @@ from typing import Self
 
 import numpy as np
 
-from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.patterns import Patterns, pool_scores
 from cdm_engine.qmatrix import QMatrix
 
 MOST_ATTRIBUTES = 13
 WIDEST_ROW = 8
-DOUBT = 0.03  # the prior chance that a stated cell is wrong: a change must be 32 times as likely
+DOUBT = 0.015  # the prior chance that a stated cell is wrong: a change must be 66 times as likely
 FOUND = "found"  # with a number, the name of an attribute that no expert named
 
 
@@ -99,7 +99,8 @@ class Draft:
         counts, steps = Counter(self.items), patterns.item_steps
         if len(counts) == len(self.items):
             return patterns
-        outcomes, columns, categories = steps.outcomes(patterns.answers), [], {}
+        outcomes, categories = steps.outcomes(patterns.answers), {}
+        columns: list[IntArray] = []
         for answers, (item, span) in zip(patterns.answers.T, steps.spans.items(), strict=True):
             if counts[item] == 1:
                 categories[str(len(columns))] = patterns.categories[item]

@@ -12,6 +12,7 @@ from cdm_engine.inference.posterior.draws import Posterior
 from cdm_engine.inference.posterior.evidence import CLEAR_GAIN, SkillEvidence, skill_evidence
 from cdm_engine.learning.climbing import Climber, Trial, thinned
 from cdm_engine.learning.draft import Draft
+from cdm_engine.learning.model import SATURATED
 from cdm_engine.learning.search import search
 from cdm_engine.learning.starts import matching
 from cdm_engine.patterns import Patterns
@@ -46,7 +47,7 @@ class Half(NamedTuple):
 
     def matched(self, entries: BoolArray) -> FloatArray:
         """Its chances, with the attributes in the order that agrees best with these."""
-        return self.chances[:, matching(self.chances, entries * 1.0)]
+        return self.chances[:, matching(self.chances, entries)]
 
 
 def judged_halves(
@@ -57,7 +58,7 @@ def judged_halves(
     progress: Progress,
 ) -> list[Half]:
     patterns, halves = thinned(patterns, MOST_STUDENTS, rng), []
-    first = rng.binomial(patterns.counts.astype(int), 0.5) * 1.0
+    first = rng.binomial(patterns.counts.astype(int), 0.5).astype(float)
     one, other = patterns.recount(first), patterns.recount(patterns.counts - first)
     pairs: dict[Stage, tuple[Patterns, Patterns]] = {"first half": (one, other), "second half": (other, one)}
     for stage, (seen, unseen) in pairs.items():
@@ -94,7 +95,7 @@ def _as_fit(trial: Trial, draft: Draft, patterns: Patterns) -> Fit:
         converged=False,  # the search stops each fit as soon as it can rank it
         steps=0,
         qmatrix=draft.qmatrix(trial.entries),
-        models=("GDINA",) * len(model.success),
+        models=(SATURATED,) * len(model.success),
         states=model.states,
         success=model.success,
         cohort_shares=model.shares[None],

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Final
 
 import numpy as np
 from scipy.special import gammaln, softmax
@@ -19,6 +20,7 @@ from cdm_engine.patterns import Patterns
 from cdm_engine.states import all_states
 from cdm_engine.steps import ItemSteps
 
+SATURATED: Final = "GDINA"
 EDGE = 1e-3  # no success probability is nearer to 0 or 1
 HALF_STUDENT = 0.5  # passes and fails in every combination, as in Jeffreys's prior
 STIFFNESS = 3.0  # against a fall in success, in units of the likelihood's own curvature
@@ -52,7 +54,8 @@ class Model:
     @cached_property
     def groups(self) -> IntArray:
         """(steps, states): the combination that each state holds of each step's attributes."""
-        return (self.required << (self.required.cumsum(axis=1) - 1).clip(0)) @ self.states.T.astype(int)
+        bits = self.required << (self.required.cumsum(axis=1) - 1).clip(0)
+        return np.asarray(bits @ self.states.T.astype(int))
 
     def fitted(self, patterns: Patterns, progress: Callable[[], object]) -> "Model":
         sizes = 2 ** self.required.sum(axis=1)

@@ -17,6 +17,7 @@ from cdm_engine.statistics.residuals import implied_correlations
 LEAST_GAIN = 1e-3  # of log-likelihood per student, that a further attribute must bring
 BRANCHES = 2  # starts that are climbed from a matrix with one attribute more, and from one with one fewer
 PASSES = 3  # down and up again, in a thorough search
+PRIOR_STUDENTS = 25  # what a fair prior for an item's curve is worth. BIC's one student is too harsh
 MOST_EXPLORED = 9  # attributes: past this many, each costs too much to try one more than is wanted
 
 
@@ -107,13 +108,13 @@ def search(climber: Climber, draft: Draft, passes: int = PASSES) -> Trial:
 
 
 def imitates_ability(climber: Climber, draft: Draft) -> bool:
-    """Whether one continuous ability is more probable than a quick search's matrix, by its BIC.
+    """Whether one continuous ability is more probable than a quick search's matrix (after Schwarz).
 
     Any further 1 then helps a little, by standing in for that ability, and says nothing about its item.
     """
     trial = search(climber, draft, passes=0)
     ability = fit_2pl(climber.patterns, progress=lambda _: climber.progress(trial.entries.shape[1]))
-    return bool(-(ability.deviance + ability.n_parameters * np.log(climber.students)) / 2 > trial.score)
+    return bool(-(ability.deviance + ability.n_parameters * np.log(climber.students / PRIOR_STUDENTS)) / 2 > trial.score)
 
 
 def _draft_starts(climber: Climber, draft: Draft, passes: int) -> list[BoolArray]:
@@ -131,5 +132,5 @@ def _draft_starts(climber: Climber, draft: Draft, passes: int) -> list[BoolArray
 def _without_empty_rows(entries: BoolArray, liking: FloatArray, draft: Draft) -> BoolArray:
     favourite = np.where(draft.is_locked, -np.inf, liking - draft.is_stated).argmax(axis=1)
     return np.asarray(
-        entries | np.eye(entries.shape[1], dtype=bool)[favourite] & ~entries.any(axis=1)[:, None]
+        entries | np.eye(entries.shape[1], dtype=bool)[favourite] & ~entries.any(axis=1, keepdims=True)
     )

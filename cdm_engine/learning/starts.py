@@ -66,7 +66,7 @@ def narrowed(entries: BoolArray, most: int) -> BoolArray:
     return entries
 
 
-def matching(columns: FloatArray, target: FloatArray) -> IntArray:
+def matching(columns: FloatArray, target: FloatArray | BoolArray) -> IntArray:
     """The order of `columns` that agrees best with `target`, whose NaN cells say nothing."""
     order: IntArray = linear_sum_assignment(np.nansum(np.abs(target[:, :, None] - columns[:, None]), axis=0))[
         1
@@ -79,5 +79,5 @@ def _promax(loadings: FloatArray) -> FloatArray:
     for _ in range(50):  # varimax
         left, _, right = np.linalg.svd(loadings.T @ (rotated**3 - rotated * (rotated**2).mean(axis=0)))
         rotated = loadings @ left @ right
-    oblique: FloatArray = rotated @ np.linalg.lstsq(rotated, rotated**3)[0]
-    return oblique / (np.abs(oblique).max(axis=0) + 1e-9)
+    oblique = rotated @ np.linalg.lstsq(rotated, rotated**3)[0]
+    return np.asarray(oblique / (np.abs(oblique).max(axis=0) + 1e-9))

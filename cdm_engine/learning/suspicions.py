@@ -68,4 +68,4 @@ def _is_much_like(column: BoolArray, group: BoolArray) -> bool:
 
 
 def _jaccard(one: BoolArray, other: BoolArray) -> float:
-    return np.count_nonzero(one & other) / max(np.count_nonzero(one | other), 1)
+    return int(np.count_nonzero(one & other)) / max(int(np.count_nonzero(one | other)), 1)

@@ -99,7 +99,7 @@ class Bank(Marked):
         required, success = self.qmatrix.step_rows(self.categories), []
         for row in questions.step_rows(categories):
             gaps = np.abs(required.sum(axis=1) - row.sum())
-            held, like = self.states[:, row].mean(axis=1), np.flatnonzero(gaps == gaps.min())
+            held, like = self.states[:, row].mean(axis=1), np.flatnonzero(gaps == gaps.min()).tolist()
             curves = np.array([np.interp(held, *self._curve(step, required[step])) for step in like])
             success.append([curves.mean(axis=0), *rng.choice(curves, VERSIONS - 1)])
         return replace(self, qmatrix=questions, success=np.swapaxes(success, 0, 1), categories=categories)

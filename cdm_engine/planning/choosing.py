@@ -28,7 +28,7 @@ class Limit(NamedTuple):
     """low <= the sum of the chosen items' `values` <= high"""
 
     name: str
-    values: FloatArray  # (items,)
+    values: FloatArray | BoolArray  # (items,)
     low: float = -np.inf
     high: float = np.inf
 
@@ -76,7 +76,7 @@ def _exchanged(
         1e3 * effects.T * signs,
         1e3 * (accuracy - accuracy.min()),
     )  # clear of the solver's tolerances
-    kept = _constraint([*limits, Limit("", ~is_chosen * 1.0, 0, reach)])
+    kept = _constraint([*limits, Limit("", ~is_chosen, 0, reach)])
     met = kept.A @ is_chosen
     solve = partial(
         milp,

@@ -32,19 +32,19 @@ def limits(stock: Stock, wishes: Wishes) -> Iterator[Limit]:
     items, q = np.array(stock.bank.items), stock.bank.qmatrix
     is_excluded, is_anchor = np.isin(items, _excluded(stock, wishes.excluded)), np.isin(items, stock.anchors)
     if is_excluded.any():
-        yield Limit(t("terminal.plan.excluded", items=items[is_excluded]), is_excluded * 1.0, high=0)
+        yield Limit(t("terminal.plan.excluded", items=items[is_excluded]), is_excluded, high=0)
     if wishes.marks:
         marks = np.array([stock.marks[item] for item in items])
         yield Limit(t("terminal.plan.marks", span=_worded(wishes.marks)), marks, *wishes.marks)
     spans = _per_skill(wishes.per_skill, q.attributes)
     for skill, has in zip(q.attributes, q.entries.T, strict=True):
         span = spans.get(skill) or spans.get("") or (min(MIN_ITEMS, (has & ~is_excluded).sum()), math.inf)
-        yield Limit(t("terminal.plan.per_skill", span=_worded(span), skill=skill), has * 1.0, *span)
+        yield Limit(t("terminal.plan.per_skill", span=_worded(span), skill=skill), has, *span)
         usual = min(FEW_ANCHORS, max(1, (has & is_anchor & ~is_excluded).sum()), span[1])
         least = usual if wishes.anchors is None else wishes.anchors
-        yield Limit(t("terminal.plan.anchors", n=least, skill=skill), (has & is_anchor) * 1.0, least)
+        yield Limit(t("terminal.plan.anchors", n=least, skill=skill), has & is_anchor, least)
     if wishes.anchors != 0:
-        yield Limit(t("terminal.plan.scale", n=FEWEST_ANCHORS), is_anchor * 1.0, FEWEST_ANCHORS)
+        yield Limit(t("terminal.plan.scale", n=FEWEST_ANCHORS), is_anchor, FEWEST_ANCHORS)
 
 
 def _excluded(stock: Stock, names: Sequence[str]) -> list[str]:

@@ -23,7 +23,7 @@ from warehouse.readers.drafts import read_draft
 from warehouse.readers.names import listing, respell
 
 # An ingest without a Q-matrix refuses the settings that are about skills.
-WITHOUT_SKILLS = {
+WITHOUT_SKILLS: dict[str, object] = {
     "qmatrix": None,
     "hierarchy": None,
     "attributes": {},

@@ -11,7 +11,7 @@ from cdm_engine.findings import Finding
 from cdm_engine.learning import Proposal
 from tasks.reports.findings import in_order
 from tasks.reports.rendering import environment
-from tasks.reports.wording import Words, p_value
+from tasks.reports.wording import Words, hundredths, p_value
 from tasks.study import Study
 
 SURE = 0.9  # under it, a cell is marked for the experts to look at
@@ -27,7 +27,7 @@ class Cell(NamedTuple):
 
     @property
     def is_unsure(self) -> bool:
-        return self.sureness < SURE
+        return _is_unsure(self.sureness)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,11 @@ class Review:
         if unnamed := (~draft.is_named).sum():
             yield t("proposal.found", n=unnamed)
         yield t(f"proposal.predicts_{held_out.standing}")
-        yield t("proposal.unsure", n=(found.sureness < SURE).sum(), of=found.sureness.size, sure=SURE)
+        yield t("proposal.unsure", n=sum(map(_is_unsure, found.sureness.flat)), of=found.sureness.size, sure=SURE)
+
+
+def _is_unsure(sureness: float) -> bool:
+    return hundredths(sureness) < 100 * SURE
 
 
 def page(review: Review, language: str) -> str:
@@ -93,7 +97,7 @@ def summary(review: Review, out: Path, page_file: Path) -> str:
     warnings = [
         each for each in in_order([*review.findings, *proposal.findings]) if each.severity == "warning"
     ]
-    lines = [f"{t('page.warning')} {t.finding(each)}" for each in warnings] + list(review.verdict(t))
+    lines = [f"{t('page.warning')}: {t.finding(each)}" for each in warnings] + list(review.verdict(t))
     lines.append(t("proposal.test", p=p_value(proposal.p_value)))
     if proposal.qmatrix:
         return "\n".join([*lines, t("terminal.proposal.wrote", out=str(out), page=str(page_file))])
