@@ -10,7 +10,7 @@ import polars as pl
 from scipy.optimize import linear_sum_assignment
 from scipy.special import logsumexp
 
-from benchmarks.designs import KINDS, Design, without_skills
+from benchmarks.diagnosis.designs import KINDS, Design, without_skills
 from benchmarks.harness import (
     COGPATH,
     SHARED,

@@ -20,6 +20,7 @@ USUAL_ROW = 1.7  # attributes per item, as in experts' matrices
 MOST_STUDENTS = 100_000  # a larger cohort weighs as this many, or every trifle would earn a 1
 SAMPLED_STUDENTS = 6000  # enough for a row's information, which needs far less precision than its slope
 MOST_ROUNDS = 30
+PROBES, NEAR, MARGIN = 20, 12, 2
 # Where the search is sparing:
 WIDEST_COLUMN = 0.6  # no attribute grows past this share of the items
 TOLL = 3e-3  # and a 1 where the draft has a 0 must gain this much log-likelihood per student
@@ -92,6 +93,25 @@ class Climber:
     def settle(self, trial: Trial) -> Trial:
         """The same matrix, fitted again with the priors that its fit has shown to suit it."""
         return self._moved(self._moved(trial, []), [])
+
+    def probe(self, trial: Trial) -> Trial:
+        """Fits the rows that only just lose, since the other items may have bent themselves to a wrong one."""
+        tried: set[bytes] = set()
+        for _ in range(PROBES):
+            near = [
+                (odds[option], item, option)
+                for item, (odds, rows) in enumerate(zip(trial.odds, trial.rows, strict=True))
+                for option in np.flatnonzero(odds > -NEAR)[1:].tolist()
+                if bytes(rows[option]) + str(item).encode() not in tried
+                and (trial.entries.sum(axis=0) > trial.entries[item] & ~rows[option]).all()
+            ]
+            if not near:
+                break
+            _, item, option = max(near)
+            tried.add(bytes(trial.rows[item][option]) + str(item).encode())
+            if (other := self.settle(self._moved(trial, [(item, option)]))).score > trial.score + MARGIN:
+                trial = self.settle(self.climb(other))
+        return trial
 
     def _moves(self, trial: Trial) -> list[tuple[int, int]]:
         """Items with their best options, the largest gain first. Each attribute's size stays in bounds."""

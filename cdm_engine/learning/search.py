@@ -104,7 +104,8 @@ def search(climber: Climber, draft: Draft, passes: int = PASSES) -> Trial:
     ends = (
         guided.climb(guided.settle(guided.start(start))) for start in _draft_starts(climber, draft, passes)
     )
-    return max(ends, key=lambda trial: trial.score)
+    best = max(ends, key=lambda trial: trial.score)
+    return guided.probe(guided.settle(best)) if passes > 1 else best
 
 
 def imitates_ability(climber: Climber, draft: Draft) -> bool:

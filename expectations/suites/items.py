@@ -90,6 +90,7 @@ ITEM_RULES = (
         never("right_share", 1),
         each(lambda row: warning("items.all_right", row["item"], item=row["item"])),
         "warning",
+        where=[("facility", ">", 0.9)],  # or its wrong answers are the blanks
     ),
     Rule(
         "item_passed",
@@ -109,6 +110,21 @@ ITEM_RULES = (
         ),
         "warning",
         where=[TAKEN, ("blanks_are", "==", "wrong")],
+    ),
+    Rule(
+        "item_discriminates",
+        "No item is unrelated to the others.",
+        never("is_dead", True),
+        each(
+            lambda row: warning(
+                "items.dead",
+                row["item"],
+                item=row["item"],
+                r=row["correlation"],
+                typical=row["typical_correlation"],
+            )
+        ),
+        "warning",
     ),
     Rule(
         "item_agrees",

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cdm_engine.arrays import BoolArray, Tabular, ratio
+from cdm_engine.arrays import BoolArray, Tabular
 from cdm_engine.classification import classify
 from cdm_engine.estimation.structure import Structure
 from cdm_engine.fitting import fit
@@ -16,7 +16,7 @@ from cdm_engine.inference.posterior.draws import FEWEST_EFFECTIVE, Posterior, ef
 from cdm_engine.inference.posterior.exploration import explored, masteries
 from cdm_engine.inference.posterior.items import Items
 from cdm_engine.inference.posterior.likelihood import Likelihood, calibrating, kish_power
-from cdm_engine.inference.posterior.shares import Shares
+from cdm_engine.inference.posterior.shares import Shares, phantom_students
 from cdm_engine.inference.survey import Sampling
 from cdm_engine.kernel.estep import expect
 from cdm_engine.kernel.threads import single_threaded_blas
@@ -63,9 +63,11 @@ def fit_posterior(
         raise ValueError("The sampling is of other rows. Pool the responses with `items=qmatrix.items`.")
     rng, kinds = np.random.default_rng(seed), zip(outline.models, outline.required, strict=True)
     items, sample = Items([ItemModel.of(*kind, outline.states) for kind in kinds]), calibrating(patterns, rng)
+    power = kish_power(patterns, sampling)
+    phantoms = phantom_students(power * sample.n_students, len(outline.states))
 
     def new_chain(shares: Shares) -> Chain:
-        return Chain(Likelihood(sample, items, shares, kish_power(patterns, sampling)), rng, progress)
+        return Chain(Likelihood(sample, items, shares, power, phantoms), rng, progress)
 
     with single_threaded_blas():
         posterior = _summarised(explored(outline, new_chain), patterns, outline, draws)
@@ -105,18 +107,10 @@ def _summarised(chain: Chain, patterns: Patterns, outline: Fit, draws: int) -> P
 
 
 def _clustered(posterior: Posterior, patterns: Patterns, sampling: Sampling) -> Posterior:
-    """Widened by the variance that clusters add to mastery.
-
-    Students' probabilities p show only the part R = var(p) / m(1 - m) of a cluster's lead in mastery m, so what
-    clusters add to the variance of p's mean is divided by R². It never passes p's own design effect.
-    """
+    """Widened by the design effect of each attribute's probabilities, beyond that of the weights."""
     rows = replace(patterns, index=np.arange(len(patterns.weights)))
-    probabilities, students = classify(rows, posterior).mastery, patterns.weights.sum()
-    mean = patterns.weights @ probabilities / students
-    variance = patterns.weights @ (probabilities - mean) ** 2 / students
-    power = kish_power(patterns, sampling)
-    surplus = np.array([sampling.design_effect(patterns, p[:, None]) for p in probabilities.T]) - 1 / power
-    added = ratio(
-        surplus * (mean * (1 - mean)) ** 2, students * variance * posterior.mastery_draws.var(axis=0), 0
-    )
-    return replace(posterior, widening=np.sqrt(posterior.widening**2 + np.minimum(added, surplus * power)))
+    effects = [
+        sampling.design_effect(patterns, each[:, None]) for each in classify(rows, posterior).mastery.T
+    ]
+    surplus = np.array(effects) * kish_power(patterns, sampling) - 1
+    return replace(posterior, widening=np.sqrt(posterior.widening**2 + surplus))
