@@ -49,9 +49,9 @@ def textbook() -> Iterator[Measurement]:
         yield Measurement(name, seconds, result=result)
 
 
-def simulated() -> Iterator[Measurement]:
+def simulated(sizes: tuple[int, ...] = (5000, 500)) -> Iterator[Measurement]:
     """Each exam has 3 to 7 correlated attributes, and all-of, any-of, additive and irregular items."""
-    for students in (5000, 500):
+    for students in sizes:
         shares, is_number_right, cells = [], [], []
         for exam, patterns in _simulated_exams(students):
             found = propose_qmatrix(patterns, seed=SEED)

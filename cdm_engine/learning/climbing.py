@@ -20,7 +20,9 @@ USUAL_ROW = 1.7  # attributes per item, as in experts' matrices
 MOST_STUDENTS = 100_000  # a larger cohort weighs as this many, or every trifle would earn a 1
 SAMPLED_STUDENTS = 6000  # enough for a row's information, which needs far less precision than its slope
 MOST_ROUNDS = 30
-PROBES, NEAR, MARGIN = 20, 12, 2
+PROBES = 20
+NEAR = 12  # log odds by which a row may lose and still be probed
+MARGIN = 2  # by which it must then win, since two fits of one matrix differ about as much
 # Where the search is sparing:
 WIDEST_COLUMN = 0.6  # no attribute grows past this share of the items
 TOLL = 3e-3  # and a 1 where the draft has a 0 must gain this much log-likelihood per student
@@ -95,20 +97,20 @@ class Climber:
         return self._moved(self._moved(trial, []), [])
 
     def probe(self, trial: Trial) -> Trial:
-        """Fits the rows that only just lose, since the other items may have bent themselves to a wrong one."""
-        tried: set[bytes] = set()
+        """Fits the rows that only just lose, since the other items may have bent to suit a wrong one."""
+        tried: set[tuple[int, bytes]] = set()
         for _ in range(PROBES):
             near = [
                 (odds[option], item, option)
                 for item, (odds, rows) in enumerate(zip(trial.odds, trial.rows, strict=True))
                 for option in np.flatnonzero(odds > -NEAR)[1:].tolist()
-                if bytes(rows[option]) + str(item).encode() not in tried
+                if (item, bytes(rows[option])) not in tried
                 and (trial.entries.sum(axis=0) > trial.entries[item] & ~rows[option]).all()
             ]
             if not near:
                 break
             _, item, option = max(near)
-            tried.add(bytes(trial.rows[item][option]) + str(item).encode())
+            tried.add((item, bytes(trial.rows[item][option])))
             if (other := self.settle(self._moved(trial, [(item, option)]))).score > trial.score + MARGIN:
                 trial = self.settle(self.climb(other))
         return trial

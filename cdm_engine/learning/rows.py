@@ -81,7 +81,10 @@ def _evidence(
     for size, to_design in maps.items():  # (options, columns, combinations)
         prior, each = shapes(size), np.arange(len(to_design))
         precision = (to_design.mT @ information @ to_design)[:, None] + prior.precision
-        pull, covariance = (rise @ to_design)[:, None] + prior.pull, np.linalg.inv(precision).astype(float, copy=False)
+        pull, covariance = (
+            (rise @ to_design)[:, None] + prior.pull,
+            np.linalg.inv(precision).astype(float, copy=False),
+        )
         mean = (covariance @ pull[..., None])[..., 0]
         logs = prior.constant + (np.vecdot(mean, pull) - np.linalg.slogdet(precision)[1]) / 2
         logs -= _worst_fall(mean, covariance, *prior.covers) / 2

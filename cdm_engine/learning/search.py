@@ -18,6 +18,7 @@ LEAST_GAIN = 1e-3  # of log-likelihood per student, that a further attribute mus
 BRANCHES = 2  # starts that are climbed from a matrix with one attribute more, and from one with one fewer
 PASSES = 3  # down and up again, in a thorough search
 PRIOR_STUDENTS = 25  # what a fair prior for an item's curve is worth. BIC's one student is too harsh
+PROBED_STUDENTS = 50_000  # with fewer, probing a draft finds chance more often than a fault
 MOST_EXPLORED = 9  # attributes: past this many, each costs too much to try one more than is wanted
 
 
@@ -105,7 +106,7 @@ def search(climber: Climber, draft: Draft, passes: int = PASSES) -> Trial:
         guided.climb(guided.settle(guided.start(start))) for start in _draft_starts(climber, draft, passes)
     )
     best = max(ends, key=lambda trial: trial.score)
-    return guided.probe(guided.settle(best)) if passes > 1 else best
+    return guided.probe(guided.settle(best)) if climber.students >= PROBED_STUDENTS else best
 
 
 def imitates_ability(climber: Climber, draft: Draft) -> bool:
@@ -115,7 +116,10 @@ def imitates_ability(climber: Climber, draft: Draft) -> bool:
     """
     trial = search(climber, draft, passes=0)
     ability = fit_2pl(climber.patterns, progress=lambda _: climber.progress(trial.entries.shape[1]))
-    return bool(-(ability.deviance + ability.n_parameters * np.log(climber.students / PRIOR_STUDENTS)) / 2 > trial.score)
+    return bool(
+        -(ability.deviance + ability.n_parameters * np.log(climber.students / PRIOR_STUDENTS)) / 2
+        > trial.score
+    )
 
 
 def _draft_starts(climber: Climber, draft: Draft, passes: int) -> list[BoolArray]:

@@ -76,7 +76,9 @@ class Review:
         if unnamed := (~draft.is_named).sum():
             yield t("proposal.found", n=unnamed)
         yield t(f"proposal.predicts_{held_out.standing}")
-        yield t("proposal.unsure", n=sum(map(_is_unsure, found.sureness.flat)), of=found.sureness.size, sure=SURE)
+        yield t(
+            "proposal.unsure", n=sum(map(_is_unsure, found.sureness.flat)), of=found.sureness.size, sure=SURE
+        )
 
 
 def _is_unsure(sureness: float) -> bool:
