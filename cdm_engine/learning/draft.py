@@ -1,5 +1,6 @@
 """What the experts have already said of a Q-matrix."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +17,11 @@ MOST_ATTRIBUTES = 13
 WIDEST_ROW = 8
 DOUBT = 0.015  # the prior chance that a stated cell is wrong: a change must be 66 times as likely
 FOUND = "found"  # with a number, the name of an attribute that no expert named
+
+
+def found_attributes(qmatrix: QMatrix) -> list[str]:
+    """Those whose names say that a model found them."""
+    return [name for name in qmatrix.attributes if re.fullmatch(rf"{FOUND}\d+", name, re.IGNORECASE)]
 
 
 @dataclass(frozen=True, eq=False)

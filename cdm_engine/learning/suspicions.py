@@ -8,7 +8,7 @@ from scipy.special import comb
 
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.findings import Finding, warning
-from cdm_engine.learning.draft import FOUND, Draft
+from cdm_engine.learning.draft import Draft, found_attributes
 from cdm_engine.patterns import Patterns
 
 ALIKE = 0.7  # two sets of items are much the same if they share this part of their union (Jaccard's index)
@@ -23,10 +23,10 @@ def suspicions(
     """Of each attribute that the experts gave no item. `halves` holds each half's chances of a 1."""
     items, steps = np.array(patterns.items), patterns.item_steps
     hardest = np.argsort(steps.per_item(patterns.totals[1]) / steps.counts / patterns.answered, kind="stable")
-    passages, columns = _passages(patterns.items), draft.qmatrix(entries).entries.T
+    passages, qmatrix = _passages(patterns.items), draft.qmatrix(entries)
     for k in np.flatnonzero(~draft.is_named):
-        name, column = draft.attributes[k], columns[k]
-        if not name.startswith(FOUND):
+        name, column = draft.attributes[k], qmatrix.entries[:, k]
+        if name not in found_attributes(qmatrix):
             yield warning("qmatrix.name_only", name, attribute=name)
         if min(_jaccard(entries[:, k], half[:, k] > 0.5) for half in halves) < FOUND_AGAIN:
             yield warning("qmatrix.unstable", name, attribute=name)

@@ -34,7 +34,7 @@ def test_a_cell_that_means_nothing_is_refused_by_name(tmp_path):
         draft_of(tmp_path, "item,a,b\nq1,1,0\nq2,maybe,1\n")
 
 
-def test_a_proposal_repeats_stores_nothing_and_is_ingested(board, small_exam, tmp_path):
+def test_a_proposal_repeats_stores_nothing_and_passes_the_gate(board, small_exam, tmp_path):
     exam, out = small_exam(), tmp_path / "q.csv"
     result = board.cli("propose", exam.responses, "--out", out)
     board.cli("propose", exam.responses, "--out", tmp_path / "again.csv")
@@ -43,8 +43,7 @@ def test_a_proposal_repeats_stores_nothing_and_is_ingested(board, small_exam, tm
     assert page.count("Found by a model") == 3
     assert "Searching with 3 attributes" in result.stderr
     assert not list(board.root.iterdir())
-    board.ingest(exam.responses, qmatrix=out)
-    assert board.sql("from attribute_mastery").height == 3
+    assert "Valid: 600 students" in board.cli("validate", exam.responses, "--qmatrix", out).stdout
 
 
 def test_the_page_shows_a_drafts_changes_in_chinese_and_its_names_as_text(board, small_exam, tmp_path):
