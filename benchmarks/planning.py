@@ -163,7 +163,7 @@ def forecasts() -> Iterator[Measurement]:
 
 def additions() -> Iterator[Measurement]:
     rng = np.random.default_rng(SEED)
-    for name, students in (("reading-sim", 361_967), ("demo-reading-sim", 20_000)):
+    for name, students in (("reading-sim", 20_000), ("demo-reading-sim", 20_000), ("reading-sim", 361_967)):
         exam = truth(name)
         bank = _calibrated(exam, students, rng)
         seconds, added = timed(lambda b=bank, n=students: add_questions(b, b, 3, Sitting(n, seed=SEED)))

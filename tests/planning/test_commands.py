@@ -89,9 +89,9 @@ def test_a_draft_paper_is_forecast_with_its_new_and_its_untested_skills(plan, tm
     said = plan("--qmatrix", tmp_path / "paper.csv", "--students", 2000).stdout
     assert "6 items, of which 4 are calibrated" in said
     assert "as many skills: item03, x." in said
-    accuracy = float(re.search(r"A1 +3 +(\S+) +yes", said)[1])
+    accuracy = float(re.search(r"A1 +3 +(\S+) +Yes", said)[1])
     assert accuracy == pytest.approx(0.95, abs=0.02)  # three items with slips of 0.12 and guesses of 0.15
-    assert re.search(r"A3 +0 +\(\S+\) +no", said)
+    assert re.search(r"A3 +0 +\(\S+\) +No", said)
 
 
 def test_a_paper_is_chosen_from_both_years_and_written_with_its_anchors(plan, tmp_path):
