@@ -45,9 +45,11 @@ class Half(NamedTuple):
     of_draft: float | None
     students: int  # who judged it
 
-    def matched(self, entries: BoolArray) -> FloatArray:
-        """Its chances, with the attributes in the order that agrees best with these."""
-        return self.chances[:, matching(self.chances, entries)]
+    def matched(self, entries: BoolArray, is_named: BoolArray) -> FloatArray:
+        """Its chances, with the attributes that no expert named in the order that agrees best with these."""
+        free, order = np.flatnonzero(~is_named), np.arange(len(is_named))
+        order[free] = free[matching(self.chances[:, free], entries[:, free])]
+        return self.chances[:, order]
 
 
 def judged_halves(

@@ -68,9 +68,9 @@ def propose_qmatrix(
         draft, entries = draft.widened(len(order)), entries[:, order]
         halves = judged_halves(patterns, draft, is_sparing, rng, progress)
         shown = _shown(patterns, draft, beyond_one, halves, seed)
-    if shown == "distinct skills" and (entries == entries[0]).all():
+    if shown == "distinct skills" and (entries == entries[0]).all():  # such a matrix tells no items apart
         shown = "one ability"
-    again = [half.chances if draft.is_stated.any() else half.matched(entries) for half in halves]
+    again = [half.matched(entries, draft.is_named) for half in halves]
     chances = (found.chances[:, order] + np.mean(again, axis=0)) / 2
     return Proposal(
         draft,

@@ -1,7 +1,9 @@
 """The search over whole Q-matrices: up and down the number of attributes, or from a draft."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from cdm_engine.irt import fit_2pl
 from cdm_engine.learning.climbing import Climber, Trial
 from cdm_engine.learning.draft import MOST_ATTRIBUTES, WIDEST_ROW, Draft
 from cdm_engine.learning.starts import factor_start, leftover_groups, matching, merged_starts, narrowed
+from cdm_engine.patterns import pool
 from cdm_engine.statistics.margins import Margins
 from cdm_engine.statistics.residuals import implied_correlations
 
@@ -115,11 +118,10 @@ def imitates_ability(climber: Climber, draft: Draft) -> bool:
     Any further 1 then helps a little, by standing in for that ability, and says nothing about its item.
     """
     trial = search(climber, draft, passes=0)
-    ability = fit_2pl(climber.patterns, progress=lambda _: climber.progress(trial.entries.shape[1]))
-    return bool(
-        -(ability.deviance + ability.n_parameters * np.log(climber.students / PRIOR_STUDENTS)) / 2
-        > trial.score
-    )
+    answered = pool(climber.patterns, items=list(compress(climber.patterns.items, climber.patterns.answered)))
+    ability = fit_2pl(answered, progress=lambda _: climber.progress(trial.entries.shape[1]))
+    cost = ability.n_parameters * math.log(climber.students / PRIOR_STUDENTS)
+    return bool(-(ability.deviance + cost) / 2 > trial.score)
 
 
 def _draft_starts(climber: Climber, draft: Draft, passes: int) -> list[BoolArray]:

@@ -7,7 +7,7 @@ from scipy.special import expit
 from scipy.stats import multivariate_normal
 
 from cdm_engine import QMatrix, pool, random_truth, simulate
-from cdm_engine.learning import Draft, one_ability_p_value, propose_qmatrix
+from cdm_engine.learning import Draft, found_attributes, one_ability_p_value, propose_qmatrix
 from cdm_engine.learning.shapes import END_SPREAD, SPREADS, shapes
 from cdm_engine.learning.suspicions import suspicions
 
@@ -71,6 +71,7 @@ def test_a_draft_gains_the_attribute_that_it_lacks(cohort, qmatrix):
     cells = qmatrix.entries[:, :2] * 1.0
     proposal = propose_qmatrix(cohort, 3, Draft(qmatrix.items, ("add", "take"), cells, cells < 0))
     assert proposal.qmatrix.attributes == ("add", "take", "found1")
+    assert found_attributes(proposal.qmatrix) == ["found1"]
     assert np.array_equal(proposal.entries, qmatrix.entries)
 
 
