@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -54,8 +53,10 @@ def forecast(paper: Bank, sitting: Sitting) -> Forecast:
 
 
 def _rehearse(paper: Bank, sitting: Sitting, number: int) -> tuple[FloatArray, BoolArray, FloatArray]:
-    truth, progress = paper.truth(number), partial(sitting.progress, len(paper.items), number + 1)
-    rng = np.random.default_rng([sitting.seed, number])
+    def progress(_: object) -> None:
+        sitting.progress(len(paper.items), number + 1)
+
+    truth, rng = paper.truth(number), np.random.default_rng([sitting.seed, number])
     cohort, _ = _sat(truth, sitting.students, sitting.booklets, rng)
     items = [item for item, weight in zip(cohort.items, cohort.answered, strict=True) if weight]
     cohort, seed = pool(cohort, items=items), int(rng.integers(2**31))
