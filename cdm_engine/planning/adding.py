@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cdm_engine.arrays import BoolArray
+from cdm_engine.inference.posterior.determination import MOST_PRIOR_PART
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.planning.bank import Bank
 from cdm_engine.planning.rehearsal import Forecast, Sitting, forecast
@@ -23,7 +24,7 @@ class Additions(NamedTuple):
 
 
 def add_questions(paper: Bank, donors: Bank, questions: int, sitting: Sitting) -> Additions:
-    """First a question on each undetermined attribute alone, until it is determined. Then for accuracy.
+    """First a question on each undetermined attribute alone, until it clearly is. Then for accuracy.
 
     Only a rehearsal can tell what is determined. With known parameters, an attribute that goes with the
     others seems well judged, though nothing in the answers says that it does go with them.
@@ -31,7 +32,8 @@ def add_questions(paper: Bank, donors: Bank, questions: int, sitting: Sitting) -
     rng, wanted = np.random.default_rng(sitting.seed), len(paper.items) + questions
     before = after = forecast(paper, sitting)
     while (left := wanted - len(paper.items)) > 0:
-        weakest = [k for k in np.argsort(-after.prior_part, kind="stable") if not after.is_settled[k]]
+        is_weak = ~after.is_settled | ~before.is_settled & (after.prior_part > MOST_PRIOR_PART / 2)
+        weakest = [k for k in np.argsort(-after.prior_part, kind="stable") if is_weak[k]]
         rows = (
             paper.implied[weakest[:left]]
             if weakest

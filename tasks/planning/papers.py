@@ -58,7 +58,7 @@ def make_plan(year: Year, stock: Stock, request: Request, say: Callable[[str], o
         paper, unseen = _drafted(read_qmatrix(request.draft, year.study), stock.bank, rng)
     sitting = Sitting(
         request.students or year.posterior.fit.n_students,
-        None if request.choose else _booklets(year.booklets, set(paper.items) - set(unseen)),
+        None if request.choose else booklets_for(year.booklets, set(paper.items) - set(unseen)),
         request.seed,
         cache(lambda items, number: say(t("terminal.plan.rehearsing", items=items, number=number))),
     )
@@ -102,7 +102,7 @@ def _drafted(draft: QMatrix, bank: Bank, rng: np.random.Generator) -> tuple[Bank
     return sum(parts[1:], parts[0]).select([known.get(item, item) for item in draft.items]), unseen
 
 
-def _booklets(cohort: Patterns | None, items: set[str]) -> Patterns | None:
+def booklets_for(cohort: Patterns | None, items: set[str]) -> Patterns | None:
     """A paper keeps the year's booklets if it has more of its items than any one student was given."""
     if cohort is None or len(items & set(cohort.items)) <= (cohort.answers != MISSING).sum(axis=1).max():
         return None

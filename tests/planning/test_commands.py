@@ -1,8 +1,11 @@
 import re
 
+import numpy as np
 import polars as pl
 import pytest
 
+from cdm_engine import pool
+from tasks.planning.papers import booklets_for
 from warehouse.errors import Refusal
 from warehouse.readers.drafts import read_draft
 
@@ -122,3 +125,13 @@ def test_an_impossible_request_is_refused_with_its_cause(plan, options, message)
     result = plan(*options)
     assert result.exit_code
     assert message in result.stderr
+
+
+def test_a_paper_keeps_its_years_booklets_unless_one_student_could_sit_it(small_exam):
+    responses = pl.read_csv(small_exam().responses).drop("student_id").to_numpy().astype(float)
+    responses[:300, :4] = responses[300:, 8:] = np.nan
+    cohort = pool(responses)
+    assert booklets_for(cohort, {f"item{n}" for n in range(1, 10)}).answered.tolist() == [300] * 4 + [
+        600
+    ] * 4 + [300]
+    assert booklets_for(cohort, {f"item{n}" for n in range(3, 11)}) is None
