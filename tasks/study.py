@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from expectations.settings import BoardExpectation
 from tasks.groups.settings import GroupSettings
@@ -14,11 +14,13 @@ from tasks.intake.settings import AttributeSettings, DesignSettings
 from tasks.linking.settings import LinkSettings
 from tasks.models.settings import ModelSettings
 from tasks.pathways.settings import LevelSettings, PathwaySettings
-from tasks.reports.settings import ReportSettings
+from tasks.reports.catalogues import read_catalogue
+from tasks.reports.settings import LevelWords, ReportSettings, SkillWords, Translation
 from tasks.runtime.sources import Setting
 from tasks.statistics.settings import StatisticsSettings
 from warehouse.errors import Refusal
 from warehouse.readers.settings import ResponseSettings
+from warehouse.rewording import ROOT
 
 
 class Study(BaseModel):
@@ -58,7 +60,25 @@ class Study(BaseModel):
             raise Refusal(_explain(file, error)) from None
         folder = file.parent if file else Path()
         settings = _with_paths(study.model_dump(), lambda _, path: (folder / path.expanduser()).absolute())
+        for own in settings["reports"]["languages"].values():
+            if catalogue := own.pop("catalogue"):
+                own["phrases"] = read_catalogue(catalogue) | own["phrases"]
         return cls.model_validate(settings | {role: path.absolute() for role, path in files.items() if path})
+
+    @model_validator(mode="after")
+    def _translates_every_level(self) -> Self:
+        for code, own in self.reports.languages.items():
+            if code != ROOT and own.levels.of(count := self.levels.n_levels) != own.levels:
+                raise ValueError(f"[reports.languages.{code}.levels] must word each of the {count} levels")
+        return self
+
+    @property
+    def wording(self) -> ReportSettings:
+        """Every word that the study file gives. None of them changes a result."""
+        skills = {key: SkillWords(name=a.name, description=a.description) for key, a in self.attributes.items()}
+        levels = LevelWords(names=self.levels.names, descriptors=self.levels.descriptors)
+        languages = self.reports.languages | {ROOT: Translation(attributes=skills, levels=levels)}
+        return self.reports.model_copy(update={"languages": languages})
 
     @property
     def skill_names(self) -> dict[str, str]:
@@ -72,9 +92,16 @@ class Study(BaseModel):
         return found
 
     def settings(self) -> dict[str, Any]:
-        """Those that bear on results, as JSON values. A file is its role: where it lies changes nothing."""
+        """Those that an analysis reads, as JSON values. A file is its role: where it lies changes nothing."""
         portable = self.model_validate(_with_paths(self.model_dump(), lambda role, _: Path(role)))
         return portable.model_dump(mode="json", exclude={"reports"})
+
+    def unworded(self) -> dict[str, Any]:
+        """The settings that bear on results: of the levels' names, only their number does."""
+        settings = self.settings()
+        levels = settings["levels"] | {"count": self.levels.n_levels, "names": [], "descriptors": []}
+        standards = {key: each.standard_level for key, each in self.attributes.items() if each.standard_level}
+        return settings | {"levels": levels, "attributes": standards}
 
 
 WholeStudy = Annotated[Study, Setting()]
@@ -93,7 +120,8 @@ def _with_paths(value: Any, change: Callable[[str, Path], Path], role: str = "")
 def _explain(file: Path | None, error: ValidationError) -> str:
     unknown = ("extra_forbidden", "unexpected_keyword_argument")
     lines = [
-        f"{file}, {'.'.join(map(str, each['loc']))}: "
+        f"{file}, {'.'.join(map(str, each['loc']))}".removesuffix(", ")
+        + ": "
         + (
             "there is no such setting"
             if each["type"] in unknown

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from warehouse import schema
 from warehouse.schema import EXAM, RUN, RUN_ID, YEAR, Column, Relation, product_id
+from warehouse.schema.guide import INTERNAL, START_HERE, description
 
 HEADER = ("| Column | Type | Meaning | Values |", "|---|---|---|---|")
 INTRODUCTION = """\
@@ -20,16 +21,19 @@ and `run_id`. A view of comparisons starts with `exam` and ends with `comparison
 def dictionary() -> str:
     relations = sorted(schema.relations(), key=lambda relation: relation.name)
     labels = (EXAM, YEAR, RUN_ID, *map(product_id, schema.product_kinds()))
-    lines = [INTRODUCTION, *HEADER, *map(_row, labels)]
-    for scope in (RUN, *schema.product_kinds()):
-        own = [relation for relation in relations if relation.scope == scope]
-        lines += ["", f"## Views of {scope}s", "", ", ".join(f"[{r.name}](#{r.name})" for r in own)]
+    lines = [INTRODUCTION, *HEADER, *map(_row, labels), "", "## Start here", "", "| View | Answers |", "|---|---|"]
+    lines += [f"| [{name}](#{name}) | {question} |" for name, question in START_HERE.items()]
+    public = [relation for relation in relations if relation.name not in INTERNAL]
+    parts = {f"Views of {scope}s": [r for r in public if r.scope == scope] for scope in (RUN, *schema.product_kinds())}
+    parts["Internal views"] = [relation for relation in relations if relation.name in INTERNAL]
+    for title, own in parts.items():
+        lines += ["", f"## {title}", "", ", ".join(f"[{r.name}](#{r.name})" for r in own)]
         lines += [line for relation in own for line in _section(relation)]
     return "\n".join(lines) + "\n"
 
 
 def _section(relation: Relation) -> Iterator[str]:
-    yield from ("", f"### {relation.name}", "", relation.grain, "", *HEADER)
+    yield from ("", f"### {relation.name}", "", description(relation), "", *HEADER)
     yield from map(_row, relation.columns)
 
 

@@ -4,14 +4,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from flows.options import exam_option, warehouse_option
-from tasks.reports.catalogues import languages
+from flows.options import FILE, exam_option, warehouse_option
 from warehouse.errors import Refusal
 
 if TYPE_CHECKING:
     from tasks.reports.results import Results
-    from tasks.reports.settings import Language
     from warehouse.snapshot import RunEntry, Snapshot
+
+PAGES = (".html", ".htm")
+DOCUMENTS = (*PAGES, ".svg", ".pdf", ".doc", ".docx", ".xlsx", ".csv", ".zip")
 
 
 def _groups(_context: click.Context, _option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -46,9 +47,11 @@ def _groups(_context: click.Context, _option: click.Parameter, given: Sequence[s
 )
 @click.option("--each", type=click.Choice(["student", "group"]), help="A report for every one of them.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="With --each: the groups, such as school.")
+@click.option("--technical", is_flag=True, help="The evidence behind the results, for a regulator.")
 @click.option("--trend", is_flag=True, help="What changed over the years.")
 @click.option("--run", metavar="RUN", help="A held or replaced run.  [default: the current one]")
-@click.option("--language", type=click.Choice(languages()), help="[default: the study file's]")
+@click.option("--language", metavar="CODE", help="en, zh, or one that the study file adds.  [default: the study file's]")
+@click.option("--study", type=FILE, help="Take the title, names and other words from this study file.")
 @warehouse_option
 def report(
     exam: str,
@@ -59,41 +62,57 @@ def report(
     groups: dict[str, str],
     each: str | None,
     by: tuple[str, ...],
+    technical: bool,
     trend: bool,
     run: str | None,
-    language: "Language | None",
+    language: str | None,
+    study: Path | None,
     warehouse: Path,
 ) -> None:
-    """Write a report as one HTML file: for the cohort, a school, a class or a student, or the trend."""
+    """Write a report as one HTML file: for the board, a regulator, a school or a student, or the trend."""
     from tasks.reports.results import Results
+    from tasks.reports.untranslated import untranslated
+    from tasks.study import Study
     from warehouse.destinations import check_outside
     from warehouse.store import Warehouse
 
-    if sum(map(bool, (ids, score is not None, each, trend))) > 1 or (trend and (groups or run or year)):
+    kinds = sum(map(bool, (ids, score is not None, each, technical, trend)))
+    if kinds > 1 or (trend and (groups or run or year)) or (technical and groups):
         raise click.UsageError(
-            "Give one of --student, --score, --each and --trend. A trend covers all years and students."
+            "Give one of --student, --score, --each, --technical and --trend. "
+            "The last two cover all students, and a trend all years."
         )
     if by and not each:
         raise click.UsageError("--by goes with --each student or --each group.")
-    is_map = out.suffix.lower() == ".svg"
-    if out.suffix.lower() == ".pdf" or (is_map and (ids or groups or each or trend or score is not None)):
-        raise click.UsageError("A report is an .html file, which a browser can print to PDF.")
-    store = Warehouse.open(warehouse)
+    is_map = out.suffix.lower() == ".svg" and not (kinds or groups)
+    if each and out.suffix.lower() in DOCUMENTS:
+        raise click.UsageError(f"--each writes a folder of reports, so --out cannot end in {out.suffix}.")
+    if not (each or is_map or out.suffix.lower() in PAGES):
+        raise click.UsageError("A report is an .html file, which a browser can print to PDF. Name it so.")
+    store, wording = Warehouse.open(warehouse), Study.load(study).wording if study else None
     check_outside(store, out)
     if trend:
         from tasks.reports.trend import trend_report
 
         _save(trend_report(store, exam, language), out)
         return
-    results = Results.of(store, _find_run(store.snapshot(), exam, year, run), language)
+    results = Results.of(store, _find_run(store.snapshot(), exam, year, run), language, wording)
+    for line in untranslated(results):
+        click.echo(line, err=True)
     if each:
         from tasks.reports.bundles import write_class_reports, write_student_bundles
 
         write = write_student_bundles if each == "student" else write_class_reports
         click.echo(f"Wrote {write(results, by, groups, out):,} reports in {out}.")
+    elif technical:
+        from tasks.reports.technical import technical_report
+
+        _save(technical_report(results, store), out)
     elif is_map:
         from tasks.reports.charts.pathway_map import PathwayMap
 
+        if len(results.determined) < 2:
+            raise Refusal("This run determines fewer than two skills, so it has no pathway map.")
         _save(PathwayMap(results).picture(), out)
     else:
         _save(_page(results, ids, score, groups), out)
@@ -117,14 +136,13 @@ def _page(results: "Results", ids: Sequence[str], score: float | None, groups: d
         return cohort_report(results)
     from tasks.reports.classes import ClassPages
     from tasks.reports.roster import contrasting, roster, students
-    from tasks.reports.students import StudentPages
+    from tasks.reports.students import StudentPages, side_by_side
 
     rows = roster(results, ids, groups)
     chosen = list(students(rows)) if score is None else contrasting(rows, score)
     if not ids and score is None:
         return ClassPages(results).page(groups, chosen)
-    pages = StudentPages(results)
-    return pages.side_by_side(chosen) if len(chosen) > 1 else pages.page(chosen[0])
+    return side_by_side(results, chosen) if len(chosen) > 1 else StudentPages(results).page(chosen[0])
 
 
 def _save(page: str, out: Path) -> None:

@@ -1,8 +1,10 @@
 """The report for the teachers of a school or a class. It names their students, and nobody else."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from tasks.reports.charts.radar import short_name
 from tasks.reports.headlines import Headline, cautions
 from tasks.reports.rendering import render
 from tasks.reports.results import Results
@@ -11,6 +13,8 @@ from tasks.reports.rows import Row, by, grouped
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 
 Group = Mapping[str, str | None]  # the value of each column that its students share
+PART = 50  # students in each part of the list
+HEADING_ROOM = 14  # for a skill's name over its column, in units of the font's size
 
 
 @dataclass(frozen=True)
@@ -22,9 +26,11 @@ class Lesson:
 class ClassPages:
     def __init__(self, results: Results) -> None:
         self.results, self.cohort = results, by("attribute", results.tables[ATTRIBUTE_MASTERY])
+        self.headings = {name: short_name(skill, HEADING_ROOM, 1)[0] for name, skill in results.attributes.items()}
 
     def page(self, group: Group, students: list[Student]) -> str:
         results, estimates = self.results, self._estimates(group)
+        students = sorted(students, key=lambda student: _as_counted(student.student_id))
         needs = grouped(students, lambda student: student.next_attribute)
         order = [row.attribute for row in results.profiles.order]
         lessons = [Lesson(name, needs[name]) for name in order if name in needs]
@@ -32,7 +38,9 @@ class ClassPages:
             "class.html",
             results,
             group=group,
-            students=sorted(students, key=lambda student: (student.n_mastered, student.total_score)),
+            students=students,
+            parts=[students[first : first + PART] for first in range(0, len(students), PART)],
+            headings=self.headings,
             headlines=[
                 *self._largest(lessons, len(students)),
                 *self._gaps(estimates),
@@ -78,3 +86,9 @@ class ClassPages:
                 yield Headline(lead, t("class.gap_detail"))
         if known and not any(sides.values()):
             yield Headline(t("class.level"), t("class.level_detail"))
+
+
+def _as_counted(student_id: str) -> list[str | tuple[int, str]]:
+    """Sorts 9 before 10. Text and numbers take turns, so like is compared with like."""
+    parts = re.split(r"0*([0-9]+)", student_id.casefold())
+    return [(len(part), part) if place % 2 else part for place, part in enumerate(parts)]

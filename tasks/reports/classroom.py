@@ -18,7 +18,7 @@ from warehouse.snapshot import RunEntry
 def write_classroom(released: StoredRun, entry: RunEntry, scripts: Scratch, out: Path) -> int:
     """class.html, and a page for each student under students/. Gives their number."""
     tables = Tables(scripts.over(released.folder))
-    results = Results(entry, tables, released.manifest.settings, ReportSettings(**entry.wording))
+    results = Results.worded(entry, tables, released.manifest.settings, ReportSettings(**entry.wording))
     members, pages = list(students(roster(results))), StudentPages(results)
     with filling(out) as draft:
         (draft / "class.html").write_text(ClassPages(results).page({}, members), "utf-8")

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from tasks.reports.caveats import doubted
 from tasks.reports.profiles import Step, students_on
 from tasks.reports.results import Results
-from tasks.reports.wording import number, percent
+from tasks.reports.wording import percent
 from warehouse.schema.ahm import AHM_SUMMARY
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_STATES
 from warehouse.schema.hierarchy import HIERARCHY_TESTS
@@ -27,7 +28,7 @@ class Headline:
 
 
 def headlines(results: Results) -> list[Headline]:
-    with_verdicts = (_mastery, _order, _levels, _next_step, _undetermined, _hierarchy, _trust)
+    with_verdicts = (_mastery, _order, _levels, _next_step, _undetermined, _doubted, _hierarchy, _trust)
     finders = (_convergence, *(with_verdicts if results.determined else (_no_verdicts, _levels)))
     return [headline for find in finders for headline in find(results)]
 
@@ -46,6 +47,8 @@ def cautions(results: Results, reader: str) -> Iterator[Headline]:
         yield Headline(t(f"found.{no_verdicts(results)}"), t(f"{reader}.marks_instead"), True)
     elif results.determined and results.fits_poorly:
         yield Headline(t("found.poor_fit"), t(f"{reader}.poor_fit"), True)
+    if reader == "class" and (unsure := doubted(results)):
+        yield Headline(t("found.doubted", attributes=unsure), t("class.doubted"), True)
 
 
 def no_verdicts(results: Results) -> str:
@@ -75,7 +78,14 @@ def _mastery(results: Results) -> Iterator[Headline]:
         t("found.mastery_rivals", names=t.listing(results.names(rivals)), bottom=bottom) if rivals else None,
         t("found.mastery_partial") if results.undetermined else None,
     )
-    yield Headline(lead, detail)
+    yield _naming(results, lead, detail, most.attribute, least.attribute)
+
+
+def _naming(results: Results, lead: str, detail: str, *attributes: str) -> Headline:
+    """A finding about a skill does not pass for settled while a warning doubts that skill."""
+    t, unsure = results.words, [name for name in attributes if name in doubted(results)]
+    doubt = t("found.care", attributes=unsure) if unsure else None
+    return Headline(lead, t.sentences(detail, doubt), bool(unsure))
 
 
 def _order(results: Results) -> Iterator[Headline]:
@@ -151,7 +161,7 @@ def _next_step(results: Results) -> Iterator[Headline]:
         detail = t(
             "found.next_detail_partial" if results.undetermined else "found.next_detail", share=finished
         )
-        yield Headline(t("found.next", name=results.attributes[name].name, share=percent(share)), detail)
+        yield _naming(results, t("found.next", name=t.skill(name), share=percent(share)), detail, name)
 
 
 def _undetermined(results: Results) -> Iterator[Headline]:
@@ -161,14 +171,18 @@ def _undetermined(results: Results) -> Iterator[Headline]:
         yield Headline(lead, t("found.undetermined_detail", n=len(unknown)), True)
 
 
+def _doubted(results: Results) -> Iterator[Headline]:
+    if unsure := doubted(results):
+        yield Headline(results.words("found.doubted", attributes=unsure), results.words("found.doubted_detail"), True)
+
+
 def _hierarchy(results: Results) -> Iterator[Headline]:
     t = results.words
-    for summary in results.tables[AHM_SUMMARY]:
+    if results.tables[AHM_SUMMARY]:
         verdicts = [test.is_supported for test in results.tables[HIERARCHY_TESTS] if test.source == "stated"]
         verdict = verdicts[0] if verdicts else None
         lead = {True: "supported", False: "unsupported", None: "untested"}[verdict]
-        detail = t("found.hci", mean=number(summary.mean_hci, 2), predicted=number(summary.predicted_hci, 2))
-        yield Headline(t(f"found.hierarchy_{lead}"), detail, verdict is False)
+        yield Headline(t(f"found.hierarchy_{lead}"), t("found.hierarchy_detail"), verdict is False)
 
 
 def _trust(results: Results) -> Iterator[Headline]:
@@ -183,8 +197,5 @@ def _trust(results: Results) -> Iterator[Headline]:
     span = t.span(min(accuracies), max(accuracies))
     misfits = results.fits_poorly
     verdict = "found.fit_poor" if misfits else "found.fit_good"
-    detail = t.sentences(
-        None if results.undetermined else whole,
-        None if fit.srmsr is None else t(verdict, srmsr=number(fit.srmsr, 3)),
-    )
+    detail = t.sentences(None if results.undetermined else whole, None if fit.srmsr is None else t(verdict))
     yield Headline(t("found.trust", span=span), detail, misfits)

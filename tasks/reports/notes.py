@@ -3,6 +3,7 @@
 The stored English stands where no code was stored, or where a later catalogue has no sentence for it.
 """
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from cdm_engine.findings import Finding
 from tasks.reports.findings import SEVERITIES, decode, decode_parameters
 from tasks.reports.rows import Row
 from tasks.reports.wording import Words
+
+CODE = re.compile(r"\b\w*\d\w*\b")  # 0.1.0 wrote attributes by heading. One with a digit is no ordinary word
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,17 @@ def notes(rows: Iterable[Row], words: Words) -> list[Note]:
     return sorted(told, key=lambda note: SEVERITIES.index(note.severity))
 
 
+def plainly(row: Row, words: Words) -> str:
+    """For a reader who has no use for statistics or views, where the catalogue has such a sentence."""
+    with suppress(KeyError):
+        if row.code:
+            return words(f"plain.{row.code}", **decode_parameters(row.parameters))
+    return _message(row, words)
+
+
 def _message(row: Row, words: Words) -> str:
     if row.code is None:
-        return str(row.message)
+        return CODE.sub(lambda heading: words.skill(heading[0]), row.message)
     return _worded([Finding(row.code, parameters=decode_parameters(row.parameters))], row.message, words)
 
 

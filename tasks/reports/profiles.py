@@ -104,6 +104,9 @@ class Profiles:
         profiles = (self.by_state[state] for state in self._states(gained))
         return [Step(profile, name, None) for profile, name in zip(profiles, [None, *gained], strict=True)]
 
+    def held(self, profile: Profile) -> list[str]:
+        return [name for name, digit in zip(self.determined, profile.state, strict=True) if digit == "1"]
+
     def in_full(self, profile: Profile) -> str:
         """As a state, with `-` for each undetermined skill."""
         digits = dict(zip(self.determined, profile.state, strict=True))

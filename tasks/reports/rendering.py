@@ -1,16 +1,23 @@
 """The template engine. Everything that it is given is text, unless it is `Markup`."""
 
-from functools import cache
-from typing import Any
+import re
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, Concatenate, ParamSpec
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from jinja2.utils import missing
+from markupsafe import Markup
 
 from tasks.reports.notes import notes, reasons
 from tasks.reports.results import Results
+from tasks.reports.rows import by
 from tasks.reports.settings import Language
 from tasks.reports.wording import Words, chance, hundredths, marks, number, p_value, percent, points
 from warehouse.version import VERSION
+
+P = ParamSpec("P")
+FIRST_CELL = re.compile(r"(<tr[^>]*>\s*)<td(.*?)</td>", re.DOTALL)
 
 
 class _Undefined(StrictUndefined):
@@ -23,7 +30,7 @@ class _Undefined(StrictUndefined):
 
 
 @cache
-def environment(language: Language) -> Environment:
+def environment(language: Language, own: frozenset[tuple[str, str]] = frozenset()) -> Environment:
     engine = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -32,11 +39,34 @@ def environment(language: Language) -> Environment:
         lstrip_blocks=True,
         optimized=False,  # folding constants costs more than it saves
     )
-    engine.globals.update(t=Words(language), version=VERSION, zip=zip)
-    filters = (chance, hundredths, marks, notes, number, p_value, percent, points, reasons)
+    engine.globals.update(t=Words(language, own=dict(own)), version=VERSION, zip=zip, by=by)
+    filters = (chance, hundredths, marks, notes, number, p_value, percent, points, reasons, row_headers)
     engine.filters.update({each.__name__: each for each in filters})
+    engine.tests["starting"] = str.startswith
     return engine
 
 
-def render(template: str, results: Results, **context: Any) -> str:
-    return environment(results.settings.language).get_template(template).render(context, results=results)
+def row_headers(rows: Markup) -> Markup:
+    """Makes the first cell of each row its header, by which a screen reader names the others."""
+    return Markup(FIRST_CELL.sub(r'\1<th scope="row"\2</th>', rows))
+
+
+def template(name: str, results: Results) -> Template:
+    words = results.words
+    return environment(words.language, frozenset(words.own.items())).get_template(name)
+
+
+def render(name: str, results: Results, /, **context: Any) -> str:
+    with results.words.numerals():
+        return template(name, results).render(context, results=results, tables=results.tables)
+
+
+def in_its_numerals(report: Callable[Concatenate[Results, P], str]) -> Callable[Concatenate[Results, P], str]:
+    """For a report that writes numbers before it renders its template."""
+
+    @wraps(report)
+    def written(results: Results, /, *arguments: P.args, **named: P.kwargs) -> str:
+        with results.words.numerals():
+            return report(results, *arguments, **named)
+
+    return written

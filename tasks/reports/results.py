@@ -7,9 +7,13 @@ from typing import Any, Self
 
 from tasks.reports.profiles import Profiles
 from tasks.reports.rows import Row, Tables, by, grouped
-from tasks.reports.settings import Language, ReportSettings
+from tasks.reports.settings import Language, ReportSettings, SkillWords, Translation
 from tasks.reports.wording import Words
+from warehouse.errors import Refusal
+from warehouse.folders import Folder
 from warehouse.manifests import Manifest
+from warehouse.readers.names import fold, listing
+from warehouse.rewording import ROOT, words_in
 from warehouse.schema.design import ATTRIBUTES
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE
 from warehouse.schema.groups import GROUP_MASTERY
@@ -21,6 +25,7 @@ from warehouse.store import Warehouse
 
 LONGEST_TAG = 3
 POOR_FIT = "model fit"  # the subject of the finding
+DROPPED = ("skills.dropped", "skills.attribute_untaken")  # their subject is the attribute
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,18 @@ class Skill:
 
 def skill_names(warehouse: Warehouse, runs: Iterable[RunEntry]) -> dict[str, str]:
     """The board's name for each attribute, from the last of these runs that has it."""
-    return {row.attribute: row.name for run in runs for row in Tables(warehouse.folder(run))[ATTRIBUTES]}
+    return {key: name for run in runs for key, name in Results.of(warehouse, run).words.skills.items()}
+
+
+def reworded(wording: ReportSettings, run: Folder) -> ReportSettings:
+    """New words for a stored run. As in a first ingest, those for an attribute that it never had are refused."""
+    tables = Tables(run)
+    attributes = [row.attribute for row in tables[ATTRIBUTES]]
+    dropped = [row.subject for row in tables[FINDINGS] if row.code in (None, *DROPPED)]
+    for name in wording.languages[ROOT].attributes:
+        if attributes and fold(name) not in map(fold, attributes + dropped):
+            raise Refusal(f"The study file describes {name}, but the attributes are {listing(attributes, 20)}.")
+    return wording.fitted(attributes, len(tables[LEVELS]))
 
 
 @dataclass(frozen=True)
@@ -42,18 +58,41 @@ class Results:
     run: RunEntry
     tables: Tables
     study: dict[str, Any]  # the settings that the run was made with
-    settings: ReportSettings
+    settings: ReportSettings  # in the report's language
+    usual_language: Language  # the study file's
 
     @classmethod
-    def of(cls, warehouse: Warehouse, run: RunEntry, language: Language | None = None) -> Self:
+    def of(
+        cls,
+        warehouse: Warehouse,
+        run: RunEntry,
+        language: Language | None = None,
+        wording: ReportSettings | None = None,
+    ) -> Self:
+        """In the run's own wording, unless another is given."""
         folder = warehouse.folder(run)
-        study = Manifest.read(folder.path).settings
-        settings = ReportSettings(**run.wording | ({"language": language} if language else {}))
-        return cls(run, Tables(folder), study, settings)
+        settings = reworded(wording, folder) if wording else ReportSettings(**run.wording)
+        return cls.worded(run, Tables(folder), Manifest.read(folder.path).settings, settings, language)
+
+    @classmethod
+    def worded(
+        cls,
+        run: RunEntry,
+        tables: Tables,
+        study: dict[str, Any],
+        wording: ReportSettings,
+        language: Language | None = None,
+    ) -> Self:
+        """A run from 0.1.0 has the words for its attributes and levels only among its settings."""
+        stored = Translation.model_validate(words_in(study))
+        whole = wording.model_copy(update={"languages": {ROOT: stored} | wording.languages})
+        fitted = whole.fitted([row.attribute for row in tables[ATTRIBUTES]], len(tables[LEVELS]))
+        return cls(run, tables, study, fitted.in_language(language), wording.language)
 
     @cached_property
     def words(self) -> Words:
-        return Words(self.settings.language, {key: skill.name for key, skill in self.attributes.items()})
+        names = {key: skill.name for key, skill in self.attributes.items()}
+        return Words(self.settings.language, names, self.settings.translation.phrases)
 
     @property
     def title(self) -> str:
@@ -74,9 +113,16 @@ class Results:
         are_short = all(len(row.attribute) <= LONGEST_TAG and row.attribute.isascii() for row in rows)
         tags = [row.attribute if are_short else str(row.position) for row in rows]
         return {
-            row.attribute: Skill(row.attribute, row.position, row.name, row.description, tag)
-            for row, tag in zip(rows, tags, strict=True)
-        }
+row.attribute: self._skill(row, tag) for row, tag in zip(rows, tags, strict=True)}
+
+    @property
+    def wordings(self) -> tuple[Translation, Translation]:
+        return self.settings.translation, self.settings.languages[ROOT]
+
+    def _skill(self, row: Row, tag: str) -> Skill:
+        own, usual = (each.attributes.get(row.attribute, SkillWords()) for each in self.wordings)
+        name = own.name or usual.name or row.attribute
+        return Skill(row.attribute, row.position, name, own.description or usual.description, tag)
 
     @cached_property
     def undetermined(self) -> list[str]:
@@ -115,10 +161,13 @@ class Results:
     @cached_property
     def levels(self) -> dict[int, Row]:
         """A level that the board did not name is named in the report's language."""
-        rows = self.tables[LEVELS]
-        if not self.study["levels"]["names"]:
-            rows = [replace(row, **{"name": self.words("page.level", n=row.level)}) for row in rows]
-        return by("level", rows)
+        rows, (own, usual) = self.tables[LEVELS], (each.levels for each in self.wordings)
+        names = own.names or usual.names or [self.words("page.level", n=row.level) for row in rows]
+        descriptors = own.descriptors or usual.descriptors or [None] * len(rows)
+        return {
+            row.level: replace(row, **{"name": names[row.level - 1], "descriptor": descriptors[row.level - 1]})
+            for row in rows
+        }
 
     @property
     def has_levels(self) -> bool:
@@ -136,8 +185,8 @@ class Results:
 
     def limitation(self, attribute: str) -> str:
         """Why the exam cannot determine it."""
-        row = by("attribute", self.tables[ATTRIBUTES])[attribute]
+        row, name = by("attribute", self.tables[ATTRIBUTES])[attribute], self.words.skill(attribute)
         if row.never_without:
-            others = [name for name in self.attributes if f", {name}, " in f", {row.never_without}, "]
-            return self.words("skill.never_without", name=row.name, others=self.names(others))
-        return self.words("skill.weak" if row.is_determined else "skill.thin", name=row.name, n=row.items)
+            others = [each for each in self.attributes if f", {each}, " in f", {row.never_without}, "]
+            return self.words("skill.never_without", name=name, others=self.names(others))
+        return self.words("skill.weak" if row.is_determined else "skill.thin", name=name, n=row.items)

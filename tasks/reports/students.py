@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from math import cos, sin, tau
 from typing import Any
 from uuid import uuid4
 
 from markupsafe import Markup, escape
 
+from tasks.reports.charts.radar import radar_frame, spokes
 from tasks.reports.headlines import cautions
-from tasks.reports.rendering import environment, render
+from tasks.reports.rendering import render, template
 from tasks.reports.results import Results
 from tasks.reports.roster import Student, is_on_path
 from tasks.reports.rows import by
@@ -21,12 +21,13 @@ SLOTS = ("id", "misfit", "score", "level", "next", "radar", "bars", "place")
 
 
 class StudentPages:
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, reader: str = "student") -> None:
+        """The reader is the `student`, or their `teacher`."""
         self.results, self.attributes = results, list(results.attributes)
         self.items = by("item", results.tables[ITEMS])
         self.marks = {(row.item, row.symbol): row.mark for row in results.tables[ITEM_MARKS]}
-        macros = environment(results.settings.language).get_template("student_parts.html")
-        self._module = macros.make_module({"results": results, "is_on_path": is_on_path})
+        context = {"results": results, "is_on_path": is_on_path, "reader": reader, "radar_frame": radar_frame}
+        self._module = template("student_parts.html", results).make_module(context)
         self._part: Callable[..., Markup] = cache(self._render_part)
         border = uuid4().hex
         slots = {name: f"{border}{name}{border}" for name in SLOTS}
@@ -34,26 +35,16 @@ class StudentPages:
         self._pieces = page.split(border)  # fixed text and the names of slots, in turn
 
     def page(self, student: Student) -> str:
-        filled, pieces = self._slots(student), self._pieces.copy()
+        filled, pieces = self.slots(student), self._pieces.copy()
         pieces[1::2] = [filled[name] for name in pieces[1::2]]
         return "".join(pieces)
 
-    def side_by_side(self, students: Sequence[Student]) -> str:
-        columns = [{name: Markup(html) for name, html in self._slots(each).items()} for each in students]
-        scores = {(each.total_score, each.max_score) for each in students}
-        return render(
-            "side_by_side.html",
-            self.results,
-            columns=columns,
-            scores=scores,
-            cautions=list(cautions(self.results, "class")),
-        )
-
     def _render_part(self, name: str, *arguments: Any) -> Markup:
-        part: Markup = getattr(self._module, name)(*arguments)
+        with self.results.words.numerals():
+            part: Markup = getattr(self._module, name)(*arguments)
         return part
 
-    def _slots(self, student: Student) -> dict[str, str]:
+    def slots(self, student: Student) -> dict[str, str]:
         """HTML for each slot."""
         part, verdicts = self._part, tuple(student.verdicts)
         chances = [None if p is None else hundredths(p) for p in student.probabilities]
@@ -94,16 +85,20 @@ class StudentPages:
         }
         if len(known) < LEAST_RADAR_AXES:
             return ""
-        spokes = _spokes(len(known))
-        corners = (f"{p * x:.0f},{p * y:.0f}" for p, (x, y) in zip(known.values(), spokes, strict=True))
+        corners = (f"{p * x:.0f},{p * y:.0f}" for p, (x, y) in zip(known.values(), spokes(len(known)), strict=True))
         shape = f'<polygon class="shape" points="{" ".join(corners)}"/>'
         is_partial = len(known) < len(self.attributes)
         return "".join(
-            [self._part("radar", tuple(known), spokes), shape, self._part("radar_end", is_partial)]
+            [self._part("radar", tuple(known)), shape, self._part("radar_end", is_partial)]
         )
 
 
-@cache
-def _spokes(count: int) -> tuple[tuple[float, float], ...]:
-    """The ends of the radar's axes, 100 from its centre, clockwise from the top."""
-    return tuple((100 * sin(tau * k / count), -100 * cos(tau * k / count)) for k in range(count))
+def side_by_side(results: Results, students: Sequence[Student]) -> str:
+    pages = StudentPages(results, "teacher")
+    return render(
+        "side_by_side.html",
+        results,
+        columns=[{name: Markup(html) for name, html in pages.slots(each).items()} for each in students],
+        scores={(each.total_score, each.max_score) for each in students},
+        cautions=list(cautions(results, "class")),
+    )

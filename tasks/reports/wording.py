@@ -1,21 +1,24 @@
 """Sentences and numbers for a person, in one language."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from babel import Locale
-from babel.numbers import format_decimal
+from babel.numbers import format_decimal, get_decimal_symbol, get_group_symbol
 
 from cdm_engine.findings import Finding
-from tasks.reports.catalogues import catalogue, placeholders
+from tasks.reports.catalogues import phrasebook, placeholders
 
 ABSENT = "–"
 LONGEST_LIST = 30
 EXACT_FORMS = {0: "zero", 1: "one"}  # a catalogue may use these even where the grammar has no such form
 ANY_NUMBER = "#,##0.######"  # the CLDR pattern for a placeholder that gives none
+_separators = ContextVar("separators", default=(",", "."))
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,35 @@ class Words:
 
     language: str = "en"
     skills: Mapping[str, str] = field(default_factory=dict)  # the board's name for each attribute
+    own: Mapping[str, str] = field(default_factory=dict)  # from the board's catalogue
+
+    @cached_property
+    def _phrases(self) -> dict[str, str]:
+        return phrasebook(self.language, self.own)
+
+    @property
+    def tag(self) -> str:
+        """The language, as HTML names it."""
+        locale = _locale(self.language)
+        return "-".join(filter(None, (locale.language, locale.script, locale.territory)))
+
+    @property
+    def direction(self) -> str:
+        return _locale(self.language).text_direction
+
+    @contextmanager
+    def numerals(self) -> Iterator[None]:
+        """Meanwhile, in this thread, `number` and its kin write the language's separators."""
+        locale = _locale(self.language)
+        token = _separators.set((get_group_symbol(locale), get_decimal_symbol(locale)))
+        try:
+            yield
+        finally:
+            _separators.reset(token)
 
     def __call__(self, key: str, /, **values: Any) -> str:
         """The sentence at `section.name`, or at the plural form that `n` calls for, such as `name_one`."""
-        phrases = catalogue(self.language)
+        phrases = self._phrases
         phrase = phrases.get(f"{key}_{self._plural_form(values.get('n'))}", phrases[key])
         return "".join(
             text if name is None else text + self._shown(values[name], style or "")
@@ -92,12 +120,17 @@ def _formatted(value: float, pattern: str, language: str) -> str:
 
 
 def number(value: float | None, places: int = 0, sign: str = "") -> str:
-    return ABSENT if value is None else f"{value:{sign}z,.{places}f}".replace("-", "−")
+    return ABSENT if value is None else _signed(f"{value:{sign}z,.{places}f}")
 
 
 def marks(value: float) -> str:
     """With no more decimals than it has, up to two."""
-    return number(value, 2).rstrip("0").rstrip(".")
+    return _signed(f"{value:z,.2f}".rstrip("0").rstrip("."))
+
+
+def _signed(digits: str) -> str:
+    group, decimal = _separators.get()
+    return digits.translate({ord("-"): "−", ord(","): group, ord("."): decimal})
 
 
 def percent(share: float | None, places: int = 0) -> str:
@@ -127,4 +160,4 @@ def points(change: float | None) -> str:
 
 
 def p_value(p: float | None) -> str:
-    return "<0.001" if p is not None and p < 0.001 else number(p, 3)
+    return f"<{number(0.001, 3)}" if p is not None and p < 0.001 else number(p, 3)

@@ -26,7 +26,7 @@ def say(monkeypatch):
 
     def render(phrase, language="en", one=None, **values):
         phrases = catalogue(language) | {"test.it": phrase} | ({"test.it_one": one} if one else {})
-        monkeypatch.setattr(wording, "catalogue", lambda _: phrases)
+        monkeypatch.setattr(wording, "phrasebook", lambda *_: phrases)
         return Words(language, {"A1": INQUIRY})("test.it", **values)
 
     return render

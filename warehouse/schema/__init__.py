@@ -27,6 +27,7 @@ from warehouse.schema.declarations import (
     Scope,
     Table,
     View,
+    literal,
     product_id,
     worded,
 )
@@ -54,6 +55,7 @@ __all__ = [
     "Scope",
     "Table",
     "View",
+    "literal",
     "product_id",
     "product_kinds",
     "relations",

@@ -96,3 +96,7 @@ class View(Relation):
 
     sql: str
     open_ended: bool = False  # the query's further columns follow the declared ones
+
+
+def literal(value: object) -> str:
+    return "null" if value is None else "'" + str(value).replace("'", "''") + "'"

@@ -81,6 +81,7 @@ class Canvas:
             Markup("\n").join([paper, *self._areas, *self._lines, *self._discs, *self._labels]),
             xmlns="http://www.w3.org/2000/svg",
             role="img",
+            direction="ltr",
             aria_label=_printable(description),
             width=self.width,
             height=self.height,

@@ -8,6 +8,7 @@ from markupsafe import Markup
 from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.axes import Plot, Scale
 from tasks.reports.charts.canvas import Canvas, Pen
+from tasks.reports.precision import Band
 from tasks.reports.results import Results
 from tasks.reports.rows import Row
 from tasks.reports.wording import Words, number
@@ -33,18 +34,47 @@ def score_chart(scores: Sequence[Row], t: Words) -> Markup:
     return plot.canvas.svg(t("scores.title"))
 
 
-def hci_chart(results: Results) -> Markup | None:
-    folder, t = results.tables.folder, results.words
+def total_chart(bands: Sequence[Band], t: Words) -> Markup:
+    """A band of several bins is as high as their mean, so that area shows students."""
+    plot = _histogram((bands[0].edges[0], bands[-1].edges[1]), max(b.students / b.bins for b in bands), t)
+    _name_measure(plot, t("scores.axis"))
+    plot.x_axis(plot.x.ticks(6, finest=1), number)
+    for band in bands:
+        left, right = map(plot.x, band.edges)
+        plot.bar(sum(band.edges) / 2, 0, band.students / band.bins, Pen(ink.BLUE, right - left - 1))
+    return plot.canvas.svg(t("distribution.title"))
+
+
+def error_chart(bands: Sequence[Band], t: Words) -> Markup:
+    errors = [((band.low + band.high) / 2, band.error) for band in bands if band.error is not None]
+    heights = Scale((0, 1.1 * max([1, *(error for _, error in errors)])), (BOTTOM, TOP))
+    plot = Plot(Canvas(WIDTH, HEIGHT), Scale((bands[0].edges[0], bands[-1].edges[1]), (LEFT, RIGHT)), heights)
+    plot.y_axis(heights.ticks(5), lambda tick: number(tick, 1))
+    plot.x_axis(plot.x.ticks(6, finest=1), number)
+    plot.canvas.text((4, 10), t("distribution.error"), color=ink.MUTED)
+    _name_measure(plot, t("scores.axis"))
+    plot.canvas.line(points := [plot.at(*each) for each in errors], Pen(ink.BLUE, 1.5))
+    for point in points:
+        plot.canvas.disc(point, 3, ink.BLUE)
+    return plot.canvas.svg(t("distribution.error"))
+
+
+def hci_bins(results: Results) -> list[tuple[float, float, int]]:
+    """From, to, and students."""
     if not results.tables[AHM_SUMMARY]:
-        return None
+        return []
+    folder = results.tables.folder
     rows = folder.read(PATTERN_HCI).drop_nulls("hci").join(folder.read(PATTERNS), on="pattern")
     students, edges = np.histogram(rows["hci"], HCI_BINS, (-1, 1), weights=rows["students"])
-    plot = _histogram((-1.1, 1.1), students.max(), t)
+    return list(zip(edges[:-1], edges[1:], students, strict=True))
+
+
+def hci_chart(bins: Sequence[tuple[float, float, int]], t: Words) -> Markup:
+    plot = _histogram((-1.1, 1.1), max(students for *_, students in bins), t)
     _name_measure(plot, "HCI")
     plot.x_axis([-1, -0.5, 0, 0.5, 1], lambda tick: number(tick, 1))
-    pen = Pen(ink.BLUE, plot.x(edges[1]) - plot.x(edges[0]) - 1)
-    for middle, count in zip((edges[:-1] + edges[1:]) / 2, students, strict=True):
-        plot.bar(middle, 0, count, pen)
+    for low, high, students in bins:
+        plot.bar((low + high) / 2, 0, students, Pen(ink.BLUE, plot.x(high) - plot.x(low) - 1))
     return plot.canvas.svg(t("hierarchy.hci"))
 
 

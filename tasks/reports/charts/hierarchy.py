@@ -7,17 +7,20 @@ from markupsafe import Markup
 from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.canvas import Canvas, Pen, fitted
 from tasks.reports.results import Results
+from tasks.reports.rows import Row
 from warehouse.schema.hierarchy import HIERARCHY_EDGES, PREREQUISITES
 
 WIDTH, LEFT, ROW = 380, 110, 44
 ARROW = Pen(ink.BLUE, 1.5)
 
 
-def hierarchy_chart(results: Results) -> Markup | None:
+def hierarchy_links(results: Results) -> list[Row]:
     """The stated hierarchy, or else the one that the data propose."""
-    links = results.tables[HIERARCHY_EDGES] or [
-        row for row in results.tables[PREREQUISITES] if row.is_proposed
-    ]
+    return results.tables[HIERARCHY_EDGES] or [row for row in results.tables[PREREQUISITES] if row.is_proposed]
+
+
+def hierarchy_chart(results: Results) -> Markup | None:
+    links = hierarchy_links(results)
     if not links:
         return None
     sorter = TopologicalSorter[str]()

@@ -18,20 +18,20 @@ PLOT_WIDTH, RUNG, HEADING, GAP, AXIS = 290, 21, 28, 8, 46
 
 
 def ladder(results: Results) -> Markup:
-    rungs = _rungs(results)
-    largest = max(profile.students for profile in rungs)
+    shown = rungs(results)
+    largest = max(profile.students for profile in shown)
     left = 26 + 12 * ink.DIGIT * len(results.determined)
-    bottom = len(rungs) * RUNG + len(results.levels) * (HEADING + GAP + 4)
+    bottom = len(shown) * RUNG + len(results.levels) * (HEADING + GAP + 4)
     canvas = Canvas(round(left + PLOT_WIDTH + 64), bottom + AXIS)
     cuts = [level.theta_from for level in results.levels.values() if level.theta_from is not None]
-    thetas = [*rungs.values(), *cuts]
+    thetas = [*shown.values(), *cuts]
     place = Scale((min(thetas) - 0.15, max(thetas) + 0.15), (left, left + PLOT_WIDTH))
     top = 0.0
     for level in reversed(results.levels.values()):
-        own = [profile for profile, theta in rungs.items() if bisect(cuts, theta) + 1 == level.level]
+        own = [profile for profile, theta in shown.items() if bisect(cuts, theta) + 1 == level.level]
         _level(canvas, level, top, len(own), place)
         for count, profile in enumerate(own):
-            _rung(canvas, profile, largest, (place(rungs[profile]), top + HEADING + (count + 0.5) * RUNG))
+            _rung(canvas, profile, largest, (place(shown[profile]), top + HEADING + (count + 0.5) * RUNG))
         top += HEADING + len(own) * RUNG + GAP + 4
     _axis(canvas, place, bottom, results.words("levels.axis"))
     return canvas.svg(results.words("levels.ladder"))
@@ -48,7 +48,7 @@ def _axis(canvas: Canvas, place: Scale, y: float, title: str) -> None:
     canvas.text((place((low + high) / 2), y + 34), title, color=ink.MUTED, anchor="middle")
 
 
-def _rungs(results: Results) -> dict[Profile, float]:
+def rungs(results: Results) -> dict[Profile, float]:
     """The dominant path's frequent profiles and the largest others, from the most able down."""
     frequent = [each for each in results.profiles.by_state.values() if each.is_frequent]
     kept = sorted(frequent, key=lambda each: (not each.is_dominant, -each.students))[:MOST_RUNGS]

@@ -10,7 +10,7 @@ from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.canvas import Canvas, Pen, Point, fitted
 from tasks.reports.profiles import Profile, Step
 from tasks.reports.results import Results
-from tasks.reports.wording import number, percent
+from tasks.reports.wording import percent
 
 WIDEST = 900
 LABELS = 190  # the width of the column that names each step
@@ -34,6 +34,10 @@ class PathwayMap:
     def left_out(self) -> list[Profile]:
         return [row for row in self.nodes if row.state not in self.columns]
 
+    @property
+    def drawn(self) -> list[Profile]:
+        return [self.profiles[state] for state in self.columns]
+
     def _arrange(self, dominant: Profile) -> None:
         """The dominant state, then the layer's largest others, each near the states that lead to it."""
         room = max(int((WIDEST - LABELS) // (self.card_width + GAP)) - 1, 1)
@@ -52,12 +56,9 @@ class PathwayMap:
 
     def picture(self) -> Markup:
         """To stand alone, so it says what it is of."""
-        results = self.results
-        return self.svg(
-            results.words(
-                "paths.source", title=results.title, year=results.run.year, n=number(results.n_students)
-            )
-        )
+        results, t = self.results, self.results.words
+        with t.numerals():
+            return self.svg(t("paths.source", title=results.title, year=results.run.year, n=results.n_students))
 
     def svg(self, note: str = "") -> Markup:
         width = max(LABELS + (max(self.columns.values()) + 1) * (self.card_width + GAP), 460)

@@ -1,0 +1,130 @@
+"""The technical report, for a regulator. It holds no student's data."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tasks.reports.charts.distributions import error_chart, hci_bins, hci_chart, total_chart
+from tasks.reports.charts.hierarchy import hierarchy_chart, hierarchy_links
+from tasks.reports.headlines import headlines
+from tasks.reports.pairs import Pair, pairs
+from tasks.reports.precision import Precision, Scores
+from tasks.reports.rendering import in_its_numerals, render
+from tasks.reports.results import Results, Skill
+from tasks.reports.rows import Row, Tables, grouped
+from tasks.reports.wording import marks
+from tasks.study import Study
+from warehouse.manifests import Manifest
+from warehouse.schema.amendments import KEPT_GROUPS
+from warehouse.schema.groups import GROUPS
+from warehouse.schema.inputs import ITEM_MARKS, QMATRIX
+from warehouse.schema.models import ABILITY_ITEMS, ITEM_FITS, ITEM_PROBABILITIES
+from warehouse.store import Warehouse
+
+MOST_COMBINATIONS = 16
+MOST_GROUPS = 30
+
+
+@dataclass(frozen=True)
+class ItemStep:
+    label: str
+    required: list[Skill]
+    combinations: list[Row]
+    left_out: int
+
+
+@dataclass(frozen=True)
+class GroupPrecision:
+    column: str
+    shown: list[tuple[Row, Precision]]
+    withheld: int
+    too_many: int
+
+
+@in_its_numerals
+def technical_report(results: Results, warehouse: Warehouse) -> str:
+    scores, t, manifest = Scores(results), results.words, Manifest.read(warehouse.folder(results.run).path)
+    bands, bins, run = list(scores.bands()), hci_bins(results), results.run
+    return render(
+        "technical.html",
+        results,
+        cautions=[each for each in headlines(results) if each.is_caution],
+        item_marks=grouped(results.tables[ITEM_MARKS], lambda row: row.item),
+        cohort=scores.of_cohort(),
+        quartiles=scores.quartiles(),
+        bands=bands,
+        total_chart=total_chart(bands, t),
+        error_chart=error_chart(bands, t),
+        by_group=list(_by_group(results, scores)),
+        spectrum=scores.spectrum(),
+        links=hierarchy_links(results),
+        hierarchy_chart=hierarchy_chart(results) if results.determined else None,
+        hci_bins=bins,
+        hci_chart=hci_chart(bins, t) if bins else None,
+        steps=dict(_steps(results)),
+        abilities=grouped(results.tables[ABILITY_ITEMS], lambda row: row.item),
+        pairs=_pairs(warehouse, results),
+        manifest=manifest,
+        command=f"cogpath ingest responses --exam {shlex.quote(run.exam)} --year {run.year} --study study.toml",
+        study="\n".join(_settings(manifest.settings, Study().settings())),
+    )
+
+
+def _by_group(results: Results, scores: Scores) -> Iterator[GroupPrecision]:
+    """New figures for a group that keeps its released ones would reveal the students who changed."""
+    kept = {(row.grouped_by, row.group_name) for row in results.tables[KEPT_GROUPS]}
+    for column, groups in grouped(results.tables[GROUPS], lambda row: row.grouped_by).items():
+        shown = [row for row in groups if not row.is_hidden and (column, row.group_name) not in kept]
+        if len(shown) > MOST_GROUPS:
+            yield GroupPrecision(column, [], 0, len(groups))
+        else:
+            figures = zip(shown, scores.by_group(column, [row.group_name for row in shown]), strict=True)
+            known = [(row, own) for row, own in figures if own]
+            yield GroupPrecision(column, known, len(groups) - len(known), 0)
+
+
+def _pairs(warehouse: Warehouse, results: Results) -> list[Pair]:
+    """Those of the exam's current comparison that this run is in."""
+    comparison = warehouse.snapshot().current_product("comparison", results.run.exam)
+    compared = pairs(Tables(warehouse.folder(comparison))) if comparison else []
+    return [pair for pair in compared if results.run.run_id in (pair.link.from_run_id, pair.link.to_run_id)]
+
+
+def _settings(values: Mapping[str, Any], defaults: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """As lines of TOML, without those that are empty, as they are by default."""
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _settings(value, defaults.get(name) or {}, f"{prefix}{_key(name)}.")
+        elif value is not None and not (value == [] == defaults.get(name)):
+            yield f"{prefix}{_key(name)} = {_toml(value)}"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_key(k)} = {_toml(each)}" for k, each in value.items() if each is not None) + "}"
+    return f"[{', '.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value, ensure_ascii=False)
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _toml(name)
+
+
+def _steps(results: Results) -> Iterator[tuple[tuple[str, int], ItemStep]]:
+    """Each step's attributes, and its commonest combinations of them from none held to all."""
+    tables = results.tables
+    cells = grouped(tables[QMATRIX], lambda cell: cell.item)
+    combinations = grouped(tables[ITEM_PROBABILITIES], lambda row: (row.item, row.step))
+    for step in tables[ITEM_FITS]:
+        own, label = combinations[step.item, step.step], step.item
+        if (step.item, 2) in combinations:
+            label = results.words("questions.step", item=step.item, mark=marks(step.mark_from))
+        digits = zip(
+            cells[step.item], step.required or [cell.is_required for cell in cells[step.item]], strict=True
+        )
+        required = [results.attributes[cell.attribute] for cell, digit in digits if int(digit)]
+        kept = sorted(own, key=lambda row: -row.expected_students)[:MOST_COMBINATIONS]
+        kept.sort(key=lambda row: (row.held.count("1"), row.held[::-1]))
+        yield (step.item, step.step), ItemStep(label, required, kept, len(own) - len(kept))
