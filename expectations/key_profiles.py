@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
-from expectations.answer_profiles import SHORTEST_TEST, item_rest_correlation
+from expectations.answer_profiles import item_rest_correlation
+from expectations.screening.scripts import LEVEL, SHORTEST_TEST
 from warehouse.readers.answers import FIRST_ANSWER
 from warehouse.readers.codebooks import FEWEST_SHARING
-from warehouse.readers.marks import RIGHT, WRONG, has
+from warehouse.readers.marks import BESIDE, Kind
 from warehouse.readers.names import code
-from warehouse.readers.scoring import Scores, by_form
+from warehouse.readers.outcomes import MarkedItem, Selection, by_form
+from warehouse.readers.scoring import Scores
 
 # By answer: students, and the sums of their rest score and its square.
 Choices = dict[str, NDArray[np.float64]]
@@ -23,6 +26,7 @@ FEWEST_SHIFTED = 4  # items whose key a shift changes
 FEWEST_JUDGED = 10  # students
 ABOVE_CHANCE = 0.03
 FEWEST_FOR_UNCHOSEN = 200
+RIVAL = 0.1  # the least correlation of an option that beats a key
 OPTION_SHARE = 0.05  # an answer that fewer give is not counted as an option
 
 
@@ -53,6 +57,15 @@ class KeyedItem:
         ]
         return max(sorted(shared), key=lambda a: self.correlation(frozenset([a])) or -1, default=None)
 
+    def is_beaten(self, rival: str, level: float) -> bool:
+        """The two correlations share their students, and choosing one answer excludes the other."""
+        own, other = self.correlation(self.keys), self.correlation(frozenset([rival]))
+        if own is None or other is None or own >= 0 or other < RIVAL:
+            return False
+        first, second = self.share(self.keys), self.share(frozenset([rival]))
+        exclusion = np.sqrt(first * second / (1 - first) / (1 - second))
+        return bool(other - own > -ndtri(level) * np.sqrt(2 * (1 + exclusion) / self.students))
+
 
 def keyed_items(scores: Scores) -> dict[str, list[KeyedItem]]:
     """By booklet, in the key's order. Items that are not analysed keep their place, with no choices."""
@@ -77,20 +90,28 @@ def _tally(scores: Scores) -> Iterator[tuple[tuple[str, str], Choices]]:
     """By booklet and keyed item."""
     paper = scores.paper
     for booklet, holders in by_form(scores.answers.students, paper.key) if paper.key.answers else ():
-        marks, form = scores.marks[:, holders], paper.key.booklets.get(booklet, {})
-        right = has(marks, RIGHT).sum(axis=0, dtype=np.int16)
-        others = np.maximum(right + has(marks, WRONG).sum(axis=0, dtype=np.int16) - 1, 1)
-        for item, item_marks in zip(paper.counted, marks, strict=True):
+        form = paper.key.booklets.get(booklet, {})
+        earned, marked = sum(np.array(_shares(each, holders)) for each in scores.marked.values()) + np.zeros(
+            (2, 1), np.float32
+        )
+        others = np.maximum(marked - 1, 1)
+        for item, each in scores.marked.items():
             if form.get(item):
-                given, is_counted = scores.answers.of(item), has(item_marks, RIGHT + WRONG)
-                rest = ((right - has(item_marks, RIGHT)) / others)[is_counted]
+                given, (share, is_counted) = scores.answers.of(item), _shares(each, holders)
+                rest = ((earned - share) / others)[is_counted]
                 codes = given.codes[holders][is_counted].astype(np.intp) - FIRST_ANSWER
                 sums = np.array([np.bincount(codes, power) for power in (None, rest, rest**2)], float)
                 choices: Choices = {}
                 for index in np.flatnonzero(sums[0]):
-                    answer = paper.marker.spelt(code(given.texts[index]))
+                    answer = paper.marker.spelt(code(given.texts[index].partition(BESIDE)[0]))
                     choices[answer] = choices.get(answer, 0) + sums[:, index]
                 yield (booklet, item), choices
+
+
+def _shares(item: MarkedItem, holders: Selection) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    """Each student's share of the item's top mark, and whether they gave an answer that has one."""
+    outcomes, shares = item.outcomes[holders], np.nan_to_num(item.scale / item.top).astype(np.float32)
+    return shares.take(outcomes), outcomes >= Kind.MARKED
 
 
 def key_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dict[str, Any]]:
@@ -106,6 +127,8 @@ def key_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dict[st
                 "students": int(item.students),
                 "key_share": item.share(item.keys),
                 "correlation": item.correlation(item.keys),
+                "likely_correlation": likely and item.correlation(frozenset([likely])),
+                "is_beaten": bool(likely and item.is_beaten(likely, 5 * LEVEL / len(items) / len(booklets))),
                 "is_judged": item.students >= (FEWEST_JUDGED if is_no_option else FEWEST_FOR_UNCHOSEN),
             }
 
@@ -114,18 +137,18 @@ def booklet_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dic
     for booklet, items in booklets.items():
         judged = [each for each in items if each.is_choice and each.students >= FEWEST_JUDGED]
         if len(judged) >= SHORTEST_TEST:
-            score, chance = np.mean([item.share(item.keys) for item in judged]), _chance(judged)
+            score, chance = np.mean([item.share(item.keys) for item in judged]), 1 / count_options(judged)
             shifts = [found for shift in SHIFTS if (found := _shifted(items, shift, chance))]
             _, best = max(shifts, key=lambda found: found[0], default=(0, {"shift_gain": 0.0}))
             figures = {"score": score, "chance": chance, "least_score": chance + ABOVE_CHANCE}
             yield {"booklet": booklet.upper() or None, **figures, **best}
 
 
-def _chance(items: Sequence[KeyedItem]) -> float:
+def count_options(items: Sequence[KeyedItem]) -> int:
     given = Counter[str]()
-    for item in items:
+    for item in (each for each in items if each.is_choice):
         given.update({answer: int(sums[0]) for answer, sums in item.choices.items()})
-    return 1 / max(2, sum(count >= OPTION_SHARE * given.total() for count in given.values()))
+    return max(2, sum(count >= OPTION_SHARE * given.total() for count in given.values()))
 
 
 def _shifted(items: Sequence[KeyedItem], shift: int, chance: float) -> tuple[float, dict[str, Any]] | None:
@@ -142,7 +165,9 @@ def _shifted(items: Sequence[KeyedItem], shift: int, chance: float) -> tuple[flo
     if stop - start < FEWEST_SHIFTED or now[start:stop].mean() > chance:
         return None
     total, score = gained[stop] - gained[start], now[start:stop].mean()
+    first, last = items.index(pairs[start][0]) - abs(shift), items.index(pairs[stop - 1][0]) + abs(shift)
     return total, {
+        "affected": [item.name for item in items[max(0, first - 1) : last + 2]],
         "shift_gain": total / (stop - start),
         "score_now": score,
         "score_shifted": score + total / (stop - start),

@@ -75,7 +75,9 @@ class Study(BaseModel):
     @property
     def wording(self) -> ReportSettings:
         """Every word that the study file gives. None of them changes a result."""
-        skills = {key: SkillWords(name=a.name, description=a.description) for key, a in self.attributes.items()}
+        skills = {
+            key: SkillWords(name=a.name, description=a.description) for key, a in self.attributes.items()
+        }
         levels = LevelWords(names=self.levels.names, descriptors=self.levels.descriptors)
         languages = self.reports.languages | {ROOT: Translation(attributes=skills, levels=levels)}
         return self.reports.model_copy(update={"languages": languages})

@@ -21,10 +21,22 @@ and `run_id`. A view of comparisons starts with `exam` and ends with `comparison
 def dictionary() -> str:
     relations = sorted(schema.relations(), key=lambda relation: relation.name)
     labels = (EXAM, YEAR, RUN_ID, *map(product_id, schema.product_kinds()))
-    lines = [INTRODUCTION, *HEADER, *map(_row, labels), "", "## Start here", "", "| View | Answers |", "|---|---|"]
+    lines = [
+        INTRODUCTION,
+        *HEADER,
+        *map(_row, labels),
+        "",
+        "## Start here",
+        "",
+        "| View | Answers |",
+        "|---|---|",
+    ]
     lines += [f"| [{name}](#{name}) | {question} |" for name, question in START_HERE.items()]
     public = [relation for relation in relations if relation.name not in INTERNAL]
-    parts = {f"Views of {scope}s": [r for r in public if r.scope == scope] for scope in (RUN, *schema.product_kinds())}
+    parts = {
+        f"Views of {scope}s": [r for r in public if r.scope == scope]
+        for scope in (RUN, *schema.product_kinds())
+    }
     parts["Internal views"] = [relation for relation in relations if relation.name in INTERNAL]
     for title, own in parts.items():
         lines += ["", f"## {title}", "", ", ".join(f"[{r.name}](#{r.name})" for r in own)]

@@ -13,9 +13,13 @@ Settings = Mapping[str, Any]
 def words_in(settings: Settings) -> dict[str, Any]:
     """Those under `[attributes]` and `[levels]`."""
     skills = {
-        key: {field: own[field] for field in ("name", "description")} for key, own in settings["attributes"].items()
+        key: {field: own[field] for field in ("name", "description")}
+        for key, own in settings["attributes"].items()
     }
-    return {"attributes": skills, "levels": {field: settings["levels"][field] for field in ("names", "descriptors")}}
+    return {
+        "attributes": skills,
+        "levels": {field: settings["levels"][field] for field in ("names", "descriptors")},
+    }
 
 
 def _new_words(run: RunEntry, settings: Settings) -> dict[str, Any] | None:
@@ -51,7 +55,9 @@ def reworded(sources: Mapping[str, str], runs: Iterable[tuple[RunEntry, Settings
         ),
     }
     return {
-        table: f"(select * replace ({', '.join(changes[table])}) from {source})" if wordings and table in changes else source
+        table: f"(select * replace ({', '.join(changes[table])}) from {source})"
+        if wordings and table in changes
+        else source
         for table, source in sources.items()
     }
 

@@ -1,13 +1,15 @@
 """The gate's suites. A failed `error` rejects the load; a failed `warning` is published as a finding."""
 
-from expectations.suites import cohort, items, keys, rows
+from expectations.suites import blanks, cohort, items, keys, parts, rows
 
 SUITES = {
     "rows": rows.RULES,
-    "cohort": cohort.RULES,
+    "cohort": (*blanks.RULES, *cohort.RULES),
     "items": items.ITEM_RULES,
     "attributes": items.ATTRIBUTE_RULES,
     "booklets": keys.BOOKLET_RULES,
     "keys": keys.KEY_RULES,
+    "parts": parts.PART_RULES,
+    "pages": parts.PAGE_RULES,
     "years": cohort.YEAR_RULES,
 }

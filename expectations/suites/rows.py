@@ -13,6 +13,11 @@ def _none(fault: str, description: str, finding: Callable[[int], Finding]) -> Ru
 RULES = (
     _none("ragged_rows", "Every row fits the header.", lambda n: error("answers.ragged_rows", "rows", n=n)),
     _none(
+        "uncalculated_cells",
+        "Every formula has a value.",
+        lambda n: error("answers.uncalculated_cells", "rows", n=n),
+    ),
+    _none(
         "bad_cells",
         "Every cell is an answer, a blank or a known code.",
         lambda n: error("answers.bad_cells", "rows", n=n),
@@ -26,7 +31,9 @@ RULES = (
         lambda n: error("answers.repeated_ids", "rows", n=n),
     ),
     _none(
-        "not_students", "No row holds a key or totals.", lambda n: error("answers.not_students", "rows", n=n)
+        "not_students",
+        "Every row is plainly a student, or plainly not.",
+        lambda n: error("answers.not_students", "rows", n=n),
     ),
     _none(
         "rounded_ids",
@@ -57,5 +64,10 @@ RULES = (
         "stray_answers",
         "Each student has one answer per item, under its right name.",
         lambda n: error("answers.stray_answers", "rows", n=n),
+    ),
+    _none(
+        "disputed_marks",
+        "Where there are both a key and marks, they agree.",
+        lambda n: error("key.disputed_marks", "rows", n=n),
     ),
 )

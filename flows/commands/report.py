@@ -50,7 +50,9 @@ def _groups(_context: click.Context, _option: click.Parameter, given: Sequence[s
 @click.option("--technical", is_flag=True, help="The evidence behind the results, for a regulator.")
 @click.option("--trend", is_flag=True, help="What changed over the years.")
 @click.option("--run", metavar="RUN", help="A held or replaced run.  [default: the current one]")
-@click.option("--language", metavar="CODE", help="en, zh, or one that the study file adds.  [default: the study file's]")
+@click.option(
+    "--language", metavar="CODE", help="en, zh, or one that the study file adds.  [default: the study file's]"
+)
 @click.option("--study", type=FILE, help="Take the title, names and other words from this study file.")
 @warehouse_option
 def report(

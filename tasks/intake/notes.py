@@ -1,10 +1,11 @@
 """What reading and scoring decided, said in the run's findings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from cdm_engine.findings import Finding, note, reason, warning
-from warehouse.readers.marks import BLANK, MARKS
+from warehouse.readers.blanks import options_of
+from warehouse.readers.marks import Kind
 from warehouse.readers.names import fold
 from warehouse.readers.qmatrix import read_qmatrix
 from warehouse.readers.reading import Reading
@@ -25,14 +26,25 @@ KINDS = {
 
 
 def reading_notes(reading: Reading, settings: ResponseSettings) -> Iterator[Finding]:
+    for file, rows in reading.outsiders.items():
+        yield note("answers.outsiders", "rows", file=file, n=len(rows), rows=list(map(str, rows)))
+    for heading in dict.fromkeys(reading.chosen_ids.values()):
+        if heading:
+            yield note("answers.ids_from", "ids", column=heading)
+        else:
+            yield note("answers.no_ids", "ids") if heading is None else note("answers.unnamed_ids", "ids")
+    if reading.has_restored_zeros:
+        yield note("answers.restored_zeros", "blanks")
     if absentees := reading.attendance.absentees:
         yield note("answers.absentees", "absentees", n=absentees)
     if weightless := reading.attendance.zero_weights:
         yield warning("answers.zero_weights", "weights", n=weightless)
     if settings.sitting:
         yield note("answers.sitting", "sittings", sitting=settings.sitting)
-    if reading.unused:
-        yield note("answers.unread", "columns", columns=reading.unused)
+    if reading.like_items:
+        yield note("answers.like_items", "items", columns=reading.like_items)
+    if unread := [name for name in reading.unused if name not in reading.like_items]:
+        yield note("answers.unread", "columns", columns=unread)
     weights = [name for name in reading.unused if any(word in fold(name) for word in WEIGHT_HEADINGS)]
     if weights and not settings.weight:
         yield warning("settings.unweighted", "weights", column=weights[0])
@@ -40,10 +52,19 @@ def reading_notes(reading: Reading, settings: ResponseSettings) -> Iterator[Find
         yield from _encodings(reading.encodings, "encoding")
 
 
-def scoring_notes(scores: Scores) -> Iterator[Finding]:
+def scoring_notes(scores: Scores, in_qmatrix: Sequence[str] | None) -> Iterator[Finding]:
+    if scores.paper.is_inferred:
+        yield note("answers.items_taken", "items", n=len(scores.paper.items), items=scores.paper.items)
+    if in_qmatrix and (others := [item for item in scores.items if item not in in_qmatrix]):
+        yield note("answers.only_in_total", "items", items=others)
+    if any(scores.marked[item].marks != [0, 1] for item in scores.items):
+        yield note("answers.marks", "marks", total=round(_most_marks(scores), 6))
+    for each in scores.paper.settings.electives:
+        items = [item for option in options_of(each, scores.paper) for item in option]
+        yield note("answers.electives", "blanks", items=items, n=each.choose)
     yield _blanks(scores)
     for name, kind in KINDS.items():
-        if count := int(scores.counts[MARKS[name]][scores.is_taken].sum()):
+        if count := scores.count(Kind[name.upper()]):
             score = SCORES["wrong" if name in scores.paper.settings.count_as_wrong else "missing"]
             yield note("answers.codes", "blanks", kind=kind, score=score, n=count)
     if scores.paper.annulled:
@@ -59,8 +80,17 @@ def qmatrix_notes(study: "Study") -> Iterator[Finding]:
             yield from _encodings({study.qmatrix.name: sheet.table.encoding}, "tables_encoding")
 
 
+def _most_marks(scores: Scores) -> float:
+    tops = {item: scores.marked[item].top for item in scores.items}
+    unchosen = 0.0
+    for each in scores.paper.settings.electives:
+        worth = sorted(sum(tops.get(item, 0) for item in option) for option in options_of(each, scores.paper))
+        unchosen += sum(worth[: -each.choose])
+    return sum(tops.values()) - unchosen
+
+
 def _blanks(scores: Scores) -> Finding:
-    count, has_booklets = int(scores.counts[BLANK][scores.is_taken].sum()), scores.design.has_booklets
+    count, has_booklets = scores.count(Kind.BLANK), scores.design.has_booklets
     design = reason("answers.booklet_design") if has_booklets else reason("answers.single_form")
     why = design if scores.paper.settings.blank == "auto" else reason("answers.as_set")
     said = note("answers.blanks", "blanks", score=SCORES[scores.blanks_are], why=why, n=count)

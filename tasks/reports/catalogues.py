@@ -45,7 +45,9 @@ def placeholders(phrase: str) -> list[tuple[str, str | None, str | None]]:
 def phrasebook(language: str, own: Mapping[str, str]) -> dict[str, str]:
     """A board's own phrases, and for the rest the language's catalogue, or else the English one."""
     shipped = catalogue(language if language in languages() else "en")
-    usable = {key: phrase for key, phrase in own.items() if _stem(key) in shipped and not _misfit(key, phrase)}
+    usable = {
+        key: phrase for key, phrase in own.items() if _stem(key) in shipped and not _misfit(key, phrase)
+    }
     return {key: phrase for key, phrase in shipped.items() if _stem(key) not in usable} | usable
 
 
@@ -67,16 +69,21 @@ def read_catalogue(file: Path) -> dict[str, str]:
     if faults := [f"{file}, {key}: {why}" for key, each in phrases.items() if (why := _misfit(key, each))]:
         raise Refusal("\n".join(faults[:10]))
     if not phrases:
-        raise Refusal(f"{file} has none of the reports' phrases. `cogpath dictionary --phrases en` prints them.")
+        raise Refusal(
+            f"{file} has none of the reports' phrases. `cogpath dictionary --phrases en` prints them."
+        )
     return phrases
 
 
 def as_toml(language: str) -> str:
     """The catalogue as one file, for a translator."""
     entries = ((*key.rsplit(".", 1), phrase) for key, phrase in catalogue(language).items())
-    wanted = sorted((each for each in entries if not each[0].startswith(UNTRANSLATED)), key=lambda each: each[0])
+    wanted = sorted(
+        (each for each in entries if not each[0].startswith(UNTRANSLATED)), key=lambda each: each[0]
+    )
     return "\n".join(
-        f"[{table}]\n" + "".join(f"{name} = {json.dumps(text, ensure_ascii=False)}\n" for _, name, text in own)
+        f"[{table}]\n"
+        + "".join(f"{name} = {json.dumps(text, ensure_ascii=False)}\n" for _, name, text in own)
         for table, own in groupby(wanted, lambda each: each[0])
     )
 
@@ -97,7 +104,9 @@ def _misfit(key: str, phrase: str) -> str | None:
     except ValueError:
         return "a brace is not closed."
     for name, style in (each for each in blanks if each not in known):
-        return f"the English phrase has no {{{name}{':' * bool(style)}{style}}}. Leave its braces as they are."
+        return (
+            f"the English phrase has no {{{name}{':' * bool(style)}{style}}}. Leave its braces as they are."
+        )
     if phrase.count("|") != english[stem].count("|"):
         return f"it needs {english[stem].count('|') + 1} headings, parted by |."
     return None

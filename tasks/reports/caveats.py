@@ -35,7 +35,9 @@ def caveats(results: Results) -> list[Caveat]:
     """Those on a skill that gets no verdicts are left out: it has no figure, and the report says why."""
     rows = (row for row in results.tables[FINDINGS] if row.severity != "info" and row.code not in HEADLINED)
     found = (Caveat(_place(row, results), row.subject, plainly(row, results.words)) for row in rows)
-    return [each for each in dict.fromkeys(found) if each.place != SKILL or each.subject in results.determined]
+    return [
+        each for each in dict.fromkeys(found) if each.place != SKILL or each.subject in results.determined
+    ]
 
 
 def doubted(results: Results) -> list[str]:
@@ -49,4 +51,8 @@ def _place(row: Row, results: Results) -> str:
         return SKILL
     if topic:
         return BY_TOPIC.get(topic, TRUST)
-    return "groups" if row.subject in results.study["responses"]["groups"] else BY_SUBJECT.get(row.subject, TRUST)
+    return (
+        "groups"
+        if row.subject in results.study["responses"]["groups"]
+        else BY_SUBJECT.get(row.subject, TRUST)
+    )

@@ -26,7 +26,9 @@ class Lesson:
 class ClassPages:
     def __init__(self, results: Results) -> None:
         self.results, self.cohort = results, by("attribute", results.tables[ATTRIBUTE_MASTERY])
-        self.headings = {name: short_name(skill, HEADING_ROOM, 1)[0] for name, skill in results.attributes.items()}
+        self.headings = {
+            name: short_name(skill, HEADING_ROOM, 1)[0] for name, skill in results.attributes.items()
+        }
 
     def page(self, group: Group, students: list[Student]) -> str:
         results, estimates = self.results, self._estimates(group)

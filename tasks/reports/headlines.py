@@ -173,7 +173,9 @@ def _undetermined(results: Results) -> Iterator[Headline]:
 
 def _doubted(results: Results) -> Iterator[Headline]:
     if unsure := doubted(results):
-        yield Headline(results.words("found.doubted", attributes=unsure), results.words("found.doubted_detail"), True)
+        yield Headline(
+            results.words("found.doubted", attributes=unsure), results.words("found.doubted_detail"), True
+        )
 
 
 def _hierarchy(results: Results) -> Iterator[Headline]:

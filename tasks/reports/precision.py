@@ -72,7 +72,9 @@ class Scores:
         self.results, self.items = results, list(marks.symbols)
         self.students, self.weights = marks.students, marks.weights
         self.marks = np.array([marks.of(item).astype(np.float32) for item in self.items]).T
-        self.total, self.theta, self.theta_se = (states[c].to_numpy() for c in ("total_score", "theta", "theta_se"))
+        self.total, self.theta, self.theta_se = (
+            states[c].to_numpy() for c in ("total_score", "theta", "theta_se")
+        )
         self.level_chance = read(PATTERN_LEVELS)["ability_level_probability"].to_numpy()
         self.rightly = [*self._rightly(states["state"])]
 
@@ -147,7 +149,11 @@ class Scores:
         for rows in row_blocks(*self.marks.shape):
             given, own = np.isfinite(self.marks[rows]).astype(float), np.nan_to_num(self.marks[rows] - means)
             weights = self.weights[rows]
-            sums += [(own.T * weights) @ own, (given.T * weights) @ given, (given.T * self.students[rows]) @ given]
+            sums += [
+                (own.T * weights) @ own,
+                (given.T * weights) @ given,
+                (given.T * self.students[rows]) @ given,
+            ]
         varies = np.diag(sums[0]) > 1e-9
         products, weights, students = sums[:, varies][:, :, varies]
         if varies.sum() < 2 or students.min() < FEWEST_FOR_A_CORRELATION:

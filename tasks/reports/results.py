@@ -49,7 +49,9 @@ def reworded(wording: ReportSettings, run: Folder) -> ReportSettings:
     dropped = [row.subject for row in tables[FINDINGS] if row.code in (None, *DROPPED)]
     for name in wording.languages[ROOT].attributes:
         if attributes and fold(name) not in map(fold, attributes + dropped):
-            raise Refusal(f"The study file describes {name}, but the attributes are {listing(attributes, 20)}.")
+            raise Refusal(
+                f"The study file describes {name}, but the attributes are {listing(attributes, 20)}."
+            )
     return wording.fitted(attributes, len(tables[LEVELS]))
 
 
@@ -112,8 +114,7 @@ class Results:
         rows = sorted(self.tables[ATTRIBUTES], key=lambda row: row.position)
         are_short = all(len(row.attribute) <= LONGEST_TAG and row.attribute.isascii() for row in rows)
         tags = [row.attribute if are_short else str(row.position) for row in rows]
-        return {
-row.attribute: self._skill(row, tag) for row, tag in zip(rows, tags, strict=True)}
+        return {row.attribute: self._skill(row, tag) for row, tag in zip(rows, tags, strict=True)}
 
     @property
     def wordings(self) -> tuple[Translation, Translation]:
@@ -165,7 +166,9 @@ row.attribute: self._skill(row, tag) for row, tag in zip(rows, tags, strict=True
         names = own.names or usual.names or [self.words("page.level", n=row.level) for row in rows]
         descriptors = own.descriptors or usual.descriptors or [None] * len(rows)
         return {
-            row.level: replace(row, **{"name": names[row.level - 1], "descriptor": descriptors[row.level - 1]})
+            row.level: replace(
+                row, **{"name": names[row.level - 1], "descriptor": descriptors[row.level - 1]}
+            )
             for row in rows
         }
 

@@ -85,12 +85,12 @@ class StudentPages:
         }
         if len(known) < LEAST_RADAR_AXES:
             return ""
-        corners = (f"{p * x:.0f},{p * y:.0f}" for p, (x, y) in zip(known.values(), spokes(len(known)), strict=True))
+        corners = (
+            f"{p * x:.0f},{p * y:.0f}" for p, (x, y) in zip(known.values(), spokes(len(known)), strict=True)
+        )
         shape = f'<polygon class="shape" points="{" ".join(corners)}"/>'
         is_partial = len(known) < len(self.attributes)
-        return "".join(
-            [self._part("radar", tuple(known)), shape, self._part("radar_end", is_partial)]
-        )
+        return "".join([self._part("radar", tuple(known)), shape, self._part("radar_end", is_partial)])
 
 
 def side_by_side(results: Results, students: Sequence[Student]) -> str:

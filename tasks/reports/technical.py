@@ -104,8 +104,16 @@ def _settings(values: Mapping[str, Any], defaults: Mapping[str, Any], prefix: st
 
 def _toml(value: Any) -> str:
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_key(k)} = {_toml(each)}" for k, each in value.items() if each is not None) + "}"
-    return f"[{', '.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value, ensure_ascii=False)
+        return (
+            "{"
+            + ", ".join(f"{_key(k)} = {_toml(each)}" for k, each in value.items() if each is not None)
+            + "}"
+        )
+    return (
+        f"[{', '.join(map(_toml, value))}]"
+        if isinstance(value, list)
+        else json.dumps(value, ensure_ascii=False)
+    )
 
 
 def _key(name: str) -> str:

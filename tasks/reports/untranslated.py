@@ -19,7 +19,9 @@ def untranslated(results: Results) -> Iterator[str]:
 
 def _missing(results: Results) -> Iterator[str]:
     own, usual = results.wordings
-    yield from (name for name in BoardWords.model_fields if getattr(results.settings, name) and not getattr(own, name))
+    yield from (
+        name for name in BoardWords.model_fields if getattr(results.settings, name) and not getattr(own, name)
+    )
     yield from (f"levels.{name}" for name, words in usual.levels if words and not getattr(own.levels, name))
     for key, skill in usual.attributes.items():
         other = own.attributes.get(key, SkillWords())

@@ -16,7 +16,9 @@ ARROW = Pen(ink.BLUE, 1.5)
 
 def hierarchy_links(results: Results) -> list[Row]:
     """The stated hierarchy, or else the one that the data propose."""
-    return results.tables[HIERARCHY_EDGES] or [row for row in results.tables[PREREQUISITES] if row.is_proposed]
+    return results.tables[HIERARCHY_EDGES] or [
+        row for row in results.tables[PREREQUISITES] if row.is_proposed
+    ]
 
 
 def hierarchy_chart(results: Results) -> Markup | None:

@@ -58,7 +58,9 @@ class PathwayMap:
         """To stand alone, so it says what it is of."""
         results, t = self.results, self.results.words
         with t.numerals():
-            return self.svg(t("paths.source", title=results.title, year=results.run.year, n=results.n_students))
+            return self.svg(
+                t("paths.source", title=results.title, year=results.run.year, n=results.n_students)
+            )
 
     def svg(self, note: str = "") -> Markup:
         width = max(LABELS + (max(self.columns.values()) + 1) * (self.card_width + GAP), 460)
