@@ -37,7 +37,7 @@ def cohort_report(results: Results) -> str:
         open_places=list(open_places(results)),
         facility=_facility(results),
         ladder=ladder(results) if frequent else None,
-        rungs=rungs(results),
+        rungs=rungs(results) if frequent else {},
         rungs_left_out=len(frequent) - MOST_RUNGS,
         scores=scores,
         score_chart=score_chart(scores, results.words) if scores else None,

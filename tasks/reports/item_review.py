@@ -1,4 +1,4 @@
-"""The cohort report's review of each item's options."""
+"""The technical report's review of each item's options."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -114,7 +114,8 @@ class Scores:
         )
 
     def of_cohort(self) -> Precision:
-        return self._precision(np.arange(len(self.total)), self.weights, self.students)
+        rows = np.flatnonzero(self.students)  # later scripts follow, with 0
+        return self._precision(rows, self.weights[rows], self.students[rows])
 
     def by_group(self, column: str, names: list[str | None]) -> Iterator[Precision | None]:
         """None for a group that erasures have left too small."""

@@ -1,13 +1,13 @@
 """The template engine. Everything that it is given is text, unless it is `Markup`."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, wraps
 from typing import Any, Concatenate, ParamSpec
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from jinja2.utils import missing
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from tasks.reports.notes import notes, reasons
 from tasks.reports.results import Results
@@ -40,7 +40,7 @@ def environment(language: Language, own: frozenset[tuple[str, str]] = frozenset(
         optimized=False,  # folding constants costs more than it saves
     )
     engine.globals.update(t=Words(language, own=dict(own)), version=VERSION, zip=zip, by=by)
-    filters = (chance, hundredths, marks, notes, number, p_value, percent, points, reasons, row_headers)
+    filters = (chance, hundredths, marks, notes, number, p_value, percent, points, reasons, row_headers, least_width)
     engine.filters.update({each.__name__: each for each in filters})
     engine.tests["starting"] = str.startswith
     return engine
@@ -48,7 +48,12 @@ def environment(language: Language, own: frozenset[tuple[str, str]] = frozenset(
 
 def row_headers(rows: Markup) -> Markup:
     """Makes the first cell of each row its header, by which a screen reader names the others."""
-    return Markup(FIRST_CELL.sub(r'\1<th scope="row"\2</th>', rows))
+    return Markup(FIRST_CELL.sub(r'\1<th scope="row"\2</th>', str(rows)))
+
+
+def least_width(headings: Iterable[object]) -> int:
+    """The characters that a row of headings needs, if no word is broken."""
+    return sum(max(map(len, re.findall(r"[!-\u2e7f]+", escape(each).striptags())), default=2) + 3 for each in headings)
 
 
 def template(name: str, results: Results) -> Template:
@@ -58,7 +63,7 @@ def template(name: str, results: Results) -> Template:
 
 def render(name: str, results: Results, /, **context: Any) -> str:
     with results.words.numerals():
-        return template(name, results).render(context, results=results, tables=results.tables)
+        return template(name, results).render({"t": results.words, "tables": results.tables} | context, results=results)
 
 
 def in_its_numerals(report: Callable[Concatenate[Results, P], str]) -> Callable[Concatenate[Results, P], str]:

@@ -10,6 +10,7 @@ from typing import Any
 from tasks.reports.charts.distributions import error_chart, hci_bins, hci_chart, total_chart
 from tasks.reports.charts.hierarchy import hierarchy_chart, hierarchy_links
 from tasks.reports.headlines import headlines
+from tasks.reports.item_review import item_review
 from tasks.reports.pairs import Pair, pairs
 from tasks.reports.precision import Precision, Scores
 from tasks.reports.rendering import in_its_numerals, render
@@ -64,6 +65,7 @@ def technical_report(results: Results, warehouse: Warehouse) -> str:
         hierarchy_chart=hierarchy_chart(results) if results.determined else None,
         hci_bins=bins,
         hci_chart=hci_chart(bins, t) if bins else None,
+        review=item_review(results),
         steps=dict(_steps(results)),
         abilities=grouped(results.tables[ABILITY_ITEMS], lambda row: row.item),
         pairs=_pairs(warehouse, results),

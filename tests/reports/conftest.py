@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.reports.papers import ITEMS, write_paper
+from tests.reports.papers import ITEMS, write_marks, write_paper
 
 
 @pytest.fixture(scope="session")
@@ -21,6 +21,14 @@ def odd(new_board, tmp_path_factory):
             report=year == 2020,
             **write_paper(tmp_path_factory.mktemp("paper"), year, **changes),
         )
+    return board
+
+
+@pytest.fixture(scope="session")
+def marked(new_board, tmp_path_factory):
+    """Exam `small`: marks in booklets, with no Q-matrix."""
+    board = new_board()
+    board.ingest(**write_marks(tmp_path_factory.mktemp("marks")))
     return board
 
 

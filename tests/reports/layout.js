@@ -4,12 +4,16 @@
   const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
   while (walker.nextNode()) {
     const node = walker.currentNode, text = node.data.trim();
+    if (!text || !node.parentElement.checkVisibility()) continue;
     range.selectNodeContents(node);
     const chart = node.parentElement.closest("svg")?.getBoundingClientRect();
-    for (const box of text ? range.getClientRects() : []) {
+    for (const box of range.getClientRects()) {
       // A line's box is taller than its letters.
-      boxes.push({ node, text, left: box.left, right: box.right, top: box.top + box.height / 5, bottom: box.bottom - box.height / 5 });
-      if (chart && (box.left < chart.left - 1 || box.right > chart.right + 1)) faults.push(`cut off: ${text}`);
+      const isUpright = getComputedStyle(node.parentElement).writingMode != "horizontal-tb";
+      const [dx, dy] = isUpright ? [box.width / 5, 0] : [0, box.height / 5];
+      boxes.push({ node, text, left: box.left + dx, right: box.right - dx, top: box.top + dy, bottom: box.bottom - dy });
+      const isInside = !chart || (box.left >= chart.left - 1 && box.right <= chart.right + 1 && box.top + dy >= chart.top - 1 && box.bottom - dy <= chart.bottom + 1);
+      if (!isInside) faults.push(`cut off: ${text}`);
     }
   }
   boxes.sort((a, b) => a.top - b.top);

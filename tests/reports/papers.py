@@ -62,6 +62,21 @@ def write_paper(folder, seed, shares=(3, 3, 3, 3, 3, 1, 1, 1), study=""):
     return {"files": folder / "responses.csv", "study": folder / "study.toml"}
 
 
+def write_marks(folder, students=900):
+    """Marks out of 3 in three booklets, with no Q-matrix. Gives `Board.ingest`'s arguments."""
+    rng = np.random.default_rng(3)
+    chances = 1 / (1 + np.exp(np.linspace(-1, 1, 12) - 1.2 * rng.normal(size=(students, 1))))
+    marks = pl.DataFrame(rng.binomial(3, chances), [f"q{n}" for n in range(1, 13)], orient="row")
+    booklet = pl.int_range(students) % 3
+    marks.select(
+        student_id=pl.int_range(1, students + 1),
+        school=pl.when(pl.int_range(students) < 400).then(pl.lit("North")).otherwise(pl.lit("South")),
+        **{item: pl.when(booklet != place // 4).then(item) for place, item in enumerate(marks.columns)},
+    ).write_csv(folder / "responses.csv")
+    (folder / "study.toml").write_text('[responses]\ngroups = ["school"]\nblank = "missing"')
+    return {"files": folder / "responses.csv", "study": folder / "study.toml"}
+
+
 def text(page):
     """What a reader sees, with single spaces."""
     return " ".join(html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", page, flags=re.DOTALL)).split())

@@ -1,82 +1,133 @@
-"""Each report in headless Chromium, on a desktop, on a phone and as printed."""
+"""Each report in headless Chromium: on two phones, on a desktop, printed, and checked by axe-core."""
 
 import os
 import shutil
-from pathlib import Path
+from contextlib import contextmanager
+from io import BytesIO
 
 import numpy as np
 import pytest
+from pypdf import PdfReader
 
-from cdm_engine import QMatrix, random_truth
-from cdm_engine.reading_exam import reading_truth
-from tasks.simulation.cohorts import write_cohort
+from cdm_engine import QMatrix, Truth
+from tasks.simulation.cohorts import write_cohort, write_reading_exam
+from tests.reports.browsing import PAPERS, access_faults, layout_faults, print_faults
 from tests.reports.papers import QUICK
 
-LAYOUT = Path(__file__).with_name("layout.js").read_text()
-SCREENS = (("screen", 1100), ("screen", 360), ("print", 688))  # the last is A4 within its margins
+pytestmark = pytest.mark.xdist_group("browser")
+
+DINA_ALONE = QUICK.replace('"GDINA", "DINA", "mixed"', '"DINA"') + "split_half = false\n[ahm]\npropose = false\n"
+# The exam `odd` has long names, hidden groups, students who missed items, and an unlinked year.
 KINDS = {
     "cohort": ([], 2020),
-    "cohort with a hierarchy": ([], 2022),
+    "technical": (["--technical"], 2022),
     "trend": (["--trend"], None),
-    "class": (["--group", "school=Small"], 2020),
-    "school": (["--group", "school=North"], 2020),
+    "hidden class": (["--group", "school=Small"], 2020),
     "student": (["--student", "x" * 200], 2020),
     "side by side": (["--score", 7], 2020),
 }
 
 
 @pytest.fixture(scope="module")
-def faults(tmp_path_factory):
-    """`faults(html)`: console messages, errors, dialogs, requests for anything else, and faults of layout."""
+def opened(tmp_path_factory):
+    """`with opened(html) as (page, events)`: events are messages, errors and requests for anything else."""
     if not (chromium := shutil.which("chromium")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on the PATH")
     from playwright.sync_api import sync_playwright
 
-    def look(html):
-        file, found = tmp_path_factory.mktemp("page") / "report.html", []
+    @contextmanager
+    def open_one(html):
+        file, events = tmp_path_factory.mktemp("page") / "report.html", []
         file.write_text(html, "utf-8")
-        with browser.new_page(offline=True) as page:
+        with context.new_page() as page:
             for event in ("console", "pageerror", "request"):
-                page.on(event, lambda what: found.append(getattr(what, "url", str(what))))
+                page.on(event, lambda what: events.append(getattr(what, "url", str(what))))
             page.goto(file.as_uri())
-            for media, width in SCREENS:
-                page.emulate_media(media=media)
-                page.set_viewport_size({"width": width, "height": 800})
-                found += [f"{media} {width}: {fault}" for fault in page.evaluate(LAYOUT)]
-        return [fault for fault in found if fault != file.as_uri()]
+            events.remove(file.as_uri())
+            yield page, events
 
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
-        yield look
+        context = browser.new_context(offline=True)
+        yield open_one
 
 
-def test_the_check_notices_each_kind_of_fault(faults):
-    labels = '<svg width="60"><text y="20">one</text><text y="22">another, too long</text></svg>'
-    found = " ".join(
-        faults(f'{labels}<img src="absent.png" width="400"><script>throw Error("oops")</script>')
-    )
-    assert all(fault in found for fault in ("one over another", "cut off", "wider", "absent.png", "oops"))
+@pytest.fixture(scope="module")
+def faults(opened):
+    def look(html, *checks):
+        with opened(html) as (page, events):
+            found = [fault for check in checks or (layout_faults, access_faults, print_faults) for fault in check(page)]
+            return found + events
+
+    return look
+
+
+@pytest.fixture(scope="module")
+def reading(new_board, tmp_path_factory):
+    """The demo's exam, in one school of 400 and one of 200."""
+    board, responses = new_board(), write_reading_exam(tmp_path_factory.mktemp("reading"), 600, seed=0)
+    responses.write_text(responses.read_text().replace("school-0002", "school-0001"))
+    study = responses.with_name("study.toml")
+    study.write_text(study.read_text() + DINA_ALONE)
+    board.ingest(responses, study=study)
+    return {"board": board, "exam": "small"}
+
+
+def test_the_checks_notice_each_kind_of_fault(faults):
+    page = """<main><svg width="60"><text y="20">one</text><text y="22">another, too long</text></svg>
+    <img src="absent.png" width="400"><script>throw Error("oops")</script><p style="color:#bbb">pale</p>
+    <table><tr><td>1</td></tr></table><h1>A</h1><h3>Top</h3><figure style="break-before:page">
+    <div style="height:1500px"></div></figure></main>"""
+    found = " ".join(faults(page))
+    layout, printed = ("one over another", "cut off", "wider", "absent.png", "oops"), ("chart split", "parted: Top")
+    access = ("color-contrast", "heading-order", "no name", "no row header", "no values")
+    assert [fault for fault in (*layout, *access, *printed) if fault not in found] == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_report_fits_is_accessible_and_prints_whole(faults, report, kind):
+    options, year = KINDS[kind]
+    assert faults(report(*options, year=year)) == []
+    assert faults(report(*options, "--language", "zh", year=year), layout_faults, print_faults) == []
+
+
+@pytest.mark.parametrize("options", [[], ["--technical"], ["--student", 1], ["--group", "school=North"]])
+def test_so_do_those_on_marks_in_booklets_without_a_qmatrix(faults, report, marked, options):
+    assert faults(report(*options, "--language", "zh", board=marked, exam="small")) == []
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])
-@pytest.mark.parametrize("kind", KINDS)
-def test_each_report_opens_offline_without_a_fault(faults, report, kind, language):
-    options, year = KINDS[kind]
-    assert faults(report(*options, "--language", language, year=year)) == []
+def test_the_demos_charts_print_whole_and_a_students_report_on_one_sheet(faults, opened, report, reading, language):
+    assert faults(report("--language", language, **reading), layout_faults, print_faults) == []
+    with opened(report("--student", "sim-0000001", "--language", language, **reading)) as (page, _):
+        assert [len(PdfReader(BytesIO(page.pdf(format=paper))).pages) for paper in PAPERS] == [1, 1]
 
 
-@pytest.mark.parametrize("exam", ["reading", "eleven", "ecpe"])
-def test_no_label_overlaps_with_few_or_many_attributes(faults, report, board, tmp_path, request, exam):
-    if exam == "ecpe":
-        folder = request.getfixturevalue("shared_data") / "ecpe"
-    else:
-        eleven = QMatrix.of(np.vstack([np.eye(11)] * 3))
-        truth = reading_truth(0) if exam == "reading" else random_truth(eleven)
-        folder = write_cohort(tmp_path, truth, 500, seed=0).parent
-    study = tmp_path / "study.toml"
-    study.write_text(
-        QUICK.replace('"GDINA", "DINA", "mixed"', '"DINA"') + "split_half = false\n[ahm]\npropose = false"
-    )
-    board.ingest(folder / "responses.csv", exam, qmatrix=folder / "qmatrix.csv", study=study)
-    student = board.sql("from students")["student_id"][0]
-    assert faults(report(board=board, exam=exam)) == []
-    assert faults(report("--student", student, "--language", "zh", board=board, exam=exam)) == []
+def test_a_school_of_400_is_short_and_keeps_its_header_ids_and_skills_in_view(opened, report, reading):
+    with opened(report("--group", "school=school-0001", **reading)) as (page, _):
+        assert page.locator(".roster tbody tr").count() >= 400
+        for width in (320, 390, 1280):
+            page.set_viewport_size({"width": width, "height": 700})
+            assert page.evaluate("document.documentElement.scrollHeight") < 6000
+            page.click("nav a[href='#roster']")
+            (part := page.locator(".part").nth(3)).locator("summary").click()
+            (row := part.locator("tbody tr").nth(40)).scroll_into_view_if_needed()
+            names = part.locator("thead .skill")
+            assert "Finding information" in names.all_inner_texts()
+            for each in (row.locator("th"), row.locator("td").last, names.first, names.last):
+                box = each.bounding_box()
+                assert 0 <= box["x"] <= width - box["width"] and -1 <= box["y"] <= 701 - box["height"]  # noqa: PT018
+            part.locator("summary").click()
+        page.emulate_media(media="print")
+        assert page.locator(".roster tbody tr").last.evaluate("(row) => row.checkVisibility()")
+        assert list(layout_faults(page)) == []
+
+
+def test_no_label_overlaps_with_eleven_long_names(faults, report, board, tmp_path):
+    required, states = np.vstack([np.eye(11)] * 3), np.random.default_rng(0).random((60, 11)) < 0.5
+    truth = Truth(QMatrix.of(required), states, np.full(60, 1 / 60), np.where(required @ states.T, 0.9, 0.1))
+    responses, study = write_cohort(tmp_path, truth, 300, seed=0), tmp_path / "study.toml"
+    names = (f'A{k} = {{ name = "Understanding proportional relationships, part {k}" }}' for k in range(1, 12))
+    study.write_text(DINA_ALONE + '[responses]\ngroups = ["school"]\n[attributes]\n' + "\n".join(names))
+    board.ingest(responses, qmatrix=tmp_path / "qmatrix.csv", study=study)
+    for options in ([], ["--technical"], ["--student", "sim-0000001"], ["--group", "school=school-0001"]):
+        assert faults(report(*options, board=board, exam="small"), layout_faults) == []

@@ -1,5 +1,6 @@
 import base64
 import re
+from dataclasses import replace
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -7,17 +8,26 @@ import polars as pl
 import pytest
 from jinja2 import UndefinedError
 
+from cdm_engine.findings import warning
 from tasks.publishing import announcing
 from tasks.reports import cohort
 from tasks.reports.announcing import COHORT_REPORT
 from tasks.reports.rendering import environment
 from tasks.reports.results import Results
+from tasks.reports.rows import Tables, row_type
+from tasks.runtime.rows import finding_row
 from tests.reports.papers import FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, section, text, write_paper
+from warehouse.schema.runs import FINDINGS
 
 
 @pytest.fixture(scope="module")
 def page(report):
     return report()
+
+
+@pytest.fixture(scope="module")
+def technical(report):
+    return report("--technical")
 
 
 @pytest.fixture(scope="module")
@@ -60,17 +70,17 @@ def test_the_map_and_the_ladder_show_the_states_merged_over_the_undetermined_ski
         assert f"{state} {theta:z.2f}".replace("-", "−") in ladder
 
 
-def test_the_model_table_is_that_of_sql(odd, page):
+def test_the_model_table_is_that_of_sql(odd, technical):
     for row in odd.sql("from model_fits where year = 2020").iter_rows(named=True):
         figures = " ".join(f"{row[name]:,.0f}" for name in ("n_parameters", "deviance", "aic", "bic"))
-        assert f"{row['model']}{' ✓' * row['is_selected']} {figures}" in text(section(page, "models"))
+        assert f"{row['model']}{' ✓' * row['is_selected']} {figures}" in text(section(technical, "models"))
 
 
-def test_a_hierarchy_brings_its_hci_and_is_not_passed_off_as_a_finding(odd, page, report):
-    shown = text(report(year=2022))
-    assert f"(HCI) is {odd.sql('from ahm_summary')['mean_hci'].item():.2f}" in shown
-    assert "an assumption, not a finding" in shown
-    assert "HCI" not in text(page)
+def test_a_hierarchy_brings_its_hci_and_is_not_passed_off_as_a_finding(odd, technical, report):
+    mean = odd.sql("from ahm_summary")["mean_hci"].item()
+    assert f"(HCI) is {mean:.2f}" in text(report("--technical", year=2022))
+    assert "an assumption, not a finding" in text(report(year=2022))
+    assert "HCI" not in text(technical)
 
 
 def test_a_small_group_and_the_one_that_would_reveal_it_are_hidden(odd, page):
@@ -101,16 +111,42 @@ def test_raters_agreement_and_an_item_with_dif_are_shown(board, small_exam, repo
     study.write_text(f'{QUICK}[design]\nraters = ["a.csv", "b.csv"]\n[responses]\ngroups = ["sex"]')
     board.ingest(tmp_path / "responses.csv", study=study)
     shown, gap = (
-        text(report(board=board, exam="small")),
+        text(report("--technical", board=board, exam="small")),
         board.sql("from item_dif where item = 'item01'")["dif"],
     )
     assert "All 1.00 1.00 0" in shown
     assert f"item01 sex: true false {100 * gap.item():+.1f}" in shown
 
 
-def test_names_stay_text_and_no_student_is_named(page):
-    assert SCRIPT in text(page)
-    assert not re.search("<script|<img|<i>last|<Sons|pupil-|学生甲", page)
+def test_names_stay_text_and_no_student_is_named(page, technical):
+    for each in (page, technical):
+        assert SCRIPT in text(each)
+        assert not re.search("<script|<img|<i>last|<Sons|pupil-|学生甲", each)
+
+
+def test_the_boards_report_has_no_statistics_and_no_skill_by_its_code_alone(page):
+    shown = text(re.sub('<span class="tag">.*?</span>', "", page)).replace("About A", "")
+    assert not re.search(r"\bA\d\b|BIC|SRMSR|RMSEA|Wald|\w_\w", shown)
+
+
+def test_each_warning_stands_beside_what_it_qualifies(results):
+    found = [
+        warning("skills.unreliable", "A1", attribute="A1", reliability=0.5, limit=0.7, misjudged=0.27),
+        warning("pathways.uncertain", "dominant path", attributes=["A1"]),
+        warning("groups.dif", "class", column="class", items=["item01"]),
+        warning("fit.pairs", "item pairs", pairs=[]),
+        warning("answers.many_blanks", "cohort", share=0.4),
+    ]
+    stored = [row_type(FINDINGS)(**finding_row(each, results.words), step="") for each in found]
+    page = cohort.cohort_report(replace(results, tables=Tables(results.tables.folder, {"findings": stored})))
+    [row] = [text(each) for each in section(page, "mastery").split("<tbody>") if "About A1." in each]
+    assert f"{SCRIPT} is not measured reliably: about 27%" in row
+    assert f"uncertain about the place of {SCRIPT}" in text(section(page, "paths"))
+    assert "differently by class on item01" in text(section(page, "groups"))
+    assert "share a passage" in text(section(page, "trust"))
+    top = text(page.partition("<section")[0])
+    assert "40% of the cells are blank" in top
+    assert re.search(rf"Mastery runs from \d+% for {re.escape(SCRIPT)}.*Mind the warning on {re.escape(SCRIPT)}", top)
 
 
 def test_the_artifacts_hold_text_and_a_picture_but_no_student(odd, results, monkeypatch):
@@ -156,7 +192,7 @@ def test_a_run_that_is_not_current_says_so(odd, report, page, tmp_path):
 
 
 def test_findings_are_in_the_reports_language_with_the_boards_names(odd, report):
-    notes = text(section(report("--language", "zh"), "checks").partition("<ul")[2])
+    notes = text(section(report("--technical", "--language", "zh"), "checks").partition("<ul")[2])
     assert re.search(f"考查 {re.escape(FORMULA)} 的每道题[^。]*{re.escape(SCRIPT)}。", notes)
     assert not re.search("([a-z]+ ){3}", notes.replace(NAMES["A2"], ""))
 

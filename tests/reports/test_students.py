@@ -8,7 +8,7 @@ from cdm_engine import QMatrix, Truth
 from cdm_engine.states import parse_states
 from tasks.reports.bundles import file_stems
 from tasks.simulation.cohorts import write_cohort
-from tests.reports.papers import CLIMBER, FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, text
+from tests.reports.papers import CLIMBER, FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, section, text
 
 BANDS = {"mastery": "Mastered", "partial": "Not clear yet", "non-mastery": "Not yet mastered"}
 COHORT = ("report", "--exam", "odd", "--year", 2020)
@@ -133,6 +133,38 @@ def test_students_with_one_score_and_different_states_stand_side_by_side(report,
     assert len({row["state"][:3] for row in chosen}) == len(chosen) == 3
 
 
+def test_the_side_by_side_page_addresses_the_teacher(report):
+    shown = text(report("--student", "007", "--student", "pupil-1199", "--student", "pupil-0011"))
+    assert "What to teach next" in shown
+    assert not re.search(r"\byour?\b", shown, re.IGNORECASE)
+
+
+def test_the_radar_is_labelled_with_names(pages):
+    labels = text(re.search("<svg.*</svg>", pages["007"], re.DOTALL)[0])
+    assert SCRIPT in labels
+    assert "Costs $5 & $6" in labels
+
+
+def test_a_schools_list_has_each_student_once_in_order_with_their_verdicts(odd, report, states):
+    roster = section(report("--group", "school=North"), "roster")
+    rows = dict(re.findall(r'<th scope="row">([^<]*)(.*?)</tr>', roster))
+    members = [row for row in states if row["school"] == "North" and row["student_id"].startswith("pupil")]
+    assert [each for each in rows if each.startswith("pupil")] == sorted(row["student_id"] for row in members)
+    order = odd.sql("from learning_order where year = 2020 and place > 0 order by place")["attribute"].to_list()
+    bands = odd.sql("select student_id || attribute, band from student_mastery where year = 2020")
+    bands = dict(bands.rows())
+    for row in members:
+        for name, cell in zip(order, rows[row["student_id"]].split('<td class="c')[1:], strict=False):
+            assert ("What to teach next" in cell) == (name == row["next_attribute"])
+            band = bands[row["student_id"] + name]
+            assert f'aria-label="{BANDS[band]}' in cell if band in BANDS else "mark" not in cell
+
+
+def test_ids_that_are_numbers_are_listed_as_they_are_counted(report, marked):
+    roster = section(report("--group", "school=North", board=marked, exam="small"), "roster")
+    assert re.findall(r'<th scope="row">(\d+)', roster) == [str(n) for n in range(1, 401)]
+
+
 def test_a_class_report_groups_its_own_students_by_next_attribute(report, states):
     page = report("--group", "school=North", "--group", "class=a")
     members = [row for row in states if (row["school"], row["class"]) == ("North", "a")]
@@ -153,6 +185,8 @@ def test_a_school_gets_its_stored_estimates_unless_it_is_hidden(odd, tmp_path):
     )
     north = odd.sql("from group_mastery where year = 2020 and group_name = 'North' and attribute = 'A1'")
     assert f"About A1. {north['mastery'].item():.1%}" in text((tmp_path / "North.html").read_text("utf-8"))
+    cohort = odd.sql("from attribute_mastery where year = 2020 and attribute = 'A1'")["mastery"].item()
+    assert f"Cohort: {cohort:.1%}" in text((tmp_path / "North.html").read_text("utf-8"))
     for hidden in ("Tiny", "Small"):
         shown = text((tmp_path / f"{hidden}.html").read_text("utf-8"))
         assert "There are no estimates for this group" in shown
@@ -179,13 +213,22 @@ def test_an_erased_student_is_in_no_stored_report_and_gets_no_new_one(odd, tmp_p
         (["--each", "group"], "--by school"),
         (["--by", "school"], "--by goes with --each"),
         (["--student", "007", "--trend"], "Give one of"),
+        (["--technical", "--group", "school=North"], "Give one of"),
         (["--year", "1999"], "has no current run"),
+        (["--language", "fr"], "no catalogue for fr, only for en"),
     ],
 )
 def test_a_wrong_request_is_explained_and_writes_nothing(odd, tmp_path, options, message):
-    result = odd.cli(*COHORT, *options, "--out", tmp_path / "out")
+    result = odd.cli(*COHORT, *options, "--out", tmp_path / ("out" if "--each" in options else "out.html"))
     assert result.exit_code != 0
     assert message in result.stderr
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["x.docx", "x.pdf", "x.xlsx"])
+@pytest.mark.parametrize("options", [[], ["--technical"], ["--each", "student"]])
+def test_a_name_that_promises_another_format_is_refused(odd, tmp_path, name, options):
+    assert odd.cli(*COHORT, *options, "--out", tmp_path / name).exit_code == 2
     assert not any(tmp_path.iterdir())
 
 

@@ -8,7 +8,7 @@ from math import cos, sin, tau
 from tasks.reports.charts.canvas import Point, fitted
 from tasks.reports.results import Skill
 
-RADIUS, GAP, COLUMN = 100, 14, 116
+RADIUS, GAP, COLUMN = 100, 14, 126
 FONT, LINE = 16, 19
 MOST_LINES = 3
 
@@ -36,13 +36,15 @@ def spokes(count: int) -> tuple[Point, ...]:
 def short_name(skill: Skill, room: float, lines: int) -> list[str]:
     """`room` is in units of the font's size. A name that is cut short starts with its tag."""
     whole = fitted(skill.name, 1, room, lines)
-    return fitted(f"{skill.tag} {skill.name}", 1, room, lines) if whole[-1].endswith("…") else whole
+    if not whole[-1].endswith("…"):
+        return whole
+    return [skill.tag, *fitted(skill.name, 1, room, lines - 1)] if lines > 1 else fitted(f"{skill.tag} {skill.name}", 1, room)
 
 
 def radar_frame(skills: Sequence[Skill]) -> Frame:
     ends = [(round(x), round(y)) for x, y in spokes(len(skills))]
     beside = (len(skills) - 1) // 2
-    lines = MOST_LINES if beside <= 4 else 2
+    lines = MOST_LINES if beside <= 6 else 2
     pitch = lines * LINE + 4
     reach, wide = max(RADIUS + 4, beside * pitch // 2), RADIUS + GAP + COLUMN
     pitch = 2 * reach // beside
