@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+from cdm_engine.design.identifiability import MIN_ITEMS
 from tasks.reports.profiles import Profiles
 from tasks.reports.rows import Row, Tables, by, grouped
 from tasks.reports.settings import Language, ReportSettings, SkillWords, Translation
@@ -192,4 +193,4 @@ class Results:
         if row.never_without:
             others = [each for each in self.attributes if f", {each}, " in f", {row.never_without}, "]
             return self.words("skill.never_without", name=name, others=self.names(others))
-        return self.words("skill.weak" if row.is_determined else "skill.thin", name=name, n=row.items)
+        return self.words("skill.weak" if row.items >= MIN_ITEMS else "skill.thin", name=name, n=row.items)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from io import BytesIO
 
 import numpy as np
+import polars as pl
 import pytest
 from pypdf import PdfReader
 
@@ -63,9 +64,9 @@ def faults(opened):
 
 @pytest.fixture(scope="module")
 def reading(new_board, tmp_path_factory):
-    """The demo's exam, in one school of 400 and one of 200."""
-    board, responses = new_board(), write_reading_exam(tmp_path_factory.mktemp("reading"), 600, seed=0)
-    responses.write_text(responses.read_text().replace("school-0002", "school-0001"))
+    """The demo's exam, with a school of 400."""
+    board, responses = new_board(), write_reading_exam(tmp_path_factory.mktemp("reading"), 2000, seed=0)
+    pl.read_csv(responses).with_columns(school=pl.int_range(2000) // 400).write_csv(responses)
     study = responses.with_name("study.toml")
     study.write_text(study.read_text() + DINA_ALONE)
     board.ingest(responses, study=study)
@@ -103,8 +104,8 @@ def test_the_demos_charts_print_whole_and_a_students_report_on_one_sheet(faults,
 
 
 def test_a_school_of_400_is_short_and_keeps_its_header_ids_and_skills_in_view(opened, report, reading):
-    with opened(report("--group", "school=school-0001", **reading)) as (page, _):
-        assert page.locator(".roster tbody tr").count() >= 400
+    with opened(report("--group", "school=0", **reading)) as (page, _):
+        assert page.locator(".roster tbody tr").count() == 400
         for width in (320, 390, 1280):
             page.set_viewport_size({"width": width, "height": 700})
             assert page.evaluate("document.documentElement.scrollHeight") < 6000
