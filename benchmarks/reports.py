@@ -10,12 +10,12 @@ from benchmarks.harness import COGPATH, FULL_COHORT, Measurement, command, scrat
 SMALL_COHORT = 3000
 # What the step adds to an ingest, which has already imported the flow.
 STEP = """
-import sys, time, types, flows.ingest
+import sys, time, types, flows.ingest, tasks.publishing.announcing
 from warehouse.store import Warehouse
 warehouse = Warehouse.open(sys.argv[1])
 run = types.SimpleNamespace(warehouse=warehouse, id=warehouse.snapshot().runs[0].run_id)
 started = time.perf_counter()
-flows.ingest.report_cohort.fn(run)
+tasks.publishing.announcing.write_report.fn(run)
 print(time.perf_counter() - started)
 """
 
@@ -37,6 +37,7 @@ def everyone(warehouse: Path) -> Iterator[Measurement]:
     result = f"{reports:,} reports in {len(bundles):,} ZIP files, {size / 1e6:,.0f} MB"
     yield Measurement("Every student's report, by school", done.seconds, peak_mb=done.peak_mb, result=result)
     others = {
+        "The technical report": ("report", "--technical", "--out", out / "technical.html"),
         "Every school's report": ("report", "--each", "group", "--by", "school", "--out", out / "schools"),
         "`student_mastery` as CSV": ("export", "student_mastery", "--out", out / "mastery.csv"),
         "`knowledge_states` as Excel": ("export", "knowledge_states", "--out", out / "states.xlsx"),

@@ -40,7 +40,19 @@ def environment(language: Language, own: frozenset[tuple[str, str]] = frozenset(
         optimized=False,  # folding constants costs more than it saves
     )
     engine.globals.update(t=Words(language, own=dict(own)), version=VERSION, zip=zip, by=by)
-    filters = (chance, hundredths, marks, notes, number, p_value, percent, points, reasons, row_headers, least_width)
+    filters = (
+        chance,
+        hundredths,
+        marks,
+        notes,
+        number,
+        p_value,
+        percent,
+        points,
+        reasons,
+        row_headers,
+        least_width,
+    )
     engine.filters.update({each.__name__: each for each in filters})
     engine.tests["starting"] = str.startswith
     return engine
@@ -53,7 +65,10 @@ def row_headers(rows: Markup) -> Markup:
 
 def least_width(headings: Iterable[object]) -> int:
     """The characters that a row of headings needs, if no word is broken."""
-    return sum(max(map(len, re.findall(r"[!-\u2e7f]+", escape(each).striptags())), default=2) + 3 for each in headings)
+    return sum(
+        max(map(len, re.findall(r"[!-\u2e7f]+", escape(each).striptags())), default=2) + 3
+        for each in headings
+    )
 
 
 def template(name: str, results: Results) -> Template:
@@ -63,7 +78,9 @@ def template(name: str, results: Results) -> Template:
 
 def render(name: str, results: Results, /, **context: Any) -> str:
     with results.words.numerals():
-        return template(name, results).render({"t": results.words, "tables": results.tables} | context, results=results)
+        return template(name, results).render(
+            {"t": results.words, "tables": results.tables} | context, results=results
+        )
 
 
 def in_its_numerals(report: Callable[Concatenate[Results, P], str]) -> Callable[Concatenate[Results, P], str]:

@@ -19,7 +19,9 @@ AXE = """async ([tags, rules]) => {
   return violations.map((each) => `${each.id}: ${each.nodes[0].html.slice(0, 120)}`);
 }"""
 # Of many alike, the first stands for the rest.
-UNFOLD = "document.querySelectorAll('details:not(.part + *, .review + *)').forEach((each) => each.open = true)"
+UNFOLD = (
+    "document.querySelectorAll('details:not(.part + *, .review + *)').forEach((each) => each.open = true)"
+)
 
 
 def layout_faults(page):

@@ -48,7 +48,13 @@ use = "Only for planning lessons."
 def write_paper(folder, seed, shares=(3, 3, 3, 3, 3, 1, 1, 1), study=""):
     """The arguments of `Board.ingest`. The last 40 of its 1,200 students were given no item on A3."""
     required, states = parse_states(ROWS).astype(int), parse_states(STATES)
-    success = np.where(required @ states.T == required.sum(axis=1, keepdims=True), 0.88, 0.15)
+    # Were the items all alike, the prior would learn what A4's one item is like, and settle A4 after all.
+    slips, guesses = (
+        np.resize([0.03, 0.25, 0.1, 0.17], (15, 1)),
+        np.resize([0.05, 0.15, 0.3, 0.1, 0.25], (15, 1)),
+    )
+    success = np.where(required @ states.T == required.sum(axis=1, keepdims=True), 1 - slips, guesses)
+    success[-1] = np.where(states[:, 0], 0.55, 0.15)
     truth = Truth(QMatrix.of(required), states, np.array(shares) / sum(shares), success)
     ids = ODD_IDS + [f"pupil-{number:04}" for number in range(len(ODD_IDS), 1200)]
     schools = ["Tiny"] * 4 + ["Small"] * 26 + [CLIMBER, SCRIPT, "North"] * 390

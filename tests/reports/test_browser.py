@@ -17,7 +17,9 @@ from tests.reports.papers import QUICK
 
 pytestmark = pytest.mark.xdist_group("browser")
 
-DINA_ALONE = QUICK.replace('"GDINA", "DINA", "mixed"', '"DINA"') + "split_half = false\n[ahm]\npropose = false\n"
+DINA_ALONE = (
+    QUICK.replace('"GDINA", "DINA", "mixed"', '"DINA"') + "split_half = false\n[ahm]\npropose = false\n"
+)
 # The exam `odd` has long names, hidden groups, students who missed items, and an unlinked year.
 KINDS = {
     "cohort": ([], 2020),
@@ -56,7 +58,11 @@ def opened(tmp_path_factory):
 def faults(opened):
     def look(html, *checks):
         with opened(html) as (page, events):
-            found = [fault for check in checks or (layout_faults, access_faults, print_faults) for fault in check(page)]
+            found = [
+                fault
+                for check in checks or (layout_faults, access_faults, print_faults)
+                for fault in check(page)
+            ]
             return found + events
 
     return look
@@ -79,7 +85,10 @@ def test_the_checks_notice_each_kind_of_fault(faults):
     <table><tr><td>1</td></tr></table><h1>A</h1><h3>Top</h3><figure style="break-before:page">
     <div style="height:1500px"></div></figure></main>"""
     found = " ".join(faults(page))
-    layout, printed = ("one over another", "cut off", "wider", "absent.png", "oops"), ("chart split", "parted: Top")
+    layout, printed = (
+        ("one over another", "cut off", "wider", "absent.png", "oops"),
+        ("chart split", "parted: Top"),
+    )
     access = ("color-contrast", "heading-order", "no name", "no row header", "no values")
     assert [fault for fault in (*layout, *access, *printed) if fault not in found] == []
 
@@ -97,7 +106,9 @@ def test_so_do_those_on_marks_in_booklets_without_a_qmatrix(faults, report, mark
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])
-def test_the_demos_charts_print_whole_and_a_students_report_on_one_sheet(faults, opened, report, reading, language):
+def test_the_demos_charts_print_whole_and_a_students_report_on_one_sheet(
+    faults, opened, report, reading, language
+):
     assert faults(report("--language", language, **reading), layout_faults, print_faults) == []
     with opened(report("--student", "sim-0000001", "--language", language, **reading)) as (page, _):
         assert [len(PdfReader(BytesIO(page.pdf(format=paper))).pages) for paper in PAPERS] == [1, 1]
@@ -127,7 +138,9 @@ def test_no_label_overlaps_with_eleven_long_names(faults, report, board, tmp_pat
     required, states = np.vstack([np.eye(11)] * 3), np.random.default_rng(0).random((60, 11)) < 0.5
     truth = Truth(QMatrix.of(required), states, np.full(60, 1 / 60), np.where(required @ states.T, 0.9, 0.1))
     responses, study = write_cohort(tmp_path, truth, 300, seed=0), tmp_path / "study.toml"
-    names = (f'A{k} = {{ name = "Understanding proportional relationships, part {k}" }}' for k in range(1, 12))
+    names = (
+        f'A{k} = {{ name = "Understanding proportional relationships, part {k}" }}' for k in range(1, 12)
+    )
     study.write_text(DINA_ALONE + '[responses]\ngroups = ["school"]\n[attributes]\n' + "\n".join(names))
     board.ingest(responses, qmatrix=tmp_path / "qmatrix.csv", study=study)
     for options in ([], ["--technical"], ["--student", "sim-0000001"], ["--group", "school=school-0001"]):

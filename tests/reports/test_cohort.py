@@ -1,4 +1,5 @@
 import base64
+import logging
 import re
 from dataclasses import replace
 from types import SimpleNamespace
@@ -146,14 +147,18 @@ def test_each_warning_stands_beside_what_it_qualifies(results):
     assert "share a passage" in text(section(page, "trust"))
     top = text(page.partition("<section")[0])
     assert "40% of the cells are blank" in top
-    assert re.search(rf"Mastery runs from \d+% for {re.escape(SCRIPT)}.*Mind the warning on {re.escape(SCRIPT)}", top)
+    assert re.search(
+        rf"Mastery runs from \d+% for {re.escape(SCRIPT)}.*Mind the warning on {re.escape(SCRIPT)}", top
+    )
 
 
 def test_the_artifacts_hold_text_and_a_picture_but_no_student(odd, results, monkeypatch):
     made = {}
     monkeypatch.setattr(announcing, "flow_run", SimpleNamespace(id="running"))
-    monkeypatch.setattr(announcing, "create_markdown_artifact", lambda body, key, _: made.update({key: body}))
-    announcing.report_cohort.fn(SimpleNamespace(warehouse=odd.warehouse, id=results.run.run_id))
+    monkeypatch.setattr(announcing, "show", lambda key, _, body: made.update({key: body()}))
+    monkeypatch.setattr(announcing, "get_run_logger", logging.getLogger)
+    monkeypatch.setattr(announcing, "standing", lambda _: ("Published.", None))
+    announcing.write_report.fn(SimpleNamespace(warehouse=odd.warehouse, id=results.run.run_id))
 
     assert NAMES["A2"] in text(made["summary"])
     assert not re.search(r"<|\[link|\*so\*|pupil-", made["summary"])
@@ -179,7 +184,7 @@ def test_a_failure_to_draw_loses_no_run(board, tmp_path, monkeypatch, caplog):
     run_id = board.ingest(exam="odd", report=True, **write_paper(tmp_path, seed=1))
     assert board.sql("from runs where is_current")["run_id"].to_list() == [run_id]
     assert not stored_report(board, run_id).exists()
-    assert "report could not be finished (RuntimeError)" in caplog.text
+    assert "The run is stored, but its report is not" in caplog.text
     assert ODD_IDS[-1] not in caplog.text
 
 

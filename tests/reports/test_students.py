@@ -73,7 +73,7 @@ def test_an_attribute_that_only_the_design_leaves_in_doubt_gets_a_verdict(board,
     responses = write_cohort(tmp_path, Truth(QMatrix.of(q), states, np.full(4, 0.25), success), 2000, seed=0)
     (tmp_path / "study.toml").write_text(QUICK)
     board.ingest(responses, "told", qmatrix=tmp_path / "qmatrix.csv", study=tmp_path / "study.toml")
-    assert board.sql("from attributes")["is_determined"].to_list() == [True, False]
+    assert board.sql("from attributes")["never_without"].to_list() == [None, "A1"]
     student = board.sql("from students")["student_id"][0]
     for options in ([], ["--student", student]):
         assert "Cannot be determined" not in text(report(*options, board=board, exam="told"))
@@ -150,7 +150,9 @@ def test_a_schools_list_has_each_student_once_in_order_with_their_verdicts(odd, 
     rows = dict(re.findall(r'<th scope="row">([^<]*)(.*?)</tr>', roster))
     members = [row for row in states if row["school"] == "North" and row["student_id"].startswith("pupil")]
     assert [each for each in rows if each.startswith("pupil")] == sorted(row["student_id"] for row in members)
-    order = odd.sql("from learning_order where year = 2020 and place > 0 order by place")["attribute"].to_list()
+    order = odd.sql("from learning_order where year = 2020 and place > 0 order by place")[
+        "attribute"
+    ].to_list()
     bands = odd.sql("select student_id || attribute, band from student_mastery where year = 2020")
     bands = dict(bands.rows())
     for row in members:

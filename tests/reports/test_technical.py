@@ -29,7 +29,10 @@ def scores(odd):
 def test_the_conditional_error_is_the_true_one_among_students_of_one_total(ability, tops):
     rng = np.random.default_rng(0)
     chances = 1 / (1 + np.exp(np.linspace(-1.5, 1.5, 30) - rng.normal(size=(40_000, 1))))
-    marks, at = rng.binomial(tops, chances).astype(float), 1 / (1 + np.exp(np.linspace(-1.5, 1.5, 30) - ability))
+    marks, at = (
+        rng.binomial(tops, chances).astype(float),
+        1 / (1 + np.exp(np.linspace(-1.5, 1.5, 30) - ability)),
+    )
     own = marks[marks.sum(axis=1) == round(at @ tops)]
     truth = np.sqrt((at * (1 - at)) @ tops)
     assert conditional_error(own, np.ones(len(own)), len(own)) == pytest.approx(truth, rel=0.05)
@@ -47,14 +50,20 @@ def test_the_distribution_is_that_of_sql_and_shows_no_band_of_a_few_students(odd
 def test_the_cohorts_row_agrees_with_the_stored_reliabilities(odd, scores):
     own, where = scores.of_cohort(), "where year = 2020"
     assert own.alpha == pytest.approx(odd.sql(f"from reliability {where}")["cronbach_alpha"].item())
-    assert own.accuracies == pytest.approx(odd.sql(f"from attribute_reliability {where}")["accuracy"][:3], abs=0.005)
+    assert own.accuracies == pytest.approx(
+        odd.sql(f"from attribute_reliability {where}")["accuracy"].to_list()[:3], abs=0.005
+    )
 
 
 def test_a_groups_alpha_is_that_of_its_own_answers_and_a_hidden_group_has_none(odd, page):
-    marks = odd.sql(
-        "select student_id, item, score from responses join students using (year, student_id) "
-        "where year = 2020 and school = 'North'"
-    ).pivot("item", index="student_id").drop("student_id")
+    marks = (
+        odd.sql(
+            "select student_id, item, score from responses join students using (year, student_id) "
+            "where year = 2020 and school = 'North'"
+        )
+        .pivot("item", index="student_id")
+        .drop("student_id")
+    )
     covariances = marks.to_pandas().cov().to_numpy()
     alpha = 15 / 14 * (1 - np.trace(covariances) / covariances.sum())
     shown = text(section(page, "precision"))
@@ -64,7 +73,9 @@ def test_a_groups_alpha_is_that_of_its_own_answers_and_a_hidden_group_has_none(o
 
 
 def test_the_eigenvalues_are_those_of_the_items_correlations(odd, scores):
-    marks = odd.sql("select student_id, item, score from responses where year = 2020").pivot("item", index="student_id")
+    marks = odd.sql("select student_id, item, score from responses where year = 2020").pivot(
+        "item", index="student_id"
+    )
     values = np.linalg.eigvalsh(marks.select(pl.exclude("student_id")).to_pandas().corr())[::-1]
     assert scores.spectrum().values == pytest.approx(values[:4], abs=0.02)
 
@@ -73,8 +84,12 @@ def test_its_study_file_and_command_give_the_same_run(odd, page, tmp_path):
     write_paper(tmp_path, 2020)
     for role in ("responses", "qmatrix"):
         shutil.move(tmp_path / f"{role}.csv", tmp_path / role)
-    (tmp_path / "study.toml").write_text(html.unescape(re.search('id="study">(.*?)</pre>', page, re.DOTALL)[1]))
-    run, checksums = name_run("odd", 2020, tmp_path / "responses", Study.load(tmp_path / "study.toml"), tmp_path)
+    (tmp_path / "study.toml").write_text(
+        html.unescape(re.search('id="study">(.*?)</pre>', page, re.DOTALL)[1])
+    )
+    run, checksums = name_run(
+        "odd", 2020, tmp_path / "responses", Study.load(tmp_path / "study.toml"), tmp_path
+    )
     shown = text(section(page, "reproduce"))
     assert f"Run {run.run_id} was computed" in shown
     assert all(f"{role} {checksum}" in shown for role, checksum in checksums.items())
@@ -90,7 +105,13 @@ def test_linking_gives_each_anchor_and_compares_no_unlinked_years(report, page):
 
 def test_it_needs_no_qmatrix(report, marked):
     shown = text(report("--technical", board=marked, exam="small"))
-    for part in ("different booklets", "q1 3 0, 1, 2, 3 600", "North 400", "no Q-matrix was given", "Answers to each"):
+    for part in (
+        "different booklets",
+        "q1 3 0, 1, 2, 3 600",
+        "North 400",
+        "no Q-matrix was given",
+        "Answers to each",
+    ):
         assert part in shown
 
 

@@ -38,7 +38,11 @@ def short_name(skill: Skill, room: float, lines: int) -> list[str]:
     whole = fitted(skill.name, 1, room, lines)
     if not whole[-1].endswith("…"):
         return whole
-    return [skill.tag, *fitted(skill.name, 1, room, lines - 1)] if lines > 1 else fitted(f"{skill.tag} {skill.name}", 1, room)
+    return (
+        [skill.tag, *fitted(skill.name, 1, room, lines - 1)]
+        if lines > 1
+        else fitted(f"{skill.tag} {skill.name}", 1, room)
+    )
 
 
 def radar_frame(skills: Sequence[Skill]) -> Frame:
