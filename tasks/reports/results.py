@@ -44,7 +44,7 @@ def skill_names(warehouse: Warehouse, runs: Iterable[RunEntry]) -> dict[str, str
 
 
 def reworded(wording: ReportSettings, run: Folder) -> ReportSettings:
-    """New words for a stored run. As in a first ingest, those for an attribute that it never had are refused."""
+    """New words for a stored run. As in a first ingest, those for an unknown attribute are refused."""
     tables = Tables(run)
     attributes = [row.attribute for row in tables[ATTRIBUTES]]
     dropped = [row.subject for row in tables[FINDINGS] if row.code in (None, *DROPPED)]

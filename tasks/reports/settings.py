@@ -49,7 +49,7 @@ class Translation(BoardWords):
     phrases: dict[str, str] = {}
 
     def fitted(self, attributes: Sequence[str], n_levels: int) -> Self:
-        """To a run: with its spelling of the attributes, and words for the levels only if they are as many."""
+        """To a run: with its spelling of the attributes, and words for the levels if they are as many."""
         spelling = {fold(name): name for name in attributes}
         skills = {spelling.get(fold(name), name): words for name, words in self.attributes.items()}
         return self.model_copy(update={"attributes": skills, "levels": self.levels.of(n_levels)})

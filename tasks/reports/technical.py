@@ -9,6 +9,7 @@ from typing import Any
 
 from tasks.reports.charts.distributions import error_chart, hci_bins, hci_chart, total_chart
 from tasks.reports.charts.hierarchy import hierarchy_chart, hierarchy_links
+from tasks.reports.groups import MOST_GROUPS
 from tasks.reports.headlines import headlines
 from tasks.reports.item_review import item_review
 from tasks.reports.pairs import Pair, pairs
@@ -26,7 +27,7 @@ from warehouse.schema.models import ABILITY_ITEMS, ITEM_FITS, ITEM_PROBABILITIES
 from warehouse.store import Warehouse
 
 MOST_COMBINATIONS = 16
-MOST_GROUPS = 30
+COMMAND = "cogpath ingest responses --exam {exam} --year {year} --study study.toml"
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def technical_report(results: Results, warehouse: Warehouse) -> str:
         abilities=grouped(results.tables[ABILITY_ITEMS], lambda row: row.item),
         pairs=_pairs(warehouse, results),
         manifest=manifest,
-        command=f"cogpath ingest responses --exam {shlex.quote(run.exam)} --year {run.year} --study study.toml",
+        command=COMMAND.format(exam=shlex.quote(run.exam), year=run.year),
         study="\n".join(_settings(manifest.settings, Study().settings())),
     )
 

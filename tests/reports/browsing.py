@@ -14,8 +14,9 @@ SCREENS = (("screen", 320), ("screen", 390), ("screen", 1280), ("print", 688))  
 PAPERS = ("A4", "Letter")
 WCAG_22_AA = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"]
 AXE = """async ([tags, rules]) => {
-  const wanted = [...axe.getRules(tags).filter((rule) => !rule.tags.includes("deprecated")).map((rule) => rule.ruleId), ...rules];
-  const { violations } = await axe.run({ runOnly: { type: "rule", values: wanted }, resultTypes: ["violations"] });
+  const current = axe.getRules(tags).filter((rule) => !rule.tags.includes("deprecated"));
+  const runOnly = { type: "rule", values: [...current.map((rule) => rule.ruleId), ...rules] };
+  const { violations } = await axe.run({ runOnly, resultTypes: ["violations"] });
   return violations.map((each) => `${each.id}: ${each.nodes[0].html.slice(0, 120)}`);
 }"""
 # Of many alike, the first stands for the rest.
