@@ -49,7 +49,7 @@ class Matching:
             sums = [self._sums(side.patterns, is_counted) for side in sides]
             usual = float(np.median(sums[0][1]))
             gaps = []
-            for j in items:
+            for j in items.tolist():
                 own = [
                     each if is_counted[j] else each + self._terms(side.patterns, j)
                     for side, each in zip(sides, sums, strict=True)
@@ -65,7 +65,7 @@ class Matching:
 
     def _sums(self, patterns: Patterns, is_counted: BoolArray) -> FloatArray:
         sums = np.zeros((2, len(patterns.weights)))
-        for j in np.flatnonzero(is_counted):
+        for j in np.flatnonzero(is_counted).tolist():
             sums += self._terms(patterns, j)
         return sums
 
@@ -118,7 +118,7 @@ def _odds_ratio(sides: tuple[Sampled, Sampled], strata: list[IntArray], item: in
         [np.bincount(own, side.patterns.weights, size) for side, own in zip(sides, cells, strict=True)]
     )
     counts = tables.reshape(2, -1, width)[..., 1:]  # (sides, strata, categories)
-    inverse = ratio(1.0, counts.sum(axis=(0, 2)), 0)[:, None]
+    inverse = ratio(np.ones(1), counts.sum(axis=(0, 2)), 0)[:, None]
     leads = np.subtract.outer(np.arange(width - 1), np.arange(width - 1)).clip(
         0
     )  # the cuts between two categories

@@ -6,7 +6,6 @@ gap is therefore its difference in shift, less what the other items' differences
 squares). In the ability model the states are abilities, and the same holds.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from scipy.special import chdtrc
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.inference.survey import Sampled
-from cdm_engine.inference.tilts import SPREAD, Tilt
+from cdm_engine.inference.tilts import SPREAD, Tilt, shifted
 
 LEVEL = 0.05  # the chance of flagging any item when none differs, before the size is looked at
 SLOPE = 0.8 * 0.2  # a size is the gap in success for a student whose chance is 0.8
@@ -65,22 +64,31 @@ class Shifts:
         tilt, count, (patterns, sampling) = self.tilt, len(self.tilt.features), self.students
         covariance = SPREAD**2 * tilt.covariance[count:, count:]
         if not sampling.is_simple(patterns):
-            scores = tilt.influence(np.linalg.inv(tilt.covariance)[count:])
+            scores = tilt.influence(np.linalg.inv(tilt.covariance)[count:].astype(float))
             covariance *= sampling.design_effect(patterns, scores)
         return Estimates(tilt.shifts, covariance)
 
     @cached_property
-    def slopes(self) -> FloatArray:
-        """(2, items): how the expected category grows with b, and with the log odds of all its cuts."""
+    def logits_per_shift(self) -> FloatArray:
+        """(items,): the move in the log odds of all its cuts that changes an item's mean as b = 1 does."""
         steps, z = self.tilt.patterns.item_steps, self.tilt.estimate
         at_least = steps.at_least(self.tilt.success_at(z))
         variance = steps.squares(at_least) - steps.per_item(at_least) ** 2
-        both = np.array([variance, steps.per_item(at_least * (1 - at_least))])
-        return np.asarray(both @ self.tilt.shares_at(z) + 1e-12)
+        by_shift, by_cuts = np.array(
+            [variance, steps.per_item(at_least * (1 - at_least))]
+        ) @ self.tilt.shares_at(z)
+        return np.asarray((by_shift + 1e-12) / (by_cuts + 1e-12))
+
+    def gains(self, items: IntArray, parts: FloatArray) -> FloatArray:
+        """The success per step that these items owe to these parts of their shifts."""
+        tilt, steps, without = self.tilt, self.tilt.patterns.item_steps, self.tilt.shifts
+        without[items] -= parts
+        now, else_ = (steps.at_least(shifted(tilt.patterns, tilt.success, b)) for b in (tilt.shifts, without))
+        return np.asarray(steps.per_item((now - else_) @ tilt.shares_at(tilt.estimate)) / steps.counts)[items]
 
 
 def screen(
-    first: Estimates, second: Shifts, items: Sequence[int] | IntArray, loadings: FloatArray, least_size: float
+    first: Estimates, second: Shifts, items: IntArray, loadings: FloatArray, least_size: float
 ) -> tuple[BoolArray, list[Gap]]:
     """Which of these items differ, and their gaps. The clearest is freed first, since it distorts the others.
 
@@ -92,16 +100,18 @@ def screen(
         (first.covariance + second.estimates.covariance)[own],
     )
     variance = sampled + (loadings @ loadings.T)[own] + WOBBLE**2 * np.eye(len(apart))
-    by_shift, by_cuts = second.slopes[:, items]
-    to_logits, to_mean = by_shift / by_cuts, by_shift / second.tilt.patterns.item_steps.counts[items]
+    to_logits = second.logits_per_shift[items]
     is_free = np.zeros(len(apart), dtype=bool)
     while True:
         precision = np.linalg.inv(variance + np.diag(1e4 * is_free))
         contrasts = precision / np.diag(precision)[:, None]
-        found, errors = contrasts @ apart, np.sqrt(np.vecdot(contrasts @ sampled, contrasts))
+        found, unseen = contrasts @ apart, contrasts @ loadings[items, 0]  # a lone item is all unseen
+        errors = np.sqrt(np.vecdot(contrasts @ sampled, contrasts) + unseen**2)
         gaps = [
             Gap(*row)
-            for row in np.transpose([found * to_logits, errors * to_logits, found * to_mean]).tolist()
+            for row in np.transpose(
+                [found * to_logits, errors * to_logits, second.gains(items, found)]
+            ).tolist()
         ]
         suspects = [j for j, gap in enumerate(gaps) if not is_free[j] and gap.counts(least_size, len(gaps))]
         if not suspects:

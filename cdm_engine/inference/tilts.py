@@ -49,6 +49,11 @@ class Tilt:
         return np.asarray(axes / values.clip(1) @ axes.T)
 
     @property
+    def converged(self) -> bool:
+        """Whether Newton's next step would be under a tenth of a standard error."""
+        return bool(self._gradient @ self.covariance @ self._gradient < 0.01)
+
+    @property
     def shifts(self) -> FloatArray:
         """(items,) b"""
         return SPREAD * self.estimate[len(self.features) :]

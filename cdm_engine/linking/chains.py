@@ -53,7 +53,7 @@ def _attribute(first: AttributeChange, second: AttributeChange) -> AttributeChan
 
 def _scale(first: Scale, second: Scale) -> Scale:
     """The second link's errors are in the units of the cohort between the two."""
-    units = np.outer(*[[first.deviation, 1]] * 2)
+    units = np.outer([first.deviation, 1], [first.deviation, 1])
     sampling = first.sampling + units * (np.array(second.sampling) - 2 * np.array(second.shared))
     return Scale(
         first.mean + first.deviation * second.mean,

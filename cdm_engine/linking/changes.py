@@ -23,7 +23,7 @@ MOST_PRIOR_PART = 0.5  # of the variance of a change that the anchors decide
 SLIGHT = 0.01  # a standard deviation of a change that misleads nobody, whoever decides it
 
 
-def ability_scale(anchors: Anchors, wobble: float) -> Scale:
+def ability_scale(anchors: Anchors, wobble: float) -> Scale | None:
     model = anchors.before.abilities
 
     def standardised(*shares: FloatArray) -> FloatArray:
@@ -32,6 +32,8 @@ def ability_scale(anchors: Anchors, wobble: float) -> Scale:
         return np.array([(means[1] - means[0]) / deviations[0], np.log(deviations[1] / deviations[0])])
 
     movement = Movement(anchors, model, ability_features(model), wobble)
+    if not movement.converged:
+        return None
     mean, spread = movement.value(standardised).tolist()
     sampling, _, linking, shared = movement.errors(standardised, lambda a, b: a @ b.T)
     return Scale(mean, float(np.exp(spread)), sampling.tolist(), linking.tolist(), shared.tolist())
@@ -75,7 +77,7 @@ class SkillChanges:
         return dict(zip(map("".join, labels), self._of_totals(members, members @ fit.shares)[0], strict=True))
 
     @cached_property
-    def _movement(self) -> Movement:
+    def movement(self) -> Movement:
         posterior = self.anchors.before.posterior
         is_anchored = [self._count(name) > 0 for name in self.anchors.before.attributes]
         draws = posterior.cell_draws[spaced(len(posterior.cell_draws), DRAWS)]
@@ -92,10 +94,10 @@ class SkillChanges:
             odds = logit(np.clip([published, summing @ second, summing @ first], 1e-9, 1 - 1e-9))
             return np.asarray(expit(odds[0] + odds[1] - odds[2]))
 
-        sampling, prior, linking, shared = self._movement.errors(
+        sampling, prior, linking, shared = self.movement.errors(
             lambda first, second: summing @ (second - first)
         )
-        figures = np.transpose([published, self._movement.value(later), sampling, linking, shared]).tolist()
+        figures = np.transpose([published, self.movement.value(later), sampling, linking, shared]).tolist()
         return [Change(*each) for each in figures], prior <= np.maximum(MOST_PRIOR_PART * sampling, SLIGHT**2)
 
     def _qualified(self, name: str, change: Change, is_decided: bool) -> AttributeChange:

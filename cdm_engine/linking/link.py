@@ -22,6 +22,7 @@ FEWEST_ANCHORS = 3  # for the ability scale
 
 ALL_RECODED = reason("linking.all_recoded")
 MOSTLY_DRIFTED = reason("linking.mostly_drifted")
+NOT_CONVERGED = reason("linking.not_converged")
 PARTIAL = reason("linking.partial")
 NO_SCALE = reason("linking.no_scale", least=FEWEST_ANCHORS)
 
@@ -54,6 +55,8 @@ def link_cohorts(
         if not shared:
             return Link(kind, [], screened, scale=scale) if scale else unlinked([], NO_SCALE, screened)
         skills = SkillChanges(stable, wobble, shared)
+        if not skills.movement.converged:
+            return unlinked(shared, NOT_CONVERGED, screened)
         why = NO_SCALE if not scale else None if all(each.anchors for each in skills.attributes) else PARTIAL
         return Link(kind, skills.attributes, screened, skills.states, scale, why)
 
@@ -86,7 +89,7 @@ def _screen(anchors: Anchors, has_skills: bool, drift: float) -> tuple[BoolArray
         sizes = later.tilt.patterns.n_students / model.n_students
         earlier = Estimates(np.zeros(len(items)), later.estimates.covariance * sizes)
     discrimination = np.array([before.abilities.parameters(item)[0] for item in items])
-    return screen(earlier, later, range(len(items)), item_loadings(discrimination, required), drift)
+    return screen(earlier, later, np.arange(len(items)), item_loadings(discrimination, required), drift)
 
 
 def _wobble(gaps: Sequence[Gap]) -> float:

@@ -6,7 +6,7 @@ twice, and equal cohorts show no change. The other items would pull the cut towa
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +41,10 @@ class Movement:
     wobble: float  # the variance of an anchor's shift
     draws: Sequence[FloatArray] = ()  # of the model's success
 
+    @property
+    def converged(self) -> bool:
+        return all(tilt.converged for tilt in (self._earlier, self._later) if tilt)
+
     def value(self, quantities: Quantities) -> FloatArray:
         return self._at(quantities, self._estimate)
 
@@ -54,7 +58,7 @@ class Movement:
 
     @cached_property
     def _earlier(self) -> Tilt | None:
-        return self.anchors.before.patterns and self.anchors.tilt(0, self.model, self.features)
+        return self.anchors.tilt(0, self.model, self.features) if self.anchors.before.patterns else None
 
     @cached_property
     def _later(self) -> Tilt:
@@ -85,8 +89,8 @@ class Movement:
         if len(self.draws) > 1:
             tables = [self.anchors.success(self.model, each) for each in self.draws]
             sampling += np.cov(
-                [self._both(lambda tilt, own=own: tilt.moved(own)) for own in tables], rowvar=False
-            )  # type: ignore[misc]
+                [self._both(partial(Tilt.moved, success=each)) for each in tables], rowvar=False
+            )
         if self.wobble:
             nudges = NUDGE * np.eye(len(later.patterns.items))
             moves = [later.moved(shifted(later.patterns, later.success, b)) - later.estimate for b in nudges]

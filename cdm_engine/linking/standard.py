@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import least_squares
-from scipy.special import expit, logit, ndtri, softmax
+from scipy.special import betaincinv, expit, logit, softmax
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.inference.posterior.chain import spaced
@@ -169,10 +169,8 @@ def _averaging_to(
     draws = posterior.draws_for(patterns)
 
     def on_point(tilt: FloatArray) -> FloatArray:
-        return (
-            expect(patterns, fit.success, _scaled(prior, np.exp(held @ tilt))).students
-            / patterns.weights.sum()
-        )
+        found = expect(patterns, fit.success, _scaled(prior, np.exp(held @ tilt)))
+        return np.asarray(found.students / patterns.weights.sum())
 
     def on_draws(tilt: FloatArray) -> FloatArray:
         shares = _scaled(draws.shares, np.exp(held @ tilt))
@@ -203,17 +201,20 @@ def _averaging_to(
 def _with_errors(
     posterior: Posterior, before: Calibration, changes: list[AttributeChange | None]
 ) -> Posterior:
-    """A linked attribute's draws are normal in log odds, with the standard's error and the link's."""
+    """A linked attribute's draws have a beta distribution, with the standard's error and the link's."""
     draws, widening, prior_part = (
         each.copy() for each in (posterior.mastery_draws, posterior.widening, posterior.prior_part)
     )
-    normal, rng = ndtri((np.arange(len(draws)) + 0.5) / len(draws)), np.random.default_rng(0)
+    places, rng = (np.arange(len(draws)) + 0.5) / len(draws), np.random.default_rng(0)
     for k, each in enumerate(changes):
         if each and (change := each.estimate):
             mastery = np.clip(change.after, 1e-4, 1 - 1e-4)
             earlier = (before.half_widths[each.attribute] / Z) ** 2 if before.patterns else 0
             variance = change.variance + max(earlier, change.shared) - 2 * change.shared
-            spread = np.sqrt(max(variance, change.variance / 4)) / (mastery * (1 - mastery))
-            draws[:, k], widening[k] = expit(logit(mastery) + min(spread, 3) * rng.permutation(normal)), 1
+            size = max(mastery * (1 - mastery) / max(variance, change.variance / 4, 1e-12) - 1, 1)
+            draws[:, k] = betaincinv(
+                mastery * size + 0.5, (1 - mastery) * size + 0.5, rng.permutation(places)
+            )
+            widening[k] = 1
             prior_part[k] = before.posterior.prior_part[before.attributes.index(each.attribute)]
     return replace(posterior, mastery_draws=draws, widening=widening, prior_part=prior_part)

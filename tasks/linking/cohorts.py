@@ -36,7 +36,9 @@ class Paper:
 
     @classmethod
     def of(cls, year: int, items: Iterable[str], declared: pl.DataFrame) -> Self:
-        questions = [dict(rows.iter_rows()) for rows in declared.partition_by("anchor", include_key=False)]
+        questions: list[Question] = [
+            dict(rows.iter_rows()) for rows in declared.partition_by("anchor", include_key=False)
+        ]
         return cls(year, {fold(item): item for item in items}, questions)
 
     def item(self, question: Question) -> str | None:
@@ -92,7 +94,7 @@ def linkable(
         )
     intervals = None if mastery is None else mastery.select("mastery_low", "mastery_high").to_numpy().T
     return Calibration(
-        patterns, posterior, ability, intervals, patterns and survey_design(patterns, drawn), link
+        patterns, posterior, ability, intervals, survey_design(patterns, drawn) if patterns else None, link
     )
 
 

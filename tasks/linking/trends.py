@@ -117,9 +117,10 @@ def level_change_rows(pair: Compared, placed: Mapping[int, Placed]) -> Iterator[
 def scale_rows(placed: Mapping[int, Placed], pairs: Sequence[Compared]) -> Iterator[Row]:
     for year, each in placed.items():
         span = spanning(pairs, each.base.year, year)
+        scale = span.link.scale if span else None
         row = {"run_id": each.cohort.run_id, "mean": each.mean, "deviation": each.deviation}
         row |= dict(zip(("shift", "stretch"), each.line, strict=True))
-        yield each.years | row | interval(span and span.link.scale and span.link.scale.mean_change, np.inf)
+        yield each.years | row | interval(scale.mean_change if scale else None, np.inf)
 
 
 def trend_rows(cohorts: Sequence[Cohort], pairs: Sequence[Compared]) -> Iterator[Row]:

@@ -110,6 +110,10 @@ def test_two_anchors_do_not_link_abilities(first, grown):
     assert (link.kind, link.scale) == ("anchored", None)
 
 
+def test_a_lone_anchor_cannot_be_seen_to_drift(first, grown):
+    assert link_cohorts(first, grown, same(["item01"])).stable == same(["item01"])
+
+
 def test_years_compare_on_the_attributes_that_they_share(papers, first):
     q, truth = papers.base.qmatrix, papers.truth(growth=0.3)
     renamed = replace(

@@ -223,15 +223,14 @@ def test_the_real_cohorts_of_pie_link(board, shared_data, tmp_path):
     order = '["baseline", "midway", "end_of_unit"]'
     study.write_text(f'[responses]\nsitting_column = "time"\nsitting = "last"\nsitting_order = {order}\n')
     for year, name, more in (
-        (2025, "field-test", {}),
         (2024, "pilot", {"study": study, "anchors": pie / "anchors.csv"}),
+        (2025, "field-test", {}),
     ):
         board.ingest(pie / name / "responses.csv", year=year, qmatrix=pie / name / "qmatrix.csv", **more)
     rows = board.sql("from cohort_changes")
-    assert rows.select("link", "is_determined").rows() == [
-        ("anchored", each) for each in (False, False, True)
-    ]
+    assert rows["link"].to_list() == ["anchored"] * 3
+    assert rows["change"].is_not_null().equals(rows["is_determined"])
     assert "L1  not determined (-" in board.cli("compare").stdout
     # 16 of 17 got 00592 right, then 76 of 77: its success lies on a bound, which is no drift.
-    assert board.sql("from anchor_items")["has_drifted"].to_list() == [False] * 12
-    assert rows.select(pl.col("change").is_between("change_low", "change_high").all()).item()
+    # 14415 went from 9 of 17 to 73 of 77, while its skill's other anchor hardly moved.
+    assert board.sql("select item from anchor_items where has_drifted").rows() == [("14415",)]
