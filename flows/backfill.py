@@ -1,6 +1,7 @@
 """Many years of one exam at once."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from flows.fields import Name, OptionalPath, RequiredPath, warehouse_of
 from flows.ingest import ingest_year
 from flows.subflows import finish, outcomes, subflows
 from flows.workers import cohorts_at_once
+from tasks.linking.earlier import declares_anchors
+from tasks.study import Study
 from warehouse.errors import Refusal
 
 PLACEHOLDER = "{year}"
@@ -31,7 +34,7 @@ def backfill_years(
     hold: bool = False,
     warehouse: OptionalPath = None,
 ) -> list[str]:
-    """Ingest several years of one exam. A year that is refused does not stop the others.
+    """Ingest several years of one exam, oldest first. A year that is refused does not stop the others.
 
     Args:
         responses: The response files, with {year} where the year goes: /data/reading-{year}.csv.
@@ -54,10 +57,18 @@ def backfill_years(
     store = warehouse_of(warehouse)
     ingest = partial(ingest_year, exam=exam, hold=hold, warehouse=store)
     calls = {str(year): partial(ingest, year=year, **_of(year, files)) for year in sorted(years)}
-    with subflows(calls, cohorts_at_once()) as ingests:
+    at_once = 1 if any(_is_linked(_of(year, files)) for year in years) else cohorts_at_once()
+    with subflows(calls, at_once) as ingests:
         finish(ingests)
     ending = outcomes(ingests, store)
     return completed([each.result() for each in ingests.values()], *ending)
+
+
+def _is_linked(files: Mapping[str, Path]) -> bool:
+    """Such a year needs the one before it. A faulty study file is its own ingest's to refuse."""
+    with suppress(Refusal):
+        return declares_anchors(Study.load(files.get("study"), anchors=files.get("anchors")).settings())
+    return False
 
 
 def _of(year: int, files: Mapping[str, Path | None]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from tasks.reports.settings import LevelWords, ReportSettings, SkillWords, Trans
 from tasks.runtime.sources import Setting
 from tasks.statistics.settings import StatisticsSettings
 from warehouse.errors import Refusal
+from warehouse.readers.names import find
 from warehouse.readers.settings import ResponseSettings
 from warehouse.rewording import ROOT
 
@@ -45,6 +46,14 @@ class Study(BaseModel):
     reports: ReportSettings = ReportSettings()
     linking: LinkSettings = LinkSettings()
     groups: GroupSettings = GroupSettings()
+
+    @model_validator(mode="after")
+    def _reads_the_design(self) -> Self:
+        """The readers carry a survey's design columns as they do the groups."""
+        groups = self.responses.groups
+        if more := [name for name in self.groups.design if find(groups, [name]) is None]:
+            vars(self)["responses"] = self.responses.model_copy(update={"groups": (*groups, *more)})
+        return self
 
     @classmethod
     def load(cls, file: Path | None = None, **files: Path | None) -> Self:

@@ -13,7 +13,7 @@ from warehouse import schema
 from warehouse.errors import Damage
 from warehouse.folders import Folder
 from warehouse.integrity import ADVICE
-from warehouse.manifests import MANIFEST, Manifest
+from warehouse.manifests import MANIFEST, STANDARD, Manifest
 from warehouse.schema import Relation, Table, View
 from warehouse.schema.runs import EVENTS, RUNS
 from warehouse.snapshot import RunEntry, Snapshot
@@ -26,7 +26,12 @@ def definitions(warehouse: Warehouse, snapshot: Snapshot, damaged: Collection[Pa
     folders = [warehouse.folder(entry) for entry in snapshot.entries]
     current = [warehouse.folder(entry) for entry in snapshot.entries if entry.is_current]
     manifests = read_manifests(folders)
-    runs = [_run_row(run, manifests.get(warehouse.folder(run).path)) for run in snapshot.runs]
+    own = [(run, manifests.get(warehouse.folder(run).path)) for run in snapshot.runs]
+    calibrations = {
+        each.inputs.get("calibration", run.run_id) for run, each in own if each and run.is_current
+    }
+    replaced = {event.run_id for event in snapshot.events} - calibrations
+    runs = [_run_row(*each, replaced) for each in own]
     events = [asdict(event) for event in snapshot.events]
     statements = ["create schema history"]
     for name, shown in (("main", current), ("history", folders)):
@@ -103,12 +108,15 @@ def _failure(folder: Folder, file: Path) -> str:
     return f"select {labels} where error({literal(f'{file} is missing or damaged. {ADVICE}')})"
 
 
-def _run_row(run: RunEntry, manifest: Manifest | None) -> dict[str, Any]:
+def _run_row(run: RunEntry, manifest: Manifest | None, replaced: Collection[str]) -> dict[str, Any]:
     if manifest is None:
         return dict.fromkeys(column.name for column in RUNS.columns) | vars(run)
+    standard = manifest.inputs.get(STANDARD)
     return {
         **vars(run),
         **vars(manifest),
+        "standard_run_id": standard,
+        "standard_is_replaced": standard and standard in replaced,
         "responses_fingerprint": manifest.inputs["responses"],
         "input_fingerprints": json.dumps(manifest.inputs),
         "settings": json.dumps(manifest.settings | {"reports": run.wording}, ensure_ascii=False),

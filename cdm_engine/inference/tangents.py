@@ -12,9 +12,6 @@ from scipy import linalg, sparse
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.inference.derivatives import item_jacobian, item_models
 from cdm_engine.inference.scores import ItemScores
-from cdm_engine.irt import Fit2PL
-from cdm_engine.kernel.estep import expect
-from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 from cdm_engine.steps import ItemSteps
 
@@ -44,27 +41,6 @@ class Tangents:
         steps, features = ItemSteps.of(fit.categories_of(items)), free_features(fit.states, fit.shares)
         return cls(steps, success[fit.item_steps.rows(items)], fit.shares, slopes, features)
 
-    @classmethod
-    def of_2pl(cls, fit: Fit2PL, patterns: Patterns) -> Self:
-        """The last two parameters are the cohort's mean and the log of its standard deviation."""
-        standard = (fit.nodes - fit.means[0]) / fit.deviations[0]
-        slopes = [np.moveaxis(fit.curves(item)[1], -1, 0) for item in patterns.items]
-        features = np.array([standard / fit.deviations[0], standard**2])
-        return cls(patterns.item_steps, fit.success_for(patterns), fit.shares, slopes, features)
-
-    @cached_property
-    def flattened(self) -> list[tuple[FloatArray, FloatArray]]:
-        """Per item, its steps side by side: success (steps x states,) and slopes (parameters, the same)."""
-        success = np.split(self.success, self.item_steps.firsts[1:])
-        return [
-            (p.ravel(), slopes.reshape(-1, p.size)) for p, slopes in zip(success, self.items, strict=True)
-        ]
-
-    def attaining(self, item: int) -> FloatArray:
-        """(parameters, its steps, states): the derivatives of P(X >= h), which is a product of successes."""
-        success = self.success[self.item_steps.owners == item]
-        return np.asarray(success.cumprod(axis=0) * (self.items[item] / success).cumsum(axis=1))
-
     @cached_property
     def owners(self) -> np.typing.NDArray[np.intp]:
         """The item of each item parameter."""
@@ -79,13 +55,6 @@ class Tangents:
         return np.hstack(
             [np.zeros((len(members), len(self.owners))), members @ (self.centred * self.shares).T]
         )
-
-    def gradient(self, patterns: Patterns) -> FloatArray:
-        expected = expect(patterns, self.success, self.shares)
-        slopes = expected.right / self.success - expected.wrong / (1 - self.success)
-        by_item = zip(self.flattened, np.split(slopes, self.item_steps.firsts[1:]), strict=True)
-        items = [tangents @ slope.ravel() for (_, tangents), slope in by_item]
-        return np.concatenate([*items, self.centred @ expected.students])
 
     @property
     def size(self) -> int:

@@ -27,7 +27,7 @@ def compare(
 ) -> None:
     """Show what changed from year to year. As CSV or JSON, the changes in mastery."""
     from tasks.reports.results import skill_names
-    from tasks.reports.terminal.comparison import describe
+    from tasks.reports.terminal.comparison import describe, describe_trend
     from warehouse import catalog
     from warehouse.integrity import naming_damage
     from warehouse.queries import write_rows
@@ -40,7 +40,7 @@ def compare(
     read = [store.folder(each).path for each in snapshot.entries if each.is_current]
     with (
         naming_damage(*read),
-        _comparison(store, snapshot, runs) as folder,
+        _comparison(store, snapshot, runs, from_year, to_year) as folder,
         catalog.connect_draft(folder) as connection,
     ):
         pairs = connection.sql(
@@ -49,9 +49,9 @@ def compare(
         if not pairs:
             raise Refusal("No other year lies on that side of it. `cogpath runs` lists what is stored.")
         if style == "table":
-            click.echo(
-                "\n\n".join(describe(folder, first, last, skill_names(store, runs)) for first, last in pairs)
-            )
+            names = skill_names(store, runs)
+            whole = None if from_year or to_year else describe_trend(folder, names)
+            click.echo("\n\n".join(filter(None, [*(describe(folder, a, b, names) for a, b in pairs), whole])))
         else:
             write_rows(connection, f"from cohort_changes where {asked}", style, sys.stdout)
 
@@ -59,7 +59,6 @@ def compare(
 def _runs(
     snapshot: "Snapshot", exam: str | None, from_year: int | None, to_year: int | None
 ) -> list["RunEntry"]:
-    """The two that were named, or else all of the exam's."""
     exams = {run.exam for run in snapshot.runs if run.is_current}
     if exam is None and len(exams) != 1:
         raise Refusal("Say which exam with --exam. `cogpath runs` lists what is stored.")
@@ -69,24 +68,26 @@ def _runs(
         raise click.UsageError("--from must be an earlier year than --to.")
     if len(runs := snapshot.current_runs(exam)) < 2:
         raise Refusal(f"A comparison needs two years, and {exam} has {len(runs)}. Ingest another.")
-    return named if len(named) == 2 else runs
+    return runs
 
 
 @contextmanager
-def _comparison(store: "Warehouse", snapshot: "Snapshot", runs: list["RunEntry"]) -> Iterator["Folder"]:
-    """The stored one, unless it does not pair these two years: then a direct link, which is not stored."""
+def _comparison(
+    store: "Warehouse", snapshot: "Snapshot", runs: list["RunEntry"], first: int | None, last: int | None
+) -> Iterator["Folder"]:
+    """The stored one, unless it does not pair these two years: then one of their own, which is not stored."""
     from warehouse.folders import Folder
     from warehouse.schema.comparisons import COHORT_LINKS
 
     entry = snapshot.current_product("comparison", runs[0].exam)
     assert entry is not None  # every exam with two current runs has one
     stored = store.folder(entry)
-    if len(runs) > 2 or stored.read(COHORT_LINKS).filter(from_year=runs[0].year, to_year=runs[1].year).height:
+    if not (first and last) or stored.read(COHORT_LINKS).filter(from_year=first, to_year=last).height:
         yield stored
         return
     from tasks.linking.comparison import write_comparison
 
     with TemporaryDirectory() as draft:  # a comparison names no student
         direct = Folder(Path(draft), {"exam": entry.exam, "comparison_id": "direct"})
-        write_comparison(store, [store.folder(run) for run in runs], direct)
+        write_comparison(store, [store.folder(run) for run in runs], direct, (first, last))
         yield direct

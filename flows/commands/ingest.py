@@ -46,7 +46,7 @@ def ingest(
     from warehouse import catalog
     from warehouse.store import Warehouse
 
-    named, _ = name_run(exam, year, responses, Study.load(study, **files), warehouse)
+    named = name_run(exam, year, responses, Study.load(study, **files), warehouse).entry
     store, run_id = Warehouse.create(warehouse), named.run_id
     if publisher(store).is_settled(named, hold):
         store.sweep()

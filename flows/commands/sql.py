@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 RUNS = """
     select exam, year, run_id, status, is_current, date_trunc('second', created_at) as created_at,
-        hold_reason
+        standard_run_id, standard_is_replaced, hold_reason
     from runs where {exam} is null or exam = {exam} order by exam, year, runs.created_at
 """
 

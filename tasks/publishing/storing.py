@@ -17,7 +17,8 @@ from tasks.runtime.run import Run
 from warehouse import publishing
 from warehouse.differencing import keep_released_figures
 from warehouse.errors import Fault, Refusal
-from warehouse.manifests import Manifest
+from warehouse.manifests import STANDARD, Manifest
+from warehouse.schema.comparisons import STANDARDS
 from warehouse.twins import Twin
 
 
@@ -81,4 +82,6 @@ def _close(run: Run) -> None:
 
 
 def _manifest(run: Run) -> Manifest:
-    return Manifest(dict(run.folder.labels), run.checksums, run.study.settings(), flow_run.id)
+    used = run.folder.read(STANDARDS)["standard_run_id"].max() if run.folder.has(STANDARDS) else None
+    inputs = run.checksums | ({STANDARD: str(used)} if used else {})
+    return Manifest(dict(run.folder.labels), inputs, run.study.settings(), flow_run.id)

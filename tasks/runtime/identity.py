@@ -3,7 +3,9 @@
 import hashlib
 import json
 from pathlib import Path
+from typing import NamedTuple
 
+from tasks.linking.earlier import EarlierYear, earlier_years
 from tasks.study import Study
 from warehouse.errors import Refusal
 from warehouse.files import checksum
@@ -15,19 +17,26 @@ LONGEST_NAME = 100
 LAST_YEAR = 9999
 
 
-def name_run(
-    exam: str, year: int, responses: Path, study: Study, warehouse: Path
-) -> tuple[RunEntry, dict[str, str]]:
-    """The run that these inputs make, and their checksums. Its reports' wording is no part of its id.
+class Named(NamedTuple):
+    entry: RunEntry
+    checksums: dict[str, str]
+    earlier: list[EarlierYear]
+
+
+def name_run(exam: str, year: int, responses: Path, study: Study, warehouse: Path) -> Named:
+    """The run that these inputs make, after the years now stored. Its reports' wording is no part of its id.
 
     Its exam is spelt as the warehouse, if there is one yet, already spells it.
     """
     _check_cohort(exam, year)
+    earlier = []
     if Warehouse.exists(warehouse):
-        exam = Warehouse.open(warehouse).snapshot().spelling(exam)
+        store = Warehouse.open(warehouse)
+        exam = store.snapshot().spelling(exam)
+        earlier = earlier_years(store, exam, year, study)
     inputs = checksums(responses, study)
-    run_id = fingerprint(exam, year, inputs, study.settings())
-    return RunEntry(exam, year, run_id, wording=study.reports.model_dump(mode="json")), inputs
+    run_id = fingerprint(exam, year, inputs, study.settings(), *(each.calibration_id for each in earlier))
+    return Named(RunEntry(exam, year, run_id, wording=study.reports.model_dump(mode="json")), inputs, earlier)
 
 
 def _check_cohort(exam: str, year: int) -> None:

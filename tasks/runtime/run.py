@@ -9,6 +9,7 @@ from threading import Lock
 
 from cdm_engine.estimation.descent import Progress
 from tasks.intake.years import OTHER_YEARS, other_years
+from tasks.linking.earlier import EARLIER_YEARS
 from tasks.runtime.identity import name_run
 from tasks.runtime.inputs import Inputs
 from tasks.runtime.pace import current_pace
@@ -63,7 +64,7 @@ class Abandoned(Fault):
 @contextmanager
 def open_run(warehouse: Path, exam: str, year: int, responses: Path, study: Study) -> Iterator[Run]:
     """A run with an empty draft, which is gone after the block unless it was stored."""
-    entry, checksums = name_run(exam, year, responses, study, warehouse)
+    entry, checksums, earlier = name_run(exam, year, responses, study, warehouse)
     store = Warehouse.create(warehouse)
     with store.draft() as draft:
         folder = Folder(draft, entry.labels)
@@ -71,6 +72,7 @@ def open_run(warehouse: Path, exam: str, year: int, responses: Path, study: Stud
             RESPONSES: responses.absolute(),
             YEAR: year,
             OTHER_YEARS: other_years(store, entry.exam, year, checksums["responses"]),
+            EARLIER_YEARS: earlier,
             PROGRESS: partial(_report_progress, store, folder),
         }
         work = Work(Inputs(folder, study, given), store.cache, partial(store.abandon, draft))

@@ -141,7 +141,7 @@ class Board(RuleBasedStateMachine):
     def ingest(self, exam, year, correction, hold, is_mistyped):
         model, file = self.years[year], (sum(YEARS) - year if is_mistyped else year, correction)
         (self.folder / "responses").write_text(str(file))
-        run, inputs = name_run(exam, year, self.folder / "responses", Study(), self.warehouse.root)
+        run, inputs, _ = name_run(exam, year, self.folder / "responses", Study(), self.warehouse.root)
         version = model.stored.get(run.run_id) or Version(run.run_id, file, file_of(*file))
         is_current = version is model.current
         would_undo = not is_current and bool(

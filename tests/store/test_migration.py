@@ -99,6 +99,8 @@ def test_a_new_year_links_to_an_old_one(old, tmp_path):
     changes = old.sql("from cohort_changes where to_year = 2022")
     assert changes.select("from_year", "link").unique().rows() == [(2021, "same_form")]
     assert (changes["change"].abs() < 0.15).all()
+    assert old.sql("select distinct standard_year from standards where year = 2022").item() == 2021
+    assert old.sql("from findings where code = 'linking.refitted'").height == 1
 
 
 class Killed(BaseException):

@@ -23,6 +23,10 @@ RUNS = Relation(
         Column("approved_by", TEXT, "Who approved it, if it was held.", nullable=True),
         Column("approval_reason", TEXT, "Why they approved it.", nullable=True),
         Column("hold_reason", TEXT, "What kept its last ingest from making it current.", nullable=True),
+        Column("standard_run_id", TEXT, "The run on whose standard it was published, if any.", nullable=True),
+        Column(
+            "standard_is_replaced", BOOLEAN, "Whether that calibration is no longer current.", nullable=True
+        ),
     ),
 )
 
