@@ -33,6 +33,7 @@ def backfill_years(
     anchors: OptionalPath = None,
     hold: bool = False,
     warehouse: OptionalPath = None,
+    calibration: OptionalPath = None,
 ) -> list[str]:
     """Ingest several years of one exam, oldest first. A year that is refused does not stop the others.
 
@@ -47,13 +48,14 @@ def backfill_years(
         anchors: The file of items that are the same question in other years.
         hold: Store the runs for approval, without making them current.
         warehouse: The warehouse's folder, as a full path. If it is empty, the service's own.
+        calibration: An exported calibration of the same paper, to publish on.
     """
     if PLACEHOLDER not in str(responses):
         raise Refusal(f"Put {PLACEHOLDER} in the responses' path, where each file has its year.")
     if not years:
         raise Refusal("Give at least one year.")
     files = {"responses": responses, "study": study, "qmatrix": qmatrix, "key": key}
-    files |= {"hierarchy": hierarchy, "anchors": anchors}
+    files |= {"hierarchy": hierarchy, "anchors": anchors, "calibration": calibration}
     store = warehouse_of(warehouse)
     ingest = partial(ingest_year, exam=exam, hold=hold, warehouse=store)
     calls = {str(year): partial(ingest, year=year, **_of(year, files)) for year in sorted(years)}

@@ -31,6 +31,7 @@ def ingest_year(
     anchors: OptionalPath = None,
     hold: bool = False,
     warehouse: OptionalPath = None,
+    calibration: OptionalPath = None,
 ) -> str:
     """Validate one year's responses, fit the models, and publish the results as one run.
 
@@ -45,8 +46,15 @@ def ingest_year(
         anchors: The file of items that are the same question in other years.
         hold: Store the run for approval, without making it current.
         warehouse: The warehouse's folder, as a full path. If it is empty, the service's own.
+        calibration: An exported calibration of the same paper, to publish on.
     """
-    files = {"qmatrix": qmatrix, "key": key, "hierarchy": hierarchy, "anchors": anchors}
+    files = {
+        "qmatrix": qmatrix,
+        "key": key,
+        "hierarchy": hierarchy,
+        "anchors": anchors,
+        "calibration": calibration,
+    }
     with ExitStack() as stack:
         run = begin(stack, warehouse_of(warehouse), exam, year, responses, study, files)
         is_stored = run.warehouse.snapshot().accepted_run(run.id)

@@ -33,6 +33,7 @@ class Study(BaseModel):
     key: Path | None = None
     hierarchy: Path | None = None
     anchors: Path | None = None
+    calibration: Path | None = None
 
     responses: ResponseSettings = ResponseSettings()
     expectations: tuple[BoardExpectation, ...] = ()

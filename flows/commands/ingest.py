@@ -16,6 +16,7 @@ INPUTS = {
     "--key": "The answer key, if the responses are letters.",
     "--hierarchy": "Prerequisites among the attributes.",
     "--anchors": "The items that are the same question in other years.",
+    "--calibration": "An exported calibration of the same paper, to publish on.",
 }
 
 

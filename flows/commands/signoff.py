@@ -54,7 +54,7 @@ def score(
 ) -> None:
     """Score scripts with a released calibration, and store nothing."""
     from tasks.reports.classroom import write_classroom
-    from tasks.scoring.portable import opened_calibration
+    from tasks.runtime.portable import opened_calibration
     from tasks.signoff.scripts import RESULTS, current_run, scored
     from warehouse import catalog
     from warehouse.destinations import check_outside

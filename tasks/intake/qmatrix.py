@@ -11,6 +11,7 @@ from cdm_engine.design import Panel, convene, drop_thin_attributes, fleiss_kappa
 from cdm_engine.findings import reason
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.storage import qmatrix_arrays, qmatrix_from
+from tasks.intake.calibration import calibrated_qmatrix
 from tasks.runtime.fits import archive
 from tasks.runtime.steps import Outputs, step
 from tasks.study import Study, WholeStudy
@@ -27,7 +28,7 @@ FinalQMatrix = Annotated[QMatrix, FINAL_QMATRIX]
 
 
 def has_qmatrix(study: Study) -> bool:
-    return bool(study.qmatrix or study.design.raters)
+    return bool(study.qmatrix or study.design.raters or calibrated_qmatrix(study.calibration))
 
 
 @step("Checking that no setting needs a Q-matrix", when=lambda study: not has_qmatrix(study))
@@ -77,6 +78,8 @@ def refusing(source: str) -> Iterator[None]:
 
 def given_qmatrix(study: Study) -> QMatrix:
     """Before any attribute is dropped: the study file and the hierarchy may name them all."""
+    if not (study.qmatrix or study.design.raters) and (calibrated := calibrated_qmatrix(study.calibration)):
+        return calibrated
     if bool(study.qmatrix) == bool(study.design.raters):
         raise Refusal("Give either a Q-matrix (--qmatrix) or `raters` under [design] in the study file.")
     return read_qmatrix(study.qmatrix, study) if study.qmatrix else _panel(study).majority

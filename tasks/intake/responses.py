@@ -9,6 +9,7 @@ import polars as pl
 
 from cdm_engine.qmatrix import QMatrix
 from expectations.input_profiles import profiles
+from tasks.intake.calibration import ANSWER_KEY, EXPORTED, Exported
 from tasks.intake.gate import FILES_READ, PROFILES
 from tasks.intake.hierarchy import stated_hierarchy
 from tasks.intake.limits import count_parameters, count_states, qmatrix_tables, restrict
@@ -22,7 +23,7 @@ from warehouse.folders import parquet
 from warehouse.readers.answers import Answers
 from warehouse.readers.codebooks import StoredAnswers, pack, unpack
 from warehouse.readers.columns import NoItems
-from warehouse.readers.keys import Key
+from warehouse.readers.keys import NO_KEY, Key
 from warehouse.readers.names import fold
 from warehouse.readers.paper import Paper
 from warehouse.readers.qmatrix import TRANSPOSED
@@ -44,7 +45,6 @@ from warehouse.schema.inputs import (
 )
 
 ASSESSMENT = (INTAKE, ITEM_RESPONSES, PROFILES, ITEMS, ITEM_MARKS)
-ANSWER_KEY = Artifact[Key]("key.json", Key.to_json, Key.from_json, is_kept=True)
 ORIGINS = Artifact[pl.DataFrame](
     "origins", parquet, lambda data: pl.read_parquet(BytesIO(data)), is_personal=True
 )
@@ -52,10 +52,16 @@ ORIGINS = Artifact[pl.DataFrame](
 QMatrixIfGiven = Annotated[QMatrix | None, FINAL_QMATRIX]
 
 
-def stated_paper(responses: ResponseFile, study: WholeStudy, qmatrix: QMatrixIfGiven = None) -> Paper:
+def stated_paper(
+    responses: ResponseFile,
+    study: WholeStudy,
+    qmatrix: QMatrixIfGiven = None,
+    exported: Annotated[Exported | None, EXPORTED] = None,
+) -> Paper:
     """The Q-matrix only says which columns are items."""
-    listed = qmatrix.items if qmatrix else ()
-    return find_paper(responses, listed, study.key, study.responses, study.files().values())
+    listed = [*(qmatrix.items if qmatrix else ()), *(exported.items if exported else ())]
+    key = study.key or (Key.from_json(exported.key.encode()) if exported else NO_KEY)
+    return find_paper(responses, listed, key, study.responses, study.files().values())
 
 
 def knowledge_states(

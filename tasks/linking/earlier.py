@@ -30,6 +30,8 @@ EarlierYears = Annotated[list[EarlierYear], EARLIER_YEARS]
 
 def earlier_years(warehouse: Warehouse, exam: str, year: int, study: Study) -> list[EarlierYear]:
     """The current runs that anchors could link it to, latest first. Only its answers can say which do."""
+    if study.calibration:
+        return []
     first = study.linking.base_year or 0
     entries = [run for run in warehouse.snapshot().current_runs(exam) if first <= run.year < year]
     runs = [StoredRun(warehouse.folder(entry)) for entry in reversed(entries)]

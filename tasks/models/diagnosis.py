@@ -9,7 +9,8 @@ import polars as pl
 
 from cdm_engine import Fit, SkillEvidence, fit_posterior, skill_evidence
 from cdm_engine.estimation.structure import Structure
-from cdm_engine.findings import warning
+from cdm_engine.findings import note, warning
+from cdm_engine.learning import found_attributes, one_ability_p_value
 from cdm_engine.linking import on_standard
 from tasks.intake.hierarchy import PermittedStates
 from tasks.intake.sample import SurveyDesign
@@ -63,13 +64,19 @@ def draw_posterior(
         seed=seed,
         progress=progress,
     )
-    evidence = skill_evidence(patterns, posterior, sampling=sampling, seed=seed, progress=progress)
+    found = found_attributes(qmatrix)
+    least_p = one_ability_p_value(patterns, seed) if found else 0.0
+    evidence = skill_evidence(
+        patterns, posterior, sampling=sampling, seed=seed, least_p=least_p, progress=progress
+    )
     yield (
         OWN_POSTERIOR,
         replace(posterior, is_determined=posterior.is_determined & evidence.skills_are_distinct),
     )
     yield OWN_EVIDENCE, _evidence_row(evidence)
     yield ATTRIBUTE_CORRELATIONS, _correlations(qmatrix.attributes, evidence)
+    if found:
+        yield note("skills.found_by_model", "skills", attributes=found)
 
 
 @step("Setting the standard of mastery", POSTERIOR, DIAGNOSTIC_FIT, SKILL_EVIDENCE)

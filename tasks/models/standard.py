@@ -1,15 +1,19 @@
 """Links a year to the earlier one whose standard it is then published on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from io import BytesIO
 from typing import Annotated, Self
 
+import numpy as np
 import polars as pl
 
-from cdm_engine import Fit2PL, Posterior, fit_posterior, skill_evidence
+from cdm_engine import Fit2PL, Posterior, fit_posterior, load_calibration, skill_evidence
 from cdm_engine.arrays import FloatArray
+from cdm_engine.estimation.descent import Watcher
 from cdm_engine.findings import note, warning
 from cdm_engine.linking import Calibration, Link, link_cohorts
+from tasks.intake.calibration import EXPORTED, EXPORTED_MODELS, Exported
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import Pooled
 from tasks.linking.cohorts import LINK, Cohort, Paper, linkable, shared_anchors
@@ -17,6 +21,7 @@ from tasks.linking.earlier import EarlierYears
 from tasks.models.fits import OWN_ABILITY, OWN_POSTERIOR
 from tasks.runtime.sources import Progress, Setting, Year
 from tasks.runtime.steps import Outputs, step
+from warehouse.errors import Refusal
 from warehouse.integrity import naming_damage
 from warehouse.schema.comparisons import DECLARED_ANCHORS, STANDARDS
 from warehouse.schema.levels import LEVEL_CUTS
@@ -33,9 +38,10 @@ class Standard:
     run_id: str
     base_years: Mapping[str | None, int]  # by attribute, and None for the abilities; by default, its year
     was_refitted: bool = False
+    was_exported: bool = False
 
     @classmethod
-    def of(cls, run: Cohort, anchors: Mapping[str, str], progress: Callable[[], object]) -> Self:
+    def of(cls, run: Cohort, anchors: Mapping[str, str], progress: Watcher) -> Self:
         calibration = run.derive(linkable)
         is_point = bool(
             calibration.patterns and calibration.fit and len(calibration.posterior.cell_draws) == 1
@@ -51,14 +57,33 @@ class Standard:
         )
 
 
+def exported_standard(
+    exported: Annotated[Exported, EXPORTED], models: Annotated[bytes, EXPORTED_MODELS], patterns: Pooled
+) -> Standard:
+    """It is of the same paper, so every item of the same name is an anchor."""
+    posterior, ability = load_calibration(BytesIO(models))
+    return Standard(
+        Calibration(None, posterior, ability),
+        np.array(exported.cuts),
+        {item: item for item in patterns.items if item in ability.items},
+        exported.year,
+        exported.run_id,
+        dict(exported.base_years),
+        was_exported=True,
+    )
+
+
 def standard(
     earlier: EarlierYears,
     patterns: Pooled,
     declared: Annotated[pl.DataFrame, DECLARED_ANCHORS],
     year: Year,
     progress: Progress,
+    exported: Annotated[Standard | None, exported_standard] = None,
 ) -> Standard | None:
-    """The latest earlier year that shares anchors with this one."""
+    """The calibration that was given, or else the latest earlier year that shares anchors with this one."""
+    if exported:
+        return exported
     for run in (Cohort(each.folder) for each in earlier):
         with naming_damage(run.folder.path):
             if anchors := shared_anchors(run.paper, Paper.of(year, patterns.items, declared)):
@@ -87,6 +112,11 @@ def link_year(
     link = standard and link_cohorts(standard.calibration, own, standard.anchors, drift)
     linked: set[str | None] = {each.attribute for each in link.determined} if link else set()
     linked |= {None} if link and link.scale else set()
+    if standard and standard.was_exported and not linked:
+        raise Refusal(
+            "These answers do not fit the calibration: most of its items behave otherwise here, or need other "
+            "skills. Check that it is of this paper, or ingest without it."
+        )
     alone = {"base_year": year, "standard_year": None, "standard_run_id": None}
     rows = [
         {"attribute": name} | (_source(standard, name) if standard and name in linked else alone)
@@ -105,7 +135,7 @@ def _source(standard: Standard, attribute: str | None) -> dict[str, object]:
     return {"base_year": base, "standard_year": standard.year, "standard_run_id": standard.run_id}
 
 
-def _refitted(calibration: Calibration, progress: Callable[[], object]) -> Calibration:
+def _refitted(calibration: Calibration, progress: Watcher) -> Calibration:
     """0.1.0 stored a maximum, which may be any point on a ridge. Later years must not inherit that."""
     (patterns, sampling), point = calibration.students, calibration.posterior.fit
     posterior = fit_posterior(

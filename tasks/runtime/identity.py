@@ -56,6 +56,8 @@ def checksums(responses: Path, study: Study) -> dict[str, str]:
         if not path.is_file():
             raise Refusal(f"There is no file at {path}, which was given as `{role}`.")
     found = {role: checksum(path) for role, path in files.items()}
+    if study.calibration:  # a manifest's `calibration` is the run whose fits an amendment kept
+        found["calibration_file"] = found.pop("calibration")
     return {"responses": _folder_checksum(responses), **found} if responses.is_dir() else found
 
 

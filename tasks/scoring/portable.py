@@ -1,25 +1,21 @@
-"""A calibration as one file: a ZIP of the part of a stored run that scores and reports, with no student."""
+"""Exports a calibration: the part of a stored run that scores and reports, with no student."""
 
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile
 
-from tasks.intake.responses import ANSWER_KEY
+from tasks.intake.calibration import ANSWER_KEY
 from tasks.reports.results import POOR_FIT
 from tasks.runtime.sources import Artifact, origins
 from tasks.runtime.stored import CALIBRATION, StoredRun
 from tasks.scoring.calibration import calibration
-from warehouse.errors import Damage, Refusal
 from warehouse.folders import Folder
-from warehouse.integrity import damaged_files
 from warehouse.manifests import Manifest
 from warehouse.readers.keys import Key
 from warehouse.schema import Table
+from warehouse.schema.comparisons import STANDARDS
 from warehouse.schema.design import ATTRIBUTES
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE
 from warehouse.schema.inputs import ANSWER_CODES, INTAKE, ITEM_MARKS, ITEM_RESPONSES, ITEMS
@@ -29,7 +25,15 @@ from warehouse.schema.runs import FINDINGS
 from warehouse.snapshot import RunEntry
 
 FOR_READING = (ITEMS, ITEM_MARKS, ITEM_RESPONSES, ANSWER_CODES, INTAKE)
-FOR_REPORTS = (ATTRIBUTES, ATTRIBUTE_MASTERY, SKILL_EVIDENCE, LEVELS, PATHWAY_STATES, PATHWAY_ROUTES)
+FOR_REPORTS = (
+    ATTRIBUTES,
+    ATTRIBUTE_MASTERY,
+    SKILL_EVIDENCE,
+    LEVELS,
+    PATHWAY_STATES,
+    PATHWAY_ROUTES,
+    STANDARDS,
+)
 MEANING = (  # the settings that say what an answer is worth; the others describe the board's own file
     "annulled",
     "blank",
@@ -44,7 +48,6 @@ MEANING = (  # the settings that say what an answer is worth; the others describ
     "options",
     "trailing_blanks",
 )
-MOST_BYTES = 200 * 2**20  # unpacked
 
 
 def write_calibration(released: StoredRun, entry: RunEntry, key: Key, file: Path) -> None:
@@ -62,22 +65,6 @@ def write_calibration(released: StoredRun, entry: RunEntry, key: Key, file: Path
             archive.write(member, member.name)
 
 
-@contextmanager
-def opened_calibration(file: Path) -> Iterator[tuple[StoredRun, RunEntry]]:
-    """As a stored run with no students."""
-    with TemporaryDirectory() as scratch:
-        manifest = _unpack(file, Path(scratch))
-        labels = manifest.labels
-        entry = RunEntry(
-            str(labels["exam"]),
-            int(labels["year"]),
-            str(labels["run_id"]),
-            is_current=True,
-            wording=manifest.settings["reports"],
-        )
-        yield StoredRun(Folder(Path(scratch), labels)), entry
-
-
 def _manifest(released: StoredRun, entry: RunEntry) -> Manifest:
     stored = released.manifest
     responses: dict[str, Any] = {
@@ -88,19 +75,3 @@ def _manifest(released: StoredRun, entry: RunEntry) -> Manifest:
         role: own for role, own in stored.inputs.items() if role == "key"
     }
     return replace(stored, inputs=inputs, settings=settings, flow_run_id=None)
-
-
-def _unpack(file: Path, folder: Path) -> Manifest:
-    problem = Refusal(f"{file} is damaged, or is not a calibration. `cogpath export calibration` writes one.")
-    try:
-        with ZipFile(file) as archive:
-            if sum(member.file_size for member in archive.infolist()) <= MOST_BYTES:
-                archive.extractall(folder)
-        manifest = Manifest.read(folder)
-    except (BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, TypeError, Damage):
-        raise problem from None
-    except Refusal:
-        raise Refusal(f"A later release wrote {file}. Upgrade cogpath to use it.") from None
-    if damaged_files(folder) or CALIBRATION not in manifest.inputs or "reports" not in manifest.settings:
-        raise problem
-    return manifest

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tasks.intake.responses import ANSWER_KEY
+from tasks.intake.calibration import ANSWER_KEY
 from tasks.intake.scores import read_marks
 from tasks.runtime.rows import tables_of
 from tasks.runtime.stored import StoredRun

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 import cdm_engine
 from flows.cli import command_line
+from warehouse.errors import Refusal
 
 STUDY = '[responses]\ngroups = ["school"]\nweight = "weight"\n'
 
@@ -18,16 +19,20 @@ def cogpath(*words):
     return CliRunner().invoke(command_line(), list(map(str, words)), catch_exceptions=False)
 
 
-@pytest.fixture(scope="module")
-def files(papers):
-    def as_letters(rows):
+def as_letters(items):
+    def edit(rows):
         wrong = pl.Series(np.random.default_rng(0).choice(list("ACD"), rows.height))
         letters = [
-            pl.when(pl.col(item) == 1).then(pl.lit("B")).otherwise(wrong).alias(item) for item in papers.items
+            pl.when(pl.col(item) == 1).then(pl.lit("B")).otherwise(wrong).alias(item) for item in items
         ]
         return rows.with_columns(*letters, student_id=pl.format("pupil-{}", "student_id"), weight=2)
 
-    files = papers.files(papers.truth(), 5, 1000, STUDY, edit=as_letters)
+    return edit
+
+
+@pytest.fixture(scope="module")
+def files(papers):
+    files = papers.files(papers.truth(), 5, 1000, STUDY, edit=as_letters(papers.items))
     key = files["qmatrix"].with_name("key.csv")
     pl.DataFrame({"item": papers.items, "key": "B"}).write_csv(key)
     return files | {"key": key}
@@ -101,3 +106,24 @@ def test_a_damaged_one_is_refused(calibration, classroom, tmp_path, place):
 def test_answers_to_another_paper_are_refused(calibration, classroom, tmp_path):
     pl.read_csv(classroom).drop("item07").write_csv(tmp_path / "other.csv")
     assert "item07" in cogpath("score", tmp_path / "other.csv", "--calibration", calibration).stderr
+
+
+def test_a_weaker_cohort_is_published_on_it(released, calibration, papers, board):
+    weaker = papers.truth(-0.5)
+    files = papers.files(weaker, 6, 1000, edit=as_letters(papers.items))
+    board.ingest(files["files"], year=2021, study=files["study"], calibration=calibration)
+    mastery = board.sql("select mastery from attribute_mastery order by attribute")["mastery"]
+    np.testing.assert_allclose(mastery, weaker.shares @ weaker.states, atol=0.05)
+    for query in ("select theta_from from levels order by level", "from attributes select attribute"):
+        assert board.sql(query).equals(released.sql(query))
+    assert (
+        board.sql("select standard_run_id from runs").item() == released.sql("select run_id from runs").item()
+    )
+    assert board.sql("select avg(theta) from knowledge_states").item() < -0.2
+
+
+def test_a_cohort_that_sat_another_paper_is_not_published_on_it(calibration, papers, board):
+    other = papers.truth(easier={row: 1.5 * (row % 5 - 2) for row in range(18)})
+    files = papers.files(other, 7, 1000, edit=as_letters(papers.items))
+    with pytest.raises(Refusal, match="do not fit the calibration"):
+        board.ingest(files["files"], study=files["study"], calibration=calibration)

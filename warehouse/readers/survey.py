@@ -15,7 +15,7 @@ from warehouse.readers.formats import open_grids
 from warehouse.readers.grids import Grid, encode
 from warehouse.readers.ids import ID_HEADINGS
 from warehouse.readers.items import Verdict, judge_columns
-from warehouse.readers.keys import NO_KEY, read_key
+from warehouse.readers.keys import Key, read_key
 from warehouse.readers.marker import known_items
 from warehouse.readers.names import fold, listing, tidy
 from warehouse.readers.paper import Paper
@@ -28,7 +28,7 @@ from warehouse.readers.spans import find_spans, names_marks, plainest
 def find_paper(
     responses: Path,
     listed: Sequence[str],
-    key_file: Path | None,
+    key: Path | Key,
     settings: ResponseSettings,
     skipped: Collection[Path] = (),
 ) -> Paper:
@@ -37,7 +37,7 @@ def find_paper(
     has_wildcards = any("*" in each for each in settings.items)
     names = [name for own, _ in _surveyed(files, settings) for name in own] if has_wildcards else []
     items = _distinct([*listed, *(name for each in settings.items for name in _matching(each, names))])
-    key = read_key(key_file, items, settings.tables_encoding) if key_file else NO_KEY
+    key = read_key(key, items, settings.tables_encoding) if isinstance(key, Path) else key
     named = _distinct([*items, *key.items])
     items = named or _inferred([verdict for _, verdict in _surveyed(files, settings)])
     annulled = {*known_items("annulled", settings.annulled, items), *key.annulled}

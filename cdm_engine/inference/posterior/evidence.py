@@ -57,9 +57,10 @@ def skill_evidence(
     *,
     sampling: Sampling | None = None,
     seed: int = 0,
+    least_p: float = 0.0,
     progress: Watcher | None = None,
 ) -> SkillEvidence:
-    """Of the responses that `posterior` was fitted to."""
+    """Of the responses that `posterior` was fitted to. `least_p` is for a Q-matrix learnt from answers."""
     fit, rng = posterior.fit, np.random.default_rng(seed)
     patterns = pool(responses, items=fit.items, categories=fit.categories)
     sampling = sampling or Sampling.of(patterns)
@@ -73,6 +74,7 @@ def skill_evidence(
             observed - implied_correlations(patterns.item_steps, ability),
         )
         p_value, by_attribute = mantel_test(roots * residuals, fit.qmatrix.entries, rng)
+        p_value = None if p_value is None else max(p_value, least_p)
         association = float((roots * observed).sum() / math.sqrt(2 * np.count_nonzero(roots) or 1))
         of_skills, of_ability, error = _compared(patterns, sampling, posterior.draws_for(patterns), ability)
         correlations = attribute_correlations(fit.states, fit.shares)
