@@ -40,7 +40,6 @@ SECONDS = np.random.default_rng(0).integers(0, 60, RIGHT.shape)
     "parts",
     [
         [("{item}", LETTERS), ("", MARKS)],
-        [("{item}", LETTERS), ("{item}_time", SECONDS), ("Punkte {number}", MARKS)],
         [("Points - {item}", MARKS), ("{item}", DIGITS), ("{item} max points", MARKS * 0 + 3)],
     ],
 )
@@ -51,8 +50,15 @@ def test_an_item_that_spans_an_answer_and_a_mark_keeps_both(read, parts, has_qma
     assert all(map(pl.DataFrame.equals, pack(unpack(stored)), stored))
 
 
-def test_neither_column_need_have_just_the_items_name(read):
-    load = read(spanning(("{item}_Antwort", LETTERS), ("{item}_Punkte", MARKS)))
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [("{item}_Antwort", LETTERS), ("{item}_Punkte", MARKS)],
+        [("{item}", LETTERS), ("{item}_Zeit", SECONDS), ("Punkte {number}", MARKS)],
+    ],
+)
+def test_the_marks_of_a_named_item_are_found_in_any_language(read, parts):
+    load = read(spanning(*parts))
     assert list(load.marks.values()) == MARKS.tolist()
 
 

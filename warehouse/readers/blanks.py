@@ -27,7 +27,7 @@ def lacks_zeros(items: Mapping[str, ItemAnswers], paper: Paper) -> bool:
         return False
     answered = sum((each.codes >= FIRST_ANSWER for each in counted), np.zeros(1, np.uint16))
     blank = sum((each.codes == Kind.BLANK for each in counted), np.zeros(1, np.uint16))
-    return bool(np.sum(blank, where=answered > 0) > FEWEST_BLANKS * np.sum(answered))
+    return bool(np.sum(blank, where=answered > 0) > FEWEST_BLANKS * int(np.sum(answered)))
 
 
 def with_zeros_restored(

@@ -119,7 +119,7 @@ class Coder:
 
     def _code(self, booklet: str, item: str, text: str) -> int:
         answer = self.paper.marker.answer(booklet, item, text)
-        if isinstance(answer, Kind) and (digit := file_mark(text)[0]) in range(1, 10):
+        if isinstance(answer, Kind) and (digit := file_mark(text)[0] or 0) in range(1, 10):
             self.digits.add((item, int(digit)))
         return answer if isinstance(answer, Kind) else self.books[item].code(answer)
 

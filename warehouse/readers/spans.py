@@ -43,8 +43,8 @@ def find_spans(
     firsts = {item: first for item, own in members.items() if (first := _first(item, own, grid, samples))}
     others = {item: [each for each in members[item] if each != first] for item, first in firsts.items()}
     by_role = defaultdict(list)
-    for item, own in others.items():
-        for each in own:
+    for item in others:
+        for each in others[item]:
             by_role[each.role].append(Pair(samples[firsts[item].place], samples[each.place], each.bears_name))
     roles = [role for role, pairs in by_role.items() if _are_marks(role, pairs, len(firsts))]
     roles = [role for role in roles if names_marks(role)] or roles[:1]
@@ -116,10 +116,11 @@ def _refuse_rivals(
 ) -> None:
     """Another column may have the very name only if its subheading tells it from the answer."""
     name = grid.header[first.place]
-    twins = [each.role for each in others if fold(grid.header[each.place]) == fold(name)]
-    if twins and (first.role in twins or not ANSWER_WORD.search(first.role)):
+    twins = [each for each in others if fold(grid.header[each.place]) == fold(name)]
+    if twins and (first.role in [each.role for each in twins] or not ANSWER_WORD.search(first.role)):
+        twin = grid.header[twins[0].place]
         raise Refusal(
-            f"{grid.name} has more than one column named {name}. Keep one, or give each its own name."
+            f"{grid.name} has more than one column named {twin}. Keep one, or give each its own name."
         )
     if len(marks) > 1:
         headings = listing(f"{grid.header[place]} {grid.subheadings[place]}".strip() for place in marks)
