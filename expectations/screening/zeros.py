@@ -24,7 +24,7 @@ ZERO_RATE = 0.4  # among the weakest students, who may sit together
 def zero_figures(scripts: Scripts) -> dict[str, Any]:
     """`zero_evidence` reaches 1 where the zeros are absentees beyond doubt."""
     is_judged = scripts.marked >= SHORTEST_TEST
-    zeros = np.flatnonzero(is_judged & (scripts.credits == 0))
+    zeros: IntArray = np.flatnonzero(is_judged & (scripts.credits == 0))
     counts = tally(scripts.credits[is_judged], max(3, int(scripts.credits.max()) + 1))
     figures = {"zeros": len(zeros), "near_zeros": int(counts[1:3].max()), "zero_evidence": 0.0}
     if len(zeros) < FEWEST_ZEROS or counts[1:].sum() < 20:
@@ -35,7 +35,7 @@ def zero_figures(scripts: Scripts) -> dict[str, Any]:
     )
     if evidence:
         expected = max(expected, counts[1] / _guessing_odds(scripts, length))
-        is_spike = len(zeros) > max(EXCESS * expected, 0.75 * counts[1])
+        is_spike = len(zeros) > max(EXCESS * expected, expected + FEWEST_ZEROS, 0.75 * counts[1])
         evidence = evidence if is_spike else min(evidence, DOUBTFUL)
     if len(block := _block(scripts, len(zeros) / counts.sum())) and evidence < 1:
         zeros, expected, evidence = block, 0.0, 1.0

@@ -50,7 +50,7 @@ def test_the_linked_years_show_their_true_changes_and_only_the_anchor_that_drift
     anchors = same((folder / "anchors.csv").read_text().split()[1:])
     rise, level = (link_cohorts(*years[n : n + 2], anchors) for n in (0, 1))
     assert changes(rise) == pytest.approx(truths[1].mastery - truths[0].mastery, abs=0.015)
-    assert all(each.estimate.low < 0 < each.estimate.high for each in level.attributes)
+    assert changes(level) == pytest.approx([0] * 5, abs=0.015)
     assert (drifted(rise), drifted(level)) == ([], ["anchor03"])
 
 
@@ -88,7 +88,7 @@ def test_drift_too_small_to_flag_becomes_linking_error(papers, first):
         assert not drifted(link)
         return link.attributes[0].estimate.linking_error
 
-    assert error(0.35) > 3 * error(0)
+    assert error(0.25) > 0.005 > error(0)
 
 
 def test_a_different_paper_declared_the_same_is_not_linked(papers, first):
@@ -108,6 +108,10 @@ def test_an_attribute_that_no_anchor_requires_has_no_change(first, grown):
 def test_two_anchors_do_not_link_abilities(first, grown):
     link = link_cohorts(first, grown, same(["item01", "item02"]))
     assert (link.kind, link.scale) == ("anchored", None)
+
+
+def test_a_lone_anchor_cannot_be_seen_to_drift(first, grown):
+    assert link_cohorts(first, grown, same(["item01"])).stable == same(["item01"])
 
 
 def test_years_compare_on_the_attributes_that_they_share(papers, first):
