@@ -26,7 +26,7 @@ def thread_count() -> int:
 
 
 def spread(function: Callable[[T], R], pieces: Sequence[T]) -> Iterator[R]:
-    """`map` on the threads that other work leaves free, in order. `function` must not call `spread` itself."""
+    """`map` on the threads that other work leaves free, in order. `function` must not call `spread`."""
     free = thread_count() - max(len(_workers) - 1, 0)
     if len(pieces) == 1 or free <= max(len(_workers), 1):
         return map(function, pieces)

@@ -1,4 +1,4 @@
-"""Each attribute: the board's description, how the Q-matrix measures it, and whether the answers settle it."""
+"""Each attribute: its description, how the Q-matrix measures it, and whether the answers settle it."""
 
 from cdm_engine.design import AttributeDesign, check_design
 from tasks.intake.attributes import Descriptions

@@ -114,8 +114,8 @@ def link_year(
     linked |= {None} if link and link.scale else set()
     if standard and standard.was_exported and not linked:
         raise Refusal(
-            "These answers do not fit the calibration: most of its items behave otherwise here, or need other "
-            "skills. Check that it is of this paper, or ingest without it."
+            "These answers do not fit the calibration: most of its items behave otherwise here, or need "
+            "other skills. Check that it is of this paper, or ingest without it."
         )
     alone = {"base_year": year, "standard_year": None, "standard_run_id": None}
     rows = [

@@ -47,7 +47,7 @@ def check_halves(
     seed: Annotated[int, Setting("pathways.seed")],
     progress: Progress,
 ) -> Outputs:
-    """A half's maximum of the likelihood may lie anywhere on a ridge, so attributes on one are not compared."""
+    """A half's maximum may lie anywhere on a ridge, so attributes on one are not compared."""
     parts, agreeing, intervals = [], 0, posterior.intervals()
     is_on_ridge = (posterior.prior_part > 0.5) & (intervals.high - intervals.low > SHORT_RIDGE)
     known = posterior.is_determined & ~is_on_ridge

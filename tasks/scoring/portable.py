@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
+from tasks.groups.settings import GroupSettings
 from tasks.intake.calibration import ANSWER_KEY
 from tasks.reports.results import POOR_FIT
 from tasks.runtime.sources import Artifact, origins
@@ -14,6 +15,7 @@ from tasks.scoring.calibration import calibration
 from warehouse.folders import Folder
 from warehouse.manifests import Manifest
 from warehouse.readers.keys import Key
+from warehouse.readers.settings import FileFormat
 from warehouse.schema import Table
 from warehouse.schema.comparisons import STANDARDS
 from warehouse.schema.design import ATTRIBUTES
@@ -34,20 +36,11 @@ FOR_REPORTS = (
     PATHWAY_ROUTES,
     STANDARDS,
 )
-MEANING = (  # the settings that say what an answer is worth; the others describe the board's own file
-    "annulled",
-    "blank",
-    "booklet",
-    "correct_from",
-    "count_as_wrong",
-    "double_marked",
-    "max_score",
-    "missing",
-    "not_reached",
-    "omitted",
-    "options",
-    "trailing_blanks",
-)
+LAYOUT = {  # of the board's own file. The other settings under [responses] say what an answer is worth
+    *FileFormat.model_fields,
+    *("id", "weight", "decimal", "groups", "item_column", "answer_column"),
+    *("sitting_column", "sitting", "sitting_order"),
+}
 
 
 def write_calibration(released: StoredRun, entry: RunEntry, key: Key, file: Path) -> None:
@@ -68,9 +61,10 @@ def write_calibration(released: StoredRun, entry: RunEntry, key: Key, file: Path
 def _manifest(released: StoredRun, entry: RunEntry) -> Manifest:
     stored = released.manifest
     responses: dict[str, Any] = {
-        name: value for name, value in stored.settings["responses"].items() if name in MEANING
+        name: value for name, value in stored.settings["responses"].items() if name not in LAYOUT
     }
     settings = stored.settings | {"responses": responses | {"groups": []}, "reports": entry.wording}
+    settings["groups"] = GroupSettings().model_dump(mode="json")
     inputs = {CALIBRATION: released.calibration_id} | {
         role: own for role, own in stored.inputs.items() if role == "key"
     }

@@ -15,7 +15,7 @@ from warehouse.readers.formats import open_grids
 from warehouse.readers.grids import Grid, encode
 from warehouse.readers.ids import ID_HEADINGS
 from warehouse.readers.items import Verdict, judge_columns
-from warehouse.readers.keys import Key, read_key
+from warehouse.readers.keys import NO_KEY, Key, read_key
 from warehouse.readers.marker import known_items
 from warehouse.readers.names import fold, listing, tidy
 from warehouse.readers.paper import Paper
