@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from cdm_engine.arrays import BoolArray
-from cdm_engine.inference.posterior.determination import MOST_PRIOR_PART
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.planning.bank import Bank
 from cdm_engine.planning.rehearsal import Forecast, Sitting, forecast
@@ -15,6 +14,7 @@ from cdm_engine.planning.worth import Pretest, merit
 from cdm_engine.qmatrix import QMatrix
 
 WIDEST = 2  # attributes of a new question, besides their prerequisites
+ROOM_TO_SPARE = 0.25  # the prior's part in an attribute's variance: half of what can leave it undetermined
 
 
 class Additions(NamedTuple):
@@ -32,7 +32,7 @@ def add_questions(paper: Bank, donors: Bank, questions: int, sitting: Sitting) -
     rng, wanted = np.random.default_rng(sitting.seed), len(paper.items) + questions
     before = after = forecast(paper, sitting)
     while (left := wanted - len(paper.items)) > 0:
-        is_weak = ~after.is_settled | ~before.is_settled & (after.prior_part > MOST_PRIOR_PART / 2)
+        is_weak = ~after.is_settled | ~before.is_settled & (after.prior_part > ROOM_TO_SPARE)
         weakest = [k for k in np.argsort(-after.prior_part, kind="stable") if is_weak[k]]
         rows = (
             paper.implied[weakest[:left]]
