@@ -117,4 +117,4 @@ class Draft:
                 )
             columns += [answers] if counts[item] == 1 else list(outcomes.T[span])
         names = tuple(map(str, range(len(columns))))
-        return pool_scores(names, np.array(columns).T, patterns.weights, patterns.counts, categories)
+        return pool_scores(names, np.array(columns, np.int8).T, patterns.weights, patterns.counts, categories)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Final
+from typing import Literal
 
 import numpy as np
 from scipy.special import gammaln, softmax
@@ -20,7 +20,7 @@ from cdm_engine.patterns import Patterns
 from cdm_engine.states import all_states
 from cdm_engine.steps import ItemSteps
 
-SATURATED: Final = "GDINA"
+SATURATED: Literal["GDINA"] = "GDINA"
 EDGE = 1e-3  # no success probability is nearer to 0 or 1
 HALF_STUDENT = 0.5  # passes and fails in every combination, as in Jeffreys's prior
 STIFFNESS = 3.0  # against a fall in success, in units of the likelihood's own curvature

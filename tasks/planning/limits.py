@@ -8,7 +8,7 @@ import numpy as np
 
 from cdm_engine.design.identifiability import MIN_ITEMS
 from cdm_engine.linking.changes import FEW_ANCHORS
-from cdm_engine.linking.scales import FEWEST_ANCHORS
+from cdm_engine.linking.link import FEWEST_ANCHORS
 from cdm_engine.planning import Limit
 from tasks.planning.years import Stock
 from tasks.reports.wording import Words
