@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cdm_engine.arrays import BoolArray, Tabular
+from cdm_engine.arrays import BoolArray, Tabular, ratio
 from cdm_engine.classification import classify
 from cdm_engine.estimation.structure import Structure
 from cdm_engine.fitting import fit
@@ -107,10 +107,18 @@ def _summarised(chain: Chain, patterns: Patterns, outline: Fit, draws: int) -> P
 
 
 def _clustered(posterior: Posterior, patterns: Patterns, sampling: Sampling) -> Posterior:
-    """Widened by the design effect of each attribute's probabilities, beyond that of the weights."""
+    """Widened by the variance that clusters add to mastery.
+
+    Students' probabilities p show only the part R = var(p) / m(1 - m) of a cluster's lead in mastery m. So
+    what clusters add to the variance of p's mean is divided by R². It never passes p's own design effect.
+    """
     rows = replace(patterns, index=np.arange(len(patterns.weights)))
-    effects = [
-        sampling.design_effect(patterns, each[:, None]) for each in classify(rows, posterior).mastery.T
-    ]
-    surplus = np.array(effects) * kish_power(patterns, sampling) - 1
-    return replace(posterior, widening=np.sqrt(posterior.widening**2 + surplus))
+    probabilities, students = classify(rows, posterior).mastery, patterns.weights.sum()
+    mean = patterns.weights @ probabilities / students
+    variance = patterns.weights @ (probabilities - mean) ** 2 / students
+    power = kish_power(patterns, sampling)
+    surplus = np.array([sampling.design_effect(patterns, p[:, None]) for p in probabilities.T]) - 1 / power
+    added = ratio(
+        surplus * (mean * (1 - mean)) ** 2, students * variance * posterior.mastery_draws.var(axis=0), 0
+    )
+    return replace(posterior, widening=np.sqrt(posterior.widening**2 + np.minimum(added, surplus * power)))
