@@ -140,8 +140,7 @@ def booklet_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dic
         if len(judged) >= SHORTEST_TEST:
             score, chance = np.mean([item.share(item.keys) for item in judged]), 1 / count_options(judged)
             shifts = [found for shift in SHIFTS if (found := _shifted(items, shift, chance))]
-            best: dict[str, Any]
-            _, best = max(shifts, key=lambda found: found[0], default=(0, {"shift_gain": 0.0}))
+            best: dict[str, Any] = max(shifts, key=lambda found: found[0])[1] if shifts else {"shift_gain": 0}
             figures: dict[str, Any] = {"score": score, "chance": chance, "least_score": chance + ABOVE_CHANCE}
             if best["shift_gain"] > SHIFT_GAIN and len(best["affected"]) >= 0.75 * len(items):
                 figures["least_score"] = None  # the shift explains it

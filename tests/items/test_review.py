@@ -127,7 +127,7 @@ def test_a_distractor_that_beats_its_key_and_an_unused_option_are_flagged(flawed
 
 @pytest.mark.parametrize(("language", "told"), [("en", "2 questions need a look"), ("zh", "有 2 道题")])
 def test_the_report_shows_flagged_items_first_with_their_figures(flawed, language, told):
-    results = Results(None, Tables(flawed), {}, ReportSettings(language=language))
+    results = Results(None, Tables(flawed), {}, ReportSettings(language=language), language)
     review = item_review(results)
     assert [item.label for item in review[:3]] == ["item03", "item05", "item01"]
     page = render("cohort/options.html", results, review=review)
