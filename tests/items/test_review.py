@@ -130,7 +130,7 @@ def test_the_report_shows_flagged_items_first_with_their_figures(flawed, languag
     results = Results(None, Tables(flawed), {}, ReportSettings(language=language), language)
     review = item_review(results)
     assert [item.label for item in review[:3]] == ["item03", "item05", "item01"]
-    page = render("cohort/options.html", results, review=review)
+    page = render("technical/options.html", results, review=review)
     assert told in page
     assert page.count("<svg") == page.count("<table") == 20
     assert f">{options_of(flawed, 'item03')['B']['share']:.0%}<" in page
