@@ -6,9 +6,7 @@ from cdm_engine.inference.posterior.fitting import posterior_of
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 
-__all__ = ["SETTLED", "Intervals", "mastery_intervals"]
-
-SETTLED = 0.15  # an interval this narrow settles an attribute that the Q-matrix leaves in doubt
+__all__ = ["Intervals", "mastery_intervals"]
 
 
 def mastery_intervals(

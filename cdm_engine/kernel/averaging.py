@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.kernel.estep import POSTERIOR_CELLS, _checked, _sweep
+from cdm_engine.kernel.estep import POSTERIOR_CELLS, checked, sweep
 from cdm_engine.kernel.layout import Layout
 from cdm_engine.kernel.threads import single_threaded_blas, spread
 from cdm_engine.patterns import Patterns
@@ -45,8 +45,8 @@ def map_averaged(function: Callable[[Averaged], R], patterns: Patterns, draws: D
         size, log_likelihoods = len(layout.weights), []
         total, posterior = np.zeros((size, n_states)), np.empty((size, n_states))
         for probabilities, shares in zip(draws.probabilities, draws.shares, strict=True):
-            model = _checked(patterns, probabilities.take(draws.cells), shares)
-            log_likelihoods.append(_sweep(layout, *model, posterior, True))
+            model = checked(patterns, probabilities.take(draws.cells), shares)
+            log_likelihoods.append(sweep(layout, *model, posterior, True))
             total += posterior
         total /= len(log_likelihoods)
         return function(Averaged(slice(start, start + size), total, np.array(log_likelihoods)))

@@ -37,11 +37,11 @@ class Expectation:
 
 def expect(patterns: Patterns, success: FloatArray, shares: FloatArray) -> Expectation:
     """One E-step, for `success` of shape (steps, states): the chance of passing a step once reached."""
-    chances, shares = _checked(patterns, success, shares)
+    chances, shares = checked(patterns, success, shares)
 
     def count(layout: Layout) -> tuple[float, FloatArray]:
         counts = np.empty((len(chances) + 2, len(shares)))
-        return float((_sweep(layout, chances, shares, counts, False) * layout.weights).sum()), counts
+        return float((sweep(layout, chances, shares, counts, False) * layout.weights).sum()), counts
 
     results = spread(count, patterns.layouts(_pieces(len(patterns.weights), *success.shape)))
     log_likelihood, counts = next(results)
@@ -69,19 +69,19 @@ def map_posteriors(
 def _posterior_jobs(
     patterns: Patterns, success: FloatArray, shares: FloatArray
 ) -> list[Callable[[], tuple[slice, FloatArray]]]:
-    chances, shares = _checked(patterns, success, shares)
+    chances, shares = checked(patterns, success, shares)
     layouts = patterns.layouts(math.ceil(len(patterns.weights) / max(32, POSTERIOR_CELLS // len(shares))))
     edges = pairwise(accumulate((len(layout.weights) for layout in layouts), initial=0))
 
     def job(rows: slice, layout: Layout) -> tuple[slice, FloatArray]:
         posterior = np.empty((len(layout.weights), len(shares)))
-        _sweep(layout, chances, shares, posterior, True)
+        sweep(layout, chances, shares, posterior, True)
         return rows, posterior
 
     return [partial(job, slice(*edge), layout) for edge, layout in zip(edges, layouts, strict=True)]
 
 
-def _sweep(
+def sweep(
     layout: Layout, chances: FloatArray, shares: FloatArray, out: FloatArray, is_posterior: bool
 ) -> FloatArray:
     """Fills `out`, and returns each row's log-likelihood."""
@@ -92,7 +92,7 @@ def _sweep(
     return log_likelihood
 
 
-def _checked(patterns: Patterns, success: FloatArray, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
+def checked(patterns: Patterns, success: FloatArray, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Each category's probability in each state, and the shares, as the kernel takes them."""
     steps = patterns.item_steps
     if np.shape(success) != (len(steps), len(shares)):
