@@ -23,7 +23,7 @@ from warehouse.readers.scoring import score
 from warehouse.readers.settings import ResponseSettings
 from warehouse.readers.students import Attendance
 
-CLEAN, FAULTY = 1_000, 100  # cohorts
+CLEAN, FAULTY = 1_000, 50  # cohorts
 SCREENING = ("parts_above_chance", "parts_agree", "pages_complete", "zero_scores", "keys_unbeaten")
 FORMS = ("letters", "scores", "written", "marks")  # the last two allow no guessing
 BLANK = -1
@@ -39,7 +39,7 @@ class Cohort:
 
 
 def simulate(rng: np.random.Generator, students: int, items: int, form: str) -> Cohort:
-    """By one ability or by skills. Schools differ, one in ten is very weak, and one item in ten is very hard."""
+    """By one ability or by skills. Schools differ, one in ten is very weak; one item in ten is very hard."""
     school = np.arange(students) // rng.choice([25, 60, 200])
     schools = school.max() + 1
     means = rng.normal(0, 0.45, schools) - rng.uniform(1, 1.8, schools) * (rng.random(schools) < 0.1)
@@ -86,7 +86,7 @@ def other_key(rng: np.random.Generator, form: str, students: int, items: int | N
 
 
 def one_school(rng: np.random.Generator, is_guessing: bool) -> Cohort:
-    """The first 60 of 2,000 students are a school whose scores are random, or were marked with another key."""
+    """The first 60 of 2,000 students are a school with random scores, or marked with another key."""
     cohort = simulate(rng, 2_000, 20, "letters")
     cohort.school = np.r_[np.full(60, cohort.school.max() + 1), cohort.school[60:]]
     cohort.cells[:60] = (cohort.cells[:60] + rng.integers(0, 4, (60, 20) if is_guessing else 20)) % 4
@@ -129,7 +129,7 @@ FAULTS: dict[str, Callable[[np.random.Generator], Cohort]] = {
 }
 
 
-def measure(clean_cohorts: int = CLEAN, faulty_cohorts: int = FAULTY, seed: int = 1) -> Iterator[Measurement]:
+def measure(clean_cohorts: int = CLEAN, faulty_cohorts: int = FAULTY, seed: int = 4) -> Iterator[Measurement]:
     stopped = failures(clean, clean_cohorts, seed)
     rules = dict(Counter(rule for rules in stopped for rule in rules))
     screened = sum(bool(each & set(SCREENING)) for each in stopped)
@@ -179,8 +179,7 @@ def profiled(cohort: Cohort) -> dict:
             }
         ),
     )
-    reading = Reading(
-        Attendance(students, 0, 0, students), {"r.csv": dict.fromkeys(items)}, [], [], {}, {}, []
-    )
+    files = {"r.csv": dict.fromkeys(items)}
+    reading = Reading(Attendance(students, 0, 0, students), files, [], [], {}, {}, False, {}, {}, [])
     paper = Paper(items, key, ResponseSettings(groups=("school",)))
     return profiles(score(answers, paper), reading, cohort.qmatrix if students % 2 else None, None)

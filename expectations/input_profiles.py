@@ -30,16 +30,18 @@ COLUMNS = {
     "rows": _columns("fault first_file", "first_row count", lists="affected"),
     "cohort": _columns(
         "electives design blanks_are zero_rows",
-        "students rows_read absentees zero_weights items parameters zeros near_zeros zero_suspects single_answers",
+        "students rows_read absentees zero_weights items parameters zeros near_zeros zero_suspects "
+        "single_answers",
         "facility correlation marks_correlation least_correlation plausible_zeros zero_evidence "
         "blank_share block_share stopped_share common_skips students_per_parameter",
         "blanks_assumed lacks_zeros has_electives",
     ),
     "items": _columns(
         "item first_file near_match blanks_are marks",
-        "attributes steps files files_read attempts correct incorrect blank omitted not_reached double_marked "
-        "not_administered",
-        "max_score facility correlation typical_correlation attempt_share right_share blank_share double_share",
+        "attributes steps files files_read attempts correct incorrect blank omitted not_reached "
+        "double_marked not_administered",
+        "max_score facility correlation typical_correlation "
+        "attempt_share right_share blank_share double_share",
         "has_key steps_match is_dead",
     ),
     "attributes": _columns("attribute entries", "items items_taken"),
@@ -98,11 +100,14 @@ def as_frames(found: Mapping[str, Rows]) -> dict[str, pl.DataFrame]:
 
 
 def _fault_profile(reading: Reading, scores: Scores) -> Iterator[dict[str, Any]]:
-    """Bad cells affect an item's figures only where they are many."""
+    """Bad cells affect an item only if they are many. Rounded ids explain only so many repeated ones."""
     spoilt = [item for item, each in scores.marked.items() if each.counts[Kind.BAD] > SPOILT * each.attempts]
-    for rule, count in reading.fault_counts.items():
+    limited, counts = {"bad_cells": spoilt}, reading.fault_counts
+    if counts.get("repeated_ids", 0) >= counts.get("rounded_ids", 0):
+        limited["rounded_ids"] = []
+    for rule, count in counts.items():
         file, row = min((fault.file, fault.row) for fault in reading.faults if fault.rule == rule)
-        affected = spoilt if rule == "bad_cells" else None
+        affected = limited.get(rule)
         yield {"fault": rule, "first_file": file, "first_row": row, "count": count, "affected": affected}
 
 

@@ -16,6 +16,7 @@ INPUTS = {
     "--key": "The answer key, if the responses are letters.",
     "--hierarchy": "Prerequisites among the attributes.",
     "--anchors": "The items that are the same question in other years.",
+    "--calibration": "An exported calibration of the same paper, to publish on.",
 }
 
 
@@ -48,7 +49,7 @@ def ingest(
     from warehouse.store import Warehouse
 
     cohorts = cohorts_in(responses, exam, Study.load(study, **files))
-    named = [name_run(name, year, responses, own, warehouse)[0] for name, own in cohorts.items()]
+    named = [name_run(name, year, responses, own, warehouse).entry for name, own in cohorts.items()]
     store, run_id = Warehouse.create(warehouse), named[-1].run_id
     if len(named) == 1 and publisher(store).is_settled(named[0], hold):
         store.sweep()

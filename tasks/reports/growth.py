@@ -85,7 +85,7 @@ class GrowthResults:
         kind = (
             "against" if against else "all" if borne_out == len(tested) else "some" if borne_out else "open"
         )
-        lead = t(f"growth.path_{kind}", count=against or borne_out, steps=len(tested))
+        lead = t(f"growth.path_{kind}", count=against or borne_out, n=len(tested))
         yield Headline(lead, t.sentences(*map(self.step_in_words, tested)), bool(against))
 
     def step_in_words(self, row: Row) -> str:
