@@ -17,7 +17,7 @@ MANIFEST = "manifest.json"
 @dataclass(frozen=True)
 class Manifest:
     labels: dict[str, str | int]
-    inputs: dict[str, str]  # a run's input checksums by role; a product's run ids by year
+    inputs: dict[str, str]  # a run's input checksums by role; a product's run ids by year and exam
     settings: dict[str, Any] = field(default_factory=dict)
     flow_run_id: str | None = None
     cogpath_version: str = VERSION

@@ -86,7 +86,7 @@ def report(
             "Give one of --student, --score, --each, --technical and --trend. "
             "The last two cover all students, and a trend all years."
         )
-    if growth and (year or run or each or trend or score is not None or out.suffix.lower() == ".svg"):
+    if growth and (year or run or study or kinds > bool(ids) or out.suffix.lower() == ".svg"):
         raise click.UsageError("--growth writes one page, of all the sittings that are followed.")
     if by and not each:
         raise click.UsageError("--by goes with --each student or --each group.")
