@@ -33,3 +33,17 @@ def reading_truth(year: int = 0) -> Truth:
     first, this = random_truth(qmatrix), random_truth(qmatrix, seed=year)
     success = np.where(np.isin(items, RENEWED)[:, None], this.success, first.success)
     return replace(first, shares=shares / shares.sum(), success=success)
+
+
+def with_written_answers(truth: Truth) -> Truth:
+    """The paper with two more questions on each skill alone, marked 0 to 2. They determine every skill."""
+    q = truth.qmatrix
+    entries = np.tile(np.eye(len(q.attributes), dtype=bool), (2, 1))
+    items = tuple(f"item{len(q.items) + number:02}" for number in range(1, len(entries) + 1))
+    written = random_truth(QMatrix(items, q.attributes, entries), steps=2)
+    return replace(
+        truth,
+        qmatrix=QMatrix(q.items + items, q.attributes, np.vstack([q.entries, entries])),
+        success=np.vstack([truth.success, written.success]),
+        categories={**truth.categories, **written.categories},
+    )

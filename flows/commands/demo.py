@@ -21,7 +21,7 @@ students_option = click.option(
 @students_option
 @warehouse_option
 def demo(students: int, warehouse: Path) -> None:
-    """Simulate three years of a reading exam, and ingest them."""
+    """Simulate three years of a reading exam with written answers, and ingest them."""
     from flows.service.runtime import prefect_runtime
     from tasks.reports.terminal.summary import summary
     from tasks.simulation.cohorts import write_reading_exam
@@ -32,7 +32,9 @@ def demo(students: int, warehouse: Path) -> None:
         from flows.ingest import ingest_year
 
         for number, year in enumerate(DEMO_YEARS):
-            responses = write_reading_exam(Path(folder, str(year)), students, seed=year, year=number)
+            responses = write_reading_exam(
+                Path(folder, str(year)), students, seed=year, year=number, marks=True
+            )
             run_id = ingest_year(
                 responses, DEMO_EXAM, year, study=responses.with_name("study.toml"), warehouse=store.root
             )
@@ -54,7 +56,7 @@ def demo(students: int, warehouse: Path) -> None:
 def simulate(
     folder: Path, students: int, qmatrix: Path | None, truth: Path | None, seed: int, warehouse: Path
 ) -> None:
-    """Write a simulated cohort into a new FOLDER: by default, of the demo's reading exam."""
+    """Write a simulated cohort into a new FOLDER: by default, of a multiple-choice reading exam."""
     from tasks.simulation.cohorts import invent_truth, read_truth, write_cohort, write_reading_exam
 
     if qmatrix and truth:

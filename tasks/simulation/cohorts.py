@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from cdm_engine import Truth, random_truth, simulate
-from cdm_engine.reading_exam import reading_truth
+from cdm_engine import QMatrix, Truth, random_truth, simulate
+from cdm_engine.reading_exam import RENEWED, reading_truth, with_written_answers
 from cdm_engine.states import state_labels
 from tasks.intake.qmatrix import read_qmatrix
 from tasks.study import Study
@@ -48,18 +48,29 @@ def write_cohort(folder: Path, truth: Truth, students: int, seed: int) -> Path:
     (folder / "README.txt").write_text(NOTICE)
     scores = pl.DataFrame(responses, q.items, orient="row")
     pl.DataFrame([ids, _names("school", "school-", schools, 4), *scores]).write_csv(folder / "responses.csv")
-    entries = pl.DataFrame(q.entries.astype(int), q.attributes, orient="row")
-    pl.DataFrame([pl.Series("item", q.items), *entries]).write_csv(folder / "qmatrix.csv")
+    _sheet(q).write_csv(folder / "qmatrix.csv")
     states = pl.Series("state", state_labels(truth.states)).gather(state)
     pl.DataFrame([ids, states]).write_csv(folder / "true_states.csv")
     return folder / "responses.csv"
 
 
-def write_reading_exam(folder: Path, students: int, seed: int, year: int = 0) -> Path:
-    """A cohort of the simulated reading exam, with its study.toml."""
-    responses = write_cohort(folder, reading_truth(year), students, seed)
-    (folder / "study.toml").write_bytes(files(__package__).joinpath("reading_study.toml").read_bytes())
+def write_reading_exam(folder: Path, students: int, seed: int, year: int = 0, marks: bool = False) -> Path:
+    """A cohort of the simulated reading exam, with its study.toml. `marks` adds the written answers."""
+    truth = with_written_answers(reading_truth(year)) if marks else reading_truth(year)
+    responses = write_cohort(folder, truth, students, seed)
+    study = files(__package__).joinpath("reading_study.toml").read_text("utf-8")
+    anchors = json.dumps([item for item in truth.items if item not in RENEWED])
+    linking = f"[linking]  # the other questions are new every year\nanchors = {anchors}\n"
+    (folder / "study.toml").write_text(f"{study}\n{linking}", "utf-8")
     return responses
+
+
+def _sheet(q: QMatrix) -> pl.DataFrame:
+    """A row for each step, if any item's steps have rows of their own."""
+    steps = {item: q.by_step.get(item, [row]) for item, row in zip(q.items, q.entries, strict=True)}
+    rows = [(item, step, *map(int, row)) for item, own in steps.items() for step, row in enumerate(own, 1)]
+    sheet = pl.DataFrame(rows, ["item", "step", *q.attributes], orient="row")
+    return sheet if q.by_step else sheet.drop("step")
 
 
 def _names(column: str, prefix: str, numbers: np.typing.NDArray[np.int64], digits: int) -> pl.Series:
