@@ -59,10 +59,11 @@ def connect_stored(*folders: Folder) -> duckdb.DuckDBPyConnection:
     return _in_memory(list(views.views("main", sources)))
 
 
-def as_os_error(error: duckdb.Error) -> OSError:
+def _as_os_error(error: duckdb.Error) -> OSError:
     """DuckDB quotes the system's words for an error, but not its number, which says whether to try again."""
     named = (number for number in errno.errorcode if os.strerror(number) in str(error))
-    return OSError(max(named, key=lambda number: len(os.strerror(number)), default=errno.EIO), str(error))
+    number = max(named, key=lambda number: len(os.strerror(number)), default=errno.EIO)
+    return OSError(number, f"The catalog could not be built: {error}")
 
 
 def refresh(warehouse: Warehouse) -> None:
@@ -99,7 +100,7 @@ def _despite_damage(make: Callable[[Sequence[str]], T], warehouse: Warehouse, sn
                 return make(views.definitions(warehouse, snapshot, damaged))
             raise
     except STORAGE_FAULTS as error:
-        raise as_os_error(error) from None
+        raise _as_os_error(error) from None
 
 
 def _build(file: Path, definitions: Sequence[str]) -> None:
