@@ -126,7 +126,7 @@ def _find_run(snapshot: "Snapshot", exam: str, year: int | None, run_id: str | N
             raise click.UsageError("Give --year, or --trend for all years.")
         return snapshot.require_current(exam, year)
     run = snapshot.find(run_id)
-    if run.exam != exam or year not in (None, run.year):
+    if run.exam != snapshot.spelling(exam) or year not in (None, run.year):
         raise Refusal(f"Run {run.run_id} is of {run.exam} {run.year}. `cogpath runs` lists what is stored.")
     return run
 
