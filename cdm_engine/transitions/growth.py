@@ -4,7 +4,7 @@ The chain and the items' priors are those of a single sitting. A large cohort's 
 settles the priors' spreads. The whole cohort then moves the mode, and the draws are Laplace's approximation.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self, cast
@@ -148,12 +148,12 @@ class Growth:
         return np.concatenate(list(map_smoothed(scored, self.panel, model)), axis=2)
 
 
-def fit_growth(panel: Panel, seed: int = 0, progress: Callable[[], object] | None = None) -> Growth:
+def fit_growth(panel: Panel, seed: int = 0) -> Growth:
     rng, likelihood = np.random.default_rng(seed), PanelLikelihood.of(panel)
     order = rng.permutation(np.flatnonzero(panel.weights))
     size = _chain_size(panel)
     with single_threaded_blas():
-        chain = Chain(cast(Likelihood, likelihood.on(panel.of_students(order[:size]))), rng, progress)
+        chain = Chain(cast(Likelihood, likelihood.on(panel.of_students(order[:size]))), rng, None)
         chain.sample(CHAIN_STEPS)
         draws = np.array(chain.coefficients(DRAWS))
         if len(order) <= size:

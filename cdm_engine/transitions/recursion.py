@@ -48,9 +48,8 @@ class Smoothed(NamedTuple):
 
     def holding_next(self, t: int, states: BoolArray) -> Floats:
         """(attributes, states, students): the chance of that state at t, and of the attribute at t + 1."""
-        return (
-            np.array([self.moves[t][:, own] @ self.ahead[t + 1][own] for own in states.T]) * self.filtered[t]
-        )
+        ahead = np.array([self.moves[t][:, own] @ self.ahead[t + 1][own] for own in states.T])
+        return np.asarray(ahead * self.filtered[t])
 
 
 class Counts(NamedTuple):

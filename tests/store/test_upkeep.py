@@ -57,7 +57,10 @@ def test_nothing_is_destroyed_without_a_yes(store, command):
 
 def test_ids_are_stored_only_where_an_erasure_looks():
     with_ids = [table for table in schema.tables() if "student_id" in (each.name for each in table.columns)]
-    assert {(table.scope, table.kept_when_rejected) for table in with_ids} == {("run", False)}
+    assert {(table.scope, table.kept_when_rejected) for table in with_ids} == {
+        ("run", False),
+        ("growth", False),
+    }
 
 
 def test_an_erasure_reaches_every_version_report_and_leftover(store):
