@@ -95,7 +95,7 @@ class Scores:
         width = max(ceil(width), 1) if is_whole or width > 0.5 or not width else width * (1 + 1e-9)
         bins, start = (self.total - lowest) // width, lowest - 0.5 * is_whole
         sizes = np.bincount(bins[self.students > 0].astype(int), self.students[self.students > 0])
-        for first, end in _joined(sizes, self.results.min_students):
+        for first, end in _joined(sizes.astype(float), self.results.min_students):
             rows = np.flatnonzero((first <= bins) & (bins < end) & (self.students > 0))
             yield self._band(rows, (start + first * width, start + end * width), end - first)
 

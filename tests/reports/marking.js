@@ -21,7 +21,7 @@
     while (next?.matches("p") && next.nextElementSibling && !next.nextElementSibling.matches("h2, h3")) next = next.nextElementSibling;
     if (!next?.checkVisibility()) continue;
     if (next.matches("svg")) continue; // the figure holds both
-    const start = next.matches("p") ? heading.nextElementSibling : (cells(next)[0] ?? [...next.querySelectorAll("summary, figure, h3, h4, li")].find((each) => each.checkVisibility()) ?? next);
+    const start = next.matches("p, p + ul") ? heading.nextElementSibling : (cells(next)[0] ?? [...next.querySelectorAll("summary, figure, h3, h4, li")].find((each) => each.checkVisibility()) ?? next);
     keep(`heading parted: ${heading.textContent}`, heading, start, "afterbegin");
   }
   return names;
