@@ -61,6 +61,13 @@ def test_other_numbers_beside_an_item_are_not_its_marks(read, other):
     assert list(read(spanning(("{item}", MARKS), other)).marks.values()) == MARKS.tolist()
 
 
+def test_the_score_of_a_section_is_not_the_mark_of_the_item_before_it(read):
+    table = with_column(rows(RIGHT), "Section 2 score", RIGHT[:, 10:].sum(axis=1))
+    first = ["Section 1 score", *RIGHT[:, :10].sum(axis=1)]
+    table = [[*row[:11], own, *row[11:]] for row, own in zip(table, first, strict=True)]
+    assert read(table).answers == answers(RIGHT)
+
+
 def test_a_key_that_contradicts_the_files_marks_needs_a_setting(read, refused):
     table, key = spanning(("{item}", LETTERS), ("{item} score", RIGHT)), key_rows(["A", *KEY[1:]])
     assert "Set `marks_from`" in refused(table, key=key)
@@ -99,6 +106,12 @@ IDS = np.array(ids(80))[:, None]
 def test_a_row_per_answer_may_have_both_the_answer_and_its_mark(read):
     table = long_form(["id", "Question Number", "Response", "Points earned"], IDS, ITEMS, LETTERS, MARKS)
     assert given(read(table, False)) == [LETTERS.ravel().tolist(), MARKS.ravel().tolist()]
+
+
+def test_a_misspelt_name_in_a_row_per_answer_makes_no_item(refused):
+    table = long_form(["id", "item", "resp"], IDS, ITEMS, RIGHT)
+    table[1][1] = "iten01"
+    assert "may or may not be items: iten01." in refused(table, False)
 
 
 def test_a_question_id_with_many_texts_is_refused_with_advice_that_works(read, refused):

@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+import numpy as np
+
 from warehouse.errors import Refusal
 from warehouse.readers.columns import expected_headings, find_answers, find_people
 from warehouse.readers.faults import Faults
@@ -14,13 +16,13 @@ from warehouse.readers.grids import Grid, encode
 from warehouse.readers.ids import ID_HEADINGS
 from warehouse.readers.items import Verdict, judge_columns
 from warehouse.readers.keys import NO_KEY, read_key
-from warehouse.readers.marks import known_items
+from warehouse.readers.marker import known_items
 from warehouse.readers.names import fold, listing, tidy
 from warehouse.readers.paper import Paper
 from warehouse.readers.samples import Sample, sampled
 from warehouse.readers.settings import ResponseSettings
 from warehouse.readers.sources import response_files
-from warehouse.readers.spans import find_spans, names_marks
+from warehouse.readers.spans import find_spans, names_marks, plainest
 
 
 def find_paper(
@@ -77,10 +79,19 @@ def _surveyed(files: Sequence[Path], settings: ResponseSettings) -> Iterator[tup
             if item is None or answer is None:
                 yield _in_header(grid, samples, settings)
             else:
-                names = {tidy(text) for batch in grid.batches for text in encode(batch.columns[item])[0]} - {
-                    ""
-                }
-                yield (in_order := sorted(names, key=_naturally)), Verdict(in_order, [])
+                yield _in_rows(grid, item)
+
+
+def _in_rows(grid: Grid, item: int) -> tuple[list[str], Verdict]:
+    """A name that hardly any row has may be a misspelling."""
+    rows = Counter[str]()
+    for batch in grid.batches:
+        texts, places = encode(batch.columns[item])
+        for text, count in zip(texts, np.bincount(places).tolist(), strict=True):
+            rows[tidy(text)] += count
+    names, students = sorted(rows.keys() - {""}, key=_naturally), max(rows.values(), default=0)
+    items = _distinct([name for name in names if rows[name] > max(1, students // 100) or students < 3])
+    return names, Verdict(list(items), [name for name in names if name not in items])
 
 
 def _in_header(
@@ -97,7 +108,7 @@ def _in_header(
         if not names_marks(" ".join(re.findall(r"[^\W\d]+", fold(name))))
         and not re.fullmatch(r"\d+[.,]0+", name)
     ]
-    spans = find_spans(grid, samples, _distinct(leading), taken)
+    spans = find_spans(grid, samples, plainest(_distinct(leading)), taken)
     spans = {item: span for item, span in spans.items() if span.mark is not None}
     taken |= {place for span in spans.values() for place in span.all}
     spare = {name: samples[place] for place, name in enumerate(grid.header) if name and place not in taken}
