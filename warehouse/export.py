@@ -12,7 +12,7 @@ import polars as pl
 from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 
-from warehouse import catalog, schema
+from warehouse import catalog, schema, views
 from warehouse.catalog import literal
 from warehouse.destinations import check_outside, writing
 from warehouse.errors import Refusal
@@ -22,6 +22,7 @@ from warehouse.schema import Relation, View
 from warehouse.store import Warehouse
 
 SCHEMAS = ("main", "history")
+GROUP = "A group: the column of this name in the response file, as text."
 BATCH = 200_000
 EXCEL_ROWS, EXCEL_TEXT = 1_048_575, 32_767  # under the header; characters in a cell
 
@@ -34,8 +35,12 @@ def export_view(warehouse: Warehouse, view: str, file: Path, exam: str | None, y
     schema_name, relation = _find(view)
     exam = _checked_exam(warehouse, file, exam, year)
     with catalog.connect(warehouse) as connection, _writing(warehouse, file) as draft:
-        rows = connection.sql(f"from {schema_name}.{relation.name} where {_condition(relation, exam, year)}")
-        count = len(rows)
+        rows = connection.sql(_chosen(connection, f"{schema_name}.{relation.name}", relation, exam, year)[0])
+        if not (count := len(rows)):
+            raise Refusal(
+                f"{view} has no rows for the runs chosen, so nothing was written. `cogpath runs` lists them; "
+                f"history.{relation.name} also has those that are not current."
+            )
         if write is _write_excel and count > EXCEL_ROWS:
             raise Refusal(
                 f"{view} has {count:,} rows, and an Excel sheet holds {EXCEL_ROWS:,}. "
@@ -58,9 +63,32 @@ def export_warehouse(warehouse: Warehouse, file: Path, exam: str | None, year: i
         stored = [relation for relation in schema.relations() if not isinstance(relation, View)]
         for name, relation in product(SCHEMAS, stored):
             place = f"{name}.{relation.name}"
-            rows = f"from {source}.{place} where {_condition(relation, exam, year)}"
+            rows, groups = _chosen(connection, f"{source}.{place}", relation, exam, year)
             connection.execute(f"drop view target.{place}; create table target.{place} as {rows}")
+            for group in groups:
+                connection.execute(f"comment on column target.{place}.{group} is {literal(GROUP)}")
+        for name in SCHEMAS:
+            connection.execute(";".join(views.comments(f"target.{name}", {each.name for each in stored})))
         connection.execute("commit; detach target")
+
+
+def _chosen(
+    connection: duckdb.DuckDBPyConnection, place: str, relation: Relation, exam: str | None, year: int | None
+) -> tuple[str, list[str]]:
+    """The query, and its group columns. The view has those of every run: the ones left empty are dropped."""
+    rows, declared = f"from {place} where {_condition(relation, exam, year)}", relation.all_columns
+    groups = [_quoted(name) for name in connection.sql(rows).columns[len(declared) :]]
+    [counts] = (
+        connection.sql(f"select {', '.join(f'count({g})' for g in groups)} {rows}").fetchall()
+        if groups
+        else [()]
+    )
+    kept = [name for name, count in zip(groups, counts, strict=True) if count]
+    return f"select {', '.join([*(_quoted(column.name) for column in declared), *kept])} {rows}", kept
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 @contextmanager

@@ -14,7 +14,10 @@ from warehouse.errors import Damage
 from warehouse.folders import Folder
 from warehouse.integrity import ADVICE
 from warehouse.manifests import MANIFEST, STANDARD, Manifest
+from warehouse.rewording import reworded, with_wording
 from warehouse.schema import Relation, Table, View
+from warehouse.schema import literal as literal
+from warehouse.schema.guide import description
 from warehouse.schema.runs import EVENTS, RUNS
 from warehouse.snapshot import RunEntry, Snapshot
 from warehouse.store import Warehouse
@@ -32,10 +35,13 @@ def definitions(warehouse: Warehouse, snapshot: Snapshot, damaged: Collection[Pa
     }
     replaced = {event.run_id for event in snapshot.events} - calibrations
     runs = [_run_row(*each, replaced) for each in own]
+    made = [
+        (run, each.settings) for run in snapshot.runs if (each := manifests.get(warehouse.folder(run).path))
+    ]
     events = [asdict(event) for event in snapshot.events]
     statements = ["create schema history"]
     for name, shown in (("main", current), ("history", folders)):
-        statements += views(name, stored_sources(shown, manifests, damaged), runs, events)
+        statements += views(name, reworded(stored_sources(shown, manifests, damaged), made), runs, events)
     return statements
 
 
@@ -119,7 +125,7 @@ def _run_row(run: RunEntry, manifest: Manifest | None, replaced: Collection[str]
         "standard_is_replaced": standard and standard in replaced,
         "responses_fingerprint": manifest.inputs["responses"],
         "input_fingerprints": json.dumps(manifest.inputs),
-        "settings": json.dumps(manifest.settings | {"reports": run.wording}, ensure_ascii=False),
+        "settings": json.dumps(with_wording(run, manifest.settings), ensure_ascii=False),
     }
 
 
@@ -145,10 +151,10 @@ def _rows_query(relation: Relation, rows: Sequence[Mapping[str, Any]]) -> str:
     return f"select {casts} from (values {values})"
 
 
-def comments() -> Iterator[str]:
+def comments(schema_name: str = "main", tables: Collection[str] = ()) -> Iterator[str]:
+    """The description of each view, and of its columns. Those in `tables` are tables, as in an export."""
     for relation in schema.relations():
-        yield f"comment on view {relation.name} is {literal(relation.grain)}"
-
-
-def literal(value: object) -> str:
-    return "null" if value is None else "'" + str(value).replace("'", "''") + "'"
+        kind, place = "table" if relation.name in tables else "view", f"{schema_name}.{relation.name}"
+        yield f"comment on {kind} {place} is {literal(description(relation))}"
+        for column in relation.all_columns:
+            yield f'comment on column {place}."{column.name}" is {literal(column.description)}'

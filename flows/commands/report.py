@@ -96,7 +96,7 @@ def report(
     if trend:
         from tasks.reports.trend import trend_report
 
-        _save(trend_report(store, exam, language), out)
+        _save(trend_report(store, exam, language, wording), out)
         return
     results = Results.of(store, _find_run(store.snapshot(), exam, year, run), language, wording)
     for line in untranslated(results):

@@ -141,9 +141,7 @@ def _levels(results: Results) -> Iterator[Headline]:
     if settings.get("boundaries"):
         detail = t("found.levels_boundaries")
     else:
-        detail = t.sentences(
-            t("found.levels_given" if settings["cuts"] else "found.levels_derived"), t("found.levels_own")
-        )
+        detail = t("found.levels_given" if settings["cuts"] else "found.levels_derived")
     yield Headline(t("found.levels", shares=t.listing(shares)), detail)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from cdm_engine.findings import Finding
 from cdm_engine.learning import Proposal
 from tasks.reports.findings import in_order
-from tasks.reports.rendering import environment
+from tasks.reports.rendering import template
 from tasks.reports.wording import Words, hundredths, p_value
 from tasks.study import Study
 
@@ -86,11 +86,18 @@ def _is_unsure(sureness: float) -> bool:
 
 
 def page(review: Review, language: str) -> str:
-    t = Words(language, review.study.skill_names)
-    template = environment(language).get_template("proposal.html")
-    return template.render(
-        review=review, proposal=review.proposal, rows=review.cells(t), in_order=in_order, t=t
-    )
+    wording = review.study.reports.in_language(language)
+    own = {key: each.name for key, each in wording.translation.attributes.items() if each.name}
+    t = Words(language, review.study.skill_names | own, wording.translation.phrases)
+    context = {
+        "review": review,
+        "proposal": review.proposal,
+        "wording": wording,
+        "in_order": in_order,
+        "t": t,
+    }
+    with t.numerals():
+        return template("proposal.html", t).render(context, rows=review.cells(t))
 
 
 def summary(review: Review, out: Path, page_file: Path) -> str:

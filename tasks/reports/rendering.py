@@ -12,6 +12,7 @@ from markupsafe import Markup, escape
 from tasks.reports.notes import notes, reasons
 from tasks.reports.results import Results
 from tasks.reports.rows import by
+from tasks.reports.scales import scale_note
 from tasks.reports.settings import Language
 from tasks.reports.wording import Words, chance, hundredths, marks, number, p_value, percent, points
 from warehouse.version import VERSION
@@ -39,7 +40,9 @@ def environment(language: Language, own: frozenset[tuple[str, str]] = frozenset(
         lstrip_blocks=True,
         optimized=False,  # folding constants costs more than it saves
     )
-    engine.globals.update(t=Words(language, own=dict(own)), version=VERSION, zip=zip, by=by)
+    engine.globals.update(
+        t=Words(language, own=dict(own)), version=VERSION, zip=zip, scale_note=scale_note, by=by
+    )
     filters = (
         chance,
         hundredths,
@@ -71,14 +74,13 @@ def least_width(headings: Iterable[object]) -> int:
     )
 
 
-def template(name: str, results: Results) -> Template:
-    words = results.words
+def template(name: str, words: Words) -> Template:
     return environment(words.language, frozenset(words.own.items())).get_template(name)
 
 
 def render(name: str, results: Results, /, **context: Any) -> str:
     with results.words.numerals():
-        return template(name, results).render(
+        return template(name, results.words).render(
             {"t": results.words, "tables": results.tables} | context, results=results
         )
 

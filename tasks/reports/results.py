@@ -40,7 +40,7 @@ class Skill:
 
 def skill_names(warehouse: Warehouse, runs: Iterable[RunEntry]) -> dict[str, str]:
     """The board's name for each attribute, from the last of these runs that has it."""
-    return {key: name for run in runs for key, name in Results.of(warehouse, run).words.skills.items()}
+    return {key: name for run in runs for key, name in Results.of(warehouse, run, "en").words.skills.items()}
 
 
 def reworded(wording: ReportSettings, run: Folder) -> ReportSettings:
@@ -91,6 +91,19 @@ class Results:
         whole = wording.model_copy(update={"languages": {ROOT: stored} | wording.languages})
         fitted = whole.fitted([row.attribute for row in tables[ATTRIBUTES]], len(tables[LEVELS]))
         return cls(run, tables, study, fitted.in_language(language), wording.language)
+
+    def speaking(self, other: ReportSettings) -> Self:
+        """In another year's language, and in that year's words for it if this one has none."""
+        own = self.settings.languages.get(
+            other.language, other.translation.fitted([*self.attributes], len(self.levels))
+        )
+        languages = self.settings.languages | {
+            other.language: own.model_copy(update={"phrases": other.translation.phrases})
+        }
+        return replace(
+            self,
+            settings=self.settings.model_copy(update={"language": other.language, "languages": languages}),
+        )
 
     @cached_property
     def words(self) -> Words:

@@ -27,7 +27,7 @@ class StudentPages:
         self.items = by("item", results.tables[ITEMS])
         self.marks = {(row.item, row.symbol): row.mark for row in results.tables[ITEM_MARKS]}
         context = {"results": results, "is_on_path": is_on_path, "reader": reader, "radar_frame": radar_frame}
-        self._module = template("student_parts.html", results).make_module(context)
+        self._module = template("student_parts.html", results.words).make_module(context)
         self._part: Callable[..., Markup] = cache(self._render_part)
         border = uuid4().hex
         slots = {name: f"{border}{name}{border}" for name in SLOTS}

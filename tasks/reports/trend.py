@@ -1,7 +1,7 @@
 """The trend report. Years that are not linked are never shown side by side, so no growth is suggested."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 from markupsafe import Markup
@@ -10,13 +10,14 @@ from tasks.reports.charts.trend import trend_chart
 from tasks.reports.headlines import Headline
 from tasks.reports.pairs import Pair, Trend, direction, movement, pairs, trend
 from tasks.reports.profiles import is_firm
-from tasks.reports.rendering import render
-from tasks.reports.results import Results, skill_names
+from tasks.reports.rendering import in_its_numerals, render
+from tasks.reports.results import Results
 from tasks.reports.rows import Row, Tables, grouped
-from tasks.reports.settings import Language
+from tasks.reports.settings import Language, ReportSettings
 from tasks.reports.wording import Words, number, points
 from warehouse.errors import Refusal
 from warehouse.schema.comparisons import ABILITY_SCALES, COHORT_CHANGES, MASTERY_TREND
+from warehouse.snapshot import ProductEntry
 from warehouse.store import Warehouse
 
 SCALE_STEP = 0.05
@@ -27,16 +28,28 @@ class Chart:
     name: str
     base_year: int
     svg: Markup
+    rows: list[Row]
 
 
-def trend_report(warehouse: Warehouse, exam: str, language: Language | None = None) -> str:
+def trend_report(
+    warehouse: Warehouse, exam: str, language: Language | None = None, wording: ReportSettings | None = None
+) -> str:
+    """In the last year's wording, unless another is given."""
     snapshot = warehouse.snapshot()
     runs, comparison = snapshot.current_runs(exam), snapshot.current_product("comparison", exam)
     if len(runs) < 2 or comparison is None:
         raise Refusal(f"A trend needs two current years of {exam}. `cogpath runs` lists what is stored.")
-    years = [Results.of(warehouse, run, language) for run in runs]
-    latest, tables = years[-1], Tables(warehouse.folder(comparison))
-    words = Words(latest.settings.language, skill_names(warehouse, runs))
+    latest = Results.of(warehouse, runs[-1], language, wording)
+    earlier = (Results.of(warehouse, run) for run in runs[:-1])
+    years = [*(each.speaking(latest.settings) for each in earlier), latest]
+    return _report(latest, years, comparison, Tables(warehouse.folder(comparison)))
+
+
+@in_its_numerals
+def _report(latest: Results, years: list[Results], comparison: ProductEntry, tables: Tables) -> str:
+    words = replace(
+        latest.words, skills={key: name for each in years for key, name in each.words.skills.items()}
+    )
     latest_first = sorted(pairs(tables), key=lambda pair: pair.years[::-1], reverse=True)
     whole = trend(tables)
     return render(
@@ -44,7 +57,7 @@ def trend_report(warehouse: Warehouse, exam: str, language: Language | None = No
         latest,
         years={year.run.year: year for year in years},
         comparison=comparison,
-        words=words,
+        t=words,
         is_firm=is_firm,
         pairs=latest_first,
         whole=whole,
@@ -116,7 +129,7 @@ def _charts(tables: Tables, t: Words) -> list[Chart]:
     linked = [row for row in tables[MASTERY_TREND] if row.change is not None and row.attribute not in open_]
     chains = grouped(linked, lambda row: (row.attribute, row.base_year))
     return [
-        Chart(t.skill(name), base_year, trend_chart(chain, _reach(linked), t.skill(name)))
+        Chart(t.skill(name), base_year, trend_chart(chain, _reach(linked), t.skill(name)), chain)
         for (name, base_year), chain in chains.items()
     ]
 

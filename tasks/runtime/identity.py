@@ -3,9 +3,10 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tasks.linking.earlier import EarlierYear, earlier_years
+from tasks.reports.results import reworded
 from tasks.study import Study
 from warehouse.errors import Refusal
 from warehouse.files import checksum
@@ -24,7 +25,7 @@ class Named(NamedTuple):
 
 
 def name_run(exam: str, year: int, responses: Path, study: Study, warehouse: Path) -> Named:
-    """The run that these inputs make, after the years now stored. Its reports' wording is no part of its id.
+    """The run that these inputs make, after the years now stored. Its wording is no part of its id.
 
     Its exam is spelt as the warehouse, if there is one yet, already spells it.
     """
@@ -35,8 +36,17 @@ def name_run(exam: str, year: int, responses: Path, study: Study, warehouse: Pat
         exam = store.snapshot().spelling(exam)
         earlier = earlier_years(store, exam, year, study)
     inputs = checksums(responses, study)
-    run_id = fingerprint(exam, year, inputs, study.settings(), *(each.calibration_id for each in earlier))
-    return Named(RunEntry(exam, year, run_id, wording=study.reports.model_dump(mode="json")), inputs, earlier)
+    run_id = fingerprint(exam, year, inputs, study.unworded(), *(each.calibration_id for each in earlier))
+    return Named(RunEntry(exam, year, run_id, wording=_wording(study, warehouse, run_id)), inputs, earlier)
+
+
+def _wording(study: Study, warehouse: Path, run_id: str) -> dict[str, Any]:
+    """A stored run is not analysed again, so new words are checked against it here."""
+    wording = study.wording.model_dump(mode="json")
+    store = Warehouse.open(warehouse) if Warehouse.exists(warehouse) else None
+    if store and (stored := store.snapshot().accepted_run(run_id)) and stored.wording != wording:
+        return reworded(study.wording, store.folder(stored)).model_dump(mode="json")
+    return wording
 
 
 def _check_cohort(exam: str, year: int) -> None:

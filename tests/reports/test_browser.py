@@ -24,6 +24,7 @@ DINA_ALONE = (
 KINDS = {
     "cohort": ([], 2020),
     "technical": (["--technical"], 2022),
+    "trend": (["--trend"], None),
     "hidden class": (["--group", "school=Small"], 2020),
     "student": (["--student", "x" * 200], 2020),
     "side by side": (["--score", 7], 2020),

@@ -8,8 +8,10 @@ import duckdb
 import polars as pl
 import pytest
 
-from tests.reports.papers import FORMULA, ODD_IDS
+from tests.reports.papers import FORMULA, ODD_IDS, QUICK
 from warehouse import export, schema
+from warehouse.dictionary import dictionary
+from warehouse.schema.guide import INTERNAL, START_HERE
 
 
 @pytest.fixture
@@ -55,8 +57,8 @@ def test_excel_holds_text_as_text(exported, states):
 
 
 @pytest.mark.parametrize("suffix", export.WRITERS)
-@pytest.mark.parametrize(("view", "rows"), [("runs", 3), ("rater_votes", 0), ("cohort_links", 2)])
-def test_dates_empty_views_and_comparisons_export_in_every_format(exported, suffix, view, rows):
+@pytest.mark.parametrize(("view", "rows"), [("runs", 3), ("cohort_links", 2)])
+def test_dates_and_comparisons_export_in_every_format(exported, suffix, view, rows):
     read = {".csv": pl.read_csv, ".parquet": pl.read_parquet, ".xlsx": pl.read_excel}[suffix]
     frame = read(exported(f"view{suffix}", view, "--exam", "odd"))
     assert (frame.columns[0], frame.height) == ("exam", rows)
@@ -88,6 +90,10 @@ def test_a_duckdb_file_of_one_year_has_no_other_years_students(exported):
         (["runs where false"], "x.csv", "There is no view"),
         (["runs"], "x.json", ".csv, .parquet, .xlsx"),
         ([], "x.csv", "Name a view"),
+        ([], "x.docx", "Name a view"),
+        (["runs"], "x.docx", ".csv, .parquet, .xlsx"),
+        (["rater_votes"], "x.csv", "has no rows"),
+        (["ahm_summary", "--year", 2020], "x.parquet", "has no rows"),
         (["runs", "--exam", "typo"], "x.csv", "No stored run fits"),
         (["students"], "x.xlsx", "an Excel sheet holds 100"),
     ],
@@ -120,3 +126,30 @@ def test_a_file_that_cannot_grow_gives_a_message_and_leaves_nothing(odd, tmp_pat
 
 def test_an_export_cannot_replace_the_catalog(odd):
     assert "inside the warehouse" in odd.cli("export", "--out", odd.warehouse.catalog_file).stderr
+
+
+def test_an_exams_export_describes_itself_and_has_no_other_exams_group_columns(odd, small_exam, tmp_path):
+    board, exam, file = odd.copy(tmp_path / "copy"), small_exam(students=100), tmp_path / "odd.duckdb"
+    pl.read_csv(exam.responses).with_columns(religion=pl.lit("x")).write_csv(exam.responses)
+    (tmp_path / "study.toml").write_text(f'{QUICK}[responses]\ngroups = ["religion"]')
+    board.ingest(exam, study=tmp_path / "study.toml")
+    board.cli("export", "students", "--exam", "small", "--out", tmp_path / "small.csv")
+    assert pl.read_csv(tmp_path / "small.csv").columns[-2:] == ["weight", "religion"]
+    board.cli("export", "--exam", "odd", "--out", file)
+    assert b"religion" not in file.read_bytes()
+    with duckdb.connect(file, read_only=True) as connection:
+        assert connection.sql("from history.students").columns[-2:] == ["school", "class"]
+        assert connection.sql("from duckdb_columns() where not internal and comment is null").fetchall() == []
+        tables = connection.sql("select table_name, table_comment from information_schema.tables").fetchall()
+    assert {name for name, comment in tables if comment.startswith("Start here")} == set(START_HERE)
+    assert {name for name, comment in tables if comment.startswith("Internal")} == set(INTERNAL)
+
+
+def test_the_catalog_and_the_manual_lead_a_newcomer_to_a_dozen_views(odd):
+    marked = odd.sql(
+        "select table_name from information_schema.tables where table_comment like 'Start here%'"
+    )
+    assert sorted(marked["table_name"]) == sorted(START_HERE)
+    assert re.findall(r"^\| \[(\w+)", dictionary(), re.MULTILINE) == list(START_HERE)
+    assert re.findall(r"### (\w+)", dictionary().partition("## Internal views")[2]) == sorted(INTERNAL)
+    assert set(INTERNAL.values()) <= {each.name for each in schema.relations()} - INTERNAL.keys()
