@@ -17,7 +17,7 @@ from warehouse.manifests import MANIFEST, STANDARD, Manifest
 from warehouse.rewording import reworded, with_wording
 from warehouse.schema import Relation, Table, View
 from warehouse.schema import literal as literal
-from warehouse.schema.guide import description
+from warehouse.schema.guide import START_HERE, description
 from warehouse.schema.runs import EVENTS, RUNS
 from warehouse.snapshot import RunEntry, Snapshot
 from warehouse.store import Warehouse
@@ -152,9 +152,12 @@ def _rows_query(relation: Relation, rows: Sequence[Mapping[str, Any]]) -> str:
 
 
 def comments(schema_name: str = "main", tables: Collection[str] = ()) -> Iterator[str]:
-    """The description of each view, and of its columns. Those in `tables` are tables, as in an export."""
+    """The description of each view, and of its columns. Those in `tables` are tables, as in an export.
+
+    The catalog is rebuilt at every change, so it describes only the columns of the views to start with.
+    """
     for relation in schema.relations():
         kind, place = "table" if relation.name in tables else "view", f"{schema_name}.{relation.name}"
         yield f"comment on {kind} {place} is {literal(description(relation))}"
-        for column in relation.all_columns:
+        for column in relation.all_columns if tables or relation.name in START_HERE else ():
             yield f'comment on column {place}."{column.name}" is {literal(column.description)}'

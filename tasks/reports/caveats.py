@@ -21,6 +21,7 @@ BY_SUBJECT = {  # 0.1.0 stored no codes
     "levels": "levels",
     "anchors": NOTHING,
 }
+QUALIFYING = ("groups.kept", "results.amended")  # only notes, but they say whom a figure counts
 HEADLINED = ("skills.not_distinct", "answers.show_nothing")  # the first of the main findings says it
 
 
@@ -33,7 +34,8 @@ class Caveat:
 
 def caveats(results: Results) -> list[Caveat]:
     """Those on a skill that gets no verdicts are left out: it has no figure, and the report says why."""
-    rows = (row for row in results.tables[FINDINGS] if row.severity != "info" and row.code not in HEADLINED)
+    wanted = (row for row in results.tables[FINDINGS] if row.severity != "info" or row.code in QUALIFYING)
+    rows = (row for row in wanted if row.code not in HEADLINED)
     found = (Caveat(_place(row, results), row.subject, plainly(row, results.words)) for row in rows)
     return [
         each for each in dict.fromkeys(found) if each.place != SKILL or each.subject in results.determined

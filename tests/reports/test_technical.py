@@ -87,7 +87,7 @@ def test_its_study_file_and_command_give_the_same_run(odd, page, tmp_path):
     (tmp_path / "study.toml").write_text(
         html.unescape(re.search('id="study">(.*?)</pre>', page, re.DOTALL)[1])
     )
-    run, checksums = name_run(
+    run, checksums, _ = name_run(
         "odd", 2020, tmp_path / "responses", Study.load(tmp_path / "study.toml"), tmp_path
     )
     shown = text(section(page, "reproduce"))
