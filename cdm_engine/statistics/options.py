@@ -35,7 +35,7 @@ class Choices:
 
     @property
     def shares(self) -> FloatArray:
-        return self.sums() / self.weights.sum()
+        return self.sums() / float(self.weights.sum())
 
     def correlations(self, rest: FloatArray) -> FloatArray:
         """(options,) point-biserial: (M_o - M) / s * sqrt(p / (1 - p)). NaN where it does not exist."""

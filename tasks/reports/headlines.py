@@ -108,12 +108,15 @@ def _order(results: Results) -> Iterator[Headline]:
 def open_places(results: Results) -> Iterator[str]:
     """Where each undetermined skill could stand among the determined ones."""
     t, order = results.words, [row.attribute for row in results.profiles.order]
+    ranges: dict[tuple[str | None, str | None], list[str]] = {}
     for row in results.tables[LEARNING_ORDER]:
         if row.place is None:
             after = order[row.earliest - 2] if row.earliest and row.earliest > 1 else None
             before = order[row.latest - 1] if row.latest and row.latest <= len(order) else None
-            kind = "between" if after and before else "after" if after else "before" if before else "anywhere"
-            yield t(f"found.place_{kind}", attribute=row.attribute, after=after, before=before)
+            ranges.setdefault((after, before), []).append(row.attribute)
+    for (after, before), attributes in ranges.items():
+        kind = "between" if after and before else "after" if after else "before" if before else "anywhere"
+        yield t(f"found.place_{kind}", attributes=attributes, after=after, before=before)
 
 
 def _share_on(results: Results, pathway: list[Step]) -> str:

@@ -191,3 +191,11 @@ def test_progress_stops_the_fit_by_raising(exam):
 
     with pytest.raises(InterruptedError):
         fit_posterior(exam.responses, exam.truth.qmatrix, progress=cancel)
+
+
+def test_one_item_never_determines_an_attribute_however_alike_the_others_are():
+    truth = random_truth(np.vstack([*[np.eye(4)[:3]] * 6, np.eye(4)[3]]))
+    held = truth.qmatrix.entries @ truth.states.T
+    alike = replace(truth, success=np.where(held, 0.9, 0.1))
+    posterior = fit_posterior(simulate(alike, 600, 0).responses, truth.qmatrix)
+    assert posterior.is_determined.tolist() == [True, True, True, False]

@@ -24,7 +24,7 @@ def test_the_summary_withholds_the_attribute_that_sql_does_by_the_boards_name(od
         odd.sql("from attribute_mastery where year = 2020 and not is_determined")["attribute"].item() == "A4"
     )
     assert f"{FORMULA} not determined (" in told(odd, 2020)
-    assert f"{FORMULA} (uncertain)" in told(odd, 2020)
+    assert f"{FORMULA} could come" in told(odd, 2020)
 
 
 def test_the_summary_has_the_warnings_in_their_stored_order_and_then_the_note_on_blanks(odd, monkeypatch):

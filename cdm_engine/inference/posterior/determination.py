@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve
 
-from cdm_engine.arrays import BoolArray, FloatArray, ratio
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
 from cdm_engine.inference.posterior.chain import Chain
 from cdm_engine.results import Fit
 
@@ -40,8 +40,15 @@ def determination(chain: Chain, outline: Fit, mastery_draws: FloatArray) -> Dete
     part, students = ratio(of_prior, whole - 1e-18, 0), chain.likelihood.effective_students
     added = DISTRUST * students / (students + HALF_DISTRUSTED) * part**2
     excess = (part + added - (1 - part)) * mastery_draws.var(axis=0)
-    is_determined = (excess <= SLIGHT**2) & outline.required.any(axis=0)
+    is_determined = (excess <= SLIGHT**2) & (_items_showing(outline) > 1)
     return Determination(np.sqrt(1 + added), (part + added) / (1 + added), is_determined)
+
+
+def _items_showing(fit: Fit) -> IntArray:
+    """Per attribute: those that need it, or need one that implies it. With one, only a prior can tell
+    mastery from guessing, however sharp the other items have made that prior."""
+    implies = ~(fit.states.T @ ~fit.states)  # [k, l]: whoever holds k holds l
+    return np.asarray((fit.qmatrix.entries @ implies).sum(axis=0) * fit.required.any(axis=0))
 
 
 def _variances(chain: Chain, states: BoolArray, position: FloatArray, information: FloatArray) -> FloatArray:
