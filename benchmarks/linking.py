@@ -25,6 +25,7 @@ GAPS = (0, 0.5, -1)  # in standard deviations
 SHIFT = 0.6
 SIZES = {FULL_COHORT: 1, 20_000: 3, 2_000: 40}  # students a year, and repeats
 CHAINS, YEARS = 15, 10
+EQUAL_PAIRS = 12
 
 Tally = dict[str, list[float]]
 
@@ -38,6 +39,24 @@ def measure(seed: int = 1000) -> Iterator[Measurement]:
             yield _told(f"{kind}: links, {repeats} x {students:,}", _links(paper, students, repeats, truths))
             yield _told(f"{kind}: DIF, {repeats} x {students:,}", _dif(paper, students, repeats))
         yield _told(f"{kind}: {CHAINS} chains of {YEARS} equal years of 2,000", _chains(paper, 2000))
+        equal = _equal_years(Paper(kind, seed + 1 + (kind == "discrete")), FULL_COHORT)
+        yield _told(f"{kind}: {EQUAL_PAIRS} pairs of equal years of {FULL_COHORT:,}", equal)
+
+
+def _equal_years(paper: Paper, students: int) -> Tally:
+    """Many pairs on one calibration: a link between equal years does not rest on its being theirs."""
+    tally: Tally = defaultdict(list)
+    model = _calibrate(paper.answers(20_000, 0))
+    for pair in range(EQUAL_PAIRS):
+        before, after = (
+            replace(
+                model,
+                patterns=pool(paper.answers(students, 2 * pair + n, 0, n * HARDER), items=QMATRIX.items),
+            )
+            for n in (0, 1)
+        )
+        _coverage(tally, link_cohorts(before, after, ANCHORS), np.zeros(3), 0)
+    return tally
 
 
 def _told(title: str, tally: Tally) -> Measurement:
