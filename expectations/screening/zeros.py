@@ -8,21 +8,24 @@ from scipy.special import betaln, gammaln, logsumexp
 
 from cdm_engine.arrays import FloatArray, IntArray
 from expectations.screening.scripts import LEVEL, SHORTEST_TEST, Scripts, runs
+from warehouse.readers.answers import tally
 
 FEWEST_ZEROS = 8
 MOST_STUDENTS = 5_000  # a larger cohort counts as this many, since no curve fits real scores exactly
-EXCESS = 1.5  # times the zeros that are expected
+EXCESS = 1.4  # times the zeros that are expected
 # Deviates that mean certainty, over all scores and over the low ones. A curve that suits only the whole may
 # miss a true crowd of low scores, and one fitted to low scores alone is too uncertain to say much.
-SURE = (3.5, 2.0)
+SURE = (3.0, 1.5)
+DOUBTFUL = 0.75  # evidence that is worth only a warning
+NEIGHBOURS = 3
 ZERO_RATE = 0.4  # among the weakest students, who may sit together
 
 
 def zero_figures(scripts: Scripts) -> dict[str, Any]:
     """`zero_evidence` reaches 1 where the zeros are absentees beyond doubt."""
     is_judged = scripts.marked >= SHORTEST_TEST
-    zeros = np.flatnonzero(is_judged & (scripts.credits == 0))
-    counts = np.bincount(scripts.credits[is_judged], minlength=3)
+    zeros: IntArray = np.flatnonzero(is_judged & (scripts.credits == 0))
+    counts = tally(scripts.credits[is_judged], max(3, int(scripts.credits.max()) + 1))
     figures = {"zeros": len(zeros), "near_zeros": int(counts[1:3].max()), "zero_evidence": 0.0}
     if len(zeros) < FEWEST_ZEROS or counts[1:].sum() < 20:
         return figures
@@ -30,6 +33,10 @@ def zero_figures(scripts: Scripts) -> dict[str, Any]:
     expected, evidence = inflation(
         np.bincount(np.minimum(np.arange(len(counts)), length), counts, length + 1)
     )
+    if evidence:
+        expected = max(expected, counts[1] / _guessing_odds(scripts, length))
+        is_spike = len(zeros) > max(EXCESS * expected, expected + FEWEST_ZEROS, 0.75 * counts[1])
+        evidence = evidence if is_spike else min(evidence, DOUBTFUL)
     if len(block := _block(scripts, len(zeros) / counts.sum())) and evidence < 1:
         zeros, expected, evidence = block, 0.0, 1.0
     suspects = {"zero_suspects": len(zeros), "zero_rows": scripts.rows(zeros)} if evidence else {}
@@ -46,7 +53,7 @@ def inflation(counts: Any) -> tuple[float, float]:
         counts[0] > 2 * counts[1:4].sum() + 10 * np.sqrt(counts[1:4].sum())
         and counts[4:].sum() > counts[1:4].sum()
     ):
-        return float(counts[1] / 2), 2.0  # a gap above zero, where there is nothing to fit a curve to
+        return 0.0, 2.0  # a gap above zero, where there is nothing to fit a curve to
     lowest = np.searchsorted(counts[1:].cumsum(), 0.3 * counts[1:].sum()) + 1
     fits = [_test(scale * counts[: top + 1], length) for top in (length, min(length, max(5, int(lowest))))]
     expected = max(zeros for zeros, _ in fits) / scale
@@ -79,6 +86,24 @@ def _fit(counts: FloatArray, length: int, lowest: int) -> tuple[FloatArray, floa
     return curve(best.x), -float(best.fun)
 
 
+def _guessing_odds(scripts: Scripts, length: int) -> float:
+    """How many students score on one item for each who scores on none, among those who know nothing.
+
+    On a paper that allows little guessing, they are a true spike at zero. Their chance on an item is taken
+    from weak students who scored somewhere else, but on none of the items most like it.
+    """
+    is_drawn = scripts.drawn(MOST_STUDENTS / len(scripts.ids)) & (scripts.credits > 0)
+    shares = scripts.shares(np.flatnonzero(is_drawn))
+    has_credit, credits = shares > 0, (shares > 0).sum(axis=0)
+    centred = has_credit - has_credit.mean(axis=1, keepdims=True)
+    neighbours = np.argsort(-(centred @ centred.T) + np.diag(np.full(len(shares), np.inf)))[:, :NEIGHBOURS]
+    rest = credits - has_credit
+    is_guess = ~has_credit[neighbours].any(axis=1) & (rest > 0) & (rest <= np.median(credits))
+    chances = ((is_guess & has_credit).sum(axis=1) + 0.2) / (is_guess.sum(axis=1) + 1)
+    chance = np.quantile(chances, 0.3)
+    return float(length * chance / (1 - chance))
+
+
 def _block(scripts: Scripts, rate: float) -> IntArray:
     """Zeros in more consecutive rows than chance allows, unless the rows are in order of score."""
     credits = scripts.credits[scripts.order]
@@ -87,5 +112,4 @@ def _block(scripts: Scripts, rate: float) -> IntArray:
     others = credits[credits > 0].astype(np.float32) if found else credits[:0]
     if not found or np.var(np.diff(others)) <= 0.5 * np.var(others):
         return np.array([], int)
-    places = np.arange(len(credits))[scripts.order]
-    return np.concatenate([places[run] for run in found])
+    return scripts.at(np.concatenate([np.arange(run.start, run.stop) for run in found]))

@@ -16,6 +16,7 @@ INPUTS = {
     "--key": "The answer key, if the responses are letters.",
     "--hierarchy": "Prerequisites among the attributes.",
     "--anchors": "The items that are the same question in other years.",
+    "--calibration": "An exported calibration of the same paper, to publish on.",
 }
 
 
@@ -46,7 +47,7 @@ def ingest(
     from warehouse import catalog
     from warehouse.store import Warehouse
 
-    named, _ = name_run(exam, year, responses, Study.load(study, **files), warehouse)
+    named = name_run(exam, year, responses, Study.load(study, **files), warehouse).entry
     store, run_id = Warehouse.create(warehouse), named.run_id
     if publisher(store).is_settled(named, hold):
         store.sweep()

@@ -40,7 +40,6 @@ SECONDS = np.random.default_rng(0).integers(0, 60, RIGHT.shape)
     "parts",
     [
         [("{item}", LETTERS), ("", MARKS)],
-        [("{item}", LETTERS), ("{item}_time", SECONDS), ("Punkte {number}", MARKS)],
         [("Points - {item}", MARKS), ("{item}", DIGITS), ("{item} max points", MARKS * 0 + 3)],
     ],
 )
@@ -51,14 +50,28 @@ def test_an_item_that_spans_an_answer_and_a_mark_keeps_both(read, parts, has_qma
     assert all(map(pl.DataFrame.equals, pack(unpack(stored)), stored))
 
 
-def test_neither_column_need_have_just_the_items_name(read):
-    load = read(spanning(("{item}_Antwort", LETTERS), ("{item}_Punkte", MARKS)))
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [("{item}_Antwort", LETTERS), ("{item}_Punkte", MARKS)],
+        [("{item}", LETTERS), ("{item}_Zeit", SECONDS), ("Punkte {number}", MARKS)],
+    ],
+)
+def test_the_marks_of_a_named_item_are_found_in_any_language(read, parts):
+    load = read(spanning(*parts))
     assert list(load.marks.values()) == MARKS.tolist()
 
 
 @pytest.mark.parametrize("other", [("{item} seconds", SECONDS), ("{item} passed", RIGHT)])
 def test_other_numbers_beside_an_item_are_not_its_marks(read, other):
     assert list(read(spanning(("{item}", MARKS), other)).marks.values()) == MARKS.tolist()
+
+
+def test_the_score_of_a_section_is_not_the_mark_of_the_item_before_it(read):
+    table = with_column(rows(RIGHT), "Section 2 score", RIGHT[:, 10:].sum(axis=1))
+    first = ["Section 1 score", *RIGHT[:, :10].sum(axis=1)]
+    table = [[*row[:11], own, *row[11:]] for row, own in zip(table, first, strict=True)]
+    assert read(table).answers == answers(RIGHT)
 
 
 def test_a_key_that_contradicts_the_files_marks_needs_a_setting(read, refused):
@@ -99,6 +112,12 @@ IDS = np.array(ids(80))[:, None]
 def test_a_row_per_answer_may_have_both_the_answer_and_its_mark(read):
     table = long_form(["id", "Question Number", "Response", "Points earned"], IDS, ITEMS, LETTERS, MARKS)
     assert given(read(table, False)) == [LETTERS.ravel().tolist(), MARKS.ravel().tolist()]
+
+
+def test_a_misspelt_name_in_a_row_per_answer_makes_no_item(refused):
+    table = long_form(["id", "item", "resp"], IDS, ITEMS, RIGHT)
+    table[1][1] = "iten01"
+    assert "may or may not be items: iten01." in refused(table, False)
 
 
 def test_a_question_id_with_many_texts_is_refused_with_advice_that_works(read, refused):
