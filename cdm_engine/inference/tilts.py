@@ -7,6 +7,7 @@ P(X = h) ∝ its old value * exp(b h). For a right/wrong item, b is added to the
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -20,8 +21,21 @@ from cdm_engine.patterns import Patterns
 
 SPREAD = 4.0  # the prior standard deviation of each λ and b: it only keeps them finite
 PAIR_SPREAD = 1.0  # the same for the log odds ratio between two attributes
-NUDGE = 1e-4  # for differences of the gradient
+NEWTON_STEPS = 30
+NUDGE = 1e-6  # for differences of the gradient
 EDGE = 1e-9
+
+
+class _Point(NamedTuple):
+    z: FloatArray
+    loss: float
+    gradient: FloatArray
+    covariance: FloatArray  # the inverse of the observed information
+
+    @property
+    def is_reached(self) -> bool:
+        """Whether Newton's next step would be under a tenth of a standard error."""
+        return bool(self.gradient @ self.covariance @ self.gradient < 0.01)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,24 +48,41 @@ class Tilt:
     features: FloatArray  # (tilts, states), scaled by their prior standard deviations
     shifts_items: bool = False
 
-    @cached_property
+    @property
     def estimate(self) -> FloatArray:
         """The posterior mode."""
-        size = len(self.features) + self.shifts_items * len(self.patterns.items)
-        options = {"ftol": 1e-11, "gtol": 1e-3, "maxcor": 50, "maxiter": 300}
-        return np.asarray(minimize(self.loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options).x)
+        return self._mode.z
 
-    @cached_property
+    @property
     def covariance(self) -> FloatArray:
-        """The inverse of the observed information, which is never taken to be less than the prior's."""
-        bend = slopes(lambda z: self.loss(z)[1], self.estimate)
-        values, axes = np.linalg.eigh((bend + bend.T) / 2)
-        return np.asarray(axes / values.clip(1) @ axes.T)
+        return self._mode.covariance
 
     @property
     def converged(self) -> bool:
-        """Whether Newton's next step would be under a tenth of a standard error."""
-        return bool(self._gradient @ self.covariance @ self._gradient < 0.01)
+        return self._mode.is_reached
+
+    @cached_property
+    def _mode(self) -> _Point:
+        """L-BFGS comes close cheaply, but crawls along a large cohort's ridges. Newton's method ends it."""
+        size = len(self.features) + self.shifts_items * len(self.patterns.items)
+        options = {"ftol": 1e-11, "gtol": 1e-3, "maxcor": 50, "maxiter": 100}
+        point = self._point(
+            minimize(self.loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options).x
+        )
+        for _ in range(NEWTON_STEPS):
+            if point.is_reached:
+                break
+            trials = (point.z - point.covariance @ point.gradient / 2**halvings for halvings in range(12))
+            if (better := next((z for z in trials if self.loss(z)[0] < point.loss), None)) is None:
+                break
+            point = self._point(better)
+        return point
+
+    def _point(self, z: FloatArray) -> _Point:
+        """The information is never taken to be less than the prior's."""
+        bend = slopes(lambda near: self.loss(near)[1], z)
+        values, axes = np.linalg.eigh((bend + bend.T) / 2)
+        return _Point(z, *self.loss(z), axes / np.abs(values).clip(1) @ axes.T)
 
     @property
     def shifts(self) -> FloatArray:
@@ -79,12 +110,8 @@ class Tilt:
 
     def moved(self, success: FloatArray) -> FloatArray:
         """The estimate if the items were a little different, by one of Newton's steps."""
-        change = replace(self, success=success).loss(self.estimate)[1] - self._gradient
+        change = replace(self, success=success).loss(self.estimate)[1] - self._mode.gradient
         return np.asarray(self.estimate - self.covariance @ change)
-
-    @cached_property
-    def _gradient(self) -> FloatArray:
-        return self.loss(self.estimate)[1]
 
     def influence(self, derivatives: FloatArray) -> FloatArray:
         """(rows that were pooled, quantities): to first order, an estimate errs by their weighted mean.

@@ -162,3 +162,15 @@ def test_students_who_resemble_their_schoolmates_widen_the_interval(papers):
         for years in zip(year(1), year(2), strict=True)
     )
     assert clustered.high - clustered.low > 2 * (simple.high - simple.low)
+
+
+def test_a_link_converges_along_the_ridges_of_a_large_cohort(shared_data):
+    """Each simulated student stands for 100, which makes the ridges as narrow as a province's."""
+    truth = Truth.from_dict(json.loads((shared_data / "reading-sim/truth.json").read_text()))
+    first = calibrate(truth, 4000, 0)
+    drawn = (cdm_engine.simulate(truth, 4000, seed).responses for seed in (0, 1))
+    years = [
+        replace(first, patterns=cdm_engine.pool(each, counts=np.full(4000, 100), items=truth.qmatrix.items))
+        for each in drawn
+    ]
+    assert link_cohorts(*years, same(truth.qmatrix.items), drift=1).kind == "same_form"
