@@ -119,7 +119,7 @@ class Board(RuleBasedStateMachine):
             )
             for name, content in files.items():
                 (draft / name).write_bytes(content)
-            Manifest(run.labels, inputs).seal(draft)
+            Manifest(run.labels, inputs, Study().settings()).seal(draft)
             return publisher(self.warehouse).publish(run, draft, hold=hold)
 
     def is_twin(self, year, version):
