@@ -18,14 +18,12 @@ UNTRANSLATED = "terminal."
 
 
 def languages() -> list[str]:
-    return sorted(file.stem for file in CATALOGUES.glob("*.toml") if "." not in file.stem)
+    return sorted(file.stem for file in CATALOGUES.glob("*.toml"))
 
 
 @cache
 def catalogue(language: str) -> dict[str, str]:
-    """From words/LANGUAGE.toml, and then words/LANGUAGE.*.toml."""
-    files = [CATALOGUES / f"{language}.toml", *sorted(CATALOGUES.glob(f"{language}.*.toml"))]
-    return dict(entry for file in files for entry in _entries(tomllib.loads(file.read_text("utf-8"))))
+    return dict(_entries(tomllib.loads((CATALOGUES / f"{language}.toml").read_text("utf-8"))))
 
 
 def _entries(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
