@@ -20,7 +20,7 @@ TOTAL_SCORE = Column("total_score", DOUBLE, "The total of the marks.")
 THETA = Column(
     "theta",
     DOUBLE,
-    "Ability (EAP), by the 2PL or its partial credit form; the cohort's distribution is standard normal.",
+    "Ability (EAP), by the 2PL or its partial credit form; standard normal in the year that set the scale.",
 )
 THETA_SE = Column("theta_se", DOUBLE, "The posterior standard deviation of `theta`.", bounds=(0, None))
 PROBABILITY = Column("probability", DOUBLE, "The posterior probability of mastery.", bounds=(0, 1))
