@@ -7,19 +7,23 @@ from typing import Annotated, Any
 import numpy as np
 import polars as pl
 
+from cdm_engine import Fit
 from cdm_engine.findings import note, warning
 from cdm_engine.pathways import Stability, split_half, stability, trace
 from cdm_engine.pathways.support import TAIL
+from cdm_engine.storage import fits_arrays, fits_from
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import Pooled
 from tasks.models.fits import Diagnosis
 from tasks.models.fitting import SelectedFit
 from tasks.pathways.network import PathwayNetwork, route_rows
 from tasks.pathways.settings import FIRM_SUPPORT
+from tasks.runtime.fits import archive
 from tasks.runtime.sources import Progress, Setting
 from tasks.runtime.steps import Outputs, step
 from warehouse.schema.pathways import LEARNING_ORDER, PATHWAYS, SPLIT_HALF, STEP_SUPPORT
 
+HALVES = archive("halves", fits_arrays, fits_from)
 SHORT_RIDGE = 0.05  # of mastery: too short to change an order
 
 
@@ -37,23 +41,27 @@ def check_stability(patterns: Pooled, posterior: Diagnosis, network: PathwayNetw
         yield warning("pathways.uncertain", "dominant path", attributes=weak)
 
 
-@step("Tracing the path in two random halves", SPLIT_HALF, when=lambda study: study.pathways.split_half)
-def check_halves(
+@step("Fitting two random halves", HALVES, when=lambda study: study.pathways.split_half)
+def fit_halves(
     patterns: Pooled,
     selected: SelectedFit,
-    posterior: Diagnosis,
-    network: PathwayNetwork,
     sampling: SurveyDesign,
     seed: Annotated[int, Setting("pathways.seed")],
     progress: Progress,
+) -> Outputs:
+    first, second = split_half(patterns, replace(selected, monotone=True), sampling, seed, progress)
+    yield HALVES, {"first": first, "second": second}
+
+
+@step("Tracing the path in each half", SPLIT_HALF)
+def check_halves(
+    halves: Annotated[dict[str, Fit], HALVES], posterior: Diagnosis, network: PathwayNetwork
 ) -> Outputs:
     """A half's maximum may lie anywhere on a ridge, so attributes on one are not compared."""
     parts, agreeing, intervals = [], 0, posterior.intervals()
     is_on_ridge = (posterior.prior_part > 0.5) & (intervals.high - intervals.low > SHORT_RIDGE)
     known = posterior.is_determined & ~is_on_ridge
-    for number, half in enumerate(
-        split_half(patterns, replace(selected, monotone=True), sampling, seed, progress), 1
-    ):
+    for number, half in enumerate(halves.values(), 1):
         own = trace(half.states, half.shares * half.n_students)
         rows = route_rows(own, own.dominant_path, half.qmatrix.attributes).with_columns(
             half=number,

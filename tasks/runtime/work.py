@@ -77,7 +77,7 @@ class Work:
         ] + [(finding, finder) for finder, findings in self._noted.items() for finding in findings]
 
     def _admit(self, steps: Sequence[Step[...]]) -> dict[Step[...], list[Step[...]]]:
-        """Gives those among them that each must wait for."""
+        """Gives those that apply, each with those among them that it must wait for."""
         self._steps += steps
         writers: dict[str, Step[...]] = {}
         for step in self._steps:
@@ -91,8 +91,10 @@ class Work:
                     f"{step.name} reads {', '.join(unwritten)}, which no step writes before it."
                 )
         applying = [step for step in steps if step.jobs(self.inputs.study)]
+        for step in set(steps) - set(applying):
+            self._record(step, [])
         needs = {step: {writers[each.name] for each in step.reads} for step in applying}
-        return {step: [other for other in steps if other in needs.get(step, ())] for step in steps}
+        return {step: [other for other in applying if other in needs[step]] for step in applying}
 
     def _follow(self, order: TopologicalSorter[Step[...]], submit: Callable[[Job], Future[Digests]]) -> None:
         running: dict[Step[...], list[Future[Digests]]] = {}

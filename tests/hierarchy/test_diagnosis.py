@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cdm_engine import BANDS, QMatrix, Truth, bands, classify, pool, simulate
+from cdm_engine import BANDS, QMatrix, Truth, bands, pool, posteriors, simulate
 from cdm_engine.hierarchy import (
     consistency,
     predicted_hci,
@@ -66,10 +66,12 @@ def test_both_networks_give_the_published_diagnosis(algebra, algebra_form, noisy
 
 def test_noisy_training_nears_the_posterior_and_beats_expected_patterns(algebra, truth, noisy):
     drawn = simulate(truth, 10_000, seed=9)
+    patterns = pool(drawn.responses)
+    exact = np.vstack([rows for _, rows in posteriors(patterns, truth.success, truth.shares)])
     posterior, from_noisy, from_expected = (
         ((probabilities - truth.states[drawn.state]) ** 2).mean()
         for probabilities in (
-            classify(drawn.responses, truth).mastery,
+            exact[patterns.index] @ truth.states,
             noisy.probabilities(drawn.responses),
             train_on_expected(algebra, truth.qmatrix).probabilities(drawn.responses),
         )

@@ -45,8 +45,9 @@ def test_every_student_has_an_hci_or_is_counted(ingested):
 
 
 def test_the_network_gives_the_published_diagnosis(ingested):
-    mastered = ingested.sql("from ahm_mastery where student_id = '100111000' and band = 'mastery'")
-    assert sorted(mastered["attribute"]) == ["A1", "A4", "A5", "A6"]
+    held = ingested.sql("from ahm_mastery where student_id = '100111000' and probability > 0.5")
+    assert sorted(held["attribute"]) == ["A1", "A4", "A5", "A6"]
+    assert held.filter(attribute="A6")["band"].item() == "undetermined"  # it has one item
 
 
 def test_the_stored_weights_reproduce_the_probabilities(ingested):

@@ -8,8 +8,9 @@ import polars as pl
 import pytest
 
 import cdm_engine
+from tasks.intake.anchors import stage_anchors
 from tasks.intake.sample import check_groups
-from tasks.models import diagnosis, fitting, parameters
+from tasks.models import ability, diagnosis, fitting, parameters, standard
 from tasks.models.fits import ABILITY, CANDIDATE, POSTERIOR
 from tasks.statistics.selection import select_item_models
 from warehouse.schema.models import ATTRIBUTE_CURVES, DIAGNOSTIC_FIT, ITEM_FITS, MODEL_FITS
@@ -20,8 +21,11 @@ from warehouse.schema.runs import FINDINGS
 def selected(staged):
     steps = [fitting.fit_model, fitting.compare_nested, select_item_models, fitting.fit_mixed_model]
     steps += [fitting.select_model, diagnosis.assume_model, diagnosis.draw_posterior]
+    steps += [ability.fit_ability, standard.link_year, diagnosis.set_mastery_standard]
     steps += [parameters.describe_items, parameters.describe_structure]
-    return lambda *file, **settings: staged(*file, then=[check_groups, *steps], **settings).folder
+    return lambda *file, **settings: (
+        staged(*file, then=[check_groups, stage_anchors, *steps], **settings).folder
+    )
 
 
 @pytest.fixture(scope="module")

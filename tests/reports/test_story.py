@@ -16,6 +16,7 @@ from tasks.simulation.cohorts import write_cohort, write_reading_exam
 from tests.reports.papers import QUICK, text
 
 VERDICT = r"(Mastered|Not clear yet|Not yet mastered|Cannot be determined|Not tested)"
+ODD_ID = "sim-0000801"
 
 
 def ingest(board, exam, tmp_path, rows=None, study=QUICK):
@@ -116,15 +117,15 @@ def test_a_script_that_is_right_only_on_the_hardest_items_gets_no_verdict(board,
     success = np.where(required @ states.T == required.sum(axis=1, keepdims=True), 0.9, 0.1)
     responses = write_cohort(tmp_path, Truth(QMatrix.of(required), states, np.full(4, 0.25), success), 800, 0)
     rows = pl.read_csv(responses)
-    odd = pl.DataFrame([["odd", "school-0001", *[0, 0, 1] * 8]], rows.schema, orient="row")
+    odd = pl.DataFrame([[ODD_ID, "school-0001", *[0, 0, 1] * 8]], rows.schema, orient="row")
     pl.concat([rows, odd]).write_csv(responses)
     (tmp_path / "study.toml").write_text(QUICK)
     board.ingest(responses, qmatrix=tmp_path / "qmatrix.csv", study=tmp_path / "study.toml")
     misfits = board.sql("from knowledge_states where is_misfit")["student_id"]
-    assert "odd" in misfits
+    assert ODD_ID in misfits
     assert len(misfits) <= 0.02 * 800
-    assert set(board.sql("from student_mastery where student_id = 'odd'")["band"]) == {"undetermined"}
-    assert "an unusual pattern" in report("--student", "odd", board=board, exam="small")
+    assert set(board.sql(f"from student_mastery where student_id = '{ODD_ID}'")["band"]) == {"undetermined"}
+    assert "an unusual pattern" in report("--student", ODD_ID, board=board, exam="small")
 
 
 def test_four_more_students_of_300_hardly_move_the_cuts(new_board, small_exam, tmp_path):

@@ -24,9 +24,9 @@ calls = []
 
 
 @step("First", FIRST)
-def first(starts: Annotated[int, Setting("models.starts")]):
+def first(starts: Annotated[int | None, Setting("models.starts")]):
     calls.append("first")
-    yield FIRST, {"value": [min(starts, 10)]}
+    yield FIRST, {"value": [min(starts or 5, 10)]}
     yield note("qmatrix.bent_slightly", "monotonicity", items=["item01"])
 
 

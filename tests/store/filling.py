@@ -1,18 +1,20 @@
-"""Ingests onto a real full disk, freeing a little more each time. Prints the errors as JSON."""
+"""Ingests onto a real disk that fills at the last stage, then ever less early. Prints the errors as JSON."""
 
 import json
 import shutil
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import duckdb
+import pytest
 
 from tests.conftest import Board
 from tests.exams import write_small_exam
-from warehouse import schema
+from warehouse import catalog, schema
 from warehouse.upkeep import damage
 
-STEP = 256 * 1024  # less than a catalog, so that one try fails there
+STEP = 256 * 1024
 
 
 def as_analyst(root):
@@ -26,7 +28,21 @@ def main(disk, elsewhere):
     board, ballast, messages = Board(disk / "warehouse"), disk / "ballast", []
     board.ingest(write_small_exam(elsewhere, seed=0))
     before, correction = as_analyst(board.root), write_small_exam(elsewhere, seed=1)
-    ballast.write_bytes(bytes(shutil.disk_usage(disk).free))
+    build = catalog._build
+
+    def fill():
+        ballast.write_bytes(bytes(shutil.disk_usage(disk).free))
+
+    with (
+        patch.object(catalog, "_build", lambda *args: (fill(), build(*args))),
+        pytest.raises(OSError, match="catalog") as last,
+    ):
+        board.ingest(correction)
+    messages.append(str(last.value))
+    assert as_analyst(board.root) == before
+    ballast.unlink()
+    shutil.rmtree(board.warehouse.cache)
+    fill()
     while True:
         try:
             board.ingest(correction)

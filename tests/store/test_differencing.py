@@ -48,7 +48,7 @@ def test_a_group_that_changed_by_a_few_keeps_its_released_figures_and_others_do_
     board.cli("erase", "--student", "pupil-00500", "--yes")
     rows = cohort[1].with_row_index().filter(~pl.col("index").is_in([100, 500, *range(200, 212)]))
     rows = rows.with_columns(item01=pl.when(index=300).then(1 - pl.col("item01")).otherwise("item01"))
-    joiner = rows.head(1).with_columns(student_id=pl.lit("new"))  # the tiny school's tenth
+    joiner = rows.head(1).with_columns(student_id=pl.lit("pupil-09999"))  # the tiny school's tenth
     ingest(board, pl.concat([rows, joiner]).drop("index"), report=True)
     kept = ["school-0", "school-1", "school-3", "school-5", "tiny"]
     assert board.sql("select group_name from kept_groups order by 1")["group_name"].to_list() == kept
