@@ -53,14 +53,18 @@ class Warehouse:
         if not warehouse.snapshot_file.exists():
             warehouse._start()
         warehouse._bring_up_to_date()
-        for name in (*_stored_folders(), "drafts", "cache"):
-            (warehouse.root / name).mkdir(PRIVATE, exist_ok=True)
+        warehouse._make_folders()
         return warehouse
+
+    def _make_folders(self) -> None:
+        for name in (*_stored_folders(), "drafts", "cache"):
+            (self.root / name).mkdir(PRIVATE, exist_ok=True)
 
     def _bring_up_to_date(self) -> None:
         """Refuses a newer format."""
         if migration.is_due(self.root):
             with migration.explained(self.root), self.lock():
+                self._make_folders()  # a later format may have new kinds of product
                 migration.migrate(self.root)
 
     def _start(self) -> None:

@@ -24,7 +24,7 @@ def _groups(_context: click.Context, _option: click.Parameter, given: Sequence[s
 
 @click.command()
 @exam_option
-@click.option("--year", type=int, metavar="YEAR", help="The year it was sat. Not needed with --trend.")
+@click.option("--year", type=int, metavar="YEAR", help="The year it was sat. Not for --trend or --growth.")
 @click.option(
     "--out",
     required=True,

@@ -54,6 +54,11 @@ def test_every_view_and_column_gives_the_values_that_it_gave(old, said):
     assert len(list(said.glob("*.arrow"))) > 140
 
 
+def test_its_students_can_be_followed(old):
+    assert old.cli("follow", "--exam", "science").exit_code == 0
+    assert old.sql("from growth_sittings").height > 1
+
+
 def test_what_format_1_never_stored_is_null(old):
     assert old.sql("select count(*) > 0, count(code) from findings").rows() == [(True, 0)]
 

@@ -139,7 +139,7 @@ class ResponseSettings(FileFormat):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if (self.sitting is None) != (self.sitting_column is None):
-            raise ValueError("`sitting_column` and `sitting` (first, last, best or a label) go together")
+            raise ValueError("`sitting_column` and `sitting` (first, last, best, all or a label) go together")
         if repeated := [code for code in self.codes if self.codes.count(code) > 1]:
             raise ValueError(f"the code {repeated[0]!r} is given more than one meaning")
         return self
