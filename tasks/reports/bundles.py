@@ -1,7 +1,6 @@
 """Reports for everyone at once: a ZIP file of student reports, or a class report, per group."""
 
 import hashlib
-import os
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +11,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import polars as pl
 
+from cdm_engine.kernel.threads import thread_count
 from tasks.reports.classes import ClassPages, Group
 from tasks.reports.results import Results
 from tasks.reports.roster import group_value, roster, students
@@ -61,7 +61,7 @@ def _each_group(
     write: Callable[[Group, pl.DataFrame, Path], int],
 ) -> int:
     values = [group_value(results, column).alias(str(place)) for place, column in enumerate(by)]
-    with filling(folder) as draft, ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as threads:
+    with filling(folder) as draft, ThreadPoolExecutor(min(thread_count(), MOST_THREADS)) as threads:
         rows = roster(results, groups=within)
         parts = dict(iter(rows.group_by(values, maintain_order=True))) if by else {("students",): rows}
         groups = [dict(zip(by, key, strict=False)) for key in parts]
