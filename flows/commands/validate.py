@@ -42,11 +42,11 @@ def validate(
     if (exam is None) != (year is None):
         raise click.UsageError("Give both --exam and --year, or neither.")
     settings = Study.load(study, **files)
-    checksum, others = checksums(responses, settings)["responses"], []
-    if exam and year and warehouse.exists():
-        others = other_years(Warehouse.open(warehouse), exam, year, checksum)
-    given = {RESPONSES: responses, OTHER_YEARS: others, PROGRESS: lambda *_: None}
-    for own in cohorts_in(responses, exam or "exam", settings).values():
+    checksum = checksums(responses, settings)["responses"]
+    store = Warehouse.open(warehouse) if year and warehouse.exists() else None
+    for name, own in cohorts_in(responses, exam or "exam", settings).items():
+        others = other_years(store, name, year, checksum) if store and year else []
+        given = {RESPONSES: responses, OTHER_YEARS: others, PROGRESS: lambda *_: None}
         if settings.has_all_sittings:
             click.echo(f"Sitting {own.responses.sitting}")
         _check(Work(Inputs(Scratch(), own, given)))

@@ -76,6 +76,12 @@ def test_a_file_of_all_sittings_gives_a_run_each_and_their_growth(school, follow
     assert followed.sql("from group_transitions").height == 6
 
 
+def test_validate_knows_a_file_of_sittings_that_another_year_has(school, followed):
+    given = school.files("all", school.whole, ALL)
+    words = ("validate", given["files"], "--study", given["study"], "--exam", "maths", "--year", 2021)
+    assert "2020" in followed.cli(*words).stderr
+
+
 def test_each_student_gets_their_own_probability(school, followed):
     rows = followed.sql("from student_growth order by student_id[2:]::int, attribute")
     before, after = school.drawn.panel.states[school.drawn.paths[:, 40:480]].reshape(2, -1)
