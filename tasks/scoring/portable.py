@@ -65,6 +65,7 @@ def _manifest(released: StoredRun, entry: RunEntry) -> Manifest:
     }
     settings = stored.settings | {"responses": responses | {"groups": []}, "reports": entry.wording}
     settings["groups"] = GroupSettings().model_dump(mode="json")
+    settings["expectations"] = []  # they may name schools
     inputs = {CALIBRATION: released.calibration_id} | {
         role: own for role, own in stored.inputs.items() if role == "key"
     }
