@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import duckdb
 
 from warehouse import schema, views
+from warehouse.errors import system_error
 from warehouse.files import replacing
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder, Scratch, labelled
@@ -59,13 +60,6 @@ def connect_stored(*folders: Folder) -> duckdb.DuckDBPyConnection:
     return _in_memory(list(views.views("main", sources)))
 
 
-def _as_os_error(error: duckdb.Error) -> OSError:
-    """DuckDB quotes the system's words for an error, but not its number, which says whether to try again."""
-    named = (number for number in errno.errorcode if os.strerror(number) in str(error))
-    number = max(named, key=lambda number: len(os.strerror(number)), default=errno.EIO)
-    return OSError(number, f"The catalog could not be built: {error}")
-
-
 def refresh(warehouse: Warehouse) -> None:
     """Rebuilds the catalog file if it is missing, stale, damaged or was moved."""
     if fresh := _attach(warehouse.catalog_file, views.definitions(warehouse, warehouse.snapshot())):
@@ -100,7 +94,8 @@ def _despite_damage(make: Callable[[Sequence[str]], T], warehouse: Warehouse, sn
                 return make(views.definitions(warehouse, snapshot, damaged))
             raise
     except STORAGE_FAULTS as error:
-        raise _as_os_error(error) from None
+        number = system_error(error, errno.errorcode) or errno.EIO  # it says whether to try again
+        raise OSError(number, f"The catalog could not be built: {error}") from None
 
 
 def _build(file: Path, definitions: Sequence[str]) -> None:

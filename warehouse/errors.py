@@ -1,5 +1,8 @@
 """The errors that are meant for the user."""
 
+import os
+from collections.abc import Iterable
+
 
 class Refusal(Exception):
     """Says what is wrong, where, and what to do.
@@ -22,3 +25,12 @@ class Fault(Refusal):
 
 class Damage(Fault):
     """A stored file is missing, or is not what was written."""
+
+
+def system_error(fault: BaseException, among: Iterable[int]) -> int | None:
+    """Its `errno`. DuckDB and the readers that are written in Rust pass on the system's words alone."""
+    if isinstance(fault, OSError) and fault.errno:
+        return fault.errno
+    text = "" if isinstance(fault, Refusal) else str(fault)
+    named = (number for number in among if os.strerror(number) in text)
+    return max(named, key=lambda number: len(os.strerror(number)), default=None)

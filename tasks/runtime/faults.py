@@ -9,7 +9,7 @@ from contextvars import ContextVar
 
 import duckdb
 
-from warehouse.errors import Fault, Refusal
+from warehouse.errors import Fault, Refusal, system_error
 
 PASSING = (
     *(errno.EAGAIN, errno.EBUSY, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE, errno.ETIMEDOUT),
@@ -39,7 +39,7 @@ def explained(fault: Exception) -> Refusal:
     if isinstance(fault, Refusal):
         fault.args = (respelled(str(fault)),)
         return fault
-    if number := _system_error(fault):
+    if number := system_error(fault, LASTING + PASSING):
         file = getattr(fault, "filename", None)
         return Fault(f"{os.strerror(number)}{f' ({file})' if file else ''}.")
     place = traceback.extract_tb(fault.__traceback__)[-1]
@@ -60,16 +60,8 @@ def _chain(fault: BaseException | None) -> Iterator[BaseException]:
 
 
 def _hiccup(fault: BaseException) -> str | None:
-    if number := _system_error(fault):
+    if number := system_error(fault, LASTING + PASSING):
         return os.strerror(number) if number in PASSING or isinstance(fault, ConnectionError) else None
     is_io = isinstance(fault, duckdb.IOException) and "No files found" not in str(fault)
     is_kind = is_io or isinstance(fault, PassingFault | TimeoutError | ConnectionError)
     return type(fault).__name__ if is_kind else None
-
-
-def _system_error(fault: BaseException) -> int | None:
-    """DuckDB and the readers that are written in Rust pass on its text alone."""
-    if isinstance(fault, OSError) and fault.errno:
-        return fault.errno
-    text = "" if isinstance(fault, Refusal) else str(fault)
-    return next((number for number in (*LASTING, *PASSING) if os.strerror(number) in text), None)

@@ -99,7 +99,7 @@ def _of_items(value: PerItem, items: Sequence[str]) -> PerItem:
 
 
 def _common_answers(run: Folder) -> dict[str, list[str]]:
-    """By item: its marks, or its answers where there is no mark beside them. A calibration has none."""
+    """By item: its marks, or its answers where there is no mark beside them."""
     given = defaultdict(list)
     if run.has(ANSWER_CODES):
         for item, text in (
