@@ -29,11 +29,6 @@ class Stability:
         return self.network.order.compress(self.is_determined[self.network.order])
 
     @property
-    def order_support(self) -> float:
-        """The share of draws that gain the determined attributes in that order."""
-        return float((np.diff(self._places[:, self.order]) > 0).all(axis=1).mean())
-
-    @property
     def precedence(self) -> FloatArray:
         """[k, l]: the share of draws that gain attribute k before l."""
         return np.asarray((self._places[:, :, None] < self._places[:, None, :]).mean(axis=0))

@@ -41,7 +41,7 @@ def test_a_clear_lead_is_well_supported_unless_the_effective_sample_is_small():
     patterns, fitted, network = analysed(truth, 4000)
     stable = stability(patterns, fitted, network)
     assert stable.step_support(network.dominant_path).tolist() == [1, 1]
-    assert (stable.path_support(network.runner_up), stable.order_support) == (0, 1)
+    assert stable.path_support(network.runner_up) == 0
     assert (stable.places.tolist(), stable.precedence.tolist()) == ([[2, 2], [1, 1]], [[0, 0], [1, 0]])
     doubtful = stable_of(patterns, truth, sampling=Sampling(patterns.weights * 80))  # as precise as 50
     assert 0.1 < doubtful.path_support(network.runner_up) < 0.5
@@ -68,7 +68,7 @@ def test_an_undetermined_attribute_leaves_the_order_and_puts_the_steps_of_its_ra
     network = trace(all_states(3), [30, 40, 0, 0, 0, 10, 0, 20])
     paths = np.array([[0, 1, 5, 7]] * 9 + [[0, 1, 3, 7]])  # A3, A1, A2; and once A3, A2, A1
     stable = Stability(network, ("A1", "A2", "A3"), np.array([True, False, True]), paths)
-    assert (stable.order.tolist(), stable.order_support) == ([2, 0], 1)
+    assert stable.order.tolist() == [2, 0]
     assert stable.places.tolist() == [[2, 3], [2, 3], [1, 1]]
     assert stable.doubts(network.dominant_path) == {1: "A2", 2: "A2"}
     assert stable.step_support(network.dominant_path).tolist() == [1, 0.5, 0.5]
