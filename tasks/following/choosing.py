@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from tasks.intake.calibration import marked_as_calibrated
 from tasks.intake.contents import TABLES
 from tasks.intake.responses import stated_paper
 from tasks.runtime.identity import checksums
@@ -49,9 +50,10 @@ def chosen_runs(
 
 def cohorts_in(responses: Path, exam: str, study: Study) -> dict[str, Study]:
     """The exam and its settings; with `sitting = "all"`, those of each sitting, earliest first."""
-    if not (study := study.for_exam(exam)).has_all_sittings:
+    if study.calibration or study.has_all_sittings:
+        checksums(responses, study)  # refuses a file that is missing
+    if not (study := marked_as_calibrated(study).for_exam(exam)).has_all_sittings:
         return {exam: study}
-    checksums(responses, study)  # refuses a file that is missing
     work = Work(Inputs(Scratch(), study, {RESPONSES: responses.absolute(), PROGRESS: lambda *_: None}))
     work.in_turn(TABLES)
     students = read_sittings(responses, work.inputs.derive(stated_paper), study.files().values())

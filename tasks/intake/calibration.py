@@ -7,15 +7,19 @@ from typing import Self
 from pydantic import TypeAdapter
 
 from cdm_engine import QMatrix, load_calibration
+from tasks.pathways.settings import LevelSettings
 from tasks.runtime.portable import opened_calibration
 from tasks.runtime.sources import Artifact
 from tasks.runtime.steps import Outputs, step
-from tasks.study import WholeStudy
+from tasks.study import Study, WholeStudy
 from warehouse.readers.keys import Key
+from warehouse.readers.scripts import of_items
 from warehouse.schema.comparisons import STANDARDS
+from warehouse.schema.inputs import ITEMS
 from warehouse.schema.levels import LEVEL_CUTS
 
 ANSWER_KEY = Artifact[Key]("key.json", Key.to_json, Key.from_json, is_kept=True)
+MARKING = ("annulled", "correct_from", "max_score", "min_score", "count_as_wrong")
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Exported:
 
     year: int
     run_id: str
-    items: tuple[str, ...]
+    items: tuple[str, ...]  # all that count towards the total
     key: str
     cuts: list[float]
     base_years: list[tuple[str | None, int]]
@@ -41,7 +45,7 @@ class Exported:
             return cls(
                 run.year,
                 run.calibration_id,
-                load_calibration(file).ability.items,
+                tuple(folder.read(ITEMS).sort("position")["item"]),
                 folder.attachment(ANSWER_KEY.file()).decode(),
                 folder.read(LEVEL_CUTS)["theta_from"].to_list(),
                 years,
@@ -58,6 +62,28 @@ def stage_calibration(study: WholeStudy) -> Outputs:
     assert study.calibration
     yield EXPORTED, Exported.read(study.calibration)
     yield EXPORTED_MODELS, study.calibration.read_bytes()
+
+
+def marked_as_calibrated(study: Study) -> Study:
+    """With the calibration's rules of marking and grading, wherever the study leaves the default."""
+    if not study.calibration:
+        return study
+    with opened_calibration(study.calibration) as (run, _):
+        board, taken = run.study, run.folder.read(ITEMS)["item"].to_list()
+    stated = study.responses.model_dump(exclude_defaults=True)
+    rules = {name: getattr(board.responses, name) for name in MARKING if name not in stated}
+    rules |= {name: of_items(rules[name], taken) for name in ("correct_from", "max_score") if name in rules}
+    rules["items"] = (*study.responses.items, *rules.get("annulled", ()))  # nothing else may name them
+    levels = _graded_as(board.levels, study.levels)
+    return study.model_copy(update={"responses": study.responses.model_copy(update=rules), "levels": levels})
+
+
+def _graded_as(board: LevelSettings, own: LevelSettings) -> LevelSettings:
+    """Cuts on the ability scale come with the link. Boundaries on the total score hold for the same paper."""
+    if own == LevelSettings():
+        return board.model_copy(update={"cuts": (), "count": board.n_levels})
+    is_open = not (own.cuts or own.boundaries) and own.n_levels == board.n_levels
+    return own.model_copy(update={"boundaries": board.boundaries}) if is_open else own
 
 
 def calibrated_qmatrix(file: Path | None) -> QMatrix | None:

@@ -127,3 +127,21 @@ def test_a_cohort_that_sat_another_paper_is_not_published_on_it(calibration, pap
     files = papers.files(other, 7, 1000, edit=as_letters(papers.items))
     with pytest.raises(Refusal, match="do not fit the calibration"):
         board.ingest(files["files"], study=files["study"], calibration=calibration)
+
+
+def test_a_cohort_is_marked_and_graded_on_it_as_the_board_did(papers, new_board, tmp_path):
+    def edit(rows):
+        essay = 3 * pl.col("item01") + pl.int_range(pl.len()) % 3
+        return as_letters(papers.items[1:])(rows).with_columns(item01=essay)
+
+    rules = (
+        '[responses]\nannulled = ["item07"]\ncorrect_from = {item01 = 3}\n[levels]\nboundaries = [5, 9, 13]\n'
+    )
+    files, board, school = papers.files(papers.truth(), 8, 500, rules, edit=edit), new_board(), new_board()
+    pl.DataFrame({"item": papers.items[1:], "key": "B"}).write_csv(tmp_path / "key.csv")
+    board.ingest(**files, key=tmp_path / "key.csv")
+    board.cli("export", "calibration", "--out", tmp_path / "paper.zip")
+    (tmp_path / "own.toml").write_text(files["study"].read_text().removeprefix(rules))
+    school.ingest(files["files"], study=tmp_path / "own.toml", calibration=tmp_path / "paper.zip")
+    query = "select total_score, max_score, ability_level from knowledge_states order by student_id"
+    assert school.sql(query).equals(board.sql(query))

@@ -67,7 +67,7 @@ def _paper(run: Folder, settings: ResponseSettings, key: Key) -> Paper:
     """All that the cohort's marks showed is stated. Items that the run left out are as if annulled."""
     tops = dict(run.read(ITEMS).select("item", "max_score").rows())
     items = tuple(dict.fromkeys([*items_read(run), *key.items]))
-    credit = {name: _of_items(getattr(settings, name), items) for name in ("correct_from", "max_score")}
+    credit = {name: of_items(getattr(settings, name), items) for name in ("correct_from", "max_score")}
     marker, given = Marker(items, key, settings.model_copy(update=credit)), _common_answers(run)
     highest = {  # before the cut
         item: marker.tops.get(item) or max([cut, *(file_mark(text)[0] or 0 for text in given[item])])
@@ -88,7 +88,7 @@ def _paper(run: Folder, settings: ResponseSettings, key: Key) -> Paper:
     return Paper(items, key, settings.model_copy(update=stated), frozenset(items - tops.keys()))
 
 
-def _of_items(value: PerItem, items: Sequence[str]) -> PerItem:
+def of_items(value: PerItem, items: Sequence[str]) -> PerItem:
     """The study may also have named items that the run does not list."""
     names = set(map(fold, items))
     return (
