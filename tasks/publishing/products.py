@@ -32,8 +32,10 @@ def _followed(snapshot: Snapshot, exam: str) -> list[RunEntry]:
 
 
 def _follow(warehouse: Warehouse, runs: Sequence[Folder], growth: Folder) -> None:
+    from tasks.following.keeping import keep_released_groups
     from tasks.following.product import write_growth
     from tasks.publishing.checking import require_valid
 
     write_growth(runs, growth)
+    keep_released_groups(warehouse, runs, growth)
     require_valid(growth, GROWTH)

@@ -127,6 +127,22 @@ def test_withdrawing_a_sitting_takes_the_growth_and_a_rollback_restores_it(board
     assert board.sql("from student_growth").equals(before)
 
 
+@pytest.mark.parametrize("is_amended", [True, False])
+def test_one_more_script_does_not_show_in_its_class_s_growth(school, board, is_amended):
+    query = "select * exclude (growth_id) from group_transitions where group_name = 'b' order by all"
+    before, late = board.sql(query), school.autumn[:1].with_columns(term=pl.lit("spring"))
+    if is_amended:
+        script = school.files("late", late)["files"]
+        board.cli("amend", script, "--exam", "maths@spring", "--year", 2020)
+        held = board.sql("select run_id from runs where status = 'held'").item()
+        board.cli("approve", held, "--by", "Board", "--reason", "Late")
+    else:
+        board.ingest(**school.files("more", pl.concat([school.whole, late]), ALL), exam="maths@spring")
+    assert board.sql("select max(matched) from growth_sittings").item() == 441
+    assert before.height == 3
+    assert board.sql(query).equals(before)
+
+
 def test_erasure_from_an_exam_reaches_its_sittings_and_growth_under_any_name(board):
     released = board.sql("from student_mastery where student_id <> 's41' order by all")
     assert "440 were matched" in " ".join(
