@@ -32,8 +32,9 @@ class Sat(Cohort):
 
     @cached_property
     def marks(self) -> Marks:
-        """Of every pattern, later scripts' too."""
-        return read_marks(*map(self.folder.read, (PATTERNS, ITEMS, ITEM_MARKS)))
+        """Of every pattern, later scripts' too. Those count nobody in the run, so each counts once here."""
+        rows = self.folder.read(PATTERNS).with_columns(pl.col("students", "weight").replace(0, 1))
+        return read_marks(rows, self.folder.read(ITEMS), self.folder.read(ITEM_MARKS))
 
     @cached_property
     def posterior(self) -> Posterior:
