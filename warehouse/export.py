@@ -20,6 +20,7 @@ from warehouse.integrity import naming_damage
 from warehouse.queries import as_cell
 from warehouse.schema import Relation, View
 from warehouse.schema.growth import GROWTH
+from warehouse.sittings import is_of
 from warehouse.store import Warehouse
 
 SCHEMAS = ("main", "history")
@@ -34,9 +35,9 @@ def export_view(warehouse: Warehouse, view: str, file: Path, exam: str | None, y
     if write is None:
         raise Refusal(f"A view is exported as {', '.join(WRITERS)}. End the file's name with one of them.")
     schema_name, relation = _find(view)
-    exam = _checked_exam(warehouse, file, exam, year)
+    exams = _checked_exams(warehouse, file, exam, year)
     with catalog.connect(warehouse) as connection, _writing(warehouse, file) as draft:
-        rows = connection.sql(_chosen(connection, f"{schema_name}.{relation.name}", relation, exam, year)[0])
+        rows = connection.sql(_chosen(connection, f"{schema_name}.{relation.name}", relation, exams, year)[0])
         if not (count := len(rows)):
             raise Refusal(
                 f"{view} has no rows for the runs chosen, so nothing was written. `cogpath runs` lists them; "
@@ -55,7 +56,7 @@ def export_warehouse(warehouse: Warehouse, file: Path, exam: str | None, year: i
     """The catalog's views, with a table in place of each that reads the warehouse's files."""
     if file.suffix.lower() != ".duckdb":
         raise Refusal("Name a view to export, or end the file's name with .duckdb to export them all.")
-    exam = _checked_exam(warehouse, file, exam, year)
+    exams = _checked_exams(warehouse, file, exam, year)
     with catalog.connect(warehouse) as connection, _writing(warehouse, file) as draft:
         [(source,)] = connection.sql("select current_database()").fetchall()
         options = f"storage_version {literal(catalog.OLDEST_CLIENT)}"
@@ -64,7 +65,7 @@ def export_warehouse(warehouse: Warehouse, file: Path, exam: str | None, year: i
         stored = [relation for relation in schema.relations() if not isinstance(relation, View)]
         for name, relation in product(SCHEMAS, stored):
             place = f"{name}.{relation.name}"
-            rows, groups = _chosen(connection, f"{source}.{place}", relation, exam, year)
+            rows, groups = _chosen(connection, f"{source}.{place}", relation, exams, year)
             connection.execute(f"drop view target.{place}; create table target.{place} as {rows}")
             for group in groups:
                 connection.execute(f"comment on column target.{place}.{group} is {literal(GROUP)}")
@@ -74,10 +75,10 @@ def export_warehouse(warehouse: Warehouse, file: Path, exam: str | None, year: i
 
 
 def _chosen(
-    connection: duckdb.DuckDBPyConnection, place: str, relation: Relation, exam: str | None, year: int | None
+    connection: duckdb.DuckDBPyConnection, place: str, relation: Relation, exams: list[str], year: int | None
 ) -> tuple[str, list[str]]:
     """The query, and its group columns. The view has those of every run: the ones left empty are dropped."""
-    rows, declared = f"from {place} where {_condition(relation, exam, year)}", relation.all_columns
+    rows, declared = f"from {place} where {_condition(relation, exams, year)}", relation.all_columns
     groups = [_quoted(name) for name in connection.sql(rows).columns[len(declared) :]]
     [counts] = (
         connection.sql(f"select {', '.join(f'count({g})' for g in groups)} {rows}").fetchall()
@@ -101,13 +102,14 @@ def _writing(warehouse: Warehouse, file: Path) -> Iterator[Path]:
         raise Refusal(f"{file} could not be written. Check that its disk has room.", str(error)) from None
 
 
-def _checked_exam(warehouse: Warehouse, file: Path, exam: str | None, year: int | None) -> str | None:
-    """As it is stored."""
+def _checked_exams(warehouse: Warehouse, file: Path, exam: str | None, year: int | None) -> list[str]:
+    """It and its sittings, as they are stored. No name stands for all."""
     check_outside(warehouse, file)
     snapshot = warehouse.snapshot()
-    if not (snapshot.runs_of(exam, year) or (exam and snapshot.current_product(GROWTH, exam))):
+    names = {run.exam for run in snapshot.runs_of(None, year) if not exam or is_of(run.exam, exam)}
+    if not (names or (exam and snapshot.current_product(GROWTH, exam))):
         raise Refusal("No stored run fits, so there is nothing to export. `cogpath runs` lists them.")
-    return exam and snapshot.spelling(exam)
+    return sorted({*names, snapshot.spelling(exam)}) if exam else []
 
 
 def _find(view: str) -> tuple[str, Relation]:
@@ -119,14 +121,11 @@ def _find(view: str) -> tuple[str, Relation]:
     return schema_name or "main", relations[name]
 
 
-def _condition(relation: Relation, exam: str | None, year: int | None) -> str:
+def _condition(relation: Relation, exams: list[str], year: int | None) -> str:
     """A comparison of two years goes with the later one."""
     year_column = "year" if any(column.name == "year" for column in relation.all_columns) else "to_year"
-    wanted = {"exam": exam, year_column: year}
-    return (
-        " and ".join(f"{name} = {literal(value)}" for name, value in wanted.items() if value is not None)
-        or "true"
-    )
+    of_exams = f"exam in ({', '.join(map(literal, exams))})" if exams else "true"
+    return of_exams if year is None else f"{of_exams} and {year_column} = {literal(year)}"
 
 
 def _batches(rows: duckdb.DuckDBPyRelation) -> Iterator[pl.DataFrame]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import polars as pl
 
+from cdm_engine.arrays import BoolArray, IntArray
 from cdm_engine.findings import reason
 from cdm_engine.groups import suppressed_groups
 from cdm_engine.states import state_labels
@@ -71,14 +72,25 @@ def group_rows(measured: Measured) -> Iterator[Row]:
         return
     codes = [each.rank("dense").fill_null(each.n_unique()).cast(pl.Int64).to_numpy() - 1 for each in columns]
     fewest, sat_both = study.groups.min_students, roll.has_sat[:-1] & roll.has_sat[1:]
-    for column, code, is_hidden in zip(columns, codes, suppressed_groups(codes, fewest), strict=True):
-        for members in (np.flatnonzero(code == group) for group in np.flatnonzero(~is_hidden)):
+    whole = suppressed_groups(codes, fewest)
+    by_pair = zip(*(_shown(codes, among, fewest) for among in sat_both), strict=True)
+    for column, code, is_hidden, shown in zip(columns, codes, whole, by_pair, strict=True):
+        for group in np.flatnonzero(~is_hidden):
+            members, is_shown = np.flatnonzero(code == group), np.array([group in each for each in shown])
             students = sat_both[:, members].sum(axis=1)
             found = _of(measured.growth.of_group(members), TRANSITIONS)
             label = {"grouped_by": column.name, "group_name": column[int(members[0])]}
-            for t, k in np.argwhere(measured.is_measured & (students >= fewest)[:, None]).tolist():
+            for t, k in np.argwhere(measured.is_measured & is_shown[:, None]).tolist():
                 row = {"students": int(students[t]), "attribute": roll.attributes[k]}
                 yield label | roll.between(t, t + 1) | row | _estimates(found, (t, k))
+
+
+def _shown(codes: list[IntArray], among: BoolArray, fewest: int) -> list[IntArray]:
+    """Each column's groups that may be shown, if only these students count."""
+    if among.sum() < fewest:
+        return [code[:0] for code in codes]
+    present, numbers = zip(*(np.unique(code[among], return_inverse=True) for code in codes), strict=True)
+    return [own[~hidden] for own, hidden in zip(present, suppressed_groups(numbers, fewest), strict=True)]
 
 
 def move_rows(measured: Measured) -> Iterator[Row]:

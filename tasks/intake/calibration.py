@@ -20,6 +20,7 @@ from warehouse.schema.levels import LEVEL_CUTS
 
 ANSWER_KEY = Artifact[Key]("key.json", Key.to_json, Key.from_json, is_kept=True)
 MARKING = ("annulled", "correct_from", "max_score", "min_score", "count_as_wrong")
+BLANKS = ("blank", "trailing_blanks", "electives", "lost_pages")
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def marked_as_calibrated(study: Study) -> Study:
     with opened_calibration(study.calibration) as (run, _):
         board, taken = run.study, run.folder.read(ITEMS)["item"].to_list()
     stated = study.responses.model_dump(exclude_defaults=True)
-    rules = {name: getattr(board.responses, name) for name in MARKING if name not in stated}
+    rules = {name: getattr(board.responses, name) for name in (*MARKING, *BLANKS) if name not in stated}
     rules |= {name: of_items(rules[name], taken) for name in ("correct_from", "max_score") if name in rules}
     rules["items"] = (*study.responses.items, *rules.get("annulled", ()))  # nothing else may name them
     levels = _graded_as(board.levels, study.levels)

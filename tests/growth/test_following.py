@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from benchmarks.growth import cohort, paper
+from tasks.following.cohort import _shown
 from warehouse.errors import Refusal
 
 STUDY = """
@@ -74,6 +75,16 @@ def test_a_file_of_all_sittings_gives_a_run_each_and_their_growth(school, follow
     assert found["direction"].to_list() == ["unclear", "growth", "growth"]  # A1 rose by 2 points
     assert followed.sql("select item from growth_anchors where not is_used").item() == DRIFTED
     assert followed.sql("from group_transitions").height == 6
+
+
+def test_an_exams_export_covers_its_sittings(followed, tmp_path):
+    followed.cli("export", "knowledge_states", "--exam", "maths", "--out", tmp_path / "states.parquet")
+    assert set(pl.read_parquet(tmp_path / "states.parquet")["exam"]) == {"maths@autumn", "maths@spring"}
+
+
+def test_a_group_of_which_few_sat_twice_is_hidden_with_a_second():
+    groups = np.repeat([0, 1, 2], [30, 40, 50])
+    assert _shown([groups], np.arange(120) >= 27, 10)[0].tolist() == [2]
 
 
 def test_validate_knows_a_file_of_sittings_that_another_year_has(school, followed):
