@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from benchmarks.growth import cohort, paper
+from tasks.following.cohort import _shown
 from warehouse.errors import Refusal
 
 STUDY = """
@@ -76,6 +77,22 @@ def test_a_file_of_all_sittings_gives_a_run_each_and_their_growth(school, follow
     assert followed.sql("from group_transitions").height == 6
 
 
+def test_an_exams_export_covers_its_sittings(followed, tmp_path):
+    followed.cli("export", "knowledge_states", "--exam", "maths", "--out", tmp_path / "states.parquet")
+    assert set(pl.read_parquet(tmp_path / "states.parquet")["exam"]) == {"maths@autumn", "maths@spring"}
+
+
+def test_a_group_of_which_few_sat_twice_is_hidden_with_a_second():
+    groups = np.repeat([0, 1, 2], [30, 40, 50])
+    assert _shown([groups], np.arange(120) >= 27, 10)[0].tolist() == [2]
+
+
+def test_validate_knows_a_file_of_sittings_that_another_year_has(school, followed):
+    given = school.files("all", school.whole, ALL)
+    words = ("validate", given["files"], "--study", given["study"], "--exam", "maths", "--year", 2021)
+    assert "2020" in followed.cli(*words).stderr
+
+
 def test_each_student_gets_their_own_probability(school, followed):
     rows = followed.sql("from student_growth order by student_id[2:]::int, attribute")
     before, after = school.drawn.panel.states[school.drawn.paths[:, 40:480]].reshape(2, -1)
@@ -119,6 +136,22 @@ def test_withdrawing_a_sitting_takes_the_growth_and_a_rollback_restores_it(board
     run = board.sql("select run_id from runs where exam = 'maths@spring'").item()
     assert board.cli("rollback", "--to", run).exit_code == 0
     assert board.sql("from student_growth").equals(before)
+
+
+@pytest.mark.parametrize("is_amended", [True, False])
+def test_one_more_script_does_not_show_in_its_class_s_growth(school, board, is_amended):
+    query = "select * exclude (growth_id) from group_transitions where group_name = 'b' order by all"
+    before, late = board.sql(query), school.autumn[:1].with_columns(term=pl.lit("spring"))
+    if is_amended:
+        script = school.files("late", late)["files"]
+        board.cli("amend", script, "--exam", "maths@spring", "--year", 2020)
+        held = board.sql("select run_id from runs where status = 'held'").item()
+        board.cli("approve", held, "--by", "Board", "--reason", "Late")
+    else:
+        board.ingest(**school.files("more", pl.concat([school.whole, late]), ALL), exam="maths@spring")
+    assert board.sql("select max(matched) from growth_sittings").item() == 441
+    assert before.height == 3
+    assert board.sql(query).equals(before)
 
 
 def test_erasure_from_an_exam_reaches_its_sittings_and_growth_under_any_name(board):
