@@ -1,6 +1,7 @@
 """Says now and then how far a long step has come."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from time import monotonic
 
@@ -30,3 +31,12 @@ class Pace:
 
 
 current_pace = ContextVar[Pace | None]("pace", default=None)  # of the step that this thread is doing
+
+
+@contextmanager
+def pacing(say: Callable[[str], object]) -> Iterator[None]:
+    earlier = current_pace.set(Pace(say))
+    try:
+        yield
+    finally:
+        current_pace.reset(earlier)

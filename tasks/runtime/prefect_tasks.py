@@ -16,7 +16,7 @@ from prefect.context import TaskRunContext
 
 from tasks.runtime.faults import explained, is_passing
 from tasks.runtime.jobs import Digests, Job
-from tasks.runtime.pace import Pace, current_pace
+from tasks.runtime.pace import pacing
 from tasks.runtime.run import Run
 from warehouse.errors import Refusal
 
@@ -88,11 +88,8 @@ def perform(job: Job) -> Digests:
         if TaskRunContext.get():
             get_run_logger().info(news)
 
-    earlier = current_pace.set(Pace(say))
-    try:
+    with pacing(say):
         return job.perform()
-    finally:
-        current_pace.reset(earlier)
 
 
 def task_of(job: Job) -> Task[[Job], Digests]:

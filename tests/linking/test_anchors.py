@@ -1,23 +1,12 @@
 """Whose declaration links two years."""
 
-from dataclasses import dataclass
-
 import pytest
 
-from tasks.linking.cohorts import Cohort, shared_anchors
+from tasks.linking.cohorts import Paper, shared_anchors
 
 
-@dataclass
-class Paper:
-    year: int
-    names: str
-    questions: list
-
-    item = Cohort.item
-
-    @property
-    def items(self):
-        return {name: name for name in self.names}
+def paper(year, names, questions):
+    return Paper(year, {name: name for name in names}, questions)
 
 
 def anchors(names):
@@ -27,12 +16,12 @@ def anchors(names):
 @pytest.mark.parametrize(
     ("before", "after", "expected"),
     [
-        (Paper(1, "abc", []), Paper(2, "abc", []), {}),
-        (Paper(1, "abc", []), Paper(2, "abc", anchors("a")), {"a": "a"}),
-        (Paper(1, "abc", anchors("b")), Paper(2, "abc", anchors("a")), {"a": "a"}),
-        (Paper(1, "abc", []), Paper(2, "abc", [{1: "c", 2: "a"}]), {"a": "c"}),
-        (Paper(1, "abc", []), Paper(2, "abc", [{None: "a", 1: None}]), {}),
-        (Paper(1, "abc", []), Paper(3, "abc", [{2: "a", 3: "a"}]), {}),
+        (paper(1, "abc", []), paper(2, "abc", []), {}),
+        (paper(1, "abc", []), paper(2, "abc", anchors("a")), {"a": "a"}),
+        (paper(1, "abc", anchors("b")), paper(2, "abc", anchors("a")), {"a": "a"}),
+        (paper(1, "abc", []), paper(2, "abc", [{1: "c", 2: "a"}]), {"a": "c"}),
+        (paper(1, "abc", []), paper(2, "abc", [{None: "a", 1: None}]), {}),
+        (paper(1, "abc", []), paper(3, "abc", [{2: "a", 3: "a"}]), {}),
     ],
 )
 def test_the_later_year_says_what_is_the_same(before, after, expected):
@@ -41,9 +30,9 @@ def test_the_later_year_says_what_is_the_same(before, after, expected):
 
 @pytest.mark.parametrize("declared", ["a", "abc"])
 def test_last_years_declaration_does_not_link_a_new_paper_with_the_same_labels(declared):
-    assert shared_anchors(Paper(1, "abc", anchors(declared)), Paper(2, "abc", [])) == {}
+    assert shared_anchors(paper(1, "abc", anchors(declared)), paper(2, "abc", [])) == {}
 
 
 def test_the_earlier_years_declaration_counts_where_it_cannot_be_a_reused_label():
-    assert shared_anchors(Paper(1, "abc", anchors("a")), Paper(2, "axy", [])) == {"a": "a"}
-    assert shared_anchors(Paper(1, "abc", [{1: "a", 2: "b"}]), Paper(2, "abc", [])) == {"b": "a"}
+    assert shared_anchors(paper(1, "abc", anchors("a")), paper(2, "axy", [])) == {"a": "a"}
+    assert shared_anchors(paper(1, "abc", [{1: "a", 2: "b"}]), paper(2, "abc", [])) == {"b": "a"}

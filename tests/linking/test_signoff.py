@@ -223,7 +223,7 @@ def test_a_corrected_file_is_held_until_it_has_the_approved_scripts(board, files
     assert board.warehouse.snapshot().current_run("small", 2021).run_id == amended
     given = pl.read_csv(scripts)
     rest = pl.read_csv(files["files"], schema=given.schema).join(given, "student_id", "anti")
-    pl.concat([rest, given]).write_csv(tmp_path / "whole.csv")
+    pl.concat([rest[:500], given, rest[500:]]).write_csv(tmp_path / "whole.csv")
     whole = board.ingest(year=2021, **files | {"files": tmp_path / "whole.csv"})
     board.ingest(year=2021, **files)
     assert board.warehouse.snapshot().current_run("small", 2021).run_id == whole
