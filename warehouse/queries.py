@@ -25,10 +25,14 @@ FORMULA = re.compile(r"(?![+-][\d.]*$)[=+\-@\t\r]")
 
 
 def run_query(connection: duckdb.DuckDBPyConnection, query: str, style: str, out: TextIO) -> None:
-    """DuckDB is left no way to the disk but a file system that only reads. It cannot be given back."""
+    """DuckDB is left no way to the disk but a file system that only reads. It cannot be given back.
+
+    It reads a Python file by a seek and then a read, so any second thread may be handed the wrong bytes.
+    """
     connection.register_filesystem(ReadOnlyFiles())
     connection.execute(f"""
         set variable {PREFIX} = '{PROTOCOL}'; set allowed_directories = ['{PROTOCOL}/'];
+        set threads = 1; set async_threads = 0;
         set enable_external_access = false; set lock_configuration = true
     """)
     while True:

@@ -199,3 +199,15 @@ def test_one_item_never_determines_an_attribute_however_alike_the_others_are():
     alike = replace(truth, success=np.where(held, 0.9, 0.1))
     posterior = fit_posterior(simulate(alike, 600, 0).responses, truth.qmatrix)
     assert posterior.is_determined.tolist() == [True, True, True, False]
+
+
+def test_the_sparse_metric_of_very_long_tests_draws_the_same_posterior(monkeypatch):
+    truth = random_truth(np.vstack([*[np.eye(3)] * 8, *[1 - np.eye(3)] * 4]))
+    responses = simulate(truth, 400, 3).responses
+    dense = fit_posterior(responses, truth.qmatrix)
+    monkeypatch.setattr("cdm_engine.inference.posterior.chain.MOST_DENSE", 0)
+    rough = fit_posterior(responses, truth.qmatrix)
+    assert rough.is_determined.all()
+    assert rough.mastery == pytest.approx(dense.mastery, abs=0.01)
+    assert widths(rough) == pytest.approx(widths(dense), rel=0.3)
+    assert np.abs(rough.fit.success - dense.fit.success).mean() < 0.01

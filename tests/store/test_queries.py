@@ -45,6 +45,12 @@ def test_every_kind_of_reading_works(store, query):
     assert len(result.stdout.splitlines()) > 1
 
 
+def test_only_one_thread_reads_the_files_since_a_second_would_move_its_place(store):
+    store.add("a")
+    query = "select current_setting('threads') + current_setting('async_threads') as n"
+    assert json.loads(store.board.cli("sql", query, "--format", "json").stdout) == [{"n": 1}]
+
+
 @pytest.mark.parametrize(
     "source", ["'{folder}/own.csv'", "read_csv('own.csv')", "own.csv", "'*.csv'", "'~/own.csv'"]
 )

@@ -14,11 +14,12 @@ from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.estimation.descent import Progress, Watcher
 from cdm_engine.inference.posterior.langevin import Langevin
 from cdm_engine.inference.posterior.likelihood import Likelihood
-from cdm_engine.inference.posterior.prior import Prior
+from cdm_engine.inference.posterior.prior import Matrix, Prior
 
 FIRST_STUDENTS = 30
 GROWTH = 3
 FEWEST_SIMULATED = 400  # students behind a Fisher information; and at least two for each coordinate
+MOST_DENSE = 1500  # coefficients of the items, of which a step has about four
 ANNEALING_FRICTION = 1.0  # sheds the heat that each rise in the power makes
 FRICTION = 0.3  # low, so that the chain coasts along a ridge
 
@@ -29,12 +30,21 @@ def spaced(length: int, count: int) -> IntArray:
     return (2 * np.arange(count) + 1) * length // (2 * count)
 
 
+def _mean(matrices: list[Matrix]) -> Matrix:
+    return sum(matrices[1:], matrices[0]) / len(matrices)
+
+
 class Chain:
     def __init__(self, likelihood: Likelihood, rng: np.random.Generator, progress: Watcher | None) -> None:
         self.likelihood, self.rng, self.progress = likelihood, rng, progress
         self.prior = Prior.of([*likelihood.items.terms, *likelihood.shares.terms])
         self.positions = np.zeros((1, sum(self.prior.members.shape)))  # of the latest stage
         self.step_size, self.evaluations, self.planned = 0.3, 0, 0
+
+    @property
+    def is_sparse(self) -> bool:
+        """A metric only sets how fast the chain explores, so a very long test can do with a rough one."""
+        return isinstance(self.likelihood, Likelihood) and self.likelihood.cut > MOST_DENSE
 
     def sample(self, steps: int) -> None:
         """A tenth of the steps anneal, a fifth tune, and the rest are left in `positions`."""
@@ -54,18 +64,19 @@ class Chain:
     def coefficients(self, count: int) -> list[FloatArray]:
         return [self.prior.split(each)[0] for each in self.positions[spaced(len(self.positions), count)]]
 
-    def informations(self, count: int) -> tuple[FloatArray, list[FloatArray]]:
+    def informations(self, count: int) -> tuple[FloatArray, list[Matrix]]:
         """Some positions, from the latest back, and the Fisher information at each."""
         last = len(self.positions) - 1
         positions = self.positions[np.linspace(last, last // 4, count).astype(int)]
-        students = max(FEWEST_SIMULATED, 2 * positions.shape[1])
-        coefficients = (self.prior.split(each)[0] for each in positions)
-        return positions, [self.likelihood.information(u, students, self.rng) for u in coefficients]
+        likelihood, size = self.likelihood, positions.shape[1]
+        information = likelihood.sparse_information if self.is_sparse else likelihood.information
+        students = max(FEWEST_SIMULATED, 2 * (size - likelihood.cut if self.is_sparse else size))
+        return positions, [information(self.prior.split(each)[0], students, self.rng) for each in positions]
 
     def _tune(self, power: float, places: int, steps: int, friction: float) -> Langevin:
         """Runs a stage, with coordinates and a metric that suit some places of the last."""
         visited, informations = self.informations(places)
-        prior = self.prior.suited(visited.mean(axis=0), power * np.mean(informations, axis=0))
+        prior = self.prior.suited(visited.mean(axis=0), power * _mean(informations))
         positions = [prior.translated(each, self.prior) for each in visited]
         curvatures = [
             prior.curvature(y, power * each) for y, each in zip(positions, informations, strict=True)
@@ -79,9 +90,7 @@ class Chain:
             log_prior, gradient = prior.add(position, power * slope)
             return power * value + log_prior, gradient
 
-        sampler = Langevin(
-            density, positions[0], np.mean(curvatures, axis=0), self.step_size, friction, self.rng
-        )
+        sampler = Langevin(density, positions[0], _mean(curvatures), self.step_size, friction, self.rng)
         self.positions = sampler.run(steps, is_tuning=True)
         self.prior, self.step_size = prior, sampler.step_size
         return sampler

@@ -15,9 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve
+from scipy.sparse import diags_array
+from scipy.sparse.linalg import splu
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
+from cdm_engine.design import check_design
 from cdm_engine.inference.posterior.chain import Chain
+from cdm_engine.inference.posterior.prior import Matrix
 from cdm_engine.results import Fit
 
 PLACES = 10  # of the chain, over which the variances are summed
@@ -41,6 +45,8 @@ def determination(chain: Chain, outline: Fit, mastery_draws: FloatArray) -> Dete
     added = DISTRUST * students / (students + HALF_DISTRUSTED) * part**2
     excess = (part + added - (1 - part)) * mastery_draws.var(axis=0)
     is_determined = (excess <= SLIGHT**2) & (_items_showing(outline) > 1)
+    if chain.is_sparse:  # its information lacks the ridges between items and shares, so the design must tell
+        is_determined &= [each.is_determined for each in check_design(outline.qmatrix, outline.states)]
     return Determination(np.sqrt(1 + added), (part + added) / (1 + added), is_determined)
 
 
@@ -51,11 +57,14 @@ def _items_showing(fit: Fit) -> IntArray:
     return np.asarray((fit.qmatrix.entries @ implies).sum(axis=0) * fit.required.any(axis=0))
 
 
-def _variances(chain: Chain, states: BoolArray, position: FloatArray, information: FloatArray) -> FloatArray:
+def _variances(chain: Chain, states: BoolArray, position: FloatArray, information: Matrix) -> FloatArray:
     """(2, attributes): v'Pv, and the whole."""
     (u, log_spread), cut = chain.prior.split(position), chain.likelihood.cut
     shares, slopes = chain.likelihood.shares.at(u[cut:])
     gradients = np.pad(slopes.T @ (shares[:, None] * (states - shares @ states)), ((cut, 0), (0, 0)))
     precision = np.exp(-2 * log_spread)
-    v = solve(information + np.diag(precision), gradients, assume_a="pos")
+    if isinstance(information, np.ndarray):
+        v = solve(information + np.diag(precision), gradients, assume_a="pos")
+    else:
+        v = splu((information + diags_array(precision)).tocsc()).solve(gradients)
     return np.array([precision @ v**2, (gradients * v).sum(axis=0)])

@@ -13,8 +13,10 @@ import numpy as np
 from scipy.linalg import cholesky
 from scipy.linalg.blas import dtrmv
 from scipy.linalg.lapack import dtrtri
+from scipy.sparse.linalg import splu
 
 from cdm_engine.arrays import FloatArray
+from cdm_engine.inference.posterior.prior import Matrix, Pull
 
 Density = Callable[[FloatArray], tuple[float, FloatArray]]  # the logarithm, and its gradient
 
@@ -32,18 +34,29 @@ class _Phase(NamedTuple):
     force: FloatArray
 
 
+def _roots(curvature: Matrix) -> tuple[Pull, Pull]:
+    """The products by R and by R', where R R' is the inverse of the curvature."""
+    if isinstance(curvature, np.ndarray):
+        root = dtrtri(cholesky(curvature))[0]
+        return lambda x: dtrmv(root, x), lambda x: dtrmv(root, x, trans=1)
+    # Without pivoting, LU is L D L'. So the curvature is M M' for M = L √D, and R is its inverse times M.
+    lu = splu(curvature.tocsc(), "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    factor = lu.L.multiply(np.sqrt(lu.U.diagonal())).tocsr()[lu.perm_r]
+    return lambda x: lu.solve(factor @ x), lambda x: lu.solve(x) @ factor
+
+
 class Langevin:
     def __init__(
         self,
         density: Density,
         position: FloatArray,
-        curvature: FloatArray,
+        curvature: Matrix,
         step_size: float,
         friction: float,
         rng: np.random.Generator,
     ) -> None:
         self.density, self.step_size, self.friction, self.rng = density, step_size, friction, rng
-        self._root = dtrtri(cholesky(curvature))[0]  # R, where R R' is the inverse of the curvature
+        self._root, self._transposed = _roots(curvature)
         self._phase = _Phase(position, rng.standard_normal(len(position)), *self._force(position))
 
     def run(self, steps: int, is_tuning: bool = False) -> FloatArray:
@@ -77,7 +90,7 @@ class Langevin:
         kept = math.exp(-self.friction * size)
         before = start.velocity + size / 2 * start.force
         after = kept * before + math.sqrt(1 - kept**2) * self.rng.standard_normal(len(before))
-        position = start.position + dtrmv(self._root, size / 2 * (before + after))
+        position = start.position + self._root(size / 2 * (before + after))
         log_density, force = self._force(position)
         velocity = after + size / 2 * force
         kinetic = velocity @ velocity - after @ after + before @ before - start.velocity @ start.velocity
@@ -87,4 +100,4 @@ class Langevin:
 
     def _force(self, position: FloatArray) -> tuple[float, FloatArray]:
         log_density, gradient = self.density(position)
-        return log_density, dtrmv(self._root, gradient, trans=1)
+        return log_density, self._transposed(gradient)

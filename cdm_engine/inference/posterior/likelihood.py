@@ -17,6 +17,7 @@ from cdm_engine.kernel.layout import MISSING
 from cdm_engine.patterns import Patterns
 
 MOST_STUDENTS = 500_000  # of a larger cohort, a random sample of about this many calibrates
+LOT = 50  # simulated students whose scores are held at once, on a very long test
 
 
 def kish_power(patterns: Patterns, sampling: Sampling) -> float:
@@ -88,6 +89,21 @@ class Likelihood:
 
         A class has too few of its own. Rare states are drawn more often than they occur, and weigh less.
         """
+        scores = self._scores(u, students, rng)
+        return np.asarray(scores.T @ scores)
+
+    def sparse_information(self, u: FloatArray, students: int, rng: np.random.Generator) -> sparse.csr_array:
+        """Only its diagonal for the items, and all of it for the shares, from a few students at a time."""
+        lots = max(1, students // LOT)
+        of_items, of_shares = np.zeros(self.cut), np.zeros((len(u) - self.cut,) * 2)
+        for _ in range(lots):
+            in_items, in_shares = np.hsplit(self._scores(u, LOT, rng), [self.cut])
+            of_items += (in_items**2).sum(axis=0)
+            of_shares += in_shares.T @ in_shares
+        return sparse.block_diag([sparse.diags_array(of_items), of_shares], format="csr") / lots
+
+    def _scores(self, u: FloatArray, students: int, rng: np.random.Generator) -> FloatArray:
+        """(students, coefficients), weighted so that their outer product is the cohort's."""
         (values, pull), (shares, slopes) = self.items.at(u[: self.cut]), self.shares.at(u[self.cut :])
         chance = (shares + np.sqrt(shares) / np.sqrt(shares).sum()) / 2
         state = np.searchsorted(np.cumsum(chance)[:-1], (np.arange(students) + rng.random()) / students)
@@ -100,7 +116,7 @@ class Likelihood:
         scores = np.hstack([pull(in_cells), means[:, len(values) :]])
         weights = shares[state] / chance[state] * self.effective_students / students
         scores *= np.sqrt(weights)[:, None]
-        return np.asarray(scores.T @ scores)
+        return scores
 
     def _simulate(self, success: FloatArray, rng: np.random.Generator) -> NDArray[np.int8]:
         """(students, steps) outcomes, each student answering the items that a real one did."""

@@ -11,7 +11,7 @@ makes a funnel.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +19,8 @@ from scipy import sparse
 from cdm_engine.arrays import FloatArray
 
 DEGREES = 3
+
+Matrix: TypeAlias = FloatArray | sparse.csr_array
 
 # From a slope in some values, or rows of slopes, to that in what the values were made from
 Pull = Callable[[FloatArray], FloatArray]
@@ -85,17 +87,21 @@ class Prior:
         in_t = (slope * u * w + squares + w - 1) @ self.members + DEGREES * (own - 1)
         return float(value), np.concatenate([slope * np.exp(w * log_spread), in_t])
 
-    def curvature(self, position: FloatArray, information: FloatArray) -> FloatArray:
+    def curvature(self, position: FloatArray, information: Matrix) -> Matrix:
         """The Gauss-Newton curvature of the log posterior, given the likelihood's `information` on u."""
         (u, log_spread), t, w = self.split(position), position[len(self.members) :], self.looseness
         stretch, precision = np.exp(w * log_spread), np.exp(-2 * log_spread)
         moved, pulled = (self.members * (u * share)[:, None] for share in (w, w - 1))
-        in_z = (information + np.diag(precision)) * np.outer(stretch, stretch)
         across = stretch[:, None] * (information @ moved + precision[:, None] * pulled)
         in_t = moved.T @ information @ moved + 2 * (pulled.T * precision) @ pulled
-        return np.block([[in_z, across], [across.T, in_t + np.diag(DEGREES * (1 + np.exp(-2 * t)))]])
+        in_t += np.diag(DEGREES * (1 + np.exp(-2 * t)))
+        if isinstance(information, np.ndarray):
+            in_z = (information + np.diag(precision)) * np.outer(stretch, stretch)
+            return np.block([[in_z, across], [across.T, in_t]])
+        in_z = (information + sparse.diags_array(precision)) * stretch * stretch[:, None]
+        return sparse.block_array([[in_z, across], [across.T, in_t]], format="csr")
 
-    def suited(self, position: FloatArray, information: FloatArray) -> Self:
+    def suited(self, position: FloatArray, information: Matrix) -> Self:
         """With each w set to the prior's part in its coefficient's precision."""
         variance = np.exp(2 * self.split(position)[1])
         return replace(self, looseness=1 / (1 + variance * information.diagonal()))

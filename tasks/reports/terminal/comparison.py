@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tasks.reports.notes import notes
 from tasks.reports.pairs import Pair, direction, movement, pairs, trend
-from tasks.reports.results import Results, skill_names
+from tasks.reports.results import skill_names
 from tasks.reports.rows import Row, Tables
-from tasks.reports.scales import scale_note
 from tasks.reports.wording import Words
 from warehouse.folders import Folder
 from warehouse.snapshot import RunEntry
@@ -68,7 +67,6 @@ def link_lines(warehouse: Warehouse, run: RunEntry) -> Iterator[Line]:
         return
     t = Words("en", skill_names(warehouse, snapshot.current_runs(run.exam)))
     tables = Tables(warehouse.folder(comparison))
-    yield "scale", scale_note(Results.of(warehouse, run, "en"))
     for pair in pairs(tables):
         if run.year in pair.years:
             yield "link", _headline(pair, t)

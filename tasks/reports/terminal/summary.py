@@ -9,6 +9,7 @@ from tasks.reports.notes import notes
 from tasks.reports.profiles import Step
 from tasks.reports.results import Results
 from tasks.reports.rows import Row
+from tasks.reports.scales import scale_note
 from tasks.reports.terminal.comparison import Line, link_lines
 from tasks.reports.wording import Words
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
@@ -35,7 +36,7 @@ def summary(warehouse: Warehouse, run_id: str) -> str:
     run = warehouse.snapshot().find(run_id)
     results = Results.of(warehouse, run, "en")
     t = results.words
-    lines = [*_figures(results), *_findings(results)]
+    lines = [*_figures(results), ("scale", scale_note(results)), *_findings(results)]
     if run.is_current:
         lines += link_lines(warehouse, run)
     body = [_wrapped(t(f"terminal.label.{label}"), text) for label, text in lines if text]
