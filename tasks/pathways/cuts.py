@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
-from cdm_engine import Fit2PL, Patterns
+from cdm_engine import Fit2PL, Patterns, Posterior
 from cdm_engine.arrays import FloatArray
 from cdm_engine.pathways import Network, even_cuts
 from tasks.intake.scores import CohortMarks, Marks, Pooled
-from tasks.models.fits import AbilityFit
+from tasks.models.fits import POSTERIOR, AbilityFit
 from tasks.models.standard import TheLink, TheStandard
 from tasks.pathways.network import pathway_network, state_counts
 from tasks.runtime.sources import Setting
@@ -31,6 +31,7 @@ def cut_levels(
     link: TheLink,
     network: Annotated[Network | None, pathway_network] = None,
     counts: Annotated[pl.DataFrame | None, state_counts] = None,
+    posterior: Annotated[Posterior | None, POSTERIOR] = None,
 ) -> Outputs:
     if boundaries:
         if boundaries[-1] > (most := marks.totals().possible.max()):
@@ -42,7 +43,7 @@ def cut_levels(
         theta = np.array(cuts)
     elif standard and link and link.scale:
         theta = standard.cuts
-    elif network and counts is not None:
+    elif network and counts is not None and posterior and posterior.is_determined.any():
         theta = even_cuts(network, counts["theta"], n_levels)
     else:  # equal shares of the cohort
         theta = ndtri(np.arange(1, n_levels) / n_levels)

@@ -153,3 +153,12 @@ def test_school_and_student_reports_say_when_the_model_fits_poorly(board, small_
     for options in (["--student", "pupil-00001"], ["--group", "school=North"]):
         assert "fits this exam poorly" in report(*options, board=board, exam="small")
     assert "fits this exam poorly" not in report("--student", "007")
+
+
+def test_levels_do_not_rest_on_skills_that_the_answers_do_not_show(board, shared_data, tmp_path):
+    exam = shared_data / "one-ability-sim"
+    (tmp_path / "study.toml").write_text(QUICK)
+    board.ingest(exam / "responses.csv", qmatrix=exam / "qmatrix.csv", study=tmp_path / "study.toml")
+    assert board.sql("from student_mastery where band != 'undetermined'").is_empty()
+    sizes = board.sql("select count(*) as n from knowledge_states group by ability_level")["n"]
+    assert (sizes / sizes.sum()).to_list() == pytest.approx([1 / 3] * 3, abs=0.05)
