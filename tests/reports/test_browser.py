@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from pypdf import PdfReader
 
+from benchmarks import growth
 from cdm_engine import QMatrix, Truth
 from tasks.simulation.cohorts import write_cohort, write_reading_exam
 from tests.reports.browsing import PAPERS, access_faults, layout_faults, print_faults
@@ -145,3 +146,21 @@ def test_no_label_overlaps_with_eleven_long_names(faults, report, board, tmp_pat
     board.ingest(responses, qmatrix=tmp_path / "qmatrix.csv", study=study)
     for options in ([], ["--technical"], ["--student", "sim-0000001"], ["--group", "school=school-0001"]):
         assert faults(report(*options, board=board, exam="small"), layout_faults) == []
+
+
+def test_so_do_the_reports_of_growth_over_sittings(faults, board, tmp_path):
+    q, drawn = growth.paper(3), growth.cohort("in order", 300, 1, attributes=3)
+    pl.DataFrame(q.entries.astype(int), q.attributes).with_columns(item=pl.Series(q.items)).write_csv(
+        tmp_path / "q.csv"
+    )
+    (study := tmp_path / "study.toml").write_text(
+        'qmatrix = "q.csv"\nresponses = { groups = ["form"] }\nlinking = { anchors = "all" }\n' + DINA_ALONE
+    )
+    for term, sat in enumerate(drawn.panel.papers):
+        rows = pl.DataFrame(sat.answers, q.items).with_row_index("student_id", 1)
+        rows.with_columns(form=pl.col("student_id") % 10).write_csv(tmp_path / "term.csv")
+        board.ingest(tmp_path / "term.csv", exam=f"maths@{term + 1}", study=study)
+    assert board.cli("follow", "--exam", "maths").exit_code == 0
+    for options in ([], ["--group", "form=3"], ["--student", 7]):
+        board.cli("report", "--exam", "maths", "--growth", "--out", tmp_path / "growth.html", *options)
+        assert faults((tmp_path / "growth.html").read_text()) == [], options
