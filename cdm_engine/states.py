@@ -35,3 +35,8 @@ def checked_states(states: BoolArray | Sequence[str], n_attributes: int) -> Bool
     if len(rows) > MAX_STATES or len(set(state_labels(rows))) < len(rows):
         raise ValueError(f"States must be distinct, and at most {MAX_STATES:,}.")
     return rows.astype(bool)
+
+
+def implications(states: BoolArray) -> BoolArray:
+    """(attributes, attributes): at [k, l], whether whoever holds k holds l."""
+    return ~(states.T @ ~states)

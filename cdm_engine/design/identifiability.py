@@ -7,6 +7,7 @@ import numpy as np
 from cdm_engine.arrays import BoolArray, IntArray
 from cdm_engine.findings import Finding, note, warning
 from cdm_engine.qmatrix import QMatrix
+from cdm_engine.states import implications
 
 MIN_ITEMS = 3
 
@@ -42,7 +43,7 @@ class AttributeDesign:
 def check_design(qmatrix: QMatrix, states: BoolArray | None = None) -> list[AttributeDesign]:
     """How well each attribute is measured. Under a hierarchy's `states`, a prerequisite is no confounder."""
     identity = np.eye(len(qmatrix.attributes), dtype=bool)
-    implied = identity if states is None else ~(states.T @ ~states)  # [k, l]: whoever holds k holds l
+    implied = identity if states is None else implications(states)
     names, checks = np.array(qmatrix.attributes), []
     for k, attribute in enumerate(qmatrix.attributes):
         others = qmatrix.reaching(k) & ~implied[k]

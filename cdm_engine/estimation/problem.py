@@ -20,7 +20,7 @@ from cdm_engine.models import ItemModel, Model
 from cdm_engine.patterns import Patterns
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
-from cdm_engine.states import state_labels
+from cdm_engine.states import implications, state_labels
 from cdm_engine.steps import ItemSteps
 
 Start = tuple[FloatArray, FloatArray]  # success (steps, states) and shares (cohorts, states)
@@ -75,7 +75,7 @@ class Problem:
     @cached_property
     def decisive(self) -> BoolArray:
         """(steps, attributes): the Q-matrix without prerequisites of an item's other attributes."""
-        implies = ~(self.states.T @ ~self.states)  # [k, l]: whoever holds k holds l
+        implies = implications(self.states)
         decisive: BoolArray = self.required & ~(self.required @ (implies & ~implies.T))
         return decisive
 

@@ -13,7 +13,7 @@ from cdm_engine.inference.posterior.draws import Posterior
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
 from cdm_engine.simulation import Truth
-from cdm_engine.states import state_labels
+from cdm_engine.states import implications, state_labels
 from cdm_engine.steps import Marked
 
 VERSIONS = 8
@@ -46,7 +46,7 @@ class Bank(Marked):
     @property
     def implied(self) -> BoolArray:
         """[k, l]: whoever holds k holds l."""
-        return ~(self.states.T @ ~self.states)
+        return implications(self.states)
 
     def truth(self, version: int = 0) -> Truth:
         shares = self.shares[version]

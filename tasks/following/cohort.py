@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-import polars as pl
 
 from cdm_engine.arrays import BoolArray, IntArray
 from cdm_engine.findings import reason
@@ -13,6 +12,7 @@ from cdm_engine.transitions import Growth, Range, fit_transitions, path_steps
 from cdm_engine.transitions.maximum import cells
 from tasks.following.measuring import Measured
 from tasks.following.roll import Row
+from tasks.groups.membership import group_codes
 from warehouse.schema.pathways import LEARNING_ORDER
 
 MOST_CELLS, MOST_FREE_STATES = 2**22, 128  # for the free maximum: students x sittings x states, and states
@@ -70,7 +70,7 @@ def group_rows(measured: Measured) -> Iterator[Row]:
     columns = [each for each in map(roll.group, roll.groupings) if each.n_unique() <= MOST_GROUPS]
     if not (columns and measured.is_measured.any()):
         return
-    codes = [each.rank("dense").fill_null(each.n_unique()).cast(pl.Int64).to_numpy() - 1 for each in columns]
+    codes = [group_codes(each) for each in columns]
     fewest, sat_both = study.groups.min_students, roll.has_sat[:-1] & roll.has_sat[1:]
     whole = suppressed_groups(codes, fewest)
     by_pair = zip(*(_shown(codes, among, fewest) for among in sat_both), strict=True)

@@ -43,7 +43,7 @@ def groupings(
     fewest: Annotated[int, Setting("groups.min_students")],
 ) -> list[Grouping]:
     columns = [name for name in named if name not in design.halves + design.replicates]
-    codes = [_codes(students[column]) for column in columns]
+    codes = [group_codes(students[column]) for column in columns]
     found = []
     for column, code, is_hidden in zip(columns, codes, suppressed_groups(codes, fewest), strict=True):
         names = students[column].unique().sort(nulls_last=True).to_list()
@@ -56,5 +56,5 @@ def groupings(
 Groupings = Annotated[list[Grouping], groupings]
 
 
-def _codes(labels: pl.Series) -> IntArray:
+def group_codes(labels: pl.Series) -> IntArray:
     return (labels.rank("dense").fill_null(labels.n_unique()).cast(pl.Int64) - 1).to_numpy()

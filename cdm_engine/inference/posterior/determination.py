@@ -23,6 +23,7 @@ from cdm_engine.design import check_design
 from cdm_engine.inference.posterior.chain import Chain
 from cdm_engine.inference.posterior.prior import Matrix
 from cdm_engine.results import Fit
+from cdm_engine.states import implications
 
 PLACES = 10  # of the chain, over which the variances are summed
 DISTRUST, HALF_DISTRUSTED = 24, 10_000
@@ -53,7 +54,7 @@ def determination(chain: Chain, outline: Fit, mastery_draws: FloatArray) -> Dete
 def _items_showing(fit: Fit) -> IntArray:
     """Per attribute: those that need it, or need one that implies it. With one, only a prior can tell
     mastery from guessing, however sharp the other items have made that prior."""
-    implies = ~(fit.states.T @ ~fit.states)  # [k, l]: whoever holds k holds l
+    implies = implications(fit.states)
     return np.asarray((fit.qmatrix.entries @ implies).sum(axis=0) * fit.required.any(axis=0))
 
 
