@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from cdm_engine.findings import Finding, error
@@ -102,27 +103,37 @@ def check_results(folder: Folder, scope: Scope) -> Validation:
 
 
 def _profile(folder: Folder, table: Table) -> Iterator[dict[str, Any]]:
-    """A row for the table, and one for each of its columns."""
-    rows = folder.read(table) if folder.has(table) else pl.DataFrame()
-    figures: dict[str, Any] = {"subject": table.name, "is_required": table.required, "rows": rows.height}
-    if table.key and rows.height:
-        figures["distinct_keys"] = rows.n_unique(table.key)
-    if table.key == (PATTERN.name,) and rows.height:
-        patterns = folder.read(PATTERNS)
-        covered = patterns.join(rows, on=PATTERN.name, how="semi")
+    """A row for the table, and one for each of its columns. The table is never in memory whole."""
+    rows = folder.scan(table) if folder.has(table) else pl.LazyFrame()
+    height = rows.select(pl.len()).collect().item()
+    figures: dict[str, Any] = {"subject": table.name, "is_required": table.required, "rows": height}
+    if table.key and height:
+        figures["distinct_keys"] = _distinct(rows.select(table.key))
+    if table.key == (PATTERN.name,) and height:
+        patterns, own = (each.select(PATTERN.name).collect() for each in (folder.scan(PATTERNS), rows))
+        covered = patterns.join(own, on=PATTERN.name, how="semi")
         figures |= {"patterns": patterns.height, "patterns_covered": covered.height}
     yield figures
-    for column in table.columns if rows.height else ():
-        yield {"subject": f"{table.name}.{column.name}", **_column_figures(column, rows[column.name])}
+    if height:
+        found = rows.select(pl.struct(**_figures(each)).alias(each.name) for each in table.columns).collect()
+        for column, own in zip(table.columns, found.row(0), strict=True):
+            stated = dict(zip(("lower_bound", "upper_bound"), column.bounds or (), strict=False))
+            subject = f"{table.name}.{column.name}"
+            yield {"subject": subject, "is_nullable": column.nullable, "rows": height, **stated, **own}
 
 
-def _column_figures(column: Column, values: pl.Series) -> dict[str, Any]:
-    figures: dict[str, Any] = {"is_nullable": column.nullable, "rows": len(values), "values": values.count()}
+def _distinct(keys: pl.LazyFrame) -> int:
+    """Rows whose hashes differ are distinct, and sorting those takes a fraction of the time and memory."""
+    hashes = np.sort(keys.select(pl.struct(pl.all()).hash()).collect().to_series().to_numpy())
+    return keys.collect().n_unique() if (hashes[1:] == hashes[:-1]).any() else len(hashes)
+
+
+def _figures(column: Column) -> dict[str, pl.Expr]:
+    values = pl.col(column.name)
+    figures = {"values": values.count()}
     if column.type == DOUBLE:
-        is_finite = values.is_finite()
-        figures["finite_values"], values = is_finite.sum(), values.filter(is_finite)
+        figures["finite_values"], values = values.is_finite().sum(), pl.when(values.is_finite()).then(values)
     if column.bounds:
-        figures["lower_bound"], figures["upper_bound"] = column.bounds
         figures |= {"minimum": values.min(), "maximum": values.max()}
     if column.values:
         figures["known_values"] = values.is_in(list(column.values)).sum()

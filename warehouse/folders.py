@@ -38,11 +38,15 @@ class Folder:
 
     def read(self, table: Table) -> "pl.DataFrame":
         """The rows as written, without the labels."""
+        return self.scan(table).collect()
+
+    def scan(self, table: Table) -> "pl.LazyFrame":
+        """As `read`, but only the columns and rows that are asked for get unpacked."""
         import polars as pl
 
         if not (files := self.files(table)):
             raise LookupError(f"{table.name} was not written in {self.path}.")
-        return pl.concat([pl.read_parquet(file.read_bytes()).drop(*self.labels) for file in files])
+        return pl.concat([pl.scan_parquet(file.read_bytes()).drop(*self.labels) for file in files])
 
     def attach(self, name: str, content: bytes) -> None:
         """Stores a file that is not a table. It must hold no student's id: erasure does not look inside."""
@@ -81,6 +85,9 @@ class Scratch:
             return self._beneath.read(table)
         return pl.concat(self._tables[table.name].values())
 
+    def scan(self, table: Table) -> "pl.LazyFrame":
+        return self.read(table).lazy()
+
     def attach(self, name: str, content: bytes) -> None:
         self._attachments[name] = content
 
@@ -116,10 +123,8 @@ def labelled(table: Table, frame: "pl.DataFrame", labels: Labels) -> "pl.DataFra
     import polars as pl
 
     types = _types(table.all_columns)
-    repeated = (
-        pl.repeat(value, frame.height, dtype=types[name]).alias(name) for name, value in labels.items()
-    )
-    return frame.with_columns(repeated).select(*types, pl.exclude(*types))
+    constants = {name: pl.lit(value, types[name]) for name, value in labels.items()}  # held once, not per row
+    return frame.with_columns(**constants).select(*types, pl.exclude(*types))
 
 
 def _snapped(column: Column) -> "pl.Expr":

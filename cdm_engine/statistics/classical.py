@@ -13,6 +13,7 @@ from cdm_engine.responses import marks_by_item, weights_and_counts
 from cdm_engine.statistics.margins import CONSTANT
 
 NO_ALPHA = reason("statistics.no_alpha")
+ITEMS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -80,22 +81,31 @@ def _totals(marks: Tabular, weights: FloatArray, counts: FloatArray) -> FloatArr
 
 def _alphas(marks: Tabular, weights: FloatArray, means: FloatArray) -> FloatArray:
     """Of the whole test, and then of the test without each item. Covariances are pairwise."""
-    sums = np.zeros((3, len(means), len(means)))
-    for rows, answered, own in _centred(marks, means):
-        given, weighted = answered.astype(float), own.T * weights[rows]
-        sums += [(given.T * weights[rows]) @ given, weighted @ given, weighted @ own]
-    together, offsets, products = sums
-    answers, pairs = _sums(together)
-    variances, covariances = _sums(products - ratio(offsets * offsets.T, together, 0))
+    starts = range(0, len(means), ITEMS_AT_ONCE)
+    blocks = (_pairs(marks, weights, means, slice(start, start + ITEMS_AT_ONCE)) for start in starts)
+    on, every = np.concatenate(list(blocks), axis=-1).swapaxes(0, 1)
+    (answers, pairs), (variances, covariances) = map(_sums, on, every - on)
     total = variances + covariances
     is_defined = (pairs > CONSTANT * answers) & (total > CONSTANT * answers)
     return ratio(covariances * (pairs + answers), np.where(is_defined, total * pairs, 0)).clip(max=1)
 
 
-def _sums(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """On the diagonal and off it: over all items, and then without each."""
-    on = np.diag(matrix)
-    off = matrix.sum(axis=1) - on
+def _pairs(marks: Tabular, weights: FloatArray, means: FloatArray, items: slice) -> FloatArray:
+    """(2, 2, items): the weight that answered a pair, and its sum of products about the pair's own means;
+    each for an item with itself, and summed over all its pairs. The whole matrix is never held."""
+    sums = np.zeros((4, len(means[items]), len(means)))
+    for rows, answered, own in _centred(marks, means):
+        given = answered.astype(float)
+        counted, weighted = (each[:, items].T * weights[rows] for each in (given, own))
+        for total, left, right in zip(sums, (counted, weighted) * 2, (given, given, own, own), strict=True):
+            total += left @ right
+    together, offsets, others_offsets, products = sums
+    matrices = together, products - ratio(offsets * others_offsets, together, 0)
+    return np.array([[np.diag(each[:, items]), each.sum(axis=1)] for each in matrices])
+
+
+def _sums(on: FloatArray, off: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Of a matrix's diagonal and of the rest of its rows: over all items, and then without each."""
     return on.sum() - np.r_[0, on], off.sum() - 2 * np.r_[0, off]
 
 

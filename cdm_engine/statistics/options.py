@@ -1,6 +1,7 @@
 """Distractor analysis: who gave each answer to an item, by their score and by the skills that they lack."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -16,34 +17,40 @@ LEVEL = 0.01  # over an item's options and the skills
 
 @dataclass(frozen=True, eq=False)
 class Choices:
-    """Of the students who have a mark on one item."""
+    """Of the students who have a mark on one item. A row may stand for many who are alike."""
 
-    option: IntArray  # (students,) from 0
-    weights: FloatArray  # (students,)
+    option: IntArray  # (rows,) from 0
+    counts: FloatArray  # (rows,) students
+    weights: FloatArray  # (rows,) the sum of their weights
+    squares: FloatArray  # (rows,) that of their squared weights
     n_options: int
 
-    def sums(self, values: FloatArray | BoolArray | float = 1.0) -> FloatArray:
+    def sums(self, values: FloatArray | BoolArray) -> FloatArray:
         """(options,) weighted sums over those who gave each."""
         return np.bincount(self.option, self.weights * values, self.n_options).astype(float)
 
     def means(self, values: FloatArray | BoolArray) -> FloatArray:
-        return ratio(self.sums(values), self.sums())
+        return ratio(self.sums(values), self.totals)
 
-    @property
-    def students(self) -> IntArray:
-        return np.bincount(self.option, minlength=self.n_options)
+    @cached_property
+    def totals(self) -> FloatArray:
+        return np.bincount(self.option, self.weights, self.n_options).astype(float)
+
+    @cached_property
+    def students(self) -> FloatArray:
+        return np.bincount(self.option, self.counts, self.n_options).astype(float)
 
     @property
     def shares(self) -> FloatArray:
-        return self.sums() / float(self.weights.sum())
+        return self.totals / float(self.totals.sum())
 
     def correlations(self, rest: FloatArray) -> FloatArray:
         """(options,) point-biserial: (M_o - M) / s * sqrt(p / (1 - p)). NaN where it does not exist."""
-        centred = rest - np.average(rest, weights=self.weights)
-        shares = self.shares
-        variance = np.average(centred**2, weights=self.weights) * shares * (1 - shares)
+        total, shares = self.totals.sum(), self.shares
+        centred = rest - self.weights @ rest / total
+        variance = self.weights @ centred**2 / total * shares * (1 - shares)
         deviation = np.sqrt(np.where(variance > CONSTANT, variance, 0))
-        return ratio(self.sums(centred) / self.weights.sum(), deviation).clip(-1, 1)
+        return ratio(self.sums(centred) / total, deviation).clip(-1, 1)
 
     def by_group(self, group: IntArray, n_groups: int) -> FloatArray:
         """(groups, options) weights."""
@@ -51,9 +58,9 @@ class Choices:
         return cells.reshape(n_groups, -1).astype(float)
 
 
-def score_groups(scores: FloatArray, weights: FloatArray) -> IntArray:
+def score_groups(scores: FloatArray, weights: FloatArray, students: int) -> IntArray:
     """Fifths of the cohort, or thirds of a small one, from 0. Ties stay together, and none is empty."""
-    parts = 5 if len(scores) >= 5 * FEWEST_PER_GROUP else 3
+    parts = 5 if students >= 5 * FEWEST_PER_GROUP else 3
     rank = np.unique(scores.round(6), return_inverse=True)[1]
     at = np.bincount(rank, weights)
     middle = (at.cumsum() - at / 2) / at.sum()
@@ -63,7 +70,7 @@ def score_groups(scores: FloatArray, weights: FloatArray) -> IntArray:
 def missing_skills(choices: Choices, is_wrong: BoolArray, lacking: FloatArray) -> IntArray:
     """(options,) the skill whose lack sets each wrong option apart from the other wrong ones, or -1.
 
-    `lacking` is (students, skills) posterior probabilities. Among wrong answers they owe nothing to which
+    `lacking` is (rows, skills) posterior probabilities. Among wrong answers they owe nothing to which
     option was chosen, so choosing it is regressed on them all: that parts one skill from general weakness.
     The largest slope must reach `LEAST_PULL`, and exceed both zero and the next slope beyond chance.
     """
@@ -72,8 +79,9 @@ def missing_skills(choices: Choices, is_wrong: BoolArray, lacking: FloatArray) -
     if not len(judged) or not lacking.shape[1]:
         return found
     weights, options = choices.weights[erring], choices.option[erring]
-    weights = weights * weights.sum() / (weights @ weights)  # they now sum to Kish's effective size
-    centred = lacking[erring] - np.average(lacking[erring], axis=0, weights=weights)
+    weights = weights * weights.sum() / choices.squares[erring].sum()  # they now sum to Kish's effective size
+    centred = lacking[erring]
+    centred -= weights @ centred / weights.sum()
     inverse = np.linalg.inv((centred.T * weights) @ centred + np.eye(centred.shape[1]))  # a slight ridge
     for option in judged:
         own = weights * (options == option)

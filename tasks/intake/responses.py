@@ -15,13 +15,13 @@ from tasks.intake.hierarchy import stated_hierarchy
 from tasks.intake.limits import count_parameters, count_states, qmatrix_tables, restrict
 from tasks.intake.notes import qmatrix_notes, reading_notes, scoring_notes
 from tasks.intake.qmatrix import FINAL_QMATRIX, FinalQMatrix, refusing
-from tasks.runtime.sources import Artifact, ResponseFile
+from tasks.runtime.sources import Artifact, ResponseFile, Scan
 from tasks.runtime.steps import Outputs, step
 from tasks.study import Study, WholeStudy
 from warehouse.errors import Refusal
 from warehouse.folders import parquet
 from warehouse.readers.answers import Answers
-from warehouse.readers.codebooks import StoredAnswers, pack, unpack
+from warehouse.readers.codebooks import pack, unpack
 from warehouse.readers.columns import NoItems
 from warehouse.readers.keys import NO_KEY, Key
 from warehouse.readers.names import fold
@@ -85,15 +85,16 @@ def read_answers(
     _states: StateCount = None,  # so that a model past the limits is refused before any response is read
 ) -> Outputs:
     answers, reading = _read(responses, study, qmatrix, paper)
+    answers = answers.by_id()
     yield from zip((SCRIPTS, ANSWER_CODES), pack(answers), strict=True)
     yield ANSWER_KEY, paper.key
-    yield ORIGINS, pl.DataFrame(answers.origins)[answers.students["student_id"].arg_sort()]
+    yield ORIGINS, answers.origins
     yield from _described(reading, study)
 
 
 @step("Scoring the answers", *ASSESSMENT, PATTERNS, STUDENTS)
 def score_answers(
-    scripts: Annotated[pl.DataFrame, SCRIPTS],
+    scripts: Annotated[pl.LazyFrame, Scan(SCRIPTS)],
     codes: Annotated[pl.DataFrame, ANSWER_CODES],
     origins: Annotated[pl.DataFrame, ORIGINS],
     reading: Annotated[Reading, FILES_READ],
@@ -101,7 +102,7 @@ def score_answers(
     qmatrix: QMatrixIfGiven = None,
     states: StateCount = None,
 ) -> Outputs:
-    scores = score(replace(unpack(StoredAnswers(scripts, codes)), origins=origins), paper)
+    scores = score(replace(unpack(scripts, codes), origins=origins), paper)
     yield from _assessed(scores, reading, qmatrix, states)
     yield PATTERNS, scores.patterns
     yield STUDENTS, scores.students()

@@ -27,20 +27,20 @@ OTHER_RIGHT = Option("other_right", "(other right)")
 
 
 def sort_answers(
-    given: ItemAnswers, marks: FloatArray, top: float, shared: Collection[str]
+    given: ItemAnswers, students: FloatArray, marks: FloatArray, top: float, shared: Collection[str]
 ) -> tuple[list[Option], IntArray]:
-    """The options, and each student's. Only a written answer that is among `shared` is ever named."""
-    counts = given.counts
-    means = np.bincount(given.codes, marks, len(counts)) / np.maximum(counts, 1)
+    """The options, and each row's. Only a written answer that is among `shared` is ever named."""
+    counts = np.bincount(given.codes, students, FIRST_ANSWER + len(given.texts))
+    means = np.bincount(given.codes, marks * students, len(counts)) / np.maximum(counts, 1)
     used = {
         place: given.texts[place - FIRST_ANSWER].partition(BESIDE)[0]
         for place in np.flatnonzero(counts).tolist()
         if place >= FIRST_ANSWER
     }
     if _are_marks(used, means):
-        values, places = np.unique(marks, return_inverse=True)
+        values = np.unique(marks)
         options = [NO_ANSWER, *(Option("mark", f"{value:g}") for value in values)]
-        return _distinct(options, (places + 1) * (given.codes >= FIRST_ANSWER))
+        return _distinct(options, (values.searchsorted(marks) + 1) * (given.codes >= FIRST_ANSWER))
     chosen = {place: name for place, text in used.items() if (name := _choice(text))}
     if counts[[*chosen]].sum() < MOSTLY * counts[FIRST_ANSWER:].sum():
         chosen = {}

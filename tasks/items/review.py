@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,11 +13,13 @@ from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.statistics.options import FEWEST_CHOOSERS, Choices, missing_skills, score_groups
 from tasks.intake.scores import CohortMarks, Marks, analysed_qmatrix
 from tasks.items.findings import option_findings
+from tasks.items.lots import Lots
 from tasks.items.options import Option, offered, sort_answers
+from tasks.runtime.sources import Scan
 from tasks.runtime.steps import Outputs, step
 from tasks.scoring.mastery import probabilities
-from warehouse.readers.answers import Answers, ItemAnswers
-from warehouse.readers.codebooks import StoredAnswers, unpack
+from warehouse.readers.answers import ItemAnswers
+from warehouse.readers.codebooks import unpack_items
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY
 from warehouse.schema.inputs import ANSWER_CODES, SCRIPTS, STUDENTS
 from warehouse.schema.item_review import ITEM_OPTIONS, OPTION_CURVES
@@ -54,19 +56,20 @@ def determined_skills(
 
 @step("Reviewing the items' options", ITEM_OPTIONS, OPTION_CURVES)
 def review_items(
-    scripts: Annotated[pl.DataFrame, SCRIPTS],
+    scripts: Annotated[pl.LazyFrame, Scan(SCRIPTS)],
     codes: Annotated[pl.DataFrame, ANSWER_CODES],
-    students: Annotated[pl.DataFrame, STUDENTS],
+    students: Annotated[pl.LazyFrame, Scan(STUDENTS)],
     marks: CohortMarks,
     skills: Annotated[Skills | None, determined_skills] = None,
 ) -> Outputs:
     """`scripts` and `students` are both in order of id."""
-    cohort = _Cohort(unpack(StoredAnswers(scripts, codes)), students["pattern"].to_numpy(), marks, skills)
+    shared = dict(codes.group_by("item").agg(pl.col("answer").drop_nulls()).rows())
     with single_threaded_blas():
+        cohort, answers = _Cohort(scripts, students, marks, skills), unpack_items(scripts, codes)
         reviews = [
             review
             for item in marks.symbols
-            for review in cohort.reviews(item, codes.filter(item=item)["answer"].drop_nulls().to_list())
+            for review in cohort.reviews(item, answers.pop(item), shared[item])
         ]
     usual = offered([Option(row["kind"], row["option"]) for row in rows] for rows in reviews)
     reviews = [_with_unchosen(rows, usual) for rows in reviews]
@@ -76,43 +79,62 @@ def review_items(
     yield from (finding for rows in reviews for finding in option_findings(rows))
 
 
+class _Takers(NamedTuple):
+    """(lots,) of students who have the same pattern, booklet and answer to one item."""
+
+    codes: IntArray
+    patterns: IntArray
+    marks: FloatArray
+    students: FloatArray
+    weights: FloatArray
+    squares: FloatArray
+
+    def where(self, is_kept: BoolArray) -> "_Takers":
+        return self if is_kept.all() else self._make(each[is_kept] for each in self)
+
+
 class _Cohort:
     """A student's standing is their mean mark, each less its item's mean, so that booklets compare."""
 
-    def __init__(self, answers: Answers, pattern: IntArray, marks: Marks, skills: Skills | None) -> None:
-        self.answers, self.pattern, self.marks, self.skills = answers, pattern, marks, skills
-        self.weights = answers.students["weight"].to_numpy()
+    def __init__(self, scripts: pl.LazyFrame, students: pl.LazyFrame, marks: Marks, skills: Skills | None):
+        self.marks, self.skills = marks, skills
+        self.pattern, weight = (each.to_numpy() for each in students.select("pattern", "weight").collect())
+        self.lots = Lots.by(self.pattern, None if (weight == 1).all() else weight)
+        self.booklets, self.booklet = _booklets(scripts)
+        self.lots = self.lots.split(self.booklet)
         self.total, self.answered = np.zeros((2, len(marks.students)))
         for item in marks.symbols:
-            centred = self._centred(item)
-            self.total += np.nan_to_num(centred)
-            self.answered += ~np.isnan(centred)
-        self.group = score_groups((self.total / np.maximum(self.answered, 1))[pattern], self.weights)
+            is_answered, centred = self._centred(item)
+            self.total += centred
+            self.answered += is_answered
+        self.group = score_groups(self.total / np.maximum(self.answered, 1), marks.weights, len(weight))
 
-    def reviews(self, item: str, shared: list[str]) -> Iterator[Rows]:
+    def reviews(self, item: str, given: ItemAnswers, shared: list[str]) -> Iterator[Rows]:
         """Of all who have a mark, or by booklet if the same answer is right in one and wrong in another."""
-        marks = self.marks.of(item)[self.pattern]
-        takers, booklets = np.flatnonzero(~np.isnan(marks)), self.answers.students["booklet_sat"]
-        parts: dict[str | None, IntArray] = {None: takers}
-        if 1 < booklets.n_unique() <= MOST_BOOKLETS and _vary(
-            self.answers.of(item).codes[takers], marks[takers]
-        ):
-            own = booklets.gather(takers)
-            parts = {name: takers[own.eq_missing(name).to_numpy()] for name in own.unique().sort()}
-        for booklet, students in parts.items():
-            if len(students):
-                rows = self._review(item, students, marks[students], shared)
+        lots = self.lots.split(given.codes)
+        codes, patterns = given.codes.take(lots.examples), self.pattern.take(lots.examples).astype(np.intp)
+        takers = _Takers(
+            codes, patterns, self.marks.of(item).take(patterns), lots.students, lots.weights, lots.squares
+        )
+        has_mark = ~np.isnan(takers.marks)
+        parts: dict[str | None, BoolArray] = {None: has_mark}
+        if len(self.booklets) > 1 and _vary(codes[has_mark], takers.marks[has_mark]):
+            own = self.booklet.take(lots.examples)
+            parts = {name: has_mark & (own == number) for number, name in enumerate(self.booklets)}
+        for booklet, is_theirs in parts.items():
+            if is_theirs.any():
+                rows = self._review(item, given.texts, takers.where(is_theirs), shared)
                 yield [{"item": item, "booklet": booklet} | row for row in rows]
 
     def _review(
-        self, item: str, students: IntArray, marks: FloatArray, shared: list[str]
+        self, item: str, texts: tuple[str, ...], takers: _Takers, shared: list[str]
     ) -> Iterator[dict[str, Any]]:
-        given, top, patterns = self.answers.of(item), self.marks.maxima[item], self.pattern[students]
-        options, chosen = sort_answers(ItemAnswers(given.texts, given.codes[students]), marks, top, shared)
-        choices = Choices(chosen, self.weights[students], len(options))
-        rest = (self.total - self._centred(item)) / np.maximum(self.answered - 1, 1)
+        top, patterns, marks = self.marks.maxima[item], takers.patterns, takers.marks
+        options, chosen = sort_answers(ItemAnswers(texts, takers.codes), takers.students, marks, top, shared)
+        choices = Choices(chosen, takers.students, takers.weights, takers.squares, len(options))
+        rest = (self.total - self._centred(item)[1]) / np.maximum(self.answered - 1, 1)
         is_key = (choices.means(marks >= top - 1e-9) > 0.5) & (top > 0)
-        groups = choices.by_group(self.group[students], self.group.max() + 1)
+        groups = choices.by_group(self.group.take(patterns), self.group.max() + 1)
         is_wrong = ~is_key & np.array([option.kind != "none" for option in options])
         skills = dict(self._missing(item, choices, is_key, is_wrong, patterns))
         figures = zip(
@@ -137,21 +159,35 @@ class _Cohort:
         the skill, and clearly more often than those who were right."""
         if not self.skills or not is_key.any():
             return
-        lacking, sole = self.skills.lacking[patterns], self.skills.sole.get(item, -1)
-        for place, own in enumerate(missing_skills(choices, is_wrong, lacking)):
+        lacking, sole = self.skills.lacking, self.skills.sole.get(item, -1)
+        found = [-1] * choices.n_options  # no skill sets an item's only wrong option apart from others
+        if is_wrong.sum() > 1:
+            found = missing_skills(choices, is_wrong, lacking.take(patterns, axis=0)).tolist()
+        for place, own in enumerate(found):
             skill = own if own >= 0 else sole
             if skill >= 0 and is_wrong[place] and choices.students[place] >= FEWEST_CHOOSERS:
-                shares = choices.means(lacking[:, skill]).clip(0, 1)
+                shares = choices.means(lacking[patterns, skill]).clip(0, 1)
                 if shares[place] > max(0.5, shares[is_key].max() + CLEARLY):
                     yield (
                         place,
                         {"missing_attribute": self.skills.names[skill], "lacking_share": shares[place]},
                     )
 
-    def _centred(self, item: str) -> FloatArray:
-        """(patterns,)"""
-        marks = self.marks.of(item)
-        return marks - np.nansum(marks * self.marks.weights) / (self.marks.weights @ ~np.isnan(marks) or 1)
+    def _centred(self, item: str) -> tuple[BoolArray, FloatArray]:
+        """(patterns,) whether each has a mark, and that less the item's mean, or else 0."""
+        scale, symbols = self.marks.scales[item], self.marks.symbols[item].astype(np.intp)
+        has_mark, weights = ~np.isnan(scale), np.bincount(symbols, self.marks.weights, len(scale))
+        mean = weights[has_mark] @ scale[has_mark] / (weights[has_mark].sum() or 1)
+        return has_mark.take(symbols), np.where(has_mark, scale - mean, 0).take(symbols)
+
+
+def _booklets(scripts: pl.LazyFrame) -> tuple[list[str | None], IntArray]:
+    """Their names in order, and the place of each student's. Too many count as one."""
+    booklet = pl.col("booklet_sat")
+    names = scripts.select(booklet.unique().sort()).collect().to_series().to_list()
+    places = dict(zip(names, range(MOST_BOOKLETS), strict=False)) if len(names) <= MOST_BOOKLETS else {}
+    numbers = scripts.select(booklet.replace_strict(places, default=0, return_dtype=pl.UInt8))
+    return list(places), numbers.collect().to_series().to_numpy()
 
 
 def _vary(codes: IntArray, marks: FloatArray) -> bool:

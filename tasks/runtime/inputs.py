@@ -6,7 +6,7 @@ from operator import attrgetter
 from threading import Lock
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tasks.runtime.sources import EACH, Artifact, Every, Given, Setting, Source, parameters
+from tasks.runtime.sources import EACH, Artifact, Every, Given, Scan, Setting, Source, origins, parameters
 from warehouse.folders import Folder, Scratch
 from warehouse.schema import Table
 
@@ -32,8 +32,8 @@ class Inputs:
             return self.folder.has(source)
         if isinstance(source, Artifact):
             return self.folder.has_attachment(source.file())
-        if isinstance(source, Every):
-            return self.has(source.artifact)
+        if isinstance(source, Every | Scan):
+            return all(map(self.has, origins(source)))
         if isinstance(source, Setting | Given):
             return True
         return all(each.is_optional or self.has(each.source) for each in parameters(source))
@@ -41,6 +41,8 @@ class Inputs:
     def read(self, source: Source) -> Any:
         if isinstance(source, Table):
             return self.folder.read(source)
+        if isinstance(source, Scan):
+            return self.folder.scan(source.table)
         if isinstance(source, Artifact):
             return source.decode(self.folder.attachment(source.file()))
         if isinstance(source, Every):

@@ -20,6 +20,7 @@ from warehouse.folders import Folder
 from warehouse.schema import Table
 
 Digests = dict[str, str]  # of the content of each output, by its name
+HASHED_ROWS = 2**20  # at a time
 
 
 def findings_of(step: Step[...]) -> Artifact[list[Finding]]:
@@ -90,7 +91,8 @@ class Job:
     def _write_parts(self, table: Table, frames: Iterable[pl.DataFrame]) -> str:
         words, hashes = english(self.inputs.study.skill_names), []
         for number, frame in enumerate(frames):
-            hashes.append(fingerprint(frame.columns, frame.drop(table.worded).hash_rows().to_numpy()))
+            slices = [*frame.drop(table.worded).iter_slices(HASHED_ROWS)] or [frame]
+            hashes += [fingerprint(frame.columns, each.hash_rows().to_numpy()) for each in slices]
             self.inputs.folder.write(table, worded(table, frame, words), str(number or ""))
         return fingerprint(hashes) if hashes else self._write_parts(table, [as_frame(table, [])])
 

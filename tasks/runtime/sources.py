@@ -38,6 +38,13 @@ class Every:
 
 
 @dataclass(frozen=True)
+class Scan:
+    """A table as a `LazyFrame`, for one that has a row per student and is not needed all at once."""
+
+    table: Table
+
+
+@dataclass(frozen=True)
 class Setting:
     """A section or a value of the study file, such as `pathways.coverage`; by default, all of it."""
 
@@ -52,7 +59,7 @@ class Given:
 
 
 Output: TypeAlias = Table | Artifact[Any]
-Source: TypeAlias = Output | Every | Setting | Given | Callable[..., Any]
+Source: TypeAlias = Output | Every | Scan | Setting | Given | Callable[..., Any]
 
 EACH = Given("each")  # the value that tells a step's jobs apart
 PROGRESS = Given("progress")
@@ -85,6 +92,8 @@ def origins(source: Source) -> Iterator[Output | Setting | Given]:
     """All that a source rests on, through any functions."""
     if isinstance(source, Every):
         yield source.artifact
+    elif isinstance(source, Scan):
+        yield source.table
     elif isinstance(source, Table | Artifact | Setting | Given):
         yield source
     else:

@@ -42,7 +42,7 @@ def test_every_answer_comes_back_as_given_beside_its_score(read):
     load = read(rows(cells), key=key_rows(["Paris", "word 7", *KEY[2:]]))
     found = sql(load, "select answer, score from responses order by student_id, item")
     assert found == list(zip(cells.ravel(), right.ravel(), strict=True))
-    assert all(map(pl.DataFrame.equals, pack(unpack(stored(load))), stored(load)))
+    assert all(map(pl.DataFrame.equals, pack(unpack(*stored(load))), stored(load)))
 
 
 def test_marks_and_kinds_of_blank_are_kept(read):
@@ -67,7 +67,7 @@ def test_an_annulled_items_answers_are_kept_but_make_nobody_present(passed):
 
 def test_stored_answers_can_be_scored_with_another_key(read, save):
     cells, other = letters(RIGHT), ["A", "A", *KEY[2:]]
-    given = unpack(stored(read(rows(cells), key=key_rows())))
+    given = unpack(*stored(read(rows(cells), key=key_rows())))
     scored = score(
         given, Paper(tuple(ITEMS), read_key(save("new.csv", key_rows(other)), ITEMS), ResponseSettings())
     )

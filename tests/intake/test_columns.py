@@ -47,7 +47,7 @@ def test_an_item_that_spans_an_answer_and_a_mark_keeps_both(read, parts, has_qma
     load = read(spanning(*parts), has_qmatrix)
     assert given(load) == [dict(parts)["{item}"].astype(str).ravel().tolist(), MARKS.ravel().tolist()]
     stored = StoredAnswers(*map(load.run.folder.read, (SCRIPTS, ANSWER_CODES)))
-    assert all(map(pl.DataFrame.equals, pack(unpack(stored)), stored))
+    assert all(map(pl.DataFrame.equals, pack(unpack(*stored)), stored))
 
 
 @pytest.mark.parametrize(

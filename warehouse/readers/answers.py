@@ -50,7 +50,14 @@ class Answers:
 
     def take(self, places: NDArray[Any]) -> Self:
         items = {item: ItemAnswers(each.texts, each.codes.take(places)) for item, each in self.items.items()}
-        return type(self)(self.students[places], items)
+        return type(self)(
+            self.students[places], items, None if self.origins is None else self.origins[places]
+        )
+
+    def by_id(self) -> Self:
+        """In the order of the students' ids, as the tables have them."""
+        ids = self.students["student_id"]
+        return self if ids.is_sorted() else self.take(ids.arg_sort().to_numpy().astype(np.intp))
 
     def of(self, item: str) -> ItemAnswers:
         return self.items.get(item) or ItemAnswers.not_given(self.students.height)
@@ -104,5 +111,5 @@ def as_strings(characters: NDArray[np.uint8]) -> Any:
 
 def as_characters(strings: pl.Series, width: int) -> NDArray[np.uint8]:
     """The reverse of `as_strings`."""
-    content = strings.str.join().item().encode()
-    return np.frombuffer(content, np.uint8).reshape(len(strings), width)
+    characters = strings.cast(pl.Binary).bin.reinterpret(dtype=pl.Array(pl.UInt8, width))
+    return characters.to_numpy().reshape(len(strings), width)

@@ -13,12 +13,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from warehouse.readers.answers import FIRST_ANSWER, Answers, ItemAnswers, as_characters, as_strings, narrow
+from warehouse.readers.answers import (
+    FIRST_ANSWER,
+    Answers,
+    ItemAnswers,
+    as_characters,
+    as_strings,
+    narrow,
+    recoded,
+)
 from warehouse.readers.marks import BESIDE, NO_ANSWERS, SEPARATOR
+
+Characters = NDArray[np.uint8]
 
 FEWEST_SHARING = 10  # students, for an answer to be nobody's own
 ALPHABET = ".-/#*" + digits + ascii_letters  # first come `NO_ANSWERS`
 RARE = "~"
+BLOCK_CELLS = 2**22  # answers that are turned from rows into columns, or back, at a time
 KINDS = [kind.name.lower() for kind in NO_ANSWERS]
 CODEBOOK = pl.Schema(
     {
@@ -39,36 +50,43 @@ class StoredAnswers(NamedTuple):
 
 def pack(answers: Answers) -> StoredAnswers:
     """The same answers give the same tables, in whatever order they were read."""
-    characters = np.empty((len(answers.items), answers.students.height), np.uint8)
-    codebook = []
-    for place, (item, given) in enumerate(answers.items.items()):
+    answers, characters, codebook = answers.by_id(), [], []
+    for position, (item, given) in enumerate(answers.items.items(), 1):
         common = _common(given)
-        characters[place] = _characters(given, common)
+        characters.append(_characters(given, common))
         meanings = [
             *((kind, None, None) for kind in KINDS),
             *(("answered", *_parted(text)) for text in common),
         ]
-        codebook += [(item, place + 1, code, *each) for code, each in zip(ALPHABET, meanings, strict=False)]
+        codebook += [(item, position, code, *each) for code, each in zip(ALPHABET, meanings, strict=False)]
     scripts = answers.students.with_columns(
-        answer_string=pl.Series(as_strings(characters.T)),
-        rare_answers=_rare_answers(answers, characters == ord(RARE)),
+        answer_string=_strings(answers, characters), rare_answers=_rare_answers(answers, characters)
     )
-    return StoredAnswers(scripts.sort("student_id"), pl.DataFrame(codebook, CODEBOOK, orient="row"))
+    return StoredAnswers(scripts, pl.DataFrame(codebook, CODEBOOK, orient="row"))
 
 
-def unpack(stored: StoredAnswers) -> Answers:
-    scripts, books = stored.scripts, stored.answer_codes.sort("position").partition_by("item")
-    characters = as_characters(scripts["answer_string"], len(books))
-    items = {
-        book["item"][0]: _unpacked(book, characters[:, place], scripts["rare_answers"])
-        for place, book in enumerate(books)
+def unpack(scripts: pl.DataFrame | pl.LazyFrame, answer_codes: pl.DataFrame) -> Answers:
+    students = scripts.lazy().drop("answer_string", "rare_answers").collect()
+    return Answers(students, unpack_items(scripts.lazy(), answer_codes))
+
+
+def unpack_items(scripts: pl.LazyFrame, answer_codes: pl.DataFrame) -> dict[str, ItemAnswers]:
+    books: dict[str, dict[str, str]] = {}  # by item: the text that each character stands for
+    rows = answer_codes.sort("position", maintain_order=True).select("item", "code", "kind", "answer", "mark")
+    for item, code, kind, answer, mark in rows.iter_rows():
+        book = books.setdefault(item, {})
+        if kind == "answered":
+            book[code] = (answer or "") + ("" if mark is None else BESIDE + mark)
+    rare = scripts.select("rare_answers").with_row_index("author").drop_nulls().collect()
+    columns = _columns(scripts, len(books))
+    return {
+        item: _unpacked(book, columns.pop(0), rare, place) for place, (item, book) in enumerate(books.items())
     }
-    return Answers(scripts.drop("answer_string", "rare_answers"), items)
 
 
 def merge(stored: StoredAnswers, late: StoredAnswers) -> StoredAnswers:
     """A run's answers with late and re-marked scripts among them."""
-    return pack(unpack(stored).amended(unpack(late)))
+    return pack(unpack(*stored).amended(unpack(*late)))
 
 
 def _common(given: ItemAnswers) -> list[str]:
@@ -82,38 +100,65 @@ def _parted(text: str) -> tuple[str | None, str | None]:
     return answer or None, mark if is_pair else None
 
 
-def _characters(given: ItemAnswers, common: list[str]) -> NDArray[np.uint8]:
+def _characters(given: ItemAnswers, common: list[str]) -> Characters:
+    """By code."""
     codes = dict(zip(common, ALPHABET[FIRST_ANSWER:], strict=False))
     by_code = ALPHABET[:FIRST_ANSWER] + "".join(codes.get(text, RARE) for text in given.texts)
-    characters: NDArray[np.uint8] = np.frombuffer(by_code.encode(), np.uint8).take(given.codes)
-    return characters
+    return np.frombuffer(by_code.encode(), np.uint8)
 
 
-def _rare_answers(answers: Answers, is_rare: NDArray[np.bool_]) -> pl.Series:
-    """`is_rare` is (items, students)."""
-    column = pl.repeat(None, answers.students.height, dtype=pl.String, eager=True)
-    authors = np.flatnonzero(is_rare.any(axis=0))
-    if not len(authors):
-        return column
+def _blocks(students: int, items: int) -> list[slice]:
+    size = max(1, BLOCK_CELLS // items)
+    return [slice(start, start + size) for start in range(0, students, size)]
+
+
+def _strings(answers: Answers, characters: list[Characters]) -> pl.Series:
+    strings = np.empty((answers.students.height, len(characters)), np.uint8)
+    for rows in _blocks(*strings.shape):
+        items = zip(answers.items.values(), characters, strict=True)
+        strings[rows] = np.array([recoded(given.codes[rows], by_code) for given, by_code in items]).T
+    return pl.Series(as_strings(strings))
+
+
+def _rare_answers(answers: Answers, characters: list[Characters]) -> pl.Series | pl.Expr:
+    items = [(given, own == ord(RARE)) for given, own in zip(answers.items.values(), characters, strict=True)]
+    is_author = np.zeros(answers.students.height, bool)
+    for given, is_rare in items:
+        if given.counts[is_rare].any():
+            is_author |= is_rare.take(given.codes)
+    if not len(authors := np.flatnonzero(is_author)):
+        return pl.lit(None, pl.String)
     fields = [
-        pa.array([""] * FIRST_ANSWER + [*given.texts]).take(given.codes[authors] * is_theirs[authors])
-        for given, is_theirs in zip(answers.items.values(), is_rare, strict=True)
+        pa.array([""] * FIRST_ANSWER + [*given.texts]).take((codes := given.codes[authors]) * is_rare[codes])
+        for given, is_rare in items
     ]
+    column = pl.repeat(None, answers.students.height, dtype=pl.String, eager=True)
     return column.scatter(authors, pl.Series(pc.binary_join_element_wise(*fields, SEPARATOR)))
 
 
-def _unpacked(book: pl.DataFrame, characters: NDArray[np.uint8], rare_answers: pl.Series) -> ItemAnswers:
-    common = {
-        code: (answer or "") + ("" if mark is None else BESIDE + mark)
-        for code, answer, mark in book.filter(kind="answered").select("code", "answer", "mark").rows()
-    }
-    authors = np.flatnonzero(characters == ord(RARE))
-    fields = rare_answers.gather(authors).str.split(SEPARATOR).list.get(book["position"][0] - 1)
-    rare = pc.dictionary_encode(fields.to_arrow())
-    texts = (*common.values(), *rare.dictionary.to_pylist())
+def _columns(scripts: pl.LazyFrame, items: int) -> list[Characters]:
+    """Each item's characters."""
+    students = scripts.select(pl.len()).collect().item()
+    columns = [np.empty(students, np.uint8) for _ in range(items)]
+    for rows in _blocks(students, items):
+        block = as_characters(scripts.select("answer_string")[rows].collect().to_series(), items)
+        for column, characters in zip(columns, block.T, strict=True):
+            column[rows] = characters
+    return columns
+
+
+def _unpacked(book: dict[str, str], characters: Characters, rare: pl.DataFrame, place: int) -> ItemAnswers:
+    """`rare` has the rows that have `rare_answers`, and the number of each as `author`."""
+    authors = rare["author"].to_numpy()
+    is_theirs, own = characters[authors] == ord(RARE), None
+    if is_theirs.any():
+        fields = rare["rare_answers"].filter(is_theirs).str.split(SEPARATOR).list.get(place)
+        own = pc.dictionary_encode(fields.to_arrow())
+    texts = (*book.values(), *(own.dictionary.to_pylist() if own else ()))
     by_character = narrow([FIRST_ANSWER + len(texts)] * 128)
-    for code, character in enumerate([*ALPHABET[:FIRST_ANSWER], *common]):
+    for code, character in enumerate([*ALPHABET[:FIRST_ANSWER], *book]):
         by_character[ord(character)] = code
-    codes = by_character.take(characters)
-    codes[authors] = rare.indices.to_numpy() + FIRST_ANSWER + len(common)
+    codes = recoded(characters, by_character)
+    if own:
+        codes[authors[is_theirs]] = own.indices.to_numpy() + FIRST_ANSWER + len(book)
     return ItemAnswers(texts, codes)

@@ -48,8 +48,8 @@ class Scores:
 
     def students(self) -> pl.DataFrame:
         """The rows of that table."""
-        rows = self.answers.students.drop("booklet_sat")
-        return rows.insert_column(1, pl.Series("pattern", self.pattern)).sort("student_id")
+        rows = self.answers.students.drop("booklet_sat").insert_column(1, pl.Series("pattern", self.pattern))
+        return rows if rows["student_id"].is_sorted() else rows.sort("student_id")
 
     def item_rows(self) -> list[dict[str, Any]]:
         """The rows of `items`."""

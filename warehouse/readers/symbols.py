@@ -53,16 +53,16 @@ def _numbered(
     for each, own in zip(items, points, strict=True):
         used = np.unique(own[each.counts > 0])
         if size * len(used) >= 2**63:
-            numbers, size = _ranked(numbers, size)
+            numbers, size = ranked(numbers, size)
             if size == students:  # all differ already
                 break
         numbers *= len(used)
         numbers += recoded(each.outcomes, narrow(np.searchsorted(used, own).tolist()))
         size *= len(used)
-    return _ranked(numbers, size)[0].astype(np.int32)
+    return ranked(numbers, size)[0].astype(np.int32)
 
 
-def _ranked(numbers: NDArray[np.int64], size: int) -> tuple[NDArray[np.int64], int]:
+def ranked(numbers: NDArray[np.int64], size: int) -> tuple[NDArray[np.int64], int]:
     """From 0, and how many there are. The numbers are below `size`."""
     if size > min(LARGEST_TABLE, 16 * len(numbers)):
         distinct, ranks = np.unique_inverse(numbers)

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -29,11 +30,19 @@ LONGEST_NOTE = 3  # cells
 
 def detect_encoding(source: Source) -> str:
     """Much UTF-8 is also valid in the older encodings, and may well be ranked below them."""
-    matches = charset_normalizer.from_bytes(source.read(), cp_isolation=ENCODINGS, threshold=100)
+    matches = charset_normalizer.from_bytes(_evidence(source), cp_isolation=ENCODINGS, threshold=100)
     unicode = (each for each in matches if each.encoding == "utf_8" and 0 not in each.raw[:100])
     if (match := next(unicode, matches.best())) is None:
         raise Refusal(f"{source.name} is not text in a known encoding. Set `encoding` in the study file.")
     return match.encoding
+
+
+def _evidence(source: Source) -> bytes:
+    """The whole file, or only its start if the rest is ASCII too and so can say nothing more."""
+    with source.open() as file:
+        start = file.read(BLOCK_BYTES)
+        is_ascii = start.isascii() and all(map(bytes.isascii, iter(partial(file.read, BLOCK_BYTES), b"")))
+    return start if is_ascii else source.read()
 
 
 def open_delimited(
