@@ -65,7 +65,8 @@ def read_marks(rows: pl.DataFrame, items: pl.DataFrame, legend: pl.DataFrame) ->
         if text.isascii()
         else np.frombuffer(text.encode("utf-16-le"), np.uint16)
     )
-    scales = {name: np.full(max([127, *map(ord, legend["symbol"].unique())]) + 1, np.nan) for name in names}
+    last = max([127, *map(ord, legend["symbol"].unique())])
+    scales = {name: np.full(last + 1, np.nan) for name in names}
     for item, symbol, mark in legend.select("item", "symbol", "mark").rows():
         scales[item][ord(symbol)] = mark
     students, weights = (rows[name].to_numpy().astype(float) for name in ("students", "weight"))

@@ -66,7 +66,7 @@ def pack(answers: Answers) -> StoredAnswers:
 
 
 def unpack(scripts: pl.DataFrame | pl.LazyFrame, answer_codes: pl.DataFrame) -> Answers:
-    students = scripts.lazy().drop("answer_string", "rare_answers").collect()
+    students = scripts.lazy().drop("answer_string", "rare_answers").collect().rechunk()
     return Answers(students, unpack_items(scripts.lazy(), answer_codes))
 
 

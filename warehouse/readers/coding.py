@@ -49,12 +49,13 @@ class Coder:
             self._mark_not_reached(codes, [item for item in order if item in codes])
         for item, own in codes.items():
             self.blocks[item].append(own)
-        places = slice(self.count, self.count + len(block.rows))
-        self.origins.append(Origin(block.file, block.booklet, places, block.rows, block.cell_rows))
+        places, rows = slice(self.count, self.count + len(block.rows)), block.rows.astype(np.uint32)
+        self.origins.append(Origin(block.file, block.booklet, places, rows, block.cell_rows))
         self.count = places.stop
 
     def finish(self) -> dict[str, ItemAnswers]:
-        """Of every row, in the order in which they were added."""
+        """Of every row, in the order in which they were added. No more can be."""
+        del self.code  # it refers back to the coder, which would then outlive its use
         return {
             item: ItemAnswers(book.texts, np.concatenate(self.blocks.pop(item)))
             for item, book in self.books.items()

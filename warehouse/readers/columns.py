@@ -90,7 +90,8 @@ def find_columns(grid: Grid, samples: Sequence[Sample], paper: Paper) -> Columns
     _refuse_repeats(
         grid, [*columns.about, *([] if item is None else [item]), *(answer.all if answer else ())]
     )
-    unused = [name for place, name in enumerate(grid.header) if name and place not in columns.used]
+    used = columns.used
+    unused = [name for place, name in enumerate(grid.header) if name and place not in used]
     found = {item: samples[span.mark or span.answer] for item, span in spans.items()}
     others = {
         grid.header[place]: each for place, each in spare.items() if grid.header[place] and place not in ids

@@ -17,7 +17,7 @@ from warehouse.readers.sittings import require_order
 from warehouse.readers.staging import Staging
 from warehouse.readers.students import Attendance, in_one_case, is_present, select_students
 
-UNSTATED = {"booklet": pl.lit(None, pl.String), "weight": pl.lit(1.0), "version": pl.lit(None, pl.String)}
+UNSTATED = {"booklet": pl.lit(None, pl.String), "weight": pl.lit(1.0)}
 
 
 @dataclass(frozen=True)
@@ -114,6 +114,5 @@ def _answers(rows: pl.DataFrame, items: dict[str, ItemAnswers], staging: Staging
         [rows[column].alias(name) for name, column in groups.items()]
     )
     files = pl.Series(list(staging.found), dtype=pl.Enum(list(staging.found)))
-    return Answers(
-        students, items, rows.select(file=files.gather(rows["file"]), row="row", version="version")
-    )
+    origins = rows.select(files.gather(rows["file"]).alias("file"), "row", pl.col("^version$"))
+    return Answers(students, items, origins)
