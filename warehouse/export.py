@@ -1,16 +1,15 @@
 """A view as a CSV, Parquet or Excel file, and a whole warehouse as one DuckDB file."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import polars as pl
-from xlsxwriter import Workbook
-from xlsxwriter.exceptions import FileCreateError
+import xlsxturbo
 
 from warehouse import catalog, schema, views
 from warehouse.catalog import literal
@@ -98,7 +97,7 @@ def _writing(warehouse: Warehouse, file: Path) -> Iterator[Path]:
     try:
         with writing(file) as draft, naming_damage(*warehouse.folders()):
             yield draft
-    except (duckdb.IOException, duckdb.TransactionException, FileCreateError) as error:
+    except (duckdb.IOException, duckdb.TransactionException, xlsxturbo.FileError) as error:
         raise Refusal(f"{file} could not be written. Check that its disk has room.", str(error)) from None
 
 
@@ -151,24 +150,36 @@ def _guarded(texts: pl.Series) -> pl.Series:
 
 
 def _write_excel(rows: duckdb.DuckDBPyRelation, file: Path) -> None:
-    options = {"constant_memory": True, "tmpdir": file.parent, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
-    with Workbook(file, options) as book:
-        sheet = book.add_worksheet()
-        sheet.add_write_handler(str, _write_text)
-        sheet.freeze_panes(1, 0)
-        sheet.set_column(0, len(rows.columns) - 1, 18)
-        sheet.write_row(0, 0, rows.columns, book.add_format({"bold": True}))
-        for number, row in enumerate((row for batch in _batches(rows) for row in batch.iter_rows()), 1):
-            sheet.write_row(number, 0, row)
+    """Text is written as text, whatever it looks like."""
+    frame = rows.pl()
+    is_long = pl.any_horizontal(False, pl.col(pl.String).str.len_chars() > EXCEL_TEXT)
+    if long := frame.select(is_long.arg_true() + 1).to_series().head(1).to_list():
+        raise Refusal(f"Row {long[0]} has more text than an Excel cell holds. Export it as CSV or Parquet.")
+    with _spooling_in(file.parent):
+        xlsxturbo.df_to_xlsx(
+            frame,
+            file,
+            freeze_panes=True,
+            column_widths={"_all": 18},
+            header_format={"bold": True},
+            constant_memory=True,
+        )
 
 
-def _write_text(sheet: Any, row: int, column: int, text: str, *style: Any) -> Any:
-    """Left to itself, XlsxWriter would take some text for a formula, a link or its own markup."""
-    if len(text) > EXCEL_TEXT:
-        raise Refusal(f"Row {row} has more text than an Excel cell holds. Export it as CSV or Parquet.")
-    if text.startswith("<r>") and text.endswith("</r>"):
-        return sheet.write_rich_string(row, column, text[0], text[1], text[2:])
-    return sheet.write_string(row, column, text, *style)
+@contextmanager
+def _spooling_in(folder: Path) -> Iterator[None]:
+    """xlsxturbo gathers a sheet in a file under TMPDIR, and panics if that cannot be written."""
+    before = os.environ.get("TMPDIR")
+    os.environ["TMPDIR"] = str(folder)
+    try:
+        yield
+    except BaseException as fault:
+        if type(fault).__name__ == "PanicException":  # its class cannot be imported
+            raise xlsxturbo.FileError(str(fault)) from None
+        raise
+    finally:
+        del os.environ["TMPDIR"]
+        os.environ.update({} if before is None else {"TMPDIR": before})
 
 
 WRITERS: dict[str, Callable[[duckdb.DuckDBPyRelation, Path], None]] = {

@@ -105,14 +105,14 @@ def test_a_refused_export_leaves_the_old_file(odd, tmp_path, monkeypatch, option
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
-@pytest.mark.parametrize("name", ["x.parquet", "x.duckdb"])
+@pytest.mark.parametrize("name", ["x.parquet", "x.xlsx", "x.duckdb"])
 def test_a_file_that_cannot_grow_gives_a_message_and_leaves_nothing(odd, tmp_path, name):
     limited = (
         "from resource import *; setrlimit(RLIMIT_FSIZE, (9000, 9000)); import flows.cli; flows.cli.main()"
     )
     words = [
         "export",
-        *["knowledge_states"] * (name == "x.parquet"),
+        *["knowledge_states"] * (name != "x.duckdb"),
         "--out",
         tmp_path / name,
         "--warehouse",
