@@ -4,14 +4,13 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import localtime
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import polars as pl
+from isal import isal_zlib
 
-from cdm_engine.kernel.threads import thread_count
 from tasks.reports.classes import ClassPages, Group
 from tasks.reports.results import Results
 from tasks.reports.roster import group_value, roster, students
@@ -21,7 +20,6 @@ from warehouse.errors import Refusal
 
 UNSAFE = re.compile(r"[^\w-]|^-|^(con|prn|aux|nul|com\d|lpt\d)$", re.IGNORECASE)
 LONGEST_STEM = 50  # characters, of up to four bytes each
-MOST_THREADS = 4  # only compression runs in parallel
 
 
 def write_student_bundles(
@@ -34,10 +32,18 @@ def write_student_bundles(
         stems, now = file_stems([(each,) for each in rows["student_id"]]), localtime()[:6]
         with ZipFile(file, "x") as bundle:
             for stem, student in zip(stems, students(rows), strict=True):
-                bundle.writestr(ZipInfo(f"{stem}.html", now), pages.page(student), ZIP_DEFLATED, 1)
+                _add(bundle, ZipInfo(f"{stem}.html", now), pages.page(student).encode())
         return rows.height
 
     return _each_group(results, by, within, folder, ".zip", write)
+
+
+def _add(bundle: ZipFile, entry: ZipInfo, content: bytes) -> None:
+    """ISA-L deflates six times as fast as zlib. `zipfile` has no setting for it, but takes it in this way."""
+    entry.compress_type = ZIP_DEFLATED
+    with bundle.open(entry, "w") as file:
+        vars(file)["_compressor"] = isal_zlib.compressobj(1, wbits=-isal_zlib.MAX_WBITS)
+        file.write(content)
 
 
 def write_class_reports(results: Results, by: Sequence[str], within: Mapping[str, str], folder: Path) -> int:
@@ -61,12 +67,12 @@ def _each_group(
     write: Callable[[Group, pl.DataFrame, Path], int],
 ) -> int:
     values = [group_value(results, column).alias(str(place)) for place, column in enumerate(by)]
-    with filling(folder) as draft, ThreadPoolExecutor(min(thread_count(), MOST_THREADS)) as threads:
+    with filling(folder) as draft:
         rows = roster(results, groups=within)
         parts = dict(iter(rows.group_by(values, maintain_order=True))) if by else {("students",): rows}
         groups = [dict(zip(by, key, strict=False)) for key in parts]
         files = [draft / f"{stem}{suffix}" for stem in file_stems(list(parts))]
-        return sum(threads.map(write, groups, parts.values(), files))
+        return sum(map(write, groups, parts.values(), files))
 
 
 def file_stems(keys: Sequence[tuple[str | None, ...]]) -> list[str]:

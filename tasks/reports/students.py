@@ -17,6 +17,7 @@ from tasks.reports.wording import hundredths
 from warehouse.schema.inputs import ITEM_MARKS, ITEMS
 
 LEAST_RADAR_AXES = 3
+REMEMBERED = 20_000  # rows of answers, at 5 kB each; the common ones come early
 SLOTS = ("id", "misfit", "score", "level", "next", "radar", "bars", "place")
 
 
@@ -33,9 +34,14 @@ class StudentPages:
         slots = {name: f"{border}{name}{border}" for name in SLOTS}
         page = render("student.html", results, slots=slots, cautions=list(cautions(results, "student")))
         self._pieces = page.split(border)  # fixed text and the names of slots, in turn
+        self._by_answers: dict[str, dict[str, str]] = {}  # the answers settle every slot but the id
 
     def page(self, student: Student) -> str:
-        filled, pieces = self.slots(student), self._pieces.copy()
+        if (filled := self._by_answers.get(student.answers)) is None:
+            filled = self.slots(student)
+            if len(self._by_answers) < REMEMBERED:
+                self._by_answers[student.answers] = filled
+        filled["id"], pieces = escape(student.student_id), self._pieces.copy()
         pieces[1::2] = [filled[name] for name in pieces[1::2]]
         return "".join(pieces)
 

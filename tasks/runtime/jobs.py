@@ -105,7 +105,9 @@ class Job:
                 if isinstance(output, Artifact):
                     digests[output.name] = self._attach(output, archive.read(names[0]))
                 else:
-                    frames = (pl.scan_parquet(archive.read(name)).drop(*folder.labels).collect() for name in names)
+                    frames = (
+                        pl.scan_parquet(archive.read(name)).drop(*folder.labels).collect() for name in names
+                    )
                     digests[output.name] = self._write_parts(output, frames)
         return {output.name: digests[output.name] for output in self.step.writes}
 
