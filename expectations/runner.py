@@ -2,15 +2,14 @@
 
 import json
 import operator
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from threading import Lock
 from typing import Any
 
 import polars as pl
 
 from cdm_engine.findings import Finding
+from expectations import validator
 from expectations.rules import Row, Rule
 
 GX_SEVERITIES = {"info": "info", "warning": "warning", "error": "critical"}
@@ -21,7 +20,6 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "<": operator.lt,
     "IN": pl.Expr.is_in,
 }
-_ONE_CONTEXT = Lock()  # Great Expectations keeps its current context in a global
 
 
 class Unworkable(ValueError):
@@ -70,8 +68,11 @@ class Validation:
 
 
 def validate(name: str, profile: pl.DataFrame, rules: Sequence[Rule]) -> Validation:
-    with _ONE_CONTEXT:
-        suite, result = _run(name, profile, rules)
+    try:
+        suite, result = validator.run(name, profile.to_arrow(), [_stated(*each) for each in enumerate(rules)])
+    except validator.Unbuilt as fault:
+        place, cause = fault.args
+        raise Unworkable(rules[place], cause) from None
     by_place = {each["expectation_config"]["meta"]["place"]: each for each in result["results"]}
     result["results"] = [by_place[place] for place in range(len(rules))]
     outcomes = [_outcome(profile, rule, each) for rule, each in zip(rules, result["results"], strict=True)]
@@ -93,31 +94,7 @@ def rows_for(rule: Rule, profile: pl.DataFrame) -> pl.DataFrame:
     return profile.filter(True, *(OPERATORS[sign](pl.col(name), value) for name, sign, value in rule.where))
 
 
-def _run(name: str, profile: pl.DataFrame, rules: Sequence[Rule]) -> tuple[Any, Any]:
-    """The suite and its result as JSON values, with no time in them: equal inputs give equal runs."""
-    os.environ["GX_ANALYTICS_ENABLED"] = "false"
-    import great_expectations as gx
-    from great_expectations.data_context.types import base
-
-    config = base.DataContextConfig(
-        store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
-        progress_bars=base.ProgressBarsConfig(globally=False),
-        analytics_enabled=False,
-    )
-    source = gx.get_context(project_config=config, mode="ephemeral").data_sources.add_pandas("cogpath")
-    definition = source.add_dataframe_asset(name).add_batch_definition_whole_dataframe(name)
-    suite = gx.ExpectationSuite(name, expectations=[_built(rule, place) for place, rule in enumerate(rules)])
-    batch = definition.get_batch({"dataframe": profile.to_pandas()})
-    validated: Any = batch.validate(suite, result_format="COMPLETE")
-    result = validated.to_json_dict()
-    result["meta"].pop("batch_markers")
-    return suite.to_json_dict(), result
-
-
-def _built(rule: Rule, place: int) -> Any:
-    from great_expectations.exceptions.exceptions import ExpectationNotFoundError, GreatExpectationsError
-    from great_expectations.expectations.registry import get_expectation_impl
-
+def _stated(place: int, rule: Rule) -> validator.Stated:
     conditions = [
         {"type": "comparison", "column": {"name": column}, "operator": sign, "parameter": value}
         for column, sign, value in rule.where
@@ -130,12 +107,7 @@ def _built(rule: Rule, place: int) -> Any:
     }
     if conditions:
         arguments["row_condition"] = {"type": "and", "conditions": conditions}
-    try:
-        return get_expectation_impl(rule.expectation.type)(**arguments)
-    except ExpectationNotFoundError:
-        raise Unworkable(rule, f"Great Expectations has no type {rule.expectation.type}") from None
-    except (ValueError, TypeError, GreatExpectationsError) as objection:
-        raise Unworkable(rule, " ".join(str(objection).split())) from None
+    return rule.expectation.type, arguments
 
 
 def _outcome(profile: pl.DataFrame, rule: Rule, given: Any) -> Outcome:

@@ -2,14 +2,18 @@
 
 import atexit
 import gc
+import sys
 from importlib import import_module
 from pkgutil import iter_modules
 
 import click
 
+from expectations import validator
 from flows import commands
 from warehouse.errors import Refusal
 from warehouse.version import VERSION
+
+VALIDATING = ("backfill", "demo", "ingest", "validate")  # the commands that always need Great Expectations
 
 
 class Commands(click.Group):
@@ -35,6 +39,8 @@ def command_line() -> click.Group:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # the default collects so often that it adds a third to the large imports
+    if any(word in VALIDATING for word in sys.argv[1:2]):
+        validator.start()
+    gc.set_threshold(1_000_000)  # the default collects so often that it adds a third to the large imports
     atexit.register(gc.freeze)  # collecting those modules at exit would take a second more
     command_line()()

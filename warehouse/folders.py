@@ -50,7 +50,10 @@ class Folder:
 
     def attach(self, name: str, content: bytes) -> None:
         """Stores a file that is not a table. It must hold no student's id: erasure does not look inside."""
-        replace_bytes(self.path / name, content)
+        if name.startswith("."):  # scratch, which need not outlast a power cut
+            (self.path / name).write_bytes(content)
+        else:
+            replace_bytes(self.path / name, content)
 
     def has_attachment(self, name: str) -> bool:
         return (self.path / name).exists()

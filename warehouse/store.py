@@ -145,11 +145,11 @@ class Warehouse:
             claim.release()
 
     def is_wanted(self, draft: Path) -> bool:
-        return Path(_claim(draft).lock_file).exists()
+        return _lock_file(draft).exists()
 
     def abandon(self, draft: Path) -> None:
         """Tells whoever works on the draft, on any machine, to stop."""
-        Path(_claim(draft).lock_file).unlink(missing_ok=True)
+        _lock_file(draft).unlink(missing_ok=True)
 
     def unlisted(self) -> list[Path]:
         """The whole runs and products that the snapshot does not name, and that nobody asked to delete."""
@@ -216,4 +216,8 @@ def _resolve(path: Path | str) -> Path:
 
 
 def _claim(draft: Path) -> FileLock:
-    return FileLock(draft.with_suffix(".lock"), thread_local=False)
+    return FileLock(_lock_file(draft), thread_local=False)
+
+
+def _lock_file(draft: Path) -> Path:
+    return draft.with_suffix(".lock")

@@ -48,8 +48,7 @@ def _temporary_server() -> Iterator[None]:
     progress.info("Starting a temporary Prefect server (a running `cogpath serve` saves this wait)")
     with Server(prefect_home(), "127.0.0.1", 0, new_login(), TEMPORARY) as temporary:
         temporary.access.use()
-        for slow in ("flows.ingest", "great_expectations"):
-            import_module(slow)
+        import_module("flows.ingest")  # while the server starts
         from flows.service.leftovers import end_dead_runs
 
         temporary.wait_until_ready()

@@ -14,9 +14,9 @@ import httpx
 from prefect import get_client
 from prefect._internal import control_listener
 from prefect._internal.attempt_control import EngineOutcomeReceipt
+from prefect.context import SettingsContext, get_settings_context
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
-from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from tasks.runtime.run import Run
 
@@ -47,11 +47,20 @@ def cancellable(run: Run) -> Iterator[None]:
 def is_cancelled(*flow_run_ids: str | None) -> bool:
     """Whether anyone has asked for one of them to stop. A server that does not answer holds nothing up."""
     try:
-        with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
+        with _without_retries():
             runs = [get_client(sync_client=True).read_flow_run(UUID(each)) for each in flow_run_ids if each]
     except (httpx.HTTPError, ObjectNotFound):
         return False
     return any(run.state and (run.state.is_cancelling() or run.state.is_cancelled()) for run in runs)
+
+
+def _without_retries() -> SettingsContext:
+    """As `temporary_settings` would, but that reads every setting afresh, which takes 40 ms."""
+    context = get_settings_context()
+    client = context.settings.client.model_copy(update={"max_retries": 0})
+    return SettingsContext(
+        profile=context.profile, settings=context.settings.model_copy(update={"client": client})
+    )
 
 
 def release_runner() -> bool:
