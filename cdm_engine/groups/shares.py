@@ -13,9 +13,10 @@ import numpy as np
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.fitting import fit
 from cdm_engine.inference.posterior.draws import Posterior
+from cdm_engine.inference.survey import Sample
 from cdm_engine.kernel.estep import expect, posteriors
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.patterns import Patterns, pool_scores
+from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 
 LARGE = 2000  # students, from which a group has a parameter per state, and not just one per attribute
@@ -34,9 +35,7 @@ class Group(NamedTuple):
     clusters: IntArray | None = None
 
     def patterns(self, cohort: Patterns) -> Patterns:
-        return pool_scores(
-            cohort.items, np.asfortranarray(cohort.answers[self.rows]), self.weights, None, cohort.categories
-        )
+        return Sample(self.rows, self.weights).pooled(cohort).patterns
 
 
 def is_large(group: Group, cohort: Fit) -> bool:

@@ -47,7 +47,8 @@ def groupings(
     found = []
     for column, code, is_hidden in zip(columns, codes, suppressed_groups(codes, fewest), strict=True):
         names = students[column].unique().sort(nulls_last=True).to_list()
-        members = np.split(np.argsort(code, kind="stable"), np.cumsum(np.bincount(code))[:-1])
+        order = np.argsort(code.astype(np.min_scalar_type(len(names))), kind="stable")  # quick when narrow
+        members = np.split(order, np.cumsum(np.bincount(code))[:-1])
         shown = {names[place]: everyone.take(members[place]) for place in np.flatnonzero(~is_hidden)}
         found.append(Grouping(column, names, code, shown))
     return found
@@ -57,4 +58,6 @@ Groupings = Annotated[list[Grouping], groupings]
 
 
 def group_codes(labels: pl.Series) -> IntArray:
-    return (labels.rank("dense").fill_null(labels.n_unique()).cast(pl.Int64) - 1).to_numpy()
+    """The place of each label in alphabetical order. Those with none come last."""
+    names = labels.drop_nulls().unique().sort()
+    return labels.cast(pl.Enum(names)).to_physical().cast(pl.Int64).fill_null(len(names)).to_numpy()

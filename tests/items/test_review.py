@@ -149,7 +149,7 @@ def test_a_wrong_option_points_to_the_skill_whose_lack_leads_to_it(reviewed):
     patterns = marks.pooled(ITEMS)
     mastery = classify(patterns, fit(patterns, QMatrix.of(REQUIRED, ITEMS), "DINA", starts=1)).mastery
     skills = Skills(names, 1 - mastery, {"item01": 0})
-    outputs = review_items(read(SCRIPTS), read(ANSWER_CODES), read(STUDENTS), marks, skills)
+    outputs = review_items(read(SCRIPTS).lazy(), read(ANSWER_CODES), read(STUDENTS).lazy(), marks, skills)
     pointing = dict(tables_of(outputs))[ITEM_OPTIONS].drop_nulls("missing_attribute")
     assert pointing.select("item", "option", "missing_attribute").rows() == [
         *(("item01", option, "A1") for option in "ABC"),
