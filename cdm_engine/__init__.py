@@ -7,7 +7,8 @@ from cdm_engine.inference.posterior.draws import Posterior
 from cdm_engine.inference.posterior.evidence import SkillEvidence, skill_evidence
 from cdm_engine.inference.posterior.fitting import fit_posterior
 from cdm_engine.irt import Fit2PL, fit_2pl
-from cdm_engine.kernel.estep import expect, map_posteriors, posteriors
+from cdm_engine.kernel.averaging import map_posteriors, posteriors
+from cdm_engine.kernel.estep import expect
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit

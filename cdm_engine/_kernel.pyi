@@ -1,19 +1,17 @@
 from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.kernel.layout import Level
 
 def paths() -> tuple[str, ...]: ...
 def sweep(
     path: int,
-    categories: IntArray,
-    radix: IntArray,
-    block_ends: IntArray,
-    run_ends: IntArray,
-    heads: IntArray,
-    tails: IntArray,
+    goal: int,
+    levels: tuple[Level, ...],
     weights: FloatArray,
-    chances: FloatArray,
+    octets: IntArray,
+    success: FloatArray,
     prior: FloatArray,
-    marginal: FloatArray,
+    marginals: FloatArray,
+    totals: FloatArray,
     out: FloatArray,
-    wants_posterior: bool,
     /,
-) -> None: ...
+) -> bool: ...

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.kernel.layout import MISSING
+from cdm_engine.kernel.coding import MISSING
 
 FEWEST_STUDENTS = 10  # in a category: fewer say next to nothing about the steps on either side of it
 MOST_CATEGORIES = 8  # equal steps then keep over 98% of a flat scale's variance

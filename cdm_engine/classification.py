@@ -11,7 +11,7 @@ from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular
 from cdm_engine.inference.posterior.draws import Posterior
 from cdm_engine.inference.posterior.misfit import misfits
 from cdm_engine.kernel.averaging import Averaged, map_averaged
-from cdm_engine.kernel.layout import MISSING
+from cdm_engine.kernel.coding import MISSING
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 from cdm_engine.states import state_labels

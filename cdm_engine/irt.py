@@ -19,7 +19,8 @@ from cdm_engine.estimation.curves import Curves, Normals, normal_shares, step_cu
 from cdm_engine.estimation.descent import Descent, Watcher
 from cdm_engine.estimation.objective import Objective, Term
 from cdm_engine.fitting import MAX_STEPS
-from cdm_engine.kernel.estep import map_posteriors
+from cdm_engine.kernel.averaging import map_posteriors
+from cdm_engine.kernel.estep import EStep
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Estimate
@@ -137,7 +138,8 @@ def _objective(steps: ItemSteps, patterns: Sequence[Patterns], fixed: Collection
     normals = Normals(nodes, (np.arange(len(patterns)) > 0) | bool(fixed))
     index = np.arange((len(steps) + len(patterns)) * len(nodes)).reshape(-1, len(nodes))
     terms = [
-        Term(each, index[steps.rows(each.items)], index[len(steps) + n]) for n, each in enumerate(patterns)
+        Term(EStep(each, index[steps.rows(each.items)]), index[len(steps) + n])
+        for n, each in enumerate(patterns)
     ]
     return Objective([*curves, normals], [*((counts + 1) * sizes).tolist(), 2 * len(patterns)], terms)
 

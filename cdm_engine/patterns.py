@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from cdm_engine.arrays import FloatArray, IntArray, Tabular
 from cdm_engine.categories import RIGHT_WRONG, Categories
-from cdm_engine.kernel.layout import MISSING, Layout, arrange, cut_blocks, encode, radices
+from cdm_engine.kernel.coding import MISSING, radices, sort_keys
+from cdm_engine.kernel.elimination import Elimination
+from cdm_engine.kernel.layout import Layout, arrange
 from cdm_engine.responses import marks_by_item, weights_and_counts
 from cdm_engine.steps import Marked
 
@@ -23,7 +25,7 @@ class Patterns(Marked):
     counts: FloatArray  # (rows,) students, unweighted
     index: IntArray  # (input rows,) the row that each input row went to
     categories: Mapping[str, Categories] = field(default_factory=dict)
-    _layouts: dict[int, list[Layout]] = field(default_factory=dict, init=False, repr=False)
+    _layouts: dict[object, Layout] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def n_students(self) -> int:
@@ -44,11 +46,11 @@ class Patterns(Marked):
         """(items,) the weight that answered each."""
         return np.asarray(self.totals.sum(axis=0)[self.item_steps.firsts])
 
-    def layouts(self, pieces: int) -> list[Layout]:
-        """The rows in this many consecutive pieces, arranged for the kernel."""
-        if pieces not in self._layouts:
-            self._layouts[pieces] = arrange(self.answers, self.item_steps.counts + 1, self.weights, pieces)
-        return self._layouts[pieces]
+    def layout(self, elimination: Elimination, pieces: int | None, is_one_level: bool) -> Layout:
+        """The rows as `arrange` lays them out for the kernel."""
+        if (key := (elimination, pieces, is_one_level)) not in self._layouts:
+            self._layouts[key] = arrange(self.answers, self.item_steps.counts, self.weights, *key)
+        return self._layouts[key]
 
     def recount(self, counts: FloatArray) -> Self:
         """The same rows holding other numbers of students, as in a resample. Empty rows are dropped."""
@@ -123,8 +125,8 @@ def _pool(
     categories: Mapping[str, Categories], answers: NDArray[np.int8], weights: FloatArray, counts: FloatArray
 ) -> Patterns:
     radix = radices(answers, np.array([each.n_steps + 1 for each in categories.values()]))
-    keys = [encode(answers, radix, block[::-1]) for block in cut_blocks(radix, 0, 2**16)]
-    order = np.lexsort(keys[::-1])
+    keys = sort_keys(answers, radix, range(len(radix)))
+    order = np.lexsort(keys)
     is_new = np.zeros(len(order), dtype=bool)
     is_new[0] = True
     for key in keys:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.categories import RIGHT_WRONG, Categories
-from cdm_engine.kernel.layout import MISSING
+from cdm_engine.kernel.coding import MISSING
 
 
 class ItemSteps:

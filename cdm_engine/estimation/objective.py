@@ -10,8 +10,7 @@ import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.estimation.parameterisation import Parameterisation, Solve
-from cdm_engine.kernel.estep import expect
-from cdm_engine.patterns import Patterns
+from cdm_engine.kernel.estep import EStep
 
 LEAST_CERTAINTY = 0.02  # states that no answers single out still compete with each other for students
 
@@ -19,8 +18,7 @@ LEAST_CERTAINTY = 0.02  # states that no answers single out still compete with e
 class Term(NamedTuple):
     """One cohort's term of the likelihood: its answers, and where their probabilities stand in the values."""
 
-    patterns: Patterns
-    success: IntArray  # (steps, states)
+    estep: EStep  # its cells are among the values
     shares: IntArray  # (states,)
 
 
@@ -81,11 +79,12 @@ class Objective:
 
 
 def _add_term(term: Term, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
-    success, shares = values[term.success], values[term.shares]
-    expected = expect(term.patterns, success, shares)
-    index, failure = term.success.ravel(), 1 - success
-    slope += np.bincount(index, (expected.wrong / failure - expected.right / success).ravel(), len(values))
-    curvature += np.bincount(index, (expected.reached / (success * failure)).ravel(), len(values))
+    shares = values[term.shares]
+    expected = term.estep(values, shares)
+    own = np.flatnonzero(expected.reached)
+    success, wrong, right = values[own], expected.wrong[own], expected.right[own]
+    slope[own] += wrong / (1 - success) - right / success
+    curvature[own] += (wrong + right) / (success * (1 - success))
     slope[term.shares] -= expected.students / shares
     curvature[term.shares] += (expected.squares + LEAST_CERTAINTY * expected.students) / shares**2
     return -expected.log_likelihood

@@ -15,7 +15,7 @@ from cdm_engine.estimation.descent import TOLERANCE, Descent, Watcher
 from cdm_engine.estimation.measurement import Measurement
 from cdm_engine.estimation.objective import Objective, Penalty, Term
 from cdm_engine.estimation.structure import STRUCTURES, FreeShares, HigherOrder, Structure
-from cdm_engine.kernel.estep import expect
+from cdm_engine.kernel.estep import Dependence, EStep
 from cdm_engine.models import ItemModel, Model
 from cdm_engine.patterns import Patterns
 from cdm_engine.qmatrix import QMatrix
@@ -60,13 +60,16 @@ class Problem:
     def terms(self) -> list[Term]:
         first, size = self.measurement.n_values, len(self.states)
         return [
-            Term(
-                each,
-                self.measurement.index[self.item_steps.rows(each.items)],
-                first + n * size + np.arange(size),
-            )
+            Term(self._estep(each), first + n * size + np.arange(size))
             for n, each in enumerate(self.patterns)
         ]
+
+    def _estep(self, patterns: Patterns) -> EStep:
+        rows = self.item_steps.rows(patterns.items)
+        required = (
+            self.required[rows] | np.isin(rows, list(self.fixed))[:, None]
+        )  # those have a cell per state
+        return EStep(patterns, self.measurement.index[rows], Dependence(self.states, required))
 
     @property
     def structural(self) -> FreeShares | HigherOrder:
@@ -138,9 +141,7 @@ class Problem:
         values, deviance = descent.point.values, descent.point.deviance
         if self.monotone:
             values = MonotoneConstraint(self.measurement.covers()).enforce(values)
-            deviance = -2 * sum(
-                expect(c.patterns, values[c.success], values[c.shares]).log_likelihood for c in self.terms
-            )
+            deviance = -2 * sum(term.estep(values, values[term.shares]).log_likelihood for term in self.terms)
         return Fit(
             deviance=deviance,
             n_parameters=self.measurement.n_parameters + len(self.terms) * self.structural.n_parameters,

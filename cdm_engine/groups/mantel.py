@@ -13,7 +13,7 @@ import numpy as np
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
 from cdm_engine.inference.shifts import Gap
 from cdm_engine.inference.survey import Sampled, Sampling, Z
-from cdm_engine.kernel.layout import MISSING
+from cdm_engine.kernel.coding import MISSING
 from cdm_engine.patterns import Patterns
 
 EtsClass = Literal["A", "B", "C"]

@@ -13,7 +13,8 @@ import numpy as np
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.fitting import fit
 from cdm_engine.inference.posterior.draws import Posterior
-from cdm_engine.kernel.estep import expect, posteriors
+from cdm_engine.kernel.averaging import posteriors
+from cdm_engine.kernel.estep import expect
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns, pool_scores
 from cdm_engine.results import Fit

@@ -14,7 +14,7 @@ from cdm_engine.estimation.descent import Watcher
 from cdm_engine.fitting import refit
 from cdm_engine.hierarchy.structure import Edge, Hierarchy
 from cdm_engine.inference.survey import Sampling
-from cdm_engine.kernel.estep import map_posteriors
+from cdm_engine.kernel.averaging import row_log_likelihoods
 from cdm_engine.pathways.routes import find_states
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
@@ -128,15 +128,7 @@ def _candidates(fit: Fit) -> Iterator[Hierarchy]:
 
 
 def _log_likelihoods(patterns: Patterns, fit: Fit) -> FloatArray:
-    """(rows,) by Bayes' rule, in each row's likeliest state."""
-
-    def of_rows(rows: slice, posterior: FloatArray) -> FloatArray:
-        state, answers = posterior.argmax(axis=1), fit.item_steps.outcomes(patterns.answers[rows])
-        success = fit.success.T[state]
-        given = (np.log(np.where(answers == 1, success, 1 - success)) * (answers >= 0)).sum(axis=1)
-        return np.asarray(given + np.log(fit.shares[state] / posterior.max(axis=1)))
-
-    return np.concatenate(list(map_posteriors(of_rows, patterns, fit.success, fit.shares)))
+    return row_log_likelihoods(patterns, fit.success, fit.shares)
 
 
 def _saturated(patterns: Patterns, start: Fit, states: BoolArray, progress: Watcher | None) -> Fit:

@@ -13,7 +13,7 @@ from cdm_engine.categories import RIGHT_WRONG, Categories
 from cdm_engine.design import ideal_responses
 from cdm_engine.hierarchy.replicates import replicate
 from cdm_engine.hierarchy.structure import Hierarchy
-from cdm_engine.kernel.layout import MISSING
+from cdm_engine.kernel.coding import MISSING
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix

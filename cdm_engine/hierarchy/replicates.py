@@ -3,7 +3,7 @@
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.kernel.layout import MISSING
+from cdm_engine.kernel.coding import MISSING
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
 from cdm_engine.simulation import Truth, simulate

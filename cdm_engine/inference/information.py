@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 
 from cdm_engine.arrays import FloatArray
 from cdm_engine.inference.scores import Scored, score_blocks
-from cdm_engine.kernel.layout import MISSING
+from cdm_engine.kernel.coding import MISSING
 from cdm_engine.patterns import Patterns, pool_scores
 
 DRAWS = 20_000  # simulated students behind the expected information

@@ -14,7 +14,8 @@ from scipy import sparse
 
 from cdm_engine.arrays import FloatArray, ratio
 from cdm_engine.inference.derivatives import item_models, per_group
-from cdm_engine.kernel.estep import expect, posteriors
+from cdm_engine.kernel.averaging import posteriors
+from cdm_engine.kernel.estep import expect
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 from cdm_engine.steps import ItemSteps

@@ -15,8 +15,9 @@ from scipy.special import softmax
 
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.irt import Fit2PL
-from cdm_engine.kernel.estep import expect, map_posteriors
-from cdm_engine.kernel.layout import MISSING
+from cdm_engine.kernel.averaging import map_posteriors
+from cdm_engine.kernel.coding import MISSING
+from cdm_engine.kernel.estep import expect
 from cdm_engine.patterns import Patterns
 
 SPREAD = 4.0  # the prior standard deviation of each λ and b: it only keeps them finite

@@ -1,19 +1,24 @@
-"""Rows' posteriors over the states, averaged over several draws of a model's parameters."""
+"""Rows' posteriors over the states, under one model or averaged over several draws of its parameters."""
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import accumulate
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.kernel.estep import POSTERIOR_CELLS, checked, sweep
-from cdm_engine.kernel.layout import Layout
+from cdm_engine.kernel.elimination import Elimination
+from cdm_engine.kernel.estep import own_cells
+from cdm_engine.kernel.layout import Piece
+from cdm_engine.kernel.sweep import Goal, Slots, UnderflowError, sweep
 from cdm_engine.kernel.threads import single_threaded_blas, spread
 from cdm_engine.patterns import Patterns
 
 R = TypeVar("R")
+
+POSTERIOR_CELLS = 2**19  # rows x states held at a time, per thread
+FEWEST_ROWS = 32  # of a piece
 
 
 class Draws(NamedTuple):
@@ -36,26 +41,65 @@ def single_draw(success: FloatArray, shares: FloatArray) -> Draws:
 
 def map_averaged(function: Callable[[Averaged], R], patterns: Patterns, draws: Draws) -> Iterator[R]:
     """`function` of consecutive pieces of the rows, computed on all threads and yielded in order."""
-    n_states = draws.shares.shape[1]
-    layouts = patterns.layouts(math.ceil(len(patterns.weights) / max(32, POSTERIOR_CELLS // n_states)))
-    starts = accumulate((len(layout.weights) for layout in layouts), initial=0)
-
-    def average(piece: tuple[int, Layout]) -> R:
-        start, layout = piece
-        size, log_likelihoods = len(layout.weights), []
-        total, posterior = np.zeros((size, n_states)), np.empty((size, n_states))
-        for probabilities, shares in zip(draws.probabilities, draws.shares, strict=True):
-            model = checked(patterns, probabilities.take(draws.cells), shares)
-            log_likelihoods.append(sweep(layout, *model, posterior, True))
-            total += posterior
-        total /= len(log_likelihoods)
-        return function(Averaged(slice(start, start + size), total, np.array(log_likelihoods)))
-
     with single_threaded_blas():
-        yield from spread(average, list(zip(starts, layouts, strict=False)))
+        yield from spread(lambda job: function(job()), _jobs(patterns, draws, Goal.POSTERIORS))
+
+
+def posteriors(
+    patterns: Patterns, success: FloatArray, shares: FloatArray
+) -> Iterator[tuple[slice, FloatArray]]:
+    """Consecutive slices of the pooled rows, each with its (rows, states) posterior."""
+    return (job()[:2] for job in _jobs(patterns, _checked(patterns, success, shares), Goal.POSTERIORS))
+
+
+def map_posteriors(
+    function: Callable[[slice, FloatArray], R], patterns: Patterns, success: FloatArray, shares: FloatArray
+) -> Iterator[R]:
+    """`function` of each slice and posterior, computed on all threads and yielded in order."""
+    return map_averaged(lambda piece: function(*piece[:2]), patterns, _checked(patterns, success, shares))
+
+
+def map_log_likelihoods(
+    function: Callable[[slice, FloatArray], R], patterns: Patterns, draws: Draws
+) -> Iterator[R]:
+    """Likewise, of each slice and its (draws, rows) log-likelihoods."""
+    return spread(lambda job: function(*job()[::2]), _jobs(patterns, draws, Goal.MARGINALS))
 
 
 def row_log_likelihoods(patterns: Patterns, success: FloatArray, shares: FloatArray) -> FloatArray:
     """(rows,) under one model."""
-    pieces = map_averaged(lambda piece: piece.log_likelihoods[0], patterns, single_draw(success, shares))
+    pieces = map_log_likelihoods(lambda _, logs: logs[0], patterns, _checked(patterns, success, shares))
     return np.concatenate(list(pieces))
+
+
+def _checked(patterns: Patterns, success: FloatArray, shares: FloatArray) -> Draws:
+    cells = own_cells(patterns, success, shares)
+    return Draws(cells, np.asarray(success, dtype=float).reshape(1, -1), np.asarray(shares)[None])
+
+
+def _jobs(patterns: Patterns, draws: Draws, goal: Goal) -> list[Callable[[], Averaged]]:
+    n_states = draws.shares.shape[1]
+    n_pieces = math.ceil(len(patterns.weights) / max(FEWEST_ROWS, POSTERIOR_CELLS // n_states))
+
+    @cache
+    def arranged(is_one_level: bool) -> tuple[list[Piece], Slots]:
+        stages, pieces = patterns.layout(
+            Elimination.none(len(patterns.items), n_states), n_pieces, is_one_level
+        )
+        return pieces, Slots.of(draws.cells, np.arange(n_states), patterns.item_steps, stages)
+
+    def average(number: int, start: int, is_one_level: bool = False) -> Averaged:
+        pieces, slots = arranged(is_one_level)
+        piece, size = pieces[number], len(pieces[number].weights)
+        total = np.zeros((size * (goal == Goal.POSTERIORS), slots.width))
+        try:
+            logs = [
+                sweep(goal, piece, slots.filled(*draw), total)[0]
+                for draw in zip(draws.probabilities, draws.shares, strict=True)
+            ]
+        except UnderflowError:
+            return average(number, start, True)
+        return Averaged(slice(start, start + size), total[:, :n_states] / len(logs), np.array(logs))
+
+    starts = np.cumsum([0, *(len(piece.weights) for piece in arranged(False)[0])]).tolist()
+    return [partial(average, *each) for each in enumerate(starts[:-1])]

@@ -1,112 +1,117 @@
-"""Arranges sorted answer rows for the C kernel, whose terms csrc/estep.h explains."""
+"""Arranges rows of answers as a tree for the C kernel, whose terms csrc/estep.h explains."""
 
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cdm_engine.arrays import FloatArray, IntArray
-
-MISSING = -1
-LEVEL_1_ENTRIES = 80  # table entries that fit a core's first cache
-LEVEL_2_ENTRIES = 2000
-BLOCK_SIZES = (4, 9, 16, 32, 64, 81, 128, 256, 512, 729)
+from cdm_engine.kernel.coding import encode, radices, sort_keys
+from cdm_engine.kernel.elimination import Elimination
+from cdm_engine.kernel.schedule import Stage, cheapest, worthwhile_pieces
 
 
-class Layout(NamedTuple):
-    categories: IntArray
+class Level(NamedTuple):
+    width: int
+    steps: IntArray
     radix: IntArray
     block_ends: IntArray
-    run_ends: IntArray
-    heads: IntArray
-    tails: IntArray
+    child_ends: IntArray
+    factors: IntArray
+
+
+class Piece(NamedTuple):
+    """Some rows, which one thread sweeps."""
+
+    levels: tuple[Level, ...]
     weights: FloatArray
 
 
-def radices(answers: NDArray[np.int8], categories: IntArray) -> IntArray:
-    """How many values each item takes: its categories, and perhaps missing."""
-    return np.asarray(categories + (answers.min(axis=0) == MISSING), dtype=np.uint32)
-
-
-def cut_blocks(radix: IntArray, first: int, limit: int) -> list[range]:
-    """Consecutive items from `first` on, in blocks of at most `limit` answer patterns."""
-    starts, size = [], limit
-    for item, values in enumerate(radix[first:].tolist(), first):
-        size *= values
-        if size > limit:
-            starts.append(item)
-            size = values
-    return [range(start, end) for start, end in pairwise([*starts, len(radix)])]
-
-
-def encode(answers: NDArray[np.int8], radix: IntArray, block: range) -> NDArray[np.uint16]:
-    """Each row's answers to a block as a number: the first item is the lowest digit; missing counts last."""
-    code = np.zeros(len(answers), dtype=np.uint16)
-    for item in reversed(block):
-        code *= np.uint16(radix[item])
-        code += np.minimum(answers[:, item].view(np.uint8), np.uint8(radix[item] - 1))
-    return code
+class Layout(NamedTuple):
+    stages: list[Stage]
+    pieces: list[Piece]  # without elimination, the rows keep their order
 
 
 def arrange(
-    answers: NDArray[np.int8], categories: IntArray, weights: FloatArray, pieces: int
-) -> list[Layout]:
-    radix, change = radices(answers, categories), _first_change(answers)
-    head, tail = _cheapest_blocks(radix, change, pieces)
-    sizes = np.array([radix[block].prod() for block in head + tail], dtype=np.uint32)
-    offsets = np.cumsum(sizes, dtype=np.uint32) - sizes
-    entries = np.column_stack([encode(answers, radix, block) for block in head + tail]) + offsets
-    is_blank = (
-        np.array([(radix > categories)[block].all() for block in tail])
-        & (entries == offsets + sizes - 1)[:, len(head) :]
-    )
-    of_items = categories.astype(np.uint32), radix, np.array([block.stop for block in head + tail], np.uint32)
-    layouts = []
-    for start, end in pairwise(np.linspace(0, len(answers), min(pieces, len(answers)) + 1).astype(int)):
-        runs = np.r_[0, 1 + np.flatnonzero(change[start + 1 : end] < tail[0].start)]
-        heads = entries[start + runs, : len(head)]
-        tails = _without_blanks(entries[start:end, len(head) :], is_blank[start:end])
-        run_ends = np.r_[runs[1:], end - start].astype(np.uint32)
-        layouts.append(Layout(*of_items, run_ends, heads.copy(), tails.copy(), weights[start:end]))
-    return layouts
+    answers: NDArray[np.int8],
+    steps: IntArray,
+    weights: FloatArray,
+    elimination: Elimination,
+    pieces: int | None,
+    is_one_level: bool,
+) -> Layout:
+    """Of sorted rows. Without a number of `pieces`, their work decides."""
+    radix, items = radices(answers, steps + 1), list(elimination.items)
+    if items != sorted(items):
+        order = np.lexsort(sort_keys(answers, radix, items))
+        answers, weights = np.take(answers.T, order, axis=1).T, weights[order]
+    alike = _alike(answers, items)
+    nodes = np.r_[1, np.cumsum(np.bincount(alike, minlength=len(items)))[: len(items) - 1], len(answers)]
+    pieces = pieces or worthwhile_pieces(cheapest(elimination, radix, nodes, 1, is_one_level), len(answers))
+    stages = cheapest(elimination, radix, nodes, pieces, is_one_level).stages
+    edges = np.linspace(0, len(answers), min(pieces, len(answers)) + 1).astype(int)
+    levels = zip(*_levels(answers, steps, radix, stages, alike, edges), strict=True)
+    return Layout(stages, list(map(Piece, levels, np.split(weights, edges[1:-1]))))
 
 
-def _first_change(answers: NDArray[np.int8]) -> IntArray:
-    """The first item at which each row differs from the one before it."""
-    change, is_same = np.zeros(len(answers), dtype=np.uint16), np.ones(len(answers) - 1, dtype=bool)
-    for item in answers.T:
-        is_same &= item[1:] == item[:-1]
-        change[1:] += is_same
-    return change
+def _alike(answers: NDArray[np.int8], items: Sequence[int]) -> IntArray:
+    """For how many of these items, in turn, each row answers as the one before it does."""
+    alike, is_same = np.zeros(len(answers), dtype=np.uint16), np.ones(len(answers) - 1, dtype=bool)
+    for item in items:
+        is_same &= answers[1:, item] == answers[:-1, item]
+        alike[1:] += is_same
+    return alike
 
 
-def _cheapest_blocks(radix: IntArray, change: IntArray, pieces: int) -> tuple[list[range], list[range]]:
-    """The head and tail blocks with the least estimated work, counted in table entries touched."""
-    runs = np.cumsum(np.bincount(change, minlength=len(radix)))  # runs[n - 1] with a head of n items
+def _levels(
+    answers: NDArray[np.int8],
+    steps: IntArray,
+    radix: IntArray,
+    stages: Sequence[Stage],
+    alike: IntArray,
+    edges: IntArray,
+) -> Iterator[list[Level]]:
+    """Per stage, its level in each piece. A node is known by its first row."""
+    parents = edges[:-1]
+    for stage, depth in zip(stages, accumulate(len(stage.items) for stage in stages), strict=True):
+        is_new = (alike < depth) | (stage is stages[-1])
+        is_new[parents] = True
+        nodes = np.flatnonzero(is_new)
+        factors, is_blank = _factors(answers, steps, radix, stage, nodes)
+        child_ends = np.searchsorted(nodes, np.r_[parents[1:], len(answers)])
+        of_items = steps[stage.items], radix[stage.items], np.cumsum([len(block) for block in stage.blocks])
+        constant = [each.astype(np.uint32) for each in of_items]
+        yield [
+            Level(
+                stage.width,
+                *constant,
+                (ends - start).astype(np.uint32),
+                _without_blanks(factors[start:end], is_blank[start:end]),
+            )
+            for ends, (start, end) in zip(
+                np.split(child_ends, np.searchsorted(parents, edges[1:-1])),
+                pairwise(np.searchsorted(nodes, edges)),
+                strict=True,
+            )
+        ]
+        parents = nodes
 
-    def work(head: list[range], tail: list[range]) -> float:
-        head_size, tail_size = (sum(int(radix[block].prod()) for block in part) for part in (head, tail))
-        distance = np.interp(
-            tail_size,
-            [LEVEL_1_ENTRIES, 4 * LEVEL_1_ENTRIES, LEVEL_2_ENTRIES, 2 * LEVEL_2_ENTRIES],
-            [1, 1.8, 1.9, 6],
-        )
-        per_run = runs[tail[0].start - 1] * (3 + 2 * len(head)) if head else 0
-        return float(len(change) * len(tail) * distance + per_run + 3 * pieces * (head_size + tail_size))
 
-    options = []
-    for limit in BLOCK_SIZES:
-        starts = {len(radix) - block.stop for block in cut_blocks(radix[::-1], 0, limit)}
-        for start in sorted(starts)[:8]:
-            head = cut_blocks(radix[:start], 0, min(256, max(limit, len(change) // pieces // 64)))
-            options.append((head, cut_blocks(radix, start, limit)))
-    return min(options, key=lambda option: work(*option))
+def _factors(
+    answers: NDArray[np.int8], steps: IntArray, radix: IntArray, stage: Stage, rows: IntArray
+) -> tuple[IntArray, NDArray[np.bool_]]:
+    """(rows, blocks) twice: each one's entry in the table, and whether it is wholly unanswered."""
+    sizes = np.array([radix[block].prod() for block in stage.blocks], dtype=np.uint32)
+    codes = np.column_stack([encode(answers, radix, block)[rows] for block in stage.blocks])
+    may_be_blank = [(radix[block] > steps[block] + 1).all() for block in stage.blocks]
+    return codes + (np.cumsum(sizes, dtype=np.uint32) - sizes), (codes == sizes - 1) & may_be_blank
 
 
-def _without_blanks(tails: IntArray, is_blank: NDArray[np.bool_]) -> IntArray:
+def _without_blanks(factors: IntArray, is_blank: NDArray[np.bool_]) -> IntArray:
     """In a booklet design most blocks of a row are unanswered; their entries are 1 and need no visit."""
     if not is_blank.any():
-        return tails
+        return factors
     width = max(1, int((~is_blank).sum(axis=1).max()))
-    return np.take_along_axis(tails, np.argsort(is_blank, axis=1, kind="stable")[:, :width], axis=1)
+    return np.take_along_axis(factors, np.argsort(is_blank, axis=1, kind="stable")[:, :width], axis=1)

@@ -14,7 +14,7 @@ from cdm_engine.estimation.descent import Descent
 from cdm_engine.estimation.objective import Objective, Point, Term
 from cdm_engine.estimation.parameterisation import Bounded
 from cdm_engine.estimation.structure import FreeShares
-from cdm_engine.kernel.estep import Expectation, expect
+from cdm_engine.kernel.estep import Dependence, EStep, Expectation, expect
 from cdm_engine.learning.shapes import LOOSE, SPREADS, shapes
 from cdm_engine.patterns import Patterns
 from cdm_engine.states import all_states
@@ -65,7 +65,12 @@ class Model:
         objective = Objective(
             [Bounded(EDGE, 1 - EDGE), FreeShares(self.states)],
             [len(start), states],
-            [Term(patterns, cells, len(start) + np.arange(states))],
+            [
+                Term(
+                    EStep(patterns, cells, Dependence(self.states, self.required)),
+                    len(start) + np.arange(states),
+                )
+            ],
             [_Prior(self)],
         )
         descent = Descent(objective, z, lambda _: progress(), TOLERANCE)

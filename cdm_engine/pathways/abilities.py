@@ -7,7 +7,7 @@ import numpy as np
 from cdm_engine.arrays import FloatArray, IntArray, Tabular
 from cdm_engine.estimation.descent import Watcher
 from cdm_engine.irt import Fit2PL, fit_2pl
-from cdm_engine.kernel.estep import map_posteriors
+from cdm_engine.kernel.averaging import map_posteriors
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
 

@@ -10,7 +10,7 @@ from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.classification import classify
 from cdm_engine.inference.posterior.evidence import skill_evidence
 from cdm_engine.inference.posterior.fitting import fit_posterior
-from cdm_engine.kernel.layout import MISSING
+from cdm_engine.kernel.coding import MISSING
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.planning.bank import VERSIONS, Bank
 from cdm_engine.simulation import Truth, simulate

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.categories import Categories
-from cdm_engine.kernel.layout import MISSING
+from cdm_engine.kernel.coding import MISSING
 from cdm_engine.models import ItemModel
 from cdm_engine.patterns import Patterns
 from cdm_engine.qmatrix import QMatrix

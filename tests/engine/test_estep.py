@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from cdm_engine import Categories, _kernel, expect, pool, posteriors
-from cdm_engine.kernel.estep import INSTRUCTION_SETS
+from cdm_engine import Categories, expect, pool, posteriors
+from cdm_engine.kernel.elimination import Elimination, eliminate
+from cdm_engine.kernel.estep import Dependence, EStep
+from cdm_engine.kernel.sweep import INSTRUCTION_SETS, Goal, Slots, sweep
+from cdm_engine.states import all_states
 
 
 def draw(students, items, states, missing=0.0, booklets=1, most_steps=1):
@@ -22,9 +25,13 @@ def draw(students, items, states, missing=0.0, booklets=1, most_steps=1):
     return responses, rng.uniform(0.1, 5, students), success, shares
 
 
-def assert_agrees(responses, weights, by_item, shares):
+def pooled(responses, weights, by_item):
     categories = {f"item{n}": Categories.up_to(len(each)) for n, each in enumerate(by_item, 1)}
-    patterns, success = pool(responses, weights, categories=categories), np.vstack(by_item)
+    return pool(responses, weights, categories=categories)
+
+
+def assert_agrees(responses, weights, by_item, shares):
+    patterns, success = pooled(responses, weights, by_item), np.vstack(by_item)
     weights = weights / weights.mean()
     steps = [(marks, h) for marks, each in zip(responses.T, by_item, strict=True) for h in range(len(each))]
     passed, failed = np.array([marks > h for marks, h in steps]), np.array([marks == h for marks, h in steps])
@@ -93,23 +100,58 @@ def test_any_number_of_threads_gives_the_same_bits(monkeypatch):
     assert results[0] == results[1] == results[2]
 
 
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("seed", range(16))
+def test_summing_attributes_out_early_changes_no_count(seed):
+    """On exams with marks, gaps, a Q-matrix row per step, unused attributes, and forbidden states."""
+    rng = np.random.default_rng(seed)
+    attributes, items = rng.integers(2, 10), 1500 if seed == 0 else rng.integers(2, 30)
+    states = rng.permutation(all_states(attributes))[: 2**attributes // (1 + seed % 3) + 1]
+    responses, weights, by_item, shares = draw(
+        40 if seed == 0 else 3000, items, len(states), seed % 2 / 10, 1 + seed // 12, 1 + seed % 4
+    )
+    patterns = pooled(responses, weights, by_item)
+    required = rng.random((len(patterns.item_steps), attributes)) < 1.2 / attributes
+    groups = required * 2 ** np.arange(attributes) @ states.T
+    cells = groups + 2**attributes * np.arange(len(groups))[:, None]
+    probabilities = rng.uniform(0.01, 0.99, cells.max() + 1)
+    found = EStep(patterns, cells, Dependence(states, required))(probabilities, shares)
+    expected = expect(patterns, probabilities[cells], shares)
+    for name, value in vars(expected).items():
+        summed = np.bincount(cells.ravel(), value.ravel()) if name in ("wrong", "right") else value
+        np.testing.assert_allclose(getattr(found, name), summed, rtol=1e-10, atol=1e-11)
+
+
+def test_states_narrow_as_attributes_are_used_up():
+    elimination, positions = eliminate(all_states(6), np.eye(6, dtype=bool)[[0, 0, 1, 2, 2, 2, 3, 4, 5]])
+    assert elimination.items == (2, 6, 7, 8, 0, 1, 3, 4, 5)
+    assert elimination.widths == (64, 32, 16, 8, 8, 8, 8, 8, 8)
+    assert sorted(positions) == list(range(64))
+
+
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda layout: layout._replace(tails=layout.tails + 10_000),
-        lambda layout: layout._replace(run_ends=layout.run_ends + 1),
-        lambda layout: layout._replace(block_ends=layout.block_ends + 1),
-        lambda layout: layout._replace(radix=layout.radix * 2),
-        lambda layout: layout._replace(categories=layout.categories + 1),
-        lambda layout: layout._replace(categories=layout.categories[:-1]),
-        lambda layout: layout._replace(weights=layout.weights[:-1]),
+        lambda level: level._replace(factors=level.factors + 10_000),
+        lambda level: level._replace(child_ends=level.child_ends + 1),
+        lambda level: level._replace(block_ends=level.block_ends + 1),
+        lambda level: level._replace(radix=level.radix * 2),
+        lambda level: level._replace(steps=level.steps + 1),
+        lambda level: level._replace(steps=level.steps[:-1]),
+        lambda level: level._replace(width=level.width + 8),
+        lambda level: level._replace(width=0),
     ],
 )
 def test_kernel_refuses_arrays_that_do_not_fit_together(damage):
     responses, _, _, shares = draw(200, 12, 4)
-    chances = np.full((24, 4), 0.5)
-    (layout,) = pool(responses).layouts(1)
-    outputs = np.empty((2, len(layout.weights))), np.empty((26, 4)), False
-    _kernel.sweep(0, *layout, chances, shares, *outputs)
-    with pytest.raises(ValueError, match="do not describe"):
-        _kernel.sweep(0, *damage(layout), chances, shares, *outputs)
+    patterns = pool(responses)
+    stages, (piece,) = patterns.layout(Elimination.none(12, 4), 1, False)
+    slots = Slots.of(np.arange(48).reshape(12, 4), np.arange(4), patterns.item_steps, stages)
+    arguments = slots.filled(np.full(48, 0.5), shares), np.zeros((2, len(slots.cells)))
+    sweep(Goal.COUNTS, piece, *arguments)
+    for damaged in (
+        piece._replace(levels=(*piece.levels[:-1], damage(piece.levels[-1]))),
+        piece._replace(weights=piece.weights[:-1]),
+    ):
+        with pytest.raises(ValueError, match="do not describe"):
+            sweep(Goal.COUNTS, damaged, *arguments)

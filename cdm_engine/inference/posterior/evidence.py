@@ -21,7 +21,7 @@ from cdm_engine.inference.posterior.permutation import (
     observed_correlations,
 )
 from cdm_engine.inference.survey import Sampling
-from cdm_engine.kernel.averaging import Averaged, Draws, map_averaged
+from cdm_engine.kernel.averaging import Draws, map_log_likelihoods
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns, pool
 
@@ -115,9 +115,8 @@ def _held_out(patterns: Patterns, draws: Draws, power: float) -> FloatArray:
     """(rows,) the log-likelihood under a fit that left the student out, by Watanabe's WAIC."""
     counted = power * patterns.weights / patterns.counts
 
-    def estimate(piece: Averaged) -> FloatArray:
-        logs = piece.log_likelihoods
+    def estimate(rows: slice, logs: FloatArray) -> FloatArray:
         variance = logs.var(axis=0, ddof=min(1, len(logs) - 1))
-        return np.asarray(logsumexp(logs, axis=0) - math.log(len(logs)) - counted[piece.rows] * variance)
+        return np.asarray(logsumexp(logs, axis=0) - math.log(len(logs)) - counted[rows] * variance)
 
-    return np.concatenate(list(map_averaged(estimate, patterns, draws)))
+    return np.concatenate(list(map_log_likelihoods(estimate, patterns, draws)))

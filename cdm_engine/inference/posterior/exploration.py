@@ -8,7 +8,6 @@ from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.inference.posterior.chain import Chain
 from cdm_engine.inference.posterior.draws import effective_draws
 from cdm_engine.inference.posterior.shares import LogLinear, OneTrait, Shares
-from cdm_engine.kernel.estep import expect
 from cdm_engine.results import Fit
 
 WORK = 7e10  # of a chain, in rows x states of 20 items: about 12 s
@@ -64,9 +63,7 @@ def _singled_out(states: BoolArray, new_chain: Callable[[Shares], Chain]) -> Int
     )
     shares = 0.9 * shares + 0.1 / len(states)
     for _ in range(FREEING_STEPS):
-        students = (
-            likelihood.power * expect(likelihood.patterns, cells[likelihood.items.cells], shares).students
-        )
+        students = likelihood.power * likelihood.estep(cells, shares).students
         shares = students / students.sum()
     commonest = np.argsort(-students, kind="stable")[:MOST_SINGLED_OUT]
     return commonest[students[commonest] >= COMMON]

@@ -19,7 +19,7 @@ from cdm_engine.inference.posterior.items import Items
 from cdm_engine.inference.posterior.likelihood import Likelihood, calibrating, kish_power
 from cdm_engine.inference.posterior.shares import Shares, phantom_students
 from cdm_engine.inference.survey import Sampling
-from cdm_engine.kernel.estep import expect
+from cdm_engine.kernel.estep import Dependence, expect
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.models import ItemModel
 from cdm_engine.patterns import Patterns, pool
@@ -66,9 +66,10 @@ def fit_posterior(
     items, sample = Items([ItemModel.of(*kind, outline.states) for kind in kinds]), calibrating(patterns, rng)
     power = kish_power(patterns, sampling)
     phantoms = phantom_students(power * sample.n_students, len(outline.states))
+    dependence = Dependence(outline.states, outline.required)
 
     def new_chain(shares: Shares) -> Chain:
-        return Chain(Likelihood(sample, items, shares, power, phantoms), rng, progress)
+        return Chain(Likelihood(sample, items, shares, power, phantoms, dependence), rng, progress)
 
     with single_threaded_blas():
         posterior = _summarised(explored(outline, new_chain), patterns, outline, draws)

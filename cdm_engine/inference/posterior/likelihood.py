@@ -12,8 +12,9 @@ from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.inference.posterior.prior import Pull, Term
 from cdm_engine.inference.posterior.shares import Shares
 from cdm_engine.inference.survey import Sampling
-from cdm_engine.kernel.estep import POSTERIOR_CELLS, expect
-from cdm_engine.kernel.layout import MISSING
+from cdm_engine.kernel.averaging import POSTERIOR_CELLS
+from cdm_engine.kernel.coding import MISSING
+from cdm_engine.kernel.estep import Dependence, EStep
 from cdm_engine.patterns import Patterns
 
 MOST_STUDENTS = 500_000  # of a larger cohort, a random sample of about this many calibrates
@@ -57,6 +58,7 @@ class Likelihood:
     shares: Shares
     power: float  # what a student counts for
     phantoms: float = 0.0  # students added to each state, a part of the prior that is annealed with the rest
+    dependence: Dependence | None = None
 
     @property
     def effective_students(self) -> float:
@@ -67,6 +69,10 @@ class Likelihood:
         """How many coefficients the items have."""
         return sum(term.design.shape[1] for term in self.items.terms)
 
+    @cached_property
+    def estep(self) -> EStep:
+        return EStep(self.patterns, self.items.cells, self.dependence)
+
     def parameters(self, u: FloatArray) -> Parameters:
         return Parameters(self.items.at(u[: self.cut])[0], self.state_shares(u))
 
@@ -76,11 +82,9 @@ class Likelihood:
     def at(self, u: FloatArray) -> tuple[float, FloatArray]:
         """The log-likelihood, and its slope: by Fisher's identity, that of the E-step's expected counts."""
         (values, pull), (shares, slopes) = self.items.at(u[: self.cut]), self.shares.at(u[self.cut :])
-        cells = self.items.cells
-        found = expect(self.patterns, values.take(cells), shares)
-        passed, failed = self._totals @ found.right.ravel(), self._totals @ found.wrong.ravel()
+        found = self.estep(values, shares)
         students = self.power * found.students + self.phantoms
-        in_items = pull(self.power * (passed / values - failed / (1 - values)))
+        in_items = pull(self.power * (found.right / values - found.wrong / (1 - values)))
         value = self.power * found.log_likelihood + self.phantoms * np.log(shares).sum()
         return float(value), np.concatenate([in_items, (students - students.sum() * shares) @ slopes])
 
@@ -124,12 +128,6 @@ class Likelihood:
         real = self.patterns.answers[rng.choice(len(weights), len(success), p=weights / weights.sum())]
         answers = steps.answers(rng.random(success.shape) < success)
         return steps.outcomes(np.where(real == MISSING, real, answers))
-
-    @cached_property
-    def _totals(self) -> sparse.csr_array:
-        """Sums a flattened (steps, states) over each cell."""
-        cells = self.items.cells.ravel()
-        return sparse.csr_array((np.ones(len(cells)), (cells, np.arange(len(cells)))))
 
     @cached_property
     def _members(self) -> NDArray[np.float32]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, ratio, row_blocks
 from cdm_engine.kernel.averaging import Draws
-from cdm_engine.kernel.layout import MISSING
+from cdm_engine.kernel.coding import MISSING
 from cdm_engine.patterns import Patterns
 from cdm_engine.steps import ItemSteps
 

@@ -1,38 +1,59 @@
 /* One sweep over response rows: each row's marginal likelihood, then expected counts or posteriors.
  *
- * Items are cut into blocks, and every answer pattern of every block has an entry in one table of
- * likelihoods, so a row's joint likelihood is a product of a few entries. Rows come in runs that
- * share their first entries (the head) and differ in the rest (the tail). kernel/layout.py
- * arranges them. */
+ * Items are cut into blocks, and every answer pattern of a block has an entry in a table of likelihoods.
+ * Blocks are grouped into levels, and the rows form a tree: a node stands for the rows that answer alike
+ * down to its level. Its likelihood is its parent's times its own entries.
+ *
+ * An attribute that no later item requires is summed out on the way down (variable elimination), so the
+ * levels with most nodes have fewest states. State s falls into state s % width of a narrower level.
+ * On the way up each node shares its students among the states that it summed, as in a junction tree.
+ * kernel/layout.py arranges the rows. */
 #ifndef COGPATH_ESTEP_H
 #define COGPATH_ESTEP_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
+#define OCTET 8            /* states; every width is a multiple of it */
 #define MAX_TILE_BYTES 256 /* one table entry: the likelihoods of one tile of states */
+#define MAX_LEVELS 64
+
+typedef enum { MARGINALS, COUNTS, POSTERIORS, EXPONENTS } Goal;
+
+/* Per node and state, stored one vector of states at a time. For the rows, one number each. */
+typedef struct {
+    double *likelihood; /* with the prior; for the rows, its reciprocal */
+    double *students;   /* the weighted sum of posteriors */
+    double *squares;    /* and of their squares */
+} Messages;
 
 typedef struct {
-    size_t n_items, n_categories, n_states, n_blocks, n_entries, n_runs, n_rows, head_width, tail_width;
-    const uint32_t *categories; /* (items,) how many each has; n_categories is their sum */
-    const uint32_t *radix;      /* (items,) the same, or one more where an answer may be missing */
+    size_t width, width_below; /* in states; 0 below the rows */
+    size_t n_items, n_blocks, n_entries, n_parents, n_nodes, n_factors;
+    const uint32_t *steps;      /* (items,) how many each has */
+    const uint32_t *radix;      /* (items,) steps + 1, or one more where an answer may be missing */
     const uint32_t *block_ends; /* (blocks,) in items */
-    const uint32_t *run_ends;   /* (runs,) in rows */
-    const uint32_t *heads;      /* (runs, head_width) table entries */
-    const uint32_t *tails;      /* (rows, tail_width) table entries */
-    const double *weights;      /* (rows,) */
-    const double *chances;      /* (categories, states) the probability of each, item by item */
-    const double *prior;        /* (states,) */
-    double *marginal;           /* out (2, rows): the likelihood is 2^marginal[1] / marginal[0] */
-    double *counts;             /* out (categories + 2, states): the weight in each category, then
-                                   the weighted sums of posteriors and of their squares; or NULL */
-    double *posterior;          /* out (rows, states), where counts is NULL */
-    void *scratch;              /* 2 * n_entries tiles, aligned to 64 bytes */
+    const uint32_t *child_ends; /* (parents,) in nodes */
+    const uint32_t *factors;    /* (nodes, n_factors) table entries */
+    const uint32_t *octets;     /* (steps, width / OCTET) rows of `success` */
+    Messages parents, nodes;
+} Level;
+
+typedef struct {
+    Goal goal;
+    size_t n_levels;
+    Level levels[MAX_LEVELS]; /* the first one's parent is the prior, and the last one's nodes are the rows */
+    const double *success;    /* (octets, OCTET) the chance of passing a step once it is reached */
+    double *exponents;        /* out (rows,): a row's likelihood is 2^exponent / its message */
+    double *failed, *passed;  /* for COUNTS, added to; shaped as `success` */
+    double *posterior;        /* for POSTERIORS, added to: (rows, states) */
+    void *tables;             /* 2 * n_entries tiles of any level */
 } Sweep;
 
 typedef struct {
     const char *name;
-    void (*sweep)(const Sweep *);
+    bool (*sweep)(const Sweep *); /* false if a row underflows, which it cannot in a single level */
 } Path;
 
 /* Fills `paths` with what this processor can run, slowest first, and returns their number. */

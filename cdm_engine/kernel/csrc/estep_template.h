@@ -1,82 +1,76 @@
 /* The sweep, written once. paths.c includes it per instruction set, defining NAME(x), TARGET,
  * LANES and SUM(vector). States are taken one tile at a time, so that the tables stay in cache. */
 
-#define VECTORS 4
-#define WIDTH (VECTORS * LANES)
-#define EACH _Pragma("GCC unroll 4") for (int v = 0; v < VECTORS; v++)
+#define MAX_VECTORS 4
+#define EACH _Pragma("GCC unroll 4") for (int v = 0; v < tile.size; v++)
 #define INLINE static inline __attribute__((always_inline)) TARGET
 #define Vector NAME(Vector)
 #define Integers NAME(Integers)
-#define Tile NAME(Tile)
 #define Product NAME(Product)
 
-typedef double Vector __attribute__((vector_size(8 * LANES)));
+typedef double Vector __attribute__((vector_size(8 * LANES), aligned(8)));
 typedef int64_t Integers __attribute__((vector_size(8 * LANES)));
-typedef struct { Vector at[VECTORS]; } Tile;
-typedef struct { Vector at[VECTORS]; Integers exponent[VECTORS]; } Product;
+typedef struct { Vector at[MAX_VECTORS]; Integers exponent[MAX_VECTORS]; } Product;
 
-static inline size_t NAME(tile_bytes)(const Sweep *s, size_t first) {
-    return sizeof(double) * (s->n_states - first < WIDTH ? s->n_states - first : WIDTH);
+/* Where a step's states of one column stand in `success`, `failed` and `passed`, counted in vectors. */
+INLINE size_t NAME(slot)(const Level *l, size_t step, size_t column) {
+    const size_t per_octet = OCTET / LANES;
+    return l->octets[step * (l->width / OCTET) + column / per_octet] * per_octet + column % per_octet;
 }
 
-INLINE Tile NAME(load)(const Sweep *s, const double *matrix, size_t row, size_t first) {
-    const double *from = matrix + row * s->n_states + first;
-    Tile tile = {0};
-    if (first + WIDTH <= s->n_states) memcpy(&tile, from, sizeof tile);
-    else memcpy(&tile, from, NAME(tile_bytes)(s, first));
-    return tile;
-}
-
-INLINE void NAME(store)(const Sweep *s, double *matrix, size_t row, size_t first, Tile tile) {
-    double *to = matrix + row * s->n_states + first;
-    if (first + WIDTH <= s->n_states) memcpy(to, &tile, sizeof tile);
-    else memcpy(to, &tile, NAME(tile_bytes)(s, first));
-}
-
-/* Each item multiplies its block's table: a part per category, and perhaps one for missing. */
-static TARGET void NAME(tabulate)(const Sweep *s, size_t first, Tile *table) {
-    for (size_t block = 0, item = 0, row = 0; block < s->n_blocks; block++) {
-        size_t size = 1;
-        EACH table[0].at[v] = (Vector){0} + 1.0;
-        for (; item < s->block_ends[block]; row += s->categories[item], size *= s->radix[item++]) {
-            size_t n = s->categories[item];
-            if (s->radix[item] > n) memcpy(table + n * size, table, size * sizeof *table);
-            while (n--) { /* the first part is the source of all, so it is written last */
-                Tile chance = NAME(load)(s, s->chances, row + n, first);
-                for (size_t e = 0; e < size; e++)
-                    EACH table[n * size + e].at[v] = table[e].at[v] * chance.at[v];
+/* Each item splits its block's table into a part per category: each step moves those who pass it up one. */
+INLINE void NAME(tabulate)(const Sweep *s, const Level *l, Tile tile, Vector *table) {
+    for (size_t block = 0, item = 0, step = 0; block < l->n_blocks; block++) {
+        size_t size = tile.size;
+        EACH table[v] = (Vector){0} + 1.0;
+        for (; item < l->block_ends[block]; size *= l->radix[item++]) {
+            size_t n = l->steps[item];
+            if (l->radix[item] > n + 1) /* missing */
+                for (size_t e = 0; e < size; e += tile.size) EACH table[(n + 1) * size + e + v] = table[e + v];
+            for (Vector *part = table; n--; part += size, step++) {
+                Vector chance[MAX_VECTORS];
+                EACH chance[v] = ((const Vector *)s->success)[NAME(slot)(l, step, COLUMN(tile, v))];
+                for (size_t e = 0; e < size; e += tile.size) EACH {
+                    Vector reached = part[e + v];
+                    part[e + v] = reached * (1 - chance[v]), part[size + e + v] = reached * chance[v];
+                }
             }
         }
         table += size;
     }
 }
 
-/* The reverse of tabulate: sums posterior weight per answer pattern into counts per category. */
-static TARGET void NAME(fold)(const Sweep *s, size_t first, Tile *weight) {
-    for (size_t block = 0, start = 0, end_row = 0; block < s->n_blocks; start = s->block_ends[block++]) {
-        size_t entries = 1;
-        for (size_t item = start; item < s->block_ends[block]; end_row += s->categories[item++])
-            entries *= s->radix[item];
-        for (size_t item = s->block_ends[block], size = entries, row = end_row; item-- > start;) {
-            size /= s->radix[item];
-            row -= s->categories[item];
-            for (size_t n = 0; n < s->radix[item]; n++) {
-                Tile count = {0};
-                for (size_t e = 0; e < size; e++) EACH {
-                    count.at[v] += weight[n * size + e].at[v];
-                    if (n) weight[e].at[v] += weight[n * size + e].at[v];
+/* The reverse of tabulate: sums the students per answer pattern into those who failed and passed each step. */
+INLINE void NAME(fold)(const Sweep *s, const Level *l, Tile tile, Vector *table) {
+    for (size_t block = 0, start = 0, end_step = 0; block < l->n_blocks; start = l->block_ends[block++]) {
+        size_t whole = tile.size;
+        for (size_t item = start; item < l->block_ends[block]; end_step += l->steps[item++]) whole *= l->radix[item];
+        for (size_t item = l->block_ends[block], size = whole, step = end_step; item-- > start;) {
+            size_t n = l->steps[item];
+            size /= l->radix[item];
+            for (Vector *part = table + n * size; part > table; part -= size) {
+                Vector failed[MAX_VECTORS] = {0}, passed[MAX_VECTORS] = {0}, *below = part - size;
+                for (size_t e = 0; e < size; e += tile.size) EACH {
+                    failed[v] += below[e + v], passed[v] += part[e + v];
+                    below[e + v] += part[e + v];
                 }
-                if (n < s->categories[item]) NAME(store)(s, s->counts, row + n, first, count);
+                step--;
+                EACH {
+                    size_t slot = NAME(slot)(l, step, COLUMN(tile, v));
+                    ((Vector *)s->failed)[slot] += failed[v], ((Vector *)s->passed)[slot] += passed[v];
+                }
             }
+            if (l->radix[item] > n + 1)
+                for (size_t e = 0; e < size; e++) table[e] += table[(n + 1) * size + e];
         }
-        weight += entries;
+        table += whole;
     }
 }
 
 /* On long tests every factor moves its power of two into an integer, which cannot underflow. */
-INLINE Product NAME(multiply)(Product p, const Tile *table, const uint32_t *entries, size_t n, bool is_long) {
+INLINE Product NAME(multiply)(Product p, Tile tile, const Vector *table, const uint32_t *factors, size_t n, bool is_long) {
     for (size_t i = 0; i < n; i++) EACH {
-        p.at[v] *= table[entries[i]].at[v];
+        p.at[v] *= (table + (size_t)factors[i] * tile.size)[v];
         if (is_long) {
             Integers bits = (Integers)p.at[v], is_zero = (Integers)(p.at[v] == 0.0);
             p.exponent[v] += (bits >> 52) - 1023 + (is_zero & LOWEST_EXPONENT);
@@ -86,7 +80,7 @@ INLINE Product NAME(multiply)(Product p, const Tile *table, const uint32_t *entr
     return p;
 }
 
-INLINE Product NAME(rescale)(Product p, double exponent) {
+INLINE Product NAME(rescale)(Product p, Tile tile, double exponent) {
     EACH {
         Integers biased = p.exponent[v] - (int64_t)exponent + 1023;
         p.at[v] *= (Vector)((biased & (Integers)(biased > 0)) << 52);
@@ -94,78 +88,105 @@ INLINE Product NAME(rescale)(Product p, double exponent) {
     return p;
 }
 
-/* One visit to every row for one tile of states. `goal` and `is_long` are constants at each call. */
-INLINE void NAME(visit)(const Sweep *s, size_t first, Goal goal, bool is_long) {
-    Tile *restrict table = s->scratch, *restrict weight = table + s->n_entries;
-    double *restrict marginal = s->marginal, *restrict exponent = marginal + s->n_rows;
-    const size_t head_width = s->head_width, tail_width = s->tail_width;
-    Tile shares = NAME(load)(s, s->prior, 0, first), total = {0}, squares = {0};
-    Product prior = {0};
-    EACH prior.at[v] = shares.at[v];
-    NAME(tabulate)(s, first, table);
-    if (goal == COUNTS) memset(weight, 0, s->n_entries * sizeof *weight);
+/* One visit to every node of a level, for one tile. `how`, the tile's size and often `n_factors` are constants. */
+INLINE void NAME(visit)(const Sweep *s, const Level *l, Tile tile, size_t n_factors, Visit how) {
+    const Messages parents = l->parents, nodes = l->nodes;
+    const size_t n_parents = l->n_parents, below = tile.first % tile.stride * l->n_nodes;
+    const Vector *restrict table = s->tables;
+    Vector *restrict counts = (Vector *)s->tables + l->n_entries * tile.size;
+    const uint32_t *factors = l->factors, *child_ends = l->child_ends;
 
-    for (size_t run = 0, row = 0; run < s->n_runs; run++) {
-        const uint32_t *heads = s->heads + run * head_width;
-        Product head = NAME(multiply)(prior, table, heads, head_width, is_long);
-        Tile in_run = {0};
-        for (size_t end = s->run_ends[run]; row < end; row++) {
-            const uint32_t *tails = s->tails + row * tail_width;
-            Product joint = NAME(multiply)(head, table, tails, tail_width, is_long);
-            if (goal == EXPONENTS) {
+    for (size_t parent = 0, node = 0; parent < n_parents; parent++) {
+        Product above = {0};
+        Vector students[MAX_VECTORS] = {0}, squares[MAX_VECTORS] = {0};
+        EACH above.at[v] = ((Vector *)parents.likelihood)[COLUMN(tile, v) * n_parents + parent];
+        for (size_t end = child_ends[parent]; node < end; node++, factors += n_factors) {
+            Product joint = NAME(multiply)(above, tile, table, factors, n_factors, how.is_long);
+            if (how.goal == EXPONENTS) {
                 EACH for (int lane = 0; lane < LANES; lane++)
-                    if (joint.exponent[v][lane] > exponent[row]) exponent[row] = joint.exponent[v][lane];
+                    if (joint.exponent[v][lane] > s->exponents[node]) s->exponents[node] = joint.exponent[v][lane];
                 continue;
             }
-            if (is_long) joint = NAME(rescale)(joint, exponent[row]);
-            if (goal == MARGINALS) {
-                marginal[row] += SUM((joint.at[0] + joint.at[1]) + (joint.at[2] + joint.at[3]));
+            if (how.is_long) joint = NAME(rescale)(joint, tile, s->exponents[node]);
+            if (how.goal == MARGINALS) {
+                Vector sum = joint.at[0];
+                EACH if (v) sum += joint.at[v];
+                if (how.is_last) nodes.likelihood[node] += SUM(sum);
+                else ((Vector *)nodes.likelihood)[below + node] += sum;
                 continue;
             }
-            Tile posterior, weighted; /* `marginal` holds reciprocals by now */
-            EACH posterior.at[v] = joint.at[v] * marginal[row];
-            if (goal == POSTERIORS) {
-                NAME(store)(s, s->posterior, row, first, posterior);
+#define READ(message) (how.is_last ? message[node] - (Vector){0} : ((Vector *)message)[below + node])
+            Vector scale = READ(nodes.likelihood), own = READ(nodes.students);
+            Vector own_squares = how.is_last ? own : READ(nodes.squares);
+#undef READ
+            if (!how.is_last) scale = 1 / (scale + NEGLIGIBLE);
+            EACH joint.at[v] *= scale; /* each state's part in the sum that it went into */
+            if (how.goal == POSTERIORS) {
+                EACH ((Vector *)(s->posterior + node * l->width))[COLUMN(tile, v)] += joint.at[v];
                 continue;
             }
             EACH {
-                weighted.at[v] = posterior.at[v] * s->weights[row];
-                in_run.at[v] += weighted.at[v];
-                squares.at[v] += weighted.at[v] * posterior.at[v];
+                squares[v] += joint.at[v] * own_squares * joint.at[v];
+                students[v] += joint.at[v] *= own;
             }
-            for (size_t i = 0; i < tail_width; i++) EACH weight[tails[i]].at[v] += weighted.at[v];
+            for (size_t i = 0; i < n_factors; i++) {
+                Vector *count = counts + (size_t)factors[i] * tile.size;
+                EACH count[v] += joint.at[v];
+            }
         }
-        if (goal != COUNTS) continue;
-        for (size_t i = 0; i < head_width; i++) EACH weight[heads[i]].at[v] += in_run.at[v];
-        EACH total.at[v] += in_run.at[v];
+        if (how.goal == COUNTS) EACH {
+            ((Vector *)parents.students)[COLUMN(tile, v) * n_parents + parent] = students[v];
+            ((Vector *)parents.squares)[COLUMN(tile, v) * n_parents + parent] = squares[v];
+        }
     }
-    if (goal != COUNTS) return;
-    NAME(fold)(s, first, weight);
-    NAME(store)(s, s->counts, s->n_categories, first, total);
-    NAME(store)(s, s->counts, s->n_categories + 1, first, squares);
 }
 
-INLINE void NAME(pass)(const Sweep *s, Goal goal, bool is_long) {
-    for (size_t first = 0; first < s->n_states; first += WIDTH) NAME(visit)(s, first, goal, is_long);
+/* Visits a level once per tile: `size` columns, all of which fall into the same column below. */
+INLINE void NAME(cover)(const Sweep *s, const Level *l, int size, Visit how) {
+    size_t columns = l->width / LANES, stride = how.is_last ? 1 : l->width_below / LANES;
+    for (size_t column = 0; column < stride; column++) {
+        size_t bytes = l->n_nodes * (how.is_last ? sizeof(double) : sizeof(Vector));
+        if (how.goal == MARGINALS) memset((char *)l->nodes.likelihood + column * bytes, 0, bytes);
+        for (Tile tile = {column, stride, size}; tile.first < columns; tile.first += size * stride) {
+            Vector *table = s->tables, *counts = table + l->n_entries * size;
+            NAME(tabulate)(s, l, tile, table);
+            if (how.goal == COUNTS) memset(counts, 0, l->n_entries * size * sizeof *counts);
+            if (!how.is_long && l->n_factors == 1) NAME(visit)(s, l, tile, 1, how);
+            else if (!how.is_long && l->n_factors == 2) NAME(visit)(s, l, tile, 2, how);
+            else NAME(visit)(s, l, tile, l->n_factors, how);
+            if (how.goal == COUNTS) NAME(fold)(s, l, tile, counts);
+        }
+    }
 }
 
-/* Returns false, with no counts, where a row underflows and the sweep must be repeated as long. */
+INLINE void NAME(pass)(const Sweep *s, const Level *l, Visit how) {
+    size_t summed = l->width / (how.is_last ? LANES : l->width_below);
+    if (summed % 4 == 0) NAME(cover)(s, l, 4, how);
+    else if (summed % 2 == 0) NAME(cover)(s, l, 2, how);
+    else NAME(cover)(s, l, 1, how);
+}
+
+/* Down the tree and up again. Returns false, having added to nothing, where a row underflows. */
 INLINE bool NAME(attempt)(const Sweep *s, bool is_long) {
-    double *marginal = s->marginal, *exponent = marginal + s->n_rows;
+    const Level *last = s->levels + s->n_levels - 1, *l = s->levels;
+    double *marginal = last->nodes.likelihood;
     int underflows = 0;
-    for (size_t row = 0; row < s->n_rows; row++) marginal[row] = 0, exponent[row] = is_long ? -0x1p62 : 0;
-    if (is_long) NAME(pass)(s, EXPONENTS, true);
-    NAME(pass)(s, MARGINALS, is_long);
-    for (size_t row = 0; row < s->n_rows; row++) underflows |= marginal[row] < SMALLEST_MARGINAL;
+    for (size_t row = 0; row < last->n_nodes; row++) s->exponents[row] = is_long ? -0x1p62 : 0;
+    if (is_long) NAME(pass)(s, last, (Visit){EXPONENTS, true, true});
+    else for (; l < last; l++) NAME(pass)(s, l, (Visit){MARGINALS, false, false});
+    NAME(pass)(s, last, (Visit){MARGINALS, true, is_long});
+    for (size_t row = 0; row < last->n_nodes; row++) underflows |= marginal[row] < SMALLEST_MARGINAL;
     if (underflows && !is_long) return false;
-    for (size_t row = 0; row < s->n_rows; row++) marginal[row] = 1 / marginal[row];
-    if (s->counts) NAME(pass)(s, COUNTS, is_long);
-    else NAME(pass)(s, POSTERIORS, is_long);
+    for (size_t row = 0; row < last->n_nodes; row++) marginal[row] = 1 / marginal[row];
+    if (s->goal == POSTERIORS) NAME(pass)(s, last, (Visit){POSTERIORS, true, is_long});
+    if (s->goal != COUNTS) return true;
+    NAME(pass)(s, last, (Visit){COUNTS, true, is_long});
+    while (!is_long && l-- > s->levels) NAME(pass)(s, l, (Visit){COUNTS, false, false});
     return true;
 }
 
-static TARGET void NAME(sweep)(const Sweep *s) {
-    if (!NAME(attempt)(s, false)) NAME(attempt)(s, true);
+static TARGET bool NAME(sweep)(const Sweep *s) {
+    return NAME(attempt)(s, false) || (s->n_levels == 1 && NAME(attempt)(s, true));
 }
 
 #undef NAME

@@ -1,17 +1,21 @@
 /* cdm_engine._kernel: checks the buffers that Python owns, and sweeps them with the GIL released. */
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 #include "estep.h"
 
 #define MAX_BLOCK_ENTRIES 65536
+#define MAX_WIDTH (1 << 24)
 
 static Path paths[MAX_PATHS];
 static size_t n_paths;
 
-enum { CATEGORIES, RADIX, BLOCK_ENDS, RUN_ENDS, HEADS, TAILS, WEIGHTS, CHANCES, PRIOR, MARGINAL, OUT, N_BUFFERS };
+enum { STEPS, RADIX, BLOCK_ENDS, CHILD_ENDS, FACTORS, OF_A_LEVEL };
+enum { WEIGHTS, OCTETS, SUCCESS, PRIOR, MARGINALS_OUT, TOTALS_OUT, OUT, OF_A_SWEEP };
+
+#define WORDS(buffer) ((size_t)(buffer).len / sizeof(uint32_t))
+#define DOUBLES(buffer) ((size_t)(buffer).len / sizeof(double))
 
 static bool all_below(const uint32_t *values, size_t n, size_t limit) {
     uint32_t largest = 0;
@@ -20,68 +24,111 @@ static bool all_below(const uint32_t *values, size_t n, size_t limit) {
 }
 
 static bool rises_to(const uint32_t *ends, size_t n, size_t last) {
-    for (size_t i = 1; i < n; i++)
-        if (ends[i] < ends[i - 1]) return false;
-    return n > 0 && ends[n - 1] == last;
+    int falls = 0;
+    for (size_t i = 1; i < n; i++) falls |= ends[i] < ends[i - 1];
+    return !falls && n > 0 && ends[n - 1] == last;
 }
 
 /* The size of the likelihood table, or 0 where the blocks are malformed. */
-static size_t count_entries(const Sweep *s) {
+static size_t count_entries(const Level *l) {
     size_t total = 0;
-    if (!rises_to(s->block_ends, s->n_blocks, s->n_items)) return 0;
-    for (size_t block = 0, item = 0; block < s->n_blocks; block++) {
+    if (!rises_to(l->block_ends, l->n_blocks, l->n_items)) return 0;
+    for (size_t block = 0, item = 0; block < l->n_blocks; block++) {
         size_t size = 1;
-        for (; item < s->block_ends[block]; item++) {
-            size *= s->radix[item];
-            size_t n = s->categories[item];
-            if (n < 2 || s->radix[item] < n || s->radix[item] > n + 1 || size > MAX_BLOCK_ENTRIES) return 0;
+        for (; item < l->block_ends[block]; item++) {
+            size_t n = l->steps[item], radix = l->radix[item];
+            size *= radix;
+            if (n < 1 || radix < n + 1 || radix > n + 2 || size > MAX_BLOCK_ENTRIES) return 0;
         }
         total += size;
     }
     return total;
 }
 
-static bool describe(Sweep *s, const Py_buffer *b, bool wants_posterior) {
-    size_t n[N_BUFFERS];
-    for (int i = 0; i < N_BUFFERS; i++) n[i] = b[i].len / (i < WEIGHTS ? sizeof(uint32_t) : sizeof(double));
-    if (!n[RUN_ENDS] || !n[WEIGHTS] || !n[TAILS] || n[CATEGORIES] != n[RADIX]) return false;
-    *s = (Sweep){
-        .n_items = n[RADIX], .n_states = n[PRIOR], .n_blocks = n[BLOCK_ENDS], .n_runs = n[RUN_ENDS],
-        .n_rows = n[WEIGHTS], .head_width = n[HEADS] / n[RUN_ENDS], .tail_width = n[TAILS] / n[WEIGHTS],
-        .categories = b[CATEGORIES].buf, .radix = b[RADIX].buf,
-        .block_ends = b[BLOCK_ENDS].buf, .run_ends = b[RUN_ENDS].buf,
-        .heads = b[HEADS].buf, .tails = b[TAILS].buf, .weights = b[WEIGHTS].buf,
-        .chances = b[CHANCES].buf, .prior = b[PRIOR].buf, .marginal = b[MARGINAL].buf,
-        .counts = wants_posterior ? NULL : b[OUT].buf, .posterior = wants_posterior ? b[OUT].buf : NULL,
-    };
-    for (size_t item = 0; item < s->n_items; item++) s->n_categories += s->categories[item];
-    s->n_entries = count_entries(s);
-    return n[CHANCES] == s->n_categories * s->n_states && n[MARGINAL] == 2 * s->n_rows
-        && n[OUT] == (wants_posterior ? s->n_rows : s->n_categories + 2) * s->n_states
-        && rises_to(s->run_ends, s->n_runs, s->n_rows)
-        && all_below(s->heads, n[HEADS], s->n_entries) && all_below(s->tails, n[TAILS], s->n_entries);
+static bool describe_level(Level *l, const Py_buffer *b, size_t n_parents) {
+    l->n_items = WORDS(b[STEPS]), l->n_blocks = WORDS(b[BLOCK_ENDS]), l->n_parents = n_parents;
+    l->steps = b[STEPS].buf, l->radix = b[RADIX].buf, l->block_ends = b[BLOCK_ENDS].buf;
+    l->child_ends = b[CHILD_ENDS].buf, l->factors = b[FACTORS].buf;
+    if (WORDS(b[CHILD_ENDS]) != n_parents || WORDS(b[RADIX]) != l->n_items) return false;
+    if (!(l->n_nodes = l->child_ends[n_parents - 1])) return false;
+    l->n_factors = WORDS(b[FACTORS]) / l->n_nodes, l->n_entries = count_entries(l);
+    return l->n_factors && l->n_factors * l->n_nodes == WORDS(b[FACTORS])
+        && l->width && l->width <= MAX_WIDTH && l->width % OCTET == 0
+        && rises_to(l->child_ends, n_parents, l->n_nodes) && all_below(l->factors, WORDS(b[FACTORS]), l->n_entries);
+}
+
+static bool describe(Sweep *s, const Py_buffer *b) {
+    Level *first = s->levels, *last = first + s->n_levels - 1;
+    size_t octets = 0;
+    for (Level *l = first; l <= last; l++) {
+        if (!describe_level(l, b + OF_A_SWEEP + (l - first) * OF_A_LEVEL, l > first ? l[-1].n_nodes : 1)) return false;
+        if (l > first && l[-1].width % (l[-1].width_below = l->width)) return false;
+        l->octets = (uint32_t *)b[OCTETS].buf + octets;
+        for (size_t item = 0; item < l->n_items; item++) octets += l->steps[item] * (l->width / OCTET);
+        if (octets > WORDS(b[OCTETS])) return false;
+    }
+    size_t rows = last->n_nodes, width = first->width, slots = DOUBLES(b[SUCCESS]);
+    size_t out = s->goal == COUNTS ? 2 * slots : s->goal == POSTERIORS ? rows * width : 0;
+    if (DOUBLES(b[WEIGHTS]) != rows || DOUBLES(b[MARGINALS_OUT]) != 2 * rows || DOUBLES(b[PRIOR]) != width
+        || DOUBLES(b[TOTALS_OUT]) != 2 * width || DOUBLES(b[OUT]) != out) return false;
+    double *totals = b[TOTALS_OUT].buf, *marginals = b[MARGINALS_OUT].buf;
+    first->parents = (Messages){b[PRIOR].buf, totals, totals + width};
+    last->nodes = (Messages){marginals, b[WEIGHTS].buf, b[WEIGHTS].buf};
+    s->success = b[SUCCESS].buf, s->exponents = marginals + rows, s->failed = s->posterior = b[OUT].buf;
+    if (s->goal == COUNTS) s->passed = s->failed + slots;
+    return (s->goal != POSTERIORS || last->width == width) && all_below(b[OCTETS].buf, octets, slots / OCTET);
+}
+
+/* One allocation holds the tables, and the messages between the levels. */
+static bool allocate(Sweep *s) {
+    size_t entries = 0, cells = 0, kinds = s->goal == COUNTS ? 3 : 1;
+    for (Level *l = s->levels; l < s->levels + s->n_levels; l++) {
+        entries = l->n_entries > entries ? l->n_entries : entries;
+        cells += l->n_nodes * l->width_below;
+    }
+    size_t table_bytes = 2 * entries * MAX_TILE_BYTES;
+    if (!(s->tables = aligned_alloc(64, table_bytes + kinds * cells * sizeof(double)))) return false;
+    double *next = (double *)((char *)s->tables + table_bytes);
+    for (Level *l = s->levels; l->width_below; next += l->n_nodes * l->width_below, l++)
+        l[1].parents = l->nodes = s->goal == COUNTS ? (Messages){next, next + cells, next + 2 * cells}
+                                                    : (Messages){.likelihood = next};
+    return true;
+}
+
+static bool parse_levels(Sweep *s, PyObject *levels, Py_buffer *b) {
+    for (; s->n_levels < (size_t)PyTuple_Size(levels) && s->n_levels < MAX_LEVELS; s->n_levels++, b += OF_A_LEVEL) {
+        Py_ssize_t width;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(levels, s->n_levels), "ny*y*y*y*y*", &width, b, b + 1, b + 2, b + 3, b + 4))
+            return false;
+        s->levels[s->n_levels].width = width;
+    }
+    return true;
 }
 
 static PyObject *sweep(PyObject *Py_UNUSED(module), PyObject *args) {
-    Py_buffer b[N_BUFFERS];
-    Py_ssize_t path;
-    int wants_posterior;
-    Sweep s;
-    if (!PyArg_ParseTuple(args, "ny*y*y*y*y*y*y*y*y*w*w*p", &path, b, b + 1, b + 2, b + 3, b + 4, b + 5,
-                          b + 6, b + 7, b + 8, b + 9, b + 10, &wants_posterior))
+    Py_buffer b[OF_A_SWEEP + MAX_LEVELS * OF_A_LEVEL];
+    Py_ssize_t path, goal;
+    PyObject *levels;
+    Sweep s = {0};
+    bool is_done = false;
+    if (!PyArg_ParseTuple(args, "nnO!y*y*y*y*w*w*w*", &path, &goal, &PyTuple_Type, &levels,
+                          b, b + 1, b + 2, b + 3, b + 4, b + 5, b + 6))
         return NULL;
-    if ((size_t)path >= n_paths || !describe(&s, b, wants_posterior))
-        PyErr_SetString(PyExc_ValueError, "The arrays do not describe a sweep.");
-    else if (!(s.scratch = aligned_alloc(64, 2 * s.n_entries * MAX_TILE_BYTES)))
-        PyErr_NoMemory();
-    else {
-        Py_BEGIN_ALLOW_THREADS
-        paths[path].sweep(&s);
-        free(s.scratch);
-        Py_END_ALLOW_THREADS
+    s.goal = goal;
+    if (parse_levels(&s, levels, b + OF_A_SWEEP)) {
+        if ((size_t)path >= n_paths || (size_t)goal > POSTERIORS || !s.n_levels || !describe(&s, b))
+            PyErr_SetString(PyExc_ValueError, "The arrays do not describe a sweep.");
+        else if (!allocate(&s))
+            PyErr_NoMemory();
+        else {
+            Py_BEGIN_ALLOW_THREADS
+            is_done = paths[path].sweep(&s);
+            free(s.tables);
+            Py_END_ALLOW_THREADS
+        }
     }
-    for (int i = 0; i < N_BUFFERS; i++) PyBuffer_Release(b + i);
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    for (size_t i = 0; i < OF_A_SWEEP + s.n_levels * OF_A_LEVEL; i++) PyBuffer_Release(b + i);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(is_done);
 }
 
 static PyObject *path_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {

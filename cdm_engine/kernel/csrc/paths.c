@@ -1,13 +1,17 @@
 /* Compiles the sweep once per instruction set, and lists those that this processor has. */
-#include <stdbool.h>
 #include <string.h>
 
 #include "estep.h"
 
-#define SMALLEST_MARGINAL 1e-280 /* above it, terms lost to underflow are beyond double precision */
+#define SMALLEST_MARGINAL 1e-280       /* above it, terms lost to underflow are beyond double precision */
+#define NEGLIGIBLE 1e-300              /* beside such a marginal; it keeps a reciprocal finite */
 #define LOWEST_EXPONENT (-(1LL << 40)) /* stands for a likelihood of zero */
 
-typedef enum { EXPONENTS, MARGINALS, COUNTS, POSTERIORS } Goal;
+/* A column is one vector of states, and a tile a few evenly spaced columns. */
+typedef struct { size_t first, stride; int size; } Tile;
+#define COLUMN(tile, v) (tile.first + (v) * tile.stride)
+
+typedef struct { Goal goal; bool is_last, is_long; } Visit;
 
 #define NAME(x) portable_##x
 #define TARGET

@@ -1,0 +1,91 @@
+"""Cuts the items into levels and blocks with the least estimated work, by dynamic programming.
+
+Work is counted in processor cycles per octet of states. The constants were fitted to timings of the
+simulated exams on one processor. They change how fast a sweep is, and its result only in the last bits.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.kernel.coding import cut_blocks
+from cdm_engine.kernel.elimination import OCTET, Elimination
+
+BLOCK_SIZES = np.array([4, 9, 16, 32, 64, 81, 128, 256, 512, 729])
+CACHED_OCTETS = [
+    320,
+    1280,
+    8000,
+    16000,
+]  # of a table; the first fits a core's first cache, the third its second
+PER_FACTOR = [2.2, 4.0, 4.2, 13.0]  # at those sizes
+PER_NODE, PER_VISIT, PER_PARENT, PER_MESSAGE, PER_ENTRY, PER_LEVEL = 1.5, 4, 12, 12, 7, 3000
+EARLY_CUTS = 24  # so many items may still leave rows that answer alike
+
+
+class Stage(NamedTuple):
+    """What one level does."""
+
+    width: int
+    blocks: list[list[int]]
+
+    @property
+    def items(self) -> list[int]:
+        return [item for block in self.blocks for item in block]
+
+
+class Schedule(NamedTuple):
+    stages: list[Stage]
+    work: float
+    messages: int  # numbers handed from level to level
+
+
+def cheapest(
+    elimination: Elimination, radix: IntArray, nodes: IntArray, pieces: int, is_one_level: bool = False
+) -> Schedule:
+    """`nodes[n]` is the number of distinct answers to the first n items of the elimination."""
+    items, widths = list(elimination.items), np.array([*elimination.widths, 0])
+    cuts = np.flatnonzero((np.diff(widths, prepend=0) != 0) | (np.arange(len(widths)) < EARLY_CUTS))
+    cuts = cuts[[0, -1]] if is_one_level else cuts
+    bits = np.r_[0, np.cumsum(np.log2(radix[items]))]
+    counts = np.minimum(nodes[cuts] + pieces - 1, nodes[-1])
+    work, sizes = _work(cuts, bits[cuts], counts, widths[cuts] / OCTET, pieces)
+    least, after = np.zeros(len(cuts)), np.zeros(len(cuts), int)
+    for start in reversed(range(len(cuts) - 1)):
+        after[start] = start + 1 + np.argmin((work[start] + least)[start + 1 :])
+        least[start] = work[start, after[start]] + least[after[start]]
+    stages, start, messages = [], 0, 0
+    while end := after[start]:
+        own = sorted(items[cuts[start] : cuts[end]])  # the paper's order keeps a booklet's items together
+        stages.append(Stage(int(widths[cuts[start]]), cut_blocks(radix, own, sizes[start, end])))
+        start, messages = end, messages + int(counts[end] * widths[cuts[end]])
+    return Schedule(stages, float(least[0]), messages)
+
+
+def _work(
+    items: IntArray, bits: FloatArray, nodes: IntArray, octets: FloatArray, pieces: int
+) -> tuple[FloatArray, FloatArray]:
+    """(cuts, cuts) twice: the least work of a level from one cut to another, and its blocks' size."""
+    own_items, own_bits = ((each - each[:, None]).clip(1)[..., None] for each in (items, bits))
+    per_item = own_bits / own_items
+    blocks = np.ceil(own_items / np.floor(np.log2(BLOCK_SIZES) / per_item + 1e-9).clip(1))
+    block_bits = np.ceil(own_items / blocks) * per_item
+    entries, width = blocks * 2 ** (own_bits / blocks), octets[:, None, None]
+    tile = np.gcd((octets[:, None] / octets.clip(1)).astype(int), 4)[..., None]
+    per_node = PER_NODE + PER_VISIT / tile + blocks * np.interp(entries * tile, CACHED_OCTETS, PER_FACTOR)
+    per_octet = (
+        nodes[:, None] * per_node + nodes[:, None, None] * PER_PARENT / tile + pieces * entries * PER_ENTRY
+    )
+    work = width * per_octet + (nodes * octets * PER_MESSAGE)[:, None] + pieces * PER_LEVEL
+    best = work.argmin(axis=2)[..., None]
+    return work.min(axis=2), np.take_along_axis(2**block_bits, best, 2)[..., 0] * (1 + 1e-6)
+
+
+def worthwhile_pieces(schedule: Schedule, rows: int) -> int:
+    """A power of two that grows with the work, and keeps each piece's messages near the cache."""
+    wanted = max(
+        min(math.sqrt(schedule.work / 4e5), rows / 256, 64), min(schedule.messages / 2**18, rows / 64)
+    )
+    return int(2 ** int(math.log2(max(wanted, 1))))

@@ -1,0 +1,69 @@
+"""The one call into the C kernel, and the form in which it takes a model's probabilities."""
+
+import math
+import os
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from cdm_engine import _kernel
+from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.kernel.elimination import OCTET
+from cdm_engine.kernel.layout import Piece
+from cdm_engine.kernel.schedule import Stage
+from cdm_engine.steps import ItemSteps
+
+INSTRUCTION_SETS = _kernel.paths()  # slowest first; COGPATH_INSTRUCTION_SET picks another than the last
+
+
+class Goal(IntEnum):
+    MARGINALS, COUNTS, POSTERIORS = range(3)
+
+
+class UnderflowError(ArithmeticError):
+    """Of a row's likelihood, on a long test. A layout of one level is safe from it."""
+
+
+class Slots(NamedTuple):
+    """Where a model's cells stand for the kernel. A cell is a success probability that some states share."""
+
+    cells: IntArray  # (distinct octets x OCTET,)
+    octets: IntArray  # level by level, for each step and octet of states
+    positions: IntArray  # (states,) in the first level
+    width: int
+
+    @classmethod
+    def of(cls, cells: IntArray, positions: IntArray, steps: ItemSteps, stages: Sequence[Stage]) -> Self:
+        """From each step's cell in each state. A position that no state takes holds no students."""
+        tables = []
+        for stage in stages:
+            state = np.zeros(stage.width, np.intp)
+            state[positions % stage.width] = np.arange(len(positions))
+            rows = steps.rows(steps.items[item] for item in stage.items)
+            tables.append(cells[rows].astype(np.int32).take(state, axis=1).ravel())
+        every = np.concatenate(tables)
+        octets = np.arange(len(every) // OCTET)
+        if cells.max() + 1 < cells.size:  # some states share a cell
+            distinct, octets = np.unique(every.view(f"V{4 * OCTET}"), return_inverse=True)
+            every = distinct.view(np.int32)
+        return cls(every.astype(np.intp), octets.astype(np.uint32), positions, stages[0].width)
+
+    def filled(
+        self, probabilities: FloatArray, shares: FloatArray
+    ) -> tuple[IntArray, FloatArray, FloatArray]:
+        prior = np.zeros(self.width)
+        prior[self.positions] = shares
+        return self.octets, probabilities.take(self.cells), prior
+
+
+def sweep(
+    goal: Goal, piece: Piece, model: tuple[IntArray, FloatArray, FloatArray], out: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Adds to `out`. Gives each row's log-likelihood, and for counts the students and squares by position."""
+    path = INSTRUCTION_SETS.index(os.environ.get("COGPATH_INSTRUCTION_SET", INSTRUCTION_SETS[-1]))
+    marginal, totals = np.empty((2, len(piece.weights))), np.empty((2, len(model[-1])))
+    if not _kernel.sweep(path, goal, *piece, *model, marginal, totals, out):
+        raise UnderflowError
+    return marginal[1] * math.log(2) - np.log(marginal[0]), totals
