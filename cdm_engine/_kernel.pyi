@@ -5,6 +5,7 @@ def paths() -> tuple[str, ...]: ...
 def sweep(
     path: int,
     goal: int,
+    is_long: bool,
     levels: tuple[Level, ...],
     weights: FloatArray,
     octets: IntArray,

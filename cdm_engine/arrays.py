@@ -42,7 +42,7 @@ def number(value: float) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
-def crossed(left: BoolArray | FloatArray, weights: FloatArray, right: BoolArray | FloatArray) -> FloatArray:
+def crossed(left: NDArray[Any], weights: FloatArray, right: NDArray[Any]) -> FloatArray:
     """left' diag(weights) right, without holding either in floats."""
     total = np.zeros((left.shape[1], right.shape[1]))
     for rows in row_blocks(*left.shape):

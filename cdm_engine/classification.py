@@ -1,7 +1,6 @@
 """What a fit says about each student."""
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,17 +65,28 @@ def likeliest(posterior: FloatArray) -> tuple[IntArray, FloatArray]:
 
 def state_means(
     patterns: Patterns, fit: Fit | Posterior, values: FloatArray
-) -> tuple[FloatArray, FloatArray]:
-    """Each state's expected students, and their mean of `values`, which has one per row that was pooled."""
+) -> tuple[FloatArray, FloatArray, IntArray]:
+    """Each state's expected students, and their mean of `values`; and the likeliest state of each row.
+
+    The rows, and the `values`, are those that were pooled.
+    """
     posterior = Posterior.of(fit)
     patterns = posterior.fit.pooled(patterns)
     weighted = np.array([patterns.weights, patterns.weights])
     weighted[1, patterns.index] = weighted[0, patterns.index] * values
-    sums = map_averaged(
-        lambda piece: weighted[:, piece.rows] @ piece.posterior, patterns, posterior.draws_for(patterns)
+
+    def summarise(piece: Averaged) -> tuple[FloatArray, IntArray]:
+        return weighted[:, piece.rows] @ piece.posterior, likeliest(piece.posterior)[0]
+
+    sums, states = np.zeros((2, len(posterior.shares))), []
+    for more, state in map_averaged(summarise, patterns, posterior.draws_for(patterns)):
+        sums += more
+        states.append(state)
+    return (
+        sums[0],
+        sums[1] / np.maximum(sums[0], np.finfo(float).tiny),
+        np.concatenate(states)[patterns.index],
     )
-    students, total = reduce(np.add, sums)
-    return students, total / np.maximum(students, np.finfo(float).tiny)
 
 
 def bands(probability: FloatArray) -> IntArray:

@@ -7,6 +7,7 @@ from typing import Literal, Self, get_args
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.states import combinations_held
 
 Model = Literal["DINA", "DINO", "ACDM", "LLM", "RRUM", "GDINA", "LCDM"]
 Link = Literal["identity", "logit", "log"]
@@ -42,9 +43,10 @@ class ItemModel:
         held = states[:, required]
         if model in ("DINA", "DINO"):
             held = (np.all if model == "DINA" else np.any)(held, axis=1, keepdims=True)
-        keys = np.ascontiguousarray(held).view(f"V{held.shape[1]}").ravel()
-        _, first, of_state = np.unique(keys, return_index=True, return_inverse=True)
-        return cls(model, held[first], of_state)
+        of_state = combinations_held(held)
+        member = np.empty(of_state.max() + 1, np.intp)
+        member[of_state] = np.arange(len(states))
+        return cls(model, held[member], of_state)
 
     @cached_property
     def n_parameters(self) -> int:

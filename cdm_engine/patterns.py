@@ -46,9 +46,9 @@ class Patterns(Marked):
         """(items,) the weight that answered each."""
         return np.asarray(self.totals.sum(axis=0)[self.item_steps.firsts])
 
-    def layout(self, elimination: Elimination, pieces: int | None, is_one_level: bool) -> Layout:
+    def layout(self, elimination: Elimination, pieces: int | None, is_long: bool) -> Layout:
         """The rows as `arrange` lays them out for the kernel."""
-        if (key := (elimination, pieces, is_one_level)) not in self._layouts:
+        if (key := (elimination, pieces, is_long)) not in self._layouts:
             self._layouts[key] = arrange(self.answers, self.item_steps.counts, self.weights, *key)
         return self._layouts[key]
 

@@ -1,10 +1,12 @@
 """Knowledge states: rows of a (states, attributes) boolean array, or labels such as '0110011'."""
 
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cdm_engine.arrays import BoolArray
+from cdm_engine.arrays import BoolArray, IntArray
 
 MAX_STATES = 2**16
 
@@ -20,7 +22,8 @@ def all_states(n_attributes: int) -> BoolArray:
 
 
 def state_labels(states: BoolArray) -> list[str]:
-    return [row.tobytes().decode() for row in states.astype(np.uint8) + ord("0")]
+    characters = np.ascontiguousarray(states, np.uint32) + np.uint32(ord("0"))
+    return cast(list[str], characters.view(f"U{states.shape[1]}")[:, 0].tolist())
 
 
 def parse_states(labels: Iterable[str]) -> BoolArray:
@@ -35,6 +38,29 @@ def checked_states(states: BoolArray | Sequence[str], n_attributes: int) -> Bool
     if len(rows) > MAX_STATES or len(set(state_labels(rows))) < len(rows):
         raise ValueError(f"States must be distinct, and at most {MAX_STATES:,}.")
     return rows.astype(bool)
+
+
+def find_states(wanted: BoolArray, states: BoolArray) -> IntArray:
+    """The position of each wanted state in `states`, or -1."""
+    keys, sought = _keys(states), _keys(wanted)
+    order = np.argsort(keys)
+    found = order[np.searchsorted(keys, sought, sorter=order) % len(keys)]
+    return np.where(keys[found] == sought, found, -1)
+
+
+def _keys(states: BoolArray) -> NDArray[np.bytes_]:
+    packed = np.ascontiguousarray(np.packbits(states, axis=1))
+    return packed.view(f"S{packed.shape[1]}")[:, 0]
+
+
+def combinations_held(held: BoolArray) -> IntArray:
+    """(states,): the rank of each row among the distinct ones, by a radix sort of four columns a pass."""
+    rank = np.zeros(len(held), np.intp)
+    for first in range(0, held.shape[1], 4):
+        for column in held.T[first : first + 4]:
+            rank = 2 * rank + column
+        rank = (np.cumsum(np.bincount(rank) > 0) - 1)[rank]
+    return rank
 
 
 def implications(states: BoolArray) -> BoolArray:

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Mapping
 from os import PathLike
 from typing import IO, Any, NamedTuple
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import numpy as np
 
@@ -52,7 +52,10 @@ def load_calibration(file: str | PathLike[str] | IO[bytes]) -> StoredCalibration
 
 def pack(arrays: Arrays) -> bytes:
     buffer = io.BytesIO()
-    np.savez_compressed(buffer, allow_pickle=False, layout=LAYOUT, **arrays)
+    with ZipFile(buffer, "w", ZIP_DEFLATED, compresslevel=1) as archive:  # np.savez has no quick level
+        for name, value in {"layout": LAYOUT, **arrays}.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, value, allow_pickle=False)
     return buffer.getvalue()
 
 

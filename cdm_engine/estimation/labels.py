@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, IntArray
-from cdm_engine.models import ItemModel
 from cdm_engine.results import Fit
-from cdm_engine.states import state_labels
+from cdm_engine.states import combinations_held, find_states
 
 
 def oriented(fit: Fit) -> Fit:
@@ -23,24 +22,18 @@ def oriented(fit: Fit) -> Fit:
         companions = np.array(entries[entries[:, attribute]].all(axis=0)) & is_saturated
         companions[attribute] = False
         order = _righted(fit, attribute, companions)
-        fit = replace(fit, success=fit.success[:, order], cohort_shares=fit.cohort_shares[:, order])
+        if (order != np.arange(len(order))).any():
+            fit = replace(fit, success=fit.success[:, order], cohort_shares=fit.cohort_shares[:, order])
     return fit
 
 
 def _righted(fit: Fit, attribute: int, companions: BoolArray) -> IntArray:
     """The state to take each state's place, swapping in each stratum of companions where success falls."""
     own = np.arange(len(fit.states))
-    twin = _twins(fit.states, attribute)
-    stratum = ItemModel.of("GDINA", companions, fit.states).of_state if companions.any() else 0 * own
+    twin = find_states(fit.states ^ (np.arange(len(companions)) == attribute), fit.states)  # -1 if forbidden
+    stratum = combinations_held(fit.states[:, companions])
     shares, score = fit.shares, fit.success.sum(axis=0)
     evidence = shares * shares[twin] / (shares + shares[twin] + 1e-300)
     gain = np.bincount(stratum, fit.states[:, attribute] * evidence * (score - score[twin]))
     is_closed = np.bincount(stratum, twin < 0) == 0
     return np.where(((gain < 0) & is_closed)[stratum], twin, own)
-
-
-def _twins(states: BoolArray, attribute: int) -> IntArray:
-    """The state that differs from each in this attribute alone, or -1 if that one is not permitted."""
-    position = {label: n for n, label in enumerate(state_labels(states))}
-    flipped = states ^ (np.arange(states.shape[1]) == attribute)
-    return np.array([position.get(label, -1) for label in state_labels(flipped)])

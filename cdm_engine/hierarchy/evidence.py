@@ -15,10 +15,9 @@ from cdm_engine.fitting import refit
 from cdm_engine.hierarchy.structure import Edge, Hierarchy
 from cdm_engine.inference.survey import Sampling
 from cdm_engine.kernel.averaging import row_log_likelihoods
-from cdm_engine.pathways.routes import find_states
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.results import Fit
-from cdm_engine.states import all_states
+from cdm_engine.states import all_states, find_states
 
 STRENGTHS = (0.98, 0.95, 0.9, 0.8, 0.7)  # each gives a candidate: the links at least this strong
 FEWEST_BY_CHANCE = 20  # students who would break a link by chance: with fewer, that none does shows nothing

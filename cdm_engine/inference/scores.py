@@ -15,7 +15,7 @@ from scipy import sparse
 from cdm_engine.arrays import FloatArray, ratio
 from cdm_engine.inference.derivatives import item_models, per_group
 from cdm_engine.kernel.averaging import posteriors
-from cdm_engine.kernel.estep import expect
+from cdm_engine.kernel.estep import EStep
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
 from cdm_engine.steps import ItemSteps
@@ -56,16 +56,13 @@ def aligned(patterns: Patterns, fit: Fit) -> Patterns:
 class ItemScores:
     """In the items' parameters. `slopes` holds each step's dp/db as (parameters, states), dense or sparse."""
 
-    def __init__(
-        self, steps: ItemSteps, slopes: Sequence[FloatArray], success: FloatArray, centres: FloatArray
-    ) -> None:
-        """`centres` stand for p in x - p."""
+    def __init__(self, steps: ItemSteps, slopes: Sequence[FloatArray], success: FloatArray) -> None:
         self._steps, self.widths = steps, [each.shape[0] for each in slopes]
         stack = sparse.vstack if sparse.issparse(slopes[0]) else np.vstack
         self._right, self._wrong = (
             stack([slope * factor for slope, factor in zip(slopes, factors, strict=True)])
             for answer in (1, 0)
-            for factors in [(answer - centres) / (success * (1 - success))]
+            for factors in [(answer - success) / (success * (1 - success))]
         )
 
     def __call__(self, answers: NDArray[np.int8], posterior: FloatArray) -> FloatArray:
@@ -76,7 +73,7 @@ class ItemScores:
         return scores.T
 
 
-class GroupScores(ItemScores):
+class GroupScores:
     """In the probability of each step's each group of states.
 
     Where a whole group answers alike, its probability rests on a bound and its slope is just the posterior
@@ -85,16 +82,21 @@ class GroupScores(ItemScores):
     """
 
     def __init__(self, patterns: Patterns, fit: Fit, is_centred: bool = True) -> None:
-        self.items = item_models(fit)
-        counts = expect(patterns, fit.success, fit.shares)
-        members, centres, at_bounds = [], [], []
-        for row, item in enumerate(self.items):
-            success = per_group(item, fit.success[row])
-            answered = item.totals(counts.right[row] + counts.wrong[row])
-            centre = ratio(item.totals(counts.right[row]), answered, 0) if is_centred else success
-            members.append(sparse.eye_array(len(item.groups), format="csc")[:, item.of_state])
-            centres.append(centre[item.of_state])
-            at_bounds.append(answered * ((centre - success) / (success * (1 - success))) ** 2)
-        super().__init__(fit.item_steps, members, fit.success, np.array(centres))
-        self._right, self._wrong = sparse.csr_array(self._right), sparse.csr_array(self._wrong)
-        self.at_bounds: FloatArray = np.concatenate(at_bounds)
+        self.items, self._steps = item_models(fit), fit.item_steps
+        self.widths = [len(item.groups) for item in self.items]
+        groups = np.array([item.of_state for item in self.items]).T + np.cumsum([0, *self.widths[:-1]])
+        success = np.concatenate([per_group(*each) for each in zip(self.items, fit.success, strict=True)])
+        counts = EStep(patterns, groups.T)(success, fit.shares)
+        centre = ratio(counts.right, counts.reached, 0) if is_centred else success
+        self.at_bounds: FloatArray = counts.reached * ((centre - success) / (success * (1 - success))) ** 2
+        self._wrong, self._right = ((answer - centre) / (success * (1 - success)) for answer in (0, 1))
+        self._members = sparse.csc_array(
+            (np.ones(groups.size), groups.ravel(), np.arange(0, groups.size + 1, len(self.items)))
+        )
+
+    def __call__(self, answers: NDArray[np.int8], posterior: FloatArray) -> FloatArray:
+        """(rows, groups)"""
+        given = np.repeat(self._steps.outcomes(answers), self.widths, axis=1)
+        return np.asarray(
+            (self._members @ posterior.T).T * (self._right * (given == 1) + self._wrong * (given == 0))
+        )

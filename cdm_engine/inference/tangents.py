@@ -75,7 +75,7 @@ class Tangents:
         parameters = np.concatenate(moved)
         cells = np.ones(len(parameters)), (np.arange(len(parameters)), parameters)
         owners = sparse.csc_array(cells, (len(parameters), len(self.owners)))
-        return ItemScores(self.item_steps, slopes, self.success, self.success), owners
+        return ItemScores(self.item_steps, slopes, self.success), owners
 
 
 def free_features(states: BoolArray, shares: FloatArray) -> FloatArray:

@@ -82,14 +82,12 @@ def _jobs(patterns: Patterns, draws: Draws, goal: Goal) -> list[Callable[[], Ave
     n_pieces = math.ceil(len(patterns.weights) / max(FEWEST_ROWS, POSTERIOR_CELLS // n_states))
 
     @cache
-    def arranged(is_one_level: bool) -> tuple[list[Piece], Slots]:
-        stages, pieces = patterns.layout(
-            Elimination.none(len(patterns.items), n_states), n_pieces, is_one_level
-        )
+    def arranged(is_long: bool) -> tuple[list[Piece], Slots]:
+        stages, pieces = patterns.layout(Elimination.none(len(patterns.items), n_states), n_pieces, is_long)
         return pieces, Slots.of(draws.cells, np.arange(n_states), patterns.item_steps, stages)
 
-    def average(number: int, start: int, is_one_level: bool = False) -> Averaged:
-        pieces, slots = arranged(is_one_level)
+    def average(number: int, start: int, is_long: bool = False) -> Averaged:
+        pieces, slots = arranged(is_long)
         piece, size = pieces[number], len(pieces[number].weights)
         total = np.zeros((size * (goal == Goal.POSTERIORS), slots.width))
         try:

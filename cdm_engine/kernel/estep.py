@@ -1,7 +1,6 @@
 """The E-step of any latent class model, on the C kernel."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -34,50 +33,50 @@ class Dependence(NamedTuple):
     required: BoolArray  # (steps, attributes)
 
 
-@dataclass(frozen=True, eq=False)
 class EStep:
     """Of one model on one cohort. A cell is a success probability that some states share."""
 
-    patterns: Patterns
-    cells: IntArray  # (steps, states)
-    dependence: Dependence | None = None  # lets the kernel sum attributes out early
-    is_one_level: bool = False
+    def __init__(self, patterns: Patterns, cells: IntArray, dependence: Dependence | None = None) -> None:
+        """`cells` is (steps, states). With a `dependence`, the kernel can sum attributes out early."""
+        self.patterns, self.cells = patterns, cells
+        self._arrange(dependence, is_long=False)
 
     def __call__(self, probabilities: FloatArray, shares: FloatArray) -> Expectation:
         """Counts by cell, given each cell's chance of passing its step once that is reached."""
-        pieces, slots = self._arranged
-        model = slots.filled(probabilities, shares)
+        try:
+            return self._sweep(probabilities, shares)
+        except UnderflowError:
+            self._arrange(None, is_long=True)
+            return self._sweep(probabilities, shares)
+
+    def _arrange(self, dependence: Dependence | None, is_long: bool) -> None:
+        steps, n_states = self.patterns.item_steps, self.cells.shape[1]
+        elimination, positions = (
+            eliminate(dependence.states, steps.per_item(dependence.required) > 0)
+            if dependence
+            else (Elimination.none(len(steps.items), n_states), np.arange(n_states))
+        )
+        stages, self._pieces = self.patterns.layout(elimination, None, is_long)
+        self._slots = Slots.of(self.cells, positions, steps, stages)
+
+    def _sweep(self, probabilities: FloatArray, shares: FloatArray) -> Expectation:
+        slots, model = self._slots, self._slots.filled(probabilities, shares)
 
         def count(piece: Piece) -> tuple[float, FloatArray, FloatArray]:
             counts = np.zeros((2, len(slots.cells)))
             log_likelihoods, totals = sweep(Goal.COUNTS, piece, model, counts)
             return float(np.einsum("i,i", log_likelihoods, piece.weights)), counts, totals
 
-        try:
-            results = spread(count, pieces)
-            log_likelihood, counts, totals = next(results)
-            for more_likelihood, more_counts, more_totals in results:
-                log_likelihood += more_likelihood
-                counts += more_counts
-                totals += more_totals
-        except UnderflowError:
-            return self._in_one_level(probabilities, shares)
-        wrong, right = (np.bincount(slots.cells, each, len(probabilities)) for each in counts)
+        results = spread(count, self._pieces)
+        log_likelihood, counts, totals = next(results)
+        for more_likelihood, more_counts, more_totals in results:
+            log_likelihood += more_likelihood
+            counts += more_counts
+            totals += more_totals
+        wrong, right = (
+            np.asarray(np.bincount(slots.cells, each, len(probabilities)), float) for each in counts
+        )
         return Expectation(log_likelihood, wrong, right, *totals.take(slots.positions, axis=1))
-
-    @cached_property
-    def _arranged(self) -> tuple[list[Piece], Slots]:
-        steps, n_states = self.patterns.item_steps, self.cells.shape[1]
-        elimination, positions = Elimination.none(len(steps.items), n_states), np.arange(n_states)
-        if self.dependence:
-            states, required = self.dependence
-            elimination, positions = eliminate(states, steps.per_item(required) > 0)
-        stages, pieces = self.patterns.layout(elimination, None, self.is_one_level)
-        return pieces, Slots.of(self.cells, positions, steps, stages)
-
-    @cached_property
-    def _in_one_level(self) -> "EStep":
-        return EStep(self.patterns, self.cells, is_one_level=True)
 
 
 def expect(patterns: Patterns, success: FloatArray, shares: FloatArray) -> Expectation:

@@ -25,6 +25,7 @@ class Level(NamedTuple):
 class Piece(NamedTuple):
     """Some rows, which one thread sweeps."""
 
+    is_long: bool  # in one level, with each power of two carried in an integer
     levels: tuple[Level, ...]
     weights: FloatArray
 
@@ -40,7 +41,7 @@ def arrange(
     weights: FloatArray,
     elimination: Elimination,
     pieces: int | None,
-    is_one_level: bool,
+    is_long: bool,
 ) -> Layout:
     """Of sorted rows. Without a number of `pieces`, their work decides."""
     radix, items = radices(answers, steps + 1), list(elimination.items)
@@ -49,11 +50,13 @@ def arrange(
         answers, weights = np.take(answers.T, order, axis=1).T, weights[order]
     alike = _alike(answers, items)
     nodes = np.r_[1, np.cumsum(np.bincount(alike, minlength=len(items)))[: len(items) - 1], len(answers)]
-    pieces = pieces or worthwhile_pieces(cheapest(elimination, radix, nodes, 1, is_one_level), len(answers))
-    stages = cheapest(elimination, radix, nodes, pieces, is_one_level).stages
+    pieces = pieces or worthwhile_pieces(cheapest(elimination, radix, nodes, 1, is_long), len(answers))
+    stages = cheapest(elimination, radix, nodes, pieces, is_long).stages
     edges = np.linspace(0, len(answers), min(pieces, len(answers)) + 1).astype(int)
     levels = zip(*_levels(answers, steps, radix, stages, alike, edges), strict=True)
-    return Layout(stages, list(map(Piece, levels, np.split(weights, edges[1:-1]))))
+    return Layout(
+        stages, [Piece(is_long, *each) for each in zip(levels, np.split(weights, edges[1:-1]), strict=True)]
+    )
 
 
 def _alike(answers: NDArray[np.int8], items: Sequence[int]) -> IntArray:
@@ -82,11 +85,13 @@ def _levels(
         factors, is_blank = _factors(answers, steps, radix, stage, nodes)
         child_ends = np.searchsorted(nodes, np.r_[parents[1:], len(answers)])
         of_items = steps[stage.items], radix[stage.items], np.cumsum([len(block) for block in stage.blocks])
-        constant = [each.astype(np.uint32) for each in of_items]
+        own_steps, own_radix, block_ends = (each.astype(np.uint32) for each in of_items)
         yield [
             Level(
                 stage.width,
-                *constant,
+                own_steps,
+                own_radix,
+                block_ends,
                 (ends - start).astype(np.uint32),
                 _without_blanks(factors[start:end], is_blank[start:end]),
             )

@@ -20,7 +20,7 @@ CACHED_OCTETS = [
     8000,
     16000,
 ]  # of a table; the first fits a core's first cache, the third its second
-PER_FACTOR = [2.2, 4.0, 4.2, 13.0]  # at those sizes
+PER_FACTOR = [2.2, 3.2, 3.4, 13.0]  # at those sizes
 PER_NODE, PER_VISIT, PER_PARENT, PER_MESSAGE, PER_ENTRY, PER_LEVEL = 1.5, 4, 12, 12, 7, 3000
 EARLY_CUTS = 24  # so many items may still leave rows that answer alike
 
@@ -43,12 +43,12 @@ class Schedule(NamedTuple):
 
 
 def cheapest(
-    elimination: Elimination, radix: IntArray, nodes: IntArray, pieces: int, is_one_level: bool = False
+    elimination: Elimination, radix: IntArray, nodes: IntArray, pieces: int, is_long: bool = False
 ) -> Schedule:
     """`nodes[n]` is the number of distinct answers to the first n items of the elimination."""
     items, widths = list(elimination.items), np.array([*elimination.widths, 0])
     cuts = np.flatnonzero((np.diff(widths, prepend=0) != 0) | (np.arange(len(widths)) < EARLY_CUTS))
-    cuts = cuts[[0, -1]] if is_one_level else cuts
+    cuts = cuts[[0, -1]] if is_long else cuts
     bits = np.r_[0, np.cumsum(np.log2(radix[items]))]
     counts = np.minimum(nodes[cuts] + pieces - 1, nodes[-1])
     work, sizes = _work(cuts, bits[cuts], counts, widths[cuts] / OCTET, pieces)
@@ -86,6 +86,6 @@ def _work(
 def worthwhile_pieces(schedule: Schedule, rows: int) -> int:
     """A power of two that grows with the work, and keeps each piece's messages near the cache."""
     wanted = max(
-        min(math.sqrt(schedule.work / 4e5), rows / 256, 64), min(schedule.messages / 2**18, rows / 64)
+        min(math.sqrt(schedule.work / 4e5), rows / 256, 64), min(schedule.messages / 2**18, rows / 128)
     )
     return int(2 ** int(math.log2(max(wanted, 1))))

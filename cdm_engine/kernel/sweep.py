@@ -23,7 +23,7 @@ class Goal(IntEnum):
 
 
 class UnderflowError(ArithmeticError):
-    """Of a row's likelihood, on a long test. A layout of one level is safe from it."""
+    """Of a row's likelihood, on a long test. A long layout is safe from it."""
 
 
 class Slots(NamedTuple):
@@ -64,6 +64,9 @@ def sweep(
     """Adds to `out`. Gives each row's log-likelihood, and for counts the students and squares by position."""
     path = INSTRUCTION_SETS.index(os.environ.get("COGPATH_INSTRUCTION_SET", INSTRUCTION_SETS[-1]))
     marginal, totals = np.empty((2, len(piece.weights))), np.empty((2, len(model[-1])))
-    if not _kernel.sweep(path, goal, *piece, *model, marginal, totals, out):
+    if not _kernel.sweep(
+        path, goal, piece.is_long, piece.levels, piece.weights, *model, marginal, totals, out
+    ):
         raise UnderflowError
-    return marginal[1] * math.log(2) - np.log(marginal[0]), totals
+    logs = np.log(marginal[0], out=marginal[0])  # of reciprocals
+    return marginal[1] * math.log(2) - logs if piece.is_long else -logs, totals

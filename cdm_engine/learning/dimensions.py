@@ -17,12 +17,12 @@ from scipy.special import expit, logit, softmax
 from cdm_engine.arrays import FloatArray, ratio
 from cdm_engine.cohorts import pass_rates
 from cdm_engine.estimation.problem import Problem
+from cdm_engine.inference.pairs import implied_correlations
 from cdm_engine.learning.model import SATURATED
 from cdm_engine.patterns import Patterns
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
 from cdm_engine.statistics.margins import Margins
-from cdm_engine.statistics.residuals import implied_correlations
 
 FEWEST_CLASSES, MOST_CLASSES = 8, 32
 STEPS_PER_CLASS = 4  # a longer paper tells finer classes apart
@@ -41,10 +41,8 @@ def one_ability_p_value(
     """The chance of so strong a pattern in the residual correlations, if the answers show one ability."""
     items, steps, margins = len(patterns.items), patterns.item_steps, Margins.of(patterns)
     model = _ordered_classes(patterns, progress)
-    implied = implied_correlations(steps, model.success, model.shares)
-    is_used = (
-        np.isfinite(margins.correlations) & (margins.counts >= FEWEST_STUDENTS) & ~np.eye(items, dtype=bool)
-    )
+    found, implied = margins.correlations, implied_correlations(steps, model.success, model.shares)
+    is_used = np.isfinite(found) & (margins.counts >= FEWEST_STUDENTS) & ~np.eye(items, dtype=bool)
     edge = min(0.2, RARE / patterns.n_students)
     at_least = steps.at_least(model.success.clip(edge, 1 - edge))
     within = steps.squares(at_least) - steps.per_item(at_least) ** 2  # (items, classes) variances
@@ -52,7 +50,7 @@ def one_ability_p_value(
         within, (steps.squares(margins.right) / margins.weights - margins.means**2).diagonal()[:, None], 1
     )
     precision = ratio(margins.effective.clip(max=MOST_STUDENTS), (within * model.shares) @ within.T, 0)
-    z = np.where(is_used, margins.correlations - implied, 0) * np.sqrt(precision)
+    z = np.where(is_used, found - implied, 0) * np.sqrt(precision)
     across = np.linalg.eigh(implied)[1][:, :-1]  # what the classes miss of the ability lies along the last
 
     def largest(residuals: FloatArray) -> float:

@@ -9,13 +9,13 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.design.identifiability import MIN_ITEMS
+from cdm_engine.inference.pairs import implied_correlations
 from cdm_engine.irt import fit_2pl
 from cdm_engine.learning.climbing import Climber, Trial
 from cdm_engine.learning.draft import MOST_ATTRIBUTES, WIDEST_ROW, Draft
 from cdm_engine.learning.starts import factor_start, leftover_groups, matching, merged_starts, narrowed
 from cdm_engine.patterns import pool
 from cdm_engine.statistics.margins import Margins
-from cdm_engine.statistics.residuals import implied_correlations
 
 LEAST_GAIN = 1e-3  # of log-likelihood per student, that a further attribute must bring
 BRANCHES = 2  # starts that are climbed from a matrix with one attribute more, and from one with one fewer

@@ -4,22 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-
-
-def find_states(wanted: BoolArray, states: BoolArray) -> IntArray:
-    """The position of each wanted state in `states`, or -1."""
-    keys, sought = _keys(states), _keys(wanted)
-    order = np.argsort(keys)
-    found = order[np.searchsorted(keys, sought, sorter=order) % len(keys)]
-    return np.where(keys[found] == sought, found, -1)
-
-
-def _keys(states: BoolArray) -> NDArray[np.bytes_]:
-    packed = np.ascontiguousarray(np.packbits(states, axis=1))
-    return packed.view(f"S{packed.shape[1]}")[:, 0]
+from cdm_engine.states import find_states
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,9 +14,10 @@ from scipy import linalg, special
 from cdm_engine.arrays import FloatArray, IntArray, crossed, row_blocks
 from cdm_engine.findings import Finding, reason
 from cdm_engine.inference.derivatives import item_jacobian, item_models, share_jacobian
+from cdm_engine.inference.pairs import CONSTANT
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.results import Fit
-from cdm_engine.statistics.margins import CONSTANT, Margins
+from cdm_engine.statistics.margins import Margins
 
 MAX_MARGINS = 5050  # those of 100 steps that everybody answered
 MAX_CELLS = 2**25  # margins x states
@@ -37,11 +38,13 @@ class M2Test:
 
     def __init__(self, margins: Margins) -> None:
         self.margins, self.owners = margins, margins.patterns.item_steps.owners
-        passed = np.diag(margins.both) / np.diag(margins.weights)[self.owners].clip(CONSTANT)
+        passed = margins.patterns.totals[1] / np.diag(margins.weights)[self.owners].clip(CONSTANT)
         varies = passed * (1 - passed) > CONSTANT
         is_margin = (self.owners[:, None] < self.owners) | np.eye(len(self.owners), dtype=bool)
-        is_seen = margins.counts[np.ix_(self.owners, self.owners)] > 0
-        self.first, self.second = np.nonzero(is_margin & is_seen & np.outer(varies, varies))  # equal for one
+        is_seen = (margins.counts > 0)[np.ix_(self.owners, self.owners)]
+        is_used = is_margin & is_seen & np.outer(varies, varies)
+        self.size = int(np.count_nonzero(is_used))
+        self.first, self.second = np.nonzero(is_used & (self.size <= MAX_MARGINS))  # equal for a single step
         self.items = self.owners[self.first], self.owners[self.second]
 
     def __call__(self, fit: Fit) -> M2:
@@ -58,7 +61,7 @@ class M2Test:
         return M2(statistic, df, float(special.chdtrc(shape, statistic * shape / df)), rmsea)
 
     def _obstacle(self, fit: Fit) -> Finding | None:
-        size, forms = len(self.first), len(self.margins.forms)
+        size, forms = self.size, len(self.margins.forms)
         if size <= fit.n_parameters:
             return reason("statistics.few_margins", margins=size, parameters=fit.n_parameters)
         if size > MAX_MARGINS:
@@ -148,7 +151,7 @@ class M2Test:
     @cached_property
     def _overlap(self) -> FloatArray:
         """Turns one student's covariances into those of margins that different students contribute to."""
-        margins, size = self.margins, len(self.first)
+        margins, size = self.margins, self.size
         overlap = np.zeros((size, size))
         for rows in row_blocks(len(margins.forms), size):
             seen = margins.forms[rows][:, self.items[0]] & margins.forms[rows][:, self.items[1]]

@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cdm_engine.arrays import BoolArray, FloatArray, crossed, ratio
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray, crossed, ratio
+from cdm_engine.findings import reason
+from cdm_engine.inference.pairs import CONSTANT, observed_correlations
 from cdm_engine.inference.survey import Sampling
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns
 
 MOST_CLUSTERS = 200  # more would hardly sharpen a design effect
-CONSTANT = 1e-12  # a variance below this is rounding
+FEWEST_STUDENTS = 4  # of a pair: Fisher's z has variance 1 / (students - 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +34,7 @@ class Margins:
     counts: FloatArray  # students
     weights: FloatArray
     squares: FloatArray  # of the weights
-    right: FloatArray  # (steps, items) the weight of those who passed the step
-    both: FloatArray  # (steps, steps) the weight of those who passed both
+    kish: FloatArray  # the number of unweighted students that would be as precise, were they independent
     forms: BoolArray  # (forms, items): each set of items that somebody answered
     form_squares: FloatArray  # (forms,) of the weights
 
@@ -45,13 +46,14 @@ class Margins:
             np.bincount(form, each).astype(float)
             for each in (patterns.counts, patterns.weights, sampling.squares)
         ]
-        is_right = patterns.item_steps.attained(patterns.answers)
+        given = forms[:, :1] if forms.all() else forms  # one number then stands for every pair
         with single_threaded_blas():
-            counts, weights, squared = (crossed(forms, each, forms) for each in per_form)
-            right = crossed(is_right, patterns.weights, patterns.answers >= 0)
-            both = crossed(is_right, patterns.weights, is_right)
-        clusters = sampling.merged(MOST_CLUSTERS)
-        return cls(patterns, clusters, counts, weights, squared, right, both, forms, per_form[2])
+            counts, weights, squares = (crossed(given, each, given) for each in per_form)
+        by_pair = counts, weights, squares, ratio(weights**2, squares, 0)
+        counts, weights, squares, kish = (np.broadcast_to(each, (forms.shape[1],) * 2) for each in by_pair)
+        return cls(
+            patterns, sampling.merged(MOST_CLUSTERS), counts, weights, squares, kish, forms, per_form[2]
+        )
 
     def by_cluster(self) -> Iterator[tuple[FloatArray, NDArray[np.int8]]]:
         """Each cluster's rows: their weights and their answers."""
@@ -60,13 +62,20 @@ class Margins:
             yield self.clusters.data[start:end], answers
 
     @cached_property
-    def kish(self) -> FloatArray:
-        """The number of unweighted students that would be as precise, were they independent."""
-        return ratio(self.weights**2, self.squares, 0)
+    def right(self) -> FloatArray:
+        """(steps, items): the weight of those who passed the step."""
+        answers = self.patterns.answers
+        return crossed(self.patterns.item_steps.attained(answers), self.patterns.weights, answers >= 0)
+
+    @cached_property
+    def both(self) -> FloatArray:
+        """(steps, steps): the weight of those who passed both."""
+        is_right = self.patterns.item_steps.attained(self.patterns.answers)
+        return crossed(is_right, self.patterns.weights, is_right)
 
     @cached_property
     def effective(self) -> FloatArray:
-        """The same, less what clusters cost the mean pair's covariance."""
+        """Kish's number, less what clusters cost the mean pair's covariance."""
         if (count := self.clusters.shape[0]) == 0:
             return self.kish
         means, is_pair = np.diag(self.means), ~np.eye(len(self.means), dtype=bool) & (self.weights > 0)
@@ -92,16 +101,34 @@ class Margins:
     def products(self) -> FloatArray:
         return ratio(self.patterns.item_steps.per_pair(self.both), self.weights)
 
-    @cached_property
-    def covariances(self) -> FloatArray:
-        return self.products - self.means * self.means.T
-
-    @cached_property
+    @property
     def correlations(self) -> FloatArray:
         """NaN also where one of the two items does not vary."""
-        variances = ratio(self.patterns.item_steps.squares(self.right), self.weights) - self.means**2
-        spread = np.sqrt(np.where(variances > CONSTANT, variances, 0))
-        return ratio(self.covariances, spread * spread.T).clip(-1, 1)
+        with single_threaded_blas():
+            return observed_correlations(self.patterns)[0]
+
+    @cached_property
+    def pairs(self) -> "Pairs":
+        is_pair = ~np.tri(len(self.counts), dtype=bool)
+        observed, students = self.correlations[is_pair], self.counts[is_pair].round().astype(np.int32)
+        reasons = np.full(len(observed), None)
+        reasons[np.isnan(observed)] = reason("statistics.constant_pair")
+        reasons[is_rare := self.kish[is_pair] < FEWEST_STUDENTS - 1e-9] = reason("statistics.rare_pair")
+        reasons[students == 0] = reason("statistics.unseen_pair")
+        observed[is_rare] = np.nan
+        first, second = (each.astype(np.int32) for each in is_pair.nonzero())
+        return Pairs(first, second, students, observed, reasons)
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """One entry per pair of items."""
+
+    first: IntArray
+    second: IntArray
+    students: IntArray
+    observed: FloatArray  # correlation; NaN where there is a reason
+    reason: NDArray[np.object_]  # a Finding or None
 
 
 def _forms(answered: BoolArray) -> tuple[BoolArray, np.typing.NDArray[np.intp]]:

@@ -1,36 +1,30 @@
 """Where a model and the responses disagree: by pair of items, and by item."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
-from cdm_engine.findings import reason
+from cdm_engine.arrays import BoolArray, FloatArray, ratio
+from cdm_engine.inference.pairs import implied_correlations
 from cdm_engine.inference.scores import aligned
 from cdm_engine.kernel.estep import Expectation, expect
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
-from cdm_engine.statistics.margins import Margins
-from cdm_engine.steps import ItemSteps
+from cdm_engine.statistics.margins import Margins, Pairs
 
 MISFIT = 0.05  # an SRMSR or an RMSEA above this is more than a close fit has
 SIGNIFICANT = 0.05
-FEWEST_STUDENTS = 4  # Fisher's z has variance 1 / (students - 3)
 
 
 @dataclass(frozen=True, eq=False)
-class PairResiduals:
-    """One entry per pair of items. Where `reason` is not None, all that needs `observed` is NaN."""
+class PairResiduals(Pairs):
+    """Where `reason` is not None, all that needs `observed` is NaN."""
 
-    first: IntArray
-    second: IntArray
-    students: IntArray
-    observed: FloatArray  # correlation
     expected: FloatArray
     z: FloatArray
     adjusted_p: FloatArray  # by Holm's method, over all pairs
-    reason: np.typing.NDArray[np.object_]  # a Finding or None
     srmsr: float | None
     chance_srmsr: float | None  # about what sampling error alone gives
 
@@ -55,23 +49,17 @@ def is_misfit(rmsea: float, chance: float) -> bool:
 
 
 def pair_residuals(margins: Margins, fit: Fit) -> PairResiduals:
-    pairs = first, second = np.triu_indices(len(margins.counts), 1)
-    reasons = _reasons(margins)[pairs]
-    is_known = ~reasons.astype(bool)
-    observed = np.where(is_known, margins.correlations[pairs], np.nan)
-    expected, effective = (
-        implied_correlations(fit.item_steps, fit.success, fit.shares)[pairs],
-        margins.effective[pairs],
+    pairs, is_pair = margins.pairs, ~np.tri(len(margins.counts), dtype=bool)
+    expected = implied_correlations(fit.item_steps, fit.success, fit.shares)[is_pair]
+    effective, is_known = margins.effective[is_pair], ~np.isnan(pairs.observed)
+    srmsr = chance = None
+    if is_known.any():
+        srmsr = math.sqrt(np.mean((pairs.observed - expected) ** 2, where=is_known))
+        chance = math.sqrt(np.mean(1 / effective[is_known]))
+    z = (_fisher(pairs.observed) - _fisher(expected)) * np.sqrt(np.maximum(effective - 3, 0))
+    return PairResiduals(
+        **vars(pairs), expected=expected, z=z, adjusted_p=_holm(z), srmsr=srmsr, chance_srmsr=chance
     )
-    z = (_fisher(observed) - _fisher(expected)) * np.sqrt(np.maximum(effective - 3, 0))
-    adjusted = np.full(len(z), np.nan)
-    adjusted[is_known] = _holm(2 * special.ndtr(-np.abs(z[is_known])))
-    srmsr, chance = (
-        float(np.sqrt(each[is_known].mean())) if is_known.any() else None
-        for each in ((observed - expected) ** 2, ratio(np.ones(len(z)), effective))
-    )
-    students = margins.counts[pairs].round().astype(int)
-    return PairResiduals(first, second, students, observed, expected, z, adjusted, reasons, srmsr, chance)
 
 
 def item_fit(patterns: Patterns, fit: Fit, margins: Margins) -> ItemFit:
@@ -96,29 +84,19 @@ def chance_squares(counts: Expectation, fit: Fit, margins: Margins) -> FloatArra
     return chance
 
 
-def _reasons(margins: Margins) -> np.typing.NDArray[np.object_]:
-    reasons = np.full(margins.counts.shape, None)
-    reasons[np.isnan(margins.correlations)] = reason("statistics.constant_pair")
-    reasons[margins.kish < FEWEST_STUDENTS - 1e-9] = reason("statistics.rare_pair")
-    reasons[margins.counts == 0] = reason("statistics.unseen_pair")
-    return reasons
-
-
-def implied_correlations(steps: ItemSteps, success: FloatArray, shares: FloatArray) -> FloatArray:
-    at_least = steps.at_least(success)
-    expected = steps.per_item(at_least)  # (items, states) category
-    means = expected @ shares
-    centred = (expected - means[:, None]) / np.sqrt(steps.squares(at_least) @ shares - means**2)[:, None]
-    correlations: FloatArray = (centred * shares) @ centred.T
-    return correlations
-
-
 def _fisher(correlation: FloatArray) -> FloatArray:
-    z: FloatArray = np.arctanh(correlation.clip(-0.9999, 0.9999))
-    return z
+    z: FloatArray = correlation.clip(-0.9999, 0.9999)
+    return np.arctanh(z, out=z)
 
 
-def _holm(p_values: FloatArray) -> FloatArray:
-    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return adjusted.clip(max=1)
+def _holm(z: FloatArray) -> FloatArray:
+    """Two-sided. Of n tests, those with p over 2 / n are adjusted to 1 if they are the majority."""
+    adjusted = np.where(np.isnan(z), np.nan, 1.0)
+    n = int(np.count_nonzero(adjusted == 1))
+    least = -special.ndtri(min(1 / max(n, 1), 0.5))
+    own = np.flatnonzero(np.abs(z) >= least)
+    own = own if 2 * len(own) <= n else np.flatnonzero(adjusted == 1)
+    own = own[np.argsort(-np.abs(z[own]))]
+    p_values = 2 * special.ndtr(-np.abs(z[own]))
+    adjusted[own] = np.maximum.accumulate(p_values * (n - np.arange(len(own)))).clip(max=1)
+    return adjusted

@@ -12,14 +12,15 @@ from cdm_engine.arrays import BoolArray, FloatArray, ratio
 from cdm_engine.findings import Finding, reason
 from cdm_engine.inference.scores import aligned
 from cdm_engine.kernel.estep import expect
-from cdm_engine.models import ItemModel
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
+from cdm_engine.states import combinations_held
 from cdm_engine.statistics.margins import Margins
 from cdm_engine.statistics.residuals import chance_squares, is_misfit
 
 EXHAUSTIVE = 1000  # every row of one size is tried, up to this many: always, with up to 12 attributes
 FLAT = 1e-8  # a variance of success over states that leaves nothing to account for
+EMPTY = 1e-6  # of the students, at most, are in the states that are left out as empty
 
 Row = tuple[int, ...]  # required attributes, by position
 
@@ -64,7 +65,6 @@ class _Spread:
 
     def __init__(self, patterns: Patterns, fit: Fit, margins: Margins) -> None:
         counts, steps = expect(aligned(patterns, fit), fit.success, fit.shares), fit.item_steps
-        self.states = fit.states
         self.firsts = np.flatnonzero(
             [step == 1 or item in fit.qmatrix.by_step for item, step in steps.labels]
         )
@@ -75,14 +75,18 @@ class _Spread:
         self.total = self._summed(np.vecdot(centred**2, shares)) / self._sizes
         reached = self._summed(counts.reached.sum(axis=1))
         self.chance = np.sqrt(ratio(self._summed(chance_squares(counts, fit, margins)), reached, np.inf))
-        self._weighted, self._shares = (np.ascontiguousarray(each.T) for each in (centred * shares, shares))
+        is_held = counts.students > EMPTY * counts.students.mean()
+        self.states, self._found = fit.states[is_held], dict[Row, FloatArray]()
+        self._weighted, self._shares = (each.T[is_held] for each in (centred * shares, shares))
 
     def pvaf(self, row: Row) -> FloatArray:
         """(items,) if every item required these attributes."""
-        group = ItemModel.of("GDINA", _required(row, self.states), self.states).of_state
-        members = sparse.csc_array((np.ones(len(group)), group, np.arange(len(group) + 1)))
-        variance = ratio((members @ self._weighted) ** 2, members @ self._shares, 0).sum(axis=0)
-        return ratio(self._summed(variance) / self._sizes, self.total, 0).clip(max=1)
+        if row not in self._found:
+            group = combinations_held(self.states[:, row])
+            members = sparse.csc_array((np.ones(len(group)), group, np.arange(len(group) + 1)))
+            variance = ratio((members @ self._weighted) ** 2, members @ self._shares, 0).sum(axis=0)
+            self._found[row] = ratio(self._summed(variance) / self._sizes, self.total, 0).clip(max=1)
+        return self._found[row]
 
     def _summed(self, per_step: FloatArray) -> FloatArray:
         return np.asarray(np.add.reduceat(per_step, self.firsts))
@@ -129,9 +133,3 @@ def _with_listed_prerequisites(row: Row, stated: Row, states: BoolArray) -> Row:
     """Under a hierarchy, a row may list what its other attributes imply, or leave that unsaid."""
     implied = np.asarray(states[states[:, row].all(axis=1)].all(axis=0))
     return tuple(sorted({*row, *(k for k in stated if implied[k])}))
-
-
-def _required(row: Row, states: BoolArray) -> BoolArray:
-    required = np.zeros(states.shape[1], dtype=bool)
-    required[list(row)] = True
-    return required

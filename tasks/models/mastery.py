@@ -5,7 +5,6 @@ from typing import Annotated
 import numpy as np
 import polars as pl
 
-import cdm_engine
 from cdm_engine.classification import state_means
 from cdm_engine.findings import warning
 from cdm_engine.states import state_labels
@@ -19,8 +18,8 @@ from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE, STATE_
 
 @step("Counting the students in each state", STATE_COUNTS)
 def count_states(marks: CohortMarks, patterns: Pooled, posterior: Diagnosis, ability: AbilityFit) -> Outputs:
-    state, theta = cdm_engine.classify(patterns, posterior).state, ability.abilities(patterns).theta
-    expected, mean_theta = state_means(patterns, posterior, theta)
+    theta = ability.abilities(patterns).theta
+    expected, mean_theta, state = state_means(patterns, posterior, theta)
     students, weight, theta_sum = (
         np.bincount(state, each, len(expected))
         for each in (marks.students, marks.weights, marks.weights * theta)

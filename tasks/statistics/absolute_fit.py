@@ -1,8 +1,9 @@
 """How well each candidate, and the fit that diagnoses students, reproduces the responses."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
+import numpy as np
 import polars as pl
 
 from cdm_engine.findings import reason
@@ -17,6 +18,8 @@ from tasks.statistics.assessment import ObservedMargins
 from warehouse.schema.models import MODEL_FITS
 from warehouse.schema.statistics import ABSOLUTE_FIT, ITEM_FIT, ITEM_PAIRS, MOST_ITEMS_FOR_ALL_PAIRS
 
+PAIRS_AT_A_TIME = 250_000
+
 
 @step("Measuring each model's fit", ABSOLUTE_FIT, ITEM_FIT, ITEM_PAIRS)
 def measure_fit(
@@ -28,25 +31,23 @@ def measure_fit(
     progress: Progress,
 ) -> Outputs:
     test, items = M2Test(margins), patterns.items
-    summaries, item_rows, pair_rows = [], [], []
-    for model, fit in (
-        {name: candidates[name] for name in listed["model"]} | {"diagnostic": diagnostic}
-    ).items():
+    fits = {name: candidates[name] for name in listed["model"]} | {"diagnostic": diagnostic}
+    summaries, item_rows, kept = [], [], {}
+    for model, fit in fits.items():
         progress()
-        m2, pairs, by_item = test(fit), pair_residuals(margins, fit), item_fit(patterns, fit, margins)
-        summaries.append({"model": model} | _summary(m2, pairs, by_item))
+        m2, kept[model], by_item = test(fit), pair_residuals(margins, fit), item_fit(patterns, fit, margins)
+        summaries.append({"model": model} | _summary(m2, kept[model], by_item))
         item_rows.append(pl.DataFrame({"model": model, "item": items} | vars(by_item)))
-        if fit is diagnostic or len(items) <= MOST_ITEMS_FOR_ALL_PAIRS:
-            pair_rows.append(_pair_rows(items, pairs).with_columns(model=pl.lit(model)))
         if fit is diagnostic:
-            yield from (
-                *model_findings(m2, pairs),
-                *pair_findings(items, pairs),
-                *item_findings(items, by_item),
-            )
+            yield from model_findings(m2, kept[model])
+            yield from pair_findings(items, kept[model])
+            yield from item_findings(items, by_item)
+        elif len(items) > MOST_ITEMS_FOR_ALL_PAIRS:
+            del kept[model]
     yield ABSOLUTE_FIT, summaries
     yield ITEM_FIT, pl.concat(item_rows)
-    yield ITEM_PAIRS, pl.concat(pair_rows)
+    starts = range(0, len(margins.pairs.first), PAIRS_AT_A_TIME)
+    yield ITEM_PAIRS, (_pair_rows(items, kept, slice(start, start + PAIRS_AT_A_TIME)) for start in starts)
 
 
 def _summary(m2: M2, pairs: PairResiduals, by_item: ItemFit) -> dict[str, object]:
@@ -63,11 +64,19 @@ def _summary(m2: M2, pairs: PairResiduals, by_item: ItemFit) -> dict[str, object
     }
 
 
-def _pair_rows(items: Sequence[str], pairs: PairResiduals) -> pl.DataFrame:
-    numbers = ("students", "observed", "expected", "residual", "z", "adjusted_p")
-    names = {
-        "item": pl.Series(items).gather(pairs.first),
-        "other_item": pl.Series(items).gather(pairs.second),
-        "reason": coded_column(pairs.reason),
-    }
-    return pl.DataFrame(names | {name: getattr(pairs, name) for name in numbers}, nan_to_null=True)
+def _pair_rows(items: Sequence[str], by_model: Mapping[str, PairResiduals], rows: slice) -> pl.DataFrame:
+    frames, numbers = [], ("students", "observed", "expected", "z", "adjusted_p")
+    for model, pairs in by_model.items():
+        unknown = np.flatnonzero(np.isnan(pairs.observed[rows]))
+        frame = pl.DataFrame({name: getattr(pairs, name)[rows] for name in numbers}, nan_to_null=True)
+        reasons = pl.repeat(None, len(frame), dtype=pl.String, eager=True)
+        frames.append(
+            frame.with_columns(
+                model=pl.lit(model),
+                item=pl.Series(items).gather(pairs.first[rows]),
+                other_item=pl.Series(items).gather(pairs.second[rows]),
+                residual=pl.col("observed") - pl.col("expected"),
+                reason=reasons.scatter(unknown, coded_column(pairs.reason[rows][unknown])),
+            )
+        )
+    return pl.concat(frames)

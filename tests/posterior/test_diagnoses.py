@@ -115,7 +115,7 @@ def test_a_posterior_of_one_draw_classifies_by_bayes_rule_under_its_fit(exam):
 def test_the_seed_decides_the_draws_and_the_threads_do_not(monkeypatch):
     truth = random_truth(np.vstack([np.eye(2)] * 8))
     responses = simulate(truth, 200).responses
-    monkeypatch.setattr("cdm_engine.kernel.estep._pieces", lambda *_: 2)
+    monkeypatch.setattr("cdm_engine.kernel.layout.worthwhile_pieces", lambda *_: 2)
 
     def drawn(threads, seed):
         monkeypatch.setenv("COGPATH_THREADS", threads)

@@ -48,14 +48,19 @@ class Chain:
 
     def sample(self, steps: int) -> None:
         """A tenth of the steps anneal, a fifth tune, and the rest are left in `positions`."""
-        students, self.planned = self.likelihood.effective_students, steps
-        stages = math.ceil(math.log(max(students / FIRST_STUDENTS, GROWTH), GROWTH))
-        for stage in range(stages, 0, -1):
-            self._tune(GROWTH**-stage, 1, max(25, steps // 10 // stages), ANNEALING_FRICTION)
-        self._tune(1, 1, steps // 12, ANNEALING_FRICTION)
+        self.planned = steps
+        self.anneal(steps // 10, steps // 12)
         self._tune(1, 3, steps // 12, FRICTION)
         self._sampler = self._tune(1, 5, steps // 25, FRICTION)
         self.positions = self._sampler.run(steps * 7 // 10)
+
+    def anneal(self, rising: int, settling: int) -> None:
+        """So many steps while the power rises, and once it is 1. The latter are left in `positions`."""
+        students = self.likelihood.effective_students
+        stages = math.ceil(math.log(max(students / FIRST_STUDENTS, GROWTH), GROWTH))
+        for stage in range(stages, 0, -1):
+            self._tune(GROWTH**-stage, 1, max(25, rising // stages), ANNEALING_FRICTION)
+        self._tune(1, 1, settling, ANNEALING_FRICTION)
 
     def extend(self, steps: int) -> None:
         self.planned = self.evaluations + steps
@@ -70,7 +75,9 @@ class Chain:
         positions = self.positions[np.linspace(last, last // 4, count).astype(int)]
         likelihood, size = self.likelihood, positions.shape[1]
         information = likelihood.sparse_information if self.is_sparse else likelihood.information
-        students = max(FEWEST_SIMULATED, 2 * (size - likelihood.cut if self.is_sparse else size))
+        students = max(FEWEST_SIMULATED, 2 * size)
+        if self.is_sparse:  # a diagonal needs few
+            students = max(FEWEST_SIMULATED // 4, 2 * (size - likelihood.cut))
         return positions, [information(self.prior.split(each)[0], students, self.rng) for each in positions]
 
     def _tune(self, power: float, places: int, steps: int, friction: float) -> Langevin:

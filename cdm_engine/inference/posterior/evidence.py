@@ -14,12 +14,7 @@ from cdm_engine.inference.posterior.chain import Chain
 from cdm_engine.inference.posterior.correlations import attribute_correlations
 from cdm_engine.inference.posterior.draws import Posterior
 from cdm_engine.inference.posterior.likelihood import Likelihood, calibrating, kish_power
-from cdm_engine.inference.posterior.permutation import (
-    PERMUTATIONS,
-    implied_correlations,
-    mantel_test,
-    observed_correlations,
-)
+from cdm_engine.inference.posterior.permutation import PERMUTATIONS, mantel_test, weighted_residuals
 from cdm_engine.inference.survey import Sampling
 from cdm_engine.kernel.averaging import Draws, map_log_likelihoods
 from cdm_engine.kernel.threads import single_threaded_blas
@@ -68,14 +63,9 @@ def skill_evidence(
     with single_threaded_blas():
         rival = Likelihood(calibrating(patterns, rng), curves, AbilityShares(), power)
         ability = _ability_draws(Chain(rival, rng, progress), len(posterior.scoring_draws))
-        observed, pairs = observed_correlations(patterns)
-        roots, residuals = (
-            np.sqrt(power * pairs),
-            observed - implied_correlations(patterns.item_steps, ability),
-        )
-        p_value, by_attribute = mantel_test(roots * residuals, fit.qmatrix.entries, rng)
+        residuals, association = weighted_residuals(patterns, ability, power)
+        p_value, by_attribute = mantel_test(residuals, fit.qmatrix.entries, rng)
         p_value = None if p_value is None else max(p_value, least_p)
-        association = float((roots * observed).sum() / math.sqrt(2 * np.count_nonzero(roots) or 1))
         of_skills, of_ability, error = _compared(patterns, sampling, posterior.draws_for(patterns), ability)
         correlations = attribute_correlations(fit.states, fit.shares)
     shown = _shown(p_value, association, (of_skills - of_ability) / (error + 1e-12), len(correlations))

@@ -1,19 +1,21 @@
 """How long a diagnostic model's chain runs, and on which terms. Size alone decides, and never the clock."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.inference.posterior.chain import Chain
 from cdm_engine.inference.posterior.draws import effective_draws
+from cdm_engine.inference.posterior.likelihood import calibrating
 from cdm_engine.inference.posterior.shares import LogLinear, OneTrait, Shares
 from cdm_engine.results import Fit
 
-WORK = 7e10  # of a chain, in rows x states of 20 items: about 12 s
+WORK = 7e10  # of a chain, in rows x states of 20 items
 TABLE_ROWS = 3000  # what an E-step costs beside its rows
 FEWEST_STEPS = 800
-PILOT_STEPS = 150
+PILOT_STEPS, PILOT_STUDENTS = 120, 5000
 FREEING_STEPS = 4  # of EM on the pilot's shares: enough for a state that the answers show, and no other
 LONGEST = 5  # times the steps that a chain first takes
 ENOUGH_EFFECTIVE = 30
@@ -55,12 +57,13 @@ def _singled_out(states: BoolArray, new_chain: Callable[[Shares], Chain]) -> Int
     if len(states) <= MOST_SINGLED_OUT:
         return np.arange(len(states))
     pilot = new_chain(LogLinear(states, np.arange(0)))
-    pilot.sample(PILOT_STEPS)
     likelihood = pilot.likelihood
-    cells, shares = (
-        np.mean(each, axis=0)
-        for each in zip(*map(likelihood.parameters, pilot.coefficients(16)), strict=True)
+    pilot.likelihood = replace(
+        likelihood, patterns=calibrating(likelihood.patterns, pilot.rng, PILOT_STUDENTS)
     )
+    pilot.anneal(0, PILOT_STEPS)
+    settled = map(likelihood.parameters, pilot.coefficients(24)[8:])
+    cells, shares = (np.mean(each, axis=0) for each in zip(*settled, strict=True))
     shares = 0.9 * shares + 0.1 / len(states)
     for _ in range(FREEING_STEPS):
         students = likelihood.power * likelihood.estep(cells, shares).students

@@ -12,13 +12,13 @@ from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.inference.posterior.prior import Pull, Term
 from cdm_engine.inference.posterior.shares import Shares
 from cdm_engine.inference.survey import Sampling
-from cdm_engine.kernel.averaging import POSTERIOR_CELLS
 from cdm_engine.kernel.coding import MISSING
 from cdm_engine.kernel.estep import Dependence, EStep
 from cdm_engine.patterns import Patterns
 
 MOST_STUDENTS = 500_000  # of a larger cohort, a random sample of about this many calibrates
 LOT = 50  # simulated students whose scores are held at once, on a very long test
+TILE = 256  # states whose posteriors are held at once
 
 
 def kish_power(patterns: Patterns, sampling: Sampling) -> float:
@@ -26,11 +26,11 @@ def kish_power(patterns: Patterns, sampling: Sampling) -> float:
     return float(patterns.weights.sum() / sampling.squares.sum())
 
 
-def calibrating(patterns: Patterns, rng: np.random.Generator) -> Patterns:
-    """All the students, or of a very large cohort a random sample."""
-    if patterns.n_students <= MOST_STUDENTS:
+def calibrating(patterns: Patterns, rng: np.random.Generator, most: int | None = None) -> Patterns:
+    """All the students, or of a larger cohort a random sample of about `most`."""
+    if patterns.n_students <= (most := most or MOST_STUDENTS):
         return patterns
-    chance = MOST_STUDENTS / patterns.n_students
+    chance = most / patterns.n_students
     return patterns.recount(rng.binomial(patterns.counts.round().astype(int), chance).astype(float))
 
 
@@ -113,11 +113,10 @@ class Likelihood:
         state = np.searchsorted(np.cumsum(chance)[:-1], (np.arange(students) + rng.random()) / students)
         success, step = values[self.items.cells], self.items.step
         outcomes = self._simulate(success[:, state].T, rng)
-        targets = np.hstack([self._members, slopes - shares @ slopes], dtype=np.float32)
-        means = _posterior_means(outcomes, success, shares, targets)
+        in_cells, in_shares = _posterior_means(outcomes, state, (success, shares), self._members, slopes)
         passed, failed = outcomes[:, step] == 1, outcomes[:, step] == 0
-        in_cells = means[:, : len(values)] * (passed / values - failed / (1 - values))
-        scores = np.hstack([pull(in_cells), means[:, len(values) :]])
+        in_items = pull(in_cells * (passed / values - failed / (1 - values)))
+        scores = np.hstack([in_items, in_shares - shares @ slopes])
         weights = shares[state] / chance[state] * self.effective_students / students
         scores *= np.sqrt(weights)[:, None]
         return scores
@@ -138,19 +137,23 @@ class Likelihood:
 
 
 def _posterior_means(
-    outcomes: NDArray[np.int8], success: FloatArray, shares: FloatArray, targets: NDArray[np.float32]
-) -> NDArray[Any]:
-    """(students, columns of `targets`). Single precision will do for a curvature, and is twice as fast."""
-    logarithms = np.log(np.vstack([success, 1 - success, shares]), dtype=np.float32)
+    outcomes: NDArray[np.int8], state: IntArray, model: tuple[FloatArray, FloatArray], *targets: NDArray[Any]
+) -> list[NDArray[np.float32]]:
+    """Of each (states, columns) target, for students who were drawn in this `state`.
+
+    Single precision will do for a curvature. A student's own state scales their posterior, so that a few
+    states at a time can be taken, in the cache.
+    """
+    success, shares = model
+    logarithms = np.log(np.vstack([success, 1 - success, shares]).T, dtype=np.float32)
     marks = np.hstack([outcomes == 1, outcomes == 0, np.ones((len(outcomes), 1))], dtype=np.float32)
-
-    def means(piece: NDArray[np.float32]) -> NDArray[Any]:
-        joint = piece @ logarithms
-        joint = np.exp(
-            np.maximum(joint - joint.max(axis=1, keepdims=True), -30)
-        )  # subnormal numbers are slow
-        return np.asarray(joint @ targets / joint.sum(axis=1, keepdims=True))
-
-    return np.vstack(
-        [*map(means, np.array_split(marks, 1 + len(marks) * len(shares) // (4 * POSTERIOR_CELLS)))]
-    )
+    own, total = np.vecdot(marks, logarithms[state])[:, None], np.zeros((len(marks), 1), np.float32)
+    sums = [np.zeros((len(marks), each.shape[1]), np.float32) for each in targets]
+    for first in range(0, len(shares), TILE):
+        joint = marks @ logarithms[first : first + TILE].T
+        joint -= own
+        np.exp(joint.clip(-30, 60, out=joint), out=joint)  # subnormal numbers are slow
+        total += joint.sum(axis=1, keepdims=True)
+        for each, target in zip(sums, targets, strict=True):
+            each += joint @ target[first : first + TILE].astype(np.float32, copy=False)
+    return [each / total for each in sums]

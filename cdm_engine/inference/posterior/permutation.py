@@ -5,40 +5,32 @@ pairs of items, of that residual correlation, times the root of their students, 
 their rows of the Q-matrix.
 """
 
+import math
+
 import numpy as np
 
-from cdm_engine.arrays import BoolArray, FloatArray, ratio, row_blocks
+from cdm_engine.arrays import BoolArray, FloatArray, row_blocks
+from cdm_engine.inference.pairs import loadings, observed_correlations
 from cdm_engine.kernel.averaging import Draws
-from cdm_engine.kernel.coding import MISSING
 from cdm_engine.patterns import Patterns
-from cdm_engine.steps import ItemSteps
 
 PERMUTATIONS = 1999
 
 
-def observed_correlations(patterns: Patterns) -> tuple[FloatArray, FloatArray]:
-    """(items, items) twice: among the students who answered both; and those students, if both items vary."""
-    sums = np.zeros((4, len(patterns.items), len(patterns.items)))
-    for rows in row_blocks(*patterns.answers.shape):
-        answers, weights = patterns.answers[rows], patterns.weights[rows]
-        given, x = (answers != MISSING).astype(float), answers.clip(0).astype(float)
-        sums += [(a.T * weights) @ b for a, b in ((given, given), (x, given), (x * x, given), (x, x))]
-    mean, square, product = ratio(sums[1:], sums[0], 0)
-    variance = (square - mean**2).clip(0)
-    scale = np.sqrt(variance * variance.T) - 1e-9
-    return ratio(product - mean * mean.T, scale, 0), sums[0] * (scale > 0) * (1 - np.eye(len(scale)))
-
-
-def implied_correlations(steps: ItemSteps, draws: Draws) -> FloatArray:
-    """(items, items) under the model, off the diagonal."""
-    total = np.zeros((len(steps.items),) * 2)
-    for probabilities, shares in zip(draws.probabilities, draws.shares, strict=True):
-        at_least = steps.at_least(probabilities[draws.cells])
-        expected = steps.per_item(at_least)
-        mean, square = expected @ shares, steps.per_item((2 * steps.numbers - 1) * (at_least @ shares))
-        standard = (expected - mean[:, None]) / np.sqrt(square - mean**2)[:, None]
-        total += (standard * shares) @ standard.T
-    return total / len(draws.shares)
+def weighted_residuals(patterns: Patterns, ability: Draws, power: float) -> tuple[FloatArray, float]:
+    """(items, items), 0 where unknown; and the items' mean correlation, in standard errors from none."""
+    residuals, weights = observed_correlations(patterns)
+    np.fill_diagonal(residuals, np.nan)
+    roots = np.sqrt(power * weights)
+    roots[np.isnan(residuals)] = 0
+    association = np.vdot(roots, np.nan_to_num(residuals, copy=False)) / math.sqrt(
+        2 * np.count_nonzero(roots) or 1
+    )
+    draws = zip(ability.probabilities, ability.shares, strict=True)
+    every = np.hstack([loadings(patterns.item_steps, each[ability.cells], shares) for each, shares in draws])
+    for rows in row_blocks(*residuals.shape):
+        residuals[rows] = roots[rows] * (residuals[rows] - every[rows] @ every.T / len(ability.shares))
+    return residuals, float(association)
 
 
 def mantel_test(
@@ -48,7 +40,8 @@ def mantel_test(
     directions = entries / np.linalg.norm(entries, axis=1, keepdims=True)
     orders = rng.permuted(np.tile(np.arange(len(entries)), (PERMUTATIONS + 1, 1)), axis=1)
     orders[0].sort()
-    parts = np.column_stack([np.vecdot(each[orders] @ residuals, each[orders]) for each in directions.T])
+    shuffled = (each[orders] for each in directions.T)
+    parts = np.column_stack([np.vecdot(each @ residuals, each) for each in shuffled])
     statistics = np.column_stack([parts.sum(axis=1), parts])
     p_values = (statistics >= statistics[0] - 1e-9).mean(axis=0)
     is_testable = (entries.sum(axis=0) > 1) & ~entries.all(axis=0)

@@ -42,10 +42,11 @@ typedef struct {
 
 typedef struct {
     Goal goal;
+    int is_long; /* slower, and in one level, but safe from underflow */
     size_t n_levels;
     Level levels[MAX_LEVELS]; /* the first one's parent is the prior, and the last one's nodes are the rows */
     const double *success;    /* (octets, OCTET) the chance of passing a step once it is reached */
-    double *exponents;        /* out (rows,): a row's likelihood is 2^exponent / its message */
+    double *exponents;        /* out (rows,) if is_long: a row's likelihood is 2^exponent / its message */
     double *failed, *passed;  /* for COUNTS, added to; shaped as `success` */
     double *posterior;        /* for POSTERIORS, added to: (rows, states) */
     void *tables;             /* 2 * n_entries tiles of any level */
@@ -53,7 +54,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    bool (*sweep)(const Sweep *); /* false if a row underflows, which it cannot in a single level */
+    bool (*sweep)(const Sweep *); /* false if a row underflows */
 } Path;
 
 /* Fills `paths` with what this processor can run, slowest first, and returns their number. */

@@ -171,7 +171,7 @@ INLINE bool NAME(attempt)(const Sweep *s, bool is_long) {
     const Level *last = s->levels + s->n_levels - 1, *l = s->levels;
     double *marginal = last->nodes.likelihood;
     int underflows = 0;
-    for (size_t row = 0; row < last->n_nodes; row++) s->exponents[row] = is_long ? -0x1p62 : 0;
+    for (size_t row = 0; is_long && row < last->n_nodes; row++) s->exponents[row] = -0x1p62;
     if (is_long) NAME(pass)(s, last, (Visit){EXPONENTS, true, true});
     else for (; l < last; l++) NAME(pass)(s, l, (Visit){MARGINALS, false, false});
     NAME(pass)(s, last, (Visit){MARGINALS, true, is_long});
@@ -186,7 +186,7 @@ INLINE bool NAME(attempt)(const Sweep *s, bool is_long) {
 }
 
 static TARGET bool NAME(sweep)(const Sweep *s) {
-    return NAME(attempt)(s, false) || (s->n_levels == 1 && NAME(attempt)(s, true));
+    return s->is_long ? NAME(attempt)(s, true) : NAME(attempt)(s, false);
 }
 
 #undef NAME

@@ -60,6 +60,7 @@ static bool describe_level(Level *l, const Py_buffer *b, size_t n_parents) {
 static bool describe(Sweep *s, const Py_buffer *b) {
     Level *first = s->levels, *last = first + s->n_levels - 1;
     size_t octets = 0;
+    if (s->is_long && last > first) return false;
     for (Level *l = first; l <= last; l++) {
         if (!describe_level(l, b + OF_A_SWEEP + (l - first) * OF_A_LEVEL, l > first ? l[-1].n_nodes : 1)) return false;
         if (l > first && l[-1].width % (l[-1].width_below = l->width)) return false;
@@ -111,7 +112,7 @@ static PyObject *sweep(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *levels;
     Sweep s = {0};
     bool is_done = false;
-    if (!PyArg_ParseTuple(args, "nnO!y*y*y*y*w*w*w*", &path, &goal, &PyTuple_Type, &levels,
+    if (!PyArg_ParseTuple(args, "nnpO!y*y*y*y*w*w*w*", &path, &goal, &s.is_long, &PyTuple_Type, &levels,
                           b, b + 1, b + 2, b + 3, b + 4, b + 5, b + 6))
         return NULL;
     s.goal = goal;
