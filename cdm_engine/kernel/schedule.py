@@ -14,15 +14,12 @@ from cdm_engine.kernel.coding import cut_blocks
 from cdm_engine.kernel.elimination import OCTET, Elimination
 
 BLOCK_SIZES = np.array([4, 9, 16, 32, 64, 81, 128, 256, 512, 729])
-CACHED_OCTETS = [
-    320,
-    1280,
-    8000,
-    16000,
-]  # of a table; the first fits a core's first cache, the third its second
-PER_FACTOR = [2.2, 3.2, 3.4, 13.0]  # at those sizes
-PER_NODE, PER_VISIT, PER_PARENT, PER_MESSAGE, PER_ENTRY, PER_LEVEL = 1.5, 4, 12, 12, 7, 3000
+TABLE_OCTETS = [320, 1280, 8000, 16000]  # the first fits a core's first cache, and the third its second
+PER_FACTOR, PER_ENTRY = [2.2, 3.2, 3.4, 13.0], [7, 7, 7, 30]  # to look up and to build a table of those sizes
+PER_NODE, PER_VISIT, PER_PARENT, PER_MESSAGE, PER_LEVEL = 1.5, 4, 12, 12, 3000
 EARLY_CUTS = 24  # so many items may still leave rows that answer alike
+LEAST_WORK, MOST_THREADS = 4e5, 64  # four times that work is worth a second thread
+MOST_MESSAGES = 2**18  # of a piece
 
 
 class Stage(NamedTuple):
@@ -74,10 +71,11 @@ def _work(
     block_bits = np.ceil(own_items / blocks) * per_item
     entries, width = blocks * 2 ** (own_bits / blocks), octets[:, None, None]
     tile = np.gcd((octets[:, None] / octets.clip(1)).astype(int), 4)[..., None]
-    per_node = PER_NODE + PER_VISIT / tile + blocks * np.interp(entries * tile, CACHED_OCTETS, PER_FACTOR)
-    per_octet = (
-        nodes[:, None] * per_node + nodes[:, None, None] * PER_PARENT / tile + pieces * entries * PER_ENTRY
+    per_factor, per_entry = (
+        np.interp(entries * tile, TABLE_OCTETS, each) for each in (PER_FACTOR, PER_ENTRY)
     )
+    per_node, parents = PER_NODE + PER_VISIT / tile + blocks * per_factor, nodes[:, None, None]
+    per_octet = nodes[:, None] * per_node + parents * PER_PARENT / tile + pieces * entries * per_entry
     work = width * per_octet + (nodes * octets * PER_MESSAGE)[:, None] + pieces * PER_LEVEL
     best = work.argmin(axis=2)[..., None]
     return work.min(axis=2), np.take_along_axis(2**block_bits, best, 2)[..., 0] * (1 + 1e-6)
@@ -85,7 +83,6 @@ def _work(
 
 def worthwhile_pieces(schedule: Schedule, rows: int) -> int:
     """A power of two that grows with the work, and keeps each piece's messages near the cache."""
-    wanted = max(
-        min(math.sqrt(schedule.work / 4e5), rows / 256, 64), min(schedule.messages / 2**18, rows / 128)
-    )
+    for_threads = min(math.sqrt(schedule.work / LEAST_WORK), rows / 256, MOST_THREADS)
+    wanted = max(for_threads, min(schedule.messages / MOST_MESSAGES, rows / 128))
     return int(2 ** int(math.log2(max(wanted, 1))))

@@ -86,7 +86,8 @@ class Likelihood:
         students = self.power * found.students + self.phantoms
         in_items = pull(self.power * (found.right / values - found.wrong / (1 - values)))
         value = self.power * found.log_likelihood + self.phantoms * np.log(shares).sum()
-        return float(value), np.concatenate([in_items, (students - students.sum() * shares) @ slopes])
+        surplus = (students - students.sum() * shares).astype(slopes.dtype)
+        return float(value), np.concatenate([in_items, surplus @ slopes])
 
     def information(self, u: FloatArray, students: int, rng: np.random.Generator) -> FloatArray:
         """The cohort's expected information: the outer product of the scores of simulated students.
@@ -116,7 +117,7 @@ class Likelihood:
         in_cells, in_shares = _posterior_means(outcomes, state, (success, shares), self._members, slopes)
         passed, failed = outcomes[:, step] == 1, outcomes[:, step] == 0
         in_items = pull(in_cells * (passed / values - failed / (1 - values)))
-        scores = np.hstack([in_items, in_shares - shares @ slopes])
+        scores = np.hstack([in_items, in_shares - shares.astype(slopes.dtype) @ slopes])
         weights = shares[state] / chance[state] * self.effective_students / students
         scores *= np.sqrt(weights)[:, None]
         return scores

@@ -11,6 +11,9 @@ from cdm_engine.inference.posterior.prior import Term, design_of, pooled, stacke
 USUAL_COUPLING = 4.0  # with three attributes, a log odds ratio of 2 between any two, given the third
 USUAL_SLOPE = 1.5
 LOWEST_LOGARITHM = -60  # of a share, relative to the largest
+MOST_DOUBLES = (
+    2**18
+)  # past it, reading the design is much of a step's work, so it is held in single precision
 
 
 def phantom_students(students: float, states: int) -> float:
@@ -43,11 +46,14 @@ class LogLinear:
             Term(own.sum(axis=1, keepdims=True), 2.0),
             Term(own, 0.7, is_pooled=True),
         ]
-        self._design = np.hstack([term.design * term.spread for term in self.terms])
+        is_large = pairs.size > MOST_DOUBLES
+        self._design = np.hstack(
+            [term.design * term.spread for term in self.terms], dtype="f4" if is_large else "f8"
+        )
         self._centre = USUAL_COUPLING * together[:, 0]
 
     def at(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
-        logarithms = self._centre + self._design @ u
+        logarithms = self._centre + self._design @ u.astype(self._design.dtype)
         shares = np.exp(np.maximum(logarithms - logarithms.max(), LOWEST_LOGARITHM))
         return shares / shares.sum(), self._design
 

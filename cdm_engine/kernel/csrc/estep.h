@@ -19,7 +19,7 @@
 #define MAX_TILE_BYTES 256 /* one table entry: the likelihoods of one tile of states */
 #define MAX_LEVELS 64
 
-typedef enum { MARGINALS, COUNTS, POSTERIORS, EXPONENTS } Goal;
+typedef enum { MARGINALS, COUNTS, POSTERIORS } Goal;
 
 /* Per node and state, stored one vector of states at a time. For the rows, one number each. */
 typedef struct {

@@ -80,6 +80,14 @@ INLINE Product NAME(multiply)(Product p, Tile tile, const Vector *table, const u
     return p;
 }
 
+/* A row's exponent is the largest so far, and its running sum is kept in those units. */
+INLINE void NAME(raise_exponent)(Product p, Tile tile, double *exponent, double *sum) {
+    double largest = *exponent;
+    EACH for (int lane = 0; lane < LANES; lane++) largest = p.exponent[v][lane] > largest ? p.exponent[v][lane] : largest;
+    *sum = largest - *exponent < 1000 ? ldexp(*sum, *exponent - largest) : 0;
+    *exponent = largest;
+}
+
 INLINE Product NAME(rescale)(Product p, Tile tile, double exponent) {
     EACH {
         Integers biased = p.exponent[v] - (int64_t)exponent + 1023;
@@ -102,11 +110,7 @@ INLINE void NAME(visit)(const Sweep *s, const Level *l, Tile tile, size_t n_fact
         EACH above.at[v] = ((Vector *)parents.likelihood)[COLUMN(tile, v) * n_parents + parent];
         for (size_t end = child_ends[parent]; node < end; node++, factors += n_factors) {
             Product joint = NAME(multiply)(above, tile, table, factors, n_factors, how.is_long);
-            if (how.goal == EXPONENTS) {
-                EACH for (int lane = 0; lane < LANES; lane++)
-                    if (joint.exponent[v][lane] > s->exponents[node]) s->exponents[node] = joint.exponent[v][lane];
-                continue;
-            }
+            if (how.is_long && how.goal == MARGINALS) NAME(raise_exponent)(joint, tile, s->exponents + node, nodes.likelihood + node);
             if (how.is_long) joint = NAME(rescale)(joint, tile, s->exponents[node]);
             if (how.goal == MARGINALS) {
                 Vector sum = joint.at[0];
@@ -149,7 +153,8 @@ INLINE void NAME(cover)(const Sweep *s, const Level *l, int size, Visit how) {
         if (how.goal == MARGINALS) memset((char *)l->nodes.likelihood + column * bytes, 0, bytes);
         for (Tile tile = {column, stride, size}; tile.first < columns; tile.first += size * stride) {
             Vector *table = s->tables, *counts = table + l->n_entries * size;
-            NAME(tabulate)(s, l, tile, table);
+            bool is_tabulated = how.is_last && how.goal != MARGINALS && columns == (size_t)size; /* just now */
+            if (!is_tabulated) NAME(tabulate)(s, l, tile, table);
             if (how.goal == COUNTS) memset(counts, 0, l->n_entries * size * sizeof *counts);
             if (!how.is_long && l->n_factors == 1) NAME(visit)(s, l, tile, 1, how);
             else if (!how.is_long && l->n_factors == 2) NAME(visit)(s, l, tile, 2, how);
@@ -172,8 +177,7 @@ INLINE bool NAME(attempt)(const Sweep *s, bool is_long) {
     double *marginal = last->nodes.likelihood;
     int underflows = 0;
     for (size_t row = 0; is_long && row < last->n_nodes; row++) s->exponents[row] = -0x1p62;
-    if (is_long) NAME(pass)(s, last, (Visit){EXPONENTS, true, true});
-    else for (; l < last; l++) NAME(pass)(s, l, (Visit){MARGINALS, false, false});
+    for (; !is_long && l < last; l++) NAME(pass)(s, l, (Visit){MARGINALS, false, false});
     NAME(pass)(s, last, (Visit){MARGINALS, true, is_long});
     for (size_t row = 0; row < last->n_nodes; row++) underflows |= marginal[row] < SMALLEST_MARGINAL;
     if (underflows && !is_long) return false;

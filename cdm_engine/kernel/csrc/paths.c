@@ -1,4 +1,5 @@
 /* Compiles the sweep once per instruction set, and lists those that this processor has. */
+#include <math.h>
 #include <string.h>
 
 #include "estep.h"
