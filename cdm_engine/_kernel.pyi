@@ -14,5 +14,6 @@ def sweep(
     marginals: FloatArray,
     totals: FloatArray,
     out: FloatArray,
+    scratch: bytearray,
     /,
 ) -> bool: ...

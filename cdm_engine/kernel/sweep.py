@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple, Self
@@ -16,6 +17,14 @@ from cdm_engine.kernel.schedule import Stage
 from cdm_engine.steps import ItemSteps
 
 INSTRUCTION_SETS = _kernel.paths()  # slowest first; COGPATH_INSTRUCTION_SET picks another than the last
+
+
+class _Own(threading.local):
+    def __init__(self) -> None:
+        self.scratch = bytearray()
+
+
+_own = _Own()
 
 
 class Goal(IntEnum):
@@ -64,9 +73,8 @@ def sweep(
     """Adds to `out`. Gives each row's log-likelihood, and for counts the students and squares by position."""
     path = INSTRUCTION_SETS.index(os.environ.get("COGPATH_INSTRUCTION_SET", INSTRUCTION_SETS[-1]))
     marginal, totals = np.empty((2, len(piece.weights))), np.empty((2, len(model[-1])))
-    if not _kernel.sweep(
-        path, goal, piece.is_long, piece.levels, piece.weights, *model, marginal, totals, out
-    ):
+    arrays = piece.weights, *model, marginal, totals, out
+    if not _kernel.sweep(path, goal, piece.is_long, piece.levels, *arrays, _own.scratch):
         raise UnderflowError
     logs = np.log(marginal[0], out=marginal[0])  # of reciprocals
     return marginal[1] * math.log(2) - logs if piece.is_long else -logs, totals

@@ -1,7 +1,6 @@
 /* cdm_engine._kernel: checks the buffers that Python owns, and sweeps them with the GIL released. */
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
-#include <stdlib.h>
 
 #include "estep.h"
 
@@ -80,15 +79,16 @@ static bool describe(Sweep *s, const Py_buffer *b) {
     return (s->goal != POSTERIORS || last->width == width) && all_below(b[OCTETS].buf, octets, slots / OCTET);
 }
 
-/* One allocation holds the tables, and the messages between the levels. */
-static bool allocate(Sweep *s) {
+/* The caller's bytearray holds the tables and the messages. It is kept, since fresh pages cost more than a sweep. */
+static bool allocate(Sweep *s, PyObject *scratch) {
     size_t entries = 0, cells = 0, kinds = s->goal == COUNTS ? 3 : 1;
     for (Level *l = s->levels; l < s->levels + s->n_levels; l++) {
         entries = l->n_entries > entries ? l->n_entries : entries;
         cells += l->n_nodes * l->width_below;
     }
-    size_t table_bytes = 2 * entries * MAX_TILE_BYTES;
-    if (!(s->tables = aligned_alloc(64, table_bytes + kinds * cells * sizeof(double)))) return false;
+    Py_ssize_t table_bytes = 2 * entries * MAX_TILE_BYTES, bytes = table_bytes + kinds * cells * sizeof(double) + 64;
+    if (PyByteArray_Size(scratch) < bytes && PyByteArray_Resize(scratch, bytes)) return false;
+    s->tables = (void *)(((uintptr_t)PyByteArray_AsString(scratch) + 63) & ~(uintptr_t)63);
     double *next = (double *)((char *)s->tables + table_bytes);
     for (Level *l = s->levels; l->width_below; next += l->n_nodes * l->width_below, l++)
         l[1].parents = l->nodes = s->goal == COUNTS ? (Messages){next, next + cells, next + 2 * cells}
@@ -109,22 +109,19 @@ static bool parse_levels(Sweep *s, PyObject *levels, Py_buffer *b) {
 static PyObject *sweep(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_buffer b[OF_A_SWEEP + MAX_LEVELS * OF_A_LEVEL];
     Py_ssize_t path, goal;
-    PyObject *levels;
+    PyObject *levels, *scratch;
     Sweep s = {0};
     bool is_done = false;
-    if (!PyArg_ParseTuple(args, "nnpO!y*y*y*y*w*w*w*", &path, &goal, &s.is_long, &PyTuple_Type, &levels,
-                          b, b + 1, b + 2, b + 3, b + 4, b + 5, b + 6))
+    if (!PyArg_ParseTuple(args, "nnpO!y*y*y*y*w*w*w*O!", &path, &goal, &s.is_long, &PyTuple_Type, &levels,
+                          b, b + 1, b + 2, b + 3, b + 4, b + 5, b + 6, &PyByteArray_Type, &scratch))
         return NULL;
     s.goal = goal;
     if (parse_levels(&s, levels, b + OF_A_SWEEP)) {
         if ((size_t)path >= n_paths || (size_t)goal > POSTERIORS || !s.n_levels || !describe(&s, b))
             PyErr_SetString(PyExc_ValueError, "The arrays do not describe a sweep.");
-        else if (!allocate(&s))
-            PyErr_NoMemory();
-        else {
+        else if (allocate(&s, scratch)) {
             Py_BEGIN_ALLOW_THREADS
             is_done = paths[path].sweep(&s);
-            free(s.tables);
             Py_END_ALLOW_THREADS
         }
     }
