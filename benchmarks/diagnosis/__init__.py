@@ -6,7 +6,7 @@ from benchmarks.diagnosis import real, samples, simulated, skills
 from benchmarks.harness import Measurement
 from cdm_engine.kernel.threads import single_threaded_blas
 
-SEED = 7000  # of the first cohort of each kind; the method was tuned on seeds under 1000
+SEED = 9000  # of the first cohort of each kind; the method was tuned on seeds under 1000
 
 
 def measure(seed: int = SEED) -> Iterator[Measurement]:

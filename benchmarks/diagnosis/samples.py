@@ -11,7 +11,7 @@ from cdm_engine import classify, fit_posterior, pool, simulate
 from cdm_engine.groups import Group, GroupIntervals, group_shares
 from cdm_engine.statistics import Sampling
 
-DESIGN = Design(30, 40, "mixed", 4, "correlated")  # its students are a school's
+DESIGN = Design(30, 100, "mixed", 4, "correlated")  # its students are a school's
 SCHOOLS = 60
 TILTS = np.linspace(
     -1, 1, 9

@@ -18,6 +18,7 @@ from cdm_engine.inference.posterior.prior import Matrix, Prior
 
 FIRST_STUDENTS = 30
 GROWTH = 3
+SAMPLED, FEWEST_SAMPLED = 4, 5000  # a stage that makes the cohort worth n students reads 4 n of them
 FEWEST_SIMULATED = 400  # students behind a Fisher information; and at least two for each coordinate
 MOST_DENSE = 1500  # coefficients of the items, of which a step has about four
 ANNEALING_FRICTION = 1.0  # sheds the heat that each rise in the power makes
@@ -88,10 +89,14 @@ class Chain:
         curvatures = [
             prior.curvature(y, power * each) for y, each in zip(positions, informations, strict=True)
         ]
+        likelihood = self.likelihood
+        if power < 1 and isinstance(likelihood, Likelihood):
+            students = max(FEWEST_SAMPLED, SAMPLED * power * likelihood.patterns.n_students)
+            likelihood = likelihood.sampled(int(students), self.rng)
 
         def density(position: FloatArray) -> tuple[float, FloatArray]:
             self.evaluations += 1
-            value, slope = self.likelihood.at(prior.split(position)[0])
+            value, slope = likelihood.at(prior.split(position)[0])
             if self.progress:
                 self.progress(Progress(self.evaluations, -2 * value, self.planned))
             log_prior, gradient = prior.add(position, power * slope)

@@ -1,8 +1,8 @@
 """The likelihood of a latent class model in its coefficients: value, slope and Fisher information."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,6 +72,11 @@ class Likelihood:
     @cached_property
     def estep(self) -> EStep:
         return EStep(self.patterns, self.items.cells, self.dependence)
+
+    def sampled(self, students: int, rng: np.random.Generator) -> Self:
+        """A rough copy: from about so many of the students, who count for all."""
+        sample = calibrating(self.patterns, rng, students)
+        return replace(self, patterns=sample, power=self.effective_students / sample.weights.sum())
 
     def parameters(self, u: FloatArray) -> Parameters:
         return Parameters(self.items.at(u[: self.cut])[0], self.state_shares(u))
