@@ -1,0 +1,88 @@
+"""Cuts the items into levels and blocks with the least estimated work, by dynamic programming.
+
+Work is counted in processor cycles per octet of states. The constants were fitted to timings of the
+simulated exams on one processor. They change how fast a sweep is, and its result only in the last bits.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.kernel.coding import cut_blocks
+from cdm_engine.kernel.elimination import OCTET, Elimination
+
+BLOCK_SIZES = np.array([4, 9, 16, 32, 64, 81, 128, 256, 512, 729])
+TABLE_OCTETS = [320, 1280, 8000, 16000]  # the first fits a core's first cache, and the third its second
+PER_FACTOR, PER_ENTRY = [2.2, 3.2, 3.4, 13.0], [7, 7, 7, 30]  # to look up and to build a table of those sizes
+PER_NODE, PER_VISIT, PER_PARENT, PER_MESSAGE, PER_LEVEL = 1.5, 4, 12, 12, 3000
+EARLY_CUTS = 24  # so many items may still leave rows that answer alike
+LEAST_WORK, MOST_THREADS = 4e5, 64  # four times that work is worth a second thread
+MOST_MESSAGES = 2**18  # of a piece
+
+
+class Stage(NamedTuple):
+    """What one level does."""
+
+    width: int
+    blocks: list[list[int]]
+
+    @property
+    def items(self) -> list[int]:
+        return [item for block in self.blocks for item in block]
+
+
+class Schedule(NamedTuple):
+    stages: list[Stage]
+    work: float
+    messages: int  # numbers handed from level to level
+
+
+def cheapest(
+    elimination: Elimination, radix: IntArray, nodes: IntArray, pieces: int, is_long: bool = False
+) -> Schedule:
+    """`nodes[n]` is the number of distinct answers to the first n items of the elimination."""
+    items, widths = list(elimination.items), np.array([*elimination.widths, 0])
+    cuts = np.flatnonzero((np.diff(widths, prepend=0) != 0) | (np.arange(len(widths)) < EARLY_CUTS))
+    cuts = cuts[[0, -1]] if is_long else cuts
+    bits = np.r_[0, np.cumsum(np.log2(radix[items]))]
+    counts = np.minimum(nodes[cuts] + pieces - 1, nodes[-1])
+    work, sizes = _work(cuts, bits[cuts], counts, widths[cuts] / OCTET, pieces)
+    least, after = np.zeros(len(cuts)), np.zeros(len(cuts), int)
+    for start in reversed(range(len(cuts) - 1)):
+        after[start] = start + 1 + np.argmin((work[start] + least)[start + 1 :])
+        least[start] = work[start, after[start]] + least[after[start]]
+    stages, start, messages = [], 0, 0
+    while end := after[start]:
+        own = sorted(items[cuts[start] : cuts[end]])  # the paper's order keeps a booklet's items together
+        stages.append(Stage(int(widths[cuts[start]]), cut_blocks(radix, own, sizes[start, end])))
+        start, messages = end, messages + int(counts[end] * widths[cuts[end]])
+    return Schedule(stages, float(least[0]), messages)
+
+
+def _work(
+    items: IntArray, bits: FloatArray, nodes: IntArray, octets: FloatArray, pieces: int
+) -> tuple[FloatArray, FloatArray]:
+    """(cuts, cuts) twice: the least work of a level from one cut to another, and its blocks' size."""
+    own_items, own_bits = ((each - each[:, None]).clip(1)[..., None] for each in (items, bits))
+    per_item = own_bits / own_items
+    blocks = np.ceil(own_items / np.floor(np.log2(BLOCK_SIZES) / per_item + 1e-9).clip(1))
+    block_bits = np.ceil(own_items / blocks) * per_item
+    entries, width = blocks * 2 ** (own_bits / blocks), octets[:, None, None]
+    tile = np.gcd((octets[:, None] / octets.clip(1)).astype(int), 4)[..., None]
+    per_factor, per_entry = (
+        np.interp(entries * tile, TABLE_OCTETS, each) for each in (PER_FACTOR, PER_ENTRY)
+    )
+    per_node, parents = PER_NODE + PER_VISIT / tile + blocks * per_factor, nodes[:, None, None]
+    per_octet = nodes[:, None] * per_node + parents * PER_PARENT / tile + pieces * entries * per_entry
+    work = width * per_octet + (nodes * octets * PER_MESSAGE)[:, None] + pieces * PER_LEVEL
+    best = work.argmin(axis=2)[..., None]
+    return work.min(axis=2), np.take_along_axis(2**block_bits, best, 2)[..., 0] * (1 + 1e-6)
+
+
+def worthwhile_pieces(schedule: Schedule, rows: int) -> int:
+    """A power of two that grows with the work, and keeps each piece's messages near the cache."""
+    for_threads = min(math.sqrt(schedule.work / LEAST_WORK), rows / 256, MOST_THREADS)
+    wanted = max(for_threads, min(schedule.messages / MOST_MESSAGES, rows / 128))
+    return int(2 ** int(math.log2(max(wanted, 1))))
