@@ -115,7 +115,7 @@ def _profile(folder: Folder, table: Table) -> Iterator[dict[str, Any]]:
         figures |= {"patterns": patterns.height, "patterns_covered": covered.height}
     yield figures
     if height:
-        found = rows.select(pl.struct(**_figures(each)).alias(each.name) for each in table.columns).collect()
+        found = rows.select(map(_figures, table.columns)).collect()
         for column, own in zip(table.columns, found.row(0), strict=True):
             stated = dict(zip(("lower_bound", "upper_bound"), column.bounds or (), strict=False))
             subject = f"{table.name}.{column.name}"
@@ -128,7 +128,7 @@ def _distinct(keys: pl.LazyFrame) -> int:
     return keys.collect().n_unique() if (hashes[1:] == hashes[:-1]).any() else len(hashes)
 
 
-def _figures(column: Column) -> dict[str, pl.Expr]:
+def _figures(column: Column) -> pl.Expr:
     values = pl.col(column.name)
     figures = {"values": values.count()}
     if column.type == DOUBLE:
@@ -137,4 +137,4 @@ def _figures(column: Column) -> dict[str, pl.Expr]:
         figures |= {"minimum": values.min(), "maximum": values.max()}
     if column.values:
         figures["known_values"] = values.is_in(list(column.values)).sum()
-    return figures
+    return pl.struct(figure.alias(name) for name, figure in figures.items()).alias(column.name)

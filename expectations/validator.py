@@ -98,7 +98,7 @@ def _built(place: int, stated: Stated) -> Any:
 
 
 def _spare_imports() -> None:
-    """A third of its import goes on SQLAlchemy, which is optional, and on scipy.stats, which few rules use."""
+    """A third of its import is SQLAlchemy, which is optional, and scipy.stats, which few rules use."""
     import scipy
 
     sys.modules["sqlalchemy"] = None  # type: ignore[assignment]

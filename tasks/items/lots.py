@@ -22,7 +22,7 @@ class Lots:
     @classmethod
     def by(cls, numbers: IntArray, weight: FloatArray | None) -> Self:
         """Students with the same number are one lot."""
-        lot, count = ranked(numbers, int(numbers.max()) + 1)
+        lot, count = ranked(numbers.astype(np.int64, copy=False), int(numbers.max()) + 1)
         examples = np.empty(count, np.intp)
         examples[lot] = np.arange(len(lot))
         students = np.bincount(lot).astype(float)

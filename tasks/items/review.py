@@ -90,7 +90,7 @@ class _Takers(NamedTuple):
     squares: FloatArray
 
     def where(self, is_kept: BoolArray) -> "_Takers":
-        return self if is_kept.all() else self._make(each[is_kept] for each in self)
+        return self if is_kept.all() else _Takers._make(np.asarray(each)[is_kept] for each in self)
 
 
 class _Cohort:

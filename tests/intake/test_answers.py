@@ -45,6 +45,14 @@ def test_every_answer_comes_back_as_given_beside_its_score(read):
     assert all(map(pl.DataFrame.equals, pack(unpack(*stored(load))), stored(load)))
 
 
+def test_neither_the_order_of_the_rows_nor_the_size_of_a_block_changes_what_is_stored(read, monkeypatch):
+    header, *body = rows(with_written_answers())
+    whole = stored(read([header, *body], key=WRITTEN_KEY))
+    monkeypatch.setattr("warehouse.readers.codebooks.BLOCK_CELLS", 7 * len(ITEMS))
+    assert all(map(pl.DataFrame.equals, stored(read([header, *body[::-1]], key=WRITTEN_KEY)), whole))
+    assert all(map(pl.DataFrame.equals, pack(unpack(*whole)), whole))
+
+
 def test_marks_and_kinds_of_blank_are_kept(read):
     table = rows(RIGHT)
     table[1][1:7] = ["2,50", "9", "", "*", "N", "6"]

@@ -12,7 +12,9 @@ from tasks.simulation.cohorts import read_truth
 from tests.intake import papers
 from tests.intake.papers import ITEMS, KEY, answers, as_text, key_rows, letters, rows, scores
 from warehouse.errors import Refusal
+from warehouse.readers import text
 from warehouse.readers.grids import encode
+from warehouse.readers.sources import Source
 from warehouse.readers.tables import read_table
 from warehouse.schema.inputs import PATTERNS, QMATRIX, STUDENTS
 
@@ -194,6 +196,12 @@ def test_an_answer_given_twice_in_a_long_file_is_refused(refused):
 @pytest.mark.parametrize("content", [b"", bytes(range(256)) * 9])
 def test_an_empty_or_damaged_file_is_named(refused, save, name, content):
     assert name in refused(save(name, content))
+
+
+def test_the_encoding_is_found_though_only_the_last_row_shows_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 64)
+    (file := tmp_path / "r.csv").write_bytes(("1,a\n" * 50 + "2,北京市第一中学\n").encode("gb18030"))
+    assert text.detect_encoding(Source(file, ".csv")) == "gb18030"
 
 
 def test_a_named_encoding_is_obeyed(read, refused):

@@ -56,6 +56,12 @@ def test_excel_holds_text_as_text(exported, states):
         assert not re.search(b"<f[ >]", book.read("xl/worksheets/sheet1.xml"))
 
 
+def test_excel_refuses_text_that_a_cell_would_cut_short(odd, tmp_path, monkeypatch):
+    monkeypatch.setattr(export, "EXCEL_TEXT", 15)  # a run's id has 16 characters
+    assert "Row 1 has more text" in odd.cli("export", "runs", "--out", tmp_path / "runs.xlsx").stderr
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("suffix", export.WRITERS)
 @pytest.mark.parametrize(("view", "rows"), [("runs", 3), ("cohort_links", 2)])
 def test_dates_and_comparisons_export_in_every_format(exported, suffix, view, rows):

@@ -29,6 +29,17 @@ def test_classical_statistics_follow_the_textbook_with_weights_as_copies(simulat
         )
 
 
+def test_taking_the_items_in_blocks_changes_no_alpha(simulated, monkeypatch):
+    def alphas():
+        return [
+            item.alpha_if_dropped for item in classical_statistics(in_booklets(simulated.responses)).items
+        ]
+
+    whole = alphas()
+    monkeypatch.setattr("cdm_engine.statistics.classical.ITEMS_AT_ONCE", 4)
+    assert alphas() == pytest.approx(whole, rel=1e-12)
+
+
 def test_alpha_of_booklets_is_that_of_a_typical_one(simulated):
     each = [alpha(simulated.responses[:, np.arange(21) % 3 != missed]) for missed in range(3)]
     found = classical_statistics(in_booklets(simulated.responses))
