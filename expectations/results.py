@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from cdm_engine.findings import Finding, error
@@ -124,7 +123,8 @@ def _profile(folder: Folder, table: Table) -> Iterator[dict[str, Any]]:
 
 def _distinct(keys: pl.LazyFrame) -> int:
     """Rows whose hashes differ are distinct, and sorting those takes a fraction of the time and memory."""
-    hashes = np.sort(keys.select(pl.struct(pl.all()).hash()).collect().to_series().to_numpy())
+    hashes = keys.select(pl.struct(pl.all()).hash()).collect().to_series().to_numpy(writable=True)
+    hashes.sort()
     return keys.collect().n_unique() if (hashes[1:] == hashes[:-1]).any() else len(hashes)
 
 
