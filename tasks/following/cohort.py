@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+import polars as pl
 
 from cdm_engine.arrays import BoolArray, IntArray
 from cdm_engine.findings import reason
@@ -20,6 +21,30 @@ MOST_GROUPS = 50  # of one column; each is a fit of its own
 MOST_MOVES = 60
 DIRECTIONS = {1: "growth", -1: "decline", 0: "unclear"}
 TRANSITIONS = ("gain", "loss", "change")
+
+
+def sitting_rows(measured: Measured) -> Iterator[Row]:
+    roll = measured.roll
+    for t, run in enumerate(roll.runs):
+        results = roll.results(t)
+        leavers, stayers = (results.filter(has_left=each) for each in (True, False))
+        is_shown = min(leavers.height, stayers.height) >= run.study.groups.min_students
+        yield {
+            "sitting": roll.labels[t],
+            "position": t + 1,
+            "year": run.year,
+            "sat_exam": run.folder.labels["exam"],
+            "sat_run_id": run.run_id,
+            "students": results.height,
+            "matched": int((roll.has_sat[t] & roll.has_sat[:t].any(axis=0)).sum()),
+            "leavers": leavers.height,
+            "leavers_score": _share_of_marks(leavers) if is_shown else None,
+            "stayers_score": _share_of_marks(stayers) if is_shown else None,
+        }
+
+
+def _share_of_marks(results: pl.DataFrame) -> float:
+    return float(np.clip(results["earned"].sum() / (results["possible"].sum() or 1), 0, 1))
 
 
 def fit_rows(measured: Measured) -> Iterator[Row]:

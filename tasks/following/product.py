@@ -12,6 +12,7 @@ from warehouse.folders import Folder
 from warehouse.schema import growth as tables
 
 ROWS = {
+    tables.GROWTH_SITTINGS: cohort.sitting_rows,
     tables.GROWTH_FIT: cohort.fit_rows,
     tables.GROWTH_ANCHORS: cohort.anchor_rows,
     tables.SITTING_MASTERY: cohort.mastery_rows,
@@ -27,7 +28,6 @@ def write_growth(runs: Sequence[Folder], growth: Folder) -> None:
     roll = Roll([Sat(run) for run in runs])
     measured = Measured(roll)
     words = english({name: own for run in roll.runs for name, own in run.study.skill_names.items()})
-    growth.write(tables.GROWTH_SITTINGS, [roll.sitting_row(t) for t in range(len(runs))])
     with single_threaded_blas():
         for table, rows in ROWS.items():
             store(growth, table, list(rows(measured)), words)

@@ -116,22 +116,10 @@ class Roll:
     def _everyone(self, students: pl.DataFrame) -> pl.DataFrame:
         return self.ids.to_frame().join(students, "student_id", "left", maintain_order="left")
 
-    def sitting_row(self, t: int) -> Row:
-        run, sat = self.runs[t], self.has_sat[t]
-        has_left = ~self.spans[t][sat] if t < len(self.spans) else np.zeros(sat.sum(), bool)
-        earned, possible = (each[self.patterns[t][sat]] for each in run.marks.totals())
-        is_shown = min(has_left.sum(), (~has_left).sum()) >= run.study.groups.min_students
-        scores = {
-            name: float(np.clip(earned[own].sum() / (possible[own].sum() or 1), 0, 1)) if is_shown else None
-            for name, own in (("leavers_score", has_left), ("stayers_score", ~has_left))
-        }
-        return scores | {
-            "sitting": self.labels[t],
-            "position": t + 1,
-            "year": run.year,
-            "sat_exam": run.folder.labels["exam"],
-            "sat_run_id": run.run_id,
-            "students": int(sat.sum()),
-            "matched": int((sat & self.has_sat[:t].any(axis=0)).sum()),
-            "leavers": int(has_left.sum()),
-        }
+    def results(self, t: int) -> pl.DataFrame:
+        """The students of one sitting: their marks, and whether they sat no later one."""
+        sat = self.has_sat[t]
+        earned, possible = (each[self.patterns[t][sat]] for each in self.runs[t].marks.totals())
+        has_left = ~self.spans[t][sat] if t < len(self.spans) else False
+        columns = {"has_left": has_left, "earned": earned, "possible": possible}
+        return pl.DataFrame({"student_id": self.ids.filter(sat), **columns})

@@ -21,6 +21,7 @@ candidates = ["DINA"]
 anchors = {anchors}
 """
 ALL = 'sitting_column = "term"\nsitting = "all"\nsitting_order = ["autumn", "spring"]'
+MEANS = "select distinct leavers_score, stayers_score from growth_sittings where position = 1"
 DRIFTED = paper(3).items[9]
 
 
@@ -139,7 +140,7 @@ def test_withdrawing_a_sitting_takes_the_growth_and_a_rollback_restores_it(board
 
 
 @pytest.mark.parametrize("is_amended", [True, False])
-def test_one_more_script_does_not_show_in_its_class_s_growth(school, board, is_amended):
+def test_one_more_script_does_not_show_in_its_class_s_growth(school, followed, board, is_amended):
     query = "select * exclude (growth_id) from group_transitions where group_name = 'b' order by all"
     before, late = board.sql(query), school.autumn[:1].with_columns(term=pl.lit("spring"))
     if is_amended:
@@ -152,6 +153,19 @@ def test_one_more_script_does_not_show_in_its_class_s_growth(school, board, is_a
     assert board.sql("select max(matched) from growth_sittings").item() == 441
     assert before.height == 3
     assert board.sql(query).equals(before)
+    assert board.sql(MEANS).equals(followed.sql(MEANS))
+
+
+def test_the_leavers_mean_score_is_kept_until_enough_of_them_have_changed(school, followed, board):
+    board.cli("erase", "--student", "s0", "--exam", "maths", "--yes")
+    board.cli("follow", "--exam", "maths", "--name", "other")
+    assert board.sql("select leavers from growth_sittings where exam = 'other'").item(0, 0) == 39
+    assert board.sql(MEANS).equals(followed.sql(MEANS))
+    marks = school.autumn.select(pl.mean_horizontal(paper(3).items)).to_series()
+    for returned, leavers in ((6, marks[:40]), (12, marks[1:28])):
+        late = school.autumn[40 - returned : 40].with_columns(term=pl.lit("spring"))
+        board.ingest(**school.files("more", pl.concat([school.whole, late]), ALL), exam="maths@spring")
+        assert board.sql(MEANS)["leavers_score"].item() == pytest.approx(leavers.mean())
 
 
 def test_erasure_from_an_exam_reaches_its_sittings_and_growth_under_any_name(board):
