@@ -27,8 +27,10 @@ from warehouse.schema.declarations import (
     Scope,
     Table,
     View,
+    count,
     literal,
     product_id,
+    with_interval,
     worded,
 )
 
@@ -55,12 +57,14 @@ __all__ = [
     "Scope",
     "Table",
     "View",
+    "count",
     "literal",
     "product_id",
     "product_kinds",
     "relations",
     "tables",
     "views",
+    "with_interval",
     "worded",
 ]
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from warehouse.schema import (
     ATTRIBUTE,
-    BIGINT,
     DOUBLE,
     INTEGER,
     ITEM,
@@ -14,6 +13,7 @@ from warehouse.schema import (
     Column,
     Table,
     View,
+    count,
 )
 from warehouse.schema.diagnoses import BAND, PROBABILITY
 from warehouse.schema.pathways import share
@@ -54,9 +54,9 @@ AHM_SUMMARY = Table(
     columns=(
         _hci("mean_hci", "The mean over students who have an HCI; null if nobody has."),
         _hci("predicted_hci", "The mean that the fitted model gives, with its slips and guesses."),
-        Column("students_without_hci", BIGINT, "Students with no comparison.", bounds=(0, None)),
+        count("students_without_hci", "Students with no comparison."),
         Column("training", TEXT, "The patterns that the network learned.", values=("noisy", "expected")),
-        Column("seed", BIGINT, "The seed of the network and of the simulations.", bounds=(0, None)),
+        count("seed", "The seed of the network and of the simulations."),
         share(
             "agreement", "Share of attributes on which network and posterior fall on the same side of 0.5."
         ),

@@ -1,6 +1,6 @@
 """What changed after a cohort's results had been released."""
 
-from warehouse.schema import BIGINT, STUDENT_ID, TEXT, Column, Table
+from warehouse.schema import STUDENT_ID, TEXT, Column, Table, count
 from warehouse.schema.groups import GROUP, KEY
 
 AMENDMENTS = Table(
@@ -20,7 +20,7 @@ KEPT_GROUPS = Table(
     columns=(
         *GROUP,
         Column("kept_run_id", TEXT, "The run that its rows in the other group views were copied from."),
-        Column("changed", BIGINT, "Students who have joined, left or been re-marked since.", (0, None)),
+        count("changed", "Students who have joined, left or been re-marked since."),
     ),
     key=KEY,
 )

@@ -11,6 +11,8 @@ DOUBLE: Final = "DOUBLE"
 BOOLEAN: Final = "BOOLEAN"
 TIMESTAMP: Final = "TIMESTAMP"
 
+Bounds = tuple[float | None, float | None]  # inclusive
+
 RUN: Final = "run"
 Scope = str  # RUN, or a kind of product derived from runs, such as "comparison"
 CODED: Final = "_findings"  # ends the name of the column that a worded one is rendered from
@@ -21,7 +23,7 @@ class Column:
     name: str
     type: SqlType
     description: str
-    bounds: tuple[float | None, float | None] | None = None  # inclusive
+    bounds: Bounds | None = None
     values: tuple[str, ...] | None = None  # the only values allowed
     nullable: bool = False
     personal: bool = False  # names a student: their rows are erased with them, and never cached
@@ -41,6 +43,19 @@ STATE = Column("state", TEXT, "Mastered attributes as 0s and 1s, in the Q-matrix
 
 def product_id(kind: Scope) -> Column:
     return Column(f"{kind}_id", TEXT, f"The {kind}: a fingerprint of the runs that it used.")
+
+
+def count(name: str, description: str) -> Column:
+    return Column(name, BIGINT, description, bounds=(0, None))
+
+
+def with_interval(name: str, description: str, bounds: Bounds | None = None) -> tuple[Column, ...]:
+    """An estimate that may be null, and the ends of its interval."""
+    return (
+        Column(name, DOUBLE, description, bounds, nullable=True),
+        Column(f"{name}_low", DOUBLE, "The lower end of its 95% interval.", bounds, nullable=True),
+        Column(f"{name}_high", DOUBLE, "The upper end.", bounds, nullable=True),
+    )
 
 
 def worded(name: str, description: str) -> tuple[Column, Column]:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from warehouse.schema import (
     ATTRIBUTE,
-    BIGINT,
     BOOLEAN,
     DOUBLE,
     PATTERN,
@@ -14,6 +13,7 @@ from warehouse.schema import (
     Column,
     Table,
     View,
+    count,
 )
 
 TOTAL_SCORE = Column("total_score", DOUBLE, "The total of the marks.")
@@ -93,7 +93,7 @@ STATE_COUNTS = Table(
         STATE,
         Column("share", DOUBLE, "The state's share of the cohort.", bounds=(0, 1)),
         Column("expected_students", DOUBLE, "The weighted sum of students' posteriors.", bounds=(0, None)),
-        Column("map_students", BIGINT, "Students whose most probable state it is.", bounds=(0, None)),
+        count("map_students", "Students whose most probable state it is."),
         Column("map_weight", DOUBLE, "Their weight, scaled to the number of students.", bounds=(0, None)),
         Column("theta", DOUBLE, "Mean ability, each student weighted by their posterior."),
         Column("map_theta", DOUBLE, "Mean ability of `map_students`; null without any.", nullable=True),

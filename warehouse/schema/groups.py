@@ -1,6 +1,17 @@
 """Results for subgroups. A hidden group has a row in `groups`, with its name alone, and none elsewhere."""
 
-from warehouse.schema import ATTRIBUTE, BIGINT, BOOLEAN, DOUBLE, INTEGER, ITEM, TEXT, Column, Table
+from warehouse.schema import (
+    ATTRIBUTE,
+    BIGINT,
+    BOOLEAN,
+    DOUBLE,
+    INTEGER,
+    ITEM,
+    TEXT,
+    Column,
+    Table,
+    with_interval,
+)
 
 GROUP = (
     Column("grouped_by", TEXT, "The column of the response file, such as school."),
@@ -8,14 +19,6 @@ GROUP = (
 )
 KEY = ("grouped_by", "group_name")
 SHARE = Column("share", DOUBLE, "Of the group's students, weighted.", bounds=(0, 1))
-
-
-def _with_interval(name: str, description: str) -> tuple[Column, ...]:
-    return (
-        Column(name, DOUBLE, description, nullable=True),
-        Column(f"{name}_low", DOUBLE, "The lower end of its 95% interval.", nullable=True),
-        Column(f"{name}_high", DOUBLE, "The upper end.", nullable=True),
-    )
 
 
 GROUPS = Table(
@@ -26,8 +29,8 @@ GROUPS = Table(
         Column("is_hidden", BOOLEAN, "True if it is small, or would reveal a small one by subtraction."),
         Column("students", BIGINT, "Unweighted; null if hidden.", bounds=(1, None), nullable=True),
         Column("weight", DOUBLE, "The sum of their weights; null if hidden.", (0, None), nullable=True),
-        *_with_interval("mean_total", "The weighted mean of their totals; null if hidden."),
-        *_with_interval("mean_ability", "On the scale of `theta`, without its pull towards the cohort."),
+        *with_interval("mean_total", "The weighted mean of their totals; null if hidden."),
+        *with_interval("mean_ability", "On the scale of `theta`, without its pull towards the cohort."),
     ),
     key=KEY,
 )
@@ -82,7 +85,7 @@ GROUP_GAPS = Table(
         Column("measure", TEXT, "What the gap is in.", values=("total", "ability", "mastery")),
         Column("attribute", TEXT, "A determined one, for `mastery`.", nullable=True),
         Column("raw_gap", DOUBLE, "Its lead over the cohort, allowing for nothing."),
-        *_with_interval("gap", "Its lead among students who share a value of that column."),
+        *with_interval("gap", "Its lead among students who share a value of that column."),
     ),
     key=(*KEY, "allowing_for", "measure", "attribute"),
 )

@@ -13,11 +13,14 @@ from warehouse.schema import (
     YEAR,
     Column,
     Table,
+    count,
+    with_interval,
 )
 
 GROWTH = "growth"
 VERDICTS = ("gained", "kept", "lost", "not_yet", "unclear", "undetermined", "not_tested")
 OUTCOMES = ("confirmed", "contradicted", "unclear", "assumed")
+SHARE, DIFFERENCE = (0, 1), (-1, 1)
 
 SITTING = Column("sitting", TEXT, "Its label: whichever of exam, year and sitting tell it from the others.")
 BETWEEN = (
@@ -27,20 +30,8 @@ BETWEEN = (
 )
 
 
-def _share(name: str, description: str, least: float = 0) -> Column:
-    return Column(name, DOUBLE, description, (least, 1), nullable=True)
-
-
-def _estimate(name: str, description: str, least: float = 0) -> tuple[Column, ...]:
-    return (
-        _share(name, description, least),
-        _share(f"{name}_low", "The lower end of its 95% interval.", least),
-        _share(f"{name}_high", "The upper end.", least),
-    )
-
-
-def _students(name: str, description: str) -> Column:
-    return Column(name, BIGINT, description, (0, None))
+def _share(name: str, description: str) -> Column:
+    return Column(name, DOUBLE, description, SHARE, nullable=True)
 
 
 GROWTH_SITTINGS = Table(
@@ -53,9 +44,9 @@ GROWTH_SITTINGS = Table(
         YEAR,
         Column("sat_exam", TEXT, "The `exam` of its run."),
         Column("sat_run_id", TEXT, "Its run."),
-        _students("students", "Who sat it."),
-        _students("matched", "Those of them who sat an earlier one too. The others joined here."),
-        _students("leavers", "Those who sat no later one; 0 at the last."),
+        count("students", "Who sat it."),
+        count("matched", "Those of them who sat an earlier one too. The others joined here."),
+        count("leavers", "Those who sat no later one; 0 at the last."),
         _share("leavers_score", "Their mean share of the marks here; null if either side is too few."),
         _share("stayers_score", "That of the others."),
     ),
@@ -69,7 +60,7 @@ GROWTH_FIT = Table(
     grain="One row per growth: the maximum likelihood with free moves, and the model that is reported.",
     columns=(
         *BETWEEN,
-        _students("students", "Who sat any sitting."),
+        count("students", "Who sat any sitting."),
         Column("deviance", DOUBLE, "At the maximum, with every move free.", (0, None), nullable=True),
         Column("n_parameters", BIGINT, "Of that model.", (0, None), nullable=True),
         Column("converged", BOOLEAN, "Whether its best start converged.", nullable=True),
@@ -97,16 +88,16 @@ SITTING_MASTERY = Table(
     name="sitting_mastery",
     scope=GROWTH,
     grain="One row per sitting and attribute, for all students followed, those who missed it too.",
-    columns=(SITTING, YEAR, ATTRIBUTE, *_estimate("mastery", "The share who hold it."), *REASON),
+    columns=(SITTING, YEAR, ATTRIBUTE, *with_interval("mastery", "The share who hold it.", SHARE), *REASON),
     key=("sitting", "attribute"),
 )
 
 _TRANSITION = (
     *BETWEEN,
     ATTRIBUTE,
-    *_estimate("gain", "The chance of holding it afterwards, for a student who lacked it."),
-    *_estimate("loss", "The chance of lacking it afterwards, for a student who held it."),
-    *_estimate("change", "The change in the share who hold it.", -1),
+    *with_interval("gain", "The chance of holding it afterwards, for a student who lacked it.", SHARE),
+    *with_interval("loss", "The chance of lacking it afterwards, for a student who held it.", SHARE),
+    *with_interval("change", "The change in the share who hold it.", DIFFERENCE),
 )
 
 ATTRIBUTE_TRANSITIONS = Table(
@@ -134,7 +125,7 @@ GROUP_TRANSITIONS = Table(
     columns=(
         Column("grouped_by", TEXT, "The column of the response file."),
         Column("group_name", TEXT, "Its value at the student's latest sitting.", nullable=True),
-        _students("students", "Those of the group who sat both."),
+        count("students", "Those of the group who sat both."),
         *_TRANSITION,
     ),
     key=("grouped_by", "group_name", "from_sitting", "attribute"),
@@ -164,9 +155,11 @@ PATHWAY_TESTS = Table(
         Column("later", TEXT, "The next measured one in that order."),
         _share("gain_with", "The chance of gaining the later one, for those who hold the earlier."),
         _share("gain_without", "For those who lack it."),
-        *_estimate("advantage", "The difference.", -1),
+        *with_interval("advantage", "The difference.", DIFFERENCE),
         Column("helps", TEXT, "Whether it is above 0. `assumed` is by the hierarchy.", values=OUTCOMES),
-        *_estimate("in_order", "Of those who lacked both and gained one, the share who gained the earlier."),
+        *with_interval(
+            "in_order", "Of those who lacked both and gained one, the share who gained the earlier.", SHARE
+        ),
         Column("comes_first", TEXT, "Whether that is above a half.", values=OUTCOMES),
     ),
     key=("earlier",),

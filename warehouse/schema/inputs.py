@@ -16,15 +16,10 @@ from warehouse.schema import (
     Column,
     Table,
     View,
+    count,
 )
 
 RULE = Column("rule", TEXT, "The rule's name.")
-
-
-def _count(name: str, description: str) -> Column:
-    return Column(name, BIGINT, description, bounds=(0, None))
-
-
 WEIGHT = Column("weight", DOUBLE, "The sampling weight as given; 1 if there is none.", bounds=(0, None))
 KIND = Column(
     "kind",
@@ -122,7 +117,7 @@ PATTERNS = Table(
         Column(
             "answers", TEXT, "A `symbol` of `item_marks` per item, in the order of `items`; . is missing."
         ),
-        _count("students", "How many students gave these answers."),
+        count("students", "How many students gave these answers."),
         Column("weight", DOUBLE, "The sum of their weights.", bounds=(0, None)),
     ),
     key=("pattern",),
@@ -206,13 +201,13 @@ ITEM_RESPONSES = Table(
     grain="One row per run and item that is not annulled: what the students who sat the exam did with it.",
     columns=(
         ITEM,
-        _count("correct", "Answers with full marks."),
-        _count("incorrect", "Answers with less."),
-        _count("blank", "Empty cells."),
-        _count("omitted", "Cells coded as omitted."),
-        _count("not_reached", "Cells coded as not reached."),
-        _count("double_marked", "Cells with more than one option marked."),
-        _count("not_administered", "Students who were not given the item."),
+        count("correct", "Answers with full marks."),
+        count("incorrect", "Answers with less."),
+        count("blank", "Empty cells."),
+        count("omitted", "Cells coded as omitted."),
+        count("not_reached", "Cells coded as not reached."),
+        count("double_marked", "Cells with more than one option marked."),
+        count("not_administered", "Students who were not given the item."),
     ),
     key=("item",),
     kept_when_rejected=True,
@@ -222,10 +217,10 @@ INTAKE = Table(
     name="intake",
     grain="One row per run: what was read.",
     columns=(
-        _count("rows_read", "Students' rows in the files; with several sittings, one per sitting."),
-        _count("absentees", "Students left out because they answered nothing."),
-        _count("zero_weights", "Students left out because their weight is 0."),
-        _count("students", "Students analysed."),
+        count("rows_read", "Students' rows in the files; with several sittings, one per sitting."),
+        count("absentees", "Students left out because they answered nothing."),
+        count("zero_weights", "Students left out because their weight is 0."),
+        count("students", "Students analysed."),
         Column("design", TEXT, "Whether all were given the same items.", values=("single_form", "booklets")),
         Column("blanks_are", TEXT, "How an empty cell was scored.", values=("wrong", "missing")),
         Column("is_weighted", BOOLEAN, "Whether sampling weights were read."),
@@ -244,8 +239,8 @@ VALIDATIONS = Table(
         Column("description", TEXT, "What it expects, in words.", nullable=True),
         Column("severity", TEXT, "A failed `error` rejects the run.", values=("info", "warning", "error")),
         Column("success", BOOLEAN, "Whether it was met."),
-        _count("checked", "Rows of the profile that it applied to."),
-        _count("unexpected", "Rows of the profile that failed it."),
+        count("checked", "Rows of the profile that it applied to."),
+        count("unexpected", "Rows of the profile that failed it."),
     ),
     kept_when_rejected=True,
 )

@@ -2,7 +2,17 @@
 
 from dataclasses import replace
 
-from warehouse.schema import ATTRIBUTE, BIGINT, BOOLEAN, DOUBLE, INTEGER, ITEM, TEXT, Column, Table
+from warehouse.schema import (
+    ATTRIBUTE,
+    BOOLEAN,
+    DOUBLE,
+    INTEGER,
+    ITEM,
+    TEXT,
+    Column,
+    Table,
+    count,
+)
 
 OPTION = (
     ITEM,
@@ -24,7 +34,7 @@ ITEM_OPTIONS = Table(
             bounds=(-1, 1),
             nullable=True,
         ),
-        Column("students", BIGINT, "How many gave it.", bounds=(0, None)),
+        count("students", "How many gave it."),
         Column(
             "kind",
             TEXT,

@@ -15,6 +15,7 @@ from warehouse.schema import (
     Column,
     Table,
     View,
+    count,
 )
 from warehouse.schema.diagnoses import TOTAL_SCORE
 
@@ -27,7 +28,7 @@ PATHWAY = Column("pathway", INTEGER, "1 is the dominant path, 2 the runner-up, t
 STEP = Column("step", INTEGER, "Attributes mastered so far, from 0.", bounds=(0, None))
 GAINED = replace(ATTRIBUTE, description="The attribute gained at this step; null at step 0.", nullable=True)
 STUDENTS_IN = Column("students", DOUBLE, "Expected students in the state, or as `counts` says.", (0, None))
-MAP_STUDENTS = Column("map_students", BIGINT, "Students whose most probable state it is.", bounds=(0, None))
+MAP_STUDENTS = count("map_students", "Students whose most probable state it is.")
 MEAN_THETA = Column("theta", DOUBLE, "Their mean ability; null if the state is empty.", nullable=True)
 NEXT_ATTRIBUTE = Column(
     "next_attribute", TEXT, "The first determined one on the most travelled route on, if any.", nullable=True

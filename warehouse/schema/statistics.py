@@ -2,7 +2,19 @@
 
 from dataclasses import replace
 
-from warehouse.schema import ATTRIBUTE, BIGINT, DOUBLE, INTEGER, ITEM, REASON, TEXT, Column, Table, View
+from warehouse.schema import (
+    ATTRIBUTE,
+    BIGINT,
+    DOUBLE,
+    INTEGER,
+    ITEM,
+    REASON,
+    TEXT,
+    Column,
+    Table,
+    View,
+    count,
+)
 from warehouse.schema.item_tests import statistic
 from warehouse.schema.models import MODEL_FITS
 
@@ -55,7 +67,7 @@ ITEM_PAIRS = Table(
         MODEL,
         replace(ITEM, description="The earlier item."),
         Column("other_item", TEXT, "The later item."),
-        Column("students", BIGINT, "Students who answered both.", bounds=(0, None)),
+        count("students", "Students who answered both."),
         statistic("observed", "The correlation of their scores on the two.", low=-1),
         Column("expected", DOUBLE, "The correlation that the model predicts.", bounds=(-1, 1)),
         statistic("residual", "Observed minus expected.", low=-2, high=2),
