@@ -1,8 +1,10 @@
 """What an ingest takes from an exported calibration: the paper, and the standard to publish on."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from io import BytesIO
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import TypeAdapter
 
@@ -11,6 +13,7 @@ from tasks.pathways.settings import LevelSettings
 from tasks.runtime.portable import opened_calibration
 from tasks.runtime.sources import Artifact
 from tasks.runtime.steps import Outputs, step
+from tasks.runtime.stored import StoredRun
 from tasks.study import Study, WholeStudy
 from warehouse.readers.keys import Key
 from warehouse.readers.scripts import of_items
@@ -35,22 +38,23 @@ class Exported:
     base_years: list[tuple[str | None, int]]
 
     @classmethod
-    def read(cls, file: Path) -> Self:
-        with opened_calibration(file) as (run, _):
-            folder = run.folder
-            years = (
-                folder.read(STANDARDS).select("attribute", "base_year").rows()
-                if folder.has(STANDARDS)
-                else []
-            )
-            return cls(
-                run.year,
-                run.calibration_id,
-                tuple(folder.read(ITEMS).sort("position")["item"]),
-                folder.attachment(ANSWER_KEY.file()).decode(),
-                folder.read(LEVEL_CUTS)["theta_from"].to_list(),
-                years,
-            )
+    def of(cls, run: StoredRun) -> Self:
+        folder = run.folder
+        return cls(
+            run.year,
+            run.calibration_id,
+            tuple(folder.read(ITEMS).sort("position")["item"]),
+            folder.attachment(ANSWER_KEY.file()).decode(),
+            folder.read(LEVEL_CUTS)["theta_from"].to_list(),
+            folder.read(STANDARDS).select("attribute", "base_year").rows() if folder.has(STANDARDS) else [],
+        )
+
+
+class CalibrationFile(NamedTuple):
+    exported: Exported
+    study: Study  # the board's
+    qmatrix: QMatrix | None
+    content: bytes
 
 
 _ADAPTER = TypeAdapter(Exported)
@@ -61,16 +65,17 @@ EXPORTED_MODELS = Artifact[bytes]("exported.zip", bytes, bytes)
 @step("Reading the calibration", EXPORTED, EXPORTED_MODELS, when=lambda study: study.calibration)
 def stage_calibration(study: WholeStudy) -> Outputs:
     assert study.calibration
-    yield EXPORTED, Exported.read(study.calibration)
-    yield EXPORTED_MODELS, study.calibration.read_bytes()
+    given = _read(study.calibration)
+    yield EXPORTED, given.exported
+    yield EXPORTED_MODELS, given.content
 
 
 def marked_as_calibrated(study: Study) -> Study:
     """With the calibration's rules of marking and grading, wherever the study leaves the default."""
     if not study.calibration:
         return study
-    with opened_calibration(study.calibration) as (run, _):
-        board, taken = run.study, run.folder.read(ITEMS)["item"].to_list()
+    given = _read(study.calibration)
+    board, taken = given.study, given.exported.items
     stated = study.responses.model_dump(exclude_defaults=True)
     rules = {name: getattr(board.responses, name) for name in (*MARKING, *BLANKS) if name not in stated}
     rules |= {name: of_items(rules[name], taken) for name in ("correct_from", "max_score") if name in rules}
@@ -88,5 +93,17 @@ def _graded_as(board: LevelSettings, own: LevelSettings) -> LevelSettings:
 
 
 def calibrated_qmatrix(file: Path | None) -> QMatrix | None:
-    posterior = load_calibration(file).posterior if file else None
-    return posterior.fit.qmatrix if posterior else None
+    return _read(file).qmatrix if file else None
+
+
+def _read(file: Path) -> CalibrationFile:
+    """Several steps ask for it. It is unpacked once, unless it changes."""
+    return _unpacked(file.absolute(), file.stat().st_ctime_ns)
+
+
+@lru_cache(1)
+def _unpacked(file: Path, _changed_at: int) -> CalibrationFile:
+    with opened_calibration(file) as (run, _):
+        content = file.read_bytes()
+        posterior = load_calibration(BytesIO(content)).posterior
+        return CalibrationFile(Exported.of(run), run.study, posterior and posterior.fit.qmatrix, content)
