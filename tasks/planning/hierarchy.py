@@ -1,7 +1,5 @@
 """The hierarchy and the form that test developers are planning."""
 
-import re
-
 from cdm_engine import QMatrix
 from cdm_engine.hierarchy import Hierarchy
 from tasks.intake.hierarchy import load_hierarchy
@@ -9,6 +7,7 @@ from tasks.intake.qmatrix import given_qmatrix
 from tasks.study import Study
 from warehouse.errors import Refusal
 from warehouse.readers.hierarchy import read_hierarchy
+from warehouse.readers.names import naturally
 
 
 def load_design(study: Study, form: str | None) -> tuple[Hierarchy, QMatrix | None]:
@@ -22,5 +21,4 @@ def load_design(study: Study, form: str | None) -> tuple[Hierarchy, QMatrix | No
     if isinstance(source, str):
         raise Refusal("A ready-made hierarchy takes its attributes from a Q-matrix: add --qmatrix FILE.")
     names = read_hierarchy(source, encoding=encoding).attributes
-    ordered = sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(9), name))
-    return load_hierarchy(source, tuple(ordered), encoding), None
+    return load_hierarchy(source, tuple(sorted(names, key=naturally)), encoding), None

@@ -145,7 +145,7 @@ def test_a_weight_that_may_have_a_thousands_separator_needs_a_setting(refused, r
 
 
 def test_groups_stay_text_with_one_spelling(read):
-    table = with_column(rows(RIGHT), "school", ["007", "12.0", "", "north ", *["North"] * 56])
+    table = with_column(rows(RIGHT), "school", ["007", "12.0", "", "\uff4eorth ", *["North"] * 56])
     assert read(table, groups=["school"]).run.folder.read(STUDENTS)["school"][:4].to_list() == [
         "007",
         "12",

@@ -18,7 +18,7 @@ ANSWER_HEADINGS = ("answers", "responses", "answer", "response", "resp", "作答
 MARK_HEADINGS = ("score", "mark", "points", "得分", "correct")
 IMPLIED = ("file", "sheet", "row")  # columns that every table has, without showing them
 
-Source = int | str  # a place in the header, or one of `IMPLIED`
+Place = int | str  # a place in the header, or one of `IMPLIED`
 
 
 class NoItems(Refusal):
@@ -37,8 +37,8 @@ class NoItems(Refusal):
 
 @dataclass(frozen=True)
 class Columns:
-    ids: Sequence[Source]  # none if the file has no ids
-    people: Mapping[str, Source]  # by the staged column's name: weight, booklet, group_0 and so on
+    ids: Sequence[Place]  # none if the file has no ids
+    people: Mapping[str, Place]  # by the staged column's name: weight, booklet, group_0 and so on
     items: Mapping[str, Span] = field(default_factory=dict)  # with one column per item
     item: int | None = None  # with one row per answer
     answer: Span | None = None  # with one row per answer, or all answers in one string
@@ -98,7 +98,7 @@ def find_columns(grid: Grid, samples: Sequence[Sample], paper: Paper) -> Columns
     return Columns(ids, people, spans, item, answer, unused, like_items(found, others) if spans else ())
 
 
-def find_people(grid: Grid, key: Key, settings: ResponseSettings) -> dict[str, Source]:
+def find_people(grid: Grid, key: Key, settings: ResponseSettings) -> dict[str, Place]:
     """All but the ids. A version that the key knows nothing of is only screened."""
     named = {
         "weight": settings.weight,
@@ -159,7 +159,7 @@ def _spans(grid: Grid, samples: Sequence[Sample], paper: Paper, taken: set[int])
     return {item: span._replace(mark=None) if item in by_key else span for item, span in spans.items()}
 
 
-def _named(grid: Grid, setting: str, name: str) -> Source:
+def _named(grid: Grid, setting: str, name: str) -> Place:
     is_implied = fold(name) in IMPLIED and grid.find(name) is None and (grid.sheet or fold(name) != "sheet")
     return fold(name) if is_implied else _place(grid, setting, name)
 

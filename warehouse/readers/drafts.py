@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from warehouse.readers.names import ITEM_HEADINGS, fold, number
+from warehouse.readers.names import ITEM_HEADINGS, REMARK_HEADINGS, fold, number
 from warehouse.readers.qmatrix import STEP_HEADINGS, ItemSheet, item_sheet
 from warehouse.readers.skills import entry
 from warehouse.readers.tables import TextTable, read_table
 
 OPEN, LOCK = "?", "!"
-REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "备注")  # no attribute, though empty
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +47,6 @@ def read_draft(path: Path, encoding: str | None = None) -> DraftSheet:
 def _may_be_attribute(table: TextTable, place: int, column: NDArray[np.str_]) -> bool:
     """A column with some 0s or 1s, or with nothing but open cells."""
     heading, stated = fold(table.header[place]), {entry(cell) for cell in column if cell not in ("", OPEN)}
-    if place == (table.find(*ITEM_HEADINGS) or 0) or heading in ("", *REMARKS):
+    if place == (table.find(*ITEM_HEADINGS) or 0) or heading in ("", *REMARK_HEADINGS):
         return False
     return 0 in stated if heading in STEP_HEADINGS else not stated or bool(stated & {0, 1})

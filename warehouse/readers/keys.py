@@ -10,7 +10,15 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from warehouse.errors import Refusal
-from warehouse.readers.names import BOOKLET_HEADINGS, ITEM_HEADINGS, code, fold, number, respell
+from warehouse.readers.names import (
+    BOOKLET_HEADINGS,
+    ITEM_HEADINGS,
+    REMARK_HEADINGS,
+    code,
+    fold,
+    number,
+    respell,
+)
 from warehouse.readers.qmatrix import name_faults
 from warehouse.readers.tables import TextTable, read_table, refuse
 
@@ -135,7 +143,7 @@ def _one_row_per_item(table: TextTable) -> TextTable:
     """A row that is labelled as the items' worth becomes a column."""
     form = table.find(*FORM_HEADINGS)
     worth = next((row for row in table.rows if fold(row[0]) in WORTH_HEADINGS), ("",) * len(table.header))
-    labels = (*ITEM_HEADINGS, *FORM_HEADINGS, "")
+    labels = (*ITEM_HEADINGS, *FORM_HEADINGS, *REMARK_HEADINGS, "")
     cells = [
         (number, (row[form or 0], heading, row[place], worth[place]))
         for number, row in zip(table.numbers, table.rows, strict=True)

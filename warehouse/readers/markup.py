@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
 from warehouse.readers.names import fold
-from warehouse.readers.sheets import Span
+from warehouse.readers.sheets import CellRange
 
 CHUNK_BYTES = 2**22
 PLACE = rb'r="([A-Z]+)(\d+)"'
@@ -24,7 +24,7 @@ class Markup:
     height: int = 0
     width: int = 0
     area: int = 0  # cells up to the last filled one of each row
-    merged: list[Span] = field(default_factory=list)
+    merged: list[CellRange] = field(default_factory=list)
     uncalculated: dict[int, list[int]] = field(default_factory=dict)  # row numbers, by column
     padded: dict[tuple[int, int], int] = field(default_factory=dict)  # digits shown, by cell
 

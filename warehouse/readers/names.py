@@ -13,6 +13,7 @@ ITEM_HEADINGS = (
     *("items", "题目", "题号", "试题"),
 )
 BOOKLET_HEADINGS = ("booklet", "booklet id", "题本", "卷别")
+REMARK_HEADINGS = ("note", "notes", "comment", "comments", "remark", "remarks", "备注")
 NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
 
 
@@ -37,6 +38,11 @@ def find(header: Sequence[str], names: Iterable[str]) -> int | None:
     """The place of the first of these names that the header has."""
     folded = [fold(each) for each in header]
     return next((folded.index(name) for name in map(fold, names) if name in folded), None)
+
+
+def naturally(name: str) -> str:
+    """The key that sorts q2 before q10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def number(text: str) -> float | None:

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from warehouse.readers.columns import Columns, Source
+from warehouse.readers.columns import Columns, Place
 from warehouse.readers.grids import Batch, Grid, Text, encode, may_contain
 from warehouse.readers.names import tidy
 
@@ -19,12 +19,12 @@ def people_in(
 ) -> dict[str, Any]:
     """Texts by role, null where empty. Without ids, a row that is not blank is known by its place."""
 
-    def labels(source: Source) -> Any:
-        if isinstance(source, int):
-            return _labels(batch.columns[source])
-        if source == "row":
+    def labels(place: Place) -> Any:
+        if isinstance(place, int):
+            return _labels(batch.columns[place])
+        if place == "row":
             return pa.array(batch.rows).cast(pa.string())
-        return pa.repeat(name if source == "file" else grid.sheet, len(batch.rows))
+        return pa.repeat(name if place == "file" else grid.sheet, len(batch.rows))
 
     parts = [
         _without_placeholders(labels(each)) for each in columns.ids or [*["file"] * is_one_of_several, "row"]
@@ -34,7 +34,7 @@ def people_in(
         ids = pc.if_else(
             pc.equal(pc.utf8_trim_whitespace(pc.binary_join_element_wise(*batch.columns, "")), ""), None, ids
         )
-    return {"student_id": ids, **{role: labels(source) for role, source in columns.people.items()}}
+    return {"student_id": ids, **{role: labels(place) for role, place in columns.people.items()}}
 
 
 def _without_placeholders(ids: Any) -> Any:

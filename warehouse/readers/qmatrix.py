@@ -1,6 +1,5 @@
 """Tables of items against attributes: a Q-matrix, or one rater's sheet."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from warehouse.errors import Refusal
 from warehouse.readers.faults import FileFault
 from warehouse.readers.limits import MAX_ATTRIBUTES, MAX_ITEMS
-from warehouse.readers.names import ITEM_HEADINGS, fold, number, respell
+from warehouse.readers.names import ITEM_HEADINGS, fold, naturally, number, respell
 from warehouse.readers.skills import entry, flag_column, skill_columns, skills_by_row
 from warehouse.readers.tables import TextTable, read_table, refuse
 
@@ -95,7 +94,7 @@ def _from_lists(
         spelling |= {fold(skill): min(skill, spelling.get(fold(skill), skill)) for skill in skills}
         if flag is None or entry(cells[flag]):
             required[row] |= set(map(fold, skills))
-    order = sorted(spelling, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+    order = sorted(spelling, key=naturally)
     attributes = tuple(spelling[name] for name in order)
     _check_attributes(table, attributes)
     items, steps = zip(*required, strict=True)

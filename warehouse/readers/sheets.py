@@ -14,7 +14,7 @@ from warehouse.readers.headers import HEAD_ROWS, find_header, recognised
 from warehouse.readers.names import ITEM_HEADINGS, fold, listing, tidy
 from warehouse.readers.sources import Source
 
-Span = tuple[tuple[int, int], tuple[int, int]]  # the first and last cell, as row and column from 0
+CellRange = tuple[tuple[int, int], tuple[int, int]]  # the first and last cell, as row and column from 0
 A_PAPER = 5  # so many expected headings must include items
 A_KEY = 3  # rows, at most, of a sheet that has the items and is not about students
 
@@ -23,7 +23,7 @@ A_KEY = 3  # rows, at most, of a sheet that has the items and is not about stude
 class Sheet:
     name: str
     cells: NDArray[Any]  # (rows, columns) of text, from A1
-    merged: Sequence[Span] = ()
+    merged: Sequence[CellRange] = ()
     uncalculated: Mapping[int, Sequence[int]] = field(default_factory=dict)  # row numbers, by column
     is_hidden: bool = False
 

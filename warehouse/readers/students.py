@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -90,7 +91,7 @@ def _check_ids(rows: pl.DataFrame, staging: Staging) -> None:
 
 
 def in_one_case(labels: pl.Series) -> pl.Series:
-    """`north` and `North` are one group, spelt as most rows spell it."""
+    """`north` and `North` are one group, as are `7(b)` and its full-width form, spelt as most rows do."""
     if labels.dtype != pl.String:
         return labels
     usual: dict[str, str] = {}
@@ -98,6 +99,8 @@ def in_one_case(labels: pl.Series) -> pl.Series:
         labels.drop_nulls().rename("label").value_counts().rows(), key=lambda each: (-each[1], each[0])
     )
     others = {
-        label: first for label, _ in counts if (first := usual.setdefault(label.lower(), label)) != label
+        label: first
+        for label, _ in counts
+        if (first := usual.setdefault(normalize("NFKC", label).lower(), label)) != label
     }
     return labels.replace(others) if others else labels

@@ -17,7 +17,7 @@ from warehouse.readers.ids import ID_HEADINGS
 from warehouse.readers.items import Verdict, judge_columns
 from warehouse.readers.keys import NO_KEY, Key, read_key
 from warehouse.readers.marker import known_items
-from warehouse.readers.names import fold, listing, tidy
+from warehouse.readers.names import fold, listing, naturally, tidy
 from warehouse.readers.paper import Paper
 from warehouse.readers.samples import Sample, sampled
 from warehouse.readers.settings import ResponseSettings
@@ -89,7 +89,7 @@ def _in_rows(grid: Grid, item: int) -> tuple[list[str], Verdict]:
         texts, places = encode(batch.columns[item])
         for text, count in zip(texts, np.bincount(places).tolist(), strict=True):
             rows[tidy(text)] += count
-    names, students = sorted(rows.keys() - {""}, key=_naturally), max(rows.values(), default=0)
+    names, students = sorted(rows.keys() - {""}, key=naturally), max(rows.values(), default=0)
     items = _distinct([name for name in names if rows[name] > max(1, students // 100) or students < 3])
     return names, Verdict(list(items), [name for name in names if name not in items])
 
@@ -115,11 +115,6 @@ def _in_header(
     items, doubtful = judge_columns(spare, {item: samples[span.mark or 0] for item, span in spans.items()})
     names = [name for name in _distinct(grid.header) if name in spans or name in spare]
     return names, Verdict([name for name in names if name in items], doubtful)
-
-
-def _naturally(name: str) -> list[str]:
-    """So that q2 comes before q10."""
-    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
 def _inferred(verdicts: Sequence[Verdict]) -> tuple[str, ...]:

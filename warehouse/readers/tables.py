@@ -7,14 +7,16 @@ from pathlib import Path
 from warehouse.errors import Refusal
 from warehouse.readers.faults import Faults, FileFault
 from warehouse.readers.formats import open_table
-from warehouse.readers.names import find, listing, tidy
+from warehouse.readers.names import find, fold, listing, number, tidy
+from warehouse.readers.text import DECORATION
 
 SHOWN = 30
+TOTALS = {"total", "totals", "sum", "合计", "总计", "总分"}
 
 
 @dataclass(frozen=True)
 class TextTable:
-    """Cells are trimmed text. Titles, blank rows and blank unnamed columns are gone."""
+    """Cells are trimmed text. Titles, totals, blank rows and blank unnamed columns are gone."""
 
     path: Path
     header: tuple[str, ...]
@@ -48,21 +50,30 @@ def read_table(path: Path, expected: Iterable[str] = (), encoding: str | None = 
     grid = grid.for_columns(faults, range(len(grid.header)))
     refuse(faults.listed, "Open the workbook in Excel and save it, so that its formulas are calculated.")
     rows = {
-        int(number): cells
+        int(row): cells
         for batch in grid.batches
-        for number, *raw in zip(batch.rows, *(column.to_pylist() for column in batch.columns), strict=True)
-        if any(cells := [tidy(cell) for cell in raw])
+        for row, *raw in zip(batch.rows, *(column.to_pylist() for column in batch.columns), strict=True)
+        if any(cells := [tidy(cell) for cell in raw]) and not DECORATION.fullmatch("".join(cells))
     }
     refuse(faults.listed, "Give every row one cell for each heading, and remove any notes under the table.")
     numbers = sorted(rows)
+    if numbers and _are_totals(rows[numbers[-1]], [rows[row] for row in numbers[:-1]]):
+        numbers.pop()
     kept = [place for place, name in enumerate(grid.header) if name or any(r[place] for r in rows.values())]
     return TextTable(
         path,
         tuple(grid.header[place] for place in kept),
-        tuple(tuple(rows[number][place] for place in kept) for number in numbers),
+        tuple(tuple(rows[row][place] for place in kept) for row in numbers),
         tuple(numbers),
         grid.encoding,
     )
+
+
+def _are_totals(last: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the row is labelled so, and each of its other cells is the sum of those above."""
+    label, *sums = [place for place, cell in enumerate(last) if cell]
+    added = [round(sum(number(row[place]) or 0 for row in rows), 6) for place in sums]
+    return fold(last[label]) in TOTALS and bool(sums) and added == [number(last[place]) for place in sums]
 
 
 def refuse(faults: Sequence[FileFault], advice: str) -> None:

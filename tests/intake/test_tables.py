@@ -1,0 +1,34 @@
+"""Small tables, with what people leave around them."""
+
+import pytest
+
+from warehouse.readers.keys import read_key
+from warehouse.readers.tables import read_table
+
+
+@pytest.mark.parametrize("lines", [["item", "q1", "q2"], ["item,A1,A2", "q1,1,0", "q2,0,1"]])
+@pytest.mark.parametrize(
+    "form", ["```csv\n{}\n{}\n{}\n```\n", "~~~\n{}\n{}\n{}\n~~~", "{}\n-----\n{}\n{}\n=====\n"]
+)
+def test_a_code_fence_or_a_rule_is_not_a_row(save, lines, form):
+    table = read_table(save("t.csv", form.format(*lines).encode()), ["item"])
+    assert [",".join(row) for row in (table.header, *table.rows)] == lines
+
+
+def test_a_markdown_table_is_read(save):
+    table = read_table(save("t.csv", b"| item | A1 |\n|:--|--:|\n| q1 | 1 |\n| q2 | 0 |\n"), ["item"])
+    assert (table.header, table.rows) == (("item", "A1"), (("q1", "1"), ("q2", "0")))
+
+
+@pytest.mark.parametrize(("last", "items"), [("Total,,2.5", []), ("sum,,2", ["sum"]), ("q3,,2.5", ["q3"])])
+def test_a_row_of_totals_is_not_an_item(save, last, items):
+    key = read_key(save("key.csv", f"item,key,marks\nq1,A,1\nq2,B,1.5\n{last}\n".encode()), [])
+    assert list(key.items) == ["q1", "q2", *items]
+
+
+def test_a_column_of_remarks_beside_a_key_is_not_an_item(save):
+    assert list(read_key(save("key.csv", b"q1,q2,q3,Remarks\nA,B,C,checked\n"), []).items) == [
+        "q1",
+        "q2",
+        "q3",
+    ]
