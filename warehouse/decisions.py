@@ -9,7 +9,7 @@ from warehouse.amended import Amended, amended_scripts
 from warehouse.errors import Damage, Fault, Refusal
 from warehouse.folders import Folder
 from warehouse.history import History
-from warehouse.manifests import Manifest
+from warehouse.manifests import STANDARD, Manifest
 from warehouse.snapshot import Event, RunEntry, Snapshot
 from warehouse.store import Warehouse
 from warehouse.twins import refuse_twins
@@ -77,6 +77,8 @@ class Candidate:
             yield f"It would undo {self._loss}. Put them in its file, or approve it without them."
         if self._reveals_students():
             yield REVEALS
+        if standard := self._held_standard:
+            yield f"It {_rests_on(standard)}"
 
     def _unapprovable(self) -> str | None:
         run, current = self.run, self.snapshot.current_run(self.run.exam, self.run.year)
@@ -93,6 +95,8 @@ class Candidate:
                 f"was stored earlier, and would undo {self._loss}. Ingest a file that has them, or roll "
                 f"back the amendment first.{back}"
             )
+        if standard := self._held_standard:
+            return _rests_on(standard)
         return f"cannot be approved. {REVEALS}" if self._reveals_students() else None
 
     def _promoted(self, run: RunEntry) -> Snapshot:
@@ -125,6 +129,11 @@ class Candidate:
     @property
     def _loss(self) -> str:
         return f"{self.lost:,} of the late or re-marked scripts approved for run {self._history.latest}"
+
+    @property
+    def _held_standard(self) -> RunEntry | None:
+        standard = self.snapshot.accepted_run(self._manifest.inputs.get(STANDARD, ""))
+        return standard if standard and standard.status == "held" and not self._amends else None
 
     @property
     def _amends(self) -> str | None:
@@ -160,6 +169,13 @@ def rollback_target(snapshot: Snapshot, exam: str, year: int, to: str | None) ->
     if run.status == "held":
         raise Refusal(f"Run {run.run_id} is held. Only `cogpath approve` publishes it.")
     return run
+
+
+def _rests_on(standard: RunEntry) -> str:
+    return (
+        f"is on the standard of {standard.year}, which is held as run {standard.run_id}. Approve that first, "
+        "or discard it and ingest this year again."
+    )
 
 
 def _done(event: Event, verb: str | None = None) -> str:

@@ -31,7 +31,9 @@ def definitions(warehouse: Warehouse, snapshot: Snapshot, damaged: Collection[Pa
     manifests = read_manifests(folders)
     own = [(run, manifests.get(warehouse.folder(run).path)) for run in snapshot.runs]
     calibrations = {
-        each.inputs.get("calibration", run.run_id) for run, each in own if each and run.is_current
+        each.inputs.get("calibration", run.run_id)
+        for run, each in own
+        if each and (run.is_current or run.status == "held")
     }
     replaced = {event.run_id for event in snapshot.events} - calibrations
     runs = [_run_row(*each, replaced) for each in own]

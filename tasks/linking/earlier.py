@@ -10,6 +10,7 @@ from tasks.runtime.stored import StoredRun
 from tasks.study import Study
 from warehouse.folders import Folder
 from warehouse.integrity import naming_damage
+from warehouse.snapshot import RunEntry, Snapshot
 from warehouse.store import Warehouse
 
 
@@ -29,18 +30,25 @@ EarlierYears = Annotated[list[EarlierYear], EARLIER_YEARS]
 
 
 def earlier_years(warehouse: Warehouse, exam: str, year: int, study: Study) -> list[EarlierYear]:
-    """The current runs that anchors could link it to, latest first. Only its answers can say which do."""
+    """The runs that anchors could link it to, latest first. Only its answers can say which do."""
     if study.calibration:
         return []
     first = study.linking.base_year or 0
-    entries = [run for run in warehouse.snapshot().current_runs(exam) if first <= run.year < year]
-    runs = [StoredRun(warehouse.folder(entry)) for entry in reversed(entries)]
+    by_year = _standing_runs(warehouse.snapshot(), exam)
+    years = sorted((each for each in by_year if first <= each < year), reverse=True)
+    runs = [StoredRun(warehouse.folder(by_year[each])) for each in years]
     with naming_damage(*(run.folder.path for run in runs)):
         return [
             EarlierYear(run.calibration_id, dict(run.folder.labels), str(run.folder.path.absolute()))
             for run in runs
             if declares_anchors(study.settings()) or declares_anchors(run.manifest.settings)
         ]
+
+
+def _standing_runs(snapshot: Snapshot, exam: str) -> dict[int, RunEntry]:
+    """Each year's current run, or else its latest held one: years that are held together share a standard."""
+    held = [run for run in snapshot.runs_of(exam) if run.status == "held"]
+    return {run.year: run for run in (*held, *snapshot.current_runs(exam))}
 
 
 def declares_anchors(settings: Mapping[str, Any]) -> bool:

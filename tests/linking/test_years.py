@@ -131,6 +131,18 @@ def test_correcting_the_base_changes_no_later_year_until_that_is_ingested_again(
     assert board.sql(standing).select("standard_run_id", "standard_is_replaced").row(0) == (base, False)
 
 
+def test_years_that_are_held_together_share_a_standard_and_are_approved_in_turn(linked, board, years):
+    first = board.ingest(year=2020, hold=True, **years[2020])
+    second, approval = board.ingest(year=2021, **years[2021]), ("--by", "Head", "--reason", "checked")
+    standing = "select status, standard_run_id, standard_is_replaced from runs where year = 2021"
+    assert board.sql(standing).row(0) == ("held", first, False)
+    assert f"held as run {first}" in board.cli("approve", second, *approval).stderr
+    for run in (first, second):
+        assert board.cli("approve", run, *approval).exit_code == 0
+    mastery = "from attribute_mastery where year < 2022 order by year, attribute"
+    assert board.sql(mastery).equals(linked.sql(mastery))
+
+
 def test_years_without_a_qmatrix_are_linked_by_ability(board, years, tmp_path):
     for year in (2020, 2021):
         board.ingest(year=year, **{role: file for role, file in years[year].items() if role != "qmatrix"})
