@@ -34,9 +34,9 @@ PAIRED = """
         using (student_id)
 """
 DIFFERENCES = {
-    "in_both": "old_state is not null and new_state is not null",
-    "added": "old_state is null",
-    "removed": "new_state is null",
+    "in_both": "old_score is not null and new_score is not null",
+    "added": "old_score is null",
+    "removed": "new_score is null",
     "score_differs": "old_score <> new_score",
     "state_differs": "state_differs",
     "level_differs": "old_level <> new_level",

@@ -142,6 +142,15 @@ def test_diff_counts_what_a_held_refit_changes(board, files, tmp_path):
     assert f"from run {old} to run {new}" in board.cli("diff").stdout
 
 
+def test_diff_counts_students_who_have_no_state(new_board, small_exam, tmp_path):
+    board, responses = new_board(), small_exam().responses
+    board.ingest(responses)
+    pl.read_csv(responses).slice(5).write_csv(tmp_path / "again.csv")
+    board.ingest(tmp_path / "again.csv", hold=True)
+    counts = json.loads(board.cli("diff", "--format", "json").stdout)[0]
+    assert [counts[name] for name in ("in_both", "added", "removed", "state_differs")] == [595, 0, 5, 0]
+
+
 def test_diff_refuses_two_different_cohorts(released):
     result = released.cli("diff", *released.sql("select run_id from runs")["run_id"])
     assert "cogpath compare" in result.stderr
