@@ -3,10 +3,16 @@
 from tasks.reports.results import Results
 from tasks.reports.rows import grouped
 from warehouse.schema.comparisons import STANDARDS
+from warehouse.sittings import split
 
 
 def scale_note(results: Results) -> str:
     """For the cohort, class and student reports. Empty if they show neither mastery nor levels."""
+    note, (_, sitting) = _by_year(results), split(results.run.exam)
+    return results.words.sentences(note, results.words("scale.sitting")) if note and sitting else note
+
+
+def _by_year(results: Results) -> str:
     t, year = results.words, results.run.year
     bases = {row.attribute: row.base_year for row in results.tables[STANDARDS]}
     shown: list[str | None] = [*results.determined]

@@ -8,6 +8,8 @@ import pytest
 
 from benchmarks.growth import cohort, paper
 from tasks.following.cohort import _shown
+from tasks.reports.results import Results
+from tasks.reports.scales import scale_note
 from warehouse.errors import Refusal
 
 STUDY = """
@@ -76,6 +78,11 @@ def test_a_file_of_all_sittings_gives_a_run_each_and_their_growth(school, follow
     assert found["direction"].to_list() == ["unclear", "growth", "growth"]  # A1 rose by 2 points
     assert followed.sql("select item from growth_anchors where not is_used").item() == DRIFTED
     assert followed.sql("from group_transitions").height == 6
+
+
+def test_a_sitting_says_that_it_shares_no_scale_with_the_others_of_its_year(followed):
+    run = followed.warehouse.snapshot().current_run("maths@spring", 2020)
+    assert "Each sitting has a scale of its own" in scale_note(Results.of(followed.warehouse, run))
 
 
 def test_an_exams_export_covers_its_sittings(followed, tmp_path):

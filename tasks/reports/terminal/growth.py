@@ -3,6 +3,7 @@
 from textwrap import fill
 
 from tasks.reports.growth import GrowthResults
+from tasks.reports.wording import Words
 from warehouse.schema.growth import GROWTH
 from warehouse.store import Warehouse
 
@@ -11,7 +12,7 @@ WIDTH = 100
 
 def describe_growth(warehouse: Warehouse, exam: str) -> str:
     if not warehouse.snapshot().current_product(GROWTH, exam):
-        return "The students will be followed once two of these sittings are published."
+        return Words()("terminal.growth_awaited")
     growth = GrowthResults.of(warehouse, exam, "en")
     paragraphs = [
         f"{each.lead}\n{fill(each.detail, WIDTH, initial_indent='  ', subsequent_indent='  ')}"
