@@ -7,6 +7,7 @@ import numpy as np
 from cdm_engine import Patterns
 from cdm_engine.findings import Finding, note, warning
 from cdm_engine.learning import Draft
+from tasks.following.choosing import cohorts_in
 from tasks.hierarchy.settings import HierarchySettings
 from tasks.intake.contents import GATE, READING
 from tasks.intake.qmatrix import refusing
@@ -34,6 +35,9 @@ WITHOUT_SKILLS: dict[str, object] = {
 
 def read_cohort(responses: Path, study: Study) -> tuple[Patterns, list[Finding]]:
     """As an ingest without a Q-matrix would read, score and check them, and with what it would say."""
+    if study.has_all_sittings:
+        raise Refusal("A proposal is made from one sitting. In the study file, set `sitting` to its label.")
+    [study] = cohorts_in(responses, "", study).values()
     given = {RESPONSES: responses, OTHER_YEARS: [], PROGRESS: lambda *_: None}
     work = Work(Inputs(Scratch(), study.model_copy(update=WITHOUT_SKILLS), given))
     work.in_turn([*READING, *GATE])

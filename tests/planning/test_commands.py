@@ -49,6 +49,12 @@ def test_a_proposal_repeats_stores_nothing_and_passes_the_gate(board, small_exam
     assert "Valid: 600 students" in board.cli("validate", exam.responses, "--qmatrix", out).stdout
 
 
+def test_a_proposal_asks_for_one_sitting(board, small_exam, tmp_path):
+    (study := tmp_path / "study.toml").write_text('responses = { sitting_column = "term", sitting = "all" }')
+    result = board.cli("propose", small_exam().responses, "--study", study, "--out", tmp_path / "q.csv")
+    assert "made from one sitting" in result.stderr
+
+
 def test_the_page_shows_a_drafts_changes_in_chinese_and_its_names_as_text(board, small_exam, tmp_path):
     exam, draft = small_exam(), tmp_path / "draft.csv"
     draft.write_text(
