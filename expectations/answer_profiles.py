@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from cdm_engine.arrays import FloatArray
 from expectations.screening.scripts import SHORTEST_TEST
 from warehouse.readers.marks import Kind
 from warehouse.readers.outcomes import MarkedItem
 from warehouse.readers.reading import Reading
 from warehouse.readers.scoring import Scores
 
-FloatArray = NDArray[np.float64]
 FEWEST_FOR_CORRELATION = 20  # students
 FEWEST_FOR_CHANCE = 100
 BATCH_CELLS = 2**17
@@ -73,20 +72,16 @@ def _pattern_shares(scores: Scores) -> Iterator[tuple[FloatArray, FloatArray]]:
     items, students = [scores.marked[item] for item in scores.items], scores.patterns["students"].to_numpy()
     examples = np.empty(len(students), np.intp)
     examples[scores.pattern] = np.arange(len(scores.pattern))
-    outcomes, scales = [each.outcomes.take(examples) for each in items], [_shares(each) for each in items]
+    outcomes, scales = [each.outcomes.take(examples) for each in items], [each.shares for each in items]
     size = max(1_000, BATCH_CELLS // max(1, len(items)))
     for start in range(0, len(students) if items else 0, size):
         shares = [scale.take(own[start : start + size]) for scale, own in zip(scales, outcomes, strict=True)]
         yield np.array(shares), students[start : start + size].astype(float)
 
 
-def _shares(item: MarkedItem) -> FloatArray:
-    return np.maximum(item.scale / item.top, 0)
-
-
 def _right_share(item: MarkedItem) -> float | None:
     counts = item.counts[Kind.MARKED :]
-    return float(counts @ _shares(item)[Kind.MARKED :] / counts.sum()) if counts.any() else None
+    return float(counts @ item.shares[Kind.MARKED :] / counts.sum()) if counts.any() else None
 
 
 def item_profile(scores: Scores, reading: Reading, sums: Moments) -> pl.DataFrame:

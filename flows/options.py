@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -62,3 +63,15 @@ key_option = click.option(
 format_option = click.option(
     "--format", "style", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True
 )
+seed_option = click.option(
+    "--seed",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="The same seed gives the same result.  [default: 0]",
+)
+
+
+def progress_printer() -> Callable[[str], None]:
+    """Shows each line of progress once, on standard error, however often it is given."""
+    return cache(lambda line: click.echo(line, err=True))

@@ -9,12 +9,11 @@ from warehouse.amended import Amended, amended_scripts
 from warehouse.errors import Damage, Fault, Refusal
 from warehouse.folders import Folder
 from warehouse.history import History
-from warehouse.manifests import STANDARD, Manifest
+from warehouse.manifests import AMENDS, STANDARD, Manifest
 from warehouse.snapshot import Event, RunEntry, Snapshot
 from warehouse.store import Warehouse
 from warehouse.twins import refuse_twins
 
-AMENDS = "amends"  # among an amended run's inputs: the run that its scripts were added to
 DONE = {"approve": "approved", "rollback": "rolled back", "withdraw": "withdrawn", "discard": "discarded"}
 REVEALS = (
     "Its group figures could be subtracted from those of a run that was released meanwhile, and reveal a "

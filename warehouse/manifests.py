@@ -10,6 +10,7 @@ from warehouse.files import checksum, remove, replace_bytes
 from warehouse.snapshot import now, read_versioned
 from warehouse.version import FORMAT, VERSION
 
+AMENDS = "amends"  # among an amended run's inputs: the run that its scripts were added to
 STANDARD = "standard"  # among a linked run's inputs: the run whose calibration it was published on
 MANIFEST = "manifest.json"
 

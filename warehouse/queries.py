@@ -15,7 +15,8 @@ import duckdb
 
 from warehouse.errors import Refusal
 from warehouse.readonly import PROTOCOL, REFUSAL, ReadOnlyFiles
-from warehouse.views import PREFIX, literal
+from warehouse.schema import literal
+from warehouse.views import PREFIX
 
 TABLE_ROWS = 1000
 WIDE = 100_000
@@ -46,16 +47,14 @@ def run_query(connection: duckdb.DuckDBPyConnection, query: str, style: str, out
 
 def _rerouted(query: str, refusal: str) -> str:
     """With the file that DuckDB refused to open, such as the user's own CSV, on the read-only file system."""
-    if found := FORBIDDEN_FILE.search(refusal):
+    if (found := FORBIDDEN_FILE.search(refusal)) and "://" not in found[1]:
         path = literal(f"{PROTOCOL}{Path(found[1]).expanduser().absolute()}")
         spellings = (
             re.escape(literal(found[1])),
             f'"{re.escape(found[1])}"',
             rf"(?<=\s){re.escape(found[1])}\b",
         )
-        if (rerouted := re.sub("|".join(spellings), lambda _: path, query)) != query and "://" not in found[
-            1
-        ]:
+        if (rerouted := re.sub("|".join(spellings), lambda _: path, query)) != query:
             return rerouted
     raise Refusal(f"{ONLY_READS} It reads a local file whose path stands whole in the query.") from None
 

@@ -115,7 +115,7 @@ class Snapshot:
             [ProductEntry(**entry) for entry in stored["products"]],
             [Event(**entry) for entry in stored["events"]],
             [Erasure(**entry) for entry in stored["erasures"]],
-            [Followed(**entry) for entry in stored.get("followed", ())],
+            [Followed(**entry) for entry in stored["followed"]],
         )
 
     def to_json(self) -> str:

@@ -15,8 +15,7 @@ from warehouse.folders import Folder
 from warehouse.integrity import ADVICE
 from warehouse.manifests import MANIFEST, STANDARD, Manifest
 from warehouse.rewording import reworded, with_wording
-from warehouse.schema import Relation, Table, View
-from warehouse.schema import literal as literal
+from warehouse.schema import Relation, Table, View, literal
 from warehouse.schema.guide import START_HERE, description
 from warehouse.schema.runs import EVENTS, RUNS
 from warehouse.snapshot import RunEntry, Snapshot

@@ -68,9 +68,8 @@ def narrowed(entries: BoolArray, most: int) -> BoolArray:
 
 def matching(columns: FloatArray, target: FloatArray | BoolArray) -> IntArray:
     """The order of `columns` that agrees best with `target`, whose NaN cells say nothing."""
-    order: IntArray = linear_sum_assignment(np.nansum(np.abs(target[:, :, None] - columns[:, None]), axis=0))[
-        1
-    ]
+    distances = np.nansum(np.abs(target[:, :, None] - columns[:, None]), axis=0)
+    order: IntArray = linear_sum_assignment(distances)[1]
     return order
 
 

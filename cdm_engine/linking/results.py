@@ -34,9 +34,7 @@ class Change:
     sampling: float  # the variance due to the students
     linking: float  # that due to the anchors
     shared: float  # the covariance of the earlier cohort's error here with that in its own figure
-    offset: float = (
-        0.0  # the anchors' estimate less `change`. The interval lies around it, and holds `change`
-    )
+    offset: float = 0.0  # the anchors' estimate less `change`; the interval lies around that, and holds both
     is_counted: bool = False  # a count estimates another thing, so the interval lies around both
 
     @property

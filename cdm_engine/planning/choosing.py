@@ -21,6 +21,7 @@ MOST_ROUNDS = 25
 NODES = 50  # of branch and bound: the promise is only a guess, and a limit in seconds would not repeat
 GAP = 0.1  # of the promised gain
 SHORTLIST = 6  # each attribute's best items are offered too
+SCALE = 1e3  # of accuracies, to keep them clear of the solver's tolerances
 INFEASIBLE = 2  # a status of `milp`
 
 
@@ -72,10 +73,7 @@ def _exchanged(
     of the weakest attribute. The linear relaxation says which new items are worth an offer.
     """
     signs, is_item = 1 - 2.0 * is_chosen, np.arange(len(effects) + 1) < len(effects)
-    changes, lead = (
-        1e3 * effects.T * signs,
-        1e3 * (accuracy - accuracy.min()),
-    )  # clear of the solver's tolerances
+    changes, lead = SCALE * effects.T * signs, SCALE * (accuracy - accuracy.min())
     kept = _constraint([*limits, Limit("", ~is_chosen, 0, reach)])
     met = kept.A @ is_chosen
     solve = partial(

@@ -146,9 +146,8 @@ class _Parts:
         if is_anchor.sum() < 2:
             return None
         like = like_students(own, bands, is_anchor)
-        waver = np.hypot(
-            WAVER[self.is_dealt], 0.5 / np.sqrt(own.answers[is_anchor].sum())
-        )  # the match errs too
+        matching_error = 0.5 / np.sqrt(own.answers[is_anchor].sum())
+        waver = np.hypot(WAVER[self.is_dealt], matching_error)
         is_faulty = self._is_far_below(own, like) & (shortfall(own, like, waver) > self._limit)
         is_faulty &= ~self._untaught(is_shared, like.facility - own.facility > FAR / 2)
         if not is_faulty.any():

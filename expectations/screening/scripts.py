@@ -103,7 +103,7 @@ def _span(first: int, last: int) -> str:
 
 def _shares(item: MarkedItem) -> NDArray[np.float32]:
     is_answer = np.arange(len(item.scale)) >= Kind.MARKED
-    return np.where(is_answer, np.maximum(item.scale / item.top, 0), np.nan).astype(np.float32)
+    return np.where(is_answer, item.shares, np.nan).astype(np.float32)
 
 
 def _where(item: MarkedItem, by_outcome: BoolArray) -> BoolArray:

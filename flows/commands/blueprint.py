@@ -7,8 +7,7 @@ from typing import Any
 
 import click
 
-from flows.options import FILE, warehouse_option
-from flows.planning import seed_option, teller
+from flows.options import FILE, progress_printer, seed_option, warehouse_option
 
 FORMS = ("linear", "convergent", "divergent", "unstructured")
 MATRICES = ("adjacency", "reachability", "incidence", "reduced", "expected")
@@ -118,7 +117,7 @@ def _from_calibration(exam: str, year: int, draft: Path | None, options: dict[st
     with naming_damage(*(store.folder(run).path for run in store.snapshot().current_runs(exam))):
         base = Year.open(store, exam, year)
         stock = Stock.of(store, base)
-    plan = make_plan(base, stock, request, teller())
+    plan = make_plan(base, stock, request, progress_printer())
     click.echo(describe(plan))
     if out:
         save(out, qmatrix_csv(plan.paper))

@@ -70,16 +70,6 @@ def simulate(
         )
     else:
         responses, settings = write_reading_exam(folder, students, seed), ("--study", folder / "study.toml")
-    words = [
-        "cogpath",
-        "ingest",
-        responses,
-        "--exam",
-        "simulated",
-        "--year",
-        2021,
-        *settings,
-        "--warehouse",
-        warehouse,
-    ]
+    words = ["cogpath", "ingest", responses, "--exam", "simulated", "--year", 2021]
+    words += [*settings, "--warehouse", warehouse]
     click.echo(f"Simulated {students:,} students. To analyse them:\n  {shlex.join(map(str, words))}")

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import click
 
-from flows.options import FILE, warehouse_option
-from flows.planning import seed_option, teller
+from flows.options import FILE, progress_printer, seed_option, warehouse_option
 from tasks.reports.catalogues import languages
 
 
@@ -47,7 +46,7 @@ def propose(
     from tasks.reports.proposal import Review, page, summary
     from tasks.study import Study
 
-    settings, say, page_file = Study.load(study, **files), teller(), out.with_suffix(".html")
+    settings, say, page_file = Study.load(study, **files), progress_printer(), out.with_suffix(".html")
     check_free([out, page_file], [responses, study, *settings.files().values()])
     draft = load_draft(settings.qmatrix, settings.responses.tables_encoding) if settings.qmatrix else None
     say("Reading and checking the responses")

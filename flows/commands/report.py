@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 PAGES = (".html", ".htm")
 DOCUMENTS = (*PAGES, ".svg", ".pdf", ".doc", ".docx", ".xlsx", ".csv", ".zip")
+CLASHES = {"trend": {"groups", "run", "year"}, "technical": {"groups"}}
 
 
 def _groups(_context: click.Context, _option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -80,21 +81,7 @@ def report(
     from warehouse.destinations import check_outside
     from warehouse.store import Warehouse
 
-    kinds = sum(map(bool, (ids, score is not None, each, technical, trend)))
-    if kinds > 1 or (trend and (groups or run or year)) or (technical and groups):
-        raise click.UsageError(
-            "Give one of --student, --score, --each, --technical and --trend. "
-            "The last two cover all students, and a trend all years."
-        )
-    if growth and (year or run or study or kinds > bool(ids) or out.suffix.lower() == ".svg"):
-        raise click.UsageError("--growth writes one page, of all the sittings that are followed.")
-    if by and not each:
-        raise click.UsageError("--by goes with --each student or --each group.")
-    is_map = out.suffix.lower() == ".svg" and not (kinds or groups)
-    if each and out.suffix.lower() in DOCUMENTS:
-        raise click.UsageError(f"--each writes a folder of reports, so --out cannot end in {out.suffix}.")
-    if not (each or is_map or out.suffix.lower() in PAGES):
-        raise click.UsageError("A report is an .html file, which a browser can print to PDF. Name it so.")
+    _check_options(**click.get_current_context().params)
     store, wording = Warehouse.open(warehouse), Study.load(study).wording if study else None
     check_outside(store, out)
     if growth:
@@ -120,7 +107,7 @@ def report(
         from tasks.reports.technical import technical_report
 
         _save(technical_report(results, store), out)
-    elif is_map:
+    elif out.suffix.lower() == ".svg":
         from tasks.reports.charts.pathway_map import PathwayMap
 
         if len(results.determined) < 2:
@@ -128,6 +115,25 @@ def report(
         _save(PathwayMap(results).picture(), out)
     else:
         _save(_page(results, ids, score, groups), out)
+
+
+def _check_options(out: Path, **given: Any) -> None:
+    stated = {name for name, value in given.items() if value not in (None, (), {}) and value is not False}
+    kinds, suffix = stated & {"ids", "score", "each", "technical", "trend"}, out.suffix.lower()
+    if len(kinds) > 1 or any(stated & CLASHES[kind] for kind in kinds & CLASHES.keys()):
+        raise click.UsageError(
+            "Give one of --student, --score, --each, --technical and --trend. "
+            "The last two cover all students, and a trend all years."
+        )
+    if "growth" in stated and (stated & {"year", "run", "study"} or kinds - {"ids"} or suffix == ".svg"):
+        raise click.UsageError("--growth writes one page, of all the sittings that are followed.")
+    if "by" in stated and "each" not in stated:
+        raise click.UsageError("--by goes with --each student or --each group.")
+    if "each" in stated and suffix in DOCUMENTS:
+        raise click.UsageError(f"--each writes a folder of reports, so --out cannot end in {out.suffix}.")
+    is_map = suffix == ".svg" and not (kinds or "groups" in stated)
+    if not ("each" in stated or is_map or suffix in PAGES):
+        raise click.UsageError("A report is an .html file, which a browser can print to PDF. Name it so.")
 
 
 def _find_run(snapshot: "Snapshot", exam: str, year: int | None, run_id: str | None) -> "RunEntry":

@@ -34,7 +34,7 @@ def sql(query: str, style: str, warehouse: Path) -> None:
 @warehouse_option
 def runs(exam: str | None, style: str, warehouse: Path) -> None:
     """List every run: current, replaced, held and rejected."""
-    from warehouse.catalog import literal
+    from warehouse.schema import literal
     from warehouse.store import Warehouse
 
     store = Warehouse.open(warehouse)

@@ -1,6 +1,5 @@
 """The report for the teachers of a school or a class. It names their students, and nobody else."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from tasks.reports.rendering import render
 from tasks.reports.results import Results
 from tasks.reports.roster import Student, is_on_path
 from tasks.reports.rows import Row, by, grouped
+from warehouse.readers.names import naturally
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 
 Group = Mapping[str, str | None]  # the value of each column that its students share
@@ -32,7 +32,7 @@ class ClassPages:
 
     def page(self, group: Group, students: list[Student]) -> str:
         results, estimates = self.results, self._estimates(group)
-        students = sorted(students, key=lambda student: _as_counted(student.student_id))
+        students = sorted(students, key=lambda student: naturally(student.student_id.casefold()))
         needs = grouped(students, lambda student: student.next_attribute)
         order = [row.attribute for row in results.profiles.order]
         lessons = [Lesson(name, needs[name]) for name in order if name in needs]
@@ -88,9 +88,3 @@ class ClassPages:
                 yield Headline(lead, t("class.gap_detail"))
         if known and not any(sides.values()):
             yield Headline(t("class.level"), t("class.level_detail"))
-
-
-def _as_counted(student_id: str) -> list[str | tuple[int, str]]:
-    """Sorts 9 before 10. Text and numbers take turns, so like is compared with like."""
-    parts = re.split(r"0*([0-9]+)", student_id.casefold())
-    return [(len(part), part) if place % 2 else part for place, part in enumerate(parts)]

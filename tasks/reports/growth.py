@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from tasks.reports.findings import decode
 from tasks.reports.headlines import Headline
+from tasks.reports.notes import reasons
 from tasks.reports.results import Results, skill_names
 from tasks.reports.rows import Row, Tables, grouped
 from tasks.reports.settings import Language
@@ -50,8 +50,7 @@ class GrowthResults:
         )
 
     def reasons(self, rows: list[Row]) -> list[str]:
-        codes = dict.fromkeys(row.reason_findings for row in rows if row.reason_findings)
-        return [self.words.finding(each) for code in codes for each in decode(code)]
+        return reasons(rows, self.words)
 
     def headlines(self) -> list[Headline]:
         changes = [self._change(*pair, rows) for pair, rows in self.intervals.items()]

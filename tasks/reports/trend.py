@@ -107,17 +107,8 @@ def _of_mastery(changes: dict[Row, str], years: dict[str, int], t: Words) -> Hea
         is_sized = move in ("rose", "fell")
         moves[move].append(t("trend.sized", name=name, change=points(row.change)) if is_sized else name)
     rose, fell = len(moves["rose"]), len(moves["fell"])
-    lead = (
-        "mixed"
-        if rose and fell
-        else "rise"
-        if rose
-        else "fall"
-        if fell
-        else "steady"
-        if moves["unclear"]
-        else "unknown"
-    )
+    leads = {"mixed": rose and fell, "rise": rose, "fall": fell, "steady": moves["unclear"]}
+    lead = next((name for name, holds in leads.items() if holds), "unknown")
     kinds = [kind for kind in ("rose", "fell", "unclear", "undetermined", "not_linked") if moves[kind]]
     detail = t.sentences(*(t(f"trend.{kind}", names=t.listing(moves[kind])) for kind in kinds))
     return Headline(t(f"trend.found_{lead}", **years, n=rose or fell), detail)

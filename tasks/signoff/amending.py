@@ -14,14 +14,13 @@ from tasks.runtime.stored import CALIBRATION, StoredRun
 from tasks.signoff.checks import check_scripts
 from tasks.signoff.scripts import scored
 from warehouse import schema
-from warehouse.decisions import AMENDS
 from warehouse.erasure import marks_for
 from warehouse.errors import Refusal
 from warehouse.files import checksum
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder, Scratch
 from warehouse.integrity import naming_damage, require_whole
-from warehouse.manifests import Manifest
+from warehouse.manifests import AMENDS, Manifest
 from warehouse.readers.codebooks import StoredAnswers, merge
 from warehouse.schema import RUN, Table
 from warehouse.schema.amendments import AMENDMENTS

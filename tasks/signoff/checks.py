@@ -100,9 +100,8 @@ def _misspelt_groups(given: Marked, cohort: Marked) -> Iterator[Refusal]:
                 "zeros, and would make further groups. Write them as in the `students` view.",
                 f"{column}: {listing(pairs)}",
             )
-        if ids := both.filter(both[column].is_null() & both[f"{column} before"].is_not_null())[
-            "student_id"
-        ].to_list():
+        is_lost = both[column].is_null() & both[f"{column} before"].is_not_null()
+        if ids := both["student_id"].filter(is_lost).to_list():
             yield Refusal(
                 f"Some re-marked scripts have lost their {column}. Fill it in.", f"Students: {listing(ids)}"
             )

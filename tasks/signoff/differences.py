@@ -9,6 +9,7 @@ from warehouse import catalog
 from warehouse.errors import Refusal
 from warehouse.history import History
 from warehouse.integrity import naming_damage
+from warehouse.schema import literal
 from warehouse.snapshot import RunEntry, Snapshot
 from warehouse.store import Warehouse
 
@@ -74,6 +75,4 @@ def connect(warehouse: Warehouse, old: RunEntry, new: RunEntry) -> Iterator[duck
     """With the view `paired`, which COUNTS and STUDENTS read."""
     folders = warehouse.folder(old), warehouse.folder(new)
     with naming_damage(*(each.path for each in folders)), catalog.connect_stored(*folders) as connection:
-        yield connection.execute(
-            PAIRED.format(old=catalog.literal(old.run_id), new=catalog.literal(new.run_id))
-        )
+        yield connection.execute(PAIRED.format(old=literal(old.run_id), new=literal(new.run_id)))

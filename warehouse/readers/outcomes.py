@@ -42,6 +42,11 @@ class MarkedItem:
         return sorted({0.0, self.top, *self.scale[Kind.MARKED :].tolist()})
 
     @property
+    def shares(self) -> NDArray[np.float64]:
+        """(outcomes,) the mark as a share of the top, from 0; NaN for none."""
+        return np.maximum(self.scale / self.top, 0)
+
+    @property
     def attempts(self) -> int:
         return int(self.counts[Kind.DOUBLE_MARKED :].sum())
 

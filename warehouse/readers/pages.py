@@ -30,9 +30,7 @@ def read_tables(source: Source, encoding: str, name: str | None) -> list[Sheet]:
 class _Table:
     def __init__(self) -> None:
         self.rows: list[list[list[str] | None]] = []  # a merged cell is one list of words in several places
-        self.hanging: dict[
-            int, tuple[list[str], int]
-        ] = {}  # by column: a cell, and the row that it ends before
+        self.hanging: dict[int, tuple[list[str], int]] = {}  # by column: a cell, and the row after its last
         self.cell: list[str] | None = None
         self.width = 0
 

@@ -67,9 +67,8 @@ def _cells(forecast: Forecast, k: int) -> tuple[str, str]:
     accuracy, times = number(forecast.accuracy[k], 2), forecast.is_determined[:, k]
     if times.all():
         return accuracy, _yes(True)
-    return f"({accuracy})", t(
-        "terminal.plan.sometimes", times=times.sum(), of=len(times)
-    ) if times.any() else _yes(False)
+    sometimes = t("terminal.plan.sometimes", times=times.sum(), of=len(times))
+    return f"({accuracy})", sometimes if times.any() else _yes(False)
 
 
 def _skills(plan: Plan, item: str) -> str:

@@ -22,14 +22,8 @@ from warehouse.store import Warehouse
 WIDTH = 100
 MOST_FINDINGS = 8
 WIDE_INTERVAL = 0.05  # a narrower one is not shown
-NOTED_SUBJECTS = (
-    "items",
-    "marks",
-    "blanks",
-    "absentees",
-    "monotonicity",
-    "DIF",
-)  # other notes are left to the report
+# Notes on any other subject are left to the report.
+NOTED_SUBJECTS = ("items", "marks", "blanks", "absentees", "monotonicity", "DIF")
 
 
 def summary(warehouse: Warehouse, run_id: str) -> str:
