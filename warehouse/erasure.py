@@ -35,14 +35,14 @@ def digest(exam: str, year: int, student_id: str) -> str:
     return hashlib.sha256(f"{exam}\n{year}\n{student_id}".encode()).hexdigest()
 
 
-def is_erased(student_id: str, marks: Collection[Erasure]) -> bool:
-    return any(digest(mark.exam, mark.year, student_id) == mark.digest for mark in marks)
+def is_erased(student_id: str, erasures: Collection[Erasure]) -> bool:
+    return any(digest(erasure.exam, erasure.year, student_id) == erasure.digest for erasure in erasures)
 
 
-def marks_for(cohorts: Collection[ExamYear], erasures: Sequence[Erasure]) -> list[Erasure]:
+def erasures_of(cohorts: Collection[ExamYear], erasures: Sequence[Erasure]) -> list[Erasure]:
     """An erasure holds for every spelling of its exam's name."""
     keys = {(exam_key(exam), year) for exam, year in cohorts}
-    return [mark for mark in erasures if (exam_key(mark.exam), mark.year) in keys]
+    return [erasure for erasure in erasures if (exam_key(erasure.exam), erasure.year) in keys]
 
 
 def search(warehouse: Warehouse, student_id: str, exam: str | None, year: int | None) -> Search:
@@ -50,7 +50,9 @@ def search(warehouse: Warehouse, student_id: str, exam: str | None, year: int | 
         return (exam is None or is_of(cohort[0], exam)) and year in (None, cohort[1])
 
     erased = {
-        (mark.exam, mark.year) for mark in warehouse.snapshot().erasures if is_erased(student_id, [mark])
+        (erasure.exam, erasure.year)
+        for erasure in warehouse.snapshot().erasures
+        if is_erased(student_id, [erasure])
     }
     found, unreadable = set(filter(is_asked, erased)), []
     for folder, cohorts in _cohorts_by_folder(warehouse).items():
@@ -68,46 +70,46 @@ def erase(warehouse: Warehouse, student_id: str, cohorts: Sequence[ExamYear], re
     """Logs the erasure and then carries it out. If it is interrupted, repeating it finishes the job."""
     with warehouse.lock():
         snapshot = warehouse.snapshot()
-        marks = [Erasure(*cohort, digest(*cohort, student_id)) for cohort in cohorts]
-        snapshot = replace(snapshot, erasures=list(dict.fromkeys([*snapshot.erasures, *marks])))
+        new = [Erasure(*cohort, digest(*cohort, student_id)) for cohort in cohorts]
+        snapshot = replace(snapshot, erasures=list(dict.fromkeys([*snapshot.erasures, *new])))
         for run in (run for run in snapshot.runs if (run.exam, run.year) in cohorts):
             upheld = [each for each in run.upheld if each != digest(run.exam, run.year, student_id)]
             snapshot = snapshot.with_run(replace(run, upheld=upheld)).logging("erase", run, reason=reason)
         catalog.commit(warehouse, snapshot)
         for folder, own in _cohorts_by_folder(warehouse).items():
-            if marks_for(own, marks):
-                _drop(folder, marks_for(own, snapshot.erasures))
+            if erasures_of(own, new):
+                _drop(folder, erasures_of(own, snapshot.erasures))
                 remove(warehouse.reports(folder.name))
         warehouse.remove_strays()
 
 
 def apply_erasures(draft: Path, erasures: Sequence[Erasure]) -> None:
     """Drops erased students from a sealed draft, whose file may still list them."""
-    if marks := marks_for(_cohorts(Manifest.read(draft)), erasures):
-        _drop(draft, marks)
+    if due := erasures_of(_cohorts(Manifest.read(draft)), erasures):
+        _drop(draft, due)
 
 
 def unfinished(warehouse: Warehouse) -> Iterator[Path]:
     """The files that still hold an erased student."""
     erasures = warehouse.snapshot().erasures
     for folder, cohorts in _cohorts_by_folder(warehouse).items():
-        if marks := marks_for(cohorts, erasures):
+        if due := erasures_of(cohorts, erasures):
             files = _personal_files(folder)[0]
-            yield from (file for file, columns in files.items() if _erased(_ids(file, columns), marks))
+            yield from (file for file, columns in files.items() if _erased(_ids(file, columns), due))
 
 
-def _drop(folder: Path, marks: Sequence[Erasure]) -> None:
+def _drop(folder: Path, erasures: Sequence[Erasure]) -> None:
     for file, columns in _personal_files(folder)[0].items():
-        _rewrite(file, columns, marks)
+        _rewrite(file, columns, erasures)
 
 
-def _rewrite(file: Path, columns: Sequence[str], marks: Sequence[Erasure]) -> None:
+def _rewrite(file: Path, columns: Sequence[str], erasures: Sequence[Erasure]) -> None:
     """At every moment the manifest vouches for the file, so a kill leaves nothing that looks like damage."""
     import polars as pl
 
     manifest = Manifest.read(file.parent)
     others = {name: value for name, value in manifest.rewriting.items() if name != file.name}
-    if erased := _erased(_ids(file, columns), marks):
+    if erased := _erased(_ids(file, columns), erasures):
         is_theirs = pl.any_horizontal(pl.col(columns).is_in(erased).fill_null(False))
         with replacing(file) as partial:
             partial.write_bytes(parquet(pl.read_parquet(file.read_bytes()).filter(~is_theirs)))
@@ -127,8 +129,11 @@ def _ids(file: Path, columns: Sequence[str]) -> "pl.Series":
     return pl.concat(pl.read_parquet(file.read_bytes(), columns=list(columns)).get_columns()).drop_nulls()
 
 
-def _erased(ids: "pl.Series", marks: Sequence[Erasure]) -> list[str]:
-    cohorts, digests = {(mark.exam, mark.year) for mark in marks}, {mark.digest for mark in marks}
+def _erased(ids: "pl.Series", erasures: Sequence[Erasure]) -> list[str]:
+    cohorts, digests = (
+        {(erasure.exam, erasure.year) for erasure in erasures},
+        {erasure.digest for erasure in erasures},
+    )
     return [each for each in ids.unique() for cohort in cohorts if digest(*cohort, each) in digests]
 
 

@@ -23,7 +23,7 @@ MOST_PRIOR_PART = 0.5  # of the variance of a change that the anchors decide
 SLIGHT = 0.01  # a standard deviation of a change that misleads nobody, whoever decides it
 
 
-def ability_scale(anchors: Anchors, wobble: float) -> Scale | None:
+def ability_scale(anchors: Anchors, heterogeneity: float) -> Scale | None:
     model = anchors.before.abilities
 
     def standardised(*shares: FloatArray) -> FloatArray:
@@ -31,7 +31,7 @@ def ability_scale(anchors: Anchors, wobble: float) -> Scale | None:
         deviations = np.sqrt(squares - means**2)
         return np.array([(means[1] - means[0]) / deviations[0], np.log(deviations[1] / deviations[0])])
 
-    movement = Movement(anchors, model, ability_features(model), wobble)
+    movement = Movement(anchors, model, ability_features(model), heterogeneity)
     if not movement.converged:
         return None
     mean, spread = movement.value(standardised).tolist()
@@ -42,7 +42,7 @@ def ability_scale(anchors: Anchors, wobble: float) -> Scale | None:
 @dataclass(frozen=True, eq=False)
 class SkillChanges:
     anchors: Anchors  # the stable ones
-    wobble: float
+    heterogeneity: float
     names: Sequence[str]  # the attributes that both papers have
 
     @cached_property
@@ -83,7 +83,11 @@ class SkillChanges:
         draws = posterior.cell_draws[spaced(len(posterior.cell_draws), DRAWS)]
         features = skill_features(posterior.fit.states[:, is_anchored])
         return Movement(
-            self.anchors, posterior.fit, features, self.wobble, [each[posterior.cells] for each in draws]
+            self.anchors,
+            posterior.fit,
+            features,
+            self.heterogeneity,
+            [each[posterior.cells] for each in draws],
         )
 
     def _of_totals(self, members: BoolArray, starts: FloatArray) -> tuple[list[Change], BoolArray]:

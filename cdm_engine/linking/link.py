@@ -48,13 +48,13 @@ def link_cohorts(
         if 2 * has_drifted.sum() > len(gaps):
             return unlinked(shared, MOSTLY_DRIFTED, screened)
         stable = usable.only(compress(usable.names, ~has_drifted))
-        wobble = _wobble(list(compress(gaps, ~has_drifted)))
-        scale = ability_scale(stable, wobble) if len(stable.names) >= FEWEST_ANCHORS else None
+        heterogeneity = _heterogeneity(list(compress(gaps, ~has_drifted)))
+        scale = ability_scale(stable, heterogeneity) if len(stable.names) >= FEWEST_ANCHORS else None
         is_same_form = len(anchors) == len(before.abilities.items) == len(after.abilities.items)
         kind: LinkKind = "same_form" if is_same_form else "anchored"
         if not shared:
             return Link(kind, [], screened, scale=scale) if scale else unlinked([], NO_SCALE, screened)
-        skills = SkillChanges(stable, wobble, shared)
+        skills = SkillChanges(stable, heterogeneity, shared)
         if not skills.movement.converged:
             return unlinked(shared, NOT_CONVERGED, screened)
         why = NO_SCALE if not scale else None if all(each.anchors for each in skills.attributes) else PARTIAL
@@ -92,7 +92,7 @@ def _screen(anchors: Anchors, has_skills: bool, drift: float) -> tuple[BoolArray
     return screen(earlier, later, np.arange(len(items)), item_loadings(discrimination, required), drift)
 
 
-def _wobble(gaps: Sequence[Gap]) -> float:
+def _heterogeneity(gaps: Sequence[Gap]) -> float:
     """The variance of the anchors' true shifts (DerSimonian and Laird), if Cochran's Q shows any."""
     q, df = sum(gap.statistic for gap in gaps), len(gaps)
     return (q - df) / sum(gap.error**-2 for gap in gaps) if q > chdtri(df, LEVEL) else 0.0

@@ -38,7 +38,7 @@ class Movement:
     anchors: Anchors  # the stable ones
     model: Fit | Fit2PL  # the earlier cohort's
     features: FloatArray
-    wobble: float  # the variance of an anchor's shift
+    heterogeneity: float  # the variance of an anchor's shift
     draws: Sequence[FloatArray] = ()  # of the model's success
 
     @property
@@ -91,10 +91,10 @@ class Movement:
             sampling += np.cov(
                 [self._both(partial(Tilt.moved, success=each)) for each in tables], rowvar=False
             )
-        if self.wobble:
+        if self.heterogeneity:
             nudges = NUDGE * np.eye(len(later.patterns.items))
             moves = [later.moved(shifted(later.patterns, later.success, b)) - later.estimate for b in nudges]
-            linking[second] = self.wobble * np.transpose(moves) @ moves / NUDGE**2
+            linking[second] = self.heterogeneity * np.transpose(moves) @ moves / NUDGE**2
         return Errors(sampling + prior, prior, linking, shared)
 
     def _own(self, earlier: Tilt) -> Tilt:

@@ -62,14 +62,14 @@ def like_students(own: Tally, bands: Tally, is_anchor: BoolArray) -> Tally:
     return Tally(answers, answers * curves[best])
 
 
-def shortfall(own: Tally, others: Tally, waver: float) -> FloatArray:
+def shortfall(own: Tally, others: Tally, spread: float) -> FloatArray:
     """Minus the log of Chernoff's bound on so great a difference, which holds for marks too.
 
-    `waver` is the standard deviation of a part's own strength on an item, in a clean cohort.
+    `spread` is the standard deviation of a part's own strength on an item, in a clean cohort.
     """
     usual = others.facility.clip(0.01, 0.99)
     with np.errstate(all="ignore"):
-        size = 1 / (1 / own.answers + 1 / others.answers + waver**2 / (usual * (1 - usual)))
+        size = 1 / (1 / own.answers + 1 / others.answers + spread**2 / (usual * (1 - usual)))
     return np.asarray(np.nan_to_num(size * _divergence(own.facility, usual)))
 
 

@@ -21,7 +21,7 @@ OPTIONS = 4  # for the chance level, where no key shows them
 NEAR = 0.08  # above chance
 FAR = 0.2  # above a part, on an item
 FAR_ON_PAPER = 0.15
-WAVER = {True: 0.04, False: 0.06}  # for booklets; for parts that were taught apart
+PART_SPREAD = {True: 0.04, False: 0.06}  # for booklets; for parts that were taught apart
 MISFIT = 0.02  # an item's variance about like students, more than teaching gives
 UNLIKE = -0.02  # log-likelihood per answer, of a part that finds the easy items no easier
 
@@ -72,7 +72,7 @@ class _Parts:
         is_counted = ~self.is_low[:, None]
         others = sound - Tally(self.tally.answers * is_counted, self.tally.earned * is_counted)
         surprise = (
-            shortfall(self.tally, others, WAVER[self.is_dealt]) * self._is_far_below(self.tally, others)
+            shortfall(self.tally, others, PART_SPREAD[self.is_dealt]) * self._is_far_below(self.tally, others)
         ).max(axis=1)
         is_suspect = (self.sizes >= FEWEST_STUDENTS) & (self.is_low | (surprise > self._limit))
         suspects = sorted(np.flatnonzero(is_suspect).tolist(), key=lambda place: -surprise[place])[
@@ -147,8 +147,8 @@ class _Parts:
             return None
         like = like_students(own, bands, is_anchor)
         matching_error = 0.5 / np.sqrt(own.answers[is_anchor].sum())
-        waver = np.hypot(WAVER[self.is_dealt], matching_error)
-        is_faulty = self._is_far_below(own, like) & (shortfall(own, like, waver) > self._limit)
+        spread = np.hypot(PART_SPREAD[self.is_dealt], matching_error)
+        is_faulty = self._is_far_below(own, like) & (shortfall(own, like, spread) > self._limit)
         is_faulty &= ~self._untaught(is_shared, like.facility - own.facility > FAR / 2)
         if not is_faulty.any():
             return None

@@ -100,9 +100,9 @@ def _forbid(options: dict[str, Any], names: tuple[str, ...], why: str) -> None:
 
 def _from_calibration(exam: str, year: int, draft: Path | None, options: dict[str, Any]) -> None:
     from tasks.planning.files import as_csv, check_free, qmatrix_csv, save
-    from tasks.planning.limits import Wishes
+    from tasks.planning.limits import Specification
     from tasks.planning.papers import Request, make_plan
-    from tasks.planning.years import Stock, Year
+    from tasks.planning.years import ItemPool, Year
     from tasks.reports.terminal.plan import describe
     from warehouse.destinations import check_outside
     from warehouse.integrity import naming_damage
@@ -112,12 +112,14 @@ def _from_calibration(exam: str, year: int, draft: Path | None, options: dict[st
     if out:
         check_outside(store, out)
         check_free([out, out.with_suffix(".anchors.csv")], [draft])
-    wishes = Wishes(*(options[name] for name in OF_CHOICE))
-    request = Request(draft, options["choose"], wishes, options["add"], options["students"], options["seed"])
+    specification = Specification(*(options[name] for name in OF_CHOICE))
+    request = Request(
+        draft, options["choose"], specification, options["add"], options["students"], options["seed"]
+    )
     with naming_damage(*(store.folder(run).path for run in store.snapshot().current_runs(exam))):
         base = Year.open(store, exam, year)
-        stock = Stock.of(store, base)
-    plan = make_plan(base, stock, request, progress_printer())
+        item_pool = ItemPool.of(store, base)
+    plan = make_plan(base, item_pool, request, progress_printer())
     click.echo(describe(plan))
     if out:
         save(out, qmatrix_csv(plan.paper))

@@ -51,12 +51,12 @@ def serve(
         password_file = running.access.write(home)
         running.access.use()
         running.wait_until_ready()
-        runner = _staffed(warehouse, inbox, every)
+        runner = _runner(warehouse, inbox, every)
         announce(running.access.url.removesuffix("/api"), password_file)
         asyncio.run(_run_beside(running, runner))
 
 
-def _staffed(warehouse: Path, inbox: Path, every: int) -> "Runner":
+def _runner(warehouse: Path, inbox: Path, every: int) -> "Runner":
     """A runner with the deployments. The chores that go with it have begun."""
     from prefect.runner import Runner
 

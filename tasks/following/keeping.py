@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tasks.following.roll import Roll, Row, Sat
+from tasks.following.roll import Roll, Row, SittingRun
 from warehouse.folders import Folder
 from warehouse.integrity import damaged_files
 from warehouse.schema.amendments import KEPT_GROUPS
@@ -38,7 +38,7 @@ class Mean(NamedTuple):
 
 def keep_released_groups(warehouse: Warehouse, runs: Sequence[Folder], growth: Folder) -> None:
     """The leavers of a sitting are a group too, and so are its stayers."""
-    new = Version(growth, Roll([Sat(run) for run in runs]))
+    new = Version(growth, Roll([SittingRun(run) for run in runs]))
     released = list(_released(warehouse, {_cohort(run) for run in new.roll.runs}))
     _keep_groups(new, released)
     _keep_means(new, released)
@@ -50,14 +50,14 @@ def _released(warehouse: Warehouse, cohorts: set[tuple[object, int]]) -> Iterato
     for entry in (each for each in snapshot.products if each.kind == GROWTH):
         growth, runs = (
             warehouse.folder(entry),
-            [Sat(warehouse.folder(snapshot.find(i))) for i in entry.run_ids],
+            [SittingRun(warehouse.folder(snapshot.find(i))) for i in entry.run_ids],
         )
         is_related = not cohorts.isdisjoint(map(_cohort, runs))
         if is_related and not damaged_files(growth.path, *(run.folder.path for run in runs)):
             yield Version(growth, Roll(runs))
 
 
-def _cohort(run: Sat) -> tuple[object, int]:
+def _cohort(run: SittingRun) -> tuple[object, int]:
     return run.folder.labels["exam"], run.year
 
 

@@ -13,7 +13,7 @@ from cdm_engine.linking import link_cohorts
 from cdm_engine.linking.results import Anchor
 from cdm_engine.transitions import Growth, Panel, Sitting, fit_growth
 from cdm_engine.transitions.panel import MOST_STATES, joint_states
-from tasks.following.roll import Roll, Sat
+from tasks.following.roll import Roll, SittingRun
 from tasks.linking.cohorts import linkable, shared_anchors
 
 NO_QMATRIX = reason("linking.growth_no_qmatrix")
@@ -72,7 +72,7 @@ class Measured:
         sittings = [self._sitting(t, run) for t, run in enumerate(self.roll.runs)]
         return Panel.of(sittings, ties, self._states, *self.roll.design)
 
-    def _sitting(self, t: int, run: Sat) -> Sitting:
+    def _sitting(self, t: int, run: SittingRun) -> Sitting:
         fit, names = run.posterior.fit, self.roll.attributes
         qmatrix = fit.qmatrix.mapped(names, np.array(fit.qmatrix.attributes)[:, None] == np.array(names))
         return Sitting(run.marks.pooled(fit.items, fit.categories), qmatrix, self.roll.patterns[t])

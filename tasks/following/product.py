@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cdm_engine.kernel.threads import single_threaded_blas
 from tasks.following import cohort
 from tasks.following.measuring import Measured
-from tasks.following.roll import Roll, Sat
+from tasks.following.roll import Roll, SittingRun
 from tasks.following.students import student_rows
 from tasks.runtime.rows import english, store
 from warehouse.folders import Folder
@@ -25,7 +25,7 @@ ROWS = {
 
 def write_growth(runs: Sequence[Folder], growth: Folder) -> None:
     """`runs` are in order of time. What cannot be measured is null, so that it holds up no run's ingest."""
-    roll = Roll([Sat(run) for run in runs])
+    roll = Roll([SittingRun(run) for run in runs])
     measured = Measured(roll)
     words = english({name: own for run in roll.runs for name, own in run.study.skill_names.items()})
     with single_threaded_blas():

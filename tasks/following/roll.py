@@ -23,7 +23,7 @@ from warehouse.sittings import split
 Row = dict[str, Any]
 
 
-class Sat(Cohort):
+class SittingRun(Cohort):
     """One sitting's run."""
 
     @cached_property
@@ -48,14 +48,14 @@ class Sat(Cohort):
 
 @dataclass(frozen=True, eq=False)
 class Roll:
-    runs: Sequence[Sat]  # earliest first
+    runs: Sequence[SittingRun]  # earliest first
 
     @cached_property
     def labels(self) -> list[str]:
         names = [split(str(run.folder.labels["exam"])) for run in self.runs]
         parts = ([exam for exam, _ in names], [str(run.year) for run in self.runs], [own for _, own in names])
-        telling = [each for each in parts if len(set(each)) > 1]
-        return [" ".join(filter(None, own)) or names[0][0] for own in zip(*telling, strict=True)]
+        varying = [each for each in parts if len(set(each)) > 1]
+        return [" ".join(filter(None, own)) or names[0][0] for own in zip(*varying, strict=True)]
 
     def between(self, first: int, last: int) -> Row:
         return {

@@ -11,8 +11,8 @@ from cdm_engine import Patterns, QMatrix, pool
 from cdm_engine.kernel.layout import MISSING
 from cdm_engine.planning import Bank, Clash, Forecast, Sitting, add_questions, choose_items, forecast
 from tasks.intake.qmatrix import read_qmatrix, refusing
-from tasks.planning.limits import Wishes, limits
-from tasks.planning.years import Stock, Year
+from tasks.planning.limits import Specification, limits
+from tasks.planning.years import ItemPool, Year
 from tasks.reports.wording import Words
 from warehouse.errors import Refusal
 from warehouse.readers.names import listing, respell
@@ -24,7 +24,7 @@ t = Words("en")
 class Request:
     draft: Path | None = None
     choose: int | None = None
-    wishes: Wishes = field(default_factory=Wishes)
+    specification: Specification = field(default_factory=Specification)
     add: int | None = None
     students: int | None = None  # as many as the stored year had, by default
     seed: int = 0
@@ -33,7 +33,7 @@ class Request:
 @dataclass(frozen=True, eq=False)
 class Plan:
     request: Request
-    stock: Stock
+    item_pool: ItemPool
     sitting: Sitting
     paper: QMatrix  # with any added questions last
     unseen: list[str]  # the draft's questions that no linked year has set with that row
@@ -46,16 +46,18 @@ class Plan:
 
     @property
     def anchors(self) -> list[str]:
-        return [item for item in self.paper.items if item in self.stock.anchors and item not in self.unseen]
+        return [
+            item for item in self.paper.items if item in self.item_pool.anchors and item not in self.unseen
+        ]
 
 
-def make_plan(year: Year, stock: Stock, request: Request, say: Callable[[str], object]) -> Plan:
+def make_plan(year: Year, item_pool: ItemPool, request: Request, say: Callable[[str], object]) -> Plan:
     paper, unseen, rng = year.bank, list[str](), np.random.default_rng(request.seed)
     if request.choose:
-        say(t("terminal.plan.choosing", n=request.choose, of=len(stock.bank.items)))
-        paper = stock.bank.select(_chosen(stock, request.choose, request))
+        say(t("terminal.plan.choosing", n=request.choose, of=len(item_pool.bank.items)))
+        paper = item_pool.bank.select(_chosen(item_pool, request.choose, request))
     elif request.draft:
-        paper, unseen = _drafted(read_qmatrix(request.draft, year.study), stock.bank, rng)
+        paper, unseen = _drafted(read_qmatrix(request.draft, year.study), item_pool.bank, rng)
     sitting = Sitting(
         request.students or year.posterior.fit.n_students,
         None if request.choose else booklets_for(year.booklets, set(paper.items) - set(unseen)),
@@ -64,17 +66,21 @@ def make_plan(year: Year, stock: Stock, request: Request, say: Callable[[str], o
     )
     with refusing("The paper"):
         if request.add:
-            paper, before, after = add_questions(paper, stock.bank, request.add, sitting)
+            paper, before, after = add_questions(paper, item_pool.bank, request.add, sitting)
         else:
             before = after = forecast(paper, sitting)
-    return Plan(request, stock, sitting, paper.qmatrix, unseen, before, after)
+    return Plan(request, item_pool, sitting, paper.qmatrix, unseen, before, after)
 
 
-def _chosen(stock: Stock, count: int, request: Request) -> list[str]:
-    if count > len(stock.bank.items):
-        raise Refusal(f"--choose {count} is more than the {len(stock.bank.items)} items of the linked years.")
+def _chosen(item_pool: ItemPool, count: int, request: Request) -> list[str]:
+    if count > len(item_pool.bank.items):
+        raise Refusal(
+            f"--choose {count} is more than the {len(item_pool.bank.items)} items of the linked years."
+        )
     try:
-        return choose_items(stock.bank, count, list(limits(stock, request.wishes)), request.seed)
+        return choose_items(
+            item_pool.bank, count, list(limits(item_pool, request.specification)), request.seed
+        )
     except Clash as clash:
         lines = [f"  {limit.name}" for limit in clash.limits]
         raise Refusal("\n".join([t("terminal.plan.clash", n=len(lines)), *lines])) from None

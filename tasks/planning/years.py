@@ -62,7 +62,7 @@ class Year(StoredRun):
 
 
 @dataclass(frozen=True, eq=False)
-class Stock:
+class ItemPool:
     """Each question once, with its parameters from the year planned from, or else from the nearest."""
 
     bank: Bank

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from tasks.following.roll import Roll, Sat
+from tasks.following.roll import Roll, SittingRun
 from tasks.reports.charts.moves_map import moves_map
 from tasks.reports.growth import GrowthResults
 from tasks.reports.rendering import render
@@ -58,7 +58,7 @@ def _page(reader: str, growth: GrowthResults, **context: Any) -> str:
 
 
 def _members(growth: GrowthResults, groups: Mapping[str, str]) -> list[str]:
-    roll = Roll([Sat(run.tables.folder) for run in growth.runs])  # type: ignore[arg-type]
+    roll = Roll([SittingRun(run.tables.folder) for run in growth.runs])  # type: ignore[arg-type]
     if unknown := [column for column in groups if column not in roll.groupings]:
         raise Refusal(f"There is no group named {listing(unknown)}. `groups` under [responses] names them.")
     is_member = pl.all_horizontal(roll.group(column) == value for column, value in groups.items())

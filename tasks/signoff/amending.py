@@ -14,7 +14,7 @@ from tasks.runtime.stored import CALIBRATION, StoredRun
 from tasks.signoff.checks import check_scripts
 from tasks.signoff.scripts import scored
 from warehouse import schema
-from warehouse.erasure import marks_for
+from warehouse.erasure import erasures_of
 from warehouse.errors import Refusal
 from warehouse.files import checksum
 from warehouse.fingerprints import fingerprint
@@ -54,7 +54,7 @@ def _check(warehouse: Warehouse, current: RunEntry, scripts: Scratch) -> None:
     others = [
         warehouse.folder(run) for run in snapshot.current_runs(current.exam) if run.year != current.year
     ]
-    erasures = marks_for([(current.exam, current.year)], snapshot.erasures)
+    erasures = erasures_of([(current.exam, current.year)], snapshot.erasures)
     with naming_damage(*(other.path for other in others)):
         check_scripts(scripts, warehouse.folder(current), others, erasures)
 

@@ -16,17 +16,21 @@ def describe(plan: Plan) -> str:
 
 
 def _paper(plan: Plan) -> Iterator[str]:
-    stock, items = plan.stock, [item for item in plan.paper.items if item not in plan.added]
+    item_pool, items = plan.item_pool, [item for item in plan.paper.items if item not in plan.added]
     if plan.request.choose:
-        total = sum(stock.marks[item] for item in items)
+        total = sum(item_pool.marks[item] for item in items)
         yield t(
-            "terminal.plan.chosen", n=len(items), of=len(stock.places), marks=total, anchors=len(plan.anchors)
+            "terminal.plan.chosen",
+            n=len(items),
+            of=len(item_pool.places),
+            marks=total,
+            anchors=len(plan.anchors),
         )
         rows = [
             (
                 item,
-                str(stock.places[item][0][0]),
-                marks(stock.marks[item]),
+                str(item_pool.places[item][0][0]),
+                marks(item_pool.marks[item]),
                 _yes(item in plan.anchors),
                 _skills(plan, item),
             )
