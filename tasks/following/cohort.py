@@ -44,7 +44,8 @@ def sitting_rows(measured: Measured) -> Iterator[Row]:
 
 
 def _share_of_marks(results: pl.DataFrame) -> float:
-    return float(np.clip(results["earned"].sum() / (results["possible"].sum() or 1), 0, 1))
+    earned, possible = results.select("earned", "possible").sum().row(0)
+    return float(np.clip(earned / (possible or 1), 0, 1))
 
 
 def fit_rows(measured: Measured) -> Iterator[Row]:

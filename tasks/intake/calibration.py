@@ -106,4 +106,5 @@ def _unpacked(file: Path, _changed_at: int) -> CalibrationFile:
     with opened_calibration(file) as (run, _):
         content = file.read_bytes()
         posterior = load_calibration(BytesIO(content)).posterior
-        return CalibrationFile(Exported.of(run), run.study, posterior and posterior.fit.qmatrix, content)
+        qmatrix = posterior.fit.qmatrix if posterior else None
+        return CalibrationFile(Exported.of(run), run.study, qmatrix, content)
