@@ -10,11 +10,12 @@ HEADER = ("| Column | Type | Meaning | Values |", "|---|---|---|---|")
 INTRODUCTION = """\
 # Data dictionary
 
-`cogpath dictionary` writes this page from the schema. [cookbook.md](cookbook.md) has queries to start from.
+For analysts who write queries: every view and column. [The cookbook](cookbook.md) has queries to start
+from, and [Terms](terms.md) explains the words. `cogpath dictionary` writes this page from the schema.
 
 Every name below is a view in `warehouse.duckdb`. Schema `main` shows each cohort's current run and each
-exam's current comparison; `history` shows all that are stored. A view of runs starts with `exam`, `year`
-and `run_id`. A view of comparisons starts with `exam` and ends with `comparison_id`.
+exam's current comparison and growth; `history` shows all that are stored. A view of runs starts with `exam`,
+`year` and `run_id`. Any other starts with `exam` and ends with `comparison_id` or `growth_id`.
 """
 
 

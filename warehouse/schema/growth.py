@@ -47,7 +47,7 @@ GROWTH_SITTINGS = Table(
         count("students", "Who sat it."),
         count("matched", "Those of them who sat an earlier one too. The others joined here."),
         count("leavers", "Those who sat no later one; 0 at the last."),
-        _share("leavers_score", "Their mean share of the marks here; null if either side is too few."),
+        _share("leavers_score", "Their mean share of the marks here; null if they or the others are few."),
         _share("stayers_score", "That of the others."),
     ),
     key=("sitting",),

@@ -25,7 +25,7 @@ RUNS = Relation(
         Column("hold_reason", TEXT, "What kept its last ingest from making it current.", nullable=True),
         Column("standard_run_id", TEXT, "The run on whose standard it was published, if any.", nullable=True),
         Column(
-            "standard_is_replaced", BOOLEAN, "Whether that calibration is no longer current.", nullable=True
+            "standard_is_replaced", BOOLEAN, "Whether that run is no longer current or held.", nullable=True
         ),
     ),
 )
