@@ -12,7 +12,9 @@ from cdm_engine.arrays import FloatArray, row_blocks
 from cdm_engine.statistics.classical import classical_statistics
 from tasks.intake.scores import read_marks
 from tasks.reports.results import Results
+from tasks.reports.rows import Row
 from tasks.scoring.mastery import probabilities
+from warehouse.schema.amendments import AMENDMENTS
 from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES
 from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, STUDENTS
 from warehouse.schema.levels import PATTERN_LEVELS
@@ -117,14 +119,15 @@ class Scores:
         rows = np.flatnonzero(self.students)  # later scripts follow, with 0
         return self._precision(rows, self.weights[rows], self.students[rows])
 
-    def by_group(self, column: str, names: list[str | None]) -> Iterator[Precision | None]:
-        """None for a group that erasures have left too small."""
+    def by_group(self, column: str, groups: list[Row]) -> Iterator[Precision | None]:
+        """None for a group that an amendment or an erasure has changed: subtraction would reveal by whom."""
         students = self.results.tables.folder.read(STUDENTS)
-        for name in names:
-            own = students.filter(students[column].eq_missing(name))
+        amended = [row.student_id for row in self.results.tables[AMENDMENTS]]
+        for group in groups:
+            own = students.filter(students[column].eq_missing(group.group_name))
             rows = own.group_by("pattern").agg(pl.sum("weight"), pl.len()).sort("pattern")
-            is_shown = own.height >= self.results.min_students
-            yield self._precision(*(each.to_numpy() for each in rows)) if is_shown else None
+            is_as_released = own.height == group.students and not own["student_id"].is_in(amended).any()
+            yield self._precision(*(each.to_numpy() for each in rows)) if is_as_released else None
 
     def _precision(self, rows: NDArray[np.intp], weights: FloatArray, students: FloatArray) -> Precision:
         """The reliability of `theta` is empirical: its variance, over that plus its mean squared error."""

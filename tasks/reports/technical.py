@@ -84,7 +84,7 @@ def _by_group(results: Results, scores: Scores) -> Iterator[GroupPrecision]:
         if len(shown) > MOST_GROUPS:
             yield GroupPrecision(column, [], 0, len(groups))
         else:
-            figures = zip(shown, scores.by_group(column, [row.group_name for row in shown]), strict=True)
+            figures = zip(shown, scores.by_group(column, shown), strict=True)
             known = [(row, own) for row, own in figures if own]
             yield GroupPrecision(column, known, len(groups) - len(known), 0)
 

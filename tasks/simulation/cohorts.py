@@ -10,7 +10,7 @@ import polars as pl
 from cdm_engine import QMatrix, Truth, random_truth, simulate
 from cdm_engine.reading_exam import RENEWED, reading_truth, with_written_answers
 from cdm_engine.states import state_labels
-from tasks.intake.qmatrix import read_qmatrix
+from tasks.intake.qmatrix import read_qmatrix, refusing
 from tasks.study import Study
 from warehouse.errors import Refusal
 
@@ -33,10 +33,8 @@ def read_truth(path: Path) -> Truth:
 
 
 def invent_truth(qmatrix: Path, seed: int) -> Truth:
-    try:
+    with refusing(str(qmatrix)):
         return random_truth(read_qmatrix(qmatrix, Study()), seed=seed)
-    except ValueError as error:
-        raise Refusal(f"{qmatrix}: {error}") from None
 
 
 def write_cohort(folder: Path, truth: Truth, students: int, seed: int) -> Path:

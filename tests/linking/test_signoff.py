@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -140,6 +141,25 @@ def test_diff_counts_what_a_held_refit_changes(board, files, tmp_path):
     listed = json.loads(board.cli("diff", old, new, "--students", "--format", "json").stdout)
     assert sum(row["new_state"] not in (None, row["old_state"]) for row in listed) == counts["state_differs"]
     assert f"from run {old} to run {new}" in board.cli("diff").stdout
+
+
+@pytest.mark.parametrize("change", ["amend", "erase"])
+def test_the_technical_report_leaves_out_a_group_in_which_one_student_changed(
+    board, scripts, tmp_path, change
+):
+    def schools(*options):
+        board.cli("report", *COHORT, "--technical", "--out", tmp_path / "page.html", *options)
+        precision = (tmp_path / "page.html").read_text().partition('id="precision"')[2]
+        return set(re.findall(r"school-\d+", precision.partition("</section>")[0]))
+
+    script, before = pl.read_csv(scripts).head(1), schools()
+    if change == "amend":
+        amend(board, script)
+        after = schools("--run", board.sql("select run_id from runs where status = 'held'").item())
+    else:
+        board.cli("erase", "--student", script["student_id"].item(), "--yes")
+        after = schools()
+    assert (before - after, len(after)) == ({script["school"].item()}, 1)
 
 
 def test_diff_counts_students_who_have_no_state(new_board, small_exam, tmp_path):
