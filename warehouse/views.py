@@ -15,8 +15,7 @@ from warehouse.folders import Folder
 from warehouse.integrity import ADVICE
 from warehouse.manifests import MANIFEST, STANDARD, Manifest
 from warehouse.rewording import reworded, with_wording
-from warehouse.schema import Relation, Table, View
-from warehouse.schema import literal as literal
+from warehouse.schema import Relation, Table, View, literal
 from warehouse.schema.guide import START_HERE, description
 from warehouse.schema.runs import EVENTS, RUNS
 from warehouse.snapshot import RunEntry, Snapshot
@@ -31,7 +30,9 @@ def definitions(warehouse: Warehouse, snapshot: Snapshot, damaged: Collection[Pa
     manifests = read_manifests(folders)
     own = [(run, manifests.get(warehouse.folder(run).path)) for run in snapshot.runs]
     calibrations = {
-        each.inputs.get("calibration", run.run_id) for run, each in own if each and run.is_current
+        each.inputs.get("calibration", run.run_id)
+        for run, each in own
+        if each and (run.is_current or run.status == "held")
     }
     replaced = {event.run_id for event in snapshot.events} - calibrations
     runs = [_run_row(*each, replaced) for each in own]

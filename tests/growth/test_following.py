@@ -8,6 +8,8 @@ import pytest
 
 from benchmarks.growth import cohort, paper
 from tasks.following.cohort import _shown
+from tasks.reports.results import Results
+from tasks.reports.scales import scale_note
 from warehouse.errors import Refusal
 
 STUDY = """
@@ -21,6 +23,7 @@ candidates = ["DINA"]
 anchors = {anchors}
 """
 ALL = 'sitting_column = "term"\nsitting = "all"\nsitting_order = ["autumn", "spring"]'
+MEANS = "select distinct leavers_score, stayers_score from growth_sittings where position = 1"
 DRIFTED = paper(3).items[9]
 
 
@@ -75,6 +78,11 @@ def test_a_file_of_all_sittings_gives_a_run_each_and_their_growth(school, follow
     assert found["direction"].to_list() == ["unclear", "growth", "growth"]  # A1 rose by 2 points
     assert followed.sql("select item from growth_anchors where not is_used").item() == DRIFTED
     assert followed.sql("from group_transitions").height == 6
+
+
+def test_a_sitting_says_that_it_shares_no_scale_with_the_others_of_its_year(followed):
+    run = followed.warehouse.snapshot().current_run("maths@spring", 2020)
+    assert "Each sitting has a scale of its own" in scale_note(Results.of(followed.warehouse, run))
 
 
 def test_an_exams_export_covers_its_sittings(followed, tmp_path):
@@ -139,7 +147,7 @@ def test_withdrawing_a_sitting_takes_the_growth_and_a_rollback_restores_it(board
 
 
 @pytest.mark.parametrize("is_amended", [True, False])
-def test_one_more_script_does_not_show_in_its_class_s_growth(school, board, is_amended):
+def test_one_more_script_does_not_show_in_its_class_s_growth(school, followed, board, is_amended):
     query = "select * exclude (growth_id) from group_transitions where group_name = 'b' order by all"
     before, late = board.sql(query), school.autumn[:1].with_columns(term=pl.lit("spring"))
     if is_amended:
@@ -152,6 +160,19 @@ def test_one_more_script_does_not_show_in_its_class_s_growth(school, board, is_a
     assert board.sql("select max(matched) from growth_sittings").item() == 441
     assert before.height == 3
     assert board.sql(query).equals(before)
+    assert board.sql(MEANS).equals(followed.sql(MEANS))
+
+
+def test_the_leavers_mean_score_is_kept_until_enough_of_them_have_changed(school, followed, board):
+    board.cli("erase", "--student", "s0", "--exam", "maths", "--yes")
+    board.cli("follow", "--exam", "maths", "--name", "other")
+    assert board.sql("select leavers from growth_sittings where exam = 'other'").item(0, 0) == 39
+    assert board.sql(MEANS).equals(followed.sql(MEANS))
+    marks = school.autumn.select(pl.mean_horizontal(paper(3).items)).to_series()
+    for returned, leavers in ((6, marks[:40]), (12, marks[1:28])):
+        late = school.autumn[40 - returned : 40].with_columns(term=pl.lit("spring"))
+        board.ingest(**school.files("more", pl.concat([school.whole, late]), ALL), exam="maths@spring")
+        assert board.sql(MEANS)["leavers_score"].item() == pytest.approx(leavers.mean())
 
 
 def test_erasure_from_an_exam_reaches_its_sittings_and_growth_under_any_name(board):
