@@ -14,6 +14,7 @@ class Measurement:
     def __init__(self, items: Sequence[ItemModel], monotone: bool, fixed: Mapping[int, FloatArray]) -> None:
         """`items` has one model per step, and `fixed` gives some steps' success probability per state."""
         self.items = items
+        distinct = {j: np.unique(success, return_inverse=True) for j, success in fixed.items()}
         estimated = [j for j in range(len(items)) if j not in fixed]
         self._free = [j for j in estimated if items[j].is_free]
         tied = [j for j in estimated if not items[j].is_free]
@@ -25,19 +26,19 @@ class Measurement:
         self.parameterisations: list[Parameterisation] = [
             Bounded(LOWEST, HIGHEST),
             *(parameterisation for _, parameterisation in self._additive),
-            Fixed(np.concatenate([[], *fixed.values()])),
+            Fixed(np.concatenate([[], *(values for values, _ in distinct.values())])),
         ]
         widths = {j: len(items[j].groups) for j in self._free}
         widths |= {
             j: parameterisation.extremes.shape[1] for own, parameterisation in self._additive for j in own
         }
-        widths |= {j: len(success) for j, success in fixed.items()}
+        widths |= {j: len(values) for j, (values, _) in distinct.items()}
         self.n_values = sum(widths.values())
         self._offsets = dict(zip(widths, np.cumsum([0, *widths.values()]), strict=False))
         # (steps, states): where each success probability stands among the parameterisations' values
         self.index: IntArray = np.array(
             [
-                self._offsets[j] + (np.arange(widths[j]) if j in fixed else item.of_state)
+                self._offsets[j] + (distinct[j][1] if j in fixed else item.of_state)
                 for j, item in enumerate(items)
             ]
         )

@@ -20,7 +20,7 @@ from cdm_engine.models import ItemModel, Model
 from cdm_engine.patterns import Patterns
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
-from cdm_engine.states import implications, state_labels
+from cdm_engine.states import combinations_held, implications, state_labels
 from cdm_engine.steps import ItemSteps
 
 Start = tuple[FloatArray, FloatArray]  # success (steps, states) and shares (cohorts, states)
@@ -66,10 +66,18 @@ class Problem:
 
     def _estep(self, patterns: Patterns) -> EStep:
         rows = self.item_steps.rows(patterns.items)
-        required = (
-            self.required[rows] | np.isin(rows, list(self.fixed))[:, None]
-        )  # those have a cell per state
-        return EStep(patterns, self.measurement.index[rows], Dependence(self.states, required))
+        return EStep(patterns, self.measurement.index[rows], Dependence(self.states, self._needs[rows]))
+
+    @cached_property
+    def _needs(self) -> BoolArray:
+        """As `required`; but a fixed step that depends on other attributes too is said to need them all."""
+        needs = self.required.copy()
+        for row, success in self.fixed.items():
+            group = combinations_held(self.states[:, needs[row]])
+            by_group = np.empty(len(success))
+            by_group[group] = success
+            needs[row] |= (by_group[group] != success).any()
+        return needs
 
     @property
     def structural(self) -> FreeShares | HigherOrder:

@@ -24,6 +24,7 @@ CANDIDATES = archive("candidates", fits_arrays, fits_from)  # named as in `model
 ASSUMED = archive(
     "assumed", fit_arrays, fit_from
 )  # the selected model, if the study allows only reduced ones
+DRAWN = archive("drawn", posterior_arrays, posterior_from)  # before the evidence for the skills is weighed
 OWN_POSTERIOR = archive("own-posterior", posterior_arrays, posterior_from)  # on the cohort's own scale
 OWN_ABILITY = archive("own-ability", ability_arrays, ability_from)
 POSTERIOR = archive("posterior", posterior_arrays, posterior_from, is_kept=True)

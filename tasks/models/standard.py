@@ -8,16 +8,18 @@ from typing import Annotated, Self
 import numpy as np
 import polars as pl
 
-from cdm_engine import Fit2PL, Posterior, fit_posterior, load_calibration, skill_evidence
+from cdm_engine import Fit2PL, Posterior, fit_posterior, load_calibration
 from cdm_engine.arrays import FloatArray
 from cdm_engine.estimation.descent import Watcher
 from cdm_engine.findings import note, warning
+from cdm_engine.inference.posterior.ability import fit_rival
 from cdm_engine.linking import Calibration, Link, link_cohorts
 from tasks.intake.calibration import EXPORTED, EXPORTED_MODELS, Exported
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import Pooled
 from tasks.linking.cohorts import LINK, Cohort, Paper, linkable, shared_anchors
 from tasks.linking.earlier import EarlierYears
+from tasks.models.evidence import weighed
 from tasks.models.fits import OWN_ABILITY, OWN_POSTERIOR
 from tasks.runtime.sources import Progress, Setting, Year
 from tasks.runtime.steps import Outputs, step
@@ -146,8 +148,5 @@ def _refitted(calibration: Calibration, progress: Watcher) -> Calibration:
         structure=point.structure,
         progress=progress,
     )
-    are_distinct = skill_evidence(
-        patterns, posterior, sampling=sampling, progress=progress
-    ).skills_are_distinct
-    posterior = replace(posterior, is_determined=posterior.is_determined & are_distinct)
+    posterior, _ = weighed(patterns, posterior, fit_rival(patterns, sampling, progress=progress), sampling)
     return replace(calibration, fit=posterior, mastery_range=None)

@@ -9,12 +9,41 @@ from scipy import sparse
 from scipy.special import expit, softmax
 
 from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.estimation.descent import Watcher
+from cdm_engine.inference.posterior.chain import Chain
+from cdm_engine.inference.posterior.likelihood import Likelihood, calibrating, kish_power
 from cdm_engine.inference.posterior.prior import Pull, Term, design_of, pooled, stacked, times
+from cdm_engine.inference.survey import Sampling
+from cdm_engine.kernel.averaging import Draws
+from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.models import HIGHEST, LOWEST
+from cdm_engine.patterns import Patterns
 from cdm_engine.steps import ItemSteps
 
 NODES = np.linspace(-4, 4, 32)
 USUAL_SLOPE = 1.2
+STEPS, DRAWS = 500, 64
+
+
+def fit_rival(
+    patterns: Patterns, sampling: Sampling, seed: int = 0, progress: Watcher | None = None
+) -> FloatArray:
+    """(draws, coefficients) from its posterior."""
+    rng = np.random.default_rng(seed)
+    chain = Chain(_likelihood(calibrating(patterns, rng), kish_power(patterns, sampling)), rng, progress)
+    with single_threaded_blas():
+        chain.sample(STEPS)
+    return np.array(chain.coefficients(DRAWS))
+
+
+def rival_draws(patterns: Patterns, coefficients: FloatArray) -> Draws:
+    model = _likelihood(patterns, 1)
+    probabilities, shares = zip(*map(model.parameters, coefficients), strict=True)
+    return Draws(model.items.cells, np.array(probabilities), np.array(shares))
+
+
+def _likelihood(patterns: Patterns, power: float) -> Likelihood:
+    return Likelihood(patterns, AbilityCurves(patterns.item_steps), AbilityShares(), power)
 
 
 class AbilityCurves:

@@ -9,11 +9,11 @@ from scipy.special import logsumexp
 
 from cdm_engine.arrays import FloatArray, Tabular
 from cdm_engine.estimation.descent import Watcher
-from cdm_engine.inference.posterior.ability import AbilityCurves, AbilityShares
-from cdm_engine.inference.posterior.chain import Chain
+from cdm_engine.inference.posterior.ability import fit_rival, rival_draws
+from cdm_engine.inference.posterior.chain import spaced
 from cdm_engine.inference.posterior.correlations import attribute_correlations
 from cdm_engine.inference.posterior.draws import Posterior
-from cdm_engine.inference.posterior.likelihood import Likelihood, calibrating, kish_power
+from cdm_engine.inference.posterior.likelihood import kish_power
 from cdm_engine.inference.posterior.permutation import PERMUTATIONS, mantel_test, weighted_residuals
 from cdm_engine.inference.survey import Sampling
 from cdm_engine.kernel.averaging import Draws, map_log_likelihoods
@@ -26,7 +26,6 @@ LEVEL = 0.01
 SUPPORTED_LEVEL = 0.05  # where the skills also predict better
 CLEAR_GAIN = 2  # standard errors
 CLEAR_ASSOCIATION = 3.5  # standard errors: noise passes it about once in a thousand
-ABILITY_STEPS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,16 +52,21 @@ def skill_evidence(
     sampling: Sampling | None = None,
     seed: int = 0,
     least_p: float = 0.0,
+    rival: FloatArray | None = None,
     progress: Watcher | None = None,
 ) -> SkillEvidence:
-    """Of the responses that `posterior` was fitted to. `least_p` is for a Q-matrix learnt from answers."""
+    """Of the responses that `posterior` was fitted to.
+
+    least_p: for a Q-matrix that was learnt from the answers.
+    rival: from `fit_rival`, if that has been run already.
+    """
     fit, rng = posterior.fit, np.random.default_rng(seed)
     patterns = pool(responses, items=fit.items, categories=fit.categories)
     sampling = sampling or Sampling.of(patterns)
-    power, curves = kish_power(patterns, sampling), AbilityCurves(patterns.item_steps)
+    rival = fit_rival(patterns, sampling, seed, progress) if rival is None else rival
+    power = kish_power(patterns, sampling)
     with single_threaded_blas():
-        rival = Likelihood(calibrating(patterns, rng), curves, AbilityShares(), power)
-        ability = _ability_draws(Chain(rival, rng, progress), len(posterior.scoring_draws))
+        ability = rival_draws(patterns, rival[spaced(len(rival), len(posterior.scoring_draws))])
         residuals, association = weighted_residuals(patterns, ability, power)
         p_value, by_attribute = mantel_test(residuals, fit.qmatrix.entries, rng)
         p_value = None if p_value is None else max(p_value, least_p)
@@ -81,12 +85,6 @@ def _shown(p_value: float | None, association: float, gain: float, attributes: i
         return "none"
     is_distinct = p <= (SUPPORTED_LEVEL if gain > 0 else LEVEL) or gain > CLEAR_GAIN
     return "distinct skills" if is_distinct or attributes == 1 else "one ability"
-
-
-def _ability_draws(chain: Chain, count: int) -> Draws:
-    chain.sample(ABILITY_STEPS)
-    probabilities, shares = zip(*map(chain.likelihood.parameters, chain.coefficients(count)), strict=True)
-    return Draws(chain.likelihood.items.cells, np.array(probabilities), np.array(shares))
 
 
 def _compared(patterns: Patterns, sampling: Sampling, *models: Draws) -> tuple[float, float, float]:
