@@ -11,9 +11,9 @@ def sweep(
     octets: IntArray,
     success: FloatArray,
     prior: FloatArray,
-    marginals: FloatArray,
+    rows: FloatArray,
     totals: FloatArray,
     out: FloatArray,
     scratch: bytearray,
     /,
-) -> bool: ...
+) -> float | None: ...

@@ -1,6 +1,8 @@
 """The engine's array types, the one place where a data frame becomes arrays, and some arithmetic on them."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -44,10 +46,9 @@ def number(value: float) -> float | None:
 
 def crossed(left: NDArray[Any], weights: FloatArray, right: NDArray[Any]) -> FloatArray:
     """left' diag(weights) right, without holding either in floats."""
-    total = np.zeros((left.shape[1], right.shape[1]))
-    for rows in row_blocks(*left.shape):
-        total += (left[rows].T * weights[rows]) @ right[rows].astype(float)
-    return total
+    blocks = row_blocks(max(len(left), 1), left.shape[1])
+    parts = ((left[rows].T * weights[rows]) @ right[rows].astype(float) for rows in blocks)
+    return np.asarray(reduce(iadd, parts))
 
 
 def row_blocks(rows: int, columns: int) -> Iterator[slice]:

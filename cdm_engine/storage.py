@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Mapping
 from os import PathLike
 from typing import IO, Any, NamedTuple
-from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 import numpy as np
 
@@ -52,8 +52,9 @@ def load_calibration(file: str | PathLike[str] | IO[bytes]) -> StoredCalibration
 
 def pack(arrays: Arrays) -> bytes:
     buffer = io.BytesIO()
-    with ZipFile(buffer, "w", ZIP_DEFLATED, compresslevel=1) as archive:  # np.savez has no quick level
+    with ZipFile(buffer, "w", compresslevel=1) as archive:  # np.savez has no quick level
         for name, value in {"layout": LAYOUT, **arrays}.items():
+            archive.compression = ZIP_STORED if name.endswith("draws") else ZIP_DEFLATED  # draws are noise
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, value, allow_pickle=False)
     return buffer.getvalue()

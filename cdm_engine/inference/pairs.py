@@ -5,7 +5,7 @@ A long paper has millions of pairs, so a matrix of them is changed in place wher
 
 import numpy as np
 
-from cdm_engine.arrays import FloatArray, crossed, ratio
+from cdm_engine.arrays import FloatArray, crossed, row_blocks
 from cdm_engine.kernel.coding import MISSING
 from cdm_engine.patterns import Patterns
 from cdm_engine.steps import ItemSteps
@@ -18,13 +18,13 @@ def observed_correlations(patterns: Patterns) -> tuple[FloatArray, FloatArray]:
     given, x = patterns.answers != MISSING, patterns.answers.clip(0).astype(np.int16)
     given = given[:, :1] if given.all() else given  # one column then stands for all
     weights = crossed(given, patterns.weights, given)
-    mean, square, found = (
-        ratio(crossed(left, patterns.weights, right), weights)
-        for left, right in ((x, given), (x * x, given), (x, x))
-    )
+    mean, square, found = (crossed(a, patterns.weights, b) for a, b in ((x, given), (x * x, given), (x, x)))
+    for sums in (mean, square, found):
+        sums /= np.where(weights > 0, weights, np.nan)
     variance = square - mean**2
     spread = np.sqrt(np.where(variance > CONSTANT, variance, np.nan))
-    found -= mean * mean.T
+    for rows in row_blocks(*found.shape):
+        found[rows] -= mean[rows] * np.broadcast_to(mean.T, found.shape)[rows]
     found /= spread
     found /= spread.T
     return found.clip(-1, 1, out=found), np.broadcast_to(weights, found.shape)

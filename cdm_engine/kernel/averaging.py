@@ -92,7 +92,7 @@ def _jobs(patterns: Patterns, draws: Draws, goal: Goal) -> list[Callable[[], Ave
         total = np.zeros((size * (goal == Goal.POSTERIORS), slots.width))
         try:
             logs = [
-                sweep(goal, piece, slots.filled(*draw), total)[0]
+                sweep(goal, piece, slots.filled(*draw), total).by_row
                 for draw in zip(draws.probabilities, draws.shares, strict=True)
             ]
         except UnderflowError:

@@ -64,8 +64,8 @@ class EStep:
 
         def count(piece: Piece) -> tuple[float, FloatArray, FloatArray]:
             counts = np.zeros((2, len(slots.cells)))
-            log_likelihoods, totals = sweep(Goal.COUNTS, piece, model, counts)
-            return float(np.einsum("i,i", log_likelihoods, piece.weights)), counts, totals
+            swept = sweep(Goal.COUNTS, piece, model, counts)
+            return swept.log_likelihood, counts, swept.totals
 
         results = spread(count, self._pieces)
         log_likelihood, counts, totals = next(results)

@@ -1,6 +1,5 @@
 """The one call into the C kernel, and the form in which it takes a model's probabilities."""
 
-import math
 import os
 import threading
 from collections.abc import Sequence
@@ -67,14 +66,17 @@ class Slots(NamedTuple):
         return self.octets, probabilities.take(self.cells), prior
 
 
-def sweep(
-    goal: Goal, piece: Piece, model: tuple[IntArray, FloatArray, FloatArray], out: FloatArray
-) -> tuple[FloatArray, FloatArray]:
-    """Adds to `out`. Gives each row's log-likelihood, and for counts the students and squares by position."""
+class Swept(NamedTuple):
+    log_likelihood: float  # weighted
+    by_row: FloatArray  # each one's own
+    totals: FloatArray  # for counts, (2, positions): the students and their squares
+
+
+def sweep(goal: Goal, piece: Piece, model: tuple[IntArray, FloatArray, FloatArray], out: FloatArray) -> Swept:
+    """Adds the counts or the posteriors to `out`."""
     path = INSTRUCTION_SETS.index(os.environ.get("COGPATH_INSTRUCTION_SET", INSTRUCTION_SETS[-1]))
-    marginal, totals = np.empty((2, len(piece.weights))), np.empty((2, len(model[-1])))
-    arrays = piece.weights, *model, marginal, totals, out
-    if not _kernel.sweep(path, goal, piece.is_long, piece.levels, *arrays, _own.scratch):
+    by_row, totals = np.empty(len(piece.weights)), np.empty((2, len(model[-1])))
+    arrays = piece.weights, *model, by_row, totals, out
+    if (total := _kernel.sweep(path, goal, piece.is_long, piece.levels, *arrays, _own.scratch)) is None:
         raise UnderflowError
-    logs = np.log(marginal[0], out=marginal[0])  # of reciprocals
-    return marginal[1] * math.log(2) - logs if piece.is_long else -logs, totals
+    return Swept(total, by_row, totals)

@@ -90,6 +90,15 @@ def test_state_with_no_share_gets_no_students(items):
     assert_agrees(responses, weights, success, np.array([0.5, 0.0, 0.5]))
 
 
+@pytest.mark.usefixtures("instruction_set")
+def test_the_kernels_own_logarithm_is_exact_to_rounding():
+    success = np.r_[10.0 ** -np.linspace(0.01, 250, 2000), np.linspace(0.3, 1 - 1e-9, 2000), np.nan]
+    patterns, cells = pool(np.ones((1, 1)), categories={"item1": Categories.up_to(1)}), np.zeros((1, 1), int)
+    estep = EStep(patterns, cells)
+    found = [estep(each[None], np.ones(1)).log_likelihood for each in success]
+    np.testing.assert_allclose(found, np.log(success), rtol=5e-16, atol=3e-16)
+
+
 def test_any_number_of_threads_gives_the_same_bits(monkeypatch):
     responses, weights, success, shares = draw(40_000, 30, 128)
     patterns, results = pool(responses, weights), []

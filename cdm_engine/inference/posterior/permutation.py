@@ -6,6 +6,7 @@ their rows of the Q-matrix.
 """
 
 import math
+from itertools import product
 
 import numpy as np
 
@@ -21,16 +22,15 @@ def weighted_residuals(patterns: Patterns, ability: Draws, power: float) -> tupl
     """(items, items), 0 where unknown; and the items' mean correlation, in standard errors from none."""
     residuals, weights = observed_correlations(patterns)
     np.fill_diagonal(residuals, np.nan)
-    roots = np.sqrt(power * weights)
-    roots[np.isnan(residuals)] = 0
-    association = np.vdot(roots, np.nan_to_num(residuals, copy=False)) / math.sqrt(
-        2 * np.count_nonzero(roots) or 1
-    )
     draws = zip(ability.probabilities, ability.shares, strict=True)
     every = np.hstack([loadings(patterns.item_steps, each[ability.cells], shares) for each, shares in draws])
+    total, pairs = 0.0, 0
     for rows in row_blocks(*residuals.shape):
-        residuals[rows] = roots[rows] * (residuals[rows] - every[rows] @ every.T / len(ability.shares))
-    return residuals, float(association)
+        roots = np.where(np.isnan(residuals[rows]), 0, np.sqrt(power * weights[rows]))
+        observed = np.nan_to_num(residuals[rows])
+        total, pairs = total + np.vdot(roots, observed), pairs + int(np.count_nonzero(roots))
+        residuals[rows] = roots * (observed - every[rows] @ every.T / len(ability.shares))
+    return residuals, float(total / math.sqrt(2 * pairs or 1))
 
 
 def mantel_test(
@@ -38,10 +38,12 @@ def mantel_test(
 ) -> tuple[float | None, FloatArray]:
     """The p-value, and each attribute's: the cosine is a sum over attributes, so each has a part in it."""
     directions = entries / np.linalg.norm(entries, axis=1, keepdims=True)
-    orders = rng.permuted(np.tile(np.arange(len(entries)), (PERMUTATIONS + 1, 1)), axis=1)
+    orders = rng.permuted(np.tile(np.arange(len(entries), dtype=np.int32), (PERMUTATIONS + 1, 1)), axis=1)
     orders[0].sort()
-    shuffled = (each[orders] for each in directions.T)
-    parts = np.column_stack([np.vecdot(each @ residuals, each) for each in shuffled])
+    parts = np.empty((len(orders), entries.shape[1]))
+    for rows, attribute in product(row_blocks(*orders.shape), range(entries.shape[1])):
+        shuffled = directions[orders[rows], attribute]
+        parts[rows, attribute] = np.vecdot(shuffled @ residuals, shuffled)
     statistics = np.column_stack([parts.sum(axis=1), parts])
     p_values = (statistics >= statistics[0] - 1e-9).mean(axis=0)
     is_testable = (entries.sum(axis=0) > 1) & ~entries.all(axis=0)

@@ -23,7 +23,7 @@ typedef enum { MARGINALS, COUNTS, POSTERIORS } Goal;
 
 /* Per node and state, stored one vector of states at a time. For the rows, one number each. */
 typedef struct {
-    double *likelihood; /* with the prior; for the rows, its reciprocal */
+    double *likelihood; /* with the prior; for the rows it ends as its logarithm */
     double *students;   /* the weighted sum of posteriors */
     double *squares;    /* and of their squares */
 } Messages;
@@ -46,7 +46,7 @@ typedef struct {
     size_t n_levels;
     Level levels[MAX_LEVELS]; /* the first one's parent is the prior, and the last one's nodes are the rows */
     const double *success;    /* (octets, OCTET) the chance of passing a step once it is reached */
-    double *exponents;        /* out (rows,) if is_long: a row's likelihood is 2^exponent / its message */
+    double *exponents;        /* (rows,) if is_long: the power of two that a row's likelihood is counted in */
     double *failed, *passed;  /* for COUNTS, added to; shaped as `success` */
     double *posterior;        /* for POSTERIORS, added to: (rows, states) */
     void *tables;             /* 2 * n_entries tiles of any level */
@@ -54,7 +54,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    bool (*sweep)(const Sweep *); /* false if a row underflows */
+    bool (*sweep)(const Sweep *, double *log_likelihood); /* false if a row underflows */
 } Path;
 
 /* Fills `paths` with what this processor can run, slowest first, and returns their number. */

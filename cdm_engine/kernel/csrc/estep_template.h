@@ -183,14 +183,28 @@ INLINE bool NAME(attempt)(const Sweep *s, bool is_long) {
     if (underflows && !is_long) return false;
     for (size_t row = 0; row < last->n_nodes; row++) marginal[row] = 1 / marginal[row];
     if (s->goal == POSTERIORS) NAME(pass)(s, last, (Visit){POSTERIORS, true, is_long});
-    if (s->goal != COUNTS) return true;
-    NAME(pass)(s, last, (Visit){COUNTS, true, is_long});
-    while (!is_long && l-- > s->levels) NAME(pass)(s, l, (Visit){COUNTS, false, false});
+    if (s->goal == COUNTS) {
+        NAME(pass)(s, last, (Visit){COUNTS, true, is_long});
+        while (!is_long && l-- > s->levels) NAME(pass)(s, l, (Visit){COUNTS, false, false});
+    }
+    for (size_t row = 0, n = last->n_nodes; row < n; row++)
+        marginal[row] = (is_long ? s->exponents[row] * M_LN2 : 0) - logarithm(marginal[row]);
     return true;
 }
 
-static TARGET bool NAME(sweep)(const Sweep *s) {
-    return s->is_long ? NAME(attempt)(s, true) : NAME(attempt)(s, false);
+INLINE double NAME(dot)(const double *first, const double *second, size_t n) {
+    Vector sum = {0};
+    double rest = 0;
+    for (size_t i = 0; i < n / LANES; i++) sum += ((const Vector *)first)[i] * ((const Vector *)second)[i];
+    for (size_t i = n - n % LANES; i < n; i++) rest += first[i] * second[i];
+    return SUM(sum) + rest;
+}
+
+static TARGET bool NAME(sweep)(const Sweep *s, double *log_likelihood) {
+    const Level *last = s->levels + s->n_levels - 1;
+    if (!(s->is_long ? NAME(attempt)(s, true) : NAME(attempt)(s, false))) return false;
+    *log_likelihood = NAME(dot)(last->nodes.likelihood, last->nodes.students, last->n_nodes);
+    return true;
 }
 
 #undef NAME

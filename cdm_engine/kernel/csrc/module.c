@@ -11,7 +11,7 @@ static Path paths[MAX_PATHS];
 static size_t n_paths;
 
 enum { STEPS, RADIX, BLOCK_ENDS, CHILD_ENDS, FACTORS, OF_A_LEVEL };
-enum { WEIGHTS, OCTETS, SUCCESS, PRIOR, MARGINALS_OUT, TOTALS_OUT, OUT, OF_A_SWEEP };
+enum { WEIGHTS, OCTETS, SUCCESS, PRIOR, ROWS_OUT, TOTALS_OUT, OUT, OF_A_SWEEP };
 
 #define WORDS(buffer) ((size_t)(buffer).len / sizeof(uint32_t))
 #define DOUBLES(buffer) ((size_t)(buffer).len / sizeof(double))
@@ -69,27 +69,28 @@ static bool describe(Sweep *s, const Py_buffer *b) {
     }
     size_t rows = last->n_nodes, width = first->width, slots = DOUBLES(b[SUCCESS]);
     size_t out = s->goal == COUNTS ? 2 * slots : s->goal == POSTERIORS ? rows * width : 0;
-    if (DOUBLES(b[WEIGHTS]) != rows || DOUBLES(b[MARGINALS_OUT]) != 2 * rows || DOUBLES(b[PRIOR]) != width
+    if (DOUBLES(b[WEIGHTS]) != rows || DOUBLES(b[ROWS_OUT]) != rows || DOUBLES(b[PRIOR]) != width
         || DOUBLES(b[TOTALS_OUT]) != 2 * width || DOUBLES(b[OUT]) != out) return false;
-    double *totals = b[TOTALS_OUT].buf, *marginals = b[MARGINALS_OUT].buf;
+    double *totals = b[TOTALS_OUT].buf;
     first->parents = (Messages){b[PRIOR].buf, totals, totals + width};
-    last->nodes = (Messages){marginals, b[WEIGHTS].buf, b[WEIGHTS].buf};
-    s->success = b[SUCCESS].buf, s->exponents = marginals + rows, s->failed = s->posterior = b[OUT].buf;
+    last->nodes = (Messages){b[ROWS_OUT].buf, b[WEIGHTS].buf, b[WEIGHTS].buf};
+    s->success = b[SUCCESS].buf, s->failed = s->posterior = b[OUT].buf;
     if (s->goal == COUNTS) s->passed = s->failed + slots;
     return (s->goal != POSTERIORS || last->width == width) && all_below(b[OCTETS].buf, octets, slots / OCTET);
 }
 
-/* The caller's bytearray holds the tables and the messages. It is kept, since fresh pages cost more than a sweep. */
+/* The caller's bytearray holds the tables, and the messages or exponents.
+ * It is kept, since fresh pages cost more than a sweep. */
 static bool allocate(Sweep *s, PyObject *scratch) {
     size_t entries = 0, cells = 0, kinds = s->goal == COUNTS ? 3 : 1;
     for (Level *l = s->levels; l < s->levels + s->n_levels; l++) {
         entries = l->n_entries > entries ? l->n_entries : entries;
-        cells += l->n_nodes * l->width_below;
+        cells += l->n_nodes * (s->is_long ? 1 : l->width_below);
     }
     Py_ssize_t table_bytes = 2 * entries * MAX_TILE_BYTES, bytes = table_bytes + kinds * cells * sizeof(double) + 64;
     if (PyByteArray_Size(scratch) < bytes && PyByteArray_Resize(scratch, bytes)) return false;
     s->tables = (void *)(((uintptr_t)PyByteArray_AsString(scratch) + 63) & ~(uintptr_t)63);
-    double *next = (double *)((char *)s->tables + table_bytes);
+    double *next = s->exponents = (double *)((char *)s->tables + table_bytes);
     for (Level *l = s->levels; l->width_below; next += l->n_nodes * l->width_below, l++)
         l[1].parents = l->nodes = s->goal == COUNTS ? (Messages){next, next + cells, next + 2 * cells}
                                                     : (Messages){.likelihood = next};
@@ -112,6 +113,7 @@ static PyObject *sweep(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *levels, *scratch;
     Sweep s = {0};
     bool is_done = false;
+    double log_likelihood;
     if (!PyArg_ParseTuple(args, "nnpO!y*y*y*y*w*w*w*O!", &path, &goal, &s.is_long, &PyTuple_Type, &levels,
                           b, b + 1, b + 2, b + 3, b + 4, b + 5, b + 6, &PyByteArray_Type, &scratch))
         return NULL;
@@ -121,12 +123,12 @@ static PyObject *sweep(PyObject *Py_UNUSED(module), PyObject *args) {
             PyErr_SetString(PyExc_ValueError, "The arrays do not describe a sweep.");
         else if (allocate(&s, scratch)) {
             Py_BEGIN_ALLOW_THREADS
-            is_done = paths[path].sweep(&s);
+            is_done = paths[path].sweep(&s, &log_likelihood);
             Py_END_ALLOW_THREADS
         }
     }
     for (size_t i = 0; i < OF_A_SWEEP + s.n_levels * OF_A_LEVEL; i++) PyBuffer_Release(b + i);
-    return PyErr_Occurred() ? NULL : PyBool_FromLong(is_done);
+    return PyErr_Occurred() ? NULL : is_done ? PyFloat_FromDouble(log_likelihood) : Py_NewRef(Py_None);
 }
 
 static PyObject *path_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {

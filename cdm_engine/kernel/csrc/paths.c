@@ -14,6 +14,18 @@ typedef struct { size_t first, stride; int size; } Tile;
 
 typedef struct { Goal goal; bool is_last, is_long; } Visit;
 
+/* Of a normal number, to within rounding, in a form that compilers vectorise and libm's is not.
+ * With x = 2^e m and m within a factor √2 of 1, log m = 2 atanh s for s = (m - 1) / (m + 1), by its series. */
+static inline __attribute__((always_inline)) double logarithm(double x) {
+    union { double value; uint64_t bits; } m = {x}, e, least = {M_SQRT1_2};
+    uint64_t biased = (m.bits - least.bits + (1023ULL << 52)) >> 52;
+    m.bits -= (biased - 1023) << 52;
+    e.bits = biased | 1075ULL << 52; /* 2^52 + biased */
+    double s = (m.value - 1) / (m.value + 1), series = 0 * x; /* keeps a NaN */
+    _Pragma("GCC unroll 10") for (int odd = 19; odd > 0; odd -= 2) series = series * (s * s) + 1.0 / odd;
+    return (e.value - (0x1p52 + 1023)) * M_LN2 + 2 * s * series;
+}
+
 #define NAME(x) portable_##x
 #define TARGET
 #define LANES 2
