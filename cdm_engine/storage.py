@@ -6,7 +6,7 @@ The names here are the stored layout. A release that changes them raises LAYOUT,
 import io
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from typing import IO, Any, NamedTuple
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
@@ -61,8 +61,8 @@ def pack(arrays: Arrays) -> bytes:
 
 
 def unpack(content: bytes) -> Arrays:
-    arrays = dict(np.load(io.BytesIO(content)))
-    if (layout := arrays.pop("layout")) != LAYOUT:
+    arrays: Arrays = np.load(io.BytesIO(content))  # which reads each array when it is asked for
+    if (layout := arrays["layout"]) != LAYOUT:
         raise ValueError(f"These arrays have layout {layout}, and this release reads layout {LAYOUT}.")
     return arrays
 
@@ -120,12 +120,24 @@ def fits_arrays(fits: Mapping[str, Fit]) -> Arrays:
     return {f"{name}/{key}": value for name, fit in fits.items() for key, value in fit_arrays(fit).items()}
 
 
-def fits_from(arrays: Arrays) -> dict[str, Fit]:
-    by_name: dict[str, dict[str, Any]] = {}
-    for path, value in arrays.items():
-        name, key = path.split("/")
-        by_name.setdefault(name, {})[key] = value
-    return {name: fit_from(own) for name, own in by_name.items()}
+class StoredFits(Mapping[str, Fit]):
+    """Each is unpacked when it is asked for: with many states, a fit is large."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        self._arrays, self._names = (
+            arrays,
+            dict.fromkeys(path.split("/")[0] for path in arrays if "/" in path),
+        )
+
+    def __getitem__(self, name: str) -> Fit:
+        paths = (path.partition("/") for path in self._arrays)
+        return fit_from({key: self._arrays[f"{name}/{key}"] for own, _, key in paths if own == name})
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 def ability_arrays(fit: Fit2PL) -> Arrays:

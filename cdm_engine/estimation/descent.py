@@ -16,7 +16,8 @@ from scipy.linalg.lapack import dtrtrs
 from cdm_engine.arrays import FloatArray
 from cdm_engine.estimation.objective import Objective, Penalty, Point
 
-MEMORY = 100
+SHORTEST_MEMORY, LONGEST_MEMORY = 20, 100  # steps
+MEMORY_CELLS = 2**21  # steps x coordinates: a longer memory would take more time than an E-step
 PLAIN_STEPS = 5  # the first steps are too curved to be worth remembering
 LONGEST_MOVE = 0.5  # of any coordinate in one trial step
 TRIALS = 10
@@ -26,7 +27,7 @@ TOLERANCE = 1e-3  # converged when a window of steps together gains less log-lik
 
 
 class Progress(NamedTuple):
-    steps: int  # E-steps of this start
+    steps: int  # E-steps of this start, or steps of this chain
     deviance: float
     planned: int | None = None  # steps in all, where that is known beforehand
 
@@ -120,15 +121,16 @@ class Memory:
     """The latest steps and gradient changes, as rows; the two-loop recursion in matrix form."""
 
     def __init__(self, size: int) -> None:
-        self.steps, self.changes = np.empty((2, MEMORY, size))
-        self.products = np.zeros((MEMORY, MEMORY))  # steps @ changes.T, upper triangle
+        room = min(max(MEMORY_CELLS // max(size, 1), SHORTEST_MEMORY), LONGEST_MEMORY)
+        self.steps, self.changes = np.empty((2, room, size))
+        self.products = np.zeros((room, room))  # steps @ changes.T, upper triangle
         self.length = 0
 
     def add(self, step: FloatArray, change: FloatArray) -> None:
         if step @ change <= 1e-10 * math.sqrt((step @ step) * (change @ change)):
             return
-        if self.length == MEMORY:
-            old = MEMORY // 10
+        if self.length == len(self.steps):
+            old = LONGEST_MEMORY // 10
             self.length -= old
             self.steps[:-old], self.changes[:-old] = self.steps[old:], self.changes[old:]
             self.products[:-old, :-old] = self.products[old:, old:]

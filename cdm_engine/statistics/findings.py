@@ -33,11 +33,12 @@ def model_findings(m2: M2, pairs: PairResiduals) -> Iterator[Finding]:
 
 
 def pair_findings(items: Sequence[str], pairs: PairResiduals) -> Iterator[Finding]:
-    residual = pairs.residual
-    large = np.flatnonzero(pairs.is_significant & (np.abs(residual) > LARGE_RESIDUAL))
+    significant: list[int] = np.flatnonzero(pairs.is_significant).tolist()
+    residuals = dict(zip(significant, pairs.observed[significant] - pairs.expected[significant], strict=True))
     missed = [
-        reason("fit.pair", first=items[pairs.first[n]], second=items[pairs.second[n]], residual=residual[n])
-        for n in large[np.argsort(-np.abs(residual[large]))]
+        reason("fit.pair", first=items[pairs.first[n]], second=items[pairs.second[n]], residual=residual)
+        for n, residual in sorted(residuals.items(), key=lambda pair: -abs(pair[1]))
+        if abs(residual) > LARGE_RESIDUAL
     ]
     if missed:
         yield warning("fit.pairs", "item pairs", pairs=missed)

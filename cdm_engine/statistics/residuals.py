@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from cdm_engine.arrays import BoolArray, FloatArray, ratio
+from cdm_engine.arrays import BoolArray, FloatArray, ratio, row_blocks
 from cdm_engine.inference.pairs import implied_correlations
 from cdm_engine.inference.scores import aligned
 from cdm_engine.kernel.estep import Expectation, expect
@@ -51,12 +51,14 @@ def is_misfit(rmsea: float, chance: float) -> bool:
 def pair_residuals(margins: Margins, fit: Fit) -> PairResiduals:
     pairs, is_pair = margins.pairs, ~np.tri(len(margins.counts), dtype=bool)
     expected = implied_correlations(fit.item_steps, fit.success, fit.shares)[is_pair]
-    effective, is_known = margins.effective[is_pair], ~np.isnan(pairs.observed)
-    srmsr = chance = None
-    if is_known.any():
-        srmsr = math.sqrt(np.mean((pairs.observed - expected) ** 2, where=is_known))
-        chance = math.sqrt(np.mean(1 / effective[is_known]))
-    z = (_fisher(pairs.observed) - _fisher(expected)) * np.sqrt(np.maximum(effective - 3, 0))
+    z, squares, variances, known = np.empty(len(expected)), 0.0, 0.0, 0
+    for rows in row_blocks(len(z), 1):
+        observed, effective = pairs.observed[rows], margins.effective[pairs.first[rows], pairs.second[rows]]
+        z[rows] = (_fisher(observed) - _fisher(expected[rows])) * np.sqrt(np.maximum(effective - 3, 0))
+        is_known = ~np.isnan(observed)
+        squares += np.sum((observed - expected[rows]) ** 2, where=is_known)
+        variances, known = variances + np.sum(1 / effective[is_known]), known + int(is_known.sum())
+    srmsr, chance = (math.sqrt(total / known) if known else None for total in (squares, variances))
     return PairResiduals(
         **vars(pairs), expected=expected, z=z, adjusted_p=_holm(z), srmsr=srmsr, chance_srmsr=chance
     )
@@ -94,7 +96,7 @@ def _holm(z: FloatArray) -> FloatArray:
     adjusted = np.where(np.isnan(z), np.nan, 1.0)
     n = int(np.count_nonzero(adjusted == 1))
     least = -special.ndtri(min(1 / max(n, 1), 0.5))
-    own = np.flatnonzero(np.abs(z) >= least)
+    own = np.flatnonzero((z >= least) | (z <= -least))
     own = own if 2 * len(own) <= n else np.flatnonzero(adjusted == 1)
     own = own[np.argsort(-np.abs(z[own]))]
     p_values = 2 * special.ndtr(-np.abs(z[own]))

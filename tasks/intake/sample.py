@@ -100,8 +100,10 @@ def _sample_arrays(drawn: Sample | None) -> Arrays:
 
 
 def _sample_from(arrays: Arrays) -> Sample | None:
+    if "rows" not in arrays:
+        return None
     replicates = Replicates(arrays["replicates"], arrays["factor"].item()) if "factor" in arrays else None
-    return Sample(arrays["rows"], arrays["weights"], arrays.get("clusters"), replicates) if arrays else None
+    return Sample(arrays["rows"], arrays["weights"], arrays.get("clusters"), replicates)
 
 
 # Without the groups that play no part in it, so that naming one more refits nothing.

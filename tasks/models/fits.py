@@ -1,15 +1,16 @@
 """The fits that steps hand to each other. The posterior and the ability model are kept with the run."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 from cdm_engine import Fit, Fit2PL, Posterior
 from cdm_engine.storage import (
+    StoredFits,
     ability_arrays,
     ability_from,
     fit_arrays,
     fit_from,
     fits_arrays,
-    fits_from,
     posterior_arrays,
     posterior_from,
 )
@@ -18,9 +19,9 @@ from tasks.runtime.fits import archive
 SATURATED = "GDINA"
 
 CANDIDATE = archive("candidate", fit_arrays, fit_from)
-FIRST_FITS = archive("first-fits", fits_arrays, fits_from)  # by model, before the Wald tests
+FIRST_FITS = archive("first-fits", fits_arrays, StoredFits)  # by model, before the Wald tests
 MIXED = archive("mixed", fit_arrays, fit_from)
-CANDIDATES = archive("candidates", fits_arrays, fits_from)  # named as in `model_fits`, and always G-DINA
+CANDIDATES = archive("candidates", fits_arrays, StoredFits)  # named as in `model_fits`, and always G-DINA
 ASSUMED = archive(
     "assumed", fit_arrays, fit_from
 )  # the selected model, if the study allows only reduced ones
@@ -30,8 +31,8 @@ OWN_ABILITY = archive("own-ability", ability_arrays, ability_from)
 POSTERIOR = archive("posterior", posterior_arrays, posterior_from, is_kept=True)
 ABILITY = archive("ability", ability_arrays, ability_from, is_kept=True)
 
-FirstFits = Annotated[dict[str, Fit], FIRST_FITS]
-Candidates = Annotated[dict[str, Fit], CANDIDATES]
+FirstFits = Annotated[Mapping[str, Fit], FIRST_FITS]
+Candidates = Annotated[Mapping[str, Fit], CANDIDATES]
 Diagnosis = Annotated[Posterior, POSTERIOR]
 AbilityFit = Annotated[Fit2PL, ABILITY]
 

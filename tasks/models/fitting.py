@@ -97,7 +97,9 @@ def fit_mixed_model(
 def select_model(
     first: FirstFits, names: CandidateNames, fitter: ModelFitter, mixed: Annotated[Fit | None, MIXED] = None
 ) -> Outputs:
-    fits = first | ({"mixed": mixed, SATURATED: fitter.improved(first[SATURATED], [mixed])} if mixed else {})
+    fits = dict(first) | (
+        {"mixed": mixed, SATURATED: fitter.improved(first[SATURATED], [mixed])} if mixed else {}
+    )
     candidates = {name: fits[SATURATED if name == "LCDM" else name] for name in names}  # G-DINA in logits
     selected = min(candidates, key=lambda name: candidates[name].bic)
     yield CANDIDATES, candidates | {SATURATED: fits[SATURATED]}

@@ -1,6 +1,6 @@
 """Says how firmly the data fix the pathways."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -11,7 +11,7 @@ from cdm_engine import Fit
 from cdm_engine.findings import note, warning
 from cdm_engine.pathways import Stability, split_half, stability, trace
 from cdm_engine.pathways.support import TAIL
-from cdm_engine.storage import fits_arrays, fits_from
+from cdm_engine.storage import StoredFits, fits_arrays
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import Pooled
 from tasks.models.fits import Diagnosis
@@ -23,7 +23,7 @@ from tasks.runtime.sources import Progress, Setting
 from tasks.runtime.steps import Outputs, step
 from warehouse.schema.pathways import LEARNING_ORDER, PATHWAYS, SPLIT_HALF, STEP_SUPPORT
 
-HALVES = archive("halves", fits_arrays, fits_from)
+HALVES = archive("halves", fits_arrays, StoredFits)
 SHORT_RIDGE = 0.05  # of mastery: too short to change an order
 
 
@@ -55,7 +55,7 @@ def fit_halves(
 
 @step("Tracing the path in each half", SPLIT_HALF)
 def check_halves(
-    halves: Annotated[dict[str, Fit], HALVES], posterior: Diagnosis, network: PathwayNetwork
+    halves: Annotated[Mapping[str, Fit], HALVES], posterior: Diagnosis, network: PathwayNetwork
 ) -> Outputs:
     """A half's maximum may lie anywhere on a ridge, so attributes on one are not compared."""
     parts, agreeing, intervals = [], 0, posterior.intervals()

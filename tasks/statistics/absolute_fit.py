@@ -18,7 +18,7 @@ from tasks.statistics.assessment import ObservedMargins
 from warehouse.schema.models import MODEL_FITS
 from warehouse.schema.statistics import ABSOLUTE_FIT, ITEM_FIT, ITEM_PAIRS, MOST_ITEMS_FOR_ALL_PAIRS
 
-PAIRS_AT_A_TIME = 250_000
+PAIRS_AT_A_TIME = 100_000
 
 
 @step("Measuring each model's fit", ABSOLUTE_FIT, ITEM_FIT, ITEM_PAIRS)
@@ -31,10 +31,10 @@ def measure_fit(
     progress: Progress,
 ) -> Outputs:
     test, items = M2Test(margins), patterns.items
-    fits = {name: candidates[name] for name in listed["model"]} | {"diagnostic": diagnostic}
     summaries, item_rows, kept = [], [], {}
-    for model, fit in fits.items():
+    for model in (*listed["model"], "diagnostic"):
         progress()
+        fit = diagnostic if model == "diagnostic" else candidates[model]
         m2, kept[model], by_item = test(fit), pair_residuals(margins, fit), item_fit(patterns, fit, margins)
         summaries.append({"model": model} | _summary(m2, kept[model], by_item))
         item_rows.append(pl.DataFrame({"model": model, "item": items} | vars(by_item)))

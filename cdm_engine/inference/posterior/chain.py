@@ -17,7 +17,7 @@ from cdm_engine.inference.posterior.likelihood import Likelihood
 from cdm_engine.inference.posterior.prior import Matrix, Prior
 
 FIRST_STUDENTS = 30
-GROWTH = 3
+GROWTH, SHORTEST_STAGE = 3, 25
 SAMPLED, FEWEST_SAMPLED = 4, 5000  # a stage that makes the cohort worth n students reads 4 n of them
 FEWEST_SIMULATED = 400  # students behind a Fisher information; and at least two for each coordinate
 MOST_DENSE = 1500  # coefficients of the items, of which a step has about four
@@ -40,7 +40,8 @@ class Chain:
         self.likelihood, self.rng, self.progress = likelihood, rng, progress
         self.prior = Prior.of([*likelihood.items.terms, *likelihood.shares.terms])
         self.positions = np.zeros((1, sum(self.prior.members.shape)))  # of the latest stage
-        self.step_size, self.evaluations, self.planned = 0.3, 0, 0
+        self.step_size, self.evaluations, self._deviance = 0.3, 0, math.nan
+        self._taken, self._planned = 0, 0  # steps; one that is retaken costs several evaluations
 
     @property
     def is_sparse(self) -> bool:
@@ -49,23 +50,26 @@ class Chain:
 
     def sample(self, steps: int) -> None:
         """A tenth of the steps anneal, a fifth tune, and the rest are left in `positions`."""
-        self.planned = steps
+        first, second, recorded = steps // 12, steps // 25, steps * 7 // 10
+        self._planned += first + second + recorded
         self.anneal(steps // 10, steps // 12)
-        self._tune(1, 3, steps // 12, FRICTION)
-        self._sampler = self._tune(1, 5, steps // 25, FRICTION)
-        self.positions = self._sampler.run(steps * 7 // 10)
+        self._tune(1, 3, first, FRICTION)
+        self._sampler = self._tune(1, 5, second, FRICTION)
+        self.positions = self._sampler.run(recorded, after_each=self._report)
 
     def anneal(self, rising: int, settling: int) -> None:
         """So many steps while the power rises, and once it is 1. The latter are left in `positions`."""
         students = self.likelihood.effective_students
         stages = math.ceil(math.log(max(students / FIRST_STUDENTS, GROWTH), GROWTH))
+        steps = max(SHORTEST_STAGE, rising // stages)
+        self._planned += stages * steps + settling
         for stage in range(stages, 0, -1):
-            self._tune(GROWTH**-stage, 1, max(25, rising // stages), ANNEALING_FRICTION)
+            self._tune(GROWTH**-stage, 1, steps, ANNEALING_FRICTION)
         self._tune(1, 1, settling, ANNEALING_FRICTION)
 
     def extend(self, steps: int) -> None:
-        self.planned = self.evaluations + steps
-        self.positions = np.vstack([self.positions, self._sampler.run(steps)])
+        self._planned += steps
+        self.positions = np.vstack([self.positions, self._sampler.run(steps, after_each=self._report)])
 
     def coefficients(self, count: int) -> list[FloatArray]:
         return [self.prior.split(each)[0] for each in self.positions[spaced(len(self.positions), count)]]
@@ -95,14 +99,17 @@ class Chain:
             likelihood = likelihood.sampled(int(students), self.rng)
 
         def density(position: FloatArray) -> tuple[float, FloatArray]:
-            self.evaluations += 1
             value, slope = likelihood.at(prior.split(position)[0])
-            if self.progress:
-                self.progress(Progress(self.evaluations, -2 * value, self.planned))
+            self.evaluations, self._deviance = self.evaluations + 1, -2 * value
             log_prior, gradient = prior.add(position, power * slope)
             return power * value + log_prior, gradient
 
         sampler = Langevin(density, positions[0], _mean(curvatures), self.step_size, friction, self.rng)
-        self.positions = sampler.run(steps, is_tuning=True)
+        self.positions = sampler.run(steps, is_tuning=True, after_each=self._report)
         self.prior, self.step_size = prior, sampler.step_size
         return sampler
+
+    def _report(self) -> None:
+        self._taken += 1
+        if self.progress:
+            self.progress(Progress(self._taken, self._deviance, self._planned))

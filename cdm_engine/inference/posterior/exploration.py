@@ -7,7 +7,7 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.inference.posterior.chain import Chain
-from cdm_engine.inference.posterior.draws import effective_draws
+from cdm_engine.inference.posterior.draws import FEWEST_EFFECTIVE, effective_draws
 from cdm_engine.inference.posterior.likelihood import calibrating
 from cdm_engine.inference.posterior.shares import LogLinear, OneTrait, Shares
 from cdm_engine.results import Fit
@@ -18,6 +18,7 @@ FEWEST_STEPS = 800
 PILOT_STEPS, PILOT_STUDENTS = 120, 5000
 FREEING_STEPS = 4  # of EM on the pilot's shares: enough for a state that the answers show, and no other
 LONGEST = 5  # times the steps that a chain first takes
+OVERDRAFT = 2  # the same, where the work is spent and the chain has not yet converged
 ENOUGH_EFFECTIVE = 30
 MASTERY_DRAWS = 500
 MOST_SINGLED_OUT = 256  # states with a term of their own, since the chain's metric is dense
@@ -35,12 +36,14 @@ def explored(outline: Fit, new_chain: Callable[[Shares], Chain]) -> Chain:
     wanted = 300 * (min(states.shape[1], 8) + 1) * max(1, patterns.n_students / 2000) ** (1 / 6)
     steps = int(max(FEWEST_STEPS, min(wanted, affordable)))
     chain.sample(steps)
-    while (
-        chain.evaluations + steps // 2 < min(LONGEST * steps, affordable)
-        and effective_draws(masteries(chain, states)[0]).min() < ENOUGH_EFFECTIVE
-    ):
-        chain.extend(steps // 2)
-    return chain
+    while True:
+        effective = effective_draws(masteries(chain, states)[0]).min()
+        if effective < ENOUGH_EFFECTIVE and chain.evaluations + steps // 2 < min(LONGEST * steps, affordable):
+            chain.extend(steps // 2)
+        elif effective < FEWEST_EFFECTIVE and len(chain.positions) < OVERDRAFT * steps:
+            chain.extend(steps // 8)
+        else:
+            return chain
 
 
 def masteries(chain: Chain, states: BoolArray) -> tuple[FloatArray, FloatArray]:

@@ -59,7 +59,9 @@ class Langevin:
         self._root, self._transposed = _roots(curvature)
         self._phase = _Phase(position, rng.standard_normal(len(position)), *self._force(position))
 
-    def run(self, steps: int, is_tuning: bool = False) -> FloatArray:
+    def run(
+        self, steps: int, is_tuning: bool = False, after_each: Callable[[], object] = lambda: None
+    ) -> FloatArray:
         """(steps, coordinates). Tuning is by Robbins and Monro's stochastic approximation."""
         positions = np.empty((steps, len(self._phase.position)))
         for number in range(steps):
@@ -69,6 +71,7 @@ class Langevin:
                 gain = max(0.01, 0.3 / (number + 3))
                 self.step_size = min(self.step_size * math.exp(-gain * surplus), LONGEST_STEP)
             positions[number] = self._phase.position
+            after_each()
         return positions
 
     def _advance(self) -> float:
