@@ -65,11 +65,15 @@ def likeliest(posterior: FloatArray) -> tuple[IntArray, FloatArray]:
 
 def state_means(
     patterns: Patterns, fit: Fit | Posterior, values: FloatArray
-) -> tuple[FloatArray, FloatArray, IntArray]:
-    """Each state's expected students, and their mean of `values`; and the likeliest state of each row.
+) -> tuple[FloatArray, FloatArray]:
+    """Each state's expected students, and their mean of `values`, which has one per row that was pooled."""
+    return state_means_and_likeliest(patterns, fit, values)[:2]
 
-    The rows, and the `values`, are those that were pooled.
-    """
+
+def state_means_and_likeliest(
+    patterns: Patterns, fit: Fit | Posterior, values: FloatArray
+) -> tuple[FloatArray, FloatArray, IntArray]:
+    """The same, and from the same pass the likeliest state of each of those rows."""
     posterior = Posterior.of(fit)
     patterns = posterior.fit.pooled(patterns)
     weighted = np.array([patterns.weights, patterns.weights])

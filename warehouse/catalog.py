@@ -16,7 +16,7 @@ from warehouse.files import replacing
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder, Scratch, labelled
 from warehouse.integrity import damaged_files
-from warehouse.schema import literal as literal
+from warehouse.schema import literal
 from warehouse.snapshot import Snapshot
 from warehouse.store import Warehouse
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from warehouse import schema
-from warehouse.folders import Folder, conform
+from warehouse.folders import Folder
 from warehouse.integrity import damaged_files
 from warehouse.manifests import Manifest
 from warehouse.marks import pattern_marks
@@ -45,13 +45,13 @@ def reveals_students(run: Folder, released: Sequence[Folder]) -> bool:
     if not (released and run.has(GROUPS)):
         return False
     exposed = _exposed(run, released, _fewest(run))
-    kept = _read(run, KEPT_GROUPS)
+    kept = run.read_or_empty(KEPT_GROUPS)
     return bool(exposed.join(kept, KEY, "anti", nulls_equal=True).height)
 
 
 def _exposed(run: Folder, released: Sequence[Folder], fewest: int) -> pl.DataFrame:
     """Each shown group is set against the released run that it is nearest to: the latest, if several are."""
-    none = _read(run, KEPT_GROUPS).clear()
+    none = run.read_or_empty(KEPT_GROUPS).clear()
     if not run.has(GROUPS):
         return none
     changes = [each for other in reversed(released) for each in _changes(run, other, fewest)]
@@ -76,9 +76,11 @@ def _changes(run: Folder, other: Folder, fewest: int) -> Iterator[pl.DataFrame]:
     groups = run.read(GROUPS).join(before, KEY, nulls_equal=True)
     if groups.is_empty():
         return
-    amended = _read(other, AMENDMENTS)
+    amended = other.read_or_empty(AMENDMENTS)
     counts = [_counts(ours, theirs, amended, column) for column in groups["grouped_by"].unique()]
-    counts.append(_read(other, KEPT_GROUPS).select(*KEY, "changed"))  # since its own figures were computed
+    counts.append(
+        other.read_or_empty(KEPT_GROUPS).select(*KEY, "changed")
+    )  # since its own figures were computed
     changed = pl.concat(counts).group_by(KEY).sum()
     resized = (pl.col("students") - pl.col("before")).abs()  # an erased student shows only here
     yield groups.join(changed, KEY, "left", nulls_equal=True).select(
@@ -115,7 +117,8 @@ def _students(run: Folder) -> pl.DataFrame:
 def _moved_little(run: Folder, other: Folder, unchanged: pl.DataFrame) -> bool:
     """An attribute that is not determined may move with any refit, and says nothing of the others."""
     ours, theirs = (
-        _read(each, PATTERN_MASTERY).select("pattern", "attribute", "probability") for each in (run, other)
+        each.read_or_empty(PATTERN_MASTERY).select("pattern", "attribute", "probability")
+        for each in (run, other)
     )
     if unchanged.is_empty() or set(ours["attribute"].unique()) != set(theirs["attribute"].unique()):
         return False
@@ -123,13 +126,13 @@ def _moved_little(run: Folder, other: Folder, unchanged: pl.DataFrame) -> bool:
     pairs = pairs.join(theirs, left_on=("pattern before", "attribute"), right_on=("pattern", "attribute"))
     shift = (pl.col("probability") - pl.col("probability_right")).abs()
     shifts = pairs.group_by("attribute").agg(shift=shift.dot("len") / pl.sum("len"))
-    shifts = shifts.join(_read(run, ATTRIBUTE_MASTERY).filter("is_determined"), "attribute", "semi")
+    shifts = shifts.join(run.read_or_empty(ATTRIBUTE_MASTERY).filter("is_determined"), "attribute", "semi")
     return bool((shifts["shift"] <= LITTLE).all())
 
 
 def _has_same_levels(run: Folder, other: Folder) -> bool:
     ours, theirs = (
-        _read(each, GROUP_LEVELS).unique("level", keep="first").sort("level")["cohort_share"]
+        each.read_or_empty(GROUP_LEVELS).unique("level", keep="first").sort("level")["cohort_share"]
         for each in (run, other)
     )
     return theirs.is_empty() or (len(ours) == len(theirs) and bool(((ours - theirs).abs() <= LITTLE).all()))
@@ -141,7 +144,7 @@ def _replace_rows(table: Table, draft: Folder, run: Folder, groups: pl.DataFrame
     order = draft.read(GROUPS).select(KEY)
     rows = [
         own.join(groups, KEY, "anti", nulls_equal=True, maintain_order="left"),
-        _read(run, table).join(groups, KEY, "semi", nulls_equal=True, maintain_order="left"),
+        run.read_or_empty(table).join(groups, KEY, "semi", nulls_equal=True, maintain_order="left"),
     ]
     ordered = order.join(pl.concat(rows), KEY, nulls_equal=True, maintain_order="left_right")
     draft.write(table, ordered)
@@ -154,7 +157,3 @@ def _fewest(run: Folder) -> int:
 def _group_tables() -> list[Table]:
     tables = (table for table in schema.tables(RUN) if table is not KEPT_GROUPS)
     return [table for table in tables if set(KEY) <= {column.name for column in table.columns}]
-
-
-def _read(run: Folder, table: Table) -> pl.DataFrame:
-    return run.read(table) if run.has(table) else conform(table, [])

@@ -12,12 +12,11 @@ import polars as pl
 import xlsxturbo
 
 from warehouse import catalog, schema, views
-from warehouse.catalog import literal
 from warehouse.destinations import check_outside, writing
 from warehouse.errors import Refusal
 from warehouse.integrity import naming_damage
 from warehouse.queries import as_cell
-from warehouse.schema import Relation, View
+from warehouse.schema import Relation, View, literal
 from warehouse.schema.growth import GROWTH
 from warehouse.sittings import is_of
 from warehouse.store import Warehouse

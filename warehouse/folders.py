@@ -40,6 +40,10 @@ class Folder:
         """The rows as written, without the labels."""
         return self.scan(table).collect()
 
+    def read_or_empty(self, table: Table) -> "pl.DataFrame":
+        """For a table that a run may lack, as one without a Q-matrix does."""
+        return self.read(table) if self.has(table) else conform(table, [])
+
     def scan(self, table: Table) -> "pl.LazyFrame":
         """As `read`, but only the columns and rows that are asked for get unpacked."""
         import polars as pl

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from cdm_engine.arrays import BoolArray, Tabular, column_names, numbered
+from cdm_engine.arrays import BoolArray
 from cdm_engine.design.identifiability import ideal_responses
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.states import MAX_STATES, all_states
@@ -38,13 +38,6 @@ class Hierarchy:
         for prerequisite, attribute in pairs:
             adjacency[position[prerequisite], position[attribute]] = True
         return cls(tuple(attributes), adjacency)
-
-    @classmethod
-    def from_adjacency(cls, matrix: Tabular, attributes: Sequence[str] | None = None) -> Self:
-        entries = np.asarray(matrix)
-        if entries.ndim != 2 or not np.isin(entries, (0, 1)).all():
-            raise ValueError("An adjacency matrix is a square table of 0s and 1s.")
-        return cls(tuple(attributes or column_names(matrix) or numbered("A", len(entries))), entries == 1)
 
     @classmethod
     def from_reachability(cls, attributes: Sequence[str], reach: BoolArray) -> Self:

@@ -78,7 +78,8 @@ def _remarks(work: "Work") -> list[str]:
 
 
 def _show_verdict(work: "Work") -> None:
-    from warehouse.schema.inputs import INTAKE, ITEMS, VALIDATIONS
+    from warehouse.schema.inputs import INTAKE, ITEMS
+    from warehouse.schema.validations import VALIDATIONS
 
     read = work.inputs.read
     students, items, success = (

@@ -23,7 +23,8 @@ from warehouse.readers.faults import FileFault, describe
 from warehouse.readers.names import listing
 from warehouse.readers.reading import Reading
 from warehouse.readers.students import Attendance
-from warehouse.schema.inputs import INTAKE, VALIDATION_FAULTS, VALIDATION_SUITES, VALIDATIONS
+from warehouse.schema.inputs import INTAKE
+from warehouse.schema.validations import VALIDATION_FAULTS, VALIDATION_SUITES, VALIDATIONS
 
 SHOWN_PER_RULE = 20
 

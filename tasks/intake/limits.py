@@ -1,6 +1,5 @@
-"""The size of the model that a Q-matrix implies, and the part of it that is analysed."""
+"""The size of the model that a Q-matrix implies, against the engine's limits."""
 
-from collections.abc import Sequence
 from itertools import compress
 from math import log2
 
@@ -10,11 +9,9 @@ from cdm_engine.arrays import BoolArray, IntArray
 from cdm_engine.fitting import MAX_GROUPS
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.states import MAX_STATES
-from tasks.runtime.steps import Outputs
 from warehouse.errors import Refusal
 from warehouse.readers import qmatrix as sheets
 from warehouse.readers.names import listing
-from warehouse.schema.inputs import QMATRIX, QMATRIX_STEPS
 
 
 def count_states(qmatrix: QMatrix, permitted: BoolArray | None) -> int:
@@ -43,29 +40,3 @@ def count_parameters(qmatrix: QMatrix, states: int) -> int:
 def _groups(qmatrix: QMatrix, states: int) -> IntArray:
     groups: IntArray = np.minimum(2 ** qmatrix.entries.sum(axis=1), states)
     return groups
-
-
-def restrict(qmatrix: QMatrix, items: Sequence[str]) -> QMatrix:
-    """To these items, and to the attributes that they require."""
-    selected = qmatrix.select(items)
-    is_measured = np.ravel(selected.entries.any(axis=0))
-    kept = np.eye(len(is_measured), dtype=bool)[:, is_measured]
-    return selected.mapped(tuple(compress(qmatrix.attributes, is_measured)), kept)
-
-
-def qmatrix_tables(qmatrix: QMatrix) -> Outputs:
-    n_items, n_attributes = qmatrix.entries.shape
-    cells = {
-        "item": np.repeat(qmatrix.items, n_attributes),
-        "attribute": qmatrix.attributes * n_items,
-        "position": np.tile(np.arange(n_attributes) + 1, n_items),
-        "is_required": qmatrix.entries.ravel(),
-    }
-    yield QMATRIX, cells
-    steps = [
-        {"item": item, "step": step, "attribute": attribute, "is_required": is_required}
-        for item, rows in qmatrix.by_step.items()
-        for step, row in enumerate(rows.tolist(), 1)
-        for attribute, is_required in zip(qmatrix.attributes, row, strict=True)
-    ]
-    yield QMATRIX_STEPS, steps

@@ -1,7 +1,8 @@
 """The final Q-matrix: the one given, or the raters' majority."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +20,7 @@ from warehouse.errors import Refusal
 from warehouse.readers import qmatrix as sheets
 from warehouse.readers.names import respell
 from warehouse.schema.design import RATER_AGREEMENT, RATER_VOTES
+from warehouse.schema.inputs import QMATRIX, QMATRIX_STEPS
 
 GIVEN_QMATRIX = archive("given-qmatrix", qmatrix_arrays, qmatrix_from)
 FINAL_QMATRIX = archive("final-qmatrix", qmatrix_arrays, qmatrix_from)
@@ -115,3 +117,29 @@ def _agreement(panel: Panel, attribute: str | None) -> dict[str, object]:
         "disputed_cells": int(panel.is_disputed[:, columns].sum()),
         "reason": reason("statistics.uniform_raters") if concordance is None else None,
     }
+
+
+def restrict(qmatrix: QMatrix, items: Sequence[str]) -> QMatrix:
+    """To these items, and to the attributes that they require."""
+    selected = qmatrix.select(items)
+    is_measured = np.ravel(selected.entries.any(axis=0))
+    kept = np.eye(len(is_measured), dtype=bool)[:, is_measured]
+    return selected.mapped(tuple(compress(qmatrix.attributes, is_measured)), kept)
+
+
+def qmatrix_tables(qmatrix: QMatrix) -> Outputs:
+    n_items, n_attributes = qmatrix.entries.shape
+    cells = {
+        "item": np.repeat(qmatrix.items, n_attributes),
+        "attribute": qmatrix.attributes * n_items,
+        "position": np.tile(np.arange(n_attributes) + 1, n_items),
+        "is_required": qmatrix.entries.ravel(),
+    }
+    yield QMATRIX, cells
+    steps = [
+        {"item": item, "step": step, "attribute": attribute, "is_required": is_required}
+        for item, rows in qmatrix.by_step.items()
+        for step, row in enumerate(rows.tolist(), 1)
+        for attribute, is_required in zip(qmatrix.attributes, row, strict=True)
+    ]
+    yield QMATRIX_STEPS, steps

@@ -17,7 +17,6 @@ from tasks.intake.scores import pooled
 from tasks.models.fits import ABILITY, POSTERIOR, AbilityFit
 from tasks.runtime.sources import Artifact
 from tasks.runtime.stored import StoredRun
-from warehouse.folders import conform
 from warehouse.readers.names import fold
 from warehouse.schema import Table
 from warehouse.schema.comparisons import DECLARED_ANCHORS, STANDARDS
@@ -47,8 +46,7 @@ class Paper:
 
 class Cohort(StoredRun):
     def read(self, table: Table) -> pl.DataFrame:
-        """Empty if the run has none, as without a Q-matrix."""
-        return self.folder.read(table) if self.folder.has(table) else conform(table, [])
+        return self.folder.read_or_empty(table)
 
     @cached_property
     def ability(self) -> Fit2PL:

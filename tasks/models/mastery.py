@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 import polars as pl
 
-from cdm_engine.classification import state_means
+from cdm_engine.classification import state_means_and_likeliest
 from cdm_engine.findings import warning
 from cdm_engine.states import state_labels
 from tasks.intake.scores import CohortMarks, Pooled
@@ -19,7 +19,7 @@ from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE, STATE_
 @step("Counting the students in each state", STATE_COUNTS)
 def count_states(marks: CohortMarks, patterns: Pooled, posterior: Diagnosis, ability: AbilityFit) -> Outputs:
     theta = ability.abilities(patterns).theta
-    expected, mean_theta, state = state_means(patterns, posterior, theta)
+    expected, mean_theta, state = state_means_and_likeliest(patterns, posterior, theta)
     students, weight, theta_sum = (
         np.bincount(state, each, len(expected))
         for each in (marks.students, marks.weights, marks.weights * theta)

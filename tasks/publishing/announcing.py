@@ -25,8 +25,8 @@ from tasks.runtime.prefect_tasks import announced, progress
 from tasks.runtime.run import Run
 from warehouse.errors import Refusal
 from warehouse.readers.faults import FileFault, describe
-from warehouse.schema.inputs import VALIDATION_FAULTS, VALIDATIONS
 from warehouse.schema.runs import FINDINGS
+from warehouse.schema.validations import VALIDATION_FAULTS, VALIDATIONS
 from warehouse.store import Warehouse
 
 HELD = "Held"  # the name of the completed state in which a held run ends

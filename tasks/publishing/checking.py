@@ -7,7 +7,7 @@ from tasks.runtime.work import Work
 from warehouse.errors import Refusal
 from warehouse.folders import Folder
 from warehouse.schema import RUN, Scope
-from warehouse.schema.inputs import VALIDATION_SUITES, VALIDATIONS
+from warehouse.schema.validations import VALIDATION_SUITES, VALIDATIONS
 
 
 def check_run(folder: Folder, work: Work) -> None:

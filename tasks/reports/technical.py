@@ -1,11 +1,11 @@
 """The technical report, for a regulator. It holds no student's data."""
 
-import json
-import re
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+import tomli_w
 
 from tasks.reports.charts.distributions import error_chart, hci_bins, hci_chart, total_chart
 from tasks.reports.charts.hierarchy import hierarchy_chart, hierarchy_links
@@ -72,7 +72,7 @@ def technical_report(results: Results, warehouse: Warehouse) -> str:
         pairs=_pairs(warehouse, results),
         manifest=manifest,
         command=COMMAND.format(exam=shlex.quote(run.exam), year=run.year),
-        study="\n".join(_settings(manifest.settings, Study().settings())),
+        study=tomli_w.dumps(_stated(manifest.settings, Study().settings())),
     )
 
 
@@ -96,31 +96,17 @@ def _pairs(warehouse: Warehouse, results: Results) -> list[Pair]:
     return [pair for pair in compared if results.run.run_id in (pair.link.from_run_id, pair.link.to_run_id)]
 
 
-def _settings(values: Mapping[str, Any], defaults: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    """As lines of TOML, without those that are empty, as they are by default."""
-    for name, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _settings(value, defaults.get(name) or {}, f"{prefix}{_key(name)}.")
-        elif value is not None and not (value == [] == defaults.get(name)):
-            yield f"{prefix}{_key(name)} = {_toml(value)}"
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return (
-            "{"
-            + ", ".join(f"{_key(k)} = {_toml(each)}" for k, each in value.items() if each is not None)
-            + "}"
-        )
-    return (
-        f"[{', '.join(map(_toml, value))}]"
-        if isinstance(value, list)
-        else json.dumps(value, ensure_ascii=False)
-    )
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _toml(name)
+def _stated(value: Any, default: Any) -> Any:
+    """Without the settings that are empty, as they are by default. TOML has no null."""
+    if isinstance(value, list):
+        return [_stated(each, None) for each in value]
+    if not isinstance(value, Mapping):
+        return value
+    defaults = default or {}
+    own = {name: _stated(each, defaults.get(name)) for name, each in value.items() if each is not None}
+    return {
+        name: each for name, each in own.items() if each not in ([], {}) or defaults.get(name) != value[name]
+    }
 
 
 def _steps(results: Results) -> Iterator[tuple[tuple[str, int], ItemStep]]:

@@ -29,7 +29,7 @@ def test_permitted_states_are_those_that_break_no_link(seed):
     order = rng.permutation(7)
     adjacency = np.triu(rng.random((7, 7)) < 0.3, 1)[np.ix_(order, order)]
     kept = [state for state in all_states(7) if not (adjacency & np.outer(~state, state)).any()]
-    assert np.array_equal(Hierarchy.from_adjacency(adjacency).states, kept)
+    assert np.array_equal(Hierarchy(tuple("ABCDEFG"), adjacency).states, kept)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from great_expectations.core.expectation_validation_result import ExpectationSui
 from tasks.intake.contents import GATE
 from tests.intake.papers import KEY, key_rows, letters, rows, scores
 from warehouse.errors import Refusal
-from warehouse.schema.inputs import VALIDATION_SUITES, VALIDATIONS
 from warehouse.schema.runs import FINDINGS
+from warehouse.schema.validations import VALIDATION_SUITES, VALIDATIONS
 
 RIGHT = scores()
 SIZE = {"profile": "cohort", "type": "expect_column_values_to_be_between", "column": "students"}

@@ -18,7 +18,8 @@ from tests.intake.papers import (
 )
 from warehouse.errors import Refusal
 from warehouse.readers import formats, staging, text
-from warehouse.schema.inputs import INTAKE, VALIDATION_FAULTS, VALIDATIONS
+from warehouse.schema.inputs import INTAKE
+from warehouse.schema.validations import VALIDATION_FAULTS, VALIDATIONS
 
 RIGHT = scores()
 

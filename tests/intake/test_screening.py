@@ -6,7 +6,8 @@ import pytest
 
 from benchmarks import screening
 from tests.intake.papers import ITEMS, KEY, REQUIRED, answers, key_rows, letters, rows, scores, with_column
-from warehouse.schema.inputs import INTAKE, VALIDATIONS
+from warehouse.schema.inputs import INTAKE
+from warehouse.schema.validations import VALIDATIONS
 
 RIGHT = scores(600)
 SCHOOLS = np.repeat([f"S{n}" for n in range(6)], 100)

@@ -10,7 +10,7 @@ import pytest
 import cdm_engine
 from tasks.intake.anchors import stage_anchors
 from tasks.intake.sample import check_groups
-from tasks.models import ability, diagnosis, fitting, parameters, standard
+from tasks.models import ability, diagnosis, evidence, fitting, parameters, standard
 from tasks.models.fits import ABILITY, CANDIDATE, POSTERIOR
 from tasks.statistics.selection import select_item_models
 from warehouse.schema.models import ATTRIBUTE_CURVES, DIAGNOSTIC_FIT, ITEM_FITS, MODEL_FITS
@@ -21,6 +21,7 @@ from warehouse.schema.runs import FINDINGS
 def selected(staged):
     steps = [fitting.fit_model, fitting.compare_nested, select_item_models, fitting.fit_mixed_model]
     steps += [fitting.select_model, diagnosis.assume_model, diagnosis.draw_posterior]
+    steps += [evidence.draw_rival, evidence.weigh_skills]
     steps += [ability.fit_ability, standard.link_year, diagnosis.set_mastery_standard]
     steps += [parameters.describe_items, parameters.describe_structure]
     return lambda *file, **settings: (
@@ -110,7 +111,7 @@ def test_stored_fit_comes_back_whole():
         (cdm_engine.fit_2pl(responses), ABILITY),
     ):
         restored = vars(stored.decode(stored.encode(fit)))
-        for name, value in vars(fit).items():
+        for name, value in ((each.name, getattr(fit, each.name)) for each in fields(fit)):
             np.testing.assert_equal(*(vars(x) if name == "qmatrix" else x for x in (restored[name], value)))
             assert isinstance(value, type(restored[name]))
 
