@@ -15,7 +15,7 @@ from cdm_engine.fitting import fit
 from cdm_engine.inference.posterior.draws import Posterior
 from cdm_engine.inference.survey import Sample
 from cdm_engine.kernel.averaging import posteriors
-from cdm_engine.kernel.estep import expect
+from cdm_engine.kernel.estep import lumped
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.patterns import Patterns
 from cdm_engine.results import Fit
@@ -60,7 +60,7 @@ def group_shares(
         with single_threaded_blas():
             if is_large(group, cohort):
                 own = group.patterns(patterns)
-                students = expect(own, success, _free(own, cohort, progress)).students
+                students = lumped(own, success)(success, _free(own, cohort, progress)).students
             else:
                 students = _tilted(next(small), group.weights / group.weights.mean(), cohort)
         yield students / students.sum()

@@ -17,7 +17,7 @@ from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.irt import Fit2PL
 from cdm_engine.kernel.averaging import map_posteriors
 from cdm_engine.kernel.coding import MISSING
-from cdm_engine.kernel.estep import expect
+from cdm_engine.kernel.estep import Expectation, lumped
 from cdm_engine.patterns import Patterns
 
 SPREAD = 4.0  # the prior standard deviation of each λ and b: it only keeps them finite
@@ -99,10 +99,14 @@ class Tilt:
             return self.success
         return shifted(self.patterns, self.success, SPREAD * z[len(self.features) :])
 
+    @cached_property
+    def _expect(self) -> Callable[[FloatArray, FloatArray], Expectation]:
+        return lumped(self.patterns, self.success)
+
     def loss(self, z: FloatArray) -> tuple[float, FloatArray]:
         """Minus the log posterior, and its gradient."""
         success, shares, steps = self.success_at(z), self.shares_at(z), self.patterns.item_steps
-        found = expect(self.patterns, success, shares)
+        found = self._expect(success, shares)
         gradient = self.features @ (found.students - found.students.sum() * shares)
         if self.shifts_items:
             expected = found.reached[steps.firsts] * steps.per_item(steps.at_least(success))

@@ -1,9 +1,12 @@
 """The E-step of any latent class model, on the C kernel."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.kernel.elimination import Elimination, eliminate
@@ -11,6 +14,7 @@ from cdm_engine.kernel.layout import Piece
 from cdm_engine.kernel.sweep import Goal, Slots, UnderflowError, sweep
 from cdm_engine.kernel.threads import spread
 from cdm_engine.patterns import Patterns
+from cdm_engine.states import all_states
 
 
 @dataclass(frozen=True)
@@ -81,9 +85,29 @@ class EStep:
 
 def expect(patterns: Patterns, success: FloatArray, shares: FloatArray) -> Expectation:
     """One E-step, for `success` of shape (steps, states): the chance of passing a step once reached."""
-    cells = own_cells(patterns, success, shares)
-    found = EStep(patterns, cells)(np.asarray(success, dtype=float).ravel(), shares)
-    return replace(found, wrong=found.wrong.reshape(cells.shape), right=found.right.reshape(cells.shape))
+    return _by_state(EStep(patterns, own_cells(patterns, success, shares)), success, shares)
+
+
+def lumped(patterns: Patterns, like: NDArray[Any]) -> Callable[[FloatArray, FloatArray], Expectation]:
+    """A quicker `expect`, for models whose items tell apart no more states than those of `like` do.
+
+    The passes and failures of states that an item treats alike are lumped at one of them.
+    """
+    steps, n_states = patterns.item_steps, like.shape[1]
+    cells, digits = np.arange(like.size).reshape(like.shape), n_states.bit_length() - 1
+    if n_states != 2**digits or not digits:
+        return partial(_by_state, EStep(patterns, cells))
+    # The binary digits of a state's number serve as its attributes, whatever the states are.
+    halves = (like.reshape(len(like), 2**digit, 2, -1) for digit in range(digits))
+    varies = np.column_stack([(each[:, :, 0] != each[:, :, 1]).any(axis=(1, 2)) for each in halves])
+    required = (steps.per_item(varies) > 0)[steps.owners]
+    cells &= ~(~required @ 2 ** np.arange(digits)[::-1])[:, None]
+    return partial(_by_state, EStep(patterns, cells, Dependence(all_states(digits), required)))
+
+
+def _by_state(estep: EStep, success: FloatArray, shares: FloatArray) -> Expectation:
+    found, shape = estep(np.asarray(success, dtype=float).ravel(), shares), estep.cells.shape
+    return replace(found, wrong=found.wrong.reshape(shape), right=found.right.reshape(shape))
 
 
 def own_cells(patterns: Patterns, success: FloatArray, shares: FloatArray) -> IntArray:

@@ -12,7 +12,7 @@ from cdm_engine.inference.posterior.draws import Posterior
 from cdm_engine.inference.survey import Z
 from cdm_engine.inference.tilts import slopes
 from cdm_engine.irt import Fit2PL
-from cdm_engine.kernel.estep import expect
+from cdm_engine.kernel.estep import expect, lumped
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.linking.anchors import Anchors, Calibration
 from cdm_engine.linking.results import AttributeChange, Change, Link
@@ -117,8 +117,9 @@ def _refitted(patterns: Patterns, posterior: Posterior, last_own_cell: int, targ
     own, success, shares = fit.success[is_new], fit.success.copy(), _raked(fit.shares, fit.states, target)
     design = np.stack([np.ones_like(own), logit(own.clip(LOWEST, HIGHEST))], axis=2)  # (steps, states, 2)
     lines, prior = np.tile([0.0, 1.0], (len(own), 1)), shares
+    estep = lumped(patterns, posterior.cells)
     for _ in range(EM_STEPS):
-        found, chances = expect(patterns, success, shares), success[is_new]
+        found, chances = estep(success, shares), success[is_new]
         shares = _raked(found.students + STATE_STUDENTS * len(prior) * prior, fit.states, target)
         reached = found.reached[is_new] + ITEM_STUDENTS * prior
         slope = np.einsum(
@@ -167,17 +168,15 @@ def _averaging_to(
     fit, known = posterior.fit, posterior.is_determined
     held, prior = fit.states[:, known].astype(float), posterior.share_draws.mean(axis=0)
     draws = posterior.draws_for(patterns)
+    estep = lumped(patterns, draws.cells)
 
     def on_point(tilt: FloatArray) -> FloatArray:
-        found = expect(patterns, fit.success, _scaled(prior, np.exp(held @ tilt)))
+        found = estep(fit.success, _scaled(prior, np.exp(held @ tilt)))
         return np.asarray(found.students / patterns.weights.sum())
 
     def on_draws(tilt: FloatArray) -> FloatArray:
         shares = _scaled(draws.shares, np.exp(held @ tilt))
-        found = [
-            expect(patterns, p[draws.cells], each)
-            for p, each in zip(draws.probabilities, shares, strict=True)
-        ]
+        found = [estep(p[draws.cells], each) for p, each in zip(draws.probabilities, shares, strict=True)]
         return np.asarray(np.mean([each.students for each in found], axis=0) / patterns.weights.sum())
 
     tilt = np.zeros(known.sum())
@@ -190,7 +189,7 @@ def _averaging_to(
 
     tilt = least_squares(misses, tilt, bounds=(-5, 5), ftol=1e-2, max_nfev=10).x
     shares = on_draws(tilt)
-    deviance = -2 * expect(patterns, fit.success, shares).log_likelihood
+    deviance = -2 * estep(fit.success, shares).log_likelihood
     return replace(
         posterior,
         fit=replace(fit, cohort_shares=shares[None], deviance=deviance),

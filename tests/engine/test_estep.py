@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 
 from cdm_engine import Categories, expect, pool, posteriors
 from cdm_engine.kernel.elimination import Elimination, eliminate
-from cdm_engine.kernel.estep import Dependence, EStep
+from cdm_engine.kernel.estep import Dependence, EStep, lumped
 from cdm_engine.kernel.sweep import INSTRUCTION_SETS, Goal, Slots, sweep
 from cdm_engine.states import all_states
 
@@ -129,6 +129,18 @@ def test_summing_attributes_out_early_changes_no_count(seed):
     for name, value in vars(expected).items():
         summed = np.bincount(cells.ravel(), value.ravel()) if name in ("wrong", "right") else value
         np.testing.assert_allclose(getattr(found, name), summed, rtol=1e-10, atol=1e-11)
+
+
+@pytest.mark.parametrize("states", [1, 48, 64])
+def test_lumped_counts_stay_among_the_states_that_an_item_treats_alike(states):
+    responses, weights, by_item, shares = draw(2000, 14, states, 0.1, 1, 3)
+    patterns, rng = pooled(responses, weights, by_item), np.random.default_rng(0)
+    groups = np.arange(states) & rng.integers(64, size=(len(patterns.item_steps), 1)) & rng.integers(64)
+    success = np.take_along_axis(np.vstack(by_item), groups, axis=1)
+    found, expected = lumped(patterns, success)(success**2, shares), expect(patterns, success**2, shares)
+    np.testing.assert_allclose(found.students, expected.students, rtol=1e-10)
+    for group, ours, theirs in zip(groups, found.right, expected.right, strict=True):
+        np.testing.assert_allclose(np.bincount(group, ours), np.bincount(group, theirs), rtol=1e-10)
 
 
 def test_states_narrow_as_attributes_are_used_up():
