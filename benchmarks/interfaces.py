@@ -1,6 +1,7 @@
 """The whole ingest through the command line and a deployment, its steps, and the light commands."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -30,15 +31,23 @@ QUERIES = (
 
 
 def measure() -> Iterator[Measurement]:
+    step = baseline(cohort())
+    yield Measurement("A baseline step", step)
     yield _light("cogpath --help", "--help")
+    yield replace(
+        _light("cogpath validate, ecpe", "validate", ECPE.responses, "--qmatrix", ECPE.qmatrix), baseline=step
+    )
     home = {"PREFECT_HOME": str(scratch())}
     yield ingest("ecpe, no server, first ever run", ECPE, home)
     yield _median(ingest("ecpe, no server", ECPE, home) for _ in range(5))
     with serving(scratch()) as service:
-        yield _median(ingest("ecpe", ECPE, service.settings) for _ in range(5))
+        yield _median(ingest("ecpe", ECPE, service.settings, step=step) for _ in range(5))
         yield _deployed("ecpe, through the deployment", ECPE, service)
         files, warehouse = cohort(), scratch()
-        yield ingest("reading-sim", files, service.settings, warehouse, baseline(files))
+        yield _median(
+            ingest("reading-sim", files, service.settings, each, step)
+            for each in (scratch(), scratch(), warehouse)
+        )
         yield from _steps(service, "reading-sim")
         yield _deployed("reading-sim, through the deployment", files, service)
         yield ingest("reading-sim, repeated", files, service.settings, warehouse)
@@ -46,7 +55,7 @@ def measure() -> Iterator[Measurement]:
             yield _light(f"cogpath sql `{query}`", "sql", query, "--warehouse", warehouse)
         for name, students in (("long-form-sim", FULL_COHORT), ("many-attributes-sim", 50_000)):
             files = cohort(name, students)
-            yield ingest(name, files, service.settings, step=baseline(files))
+            yield ingest(name, files, service.settings, step=step)
             yield from _steps(service, name)
 
 

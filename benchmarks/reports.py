@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from zipfile import ZipFile
 
-from benchmarks.harness import COGPATH, FULL_COHORT, Measurement, command, scratch
+from benchmarks.harness import COGPATH, FULL_COHORT, Measurement, baseline, cohort, command, scratch
 
 SMALL_COHORT = 3000
 # What the step adds to an ingest, which has already imported the flow.
@@ -28,14 +28,13 @@ def measure() -> Iterator[Measurement]:
 
 
 def everyone(warehouse: Path) -> Iterator[Measurement]:
-    out, cohort = scratch(), ("--exam", "reading", "--year", 2020, "--warehouse", warehouse)
-    done = command(
-        COGPATH, "report", *cohort, "--each", "student", "--by", "school", "--out", out / "students"
-    )
+    out, run = scratch(), ("--exam", "reading", "--year", 2020, "--warehouse", warehouse)
+    step = baseline(cohort())
+    done = command(COGPATH, "report", *run, "--each", "student", "--by", "school", "--out", out / "students")
     bundles = list((out / "students").iterdir())
     reports, size = sum(map(_count, bundles)), sum(file.stat().st_size for file in bundles)
     result = f"{reports:,} reports in {len(bundles):,} ZIP files, {size / 1e6:,.0f} MB"
-    yield Measurement("Every student's report, by school", done.seconds, peak_mb=done.peak_mb, result=result)
+    yield Measurement("Every student's report, by school", done.seconds, step, done.peak_mb, result)
     others = {
         "The technical report": ("report", "--technical", "--out", out / "technical.html"),
         "Every school's report": ("report", "--each", "group", "--by", "school", "--out", out / "schools"),
@@ -44,16 +43,16 @@ def everyone(warehouse: Path) -> Iterator[Measurement]:
         "The warehouse as one DuckDB file": ("export", "--out", out / "all.duckdb"),
     }
     for work, words in others.items():
-        done = command(COGPATH, *words, *cohort)
-        yield Measurement(work, done.seconds, peak_mb=done.peak_mb)
+        done = command(COGPATH, *words, *run)
+        yield Measurement(work, done.seconds, step, done.peak_mb)
 
 
 def _ingested(students: int) -> Path:
     folder = scratch()
     command(COGPATH, "simulate", folder / "exam", "--students", students)
     files = (folder / "exam" / "responses.csv", "--study", folder / "exam" / "study.toml")
-    cohort = ("--exam", "reading", "--year", 2020, "--warehouse", folder / "warehouse")
-    command(COGPATH, "ingest", *files, *cohort, env={"PREFECT_HOME": str(folder / "prefect")})
+    run = ("--exam", "reading", "--year", 2020, "--warehouse", folder / "warehouse")
+    command(COGPATH, "ingest", *files, *run, env={"PREFECT_HOME": str(folder / "prefect")})
     return folder / "warehouse"
 
 

@@ -1,15 +1,20 @@
 """Other packages on the full reading cohort, beside cogpath. docs/speed.md says how to install them."""
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import engine
-from benchmarks.harness import Measurement, baseline, cohort, command
+from benchmarks.harness import Measurement, baseline, cohort, command, scratch
 
 HERE = Path(__file__).parent
-# Iterations. EM needs thousands on this cohort, so only the fastest peer is given some minutes.
-CAPS = {"mirt G-DINA": 3, "fast-mlsirm G-DINA": 150, "R CDM G-DINA": 3}
+# Iterations. EM needs thousands on this cohort, so only the fastest peer is given its default limit.
+CAPS = {"mirt G-DINA": 3, "fast-mlsirm G-DINA": 500, "R CDM G-DINA": 3}
+SAMPLE, ENOUGH = (
+    10_000,
+    100_000,
+)  # the first students, on whom it converges in a quarter of an hour; iterations
 PEERS = {
     "PEER_PYTHON": (
         "fits.py",
@@ -32,3 +37,14 @@ def measure() -> Iterator[Measurement]:
             seconds, deviance = map(float, done.output.splitlines()[-1].split())
             title = f"{name}, capped at {CAPS[name]} iterations" if name in CAPS else f"{name} fit and scores"
             yield Measurement(title, seconds, baseline(files), done.peak_mb, f"deviance {deviance:,.1f}")
+    if python := os.environ.get("PEER_PYTHON"):
+        yield from _to_convergence(python)
+
+
+def _to_convergence(python: str) -> Iterator[Measurement]:
+    files, sample = cohort(), scratch() / "responses.csv"
+    sample.write_text("\n".join(files.responses.read_text().splitlines()[: SAMPLE + 1]))
+    for program, name in (sys.executable, "cogpath G-DINA"), (python, "fast-mlsirm G-DINA"):
+        done = command(program, HERE / "fits.py", name, sample, files.qmatrix, ENOUGH)
+        seconds, deviance = map(float, done.output.splitlines()[-1].split())
+        yield Measurement(f"{name}, {SAMPLE:,} students", seconds, result=f"deviance {deviance:,.1f}")

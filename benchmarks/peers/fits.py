@@ -9,9 +9,8 @@ import numpy as np
 name, responses_file, qmatrix_file, cap = sys.argv[1:]
 qmatrix = np.loadtxt(qmatrix_file, str, delimiter=",", skiprows=1)[:, 1:].astype(int)
 responses = np.loadtxt(responses_file, int, delimiter=",", skiprows=1, usecols=range(2, 2 + len(qmatrix)))
-peer = importlib.import_module(
-    {"fast-mlsirm": "fast_mlsirm", "theta-irt": "theta"}.get(name.split()[0], "mirt")
-)
+modules = {"cogpath": "cdm_engine", "fast-mlsirm": "fast_mlsirm", "mirt": "mirt", "theta-irt": "theta"}
+peer = importlib.import_module(modules[name.split()[0]])
 
 # The 21 nodes of mirt and fast-mlsirm understate a 2PL's deviance by 16, so their fits are scored on these.
 NODES = np.linspace(-7, 7, 141)[:, None]
@@ -28,6 +27,9 @@ def log_likelihood(success: np.ndarray, shares: np.ndarray) -> float:
 
 started = time.perf_counter()
 match name:
+    case "cogpath G-DINA":
+        fit = peer.fit(responses, qmatrix)
+        ended, reached = time.perf_counter(), -fit.deviance / 2
     case "mirt G-DINA":
         fit_gdina = importlib.import_module("mirt.models.cdm_advanced").fit_gdina
         model, shares = fit_gdina(responses, qmatrix, max_iter=int(cap))
