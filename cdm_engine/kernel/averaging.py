@@ -56,14 +56,21 @@ def map_posteriors(
     function: Callable[[slice, FloatArray], R], patterns: Patterns, success: FloatArray, shares: FloatArray
 ) -> Iterator[R]:
     """`function` of each slice and posterior, computed on all threads and yielded in order."""
-    return map_averaged(lambda piece: function(*piece[:2]), patterns, _checked(patterns, success, shares))
+    return map_averaged(
+        lambda piece: function(piece.rows, piece.posterior), patterns, _checked(patterns, success, shares)
+    )
 
 
 def map_log_likelihoods(
     function: Callable[[slice, FloatArray], R], patterns: Patterns, draws: Draws
 ) -> Iterator[R]:
     """Likewise, of each slice and its (draws, rows) log-likelihoods."""
-    return spread(lambda job: function(*job()[::2]), _jobs(patterns, draws, Goal.MARGINALS))
+
+    def of_piece(job: Callable[[], Averaged]) -> R:
+        piece = job()
+        return function(piece.rows, piece.log_likelihoods)
+
+    return spread(of_piece, _jobs(patterns, draws, Goal.MARGINALS))
 
 
 def row_log_likelihoods(patterns: Patterns, success: FloatArray, shares: FloatArray) -> FloatArray:
@@ -89,7 +96,7 @@ def _jobs(patterns: Patterns, draws: Draws, goal: Goal) -> list[Callable[[], Ave
     def average(number: int, start: int, is_long: bool = False) -> Averaged:
         pieces, slots = arranged(is_long)
         piece, size = pieces[number], len(pieces[number].weights)
-        total = np.zeros((size * (goal == Goal.POSTERIORS), slots.width))
+        total = np.zeros((size if goal == Goal.POSTERIORS else 0, slots.width))
         try:
             logs = [
                 sweep(goal, piece, slots.filled(*draw), total).by_row

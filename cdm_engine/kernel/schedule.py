@@ -64,12 +64,17 @@ def cheapest(
 def _work(
     items: IntArray, bits: FloatArray, nodes: IntArray, octets: FloatArray, pieces: int
 ) -> tuple[FloatArray, FloatArray]:
-    """(cuts, cuts) twice: the least work of a level from one cut to another, and its blocks' size."""
+    """(cuts, cuts) twice: the least work of a level from one cut to another, and its blocks' size.
+
+    The arguments hold, per cut, the items and bits of answers before it, and the nodes and octets at it.
+    The arrays within are (first cut, last cut, block size).
+    """
     own_items, own_bits = ((each - each[:, None]).clip(1)[..., None] for each in (items, bits))
     per_item = own_bits / own_items
     blocks = np.ceil(own_items / np.floor(np.log2(BLOCK_SIZES) / per_item + 1e-9).clip(1))
     block_bits = np.ceil(own_items / blocks) * per_item
     entries, width = blocks * 2 ** (own_bits / blocks), octets[:, None, None]
+    # A tile has up to four of the octets that are summed into one.
     tile = np.gcd((octets[:, None] / octets.clip(1)).astype(int), 4)[..., None]
     per_factor, per_entry = (
         np.interp(entries * tile, TABLE_OCTETS, each) for each in (PER_FACTOR, PER_ENTRY)

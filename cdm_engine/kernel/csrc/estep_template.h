@@ -68,7 +68,8 @@ INLINE void NAME(fold)(const Sweep *s, const Level *l, Tile tile, Vector *table)
 }
 
 /* On long tests every factor moves its power of two into an integer, which cannot underflow. */
-INLINE Product NAME(multiply)(Product p, Tile tile, const Vector *table, const uint32_t *factors, size_t n, bool is_long) {
+INLINE Product NAME(multiply)(Product p, Tile tile, const Vector *table, const uint32_t *factors, size_t n,
+                              bool is_long) {
     for (size_t i = 0; i < n; i++) EACH {
         p.at[v] *= (table + (size_t)factors[i] * tile.size)[v];
         if (is_long) {
@@ -83,7 +84,8 @@ INLINE Product NAME(multiply)(Product p, Tile tile, const Vector *table, const u
 /* A row's exponent is the largest so far, and its running sum is kept in those units. */
 INLINE void NAME(raise_exponent)(Product p, Tile tile, double *exponent, double *sum) {
     double largest = *exponent;
-    EACH for (int lane = 0; lane < LANES; lane++) largest = p.exponent[v][lane] > largest ? p.exponent[v][lane] : largest;
+    EACH for (int lane = 0; lane < LANES; lane++)
+        if (p.exponent[v][lane] > largest) largest = p.exponent[v][lane];
     *sum = largest - *exponent < 1000 ? ldexp(*sum, *exponent - largest) : 0;
     *exponent = largest;
 }
@@ -110,7 +112,8 @@ INLINE void NAME(visit)(const Sweep *s, const Level *l, Tile tile, size_t n_fact
         EACH above.at[v] = ((Vector *)parents.likelihood)[COLUMN(tile, v) * n_parents + parent];
         for (size_t end = child_ends[parent]; node < end; node++, factors += n_factors) {
             Product joint = NAME(multiply)(above, tile, table, factors, n_factors, how.is_long);
-            if (how.is_long && how.goal == MARGINALS) NAME(raise_exponent)(joint, tile, s->exponents + node, nodes.likelihood + node);
+            if (how.is_long && how.goal == MARGINALS)
+                NAME(raise_exponent)(joint, tile, s->exponents + node, nodes.likelihood + node);
             if (how.is_long) joint = NAME(rescale)(joint, tile, s->exponents[node]);
             if (how.goal == MARGINALS) {
                 Vector sum = joint.at[0];

@@ -100,8 +100,8 @@ static bool allocate(Sweep *s, PyObject *scratch) {
 static bool parse_levels(Sweep *s, PyObject *levels, Py_buffer *b) {
     for (; s->n_levels < (size_t)PyTuple_Size(levels) && s->n_levels < MAX_LEVELS; s->n_levels++, b += OF_A_LEVEL) {
         Py_ssize_t width;
-        if (!PyArg_ParseTuple(PyTuple_GetItem(levels, s->n_levels), "ny*y*y*y*y*", &width, b, b + 1, b + 2, b + 3, b + 4))
-            return false;
+        PyObject *level = PyTuple_GetItem(levels, s->n_levels);
+        if (!PyArg_ParseTuple(level, "ny*y*y*y*y*", &width, b, b + 1, b + 2, b + 3, b + 4)) return false;
         s->levels[s->n_levels].width = width;
     }
     return true;
