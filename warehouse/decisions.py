@@ -76,8 +76,8 @@ class Candidate:
             yield f"It would undo {self._loss}. Put them in its file, or approve it without them."
         if self._reveals_students():
             yield REVEALS
-        if standard := self._held_standard:
-            yield f"It {_rests_on(standard)}"
+        if problem := self._unreleased_standard():
+            yield f"It {problem}"
 
     def _unapprovable(self) -> str | None:
         run, current = self.run, self.snapshot.current_run(self.run.exam, self.run.year)
@@ -94,9 +94,20 @@ class Candidate:
                 f"was stored earlier, and would undo {self._loss}. Ingest a file that has them, or roll "
                 f"back the amendment first.{back}"
             )
-        if standard := self._held_standard:
-            return _rests_on(standard)
+        if problem := self._unreleased_standard():
+            return problem
         return f"cannot be approved. {REVEALS}" if self._reveals_students() else None
+
+    def _unreleased_standard(self) -> str | None:
+        standard = None if self._amends else self._manifest.inputs.get(STANDARD)
+        events = [event for event in self.snapshot.events if event.run_id == standard]
+        if not events or standard in History.of(self.snapshot, events[-1].exam, events[-1].year).released:
+            return None
+        rests, latest = f"is on the standard of {events[-1].year}, which", events[-1]
+        if latest.action == "discard":
+            return f"{rests} was {_done(latest)}. Ingest this year again."
+        advice = "Approve that first, or discard it and ingest this year again."
+        return f"{rests} is held as run {standard}. {advice}"
 
     def _promoted(self, run: RunEntry) -> Snapshot:
         self._refuse_twins()
@@ -128,11 +139,6 @@ class Candidate:
     @property
     def _loss(self) -> str:
         return f"{self.lost:,} of the late or re-marked scripts approved for run {self._history.latest}"
-
-    @property
-    def _held_standard(self) -> RunEntry | None:
-        standard = self.snapshot.accepted_run(self._manifest.inputs.get(STANDARD, ""))
-        return standard if standard and standard.status == "held" and not self._amends else None
 
     @property
     def _amends(self) -> str | None:
@@ -168,13 +174,6 @@ def rollback_target(snapshot: Snapshot, exam: str, year: int, to: str | None) ->
     if run.status == "held":
         raise Refusal(f"Run {run.run_id} is held. Only `cogpath approve` publishes it.")
     return run
-
-
-def _rests_on(standard: RunEntry) -> str:
-    return (
-        f"is on the standard of {standard.year}, which is held as run {standard.run_id}. Approve that first, "
-        "or discard it and ingest this year again."
-    )
 
 
 def _done(event: Event, verb: str | None = None) -> str:

@@ -1,8 +1,10 @@
 """Small tables, with what people leave around them."""
 
+import polars as pl
 import pytest
 
 from warehouse.readers.keys import read_key
+from warehouse.readers.students import in_one_case
 from warehouse.readers.tables import read_table
 
 
@@ -32,3 +34,24 @@ def test_a_column_of_remarks_beside_a_key_is_not_an_item(save):
         "q2",
         "q3",
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "items"),
+    [
+        ("Pitch,Note,Clef\nA,crescendo,C\n", []),
+        ("Pitch,Clef,Note\nA,B,C\n", []),
+        ("Pitch,Clef,Note\nA,B,crescendo\n", ["Pitch", "Clef", "Note"]),
+    ],
+)
+def test_an_item_may_be_named_like_a_remark(save, text, items):
+    assert set(read_key(save("key.csv", text.encode()), items).items) == {"Pitch", "Clef", "Note"}
+
+
+def test_a_row_of_signs_is_not_a_rule(save):
+    assert read_table(save("t.csv", b"q1,q2,q3\n+,-,+\n"), ["q1"]).rows == (("+", "-", "+"),)
+
+
+def test_labels_that_differ_in_more_than_width_stay_apart():
+    labels = ["7\u2460", "71", "7\u00b2", "72"]
+    assert in_one_case(pl.Series([*labels, "71", "\uff17\uff11"])).to_list() == [*labels, "71", "71"]

@@ -143,6 +143,14 @@ def test_years_that_are_held_together_share_a_standard_and_are_approved_in_turn(
     assert board.sql(mastery).equals(linked.sql(mastery))
 
 
+def test_a_year_is_not_approved_on_the_standard_of_a_discarded_run(board, years):
+    first = board.ingest(year=2020, hold=True, **years[2020])
+    second, decision = board.ingest(year=2021, **years[2021]), ("--by", "Head", "--reason", "checked")
+    assert board.cli("discard", first, *decision).exit_code == 0
+    assert "standard of 2020, which was discarded" in board.cli("approve", second, *decision).stderr
+    assert board.sql("from attribute_mastery").is_empty()
+
+
 def test_years_without_a_qmatrix_are_linked_by_ability(board, years, tmp_path):
     for year in (2020, 2021):
         board.ingest(year=year, **{role: file for role, file in years[year].items() if role != "qmatrix"})

@@ -47,6 +47,8 @@ def read_draft(path: Path, encoding: str | None = None) -> DraftSheet:
 def _may_be_attribute(table: TextTable, place: int, column: NDArray[np.str_]) -> bool:
     """A column with some 0s or 1s, or with nothing but open cells."""
     heading, stated = fold(table.header[place]), {entry(cell) for cell in column if cell not in ("", OPEN)}
-    if place == (table.find(*ITEM_HEADINGS) or 0) or heading in ("", *REMARK_HEADINGS):
+    if place == (table.find(*ITEM_HEADINGS) or 0) or not heading:
         return False
+    if heading in REMARK_HEADINGS:
+        return bool(stated) and stated <= {0, 1}
     return 0 in stated if heading in STEP_HEADINGS else not stated or bool(stated & {0, 1})

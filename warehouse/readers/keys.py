@@ -93,7 +93,7 @@ def read_key(path: Path, items: Sequence[str], encoding: str | None = None) -> K
     """From one row per item, or one column per item. Items take the spelling that they have in `items`."""
     table = read_table(path, (*ITEM_HEADINGS, *KEY_HEADINGS, *FORM_HEADINGS, *items), encoding)
     if _lies_across(table, items):
-        table = _one_row_per_item(table)
+        table = _one_row_per_item(table, items)
     names = _named_as(table.column(*ITEM_HEADINGS), items)
     others = sum(_has(table, each) for each in (FORM_HEADINGS, POSITION_HEADINGS, WORTH_HEADINGS))
     keys = [""] * len(names) if len(table.header) == 1 + others else table.column(*KEY_HEADINGS)
@@ -139,15 +139,23 @@ def _has(table: TextTable, headings: Iterable[str]) -> bool:
     return table.find(*headings) is not None
 
 
-def _one_row_per_item(table: TextTable) -> TextTable:
+def _ends_in_remarks(table: TextTable, items: Sequence[str]) -> bool:
+    """An item may be named `Note` too, but its key is then no longer than the others."""
+    *keys, last = (max(len(row[place]) for row in table.rows) for place in range(len(table.header)))
+    heading = fold(table.header[-1])
+    return heading in REMARK_HEADINGS and heading not in map(fold, items) and last > max(keys[1:], default=0)
+
+
+def _one_row_per_item(table: TextTable, items: Sequence[str]) -> TextTable:
     """A row that is labelled as the items' worth becomes a column."""
     form = table.find(*FORM_HEADINGS)
     worth = next((row for row in table.rows if fold(row[0]) in WORTH_HEADINGS), ("",) * len(table.header))
-    labels = (*ITEM_HEADINGS, *FORM_HEADINGS, *REMARK_HEADINGS, "")
+    labels = (*ITEM_HEADINGS, *FORM_HEADINGS, "")
+    headings = table.header[:-1] if table.rows and _ends_in_remarks(table, items) else table.header
     cells = [
         (number, (row[form or 0], heading, row[place], worth[place]))
         for number, row in zip(table.numbers, table.rows, strict=True)
-        for place, heading in enumerate(table.header)
+        for place, heading in enumerate(headings)
         if row is not worth and (row[place] or worth[place]) and fold(heading) not in labels
         if fold(row[place]) not in KEY_HEADINGS
     ]

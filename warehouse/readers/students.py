@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -16,6 +15,8 @@ from warehouse.readers.weights import read_weights
 
 ID = pl.col("student_id")
 ROUNDED_ID = r"(^|/)\d([.,]\d+)?[eE]\+\d+($|/)"
+
+NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3000: ord(" ")}  # full-width to ASCII
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,6 @@ def in_one_case(labels: pl.Series) -> pl.Series:
     others = {
         label: first
         for label, _ in counts
-        if (first := usual.setdefault(normalize("NFKC", label).lower(), label)) != label
+        if (first := usual.setdefault(label.translate(NARROW).lower(), label)) != label
     }
     return labels.replace(others) if others else labels

@@ -53,7 +53,7 @@ def read_table(path: Path, expected: Iterable[str] = (), encoding: str | None = 
         int(row): cells
         for batch in grid.batches
         for row, *raw in zip(batch.rows, *(column.to_pylist() for column in batch.columns), strict=True)
-        if any(cells := [tidy(cell) for cell in raw]) and not DECORATION.fullmatch("".join(cells))
+        if not all(map(DECORATION.fullmatch, cells := [tidy(cell) for cell in raw]))
     }
     refuse(faults.listed, "Give every row one cell for each heading, and remove any notes under the table.")
     numbers = sorted(rows)

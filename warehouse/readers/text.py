@@ -26,7 +26,7 @@ ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
 DELIMITERS = "\t;|,"  # on a tie the comma loses, since it may be a decimal comma
 BLOCK_BYTES = 2**22
 LONGEST_NOTE = 3  # cells
-DECORATION = re.compile(r"(```|~~~)\w*|[-=:+ ]{3,}")  # a whole row: a code fence, or a rule
+DECORATION = re.compile(r"(```|~~~)\w*|[-=:+ ]{3,}|")  # a cell of a code fence, or of a rule
 
 
 def detect_encoding(source: Source) -> str:
@@ -180,7 +180,7 @@ class _Rows:
             cells = next(csv.reader([self.aside.pop(row)], delimiter=self.delimiter))
             if len(cells) >= named and not tidy("".join(cells[min(width, self.headed) :])):
                 mended[row] = [*cells, *[""] * width][:width]
-            elif (text := tidy("".join(cells)).strip("\x1a")) and not DECORATION.fullmatch(text):
+            elif not all(DECORATION.fullmatch(tidy(cell).strip("\x1a")) for cell in cells):
                 self._fault(row, f"has {len(cells)} cells where the header has {named}")
         if mended:
             columns = [pa.array(column) for column in zip(*mended.values(), strict=True)]
