@@ -134,7 +134,7 @@ def commands() -> Iterator[Measurement]:
         result = (
             f"{_share_right(found, stated):.1%} of entries" if options else f"{found.shape[1]} attributes"
         )
-        yield Measurement(f"cogpath propose, {name}", done.seconds, baseline(files), done.peak_mb, result)
+        yield Measurement(f"cogpath propose, {name}", done.seconds, baseline(reading), done.peak_mb, result)
 
 
 def forecasts() -> Iterator[Measurement]:
