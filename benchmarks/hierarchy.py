@@ -1,12 +1,10 @@
-"""What the hierarchy method costs on the full reading cohort, and how accurate its parts are."""
+"""How accurate the parts of the hierarchy method are."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import SHARED, Measurement, baseline, cohort, scratch, timed
-from benchmarks.pathways import classified
+from benchmarks.harness import SHARED, Measurement
 from cdm_engine import QMatrix, Truth, classify, fit, pool, simulate
 from cdm_engine.hierarchy import (
     Hierarchy,
@@ -15,39 +13,18 @@ from cdm_engine.hierarchy import (
     train_on_expected,
     train_on_noisy,
 )
-from tasks.hierarchy.diagnosis import apply_hierarchy
-from tasks.hierarchy.evidence import weigh_prerequisites
 from tasks.intake.hierarchy import load_hierarchy
-from warehouse.schema.ahm import AHM_SUMMARY
 
-READING_LINKS = "prerequisite,attribute\nA6,A2\nA6,A3\nA2,A7\nA2,A4\nA7,A5\n"
 COHORTS = 100
 
 
 def measure() -> Iterator[Measurement]:
-    yield from _cost()
     algebra = load_hierarchy(
         SHARED / "data/algebra-hierarchy/hierarchy.csv", tuple(f"A{k}" for k in range(1, 10))
     )
     for copies, slip, guess in ((1, 0.05, 0.05), (1, 0.1, 0.2), (3, 0.1, 0.2), (3, 0.2, 0.3)):
         yield _accuracy(algebra, _exam(algebra, copies, slip, guess), f"slip {slip}, guess {guess}")
     yield _recovery()
-
-
-def _cost() -> Iterator[Measurement]:
-    links = scratch() / "hierarchy.csv"
-    links.write_text(READING_LINKS)
-    with classified(hierarchy=links) as run:
-        seconds = {
-            task.name: timed(partial(run.work.in_turn, [task]))[0]
-            for task in (weigh_prerequisites, apply_hierarchy)
-        }
-        summary = run.folder.read(AHM_SUMMARY).row(0, named=True)
-    yield from (Measurement(name, each, baseline(cohort())) for name, each in seconds.items())
-    result = "HCI {mean_hci:.3f}, predicted {predicted_hci:.3f}, agreement {agreement:.3f}".format(**summary)
-    yield Measurement(
-        "The whole method (target: 30 steps)", sum(seconds.values()), baseline(cohort()), result=result
-    )
 
 
 def _exam(

@@ -1,4 +1,4 @@
-"""What a board adds to one plain year: groups, a linked year, following students, and a teacher's class."""
+"""What a board adds to one plain year: groups, a link, a hierarchy, following, and a teacher's class."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +9,7 @@ from benchmarks.harness import COGPATH, FULL_COHORT, Cohort, Measurement, baseli
 from tests.service.processes import serving
 
 STUDY = '[responses]\ngroups = ["school", "sex"]\n[linking]\nanchors = "all"\n'
+LINKS = "prerequisite,attribute\nA6,A2\nA6,A3\nA2,A7\nA2,A4\nA7,A5\n"
 FOLLOWED, CLASS = 100_000, 30
 
 
@@ -29,6 +30,11 @@ def measure() -> Iterator[Measurement]:
         where = ("--warehouse", folder / "warehouse")
         yield ingest("reading-sim, by school and by sex, with DIF", "large", FULL_COHORT, 2020)
         yield ingest("The same, linked to the year before", "large", FULL_COHORT, 2021)
+        (hierarchy := folder / "hierarchy.csv").write_text(LINKS)
+        files = (cohort().responses, "--qmatrix", cohort().qmatrix, "--hierarchy", hierarchy)
+        yield timed(
+            "reading-sim, with a hierarchy", "ingest", *files, "--exam", "ahm", "--year", 2020, *where
+        )
         for year in (2020, 2021, 2022):
             ingest("", "followed", FOLLOWED, year)
         yield timed(f"follow {FOLLOWED:,} students over three years", "follow", "--exam", "followed", *where)
