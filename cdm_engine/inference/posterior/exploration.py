@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +26,13 @@ MOST_SINGLED_OUT = 256  # states with a term of their own, since the chain's met
 COMMON = 4  # students: in fewer, a state would be singled out by chance
 
 
-def explored(outline: Fit, new_chain: Callable[[Shares], Chain]) -> Chain:
+class Explored(NamedTuple):
+    chain: Chain
+    mastery_draws: FloatArray  # (draws, attributes), along the chain
+    shares: FloatArray  # (states,) the mean of the same draws
+
+
+def explored(outline: Fit, new_chain: Callable[[Shares], Chain]) -> Explored:
     """A chain that ran until every attribute's mastery was well explored, or the work was spent."""
     states = outline.states
     is_free = outline.structure == "free"
@@ -37,22 +44,22 @@ def explored(outline: Fit, new_chain: Callable[[Shares], Chain]) -> Chain:
     steps = int(max(FEWEST_STEPS, min(wanted, affordable)))
     chain.sample(steps)
     while True:
-        effective = effective_draws(masteries(chain, states)[0]).min()
+        found = _so_far(chain, states)
+        effective = effective_draws(found.mastery_draws).min()
         if effective < ENOUGH_EFFECTIVE and chain.evaluations + steps // 2 < min(LONGEST * steps, affordable):
             chain.extend(steps // 2)
         elif effective < FEWEST_EFFECTIVE and len(chain.positions) < OVERDRAFT * steps:
             chain.extend(steps // 8)
         else:
-            return chain
+            return found
 
 
-def masteries(chain: Chain, states: BoolArray) -> tuple[FloatArray, FloatArray]:
-    """Mastery (draws, attributes) along the chain, and the mean shares (states,) of the same draws."""
+def _so_far(chain: Chain, states: BoolArray) -> Explored:
     held, mastery, total = states.astype(float), [], np.zeros(len(states))
     for shares in map(chain.likelihood.state_shares, chain.coefficients(MASTERY_DRAWS)):
         mastery.append(shares @ held)
         total += shares
-    return np.array(mastery), total / total.sum()
+    return Explored(chain, np.array(mastery), total / total.sum())
 
 
 def _singled_out(states: BoolArray, new_chain: Callable[[Shares], Chain]) -> IntArray:

@@ -14,7 +14,7 @@ from cdm_engine.fitting import fit
 from cdm_engine.inference.posterior.chain import Chain, spaced
 from cdm_engine.inference.posterior.determination import determination
 from cdm_engine.inference.posterior.draws import FEWEST_EFFECTIVE, Posterior, effective_draws
-from cdm_engine.inference.posterior.exploration import explored, masteries
+from cdm_engine.inference.posterior.exploration import Explored, explored
 from cdm_engine.inference.posterior.items import Items
 from cdm_engine.inference.posterior.likelihood import Likelihood, calibrating, kish_power
 from cdm_engine.inference.posterior.shares import Shares, phantom_students
@@ -86,13 +86,14 @@ def posterior_of(responses: Tabular | Patterns, model: Fit | Posterior) -> Poste
     )
 
 
-def _summarised(chain: Chain, patterns: Patterns, outline: Fit, draws: int) -> Posterior:
+def _summarised(run: Explored, patterns: Patterns, outline: Fit, draws: int) -> Posterior:
+    chain, mastery_draws, shares = run
     likelihood, states = chain.likelihood, outline.states
     kept = min(max(draws, MOST_SCORING_DRAWS), max(FEWEST_DRAWS, STORED_CELLS // len(states)))
     cell_draws, share_draws = map(
         np.array, zip(*map(likelihood.parameters, chain.coefficients(kept)), strict=True)
     )
-    (mastery_draws, shares), cells = masteries(chain, states), likelihood.items.cells
+    cells = likelihood.items.cells
     found, success = determination(chain, outline, mastery_draws), cell_draws.mean(axis=0)[cells]
     point = replace(
         outline,
