@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import beta
 
 from cdm_engine import Posterior, classify, fit, fit_posterior, pool, posteriors, random_truth, simulate
-from cdm_engine.inference.posterior import likelihood
+from cdm_engine.inference.posterior import exploration, likelihood
 from cdm_engine.intervals import mastery_intervals
 from cdm_engine.reading_exam import reading_truth
 from cdm_engine.states import all_states
@@ -211,3 +211,15 @@ def test_the_sparse_metric_of_very_long_tests_draws_the_same_posterior(monkeypat
     assert rough.mastery == pytest.approx(dense.mastery, abs=0.01)
     assert widths(rough) == pytest.approx(widths(dense), rel=0.3)
     assert np.abs(rough.fit.success - dense.fit.success).mean() < 0.01
+
+
+@pytest.mark.parametrize(("effective", "recorded"), [(8.0, 560), (7.9, 1660)])
+def test_a_chain_outruns_its_budget_only_until_it_has_converged(exam, monkeypatch, effective, recorded):
+    """Of 800 steps 560 are recorded. It then takes 100 at a time, until it has twice the budget."""
+    monkeypatch.setattr(exploration, "WORK", 1)
+    monkeypatch.setattr(exploration, "effective_draws", lambda _: np.array([effective]))
+    monkeypatch.setattr(exploration, "MASTERY_DRAWS", 10_000)
+    reports = []
+    posterior = fit_posterior(exam.responses, exam.truth.qmatrix, progress=reports.append)
+    assert len(posterior.mastery_draws) == recorded
+    assert reports[-1].steps == reports[-1].planned == len(reports)
