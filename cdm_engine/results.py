@@ -94,13 +94,13 @@ class Fit(Estimate):
     def model(self) -> str:
         return self.models[0] if len(set(self.models)) == 1 else "mixed"
 
-    @property
+    @cached_property
     def shares(self) -> FloatArray:
         """(states,) over all cohorts."""
         shares: FloatArray = np.average(self.cohort_shares, axis=0, weights=self.cohort_sizes)
         return shares
 
-    @property
+    @cached_property
     def mastery(self) -> FloatArray:
         """(attributes,) the share of students who master each."""
         return self.shares @ self.states

@@ -11,6 +11,7 @@ from warehouse.snapshot import now, read_versioned
 from warehouse.version import FORMAT, VERSION
 
 AMENDS = "amends"  # among an amended run's inputs: the run that its scripts were added to
+CALIBRATION = "calibration"  # among an amended run's inputs: the run whose fits it kept
 STANDARD = "standard"  # among a linked run's inputs: the run whose calibration it was published on
 MANIFEST = "manifest.json"
 

@@ -13,7 +13,7 @@ from warehouse import schema
 from warehouse.errors import Damage
 from warehouse.folders import Folder
 from warehouse.integrity import ADVICE
-from warehouse.manifests import MANIFEST, STANDARD, Manifest
+from warehouse.manifests import CALIBRATION, MANIFEST, STANDARD, Manifest
 from warehouse.rewording import reworded, with_wording
 from warehouse.schema import Relation, Table, View, literal
 from warehouse.schema.guide import START_HERE, description
@@ -30,7 +30,7 @@ def definitions(warehouse: Warehouse, snapshot: Snapshot, damaged: Collection[Pa
     manifests = read_manifests(folders)
     own = [(run, manifests.get(warehouse.folder(run).path)) for run in snapshot.runs]
     calibrations = {
-        each.inputs.get("calibration", run.run_id)
+        each.inputs.get(CALIBRATION, run.run_id)
         for run, each in own
         if each and (run.is_current or run.status == "held")
     }

@@ -56,6 +56,26 @@ class Bounded:
         return Local(self.low + width * np.sin(z) ** 2, respond)
 
 
+@dataclass(frozen=True)
+class Simplices:
+    """Rows of `width` shares that sum to one, as normalised squares."""
+
+    width: int
+
+    def at(self, z: FloatArray) -> Local:
+        z = z.reshape(-1, self.width)
+        norm = np.vecdot(z, z)[:, None]
+        shares = z * z / norm + TINY_SHARE
+
+        def respond(slope: FloatArray, curvature: FloatArray) -> tuple[FloatArray, Solve]:
+            slope, curvature = slope.reshape(z.shape), curvature.reshape(z.shape)
+            centred = slope - np.vecdot(shares, slope)[:, None]
+            diagonal = ((4 * shares * curvature + 2 * np.abs(centred) + RIDGE) / norm).ravel()
+            return (2 * z * centred / norm).ravel(), lambda vector: vector / diagonal
+
+        return Local(shares.ravel(), respond)
+
+
 def blocks(values: FloatArray, jacobian: FloatArray) -> Local:
     """Independent blocks, from their values (blocks, n) and derivatives (blocks, n, coordinates)."""
 

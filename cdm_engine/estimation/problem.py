@@ -15,12 +15,13 @@ from cdm_engine.estimation.descent import TOLERANCE, Descent, Watcher
 from cdm_engine.estimation.measurement import Measurement
 from cdm_engine.estimation.objective import Objective, Penalty, Term
 from cdm_engine.estimation.structure import STRUCTURES, FreeShares, HigherOrder, Structure
+from cdm_engine.inference.derivatives import per_group
 from cdm_engine.kernel.estep import Dependence, EStep
 from cdm_engine.models import ItemModel, Model
 from cdm_engine.patterns import Patterns
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
-from cdm_engine.states import combinations_held, implications, state_labels
+from cdm_engine.states import implications, state_labels
 from cdm_engine.steps import ItemSteps
 
 Start = tuple[FloatArray, FloatArray]  # success (steps, states) and shares (cohorts, states)
@@ -73,10 +74,8 @@ class Problem:
         """As `required`; but a fixed step that depends on other attributes too is said to need them all."""
         needs = self.required.copy()
         for row, success in self.fixed.items():
-            group = combinations_held(self.states[:, needs[row]])
-            by_group = np.empty(len(success))
-            by_group[group] = success
-            needs[row] |= (by_group[group] != success).any()
+            item = ItemModel.of("GDINA", needs[row], self.states)
+            needs[row] |= (per_group(item, success)[item.of_state] != success).any()
         return needs
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.estimation.parameterisation import RIDGE, TINY_SHARE, Local, Solve, blocks
+from cdm_engine.estimation.parameterisation import TINY_SHARE, Local, Simplices, blocks
 
 Structure = Literal["free", "higher-order"]
 
@@ -29,15 +29,7 @@ class FreeShares:
         return np.sqrt(np.maximum(shares, least))
 
     def at(self, z: FloatArray) -> Local:
-        norm = z @ z
-        shares = z * z / norm + TINY_SHARE
-
-        def respond(slope: FloatArray, curvature: FloatArray) -> tuple[FloatArray, Solve]:
-            centred = slope - shares @ slope
-            diagonal = (4 * shares * curvature + 2 * np.abs(centred) + RIDGE) / norm
-            return 2 * z * centred / norm, lambda vector: vector / diagonal
-
-        return Local(shares, respond)
+        return Simplices(len(self.states)).at(z)
 
 
 @dataclass(frozen=True)

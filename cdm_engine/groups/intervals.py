@@ -42,7 +42,7 @@ class GroupIntervals:
         spread = mastery * (1 - mastery) + self._noise(group) * (1 + Z**2 / size)
         half = Z * np.sqrt(size * spread + Z**2 / 4)
         ends = (size * mastery + Z**2 / 2 + np.array([-half, half])) / (size + Z**2)
-        distances = np.hypot(ends - mastery, self.mastery_range - self._mastery)
+        distances = np.hypot(ends - mastery, self.mastery_range - self.fit.mastery)
         return np.asarray((mastery + distances * [[-1], [1]]).clip(0, 1))
 
     def _effective_size(self, group: Group) -> FloatArray | float:
@@ -57,11 +57,7 @@ class GroupIntervals:
         slopes, size = self._slopes[:, used], len(group.rows)
         with single_threaded_blas():
             variance = np.vecdot(slopes @ regular_inverse(size * self._information[used, used]), slopes)
-        return np.asarray(size * variance - self._mastery * (1 - self._mastery)).clip(0)
-
-    @cached_property
-    def _mastery(self) -> FloatArray:
-        return self.fit.mastery
+        return np.asarray(size * variance - self.fit.mastery * (1 - self.fit.mastery)).clip(0)
 
     @cached_property
     def _tangents(self) -> Tangents:

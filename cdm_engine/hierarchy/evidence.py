@@ -72,8 +72,11 @@ class HierarchyTest:
         if sampling.is_simple(patterns):
             return self
         patterns = self.restricted.pooled(patterns)
-        parts = _log_likelihoods(patterns, self.unrestricted) - _log_likelihoods(patterns, self.restricted)
-        return replace(self, design_effect=sampling.design_effect(patterns, parts[:, None]))
+        free, bound = (
+            row_log_likelihoods(patterns, fit.success, fit.shares)
+            for fit in (self.unrestricted, self.restricted)
+        )
+        return replace(self, design_effect=sampling.design_effect(patterns, (free - bound)[:, None]))
 
 
 def assess_hierarchy(
@@ -124,10 +127,6 @@ def _candidates(fit: Fit) -> Iterator[Hierarchy]:
         if hierarchy.reachability.sum() > links:
             links = hierarchy.reachability.sum()
             yield hierarchy
-
-
-def _log_likelihoods(patterns: Patterns, fit: Fit) -> FloatArray:
-    return row_log_likelihoods(patterns, fit.success, fit.shares)
 
 
 def _saturated(patterns: Patterns, start: Fit, states: BoolArray, progress: Watcher | None) -> Fit:

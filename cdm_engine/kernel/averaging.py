@@ -9,7 +9,7 @@ import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.kernel.elimination import Elimination
-from cdm_engine.kernel.estep import own_cells
+from cdm_engine.kernel.estep import check_shape, own_cells
 from cdm_engine.kernel.layout import Piece
 from cdm_engine.kernel.sweep import Goal, Slots, UnderflowError, sweep
 from cdm_engine.kernel.threads import single_threaded_blas, spread
@@ -36,7 +36,7 @@ class Averaged(NamedTuple):
 
 
 def single_draw(success: FloatArray, shares: FloatArray) -> Draws:
-    return Draws(np.arange(success.size).reshape(success.shape), success.reshape(1, -1), shares[None])
+    return Draws(own_cells(success), success.reshape(1, -1), shares[None])
 
 
 def map_averaged(function: Callable[[Averaged], R], patterns: Patterns, draws: Draws) -> Iterator[R]:
@@ -80,8 +80,8 @@ def row_log_likelihoods(patterns: Patterns, success: FloatArray, shares: FloatAr
 
 
 def _checked(patterns: Patterns, success: FloatArray, shares: FloatArray) -> Draws:
-    cells = own_cells(patterns, success, shares)
-    return Draws(cells, np.asarray(success, dtype=float).reshape(1, -1), np.asarray(shares)[None])
+    check_shape(patterns, success, shares)
+    return single_draw(np.asarray(success, dtype=float), np.asarray(shares))
 
 
 def _jobs(patterns: Patterns, draws: Draws, goal: Goal) -> list[Callable[[], Averaged]]:

@@ -85,7 +85,8 @@ class EStep:
 
 def expect(patterns: Patterns, success: FloatArray, shares: FloatArray) -> Expectation:
     """One E-step, for `success` of shape (steps, states): the chance of passing a step once reached."""
-    return _by_state(EStep(patterns, own_cells(patterns, success, shares)), success, shares)
+    check_shape(patterns, success, shares)
+    return _by_state(EStep(patterns, own_cells(success)), success, shares)
 
 
 def lumped(patterns: Patterns, like: NDArray[Any]) -> Callable[[FloatArray, FloatArray], Expectation]:
@@ -94,7 +95,7 @@ def lumped(patterns: Patterns, like: NDArray[Any]) -> Callable[[FloatArray, Floa
     The passes and failures of states that an item treats alike are lumped at one of them.
     """
     steps, n_states = patterns.item_steps, like.shape[1]
-    cells, digits = np.arange(like.size).reshape(like.shape), n_states.bit_length() - 1
+    cells, digits = own_cells(like), n_states.bit_length() - 1
     if n_states != 2**digits or not digits:
         return partial(_by_state, EStep(patterns, cells))
     # The binary digits of a state's number serve as its attributes, whatever the states are.
@@ -110,9 +111,12 @@ def _by_state(estep: EStep, success: FloatArray, shares: FloatArray) -> Expectat
     return replace(found, wrong=found.wrong.reshape(shape), right=found.right.reshape(shape))
 
 
-def own_cells(patterns: Patterns, success: FloatArray, shares: FloatArray) -> IntArray:
-    """A cell for each step and state."""
+def check_shape(patterns: Patterns, success: FloatArray, shares: FloatArray) -> None:
     steps, states = len(patterns.item_steps), len(shares)
     if np.shape(success) != (steps, states):
         raise ValueError(f"Expected success probabilities for {steps} steps and {states} states.")
-    return np.arange(steps * states).reshape(steps, states)
+
+
+def own_cells(success: NDArray[Any]) -> IntArray:
+    """A cell for each step and state."""
+    return np.arange(np.size(success)).reshape(np.shape(success))

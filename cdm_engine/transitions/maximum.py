@@ -14,7 +14,7 @@ from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.estimation.descent import Descent
 from cdm_engine.estimation.measurement import Measurement
 from cdm_engine.estimation.objective import Objective, Point
-from cdm_engine.estimation.parameterisation import RIDGE, TINY_SHARE, Local, Solve
+from cdm_engine.estimation.parameterisation import Simplices
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.transitions.panel import Panel
 from cdm_engine.transitions.recursion import Markov, count
@@ -33,26 +33,6 @@ class Maximum:
     n_parameters: int
     converged: bool
     steps: int  # E-steps, over all starts
-
-
-@dataclass(frozen=True)
-class _Rows:
-    """Rows of shares, each as normalised squares."""
-
-    width: int
-
-    def at(self, z: FloatArray) -> Local:
-        z = z.reshape(-1, self.width)
-        norm = (z * z).sum(axis=1, keepdims=True)
-        shares = z * z / norm + TINY_SHARE
-
-        def respond(slope: FloatArray, curvature: FloatArray) -> tuple[FloatArray, Solve]:
-            slope = slope.reshape(z.shape)
-            centred = slope - (shares * slope).sum(axis=1, keepdims=True)
-            diagonal = (4 * shares * curvature.reshape(z.shape) + 2 * np.abs(centred) + RIDGE) / norm
-            return (2 * z * centred / norm).ravel(), lambda vector: vector / diagonal.ravel()
-
-        return Local(shares.ravel(), respond)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +74,9 @@ def fit_transitions(panel: Panel, seed: int = 0) -> Maximum:
     def climb(start: Markov) -> None:
         z = measurement.coordinates(start.success, start.shares, 1e-3)
         z.append(np.sqrt(np.concatenate([start.shares, start.moves.ravel()]) + 0.01 / size))
-        objective = Objective([*measurement.parameterisations, _Rows(size)], list(map(len, z)), [], [loss])
+        objective = Objective(
+            [*measurement.parameterisations, Simplices(size)], list(map(len, z)), [], [loss]
+        )
         descent = Descent(objective, np.concatenate(z))
         descent.advance(MAX_STEPS)
         model, deviance = loss.model(descent.point.values), float(2 * descent.point.loss)

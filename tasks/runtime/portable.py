@@ -7,11 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import BadZipFile, ZipFile
 
-from tasks.runtime.stored import CALIBRATION, StoredRun
+from tasks.runtime.stored import StoredRun
 from warehouse.errors import Damage, Refusal
 from warehouse.folders import Folder
 from warehouse.integrity import damaged_files
-from warehouse.manifests import Manifest
+from warehouse.manifests import CALIBRATION, Manifest
 from warehouse.snapshot import RunEntry
 
 MOST_BYTES = 200 * 2**20  # unpacked

@@ -8,11 +8,9 @@ from typing import TypeVar
 from tasks.runtime.inputs import Inputs
 from tasks.study import Study
 from warehouse.folders import Folder
-from warehouse.manifests import Manifest
+from warehouse.manifests import CALIBRATION, Manifest
 
 T = TypeVar("T")
-
-CALIBRATION = "calibration"  # among an amended run's inputs: the run whose fits it kept
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,10 @@ from tasks.groups.settings import GroupSettings
 from tasks.intake.calibration import ANSWER_KEY
 from tasks.reports.results import POOR_FIT
 from tasks.runtime.sources import Artifact, origins
-from tasks.runtime.stored import CALIBRATION, StoredRun
+from tasks.runtime.stored import StoredRun
 from tasks.scoring.calibration import calibration
 from warehouse.folders import Folder
-from warehouse.manifests import Manifest
+from warehouse.manifests import CALIBRATION, Manifest
 from warehouse.readers.keys import Key
 from warehouse.readers.settings import FileFormat
 from warehouse.schema import Table

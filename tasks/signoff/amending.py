@@ -10,7 +10,7 @@ from tasks.publishing.checking import require_valid
 from tasks.publishing.products import publisher
 from tasks.reports.announcing import write_cohort_report
 from tasks.runtime.rows import english, finding_row
-from tasks.runtime.stored import CALIBRATION, StoredRun
+from tasks.runtime.stored import StoredRun
 from tasks.signoff.checks import check_scripts
 from tasks.signoff.scripts import scored
 from warehouse import schema
@@ -20,7 +20,7 @@ from warehouse.files import checksum
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder, Scratch
 from warehouse.integrity import naming_damage, require_whole
-from warehouse.manifests import AMENDS, Manifest
+from warehouse.manifests import AMENDS, CALIBRATION, Manifest
 from warehouse.readers.codebooks import StoredAnswers, merge
 from warehouse.schema import RUN, Table
 from warehouse.schema.amendments import AMENDMENTS
