@@ -13,7 +13,7 @@ SCORES = {"marks_agree", "key_in_step", "scores_above_chance", *KEYS, *SCRIPTS}
 BLANKS = {"few_blanks", "no_blank_blocks", "item_blanks", "item_takers", "single_answers"}
 UNSETTLED = {"blanks_settled", "electives_settled", "skips_settled", "trailing_blanks_settled", *BLANKS}
 UNREAD = {"zeros_present", "item_taken", "attribute_taken", *UNSETTLED, *SCORES}
-ROWS_LOST = {"has_students", "enough_students"}
+ROWS_LOST = {"has_students", "has_a_cohort", "enough_students"}
 
 # Each rule, with those that its failure explains on the same items and booklet. Causes come first.
 EFFECTS = {
@@ -24,6 +24,7 @@ EFFECTS = {
     "uncalculated_cells": ROWS_LOST | UNREAD,
     "bad_cells": {"steps_match", "single_marks", *SCORES},
     "has_students": {"enough_students", *UNREAD},
+    "has_a_cohort": {"enough_students", *UNREAD},
     "items_present": {"attribute_taken"},
     "zeros_present": UNSETTLED | SCORES,
     "electives_settled": {"pages_complete", *UNSETTLED},

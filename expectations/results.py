@@ -1,20 +1,31 @@
-"""The suite that results must pass before anyone sees them. Its figures come from the schema."""
+"""The suite that results must pass before anyone sees them: the tables keep to the schema, and agree."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
 
 from cdm_engine.findings import Finding, error
+from expectations.agreement import comparison_agreements, run_agreements
 from expectations.rules import Row, Rule, at_least, between, each, equal
 from expectations.runner import Validation, validate
 from warehouse import schema
 from warehouse.folders import Folder
-from warehouse.schema import DOUBLE, PATTERN, Column, Scope, Table
+from warehouse.schema import DOUBLE, PATTERN, RUN, Column, Scope, Table
 from warehouse.schema.inputs import PATTERNS
 
 SUITE = "results"
-COUNTS = ("rows", "distinct_keys", "patterns", "patterns_covered", "values", "finite_values", "known_values")
+COUNTS = (
+    "rows",
+    "distinct_keys",
+    "patterns",
+    "patterns_covered",
+    "values",
+    "finite_values",
+    "known_values",
+    "compared",
+    "agreeing",
+)
 PROFILE = pl.Schema(
     {"subject": pl.String, "is_required": pl.Boolean, "is_nullable": pl.Boolean}
     | dict.fromkeys(COUNTS, pl.Int64)
@@ -93,11 +104,25 @@ RULES = (
         "known_values",
         lambda name, n: error("results.unknown_values", name, name=name, n=n),
     ),
+    _same(
+        "tables_agree",
+        "Groups agree with their students, levels with their rule, and shares across tables.",
+        "compared",
+        "agreeing",
+        lambda name, n: error("results.disagree", name, name=name, n=n),
+    ),
 )
 
 
-def check_results(folder: Folder, scope: Scope) -> Validation:
+def check_results(folder: Folder, scope: Scope, runs: Sequence[Folder] = ()) -> Validation:
+    """`runs` are those that a comparison is of."""
     rows = [row for table in schema.tables(scope) for row in _profile(folder, table)]
+    agreements = (
+        run_agreements(folder) if scope == RUN else comparison_agreements(folder, runs) if runs else ()
+    )
+    rows += [
+        {"subject": name, "compared": len(agrees), "agreeing": agrees.sum()} for name, agrees in agreements
+    ]
     return validate(SUITE, pl.DataFrame(rows, PROFILE), RULES)
 
 

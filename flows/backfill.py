@@ -13,9 +13,9 @@ from flows.fields import Name, OptionalPath, RequiredPath, warehouse_of
 from flows.ingest import ingest_year
 from flows.subflows import finish, outcomes, subflows
 from flows.workers import cohorts_at_once
-from tasks.linking.earlier import declares_anchors
 from tasks.study import Study
 from warehouse.errors import Refusal
+from warehouse.provenance import declares_anchors
 
 PLACEHOLDER = "{year}"
 

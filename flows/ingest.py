@@ -58,7 +58,7 @@ def ingest_year(
         "calibration": calibration,
     }
     with ExitStack() as stack:
-        runs = begin(stack, warehouse_of(warehouse), exam, year, responses, study, files)
+        runs = begin(stack, warehouse_of(warehouse), exam, year, responses, study, files, hold)
         stored = [run for run in runs if run.warehouse.snapshot().accepted_run(run.id)]
         with ExitStack() as watching:  # no sitting is published unless all can be
             for run in runs:
@@ -83,11 +83,13 @@ def begin(
     responses: Path,
     study: Path | None,
     files: dict[str, Path | None],
+    hold: bool,
 ) -> list[Run]:
     """One run, or one per sitting. They stay open for as long as the stack does."""
     cohorts = cohorts_in(responses, exam, Study.load(study, **files))
     return [
-        stack.enter_context(open_run(warehouse, name, year, responses, own)) for name, own in cohorts.items()
+        stack.enter_context(open_run(warehouse, name, year, responses, own, hold))
+        for name, own in cohorts.items()
     ]
 
 

@@ -63,6 +63,7 @@ key_option = click.option(
 format_option = click.option(
     "--format", "style", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True
 )
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace files that exist already.")
 seed_option = click.option(
     "--seed",
     type=click.IntRange(0),

@@ -1,23 +1,24 @@
 """What an ingest, an approval or a rollback makes of a snapshot. No ingest undoes what a person decided."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from warehouse.amended import Amended, amended_scripts
-from warehouse.errors import Damage, Fault, Refusal
+from warehouse.errors import Fault, Refusal
 from warehouse.folders import Folder
 from warehouse.history import History
-from warehouse.manifests import AMENDS, STANDARD, Manifest
-from warehouse.snapshot import Event, RunEntry, Snapshot
+from warehouse.manifests import AMENDS, Manifest
+from warehouse.provenance import ANCHORS, LINK, lacking
+from warehouse.sittings import overlap
+from warehouse.snapshot import Event, RunEntry, Snapshot, exam_key
 from warehouse.store import Warehouse
 from warehouse.twins import refuse_twins
 
 DONE = {"approve": "approved", "rollback": "rolled back", "withdraw": "withdrawn", "discard": "discarded"}
 REVEALS = (
     "Its group figures could be subtracted from those of a run that was released meanwhile, and reveal a "
-    "few students. Discard it and ingest its files again, so that those groups keep their released figures."
+    "few students. Discard it and ingest its files again, so that the groups keep their released figures."
 )
 
 
@@ -62,22 +63,59 @@ class Candidate:
         return 0 if self._amends and self._amends == self._history.latest else self._amended.lost
 
     def _objections(self) -> Iterator[str]:
-        history, twins = self._history, self._same_files()
-        decision, refusals = history.decision, [history.turned_down.get(each) for each in twins]
-        if decision and decision.action == "withdraw":
-            yield f"{self.run.exam} {self.run.year} was {_done(decision)}."
-        elif refusal := next(filter(None, refusals), None):
-            yield f"A run of these files was {_done(refusal)}."
-        elif decision and history.released.intersection(twins):
-            yield f"These files were published before, but run {decision.run_id} was {_chosen(decision)}."
-        elif held := [run for run in self.snapshot.runs if run.run_id in twins[1:] and run.status == "held"]:
-            yield f"These files await approval as run {held[0].run_id}."
+        if decided := self._decided():
+            yield decided
+        if parts := self._lacking():
+            yield (
+                f"It lacks what the current run has: the {', the '.join(parts)}. "
+                "Ingest it again with the same files and settings as that one, or approve it as it is."
+            )
         if self.lost:
             yield f"It would undo {self._loss}. Put them in its file, or approve it without them."
         if self._reveals_students():
             yield REVEALS
-        if problem := self._unreleased_standard():
+        if problem := self._standard_problem():
             yield f"It {problem}"
+
+    def _decided(self) -> str | None:
+        """What a person has decided about its year or its files."""
+        run, choice = self.run, self._history.choice
+        against = self._history.against(run.run_id)
+        refusals = [each for each in against if each.action != "hold"] or self._refusals_in_sittings()
+        if choice and choice.action == "withdraw":
+            return f"{run.exam} {run.year} was {_done(choice)}."
+        if refusals:
+            return f"A run of these files was {_done(refusals[0])}."
+        if choice and self._history.was_passed_over(run.run_id):
+            return f"These files were published before, but run {choice.run_id} was {_chosen(choice)}."
+        held = [each.run_id for each in against if each.run_id != run.run_id]
+        return f"These files await approval as run {held[0]}." if held else None
+
+    def _refusals_in_sittings(self) -> list[Event]:
+        """A file is no better for being split into sittings, or for not being, until it is approved so."""
+        run = self.run
+        names = (name for name in self.snapshot.exams if exam_key(name) != exam_key(run.exam))
+        histories = [History.of(self.snapshot, name, run.year) for name in names if overlap(name, run.exam)]
+        refusals = (each for history in histories for each in history.decisions)
+        return [
+            each.event
+            for each in refusals
+            if each.event.action in ("rollback", "discard")
+            and self._history.concerns(each, run.run_id)
+            and not self._history.concerns(each, self._history.current)
+        ]
+
+    def _lacking(self) -> list[str]:
+        """Anchors count only where a link would go with them."""
+        run, provenance = self.run, self.snapshot.provenance
+        if not (own := provenance.get(run.run_id)):
+            return []
+        parts = lacking(own, provenance.get(self._history.current or ""))
+        are_needed = LINK not in parts + own.parts and any(
+            other.year < run.year or ANCHORS not in provenance.get(other.run_id, own).parts
+            for other in self.snapshot.current_runs(run.exam)
+        )
+        return [part for part in parts if part != ANCHORS or are_needed]
 
     def _unapprovable(self) -> str | None:
         run, current = self.run, self.snapshot.current_run(self.run.exam, self.run.year)
@@ -94,20 +132,25 @@ class Candidate:
                 f"was stored earlier, and would undo {self._loss}. Ingest a file that has them, or roll "
                 f"back the amendment first.{back}"
             )
-        if problem := self._unreleased_standard():
+        if problem := self._standard_problem():
             return problem
         return f"cannot be approved. {REVEALS}" if self._reveals_students() else None
 
-    def _unreleased_standard(self) -> str | None:
-        standard = None if self._amends else self._manifest.inputs.get(STANDARD)
-        events = [event for event in self.snapshot.events if event.run_id == standard]
-        if not events or standard in History.of(self.snapshot, events[-1].exam, events[-1].year).released:
+    def _standard_problem(self) -> str | None:
+        """A run is first released only on a standard that is current."""
+        standard = self.snapshot.standard_of(self.run.run_id)
+        if not standard or self._amends or self.run.run_id in self._history.released:
             return None
-        rests, latest = f"is on the standard of {events[-1].year}, which", events[-1]
-        if latest.action == "discard":
-            return f"{rests} was {_done(latest)}. Ingest this year again."
-        advice = "Approve that first, or discard it and ingest this year again."
-        return f"{rests} is held as run {standard}. {advice}"
+        latest = self.snapshot.last_event(standard)
+        rests = f"is on the standard of {latest.year}, which"
+        if (run := self.snapshot.accepted_run(standard)) and run.status == "held":
+            advice = "Approve that first, or discard it and ingest this year again."
+            return f"{rests} is held as run {standard}. {advice}"
+        current = self.snapshot.current_run(latest.exam, latest.year)
+        if current and self.snapshot.calibration_of(current.run_id) == standard:
+            return None
+        fate = _done(latest) if latest.action in ("discard", "withdraw") else "replaced meanwhile"
+        return f"{rests} was {fate}. Ingest this year again."
 
     def _promoted(self, run: RunEntry) -> Snapshot:
         self._refuse_twins()
@@ -120,21 +163,9 @@ class Candidate:
     def _reveals_students(self) -> bool:
         if self._amends or self.run.run_id in self._history.released:
             return False
-        from warehouse.differencing import reveals_students
+        from warehouse.disclosure import reveals_students
 
-        released = self.snapshot.released_runs(self.run.exam, self.run.year)
-        return reveals_students(self.folder, [self.warehouse.folder(run) for run in released])
-
-    def _same_files(self) -> list[str]:
-        """Its id, and then those that other versions of cogpath gave to runs of the same files."""
-        own, ids = self._manifest, [self.run.run_id]
-        for run in self.snapshot.runs:
-            if (run.exam, run.year) == (self.run.exam, self.run.year):
-                with suppress(Damage):
-                    other = Manifest.read(self.warehouse.folder(run).path)
-                    if other.inputs == own.inputs and other.cogpath_version != own.cogpath_version:
-                        ids.append(run.run_id)
-        return ids
+        return reveals_students(self.warehouse, self.folder)
 
     @property
     def _loss(self) -> str:

@@ -15,7 +15,7 @@ from warehouse.files import checksum, remove, replacing
 from warehouse.folders import parquet
 from warehouse.manifests import MANIFEST, Manifest
 from warehouse.schema import Table
-from warehouse.sittings import is_of
+from warehouse.sittings import is_of, overlap, split
 from warehouse.snapshot import Erasure, exam_key
 from warehouse.store import Warehouse
 
@@ -27,7 +27,9 @@ ExamYear = tuple[str, int]
 
 @dataclass(frozen=True)
 class Search:
-    cohorts: list[ExamYear]  # that hold the student in any run, or held them before an erasure
+    # That hold the student in any run, or held them before an erasure. A sitting stands for its whole exam,
+    # unless it was asked for by name.
+    cohorts: list[ExamYear]
     unreadable: list[Path]  # damaged files that may hold them
 
 
@@ -40,9 +42,12 @@ def is_erased(student_id: str, erasures: Collection[Erasure]) -> bool:
 
 
 def erasures_of(cohorts: Collection[ExamYear], erasures: Sequence[Erasure]) -> list[Erasure]:
-    """An erasure holds for every spelling of its exam's name."""
-    keys = {(exam_key(exam), year) for exam, year in cohorts}
-    return [erasure for erasure in erasures if (exam_key(erasure.exam), erasure.year) in keys]
+    """An erasure holds for every spelling of its exam's name, and however a file is split into sittings."""
+    return [
+        erasure
+        for erasure in erasures
+        if any(year == erasure.year and overlap(exam, erasure.exam) for exam, year in cohorts)
+    ]
 
 
 def search(warehouse: Warehouse, student_id: str, exam: str | None, year: int | None) -> Search:
@@ -63,7 +68,8 @@ def search(warehouse: Warehouse, student_id: str, exam: str | None, year: int | 
                 found |= cohorts
     if not (found or unreadable):
         raise Refusal("No stored run holds that student. Give the id exactly as in the response file.")
-    return Search(sorted(found), unreadable)
+    whole = {(name if exam_key(name) == exam_key(exam or "") else split(name)[0], of) for name, of in found}
+    return Search(sorted(whole), unreadable)
 
 
 def erase(warehouse: Warehouse, student_id: str, cohorts: Sequence[ExamYear], reason: str | None) -> None:
@@ -72,7 +78,7 @@ def erase(warehouse: Warehouse, student_id: str, cohorts: Sequence[ExamYear], re
         snapshot = warehouse.snapshot()
         new = [Erasure(*cohort, digest(*cohort, student_id)) for cohort in cohorts]
         snapshot = replace(snapshot, erasures=list(dict.fromkeys([*snapshot.erasures, *new])))
-        for run in (run for run in snapshot.runs if (run.exam, run.year) in cohorts):
+        for run in (run for run in snapshot.runs if erasures_of([(run.exam, run.year)], new)):
             upheld = [each for each in run.upheld if each != digest(run.exam, run.year, student_id)]
             snapshot = snapshot.with_run(replace(run, upheld=upheld)).logging("erase", run, reason=reason)
         catalog.commit(warehouse, snapshot)
@@ -95,7 +101,7 @@ def unfinished(warehouse: Warehouse) -> Iterator[Path]:
     for folder, cohorts in _cohorts_by_folder(warehouse).items():
         if due := erasures_of(cohorts, erasures):
             files = _personal_files(folder)[0]
-            yield from (file for file, columns in files.items() if _erased(_ids(file, columns), due))
+            yield from (file for file, columns in files.items() if erased_among(_ids(file, columns), due))
 
 
 def _drop(folder: Path, erasures: Sequence[Erasure]) -> None:
@@ -109,7 +115,7 @@ def _rewrite(file: Path, columns: Sequence[str], erasures: Sequence[Erasure]) ->
 
     manifest = Manifest.read(file.parent)
     others = {name: value for name, value in manifest.rewriting.items() if name != file.name}
-    if erased := _erased(_ids(file, columns), erasures):
+    if erased := erased_among(_ids(file, columns), erasures):
         is_theirs = pl.any_horizontal(pl.col(columns).is_in(erased).fill_null(False))
         with replacing(file) as partial:
             partial.write_bytes(parquet(pl.read_parquet(file.read_bytes()).filter(~is_theirs)))
@@ -129,7 +135,7 @@ def _ids(file: Path, columns: Sequence[str]) -> "pl.Series":
     return pl.concat(pl.read_parquet(file.read_bytes(), columns=list(columns)).get_columns()).drop_nulls()
 
 
-def _erased(ids: "pl.Series", erasures: Sequence[Erasure]) -> list[str]:
+def erased_among(ids: "pl.Series", erasures: Sequence[Erasure]) -> list[str]:
     cohorts, digests = (
         {(erasure.exam, erasure.year) for erasure in erasures},
         {erasure.digest for erasure in erasures},

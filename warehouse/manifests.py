@@ -11,7 +11,9 @@ from warehouse.snapshot import now, read_versioned
 from warehouse.version import FORMAT, VERSION
 
 AMENDS = "amends"  # among an amended run's inputs: the run that its scripts were added to
+APPEALS = "scripts"  # among an amended run's inputs: the file of those scripts
 CALIBRATION = "calibration"  # among an amended run's inputs: the run whose fits it kept
+CALIBRATION_FILE = "calibration_file"  # among a run's inputs: an exported calibration, given as its standard
 STANDARD = "standard"  # among a linked run's inputs: the run whose calibration it was published on
 MANIFEST = "manifest.json"
 

@@ -17,6 +17,7 @@ from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder
 from warehouse.integrity import naming_damage, require_whole
 from warehouse.manifests import Manifest
+from warehouse.provenance import provenance_of
 from warehouse.snapshot import ProductEntry, RunEntry, Snapshot
 from warehouse.store import Warehouse, mark_in_transit
 
@@ -36,6 +37,7 @@ class Product:
 class Publisher:
     warehouse: Warehouse
     products: Sequence[Product]
+    changed: Callable[[Warehouse, Snapshot], None] = lambda *_: None  # is then given the snapshot before
 
     def publish(self, run: RunEntry, draft: Path | None = None, *, hold: bool = False) -> None:
         """Stores a sealed draft, or takes the run as already stored, and makes it current.
@@ -97,6 +99,7 @@ class Publisher:
                 require_whole(folder.path)
         elif draft and draft.exists():
             folder = Folder(draft, run.labels)
+            snapshot = replace(snapshot, provenance=snapshot.provenance | {run.run_id: provenance_of(folder)})
         else:
             raise Fault(f"Run {run.run_id} was pruned meanwhile. Ingest the file again.")
         return Candidate(self.warehouse, snapshot, run, folder).ingested(hold)
@@ -117,9 +120,11 @@ class Publisher:
                     after = change(before)
                     for name in after.drawing_on(exam):
                         after = after.with_products(name, list(self._due(after, name).values()))
-                    if after.locations() <= before.locations() | at_hand.keys():
-                        _install(self.warehouse, before, after, at_hand)
-                        return after
+                    if not after.locations() <= before.locations() | at_hand.keys():
+                        continue
+                    _install(self.warehouse, before, after, at_hand)
+            self.changed(self.warehouse, before)
+            return after
 
     def _due(self, snapshot: Snapshot, exam: str) -> dict[Product, ProductEntry]:
         """What the exam's current runs call for. A stored product of the same runs serves again."""

@@ -24,3 +24,8 @@ def split(name: str) -> tuple[str, str]:
 def is_of(name: str, exam: str) -> bool:
     """Whether it is that exam, or one of its sittings."""
     return exam_key(exam) in (exam_key(name), exam_key(split(name)[0]))
+
+
+def overlap(first: str, second: str) -> bool:
+    """Whether one file can be ingested as either: they are one exam, or an exam and one of its sittings."""
+    return is_of(first, second) or is_of(second, first)

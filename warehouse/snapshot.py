@@ -3,7 +3,7 @@
 import getpass
 import json
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -100,22 +100,38 @@ class Erasure:
 
 
 @dataclass(frozen=True)
+class Provenance:
+    """What a run was made from. It outlasts the run, so that the decisions about it do."""
+
+    files: dict[str, str]  # checksums by role
+    settings: str  # a digest of each, parted by spaces
+    parts: list[str]  # what its results have, such as a Q-matrix
+    calibration: str  # the run whose fits it has: itself, unless it is an amendment
+    standard: str | None  # the calibration of this warehouse that it is linked to
+
+
+@dataclass(frozen=True)
 class Snapshot:
     runs: list[RunEntry] = field(default_factory=list)  # oldest first
     products: list[ProductEntry] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     erasures: list[Erasure] = field(default_factory=list)
     followed: list[Followed] = field(default_factory=list)
+    provenance: dict[str, Provenance] = field(default_factory=dict)  # by run id
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        stored = read_versioned(path)
+        return cls.of(read_versioned(path))
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> Self:
         return cls(
             [RunEntry(**entry) for entry in stored["runs"]],
             [ProductEntry(**entry) for entry in stored["products"]],
             [Event(**entry) for entry in stored["events"]],
             [Erasure(**entry) for entry in stored["erasures"]],
             [Followed(**entry) for entry in stored["followed"]],
+            {run_id: Provenance(**entry) for run_id, entry in stored["provenance"].items()},
         )
 
     def to_json(self) -> str:
@@ -173,6 +189,29 @@ class Snapshot:
         if run := self.current_run(exam, year):
             return run
         raise Refusal(f"{exam} {year} has no current run. `cogpath runs` lists what is stored.")
+
+    def last_event(self, run_id: str) -> Event:
+        return next(event for event in reversed(self.events) if event.run_id == run_id)
+
+    def standard_of(self, run_id: str) -> str | None:
+        return self.provenance[run_id].standard if run_id in self.provenance else None
+
+    def calibration_of(self, run_id: str) -> str:
+        return self.provenance[run_id].calibration if run_id in self.provenance else run_id
+
+    def is_replaced(self, calibration: str) -> bool:
+        """Whether it was made here, and no run that is current or held has its fits."""
+        standing = (run.run_id for run in self.runs if run.is_current or run.status == "held")
+        is_ours = any(event.run_id == calibration for event in self.events)
+        return is_ours and calibration not in map(self.calibration_of, standing)
+
+    def replaced_standard(self, run_id: str) -> int | None:
+        """The year whose replaced results this run rests on, directly or through the years between."""
+        if (standard := self.standard_of(run_id)) is None:
+            return None
+        return (
+            self.last_event(standard).year if self.is_replaced(standard) else self.replaced_standard(standard)
+        )
 
     def current_product(self, kind: str, exam: str) -> ProductEntry | None:
         current = (each for each in self.products if each.is_current)

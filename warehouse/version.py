@@ -1,2 +1,2 @@
-VERSION = "0.2.0"  # of cogpath and its engine; part of every fingerprint
-FORMAT = 2  # of the files in a warehouse
+VERSION = "0.3.0"  # of cogpath and its engine; part of every fingerprint
+FORMAT = 3  # of the files in a warehouse

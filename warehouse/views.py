@@ -13,7 +13,7 @@ from warehouse import schema
 from warehouse.errors import Damage
 from warehouse.folders import Folder
 from warehouse.integrity import ADVICE
-from warehouse.manifests import CALIBRATION, MANIFEST, STANDARD, Manifest
+from warehouse.manifests import MANIFEST, STANDARD, Manifest
 from warehouse.rewording import reworded, with_wording
 from warehouse.schema import Relation, Table, View, literal
 from warehouse.schema.guide import START_HERE, description
@@ -29,13 +29,7 @@ def definitions(warehouse: Warehouse, snapshot: Snapshot, damaged: Collection[Pa
     current = [warehouse.folder(entry) for entry in snapshot.entries if entry.is_current]
     manifests = read_manifests(folders)
     own = [(run, manifests.get(warehouse.folder(run).path)) for run in snapshot.runs]
-    calibrations = {
-        each.inputs.get(CALIBRATION, run.run_id)
-        for run, each in own
-        if each and (run.is_current or run.status == "held")
-    }
-    replaced = {event.run_id for event in snapshot.events} - calibrations
-    runs = [_run_row(*each, replaced) for each in own]
+    runs = [_run_row(snapshot, *each) for each in own]
     made = [
         (run, each.settings) for run in snapshot.runs if (each := manifests.get(warehouse.folder(run).path))
     ]
@@ -115,7 +109,7 @@ def _failure(folder: Folder, file: Path) -> str:
     return f"select {labels} where error({literal(f'{file} is missing or damaged. {ADVICE}')})"
 
 
-def _run_row(run: RunEntry, manifest: Manifest | None, replaced: Collection[str]) -> dict[str, Any]:
+def _run_row(snapshot: Snapshot, run: RunEntry, manifest: Manifest | None) -> dict[str, Any]:
     if manifest is None:
         return dict.fromkeys(column.name for column in RUNS.columns) | vars(run)
     standard = manifest.inputs.get(STANDARD)
@@ -123,7 +117,7 @@ def _run_row(run: RunEntry, manifest: Manifest | None, replaced: Collection[str]
         **vars(run),
         **vars(manifest),
         "standard_run_id": standard,
-        "standard_is_replaced": standard and standard in replaced,
+        "standard_is_replaced": standard and snapshot.is_replaced(standard),
         "responses_fingerprint": manifest.inputs["responses"],
         "input_fingerprints": json.dumps(manifest.inputs),
         "settings": json.dumps(with_wording(run, manifest.settings), ensure_ascii=False),

@@ -4,15 +4,18 @@ from cdm_engine.groups.dif import Dif, item_dif
 from cdm_engine.groups.gaps import adjusted_gaps, unshrunk
 from cdm_engine.groups.intervals import GroupIntervals
 from cdm_engine.groups.shares import Group, group_shares
-from cdm_engine.groups.suppression import suppressed_groups
+from cdm_engine.groups.suppression import EXACT, Rounding, shown_groups, suppressed_groups
 
 __all__ = [
+    "EXACT",
     "Dif",
     "Group",
     "GroupIntervals",
+    "Rounding",
     "adjusted_gaps",
     "group_shares",
     "item_dif",
+    "shown_groups",
     "suppressed_groups",
     "unshrunk",
 ]

@@ -1,6 +1,8 @@
-"""Primary and complementary suppression: no published figure, nor a difference of them, is about a few."""
+"""Suppression and rounding: no published figure, nor a difference of them, is about a few students."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
@@ -11,32 +13,40 @@ from scipy.sparse.linalg import lsmr
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 
 ROUNDING = 1e-6
+DIGITS = 10  # of a rounded figure: the rest is the noise of binary fractions
+COARSEST = 0.1  # step of a rounded share. At 100 students its error is then within one standard error
 
 
-def suppressed_groups(columns: Sequence[IntArray], minimum: int) -> list[BoolArray]:
+def suppressed_groups(
+    columns: Sequence[IntArray], minimum: int, earlier: Sequence[BoolArray] = ()
+) -> list[BoolArray]:
     """For each column of the students' group numbers (0, 1, ...), which of its groups to hide.
 
     Small groups are hidden first. The smallest others follow, until no difference between two columns is
     about fewer than `minimum` students, and no combination of any shown groups is a hidden one.
+    Those that an `earlier` release hid are chosen before the others: showing one now would undo its cover.
     """
     codes = [*columns, np.zeros_like(columns[0])]  # the last is the whole cohort, which is always shown
     hidden = [np.bincount(column) < minimum for column in columns] + [np.zeros(1, dtype=bool)]
+    costs = [np.bincount(column).astype(float) for column in codes]
+    for cost, was_hidden in zip(costs, earlier, strict=False):
+        cost[was_hidden] = 0
     cells = {
         (a, b): sparse.coo_array((np.ones(len(codes[a])), (codes[a], codes[b]))).tocsr().tocoo()
         for a, b in permutations(range(len(codes)), 2)
         if a < len(columns)
     }
     while any(
-        _cover_remainders(table, hidden[a], hidden[b], minimum, least)
+        _cover_remainders(table, hidden[a], hidden[b], np.r_[costs[a], costs[b]], minimum, least)
         for (a, b), table in cells.items()
         for least in (1, minimum)
-    ) or _cover_derivable(codes, hidden):
+    ) or _cover_derivable(codes, hidden, np.concatenate(costs)):
         pass
     return hidden[:-1]
 
 
 def _cover_remainders(
-    cells: sparse.coo_array, rows: BoolArray, columns: BoolArray, minimum: int, least: int
+    cells: sparse.coo_array, rows: BoolArray, columns: BoolArray, costs: FloatArray, minimum: int, least: int
 ) -> bool:
     """Hides the smallest group of each family whose rows and columns differ by a few. Says whether it did.
 
@@ -51,15 +61,14 @@ def _cover_remainders(
     )[1]
     apart = cells.data * (family[row] != family[node])
     remainders = np.bincount(family[node], apart, size) + np.bincount(family[row], apart * ~rows[row], size)
-    sizes = np.r_[cells.sum(axis=1), cells.sum(axis=0)]
     may_hide = np.r_[~rows, ~columns & (len(columns) > 1)]
     families = (
         may_hide & (family[:-1] == each) for each in np.flatnonzero((remainders > 0) & (remainders < minimum))
     )
-    return _hide_smallest([rows, columns], sizes, [own if own.any() else may_hide for own in families])
+    return _hide_smallest([rows, columns], costs, [own if own.any() else may_hide for own in families])
 
 
-def _cover_derivable(codes: Sequence[IntArray], hidden: Sequence[BoolArray]) -> bool:
+def _cover_derivable(codes: Sequence[IntArray], hidden: Sequence[BoolArray], costs: FloatArray) -> bool:
     """Breaks up one sum of shown groups, with any weights, that equals a hidden one. Says whether it did.
 
     Random values per student are changed until they sum to zero in every shown group. They then sum to
@@ -81,7 +90,7 @@ def _cover_derivable(codes: Sequence[IntArray], hidden: Sequence[BoolArray]) -> 
     sums = members.T @ (values - shown @ solve(values))
     for group in np.flatnonzero(is_hidden & (np.abs(sums) < ROUNDING)):
         weights = np.abs(solve(members[:, [group]].toarray().ravel()) / np.sqrt(sizes))[:-1]
-        if _hide_smallest(hidden[:-1], sizes, [weights > max(weights.max() / 2, ROUNDING)]):
+        if _hide_smallest(hidden[:-1], costs, [weights > max(weights.max() / 2, ROUNDING)]):
             return True
     return False
 
@@ -94,3 +103,77 @@ def _hide_smallest(hidden: Sequence[BoolArray], sizes: FloatArray, choices: Sequ
         column |= np.isin(np.arange(start, start + len(column)), chosen)
         start += len(column)
     return bool(chosen)
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """Of a shown group's figures. One step of a figure is worth at least `minimum` students of the group.
+
+    Whatever is left when such a group is subtracted is then as uncertain as if that many were hidden with it.
+    """
+
+    students: int = 0  # the minimum; 0 leaves the figures exact
+    weight: float = 0.0  # theirs
+    share: float = 0.0  # theirs, of the group's weight
+
+    def __bool__(self) -> bool:
+        return bool(self.students)
+
+    def step(self, span: float = 1) -> float:
+        """For a mean of values that span so much: 1 for a share, else two standard deviations."""
+        return _round_number(self.share * span)
+
+    def students_of(self, students: int) -> int:
+        return int(_rounded(students, self.students))
+
+    def weight_of(self, weight: float) -> float:
+        return _rounded(weight, _round_number(self.weight))
+
+    def value(self, value: float, span: float = 1) -> float:
+        return _rounded(value, self.step(span))
+
+    def estimate(self, value: float, low: float, high: float, span: float = 1) -> tuple[float, float, float]:
+        """The interval grows by the rounding error. It hangs on the rounded value, so it adds no digits."""
+        if not (step := self.step(span)):
+            return value, low, high
+        centre = self.value(value, span)
+        below, above = (math.ceil(gap / step + 0.5) * step for gap in (value - low, high - value))
+        return centre, _rounded(centre - below, step), _rounded(centre + above, step)
+
+    def shares(self, shares: FloatArray) -> FloatArray:
+        """Their running total is rounded, so that they add up as before."""
+        if not self:
+            return shares
+        return np.diff([*map(self.value, shares.cumsum())], prepend=0).round(DIGITS)
+
+
+EXACT = Rounding()
+
+
+def shown_groups(
+    columns: Sequence[IntArray], minimum: int, weights: FloatArray, earlier: Sequence[BoolArray] = ()
+) -> list[dict[int, Rounding]]:
+    """For each column, the groups that may be shown, by number. One that would be suppressed only to cover
+    for others is rounded instead, if it is large."""
+    is_few = np.any([np.bincount(column)[column] < minimum for column in columns], axis=0)
+    heaviest, found = weights[is_few].max(initial=0), []
+    for column, is_suppressed in zip(columns, suppressed_groups(columns, minimum, earlier), strict=True):
+        totals = np.bincount(column, weights)
+        covered = minimum * np.maximum(totals / np.bincount(column), heaviest)
+        shown = {group: EXACT for group in range(len(totals)) if not is_suppressed[group]}
+        for group in np.flatnonzero(is_suppressed & (covered <= COARSEST * totals + ROUNDING)).tolist():
+            shown[group] = Rounding(minimum, covered[group], covered[group] / totals[group])
+        found.append(dict(sorted(shown.items())))
+    return found
+
+
+def _round_number(least: float) -> float:
+    """The first of 1, 2 and 5 times a power of ten that is no less."""
+    if not least:
+        return 0.0
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(each * power for each in (1, 2, 5, 10) if each * power >= least * (1 - ROUNDING))
+
+
+def _rounded(value: float, step: float) -> float:
+    return round(round(value / step) * step, DIGITS) if step else value

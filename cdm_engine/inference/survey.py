@@ -17,31 +17,16 @@ Z = 1.959964  # half a 95% interval, in standard errors
 
 
 class Replicates(NamedTuple):
-    """An estimate's variance is `factor` times the sum of its squared changes under each set of weights."""
+    """An estimate's variance is the sum, over the sets of weights, of a factor times its squared change."""
 
     weights: FloatArray  # (replicates, students or rows)
-    factor: float
-
-    @classmethod
-    def of(cls, weights: FloatArray, replicated: FloatArray) -> Self:
-        """Under every method, factor * Σ (w_r / w - 1)² is about 1 for a student, and that tells them apart.
-
-        The factors are those of the paired jackknife with one or both halves of each zone, the jackknife
-        that drops one cluster, balanced half-samples or the bootstrap, and Fay's method at 0.5.
-        """
-        count, moved = len(replicated), ((ratio(replicated, weights, 1) - 1) ** 2).sum(axis=0)
-        own, usual = (
-            1 / np.median(moved[moved > 0]),
-            np.array([1, 1 / 2, 1 - 1 / count, 1 / count, 4 / count]),
-        )
-        nearest = usual[np.abs(usual - own).argmin()]
-        return cls(replicated, float(nearest if abs(nearest / own - 1) < 0.2 else own))
+    factors: FloatArray  # (replicates,)
 
     @classmethod
     def of_zones(cls, weights: FloatArray, zones: IntArray, halves: BoolArray) -> Self:
         """The paired jackknife (JK2), as in TIMSS: each half of a zone is doubled, and the other dropped."""
         moves = (np.unique(zones)[:, None] == zones) * np.where(halves, 1, -1)
-        return cls(weights * (1 + np.vstack([moves, -moves])), 1 / 2)
+        return cls(weights * (1 + np.vstack([moves, -moves])), np.full(2 * len(moves), 1 / 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,8 +90,9 @@ class Sampling:
     def _moves(self, weights: FloatArray, centred: FloatArray) -> FloatArray:
         """(replicates or clusters, columns), whose squares add up to the variance of each column's mean."""
         if self.replicates:
-            sets, factor = self.replicates
-            return np.asarray(ratio(sets @ centred, sets.sum(axis=1, keepdims=True), 0) * np.sqrt(factor))
+            sets, factors = self.replicates
+            changes = ratio(sets @ centred, sets.sum(axis=1, keepdims=True), 0)
+            return np.asarray(changes * np.sqrt(factors)[:, None])
         if self.clusters is None:
             return centred[:0]
         return np.asarray(

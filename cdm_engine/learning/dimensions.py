@@ -19,7 +19,7 @@ from cdm_engine.cohorts import pass_rates
 from cdm_engine.estimation.problem import Problem
 from cdm_engine.inference.pairs import implied_correlations
 from cdm_engine.learning.model import SATURATED
-from cdm_engine.patterns import Patterns
+from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.results import Fit
 from cdm_engine.statistics.margins import Margins
@@ -33,6 +33,21 @@ RARE = 30  # students: a chance that is estimated as rarer than so many in the c
 # Per item. The root of a long paper varies so little that the residuals' slightly heavy tails would decide.
 LEEWAY, MOST_LEEWAY = 0.0005, 0.06
 DRAWS = 999
+LEAST_COHORT = 100  # students that a Q-matrix can be learnt from
+MOST_ITEMS = 100  # that the guard looks at: its time grows with their cube
+
+
+def guarding_p_value(patterns: Patterns, seed: int = 0) -> float:
+    """The test that every Q-matrix must pass too, since any may have been learnt from these answers.
+
+    A long paper is judged by a random set of its items. A cohort too small to learn from needs no guard.
+    """
+    if patterns.n_students < LEAST_COHORT or len(patterns.items) < 2:
+        return 0.0
+    if len(patterns.items) > MOST_ITEMS:
+        chosen = np.sort(np.random.default_rng(seed).choice(len(patterns.items), MOST_ITEMS, replace=False))
+        patterns = pool(patterns, items=[patterns.items[j] for j in chosen])
+    return one_ability_p_value(patterns, seed)
 
 
 def one_ability_p_value(
@@ -46,9 +61,8 @@ def one_ability_p_value(
     edge = min(0.2, RARE / patterns.n_students)
     at_least = steps.at_least(model.success.clip(edge, 1 - edge))
     within = steps.squares(at_least) - steps.per_item(at_least) ** 2  # (items, classes) variances
-    within = ratio(
-        within, (steps.squares(margins.right) / margins.weights - margins.means**2).diagonal()[:, None], 1
-    )
+    overall = ratio(steps.squares(margins.right), margins.weights) - margins.means**2
+    within = ratio(within, overall.diagonal()[:, None], 1)
     precision = ratio(margins.effective.clip(max=MOST_STUDENTS), (within * model.shares) @ within.T, 0)
     z = np.where(is_used, found - implied, 0) * np.sqrt(precision)
     across = np.linalg.eigh(implied)[1][:, :-1]  # what the classes miss of the ability lies along the last

@@ -13,15 +13,13 @@ from cdm_engine.inference.posterior.evidence import LEVEL, Shown, skill_evidence
 from cdm_engine.inference.posterior.fitting import fit_posterior
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.learning.climbing import SAMPLED_STUDENTS, Climber, thinned
-from cdm_engine.learning.dimensions import one_ability_p_value
+from cdm_engine.learning.dimensions import LEAST_COHORT, one_ability_p_value
 from cdm_engine.learning.draft import MOST_ATTRIBUTES, Draft
 from cdm_engine.learning.halves import Half, HeldOut, Progress, held_out, judged_halves
 from cdm_engine.learning.search import imitates_ability, search
 from cdm_engine.learning.suspicions import suspicions
 from cdm_engine.patterns import Patterns, pool
 from cdm_engine.qmatrix import QMatrix
-
-FEWEST_STUDENTS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,8 +101,8 @@ def _has_skills(patterns: Patterns, draft: Draft, seed: int) -> bool:
 def _check(patterns: Patterns, attributes: int | None, draft: Draft) -> None:
     items, named = len(patterns.items), len(draft.attributes)
     require_answers(patterns.item_steps, [patterns], ())
-    if patterns.n_students < FEWEST_STUDENTS:
-        raise ValueError(f"A proposal needs {FEWEST_STUDENTS} students, and there are {patterns.n_students}.")
+    if patterns.n_students < LEAST_COHORT:
+        raise ValueError(f"A proposal needs {LEAST_COHORT} students, and there are {patterns.n_students}.")
     if attributes is not None and not 2 <= attributes <= MOST_ATTRIBUTES:
         raise ValueError(f"A proposal has 2 to {MOST_ATTRIBUTES} attributes, not {attributes}.")
     if attributes is not None and attributes < named:

@@ -21,6 +21,13 @@ RULES = (
         each(lambda _: error("answers.no_students", "cohort")),
     ),
     Rule(
+        "has_a_cohort",
+        "With a Q-matrix, there is more than one student.",
+        between("students", low=2),
+        each(lambda _: error("answers.one_student", "cohort")),
+        where=[("parameters", ">", 0), ("students", ">", 0)],
+    ),
+    Rule(
         "blanks_settled",
         "At most 40% of cells are blank, unless a design or a setting explains them.",
         between("blank_share", high=0.4),

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from flows.options import FILE, progress_printer, seed_option, warehouse_option
+from flows.options import FILE, overwrite_option, progress_printer, seed_option, warehouse_option
 
 FORMS = ("linear", "convergent", "divergent", "unstructured")
 MATRICES = ("adjacency", "reachability", "incidence", "reduced", "expected")
@@ -69,6 +69,7 @@ def _per_skill(
 @click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write the paper's Q-matrix here."
 )
+@overwrite_option
 @seed_option
 @click.option("--hierarchy", type=FILE, help="Prerequisites, as a list of links or an adjacency matrix.")
 @click.option("--form", type=click.Choice(FORMS), help="A ready-made hierarchy over the Q-matrix's columns.")
@@ -111,7 +112,8 @@ def _from_calibration(exam: str, year: int, draft: Path | None, options: dict[st
     store, out = Warehouse.open(options["warehouse"]), options["out"]
     if out:
         check_outside(store, out)
-        check_free([out, out.with_suffix(".anchors.csv")], [draft])
+        anchors = out.with_suffix(".anchors.csv")
+        check_free([out, anchors] if options["choose"] else [out], [draft], options["overwrite"])
     specification = Specification(*(options[name] for name in OF_CHOICE))
     request = Request(
         draft, options["choose"], specification, options["add"], options["students"], options["seed"]
@@ -125,7 +127,7 @@ def _from_calibration(exam: str, year: int, draft: Path | None, options: dict[st
         save(out, qmatrix_csv(plan.paper))
         click.echo(f"\nWrote the paper's Q-matrix to {out}.")
     if out and request.choose and plan.anchors:
-        save(anchors := out.with_suffix(".anchors.csv"), as_csv([item] for item in ["item", *plan.anchors]))
+        save(anchors, as_csv([item] for item in ["item", *plan.anchors]))
         click.echo(f"Wrote its anchors to {anchors}: give that file to next year's ingest with --anchors.")
 
 

@@ -49,7 +49,7 @@ def ingest(
     from warehouse.store import Warehouse
 
     cohorts = cohorts_in(responses, exam, Study.load(study, **files))
-    named = [name_run(name, year, responses, own, warehouse).entry for name, own in cohorts.items()]
+    named = [name_run(name, year, responses, own, warehouse, hold).entry for name, own in cohorts.items()]
     store, run_id = Warehouse.create(warehouse), named[-1].run_id
     if len(named) == 1 and publisher(store).is_settled(named[0], hold):
         store.sweep()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from flows.options import FILE, progress_printer, seed_option, warehouse_option
+from flows.options import FILE, overwrite_option, progress_printer, seed_option, warehouse_option
 from tasks.reports.catalogues import languages
 
 
@@ -26,6 +26,7 @@ from tasks.reports.catalogues import languages
 @click.option("--key", type=FILE, help="The answer key, if the responses are letters.")
 @click.option("--study", type=FILE, help="A TOML file of further settings. Its Q-matrix is the draft.")
 @click.option("--language", type=click.Choice(languages()), help="Of the page.  [default: the study file's]")
+@overwrite_option
 @seed_option
 @warehouse_option
 def propose(
@@ -34,6 +35,7 @@ def propose(
     attributes: int | None,
     study: Path | None,
     language: str | None,
+    overwrite: bool,
     seed: int,
     warehouse: Path,
     **files: Path | None,
@@ -47,7 +49,7 @@ def propose(
     from tasks.study import Study
 
     settings, say, page_file = Study.load(study, **files), progress_printer(), out.with_suffix(".html")
-    check_free([out, page_file], [responses, study, *settings.files().values()])
+    check_free([out, page_file], [responses, study, *settings.files().values()], overwrite)
     draft = load_draft(settings.qmatrix, settings.responses.tables_encoding) if settings.qmatrix else None
     say("Reading and checking the responses")
     patterns, findings = read_cohort(responses, settings)

@@ -48,6 +48,7 @@ def rollback(
         restored = publisher(store).roll_back(exam, year, to, reason)
         click.echo(f"{exam} {year} is back at run {restored.run_id}.")
         _report_loss(store, snapshot, restored.run_id)
+    _report_left_behind(store, exam)
 
 
 @click.command()
@@ -65,6 +66,7 @@ def approve(run: str, by: str, reason: str, warehouse: Path) -> None:
     approved = publisher(store).approve(run, by, reason)
     click.echo(f"Run {approved.run_id} of {approved.exam} {approved.year} is now current.")
     _report_loss(store, before, approved.run_id)
+    _report_left_behind(store, approved.exam)
 
 
 @click.command()
@@ -79,6 +81,17 @@ def discard(run: str, by: str | None, reason: str | None, warehouse: Path) -> No
 
     gone = upkeep.discard(Warehouse.open(warehouse), run, by, reason)
     click.echo(f"Run {gone.run_id} of {gone.exam} {gone.year} is discarded. Published results are unchanged.")
+
+
+def _report_left_behind(store: "Warehouse", exam: str) -> None:
+    snapshot = store.snapshot()
+    if years := [
+        str(run.year) for run in snapshot.current_runs(exam) if snapshot.replaced_standard(run.run_id)
+    ]:
+        click.echo(
+            f"Still on a standard that has been replaced: {', '.join(years)}. "
+            "Approve any run that is held on the new one, or ingest each year again, oldest first."
+        )
 
 
 def _report_loss(store: "Warehouse", before: "Snapshot", run_id: str) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import polars as pl
 
-from cdm_engine.arrays import BoolArray, IntArray
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.findings import reason
-from cdm_engine.groups import suppressed_groups
+from cdm_engine.groups import EXACT, Rounding, shown_groups
 from cdm_engine.states import state_labels
 from cdm_engine.transitions import Growth, Range, fit_transitions, path_steps
 from cdm_engine.transitions.maximum import cells
@@ -21,6 +21,7 @@ MOST_GROUPS = 50  # of one column; each is a fit of its own
 MOST_MOVES = 60
 DIRECTIONS = {1: "growth", -1: "decline", 0: "unclear"}
 TRANSITIONS = ("gain", "loss", "change")
+SIGNED = ("change", "advantage")  # the other estimates are shares
 
 
 def sitting_rows(measured: Measured) -> Iterator[Row]:
@@ -98,25 +99,32 @@ def group_rows(measured: Measured) -> Iterator[Row]:
         return
     codes = [group_codes(each) for each in columns]
     fewest, sat_both = study.groups.min_students, roll.has_sat[:-1] & roll.has_sat[1:]
-    whole = suppressed_groups(codes, fewest)
-    by_pair = zip(*(_shown(codes, among, fewest) for among in sat_both), strict=True)
-    for column, code, is_hidden, shown in zip(columns, codes, whole, by_pair, strict=True):
-        for group in np.flatnonzero(~is_hidden):
+    weights = roll.design[0]
+    whole = shown_groups(codes, fewest, weights)
+    by_pair = zip(*(_shown(codes, among, fewest, weights) for among in sat_both), strict=True)
+    for column, code, overall, shown in zip(columns, codes, whole, by_pair, strict=True):
+        for group in overall:
             members, is_shown = np.flatnonzero(code == group), np.array([group in each for each in shown])
-            students = sat_both[:, members].sum(axis=1)
             found = _of(measured.growth.of_group(members), TRANSITIONS)
             label = {"grouped_by": column.name, "group_name": column[int(members[0])]}
             for t, k in np.argwhere(measured.is_measured & is_shown[:, None]).tolist():
-                row = {"students": int(students[t]), "attribute": roll.attributes[k]}
-                yield label | roll.between(t, t + 1) | row | _estimates(found, (t, k))
+                rounding = shown[t][group] or overall[group]
+                students = rounding.students_of(int(sat_both[t, members].sum()))
+                row = {"students": students, "attribute": roll.attributes[k]}
+                yield label | roll.between(t, t + 1) | row | _estimates(found, (t, k), rounding)
 
 
-def _shown(codes: list[IntArray], among: BoolArray, fewest: int) -> list[IntArray]:
+def _shown(
+    codes: list[IntArray], among: BoolArray, fewest: int, weights: FloatArray
+) -> list[dict[int, Rounding]]:
     """Each column's groups that may be shown, if only these students count."""
     if among.sum() < fewest:
-        return [code[:0] for code in codes]
+        return [{} for _ in codes]
     present, numbers = zip(*(np.unique(code[among], return_inverse=True) for code in codes), strict=True)
-    return [own[~hidden] for own, hidden in zip(present, suppressed_groups(numbers, fewest), strict=True)]
+    return [
+        {int(own[place]): rounding for place, rounding in shown.items()}
+        for own, shown in zip(present, shown_groups(numbers, fewest, weights[among]), strict=True)
+    ]
 
 
 def move_rows(measured: Measured) -> Iterator[Row]:
@@ -149,9 +157,15 @@ def _of(growth: Growth, names: tuple[str, ...]) -> dict[str, Range]:
     return {name: growth.range(getattr(growth.figures, name)) for name in names}
 
 
-def _estimates(ranges: Mapping[str, Range | None], place: tuple[int, ...] | None) -> Row:
-    return {
-        name + end: None if found is None or place is None else float(found[side][place])
-        for name, found in ranges.items()
-        for side, end in enumerate(("", "_low", "_high"))
-    }
+def _estimates(
+    ranges: Mapping[str, Range | None], place: tuple[int, ...] | None, rounding: Rounding = EXACT
+) -> Row:
+    row: Row = {}
+    for name, found in ranges.items():
+        columns = (name, f"{name}_low", f"{name}_high")
+        if found is None or place is None:
+            row |= dict.fromkeys(columns)
+        else:
+            figures = rounding.estimate(*(float(found[side][place]) for side in range(3)))
+            row |= dict(zip(columns, np.clip(figures, -1 if name in SIGNED else 0, 1).tolist(), strict=True))
+    return row

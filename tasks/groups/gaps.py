@@ -13,7 +13,7 @@ from cdm_engine.findings import warning
 from cdm_engine.groups import adjusted_gaps, unshrunk
 from cdm_engine.inference.survey import Sample
 from tasks.groups.membership import Everyone, Grouping, Groupings
-from tasks.groups.results import Row, Scores, with_interval
+from tasks.groups.results import Row, Scores, spans, with_interval
 from tasks.models.fits import POSTERIOR
 from tasks.runtime.sources import Setting
 from tasks.runtime.steps import Outputs, step
@@ -63,11 +63,12 @@ def _rows(
     everyone: Sample, values: FloatArray, measures: list[Row], grouping: Grouping, other: Grouping
 ) -> Iterator[Row]:
     is_comparable, gaps, errors = adjusted_gaps(everyone, values, grouping.codes, other.codes)
-    leads = values - np.average(values, axis=0, weights=everyone.weights)
+    leads, widths = values - np.average(values, axis=0, weights=everyone.weights), spans(values, everyone)
     for code, name in enumerate(grouping.names):
         if is_comparable[code] and name in grouping.shown:
-            own = grouping.codes == code
+            own, rounding = grouping.codes == code, grouping.rounding[name]
             raw = np.average(leads[own], axis=0, weights=everyone.weights[own])
-            for measure, lead, gap, error in zip(measures, raw, gaps[code], errors[code], strict=True):
-                row = grouping.label(name) | measure | {"allowing_for": other.column, "raw_gap": lead}
-                yield row | with_interval("gap", gap, error)
+            for k, (measure, span) in enumerate(zip(measures, widths, strict=True)):
+                row = {"allowing_for": other.column, "raw_gap": rounding.value(raw[k], span)}
+                gap = with_interval("gap", gaps[code, k], errors[code, k], rounding, span)
+                yield grouping.label(name) | measure | row | gap

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from cdm_engine.arrays import IntArray
-from cdm_engine.groups import suppressed_groups
+from cdm_engine.groups import Rounding, shown_groups
 from cdm_engine.inference.survey import Sample
 from tasks.intake.sample import DesignColumns, Students, sample
-from tasks.runtime.sources import Setting
+from tasks.runtime.sources import SUPPRESSED, Setting
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +19,7 @@ class Grouping:
     names: list[str | None]  # None is the group of those who have no value
     codes: IntArray  # (students,) each one's place among the names
     shown: dict[str | None, Sample]  # whose rows are those of the `patterns` table
+    rounding: dict[str | None, Rounding]  # of each that is shown
 
     @property
     def hidden(self) -> list[str | None]:
@@ -41,16 +42,24 @@ def groupings(
     design: DesignColumns,
     named: Annotated[tuple[str, ...], Setting("responses.groups")],
     fewest: Annotated[int, Setting("groups.min_students")],
+    suppressed: Annotated[list[tuple[str, str | None]], SUPPRESSED],
 ) -> list[Grouping]:
     columns = [name for name in named if name not in design.halves + design.replicates]
     codes = [group_codes(students[column]) for column in columns]
-    found = []
-    for column, code, is_hidden in zip(columns, codes, suppressed_groups(codes, fewest), strict=True):
-        names = students[column].unique().sort(nulls_last=True).to_list()
+    labels = [students[column].unique().sort(nulls_last=True).to_list() for column in columns]
+    known = set(suppressed)
+    earlier = [
+        np.array([(column, name) in known for name in own])
+        for column, own in zip(columns, labels, strict=True)
+    ]
+    found, by_column = [], shown_groups(codes, fewest, everyone.weights, earlier)
+    for column, names, code, shown in zip(columns, labels, codes, by_column, strict=True):
         order = np.argsort(code.astype(np.min_scalar_type(len(names))), kind="stable")  # quick when narrow
         members = np.split(order, np.cumsum(np.bincount(code))[:-1])
-        shown = {names[place]: everyone.take(members[place]) for place in np.flatnonzero(~is_hidden)}
-        found.append(Grouping(column, names, code, shown))
+        samples = {names[place]: everyone.take(members[place]) for place in shown}
+        found.append(
+            Grouping(column, names, code, samples, {names[place]: own for place, own in shown.items()})
+        )
     return found
 
 

@@ -1,23 +1,23 @@
 """The size, means and levels of every group that may be shown. None of it needs a Q-matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
 
 from cdm_engine.arrays import FloatArray
-from cdm_engine.findings import note
-from cdm_engine.groups import unshrunk
+from cdm_engine.findings import Finding, note
+from cdm_engine.groups import Rounding, unshrunk
 from cdm_engine.inference.survey import Sample, Z
-from tasks.groups.membership import Everyone, Groupings
+from tasks.groups.membership import Everyone, Grouping, Groupings
 from tasks.models.fits import AbilityFit
 from tasks.pathways.levels import Cuts
 from tasks.runtime.sources import Setting
 from tasks.runtime.steps import Outputs, step
 from tasks.study import Study
 from warehouse.schema.diagnoses import PATTERN_STATES
-from warehouse.schema.groups import GROUP_LEVELS, GROUPS
+from warehouse.schema.groups import GROUP_LEVELS, GROUPS, ROUNDED_GROUPS
 from warehouse.schema.levels import PATTERN_LEVELS
 
 Row = dict[str, Any]
@@ -39,7 +39,7 @@ def scores(
 Scores = Annotated[FloatArray, scores]
 
 
-@step("Describing the groups", GROUPS, GROUP_LEVELS, when=has_groups)
+@step("Describing the groups", GROUPS, GROUP_LEVELS, ROUNDED_GROUPS, when=has_groups)
 def describe_groups(
     groupings: Groupings,
     everyone: Everyone,
@@ -48,36 +48,59 @@ def describe_groups(
     cuts: Cuts,
     fewest: Annotated[int, Setting("groups.min_students")],
 ) -> Outputs:
-    """A finding also reaches Prefect, so it names no group."""
     levels = placed["ability_level"].to_numpy() - 1
 
-    def shares(group: Sample) -> list[float]:
-        return list(np.bincount(levels[group.rows], group.weights, cuts.height + 1) / group.weights.sum())
+    def shares(group: Sample) -> FloatArray:
+        return np.asarray(
+            np.bincount(levels[group.rows], group.weights, cuts.height + 1) / group.weights.sum()
+        )
 
-    cohort, groups, by_level = shares(everyone), [], []
+    cohort, (total, ability) = shares(everyone), spans(scores[everyone.rows], everyone)
+    groups, by_level, rounded = [], [], []
     for grouping in groupings:
         for name, group in grouping.shown.items():
-            groups.append(grouping.label(name) | dict(_figures(group, scores)))
+            label, rounding = grouping.label(name), grouping.rounding[name]
+            groups.append(label | _figures(group, scores, rounding, (total, ability)))
             by_level += [
-                grouping.label(name) | {"level": level, "share": own, "cohort_share": cohort[level - 1]}
-                for level, own in enumerate(shares(group), 1)
+                label | {"level": level, "share": own, "cohort_share": cohort[level - 1]}
+                for level, own in enumerate(rounding.shares(shares(group)).tolist(), 1)
             ]
+            if rounding:
+                steps = {"share_step": 1, "total_step": total, "ability_step": ability}
+                rounded.append(label | {column: rounding.step(span) for column, span in steps.items()})
         nothing = dict.fromkeys(column.name for column in GROUPS.columns) | {"is_hidden": True}
         groups += [nothing | grouping.label(name) for name in grouping.hidden]
-        if hidden := len(grouping.hidden):
-            column, total = grouping.column, len(grouping.names)
-            yield note("groups.hidden", column, hidden=hidden, groups=total, column=column, fewest=fewest)
+        yield from _findings(grouping, fewest)
     yield GROUPS, groups
     yield GROUP_LEVELS, by_level
+    yield ROUNDED_GROUPS, rounded
 
 
-def with_interval(name: str, value: float, error: float) -> Row:
-    return {name: value, f"{name}_low": value - Z * error, f"{name}_high": value + Z * error}
+def spans(values: FloatArray, everyone: Sample) -> list[float]:
+    """Two standard deviations of each column of (students, columns), for `Rounding`."""
+    centred = values - np.average(values, axis=0, weights=everyone.weights)
+    return list(2 * np.sqrt(np.average(centred**2, axis=0, weights=everyone.weights)))
 
 
-def _figures(group: Sample, scores: FloatArray) -> Iterator[tuple[str, object]]:
-    yield from {"is_hidden": False, "students": len(group.rows), "weight": group.weights.sum()}.items()
+def with_interval(name: str, value: float, error: float, rounding: Rounding, span: float) -> Row:
+    figures = rounding.estimate(value, value - Z * error, value + Z * error, span)
+    return dict(zip((name, f"{name}_low", f"{name}_high"), figures, strict=True))
+
+
+def _figures(group: Sample, scores: FloatArray, rounding: Rounding, spans: Sequence[float]) -> Row:
+    students, weight = rounding.students_of(len(group.rows)), rounding.weight_of(group.weights.sum())
+    row: Row = {"is_hidden": False, "students": students, "weight": weight}
     own = scores[group.rows]
     means, errors = np.average(own, axis=0, weights=group.weights), np.sqrt(group.variances(own))
-    for figures in zip(("mean_total", "mean_ability"), means, errors, strict=True):
-        yield from with_interval(*figures).items()
+    for name, mean, error, span in zip(("mean_total", "mean_ability"), means, errors, spans, strict=True):
+        row |= with_interval(name, mean, error, rounding, span)
+    return row
+
+
+def _findings(grouping: Grouping, fewest: int) -> Iterator[Finding]:
+    """A finding also reaches Prefect, so it names no group."""
+    column, total = grouping.column, len(grouping.names)
+    if hidden := len(grouping.hidden):
+        yield note("groups.hidden", column, hidden=hidden, groups=total, column=column, fewest=fewest)
+    if rounded := sum(map(bool, grouping.rounding.values())):
+        yield note("groups.rounded", column, n=rounded, column=column, fewest=fewest)

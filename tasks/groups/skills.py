@@ -8,7 +8,7 @@ import polars as pl
 
 from cdm_engine import Posterior
 from cdm_engine.arrays import FloatArray
-from cdm_engine.groups import Group, GroupIntervals, group_shares
+from cdm_engine.groups import Group, GroupIntervals, Rounding, group_shares
 from cdm_engine.pathways import Network
 from tasks.groups.membership import Groupings
 from tasks.groups.results import Row, has_groups
@@ -41,23 +41,27 @@ def diagnose_groups(
         ]
         found = group_shares(patterns, posterior, groups, progress)
         for name, group, shares in zip(grouping.shown, groups, found, strict=True):
-            mastery += [grouping.label(name) | row for row in _mastery(intervals, group, shares)]
-            paths += [grouping.label(name) | row for row in _path(posterior, network, shares)]
+            label, rounding = grouping.label(name), grouping.rounding[name]
+            mastery += [label | row for row in _mastery(intervals, group, shares, rounding)]
+            paths += [label | row for row in _path(posterior, network, shares, rounding)]
     yield GROUP_MASTERY, mastery
     yield GROUP_PATHS, paths
 
 
-def _mastery(intervals: GroupIntervals, group: Group, shares: FloatArray) -> Iterator[Row]:
+def _mastery(
+    intervals: GroupIntervals, group: Group, shares: FloatArray, rounding: Rounding
+) -> Iterator[Row]:
     posterior = intervals.posterior
     mastery = (shares @ posterior.fit.states).clip(0, 1)
     figures = np.vstack([mastery, intervals(group, mastery)]).T.tolist()
     known = posterior.is_determined.tolist()
     for name, own, is_determined in zip(posterior.fit.qmatrix.attributes, figures, known, strict=True):
-        row = dict(zip(("mastery", "mastery_low", "mastery_high"), own, strict=True))
+        shown = np.clip(rounding.estimate(*own), 0, 1).tolist()
+        row = dict(zip(("mastery", "mastery_low", "mastery_high"), shown, strict=True))
         yield row | {"attribute": name, "is_determined": is_determined}
 
 
-def _path(posterior: Posterior, network: Network, shares: FloatArray) -> Iterator[Row]:
+def _path(posterior: Posterior, network: Network, shares: FloatArray, rounding: Rounding) -> Iterator[Row]:
     """States that differ only in undetermined attributes count as one."""
     lattice, known, names = network.lattice, posterior.is_determined, posterior.fit.qmatrix.attributes
     route = lattice.heaviest(np.pad(shares, (0, len(lattice.states) - len(shares))))
@@ -67,5 +71,5 @@ def _path(posterior: Posterior, network: Network, shares: FloatArray) -> Iterato
             "step": number,
             "state": "".join(np.where(known, np.where(state, "1", "0"), "-")),
             "attribute": None if gained is None else names[gained],
-            "share": shares[(posterior.fit.states == state)[:, known].all(axis=1)].sum(),
+            "share": rounding.value(shares[(posterior.fit.states == state)[:, known].all(axis=1)].sum()),
         }

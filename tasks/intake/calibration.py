@@ -15,13 +15,13 @@ from tasks.runtime.sources import Artifact
 from tasks.runtime.steps import Outputs, step
 from tasks.runtime.stored import StoredRun
 from tasks.study import Study, WholeStudy
-from warehouse.readers.keys import Key
+from warehouse.readers.keys import KEY_FILE, Key
 from warehouse.readers.scripts import of_items
 from warehouse.schema.comparisons import STANDARDS
 from warehouse.schema.inputs import ITEMS
 from warehouse.schema.levels import LEVEL_CUTS
 
-ANSWER_KEY = Artifact[Key]("key.json", Key.to_json, Key.from_json, is_kept=True)
+ANSWER_KEY = Artifact[Key](KEY_FILE, Key.to_json, Key.from_json, is_kept=True)
 MARKING = ("annulled", "correct_from", "max_score", "min_score", "count_as_wrong")
 BLANKS = ("blank", "trailing_blanks", "electives", "lost_pages")
 
@@ -35,6 +35,7 @@ class Exported:
     items: tuple[str, ...]  # all that count towards the total
     key: str
     cuts: list[float]
+    boundaries: list[float]
     base_years: list[tuple[str | None, int]]
 
     @classmethod
@@ -46,6 +47,7 @@ class Exported:
             tuple(folder.read(ITEMS).sort("position")["item"]),
             folder.attachment(ANSWER_KEY.file()).decode(),
             folder.read(LEVEL_CUTS)["theta_from"].to_list(),
+            folder.read(LEVEL_CUTS)["score_from"].drop_nulls().to_list(),
             folder.read(STANDARDS).select("attribute", "base_year").rows() if folder.has(STANDARDS) else [],
         )
 
@@ -71,7 +73,7 @@ def stage_calibration(study: WholeStudy) -> Outputs:
 
 
 def marked_as_calibrated(study: Study) -> Study:
-    """With the calibration's rules of marking and grading, wherever the study leaves the default."""
+    """With the calibration's rules of marking and names of levels, wherever the study leaves the default."""
     if not study.calibration:
         return study
     given = _read(study.calibration)
@@ -80,16 +82,9 @@ def marked_as_calibrated(study: Study) -> Study:
     rules = {name: getattr(board.responses, name) for name in (*MARKING, *BLANKS) if name not in stated}
     rules |= {name: of_items(rules[name], taken) for name in ("correct_from", "max_score") if name in rules}
     rules["items"] = (*study.responses.items, *rules.get("annulled", ()))  # nothing else may name them
-    levels = _graded_as(board.levels, study.levels)
+    named = board.levels.model_copy(update={"cuts": (), "boundaries": (), "count": board.levels.n_levels})
+    levels = named if study.levels == LevelSettings() else study.levels  # the cuts come with the standard
     return study.model_copy(update={"responses": study.responses.model_copy(update=rules), "levels": levels})
-
-
-def _graded_as(board: LevelSettings, own: LevelSettings) -> LevelSettings:
-    """Cuts on the ability scale come with the link. Boundaries on the total score hold for the same paper."""
-    if own == LevelSettings():
-        return board.model_copy(update={"cuts": (), "count": board.n_levels})
-    is_open = not (own.cuts or own.boundaries) and own.n_levels == board.n_levels
-    return own.model_copy(update={"boundaries": board.boundaries}) if is_open else own
 
 
 def calibrated_qmatrix(file: Path | None) -> QMatrix | None:

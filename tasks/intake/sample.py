@@ -6,10 +6,11 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import polars as pl
 
+from cdm_engine.arrays import FloatArray, IntArray, ratio
 from cdm_engine.findings import note, warning
 from cdm_engine.inference.survey import Replicates, Sample, Sampling
 from cdm_engine.storage import Arrays
-from tasks.groups.settings import GroupSettings
+from tasks.groups.settings import RSCALES, GroupSettings
 from tasks.intake.scores import Pooled
 from tasks.runtime.fits import archive
 from tasks.runtime.sources import Setting
@@ -20,6 +21,12 @@ from warehouse.readers.weights import HEAVIEST
 from warehouse.schema.inputs import STUDENTS
 
 SCHOOL_HEADINGS = ("school", "school id", "schoolid", "idschool", "school code", "school name", "学校")
+UNSTATED_METHOD = (
+    "Replicate weights do not show how they were made, and every standard error depends on that. Under "
+    '[groups], set `method` to "JK1", "JK2", "BRR" or "bootstrap", or to "Fay" with its `rho` (0.5 in PISA). '
+    f"For a stratified jackknife (JKn), list {RSCALES}. "
+    "For any other method, give the `scale` that the survey's documentation states."
+)
 
 
 class Design(NamedTuple):
@@ -29,6 +36,7 @@ class Design(NamedTuple):
     cluster: str | None
     halves: tuple[str, ...]  # the jackknife zone, and the half of it
     replicates: tuple[str, ...]
+    factors: tuple[float, ...]  # of the replicates
 
 
 def design_columns(
@@ -38,6 +46,7 @@ def design_columns(
     zone: Annotated[str | None, Setting("groups.zone")],
     half: Annotated[str | None, Setting("groups.half")],
     replicates: Annotated[tuple[str, ...], Setting("groups.replicates")],
+    factors: Annotated[tuple[float, ...], Setting("groups.factors")],
 ) -> Design:
     """The cluster is the group column that the study names, or with weights the one that names the school."""
 
@@ -45,7 +54,9 @@ def design_columns(
         return tuple(groups[place] for name in names if name and (place := find(groups, [name])) is not None)
 
     place = find(groups, [cluster] if cluster else SCHOOL_HEADINGS * bool(weight))
-    return Design(weight, None if place is None else groups[place], spelt(zone, half), spelt(*replicates))
+    return Design(
+        weight, None if place is None else groups[place], spelt(zone, half), spelt(*replicates), factors
+    )
 
 
 DesignColumns = Annotated[Design, design_columns]
@@ -60,9 +71,16 @@ def sample(students: pl.DataFrame, design: Design) -> Sample:
         clusters = students[design.cluster].rank("dense").cast(pl.Int64).fill_null(alone).to_numpy()
     weights = students["weight"].to_numpy()
     replicates = _replicates(students, design)
-    if replicates and clusters is None:  # those whom every replicate treats alike were drawn together
-        clusters = np.unique((2 * replicates.weights / weights).round(), axis=1, return_inverse=True)[1]
-    return Sample(students["pattern"].to_numpy(), weights, clusters, replicates)
+    if replicates and clusters is None:
+        clusters = _drawn_together(weights, replicates.weights)
+    has_factors = replicates and len(replicates.factors)  # a run of 0.2.0 has none, so its clusters serve
+    return Sample(students["pattern"].to_numpy(), weights, clusters, replicates if has_factors else None)
+
+
+def _drawn_together(weights: FloatArray, replicated: FloatArray) -> IntArray:
+    """Clusters of those whom every replicate treats alike, to within a quarter of the deepest cut."""
+    moves = ratio(replicated, weights, 1) - 1
+    return np.unique((2 * moves / (-moves.min() or 1)).round().astype(int), axis=1, return_inverse=True)[1]
 
 
 def _replicates(students: pl.DataFrame, design: Design) -> Replicates | None:
@@ -85,7 +103,7 @@ def _replicates(students: pl.DataFrame, design: Design) -> Replicates | None:
         np.median(replicated.mean(axis=0) / weights), 1, atol=0.2
     ):
         raise Refusal("Replicate weights must vary around the full weight. Check `weight` under [responses].")
-    return Replicates.of(weights, replicated)
+    return Replicates(replicated, np.array(design.factors))
 
 
 def complex_sample(students: Students, design: DesignColumns, patterns: Pooled) -> Sample | None:
@@ -95,14 +113,14 @@ def complex_sample(students: Students, design: DesignColumns, patterns: Pooled) 
 
 def _sample_arrays(drawn: Sample | None) -> Arrays:
     arrays = drawn._asdict() if drawn else {}
-    arrays |= dict(zip(("replicates", "factor"), arrays.get("replicates") or (), strict=False))
+    arrays |= dict(zip(("replicates", "factors"), arrays.get("replicates") or (), strict=False))
     return {name: np.asarray(own) for name, own in arrays.items() if own is not None}
 
 
 def _sample_from(arrays: Arrays) -> Sample | None:
     if "rows" not in arrays:
         return None
-    replicates = Replicates(arrays["replicates"], arrays["factor"].item()) if "factor" in arrays else None
+    replicates = Replicates(arrays["replicates"], arrays["factors"]) if "factors" in arrays else None
     return Sample(arrays["rows"], arrays["weights"], arrays.get("clusters"), replicates)
 
 
@@ -122,11 +140,13 @@ def check_groups(
     named = [*(settings.dif or ()), *settings.allow_for, *filter(None, [settings.cluster])]
     if unknown := [name for name in named if find(columns, [name]) is None]:
         raise Refusal(f"[groups] names {listing(unknown)}. Add that to `groups` under [responses] too.")
+    if design.replicates and not design.factors:
+        raise Refusal(UNSTATED_METHOD)
     yield SAMPLE, drawn
     if drawn and drawn.replicates:
-        yield note(
-            "groups.replicated", "clusters", n=len(drawn.replicates.weights), factor=drawn.replicates.factor
-        )
+        factors = drawn.replicates.factors
+        span = "–".join(f"{each:.4g}" for each in sorted({factors.min(), factors.max()}))
+        yield note("groups.replicated", "clusters", n=len(factors), factor=span)
     elif drawn and drawn.clusters is not None:
         yield note("groups.clustered", "clusters", column=design.cluster)
     elif design.weight:

@@ -9,6 +9,7 @@ import polars as pl
 from pydantic import TypeAdapter
 
 from cdm_engine import Fit2PL, Patterns, Posterior
+from cdm_engine.arrays import FloatArray
 from cdm_engine.inference.survey import Sample
 from cdm_engine.linking import Calibration, Link
 from tasks.intake.anchors import Question, name_in
@@ -21,6 +22,7 @@ from warehouse.readers.names import fold
 from warehouse.schema import Table
 from warehouse.schema.comparisons import DECLARED_ANCHORS, STANDARDS
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, STATE_COUNTS
+from warehouse.schema.levels import LEVEL_CUTS
 
 STORED_LINK: TypeAdapter[Link | None] = TypeAdapter(Link | None)
 # To the year on whose standard the run was published, if any
@@ -60,6 +62,11 @@ class Cohort(StoredRun):
     @cached_property
     def paper(self) -> Paper:
         return Paper.of(self.year, self.ability.items, self.read(DECLARED_ANCHORS))
+
+    @cached_property
+    def boundaries(self) -> FloatArray:
+        """Of its grades on the total score. Empty if its levels are on the ability scale."""
+        return self.read(LEVEL_CUTS)["score_from"].drop_nulls().to_numpy()
 
     @cached_property
     def attributes(self) -> list[str]:

@@ -20,6 +20,7 @@ def write_comparison(
     cohorts = [Cohort(run) for run in runs]
     pairs = list(compare_years(warehouse, cohorts))
     placed = trends.place(cohorts, pairs)
+    levels = {year: trends.LinkedLevels.of(each, placed) for year, each in placed.items()}
     shown = pairs
     if span and (whole := trends.spanning(pairs, *span)):
         shown = [whole]
@@ -32,7 +33,7 @@ def write_comparison(
         tables.COHORT_CHANGES: changes.attribute_rows,
         tables.ANCHOR_ITEMS: changes.anchor_rows,
         tables.STATE_CHANGES: changes.state_rows,
-        tables.LEVEL_CHANGES: partial(trends.level_change_rows, placed=placed),
+        tables.LEVEL_CHANGES: partial(trends.level_change_rows, levels=levels),
         tables.ORDER_CHANGES: changes.order_rows,
         tables.COMPARISON_FINDINGS: partial(changes.finding_rows, words=words),
     }
@@ -40,4 +41,4 @@ def write_comparison(
         store(comparison, table, [pair.years | row for pair in shown for row in rows(pair)], words)
     comparison.write(tables.MASTERY_TREND, list(trends.trend_rows(cohorts, pairs)))
     comparison.write(tables.ABILITY_SCALES, list(trends.scale_rows(placed, pairs)))
-    comparison.write(tables.LINKED_LEVELS, [row for each in placed.values() for row in each.level_rows()])
+    comparison.write(tables.LINKED_LEVELS, [row for each in levels.values() for row in each.rows()])

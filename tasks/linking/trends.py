@@ -42,34 +42,62 @@ class Placed:
         stretch = self.deviation / own.deviation
         return round(self.mean - stretch * own.mean, 9), round(stretch, 9)
 
-    @cached_property
+    @property
     def cuts(self) -> FloatArray:
-        return self.base.read(LEVEL_CUTS)["theta_from"].to_numpy()
-
-    @cached_property
-    def shares(self) -> list[float]:
-        """By the base's cuts. Grade boundaries in both years are the board's own equating."""
-        cuts, (shift, stretch) = self.cohort.read(LEVEL_CUTS), self.line
-        if cuts.height == len(self.cuts) and all(
-            each.study.levels.boundaries for each in (self.cohort, self.base)
-        ):
-            counts = self.cohort.read(LEVELS)["ability_students"].to_numpy()
-        else:
-            levels = level_of(
-                self.cuts, shift + stretch * self.cohort.read(PATTERN_STATES)["theta"].to_numpy()
-            )
-            counts = np.bincount(levels - 1, self.cohort.read(PATTERNS)["weight"], len(self.cuts) + 1)
-        return list((counts / counts.sum()).tolist())
-
-    def level_rows(self) -> Iterator[Row]:
-        bounds = [None, *self.cuts.tolist(), None]
-        for level, share in enumerate(self.shares, 1):
-            cuts = {"theta_from": bounds[level - 1], "theta_to": bounds[level]}
-            yield self.years | cuts | {"level": level, "share": share}
+        """Its own, on the scale of its base."""
+        shift, stretch = self.line
+        return np.asarray(shift + stretch * self.cohort.read(LEVEL_CUTS)["theta_from"].to_numpy())
 
     @property
     def years(self) -> Row:
         return {"year": self.cohort.year, "base_year": self.base.year}
+
+
+@dataclass(frozen=True, eq=False)
+class LinkedLevels:
+    """A cohort's levels, as they compare with those of a base year.
+
+    Levels on the ability scale go by the base's cuts. Grades on totals are as the students were told, so they
+    compare only with other years' grades, if there are as many.
+    """
+
+    own: Placed
+    base: Placed
+
+    @classmethod
+    def of(cls, own: Placed, placed: Mapping[int, Placed]) -> "LinkedLevels":
+        chain = (placed[own.base.year], *(each for each in placed.values() if each.base is own.base))
+        grades = len(own.cohort.boundaries)
+        return cls(own, next(each for each in chain if len(each.cohort.boundaries) == grades))
+
+    @property
+    def are_grades(self) -> bool:
+        return bool(len(self.own.cohort.boundaries))
+
+    @property
+    def cuts(self) -> FloatArray:
+        return (self.own if self.are_grades else self.base).cuts
+
+    @cached_property
+    def shares(self) -> list[float]:
+        cohort, (shift, stretch) = self.own.cohort, self.own.line
+        if self.are_grades:
+            counts = cohort.read(LEVELS)["ability_students"].to_numpy()
+        else:
+            levels = level_of(self.cuts, shift + stretch * cohort.read(PATTERN_STATES)["theta"].to_numpy())
+            counts = np.bincount(levels - 1, cohort.read(PATTERNS)["weight"], len(self.cuts) + 1)
+        return list((counts / counts.sum()).tolist())
+
+    def rows(self) -> Iterator[Row]:
+        years = {"year": self.own.cohort.year, "base_year": self.base.cohort.year}
+        bounds = [None, *(None if self.are_grades else cut for cut in self.cuts.tolist()), None]
+        for level, share in enumerate(self.shares, 1):
+            yield years | {
+                "level": level,
+                "theta_from": bounds[level - 1],
+                "theta_to": bounds[level],
+                "share": share,
+            }
 
 
 def place(cohorts: Sequence[Cohort], pairs: Sequence[Compared]) -> dict[int, Placed]:
@@ -106,10 +134,11 @@ def spanning(pairs: Sequence[Compared], first: int, last: int) -> Compared | Non
     return Compared(chain[0].before, chain[-1].after, chained([pair.link for pair in chain]), chain)
 
 
-def level_change_rows(pair: Compared, placed: Mapping[int, Placed]) -> Iterator[Row]:
-    changes: Sequence[Change | None] = [None] * len(placed[pair.after.year].shares)
-    if pair.link.scale:
-        steps = [_level_changes(each, placed) for each in pair.via or [pair]]
+def level_change_rows(pair: Compared, levels: Mapping[int, LinkedLevels]) -> Iterator[Row]:
+    last, chain = levels[pair.after.year], pair.via or [pair]
+    changes: Sequence[Change | None] = [None] * len(last.shares)
+    if pair.link.scale and all(levels[each.before.year].base is last.base for each in chain):
+        steps = [_level_changes(each, levels) for each in chain]
         changes = [chained_changes(each) for each in zip(*steps, strict=True)]
     return (figures(pair, change) | {"level": level} for level, change in enumerate(changes, 1))
 
@@ -142,10 +171,10 @@ def trend_rows(cohorts: Sequence[Cohort], pairs: Sequence[Compared]) -> Iterator
             }
 
 
-def _level_changes(pair: Compared, placed: Mapping[int, Placed]) -> list[Change]:
-    before, after = placed[pair.before.year], placed[pair.after.year]
+def _level_changes(pair: Compared, levels: Mapping[int, LinkedLevels]) -> list[Change]:
+    before, after = levels[pair.before.year], levels[pair.after.year]
     changes = (
-        pair.link.scale.level_changes((before.cuts - before.mean) / before.deviation)
+        pair.link.scale.level_changes((before.cuts - before.own.mean) / before.own.deviation)
         if pair.link.scale
         else []
     )

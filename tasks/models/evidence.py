@@ -9,10 +9,9 @@ import polars as pl
 
 from cdm_engine import Patterns, Posterior, SkillEvidence, skill_evidence
 from cdm_engine.arrays import FloatArray
-from cdm_engine.findings import note
 from cdm_engine.inference.posterior.ability import fit_rival
 from cdm_engine.inference.survey import Sampling
-from cdm_engine.learning import found_attributes, one_ability_p_value
+from cdm_engine.learning import guarding_p_value
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import AnalysedQMatrix, Pooled
 from tasks.models.fits import DRAWN, OWN_POSTERIOR
@@ -50,16 +49,20 @@ def weigh_skills(
     yield OWN_POSTERIOR, posterior
     yield OWN_EVIDENCE, _evidence_row(evidence)
     yield ATTRIBUTE_CORRELATIONS, _correlations(posterior.fit.qmatrix.attributes, evidence)
-    if found := found_attributes(posterior.fit.qmatrix):
-        yield note("skills.found_by_model", "skills", attributes=found)
 
 
 def weighed(
     patterns: Patterns, drawn: Posterior, rival: FloatArray, sampling: Sampling, seed: int = 0
 ) -> tuple[Posterior, SkillEvidence]:
     """No attribute is determined unless the skills are distinct."""
-    least_p = one_ability_p_value(patterns, seed) if found_attributes(drawn.fit.qmatrix) else 0.0
-    evidence = skill_evidence(patterns, drawn, sampling=sampling, seed=seed, least_p=least_p, rival=rival)
+    evidence = skill_evidence(
+        patterns,
+        drawn,
+        sampling=sampling,
+        seed=seed,
+        one_ability_p=guarding_p_value(patterns, seed),
+        rival=rival,
+    )
     return replace(drawn, is_determined=drawn.is_determined & evidence.skills_are_distinct), evidence
 
 

@@ -35,6 +35,7 @@ class Standard:
 
     calibration: Calibration  # its posterior and ability model, and its students' answers if they are at hand
     cuts: FloatArray
+    boundaries: FloatArray  # on the total score, if it was graded on that; else empty
     anchors: Mapping[str, str]  # its name for each, by this year's
     year: int
     run_id: str
@@ -51,6 +52,7 @@ class Standard:
         return cls(
             _refitted(calibration, progress) if is_point else calibration,
             run.read(LEVEL_CUTS)["theta_from"].to_numpy(),
+            run.boundaries,
             anchors,
             run.year,
             run.calibration_id,
@@ -67,6 +69,7 @@ def exported_standard(
     return Standard(
         Calibration(None, posterior, ability),
         np.array(exported.cuts),
+        np.array(exported.boundaries),
         {item: item for item in patterns.items if item in ability.items},
         exported.year,
         exported.run_id,

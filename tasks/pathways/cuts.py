@@ -15,8 +15,7 @@ from tasks.models.standard import TheLink, TheStandard
 from tasks.pathways.network import pathway_network, state_counts
 from tasks.runtime.sources import Setting
 from tasks.runtime.steps import Outputs, step
-from warehouse.errors import Refusal
-from warehouse.schema.levels import LEVEL_CUTS
+from warehouse.schema.levels import EQUATED_BOUNDARIES, LEVEL_CUTS
 
 
 @step("Cutting the ability scale into levels", LEVEL_CUTS)
@@ -25,7 +24,8 @@ def cut_levels(
     patterns: Pooled,
     ability: AbilityFit,
     cuts: Annotated[tuple[float, ...], Setting("levels.cuts")],
-    boundaries: Annotated[tuple[float, ...], Setting("levels.boundaries")],
+    stated: Annotated[tuple[float, ...], Setting("levels.boundaries")],
+    equated: Annotated[pl.DataFrame, EQUATED_BOUNDARIES],
     n_levels: Annotated[int, Setting("levels.n_levels")],
     standard: TheStandard,
     link: TheLink,
@@ -33,11 +33,7 @@ def cut_levels(
     counts: Annotated[pl.DataFrame | None, state_counts] = None,
     posterior: Annotated[Posterior | None, POSTERIOR] = None,
 ) -> Outputs:
-    if boundaries:
-        if boundaries[-1] > (most := marks.totals().possible.max()):
-            raise Refusal(
-                f"`boundaries` under [levels] go up to {boundaries[-1]:g}, but the paper is out of {most:g}."
-            )
+    if boundaries := stated or tuple(equated["score_from"]):
         theta = np.interp(boundaries, _true_scores(marks, patterns, ability), ability.nodes)
     elif cuts:
         theta = np.array(cuts)

@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from cdm_engine.findings import Finding, note, warning
-from cdm_engine.pathways import Progression, progression
+from cdm_engine.pathways import Progression, level_probability, progression
 from tasks.intake.scores import CohortMarks
 from tasks.pathways.network import PathwayNetwork, StateCounts
 from tasks.pathways.settings import LevelSettings
 from tasks.runtime.sources import Setting
 from tasks.runtime.steps import Outputs, step
 from warehouse.schema.design import ATTRIBUTES
-from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_STATES
 from warehouse.schema.levels import ATTRIBUTE_LEVELS, LEVEL_CUTS, LEVELS, PATTERN_LEVELS, PROGRESSION_LEVELS
 
 Cuts = Annotated[pl.DataFrame, LEVEL_CUTS]
@@ -37,6 +37,7 @@ def place_states(
     levels: Levels,
     counts: StateCounts,
     placed: Placements,
+    cuts: Cuts,
     attributes: Annotated[pl.DataFrame, ATTRIBUTES],
     mastery: Annotated[pl.DataFrame, ATTRIBUTE_MASTERY],
     n_levels: Annotated[int, Setting("levels.n_levels")],
@@ -45,7 +46,8 @@ def place_states(
     yield ATTRIBUTE_LEVELS, attributes
     yield PROGRESSION_LEVELS, _place_states(counts, levels, placed)
     if mastery["is_determined"].any():
-        yield from _findings(n_levels, levels, attributes)
+        are_grades = cuts["score_from"].count()  # which no state needs to fill
+        yield from _findings(0 if are_grades else n_levels, levels, attributes)
 
 
 @step("Describing the levels", LEVELS)
@@ -53,8 +55,11 @@ def describe_levels(
     cuts: Cuts,
     placed: Placements,
     settings: Annotated[LevelSettings, Setting("levels")],
+    states: Annotated[pl.DataFrame, PATTERN_STATES],
     attributes: Annotated[pl.DataFrame | None, ATTRIBUTE_LEVELS] = None,
 ) -> Outputs:
+    columns = (cuts["theta_from"], placed["ability_level"], states["theta"], states["theta_se"])
+    placed = placed.with_columns(chance=level_probability(*(each.to_numpy() for each in columns)))
     yield LEVELS, [_level(settings, cuts, level, placed, attributes) for level in range(1, cuts.height + 2)]
 
 
@@ -96,9 +101,7 @@ def _level(
         "score_from": [None, *cuts["score_from"]][level - 1],
         "students": placed.filter(level=level)["weight"].sum(),
         "ability_students": students,
-        "accuracy": np.average(able["ability_level_probability"], weights=able["weight"])
-        if students
-        else None,
+        "accuracy": np.average(able["chance"], weights=able["weight"]) if students else None,
     }
 
 

@@ -12,13 +12,15 @@ from warehouse.errors import Refusal
 from warehouse.queries import as_cell
 
 
-def check_free(outputs: Sequence[Path], inputs: Iterable[Path | None]) -> None:
+def check_free(outputs: Sequence[Path], inputs: Iterable[Path | None], overwrite: bool) -> None:
     """Before any work is done. The first output is the one that the user named."""
     if outputs[0].suffix.lower() != ".csv":
         raise Refusal(f"{outputs[0]} would be a CSV file. Give it a name that ends in .csv.")
     read = {file.resolve() for file in inputs if file}
     if taken := [file for file in outputs if file.resolve() in read]:
         raise Refusal(f"{taken[0]} is one of the inputs, and would be replaced. Give --out another name.")
+    if (taken := [file for file in outputs if file.exists()]) and not overwrite:
+        raise Refusal(f"{taken[0]} exists already. Give --out another name, or --overwrite to replace it.")
 
 
 def as_csv(rows: Iterable[Sequence[object]]) -> str:

@@ -1,4 +1,6 @@
-"""Holds results to the schema before anyone sees them."""
+"""Holds results to the schema, and to one another, before anyone sees them."""
+
+from collections.abc import Sequence
 
 from expectations.results import SUITE, check_results
 from expectations.runner import Validation
@@ -19,8 +21,8 @@ def check_run(folder: Folder, work: Work) -> None:
     _refuse_failures(validation)
 
 
-def require_valid(folder: Folder, scope: Scope) -> None:
-    _refuse_failures(check_results(folder, scope))
+def require_valid(folder: Folder, scope: Scope, runs: Sequence[Folder] = ()) -> None:
+    _refuse_failures(check_results(folder, scope, runs))
 
 
 def _refuse_failures(validation: Validation) -> None:

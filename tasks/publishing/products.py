@@ -10,7 +10,19 @@ from warehouse.store import Warehouse
 
 
 def publisher(warehouse: Warehouse) -> Publisher:
-    return Publisher(warehouse, [Product("comparison", _years, _link), Product(GROWTH, _followed, _follow)])
+    products = [Product("comparison", _years, _link), Product(GROWTH, _followed, _follow)]
+    return Publisher(warehouse, products, _renew_reports)
+
+
+def _renew_reports(warehouse: Warehouse, before: Snapshot) -> None:
+    """A stored report says whether its run is current, and whether its standard is."""
+    after = warehouse.snapshot()
+    for run in (run for run in after.runs if run.is_current and before.accepted_run(run.run_id)):
+        was = before.find(run.run_id).is_current, before.replaced_standard(run.run_id)
+        if was != (True, after.replaced_standard(run.run_id)):
+            from tasks.reports.announcing import renew_cohort_report
+
+            renew_cohort_report(warehouse, run)
 
 
 def _years(snapshot: Snapshot, exam: str) -> list[RunEntry]:
@@ -23,7 +35,7 @@ def _link(warehouse: Warehouse, runs: Sequence[Folder], comparison: Folder) -> N
     from tasks.publishing.checking import require_valid
 
     write_comparison(warehouse, runs, comparison)
-    require_valid(comparison, "comparison")
+    require_valid(comparison, "comparison", runs)
 
 
 def _followed(snapshot: Snapshot, exam: str) -> list[RunEntry]:
@@ -32,10 +44,10 @@ def _followed(snapshot: Snapshot, exam: str) -> list[RunEntry]:
 
 
 def _follow(warehouse: Warehouse, runs: Sequence[Folder], growth: Folder) -> None:
-    from tasks.following.keeping import keep_released_groups
     from tasks.following.product import write_growth
     from tasks.publishing.checking import require_valid
+    from warehouse.disclosure import keep_growth_figures
 
     write_growth(runs, growth)
-    keep_released_groups(warehouse, runs, growth)
+    keep_growth_figures(warehouse, runs, growth)
     require_valid(growth, GROWTH)

@@ -1,6 +1,5 @@
 """The last tasks of a run: checking its results, and storing it as published, held or rejected."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
@@ -8,17 +7,21 @@ from typing import NoReturn
 from prefect.runtime import flow_run
 
 from cdm_engine.findings import note
+from tasks import groups
 from tasks.publishing.announcing import show_validations
 from tasks.publishing.checking import check_run
 from tasks.publishing.products import publisher
 from tasks.runtime.identity import checksums
 from tasks.runtime.prefect_tasks import announced
+from tasks.runtime.rows import findings_in
 from tasks.runtime.run import Run
+from tasks.runtime.steps import steps_in
 from warehouse import publishing
-from warehouse.differencing import keep_released_figures
+from warehouse.disclosure import keep_run_figures
 from warehouse.errors import Fault, Refusal
 from warehouse.manifests import STANDARD, Manifest
 from warehouse.schema.comparisons import STANDARDS
+from warehouse.schema.runs import FINDINGS
 from warehouse.twins import Twin
 
 
@@ -67,13 +70,16 @@ def _reject(run: Run, refusal: Refusal) -> NoReturn:
 
 
 def _keep_released_groups(run: Run) -> None:
-    """Before the results are checked, so that the checks and every report see the rows that are stored."""
-    released = run.warehouse.snapshot().released_runs(run.entry.exam, run.entry.year)
-    fewest = run.study.groups.min_students
-    kept = keep_released_figures(run.folder, [run.warehouse.folder(each) for each in released], fewest)
-    counts = Counter(kept["grouped_by"])
-    found = [note("groups.kept", column, column=column, n=n, fewest=fewest) for column, n in counts.items()]
-    run.work.note("released groups", found)
+    """Before the results are checked, so that the checks and every report see the rows that are stored.
+
+    What was found about the groups goes with their figures.
+    """
+    if released := keep_run_figures(run.warehouse, run.folder, _manifest(run)):
+        for step in steps_in(groups):
+            run.work.note(step.name, findings_in(released.read(FINDINGS).filter(step=step.name)))
+        run.work.note(
+            "released groups", [note("groups.all_kept", "groups", fewest=run.study.groups.min_students)]
+        )
 
 
 def _close(run: Run) -> None:

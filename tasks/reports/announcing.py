@@ -1,13 +1,16 @@
 """What a finished ingest shows of itself: the cohort report, and Markdown for the flow run's page."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from tasks.reports.cohort import cohort_report
 from tasks.reports.headlines import headlines
 from tasks.reports.results import Results
 from tasks.reports.wording import number, percent
+from warehouse.errors import Refusal
 from warehouse.files import replace_bytes
+from warehouse.integrity import naming_damage
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
@@ -19,6 +22,13 @@ def write_cohort_report(warehouse: Warehouse, run: RunEntry) -> Path:
     file = warehouse.reports(run.run_id) / COHORT_REPORT
     replace_bytes(file, cohort_report(Results.of(warehouse, run)).encode())
     return file
+
+
+def renew_cohort_report(warehouse: Warehouse, run: RunEntry) -> None:
+    """If one is stored. Where that fails it is gone, and `cogpath report` shows the cause."""
+    with suppress(OSError, Refusal), naming_damage(warehouse.folder(run).path):
+        (warehouse.reports(run.run_id) / COHORT_REPORT).unlink()
+        write_cohort_report(warehouse, run)
 
 
 def summary_markdown(results: Results) -> str:

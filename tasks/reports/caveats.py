@@ -21,7 +21,12 @@ BY_SUBJECT = {  # 0.1.0 stored no codes
     "levels": "levels",
     "anchors": NOTHING,
 }
-QUALIFYING = ("groups.kept", "results.amended")  # only notes, but they say whom a figure counts
+QUALIFYING = (  # only notes, but they say whom a figure counts, or how closely
+    "groups.kept",  # of 0.2.0
+    "groups.all_kept",
+    "groups.rounded",
+    "results.amended",
+)
 HEADLINED = ("skills.not_distinct", "answers.show_nothing")  # the first of the main findings says it
 
 

@@ -79,14 +79,14 @@ def _means(results: Results, groups: list[Row]) -> Sheet:
 
 
 def _mastery(results: Results, groups: list[Row]) -> Sheet:
+    """Figures that were kept from an earlier run leave out a skill that only this one determines."""
+    rows = {group: by("attribute", results.group_mastery.get(_key(group), [])) for group in groups}
+    known = [name for name in results.determined if name in rows[groups[0]]]
     cells = {
-        group: [
-            _estimate(rows[name], "mastery", 0, 100)._replace(write=percent) for name in results.determined
-        ]
-        for group in groups
-        for rows in [by("attribute", results.group_mastery.get(_key(group), []))]
+        group: [_estimate(own[name], "mastery", 0, 100)._replace(write=percent) for name in known]
+        for group, own in rows.items()
     }
-    return Sheet(results.words("groups.mastery"), results.names(results.determined), cells)
+    return Sheet(results.words("groups.mastery"), results.names(known), cells)
 
 
 def _gaps(results: Results, groups: list[Row]) -> Iterator[Sheet]:

@@ -141,7 +141,7 @@ def _levels(results: Results) -> Iterator[Headline]:
         t("found.level_share", name=results.levels[level].name, share=percent(share))
         for level, share in results.level_shares.items()
     )
-    if settings.get("boundaries"):
+    if results.boundaries:
         detail = t("found.levels_boundaries")
     else:
         detail = t("found.levels_given" if settings["cuts"] else "found.levels_derived")

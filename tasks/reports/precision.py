@@ -9,15 +9,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cdm_engine.arrays import FloatArray, row_blocks
+from cdm_engine.pathways import level_probability
 from cdm_engine.statistics.classical import classical_statistics
 from tasks.intake.scores import read_marks
 from tasks.reports.results import Results
 from tasks.reports.rows import Row
 from tasks.scoring.mastery import probabilities
-from warehouse.schema.amendments import AMENDMENTS
+from warehouse.folders import Folder, Scratch
 from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES
 from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, STUDENTS
-from warehouse.schema.levels import PATTERN_LEVELS
+from warehouse.schema.levels import LEVEL_CUTS, PATTERN_LEVELS
 
 MOST_BINS = 30
 FEWEST_FOR_A_CORRELATION = 30
@@ -68,8 +69,10 @@ class Spectrum:
 class Scores:
     """Arrays have a row per distinct row of marks."""
 
-    def __init__(self, results: Results) -> None:
-        read = results.tables.folder.read
+    def __init__(self, results: Results, folder: Folder | Scratch | None = None) -> None:
+        """`folder` is that of another run of the cohort, whose scripts are to be counted."""
+        self.folder = folder or results.tables.folder
+        read = self.folder.read
         marks, states = read_marks(read(PATTERNS), read(ITEMS), read(ITEM_MARKS)), read(PATTERN_STATES)
         self.results, self.items = results, list(marks.symbols)
         self.students, self.weights = marks.students, marks.weights
@@ -77,13 +80,17 @@ class Scores:
         self.total, self.theta, self.theta_se = (
             states[c].to_numpy() for c in ("total_score", "theta", "theta_se")
         )
-        self.level_chance = read(PATTERN_LEVELS)["ability_level_probability"].to_numpy()
+        cuts, levels = (
+            read(LEVEL_CUTS)["theta_from"].to_numpy(),
+            read(PATTERN_LEVELS)["ability_level"].to_numpy(),
+        )
+        self.level_chance = level_probability(cuts, levels, self.theta, self.theta_se)
         self.rightly = [*self._rightly(states["state"])]
 
     def _rightly(self, states: pl.Series) -> Iterator[FloatArray]:
         """For each determined skill, the chance that the likeliest state is right about it."""
         if self.results.determined:
-            mastery = probabilities(self.results.tables.folder.read(PATTERN_MASTERY))
+            mastery = probabilities(self.folder.read(PATTERN_MASTERY))
             for k in (self.results.attributes[name].position - 1 for name in self.results.determined):
                 yield np.where(states.str.slice(k, 1) == "1", mastery[:, k], 1 - mastery[:, k])
 
@@ -119,15 +126,12 @@ class Scores:
         rows = np.flatnonzero(self.students)  # later scripts follow, with 0
         return self._precision(rows, self.weights[rows], self.students[rows])
 
-    def by_group(self, column: str, groups: list[Row]) -> Iterator[Precision | None]:
-        """None for a group that an amendment or an erasure has changed: subtraction would reveal by whom."""
-        students = self.results.tables.folder.read(STUDENTS)
-        amended = [row.student_id for row in self.results.tables[AMENDMENTS]]
+    def by_group(self, column: str, groups: list[Row]) -> Iterator[tuple[Row, Precision]]:
+        students = self.folder.read(STUDENTS)
         for group in groups:
             own = students.filter(students[column].eq_missing(group.group_name))
             rows = own.group_by("pattern").agg(pl.sum("weight"), pl.len()).sort("pattern")
-            is_as_released = own.height == group.students and not own["student_id"].is_in(amended).any()
-            yield self._precision(*(each.to_numpy() for each in rows)) if is_as_released else None
+            yield group, self._precision(*(each.to_numpy() for each in rows))
 
     def _precision(self, rows: NDArray[np.intp], weights: FloatArray, students: FloatArray) -> Precision:
         """The reliability of `theta` is empirical: its variance, over that plus its mean squared error."""

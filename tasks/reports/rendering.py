@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 from tasks.reports.notes import notes, reasons
 from tasks.reports.results import Results
 from tasks.reports.rows import by
-from tasks.reports.scales import scale_note
+from tasks.reports.scales import grade_note, scale_note
 from tasks.reports.settings import Language
 from tasks.reports.wording import Words, chance, hundredths, marks, number, p_value, percent, points
 from warehouse.version import VERSION
@@ -41,7 +41,12 @@ def environment(language: Language, own: frozenset[tuple[str, str]] = frozenset(
         optimized=False,  # folding constants costs more than it saves
     )
     engine.globals.update(
-        t=Words(language, own=dict(own)), version=VERSION, zip=zip, scale_note=scale_note, by=by
+        t=Words(language, own=dict(own)),
+        version=VERSION,
+        zip=zip,
+        scale_note=scale_note,
+        grade_note=grade_note,
+        by=by,
     )
     filters = (
         chance,

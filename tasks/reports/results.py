@@ -63,6 +63,7 @@ class Results:
     study: dict[str, Any]  # the settings that the run was made with
     settings: ReportSettings  # in the report's language
     usual_language: Language  # the study file's
+    replaced_standard: int | None = None  # the year that it is linked to, if that has other results by now
 
     @classmethod
     def of(
@@ -75,7 +76,8 @@ class Results:
         """In the run's own wording, unless another is given."""
         folder = warehouse.folder(run)
         settings = reworded(wording, folder) if wording else ReportSettings(**run.wording)
-        return cls.worded(run, Tables(folder), Manifest.read(folder.path).settings, settings, language)
+        results = cls.worded(run, Tables(folder), Manifest.read(folder.path).settings, settings, language)
+        return replace(results, replaced_standard=warehouse.snapshot().replaced_standard(run.run_id))
 
     @classmethod
     def worded(
@@ -186,10 +188,19 @@ class Results:
             for row in rows
         }
 
+    @cached_property
+    def boundaries(self) -> list[float]:
+        """Of the grades on the total score. Empty if the levels are on the ability scale."""
+        return [row.score_from for row in self.tables[LEVELS] if row.score_from is not None]
+
+    @property
+    def states_boundaries(self) -> bool:
+        return bool(self.study["levels"].get("boundaries"))
+
     @property
     def has_levels(self) -> bool:
         """Grade boundaries rest on the marks alone. Other levels need answers that measure something."""
-        return self.shown_by_answers != "nothing" or bool(self.study["levels"].get("boundaries"))
+        return self.shown_by_answers != "nothing" or bool(self.boundaries)
 
     @cached_property
     def level_shares(self) -> dict[int, float]:

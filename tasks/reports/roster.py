@@ -27,7 +27,7 @@ class Student(NamedTuple):
     total_score: float
     max_score: float
     ability_level: int
-    ability_level_probability: float
+    ability_level_probability: float | None  # None for a grade on totals
     is_misfit: bool
     next_attribute: str | None
     verdicts: list[str]

@@ -54,6 +54,7 @@ class StudentPages:
         """HTML for each slot."""
         part, verdicts = self._part, tuple(student.verdicts)
         chances = [None if p is None else hundredths(p) for p in student.probabilities]
+        chance = None if student.is_misfit or self.results.boundaries else student.ability_level_probability
         return {
             "id": escape(student.student_id),
             "misfit": part("misfit", student.is_misfit),
@@ -61,7 +62,7 @@ class StudentPages:
             "level": part(
                 "level",
                 student.ability_level,
-                None if student.is_misfit else hundredths(student.ability_level_probability),
+                None if chance is None else hundredths(chance),
             ),
             "next": self._next(student),
             "radar": self._radar(student),

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import tomli_w
@@ -19,10 +20,11 @@ from tasks.reports.results import Results, Skill
 from tasks.reports.rows import Row, Tables, grouped
 from tasks.reports.wording import marks
 from tasks.study import Study
+from warehouse.disclosure import ALL_GROUPS, kept_figures
 from warehouse.manifests import Manifest
 from warehouse.schema.amendments import KEPT_GROUPS
-from warehouse.schema.groups import GROUPS
-from warehouse.schema.inputs import ITEM_MARKS, QMATRIX
+from warehouse.schema.groups import GROUPS, ROUNDED_GROUPS
+from warehouse.schema.inputs import INTAKE, ITEM_MARKS, QMATRIX, STUDENTS
 from warehouse.schema.models import ABILITY_ITEMS, ITEM_FITS, ITEM_PROBABILITIES
 from warehouse.store import Warehouse
 
@@ -60,7 +62,7 @@ def technical_report(results: Results, warehouse: Warehouse) -> str:
         bands=bands,
         total_chart=total_chart(bands, t),
         error_chart=error_chart(bands, t),
-        by_group=list(_by_group(results, scores)),
+        by_group=list(_by_group(results, warehouse)),
         spectrum=scores.spectrum(),
         links=hierarchy_links(results),
         hierarchy_chart=hierarchy_chart(results) if results.determined else None,
@@ -76,17 +78,31 @@ def technical_report(results: Results, warehouse: Warehouse) -> str:
     )
 
 
-def _by_group(results: Results, scores: Scores) -> Iterator[GroupPrecision]:
-    """New figures for a group that keeps its released ones would reveal the students who changed."""
-    kept = {(row.grouped_by, row.group_name) for row in results.tables[KEPT_GROUPS]}
+def _by_group(results: Results, warehouse: Warehouse) -> Iterator[GroupPrecision]:
+    """Without the rounded groups, whose exact figures these would be."""
+    rounded = {(row.grouped_by, row.group_name) for row in results.tables[ROUNDED_GROUPS]}
+    scores = cache(lambda: _as_counted(results, warehouse))
     for column, groups in grouped(results.tables[GROUPS], lambda row: row.grouped_by).items():
-        shown = [row for row in groups if not row.is_hidden and (column, row.group_name) not in kept]
+        shown = [row for row in groups if not row.is_hidden and (column, row.group_name) not in rounded]
         if len(shown) > MOST_GROUPS:
             yield GroupPrecision(column, [], 0, len(groups))
         else:
-            figures = zip(shown, scores.by_group(column, shown), strict=True)
-            known = [(row, own) for row, own in figures if own]
+            known = list(own.by_group(column, shown)) if (own := scores()) else []
             yield GroupPrecision(column, known, len(groups) - len(known), 0)
+
+
+def _as_counted(results: Results, warehouse: Warehouse) -> Scores | None:
+    """The scripts that the groups' figures count, if all are still stored.
+
+    Any others would reveal the few who changed by subtraction, and leaving out their group would name it.
+    """
+    snapshot, kept = warehouse.snapshot(), kept_figures(warehouse.folder(results.run)).get(ALL_GROUPS)
+    source = snapshot.accepted_run(kept.source if kept else snapshot.calibration_of(results.run.run_id))
+    if not source or results.tables[KEPT_GROUPS]:
+        return None
+    tables = Tables(warehouse.folder(source))
+    is_whole = tables.folder.read(STUDENTS).height == tables[INTAKE][0].students
+    return Scores(results, tables.folder) if is_whole else None
 
 
 def _pairs(warehouse: Warehouse, results: Results) -> list[Pair]:

@@ -16,7 +16,7 @@ from tasks.reports.rows import Row, Tables, grouped
 from tasks.reports.settings import Language, ReportSettings
 from tasks.reports.wording import Words, number, points
 from warehouse.errors import Refusal
-from warehouse.schema.comparisons import ABILITY_SCALES, COHORT_CHANGES, MASTERY_TREND
+from warehouse.schema.comparisons import COHORT_CHANGES, LINKED_LEVELS, MASTERY_TREND
 from warehouse.snapshot import ProductEntry
 from warehouse.store import Warehouse
 
@@ -66,7 +66,7 @@ def _report(latest: Results, years: list[Results], comparison: ProductEntry, tab
             *(_headline(pair, words) for pair in latest_first),
         ],
         charts=_charts(tables, words),
-        bases={row.year: row.base_year for row in tables[ABILITY_SCALES]},
+        bases={row.year: row.base_year for row in tables[LINKED_LEVELS]},
         reach=_reach(
             [
                 *(whole.mastery if whole else ()),

@@ -11,6 +11,7 @@ from tasks.study import Study
 from warehouse.errors import Refusal
 from warehouse.files import checksum
 from warehouse.fingerprints import fingerprint
+from warehouse.manifests import CALIBRATION_FILE
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
@@ -24,7 +25,9 @@ class Named(NamedTuple):
     earlier: list[EarlierYear]
 
 
-def name_run(exam: str, year: int, responses: Path, study: Study, warehouse: Path) -> Named:
+def name_run(
+    exam: str, year: int, responses: Path, study: Study, warehouse: Path, hold: bool = False
+) -> Named:
     """The run that these inputs make, after the years now stored. Its wording is no part of its id.
 
     Its exam is spelt as the warehouse, if there is one yet, already spells it.
@@ -34,7 +37,7 @@ def name_run(exam: str, year: int, responses: Path, study: Study, warehouse: Pat
     if Warehouse.exists(warehouse):
         store = Warehouse.open(warehouse)
         exam = store.snapshot().spelling(exam)
-        earlier = earlier_years(store, exam, year, study)
+        earlier = earlier_years(store, exam, year, study, hold)
     inputs = checksums(responses, study)
     run_id = fingerprint(exam, year, inputs, study.unworded(), *(each.calibration_id for each in earlier))
     return Named(RunEntry(exam, year, run_id, wording=_wording(study, warehouse, run_id)), inputs, earlier)
@@ -71,7 +74,7 @@ def checksums(responses: Path, study: Study) -> dict[str, str]:
             raise Refusal(f"There is no file at {path}, which was given as `{role}`.")
     found = {role: checksum(path) for role, path in files.items()}
     if study.calibration:  # a manifest's `calibration` is the run whose fits an amendment kept
-        found["calibration_file"] = found.pop("calibration")
+        found[CALIBRATION_FILE] = found.pop("calibration")
     return {"responses": _folder_checksum(responses), **found} if responses.is_dir() else found
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from cdm_engine.findings import Finding
-from tasks.reports.findings import decode, encode, encode_parameters
+from tasks.reports.findings import decode, decode_parameters, encode, encode_parameters
 from tasks.reports.wording import Words
 from tasks.runtime.steps import Outputs
 from warehouse.folders import Folder, Rows, conform
@@ -83,6 +83,14 @@ def finding_row(finding: Finding, words: Words) -> dict[str, Any]:
         "code": finding.code,
         "parameters": encode_parameters(finding),
     }
+
+
+def findings_in(rows: pl.DataFrame) -> list[Finding]:
+    """The reverse of `finding_row`."""
+    return [
+        Finding(code=code, severity=severity, subject=subject, parameters=decode_parameters(parameters))
+        for code, severity, subject, parameters in rows["code", "severity", "subject", "parameters"].rows()
+    ]
 
 
 def coded_column(reasons: Iterable[Reason]) -> pl.Series:

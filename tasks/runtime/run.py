@@ -13,9 +13,10 @@ from tasks.linking.earlier import EARLIER_YEARS
 from tasks.runtime.identity import name_run
 from tasks.runtime.inputs import Inputs
 from tasks.runtime.pace import current_pace
-from tasks.runtime.sources import PROGRESS, RESPONSES, YEAR
+from tasks.runtime.sources import PROGRESS, RESPONSES, SUPPRESSED, YEAR
 from tasks.runtime.work import Work
 from tasks.study import Study
+from warehouse.disclosure import suppressed_so_far
 from warehouse.errors import Fault
 from warehouse.folders import Folder
 from warehouse.snapshot import RunEntry
@@ -62,9 +63,11 @@ class Abandoned(Fault):
 
 
 @contextmanager
-def open_run(warehouse: Path, exam: str, year: int, responses: Path, study: Study) -> Iterator[Run]:
+def open_run(
+    warehouse: Path, exam: str, year: int, responses: Path, study: Study, hold: bool = False
+) -> Iterator[Run]:
     """A run with an empty draft, which is gone after the block unless it was stored."""
-    entry, checksums, earlier = name_run(exam, year, responses, study, warehouse)
+    entry, checksums, earlier = name_run(exam, year, responses, study, warehouse, hold)
     store = Warehouse.create(warehouse)
     with store.draft() as draft:
         folder = Folder(draft, entry.labels)
@@ -73,6 +76,7 @@ def open_run(warehouse: Path, exam: str, year: int, responses: Path, study: Stud
             YEAR: year,
             OTHER_YEARS: other_years(store, entry.exam, year, checksums["responses"]),
             EARLIER_YEARS: earlier,
+            SUPPRESSED: suppressed_so_far(store, entry.exam, year),
             PROGRESS: partial(_report_progress, store, folder),
         }
         work = Work(Inputs(folder, study, given), store.cache, partial(store.abandon, draft))

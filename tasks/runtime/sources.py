@@ -64,6 +64,7 @@ Source: TypeAlias = Output | Every | Scan | Setting | Given | Callable[..., Any]
 EACH = Given("each")  # the value that tells a step's jobs apart
 PROGRESS = Given("progress")
 RESPONSES = Given("responses")
+SUPPRESSED = Given("suppressed")  # the groups that the cohort's last release hid or rounded
 YEAR = Given("year")
 
 Progress = Annotated[Callable[..., None], PROGRESS]  # call it during long work: it raises once cancelled

@@ -57,7 +57,7 @@ class Work:
         return in_order([finding for finding, _ in self._found()])
 
     def note(self, finder: str, findings: Sequence[Finding]) -> None:
-        """For a check that is not a step."""
+        """For a check that is not a step, or in place of what a step found."""
         self._noted[finder] = findings
 
     def write_findings(self) -> None:
@@ -72,6 +72,7 @@ class Work:
         return [
             (finding, step.name)
             for step in self._steps
+            if step.name not in self._noted
             for findings in self.inputs.read(Every(findings_of(step)))
             for finding in findings
         ] + [(finding, finder) for finder, findings in self._noted.items() for finding in findings]

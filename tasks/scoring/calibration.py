@@ -32,7 +32,7 @@ class Skills:
 class Calibration:
     ability: Fit2PL
     cuts: FloatArray  # between the levels, on the ability scale
-    boundaries: FloatArray  # the same on the total score, if the board set them there; else empty
+    boundaries: FloatArray  # the same on the total score, if the levels are grades; else empty
     skills: Skills | None
 
 

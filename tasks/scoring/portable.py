@@ -21,7 +21,7 @@ from warehouse.schema.comparisons import STANDARDS
 from warehouse.schema.design import ATTRIBUTES
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE
 from warehouse.schema.inputs import ANSWER_CODES, INTAKE, ITEM_MARKS, ITEM_RESPONSES, ITEMS
-from warehouse.schema.levels import LEVELS
+from warehouse.schema.levels import EQUATED_BOUNDARIES, LEVELS
 from warehouse.schema.pathways import PATHWAY_ROUTES, PATHWAY_STATES
 from warehouse.schema.runs import FINDINGS
 from warehouse.snapshot import RunEntry
@@ -32,6 +32,7 @@ FOR_REPORTS = (
     ATTRIBUTE_MASTERY,
     SKILL_EVIDENCE,
     LEVELS,
+    EQUATED_BOUNDARIES,
     PATHWAY_STATES,
     PATHWAY_ROUTES,
     STANDARDS,

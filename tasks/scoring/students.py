@@ -38,7 +38,9 @@ def score(calibration: Annotated[Calibration, calibration], responses: CohortMar
             "theta": theta,
             "theta_se": error,
             "ability_level": level,
-            "ability_level_probability": level_probability(calibration.cuts, level, theta, error),
+            "ability_level_probability": None
+            if is_graded
+            else level_probability(calibration.cuts, level, theta, error),
         }
     ).with_row_index("pattern")
     if calibration.skills:

@@ -20,7 +20,7 @@ from warehouse.files import checksum
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder, Scratch
 from warehouse.integrity import naming_damage, require_whole
-from warehouse.manifests import AMENDS, CALIBRATION, Manifest
+from warehouse.manifests import AMENDS, APPEALS, CALIBRATION, Manifest
 from warehouse.readers.codebooks import StoredAnswers, merge
 from warehouse.schema import RUN, Table
 from warehouse.schema.amendments import AMENDMENTS
@@ -36,7 +36,7 @@ def amend(warehouse: Warehouse, current: RunEntry, responses: Path, key: Path | 
     """The new run is held for approval."""
     released = StoredRun(warehouse.folder(current))
     require_whole(released.folder.path)  # or its damage would get a new manifest
-    added = {CALIBRATION: released.calibration_id, AMENDS: current.run_id, "scripts": checksum(responses)}
+    added = {CALIBRATION: released.calibration_id, AMENDS: current.run_id, APPEALS: checksum(responses)}
     entry = RunEntry(current.exam, current.year, fingerprint(added), wording=current.wording)
     scripts = scored(released, responses, key)
     _check(warehouse, current, scripts)

@@ -32,6 +32,16 @@ pathways = { irt_per_pathway = true }
 linking = { anchors = "all" }
 reports = { title = "Simulated science", language = "zh" }
 """
+SURVEY = """
+responses = { groups = ["school"], weight = "weight" }
+groups = { replicates = "w{1..6}", method = "JK1" }
+levels = { boundaries = [4, 9] }
+linking = { anchors = "all" }
+"""
+TERMS = """
+responses = { groups = ["school"], sitting_column = "term", sitting = "all" }
+linking = { anchors = "all" }
+"""
 
 
 def answer(board, query):
@@ -57,6 +67,33 @@ def write_letters(folder, seed, students=420):
     (folder / "hierarchy.csv").write_text("prerequisite,attribute\nA1,A3\n")
     (folder / "study.toml").write_text(STUDY)
     return {"files": exam.responses, "study": folder / "study.toml"}
+
+
+def write_survey(folder, seed, study=SURVEY):
+    """The small exam, sat in six schools that a jackknife drops in turn."""
+    exam, school = write_small_exam(folder, seed, students=150), pl.int_range(pl.len()) % 6
+    replicates = {f"w{n + 1}": pl.when(school == n).then(0).otherwise(1.2) for n in range(6)}
+    pl.read_csv(exam.responses).with_columns(school=school, weight=1, **replicates).write_csv(exam.responses)
+    (folder / "study.toml").write_text(study)
+    return {"files": exam, "study": folder / "study.toml"}
+
+
+def fill_survey(board, folder, kept):
+    """Two graded years, the later with a file that was rolled back; and students followed over two terms."""
+    for seed, year in enumerate((2020, 2021, 2021)):
+        board.ingest(**write_survey(folder, seed), exam="survey", year=year)
+    cohort = ("--exam", "survey", "--year", 2021)
+    assert board.cli("rollback", *cohort).exit_code == 0
+    assert board.cli("export", "calibration", *cohort, "--out", kept / "calibration.zip").exit_code == 0
+    terms = [
+        pl.read_csv(write_small_exam(folder, term, students=150).responses).with_columns(term=term)
+        for term in (1, 2)
+    ]
+    files = write_survey(folder, 0, TERMS)
+    for students in (150, 149):  # so that a school keeps its figures
+        rows = pl.concat(each.head(students) for each in terms)
+        rows.with_columns(school=pl.col("student_id").str.tail(1) < "5").write_csv(files["files"].responses)
+        board.ingest(**files, exam="terms")
 
 
 def fill(board, folder, kept):
@@ -94,6 +131,7 @@ def main():
         board, said = Board(Path(scratch) / "warehouse"), Path(scratch) / "said"
         said.mkdir()
         fill(board, Path(scratch) / "files", said)
+        fill_survey(board, Path(scratch) / "survey", said)
         for view in (f"{name}.{each.name}" for name in ("main", "history") for each in schema.relations()):
             board.sql(f"from {view}").write_ipc(said / f"{view}.arrow", compression="uncompressed")
         board.warehouse.catalog_file.unlink()

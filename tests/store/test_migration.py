@@ -155,7 +155,7 @@ def test_a_full_disk_says_so_and_changes_nothing(old, monkeypatch):
 
     before = contents(old.root)
     monkeypatch.setattr(migration, "convert", full)
-    with pytest.raises(Refusal, match="one-time upgrade to format 2, which failed: No space"):
+    with pytest.raises(Refusal, match="one-time upgrade to format 3, which failed: No space"):
         Warehouse.open(old.root)
     assert contents(old.root) == before
 

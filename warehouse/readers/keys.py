@@ -42,6 +42,7 @@ WORTH_HEADINGS = (
 FORM_HEADINGS = (*BOOKLET_HEADINGS, "form", "version", "key version", "key letter")
 POSITION_HEADINGS = ("position", "order", "位置")
 ANNULLED = {"*", "annulled", "void", "作废"}
+KEY_FILE = "key.json"  # in a stored run
 EVERYONE = ""  # the booklet of a key that has no booklets
 
 

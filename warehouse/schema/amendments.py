@@ -16,7 +16,7 @@ AMENDMENTS = Table(
 
 KEPT_GROUPS = Table(
     name="kept_groups",
-    grain="One row per run and group that keeps released figures, since new ones would reveal students.",
+    grain="One row per run of 0.2.0 and group that kept released figures. Later runs keep all or none.",
     columns=(
         *GROUP,
         Column("kept_run_id", TEXT, "The run that its rows in the other group views were copied from."),

@@ -38,7 +38,9 @@ SHARES = (
     Column("to_share", DOUBLE, "Of the later cohort; null if unlinked.", (0, 1), nullable=True),
 )
 BASE_YEAR = Column("base_year", INTEGER, "The year whose scale is used. Rows compare only if it is the same.")
-LINKED_LEVEL = Column("level", INTEGER, "The level, by the base year's cuts.", bounds=(1, None))
+LINKED_LEVEL = Column(
+    "level", INTEGER, "The level by the base year's cuts, or the grade as it was given.", bounds=(1, None)
+)
 
 DECLARED_ANCHORS = Table(
     name="declared_anchors",
@@ -205,9 +207,19 @@ LINKED_LEVELS = Table(
         YEAR,
         BASE_YEAR,
         LINKED_LEVEL,
-        Column("theta_from", DOUBLE, "The cut where it starts; null for the lowest.", nullable=True),
-        Column("theta_to", DOUBLE, "The cut where the next starts; null for the highest.", nullable=True),
-        Column("share", DOUBLE, "Of the students, by the level that those cuts give them.", (0, 1)),
+        Column(
+            "theta_from",
+            DOUBLE,
+            "The cut where it starts; null for the lowest, and for grades.",
+            nullable=True,
+        ),
+        Column(
+            "theta_to",
+            DOUBLE,
+            "The cut where the next starts; null for the highest, and for grades.",
+            nullable=True,
+        ),
+        Column("share", DOUBLE, "Of the students, weighted.", (0, 1)),
     ),
     key=("year", "level"),
 )
@@ -226,11 +238,13 @@ LINKED_ABILITIES = View(
     ),
     sql="""
         select exam, year, run_id, comparison_id, student_id, base_year, linked as theta,
-               1 + len([cut for cut in cuts if cut <= linked])::integer as ability_level
+               if(list_count(cuts) = 0, own, 1 + len([cut for cut in cuts if cut <= linked])::integer)
+                   as ability_level
         from (
-            select exam, year, run_id, comparison_id, base_year, pattern,
+            select exam, year, run_id, comparison_id, base_year, pattern, ability_level as own,
                    coalesce(shift, mean) + coalesce(stretch, deviation) * pattern_states.theta as linked, cuts
             from pattern_states
+            join pattern_levels using (exam, year, run_id, pattern)
             join ability_scales using (exam, year, run_id)
             join (select comparison_id, year, list(theta_from) as cuts from linked_levels group by all)
                 using (comparison_id, year)

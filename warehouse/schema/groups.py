@@ -27,10 +27,28 @@ GROUPS = Table(
     columns=(
         *GROUP,
         Column("is_hidden", BOOLEAN, "True if it is small, or would reveal a small one by subtraction."),
-        Column("students", BIGINT, "Unweighted; null if hidden.", bounds=(1, None), nullable=True),
+        Column(
+            "students",
+            BIGINT,
+            "Unweighted; null if hidden, and rounded if in `rounded_groups`.",
+            bounds=(1, None),
+            nullable=True,
+        ),
         Column("weight", DOUBLE, "The sum of their weights; null if hidden.", (0, None), nullable=True),
         *with_interval("mean_total", "The weighted mean of their totals; null if hidden."),
         *with_interval("mean_ability", "On the scale of `theta`, without its pull towards the cohort."),
+    ),
+    key=KEY,
+)
+
+ROUNDED_GROUPS = Table(
+    name="rounded_groups",
+    grain="One row per run and large group whose figures are rounded in every view, to cover for a few.",
+    columns=(
+        *GROUP,
+        Column("share_step", DOUBLE, "Its shares are multiples of this.", (0, 1)),
+        Column("total_step", DOUBLE, "The same for its mean total.", (0, None)),
+        Column("ability_step", DOUBLE, "The same for its mean ability.", (0, None)),
     ),
     key=KEY,
 )

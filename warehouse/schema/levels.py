@@ -36,14 +36,21 @@ PLACEMENT = (
         name="ability_level",
         description="The one that reports give: by their own `theta`, or their total.",
     ),
-    share("ability_level_probability", "The chance that their true ability lies in `ability_level`."),
+    share(
+        "ability_level_probability",
+        "The chance that their true ability lies in `ability_level`; null for a grade on totals.",
+        nullable=True,
+    ),
     Column(
         "cluster", TEXT, "Their own state if it is frequent, or else the nearest frequent one.", nullable=True
     ),
 )
 
 SCORE_FROM = Column(
-    "score_from", DOUBLE, "The board's boundary on the total score, if it set one.", nullable=True
+    "score_from",
+    DOUBLE,
+    "Its boundary on the total score, stated or equated, if the levels are grades.",
+    nullable=True,
 )
 
 LEVEL_CUTS = Table(
@@ -51,6 +58,49 @@ LEVEL_CUTS = Table(
     grain="One row per run and level but the first: where it starts.",
     columns=(LEVEL, Column("theta_from", DOUBLE, "On the ability scale."), SCORE_FROM),
     key=("level",),
+)
+
+EQUATED_BOUNDARIES = Table(
+    name="equated_boundaries",
+    grain="One row per linked run and grade but the first: the boundary that follows from its standard's. "
+    "It applies unless the study file states `boundaries`.",
+    columns=(
+        LEVEL,
+        Column("score_from", DOUBLE, "The least total of the grade on this paper."),
+        Column("unrounded", DOUBLE, "Before it was rounded; null if it was never equated.", nullable=True),
+        Column(
+            "standard_error", DOUBLE, "Of this year's equating, in marks; 0 for the same paper.", (0, None)
+        ),
+        Column("standard_year", INTEGER, "The year that it is linked to."),
+        Column("standard_score_from", DOUBLE, "The boundary in that year."),
+        Column("is_same_paper", BOOLEAN, "If so, the boundary is simply kept."),
+    ),
+    key=("level",),
+)
+
+SCORE_CONVERSIONS = Table(
+    name="score_conversions",
+    grain="One row per run that is graded on totals, and total: each whole one, and any other earned.",
+    columns=(
+        Column("total_score", DOUBLE, "On this year's paper."),
+        replace(LEVEL, name="ability_level", description="The grade that it earns."),
+        Column(
+            "equated_total",
+            DOUBLE,
+            "Its worth on the paper of the year that it is linked to, if any.",
+            nullable=True,
+        ),
+        Column(
+            "standard_error", DOUBLE, "Of `equated_total`; 0 for the same paper.", (0, None), nullable=True
+        ),
+        replace(
+            LEVEL,
+            name="equated_level",
+            description="The grade by `equated_boundaries`, if there are any.",
+            nullable=True,
+        ),
+    ),
+    key=("total_score",),
 )
 
 LEVELS = Table(
@@ -65,7 +115,9 @@ LEVELS = Table(
         Column("attributes", TEXT, "Those that the dominant path gains within it, if any.", nullable=True),
         Column("students", DOUBLE, "Students with this `level`, weighted.", bounds=(0, None)),
         Column("ability_students", DOUBLE, "Students with this `ability_level`, weighted.", (0, None)),
-        share("accuracy", "Their mean `ability_level_probability`; null without any.", nullable=True),
+        share(
+            "accuracy", "The share of them whose true ability lies in it; null without any.", nullable=True
+        ),
         SCORE_FROM,
     ),
     key=("level",),

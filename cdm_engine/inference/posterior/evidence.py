@@ -23,7 +23,7 @@ from cdm_engine.patterns import Patterns, pool
 Shown = Literal["distinct skills", "one ability", "none"]
 
 LEVEL = 0.01
-SUPPORTED_LEVEL = 0.05  # where the skills also predict better
+SUPPORTED_LEVEL = 0.05  # for a test that other evidence supports
 CLEAR_GAIN = 2  # standard errors
 CLEAR_ASSOCIATION = 3.5  # standard errors: noise passes it about once in a thousand
 
@@ -51,13 +51,13 @@ def skill_evidence(
     *,
     sampling: Sampling | None = None,
     seed: int = 0,
-    least_p: float = 0.0,
+    one_ability_p: float = 0.0,
     rival: FloatArray | None = None,
     progress: Watcher | None = None,
 ) -> SkillEvidence:
     """Of the responses that `posterior` was fitted to.
 
-    least_p: for a Q-matrix that was learnt from the answers.
+    one_ability_p: of a test that takes no Q-matrix, and so is not flattered by one learnt from these answers.
     rival: from `fit_rival`, if that has been run already.
     """
     fit, rng = posterior.fit, np.random.default_rng(seed)
@@ -69,18 +69,22 @@ def skill_evidence(
         ability = rival_draws(patterns, rival[spaced(len(rival), len(posterior.scoring_draws))])
         residuals, association = weighted_residuals(patterns, ability, power)
         p_value, by_attribute = mantel_test(residuals, fit.qmatrix.entries, rng)
-        p_value = None if p_value is None else max(p_value, least_p)
         of_skills, of_ability, error = _compared(patterns, sampling, posterior.draws_for(patterns), ability)
         correlations = attribute_correlations(fit.states, fit.shares)
-    shown = _shown(p_value, association, (of_skills - of_ability) / (error + 1e-12), len(correlations))
+    gain = (of_skills - of_ability) / (error + 1e-12)
+    shown = _shown(p_value, one_ability_p, association, gain, len(correlations))
+    p_value = None if p_value is None else max(p_value, one_ability_p)
     return SkillEvidence(
         shown, p_value, by_attribute, association, of_skills, of_ability, error, correlations
     )
 
 
-def _shown(p_value: float | None, association: float, gain: float, attributes: int) -> Shown:
+def _shown(
+    p_value: float | None, one_ability_p: float, association: float, gain: float, attributes: int
+) -> Shown:
     """A lone attribute has nothing to be distinct from, and needs only answers that hang together."""
     p = 1 if p_value is None else p_value
+    p = p if one_ability_p <= SUPPORTED_LEVEL else 1
     if association < CLEAR_ASSOCIATION and p > 1 / (PERMUTATIONS + 1):
         return "none"
     is_distinct = p <= (SUPPORTED_LEVEL if gain > 0 else LEVEL) or gain > CLEAR_GAIN

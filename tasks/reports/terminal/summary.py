@@ -9,7 +9,7 @@ from tasks.reports.notes import notes
 from tasks.reports.profiles import Step
 from tasks.reports.results import Results
 from tasks.reports.rows import Row
-from tasks.reports.scales import scale_note
+from tasks.reports.scales import grade_note, scale_note
 from tasks.reports.terminal.comparison import Line, link_lines
 from tasks.reports.wording import Words
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
@@ -62,6 +62,7 @@ def _figures(results: Results) -> Iterator[Line]:
         )
     if results.has_levels:
         yield "levels", _levels(results)
+        yield "grades", grade_note(results)
 
 
 def _skills(results: Results) -> Iterator[Line]:
@@ -95,10 +96,7 @@ def _levels(results: Results) -> str:
         t("terminal.summary.level", name=results.levels[level].name, share=share)
         for level, share in results.level_shares.items()
     ]
-    return t(
-        "terminal.summary.grades" if results.study["levels"].get("boundaries") else "terminal.summary.levels",
-        shares=shares,
-    )
+    return t.listing(shares)
 
 
 def _findings(results: Results) -> Iterator[Line]:
