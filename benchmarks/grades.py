@@ -1,7 +1,7 @@
 """How right equated grade boundaries and their errors are, also for students who do not follow the model.
 
-The later paper keeps a third of the items, and its others are 0.6 logits harder. The true boundary is the total
-that the same share of the later students reach as reach the old boundary, among 400,000 who sit both papers.
+The later paper keeps a third of the items, and its others are 0.6 logits harder. The true boundary is the
+total that as many reach on it as reach the old boundary on the old paper, among 400,000 of the later year.
 """
 
 from collections.abc import Iterator

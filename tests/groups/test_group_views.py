@@ -113,3 +113,23 @@ def test_timss_runs_by_school_with_its_weights(board, shared_data, tmp_path):
         group by attribute""")
     assert rows["schools"].to_list() == pytest.approx(rows["cohort"].to_list(), abs=0.02)
     assert rows["width"].min() > 0.08
+
+
+def test_nine_blank_cells_neither_hide_a_large_group_nor_switch_off_dif(new_board, shared_data, tmp_path):
+    folder, board = shared_data / "medical-letters", new_board()
+    (study := tmp_path / "study.toml").write_text("responses = { groups = ['gender'] }")
+    board.ingest(folder / "responses.csv", key=folder / "key.csv", study=study)
+    true = board.sql("""
+        select gender, count(*) as n, avg(total_score) as mean from students
+        join knowledge_states using (student_id) group by 1 order by n""")
+    few, large, largest = true.to_dicts()
+    shown = board.sql("from groups where not is_hidden order by students")
+    [step] = board.sql("from rounded_groups")["total_step"]
+    assert (few["n"], shown["students"].to_list()) == (9, [750, largest["n"]])
+    assert shown["mean_total"].to_list() == pytest.approx(
+        [round(large["mean"] / step) * step, largest["mean"]]
+    )
+    assert step * 750 / 9 > 2 * board.sql("select stddev(total_score) from knowledge_states").item()
+    assert board.sql("from item_dif").height == 100
+    assert board.cli("report", "--exam", "small", "--year", 2020, "--out", tmp_path / "r.html").exit_code == 0
+    assert "one large group by gender are rounded" in (tmp_path / "r.html").read_text()

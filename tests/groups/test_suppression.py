@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cdm_engine.groups import suppressed_groups
+from cdm_engine.groups import shown_groups, suppressed_groups
 
 
 def column(*sizes):
@@ -65,3 +65,21 @@ def test_no_hidden_group_is_a_combination_of_shown_ones(seed):
     for codes, hide in zip(columns, hides, strict=True):
         assert hide[np.bincount(codes) < 10].all()
         assert not any(can_be_derived(codes == group, columns, hides) for group in np.flatnonzero(hide))
+
+
+def test_a_large_group_is_rounded_where_a_smaller_one_would_be_hidden():
+    [large], [small] = (shown_groups([column(9, size, 1600)], 10, np.ones(size + 1609)) for size in (750, 90))
+    assert {group: rounding.step() for group, rounding in large.items()} == {1: 0.02, 2: 0}
+    assert list(small) == [2]
+
+
+@pytest.mark.parametrize("weight", [1, 3])
+def test_a_rounded_figure_stays_the_same_while_the_few_move_from_one_extreme_to_the_other(weight):
+    """Given the cohort's sum, whatever the few gain the large group loses."""
+    weights = np.r_[np.full(9, weight), np.ones(750)]
+    rounding = shown_groups([column(9, 750)], 10, weights)[0][1]
+    shares = 0.4 + np.linspace(-0.5, 0.5, 10) * 9 * weight / 750
+    assert len({rounding.estimate(each, each - 0.035, each + 0.035) for each in shares}) == 1
+    value, low, high = rounding.estimate(0.409, 0.374, 0.444)
+    assert (value, low <= 0.374, high >= 0.444) == (0.4, True, True)
+    assert rounding.shares(np.array([0.329, 0.329, 0.342])).sum() == pytest.approx(1)

@@ -92,7 +92,7 @@ def test_an_exams_export_covers_its_sittings(followed, tmp_path):
 
 def test_a_group_of_which_few_sat_twice_is_hidden_with_a_second():
     groups = np.repeat([0, 1, 2], [30, 40, 50])
-    assert _shown([groups], np.arange(120) >= 27, 10)[0].tolist() == [2]
+    assert list(_shown([groups], np.arange(120) >= 27, 10, np.ones(120))[0]) == [2]
 
 
 def test_validate_knows_a_file_of_sittings_that_another_year_has(school, followed):
@@ -161,6 +161,12 @@ def test_one_more_script_does_not_show_in_its_class_s_growth(school, followed, b
     assert before.height == 3
     assert board.sql(query).equals(before)
     assert board.sql(MEANS).equals(followed.sql(MEANS))
+
+
+def test_many_changed_scripts_give_every_class_new_growth(school, followed, board):
+    rows = school.whole.with_columns(pl.when(term="spring").then(1).otherwise(DRIFTED).alias(DRIFTED))
+    board.ingest(**school.files("more", rows.head(-60), ALL), exam="maths@spring")
+    assert board.sql("select distinct students from group_transitions").item() == 200
 
 
 def test_the_leavers_mean_score_is_kept_until_enough_of_them_have_changed(school, followed, board):

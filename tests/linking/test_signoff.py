@@ -144,22 +144,22 @@ def test_diff_counts_what_a_held_refit_changes(board, files, tmp_path):
 
 
 @pytest.mark.parametrize("change", ["amend", "erase"])
-def test_the_technical_report_leaves_out_a_group_in_which_one_student_changed(
+def test_the_technical_report_does_not_say_in_which_group_one_student_changed(
     board, scripts, tmp_path, change
 ):
     def schools(*options):
         board.cli("report", *COHORT, "--technical", "--out", tmp_path / "page.html", *options)
         precision = (tmp_path / "page.html").read_text().partition('id="precision"')[2]
-        return set(re.findall(r"school-\d+", precision.partition("</section>")[0]))
+        return re.findall(r"school-\d+.*?</tr>", precision.partition("</section>")[0], re.DOTALL)
 
     script, before = pl.read_csv(scripts).head(1), schools()
+    assert len(before) == 4
     if change == "amend":
         amend(board, script)
-        after = schools("--run", board.sql("select run_id from runs where status = 'held'").item())
+        assert schools("--run", *held(board)) == before
     else:
         board.cli("erase", "--student", script["student_id"].item(), "--yes")
-        after = schools()
-    assert (before - after, len(after)) == ({script["school"].item()}, 1)
+        assert schools() == []
 
 
 def test_diff_counts_students_who_have_no_state(new_board, small_exam, tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from cdm_engine import pool
+from cdm_engine import QMatrix, fit_posterior, pool, skill_evidence
 from tasks.planning.papers import booklets_for
 from warehouse.errors import Refusal
 from warehouse.readers.drafts import read_draft
@@ -69,6 +69,41 @@ def test_the_page_shows_a_drafts_changes_in_chinese_and_its_names_as_text(board,
     assert re.findall(r'"row">(\w+)</th><td class="r wraps">(.*?)</td><td class="r">(\w+)', page) == [
         ("item01", "&lt;b&gt;加法", "增加"),
         ("item01", "A2", "删去"),
+    ]
+
+
+@pytest.mark.parametrize("taken", ["q.csv", "q.html"])
+def test_a_proposal_overwrites_a_file_only_when_asked(board, small_exam, tmp_path, taken):
+    (tmp_path / taken).write_text("a week's work")
+    command = ("propose", small_exam().responses, "--out", tmp_path / "q.csv", "--attributes", 3)
+    assert f"{taken} exists already" in board.cli(*command).stderr
+    assert (tmp_path / taken).read_text() == "a week's work"
+    assert board.cli(*command, "--overwrite").exit_code == 0
+    assert "found1" in (tmp_path / taken).read_text()
+
+
+@pytest.mark.parametrize("taken", ["paper.csv", "paper.anchors.csv"])
+def test_a_blueprint_overwrites_no_file_unasked(published, tmp_path, taken):
+    (tmp_path / taken).write_text("a week's work")
+    options = ("--exam", "small", "--year", 2020, "--choose", 9, "--out", tmp_path / "paper.csv")
+    assert f"{taken} exists already" in published.cli("blueprint", *options).stderr
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["a week's work"]
+
+
+def test_a_qmatrix_learnt_from_noise_gets_no_verdicts_under_any_names(board, tmp_path):
+    """One ability. Its items are split along their strongest residual pattern, as a search would."""
+    rng, items = np.random.default_rng(0), [f"q{n}" for n in range(24)]
+    answers = rng.normal(size=(1500, 1)) + rng.logistic(size=(1500, 24)) > rng.normal(0, 0.3, 24)
+    side = np.linalg.eigh(np.corrcoef(answers.T))[1][:, -2] > 0
+    rows = pl.DataFrame(answers.astype(int), items, orient="row")
+    rows.with_columns(student_id=pl.format("s{}", pl.int_range(1500))).write_csv(tmp_path / "r.csv")
+    unguarded = fit_posterior(rows, QMatrix.of(np.column_stack([side, ~side]), items))
+    assert skill_evidence(rows, unguarded).skills_are_distinct
+    for exam, (first, second) in {"found": ("found1", "found2"), "renamed": ("algebra", "number")}.items():
+        pl.DataFrame({"item": items, first: 1 * side, second: 1 * ~side}).write_csv(tmp_path / "q.csv")
+        board.ingest(tmp_path / "r.csv", exam=exam, qmatrix=tmp_path / "q.csv")
+    assert board.sql("select distinct answers_show, p_value > 0.05 from skill_evidence").rows() == [
+        ("one_ability", True)
     ]
 
 

@@ -135,8 +135,8 @@ DISAGREEMENTS = {
         where is_graded and not coalesce(abs(share - told) < 1e-9, false)""",
     "changes are between the grades' shares": """
         from level_changes c join shares s using (exam, level)
-        where is_graded and abs(case year when to_year then to_share when from_year then from_share end - told)
-            > 1e-9""",
+        where is_graded
+            and abs(case year when to_year then to_share when from_year then from_share end - told) > 1e-9""",
     "linked students keep their grades": """
         from linked_abilities a join knowledge_states s using (run_id, student_id)
         semi join (from shares where is_graded) using (run_id) where a.ability_level <> s.ability_level""",

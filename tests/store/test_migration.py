@@ -1,4 +1,4 @@
-"""A warehouse that cogpath 0.1.0 wrote, with every feature used, opens whole."""
+"""A warehouse that an earlier release wrote, with every feature used, opens whole."""
 
 import errno
 import io
@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from tests.store.make_format_fixture import FORMATS, write_letters
+from tests.store.make_format_fixture import FORMATS, write_letters, write_survey
 from warehouse import catalog, migration
 from warehouse.errors import Refusal
 from warehouse.files import checksum
@@ -20,10 +20,12 @@ from warehouse.store import Warehouse
 from warehouse.upkeep import damage
 
 SCIENCE = ("--exam", "science", "--year", 2021)
+EVERY_FORMAT = pytest.mark.parametrize("old", [1, 2], indirect=True)
+FORMAT_2 = pytest.mark.parametrize("old", [2], indirect=True)
 
 
-def unpack(folder):
-    with tarfile.open(FORMATS / "1-full.tar.xz") as archive:
+def unpack(folder, stored_format=1):
+    with tarfile.open(FORMATS / f"{stored_format}-full.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder / "warehouse"
 
@@ -35,8 +37,8 @@ def contents(root):
 
 
 @pytest.fixture
-def old(new_board, tmp_path):
-    return new_board(unpack(tmp_path))
+def old(request, new_board, tmp_path):
+    return new_board(unpack(tmp_path, getattr(request, "param", 1)))
 
 
 @pytest.fixture
@@ -44,6 +46,7 @@ def said(old):
     return old.root.parent / "said"
 
 
+@EVERY_FORMAT
 def test_every_view_and_column_gives_the_values_that_it_gave(old, said):
     assert old.cli("verify").exit_code == 0
     with catalog.connect(old.warehouse) as connection:
@@ -74,11 +77,13 @@ def test_its_reports_render_in_its_own_wording(old, tmp_path, options):
     assert ('lang="en"' in page) == ("en" in options)
 
 
+@EVERY_FORMAT
 def test_its_trend_and_comparison_render(old, tmp_path):
     assert old.cli("report", "--exam", "science", "--trend", "--out", tmp_path / "page.html").exit_code == 0
     assert "2020 to 2021: same form" in old.cli("compare", "--exam", "science").stdout
 
 
+@EVERY_FORMAT
 def test_its_calibration_scores_as_it_did_and_amends(old, said):
     scripts = (said / "scripts.csv", *SCIENCE, "--key", said / "key.csv")
     before = pl.read_csv(said / "scored.csv")
@@ -106,6 +111,45 @@ def test_a_new_year_links_to_an_old_one(old, tmp_path):
     assert (changes["change"].abs() < 0.15).all()
     assert old.sql("select distinct standard_year from standards where year = 2022").item() == 2021
     assert old.sql("from findings where code = 'linking.refitted'").height == 1
+
+
+def test_a_file_that_was_held_is_not_published_once_it_is_linked(old, small_exam, tmp_path):
+    (study := tmp_path / "study.toml").write_text("linking = { anchors = 'all' }")
+    held = old.sql("select run_id from runs where status = 'held'").item()
+    old.ingest(small_exam(7, 100), year=2019)
+    again = old.ingest(small_exam(2, 100), study=study)
+    assert old.warehouse.snapshot().find(again).hold_reason == f"These files await approval as run {held}."
+
+
+@FORMAT_2
+def test_its_rollback_stands_and_its_grades_and_replicates_serve_a_new_year(old, tmp_path):
+    again = old.ingest(**write_survey(tmp_path, 2), exam="survey", year=2021)
+    assert "rolled back by operator" in old.warehouse.snapshot().find(again).hold_reason
+    old.ingest(**write_survey(tmp_path, 3, "linking = { anchors = 'all' }"), exam="survey", year=2022)
+    assert old.sql("from level_cuts where year = 2022")["score_from"].to_list() == [4, 9]
+    assert old.sql("select count(change) from level_changes where exam = 'survey'").item() == 6
+
+
+@FORMAT_2
+def test_its_calibration_file_grades_a_class_with_no_chance_of_the_true_level(old, said, tmp_path):
+    scripts = write_survey(tmp_path, 4)["files"].responses
+    done = old.cli("score", scripts, "--calibration", said / "calibration.zip", "--out", tmp_path / "class")
+    assert done.exit_code == 0, done.stderr
+    page = next((tmp_path / "class" / "students").iterdir()).read_text()
+    assert ("of 3." in page, "true level" in page) == (True, False)
+
+
+@FORMAT_2
+def test_an_amendment_does_not_show_in_its_groups_growth(old, tmp_path):
+    query = "select * exclude (growth_id) from group_transitions order by all"
+    before, script = old.sql(query), pl.read_csv(write_survey(tmp_path, 5)["files"].responses).head(1)
+    script.with_columns(student_id=pl.lit("late"), school=True, term=2).write_csv(tmp_path / "late.csv")
+    assert old.cli("amend", tmp_path / "late.csv", "--exam", "terms@2", "--year", 2020).exit_code == 0
+    held = old.sql("select run_id from runs where exam = 'terms@2' and status = 'held'").item()
+    assert old.cli("approve", held, "--by", "operator", "--reason", "late").exit_code == 0
+    assert old.sql("select max(students) from growth_sittings").item() == 150
+    assert before.height
+    assert old.sql(query).equals(before)
 
 
 class Killed(BaseException):
@@ -142,7 +186,7 @@ def test_a_kill_at_any_move_leaves_the_old_warehouse_or_one_that_the_next_comman
             Warehouse.open(root)
             break
         formats.add(written := json.loads((root / "snapshot.json").read_text())["format"])
-        assert written == 2 or contents(root) == before
+        assert written > 1 or contents(root) == before
         Warehouse.open(root)
         assert contents(root) == finished
         assert not (root / migration.STAGE).exists()
