@@ -43,7 +43,9 @@ class Candidate:
         run = replace(run, hold_reason=why, would_undo=self._history.latest if why and self.lost else None)
         if snapshot.accepted_run(run.run_id):
             return snapshot.with_run(run)
-        return snapshot.with_run(replace(run, status="held")).logging("hold", run, reason=why)
+        return snapshot.with_run(replace(run, status="held")).logging(
+            "hold", run, reason=None if hold else why
+        )
 
     def approved(self, by: str, reason: str) -> Snapshot:
         if problem := self._unapprovable():

@@ -208,8 +208,11 @@ def _basis(run: Folder, manifest: Manifest) -> str:
     stated = (QMATRIX, QMATRIX_STEPS, HIERARCHY_EDGES, DECLARED_ANCHORS, STANDARDS)
     tables = [run.read_or_empty(table).sort(pl.all()).rows() for table in stated]
     key = json.loads(run.attachment(KEY_FILE)) if run.has_attachment(KEY_FILE) else None
-    # These two say by which rule the levels were cut.
-    levels = run.read(LEVEL_CUTS).height, run.read_or_empty(ATTRIBUTE_MASTERY)["is_determined"].any()
+    # These two say by which rule the levels were cut, and at which totals.
+    levels = (
+        run.read(LEVEL_CUTS)["score_from"].to_list(),
+        run.read_or_empty(ATTRIBUTE_MASTERY)["is_determined"].any(),
+    )
     return fingerprint(settings, tables, key, levels)
 
 

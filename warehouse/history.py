@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from warehouse.provenance import brings_back, lacking
+from warehouse.provenance import brings_back
 from warehouse.snapshot import Event, Snapshot
 
 
@@ -66,18 +66,14 @@ class History:
         return run_id == decision.run_id or bool(new and old and brings_back(new, old, standing))
 
     def _replay(self, event: Event) -> None:
+        """A hold that has a reason is nobody's decision: each later run is judged on its own."""
         if event.action == "withdraw":
             self.line.append(None)
             self.choice = event
-        if event.action in ("withdraw", "discard") or (event.action == "hold" and not self._lacked(event)):
+        if event.action in ("withdraw", "discard") or (event.action == "hold" and not event.reason):
             self.decisions.append(Decision(event, event.run_id, self.current))
         if event.action in ("publish", "approve", "rollback"):
             self._make_current(event)
-
-    def _lacked(self, hold: Event) -> bool:
-        """A run that was held for what it lacks stands in the way of none that supplies it."""
-        held, current = (self.snapshot.provenance.get(each or "") for each in (hold.run_id, self.current))
-        return bool(hold.reason and held and lacking(held, current))
 
     def _make_current(self, event: Event) -> None:
         undone: list[str | None] = []

@@ -39,11 +39,11 @@ def lacking(run: Provenance, current: Provenance | None) -> list[str]:
 def brings_back(new: Provenance, old: Provenance, standing: Provenance | None) -> bool:
     """Whether `new` has what a person turned down by choosing `standing` over `old`.
 
-    That is every file of `old` that `standing` lacks. If there is none, it is the same files with every
-    setting in which the two differ.
+    That is its responses, if `standing` has others; or else every file of `old` that `standing` lacks. If
+    there is none, it is the same files with every setting in which the two differ.
     """
     if files := old.files.items() - (standing.files.items() if standing else ()):
-        return files <= new.files.items()
+        return ({each for each in files if each[0] == "responses"} or files) <= new.files.items()
     settings = set(old.settings.split()) - set(standing.settings.split() if standing else ())
     return bool(settings) and new.files == old.files and settings <= set(new.settings.split())
 

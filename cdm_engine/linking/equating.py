@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdm_engine.arrays import FloatArray
+from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.categories import Categories
 from cdm_engine.estimation.curves import normal_shares
 from cdm_engine.inference.tilts import SPREAD, Tilt, ability_features
@@ -23,6 +23,7 @@ from cdm_engine.linking.results import Link
 FINEST = 100  # parts of a mark that are told apart
 MOST_TOTALS = 2000  # past so many, fractions of a mark are rounded more coarsely
 LEAST_SHARE = 1e-9  # at any total, so that every percentile rank has one total
+MOST_BOOKLETS = 100  # past so many sets of items given, a systematic sample stands for them
 NUDGE = 0.1  # standard deviations: it spans several totals, whose shares are uneven
 
 
@@ -32,14 +33,12 @@ class ItemMarks(NamedTuple):
 
     @classmethod
     def of(cls, marks: FloatArray, students: FloatArray, categories: Categories) -> "ItemMarks":
-        """From the students with each mark. NaN is for those not given the item, who earn nothing on it."""
+        """From the students with each mark. NaN is for those not given the item."""
         is_seen = np.isfinite(marks) & (students > 0)
         values = np.append(marks[is_seen], categories.floors)  # for a category that nobody is in
         counts = np.append(students[is_seen], np.full(categories.n_steps + 1, LEAST_SHARE))
         within = counts[:, None] * (categories(values)[:, None] == np.arange(categories.n_steps + 1))
-        given = min(students[is_seen].sum() / students.sum(), 1)
-        chances = np.vstack([given * within / within.sum(axis=0), np.full(within.shape[1], 1 - given)])
-        return cls(np.append(values, 0), chances)
+        return cls(values, within / within.sum(axis=0))
 
 
 class Equated(NamedTuple):
@@ -53,31 +52,50 @@ class Form:
 
     ability: Fit2PL  # of every item that counts towards the total
     items: Mapping[str, ItemMarks]
+    is_given: BoolArray  # (rows, items), in the order of `items`: booklets and electives leave some out
+    students: FloatArray  # (rows,)
 
     @cached_property
     def unit(self) -> float:
         """The step between totals: the greatest common divisor of the marks."""
         parts = np.rint(FINEST * np.concatenate([each.marks for each in self.items.values()])).astype(int)
-        span = sum(np.ptp(marks) for marks, _ in self.items.values())
+        span = sum(marks.max() - marks.min(initial=0) for marks, _ in self.items.values())
         coarse = min(10 ** np.ceil(np.log10(max(span, 1) / MOST_TOTALS)), 1)
         return float(max(np.gcd.reduce(parts) / FINEST, coarse))
 
     @property
     def totals(self) -> FloatArray:
         """All that the paper allows, rising."""
-        lowest = sum(np.rint(marks.min() / self.unit) for marks, _ in self.items.values())
+        lowest = sum(np.rint(marks.min(initial=0) / self.unit) for marks, _ in self.items.values())
         return np.asarray(self.unit * (lowest + np.arange(len(self._given_ability)))).round(6)
 
     @cached_property
     def _given_ability(self) -> FloatArray:
-        """(totals, nodes): the chance of each total, by the recursion of Lord and Wingersky (1984)."""
+        """(totals, nodes): the chance of each total, over the sets of items that students were given."""
+        packed, which = np.unique(np.packbits(self.is_given, axis=1), axis=0, return_inverse=True)
+        shares = np.bincount(which, self.students) / self.students.sum()
+        if len(shares) > MOST_BOOKLETS:
+            drawn = np.searchsorted(shares.cumsum(), (np.arange(MOST_BOOKLETS) + 0.5) / MOST_BOOKLETS)
+            shares = np.bincount(drawn, minlength=len(shares)) / MOST_BOOKLETS
+        booklets = np.unpackbits(packed[shares > 0], axis=1, count=len(self.items))
+        chances = sum(
+            share * self._recursion(dict(zip(self.items, booklet, strict=True)))
+            for share, booklet in zip(shares[shares > 0], booklets, strict=True)
+        )
+        return np.trim_zeros(np.asarray(chances), "b", axis=0)
+
+    def _recursion(self, is_given: Mapping[str, bool]) -> FloatArray:
+        """Of Lord and Wingersky (1984). An item that was not given earns 0."""
         steps, chances = self.ability.item_steps, np.ones((1, len(self.ability.nodes)))
         by_item = np.split(steps.per_category(self.ability.success), np.cumsum(steps.counts + 1)[:-1])
         for item, categories in zip(steps.items, by_item, strict=True):
-            marks, given = self.items[item]
-            gains = (np.rint(marks / self.unit) - np.rint(marks.min() / self.unit)).astype(int)
-            before, chances = chances, np.zeros((len(chances) + gains.max(), chances.shape[1]))
-            for gain, chance in zip(gains, given @ categories, strict=True):
+            marks, within = self.items[item]
+            zero = -int(np.rint(marks.min(initial=0) / self.unit))
+            gains = np.rint(marks / self.unit).astype(int) + zero
+            before, chances = chances, np.zeros((len(chances) + gains.max(initial=zero), chances.shape[1]))
+            for gain, chance in (
+                zip(gains, within @ categories, strict=True) if is_given[item] else [(zero, 1)]
+            ):
                 chances[gain : gain + len(before)] += chance * before
         return chances
 

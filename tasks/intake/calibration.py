@@ -6,6 +6,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import polars as pl
 from pydantic import TypeAdapter
 
 from cdm_engine import QMatrix, load_calibration
@@ -18,7 +19,7 @@ from tasks.study import Study, WholeStudy
 from warehouse.readers.keys import KEY_FILE, Key
 from warehouse.readers.scripts import of_items
 from warehouse.schema.comparisons import STANDARDS
-from warehouse.schema.inputs import ITEMS
+from warehouse.schema.inputs import INTAKE, ITEM_MARKS, ITEMS
 from warehouse.schema.levels import LEVEL_CUTS
 
 ANSWER_KEY = Artifact[Key](KEY_FILE, Key.to_json, Key.from_json, is_kept=True)
@@ -33,6 +34,8 @@ class Exported:
     year: int
     run_id: str
     items: tuple[str, ...]  # all that count towards the total
+    ranges: dict[str, tuple[float, float]]  # of their marks
+    is_given_whole: bool  # with neither booklets nor electives
     key: str
     cuts: list[float]
     boundaries: list[float]
@@ -41,10 +44,13 @@ class Exported:
     @classmethod
     def of(cls, run: StoredRun) -> Self:
         folder = run.folder
+        ranges = folder.read(ITEM_MARKS).group_by("item").agg(low=pl.min("mark"), high=pl.max("mark"))
         return cls(
             run.year,
             run.calibration_id,
             tuple(folder.read(ITEMS).sort("position")["item"]),
+            {item: (low, high) for item, low, high in ranges.sort("item").rows()},
+            folder.read(INTAKE)["design"].item() == "single_form" and not run.study.responses.electives,
             folder.attachment(ANSWER_KEY.file()).decode(),
             folder.read(LEVEL_CUTS)["theta_from"].to_list(),
             folder.read(LEVEL_CUTS)["score_from"].drop_nulls().to_list(),

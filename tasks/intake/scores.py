@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cdm_engine import Categories, Patterns, QMatrix
-from cdm_engine.arrays import FloatArray
+from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.patterns import pool_scores
 from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, QMATRIX, QMATRIX_STEPS
 
@@ -34,6 +34,13 @@ class Marks:
     def of(self, item: str) -> FloatArray:
         """(rows,), NaN where there is no mark."""
         return self.scales[item].take(self.symbols[item])
+
+    def range_of(self, item: str) -> tuple[float, float]:
+        return float(np.nanmin(self.scales[item])), self.maxima[item]
+
+    def is_given(self, items: Iterable[str]) -> BoolArray:
+        """(rows, items): whether there is a mark."""
+        return np.array([np.isfinite(self.scales[item]).take(self.symbols[item]) for item in items]).T
 
     def totals(self, items: Iterable[str] | None = None) -> Totals:
         earned, possible = np.zeros((2, len(self.students)))

@@ -18,6 +18,7 @@ from tasks.models.standard import OwnCalibration, TheLink, TheStandard
 from tasks.runtime.sources import Setting, Year
 from tasks.runtime.steps import Outputs, step
 from warehouse.errors import Refusal
+from warehouse.readers.names import listing
 from warehouse.schema.comparisons import DECLARED_ANCHORS
 from warehouse.schema.levels import EQUATED_BOUNDARIES, SCORE_CONVERSIONS
 
@@ -51,28 +52,38 @@ def earlier_grading(
     if not standard or cuts or not (stated or len(standard.boundaries)):
         return None
     if exported:
-        return Grading(
-            standard.year, standard.boundaries, None, set(exported.items) == set(marks.maxima), None
+        is_same = set(exported.items) == set(marks.maxima) and not any(
+            _lies_outside(marks, item, exported.ranges[item], marks.students.sum()) for item in marks.maxima
         )
+        is_same &= not exported.is_given_whole or _most_given(marks) == len(marks.maxima)
+        return Grading(standard.year, standard.boundaries, None, is_same, None)
     run = next(Cohort(each.folder) for each in earlier if each.calibration_id == standard.run_id)
     own, equated = run.derive(cohort_marks), run.read(EQUATED_BOUNDARIES)["unrounded"]
     names = shared_anchors(
         Paper.of(run.year, own.maxima, run.read(DECLARED_ANCHORS)), Paper.of(year, marks.maxima, declared)
     )
-    is_same = len(names) == len(own.maxima) == len(marks.maxima) and not any(
-        _is_worth_more(marks, item, own, before) or _is_worth_more(own, before, marks, item)
+    is_same = len(names) == len(own.maxima) == len(marks.maxima) and _most_given(own) == _most_given(marks)
+    is_same &= not any(
+        _lies_outside(marks, item, own.range_of(before), own.students.sum())
+        or _lies_outside(own, before, marks.range_of(item), marks.students.sum())
         for item, before in names.items()
     )
     was_equated = not (run.study.levels.boundaries or equated.is_empty() or equated.has_nulls())
     return Grading(run.year, standard.boundaries, equated.to_numpy() if was_equated else None, is_same, own)
 
 
-def _is_worth_more(marks: Marks, item: str, other: Marks, other_item: str) -> bool:
-    """An item's worth may only be the best mark seen, so a higher one counts unless it is rare."""
-    if marks.maxima[item] <= other.maxima[other_item]:
+def _most_given(marks: Marks) -> int:
+    """Items, to any one student."""
+    return int(marks.is_given(marks.maxima).sum(axis=1).max())
+
+
+def _lies_outside(marks: Marks, item: str, seen: tuple[float, float], students: float) -> bool:
+    """An item's range may only be what so many students earned, so other marks count unless they are rare."""
+    lowest, highest = marks.range_of(item)
+    if seen[0] <= lowest and highest <= seen[1]:
         return False
-    share = np.average(marks.of(item) > other.maxima[other_item], weights=marks.students)
-    return bool(share * other.students.sum() > UNSEEN)
+    own = marks.of(item)
+    return bool(np.average((own < seen[0]) | (own > seen[1]), weights=marks.students) * students > UNSEEN)
 
 
 EarlierGrading = Annotated[Grading | None, earlier_grading]
@@ -104,13 +115,14 @@ def _form(marks: Marks, ability: Fit2PL) -> Form:
     for item, categories in ability.categories.items():
         students = np.bincount(marks.symbols[item], marks.weights, len(marks.scales[item])).astype(float)
         items[item] = ItemMarks.of(marks.scales[item], students, categories)
-    return Form(ability, items)
+    return Form(ability, items, marks.is_given(items), marks.weights)
 
 
 @step("Setting the grade boundaries", EQUATED_BOUNDARIES, SCORE_CONVERSIONS)
 def set_grades(
     marks: CohortMarks,
     stated: Stated,
+    names: Annotated[tuple[str, ...], Setting("levels.names")],
     grading: EarlierGrading,
     equating: Annotated[Equating | None, equating],
 ) -> Outputs:
@@ -120,20 +132,36 @@ def set_grades(
             f"`boundaries` under [levels] go up to {stated[-1]:g}, but the paper is out of {most:g}."
         )
     rows = _equated_boundaries(grading, equating) if grading and len(grading.boundaries) else None
-    if grading and rows is None and not stated:
-        raise Refusal(
-            f"{grading.year} was graded on the total score. This is another paper, and its boundaries cannot "
-            "be equated: that takes three stable anchors, and the earlier year's scripts. State `boundaries` "
-            "under [levels], or set `base_year` under [linking] to start a new standard."
-        )
     equated = None if rows is None else rows["score_from"].to_numpy()
+    if grading and not stated:
+        _check_equated(grading, equated, equating)
     boundaries = np.array(stated) if stated else equated
+    if grading and boundaries is not None and names and len(names) != len(boundaries) + 1:
+        raise Refusal(
+            f"This year keeps the {len(boundaries) + 1} grades of {grading.year}, but `names` under [levels] "
+            f"has {len(names)}. Name each grade, or state `boundaries`."
+        )
     yield EQUATED_BOUNDARIES, [] if rows is None else rows
     is_same = bool(grading and grading.is_same_paper)
     yield (
         SCORE_CONVERSIONS,
         [] if boundaries is None else _conversions(marks, boundaries, equated, equating, is_same),
     )
+
+
+def _check_equated(grading: Grading, equated: FloatArray | None, equating: Equating | None) -> None:
+    graded, advice = f"{grading.year} was graded on the total score.", "State `boundaries` under [levels]"
+    if equated is None:
+        raise Refusal(
+            f"{graded} This is another paper, and its boundaries cannot be equated: that takes three stable "
+            f"anchors, and the earlier year's scripts. {advice}"
+            + (", or set `base_year` under [linking] to start a new standard." if grading.marks else ".")
+        )
+    if equating and not (np.diff([equating.later.totals[0], *equated]) > 0).all():
+        raise Refusal(
+            f"{graded} Its boundaries, equated to this paper, are "
+            f"{listing(f'{each:g}' for each in equated)}, so no total would earn some of the grades. {advice}."
+        )
 
 
 def _equated_boundaries(grading: Grading, equating: Equating | None) -> pl.DataFrame | None:

@@ -41,7 +41,8 @@ def _by_year(results: Results) -> str:
     t, year = results.words, results.run.year
     bases = {row.attribute: row.base_year for row in results.tables[STANDARDS]}
     shown: list[str | None] = [*results.determined]
-    if results.has_levels and not results.states_boundaries:
+    has_own_cuts = results.study["levels"].get("cuts") and bases.get(None, year) != year
+    if results.has_levels and not (results.states_boundaries or has_own_cuts):
         shown.append(None)
     by_base = grouped(shown, lambda name: bases.get(name, year))
     if len(by_base) == 1 and None in shown:

@@ -3,6 +3,7 @@
 import html
 import io
 import re
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -173,6 +174,7 @@ def test_grades_are_not_compared_with_levels_of_another_kind(board, sit):
     board.ingest(year=2021, **sit(f"{SAME}levels = {{ boundaries = [16] }}\n", 1, students=500))
     board.ingest(year=2022, **sit(f"{SAME}levels = {{ cuts = [0.0] }}\n", 2, students=500))
     assert board.sql("select count(change) from level_changes").item() == 0
+    assert "levels mean what they meant" not in said(board, 2022)
     assert board.sql("select distinct year, base_year from linked_levels order by 1")[
         "base_year"
     ].to_list() == [2020, 2021, 2022]
@@ -225,3 +227,69 @@ def test_equated_boundaries_reach_a_teacher_and_a_district(harder, sit, new_boar
     for rows in (pl.read_csv(io.StringIO(printed)), district.sql("from knowledge_states")):
         expected = 1 + np.searchsorted(boundaries(harder), rows["total_score"], "right")
         assert rows["ability_level"].to_list() == list(expected)
+
+
+def test_a_choice_of_two_like_essays_keeps_the_boundaries_of_one_essay(new_board, sit):
+    def essays(rows, names):
+        ability = rows.select(pl.sum_horizontal(ITEMS)).to_series().to_numpy() / WORTH.sum()
+        marks = pl.Series(np.random.default_rng(len(names)).binomial(20, 0.3 + 0.5 * ability))
+        turn = pl.int_range(pl.len()) // 2 % len(names)
+        return rows.with_columns(pl.when(turn == n).then(marks).alias(name) for n, name in enumerate(names))
+
+    board, stated = new_board(), [17, 26, 36, 43]
+    for year, study, names in (
+        (2020, f"levels = {{ boundaries = {stated} }}\n", ["e1"]),
+        (2021, f"linking = {{ anchors = {ITEMS} }}\n", ["e2", "e3"]),
+    ):
+        files = sit(study, year, edit=partial(essays, names=names))
+        choice = f"electives = [{names}], " * (len(names) > 1)
+        files["study"].write_text(f"{study}responses = {{ {choice}items = ['q*', 'e*'] }}")
+        board.ingest(year=year, **files)
+    assert board.sql("from equated_boundaries")["unrounded"].to_list() == pytest.approx(stated, abs=0.5)
+
+
+def in_booklets(rows):
+    odd = pl.int_range(pl.len()) % 2 == 1
+    return rows.with_columns(pl.when(odd).then(pl.col(ITEMS[:6])), pl.when(~odd).then(pl.col(ITEMS[6:12])))
+
+
+@pytest.mark.parametrize(
+    "edit", [in_booklets, lambda rows: rows.with_columns(pl.col(ITEMS).replace(0, -0.5))]
+)
+def test_the_same_items_in_booklets_or_with_penalties_are_a_new_paper(board, sit, edit, new_board, tmp_path):
+    files = sit(SAME, 1, edit=lambda rows: edit(rows.with_columns(pl.col(ITEMS).cast(float))))
+    board.cli("export", "calibration", "--year", 2020, "--out", calibration := tmp_path / "paper.zip")
+    board.ingest(year=2021, **files)
+    before, after = board.sql("select from_share, to_share from level_changes order by level").to_numpy().T
+    assert after.cumsum() == pytest.approx(before.cumsum(), abs=0.04)
+    with pytest.raises(Refusal, match=r"another paper.*State `boundaries` under \[levels\]\."):
+        new_board().ingest(files["files"], calibration=calibration)
+
+
+def test_equating_never_leaves_a_grade_without_a_total(new_board, sit):
+    board = new_board()
+    board.ingest(**sit("levels = { boundaries = [14, 15, 16, 17] }\n", 0, students=500))
+    with pytest.raises(Refusal, match="no total would earn some of the grades"):
+        board.ingest(year=2021, **sit(ANCHORED, 1, students=500, edit=lambda rows: rows.drop(ITEMS[12:])))
+
+
+def test_names_must_fit_the_grades_that_a_year_keeps(board, sit):
+    with pytest.raises(Refusal, match="keeps the 5 grades of 2020, but `names`"):
+        board.ingest(year=2021, **sit(f"{SAME}levels = {{ names = ['C', 'B', 'A'] }}\n", 1, students=500))
+
+
+def test_groups_keep_no_grades_that_rest_on_other_boundaries(board, sit):
+    """Five re-marked scripts tip an equated boundary to the next mark."""
+
+    def remarked(rows):
+        is_late = pl.int_range(pl.len()) < 5
+        return rows.with_columns(pl.when(is_late).then(0).otherwise(item).alias(item) for item in ITEMS[9:])
+
+    board.ingest(year=2021, **sit(ANCHORED, 1, HARDER, 500))
+    before = boundaries(board)
+    board.ingest(year=2021, **sit(ANCHORED, 1, HARDER, 500, edit=remarked))
+    assert boundaries(board) != before
+    shares = board.sql(
+        "select avg(share), max(cohort_share) from group_levels where year = 2021 group by level"
+    )
+    assert shares[:, 0].to_list() == pytest.approx(shares[:, 1].to_list())

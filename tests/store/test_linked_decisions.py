@@ -171,3 +171,24 @@ def test_a_run_that_lacks_part_of_the_current_one_is_held_and_says_so(complete, 
         assert entry(board, board.ingest(**delivery(students=130), year=2024)).is_current
     else:
         assert board.cli("approve", lacking.run_id, *APPROVAL).exit_code == 0
+
+
+@pytest.mark.parametrize("is_discarded", [False, True])
+def test_responses_stay_out_when_the_files_that_came_with_them_do_not(
+    new_board, year, tmp_path, is_discarded
+):
+    board, files = new_board(), year(0, "")
+    (anchors := tmp_path / "anchors.csv").write_text("item\nitem01\nitem02\nitem03")
+    held = board.ingest(**files, anchors=anchors, hold=True)
+    if is_discarded:
+        board.cli("discard", held)
+    assert entry(board, board.ingest(**files)).status == "held"
+
+
+def test_a_year_that_was_held_only_for_its_standard_is_published_on_a_good_one(new_board, year):
+    board = new_board()
+    bad = board.ingest(**year(2), year=2023, hold=True)
+    assert "is held" in entry(board, board.ingest(**year(1), year=2024)).hold_reason
+    board.cli("discard", bad)
+    board.ingest(**year(0), year=2023)
+    assert entry(board, board.ingest(**year(1), year=2024)).is_current
