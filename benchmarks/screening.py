@@ -14,14 +14,13 @@ from cdm_engine import QMatrix
 from expectations.input_profiles import as_frames, profiles
 from expectations.runner import validate
 from expectations.suites import SUITES
-from warehouse.readers.answers import FIRST_ANSWER, Answers, ItemAnswers
-from warehouse.readers.keys import EVERYONE, NO_KEY, Key
-from warehouse.readers.marks import Kind
-from warehouse.readers.paper import Paper
-from warehouse.readers.reading import Reading
-from warehouse.readers.scoring import score
+from warehouse.readers.layout.reading import Reading
+from warehouse.readers.layout.students import Attendance
+from warehouse.readers.scoring.answers import FIRST_ANSWER, Answers, ItemAnswers, Kind
+from warehouse.readers.scoring.marker import Paper
+from warehouse.readers.scoring.scores import score
 from warehouse.readers.settings import ResponseSettings
-from warehouse.readers.students import Attendance
+from warehouse.readers.tables.keys import EVERYONE, NO_KEY, Key
 
 CLEAN, FAULTY = 1_000, 50  # cohorts
 SCREENING = ("parts_above_chance", "parts_agree", "pages_complete", "zero_scores", "keys_unbeaten")

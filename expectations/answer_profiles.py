@@ -11,10 +11,10 @@ from scipy.special import ndtri
 
 from cdm_engine.arrays import FloatArray
 from expectations.screening.scripts import SHORTEST_TEST
-from warehouse.readers.marks import Kind
-from warehouse.readers.outcomes import MarkedItem
-from warehouse.readers.reading import Reading
-from warehouse.readers.scoring import Scores
+from warehouse.readers.layout.reading import Reading
+from warehouse.readers.scoring.answers import Kind
+from warehouse.readers.scoring.outcomes import MarkedItem
+from warehouse.readers.scoring.scores import Scores
 
 FEWEST_FOR_CORRELATION = 20  # students
 FEWEST_FOR_CHANCE = 100

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from warehouse.readers.blanks import lacks_zeros
-from warehouse.readers.marks import Kind
-from warehouse.readers.outcomes import by_form
-from warehouse.readers.reading import Reading
-from warehouse.readers.scoring import Scores
+from warehouse.readers.layout.reading import Reading
+from warehouse.readers.scoring.answers import Kind
+from warehouse.readers.scoring.blanks import lacks_zeros
+from warehouse.readers.scoring.outcomes import by_form
+from warehouse.readers.scoring.scores import Scores
 
 FEWEST_ITEMS, FEWEST_STOPPING = 6, 5
 

@@ -10,11 +10,11 @@ from cdm_engine.qmatrix import QMatrix
 from expectations import answer_profiles, key_profiles
 from expectations.blank_profiles import blank_profile
 from expectations.screening.profiles import screen
-from warehouse.readers.marks import Kind
+from warehouse.readers.layout.reading import Reading
 from warehouse.readers.names import listing
-from warehouse.readers.outcomes import MarkedItem
-from warehouse.readers.reading import Reading
-from warehouse.readers.scoring import Scores
+from warehouse.readers.scoring.answers import Kind
+from warehouse.readers.scoring.outcomes import MarkedItem
+from warehouse.readers.scoring.scores import Scores
 
 Rows = list[dict[str, Any]]
 SPOILT = 0.2  # of an item's answers

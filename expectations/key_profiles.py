@@ -11,12 +11,11 @@ from scipy.special import ndtri
 
 from expectations.answer_profiles import item_rest_correlation
 from expectations.screening.scripts import LEVEL, SHORTEST_TEST
-from warehouse.readers.answers import FIRST_ANSWER
-from warehouse.readers.codebooks import FEWEST_SHARING
-from warehouse.readers.marks import BESIDE, Kind
 from warehouse.readers.names import code
-from warehouse.readers.outcomes import MarkedItem, Selection, by_form
-from warehouse.readers.scoring import Scores
+from warehouse.readers.scoring.answers import BESIDE, FIRST_ANSWER, Kind
+from warehouse.readers.scoring.codebooks import FEWEST_SHARING
+from warehouse.readers.scoring.outcomes import MarkedItem, Selection, by_form
+from warehouse.readers.scoring.scores import Scores
 
 # By answer: students, and the sums of their rest score and its square.
 Choices = dict[str, NDArray[np.float64]]

@@ -22,8 +22,8 @@ from warehouse.folders import Folder
 from warehouse.integrity import damaged_files, naming_damage
 from warehouse.manifests import Manifest
 from warehouse.marks import pattern_marks
-from warehouse.readers.keys import KEY_FILE
 from warehouse.readers.settings import FileFormat
+from warehouse.readers.tables.keys import KEY_FILE
 from warehouse.schema import RUN, Table
 from warehouse.schema.amendments import AMENDMENTS, KEPT_GROUPS
 from warehouse.schema.comparisons import DECLARED_ANCHORS, STANDARDS

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, IntArray
 from expectations.screening.scripts import LEVEL, Scripts, runs
-from warehouse.readers.marks import Kind
+from warehouse.readers.scoring.answers import Kind
 
 SHORTEST_PAGE = 3  # items
 FEWEST_SCRIPTS = 8

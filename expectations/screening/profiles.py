@@ -13,7 +13,7 @@ from expectations.screening.pages import page_profile
 from expectations.screening.parts import Division, part_profile
 from expectations.screening.scripts import Scripts
 from expectations.screening.zeros import zero_figures
-from warehouse.readers.scoring import Scores
+from warehouse.readers.scoring.scores import Scores
 
 
 class Screening(NamedTuple):

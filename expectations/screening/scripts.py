@@ -9,10 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from warehouse.readers.answers import recoded
-from warehouse.readers.marks import Kind
 from warehouse.readers.names import listing
-from warehouse.readers.outcomes import MarkedItem
+from warehouse.readers.scoring.answers import Kind, recoded
+from warehouse.readers.scoring.outcomes import MarkedItem
 
 LEVEL = 0.001  # the chance that one check stops a clean cohort, over all its parts and items
 SHORTEST_TEST = 5  # items; on fewer, a score says nothing

@@ -8,7 +8,7 @@ from scipy.special import betaln, gammaln, logsumexp
 
 from cdm_engine.arrays import FloatArray, IntArray
 from expectations.screening.scripts import LEVEL, SHORTEST_TEST, Scripts, runs
-from warehouse.readers.answers import tally
+from warehouse.readers.scoring.answers import tally
 
 FEWEST_ZEROS = 8
 MOST_STUDENTS = 5_000  # a larger cohort counts as this many, since no curve fits real scores exactly

@@ -17,9 +17,9 @@ from tasks.runtime.work import Work
 from tasks.study import Study
 from warehouse.errors import Refusal
 from warehouse.folders import Scratch
+from warehouse.readers.layout.reading import read_sittings
+from warehouse.readers.layout.students import in_time
 from warehouse.readers.names import fold, listing
-from warehouse.readers.reading import read_sittings
-from warehouse.readers.sittings import in_time
 from warehouse.schema.inputs import QMATRIX, STUDENTS
 from warehouse.sittings import at_sitting, is_of, split
 from warehouse.snapshot import RunEntry

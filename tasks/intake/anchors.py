@@ -13,7 +13,7 @@ from tasks.runtime.sources import Setting, Year
 from tasks.runtime.steps import Outputs, step
 from warehouse.errors import Refusal
 from warehouse.readers.names import ITEM_HEADINGS, fold, listing
-from warehouse.readers.tables import read_table
+from warehouse.readers.tables.text_tables import read_table
 from warehouse.schema.comparisons import DECLARED_ANCHORS
 from warehouse.schema.inputs import ITEMS
 

@@ -16,8 +16,8 @@ from tasks.runtime.sources import Artifact
 from tasks.runtime.steps import Outputs, step
 from tasks.runtime.stored import StoredRun
 from tasks.study import Study, WholeStudy
-from warehouse.readers.keys import KEY_FILE, Key
-from warehouse.readers.scripts import of_items
+from warehouse.readers.layout.scripts import of_items
+from warehouse.readers.tables.keys import KEY_FILE, Key
 from warehouse.schema.comparisons import STANDARDS
 from warehouse.schema.inputs import INTAKE, ITEM_MARKS, ITEMS
 from warehouse.schema.levels import LEVEL_CUTS

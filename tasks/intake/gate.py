@@ -20,9 +20,9 @@ from tasks.runtime.sources import Artifact, Setting
 from tasks.runtime.steps import Outputs, step
 from warehouse.errors import Refusal
 from warehouse.readers.faults import FileFault, describe
+from warehouse.readers.layout.reading import Reading
+from warehouse.readers.layout.students import Attendance
 from warehouse.readers.names import listing
-from warehouse.readers.reading import Reading
-from warehouse.readers.students import Attendance
 from warehouse.schema.inputs import INTAKE
 from warehouse.schema.validations import VALIDATION_FAULTS, VALIDATION_SUITES, VALIDATIONS
 

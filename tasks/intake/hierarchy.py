@@ -12,7 +12,7 @@ from tasks.intake.scores import AnalysedQMatrix
 from tasks.runtime.steps import Outputs, step
 from tasks.study import WholeStudy
 from warehouse.errors import Refusal
-from warehouse.readers.hierarchy import read_hierarchy
+from warehouse.readers.tables.hierarchy import read_hierarchy
 from warehouse.schema.hierarchy import HIERARCHY_EDGES
 
 

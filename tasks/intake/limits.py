@@ -10,8 +10,8 @@ from cdm_engine.fitting import MAX_GROUPS
 from cdm_engine.qmatrix import QMatrix
 from cdm_engine.states import MAX_STATES
 from warehouse.errors import Refusal
-from warehouse.readers import qmatrix as sheets
 from warehouse.readers.names import listing
+from warehouse.readers.tables import qmatrix as sheets
 
 
 def count_states(qmatrix: QMatrix, permitted: BoolArray | None) -> int:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from cdm_engine.findings import Finding, note, reason, warning
-from warehouse.readers.blanks import options_of
-from warehouse.readers.marks import Kind
+from warehouse.readers.layout.reading import Reading
 from warehouse.readers.names import fold
-from warehouse.readers.qmatrix import read_qmatrix
-from warehouse.readers.reading import Reading
-from warehouse.readers.scoring import Scores
+from warehouse.readers.scoring.answers import Kind
+from warehouse.readers.scoring.blanks import options_of
+from warehouse.readers.scoring.scores import Scores
 from warehouse.readers.settings import ResponseSettings
+from warehouse.readers.tables.qmatrix import read_qmatrix
 
 if TYPE_CHECKING:
     from tasks.study import Study

@@ -17,8 +17,8 @@ from tasks.runtime.fits import archive
 from tasks.runtime.steps import Outputs, step
 from tasks.study import Study, WholeStudy
 from warehouse.errors import Refusal
-from warehouse.readers import qmatrix as sheets
 from warehouse.readers.names import respell
+from warehouse.readers.tables import qmatrix as sheets
 from warehouse.schema.design import RATER_AGREEMENT, RATER_VOTES
 from warehouse.schema.inputs import QMATRIX, QMATRIX_STEPS
 

@@ -20,16 +20,16 @@ from tasks.runtime.steps import Outputs, step
 from tasks.study import Study, WholeStudy
 from warehouse.errors import Refusal
 from warehouse.folders import parquet
-from warehouse.readers.answers import Answers
-from warehouse.readers.codebooks import pack, unpack
-from warehouse.readers.columns import NoItems
-from warehouse.readers.keys import NO_KEY, Key
+from warehouse.readers.layout.columns import NoItems
+from warehouse.readers.layout.reading import Reading, read_responses
+from warehouse.readers.layout.survey import find_paper
 from warehouse.readers.names import fold
-from warehouse.readers.paper import Paper
-from warehouse.readers.qmatrix import TRANSPOSED
-from warehouse.readers.reading import Reading, read_responses
-from warehouse.readers.scoring import Scores, score
-from warehouse.readers.survey import find_paper
+from warehouse.readers.scoring.answers import Answers
+from warehouse.readers.scoring.codebooks import pack, unpack
+from warehouse.readers.scoring.marker import Paper
+from warehouse.readers.scoring.scores import Scores, score
+from warehouse.readers.tables.keys import NO_KEY, Key
+from warehouse.readers.tables.qmatrix import TRANSPOSED
 from warehouse.schema.hierarchy import HIERARCHY_EDGES
 from warehouse.schema.inputs import (
     ANSWER_CODES,

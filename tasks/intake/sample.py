@@ -16,8 +16,8 @@ from tasks.runtime.fits import archive
 from tasks.runtime.sources import Setting
 from tasks.runtime.steps import Outputs, step
 from warehouse.errors import Refusal
+from warehouse.readers.layout.students import HEAVIEST
 from warehouse.readers.names import find, listing
-from warehouse.readers.weights import HEAVIEST
 from warehouse.schema.inputs import STUDENTS
 
 SCHOOL_HEADINGS = ("school", "school id", "schoolid", "idschool", "school code", "school name", "学校")

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
-from warehouse.readers.answers import Codes
-from warehouse.readers.symbols import ranked
+from warehouse.readers.scoring.answers import Codes
+from warehouse.readers.scoring.symbols import ranked
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
-from warehouse.readers.answers import FIRST_ANSWER, ItemAnswers
-from warehouse.readers.marks import BESIDE, written_mark
 from warehouse.readers.names import code, number
+from warehouse.readers.scoring.answers import BESIDE, FIRST_ANSWER, ItemAnswers, written_mark
 
 CHOICE = re.compile(r"[a-z1-9]|[a-h]([ ,;/|+&]*[a-h])+")
 MOSTLY = 0.95  # of an item's answers must be options, or it takes written ones

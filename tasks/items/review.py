@@ -18,8 +18,8 @@ from tasks.items.options import Option, offered, sort_answers
 from tasks.runtime.sources import Scan
 from tasks.runtime.steps import Outputs, step
 from tasks.scoring.mastery import probabilities
-from warehouse.readers.answers import ItemAnswers
-from warehouse.readers.codebooks import unpack_items
+from warehouse.readers.scoring.answers import ItemAnswers
+from warehouse.readers.scoring.codebooks import unpack_items
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY
 from warehouse.schema.inputs import ANSWER_CODES, SCRIPTS, STUDENTS
 from warehouse.schema.item_review import ITEM_OPTIONS, OPTION_CURVES

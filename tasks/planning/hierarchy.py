@@ -6,8 +6,8 @@ from tasks.intake.hierarchy import load_hierarchy
 from tasks.intake.qmatrix import given_qmatrix
 from tasks.study import Study
 from warehouse.errors import Refusal
-from warehouse.readers.hierarchy import read_hierarchy
 from warehouse.readers.names import naturally
+from warehouse.readers.tables.hierarchy import read_hierarchy
 
 
 def load_design(study: Study, form: str | None) -> tuple[Hierarchy, QMatrix | None]:

@@ -20,8 +20,8 @@ from tasks.runtime.work import Work
 from tasks.study import Study
 from warehouse.errors import Refusal
 from warehouse.folders import Scratch
-from warehouse.readers.drafts import read_draft
 from warehouse.readers.names import listing, respell
+from warehouse.readers.tables.drafts import read_draft
 
 # An ingest without a Q-matrix refuses the settings that are about skills.
 WITHOUT_SKILLS: dict[str, object] = {

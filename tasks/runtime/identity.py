@@ -79,7 +79,7 @@ def checksums(responses: Path, study: Study) -> dict[str, str]:
 
 
 def _folder_checksum(folder: Path) -> str:
-    from warehouse.readers.sources import response_files
+    from warehouse.readers.formats.sources import response_files
 
     listing = [(file.name, checksum(file)) for file in response_files(folder)]
     return hashlib.sha256(json.dumps(listing).encode()).hexdigest()

@@ -14,8 +14,8 @@ from tasks.runtime.stored import StoredRun
 from tasks.scoring.calibration import calibration
 from warehouse.folders import Folder
 from warehouse.manifests import CALIBRATION, Manifest
-from warehouse.readers.keys import Key
 from warehouse.readers.settings import FileFormat
+from warehouse.readers.tables.keys import Key
 from warehouse.schema import Table
 from warehouse.schema.comparisons import STANDARDS
 from warehouse.schema.design import ATTRIBUTES

@@ -21,7 +21,7 @@ from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder, Scratch
 from warehouse.integrity import naming_damage, require_whole
 from warehouse.manifests import AMENDS, APPEALS, CALIBRATION, Manifest
-from warehouse.readers.codebooks import StoredAnswers, merge
+from warehouse.readers.scoring.codebooks import StoredAnswers, merge
 from warehouse.schema import RUN, Table
 from warehouse.schema.amendments import AMENDMENTS
 from warehouse.schema.inputs import ANSWER_CODES, ITEM_MARKS, PATTERNS, SCRIPTS, STUDENTS

@@ -13,8 +13,8 @@ from warehouse.erasure import is_erased
 from warehouse.errors import Refusal
 from warehouse.folders import Folder, Scratch
 from warehouse.marks import pattern_marks
-from warehouse.readers.answers import as_characters
 from warehouse.readers.names import listing
+from warehouse.readers.scoring.answers import as_characters
 from warehouse.schema.inputs import ANSWER_CODES, SCRIPTS, STUDENTS
 from warehouse.snapshot import Erasure
 

@@ -12,9 +12,9 @@ from warehouse.errors import Refusal
 from warehouse.files import checksum
 from warehouse.folders import Scratch
 from warehouse.integrity import require_whole
-from warehouse.readers.codebooks import pack
-from warehouse.readers.keys import NO_KEY, Key, read_key
-from warehouse.readers.scripts import items_read, read_scripts
+from warehouse.readers.layout.scripts import items_read, read_scripts
+from warehouse.readers.scoring.codebooks import pack
+from warehouse.readers.tables.keys import NO_KEY, Key, read_key
 from warehouse.schema.inputs import (
     ANSWER_CODES,
     ITEM_MARKS,

@@ -6,11 +6,11 @@ import polars as pl
 from tasks.signoff.amending import amend
 from tests.intake.papers import ITEMS, KEY, answers, ids, key_rows, letters, qmatrix_rows, rows, scores
 from warehouse import catalog, erasure
-from warehouse.readers.codebooks import StoredAnswers, merge, pack, unpack
-from warehouse.readers.keys import read_key
-from warehouse.readers.paper import Paper
-from warehouse.readers.scoring import score
+from warehouse.readers.scoring.codebooks import StoredAnswers, merge, pack, unpack
+from warehouse.readers.scoring.marker import Paper
+from warehouse.readers.scoring.scores import score
 from warehouse.readers.settings import ResponseSettings
+from warehouse.readers.tables.keys import read_key
 from warehouse.schema.inputs import ANSWER_CODES, SCRIPTS
 from warehouse.store import Warehouse
 
@@ -48,7 +48,7 @@ def test_every_answer_comes_back_as_given_beside_its_score(read):
 def test_neither_the_order_of_the_rows_nor_the_size_of_a_block_changes_what_is_stored(read, monkeypatch):
     header, *body = rows(with_written_answers())
     whole = stored(read([header, *body], key=WRITTEN_KEY))
-    monkeypatch.setattr("warehouse.readers.codebooks.BLOCK_CELLS", 7 * len(ITEMS))
+    monkeypatch.setattr("warehouse.readers.scoring.codebooks.BLOCK_CELLS", 7 * len(ITEMS))
     assert all(map(pl.DataFrame.equals, stored(read([header, *body[::-1]], key=WRITTEN_KEY)), whole))
     assert all(map(pl.DataFrame.equals, pack(unpack(*whole)), whole))
 

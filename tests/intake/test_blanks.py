@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.intake.papers import ITEMS, answers, rows, scores, with_column
-from warehouse.readers.designs import find_design
+from warehouse.readers.scoring.blanks import find_design
 from warehouse.schema.inputs import INTAKE, ITEM_RESPONSES
 
 STUDENTS = 1000

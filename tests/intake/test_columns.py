@@ -9,8 +9,8 @@ import xlsxwriter
 from tests.intake.papers import ITEMS, KEY, answers, ids, key_rows, letters, rows, scores, with_column
 from warehouse import catalog
 from warehouse.errors import Refusal
-from warehouse.readers.codebooks import StoredAnswers, pack, unpack
-from warehouse.readers.scripts import read_scripts
+from warehouse.readers.layout.scripts import read_scripts
+from warehouse.readers.scoring.codebooks import StoredAnswers, pack, unpack
 from warehouse.readers.settings import ResponseSettings
 from warehouse.schema.inputs import ANSWER_CODES, SCRIPTS, STUDENTS
 

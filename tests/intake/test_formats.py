@@ -19,9 +19,9 @@ import xlsxwriter
 
 from tests.intake.papers import ITEMS, KEY, as_text, letters, rows, scores, with_column
 from warehouse.errors import Refusal
-from warehouse.readers import markup, sources
 from warehouse.readers.faults import Faults
-from warehouse.readers.formats import check_settings, open_grids
+from warehouse.readers.formats import markup, sources
+from warehouse.readers.formats.opening import check_settings, open_grids
 from warehouse.readers.settings import FileFormat
 
 RIGHT = scores(30)

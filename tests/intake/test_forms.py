@@ -12,10 +12,10 @@ from tasks.simulation.cohorts import read_truth
 from tests.intake import papers
 from tests.intake.papers import ITEMS, KEY, answers, as_text, key_rows, letters, rows, scores
 from warehouse.errors import Refusal
-from warehouse.readers import text
-from warehouse.readers.grids import encode
-from warehouse.readers.sources import Source
-from warehouse.readers.tables import read_table
+from warehouse.readers.formats import text
+from warehouse.readers.formats.grids import encode
+from warehouse.readers.formats.sources import Source
+from warehouse.readers.tables.text_tables import read_table
 from warehouse.schema.inputs import PATTERNS, QMATRIX, STUDENTS
 
 RIGHT = scores(40)

@@ -17,7 +17,8 @@ from tests.intake.papers import (
     with_column,
 )
 from warehouse.errors import Refusal
-from warehouse.readers import formats, staging, text
+from warehouse.readers.formats import opening, text
+from warehouse.readers.layout import staging
 from warehouse.schema.inputs import INTAKE
 from warehouse.schema.validations import VALIDATION_FAULTS, VALIDATIONS
 
@@ -191,7 +192,7 @@ def test_a_file_with_no_answers_is_refused(refused, body):
 
 
 @pytest.mark.parametrize(
-    ("module", "limit"), [(staging, "MAX_STUDENTS"), (staging, "MAX_FILE_BYTES"), (formats, "MAX_FILE_BYTES")]
+    ("module", "limit"), [(staging, "MAX_STUDENTS"), (staging, "MAX_FILE_BYTES"), (opening, "MAX_FILE_BYTES")]
 )
 def test_input_past_a_limit_is_refused(refused, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 299)

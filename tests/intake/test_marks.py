@@ -7,7 +7,7 @@ import pytest
 from tasks.intake.scores import analysed_qmatrix, cohort_marks
 from tests.intake.papers import ITEMS, KEY, key_rows, letters, qmatrix_rows, rows, scores, with_column
 from warehouse.errors import Refusal
-from warehouse.readers.scripts import read_scripts
+from warehouse.readers.layout.scripts import read_scripts
 from warehouse.readers.settings import ResponseSettings
 from warehouse.schema.inputs import QMATRIX
 

@@ -7,9 +7,9 @@ import pytest
 
 from tests.intake.papers import ITEMS, REQUIRED, as_text, qmatrix_rows, rows, scores, with_column
 from warehouse.errors import Refusal
-from warehouse.readers.hierarchy import read_hierarchy
-from warehouse.readers.qmatrix import read_qmatrix
-from warehouse.readers.tables import read_table
+from warehouse.readers.tables.hierarchy import read_hierarchy
+from warehouse.readers.tables.qmatrix import read_qmatrix
+from warehouse.readers.tables.text_tables import read_table
 from warehouse.schema.inputs import QMATRIX
 
 RESPONSES = rows(scores())

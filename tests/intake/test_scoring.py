@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.intake.papers import ITEMS, KEY, answers, key_rows, letters, rows, scores, with_column
-from warehouse.readers.scripts import read_scripts
+from warehouse.readers.layout.scripts import read_scripts
 from warehouse.readers.settings import ResponseSettings
 from warehouse.schema.inputs import INTAKE, ITEM_RESPONSES, PATTERNS, STUDENTS
 from warehouse.schema.inputs import ITEMS as STORED_ITEMS

@@ -3,9 +3,9 @@
 import polars as pl
 import pytest
 
-from warehouse.readers.keys import read_key
-from warehouse.readers.students import in_one_case
-from warehouse.readers.tables import read_table
+from warehouse.readers.layout.students import in_one_case
+from warehouse.readers.tables.keys import read_key
+from warehouse.readers.tables.text_tables import read_table
 
 
 @pytest.mark.parametrize("lines", [["item", "q1", "q2"], ["item,A1,A2", "q1,1,0", "q2,0,1"]])

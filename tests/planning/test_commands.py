@@ -7,7 +7,7 @@ import pytest
 from cdm_engine import QMatrix, fit_posterior, pool, skill_evidence
 from tasks.planning.papers import booklets_for
 from warehouse.errors import Refusal
-from warehouse.readers.drafts import read_draft
+from warehouse.readers.tables.drafts import read_draft
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""The study file's `[responses]` section."""
+"""The study file's `[responses]` section, and the largest inputs that cogpath takes."""
 
 from typing import Annotated, Literal, Self
 
@@ -13,6 +13,15 @@ from pydantic import (
 )
 
 from warehouse.schema.inputs import SCRIPTS, STUDENTS
+
+MAX_FILE_BYTES = 4 * 10**9
+MAX_TABLE_BYTES = 50 * 10**6  # of a Q-matrix, a key or another table that is read whole
+MAX_COLUMNS = 20_000
+MAX_STUDENTS = 50_000_000
+MAX_ITEMS = 5_000
+MAX_ATTRIBUTES = 60
+MAX_ANSWERS = 4 * 10**9  # students times items
+MAX_PIVOTED_ANSWERS = 4 * 10**8  # the same, in one file that has a row per answer
 
 Unanswered = Literal["omitted", "not_reached", "double_marked"]
 Judgement = Literal[

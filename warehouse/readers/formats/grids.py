@@ -1,0 +1,112 @@
+"""What every file format is reduced to: a header, and batches of numbered rows of text."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from warehouse.errors import Refusal
+from warehouse.readers.faults import Faults, FileFault
+from warehouse.readers.names import find
+from warehouse.readers.settings import MAX_COLUMNS
+
+Text = Any  # an Arrow array of strings, with no nulls
+BATCH_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: NDArray[np.int64]  # as a spreadsheet numbers them
+    columns: Sequence[Text]
+
+    def where(self, kept: NDArray[np.bool_]) -> Self:
+        return self if kept.all() else type(self)(self.rows[kept], [c.filter(kept) for c in self.columns])
+
+    def recoded(self, texts: Mapping[int, Mapping[str, str]]) -> Self:
+        columns = list(self.columns)
+        for place, new in texts.items():
+            old, codes = encode(columns[place])
+            columns[place] = pa.array([new.get(text, text) for text in old], pa.string()).take(codes)
+        return type(self)(self.rows, columns)
+
+    def without(self, header: Sequence[Sequence[str]]) -> Self:
+        """Drops repeats of the header's rows, which files have after being joined end to end."""
+        is_kept = np.ones(len(self.rows), dtype=bool)
+        for row in (row for row in header if not all(map(str.isdecimal, row))):  # which could be answers
+            repeats = is_kept.copy()
+            for name, column in zip(row, self.columns, strict=False):
+                if repeats.any():
+                    repeats &= np.asarray(pc.equal(pc.utf8_trim(column, " \ufeff"), name))
+            is_kept &= ~repeats
+        return self.where(is_kept)
+
+
+@dataclass(frozen=True)
+class Grid:
+    path: Path
+    header: tuple[str, ...]
+    batches: Iterator[Batch]  # can be read once
+    encoding: str | None = None  # of a text file
+    subheadings: tuple[str, ...] = ()  # what tells apart the columns of one name
+    sheet: str | None = None  # if it is one of several
+    part: str = ""  # follows the file's name, for a sheet or a file inside it
+    labels: Mapping[int, Mapping[str, str]] = field(default_factory=dict)  # by place, then by code
+    missing: Mapping[int, Mapping[str, str]] = field(default_factory=dict)  # declared codes, with any labels
+    uncalculated: Mapping[int, Sequence[int]] = field(default_factory=dict)  # rows of formulas with no value
+    unread_sheets: tuple[str, ...] = ()  # of its workbook
+
+    @property
+    def name(self) -> str:
+        return self.path.name + self.part
+
+    def __post_init__(self) -> None:
+        padding = ("",) * (len(self.header) - len(self.subheadings))
+        object.__setattr__(self, "subheadings", (self.subheadings + padding)[: len(self.header)])
+        if len(self.header) > MAX_COLUMNS:
+            raise Refusal(f"{self.name} has {len(self.header):,} columns. The limit is {MAX_COLUMNS:,}.")
+
+    def find(self, *names: str) -> int | None:
+        return find(self.header, names)
+
+    def for_columns(
+        self, faults: Faults, used: Iterable[int], labelled: Iterable[int] = (), blanked: Iterable[int] = ()
+    ) -> Self:
+        """Reports the faults of the columns used. Where asked, codes become labels or blanks."""
+        for place in sorted(self.uncalculated.keys() & set(used)):
+            rows, heading = self.uncalculated[place], self.header[place]
+            problem = "the formula has no value"
+            faults.add(
+                (FileFault("uncalculated_cells", self.name, row, heading, problem) for row in rows), len(rows)
+            )
+        texts = {place: dict(self.labels[place]) for place in labelled if place in self.labels}
+        for place in set(blanked) & self.missing.keys():
+            texts[place] = texts.get(place, {}) | dict.fromkeys(self.missing[place], "")
+        return replace(self, batches=(batch.recoded(texts) for batch in self.batches)) if texts else self
+
+
+def batch_rows(columns: int) -> int:
+    return max(1, BATCH_CELLS // max(1, columns))
+
+
+def may_contain(column: Text, *parts: str) -> bool:
+    """A glance at the column's bytes, to skip a slow search that would find nothing."""
+    content = bytes(column.buffers()[2] or b"")
+    return any(part.encode() in content for part in parts)
+
+
+def encode(column: Text) -> tuple[list[str], NDArray[Any]]:
+    """A column's distinct texts, and each cell's place among them: Python then looks at each text once."""
+    _, offsets, content = column.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
+    if len(column) and (np.diff(ends) == 1).all():  # one byte each, as most answers are: no need to hash
+        cells = np.frombuffer(content, np.uint8, len(column), ends[0])
+        lowest, highest = int(cells.min()), int(cells.max())
+        if all((cells == each).any() for each in range(lowest, highest)):
+            return [chr(each) for each in range(lowest, highest + 1)], cells - np.uint8(lowest)
+    encoded = column.dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()

@@ -1,0 +1,1 @@
+"""Which rows are students, which column is the id, and which are items."""

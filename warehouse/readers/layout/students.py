@@ -1,0 +1,209 @@
+"""From staged rows to one row for each student who sat the exam: ids, sittings and weights."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import duckdb
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from warehouse.catalog import OFFLINE
+from warehouse.errors import Refusal
+from warehouse.readers.layout.staging import ROW, Staging
+from warehouse.readers.names import fold, listing
+from warehouse.readers.scoring.answers import ItemAnswers, Kind
+from warehouse.readers.settings import ResponseSettings
+
+ID = pl.col("student_id")
+ROUNDED_ID = r"(^|/)\d([.,]\d+)?[eE]\+\d+($|/)"
+
+NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3000: ord(" ")}  # full-width to ASCII
+
+SITTING = pl.col("sitting")
+
+LIGHTEST, HEAVIEST = 1e-9, 1e12
+TEXT = pl.col("weight")
+
+
+@dataclass(frozen=True)
+class Attendance:
+    rows_read: int
+    absentees: int
+    zero_weights: int
+    students: int
+
+
+def select_students(
+    rows: pl.DataFrame, answers: Mapping[str, ItemAnswers], staging: Staging
+) -> tuple[pl.DataFrame, Attendance]:
+    """Leaves out absentees and the sittings not chosen, and notes faulty ids and weights."""
+    settings = staging.settings
+    rows = rows.with_columns(in_one_case(rows[name]) for name in rows.columns if name not in (*ROW, "weight"))
+    _check_ids(rows, staging)
+    sat = rows.filter("is_present")
+    if settings.zero_scores == "absent":
+        sat = sat.filter(_totals(staging, answers, 0)[sat["place"]] > 0)
+    if settings.sitting:
+        sat = choose_sitting(sat, rows["sitting"], staging, lambda: _totals(staging, answers))
+    listed = rows["student_id"].n_unique() if settings.sitting else rows.height
+    students = read_weights(sat, staging) if settings.weight else sat
+    return students, Attendance(
+        rows.height, listed - sat.height, sat.height - students.height, students.height
+    )
+
+
+def is_present(answers: list[ItemAnswers]) -> NDArray[np.bool_]:
+    found = np.zeros(len(answers[0].codes), bool)
+    for given in answers:
+        found |= given.codes >= np.uint8(Kind.DOUBLE_MARKED)
+    return found
+
+
+def _totals(
+    staging: Staging, answers: Mapping[str, ItemAnswers], least: float = -np.inf
+) -> NDArray[np.float64]:
+    """By place. No mark counts for less than `least`."""
+    paper, totals = staging.paper, np.zeros(staging.coder.count)
+    for item in paper.counted:
+        cut, given = paper.marker.cuts.get(item), answers[item]
+        for booklet in paper.key.booklets:
+            marks = np.nan_to_num([each.mark for each in paper.by_code(item, given, booklet)]).clip(least)
+            for places in (each.places for each in staging.coder.origins if each.booklet == booklet):
+                totals[places] += (marks >= cut if cut else marks).take(given.codes[places])
+    return totals
+
+
+def _check_ids(rows: pl.DataFrame, staging: Staging) -> None:
+    heading, ids = staging.id_heading, rows["student_id"]
+    staging.note("empty_ids", heading, "the id is empty", rows.filter(ID.is_null()))
+    rounded = rows.filter(ID.str.contains("+", literal=True)).filter(ID.str.contains(ROUNDED_ID))
+    staging.note("rounded_ids", heading, "is a rounded number", rounded, "student_id")
+    hashes = np.sort(ids.hash().to_numpy())
+    if (hashes[1:] == hashes[:-1]).any():  # far quicker than the search, which is seldom needed
+        same = ["student_id", *["sitting"] * ("sitting" in rows.columns)]
+        named = rows.filter(ID.is_not_null(), ~ID.str.contains(ROUNDED_ID)).sort("file", "row")
+        repeats = named.with_columns(
+            first_file=pl.col("file").first().over(same).replace_strict(dict(enumerate(staging.found))),
+            first_row=pl.col("row").first().over(same),
+        ).filter(pl.int_range(pl.len()).over(same) > 0)
+        staging.note(
+            "repeated_ids",
+            heading,
+            "is also the id in {}, row {}",
+            repeats,
+            "student_id",
+            "first_file",
+            "first_row",
+        )
+
+
+def in_one_case(labels: pl.Series) -> pl.Series:
+    """`north` and `North` are one group, as are `7(b)` and its full-width form, spelt as most rows do."""
+    if labels.dtype != pl.String:
+        return labels
+    usual: dict[str, str] = {}
+    counts = sorted(
+        labels.drop_nulls().rename("label").value_counts().rows(), key=lambda each: (-each[1], each[0])
+    )
+    others = {
+        label: first
+        for label, _ in counts
+        if (first := usual.setdefault(label.translate(NARROW).lower(), label)) != label
+    }
+    return labels.replace(others) if others else labels
+
+
+def choose_sitting(
+    rows: pl.DataFrame, sittings: pl.Series, staging: Staging, totals: Callable[[], NDArray[np.float64]]
+) -> pl.DataFrame:
+    """`rows` have answers, `sittings` are those of absentees too, and `totals` are by place."""
+    settings, labels = staging.settings, sittings.drop_nulls().unique().sort().to_list()
+    column, rule = settings.sitting_column, fold(settings.sitting or "")
+    staging.note("empty_sittings", column, "the sitting is empty", rows.filter(SITTING.is_null()))
+    if named := [label for label in labels if fold(label) == rule]:
+        return rows.filter(SITTING.is_in(named))
+    if rule == "best":
+        rank = -pl.Series(totals()).gather(rows["place"])
+    elif rule in ("first", "last"):
+        in_order = require_order(labels, settings)[:: -1 if rule == "last" else 1]
+        rank = rows["sitting"].cast(pl.Enum(in_order)).to_physical()
+    else:
+        raise Refusal(
+            f"No row has {settings.sitting} in {column}. Set `sitting` to first, last, best, all or a label.",
+            details=f"{column} has: {listing(labels)}",
+        )
+    ranked = rows.with_columns(rank=rank).sort("rank", "sitting", "place", nulls_last=True)
+    return ranked.unique("student_id", keep="first").sort("place").drop("rank")
+
+
+def in_time(labels: Sequence[str], order: Sequence[str]) -> list[str] | None:
+    """In the order given, or as numbers or dates. Neither the alphabet nor the rows are taken for time."""
+    given = [fold(label) for label in order]
+    if given and all(fold(label) in given for label in labels):
+        return sorted(labels, key=lambda label: given.index(fold(label)))
+    for kind, form in (("bigint", r"\d{1,5}|(19|20)\d{4}(\d\d)?"), ("timestamp", r"\d{4}[-/]\d.*")):
+        if not given and all(re.fullmatch(form, label) for label in labels):
+            query = f"select label from unnest(?::text[]) as given(label) order by label::{kind}, label"
+            with duckdb.connect(config=OFFLINE) as db, suppress(duckdb.ConversionException):
+                return [label for (label,) in db.execute(query, [labels]).fetchall()]
+    return None
+
+
+def require_order(labels: Sequence[str], settings: ResponseSettings) -> list[str]:
+    if (in_order := in_time(labels, settings.sitting_order)) is not None:
+        return in_order
+    raise Refusal(
+        f"The order of the sittings in {settings.sitting_column} is not known. "
+        "List them all in `sitting_order` in the study file, earliest first.",
+        details=f"{settings.sitting_column} has: {listing(labels)}",
+    )
+
+
+def read_weights(rows: pl.DataFrame, staging: Staging) -> pl.DataFrame:
+    """Turns the weights into numbers, drops the students of weight zero, and notes faulty weights."""
+    column, decimal = staging.settings.weight, staging.settings.decimal
+    number = _ungrouped(decimal).str.replace_all(",", ".").cast(pl.Float64, strict=False)
+    rows = rows.with_columns(TEXT.fill_null(""), number=number).filter(pl.col("number").ne_missing(0))
+    is_weight = pl.col("number").is_between(LIGHTEST, HEAVIEST).fill_null(False)
+    staging.note("bad_weights", column, "is not a positive number", rows.filter(~is_weight), "weight")
+    for mark in ",.":
+        marked = rows.filter(TEXT.str.contains(mark, literal=True))
+        if decimal is None and _may_group_thousands(rows, mark):
+            staging.note(
+                "bad_weights", column, "may have a decimal mark or a thousands separator", marked, "weight"
+            )
+        elif decimal not in (None, mark):
+            misplaced = marked.filter(
+                ~TEXT.str.contains(rf"^[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^{mark}0-9]\d+)?$")
+            )
+            staging.note(
+                "bad_weights", column, "has another decimal mark than `decimal`", misplaced, "weight"
+            )
+    return rows.with_columns(weight=pl.when(is_weight).then("number").otherwise(1.0)).drop("number")
+
+
+def _ungrouped(decimal: str | None) -> pl.Expr:
+    """In 1,234.5 and 1.234,5 the last mark is the decimal one."""
+    without = {".": TEXT.str.replace_all(",", ""), ",": TEXT.str.replace_all(".", "", literal=True)}
+    if decimal:
+        return without[decimal]
+    return (
+        pl.when(TEXT.str.contains(r"^\d{1,3}(,\d{3})+\.\d+$"))
+        .then(without["."])
+        .when(TEXT.str.contains(r"^\d{1,3}(\.\d{3})+,\d+$"))
+        .then(without[","])
+        .otherwise(TEXT.str.replace_all("[ \u202f'](\\d{3})", "${1}"))
+    )
+
+
+def _may_group_thousands(rows: pl.DataFrame, mark: str) -> bool:
+    """True of 1,234 among weights such as 987 or 17.5, and not among those such as 17,4682."""
+    is_marked, is_grouped = (
+        TEXT.str.contains(mark, literal=True),
+        TEXT.str.contains(rf"^[1-9]\d{{0,2}}[{mark}]\d{{3}}$"),
+    )
+    is_larger = (pl.col("number") >= 100) | TEXT.str.contains("[.,]")
+    return bool(rows.select(is_grouped.filter(is_marked).all() & is_larger.filter(~is_marked).any()).item())

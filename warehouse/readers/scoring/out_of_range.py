@@ -1,0 +1,187 @@
+"""Values that would pass for marks alone, and do not beside everyone else's. docs/files.md has the rules."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from itertools import pairwise
+from statistics import median
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warehouse.readers.names import code
+from warehouse.readers.scoring.answers import BESIDE, FIRST_ANSWER, ItemAnswers, file_mark
+from warehouse.readers.scoring.marker import Paper
+
+Tally = Counter[float]  # students, by value
+Lead = Callable[[float, float], float]  # on the other items, of those with one mark over another's: a z-score
+
+CODE = re.compile(r"[6-9]|([6-9])\1+|9+\d")
+FEWEST = 3  # students, for a mark to be more than a slip
+# A top mark is rare if this share of the next mark's students have it: on a right/wrong paper, on a
+# right/wrong item among items with partial credit, and on an item that has partial credit itself.
+RARE_IF_ALONE, RARE_SECOND, RARE_LATER = 1 / 8, 1 / 30, 1 / 200
+EARNED, UNEARNED = 2.0, -4.0  # a `Lead` that vouches for a rare mark, and one that condemns any
+
+Shares = NDArray[np.float32]  # (students,) of the item's top mark; NaN for none
+
+
+def has_partial_credit(tally: Tally) -> bool:
+    """Whether enough students have a mark above zero that is not the usual one."""
+    usual, *others = sorted((tally[mark] for mark in _positive(tally)), reverse=True) or [0]
+    return sum(others) >= max(FEWEST, RARE_IF_ALONE * usual)
+
+
+def codes(tally: Tally, usual_top: float) -> set[float]:
+    """The values beyond a gap, if they are shaped like codes, or far beyond it and under 5% of all."""
+    marks = _positive(tally)
+    if marks and _are_shaped_like_codes(marks) and marks[0] > 5 * max(usual_top, 1):
+        return set(marks)
+    for place, (below, mark) in enumerate(pairwise(marks), 1):
+        gap, step, beyond = mark - below, median(np.diff([0, *marks[:place]][-20:])), marks[place:]
+        is_far, is_wide = mark > 2 * below, gap > 3 * step or (mark == 9 and gap >= 2 * step)
+        is_no_accident = is_far or gap >= 20 or tally[below] + tally[mark] >= 20
+        if is_wide and is_no_accident and _are_shaped_like_codes(beyond):
+            return set(beyond)
+        if is_wide and is_far and sum(tally[each] for each in beyond) < tally.total() / 20:
+            return set(beyond)
+    return set()
+
+
+def slips(tally: Tally, is_paper_right_wrong: bool, lead: Lead) -> set[float]:
+    """Top marks that are rare and did not go to strong students, or that went to weak ones."""
+    marks = _positive(tally)
+    for place, (below, mark) in enumerate(pairwise(marks), 1):
+        students = sum(tally[each] for each in marks[place:])
+        rare = RARE_LATER if place > 1 else RARE_IF_ALONE if is_paper_right_wrong else RARE_SECOND
+        is_lone = is_paper_right_wrong and students < FEWEST <= tally[below]
+        if is_lone or (students < rare * tally[below] and lead(mark, below) < EARNED):
+            return set(marks[place:])
+    if is_paper_right_wrong and len(marks) == 2 and tally[marks[0]] < FEWEST <= tally[marks[1]]:
+        return {marks[0]} - {marks[1] / 2}  # a half mark is no slip
+    return {marks[-1]} if len(marks) > 1 and 0 in tally and lead(marks[-1], marks[-2]) < UNEARNED else set()
+
+
+def negative_codes(tally: Tally, whole_paper: Tally) -> set[float]:
+    """A penalty is no larger than the reward. One as large is commoner than 0, which is then a skip."""
+    top = max(_positive(tally), default=max(1, *whole_paper))
+    return {
+        mark
+        for mark in tally
+        if mark < -top or (mark <= -1 and whole_paper[mark] < whole_paper[0] * -mark / top)
+    }
+
+
+def _positive(tally: Tally) -> list[float]:
+    return sorted(mark for mark in tally if mark > 0)
+
+
+def _are_shaped_like_codes(marks: list[float]) -> bool:
+    return all(CODE.fullmatch(f"{mark:g}") for mark in marks)
+
+
+def stray_answers(answers: Mapping[str, ItemAnswers], paper: Paper) -> dict[str, set[str]]:
+    """The stored answers of each counted item that are codes, slips, letters or fractions among its marks."""
+    cohort = _Cohort({item: answers[item] for item in paper.counted if item in answers}, paper)
+    strays = {item: set[str]() for item in cohort.given}
+    for item, texts in (*cohort.numbers(), *cohort.letters(), *cohort.fractions()):
+        strays[item] |= texts
+    return strays
+
+
+class _Cohort:
+    def __init__(self, given: Mapping[str, ItemAnswers], paper: Paper) -> None:
+        self.given, self.paper = given, paper
+        self.unkeyed = [item for item in given if item not in paper.marker.keyed]
+        self.marks = {item: self._file_marks(item) for item in given}
+        self.tallies = {item: tally for item in given if (tally := self._tally(item))}
+        self.stated = {item for item in self.tallies if paper.stated_top(item, given[item])}
+        usual_top = median(map(max, self.tallies.values())) if self.tallies else 1
+        self.codes = {
+            item: set() if item in self.stated else codes(tally, usual_top)
+            for item, tally in self.tallies.items()
+        }
+        self.scales = {
+            item: Tally({mark: count for mark, count in tally.items() if mark not in self.codes[item]})
+            for item, tally in self.tallies.items()
+        }
+
+    def numbers(self) -> Iterator[tuple[str, set[str]]]:
+        is_right_wrong = not any(map(has_partial_credit, self.scales.values()))
+        whole_paper = sum(self.tallies.values(), Tally())
+        for item, scale in self.scales.items():
+            odd = set(self.codes[item])
+            if item not in self.stated:
+                odd |= slips(scale, is_right_wrong, partial(self._lead, item))
+            if self.paper.settings.min_score is None:
+                odd |= negative_codes(scale, whole_paper)
+            texts = zip(self.given[item].texts, self.marks[item][FIRST_ANSWER:], strict=True)
+            yield item, {text for text, mark in texts if mark in odd}
+
+    def letters(self) -> Iterator[tuple[str, set[str]]]:
+        """They are the wrong options if they stand in place of every 0, or if `options` names them."""
+        chosen = self.paper.marker.chosen
+        found = {
+            item: letters
+            for item in ([] if self.paper.settings.options else self.unkeyed)
+            if (
+                letters := {
+                    text for text in self.given[item].given() if text.isalpha() and chosen(code(text))
+                }
+            )
+        }
+        is_scheme = len(set().union(*found.values())) > 1 and 2 * len(found.keys() & self.tallies) > len(
+            found
+        )
+        are_few = all(0 not in each and each.total() < 5 for each in self.tallies.values())  # as late scripts
+        for item, letters in found.items():
+            if not (is_scheme or (self.tallies and are_few)) or 0 in self.tallies.get(item, ()):
+                yield item, letters
+
+    def fractions(self) -> Iterator[tuple[str, set[str]]]:
+        """`1 / 2` is a mark only where every such cell is out of the same number."""
+        for item in self.unkeyed:
+            tops = {text: top for text in self.given[item].given() if (top := file_mark(text)[1])}
+            if len(set(tops.values())) > 1:
+                yield item, set(tops)
+
+    def _file_marks(self, item: str) -> NDArray[np.float64]:
+        """(codes,) NaN where the file itself gives none."""
+        is_keyed = item in self.paper.marker.keyed
+        marks = [
+            None if is_keyed and BESIDE not in text else file_mark(text)[0] for text in self.given[item].texts
+        ]
+        return np.array([None] * FIRST_ANSWER + marks, float)
+
+    def _tally(self, item: str) -> Tally:
+        marks, counts, tally = self.marks[item], self.given[item].counts, Tally()
+        for each in np.flatnonzero(np.isfinite(marks) & (counts > 0)):
+            tally[float(marks[each])] += int(counts[each])
+        return tally
+
+    def _lead(self, item: str, mark: float, other: float) -> float:
+        earned, marked = self._sums
+        rest = (earned - self._shares(item)) / np.where(marked > 1, marked - 1, np.nan)
+        has = ((self.marks[item] == each).take(self.given[item].codes) for each in (mark, other))
+        first, second = (rest[each & np.isfinite(rest)] for each in has)
+        if not (len(first) and len(second) and (spread := np.nanstd(rest))):
+            return 0.0
+        return float((first.mean() - second.mean()) / spread / np.sqrt(1 / len(first) + 1 / len(second)))
+
+    @cached_property
+    def _sums(self) -> tuple[Shares, Shares]:
+        """Each student's shares added up, and how many they are. A key by booklet plays no part."""
+        items = self.scales if self.paper.key.has_booklets else self.given
+        earned, marked = np.zeros((2, len(self.given[next(iter(items))].codes)), np.float32)
+        for own in map(self._shares, items):
+            earned += np.nan_to_num(own)
+            marked += np.isfinite(own)
+        return earned, marked
+
+    def _shares(self, item: str) -> Shares:
+        if item in self.scales:
+            by_code = self.marks[item] / max([*self.scales[item], 1e-9])
+        else:
+            by_code = np.sign([each.mark for each in self.paper.by_code(item, self.given[item])])
+        return np.where(by_code <= 1, by_code, np.nan).astype(np.float32).take(self.given[item].codes)

@@ -1,0 +1,1 @@
+"""The small tables: keys, Q-matrices and hierarchies."""

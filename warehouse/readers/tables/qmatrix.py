@@ -1,0 +1,170 @@
+"""Tables of items against attributes: a Q-matrix, or one rater's sheet."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warehouse.errors import Refusal
+from warehouse.readers.faults import FileFault
+from warehouse.readers.names import ITEM_HEADINGS, fold, naturally, number, respell
+from warehouse.readers.settings import MAX_ATTRIBUTES, MAX_ITEMS
+from warehouse.readers.tables.skills import entry, flag_column, skill_columns, skills_by_row
+from warehouse.readers.tables.text_tables import TextTable, read_table, refuse
+
+STEP_HEADINGS = ("step", "category", "cat", "步骤")
+TRANSPOSED = "A Q-matrix has one row per item and one column per attribute: is this one transposed?"
+
+
+@dataclass(frozen=True, eq=False)
+class ItemSheet:
+    items: tuple[str, ...]  # of each row
+    steps: tuple[int, ...]  # of each row, from 1
+    attributes: tuple[str, ...]
+    entries: NDArray[np.bool_]  # (rows, attributes)
+    ignored: tuple[str, ...]  # columns of remarks
+    table: TextTable
+
+
+def read_qmatrix(path: Path, encoding: str | None = None) -> ItemSheet:
+    return item_sheet(read_table(path, (*ITEM_HEADINGS, "step"), encoding))
+
+
+def item_sheet(table: TextTable) -> ItemSheet:
+    """Takes 0s and 1s, ticks with blanks between them, or the names of each item's attributes."""
+    names = table.find(*ITEM_HEADINGS) or 0
+    step = _step_column(table)
+    others = [
+        place
+        for place, heading in enumerate(table.header)
+        if place not in (names, step) and (heading or place > names)
+    ]
+    listed = skill_columns(table, names, others)
+    _check_shape(table, names)
+    items = [row[names] for row in table.rows]
+    rows = list(zip(respell(items, reversed(items)), _steps(table, names, step), strict=True))
+    return (
+        _from_lists(table, rows, names, listed, others)
+        if listed
+        else _from_matrix(table, rows, names, others)
+    )
+
+
+def _from_matrix(
+    table: TextTable, rows: Sequence[tuple[str, int]], names: int, others: Sequence[int]
+) -> ItemSheet:
+    values = {place: [entry(row[place]) for row in table.rows] for place in others}
+    has_zeros = any(0 in column for column in values.values())
+    places = [place for place in values if not _is_remarks(table, place, values[place], has_zeros)]
+    attributes = tuple(table.header[place] for place in places)
+    _check_attributes(table, attributes)
+    faults = [
+        table.fault(index, place, "is neither 0 nor 1")
+        for index, row in enumerate(table.rows)
+        for place in places
+        if values[place][index] not in (0, 1) and (row[place] or has_zeros)
+    ]
+    items, steps = zip(*rows, strict=True)
+    repeats = name_faults(table, names, [str(step) for step in steps])
+    refuse([*repeats, *faults], "Give each item one row, with 0 or 1 for each attribute.")
+    entries = np.array([values[place] for place in places]).T == 1
+    ignored = tuple(table.header[place] for place in others if place not in places)
+    return ItemSheet(items, steps, attributes, entries, ignored, table)
+
+
+def _from_lists(
+    table: TextTable,
+    rows: Sequence[tuple[str, int]],
+    names: int,
+    listed: Sequence[int],
+    others: Sequence[int],
+) -> ItemSheet:
+    """An item may have several rows. Attributes are sorted, so that the order of the rows changes nothing."""
+    nameless = [
+        table.fault(index, names, "is not an item's name") for index, row in enumerate(rows) if not row[0]
+    ]
+    refuse(nameless, "Name the item in every row.")
+    has_pairs = len(set(rows)) < len(rows)
+    flag = flag_column(table, listed, others) if has_pairs else None
+    required: dict[tuple[str, int], set[str]] = {row: set() for row in rows}
+    spelling: dict[str, str] = {}
+    for row, cells, skills in zip(rows, table.rows, skills_by_row(table, listed, has_pairs), strict=True):
+        spelling |= {fold(skill): min(skill, spelling.get(fold(skill), skill)) for skill in skills}
+        if flag is None or entry(cells[flag]):
+            required[row] |= set(map(fold, skills))
+    order = sorted(spelling, key=naturally)
+    attributes = tuple(spelling[name] for name in order)
+    _check_attributes(table, attributes)
+    items, steps = zip(*required, strict=True)
+    entries = np.array([[name in skills for name in order] for skills in required.values()])
+    ignored = tuple(table.header[place] for place in others if place not in (*listed, flag))
+    return ItemSheet(items, steps, attributes, entries, ignored, table)
+
+
+def name_faults(table: TextTable, place: int, within: Sequence[str] | None = None) -> Iterator[FileFault]:
+    """Items with no name, or with an earlier one's (in the same booklet, if `within` gives them)."""
+    seen: dict[tuple[str, str], int] = {}
+    for index, row in enumerate(table.rows):
+        first = seen.setdefault((within[index] if within else "", fold(row[place])), index)
+        if not row[place]:
+            yield table.fault(index, place, "is not an item's name")
+        elif first != index:
+            yield table.fault(index, place, f"is also in row {table.numbers[first]}")
+
+
+def _step_column(table: TextTable) -> int | None:
+    """One that holds a 0 is an attribute, and a category that is not a number is a remark."""
+    place = table.find(*STEP_HEADINGS)
+    numbers = set() if place is None else {number(row[place]) for row in table.rows}
+    are_steps = 0 not in numbers and (numbers == {1} or {1, 2} <= numbers)
+    return place if are_steps and len(table.header) > 2 else None
+
+
+def _steps(table: TextTable, names: int, place: int | None) -> tuple[int, ...]:
+    if place is None:
+        return (1,) * len(table.rows)
+    steps = [(fold(row[names]), number(row[place] or "1") or 0) for row in table.rows]
+    stated = set(steps)
+    faults = [
+        table.fault(index, place, "is not the item's next step")
+        for index, (item, step) in enumerate(steps)
+        if step != 1 and (step < 1 or (item, step - 1) not in stated)
+    ]
+    refuse(faults, "Number the steps of each item 1, 2, 3 and so on.")
+    return tuple(int(step) for _, step in steps)
+
+
+def _is_remarks(table: TextTable, place: int, values: Sequence[float | None], has_zeros: bool) -> bool:
+    """A column with no 0 or 1, or one that numbers the rows. Among ticks, an empty one is an attribute."""
+    is_empty = not any(row[place] for row in table.rows)
+    is_serial = len(values) > 2 and list(values) == list(range(1, len(values) + 1))
+    return has_zeros if is_empty else is_serial or not any(value in (0, 1) for value in values)
+
+
+def _check_shape(table: TextTable, names: int) -> None:
+    file = table.path.name
+    if not table.rows:
+        raise Refusal(f"{file} lists no items.")
+    if (count := len({row[names] for row in table.rows})) > MAX_ITEMS:
+        raise Refusal(f"{file} has {count:,} items. The limit is {MAX_ITEMS:,}.")
+    if len(table.rows) > 2 and all(number(row[names]) in (0, 1) for row in table.rows):
+        raise Refusal(
+            f"{file} does not name its items. Add a first column, `item`: order is never relied on."
+        )
+
+
+def _check_attributes(table: TextTable, attributes: Sequence[str]) -> None:
+    file, folded = table.path.name, [fold(name) for name in attributes]
+    if not attributes:
+        raise Refusal(f"{file} has no attributes. It needs a column of 0s and 1s for each.")
+    if len(attributes) > MAX_ATTRIBUTES:
+        hint = f" {TRANSPOSED}" if len(attributes) > len(table.rows) else ""
+        raise Refusal(f"{file} has {len(attributes):,} attributes. The limit is {MAX_ATTRIBUTES}.{hint}")
+    if "" in folded or (set(folded) <= {"0", "1"} and table.find(*ITEM_HEADINGS) is None):
+        raise Refusal(f"{file} needs a header row that names every attribute.")
+    if repeated := [name for name in attributes if folded.count(fold(name)) > 1]:
+        raise Refusal(
+            f"{file} has more than one column named {repeated[0]}. Give each attribute its own name."
+        )
