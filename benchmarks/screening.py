@@ -14,8 +14,7 @@ from cdm_engine import QMatrix
 from expectations.input_profiles import as_frames, profiles
 from expectations.runner import validate
 from expectations.suites import SUITES
-from warehouse.readers.layout.reading import Reading
-from warehouse.readers.layout.students import Attendance
+from warehouse.readers.layout.account import Attendance, Layout, TableLayout
 from warehouse.readers.scoring.answers import FIRST_ANSWER, Answers, ItemAnswers, Kind
 from warehouse.readers.scoring.marker import Paper
 from warehouse.readers.scoring.scores import score
@@ -179,6 +178,8 @@ def profiled(cohort: Cohort) -> dict:
         ),
     )
     files = {"r.csv": dict.fromkeys(items)}
-    reading = Reading(Attendance(students, 0, 0, students), files, [], [], {}, {}, False, {}, {}, [])
+    layout = Layout(
+        {name: TableLayout([*own]) for name, own in files.items()}, Attendance(students, 0, 0, students)
+    )
     paper = Paper(items, key, ResponseSettings(groups=("school",)))
-    return profiles(score(answers, paper), reading, cohort.qmatrix if students % 2 else None, None)
+    return profiles(score(answers, paper), layout, cohort.qmatrix if students % 2 else None, None)

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from cdm_engine.arrays import FloatArray
 from expectations.screening.scripts import SHORTEST_TEST
-from warehouse.readers.layout.reading import Reading
+from warehouse.readers.layout.account import Layout
 from warehouse.readers.scoring.answers import Kind
 from warehouse.readers.scoring.outcomes import MarkedItem
 from warehouse.readers.scoring.scores import Scores
@@ -19,6 +19,7 @@ from warehouse.readers.scoring.scores import Scores
 FEWEST_FOR_CORRELATION = 20  # students
 FEWEST_FOR_CHANCE = 100
 BATCH_CELLS = 2**17
+LIKE_MARKS, LIKE_MARKS_IN_A_FEW = 0.15, 0.4  # mean item-rest correlations that options seldom reach
 DEAD = 0.1  # an item-rest correlation nearer to 0
 DEAD_BISERIAL = 0.15
 
@@ -36,7 +37,10 @@ class Moments:
 
 
 def item_rest_correlation(
-    chosen: FloatArray, everyone: FloatArray, squares: FloatArray | None = None
+    chosen: FloatArray,
+    everyone: FloatArray,
+    squares: FloatArray | None = None,
+    fewest: int = FEWEST_FOR_CORRELATION,
 ) -> FloatArray:
     """From sums as in `Moments`; without `squares`, of 0s and 1s. NaN if none, or on few students."""
     with np.errstate(all="ignore"):
@@ -44,7 +48,12 @@ def item_rest_correlation(
         square = share if squares is None else squares / everyone[0]
         variance = (square - share**2) * (everyone[2] / everyone[0] - mean**2)
         correlation = (chosen[1] / everyone[0] - share * mean) / np.sqrt(variance)
-    return np.where((variance > 1e-12) & (everyone[0] >= FEWEST_FOR_CORRELATION), correlation, np.nan)
+    return np.where((variance > 1e-12) & (everyone[0] >= fewest), correlation, np.nan)
+
+
+def least_correlation(right: float, students: float) -> float:
+    """Most students do not give a wrong key, so such an item is doubted only at 3 standard errors below 0."""
+    return -3 / students**0.5 if right > 0.5 else 0.0
 
 
 def moments(scores: Scores) -> Moments:
@@ -84,20 +93,23 @@ def _right_share(item: MarkedItem) -> float | None:
     return float(counts @ item.shares[Kind.MARKED :] / counts.sum()) if counts.any() else None
 
 
-def item_profile(scores: Scores, reading: Reading, sums: Moments) -> pl.DataFrame:
-    items, students, marked = scores.paper.counted, reading.attendance.students, scores.marked.values()
+def item_profile(scores: Scores, layout: Layout, sums: Moments) -> pl.DataFrame:
+    items, students, marked = scores.paper.counted, layout.attendance.students, scores.marked.values()
     is_taken = np.isin(items, scores.items)
     facility, correlation = np.full((2, len(items)), np.nan)
     with np.errstate(invalid="ignore"):
         facility[is_taken] = sums.earned[0] / sums.everyone[0]
     correlation[is_taken] = sums.correlations
     profile = scores.item_responses().with_columns(
-        *_whereabouts(items, reading),
+        *_whereabouts(items, layout),
         attempts=pl.Series([each.attempts for each in marked]),
         max_score=pl.Series([each.top for each in marked]),
         right_share=pl.Series(map(_right_share, marked), dtype=pl.Float64),
         facility=facility,
         correlation=correlation,
+        least_correlation=pl.Series(
+            [least_correlation(_right_share(each) or 0, each.attempts) for each in marked]
+        ),
         **_dead_figures(correlation, facility, np.array([each.attempts for each in marked])),
         blanks_are=pl.lit(scores.blanks_are),
         has_key=pl.Series([item in scores.paper.marker.keyed for item in items]),
@@ -121,27 +133,28 @@ def _dead_figures(correlation: FloatArray, facility: FloatArray, students: Float
     return {"is_dead": is_dead, "typical_correlation": pl.lit(float(typical))}
 
 
-def _whereabouts(items: list[str], reading: Reading) -> pl.DataFrame:
+def _whereabouts(items: list[str], layout: Layout) -> pl.DataFrame:
     """Near matches are slow to find, so only the first absent items get one."""
-    files = {item: reading.files_with(item) for item in items}
+    tables = {file: set(each.items) for file, each in layout.tables.items()}
+    files = {item: [file for file, own in tables.items() if item in own] for item in items}
     absent = [item for item in items if not files[item]][:30]
-    near = {item: name for item in absent for name in get_close_matches(item, reading.unused[:200], 1)}
+    near = {item: name for item in absent for name in get_close_matches(item, layout.unused[:200], 1)}
     return pl.DataFrame(
         {
             "first_file": [next(iter(files[item]), None) for item in items],
             "files": [len(files[item]) for item in items],
-            "files_read": len(reading.items_by_file),
+            "files_read": len(tables),
             "near_match": [near.get(item) for item in items],
         }
     )
 
 
-def cohort_profile(scores: Scores, reading: Reading, sums: Moments) -> dict[str, Any]:
-    students = reading.attendance.students
+def cohort_profile(scores: Scores, layout: Layout, sums: Moments) -> dict[str, Any]:
+    students = layout.attendance.students
     is_assumed = scores.paper.settings.blank == "auto" and not scores.design.has_booklets
     blanks = scores.count(Kind.BLANK)
     return {
-        **asdict(reading.attendance),
+        **asdict(layout.attendance),
         "items": len(scores.items),
         "design": scores.design.name,
         "blanks_are": scores.blanks_are,
@@ -151,6 +164,7 @@ def cohort_profile(scores: Scores, reading: Reading, sums: Moments) -> dict[str,
         "single_answers": _single_answers(scores, students),
         **_chance_figures(scores, sums, students),
         "marks_correlation": _marks_correlation(scores, sums, students),
+        "least_marks_correlation": LIKE_MARKS if students >= FEWEST_FOR_CORRELATION else LIKE_MARKS_IN_A_FEW,
     }
 
 
@@ -177,7 +191,8 @@ def _marks_correlation(scores: Scores, sums: Moments, students: int) -> float | 
     if 2 * are_numbers.sum() <= len(given) or (has_zeros and students < FEWEST_FOR_CHANCE):
         return None
     is_stated = all(item in scores.paper.marker.tops for item in scores.items)
-    return None if is_stated else float(np.nan_to_num(sums.correlations[are_numbers]).mean())
+    correlations = item_rest_correlation(sums.earned, sums.everyone, sums.earned[2], fewest=5)
+    return None if is_stated else float(np.nan_to_num(correlations[are_numbers]).mean())
 
 
 def _chance_figures(scores: Scores, sums: Moments, students: int) -> dict[str, Any]:

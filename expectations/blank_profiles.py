@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from warehouse.readers.layout.reading import Reading
+from warehouse.readers.layout.account import Layout
 from warehouse.readers.scoring.answers import Kind
 from warehouse.readers.scoring.blanks import lacks_zeros
 from warehouse.readers.scoring.outcomes import by_form
@@ -15,7 +15,7 @@ from warehouse.readers.scoring.scores import Scores
 FEWEST_ITEMS, FEWEST_STOPPING = 6, 5
 
 
-def blank_profile(scores: Scores, reading: Reading) -> dict[str, Any]:
+def blank_profile(scores: Scores, layout: Layout) -> dict[str, Any]:
     """All null once the study file says what a blank is."""
     design, settings = scores.design, scores.paper.settings
     if settings.blank != "auto" or not scores.count(Kind.BLANK):
@@ -24,10 +24,15 @@ def blank_profile(scores: Scores, reading: Reading) -> dict[str, Any]:
     if (is_right_wrong or not design.has_booklets) and lacks_zeros(scores.answers.items, scores.paper):
         return {"lacks_zeros": True}
     if design.has_booklets:
-        return {"common_skips": design.common_skips, "electives": _as_setting(scores)}
+        has_choice = bool(design.electives and design.common_skips)  # then any skip shows that blanks differ
+        return {
+            "common_skips": design.common_skips,
+            "has_electives": has_choice,
+            "electives": _as_setting(scores),
+        }
     if design.electives:
         return {"has_electives": True, "electives": _as_setting(scores)}
-    return {"stopped_share": None if settings.trailing_blanks else _stopped_share(scores, reading)}
+    return {"stopped_share": None if settings.trailing_blanks else _stopped_share(scores, layout)}
 
 
 def _as_setting(scores: Scores) -> str | None:
@@ -40,14 +45,14 @@ def _as_setting(scores: Scores) -> str | None:
     return f"[{', '.join(tables)}]" if tables else None
 
 
-def _stopped_share(scores: Scores, reading: Reading) -> float:
+def _stopped_share(scores: Scores, layout: Layout) -> float:
     """Students who left the last two items blank, beyond those who left two early ones."""
     key, students = scores.paper.key, Counter[str]()
     for booklet, holders in by_form(scores.answers.students, key):
         in_order = (
             key.booklets.get(booklet, {})
             if key.has_booklets
-            else max(reading.items_by_file.values(), key=len)
+            else max((each.items for each in layout.tables.values()), key=len)
         )
         order = [item for item in in_order if item in scores.legends]
         if len(order) >= FEWEST_ITEMS:

@@ -8,7 +8,7 @@ from expectations.runner import Outcome, Validation
 
 ONE_ITEM = {"key_agrees", "item_agrees", "item_discriminates", "item_passed", "item_failed", "items_agree"}
 KEYS = {"keys_chosen", "keys_unbeaten", *ONE_ITEM}
-SCRIPTS = {"parts_above_chance", "parts_agree", "pages_complete", "zero_scores", "few_zeros"}
+SCRIPTS = {"parts_above_chance", "parts_agree", "no_weak_parts", "pages_complete", "zero_scores", "few_zeros"}
 SCORES = {"marks_agree", "key_in_step", "scores_above_chance", *KEYS, *SCRIPTS}
 BLANKS = {"few_blanks", "no_blank_blocks", "item_blanks", "item_takers", "single_answers"}
 UNSETTLED = {"blanks_settled", "electives_settled", "skips_settled", "trailing_blanks_settled", *BLANKS}
@@ -17,6 +17,7 @@ ROWS_LOST = {"has_students", "has_a_cohort", "enough_students"}
 
 # Each rule, with those that its failure explains on the same items and booklet. Causes come first.
 EFFECTS = {
+    "not_students": set(),
     "ragged_rows": ROWS_LOST,
     "string_lengths": ROWS_LOST,
     "unknown_booklets": ROWS_LOST,

@@ -10,7 +10,7 @@ from cdm_engine.qmatrix import QMatrix
 from expectations import answer_profiles, key_profiles
 from expectations.blank_profiles import blank_profile
 from expectations.screening.profiles import screen
-from warehouse.readers.layout.reading import Reading
+from warehouse.readers.layout.account import Layout
 from warehouse.readers.names import listing
 from warehouse.readers.scoring.answers import Kind
 from warehouse.readers.scoring.outcomes import MarkedItem
@@ -32,7 +32,8 @@ COLUMNS = {
         "electives design blanks_are zero_rows",
         "students rows_read absentees zero_weights items parameters zeros near_zeros zero_suspects "
         "single_answers",
-        "facility correlation marks_correlation least_correlation plausible_zeros zero_evidence "
+        "facility correlation least_correlation marks_correlation least_marks_correlation "
+        "plausible_zeros zero_evidence "
         "blank_share block_share stopped_share common_skips students_per_parameter",
         "blanks_assumed lacks_zeros has_electives",
     ),
@@ -40,7 +41,7 @@ COLUMNS = {
         "item first_file near_match blanks_are marks",
         "attributes steps files files_read attempts correct incorrect blank omitted not_reached "
         "double_marked not_administered",
-        "max_score facility correlation typical_correlation "
+        "max_score facility correlation least_correlation typical_correlation "
         "attempt_share right_share blank_share double_share",
         "has_key steps_match is_dead",
     ),
@@ -54,7 +55,7 @@ COLUMNS = {
     "keys": _columns(
         "booklet item key likely_key",
         "students",
-        "key_share correlation likely_correlation",
+        "key_share correlation least_correlation likely_correlation",
         "is_judged is_beaten",
     ),
     "parts": _columns("column part at_chance_on rows", "students", "score elsewhere", lists="affected"),
@@ -64,25 +65,25 @@ COLUMNS = {
 
 
 def profiles(
-    scores: Scores, reading: Reading, qmatrix: QMatrix | None, parameters: int | None
+    scores: Scores, layout: Layout, qmatrix: QMatrix | None, parameters: int | None
 ) -> dict[str, Rows]:
     """All but `years`, which needs a warehouse."""
     sums, booklets = answer_profiles.moments(scores), key_profiles.keyed_items(scores)
-    students = reading.attendance.students
+    students = layout.attendance.students
     size = {
         "parameters": parameters,
         "students_per_parameter": students / parameters if students and parameters else None,
     }
-    items = answer_profiles.item_profile(scores, reading, sums).to_dicts()
+    items = answer_profiles.item_profile(scores, layout, sums).to_dicts()
     rows = dict(_qmatrix_rows(qmatrix, scores)) if qmatrix else {}
     keys, screening = list(key_profiles.key_profile(booklets)), screen(scores, booklets, qmatrix)
     has_rival = {row["item"] for row in keys if (row["likely_correlation"] or 0) > 2 * key_profiles.RIVAL}
     rows |= {item: rows.get(item, {}) | {"is_dead": False} for item in has_rival}
     return {
-        "rows": list(_fault_profile(reading, scores)),
+        "rows": list(_fault_profile(layout, scores)),
         "cohort": [
-            answer_profiles.cohort_profile(scores, reading, sums)
-            | blank_profile(scores, reading)
+            answer_profiles.cohort_profile(scores, layout, sums)
+            | blank_profile(scores, layout)
             | size
             | screening.zeros
         ],
@@ -99,14 +100,14 @@ def as_frames(found: Mapping[str, Rows]) -> dict[str, pl.DataFrame]:
     return {name: pl.DataFrame(found[name], columns) for name, columns in COLUMNS.items()}
 
 
-def _fault_profile(reading: Reading, scores: Scores) -> Iterator[dict[str, Any]]:
+def _fault_profile(layout: Layout, scores: Scores) -> Iterator[dict[str, Any]]:
     """Bad cells affect an item only if they are many. Rounded ids explain only so many repeated ones."""
     spoilt = [item for item, each in scores.marked.items() if each.counts[Kind.BAD] > SPOILT * each.attempts]
-    limited, counts = {"bad_cells": spoilt}, reading.fault_counts
+    limited, counts = {"bad_cells": spoilt}, layout.fault_counts
     if counts.get("repeated_ids", 0) >= counts.get("rounded_ids", 0):
         limited["rounded_ids"] = []
     for rule, count in counts.items():
-        file, row = min((fault.file, fault.row) for fault in reading.faults if fault.rule == rule)
+        file, row = min((fault.file, fault.row) for fault in layout.faults if fault.rule == rule)
         affected = limited.get(rule)
         yield {"fault": rule, "first_file": file, "first_row": row, "count": count, "affected": affected}
 

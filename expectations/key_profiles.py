@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from expectations.answer_profiles import item_rest_correlation
+from expectations.answer_profiles import item_rest_correlation, least_correlation
 from expectations.screening.scripts import LEVEL, SHORTEST_TEST
-from warehouse.readers.names import code
 from warehouse.readers.scoring.answers import BESIDE, FIRST_ANSWER, Kind
 from warehouse.readers.scoring.codebooks import FEWEST_SHARING
 from warehouse.readers.scoring.outcomes import MarkedItem, Selection, by_form
@@ -74,10 +73,12 @@ def keyed_items(scores: Scores) -> dict[str, list[KeyedItem]]:
         booklet: [
             KeyedItem(
                 item,
-                frozenset(map(marker.spelt, keys)),
+                frozenset(marker.spelt(item, key) for key in keys),
                 tally.get((booklet, item), {}),
-                all(map(marker.chosen, keys)),
-                frozenset(filter(marker.chosen, tally.get((booklet, item), {}))),
+                item not in marker.exact and all(map(marker.chosen, keys)),
+                frozenset(
+                    () if item in marker.exact else filter(marker.chosen, tally.get((booklet, item), {}))
+                ),
             )
             for item, keys in form.items()
             if keys
@@ -103,7 +104,7 @@ def _tally(scores: Scores) -> Iterator[tuple[tuple[str, str], Choices]]:
                 sums = np.array([np.bincount(codes, power) for power in (None, rest, rest**2)], float)
                 choices: Choices = {}
                 for index in np.flatnonzero(sums[0]):
-                    answer = paper.marker.spelt(code(given.texts[index].partition(BESIDE)[0]))
+                    answer = paper.marker.spelt(item, given.texts[index].partition(BESIDE)[0])
                     choices[answer] = choices.get(answer, 0) + sums[:, index]
                 yield (booklet, item), choices
 
@@ -127,6 +128,7 @@ def key_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dict[st
                 "students": int(item.students),
                 "key_share": item.share(item.keys),
                 "correlation": item.correlation(item.keys),
+                "least_correlation": least_correlation(item.share(item.keys), item.students),
                 "likely_correlation": likely and item.correlation(frozenset([likely])),
                 "is_beaten": bool(likely and item.is_beaten(likely, 5 * LEVEL / len(items) / len(booklets))),
                 "is_judged": item.students >= (FEWEST_JUDGED if is_no_option else FEWEST_FOR_UNCHOSEN),

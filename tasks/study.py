@@ -1,10 +1,12 @@
 """The study file: every setting of an ingest, composed from those that each subject owns."""
 
+import os
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import tomli_w
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from expectations.settings import BoardExpectation
@@ -119,6 +121,13 @@ class Study(BaseModel):
         portable = self.model_validate(_with_paths(self.model_dump(), lambda role, _: Path(role)))
         return portable.model_dump(mode="json", exclude={"reports"})
 
+    def as_toml(self, folder: Path) -> str:
+        """For a study file in that folder. Defaults are left out."""
+        stated = self.model_dump(exclude_defaults=True, exclude_none=True)
+        return tomli_w.dumps(
+            _with_paths(stated, lambda _, path: Path(os.path.relpath(path, folder)).as_posix())
+        )
+
     def unworded(self) -> dict[str, Any]:
         """The settings that bear on results: of the levels' names, only their number does."""
         settings = self.settings()
@@ -130,7 +139,7 @@ class Study(BaseModel):
 WholeStudy = Annotated[Study, Setting()]
 
 
-def _with_paths(value: Any, change: Callable[[str, Path], Path], role: str = "") -> Any:
+def _with_paths(value: Any, change: Callable[[str, Path], Path | str], role: str = "") -> Any:
     if isinstance(value, Path):
         return change(role.lstrip("."), value)
     if isinstance(value, Mapping):

@@ -14,6 +14,7 @@ from typing import Any, TextIO
 import duckdb
 
 from warehouse.errors import Refusal
+from warehouse.readers.names import FORMULA
 from warehouse.readonly import PROTOCOL, REFUSAL, ReadOnlyFiles
 from warehouse.schema import literal
 from warehouse.views import PREFIX
@@ -22,7 +23,6 @@ TABLE_ROWS = 1000
 WIDE = 100_000
 ONLY_READS = "`cogpath sql` only reads: give it a SELECT. `cogpath export` writes files."
 FORBIDDEN_FILE = re.compile(r'Cannot access (?:file|directory) "(.+?)" - ')
-FORMULA = re.compile(r"(?![+-][\d.]*$)[=+\-@\t\r]")
 
 
 def run_query(connection: duckdb.DuckDBPyConnection, query: str, style: str, out: TextIO) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
 from cdm_engine.arrays import BoolArray, IntArray, ratio
 from expectations.screening import comparison
@@ -85,7 +85,10 @@ class _Parts:
         for place in sorted(suspects):
             own = (self.part == place) & is_sound
             elsewhere = bands - Tally.of(self.shares[:, own], band[own], BANDS)
-            if figures := self._on_paper(place, elsewhere) or self._on_items(self.tally[place], elsewhere):
+            figures = self._on_paper(place, elsewhere)
+            if not figures or figures["at_chance_on"] == "weak":
+                figures = self._on_items(self.tally[place], elsewhere) or figures
+            if figures:
                 yield place, figures
 
     @property
@@ -102,9 +105,8 @@ class _Parts:
         compared = elsewhere[is_shared] if is_shared.sum() >= SHORTEST_TEST else elsewhere
         score, usual = float(self.scores[place]), float(compared.total().facility)
         is_far = self.is_low[place] and usual - score > max(FAR_ON_PAPER, self._luck(place))
-        if is_far and not self._may_be_weak(place, bands, is_shared):
-            return {"at_chance_on": "paper", "score": score, "elsewhere": usual}
-        return None
+        verdict = "paper" if is_far and self._is_misread(place, bands, is_shared) else "weak"
+        return {"at_chance_on": verdict, "score": score, "elsewhere": usual} if is_far else None
 
     def _luck(self, place: int) -> float:
         """How far below the others a part may fall by the draw of its students."""
@@ -114,30 +116,22 @@ class _Parts:
             -ndtri(self.level) * spread * np.sqrt(1 / self.sizes[place] + 1 / self.sizes[~self.is_low].sum())
         )
 
-    def _may_be_weak(self, place: int, bands: Tally, is_shared: BoolArray) -> bool:
-        """A wrong key suits a few items and not the rest, which no weakness does. Otherwise a part is
-        weak if other parts come near it, or if it has stronger students and finds the easy items easier."""
+    def _is_misread(self, place: int, bands: Tally, is_shared: BoolArray) -> bool:
+        """A wrong key suits a few items and not the rest, which no weakness does. A booklet is dealt to weak
+        students only on purpose: it then has stronger ones too, and they find the easy items easier."""
         is_consistent = comparison.consistency(self.shares[:, self.part == place]) > 1.5
         if is_shared.sum() < SHORTEST_TEST:
-            return is_consistent or not self._stands_apart(place)
+            return self.is_dealt and not is_consistent
         own, like = (
             self.tally[place][is_shared],
             like_students(self.tally[place], bands, is_shared)[is_shared],
         )
         (misfit, error), likeness = comparison.misfit(own, like), comparison.likeness(own, like)
-        if misfit > MISFIT - ndtri(self.level) * error:
-            return False
         doubt = 2 / like.answers.mean()  # a few like students give a ragged profile
         is_alike = likeness > UNLIKE - doubt if is_consistent else likeness * own.answers.sum() > 1
-        return is_alike or not self._stands_apart(place)
-
-    def _stands_apart(self, place: int) -> bool:
-        others = np.delete(self.scores, place)[np.delete(self.sizes, place) >= FEWEST_STUDENTS]
-        if self.is_dealt or len(others) < 3:
-            return True
-        return bool(
-            np.median(others) - self.scores[place] > -stdtrit(len(others) + 10, self.level) * others.std()
-        )
+        has_like_students = like.total().facility - own.total().facility < NEAR  # not so for the lowest grade
+        is_misfit = has_like_students and misfit > MISFIT - ndtri(self.level) * error
+        return bool(is_misfit or (self.is_dealt and not is_alike))
 
     def _on_items(self, own: Tally, bands: Tally) -> dict[str, Any] | None:
         """Like students are those who do as well as the part on the items that are not in question."""

@@ -60,8 +60,8 @@ RULES = (
     ),
     Rule(
         "marks_agree",
-        "Marks that could be the numbers of options have a mean item-rest correlation of 0.15.",
-        between("marks_correlation", low=0.15),
+        "Marks that could be the numbers of options rise together, as marks do.",
+        at_least("marks_correlation", "least_marks_correlation"),
         each(lambda row: error("key.marks_like_options", "cohort", r=row["marks_correlation"])),
     ),
     Rule(

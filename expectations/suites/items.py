@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cdm_engine.findings import Finding, error, reason, warning
-from expectations.rules import Row, Rule, between, each, equal, never, not_null, unique
+from expectations.rules import Row, Rule, at_least, between, each, equal, never, not_null, unique
 
 PRESENT, TAKEN = ("files", ">", 0), ("attempts", ">", 0)
 
@@ -129,7 +129,7 @@ ITEM_RULES = (
     Rule(
         "item_agrees",
         "Stronger students do no worse on an item that is given as scores.",
-        between("correlation", low=0),
+        at_least("correlation", "least_correlation"),
         each(lambda row: warning("key.item_reversed", row["item"], item=row["item"], r=row["correlation"])),
         "warning",
         where=[("has_key", "==", False)],

@@ -94,7 +94,7 @@ KEY_RULES = (
     Rule(
         "key_agrees",
         "Stronger students give each key no less often.",
-        between("correlation", low=0),
+        at_least("correlation", "least_correlation"),
         each(_miskeyed),
         "warning",
     ),

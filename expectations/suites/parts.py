@@ -1,8 +1,9 @@
 """Each file, sheet, booklet and group, and blocks of scripts. A profile has a row for each at fault."""
 
 import json
+from collections.abc import Iterator, Sequence
 
-from cdm_engine.findings import Finding, error, reason
+from cdm_engine.findings import Finding, error, reason, warning
 from expectations.rules import Row, Rule, between, each, never
 
 
@@ -23,6 +24,19 @@ def _at_chance(row: Row) -> Finding:
         elsewhere=row["elsewhere"],
         rows=row["rows"],
     )
+
+
+def _weak(rows: Sequence[Row]) -> Iterator[Finding]:
+    parts = [
+        reason(
+            "key.weak_part",
+            part=" ".join(filter(None, (row["column"], row["part"]))),
+            n=row["students"],
+            score=row["score"],
+        )
+        for row in sorted(rows, key=lambda row: -row["students"])
+    ]
+    yield warning("key.parts_weak", "parts", parts=parts)
 
 
 def _items_at_chance(row: Row) -> Finding:
@@ -66,6 +80,13 @@ PART_RULES = (
         "No part scores at chance on an item where like students elsewhere are far above it.",
         never("at_chance_on", "items"),
         each(_items_at_chance),
+    ),
+    Rule(
+        "no_weak_parts",
+        "No part of the cohort is so weak that it scores at chance.",
+        never("at_chance_on", "weak"),
+        _weak,
+        "warning",
     ),
 )
 

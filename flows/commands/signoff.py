@@ -1,10 +1,17 @@
 import sys
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from flows.options import FILE, exam_option, format_option, key_option, warehouse_option, year_option
+
+if TYPE_CHECKING:
+    from tasks.signoff.scripts import ScriptFile
+
+study_option = click.option("--study", type=FILE, help="A TOML file whose [responses] describe this file.")
 
 
 @click.command()
@@ -39,6 +46,7 @@ def diff(runs: tuple[str, ...], students: bool, style: str, warehouse: Path) -> 
 @click.option("--exam", metavar="NAME", help="Or an exam of the warehouse,")
 @click.option("--year", type=int, metavar="YEAR", help="and its year.")
 @click.option("--out", type=click.Path(path_type=Path), help="A new folder for class and student reports.")
+@study_option
 @key_option
 @format_option
 @warehouse_option
@@ -48,6 +56,7 @@ def score(
     exam: str | None,
     year: int | None,
     out: Path | None,
+    study: Path | None,
     key: Path | None,
     style: str,
     warehouse: Path,
@@ -70,7 +79,7 @@ def score(
                 check_outside(store, out)
         else:
             raise click.UsageError("Give either --calibration, or --exam and --year.")
-        scripts = scored(released, responses, key)
+        scripts = scored(released, _script_file(responses, key, study))
         if out:
             count = write_classroom(released, entry, scripts, out)
             click.echo(f"Wrote {out / 'class.html'}, and {count:,} students' pages in {out / 'students'}.")
@@ -83,9 +92,12 @@ def score(
 @click.argument("responses", type=FILE)
 @exam_option
 @year_option
+@study_option
 @key_option
 @warehouse_option
-def amend(responses: Path, exam: str, year: int, key: Path | None, warehouse: Path) -> None:
+def amend(
+    responses: Path, exam: str, year: int, study: Path | None, key: Path | None, warehouse: Path
+) -> None:
     """Add late or re-marked scripts to a released year, changing nobody else."""
     from tasks.reports.terminal.differences import describe
     from tasks.signoff import amending
@@ -93,6 +105,14 @@ def amend(responses: Path, exam: str, year: int, key: Path | None, warehouse: Pa
 
     store = Warehouse.open(warehouse)
     current = store.snapshot().require_current(exam, year)
-    amended = amending.amend(store, current, responses, key)
+    amended = amending.amend(store, current, _script_file(responses, key, study))
     click.echo(describe(store, current, amended))
     click.echo(f"It is not current until `cogpath approve {amended.run_id} --by NAME --reason TEXT`.")
+
+
+def _script_file(responses: Path, key: Path | None, study: Path | None) -> "ScriptFile":
+    from tasks.signoff.scripts import ScriptFile
+    from tasks.study import Study
+
+    settings = Study.load(study).responses if study else None
+    return ScriptFile(responses, key, settings, partial(click.echo, err=True))

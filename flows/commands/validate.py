@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -7,6 +7,9 @@ from flows.options import FILE, warehouse_option
 
 if TYPE_CHECKING:
     from tasks.runtime.work import Work
+    from tasks.study import Study
+
+LABELS = {"info": "Note", "warning": "Warning"}
 
 
 @click.command()
@@ -19,17 +22,25 @@ if TYPE_CHECKING:
     "--exam", metavar="NAME", help="With --year: also check that no other year has these responses."
 )
 @click.option("--year", type=int, metavar="YEAR", help="The year it was sat.")
+@click.option(
+    "--write",
+    type=click.Path(path_type=Path),
+    metavar="STUDY",
+    help="Save the settings and the layout as a new study file.",
+)
 @warehouse_option
 def validate(
     responses: Path,
     study: Path | None,
     exam: str | None,
     year: int | None,
+    write: Path | None,
     warehouse: Path,
     **files: Path | None,
 ) -> None:
     """Read and check one year's files as an ingest would, and store nothing."""
     from tasks.following.choosing import cohorts_in
+    from tasks.intake.responses import LAYOUT_SETTINGS
     from tasks.intake.years import OTHER_YEARS, other_years
     from tasks.runtime.identity import checksums
     from tasks.runtime.inputs import Inputs
@@ -41,7 +52,9 @@ def validate(
 
     if (exam is None) != (year is None):
         raise click.UsageError("Give both --exam and --year, or neither.")
-    settings = Study.load(study, **files)
+    if write and write.exists():
+        raise click.UsageError(f"{write} exists already. Give --write another name.")
+    settings, layouts = Study.load(study, **files), []
     checksum = checksums(responses, settings)["responses"]
     store = Warehouse.open(warehouse) if year and warehouse.exists() else None
     for name, own in cohorts_in(responses, exam or "exam", settings).items():
@@ -49,7 +62,21 @@ def validate(
         given = {RESPONSES: responses, OTHER_YEARS: others, PROGRESS: lambda *_: None}
         if settings.has_all_sittings:
             click.echo(f"Sitting {own.responses.sitting}")
-        _check(Work(Inputs(Scratch(), own, given)))
+        _check(work := Work(Inputs(Scratch(), own, given)))
+        layouts.append(work.inputs.read(LAYOUT_SETTINGS))
+    if write:
+        _write(settings, layouts, write)
+
+
+def _write(study: "Study", layouts: list[dict[str, Any]], file: Path) -> None:
+    """Of several sittings' layouts, what they share."""
+    from warehouse.destinations import writing
+
+    shared = {name: own for name, own in layouts[0].items() if all(each.get(name) == own for each in layouts)}
+    responses = study.responses.model_validate(study.responses.model_dump() | shared)
+    with writing(file) as draft:
+        draft.write_text(study.model_copy(update={"responses": responses}).as_toml(file.parent), "utf-8")
+    click.echo(f"Wrote {file}. Give it to the other commands with --study.")
 
 
 def _check(work: "Work") -> None:
@@ -67,12 +94,13 @@ def _check(work: "Work") -> None:
 
 
 def _remarks(work: "Work") -> list[str]:
+    from tasks.intake.notes import ACCOUNT
     from tasks.runtime.rows import english
 
     words = english(work.inputs.study.skill_names)
     return [
-        f"{'Note' if finding.severity == 'info' else 'Warning'}: {words.finding(finding)}"
-        for finding in work.findings()
+        f"{'Read' if finding.subject == ACCOUNT else LABELS[finding.severity]}: {words.finding(finding)}"
+        for finding in sorted(work.findings(), key=lambda each: each.subject != ACCOUNT)
         if finding.severity != "error"  # the refusal gives those
     ]
 

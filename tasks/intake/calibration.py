@@ -24,6 +24,7 @@ from warehouse.schema.levels import LEVEL_CUTS
 
 ANSWER_KEY = Artifact[Key](KEY_FILE, Key.to_json, Key.from_json, is_kept=True)
 MARKING = ("annulled", "correct_from", "max_score", "min_score", "count_as_wrong")
+MATCHING = ("ordered", "case_sensitive")
 BLANKS = ("blank", "trailing_blanks", "electives", "lost_pages")
 
 
@@ -85,7 +86,9 @@ def marked_as_calibrated(study: Study) -> Study:
     given = _read(study.calibration)
     board, taken = given.study, given.exported.items
     stated = study.responses.model_dump(exclude_defaults=True)
-    rules = {name: getattr(board.responses, name) for name in (*MARKING, *BLANKS) if name not in stated}
+    rules = {
+        name: getattr(board.responses, name) for name in (*MARKING, *MATCHING, *BLANKS) if name not in stated
+    }
     rules |= {name: of_items(rules[name], taken) for name in ("correct_from", "max_score") if name in rules}
     rules["items"] = (*study.responses.items, *rules.get("annulled", ()))  # nothing else may name them
     named = board.levels.model_copy(update={"cuts": (), "boundaries": (), "count": board.levels.n_levels})

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Annotated
 
 import polars as pl
+from pydantic import TypeAdapter
 
 from cdm_engine.findings import Finding
 from expectations.board import board_rules
@@ -20,8 +21,7 @@ from tasks.runtime.sources import Artifact, Setting
 from tasks.runtime.steps import Outputs, step
 from warehouse.errors import Refusal
 from warehouse.readers.faults import FileFault, describe
-from warehouse.readers.layout.reading import Reading
-from warehouse.readers.layout.students import Attendance
+from warehouse.readers.layout.account import Layout
 from warehouse.readers.names import listing
 from warehouse.schema.inputs import INTAKE
 from warehouse.schema.validations import VALIDATION_FAULTS, VALIDATION_SUITES, VALIDATIONS
@@ -29,22 +29,15 @@ from warehouse.schema.validations import VALIDATION_FAULTS, VALIDATION_SUITES, V
 SHOWN_PER_RULE = 20
 
 
-def _decode_reading(content: bytes) -> Reading:
-    fields = json.loads(content)
-    faults = [FileFault(**fault) for fault in fields["faults"]]
-    return Reading(**fields | {"attendance": Attendance(**fields["attendance"]), "faults": faults})
-
-
+_LAYOUT = TypeAdapter(Layout)
 PROFILES = Artifact[dict[str, Rows]]("profiles.json", lambda found: json.dumps(found).encode(), json.loads)
-FILES_READ = Artifact[Reading](
-    "reading.json", lambda reading: json.dumps(asdict(reading)).encode(), _decode_reading, is_personal=True
-)
+FILES_READ = Artifact[Layout]("layout.json", _LAYOUT.dump_json, _LAYOUT.validate_json, is_personal=True)
 
 
 @step("Validating the responses", VALIDATIONS, VALIDATION_SUITES, VALIDATION_FAULTS)
 def validate_responses(
     profiles: Annotated[dict[str, Rows], PROFILES],
-    reading: Annotated[Reading, FILES_READ],
+    layout: Annotated[Layout, FILES_READ],
     intake: Annotated[pl.DataFrame, INTAKE],
     others: OtherYears,
     accepted: Annotated[Sequence[str], Setting("responses.accept")],
@@ -54,11 +47,11 @@ def validate_responses(
     validations = without_effects(_validate(as_frames(profiles | {"years": years}), accepted, stated))
     yield VALIDATIONS, [record for each in validations for record in each.records()]
     yield VALIDATION_SUITES, [each.documents for each in validations]
-    yield VALIDATION_FAULTS, [_record(fault) for fault in reading.faults]
+    yield VALIDATION_FAULTS, [_record(fault) for fault in layout.faults]
     outcomes = causes_first(validations)
     yield from (finding for each in outcomes for finding in each.findings)
     if lines := list(reasons(outcomes)):
-        raise Refusal("\n".join(lines), details="\n".join(describe(reading.faults)))
+        raise Refusal("\n".join(lines), details="\n".join(describe(layout.faults)))
 
 
 def reasons(outcomes: Sequence[Outcome]) -> Iterator[str]:

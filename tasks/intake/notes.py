@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from cdm_engine.findings import Finding, note, reason, warning
-from warehouse.readers.layout.reading import Reading
+from warehouse.readers.layout.account import Layout
 from warehouse.readers.names import fold
 from warehouse.readers.scoring.answers import Kind
 from warehouse.readers.scoring.blanks import options_of
@@ -15,6 +15,7 @@ from warehouse.readers.tables.qmatrix import read_qmatrix
 if TYPE_CHECKING:
     from tasks.study import Study
 
+ACCOUNT = "layout"  # its subject among the findings
 WEIGHT_HEADINGS = ("weight", "wgt", "权重")
 SCORES = {"wrong": reason("answers.as_wrong"), "missing": reason("answers.as_missing")}
 KINDS = {
@@ -25,31 +26,64 @@ KINDS = {
 }
 
 
-def reading_notes(reading: Reading, settings: ResponseSettings) -> Iterator[Finding]:
-    for file, rows in reading.outsiders.items():
-        yield note("answers.outsiders", "rows", file=file, n=len(rows), rows=list(map(str, rows)))
-    for heading in dict.fromkeys(reading.chosen_ids.values()):
-        if heading:
-            yield note("answers.ids_from", "ids", column=heading)
+def account(layout: Layout, scores: Scores) -> Finding:
+    """What every command that reads students prints. Its rows add up."""
+    return note("answers.account", ACCOUNT, parts=[*_rows_account(layout), *_columns_account(layout, scores)])
+
+
+def _rows_account(layout: Layout) -> Iterator[Finding]:
+    yield reason("answers.rows", rows=layout.rows, n=layout.attendance.students)
+    if any(each.item_column for each in layout.tables.values()):
+        yield reason("answers.rows_joined")
+    if layout.absences:
+        rows = [
+            reason("answers.row_of", file=file, row=row) if len(layout.tables) > 1 else str(row)
+            for file, own in layout.first_absences.items()
+            for row in own
+        ]
+        key = "answers.absent_rows" if len(rows) == layout.absences else "answers.first_absent_rows"
+        yield reason(key, n=layout.absences, rows=rows)
+    if layout.other_sittings:
+        yield reason("answers.other_sittings", n=layout.other_sittings)
+    if layout.attendance.zero_weights:
+        yield reason("answers.zero_weights", n=layout.attendance.zero_weights)
+    for file, own in layout.non_students.items():
+        yield reason("answers.outsiders", file=file, n=len(own), rows=list(map(str, own)))
+    if layout.unread_files:
+        yield reason("answers.unread_files", files=layout.unread_files)
+
+
+def _columns_account(layout: Layout, scores: Scores) -> Iterator[Finding]:
+    for ids in dict.fromkeys(tuple(each.id) for each in layout.tables.values()):
+        if any(ids):
+            yield reason("answers.ids_from", column=ids)
         else:
-            yield note("answers.no_ids", "ids") if heading is None else note("answers.unnamed_ids", "ids")
-    if reading.has_restored_zeros:
+            yield reason("answers.unnamed_ids") if ids else reason("answers.no_ids")
+    keyed = [item for item in scores.paper.counted if item in scores.paper.marker.keyed]
+    if keyed:
+        yield reason("answers.keyed_items", n=len(keyed), first=keyed[0], last=keyed[-1])
+    if marked := [item for item in scores.paper.counted if item not in scores.paper.marker.keyed]:
+        yield reason("answers.marked_items", n=len(marked), first=marked[0], last=marked[-1])
+
+
+def reading_notes(layout: Layout, settings: ResponseSettings) -> Iterator[Finding]:
+    if layout.has_restored_zeros:
         yield note("answers.restored_zeros", "blanks")
-    if absentees := reading.attendance.absentees:
-        yield note("answers.absentees", "absentees", n=absentees)
-    if weightless := reading.attendance.zero_weights:
+    if weightless := layout.attendance.zero_weights:
         yield warning("answers.zero_weights", "weights", n=weightless)
     if settings.sitting:
         yield note("answers.sitting", "sittings", sitting=settings.sitting)
-    if reading.like_items:
-        yield note("answers.like_items", "items", columns=reading.like_items)
-    if unread := [name for name in reading.unused if name not in reading.like_items]:
+    if layout.like_items:
+        yield note("answers.like_items", "items", columns=layout.like_items)
+    if unread := [name for name in layout.unused if name not in layout.like_items]:
         yield note("answers.unread", "columns", columns=unread)
-    weights = [name for name in reading.unused if any(word in fold(name) for word in WEIGHT_HEADINGS)]
+    weights = [name for name in layout.unused if any(word in fold(name) for word in WEIGHT_HEADINGS)]
     if weights and not settings.weight:
         yield warning("settings.unweighted", "weights", column=weights[0])
     if not settings.encoding:
-        yield from _encodings(reading.encodings, "encoding")
+        yield from _encodings(
+            {file: each.encoding for file, each in layout.tables.items() if each.encoding}, "encoding"
+        )
 
 
 def scoring_notes(scores: Scores, in_qmatrix: Sequence[str] | None) -> Iterator[Finding]:
@@ -62,6 +96,8 @@ def scoring_notes(scores: Scores, in_qmatrix: Sequence[str] | None) -> Iterator[
     for each in scores.paper.settings.electives:
         items = [item for option in options_of(each, scores.paper) for item in option]
         yield note("answers.electives", "blanks", items=items, n=each.choose)
+    if spellings := [*_spellings(scores)]:
+        yield warning("answers.any_case", "letter case", spellings=spellings)
     yield _blanks(scores)
     for name, kind in KINDS.items():
         if count := scores.count(Kind[name.upper()]):
@@ -78,6 +114,16 @@ def qmatrix_notes(study: "Study") -> Iterator[Finding]:
             yield warning("qmatrix.remarks", "Q-matrix", columns=sheet.ignored)
         if sheet.table.encoding and not study.responses.tables_encoding:
             yield from _encodings({study.qmatrix.name: sheet.table.encoding}, "tables_encoding")
+
+
+def _spellings(scores: Scores) -> Iterator[Finding]:
+    """Right answers that differ only in letter case."""
+    marker = scores.paper.marker
+    for item in (each for each in scores.items if each in marker.keyed and each not in marker.cased):
+        keys = {key for booklet in marker.key.booklets for key in marker.keys(booklet, item)}
+        right = sorted(text for text in scores.answers.of(item).given() if fold(text) in keys)
+        if len({text.casefold() for text in right}) < len(right):
+            yield reason("answers.spelt", item=item, answers=right)
 
 
 def _most_marks(scores: Scores) -> float:

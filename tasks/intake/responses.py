@@ -1,11 +1,13 @@
 """Reading stores what each student gave. Scoring turns that into patterns, and profiles it for the gate."""
 
-from dataclasses import replace
+import tomllib
+from dataclasses import asdict, replace
 from io import BytesIO
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import polars as pl
+import tomli_w
 
 from cdm_engine.qmatrix import QMatrix
 from expectations.input_profiles import profiles
@@ -13,15 +15,16 @@ from tasks.intake.calibration import ANSWER_KEY, EXPORTED, Exported
 from tasks.intake.gate import FILES_READ, PROFILES
 from tasks.intake.hierarchy import stated_hierarchy
 from tasks.intake.limits import count_parameters, count_states
-from tasks.intake.notes import qmatrix_notes, reading_notes, scoring_notes
+from tasks.intake.notes import account, qmatrix_notes, reading_notes, scoring_notes
 from tasks.intake.qmatrix import FINAL_QMATRIX, FinalQMatrix, qmatrix_tables, refusing, restrict
 from tasks.runtime.sources import Artifact, ResponseFile, Scan
 from tasks.runtime.steps import Outputs, step
 from tasks.study import Study, WholeStudy
 from warehouse.errors import Refusal
 from warehouse.folders import parquet
+from warehouse.readers.layout.account import Layout
 from warehouse.readers.layout.columns import NoItems
-from warehouse.readers.layout.reading import Reading, read_responses
+from warehouse.readers.layout.reading import read_responses
 from warehouse.readers.layout.survey import find_paper
 from warehouse.readers.names import fold
 from warehouse.readers.scoring.answers import Answers
@@ -44,7 +47,13 @@ from warehouse.schema.inputs import (
     STUDENTS,
 )
 
-ASSESSMENT = (INTAKE, ITEM_RESPONSES, PROFILES, ITEMS, ITEM_MARKS)
+LAYOUT_SETTINGS = Artifact[dict[str, Any]](
+    "layout.toml",
+    lambda settings: tomli_w.dumps({"responses": settings}).encode(),
+    lambda content: tomllib.loads(content.decode())["responses"],
+    is_kept=True,
+)
+ASSESSMENT = (LAYOUT_SETTINGS, INTAKE, ITEM_RESPONSES, PROFILES, ITEMS, ITEM_MARKS)
 ORIGINS = Artifact[pl.DataFrame](
     "origins", parquet, lambda data: pl.read_parquet(BytesIO(data)), is_personal=True
 )
@@ -84,12 +93,12 @@ def read_answers(
     qmatrix: QMatrixIfGiven = None,
     _states: StateCount = None,  # so that a model past the limits is refused before any response is read
 ) -> Outputs:
-    answers, reading = _read(responses, study, qmatrix, paper)
+    answers, layout = _read(responses, study, qmatrix, paper)
     answers = answers.by_id()
     yield from zip((SCRIPTS, ANSWER_CODES), pack(answers), strict=True)
     yield ANSWER_KEY, paper.key
     yield ORIGINS, answers.origins
-    yield from _described(reading, study)
+    yield from _described(layout, study)
 
 
 @step("Scoring the answers", *ASSESSMENT, PATTERNS, STUDENTS)
@@ -97,13 +106,13 @@ def score_answers(
     scripts: Annotated[pl.LazyFrame, Scan(SCRIPTS)],
     codes: Annotated[pl.DataFrame, ANSWER_CODES],
     origins: Annotated[pl.DataFrame, ORIGINS],
-    reading: Annotated[Reading, FILES_READ],
+    layout: Annotated[Layout, FILES_READ],
     paper: StatedPaper,
     qmatrix: QMatrixIfGiven = None,
     states: StateCount = None,
 ) -> Outputs:
     scores = score(replace(unpack(scripts, codes), origins=origins), paper)
-    yield from _assessed(scores, reading, qmatrix, states)
+    yield from _assessed(scores, layout, qmatrix, states)
     yield PATTERNS, scores.patterns
     yield STUDENTS, scores.students()
 
@@ -117,9 +126,9 @@ def survey_responses(
     states: StateCount = None,
 ) -> Outputs:
     """What the gate needs of the two steps above, without the tables by student, which take most memory."""
-    answers, reading = _read(responses, study, qmatrix, paper)
-    yield from _described(reading, study)
-    yield from _assessed(score(answers, paper), reading, qmatrix, states)
+    answers, layout = _read(responses, study, qmatrix, paper)
+    yield from _described(layout, study)
+    yield from _assessed(score(answers, paper), layout, qmatrix, states)
 
 
 @step("Keeping the Q-matrix of the items taken", QMATRIX, QMATRIX_STEPS)
@@ -131,7 +140,7 @@ def stage_qmatrix(qmatrix: FinalQMatrix, items: Annotated[pl.DataFrame, ITEMS]) 
         yield from ((table, []) for table in (QMATRIX, QMATRIX_STEPS))
 
 
-def _read(responses: Path, study: Study, qmatrix: QMatrix | None, paper: Paper) -> tuple[Answers, Reading]:
+def _read(responses: Path, study: Study, qmatrix: QMatrix | None, paper: Paper) -> tuple[Answers, Layout]:
     try:
         return read_responses(responses, paper, study.files().values())
     except NoItems as refusal:
@@ -141,14 +150,16 @@ def _read(responses: Path, study: Study, qmatrix: QMatrix | None, paper: Paper) 
         raise
 
 
-def _described(reading: Reading, study: Study) -> Outputs:
-    yield FILES_READ, reading
-    yield from reading_notes(reading, study.responses)
+def _described(layout: Layout, study: Study) -> Outputs:
+    yield FILES_READ, layout
+    yield from reading_notes(layout, study.responses)
     yield from qmatrix_notes(study)
 
 
-def _assessed(scores: Scores, reading: Reading, qmatrix: QMatrix | None, states: int | None) -> Outputs:
-    yield INTAKE, [scores.intake(reading.attendance)]
+def _assessed(scores: Scores, layout: Layout, qmatrix: QMatrix | None, states: int | None) -> Outputs:
+    yield INTAKE, [asdict(layout.attendance) | scores.intake()]
+    yield LAYOUT_SETTINGS, layout.as_settings(scores)
+    yield account(layout, scores)
     yield ITEM_RESPONSES, scores.item_responses()
     yield ITEMS, scores.item_rows()
     yield ITEM_MARKS, scores.item_marks()
@@ -158,4 +169,4 @@ def _assessed(scores: Scores, reading: Reading, qmatrix: QMatrix | None, states:
         if not (counted := [item for item in qmatrix.items if item in scores.marked]):
             raise Refusal("Every item of the Q-matrix is annulled.")
         parameters = count_parameters(qmatrix.select(counted), states)
-    yield PROFILES, profiles(scores, reading, qmatrix, parameters)
+    yield PROFILES, profiles(scores, layout, qmatrix, parameters)

@@ -99,10 +99,13 @@ def _replicates(students: pl.DataFrame, design: Design) -> Replicates | None:
     if faulty := [each.name for each in numbers if not each.is_between(0, HEAVIEST).fill_null(False).all()]:
         raise Refusal(f"Every student needs a replicate weight of 0 or more in {listing(faulty)}.")
     replicated = numbers.to_numpy().T
-    if (replicated == weights).all() or not np.allclose(
-        np.median(replicated.mean(axis=0) / weights), 1, atol=0.2
-    ):
-        raise Refusal("Replicate weights must vary around the full weight. Check `weight` under [responses].")
+    means = replicated.mean(axis=0)
+    are_multipliers = np.abs(means - 1).sum() < np.abs(means - weights).sum() / 2
+    if (replicated == weights).all() or are_multipliers or abs(np.median(means / weights) - 1) > 0.2:
+        raise Refusal(
+            "Replicate weights must vary around the full weight. If they are multipliers, multiply each by "
+            "the student's weight. If not, check `weight` under [responses]."
+        )
     return Replicates(replicated, np.array(design.factors))
 
 

@@ -159,8 +159,8 @@ def _check_equated(grading: Grading, equated: FloatArray | None, equating: Equat
         )
     if equating and not (np.diff([equating.later.totals[0], *equated]) > 0).all():
         raise Refusal(
-            f"{graded} Its boundaries, equated to this paper, are "
-            f"{listing(f'{each:g}' for each in equated)}, so no total would earn some of the grades. {advice}."
+            f"{graded} Equated to this paper, its boundaries are {listing(map('{:g}'.format, equated))}, "
+            f"so no total would earn some of the grades. {advice}."
         )
 
 

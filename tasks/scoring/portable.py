@@ -14,7 +14,7 @@ from tasks.runtime.stored import StoredRun
 from tasks.scoring.calibration import calibration
 from warehouse.folders import Folder
 from warehouse.manifests import CALIBRATION, Manifest
-from warehouse.readers.settings import FileFormat
+from warehouse.readers.settings import LAYOUT
 from warehouse.readers.tables.keys import Key
 from warehouse.schema import Table
 from warehouse.schema.comparisons import STANDARDS
@@ -37,11 +37,6 @@ FOR_REPORTS = (
     PATHWAY_ROUTES,
     STANDARDS,
 )
-LAYOUT = {  # of the board's own file. The other settings under [responses] say what an answer is worth
-    *FileFormat.model_fields,
-    *("id", "weight", "decimal", "groups", "item_column", "answer_column"),
-    *("sitting_column", "sitting", "sitting_order"),
-}
 
 
 def write_calibration(released: StoredRun, entry: RunEntry, key: Key, file: Path) -> None:

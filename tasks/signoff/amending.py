@@ -1,7 +1,6 @@
 """Stores a copy of a released run in which a few scripts are new or re-marked, and nobody else differs."""
 
 import shutil
-from pathlib import Path
 
 import polars as pl
 
@@ -12,7 +11,7 @@ from tasks.reports.announcing import write_cohort_report
 from tasks.runtime.rows import english, finding_row
 from tasks.runtime.stored import StoredRun
 from tasks.signoff.checks import check_scripts
-from tasks.signoff.scripts import scored
+from tasks.signoff.scripts import ScriptFile, scored
 from warehouse import schema
 from warehouse.erasure import erasures_of
 from warehouse.errors import Refusal
@@ -32,13 +31,18 @@ from warehouse.store import Warehouse
 NOTICE = note("results.amended", "amendments")
 
 
-def amend(warehouse: Warehouse, current: RunEntry, responses: Path, key: Path | None) -> RunEntry:
-    """The new run is held for approval."""
+def amend(warehouse: Warehouse, current: RunEntry, given: ScriptFile) -> RunEntry:
+    """The new run is held for approval. The scripts must have the run's groups and weights."""
     released = StoredRun(warehouse.folder(current))
     require_whole(released.folder.path)  # or its damage would get a new manifest
-    added = {CALIBRATION: released.calibration_id, AMENDS: current.run_id, APPEALS: checksum(responses)}
-    entry = RunEntry(current.exam, current.year, fingerprint(added), wording=current.wording)
-    scripts = scored(released, responses, key)
+    added = {CALIBRATION: released.calibration_id, AMENDS: current.run_id, APPEALS: checksum(given.path)}
+    if own := given.settings:
+        cohort = released.study.responses
+        needed = {"groups": cohort.groups, "weight": cohort.weight and (own.weight or cohort.weight)}
+        given = given._replace(settings=own.model_copy(update=needed))
+    run_id = fingerprint(added, *([own.model_dump(mode="json")] if own else []))
+    entry = RunEntry(current.exam, current.year, run_id, wording=current.wording)
+    scripts = scored(released, given)
     _check(warehouse, current, scripts)
     with warehouse.draft() as draft:
         _write(released, scripts, Folder(draft, entry.labels))

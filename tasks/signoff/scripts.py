@@ -1,10 +1,13 @@
 """Scores further scripts with a stored run's calibration. Nothing is fitted."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from tasks.intake.calibration import ANSWER_KEY
+from tasks.intake.notes import account
 from tasks.intake.scores import read_marks
-from tasks.runtime.rows import tables_of
+from tasks.runtime.rows import english, tables_of
 from tasks.runtime.stored import StoredRun
 from tasks.scoring.calibration import calibration
 from tasks.scoring.students import score
@@ -12,8 +15,10 @@ from warehouse.errors import Refusal
 from warehouse.files import checksum
 from warehouse.folders import Scratch
 from warehouse.integrity import require_whole
-from warehouse.readers.layout.scripts import items_read, read_scripts
+from warehouse.readers.layout.scripts import items_read, read_scripts, settings_for_scripts
+from warehouse.readers.names import listing
 from warehouse.readers.scoring.codebooks import pack
+from warehouse.readers.settings import ResponseSettings
 from warehouse.readers.tables.keys import NO_KEY, Key, read_key
 from warehouse.schema.inputs import (
     ANSWER_CODES,
@@ -35,6 +40,13 @@ RESULTS = """
 """
 
 
+class ScriptFile(NamedTuple):
+    path: Path
+    key: Path | None = None
+    settings: ResponseSettings | None = None  # by default, those of the cohort's file
+    tell: Callable[[str], None] = lambda _: None  # is told how the file was read
+
+
 def current_run(warehouse: Warehouse, exam: str, year: int) -> tuple[StoredRun, RunEntry]:
     entry = warehouse.snapshot().require_current(exam, year)
     released = StoredRun(warehouse.folder(entry))
@@ -42,9 +54,15 @@ def current_run(warehouse: Warehouse, exam: str, year: int) -> tuple[StoredRun, 
     return released, entry
 
 
-def scored(released: StoredRun, responses: Path, key: Path | None) -> Scratch:
+def scored(released: StoredRun, given: ScriptFile) -> Scratch:
     """The tables about students and rows of answers, with these as the only students."""
-    scores = read_scripts(responses, released.folder, released.study.responses, answer_key(released, key))
+    cohort = released.study.responses
+    settings = settings_for_scripts(cohort, given.settings)
+    scores, layout = read_scripts(given.path, released.folder, settings, answer_key(released, given.key))
+    given.tell(english({}).finding(account(layout, scores)))
+    stated = given.settings.model_dump(exclude_defaults=True) if given.settings else {}
+    if unused := [name for name, own in stated.items() if own != settings.model_dump()[name]]:
+        given.tell(f"The calibration decides the marking, so these settings are not used: {listing(unused)}.")
     tables = Scratch(released.folder.labels)
     tables.write(ITEM_MARKS, scores.item_marks())
     tables.write(PATTERNS, scores.patterns)

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from tasks.signoff.amending import amend
+from tasks.signoff.scripts import ScriptFile
 from tests.intake.papers import ITEMS, KEY, answers, ids, key_rows, letters, qmatrix_rows, rows, scores
 from warehouse import catalog, erasure
 from warehouse.readers.scoring.codebooks import StoredAnswers, merge, pack, unpack
@@ -126,7 +127,7 @@ def test_an_amendment_replaces_a_students_stored_answers_and_nobody_elses(board,
     cells[0] = ["Marseille", *"A" * 19]
     warehouse = Warehouse.open(board.root)
     (current,) = warehouse.snapshot().current_runs("small")
-    amended = amend(warehouse, current, save("late.csv", rows(cells[:1])), key)
+    amended = amend(warehouse, current, ScriptFile(save("late.csv", rows(cells[:1])), key))
     query = (
         f"select answer from history.responses where run_id = '{amended.run_id}' order by student_id, item"
     )

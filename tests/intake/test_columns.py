@@ -133,12 +133,19 @@ def headed(heading, table=None):
     return [[heading, *header[1:]], *body]
 
 
-@pytest.mark.parametrize("serial", ["id", "Nr"])
-def test_a_serial_number_is_not_the_id_when_a_better_column_is_there(read, serial):
-    table = [[number or serial, *row] for number, row in enumerate(headed("Matrikel"))]
-    load = read(table)
+def numbered(heading):
+    return [[number or heading, *row] for number, row in enumerate(headed("Matrikel"))]
+
+
+def test_a_serial_number_is_not_the_id_when_a_better_column_is_there(read):
+    load = read(numbered("Nr"))
     assert load.answers == answers(RIGHT)
     assert "ids are taken from Matrikel" in load.said("info")
+
+
+def test_a_serial_number_headed_id_beside_a_column_of_codes_is_asked_about(read, refused):
+    assert "ids may be in Matrikel. Set `id`" in refused(numbered("id"))
+    assert read(numbered("id"), id="Matrikel").answers == answers(RIGHT)
 
 
 def test_ids_are_not_guessed_among_several_columns(read, refused):

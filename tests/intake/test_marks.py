@@ -168,7 +168,7 @@ def test_settings_about_skills_need_a_qmatrix(staged, save, setting):
 
 def test_a_late_script_may_bring_a_new_mark_within_the_runs_range(read, save):
     run = read(rows(graded())).run.folder
-    late = read_scripts(save("late.csv", rows([[1.5, 3, *[0] * 18]])), run, ResponseSettings())
+    late = read_scripts(save("late.csv", rows([[1.5, 3, *[0] * 18]])), run, ResponseSettings())[0]
     assert late.patterns["answers"].item() == "43" + "0" * 18
     assert late.legends["item01"] == {0: "0", 1: "1", 2: "2", 3: "3", 1.5: "4"}
     with pytest.raises(Refusal) as caught:

@@ -1,10 +1,13 @@
 """The reference exams pass the gate under defaults, and read as their plain files say."""
 
+import re
+import tomllib
+
 import numpy as np
 import polars as pl
 import pytest
 
-from warehouse.schema.inputs import QMATRIX
+from warehouse.schema.inputs import QMATRIX, STUDENTS
 
 
 def plainly_read(folder, condition=True):
@@ -57,3 +60,20 @@ def test_homeostasis_scores_7950_right(passed, homeostasis):
 def test_homeostasis_with_a_shifted_key_is_refused(refused, homeostasis, shift):
     responses, qmatrix, key = homeostasis
     assert "The key seems shifted" in refused(responses, qmatrix, key(lambda keys: np.roll(keys, shift)))
+
+
+def test_a_choice_of_language_leaves_real_skips_wrong(passed, refused, shared_data):
+    folder = shared_data / "enem2021-languages"
+    files = folder / "responses.parquet", folder / "qmatrix.csv", folder / "key.csv"
+    advice = tomllib.loads(re.search("`(electives = .*?)`", refused(*files))[1])
+    load, source = passed(*files, **advice), pl.read_parquet(files[0])
+    skips = source.select(pl.sum_horizontal(pl.col(*load.tops) == ".").sum()).item()
+    assert {script.count(".") for script in load.answers.values()} == {5}
+    assert skips > 2000
+
+
+def test_a_special_school_does_not_stop_the_cohort(passed, shared_data):
+    folder = shared_data / "pisa2006-reading"
+    load = passed(folder / "responses.parquet", folder / "qmatrix.csv", groups=["school"])
+    assert load.run.folder.read(STUDENTS).height == 110_236
+    assert load.said("warning").count("score at chance") == 1

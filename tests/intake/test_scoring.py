@@ -180,7 +180,7 @@ def test_blanks_at_the_end_can_be_taken_as_not_reached(read):
 @pytest.mark.parametrize(("blank", "score"), [("wrong", "0"), ("missing", ".")])
 def test_one_late_script_keeps_every_item(read, save, blank, score):
     path = save("late.csv", rows([[1, "", *[0] * 18]]))
-    scripts = read_scripts(path, read(rows(RIGHT), blank=blank).run.folder, ResponseSettings())
+    scripts, _ = read_scripts(path, read(rows(RIGHT), blank=blank).run.folder, ResponseSettings())
     assert scripts.students().rows() == [("00001", 0, 1)]
     assert scripts.patterns["answers"].to_list() == [f"1{score}" + "0" * 18]
 

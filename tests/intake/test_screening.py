@@ -1,5 +1,7 @@
 """A part of the cohort that was misread stops the load. A weak school or a hard item does not."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -55,7 +57,12 @@ def test_a_very_weak_school_passes_and_so_does_one_that_lacks_a_skill(passed):
     cells[:100] = rng.random((100, 20)) < 0.15 + 0.85 / (1 + np.exp(-logits))
     cells[100:200, REQUIRED[:, 2] == 1] = rng.random((100, 8)) < 0.2
     assert cells[:100].mean() < 0.33
-    assert passed(with_column(rows(cells), "school", SCHOOLS), groups=["school"]).said("warning") == ""
+    (warning,) = (
+        passed(with_column(rows(cells), "school", SCHOOLS), groups=["school"]).said("warning").splitlines()
+    )
+    assert re.match(
+        r"These parts of the cohort score at chance: school S0 \(100 students, \d+%\)\. ", warning
+    )
 
 
 @pytest.mark.parametrize(("scripts", "told"), [(slice(200, 230), "202–231"), (slice(0, None, 20), "2, 22,")])
@@ -115,7 +122,7 @@ def test_a_refusal_gives_every_cause_first_and_none_of_their_effects(new_board, 
     table[5][0] = table[4][0]
     key = save("key.csv", key_rows([*KEY[:2], "B", *KEY[3:12], *KEY[13:], "A"]))
     told = new_board(tmp_path / "w").cli("validate", save("r.csv", table), "--key", key)
-    lines = [line for line in told.stderr.splitlines()[1:] if not line.startswith("Note")]
+    lines = [line for line in told.stderr.splitlines()[1:] if not line.startswith(("Note", "Read"))]
     assert [line[:21] for line in lines] == [
         "Rows that repeat an e",
         "The key seems shifted",

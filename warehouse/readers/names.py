@@ -14,12 +14,15 @@ ITEM_HEADINGS = (
 )
 BOOKLET_HEADINGS = ("booklet", "booklet id", "题本", "卷别")
 REMARK_HEADINGS = ("note", "notes", "comment", "comments", "remark", "remarks", "备注")
+# Text that a spreadsheet would run, or would show without its first apostrophe, is written after one more.
+FORMULA = re.compile(r"'*(?![+-][\d.]*$)[=+\-@\t\r]")
 NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")
 
 
 def tidy(text: str) -> str:
-    """With one spelling of accents and spaces, and nothing invisible around it."""
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip().strip("\ufeff\u200b\0").strip()
+    """With one spelling of accents and spaces, nothing invisible around it, and no guard of a `FORMULA`."""
+    plain = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip().strip("\ufeff\u200b\0").strip()
+    return plain[1:].strip() if plain.startswith("'") and FORMULA.match(plain[1:]) else plain
 
 
 def fold(name: str) -> str:

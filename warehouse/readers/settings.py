@@ -101,6 +101,11 @@ class ResponseSettings(FileFormat):
     booklet: str | None = None
     item_column: str | None = None  # one row per answer
     answer_column: str | None = None  # the answer in such a row, or else a string of all answers
+    mark_column: str | None = None  # beside the answer, in such a row
+    not_students: tuple[str, ...] | None = (
+        None  # the ids of rows of keys and summaries; empty if there are none
+    )
+    key_row: str | None = None  # the id of the row that holds the key
 
     sitting_column: str | None = None
     sitting: str | None = None  # first, last, best, all, or one sitting's label
@@ -120,6 +125,8 @@ class ResponseSettings(FileFormat):
 
     items: tuple[str, ...] = ()  # besides those of the Q-matrix and the key; * is any text
     options: tuple[str, ...] = ()
+    ordered: tuple[str, ...] | None = None  # items whose options must be given in the key's order
+    case_sensitive: tuple[str, ...] = ()  # items whose answers must be in the key's letter case
     annulled: tuple[str, ...] = ()
     marks_from: Literal["key", "file"] | None = None  # where there are both, and they disagree
     correct_from: PerItem = {}
@@ -149,6 +156,18 @@ class ResponseSettings(FileFormat):
     def _is_consistent(self) -> Self:
         if (self.sitting is None) != (self.sitting_column is None):
             raise ValueError("`sitting_column` and `sitting` (first, last, best, all or a label) go together")
+        if self.mark_column and not self.answer_column:
+            raise ValueError(
+                "`mark_column` goes beside `answer_column`. A column of marks alone is the latter"
+            )
         if repeated := [code for code in self.codes if self.codes.count(code) > 1]:
             raise ValueError(f"the code {repeated[0]!r} is given more than one meaning")
         return self
+
+
+# The settings that describe one file. The others say what an answer is worth, and hold for the whole exam.
+LAYOUT = {
+    *FileFormat.model_fields,
+    *("id", "weight", "decimal", "groups", "item_column", "answer_column", "mark_column"),
+    *("not_students", "key_row", "sitting_column", "sitting", "sitting_order"),
+}

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 
+from tasks.intake.notes import ACCOUNT
 from tasks.reports.announcing import COHORT_REPORT
 from tasks.reports.headlines import no_verdicts, open_places
 from tasks.reports.notes import notes
@@ -23,7 +24,7 @@ WIDTH = 100
 MOST_FINDINGS = 8
 WIDE_INTERVAL = 0.05  # a narrower one is not shown
 # Notes on any other subject are left to the report.
-NOTED_SUBJECTS = ("items", "marks", "blanks", "absentees", "monotonicity", "DIF")
+NOTED_SUBJECTS = ("items", "marks", "blanks", "monotonicity", "DIF")
 
 
 def summary(warehouse: Warehouse, run_id: str) -> str:
@@ -53,6 +54,7 @@ def _figures(results: Results) -> Iterator[Line]:
     t, tables = results.words, results.tables
     sizes = {"n": results.n_students, "items": len(tables[ITEMS]), "attributes": len(results.attributes)}
     yield "cohort", t("terminal.summary.cohort", **sizes)
+    yield from (("read", each.text) for each in notes(tables[FINDINGS], t) if each.subject == ACCOUNT)
     if results.determined:
         yield from _skills(results)
     else:

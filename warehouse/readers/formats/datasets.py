@@ -2,6 +2,8 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,9 +62,11 @@ def _read_stat(source: Source, encoding: str | None) -> Any:
 
     kind = DATASETS[source.suffix]
     options = {} if kind == "xport" else {"user_missing": True}
+    read = partial(getattr(pyreadstat, f"read_{kind}"), encoding=encoding, output_format="dict", **options)
     try:
-        read = getattr(pyreadstat, f"read_{kind}")
-        return read(io.BytesIO(source.read()), encoding=encoding, output_format="dict", **options)
+        with suppress(OverflowError):  # a date past 9999: the file's dates then stay numbers
+            return read(io.BytesIO(source.read()))
+        return read(io.BytesIO(source.read()), disable_datetime_conversion=True)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise Unreadable(error) from None
 

@@ -23,6 +23,7 @@ BATCH_CELLS = 2_000_000
 class Batch:
     rows: NDArray[np.int64]  # as a spreadsheet numbers them
     columns: Sequence[Text]
+    cells_given: NDArray[np.int64] | None = None  # by row, if these rows stop early and were filled out
 
     def where(self, kept: NDArray[np.bool_]) -> Self:
         return self if kept.all() else type(self)(self.rows[kept], [c.filter(kept) for c in self.columns])
@@ -59,6 +60,7 @@ class Grid:
     missing: Mapping[int, Mapping[str, str]] = field(default_factory=dict)  # declared codes, with any labels
     uncalculated: Mapping[int, Sequence[int]] = field(default_factory=dict)  # rows of formulas with no value
     unread_sheets: tuple[str, ...] = ()  # of its workbook
+    delimiter: str | None = None
 
     @property
     def name(self) -> str:
@@ -67,11 +69,25 @@ class Grid:
     def __post_init__(self) -> None:
         padding = ("",) * (len(self.header) - len(self.subheadings))
         object.__setattr__(self, "subheadings", (self.subheadings + padding)[: len(self.header)])
-        if len(self.header) > MAX_COLUMNS:
-            raise Refusal(f"{self.name} has {len(self.header):,} columns. The limit is {MAX_COLUMNS:,}.")
+        check_width(self.name, len(self.header))
 
     def find(self, *names: str) -> int | None:
         return find(self.header, names)
+
+    def without_short_rows(self, faults: Faults, first_answer: int = 0) -> Self:
+        """An absentee's row may stop before the first answer. Any other short row is a fault."""
+        width = max((place for place, name in enumerate(self.header, 1) if name), default=0)
+
+        def whole(batch: Batch) -> Batch:
+            if (given := batch.cells_given) is None:
+                return batch
+            is_cut = (given > first_answer) & (given < width)
+            for row, cells in zip(batch.rows[is_cut].tolist(), given[is_cut], strict=True):
+                problem = f"the row has {cells} cells where the header has {width}"
+                faults.add([FileFault("ragged_rows", self.name, row, None, problem)])
+            return Batch(batch.rows, batch.columns).where(~is_cut)
+
+        return replace(self, batches=(batch for batch in map(whole, self.batches) if len(batch.rows)))
 
     def for_columns(
         self, faults: Faults, used: Iterable[int], labelled: Iterable[int] = (), blanked: Iterable[int] = ()
@@ -87,6 +103,11 @@ class Grid:
         for place in set(blanked) & self.missing.keys():
             texts[place] = texts.get(place, {}) | dict.fromkeys(self.missing[place], "")
         return replace(self, batches=(batch.recoded(texts) for batch in self.batches)) if texts else self
+
+
+def check_width(file: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise Refusal(f"{file} has {columns:,} columns. The limit is {MAX_COLUMNS:,}.")
 
 
 def batch_rows(columns: int) -> int:

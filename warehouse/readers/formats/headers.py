@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from warehouse.errors import Refusal
+from warehouse.readers.formats.grids import check_width
 from warehouse.readers.names import fold, number, tidy
 
 HEAD_ROWS = 100  # the header is among these
@@ -27,6 +28,7 @@ class Header:
 def find_header(file: str, head: Sequence[Row], expected: Collection[str]) -> Header:
     """The row with the most expected names, which are given folded, and the rows that belong with it."""
     width = max(map(len, head), default=0)
+    check_width(file, width)
     rows = [[*map(tidy, row), *[""] * (width - len(row))] for row in head]
     if not any(map(any, rows)):
         raise Refusal(f"{file} is empty.")

@@ -3,7 +3,7 @@
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, reduce
 from xml.etree import ElementTree
@@ -39,35 +39,35 @@ def read_markup(content: bytes, sheet: str | None) -> dict[str, Markup]:
     if not content.startswith(b"PK") or not is_zipfile(io.BytesIO(content)):
         return {}
     with ZipFile(io.BytesIO(content)) as book:
-        if "content.xml" in book.namelist():
+        parts = {name.lower(): name for name in book.namelist()}  # in any letter case, by ECMA-376 part 2
+        if "content.xml" in parts:
             return dict(_open_document(book))
         try:
-            return dict(_office_open(book, sheet)) if "xl/workbook.xml" in book.namelist() else {}
+            return dict(_office_open(book, parts, sheet)) if "xl/workbook.xml" in parts else {}
         except KeyError as error:
             raise BadZipFile(error) from None
 
 
-def _office_open(book: ZipFile, name: str | None) -> Iterator[tuple[str, Markup]]:
-    about, links = (
-        ElementTree.fromstring(book.read(f"xl/{each}"))
-        for each in ("workbook.xml", "_rels/workbook.xml.rels")
+def _office_open(book: ZipFile, parts: Mapping[str, str], name: str | None) -> Iterator[tuple[str, Markup]]:
+    about, links, styles = (
+        ElementTree.fromstring(book.read(parts[each]) if each in parts else "<absent/>")
+        for each in ("xl/workbook.xml", "xl/_rels/workbook.xml.rels", "xl/styles.xml")
     )
     targets = {
-        link.attrib["Id"]: link.attrib["Target"].removeprefix("/").removeprefix("xl/") for link in links
+        link.attrib["Id"]: link.attrib["Target"].lower().removeprefix("/").removeprefix("xl/")
+        for link in links
     }
-    awaits_excel = about.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
-    paddings = _paddings(book)
+    awaits_excel = any(each.get("fullCalcOnLoad") in ("1", "true") for each in about.iterfind("{*}calcPr"))
+    paddings = _paddings(styles)
     for sheet in about.iterfind("{*}sheets/{*}sheet"):
         if name is None or fold(sheet.attrib["name"]) == fold(name):
             link = next(value for key, value in sheet.items() if key.endswith("}id"))
-            yield sheet.attrib["name"], _survey(_chunks(book, f"xl/{targets[link]}"), paddings, awaits_excel)
+            chunks = _numbered(_chunks(book, parts[f"xl/{targets[link]}"]))
+            yield sheet.attrib["name"], _survey(chunks, paddings, awaits_excel)
 
 
-def _paddings(book: ZipFile) -> dict[bytes, int]:
+def _paddings(styles: ElementTree.Element) -> dict[bytes, int]:
     """The styles whose format, such as 00000, shows leading zeros; and how many digits."""
-    if "xl/styles.xml" not in book.namelist():
-        return {}
-    styles = ElementTree.fromstring(book.read("xl/styles.xml"))
     codes = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/*")}
     formats = [codes.get(each.get("numFmtId"), "") for each in styles.iterfind("{*}cellXfs/*")]
     return {b"%d" % style: len(code) for style, code in enumerate(formats) if re.fullmatch("00+", code)}
@@ -86,6 +86,29 @@ def _chunks(book: ZipFile, name: str) -> Iterator[bytes]:
             yield chunk.replace(b"<" + prefix, b"<").replace(b"</" + prefix, b"</") if prefix else chunk
 
 
+def _numbered(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """A row or a cell that does not say where it is follows the one before. Such cells get their place."""
+    row, column = 0, -1
+
+    def placed(tag: re.Match[bytes]) -> bytes:
+        nonlocal row, column
+        if tag[1] == b"row":
+            row, column = int(own[1]) if (own := re.search(rb'\br="(\d+)"', tag[2])) else row + 1, -1
+        elif cell := _cell(tag[2]):
+            column = cell[1]
+        else:
+            column += 1
+            return b'<c r="%b%d"%b' % (_letters(column), row, tag[2])
+        return tag[0]
+
+    for chunk in chunks:
+        if chunk.count(b"<c ") + chunk.count(b"<c>") > chunk.count(b'<c r="'):
+            chunk = re.sub(rb"<(row|c)\b([^>]*>)", placed, chunk)
+        elif last := _cell(chunk[chunk.rfind(b"<c ") :]):
+            row = last[0] + 1
+        yield chunk
+
+
 def _survey(chunks: Iterator[bytes], paddings: dict[bytes, int], awaits_excel: bool) -> Markup:
     """A program that writes formulas leaves them no value, or else a 0 and a request to recalculate."""
     markup, formulas = Markup(), defaultdict[bytes, list[bytes]](list)
@@ -97,7 +120,7 @@ def _survey(chunks: Iterator[bytes], paddings: dict[bytes, int], awaits_excel: b
         markup.merged += [(_place(*each[:2]), _place(*each[2:])) for each in MERGED.findall(chunk)]
         for tag, value in FORMULA.findall(chunk) if b"<f" in chunk else ():
             if value or b't="str"' not in tag:  # which is how Excel stores the result ""
-                formulas[value if value in (b"", b"0") else b"other"].append(tag)
+                formulas[value and (b"0" if re.fullmatch(rb"0(\.0*)?", value) else b"other")].append(tag)
         for style, digits in paddings.items():
             tags = re.findall(rb'<c ([^>]*\bs="%b"[^>]*)><v>\d' % style, chunk)
             markup.padded |= {cell: digits for tag in tags if b't="s' not in tag and (cell := _cell(tag))}
@@ -118,6 +141,10 @@ def _place(letters: bytes, digits: bytes) -> tuple[int, int]:
 @cache
 def _column(letters: bytes) -> int:
     return reduce(lambda total, letter: 26 * total + letter - ord("A") + 1, letters, 0) - 1
+
+
+def _letters(column: int) -> bytes:
+    return (_letters(column // 26 - 1) if column >= 26 else b"") + bytes([ord("A") + column % 26])
 
 
 def _open_document(book: ZipFile) -> Iterator[tuple[str, Markup]]:

@@ -4,7 +4,9 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
@@ -54,11 +56,24 @@ class Source:
 
 
 def response_files(path: Path) -> list[Path]:
-    """The file itself, or all under a folder. No file that may hold students is passed over in silence."""
-    if not path.is_dir():
-        return [path]
-    inside = sorted(file.relative_to(path) for file in path.rglob("*") if file.is_file())
-    return [path / file for file in _readable([file.as_posix() for file in inside], f"The folder {path}")]
+    """The file itself, or all under a folder."""
+    return (
+        [path / name for name in _readable(_inside(path), f"The folder {path}")] if path.is_dir() else [path]
+    )
+
+
+def passed_over(path: Path) -> list[str]:
+    """The hidden files and notes in a folder and in its archives, so that none is skipped in silence."""
+    names = _inside(path) if path.is_dir() else []
+    for file in (file for file in response_files(path) if file.suffix.lower() == ".zip"):
+        with zipfile.ZipFile(file) as archive:
+            names += [f"{file.name}/{each.filename}" for each in archive.infolist() if not each.is_dir()]
+    return [name for name in names if _is_clutter(PurePath(name))]
+
+
+def _inside(folder: Path) -> list[str]:
+    files = (Path(root, name) for root, _, names in os.walk(folder, followlinks=True) for name in names)
+    return [file.relative_to(folder).as_posix() for file in sorted(files)]
 
 
 def unpack(path: Path, limit: int) -> Iterator[Source]:
@@ -72,6 +87,11 @@ def _members(source: Source, limit: int) -> Iterator[Source]:
     with zipfile.ZipFile(io.BytesIO(source.read())) as archive:
         members = {member.filename: member for member in archive.infolist() if not member.is_dir()}
         names = _readable(sorted(members), source.name, READABLE - {".zip"})
+        uses = Counter(archive.namelist())
+        if repeated := [name for name in names if uses[name] > 1]:
+            raise Refusal(
+                f"{source.name} holds more than one file named {repeated[0]}. Rename or remove one."
+            )
         _check_unpacked(source, sum(members[name].file_size for name in names), limit)
         if any(members[name].flag_bits & 1 for name in names):
             raise Refusal(f"{source.name} is locked with a password. Unpack it first.")
@@ -107,5 +127,6 @@ def _readable(names: list[str], holder: str, suffixes: set[str] = READABLE) -> l
 
 
 def _is_clutter(file: PurePath) -> bool:
-    is_hidden = any(part.startswith((".", "~$")) or part.lower() in CLUTTER for part in file.parts)
+    parts = (part for part in file.parts if part != "..")
+    is_hidden = any(part.startswith((".", "~$")) or part.lower() in CLUTTER for part in parts)
     return is_hidden or file.suffix.lower() in NOTES

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -69,7 +69,10 @@ def open_delimited(
     width = widths.most_common(1)[0][0] if widths else len(found.names)
     header = (*found.names[:named], *[""] * (width - named))
     rows = _Rows(source, encoding, delimiter, header, found.rows, faults, last_row=found.end)
-    return Grid(source.path, header, rows.batches(keeps_notes), encoding, found.subheadings, part=source.part)
+    batches = rows.batches(keeps_notes)
+    return Grid(
+        source.path, header, batches, encoding, found.subheadings, part=source.part, delimiter=delimiter
+    )
 
 
 def _head(lines: Sequence[str], delimiter: str) -> list[list[str]]:
@@ -122,7 +125,7 @@ class _Rows:
         if last and keeps_notes and self.aside:
             self._pad_notes({shape(tidy(cell)) for cell in last.columns[0][-HEAD_ROWS:].to_pylist()})
         yield from self._mended(max(self.aside, default=0))
-        if last and blanks_at_end == 1 and self._ends_in_delimiter() and len(last.rows) > 1:
+        if last and blanks_at_end == 1 and self._ends_in(self.delimiter) and len(last.rows) > 1:
             self._fault(int(last.rows[-1]), "stops before its last cell, so the file seems cut short")
 
     def _blocks(self) -> Any:
@@ -174,24 +177,31 @@ class _Rows:
                 self.aside[row] = text + self.delimiter * (len(self.header) - len(cells))
 
     def _mended(self, up_to: int) -> Iterator[Batch]:
-        """The rows set aside that differ from the header only by empty cells under no heading."""
+        """The rows set aside that stop early, or go on with empty cells. A file must not end in mid-row."""
         width = len(self.header)
         named = max(place for place, name in enumerate(self.header, 1) if name)
-        mended = {}
+        mended, short = {}, {}
         for row in [row for row in self.aside if row <= up_to]:
-            cells = next(csv.reader([self.aside.pop(row)], delimiter=self.delimiter))
+            cells = next(csv.reader([text := self.aside.pop(row)], delimiter=self.delimiter))
             if len(cells) >= named and not tidy("".join(cells[min(width, self.headed) :])):
-                mended[row] = [*cells, *[""] * width][:width]
-            elif not all(DECORATION.fullmatch(tidy(cell).strip("\x1a")) for cell in cells):
+                mended[row] = cells
+            elif all(DECORATION.fullmatch(tidy(cell).strip("\x1a")) for cell in cells):
+                continue
+            elif len(cells) < named and (self.aside or not self._ends_in(text)):
+                short[row] = cells
+            else:
                 self._fault(row, f"has {len(cells)} cells where the header has {named}")
-        if mended:
-            columns = [pa.array(column) for column in zip(*mended.values(), strict=True)]
-            yield Batch(np.array(list(mended)), columns).without(self.written)
+        for rows in filter(None, (mended, short)):
+            filled = ([*cells, *[""] * width][:width] for cells in rows.values())
+            batch = Batch(np.array(list(rows)), [pa.array(column) for column in zip(*filled, strict=True)])
+            given = np.array([*map(len, rows.values())])
+            yield batch.without(self.written) if rows is mended else replace(batch, cells_given=given)
 
-    def _ends_in_delimiter(self) -> bool:
+    def _ends_in(self, text: str) -> bool:
+        ending = ("\n" + text).encode(self.encoding)[len("\n".encode(self.encoding)) :]
         with self.source.open() as file:
-            file.seek(-1, 2)
-            return file.read() == self.delimiter.encode()
+            file.seek(-len(ending), 2)
+            return file.read() == ending
 
     def _fault(self, row: int, problem: str) -> None:
         self.faults.add([FileFault("ragged_rows", self.source.name, row, None, f"the row {problem}")])

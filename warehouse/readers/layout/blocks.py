@@ -171,7 +171,7 @@ def _without_placeholders(ids: Any) -> Any:
 
 def _labels(column: Text) -> Any:
     """Trimmed, and null if empty. A spreadsheet or a data frame may have turned the label 12 into 12.0."""
-    if not bytes(column.buffers()[2] or b"").isascii():
+    if not bytes(column.buffers()[2] or b"").isascii() or may_contain(column, "'"):
         texts, codes = encode(column)
         column = pa.array([tidy(text) for text in texts]).take(codes)
     labels = pc.ascii_trim(column, string.whitespace + "\0")

@@ -1,5 +1,7 @@
 """From blocks of cells to coded answers. A cell that can be neither an answer nor a blank is a fault."""
 
+import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,6 +14,7 @@ from warehouse.errors import Refusal
 from warehouse.readers.faults import Faults, FileFault
 from warehouse.readers.formats.grids import encode
 from warehouse.readers.layout.blocks import Block
+from warehouse.readers.names import code, listing
 from warehouse.readers.scoring.answers import (
     BESIDE,
     FIRST_ANSWER,
@@ -24,10 +27,14 @@ from warehouse.readers.scoring.answers import (
     narrow,
     recoded,
 )
-from warehouse.readers.scoring.marker import Paper
-from warehouse.readers.scoring.out_of_range import stray_answers
+from warehouse.readers.scoring.marker import BETWEEN_OPTIONS, Paper
+from warehouse.readers.scoring.out_of_range import out_of_range
 
-STRAY = "looks like a code or a slip among this item's marks"
+OUT_OF_RANGE = "looks like a code or a slip among this item's marks"
+FRACTION = (
+    "may be a fraction, or a mark out of several: write the mark as a number, "
+    "or set `max_score = 1` if it is a fraction of one mark"
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,7 @@ class Coder:
         self.origins: list[Origin] = []
         self.count = 0
         self.digits: set[tuple[str, int]] = set()  # by item, those that were taken for codes
+        self.orders = defaultdict[tuple[str, str], set[str]](set)  # in which a key's options were given
         self.code = lru_cache(2**16)(self._code)
 
     def add(self, block: Block) -> None:
@@ -74,15 +82,16 @@ class Coder:
     def check(self, answers: Mapping[str, ItemAnswers], faults: Faults) -> None:
         """`answers` are of every row."""
         self._check_digits(answers)
-        strays, booklets = stray_answers(answers, self.paper), {each.booklet for each in self.origins}
+        self._check_orders()
+        doubted, booklets = out_of_range(answers, self.paper), {each.booklet for each in self.origins}
         for item in self.paper.counted:
             given = answers[item]
-            problems = {each: dict(self._problems(item, given, each, strays[item])) for each in booklets}
+            problems = {each: dict(self._problems(item, given, each, doubted[item])) for each in booklets}
             for origin in (each for each in self.origins if problems[each.booklet]):
                 codes, own = given.codes[origin.places], problems[origin.booklet]
                 rows = origin.cell_rows.get(item, origin.rows)
                 for rule in {rule for rule, *_ in own.values()}:
-                    bad = np.flatnonzero(np.isin(codes, [code for code in own if own[code][0] == rule]))
+                    bad = np.flatnonzero(np.isin(codes, [number for number in own if own[number][0] == rule]))
                     listed = (
                         FileFault(rule, origin.file, int(rows[p]), item, *own[codes[p]][1:]) for p in bad
                     )
@@ -106,20 +115,31 @@ class Coder:
                     f'a mark there, set `digits_are_marks = ["{item}"]`. If not, recode that item.'
                 )
 
+    def _check_orders(self) -> None:
+        varied = {item for (item, _), orders in self.orders.items() if len(orders) > 1}
+        if self.paper.settings.ordered is None and (
+            items := [each for each in self.paper.counted if each in varied]
+        ):
+            raise Refusal(
+                f"Students give the options of the key to {listing(items)} in different orders. If the order "
+                f"is what is asked, set `ordered = {json.dumps(items, ensure_ascii=False)}` under "
+                "[responses] in the study file. If any order is right, set `ordered = []`."
+            )
+
     def _problems(
-        self, item: str, given: ItemAnswers, booklet: str, strays: set[str]
+        self, item: str, given: ItemAnswers, booklet: str, doubted: set[str]
     ) -> Iterator[tuple[int, tuple[str, str, str]]]:
         """By code: the rule that it breaks, what is wrong with it, and the cell."""
         marker = self.paper.marker
-        for code, text in enumerate(given.texts, FIRST_ANSWER):
+        for number, text in enumerate(given.texts, FIRST_ANSWER):
             answer, _, mark = text.rpartition(BESIDE)
             cell = (mark or answer).removeprefix(UNEXPLAINED).strip()
             if marker.is_disputed(booklet, item, text):
-                yield code, ("disputed_marks", f"has the mark {mark}, which the key contradicts", answer)
-            elif marker.meaning(booklet, item, text).kind == Kind.BAD or (text in strays and cell.isalpha()):
-                yield code, ("bad_cells", marker.problem(booklet, item, text), cell)
-            elif text in strays:
-                yield code, ("bad_cells", STRAY, cell)
+                yield number, ("disputed_marks", f"has the mark {mark}, which the key contradicts", answer)
+            elif marker.meaning(booklet, item, text).kind == Kind.BAD or (text in doubted and cell.isalpha()):
+                yield number, ("bad_cells", marker.problem(booklet, item, text), cell)
+            elif text in doubted:
+                yield number, ("bad_cells", FRACTION if "/" in cell else OUT_OF_RANGE, cell)
 
     def _column(self, block: Block, item: str) -> Codes:
         if item not in block.cells:
@@ -129,7 +149,14 @@ class Coder:
         return recoded(places, narrow([self.code(block.booklet, item, text) for text in texts]))
 
     def _code(self, booklet: str, item: str, text: str) -> int:
-        answer = self.paper.marker.answer(booklet, item, text)
+        marker = self.paper.marker
+        answer, chosen = marker.answer(booklet, item, text), marker.chosen(code(text))
+        if (
+            len(chosen) > 1
+            and item not in marker.exact
+            and chosen in map(marker.chosen, marker.keys(booklet, item))
+        ):
+            self.orders[item, str(answer)].add(BETWEEN_OPTIONS.sub("", code(text)))
         if isinstance(answer, Kind) and (digit := file_mark(text)[0] or 0) in range(1, 10):
             self.digits.add((item, int(digit)))
         return answer if isinstance(answer, Kind) else self.books[item].code(answer)

@@ -1,7 +1,7 @@
 """Which column of a response file is which."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +11,7 @@ from warehouse.readers.formats.grids import Grid
 from warehouse.readers.layout.items import like_items
 from warehouse.readers.layout.samples import Sample
 from warehouse.readers.layout.spans import Span, find_spans, names_marks
-from warehouse.readers.names import BOOKLET_HEADINGS, ITEM_HEADINGS, fold, listing, tidy
+from warehouse.readers.names import BOOKLET_HEADINGS, ITEM_HEADINGS, code, fold, listing, tidy
 from warehouse.readers.scoring.marker import Paper
 from warehouse.readers.settings import ResponseSettings
 from warehouse.readers.tables.keys import FORM_HEADINGS, Key
@@ -27,6 +27,7 @@ ID_HEADINGS = (
     *("准考证号", "考号", "学号", "考生号", "学生编号", "idstud", "id", *PEOPLE),
 )
 IDENTIFIER = re.compile(r"\d{5,}|\S+@\S+|(?=.*\d)(?=.*[^\W\d])[\w-]+")
+QUESTION = re.compile(r"(q|item|question|题目?|第)[ .]*\d+\D{0,3}")
 MOST = 0.9  # of the cells; the others may be in rows that are not students
 
 ANSWER_HEADINGS = ("answers", "responses", "answer", "response", "resp", "作答", "答案")
@@ -36,19 +37,25 @@ IMPLIED = ("file", "sheet", "row")  # columns that every table has, without show
 Place = int | str  # a place in the header, or one of `IMPLIED`
 
 
-def find_ids(grid: Grid, spare: Mapping[int, Sample], is_row_per_student: bool) -> int | None:
-    """A usual heading, unless it is a bare `id` over serial numbers. None if no column could hold ids."""
-    headed = grid.find(*ID_HEADINGS)
+def find_ids(
+    grid: Grid, spare: Mapping[int, Sample], is_row_per_student: bool, items: Collection[int]
+) -> int | None:
+    """A usual heading, or the one column that could hold ids. None if no column could."""
+    usual = (grid.find(name) for name in ID_HEADINGS)
+    headed = next((place for place in usual if place is not None and place not in items), None)
     if headed is not None and not (
         headed == grid.find("id") and headed in spare and _is_serial(spare[headed])
     ):
         return headed
     possible = {place: each for place, each in spare.items() if _could_be_ids(each) or not is_row_per_student}
     coded = [place for place, each in possible.items() if _are_identifiers(each) and not _is_serial(each)]
-    if len(coded) == 1:
-        return coded[0]
-    if headed is not None:
-        return headed
+    if headed is not None and len(coded) == 1:
+        raise Refusal(
+            f"In {grid.name}, {grid.header[headed]} may only number the rows, and the students' ids may be "
+            f"in {grid.header[coded[0]]}. Set `id` in the study file to the column that holds them."
+        )
+    if headed is not None or len(coded) == 1:
+        return coded[0] if headed is None else headed
     if list(possible) in ([0], [0, 1]) and (len(possible) == 1 or not grid.header[0]):
         return max(possible)
     if possible or not is_row_per_student:
@@ -133,7 +140,7 @@ def expected_headings(items: Sequence[str], settings: ResponseSettings) -> list[
 
 
 def find_columns(grid: Grid, samples: Sequence[Sample], paper: Paper) -> Columns:
-    settings, people = paper.settings, find_people(grid, paper.key, paper.settings)
+    settings, people = paper.settings, find_people(grid, paper.key, paper.settings, paper.items)
     ids = [_named(grid, "id", name) for name in settings.ids]
     taken = {
         each
@@ -142,11 +149,17 @@ def find_columns(grid: Grid, samples: Sequence[Sample], paper: Paper) -> Columns
     }
     spans = {} if settings.answer_column else _spans(grid, samples, paper, taken)
     item, answer = (None, None) if spans else find_answers(grid, samples, settings)
+    if not answer:
+        check_orientation(grid, samples, () if spans else paper.items, settings)
     if not (spans or answer):
         raise NoItems(grid.name, paper.items, grid.header)
     taken |= {place for span in ([answer] if answer else spans.values()) for place in span.all}
     spare = {place: each for place, each in enumerate(samples) if place not in {*taken, item}}
-    if not ids and (place := find_ids(grid, spare, item is None)) is not None:
+    if (
+        not ids
+        and (place := find_ids(grid, spare, item is None, {span.answer for span in spans.values()}))
+        is not None
+    ):
         ids = [place]
     columns = Columns(ids, people, spans, item, answer)
     _refuse_repeats(
@@ -161,7 +174,34 @@ def find_columns(grid: Grid, samples: Sequence[Sample], paper: Paper) -> Columns
     return Columns(ids, people, spans, item, answer, unused, like_items(found, others) if spans else ())
 
 
-def find_people(grid: Grid, key: Key, settings: ResponseSettings) -> dict[str, Place]:
+def check_orientation(
+    grid: Grid, samples: Sequence[Sample], items: Sequence[str], settings: ResponseSettings
+) -> None:
+    """Of a table with no column of answers. `items` are any that its header lacks."""
+    heading, labels, names = fold(grid.header[0]), set(samples[0].filled), set(map(code, items))
+    like_items = sum(label in names or bool(QUESTION.fullmatch(label)) for label in labels)
+    has_ids = settings.ids or grid.find(*ID_HEADINGS) is not None
+    has_own_rows = samples[0].variety == len(samples[0].filled)
+    if (
+        has_own_rows
+        and (names & labels or not has_ids)
+        and (2 * like_items > len(labels) or heading in ITEM_HEADINGS)
+    ):
+        raise Refusal(
+            f"{grid.name} seems transposed: it has a row for each item, and a column for each student. Give "
+            "each student a row. If its rows are students after all, set `id` in the study file."
+        )
+    headings = [code(name) for name in grid.header if name]
+    are_answers = sum(
+        code(name) in each.texts for name, each in zip(grid.header, samples, strict=True) if name
+    )
+    if 2 * are_answers > len(headings) > len(set(headings)):
+        raise Refusal(f"{grid.name} has no header row. Add one that names the id and each item.")
+
+
+def find_people(
+    grid: Grid, key: Key, settings: ResponseSettings, items: Sequence[str] = ()
+) -> dict[str, Place]:
     """All but the ids. A version that the key knows nothing of is only screened."""
     named = {
         "weight": settings.weight,
@@ -170,14 +210,17 @@ def find_people(grid: Grid, key: Key, settings: ResponseSettings) -> dict[str, P
     }
     people = {role.removesuffix("_column"): _named(grid, role, name) for role, name in named.items() if name}
     people |= {f"group_{n}": _named(grid, "groups", name) for n, name in enumerate(settings.groups)}
-    if (booklet := grid.find(*(FORM_HEADINGS if key.has_booklets else BOOKLET_HEADINGS))) is not None:
+    forms = [name for name in FORM_HEADINGS if name not in map(fold, items)]
+    if (
+        booklet := grid.find(*(name for name in forms if key.has_booklets or name in BOOKLET_HEADINGS))
+    ) is not None:
         people.setdefault("booklet", booklet)
     if key.has_booklets and "booklet" not in people and len(key.booklets) > 1:
         raise Refusal(
             f"The key is given by booklet, but no column of {grid.name} is known to hold the booklet. "
             "Set `booklet` in the study file."
         )
-    if (version := grid.find(*FORM_HEADINGS)) is not None and version not in people.values():
+    if (version := grid.find(*forms)) is not None and version not in people.values():
         people["version"] = version
     if grid.sheet and "sheet" not in map(fold, settings.groups):
         people["sheet"] = "sheet"
@@ -198,19 +241,22 @@ def find_answers(
         if settings.answer_column
         else grid.find(*ANSWER_HEADINGS)
     )
-    mark = None
+    mark = _place(grid, "mark_column", settings.mark_column) if settings.mark_column else None
+    rivals: list[int] = []
     if item is not None and not settings.answer_column and (answer is None or settings.marks_from != "key"):
+        words = [fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)) for name in grid.header]  # as in AutoScore
         worded = [
-            p for p, name in enumerate(grid.header) if names_marks(fold(name)) and samples[p].holds_marks
+            place for place, name in enumerate(words) if names_marks(name) and samples[place].holds_marks
         ]
-        mark = grid.find(*MARK_HEADINGS[:-1])
-        mark = worded[0] if mark is None and len(worded) == 1 else mark
-        if answer is not None and mark is not None and not samples[mark].may_vary:  # the marks possible
-            mark = None
-        if mark is None and (place := grid.find("correct")) is not None and samples[place].variety <= 2:
-            mark = place
+        plain = [place for place in [grid.find(*MARK_HEADINGS[:-1])] if place is not None]
+        marks = [*dict.fromkeys([*plain, *worded])]
+        varied = [place for place in marks if samples[place].may_vary]  # the others are the marks possible
+        if not varied and (place := grid.find("correct")) is not None and samples[place].variety <= 2:
+            varied = [place]
+        marks = varied or (marks[:1] if answer is None else [])
+        mark, rivals = next(iter(marks), None), marks[1:]
     places = [place for place in (answer, mark) if place is not None]
-    return item, Span(places[0], places[1] if len(places) > 1 else None, places) if places else None
+    return item, Span(places[0], mark if len(places) > 1 else None, places + rivals) if places else None
 
 
 def _spans(grid: Grid, samples: Sequence[Sample], paper: Paper, taken: set[int]) -> dict[str, Span]:

@@ -15,6 +15,7 @@ from warehouse.readers.names import fold
 
 LOW_TOP = 5  # marks: no kind of question is doubted for being worth this many
 HIGHEST_TOP = 100
+TOTAL = re.compile(r"total( (score|marks?|points))?|总分")
 LIKE_A_TOTAL = 0.97  # a correlation with the sum of the items
 
 
@@ -44,9 +45,19 @@ def judge_columns(columns: Mapping[str, Sample], sure: Mapping[str, Sample] = {}
     ]
     items = [name for name in columns if name in sure or _shape(name) in kinds]
     total = np.nansum([columns[name].marks for name in items], axis=0)
-    return Verdict(
-        items, [name for name, each in columns.items() if name not in items and _could_be_item(each, total)]
-    )
+    others = {name: each for name, each in columns.items() if name not in items}
+    if any(
+        TOTAL.fullmatch(fold(name)) and np.allclose(np.nan_to_num(each.marks), total)
+        for name, each in others.items()
+    ):
+        return Verdict(items, [])  # by the file's own sum, nothing else counts
+    return Verdict(items, [name for name, each in others.items() if _could_be_item(each, total)])
+
+
+def is_total(sample: Sample, everything: NDArray[np.float64]) -> bool:
+    """Whether it is the sum of the other columns that make up `everything`."""
+    marks = np.nan_to_num(sample.marks)
+    return bool(sample.variety > LOW_TOP and np.allclose(2 * marks, everything))
 
 
 def like_items(found: Mapping[str, Sample], others: Mapping[str, Sample]) -> list[str]:
@@ -60,8 +71,8 @@ def like_items(found: Mapping[str, Sample], others: Mapping[str, Sample]) -> lis
 
 
 def _shape(name: str) -> str:
-    """`b3.1`, `b12` and `b7a` are numbered alike."""
-    return re.sub(r"\d+([., ]\d+|\(\w{1,3}\))*([a-z]\b)?", "#", fold(name))
+    """`b3.1`, `b12`, `b7a` and `b8: Ratios` are numbered alike."""
+    return re.sub(r"\d+([., ]\d+|\(\w{1,3}\))*([a-z]\b)?(: .*)?", "#", fold(name))
 
 
 def _holds_answers(sample: Sample) -> bool:

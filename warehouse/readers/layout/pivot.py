@@ -16,6 +16,7 @@ from warehouse.readers.formats.grids import BATCH_CELLS, Batch, Grid, Text, enco
 from warehouse.readers.layout.blocks import Block, cells_of, is_blank_cell, people_in
 from warehouse.readers.layout.columns import Columns
 from warehouse.readers.layout.samples import Sample
+from warehouse.readers.layout.spans import Span
 from warehouse.readers.names import fold, listing, tidy
 from warehouse.readers.scoring.answers import SEPARATOR
 from warehouse.readers.scoring.marker import Paper
@@ -47,6 +48,7 @@ class Pivot:
         self.first_rows: dict[str, int] = {}  # of those items
         self.cells = np.zeros((0, len(self.items), 2), np.uint32)  # the answer's number and its row
         for batch in grid.batches:
+            _check_marks(grid, span, batch)
             about = [each.fill_null("") for each in people_in(batch, grid, file, columns).values()]
             cells = [
                 pc.binary_join_element_wise(*about, SEPARATOR),
@@ -117,6 +119,19 @@ class Pivot:
                 {item: rows[:, place] for item, place in seen.items()},
                 paired=self.paired,
             )
+
+
+def _check_marks(grid: Grid, span: Span, batch: Batch) -> None:
+    """Several columns of marks need no setting while they agree."""
+    marks = span.all if span.mark is None else span.all[1:]
+    if not all(batch.columns[marks[0]].equals(batch.columns[place]) for place in marks[1:]):
+        answers = f'`answer_column = "{grid.header[span.answer]}"`, and `mark_column`'
+        setting = "`answer_column`" if span.mark is None else answers
+        raise Refusal(
+            f"{grid.name} has several columns of marks, which differ: "
+            f"{listing(grid.header[place] for place in marks)}. In the study file, set {setting} to the one "
+            "that has every final mark. If none has, make one."
+        )
 
 
 def check_questions(grid: Grid, samples: Sequence[Sample], item: int) -> None:

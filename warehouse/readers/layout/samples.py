@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from warehouse.readers.formats.grids import Grid, Text, encode
 from warehouse.readers.names import code
-from warehouse.readers.scoring.answers import BLANKS, written_mark
+from warehouse.readers.scoring.answers import BLANKS, LARGEST_MARK, written_mark
 
 SAMPLE = 1_000  # rows, spread over the first batch
 
@@ -43,7 +43,8 @@ class Sample:
     def marks(self) -> NDArray[np.float64]:
         """NaN for any other cell."""
         known = {text: written_mark(text)[0] for text in set(self.texts)}
-        return np.array([known[text] for text in self.texts], float)
+        marks = np.array([known[text] for text in self.texts], float)
+        return np.where(abs(marks) <= LARGEST_MARK, marks, np.nan)
 
     @property
     def may_vary(self) -> bool:

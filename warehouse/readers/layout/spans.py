@@ -12,6 +12,7 @@ from warehouse.readers.names import fold, listing
 
 MARK_WORD = re.compile(r"\b(score|mark|point|pt|grade|credit)s?\b|得分|分数|小分|^分$|^/$")
 ANSWER_WORD = re.compile(r"\b(answer|response|resp|option|choice)s?\b|答|选")
+OWN_WORTH = re.compile(r"\([\d.]+ ?(pt|point|mark)s?\)")  # such a column is an item of its own
 TOP_WORD = re.compile(r"\b(max|maximum|possible|total)\b|满|总|分值")
 
 
@@ -79,7 +80,7 @@ def _members(grid: Grid, items: Sequence[str], taken: set[int]) -> dict[str, lis
             continue
         name, rest = next((each for each in _partings(heading) if each[0] in spelling), (None, heading))
         last = spelling[name] if name else last
-        if last:
+        if last and (name or not OWN_WORTH.search(heading)):
             role = " ".join(re.findall(r"[^\W\d]+|/", f"{rest} {fold(grid.subheadings[place])}"))
             members[last].append(Member(place, role, name is not None))
     return members

@@ -1,6 +1,7 @@
 """Response files into a table with one row per student and sitting, and their cells into a coder."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from warehouse.errors import Refusal
 from warehouse.readers.faults import Faults, FileFault
 from warehouse.readers.formats.grids import Grid
 from warehouse.readers.formats.opening import check_settings, check_size, open_grids
+from warehouse.readers.layout.account import TableLayout
 from warehouse.readers.layout.blocks import (
     Block,
     by_booklet,
@@ -19,11 +21,16 @@ from warehouse.readers.layout.blocks import (
     with_declared_codes,
 )
 from warehouse.readers.layout.coding import Coder
-from warehouse.readers.layout.columns import ID_HEADINGS, Columns, NoItems, expected_headings, find_columns
+from warehouse.readers.layout.columns import (
+    Columns,
+    NoItems,
+    Place,
+    expected_headings,
+    find_columns,
+)
 from warehouse.readers.layout.pivot import Pivot, check_questions
 from warehouse.readers.layout.samples import sampled
 from warehouse.readers.layout.survey import students_files
-from warehouse.readers.names import find
 from warehouse.readers.scoring.marker import Paper
 from warehouse.readers.settings import MAX_ANSWERS, MAX_FILE_BYTES, MAX_STUDENTS
 
@@ -37,12 +44,10 @@ class Staging:
         self.paper, self.key, self.settings = paper, paper.key, paper.settings
         self.faults = Faults()
         self.coder = Coder(paper)
-        self.found: dict[str, dict[str, None]] = {}  # the items of each file, in its order
+        self.tables: dict[str, TableLayout] = {}
         self.unused: dict[str, None] = {}  # columns, sheets and items that are not read
         self.like_items: dict[str, None] = {}
-        self.encodings: dict[str, str] = {}
         self.id_heading = "student_id"
-        self.chosen_ids: dict[str, str | None] = {}  # by file, where no name settled it: a heading, or none
 
     def load(self, path: Path, skipped: Collection[Path] = ()) -> pl.DataFrame:
         """The columns are those of `ROW`, and a text for each role of `Columns.people`."""
@@ -66,7 +71,7 @@ class Staging:
 
     def note(self, rule: str, column: str | None, problem: str, rows: pl.DataFrame, *cells: str) -> None:
         """`cells` name the value at fault, and then whatever `problem` has braces for."""
-        files = list(self.found)
+        files = list(self.tables)
         faults = (
             FileFault(rule, files[file], row, column, problem.format(*more[1:]), *islice(more, 1))
             for file, row, *more in rows.select("file", "row", *cells).sort("file", "row").iter_rows()
@@ -77,6 +82,8 @@ class Staging:
         grid, samples = sampled(unread, self.settings.codes)
         columns = find_columns(grid, samples, self.paper)
         self._describe(grid, name, columns)
+        first_answer = min(min(span.all) for span in columns.spans) if columns.item is None else 0
+        grid = grid.without_short_rows(self.faults, first_answer)
         grid = grid.for_columns(self.faults, columns.used, columns.labels, columns.about)
         grid = with_declared_codes(grid, columns, self.paper)
         blocks = one_row_per_student(grid, name, columns, is_one_of_several)
@@ -84,19 +91,23 @@ class Staging:
             check_questions(grid, samples, columns.item)
             blocks = self._pivoted(grid, name, columns)
         has_strings = columns.item is None and columns.answer is not None
+        found = dict.fromkeys(columns.items)
         for students in blocks:
             for block in by_booklet(students, self.key, self.faults):
                 block = split_strings(block, self.key, self.faults) if has_strings else block
-                self.found[name] |= self.key.items if has_strings else dict.fromkeys(block.cells)
+                found |= self.key.items if has_strings else dict.fromkeys(block.cells)
                 yield block
+        self.tables[name] = replace(self.tables[name], items=list(found))
 
     def _describe(self, grid: Grid, name: str, columns: Columns) -> None:
-        headings = [grid.header[each] if isinstance(each, int) else each for each in columns.ids]
-        self.id_heading = " and ".join(headings) or "the first column"
-        if not columns.ids or (not self.settings.ids and find(headings, ID_HEADINGS) is None):
-            self.chosen_ids[name] = headings[0] if headings else None
-        self.found[name] = dict.fromkeys(columns.items)
-        self.encodings |= {name: grid.encoding} if grid.encoding else {}
+        def heading(place: Place | None) -> str | None:
+            return grid.header[place] if isinstance(place, int) else place
+
+        answer, mark = columns.answer[:2] if columns.answer else (None, None)
+        ids = [heading(each) or "" for each in columns.ids]
+        named = heading(columns.item), heading(answer), heading(mark), heading(columns.people.get("booklet"))
+        self.tables[name] = TableLayout([], ids, *named, grid.encoding, grid.delimiter)
+        self.id_heading = " and ".join(ids) or "the first column"
         self.unused |= dict.fromkeys([*columns.unused, *(f"sheet {each}" for each in grid.unread_sheets)])
         self.like_items |= dict.fromkeys(columns.like_items)
 
@@ -116,6 +127,6 @@ class Staging:
                 f"The responses pass the limit of {MAX_STUDENTS:,} students, or that of {MAX_ANSWERS:,} "
                 "students times items. Split the cohort, for example by region."
             )
-        file = np.full(len(places), len(self.found) - 1, np.uint32)
+        file = np.full(len(places), len(self.tables) - 1, np.uint32)
         people = {role: pl.Series(column, dtype=pl.String) for role, column in block.people.items()}
         return pl.DataFrame({"place": places, "file": file, "row": block.rows.astype(np.uint32), **people})

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import duckdb
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from warehouse.catalog import OFFLINE
 from warehouse.errors import Refusal
+from warehouse.readers.layout.account import Attendance
 from warehouse.readers.layout.staging import ROW, Staging
 from warehouse.readers.names import fold, listing
 from warehouse.readers.scoring.answers import ItemAnswers, Kind
@@ -28,14 +28,6 @@ LIGHTEST, HEAVIEST = 1e-9, 1e12
 TEXT = pl.col("weight")
 
 
-@dataclass(frozen=True)
-class Attendance:
-    rows_read: int
-    absentees: int
-    zero_weights: int
-    students: int
-
-
 def select_students(
     rows: pl.DataFrame, answers: Mapping[str, ItemAnswers], staging: Staging
 ) -> tuple[pl.DataFrame, Attendance]:
@@ -44,10 +36,8 @@ def select_students(
     rows = rows.with_columns(in_one_case(rows[name]) for name in rows.columns if name not in (*ROW, "weight"))
     _check_ids(rows, staging)
     sat = rows.filter("is_present")
-    if settings.zero_scores == "absent":
-        sat = sat.filter(_totals(staging, answers, 0)[sat["place"]] > 0)
     if settings.sitting:
-        sat = choose_sitting(sat, rows["sitting"], staging, lambda: _totals(staging, answers))
+        sat = choose_sitting(sat, rows["sitting"], staging, lambda: totals(staging, answers))
     listed = rows["student_id"].n_unique() if settings.sitting else rows.height
     students = read_weights(sat, staging) if settings.weight else sat
     return students, Attendance(
@@ -62,18 +52,18 @@ def is_present(answers: list[ItemAnswers]) -> NDArray[np.bool_]:
     return found
 
 
-def _totals(
+def totals(
     staging: Staging, answers: Mapping[str, ItemAnswers], least: float = -np.inf
 ) -> NDArray[np.float64]:
     """By place. No mark counts for less than `least`."""
-    paper, totals = staging.paper, np.zeros(staging.coder.count)
+    paper, earned = staging.paper, np.zeros(staging.coder.count)
     for item in paper.counted:
         cut, given = paper.marker.cuts.get(item), answers[item]
         for booklet in paper.key.booklets:
             marks = np.nan_to_num([each.mark for each in paper.by_code(item, given, booklet)]).clip(least)
             for places in (each.places for each in staging.coder.origins if each.booklet == booklet):
-                totals[places] += (marks >= cut if cut else marks).take(given.codes[places])
-    return totals
+                earned[places] += (marks >= cut if cut else marks).take(given.codes[places])
+    return earned
 
 
 def _check_ids(rows: pl.DataFrame, staging: Staging) -> None:
@@ -86,7 +76,7 @@ def _check_ids(rows: pl.DataFrame, staging: Staging) -> None:
         same = ["student_id", *["sitting"] * ("sitting" in rows.columns)]
         named = rows.filter(ID.is_not_null(), ~ID.str.contains(ROUNDED_ID)).sort("file", "row")
         repeats = named.with_columns(
-            first_file=pl.col("file").first().over(same).replace_strict(dict(enumerate(staging.found))),
+            first_file=pl.col("file").first().over(same).replace_strict(dict(enumerate(staging.tables))),
             first_row=pl.col("row").first().over(same),
         ).filter(pl.int_range(pl.len()).over(same) > 0)
         staging.note(
@@ -117,16 +107,16 @@ def in_one_case(labels: pl.Series) -> pl.Series:
 
 
 def choose_sitting(
-    rows: pl.DataFrame, sittings: pl.Series, staging: Staging, totals: Callable[[], NDArray[np.float64]]
+    rows: pl.DataFrame, sittings: pl.Series, staging: Staging, earned: Callable[[], NDArray[np.float64]]
 ) -> pl.DataFrame:
-    """`rows` have answers, `sittings` are those of absentees too, and `totals` are by place."""
+    """`rows` have answers, `sittings` are those of absentees too, and `earned` gives the totals by place."""
     settings, labels = staging.settings, sittings.drop_nulls().unique().sort().to_list()
     column, rule = settings.sitting_column, fold(settings.sitting or "")
     staging.note("empty_sittings", column, "the sitting is empty", rows.filter(SITTING.is_null()))
     if named := [label for label in labels if fold(label) == rule]:
         return rows.filter(SITTING.is_in(named))
     if rule == "best":
-        rank = -pl.Series(totals()).gather(rows["place"])
+        rank = -pl.Series(earned()).gather(rows["place"])
     elif rule in ("first", "last"):
         in_order = require_order(labels, settings)[:: -1 if rule == "last" else 1]
         rank = rows["sitting"].cast(pl.Enum(in_order)).to_physical()
@@ -157,7 +147,8 @@ def require_order(labels: Sequence[str], settings: ResponseSettings) -> list[str
         return in_order
     raise Refusal(
         f"The order of the sittings in {settings.sitting_column} is not known. "
-        "List them all in `sitting_order` in the study file, earliest first.",
+        "List them all in `sitting_order` in the study file, earliest first, "
+        "or write each as a number or as a date with the year first, such as 2025-03-12 09:10.",
         details=f"{settings.sitting_column} has: {listing(labels)}",
     )
 

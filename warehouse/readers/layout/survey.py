@@ -5,22 +5,40 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from warehouse.errors import Refusal
 from warehouse.readers.faults import Faults
 from warehouse.readers.formats.grids import Grid, encode
 from warehouse.readers.formats.opening import open_grids
 from warehouse.readers.formats.sources import response_files
-from warehouse.readers.layout.columns import ID_HEADINGS, expected_headings, find_answers, find_people
-from warehouse.readers.layout.items import Verdict, judge_columns
+from warehouse.readers.layout.blocks import people_in
+from warehouse.readers.layout.columns import (
+    ID_HEADINGS,
+    check_orientation,
+    expected_headings,
+    find_answers,
+    find_columns,
+    find_people,
+)
+from warehouse.readers.layout.items import Verdict, is_total, judge_columns
 from warehouse.readers.layout.samples import Sample, sampled
 from warehouse.readers.layout.spans import find_spans, names_marks, plainest
 from warehouse.readers.names import fold, listing, naturally, tidy
 from warehouse.readers.scoring.marker import Paper, known_items
-from warehouse.readers.settings import ResponseSettings
-from warehouse.readers.tables.keys import NO_KEY, Key, read_key
+from warehouse.readers.settings import MAX_ITEMS, ResponseSettings
+from warehouse.readers.tables.keys import EVERYONE, NO_KEY, Key, accepted_answers, read_key
+
+
+class Survey(NamedTuple):
+    """Of one table."""
+
+    names: Sequence[str]  # that could be items', without the marks that go beside an answer
+    headings: Sequence[str]
+    verdict: Verdict
 
 
 def find_paper(
@@ -33,11 +51,16 @@ def find_paper(
     """The items are all that the Q-matrix (`listed`), the `items` setting or the key names."""
     files = students_files(responses, skipped)
     has_wildcards = any("*" in each for each in settings.items)
-    names = [name for own, _ in _surveyed(files, settings) for name in own] if has_wildcards else []
-    items = _distinct([*listed, *(name for each in settings.items for name in _matching(each, names))])
-    key = read_key(key, items, settings.tables_encoding) if isinstance(key, Path) else key
+    surveys = [*_surveyed(files, settings)] if has_wildcards else []
+    items = _distinct([*listed, *(name for each in settings.items for name in _matching(each, surveys))])
+    if isinstance(key, Path):
+        key = read_key(key, items, settings.tables_encoding, settings.case_sensitive)
     named = _distinct([*items, *key.items])
-    items = named or _inferred([verdict for _, verdict in _surveyed(files, settings)])
+    items = named or _inferred([each.verdict for each in _surveyed(files, settings)])
+    if len(items) > MAX_ITEMS:
+        raise Refusal(f"The paper has {len(items):,} items. The limit is {MAX_ITEMS:,}.")
+    if settings.key_row and not key.items:
+        key = _key_in_rows(files, Paper(items, key, settings), settings.key_row)
     annulled = {*known_items("annulled", settings.annulled, items), *key.annulled}
     if len(annulled) == len(items):
         raise Refusal("Every item is annulled.")
@@ -50,6 +73,29 @@ def students_files(path: Path, skipped: Collection[Path]) -> list[Path]:
     return [file for file in response_files(path) if file.resolve() not in others]
 
 
+def _key_in_rows(files: Sequence[Path], paper: Paper, label: str) -> Key:
+    """From the rows whose id is `label`, which must agree."""
+    settings, keys = paper.settings, set[tuple[tuple[str, str], ...]]()
+    for file in files:
+        for unread in open_grids(file, settings, expected_headings(paper.items, settings), Faults()):
+            grid, samples = sampled(unread, settings.codes)
+            columns = find_columns(grid, samples, paper)
+            for batch in grid.batches if columns.items else ():
+                ids = pc.utf8_lower(people_in(batch, grid, grid.name, columns)["student_id"].fill_null(""))
+                for row in np.flatnonzero(pc.equal(ids, label.lower())):
+                    cells = {
+                        item: batch.columns[span.answer][row].as_py() for item, span in columns.items.items()
+                    }
+                    keys.add(tuple((item, tidy(cell)) for item, cell in cells.items()))
+    if len(keys) != 1:
+        raise Refusal(
+            f"`key_row` needs one key, in a row with the id {label} and a column for each item. The "
+            f"responses have {len(keys)}. Give any other key as a file, with --key."
+        )
+    (key,) = keys
+    return Key({EVERYONE: dict(zip(dict(key), accepted_answers(key, settings.case_sensitive), strict=True))})
+
+
 def _distinct(names: Sequence[str]) -> tuple[str, ...]:
     first: dict[str, str] = {}
     for name in names:
@@ -57,30 +103,34 @@ def _distinct(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(first.values())
 
 
-def _matching(pattern: str, names: Sequence[str]) -> list[str]:
-    """Only `*` is a wildcard."""
+def _matching(pattern: str, surveys: Sequence[Survey]) -> list[str]:
+    """Only `*` is a wildcard. Columns of marks beside answers match only if no other does."""
+    if "*" not in pattern:
+        return [pattern]
     escaped = re.sub(r"[\[?]", r"[\g<0>]", fold(pattern))
-    if found := [name for name in names if fnmatchcase(fold(name), escaped)] if "*" in pattern else [pattern]:
-        return found
+    names = [name for each in surveys for name in each.names]
+    for candidates in (names, [name for each in surveys for name in each.headings]):
+        if found := [name for name in candidates if fnmatchcase(fold(name), escaped)]:
+            return found
     raise Refusal(
         f"`items` in the study file has {pattern}, which matches no column.",
         details=f"The responses have: {listing(names, 12)}",
     )
 
 
-def _surveyed(files: Sequence[Path], settings: ResponseSettings) -> Iterator[tuple[list[str], Verdict]]:
-    """Of each table: every name that could be an item's, and those that seem to be."""
+def _surveyed(files: Sequence[Path], settings: ResponseSettings) -> Iterator[Survey]:
     for file in files:
         for unread in open_grids(file, settings, expected_headings((), settings), Faults()):
             grid, samples = sampled(unread, settings.codes)
             item, answer = find_answers(grid, samples, settings)
             if item is None or answer is None:
+                check_orientation(grid, samples, (), settings)
                 yield _in_header(grid, samples, settings)
             else:
                 yield _in_rows(grid, item)
 
 
-def _in_rows(grid: Grid, item: int) -> tuple[list[str], Verdict]:
+def _in_rows(grid: Grid, item: int) -> Survey:
     """A name that hardly any row has may be a misspelling."""
     rows = Counter[str]()
     for batch in grid.batches:
@@ -89,12 +139,10 @@ def _in_rows(grid: Grid, item: int) -> tuple[list[str], Verdict]:
             rows[tidy(text)] += count
     names, students = sorted(rows.keys() - {""}, key=naturally), max(rows.values(), default=0)
     items = _distinct([name for name in names if rows[name] > max(1, students // 100) or students < 3])
-    return names, Verdict(list(items), [name for name in names if name not in items])
+    return Survey(names, (), Verdict(list(items), [name for name in names if name not in items]))
 
 
-def _in_header(
-    grid: Grid, samples: Sequence[Sample], settings: ResponseSettings
-) -> tuple[list[str], Verdict]:
+def _in_header(grid: Grid, samples: Sequence[Sample], settings: ResponseSettings) -> Survey:
     """An answer with a mark beside it is surely an item."""
     ids = [grid.find(name) for name in settings.ids] or [grid.find(*ID_HEADINGS)]
     taken = {each for each in (*ids, *find_people(grid, NO_KEY, settings).values()) if isinstance(each, int)}
@@ -108,11 +156,13 @@ def _in_header(
     ]
     spans = find_spans(grid, samples, plainest(_distinct(leading)), taken)
     spans = {item: span for item, span in spans.items() if span.mark is not None}
+    total = np.nansum([samples[span.mark or 0].marks for span in spans.values()], axis=0)
+    spans = {item: span for item, span in spans.items() if not is_total(samples[span.mark or 0], total)}
     taken |= {place for span in spans.values() for place in span.all}
     spare = {name: samples[place] for place, name in enumerate(grid.header) if name and place not in taken}
     items, doubtful = judge_columns(spare, {item: samples[span.mark or 0] for item, span in spans.items()})
     names = [name for name in _distinct(grid.header) if name in spans or name in spare]
-    return names, Verdict([name for name in names if name in items], doubtful)
+    return Survey(names, grid.header, Verdict([name for name in names if name in items], doubtful))
 
 
 def _inferred(verdicts: Sequence[Verdict]) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from warehouse.readers.names import number
 BLANKS = {"", ".", "-", "--", "na", "n/a", "#n/a", "nan", "null", "#null!", "<na>"}
 SEPARATOR = "\x1f"  # no stored answer holds it
 BESIDE = "\x1e"  # parts an answer from the mark that the file gave it
-LARGEST_MARK = 1_000
+LARGEST_MARK = 1_000  # unless `max_score` says more
 
 
 class Kind(IntEnum):
@@ -48,7 +48,7 @@ def written_mark(text: str) -> tuple[float | None, float | None]:
     """The mark in `2,5` or `2.50 / 4`, and the most that it says can be earned."""
     earned, slash, possible = text.partition("/")
     mark, top = number(earned), number(possible)
-    if mark is None or not abs(mark) <= LARGEST_MARK or (slash and not (top and mark <= top)):
+    if mark is None or not abs(mark) < 1e9 or (slash and not (top and mark <= top)):
         return None, None
     return round(mark, 6) + 0.0, top
 

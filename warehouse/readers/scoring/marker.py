@@ -8,7 +8,7 @@ from functools import cached_property
 from string import ascii_lowercase
 
 from warehouse.errors import Refusal
-from warehouse.readers.names import code, listing, respell, tidy
+from warehouse.readers.names import code, listing, number, respell, tidy
 from warehouse.readers.scoring.answers import (
     BESIDE,
     BLANKS,
@@ -28,6 +28,8 @@ from warehouse.readers.scoring.answers import (
 from warehouse.readers.settings import PerItem, ResponseSettings
 from warehouse.readers.tables.keys import ANNULLED, EVERYONE, Key
 
+BETWEEN_OPTIONS = re.compile(r"[ ,;/|+&、]")
+
 
 class Marker:
     def __init__(self, items: Sequence[str], key: Key, settings: ResponseSettings) -> None:
@@ -45,6 +47,9 @@ class Marker:
         self.codes |= {code(each): Kind.DOUBLE_MARKED for each in settings.double_marked}
         self.codes |= {code(each): Kind.NOT_ADMINISTERED for each in settings.missing}
         self.long_scales = known_items("digits_are_marks", settings.digits_are_marks, items)
+        self.ordered = known_items("ordered", settings.ordered or (), items)
+        self.cased = known_items("case_sensitive", settings.case_sensitive, items)
+        self.exact = {*self.ordered, *self.cased}  # their answers are written ones, however like options
         sizes = [len(self.chosen(each)) for keys in key.accepted for each in keys if self.chosen(each)]
         self.asks_for_several = sum(size > 1 for size in sizes) >= max(2, len(sizes) / 4)
 
@@ -56,7 +61,10 @@ class Marker:
         if (kind := self.meaning(booklet, item, text).kind) < Kind.BAD and code(text) in self.codes:
             return kind
         keys = self.keys(booklet, item)
-        return (not keys and spelt_mark(text)) or self._as_given(text, keys)
+        mark, out_of = written_mark(text)
+        if not keys and mark is not None and out_of and self.tops.get(item) == 1:  # a fraction of one mark
+            return spelt_mark(str(mark / out_of))
+        return (not keys and spelt_mark(text)) or self._as_given(item, text, keys)
 
     def meaning(self, booklet: str, item: str, text: str) -> Meaning:
         answer, keys = code(text), self.keys(booklet, item)
@@ -71,15 +79,15 @@ class Marker:
             return Meaning(self.codes[answer])
         if FAILED.fullmatch(answer):
             return Meaning(Kind.BAD)
-        return self._by_key(item, keys, answer) if keys else self._by_file(item, text)
+        return self._by_key(item, keys, text) if keys else self._by_file(item, text)
 
     def is_disputed(self, booklet: str, item: str, text: str) -> bool:
         """The file gives the key's answer no credit, or gives some to a single option that is not the key."""
-        keys, answer, mark = self.keys(booklet, item), code(text.partition(BESIDE)[0]), file_mark(text)[0]
+        keys, answer, mark = self.keys(booklet, item), text.partition(BESIDE)[0], file_mark(text)[0]
         if BESIDE not in text or mark is None or not keys or self.settings.marks_from:
             return False
         by_key = self._by_key(item, keys, answer).mark
-        is_single = all(len(self.chosen(each)) == 1 for each in (answer, *keys))
+        is_single = all(len(self.chosen(each)) == 1 for each in (code(answer), *keys))
         return mark <= 0 if by_key > 0 else mark > 0 and is_single
 
     def problem(self, booklet: str, item: str, text: str) -> str:
@@ -100,15 +108,20 @@ class Marker:
     def keys(self, booklet: str, item: str) -> frozenset[str]:
         return self.key.booklets.get(booklet, {}).get(item, frozenset()) - ANNULLED
 
-    def spelt(self, answer: str) -> str:
-        """One spelling for `ac`, `ca` and `a,c`."""
+    def spelt(self, item: str, text: str) -> str:
+        """As answers are compared: `AC`, `ca` and `a,c` are one, unless order or letter case matters."""
+        answer = code(text)
+        if item in self.cased and number(text) is None:
+            return tidy(text)
+        if item in self.ordered:
+            return BETWEEN_OPTIONS.sub("", answer.replace(">", " "))
         return "".join(sorted(self.chosen(answer))) or answer
 
     def chosen(self, answer: str) -> set[str]:
         """The options that an answer such as `b` or `a,c` marks; none if it is anything else."""
         if answer in self.options:
             return {answer}
-        letters = re.sub(r"[ ,;/|+&、]", "", answer)
+        letters = BETWEEN_OPTIONS.sub("", answer)
         is_choice = letters.isalpha() and len(set(letters)) == len(letters) and set(letters) <= self.options
         return set(letters) if is_choice else set()
 
@@ -124,18 +137,19 @@ class Marker:
         if no_answer is not None and (no_mark is not None or written_mark(beside)[0] == 0):
             return Kind.OMITTED if no_answer == Kind.BLANK and no_mark is None else no_answer
         if no_mark is not None:
-            is_wrong = (
-                self._by_key(item, keys, code(given)).mark == 0 if keys else self.settings.blank == "wrong"
-            )
+            is_wrong = self._by_key(item, keys, given).mark == 0 if keys else self.settings.blank == "wrong"
             mark, beside = "0" * is_wrong, ""
         return (
-            ("" if no_answer is not None else self._as_given(given, keys)) + BESIDE + (mark or tidy(beside))
+            ("" if no_answer is not None else self._as_given(item, given, keys))
+            + BESIDE
+            + (mark or tidy(beside))
         )
 
-    def _as_given(self, text: str, keys: frozenset[str]) -> str:
+    def _as_given(self, item: str, text: str, keys: frozenset[str]) -> str:
         plain = code(text)
-        if (len(plain) == 1 and plain.isascii()) or (keys and all(map(self.chosen, {plain, *keys}))):
-            return self.spelt(plain).upper()
+        is_option = (len(plain) == 1 and plain.isascii()) or (keys and all(map(self.chosen, {plain, *keys})))
+        if is_option and item not in self.cased:
+            return self.spelt(item, plain).upper()
         return tidy(text).replace(SEPARATOR, " ").replace(BESIDE, " ")
 
     def _is_code(self, item: str, answer: str) -> bool:
@@ -151,12 +165,18 @@ class Marker:
         if mark is None:
             return Meaning(Kind.MARKED, 0.0) if self.chosen(code(text)) else Meaning(Kind.BAD)
         least = -LARGEST_MARK if self.settings.min_score is None else self.settings.min_score
-        return Meaning(Kind.MARKED, mark) if least <= mark <= self.tops.get(item, mark) else Meaning(Kind.BAD)
+        return (
+            Meaning(Kind.MARKED, mark)
+            if least <= mark <= self.tops.get(item, LARGEST_MARK)
+            else Meaning(Kind.BAD)
+        )
 
-    def _by_key(self, item: str, keys: frozenset[str], answer: str) -> Meaning:
-        wanted, chosen = [self.chosen(key) for key in keys], self.chosen(answer)
-        if answer in keys or (chosen and chosen in wanted):
+    def _by_key(self, item: str, keys: frozenset[str], text: str) -> Meaning:
+        if self.spelt(item, text) in {self.spelt(item, key) for key in keys}:
             return Meaning(Kind.MARKED, self.tops.get(item, 1.0))
+        if item in self.exact:
+            return Meaning(Kind.MARKED, 0.0)
+        wanted, chosen = [self.chosen(key) for key in keys], self.chosen(code(text))
         if all(wanted) and not chosen:
             return Meaning(Kind.BAD)
         takes_one = all(len(each) == 1 for each in wanted) and (len(keys) > 1 or not self.asks_for_several)

@@ -18,7 +18,7 @@ Tally = Counter[float]  # students, by value
 Lead = Callable[[float, float], float]  # on the other items, of those with one mark over another's: a z-score
 
 CODE = re.compile(r"[6-9]|([6-9])\1+|9+\d")
-FEWEST = 3  # students, for a mark to be more than a slip
+FEWEST = 3  # students, for a mark to be more than a typing error
 # A top mark is rare if this share of the next mark's students have it: on a right/wrong paper, on a
 # right/wrong item among items with partial credit, and on an item that has partial credit itself.
 RARE_IF_ALONE, RARE_SECOND, RARE_LATER = 1 / 8, 1 / 30, 1 / 200
@@ -49,7 +49,15 @@ def codes(tally: Tally, usual_top: float) -> set[float]:
     return set()
 
 
-def slips(tally: Tally, is_paper_right_wrong: bool, lead: Lead) -> set[float]:
+def may_be_marks(doubted: set[float], tally: Tally, usual_top: float) -> bool:
+    """Gaps open by chance on a scale that has few students at each mark. Nines are doubted all the same."""
+    below = [mark for mark in tally if mark not in doubted]
+    is_sparse = sum(tally[mark] for mark in below) < FEWEST * len(below)
+    is_near = min(doubted) < 3 * max([usual_top, *below]) and max(doubted) not in (9, 99)
+    return is_sparse and (is_near or max(doubted) <= usual_top)
+
+
+def unearned_marks(tally: Tally, is_paper_right_wrong: bool, lead: Lead) -> set[float]:
     """Top marks that are rare and did not go to strong students, or that went to weak ones."""
     marks = _positive(tally)
     for place, (below, mark) in enumerate(pairwise(marks), 1):
@@ -59,7 +67,7 @@ def slips(tally: Tally, is_paper_right_wrong: bool, lead: Lead) -> set[float]:
         if is_lone or (students < rare * tally[below] and lead(mark, below) < EARNED):
             return set(marks[place:])
     if is_paper_right_wrong and len(marks) == 2 and tally[marks[0]] < FEWEST <= tally[marks[1]]:
-        return {marks[0]} - {marks[1] / 2}  # a half mark is no slip
+        return {marks[0]} - {marks[1] / 2}  # a half mark is no typing error
     return {marks[-1]} if len(marks) > 1 and 0 in tally and lead(marks[-1], marks[-2]) < UNEARNED else set()
 
 
@@ -81,13 +89,13 @@ def _are_shaped_like_codes(marks: list[float]) -> bool:
     return all(CODE.fullmatch(f"{mark:g}") for mark in marks)
 
 
-def stray_answers(answers: Mapping[str, ItemAnswers], paper: Paper) -> dict[str, set[str]]:
-    """The stored answers of each counted item that are codes, slips, letters or fractions among its marks."""
+def out_of_range(answers: Mapping[str, ItemAnswers], paper: Paper) -> dict[str, set[str]]:
+    """By counted item: the stored answers that are codes, errors, letters or fractions among its marks."""
     cohort = _Cohort({item: answers[item] for item in paper.counted if item in answers}, paper)
-    strays = {item: set[str]() for item in cohort.given}
+    found = {item: set[str]() for item in cohort.given}
     for item, texts in (*cohort.numbers(), *cohort.letters(), *cohort.fractions()):
-        strays[item] |= texts
-    return strays
+        found[item] |= texts
+    return found
 
 
 class _Cohort:
@@ -102,6 +110,10 @@ class _Cohort:
             item: set() if item in self.stated else codes(tally, usual_top)
             for item, tally in self.tallies.items()
         }
+        tops = [max(tally.keys() - self.codes[item], default=0) for item, tally in self.tallies.items()]
+        for item, doubted in self.codes.items():
+            if doubted and may_be_marks(doubted, self.tallies[item], median(tops)):
+                doubted.clear()
         self.scales = {
             item: Tally({mark: count for mark, count in tally.items() if mark not in self.codes[item]})
             for item, tally in self.tallies.items()
@@ -113,7 +125,7 @@ class _Cohort:
         for item, scale in self.scales.items():
             odd = set(self.codes[item])
             if item not in self.stated:
-                odd |= slips(scale, is_right_wrong, partial(self._lead, item))
+                odd |= unearned_marks(scale, is_right_wrong, partial(self._lead, item))
             if self.paper.settings.min_score is None:
                 odd |= negative_codes(scale, whole_paper)
             texts = zip(self.given[item].texts, self.marks[item][FIRST_ANSWER:], strict=True)
@@ -140,11 +152,16 @@ class _Cohort:
                 yield item, letters
 
     def fractions(self) -> Iterator[tuple[str, set[str]]]:
-        """`1 / 2` is a mark only where every such cell is out of the same number."""
+        """`1/2` may be a half. It is one mark of two if all such cells are out of what the item is worth,
+        and either there is no plain mark, or some are none or all of the marks."""
         for item in self.unkeyed:
-            tops = {text: top for text in self.given[item].given() if (top := file_mark(text)[1])}
-            if len(set(tops.values())) > 1:
-                yield item, set(tops)
+            marks = {text: file_mark(text) for text in self.given[item].given()}
+            parts = {text: (mark, top) for text, (mark, top) in marks.items() if top}
+            tops = {top for _, top in parts.values()}
+            has_plain = any(mark is not None and not top for mark, top in marks.values())
+            may_be_fractions = has_plain and not any(mark in (0, top) for mark, top in parts.values())
+            if may_be_fractions or len({*tops, self.paper.marker.tops.get(item)} - {None}) > 1:
+                yield item, set(parts)
 
     def _file_marks(self, item: str) -> NDArray[np.float64]:
         """(codes,) NaN where the file itself gives none."""

@@ -23,7 +23,7 @@ from warehouse.readers.scoring.answers import (
     tally,
 )
 from warehouse.readers.scoring.marker import Paper
-from warehouse.readers.scoring.out_of_range import stray_answers
+from warehouse.readers.scoring.out_of_range import out_of_range
 from warehouse.readers.tables.keys import EVERYONE, Key
 
 Selection = slice | NDArray[np.intp]  # of students
@@ -86,9 +86,10 @@ class MarkedItem:
 
 def mark_items(answers: Answers, paper: Paper) -> dict[str, MarkedItem]:
     """An item on which nobody scored is taken to be worth what most others are."""
-    forms, strays = dict(by_form(answers.students, paper.key)), stray_answers(answers.items, paper)
+    forms, doubted = dict(by_form(answers.students, paper.key)), out_of_range(answers.items, paper)
     marked = {
-        item: _marked(item, answers.of(item), paper, forms, strays.get(item, set())) for item in paper.counted
+        item: _marked(item, answers.of(item), paper, forms, doubted.get(item, set()))
+        for item in paper.counted
     }
     usual = mode([each.top for each in marked.values() if each.top] or [1.0])
     return {item: each if each.top else replace(each, top=usual) for item, each in marked.items()}
@@ -106,9 +107,9 @@ def by_form(students: pl.DataFrame, key: Key) -> Iterator[tuple[str, Selection]]
 
 
 def _marked(
-    item: str, given: ItemAnswers, paper: Paper, forms: dict[str, Selection], strays: set[str]
+    item: str, given: ItemAnswers, paper: Paper, forms: dict[str, Selection], doubted: set[str]
 ) -> MarkedItem:
-    meanings = {booklet: list(_meanings(item, given, paper, booklet, strays)) for booklet in forms}
+    meanings = {booklet: list(_meanings(item, given, paper, booklet, doubted)) for booklet in forms}
     marks = sorted({each.mark for form in meanings.values() for each in form if each.kind == Kind.MARKED})
     places = {mark: place for place, mark in enumerate(marks, Kind.MARKED)}
     outcomes = np.empty(len(given.codes), np.min_scalar_type(Kind.MARKED + len(marks)))
@@ -122,7 +123,7 @@ def _marked(
 
 
 def _meanings(
-    item: str, given: ItemAnswers, paper: Paper, booklet: str, strays: set[str]
+    item: str, given: ItemAnswers, paper: Paper, booklet: str, doubted: set[str]
 ) -> Iterator[Meaning]:
     """By code, after any cut. An answer that no student has any longer adds no mark to the scale."""
     cut, meanings = paper.marker.cuts.get(item), paper.by_code(item, given, booklet)
@@ -130,7 +131,7 @@ def _meanings(
     for text, each, count in zip(
         given.texts, meanings[FIRST_ANSWER:], given.counts[FIRST_ANSWER:], strict=True
     ):
-        if text in strays or not count:
+        if text in doubted or not count:
             yield Meaning(Kind.BAD)
         else:
             yield Meaning(each.kind, float(each.mark >= cut)) if cut and each.kind == Kind.MARKED else each

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import duckdb
@@ -12,7 +12,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from warehouse.catalog import OFFLINE
-from warehouse.readers.layout.students import Attendance
 from warehouse.readers.names import fold
 from warehouse.readers.scoring.answers import NO_ANSWERS, Answers, Kind
 from warehouse.readers.scoring.blanks import Design, Mask, find_design, not_given
@@ -72,16 +71,15 @@ class Scores:
             for item, each in self.marked.items()
         )
 
-    def intake(self, attendance: Attendance) -> dict[str, Any]:
-        """The row of that table."""
+    def intake(self) -> dict[str, Any]:
+        """The row of that table, but for the attendance."""
         totals = sorted((fold(item), each.correct, each.incorrect) for item, each in self.marked.items())
         return {
-            **asdict(attendance),
             "design": self.design.name,
             "blanks_are": self.blanks_are,
             "is_weighted": self.paper.settings.weight is not None,
             "answers_fingerprint": hashlib.sha256(
-                json.dumps([attendance.students, totals]).encode()
+                json.dumps([self.answers.students.height, totals]).encode()
             ).hexdigest(),
         }
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from warehouse.readers.names import (
     fold,
     number,
     respell,
+    tidy,
 )
 from warehouse.readers.tables.qmatrix import name_faults
 from warehouse.readers.tables.text_tables import TextTable, read_table, refuse
@@ -77,7 +78,7 @@ class Key:
 
     @property
     def answers(self) -> set[str]:
-        return {key for keys in self.accepted for key in keys}
+        return {code(key) for keys in self.accepted for key in keys}
 
     def to_json(self) -> bytes:
         return json.dumps({"booklets": self.booklets, "worth": self.worth}, default=sorted).encode()
@@ -90,7 +91,9 @@ class Key:
 NO_KEY = Key({EVERYONE: {}})
 
 
-def read_key(path: Path, items: Sequence[str], encoding: str | None = None) -> Key:
+def read_key(
+    path: Path, items: Sequence[str], encoding: str | None = None, cased: Collection[str] = ()
+) -> Key:
     """From one row per item, or one column per item. Items take the spelling that they have in `items`."""
     table = read_table(path, (*ITEM_HEADINGS, *KEY_HEADINGS, *FORM_HEADINGS, *items), encoding)
     if _lies_across(table, items):
@@ -100,11 +103,11 @@ def read_key(path: Path, items: Sequence[str], encoding: str | None = None) -> K
     keys = [""] * len(names) if len(table.header) == 1 + others else table.column(*KEY_HEADINGS)
     booklets = [code(each) for each in table.column(*FORM_HEADINGS)] if _has(table, FORM_HEADINGS) else None
     _check(table, booklets)
+    accepted = accepted_answers(list(zip(names, keys, strict=True)), cased)
     forms: dict[str, dict[str, frozenset[str]]] = {}
-    letters = {*"abcdefgh", *map(fold, keys)}
     for index in _in_order(table, booklets):
         form = forms.setdefault(booklets[index] if booklets else EVERYONE, {})
-        form[names[index]] = _accepted(keys[index], letters)
+        form[names[index]] = accepted[index]
     return Key(forms, _worth(table, names, keys))
 
 
@@ -196,6 +199,17 @@ def _in_order(table: TextTable, booklets: Sequence[str] | None) -> list[int]:
         last[booklet] = position or 0
     refuse(faults, "List every position of each booklet once, with the items that are not analysed too.")
     return indexes
+
+
+def accepted_answers(keys: Sequence[tuple[str, str]], cased: Collection[str]) -> list[frozenset[str]]:
+    """From items and their keys as written. Those of the `cased` items keep their letter case."""
+    letters, exact = {*"abcdefgh", *(fold(key) for _, key in keys)}, set(map(fold, cased))
+    return [
+        frozenset(filter(None, map(tidy, key.split("|"))))
+        if fold(item) in exact and fold(key) not in ANNULLED
+        else _accepted(key, letters)
+        for item, key in keys
+    ]
 
 
 def _accepted(key: str, options: set[str]) -> frozenset[str]:

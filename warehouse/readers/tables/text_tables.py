@@ -47,7 +47,7 @@ def read_table(path: Path, expected: Iterable[str] = (), encoding: str | None = 
     """From any format that responses may have. `expected` headings help to find the header."""
     faults = Faults()
     grid = open_table(path, encoding, expected, faults)
-    grid = grid.for_columns(faults, range(len(grid.header)))
+    grid = grid.without_short_rows(faults).for_columns(faults, range(len(grid.header)))
     refuse(faults.listed, "Open the workbook in Excel and save it, so that its formulas are calculated.")
     rows = {
         int(row): cells
