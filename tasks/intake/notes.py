@@ -49,6 +49,8 @@ def _rows_account(layout: Layout) -> Iterator[Finding]:
         yield reason("answers.zero_weights", n=layout.attendance.zero_weights)
     for file, own in layout.non_students.items():
         yield reason("answers.outsiders", file=file, n=len(own), rows=list(map(str, own)))
+    for file, own in layout.doubtful.items():
+        yield reason("answers.doubtful_rows", file=file, rows=list(map(str, own)))
     if layout.unread_files:
         yield reason("answers.unread_files", files=layout.unread_files)
 

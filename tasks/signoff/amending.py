@@ -20,6 +20,8 @@ from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder, Scratch
 from warehouse.integrity import naming_damage, require_whole
 from warehouse.manifests import AMENDS, APPEALS, CALIBRATION, Manifest
+from warehouse.readers.layout.scripts import settings_for_scripts
+from warehouse.readers.names import fold
 from warehouse.readers.scoring.codebooks import StoredAnswers, merge
 from warehouse.schema import RUN, Table
 from warehouse.schema.amendments import AMENDMENTS
@@ -36,8 +38,10 @@ def amend(warehouse: Warehouse, current: RunEntry, given: ScriptFile) -> RunEntr
     released = StoredRun(warehouse.folder(current))
     require_whole(released.folder.path)  # or its damage would get a new manifest
     added = {CALIBRATION: released.calibration_id, AMENDS: current.run_id, APPEALS: checksum(given.path)}
+    cohort = released.study.responses
+    if "row" in map(fold, settings_for_scripts(cohort, given.settings).ids):
+        raise Refusal("The students are known only by their rows, so nothing says whose scripts these are.")
     if own := given.settings:
-        cohort = released.study.responses
         needed = {"groups": cohort.groups, "weight": cohort.weight and (own.weight or cohort.weight)}
         given = given._replace(settings=own.model_copy(update=needed))
     run_id = fingerprint(added, *([own.model_dump(mode="json")] if own else []))

@@ -12,7 +12,7 @@ import xlsxwriter
 from tasks.planning.files import as_csv
 from tasks.reports.terminal.summary import summary
 from tests.intake import ordinary
-from tests.intake.papers import ITEMS, answers, key_rows, letters, qmatrix_rows, rows, scores
+from tests.intake.papers import ITEMS, answers, key_rows, letters, qmatrix_rows, rows, scores, with_column
 from warehouse.schema.inputs import QMATRIX
 
 RIGHT = scores(120)
@@ -35,7 +35,7 @@ def test_ordinary_files_lose_no_student_and_change_no_mark():
         (
             [["Matrikel", *ITEMS], *STUDENTS, ["Moyenne", *RIGHT.mean(axis=0).round(2)]],
             None,
-            {"id": "Matrikel", "not_students": ["Moyenne"]},
+            {"id": "Matrikel"},
         ),
         ([row[1:] for row in rows(np.where(RIGHT, 2, -0.5))], None, {"id": "row", "min_score": -0.5}),
         (
@@ -96,6 +96,20 @@ def test_late_scripts_take_a_study_of_their_own(new_board, save, command):
     assert done.exit_code == 0
     assert done.stderr.startswith("Of 3 rows, 2 are students. Row 4 of late.csv is not a student")
     assert "these settings are not used: max_score" in done.stderr
+
+
+def test_a_study_that_only_adds_a_code_leaves_a_re_mark_its_id(new_board, save):
+    board, table = new_board(), with_column(rows(RIGHT), "exam_no", [f"E{n}" for n in range(120)])
+    board.ingest(save("r.csv", table), study=save("s.toml", "[responses]\nid = 'exam_no'\ndelimiter = ','"))
+    late = save("late.csv", [table[0], ["00001", "Z", *[1] * 19, "E0"]])
+    board.cli("amend", late, *COHORT, "--study", save("late.toml", "[responses]\nomitted = ['Z']"))
+    assert board.sql("select student_id, kind from history.amendments").rows() == [("E0", "re-marked")]
+
+
+def test_students_who_are_known_by_their_rows_are_not_amended(new_board, save):
+    board, table = new_board(), [row[1:] for row in rows(RIGHT)]
+    board.ingest(save("r.csv", table), study=save("s.toml", "[responses]\nid = 'row'"))
+    assert "known only by their rows" in board.cli("amend", save("late.csv", table[::40]), *COHORT).stderr
 
 
 def test_names_that_we_guard_read_back_as_themselves(read):

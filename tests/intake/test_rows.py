@@ -21,7 +21,7 @@ NAMED = [
     [
         ([*STUDENTS, ["Moyenne", *MEANS]], "Row 62 "),
         ([*STUDENTS, ["", *(f"{each:.0%}" for each in MEANS)]], "Row 62 "),
-        ([["Max points", *FULL], *STUDENTS], "Row 2 "),
+        ([["Max points", *FULL], ["Points Possible", *FULL], *STUDENTS], "Rows 2, 3 "),
         ([*STUDENTS, ["最低分", *[0] * 20], ["เฉลี่ย", *MEANS], ["Median", *MEDIANS]], "Rows 62, 63, 64 "),
         ([*STUDENTS[:30], ["Class 1 total", *RIGHT[:30].sum(axis=0)], *STUDENTS[30:]], "Row 32 "),
         ([*STUDENTS, [""] * 21, ["Printed on Monday", *[""] * 20]], "Row 63 "),
@@ -46,15 +46,18 @@ def test_among_names_a_row_of_means_is_known_by_its_values(read):
         (STUDENTS, ["Höchstpunktzahl", *FULL]),
         (STUDENTS, ["99999", *FULL]),
         (NAMED, ["Max", *FULL]),
+        (NAMED, ["Zoe", *np.resize([0.3, 0.7, 0.9], 20)]),
         (NAMED, ["Sum", *MEDIANS]),
     ],
 )
 def test_a_doubtful_row_is_asked_about_and_one_setting_gives_either_answer(passed, refused, others, row):
     table = [HEADER, *others, row]
     assert f"row 62, student_id: '{row[0]}' may not be a student" in refused(table)
-    assert len(passed(table, not_students=[]).answers) == 61
+    kept = passed(table, not_students=[], max_score=1)
+    assert (len(kept.answers), "could be keys or summaries: 62." in kept.said("info")) == (61, True)
+    assert "may not be a student" in refused(table, not_students=[row[0].swapcase() + "x"])
     assert len(passed(table, not_students=[row[0]]).answers) == 60
-    assert len(passed(table, accept=["not_students"]).answers) == 61
+    assert len(passed(table, accept=["not_students"], max_score=1).answers) == 61
 
 
 def test_a_student_beyond_a_row_of_means_is_not_taken_for_another_summary(refused):
@@ -72,7 +75,21 @@ def test_a_key_among_the_students_is_asked_about_and_may_mark_them(read, refused
     table = [header, ["Lösung", *KEY], *students]
     assert "'Lösung' may not be a student" in refused(table, key=key_rows())
     assert read(table, key_row="Lösung").answers == answers(RIGHT)
-    assert "The responses have 2." in refused([*table, ["Lösung", *KEY[::-1]]], key_row="Lösung")
+    assert "differs from another" in refused([*table, ["Lösung", *KEY[::-1]]], key_row="Lösung")
+
+
+def test_a_key_row_does_not_turn_marks_into_answers_or_contradict_the_key(refused):
+    header, *students = with_column(rows(letters(RIGHT)), "item21", np.arange(60) % 6)
+    table = [header, ["KEY", *KEY, 5], *students]
+    assert "may give the most marks for item21" in refused(table, False, key_row="KEY")
+    assert "or from the key in use" in refused(table, key=key_rows(KEY[::-1]), key_row="KEY")
+
+
+def test_a_total_among_rows_of_answers_is_not_taken_for_an_item(refused):
+    table = [
+        [row[0], *pair] for row in STUDENTS for pair in (*zip(HEADER[1:], row[1:], strict=True), ("Total", 9))
+    ]
+    assert "may or may not be items: Total." in refused([["id", "item", "score"], *table], False)
 
 
 def test_the_rows_of_the_account_add_up(read):

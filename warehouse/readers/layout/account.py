@@ -43,7 +43,7 @@ class Layout:
     absences: int = 0  # rows; a student may be absent from one sitting of several
     first_absences: Rows = field(default_factory=dict)
     non_students: Rows = field(default_factory=dict)
-    non_student_ids: list[str] = field(default_factory=list)
+    doubtful: Rows = field(default_factory=dict)  # they are among the students
     unused: list[str] = field(default_factory=list)  # columns, sheets and items that were not read
     like_items: list[str] = field(default_factory=list)  # those among them that could be items
     unread_files: list[str] = field(default_factory=list)
@@ -76,9 +76,6 @@ class Layout:
         }
         lowest = min((each.marks[0] for each in marked.values()), default=0)
         settings = {name: own.pop() for name, own in found.items() if len(own) == 1} | {
-            "not_students": list(
-                dict.fromkeys([*(paper.settings.not_students or ()), *self.non_student_ids])
-            ),
             "items": list(paper.items),
             "options": sorted(map(str.upper, paper.marker.options)) if paper.marker.keyed else None,
             "max_score": paper.marker.tops | tops or None,

@@ -1,6 +1,6 @@
 """Rows of keys, summaries and footers. One is left out only if no student could have it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,17 +8,20 @@ import polars as pl
 from numpy.typing import NDArray
 
 from warehouse.readers.names import fold, number
-from warehouse.readers.scoring.answers import BESIDE, FIRST_ANSWER, ItemAnswers, Kind
+from warehouse.readers.scoring.answers import BESIDE, FIRST_ANSWER, ItemAnswers, Kind, file_mark
 from warehouse.readers.scoring.marker import Paper
 
 ID = pl.col("student_id")
 NUMBERED = r"[0-9@]"  # an id that is not just words
 NO_NAME = (
-    r"(?i)^((.+ )?(totals?|average)|answer key|median|m(ax|in)imum"
-    r"|max(imum)? (score|mark|point)s?|答案|小计|合计|总计|满分|(平均|最高|最低)分)$"
+    r"(?i)^((.+ )?(totals?|average)|answer key|correct( answers?)?|median|m(ax|in)imum|highest|lowest|out of"
+    r"|(max(imum|\.)?|full) ((score|mark|point)s?|possible)|(marks|points) possible|standard deviation"
+    r"|答案|小计|合计|总计|满分|(平均|最高|最低)分|得分率|标准差)$"
 )
 SELDOM_A_NAME = r"(?i)^(key|answers?|(.+ )?(sum|mean))$"
 PLACEHOLDER = r"(?i)^(max|00+|9999+)$"  # doubted with full marks only: scanners number the key's sheet so
+ROUNDING = 0.051  # of a mean that is printed to one decimal
+MOST_COMPARED = 200  # rows, with the means
 
 
 class NonStudents(NamedTuple):
@@ -32,21 +35,42 @@ def find_non_students(rows: pl.DataFrame, answers: Mapping[str, ItemAnswers], pa
     """docs/files.md states the rules. No mark, however rare or high, takes a student out."""
     settings, counted = paper.settings, {item: answers[item] for item in paper.counted}
     has_statistics, is_word = pl.col("has_statistics"), ~ID.str.contains(NUMBERED).fill_null(False)
-    is_named = _is_among([*(settings.not_students or ()), *filter(None, [settings.key_row])])
-    rows = rows.with_columns(has_statistics=pl.Series(_has_statistics(counted, paper)).gather(rows["place"]))
+    is_named = ID.is_in([*(settings.not_students or ()), settings.key_row or ""]).fill_null(False)
     is_labelled = ID.str.contains(f"{NO_NAME}|{SELDOM_A_NAME}|{PLACEHOLDER}")
+    rows = rows.with_columns(has_statistics=pl.Series(_has_statistics(counted, paper)).gather(rows["place"]))
     odd = rows.filter(is_word | is_labelled | is_named | has_statistics)
-    is_sure = is_named | ID.str.contains(NO_NAME).fill_null(False) | (has_statistics & is_word)
-    is_unlike = (
-        is_word if _are_numbered(rows["student_id"]) else ID.str.contains(SELDOM_A_NAME).fill_null(True)
-    )
-    edges = _at_edges(rows, odd.filter(is_unlike | is_sure)["place"])
-    is_apart = pl.col("place").is_in(edges.implode())
+    is_sure = is_named | ID.str.contains(NO_NAME).fill_null(False)
+    is_last = is_word & (pl.col("row") == pl.col("row").max().over("file"))
+    has_means = _among(_with_means(odd.filter(has_statistics | is_last), odd.filter(is_sure), counted))
+    is_sure |= has_statistics & (ID.is_null() | (is_word & (has_means | ID.str.contains(SELDOM_A_NAME))))
+    is_unlike = is_word if _are_numbered(rows["student_id"]) else ID.str.contains(SELDOM_A_NAME)
+    is_apart = _among(_at_edges(rows, odd.filter(is_unlike.fill_null(True) | is_sure)["place"]))
     is_sure |= is_apart & ~pl.col("is_present")
-    others = odd.filter(~is_sure, "is_present", ID.is_not_null(), settings.not_students is None)
+    others = odd.filter(~is_sure, "is_present", ID.is_not_null())
     full = [place for place in others.filter(is_labelled)["place"] if _has_full_marks(place, counted, paper)]
-    doubtful = others.filter(is_apart | has_statistics | pl.col("place").is_in(full))
+    doubtful = others.filter(is_apart | has_statistics | has_means | _among(full))
     return NonStudents(odd.filter(is_sure)["place"], doubtful["place"])
+
+
+def _among(places: Iterable[int]) -> pl.Expr:
+    return pl.col("place").is_in(list(places))
+
+
+def _with_means(rows: pl.DataFrame, summaries: pl.DataFrame, items: Mapping[str, ItemAnswers]) -> list[int]:
+    """The places of those rows whose every value is the mean of its column. Whole marks are a student's."""
+    places, found, means = rows["place"].head(MOST_COMPARED).to_numpy(), [], []
+    for each in items.values() if len(places) else ():
+        marks = np.array([None] * FIRST_ANSWER + [file_mark(text)[0] for text in each.texts], float)
+        counts = each.counts - np.bincount(
+            each.codes[np.union1d(places, summaries["place"])], minlength=len(marks)
+        )
+        found.append(marks[each.codes[places]])
+        means.append(np.nansum(marks * counts) / max(counts[np.isfinite(marks)].sum(), 1))
+    values = np.reshape(found, (len(means), len(places))).T
+    is_mean = (np.abs(values - means) <= ROUNDING).all(axis=1) & (
+        2 * np.count_nonzero(values % 0.5, axis=1) > len(means)
+    )
+    return [*places[is_mean].tolist()]
 
 
 def _are_numbered(ids: pl.Series) -> bool:
@@ -56,15 +80,9 @@ def _are_numbered(ids: pl.Series) -> bool:
     return middle.str.contains(NUMBERED).sum() > 0.9 * len(middle)
 
 
-def _is_among(ids: list[str]) -> pl.Expr:
-    return (
-        ID.str.to_lowercase().is_in([each.lower() for each in ids]).fill_null(False) if ids else pl.lit(False)
-    )
-
-
 def _at_edges(rows: pl.DataFrame, odd: pl.Series) -> pl.Series:
     """Those of the odd places that no other row parts from an end of their file."""
-    row, usual = pl.col("row"), pl.col("row").filter(~pl.col("place").is_in(odd.implode()))
+    row, usual = pl.col("row"), pl.col("row").filter(~_among(odd))
     is_outside = (row < usual.min().over("file")) | (row > usual.max().over("file"))
     return rows.filter(is_outside)["place"] if len(odd) else odd
 

@@ -28,7 +28,7 @@ UNSTATED = {"booklet": pl.lit(None, pl.String), "weight": pl.lit(1.0)}
 def read_responses(path: Path, paper: Paper, skipped: Collection[Path] = ()) -> tuple[Answers, Layout]:
     """From a file or a folder. `skipped` are the study's other files, which may lie in the folder too."""
     staging = Staging(paper)
-    rows, items, others = _students_rows(staging, path, skipped)
+    rows, items, others, doubted = _students_rows(staging, path, skipped)
     staging.coder.check(items, staging.faults)
     if restored := with_zeros_restored(items, rows, paper):
         rows, items = _attended(rows, restored, paper), restored
@@ -42,7 +42,7 @@ def read_responses(path: Path, paper: Paper, skipped: Collection[Path] = ()) -> 
         absences.height,
         _by_file(absences.bottom_k(SHOWN_ROWS, by=["file", "row"]), staging),
         _by_file(others, staging),
-        others.filter("is_present")["student_id"].drop_nulls().unique().sort().to_list(),
+        _by_file(doubted, staging),
         list(staging.unused),
         list(staging.like_items),
         passed_over(path),
@@ -55,7 +55,7 @@ def read_responses(path: Path, paper: Paper, skipped: Collection[Path] = ()) -> 
 def read_sittings(path: Path, paper: Paper, skipped: Collection[Path] = ()) -> dict[str, pl.Series]:
     """The ids of those who answered at each sitting, earliest first."""
     staging = Staging(paper)
-    rows, _, _ = _students_rows(staging, path, skipped)
+    rows, *_ = _students_rows(staging, path, skipped)
     rows = rows.with_columns(in_one_case(rows["sitting"])).filter("is_present").drop_nulls("sitting")
     labels = require_order(rows["sitting"].unique().sort().to_list(), staging.settings)
     return {label: rows.filter(sitting=label)["student_id"] for label in labels}
@@ -72,21 +72,23 @@ def _attended(rows: pl.DataFrame, items: Mapping[str, ItemAnswers], paper: Paper
 
 def _students_rows(
     staging: Staging, path: Path, skipped: Collection[Path]
-) -> tuple[pl.DataFrame, dict[str, ItemAnswers], pl.DataFrame]:
-    """The rows of students, the answers with every other row's blanked, and those other rows."""
+) -> tuple[pl.DataFrame, dict[str, ItemAnswers], pl.DataFrame, pl.DataFrame]:
+    """The students' rows, the answers with all others blanked, those other rows, and the doubtful."""
     loaded, items = staging.load(path, skipped), staging.coder.finish()
     rows, place = _attended(loaded, items, staging.paper), pl.col("place")
     sure, doubtful = find_non_students(rows, items, staging.paper)
     doubted = rows.filter(place.is_in(doubtful.implode()))
-    staging.note("not_students", staging.id_heading, "may not be a student", doubted, "student_id")
+    others, stated = rows.filter(place.is_in(sure.implode())), staging.settings.not_students
+    if stated is None or not set(stated) <= set(others["student_id"]):  # or it is misspelt, or another file's
+        staging.note("not_students", staging.id_heading, "may not be a student", doubted, "student_id")
     if sure.is_empty():
-        return rows, items, rows.clear()
+        return rows, items, others, doubted
     is_out = np.isin(np.arange(staging.coder.count), sure)
     items = {
         item: ItemAnswers(each.texts, np.where(is_out, np.uint8(Kind.BLANK), each.codes))
         for item, each in items.items()
     }
-    return rows.filter(~place.is_in(sure.implode())), items, rows.filter(place.is_in(sure.implode()))
+    return rows.filter(~place.is_in(sure.implode())), items, others, doubted
 
 
 def _by_file(rows: pl.DataFrame, staging: Staging) -> Rows:

@@ -12,6 +12,7 @@ from warehouse.folders import Folder
 from warehouse.readers.faults import describe
 from warehouse.readers.layout.account import Layout
 from warehouse.readers.layout.reading import read_responses
+from warehouse.readers.layout.survey import key_in_rows, students_files
 from warehouse.readers.names import fold, listing
 from warehouse.readers.scoring.answers import file_mark
 from warehouse.readers.scoring.marker import Marker, Paper
@@ -28,15 +29,18 @@ ADVICE = {
 }
 RARE_SHARE, RARE_STUDENTS, HEADROOM = 0.02, 5, 1.25  # so never a whole mark more on an item of under 4
 WHERE = "Settings go under [responses] in a study file, which --study gives."
-CODES = ("omitted", "not_reached", "double_marked", "missing", "digits_are_marks")
+CODES = ("booklet", "omitted", "not_reached", "double_marked", "missing", "digits_are_marks")
 
 
 def settings_for_scripts(cohort: ResponseSettings, own: ResponseSettings | None) -> ResponseSettings:
-    """Their own settings may describe their file and its codes, but not change what an answer is worth."""
-    if own is None:
-        return cohort.model_copy(update={"not_students": cohort.not_students or None})
-    stated = own.model_dump(exclude_defaults=True)
-    return cohort.model_copy(update={name: getattr(own, name) for name in (*LAYOUT, *stated.keys() & CODES)})
+    """Their own settings add to the cohort's, or describe the file afresh if they state its `id`.
+
+    They cannot change what an answer is worth.
+    """
+    own = own or ResponseSettings()
+    stated = own.model_dump(exclude_defaults=True).keys() & {*LAYOUT, *CODES}
+    names = stated | {"not_students"} | (LAYOUT if "id" in stated else set())
+    return cohort.model_copy(update={name: getattr(own, name) for name in names})
 
 
 def read_scripts(
@@ -47,6 +51,8 @@ def read_scripts(
     credit = {name: of_items(getattr(settings, name), items) for name in ("correct_from", "max_score")}
     stated = Marker(items, key, settings.model_copy(update=credit))
     paper, blanks_are = _paper(run, items, stated), run.read(INTAKE)["blanks_are"].item()
+    if settings.key_row:
+        key_in_rows(students_files(path, ()), paper)
     answers, layout = read_responses(path, _worth(paper, ceilings := _ceilings(run, stated)))
     if count := sum(layout.fault_counts.values()):
         advice = [ADVICE[rule] for rule in layout.fault_counts if rule in ADVICE]

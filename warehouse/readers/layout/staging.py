@@ -11,7 +11,7 @@ import polars as pl
 from warehouse.errors import Refusal
 from warehouse.readers.faults import Faults, FileFault
 from warehouse.readers.formats.grids import Grid
-from warehouse.readers.formats.opening import check_settings, check_size, open_grids
+from warehouse.readers.formats.opening import check_size, open_grids
 from warehouse.readers.layout.account import TableLayout
 from warehouse.readers.layout.blocks import (
     Block,
@@ -52,7 +52,6 @@ class Staging:
     def load(self, path: Path, skipped: Collection[Path] = ()) -> pl.DataFrame:
         """The columns are those of `ROW`, and a text for each role of `Columns.people`."""
         files, expected = students_files(path, skipped), expected_headings(self.paper.items, self.settings)
-        check_settings(files, self.settings)
         for file in files:
             check_size(file, MAX_FILE_BYTES)
         named = [

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from warehouse.errors import Refusal
 from warehouse.readers.faults import Faults
 from warehouse.readers.formats.grids import Grid, encode
-from warehouse.readers.formats.opening import open_grids
+from warehouse.readers.formats.opening import check_settings, open_grids
 from warehouse.readers.formats.sources import response_files
 from warehouse.readers.layout.blocks import people_in
 from warehouse.readers.layout.columns import (
@@ -24,10 +24,10 @@ from warehouse.readers.layout.columns import (
     find_columns,
     find_people,
 )
-from warehouse.readers.layout.items import Verdict, is_total, judge_columns
+from warehouse.readers.layout.items import TOTAL, Verdict, is_total, judge_columns
 from warehouse.readers.layout.samples import Sample, sampled
 from warehouse.readers.layout.spans import find_spans, names_marks, plainest
-from warehouse.readers.names import fold, listing, naturally, tidy
+from warehouse.readers.names import fold, listing, naturally, number, tidy
 from warehouse.readers.scoring.marker import Paper, known_items
 from warehouse.readers.settings import MAX_ITEMS, ResponseSettings
 from warehouse.readers.tables.keys import EVERYONE, NO_KEY, Key, accepted_answers, read_key
@@ -50,6 +50,7 @@ def find_paper(
 ) -> Paper:
     """The items are all that the Q-matrix (`listed`), the `items` setting or the key names."""
     files = students_files(responses, skipped)
+    check_settings(files, settings)
     has_wildcards = any("*" in each for each in settings.items)
     surveys = [*_surveyed(files, settings)] if has_wildcards else []
     items = _distinct([*listed, *(name for each in settings.items for name in _matching(each, surveys))])
@@ -59,8 +60,8 @@ def find_paper(
     items = named or _inferred([each.verdict for each in _surveyed(files, settings)])
     if len(items) > MAX_ITEMS:
         raise Refusal(f"The paper has {len(items):,} items. The limit is {MAX_ITEMS:,}.")
-    if settings.key_row and not key.items:
-        key = _key_in_rows(files, Paper(items, key, settings), settings.key_row)
+    if settings.key_row:
+        key = key_in_rows(files, Paper(items, key, settings))
     annulled = {*known_items("annulled", settings.annulled, items), *key.annulled}
     if len(annulled) == len(items):
         raise Refusal("Every item is annulled.")
@@ -73,27 +74,46 @@ def students_files(path: Path, skipped: Collection[Path]) -> list[Path]:
     return [file for file in response_files(path) if file.resolve() not in others]
 
 
-def _key_in_rows(files: Sequence[Path], paper: Paper, label: str) -> Key:
-    """From the rows whose id is `label`, which must agree."""
-    settings, keys = paper.settings, set[tuple[tuple[str, str], ...]]()
+def key_in_rows(files: Sequence[Path], paper: Paper) -> Key:
+    """From the rows whose id is `key_row`, which must agree with each other and with any key given."""
+    label, keys = paper.settings.key_row, [paper.key] if paper.key.keyed else []
+    for cells, samples in _rows_named(files, paper):
+        numbered = [
+            item for item, cell in cells.items() if number(cell) is not None and samples[item].holds_marks
+        ]
+        if numbered and all(number(cells[item]) == np.nanmax(samples[item].marks) for item in numbered):
+            raise Refusal(
+                f"The row {label} may give the most marks for {listing(numbered)}, and not an answer. If so, "
+                "empty those cells. If they are answers, give the key as a file, with --key."
+            )
+        accepted = accepted_answers([*cells.items()], paper.settings.case_sensitive)
+        keys.append(Key({EVERYONE: dict(zip(cells, accepted, strict=True))}))
+    if not keys:
+        raise Refusal(
+            f"No row with a column for each item has the id {label}, which is the `key_row`. "
+            "Correct that, or give the key as a file, with --key: a string of answers needs one."
+        )
+    if any(form not in keys[0].booklets.values() for key in keys for form in key.booklets.values()):
+        raise Refusal(
+            f"A row {label} differs from another, or from the key in use, so this may be another version of "
+            "the paper. Give each version's key under a `booklet` column in a file, with --key."
+        )
+    return keys[0]
+
+
+def _rows_named(files: Sequence[Path], paper: Paper) -> Iterator[tuple[dict[str, str], dict[str, Sample]]]:
+    """By item: the cell of each row whose id is `key_row`, and a sample of its column."""
+    settings = paper.settings
     for file in files:
         for unread in open_grids(file, settings, expected_headings(paper.items, settings), Faults()):
             grid, samples = sampled(unread, settings.codes)
             columns = find_columns(grid, samples, paper)
-            for batch in grid.batches if columns.items else ():
-                ids = pc.utf8_lower(people_in(batch, grid, grid.name, columns)["student_id"].fill_null(""))
-                for row in np.flatnonzero(pc.equal(ids, label.lower())):
-                    cells = {
-                        item: batch.columns[span.answer][row].as_py() for item, span in columns.items.items()
-                    }
-                    keys.add(tuple((item, tidy(cell)) for item, cell in cells.items()))
-    if len(keys) != 1:
-        raise Refusal(
-            f"`key_row` needs one key, in a row with the id {label} and a column for each item. The "
-            f"responses have {len(keys)}. Give any other key as a file, with --key."
-        )
-    (key,) = keys
-    return Key({EVERYONE: dict(zip(dict(key), accepted_answers(key, settings.case_sensitive), strict=True))})
+            places = {item: span.answer for item, span in columns.items.items()}
+            for batch in grid.batches if places else ():
+                ids = people_in(batch, grid, grid.name, columns)["student_id"].fill_null("")
+                for row in np.flatnonzero(pc.equal(ids, settings.key_row)):
+                    cells = {item: tidy(batch.columns[place][row].as_py()) for item, place in places.items()}
+                    yield cells, {item: samples[place] for item, place in places.items()}
 
 
 def _distinct(names: Sequence[str]) -> tuple[str, ...]:
@@ -131,14 +151,15 @@ def _surveyed(files: Sequence[Path], settings: ResponseSettings) -> Iterator[Sur
 
 
 def _in_rows(grid: Grid, item: int) -> Survey:
-    """A name that hardly any row has may be a misspelling."""
+    """A name that hardly any row has may be a misspelling, and a total may be no item."""
     rows = Counter[str]()
     for batch in grid.batches:
         texts, places = encode(batch.columns[item])
         for text, count in zip(texts, np.bincount(places).tolist(), strict=True):
             rows[tidy(text)] += count
     names, students = sorted(rows.keys() - {""}, key=naturally), max(rows.values(), default=0)
-    items = _distinct([name for name in names if rows[name] > max(1, students // 100) or students < 3])
+    common = [name for name in names if rows[name] > max(1, students // 100) or students < 3]
+    items = _distinct([name for name in common if not TOTAL.fullmatch(fold(name))])
     return Survey(names, (), Verdict(list(items), [name for name in names if name not in items]))
 
 
