@@ -9,8 +9,8 @@ import cdm_engine
 from benchmarks.harness import FULL_COHORT, Measurement, baseline, cohort, command, timed, truth
 from cdm_engine import Truth, random_truth, simulate
 from cdm_engine.arrays import Tabular
-from cdm_engine.results import Estimate
-from cdm_engine.states import all_states
+from cdm_engine.data.states import all_states
+from cdm_engine.model.fit import Estimate
 
 COHORTS = {"reading-sim": FULL_COHORT, "long-form-sim": FULL_COHORT, "many-attributes-sim": 50_000}
 # Shapes that nothing was tuned to: students, items, attributes, booklets.

@@ -15,8 +15,8 @@ from benchmarks.harness import FULL_COHORT, Measurement
 from benchmarks.students import QMATRIX, Kind, Paper
 from cdm_engine import Posterior, classify, fit, fit_2pl, fit_posterior, pool
 from cdm_engine.arrays import FloatArray
+from cdm_engine.data.survey import Sample
 from cdm_engine.groups import item_dif
-from cdm_engine.inference.survey import Sample
 from cdm_engine.linking import Calibration, Link, abilities_on_standard, chained, link_cohorts, on_standard
 
 ANCHORS = {item: item for item in QMATRIX.items[:15]}

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.harness import Measurement, timed
+from cdm_engine.data.states import all_states
 from cdm_engine.pathways import progression, trace
-from cdm_engine.states import all_states
 
 
 def measure() -> Iterator[Measurement]:

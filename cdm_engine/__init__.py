@@ -1,18 +1,19 @@
 """Cognitive diagnosis on arrays: fit a model, then classify students. See docs/engine.md."""
 
-from cdm_engine.categories import Categories
 from cdm_engine.classification import BANDS, Classification, bands, classify
-from cdm_engine.fitting import at_least_as_good, fit, refit
-from cdm_engine.inference.posterior.draws import Posterior
-from cdm_engine.inference.posterior.evidence import SkillEvidence, skill_evidence
-from cdm_engine.inference.posterior.fitting import fit_posterior
-from cdm_engine.irt import Fit2PL, fit_2pl
+from cdm_engine.data.categories import Categories
+from cdm_engine.data.patterns import Patterns, pool
+from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.estimation.fitting import at_least_as_good, fit, refit
+from cdm_engine.estimation.irt import fit_2pl
+from cdm_engine.evidence.skills import SkillEvidence, skill_evidence
+from cdm_engine.inference.posterior import Posterior
+from cdm_engine.inference.sampling import fit_posterior
 from cdm_engine.kernel.averaging import map_posteriors, posteriors
 from cdm_engine.kernel.estep import expect
-from cdm_engine.patterns import Patterns, pool
-from cdm_engine.qmatrix import QMatrix
-from cdm_engine.results import Fit
-from cdm_engine.simulation import Truth, random_truth, simulate
+from cdm_engine.model.ability import Fit2PL
+from cdm_engine.model.fit import Fit
+from cdm_engine.model.simulation import Truth, random_truth, simulate
 from cdm_engine.storage import load_calibration
 
 __all__ = [

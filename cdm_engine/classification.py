@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular
-from cdm_engine.inference.posterior.draws import Posterior
-from cdm_engine.inference.posterior.misfit import misfits
+from cdm_engine.data.coding import MISSING
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.states import state_labels
+from cdm_engine.inference.person_fit import misfits
+from cdm_engine.inference.posterior import Posterior
 from cdm_engine.kernel.averaging import Averaged, map_averaged
-from cdm_engine.kernel.coding import MISSING
-from cdm_engine.patterns import Patterns
-from cdm_engine.results import Fit
-from cdm_engine.states import state_labels
+from cdm_engine.model.fit import Fit
 
 BANDS = ("non-mastery", "partial", "mastery")
 TIE = 1e-6  # posteriors this close, relative to the largest, are equal: the first such state is taken

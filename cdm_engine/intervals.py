@@ -1,10 +1,10 @@
 """Intervals for a cohort's mastery."""
 
 from cdm_engine.arrays import Tabular
-from cdm_engine.inference.posterior.draws import Intervals, Posterior
-from cdm_engine.inference.posterior.fitting import posterior_of
-from cdm_engine.patterns import Patterns
-from cdm_engine.results import Fit
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.inference.posterior import Intervals, Posterior
+from cdm_engine.inference.sampling import posterior_of
+from cdm_engine.model.fit import Fit
 
 __all__ = ["Intervals", "mastery_intervals"]
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from cdm_engine.arrays import numbered
-from cdm_engine.qmatrix import QMatrix
-from cdm_engine.simulation import Truth, random_truth
-from cdm_engine.states import all_states, state_labels
+from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.states import all_states, state_labels
+from cdm_engine.model.simulation import Truth, random_truth
 
 REQUIRED = "6 6 6 57 127 1257 567 67 167 16 457 47 126 567 7 3 34 3 3 34"  # each item's attributes
 RENEWED = ("item03", "item09", "item14", "item19")  # new questions each year; the rest are anchors

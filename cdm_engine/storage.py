@@ -13,11 +13,11 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 import numpy as np
 
-from cdm_engine.categories import Categories
-from cdm_engine.inference.posterior.draws import Posterior
-from cdm_engine.irt import Fit2PL
-from cdm_engine.qmatrix import QMatrix
-from cdm_engine.results import Fit
+from cdm_engine.data.categories import Categories
+from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.inference.posterior import Posterior
+from cdm_engine.model.ability import Fit2PL
+from cdm_engine.model.fit import Fit
 
 LAYOUT = 1
 POSTERIOR_ARRAYS = (

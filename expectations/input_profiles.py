@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from cdm_engine.categories import Categories
-from cdm_engine.qmatrix import QMatrix
+from cdm_engine.data.categories import Categories
+from cdm_engine.data.qmatrix import QMatrix
 from expectations import answer_profiles, key_profiles
 from expectations.blank_profiles import blank_profile
 from expectations.screening.profiles import screen

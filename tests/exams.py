@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from cdm_engine import QMatrix, Truth, simulate
-from cdm_engine.states import parse_states
+from cdm_engine.data.states import parse_states
 
 SHARES = {
     "000": 0.22,

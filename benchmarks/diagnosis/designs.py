@@ -10,7 +10,7 @@ from scipy.stats import norm
 
 from benchmarks.harness import SHARED, Measurement, truth
 from cdm_engine import Categories, QMatrix, Truth
-from cdm_engine.states import all_states
+from cdm_engine.data.states import all_states
 
 KINDS = ("all-of", "any-of", "additive", "irregular")
 NODES = np.linspace(-4, 4, 41)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, IntArray
+from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.states import implications
 from cdm_engine.findings import Finding, note, warning
-from cdm_engine.qmatrix import QMatrix
-from cdm_engine.states import implications
 
 MIN_ITEMS = 3
 

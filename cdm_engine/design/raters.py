@@ -7,9 +7,9 @@ from itertools import compress
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, IntArray
+from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.design.identifiability import MIN_ITEMS
 from cdm_engine.findings import Finding, note, warning
-from cdm_engine.qmatrix import QMatrix
 
 FAIR_KAPPA = 0.4
 

@@ -9,8 +9,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.estimation.parameterisation import Parameterisation, Solve
 from cdm_engine.kernel.estep import EStep
+from cdm_engine.model.parameterisation import Parameterisation, Solve
 
 LEAST_CERTAINTY = 0.02  # states that no answers single out still compete with each other for students
 

@@ -8,21 +8,21 @@ import numpy as np
 from scipy.special import expit, logit
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.categories import RIGHT_WRONG, Categories
-from cdm_engine.cohorts import cohort_categories, pass_rates
+from cdm_engine.data.categories import RIGHT_WRONG, Categories
+from cdm_engine.data.cohorts import cohort_categories, pass_rates
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.states import implications, state_labels
+from cdm_engine.data.steps import ItemSteps
 from cdm_engine.estimation.constraints import MonotoneConstraint
-from cdm_engine.estimation.descent import TOLERANCE, Descent, Watcher
-from cdm_engine.estimation.measurement import Measurement
 from cdm_engine.estimation.objective import Objective, Penalty, Term
-from cdm_engine.estimation.structure import STRUCTURES, FreeShares, HigherOrder, Structure
-from cdm_engine.inference.derivatives import per_group
+from cdm_engine.estimation.optimiser import TOLERANCE, Descent, ProgressCallback
 from cdm_engine.kernel.estep import Dependence, EStep
-from cdm_engine.models import ItemModel, Model
-from cdm_engine.patterns import Patterns
-from cdm_engine.qmatrix import QMatrix
-from cdm_engine.results import Fit
-from cdm_engine.states import implications, state_labels
-from cdm_engine.steps import ItemSteps
+from cdm_engine.model.derivatives import per_group
+from cdm_engine.model.fit import Fit
+from cdm_engine.model.items import ItemModel, Model
+from cdm_engine.model.measurement import Measurement
+from cdm_engine.model.structure import STRUCTURES, FreeShares, HigherOrder, Structure
 
 Start = tuple[FloatArray, FloatArray]  # success (steps, states) and shares (cohorts, states)
 
@@ -124,7 +124,7 @@ class Problem:
     def descend(
         self,
         start: Start,
-        watch: Watcher | None,
+        watch: ProgressCallback | None,
         penalties: Sequence[Penalty] = (),
         tolerance: float = TOLERANCE,
     ) -> Descent:

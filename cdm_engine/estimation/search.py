@@ -6,17 +6,18 @@ the fraction subtraction and PISA 2000 data, where about one such start in eight
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, count
 
 import numpy as np
 from scipy.special import expit, logit
 
-from cdm_engine.estimation.descent import Descent, Watcher, race
-from cdm_engine.estimation.labels import oriented
+from cdm_engine.arrays import BoolArray, IntArray
+from cdm_engine.data.states import combinations_held, find_states
 from cdm_engine.estimation.objective import Point
+from cdm_engine.estimation.optimiser import Descent, ProgressCallback, race
 from cdm_engine.estimation.problem import Problem, Start
-from cdm_engine.results import Fit
+from cdm_engine.model.fit import Fit
 
 STARTS = 5  # where they are costly; and the fewest where they are cheap
 CHEAP_SWEEP = 1e7  # rows x items x states: the kernel then takes no longer than the rest of an E-step
@@ -35,7 +36,7 @@ class Search:
     problem: Problem
     seed: int
     max_steps: int
-    progress: Watcher | None
+    progress: ProgressCallback | None
 
     def best_fit(self, warm: Sequence[Start], n_fresh: int | None) -> Fit:
         """From these starts and this many more. None leaves their number to the search."""
@@ -119,3 +120,33 @@ class Search:
     @property
     def _is_cheap(self) -> bool:
         return self._work <= CHEAP_SWEEP and self.problem.measurement.index.size <= CHEAP_TABLE
+
+
+def oriented(fit: Fit) -> Fit:
+    """An equally likely fit in which each attribute, on balance, raises success.
+
+    Under G-DINA, if every item that requires A also requires B, A's labels can swap among the students
+    without B alone. An additive item then looks like any other, and a Wald test rejects its true model.
+    """
+    if fit.monotone or fit.structure != "free" or set(fit.models) & {"DINA", "DINO"}:
+        return fit
+    entries, is_saturated = fit.required, set(fit.models) <= {"GDINA", "LCDM"}
+    for attribute in np.argsort(-entries.sum(axis=0), kind="stable"):  # B before A
+        companions = np.array(entries[entries[:, attribute]].all(axis=0)) & is_saturated
+        companions[attribute] = False
+        order = _righted(fit, attribute, companions)
+        if (order != np.arange(len(order))).any():
+            fit = replace(fit, success=fit.success[:, order], cohort_shares=fit.cohort_shares[:, order])
+    return fit
+
+
+def _righted(fit: Fit, attribute: int, companions: BoolArray) -> IntArray:
+    """The state to take each state's place, swapping in each stratum of companions where success falls."""
+    own = np.arange(len(fit.states))
+    twin = find_states(fit.states ^ (np.arange(len(companions)) == attribute), fit.states)  # -1 if forbidden
+    stratum = combinations_held(fit.states[:, companions])
+    shares, score = fit.shares, fit.success.sum(axis=0)
+    evidence = shares * shares[twin] / (shares + shares[twin] + 1e-300)
+    gain = np.bincount(stratum, fit.states[:, attribute] * evidence * (score - score[twin]))
+    is_closed = np.bincount(stratum, twin < 0) == 0
+    return np.where(((gain < 0) & is_closed)[stratum], twin, own)

@@ -1,7 +1,7 @@
 """Subgroups of a cohort: their state shares, gaps, item DIF, and which to suppress. See docs/groups.md."""
 
 from cdm_engine.groups.dif import Dif, item_dif
-from cdm_engine.groups.gaps import adjusted_gaps, unshrunk
+from cdm_engine.groups.gaps import adjusted_gaps, disattenuated
 from cdm_engine.groups.intervals import GroupIntervals
 from cdm_engine.groups.shares import Group, group_shares
 from cdm_engine.groups.suppression import EXACT, Rounding, shown_groups, suppressed_groups
@@ -13,9 +13,9 @@ __all__ = [
     "GroupIntervals",
     "Rounding",
     "adjusted_gaps",
+    "disattenuated",
     "group_shares",
     "item_dif",
     "shown_groups",
     "suppressed_groups",
-    "unshrunk",
 ]

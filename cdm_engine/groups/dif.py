@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.survey import Sample, Sampled
 from cdm_engine.groups.mantel import DELTA, EtsClass, Matching, ets_class
-from cdm_engine.inference.shifts import Shifts, item_loadings, screen
-from cdm_engine.inference.survey import Sample, Sampled
+from cdm_engine.inference.invariance import Shifts, item_loadings, screen
 from cdm_engine.inference.tilts import Tilt, skill_features
-from cdm_engine.irt import Fit2PL
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.patterns import Patterns
-from cdm_engine.results import Fit
+from cdm_engine.model.ability import Fit2PL
+from cdm_engine.model.fit import Fit
 
 DIF_SIZE = 0.05
 

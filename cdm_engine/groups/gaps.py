@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.inference.survey import Sample
+from cdm_engine.data.survey import Sample
 
 LEAST_RELIABILITY = 0.05
 
@@ -17,7 +17,7 @@ class Gaps(NamedTuple):
     error: FloatArray  # its standard error
 
 
-def unshrunk(estimates: FloatArray, weights: FloatArray, covariance: FloatArray) -> FloatArray:
+def disattenuated(estimates: FloatArray, weights: FloatArray, covariance: FloatArray) -> FloatArray:
     """Posterior means (rows, measures), stretched so that a group's mean no longer leans towards the cohort.
 
     With Σ the true values' `covariance`, they keep only var(estimates) Σ⁻¹ of a lead (Kelley's formula).

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from cdm_engine.arrays import FloatArray
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.survey import Z, design_effects
 from cdm_engine.groups.shares import Group, is_large
 from cdm_engine.inference.information import expected_information, regular_inverse
-from cdm_engine.inference.posterior.draws import Posterior
-from cdm_engine.inference.survey import Z, design_effects
-from cdm_engine.inference.tangents import Tangents
+from cdm_engine.inference.jacobians import Jacobians
+from cdm_engine.inference.posterior import Posterior
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.patterns import Patterns
-from cdm_engine.results import Fit
+from cdm_engine.model.fit import Fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +60,9 @@ class GroupIntervals:
         return np.asarray(size * variance - self.fit.mastery * (1 - self.fit.mastery)).clip(0)
 
     @cached_property
-    def _tangents(self) -> Tangents:
+    def _tangents(self) -> Jacobians:
         """Of the shares alone. The first parameters are the attributes' tilts."""
-        tangents = Tangents.of(self.fit, self.patterns.items)
+        tangents = Jacobians.of(self.fit, self.patterns.items)
         return replace(tangents, items=[each[:0] for each in tangents.items])
 
     @cached_property

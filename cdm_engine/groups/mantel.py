@@ -11,10 +11,10 @@ from typing import Literal
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
-from cdm_engine.inference.shifts import Gap
-from cdm_engine.inference.survey import Sampled, Sampling, Z
-from cdm_engine.kernel.coding import MISSING
-from cdm_engine.patterns import Patterns
+from cdm_engine.data.coding import MISSING
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.survey import Sampled, Sampling, Z
+from cdm_engine.inference.invariance import Gap
 
 EtsClass = Literal["A", "B", "C"]
 

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.fitting import fit
-from cdm_engine.inference.posterior.draws import Posterior
-from cdm_engine.inference.survey import Sample
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.survey import Sample
+from cdm_engine.estimation.fitting import fit
+from cdm_engine.inference.posterior import Posterior
 from cdm_engine.kernel.averaging import posteriors
 from cdm_engine.kernel.estep import lumped
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.patterns import Patterns
-from cdm_engine.results import Fit
+from cdm_engine.model.fit import Fit
 
 LARGE = 2000  # students, from which a group has a parameter per state, and not just one per attribute
 BATCH_CELLS = 2**22  # students x states held at a time

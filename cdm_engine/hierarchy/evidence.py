@@ -9,15 +9,15 @@ import numpy as np
 from scipy.special import chdtrc
 
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular
+from cdm_engine.data.patterns import Patterns, pool
+from cdm_engine.data.states import all_states, find_states
+from cdm_engine.data.survey import Sampling
 from cdm_engine.design import check_design, ideal_responses
-from cdm_engine.estimation.descent import Watcher
-from cdm_engine.fitting import refit
+from cdm_engine.estimation.fitting import refit
+from cdm_engine.estimation.optimiser import ProgressCallback
 from cdm_engine.hierarchy.structure import Edge, Hierarchy
-from cdm_engine.inference.survey import Sampling
 from cdm_engine.kernel.averaging import row_log_likelihoods
-from cdm_engine.patterns import Patterns, pool
-from cdm_engine.results import Fit
-from cdm_engine.states import all_states, find_states
+from cdm_engine.model.fit import Fit
 
 STRENGTHS = (0.98, 0.95, 0.9, 0.8, 0.7)  # each gives a candidate: the links at least this strong
 FEWEST_BY_CHANCE = 20  # students who would break a link by chance: with fewer, that none does shows nothing
@@ -80,7 +80,7 @@ class HierarchyTest:
 
 
 def assess_hierarchy(
-    responses: Tabular | Patterns, fit: Fit, hierarchy: Hierarchy, progress: Watcher | None = None
+    responses: Tabular | Patterns, fit: Fit, hierarchy: Hierarchy, progress: ProgressCallback | None = None
 ) -> HierarchyTest:
     """G-DINA under the hierarchy against G-DINA on all states, starting from any fit of these responses."""
     patterns = pool(responses, items=fit.items, categories=fit.categories)
@@ -90,7 +90,7 @@ def assess_hierarchy(
 
 
 def propose_hierarchy(
-    responses: Tabular | Patterns, fit: Fit, progress: Watcher | None = None
+    responses: Tabular | Patterns, fit: Fit, progress: ProgressCallback | None = None
 ) -> HierarchyTest | None:
     """Adds links, strongest first, while BIC improves. None if no hierarchy beats the unrestricted fit.
 
@@ -129,7 +129,7 @@ def _candidates(fit: Fit) -> Iterator[Hierarchy]:
             yield hierarchy
 
 
-def _saturated(patterns: Patterns, start: Fit, states: BoolArray, progress: Watcher | None) -> Fit:
+def _saturated(patterns: Patterns, start: Fit, states: BoolArray, progress: ProgressCallback | None) -> Fit:
     return refit(
         patterns, start, model="GDINA", states=states, monotone=False, structure="free", progress=progress
     )

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import compress
 
 from cdm_engine.arrays import BoolArray
+from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.states import state_labels
 from cdm_engine.design import lookalikes
 from cdm_engine.hierarchy.structure import Hierarchy
-from cdm_engine.qmatrix import QMatrix
-from cdm_engine.states import state_labels
 
 Names = tuple[str, ...]
 

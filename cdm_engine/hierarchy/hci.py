@@ -9,15 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular, ratio
-from cdm_engine.categories import Categories
+from cdm_engine.data.categories import Categories
+from cdm_engine.data.patterns import Patterns, pool
+from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.steps import ItemSteps
 from cdm_engine.design import ideal_responses
 from cdm_engine.hierarchy.replicates import replicate
 from cdm_engine.hierarchy.structure import Hierarchy
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.patterns import Patterns, pool
-from cdm_engine.qmatrix import QMatrix
-from cdm_engine.results import Fit
-from cdm_engine.steps import ItemSteps
+from cdm_engine.model.fit import Fit
 
 CHUNK_CELLS = 2**16
 SIMULATED_CELLS = 10**6

@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular
-from cdm_engine.categories import RIGHT_WRONG, Categories
+from cdm_engine.data.categories import RIGHT_WRONG, Categories
+from cdm_engine.data.coding import MISSING
+from cdm_engine.data.patterns import Patterns, pool
+from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.steps import ItemSteps, Marked
 from cdm_engine.design import ideal_responses
 from cdm_engine.hierarchy.replicates import replicate
 from cdm_engine.hierarchy.structure import Hierarchy
-from cdm_engine.kernel.coding import MISSING
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.patterns import Patterns, pool
-from cdm_engine.qmatrix import QMatrix
-from cdm_engine.results import Fit
-from cdm_engine.simulation import Truth
-from cdm_engine.steps import ItemSteps, Marked
+from cdm_engine.model.fit import Fit
+from cdm_engine.model.simulation import Truth
 
 EXEMPLARS = 20_000
 EXEMPLAR_CELLS = 4_000_000

@@ -3,10 +3,10 @@
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.kernel.coding import MISSING
-from cdm_engine.patterns import Patterns, pool
-from cdm_engine.results import Fit
-from cdm_engine.simulation import Truth, simulate
+from cdm_engine.data.coding import MISSING
+from cdm_engine.data.patterns import Patterns, pool
+from cdm_engine.model.fit import Fit
+from cdm_engine.model.simulation import Truth, simulate
 
 
 def replicate(

@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 
 from cdm_engine.arrays import BoolArray
+from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.states import MAX_STATES, all_states
 from cdm_engine.design.identifiability import ideal_responses
-from cdm_engine.qmatrix import QMatrix
-from cdm_engine.states import MAX_STATES, all_states
 
 Edge = tuple[str, str]  # prerequisite, attribute
 

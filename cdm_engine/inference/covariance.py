@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.survey import Sampling
 from cdm_engine.findings import Finding, reason
-from cdm_engine.inference.derivatives import item_jacobian, item_models, share_jacobian
 from cdm_engine.inference.information import DRAWS, expected_information, score_sums
 from cdm_engine.inference.scores import GroupScores, aligned
-from cdm_engine.inference.survey import Sampling
 from cdm_engine.kernel.estep import expect
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.models import ItemModel
-from cdm_engine.patterns import Patterns
-from cdm_engine.results import Fit
+from cdm_engine.model.derivatives import item_jacobian, item_models, share_jacobian
+from cdm_engine.model.fit import Fit
+from cdm_engine.model.items import ItemModel
 
 Information = Literal["complete", "items"]  # over all parameters, or as if the state shares were known
 
@@ -124,7 +124,7 @@ def _expected(patterns: Patterns, fit: Fit) -> FloatArray:
 
 
 def _item_blocks(scores: _Scores, bread: FloatArray, filling: FloatArray | None) -> Iterator[FloatArray]:
-    """Moves to the models' own parameters, inverts, and moves on to each item's groups."""
+    """TransitionModel to the models' own parameters, inverts, and moves on to each item's groups."""
     jacobians = [item_jacobian(*each) for each in zip(scores.groups.items, scores.fit.success, strict=True)]
     change = sparse.block_diag([*jacobians, sparse.eye_array(scores.size - scores.n_groups)], format="csr")
     change.eliminate_zeros()

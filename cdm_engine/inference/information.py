@@ -7,9 +7,9 @@ import numpy as np
 from scipy import linalg, sparse
 
 from cdm_engine.arrays import FloatArray
+from cdm_engine.data.coding import MISSING
+from cdm_engine.data.patterns import Patterns, pool_scores
 from cdm_engine.inference.scores import Scored, score_blocks
-from cdm_engine.kernel.coding import MISSING
-from cdm_engine.patterns import Patterns, pool_scores
 
 DRAWS = 20_000  # simulated students behind the expected information
 RIDGE = 0.25  # a direction that the answers leave open gets a standard error of 2, not of 0

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from cdm_engine.arrays import FloatArray, ratio
-from cdm_engine.inference.derivatives import item_models, per_group
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.steps import ItemSteps
 from cdm_engine.kernel.averaging import posteriors
 from cdm_engine.kernel.estep import EStep
-from cdm_engine.patterns import Patterns
-from cdm_engine.results import Fit
-from cdm_engine.steps import ItemSteps
+from cdm_engine.model.derivatives import item_models, per_group
+from cdm_engine.model.fit import Fit
 
 BLOCK_CELLS = 2**17  # rows x parameters that stay in the cache
 

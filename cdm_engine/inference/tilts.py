@@ -14,11 +14,11 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.irt import Fit2PL
+from cdm_engine.data.coding import MISSING
+from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.averaging import map_posteriors
-from cdm_engine.kernel.coding import MISSING
 from cdm_engine.kernel.estep import Expectation, lumped
-from cdm_engine.patterns import Patterns
+from cdm_engine.model.ability import Fit2PL
 
 SPREAD = 4.0  # the prior standard deviation of each λ and b: it only keeps them finite
 PAIR_SPREAD = 1.0  # the same for the log odds ratio between two attributes

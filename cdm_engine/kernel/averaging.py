@@ -8,12 +8,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.elimination import Elimination
 from cdm_engine.kernel.estep import check_shape, own_cells
-from cdm_engine.kernel.layout import Piece
+from cdm_engine.kernel.layout import Piece, layout_of
 from cdm_engine.kernel.sweep import Goal, Slots, UnderflowError, sweep
-from cdm_engine.kernel.threads import single_threaded_blas, spread
-from cdm_engine.patterns import Patterns
+from cdm_engine.kernel.threads import parallel_map, single_threaded_blas
 
 R = TypeVar("R")
 
@@ -42,7 +42,7 @@ def single_draw(success: FloatArray, shares: FloatArray) -> Draws:
 def map_averaged(function: Callable[[Averaged], R], patterns: Patterns, draws: Draws) -> Iterator[R]:
     """`function` of consecutive pieces of the rows, computed on all threads and yielded in order."""
     with single_threaded_blas():
-        yield from spread(lambda job: function(job()), _jobs(patterns, draws, Goal.POSTERIORS))
+        yield from parallel_map(lambda job: function(job()), _jobs(patterns, draws, Goal.POSTERIORS))
 
 
 def posteriors(
@@ -70,7 +70,7 @@ def map_log_likelihoods(
         piece = job()
         return function(piece.rows, piece.log_likelihoods)
 
-    return spread(of_piece, _jobs(patterns, draws, Goal.MARGINALS))
+    return parallel_map(of_piece, _jobs(patterns, draws, Goal.MARGINALS))
 
 
 def row_log_likelihoods(patterns: Patterns, success: FloatArray, shares: FloatArray) -> FloatArray:
@@ -90,7 +90,9 @@ def _jobs(patterns: Patterns, draws: Draws, goal: Goal) -> list[Callable[[], Ave
 
     @cache
     def arranged(is_long: bool) -> tuple[list[Piece], Slots]:
-        stages, pieces = patterns.layout(Elimination.none(len(patterns.items), n_states), n_pieces, is_long)
+        stages, pieces = layout_of(
+            patterns, Elimination.none(len(patterns.items), n_states), n_pieces, is_long
+        )
         return pieces, Slots.of(draws.cells, np.arange(n_states), patterns.item_steps, stages)
 
     def average(number: int, start: int, is_long: bool = False) -> Averaged:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, IntArray
-from cdm_engine.states import MAX_STATES
+from cdm_engine.data.states import MAX_STATES
 
 OCTET = 8  # states that the kernel takes together, so three attributes are never summed out
 SPARSEST = 6  # possible states for each permitted one; past it, a hierarchy saves more than elimination does

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.states import all_states
 from cdm_engine.kernel.elimination import Elimination, eliminate
-from cdm_engine.kernel.layout import Piece
+from cdm_engine.kernel.layout import Piece, layout_of
 from cdm_engine.kernel.sweep import Goal, Slots, UnderflowError, sweep
-from cdm_engine.kernel.threads import spread
-from cdm_engine.patterns import Patterns
-from cdm_engine.states import all_states
+from cdm_engine.kernel.threads import parallel_map
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class EStep:
             if dependence
             else (Elimination.none(len(steps.items), n_states), np.arange(n_states))
         )
-        stages, self._pieces = self.patterns.layout(elimination, None, is_long)
+        stages, self._pieces = layout_of(self.patterns, elimination, None, is_long)
         self._slots = Slots.of(self.cells, positions, steps, stages)
 
     def _sweep(self, probabilities: FloatArray, shares: FloatArray) -> Expectation:
@@ -71,7 +71,7 @@ class EStep:
             swept = sweep(Goal.COUNTS, piece, model, counts)
             return swept.log_likelihood, counts, swept.totals
 
-        results = spread(count, self._pieces)
+        results = parallel_map(count, self._pieces)
         log_likelihood, counts, totals = next(results)
         for more_likelihood, more_counts, more_totals in results:
             log_likelihood += more_likelihood

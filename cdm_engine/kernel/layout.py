@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.kernel.coding import encode, radices, sort_keys
+from cdm_engine.data.coding import encode, radices, sort_keys
+from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.elimination import Elimination
 from cdm_engine.kernel.schedule import Stage, cheapest, worthwhile_pieces
 
@@ -35,15 +37,19 @@ class Layout(NamedTuple):
     pieces: list[Piece]  # without elimination, the rows keep their order
 
 
-def arrange(
-    answers: NDArray[np.int8],
-    steps: IntArray,
-    weights: FloatArray,
-    elimination: Elimination,
-    pieces: int | None,
-    is_long: bool,
-) -> Layout:
-    """Of sorted rows. Without a number of `pieces`, their work decides."""
+_layouts: WeakKeyDictionary[Patterns, dict[object, Layout]] = WeakKeyDictionary()
+
+
+def layout_of(patterns: Patterns, elimination: Elimination, pieces: int | None, is_long: bool) -> Layout:
+    """The tree of these rows, which is kept as long as they are. `pieces=None` cuts them by their work."""
+    known = _layouts.setdefault(patterns, {})
+    if (key := (elimination, pieces, is_long)) not in known:
+        known[key] = _arrange(patterns, *key)
+    return known[key]
+
+
+def _arrange(patterns: Patterns, elimination: Elimination, pieces: int | None, is_long: bool) -> Layout:
+    answers, steps, weights = patterns.answers, patterns.item_steps.counts, patterns.weights
     radix, items = radices(answers, steps + 1), list(elimination.items)
     if items != sorted(items):
         order = np.lexsort(sort_keys(answers, radix, items))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.kernel.coding import cut_blocks
+from cdm_engine.data.coding import cut_blocks
 from cdm_engine.kernel.elimination import OCTET, Elimination
 
 BLOCK_SIZES = np.array([4, 9, 16, 32, 64, 81, 128, 256, 512, 729])

@@ -10,10 +10,10 @@ import numpy as np
 
 from cdm_engine import _kernel
 from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.data.steps import ItemSteps
 from cdm_engine.kernel.elimination import OCTET
 from cdm_engine.kernel.layout import Piece
 from cdm_engine.kernel.schedule import Stage
-from cdm_engine.steps import ItemSteps
 
 INSTRUCTION_SETS = _kernel.paths()  # slowest first; COGPATH_INSTRUCTION_SET picks another than the last
 

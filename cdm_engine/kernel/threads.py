@@ -25,8 +25,8 @@ def thread_count() -> int:
     return max(1, int(os.environ.get("COGPATH_THREADS") or cores or 1))
 
 
-def spread(function: Callable[[T], R], pieces: Sequence[T]) -> Iterator[R]:
-    """`map` on the threads that other work leaves free, in order. `function` must not call `spread`."""
+def parallel_map(function: Callable[[T], R], pieces: Sequence[T]) -> Iterator[R]:
+    """`map` on the threads that other work leaves free, in order. `function` must not call `parallel_map`."""
     free = thread_count() - max(len(_workers) - 1, 0)
     if len(pieces) == 1 or free <= max(len(_workers), 1):
         return map(function, pieces)
@@ -35,7 +35,7 @@ def spread(function: Callable[[T], R], pieces: Sequence[T]) -> Iterator[R]:
 
 @contextmanager
 def taking_a_core() -> Iterator[None]:
-    """For work that runs beside other such work, and so leaves `spread` one thread fewer."""
+    """For work that runs beside other such work, and so leaves `parallel_map` one thread fewer."""
     _workers.add(worker := object())
     try:
         yield

@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import softmax
 
 from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.data.patterns import Patterns
 from cdm_engine.design.identifiability import MIN_ITEMS
 from cdm_engine.learning.draft import Draft
 from cdm_engine.learning.model import Model, share_prior
 from cdm_engine.learning.rows import Options, row_options
-from cdm_engine.patterns import Patterns
 
 USUAL_ROW = 1.7  # attributes per item, as in experts' matrices
 MOST_STUDENTS = 100_000  # a larger cohort weighs as this many, or every trifle would earn a 1

@@ -15,13 +15,13 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from cdm_engine.arrays import FloatArray, ratio
-from cdm_engine.cohorts import pass_rates
+from cdm_engine.data.cohorts import pass_rates
+from cdm_engine.data.correlations import implied_correlations
+from cdm_engine.data.patterns import Patterns, pool
+from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.estimation.problem import Problem
-from cdm_engine.inference.pairs import implied_correlations
 from cdm_engine.learning.model import SATURATED
-from cdm_engine.patterns import Patterns, pool
-from cdm_engine.qmatrix import QMatrix
-from cdm_engine.results import Fit
+from cdm_engine.model.fit import Fit
 from cdm_engine.statistics.margins import Margins
 
 FEWEST_CLASSES, MOST_CLASSES = 8, 32

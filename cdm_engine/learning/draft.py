@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.patterns import Patterns, pool_scores
-from cdm_engine.qmatrix import QMatrix
+from cdm_engine.data.patterns import Patterns, pool_scores
+from cdm_engine.data.qmatrix import QMatrix
 
 MOST_ATTRIBUTES = 13
 WIDEST_ROW = 8

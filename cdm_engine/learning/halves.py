@@ -8,15 +8,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.inference.posterior.draws import Posterior
-from cdm_engine.inference.posterior.evidence import CLEAR_GAIN, SkillEvidence, skill_evidence
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.evidence.skills import CLEAR_GAIN, SkillEvidence, skill_evidence
+from cdm_engine.inference.posterior import Posterior
 from cdm_engine.learning.climbing import Climber, Trial, thinned
 from cdm_engine.learning.draft import Draft
 from cdm_engine.learning.model import SATURATED
 from cdm_engine.learning.search import search
 from cdm_engine.learning.starts import matching
-from cdm_engine.patterns import Patterns
-from cdm_engine.results import Fit
+from cdm_engine.model.fit import Fit
 
 MOST_STUDENTS = 60_000  # in the two halves together
 

@@ -9,16 +9,16 @@ import numpy as np
 from scipy.special import gammaln, softmax
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.cohorts import pass_rates
-from cdm_engine.estimation.descent import Descent
+from cdm_engine.data.cohorts import pass_rates
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.states import all_states
+from cdm_engine.data.steps import ItemSteps
 from cdm_engine.estimation.objective import Objective, Point, Term
-from cdm_engine.estimation.parameterisation import Bounded
-from cdm_engine.estimation.structure import FreeShares
+from cdm_engine.estimation.optimiser import Descent
 from cdm_engine.kernel.estep import Dependence, EStep, Expectation, expect
 from cdm_engine.learning.shapes import LOOSE, SPREADS, shapes
-from cdm_engine.patterns import Patterns
-from cdm_engine.states import all_states
-from cdm_engine.steps import ItemSteps
+from cdm_engine.model.parameterisation import Bounded
+from cdm_engine.model.structure import FreeShares
 
 SATURATED: Literal["GDINA"] = "GDINA"
 EDGE = 1e-3  # no success probability is nearer to 0 or 1

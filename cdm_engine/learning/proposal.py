@@ -6,11 +6,13 @@ from functools import partial
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular
-from cdm_engine.cohorts import require_answers
+from cdm_engine.data.cohorts import require_answers
+from cdm_engine.data.patterns import Patterns, pool
+from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.design.identifiability import MIN_ITEMS
+from cdm_engine.evidence.skills import LEVEL, Shown, skill_evidence
 from cdm_engine.findings import Finding
-from cdm_engine.inference.posterior.evidence import LEVEL, Shown, skill_evidence
-from cdm_engine.inference.posterior.fitting import fit_posterior
+from cdm_engine.inference.sampling import fit_posterior
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.learning.climbing import SAMPLED_STUDENTS, Climber, thinned
 from cdm_engine.learning.dimensions import LEAST_COHORT, one_ability_p_value
@@ -18,8 +20,6 @@ from cdm_engine.learning.draft import MOST_ATTRIBUTES, Draft
 from cdm_engine.learning.halves import Half, HeldOut, Progress, held_out, judged_halves
 from cdm_engine.learning.search import imitates_ability, search
 from cdm_engine.learning.suspicions import suspicions
-from cdm_engine.patterns import Patterns, pool
-from cdm_engine.qmatrix import QMatrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,11 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.averaging import posteriors
 from cdm_engine.kernel.estep import Expectation
 from cdm_engine.learning.model import Model
 from cdm_engine.learning.shapes import combination_of, shapes
-from cdm_engine.patterns import Patterns
 
 WIDEST = 5  # attributes: no row grows past this
 

@@ -8,13 +8,13 @@ from itertools import compress
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.data.correlations import implied_correlations
+from cdm_engine.data.patterns import pool
 from cdm_engine.design.identifiability import MIN_ITEMS
-from cdm_engine.inference.pairs import implied_correlations
-from cdm_engine.irt import fit_2pl
+from cdm_engine.estimation.irt import fit_2pl
 from cdm_engine.learning.climbing import Climber, Trial
 from cdm_engine.learning.draft import MOST_ATTRIBUTES, WIDEST_ROW, Draft
 from cdm_engine.learning.starts import factor_start, leftover_groups, matching, merged_starts, narrowed
-from cdm_engine.patterns import pool
 from cdm_engine.statistics.margins import Margins
 
 LEAST_GAIN = 1e-3  # of log-likelihood per student, that a further attribute must bring

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import comb
 
 from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.data.patterns import Patterns
 from cdm_engine.findings import Finding, warning
 from cdm_engine.learning.draft import Draft, found_attributes
-from cdm_engine.patterns import Patterns
 
 ALIKE = 0.7  # two sets of items are much the same if they share this part of their union (Jaccard's index)
 BY_CHANCE = 0.02  # the most often that items drawn at random may overlap as far

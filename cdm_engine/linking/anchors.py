@@ -8,15 +8,15 @@ from itertools import compress
 import numpy as np
 
 from cdm_engine.arrays import FloatArray
-from cdm_engine.categories import Categories
-from cdm_engine.inference.posterior.draws import Posterior
-from cdm_engine.inference.survey import Sampled, Sampling
+from cdm_engine.data.categories import Categories
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.survey import Sampled, Sampling
+from cdm_engine.inference.posterior import Posterior
 from cdm_engine.inference.tilts import Tilt
-from cdm_engine.irt import Fit2PL
 from cdm_engine.linking.results import Link
-from cdm_engine.models import HIGHEST, LOWEST
-from cdm_engine.patterns import Patterns
-from cdm_engine.results import Fit
+from cdm_engine.model.ability import Fit2PL
+from cdm_engine.model.fit import Fit
+from cdm_engine.model.items import HIGHEST, LOWEST
 
 WIDE = 0.2  # an interval for mastery beyond this leaves the attribute of a point fit undetermined
 

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import expit, logit
 
 from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.data.survey import Z
 from cdm_engine.findings import reason
-from cdm_engine.inference.posterior.chain import spaced
-from cdm_engine.inference.survey import Z
+from cdm_engine.inference.chain import spaced
 from cdm_engine.inference.tilts import ability_features, skill_features
 from cdm_engine.linking.anchors import Anchors
 from cdm_engine.linking.movement import Movement

@@ -12,13 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.categories import Categories
-from cdm_engine.estimation.curves import normal_shares
+from cdm_engine.data.categories import Categories
 from cdm_engine.inference.tilts import SPREAD, Tilt, ability_features
-from cdm_engine.irt import Fit2PL
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.linking.anchors import Calibration
 from cdm_engine.linking.results import Link
+from cdm_engine.model.ability import Fit2PL, normal_shares
 
 FINEST = 100  # parts of a mark that are told apart
 MOST_TOTALS = 2000  # past so many, fractions of a mark are rounded more coarsely

@@ -8,14 +8,14 @@ from scipy.special import chdtri
 
 from cdm_engine.arrays import BoolArray
 from cdm_engine.findings import Finding, reason
-from cdm_engine.inference.shifts import LEVEL, Estimates, Gap, Shifts, item_loadings, screen
+from cdm_engine.inference.invariance import LEVEL, Estimates, Gap, Shifts, item_loadings, screen
 from cdm_engine.inference.tilts import ability_features, skill_features
-from cdm_engine.irt import Fit2PL
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.linking.anchors import Anchors, Calibration
 from cdm_engine.linking.changes import SkillChanges, ability_scale
 from cdm_engine.linking.results import Anchor, AttributeChange, Link, LinkKind
-from cdm_engine.results import Fit
+from cdm_engine.model.ability import Fit2PL
+from cdm_engine.model.fit import Fit
 
 DRIFT = 0.05
 FEWEST_ANCHORS = 3  # for the ability scale

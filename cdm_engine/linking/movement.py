@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cdm_engine.arrays import FloatArray
-from cdm_engine.inference.survey import Sampled
+from cdm_engine.data.survey import Sampled
 from cdm_engine.inference.tilts import Tilt, shifted, slopes
-from cdm_engine.irt import Fit2PL
 from cdm_engine.linking.anchors import Anchors
-from cdm_engine.results import Fit
+from cdm_engine.model.ability import Fit2PL
+from cdm_engine.model.fit import Fit
 
 Quantities = Callable[[FloatArray, FloatArray], FloatArray]  # of the earlier and the later shares
 Product = Callable[[FloatArray, FloatArray], FloatArray]

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from cdm_engine.arrays import FloatArray
+from cdm_engine.data.survey import Z
 from cdm_engine.findings import Finding
-from cdm_engine.inference.survey import Z
 
 LinkKind = Literal["same_form", "anchored", "unlinked"]
 

@@ -7,17 +7,17 @@ from scipy.optimize import least_squares
 from scipy.special import betaincinv, expit, logit, softmax
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.inference.posterior.chain import spaced
-from cdm_engine.inference.posterior.draws import Posterior
-from cdm_engine.inference.survey import Z
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.survey import Z
+from cdm_engine.inference.chain import spaced
+from cdm_engine.inference.posterior import Posterior
 from cdm_engine.inference.tilts import slopes
-from cdm_engine.irt import Fit2PL
 from cdm_engine.kernel.estep import expect, lumped
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.linking.anchors import Anchors, Calibration
 from cdm_engine.linking.results import AttributeChange, Change, Link
-from cdm_engine.models import HIGHEST, LOWEST
-from cdm_engine.patterns import Patterns
+from cdm_engine.model.ability import Fit2PL
+from cdm_engine.model.items import HIGHEST, LOWEST
 
 EM_STEPS = 30
 ITEM_STUDENTS, STATE_STUDENTS = 12, 2  # the weight of the cohort's own fit, as a prior

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray, Tabular
-from cdm_engine.estimation.descent import Watcher
-from cdm_engine.irt import Fit2PL, fit_2pl
+from cdm_engine.data.patterns import Patterns, pool
+from cdm_engine.estimation.irt import fit_2pl
+from cdm_engine.estimation.optimiser import ProgressCallback
 from cdm_engine.kernel.averaging import map_posteriors
-from cdm_engine.patterns import Patterns, pool
-from cdm_engine.results import Fit
+from cdm_engine.model.ability import Fit2PL
+from cdm_engine.model.fit import Fit
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def score_spread(
 
 
 def pathway_scale(
-    responses: Tabular | Patterns, fit: Fit, route: IntArray, progress: Watcher | None = None
+    responses: Tabular | Patterns, fit: Fit, route: IntArray, progress: ProgressCallback | None = None
 ) -> PathwayScale:
     """An ability model in which each student counts by their probability of being on the route."""
     patterns = pool(responses, items=fit.items, categories=fit.categories)

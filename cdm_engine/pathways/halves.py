@@ -4,12 +4,12 @@ from itertools import compress
 
 import numpy as np
 
-from cdm_engine import fitting
 from cdm_engine.arrays import Tabular
-from cdm_engine.estimation.descent import Watcher
-from cdm_engine.inference.survey import Sampling
-from cdm_engine.patterns import Patterns, pool
-from cdm_engine.results import Fit
+from cdm_engine.data.patterns import Patterns, pool
+from cdm_engine.data.survey import Sampling
+from cdm_engine.estimation import fitting
+from cdm_engine.estimation.optimiser import ProgressCallback
+from cdm_engine.model.fit import Fit
 
 
 def split_half(
@@ -17,7 +17,7 @@ def split_half(
     fit: Fit,
     sampling: Sampling | None = None,
     seed: int = 0,
-    progress: Watcher | None = None,
+    progress: ProgressCallback | None = None,
 ) -> list[Fit]:
     """The model fitted anew to two random halves of the students, or of their clusters."""
     patterns, rng = pool(responses, items=fit.items, categories=fit.categories), np.random.default_rng(seed)
@@ -30,7 +30,7 @@ def split_half(
     return [_fit_anew(patterns.recount(half), fit, progress) for half in counts]
 
 
-def _fit_anew(half: Patterns, like: Fit, progress: Watcher | None) -> Fit:
+def _fit_anew(half: Patterns, like: Fit, progress: ProgressCallback | None) -> Fit:
     """Started from `like`, a half would stay beside it wherever the likelihood is flat, and seem to agree."""
     items = list(compress(half.items, half.answered > 0))
     return fitting.fit(

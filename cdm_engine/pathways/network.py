@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular
+from cdm_engine.data.states import all_states, find_states, state_labels
 from cdm_engine.pathways.routes import Lattice
-from cdm_engine.states import all_states, find_states, state_labels
 
 COVERAGE = 0.97
 MAJOR_SHARE = 0.02  # of the cohort, that a further pathway must add to those before it

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.states import find_states
+from cdm_engine.data.states import find_states
 
 
 @dataclass(frozen=True, eq=False)

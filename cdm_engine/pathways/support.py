@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular
-from cdm_engine.inference.posterior.draws import Posterior
-from cdm_engine.inference.posterior.fitting import posterior_of
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.inference.posterior import Posterior
+from cdm_engine.inference.sampling import posterior_of
+from cdm_engine.model.fit import Fit
 from cdm_engine.pathways.network import Network
-from cdm_engine.patterns import Patterns
-from cdm_engine.results import Fit
 
 TOSS_UP = 0.5  # the most support that anything gets if it rests on an undetermined attribute
 TAIL = 0.025  # of the draws, left out at each end of a range of places

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cdm_engine.arrays import BoolArray
+from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.planning.bank import Bank
 from cdm_engine.planning.rehearsal import Forecast, Sitting, forecast
 from cdm_engine.planning.worth import Pretest, merit
-from cdm_engine.qmatrix import QMatrix
 
 WIDEST = 2  # attributes of a new question, besides their prerequisites
 ROOM_TO_SPARE = 0.25  # the prior's part in an attribute's variance: half of what can leave it undetermined

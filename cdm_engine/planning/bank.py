@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.categories import Categories
-from cdm_engine.inference.posterior.chain import spaced
-from cdm_engine.inference.posterior.draws import Posterior
-from cdm_engine.qmatrix import QMatrix
-from cdm_engine.results import Fit
-from cdm_engine.simulation import Truth
-from cdm_engine.states import implications, state_labels
-from cdm_engine.steps import Marked
+from cdm_engine.data.categories import Categories
+from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.states import implications, state_labels
+from cdm_engine.data.steps import Marked
+from cdm_engine.inference.chain import spaced
+from cdm_engine.inference.posterior import Posterior
+from cdm_engine.model.fit import Fit
+from cdm_engine.model.simulation import Truth
 
 VERSIONS = 8
 

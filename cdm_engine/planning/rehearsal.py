@@ -8,12 +8,12 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.classification import classify
-from cdm_engine.inference.posterior.evidence import skill_evidence
-from cdm_engine.inference.posterior.fitting import fit_posterior
-from cdm_engine.kernel.coding import MISSING
-from cdm_engine.patterns import Patterns, pool
+from cdm_engine.data.coding import MISSING
+from cdm_engine.data.patterns import Patterns, pool
+from cdm_engine.evidence.skills import skill_evidence
+from cdm_engine.inference.sampling import fit_posterior
+from cdm_engine.model.simulation import Truth, simulate
 from cdm_engine.planning.bank import VERSIONS, Bank
-from cdm_engine.simulation import Truth, simulate
 
 JUDGED_STUDENTS = 10_000  # a share of them has a standard error of at most 0.005
 WORK = 3e7  # of all the rehearsals together, in students x states x steps

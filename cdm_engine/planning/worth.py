@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, FloatArray, row_blocks
-from cdm_engine.patterns import Patterns
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.model.simulation import Truth
 from cdm_engine.planning.rehearsal import items_set
-from cdm_engine.simulation import Truth
 
 WORK = 3e9  # of one `gains`, in students x states x categories x attributes
 FEWEST_STUDENTS, MOST_STUDENTS = 1000, 20_000

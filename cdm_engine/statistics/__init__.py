@@ -1,8 +1,8 @@
 """Standard errors, Wald tests, absolute fit, reliability and Q-matrix validation. See docs/statistics.md."""
 
-from cdm_engine.estimation.labels import oriented
+from cdm_engine.data.survey import Sampling
+from cdm_engine.estimation.search import oriented
 from cdm_engine.inference.covariance import Covariance, Information, covariance
-from cdm_engine.inference.survey import Sampling
 from cdm_engine.statistics.classical import Classical, ItemStatistics, classical_statistics
 from cdm_engine.statistics.m2 import M2, M2Test
 from cdm_engine.statistics.margins import Margins

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular, number, ratio, row_blocks
+from cdm_engine.data.correlations import CONSTANT
+from cdm_engine.data.patterns import marks_by_item, weights_and_counts
 from cdm_engine.findings import Finding, reason
-from cdm_engine.inference.pairs import CONSTANT
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.responses import marks_by_item, weights_and_counts
 
 NO_ALPHA = reason("statistics.no_alpha")
 ITEMS_AT_ONCE = 256

@@ -12,11 +12,11 @@ import numpy as np
 from scipy import linalg, special
 
 from cdm_engine.arrays import FloatArray, IntArray, crossed, row_blocks
+from cdm_engine.data.correlations import CONSTANT
 from cdm_engine.findings import Finding, reason
-from cdm_engine.inference.derivatives import item_jacobian, item_models, share_jacobian
-from cdm_engine.inference.pairs import CONSTANT
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.results import Fit
+from cdm_engine.model.derivatives import item_jacobian, item_models, share_jacobian
+from cdm_engine.model.fit import Fit
 from cdm_engine.statistics.margins import Margins
 
 MAX_MARGINS = 5050  # those of 100 steps that everybody answered

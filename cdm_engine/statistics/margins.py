@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, crossed, ratio
+from cdm_engine.data.correlations import CONSTANT, observed_correlations
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.survey import Sampling
 from cdm_engine.findings import reason
-from cdm_engine.inference.pairs import CONSTANT, observed_correlations
-from cdm_engine.inference.survey import Sampling
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.patterns import Patterns
 
 MOST_CLUSTERS = 200  # more would hardly sharpen a design effect
 FEWEST_STUDENTS = 4  # of a pair: Fisher's z has variance 1 / (students - 3)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
-from cdm_engine.inference.pairs import CONSTANT
+from cdm_engine.data.correlations import CONSTANT
 
 FEWEST_PER_GROUP = 40  # students, for five score groups in place of three
 FEWEST_CHOOSERS = 20  # for an option to point to a skill

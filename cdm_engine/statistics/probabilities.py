@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cdm_engine.data.states import state_labels
 from cdm_engine.findings import Finding, reason
 from cdm_engine.inference.covariance import UNDETERMINED, Covariance
-from cdm_engine.inference.derivatives import item_models
-from cdm_engine.models import ItemModel, Model
-from cdm_engine.results import Fit
-from cdm_engine.states import state_labels
+from cdm_engine.model.derivatives import item_models
+from cdm_engine.model.fit import Fit
+from cdm_engine.model.items import ItemModel, Model
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from scipy import sparse
 
 from cdm_engine.arrays import FloatArray, ratio
 from cdm_engine.classification import likeliest
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.evidence.correlations import tetrachoric
 from cdm_engine.findings import Finding, reason
-from cdm_engine.inference.posterior.correlations import tetrachoric
-from cdm_engine.inference.posterior.draws import Posterior
+from cdm_engine.inference.posterior import Posterior
 from cdm_engine.inference.scores import aligned
 from cdm_engine.kernel.averaging import Averaged, map_averaged
-from cdm_engine.patterns import Patterns
-from cdm_engine.results import Fit
+from cdm_engine.model.fit import Fit
 
 MAX_TABLE_CELLS = 2**25  # assigned states x states
 

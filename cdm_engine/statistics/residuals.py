@@ -7,11 +7,11 @@ import numpy as np
 from scipy import special
 
 from cdm_engine.arrays import BoolArray, FloatArray, ratio, row_blocks
-from cdm_engine.inference.pairs import implied_correlations
+from cdm_engine.data.correlations import implied_correlations
+from cdm_engine.data.patterns import Patterns
 from cdm_engine.inference.scores import aligned
 from cdm_engine.kernel.estep import Expectation, expect
-from cdm_engine.patterns import Patterns
-from cdm_engine.results import Fit
+from cdm_engine.model.fit import Fit
 from cdm_engine.statistics.margins import Margins, Pairs
 
 MISFIT = 0.05  # an SRMSR or an RMSEA above this is more than a close fit has

@@ -9,12 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from cdm_engine.arrays import BoolArray, FloatArray, ratio
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.states import combinations_held
 from cdm_engine.findings import Finding, reason
 from cdm_engine.inference.scores import aligned
 from cdm_engine.kernel.estep import expect
-from cdm_engine.patterns import Patterns
-from cdm_engine.results import Fit
-from cdm_engine.states import combinations_held
+from cdm_engine.model.fit import Fit
 from cdm_engine.statistics.margins import Margins
 from cdm_engine.statistics.residuals import chance_squares, is_misfit
 

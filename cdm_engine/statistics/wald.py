@@ -9,10 +9,10 @@ from scipy import linalg, special
 from cdm_engine.arrays import FloatArray
 from cdm_engine.findings import Finding, reason
 from cdm_engine.inference.covariance import UNDETERMINED, Covariance
-from cdm_engine.inference.derivatives import item_models, per_group
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.models import LINKS, ItemModel, Model, from_link, to_link
-from cdm_engine.results import Fit
+from cdm_engine.model.derivatives import item_models, per_group
+from cdm_engine.model.fit import Fit
+from cdm_engine.model.items import LINKS, ItemModel, Model, from_link, to_link
 
 REDUCED: tuple[Model, ...] = ("DINA", "DINO", "ACDM", "LLM", "RRUM")
 SIMPLEST = ("DINA", "DINO")

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from cdm_engine.arrays import BoolArray, FloatArray, ratio
-from cdm_engine.inference.posterior.draws import effective_draws
-from cdm_engine.inference.survey import Z
+from cdm_engine.data.survey import Z
+from cdm_engine.inference.posterior import effective_draws
 from cdm_engine.transitions.recursion import Markov
 
 

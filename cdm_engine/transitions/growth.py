@@ -15,11 +15,11 @@ from scipy.linalg import cholesky, solve, solve_triangular
 from scipy.optimize import minimize
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.inference.posterior.chain import FRICTION, Chain, spaced
-from cdm_engine.inference.posterior.langevin import Langevin
-from cdm_engine.inference.posterior.likelihood import Likelihood
-from cdm_engine.inference.survey import design_effects
+from cdm_engine.data.survey import design_effects
+from cdm_engine.inference.chain import FRICTION, Chain, spaced
+from cdm_engine.inference.langevin import Langevin
 from cdm_engine.kernel.threads import single_threaded_blas
+from cdm_engine.model.likelihood import Likelihood
 from cdm_engine.transitions.figures import Figures, Range
 from cdm_engine.transitions.likelihood import PanelLikelihood
 from cdm_engine.transitions.panel import Panel

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.inference.posterior.items import Items
-from cdm_engine.inference.posterior.prior import Term
-from cdm_engine.inference.posterior.shares import LogLinear
-from cdm_engine.transitions.moves import Moves
+from cdm_engine.model.monotone import Items
+from cdm_engine.model.prior import Term
+from cdm_engine.model.shares import LogLinear
+from cdm_engine.transitions.moves import TransitionModel
 from cdm_engine.transitions.panel import Panel
 from cdm_engine.transitions.recursion import Markov, Smoothed, count, map_smoothed
 from cdm_engine.transitions.simulation import simulate_panel
@@ -23,7 +23,7 @@ LEAST_SHARE = 1e-9
 @dataclass(frozen=True, eq=False)
 class Structure:
     first: LogLinear
-    moves: Moves
+    moves: TransitionModel
 
     @property
     def terms(self) -> list[Term]:
@@ -40,7 +40,7 @@ class PanelLikelihood:
     def of(cls, panel: Panel) -> Self:
         size = len(panel.states)
         first = LogLinear(panel.states, np.arange(size if size <= MOST_OWN_TERMS else 0))
-        moves = Moves(panel.states, len(panel.papers) - 1)
+        moves = TransitionModel(panel.states, len(panel.papers) - 1)
         return cls(panel, Items(panel.item_models), Structure(first, moves))
 
     @cached_property

@@ -11,11 +11,11 @@ import numpy as np
 from scipy.special import expit
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.estimation.descent import Descent
-from cdm_engine.estimation.measurement import Measurement
 from cdm_engine.estimation.objective import Objective, Point
-from cdm_engine.estimation.parameterisation import Simplices
+from cdm_engine.estimation.optimiser import Descent
 from cdm_engine.kernel.threads import single_threaded_blas
+from cdm_engine.model.measurement import Measurement
+from cdm_engine.model.parameterisation import Simplices
 from cdm_engine.transitions.panel import Panel
 from cdm_engine.transitions.recursion import Markov, count
 

@@ -13,13 +13,13 @@ import numpy as np
 from scipy import sparse
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.inference.posterior.prior import Term, design_of, times
+from cdm_engine.model.prior import Term, design_of, times
 
 USUAL_GAIN, USUAL_KEEPING = -1.5, 2.0  # logits of 18% and 88%
 LOWEST_LOGARITHM = -20  # of a move, relative to the likeliest from its state
 
 
-class Moves:
+class TransitionModel:
     def __init__(self, states: BoolArray, intervals: int) -> None:
         k, held = states.shape[1], states.T.astype(float)
         first, second = np.triu_indices(k, 1)

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.categories import Categories
-from cdm_engine.kernel.coding import MISSING
-from cdm_engine.models import ItemModel
-from cdm_engine.patterns import Patterns
-from cdm_engine.qmatrix import QMatrix
-from cdm_engine.states import all_states
-from cdm_engine.steps import ItemSteps
+from cdm_engine.data.categories import Categories
+from cdm_engine.data.coding import MISSING
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.states import all_states
+from cdm_engine.data.steps import ItemSteps
+from cdm_engine.model.items import ItemModel
 
 MISSED = -1
 MOST_STATES = 1024  # the work grows with their square

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.kernel.threads import spread
+from cdm_engine.kernel.threads import parallel_map
 from cdm_engine.transitions.panel import Panel, Piece
 
 R = TypeVar("R")
@@ -72,7 +72,7 @@ def map_smoothed(
     ]
     shares: Floats = model.shares.astype(kind)
     moves: Floats = model.moves.astype(kind)
-    return spread(lambda piece: function(_smooth(piece, tables, shares, moves)), panel.pieces)
+    return parallel_map(lambda piece: function(_smooth(piece, tables, shares, moves)), panel.pieces)
 
 
 def count(panel: Panel, model: Markov, kind: type = np.float32) -> Counts:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cdm_engine.arrays import IntArray
-from cdm_engine.kernel.coding import MISSING
+from cdm_engine.data.coding import MISSING
 from cdm_engine.transitions.panel import Panel
 from cdm_engine.transitions.recursion import Markov
 

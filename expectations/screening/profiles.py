@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from cdm_engine.qmatrix import QMatrix
+from cdm_engine.data.qmatrix import QMatrix
 from expectations.key_profiles import KeyedItem, count_options
 from expectations.screening.pages import page_profile
 from expectations.screening.parts import Division, part_profile

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.data.states import state_labels
 from cdm_engine.findings import reason
 from cdm_engine.groups import EXACT, Rounding, shown_groups
-from cdm_engine.states import state_labels
 from cdm_engine.transitions import Growth, Range, fit_transitions, path_steps
 from cdm_engine.transitions.maximum import cells
 from tasks.following.measuring import Measured

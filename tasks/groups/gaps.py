@@ -9,9 +9,9 @@ import polars as pl
 
 from cdm_engine import Posterior
 from cdm_engine.arrays import FloatArray
+from cdm_engine.data.survey import Sample
 from cdm_engine.findings import warning
-from cdm_engine.groups import adjusted_gaps, unshrunk
-from cdm_engine.inference.survey import Sample
+from cdm_engine.groups import adjusted_gaps, disattenuated
 from tasks.groups.membership import Everyone, Grouping, Groupings
 from tasks.groups.results import Row, Scores, spans, with_interval
 from tasks.models.fits import POSTERIOR
@@ -38,7 +38,7 @@ def adjust_gaps(
     measures: list[Row] = [{"measure": name, "attribute": None} for name in ("total", "ability")]
     if posterior and (known := posterior.is_determined).any():
         spread = np.atleast_2d(np.cov(posterior.fit.states[:, known].T, aweights=posterior.shares, bias=True))
-        mastery = unshrunk(probabilities(by_pattern)[:, known][everyone.rows], everyone.weights, spread)
+        mastery = disattenuated(probabilities(by_pattern)[:, known][everyone.rows], everyone.weights, spread)
         values = np.hstack([values, mastery])
         measures += [
             {"measure": "mastery", "attribute": name}

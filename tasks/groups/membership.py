@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from cdm_engine.arrays import IntArray
+from cdm_engine.data.survey import Sample
 from cdm_engine.groups import Rounding, shown_groups
-from cdm_engine.inference.survey import Sample
 from tasks.intake.sample import DesignColumns, Students, sample
 from tasks.runtime.sources import SUPPRESSED, Setting
 

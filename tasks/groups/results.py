@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from cdm_engine.arrays import FloatArray
+from cdm_engine.data.survey import Sample, Z
 from cdm_engine.findings import Finding, note
-from cdm_engine.groups import Rounding, unshrunk
-from cdm_engine.inference.survey import Sample, Z
+from cdm_engine.groups import Rounding, disattenuated
 from tasks.groups.membership import Everyone, Grouping, Groupings
 from tasks.models.fits import AbilityFit
 from tasks.pathways.levels import Cuts
@@ -32,7 +32,7 @@ def scores(
 ) -> FloatArray:
     """(patterns, 2): the total and the ability, whose means describe a group."""
     weights = np.bincount(everyone.rows, everyone.weights, rows.height).astype(float)
-    abilities = unshrunk(rows.select("theta").to_numpy(), weights, ability.deviations[None] ** 2)
+    abilities = disattenuated(rows.select("theta").to_numpy(), weights, ability.deviations[None] ** 2)
     return np.column_stack([rows["total_score"], abilities])
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from cdm_engine import Fit
+from cdm_engine.data.states import state_labels
 from cdm_engine.findings import Finding, note, reason, warning
 from cdm_engine.hierarchy import (
     Blueprint,
@@ -17,7 +18,6 @@ from cdm_engine.hierarchy import (
     predicted_hci,
     predicted_misfit_rates,
 )
-from cdm_engine.states import state_labels
 from tasks.hierarchy.network import Seed, Training
 from tasks.intake.hierarchy import StatedHierarchy
 from tasks.intake.scores import CohortMarks, Pooled

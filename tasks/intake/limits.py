@@ -6,9 +6,9 @@ from math import log2
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, IntArray
-from cdm_engine.fitting import MAX_GROUPS
-from cdm_engine.qmatrix import QMatrix
-from cdm_engine.states import MAX_STATES
+from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.states import MAX_STATES
+from cdm_engine.estimation.fitting import MAX_GROUPS
 from warehouse.errors import Refusal
 from warehouse.readers.names import listing
 from warehouse.readers.tables import qmatrix as sheets

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import numpy as np
 
+from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.design import Panel, convene, drop_thin_attributes, fleiss_kappa, kendall_w
 from cdm_engine.findings import reason
-from cdm_engine.qmatrix import QMatrix
 from cdm_engine.storage import qmatrix_arrays, qmatrix_from
 from tasks.intake.calibration import calibrated_qmatrix
 from tasks.runtime.fits import archive

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import polars as pl
 import tomli_w
 
-from cdm_engine.qmatrix import QMatrix
+from cdm_engine.data.qmatrix import QMatrix
 from expectations.input_profiles import profiles
 from tasks.intake.calibration import ANSWER_KEY, EXPORTED, Exported
 from tasks.intake.gate import FILES_READ, PROFILES

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from cdm_engine.arrays import FloatArray, IntArray, ratio
+from cdm_engine.data.survey import Replicates, Sample, Sampling
 from cdm_engine.findings import note, warning
-from cdm_engine.inference.survey import Replicates, Sample, Sampling
 from cdm_engine.storage import Arrays
 from tasks.groups.settings import RSCALES, GroupSettings
 from tasks.intake.scores import Pooled

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cdm_engine import Categories, Patterns, QMatrix
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.patterns import pool_scores
+from cdm_engine.data.patterns import pool_scores
 from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, QMATRIX, QMATRIX_STEPS
 
 DECIMALS = 6  # of a total: marks such as 0.83 do not add up exactly in binary

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from cdm_engine import Fit2PL, Patterns, Posterior
 from cdm_engine.arrays import FloatArray
-from cdm_engine.inference.survey import Sample
+from cdm_engine.data.survey import Sample
 from cdm_engine.linking import Calibration, Link
 from tasks.intake.anchors import Question, name_in
 from tasks.intake.sample import complex_sample, survey_design

@@ -3,9 +3,9 @@
 from typing import Annotated, Any
 
 from cdm_engine import Fit, fit_posterior
-from cdm_engine.estimation.structure import Structure
 from cdm_engine.findings import warning
 from cdm_engine.linking import on_standard
+from cdm_engine.model.structure import Structure
 from tasks.intake.hierarchy import PermittedStates
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import AnalysedQMatrix, Pooled

@@ -9,8 +9,8 @@ import polars as pl
 
 from cdm_engine import Patterns, Posterior, SkillEvidence, skill_evidence
 from cdm_engine.arrays import FloatArray
-from cdm_engine.inference.posterior.ability import fit_rival
-from cdm_engine.inference.survey import Sampling
+from cdm_engine.data.survey import Sampling
+from cdm_engine.evidence.unidimensional import fit_unidimensional
 from cdm_engine.learning import guarding_p_value
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import AnalysedQMatrix, Pooled
@@ -34,7 +34,7 @@ def draw_rival(
     patterns: Pooled, _: AnalysedQMatrix, sampling: SurveyDesign, seed: Seed, progress: Progress
 ) -> Outputs:
     """Without a Q-matrix it has nothing to rival."""
-    yield RIVAL, fit_rival(patterns, sampling, seed, progress)
+    yield RIVAL, fit_unidimensional(patterns, sampling, seed, progress)
 
 
 @step("Weighing the evidence for the skills", OWN_POSTERIOR, OWN_EVIDENCE, ATTRIBUTE_CORRELATIONS)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from cdm_engine.findings import Finding, note, warning
-from cdm_engine.results import Estimate
+from cdm_engine.model.fit import Estimate
 
 CLEAR_DROP = 3.0  # standard errors
 

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from cdm_engine.classification import state_means_and_likeliest
+from cdm_engine.data.states import state_labels
 from cdm_engine.findings import warning
-from cdm_engine.states import state_labels
 from tasks.intake.scores import CohortMarks, Pooled
 from tasks.models.fits import AbilityFit, Diagnosis
 from tasks.reports.findings import decode

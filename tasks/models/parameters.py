@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cdm_engine import Posterior
-from cdm_engine.monotonicity import bent_items
-from cdm_engine.results import Estimate
-from cdm_engine.states import state_labels
+from cdm_engine.data.states import state_labels
+from cdm_engine.model.fit import Estimate
+from cdm_engine.statistics.monotonicity import monotonicity_violations
 from tasks.intake.scores import Pooled
 from tasks.models.findings import monotonicity_findings
 from tasks.models.fits import SATURATED, Candidates, Diagnosis, DiagnosticFit
@@ -22,7 +22,7 @@ def fit_row(fit: Estimate) -> dict[str, object]:
 @step("Describing the items", ITEM_FITS, ITEM_PROBABILITIES, ITEM_STANDARD_ERRORS)
 def describe_items(patterns: Pooled, posterior: Diagnosis) -> Outputs:
     fit = posterior.fit
-    bent, (items, steps) = bent_items(patterns, fit), zip(*fit.item_steps.labels, strict=True)
+    bent, (items, steps) = monotonicity_violations(patterns, fit), zip(*fit.item_steps.labels, strict=True)
     columns = {
         "item": items,
         "step": steps,

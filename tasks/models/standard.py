@@ -10,9 +10,9 @@ import polars as pl
 
 from cdm_engine import Fit2PL, Posterior, fit_posterior, load_calibration
 from cdm_engine.arrays import FloatArray
-from cdm_engine.estimation.descent import Watcher
+from cdm_engine.estimation.optimiser import ProgressCallback
+from cdm_engine.evidence.unidimensional import fit_unidimensional
 from cdm_engine.findings import note, warning
-from cdm_engine.inference.posterior.ability import fit_rival
 from cdm_engine.linking import Calibration, Link, link_cohorts
 from tasks.intake.calibration import EXPORTED, EXPORTED_MODELS, Exported
 from tasks.intake.sample import SurveyDesign
@@ -44,7 +44,7 @@ class Standard:
     was_exported: bool = False
 
     @classmethod
-    def of(cls, run: Cohort, anchors: Mapping[str, str], progress: Watcher) -> Self:
+    def of(cls, run: Cohort, anchors: Mapping[str, str], progress: ProgressCallback) -> Self:
         calibration = run.derive(linkable)
         is_point = bool(
             calibration.patterns and calibration.fit and len(calibration.posterior.cell_draws) == 1
@@ -140,7 +140,7 @@ def _source(standard: Standard, attribute: str | None) -> dict[str, object]:
     return {"base_year": base, "standard_year": standard.year, "standard_run_id": standard.run_id}
 
 
-def _refitted(calibration: Calibration, progress: Watcher) -> Calibration:
+def _refitted(calibration: Calibration, progress: ProgressCallback) -> Calibration:
     """0.1.0 stored a maximum, which may be any point on a ridge. Later years must not inherit that."""
     (patterns, sampling), point = calibration.students, calibration.posterior.fit
     posterior = fit_posterior(
@@ -151,5 +151,7 @@ def _refitted(calibration: Calibration, progress: Watcher) -> Calibration:
         structure=point.structure,
         progress=progress,
     )
-    posterior, _ = weighed(patterns, posterior, fit_rival(patterns, sampling, progress=progress), sampling)
+    posterior, _ = weighed(
+        patterns, posterior, fit_unidimensional(patterns, sampling, progress=progress), sampling
+    )
     return replace(calibration, fit=posterior, mastery_range=None)

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from cdm_engine.arrays import BoolArray, IntArray
+from cdm_engine.data.states import parse_states, state_labels
 from cdm_engine.findings import note
 from cdm_engine.pathways import Network, score_spread, trace
-from cdm_engine.states import parse_states, state_labels
 from cdm_engine.verdicts import splinters
 from tasks.runtime.sources import Setting
 from tasks.runtime.steps import Outputs, step

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cdm_engine import Patterns, QMatrix, pool
-from cdm_engine.kernel.coding import MISSING
+from cdm_engine.data.coding import MISSING
 from cdm_engine.planning import Bank, Clash, Forecast, Sitting, add_questions, choose_items, forecast
 from tasks.intake.qmatrix import read_qmatrix, refusing
 from tasks.planning.limits import Specification, limits

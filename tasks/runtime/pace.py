@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from time import monotonic
 
-from cdm_engine.estimation.descent import Progress
+from cdm_engine.estimation.optimiser import Progress
 
 EVERY = 10.0  # seconds
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from threading import Lock
 
-from cdm_engine.estimation.descent import Progress
+from cdm_engine.estimation.optimiser import Progress
 from tasks.intake.years import OTHER_YEARS, other_years
 from tasks.linking.earlier import EARLIER_YEARS
 from tasks.runtime.identity import name_run

@@ -7,9 +7,9 @@ import polars as pl
 
 import cdm_engine
 from cdm_engine import Patterns
+from cdm_engine.data.states import state_labels
 from cdm_engine.hierarchy import consistency
 from cdm_engine.pathways import cluster, level_of, level_probability
-from cdm_engine.states import state_labels
 from cdm_engine.verdicts import judge
 from tasks.intake.scores import CohortMarks
 from tasks.runtime.steps import Outputs, step

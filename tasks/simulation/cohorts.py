@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from cdm_engine import QMatrix, Truth, random_truth, simulate
+from cdm_engine.data.states import state_labels
 from cdm_engine.reading_exam import RENEWED, reading_truth, with_written_answers
-from cdm_engine.states import state_labels
 from tasks.intake.qmatrix import read_qmatrix, refusing
 from tasks.study import Study
 from warehouse.errors import Refusal

@@ -3,10 +3,10 @@ import polars as pl
 import pytest
 from scipy.stats import friedmanchisquare
 
+from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.states import all_states, parse_states
 from cdm_engine.design import check_design, convene, drop_thin_attributes, fleiss_kappa, kendall_w, lookalikes
 from cdm_engine.hierarchy import Hierarchy
-from cdm_engine.qmatrix import QMatrix
-from cdm_engine.states import all_states, parse_states
 
 
 def qmatrix_of(*rows):

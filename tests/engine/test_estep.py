@@ -5,10 +5,11 @@ import pytest
 from scipy.special import logsumexp
 
 from cdm_engine import Categories, expect, pool, posteriors
+from cdm_engine.data.states import all_states
 from cdm_engine.kernel.elimination import Elimination, eliminate
 from cdm_engine.kernel.estep import Dependence, EStep, lumped
+from cdm_engine.kernel.layout import layout_of
 from cdm_engine.kernel.sweep import INSTRUCTION_SETS, Goal, Slots, sweep
-from cdm_engine.states import all_states
 
 
 def draw(students, items, states, missing=0.0, booklets=1, most_steps=1):
@@ -166,7 +167,7 @@ def test_states_narrow_as_attributes_are_used_up():
 def test_kernel_refuses_arrays_that_do_not_fit_together(damage):
     responses, _, _, shares = draw(200, 12, 4)
     patterns = pool(responses)
-    stages, (piece,) = patterns.layout(Elimination.none(12, 4), 1, False)
+    stages, (piece,) = layout_of(patterns, Elimination.none(12, 4), 1, False)
     slots = Slots.of(np.arange(48).reshape(12, 4), np.arange(4), patterns.item_steps, stages)
     arguments = slots.filled(np.full(48, 0.5), shares), np.zeros((2, len(slots.cells)))
     sweep(Goal.COUNTS, piece, *arguments)

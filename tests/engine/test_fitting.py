@@ -9,8 +9,8 @@ import pytest
 from scipy.special import expit
 
 from cdm_engine import QMatrix, at_least_as_good, bands, classify, expect, fit, pool, random_truth, simulate
-from cdm_engine.models import MODELS
-from cdm_engine.monotonicity import bent_items
+from cdm_engine.model.items import MODELS
+from cdm_engine.statistics.monotonicity import monotonicity_violations
 
 Q = np.vstack([np.eye(3), np.eye(3), np.eye(3), 1 - np.eye(3), np.ones((1, 3))]).astype(int)
 TRUTH = random_truth(Q)
@@ -125,14 +125,14 @@ def test_monotone_fit_never_punishes_an_attribute(model, seed):
 def test_only_a_reversed_item_is_bent():
     responses = simulate(TRUTH, 50_000).responses
     responses[:, 4] = 1 - responses[:, 4]
-    bent = bent_items(pool(responses), fit(responses, Q, monotone=True, starts=1))
+    bent = monotonicity_violations(pool(responses), fit(responses, Q, monotone=True, starts=1))
     assert list(bent) == ["item5"]
     assert bent["item5"] > 50
 
 
 def test_items_that_are_truly_level_are_bent_only_within_chance():
     responses = simulate(random_truth(Q, model="DINA"), 5000).responses
-    bent = bent_items(pool(responses), fit(responses, Q, monotone=True, starts=1))
+    bent = monotonicity_violations(pool(responses), fit(responses, Q, monotone=True, starts=1))
     assert 0 < max(bent.values()) < 3
 
 

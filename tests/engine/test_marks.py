@@ -8,7 +8,7 @@ import pytest
 from scipy.special import softmax
 
 from cdm_engine import Categories, QMatrix, Truth, fit, fit_2pl, pool, random_truth, refit, simulate
-from cdm_engine.models import MODELS
+from cdm_engine.model.items import MODELS
 
 Q = np.vstack([np.eye(3), np.eye(3), np.eye(3), 1 - np.eye(3)]).astype(int)
 TOPS = [1, 2, 3] * 4

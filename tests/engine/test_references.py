@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import cdm_engine
-from cdm_engine.states import state_labels
+from cdm_engine.data.states import state_labels
 
 EXAMS = ("ecpe", "fractions", "pisa2000-reading", "timss2011-booklets")
 REDUCED = ("DINA", "DINO", "ACDM", "LLM", "RRUM")

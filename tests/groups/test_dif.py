@@ -7,8 +7,8 @@ from scipy.special import ndtri
 
 from benchmarks.students import QMATRIX, Paper
 from cdm_engine import fit, fit_2pl, pool
+from cdm_engine.data.survey import Sample
 from cdm_engine.groups import item_dif
-from cdm_engine.inference.survey import Sample
 
 SHIFTS = 0.8 * (np.eye(30)[4] - np.eye(30)[27])
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import cdm_engine
-from cdm_engine.groups import Group, GroupIntervals, adjusted_gaps, group_shares, unshrunk
-from cdm_engine.inference.posterior.fitting import posterior_of
-from cdm_engine.inference.survey import Sample, design_effects
+from cdm_engine.data.survey import Sample, design_effects
+from cdm_engine.groups import Group, GroupIntervals, adjusted_gaps, disattenuated, group_shares
+from cdm_engine.inference.sampling import posterior_of
 
 BASE = cdm_engine.random_truth(np.vstack([*[np.eye(3)] * 3, 1 - np.eye(3)]))
 
@@ -88,7 +88,7 @@ def test_unshrunk_abilities_recover_a_gap_that_posterior_means_understate():
     true = rng.normal(size=40_000) + np.repeat([0, 0.5], 20_000)
     reliability = true.var() / (true.var() + 0.5)
     means = reliability * (true + rng.normal(0, 0.5**0.5, 40_000))
-    stretched = unshrunk(means[:, None], np.ones(40_000), np.array([[true.var()]]))
+    stretched = disattenuated(means[:, None], np.ones(40_000), np.array([[true.var()]]))
     assert np.diff(stretched.reshape(2, -1).mean(axis=1)) == pytest.approx(0.5, abs=0.03)
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.growth import cohort, judged, paper
 from cdm_engine import QMatrix, pool
-from cdm_engine.states import all_states
+from cdm_engine.data.states import all_states
 from cdm_engine.transitions import Growth, Panel, Sitting, fit_growth, fit_transitions, path_steps
 from cdm_engine.transitions.likelihood import PanelLikelihood
 from cdm_engine.transitions.panel import joint_states

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 from cdm_engine import QMatrix, Truth, fit, pool, simulate
+from cdm_engine.data.states import all_states
 from cdm_engine.hierarchy import Hierarchy, assess_hierarchy, propose_hierarchy
-from cdm_engine.states import all_states
 from cdm_engine.statistics import Sampling
 
 NAMES = ("A1", "A2", "A3", "A4", "A5")

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 from cdm_engine import QMatrix
+from cdm_engine.data.states import all_states, parse_states, state_labels
 from cdm_engine.hierarchy import Hierarchy, blueprint
-from cdm_engine.states import all_states, parse_states, state_labels
 
 
 def test_the_algebra_fixtures_are_the_reference_files(algebra, algebra_form, shared_data):

@@ -6,7 +6,7 @@ import pytest
 
 import cdm_engine
 from cdm_engine import QMatrix, Truth
-from cdm_engine.inference.survey import Sampling
+from cdm_engine.data.survey import Sampling
 from cdm_engine.intervals import mastery_intervals
 from cdm_engine.linking import Calibration, link_cohorts
 

@@ -7,8 +7,8 @@ import pytest
 from scipy.special import expit, logit
 
 from cdm_engine import fit, fit_2pl, pool, random_truth, simulate
+from cdm_engine.data.survey import Sample
 from cdm_engine.groups import item_dif
-from cdm_engine.inference.survey import Sample
 from cdm_engine.linking import Calibration, link_cohorts
 
 BASE = random_truth(np.vstack([*[np.eye(3)] * 4, 1 - np.eye(3)]), steps=[2, 1, 3, 2, 2] * 3)

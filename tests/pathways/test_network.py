@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 from scipy.stats import norm
 
+from cdm_engine.data.states import all_states, parse_states
 from cdm_engine.hierarchy import Hierarchy
 from cdm_engine.pathways import cluster, even_cuts, frequent_states, level_probability, progression, trace
-from cdm_engine.states import all_states, parse_states
 from cdm_engine.verdicts import splinters
 
 

@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import norm
 
 from cdm_engine import QMatrix, Truth, fit, fit_posterior, pool, simulate
+from cdm_engine.data.states import all_states
 from cdm_engine.pathways import (
     ScoreSpread,
     Stability,
@@ -14,7 +15,6 @@ from cdm_engine.pathways import (
     stability,
     trace,
 )
-from cdm_engine.states import all_states
 from cdm_engine.statistics import Sampling
 
 

@@ -7,10 +7,11 @@ import pytest
 from scipy.stats import beta
 
 from cdm_engine import Posterior, classify, fit, fit_posterior, pool, posteriors, random_truth, simulate
-from cdm_engine.inference.posterior import exploration, likelihood
+from cdm_engine.data.states import all_states
+from cdm_engine.inference import sampling as exploration
 from cdm_engine.intervals import mastery_intervals
+from cdm_engine.model import likelihood
 from cdm_engine.reading_exam import reading_truth
-from cdm_engine.states import all_states
 from cdm_engine.statistics import Sampling, reliability
 
 
@@ -205,7 +206,7 @@ def test_the_sparse_metric_of_very_long_tests_draws_the_same_posterior(monkeypat
     truth = random_truth(np.vstack([*[np.eye(3)] * 8, *[1 - np.eye(3)] * 4]))
     responses = simulate(truth, 400, 3).responses
     dense = fit_posterior(responses, truth.qmatrix)
-    monkeypatch.setattr("cdm_engine.inference.posterior.chain.MOST_DENSE", 0)
+    monkeypatch.setattr("cdm_engine.inference.chain.MOST_DENSE", 0)
     rough = fit_posterior(responses, truth.qmatrix)
     assert rough.is_determined.all()
     assert rough.mastery == pytest.approx(dense.mastery, abs=0.01)

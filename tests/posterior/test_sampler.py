@@ -6,14 +6,14 @@ from scipy.signal import lfilter
 from scipy.special import digamma, polygamma
 
 from cdm_engine import pool, random_truth, simulate
-from cdm_engine.inference.posterior.ability import AbilityCurves, AbilityShares
-from cdm_engine.inference.posterior.draws import effective_draws
-from cdm_engine.inference.posterior.items import Items
-from cdm_engine.inference.posterior.langevin import Langevin
-from cdm_engine.inference.posterior.likelihood import Likelihood
-from cdm_engine.inference.posterior.prior import Prior
-from cdm_engine.inference.posterior.shares import LogLinear, OneTrait
-from cdm_engine.models import MODELS, ItemModel
+from cdm_engine.evidence.unidimensional import AbilityCurves, AbilityShares
+from cdm_engine.inference.langevin import Langevin
+from cdm_engine.inference.posterior import effective_draws
+from cdm_engine.model.items import MODELS, ItemModel
+from cdm_engine.model.likelihood import Likelihood
+from cdm_engine.model.monotone import Items
+from cdm_engine.model.prior import Prior
+from cdm_engine.model.shares import HigherOrderShares, LogLinear
 
 TRUTH = random_truth(np.vstack([np.eye(3), 1 - np.eye(3), np.ones((2, 3))]), steps=[1, 2] * 4)
 
@@ -25,8 +25,8 @@ def likelihood(kind):
     if kind == "ability":
         return Likelihood(patterns, AbilityCurves(patterns.item_steps), AbilityShares(), 0.8)
     items = Items([ItemModel.of(kind, row, TRUTH.states) for row in TRUTH.required])
-    shares = OneTrait(TRUTH.states) if kind == "LCDM" else LogLinear(TRUTH.states, np.arange(5))
-    return Likelihood(patterns, items, shares, 0.8, phantoms=0.1)
+    shares = HigherOrderShares(TRUTH.states) if kind == "LCDM" else LogLinear(TRUTH.states, np.arange(5))
+    return Likelihood(patterns, items, shares, 0.8, pseudo_counts=0.1)
 
 
 def drawn(density, curvature, steps):

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from cdm_engine import QMatrix, Truth, simulate
-from cdm_engine.states import parse_states
+from cdm_engine.data.states import parse_states
 
 SCRIPT, CLIMBER, FORMULA = "<script>alert(1)</script>", "../x", "=1+1"
 ODD_IDS = [SCRIPT, CLIMBER, FORMULA, "{=1+1}", "<r>x</r>", "007", "Ab", "aB", "学生甲", "x" * 200]

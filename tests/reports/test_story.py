@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from cdm_engine import QMatrix, Truth
-from cdm_engine.states import parse_states
+from cdm_engine.data.states import parse_states
 from tasks.reports.results import Results
 from tasks.reports.roster import roster, students
 from tasks.reports.students import StudentPages

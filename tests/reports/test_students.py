@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from cdm_engine import QMatrix, Truth
-from cdm_engine.states import parse_states
+from cdm_engine.data.states import parse_states
 from tasks.reports.bundles import file_stems
 from tasks.simulation.cohorts import write_cohort
 from tests.reports.papers import CLIMBER, FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, section, text

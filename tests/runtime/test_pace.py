@@ -1,6 +1,6 @@
 from itertools import count
 
-from cdm_engine.estimation.descent import Progress
+from cdm_engine.estimation.optimiser import Progress
 from tasks.runtime.pace import Pace
 
 

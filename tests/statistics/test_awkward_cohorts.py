@@ -5,8 +5,8 @@ import pytest
 
 from cdm_engine import QMatrix
 from cdm_engine import statistics as stats
-from cdm_engine.models import MODELS
-from cdm_engine.states import all_states
+from cdm_engine.data.states import all_states
+from cdm_engine.model.items import MODELS
 
 
 def awkward(seed):

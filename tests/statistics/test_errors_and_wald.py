@@ -8,8 +8,8 @@ import pytest
 import cdm_engine
 from cdm_engine import QMatrix, random_truth, simulate
 from cdm_engine import statistics as stats
+from cdm_engine.data.states import all_states, parse_states
 from cdm_engine.findings import reason
-from cdm_engine.states import all_states, parse_states
 from cdm_engine.statistics.findings import wald_findings
 from tests.statistics.designs import in_booklets, mixed_truth
 

@@ -5,8 +5,8 @@ import pytest
 
 from cdm_engine import QMatrix, random_truth, simulate
 from cdm_engine import statistics as stats
+from cdm_engine.data.states import parse_states
 from cdm_engine.findings import reason
-from cdm_engine.states import parse_states
 from cdm_engine.statistics import findings, m2, validation
 from tests.statistics.designs import flipped, in_booklets, in_schools, mixed_truth
 

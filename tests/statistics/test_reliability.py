@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal, norm
 
 from cdm_engine import classify, pool, simulate
 from cdm_engine import statistics as stats
-from cdm_engine.inference.posterior.correlations import tetrachoric
+from cdm_engine.evidence.correlations import tetrachoric
 from cdm_engine.statistics.findings import reliability_findings
 
 

@@ -7,8 +7,8 @@ hierarchy, its error passes through.
 from collections.abc import Iterator, Sequence
 
 from cdm_engine import QMatrix
+from cdm_engine.data.states import state_labels
 from cdm_engine.hierarchy import Combination, Hierarchy, blueprint
-from cdm_engine.states import state_labels
 from tasks.planning.files import as_csv
 from tasks.reports.wording import Words
 from warehouse.readers.names import listing

@@ -1,0 +1,44 @@
+"""The correlations between items' categories: as observed, and as a latent class model implies them.
+
+A long paper has millions of pairs, so a matrix of them is changed in place wherever it can be.
+"""
+
+import numpy as np
+
+from cdm_engine.arrays import FloatArray, crossed, row_blocks
+from cdm_engine.data.coding import MISSING
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.steps import ItemSteps
+
+CONSTANT = 1e-12  # a variance below this is rounding
+
+
+def observed_correlations(patterns: Patterns) -> tuple[FloatArray, FloatArray]:
+    """(items, items) twice: among those who answered both, NaN unless both vary; and their weight."""
+    given, x = patterns.answers != MISSING, patterns.answers.clip(0).astype(np.int16)
+    given = given[:, :1] if given.all() else given  # one column then stands for all
+    weights = crossed(given, patterns.weights, given)
+    mean, square, found = (crossed(a, patterns.weights, b) for a, b in ((x, given), (x * x, given), (x, x)))
+    for sums in (mean, square, found):
+        sums /= np.where(weights > 0, weights, np.nan)
+    variance = square - mean**2
+    spread = np.sqrt(np.where(variance > CONSTANT, variance, np.nan))
+    for rows in row_blocks(*found.shape):
+        found[rows] -= mean[rows] * np.broadcast_to(mean.T, found.shape)[rows]
+    found /= spread
+    found /= spread.T
+    return found.clip(-1, 1, out=found), np.broadcast_to(weights, found.shape)
+
+
+def implied_correlations(steps: ItemSteps, success: FloatArray, shares: FloatArray) -> FloatArray:
+    """(items, items), but for the diagonal."""
+    own = loadings(steps, success, shares)
+    return own @ own.T
+
+
+def loadings(steps: ItemSteps, success: FloatArray, shares: FloatArray) -> FloatArray:
+    """(items, states): the product of two rows is the items' correlation."""
+    at_least = steps.at_least(success)
+    expected = steps.per_item(at_least)  # category
+    means, squares = expected @ shares, steps.squares((at_least @ shares)[:, None])
+    return np.asarray((expected - means[:, None]) / np.sqrt(squares - means[:, None] ** 2) * np.sqrt(shares))

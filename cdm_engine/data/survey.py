@@ -1,0 +1,182 @@
+"""The survey design: how the students were sampled, and what weights and clusters cost in precision."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.special import ndtri, stdtrit
+
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
+from cdm_engine.data.categories import Categories
+from cdm_engine.data.patterns import Patterns, pool
+
+Z = 1.959964  # half a 95% interval, in standard errors
+
+
+class Replicates(NamedTuple):
+    """An estimate's variance is the sum, over the sets of weights, of a factor times its squared change."""
+
+    weights: FloatArray  # (replicates, students or rows)
+    factors: FloatArray  # (replicates,)
+
+    @classmethod
+    def of_zones(cls, weights: FloatArray, zones: IntArray, halves: BoolArray) -> Self:
+        """The paired jackknife (JK2), as in TIMSS: each half of a zone is doubled, and the other dropped."""
+        moves = (np.unique(zones)[:, None] == zones) * np.where(halves, 1, -1)
+        return cls(weights * (1 + np.vstack([moves, -moves])), np.full(2 * len(moves), 1 / 2))
+
+
+@dataclass(frozen=True, eq=False)
+class Sampling:
+    squares: FloatArray  # (rows,) the sum of each pooled row's squared weights
+    clusters: sparse.csc_array | None = None  # (clusters, rows) weights
+    replicates: Replicates | None = None  # with them, the clusters serve only the tests
+
+    @classmethod
+    def of(
+        cls,
+        patterns: Patterns,
+        weights: ArrayLike | None = None,
+        clusters: ArrayLike | None = None,
+        rows: ArrayLike | None = None,
+        replicates: Replicates | None = None,
+    ) -> Self:
+        """From each student's weight and cluster, such as their school.
+
+        `rows` gives each student's row in the table that was pooled, if that did not have one per student.
+        Without `weights`, students who gave the same answers are taken to weigh the same.
+        """
+        each = patterns.weights / patterns.counts
+        if weights is None and clusters is None:
+            return cls(patterns.weights * each)
+        pooled = patterns.index if rows is None else patterns.index[np.asarray(rows)]
+        scaled = each[pooled] if weights is None else np.asarray(weights, dtype=float)
+        scaled = scaled * (patterns.weights.sum() / scaled.sum())
+        sampling = cls.of_students(pooled, scaled, clusters, len(each), replicates)
+        if clusters is not None and sampling.clusters is None:
+            raise ValueError("Clustered standard errors need at least two clusters.")
+        return sampling
+
+    @classmethod
+    def of_students(
+        cls,
+        rows: IntArray,
+        weights: FloatArray,
+        clusters: ArrayLike | None,
+        size: int,
+        replicates: Replicates | None = None,
+    ) -> Self:
+        """A single cluster counts as no design at all."""
+        squares = np.bincount(rows, weights**2, size).astype(float)
+        names, cluster = np.unique([] if clusters is None else np.asarray(clusters), return_inverse=True)
+        if len(names) < 2:
+            return cls(squares)
+        if replicates:
+            pooled = [np.bincount(rows, each, size) for each in replicates.weights]
+            replicates = replicates._replace(weights=np.array(pooled))
+        return cls(squares, sparse.csc_array((weights, (cluster, rows)), (len(names), size)), replicates)
+
+    def covariance(self, weights: FloatArray, values: FloatArray) -> FloatArray:
+        """Of the weighted means of the columns of (rows, columns)."""
+        centred = values - np.average(values, axis=0, weights=weights)
+        if self.replicates is None and self.clusters is None:
+            return np.asarray((centred.T * self.squares) @ centred / weights.sum() ** 2)
+        moves = self._moves(weights, centred)
+        return np.asarray(moves.T @ moves)
+
+    def _moves(self, weights: FloatArray, centred: FloatArray) -> FloatArray:
+        """(replicates or clusters, columns), whose squares add up to the variance of each column's mean."""
+        if self.replicates:
+            sets, factors = self.replicates
+            changes = ratio(sets @ centred, sets.sum(axis=1, keepdims=True), 0)
+            return np.asarray(changes * np.sqrt(factors)[:, None])
+        if self.clusters is None:
+            return centred[:0]
+        return np.asarray(
+            self.clusters @ centred * np.sqrt(few_clusters(self.clusters.shape[0])) / weights.sum()
+        )
+
+    def is_simple(self, patterns: Patterns) -> bool:
+        """Whether the students are independent and weigh the same."""
+        return self.clusters is None and np.allclose(self.squares, patterns.weights)
+
+    def design_effect(self, patterns: Patterns, values: FloatArray) -> float:
+        """One for all columns of (rows, columns), whose variances are summed."""
+        return float(self._design_effect(patterns.weights, values, axis=None))
+
+    def _design_effect(self, weights: FloatArray, values: FloatArray, axis: int | None) -> FloatArray:
+        """Kish's: the variance of a weighted mean, over that in a simple random sample.
+
+        Never less than unequal weights alone would give, since a few clusters can agree by chance.
+        """
+        centred = values - np.average(values, axis=0, weights=weights)
+        within = (weights[:, None] * centred**2).sum(axis)
+        between = (self._moves(weights, centred) ** 2).sum(axis) * weights.sum() ** 2
+        return np.asarray(np.maximum(self.squares.sum() / weights.sum(), between / (within + 1e-12)))
+
+    def merged(self, most: int) -> sparse.csr_array:
+        """(clusters, rows) weights, with the clusters dealt into at most this many larger ones."""
+        if self.clusters is None:
+            return sparse.csr_array((0, len(self.squares)))
+        most, cells = min(most, self.clusters.shape[0]), self.clusters.tocoo()
+        return sparse.csr_array((cells.data, (cells.row % most, cells.col)), (most, len(self.squares)))
+
+
+class Sampled(NamedTuple):
+    """Some students' answers, and how they were drawn."""
+
+    patterns: Patterns
+    sampling: Sampling
+
+    def on(self, categories: Mapping[str, Categories]) -> Patterns:
+        """Their answers to these items. Its `index` has an entry for each row of `patterns`."""
+        rows = replace(self.patterns, index=np.arange(len(self.patterns.weights)))
+        return pool(rows, items=list(categories), categories=categories)
+
+
+class Sample(NamedTuple):
+    """One entry per student."""
+
+    rows: IntArray  # of the answers
+    weights: FloatArray
+    clusters: IntArray | None = None
+    replicates: Replicates | None = None
+
+    def take(self, students: IntArray) -> "Sample":
+        clusters = None if self.clusters is None else self.clusters[students]
+        replicates = self.replicates and self.replicates._replace(
+            weights=self.replicates.weights[:, students]
+        )
+        return Sample(self.rows[students], self.weights[students], clusters, replicates)
+
+    def pooled(self, cohort: Patterns) -> Sampled:
+        """Their own answers, where `rows` are among the cohort's pooled ones."""
+        used, rows = np.unique(self.rows, return_inverse=True)
+        weights = self.weights / self.weights.mean()
+        sums, counts = (np.bincount(rows, each).astype(float) for each in (weights, None))
+        own = Patterns(
+            cohort.items, np.asfortranarray(cohort.answers[used]), sums, counts, rows, cohort.categories
+        )
+        return Sampled(own, Sampling.of_students(rows, weights, self.clusters, len(used), self.replicates))
+
+    def variances(self, values: FloatArray) -> FloatArray:
+        """Of the weighted means of the columns of (students, columns)."""
+        size = len(self.rows)
+        sampling = Sampling.of_students(np.arange(size), self.weights, self.clusters, size, self.replicates)
+        variances = np.diag(sampling.covariance(self.weights, values))
+        return variances * few_clusters(max(size, 2)) if sampling.clusters is None else variances
+
+
+def design_effects(values: FloatArray, weights: FloatArray, clusters: IntArray | None = None) -> FloatArray:
+    """One per column of (students, columns), from each student's weight and cluster."""
+    weights = weights / weights.mean()
+    sampling = Sampling.of_students(np.arange(len(weights)), weights, clusters, len(weights))
+    return sampling._design_effect(weights, values, axis=0)
+
+
+def few_clusters(count: int) -> float:
+    """The factor on a clustered variance that gives a normal 95% interval the width of Student's."""
+    return float(count / (count - 1) * (stdtrit(count - 1, 0.975) / ndtri(0.975)) ** 2)

@@ -1,0 +1,84 @@
+"""One ability: the generalised partial credit model (GPCM; Muraki), which for one step is the 2PL.
+
+It is fitted as a latent class model whose states are points on the ability scale.
+"""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logit
+
+from cdm_engine.arrays import FloatArray, Tabular
+from cdm_engine.data.cohorts import cohort_categories, pass_rates, pool_cohorts, require_answers
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.steps import ItemSteps
+from cdm_engine.estimation.fitting import MAX_STEPS
+from cdm_engine.estimation.objective import Objective, Term
+from cdm_engine.estimation.optimiser import Descent, ProgressCallback
+from cdm_engine.kernel.estep import EStep
+from cdm_engine.kernel.threads import single_threaded_blas
+from cdm_engine.model.ability import Curves, Fit2PL, Normals, quadrature_nodes
+
+
+def fit_2pl(
+    responses: Tabular | Patterns | Sequence[Patterns],
+    *,
+    weights: ArrayLike | None = None,
+    start: Fit2PL | None = None,
+    fixed: Collection[str] = (),
+    max_steps: int = MAX_STEPS,
+    progress: ProgressCallback | None = None,
+) -> Fit2PL:
+    """Fit the GPCM, with arguments as in `fit`. The first cohort sets the scale, unless `fixed` items do."""
+    patterns = pool_cohorts(responses, weights, None, start.categories_of(fixed) if start else {})
+    categories = cohort_categories(patterns)
+    steps = ItemSteps.of(categories)
+    if not set(fixed) <= set(steps.items) & set(start.items if start else ()):
+        raise ValueError("Fixed items must be in the responses and in `start`.")
+    require_answers(steps, patterns, excused=fixed)
+    # Items with as many steps are computed together, so they stand together among the coordinates.
+    order = ItemSteps.of(dict(sorted(categories.items(), key=lambda pair: pair[1].n_steps)))
+    z = np.concatenate([*_start(order, patterns, start), np.zeros(2 * len(patterns))])
+    with single_threaded_blas():
+        descent = Descent(_objective(order, patterns, fixed), z, progress)
+        descent.advance(max_steps)
+    *curves, normals = np.split(descent.point.z, np.cumsum(order.counts + 1))
+    found = dict(zip(order.items, curves, strict=True))
+    return Fit2PL(
+        deviance=descent.point.deviance,
+        n_parameters=len(z) - (sum(len(found[item]) for item in set(fixed)) or 2),
+        cohort_sizes=tuple(each.n_students for each in patterns),
+        converged=descent.converged,
+        steps=descent.steps,
+        items=steps.items,
+        discrimination=np.array([found[item][0] for item in steps.items]),
+        intercept=np.concatenate([found[item][1:] for item in steps.items]),
+        means=normals[::2],
+        deviations=np.exp(normals[1::2]),
+        categories=categories,
+    )
+
+
+def _objective(steps: ItemSteps, patterns: Sequence[Patterns], fixed: Collection[str]) -> Objective:
+    nodes, is_free = quadrature_nodes(steps), np.array([item not in fixed for item in steps.items])
+    counts, sizes = np.unique(steps.counts, return_counts=True)
+    curves = [Curves(nodes, is_free[steps.counts == count]) for count in counts]
+    normals = Normals(nodes, (np.arange(len(patterns)) > 0) | bool(fixed))
+    index = np.arange((len(steps) + len(patterns)) * len(nodes)).reshape(-1, len(nodes))
+    terms = [
+        Term(EStep(each, index[steps.rows(each.items)]), index[len(steps) + n])
+        for n, each in enumerate(patterns)
+    ]
+    return Objective([*curves, normals], [*((counts + 1) * sizes).tolist(), 2 * len(patterns)], terms)
+
+
+def _start(steps: ItemSteps, patterns: Sequence[Patterns], start: Fit2PL | None) -> list[FloatArray]:
+    """Per item, its parameters in `start`, or rough ones from the odds of each category to the one below."""
+    known = {item: start.parameters(item) for item in start.items} if start else {}
+    rough = []
+    for item, rates in zip(steps.items, np.split(pass_rates(steps, patterns), steps.firsts[1:]), strict=True):
+        odds = logit(rates) + np.append(np.log1p(-rates[1:]), 0)
+        is_known = len(known.get(item, ())) == len(rates) + 1
+        rough.append(known[item] if is_known else np.append(1.0, 1.2 * odds))
+    return rough

@@ -1,0 +1,1 @@
+"""Whether the answers show the Q-matrix's skills, or only one ability. See docs/diagnosis.md."""

@@ -1,0 +1,76 @@
+"""Items whose attributes add up on a link scale (ACDM, LLM, RRUM).
+
+Between the bounds, every additive predictor is a mixture of extreme ones: always lowest, always
+highest, highest with attribute k, highest without it. The mixture's weights are normalised squares,
+so no step can leave the bounds. Dropping the last kind makes the item monotone.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cdm_engine.arrays import FloatArray
+from cdm_engine.model.items import HIGHEST, LINKS, LOWEST, ItemModel, from_link, to_link
+from cdm_engine.model.parameterisation import Local, Solve, block_solver
+
+
+class Additive:
+    """Items of one model, padded to the same numbers of groups and extremes."""
+
+    def __init__(self, items: Sequence[ItemModel], monotone: bool) -> None:
+        self.items, self.monotone, self.link = items, monotone, LINKS[items[0].model]
+        self.low, self.high = to_link(self.link, np.array([LOWEST, HIGHEST]))
+        self.extremes = _padded([self._extremes(item) for item in items])  # (items, groups, extremes)
+
+    def _extremes(self, item: ItemModel) -> FloatArray:
+        rising = np.column_stack([np.zeros(len(item.groups)), item.main_effects])
+        return rising if self.monotone else np.column_stack([rising, ~item.groups])
+
+    def at(self, z: FloatArray) -> Local:
+        z = z.reshape(len(self.items), 1, -1)
+        norm = (z * z).sum(axis=2, keepdims=True)
+        height = self.extremes @ (z * z / norm).mT
+        success, rise = from_link(self.link, self.low + (self.high - self.low) * height)
+        in_squares = 2 * (self.high - self.low) * rise * (self.extremes - height) / norm
+
+        def respond(slope: FloatArray, curvature: FloatArray) -> tuple[FloatArray, Solve]:
+            bend = slope.reshape(len(z), 1, -1) @ in_squares
+            students = (curvature.reshape(success.shape) * success * (1 - success)).sum(axis=1, keepdims=True)
+            # Several mixtures give one predictor, as does any multiple of z: stiffen those directions.
+            damping = (np.abs(bend) + students / (2 * norm)) * np.eye(
+                z.shape[2]
+            ) + 4 * students * z * z.mT / norm**2
+            return (bend * z).ravel(), block_solver(in_squares * z, curvature, damping)
+
+        return Local(success.ravel(), respond)
+
+    def coordinates(
+        self, success: Sequence[FloatArray], sizes: Sequence[FloatArray], least: float
+    ) -> FloatArray:
+        """The point nearest to these probabilities per group, with no weight under `least`."""
+        weights = [self._weights(*item, least) for item in zip(self.items, success, sizes, strict=True)]
+        return np.sqrt(_padded(weights)).ravel()
+
+    def _weights(self, item: ItemModel, success: FloatArray, sizes: FloatArray, least: float) -> FloatArray:
+        height = (to_link(self.link, success) - self.low) / (self.high - self.low)
+        root = np.sqrt(
+            (sizes + 1e-6)
+            * from_link(self.link, to_link(self.link, success))[1] ** 2
+            / (success * (1 - success))
+        )
+        base, *effects = np.linalg.lstsq(item.main_effects * root[:, None], height * root)[0]
+        rises, falls = np.maximum(effects, 0), np.maximum(np.negative(effects), 0)
+        floor = base - falls.sum()
+        room = 1 - base - rises.sum()
+        if self.monotone:
+            return np.array([[room, base, *rises]]).clip(least)
+        spare = max(0, min(floor, room)) / (2 * len(effects))  # lets an effect change sign freely
+        used = spare * len(effects)
+        return np.array([[room - used, floor - used, *(rises + spare), *(falls + spare)]]).clip(least)
+
+
+def _padded(matrices: Sequence[FloatArray]) -> FloatArray:
+    stack = np.zeros((len(matrices), *np.max([matrix.shape for matrix in matrices], axis=0)))
+    for padded, matrix in zip(stack, matrices, strict=True):
+        padded[: matrix.shape[0], : matrix.shape[1]] = matrix
+    return stack

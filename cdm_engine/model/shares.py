@@ -1,0 +1,74 @@
+"""The states' shares, and the terms of their prior. docs/diagnosis.md gives the origin of the spreads."""
+
+from typing import Protocol
+
+import numpy as np
+
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.model.prior import Term, design_of, pooled, stacked
+from cdm_engine.model.structure import HigherOrder
+
+USUAL_COUPLING = 4.0  # with three attributes, a log odds ratio of 2 between any two, given the third
+USUAL_SLOPE = 1.5
+LOWEST_LOGARITHM = -60  # of a share, relative to the largest
+MOST_DOUBLES = (
+    2**18
+)  # past it, reading the design is much of a step's work, so it is held in single precision
+
+
+def pseudo_counts(students: float, states: int) -> float:
+    """Added to each state, lest a large cohort's sharp prior empty one that the answers leave open."""
+    return 0.15 * students / (students + 100 * states)
+
+
+class Shares(Protocol):
+    terms: list[Term]
+
+    def at(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """(states,), and the derivatives of their logarithms (states, coefficients), less any constant."""
+
+
+class LogLinear:
+    """A state's log share has a term for all attributes and one for each; likewise for pairs; and its own."""
+
+    def __init__(self, states: BoolArray, singled_out: IntArray) -> None:
+        """Only the states that are `singled_out` have terms of their own, and one in common."""
+        held, k = states - 0.5, states.shape[1]
+        first, second = np.triu_indices(k, 1)
+        pairs = held[:, first] * held[:, second]
+        together = pairs.sum(axis=1, keepdims=True) / max(k - 1, 1)
+        own = np.arange(len(states))[:, None] == singled_out
+        self.terms = [
+            Term(held.sum(axis=1, keepdims=True) / np.sqrt(k), 1.0),
+            Term(held, 0.8, is_pooled=True),
+            Term(together, USUAL_COUPLING),
+            Term(pairs, 1.0, is_pooled=True),
+            Term(own.sum(axis=1, keepdims=True), 2.0),
+            Term(own, 0.7, is_pooled=True),
+        ]
+        is_large = pairs.size > MOST_DOUBLES
+        self._design = np.hstack(
+            [term.design * term.spread for term in self.terms], dtype="f4" if is_large else "f8"
+        )
+        self._centre = USUAL_COUPLING * together[:, 0]
+
+    def at(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
+        logarithms = self._centre + self._design @ u.astype(self._design.dtype)
+        shares = np.exp(np.maximum(logarithms - logarithms.max(), LOWEST_LOGARITHM))
+        return shares / shares.sum(), self._design
+
+
+class HigherOrderShares:
+    """The higher-order structure, with the attributes' log slopes pooled, and their intercepts."""
+
+    def __init__(self, states: BoolArray) -> None:
+        self._structure, k = HigherOrder(states), states.shape[1]
+        self.terms = stacked([pooled(k, 0.7, 0.3), pooled(k, 1.0, 0.8)])
+        self._design = design_of(self.terms).toarray()
+
+    def at(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
+        logarithms, intercepts = (self._design @ u).reshape(2, -1)
+        slopes = USUAL_SLOPE * np.exp(logarithms)
+        shares, jacobian = self._structure.shares(np.r_[slopes, intercepts])
+        rates = np.r_[slopes, np.ones(len(slopes))][:, None] * self._design
+        return shares, jacobian / shares[:, None] @ rates
