@@ -10,12 +10,12 @@ from benchmarks.harness import COGPATH, FULL_COHORT, Measurement, baseline, coho
 SMALL_COHORT = 3000
 # What the step adds to an ingest, which has already imported the flow.
 STEP = """
-import sys, time, types, flows.ingest, tasks.publishing.announcing
+import sys, time, types, flows.ingest, tasks.release.announcing
 from warehouse.store import Warehouse
 warehouse = Warehouse.open(sys.argv[1])
 run = types.SimpleNamespace(warehouse=warehouse, id=warehouse.snapshot().runs[0].run_id)
 started = time.perf_counter()
-tasks.publishing.announcing.write_report.fn(run)
+tasks.release.announcing.write_report.fn(run)
 print(time.perf_counter() - started)
 """
 

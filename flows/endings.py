@@ -14,7 +14,7 @@ from prefect.runtime import deployment, flow_run
 from prefect.states import Cancelled, Completed, Failed
 
 from flows.service import leftovers
-from tasks.publishing.artifacts import wait_until_shown
+from tasks.release.artifacts import wait_until_shown
 from tasks.runtime import faults
 from tasks.runtime.cancelling import is_cancelled
 from tasks.runtime.run import Abandoned

@@ -20,7 +20,7 @@ from flows.fields import OptionalPath, lasting_folder, warehouse_of
 from flows.ingest import ingest_year
 from flows.subflows import finish, outcomes, subflows
 from tasks.intake.deliveries import TABLES, Delivery, survey, turn
-from tasks.publishing.announcing import standing_of
+from tasks.release.announcing import standing_of
 from tasks.runtime import faults
 from tasks.runtime.cancelling import is_cancelled
 from tasks.runtime.run import Abandoned

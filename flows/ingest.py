@@ -8,12 +8,12 @@ from prefect import flow
 from flows.endings import attended, completed
 from flows.fields import Name, OptionalPath, RequiredPath, warehouse_of
 from flows.workers import in_turn, side_by_side, task_runner
-from tasks import groups, hierarchy, items, models, pathways, scoring, statistics
-from tasks.following.choosing import cohorts_in
+from tasks import analysis
 from tasks.intake.contents import DESIGN, GATE, READING
-from tasks.publishing.announcing import locating_faults, report_cohort, standing
-from tasks.publishing.products import publisher
-from tasks.publishing.storing import publish, rejecting, republish, validate_results
+from tasks.products.growth.choosing import cohorts_in
+from tasks.release.announcing import locating_faults, report_cohort, standing
+from tasks.release.products import publisher
+from tasks.release.storing import publish, rejecting, republish, validate_results
 from tasks.runtime.cancelling import cancellable
 from tasks.runtime.prefect_tasks import announced
 from tasks.runtime.run import Run, open_run
@@ -107,5 +107,5 @@ def analyse(run: Run) -> None:
     in_turn(run, READING)
     in_turn(run, GATE)
     in_turn(run, DESIGN)
-    side_by_side(run, models, scoring, statistics, pathways, hierarchy, groups, items)
+    side_by_side(run, analysis)
     validate_results(run)

@@ -9,7 +9,7 @@ from pathlib import Path
 from prefect import get_run_logger
 from prefect.runtime import flow_run
 
-from tasks.publishing.announcing import HELD, standing_of
+from tasks.release.announcing import HELD, standing_of
 from tasks.runtime.cancelling import is_cancelled, release_runner
 from tasks.runtime.faults import explained
 from tasks.runtime.run import Abandoned, abandon_open_runs, committed

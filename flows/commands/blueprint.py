@@ -101,9 +101,9 @@ def _forbid(options: dict[str, Any], names: tuple[str, ...], why: str) -> None:
 
 def _from_calibration(exam: str, year: int, draft: Path | None, options: dict[str, Any]) -> None:
     from tasks.planning.files import as_csv, check_free, qmatrix_csv, save
+    from tasks.planning.item_pool import ItemPool, Year
     from tasks.planning.limits import Specification
     from tasks.planning.papers import Request, make_plan
-    from tasks.planning.years import ItemPool, Year
     from tasks.reports.terminal.plan import describe
     from warehouse.destinations import check_outside
     from warehouse.integrity import naming_damage

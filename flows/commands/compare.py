@@ -26,7 +26,7 @@ def compare(
     exam: str | None, from_year: int | None, to_year: int | None, style: str, warehouse: Path
 ) -> None:
     """Show what changed from year to year. As CSV or JSON, the changes in mastery."""
-    from tasks.reports.results import skill_names
+    from tasks.reports.contents.results import skill_names
     from tasks.reports.terminal.comparison import describe, describe_trend
     from warehouse import catalog
     from warehouse.integrity import naming_damage
@@ -85,7 +85,7 @@ def _comparison(
     if not (first and last) or stored.read(COHORT_LINKS).filter(from_year=first, to_year=last).height:
         yield stored
         return
-    from tasks.linking.comparison import write_comparison
+    from tasks.products.comparison.writing import write_comparison
 
     with TemporaryDirectory() as draft:  # a comparison names no student
         direct = Folder(Path(draft), {"exam": entry.exam, "comparison_id": "direct"})

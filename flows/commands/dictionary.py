@@ -1,6 +1,6 @@
 import click
 
-from tasks.reports.catalogues import as_toml, languages
+from tasks.wording.catalogues import as_toml, languages
 
 
 @click.command()

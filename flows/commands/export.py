@@ -41,8 +41,8 @@ def export(
 def _export_calibration(
     store: "Warehouse", out: Path, exam: str | None, year: int | None, key_file: Path | None
 ) -> str:
-    from tasks.scoring.portable import write_calibration
-    from tasks.signoff.scripts import answer_key, current_run
+    from tasks.release.exporting import write_calibration
+    from tasks.release.scripts import answer_key, current_run
     from warehouse.destinations import check_outside, writing
 
     snapshot = store.snapshot()

@@ -24,10 +24,10 @@ def follow(
     exams: tuple[str, ...], years: tuple[int, ...], order: str, name: str | None, stop: bool, warehouse: Path
 ) -> None:
     """Follow the same students, by their ids, over stored sittings, years or exams."""
-    from tasks.following.choosing import chosen_runs
-    from tasks.publishing.products import publisher
+    from tasks.intake.opening import check_name
+    from tasks.products.growth.choosing import chosen_runs
+    from tasks.release.products import publisher
     from tasks.reports.terminal.growth import describe_growth
-    from tasks.runtime.identity import check_name
     from warehouse.store import Warehouse
 
     store = Warehouse.open(warehouse)

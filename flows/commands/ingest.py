@@ -41,9 +41,9 @@ def ingest(
 ) -> None:
     """Analyse one year's responses and publish the results."""
     from flows.service.runtime import prefect_runtime
-    from tasks.following.choosing import cohorts_in
-    from tasks.publishing.products import publisher
-    from tasks.runtime.identity import name_run
+    from tasks.intake.opening import name_run
+    from tasks.products.growth.choosing import cohorts_in
+    from tasks.release.products import publisher
     from tasks.study import Study
     from warehouse import catalog
     from warehouse.store import Warehouse

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from flows.options import FILE, overwrite_option, progress_printer, seed_option, warehouse_option
-from tasks.reports.catalogues import languages
+from tasks.wording.catalogues import languages
 
 
 @click.command()
@@ -45,7 +45,7 @@ def propose(
     from tasks.intake.qmatrix import refusing
     from tasks.planning.files import check_free, qmatrix_csv, save
     from tasks.planning.proposing import load_draft, matched, read_cohort
-    from tasks.reports.proposal import Review, page, summary
+    from tasks.reports.pages.proposal import Review, page, summary
     from tasks.study import Study
 
     settings, say, page_file = Study.load(study, **files), progress_printer(), out.with_suffix(".html")

@@ -8,7 +8,7 @@ from flows.options import FILE, exam_option, warehouse_option
 from warehouse.errors import Refusal
 
 if TYPE_CHECKING:
-    from tasks.reports.results import Results
+    from tasks.reports.contents.results import Results
     from warehouse.snapshot import RunEntry, Snapshot
 
 PAGES = (".html", ".htm")
@@ -75,8 +75,8 @@ def report(
     warehouse: Path,
 ) -> None:
     """Write a report as one HTML file: for the board, a regulator, a school or a student, or the trend."""
-    from tasks.reports.results import Results
-    from tasks.reports.untranslated import untranslated
+    from tasks.reports.contents.results import Results
+    from tasks.reports.contents.untranslated import untranslated
     from tasks.study import Study
     from warehouse.destinations import check_outside
     from warehouse.store import Warehouse
@@ -85,13 +85,13 @@ def report(
     store, wording = Warehouse.open(warehouse), Study.load(study).wording if study else None
     check_outside(store, out)
     if growth:
-        from tasks.reports.growth import GrowthResults
-        from tasks.reports.growth_pages import growth_report
+        from tasks.reports.contents.growth import GrowthResults
+        from tasks.reports.pages.growth import growth_report
 
         _save(growth_report(GrowthResults.of(store, exam, language), ids, groups), out)
         return
     if trend:
-        from tasks.reports.trend import trend_report
+        from tasks.reports.pages.trend import trend_report
 
         _save(trend_report(store, exam, language, wording), out)
         return
@@ -99,12 +99,12 @@ def report(
     for line in untranslated(results):
         click.echo(line, err=True)
     if each:
-        from tasks.reports.bundles import write_class_reports, write_student_bundles
+        from tasks.reports.pages.bundles import write_class_reports, write_student_bundles
 
         write = write_student_bundles if each == "student" else write_class_reports
         click.echo(f"Wrote {write(results, by, groups, out):,} reports in {out}.")
     elif technical:
-        from tasks.reports.technical import technical_report
+        from tasks.reports.pages.technical import technical_report
 
         _save(technical_report(results, store), out)
     elif out.suffix.lower() == ".svg":
@@ -149,12 +149,12 @@ def _find_run(snapshot: "Snapshot", exam: str, year: int | None, run_id: str | N
 
 def _page(results: "Results", ids: Sequence[str], score: float | None, groups: dict[str, str]) -> str:
     if not (ids or groups or score is not None):
-        from tasks.reports.cohort import cohort_report
+        from tasks.reports.pages.cohort import cohort_report
 
         return cohort_report(results)
-    from tasks.reports.classes import ClassPages
-    from tasks.reports.roster import contrasting, roster, students
-    from tasks.reports.students import StudentPages, side_by_side
+    from tasks.reports.contents.roster import contrasting, roster, students
+    from tasks.reports.pages.classes import ClassPages
+    from tasks.reports.pages.students import StudentPages, side_by_side
 
     rows = roster(results, ids, groups)
     chosen = list(students(rows)) if score is None else contrasting(rows, score)

@@ -9,7 +9,7 @@ import click
 from flows.options import FILE, exam_option, format_option, key_option, warehouse_option, year_option
 
 if TYPE_CHECKING:
-    from tasks.signoff.scripts import ScriptFile
+    from tasks.release.scripts import ScriptFile
 
 study_option = click.option("--study", type=FILE, help="A TOML file whose [responses] describe this file.")
 
@@ -24,8 +24,8 @@ def diff(runs: tuple[str, ...], students: bool, style: str, warehouse: Path) -> 
 
     One run is set against its cohort's current run. With none, the run that is held.
     """
+    from tasks.products import differences
     from tasks.reports.terminal.differences import describe
-    from tasks.signoff import differences
     from warehouse.queries import write_rows
     from warehouse.store import Warehouse
 
@@ -62,9 +62,9 @@ def score(
     warehouse: Path,
 ) -> None:
     """Score scripts with a released calibration, and store nothing."""
-    from tasks.reports.classroom import write_classroom
-    from tasks.runtime.portable import opened_calibration
-    from tasks.signoff.scripts import RESULTS, current_run, scored
+    from tasks.intake.portable import opened_calibration
+    from tasks.release.scripts import RESULTS, current_run, scored
+    from tasks.reports.pages.classroom import write_classroom
     from warehouse import catalog
     from warehouse.destinations import check_outside
     from warehouse.queries import write_rows
@@ -99,8 +99,8 @@ def amend(
     responses: Path, exam: str, year: int, study: Path | None, key: Path | None, warehouse: Path
 ) -> None:
     """Add late or re-marked scripts to a released year, changing nobody else."""
+    from tasks.release import amending
     from tasks.reports.terminal.differences import describe
-    from tasks.signoff import amending
     from warehouse.store import Warehouse
 
     store = Warehouse.open(warehouse)
@@ -111,7 +111,7 @@ def amend(
 
 
 def _script_file(responses: Path, key: Path | None, study: Path | None) -> "ScriptFile":
-    from tasks.signoff.scripts import ScriptFile
+    from tasks.release.scripts import ScriptFile
     from tasks.study import Study
 
     settings = Study.load(study).responses if study else None

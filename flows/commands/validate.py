@@ -39,10 +39,10 @@ def validate(
     **files: Path | None,
 ) -> None:
     """Read and check one year's files as an ingest would, and store nothing."""
-    from tasks.following.choosing import cohorts_in
+    from tasks.intake.opening import checksums
     from tasks.intake.responses import LAYOUT_SETTINGS
     from tasks.intake.years import OTHER_YEARS, other_years
-    from tasks.runtime.identity import checksums
+    from tasks.products.growth.choosing import cohorts_in
     from tasks.runtime.inputs import Inputs
     from tasks.runtime.sources import PROGRESS, RESPONSES
     from tasks.runtime.work import Work

@@ -26,7 +26,7 @@ def rollback(
     exam: str | None, year: int | None, to: str | None, withdraw: bool, reason: str | None, warehouse: Path
 ) -> None:
     """Make an earlier run of a cohort current again."""
-    from tasks.publishing.products import publisher
+    from tasks.release.products import publisher
     from warehouse.store import Warehouse
 
     if to and withdraw:
@@ -58,7 +58,7 @@ def rollback(
 @warehouse_option
 def approve(run: str, by: str, reason: str, warehouse: Path) -> None:
     """Publish a held run, and record who approved it and why."""
-    from tasks.publishing.products import publisher
+    from tasks.release.products import publisher
     from warehouse.store import Warehouse
 
     store = Warehouse.open(warehouse)
@@ -95,7 +95,7 @@ def _report_left_behind(store: "Warehouse", exam: str) -> None:
 
 
 def _report_loss(store: "Warehouse", before: "Snapshot", run_id: str) -> None:
-    from tasks.publishing.products import publisher
+    from tasks.release.products import publisher
 
     with suppress(Damage):  # which may be why the other run was replaced
         if lost := publisher(store).candidate(before, run_id).lost:

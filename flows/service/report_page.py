@@ -11,7 +11,7 @@ from fastapi import FastAPI
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 from fastapi.routing import APIRoute
 
-from tasks.publishing import REPORT_PAGE
+from tasks.release import REPORT_PAGE
 from warehouse.errors import Refusal
 
 SCRIPT = f"""
@@ -45,8 +45,8 @@ def _page() -> Response:
 
 def _report(warehouse: str, run: str) -> Response:
     """Rendered anew, so that it says how the run stands now."""
-    from tasks.reports.cohort import cohort_report
-    from tasks.reports.results import Results
+    from tasks.reports.contents.results import Results
+    from tasks.reports.pages.cohort import cohort_report
     from warehouse.store import Warehouse
 
     try:

@@ -3,9 +3,9 @@
 from typing import Annotated
 
 from tasks.intake.qmatrix import GivenQMatrix
-from tasks.intake.settings import AttributeSettings
 from tasks.runtime.sources import Setting
 from tasks.runtime.steps import Outputs, step
+from tasks.study.intake import AttributeSettings
 from warehouse.errors import Refusal
 from warehouse.readers.names import fold, listing
 

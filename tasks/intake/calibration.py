@@ -10,12 +10,12 @@ import polars as pl
 from pydantic import TypeAdapter
 
 from cdm_engine import QMatrix, load_calibration
-from tasks.pathways.settings import LevelSettings
-from tasks.runtime.portable import opened_calibration
+from tasks.intake.portable import opened_calibration
 from tasks.runtime.sources import Artifact
 from tasks.runtime.steps import Outputs, step
 from tasks.runtime.stored import StoredRun
 from tasks.study import Study, WholeStudy
+from tasks.study.pathways import LevelSettings
 from warehouse.readers.layout.scripts import of_items
 from warehouse.readers.tables.keys import KEY_FILE, Key
 from warehouse.schema.comparisons import STANDARDS

@@ -10,8 +10,8 @@ from cdm_engine.design.identifiability import MIN_ITEMS
 from cdm_engine.linking.changes import FEW_ANCHORS
 from cdm_engine.linking.link import FEWEST_ANCHORS
 from cdm_engine.planning import Limit
-from tasks.planning.years import ItemPool
-from tasks.reports.wording import Words
+from tasks.planning.item_pool import ItemPool
+from tasks.wording.sentences import Words
 from warehouse.errors import Refusal
 from warehouse.readers.names import listing, respell
 

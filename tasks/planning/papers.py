@@ -11,9 +11,9 @@ from cdm_engine import Patterns, QMatrix, pool
 from cdm_engine.data.coding import MISSING
 from cdm_engine.planning import Bank, Clash, Forecast, Sitting, add_questions, choose_items, forecast
 from tasks.intake.qmatrix import read_qmatrix, refusing
+from tasks.planning.item_pool import ItemPool, Year
 from tasks.planning.limits import Specification, limits
-from tasks.planning.years import ItemPool, Year
-from tasks.reports.wording import Words
+from tasks.wording.sentences import Words
 from warehouse.errors import Refusal
 from warehouse.readers.names import listing, respell
 

@@ -9,11 +9,11 @@ from zipfile import ZipFile
 import polars as pl
 
 from cdm_engine.findings import Finding
-from tasks.reports.findings import decode, encode
 from tasks.runtime.inputs import Inputs
 from tasks.runtime.rows import as_frame, english, parts, worded
 from tasks.runtime.sources import PROGRESS, Artifact, Output
 from tasks.runtime.steps import Step
+from tasks.wording.findings import decode, encode
 from warehouse.files import replacing
 from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder

@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from cdm_engine.findings import Finding
-from tasks.reports.findings import decode, decode_parameters, encode, encode_parameters
-from tasks.reports.wording import Words
 from tasks.runtime.steps import Outputs
+from tasks.wording.findings import decode, decode_parameters, encode, encode_parameters
+from tasks.wording.sentences import Words
 from warehouse.folders import Folder, Rows, conform
 from warehouse.readers.names import fold
 from warehouse.schema import Table

@@ -8,9 +8,9 @@ from pathlib import Path
 from threading import Lock
 
 from cdm_engine.estimation.optimiser import Progress
+from tasks.intake.earlier import EARLIER_YEARS
+from tasks.intake.opening import name_run
 from tasks.intake.years import OTHER_YEARS, other_years
-from tasks.linking.earlier import EARLIER_YEARS
-from tasks.runtime.identity import name_run
 from tasks.runtime.inputs import Inputs
 from tasks.runtime.pace import current_pace
 from tasks.runtime.sources import PROGRESS, RESPONSES, SUPPRESSED, YEAR

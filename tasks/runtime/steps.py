@@ -11,7 +11,7 @@ Its order among the others, and when an earlier result can serve, follow from th
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from pkgutil import iter_modules, resolve_name
+from pkgutil import resolve_name, walk_packages
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias
 
@@ -65,9 +65,9 @@ def step(
 
 
 def steps_in(*packages: ModuleType) -> list[Step[...]]:
-    """Every step that the packages' modules define."""
+    """Every step that the packages' modules define, at any depth."""
     names = [
-        each.name for package in packages for each in iter_modules(package.__path__, f"{package.__name__}.")
+        each.name for package in packages for each in walk_packages(package.__path__, f"{package.__name__}.")
     ]
     return [
         value

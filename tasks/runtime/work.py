@@ -7,12 +7,12 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from cdm_engine.findings import Finding
-from tasks.reports.findings import in_order
 from tasks.runtime.inputs import Inputs
 from tasks.runtime.jobs import Digests, Job, findings_of
 from tasks.runtime.rows import english, finding_row
 from tasks.runtime.sources import EACH, PROGRESS, Artifact, Every, Given, Setting, origins
 from tasks.runtime.steps import Step
+from tasks.wording.findings import in_order
 from warehouse.errors import Fault, Refusal
 from warehouse.fingerprints import fingerprint
 from warehouse.schema import Table

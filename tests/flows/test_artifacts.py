@@ -1,6 +1,6 @@
-from tasks.publishing.artifacts import unstyled
-from tasks.reports.cohort import cohort_report
-from tasks.reports.results import Results
+from tasks.release.artifacts import unstyled
+from tasks.reports.contents.results import Results
+from tasks.reports.pages.cohort import cohort_report
 
 
 def test_the_report_as_an_artifact_keeps_its_tables_and_charts(published):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tasks.runtime.identity import name_run
+from tasks.intake.opening import name_run
 from tasks.study import Study
 from warehouse.errors import Refusal
 

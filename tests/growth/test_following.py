@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 from benchmarks.growth import cohort, paper
-from tasks.following.cohort import _shown
-from tasks.reports.results import Results
-from tasks.reports.scales import scale_note
+from tasks.products.growth.cohort import _shown
+from tasks.reports.contents.results import Results
+from tasks.reports.contents.scales import scale_note
 from warehouse.errors import Refusal
 
 STUDY = """

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from tasks.signoff.amending import amend
-from tasks.signoff.scripts import ScriptFile
+from tasks.release.amending import amend
+from tasks.release.scripts import ScriptFile
 from tests.intake.papers import ITEMS, KEY, answers, ids, key_rows, letters, qmatrix_rows, rows, scores
 from warehouse import catalog, erasure
 from warehouse.readers.scoring.codebooks import StoredAnswers, merge, pack, unpack

@@ -5,15 +5,15 @@ import polars as pl
 import pytest
 
 from cdm_engine import QMatrix, classify, fit
+from tasks.analysis.items.review import Skills, review_items
 from tasks.intake.scores import cohort_marks
-from tasks.items.review import Skills, review_items
-from tasks.reports.item_review import item_review
-from tasks.reports.rendering import render
-from tasks.reports.results import Results
-from tasks.reports.rows import Tables
-from tasks.reports.settings import ReportSettings
+from tasks.reports.contents.results import Results
+from tasks.reports.pages.item_review import item_review
+from tasks.reports.pages.rendering import render
 from tasks.runtime.rows import tables_of
 from tasks.runtime.steps import step
+from tasks.runtime.tables import Tables
+from tasks.study.reports import ReportSettings
 from tests.intake.papers import ITEMS, KEY, REQUIRED, as_text, key_rows, letters, rows, scores, with_column
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY
 from warehouse.schema.inputs import ANSWER_CODES, ITEM_MARKS, PATTERNS, SCRIPTS, STUDENTS

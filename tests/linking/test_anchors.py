@@ -2,7 +2,7 @@
 
 import pytest
 
-from tasks.linking.cohorts import Paper, shared_anchors
+from tasks.analysis.models.linked_runs import Paper, shared_anchors
 
 
 def paper(year, names, questions):

@@ -6,9 +6,9 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from tasks.linking import pairs
-from tasks.reports.results import Results
-from tasks.reports.scales import scale_note
+from tasks.products.comparison import pairs
+from tasks.reports.contents.results import Results
+from tasks.reports.contents.scales import scale_note
 from warehouse.errors import Refusal
 
 CHANGES = "select * exclude (comparison_id) from cohort_changes order by all"

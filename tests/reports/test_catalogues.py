@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tasks.reports.catalogues import catalogue, languages, placeholders
-from tasks.reports.findings import TOPICS
+from tasks.wording.catalogues import catalogue, languages, placeholders
+from tasks.wording.findings import TOPICS
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("cdm_engine", "expectations", "flows", "tasks", "warehouse")

@@ -8,7 +8,7 @@ from tasks.reports.charts.canvas import Canvas
 from tasks.reports.charts.distributions import score_chart
 from tasks.reports.charts.ladder import ladder
 from tasks.reports.charts.pathway_map import PathwayMap
-from tasks.reports.results import Results
+from tasks.reports.contents.results import Results
 from tests.reports.papers import SCRIPT
 from warehouse.schema.pathways import SCORE_SPREAD
 

@@ -10,13 +10,13 @@ import pytest
 from jinja2 import UndefinedError
 
 from cdm_engine.findings import warning
-from tasks.publishing import announcing
+from tasks.release import announcing
 from tasks.reports import cohort
-from tasks.reports.announcing import COHORT_REPORT
-from tasks.reports.rendering import environment
-from tasks.reports.results import Results
-from tasks.reports.rows import Tables, row_type
+from tasks.reports.contents.results import Results
+from tasks.reports.pages.announcing import COHORT_REPORT
+from tasks.reports.pages.rendering import environment
 from tasks.runtime.rows import finding_row
+from tasks.runtime.tables import Tables, row_type
 from tests.reports.papers import FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, section, text, write_paper
 from warehouse.schema.runs import FINDINGS
 
@@ -94,7 +94,7 @@ def test_a_small_group_and_the_one_that_would_reveal_it_are_hidden(odd, page):
 
 
 def test_many_groups_are_shown_as_a_spread(odd, report, monkeypatch):
-    monkeypatch.setattr("tasks.reports.groups.MOST_GROUPS", 2)
+    monkeypatch.setattr("tasks.reports.contents.groups.MOST_GROUPS", 2)
     schools = odd.sql("from group_mastery where year = 2020 and grouped_by = 'school' and attribute = 'A1'")
     deciles = " ".join(f"{schools['mastery'].quantile(cut, 'linear'):.0%}" for cut in (0.1, 0.5, 0.9))
     assert f"{SCRIPT} {deciles}" in text(section(report(), "groups"))

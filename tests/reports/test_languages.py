@@ -8,9 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from flows.cli import command_line
-from tasks.reports.catalogues import phrasebook
 from tasks.simulation.cohorts import write_reading_exam
 from tasks.study import Study
+from tasks.wording.catalogues import phrasebook
 from tests.reports.papers import QUICK, text
 from warehouse.errors import Refusal
 

@@ -8,9 +8,9 @@ import pytest
 
 from cdm_engine import QMatrix, Truth
 from cdm_engine.data.states import parse_states
-from tasks.reports.results import Results
-from tasks.reports.roster import roster, students
-from tasks.reports.students import StudentPages
+from tasks.reports.contents.results import Results
+from tasks.reports.contents.roster import roster, students
+from tasks.reports.pages.students import StudentPages
 from tasks.reports.terminal.summary import summary
 from tasks.simulation.cohorts import write_cohort, write_reading_exam
 from tests.reports.papers import QUICK, text

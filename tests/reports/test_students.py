@@ -6,7 +6,7 @@ import pytest
 
 from cdm_engine import QMatrix, Truth
 from cdm_engine.data.states import parse_states
-from tasks.reports.bundles import file_stems
+from tasks.reports.pages.bundles import file_stems
 from tasks.simulation.cohorts import write_cohort
 from tests.reports.papers import CLIMBER, FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, section, text
 

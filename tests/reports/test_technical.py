@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tasks.reports.precision import Scores, conditional_error
-from tasks.reports.results import Results
-from tasks.runtime.identity import name_run
+from tasks.analysis.statistics.precision import Scores, conditional_error
+from tasks.intake.opening import name_run
+from tasks.reports.contents.results import Results
 from tasks.study import Study
 from tests.reports.papers import section, text, write_paper
 from tests.store.test_migration import unpack

@@ -1,6 +1,6 @@
 import pytest
 
-from tasks.reports.results import skill_names
+from tasks.reports.contents.results import skill_names
 from tasks.reports.terminal import summary as summarising
 from tasks.reports.terminal.comparison import describe
 from tests.reports.papers import FORMULA, NAMES

@@ -8,11 +8,11 @@ import pytest
 
 from cdm_engine.findings import error, note, reason, warning
 from tasks.reports import wording
-from tasks.reports.catalogues import catalogue
-from tasks.reports.findings import decode, encode, encode_parameters, in_order
-from tasks.reports.notes import notes, reasons
-from tasks.reports.rows import row_type
-from tasks.reports.wording import Words, hundredths, percent
+from tasks.reports.contents.notes import notes, reasons
+from tasks.runtime.tables import row_type
+from tasks.wording.catalogues import catalogue
+from tasks.wording.findings import decode, encode, encode_parameters, in_order
+from tasks.wording.sentences import Words, hundredths, percent
 from warehouse.schema.runs import FINDINGS
 from warehouse.schema.statistics import RELIABILITY
 

@@ -20,7 +20,13 @@ BIN = Path(sys.executable).parent
 PATIENCE = 240  # seconds
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
-    ["flows.backfill", "flows.cli", "great_expectations", "tasks.linking.comparison", "tasks.reports.cohort"]
+    [
+        "flows.backfill",
+        "flows.cli",
+        "great_expectations",
+        "tasks.products.comparison.writing",
+        "tasks.reports.pages.cohort",
+    ]
 )
 
 

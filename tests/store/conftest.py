@@ -2,7 +2,7 @@
 
 import pytest
 
-from tasks.publishing.products import _years
+from tasks.release.products import _years
 from tests.store.rows import intake
 from warehouse import schema
 from warehouse.fingerprints import fingerprint
@@ -59,7 +59,7 @@ def store_at(new_board, monkeypatch):
         schema, "relations", lambda: (RUNS, EVENTS, STUDENTS)
     )  # a catalog that builds at once
     monkeypatch.setattr(schema, "product_kinds", lambda: ["comparison"])
-    monkeypatch.setattr("tasks.publishing.products._link", lambda *_: None)
+    monkeypatch.setattr("tasks.release.products._link", lambda *_: None)
     return lambda root=None: Store(new_board(root))
 
 

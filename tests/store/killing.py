@@ -31,7 +31,12 @@ from warehouse.files import checksum
 from warehouse.store import Warehouse
 
 WRITES = {"os.rename": 1, "os.remove": 0, "os.rmdir": 0, "os.mkdir": 0, "os.chmod": 0, "open": 0}  # the path
-WARM = ["flows.ingest", "tasks.signoff.amending", "tasks.linking.comparison", "tasks.reports.bundles"]
+WARM = [
+    "flows.ingest",
+    "tasks.release.amending",
+    "tasks.products.comparison.writing",
+    "tasks.reports.pages.bundles",
+]
 WARM += [
     "flows.commands.versions",
     "warehouse.differencing",

@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from flows.cli import command_line
-from tasks.publishing.products import publisher
-from tasks.runtime.identity import name_run
+from tasks.intake.opening import name_run
+from tasks.release.products import publisher
 from tasks.study import Study
 from tests.store.rows import tiny_files
 from warehouse import catalog, erasure, upkeep
@@ -303,7 +303,7 @@ def run_sequences(count, steps=20, start=0):
         patch.setattr(catalog, "commit", Warehouse.save)
         patch.setattr(catalog, "refresh", lambda warehouse: None)
         patch.setattr("os.fsync", lambda descriptor: None)
-        patch.setattr("tasks.publishing.products._link", lambda *_: None)
+        patch.setattr("tasks.release.products._link", lambda *_: None)
         limits = settings(
             max_examples=count,
             stateful_step_count=steps,

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from markupsafe import Markup
 
+from tasks.analysis.statistics.precision import Band
 from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.axes import Plot, Scale
 from tasks.reports.charts.canvas import Canvas, Pen
-from tasks.reports.precision import Band
-from tasks.reports.results import Results
-from tasks.reports.rows import Row
-from tasks.reports.wording import Words, number
+from tasks.reports.contents.results import Results
+from tasks.runtime.tables import Row
+from tasks.wording.sentences import Words, number
 from warehouse.schema.ahm import AHM_SUMMARY, PATTERN_HCI
 from warehouse.schema.inputs import PATTERNS
 

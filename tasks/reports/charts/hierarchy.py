@@ -6,8 +6,8 @@ from markupsafe import Markup
 
 from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.canvas import Canvas, Pen, fitted
-from tasks.reports.results import Results
-from tasks.reports.rows import Row
+from tasks.reports.contents.results import Results
+from tasks.runtime.tables import Row
 from warehouse.schema.hierarchy import HIERARCHY_EDGES, PREREQUISITES
 
 WIDTH, LEFT, ROW = 380, 110, 44

@@ -5,13 +5,13 @@ from math import sqrt
 
 from markupsafe import Markup
 
+from tasks.analysis.pathways.profiles import Profile
 from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.axes import Scale
 from tasks.reports.charts.canvas import Canvas, Pen, Point, fitted
-from tasks.reports.profiles import Profile
-from tasks.reports.results import Results
-from tasks.reports.rows import Row
-from tasks.reports.wording import number
+from tasks.reports.contents.results import Results
+from tasks.runtime.tables import Row
+from tasks.wording.sentences import number
 
 MOST_RUNGS = 26
 PLOT_WIDTH, RUNG, HEADING, GAP, AXIS = 290, 21, 28, 8, 46

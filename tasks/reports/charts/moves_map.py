@@ -8,8 +8,8 @@ from markupsafe import Markup
 from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.canvas import Canvas, Pen
 from tasks.reports.charts.pathway_map import CARD_HEIGHT, DOMINANT, GAP, MARGIN, PathwayMap
-from tasks.reports.growth import GrowthResults
-from tasks.reports.results import Results
+from tasks.reports.contents.growth import GrowthResults
+from tasks.reports.contents.results import Results
 from warehouse.schema.growth import SITTING_MASTERY, STATE_MOVES
 
 MOST_MOVES, THICKEST = 8, 7

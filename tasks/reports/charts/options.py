@@ -9,7 +9,7 @@ from markupsafe import Markup
 from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.axes import Plot, Scale
 from tasks.reports.charts.canvas import Canvas, Pen, fitted
-from tasks.reports.wording import Words, percent
+from tasks.wording.sentences import Words, percent
 
 WIDTH, HEIGHT = 310, 190
 LABEL_ROOM, LABEL_HEIGHT = 72, 16

@@ -6,11 +6,11 @@ from statistics import fmean
 
 from markupsafe import Markup
 
+from tasks.analysis.pathways.profiles import Profile, Step
 from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.canvas import Canvas, Pen, Point, fitted
-from tasks.reports.profiles import Profile, Step
-from tasks.reports.results import Results
-from tasks.reports.wording import percent
+from tasks.reports.contents.results import Results
+from tasks.wording.sentences import percent
 
 WIDEST = 900
 LABELS = 190  # the width of the column that names each step

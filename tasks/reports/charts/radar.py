@@ -6,7 +6,7 @@ from functools import cache
 from math import cos, sin, tau
 
 from tasks.reports.charts.canvas import Point, fitted
-from tasks.reports.results import Skill
+from tasks.reports.contents.results import Skill
 
 RADIUS, GAP, COLUMN = 100, 14, 126
 FONT, LINE = 16, 19

@@ -7,8 +7,8 @@ from markupsafe import Markup
 from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.axes import Plot, Scale
 from tasks.reports.charts.canvas import Canvas, Pen
-from tasks.reports.rows import Row
-from tasks.reports.wording import number
+from tasks.runtime.tables import Row
+from tasks.wording.sentences import number
 
 WIDTH, HEIGHT = 270, 170
 

@@ -10,7 +10,7 @@ from cdm_engine import QMatrix
 from cdm_engine.data.states import state_labels
 from cdm_engine.hierarchy import Combination, Hierarchy, blueprint
 from tasks.planning.files import as_csv
-from tasks.reports.wording import Words
+from tasks.wording.sentences import Words
 from warehouse.readers.names import listing
 
 MOST_LINES = 60

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from tasks.reports.notes import notes
-from tasks.reports.pairs import Pair, direction, movement, pairs, trend
-from tasks.reports.results import skill_names
-from tasks.reports.rows import Row, Tables
-from tasks.reports.wording import Words
+from tasks.reports.contents.notes import notes
+from tasks.reports.contents.pairs import Pair, direction, movement, pairs, trend
+from tasks.reports.contents.results import skill_names
+from tasks.runtime.tables import Row, Tables
+from tasks.wording.sentences import Words
 from warehouse.folders import Folder
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse

@@ -1,8 +1,8 @@
 """How many students two runs of one cohort treat differently."""
 
-from tasks.reports.results import skill_names
-from tasks.reports.wording import Words, number
-from tasks.signoff.differences import COUNTS, DIFFERENCES, UNSHARED, connect
+from tasks.products.differences import COUNTS, DIFFERENCES, UNSHARED, connect
+from tasks.reports.contents.results import skill_names
+from tasks.wording.sentences import Words, number
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 

@@ -2,8 +2,8 @@
 
 from textwrap import fill
 
-from tasks.reports.growth import GrowthResults
-from tasks.reports.wording import Words
+from tasks.reports.contents.growth import GrowthResults
+from tasks.wording.sentences import Words
 from warehouse.schema.growth import GROWTH
 from warehouse.store import Warehouse
 

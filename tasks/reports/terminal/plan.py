@@ -5,7 +5,7 @@ from itertools import compress
 
 from cdm_engine.planning import Forecast
 from tasks.planning.papers import Plan
-from tasks.reports.wording import Words, marks, number
+from tasks.wording.sentences import Words, marks, number
 
 t = Words("en")
 

@@ -3,16 +3,16 @@
 import textwrap
 from collections.abc import Iterator
 
+from tasks.analysis.pathways.profiles import Step
 from tasks.intake.notes import ACCOUNT
-from tasks.reports.announcing import COHORT_REPORT
-from tasks.reports.headlines import no_verdicts, open_places
-from tasks.reports.notes import notes
-from tasks.reports.profiles import Step
-from tasks.reports.results import Results
-from tasks.reports.rows import Row
-from tasks.reports.scales import grade_note, scale_note
+from tasks.reports.contents.headlines import no_verdicts, open_places
+from tasks.reports.contents.notes import notes
+from tasks.reports.contents.results import Results
+from tasks.reports.contents.scales import grade_note, scale_note
+from tasks.reports.pages.announcing import COHORT_REPORT
 from tasks.reports.terminal.comparison import Line, link_lines
-from tasks.reports.wording import Words
+from tasks.runtime.tables import Row
+from tasks.wording.sentences import Words
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 from warehouse.schema.inputs import ITEMS
 from warehouse.schema.models import MODEL_FITS

@@ -1,0 +1,80 @@
+"""Draws the posterior that diagnoses the students, and puts it on the year's standard."""
+
+from typing import Annotated, Any
+
+from cdm_engine import Fit, fit_posterior
+from cdm_engine.findings import warning
+from cdm_engine.linking import on_standard
+from cdm_engine.model.structure import Structure
+from tasks.analysis.models.evidence import OWN_EVIDENCE
+from tasks.analysis.models.fits import ASSUMED, DRAWN, POSTERIOR, SATURATED
+from tasks.analysis.models.fitting import SelectedFit
+from tasks.analysis.models.parameters import fit_row
+from tasks.analysis.models.standard import OwnCalibration, TheLink, TheStandard
+from tasks.intake.hierarchy import PermittedStates
+from tasks.intake.sample import SurveyDesign
+from tasks.intake.scores import AnalysedQMatrix, Pooled
+from tasks.runtime.sources import Progress, Setting
+from tasks.runtime.steps import Outputs, step
+from tasks.study import Study
+from warehouse.schema.diagnoses import SKILL_EVIDENCE
+from warehouse.schema.models import DIAGNOSTIC_FIT
+
+
+def _allows_only_reduced_models(study: Study) -> bool:
+    return not {SATURATED, "LCDM", "mixed"} & set(study.models.candidates)
+
+
+@step("Taking the selected model as the study's assumption", ASSUMED, when=_allows_only_reduced_models)
+def assume_model(selected: SelectedFit) -> Outputs:
+    yield ASSUMED, selected
+
+
+@step("Drawing from the posterior", DRAWN)
+def draw_posterior(
+    patterns: Pooled,
+    qmatrix: AnalysedQMatrix,
+    states: PermittedStates,
+    sampling: SurveyDesign,
+    structure: Annotated[Structure, Setting("models.structure")],
+    draws: Annotated[int, Setting("pathways.resamples")],
+    seed: Annotated[int, Setting("models.seed")],
+    progress: Progress,
+    assumed: Annotated[Fit | None, ASSUMED] = None,
+) -> Outputs:
+    model = assumed.model if assumed else SATURATED
+    posterior = fit_posterior(
+        patterns,
+        qmatrix,
+        model,
+        sampling=sampling,
+        states=states,
+        structure=structure,
+        draws=draws,
+        seed=seed,
+        progress=progress,
+    )
+    yield DRAWN, posterior
+
+
+@step("Setting the standard of mastery", POSTERIOR, DIAGNOSTIC_FIT, SKILL_EVIDENCE)
+def set_mastery_standard(
+    own: OwnCalibration,
+    evidence: Annotated[dict[str, Any], OWN_EVIDENCE],
+    standard: TheStandard,
+    link: TheLink,
+    assumed: Annotated[Fit | None, ASSUMED] = None,
+) -> Outputs:
+    """Skills that the standard's cohort showed need not be shown again on the same questions."""
+    posterior = on_standard(standard.calibration, own, link) if standard and link else own.posterior
+    if posterior.is_determined.any():
+        evidence = evidence | {"skills_are_distinct": True, "answers_show": "skills"}
+    yield POSTERIOR, posterior
+    yield DIAGNOSTIC_FIT, [fit_row(posterior.fit) | {"model": assumed.model if assumed else SATURATED}]
+    yield SKILL_EVIDENCE, [evidence]
+    if evidence["answers_show"] == "nothing":
+        yield warning("answers.show_nothing", "skills")
+    elif not evidence["skills_are_distinct"]:
+        yield warning("skills.not_distinct", "skills")
+    elif not posterior.fit.converged:
+        yield warning("estimation.unmixed", "posterior")

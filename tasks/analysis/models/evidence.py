@@ -1,0 +1,91 @@
+"""Asks whether the answers show the skills at all, or only one ability."""
+
+import json
+from dataclasses import replace
+from typing import Annotated, Any
+
+import numpy as np
+import polars as pl
+
+from cdm_engine import Patterns, Posterior, SkillEvidence, skill_evidence
+from cdm_engine.arrays import FloatArray
+from cdm_engine.data.survey import Sampling
+from cdm_engine.evidence.unidimensional import fit_unidimensional
+from cdm_engine.learning import guarding_p_value
+from tasks.analysis.models.fits import DRAWN, OWN_POSTERIOR
+from tasks.intake.sample import SurveyDesign
+from tasks.intake.scores import AnalysedQMatrix, Pooled
+from tasks.runtime.fits import archive
+from tasks.runtime.sources import Artifact, Progress, Setting
+from tasks.runtime.steps import Outputs, step
+from warehouse.schema.diagnoses import ATTRIBUTE_CORRELATIONS
+
+SHOWN = {"distinct skills": "skills", "one ability": "one_ability", "none": "nothing"}
+OWN_EVIDENCE = Artifact[dict[str, Any]](
+    "evidence.json", lambda row: json.dumps(row, default=float).encode(), json.loads
+)
+RIVAL: Artifact[FloatArray] = archive("rival", lambda draws: {"draws": draws}, lambda arrays: arrays["draws"])
+
+Seed = Annotated[int, Setting("models.seed")]
+
+
+@step("Fitting the skills' rival, one ability", RIVAL)
+def draw_rival(
+    patterns: Pooled, _: AnalysedQMatrix, sampling: SurveyDesign, seed: Seed, progress: Progress
+) -> Outputs:
+    """Without a Q-matrix it has nothing to rival."""
+    yield RIVAL, fit_unidimensional(patterns, sampling, seed, progress)
+
+
+@step("Weighing the evidence for the skills", OWN_POSTERIOR, OWN_EVIDENCE, ATTRIBUTE_CORRELATIONS)
+def weigh_skills(
+    patterns: Pooled,
+    drawn: Annotated[Posterior, DRAWN],
+    rival: Annotated[FloatArray, RIVAL],
+    sampling: SurveyDesign,
+    seed: Seed,
+) -> Outputs:
+    posterior, evidence = weighed(patterns, drawn, rival, sampling, seed)
+    yield OWN_POSTERIOR, posterior
+    yield OWN_EVIDENCE, _evidence_row(evidence)
+    yield ATTRIBUTE_CORRELATIONS, _correlations(posterior.fit.qmatrix.attributes, evidence)
+
+
+def weighed(
+    patterns: Patterns, drawn: Posterior, rival: FloatArray, sampling: Sampling, seed: int = 0
+) -> tuple[Posterior, SkillEvidence]:
+    """No attribute is determined unless the skills are distinct."""
+    evidence = skill_evidence(
+        patterns,
+        drawn,
+        sampling=sampling,
+        seed=seed,
+        one_ability_p=guarding_p_value(patterns, seed),
+        rival=rival,
+    )
+    return replace(drawn, is_determined=drawn.is_determined & evidence.skills_are_distinct), evidence
+
+
+def _evidence_row(evidence: SkillEvidence) -> dict[str, object]:
+    names = (
+        "p_value",
+        "association",
+        "held_out_skills",
+        "held_out_ability",
+        "gain_error",
+    )
+    figures = {name: getattr(evidence, name) for name in names}
+    return {name: None if value != value else value for name, value in figures.items()} | {
+        "skills_are_distinct": bool(evidence.skills_are_distinct),
+        "answers_show": SHOWN[evidence.shown],
+    }
+
+
+def _correlations(attributes: tuple[str, ...], evidence: SkillEvidence) -> pl.DataFrame:
+    names, pairs = np.array(attributes), np.triu_indices(len(attributes), 1)
+    columns = {
+        "attribute": names[pairs[0]],
+        "other_attribute": names[pairs[1]],
+        "correlation": evidence.correlations[pairs],
+    }
+    return pl.DataFrame(columns, nan_to_null=True)

@@ -1,0 +1,63 @@
+"""What the cohort has mastered: the share of each state, and of each attribute."""
+
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+
+from cdm_engine.classification import state_means_and_likeliest
+from cdm_engine.data.states import state_labels
+from cdm_engine.findings import warning
+from tasks.analysis.models.fits import AbilityFit, Diagnosis
+from tasks.intake.scores import CohortMarks, Pooled
+from tasks.runtime.steps import Outputs, step
+from tasks.wording.findings import decode
+from warehouse.schema.design import ATTRIBUTES
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE, STATE_COUNTS
+
+
+@step("Counting the students in each state", STATE_COUNTS)
+def count_states(marks: CohortMarks, patterns: Pooled, posterior: Diagnosis, ability: AbilityFit) -> Outputs:
+    theta = ability.abilities(patterns).theta
+    expected, mean_theta, state = state_means_and_likeliest(patterns, posterior, theta)
+    students, weight, theta_sum = (
+        np.bincount(state, each, len(expected))
+        for each in (marks.students, marks.weights, marks.weights * theta)
+    )
+    columns = {
+        "state": state_labels(posterior.fit.states),
+        "share": expected / expected.sum(),
+        "expected_students": expected,
+        "map_students": students,
+        "map_weight": weight,
+        "theta": mean_theta,
+        "map_theta": (pl.Series(theta_sum) / pl.Series(weight)).fill_nan(None),
+    }
+    yield STATE_COUNTS, columns
+
+
+@step("Estimating the cohort's mastery", ATTRIBUTE_MASTERY)
+def estimate_mastery(
+    posterior: Diagnosis,
+    counts: Annotated[pl.DataFrame, STATE_COUNTS],
+    design: Annotated[pl.DataFrame, ATTRIBUTES],
+    evidence: Annotated[pl.DataFrame, SKILL_EVIDENCE],
+) -> Outputs:
+    """A weakness of the design is a warning only where the answers have not made up for it."""
+    mastery, intervals = (counts["share"].to_numpy() @ posterior.fit.states).clip(0, 1), posterior.intervals()
+    rows = design.select(
+        "attribute",
+        mastery=mastery,
+        mastery_low=np.minimum(intervals.low, mastery),
+        mastery_high=np.maximum(intervals.high, mastery),
+        is_determined=posterior.is_determined,
+        prior_part=posterior.prior_part,
+    )
+    yield ATTRIBUTE_MASTERY, rows
+    for row, limits in zip(rows.iter_rows(named=True), design["limitation_findings"], strict=True):
+        if evidence["skills_are_distinct"].item() and not row["is_determined"]:
+            name = row["attribute"]
+            yield warning(
+                "skills.undetermined", name, attribute=name, low=row["mastery_low"], high=row["mastery_high"]
+            )
+            yield from decode(limits or "[]")

@@ -1,0 +1,157 @@
+"""Links a year to the earlier one whose standard it is then published on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from io import BytesIO
+from typing import Annotated, Self
+
+import numpy as np
+import polars as pl
+
+from cdm_engine import Fit2PL, Posterior, fit_posterior, load_calibration
+from cdm_engine.arrays import FloatArray
+from cdm_engine.estimation.optimiser import ProgressCallback
+from cdm_engine.evidence.unidimensional import fit_unidimensional
+from cdm_engine.findings import note, warning
+from cdm_engine.linking import Calibration, Link, link_cohorts
+from tasks.analysis.models.evidence import weighed
+from tasks.analysis.models.fits import OWN_ABILITY, OWN_POSTERIOR
+from tasks.analysis.models.linked_runs import LINK, Cohort, Paper, linkable, shared_anchors
+from tasks.intake.calibration import EXPORTED, EXPORTED_MODELS, Exported
+from tasks.intake.earlier import EarlierYears
+from tasks.intake.sample import SurveyDesign
+from tasks.intake.scores import Pooled
+from tasks.runtime.sources import Progress, Setting, Year
+from tasks.runtime.steps import Outputs, step
+from warehouse.errors import Refusal
+from warehouse.integrity import naming_damage
+from warehouse.schema.comparisons import DECLARED_ANCHORS, STANDARDS
+from warehouse.schema.levels import LEVEL_CUTS
+
+
+@dataclass(frozen=True, eq=False)
+class Standard:
+    """Plain values, so they need not come from a warehouse."""
+
+    calibration: Calibration  # its posterior and ability model, and its students' answers if they are at hand
+    cuts: FloatArray
+    boundaries: FloatArray  # on the total score, if it was graded on that; else empty
+    anchors: Mapping[str, str]  # its name for each, by this year's
+    year: int
+    run_id: str
+    base_years: Mapping[str | None, int]  # by attribute, and None for the abilities; by default, its year
+    was_refitted: bool = False
+    was_exported: bool = False
+
+    @classmethod
+    def of(cls, run: Cohort, anchors: Mapping[str, str], progress: ProgressCallback) -> Self:
+        calibration = run.derive(linkable)
+        is_point = bool(
+            calibration.patterns and calibration.fit and len(calibration.posterior.cell_draws) == 1
+        )
+        return cls(
+            _refitted(calibration, progress) if is_point else calibration,
+            run.read(LEVEL_CUTS)["theta_from"].to_numpy(),
+            run.boundaries,
+            anchors,
+            run.year,
+            run.calibration_id,
+            dict(run.read(STANDARDS).select("attribute", "base_year").rows()),
+            is_point,
+        )
+
+
+def exported_standard(
+    exported: Annotated[Exported, EXPORTED], models: Annotated[bytes, EXPORTED_MODELS], patterns: Pooled
+) -> Standard:
+    """It is of the same paper, so every item of the same name is an anchor."""
+    posterior, ability = load_calibration(BytesIO(models))
+    return Standard(
+        Calibration(None, posterior, ability),
+        np.array(exported.cuts),
+        np.array(exported.boundaries),
+        {item: item for item in patterns.items if item in ability.items},
+        exported.year,
+        exported.run_id,
+        dict(exported.base_years),
+        was_exported=True,
+    )
+
+
+def standard(
+    earlier: EarlierYears,
+    patterns: Pooled,
+    declared: Annotated[pl.DataFrame, DECLARED_ANCHORS],
+    year: Year,
+    progress: Progress,
+    exported: Annotated[Standard | None, exported_standard] = None,
+) -> Standard | None:
+    """The calibration that was given, or else the latest earlier year that shares anchors with this one."""
+    if exported:
+        return exported
+    for run in (Cohort(each.folder) for each in earlier):
+        with naming_damage(run.folder.path):
+            if anchors := shared_anchors(run.paper, Paper.of(year, patterns.items, declared)):
+                return Standard.of(run, anchors, progress)
+    return None
+
+
+def own_calibration(
+    patterns: Pooled,
+    sampling: SurveyDesign,
+    ability: Annotated[Fit2PL, OWN_ABILITY],
+    posterior: Annotated[Posterior | None, OWN_POSTERIOR] = None,
+) -> Calibration:
+    return Calibration(patterns, posterior, ability, sampling=sampling)
+
+
+TheStandard = Annotated[Standard | None, standard]
+OwnCalibration = Annotated[Calibration, own_calibration]
+TheLink = Annotated[Link | None, LINK]
+
+
+@step("Linking the year to an earlier one", LINK, STANDARDS)
+def link_year(
+    standard: TheStandard, own: OwnCalibration, drift: Annotated[float, Setting("linking.drift")], year: Year
+) -> Outputs:
+    link = standard and link_cohorts(standard.calibration, own, standard.anchors, drift)
+    linked: set[str | None] = {each.attribute for each in link.determined} if link else set()
+    linked |= {None} if link and link.scale else set()
+    if standard and standard.was_exported and not linked:
+        raise Refusal(
+            "These answers do not fit the calibration: most of its items behave otherwise here, or need "
+            "other skills. Check that it is of this paper, or ingest without it."
+        )
+    alone = {"base_year": year, "standard_year": None, "standard_run_id": None}
+    rows = [
+        {"attribute": name} | (_source(standard, name) if standard and name in linked else alone)
+        for name in (None, *own.attributes)
+    ]
+    yield LINK, link if linked else None
+    yield STANDARDS, rows
+    if standard and not linked:
+        yield warning("linking.own_scale", "standard", year=year, earlier=standard.year)
+    elif standard and standard.was_refitted:
+        yield note("linking.refitted", "standard", earlier=standard.year)
+
+
+def _source(standard: Standard, attribute: str | None) -> dict[str, object]:
+    base = standard.base_years.get(attribute, standard.year)
+    return {"base_year": base, "standard_year": standard.year, "standard_run_id": standard.run_id}
+
+
+def _refitted(calibration: Calibration, progress: ProgressCallback) -> Calibration:
+    """0.1.0 stored a maximum, which may be any point on a ridge. Later years must not inherit that."""
+    (patterns, sampling), point = calibration.students, calibration.posterior.fit
+    posterior = fit_posterior(
+        patterns,
+        point.qmatrix,
+        sampling=sampling,
+        states=point.states,
+        structure=point.structure,
+        progress=progress,
+    )
+    posterior, _ = weighed(
+        patterns, posterior, fit_unidimensional(patterns, sampling, progress=progress), sampling
+    )
+    return replace(calibration, fit=posterior, mastery_range=None)

@@ -1,0 +1,114 @@
+"""Sets the progression levels, and places the states, the attributes and the students in them."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+
+from cdm_engine.findings import Finding, note, warning
+from cdm_engine.pathways import Progression, level_probability, progression
+from tasks.analysis.pathways.network import PathwayNetwork, StateCounts
+from tasks.intake.scores import CohortMarks
+from tasks.runtime.sources import Setting
+from tasks.runtime.steps import Outputs, step
+from tasks.study.pathways import LevelSettings
+from warehouse.schema.design import ATTRIBUTES
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_STATES
+from warehouse.schema.levels import ATTRIBUTE_LEVELS, LEVEL_CUTS, LEVELS, PATTERN_LEVELS, PROGRESSION_LEVELS
+
+Cuts = Annotated[pl.DataFrame, LEVEL_CUTS]
+
+
+def state_levels(network: PathwayNetwork, counts: StateCounts, cuts: Cuts) -> Progression:
+    return progression(network, counts["theta"], cuts["theta_from"].to_list())
+
+
+def weighed_placements(placed: Annotated[pl.DataFrame, PATTERN_LEVELS], marks: CohortMarks) -> pl.DataFrame:
+    return placed.with_columns(weight=marks.weights)
+
+
+Levels = Annotated[Progression, state_levels]
+Placements = Annotated[pl.DataFrame, weighed_placements]
+
+
+@step("Placing the states and attributes in the levels", ATTRIBUTE_LEVELS, PROGRESSION_LEVELS)
+def place_states(
+    levels: Levels,
+    counts: StateCounts,
+    placed: Placements,
+    cuts: Cuts,
+    attributes: Annotated[pl.DataFrame, ATTRIBUTES],
+    mastery: Annotated[pl.DataFrame, ATTRIBUTE_MASTERY],
+    n_levels: Annotated[int, Setting("levels.n_levels")],
+) -> Outputs:
+    attributes = _place_attributes(attributes, mastery["is_determined"], levels)
+    yield ATTRIBUTE_LEVELS, attributes
+    yield PROGRESSION_LEVELS, _place_states(counts, levels, placed)
+    if mastery["is_determined"].any():
+        are_grades = cuts["score_from"].count()  # which no state needs to fill
+        yield from _findings(0 if are_grades else n_levels, levels, attributes)
+
+
+@step("Describing the levels", LEVELS)
+def describe_levels(
+    cuts: Cuts,
+    placed: Placements,
+    settings: Annotated[LevelSettings, Setting("levels")],
+    states: Annotated[pl.DataFrame, PATTERN_STATES],
+    attributes: Annotated[pl.DataFrame | None, ATTRIBUTE_LEVELS] = None,
+) -> Outputs:
+    columns = (cuts["theta_from"], placed["ability_level"], states["theta"], states["theta_se"])
+    placed = placed.with_columns(chance=level_probability(*(each.to_numpy() for each in columns)))
+    yield LEVELS, [_level(settings, cuts, level, placed, attributes) for level in range(1, cuts.height + 2)]
+
+
+def _place_attributes(
+    attributes: pl.DataFrame, is_determined: pl.Series, levels: Progression
+) -> pl.DataFrame:
+    level = pl.when(is_determined).then(pl.Series(levels.attribute_levels))
+    rows = attributes.select("attribute", "standard_level", level=level)
+    rows = rows.with_columns(differs=pl.col("level") != pl.col("standard_level"))
+    return rows[levels.network.order].with_row_index("step", offset=1)
+
+
+def _place_states(counts: pl.DataFrame, levels: Progression, placed: pl.DataFrame) -> pl.DataFrame:
+    clustered = placed.group_by(state="cluster").agg(cluster_students=pl.sum("weight"))
+    frequent = counts.with_columns(level=levels.level_of(levels.theta)).filter(levels.network.is_frequent)
+    return frequent.join(clustered, "state", "left").fill_null(0).sort("theta", "state")
+
+
+def _level(
+    settings: LevelSettings,
+    cuts: pl.DataFrame,
+    level: int,
+    placed: pl.DataFrame,
+    attributes: pl.DataFrame | None,
+) -> dict[str, object]:
+    """With fewer levels than the study names, nothing says which name is whose."""
+    bounds = [None, *cuts["theta_from"], None]
+    is_named = cuts.height + 1 == settings.n_levels
+    gained = [] if attributes is None else attributes.filter(level=level)["attribute"].to_list()
+    able = placed.filter(ability_level=level)
+    students = able["weight"].sum()
+    return {
+        "level": level,
+        "name": settings.names[level - 1] if settings.names and is_named else f"Level {level}",
+        "descriptor": settings.descriptors[level - 1] if settings.descriptors and is_named else None,
+        "theta_from": bounds[level - 1],
+        "theta_to": bounds[level],
+        "attributes": ", ".join(gained) or None,
+        "score_from": [None, *cuts["score_from"]][level - 1],
+        "students": placed.filter(level=level)["weight"].sum(),
+        "ability_students": students,
+        "accuracy": np.average(able["chance"], weights=able["weight"]) if students else None,
+    }
+
+
+def _findings(wanted: int, levels: Progression, attributes: pl.DataFrame) -> Iterator[Finding]:
+    if (filled := len(set(levels.level_of(levels.theta[levels.network.is_frequent])))) < wanted:
+        yield warning("levels.unfilled", "levels", filled=filled, wanted=wanted)
+    if (np.diff(levels.path_levels) < 0).any():
+        yield warning("levels.out_of_order", "levels")
+    for name, level, standard in attributes.filter("differs")["attribute", "level", "standard_level"].rows():
+        yield note("levels.differs", name, attribute=name, level=level, standard=standard)

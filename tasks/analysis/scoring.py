@@ -1,0 +1,93 @@
+"""Scores rows of marks. Nothing is fitted, and no row's result depends on the others."""
+
+from collections.abc import Generator
+from typing import Annotated, Any
+
+import polars as pl
+
+import cdm_engine
+from cdm_engine import Patterns
+from cdm_engine.data.states import state_labels
+from cdm_engine.hierarchy import consistency
+from cdm_engine.pathways import cluster, level_of, level_probability
+from cdm_engine.verdicts import judge
+from tasks.analysis.calibration import Calibration, Skills, calibration
+from tasks.analysis.verdicts import listed, mastery_rows, named
+from tasks.intake.scores import CohortMarks
+from tasks.runtime.steps import Outputs, step
+from warehouse.schema import Table
+from warehouse.schema.ahm import PATTERN_AHM, PATTERN_HCI
+from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES
+from warehouse.schema.levels import PATTERN_LEVELS
+
+DIAGNOSIS = ("state", "state_probability", "is_misfit", "next_attribute", "splinter_skills", "cluster")
+
+
+@step("Classifying the students", PATTERN_STATES, PATTERN_MASTERY, PATTERN_LEVELS, PATTERN_HCI, PATTERN_AHM)
+def score(calibration: Annotated[Calibration, calibration], responses: CohortMarks) -> Outputs:
+    ability, is_graded = calibration.ability, len(calibration.boundaries) > 0
+    patterns, totals = responses.pooled(ability.items, ability.categories), responses.totals()
+    theta, error = ability.abilities(patterns)
+    level = (
+        level_of(calibration.boundaries, totals.earned) if is_graded else level_of(calibration.cuts, theta)
+    )
+    rows = pl.DataFrame(
+        {
+            "total_score": totals.earned,
+            "max_score": totals.possible,
+            "theta": theta,
+            "theta_se": error,
+            "ability_level": level,
+            "ability_level_probability": None
+            if is_graded
+            else level_probability(calibration.cuts, level, theta, error),
+        }
+    ).with_row_index("pattern")
+    if calibration.skills:
+        rows = rows.with_columns(**(yield from _diagnose(calibration.skills, patterns)))
+    else:
+        rows = rows.with_columns(**dict.fromkeys(DIAGNOSIS))
+        yield from ((table, []) for table in (PATTERN_MASTERY, PATTERN_HCI, PATTERN_AHM))
+    if is_graded or not calibration.skills:
+        rows = rows.with_columns(level="ability_level")
+    for table in (PATTERN_STATES, PATTERN_LEVELS):
+        yield table, rows.select(column.name for column in table.columns)
+
+
+def _diagnose(skills: Skills, patterns: Patterns) -> Generator[tuple[Table, Any], None, dict[str, pl.Series]]:
+    """Yields the tables by attribute, and returns the columns by row."""
+    qmatrix, levels = skills.posterior.fit.qmatrix, skills.progression
+    names, diagnosis = qmatrix.attributes, cdm_engine.classify(patterns, skills.posterior)
+    is_tested, is_misfit = diagnosis.is_tested, diagnosis.is_misfit
+    verdicts = judge(diagnosis.mastery, is_tested, is_misfit, skills.order)
+    yield PATTERN_MASTERY, mastery_rows(names, diagnosis.mastery, verdicts.band)
+    if skills.hierarchy and skills.network:
+        observed, outputs = (
+            consistency(patterns, qmatrix, skills.hierarchy),
+            skills.network.probabilities(patterns),
+        )
+        columns = {
+            "hci": observed.pooled_hci,
+            "comparisons": observed.comparisons,
+            "misfits": observed.misfits,
+        }
+        yield PATTERN_HCI, pl.DataFrame(columns, nan_to_null=True)[patterns.index].with_row_index("pattern")
+        yield (
+            PATTERN_AHM,
+            mastery_rows(names, outputs, judge(outputs, is_tested, is_misfit, skills.order).band),
+        )
+    else:
+        yield from ((PATTERN_HCI, []), (PATTERN_AHM, []))
+    clusters, labels = (
+        cluster(levels.network, diagnosis.state, diagnosis.mastery),
+        state_labels(levels.network.states),
+    )
+    return {
+        "state": named(labels, diagnosis.state),
+        "state_probability": pl.Series(diagnosis.probability),
+        "is_misfit": pl.Series(is_misfit),
+        "next_attribute": named(names, verdicts.next_attribute),
+        "splinter_skills": listed(names, verdicts.is_splinter),
+        "cluster": named(labels, clusters),
+        "level": pl.Series(levels.level_of(levels.theta[clusters])),
+    }

@@ -1,0 +1,94 @@
+"""The steps that judge a run's models, once one has been selected."""
+
+import json
+from collections.abc import Collection, Sequence
+from itertools import compress
+from typing import Annotated
+
+import numpy as np
+
+from cdm_engine import Posterior
+from cdm_engine.statistics import (
+    Margins,
+    Suggestion,
+    classical_statistics,
+    oriented,
+    reliability,
+    suggest_qmatrix,
+)
+from cdm_engine.statistics.classical import NO_ALPHA
+from cdm_engine.statistics.findings import qmatrix_findings, reliability_findings
+from tasks.analysis.models.fits import POSTERIOR, SATURATED, Candidates
+from tasks.intake.sample import SurveyDesign
+from tasks.intake.scores import CohortMarks, Pooled
+from tasks.runtime.sources import Artifact, Setting
+from tasks.runtime.steps import Outputs, step
+from warehouse.schema.item_tests import QMATRIX_SUGGESTIONS
+from warehouse.schema.statistics import ATTRIBUTE_RELIABILITY, ITEM_STATISTICS, RELIABILITY
+
+SCORE_RELIABILITY = Artifact[float | None]("alpha.json", lambda alpha: json.dumps(alpha).encode(), json.loads)
+
+
+def observed_margins(patterns: Pooled, sampling: SurveyDesign) -> Margins:
+    return Margins.of(patterns, sampling)
+
+
+ObservedMargins = Annotated[Margins, observed_margins]
+
+
+@step("Measuring the items and the total score", ITEM_STATISTICS, SCORE_RELIABILITY)
+def describe_scores(marks: CohortMarks) -> Outputs:
+    items = list(marks.symbols)
+    table = np.array([marks.of(item).astype(np.float32) for item in items]).T
+    found = classical_statistics(table, marks.weights, marks.students, items)
+    shares = [min(max(each.mean_mark, 0) / (marks.maxima[each.item] or 1), 1) for each in found.items]
+    yield (
+        ITEM_STATISTICS,
+        [vars(each) | {"share_correct": share} for each, share in zip(found.items, shares, strict=True)],
+    )
+    yield SCORE_RELIABILITY, found.alpha
+
+
+@step("Measuring reliability", RELIABILITY, ATTRIBUTE_RELIABILITY)
+def measure_reliability(
+    patterns: Pooled,
+    alpha: Annotated[float | None, SCORE_RELIABILITY],
+    posterior: Annotated[Posterior | None, POSTERIOR] = None,
+) -> Outputs:
+    found = reliability(patterns, posterior) if posterior else None
+    row = {
+        "cronbach_alpha": alpha,
+        "state_accuracy": found and found.state_accuracy,
+        "state_consistency": found and found.state_consistency,
+        "reason": [NO_ALPHA if alpha is None else None, found and found.reason],
+    }
+    yield RELIABILITY, [row]
+    yield ATTRIBUTE_RELIABILITY, list(found.attributes) if found else []
+    judged = compress(found.attributes, posterior.is_determined) if found and posterior else ()
+    yield from reliability_findings(alpha, judged)
+
+
+@step("Validating the Q-matrix", QMATRIX_SUGGESTIONS)
+def validate_qmatrix(
+    patterns: Pooled,
+    candidates: Candidates,
+    margins: ObservedMargins,
+    cutoff: Annotated[float, Setting("statistics.pvaf_cutoff")],
+) -> Outputs:
+    fit = oriented(candidates[SATURATED])
+    suggestions = suggest_qmatrix(patterns, fit, margins, cutoff)
+    yield QMATRIX_SUGGESTIONS, [_suggestion_row(each, fit.qmatrix.attributes) for each in suggestions]
+    yield from qmatrix_findings(suggestions)
+
+
+def _suggestion_row(suggestion: Suggestion, attributes: Sequence[str]) -> dict[str, object]:
+    def written(required: Collection[str]) -> str:
+        return "".join("1" if name in required else "0" for name in attributes)
+
+    return vars(suggestion) | {
+        "stated": written(suggestion.stated),
+        "suggested": written(suggestion.suggested),
+        "is_changed": suggestion.is_changed,
+        "added": ", ".join(suggestion.added) or None,
+        "removed": ", ".join(suggestion.removed) or None,
+    }

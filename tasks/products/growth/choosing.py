@@ -1,0 +1,94 @@
+"""Which runs are followed, and in which order. All is checked before anything is stored."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+
+import polars as pl
+
+from tasks.intake.calibration import marked_as_calibrated
+from tasks.intake.contents import TABLES
+from tasks.intake.opening import checksums
+from tasks.intake.responses import stated_paper
+from tasks.runtime.inputs import Inputs
+from tasks.runtime.sources import PROGRESS, RESPONSES
+from tasks.runtime.stored import StoredRun
+from tasks.runtime.work import Work
+from tasks.study import Study
+from warehouse.errors import Refusal
+from warehouse.folders import Scratch
+from warehouse.readers.layout.reading import read_sittings
+from warehouse.readers.layout.students import in_time
+from warehouse.readers.names import fold, listing
+from warehouse.schema.inputs import QMATRIX, STUDENTS
+from warehouse.sittings import at_sitting, is_of, split
+from warehouse.snapshot import RunEntry
+from warehouse.store import Warehouse
+
+
+def chosen_runs(
+    warehouse: Warehouse, exams: Sequence[str], years: Collection[int] = (), order: Sequence[str] = ()
+) -> list[RunEntry]:
+    """The current runs of these exams and their sittings, earliest first."""
+    current = [
+        run for run in warehouse.snapshot().runs if run.is_current and run.year in (years or [run.year])
+    ]
+    runs = [run for run in current if any(is_of(run.exam, exam) for exam in exams)]
+    absent: list[str | int] = [exam for exam in exams if not any(is_of(run.exam, exam) for run in runs)]
+    if absent := absent + [year for year in years if all(run.year != year for run in runs)]:
+        raise Refusal(f"There is no current run of {listing(absent)}. `cogpath runs` lists what is stored.")
+    if len(runs) < 2:
+        raise Refusal("Following students needs two sittings or years, and there is one. Ingest another.")
+    by_year = groupby(sorted(runs, key=lambda run: run.year), lambda run: run.year)
+    runs = [run for _, own in by_year for run in _in_order(warehouse, list(own), order)]
+    folders = {f"{run.exam} {run.year}": warehouse.folder(run) for run in runs}
+    if bare := [name for name, folder in folders.items() if not folder.has(QMATRIX)]:
+        raise Refusal(f"Growth is in skills, and {listing(bare)} has no Q-matrix. Ingest it with one.")
+    require_common_students({name: each.read(STUDENTS)["student_id"] for name, each in folders.items()})
+    return runs
+
+
+def cohorts_in(responses: Path, exam: str, study: Study) -> dict[str, Study]:
+    """The exam and its settings; with `sitting = "all"`, those of each sitting, earliest first."""
+    if study.calibration or study.has_all_sittings:
+        checksums(responses, study)  # refuses a file that is missing
+    if not (study := marked_as_calibrated(study).for_exam(exam)).has_all_sittings:
+        return {exam: study}
+    work = Work(Inputs(Scratch(), study, {RESPONSES: responses.absolute(), PROGRESS: lambda *_: None}))
+    work.in_turn(TABLES)
+    students = read_sittings(responses, work.inputs.derive(stated_paper), study.files().values())
+    if len(students) < 2:
+        raise Refusal(
+            f'`sitting = "all"` needs two or more sittings in {study.responses.sitting_column}, '
+            f"and there are {len(students)}. Set `sitting` to a label."
+        )
+    require_common_students({f"sitting {label}": ids for label, ids in students.items()})
+    return {(name := at_sitting(exam, label)): study.for_exam(name) for label in students}
+
+
+def require_common_students(students: Mapping[str, pl.Series]) -> None:
+    """Somebody must have sat on both sides of every gap between sittings."""
+    names, ids = list(students), list(students.values())
+    for gap in range(1, len(ids)):
+        if not pl.concat(ids[:gap]).is_in(pl.concat(ids[gap:]).implode()).any():
+            raise Refusal(
+                f"No student of {listing(names[:gap])} is in {listing(names[gap:])}. Ids must be written the "
+                "same way at every sitting. If these are different cohorts, follow one of them with --year, "
+                "or compare them with `cogpath compare`. Nothing was stored."
+            )
+
+
+def _in_order(warehouse: Warehouse, runs: list[RunEntry], order: Sequence[str]) -> list[RunEntry]:
+    """One year's. Each goes by its sitting's label, or by its whole name if that is needed or given."""
+    if len(runs) == 1:
+        return runs
+    labels = [split(run.exam)[1] or run.exam for run in runs]
+    if len(set(map(fold, labels))) < len(runs) or {fold(run.exam) for run in runs} <= set(map(fold, order)):
+        labels = [run.exam for run in runs]
+    stated = (StoredRun(warehouse.folder(run)).study.responses.sitting_order for run in runs)
+    if in_order := in_time(labels, order or max(stated, key=len)):
+        return [runs[labels.index(label)] for label in in_order]
+    raise Refusal(
+        f"The order of {listing(labels, 20)} in {runs[0].year} is not known. "
+        "List them all with --order, earliest first, parted by commas. Nothing was stored."
+    )

@@ -1,0 +1,103 @@
+"""Which growth can be measured, and the model that measures it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from cdm_engine.arrays import BoolArray
+from cdm_engine.findings import Finding, reason
+from cdm_engine.linking import link_cohorts
+from cdm_engine.linking.results import Anchor
+from cdm_engine.transitions import Growth, Panel, Sitting, fit_growth
+from cdm_engine.transitions.panel import MOST_STATES, joint_states
+from tasks.analysis.models.linked_runs import linkable, shared_anchors
+from tasks.products.growth.roster import Roll, SittingRun
+
+NO_QMATRIX = reason("linking.growth_no_qmatrix")
+NO_ANCHORS = reason("linking.growth_no_anchors")
+NO_STABLE_ANCHORS = reason("linking.growth_drifted")
+NOBODY = reason("linking.growth_nobody")
+TOO_MANY_STATES = reason("linking.growth_states", most=MOST_STATES)
+
+
+class Screened(NamedTuple):
+    earlier: int
+    later: int
+    anchor: Anchor
+    is_used: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    roll: Roll
+
+    @cached_property
+    def anchors(self) -> list[Screened]:
+        """Each against the latest sitting that had it, as between years."""
+        return [each for later in range(len(self.roll.runs)) for each in self._screened(later)]
+
+    def _screened(self, later: int) -> Iterator[Screened]:
+        after, seen = self.roll.runs[later], set[str]()
+        for earlier, before in reversed(list(enumerate(self.roll.runs[:later]))):
+            if (names := shared_anchors(before.paper, after.paper)).keys() - seen:
+                link = link_cohorts(
+                    before.derive(linkable), after.derive(linkable), names, after.study.linking.drift
+                )
+                for each in (each for each in link.anchors if each.item not in seen):
+                    yield Screened(
+                        earlier, later, each, link.kind != "unlinked" and each.has_drifted is False
+                    )
+                seen |= names.keys()
+
+    @cached_property
+    def obstacle(self) -> Finding | None:
+        """Why no model can be fitted."""
+        if not all(run.attributes for run in self.roll.runs):
+            return NO_QMATRIX
+        if not any(each.is_used for each in self.anchors):
+            return NO_STABLE_ANCHORS if self.anchors else NO_ANCHORS
+        return TOO_MANY_STATES if self._states is None else None
+
+    @cached_property
+    def _states(self) -> BoolArray | None:
+        fits = [run.posterior.fit for run in self.roll.runs]
+        return joint_states([(fit.qmatrix.attributes, fit.states) for fit in fits])
+
+    @cached_property
+    def panel(self) -> Panel:
+        ties = {(t, each.item): (s, each.from_item) for s, t, each, is_used in self.anchors if is_used}
+        sittings = [self._sitting(t, run) for t, run in enumerate(self.roll.runs)]
+        return Panel.of(sittings, ties, self._states, *self.roll.design)
+
+    def _sitting(self, t: int, run: SittingRun) -> Sitting:
+        fit, names = run.posterior.fit, self.roll.attributes
+        qmatrix = fit.qmatrix.mapped(names, np.array(fit.qmatrix.attributes)[:, None] == np.array(names))
+        return Sitting(run.marks.pooled(fit.items, fit.categories), qmatrix, self.roll.patterns[t])
+
+    @cached_property
+    def growth(self) -> Growth:
+        return fit_growth(self.panel, self.roll.runs[-1].study.models.seed)
+
+    @cached_property
+    def reasons(self) -> list[list[Finding | None]]:
+        """[sitting with its next, attribute]: why its growth is not measured."""
+        return [
+            [self.obstacle or self._reason(t, k) for k in range(len(self.roll.attributes))]
+            for t in range(len(self.roll.runs) - 1)
+        ]
+
+    def _reason(self, t: int, k: int) -> Finding | None:
+        name, roll = self.roll.attributes[k], self.roll
+        if not roll.spans[t].any():
+            return NOBODY
+        if unsure := [roll.labels[each] for each in (t, t + 1) if name not in roll.runs[each].mastery]:
+            return reason("linking.growth_undetermined", attribute=name, sittings=unsure)
+        return None if self.panel.is_anchored[t, k] else reason("linking.growth_unanchored", attribute=name)
+
+    @cached_property
+    def is_measured(self) -> BoolArray:
+        """(sittings - 1, attributes)"""
+        return np.array([[each is None for each in row] for row in self.reasons], bool)

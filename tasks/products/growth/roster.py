@@ -1,0 +1,125 @@
+"""Stored runs, joined by student id."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from cdm_engine import Posterior
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.transitions import MISSED
+from tasks.analysis.groups.membership import whole_sample
+from tasks.analysis.models.fits import POSTERIOR
+from tasks.analysis.models.linked_runs import Cohort
+from tasks.intake.scores import Marks, read_marks
+from warehouse.readers.names import fold
+from warehouse.schema.diagnoses import PATTERN_STATES
+from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, STUDENTS
+from warehouse.sittings import split
+
+Row = dict[str, Any]
+
+
+class SittingRun(Cohort):
+    """One sitting's run."""
+
+    @cached_property
+    def students(self) -> pl.DataFrame:
+        return self.folder.read(STUDENTS)
+
+    @cached_property
+    def marks(self) -> Marks:
+        """Of every pattern, later scripts' too. Those count nobody in the run, so each counts once here."""
+        rows = self.folder.read(PATTERNS).with_columns(pl.col("students", "weight").replace(0, 1))
+        return read_marks(rows, self.folder.read(ITEMS), self.folder.read(ITEM_MARKS))
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return POSTERIOR.decode(self.folder.attachment(POSTERIOR.file()))
+
+    @cached_property
+    def is_misfit(self) -> BoolArray:
+        """(patterns,)"""
+        return self.folder.read(PATTERN_STATES).sort("pattern")["is_misfit"].fill_null(False).to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class Roll:
+    runs: Sequence[SittingRun]  # earliest first
+
+    @cached_property
+    def labels(self) -> list[str]:
+        names = [split(str(run.folder.labels["exam"])) for run in self.runs]
+        parts = ([exam for exam, _ in names], [str(run.year) for run in self.runs], [own for _, own in names])
+        varying = [each for each in parts if len(set(each)) > 1]
+        return [" ".join(filter(None, own)) or names[0][0] for own in zip(*varying, strict=True)]
+
+    def between(self, first: int, last: int) -> Row:
+        return {
+            "from_sitting": self.labels[first],
+            "to_sitting": self.labels[last],
+            "to_year": self.runs[last].year,
+        }
+
+    @cached_property
+    def attributes(self) -> list[str]:
+        return list(dict.fromkeys(name for run in self.runs for name in run.attributes))
+
+    @cached_property
+    def ids(self) -> pl.Series:
+        return pl.concat(run.students["student_id"] for run in self.runs).unique().sort()
+
+    @cached_property
+    def patterns(self) -> IntArray:
+        """(sittings, students), or MISSED."""
+        return np.array([self._everyone(run.students)["pattern"].fill_null(MISSED) for run in self.runs])
+
+    @cached_property
+    def has_sat(self) -> BoolArray:
+        return np.asarray(self.patterns != MISSED)
+
+    @cached_property
+    def spans(self) -> BoolArray:
+        """(sittings - 1, students): sat this one or an earlier, and a later one."""
+        before, after = (np.logical_or.accumulate(each) for each in (self.has_sat, self.has_sat[::-1]))
+        return np.asarray(before[:-1] & after[::-1][1:])
+
+    @cached_property
+    def design(self) -> tuple[FloatArray, IntArray | None]:
+        """Each student's weight and cluster at their first sitting, where the mean weight is 1."""
+        weights, clusters, is_clustered = np.zeros(len(self.ids)), np.arange(len(self.ids)), False
+        for t, run in reversed(list(enumerate(self.runs))):
+            drawn, own = (
+                run.derive(whole_sample),
+                self.ids.search_sorted(run.students["student_id"]).to_numpy(),
+            )
+            weights[own] = drawn.weights / drawn.weights.mean()
+            if drawn.clusters is not None:
+                clusters[own], is_clustered = -1 - t - len(self.runs) * drawn.clusters.ravel(), True
+        return weights, clusters if is_clustered else None
+
+    @cached_property
+    def groupings(self) -> list[str]:
+        """The columns that name groups, as opposed to a survey's design."""
+        design = {fold(name) for run in self.runs for name in run.study.groups.design}
+        named = (name for run in self.runs for name in run.study.responses.groups)
+        return [name for name in dict.fromkeys(named) if fold(name) not in design]
+
+    def group(self, column: str) -> pl.Series:
+        """Each student's latest."""
+        having = [run.students for run in reversed(self.runs) if column in run.students.columns]
+        return pl.select(pl.coalesce(self._everyone(each)[column] for each in having)).to_series()
+
+    def _everyone(self, students: pl.DataFrame) -> pl.DataFrame:
+        return self.ids.to_frame().join(students, "student_id", "left", maintain_order="left")
+
+    def results(self, t: int) -> pl.DataFrame:
+        """The students of one sitting: their marks, and whether they sat no later one."""
+        sat = self.has_sat[t]
+        earned, possible = (each[self.patterns[t][sat]] for each in self.runs[t].marks.totals())
+        has_left = ~self.spans[t][sat] if t < len(self.spans) else False
+        columns = {"has_left": has_left, "earned": earned, "possible": possible}
+        return pl.DataFrame({"student_id": self.ids.filter(sat), **columns})

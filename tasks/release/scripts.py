@@ -1,0 +1,98 @@
+"""Scores further scripts with a stored run's calibration. Nothing is fitted."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from tasks.analysis.calibration import calibration
+from tasks.analysis.scoring import score
+from tasks.intake.calibration import ANSWER_KEY
+from tasks.intake.notes import account
+from tasks.intake.scores import read_marks
+from tasks.runtime.rows import english, tables_of
+from tasks.runtime.stored import StoredRun
+from warehouse.errors import Refusal
+from warehouse.files import checksum
+from warehouse.folders import Scratch
+from warehouse.integrity import require_whole
+from warehouse.readers.layout.scripts import items_read, read_scripts, settings_for_scripts
+from warehouse.readers.names import listing
+from warehouse.readers.scoring.codebooks import pack
+from warehouse.readers.settings import ResponseSettings
+from warehouse.readers.tables.keys import NO_KEY, Key, read_key
+from warehouse.schema.inputs import (
+    ANSWER_CODES,
+    ITEM_MARKS,
+    ITEMS,
+    PATTERNS,
+    SCRIPTS,
+    STUDENTS,
+)
+from warehouse.snapshot import RunEntry
+from warehouse.store import Warehouse
+
+RESULTS = """
+    select * exclude (exam, year, run_id)
+    from knowledge_states
+    left join (pivot student_mastery on 'p_' || attribute using max(probability) group by student_id)
+        using (student_id)
+    order by student_id
+"""
+
+
+class ScriptFile(NamedTuple):
+    path: Path
+    key: Path | None = None
+    settings: ResponseSettings | None = None  # by default, those of the cohort's file
+    tell: Callable[[str], None] = lambda _: None  # is told how the file was read
+
+
+def current_run(warehouse: Warehouse, exam: str, year: int) -> tuple[StoredRun, RunEntry]:
+    entry = warehouse.snapshot().require_current(exam, year)
+    released = StoredRun(warehouse.folder(entry))
+    require_whole(released.folder.path)
+    return released, entry
+
+
+def scored(released: StoredRun, given: ScriptFile) -> Scratch:
+    """The tables about students and rows of answers, with these as the only students."""
+    cohort = released.study.responses
+    settings = settings_for_scripts(cohort, given.settings)
+    scores, layout = read_scripts(given.path, released.folder, settings, answer_key(released, given.key))
+    given.tell(english({}).finding(account(layout, scores)))
+    stated = given.settings.model_dump(exclude_defaults=True) if given.settings else {}
+    if unused := [name for name, own in stated.items() if own != settings.model_dump()[name]]:
+        given.tell(f"The calibration decides the marking, so these settings are not used: {listing(unused)}.")
+    tables = Scratch(released.folder.labels)
+    tables.write(ITEM_MARKS, scores.item_marks())
+    tables.write(PATTERNS, scores.patterns)
+    tables.write(STUDENTS, scores.students())
+    for table, frame in zip((SCRIPTS, ANSWER_CODES), pack(scores.answers), strict=True):
+        tables.write(table, frame)
+    for table, rows in tables_of(
+        score(
+            released.derive(calibration),
+            read_marks(scores.patterns, released.folder.read(ITEMS), tables.read(ITEM_MARKS)),
+        )
+    ):
+        tables.write(table, rows)
+    return tables
+
+
+def answer_key(released: StoredRun, file: Path | None) -> Key:
+    """The run's own: another would mark these scripts differently. A run of 0.1.0 has only its checksum."""
+    if not file and released.folder.has_attachment(ANSWER_KEY.file()):
+        return ANSWER_KEY.decode(released.folder.attachment(ANSWER_KEY.file()))
+    used = released.manifest.inputs.get("key")
+    if (file and checksum(file)) != used:
+        raise Refusal(
+            f"Give the very key file that run {released.run_id} was marked with, as --key. "
+            "To change the key, ingest the whole cohort again."
+            if used
+            else f"Run {released.run_id} was given scores, not letters, so it takes no --key."
+        )
+    return (
+        read_key(file, items_read(released.folder), released.study.responses.tables_encoding)
+        if file
+        else NO_KEY
+    )

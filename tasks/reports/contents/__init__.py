@@ -1,0 +1,1 @@
+"""What the reports say: a run's stored rows, selected, counted and worded."""

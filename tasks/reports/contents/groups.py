@@ -1,0 +1,115 @@
+"""The cohort report's tables of groups. Hidden groups are only counted."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from statistics import quantiles
+from typing import NamedTuple
+
+from tasks.reports.contents.results import Results
+from tasks.runtime.tables import Row, by, grouped
+from tasks.wording.sentences import number, percent
+from warehouse.schema.groups import GROUP_GAPS, GROUP_LEVELS, GROUPS
+
+MOST_GROUPS = 30  # a column with more is summarised
+PLACES = {"total": 1, "ability": 2, "mastery": 1}
+
+
+class Cell(NamedTuple):
+    value: float
+    write: Callable[[float], str]
+    ends: tuple[str, str] | None = None
+
+
+class Sheet(NamedTuple):
+    intro: str | None
+    headings: list[str]
+    cells: dict[Row, list[Cell]]  # by group
+
+    def spread(self) -> list[list[str]]:
+        """Per heading: the first, fifth and ninth decile of the groups."""
+        return [
+            [
+                heading,
+                *map(
+                    column[0].write, quantiles((each.value for each in column), method="inclusive", n=10)[::4]
+                ),
+            ]
+            for heading, column in zip(self.headings, zip(*self.cells.values(), strict=True), strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Grouping:
+    column: str
+    sheets: list[Sheet]
+    shown: int
+    hidden: int
+
+    @property
+    def is_summarised(self) -> bool:
+        return self.shown > MOST_GROUPS
+
+
+def groupings(results: Results) -> Iterator[Grouping]:
+    for column, groups in grouped(results.tables[GROUPS], lambda group: group.grouped_by).items():
+        shown = [group for group in groups if not group.is_hidden]
+        sheets = [_means(results, shown), _mastery(results, shown), *_gaps(results, shown)] if shown else []
+        yield Grouping(
+            column, [each for each in sheets if each.headings], len(shown), len(groups) - len(shown)
+        )
+
+
+def _key(row: Row) -> tuple[str, str | None]:
+    return row.grouped_by, row.group_name
+
+
+def _means(results: Results, groups: list[Row]) -> Sheet:
+    """A run from 0.1.0 stored no means, and counted its groups' levels in another way."""
+    if groups[0].mean_total is None:
+        return Sheet(None, [], {})
+    measures = ("total", "ability")[: 1 if results.shown_by_answers == "nothing" else 2]
+    levels = grouped(results.tables[GROUP_LEVELS] if results.has_levels else [], _key)
+    cells = {
+        group: [_estimate(group, f"mean_{name}", PLACES[name]) for name in measures]
+        + [Cell(row.share, percent) for row in levels.get(_key(group), [])]
+        for group in groups
+    }
+    names = [results.levels[row.level].name for row in levels.get(_key(groups[0]), [])]
+    return Sheet(None, [*(results.words(f"groups.{name}") for name in measures), *names], cells)
+
+
+def _mastery(results: Results, groups: list[Row]) -> Sheet:
+    """Figures that were kept from an earlier run leave out a skill that only this one determines."""
+    rows = {group: by("attribute", results.group_mastery.get(_key(group), [])) for group in groups}
+    known = [name for name in results.determined if name in rows[groups[0]]]
+    cells = {
+        group: [_estimate(own[name], "mastery", 0, 100)._replace(write=percent) for name in known]
+        for group, own in rows.items()
+    }
+    return Sheet(results.words("groups.mastery"), results.names(known), cells)
+
+
+def _gaps(results: Results, groups: list[Row]) -> Iterator[Sheet]:
+    t, keyed = results.words, {_key(group): group for group in groups}
+    own = [row for row in results.tables[GROUP_GAPS] if _key(row) in keyed]
+    for other, rows in grouped(own, lambda row: row.allowing_for).items():
+        by_group = grouped(rows, lambda row: keyed[_key(row)])
+        headings = [
+            t.skill(row.attribute) if row.attribute else t(f"groups.{row.measure}")
+            for row in next(iter(by_group.values()))
+        ]
+        cells = {
+            group: [
+                _estimate(row, "gap", PLACES[row.measure], 100 if row.attribute else 1, "+") for row in gaps
+            ]
+            for group, gaps in by_group.items()
+        }
+        yield Sheet(t("groups.within", column=other), headings, cells)
+
+
+def _estimate(row: Row, column: str, places: int, scale: float = 1, sign: str = "") -> Cell:
+    def write(value: float) -> str:
+        return number(scale * value, places, sign)
+
+    low, high = (write(getattr(row, f"{column}_{end}")) for end in ("low", "high"))
+    return Cell(getattr(row, column), write, (low, high))

@@ -1,0 +1,204 @@
+"""The cohort's main findings, in plain words. Each says how sure it is."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from tasks.analysis.pathways.profiles import Step, students_on
+from tasks.reports.contents.caveats import doubted
+from tasks.reports.contents.results import Results
+from tasks.wording.sentences import percent
+from warehouse.schema.ahm import AHM_SUMMARY
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_STATES
+from warehouse.schema.hierarchy import HIERARCHY_TESTS
+from warehouse.schema.inputs import PATTERNS
+from warehouse.schema.models import ABILITY_FIT, DIAGNOSTIC_FIT
+from warehouse.schema.pathways import LEARNING_ORDER
+from warehouse.schema.statistics import ABSOLUTE_FIT, ATTRIBUTE_RELIABILITY, RELIABILITY
+
+MOST_NAMES = 4
+
+
+@dataclass(frozen=True)
+class Headline:
+    lead: str
+    detail: str
+    is_caution: bool = False
+
+
+def headlines(results: Results) -> list[Headline]:
+    with_verdicts = (_mastery, _order, _levels, _next_step, _undetermined, _doubted, _hierarchy, _trust)
+    finders = (_convergence, *(with_verdicts if results.determined else (_no_verdicts, _levels)))
+    return [headline for find in finders for headline in find(results)]
+
+
+def _no_verdicts(results: Results) -> Iterator[Headline]:
+    why = no_verdicts(results)
+    yield Headline(
+        results.words(f"found.{why}"), results.words(f"found.{why}_detail"), bool(results.attributes)
+    )
+
+
+def cautions(results: Results, reader: str) -> Iterator[Headline]:
+    """What a `class` or a `student` must know before reading their results."""
+    t = results.words
+    if results.attributes and not results.determined:
+        yield Headline(t(f"found.{no_verdicts(results)}"), t(f"{reader}.marks_instead"), True)
+    elif results.determined and results.fits_poorly:
+        yield Headline(t("found.poor_fit"), t(f"{reader}.poor_fit"), True)
+    if reader == "class" and (unsure := doubted(results)):
+        yield Headline(t("found.doubted", attributes=unsure), t("class.doubted"), True)
+
+
+def no_verdicts(results: Results) -> str:
+    """Why nobody has any, as part of a catalogue's keys."""
+    if not results.attributes:
+        return "no_qmatrix"
+    return "none_determined" if results.shown_by_answers == "skills" else results.shown_by_answers
+
+
+def _convergence(results: Results) -> Iterator[Headline]:
+    if not all(fit.converged for fit in results.tables[DIAGNOSTIC_FIT] + results.tables[ABILITY_FIT]):
+        yield Headline(results.words("found.unconverged"), results.words("found.unconverged_detail"), True)
+
+
+def _mastery(results: Results) -> Iterator[Headline]:
+    t = results.words
+    known = [row for row in results.tables[ATTRIBUTE_MASTERY] if row.attribute in results.determined]
+    if len(known) < 2:
+        return
+    least, *_, most = sorted(known, key=lambda row: row.mastery)
+    top, bottom = results.names([most.attribute, least.attribute])
+    lead = t("found.mastery", top=top, high=percent(most.mastery), bottom=bottom, low=percent(least.mastery))
+    high, low = (t.span(row.mastery_low, row.mastery_high, 1) for row in (most, least))
+    rivals = [row.attribute for row in known if row is not least and row.mastery_low < least.mastery_high]
+    detail = t.sentences(
+        t("found.mastery_detail", top=top, high=high, bottom=bottom, low=low),
+        t("found.mastery_rivals", names=t.listing(results.names(rivals)), bottom=bottom) if rivals else None,
+        t("found.mastery_partial") if results.undetermined else None,
+    )
+    yield _naming(results, lead, detail, most.attribute, least.attribute)
+
+
+def _naming(results: Results, lead: str, detail: str, *attributes: str) -> Headline:
+    """A finding about a skill does not pass for settled while a warning doubts that skill."""
+    t, unsure = results.words, [name for name in attributes if name in doubted(results)]
+    doubt = t("found.care", attributes=unsure) if unsure else None
+    return Headline(lead, t.sentences(detail, doubt), bool(unsure))
+
+
+def _order(results: Results) -> Iterator[Headline]:
+    if len(results.determined) < 2:
+        return
+    t, profiles = results.words, results.profiles
+    order = " → ".join(results.names(step.attribute for step in profiles.path))
+    detail = t.sentences(
+        t("found.order_detail", share=_share_on(results, profiles.path)),
+        *(t("found.order_rival", share=_share_on(results, rival)) for rival in profiles.alternatives[:1]),
+        _firmness(results),
+    )
+    is_forced = len(profiles.by_state) == len(profiles.path)
+    yield Headline(
+        t("found.order", order=order),
+        t.sentences(t("found.order_forced") if is_forced else detail, *open_places(results)),
+    )
+
+
+def open_places(results: Results) -> Iterator[str]:
+    """Where each undetermined skill could stand among the determined ones."""
+    t, order = results.words, [row.attribute for row in results.profiles.order]
+    ranges: dict[tuple[str | None, str | None], list[str]] = {}
+    for row in results.tables[LEARNING_ORDER]:
+        if row.place is None:
+            after = order[row.earliest - 2] if row.earliest and row.earliest > 1 else None
+            before = order[row.latest - 1] if row.latest and row.latest <= len(order) else None
+            ranges.setdefault((after, before), []).append(row.attribute)
+    for (after, before), attributes in ranges.items():
+        kind = "between" if after and before else "after" if after else "before" if before else "anywhere"
+        yield t(f"found.place_{kind}", attributes=attributes, after=after, before=before)
+
+
+def _share_on(results: Results, pathway: list[Step]) -> str:
+    return percent(students_on(pathway) / results.n_students)
+
+
+def _firmness(results: Results) -> str:
+    t, doubtful = (
+        results.words,
+        results.names(step.attribute for step in results.profiles.path if not step.is_firm),
+    )
+    if len(doubtful) > MOST_NAMES:
+        return t("found.order_tentative", n=len(doubtful), steps=len(results.determined))
+    return t("found.order_doubt", names=t.listing(doubtful)) if doubtful else t("found.order_firm")
+
+
+def _levels(results: Results) -> Iterator[Headline]:
+    if not results.has_levels:
+        return
+    t, settings = results.words, results.study["levels"]
+    shares = (
+        t("found.level_share", name=results.levels[level].name, share=percent(share))
+        for level, share in results.level_shares.items()
+    )
+    if results.boundaries:
+        detail = t("found.levels_boundaries")
+    else:
+        detail = t("found.levels_given" if settings["cuts"] else "found.levels_derived")
+    yield Headline(t("found.levels", shares=t.listing(shares)), detail)
+
+
+def _next_step(results: Results) -> Iterator[Headline]:
+    """Counted as the students' own reports have it."""
+    t, read = results.words, results.tables.folder.read
+    rows = (
+        read(PATTERN_STATES)
+        .select("next_attribute", share=read(PATTERNS)["weight"])
+        .with_columns(pl.col("share") / pl.sum("share"))
+    )
+    shares = rows.filter(pl.col("next_attribute").is_in(results.determined)).group_by("next_attribute").sum()
+    for name, share in shares.sort("share", "next_attribute").tail(1).rows():
+        finished = percent(results.profiles.path[-1].profile.students / results.n_students)
+        detail = t(
+            "found.next_detail_partial" if results.undetermined else "found.next_detail", share=finished
+        )
+        yield _naming(results, t("found.next", name=t.skill(name), share=percent(share)), detail, name)
+
+
+def _undetermined(results: Results) -> Iterator[Headline]:
+    t = results.words
+    if unknown := results.undetermined:
+        lead = t("found.undetermined", names=t.listing(results.names(unknown)))
+        yield Headline(lead, t("found.undetermined_detail", n=len(unknown)), True)
+
+
+def _doubted(results: Results) -> Iterator[Headline]:
+    if unsure := doubted(results):
+        yield Headline(
+            results.words("found.doubted", attributes=unsure), results.words("found.doubted_detail"), True
+        )
+
+
+def _hierarchy(results: Results) -> Iterator[Headline]:
+    t = results.words
+    if results.tables[AHM_SUMMARY]:
+        verdicts = [test.is_supported for test in results.tables[HIERARCHY_TESTS] if test.source == "stated"]
+        verdict = verdicts[0] if verdicts else None
+        lead = {True: "supported", False: "unsupported", None: "untested"}[verdict]
+        yield Headline(t(f"found.hierarchy_{lead}"), t("found.hierarchy_detail"), verdict is False)
+
+
+def _trust(results: Results) -> Iterator[Headline]:
+    t, tables = results.words, results.tables
+    fit = next((row for row in tables[ABSOLUTE_FIT] if row.model == "diagnostic"), None)
+    accuracies = [
+        row.accuracy for row in tables[ATTRIBUTE_RELIABILITY] if row.attribute in results.determined
+    ]
+    if fit is None or not accuracies:
+        return
+    whole = t("found.trust_detail", share=percent(tables[RELIABILITY][0].state_accuracy))
+    span = t.span(min(accuracies), max(accuracies))
+    misfits = results.fits_poorly
+    verdict = "found.fit_poor" if misfits else "found.fit_good"
+    detail = t.sentences(None if results.undetermined else whole, None if fit.srmsr is None else t(verdict))
+    yield Headline(t("found.trust", span=span), detail, misfits)

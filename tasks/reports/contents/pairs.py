@@ -1,0 +1,101 @@
+"""Two years of a comparison, with the rows that belong to them."""
+
+from dataclasses import dataclass
+
+from tasks.runtime.tables import Row, Tables
+from warehouse.schema import Table
+from warehouse.schema.comparisons import (
+    ABILITY_SCALES,
+    ANCHOR_ITEMS,
+    COHORT_CHANGES,
+    COHORT_LINKS,
+    COMPARISON_FINDINGS,
+    LEVEL_CHANGES,
+    MASTERY_TREND,
+    ORDER_CHANGES,
+    STATE_CHANGES,
+)
+
+
+@dataclass(frozen=True)
+class Pair:
+    tables: Tables
+    link: Row
+
+    @property
+    def years(self) -> tuple[int, int]:
+        return self.link.from_year, self.link.to_year
+
+    @property
+    def is_linked(self) -> bool:
+        return bool(self.link.link != "unlinked")
+
+    @property
+    def changes(self) -> list[Row]:
+        """In mastery. Years that are not linked have none."""
+        return self._own(COHORT_CHANGES) if self.is_linked else []
+
+    @property
+    def determined(self) -> list[Row]:
+        return [row for row in self.changes if row.is_determined]
+
+    @property
+    def levels(self) -> list[Row]:
+        return [row for row in self._own(LEVEL_CHANGES) if row.change is not None]
+
+    @property
+    def states(self) -> list[Row]:
+        return [row for row in self._own(STATE_CHANGES) if row.change is not None]
+
+    @property
+    def drifted(self) -> list[Row]:
+        return [row for row in self._own(ANCHOR_ITEMS) if row.has_drifted]
+
+    @property
+    def order(self) -> list[Row]:
+        return self._own(ORDER_CHANGES)
+
+    @property
+    def findings(self) -> list[Row]:
+        return self._own(COMPARISON_FINDINGS)
+
+    def _own(self, table: Table) -> list[Row]:
+        return [row for row in self.tables[table] if (row.from_year, row.to_year) == self.years]
+
+
+def pairs(tables: Tables) -> list[Pair]:
+    return [Pair(tables, link) for link in tables[COHORT_LINKS]]
+
+
+@dataclass(frozen=True)
+class Trend:
+    """From the first year that the links reach, to the last year."""
+
+    years: tuple[int, int]
+    mastery: list[Row]
+    ability: Row | None
+
+
+def trend(tables: Tables) -> Trend | None:
+    """None unless it spans more than one link."""
+    last = max(tables[ABILITY_SCALES], key=lambda row: row.year)
+    rows = [row for row in (last, *tables[MASTERY_TREND]) if row.year == last.year and row.change is not None]
+    first = min((row.base_year for row in rows), default=None)
+    if first is None or (first, last.year) in (pair.years for pair in pairs(tables)):
+        return None
+    whole = [row for row in rows if row.base_year == first]
+    return Trend(
+        (first, last.year), [row for row in whole if row is not last], last if last in whole else None
+    )
+
+
+def direction(low: float, high: float) -> str:
+    """A rise or a fall is claimed only where the change's interval leaves out zero."""
+    return "rose" if low > 0 else "fell" if high < 0 else "unclear"
+
+
+def movement(change: Row) -> str:
+    """Of an attribute's mastery."""
+    if change.change_low is None:
+        return "not_linked"
+    return direction(change.change_low, change.change_high) if change.is_determined else "undetermined"

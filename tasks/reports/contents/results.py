@@ -1,0 +1,220 @@
+"""What a report reads: the stored tables of one run, with its attributes named as the board names them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+from cdm_engine.design.identifiability import MIN_ITEMS
+from tasks.analysis.pathways.profiles import Profiles
+from tasks.runtime.tables import Row, Tables, by, grouped
+from tasks.study.reports import Language, ReportSettings, SkillWords, Translation
+from tasks.wording.sentences import Words
+from warehouse.errors import Refusal
+from warehouse.folders import Folder
+from warehouse.manifests import Manifest
+from warehouse.readers.names import fold, listing
+from warehouse.rewording import ROOT, words_in
+from warehouse.schema.design import ATTRIBUTES
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE
+from warehouse.schema.groups import GROUP_MASTERY
+from warehouse.schema.inputs import INTAKE, QMATRIX
+from warehouse.schema.levels import LEVELS
+from warehouse.schema.runs import FINDINGS
+from warehouse.snapshot import RunEntry
+from warehouse.store import Warehouse
+
+LONGEST_TAG = 3
+POOR_FIT = "model fit"  # the subject of the finding
+DROPPED = ("skills.dropped", "skills.attribute_untaken")  # their subject is the attribute
+
+
+@dataclass(frozen=True)
+class Skill:
+    attribute: str  # its heading in the Q-matrix
+    position: int
+    name: str
+    description: str | None
+    tag: str  # short enough for a chart: the heading if all are, or else the position
+
+
+def skill_names(warehouse: Warehouse, runs: Iterable[RunEntry]) -> dict[str, str]:
+    """The board's name for each attribute, from the last of these runs that has it."""
+    return {key: name for run in runs for key, name in Results.of(warehouse, run, "en").words.skills.items()}
+
+
+def reworded(wording: ReportSettings, run: Folder) -> ReportSettings:
+    """New words for a stored run. As in a first ingest, those for an unknown attribute are refused."""
+    tables = Tables(run)
+    attributes = [row.attribute for row in tables[ATTRIBUTES]]
+    dropped = [row.subject for row in tables[FINDINGS] if row.code in (None, *DROPPED)]
+    for name in wording.languages[ROOT].attributes:
+        if attributes and fold(name) not in map(fold, attributes + dropped):
+            raise Refusal(
+                f"The study file describes {name}, but the attributes are {listing(attributes, 20)}."
+            )
+    return wording.fitted(attributes, len(tables[LEVELS]))
+
+
+@dataclass(frozen=True)
+class Results:
+    run: RunEntry
+    tables: Tables
+    study: dict[str, Any]  # the settings that the run was made with
+    settings: ReportSettings  # in the report's language
+    usual_language: Language  # the study file's
+    replaced_standard: int | None = None  # the year that it is linked to, if that has other results by now
+
+    @classmethod
+    def of(
+        cls,
+        warehouse: Warehouse,
+        run: RunEntry,
+        language: Language | None = None,
+        wording: ReportSettings | None = None,
+    ) -> Self:
+        """In the run's own wording, unless another is given."""
+        folder = warehouse.folder(run)
+        settings = reworded(wording, folder) if wording else ReportSettings(**run.wording)
+        results = cls.worded(run, Tables(folder), Manifest.read(folder.path).settings, settings, language)
+        return replace(results, replaced_standard=warehouse.snapshot().replaced_standard(run.run_id))
+
+    @classmethod
+    def worded(
+        cls,
+        run: RunEntry,
+        tables: Tables,
+        study: dict[str, Any],
+        wording: ReportSettings,
+        language: Language | None = None,
+    ) -> Self:
+        """A run from 0.1.0 has the words for its attributes and levels only among its settings."""
+        stored = Translation.model_validate(words_in(study))
+        whole = wording.model_copy(update={"languages": {ROOT: stored} | wording.languages})
+        fitted = whole.fitted([row.attribute for row in tables[ATTRIBUTES]], len(tables[LEVELS]))
+        return cls(run, tables, study, fitted.in_language(language), wording.language)
+
+    def speaking(self, other: ReportSettings) -> Self:
+        """In another year's language, and in that year's words for it if this one has none."""
+        own = self.settings.languages.get(
+            other.language, other.translation.fitted([*self.attributes], len(self.levels))
+        )
+        languages = self.settings.languages | {
+            other.language: own.model_copy(update={"phrases": other.translation.phrases})
+        }
+        return replace(
+            self,
+            settings=self.settings.model_copy(update={"language": other.language, "languages": languages}),
+        )
+
+    @cached_property
+    def words(self) -> Words:
+        names = {key: skill.name for key, skill in self.attributes.items()}
+        return Words(self.settings.language, names, self.settings.translation.phrases)
+
+    @property
+    def title(self) -> str:
+        return self.settings.title or self.run.exam
+
+    @property
+    def min_students(self) -> int:
+        return int(self.study["groups"]["min_students"])
+
+    @cached_property
+    def n_students(self) -> int:
+        return int(self.tables[INTAKE][0].students)
+
+    @cached_property
+    def attributes(self) -> dict[str, Skill]:
+        """In a state's order."""
+        rows = sorted(self.tables[ATTRIBUTES], key=lambda row: row.position)
+        are_short = all(len(row.attribute) <= LONGEST_TAG and row.attribute.isascii() for row in rows)
+        tags = [row.attribute if are_short else str(row.position) for row in rows]
+        return {row.attribute: self._skill(row, tag) for row, tag in zip(rows, tags, strict=True)}
+
+    @property
+    def wordings(self) -> tuple[Translation, Translation]:
+        return self.settings.translation, self.settings.languages[ROOT]
+
+    def _skill(self, row: Row, tag: str) -> Skill:
+        own, usual = (each.attributes.get(row.attribute, SkillWords()) for each in self.wordings)
+        name = own.name or usual.name or row.attribute
+        return Skill(row.attribute, row.position, name, own.description or usual.description, tag)
+
+    @cached_property
+    def undetermined(self) -> list[str]:
+        """The attributes that the answers do not settle. Nobody gets a verdict on them."""
+        return [row.attribute for row in self.tables[ATTRIBUTE_MASTERY] if not row.is_determined]
+
+    @cached_property
+    def determined(self) -> list[str]:
+        return [name for name in self.attributes if name not in self.undetermined]
+
+    @cached_property
+    def items_of(self) -> dict[str, list[str]]:
+        required = [cell for cell in self.tables[QMATRIX] if cell.is_required]
+        return {name: [cell.item for cell in required if cell.attribute == name] for name in self.attributes}
+
+    @cached_property
+    def group_mastery(self) -> dict[tuple[str, str | None], list[Row]]:
+        return grouped(self.tables[GROUP_MASTERY], lambda row: (row.grouped_by, row.group_name))
+
+    @cached_property
+    def profiles(self) -> Profiles:
+        return Profiles(
+            self.tables, list(self.attributes), self.determined, self.study["pathways"]["coverage"]
+        )
+
+    @cached_property
+    def shown_by_answers(self) -> str:
+        """`skills`, `one_ability` or `nothing`. A run with no such test claims what it was given."""
+        stated = "skills" if self.attributes else "one_ability"
+        return next((row.answers_show for row in self.tables[SKILL_EVIDENCE]), stated)
+
+    @cached_property
+    def fits_poorly(self) -> bool:
+        return any(row.severity == "warning" and row.subject == POOR_FIT for row in self.tables[FINDINGS])
+
+    @cached_property
+    def levels(self) -> dict[int, Row]:
+        """A level that the board did not name is named in the report's language."""
+        rows, (own, usual) = self.tables[LEVELS], (each.levels for each in self.wordings)
+        names = own.names or usual.names or [self.words("page.level", n=row.level) for row in rows]
+        descriptors = own.descriptors or usual.descriptors or [None] * len(rows)
+        return {
+            row.level: replace(
+                row, **{"name": names[row.level - 1], "descriptor": descriptors[row.level - 1]}
+            )
+            for row in rows
+        }
+
+    @cached_property
+    def boundaries(self) -> list[float]:
+        """Of the grades on the total score. Empty if the levels are on the ability scale."""
+        return [row.score_from for row in self.tables[LEVELS] if row.score_from is not None]
+
+    @property
+    def states_boundaries(self) -> bool:
+        return bool(self.study["levels"].get("boundaries"))
+
+    @property
+    def has_levels(self) -> bool:
+        """Grade boundaries rest on the marks alone. Other levels need answers that measure something."""
+        return self.shown_by_answers != "nothing" or bool(self.boundaries)
+
+    @cached_property
+    def level_shares(self) -> dict[int, float]:
+        """By the level that students are told."""
+        total = sum(level.ability_students for level in self.levels.values())
+        return {number: level.ability_students / total for number, level in self.levels.items()}
+
+    def names(self, attributes: Iterable[str | None]) -> list[str]:
+        return [self.attributes[attribute].name for attribute in attributes if attribute]
+
+    def limitation(self, attribute: str) -> str:
+        """Why the exam cannot determine it."""
+        row, name = by("attribute", self.tables[ATTRIBUTES])[attribute], self.words.skill(attribute)
+        if row.never_without:
+            others = [each for each in self.attributes if f", {each}, " in f", {row.never_without}, "]
+            return self.words("skill.never_without", name=name, others=self.names(others))
+        return self.words("skill.weak" if row.items >= MIN_ITEMS else "skill.thin", name=name, n=row.items)

@@ -1,0 +1,137 @@
+"""The students of a run, each with their own results."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from cdm_engine.verdicts import MASTERY, VERDICTS, judge
+from tasks.analysis.verdicts import named, probabilities
+from tasks.intake.scores import read_marks
+from tasks.reports.contents.results import Results
+from warehouse.errors import Refusal
+from warehouse.readers.names import listing
+from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES
+from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, STUDENTS
+from warehouse.schema.levels import PATTERN_LEVELS
+
+SIDE_BY_SIDE = 3
+
+
+class Student(NamedTuple):
+    """The lists have an entry per attribute, and are empty without a Q-matrix."""
+
+    student_id: str
+    answers: str
+    total_score: float
+    max_score: float
+    ability_level: int
+    ability_level_probability: float | None  # None for a grade on totals
+    is_misfit: bool
+    next_attribute: str | None
+    verdicts: list[str]
+    probabilities: list[float | None]  # None where there is no verdict
+    earned: list[float]  # marks on the items that need it
+    possible: list[float]
+
+    @property
+    def is_judged(self) -> bool:
+        return any(each is not None for each in self.probabilities)
+
+    @property
+    def n_mastered(self) -> int:
+        return self.verdicts.count("mastery")
+
+
+def is_on_path(results: Results, verdicts: Sequence[str]) -> bool:
+    """Whether the skills marked as mastered are the first ones in the commonest order."""
+    order = [verdicts[results.attributes[row.attribute].position - 1] for row in results.profiles.order]
+    return all(verdict == "mastery" for verdict in order[: order.count("mastery")])
+
+
+def _group_columns(results: Results) -> list[str]:
+    return list(results.study["responses"]["groups"])
+
+
+def group_value(results: Results, column: str) -> pl.Expr:
+    columns = _group_columns(results)
+    if column not in columns:
+        known = f"Its groups are {listing(columns)}." if columns else "It has none."
+        raise Refusal(
+            f"This run has no group named {column}. {known} "
+            "`groups` under [responses] in the study file names them."
+        )
+    return pl.col("groups").struct.field(str(columns.index(column)))
+
+
+def roster(
+    results: Results, ids: Sequence[str] = (), groups: Mapping[str, str] | None = None
+) -> pl.DataFrame:
+    """A `Student` and their `groups` per row: everyone, or those with one of the ids, in all the groups."""
+    everyone = results.tables.folder.read(STUDENTS)
+    values = [everyone[column].alias(str(place)) for place, column in enumerate(_group_columns(results))]
+    chosen = everyone.select("student_id", "pattern", groups=pl.struct(values) if values else None)
+    for column, value in (groups or {}).items():
+        chosen = chosen.filter(group_value(results, column).fill_null("") == value)
+        if chosen.is_empty():
+            raise Refusal(f"No student has that {column}. Give it as in the `students` view.", value)
+    if ids:
+        chosen = chosen.filter(pl.col("student_id").is_in(list(ids)))
+        if unknown := [each for each in ids if each not in chosen["student_id"]]:
+            raise Refusal(
+                "There is no such student here. Give the id as in the response file.", listing(unknown)
+            )
+    return chosen.join(_results(results, chosen["pattern"].unique().sort()), "pattern").sort("student_id")
+
+
+def _results(results: Results, patterns: pl.Series) -> pl.DataFrame:
+    """Verdicts follow from the stored probabilities, by the rule that gave the stored bands."""
+    read, rows = results.tables.folder.read, patterns.to_numpy()
+    answers, states, levels = (read(table)[rows] for table in (PATTERNS, PATTERN_STATES, PATTERN_LEVELS))
+    marks, names = read_marks(answers, read(ITEMS), read(ITEM_MARKS)), list(results.attributes)
+    is_misfit = states["is_misfit"].fill_null(False)
+    scores = pl.DataFrame([patterns, answers["answers"], states["total_score"], is_misfit]).with_columns(
+        *levels.select("ability_level", "ability_level_probability"), max_score=marks.totals().possible
+    )
+    if not names:
+        return scores.with_columns(next_attribute=None, verdicts=[], probabilities=[], earned=[], possible=[])
+    mastery, by_skill = (
+        probabilities(read(PATTERN_MASTERY))[rows],
+        marks.by_attribute(results.items_of.values()),
+    )
+    order = np.array([names.index(row.attribute) for row in results.profiles.order], int)
+    verdicts = judge(mastery, by_skill.possible > 0, is_misfit.to_numpy(), order)
+    return scores.with_columns(
+        next_attribute=named(names, verdicts.next_attribute),
+        verdicts=named(VERDICTS, verdicts.band.ravel()).reshape(mastery.shape),
+        probabilities=pl.Series(
+            np.where(verdicts.band > MASTERY, np.nan, mastery).ravel(), nan_to_null=True
+        ).reshape(mastery.shape),
+        earned=pl.Series(by_skill.earned),
+        possible=pl.Series(by_skill.possible),
+    )
+
+
+def students(rows: pl.DataFrame) -> Iterator[Student]:
+    return map(Student._make, rows.select(Student._fields).iter_rows())
+
+
+def contrasting(rows: pl.DataFrame, score: float) -> list[Student]:
+    """Students with this score, and each of its commonest sets of mastered attributes: the surest cases."""
+    scorers = list(students(rows.filter((pl.col("total_score") - score).abs() < 1e-6)))
+    if len(scorers) < 2:
+        raise Refusal(
+            f"Fewer than two students here scored {score:g}. The `knowledge_states` view lists the scores."
+        )
+    alike: dict[tuple[bool, ...], list[Student]] = {}
+    for student in sorted(scorers, key=_doubt):
+        alike.setdefault(tuple(each == "mastery" for each in student.verdicts), []).append(student)
+    ranked = [
+        (turn, -len(own), each) for own in alike.values() for turn, each in enumerate(own[:SIDE_BY_SIDE])
+    ]
+    return [student for *_, student in sorted(ranked, key=lambda entry: entry[:2])[:SIDE_BY_SIDE]]
+
+
+def _doubt(student: Student) -> float:
+    return sum(0.5 if each is None else min(each, 1 - each) for each in student.probabilities)

@@ -1,0 +1,90 @@
+"""Reports for everyone at once: a ZIP file of student reports, or a class report, per group."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from time import localtime
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+
+import polars as pl
+from isal import isal_zlib
+
+from tasks.reports.contents.results import Results
+from tasks.reports.contents.roster import group_value, roster, students
+from tasks.reports.pages.classes import ClassPages, Group
+from tasks.reports.pages.students import StudentPages
+from warehouse.destinations import filling
+from warehouse.errors import Refusal
+
+UNSAFE = re.compile(r"[^\w-]|^-|^(con|prn|aux|nul|com\d|lpt\d)$", re.IGNORECASE)
+LONGEST_STEM = 50  # characters, of up to four bytes each
+
+
+def write_student_bundles(
+    results: Results, by: Sequence[str], within: Mapping[str, str], folder: Path
+) -> int:
+    """Gives the number of reports. Each is a file of its own, so it can be passed on alone."""
+    pages = StudentPages(results)
+
+    def write(_: Group, rows: pl.DataFrame, file: Path) -> int:
+        stems, now = file_stems([(each,) for each in rows["student_id"]]), localtime()[:6]
+        with ZipFile(file, "x") as bundle:
+            for stem, student in zip(stems, students(rows), strict=True):
+                _add(bundle, ZipInfo(f"{stem}.html", now), pages.page(student).encode())
+        return rows.height
+
+    return _each_group(results, by, within, folder, ".zip", write)
+
+
+def _add(bundle: ZipFile, entry: ZipInfo, content: bytes) -> None:
+    """ISA-L deflates six times as fast as zlib. `zipfile` has no setting for it, but takes it in this way."""
+    entry.compress_type = ZIP_DEFLATED
+    with bundle.open(entry, "w") as file:
+        vars(file)["_compressor"] = isal_zlib.compressobj(1, wbits=-isal_zlib.MAX_WBITS)
+        file.write(content)
+
+
+def write_class_reports(results: Results, by: Sequence[str], within: Mapping[str, str], folder: Path) -> int:
+    if not by:
+        raise Refusal("Say which groups get a report each, as in --by school.")
+    pages = ClassPages(results)
+
+    def write(group: Group, rows: pl.DataFrame, file: Path) -> int:
+        file.write_text(pages.page({**within, **group}, list(students(rows))), "utf-8")
+        return 1
+
+    return _each_group(results, by, within, folder, ".html", write)
+
+
+def _each_group(
+    results: Results,
+    by: Sequence[str],
+    within: Mapping[str, str],
+    folder: Path,
+    suffix: str,
+    write: Callable[[Group, pl.DataFrame, Path], int],
+) -> int:
+    values = [group_value(results, column).alias(str(place)) for place, column in enumerate(by)]
+    with filling(folder) as draft:
+        rows = roster(results, groups=within)
+        parts = dict(iter(rows.group_by(values, maintain_order=True))) if by else {("students",): rows}
+        groups = [dict(zip(by, key, strict=False)) for key in parts]
+        files = [draft / f"{stem}{suffix}" for stem in file_stems(list(parts))]
+        return sum(map(write, groups, parts.values(), files))
+
+
+def file_stems(keys: Sequence[tuple[str | None, ...]]) -> list[str]:
+    """Names that are safe and distinct on any system. One that had to be changed ends in a digest."""
+    wanted = ["-".join(part or "none" for part in key) for key in keys]
+    uses = Counter(name.casefold() for name in wanted)
+    stems = [UNSAFE.sub("_", name)[:LONGEST_STEM] for name in wanted]
+    return [
+        stem if stem == name and uses[name.casefold()] == 1 else f"{stem}~{_digest(key)}"
+        for key, name, stem in zip(keys, wanted, stems, strict=True)
+    ]
+
+
+def _digest(key: object) -> str:
+    return hashlib.sha256(repr(key).encode()).hexdigest()[:12]

@@ -1,0 +1,101 @@
+"""The template engine. Everything that it is given is text, unless it is `Markup`."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cache, wraps
+from typing import Any, Concatenate, ParamSpec
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2.utils import missing
+from markupsafe import Markup, escape
+
+from tasks.reports.contents.notes import notes, reasons
+from tasks.reports.contents.results import Results
+from tasks.reports.contents.scales import grade_note, scale_note
+from tasks.runtime.tables import by
+from tasks.study.reports import Language
+from tasks.wording.sentences import Words, chance, hundredths, marks, number, p_value, percent, points
+from warehouse.version import VERSION
+
+P = ParamSpec("P")
+FIRST_CELL = re.compile(r"(<tr[^>]*>\s*)<td(.*?)</td>", re.DOTALL)
+
+
+class _Undefined(StrictUndefined):
+    """Fails as soon as a member is missed. Otherwise `row.misspelt is none` would simply be false."""
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        super().__init__(*arguments, **named)
+        if self._undefined_obj is not missing:
+            self._fail_with_undefined_error()
+
+
+@cache
+def environment(language: Language, own: frozenset[tuple[str, str]] = frozenset()) -> Environment:
+    engine = Environment(
+        loader=PackageLoader("tasks.reports"),
+        autoescape=True,
+        undefined=_Undefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,  # folding constants costs more than it saves
+    )
+    engine.globals.update(
+        t=Words(language, own=dict(own)),
+        version=VERSION,
+        zip=zip,
+        scale_note=scale_note,
+        grade_note=grade_note,
+        by=by,
+    )
+    filters = (
+        chance,
+        hundredths,
+        marks,
+        notes,
+        number,
+        p_value,
+        percent,
+        points,
+        reasons,
+        row_headers,
+        least_width,
+    )
+    engine.filters.update({each.__name__: each for each in filters})
+    engine.tests["starting"] = str.startswith
+    return engine
+
+
+def row_headers(rows: Markup) -> Markup:
+    """Makes the first cell of each row its header, by which a screen reader names the others."""
+    return Markup(FIRST_CELL.sub(r'\1<th scope="row"\2</th>', str(rows)))
+
+
+def least_width(headings: Iterable[object]) -> int:
+    """The characters that a row of headings needs, if no word is broken."""
+    return sum(
+        max(map(len, re.findall(r"[!-\u2e7f]+", escape(each).striptags())), default=2) + 3
+        for each in headings
+    )
+
+
+def template(name: str, words: Words) -> Template:
+    return environment(words.language, frozenset(words.own.items())).get_template(name)
+
+
+def render(name: str, results: Results, /, **context: Any) -> str:
+    with results.words.numerals():
+        return template(name, results.words).render(
+            {"t": results.words, "tables": results.tables} | context, results=results
+        )
+
+
+def in_its_numerals(report: Callable[Concatenate[Results, P], str]) -> Callable[Concatenate[Results, P], str]:
+    """For a report that writes numbers before it renders its template."""
+
+    @wraps(report)
+    def written(results: Results, /, *arguments: P.args, **named: P.kwargs) -> str:
+        with results.words.numerals():
+            return report(results, *arguments, **named)
+
+    return written

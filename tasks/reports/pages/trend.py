@@ -1,0 +1,131 @@
+"""The trend report. Years that are not linked are never shown side by side, so no growth is suggested."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from math import ceil
+
+from markupsafe import Markup
+
+from tasks.analysis.pathways.profiles import is_firm
+from tasks.reports.charts.trend import trend_chart
+from tasks.reports.contents.headlines import Headline
+from tasks.reports.contents.pairs import Pair, Trend, direction, movement, pairs, trend
+from tasks.reports.contents.results import Results
+from tasks.reports.pages.rendering import in_its_numerals, render
+from tasks.runtime.tables import Row, Tables, grouped
+from tasks.study.reports import Language, ReportSettings
+from tasks.wording.sentences import Words, number, points
+from warehouse.errors import Refusal
+from warehouse.schema.comparisons import COHORT_CHANGES, LINKED_LEVELS, MASTERY_TREND
+from warehouse.snapshot import ProductEntry
+from warehouse.store import Warehouse
+
+SCALE_STEP = 0.05
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    base_year: int
+    svg: Markup
+    rows: list[Row]
+
+
+def trend_report(
+    warehouse: Warehouse, exam: str, language: Language | None = None, wording: ReportSettings | None = None
+) -> str:
+    """In the last year's wording, unless another is given."""
+    snapshot = warehouse.snapshot()
+    runs, comparison = snapshot.current_runs(exam), snapshot.current_product("comparison", exam)
+    if len(runs) < 2 or comparison is None:
+        raise Refusal(f"A trend needs two current years of {exam}. `cogpath runs` lists what is stored.")
+    latest = Results.of(warehouse, runs[-1], language, wording)
+    earlier = (Results.of(warehouse, run) for run in runs[:-1])
+    years = [*(each.speaking(latest.settings) for each in earlier), latest]
+    return _report(latest, years, comparison, Tables(warehouse.folder(comparison)))
+
+
+@in_its_numerals
+def _report(latest: Results, years: list[Results], comparison: ProductEntry, tables: Tables) -> str:
+    words = replace(
+        latest.words, skills={key: name for each in years for key, name in each.words.skills.items()}
+    )
+    latest_first = sorted(pairs(tables), key=lambda pair: pair.years[::-1], reverse=True)
+    whole = trend(tables)
+    return render(
+        "trend.html",
+        latest,
+        years={year.run.year: year for year in years},
+        comparison=comparison,
+        t=words,
+        is_firm=is_firm,
+        pairs=latest_first,
+        whole=whole,
+        headlines=[
+            *([_overall(whole, words)] if whole else []),
+            *(_headline(pair, words) for pair in latest_first),
+        ],
+        charts=_charts(tables, words),
+        bases={row.year: row.base_year for row in tables[LINKED_LEVELS]},
+        reach=_reach(
+            [
+                *(whole.mastery if whole else ()),
+                *(row for pair in latest_first for row in pair.determined + pair.levels),
+            ]
+        ),
+    )
+
+
+def _headline(pair: Pair, t: Words) -> Headline:
+    years = {"earlier": pair.link.from_year, "later": pair.link.to_year}
+    if not pair.is_linked:
+        return Headline(t("trend.found_unlinked", **years), t("trend.unlinked_detail"), True)
+    if pair.determined or pair.link.ability_change is None:
+        return _of_mastery({row: movement(row) for row in pair.changes}, years, t)
+    link = pair.link
+    return _of_ability(link.ability_change, link.ability_change_low, link.ability_change_high, years, t)
+
+
+def _overall(whole: Trend, t: Words) -> Headline:
+    years = dict(zip(("earlier", "later"), whole.years, strict=True))
+    if (row := whole.ability) and not whole.mastery:
+        return _of_ability(row.change, row.change_low, row.change_high, years, t)
+    return _of_mastery({row: direction(row.change_low, row.change_high) for row in whole.mastery}, years, t)
+
+
+def _of_ability(change: float, low: float, high: float, years: dict[str, int], t: Words) -> Headline:
+    figures = {
+        name: number(value, 2, "+") for name, value in (("change", change), ("low", low), ("high", high))
+    }
+    return Headline(t(f"trend.found_ability_{direction(low, high)}", **years), t("trend.ability", **figures))
+
+
+def _of_mastery(changes: dict[Row, str], years: dict[str, int], t: Words) -> Headline:
+    moves = defaultdict(list)
+    for row, move in changes.items():
+        name = t.skill(row.attribute)
+        is_sized = move in ("rose", "fell")
+        moves[move].append(t("trend.sized", name=name, change=points(row.change)) if is_sized else name)
+    rose, fell = len(moves["rose"]), len(moves["fell"])
+    leads = {"mixed": rose and fell, "rise": rose, "fall": fell, "steady": moves["unclear"]}
+    lead = next((name for name, holds in leads.items() if holds), "unknown")
+    kinds = [kind for kind in ("rose", "fell", "unclear", "undetermined", "not_linked") if moves[kind]]
+    detail = t.sentences(*(t(f"trend.{kind}", names=t.listing(moves[kind])) for kind in kinds))
+    return Headline(t(f"trend.found_{lead}", **years, n=rose or fell), detail)
+
+
+def _charts(tables: Tables, t: Words) -> list[Chart]:
+    """A poorly determined attribute gets none: its line would mean nothing, and flatten the others."""
+    open_ = {row.attribute for row in tables[COHORT_CHANGES] if movement(row) == "undetermined"}
+    linked = [row for row in tables[MASTERY_TREND] if row.change is not None and row.attribute not in open_]
+    chains = grouped(linked, lambda row: (row.attribute, row.base_year))
+    return [
+        Chart(t.skill(name), base_year, trend_chart(chain, _reach(linked), t.skill(name)), chain)
+        for (name, base_year), chain in chains.items()
+    ]
+
+
+def _reach(rows: list[Row]) -> float:
+    """How far from zero a scale must go to hold every interval."""
+    ends = [end for row in rows for end in (row.change_low, row.change_high)]
+    return SCALE_STEP * ceil(max([SCALE_STEP, *map(abs, ends)]) / SCALE_STEP)

@@ -1,1 +1,0 @@
-"""What a calibration says about each script: in an ingest, an amendment or a classroom."""

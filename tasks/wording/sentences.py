@@ -1,0 +1,163 @@
+"""Sentences and numbers for a person, in one language."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache, cached_property, lru_cache
+from typing import Any
+
+from babel import Locale
+from babel.numbers import format_decimal, get_decimal_symbol, get_group_symbol
+
+from cdm_engine.findings import Finding
+from tasks.wording.catalogues import phrasebook, placeholders
+
+ABSENT = "–"
+LONGEST_LIST = 30
+EXACT_FORMS = {0: "zero", 1: "one"}  # a catalogue may use these even where the grammar has no such form
+ANY_NUMBER = "#,##0.######"  # the CLDR pattern for a placeholder that gives none
+_separators = ContextVar("separators", default=(",", "."))
+
+
+@dataclass(frozen=True)
+class Words:
+    """Gives plain text, which whoever shows it must escape."""
+
+    language: str = "en"
+    skills: Mapping[str, str] = field(default_factory=dict)  # the board's name for each attribute
+    own: Mapping[str, str] = field(default_factory=dict)  # from the board's catalogue
+
+    @cached_property
+    def _phrases(self) -> dict[str, str]:
+        return phrasebook(self.language, self.own)
+
+    @property
+    def tag(self) -> str:
+        """The language, as HTML names it."""
+        locale = _locale(self.language)
+        return "-".join(filter(None, (locale.language, locale.script, locale.territory)))
+
+    @property
+    def direction(self) -> str:
+        return _locale(self.language).text_direction
+
+    @contextmanager
+    def numerals(self) -> Iterator[None]:
+        """Meanwhile, in this thread, `number` and its kin write the language's separators."""
+        locale = _locale(self.language)
+        token = _separators.set((get_group_symbol(locale), get_decimal_symbol(locale)))
+        try:
+            yield
+        finally:
+            _separators.reset(token)
+
+    def __call__(self, key: str, /, **values: Any) -> str:
+        """The sentence at `section.name`, or at the plural form that `n` calls for, such as `name_one`."""
+        phrases = self._phrases
+        phrase = phrases.get(f"{key}_{self._plural_form(values.get('n'))}", phrases[key])
+        return "".join(
+            text if name is None else text + self._shown(values[name], style or "")
+            for text, name, style in placeholders(phrase)
+        )
+
+    def finding(self, finding: Finding) -> str:
+        return self(f"findings.{finding.code}", **finding.parameters)
+
+    def skill(self, attribute: str) -> str:
+        return self.skills.get(attribute, attribute)
+
+    def listing(self, names: Iterable[str]) -> str:
+        return self("page.comma").join(names)
+
+    def span(self, low: float, high: float, places: int = 0) -> str:
+        """Between two shares."""
+        start, end = percent(low, places), percent(high, places)
+        return start if start == end else self("page.range", low=start, high=end)
+
+    def sentences(self, *sentences: str | None) -> str:
+        return self("page.space").join(filter(None, sentences))
+
+    def _plural_form(self, n: Any) -> str:
+        if n is None or isinstance(n, str):
+            return "other"
+        return EXACT_FORMS.get(n) or _locale(self.language).plural_form(float(n))
+
+    def _shown(self, value: Any, style: str) -> str:
+        if hasattr(value, "tolist"):  # a NumPy array or scalar
+            value = value.tolist()
+        match value:
+            case str():
+                return self.skill(value) if style == "skill" else value
+            case Finding():
+                return self.finding(value)
+            case list() | tuple():
+                return self._joined(value, style)
+            case int() | float() if math.isfinite(value):
+                return _formatted(value + 0, style or ANY_NUMBER, self.language)  # -0.0 + 0 is 0.0
+            case None | float():
+                return ABSENT
+        raise TypeError(f"A sentence cannot hold a {type(value).__name__}.")
+
+    def _joined(self, values: list[Any] | tuple[Any, ...], style: str) -> str:
+        """Findings that are whole sentences follow one another. Anything else makes a list."""
+        shown = [self._shown(each, style) for each in values]
+        if values and isinstance(values[0], Finding) and shown[0].endswith(self("page.stop")):
+            return self.sentences(*shown)
+        names, rest = self.listing(shown[:LONGEST_LIST]), len(shown) - LONGEST_LIST
+        return self("page.more", names=names, n=rest) if rest > 0 else names
+
+
+@cache
+def _locale(language: str) -> Locale:
+    return Locale.parse(language)
+
+
+@lru_cache(maxsize=4096)  # students' reports repeat a few numbers very many times
+def _formatted(value: float, pattern: str, language: str) -> str:
+    return format_decimal(value, pattern, _locale(language))
+
+
+def number(value: float | None, places: int = 0, sign: str = "") -> str:
+    return ABSENT if value is None else _signed(f"{value:{sign}z,.{places}f}")
+
+
+def marks(value: float) -> str:
+    """With no more decimals than it has, up to two."""
+    return _signed(f"{value:z,.2f}".rstrip("0").rstrip("."))
+
+
+def _signed(digits: str) -> str:
+    group, decimal = _separators.get()
+    return digits.translate({ord("-"): "−", ord(","): group, ord("."): decimal})
+
+
+def percent(share: float | None, places: int = 0) -> str:
+    """Rounding never turns "few" into "none", or "most" into "all"."""
+    if share is None:
+        return ABSENT
+    least = 10.0**-places
+    if 0 < 100 * share < least / 2:
+        return f"<{number(least, places)}%"
+    if 100 - least / 2 <= 100 * share < 100:
+        return f">{number(100 - least, places)}%"
+    return f"{number(100 * share, places)}%"
+
+
+def hundredths(probability: float) -> int:
+    """Rounded half up, as for the bands."""
+    return int(100 * probability + 0.5)
+
+
+def chance(hundredths: int) -> str:
+    """For a statement about one student, which is never certain."""
+    return {0: "<1%", 100: ">99%"}.get(hundredths, f"{hundredths}%")
+
+
+def points(change: float | None) -> str:
+    return number(None if change is None else 100 * change, 1, "+")
+
+
+def p_value(p: float | None) -> str:
+    return f"<{number(0.001, 3)}" if p is not None and p < 0.001 else number(p, 3)
