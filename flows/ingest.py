@@ -10,13 +10,13 @@ from flows.fields import Name, OptionalPath, RequiredPath, warehouse_of
 from flows.workers import in_turn, side_by_side, task_runner
 from tasks import analysis
 from tasks.intake.contents import DESIGN, GATE, READING
-from tasks.products.growth.choosing import cohorts_in
+from tasks.intake.opening import cohorts_in, open_run
 from tasks.release.announcing import locating_faults, report_cohort, standing
 from tasks.release.products import publisher
 from tasks.release.storing import publish, rejecting, republish, validate_results
 from tasks.runtime.cancelling import cancellable
 from tasks.runtime.prefect_tasks import announced
-from tasks.runtime.run import Run, open_run
+from tasks.runtime.run import Run
 from tasks.study import Study
 
 

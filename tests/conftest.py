@@ -106,7 +106,7 @@ def published(new_board, small_exam):
 @pytest.fixture
 def open_draft(tmp_path_factory, small_exam):
     """`open_draft(file=None, **study)`: a `Run` with an empty draft, by default of `small_exam()`."""
-    from tasks.runtime.run import open_run
+    from tasks.intake.opening import open_run
     from tasks.study import Study
 
     def open_one(file=None, year=2020, **settings):

@@ -102,8 +102,7 @@ def _forbid(options: dict[str, Any], names: tuple[str, ...], why: str) -> None:
 def _from_calibration(exam: str, year: int, draft: Path | None, options: dict[str, Any]) -> None:
     from tasks.planning.files import as_csv, check_free, qmatrix_csv, save
     from tasks.planning.item_pool import ItemPool, Year
-    from tasks.planning.limits import Specification
-    from tasks.planning.papers import Request, make_plan
+    from tasks.planning.papers import Request, Specification, make_plan
     from tasks.reports.terminal.plan import describe
     from warehouse.destinations import check_outside
     from warehouse.integrity import naming_damage
@@ -135,8 +134,8 @@ def _against_hierarchy(
     qmatrix: Path | None, hierarchy: Path | None, form: str | None, study: Path | None, matrix: str | None
 ) -> None:
     from tasks.intake.qmatrix import refusing
-    from tasks.planning.hierarchy import load_design
-    from tasks.reports.terminal.blueprint import describe, matrix_csv
+    from tasks.planning.hierarchy import load_design, matrix_csv
+    from tasks.reports.terminal.blueprint import describe
     from tasks.study import Study
 
     design = load_design(Study.load(study, hierarchy=hierarchy, qmatrix=qmatrix), form)

@@ -27,7 +27,7 @@ def follow(
     from tasks.intake.opening import check_name
     from tasks.products.growth.choosing import chosen_runs
     from tasks.release.products import publisher
-    from tasks.reports.terminal.growth import describe_growth
+    from tasks.reports.terminal.summary import describe_growth
     from warehouse.store import Warehouse
 
     store = Warehouse.open(warehouse)

@@ -41,8 +41,7 @@ def ingest(
 ) -> None:
     """Analyse one year's responses and publish the results."""
     from flows.service.runtime import prefect_runtime
-    from tasks.intake.opening import name_run
-    from tasks.products.growth.choosing import cohorts_in
+    from tasks.intake.opening import cohorts_in, name_run
     from tasks.release.products import publisher
     from tasks.study import Study
     from warehouse import catalog
@@ -62,7 +61,7 @@ def ingest(
             run_id = ingest_year(responses, exam, year, study=study, hold=hold, warehouse=store.root, **files)
     click.echo("\n\n".join(_summary(store, each) for each in (*(run.run_id for run in named[:-1]), run_id)))
     if len(named) > 1 and not hold:
-        from tasks.reports.terminal.growth import describe_growth
+        from tasks.reports.terminal.summary import describe_growth
 
         click.echo(f"\n{describe_growth(store, exam)}")
 

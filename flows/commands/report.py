@@ -75,8 +75,7 @@ def report(
     warehouse: Path,
 ) -> None:
     """Write a report as one HTML file: for the board, a regulator, a school or a student, or the trend."""
-    from tasks.reports.contents.results import Results
-    from tasks.reports.contents.untranslated import untranslated
+    from tasks.reports.contents.results import Results, untranslated
     from tasks.study import Study
     from warehouse.destinations import check_outside
     from warehouse.store import Warehouse

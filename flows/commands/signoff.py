@@ -62,9 +62,9 @@ def score(
     warehouse: Path,
 ) -> None:
     """Score scripts with a released calibration, and store nothing."""
-    from tasks.intake.portable import opened_calibration
+    from tasks.intake.calibration import opened_calibration
     from tasks.release.scripts import RESULTS, current_run, scored
-    from tasks.reports.pages.classroom import write_classroom
+    from tasks.reports.pages.bundles import write_classroom
     from warehouse import catalog
     from warehouse.destinations import check_outside
     from warehouse.queries import write_rows

@@ -39,12 +39,11 @@ def validate(
     **files: Path | None,
 ) -> None:
     """Read and check one year's files as an ingest would, and store nothing."""
-    from tasks.intake.opening import checksums
+    from tasks.intake.opening import checksums, cohorts_in
     from tasks.intake.responses import LAYOUT_SETTINGS
     from tasks.intake.years import OTHER_YEARS, other_years
-    from tasks.products.growth.choosing import cohorts_in
     from tasks.runtime.inputs import Inputs
-    from tasks.runtime.sources import PROGRESS, RESPONSES
+    from tasks.runtime.steps import PROGRESS, RESPONSES
     from tasks.runtime.work import Work
     from tasks.study import Study
     from warehouse.folders import Scratch

@@ -1,24 +1,71 @@
 """Scores rows of marks. Nothing is fitted, and no row's result depends on the others."""
 
 from collections.abc import Generator
+from dataclasses import dataclass
 from typing import Annotated, Any
 
+import numpy as np
 import polars as pl
 
 import cdm_engine
-from cdm_engine import Patterns
+from cdm_engine import Fit2PL, Patterns, Posterior
+from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.data.states import state_labels
-from cdm_engine.hierarchy import consistency
-from cdm_engine.pathways import cluster, level_of, level_probability
+from cdm_engine.hierarchy import Hierarchy, NeuralNetwork, consistency
+from cdm_engine.pathways import Progression, cluster, level_of, level_probability
 from cdm_engine.verdicts import judge
-from tasks.analysis.calibration import Calibration, Skills, calibration
+from tasks.analysis.hierarchy.method import stored_network
+from tasks.analysis.models.fits import AbilityFit, Diagnosis
+from tasks.analysis.pathways.levels import Cuts, Levels
 from tasks.analysis.verdicts import listed, mastery_rows, named
+from tasks.intake.hierarchy import HierarchyIfStated
 from tasks.intake.scores import CohortMarks
 from tasks.runtime.steps import Outputs, step
 from warehouse.schema import Table
 from warehouse.schema.ahm import PATTERN_AHM, PATTERN_HCI
 from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES
 from warehouse.schema.levels import PATTERN_LEVELS
+from warehouse.schema.pathways import LEARNING_ORDER
+
+
+@dataclass(frozen=True, eq=False)
+class Skills:
+    """The part that needs a Q-matrix."""
+
+    posterior: Posterior
+    order: IntArray  # the determined attributes, as they are learnt
+    progression: Progression
+    hierarchy: Hierarchy | None
+    network: NeuralNetwork | None  # with a hierarchy
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    ability: Fit2PL
+    cuts: FloatArray  # between the levels, on the ability scale
+    boundaries: FloatArray  # the same on the total score, if the levels are grades; else empty
+    skills: Skills | None
+
+
+def skills(
+    posterior: Diagnosis,
+    order: Annotated[pl.DataFrame, LEARNING_ORDER],
+    progression: Levels,
+    hierarchy: HierarchyIfStated = None,
+    network: Annotated[NeuralNetwork | None, stored_network] = None,
+) -> Skills:
+    learnt = order.drop_nulls("place").sort("place")["attribute"]
+    positions = np.array([posterior.fit.qmatrix.attributes.index(name) for name in learnt], int)
+    return Skills(posterior, positions, progression, hierarchy, network)
+
+
+def calibration(
+    ability: AbilityFit, cuts: Cuts, skills: Annotated[Skills | None, skills] = None
+) -> Calibration:
+    return Calibration(
+        ability, cuts["theta_from"].to_numpy(), cuts["score_from"].drop_nulls().to_numpy(), skills
+    )
+
 
 DIAGNOSIS = ("state", "state_probability", "is_misfit", "next_attribute", "splinter_skills", "cluster")
 

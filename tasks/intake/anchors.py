@@ -8,9 +8,8 @@ from typing import Annotated
 import polars as pl
 
 from cdm_engine.findings import Finding, note, reason, warning
-from tasks.runtime.sources import Setting, Year
-from tasks.runtime.steps import Outputs, step
-from tasks.study.linking import LinkSettings
+from tasks.runtime.steps import Outputs, Setting, Year, step
+from tasks.study.sections import LinkSettings
 from warehouse.errors import Refusal
 from warehouse.readers.names import ITEM_HEADINGS, fold, listing
 from warehouse.readers.tables.text_tables import read_table

@@ -1,26 +1,69 @@
 """What an ingest takes from an exported calibration: the paper, and the standard to publish on."""
 
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple, Self
+from zipfile import BadZipFile, ZipFile
 
 import polars as pl
 from pydantic import TypeAdapter
 
 from cdm_engine import QMatrix, load_calibration
-from tasks.intake.portable import opened_calibration
-from tasks.runtime.sources import Artifact
-from tasks.runtime.steps import Outputs, step
+from tasks.runtime.steps import Artifact, Outputs, WholeStudy, step
 from tasks.runtime.stored import StoredRun
-from tasks.study import Study, WholeStudy
-from tasks.study.pathways import LevelSettings
+from tasks.study import Study
+from tasks.study.sections import LevelSettings
+from warehouse.errors import Damage, Refusal
+from warehouse.folders import Folder
+from warehouse.integrity import damaged_files
+from warehouse.manifests import CALIBRATION, Manifest
 from warehouse.readers.layout.scripts import of_items
 from warehouse.readers.tables.keys import KEY_FILE, Key
 from warehouse.schema.comparisons import STANDARDS
 from warehouse.schema.inputs import INTAKE, ITEM_MARKS, ITEMS
 from warehouse.schema.levels import LEVEL_CUTS
+from warehouse.snapshot import RunEntry
+
+MOST_BYTES = 200 * 2**20  # unpacked
+
+
+@contextmanager
+def opened_calibration(file: Path) -> Iterator[tuple[StoredRun, RunEntry]]:
+    """As a stored run with no students."""
+    with TemporaryDirectory() as scratch:
+        manifest = _unpack(file, Path(scratch))
+        labels = manifest.labels
+        entry = RunEntry(
+            str(labels["exam"]),
+            int(labels["year"]),
+            str(labels["run_id"]),
+            is_current=True,
+            wording=manifest.settings["reports"],
+        )
+        yield StoredRun(Folder(Path(scratch), labels)), entry
+
+
+def _unpack(file: Path, folder: Path) -> Manifest:
+    problem = Refusal(f"{file} is damaged, or is not a calibration. `cogpath export calibration` writes one.")
+    try:
+        with ZipFile(file) as archive:
+            if sum(member.file_size for member in archive.infolist()) <= MOST_BYTES:
+                archive.extractall(folder)
+        manifest = Manifest.read(folder)
+    except (BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, TypeError, Damage):
+        raise problem from None
+    except Refusal:
+        raise Refusal(f"A later release wrote {file}. Upgrade cogpath to use it.") from None
+    if damaged_files(folder) or CALIBRATION not in manifest.inputs or "reports" not in manifest.settings:
+        raise problem
+    return manifest
+
 
 ANSWER_KEY = Artifact[Key](KEY_FILE, Key.to_json, Key.from_json, is_kept=True)
 MARKING = ("annulled", "correct_from", "max_score", "min_score", "count_as_wrong")

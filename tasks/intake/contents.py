@@ -1,11 +1,10 @@
 """The steps of the intake, in order. They stay with the flow, which has the files."""
 
 from tasks.intake.anchors import stage_anchors
-from tasks.intake.attributes import check_attributes
 from tasks.intake.calibration import stage_calibration
 from tasks.intake.gate import validate_responses
 from tasks.intake.hierarchy import stage_hierarchy
-from tasks.intake.qmatrix import count_votes, do_without_qmatrix, settle_qmatrix
+from tasks.intake.qmatrix import check_attributes, count_votes, do_without_qmatrix, settle_qmatrix
 from tasks.intake.responses import read_answers, score_answers, stage_qmatrix, survey_responses
 from tasks.intake.sample import check_groups
 from tasks.runtime.steps import Step

@@ -17,8 +17,7 @@ from expectations.settings import BoardExpectation
 from expectations.suites import SUITES
 from tasks.intake.years import OtherYear, OtherYears
 from tasks.runtime.rows import english
-from tasks.runtime.sources import Artifact, Setting
-from tasks.runtime.steps import Outputs, step
+from tasks.runtime.steps import Artifact, Outputs, Setting, step
 from warehouse.errors import Refusal
 from warehouse.readers.faults import FileFault, describe
 from warehouse.readers.layout.account import Layout

@@ -9,8 +9,7 @@ from cdm_engine.arrays import BoolArray
 from cdm_engine.hierarchy import Hierarchy
 from tasks.intake.qmatrix import GivenQMatrix, refusing
 from tasks.intake.scores import AnalysedQMatrix
-from tasks.runtime.steps import Outputs, step
-from tasks.study import WholeStudy
+from tasks.runtime.steps import Outputs, WholeStudy, step
 from warehouse.errors import Refusal
 from warehouse.readers.tables.hierarchy import read_hierarchy
 from warehouse.schema.hierarchy import HIERARCHY_EDGES

@@ -1,9 +1,9 @@
 """What reading and scoring decided, said in the run's findings."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from cdm_engine.findings import Finding, note, reason, warning
+from tasks.study import Study
 from warehouse.readers.layout.account import Layout
 from warehouse.readers.names import fold
 from warehouse.readers.scoring.answers import Kind
@@ -11,9 +11,6 @@ from warehouse.readers.scoring.blanks import options_of
 from warehouse.readers.scoring.scores import Scores
 from warehouse.readers.settings import ResponseSettings
 from warehouse.readers.tables.qmatrix import read_qmatrix
-
-if TYPE_CHECKING:
-    from tasks.study import Study
 
 ACCOUNT = "layout"  # its subject among the findings
 WEIGHT_HEADINGS = ("weight", "wgt", "权重")
@@ -109,7 +106,7 @@ def scoring_notes(scores: Scores, in_qmatrix: Sequence[str] | None) -> Iterator[
         yield note("answers.annulled", "annulled", items=sorted(scores.paper.annulled))
 
 
-def qmatrix_notes(study: "Study") -> Iterator[Finding]:
+def qmatrix_notes(study: Study) -> Iterator[Finding]:
     if study.qmatrix:
         sheet = read_qmatrix(study.qmatrix, study.responses.tables_encoding)
         if sheet.ignored:

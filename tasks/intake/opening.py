@@ -2,16 +2,34 @@
 
 import hashlib
 import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tasks.intake.earlier import EarlierYear, earlier_years
-from tasks.reports.contents.results import reworded
+import polars as pl
+
+from tasks.intake.calibration import marked_as_calibrated
+from tasks.intake.contents import TABLES
+from tasks.intake.responses import stated_paper
+from tasks.intake.years import EARLIER_YEARS, OTHER_YEARS, EarlierYear, earlier_years, other_years
+from tasks.runtime.inputs import Inputs
+from tasks.runtime.run import Run, report_progress, stoppable
+from tasks.runtime.steps import PROGRESS, RESPONSES, SUPPRESSED, YEAR
+from tasks.runtime.stored import reworded
+from tasks.runtime.work import Work
 from tasks.study import Study
+from warehouse.disclosure import suppressed_so_far
 from warehouse.errors import Refusal
 from warehouse.files import checksum
 from warehouse.fingerprints import fingerprint
+from warehouse.folders import Folder, Scratch
 from warehouse.manifests import CALIBRATION_FILE
+from warehouse.readers.formats.sources import response_files
+from warehouse.readers.layout.reading import read_sittings
+from warehouse.readers.names import listing
+from warehouse.sittings import at_sitting
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
@@ -79,7 +97,57 @@ def checksums(responses: Path, study: Study) -> dict[str, str]:
 
 
 def _folder_checksum(folder: Path) -> str:
-    from warehouse.readers.formats.sources import response_files
-
     listing = [(file.name, checksum(file)) for file in response_files(folder)]
     return hashlib.sha256(json.dumps(listing).encode()).hexdigest()
+
+
+@contextmanager
+def open_run(
+    warehouse: Path, exam: str, year: int, responses: Path, study: Study, hold: bool = False
+) -> Iterator[Run]:
+    """A run with an empty draft, which is gone after the block unless it was stored."""
+    entry, checksums, earlier = name_run(exam, year, responses, study, warehouse, hold)
+    store = Warehouse.create(warehouse)
+    with store.draft() as draft:
+        folder = Folder(draft, entry.labels)
+        given = {
+            RESPONSES: responses.absolute(),
+            YEAR: year,
+            OTHER_YEARS: other_years(store, entry.exam, year, checksums["responses"]),
+            EARLIER_YEARS: earlier,
+            SUPPRESSED: suppressed_so_far(store, entry.exam, year),
+            PROGRESS: partial(report_progress, store, folder),
+        }
+        work = Work(Inputs(folder, study, given), store.cache, partial(store.abandon, draft))
+        with stoppable(Run(store, entry, study, responses.absolute(), checksums, folder, work)) as run:
+            yield run
+
+
+def cohorts_in(responses: Path, exam: str, study: Study) -> dict[str, Study]:
+    """The exam and its settings; with `sitting = "all"`, those of each sitting, earliest first."""
+    if study.calibration or study.has_all_sittings:
+        checksums(responses, study)  # refuses a file that is missing
+    if not (study := marked_as_calibrated(study).for_exam(exam)).has_all_sittings:
+        return {exam: study}
+    work = Work(Inputs(Scratch(), study, {RESPONSES: responses.absolute(), PROGRESS: lambda *_: None}))
+    work.in_turn(TABLES)
+    students = read_sittings(responses, work.inputs.derive(stated_paper), study.files().values())
+    if len(students) < 2:
+        raise Refusal(
+            f'`sitting = "all"` needs two or more sittings in {study.responses.sitting_column}, '
+            f"and there are {len(students)}. Set `sitting` to a label."
+        )
+    require_common_students({f"sitting {label}": ids for label, ids in students.items()})
+    return {(name := at_sitting(exam, label)): study.for_exam(name) for label in students}
+
+
+def require_common_students(students: Mapping[str, pl.Series]) -> None:
+    """Somebody must have sat on both sides of every gap between sittings."""
+    names, ids = list(students), list(students.values())
+    for gap in range(1, len(ids)):
+        if not pl.concat(ids[:gap]).is_in(pl.concat(ids[gap:]).implode()).any():
+            raise Refusal(
+                f"No student of {listing(names[:gap])} is in {listing(names[gap:])}. Ids must be written the "
+                "same way at every sitting. If these are different cohorts, follow one of them with --year, "
+                "or compare them with `cogpath compare`. Nothing was stored."
+            )

@@ -3,21 +3,25 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import compress
+from math import log2
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 
+from cdm_engine.arrays import BoolArray, IntArray
 from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.states import MAX_STATES
 from cdm_engine.design import Panel, convene, drop_thin_attributes, fleiss_kappa, kendall_w
+from cdm_engine.estimation.fitting import MAX_GROUPS
 from cdm_engine.findings import reason
 from cdm_engine.storage import qmatrix_arrays, qmatrix_from
 from tasks.intake.calibration import calibrated_qmatrix
-from tasks.runtime.fits import archive
-from tasks.runtime.steps import Outputs, step
-from tasks.study import Study, WholeStudy
+from tasks.runtime.steps import Outputs, Setting, WholeStudy, archive, step
+from tasks.study import Study
+from tasks.study.sections import AttributeSettings
 from warehouse.errors import Refusal
-from warehouse.readers.names import respell
+from warehouse.readers.names import fold, listing, respell
 from warehouse.readers.tables import qmatrix as sheets
 from warehouse.schema.design import RATER_AGREEMENT, RATER_VOTES
 from warehouse.schema.inputs import QMATRIX, QMATRIX_STEPS
@@ -143,3 +147,50 @@ def qmatrix_tables(qmatrix: QMatrix) -> Outputs:
         for attribute, is_required in zip(qmatrix.attributes, row, strict=True)
     ]
     yield QMATRIX_STEPS, steps
+
+
+Descriptions = Annotated[dict[str, AttributeSettings], Setting("attributes")]
+
+
+@step("Checking the attributes' descriptions")
+def check_attributes(
+    given: GivenQMatrix, descriptions: Descriptions, n_levels: Annotated[int, Setting("levels.n_levels")]
+) -> Outputs:
+    known = given.attributes
+    for name, settings in descriptions.items():
+        if fold(name) not in map(fold, known):
+            raise Refusal(f"The study file describes {name}, but the attributes are {listing(known, 20)}.")
+        if (settings.standard_level or 0) > n_levels:
+            raise Refusal(
+                f"The study file puts {name} at level {settings.standard_level}, but there are {n_levels} "
+                "levels. Correct it, or set `count` under [levels]."
+            )
+    yield from ()
+
+
+def count_states(qmatrix: QMatrix, permitted: BoolArray | None) -> int:
+    """Refuses a model past the engine's limits. `permitted` are the states that a hierarchy leaves."""
+    n_items, n_attributes = qmatrix.entries.shape
+    states: int = 2**n_attributes if permitted is None else len(permitted)
+    advice = "Merge attributes, or restrict the states with a hierarchy."
+    advice += f" {sheets.TRANSPOSED}" if n_attributes > n_items else ""
+    if states > MAX_STATES:
+        raise Refusal(
+            f"The Q-matrix has {n_attributes} free attributes, which give {states:,} knowledge states. "
+            f"The limit is {MAX_STATES:,} states, or {log2(MAX_STATES):.0f} free attributes. {advice}"
+        )
+    if heavy := list(compress(qmatrix.items, _groups(qmatrix, states) > MAX_GROUPS)):
+        raise Refusal(
+            f"Items that require more than {log2(MAX_GROUPS):.0f} attributes: {listing(heavy)}. {advice}"
+        )
+    return states
+
+
+def count_parameters(qmatrix: QMatrix, states: int) -> int:
+    """Of the saturated model, at most."""
+    return int(_groups(qmatrix, states).sum()) + states - 1
+
+
+def _groups(qmatrix: QMatrix, states: int) -> IntArray:
+    groups: IntArray = np.minimum(2 ** qmatrix.entries.sum(axis=1), states)
+    return groups

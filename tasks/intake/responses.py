@@ -14,12 +14,18 @@ from expectations.input_profiles import profiles
 from tasks.intake.calibration import ANSWER_KEY, EXPORTED, Exported
 from tasks.intake.gate import FILES_READ, PROFILES
 from tasks.intake.hierarchy import stated_hierarchy
-from tasks.intake.limits import count_parameters, count_states
 from tasks.intake.notes import account, qmatrix_notes, reading_notes, scoring_notes
-from tasks.intake.qmatrix import FINAL_QMATRIX, FinalQMatrix, qmatrix_tables, refusing, restrict
-from tasks.runtime.sources import Artifact, ResponseFile, Scan
-from tasks.runtime.steps import Outputs, step
-from tasks.study import Study, WholeStudy
+from tasks.intake.qmatrix import (
+    FINAL_QMATRIX,
+    FinalQMatrix,
+    count_parameters,
+    count_states,
+    qmatrix_tables,
+    refusing,
+    restrict,
+)
+from tasks.runtime.steps import Artifact, Outputs, ResponseFile, Scan, WholeStudy, step
+from tasks.study import Study
 from warehouse.errors import Refusal
 from warehouse.folders import parquet
 from warehouse.readers.layout.account import Layout

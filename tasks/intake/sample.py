@@ -11,10 +11,8 @@ from cdm_engine.data.survey import Replicates, Sample, Sampling
 from cdm_engine.findings import note, warning
 from cdm_engine.storage import Arrays
 from tasks.intake.scores import Pooled
-from tasks.runtime.fits import archive
-from tasks.runtime.sources import Setting
-from tasks.runtime.steps import Outputs, step
-from tasks.study.groups import RSCALES, GroupSettings
+from tasks.runtime.steps import Outputs, Setting, archive, step
+from tasks.study.sections import RSCALES, GroupSettings
 from warehouse.errors import Refusal
 from warehouse.readers.layout.students import HEAVIEST
 from warehouse.readers.names import find, listing

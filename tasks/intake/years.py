@@ -1,9 +1,16 @@
 """The exam's other years, which the gate must tell this one from."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
-from tasks.runtime.sources import Given
+from tasks.runtime.steps import Given
+from tasks.runtime.stored import StoredRun
+from tasks.study import Study
+from warehouse.folders import Folder
+from warehouse.integrity import naming_damage
+from warehouse.provenance import declares_anchors
+from warehouse.snapshot import RunEntry, Snapshot
 from warehouse.store import Warehouse
 from warehouse.twins import Origin
 
@@ -28,3 +35,46 @@ def other_years(warehouse: Warehouse, exam: str, year: int, responses: str) -> l
         OtherYear(run.exam, run.year, origin.file == responses, origin.answers)
         for run, origin in zip(others, origins, strict=True)
     ]
+
+
+@dataclass(frozen=True)
+class EarlierYear:
+    calibration_id: str
+    labels: dict[str, str | int]
+    path: str
+
+    @property
+    def folder(self) -> Folder:
+        return Folder(Path(self.path), self.labels)
+
+
+EARLIER_YEARS = Given("earlier years")
+EarlierYears = Annotated[list[EarlierYear], EARLIER_YEARS]
+
+
+def earlier_years(warehouse: Warehouse, exam: str, year: int, study: Study, hold: bool) -> list[EarlierYear]:
+    """The runs that anchors could link it to, latest first. Only its answers can say which do."""
+    if study.calibration:
+        return []
+    first = study.linking.base_year or 0
+    by_year = _standing_runs(warehouse.snapshot(), exam, hold)
+    years = sorted((each for each in by_year if first <= each < year), reverse=True)
+    runs = [StoredRun(warehouse.folder(by_year[each])) for each in years]
+    with naming_damage(*(run.folder.path for run in runs)):
+        return [
+            EarlierYear(run.calibration_id, dict(run.folder.labels), str(run.folder.path.absolute()))
+            for run in runs
+            if declares_anchors(study.settings()) or declares_anchors(run.manifest.settings)
+        ]
+
+
+def _standing_runs(snapshot: Snapshot, exam: str, hold: bool) -> dict[int, RunEntry]:
+    """Each year's current run, or else its latest held one.
+
+    Years that are held together share a standard. So for a run that is to be held, a correction that awaits
+    approval takes the place of the run that it corrects.
+    """
+    runs = {run.run_id: run for run in snapshot.runs_of(exam) if run.is_current or run.status == "held"}
+    arrivals = (event for event in snapshot.events if event.action != "erase")
+    in_turn = [runs[event.run_id] for event in arrivals if event.run_id in runs]
+    return {run.year: run for run in (*in_turn, *([] if hold else snapshot.current_runs(exam)))}

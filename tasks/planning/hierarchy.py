@@ -1,9 +1,11 @@
 """The hierarchy and the form that test developers are planning."""
 
 from cdm_engine import QMatrix
+from cdm_engine.data.states import state_labels
 from cdm_engine.hierarchy import Hierarchy
 from tasks.intake.hierarchy import load_hierarchy
 from tasks.intake.qmatrix import given_qmatrix
+from tasks.planning.files import as_csv
 from tasks.study import Study
 from warehouse.errors import Refusal
 from warehouse.readers.names import naturally
@@ -22,3 +24,17 @@ def load_design(study: Study, form: str | None) -> tuple[Hierarchy, QMatrix | No
         raise Refusal("A ready-made hierarchy takes its attributes from a Q-matrix: add --qmatrix FILE.")
     names = read_hierarchy(source, encoding=encoding).attributes
     return load_hierarchy(source, tuple(sorted(names, key=naturally)), encoding), None
+
+
+def matrix_csv(name: str, hierarchy: Hierarchy, qmatrix: QMatrix | None) -> str:
+    """The incidence matrices have a row per potential item, like a Q-matrix file."""
+    corner, rows, columns = "prerequisite", list(hierarchy.attributes), hierarchy.attributes
+    if name == "expected":
+        corner, rows, entries = "state", state_labels(hierarchy.states), hierarchy.expected_responses(qmatrix)
+        columns = qmatrix.items if qmatrix else columns
+    elif name in ("incidence", "reduced"):
+        entries = (hierarchy.incidence if name == "incidence" else hierarchy.reduced_incidence).T
+        corner, rows = "item", [f"item{number}" for number in range(1, len(entries) + 1)]
+    else:
+        entries = getattr(hierarchy, name)
+    return as_csv([(corner, *columns), *zip(rows, *entries.T.astype(int).tolist(), strict=True)]).rstrip("\n")

@@ -8,16 +8,15 @@ from cdm_engine import Patterns
 from cdm_engine.findings import Finding, note, warning
 from cdm_engine.learning import Draft
 from tasks.intake.contents import GATE, READING
+from tasks.intake.opening import cohorts_in
 from tasks.intake.qmatrix import refusing
 from tasks.intake.scores import pooled
 from tasks.intake.years import OTHER_YEARS
-from tasks.products.growth.choosing import cohorts_in
 from tasks.runtime.inputs import Inputs
-from tasks.runtime.sources import PROGRESS, RESPONSES
+from tasks.runtime.steps import PROGRESS, RESPONSES
 from tasks.runtime.work import Work
 from tasks.study import Study
-from tasks.study.hierarchy import HierarchySettings
-from tasks.study.intake import DesignSettings
+from tasks.study.sections import DesignSettings, HierarchySettings
 from warehouse.errors import Refusal
 from warehouse.folders import Scratch
 from warehouse.readers.names import listing, respell

@@ -9,7 +9,7 @@ from tasks.release.checking import require_valid
 from tasks.release.products import publisher
 from tasks.release.script_checks import check_scripts
 from tasks.release.scripts import ScriptFile, scored
-from tasks.reports.pages.announcing import write_cohort_report
+from tasks.reports.pages.cohort import write_cohort_report
 from tasks.runtime.rows import english, finding_row
 from tasks.runtime.stored import StoredRun
 from warehouse import schema

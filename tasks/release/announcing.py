@@ -17,9 +17,8 @@ from tasks.release import REPORT_PAGE
 from tasks.release.artifacts import image, show, unstyled
 from tasks.reports.charts.pathway_map import PathwayMap
 from tasks.reports.contents.results import Results
-from tasks.reports.pages.announcing import COHORT_REPORT, summary_markdown, write_cohort_report
-from tasks.reports.pages.announcing import _text as plain
-from tasks.reports.pages.cohort import cohort_report
+from tasks.reports.pages.cohort import COHORT_REPORT, cohort_report, summary_markdown, write_cohort_report
+from tasks.reports.pages.cohort import _text as plain
 from tasks.runtime.faults import respelled
 from tasks.runtime.prefect_tasks import announced, progress
 from tasks.runtime.run import Run

@@ -6,12 +6,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from tasks.analysis.calibration import calibration
+from tasks.analysis.scoring import calibration
 from tasks.intake.calibration import ANSWER_KEY
 from tasks.reports.contents.results import POOR_FIT
-from tasks.runtime.sources import Artifact, origins
+from tasks.runtime.steps import Artifact, origins
 from tasks.runtime.stored import StoredRun
-from tasks.study.groups import GroupSettings
+from tasks.study.sections import GroupSettings
 from warehouse.folders import Folder
 from warehouse.manifests import CALIBRATION, Manifest
 from warehouse.readers.settings import LAYOUT

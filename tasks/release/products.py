@@ -20,7 +20,7 @@ def _renew_reports(warehouse: Warehouse, before: Snapshot) -> None:
     for run in (run for run in after.runs if run.is_current and before.accepted_run(run.run_id)):
         was = before.find(run.run_id).is_current, before.replaced_standard(run.run_id)
         if was != (True, after.replaced_standard(run.run_id)):
-            from tasks.reports.pages.announcing import renew_cohort_report
+            from tasks.reports.pages.cohort import renew_cohort_report
 
             renew_cohort_report(warehouse, run)
 

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from tasks.analysis.calibration import calibration
-from tasks.analysis.scoring import score
+from tasks.analysis.scoring import calibration, score
 from tasks.intake.calibration import ANSWER_KEY
 from tasks.intake.notes import account
 from tasks.intake.scores import read_marks

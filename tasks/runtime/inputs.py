@@ -4,14 +4,12 @@ from collections.abc import Callable, Mapping
 from itertools import count, takewhile
 from operator import attrgetter
 from threading import Lock
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from tasks.runtime.sources import EACH, Artifact, Every, Given, Scan, Setting, Source, origins, parameters
+from tasks.runtime.steps import EACH, Artifact, Every, Given, Scan, Setting, Source, origins, parameters
+from tasks.study import Study
 from warehouse.folders import Folder, Scratch
 from warehouse.schema import Table
-
-if TYPE_CHECKING:
-    from tasks.study import Study
 
 T = TypeVar("T")
 
@@ -19,7 +17,7 @@ T = TypeVar("T")
 class Inputs:
     """A function among the sources is called once, however many steps need it."""
 
-    def __init__(self, folder: Folder | Scratch, study: "Study", given: Mapping[Given, Any]) -> None:
+    def __init__(self, folder: Folder | Scratch, study: Study, given: Mapping[Given, Any]) -> None:
         self.folder, self.study, self.given = folder, study, given
         self._derived: dict[Source, Any] = {}
         self._turns: dict[Source, Lock] = {}

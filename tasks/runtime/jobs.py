@@ -11,8 +11,7 @@ import polars as pl
 from cdm_engine.findings import Finding
 from tasks.runtime.inputs import Inputs
 from tasks.runtime.rows import as_frame, english, parts, worded
-from tasks.runtime.sources import PROGRESS, Artifact, Output
-from tasks.runtime.steps import Step
+from tasks.runtime.steps import PROGRESS, Artifact, Output, Step
 from tasks.wording.findings import decode, encode
 from warehouse.files import replacing
 from warehouse.fingerprints import fingerprint

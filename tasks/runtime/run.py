@@ -3,20 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from threading import Lock
 
 from cdm_engine.estimation.optimiser import Progress
-from tasks.intake.earlier import EARLIER_YEARS
-from tasks.intake.opening import name_run
-from tasks.intake.years import OTHER_YEARS, other_years
-from tasks.runtime.inputs import Inputs
 from tasks.runtime.pace import current_pace
-from tasks.runtime.sources import PROGRESS, RESPONSES, SUPPRESSED, YEAR
 from tasks.runtime.work import Work
 from tasks.study import Study
-from warehouse.disclosure import suppressed_so_far
 from warehouse.errors import Fault
 from warehouse.folders import Folder
 from warehouse.snapshot import RunEntry
@@ -63,30 +56,14 @@ class Abandoned(Fault):
 
 
 @contextmanager
-def open_run(
-    warehouse: Path, exam: str, year: int, responses: Path, study: Study, hold: bool = False
-) -> Iterator[Run]:
-    """A run with an empty draft, which is gone after the block unless it was stored."""
-    entry, checksums, earlier = name_run(exam, year, responses, study, warehouse, hold)
-    store = Warehouse.create(warehouse)
-    with store.draft() as draft:
-        folder = Folder(draft, entry.labels)
-        given = {
-            RESPONSES: responses.absolute(),
-            YEAR: year,
-            OTHER_YEARS: other_years(store, entry.exam, year, checksums["responses"]),
-            EARLIER_YEARS: earlier,
-            SUPPRESSED: suppressed_so_far(store, entry.exam, year),
-            PROGRESS: partial(_report_progress, store, folder),
-        }
-        work = Work(Inputs(folder, study, given), store.cache, partial(store.abandon, draft))
-        run = Run(store, entry, study, responses.absolute(), checksums, folder, work)
-        _stoppable.add(run)
-        try:
-            yield run
-        finally:
-            _stoppable.discard(run)
-            committed.discard(run)
+def stoppable(run: Run) -> Iterator[Run]:
+    """During the block, the run can be abandoned until it is committed."""
+    _stoppable.add(run)
+    try:
+        yield run
+    finally:
+        _stoppable.discard(run)
+        committed.discard(run)
 
 
 def abandon_open_runs() -> None:
@@ -94,7 +71,7 @@ def abandon_open_runs() -> None:
         run.abandon()
 
 
-def _report_progress(warehouse: Warehouse, draft: Folder, progress: Progress | None = None) -> None:
+def report_progress(warehouse: Warehouse, draft: Folder, progress: Progress | None = None) -> None:
     _require_wanted(warehouse, draft)
     if pace := current_pace.get():
         pace.tick(progress)

@@ -1,26 +1,129 @@
-"""A step: a plain function from declared inputs to declared outputs.
+"""Declaring a step: a plain function from declared inputs to declared outputs.
 
     @step("Measuring reliability", RELIABILITY)
     def measure_reliability(patterns: Pooled, fit: DiagnosticFit) -> Outputs:
         yield RELIABILITY, rows
         yield warning("skills.unreliable", ...)
 
-Its order among the others, and when an earlier result can serve, follow from the declarations.
+Each parameter names its source, as in `Annotated[DataFrame, LEVELS]`. A source is a table, an `Artifact`, a
+`Setting`, something `Given`, or a function whose own parameters name their sources. A parameter with a
+default is left at it when the step that writes its source does not apply. The order of the steps, and
+whether a cached result can be reused, follow from these declarations.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
+from inspect import signature
+from pathlib import Path
 from pkgutil import resolve_name, walk_packages
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias
+from typing import (
+    Annotated,
+    Any,
+    Generic,
+    NamedTuple,
+    ParamSpec,
+    TypeAlias,
+    TypeVar,
+    get_origin,
+)
 
 from cdm_engine.findings import Finding
-from tasks.runtime.sources import Artifact, Output, origins, parameters
+from cdm_engine.storage import Arrays, pack, unpack
+from tasks.study import Study
 from warehouse.schema import Table
 
-if TYPE_CHECKING:
-    from tasks.study import Study
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Artifact(Generic[T]):
+    """A step's result that is not a table, such as a fit. Its bytes hold nothing executable."""
+
+    name: str
+    encode: Callable[[T], bytes]
+    decode: Callable[[bytes], T]
+    is_kept: bool = False  # in the stored run; the others serve later steps only
+    is_personal: bool = False  # says something of single students, so it is neither kept nor cached
+
+    def file(self, part: int = 0) -> str:
+        return self.name if self.is_kept else f".{self.name}.{part}"
+
+
+@dataclass(frozen=True)
+class Every:
+    """What each job of a step wrote, as a list."""
+
+    artifact: Artifact[Any]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A table as a `LazyFrame`, for one that has a row per student and is not needed all at once."""
+
+    table: Table
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A section or a value of the study file, such as `pathways.coverage`; by default, all of it."""
+
+    path: str = ""
+
+
+@dataclass(frozen=True)
+class Given:
+    """Something that the caller supplies."""
+
+    name: str
+
+
+Output: TypeAlias = Table | Artifact[Any]
+Source: TypeAlias = Output | Every | Scan | Setting | Given | Callable[..., Any]
+
+EACH = Given("each")  # the value that tells a step's jobs apart
+PROGRESS = Given("progress")
+RESPONSES = Given("responses")
+SUPPRESSED = Given("suppressed")  # the groups that the cohort's last release hid or rounded
+YEAR = Given("year")
+
+Progress = Annotated[Callable[..., None], PROGRESS]  # call it during long work: it raises once cancelled
+ResponseFile = Annotated[Path, RESPONSES]
+Year = Annotated[int, YEAR]
+WholeStudy = Annotated[Study, Setting()]
+
+
+class Parameter(NamedTuple):
+    name: str
+    source: Source
+    is_optional: bool
+
+
+@cache
+def parameters(function: Callable[..., Any]) -> tuple[Parameter, ...]:
+    declared = []
+    for name, parameter in signature(function, eval_str=True).parameters.items():
+        if get_origin(parameter.annotation) is not Annotated:
+            raise TypeError(f"{function.__name__} does not declare where `{name}` comes from.")
+        source = parameter.annotation.__metadata__[-1]
+        declared.append(Parameter(name, source, parameter.default is not parameter.empty))
+    return tuple(declared)
+
+
+def origins(source: Source) -> Iterator[Output | Setting | Given]:
+    """All that a source rests on, through any functions."""
+    if isinstance(source, Every):
+        yield source.artifact
+    elif isinstance(source, Scan):
+        yield source.table
+    elif isinstance(source, Table | Artifact | Setting | Given):
+        yield source
+    else:
+        for parameter in parameters(source):
+            yield from origins(parameter.source)
+
 
 P = ParamSpec("P")
 Outputs: TypeAlias = Iterator[tuple[Output, Any] | Finding]
@@ -31,7 +134,7 @@ class Step(Generic[P]):
     function: Callable[P, Outputs]
     doing: str  # for the log and the UI; `{}` stands for a job's value
     writes: tuple[Output, ...]  # each exactly once
-    jobs: Callable[["Study"], Sequence[Any]]  # a value per job; none where the step does not apply
+    jobs: Callable[[Study], Sequence[Any]]  # a value per job; none where the step does not apply
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Outputs:
         return self.function(*args, **kwargs)
@@ -52,8 +155,8 @@ class Step(Generic[P]):
 def step(
     doing: str,
     *writes: Output,
-    when: Callable[["Study"], object] = lambda _: True,
-    each: Callable[["Study"], Sequence[Any]] = lambda _: [None],
+    when: Callable[[Study], object] = lambda _: True,
+    each: Callable[[Study], Sequence[Any]] = lambda _: [None],
 ) -> Callable[[Callable[P, Outputs]], Step[P]]:
     """A step that does not apply writes nothing, and those that need its outputs do not apply either."""
 
@@ -75,3 +178,14 @@ def steps_in(*packages: ModuleType) -> list[Step[...]]:
         for value in vars(import_module(name)).values()
         if isinstance(value, Step) and value.function.__module__ == name
     ]
+
+
+def archive(
+    name: str, to_arrays: Callable[[T], Arrays], from_arrays: Callable[[Arrays], T], is_kept: bool = False
+) -> Artifact[T]:
+    return Artifact(
+        f"{name}.npz",
+        lambda value: pack(to_arrays(value)),
+        lambda content: from_arrays(unpack(content)),
+        is_kept,
+    )

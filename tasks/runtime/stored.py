@@ -1,14 +1,24 @@
-"""A stored run, read through the same declarations as the steps that made it."""
+"""Reads a stored run: through the declarations of the steps that made it, or table by table as rows."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TypeVar
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, make_dataclass
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tasks.runtime.inputs import Inputs
 from tasks.study import Study
-from warehouse.folders import Folder
+from tasks.study.reports import ReportSettings
+from warehouse import schema
+from warehouse.errors import Refusal
+from warehouse.folders import Folder, Scratch
 from warehouse.manifests import CALIBRATION, Manifest
+from warehouse.readers.names import fold, listing
+from warehouse.rewording import ROOT
+from warehouse.schema import Table
+from warehouse.schema.design import ATTRIBUTES
+from warehouse.schema.levels import LEVELS
+from warehouse.schema.runs import FINDINGS
 
 T = TypeVar("T")
 
@@ -40,3 +50,71 @@ class StoredRun:
 
     def derive(self, function: Callable[..., T]) -> T:
         return Inputs(self.folder, self.study, {}).derive(function)
+
+
+Key = TypeVar("Key")
+Member = TypeVar("Member")
+
+
+@dataclass(frozen=True)
+class Row:
+    """The base of every table's row type."""
+
+    if TYPE_CHECKING:  # the schema has the columns, where a type checker cannot see them
+
+        def __getattr__(self, column: str) -> Any: ...
+
+
+@cache
+def row_type(table: Table) -> type[Row]:
+    return make_dataclass(table.name, [column.name for column in table.columns], bases=(Row,), frozen=True)
+
+
+@dataclass(frozen=True)
+class Tables:
+    """`tables[LEVELS]`, or `tables.levels` in a template, is that table's rows, read once."""
+
+    folder: Folder | Scratch
+    _read: dict[str, list[Row]] = field(default_factory=dict)
+
+    def __getitem__(self, table: Table | str) -> list[Row]:
+        if isinstance(table, str):
+            table = {each.name: each for each in schema.tables()}[table]
+        if table.name not in self._read:
+            self._read[table.name] = self._rows(table)
+        return self._read[table.name]
+
+    def _rows(self, table: Table) -> list[Row]:
+        """An analysis that did not apply wrote nothing, and a report has nothing to show of it."""
+        if not self.folder.has(table):
+            return []
+        frame = self.folder.read(table).select(column.name for column in table.columns)
+        make = row_type(table)
+        return [make(*values) for values in frame.iter_rows()]
+
+
+def by(column: str, rows: Iterable[Member]) -> dict[Any, Member]:
+    return {getattr(row, column): row for row in rows}
+
+
+def grouped(members: Iterable[Member], key: Callable[[Member], Key]) -> dict[Key, list[Member]]:
+    groups = defaultdict(list)
+    for member in members:
+        groups[key(member)].append(member)
+    return dict(groups)
+
+
+DROPPED = ("skills.dropped", "skills.attribute_untaken")  # their subject is the attribute
+
+
+def reworded(wording: ReportSettings, run: Folder) -> ReportSettings:
+    """New words for a stored run. As in a first ingest, those for an unknown attribute are refused."""
+    tables = Tables(run)
+    attributes = [row.attribute for row in tables[ATTRIBUTES]]
+    dropped = [row.subject for row in tables[FINDINGS] if row.code in (None, *DROPPED)]
+    for name in wording.languages[ROOT].attributes:
+        if attributes and fold(name) not in map(fold, attributes + dropped):
+            raise Refusal(
+                f"The study file describes {name}, but the attributes are {listing(attributes, 20)}."
+            )
+    return wording.fitted(attributes, len(tables[LEVELS]))

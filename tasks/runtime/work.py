@@ -10,8 +10,7 @@ from cdm_engine.findings import Finding
 from tasks.runtime.inputs import Inputs
 from tasks.runtime.jobs import Digests, Job, findings_of
 from tasks.runtime.rows import english, finding_row
-from tasks.runtime.sources import EACH, PROGRESS, Artifact, Every, Given, Setting, origins
-from tasks.runtime.steps import Step
+from tasks.runtime.steps import EACH, PROGRESS, Artifact, Every, Given, Setting, Step, origins
 from tasks.wording.findings import in_order
 from warehouse.errors import Fault, Refusal
 from warehouse.fingerprints import fingerprint

@@ -4,21 +4,24 @@ import os
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import tomli_w
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from expectations.settings import BoardExpectation
-from tasks.runtime.sources import Setting
-from tasks.study.groups import GroupSettings
-from tasks.study.hierarchy import HierarchySettings
-from tasks.study.intake import AttributeSettings, DesignSettings
-from tasks.study.linking import LinkSettings
-from tasks.study.models import ModelSettings
-from tasks.study.pathways import LevelSettings, PathwaySettings
 from tasks.study.reports import LevelWords, ReportSettings, SkillWords, Translation
-from tasks.study.statistics import StatisticsSettings
+from tasks.study.sections import (
+    AttributeSettings,
+    DesignSettings,
+    GroupSettings,
+    HierarchySettings,
+    LevelSettings,
+    LinkSettings,
+    ModelSettings,
+    PathwaySettings,
+    StatisticsSettings,
+)
 from tasks.wording.catalogues import read_catalogue
 from warehouse.errors import Refusal
 from warehouse.readers.names import find, fold
@@ -134,9 +137,6 @@ class Study(BaseModel):
         levels = settings["levels"] | {"count": self.levels.n_levels, "names": [], "descriptors": []}
         standards = {key: each.standard_level for key, each in self.attributes.items() if each.standard_level}
         return settings | {"levels": levels, "attributes": standards}
-
-
-WholeStudy = Annotated[Study, Setting()]
 
 
 def _with_paths(value: Any, change: Callable[[str, Path], Path | str], role: str = "") -> Any:

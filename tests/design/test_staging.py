@@ -1,8 +1,8 @@
 import polars as pl
 import pytest
 
-from tasks.intake.attributes import check_attributes
 from tasks.intake.hierarchy import stated_hierarchy
+from tasks.intake.qmatrix import check_attributes
 from tasks.intake.scores import analysed_qmatrix
 from warehouse.errors import Refusal
 from warehouse.schema.design import RATER_AGREEMENT, RATER_VOTES

@@ -8,8 +8,8 @@ import pytest
 
 from benchmarks.growth import cohort, paper
 from tasks.products.growth.cohort import _shown
+from tasks.reports.contents.notes import scale_note
 from tasks.reports.contents.results import Results
-from tasks.reports.contents.scales import scale_note
 from warehouse.errors import Refusal
 
 STUDY = """

@@ -12,7 +12,7 @@ from scipy.special import expit
 from tasks.intake.contents import GATE, READING
 from tasks.intake.years import OTHER_YEARS
 from tasks.runtime.inputs import Inputs
-from tasks.runtime.sources import PROGRESS, RESPONSES
+from tasks.runtime.steps import PROGRESS, RESPONSES
 from tasks.runtime.work import Work
 from tasks.study import Study
 from warehouse.errors import Refusal

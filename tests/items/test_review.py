@@ -12,7 +12,7 @@ from tasks.reports.pages.item_review import item_review
 from tasks.reports.pages.rendering import render
 from tasks.runtime.rows import tables_of
 from tasks.runtime.steps import step
-from tasks.runtime.tables import Tables
+from tasks.runtime.stored import Tables
 from tasks.study.reports import ReportSettings
 from tests.intake.papers import ITEMS, KEY, REQUIRED, as_text, key_rows, letters, rows, scores, with_column
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY

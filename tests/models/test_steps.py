@@ -10,7 +10,7 @@ import pytest
 import cdm_engine
 from tasks.analysis.models import ability, diagnosis, evidence, fitting, parameters, standard
 from tasks.analysis.models.fits import ABILITY, CANDIDATE, POSTERIOR
-from tasks.analysis.statistics.selection import select_item_models
+from tasks.analysis.statistics.assessment import select_item_models
 from tasks.intake.anchors import stage_anchors
 from tasks.intake.sample import check_groups
 from warehouse.schema.models import ATTRIBUTE_CURVES, DIAGNOSTIC_FIT, ITEM_FITS, MODEL_FITS

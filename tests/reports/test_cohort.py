@@ -13,10 +13,10 @@ from cdm_engine.findings import warning
 from tasks.release import announcing
 from tasks.reports import cohort
 from tasks.reports.contents.results import Results
-from tasks.reports.pages.announcing import COHORT_REPORT
+from tasks.reports.pages.cohort import COHORT_REPORT
 from tasks.reports.pages.rendering import environment
 from tasks.runtime.rows import finding_row
-from tasks.runtime.tables import Tables, row_type
+from tasks.runtime.stored import Tables, row_type
 from tests.reports.papers import FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, section, text, write_paper
 from warehouse.schema.runs import FINDINGS
 

@@ -9,7 +9,7 @@ import pytest
 from cdm_engine.findings import error, note, reason, warning
 from tasks.reports import wording
 from tasks.reports.contents.notes import notes, reasons
-from tasks.runtime.tables import row_type
+from tasks.runtime.stored import row_type
 from tasks.wording.catalogues import catalogue
 from tasks.wording.findings import decode, encode, encode_parameters, in_order
 from tasks.wording.sentences import Words, hundredths, percent

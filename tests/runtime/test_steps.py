@@ -8,8 +8,7 @@ import pytest
 
 from cdm_engine.findings import note, warning
 from tasks.runtime.inputs import Inputs
-from tasks.runtime.sources import PROGRESS, Setting
-from tasks.runtime.steps import step
+from tasks.runtime.steps import PROGRESS, Setting, step
 from tasks.runtime.work import Work
 from tasks.study import Study
 from warehouse.folders import Folder

@@ -10,8 +10,7 @@ from tasks.analysis.groups.membership import Grouping, Groupings
 from tasks.analysis.groups.results import has_groups
 from tasks.analysis.models.fits import POSTERIOR, AbilityFit
 from tasks.intake.scores import Pooled
-from tasks.runtime.sources import Progress, Setting
-from tasks.runtime.steps import Outputs, step
+from tasks.runtime.steps import Outputs, Progress, Setting, step
 from warehouse.readers.names import find
 from warehouse.schema.groups import ITEM_DIF
 

@@ -10,7 +10,7 @@ from cdm_engine.arrays import IntArray
 from cdm_engine.data.survey import Sample
 from cdm_engine.groups import Rounding, shown_groups
 from tasks.intake.sample import DesignColumns, Students, sample
-from tasks.runtime.sources import SUPPRESSED, Setting
+from tasks.runtime.steps import SUPPRESSED, Setting
 
 
 @dataclass(frozen=True, eq=False)

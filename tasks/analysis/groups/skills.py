@@ -16,8 +16,7 @@ from tasks.analysis.models.fits import Diagnosis
 from tasks.analysis.pathways.network import PathwayNetwork
 from tasks.analysis.verdicts import probabilities
 from tasks.intake.scores import Pooled
-from tasks.runtime.sources import Progress
-from tasks.runtime.steps import Outputs, step
+from tasks.runtime.steps import Outputs, Progress, step
 from warehouse.schema.diagnoses import PATTERN_MASTERY
 from warehouse.schema.groups import GROUP_MASTERY, GROUP_PATHS
 

@@ -21,8 +21,7 @@ from tasks.analysis.models.fits import SATURATED, Candidates, Diagnosis
 from tasks.intake.hierarchy import HierarchyIfStated
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import Pooled
-from tasks.runtime.sources import Progress, Setting
-from tasks.runtime.steps import Outputs, step
+from tasks.runtime.steps import Outputs, Progress, Setting, step
 from warehouse.schema.hierarchy import HIERARCHY_TESTS, PREREQUISITES
 
 STATISTICS = ("design_effect", "likelihood_ratio", "df", "p_value", "bic_change", "outside", "is_supported")

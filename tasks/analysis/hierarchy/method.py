@@ -13,20 +13,52 @@ from cdm_engine.hierarchy import (
     Blueprint,
     Consistency,
     Hierarchy,
+    NeuralNetwork,
     blueprint,
     consistency,
     predicted_hci,
     predicted_misfit_rates,
+    train_on_expected,
+    train_on_noisy,
 )
-from tasks.analysis.hierarchy.network import Seed, Training
 from tasks.analysis.models.fits import DiagnosticFit
 from tasks.analysis.verdicts import probabilities
 from tasks.intake.hierarchy import StatedHierarchy
 from tasks.intake.scores import CohortMarks, Pooled
-from tasks.runtime.steps import Outputs, step
-from warehouse.schema.ahm import AHM_MISFITS, AHM_SUMMARY, PATTERN_AHM
+from tasks.runtime.steps import Outputs, Setting, step
+from warehouse.schema.ahm import AHM_MISFITS, AHM_NETWORK, AHM_SUMMARY, PATTERN_AHM
 from warehouse.schema.diagnoses import PATTERN_MASTERY
 from warehouse.schema.hierarchy import HIERARCHY_STATES
+
+PARTS = ("centres", "hidden", "output")
+
+Training = Annotated[str, Setting("ahm.training")]
+Seed = Annotated[int, Setting("ahm.seed")]
+
+
+@step("Training the neural network", AHM_NETWORK)
+def train_network(
+    hierarchy: StatedHierarchy, fit: DiagnosticFit, patterns: Pooled, training: Training, seed: Seed
+) -> Outputs:
+    if training == "noisy":
+        yield AHM_NETWORK, _rows(train_on_noisy(fit, patterns, seed))
+    else:
+        yield AHM_NETWORK, _rows(train_on_expected(hierarchy, fit.qmatrix, seed, fit.categories))
+
+
+def stored_network(weights: Annotated[pl.DataFrame, AHM_NETWORK], fit: DiagnosticFit) -> NeuralNetwork:
+    parts = (weights.filter(part=part) for part in PARTS)
+    centres, hidden, output = (
+        rows["weight"].to_numpy().reshape(rows["source"].n_unique(), -1) for rows in parts
+    )
+    return NeuralNetwork(fit.items, centres[:, 0], hidden, output, fit.categories)
+
+
+def _rows(network: NeuralNetwork) -> Iterator[pl.DataFrame]:
+    for part, weights in zip(PARTS, (network.centres[:, None], network.hidden, network.output), strict=True):
+        source, target = np.indices(weights.shape).reshape(2, -1)
+        yield pl.DataFrame({"part": part, "source": source, "target": target, "weight": weights.ravel()})
+
 
 MOST_PAIRS = 100
 GOOD_HCI = 0.70

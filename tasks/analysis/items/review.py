@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -11,18 +11,45 @@ from cdm_engine import QMatrix
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, number
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.statistics.options import FEWEST_CHOOSERS, Choices, missing_skills, score_groups
-from tasks.analysis.items.findings import option_findings
-from tasks.analysis.items.lots import Lots
-from tasks.analysis.items.options import Option, offered, sort_answers
+from tasks.analysis.items.options import Option, offered, option_findings, sort_answers
 from tasks.analysis.verdicts import probabilities
 from tasks.intake.scores import CohortMarks, Marks, analysed_qmatrix
-from tasks.runtime.sources import Scan
-from tasks.runtime.steps import Outputs, step
-from warehouse.readers.scoring.answers import ItemAnswers
+from tasks.runtime.steps import Outputs, Scan, step
+from warehouse.readers.scoring.answers import Codes, ItemAnswers
 from warehouse.readers.scoring.codebooks import unpack_items
+from warehouse.readers.scoring.symbols import ranked
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY
 from warehouse.schema.inputs import ANSWER_CODES, SCRIPTS, STUDENTS
 from warehouse.schema.item_review import ITEM_OPTIONS, OPTION_CURVES
+
+
+@dataclass(frozen=True, eq=False)
+class Lots:
+    examples: IntArray  # (lots,) one student of each
+    students: FloatArray  # (lots,)
+    weights: FloatArray  # (lots,) the sum of their weights
+    squares: FloatArray  # (lots,) that of their squared weights
+    _lot: IntArray  # (students,)
+    _weight: FloatArray | None  # (students,), or None if each is 1
+
+    @classmethod
+    def by(cls, numbers: IntArray, weight: FloatArray | None) -> Self:
+        """Students with the same number are one lot."""
+        lot, count = ranked(numbers.astype(np.int64, copy=False), int(numbers.max()) + 1)
+        examples = np.empty(count, np.intp)
+        examples[lot] = np.arange(len(lot))
+        students = np.bincount(lot).astype(float)
+        if weight is None:
+            return cls(examples, students, students, students, lot, None)
+        weights, squares = (np.bincount(lot, each).astype(float) for each in (weight, weight**2))
+        return cls(examples, students, weights, squares, lot, weight)
+
+    def split(self, codes: Codes) -> Self:
+        """So that all the students of a lot have the same code too."""
+        if (codes.take(self.examples).take(self._lot) == codes).all():
+            return self
+        return self.by(self._lot * (int(codes.max()) + 1) + codes, self._weight)
+
 
 Rows = list[dict[str, Any]]
 MOST_BOOKLETS = 50  # to review one by one

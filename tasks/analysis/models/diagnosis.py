@@ -2,23 +2,26 @@
 
 from typing import Annotated, Any
 
+import numpy as np
+import polars as pl
+
+import cdm_engine
 from cdm_engine import Fit, fit_posterior
 from cdm_engine.findings import warning
-from cdm_engine.linking import on_standard
+from cdm_engine.linking import abilities_on_standard, on_standard
 from cdm_engine.model.structure import Structure
+from tasks.analysis.models.candidates import SelectedFit
 from tasks.analysis.models.evidence import OWN_EVIDENCE
-from tasks.analysis.models.fits import ASSUMED, DRAWN, POSTERIOR, SATURATED
-from tasks.analysis.models.fitting import SelectedFit
-from tasks.analysis.models.parameters import fit_row
+from tasks.analysis.models.fits import ABILITY, ASSUMED, DRAWN, OWN_ABILITY, POSTERIOR, SATURATED
+from tasks.analysis.models.parameters import convergence_findings, fit_row
 from tasks.analysis.models.standard import OwnCalibration, TheLink, TheStandard
 from tasks.intake.hierarchy import PermittedStates
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import AnalysedQMatrix, Pooled
-from tasks.runtime.sources import Progress, Setting
-from tasks.runtime.steps import Outputs, step
+from tasks.runtime.steps import Outputs, Progress, Setting, step
 from tasks.study import Study
 from warehouse.schema.diagnoses import SKILL_EVIDENCE
-from warehouse.schema.models import DIAGNOSTIC_FIT
+from warehouse.schema.models import ABILITY_FIT, ABILITY_ITEMS, DIAGNOSTIC_FIT
 
 
 def _allows_only_reduced_models(study: Study) -> bool:
@@ -78,3 +81,27 @@ def set_mastery_standard(
         yield warning("skills.not_distinct", "skills")
     elif not posterior.fit.converged:
         yield warning("estimation.unmixed", "posterior")
+
+
+@step("Fitting the 2PL", OWN_ABILITY, ABILITY_FIT)
+def fit_ability(
+    patterns: Pooled, limit: Annotated[int, Setting("models.max_steps")], progress: Progress
+) -> Outputs:
+    fit = cdm_engine.fit_2pl(patterns, max_steps=limit, progress=progress)
+    yield OWN_ABILITY, fit
+    yield ABILITY_FIT, [fit_row(fit)]
+    yield from convergence_findings({"2PL": fit})
+
+
+@step("Setting the ability scale", ABILITY, ABILITY_ITEMS)
+def set_ability_scale(patterns: Pooled, own: OwnCalibration, standard: TheStandard, link: TheLink) -> Outputs:
+    fit = abilities_on_standard(standard.calibration, own, link) if standard and link else own.abilities
+    steps, varies = fit.item_steps, patterns.totals.all(axis=0)
+    columns = {
+        "item": np.array(fit.items)[steps.owners],
+        "step": steps.numbers,
+        "discrimination": np.where(varies, fit.discrimination[steps.owners], np.nan),
+        "difficulty": np.where(varies, fit.difficulty, np.nan),
+    }
+    yield ABILITY, fit
+    yield ABILITY_ITEMS, pl.DataFrame(columns, nan_to_null=True)

@@ -15,9 +15,7 @@ from cdm_engine.learning import guarding_p_value
 from tasks.analysis.models.fits import DRAWN, OWN_POSTERIOR
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import AnalysedQMatrix, Pooled
-from tasks.runtime.fits import archive
-from tasks.runtime.sources import Artifact, Progress, Setting
-from tasks.runtime.steps import Outputs, step
+from tasks.runtime.steps import Artifact, Outputs, Progress, Setting, archive, step
 from warehouse.schema.diagnoses import ATTRIBUTE_CORRELATIONS
 
 SHOWN = {"distinct skills": "skills", "one ability": "one_ability", "none": "nothing"}

@@ -14,7 +14,7 @@ from cdm_engine.storage import (
     posterior_arrays,
     posterior_from,
 )
-from tasks.runtime.fits import archive
+from tasks.runtime.steps import archive
 
 SATURATED = "GDINA"
 

@@ -16,7 +16,7 @@ from tasks.analysis.models.fits import ABILITY, POSTERIOR, AbilityFit
 from tasks.intake.anchors import Question, name_in
 from tasks.intake.sample import complex_sample, survey_design
 from tasks.intake.scores import pooled
-from tasks.runtime.sources import Artifact
+from tasks.runtime.steps import Artifact
 from tasks.runtime.stored import StoredRun
 from warehouse.readers.names import fold
 from warehouse.schema import Table

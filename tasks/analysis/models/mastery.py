@@ -7,13 +7,42 @@ import polars as pl
 
 from cdm_engine.classification import state_means_and_likeliest
 from cdm_engine.data.states import state_labels
+from cdm_engine.design import AttributeDesign, check_design
 from cdm_engine.findings import warning
 from tasks.analysis.models.fits import AbilityFit, Diagnosis
-from tasks.intake.scores import CohortMarks, Pooled
+from tasks.intake.hierarchy import PermittedStates
+from tasks.intake.qmatrix import Descriptions
+from tasks.intake.scores import AnalysedQMatrix, CohortMarks, Pooled
 from tasks.runtime.steps import Outputs, step
+from tasks.study.sections import AttributeSettings
 from tasks.wording.findings import decode
+from warehouse.readers.names import fold
 from warehouse.schema.design import ATTRIBUTES
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE, STATE_COUNTS
+
+
+@step("Describing the attributes", ATTRIBUTES)
+def describe_attributes(
+    qmatrix: AnalysedQMatrix, states: PermittedStates, descriptions: Descriptions, posterior: Diagnosis
+) -> Outputs:
+    described = {fold(name): settings for name, settings in descriptions.items()}
+    rows = [
+        _row(design, described.get(fold(design.attribute), AttributeSettings()))
+        | {"position": place + 1, "is_determined": bool(posterior.is_determined[place])}
+        for place, design in enumerate(check_design(qmatrix, states))
+    ]
+    yield ATTRIBUTES, rows
+
+
+def _row(design: AttributeDesign, settings: AttributeSettings) -> dict[str, object]:
+    return settings.model_dump() | {
+        "attribute": design.attribute,
+        "name": settings.name or design.attribute,
+        "items": design.items,
+        "items_alone": design.items_alone,
+        "never_without": ", ".join(design.never_without) or None,
+        "limitation": design.findings,
+    }
 
 
 @step("Counting the students in each state", STATE_COUNTS)

@@ -1,18 +1,33 @@
 """Fitted parameters as table rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from cdm_engine import Posterior
 from cdm_engine.data.states import state_labels
+from cdm_engine.findings import Finding, note, warning
 from cdm_engine.model.fit import Estimate
 from cdm_engine.statistics.monotonicity import monotonicity_violations
-from tasks.analysis.models.findings import monotonicity_findings
 from tasks.analysis.models.fits import SATURATED, Candidates, Diagnosis, DiagnosticFit
 from tasks.intake.scores import Pooled
 from tasks.runtime.steps import Outputs, step
 from warehouse.schema.item_tests import ITEM_STANDARD_ERRORS
 from warehouse.schema.models import ATTRIBUTE_CURVES, FIT_COLUMNS, ITEM_EFFECTS, ITEM_FITS, ITEM_PROBABILITIES
+
+CLEAR_DROP = 3.0  # standard errors
+
+
+def monotonicity_findings(bent: Mapping[str, float]) -> Iterator[Finding]:
+    if clearly := [item for item, drop in bent.items() if drop > CLEAR_DROP]:
+        yield warning("qmatrix.bent_clearly", "monotonicity", items=clearly)
+    if slightly := [item for item in bent if item not in clearly]:
+        yield note("qmatrix.bent_slightly", "monotonicity", items=slightly)
+
+
+def convergence_findings(fits: Mapping[str, Estimate]) -> Iterator[Finding]:
+    for name, fit in fits.items():
+        if not fit.converged:
+            yield warning("estimation.unconverged", name, model=name)
 
 
 def fit_row(fit: Estimate) -> dict[str, object]:

@@ -18,11 +18,10 @@ from tasks.analysis.models.evidence import weighed
 from tasks.analysis.models.fits import OWN_ABILITY, OWN_POSTERIOR
 from tasks.analysis.models.linked_runs import LINK, Cohort, Paper, linkable, shared_anchors
 from tasks.intake.calibration import EXPORTED, EXPORTED_MODELS, Exported
-from tasks.intake.earlier import EarlierYears
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import Pooled
-from tasks.runtime.sources import Progress, Setting, Year
-from tasks.runtime.steps import Outputs, step
+from tasks.intake.years import EarlierYears
+from tasks.runtime.steps import Outputs, Progress, Setting, Year, step
 from warehouse.errors import Refusal
 from warehouse.integrity import naming_damage
 from warehouse.schema.comparisons import DECLARED_ANCHORS, STANDARDS

@@ -13,10 +13,9 @@ from tasks.analysis.models.fits import AbilityFit
 from tasks.analysis.models.linked_runs import Cohort, Paper, shared_anchors
 from tasks.analysis.models.standard import OwnCalibration, TheLink, TheStandard
 from tasks.intake.calibration import EXPORTED, Exported
-from tasks.intake.earlier import EarlierYears
 from tasks.intake.scores import DECIMALS, CohortMarks, Marks, cohort_marks
-from tasks.runtime.sources import Setting, Year
-from tasks.runtime.steps import Outputs, step
+from tasks.intake.years import EarlierYears
+from tasks.runtime.steps import Outputs, Setting, Year, step
 from warehouse.errors import Refusal
 from warehouse.readers.names import listing
 from warehouse.schema.comparisons import DECLARED_ANCHORS

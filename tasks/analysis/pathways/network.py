@@ -8,15 +8,23 @@ import polars as pl
 
 from cdm_engine.arrays import BoolArray, IntArray
 from cdm_engine.data.states import parse_states, state_labels
-from cdm_engine.findings import note
-from cdm_engine.pathways import Network, score_spread, trace
+from cdm_engine.findings import note, warning
+from cdm_engine.pathways import Network, pathway_scale, score_spread, trace
 from cdm_engine.verdicts import splinters
+from tasks.analysis.models.fits import DiagnosticFit
 from tasks.analysis.verdicts import listed, named
-from tasks.runtime.sources import Setting
-from tasks.runtime.steps import Outputs, step
+from tasks.intake.scores import Pooled
+from tasks.runtime.steps import Outputs, Progress, Setting, step
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_STATES, STATE_COUNTS
 from warehouse.schema.inputs import PATTERNS
-from warehouse.schema.pathways import PATHWAY_EDGES, PATHWAY_ROUTES, PATHWAY_STATES, SCORE_SPREAD
+from warehouse.schema.pathways import (
+    PATHWAY_ABILITIES,
+    PATHWAY_EDGES,
+    PATHWAY_ITEMS,
+    PATHWAY_ROUTES,
+    PATHWAY_STATES,
+    SCORE_SPREAD,
+)
 
 
 def state_counts(
@@ -103,3 +111,38 @@ def _edges(network: Network, names: Sequence[str]) -> dict[str, object]:
         "is_dominant": network.is_dominant[ends].all(axis=1),
         "is_bridge": ~network.is_frequent[ends].all(axis=1),
     }
+
+
+FEWEST_STUDENTS = 200
+
+
+@step(
+    "Fitting a 2PL per pathway",
+    PATHWAY_ITEMS,
+    PATHWAY_ABILITIES,
+    when=lambda study: study.pathways.irt_per_pathway,
+)
+def fit_pathway_scales(
+    patterns: Pooled, fit: DiagnosticFit, network: PathwayNetwork, progress: Progress
+) -> Outputs:
+    items, abilities = [], []
+    for number, route in enumerate(network.major_pathways, 1):
+        if network.students[route].sum() < FEWEST_STUDENTS:
+            yield warning("pathways.too_few", f"pathway {number}", pathway=number, fewest=FEWEST_STUDENTS)
+            continue
+        scale = pathway_scale(patterns, fit, route, progress)
+        irt = scale.irt
+        steps = irt.item_steps
+        own = pl.DataFrame(
+            {
+                "item": pl.Series(irt.items).gather(steps.owners),
+                "step": steps.numbers,
+                "discrimination": irt.discrimination[steps.owners],
+                "difficulty": irt.difficulty,
+            }
+        )
+        items.append(own.with_columns(pathway=number, converged=irt.converged))
+        states = pl.DataFrame({"state": network.labels(route), "theta": scale.theta}, nan_to_null=True)
+        abilities.append(states.with_row_index("step").with_columns(pathway=number))
+    yield PATHWAY_ITEMS, iter(items)
+    yield PATHWAY_ABILITIES, iter(abilities)

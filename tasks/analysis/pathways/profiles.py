@@ -11,8 +11,8 @@ from itertools import pairwise
 import numpy as np
 
 from cdm_engine.pathways import frequent_states
-from tasks.runtime.tables import Row, Tables, by, grouped
-from tasks.study.pathways import FIRM_SUPPORT
+from tasks.runtime.stored import Row, Tables, by, grouped
+from tasks.study.sections import FIRM_SUPPORT
 from warehouse.schema.pathways import LEARNING_ORDER, PATHWAY_ROUTES, PATHWAY_STATES
 
 

@@ -12,15 +12,13 @@ from cdm_engine.findings import note, warning
 from cdm_engine.pathways import Stability, split_half, stability, trace
 from cdm_engine.pathways.support import TAIL
 from cdm_engine.storage import StoredFits, fits_arrays
+from tasks.analysis.models.candidates import SelectedFit
 from tasks.analysis.models.fits import Diagnosis
-from tasks.analysis.models.fitting import SelectedFit
 from tasks.analysis.pathways.network import PathwayNetwork, route_rows
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import Pooled
-from tasks.runtime.fits import archive
-from tasks.runtime.sources import Progress, Setting
-from tasks.runtime.steps import Outputs, step
-from tasks.study.pathways import FIRM_SUPPORT
+from tasks.runtime.steps import Outputs, Progress, Setting, archive, step
+from tasks.study.sections import FIRM_SUPPORT
 from warehouse.schema.pathways import LEARNING_ORDER, PATHWAYS, SPLIT_HALF, STEP_SUPPORT
 
 HALVES = archive("halves", fits_arrays, StoredFits)

@@ -13,8 +13,7 @@ from tasks.analysis.models.fits import Candidates, DiagnosticFit
 from tasks.analysis.statistics.assessment import ObservedMargins
 from tasks.intake.scores import Pooled
 from tasks.runtime.rows import coded_column
-from tasks.runtime.sources import Progress
-from tasks.runtime.steps import Outputs, step
+from tasks.runtime.steps import Outputs, Progress, step
 from warehouse.schema.models import MODEL_FITS
 from warehouse.schema.statistics import ABSOLUTE_FIT, ITEM_FIT, ITEM_PAIRS, MOST_ITEMS_FOR_ALL_PAIRS
 

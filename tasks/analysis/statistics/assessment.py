@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Sequence
 from itertools import compress
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 
@@ -12,18 +12,21 @@ from cdm_engine.statistics import (
     Margins,
     Suggestion,
     classical_statistics,
+    covariance,
+    item_probabilities,
     oriented,
     reliability,
+    select_models,
     suggest_qmatrix,
+    wald_tests,
 )
 from cdm_engine.statistics.classical import NO_ALPHA
-from cdm_engine.statistics.findings import qmatrix_findings, reliability_findings
-from tasks.analysis.models.fits import POSTERIOR, SATURATED, Candidates
+from cdm_engine.statistics.findings import qmatrix_findings, reliability_findings, wald_findings
+from tasks.analysis.models.fits import POSTERIOR, SATURATED, Candidates, FirstFits
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import CohortMarks, Pooled
-from tasks.runtime.sources import Artifact, Setting
-from tasks.runtime.steps import Outputs, step
-from warehouse.schema.item_tests import QMATRIX_SUGGESTIONS
+from tasks.runtime.steps import Artifact, Outputs, Progress, Setting, step
+from warehouse.schema.item_tests import QMATRIX_SUGGESTIONS, SATURATED_PROBABILITIES, WALD_CHOICES, WALD_TESTS
 from warehouse.schema.statistics import ATTRIBUTE_RELIABILITY, ITEM_STATISTICS, RELIABILITY
 
 SCORE_RELIABILITY = Artifact[float | None]("alpha.json", lambda alpha: json.dumps(alpha).encode(), json.loads)
@@ -92,3 +95,38 @@ def _suggestion_row(suggestion: Suggestion, attributes: Sequence[str]) -> dict[s
         "added": ", ".join(suggestion.added) or None,
         "removed": ", ".join(suggestion.removed) or None,
     }
+
+
+@step("Testing each item's reduced models", SATURATED_PROBABILITIES, WALD_TESTS, WALD_CHOICES)
+def select_item_models(
+    patterns: Pooled,
+    fits: FirstFits,
+    sampling: SurveyDesign,
+    information: Annotated[Literal["complete", "items"], Setting("statistics.information")],
+    level: Annotated[float, Setting("statistics.wald_level")],
+    prefer_dina_dino: Annotated[bool, Setting("statistics.prefer_dina_dino")],
+    progress: Progress,
+) -> Outputs:
+    fit = oriented(fits[SATURATED])
+    errors = covariance(patterns, fit, information, sampling, progress)
+    tests = wald_tests(fit, errors)
+    chosen = select_models(fit.qmatrix.items, tests, level, prefer_dina_dino)
+    p_values = {(test.item, test.step, test.model): test.p_value for test in tests}
+    choices = []
+    for (item, number), required in zip(
+        fit.item_steps.labels, fit.required.sum(axis=1).tolist(), strict=True
+    ):
+        model = own if isinstance(own := chosen[item], str) else own[number - 1]
+        choices.append(
+            {
+                "item": item,
+                "step": number,
+                "n_attributes": required,
+                "model": model,
+                "p_value": p_values.get((item, number, model)),
+            }
+        )
+    yield SATURATED_PROBABILITIES, item_probabilities(fit, errors)
+    yield WALD_TESTS, tests
+    yield WALD_CHOICES, choices
+    yield from wald_findings(tests, level)

@@ -14,7 +14,7 @@ from cdm_engine.statistics.classical import classical_statistics
 from tasks.analysis.verdicts import probabilities
 from tasks.intake.scores import read_marks
 from tasks.reports.contents.results import Results
-from tasks.runtime.tables import Row
+from tasks.runtime.stored import Row
 from warehouse.folders import Folder, Scratch
 from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES
 from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, STUDENTS

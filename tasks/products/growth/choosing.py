@@ -1,27 +1,15 @@
 """Which runs are followed, and in which order. All is checked before anything is stored."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
-from pathlib import Path
 
-import polars as pl
-
-from tasks.intake.calibration import marked_as_calibrated
-from tasks.intake.contents import TABLES
-from tasks.intake.opening import checksums
-from tasks.intake.responses import stated_paper
-from tasks.runtime.inputs import Inputs
-from tasks.runtime.sources import PROGRESS, RESPONSES
+from tasks.intake.opening import require_common_students
 from tasks.runtime.stored import StoredRun
-from tasks.runtime.work import Work
-from tasks.study import Study
 from warehouse.errors import Refusal
-from warehouse.folders import Scratch
-from warehouse.readers.layout.reading import read_sittings
 from warehouse.readers.layout.students import in_time
 from warehouse.readers.names import fold, listing
 from warehouse.schema.inputs import QMATRIX, STUDENTS
-from warehouse.sittings import at_sitting, is_of, split
+from warehouse.sittings import is_of, split
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
@@ -46,36 +34,6 @@ def chosen_runs(
         raise Refusal(f"Growth is in skills, and {listing(bare)} has no Q-matrix. Ingest it with one.")
     require_common_students({name: each.read(STUDENTS)["student_id"] for name, each in folders.items()})
     return runs
-
-
-def cohorts_in(responses: Path, exam: str, study: Study) -> dict[str, Study]:
-    """The exam and its settings; with `sitting = "all"`, those of each sitting, earliest first."""
-    if study.calibration or study.has_all_sittings:
-        checksums(responses, study)  # refuses a file that is missing
-    if not (study := marked_as_calibrated(study).for_exam(exam)).has_all_sittings:
-        return {exam: study}
-    work = Work(Inputs(Scratch(), study, {RESPONSES: responses.absolute(), PROGRESS: lambda *_: None}))
-    work.in_turn(TABLES)
-    students = read_sittings(responses, work.inputs.derive(stated_paper), study.files().values())
-    if len(students) < 2:
-        raise Refusal(
-            f'`sitting = "all"` needs two or more sittings in {study.responses.sitting_column}, '
-            f"and there are {len(students)}. Set `sitting` to a label."
-        )
-    require_common_students({f"sitting {label}": ids for label, ids in students.items()})
-    return {(name := at_sitting(exam, label)): study.for_exam(name) for label in students}
-
-
-def require_common_students(students: Mapping[str, pl.Series]) -> None:
-    """Somebody must have sat on both sides of every gap between sittings."""
-    names, ids = list(students), list(students.values())
-    for gap in range(1, len(ids)):
-        if not pl.concat(ids[:gap]).is_in(pl.concat(ids[gap:]).implode()).any():
-            raise Refusal(
-                f"No student of {listing(names[:gap])} is in {listing(names[gap:])}. Ids must be written the "
-                "same way at every sitting. If these are different cohorts, follow one of them with --year, "
-                "or compare them with `cogpath compare`. Nothing was stored."
-            )
 
 
 def _in_order(warehouse: Warehouse, runs: list[RunEntry], order: Sequence[str]) -> list[RunEntry]:

@@ -2,14 +2,47 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+import polars as pl
+
 from cdm_engine.kernel.threads import single_threaded_blas
 from tasks.products.growth import cohort
 from tasks.products.growth.measuring import Measured
 from tasks.products.growth.roster import Roll, SittingRun
-from tasks.products.growth.students import student_rows
 from tasks.runtime.rows import english, store
 from warehouse.folders import Folder
 from warehouse.schema import growth as tables
+from warehouse.schema.growth import VERDICTS
+
+CLEAR = 0.8  # the probability that a verdict needs
+UNCLEAR, UNDETERMINED, NOT_TESTED = map(VERDICTS.index, ("unclear", "undetermined", "not_tested"))
+
+
+def student_rows(measured: Measured, t: int) -> pl.DataFrame:
+    """Between a sitting and the next."""
+    roll, is_measured = measured.roll, measured.is_measured[t]
+    own, k = np.flatnonzero(roll.spans[t]), len(roll.attributes)
+    chances, verdicts = np.full((3, len(own), k), np.nan), np.full((len(own), k), UNDETERMINED)
+    if is_measured.any():
+        found = measured.growth.students
+        gained, lost, held = chances = np.array(
+            [found.gained[t, own], found.lost[t, own], found.mastery[t + 1, own]], float
+        )
+        outcomes = np.array([gained, held - gained, lost, 1 - held - lost])  # in the order of VERDICTS
+        verdicts = np.where(outcomes.max(axis=0) >= CLEAR, outcomes.argmax(axis=0), UNCLEAR)
+        for each in (t, t + 1):
+            verdicts[roll.runs[each].is_misfit[roll.patterns[each, own]]] = UNDETERMINED
+        verdicts[~measured.panel.is_tested[t : t + 2, own].all(axis=0)] = NOT_TESTED
+        chances[:, :, ~is_measured], verdicts[:, ~is_measured] = np.nan, UNDETERMINED
+    names = ("probability_gained", "probability_lost", "probability_held")
+    columns = {
+        "student_id": roll.ids.gather(np.repeat(own, k)),
+        "attribute": pl.Series(roll.attributes, dtype=pl.String).gather(np.tile(np.arange(k), len(own))),
+        "verdict": pl.Series(VERDICTS).gather(verdicts.ravel()),
+    } | {name: pl.Series(each.ravel(), nan_to_null=True) for name, each in zip(names, chances, strict=True)}
+    between = (pl.lit(value).alias(name) for name, value in roll.between(t, t + 1).items())
+    return pl.DataFrame(columns).with_columns(between)
+
 
 ROWS = {
     tables.GROWTH_SITTINGS: cohort.sitting_rows,

@@ -10,7 +10,7 @@ from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.axes import Plot, Scale
 from tasks.reports.charts.canvas import Canvas, Pen
 from tasks.reports.contents.results import Results
-from tasks.runtime.tables import Row
+from tasks.runtime.stored import Row
 from tasks.wording.sentences import Words, number
 from warehouse.schema.ahm import AHM_SUMMARY, PATTERN_HCI
 from warehouse.schema.inputs import PATTERNS

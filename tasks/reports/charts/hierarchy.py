@@ -7,7 +7,7 @@ from markupsafe import Markup
 from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.canvas import Canvas, Pen, fitted
 from tasks.reports.contents.results import Results
-from tasks.runtime.tables import Row
+from tasks.runtime.stored import Row
 from warehouse.schema.hierarchy import HIERARCHY_EDGES, PREREQUISITES
 
 WIDTH, LEFT, ROW = 380, 110, 44

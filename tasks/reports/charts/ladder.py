@@ -10,7 +10,7 @@ from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.axes import Scale
 from tasks.reports.charts.canvas import Canvas, Pen, Point, fitted
 from tasks.reports.contents.results import Results
-from tasks.runtime.tables import Row
+from tasks.runtime.stored import Row
 from tasks.wording.sentences import number
 
 MOST_RUNGS = 26

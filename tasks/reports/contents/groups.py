@@ -6,7 +6,7 @@ from statistics import quantiles
 from typing import NamedTuple
 
 from tasks.reports.contents.results import Results
-from tasks.runtime.tables import Row, by, grouped
+from tasks.runtime.stored import Row, by, grouped
 from tasks.wording.sentences import number, percent
 from warehouse.schema.groups import GROUP_GAPS, GROUP_LEVELS, GROUPS
 

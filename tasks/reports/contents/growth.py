@@ -8,7 +8,7 @@ from typing import Self
 from tasks.reports.contents.headlines import Headline
 from tasks.reports.contents.notes import reasons
 from tasks.reports.contents.results import Results, skill_names
-from tasks.runtime.tables import Row, Tables, grouped
+from tasks.runtime.stored import Row, Tables, grouped
 from tasks.study.reports import Language
 from tasks.wording.sentences import Words, points
 from warehouse.errors import Refusal

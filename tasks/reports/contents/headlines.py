@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from tasks.analysis.pathways.profiles import Step, students_on
-from tasks.reports.contents.caveats import doubted
+from tasks.reports.contents.notes import doubted
 from tasks.reports.contents.results import Results
 from tasks.wording.sentences import percent
 from warehouse.schema.ahm import AHM_SUMMARY

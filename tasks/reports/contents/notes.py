@@ -9,9 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from cdm_engine.findings import Finding
-from tasks.runtime.tables import Row
+from tasks.reports.contents.results import Results
+from tasks.runtime.stored import Row, grouped
 from tasks.wording.findings import SEVERITIES, decode, decode_parameters
-from tasks.wording.sentences import Words
+from tasks.wording.sentences import Words, marks, number
+from warehouse.schema.comparisons import STANDARDS
+from warehouse.schema.levels import EQUATED_BOUNDARIES
+from warehouse.schema.runs import FINDINGS
+from warehouse.sittings import split
 
 CODE = re.compile(r"\b\w*\d\w*\b")  # 0.1.0 wrote attributes by heading. One with a digit is no ordinary word
 
@@ -62,3 +67,110 @@ def _worded(findings: list[Finding], english: str, words: Words) -> str:
     with suppress(KeyError):
         return words.sentences(*map(words.finding, findings))
     return english
+
+
+EVERYTHING, SKILL, TRUST, NOTHING = "everything", "skill", "trust", "nothing"
+BY_TOPIC = {
+    **dict.fromkeys(("key", "answers", "settings", "estimation", "results"), EVERYTHING),
+    **dict.fromkeys(("pathways", "hierarchy"), "paths"),
+    "levels": "levels",
+    "groups": "groups",
+    "linking": NOTHING,
+}
+BY_SUBJECT = {  # 0.1.0 stored no codes
+    **dict.fromkeys(("sample", "cohort", "blanks", "weights", "clusters"), EVERYTHING),
+    **dict.fromkeys(("dominant path", "hierarchy", "HCI"), "paths"),
+    "levels": "levels",
+    "anchors": NOTHING,
+}
+QUALIFYING = (  # only notes, but they say whom a figure counts, or how closely
+    "groups.kept",  # of 0.2.0
+    "groups.all_kept",
+    "groups.rounded",
+    "results.amended",
+)
+HEADLINED = ("skills.not_distinct", "answers.show_nothing")  # the first of the main findings says it
+
+
+@dataclass(frozen=True)
+class Caveat:
+    place: str  # a section, or one of the four above
+    subject: str
+    text: str
+
+
+def caveats(results: Results) -> list[Caveat]:
+    """Those on a skill that gets no verdicts are left out: it has no figure, and the report says why."""
+    wanted = (row for row in results.tables[FINDINGS] if row.severity != "info" or row.code in QUALIFYING)
+    rows = (row for row in wanted if row.code not in HEADLINED)
+    found = (Caveat(_place(row, results), row.subject, plainly(row, results.words)) for row in rows)
+    return [
+        each for each in dict.fromkeys(found) if each.place != SKILL or each.subject in results.determined
+    ]
+
+
+def doubted(results: Results) -> list[str]:
+    """The skills that get verdicts, and a warning too."""
+    return list(dict.fromkeys(each.subject for each in caveats(results) if each.place == SKILL))
+
+
+def _place(row: Row, results: Results) -> str:
+    topic = row.code and row.code.partition(".")[0]
+    if row.subject in results.attributes and topic in ("skills", None):
+        return SKILL
+    if topic:
+        return BY_TOPIC.get(topic, TRUST)
+    return (
+        "groups"
+        if row.subject in results.study["responses"]["groups"]
+        else BY_SUBJECT.get(row.subject, TRUST)
+    )
+
+
+def scale_note(results: Results) -> str:
+    """For the cohort, class and student reports. Empty if they show neither mastery nor levels."""
+    t, note, year = results.words, _by_year(results), results.replaced_standard
+    return note and t.sentences(
+        note,
+        t("scale.replaced", year=year) if year else None,
+        t("scale.sitting") if split(results.run.exam)[1] else None,
+    )
+
+
+def grade_note(results: Results) -> str:
+    """Where the grade boundaries come from. Empty if the levels are on the ability scale."""
+    t, rows = results.words, results.tables[EQUATED_BOUNDARIES]
+    stated = (
+        t("grades.stated", totals=[*map(marks, results.boundaries)]) if results.states_boundaries else None
+    )
+    if not rows:
+        return stated or ""
+    year, totals = rows[0].standard_year, [marks(row.score_from) for row in rows]
+    if rows[0].is_same_paper:
+        return t.sentences(stated, t("grades.were" if stated else "grades.kept", year=year, totals=totals))
+    earlier = [marks(row.standard_score_from) for row in rows]
+    return t.sentences(
+        stated,
+        t("grades.would_be" if stated else "grades.equated", year=year, totals=totals, earlier=earlier),
+        t("grades.errors", errors=[number(row.standard_error, 2) for row in rows]),
+    )
+
+
+def _by_year(results: Results) -> str:
+    t, year = results.words, results.run.year
+    bases = {row.attribute: row.base_year for row in results.tables[STANDARDS]}
+    shown: list[str | None] = [*results.determined]
+    has_own_cuts = results.study["levels"].get("cuts") and bases.get(None, year) != year
+    if results.has_levels and not (results.states_boundaries or has_own_cuts):
+        shown.append(None)
+    by_base = grouped(shown, lambda name: bases.get(name, year))
+    if len(by_base) == 1 and None in shown:
+        [base] = by_base
+        return t("scale.own" if base == year else "scale.linked", year=base)
+    return t.sentences(
+        *(
+            t("scale.some_own" if base == year else "scale.some_linked", year=base, names=names)
+            for base, own in sorted(by_base.items())
+            for names in [[t.skill(name) if name else t("scale.levels") for name in own]]
+        )
+    )

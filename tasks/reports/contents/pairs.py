@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tasks.runtime.tables import Row, Tables
+from tasks.runtime.stored import Row, Tables
 from warehouse.schema import Table
 from warehouse.schema.comparisons import (
     ABILITY_SCALES,

@@ -1,19 +1,17 @@
 """What a report reads: the stored tables of one run, with its attributes named as the board names them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 from cdm_engine.design.identifiability import MIN_ITEMS
 from tasks.analysis.pathways.profiles import Profiles
-from tasks.runtime.tables import Row, Tables, by, grouped
-from tasks.study.reports import Language, ReportSettings, SkillWords, Translation
+from tasks.runtime.stored import Row, Tables, by, grouped, reworded
+from tasks.study.reports import BoardWords, Language, ReportSettings, SkillWords, Translation
+from tasks.wording.catalogues import left_in_english
 from tasks.wording.sentences import Words
-from warehouse.errors import Refusal
-from warehouse.folders import Folder
 from warehouse.manifests import Manifest
-from warehouse.readers.names import fold, listing
 from warehouse.rewording import ROOT, words_in
 from warehouse.schema.design import ATTRIBUTES
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE
@@ -26,7 +24,6 @@ from warehouse.store import Warehouse
 
 LONGEST_TAG = 3
 POOR_FIT = "model fit"  # the subject of the finding
-DROPPED = ("skills.dropped", "skills.attribute_untaken")  # their subject is the attribute
 
 
 @dataclass(frozen=True)
@@ -41,19 +38,6 @@ class Skill:
 def skill_names(warehouse: Warehouse, runs: Iterable[RunEntry]) -> dict[str, str]:
     """The board's name for each attribute, from the last of these runs that has it."""
     return {key: name for run in runs for key, name in Results.of(warehouse, run, "en").words.skills.items()}
-
-
-def reworded(wording: ReportSettings, run: Folder) -> ReportSettings:
-    """New words for a stored run. As in a first ingest, those for an unknown attribute are refused."""
-    tables = Tables(run)
-    attributes = [row.attribute for row in tables[ATTRIBUTES]]
-    dropped = [row.subject for row in tables[FINDINGS] if row.code in (None, *DROPPED)]
-    for name in wording.languages[ROOT].attributes:
-        if attributes and fold(name) not in map(fold, attributes + dropped):
-            raise Refusal(
-                f"The study file describes {name}, but the attributes are {listing(attributes, 20)}."
-            )
-    return wording.fitted(attributes, len(tables[LEVELS]))
 
 
 @dataclass(frozen=True)
@@ -218,3 +202,23 @@ class Results:
             others = [each for each in self.attributes if f", {each}, " in f", {row.never_without}, "]
             return self.words("skill.never_without", name=name, others=self.names(others))
         return self.words("skill.weak" if row.items >= MIN_ITEMS else "skill.thin", name=name, n=row.items)
+
+
+def untranslated(results: Results) -> Iterator[str]:
+    """The board's usual words are taken to be in the study file's own language."""
+    t, settings, code = Words(), results.settings, results.settings.language
+    if phrases := left_in_english(code, settings.translation.phrases):
+        yield t("terminal.report.in_english", language=code, n=len(phrases), keys=phrases[:5])
+    if code != results.usual_language and (missing := list(_missing(results))):
+        yield t("terminal.report.untranslated", language=code, settings=missing)
+
+
+def _missing(results: Results) -> Iterator[str]:
+    own, usual = results.wordings
+    yield from (
+        name for name in BoardWords.model_fields if getattr(results.settings, name) and not getattr(own, name)
+    )
+    yield from (f"levels.{name}" for name, words in usual.levels if words and not getattr(own.levels, name))
+    for key, skill in usual.attributes.items():
+        other = own.attributes.get(key, SkillWords())
+        yield from (f"attributes.{key}.{name}" for name, words in skill if words and not getattr(other, name))

@@ -15,8 +15,12 @@ from tasks.reports.contents.results import Results
 from tasks.reports.contents.roster import group_value, roster, students
 from tasks.reports.pages.classes import ClassPages, Group
 from tasks.reports.pages.students import StudentPages
+from tasks.runtime.stored import StoredRun, Tables
+from tasks.study.reports import ReportSettings
 from warehouse.destinations import filling
 from warehouse.errors import Refusal
+from warehouse.folders import Scratch
+from warehouse.snapshot import RunEntry
 
 UNSAFE = re.compile(r"[^\w-]|^-|^(con|prn|aux|nul|com\d|lpt\d)$", re.IGNORECASE)
 LONGEST_STEM = 50  # characters, of up to four bytes each
@@ -88,3 +92,16 @@ def file_stems(keys: Sequence[tuple[str | None, ...]]) -> list[str]:
 
 def _digest(key: object) -> str:
     return hashlib.sha256(repr(key).encode()).hexdigest()[:12]
+
+
+def write_classroom(released: StoredRun, entry: RunEntry, scripts: Scratch, out: Path) -> int:
+    """class.html, and a page for each student under students/. Gives their number."""
+    tables = Tables(scripts.over(released.folder))
+    results = Results.worded(entry, tables, released.manifest.settings, ReportSettings(**entry.wording))
+    members, pages = list(students(roster(results))), StudentPages(results)
+    with filling(out) as draft:
+        (draft / "class.html").write_text(ClassPages(results).page({}, members), "utf-8")
+        (draft / "students").mkdir()
+        for stem, student in zip(file_stems([(each.student_id,) for each in members]), members, strict=True):
+            (draft / "students" / f"{stem}.html").write_text(pages.page(student), "utf-8")
+    return len(members)

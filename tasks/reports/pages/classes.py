@@ -8,7 +8,7 @@ from tasks.reports.contents.headlines import Headline, cautions
 from tasks.reports.contents.results import Results
 from tasks.reports.contents.roster import Student, is_on_path
 from tasks.reports.pages.rendering import render
-from tasks.runtime.tables import Row, by, grouped
+from tasks.runtime.stored import Row, by, grouped
 from warehouse.readers.names import naturally
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 

@@ -1,19 +1,29 @@
 """The cohort report, for the board. It holds no student's data."""
 
+import re
+from contextlib import suppress
+from pathlib import Path
 from statistics import fmean
 
 from tasks.reports.charts.distributions import score_chart
 from tasks.reports.charts.ladder import MOST_RUNGS, ladder, rungs
 from tasks.reports.charts.pathway_map import PathwayMap
-from tasks.reports.contents.caveats import caveats
 from tasks.reports.contents.groups import groupings
 from tasks.reports.contents.headlines import headlines, open_places
+from tasks.reports.contents.notes import caveats
 from tasks.reports.contents.results import Results
 from tasks.reports.pages.rendering import in_its_numerals, render
-from tasks.runtime.tables import by
+from tasks.runtime.stored import by
+from tasks.wording.sentences import number, percent
+from warehouse.errors import Refusal
+from warehouse.files import replace_bytes
+from warehouse.integrity import naming_damage
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 from warehouse.schema.inputs import ITEMS
 from warehouse.schema.pathways import SCORE_SPREAD
 from warehouse.schema.statistics import ITEM_STATISTICS
+from warehouse.snapshot import RunEntry
+from warehouse.store import Warehouse
 
 
 @in_its_numerals
@@ -56,3 +66,38 @@ def _facility(results: Results) -> dict[str, float]:
         )
         for name, items in results.items_of.items()
     }
+
+
+COHORT_REPORT = "cohort.html"
+
+
+def write_cohort_report(warehouse: Warehouse, run: RunEntry) -> Path:
+    file = warehouse.reports(run.run_id) / COHORT_REPORT
+    replace_bytes(file, cohort_report(Results.of(warehouse, run)).encode())
+    return file
+
+
+def renew_cohort_report(warehouse: Warehouse, run: RunEntry) -> None:
+    """If one is stored. Where that fails it is gone, and `cogpath report` shows the cause."""
+    with suppress(OSError, Refusal), naming_damage(warehouse.folder(run).path):
+        (warehouse.reports(run.run_id) / COHORT_REPORT).unlink()
+        write_cohort_report(warehouse, run)
+
+
+def summary_markdown(results: Results) -> str:
+    t = results.words
+    lines = [f"# {_text(results.title)} {results.run.year}", ""]
+    lines += [f"{t('page.students')}: {number(results.n_students)}", ""]
+    lines += [f"- **{_text(each.lead)}** {_text(each.detail)}" for each in headlines(results)]
+    lines += ["", f"|{t('mastery.columns')}|", "|---|---|---|"] if results.determined else []
+    for row in results.tables[ATTRIBUTE_MASTERY] if results.determined else ():
+        attribute = results.attributes[row.attribute]
+        estimate = percent(row.mastery) if row.attribute in results.determined else t("band.undetermined")
+        interval = t.span(row.mastery_low, row.mastery_high)
+        lines.append(f"|{_text(attribute.name)}|{_text(estimate)}|{_text(interval)}|")
+    return "\n".join(lines)
+
+
+def _text(text: str) -> str:
+    """Punctuation as character references, which are neither Markdown nor HTML."""
+    return re.sub(r"[!-/:-@\[-`{-~]", lambda sign: f"&#{ord(sign[0])};", " ".join(text.split()))

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from tasks.products.growth.roster import Roll, SittingRun
-from tasks.reports.charts.moves_map import moves_map
+from tasks.reports.charts.pathway_map import moves_map
 from tasks.reports.contents.growth import GrowthResults
 from tasks.reports.pages.rendering import render
-from tasks.runtime.tables import by, grouped
+from tasks.runtime.stored import by, grouped
 from warehouse.errors import Refusal
 from warehouse.readers.names import listing
 from warehouse.schema.growth import GROUP_TRANSITIONS, STATE_MOVES, STUDENT_GROWTH

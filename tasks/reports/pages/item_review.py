@@ -6,10 +6,10 @@ from functools import partial
 
 from markupsafe import Markup
 
-from tasks.reports.charts.options import Line, option_chart
+from tasks.reports.charts.lines import Line, option_chart
 from tasks.reports.contents.notes import Note, notes
 from tasks.reports.contents.results import Results
-from tasks.runtime.tables import Row, grouped
+from tasks.runtime.stored import Row, grouped
 from warehouse.schema.item_review import ITEM_OPTIONS, OPTION_CURVES
 from warehouse.schema.runs import FINDINGS
 

@@ -9,10 +9,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from jinja2.utils import missing
 from markupsafe import Markup, escape
 
-from tasks.reports.contents.notes import notes, reasons
+from tasks.reports.contents.notes import grade_note, notes, reasons, scale_note
 from tasks.reports.contents.results import Results
-from tasks.reports.contents.scales import grade_note, scale_note
-from tasks.runtime.tables import by
+from tasks.runtime.stored import by
 from tasks.study.reports import Language
 from tasks.wording.sentences import Words, chance, hundredths, marks, number, p_value, percent, points
 from warehouse.version import VERSION

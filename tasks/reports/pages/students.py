@@ -12,7 +12,7 @@ from tasks.reports.contents.headlines import cautions
 from tasks.reports.contents.results import Results
 from tasks.reports.contents.roster import Student, is_on_path
 from tasks.reports.pages.rendering import render, template
-from tasks.runtime.tables import by
+from tasks.runtime.stored import by
 from tasks.wording.sentences import hundredths
 from warehouse.schema.inputs import ITEM_MARKS, ITEMS
 

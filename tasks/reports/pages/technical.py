@@ -17,7 +17,7 @@ from tasks.reports.contents.pairs import Pair, pairs
 from tasks.reports.contents.results import Results, Skill
 from tasks.reports.pages.item_review import item_review
 from tasks.reports.pages.rendering import in_its_numerals, render
-from tasks.runtime.tables import Row, Tables, grouped
+from tasks.runtime.stored import Row, Tables, grouped
 from tasks.study import Study
 from tasks.wording.sentences import marks
 from warehouse.disclosure import ALL_GROUPS, kept_figures

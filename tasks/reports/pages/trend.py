@@ -7,12 +7,12 @@ from math import ceil
 from markupsafe import Markup
 
 from tasks.analysis.pathways.profiles import is_firm
-from tasks.reports.charts.trend import trend_chart
+from tasks.reports.charts.lines import trend_chart
 from tasks.reports.contents.headlines import Headline
 from tasks.reports.contents.pairs import Pair, Trend, direction, movement, pairs, trend
 from tasks.reports.contents.results import Results
 from tasks.reports.pages.rendering import in_its_numerals, render
-from tasks.runtime.tables import Row, Tables, grouped
+from tasks.runtime.stored import Row, Tables, grouped
 from tasks.study.reports import Language, ReportSettings
 from tasks.wording.sentences import Words, number, points
 from warehouse.errors import Refusal

@@ -7,9 +7,7 @@ hierarchy, its error passes through.
 from collections.abc import Iterator, Sequence
 
 from cdm_engine import QMatrix
-from cdm_engine.data.states import state_labels
 from cdm_engine.hierarchy import Combination, Hierarchy, blueprint
-from tasks.planning.files import as_csv
 from tasks.wording.sentences import Words
 from warehouse.readers.names import listing
 
@@ -32,20 +30,6 @@ def describe(hierarchy: Hierarchy, qmatrix: QMatrix | None) -> str:
         lines += _section("lookalikes", list(map(listing, plan.lookalikes)))
     lines += _section("further", [_combination(each, qmatrix) for each in kinds if not each.is_essential])
     return "\n".join(lines)
-
-
-def matrix_csv(name: str, hierarchy: Hierarchy, qmatrix: QMatrix | None) -> str:
-    """The incidence matrices have a row per potential item, like a Q-matrix file."""
-    corner, rows, columns = "prerequisite", list(hierarchy.attributes), hierarchy.attributes
-    if name == "expected":
-        corner, rows, entries = "state", state_labels(hierarchy.states), hierarchy.expected_responses(qmatrix)
-        columns = qmatrix.items if qmatrix else columns
-    elif name in ("incidence", "reduced"):
-        entries = (hierarchy.incidence if name == "incidence" else hierarchy.reduced_incidence).T
-        corner, rows = "item", [f"item{number}" for number in range(1, len(entries) + 1)]
-    else:
-        entries = getattr(hierarchy, name)
-    return as_csv([(corner, *columns), *zip(rows, *entries.T.astype(int).tolist(), strict=True)]).rstrip("\n")
 
 
 def _combination(combination: Combination, qmatrix: QMatrix | None) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from tasks.reports.contents.notes import notes
 from tasks.reports.contents.pairs import Pair, direction, movement, pairs, trend
 from tasks.reports.contents.results import skill_names
-from tasks.runtime.tables import Row, Tables
+from tasks.runtime.stored import Row, Tables
 from tasks.wording.sentences import Words
 from warehouse.folders import Folder
 from warehouse.snapshot import RunEntry

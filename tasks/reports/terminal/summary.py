@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 from tasks.analysis.pathways.profiles import Step
 from tasks.intake.notes import ACCOUNT
+from tasks.reports.contents.growth import GrowthResults
 from tasks.reports.contents.headlines import no_verdicts, open_places
-from tasks.reports.contents.notes import notes
+from tasks.reports.contents.notes import grade_note, notes, scale_note
 from tasks.reports.contents.results import Results
-from tasks.reports.contents.scales import grade_note, scale_note
-from tasks.reports.pages.announcing import COHORT_REPORT
+from tasks.reports.pages.cohort import COHORT_REPORT
 from tasks.reports.terminal.comparison import Line, link_lines
-from tasks.runtime.tables import Row
+from tasks.runtime.stored import Row
 from tasks.wording.sentences import Words
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
+from warehouse.schema.growth import GROWTH
 from warehouse.schema.inputs import ITEMS
 from warehouse.schema.models import MODEL_FITS
 from warehouse.schema.runs import FINDINGS
@@ -108,3 +109,14 @@ def _findings(results: Results) -> Iterator[Line]:
         yield "warning" if note.is_warning else "note", note.text
     if more := shown[MOST_FINDINGS:]:
         yield "warning" if more[0].is_warning else "note", results.words("terminal.summary.more", n=len(more))
+
+
+def describe_growth(warehouse: Warehouse, exam: str) -> str:
+    if not warehouse.snapshot().current_product(GROWTH, exam):
+        return Words()("terminal.growth_awaited")
+    growth = GrowthResults.of(warehouse, exam, "en")
+    paragraphs = [
+        f"{each.lead}\n{textwrap.fill(each.detail, WIDTH, initial_indent='  ', subsequent_indent='  ')}"
+        for each in growth.headlines()
+    ]
+    return "\n".join([*paragraphs, growth.words("terminal.growth_next", exam=growth.name)])

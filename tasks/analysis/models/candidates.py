@@ -11,7 +11,6 @@ import cdm_engine
 from cdm_engine import Fit, Patterns, QMatrix
 from cdm_engine.arrays import BoolArray
 from cdm_engine.statistics import oriented
-from tasks.analysis.models.findings import convergence_findings
 from tasks.analysis.models.fits import (
     CANDIDATE,
     CANDIDATES,
@@ -21,11 +20,10 @@ from tasks.analysis.models.fits import (
     Candidates,
     FirstFits,
 )
-from tasks.analysis.models.parameters import fit_row
+from tasks.analysis.models.parameters import convergence_findings, fit_row
 from tasks.intake.hierarchy import PermittedStates
 from tasks.intake.scores import AnalysedQMatrix, Pooled
-from tasks.runtime.sources import EACH, Every, Progress, Setting
-from tasks.runtime.steps import Outputs, step
+from tasks.runtime.steps import EACH, Every, Outputs, Progress, Setting, step
 from tasks.study import Study
 from warehouse.schema.item_tests import WALD_CHOICES
 from warehouse.schema.models import MODEL_FITS
