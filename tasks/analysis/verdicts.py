@@ -1,6 +1,6 @@
 """Mastery probabilities with their bands as table rows, whichever method gave them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
 
 import numpy as np
@@ -8,7 +8,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.verdicts import VERDICTS
+from cdm_engine.verdicts import MASTERY, VERDICTS, judge
+from tasks.intake.scores import read_marks
+from warehouse.folders import Folder, Scratch
+from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES
+from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS
+from warehouse.schema.levels import PATTERN_LEVELS
 
 
 def mastery_rows(
@@ -36,3 +41,35 @@ def listed(names: Sequence[str], is_chosen: BoolArray) -> pl.Series:
     distinct, rows = np.unique(keys, return_index=True, return_inverse=True)[1:]
     texts = [", ".join(compress(names, row)) or None for row in is_chosen[distinct].tolist()]
     return pl.Series(texts, dtype=pl.String).gather(rows)
+
+
+def pattern_results(
+    run: Folder | Scratch, patterns: pl.Series, items_of: Mapping[str, Sequence[str]], order: Sequence[str]
+) -> pl.DataFrame:
+    """What a student with each of these stored response patterns is told.
+
+    `items_of` has each attribute's items, and `order` the determined attributes in the order of learning. The
+    verdicts follow from the stored probabilities, by the rule that gave the stored bands.
+    """
+    rows, names = patterns.to_numpy(), list(items_of)
+    answers, states, levels = (run.read(table)[rows] for table in (PATTERNS, PATTERN_STATES, PATTERN_LEVELS))
+    marks, is_misfit = (
+        read_marks(answers, run.read(ITEMS), run.read(ITEM_MARKS)),
+        states["is_misfit"].fill_null(False),
+    )
+    scores = pl.DataFrame([patterns, answers["answers"], states["total_score"], is_misfit]).with_columns(
+        *levels.select("ability_level", "ability_level_probability"), max_score=marks.totals().possible
+    )
+    if not names:
+        return scores.with_columns(next_attribute=None, verdicts=[], probabilities=[], earned=[], possible=[])
+    mastery, by_skill = probabilities(run.read(PATTERN_MASTERY))[rows], marks.by_attribute(items_of.values())
+    positions = np.array([names.index(name) for name in order], int)
+    verdicts = judge(mastery, by_skill.possible > 0, is_misfit.to_numpy(), positions)
+    shown = np.where(verdicts.band > MASTERY, np.nan, mastery)
+    return scores.with_columns(
+        next_attribute=named(names, verdicts.next_attribute),
+        verdicts=named(VERDICTS, verdicts.band.ravel()).reshape(mastery.shape),
+        probabilities=pl.Series(shown.ravel(), nan_to_null=True).reshape(mastery.shape),
+        earned=pl.Series(by_skill.earned),
+        possible=pl.Series(by_skill.possible),
+    )

@@ -6,9 +6,14 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tasks.analysis.statistics.precision import Scores, conditional_error
+from tasks.analysis.statistics.precision import (
+    SCORE_SUMMARY,
+    conditional_error,
+    stored_summary,
+    summarise_scores,
+)
 from tasks.intake.opening import name_run
-from tasks.reports.contents.results import Results
+from tasks.runtime.stored import StoredRun
 from tasks.study import Study
 from tests.reports.papers import section, text, write_paper
 from tests.store.test_migration import unpack
@@ -19,9 +24,13 @@ def page(report):
     return report("--technical")
 
 
+def stored(board):
+    return StoredRun(board.warehouse.folder(board.warehouse.snapshot().current_run("odd", 2020)))
+
+
 @pytest.fixture(scope="module")
 def scores(odd):
-    return Scores(Results.of(odd.warehouse, odd.warehouse.snapshot().current_run("odd", 2020)))
+    return stored_summary(stored(odd))
 
 
 @pytest.mark.parametrize("ability", [-1.5, 0, 1.5])
@@ -39,7 +48,7 @@ def test_the_conditional_error_is_the_true_one_among_students_of_one_total(abili
 
 
 def test_the_distribution_is_that_of_sql_and_shows_no_band_of_a_few_students(odd, scores, page):
-    totals, bands = odd.sql("from knowledge_states where year = 2020")["total_score"], list(scores.bands())
+    totals, bands = odd.sql("from knowledge_states where year = 2020")["total_score"], scores.bands
     assert [band.students for band in bands] == [totals.is_between(b.low, b.high).sum() for b in bands]
     assert sum(band.students for band in bands) == 1200
     assert min(band.students for band in bands) >= 10
@@ -47,10 +56,15 @@ def test_the_distribution_is_that_of_sql_and_shows_no_band_of_a_few_students(odd
     assert summary in text(section(page, "distribution"))
 
 
+def test_the_summary_is_stored_and_a_run_without_one_gives_the_same(odd, scores):
+    assert stored(odd).folder.has_attachment(SCORE_SUMMARY.file())
+    assert stored(odd).derive(summarise_scores) == scores
+
+
 def test_the_cohorts_row_agrees_with_the_stored_reliabilities(odd, scores):
-    own, where = scores.of_cohort(), "where year = 2020"
+    own, where = scores.cohort, "where year = 2020"
     assert own.alpha == pytest.approx(odd.sql(f"from reliability {where}")["cronbach_alpha"].item())
-    assert own.accuracies == pytest.approx(
+    assert list(own.accuracies.values())[:3] == pytest.approx(
         odd.sql(f"from attribute_reliability {where}")["accuracy"].to_list()[:3], abs=0.005
     )
 
@@ -77,7 +91,7 @@ def test_the_eigenvalues_are_those_of_the_items_correlations(odd, scores):
         "item", index="student_id"
     )
     values = np.linalg.eigvalsh(marks.select(pl.exclude("student_id")).to_pandas().corr())[::-1]
-    assert scores.spectrum().values == pytest.approx(values[:4], abs=0.02)
+    assert scores.spectrum.values == pytest.approx(values[:4], abs=0.02)
 
 
 def test_its_study_file_and_command_give_the_same_run(odd, page, tmp_path):

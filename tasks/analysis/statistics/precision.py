@@ -1,33 +1,41 @@
-"""The technical report's figures on the total score and its precision, from the stored rows of marks."""
+"""The distribution of the total score, and the precision of the scores in the cohort and in each group.
 
-from collections.abc import Iterator
+The technical report shows these figures. They are kept with the run as an artifact, and have no SQL view.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil, sqrt
+from typing import Annotated
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from pydantic import ConfigDict, TypeAdapter, with_config
 
 from cdm_engine.arrays import FloatArray, row_blocks
 from cdm_engine.pathways import level_probability
 from cdm_engine.statistics.classical import classical_statistics
+from tasks.analysis.statistics.assessment import SCORE_RELIABILITY
 from tasks.analysis.verdicts import probabilities
-from tasks.intake.scores import read_marks
-from tasks.reports.contents.results import Results
-from tasks.runtime.stored import Row
-from warehouse.folders import Folder, Scratch
+from tasks.intake.scores import CohortMarks, Marks
+from tasks.runtime.steps import Artifact, Outputs, Scan, Setting, step
+from tasks.runtime.stored import StoredRun
 from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES
-from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, STUDENTS
+from warehouse.schema.groups import GROUPS, ROUNDED_GROUPS
+from warehouse.schema.inputs import STUDENTS
 from warehouse.schema.levels import LEVEL_CUTS, PATTERN_LEVELS
 
-MOST_BINS = 30
-FEWEST_FOR_A_CORRELATION = 30
-EIGENVALUES = 4
+MOST_BINS = 30  # by judgement: a chart and a table of more would not fit the page
+MOST_GROUPS = 30  # of one column, likewise; a column with more gets no figures
+FEWEST_FOR_A_CORRELATION = 30  # students who had both items; by judgement, as its error is then under 0.2
+EIGENVALUES = 4  # enough to see how the first stands out from the next few
 
 
 @dataclass(frozen=True)
 class Band:
-    """Neighbouring totals, joined until they have enough students to be shown."""
+    """A range of total scores that has enough students to be shown."""
 
     low: float
     high: float
@@ -35,21 +43,24 @@ class Band:
     bins: int
     students: int
     share: float
-    error: float | None  # of the total
+    error: float | None  # the conditional standard error of the total
     theta: float
     theta_error: float
 
 
 @dataclass(frozen=True)
 class Precision:
-    """Of the cohort or a group."""
+    """The total score's mean and spread in the cohort or a group, and the reliability of each result."""
 
     mean: float
     deviation: float
     alpha: float | None
     theta_reliability: float
     level_accuracy: float
-    accuracies: list[float]  # by determined skill
+    accuracies: dict[str, float]  # of classification, by attribute
+
+    def accuracies_of(self, attributes: Iterable[str]) -> list[float]:
+        return [self.accuracies[name] for name in attributes]
 
     @property
     def error(self) -> float | None:
@@ -66,46 +77,66 @@ class Spectrum:
     chance: float  # the largest that unrelated items give: (1 + sqrt(items / students))², by Marchenko-Pastur
 
 
-class Scores:
-    """Arrays have a row per distinct row of marks."""
+@with_config(ConfigDict(ser_json_inf_nan="constants"))
+@dataclass(frozen=True)
+class ScoreSummary:
+    cohort: Precision
+    quartiles: list[float]
+    bands: list[Band]
+    spectrum: Spectrum | None
+    groups: list[tuple[str, str | None, Precision]]  # with each group's column and name
 
-    def __init__(self, results: Results, folder: Folder | Scratch | None = None) -> None:
-        """`folder` is that of another run of the cohort, whose scripts are to be counted."""
-        self.folder = folder or results.tables.folder
-        read = self.folder.read
-        marks, states = read_marks(read(PATTERNS), read(ITEMS), read(ITEM_MARKS)), read(PATTERN_STATES)
-        self.results, self.items = results, list(marks.symbols)
+
+_STORED = TypeAdapter(ScoreSummary)
+SCORE_SUMMARY = Artifact("score-summary.json", _STORED.dump_json, _STORED.validate_json, is_kept=True)
+
+
+class PatternScores:
+    """The scores of the cohort's response patterns. Every array has one row per pattern."""
+
+    def __init__(
+        self, marks: Marks, states: pl.DataFrame, levels: pl.Series, cuts: pl.Series, mastery: pl.DataFrame
+    ) -> None:
+        self.marks, self.items = marks, list(marks.symbols)
         self.students, self.weights = marks.students, marks.weights
-        self.marks = np.array([marks.of(item).astype(np.float32) for item in self.items]).T
+        count = len(marks.students)  # the patterns of an amendment's scripts follow, and count nobody
+        states = states.head(count)
         self.total, self.theta, self.theta_se = (
-            states[c].to_numpy() for c in ("total_score", "theta", "theta_se")
+            states[name].to_numpy() for name in ("total_score", "theta", "theta_se")
         )
-        cuts, levels = (
-            read(LEVEL_CUTS)["theta_from"].to_numpy(),
-            read(PATTERN_LEVELS)["ability_level"].to_numpy(),
+        self.level_chance = level_probability(
+            cuts.to_numpy(), levels.head(count).to_numpy(), self.theta, self.theta_se
         )
-        self.level_chance = level_probability(cuts, levels, self.theta, self.theta_se)
-        self.rightly = [*self._rightly(states["state"])]
+        self.attributes = mastery["attribute"].unique(maintain_order=True).to_list()
+        self.mastery = probabilities(mastery)[:count] if self.attributes else np.empty((count, 0))
+        self.states = states["state"]
 
-    def _rightly(self, states: pl.Series) -> Iterator[FloatArray]:
-        """For each determined skill, the chance that the likeliest state is right about it."""
-        if self.results.determined:
-            mastery = probabilities(self.folder.read(PATTERN_MASTERY))
-            for k in (self.results.attributes[name].position - 1 for name in self.results.determined):
-                yield np.where(states.str.slice(k, 1) == "1", mastery[:, k], 1 - mastery[:, k])
+    def marks_of(self, rows: NDArray[np.intp] | slice) -> NDArray[np.float32]:
+        """(rows, items), with NaN for no mark. A large cohort's whole table would take gigabytes."""
+        scales, symbols = self.marks.scales, self.marks.symbols
+        return np.array([scales[item].astype(np.float32).take(symbols[item][rows]) for item in self.items]).T
+
+    @cached_property
+    def chance_right(self) -> dict[str, FloatArray]:
+        """For each attribute, the posterior probability that the likeliest state is right about it."""
+        return {
+            name: np.where(self.states.str.slice(k, 1) == "1", self.mastery[:, k], 1 - self.mastery[:, k])
+            for k, name in enumerate(self.attributes)
+        }
 
     def quartiles(self) -> list[float]:
         return list(np.quantile(self.total, [0.25, 0.5, 0.75], weights=self.weights, method="inverted_cdf"))
 
-    def bands(self) -> Iterator[Band]:
-        totals = self.total[self.students > 0]
+    def bands(self, fewest: int) -> Iterator[Band]:
+        """At most MOST_BINS bins of equal width, joined until each band has `fewest` students."""
+        totals = self.total
         is_whole, lowest = bool((totals % 1 == 0).all()), totals.min()
         width = np.ptp(totals) / MOST_BINS
         width = max(ceil(width), 1) if is_whole or width > 0.5 or not width else width * (1 + 1e-9)
-        bins, start = (self.total - lowest) // width, lowest - 0.5 * is_whole
-        sizes = np.bincount(bins[self.students > 0].astype(int), self.students[self.students > 0])
-        for first, end in _joined(sizes.astype(float), self.results.min_students):
-            rows = np.flatnonzero((first <= bins) & (bins < end) & (self.students > 0))
+        bins, start = (totals - lowest) // width, lowest - 0.5 * is_whole
+        sizes = np.bincount(bins.astype(int), self.students)
+        for first, end in _joined(sizes.astype(float), fewest):
+            rows = np.flatnonzero((first <= bins) & (bins < end))
             yield self._band(rows, (start + first * width, start + end * width), end - first)
 
     def _band(self, rows: NDArray[np.intp], edges: tuple[float, float], bins: int) -> Band:
@@ -117,46 +148,50 @@ class Scores:
             bins,
             students,
             weights.sum() / self.weights.sum(),
-            conditional_error(self.marks[rows], weights, students),
+            conditional_error(self.marks_of(rows), weights, students),
             np.average(self.theta[rows], weights=weights),
             sqrt(np.average(self.theta_se[rows] ** 2, weights=weights)),
         )
 
-    def of_cohort(self) -> Precision:
-        rows = np.flatnonzero(self.students)  # later scripts follow, with 0
-        return self._precision(rows, self.weights[rows], self.students[rows])
+    def of_cohort(self, alpha: float | None) -> Precision:
+        """Cronbach's alpha is computed unless it is given."""
+        return self._precision(slice(None), self.weights, self.students, alpha)
 
-    def by_group(self, column: str, groups: list[Row]) -> Iterator[tuple[Row, Precision]]:
-        students = self.folder.read(STUDENTS)
-        for group in groups:
-            own = students.filter(students[column].eq_missing(group.group_name))
-            rows = own.group_by("pattern").agg(pl.sum("weight"), pl.len()).sort("pattern")
-            yield group, self._precision(*(each.to_numpy() for each in rows))
+    def of_group(self, rows: pl.DataFrame) -> Precision:
+        """`rows` has the group's patterns, each with its students' total weight and their number."""
+        patterns, weights, students = (rows[name].to_numpy() for name in ("pattern", "weight", "students"))
+        return self._precision(patterns, weights, students, None)
 
-    def _precision(self, rows: NDArray[np.intp], weights: FloatArray, students: FloatArray) -> Precision:
+    def _precision(
+        self, rows: NDArray[np.intp] | slice, weights: FloatArray, students: FloatArray, alpha: float | None
+    ) -> Precision:
         """The reliability of `theta` is empirical: its variance, over that plus its mean squared error."""
 
         def mean(values: FloatArray) -> float:
-            return float(np.average(values[rows], weights=weights))
+            return float(np.average(values, weights=weights))
 
         def variance(values: FloatArray) -> float:
             return mean((values - mean(values)) ** 2)
 
+        if alpha is None:
+            alpha = classical_statistics(self.marks_of(rows), weights, students, self.items).alpha
+        total, theta = self.total[rows], self.theta[rows]
         return Precision(
-            mean(self.total),
-            sqrt(variance(self.total)),
-            classical_statistics(self.marks[rows], weights, students, self.items).alpha,
-            variance(self.theta) / (variance(self.theta) + mean(self.theta_se**2)),
-            mean(self.level_chance),
-            [*map(mean, self.rightly)],
+            mean(total),
+            sqrt(variance(total)),
+            alpha,
+            variance(theta) / (variance(theta) + mean(self.theta_se[rows] ** 2)),
+            mean(self.level_chance[rows]),
+            {name: mean(chances[rows]) for name, chances in self.chance_right.items()},
         )
 
     def spectrum(self) -> Spectrum | None:
-        """None where some items were hardly ever given together."""
-        means, sums = _means(self.marks, self.weights), np.zeros((3, len(self.items), len(self.items)))
-        for rows in row_blocks(*self.marks.shape):
-            given, own = np.isfinite(self.marks[rows]).astype(float), np.nan_to_num(self.marks[rows] - means)
-            weights = self.weights[rows]
+        """The correlations are pairwise. There are none if some two items were hardly ever given together."""
+        means = np.concatenate([_means(self.marks.of(item)[:, None], self.weights) for item in self.items])
+        sums = np.zeros((3, len(self.items), len(self.items)))
+        for rows in row_blocks(len(self.students), len(self.items)):
+            marks, weights = self.marks_of(rows), self.weights[rows]
+            given, own = np.isfinite(marks).astype(float), np.nan_to_num(marks - means)
             sums += [
                 (own.T * weights) @ own,
                 (given.T * weights) @ given,
@@ -171,6 +206,57 @@ class Scores:
         design_effect = (self.weights**2 / np.maximum(self.students, 1)).sum() / self.weights.sum()  # Kish's
         chance = (1 + sqrt(len(values) * design_effect * np.mean(1 / students))) ** 2
         return Spectrum(list(values[:EIGENVALUES]), len(values), chance)
+
+
+def summarise_scores(
+    marks: CohortMarks,
+    states: Annotated[pl.DataFrame, PATTERN_STATES],
+    levels: Annotated[pl.DataFrame, PATTERN_LEVELS],
+    cuts: Annotated[pl.DataFrame, LEVEL_CUTS],
+    mastery: Annotated[pl.DataFrame, PATTERN_MASTERY],
+    students: Annotated[pl.LazyFrame, Scan(STUDENTS)],
+    fewest: Annotated[int, Setting("groups.min_students")],
+    groups: Annotated[pl.DataFrame | None, GROUPS] = None,
+    rounded: Annotated[pl.DataFrame | None, ROUNDED_GROUPS] = None,
+    alpha: Annotated[float | None, SCORE_RELIABILITY] = None,
+) -> ScoreSummary:
+    scores = PatternScores(marks, states, levels["ability_level"], cuts["theta_from"], mastery)
+    counted = students.filter(pl.col("pattern") < len(marks.students))
+    by_group = [] if groups is None else list(_by_group(scores, counted, _exact_groups(groups, rounded)))
+    return ScoreSummary(
+        scores.of_cohort(alpha), scores.quartiles(), list(scores.bands(fewest)), scores.spectrum(), by_group
+    )
+
+
+@step("Measuring the precision of the scores", SCORE_SUMMARY)
+def measure_precision(summary: Annotated[ScoreSummary, summarise_scores]) -> Outputs:
+    yield SCORE_SUMMARY, summary
+
+
+def stored_summary(run: StoredRun) -> ScoreSummary:
+    """A run that an earlier release stored has no summary, so it is derived from that run's tables."""
+    if run.folder.has_attachment(SCORE_SUMMARY.file()):
+        return SCORE_SUMMARY.decode(run.folder.attachment(SCORE_SUMMARY.file()))
+    return run.derive(summarise_scores)
+
+
+def _exact_groups(groups: pl.DataFrame, rounded: pl.DataFrame | None) -> pl.DataFrame:
+    """The groups whose exact figures may be shown: those that are neither hidden nor rounded."""
+    shown = groups.filter(is_hidden=False)
+    if rounded is not None:
+        key = ["grouped_by", "group_name"]
+        shown = shown.join(rounded, key, "anti", nulls_equal=True, maintain_order="left")
+    return shown.filter(pl.len().over("grouped_by") <= MOST_GROUPS)
+
+
+def _by_group(
+    scores: PatternScores, students: pl.LazyFrame, groups: pl.DataFrame
+) -> Iterator[tuple[str, str | None, Precision]]:
+    for (column,), own in groups.group_by("grouped_by", maintain_order=True):
+        counts = students.group_by("pattern", group=column).agg(pl.sum("weight"), students=pl.len())
+        members = counts.sort("pattern").collect().partition_by("group", as_dict=True)
+        for name in (name for name in own["group_name"] if (name,) in members):  # all may have been erased
+            yield column, name, scores.of_group(members[name,])
 
 
 def conditional_error(marks: NDArray[np.floating], weights: FloatArray, students: int) -> float | None:
@@ -192,7 +278,7 @@ def _means(marks: NDArray[np.floating], weights: FloatArray) -> FloatArray:
 
 
 def _joined(sizes: FloatArray, least: int) -> list[tuple[int, int]]:
-    """Runs of bins that each hold `least`, as slices. What is left over joins the last."""
+    """Joins neighbouring bins until each run of them holds `least` students. Gives the runs as slices."""
     starts = [0]
     for end in range(1, len(sizes)):
         if min(sizes[starts[-1] : end].sum(), sizes[end:].sum()) >= least:

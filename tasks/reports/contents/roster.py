@@ -3,18 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
-from cdm_engine.verdicts import MASTERY, VERDICTS, judge
-from tasks.analysis.verdicts import named, probabilities
-from tasks.intake.scores import read_marks
+from tasks.analysis.verdicts import pattern_results
 from tasks.reports.contents.results import Results
 from warehouse.errors import Refusal
 from warehouse.readers.names import listing
-from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES
-from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, STUDENTS
-from warehouse.schema.levels import PATTERN_LEVELS
+from warehouse.schema.inputs import STUDENTS
 
 SIDE_BY_SIDE = 3
 
@@ -82,35 +77,11 @@ def roster(
             raise Refusal(
                 "There is no such student here. Give the id as in the response file.", listing(unknown)
             )
-    return chosen.join(_results(results, chosen["pattern"].unique().sort()), "pattern").sort("student_id")
-
-
-def _results(results: Results, patterns: pl.Series) -> pl.DataFrame:
-    """Verdicts follow from the stored probabilities, by the rule that gave the stored bands."""
-    read, rows = results.tables.folder.read, patterns.to_numpy()
-    answers, states, levels = (read(table)[rows] for table in (PATTERNS, PATTERN_STATES, PATTERN_LEVELS))
-    marks, names = read_marks(answers, read(ITEMS), read(ITEM_MARKS)), list(results.attributes)
-    is_misfit = states["is_misfit"].fill_null(False)
-    scores = pl.DataFrame([patterns, answers["answers"], states["total_score"], is_misfit]).with_columns(
-        *levels.select("ability_level", "ability_level_probability"), max_score=marks.totals().possible
+    order = [row.attribute for row in results.profiles.order]
+    by_pattern = pattern_results(
+        results.tables.folder, chosen["pattern"].unique().sort(), results.items_of, order
     )
-    if not names:
-        return scores.with_columns(next_attribute=None, verdicts=[], probabilities=[], earned=[], possible=[])
-    mastery, by_skill = (
-        probabilities(read(PATTERN_MASTERY))[rows],
-        marks.by_attribute(results.items_of.values()),
-    )
-    order = np.array([names.index(row.attribute) for row in results.profiles.order], int)
-    verdicts = judge(mastery, by_skill.possible > 0, is_misfit.to_numpy(), order)
-    return scores.with_columns(
-        next_attribute=named(names, verdicts.next_attribute),
-        verdicts=named(VERDICTS, verdicts.band.ravel()).reshape(mastery.shape),
-        probabilities=pl.Series(
-            np.where(verdicts.band > MASTERY, np.nan, mastery).ravel(), nan_to_null=True
-        ).reshape(mastery.shape),
-        earned=pl.Series(by_skill.earned),
-        possible=pl.Series(by_skill.possible),
-    )
+    return chosen.join(by_pattern, "pattern").sort("student_id")
 
 
 def students(rows: pl.DataFrame) -> Iterator[Student]:

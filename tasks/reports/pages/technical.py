@@ -3,25 +3,22 @@
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import tomli_w
 
-from tasks.analysis.statistics.precision import Precision, Scores
+from tasks.analysis.statistics.precision import MOST_GROUPS, Precision, ScoreSummary, stored_summary
 from tasks.reports.charts.distributions import error_chart, hci_bins, hci_chart, total_chart
 from tasks.reports.charts.hierarchy import hierarchy_chart, hierarchy_links
-from tasks.reports.contents.groups import MOST_GROUPS
 from tasks.reports.contents.headlines import headlines
 from tasks.reports.contents.pairs import Pair, pairs
 from tasks.reports.contents.results import Results, Skill
 from tasks.reports.pages.item_review import item_review
 from tasks.reports.pages.rendering import in_its_numerals, render
-from tasks.runtime.stored import Row, Tables, grouped
+from tasks.runtime.stored import Row, StoredRun, Tables, grouped
 from tasks.study import Study
 from tasks.wording.sentences import marks
 from warehouse.disclosure import ALL_GROUPS, kept_figures
-from warehouse.manifests import Manifest
 from warehouse.schema.amendments import KEPT_GROUPS
 from warehouse.schema.groups import GROUPS, ROUNDED_GROUPS
 from warehouse.schema.inputs import INTAKE, ITEM_MARKS, QMATRIX, STUDENTS
@@ -50,20 +47,20 @@ class GroupPrecision:
 
 @in_its_numerals
 def technical_report(results: Results, warehouse: Warehouse) -> str:
-    scores, t, manifest = Scores(results), results.words, Manifest.read(warehouse.folder(results.run).path)
-    bands, bins, run = list(scores.bands()), hci_bins(results), results.run
+    t, run, stored = results.words, results.run, StoredRun(warehouse.folder(results.run))
+    summary, manifest, bins = stored_summary(stored), stored.manifest, hci_bins(results)
     return render(
         "technical.html",
         results,
         cautions=[each for each in headlines(results) if each.is_caution],
         item_marks=grouped(results.tables[ITEM_MARKS], lambda row: row.item),
-        cohort=scores.of_cohort(),
-        quartiles=scores.quartiles(),
-        bands=bands,
-        total_chart=total_chart(bands, t),
-        error_chart=error_chart(bands, t),
-        by_group=list(_by_group(results, warehouse)),
-        spectrum=scores.spectrum(),
+        cohort=summary.cohort,
+        quartiles=summary.quartiles,
+        bands=summary.bands,
+        total_chart=total_chart(summary.bands, t),
+        error_chart=error_chart(summary.bands, t),
+        by_group=list(_by_group(results, warehouse, summary)),
+        spectrum=summary.spectrum,
         links=hierarchy_links(results),
         hierarchy_chart=hierarchy_chart(results) if results.determined else None,
         hci_bins=bins,
@@ -78,31 +75,35 @@ def technical_report(results: Results, warehouse: Warehouse) -> str:
     )
 
 
-def _by_group(results: Results, warehouse: Warehouse) -> Iterator[GroupPrecision]:
-    """Without the rounded groups, whose exact figures these would be."""
+def _by_group(results: Results, warehouse: Warehouse, own: ScoreSummary) -> Iterator[GroupPrecision]:
+    """Rounded groups are withheld, as hidden ones are: these figures are exact."""
     rounded = {(row.grouped_by, row.group_name) for row in results.tables[ROUNDED_GROUPS]}
-    scores = cache(lambda: _as_counted(results, warehouse))
+    source = _source_of_group_figures(results, warehouse) if results.tables[GROUPS] else None
+    summary = source and (own if source.run_id == results.run.run_id else stored_summary(source))
+    figures = {(column, name): precision for column, name, precision in (summary.groups if summary else ())}
     for column, groups in grouped(results.tables[GROUPS], lambda row: row.grouped_by).items():
         shown = [row for row in groups if not row.is_hidden and (column, row.group_name) not in rounded]
         if len(shown) > MOST_GROUPS:
             yield GroupPrecision(column, [], 0, len(groups))
         else:
-            known = list(own.by_group(column, shown)) if (own := scores()) else []
+            known = [(row, figures[key]) for row in shown if (key := (column, row.group_name)) in figures]
             yield GroupPrecision(column, known, len(groups) - len(known), 0)
 
 
-def _as_counted(results: Results, warehouse: Warehouse) -> Scores | None:
-    """The scripts that the groups' figures count, if all are still stored.
+def _source_of_group_figures(results: Results, warehouse: Warehouse) -> StoredRun | None:
+    """The run in which the groups' published figures were computed, if it still has all of its students.
 
-    Any others would reveal the few who changed by subtraction, and leaving out their group would name it.
+    Figures from any other scripts could be subtracted from the published ones, and would reveal the few
+    students who differ. Withholding only those students' group would name it.
     """
     snapshot, kept = warehouse.snapshot(), kept_figures(warehouse.folder(results.run)).get(ALL_GROUPS)
     source = snapshot.accepted_run(kept.source if kept else snapshot.calibration_of(results.run.run_id))
     if not source or results.tables[KEPT_GROUPS]:
         return None
-    tables = Tables(warehouse.folder(source))
-    is_whole = tables.folder.read(STUDENTS).height == tables[INTAKE][0].students
-    return Scores(results, tables.folder) if is_whole else None
+    folder = warehouse.folder(source)
+    return (
+        StoredRun(folder) if folder.read(STUDENTS).height == folder.read(INTAKE)["students"].item() else None
+    )
 
 
 def _pairs(warehouse: Warehouse, results: Results) -> list[Pair]:
