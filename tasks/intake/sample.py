@@ -71,7 +71,7 @@ def sample(students: pl.DataFrame, design: Design) -> Sample:
     replicates = _replicates(students, design)
     if replicates and clusters is None:
         clusters = _drawn_together(weights, replicates.weights)
-    has_factors = replicates and len(replicates.factors)  # a run of 0.2.0 has none, so its clusters serve
+    has_factors = replicates and len(replicates.factors)  # without them, only the clusters can be used
     return Sample(students["pattern"].to_numpy(), weights, clusters, replicates if has_factors else None)
 
 

@@ -20,6 +20,7 @@ from warehouse.fingerprints import fingerprint
 from warehouse.folders import Folder, Scratch
 from warehouse.integrity import naming_damage, require_whole
 from warehouse.manifests import AMENDS, APPEALS, CALIBRATION, Manifest
+from warehouse.migration import older_runs
 from warehouse.readers.layout.scripts import settings_for_scripts
 from warehouse.readers.names import fold
 from warehouse.readers.scoring.codebooks import StoredAnswers, merge
@@ -122,12 +123,12 @@ def _students(released: StoredRun, scripts: Scratch, numbers: pl.DataFrame) -> d
 
 
 def _answers(released: Folder, scripts: Scratch, changed: pl.DataFrame) -> dict[Table, pl.DataFrame]:
-    """A run from 0.1.0 has no stored answers, so it gains only these."""
+    """The run's stored answers, with those of the changed scripts added or put in their place."""
     late = StoredAnswers(
         scripts.read(SCRIPTS).join(changed, "student_id", "semi"), scripts.read(ANSWER_CODES)
     )
-    if released.has(SCRIPTS):
-        late = merge(StoredAnswers(released.read(SCRIPTS), released.read(ANSWER_CODES)), late)
+    if stored := older_runs.stored_answers(released):
+        late = merge(StoredAnswers(*stored), late)
     return {SCRIPTS: late.scripts, ANSWER_CODES: late.answer_codes}
 
 

@@ -10,10 +10,9 @@ from tasks.intake.notes import account
 from tasks.intake.scores import read_marks
 from tasks.runtime.rows import english, tables_of
 from tasks.runtime.stored import StoredRun
-from warehouse.errors import Refusal
-from warehouse.files import checksum
 from warehouse.folders import Scratch
 from warehouse.integrity import require_whole
+from warehouse.migration import older_runs
 from warehouse.readers.layout.scripts import items_read, read_scripts, settings_for_scripts
 from warehouse.readers.names import listing
 from warehouse.readers.scoring.codebooks import pack
@@ -79,17 +78,10 @@ def scored(released: StoredRun, given: ScriptFile) -> Scratch:
 
 
 def answer_key(released: StoredRun, file: Path | None) -> Key:
-    """The run's own: another would mark these scripts differently. A run of 0.1.0 has only its checksum."""
+    """The key that marked the run, since another would mark these scripts differently."""
     if not file and released.folder.has_attachment(ANSWER_KEY.file()):
         return ANSWER_KEY.decode(released.folder.attachment(ANSWER_KEY.file()))
-    used = released.manifest.inputs.get("key")
-    if (file and checksum(file)) != used:
-        raise Refusal(
-            f"Give the very key file that run {released.run_id} was marked with, as --key. "
-            "To change the key, ingest the whole cohort again."
-            if used
-            else f"Run {released.run_id} was given scores, not letters, so it takes no --key."
-        )
+    older_runs.require_key_file(released.folder, file)
     return (
         read_key(file, items_read(released.folder), released.study.responses.tables_encoding)
         if file

@@ -13,6 +13,7 @@ from warehouse import schema
 from warehouse.errors import Refusal
 from warehouse.folders import Folder, Scratch
 from warehouse.manifests import CALIBRATION, Manifest
+from warehouse.migration import older_runs
 from warehouse.readers.names import fold, listing
 from warehouse.rewording import ROOT
 from warehouse.schema import Table
@@ -88,7 +89,7 @@ class Tables:
         """An analysis that did not apply wrote nothing, and a report has nothing to show of it."""
         if not self.folder.has(table):
             return []
-        frame = self.folder.read(table).select(column.name for column in table.columns)
+        frame = older_runs.read_table(self.folder, table).select(column.name for column in table.columns)
         make = row_type(table)
         return [make(*values) for values in frame.iter_rows()]
 
@@ -111,7 +112,7 @@ def reworded(wording: ReportSettings, run: Folder) -> ReportSettings:
     """New words for a stored run. As in a first ingest, those for an unknown attribute are refused."""
     tables = Tables(run)
     attributes = [row.attribute for row in tables[ATTRIBUTES]]
-    dropped = [row.subject for row in tables[FINDINGS] if row.code in (None, *DROPPED)]
+    dropped = [row.subject for row in tables[FINDINGS] if row.code in DROPPED]
     for name in wording.languages[ROOT].attributes:
         if attributes and fold(name) not in map(fold, attributes + dropped):
             raise Refusal(

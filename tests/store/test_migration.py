@@ -113,6 +113,17 @@ def test_a_new_year_links_to_an_old_one(old, tmp_path):
     assert old.sql("from findings where code = 'linking.refitted'").height == 1
 
 
+@FORMAT_2
+@pytest.mark.parametrize(("method", "refits"), [(2, 0), (3, 1)])
+def test_a_standard_is_fitted_again_only_if_its_method_is_older(old, tmp_path, monkeypatch, method, refits):
+    monkeypatch.setattr("tasks.analysis.models.standard.CURRENT_METHOD", method)
+    for year in (2022, 2023):  # the second is linked to a run of the current method
+        old.ingest(**write_letters(tmp_path / str(year), seed=year), exam="science", year=year)
+    refitted = old.sql("from findings where code = 'linking.refitted'")
+    assert refitted["year"].to_list() == [2022] * refits
+    assert old.sql("select distinct standard_year from standards where year = 2023").item() == 2022
+
+
 def test_a_file_that_was_held_is_not_published_once_it_is_linked(old, small_exam, tmp_path):
     (study := tmp_path / "study.toml").write_text("linking = { anchors = 'all' }")
     held = old.sql("select run_id from runs where status = 'held'").item()

@@ -5,6 +5,8 @@ the snapshot is the one step that ends format 1: a kill before it leaves the old
 the next command finishes the moves.
 
 Format 2 (0.2.0) to 3: the snapshot gains each stored run's provenance. No folder changes.
+
+`older_runs` supplies, as an old run is read, what that run never stored.
 """
 
 import json

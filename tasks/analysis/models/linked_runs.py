@@ -18,6 +18,7 @@ from tasks.intake.sample import complex_sample, survey_design
 from tasks.intake.scores import pooled
 from tasks.runtime.steps import Artifact
 from tasks.runtime.stored import StoredRun
+from warehouse.migration import older_runs
 from warehouse.readers.names import fold
 from warehouse.schema import Table
 from warehouse.schema.comparisons import DECLARED_ANCHORS, STANDARDS
@@ -27,6 +28,11 @@ from warehouse.schema.levels import LEVEL_CUTS
 STORED_LINK: TypeAdapter[Link | None] = TypeAdapter(Link | None)
 # To the year on whose standard the run was published, if any
 LINK = Artifact("link.json", STORED_LINK.dump_json, STORED_LINK.validate_json, is_kept=True)
+
+# The version of the method that diagnoses students. Raise it when a stored posterior can no longer serve as a
+# later year's standard: a standard of a lower version is then fitted again from its stored answers.
+CURRENT_METHOD = 2
+METHOD = Artifact[int]("method.json", lambda version: b"%d" % version, int, is_kept=True)
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,13 @@ class Cohort(StoredRun):
     def link(self) -> Link | None:
         is_stored = self.folder.has_attachment(LINK.file())
         return LINK.decode(self.folder.attachment(LINK.file())) if is_stored else None
+
+    @cached_property
+    def method(self) -> int:
+        """The version of the method that diagnosed its students."""
+        if self.folder.has_attachment(METHOD.file()):
+            return METHOD.decode(self.folder.attachment(METHOD.file()))
+        return older_runs.diagnosis_method(self.folder)
 
     @cached_property
     def paper(self) -> Paper:

@@ -16,7 +16,15 @@ from cdm_engine.findings import note, warning
 from cdm_engine.linking import Calibration, Link, link_cohorts
 from tasks.analysis.models.evidence import weighed
 from tasks.analysis.models.fits import OWN_ABILITY, OWN_POSTERIOR
-from tasks.analysis.models.linked_runs import LINK, Cohort, Paper, linkable, shared_anchors
+from tasks.analysis.models.linked_runs import (
+    CURRENT_METHOD,
+    LINK,
+    METHOD,
+    Cohort,
+    Paper,
+    linkable,
+    shared_anchors,
+)
 from tasks.intake.calibration import EXPORTED, EXPORTED_MODELS, Exported
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import Pooled
@@ -45,18 +53,16 @@ class Standard:
     @classmethod
     def of(cls, run: Cohort, anchors: Mapping[str, str], progress: ProgressCallback) -> Self:
         calibration = run.derive(linkable)
-        is_point = bool(
-            calibration.patterns and calibration.fit and len(calibration.posterior.cell_draws) == 1
-        )
+        is_outdated = bool(calibration.fit) and run.method < CURRENT_METHOD
         return cls(
-            _refitted(calibration, progress) if is_point else calibration,
+            _refitted(calibration, progress) if is_outdated else calibration,
             run.read(LEVEL_CUTS)["theta_from"].to_numpy(),
             run.boundaries,
             anchors,
             run.year,
             run.calibration_id,
             dict(run.read(STANDARDS).select("attribute", "base_year").rows()),
-            is_point,
+            is_outdated,
         )
 
 
@@ -109,7 +115,7 @@ OwnCalibration = Annotated[Calibration, own_calibration]
 TheLink = Annotated[Link | None, LINK]
 
 
-@step("Linking the year to an earlier one", LINK, STANDARDS)
+@step("Linking the year to an earlier one", LINK, STANDARDS, METHOD)
 def link_year(
     standard: TheStandard, own: OwnCalibration, drift: Annotated[float, Setting("linking.drift")], year: Year
 ) -> Outputs:
@@ -128,6 +134,7 @@ def link_year(
     ]
     yield LINK, link if linked else None
     yield STANDARDS, rows
+    yield METHOD, CURRENT_METHOD
     if standard and not linked:
         yield warning("linking.own_scale", "standard", year=year, earlier=standard.year)
     elif standard and standard.was_refitted:
@@ -140,14 +147,14 @@ def _source(standard: Standard, attribute: str | None) -> dict[str, object]:
 
 
 def _refitted(calibration: Calibration, progress: ProgressCallback) -> Calibration:
-    """0.1.0 stored a maximum, which may be any point on a ridge. Later years must not inherit that."""
-    (patterns, sampling), point = calibration.students, calibration.posterior.fit
+    """A standard of an older method, fitted by today's to the same answers, Q-matrix and permitted states."""
+    (patterns, sampling), stored = calibration.students, calibration.posterior.fit
     posterior = fit_posterior(
         patterns,
-        point.qmatrix,
+        stored.qmatrix,
         sampling=sampling,
-        states=point.states,
-        structure=point.structure,
+        states=stored.states,
+        structure=stored.structure,
         progress=progress,
     )
     posterior, _ = weighed(

@@ -48,7 +48,7 @@ def compare_years(warehouse: Warehouse, cohorts: Sequence[Cohort]) -> Iterator[C
 
 def _as_published(link: Link, before: Cohort, after: Cohort) -> Link:
     """With the figures that each year published, unless the earlier one was refitted."""
-    starts = before.mastery if before.link else {}
+    starts = before.mastery if before.link and before.method >= after.method else {}
     attributes = [
         replace(each, estimate=change.as_published(starts.get(name, change.before), after.mastery[name]))
         if (change := each.estimate) and each.is_determined and (name := each.attribute)

@@ -64,10 +64,9 @@ def _key(row: Row) -> tuple[str, str | None]:
 
 
 def _means(results: Results, groups: list[Row]) -> Sheet:
-    """A run from 0.1.0 stored no means, and counted its groups' levels in another way."""
-    if groups[0].mean_total is None:
-        return Sheet(None, [], {})
-    measures = ("total", "ability")[: 1 if results.shown_by_answers == "nothing" else 2]
+    """Each group's stored means, and its share of each level."""
+    meaningful = ("total",) if results.shown_by_answers == "nothing" else ("total", "ability")
+    measures = [name for name in meaningful if getattr(groups[0], f"mean_{name}") is not None]
     levels = grouped(results.tables[GROUP_LEVELS] if results.has_levels else [], _key)
     cells = {
         group: [_estimate(group, f"mean_{name}", PLACES[name]) for name in measures]

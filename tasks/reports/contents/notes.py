@@ -3,7 +3,6 @@
 The stored English stands where no code was stored, or where a later catalogue has no sentence for it.
 """
 
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,12 +12,11 @@ from tasks.reports.contents.results import Results
 from tasks.runtime.stored import Row, grouped
 from tasks.wording.findings import SEVERITIES, decode, decode_parameters
 from tasks.wording.sentences import Words, marks, number
+from warehouse.migration import older_runs
 from warehouse.schema.comparisons import STANDARDS
 from warehouse.schema.levels import EQUATED_BOUNDARIES
 from warehouse.schema.runs import FINDINGS
 from warehouse.sittings import split
-
-CODE = re.compile(r"\b\w*\d\w*\b")  # 0.1.0 wrote attributes by heading. One with a digit is no ordinary word
 
 
 @dataclass(frozen=True)
@@ -39,28 +37,22 @@ def notes(rows: Iterable[Row], words: Words) -> list[Note]:
 
 
 def plainly(row: Row, words: Words) -> str:
-    """For a reader who has no use for statistics or views, where the catalogue has such a sentence."""
+    """A finding's plain version, for a reader who is no statistician, if the catalogue has one."""
     with suppress(KeyError):
-        if row.code:
-            return words(f"plain.{row.code}", **decode_parameters(row.parameters))
+        return words(f"plain.{row.code}", **decode_parameters(row.parameters))
     return _message(row, words)
 
 
 def _message(row: Row, words: Words) -> str:
-    if row.code is None:
-        return CODE.sub(lambda heading: words.skill(heading[0]), row.message)
-    return _worded([Finding(row.code, parameters=decode_parameters(row.parameters))], row.message, words)
+    parameters = decode_parameters(row.parameters)
+    english = older_runs.stored_sentence(row.message, parameters, words.skill)
+    return _worded([Finding(row.code, parameters=parameters)], english, words)
 
 
 def reasons(rows: Iterable[Row], words: Words) -> list[str]:
     """Why figures in these rows are null, each reason once."""
-    return list(dict.fromkeys(_reason(row, words) for row in rows if row.reason))
-
-
-def _reason(row: Row, words: Words) -> str:
-    if row.reason_findings is None:
-        return str(row.reason)
-    return _worded(decode(row.reason_findings), row.reason, words)
+    worded = (_worded(decode(row.reason_findings), row.reason, words) for row in rows if row.reason)
+    return list(dict.fromkeys(worded))
 
 
 def _worded(findings: list[Finding], english: str, words: Words) -> str:
@@ -76,12 +68,6 @@ BY_TOPIC = {
     "levels": "levels",
     "groups": "groups",
     "linking": NOTHING,
-}
-BY_SUBJECT = {  # 0.1.0 stored no codes
-    **dict.fromkeys(("sample", "cohort", "blanks", "weights", "clusters"), EVERYTHING),
-    **dict.fromkeys(("dominant path", "hierarchy", "HCI"), "paths"),
-    "levels": "levels",
-    "anchors": NOTHING,
 }
 QUALIFYING = (  # only notes, but they say whom a figure counts, or how closely
     "groups.kept",  # of 0.2.0
@@ -115,16 +101,8 @@ def doubted(results: Results) -> list[str]:
 
 
 def _place(row: Row, results: Results) -> str:
-    topic = row.code and row.code.partition(".")[0]
-    if row.subject in results.attributes and topic in ("skills", None):
-        return SKILL
-    if topic:
-        return BY_TOPIC.get(topic, TRUST)
-    return (
-        "groups"
-        if row.subject in results.study["responses"]["groups"]
-        else BY_SUBJECT.get(row.subject, TRUST)
-    )
+    topic = row.code.partition(".")[0]
+    return SKILL if topic == "skills" and row.subject in results.attributes else BY_TOPIC.get(topic, TRUST)
 
 
 def scale_note(results: Results) -> str:

@@ -12,7 +12,8 @@ from tasks.study.reports import BoardWords, Language, ReportSettings, SkillWords
 from tasks.wording.catalogues import left_in_english
 from tasks.wording.sentences import Words
 from warehouse.manifests import Manifest
-from warehouse.rewording import ROOT, words_in
+from warehouse.migration import older_runs
+from warehouse.rewording import ROOT
 from warehouse.schema.design import ATTRIBUTES
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE
 from warehouse.schema.groups import GROUP_MASTERY
@@ -59,8 +60,8 @@ class Results:
     ) -> Self:
         """In the run's own wording, unless another is given."""
         folder = warehouse.folder(run)
-        settings = reworded(wording, folder) if wording else ReportSettings(**run.wording)
-        results = cls.worded(run, Tables(folder), Manifest.read(folder.path).settings, settings, language)
+        new = reworded(wording, folder) if wording else None
+        results = cls.worded(run, Tables(folder), Manifest.read(folder.path).settings, new, language)
         return replace(results, replaced_standard=warehouse.snapshot().replaced_standard(run.run_id))
 
     @classmethod
@@ -69,13 +70,12 @@ class Results:
         run: RunEntry,
         tables: Tables,
         study: dict[str, Any],
-        wording: ReportSettings,
+        wording: ReportSettings | None = None,
         language: Language | None = None,
     ) -> Self:
-        """A run from 0.1.0 has the words for its attributes and levels only among its settings."""
-        stored = Translation.model_validate(words_in(study))
-        whole = wording.model_copy(update={"languages": {ROOT: stored} | wording.languages})
-        fitted = whole.fitted([row.attribute for row in tables[ATTRIBUTES]], len(tables[LEVELS]))
+        """From tables that need not be in a warehouse. `study` has the settings that they were made with."""
+        wording = wording or ReportSettings(**older_runs.full_wording(run.wording, study))
+        fitted = wording.fitted([row.attribute for row in tables[ATTRIBUTES]], len(tables[LEVELS]))
         return cls(run, tables, study, fitted.in_language(language), wording.language)
 
     def speaking(self, other: ReportSettings) -> Self:

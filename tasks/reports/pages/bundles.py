@@ -16,7 +16,6 @@ from tasks.reports.contents.roster import group_value, roster, students
 from tasks.reports.pages.classes import ClassPages, Group
 from tasks.reports.pages.students import StudentPages
 from tasks.runtime.stored import StoredRun, Tables
-from tasks.study.reports import ReportSettings
 from warehouse.destinations import filling
 from warehouse.errors import Refusal
 from warehouse.folders import Scratch
@@ -97,7 +96,7 @@ def _digest(key: object) -> str:
 def write_classroom(released: StoredRun, entry: RunEntry, scripts: Scratch, out: Path) -> int:
     """class.html, and a page for each student under students/. Gives their number."""
     tables = Tables(scripts.over(released.folder))
-    results = Results.worded(entry, tables, released.manifest.settings, ReportSettings(**entry.wording))
+    results = Results.worded(entry, tables, released.manifest.settings)
     members, pages = list(students(roster(results))), StudentPages(results)
     with filling(out) as draft:
         (draft / "class.html").write_text(ClassPages(results).page({}, members), "utf-8")

@@ -38,7 +38,7 @@ class ReviewedItem:
 def item_review(results: Results) -> list[ReviewedItem]:
     """Items with warnings come first, and then those with notes."""
     curves = grouped(results.tables[OPTION_CURVES], lambda row: (row.item, row.booklet, row.option))
-    findings = [row for row in results.tables[FINDINGS] if (row.code or "").startswith(FLAGS)]
+    findings = [row for row in results.tables[FINDINGS] if row.code.startswith(FLAGS)]
     flags = grouped(notes(findings, results.words), lambda note: note.subject)
     reviewed = []
     for (item, booklet), rows in grouped(

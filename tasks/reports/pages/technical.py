@@ -135,9 +135,7 @@ def _steps(results: Results) -> Iterator[tuple[tuple[str, int], ItemStep]]:
         own, label = combinations[step.item, step.step], step.item
         if (step.item, 2) in combinations:
             label = results.words("questions.step", item=step.item, mark=marks(step.mark_from))
-        digits = zip(
-            cells[step.item], step.required or [cell.is_required for cell in cells[step.item]], strict=True
-        )
+        digits = zip(cells[step.item], step.required, strict=True)
         required = [results.attributes[cell.attribute] for cell, digit in digits if int(digit)]
         kept = sorted(own, key=lambda row: -row.expected_students)[:MOST_COMBINATIONS]
         kept.sort(key=lambda row: (row.held.count("1"), row.held[::-1]))
