@@ -5,16 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from time import localtime
-from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import polars as pl
-from isal import isal_zlib
 
 from tasks.reports.contents.results import Results
 from tasks.reports.contents.roster import group_value, roster, students
 from tasks.reports.pages.classes import ClassPages, Group
 from tasks.reports.pages.students import StudentPages
+from tasks.reports.pages.zip_file import write_zip
 from tasks.runtime.stored import StoredRun, Tables
 from warehouse.destinations import filling
 from warehouse.errors import Refusal
@@ -32,21 +30,12 @@ def write_student_bundles(
     pages = StudentPages(results)
 
     def write(_: Group, rows: pl.DataFrame, file: Path) -> int:
-        stems, now = file_stems([(each,) for each in rows["student_id"]]), localtime()[:6]
-        with ZipFile(file, "x") as bundle:
-            for stem, student in zip(stems, students(rows), strict=True):
-                _add(bundle, ZipInfo(f"{stem}.html", now), pages.page(student).encode())
+        names = (f"{stem}.html" for stem in file_stems([(each,) for each in rows["student_id"]]))
+        with file.open("xb") as bundle:
+            write_zip(bundle, zip(names, (pages.page(each).encode() for each in students(rows)), strict=True))
         return rows.height
 
     return _each_group(results, by, within, folder, ".zip", write)
-
-
-def _add(bundle: ZipFile, entry: ZipInfo, content: bytes) -> None:
-    """ISA-L deflates six times as fast as zlib. `zipfile` has no setting for it, but takes it in this way."""
-    entry.compress_type = ZIP_DEFLATED
-    with bundle.open(entry, "w") as file:
-        vars(file)["_compressor"] = isal_zlib.compressobj(1, wbits=-isal_zlib.MAX_WBITS)
-        file.write(content)
 
 
 def write_class_reports(results: Results, by: Sequence[str], within: Mapping[str, str], folder: Path) -> int:
