@@ -23,7 +23,7 @@ from tasks.study import Study
 from warehouse.disclosure import suppressed_so_far
 from warehouse.errors import Refusal
 from warehouse.files import checksum
-from warehouse.fingerprints import fingerprint
+from warehouse.fingerprints import fingerprint, source_fingerprint
 from warehouse.folders import Folder, Scratch
 from warehouse.manifests import CALIBRATION_FILE
 from warehouse.readers.formats.sources import response_files
@@ -57,7 +57,8 @@ def name_run(
         exam = store.snapshot().spelling(exam)
         earlier = earlier_years(store, exam, year, study, hold)
     inputs = checksums(responses, study)
-    run_id = fingerprint(exam, year, inputs, study.unworded(), *(each.calibration_id for each in earlier))
+    standards = [each.calibration_id for each in earlier]
+    run_id = fingerprint(source_fingerprint(), exam, year, inputs, study.unworded(), standards)
     return Named(RunEntry(exam, year, run_id, wording=_wording(study, warehouse, run_id)), inputs, earlier)
 
 

@@ -13,7 +13,7 @@ from tasks.runtime.rows import english, finding_row
 from tasks.runtime.steps import EACH, PROGRESS, Artifact, Every, Given, Setting, Step, origins
 from tasks.wording.findings import in_order
 from warehouse.errors import Fault, Refusal
-from warehouse.fingerprints import fingerprint
+from warehouse.fingerprints import fingerprint, source_fingerprint
 from warehouse.schema import Table
 from warehouse.schema.runs import FINDINGS
 
@@ -133,4 +133,4 @@ class Work:
                 read.append(self._digests[source.name])
             elif isinstance(source, Setting | Given) and source not in (PROGRESS, EACH):
                 read.append(self.inputs.read(source))
-        return self._cache / f"{fingerprint(step.name, value, read)}.zip"
+        return self._cache / f"{fingerprint(source_fingerprint(), step.name, value, read)}.zip"

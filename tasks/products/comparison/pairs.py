@@ -9,7 +9,7 @@ from cdm_engine.findings import reason
 from cdm_engine.linking import Link, link_cohorts, unlinked
 from tasks.analysis.models.linked_runs import STORED_LINK, Cohort, linkable, shared_anchors
 from tasks.intake.anchors import HOW_TO_LINK
-from warehouse.fingerprints import fingerprint
+from warehouse.fingerprints import fingerprint, source_fingerprint
 from warehouse.schema.diagnoses import STATE_COUNTS
 from warehouse.store import Warehouse
 
@@ -86,7 +86,7 @@ def _link(
             link_cohorts(earlier, after.derive(linkable), anchors, after.study.linking.drift)
         )
 
-    key = fingerprint("link", before.calibration_id, after.calibration_id, last and last.stable)
+    key = fingerprint(source_fingerprint(), before.calibration_id, after.calibration_id, last and last.stable)
     link = STORED_LINK.validate_json(warehouse.cached(key, compute))
     assert link is not None
     return link
