@@ -89,7 +89,7 @@ def _ingest(delivery: Delivery, hold: bool, store: Warehouse) -> str:
         with store.draft() as scratch:
             copy = Path(shutil.copy(delivery.responses, scratch))  # a correction may arrive meanwhile
             if not delivery.is_ready():
-                raise faults.PassingFault("It is being replaced, so it waits for its new marker.")
+                raise faults.TransientFault("It is being replaced, so it waits for its new marker.")
             run_id: str = ingest_year(copy, **delivery.parameters(), hold=hold, warehouse=store.root)
     except Exception as fault:
         _answer_failure(delivery, faults.explained(fault))
@@ -101,7 +101,7 @@ def _ingest(delivery: Delivery, hold: bool, store: Warehouse) -> str:
 def _answer_failure(delivery: Delivery, refusal: Refusal) -> None:
     if not isinstance(refusal, Fault):
         delivery.answer("refused", refusal.in_full())
-    elif not isinstance(refusal, Abandoned | faults.PassingFault):
+    elif not isinstance(refusal, Abandoned | faults.TransientFault):
         delivery.answer("failed", str(refusal))
 
 

@@ -85,7 +85,7 @@ def begin(
     files: dict[str, Path | None],
     hold: bool,
 ) -> list[Run]:
-    """One run, or one per sitting. They stay open for as long as the stack does."""
+    """Opens one run, or one for each sitting. They stay open for as long as the stack does."""
     cohorts = cohorts_in(responses, exam, Study.load(study, **files))
     return [
         stack.enter_context(open_run(warehouse, name, year, responses, own, hold))
@@ -95,7 +95,7 @@ def begin(
 
 @announced("Following the students")
 def follow_sittings(exam: str, runs: list[Run]) -> None:
-    """Unless they are followed already, perhaps through other years too."""
+    """Follows the students through the sittings, unless they already are, perhaps through other years too."""
     store, entries = runs[0].warehouse, [run.entry for run in runs]
     snapshot = store.snapshot()
     name = snapshot.spelling(exam)

@@ -1,4 +1,4 @@
-"""Prefect tasks, the study file and reports. Importing this package switches all telemetry off."""
+"""The work on a run, from its study file to its release. Importing it switches all telemetry off."""
 
 import os
 

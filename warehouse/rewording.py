@@ -11,7 +11,7 @@ Settings = Mapping[str, Any]
 
 
 def words_in(settings: Settings) -> dict[str, Any]:
-    """Those under `[attributes]` and `[levels]`."""
+    """The names and descriptions under `[attributes]` and `[levels]`."""
     skills = {
         key: {field: own[field] for field in ("name", "description")}
         for key, own in settings["attributes"].items()
@@ -23,7 +23,7 @@ def words_in(settings: Settings) -> dict[str, Any]:
 
 
 def _new_words(run: RunEntry, settings: Settings) -> dict[str, Any] | None:
-    """If they are not those that the run was made with."""
+    """The run's present words for attributes and levels, or None if they are those that it was made with."""
     if ROOT not in run.wording.get("languages", ()):
         return None
     words = words_in(run.wording["languages"][ROOT])
@@ -31,7 +31,7 @@ def _new_words(run: RunEntry, settings: Settings) -> dict[str, Any] | None:
 
 
 def reworded(sources: Mapping[str, str], runs: Iterable[tuple[RunEntry, Settings]]) -> dict[str, str]:
-    """What each table is selected from, with any new words in `attributes` and `levels`."""
+    """The SQL that each table is selected from, with any new words put into `attributes` and `levels`."""
     wordings = {run.run_id: words for run, settings in runs if (words := _new_words(run, settings))}
 
     def column(name: str, key: str, default: str, words: Mapping[str, Mapping[Any, str | None]]) -> str:

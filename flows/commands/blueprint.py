@@ -101,7 +101,7 @@ def _forbid(options: dict[str, Any], names: tuple[str, ...], why: str) -> None:
 
 def _from_calibration(exam: str, year: int, draft: Path | None, options: dict[str, Any]) -> None:
     from tasks.planning.files import as_csv, check_free, qmatrix_csv, save
-    from tasks.planning.item_pool import ItemPool, Year
+    from tasks.planning.item_pool import CalibratedYear, ItemPool
     from tasks.planning.papers import Request, Specification, make_plan
     from tasks.reports.terminal.plan import describe
     from warehouse.destinations import check_outside
@@ -118,7 +118,7 @@ def _from_calibration(exam: str, year: int, draft: Path | None, options: dict[st
         draft, options["choose"], specification, options["add"], options["students"], options["seed"]
     )
     with naming_damage(*(store.folder(run).path for run in store.snapshot().current_runs(exam))):
-        base = Year.open(store, exam, year)
+        base = CalibratedYear.open(store, exam, year)
         item_pool = ItemPool.of(store, base)
     plan = make_plan(base, item_pool, request, progress_printer())
     click.echo(describe(plan))

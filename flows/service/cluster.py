@@ -5,7 +5,7 @@ from prefect.context import FlowRunContext
 from prefect_dask.task_runners import DaskTaskRunner
 
 from flows.service.access import Access
-from tasks.runtime.faults import PassingFault
+from tasks.runtime.faults import TransientFault
 
 
 class _PastAnyProxy(WorkerPlugin):
@@ -28,5 +28,5 @@ def connect() -> None:
     try:
         client = context.task_runner.client
     except OSError:
-        raise PassingFault(f"No Dask scheduler answers at {context.task_runner.address}.") from None
+        raise TransientFault(f"No Dask scheduler answers at {context.task_runner.address}.") from None
     client.register_plugin(_PastAnyProxy(access.origin), f"cogpath {access.origin}")

@@ -1,4 +1,7 @@
-"""Scores rows of marks. Nothing is fitted, and no row's result depends on the others."""
+"""Scores response patterns with fitted models, in an ingest, an amendment or a classroom.
+
+Nothing is fitted here, and no pattern's result depends on the others.
+"""
 
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -29,8 +32,8 @@ from warehouse.schema.pathways import LEARNING_ORDER
 
 
 @dataclass(frozen=True, eq=False)
-class Skills:
-    """The part that needs a Q-matrix."""
+class SkillModels:
+    """The models that diagnose attributes. A run has them only if it has a Q-matrix."""
 
     posterior: Posterior
     order: IntArray  # the determined attributes, as they are learnt
@@ -40,11 +43,13 @@ class Skills:
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class ScoringModels:
+    """All that is needed to score a script as its cohort was scored."""
+
     ability: Fit2PL
     cuts: FloatArray  # between the levels, on the ability scale
     boundaries: FloatArray  # the same on the total score, if the levels are grades; else empty
-    skills: Skills | None
+    skills: SkillModels | None
 
 
 def skills(
@@ -53,16 +58,16 @@ def skills(
     progression: Levels,
     hierarchy: HierarchyIfStated = None,
     network: Annotated[NeuralNetwork | None, stored_network] = None,
-) -> Skills:
+) -> SkillModels:
     learnt = order.drop_nulls("place").sort("place")["attribute"]
     positions = np.array([posterior.fit.qmatrix.attributes.index(name) for name in learnt], int)
-    return Skills(posterior, positions, progression, hierarchy, network)
+    return SkillModels(posterior, positions, progression, hierarchy, network)
 
 
 def calibration(
-    ability: AbilityFit, cuts: Cuts, skills: Annotated[Skills | None, skills] = None
-) -> Calibration:
-    return Calibration(
+    ability: AbilityFit, cuts: Cuts, skills: Annotated[SkillModels | None, skills] = None
+) -> ScoringModels:
+    return ScoringModels(
         ability, cuts["theta_from"].to_numpy(), cuts["score_from"].drop_nulls().to_numpy(), skills
     )
 
@@ -71,7 +76,7 @@ DIAGNOSIS = ("state", "state_probability", "is_misfit", "next_attribute", "splin
 
 
 @step("Classifying the students", PATTERN_STATES, PATTERN_MASTERY, PATTERN_LEVELS, PATTERN_HCI, PATTERN_AHM)
-def score(calibration: Annotated[Calibration, calibration], responses: CohortMarks) -> Outputs:
+def score(calibration: Annotated[ScoringModels, calibration], responses: CohortMarks) -> Outputs:
     ability, is_graded = calibration.ability, len(calibration.boundaries) > 0
     patterns, totals = responses.pooled(ability.items, ability.categories), responses.totals()
     theta, error = ability.abilities(patterns)
@@ -101,7 +106,9 @@ def score(calibration: Annotated[Calibration, calibration], responses: CohortMar
         yield table, rows.select(column.name for column in table.columns)
 
 
-def _diagnose(skills: Skills, patterns: Patterns) -> Generator[tuple[Table, Any], None, dict[str, pl.Series]]:
+def _diagnose(
+    skills: SkillModels, patterns: Patterns
+) -> Generator[tuple[Table, Any], None, dict[str, pl.Series]]:
     """Yields the tables by attribute, and returns the columns by row."""
     qmatrix, levels = skills.posterior.fit.qmatrix, skills.progression
     names, diagnosis = qmatrix.attributes, cdm_engine.classify(patterns, skills.posterior)

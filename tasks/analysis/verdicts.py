@@ -1,4 +1,4 @@
-"""Mastery probabilities with their bands as table rows, whichever method gave them."""
+"""Converts students' mastery probabilities and verdicts between arrays and the columns of tables."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
@@ -19,24 +19,24 @@ from warehouse.schema.levels import PATTERN_LEVELS
 def mastery_rows(
     attributes: Sequence[str], probabilities: FloatArray, bands: NDArray[np.int8]
 ) -> Iterator[pl.DataFrame]:
-    """From (patterns, attributes), one attribute at a time."""
+    """Yields a frame for each attribute, from probabilities and bands of shape (patterns, attributes)."""
     for attribute, probability, band in zip(attributes, probabilities.T, bands.T, strict=True):
         rows = pl.DataFrame({"probability": probability, "band": named(VERDICTS, band)})
         yield rows.with_row_index("pattern").with_columns(attribute=pl.lit(attribute))
 
 
 def probabilities(rows: pl.DataFrame) -> FloatArray:
-    """(patterns, attributes)"""
+    """The `probability` column of such rows, as (patterns, attributes)."""
     return rows["probability"].to_numpy().reshape(rows["attribute"].n_unique(), -1).T
 
 
 def named(names: Sequence[str], positions: NDArray[np.integer]) -> pl.Series:
-    """Null for a negative position."""
+    """The name at each position, or null for a negative one."""
     return pl.Series([*names, None], dtype=pl.String).gather(np.where(positions < 0, len(names), positions))
 
 
 def listed(names: Sequence[str], is_chosen: BoolArray) -> pl.Series:
-    """Each row's chosen names as one text; null without any."""
+    """For each row of the mask, the chosen names joined by commas, or null if there are none."""
     keys = pl.DataFrame(is_chosen).hash_rows().to_numpy()
     distinct, rows = np.unique(keys, return_index=True, return_inverse=True)[1:]
     texts = [", ".join(compress(names, row)) or None for row in is_chosen[distinct].tolist()]

@@ -1,4 +1,4 @@
-"""Which questions the board says are the same in different years. Nothing else links two cohorts."""
+"""Reads the anchors: the questions that the board declares to be the same in different years."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import Annotated
 import polars as pl
 
 from cdm_engine.findings import Finding, note, reason, warning
-from tasks.runtime.steps import Outputs, Setting, Year, step
+from tasks.runtime.steps import ExamYear, Outputs, Setting, step
 from tasks.study.sections import LinkSettings
 from warehouse.errors import Refusal
 from warehouse.readers.names import ITEM_HEADINGS, fold, listing
@@ -27,7 +27,7 @@ def stage_anchors(
     settings: Annotated[LinkSettings, Setting("linking")],
     file: Annotated[Path | None, Setting("anchors")],
     encoding: Annotated[str | None, Setting("responses.tables_encoding")],
-    year: Year,
+    year: ExamYear,
 ) -> Outputs:
     names = items["item"].to_list()
     questions: list[Question] = [
@@ -51,7 +51,7 @@ def name_in(question: Question, year: int | None) -> str | None:
 
 
 def _read(path: Path, encoding: str | None) -> list[Question]:
-    """An `item` column, columns headed by years, or both. Any others are notes."""
+    """Reads a file with an `item` column, columns headed by years, or both. Other columns are ignored."""
     table = read_table(path, ITEM_HEADINGS, encoding)
     places: dict[int | None, int] = {
         int(year): place for place, year in enumerate(map(fold, table.header)) if year.isdecimal()

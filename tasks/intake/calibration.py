@@ -1,4 +1,7 @@
-"""What an ingest takes from an exported calibration: the paper, and the standard to publish on."""
+"""Reads an exported calibration: a ZIP file of the part of a stored run that scores and reports.
+
+An ingest takes from it the paper, the rules of marking, and the standard to publish on.
+"""
 
 import zlib
 from collections.abc import Iterator
@@ -30,12 +33,12 @@ from warehouse.schema.inputs import INTAKE, ITEM_MARKS, ITEMS
 from warehouse.schema.levels import LEVEL_CUTS
 from warehouse.snapshot import RunEntry
 
-MOST_BYTES = 200 * 2**20  # unpacked
+MOST_BYTES = 200 * 2**20  # unpacked; a guard against a ZIP bomb, set by judgement
 
 
 @contextmanager
 def opened_calibration(file: Path) -> Iterator[tuple[StoredRun, RunEntry]]:
-    """As a stored run with no students."""
+    """Opens the file as a stored run that has no students."""
     with TemporaryDirectory() as scratch:
         manifest = _unpack(file, Path(scratch))
         labels = manifest.labels
@@ -72,8 +75,8 @@ BLANKS = ("blank", "trailing_blanks", "electives", "lost_pages")
 
 
 @dataclass(frozen=True)
-class Exported:
-    """All but its models."""
+class ExportedPaper:
+    """What an exported calibration says of its paper and its levels. Its models are a separate artifact."""
 
     year: int
     run_id: str
@@ -103,14 +106,14 @@ class Exported:
 
 
 class CalibrationFile(NamedTuple):
-    exported: Exported
+    exported: ExportedPaper
     study: Study  # the board's
     qmatrix: QMatrix | None
     content: bytes
 
 
-_ADAPTER = TypeAdapter(Exported)
-EXPORTED = Artifact[Exported]("exported.json", _ADAPTER.dump_json, _ADAPTER.validate_json)
+_ADAPTER = TypeAdapter(ExportedPaper)
+EXPORTED = Artifact[ExportedPaper]("exported.json", _ADAPTER.dump_json, _ADAPTER.validate_json)
 EXPORTED_MODELS = Artifact[bytes]("exported.zip", bytes, bytes)
 
 
@@ -123,7 +126,7 @@ def stage_calibration(study: WholeStudy) -> Outputs:
 
 
 def marked_as_calibrated(study: Study) -> Study:
-    """With the calibration's rules of marking and names of levels, wherever the study leaves the default."""
+    """The study with the calibration's marking rules and level names, wherever it states none itself."""
     if not study.calibration:
         return study
     given = _read(study.calibration)
@@ -144,7 +147,7 @@ def calibrated_qmatrix(file: Path | None) -> QMatrix | None:
 
 
 def _read(file: Path) -> CalibrationFile:
-    """Several steps ask for it. It is unpacked once, unless it changes."""
+    """Several steps need the file, so it is unpacked once, and again only if it changes."""
     return _unpacked(file.absolute(), file.stat().st_ctime_ns)
 
 
@@ -154,4 +157,4 @@ def _unpacked(file: Path, _changed_at: int) -> CalibrationFile:
         content = file.read_bytes()
         posterior = load_calibration(BytesIO(content)).posterior
         qmatrix = posterior.fit.qmatrix if posterior else None
-        return CalibrationFile(Exported.of(run), run.study, qmatrix, content)
+        return CalibrationFile(ExportedPaper.of(run), run.study, qmatrix, content)

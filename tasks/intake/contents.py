@@ -1,4 +1,4 @@
-"""The steps of the intake, in order. They stay with the flow, which has the files."""
+"""The steps of the intake, in order. They run in the flow's own process, which can read the files."""
 
 from tasks.intake.anchors import stage_anchors
 from tasks.intake.calibration import stage_calibration

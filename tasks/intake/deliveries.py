@@ -14,8 +14,8 @@ from filelock import FileLock
 from warehouse.errors import Refusal
 from warehouse.files import replacing
 
-Marker = Literal["ready", "done", "refused", "failed", "cancelled"]
-MARKERS: tuple[Marker, ...] = get_args(Marker)
+MarkerKind = Literal["ready", "done", "refused", "failed", "cancelled"]
+MARKERS: tuple[MarkerKind, ...] = get_args(MarkerKind)
 TABLES = ("qmatrix", "key", "hierarchy", "anchors")  # taken by name, where there is no study file
 RESPONSES = re.compile(r"(\d{4})\.(?!toml$)\w+")
 
@@ -27,11 +27,11 @@ class Delivery:
     responses: Path
     marked_at: int  # the marker's change time: unlike its modification time, no copy can carry it over
 
-    def marker(self, kind: Marker) -> Path:
+    def marker(self, kind: MarkerKind) -> Path:
         return _marker(self.responses, kind)
 
     def is_ready(self) -> bool:
-        """False once the file is being replaced, under a marker left from the earlier copy."""
+        """Whether the marker is newer than the file. It is not while the file is being replaced."""
         return 0 < _changed_at(self.responses) <= self.marked_at
 
     def parameters(self) -> dict[str, Any]:
@@ -43,8 +43,8 @@ class Delivery:
             **({"study": studies[0]} if studies else _tables(folder)),
         }
 
-    def answer(self, kind: Marker, text: str) -> None:
-        """Replaces the marker with the outcome, which may name students and so is its owner's alone."""
+    def answer(self, kind: MarkerKind, text: str) -> None:
+        """Replaces the marker with the outcome. That may name students, so only its owner can read it."""
         with _answering:
             for earlier in MARKERS[1:]:
                 self.marker(earlier).unlink(missing_ok=True)
@@ -55,7 +55,7 @@ class Delivery:
                 self.marker("ready").unlink()
 
     def cancel(self) -> None:
-        """Keeps later runs from taking it, unless it has been answered or delivered again."""
+        """Marks the delivery as cancelled, unless it has been answered or delivered again."""
         with _answering:
             if self._is_unanswered():
                 again = f"touch {self.marker('ready').name} again"
@@ -66,7 +66,7 @@ class Delivery:
 
 
 def turn(inbox: Path) -> FileLock:
-    """Held by the run that is at work on the inbox. It raises Timeout rather than wait."""
+    """The lock that lets one run at a time work on the inbox. It raises Timeout rather than wait."""
     return FileLock(inbox / ".lock", blocking=False)
 
 
@@ -81,8 +81,11 @@ def survey(inbox: Path) -> tuple[list[Delivery], list[str]]:
             elif max(_changed_at(_marker(file, kind)) for kind in MARKERS) < _changed_at(file):
                 notices.append(f"{file} waits. Once the copy is complete, touch {file.name}.ready beside it.")
     taken = {delivery.marker("ready") for delivery in deliveries}
-    strays = [marker for marker in sorted(inbox.glob("**/*.ready")) if marker not in taken]
-    return deliveries, [*notices, *(f"{each} marks no complete file named EXAM/YEAR.csv." for each in strays)]
+    unmatched = [marker for marker in sorted(inbox.glob("**/*.ready")) if marker not in taken]
+    return deliveries, [
+        *notices,
+        *(f"{each} marks no complete file named EXAM/YEAR.csv." for each in unmatched),
+    ]
 
 
 def _tables(folder: Path) -> dict[str, Path]:
@@ -93,7 +96,7 @@ def _tables(folder: Path) -> dict[str, Path]:
     return tables
 
 
-def _marker(responses: Path, kind: Marker) -> Path:
+def _marker(responses: Path, kind: MarkerKind) -> Path:
     return responses.with_name(f"{responses.name}.{kind}")
 
 

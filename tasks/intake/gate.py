@@ -25,7 +25,7 @@ from warehouse.readers.names import listing
 from warehouse.schema.inputs import INTAKE
 from warehouse.schema.validations import VALIDATION_FAULTS, VALIDATION_SUITES, VALIDATIONS
 
-SHOWN_PER_RULE = 20
+SHOWN_PER_RULE = 20  # errors printed in full, before the rest are only named; for readability
 
 
 _LAYOUT = TypeAdapter(Layout)
@@ -54,7 +54,7 @@ def validate_responses(
 
 
 def reasons(outcomes: Sequence[Outcome]) -> Iterator[str]:
-    """The errors in English, with attributes as the files name them, since the files must be corrected."""
+    """The errors in English. Attributes go by their headings, since the reader must correct the files."""
     for each in outcomes:
         if each.rule.severity == "error":
             yield from _shown(each.findings)
@@ -69,7 +69,10 @@ def _shown(findings: Sequence[Finding]) -> Iterator[str]:
 def _validate(
     profiles: Mapping[str, pl.DataFrame], accepted: Sequence[str], stated: Sequence[BoardExpectation]
 ) -> list[Validation]:
-    """The suites of a key or a Q-matrix are passed over where there is none."""
+    """Runs each suite on its profile.
+
+    Those for booklets, keys and attributes are skipped if the run has none.
+    """
     suites = {
         name: [replace(rule, severity="warning") if rule.name in accepted else rule for rule in rules]
         for name, rules in SUITES.items()

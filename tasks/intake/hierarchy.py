@@ -1,4 +1,4 @@
-"""The stated hierarchy: from its file into the run, and back out as the states that models may use."""
+"""Stores the stated hierarchy with the run, and gives the knowledge states that it permits."""
 
 from pathlib import Path
 from typing import Annotated
@@ -25,7 +25,7 @@ def stage_hierarchy(study: WholeStudy, qmatrix: GivenQMatrix) -> Outputs:
 
 
 def load_hierarchy(source: Path | str, attributes: tuple[str, ...], encoding: str | None = None) -> Hierarchy:
-    """From a file, or ready-made."""
+    """Reads a hierarchy from a file, or builds the ready-made form of that name."""
     if not isinstance(source, Path):
         ready_made: Hierarchy = getattr(Hierarchy, source)(attributes)
         return ready_made
@@ -34,7 +34,7 @@ def load_hierarchy(source: Path | str, attributes: tuple[str, ...], encoding: st
 
 
 def stated_hierarchy(edges: Annotated[pl.DataFrame, HIERARCHY_EDGES], qmatrix: AnalysedQMatrix) -> Hierarchy:
-    """Over the Q-matrix's attributes. The links may pass through others, which were dropped."""
+    """The hierarchy over the analysed attributes. A prerequisite holds through a dropped attribute too."""
     named = dict.fromkeys([*qmatrix.attributes, *(name for edge in edges.rows() for name in edge)])
     return Hierarchy.from_edges(list(named), edges.rows()).select(qmatrix.attributes)
 

@@ -1,4 +1,4 @@
-"""What reading and scoring decided, said in the run's findings."""
+"""The findings that say how the files were read and scored."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -24,7 +24,7 @@ KINDS = {
 
 
 def account(layout: Layout, scores: Scores) -> Finding:
-    """What every command that reads students prints. Its rows add up."""
+    """The finding that accounts for every row of the response files, and for the columns that were used."""
     return note("answers.account", ACCOUNT, parts=[*_rows_account(layout), *_columns_account(layout, scores)])
 
 
@@ -116,7 +116,7 @@ def qmatrix_notes(study: Study) -> Iterator[Finding]:
 
 
 def _spellings(scores: Scores) -> Iterator[Finding]:
-    """Right answers that differ only in letter case."""
+    """Finds the items whose right answers were given in more than one letter case."""
     marker = scores.paper.marker
     for item in (each for each in scores.items if each in marker.keyed and each not in marker.cased):
         keys = {key for booklet in marker.key.booklets for key in marker.keys(booklet, item)}
@@ -129,8 +129,10 @@ def _most_marks(scores: Scores) -> float:
     tops = {item: scores.marked[item].top for item in scores.items}
     unchosen = 0.0
     for each in scores.paper.settings.electives:
-        worth = sorted(sum(tops.get(item, 0) for item in option) for option in options_of(each, scores.paper))
-        unchosen += sum(worth[: -each.choose])
+        option_totals = sorted(
+            sum(tops.get(item, 0) for item in option) for option in options_of(each, scores.paper)
+        )
+        unchosen += sum(option_totals[: -each.choose])
     return sum(tops.values()) - unchosen
 
 
@@ -146,7 +148,10 @@ def _blanks(scores: Scores) -> Finding:
 
 
 def _encodings(detected: Mapping[str, str], setting: str) -> Iterator[Finding]:
-    """Unicode is recognised for certain. The older encodings can be mistaken for each other."""
+    """Notes each encoding that was guessed.
+
+    Unicode is recognised for certain, but older ones can be confused.
+    """
     guesses = [
         reason("answers.read_as", file=file, encoding=encoding)
         for file, encoding in detected.items()

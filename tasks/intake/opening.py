@@ -1,4 +1,4 @@
-"""Naming a run after its inputs."""
+"""Names a run after its inputs, and opens a draft for it. A file of several sittings makes a run for each."""
 
 import hashlib
 import json
@@ -33,11 +33,11 @@ from warehouse.sittings import at_sitting
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
-LONGEST_NAME = 100
+LONGEST_NAME = 100  # characters; an arbitrary bound that catches a pasted text
 LAST_YEAR = 9999
 
 
-class Named(NamedTuple):
+class RunIdentity(NamedTuple):
     entry: RunEntry
     checksums: dict[str, str]
     earlier: list[EarlierYear]
@@ -45,10 +45,10 @@ class Named(NamedTuple):
 
 def name_run(
     exam: str, year: int, responses: Path, study: Study, warehouse: Path, hold: bool = False
-) -> Named:
-    """The run that these inputs make, after the years now stored. Its wording is no part of its id.
+) -> RunIdentity:
+    """The identity of the run that these inputs would make, given the years now stored.
 
-    Its exam is spelt as the warehouse, if there is one yet, already spells it.
+    The wording is no part of its id. The exam's name is spelt as the warehouse already spells it.
     """
     _check_cohort(exam, year)
     earlier = []
@@ -59,11 +59,13 @@ def name_run(
     inputs = checksums(responses, study)
     standards = [each.calibration_id for each in earlier]
     run_id = fingerprint(source_fingerprint(), exam, year, inputs, study.unworded(), standards)
-    return Named(RunEntry(exam, year, run_id, wording=_wording(study, warehouse, run_id)), inputs, earlier)
+    return RunIdentity(
+        RunEntry(exam, year, run_id, wording=_wording(study, warehouse, run_id)), inputs, earlier
+    )
 
 
 def _wording(study: Study, warehouse: Path, run_id: str) -> dict[str, Any]:
-    """A stored run is not analysed again, so new words are checked against it here."""
+    """The run's wording. A stored run is not analysed again, so new words are checked against it here."""
     wording = study.wording.model_dump(mode="json")
     store = Warehouse.open(warehouse) if Warehouse.exists(warehouse) else None
     if store and (stored := store.snapshot().accepted_run(run_id)) and stored.wording != wording:
@@ -106,7 +108,7 @@ def _folder_checksum(folder: Path) -> str:
 def open_run(
     warehouse: Path, exam: str, year: int, responses: Path, study: Study, hold: bool = False
 ) -> Iterator[Run]:
-    """A run with an empty draft, which is gone after the block unless it was stored."""
+    """Opens a run with an empty draft, which is deleted after the block unless it was stored."""
     entry, checksums, earlier = name_run(exam, year, responses, study, warehouse, hold)
     store = Warehouse.create(warehouse)
     with store.draft() as draft:
@@ -125,7 +127,7 @@ def open_run(
 
 
 def cohorts_in(responses: Path, exam: str, study: Study) -> dict[str, Study]:
-    """The exam and its settings; with `sitting = "all"`, those of each sitting, earliest first."""
+    """The study of each cohort in the file, by exam name: one, or one per sitting, earliest first."""
     if study.calibration or study.has_all_sittings:
         checksums(responses, study)  # refuses a file that is missing
     if not (study := marked_as_calibrated(study).for_exam(exam)).has_all_sittings:
@@ -143,7 +145,7 @@ def cohorts_in(responses: Path, exam: str, study: Study) -> dict[str, Study]:
 
 
 def require_common_students(students: Mapping[str, pl.Series]) -> None:
-    """Somebody must have sat on both sides of every gap between sittings."""
+    """Refuses sittings unless, at each gap between them, some student sat on both sides."""
     names, ids = list(students), list(students.values())
     for gap in range(1, len(ids)):
         if not pl.concat(ids[:gap]).is_in(pl.concat(ids[gap:]).implode()).any():

@@ -1,4 +1,4 @@
-"""The final Q-matrix: the one given, or the raters' majority."""
+"""Settles the Q-matrix, from a file or the raters' majority, and checks it against the study and limits."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -75,7 +75,7 @@ def count_votes(study: WholeStudy) -> Outputs:
 
 @contextmanager
 def refusing(source: str) -> Iterator[None]:
-    """The engine's objection to a Q-matrix or a hierarchy, as a refusal that says where it came from."""
+    """Turns the engine's objection to a Q-matrix or a hierarchy into a refusal that names its source."""
     try:
         yield
     except ValueError as objection:
@@ -83,7 +83,7 @@ def refusing(source: str) -> Iterator[None]:
 
 
 def given_qmatrix(study: Study) -> QMatrix:
-    """Before any attribute is dropped: the study file and the hierarchy may name them all."""
+    """The Q-matrix before any attribute is dropped. The study file and the hierarchy may name them all."""
     if not (study.qmatrix or study.design.raters) and (calibrated := calibrated_qmatrix(study.calibration)):
         return calibrated
     if bool(study.qmatrix) == bool(study.design.raters):
@@ -124,7 +124,7 @@ def _agreement(panel: Panel, attribute: str | None) -> dict[str, object]:
 
 
 def restrict(qmatrix: QMatrix, items: Sequence[str]) -> QMatrix:
-    """To these items, and to the attributes that they require."""
+    """The Q-matrix of these items, without the attributes that none of them requires."""
     selected = qmatrix.select(items)
     is_measured = np.ravel(selected.entries.any(axis=0))
     kept = np.eye(len(is_measured), dtype=bool)[:, is_measured]
@@ -169,7 +169,10 @@ def check_attributes(
 
 
 def count_states(qmatrix: QMatrix, permitted: BoolArray | None) -> int:
-    """Refuses a model past the engine's limits. `permitted` are the states that a hierarchy leaves."""
+    """The number of knowledge states. A model past the engine's limits is refused.
+
+    `permitted` are the states that a hierarchy allows.
+    """
     n_items, n_attributes = qmatrix.entries.shape
     states: int = 2**n_attributes if permitted is None else len(permitted)
     advice = "Merge attributes, or restrict the states with a hierarchy."
@@ -187,7 +190,7 @@ def count_states(qmatrix: QMatrix, permitted: BoolArray | None) -> int:
 
 
 def count_parameters(qmatrix: QMatrix, states: int) -> int:
-    """Of the saturated model, at most."""
+    """An upper bound on the saturated model's number of parameters."""
     return int(_groups(qmatrix, states).sum()) + states - 1
 
 

@@ -1,4 +1,4 @@
-"""Reading stores what each student gave. Scoring turns that into patterns, and profiles it for the gate."""
+"""The steps that read each student's answers, score them into patterns, and profile them for the gate."""
 
 import tomllib
 from dataclasses import asdict, replace
@@ -11,7 +11,7 @@ import tomli_w
 
 from cdm_engine.data.qmatrix import QMatrix
 from expectations.input_profiles import profiles
-from tasks.intake.calibration import ANSWER_KEY, EXPORTED, Exported
+from tasks.intake.calibration import ANSWER_KEY, EXPORTED, ExportedPaper
 from tasks.intake.gate import FILES_READ, PROFILES
 from tasks.intake.hierarchy import stated_hierarchy
 from tasks.intake.notes import account, qmatrix_notes, reading_notes, scoring_notes
@@ -71,9 +71,9 @@ def stated_paper(
     responses: ResponseFile,
     study: WholeStudy,
     qmatrix: QMatrixIfGiven = None,
-    exported: Annotated[Exported | None, EXPORTED] = None,
+    exported: Annotated[ExportedPaper | None, EXPORTED] = None,
 ) -> Paper:
-    """The Q-matrix only says which columns are items."""
+    """The items, key and marking rules. The Q-matrix serves only to say which columns are items."""
     listed = [*(qmatrix.items if qmatrix else ()), *(exported.items if exported else ())]
     key = study.key or (Key.from_json(exported.key.encode()) if exported else NO_KEY)
     return find_paper(responses, listed, key, study.responses, study.files().values())
@@ -131,7 +131,7 @@ def survey_responses(
     qmatrix: QMatrixIfGiven = None,
     states: StateCount = None,
 ) -> Outputs:
-    """What the gate needs of the two steps above, without the tables by student, which take most memory."""
+    """Reads and scores for the gate alone. It builds no table by student, since those take most memory."""
     answers, layout = _read(responses, study, qmatrix, paper)
     yield from _described(layout, study)
     yield from _assessed(score(answers, paper), layout, qmatrix, states)

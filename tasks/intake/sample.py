@@ -19,6 +19,9 @@ from warehouse.readers.names import find, listing
 from warehouse.schema.inputs import STUDENTS
 
 SCHOOL_HEADINGS = ("school", "school id", "schoolid", "idschool", "school code", "school name", "学校")
+# How far the replicates' mean may lie from the full weight, relatively, for the median student. It was set by
+# judgement: the two nearly agree under every usual method, so a larger gap means the wrong weight column.
+REPLICATE_TOLERANCE = 0.2
 UNSTATED_METHOD = (
     "Replicate weights do not show how they were made, and every standard error depends on that. Under "
     '[groups], set `method` to "JK1", "JK2", "BRR" or "bootstrap", or to "Fay" with its `rho` (0.5 in PISA). '
@@ -27,8 +30,8 @@ UNSTATED_METHOD = (
 )
 
 
-class Design(NamedTuple):
-    """The columns that say how the students were drawn."""
+class DesignVariables(NamedTuple):
+    """The columns that describe the survey design."""
 
     weight: str | None
     cluster: str | None
@@ -45,24 +48,30 @@ def design_columns(
     half: Annotated[str | None, Setting("groups.half")],
     replicates: Annotated[tuple[str, ...], Setting("groups.replicates")],
     factors: Annotated[tuple[float, ...], Setting("groups.factors")],
-) -> Design:
-    """The cluster is the group column that the study names, or with weights the one that names the school."""
+) -> DesignVariables:
+    """Finds the design's columns.
+
+    If the study has weights but names no cluster, a school column serves as one.
+    """
 
     def spelt(*names: str | None) -> tuple[str, ...]:
         return tuple(groups[place] for name in names if name and (place := find(groups, [name])) is not None)
 
     place = find(groups, [cluster] if cluster else SCHOOL_HEADINGS * bool(weight))
-    return Design(
+    return DesignVariables(
         weight, None if place is None else groups[place], spelt(zone, half), spelt(*replicates), factors
     )
 
 
-DesignColumns = Annotated[Design, design_columns]
-Students = Annotated[pl.DataFrame, STUDENTS]
+DesignColumns = Annotated[DesignVariables, design_columns]
+StudentRows = Annotated[pl.DataFrame, STUDENTS]
 
 
-def sample(students: pl.DataFrame, design: Design) -> Sample:
-    """A student without a school is a cluster of one."""
+def sample(students: pl.DataFrame, design: DesignVariables) -> Sample:
+    """The students' patterns, weights, clusters and replicate weights.
+
+    A student with no cluster forms their own.
+    """
     clusters = None
     if design.cluster and students[design.cluster].n_unique() > 1:
         alone = pl.int_range(students.height, eager=True) + students.height + 1
@@ -70,18 +79,22 @@ def sample(students: pl.DataFrame, design: Design) -> Sample:
     weights = students["weight"].to_numpy()
     replicates = _replicates(students, design)
     if replicates and clusters is None:
-        clusters = _drawn_together(weights, replicates.weights)
+        clusters = _implied_clusters(weights, replicates.weights)
     has_factors = replicates and len(replicates.factors)  # without them, only the clusters can be used
     return Sample(students["pattern"].to_numpy(), weights, clusters, replicates if has_factors else None)
 
 
-def _drawn_together(weights: FloatArray, replicated: FloatArray) -> IntArray:
-    """Clusters of those whom every replicate treats alike, to within a quarter of the deepest cut."""
+def _implied_clusters(weights: FloatArray, replicated: FloatArray) -> IntArray:
+    """Infers clusters from replicate weights.
+
+    Students share a cluster if every replicate scales their weights alike, to within a quarter of the largest
+    reduction.
+    """
     moves = ratio(replicated, weights, 1) - 1
     return np.unique((2 * moves / (-moves.min() or 1)).round().astype(int), axis=1, return_inverse=True)[1]
 
 
-def _replicates(students: pl.DataFrame, design: Design) -> Replicates | None:
+def _replicates(students: pl.DataFrame, design: DesignVariables) -> Replicates | None:
     weights = students["weight"].to_numpy()
     if design.halves:
         zones, halves = (students[column].rank("dense") for column in design.halves)
@@ -99,7 +112,11 @@ def _replicates(students: pl.DataFrame, design: Design) -> Replicates | None:
     replicated = numbers.to_numpy().T
     means = replicated.mean(axis=0)
     are_multipliers = np.abs(means - 1).sum() < np.abs(means - weights).sum() / 2
-    if (replicated == weights).all() or are_multipliers or abs(np.median(means / weights) - 1) > 0.2:
+    if (
+        (replicated == weights).all()
+        or are_multipliers
+        or abs(np.median(means / weights) - 1) > REPLICATE_TOLERANCE
+    ):
         raise Refusal(
             "Replicate weights must vary around the full weight. If they are multipliers, multiply each by "
             "the student's weight. If not, check `weight` under [responses]."
@@ -107,8 +124,8 @@ def _replicates(students: pl.DataFrame, design: Design) -> Replicates | None:
     return Replicates(replicated, np.array(design.factors))
 
 
-def complex_sample(students: Students, design: DesignColumns, patterns: Pooled) -> Sample | None:
-    """None if they weigh the same and were drawn one by one. Later scripts have no part in it."""
+def complex_sample(students: StudentRows, design: DesignColumns, patterns: Pooled) -> Sample | None:
+    """The survey sample, or None for a simple random one. The scripts of amendments are left out."""
     return sample(students.filter(pl.col("pattern") < len(patterns.index)), design) if any(design) else None
 
 
@@ -125,7 +142,7 @@ def _sample_from(arrays: Arrays) -> Sample | None:
     return Sample(arrays["rows"], arrays["weights"], arrays.get("clusters"), replicates)
 
 
-# Without the groups that play no part in it, so that naming one more refits nothing.
+# It holds only the design's columns, so that naming one more group column refits no model.
 SAMPLE = replace(archive("sample", _sample_arrays, _sample_from), is_personal=True)
 ComplexSample = Annotated[Sample | None, SAMPLE]
 
@@ -137,7 +154,7 @@ def check_groups(
     columns: Annotated[tuple[str, ...], Setting("responses.groups")],
     settings: Annotated[GroupSettings, Setting("groups")],
 ) -> Outputs:
-    """Before any fit, so that a slip in the settings costs no time."""
+    """Checks the groups and the design before any model is fitted, so that a wrong setting costs no time."""
     named = [*(settings.dif or ()), *settings.allow_for, *filter(None, [settings.cluster])]
     if unknown := [name for name in named if find(columns, [name]) is None]:
         raise Refusal(f"[groups] names {listing(unknown)}. Add that to `groups` under [responses] too.")

@@ -23,7 +23,7 @@ class Totals(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Marks:
-    """Rows of the `patterns` table."""
+    """The marks of each response pattern, that is, of each row of the `patterns` table."""
 
     symbols: Mapping[str, NDArray[np.unsignedinteger]]  # by item: (rows,) code points
     scales: Mapping[str, FloatArray]  # by item: the mark at each code point; NaN for none
@@ -50,11 +50,14 @@ class Marks:
         return Totals(earned.round(DECIMALS), possible.round(DECIMALS))
 
     def by_attribute(self, items: Iterable[Iterable[str]]) -> Totals:
-        """(rows, attributes), given each attribute's items."""
+        """The totals on each attribute's items, as (rows, attributes)."""
         return Totals(*(np.column_stack(each) for each in zip(*map(self.totals, items), strict=True)))
 
     def pooled(self, items: Sequence[str], categories: Mapping[str, Categories] | None = None) -> Patterns:
-        """In the given categories, or those that these marks call for. Several rows may fall together."""
+        """The marks as the engine's ordered categories: those given, or else the observed ones.
+
+        Rows that then agree are pooled.
+        """
         rules = categories or {item: self._categories(item) for item in items}
         answers = np.array([rules[item](self.scales[item]).take(self.symbols[item]) for item in items]).T
         return pool_scores(tuple(items), answers, self.weights, self.students, rules)
@@ -65,7 +68,7 @@ class Marks:
 
 
 def read_marks(rows: pl.DataFrame, items: pl.DataFrame, legend: pl.DataFrame) -> Marks:
-    """From the tables `patterns`, `items` and `item_marks`."""
+    """Decodes the marks from the tables `patterns`, `items` and `item_marks`."""
     text, names = rows["answers"].str.join().item(), items.sort("position")["item"].to_list()
     points = (
         np.frombuffer(text.encode(), np.uint8)
@@ -110,7 +113,7 @@ AnalysedQMatrix = Annotated[QMatrix, analysed_qmatrix]
 
 
 def pooled(marks: CohortMarks, qmatrix: Annotated[QMatrix | None, analysed_qmatrix] = None) -> Patterns:
-    """What the models are fitted to. Its input rows are the patterns, so results come one per pattern."""
+    """The patterns that the models are fitted to. Results on them have a row for each row of `patterns`."""
     return marks.pooled(qmatrix.items if qmatrix else list(marks.symbols))
 
 

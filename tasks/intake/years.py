@@ -1,4 +1,4 @@
-"""The exam's other years, which the gate must tell this one from."""
+"""The exam's stored years: the gate checks them for a duplicate cohort, and one may be the standard."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +28,7 @@ OtherYears = Annotated[list[OtherYear], OTHER_YEARS]
 
 
 def other_years(warehouse: Warehouse, exam: str, year: int, responses: str) -> list[OtherYear]:
-    """`responses` is the checksum of this year's file."""
+    """The exam's other current years. `responses` is the checksum of this year's file."""
     others = [run for run in warehouse.snapshot().current_runs(exam) if run.year != year]
     origins = [Origin.of(warehouse.folder(run)) for run in others]
     return [
@@ -53,7 +53,10 @@ EarlierYears = Annotated[list[EarlierYear], EARLIER_YEARS]
 
 
 def earlier_years(warehouse: Warehouse, exam: str, year: int, study: Study, hold: bool) -> list[EarlierYear]:
-    """The runs that anchors could link it to, latest first. Only its answers can say which do."""
+    """The runs that anchors could link this year to, latest first. They are part of its run's id.
+
+    Which of them shares anchors with it is known only once its answers are read.
+    """
     if study.calibration:
         return []
     first = study.linking.base_year or 0

@@ -13,7 +13,10 @@ from warehouse.queries import as_cell
 
 
 def check_free(outputs: Sequence[Path], inputs: Iterable[Path | None], overwrite: bool) -> None:
-    """Before any work is done. The first output is the one that the user named."""
+    """Refuses outputs that would replace a file, before any work is done.
+
+    The first is the one that the user named.
+    """
     if outputs[0].suffix.lower() != ".csv":
         raise Refusal(f"{outputs[0]} would be a CSV file. Give it a name that ends in .csv.")
     read = {file.resolve() for file in inputs if file}
@@ -30,7 +33,7 @@ def as_csv(rows: Iterable[Sequence[object]]) -> str:
 
 
 def qmatrix_csv(qmatrix: QMatrix) -> str:
-    """With a `step` column only if some item has a row for each step."""
+    """The Q-matrix as CSV. It has a `step` column only if some item has a row for each step."""
     rows = Draft.of(qmatrix)
     labels = {"item": rows.items} | ({"step": tuple(rows.steps)} if qmatrix.by_step else {})
     cells = rows.cells.T.astype(int).tolist()

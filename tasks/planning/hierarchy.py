@@ -1,4 +1,4 @@
-"""The hierarchy and the form that test developers are planning."""
+"""The hierarchy that test developers are planning a paper for, and its matrices."""
 
 from cdm_engine import QMatrix
 from cdm_engine.data.states import state_labels
@@ -27,7 +27,10 @@ def load_design(study: Study, form: str | None) -> tuple[Hierarchy, QMatrix | No
 
 
 def matrix_csv(name: str, hierarchy: Hierarchy, qmatrix: QMatrix | None) -> str:
-    """The incidence matrices have a row per potential item, like a Q-matrix file."""
+    """One of the hierarchy's matrices as CSV.
+
+    An incidence matrix has a row per potential item, as a Q-matrix file does.
+    """
     corner, rows, columns = "prerequisite", list(hierarchy.attributes), hierarchy.attributes
     if name == "expected":
         corner, rows, entries = "state", state_labels(hierarchy.states), hierarchy.expected_responses(qmatrix)

@@ -20,10 +20,12 @@ from warehouse.schema.inputs import INTAKE, ITEMS
 from warehouse.store import Warehouse
 
 T = TypeVar("T")
-Place = tuple[int, str]  # a year, and an item's name in it
+Occurrence = tuple[int, str]  # a year, and an item's name in it
 
 
-class Year(StoredRun):
+class CalibratedYear(StoredRun):
+    """A stored year whose calibrated items can be planned with."""
+
     @classmethod
     def open(cls, warehouse: Warehouse, exam: str, year: int) -> Self:
         run = cls(warehouse.folder(warehouse.snapshot().require_current(exam, year)))
@@ -63,15 +65,18 @@ class Year(StoredRun):
 
 @dataclass(frozen=True, eq=False)
 class ItemPool:
-    """Each question once, with its parameters from the year planned from, or else from the nearest."""
+    """Every question of the linked years, once.
+
+    Its parameters come from the year planned from, or else the nearest.
+    """
 
     bank: Bank
-    places: dict[str, list[Place]]  # by its name in the bank: where it was set, that year first
+    places: dict[str, list[Occurrence]]  # by its name in the bank: where it was set, that year first
     marks: dict[str, float]
     anchors: list[str]  # those of the year planned from that have not drifted
 
     @classmethod
-    def of(cls, warehouse: Warehouse, base: Year) -> Self:
+    def of(cls, warehouse: Warehouse, base: CalibratedYear) -> Self:
         exam = str(base.folder.labels["exam"])
         links, anchors = _comparison(warehouse, exam)
         same = _components([((a, old), (b, new)) for a, b, old, new, _ in anchors])
@@ -93,7 +98,7 @@ class ItemPool:
         return cls(bank, places, marks, [item for item in base.bank.items if item not in drifted])
 
     def find(self, name: str) -> list[str]:
-        """The questions that have this name in the bank; failing that, in some year."""
+        """The questions that have this name in the bank, or else those that had it in some year."""
         own = [item for item in self.places if fold(item) == fold(name)]
         return own or [
             item for item, places in self.places.items() if fold(name) in {fold(n) for _, n in places}
@@ -115,18 +120,20 @@ def _comparison(
     return links.rows(), stored.read(ANCHOR_ITEMS).select(*years, "from_item", "item", "has_drifted").rows()
 
 
-def _linked(warehouse: Warehouse, exam: str, base: int, links: list[tuple[int, int]]) -> Iterator[Year]:
-    """The nearest first, and of two the later."""
+def _linked(
+    warehouse: Warehouse, exam: str, base: int, links: list[tuple[int, int]]
+) -> Iterator[CalibratedYear]:
+    """The years with distinct skills that are linked to `base`, nearest first. A tie goes to the later."""
     for year in sorted(
         _components(links).get(base, {base}) - {base}, key=lambda year: (abs(year - base), -year)
     ):
-        other = Year(warehouse.folder(warehouse.snapshot().require_current(exam, year)))
+        other = CalibratedYear(warehouse.folder(warehouse.snapshot().require_current(exam, year)))
         if other.has_skills:
             yield other
 
 
 def _components(pairs: list[tuple[T, T]]) -> dict[T, set[T]]:
-    """For each member of a pair, all that pairs lead to from it."""
+    """The connected component of each node, in the graph whose edges are these pairs."""
     found: dict[T, set[T]] = {}
     for one, other in pairs:
         joined = found.get(one, {one}) | found.get(other, {other})
@@ -134,5 +141,5 @@ def _components(pairs: list[tuple[T, T]]) -> dict[T, set[T]]:
     return found
 
 
-def _first(same: dict[Place, set[Place]], place: Place) -> list[Place]:
+def _first(same: dict[Occurrence, set[Occurrence]], place: Occurrence) -> list[Occurrence]:
     return [place, *sorted(same.get(place, set()) - {place})]

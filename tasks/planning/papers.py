@@ -1,4 +1,4 @@
-"""Next year's paper: the one that was drafted or chosen, and its forecast."""
+"""Plans next year's paper: reads a draft or chooses items under constraints, and forecasts its accuracy."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -15,25 +15,28 @@ from cdm_engine.linking.changes import FEW_ANCHORS
 from cdm_engine.linking.link import FEWEST_ANCHORS
 from cdm_engine.planning import Bank, Clash, Forecast, Limit, Sitting, add_questions, choose_items, forecast
 from tasks.intake.qmatrix import read_qmatrix, refusing
-from tasks.planning.item_pool import ItemPool, Year
+from tasks.planning.item_pool import CalibratedYear, ItemPool
 from tasks.wording.sentences import Words
 from warehouse.errors import Refusal
 from warehouse.readers.names import listing, respell
 
-Span = tuple[float, float]
+Bounds = tuple[float, float]
 t = Words("en")
 
 
 @dataclass(frozen=True)
 class Specification:
-    marks: Span | None = None
-    per_skill: Sequence[tuple[str, Span]] = ()  # "" stands for every skill that is not named
+    marks: Bounds | None = None
+    per_skill: Sequence[tuple[str, Bounds]] = ()  # "" stands for every skill that is not named
     excluded: Sequence[str] = ()
     anchors: int | None = None  # per skill
 
 
 def limits(item_pool: ItemPool, specification: Specification) -> Iterator[Limit]:
-    """A default asks for no more than the bank has left. What the user states is held to."""
+    """The constraints on the choice of items.
+
+    A default is relaxed to what the bank can give, but a stated one is not.
+    """
     items, q = np.array(item_pool.bank.items), item_pool.bank.qmatrix
     is_excluded, is_anchor = (
         np.isin(items, _excluded(item_pool, specification.excluded)),
@@ -56,14 +59,14 @@ def limits(item_pool: ItemPool, specification: Specification) -> Iterator[Limit]
 
 
 def _excluded(item_pool: ItemPool, names: Sequence[str]) -> list[str]:
-    """A name that is not an item's may be several, with commas between."""
+    """The items to exclude. A name that is no item's may be several names, parted by commas."""
     parts = [part.strip() for name in names for part in ([name] if item_pool.find(name) else name.split(","))]
     if unknown := [name for name in parts if not item_pool.find(name)]:
         raise Refusal(f"--exclude: no linked year has an item named {listing(unknown)}.")
     return [item for name in parts for item in item_pool.find(name)]
 
 
-def _per_skill(stated: Sequence[tuple[str, Span]], skills: Sequence[str]) -> dict[str, Span]:
+def _per_skill(stated: Sequence[tuple[str, Bounds]], skills: Sequence[str]) -> dict[str, Bounds]:
     spans = {respell([skill], skills)[0]: span for skill, span in stated}
     if unknown := [skill for skill in spans if skill and skill not in skills]:
         raise Refusal(
@@ -72,7 +75,7 @@ def _per_skill(stated: Sequence[tuple[str, Span]], skills: Sequence[str]) -> dic
     return spans
 
 
-def _worded(span: Span) -> str:
+def _worded(span: Bounds) -> str:
     low, high = span
     kind = "exactly" if low == high else "at_least" if high == math.inf else "between" if low else "at_most"
     return t(f"terminal.plan.{kind}", low=low, high=high)
@@ -109,7 +112,9 @@ class Plan:
         ]
 
 
-def make_plan(year: Year, item_pool: ItemPool, request: Request, say: Callable[[str], object]) -> Plan:
+def make_plan(
+    year: CalibratedYear, item_pool: ItemPool, request: Request, say: Callable[[str], object]
+) -> Plan:
     paper, unseen, rng = year.bank, list[str](), np.random.default_rng(request.seed)
     if request.choose:
         say(t("terminal.plan.choosing", n=request.choose, of=len(item_pool.bank.items)))
@@ -145,7 +150,11 @@ def _chosen(item_pool: ItemPool, count: int, request: Request) -> list[str]:
 
 
 def _drafted(draft: QMatrix, bank: Bank, rng: np.random.Generator) -> tuple[Bank, list[str]]:
-    """A question with a known name and row is that item. Any other is like the exam's own."""
+    """The draft as a bank, with the names of its new questions.
+
+    A question whose name and Q-matrix row are known keeps its parameters. Any other gets parameters like
+    those of the exam's own.
+    """
     skills, named = bank.qmatrix.attributes, respell(draft.attributes, bank.qmatrix.attributes)
     if unknown := [name for name in named if name not in skills]:
         raise Refusal(f"The calibration has no skill named {listing(unknown)}. It has {listing(skills, 30)}.")
@@ -167,7 +176,7 @@ def _drafted(draft: QMatrix, bank: Bank, rng: np.random.Generator) -> tuple[Bank
 
 
 def booklets_for(cohort: Patterns | None, items: set[str]) -> Patterns | None:
-    """A paper keeps the year's booklets if it has more of its items than any one student was given."""
+    """The year's booklet design, if the paper has more of its items than any one student was given."""
     if cohort is None or len(items & set(cohort.items)) <= (cohort.answers != MISSING).sum(axis=1).max():
         return None
     return pool(cohort, items=[item for item in cohort.items if item in items])

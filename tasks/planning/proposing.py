@@ -33,7 +33,10 @@ WITHOUT_SKILLS: dict[str, object] = {
 
 
 def read_cohort(responses: Path, study: Study) -> tuple[Patterns, list[Finding]]:
-    """As an ingest without a Q-matrix would read, score and check them, and with what it would say."""
+    """Reads, scores and checks the responses as an ingest without a Q-matrix would.
+
+    Gives them with the findings.
+    """
     if study.has_all_sittings:
         raise Refusal("A proposal is made from one sitting. In the study file, set `sitting` to its label.")
     [study] = cohorts_in(responses, "", study).values()
@@ -55,7 +58,7 @@ def load_draft(file: Path, encoding: str | None) -> Draft:
 
 
 def matched(draft: Draft, patterns: Patterns) -> tuple[Draft, list[Finding]]:
-    """With its items spelt as the responses spell them, and what the two do not share."""
+    """The draft with its items spelt as in the responses, and findings on those that only one side has."""
     draft = Draft(respell(draft.items, patterns.items), draft.attributes, draft.cells, draft.is_locked)
     unknown = [item for item in dict.fromkeys(draft.items) if item not in patterns.items]
     undrafted = [item for item in patterns.items if item not in draft.items]

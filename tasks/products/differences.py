@@ -1,4 +1,4 @@
-"""Which students two runs of one cohort treat differently."""
+"""Finds the students whom two runs of one cohort treat differently."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,7 +52,10 @@ UNSHARED = "select attribute from qmatrix group by attribute having count(distin
 
 
 def choose(snapshot: Snapshot, ids: tuple[str, ...]) -> tuple[RunEntry, RunEntry]:
-    """The old run and the new. One run alone is set against the current one, or the one that it replaced."""
+    """The old run and the new.
+
+    A single run is compared with the current one, or with the one that it replaced.
+    """
     runs = [snapshot.find(each) for each in ids] or [run for run in snapshot.runs if run.status == "held"]
     if not ids and len(runs) != 1:
         raise Refusal(f"{len(runs)} runs are held, so name one. `cogpath runs` lists them.")
@@ -72,7 +75,7 @@ def choose(snapshot: Snapshot, ids: tuple[str, ...]) -> tuple[RunEntry, RunEntry
 
 @contextmanager
 def connect(warehouse: Warehouse, old: RunEntry, new: RunEntry) -> Iterator[duckdb.DuckDBPyConnection]:
-    """With the view `paired`, which COUNTS and STUDENTS read."""
+    """A connection with the view `paired`, which the queries COUNTS and STUDENTS read."""
     folders = warehouse.folder(old), warehouse.folder(new)
     with naming_damage(*(each.path for each in folders)), catalog.connect_stored(*folders) as connection:
         yield connection.execute(PAIRED.format(old=literal(old.run_id), new=literal(new.run_id)))

@@ -1,3 +1,3 @@
-"""The end of a run: checking its results, storing it, and announcing it."""
+"""The end of a run: checking, storing and announcing it, and later amending or exporting it."""
 
 REPORT_PAGE = "/cogpath/report"  # on a server that cogpath starts; its data has the same path in the API

@@ -35,9 +35,9 @@ NOTICE = note("results.amended", "amendments")
 
 
 def amend(warehouse: Warehouse, current: RunEntry, given: ScriptFile) -> RunEntry:
-    """The new run is held for approval. The scripts must have the run's groups and weights."""
+    """Stores the amended run, held for approval. The scripts must have the run's groups and weights."""
     released = StoredRun(warehouse.folder(current))
-    require_whole(released.folder.path)  # or its damage would get a new manifest
+    require_whole(released.folder.path)  # or the new manifest would vouch for damaged files
     added = {CALIBRATION: released.calibration_id, AMENDS: current.run_id, APPEALS: checksum(given.path)}
     cohort = released.study.responses
     if "row" in map(fold, settings_for_scripts(cohort, given.settings).ids):
@@ -96,7 +96,10 @@ def _numbers(released: Folder, scripts: Scratch) -> pl.DataFrame:
 
 
 def _extended(table: Table, rows: pl.DataFrame, scripts: Scratch, numbers: pl.DataFrame) -> pl.DataFrame:
-    """New patterns count nobody: no figure rests on them. Rows stay in order of attribute, then pattern."""
+    """Appends the rows of the new patterns, in order of attribute and then pattern.
+
+    They count no students, so no figure changes.
+    """
     more = _renumbered(scripts.read(table), numbers.filter("is_new"))
     more = more.with_columns(students=0, weight=0) if table is PATTERNS else more
     rows = pl.concat([rows, more], how="vertical_relaxed")

@@ -1,4 +1,4 @@
-"""What a flow run's page shows of an ingest: its checks, its standing, and the way to its report."""
+"""What a flow run's page shows of an ingest: its checks, whether it is published, and its report."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,7 +29,7 @@ from warehouse.schema.validations import VALIDATION_FAULTS, VALIDATIONS
 from warehouse.store import Warehouse
 
 HELD = "Held"  # the name of the completed state in which a held run ends
-MOST_LINES = 40
+MOST_LINES = 40  # in a section of the flow run's page; for readability
 
 
 def standing(run: Run) -> tuple[str, str]:
@@ -54,7 +54,7 @@ def standing_of(warehouse: Warehouse, run_id: str) -> tuple[str, str]:
 
 
 def report_cohort(run: Run) -> None:
-    """The run is already stored, so a failure or an interruption here costs only the report."""
+    """Writes and links the cohort report. The run is already stored, so a failure loses only the report."""
     if flow_run.id:
         get_run_logger().info(f"Stored run {run.id} in {run.warehouse.root}")
         show("report", f"Run {run.id}: the way to its cohort report", partial(_way_to_report, run))
@@ -100,7 +100,7 @@ def _results(run: Run) -> Results:
 
 @contextmanager
 def locating_faults(run: Run) -> Iterator[None]:
-    """Notes the rows and columns on a refusal. Unlike its details, they name no student and quote no cell."""
+    """Adds the faulty rows and columns to a refusal, as notes. They name no student and quote no cell."""
     try:
         yield
     except Refusal as refusal:
@@ -117,7 +117,7 @@ def _places(run: Run) -> list[str]:
 
 
 def show_validations(run: Run) -> None:
-    """What failed comes first, in the words of the run's findings."""
+    """Shows the run's checks on the flow run's page, with the failures first."""
     if not (flow_run.id and run.folder.has(VALIDATIONS)):
         return
     checks, findings = run.folder.read(VALIDATIONS), run.folder.read(FINDINGS)

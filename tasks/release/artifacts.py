@@ -10,7 +10,7 @@ from prefect.artifacts import create_markdown_artifact
 
 from tasks.runtime.prefect_tasks import progress
 
-_courier = ThreadPoolExecutor(1, "artifacts")
+_sender = ThreadPoolExecutor(1, "artifacts")
 
 
 def show(key: str, description: str, markdown: Callable[[], str]) -> None:
@@ -20,11 +20,11 @@ def show(key: str, description: str, markdown: Callable[[], str]) -> None:
         except Exception as fault:
             progress.warning(f"The {key} artifact is missing from Prefect ({type(fault).__name__}).")
 
-    _courier.submit(copy_context().run, send)
+    _sender.submit(copy_context().run, send)
 
 
 def wait_until_shown() -> None:
-    _courier.submit(lambda: None).result()
+    _sender.submit(lambda: None).result()
 
 
 def image(svg: str) -> str:
@@ -32,7 +32,7 @@ def image(svg: str) -> str:
 
 
 def unstyled(page: str) -> str:
-    """One of our own pages, as Markdown. The UI keeps text, tables and images, but no style or SVG."""
+    """Converts a report to Markdown. Prefect's UI keeps text, tables and images, but no style or SVG."""
     body = re.sub(r"(?s).*<body>|<nav>.*?</nav>|</body>.*", "", page)
     body = re.sub(r"(?s)<svg.*?</svg>", lambda chart: image(chart[0]), body)
     spaced = re.sub(r"<(b|small|span)\b", r" <\1", body)

@@ -1,4 +1,4 @@
-"""Holds results to the schema, and to one another, before anyone sees them."""
+"""Validates results against the schema and against one another, before they are published."""
 
 from collections.abc import Sequence
 

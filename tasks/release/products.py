@@ -15,7 +15,7 @@ def publisher(warehouse: Warehouse) -> Publisher:
 
 
 def _renew_reports(warehouse: Warehouse, before: Snapshot) -> None:
-    """A stored report says whether its run is current, and whether its standard is."""
+    """Rewrites each stored report whose run has become current, or whose standard's status has changed."""
     after = warehouse.snapshot()
     for run in (run for run in after.runs if run.is_current and before.accepted_run(run.run_id)):
         was = before.find(run.run_id).is_current, before.replaced_standard(run.run_id)

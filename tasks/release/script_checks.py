@@ -1,4 +1,4 @@
-"""What makes a file unfit to amend a run, although it can be read and scored."""
+"""Refuses scripts that can be read and scored, but that look wrong as an amendment of this run."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,14 +19,15 @@ from warehouse.schema.inputs import ANSWER_CODES, SCRIPTS, STUDENTS
 from warehouse.snapshot import Erasure
 
 MISSING = -np.inf  # unlike NaN, it equals itself
-MANY = 10  # scripts; fewer can be anything, such as two that were swapped
-SLIP = 0.1  # of the items, and at least one: what a re-mark usually changes
+# These were set by judgement, to let the ordinary amendments in docs/signoff.md through.
+MANY = 10  # scripts, to judge a file as a whole; fewer can be anything, such as two that were swapped
+REMARKED_SHARE = 0.1  # of the items, and at least one: the most that a re-mark usually changes
 CHANCE = 1e-4  # a resemblance that is less likely than this is no coincidence
-COMPARED = 20  # scripts, with each other year
+COMPARED = 20  # scripts that are compared with each other year, to bound the time
 
 
 @dataclass(frozen=True, eq=False)
-class Marked:
+class MarkedStudents:
     """The students of a run, or of a file of scripts, with their marks."""
 
     tables: Folder | Scratch
@@ -57,10 +58,10 @@ def check_scripts(
     scripts: Scratch, released: Folder, other_years: Sequence[Folder], erasures: Sequence[Erasure]
 ) -> None:
     given, cohort = (
-        Marked(scripts, pattern_marks(released, scripts)),
-        Marked(released, pattern_marks(released)),
+        MarkedStudents(scripts, pattern_marks(released, scripts)),
+        MarkedStudents(released, pattern_marks(released)),
     )
-    others = (Marked(year, pattern_marks(year)) for year in other_years)
+    others = (MarkedStudents(year, pattern_marks(year)) for year in other_years)
     problems = [*_other_cohorts(given, cohort, others)] or [
         *_erased(given, cohort, erasures),
         *_misspelt_ids(given, cohort),
@@ -72,8 +73,8 @@ def check_scripts(
         raise Refusal(message, "\n".join(filter(None, (each.details for each in problems))))
 
 
-def _erased(given: Marked, cohort: Marked, erasures: Sequence[Erasure]) -> Iterator[Refusal]:
-    """Even if a spreadsheet has dropped the zeros in front of the id."""
+def _erased(given: MarkedStudents, cohort: MarkedStudents, erasures: Sequence[Erasure]) -> Iterator[Refusal]:
+    """Finds the scripts of erased students, even if a spreadsheet has dropped their ids' leading zeros."""
     ids, widths = given.students["student_id"], cohort.students["student_id"].str.len_chars().unique()
     new = set(ids) - set(cohort.among(ids))
     if gone := [one for one in sorted(new) if any(is_erased(one.zfill(n), erasures) for n in (0, *widths))]:
@@ -82,7 +83,7 @@ def _erased(given: Marked, cohort: Marked, erasures: Sequence[Erasure]) -> Itera
         )
 
 
-def _misspelt_ids(given: Marked, cohort: Marked) -> Iterator[Refusal]:
+def _misspelt_ids(given: MarkedStudents, cohort: MarkedStudents) -> Iterator[Refusal]:
     if pairs := _near_misses(given.students["student_id"], cohort.students["student_id"]):
         yield Refusal(
             "Some ids differ from a student's only in case, punctuation or leading zeros, and would count as "
@@ -91,7 +92,7 @@ def _misspelt_ids(given: Marked, cohort: Marked) -> Iterator[Refusal]:
         )
 
 
-def _misspelt_groups(given: Marked, cohort: Marked) -> Iterator[Refusal]:
+def _misspelt_groups(given: MarkedStudents, cohort: MarkedStudents) -> Iterator[Refusal]:
     both = given.students.join(cohort.students, "student_id", suffix=" before")
     for column in cohort.students.drop(column.name for column in STUDENTS.columns).columns:
         if pairs := _near_misses(given.students[column], cohort.students[column]):
@@ -119,15 +120,21 @@ def _near_misses(given: pl.Series, known: pl.Series) -> list[str]:
 
 
 def _loosely(texts: pl.Series) -> pl.Series:
-    """`S-010`, `s 10` and `S10` are alike, but not `1-23` and `12-3`."""
+    """A key that ignores case, punctuation and leading zeros.
+
+    `S-010`, `s 10` and `S10` agree, but `1-23` and `12-3` do not.
+    """
     plain = texts.str.normalize("NFKD").str.to_lowercase().str.replace_all(r"(^|\D)0+(\d)", "${1}${2}")
     return plain.str.replace_all(r"(\d)[\s\p{P}]+(\d)", "${1}|${2}").str.replace_all(
         r"[\s\p{P}\u0300-\u036f]", ""
     )
 
 
-def _part_scripts(given: Marked, cohort: Marked) -> Iterator[Refusal]:
-    """A re-mark may find one answer blank after all. It does not lose several, or one beside many blanks."""
+def _part_scripts(given: MarkedStudents, cohort: MarkedStudents) -> Iterator[Refusal]:
+    """Finds re-marked scripts that give only the items that changed.
+
+    A whole script may lose one answer. It is suspect if it loses several, or loses one and is mostly empty.
+    """
     ids = cohort.among(given.students["student_id"])
     new, old, is_empty = given.scores(ids), cohort.scores(ids), _empty_cells(given, ids)
     gained = ((old == MISSING) & (new != MISSING)).sum(axis=1)  # as when the booklet was wrong
@@ -141,7 +148,7 @@ def _part_scripts(given: Marked, cohort: Marked) -> Iterator[Refusal]:
         )
 
 
-def _empty_cells(given: Marked, ids: pl.Series) -> np.typing.NDArray[np.bool_]:
+def _empty_cells(given: MarkedStudents, ids: pl.Series) -> np.typing.NDArray[np.bool_]:
     codes = given.tables.read(ANSWER_CODES)
     places = dict(codes.select("item", pl.col("position") - 1).iter_rows())
     empty = [ord(code) for code in codes.filter(pl.col("kind").is_in(["blank", "not_administered"]))["code"]]
@@ -151,19 +158,24 @@ def _empty_cells(given: Marked, ids: pl.Series) -> np.typing.NDArray[np.bool_]:
     return np.isin(cells[:, [places[item] for item in given.items]], empty)
 
 
-def _other_cohorts(given: Marked, cohort: Marked, others: Iterable[Marked]) -> Iterator[Refusal]:
+def _other_cohorts(
+    given: MarkedStudents, cohort: MarkedStudents, others: Iterable[MarkedStudents]
+) -> Iterator[Refusal]:
+    """Finds a file that holds another year's scripts, or that changes too much to be a re-mark."""
     ids = given.students["student_id"]
     known = cohort.among(ids)
     new, old = given.scores(known), cohort.scores(known)
-    apart, slip = (new != old).sum(axis=1), max(1, SLIP * len(given.items))
+    apart, tolerance = (new != old).sum(axis=1), max(1, REMARKED_SHARE * len(given.items))
     changed = ids.filter(~ids.is_in(known.filter(apart == 0).implode()))
-    strange = changed.filter(~changed.is_in(known.filter(apart <= slip).implode()))
+    strange = changed.filter(~changed.is_in(known.filter(apart <= tolerance).implode()))
     for other in others if 2 * len(strange) > len(changed) else ():
-        if set(given.items) <= set(other.items) and _are_of(other, given, strange.head(COMPARED), slip):
+        if set(given.items) <= set(other.items) and _are_of(other, given, strange.head(COMPARED), tolerance):
             year = other.tables.labels["year"]
             yield Refusal(f"These scripts are those of {year}, with the same ids and answers. Check --year.")
             return
-    fell = (apart > slip) & (new.sum(axis=1, where=new != MISSING) < old.sum(axis=1, where=old != MISSING))
+    fell = (apart > tolerance) & (
+        new.sum(axis=1, where=new != MISSING) < old.sum(axis=1, where=old != MISSING)
+    )
     are_unlike = (apart > 0).sum() >= MANY and 4 * fell.sum() > (apart > 0).sum()
     if are_unlike or (len(strange) >= MANY and 2 * len(strange) > cohort.students.height):
         yield Refusal(
@@ -172,12 +184,16 @@ def _other_cohorts(given: Marked, cohort: Marked, others: Iterable[Marked]) -> I
         )
 
 
-def _are_of(other: Marked, given: Marked, ids: pl.Series, slip: float) -> bool:
-    """Whether most are as near to the scripts with their ids there as hardly any other students' are."""
+def _are_of(other: MarkedStudents, given: MarkedStudents, ids: pl.Series, tolerance: float) -> bool:
+    """Whether these scripts come from the other year.
+
+    Most must be within `tolerance` items of that year's script of the same id. The chance that students drawn
+    at random would be as close must be under CHANCE.
+    """
     columns = [other.items.index(item) for item in given.items]
     sizes = np.bincount(other.students["pattern"].to_numpy(), minlength=len(other.patterns))
     patterns, namesakes, chances = other.patterns[:, columns], other.among(ids), []
     for script, namesake in zip(given.scores(namesakes), other.scores(namesakes)[:, columns], strict=True):
-        if (apart := (script != namesake).sum()) <= slip:
+        if (apart := (script != namesake).sum()) <= tolerance:
             chances.append(sizes[(patterns != script).sum(axis=1) <= apart].sum() / sizes.sum())
     return 2 * len(chances) > len(ids) and prod(chances) < CHANCE

@@ -53,7 +53,7 @@ def current_run(warehouse: Warehouse, exam: str, year: int) -> tuple[StoredRun, 
 
 
 def scored(released: StoredRun, given: ScriptFile) -> Scratch:
-    """The tables about students and rows of answers, with these as the only students."""
+    """Scores the scripts. Gives the run's tables by student and by pattern, for these students alone."""
     cohort = released.study.responses
     settings = settings_for_scripts(cohort, given.settings)
     scores, layout = read_scripts(given.path, released.folder, settings, answer_key(released, given.key))

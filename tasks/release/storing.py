@@ -33,7 +33,7 @@ def validate_results(run: Run) -> None:
 
 @announced("Publishing")
 def publish(run: Run, hold: bool = False) -> None:
-    if not run.warehouse.snapshot().accepted_run(run.id):  # as it is if an earlier try failed at its very end
+    if not run.warehouse.snapshot().accepted_run(run.id):  # a retry may find it stored already
         if checksums(run.responses, run.study) != run.checksums:  # the run is named after what it read
             raise Refusal(
                 "An input file changed during the ingest, so nothing was published. Ingest it again."
@@ -52,7 +52,7 @@ def republish(run: Run, hold: bool = False) -> None:
 
 @contextmanager
 def rejecting(run: Run) -> Iterator[None]:
-    """Records the run as rejected if a step refuses it. Either way, it keeps what the steps found."""
+    """Records the run as rejected if a step refuses it. The steps' findings are written in either case."""
     try:
         yield
     except Fault:
@@ -70,9 +70,9 @@ def _reject(run: Run, refusal: Refusal) -> NoReturn:
 
 
 def _keep_released_groups(run: Run) -> None:
-    """Before the results are checked, so that the checks and every report see the rows that are stored.
+    """Keeps a released run's group figures and findings, if only a few scripts differ from that run's.
 
-    What was found about the groups goes with their figures.
+    This disclosure control comes before the results are checked, so that the checks see the stored rows.
     """
     if released := keep_run_figures(run.warehouse, run.folder, _manifest(run)):
         for step in steps_in(groups):

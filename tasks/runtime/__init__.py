@@ -1,1 +1,1 @@
-"""The machinery of a run: declared steps, their order and reuse, its identity, and cancelling it."""
+"""The machinery of a run: declared steps, their order and caching, and cancellation. It knows no subject."""

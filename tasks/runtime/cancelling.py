@@ -20,7 +20,7 @@ from prefect.runtime import flow_run
 
 from tasks.runtime.run import Run
 
-POLL_SECONDS = 2
+POLL_SECONDS = 2  # by judgement: prompt to a person, and a light load on the server
 
 
 @contextmanager
@@ -45,7 +45,7 @@ def cancellable(run: Run) -> Iterator[None]:
 
 
 def is_cancelled(*flow_run_ids: str | None) -> bool:
-    """Whether anyone has asked for one of them to stop. A server that does not answer holds nothing up."""
+    """Whether any of these flow runs has been asked to stop. It is False if the server does not answer."""
     try:
         with _without_retries():
             runs = [get_client(sync_client=True).read_flow_run(UUID(each)) for each in flow_run_ids if each]
@@ -55,7 +55,10 @@ def is_cancelled(*flow_run_ids: str | None) -> bool:
 
 
 def _without_retries() -> SettingsContext:
-    """As `temporary_settings` would, but that reads every setting afresh, which takes 40 ms."""
+    """Prefect's settings with retries off.
+
+    `temporary_settings` would reread every setting, which takes 40 ms.
+    """
     context = get_settings_context()
     client = context.settings.client.model_copy(update={"max_retries": 0})
     return SettingsContext(

@@ -1,4 +1,4 @@
-"""Telling a passing fault from a lasting one, and wording either so that Prefect may store it."""
+"""Tells transient faults from permanent ones, and words both so that Prefect stores no student's data."""
 
 import errno
 import os
@@ -11,35 +11,38 @@ import duckdb
 
 from warehouse.errors import Fault, Refusal, system_error
 
-PASSING = (
+TRANSIENT = (
     *(errno.EAGAIN, errno.EBUSY, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ESTALE, errno.ETIMEDOUT),
     *(errno.ECONNRESET, errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.ENETDOWN, errno.ENOTCONN),
 )
-LASTING = (errno.EACCES, errno.EDQUOT, errno.EFBIG, errno.ENOENT, errno.ENOSPC, errno.EPERM, errno.EROFS)
+PERMANENT = (errno.EACCES, errno.EDQUOT, errno.EFBIG, errno.ENOENT, errno.ENOSPC, errno.EPERM, errno.EROFS)
 
-# What stands for each of the command line's options where the present run was started.
+# What each command-line option is called where this run was started: a form's field, or a file in the inbox.
 options: ContextVar[Mapping[str, str]] = ContextVar("options")
 
 
-class PassingFault(Fault):
-    """Trying again may help."""
+class TransientFault(Fault):
+    """A fault that a retry may cure."""
 
 
-def is_passing(fault: BaseException) -> bool:
-    """True of a hiccup of the storage or the network, however a library wrapped it. Never of bad data."""
-    return any(map(_hiccup, _chain(fault)))
+def is_transient(fault: BaseException) -> bool:
+    """Whether the storage or the network failed briefly, however a library wrapped that.
+
+    Bad data never counts.
+    """
+    return any(map(_transient_cause, _chain(fault)))
 
 
 def explained(fault: Exception) -> Refusal:
-    """A library's own text is withheld: it may quote the data that it failed on."""
+    """The fault as a refusal for the user. A library's own text is withheld, since it may quote the data."""
     if isinstance(fault, Fault):
         return fault
-    if cause := next(filter(None, map(_hiccup, _chain(fault))), None):
-        return PassingFault(f"The storage or the network failed ({cause}). That may pass: try again later.")
+    if cause := next(filter(None, map(_transient_cause, _chain(fault))), None):
+        return TransientFault(f"The storage or the network failed ({cause}). That may pass: try again later.")
     if isinstance(fault, Refusal):
         fault.args = (respelled(str(fault)),)
         return fault
-    if number := system_error(fault, LASTING + PASSING):
+    if number := system_error(fault, PERMANENT + TRANSIENT):
         file = getattr(fault, "filename", None)
         return Fault(f"{os.strerror(number)}{f' ({file})' if file else ''}.")
     place = traceback.extract_tb(fault.__traceback__)[-1]
@@ -48,7 +51,10 @@ def explained(fault: Exception) -> Refusal:
 
 
 def respelled(text: str) -> str:
-    """With a field or a file in place of each option, except inside a quoted command."""
+    """Replaces each command-line option in the text by its name where the run was started.
+
+    Quoted commands are left alone.
+    """
     names = options.get({})
     return re.sub(r"`[^`]*`|--([a-z]+)\b(?: FILE)?", lambda found: names.get(found[1], found[0]), text)
 
@@ -59,9 +65,9 @@ def _chain(fault: BaseException | None) -> Iterator[BaseException]:
         fault = fault.__cause__ or fault.__context__
 
 
-def _hiccup(fault: BaseException) -> str | None:
-    if number := system_error(fault, LASTING + PASSING):
-        return os.strerror(number) if number in PASSING or isinstance(fault, ConnectionError) else None
+def _transient_cause(fault: BaseException) -> str | None:
+    if number := system_error(fault, PERMANENT + TRANSIENT):
+        return os.strerror(number) if number in TRANSIENT or isinstance(fault, ConnectionError) else None
     is_io = isinstance(fault, duckdb.IOException) and "No files found" not in str(fault)
-    is_kind = is_io or isinstance(fault, PassingFault | TimeoutError | ConnectionError)
+    is_kind = is_io or isinstance(fault, TransientFault | TimeoutError | ConnectionError)
     return type(fault).__name__ if is_kind else None

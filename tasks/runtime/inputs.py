@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class Inputs:
-    """A function among the sources is called once, however many steps need it."""
+    """Resolves sources to values. A source that is a function is called once, however many steps need it."""
 
     def __init__(self, folder: Folder | Scratch, study: Study, given: Mapping[Given, Any]) -> None:
         self.folder, self.study, self.given = folder, study, given

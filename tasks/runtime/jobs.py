@@ -1,4 +1,4 @@
-"""Doing one step's work and writing its outputs, or taking them from an earlier run with the same inputs."""
+"""Runs one step and writes its outputs, or copies them from the cache if its inputs are unchanged."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -19,7 +19,7 @@ from warehouse.folders import Folder
 from warehouse.schema import Table
 
 Digests = dict[str, str]  # of the content of each output, by its name
-HASHED_ROWS = 2**20  # at a time
+HASHED_ROWS = 2**20  # hashed at a time, to bound the memory; it changes no result
 
 
 def findings_of(step: Step[...]) -> Artifact[list[Finding]]:
@@ -29,7 +29,7 @@ def findings_of(step: Step[...]) -> Artifact[list[Finding]]:
 
 
 class Job:
-    """It shares nothing with other jobs but the folder, so it can run on any worker."""
+    """One call of a step. Jobs share only the run's folder, so any worker can take one."""
 
     def __init__(
         self, inputs: Inputs, step: Step[...], part: int, value: object, cached: Path | None
@@ -59,7 +59,7 @@ class Job:
         return digests
 
     def _compute(self) -> Digests:
-        """A step that refuses the run keeps what it gave until then, since that says why."""
+        """Runs the step. If it refuses the run, its outputs and findings so far are kept, to say why."""
         digests: Digests = {}
         findings: list[Finding] = []
         try:
@@ -96,7 +96,10 @@ class Job:
         return fingerprint(hashes) if hashes else self._write_parts(table, [as_frame(table, [])])
 
     def _reuse(self, cached: Path, folder: Folder) -> Digests:
-        """Tables are written anew, with this run's id and its names for the attributes."""
+        """Copies the cached outputs.
+
+        Tables are written anew, with this run's id and its names for the attributes.
+        """
         digests: Digests = {}
         with ZipFile(cached) as archive:
             for output in (*self.step.writes, findings_of(self.step)):

@@ -7,7 +7,7 @@ from time import monotonic
 
 from cdm_engine.estimation.optimiser import Progress
 
-EVERY = 10.0  # seconds
+EVERY = 10.0  # seconds between messages; by judgement, so that a quick step says nothing
 
 
 class Pace:
@@ -16,7 +16,10 @@ class Pace:
         self.began = self.said = self.lap_began = clock()
 
     def tick(self, progress: Progress | None = None) -> None:
-        """A search has no known end. A chain has, and its estimate assumes the pace so far."""
+        """Counts one iteration.
+
+        The time left is estimated only if the number of iterations is planned, as a chain's is.
+        """
         self.iterations, now = self.iterations + 1, self.clock()
         if progress and progress.steps == 1:
             self.lap_began = now

@@ -1,4 +1,4 @@
-"""What every Prefect task has in common, and a step's job as one."""
+"""Makes Prefect tasks that log their progress, retry transient faults, and reveal no student's data."""
 
 import logging
 import re
@@ -14,7 +14,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.context import TaskRunContext
 
-from tasks.runtime.faults import explained, is_passing
+from tasks.runtime.faults import explained, is_transient
 from tasks.runtime.jobs import Digests, Job
 from tasks.runtime.pace import pacing
 from tasks.runtime.run import Run
@@ -26,7 +26,7 @@ R = TypeVar("R")
 progress = logging.getLogger("cogpath.progress")  # the command line shows it on standard error
 begun: set[UUID] = set()  # the task runs of this process that the server may not have recorded yet
 
-RETRY_DELAYS = [1.0, 5.0, 20.0]  # seconds
+RETRY_DELAYS = [1.0, 5.0, 20.0]  # seconds; by judgement, to outlast a brief outage of the storage
 
 
 def announced(doing: str) -> Callable[[Callable[P, R]], Task[P, R]]:
@@ -42,7 +42,7 @@ def announced(doing: str) -> Callable[[Callable[P, R]], Task[P, R]]:
             progress.info(doing.format(**arguments.arguments))
             if context := TaskRunContext.get():
                 begun.add(context.task_run.id)
-            with _discreet():
+            with _withholding_data():
                 return function(*args, **kwargs)
 
         return task(
@@ -51,14 +51,14 @@ def announced(doing: str) -> Callable[[Callable[P, R]], Task[P, R]]:
             persist_result=False,
             retries=len(RETRY_DELAYS),
             retry_delay_seconds=RETRY_DELAYS,
-            retry_condition_fn=_may_pass,
+            retry_condition_fn=_should_retry,
         )(announcing)
 
     return decorate
 
 
 @contextmanager
-def _discreet() -> Iterator[None]:
+def _withholding_data() -> Iterator[None]:
     try:
         yield
     except Exception as fault:
@@ -67,15 +67,15 @@ def _discreet() -> Iterator[None]:
         raise explained(fault) from None
 
 
-def _may_pass(task: Any, task_run: Any, state: State[Any]) -> bool:
-    return isinstance(state.data, Exception) and is_passing(state.data)
+def _should_retry(task: Any, task_run: Any, state: State[Any]) -> bool:
+    return isinstance(state.data, Exception) and is_transient(state.data)
 
 
 def _said_once(record: logging.LogRecord) -> bool:
-    """The flow logs why it ended. Prefect would repeat that, as a Python literal and with a traceback."""
+    """A log filter that drops Prefect's repetition of why a flow ended, which the flow has already logged."""
     if ending := re.match(r"Finished in state \w+", record.getMessage()):
         record.msg, record.args = ending[0], ()
-        record.send_to_api = record.name != "prefect.task_runs"  # forty such lines would bury the outcome
+        record.send_to_api = record.name != "prefect.task_runs"  # one for each task would bury the outcome
     if re.match(r"(Running hook|Hook) '\w+' (in response|finished)", record.getMessage()):
         return False
     return not (record.exc_info and isinstance(record.exc_info[1], Refusal))

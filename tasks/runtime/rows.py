@@ -1,4 +1,4 @@
-"""Rows on their way into a table. A reason is stored as its findings, and in English beside them."""
+"""Converts a step's rows for storing. A reason is stored twice: as coded findings, and in English."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
@@ -15,18 +15,19 @@ from warehouse.readers.names import fold
 from warehouse.schema import Table
 from warehouse.schema.declarations import CODED
 
+Row = dict[str, Any]  # by column
 Reason = Finding | Sequence[Finding | None] | None
 
 
 class _Names(dict[str, str]):
-    """A study file need not spell an attribute just as the Q-matrix does."""
+    """The board's names by attribute. Headings match loosely, as the study may spell them differently."""
 
     def get(self, attribute: str, default: Any = None, /) -> Any:
         return next((name for own, name in self.items() if fold(own) == fold(attribute)), default)
 
 
 def english(names: Mapping[str, str]) -> Words:
-    """The language of stored sentences, with the board's names for its attributes."""
+    """The words for stored sentences: English, with the board's names for its attributes."""
     return Words("en", skills=_Names(names))
 
 
@@ -36,7 +37,10 @@ def coded(reason: Reason) -> str | None:
 
 
 def as_frame(table: Table, rows: Rows) -> pl.DataFrame:
-    """Under a worded column's name, rows give a `Reason` and a frame gives it `coded`. The text is null."""
+    """The rows as a frame of the table's columns.
+
+    In a column of reasons, rows give a `Reason` and a frame gives it `coded`. Its English is left null.
+    """
     if not table.worded or not len(rows):
         return conform(table, rows)
     if isinstance(rows, Mapping):
@@ -60,12 +64,12 @@ def worded(table: Table, frame: pl.DataFrame, words: Words) -> pl.DataFrame:
 
 
 def parts(table: Table, rows: "Rows | Iterator[Rows]") -> Iterator[pl.DataFrame]:
-    """A step may give a large table as an iterator over its parts."""
+    """The rows as one frame or several. A step may give a large table as an iterator over its parts."""
     return (as_frame(table, part) for part in (rows if isinstance(rows, Iterator) else [rows]))
 
 
 def tables_of(outputs: Outputs) -> Iterator[tuple[Table, pl.DataFrame]]:
-    """What a step gives when it is called as a plain function."""
+    """The tables that a step yields when it is called as a plain function."""
     for output in outputs:
         if not isinstance(output, Finding) and isinstance(table := output[0], Table):
             yield table, pl.concat([conform(table, []), *parts(table, output[1])])
@@ -94,7 +98,7 @@ def findings_in(rows: pl.DataFrame) -> list[Finding]:
 
 
 def coded_column(reasons: Iterable[Reason]) -> pl.Series:
-    """Millions of item pairs share a few reasons."""
+    """Codes a column of reasons. Each distinct one is coded once, as millions of item pairs share a few."""
     distinct = {id(reason): reason for reason in reasons}
     code = cache(lambda key: coded(distinct[key]))
     return pl.Series([code(id(reason)) for reason in reasons], dtype=pl.String)

@@ -38,13 +38,13 @@ class Run:
         _require_wanted(self.warehouse, self.folder)
 
     def abandon(self) -> None:
-        """Stops it at its next step or the engine's next iteration, unless it is committed."""
+        """Stops the run at its next step or at the engine's next iteration, unless it is committed."""
         with _deciding:
             if self in _stoppable:
                 self.warehouse.abandon(self.folder.path)
 
     def commit(self) -> None:
-        """From here on, it cannot be abandoned."""
+        """Marks the start of publishing, after which the run cannot be abandoned."""
         with _deciding:
             self.checkpoint()
             _stoppable.discard(self)
@@ -52,7 +52,7 @@ class Run:
 
 
 class Abandoned(Fault):
-    """The flow that wanted this work has ended."""
+    """Raised in a step whose run was cancelled, or whose flow has ended."""
 
 
 @contextmanager

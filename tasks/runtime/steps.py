@@ -54,14 +54,14 @@ class Artifact(Generic[T]):
 
 @dataclass(frozen=True)
 class Every:
-    """What each job of a step wrote, as a list."""
+    """A source that lists an artifact's values, one from each job of the step that writes it."""
 
     artifact: Artifact[Any]
 
 
 @dataclass(frozen=True)
 class Scan:
-    """A table as a `LazyFrame`, for one that has a row per student and is not needed all at once."""
+    """A source that gives a table as a `LazyFrame`, for one that is too large to be read whole."""
 
     table: Table
 
@@ -75,7 +75,7 @@ class Setting:
 
 @dataclass(frozen=True)
 class Given:
-    """Something that the caller supplies."""
+    """A source whose value the caller of the steps supplies."""
 
     name: str
 
@@ -89,9 +89,11 @@ RESPONSES = Given("responses")
 SUPPRESSED = Given("suppressed")  # the groups that the cohort's last release hid or rounded
 YEAR = Given("year")
 
-Progress = Annotated[Callable[..., None], PROGRESS]  # call it during long work: it raises once cancelled
+ReportProgress = Annotated[
+    Callable[..., None], PROGRESS
+]  # call it during long work: it raises once cancelled
 ResponseFile = Annotated[Path, RESPONSES]
-Year = Annotated[int, YEAR]
+ExamYear = Annotated[int, YEAR]
 WholeStudy = Annotated[Study, Setting()]
 
 
@@ -113,7 +115,7 @@ def parameters(function: Callable[..., Any]) -> tuple[Parameter, ...]:
 
 
 def origins(source: Source) -> Iterator[Output | Setting | Given]:
-    """All that a source rests on, through any functions."""
+    """The tables, artifacts, settings and given values that a source depends on, through any functions."""
     if isinstance(source, Every):
         yield source.artifact
     elif isinstance(source, Scan):
@@ -148,7 +150,7 @@ class Step(Generic[P]):
         return {each for each in origins(self.function) if isinstance(each, Table | Artifact)}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker imports it by name."""
+        """A step is pickled by name, so that a worker imports it."""
         return resolve_name, (f"{self.function.__module__}:{self.name}",)
 
 
@@ -158,7 +160,11 @@ def step(
     when: Callable[[Study], object] = lambda _: True,
     each: Callable[[Study], Sequence[Any]] = lambda _: [None],
 ) -> Callable[[Callable[P, Outputs]], Step[P]]:
-    """A step that does not apply writes nothing, and those that need its outputs do not apply either."""
+    """Declares a step, with what the log calls it and what it writes.
+
+    `when` says whether it applies to a study, and `each` gives a value for each of its jobs. A step that does
+    not apply writes nothing, and the steps that need its outputs are skipped too.
+    """
 
     def declare(function: Callable[P, Outputs]) -> Step[P]:
         parameters(function)  # refuses an undeclared one
@@ -183,6 +189,7 @@ def steps_in(*packages: ModuleType) -> list[Step[...]]:
 def archive(
     name: str, to_arrays: Callable[[T], Arrays], from_arrays: Callable[[Arrays], T], is_kept: bool = False
 ) -> Artifact[T]:
+    """An artifact that is stored as NumPy arrays, in the engine's layout."""
     return Artifact(
         f"{name}.npz",
         lambda value: pack(to_arrays(value)),

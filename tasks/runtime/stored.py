@@ -42,7 +42,7 @@ class StoredRun:
 
     @cached_property
     def study(self) -> Study:
-        """The settings that it was run with. The files that they name are not at hand."""
+        """The settings that the run was made with. The input files that they name are not available."""
         return Study.model_validate(self.manifest.settings)
 
     @property
@@ -53,12 +53,12 @@ class StoredRun:
         return Inputs(self.folder, self.study, {}).derive(function)
 
 
-Key = TypeVar("Key")
-Member = TypeVar("Member")
+K = TypeVar("K")
+M = TypeVar("M")
 
 
 @dataclass(frozen=True)
-class Row:
+class StoredRow:
     """The base of every table's row type."""
 
     if TYPE_CHECKING:  # the schema has the columns, where a type checker cannot see them
@@ -67,8 +67,10 @@ class Row:
 
 
 @cache
-def row_type(table: Table) -> type[Row]:
-    return make_dataclass(table.name, [column.name for column in table.columns], bases=(Row,), frozen=True)
+def row_type(table: Table) -> type[StoredRow]:
+    return make_dataclass(
+        table.name, [column.name for column in table.columns], bases=(StoredRow,), frozen=True
+    )
 
 
 @dataclass(frozen=True)
@@ -76,17 +78,17 @@ class Tables:
     """`tables[LEVELS]`, or `tables.levels` in a template, is that table's rows, read once."""
 
     folder: Folder | Scratch
-    _read: dict[str, list[Row]] = field(default_factory=dict)
+    _read: dict[str, list[StoredRow]] = field(default_factory=dict)
 
-    def __getitem__(self, table: Table | str) -> list[Row]:
+    def __getitem__(self, table: Table | str) -> list[StoredRow]:
         if isinstance(table, str):
             table = {each.name: each for each in schema.tables()}[table]
         if table.name not in self._read:
             self._read[table.name] = self._rows(table)
         return self._read[table.name]
 
-    def _rows(self, table: Table) -> list[Row]:
-        """An analysis that did not apply wrote nothing, and a report has nothing to show of it."""
+    def _rows(self, table: Table) -> list[StoredRow]:
+        """A table that was not written, because its analysis did not apply, has no rows."""
         if not self.folder.has(table):
             return []
         frame = older_runs.read_table(self.folder, table).select(column.name for column in table.columns)
@@ -94,11 +96,11 @@ class Tables:
         return [make(*values) for values in frame.iter_rows()]
 
 
-def by(column: str, rows: Iterable[Member]) -> dict[Any, Member]:
+def by(column: str, rows: Iterable[M]) -> dict[Any, M]:
     return {getattr(row, column): row for row in rows}
 
 
-def grouped(members: Iterable[Member], key: Callable[[Member], Key]) -> dict[Key, list[Member]]:
+def grouped(members: Iterable[M], key: Callable[[M], K]) -> dict[K, list[M]]:
     groups = defaultdict(list)
     for member in members:
         groups[key(member)].append(member)
@@ -109,7 +111,7 @@ DROPPED = ("skills.dropped", "skills.attribute_untaken")  # their subject is the
 
 
 def reworded(wording: ReportSettings, run: Folder) -> ReportSettings:
-    """New words for a stored run. As in a first ingest, those for an unknown attribute are refused."""
+    """Matches new wording to a stored run. As in an ingest, words for an unknown attribute are refused."""
     tables = Tables(run)
     attributes = [row.attribute for row in tables[ATTRIBUTES]]
     dropped = [row.subject for row in tables[FINDINGS] if row.code in DROPPED]
@@ -118,4 +120,4 @@ def reworded(wording: ReportSettings, run: Folder) -> ReportSettings:
             raise Refusal(
                 f"The study file describes {name}, but the attributes are {listing(attributes, 20)}."
             )
-    return wording.fitted(attributes, len(tables[LEVELS]))
+    return wording.for_run(attributes, len(tables[LEVELS]))

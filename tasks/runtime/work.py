@@ -21,7 +21,7 @@ Perform = Callable[[Job], Digests]
 
 
 class Work:
-    """The steps taken so far in one folder. Without a `cache` folder, nothing is reused."""
+    """Runs steps in one folder, and gathers their findings. Without a `cache` folder, nothing is reused."""
 
     def __init__(
         self, inputs: Inputs, cache: Path | None = None, stop: Callable[[], None] = lambda: None
@@ -39,7 +39,10 @@ class Work:
     def side_by_side(
         self, steps: Sequence[Step[...]], perform: Perform = Job.perform, workers: int = 1
     ) -> None:
-        """Each step starts once those that it reads have ended. The first failure ends them all."""
+        """Runs the steps on threads, each as soon as its inputs are written.
+
+        The first failure stops them all.
+        """
         order = TopologicalSorter(self._admit(steps))
         order.prepare()
         with ThreadPoolExecutor(workers, "step") as threads:
@@ -52,11 +55,11 @@ class Work:
                 raise
 
     def findings(self) -> list[Finding]:
-        """So far, in the order in which a reader should meet them."""
+        """The findings so far, in the order in which a reader should meet them."""
         return in_order([finding for finding, _ in self._found()])
 
     def note(self, finder: str, findings: Sequence[Finding]) -> None:
-        """For a check that is not a step, or in place of what a step found."""
+        """Records the findings of a check that is not a step, or replaces those of a step."""
         self._noted[finder] = findings
 
     def write_findings(self) -> None:
@@ -77,7 +80,7 @@ class Work:
         ] + [(finding, finder) for finder, findings in self._noted.items() for finding in findings]
 
     def _admit(self, steps: Sequence[Step[...]]) -> dict[Step[...], list[Step[...]]]:
-        """Gives those that apply, each with those among them that it must wait for."""
+        """Checks the steps' declarations. Gives each step that applies, with those that it must wait for."""
         self._steps += steps
         writers: dict[str, Step[...]] = {}
         for step in self._steps:
@@ -124,7 +127,10 @@ class Work:
         self._digests |= {output.name: [each[output.name] for each in digests] for output in step.writes}
 
     def _cached(self, step: Step[...], value: object) -> Path | None:
-        """Named after the content of all that the job reads. Nothing about single students is cached."""
+        """The job's file in the cache, named after the source code and the content of its inputs.
+
+        A job that writes anything personal has none.
+        """
         if self._cache is None or any(output.is_personal for output in step.writes):
             return None
         read: list[object] = []

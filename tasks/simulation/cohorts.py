@@ -14,7 +14,7 @@ from tasks.intake.qmatrix import read_qmatrix, refusing
 from tasks.study import Study
 from warehouse.errors import Refusal
 
-SCHOOL_SIZE = 400
+SCHOOL_SIZE = 400  # students on average; arbitrary
 NOTICE = "These files are simulated by cogpath. They describe no real student, school or question.\n"
 
 
@@ -38,7 +38,7 @@ def invent_truth(qmatrix: Path, seed: int) -> Truth:
 
 
 def write_cohort(folder: Path, truth: Truth, students: int, seed: int) -> Path:
-    """responses.csv, which is returned, with qmatrix.csv and true_states.csv."""
+    """Writes responses.csv, qmatrix.csv and true_states.csv, and gives the path of the first."""
     q, (responses, state) = truth.qmatrix, simulate(truth, students, seed)
     ids = _names("student_id", "sim-", np.arange(students), 7)
     schools = np.random.default_rng(seed).integers(max(1, students // SCHOOL_SIZE), size=students)
@@ -64,7 +64,7 @@ def write_reading_exam(folder: Path, students: int, seed: int, year: int = 0, ma
 
 
 def _sheet(q: QMatrix) -> pl.DataFrame:
-    """A row for each step, if any item's steps have rows of their own."""
+    """The Q-matrix as a table. It has a row for each step if any item's steps have rows of their own."""
     steps = {item: q.by_step.get(item, [row]) for item, row in zip(q.items, q.entries, strict=True)}
     rows = [(item, step, *map(int, row)) for item, own in steps.items() for step, row in enumerate(own, 1)]
     sheet = pl.DataFrame(rows, ["item", "step", *q.attributes], orient="row")

@@ -1,4 +1,4 @@
-"""The study file: every setting of an ingest, composed from those that each subject owns."""
+"""The study file, which holds every setting of an ingest."""
 
 import os
 import tomllib
@@ -31,7 +31,10 @@ from warehouse.sittings import split
 
 
 class Study(BaseModel):
-    """Any `Path`, at any depth, is an input file: relative to the study file, and fingerprinted."""
+    """All the settings.
+
+    Any `Path` among them is an input file, which is relative to the study file and is part of the run's id.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -56,7 +59,7 @@ class Study(BaseModel):
 
     @model_validator(mode="after")
     def _reads_the_design(self) -> Self:
-        """The readers carry a survey's design columns as they do the groups."""
+        """Adds a survey's design columns to the group columns, so that they are read too."""
         groups = self.responses.groups
         if more := [name for name in self.groups.design if find(groups, [name]) is None]:
             vars(self)["responses"] = self.responses.model_copy(update={"groups": (*groups, *more)})
@@ -64,7 +67,7 @@ class Study(BaseModel):
 
     @classmethod
     def load(cls, file: Path | None = None, **files: Path | None) -> Self:
-        """From a TOML file, if there is one. Files named here take the place of those that it names."""
+        """Reads the TOML file, if one is given. Files that are passed here replace those that it names."""
         try:
             written = tomllib.loads(file.read_text("utf-8-sig")) if file else {}
             study = cls.model_validate(written)
@@ -90,7 +93,7 @@ class Study(BaseModel):
 
     @property
     def wording(self) -> ReportSettings:
-        """Every word that the study file gives. None of them changes a result."""
+        """The study file's names and descriptions, in every language. None of them changes a result."""
         skills = {
             key: SkillWords(name=a.name, description=a.description) for key, a in self.attributes.items()
         }
@@ -108,7 +111,7 @@ class Study(BaseModel):
         return fold(self.responses.sitting or "") == "all"
 
     def for_exam(self, exam: str) -> Self:
-        """Of a file's sittings, the one that the exam's name gives, if it gives one."""
+        """The study of one sitting, if the file has several and the exam's name says which."""
         if not (self.has_all_sittings and (sitting := split(exam)[1])):
             return self
         return self.model_copy(update={"responses": self.responses.model_copy(update={"sitting": sitting})})
@@ -120,19 +123,22 @@ class Study(BaseModel):
         return found
 
     def settings(self) -> dict[str, Any]:
-        """Those that an analysis reads, as JSON values. A file is its role: where it lies changes nothing."""
+        """The settings that an analysis reads, as JSON values.
+
+        Each path is replaced by its setting's name, so that moving a file changes nothing.
+        """
         portable = self.model_validate(_with_paths(self.model_dump(), lambda role, _: Path(role)))
         return portable.model_dump(mode="json", exclude={"reports"})
 
     def as_toml(self, folder: Path) -> str:
-        """For a study file in that folder. Defaults are left out."""
+        """The text of a study file to be saved in that folder. Defaults are left out."""
         stated = self.model_dump(exclude_defaults=True, exclude_none=True)
         return tomli_w.dumps(
             _with_paths(stated, lambda _, path: Path(os.path.relpath(path, folder)).as_posix())
         )
 
     def unworded(self) -> dict[str, Any]:
-        """The settings that bear on results: of the levels' names, only their number does."""
+        """The settings that bear on results. The levels' names are left out, but their number is kept."""
         settings = self.settings()
         levels = settings["levels"] | {"count": self.levels.n_levels, "names": [], "descriptors": []}
         standards = {key: each.standard_level for key, each in self.attributes.items() if each.standard_level}

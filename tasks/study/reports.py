@@ -15,25 +15,28 @@ from warehouse.rewording import ROOT
 Language = str  # a CLDR code, such as zh or pt_BR
 
 
-class Section(BaseModel):
+class WordingSection(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class SkillWords(Section):
+class SkillWords(WordingSection):
     name: str | None = None
     description: str | None = None
 
 
-class LevelWords(Section):
+class LevelWords(WordingSection):
     names: tuple[str, ...] = ()
     descriptors: tuple[str, ...] = ()
 
     def of(self, count: int) -> Self:
-        """With another number of levels than the study file names, nothing says which name is whose."""
+        """The names and descriptors, where there are `count` of them.
+
+        Otherwise they cannot be matched to the levels.
+        """
         return type(self)(**{field: words for field, words in self if len(words) == count})
 
 
-class BoardWords(Section):
+class BoardWords(WordingSection):
     title: str | None = None
     board: str | None = None
     # The board's own words to students. Each has a plain default in the report's language.
@@ -48,15 +51,18 @@ class Translation(BoardWords):
     catalogue: Path | None = None  # read into `phrases` with the study file, so that the run keeps it
     phrases: dict[str, str] = {}
 
-    def fitted(self, attributes: Sequence[str], n_levels: int) -> Self:
-        """To a run: with its spelling of the attributes, and words for the levels if they are as many."""
+    def for_run(self, attributes: Sequence[str], n_levels: int) -> Self:
+        """These words with the run's spelling of attributes, less level names that do not fit its levels."""
         spelling = {fold(name): name for name in attributes}
         skills = {spelling.get(fold(name), name): words for name, words in self.attributes.items()}
         return self.model_copy(update={"attributes": skills, "levels": self.levels.of(n_levels)})
 
 
 class ReportSettings(BoardWords):
-    """In a run's wording, the language ROOT has the words of `[attributes]` and `[levels]`."""
+    """The `[reports]` section.
+
+    In a run's wording, the language ROOT has the words of `[attributes]` and `[levels]`.
+    """
 
     language: Language = "en"
     languages: dict[Language, Translation] = {}
@@ -80,7 +86,7 @@ class ReportSettings(BoardWords):
         return self
 
     def in_language(self, language: Language | None = None) -> Self:
-        """What the language's section leaves out stays as the rest of the study file has it."""
+        """The settings in one language. Words that its section lacks come from the rest of the study file."""
         if language not in (None, *self.offered):
             raise Refusal(
                 f"This run has no catalogue for {language}, only for {listing(self.offered)}. "
@@ -90,6 +96,6 @@ class ReportSettings(BoardWords):
         own = chosen.translation.model_dump(include=set(BoardWords.model_fields), exclude_none=True)
         return chosen.model_copy(update=own)
 
-    def fitted(self, attributes: Sequence[str], n_levels: int) -> Self:
-        each = {code: own.fitted(attributes, n_levels) for code, own in self.languages.items()}
+    def for_run(self, attributes: Sequence[str], n_levels: int) -> Self:
+        each = {code: own.for_run(attributes, n_levels) for code, own in self.languages.items()}
         return self.model_copy(update={"languages": each})

@@ -22,6 +22,8 @@ class Section(BaseModel):
 
 
 class DesignSettings(Section):
+    """The `[design]` section (docs/qmatrix.md)."""
+
     raters: tuple[Path, ...] = ()
     drop_thin_attributes: bool | None = None  # by default, only from a Q-matrix built from raters
     min_items: PositiveInt = 3
@@ -35,16 +37,20 @@ class DesignSettings(Section):
 
 
 class AttributeSettings(Section):
+    """An `[attributes.NAME]` section (docs/qmatrix.md)."""
+
     name: str | None = None
     description: str | None = None
     standard_level: PositiveInt | None = None
 
 
-Candidate = Literal["GDINA", "LCDM", "DINA", "DINO", "ACDM", "LLM", "RRUM", "mixed"]
+ModelName = Literal["GDINA", "LCDM", "DINA", "DINO", "ACDM", "LLM", "RRUM", "mixed"]
 
 
 class ModelSettings(Section):
-    candidates: tuple[Candidate, ...] = Field(
+    """The `[models]` section (docs/models.md)."""
+
+    candidates: tuple[ModelName, ...] = Field(
         default=("GDINA", "LCDM", "DINA", "DINO", "ACDM", "LLM", "RRUM", "mixed"), min_length=1
     )
     structure: Literal["free", "higher-order"] = "free"
@@ -57,6 +63,8 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class StatisticsSettings(Section):
+    """The `[statistics]` section (docs/statistics.md)."""
+
     information: Literal["complete", "items"] = "complete"
     wald_level: Share = 0.05
     prefer_dina_dino: bool = False
@@ -64,10 +72,12 @@ class StatisticsSettings(Section):
 
 
 DEFAULT_LEVELS = 3
-FIRM_SUPPORT = 0.795  # what prints as 80%; a step with less is called uncertain
+FIRM_SUPPORT = 0.795  # prints as 80%, which was chosen by judgement; a step with less is called uncertain
 
 
 class PathwaySettings(Section):
+    """The `[pathways]` section (docs/pathways.md)."""
+
     coverage: Annotated[float, Field(gt=0, le=1)] = 0.97
     counts: Literal["expected", "map"] = "expected"
     resamples: Annotated[int, Field(ge=20, le=10_000)] = 200
@@ -77,6 +87,8 @@ class PathwaySettings(Section):
 
 
 class LevelSettings(Section):
+    """The `[levels]` section (docs/pathways.md)."""
+
     cuts: tuple[FiniteFloat, ...] = ()
     boundaries: tuple[FiniteFloat, ...] = ()  # the least total score of each level but the first
     count: Annotated[int, Field(ge=2, le=20)] | None = None
@@ -102,11 +114,13 @@ class LevelSettings(Section):
         return self
 
 
-Form = Literal["linear", "convergent", "divergent", "unstructured"]
+HierarchyForm = Literal["linear", "convergent", "divergent", "unstructured"]
 
 
 class HierarchySettings(Section):
-    form: Form | None = None  # in place of a file, over the Q-matrix's columns in their order
+    """The `[ahm]` section (docs/hierarchy.md)."""
+
+    form: HierarchyForm | None = None  # in place of a file, over the Q-matrix's columns in their order
     training: Literal["noisy", "expected"] = "noisy"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     test_up_to: Annotated[int, Field(ge=0, le=16)] = 11  # attributes; each one doubles the unrestricted fit
@@ -114,6 +128,8 @@ class HierarchySettings(Section):
 
 
 class LinkSettings(Section):
+    """The `[linking]` section (docs/cohorts.md)."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     anchors: tuple[str, ...] | Literal["all"] = ()
@@ -127,6 +143,8 @@ RSCALES = "`rscales`: for each replicate, (n - 1) / n if its stratum has n clust
 
 
 class GroupSettings(Section):
+    """The `[groups]` section (docs/groups.md)."""
+
     min_students: PositiveInt = 10
     cluster: str | None = None
     zone: str | None = None
@@ -142,12 +160,15 @@ class GroupSettings(Section):
 
     @property
     def design(self) -> tuple[str, ...]:
-        """Columns that are read with the groups, but have no figures of their own."""
+        """The survey design's columns. They are read with the group columns, but are not reported on."""
         return (*filter(None, (self.zone, self.half)), *self.replicates)
 
     @property
     def factors(self) -> tuple[float, ...]:
-        """`scale` times each replicate's `rscale`, as in R's `svrepdesign`. Empty if nothing says."""
+        """Each replicate's variance factor: `scale` times its `rscale`, as in R's `svrepdesign`.
+
+        It is empty if the study states no method.
+        """
         if not (self.method or self.scale or self.rscales):
             return ()
         count = len(self.replicates)

@@ -36,15 +36,15 @@ def _entries(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 @cache
 def placeholders(phrase: str) -> list[tuple[str, str | None, str | None]]:
-    """Each run of text, with the name and the style of the placeholder that follows it."""
+    """Splits a phrase into runs of text, each with the name and style of the placeholder after it."""
     return [(text, name, style) for text, name, style, _ in Formatter().parse(phrase)]
 
 
 def phrasebook(language: str, own: Mapping[str, str]) -> dict[str, str]:
-    """A board's own phrases, and for the rest the language's catalogue, or else the English one."""
+    """A language's phrases: the board's own, or else the shipped catalogue's, or else the English ones."""
     shipped = catalogue(language if language in languages() else "en")
     usable = {
-        key: phrase for key, phrase in own.items() if _stem(key) in shipped and not _misfit(key, phrase)
+        key: phrase for key, phrase in own.items() if _stem(key) in shipped and not _mismatch(key, phrase)
     }
     return {key: phrase for key, phrase in shipped.items() if _stem(key) not in usable} | usable
 
@@ -52,11 +52,11 @@ def phrasebook(language: str, own: Mapping[str, str]) -> dict[str, str]:
 def left_in_english(language: str, own: Mapping[str, str]) -> list[str]:
     phrases = {} if language in languages() else catalogue("en")
     wanted = (key for key in phrases if key == _stem(key) and not key.startswith(UNTRANSLATED))
-    return [key for key in wanted if key not in own or _misfit(key, own[key])]
+    return [key for key in wanted if key not in own or _mismatch(key, own[key])]
 
 
 def read_catalogue(file: Path) -> dict[str, str]:
-    """A board's. Phrases that this release has no use for are left out."""
+    """Reads a board's own catalogue, and leaves out the phrases that this release does not use."""
     try:
         written = dict(_entries(tomllib.loads(file.read_text("utf-8-sig"))))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -64,7 +64,7 @@ def read_catalogue(file: Path) -> dict[str, str]:
     except OSError:
         raise Refusal(f"There is no catalogue at {file}.") from None
     phrases = {key: phrase for key, phrase in written.items() if _stem(key) in catalogue("en")}
-    if faults := [f"{file}, {key}: {why}" for key, each in phrases.items() if (why := _misfit(key, each))]:
+    if faults := [f"{file}, {key}: {why}" for key, each in phrases.items() if (why := _mismatch(key, each))]:
         raise Refusal("\n".join(faults[:10]))
     if not phrases:
         raise Refusal(
@@ -87,12 +87,12 @@ def as_toml(language: str) -> str:
 
 
 def _stem(key: str) -> str:
-    """Of a plural form, the key of the general one."""
+    """The key without its plural suffix, if it has one."""
     return stem if (stem := PLURAL.sub("", key)) in catalogue("en") else key
 
 
-def _misfit(key: str, phrase: str) -> str | None:
-    """Why a phrase cannot stand for the English one."""
+def _mismatch(key: str, phrase: str) -> str | None:
+    """Why a translated phrase cannot replace the English one, or None if it can."""
     english, stem = catalogue("en"), _stem(key)
     forms = [english.get(stem + ending) for ending in ("", "_zero", "_one")]
     known = {(name, style) for form in forms if form for _, name, style in placeholders(form)}

@@ -31,7 +31,7 @@ FIELDS = {field.name for field in fields(Finding)}
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
-    """Errors, warnings and notes, each by topic, and otherwise as they came."""
+    """Sorts findings by severity and then by topic. Ties keep their order."""
     return sorted(findings, key=lambda each: (SEVERITIES.index(each.severity), TOPICS.index(topic(each))))
 
 
@@ -56,7 +56,7 @@ def decode_parameters(text: str) -> dict[str, Any]:
 
 
 def plain(value: Any) -> Any:
-    """In JSON's types, which have no NaN or infinity: those become null."""
+    """Converts a value to JSON's types. NaN and infinity become null."""
     if isinstance(value, Finding):
         return plain(vars(value))
     if isinstance(value, Mapping):

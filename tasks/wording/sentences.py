@@ -15,7 +15,7 @@ from cdm_engine.findings import Finding
 from tasks.wording.catalogues import phrasebook, placeholders
 
 ABSENT = "–"
-LONGEST_LIST = 30
+LONGEST_LIST = 30  # names in a sentence, before the rest are counted; for readability
 EXACT_FORMS = {0: "zero", 1: "one"}  # a catalogue may use these even where the grammar has no such form
 ANY_NUMBER = "#,##0.######"  # the CLDR pattern for a placeholder that gives none
 _separators = ContextVar("separators", default=(",", "."))
@@ -23,7 +23,7 @@ _separators = ContextVar("separators", default=(",", "."))
 
 @dataclass(frozen=True)
 class Words:
-    """Gives plain text, which whoever shows it must escape."""
+    """Writes sentences in one language. They are plain text, which the caller must escape."""
 
     language: str = "en"
     skills: Mapping[str, str] = field(default_factory=dict)  # the board's name for each attribute
@@ -45,7 +45,7 @@ class Words:
 
     @contextmanager
     def numerals(self) -> Iterator[None]:
-        """Meanwhile, in this thread, `number` and its kin write the language's separators."""
+        """During the block, and in this thread, this module's formats use the language's separators."""
         locale = _locale(self.language)
         token = _separators.set((get_group_symbol(locale), get_decimal_symbol(locale)))
         try:
@@ -72,7 +72,7 @@ class Words:
         return self("page.comma").join(names)
 
     def span(self, low: float, high: float, places: int = 0) -> str:
-        """Between two shares."""
+        """Writes a range of shares, or one share if both ends print alike."""
         start, end = percent(low, places), percent(high, places)
         return start if start == end else self("page.range", low=start, high=end)
 
@@ -101,7 +101,7 @@ class Words:
         raise TypeError(f"A sentence cannot hold a {type(value).__name__}.")
 
     def _joined(self, values: list[Any] | tuple[Any, ...], style: str) -> str:
-        """Findings that are whole sentences follow one another. Anything else makes a list."""
+        """Joins values into a list, or into a paragraph if they are findings that form whole sentences."""
         shown = [self._shown(each, style) for each in values]
         if values and isinstance(values[0], Finding) and shown[0].endswith(self("page.stop")):
             return self.sentences(*shown)
@@ -124,7 +124,7 @@ def number(value: float | None, places: int = 0, sign: str = "") -> str:
 
 
 def marks(value: float) -> str:
-    """With no more decimals than it has, up to two."""
+    """Writes a number of marks with up to two decimals, and no trailing zeros."""
     return _signed(f"{value:z,.2f}".rstrip("0").rstrip("."))
 
 
@@ -134,7 +134,7 @@ def _signed(digits: str) -> str:
 
 
 def percent(share: float | None, places: int = 0) -> str:
-    """Rounding never turns "few" into "none", or "most" into "all"."""
+    """Writes a share as a percentage. One that is not exactly 0 or 1 is never rounded to 0% or 100%."""
     if share is None:
         return ABSENT
     least = 10.0**-places
@@ -146,12 +146,12 @@ def percent(share: float | None, places: int = 0) -> str:
 
 
 def hundredths(probability: float) -> int:
-    """Rounded half up, as for the bands."""
+    """A probability in whole percent, rounded half up as it is for the mastery bands."""
     return int(100 * probability + 0.5)
 
 
 def chance(hundredths: int) -> str:
-    """For a statement about one student, which is never certain."""
+    """Writes a probability about one student, which is never shown as 0% or 100%."""
     return {0: "<1%", 100: ">99%"}.get(hundredths, f"{hundredths}%")
 
 

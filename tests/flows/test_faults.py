@@ -5,7 +5,7 @@ import duckdb
 import pytest
 
 from tasks.runtime import faults
-from tasks.runtime.faults import PassingFault, explained, is_passing
+from tasks.runtime.faults import TransientFault, explained, is_transient
 from warehouse.errors import Fault, Refusal
 
 STALE = OSError(errno.ESTALE, os.strerror(errno.ESTALE))
@@ -36,8 +36,8 @@ def raised(fault, during=None):
 )
 def test_a_hiccup_is_retried_and_not_called_damage_however_it_is_wrapped(fault):
     refusal = explained(fault)
-    assert isinstance(refusal, PassingFault)
-    assert is_passing(refusal)
+    assert isinstance(refusal, TransientFault)
+    assert is_transient(refusal)
     assert "pupil" not in str(refusal)
     assert "damaged" not in str(refusal)
 
@@ -55,13 +55,13 @@ def test_a_hiccup_is_retried_and_not_called_damage_however_it_is_wrapped(fault):
 def test_a_lasting_fault_is_named_and_is_not_held_against_the_input(fault, said):
     refusal = explained(raised(fault))
     assert isinstance(refusal, Fault)
-    assert not is_passing(refusal)
+    assert not is_transient(refusal)
     assert said in str(refusal)
     assert "pupil" not in str(refusal)
 
 
 def test_bad_data_is_not_retried_whatever_it_says():
-    assert not is_passing(explained(Refusal(f"There is no column {os.strerror(errno.EIO)}.")))
+    assert not is_transient(explained(Refusal(f"There is no column {os.strerror(errno.EIO)}.")))
 
 
 def test_options_become_fields_except_in_a_command():

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from cdm_engine import QMatrix, classify, fit
-from tasks.analysis.items.review import Skills, review_items
+from tasks.analysis.items.review import DeterminedSkills, review_items
 from tasks.intake.scores import cohort_marks
 from tasks.reports.contents.results import Results
 from tasks.reports.pages.item_review import item_review
@@ -148,7 +148,7 @@ def test_a_wrong_option_points_to_the_skill_whose_lack_leads_to_it(reviewed):
     marks = cohort_marks(read(PATTERNS), read(ITEM_TABLE), read(ITEM_MARKS))
     patterns = marks.pooled(ITEMS)
     mastery = classify(patterns, fit(patterns, QMatrix.of(REQUIRED, ITEMS), "DINA", starts=1)).mastery
-    skills = Skills(names, 1 - mastery, {"item01": 0})
+    skills = DeterminedSkills(names, 1 - mastery, {"item01": 0})
     outputs = review_items(read(SCRIPTS).lazy(), read(ANSWER_CODES), read(STUDENTS).lazy(), marks, skills)
     pointing = dict(tables_of(outputs))[ITEM_OPTIONS].drop_nulls("missing_attribute")
     assert pointing.select("item", "option", "missing_attribute").rows() == [

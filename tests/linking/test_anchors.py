@@ -2,11 +2,11 @@
 
 import pytest
 
-from tasks.analysis.models.linked_runs import Paper, shared_anchors
+from tasks.analysis.models.linked_runs import ItemLabels, shared_anchors
 
 
 def paper(year, names, questions):
-    return Paper(year, {name: name for name in names}, questions)
+    return ItemLabels(year, {name: name for name in names}, questions)
 
 
 def anchors(names):

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import cdm_engine
-from tasks.analysis.models import ability, diagnosis, evidence, fitting, parameters, standard
+from tasks.analysis.models import candidates, diagnosis, evidence, parameters, standard
 from tasks.analysis.models.fits import ABILITY, CANDIDATE, POSTERIOR
 from tasks.analysis.statistics.assessment import select_item_models
 from tasks.intake.anchors import stage_anchors
@@ -19,10 +19,10 @@ from warehouse.schema.runs import FINDINGS
 
 @pytest.fixture
 def selected(staged):
-    steps = [fitting.fit_model, fitting.compare_nested, select_item_models, fitting.fit_mixed_model]
-    steps += [fitting.select_model, diagnosis.assume_model, diagnosis.draw_posterior]
-    steps += [evidence.draw_rival, evidence.weigh_skills]
-    steps += [ability.fit_ability, standard.link_year, diagnosis.set_mastery_standard]
+    steps = [candidates.fit_model, candidates.compare_nested, select_item_models, candidates.fit_mixed_model]
+    steps += [candidates.select_model, diagnosis.assume_model, diagnosis.draw_posterior]
+    steps += [evidence.draw_unidimensional, evidence.weigh_skills]
+    steps += [diagnosis.fit_ability, standard.link_year, diagnosis.set_mastery_standard]
     steps += [parameters.describe_items, parameters.describe_structure]
     return lambda *file, **settings: (
         staged(*file, then=[check_groups, stage_anchors, *steps], **settings).folder

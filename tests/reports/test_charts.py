@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tasks.reports.charts.axes import Scale
+from tasks.reports.charts.axes import AxisScale
 from tasks.reports.charts.canvas import Canvas
 from tasks.reports.charts.distributions import score_chart
 from tasks.reports.charts.ladder import ladder
@@ -28,7 +28,7 @@ def results(odd):
     ],
 )
 def test_ticks_are_round_and_within_the_scale(values, finest, expected):
-    assert Scale(values, (0, 100)).ticks(5, finest) == pytest.approx(expected)
+    assert AxisScale(values, (0, 100)).ticks(5, finest) == pytest.approx(expected)
 
 
 def test_any_label_stays_text_in_well_formed_svg():

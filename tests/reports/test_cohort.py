@@ -11,8 +11,8 @@ from jinja2 import UndefinedError
 
 from cdm_engine.findings import warning
 from tasks.release import announcing
-from tasks.reports import cohort
 from tasks.reports.contents.results import Results
+from tasks.reports.pages import cohort
 from tasks.reports.pages.cohort import COHORT_REPORT
 from tasks.reports.pages.rendering import environment
 from tasks.runtime.rows import finding_row

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 from cdm_engine.findings import error, note, reason, warning
-from tasks.reports import wording
 from tasks.reports.contents.notes import notes, reasons
-from tasks.runtime.stored import row_type
+from tasks.runtime.stored import Tables, row_type
+from tasks.wording import sentences
 from tasks.wording.catalogues import catalogue
 from tasks.wording.findings import decode, encode, encode_parameters, in_order
 from tasks.wording.sentences import Words, hundredths, percent
+from warehouse.folders import Scratch
 from warehouse.schema.runs import FINDINGS
 from warehouse.schema.statistics import RELIABILITY
 
@@ -26,7 +27,7 @@ def say(monkeypatch):
 
     def render(phrase, language="en", one=None, **values):
         phrases = catalogue(language) | {"test.it": phrase} | ({"test.it_one": one} if one else {})
-        monkeypatch.setattr(wording, "phrasebook", lambda *_: phrases)
+        monkeypatch.setattr(sentences, "phrasebook", lambda *_: phrases)
         return Words(language, {"A1": INQUIRY})("test.it", **values)
 
     return render
@@ -66,6 +67,12 @@ def test_nested_sentences_follow_one_another_and_clauses_make_a_list(say):
     assert say("{x}", x=[reason("fit.item", item="q1", rmsea=0.1)] * 2) == "q1 (0.100), q1 (0.100)"
 
 
+def read_back(table, *rows):
+    """As a report reads them from a stored run."""
+    (folder := Scratch()).write(table, [vars(each) for each in rows])
+    return Tables(folder)[table]
+
+
 def test_a_name_with_a_full_stop_in_it_survives_in_chinese():
     stored = row(FINDINGS, **vars(NEVER_ALONE) | {"parameters": encode_parameters(NEVER_ALONE)})
     [told] = notes([stored], Words("zh", {"A1": INQUIRY}))
@@ -74,11 +81,12 @@ def test_a_name_with_a_full_stop_in_it_survives_in_chinese():
 
 
 def test_what_was_stored_without_a_code_is_shown_in_english_with_warnings_first():
-    rows = [
-        row(FINDINGS, severity="info", message="Noted."),
-        row(FINDINGS, severity="warning", message="Mind."),
-    ]
-    assert [each.text for each in notes(rows, Words("zh"))] == ["Mind.", "Noted."]
+    rows = read_back(
+        FINDINGS,
+        row(FINDINGS, severity="info", subject="sample", message="Noted."),
+        row(FINDINGS, severity="warning", subject="A1", message="Mind A1."),
+    )
+    assert [each.text for each in notes(rows, Words("zh", {"A1": INQUIRY}))] == [f"Mind {INQUIRY}.", "Noted."]
 
 
 def test_a_stored_finding_that_the_catalogue_has_dropped_is_shown_as_stored():
@@ -89,7 +97,7 @@ def test_a_stored_finding_that_the_catalogue_has_dropped_is_shown_as_stored():
 def test_each_reason_is_given_once_in_the_readers_language():
     why = reason("statistics.no_alpha")
     coded = row(RELIABILITY, reason="In English.", reason_findings=encode([why]))
-    rows = [coded, row(RELIABILITY), coded, replace(coded, reason_findings=None)]
+    rows = read_back(RELIABILITY, coded, row(RELIABILITY), coded, replace(coded, reason_findings=None))
     assert reasons(rows, Words("zh")) == [Words("zh").finding(why), "In English."]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from tasks.runtime.prefect_tasks import is_passing
+from tasks.runtime.prefect_tasks import is_transient
 from tests.store.test_upkeep import erase, files_naming
 from warehouse import catalog
 from warehouse.destinations import writing
@@ -69,7 +69,7 @@ def test_a_fault_of_the_storage_is_not_called_damage(store, monkeypatch, text, p
     monkeypatch.setattr(catalog, "_in_memory", fail)
     with pytest.raises(OSError, match=text) as fault:
         catalog.connect(store.warehouse)
-    assert is_passing(fault.value) == passes
+    assert is_transient(fault.value) == passes
 
 
 def test_a_run_newer_than_a_restored_snapshot_is_reported_kept_and_erased_from(store):

@@ -72,9 +72,7 @@ def test_the_same_file_arriving_as_two_years_at_once_is_published_once(store):
 
 def test_an_ingest_that_loses_that_race_is_recorded_as_rejected(published, small_exam, tmp_path, monkeypatch):
     board = published.copy(tmp_path / "copy")
-    monkeypatch.setattr(
-        "tasks.intake.opening.other_years", lambda *_: []
-    )  # as if 2020 had still been running
+    monkeypatch.setattr("tasks.intake.opening.other_years", lambda *_: [])  # as if 2020 were still running
     with pytest.raises(Refusal, match="already loaded as small 2020"):
         board.ingest(small_exam(), exam="SMALL", year=2021)
     assert board.sql("select exam, status from runs where year = 2021").rows() == [("small", "rejected")]

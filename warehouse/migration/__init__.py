@@ -46,7 +46,7 @@ def explained(root: Path) -> Iterator[None]:
 
 
 def migrate(root: Path) -> None:
-    """Hold the lock."""
+    """Upgrades the warehouse, or finishes an upgrade that was interrupted. The caller must hold the lock."""
     file = root / "snapshot.json"
     if (old := read_versioned(file))["format"] == 1:
         snapshot = _snapshot(root, old)
@@ -81,7 +81,7 @@ def _move_staged(root: Path) -> None:
 
 
 def _provenance(root: Path, snapshot: Snapshot) -> Iterator[tuple[str, Provenance]]:
-    """A run that is too damaged to say goes without."""
+    """The provenance of each accepted run. A run that is too damaged to read gets none."""
     for run in (run for run in snapshot.runs if run.status != "rejected"):
         with suppress(Damage), naming_damage(root / run.location):
             yield run.run_id, provenance_of(Folder(root / run.location, run.labels))
@@ -109,7 +109,10 @@ def _wording(folder: Path) -> dict[str, Any]:
 
 
 def _copy(old: Path, new: Folder, is_current: bool) -> None:
-    """Damage to a replaced version is carried over as it is, with the checksum that shows it up."""
+    """Converts one folder.
+
+    A damaged file of a replaced run is copied as it is, with the checksum that reveals it.
+    """
     try:
         manifest = Manifest.read(old)
     except Refusal:

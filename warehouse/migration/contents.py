@@ -41,7 +41,10 @@ def convert(files: Sequence[Path], new: Folder) -> None:
 
 
 def _derived(old: dict[str, "pl.DataFrame"]) -> Iterator[tuple[str, "pl.DataFrame"]]:
-    """What format 1 implied, or kept elsewhere. A rejected or damaged run lacks some of the sources."""
+    """The tables and columns that format 1 implied or kept elsewhere.
+
+    A rejected or damaged run lacks some sources.
+    """
     import polars as pl
 
     if "items" in old:
@@ -76,7 +79,7 @@ def _derived(old: dict[str, "pl.DataFrame"]) -> Iterator[tuple[str, "pl.DataFram
 
 
 def _fit(file: Path, is_determined: list[bool]) -> bytes:
-    """Format 1 named a fit's arrays after the fields of its class."""
+    """Renames a stored fit's arrays, which format 1 named after the fields of its class."""
     import numpy as np
 
     arrays = {ARRAYS.get(name, name): value for name, value in np.load(io.BytesIO(file.read_bytes())).items()}

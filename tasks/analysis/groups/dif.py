@@ -10,12 +10,12 @@ from tasks.analysis.groups.membership import Grouping, Groupings
 from tasks.analysis.groups.results import has_groups
 from tasks.analysis.models.fits import POSTERIOR, AbilityFit
 from tasks.intake.scores import Pooled
-from tasks.runtime.steps import Outputs, Progress, Setting, step
+from tasks.runtime.steps import Outputs, ReportProgress, Setting, step
 from warehouse.readers.names import find
 from warehouse.schema.groups import ITEM_DIF
 
-MOST_GROUPS = 40  # a column with more is screened only on request
-FEWEST_STUDENTS = 200  # in each of the two groups
+MOST_GROUPS = 40  # a column with more is screened only on request; by judgement, to bound the time
+FEWEST_STUDENTS = 200  # in each of the two groups; by judgement, as fewer give the test little power
 UNSCREENED = "DIF"  # the subject of the notes that say why
 
 
@@ -26,7 +26,7 @@ def screen_items(
     ability: AbilityFit,
     asked: Annotated[tuple[str, ...] | None, Setting("groups.dif")],
     least_size: Annotated[float, Setting("groups.dif_size")],
-    progress: Progress,
+    progress: ReportProgress,
     posterior: Annotated[Posterior | None, POSTERIOR] = None,
 ) -> Outputs:
     skills = posterior.fit if posterior and posterior.is_determined.any() else None

@@ -1,4 +1,4 @@
-"""Who belongs to which group, and which groups may be shown."""
+"""Assigns the students to groups, and applies disclosure control to decide which groups are shown."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -9,7 +9,7 @@ import polars as pl
 from cdm_engine.arrays import IntArray
 from cdm_engine.data.survey import Sample
 from cdm_engine.groups import Rounding, shown_groups
-from tasks.intake.sample import DesignColumns, Students, sample
+from tasks.intake.sample import DesignColumns, StudentRows, sample
 from tasks.runtime.steps import SUPPRESSED, Setting
 
 
@@ -29,7 +29,7 @@ class Grouping:
         return {"grouped_by": self.column, "group_name": name}
 
 
-def whole_sample(students: Students, design: DesignColumns) -> Sample:
+def whole_sample(students: StudentRows, design: DesignColumns) -> Sample:
     return sample(students, design)
 
 
@@ -37,7 +37,7 @@ Everyone = Annotated[Sample, whole_sample]
 
 
 def groupings(
-    students: Students,
+    students: StudentRows,
     everyone: Everyone,
     design: DesignColumns,
     named: Annotated[tuple[str, ...], Setting("responses.groups")],
@@ -67,6 +67,6 @@ Groupings = Annotated[list[Grouping], groupings]
 
 
 def group_codes(labels: pl.Series) -> IntArray:
-    """The place of each label in alphabetical order. Those with none come last."""
+    """Each label's place in alphabetical order. A missing label comes last."""
     names = labels.drop_nulls().unique().sort()
     return labels.cast(pl.Enum(names)).to_physical().cast(pl.Int64).fill_null(len(names)).to_numpy()

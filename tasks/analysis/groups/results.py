@@ -1,8 +1,8 @@
-"""The size, means and levels of every group that may be shown. None of it needs a Q-matrix."""
+"""Each shown group's size, means and levels, and its gaps when another group column is allowed for."""
 
 from collections.abc import Iterator, Sequence
 from itertools import compress
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import polars as pl
@@ -16,14 +16,13 @@ from tasks.analysis.groups.membership import Everyone, Grouping, Groupings
 from tasks.analysis.models.fits import POSTERIOR, AbilityFit
 from tasks.analysis.pathways.levels import Cuts
 from tasks.analysis.verdicts import probabilities
+from tasks.runtime.rows import Row
 from tasks.runtime.steps import Outputs, Setting, step
 from tasks.study import Study
 from warehouse.readers.names import find
 from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES
 from warehouse.schema.groups import GROUP_GAPS, GROUP_LEVELS, GROUPS, ROUNDED_GROUPS
 from warehouse.schema.levels import PATTERN_LEVELS
-
-Row = dict[str, Any]
 
 
 def has_groups(study: Study) -> bool:
@@ -33,20 +32,20 @@ def has_groups(study: Study) -> bool:
 def scores(
     rows: Annotated[pl.DataFrame, PATTERN_STATES], ability: AbilityFit, everyone: Everyone
 ) -> FloatArray:
-    """(patterns, 2): the total and the ability, whose means describe a group."""
+    """The total score and the disattenuated ability of each pattern, as (patterns, 2)."""
     weights = np.bincount(everyone.rows, everyone.weights, rows.height).astype(float)
     abilities = disattenuated(rows.select("theta").to_numpy(), weights, ability.deviations[None] ** 2)
     return np.column_stack([rows["total_score"], abilities])
 
 
-Scores = Annotated[FloatArray, scores]
+TotalsAndAbilities = Annotated[FloatArray, scores]
 
 
 @step("Describing the groups", GROUPS, GROUP_LEVELS, ROUNDED_GROUPS, when=has_groups)
 def describe_groups(
     groupings: Groupings,
     everyone: Everyone,
-    scores: Scores,
+    scores: TotalsAndAbilities,
     placed: Annotated[pl.DataFrame, PATTERN_LEVELS],
     cuts: Cuts,
     fewest: Annotated[int, Setting("groups.min_students")],
@@ -80,7 +79,10 @@ def describe_groups(
 
 
 def spans(values: FloatArray, everyone: Sample) -> list[float]:
-    """Two standard deviations of each column of (students, columns), for `Rounding`."""
+    """Twice the standard deviation of each column of (students, columns).
+
+    Disclosure control rounds in fractions of it.
+    """
     centred = values - np.average(values, axis=0, weights=everyone.weights)
     return list(2 * np.sqrt(np.average(centred**2, axis=0, weights=everyone.weights)))
 
@@ -101,7 +103,7 @@ def _figures(group: Sample, scores: FloatArray, rounding: Rounding, spans: Seque
 
 
 def _findings(grouping: Grouping, fewest: int) -> Iterator[Finding]:
-    """A finding also reaches Prefect, so it names no group."""
+    """Counts the hidden and rounded groups. It names none, because findings also reach Prefect."""
     column, total = grouping.column, len(grouping.names)
     if hidden := len(grouping.hidden):
         yield note("groups.hidden", column, hidden=hidden, groups=total, column=column, fewest=fewest)
@@ -109,14 +111,14 @@ def _findings(grouping: Grouping, fewest: int) -> Iterator[Finding]:
         yield note("groups.rounded", column, n=rounded, column=column, fewest=fewest)
 
 
-MOST_GROUPS = 100
+MOST_GROUPS = 100  # of one column, for adjusted gaps; by judgement, to bound the regression's size
 
 
 @step("Comparing groups within other groups", GROUP_GAPS, when=lambda study: study.groups.allow_for)
 def adjust_gaps(
     groupings: Groupings,
     everyone: Everyone,
-    scores: Scores,
+    scores: TotalsAndAbilities,
     by_pattern: Annotated[pl.DataFrame, PATTERN_MASTERY],
     allow_for: Annotated[tuple[str, ...], Setting("groups.allow_for")],
     posterior: Annotated[Posterior | None, POSTERIOR] = None,
@@ -124,8 +126,12 @@ def adjust_gaps(
     values = scores[everyone.rows]
     measures: list[Row] = [{"measure": name, "attribute": None} for name in ("total", "ability")]
     if posterior and (known := posterior.is_determined).any():
-        spread = np.atleast_2d(np.cov(posterior.fit.states[:, known].T, aweights=posterior.shares, bias=True))
-        mastery = disattenuated(probabilities(by_pattern)[:, known][everyone.rows], everyone.weights, spread)
+        covariance = np.atleast_2d(
+            np.cov(posterior.fit.states[:, known].T, aweights=posterior.shares, bias=True)
+        )
+        mastery = disattenuated(
+            probabilities(by_pattern)[:, known][everyone.rows], everyone.weights, covariance
+        )
         values = np.hstack([values, mastery])
         measures += [
             {"measure": "mastery", "attribute": name}

@@ -11,12 +11,13 @@ from cdm_engine.arrays import FloatArray
 from cdm_engine.groups import Group, GroupIntervals, Rounding, group_shares
 from cdm_engine.pathways import Network
 from tasks.analysis.groups.membership import Groupings
-from tasks.analysis.groups.results import Row, has_groups
+from tasks.analysis.groups.results import has_groups
 from tasks.analysis.models.fits import Diagnosis
 from tasks.analysis.pathways.network import PathwayNetwork
 from tasks.analysis.verdicts import probabilities
 from tasks.intake.scores import Pooled
-from tasks.runtime.steps import Outputs, Progress, step
+from tasks.runtime.rows import Row
+from tasks.runtime.steps import Outputs, ReportProgress, step
 from warehouse.schema.diagnoses import PATTERN_MASTERY
 from warehouse.schema.groups import GROUP_MASTERY, GROUP_PATHS
 
@@ -28,7 +29,7 @@ def diagnose_groups(
     posterior: Diagnosis,
     network: PathwayNetwork,
     by_pattern: Annotated[pl.DataFrame, PATTERN_MASTERY],
-    progress: Progress,
+    progress: ReportProgress,
 ) -> Outputs:
     first_rows = np.unique(patterns.index, return_index=True)[1]
     intervals = GroupIntervals(patterns, posterior, probabilities(by_pattern)[first_rows])

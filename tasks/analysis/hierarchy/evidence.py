@@ -21,7 +21,7 @@ from tasks.analysis.models.fits import SATURATED, Candidates, Diagnosis
 from tasks.intake.hierarchy import HierarchyIfStated
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import Pooled
-from tasks.runtime.steps import Outputs, Progress, Setting, step
+from tasks.runtime.steps import Outputs, ReportProgress, Setting, step
 from warehouse.schema.hierarchy import HIERARCHY_TESTS, PREREQUISITES
 
 STATISTICS = ("design_effect", "likelihood_ratio", "df", "p_value", "bic_change", "outside", "is_supported")
@@ -35,7 +35,7 @@ def weigh_prerequisites(
     sampling: SurveyDesign,
     most: Annotated[int, Setting("ahm.test_up_to")],
     may_propose: Annotated[bool, Setting("ahm.propose")],
-    progress: Progress,
+    progress: ReportProgress,
     stated: HierarchyIfStated = None,
 ) -> Outputs:
     fit, known = posterior.fit, list(compress(posterior.fit.qmatrix.attributes, posterior.is_determined))
@@ -45,9 +45,8 @@ def weigh_prerequisites(
         test = assess_hierarchy(patterns, oriented(candidates[SATURATED]), stated, progress)
     elif is_testable and may_propose:
         test = propose_hierarchy(patterns, fit, progress)
-    links = (
-        test.hierarchy.select(known).edges if test and not stated else []
-    )  # none rests on the undetermined
+    # Only prerequisites between determined attributes are proposed.
+    links = test.hierarchy.select(known).edges if test and not stated else []
     if test and (stated or links):
         test = test.allowing_for(patterns, sampling)
         yield HIERARCHY_TESTS, [_test_row(test, "stated" if stated else "proposed")]

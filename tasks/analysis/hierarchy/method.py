@@ -1,4 +1,4 @@
-"""Judges a stated hierarchy by the attribute hierarchy method: expected patterns, and the HCI."""
+"""The attribute hierarchy method: expected patterns, the consistency index (HCI), and the neural network."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -33,12 +33,12 @@ from warehouse.schema.hierarchy import HIERARCHY_STATES
 PARTS = ("centres", "hidden", "output")
 
 Training = Annotated[str, Setting("ahm.training")]
-Seed = Annotated[int, Setting("ahm.seed")]
+NetworkSeed = Annotated[int, Setting("ahm.seed")]
 
 
 @step("Training the neural network", AHM_NETWORK)
 def train_network(
-    hierarchy: StatedHierarchy, fit: DiagnosticFit, patterns: Pooled, training: Training, seed: Seed
+    hierarchy: StatedHierarchy, fit: DiagnosticFit, patterns: Pooled, training: Training, seed: NetworkSeed
 ) -> Outputs:
     if training == "noisy":
         yield AHM_NETWORK, _rows(train_on_noisy(fit, patterns, seed))
@@ -60,9 +60,11 @@ def _rows(network: NeuralNetwork) -> Iterator[pl.DataFrame]:
         yield pl.DataFrame({"part": part, "source": source, "target": target, "weight": weights.ravel()})
 
 
-MOST_PAIRS = 100
-GOOD_HCI = 0.70
-HCI_SHORTFALL = 0.05  # below the model's prediction, beyond which slips and guesses are no explanation
+MOST_PAIRS = 100  # of items, those with most misfits, to store; a bound on the table's size
+GOOD_HCI = 0.70  # the usual mark of a good fit; it is quoted to the reader, and decides nothing
+# How far the mean HCI may fall below the model's prediction without a warning. It was set by judgement, as a
+# gap that slips and guesses do not explain.
+HCI_SHORTFALL = 0.05
 
 
 def agreement(
@@ -81,7 +83,7 @@ def apply_hierarchy(
     patterns: Pooled,
     agreement: Annotated[float, agreement],
     training: Training,
-    seed: Seed,
+    seed: NetworkSeed,
 ) -> Outputs:
     plan, observed = blueprint(hierarchy, fit.qmatrix), consistency(patterns, fit.qmatrix, hierarchy)
     predicted = predicted_hci(fit, hierarchy, patterns, seed)

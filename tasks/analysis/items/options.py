@@ -1,19 +1,25 @@
-"""One item's answers, sorted into the options that its review lists."""
+"""Sorts one item's answers into options, and finds the distractors that beat the key or go unused.
+
+Wrong keys and items that do not discriminate are the gate's findings.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.findings import Finding, note, reason, warning
+from tasks.runtime.rows import Row
 from warehouse.readers.names import code, number
 from warehouse.readers.scoring.answers import BESIDE, FIRST_ANSWER, ItemAnswers, written_mark
 
 CHOICE = re.compile(r"[a-z1-9]|[a-h]([ ,;/|+&]*[a-h])+")
-MOSTLY = 0.95  # of an item's answers must be options, or it takes written ones
+# Of an item's answers that must be options, or they count as written; by judgement, to allow for a few stray
+# cells.
+OPTION_SHARE = 0.95
 
 
 class Option(NamedTuple):
@@ -29,7 +35,10 @@ OTHER_RIGHT = Option("other_right", "(other right)")
 def sort_answers(
     given: ItemAnswers, students: FloatArray, marks: FloatArray, top: float, shared: Collection[str]
 ) -> tuple[list[Option], IntArray]:
-    """The options, and each row's. Only a written answer that is among `shared` is ever named."""
+    """The item's options, and the index of each row's option.
+
+    A written answer is named only if it is in `shared`.
+    """
     counts = np.bincount(given.codes, students, FIRST_ANSWER + len(given.texts))
     means = np.bincount(given.codes, marks * students, len(counts)) / np.maximum(counts, 1)
     used = {
@@ -42,7 +51,7 @@ def sort_answers(
         options = [NO_ANSWER, *(Option("mark", f"{value:g}") for value in values)]
         return _distinct(options, (values.searchsorted(marks) + 1) * (given.codes >= FIRST_ANSWER))
     chosen = {place: name for place, text in used.items() if (name := _choice(text))}
-    if counts[[*chosen]].sum() < MOSTLY * counts[FIRST_ANSWER:].sum():
+    if counts[[*chosen]].sum() < OPTION_SHARE * counts[FIRST_ANSWER:].sum():
         chosen = {}
     spelling = {code(text): text for text in sorted(shared, reverse=True)}
     options = [NO_ANSWER] * len(counts)
@@ -63,7 +72,7 @@ def sort_answers(
 
 
 def offered(items: Iterable[Iterable[Option]]) -> set[Option]:
-    """The single options that over half of the paper's choice items have: no file lists an item's."""
+    """The single options that over half of the choice items have. No input lists an item's options."""
     singles = [
         {each for each in options if each.kind == "option" and len(each.name) == 1} for options in items
     ]
@@ -72,7 +81,7 @@ def offered(items: Iterable[Iterable[Option]]) -> set[Option]:
 
 
 def _are_marks(texts: Mapping[int, str], means: FloatArray) -> bool:
-    """Rather than answers, or marks that `correct_from` has cut."""
+    """Whether the item's cells hold its marks, not answers or marks that `correct_from` has cut."""
     return all(
         (value := written_mark(text)[0]) is not None and abs(value - means[place]) < 1e-6
         for place, text in texts.items()
@@ -80,7 +89,7 @@ def _are_marks(texts: Mapping[int, str], means: FloatArray) -> bool:
 
 
 def _choice(text: str) -> str | None:
-    """`B`, or `AC` for any way of writing that both are marked."""
+    """The option that a text names, if any: `B`, or `AC` for any way of writing that both are marked."""
     plain = code(text)
     letters = re.sub(r"\W", "", plain)
     is_choice = CHOICE.fullmatch(plain) and len(set(letters)) == len(letters)
@@ -96,12 +105,12 @@ def _distinct(options: list[Option], places: IntArray) -> tuple[list[Option], In
     return kept, np.array([numbers.get(option, 0) for option in options]).take(places)
 
 
-Row = Mapping[str, Any]  # of `item_options`
-DEVIATE = 2.13  # one-sided, 5% over three distractors
-RIVAL_SHARE = 0.05  # the usual least share of a working distractor
-LEAST_LEAD = 0.03  # of a rival's correlation, over the key's
-UNUSED = 0.02  # of the wrong answers, and at most 1% of all
-FEWEST_WRONG = 25
+DEVIATE = 2.13  # the normal deviate for a one-sided test at 5% over three distractors, by Bonferroni
+WORKING_SHARE = 0.05  # the usual least share of a working distractor
+LEAST_LEAD = 0.03  # of a distractor's correlation over the key's; by judgement, to pass over near ties
+# An option is unused below both of these shares. They were set by judgement, well under WORKING_SHARE.
+UNUSED_OF_WRONG, UNUSED_OF_ALL = 0.02, 0.01
+FEWEST_WRONG = 25  # answers to judge by; by judgement, as with fewer a working option may well go unchosen
 
 
 def option_findings(rows: Sequence[Row]) -> Iterator[Finding]:
@@ -111,9 +120,11 @@ def option_findings(rows: Sequence[Row]) -> Iterator[Finding]:
     keys, wrong = ([row for row in answers if row["is_key"] == side] for side in (True, False))
     if keys:
         key = max(keys, key=_correlation)
-        rival = max((row for row in wrong if row["share"] >= RIVAL_SHARE), key=_correlation, default=key)
-        is_positive = _correlation(rival) > DEVIATE / sum(row["students"] for row in rows) ** 0.5
-        if is_positive and 0 <= _correlation(key) < _correlation(rival) - LEAST_LEAD:
+        distractor = max(
+            (row for row in wrong if row["share"] >= WORKING_SHARE), key=_correlation, default=key
+        )
+        is_positive = _correlation(distractor) > DEVIATE / sum(row["students"] for row in rows) ** 0.5
+        if is_positive and 0 <= _correlation(key) < _correlation(distractor) - LEAST_LEAD:
             yield warning(
                 "key.distractor_beats",
                 item,
@@ -121,9 +132,9 @@ def option_findings(rows: Sequence[Row]) -> Iterator[Finding]:
                 where=where,
                 key=key["option"],
                 r=key["correlation"],
-                option=rival["option"],
-                share=rival["share"],
-                option_r=rival["correlation"],
+                option=distractor["option"],
+                share=distractor["share"],
+                option_r=distractor["correlation"],
             )
     if unused := _unused(answers, wrong):
         yield note("items.unused_options", item, item=item, where=where, options=unused, n=len(unused))
@@ -134,8 +145,15 @@ def _correlation(row: Row) -> float:
 
 
 def _unused(answers: Sequence[Row], wrong: Sequence[Row]) -> list[str]:
-    """Of a single-choice item. An easy one has too few wrong answers to tell."""
+    """The distractors of a single-choice item that hardly anyone chose.
+
+    An easy item has too few wrong answers to tell.
+    """
     errors = sum(row["students"] for row in wrong)
     if errors < FEWEST_WRONG or any(row["kind"] != "option" or len(row["option"]) > 1 for row in answers):
         return []
-    return [row["option"] for row in wrong if row["students"] < UNUSED * errors and row["share"] < 0.01]
+    return [
+        row["option"]
+        for row in wrong
+        if row["students"] < UNUSED_OF_WRONG * errors and row["share"] < UNUSED_OF_ALL
+    ]

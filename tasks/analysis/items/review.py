@@ -24,42 +24,46 @@ from warehouse.schema.item_review import ITEM_OPTIONS, OPTION_CURVES
 
 
 @dataclass(frozen=True, eq=False)
-class Lots:
-    examples: IntArray  # (lots,) one student of each
-    students: FloatArray  # (lots,)
-    weights: FloatArray  # (lots,) the sum of their weights
-    squares: FloatArray  # (lots,) that of their squared weights
-    _lot: IntArray  # (students,)
+class Pools:
+    """Students who are alike for this analysis, pooled so that it works on far fewer rows."""
+
+    examples: IntArray  # (pools,) one student of each
+    students: FloatArray  # (pools,)
+    weights: FloatArray  # (pools,) the sum of their weights
+    squares: FloatArray  # (pools,) that of their squared weights
+    _pool: IntArray  # (students,)
     _weight: FloatArray | None  # (students,), or None if each is 1
 
     @classmethod
     def by(cls, numbers: IntArray, weight: FloatArray | None) -> Self:
-        """Students with the same number are one lot."""
-        lot, count = ranked(numbers.astype(np.int64, copy=False), int(numbers.max()) + 1)
+        """Pools the students who have the same number."""
+        pool, count = ranked(numbers.astype(np.int64, copy=False), int(numbers.max()) + 1)
         examples = np.empty(count, np.intp)
-        examples[lot] = np.arange(len(lot))
-        students = np.bincount(lot).astype(float)
+        examples[pool] = np.arange(len(pool))
+        students = np.bincount(pool).astype(float)
         if weight is None:
-            return cls(examples, students, students, students, lot, None)
-        weights, squares = (np.bincount(lot, each).astype(float) for each in (weight, weight**2))
-        return cls(examples, students, weights, squares, lot, weight)
+            return cls(examples, students, students, students, pool, None)
+        weights, squares = (np.bincount(pool, each).astype(float) for each in (weight, weight**2))
+        return cls(examples, students, weights, squares, pool, weight)
 
     def split(self, codes: Codes) -> Self:
-        """So that all the students of a lot have the same code too."""
-        if (codes.take(self.examples).take(self._lot) == codes).all():
+        """Splits the pools, so that the students of each have the same code too."""
+        if (codes.take(self.examples).take(self._pool) == codes).all():
             return self
-        return self.by(self._lot * (int(codes.max()) + 1) + codes, self._weight)
+        return self.by(self._pool * (int(codes.max()) + 1) + codes, self._weight)
 
 
-Rows = list[dict[str, Any]]
-MOST_BOOKLETS = 50  # to review one by one
-CLEARLY = 0.15
+OptionRows = list[dict[str, Any]]
+MOST_BOOKLETS = 50  # to review one by one; by judgement, since more would swamp the review
+# How much more often a distractor's students must lack a skill than those who were right. It was set by
+# judgement, so that a skill that most of the cohort lacks is not named for every distractor.
+LEAST_EXCESS = 0.15
 NO_SKILL = {"missing_attribute": None, "lacking_share": None}
 
 
 @dataclass(frozen=True, eq=False)
-class Skills:
-    """The determined attributes."""
+class DeterminedSkills:
+    """The determined attributes, with each pattern's probability of lacking them."""
 
     names: list[str]
     lacking: FloatArray  # (patterns, attributes)
@@ -70,7 +74,7 @@ def determined_skills(
     qmatrix: Annotated[QMatrix, analysed_qmatrix],
     cohort: Annotated[pl.DataFrame, ATTRIBUTE_MASTERY],
     mastery: Annotated[pl.DataFrame, PATTERN_MASTERY],
-) -> Skills:
+) -> DeterminedSkills:
     names = cohort.filter("is_determined")["attribute"].to_list()
     lacking = 1 - probabilities(mastery)[:, [qmatrix.attributes.index(name) for name in names]]
     needs = {
@@ -78,7 +82,7 @@ def determined_skills(
         for item, row in zip(qmatrix.items, qmatrix.entries, strict=True)
     }
     sole = {item: names.index(own[0]) for item, own in needs.items() if len(own) == 1 and own[0] in names}
-    return Skills(names, lacking, sole)
+    return DeterminedSkills(names, lacking, sole)
 
 
 @step("Reviewing the items' options", ITEM_OPTIONS, OPTION_CURVES)
@@ -87,9 +91,9 @@ def review_items(
     codes: Annotated[pl.DataFrame, ANSWER_CODES],
     students: Annotated[pl.LazyFrame, Scan(STUDENTS)],
     marks: CohortMarks,
-    skills: Annotated[Skills | None, determined_skills] = None,
+    skills: Annotated[DeterminedSkills | None, determined_skills] = None,
 ) -> Outputs:
-    """`scripts` and `students` are both in order of id."""
+    """Describes each item's options. It relies on `scripts` and `students` both being in order of id."""
     shared = dict(codes.group_by("item").agg(pl.col("answer").drop_nulls()).rows())
     with single_threaded_blas():
         cohort, answers = _Cohort(scripts, students, marks, skills), unpack_items(scripts, codes)
@@ -107,7 +111,7 @@ def review_items(
 
 
 class _Takers(NamedTuple):
-    """(lots,) of students who have the same pattern, booklet and answer to one item."""
+    """Arrays with an entry for each pool of students who share a pattern, a booklet and an answer."""
 
     codes: IntArray
     patterns: IntArray
@@ -121,14 +125,16 @@ class _Takers(NamedTuple):
 
 
 class _Cohort:
-    """A student's standing is their mean mark, each less its item's mean, so that booklets compare."""
+    """The students, scored by the mean of their item-centred marks, which is comparable between booklets."""
 
-    def __init__(self, scripts: pl.LazyFrame, students: pl.LazyFrame, marks: Marks, skills: Skills | None):
+    def __init__(
+        self, scripts: pl.LazyFrame, students: pl.LazyFrame, marks: Marks, skills: DeterminedSkills | None
+    ):
         self.marks, self.skills = marks, skills
         self.pattern, weight = (each.to_numpy() for each in students.select("pattern", "weight").collect())
-        self.lots = Lots.by(self.pattern, None if (weight == 1).all() else weight)
+        self.pools = Pools.by(self.pattern, None if (weight == 1).all() else weight)
         self.booklets, self.booklet = _booklets(scripts)
-        self.lots = self.lots.split(self.booklet)
+        self.pools = self.pools.split(self.booklet)
         self.total, self.answered = np.zeros((2, len(marks.students)))
         for item in marks.symbols:
             is_answered, centred = self._centred(item)
@@ -136,17 +142,17 @@ class _Cohort:
             self.answered += is_answered
         self.group = score_groups(self.total / np.maximum(self.answered, 1), marks.weights, len(weight))
 
-    def reviews(self, item: str, given: ItemAnswers, shared: list[str]) -> Iterator[Rows]:
-        """Of all who have a mark, or by booklet if the same answer is right in one and wrong in another."""
-        lots = self.lots.split(given.codes)
-        codes, patterns = given.codes.take(lots.examples), self.pattern.take(lots.examples).astype(np.intp)
+    def reviews(self, item: str, given: ItemAnswers, shared: list[str]) -> Iterator[OptionRows]:
+        """Reviews one item: once, or by booklet if the same answer earns different marks in them."""
+        pools = self.pools.split(given.codes)
+        codes, patterns = given.codes.take(pools.examples), self.pattern.take(pools.examples).astype(np.intp)
         takers = _Takers(
-            codes, patterns, self.marks.of(item).take(patterns), lots.students, lots.weights, lots.squares
+            codes, patterns, self.marks.of(item).take(patterns), pools.students, pools.weights, pools.squares
         )
         has_mark = ~np.isnan(takers.marks)
         parts: dict[str | None, BoolArray] = {None: has_mark}
         if len(self.booklets) > 1 and _vary(codes[has_mark], takers.marks[has_mark]):
-            own = self.booklet.take(lots.examples)
+            own = self.booklet.take(pools.examples)
             parts = {name: has_mark & (own == number) for number, name in enumerate(self.booklets)}
         for booklet, is_theirs in parts.items():
             if is_theirs.any():
@@ -182,8 +188,11 @@ class _Cohort:
     def _missing(
         self, item: str, choices: Choices, is_key: BoolArray, is_wrong: BoolArray, patterns: IntArray
     ) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Failing a skill of its own, an option points to the item's only one. Its students must mostly lack
-        the skill, and clearly more often than those who were right."""
+        """Finds the attribute that each distractor's students lack.
+
+        If none sets a distractor apart from the others, it is the item's attribute, where the item has only
+        one. Most of its students must lack it, and more often than those who were right.
+        """
         if not self.skills or not is_key.any():
             return
         lacking, sole = self.skills.lacking, self.skills.sole.get(item, -1)
@@ -194,14 +203,14 @@ class _Cohort:
             skill = own if own >= 0 else sole
             if skill >= 0 and is_wrong[place] and choices.students[place] >= FEWEST_CHOOSERS:
                 shares = choices.means(lacking[patterns, skill]).clip(0, 1)
-                if shares[place] > max(0.5, shares[is_key].max() + CLEARLY):
+                if shares[place] > max(0.5, shares[is_key].max() + LEAST_EXCESS):
                     yield (
                         place,
                         {"missing_attribute": self.skills.names[skill], "lacking_share": shares[place]},
                     )
 
     def _centred(self, item: str) -> tuple[BoolArray, FloatArray]:
-        """(patterns,) whether each has a mark, and that less the item's mean, or else 0."""
+        """For each pattern, whether it has a mark on the item, and that mark less its mean, or else 0."""
         scale, symbols = self.marks.scales[item], self.marks.symbols[item].astype(np.intp)
         has_mark, weights = ~np.isnan(scale), np.bincount(symbols, self.marks.weights, len(scale))
         mean = weights[has_mark] @ scale[has_mark] / (weights[has_mark].sum() or 1)
@@ -209,7 +218,7 @@ class _Cohort:
 
 
 def _booklets(scripts: pl.LazyFrame) -> tuple[list[str | None], IntArray]:
-    """Their names in order, and the place of each student's. Too many count as one."""
+    """The booklets' sorted names, and the index of each student's. Over MOST_BOOKLETS count as one."""
     booklet = pl.col("booklet_sat")
     names = scripts.select(booklet.unique().sort()).collect().to_series().to_list()
     places = dict(zip(names, range(MOST_BOOKLETS), strict=False)) if len(names) <= MOST_BOOKLETS else {}
@@ -224,8 +233,11 @@ def _vary(codes: IntArray, marks: FloatArray) -> bool:
     return bool((last[codes] != marks).any())
 
 
-def _with_unchosen(rows: Rows, usual: set[Option]) -> Rows:
-    """An item with under three of the usual options is taken to be of another kind, as true or false is."""
+def _with_unchosen(rows: OptionRows, usual: set[Option]) -> OptionRows:
+    """Adds the paper's usual options that nobody chose on this item.
+
+    An item that shows fewer than three of them is taken to be of another kind, such as true or false.
+    """
     own = {Option(row["kind"], row["option"]) for row in rows}
     if len(own & usual) < 3 or not any(
         row["is_key"] and Option("option", row["option"]) in usual for row in rows

@@ -1,1 +1,1 @@
-"""Fits the models, selects one, and diagnoses the students with it."""
+"""Fits the models, links them to an earlier year's standard, and describes the fit that diagnoses."""

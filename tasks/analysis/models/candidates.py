@@ -23,7 +23,7 @@ from tasks.analysis.models.fits import (
 from tasks.analysis.models.parameters import convergence_findings, fit_row
 from tasks.intake.hierarchy import PermittedStates
 from tasks.intake.scores import AnalysedQMatrix, Pooled
-from tasks.runtime.steps import EACH, Every, Outputs, Progress, Setting, step
+from tasks.runtime.steps import EACH, Every, Outputs, ReportProgress, Setting, step
 from tasks.study import Study
 from warehouse.schema.item_tests import WALD_CHOICES
 from warehouse.schema.models import MODEL_FITS
@@ -46,7 +46,7 @@ class Fitter:
         )
 
     def improved(self, fit: Fit, special_cases: Sequence[Fit]) -> Fit:
-        """A model that one of its special cases beats has stopped at a local maximum."""
+        """The fit, restarted from any special case that beats it, which shows a local maximum."""
         limits = {name: self.settings[name] for name in ("max_steps", "progress")}
         return cdm_engine.at_least_as_good(self.patterns, fit, special_cases, **limits)
 
@@ -58,7 +58,7 @@ def fitter(
     structure: Annotated[str, Setting("models.structure")],
     max_steps: Annotated[int, Setting("models.max_steps")],
     seed: Annotated[int, Setting("models.seed")],
-    progress: Progress,
+    progress: ReportProgress,
 ) -> Fitter:
     settings = {"structure": structure, "max_steps": max_steps, "seed": seed, "progress": progress}
     return Fitter(patterns, qmatrix, states, settings)
@@ -68,7 +68,10 @@ ModelFitter = Annotated[Fitter, fitter]
 
 
 def _uniform_models(study: Study) -> list[str]:
-    """G-DINA is always fitted: the Wald tests and the Q-matrix validation rest on it."""
+    """The candidates that give every item the same model.
+
+    G-DINA is always one, as the Wald tests and the Q-matrix validation need it.
+    """
     return [
         name for name in dict.fromkeys([SATURATED, *study.models.candidates]) if name not in ("LCDM", "mixed")
     ]

@@ -1,4 +1,4 @@
-"""Draws the posterior that diagnoses the students, and puts it on the year's standard."""
+"""Fits the models that score students, the posterior and the 2PL, and puts both on the year's standard."""
 
 from typing import Annotated, Any
 
@@ -18,7 +18,7 @@ from tasks.analysis.models.standard import OwnCalibration, TheLink, TheStandard
 from tasks.intake.hierarchy import PermittedStates
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import AnalysedQMatrix, Pooled
-from tasks.runtime.steps import Outputs, Progress, Setting, step
+from tasks.runtime.steps import Outputs, ReportProgress, Setting, step
 from tasks.study import Study
 from warehouse.schema.diagnoses import SKILL_EVIDENCE
 from warehouse.schema.models import ABILITY_FIT, ABILITY_ITEMS, DIAGNOSTIC_FIT
@@ -42,7 +42,7 @@ def draw_posterior(
     structure: Annotated[Structure, Setting("models.structure")],
     draws: Annotated[int, Setting("pathways.resamples")],
     seed: Annotated[int, Setting("models.seed")],
-    progress: Progress,
+    progress: ReportProgress,
     assumed: Annotated[Fit | None, ASSUMED] = None,
 ) -> Outputs:
     model = assumed.model if assumed else SATURATED
@@ -68,7 +68,10 @@ def set_mastery_standard(
     link: TheLink,
     assumed: Annotated[Fit | None, ASSUMED] = None,
 ) -> Outputs:
-    """Skills that the standard's cohort showed need not be shown again on the same questions."""
+    """Gives the posterior that diagnoses.
+
+    A linked year inherits its standard's evidence that the skills are distinct.
+    """
     posterior = on_standard(standard.calibration, own, link) if standard and link else own.posterior
     if posterior.is_determined.any():
         evidence = evidence | {"skills_are_distinct": True, "answers_show": "skills"}
@@ -85,7 +88,7 @@ def set_mastery_standard(
 
 @step("Fitting the 2PL", OWN_ABILITY, ABILITY_FIT)
 def fit_ability(
-    patterns: Pooled, limit: Annotated[int, Setting("models.max_steps")], progress: Progress
+    patterns: Pooled, limit: Annotated[int, Setting("models.max_steps")], progress: ReportProgress
 ) -> Outputs:
     fit = cdm_engine.fit_2pl(patterns, max_steps=limit, progress=progress)
     yield OWN_ABILITY, fit

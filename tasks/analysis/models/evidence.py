@@ -1,4 +1,4 @@
-"""Asks whether the answers show the skills at all, or only one ability."""
+"""Tests whether the answers show distinct skills, only one ability, or neither."""
 
 import json
 from dataclasses import replace
@@ -15,51 +15,56 @@ from cdm_engine.learning import guarding_p_value
 from tasks.analysis.models.fits import DRAWN, OWN_POSTERIOR
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import AnalysedQMatrix, Pooled
-from tasks.runtime.steps import Artifact, Outputs, Progress, Setting, archive, step
+from tasks.runtime.steps import Artifact, Outputs, ReportProgress, Setting, archive, step
 from warehouse.schema.diagnoses import ATTRIBUTE_CORRELATIONS
 
 SHOWN = {"distinct skills": "skills", "one ability": "one_ability", "none": "nothing"}
 OWN_EVIDENCE = Artifact[dict[str, Any]](
     "evidence.json", lambda row: json.dumps(row, default=float).encode(), json.loads
 )
-RIVAL: Artifact[FloatArray] = archive("rival", lambda draws: {"draws": draws}, lambda arrays: arrays["draws"])
+UNIDIMENSIONAL: Artifact[FloatArray] = archive(
+    "unidimensional", lambda draws: {"draws": draws}, lambda arrays: arrays["draws"]
+)
 
-Seed = Annotated[int, Setting("models.seed")]
+ModelSeed = Annotated[int, Setting("models.seed")]
 
 
-@step("Fitting the skills' rival, one ability", RIVAL)
-def draw_rival(
-    patterns: Pooled, _: AnalysedQMatrix, sampling: SurveyDesign, seed: Seed, progress: Progress
+@step("Fitting the unidimensional model", UNIDIMENSIONAL)
+def draw_unidimensional(
+    patterns: Pooled, _: AnalysedQMatrix, sampling: SurveyDesign, seed: ModelSeed, progress: ReportProgress
 ) -> Outputs:
-    """Without a Q-matrix it has nothing to rival."""
-    yield RIVAL, fit_unidimensional(patterns, sampling, seed, progress)
+    """The skills are compared with this model.
+
+    The unused Q-matrix makes the step apply only where there is one.
+    """
+    yield UNIDIMENSIONAL, fit_unidimensional(patterns, sampling, seed, progress)
 
 
 @step("Weighing the evidence for the skills", OWN_POSTERIOR, OWN_EVIDENCE, ATTRIBUTE_CORRELATIONS)
 def weigh_skills(
     patterns: Pooled,
     drawn: Annotated[Posterior, DRAWN],
-    rival: Annotated[FloatArray, RIVAL],
+    unidimensional: Annotated[FloatArray, UNIDIMENSIONAL],
     sampling: SurveyDesign,
-    seed: Seed,
+    seed: ModelSeed,
 ) -> Outputs:
-    posterior, evidence = weighed(patterns, drawn, rival, sampling, seed)
+    posterior, evidence = with_evidence(patterns, drawn, unidimensional, sampling, seed)
     yield OWN_POSTERIOR, posterior
     yield OWN_EVIDENCE, _evidence_row(evidence)
     yield ATTRIBUTE_CORRELATIONS, _correlations(posterior.fit.qmatrix.attributes, evidence)
 
 
-def weighed(
-    patterns: Patterns, drawn: Posterior, rival: FloatArray, sampling: Sampling, seed: int = 0
+def with_evidence(
+    patterns: Patterns, drawn: Posterior, unidimensional: FloatArray, sampling: Sampling, seed: int = 0
 ) -> tuple[Posterior, SkillEvidence]:
-    """No attribute is determined unless the skills are distinct."""
+    """The posterior, with no attribute determined unless the skills are distinct, and the evidence."""
     evidence = skill_evidence(
         patterns,
         drawn,
         sampling=sampling,
         seed=seed,
         one_ability_p=guarding_p_value(patterns, seed),
-        rival=rival,
+        rival=unidimensional,
     )
     return replace(drawn, is_determined=drawn.is_determined & evidence.skills_are_distinct), evidence
 

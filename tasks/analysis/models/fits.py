@@ -22,9 +22,7 @@ CANDIDATE = archive("candidate", fit_arrays, fit_from)
 FIRST_FITS = archive("first-fits", fits_arrays, StoredFits)  # by model, before the Wald tests
 MIXED = archive("mixed", fit_arrays, fit_from)
 CANDIDATES = archive("candidates", fits_arrays, StoredFits)  # named as in `model_fits`, and always G-DINA
-ASSUMED = archive(
-    "assumed", fit_arrays, fit_from
-)  # the selected model, if the study allows only reduced ones
+ASSUMED = archive("assumed", fit_arrays, fit_from)  # the selected model, if only reduced ones are allowed
 DRAWN = archive("drawn", posterior_arrays, posterior_from)  # before the evidence for the skills is weighed
 OWN_POSTERIOR = archive("own-posterior", posterior_arrays, posterior_from)  # on the cohort's own scale
 OWN_ABILITY = archive("own-ability", ability_arrays, ability_from)
@@ -41,6 +39,5 @@ def posterior_means(posterior: Diagnosis) -> Fit:
     return posterior.fit
 
 
-DiagnosticFit = Annotated[
-    Fit, posterior_means
-]  # for what needs a point; students are scored on the posterior
+# A point estimate, for the analyses that need one. Students are scored on the whole posterior.
+DiagnosticFit = Annotated[Fit, posterior_means]

@@ -26,7 +26,7 @@ from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, STATE_COUNTS
 from warehouse.schema.levels import LEVEL_CUTS
 
 STORED_LINK: TypeAdapter[Link | None] = TypeAdapter(Link | None)
-# To the year on whose standard the run was published, if any
+# The link to the year on whose standard the run was published, if any
 LINK = Artifact("link.json", STORED_LINK.dump_json, STORED_LINK.validate_json, is_kept=True)
 
 # The version of the method that diagnoses students. Raise it when a stored posterior can no longer serve as a
@@ -36,7 +36,9 @@ METHOD = Artifact[int]("method.json", lambda version: b"%d" % version, int, is_k
 
 
 @dataclass(frozen=True)
-class Paper:
+class ItemLabels:
+    """One year's item names, with the anchors that were declared with it."""
+
     year: int
     items: dict[str, str]  # those in the models, by their folded names
     questions: list[Question]  # the anchors declared with it
@@ -52,7 +54,9 @@ class Paper:
         return self.items.get(fold(name_in(question, self.year) or ""))
 
 
-class Cohort(StoredRun):
+class LinkableRun(StoredRun):
+    """A stored run, with the results that linking and growth read from it."""
+
     def read(self, table: Table) -> pl.DataFrame:
         return self.folder.read_or_empty(table)
 
@@ -73,12 +77,12 @@ class Cohort(StoredRun):
         return older_runs.diagnosis_method(self.folder)
 
     @cached_property
-    def paper(self) -> Paper:
-        return Paper.of(self.year, self.ability.items, self.read(DECLARED_ANCHORS))
+    def paper(self) -> ItemLabels:
+        return ItemLabels.of(self.year, self.ability.items, self.read(DECLARED_ANCHORS))
 
     @cached_property
     def boundaries(self) -> FloatArray:
-        """Of its grades on the total score. Empty if its levels are on the ability scale."""
+        """The grade boundaries on the total score. It is empty if the levels are on the ability scale."""
         return self.read(LEVEL_CUTS)["score_from"].drop_nulls().to_numpy()
 
     @cached_property
@@ -87,12 +91,12 @@ class Cohort(StoredRun):
 
     @cached_property
     def mastery(self) -> dict[str, float]:
-        """Of the determined attributes."""
+        """The published mastery of each determined attribute."""
         return dict(
             self.read(ATTRIBUTE_MASTERY).filter("is_determined").select("attribute", "mastery").rows()
         )
 
-    def is_on_standard_of(self, earlier: "Cohort") -> bool:
+    def is_on_standard_of(self, earlier: "LinkableRun") -> bool:
         return earlier.calibration_id in self.read(STANDARDS)["standard_run_id"]
 
 
@@ -105,7 +109,7 @@ def linkable(
     counts: Annotated[pl.DataFrame | None, STATE_COUNTS] = None,
     link: Annotated[Link | None, LINK] = None,
 ) -> Calibration:
-    """With the shares and intervals that were published."""
+    """A stored run as the engine links it, with the state shares and intervals that were published."""
     if posterior and counts is not None:
         posterior = replace(
             posterior, fit=replace(posterior.fit, cohort_shares=counts["share"].to_numpy()[None])
@@ -116,7 +120,7 @@ def linkable(
     )
 
 
-def shared_anchors(before: Paper, after: Paper) -> dict[str, str]:
+def shared_anchors(before: ItemLabels, after: ItemLabels) -> dict[str, str]:
     """Each anchor's earlier name, by its later one.
 
     The later year's declaration always counts. The earlier year's may have been made before the later
@@ -127,12 +131,12 @@ def shared_anchors(before: Paper, after: Paper) -> dict[str, str]:
     return _matched(after.questions, before, after) or _matched(forward, before, after)
 
 
-def _matched(questions: list[Question], before: Paper, after: Paper) -> dict[str, str]:
+def _matched(questions: list[Question], before: ItemLabels, after: ItemLabels) -> dict[str, str]:
     names = ((after.item(question), before.item(question)) for question in questions)
     return {later: earlier for later, earlier in names if later and earlier}
 
 
-def _has_own_labels(before: Paper, after: Paper) -> bool:
+def _has_own_labels(before: ItemLabels, after: ItemLabels) -> bool:
     """Whether each paper has names that the other lacks, and they share none but the declared ones."""
     common = before.items.keys() & after.items.keys()
     declared = {fold(question.get(None) or "") for question in before.questions}

@@ -1,4 +1,4 @@
-"""What the cohort has mastered: the share of each state, and of each attribute."""
+"""Describes each attribute, and estimates the cohort's share of each state and of each attribute."""
 
 from typing import Annotated
 
@@ -72,7 +72,7 @@ def estimate_mastery(
     design: Annotated[pl.DataFrame, ATTRIBUTES],
     evidence: Annotated[pl.DataFrame, SKILL_EVIDENCE],
 ) -> Outputs:
-    """A weakness of the design is a warning only where the answers have not made up for it."""
+    """A weakness of the Q-matrix becomes a warning only if its attribute is undetermined."""
     mastery, intervals = (counts["share"].to_numpy() @ posterior.fit.states).clip(0, 1), posterior.intervals()
     rows = design.select(
         "attribute",

@@ -1,4 +1,4 @@
-"""Fitted parameters as table rows."""
+"""Writes fitted parameters as table rows, with findings on convergence and monotonicity."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -14,13 +14,13 @@ from tasks.runtime.steps import Outputs, step
 from warehouse.schema.item_tests import ITEM_STANDARD_ERRORS
 from warehouse.schema.models import ATTRIBUTE_CURVES, FIT_COLUMNS, ITEM_EFFECTS, ITEM_FITS, ITEM_PROBABILITIES
 
-CLEAR_DROP = 3.0  # standard errors
+CLEAR_DROP = 3.0  # standard errors; three by convention, and not two, because many items are tested
 
 
-def monotonicity_findings(bent: Mapping[str, float]) -> Iterator[Finding]:
-    if clearly := [item for item, drop in bent.items() if drop > CLEAR_DROP]:
+def monotonicity_findings(violations: Mapping[str, float]) -> Iterator[Finding]:
+    if clearly := [item for item, drop in violations.items() if drop > CLEAR_DROP]:
         yield warning("qmatrix.bent_clearly", "monotonicity", items=clearly)
-    if slightly := [item for item in bent if item not in clearly]:
+    if slightly := [item for item in violations if item not in clearly]:
         yield note("qmatrix.bent_slightly", "monotonicity", items=slightly)
 
 
@@ -37,14 +37,17 @@ def fit_row(fit: Estimate) -> dict[str, object]:
 @step("Describing the items", ITEM_FITS, ITEM_PROBABILITIES, ITEM_STANDARD_ERRORS)
 def describe_items(patterns: Pooled, posterior: Diagnosis) -> Outputs:
     fit = posterior.fit
-    bent, (items, steps) = monotonicity_violations(patterns, fit), zip(*fit.item_steps.labels, strict=True)
+    violations, (items, steps) = (
+        monotonicity_violations(patterns, fit),
+        zip(*fit.item_steps.labels, strict=True),
+    )
     columns = {
         "item": items,
         "step": steps,
         "model": fit.models,
         "guess": fit.success.min(axis=1),
         "slip": 1 - fit.success.max(axis=1),
-        "is_bent": [item in bent for item in items],
+        "is_bent": [item in violations for item in items],
         "required": state_labels(fit.required),
         "mark_from": [fit.categories[item].cuts[step - 1] for item, step in fit.item_steps.labels],
     }
@@ -62,7 +65,7 @@ def describe_items(patterns: Pooled, posterior: Diagnosis) -> Outputs:
         ITEM_STANDARD_ERRORS,
         [{name: row[name] for name in row.keys() - {"expected_students"}} for row in rows],
     )
-    yield from monotonicity_findings(bent) if posterior.is_determined.any() else ()
+    yield from monotonicity_findings(violations) if posterior.is_determined.any() else ()
 
 
 @step("Writing G-DINA in its LCDM form", ITEM_EFFECTS)

@@ -14,22 +14,22 @@ from cdm_engine.estimation.optimiser import ProgressCallback
 from cdm_engine.evidence.unidimensional import fit_unidimensional
 from cdm_engine.findings import note, warning
 from cdm_engine.linking import Calibration, Link, link_cohorts
-from tasks.analysis.models.evidence import weighed
+from tasks.analysis.models.evidence import with_evidence
 from tasks.analysis.models.fits import OWN_ABILITY, OWN_POSTERIOR
 from tasks.analysis.models.linked_runs import (
     CURRENT_METHOD,
     LINK,
     METHOD,
-    Cohort,
-    Paper,
+    ItemLabels,
+    LinkableRun,
     linkable,
     shared_anchors,
 )
-from tasks.intake.calibration import EXPORTED, EXPORTED_MODELS, Exported
+from tasks.intake.calibration import EXPORTED, EXPORTED_MODELS, ExportedPaper
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import Pooled
 from tasks.intake.years import EarlierYears
-from tasks.runtime.steps import Outputs, Progress, Setting, Year, step
+from tasks.runtime.steps import ExamYear, Outputs, ReportProgress, Setting, step
 from warehouse.errors import Refusal
 from warehouse.integrity import naming_damage
 from warehouse.schema.comparisons import DECLARED_ANCHORS, STANDARDS
@@ -38,7 +38,7 @@ from warehouse.schema.levels import LEVEL_CUTS
 
 @dataclass(frozen=True, eq=False)
 class Standard:
-    """Plain values, so they need not come from a warehouse."""
+    """An earlier year's models and cuts, from the warehouse or from an exported calibration."""
 
     calibration: Calibration  # its posterior and ability model, and its students' answers if they are at hand
     cuts: FloatArray
@@ -51,7 +51,7 @@ class Standard:
     was_exported: bool = False
 
     @classmethod
-    def of(cls, run: Cohort, anchors: Mapping[str, str], progress: ProgressCallback) -> Self:
+    def of(cls, run: LinkableRun, anchors: Mapping[str, str], progress: ProgressCallback) -> Self:
         calibration = run.derive(linkable)
         is_outdated = bool(calibration.fit) and run.method < CURRENT_METHOD
         return cls(
@@ -67,9 +67,9 @@ class Standard:
 
 
 def exported_standard(
-    exported: Annotated[Exported, EXPORTED], models: Annotated[bytes, EXPORTED_MODELS], patterns: Pooled
+    exported: Annotated[ExportedPaper, EXPORTED], models: Annotated[bytes, EXPORTED_MODELS], patterns: Pooled
 ) -> Standard:
-    """It is of the same paper, so every item of the same name is an anchor."""
+    """An exported calibration is of the same paper, so every item of the same name is an anchor."""
     posterior, ability = load_calibration(BytesIO(models))
     return Standard(
         Calibration(None, posterior, ability),
@@ -87,16 +87,16 @@ def standard(
     earlier: EarlierYears,
     patterns: Pooled,
     declared: Annotated[pl.DataFrame, DECLARED_ANCHORS],
-    year: Year,
-    progress: Progress,
+    year: ExamYear,
+    progress: ReportProgress,
     exported: Annotated[Standard | None, exported_standard] = None,
 ) -> Standard | None:
     """The calibration that was given, or else the latest earlier year that shares anchors with this one."""
     if exported:
         return exported
-    for run in (Cohort(each.folder) for each in earlier):
+    for run in (LinkableRun(each.folder) for each in earlier):
         with naming_damage(run.folder.path):
-            if anchors := shared_anchors(run.paper, Paper.of(year, patterns.items, declared)):
+            if anchors := shared_anchors(run.paper, ItemLabels.of(year, patterns.items, declared)):
                 return Standard.of(run, anchors, progress)
     return None
 
@@ -117,7 +117,10 @@ TheLink = Annotated[Link | None, LINK]
 
 @step("Linking the year to an earlier one", LINK, STANDARDS, METHOD)
 def link_year(
-    standard: TheStandard, own: OwnCalibration, drift: Annotated[float, Setting("linking.drift")], year: Year
+    standard: TheStandard,
+    own: OwnCalibration,
+    drift: Annotated[float, Setting("linking.drift")],
+    year: ExamYear,
 ) -> Outputs:
     link = standard and link_cohorts(standard.calibration, own, standard.anchors, drift)
     linked: set[str | None] = {each.attribute for each in link.determined} if link else set()
@@ -157,7 +160,7 @@ def _refitted(calibration: Calibration, progress: ProgressCallback) -> Calibrati
         structure=stored.structure,
         progress=progress,
     )
-    posterior, _ = weighed(
+    posterior, _ = with_evidence(
         patterns, posterior, fit_unidimensional(patterns, sampling, progress=progress), sampling
     )
     return replace(calibration, fit=posterior, mastery_range=None)

@@ -10,29 +10,31 @@ from cdm_engine.arrays import FloatArray
 from cdm_engine.linking.equating import Equated, Equating, Form, ItemMarks, link_error
 from cdm_engine.pathways import level_of
 from tasks.analysis.models.fits import AbilityFit
-from tasks.analysis.models.linked_runs import Cohort, Paper, shared_anchors
+from tasks.analysis.models.linked_runs import ItemLabels, LinkableRun, shared_anchors
 from tasks.analysis.models.standard import OwnCalibration, TheLink, TheStandard
-from tasks.intake.calibration import EXPORTED, Exported
+from tasks.intake.calibration import EXPORTED, ExportedPaper
 from tasks.intake.scores import DECIMALS, CohortMarks, Marks, cohort_marks
 from tasks.intake.years import EarlierYears
-from tasks.runtime.steps import Outputs, Setting, Year, step
+from tasks.runtime.steps import ExamYear, Outputs, Setting, step
 from warehouse.errors import Refusal
 from warehouse.readers.names import listing
 from warehouse.schema.comparisons import DECLARED_ANCHORS
 from warehouse.schema.levels import EQUATED_BOUNDARIES, SCORE_CONVERSIONS
 
-UNSEEN = 5  # students: where no more would earn an item's top mark, a cohort may well have none who did
+# Expected students: a mark that no more would earn may be absent from a cohort by chance. At five, the
+# Poisson probability that nobody earns it is under 1%.
+UNSEEN = 5
 
-Stated = Annotated[tuple[float, ...], Setting("levels.boundaries")]
-Cuts = Annotated[tuple[float, ...], Setting("levels.cuts")]
+StatedBoundaries = Annotated[tuple[float, ...], Setting("levels.boundaries")]
+StatedCuts = Annotated[tuple[float, ...], Setting("levels.cuts")]
 
 
 class Grading(NamedTuple):
-    """How the standard's year was graded."""
+    """How the standard's year was graded on the total score."""
 
     year: int
     boundaries: FloatArray  # empty if it was not graded on totals
-    unrounded: FloatArray | None  # if they were equated themselves: rounding must not add up over the years
+    unrounded: FloatArray | None  # of equated boundaries, so that rounding does not add up over the years
     is_same_paper: bool
     marks: Marks | None  # an exported calibration has none
 
@@ -42,12 +44,12 @@ def earlier_grading(
     earlier: EarlierYears,
     marks: CohortMarks,
     declared: Annotated[pl.DataFrame, DECLARED_ANCHORS],
-    year: Year,
-    stated: Stated,
-    cuts: Cuts,
-    exported: Annotated[Exported | None, EXPORTED] = None,
+    year: ExamYear,
+    stated: StatedBoundaries,
+    cuts: StatedCuts,
+    exported: Annotated[ExportedPaper | None, EXPORTED] = None,
 ) -> Grading | None:
-    """None unless this year is graded on totals, and has a standard."""
+    """The standard's grading, or None unless this year has a standard and is graded on totals."""
     if not standard or cuts or not (stated or len(standard.boundaries)):
         return None
     if exported:
@@ -56,10 +58,11 @@ def earlier_grading(
         )
         is_same &= not exported.is_given_whole or _most_given(marks) == len(marks.maxima)
         return Grading(standard.year, standard.boundaries, None, is_same, None)
-    run = next(Cohort(each.folder) for each in earlier if each.calibration_id == standard.run_id)
+    run = next(LinkableRun(each.folder) for each in earlier if each.calibration_id == standard.run_id)
     own, equated = run.derive(cohort_marks), run.read(EQUATED_BOUNDARIES)["unrounded"]
     names = shared_anchors(
-        Paper.of(run.year, own.maxima, run.read(DECLARED_ANCHORS)), Paper.of(year, marks.maxima, declared)
+        ItemLabels.of(run.year, own.maxima, run.read(DECLARED_ANCHORS)),
+        ItemLabels.of(year, marks.maxima, declared),
     )
     is_same = len(names) == len(own.maxima) == len(marks.maxima) and _most_given(own) == _most_given(marks)
     is_same &= not any(
@@ -72,12 +75,16 @@ def earlier_grading(
 
 
 def _most_given(marks: Marks) -> int:
-    """Items, to any one student."""
+    """The largest number of items that any one student was given."""
     return int(marks.is_given(marks.maxima).sum(axis=1).max())
 
 
 def _lies_outside(marks: Marks, item: str, seen: tuple[float, float], students: float) -> bool:
-    """An item's range may only be what so many students earned, so other marks count unless they are rare."""
+    """Whether an item's marks fall outside the range `seen` in a cohort of `students`, too often for chance.
+
+    That range holds only the marks that somebody earned, so a rare mark beyond it does not show a new marking
+    scheme.
+    """
     lowest, highest = marks.range_of(item)
     if seen[0] <= lowest and highest <= seen[1]:
         return False
@@ -96,7 +103,7 @@ def equating(
     marks: CohortMarks,
     ability: AbilityFit,
 ) -> Equating | None:
-    """None for the same paper, and where the abilities are not linked."""
+    """The equating of the two papers' totals. It is None for the same paper, or for unlinked abilities."""
     if not (grading and grading.marks and standard and link and link.scale) or grading.is_same_paper:
         return None
     forms = _form(grading.marks, standard.calibration.abilities), _form(marks, ability)
@@ -106,7 +113,10 @@ def equating(
 
 
 def _form(marks: Marks, ability: Fit2PL) -> Form:
-    """Items that count towards the total but are outside the model are fitted with the others held."""
+    """A paper as equating needs it.
+
+    Items that count towards the total but are outside the 2PL are fitted with the others held.
+    """
     if len(marks.maxima) > len(ability.items):
         everything = {**marks.pooled(list(marks.maxima)).categories, **ability.categories}
         ability = fit_2pl(marks.pooled(list(everything), everything), start=ability, fixed=ability.items)
@@ -120,12 +130,12 @@ def _form(marks: Marks, ability: Fit2PL) -> Form:
 @step("Setting the grade boundaries", EQUATED_BOUNDARIES, SCORE_CONVERSIONS)
 def set_grades(
     marks: CohortMarks,
-    stated: Stated,
+    stated: StatedBoundaries,
     names: Annotated[tuple[str, ...], Setting("levels.names")],
     grading: EarlierGrading,
     equating: Annotated[Equating | None, equating],
 ) -> Outputs:
-    """Stated boundaries win. Those that follow from the standard's are recorded all the same."""
+    """Boundaries that the study states take precedence. The equated ones are recorded in either case."""
     if stated and stated[-1] > (most := marks.totals().possible.max()):
         raise Refusal(
             f"`boundaries` under [levels] go up to {stated[-1]:g}, but the paper is out of {most:g}."
@@ -190,16 +200,18 @@ def _equated_boundaries(grading: Grading, equating: Equating | None) -> pl.DataF
 def _conversions(
     marks: Marks, boundaries: FloatArray, equated: FloatArray | None, equating: Equating | None, is_same: bool
 ) -> pl.DataFrame:
-    """For every whole number of marks, and any other total that a student has."""
+    """The level and equated total of each whole number of marks, and of any other total that occurs."""
     earned, possible = marks.totals()
     totals = np.union1d(np.arange(np.floor(possible.max()) + 1), earned)
-    worth = equating.to_earlier(totals) if equating else Equated(totals, 0 * totals) if is_same else None
+    equivalents = (
+        equating.to_earlier(totals) if equating else Equated(totals, 0 * totals) if is_same else None
+    )
     return pl.DataFrame(
         {
             "total_score": totals,
             "ability_level": level_of(boundaries, totals),
-            "equated_total": worth and worth.totals,
-            "standard_error": worth and worth.errors,
+            "equated_total": equivalents and equivalents.totals,
+            "standard_error": equivalents and equivalents.errors,
             "equated_level": None if equated is None else level_of(equated, totals),
         }
     )

@@ -1,4 +1,7 @@
-"""Sets the progression levels, and places the states, the attributes and the students in them."""
+"""Cuts the ability scale into levels, and places the states and the attributes in them.
+
+The cuts are the board's, or else the standard's, or else they follow the number of attributes held.
+"""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -64,14 +67,14 @@ def _true_scores(marks: Marks, patterns: Patterns, ability: Fit2PL) -> FloatArra
     A category is worth its students' mean mark, and an item counts by the share who were given it. Items
     outside the model are taken to rise in proportion.
     """
-    worth = []
+    category_marks = []
     for item, answers in zip(patterns.items, patterns.answers.T, strict=True):
         category, count = answers[patterns.index], patterns.categories[item].n_steps + 1
         is_given = category >= 0
         weights, earned = marks.weights[is_given], marks.of(item)[is_given]
         sizes, sums = (np.bincount(category[is_given], each, count) for each in (weights, weights * earned))
-        worth.append(sums / np.maximum(sizes, 1e-12) * weights.sum() / marks.weights.sum())
-    curve = np.concatenate(worth) @ ability.item_steps.per_category(ability.success)
+        category_marks.append(sums / np.maximum(sizes, 1e-12) * weights.sum() / marks.weights.sum())
+    curve = np.concatenate(category_marks) @ ability.item_steps.per_category(ability.success)
     scaled: FloatArray = (
         curve * np.average(marks.totals().earned, weights=marks.weights) / (curve @ ability.shares)
     )
@@ -85,12 +88,12 @@ def state_levels(network: PathwayNetwork, counts: StateCounts, cuts: Cuts) -> Pr
     return progression(network, counts["theta"], cuts["theta_from"].to_list())
 
 
-def weighed_placements(placed: Annotated[pl.DataFrame, PATTERN_LEVELS], marks: CohortMarks) -> pl.DataFrame:
+def weighted_placements(placed: Annotated[pl.DataFrame, PATTERN_LEVELS], marks: CohortMarks) -> pl.DataFrame:
     return placed.with_columns(weight=marks.weights)
 
 
 Levels = Annotated[Progression, state_levels]
-Placements = Annotated[pl.DataFrame, weighed_placements]
+Placements = Annotated[pl.DataFrame, weighted_placements]
 
 
 @step("Placing the states and attributes in the levels", ATTRIBUTE_LEVELS, PROGRESSION_LEVELS)
@@ -107,7 +110,7 @@ def place_states(
     yield ATTRIBUTE_LEVELS, attributes
     yield PROGRESSION_LEVELS, _place_states(counts, levels, placed)
     if mastery["is_determined"].any():
-        are_grades = cuts["score_from"].count()  # which no state needs to fill
+        are_grades = cuts["score_from"].count()  # a grade need not contain a frequent state
         yield from _findings(0 if are_grades else n_levels, levels, attributes)
 
 
@@ -146,7 +149,7 @@ def _level(
     placed: pl.DataFrame,
     attributes: pl.DataFrame | None,
 ) -> dict[str, object]:
-    """With fewer levels than the study names, nothing says which name is whose."""
+    """One row of `levels`. The study's names are used only if there are as many as there are levels."""
     bounds = [None, *cuts["theta_from"], None]
     is_named = cuts.height + 1 == settings.n_levels
     gained = [] if attributes is None else attributes.filter(level=level)["attribute"].to_list()

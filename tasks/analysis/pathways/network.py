@@ -1,4 +1,4 @@
-"""Traces the pathway network from the stored counts of each state."""
+"""Traces the pathway network from the counts of each state, and on request fits a 2PL to each pathway."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -14,7 +14,7 @@ from cdm_engine.verdicts import splinters
 from tasks.analysis.models.fits import DiagnosticFit
 from tasks.analysis.verdicts import listed, named
 from tasks.intake.scores import Pooled
-from tasks.runtime.steps import Outputs, Progress, Setting, step
+from tasks.runtime.steps import Outputs, ReportProgress, Setting, step
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_STATES, STATE_COUNTS
 from warehouse.schema.inputs import PATTERNS
 from warehouse.schema.pathways import (
@@ -70,7 +70,10 @@ def spread_scores(
     patterns: Annotated[pl.DataFrame, PATTERNS],
     mastery: Annotated[pl.DataFrame, ATTRIBUTE_MASTERY],
 ) -> Outputs:
-    """States that differ only in undetermined attributes count as one."""
+    """Describes the knowledge states at each total score.
+
+    States that differ only in undetermined attributes count as one.
+    """
     digits = np.where(mastery["is_determined"].to_numpy(), np.where(network.states, "1", "0"), "-")
     labels, profile = np.unique(["".join(row) for row in digits], return_inverse=True)
     states = profile[_positions(network, rows["state"])]
@@ -113,7 +116,7 @@ def _edges(network: Network, names: Sequence[str]) -> dict[str, object]:
     }
 
 
-FEWEST_STUDENTS = 200
+FEWEST_STUDENTS = 200  # on a pathway, to fit its 2PL; by judgement, as fewer give unstable discriminations
 
 
 @step(
@@ -123,7 +126,7 @@ FEWEST_STUDENTS = 200
     when=lambda study: study.pathways.irt_per_pathway,
 )
 def fit_pathway_scales(
-    patterns: Pooled, fit: DiagnosticFit, network: PathwayNetwork, progress: Progress
+    patterns: Pooled, fit: DiagnosticFit, network: PathwayNetwork, progress: ReportProgress
 ) -> Outputs:
     items, abilities = [], []
     for number, route in enumerate(network.major_pathways, 1):

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from cdm_engine.pathways import frequent_states
-from tasks.runtime.stored import Row, Tables, by, grouped
+from tasks.runtime.stored import StoredRow, Tables, by, grouped
 from tasks.study.sections import FIRM_SUPPORT
 from warehouse.schema.pathways import LEARNING_ORDER, PATHWAY_ROUTES, PATHWAY_STATES
 
@@ -30,7 +30,7 @@ class Profile:
 
 
 @dataclass(frozen=True)
-class Step:
+class PathStep:
     """A profile on a pathway. The first gains no attribute. Only the dominant path's steps have support."""
 
     profile: Profile
@@ -50,7 +50,7 @@ class Profiles:
     coverage: float
 
     @cached_property
-    def order(self) -> list[Row]:
+    def order(self) -> list[StoredRow]:
         """The rows of `learning_order` that have a place."""
         return sorted((row for row in self.tables[LEARNING_ORDER] if row.place), key=lambda row: row.place)
 
@@ -67,17 +67,17 @@ class Profiles:
         }
 
     @cached_property
-    def path(self) -> list[Step]:
+    def path(self) -> list[PathStep]:
         steps = self.along(row.attribute for row in self.order)
         support = by("attribute", self.order)
         return [
             steps[0],
-            *(Step(each.profile, each.attribute, support[each.attribute].support) for each in steps[1:]),
+            *(PathStep(each.profile, each.attribute, support[each.attribute].support) for each in steps[1:]),
         ]
 
     @cached_property
-    def alternatives(self) -> list[list[Step]]:
-        """The other major pathways, where they differ in the determined skills."""
+    def alternatives(self) -> list[list[PathStep]]:
+        """The major pathways that gain the determined skills in another order, the most populous first."""
         routes = grouped(self.tables[PATHWAY_ROUTES], lambda row: row.pathway).values()
         orders = (
             tuple(row.attribute for row in route if row.attribute in self.determined) for route in routes
@@ -88,7 +88,7 @@ class Profiles:
 
     @cached_property
     def edges(self) -> list[tuple[str, str]]:
-        """Gains of one skill, between frequent profiles and along the dominant path."""
+        """The pairs of profiles that differ by one skill, where both are frequent or on the dominant path."""
         frequent = {state for state, profile in self.by_state.items() if profile.is_frequent}
         gains = (
             (state, f"{state[:k]}1{state[k + 1 :]}")
@@ -99,16 +99,18 @@ class Profiles:
         dominant = pairwise(step.profile.state for step in self.path)
         return list(dict.fromkeys([*(edge for edge in gains if edge[1] in frequent), *dominant]))
 
-    def along(self, attributes: Iterable[str | None]) -> list[Step]:
+    def along(self, attributes: Iterable[str | None]) -> list[PathStep]:
         gained = [name for name in attributes if name in self.determined]
         profiles = (self.by_state[state] for state in self._states(gained))
-        return [Step(profile, name, None) for profile, name in zip(profiles, [None, *gained], strict=True)]
+        return [
+            PathStep(profile, name, None) for profile, name in zip(profiles, [None, *gained], strict=True)
+        ]
 
     def held(self, profile: Profile) -> list[str]:
         return [name for name, digit in zip(self.determined, profile.state, strict=True) if digit == "1"]
 
     def in_full(self, profile: Profile) -> str:
-        """As a state, with `-` for each undetermined skill."""
+        """The profile written as a full state, with `-` for each undetermined skill."""
         digits = dict(zip(self.determined, profile.state, strict=True))
         return "".join(digits.get(name, "-") for name in self.attributes)
 
@@ -129,11 +131,11 @@ def is_firm(support: float | None) -> bool:
     return (support or 0) >= FIRM_SUPPORT
 
 
-def students_on(pathway: Iterable[Step]) -> float:
+def students_on(pathway: Iterable[PathStep]) -> float:
     return sum(step.profile.students for step in pathway)
 
 
-def _mean_theta(states: Sequence[Row]) -> float | None:
+def _mean_theta(states: Sequence[StoredRow]) -> float | None:
     known = [row for row in states if row.theta is not None and row.students > 0]
     return (
         float(np.average([row.theta for row in known], weights=[row.students for row in known]))

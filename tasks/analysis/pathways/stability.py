@@ -1,4 +1,4 @@
-"""Says how firmly the data fix the pathways."""
+"""Measures the stability of the pathways: over posterior draws, and between random halves of the cohort."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -17,12 +17,13 @@ from tasks.analysis.models.fits import Diagnosis
 from tasks.analysis.pathways.network import PathwayNetwork, route_rows
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import Pooled
-from tasks.runtime.steps import Outputs, Progress, Setting, archive, step
+from tasks.runtime.steps import Outputs, ReportProgress, Setting, archive, step
 from tasks.study.sections import FIRM_SUPPORT
 from warehouse.schema.pathways import LEARNING_ORDER, PATHWAYS, SPLIT_HALF, STEP_SUPPORT
 
 HALVES = archive("halves", fits_arrays, StoredFits)
-SHORT_RIDGE = 0.05  # of mastery: too short to change an order
+MOSTLY_PRIOR = 0.5  # above this `prior_part`, the prior says more about an attribute than the answers do
+SHORT_RIDGE = 0.05  # a range of mastery that is too short to change an order; by judgement
 
 
 @step("Checking how firm the order of learning is", STEP_SUPPORT, PATHWAYS, LEARNING_ORDER)
@@ -45,7 +46,7 @@ def fit_halves(
     selected: SelectedFit,
     sampling: SurveyDesign,
     seed: Annotated[int, Setting("pathways.seed")],
-    progress: Progress,
+    progress: ReportProgress,
 ) -> Outputs:
     first, second = split_half(patterns, replace(selected, monotone=True), sampling, seed, progress)
     yield HALVES, {"first": first, "second": second}
@@ -55,9 +56,13 @@ def fit_halves(
 def check_halves(
     halves: Annotated[Mapping[str, Fit], HALVES], posterior: Diagnosis, network: PathwayNetwork
 ) -> Outputs:
-    """A half's maximum may lie anywhere on a ridge, so attributes on one are not compared."""
+    """Compares each half's order of learning with the whole cohort's.
+
+    A half is fitted by maximum likelihood, which can land anywhere on a ridge, so attributes on a ridge are
+    not compared.
+    """
     parts, agreeing, intervals = [], 0, posterior.intervals()
-    is_on_ridge = (posterior.prior_part > 0.5) & (intervals.high - intervals.low > SHORT_RIDGE)
+    is_on_ridge = (posterior.prior_part > MOSTLY_PRIOR) & (intervals.high - intervals.low > SHORT_RIDGE)
     known = posterior.is_determined & ~is_on_ridge
     for number, half in enumerate(halves.values(), 1):
         own = trace(half.states, half.shares * half.n_students)
@@ -77,7 +82,10 @@ def check_halves(
 
 
 def _order(stable: Stability) -> Iterator[dict[str, Any]]:
-    """An attribute's place counts only the determined ones that are gained before it."""
+    """The rows of `learning_order`.
+
+    An attribute's place counts only the determined ones that are gained before it.
+    """
     known = stable.order.tolist()
     gained = (~stable.network.states[stable.paths]).sum(axis=1)  # (draws, attributes): at which step
     for k in stable.network.order.tolist():

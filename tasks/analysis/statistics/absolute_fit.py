@@ -13,11 +13,11 @@ from tasks.analysis.models.fits import Candidates, DiagnosticFit
 from tasks.analysis.statistics.assessment import ObservedMargins
 from tasks.intake.scores import Pooled
 from tasks.runtime.rows import coded_column
-from tasks.runtime.steps import Outputs, Progress, step
+from tasks.runtime.steps import Outputs, ReportProgress, step
 from warehouse.schema.models import MODEL_FITS
 from warehouse.schema.statistics import ABSOLUTE_FIT, ITEM_FIT, ITEM_PAIRS, MOST_ITEMS_FOR_ALL_PAIRS
 
-PAIRS_AT_A_TIME = 100_000
+PAIRS_AT_A_TIME = 100_000  # written in one part, to bound the memory: 3,000 items have 4.5 million
 
 
 @step("Measuring each model's fit", ABSOLUTE_FIT, ITEM_FIT, ITEM_PAIRS)
@@ -27,7 +27,7 @@ def measure_fit(
     listed: Annotated[pl.DataFrame, MODEL_FITS],
     candidates: Candidates,
     diagnostic: DiagnosticFit,
-    progress: Progress,
+    progress: ReportProgress,
 ) -> Outputs:
     test, items = M2Test(margins), patterns.items
     summaries, item_rows, kept = [], [], {}

@@ -1,4 +1,4 @@
-"""The steps that judge a run's models, once one has been selected."""
+"""Measures reliability, validates the Q-matrix, and chooses each item's model by Wald tests."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -25,7 +25,7 @@ from cdm_engine.statistics.findings import qmatrix_findings, reliability_finding
 from tasks.analysis.models.fits import POSTERIOR, SATURATED, Candidates, FirstFits
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import CohortMarks, Pooled
-from tasks.runtime.steps import Artifact, Outputs, Progress, Setting, step
+from tasks.runtime.steps import Artifact, Outputs, ReportProgress, Setting, step
 from warehouse.schema.item_tests import QMATRIX_SUGGESTIONS, SATURATED_PROBABILITIES, WALD_CHOICES, WALD_TESTS
 from warehouse.schema.statistics import ATTRIBUTE_RELIABILITY, ITEM_STATISTICS, RELIABILITY
 
@@ -105,7 +105,7 @@ def select_item_models(
     information: Annotated[Literal["complete", "items"], Setting("statistics.information")],
     level: Annotated[float, Setting("statistics.wald_level")],
     prefer_dina_dino: Annotated[bool, Setting("statistics.prefer_dina_dino")],
-    progress: Progress,
+    progress: ReportProgress,
 ) -> Outputs:
     fit = oriented(fits[SATURATED])
     errors = covariance(patterns, fit, information, sampling, progress)

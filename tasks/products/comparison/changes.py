@@ -3,21 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import permutations
-from typing import Any
 
 from cdm_engine.findings import Finding, note, warning
 from cdm_engine.linking import Change
-from tasks.analysis.models.linked_runs import Cohort
-from tasks.products.comparison.pairs import Compared
-from tasks.runtime.rows import finding_row
+from tasks.analysis.models.linked_runs import LinkableRun
+from tasks.products.comparison.pairs import LinkedPair
+from tasks.runtime.rows import Row, finding_row
 from tasks.wording.findings import in_order
 from tasks.wording.sentences import Words
 from warehouse.schema.pathways import LEARNING_ORDER
 
-Row = dict[str, Any]
 
-
-def link_rows(pair: Compared) -> Iterator[Row]:
+def link_rows(pair: LinkedPair) -> Iterator[Row]:
     link = pair.link
     ability = (link.scale.mean, *link.scale.mean_interval) if link.scale else [None] * 3
     yield {
@@ -35,7 +32,7 @@ def link_rows(pair: Compared) -> Iterator[Row]:
     }
 
 
-def attribute_rows(pair: Compared) -> Iterator[Row]:
+def attribute_rows(pair: LinkedPair) -> Iterator[Row]:
     for each in pair.link.attributes:
         row = figures(pair, each.estimate, "mastery")
         row |= {} if each.is_determined else dict.fromkeys(("change", "from_mastery", "to_mastery"))
@@ -48,15 +45,15 @@ def attribute_rows(pair: Compared) -> Iterator[Row]:
         }
 
 
-def anchor_rows(pair: Compared) -> Iterator[Row]:
+def anchor_rows(pair: LinkedPair) -> Iterator[Row]:
     return map(vars, pair.link.anchors)
 
 
-def state_rows(pair: Compared) -> Iterator[Row]:
+def state_rows(pair: LinkedPair) -> Iterator[Row]:
     return (figures(pair, change) | {"state": state} for state, change in pair.link.states.items())
 
 
-def order_rows(pair: Compared) -> Iterator[Row]:
+def order_rows(pair: LinkedPair) -> Iterator[Row]:
     earlier, later = _order(pair.before, pair.after), _order(pair.after, pair.before)
     for name in later:
         yield {
@@ -69,14 +66,14 @@ def order_rows(pair: Compared) -> Iterator[Row]:
         }
 
 
-def finding_rows(pair: Compared, words: Words) -> Iterator[Row]:
+def finding_rows(pair: LinkedPair, words: Words) -> Iterator[Row]:
     return (
         finding_row(finding, words)
         for finding in in_order([*_of_chain(pair)] if pair.via else [*_findings(pair)])
     )
 
 
-def figures(pair: Compared, change: Change | None, quantity: str = "share") -> Row:
+def figures(pair: LinkedPair, change: Change | None, quantity: str = "share") -> Row:
     return {
         "link": pair.link.kind if change else "unlinked",
         **interval(change),
@@ -94,13 +91,13 @@ def interval(change: Change | None, most: float = 1) -> Row:
     return dict(zip(("change", "change_low", "change_high"), ends, strict=True))
 
 
-def _order(cohort: Cohort, other: Cohort) -> dict[str, float]:
-    """The attributes that both determine, as the first learns them, with the support for each place."""
+def _order(cohort: LinkableRun, other: LinkableRun) -> dict[str, float]:
+    """The attributes that both years determine, in the first one's order of learning, with their support."""
     rows = cohort.read(LEARNING_ORDER).drop_nulls("place").sort("place").select("attribute", "support").rows()
     return {name: support for name, support in rows if name in other.mastery}
 
 
-def _findings(pair: Compared) -> Iterator[Finding]:
+def _findings(pair: LinkedPair) -> Iterator[Finding]:
     link = pair.link
     if link.reason:
         yield _as_warning(link.reason, "link")
@@ -127,7 +124,7 @@ def _findings(pair: Compared) -> Iterator[Finding]:
             yield note("linking.not_compared", "attributes", year=cohort.year, attributes=alone)
 
 
-def _of_chain(pair: Compared) -> Iterator[Finding]:
+def _of_chain(pair: LinkedPair) -> Iterator[Finding]:
     yield note("linking.chained", "link", years=[each.before.year for each in pair.via[1:]])
     if pair.link.reason:
         yield _as_warning(pair.link.reason, "link")

@@ -7,7 +7,7 @@ import polars as pl
 
 from cdm_engine.findings import reason
 from cdm_engine.linking import Link, link_cohorts, unlinked
-from tasks.analysis.models.linked_runs import STORED_LINK, Cohort, linkable, shared_anchors
+from tasks.analysis.models.linked_runs import STORED_LINK, LinkableRun, linkable, shared_anchors
 from tasks.intake.anchors import HOW_TO_LINK
 from warehouse.fingerprints import fingerprint, source_fingerprint
 from warehouse.schema.diagnoses import STATE_COUNTS
@@ -15,20 +15,22 @@ from warehouse.store import Warehouse
 
 
 @dataclass(frozen=True)
-class Compared:
-    before: Cohort
-    after: Cohort
+class LinkedPair:
+    """Two years, and the link between them."""
+
+    before: LinkableRun
+    after: LinkableRun
     link: Link
-    via: Sequence["Compared"] = ()  # the pairs that it chains, if it does
+    via: Sequence["LinkedPair"] = ()  # the pairs that it chains, if it does
 
     @property
     def years(self) -> dict[str, int]:
         return {"from_year": self.before.year, "to_year": self.after.year}
 
 
-def compare_years(warehouse: Warehouse, cohorts: Sequence[Cohort]) -> Iterator[Compared]:
-    """Each year with the one before it, and with the latest that shares anchors, if that is another."""
-    links: dict[Cohort, Link] = {}
+def compare_years(warehouse: Warehouse, cohorts: Sequence[LinkableRun]) -> Iterator[LinkedPair]:
+    """Pairs each year with the one before it, and with the latest that shares anchors, if that is another."""
+    links: dict[LinkableRun, Link] = {}
     for place, after in enumerate(cohorts):
         for before in reversed(cohorts[:place]):
             if after.link and after.is_on_standard_of(before):
@@ -40,14 +42,17 @@ def compare_years(warehouse: Warehouse, cohorts: Sequence[Cohort]) -> Iterator[C
                     "linking.nothing_shared", later=after.year, earlier=before.year, advice=HOW_TO_LINK
                 )
                 shared = [name for name in after.attributes if name in before.attributes and before.mastery]
-                yield Compared(before, after, unlinked(shared, why))
+                yield LinkedPair(before, after, unlinked(shared, why))
             if after in links:
-                yield Compared(before, after, links[after])
+                yield LinkedPair(before, after, links[after])
                 break
 
 
-def _as_published(link: Link, before: Cohort, after: Cohort) -> Link:
-    """With the figures that each year published, unless the earlier one was refitted."""
+def _as_published(link: Link, before: LinkableRun, after: LinkableRun) -> Link:
+    """The link restated from each year's published mastery.
+
+    A standard that was refitted keeps its refitted figures.
+    """
     starts = before.mastery if before.link and before.method >= after.method else {}
     attributes = [
         replace(each, estimate=change.as_published(starts.get(name, change.before), after.mastery[name]))
@@ -71,11 +76,12 @@ def _as_published(link: Link, before: Cohort, after: Cohort) -> Link:
 
 
 def _link(
-    warehouse: Warehouse, before: Cohort, after: Cohort, anchors: dict[str, str], last: Link | None
+    warehouse: Warehouse, before: LinkableRun, after: LinkableRun, anchors: dict[str, str], last: Link | None
 ) -> Link:
-    """For a year that was not published on the earlier one's standard.
+    """Links a year to an earlier one on whose standard it was not published.
 
-    Kept by the calibrations, so a new year, a rollback or an amendment repeats no other link.
+    The link is cached by the two calibrations, so a new year, a rollback or an amendment does not recompute
+    it.
     """
     # Only the anchors of the link before it matter: the figures start from the published ones.
     last = last and Link(last.kind, [], last.anchors)

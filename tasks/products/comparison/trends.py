@@ -10,41 +10,42 @@ from cdm_engine.arrays import FloatArray
 from cdm_engine.linking import Change, Link, chained
 from cdm_engine.linking.chains import chained_changes
 from cdm_engine.pathways import level_of
-from tasks.analysis.models.linked_runs import Cohort
-from tasks.products.comparison.changes import Row, figures, interval
-from tasks.products.comparison.pairs import Compared
+from tasks.analysis.models.linked_runs import LinkableRun
+from tasks.products.comparison.changes import figures, interval
+from tasks.products.comparison.pairs import LinkedPair
+from tasks.runtime.rows import Row
 from warehouse.schema.diagnoses import PATTERN_STATES
 from warehouse.schema.inputs import PATTERNS
 from warehouse.schema.levels import LEVEL_CUTS, LEVELS
 
 
 @dataclass(frozen=True, eq=False)
-class Placed:
-    """A cohort's abilities on the scale of its base."""
+class ScaledCohort:
+    """A cohort's mean and standard deviation of ability, on the scale of its base year."""
 
-    cohort: Cohort
-    base: Cohort
+    cohort: LinkableRun
+    base: LinkableRun
     mean: float
     deviation: float
 
     @classmethod
-    def alone(cls, cohort: Cohort) -> "Placed":
+    def alone(cls, cohort: LinkableRun) -> "ScaledCohort":
         return cls(cohort, cohort, float(cohort.ability.means[0]), float(cohort.ability.deviations[0]))
 
-    def moved(self, cohort: Cohort, base: Cohort, mean: float, deviation: float) -> "Placed":
-        """Another cohort, given in this one's standard deviations."""
-        return Placed(cohort, base, self.mean + self.deviation * mean, self.deviation * deviation)
+    def moved(self, cohort: LinkableRun, base: LinkableRun, mean: float, deviation: float) -> "ScaledCohort":
+        """Puts another cohort on this scale, from its mean and deviation in this cohort's deviations."""
+        return ScaledCohort(cohort, base, self.mean + self.deviation * mean, self.deviation * deviation)
 
     @cached_property
     def line(self) -> tuple[float, float]:
-        """The shift and the stretch that put its published abilities there."""
-        own = Placed.alone(self.cohort)
+        """The intercept and slope that take the cohort's published abilities to the base year's scale."""
+        own = ScaledCohort.alone(self.cohort)
         stretch = self.deviation / own.deviation
         return round(self.mean - stretch * own.mean, 9), round(stretch, 9)
 
     @property
     def cuts(self) -> FloatArray:
-        """Its own, on the scale of its base."""
+        """The cohort's own cuts, on the base year's scale."""
         shift, stretch = self.line
         return np.asarray(shift + stretch * self.cohort.read(LEVEL_CUTS)["theta_from"].to_numpy())
 
@@ -61,11 +62,11 @@ class LinkedLevels:
     compare only with other years' grades, if there are as many.
     """
 
-    own: Placed
-    base: Placed
+    own: ScaledCohort
+    base: ScaledCohort
 
     @classmethod
-    def of(cls, own: Placed, placed: Mapping[int, Placed]) -> "LinkedLevels":
+    def of(cls, own: ScaledCohort, placed: Mapping[int, ScaledCohort]) -> "LinkedLevels":
         chain = (placed[own.base.year], *(each for each in placed.values() if each.base is own.base))
         grades = len(own.cohort.boundaries)
         return cls(own, next(each for each in chain if len(each.cohort.boundaries) == grades))
@@ -100,9 +101,13 @@ class LinkedLevels:
             }
 
 
-def place(cohorts: Sequence[Cohort], pairs: Sequence[Compared]) -> dict[int, Placed]:
-    """By year. A chain's base is its first year, or the one that the latest study file to name any names."""
-    placed = {cohort.year: Placed.alone(cohort) for cohort in cohorts}
+def place(cohorts: Sequence[LinkableRun], pairs: Sequence[LinkedPair]) -> dict[int, ScaledCohort]:
+    """Puts each year on its base year's scale.
+
+    That is the first year of its chain of links, unless a study file sets `base_year`, when the latest one
+    decides.
+    """
+    placed = {cohort.year: ScaledCohort.alone(cohort) for cohort in cohorts}
     for pair in pairs:
         if scale := pair.link.scale:
             parent = placed[pair.before.year]
@@ -116,14 +121,14 @@ def place(cohorts: Sequence[Cohort], pairs: Sequence[Compared]) -> dict[int, Pla
     return placed
 
 
-def leading_to(pairs: Sequence[Compared], year: int, holds: Callable[[Link], object]) -> list[Compared]:
-    """The unbroken chain of pairs that ends in a year, from its start."""
+def leading_to(pairs: Sequence[LinkedPair], year: int, holds: Callable[[Link], object]) -> list[LinkedPair]:
+    """The unbroken chain of pairs that ends in a year, earliest first. Each link must satisfy `holds`."""
     last = next((pair for pair in pairs if pair.after.year == year and holds(pair.link)), None)
     return [*leading_to(pairs, last.before.year, holds), last] if last else []
 
 
-def spanning(pairs: Sequence[Compared], first: int, last: int) -> Compared | None:
-    """Two years by the links between them, if there are any."""
+def spanning(pairs: Sequence[LinkedPair], first: int, last: int) -> LinkedPair | None:
+    """Links two years by chaining the links between them. It is None if the chain is broken."""
     chain = [
         pair
         for pair in leading_to(pairs, last, lambda link: link.kind != "unlinked")
@@ -131,10 +136,10 @@ def spanning(pairs: Sequence[Compared], first: int, last: int) -> Compared | Non
     ]
     if not chain or chain[0].before.year != first:
         return None
-    return Compared(chain[0].before, chain[-1].after, chained([pair.link for pair in chain]), chain)
+    return LinkedPair(chain[0].before, chain[-1].after, chained([pair.link for pair in chain]), chain)
 
 
-def level_change_rows(pair: Compared, levels: Mapping[int, LinkedLevels]) -> Iterator[Row]:
+def level_change_rows(pair: LinkedPair, levels: Mapping[int, LinkedLevels]) -> Iterator[Row]:
     last, chain = levels[pair.after.year], pair.via or [pair]
     changes: Sequence[Change | None] = [None] * len(last.shares)
     if pair.link.scale and all(levels[each.before.year].base is last.base for each in chain):
@@ -143,7 +148,7 @@ def level_change_rows(pair: Compared, levels: Mapping[int, LinkedLevels]) -> Ite
     return (figures(pair, change) | {"level": level} for level, change in enumerate(changes, 1))
 
 
-def scale_rows(placed: Mapping[int, Placed], pairs: Sequence[Compared]) -> Iterator[Row]:
+def scale_rows(placed: Mapping[int, ScaledCohort], pairs: Sequence[LinkedPair]) -> Iterator[Row]:
     for year, each in placed.items():
         span = spanning(pairs, each.base.year, year)
         scale = span.link.scale if span else None
@@ -152,7 +157,7 @@ def scale_rows(placed: Mapping[int, Placed], pairs: Sequence[Compared]) -> Itera
         yield each.years | row | interval(scale.mean_change if scale else None, np.inf)
 
 
-def trend_rows(cohorts: Sequence[Cohort], pairs: Sequence[Compared]) -> Iterator[Row]:
+def trend_rows(cohorts: Sequence[LinkableRun], pairs: Sequence[LinkedPair]) -> Iterator[Row]:
     for cohort in cohorts:
         for name, mastery in cohort.mastery.items():
 
@@ -171,7 +176,7 @@ def trend_rows(cohorts: Sequence[Cohort], pairs: Sequence[Compared]) -> Iterator
             }
 
 
-def _level_changes(pair: Compared, levels: Mapping[int, LinkedLevels]) -> list[Change]:
+def _level_changes(pair: LinkedPair, levels: Mapping[int, LinkedLevels]) -> list[Change]:
     before, after = levels[pair.before.year], levels[pair.after.year]
     changes = (
         pair.link.scale.level_changes((before.cuts - before.own.mean) / before.own.deviation)
@@ -183,6 +188,6 @@ def _level_changes(pair: Compared, levels: Mapping[int, LinkedLevels]) -> list[C
     ]
 
 
-def _rebased(placed: Placed, base: Placed) -> Placed:
+def _rebased(placed: ScaledCohort, base: ScaledCohort) -> ScaledCohort:
     mean, deviation = (placed.mean - base.mean) / base.deviation, placed.deviation / base.deviation
-    return Placed.alone(base.cohort).moved(placed.cohort, base.cohort, mean, deviation)
+    return ScaledCohort.alone(base.cohort).moved(placed.cohort, base.cohort, mean, deviation)

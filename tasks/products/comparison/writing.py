@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from tasks.analysis.models.linked_runs import Cohort
+from tasks.analysis.models.linked_runs import LinkableRun
 from tasks.products.comparison import changes, trends
-from tasks.products.comparison.pairs import Compared, compare_years
-from tasks.runtime.rows import english, store
+from tasks.products.comparison.pairs import LinkedPair, compare_years
+from tasks.runtime.rows import Row, english, store
 from warehouse.folders import Folder
 from warehouse.schema import Table
 from warehouse.schema import comparisons as tables
@@ -16,8 +16,11 @@ from warehouse.store import Warehouse
 def write_comparison(
     warehouse: Warehouse, runs: Sequence[Folder], comparison: Folder, span: tuple[int, int] | None = None
 ) -> None:
-    """`runs` are in order of year. A `span` is the only pair: by the links between its years, or directly."""
-    cohorts = [Cohort(run) for run in runs]
+    """Compares `runs`, which are in order of year.
+
+    If a `span` is given, only those two years are compared: through the links between them, or else directly.
+    """
+    cohorts = [LinkableRun(run) for run in runs]
     pairs = list(compare_years(warehouse, cohorts))
     placed = trends.place(cohorts, pairs)
     levels = {year: trends.LinkedLevels.of(each, placed) for year, each in placed.items()}
@@ -28,7 +31,7 @@ def write_comparison(
         write_comparison(warehouse, [each.folder for each in cohorts if each.year in span], comparison)
         return
     words = english({name: own for cohort in cohorts for name, own in cohort.study.skill_names.items()})
-    by_pair: dict[Table, Callable[[Compared], Iterator[changes.Row]]] = {
+    by_pair: dict[Table, Callable[[LinkedPair], Iterator[Row]]] = {
         tables.COHORT_LINKS: changes.link_rows,
         tables.COHORT_CHANGES: changes.attribute_rows,
         tables.ANCHOR_ITEMS: changes.anchor_rows,

@@ -1,4 +1,7 @@
-"""Which runs are followed, and in which order. All is checked before anything is stored."""
+"""Chooses the runs whose students are followed, and puts them in order.
+
+Nothing is stored until all is checked.
+"""
 
 from collections.abc import Collection, Sequence
 from itertools import groupby
@@ -37,7 +40,10 @@ def chosen_runs(
 
 
 def _in_order(warehouse: Warehouse, runs: list[RunEntry], order: Sequence[str]) -> list[RunEntry]:
-    """One year's. Each goes by its sitting's label, or by its whole name if that is needed or given."""
+    """Orders one year's runs in time by their sittings' labels.
+
+    Whole exam names serve instead if the labels repeat, or if `order` gives those.
+    """
     if len(runs) == 1:
         return runs
     labels = [split(run.exam)[1] or run.exam for run in runs]

@@ -13,7 +13,7 @@ from cdm_engine.transitions import Growth, Range, fit_transitions, path_steps
 from cdm_engine.transitions.maximum import cells
 from tasks.analysis.groups.membership import group_codes
 from tasks.products.growth.measuring import Measured
-from tasks.products.growth.roster import Row
+from tasks.runtime.rows import Row
 from warehouse.schema.pathways import LEARNING_ORDER
 
 MOST_CELLS, MOST_FREE_STATES = 2**22, 128  # for the free maximum: students x sittings x states, and states
@@ -25,19 +25,19 @@ SIGNED = ("change", "advantage")  # the other estimates are shares
 
 
 def sitting_rows(measured: Measured) -> Iterator[Row]:
-    roll = measured.roll
-    for t, run in enumerate(roll.runs):
-        results = roll.results(t)
+    roster = measured.roster
+    for t, run in enumerate(roster.runs):
+        results = roster.results(t)
         leavers, stayers = (results.filter(has_left=each) for each in (True, False))
         is_shown = min(leavers.height, stayers.height) >= run.study.groups.min_students
         yield {
-            "sitting": roll.labels[t],
+            "sitting": roster.labels[t],
             "position": t + 1,
             "year": run.year,
             "sat_exam": run.folder.labels["exam"],
             "sat_run_id": run.run_id,
             "students": results.height,
-            "matched": int((roll.has_sat[t] & roll.has_sat[:t].any(axis=0)).sum()),
+            "matched": int((roster.has_sat[t] & roster.has_sat[:t].any(axis=0)).sum()),
             "leavers": leavers.height,
             "leavers_score": _share_of_marks(leavers) if is_shown else None,
             "stayers_score": _share_of_marks(stayers) if is_shown else None,
@@ -50,56 +50,58 @@ def _share_of_marks(results: pl.DataFrame) -> float:
 
 
 def fit_rows(measured: Measured) -> Iterator[Row]:
-    roll, why = measured.roll, measured.obstacle
-    row = roll.between(0, -1) | dict.fromkeys(("deviance", "n_parameters", "converged", "reported_deviance"))
+    roster, why = measured.roster, measured.obstacle
+    row = roster.between(0, -1) | dict.fromkeys(
+        ("deviance", "n_parameters", "converged", "reported_deviance")
+    )
     if not why:
         panel, row["reported_deviance"] = measured.panel, measured.growth.deviance
         if cells(panel) > MOST_CELLS or len(panel.states) > MOST_FREE_STATES:
             why = reason("linking.growth_no_maximum")
         else:
-            found = fit_transitions(panel, roll.runs[-1].study.models.seed)
+            found = fit_transitions(panel, roster.runs[-1].study.models.seed)
             row |= {name: getattr(found, name) for name in ("deviance", "n_parameters", "converged")}
-    yield row | {"students": len(roll.ids), "reason": why}
+    yield row | {"students": len(roster.ids), "reason": why}
 
 
 def anchor_rows(measured: Measured) -> Iterator[Row]:
     for earlier, later, anchor, is_used in measured.anchors:
         own = {name: getattr(anchor, name) for name in ("item", "from_item", "has_drifted")}
-        yield measured.roll.between(earlier, later) | own | {"is_used": is_used}
+        yield measured.roster.between(earlier, later) | own | {"is_used": is_used}
 
 
 def mastery_rows(measured: Measured) -> Iterator[Row]:
     """Only beside a measured change, lest two sittings' own scales be read as growth."""
-    roll, found = measured.roll, _ranges(measured, ("mastery",))
-    for t, k in np.ndindex(len(roll.runs), len(roll.attributes)):
+    roster, found = measured.roster, _ranges(measured, ("mastery",))
+    for t, k in np.ndindex(len(roster.runs), len(roster.attributes)):
         reasons = [each[k] for each in measured.reasons[max(t - 1, 0) : t + 1]]
         why = reasons[0] if all(reasons) else None
-        row = {"sitting": roll.labels[t], "year": roll.runs[t].year, "attribute": roll.attributes[k]}
+        row = {"sitting": roster.labels[t], "year": roster.runs[t].year, "attribute": roster.attributes[k]}
         yield row | _estimates(found, None if why else (t, k)) | {"reason": why}
 
 
 def transition_rows(measured: Measured) -> Iterator[Row]:
-    roll, found = measured.roll, _ranges(measured, TRANSITIONS)
+    roster, found = measured.roster, _ranges(measured, TRANSITIONS)
     directions = (
         measured.is_measured if measured.obstacle else measured.growth.directions(measured.is_measured)
     )
-    for t, k in np.ndindex(len(roll.runs) - 1, len(roll.attributes)):
+    for t, k in np.ndindex(len(roster.runs) - 1, len(roster.attributes)):
         why = measured.reasons[t][k]
         row = {
-            "attribute": roll.attributes[k],
+            "attribute": roster.attributes[k],
             "direction": None if why else DIRECTIONS[int(directions[t, k])],
         }
-        yield roll.between(t, t + 1) | row | _estimates(found, None if why else (t, k)) | {"reason": why}
+        yield roster.between(t, t + 1) | row | _estimates(found, None if why else (t, k)) | {"reason": why}
 
 
 def group_rows(measured: Measured) -> Iterator[Row]:
-    roll, study = measured.roll, measured.roll.runs[-1].study
-    columns = [each for each in map(roll.group, roll.groupings) if each.n_unique() <= MOST_GROUPS]
+    roster, study = measured.roster, measured.roster.runs[-1].study
+    columns = [each for each in map(roster.group, roster.groupings) if each.n_unique() <= MOST_GROUPS]
     if not (columns and measured.is_measured.any()):
         return
     codes = [group_codes(each) for each in columns]
-    fewest, sat_both = study.groups.min_students, roll.has_sat[:-1] & roll.has_sat[1:]
-    weights = roll.design[0]
+    fewest, sat_both = study.groups.min_students, roster.has_sat[:-1] & roster.has_sat[1:]
+    weights = roster.design[0]
     whole = shown_groups(codes, fewest, weights)
     by_pair = zip(*(_shown(codes, among, fewest, weights) for among in sat_both), strict=True)
     for column, code, overall, shown in zip(columns, codes, whole, by_pair, strict=True):
@@ -110,8 +112,8 @@ def group_rows(measured: Measured) -> Iterator[Row]:
             for t, k in np.argwhere(measured.is_measured & is_shown[:, None]).tolist():
                 rounding = shown[t][group] or overall[group]
                 students = rounding.students_of(int(sat_both[t, members].sum()))
-                row = {"students": students, "attribute": roll.attributes[k]}
-                yield label | roll.between(t, t + 1) | row | _estimates(found, (t, k), rounding)
+                row = {"students": students, "attribute": roster.attributes[k]}
+                yield label | roster.between(t, t + 1) | row | _estimates(found, (t, k), rounding)
 
 
 def _shown(
@@ -136,16 +138,18 @@ def move_rows(measured: Measured) -> Iterator[Row]:
         np.add.at(flows, (group[:, None], group), measured.growth.flows[t])
         for a, b in (divmod(cell, len(labels)) for cell in np.argsort(-flows.ravel())[:MOST_MOVES]):
             move = {"from_state": str(labels[a]), "to_state": str(labels[b]), "share": flows[a, b]}
-            yield measured.roll.between(t, t + 1) | move | {"chance": flows[a, b] / flows[a].sum()}
+            yield measured.roster.between(t, t + 1) | move | {"chance": flows[a, b] / flows[a].sum()}
 
 
 def pathway_rows(measured: Measured) -> Iterator[Row]:
     """The first sitting's order is a prediction: it knows nothing of what was gained later."""
-    roll, names, is_measured = measured.roll, measured.roll.attributes, measured.is_measured
-    learnt = roll.runs[0].read(LEARNING_ORDER).drop_nulls("place").sort("place")["attribute"]
+    roster, names, is_measured = measured.roster, measured.roster.attributes, measured.is_measured
+    learnt = roster.runs[0].read(LEARNING_ORDER).drop_nulls("place").sort("place")["attribute"]
     order = [k for k in map(names.index, learnt) if is_measured[:, k].any()]
     for step in path_steps(measured.growth, order, is_measured) if order else ():
-        row = roll.between(0, -1) | vars(step) | {"earlier": names[step.earlier], "later": names[step.later]}
+        row = (
+            roster.between(0, -1) | vars(step) | {"earlier": names[step.earlier], "later": names[step.later]}
+        )
         yield row | _estimates({"advantage": step.advantage, "in_order": step.in_order}, ())
 
 

@@ -1,4 +1,4 @@
-"""Which growth can be measured, and the model that measures it."""
+"""Decides which attributes' growth can be measured between sittings, and fits the transition model."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from cdm_engine.linking.results import Anchor
 from cdm_engine.transitions import Growth, Panel, Sitting, fit_growth
 from cdm_engine.transitions.panel import MOST_STATES, joint_states
 from tasks.analysis.models.linked_runs import linkable, shared_anchors
-from tasks.products.growth.roster import Roll, SittingRun
+from tasks.products.growth.roster import Roster, SittingRun
 
 NO_QMATRIX = reason("linking.growth_no_qmatrix")
 NO_ANCHORS = reason("linking.growth_no_anchors")
@@ -23,7 +23,7 @@ NOBODY = reason("linking.growth_nobody")
 TOO_MANY_STATES = reason("linking.growth_states", most=MOST_STATES)
 
 
-class Screened(NamedTuple):
+class ScreenedAnchor(NamedTuple):
     earlier: int
     later: int
     anchor: Anchor
@@ -32,30 +32,32 @@ class Screened(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Measured:
-    roll: Roll
+    """The growth of a roster's students: the anchors, the fitted model, and why any figure is missing."""
+
+    roster: Roster
 
     @cached_property
-    def anchors(self) -> list[Screened]:
-        """Each against the latest sitting that had it, as between years."""
-        return [each for later in range(len(self.roll.runs)) for each in self._screened(later)]
+    def anchors(self) -> list[ScreenedAnchor]:
+        """Every anchor, screened for drift against the latest earlier sitting that had it."""
+        return [each for later in range(len(self.roster.runs)) for each in self._screened(later)]
 
-    def _screened(self, later: int) -> Iterator[Screened]:
-        after, seen = self.roll.runs[later], set[str]()
-        for earlier, before in reversed(list(enumerate(self.roll.runs[:later]))):
+    def _screened(self, later: int) -> Iterator[ScreenedAnchor]:
+        after, seen = self.roster.runs[later], set[str]()
+        for earlier, before in reversed(list(enumerate(self.roster.runs[:later]))):
             if (names := shared_anchors(before.paper, after.paper)).keys() - seen:
                 link = link_cohorts(
                     before.derive(linkable), after.derive(linkable), names, after.study.linking.drift
                 )
                 for each in (each for each in link.anchors if each.item not in seen):
-                    yield Screened(
+                    yield ScreenedAnchor(
                         earlier, later, each, link.kind != "unlinked" and each.has_drifted is False
                     )
                 seen |= names.keys()
 
     @cached_property
     def obstacle(self) -> Finding | None:
-        """Why no model can be fitted."""
-        if not all(run.attributes for run in self.roll.runs):
+        """Why no transition model can be fitted, or None if one can."""
+        if not all(run.attributes for run in self.roster.runs):
             return NO_QMATRIX
         if not any(each.is_used for each in self.anchors):
             return NO_STABLE_ANCHORS if self.anchors else NO_ANCHORS
@@ -63,41 +65,41 @@ class Measured:
 
     @cached_property
     def _states(self) -> BoolArray | None:
-        fits = [run.posterior.fit for run in self.roll.runs]
+        fits = [run.posterior.fit for run in self.roster.runs]
         return joint_states([(fit.qmatrix.attributes, fit.states) for fit in fits])
 
     @cached_property
     def panel(self) -> Panel:
         ties = {(t, each.item): (s, each.from_item) for s, t, each, is_used in self.anchors if is_used}
-        sittings = [self._sitting(t, run) for t, run in enumerate(self.roll.runs)]
-        return Panel.of(sittings, ties, self._states, *self.roll.design)
+        sittings = [self._sitting(t, run) for t, run in enumerate(self.roster.runs)]
+        return Panel.of(sittings, ties, self._states, *self.roster.design)
 
     def _sitting(self, t: int, run: SittingRun) -> Sitting:
-        fit, names = run.posterior.fit, self.roll.attributes
+        fit, names = run.posterior.fit, self.roster.attributes
         qmatrix = fit.qmatrix.mapped(names, np.array(fit.qmatrix.attributes)[:, None] == np.array(names))
-        return Sitting(run.marks.pooled(fit.items, fit.categories), qmatrix, self.roll.patterns[t])
+        return Sitting(run.marks.pooled(fit.items, fit.categories), qmatrix, self.roster.patterns[t])
 
     @cached_property
     def growth(self) -> Growth:
-        return fit_growth(self.panel, self.roll.runs[-1].study.models.seed)
+        return fit_growth(self.panel, self.roster.runs[-1].study.models.seed)
 
     @cached_property
     def reasons(self) -> list[list[Finding | None]]:
-        """[sitting with its next, attribute]: why its growth is not measured."""
+        """Why growth is not measured, or None, by pair of consecutive sittings and then by attribute."""
         return [
-            [self.obstacle or self._reason(t, k) for k in range(len(self.roll.attributes))]
-            for t in range(len(self.roll.runs) - 1)
+            [self.obstacle or self._reason(t, k) for k in range(len(self.roster.attributes))]
+            for t in range(len(self.roster.runs) - 1)
         ]
 
     def _reason(self, t: int, k: int) -> Finding | None:
-        name, roll = self.roll.attributes[k], self.roll
-        if not roll.spans[t].any():
+        name, roster = self.roster.attributes[k], self.roster
+        if not roster.spans[t].any():
             return NOBODY
-        if unsure := [roll.labels[each] for each in (t, t + 1) if name not in roll.runs[each].mastery]:
+        if unsure := [roster.labels[each] for each in (t, t + 1) if name not in roster.runs[each].mastery]:
             return reason("linking.growth_undetermined", attribute=name, sittings=unsure)
         return None if self.panel.is_anchored[t, k] else reason("linking.growth_unanchored", attribute=name)
 
     @cached_property
     def is_measured(self) -> BoolArray:
-        """(sittings - 1, attributes)"""
+        """Whether growth is measured, as (sittings - 1, attributes)."""
         return np.array([[each is None for each in row] for row in self.reasons], bool)

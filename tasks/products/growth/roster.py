@@ -1,9 +1,8 @@
-"""Stored runs, joined by student id."""
+"""The students of several stored runs, joined by id."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,17 +12,16 @@ from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.transitions import MISSED
 from tasks.analysis.groups.membership import whole_sample
 from tasks.analysis.models.fits import POSTERIOR
-from tasks.analysis.models.linked_runs import Cohort
+from tasks.analysis.models.linked_runs import LinkableRun
 from tasks.intake.scores import Marks, read_marks
+from tasks.runtime.rows import Row
 from warehouse.readers.names import fold
 from warehouse.schema.diagnoses import PATTERN_STATES
 from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, STUDENTS
 from warehouse.sittings import split
 
-Row = dict[str, Any]
 
-
-class SittingRun(Cohort):
+class SittingRun(LinkableRun):
     """One sitting's run."""
 
     @cached_property
@@ -32,7 +30,7 @@ class SittingRun(Cohort):
 
     @cached_property
     def marks(self) -> Marks:
-        """Of every pattern, later scripts' too. Those count nobody in the run, so each counts once here."""
+        """The marks of every pattern. One that only an amendment's script has counts as one student here."""
         rows = self.folder.read(PATTERNS).with_columns(pl.col("students", "weight").replace(0, 1))
         return read_marks(rows, self.folder.read(ITEMS), self.folder.read(ITEM_MARKS))
 
@@ -42,12 +40,12 @@ class SittingRun(Cohort):
 
     @cached_property
     def is_misfit(self) -> BoolArray:
-        """(patterns,)"""
+        """Whether each pattern misfits the model."""
         return self.folder.read(PATTERN_STATES).sort("pattern")["is_misfit"].fill_null(False).to_numpy()
 
 
 @dataclass(frozen=True, eq=False)
-class Roll:
+class Roster:
     runs: Sequence[SittingRun]  # earliest first
 
     @cached_property
@@ -74,7 +72,7 @@ class Roll:
 
     @cached_property
     def patterns(self) -> IntArray:
-        """(sittings, students), or MISSED."""
+        """Each student's pattern at each sitting, or MISSED, as (sittings, students)."""
         return np.array([self._everyone(run.students)["pattern"].fill_null(MISSED) for run in self.runs])
 
     @cached_property
@@ -83,13 +81,16 @@ class Roll:
 
     @cached_property
     def spans(self) -> BoolArray:
-        """(sittings - 1, students): sat this one or an earlier, and a later one."""
+        """Whether each student sat on both sides of each gap in time, as (sittings - 1, students)."""
         before, after = (np.logical_or.accumulate(each) for each in (self.has_sat, self.has_sat[::-1]))
         return np.asarray(before[:-1] & after[::-1][1:])
 
     @cached_property
     def design(self) -> tuple[FloatArray, IntArray | None]:
-        """Each student's weight and cluster at their first sitting, where the mean weight is 1."""
+        """Each student's weight and cluster at their first sitting.
+
+        Each sitting's weights are scaled to a mean of 1.
+        """
         weights, clusters, is_clustered = np.zeros(len(self.ids)), np.arange(len(self.ids)), False
         for t, run in reversed(list(enumerate(self.runs))):
             drawn, own = (
@@ -109,7 +110,7 @@ class Roll:
         return [name for name in dict.fromkeys(named) if fold(name) not in design]
 
     def group(self, column: str) -> pl.Series:
-        """Each student's latest."""
+        """Each student's value of a group column, from the latest sitting that gives one."""
         having = [run.students for run in reversed(self.runs) if column in run.students.columns]
         return pl.select(pl.coalesce(self._everyone(each)[column] for each in having)).to_series()
 

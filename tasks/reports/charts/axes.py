@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from math import ceil, floor, log10
 
 from tasks.reports.charts import canvas as ink
-from tasks.reports.charts.canvas import Canvas, Pen, Point
+from tasks.reports.charts.canvas import Canvas, Pen, Position
 
 ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Scale:
+class AxisScale:
     values: tuple[float, float]  # the lowest and the highest
     pixels: tuple[float, float]  # where they stand
 
@@ -30,13 +30,16 @@ class Scale:
 
 @dataclass(frozen=True)
 class Plot:
-    """Takes points in the data's units. Draw the axes first, so that their rules lie under the data."""
+    """A canvas that takes points in the data's units.
+
+    Draw the axes first, so that their rules lie under the data.
+    """
 
     canvas: Canvas
-    x: Scale
-    y: Scale
+    x: AxisScale
+    y: AxisScale
 
-    def at(self, x: float, y: float) -> Point:
+    def at(self, x: float, y: float) -> Position:
         return self.x(x), self.y(y)
 
     def x_axis(self, ticks: list[float], label: Callable[[float], str]) -> None:

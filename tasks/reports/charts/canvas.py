@@ -7,7 +7,7 @@ from unicodedata import east_asian_width
 
 from markupsafe import Markup
 
-Point = tuple[float, float]
+Position = tuple[float, float]
 Dashes = Literal["solid", "dashed", "dotted"]
 
 # Blue against orange, and dark against light, which colour-blind readers can tell apart.
@@ -44,7 +44,7 @@ class Canvas:
 
     def text(
         self,
-        at: Point,
+        at: Position,
         text: str,
         size: float = 12,
         color: str = INK,
@@ -53,24 +53,24 @@ class Canvas:
         bold: bool = False,
         font: str | None = None,
     ) -> None:
-        """One line, centred on the point's height."""
+        """Draws one line of text, centred vertically on the point."""
         style = {"text_anchor": anchor, "font_weight": "bold" if bold else None, "font_family": font}
         place = {"x": at[0], "y": at[1] + 0.35 * size}
         self._labels.append(element("text", _printable(text), **place, font_size=size, fill=color, **style))
 
-    def line(self, points: Sequence[Point], pen: Pen) -> None:
+    def line(self, points: Sequence[Position], pen: Pen) -> None:
         self._lines.append(element("polyline", points=_points(points), fill="none", **pen.attributes))
 
-    def curve(self, controls: Sequence[Point], pen: Pen) -> None:
+    def curve(self, controls: Sequence[Position], pen: Pen) -> None:
         """A cubic Bézier curve."""
         path = f"M{_points(controls[:1])}C{_points(controls[1:])}"
         self._lines.append(element("path", d=path, fill="none", **pen.attributes))
 
-    def box(self, corner: Point, size: Point, fill: str, edge: Pen | None = None) -> None:
+    def box(self, corner: Position, size: Position, fill: str, edge: Pen | None = None) -> None:
         place = {"x": corner[0], "y": corner[1], "width": size[0], "height": size[1]}
         self._areas.append(element("rect", "", **place, rx=6, fill=fill, **(edge.attributes if edge else {})))
 
-    def disc(self, centre: Point, radius: float, color: str) -> None:
+    def disc(self, centre: Position, radius: float, color: str) -> None:
         self._discs.append(element("circle", cx=centre[0], cy=centre[1], r=radius, fill=color))
 
     def svg(self, description: str) -> Markup:
@@ -105,7 +105,7 @@ def _figure(value: float) -> str:
     return f"{round(value, 2):g}"
 
 
-def _points(points: Sequence[Point]) -> str:
+def _points(points: Sequence[Position]) -> str:
     return " ".join(f"{_figure(x)},{_figure(y)}" for x, y in points)
 
 
@@ -115,14 +115,14 @@ def _printable(text: str) -> str:
 
 
 def text_width(text: str, size: float) -> float:
-    """On the generous side, for any common font."""
+    """An upper estimate of the text's width in any common font."""
     return size * sum(
         1.05 if east_asian_width(each) in "WF" or each in "MWmw@%" else 0.76 if each.isupper() else 0.59
         for each in text
     )
 
 
-def fitted(text: str, size: float, room: float, lines: int = 1) -> list[str]:
+def wrapped(text: str, size: float, room: float, lines: int = 1) -> list[str]:
     """The text in lines no wider than `room`, cut short with an ellipsis if it needs more of them."""
     if text_width(text, size) <= room:
         return [text]
@@ -130,4 +130,4 @@ def fitted(text: str, size: float, room: float, lines: int = 1) -> list[str]:
     if lines == 1:
         return [text[:end] + "…"]
     end = space if (space := text.rfind(" ", 0, end + 1)) > end / 3 else end
-    return [text[:end], *fitted(text[end:].lstrip(), size, room, lines - 1)]
+    return [text[:end], *wrapped(text[end:].lstrip(), size, room, lines - 1)]

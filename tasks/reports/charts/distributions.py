@@ -7,10 +7,10 @@ from markupsafe import Markup
 
 from tasks.analysis.statistics.precision import Band
 from tasks.reports.charts import canvas as ink
-from tasks.reports.charts.axes import Plot, Scale
+from tasks.reports.charts.axes import AxisScale, Plot
 from tasks.reports.charts.canvas import Canvas, Pen
 from tasks.reports.contents.results import Results
-from tasks.runtime.stored import Row
+from tasks.runtime.stored import StoredRow
 from tasks.wording.sentences import Words, number
 from warehouse.schema.ahm import AHM_SUMMARY, PATTERN_HCI
 from warehouse.schema.inputs import PATTERNS
@@ -21,8 +21,8 @@ WIDEST_BAR = 40
 HCI_BINS = 20
 
 
-def score_chart(scores: Sequence[Row], t: Words) -> Markup:
-    """Students by total score. The dark part of a bar shares that score's commonest state."""
+def score_chart(scores: Sequence[StoredRow], t: Words) -> Markup:
+    """A histogram of total scores. The dark part of a bar is the students in that score's commonest state."""
     totals = [row.total_score for row in scores]
     plot = _histogram((min(totals) - 1, max(totals) + 1), max(row.students for row in scores), t)
     _name_measure(plot, t("scores.axis"))
@@ -35,7 +35,10 @@ def score_chart(scores: Sequence[Row], t: Words) -> Markup:
 
 
 def total_chart(bands: Sequence[Band], t: Words) -> Markup:
-    """A band of several bins is as high as their mean, so that area shows students."""
+    """A histogram of the bands of total scores.
+
+    A band's height is its students per bin, so area shows students.
+    """
     plot = _histogram((bands[0].edges[0], bands[-1].edges[1]), max(b.students / b.bins for b in bands), t)
     _name_measure(plot, t("scores.axis"))
     plot.x_axis(plot.x.ticks(6, finest=1), number)
@@ -47,8 +50,10 @@ def total_chart(bands: Sequence[Band], t: Words) -> Markup:
 
 def error_chart(bands: Sequence[Band], t: Words) -> Markup:
     errors = [((band.low + band.high) / 2, band.error) for band in bands if band.error is not None]
-    heights = Scale((0, 1.1 * max([1, *(error for _, error in errors)])), (BOTTOM, TOP))
-    plot = Plot(Canvas(WIDTH, HEIGHT), Scale((bands[0].edges[0], bands[-1].edges[1]), (LEFT, RIGHT)), heights)
+    heights = AxisScale((0, 1.1 * max([1, *(error for _, error in errors)])), (BOTTOM, TOP))
+    plot = Plot(
+        Canvas(WIDTH, HEIGHT), AxisScale((bands[0].edges[0], bands[-1].edges[1]), (LEFT, RIGHT)), heights
+    )
     plot.y_axis(heights.ticks(5), lambda tick: number(tick, 1))
     plot.x_axis(plot.x.ticks(6, finest=1), number)
     plot.canvas.text((4, 10), t("distribution.error"), color=ink.MUTED)
@@ -60,7 +65,7 @@ def error_chart(bands: Sequence[Band], t: Words) -> Markup:
 
 
 def hci_bins(results: Results) -> list[tuple[float, float, int]]:
-    """From, to, and students."""
+    """Each bin of the HCI's histogram, as its lower edge, upper edge and number of students."""
     if not results.tables[AHM_SUMMARY]:
         return []
     folder = results.tables.folder
@@ -79,8 +84,8 @@ def hci_chart(bins: Sequence[tuple[float, float, int]], t: Words) -> Markup:
 
 
 def _histogram(values: tuple[float, float], tallest: float, t: Words) -> Plot:
-    counts = Scale((0, 1.05 * max(tallest, 1)), (BOTTOM, TOP))
-    plot = Plot(Canvas(WIDTH, HEIGHT), Scale(values, (LEFT, RIGHT)), counts)
+    counts = AxisScale((0, 1.05 * max(tallest, 1)), (BOTTOM, TOP))
+    plot = Plot(Canvas(WIDTH, HEIGHT), AxisScale(values, (LEFT, RIGHT)), counts)
     plot.y_axis(counts.ticks(5, finest=1), number)
     plot.canvas.text((4, 10), t("page.students"), color=ink.MUTED)
     return plot

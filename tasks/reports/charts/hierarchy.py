@@ -5,16 +5,16 @@ from graphlib import TopologicalSorter
 from markupsafe import Markup
 
 from tasks.reports.charts import canvas as ink
-from tasks.reports.charts.canvas import Canvas, Pen, fitted
+from tasks.reports.charts.canvas import Canvas, Pen, wrapped
 from tasks.reports.contents.results import Results
-from tasks.runtime.stored import Row
+from tasks.runtime.stored import StoredRow
 from warehouse.schema.hierarchy import HIERARCHY_EDGES, PREREQUISITES
 
 WIDTH, LEFT, ROW = 380, 110, 44
 ARROW = Pen(ink.BLUE, 1.5)
 
 
-def hierarchy_links(results: Results) -> list[Row]:
+def hierarchy_links(results: Results) -> list[StoredRow]:
     """The stated hierarchy, or else the one that the data propose."""
     return results.tables[HIERARCHY_EDGES] or [
         row for row in results.tables[PREREQUISITES] if row.is_proposed
@@ -32,7 +32,7 @@ def hierarchy_chart(results: Results) -> Markup | None:
     canvas = Canvas(WIDTH, len(heights) * ROW)
     for name, y in heights.items():
         canvas.box((LEFT, y - 16), (WIDTH - LEFT - 2, 32), ink.WASH, Pen())
-        canvas.text((LEFT + 10, y), fitted(results.attributes[name].name, 13, WIDTH - LEFT - 22)[0], 13)
+        canvas.text((LEFT + 10, y), wrapped(results.attributes[name].name, 13, WIDTH - LEFT - 22)[0], 13)
     for link in links:
         start, end = heights[link.prerequisite] + 7, heights[link.attribute] - 7
         bend = LEFT - 30 - 100 * (end - start) / canvas.height

@@ -7,10 +7,10 @@ from markupsafe import Markup
 
 from tasks.analysis.pathways.profiles import Profile
 from tasks.reports.charts import canvas as ink
-from tasks.reports.charts.axes import Scale
-from tasks.reports.charts.canvas import Canvas, Pen, Point, fitted
+from tasks.reports.charts.axes import AxisScale
+from tasks.reports.charts.canvas import Canvas, Pen, Position, wrapped
 from tasks.reports.contents.results import Results
-from tasks.runtime.stored import Row
+from tasks.runtime.stored import StoredRow
 from tasks.wording.sentences import number
 
 MOST_RUNGS = 26
@@ -25,7 +25,7 @@ def ladder(results: Results) -> Markup:
     canvas = Canvas(round(left + PLOT_WIDTH + 64), bottom + AXIS)
     cuts = [level.theta_from for level in results.levels.values() if level.theta_from is not None]
     thetas = [*shown.values(), *cuts]
-    place = Scale((min(thetas) - 0.15, max(thetas) + 0.15), (left, left + PLOT_WIDTH))
+    place = AxisScale((min(thetas) - 0.15, max(thetas) + 0.15), (left, left + PLOT_WIDTH))
     top = 0.0
     for level in reversed(results.levels.values()):
         own = [profile for profile, theta in shown.items() if bisect(cuts, theta) + 1 == level.level]
@@ -37,7 +37,7 @@ def ladder(results: Results) -> Markup:
     return canvas.svg(results.words("levels.ladder"))
 
 
-def _axis(canvas: Canvas, place: Scale, y: float, title: str) -> None:
+def _axis(canvas: Canvas, place: AxisScale, y: float, title: str) -> None:
     low, high = place.values
     canvas.line([(end, y) for end in place.pixels], Pen(ink.MUTED))
     for tick in place.ticks(6):
@@ -56,11 +56,11 @@ def rungs(results: Results) -> dict[Profile, float]:
     return dict(sorted(thetas.items(), key=lambda entry: -entry[1]))
 
 
-def _level(canvas: Canvas, level: Row, top: float, rungs: int, place: Scale) -> None:
-    """A panel, on which the level's stretch of the scale is shaded between its cuts."""
+def _level(canvas: Canvas, level: StoredRow, top: float, rungs: int, place: AxisScale) -> None:
+    """Draws a level's panel, with its part of the ability scale shaded."""
     height = HEADING + rungs * RUNG + 4
     canvas.box((0, top), (canvas.width, height), ink.WASH)
-    canvas.text((10, top + 15), fitted(level.name, 13, canvas.width - 140)[0], 13, bold=True)
+    canvas.text((10, top + 15), wrapped(level.name, 13, canvas.width - 140)[0], 13, bold=True)
     cuts = (level.theta_from, level.theta_to)
     start, end = (edge if cut is None else place(cut) for cut, edge in zip(cuts, place.pixels, strict=True))
     if level.theta_from is not None:
@@ -73,7 +73,7 @@ def _level(canvas: Canvas, level: Row, top: float, rungs: int, place: Scale) -> 
             canvas.line([(place(cut), top + HEADING), (place(cut), top + height)], Pen(ink.BLUE, 1, "dashed"))
 
 
-def _rung(canvas: Canvas, profile: Profile, largest: float, centre: Point) -> None:
+def _rung(canvas: Canvas, profile: Profile, largest: float, centre: Position) -> None:
     is_dominant, y = profile.is_dominant, centre[1]
     canvas.text(
         (10, y), profile.state, color=ink.ORANGE if is_dominant else ink.INK, bold=is_dominant, font=ink.FIXED

@@ -8,9 +8,9 @@ from statistics import fmean
 
 from markupsafe import Markup
 
-from tasks.analysis.pathways.profiles import Profile, Step
+from tasks.analysis.pathways.profiles import PathStep, Profile
 from tasks.reports.charts import canvas as ink
-from tasks.reports.charts.canvas import Canvas, Pen, Point, fitted
+from tasks.reports.charts.canvas import Canvas, Pen, Position, wrapped
 from tasks.reports.contents.growth import GrowthResults
 from tasks.reports.contents.results import Results
 from tasks.wording.sentences import percent
@@ -43,7 +43,7 @@ class PathwayMap:
         return [self.profiles[state] for state in self.columns]
 
     def _arrange(self, dominant: Profile) -> None:
-        """The dominant state, then the layer's largest others, each near the states that lead to it."""
+        """Lays out a layer: its dominant state, then its largest others, each near its predecessors."""
         room = max(int((WIDEST - LABELS) // (self.card_width + GAP)) - 1, 1)
         others = [row for row in self.nodes if row.step == dominant.step and not row.is_dominant]
         others.sort(key=lambda row: (row.state not in self.runner_up, -row.students))
@@ -54,12 +54,12 @@ class PathwayMap:
         parents = (state[:k] + "0" + state[k + 1 :] for k, held in enumerate(state) if held == "1")
         return fmean([self.columns[each] for each in parents if each in self.columns] or [WIDEST])
 
-    def _corner(self, state: str) -> Point:
+    def _corner(self, state: str) -> Position:
         left = LABELS + self.columns[state] * (self.card_width + GAP)
         return left, MARGIN + LEGEND + state.count("1") * LAYER_HEIGHT
 
     def picture(self) -> Markup:
-        """To stand alone, so it says what it is of."""
+        """The map with a caption that names its exam and year, so that it can be shown alone."""
         results, t = self.results, self.results.words
         with t.numerals():
             return self.svg(
@@ -78,7 +78,7 @@ class PathwayMap:
         for step in self.path:
             self._label(canvas, step)
         if note:
-            canvas.text((MARGIN, bottom + 10), fitted(note, 12, width - 2 * MARGIN)[0], color=ink.MUTED)
+            canvas.text((MARGIN, bottom + 10), wrapped(note, 12, width - 2 * MARGIN)[0], color=ink.MUTED)
         return canvas.svg(self.results.words("paths.map"))
 
     def _legend(self, canvas: Canvas) -> None:
@@ -107,7 +107,7 @@ class PathwayMap:
             if upper in self.columns and lower in self.columns:
                 canvas.curve(self._between(upper, lower), pen)
 
-    def _between(self, upper: str, lower: str) -> list[Point]:
+    def _between(self, upper: str, lower: str) -> list[Position]:
         (x0, y0), (x1, y1) = self._corner(upper), self._corner(lower)
         x0, x1, y0 = x0 + self.card_width / 2, x1 + self.card_width / 2, y0 + CARD_HEIGHT
         return [(x0, y0), (x0, (y0 + y1) / 2), (x1, (y0 + y1) / 2), (x1, y1)]
@@ -122,11 +122,11 @@ class PathwayMap:
         canvas.text((x + 45, y + 13), node.state, font=ink.FIXED)
         canvas.text((x + 45, y + 29), percent(node.students / self.results.n_students, 1), color=ink.MUTED)
 
-    def _label(self, canvas: Canvas, step: Step) -> None:
+    def _label(self, canvas: Canvas, step: PathStep) -> None:
         t, lines = self.results.words, []
         if step.attribute:
             gained = self.results.attributes[step.attribute]
-            lines = fitted(f"+ {gained.name}", 13, LABELS - 2 * MARGIN, lines=2)
+            lines = wrapped(f"+ {gained.name}", 13, LABELS - 2 * MARGIN, lines=2)
         top = self._corner(step.profile.state)[1] + CARD_HEIGHT / 2 - 8.5 * len(lines)
         canvas.text((MARGIN, top), t("paths.layer", n=step.profile.step), 11, ink.MUTED)
         for place, line in enumerate(lines, 1):
@@ -138,7 +138,10 @@ ASIDE = 16  # from the middle of a card, where the inferred path runs
 
 
 def moves_map(growth: GrowthResults) -> Markup | None:
-    """None unless growth is measured in all that the map's states hold."""
+    """The first sitting's map, with the gains that its students went on to make.
+
+    It is None unless growth is measured in every attribute of the map.
+    """
     first, names = (
         growth.runs[0],
         list(dict.fromkeys(row.attribute for row in growth.tables[SITTING_MASTERY])),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from math import cos, sin, tau
 
-from tasks.reports.charts.canvas import Point, fitted
+from tasks.reports.charts.canvas import Position, wrapped
 from tasks.reports.contents.results import Skill
 
 RADIUS, GAP, COLUMN = 100, 14, 126
@@ -28,20 +28,23 @@ class Frame:
 
 
 @cache
-def spokes(count: int) -> tuple[Point, ...]:
+def spokes(count: int) -> tuple[Position, ...]:
     """The ends of the axes, clockwise from the top."""
     return tuple((RADIUS * sin(tau * k / count), -RADIUS * cos(tau * k / count)) for k in range(count))
 
 
 def short_name(skill: Skill, room: float, lines: int) -> list[str]:
-    """`room` is in units of the font's size. A name that is cut short starts with its tag."""
-    whole = fitted(skill.name, 1, room, lines)
+    """A skill's name in lines of width `room`, in units of the font's size.
+
+    If it is cut short, it starts with its tag.
+    """
+    whole = wrapped(skill.name, 1, room, lines)
     if not whole[-1].endswith("…"):
         return whole
     return (
-        [skill.tag, *fitted(skill.name, 1, room, lines - 1)]
+        [skill.tag, *wrapped(skill.name, 1, room, lines - 1)]
         if lines > 1
-        else fitted(f"{skill.tag} {skill.name}", 1, room)
+        else wrapped(f"{skill.tag} {skill.name}", 1, room)
     )
 
 

@@ -6,27 +6,27 @@ from statistics import quantiles
 from typing import NamedTuple
 
 from tasks.reports.contents.results import Results
-from tasks.runtime.stored import Row, by, grouped
+from tasks.runtime.stored import StoredRow, by, grouped
 from tasks.wording.sentences import number, percent
 from warehouse.schema.groups import GROUP_GAPS, GROUP_LEVELS, GROUPS
 
-MOST_GROUPS = 30  # a column with more is summarised
+MOST_GROUPS = 30  # a column with more would not fit a page, so it is summarised
 PLACES = {"total": 1, "ability": 2, "mastery": 1}
 
 
-class Cell(NamedTuple):
+class GroupFigure(NamedTuple):
     value: float
     write: Callable[[float], str]
     ends: tuple[str, str] | None = None
 
 
-class Sheet(NamedTuple):
+class GroupTable(NamedTuple):
     intro: str | None
     headings: list[str]
-    cells: dict[Row, list[Cell]]  # by group
+    cells: dict[StoredRow, list[GroupFigure]]  # by group
 
     def spread(self) -> list[list[str]]:
-        """Per heading: the first, fifth and ninth decile of the groups."""
+        """Each heading, with the first, fifth and ninth decile of the groups' figures under it."""
         return [
             [
                 heading,
@@ -39,9 +39,9 @@ class Sheet(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grouping:
+class ColumnTables:
     column: str
-    sheets: list[Sheet]
+    sheets: list[GroupTable]
     shown: int
     hidden: int
 
@@ -50,45 +50,45 @@ class Grouping:
         return self.shown > MOST_GROUPS
 
 
-def groupings(results: Results) -> Iterator[Grouping]:
+def groupings(results: Results) -> Iterator[ColumnTables]:
     for column, groups in grouped(results.tables[GROUPS], lambda group: group.grouped_by).items():
         shown = [group for group in groups if not group.is_hidden]
         sheets = [_means(results, shown), _mastery(results, shown), *_gaps(results, shown)] if shown else []
-        yield Grouping(
+        yield ColumnTables(
             column, [each for each in sheets if each.headings], len(shown), len(groups) - len(shown)
         )
 
 
-def _key(row: Row) -> tuple[str, str | None]:
+def _key(row: StoredRow) -> tuple[str, str | None]:
     return row.grouped_by, row.group_name
 
 
-def _means(results: Results, groups: list[Row]) -> Sheet:
+def _means(results: Results, groups: list[StoredRow]) -> GroupTable:
     """Each group's stored means, and its share of each level."""
     meaningful = ("total",) if results.shown_by_answers == "nothing" else ("total", "ability")
     measures = [name for name in meaningful if getattr(groups[0], f"mean_{name}") is not None]
     levels = grouped(results.tables[GROUP_LEVELS] if results.has_levels else [], _key)
     cells = {
         group: [_estimate(group, f"mean_{name}", PLACES[name]) for name in measures]
-        + [Cell(row.share, percent) for row in levels.get(_key(group), [])]
+        + [GroupFigure(row.share, percent) for row in levels.get(_key(group), [])]
         for group in groups
     }
     names = [results.levels[row.level].name for row in levels.get(_key(groups[0]), [])]
-    return Sheet(None, [*(results.words(f"groups.{name}") for name in measures), *names], cells)
+    return GroupTable(None, [*(results.words(f"groups.{name}") for name in measures), *names], cells)
 
 
-def _mastery(results: Results, groups: list[Row]) -> Sheet:
-    """Figures that were kept from an earlier run leave out a skill that only this one determines."""
+def _mastery(results: Results, groups: list[StoredRow]) -> GroupTable:
+    """Each group's mastery. Figures kept from an earlier run lack any skill that only this run determines."""
     rows = {group: by("attribute", results.group_mastery.get(_key(group), [])) for group in groups}
     known = [name for name in results.determined if name in rows[groups[0]]]
     cells = {
         group: [_estimate(own[name], "mastery", 0, 100)._replace(write=percent) for name in known]
         for group, own in rows.items()
     }
-    return Sheet(results.words("groups.mastery"), results.names(known), cells)
+    return GroupTable(results.words("groups.mastery"), results.names(known), cells)
 
 
-def _gaps(results: Results, groups: list[Row]) -> Iterator[Sheet]:
+def _gaps(results: Results, groups: list[StoredRow]) -> Iterator[GroupTable]:
     t, keyed = results.words, {_key(group): group for group in groups}
     own = [row for row in results.tables[GROUP_GAPS] if _key(row) in keyed]
     for other, rows in grouped(own, lambda row: row.allowing_for).items():
@@ -103,12 +103,12 @@ def _gaps(results: Results, groups: list[Row]) -> Iterator[Sheet]:
             ]
             for group, gaps in by_group.items()
         }
-        yield Sheet(t("groups.within", column=other), headings, cells)
+        yield GroupTable(t("groups.within", column=other), headings, cells)
 
 
-def _estimate(row: Row, column: str, places: int, scale: float = 1, sign: str = "") -> Cell:
+def _estimate(row: StoredRow, column: str, places: int, scale: float = 1, sign: str = "") -> GroupFigure:
     def write(value: float) -> str:
         return number(scale * value, places, sign)
 
     low, high = (write(getattr(row, f"{column}_{end}")) for end in ("low", "high"))
-    return Cell(getattr(row, column), write, (low, high))
+    return GroupFigure(getattr(row, column), write, (low, high))

@@ -1,4 +1,4 @@
-"""What the reports of growth read, and what they say first."""
+"""The stored tables of growth, and the headlines that its reports begin with."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,14 +8,14 @@ from typing import Self
 from tasks.reports.contents.headlines import Headline
 from tasks.reports.contents.notes import reasons
 from tasks.reports.contents.results import Results, skill_names
-from tasks.runtime.stored import Row, Tables, grouped
+from tasks.runtime.stored import StoredRow, Tables, grouped
 from tasks.study.reports import Language
 from tasks.wording.sentences import Words, points
 from warehouse.errors import Refusal
 from warehouse.schema import growth as schema
 from warehouse.store import Warehouse
 
-NOTABLE_GAP = 0.05  # in the share of marks, between those who left and those who stayed
+NOTABLE_GAP = 0.05  # between the shares of marks of leavers and stayers, to earn a caution; by judgement
 
 
 @dataclass(frozen=True)
@@ -43,26 +43,26 @@ class GrowthResults:
         return self.runs[-1].settings.title or self.name
 
     @cached_property
-    def intervals(self) -> dict[tuple[str, str], list[Row]]:
+    def intervals(self) -> dict[tuple[str, str], list[StoredRow]]:
         """The transitions between each sitting and the next."""
         return grouped(
             self.tables[schema.ATTRIBUTE_TRANSITIONS], lambda row: (row.from_sitting, row.to_sitting)
         )
 
-    def reasons(self, rows: list[Row]) -> list[str]:
+    def reasons(self, rows: list[StoredRow]) -> list[str]:
         return reasons(rows, self.words)
 
     def headlines(self) -> list[Headline]:
         changes = [self._change(*pair, rows) for pair, rows in self.intervals.items()]
         return [*changes, *self._pathway(), self._matched(), *self._leavers(), *self._drift()]
 
-    def _change(self, earlier: str, later: str, rows: list[Row]) -> Headline:
+    def _change(self, earlier: str, later: str, rows: list[StoredRow]) -> Headline:
         t, by_direction = self.words, grouped(rows, lambda row: row.direction)
         if list(by_direction) == [None]:
             lead = t("growth.unmeasured", earlier=earlier, later=later)
             return Headline(lead, t.sentences(*self.reasons(rows)), True)
 
-        def named(row: Row) -> str:
+        def named(row: StoredRow) -> str:
             name = t.skill(row.attribute)
             return (
                 name
@@ -87,7 +87,7 @@ class GrowthResults:
         lead = t(f"growth.path_{kind}", count=against or borne_out, n=len(tested))
         yield Headline(lead, t.sentences(*map(self.step_in_words, tested)), bool(against))
 
-    def step_in_words(self, row: Row) -> str:
+    def step_in_words(self, row: StoredRow) -> str:
         t, names = self.words, {"earlier": row.earlier, "later": row.later}
         order = t(f"growth.first_{row.comes_first}", **names, share=row.in_order)
         return t.sentences(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tasks.analysis.pathways.profiles import Step, students_on
+from tasks.analysis.pathways.profiles import PathStep, students_on
 from tasks.reports.contents.notes import doubted
 from tasks.reports.contents.results import Results
 from tasks.wording.sentences import percent
@@ -52,7 +52,7 @@ def cautions(results: Results, reader: str) -> Iterator[Headline]:
 
 
 def no_verdicts(results: Results) -> str:
-    """Why nobody has any, as part of a catalogue's keys."""
+    """Why no student has a verdict, as part of a catalogue's key."""
     if not results.attributes:
         return "no_qmatrix"
     return "none_determined" if results.shown_by_answers == "skills" else results.shown_by_answers
@@ -72,17 +72,21 @@ def _mastery(results: Results) -> Iterator[Headline]:
     top, bottom = results.names([most.attribute, least.attribute])
     lead = t("found.mastery", top=top, high=percent(most.mastery), bottom=bottom, low=percent(least.mastery))
     high, low = (t.span(row.mastery_low, row.mastery_high, 1) for row in (most, least))
-    rivals = [row.attribute for row in known if row is not least and row.mastery_low < least.mastery_high]
+    overlapping = [
+        row.attribute for row in known if row is not least and row.mastery_low < least.mastery_high
+    ]
     detail = t.sentences(
         t("found.mastery_detail", top=top, high=high, bottom=bottom, low=low),
-        t("found.mastery_rivals", names=t.listing(results.names(rivals)), bottom=bottom) if rivals else None,
+        t("found.mastery_rivals", names=t.listing(results.names(overlapping)), bottom=bottom)
+        if overlapping
+        else None,
         t("found.mastery_partial") if results.undetermined else None,
     )
     yield _naming(results, lead, detail, most.attribute, least.attribute)
 
 
 def _naming(results: Results, lead: str, detail: str, *attributes: str) -> Headline:
-    """A finding about a skill does not pass for settled while a warning doubts that skill."""
+    """A headline about these attributes. It becomes a caution if any of them has a warning."""
     t, unsure = results.words, [name for name in attributes if name in doubted(results)]
     doubt = t("found.care", attributes=unsure) if unsure else None
     return Headline(lead, t.sentences(detail, doubt), bool(unsure))
@@ -95,7 +99,10 @@ def _order(results: Results) -> Iterator[Headline]:
     order = " → ".join(results.names(step.attribute for step in profiles.path))
     detail = t.sentences(
         t("found.order_detail", share=_share_on(results, profiles.path)),
-        *(t("found.order_rival", share=_share_on(results, rival)) for rival in profiles.alternatives[:1]),
+        *(
+            t("found.order_rival", share=_share_on(results, alternative))
+            for alternative in profiles.alternatives[:1]
+        ),
         _firmness(results),
     )
     is_forced = len(profiles.by_state) == len(profiles.path)
@@ -119,7 +126,7 @@ def open_places(results: Results) -> Iterator[str]:
         yield t(f"found.place_{kind}", attributes=attributes, after=after, before=before)
 
 
-def _share_on(results: Results, pathway: list[Step]) -> str:
+def _share_on(results: Results, pathway: list[PathStep]) -> str:
     return percent(students_on(pathway) / results.n_students)
 
 
@@ -149,7 +156,7 @@ def _levels(results: Results) -> Iterator[Headline]:
 
 
 def _next_step(results: Results) -> Iterator[Headline]:
-    """Counted as the students' own reports have it."""
+    """The skill that most students should learn next, counted from their own reports."""
     t, read = results.words, results.tables.folder.read
     rows = (
         read(PATTERN_STATES)

@@ -1,6 +1,6 @@
-"""Stored findings and reasons, in a reader's language.
+"""What a report says beside its figures: findings, caveats, reasons for nulls, and the standard.
 
-The stored English stands where no code was stored, or where a later catalogue has no sentence for it.
+The stored English is shown for a finding that the catalogue has no sentence for.
 """
 
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from cdm_engine.findings import Finding
 from tasks.reports.contents.results import Results
-from tasks.runtime.stored import Row, grouped
+from tasks.runtime.stored import StoredRow, grouped
 from tasks.wording.findings import SEVERITIES, decode, decode_parameters
 from tasks.wording.sentences import Words, marks, number
 from warehouse.migration import older_runs
@@ -30,26 +30,26 @@ class Note:
         return self.severity != "info"
 
 
-def notes(rows: Iterable[Row], words: Words) -> list[Note]:
-    """From a table of findings: warnings first, and otherwise as stored."""
+def notes(rows: Iterable[StoredRow], words: Words) -> list[Note]:
+    """Words a table of findings: errors and warnings first, and otherwise as stored."""
     told = (Note(row.severity, row.subject, _message(row, words)) for row in rows)
     return sorted(told, key=lambda note: SEVERITIES.index(note.severity))
 
 
-def plainly(row: Row, words: Words) -> str:
+def plainly(row: StoredRow, words: Words) -> str:
     """A finding's plain version, for a reader who is no statistician, if the catalogue has one."""
     with suppress(KeyError):
         return words(f"plain.{row.code}", **decode_parameters(row.parameters))
     return _message(row, words)
 
 
-def _message(row: Row, words: Words) -> str:
+def _message(row: StoredRow, words: Words) -> str:
     parameters = decode_parameters(row.parameters)
     english = older_runs.stored_sentence(row.message, parameters, words.skill)
     return _worded([Finding(row.code, parameters=parameters)], english, words)
 
 
-def reasons(rows: Iterable[Row], words: Words) -> list[str]:
+def reasons(rows: Iterable[StoredRow], words: Words) -> list[str]:
     """Why figures in these rows are null, each reason once."""
     worded = (_worded(decode(row.reason_findings), row.reason, words) for row in rows if row.reason)
     return list(dict.fromkeys(worded))
@@ -69,8 +69,8 @@ BY_TOPIC = {
     "groups": "groups",
     "linking": NOTHING,
 }
-QUALIFYING = (  # only notes, but they say whom a figure counts, or how closely
-    "groups.kept",  # of 0.2.0
+QUALIFYING = (  # notes that are shown as caveats, since they say whom a figure counts or that it is rounded
+    "groups.kept",
     "groups.all_kept",
     "groups.rounded",
     "results.amended",
@@ -80,13 +80,18 @@ HEADLINED = ("skills.not_distinct", "answers.show_nothing")  # the first of the 
 
 @dataclass(frozen=True)
 class Caveat:
+    """A warning, with the section of the cohort report whose figures it qualifies."""
+
     place: str  # a section, or one of the four above
     subject: str
     text: str
 
 
 def caveats(results: Results) -> list[Caveat]:
-    """Those on a skill that gets no verdicts are left out: it has no figure, and the report says why."""
+    """The run's warnings and qualifying notes.
+
+    Those on an undetermined skill are left out, since it has no figures.
+    """
     wanted = (row for row in results.tables[FINDINGS] if row.severity != "info" or row.code in QUALIFYING)
     rows = (row for row in wanted if row.code not in HEADLINED)
     found = (Caveat(_place(row, results), row.subject, plainly(row, results.words)) for row in rows)
@@ -96,17 +101,17 @@ def caveats(results: Results) -> list[Caveat]:
 
 
 def doubted(results: Results) -> list[str]:
-    """The skills that get verdicts, and a warning too."""
+    """The determined skills that have a warning."""
     return list(dict.fromkeys(each.subject for each in caveats(results) if each.place == SKILL))
 
 
-def _place(row: Row, results: Results) -> str:
+def _place(row: StoredRow, results: Results) -> str:
     topic = row.code.partition(".")[0]
     return SKILL if topic == "skills" and row.subject in results.attributes else BY_TOPIC.get(topic, TRUST)
 
 
 def scale_note(results: Results) -> str:
-    """For the cohort, class and student reports. Empty if they show neither mastery nor levels."""
+    """Says whose standard the mastery and levels are on. It is empty if a report shows neither."""
     t, note, year = results.words, _by_year(results), results.replaced_standard
     return note and t.sentences(
         note,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tasks.runtime.stored import Row, Tables
+from tasks.runtime.stored import StoredRow, Tables
 from warehouse.schema import Table
 from warehouse.schema.comparisons import (
     ABILITY_SCALES,
@@ -18,9 +18,9 @@ from warehouse.schema.comparisons import (
 
 
 @dataclass(frozen=True)
-class Pair:
+class YearPair:
     tables: Tables
-    link: Row
+    link: StoredRow
 
     @property
     def years(self) -> tuple[int, int]:
@@ -31,53 +31,53 @@ class Pair:
         return bool(self.link.link != "unlinked")
 
     @property
-    def changes(self) -> list[Row]:
-        """In mastery. Years that are not linked have none."""
+    def changes(self) -> list[StoredRow]:
+        """The changes in mastery. Years that are not linked have none."""
         return self._own(COHORT_CHANGES) if self.is_linked else []
 
     @property
-    def determined(self) -> list[Row]:
+    def determined(self) -> list[StoredRow]:
         return [row for row in self.changes if row.is_determined]
 
     @property
-    def levels(self) -> list[Row]:
+    def levels(self) -> list[StoredRow]:
         return [row for row in self._own(LEVEL_CHANGES) if row.change is not None]
 
     @property
-    def states(self) -> list[Row]:
+    def states(self) -> list[StoredRow]:
         return [row for row in self._own(STATE_CHANGES) if row.change is not None]
 
     @property
-    def drifted(self) -> list[Row]:
+    def drifted(self) -> list[StoredRow]:
         return [row for row in self._own(ANCHOR_ITEMS) if row.has_drifted]
 
     @property
-    def order(self) -> list[Row]:
+    def order(self) -> list[StoredRow]:
         return self._own(ORDER_CHANGES)
 
     @property
-    def findings(self) -> list[Row]:
+    def findings(self) -> list[StoredRow]:
         return self._own(COMPARISON_FINDINGS)
 
-    def _own(self, table: Table) -> list[Row]:
+    def _own(self, table: Table) -> list[StoredRow]:
         return [row for row in self.tables[table] if (row.from_year, row.to_year) == self.years]
 
 
-def pairs(tables: Tables) -> list[Pair]:
-    return [Pair(tables, link) for link in tables[COHORT_LINKS]]
+def pairs(tables: Tables) -> list[YearPair]:
+    return [YearPair(tables, link) for link in tables[COHORT_LINKS]]
 
 
 @dataclass(frozen=True)
 class Trend:
-    """From the first year that the links reach, to the last year."""
+    """The change from the first year that the links reach to the last year."""
 
     years: tuple[int, int]
-    mastery: list[Row]
-    ability: Row | None
+    mastery: list[StoredRow]
+    ability: StoredRow | None
 
 
 def trend(tables: Tables) -> Trend | None:
-    """None unless it spans more than one link."""
+    """The overall trend, or None unless it spans more than one link."""
     last = max(tables[ABILITY_SCALES], key=lambda row: row.year)
     rows = [row for row in (last, *tables[MASTERY_TREND]) if row.year == last.year and row.change is not None]
     first = min((row.base_year for row in rows), default=None)
@@ -94,8 +94,8 @@ def direction(low: float, high: float) -> str:
     return "rose" if low > 0 else "fell" if high < 0 else "unclear"
 
 
-def movement(change: Row) -> str:
-    """Of an attribute's mastery."""
+def movement(change: StoredRow) -> str:
+    """How an attribute's mastery changed, as part of a catalogue's key."""
     if change.change_low is None:
         return "not_linked"
     return direction(change.change_low, change.change_high) if change.is_determined else "undetermined"

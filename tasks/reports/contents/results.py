@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from cdm_engine.design.identifiability import MIN_ITEMS
 from tasks.analysis.pathways.profiles import Profiles
-from tasks.runtime.stored import Row, Tables, by, grouped, reworded
+from tasks.runtime.stored import StoredRow, Tables, by, grouped, reworded
 from tasks.study.reports import BoardWords, Language, ReportSettings, SkillWords, Translation
 from tasks.wording.catalogues import left_in_english
 from tasks.wording.sentences import Words
@@ -58,7 +58,7 @@ class Results:
         language: Language | None = None,
         wording: ReportSettings | None = None,
     ) -> Self:
-        """In the run's own wording, unless another is given."""
+        """Reads a stored run, in its own wording unless another is given."""
         folder = warehouse.folder(run)
         new = reworded(wording, folder) if wording else None
         results = cls.worded(run, Tables(folder), Manifest.read(folder.path).settings, new, language)
@@ -75,13 +75,13 @@ class Results:
     ) -> Self:
         """From tables that need not be in a warehouse. `study` has the settings that they were made with."""
         wording = wording or ReportSettings(**older_runs.full_wording(run.wording, study))
-        fitted = wording.fitted([row.attribute for row in tables[ATTRIBUTES]], len(tables[LEVELS]))
+        fitted = wording.for_run([row.attribute for row in tables[ATTRIBUTES]], len(tables[LEVELS]))
         return cls(run, tables, study, fitted.in_language(language), wording.language)
 
     def speaking(self, other: ReportSettings) -> Self:
-        """In another year's language, and in that year's words for it if this one has none."""
+        """These results in another year's language, with that year's translations if this year has none."""
         own = self.settings.languages.get(
-            other.language, other.translation.fitted([*self.attributes], len(self.levels))
+            other.language, other.translation.for_run([*self.attributes], len(self.levels))
         )
         languages = self.settings.languages | {
             other.language: own.model_copy(update={"phrases": other.translation.phrases})
@@ -110,7 +110,7 @@ class Results:
 
     @cached_property
     def attributes(self) -> dict[str, Skill]:
-        """In a state's order."""
+        """The attributes, in the order of a state's digits."""
         rows = sorted(self.tables[ATTRIBUTES], key=lambda row: row.position)
         are_short = all(len(row.attribute) <= LONGEST_TAG and row.attribute.isascii() for row in rows)
         tags = [row.attribute if are_short else str(row.position) for row in rows]
@@ -120,14 +120,14 @@ class Results:
     def wordings(self) -> tuple[Translation, Translation]:
         return self.settings.translation, self.settings.languages[ROOT]
 
-    def _skill(self, row: Row, tag: str) -> Skill:
+    def _skill(self, row: StoredRow, tag: str) -> Skill:
         own, usual = (each.attributes.get(row.attribute, SkillWords()) for each in self.wordings)
         name = own.name or usual.name or row.attribute
         return Skill(row.attribute, row.position, name, own.description or usual.description, tag)
 
     @cached_property
     def undetermined(self) -> list[str]:
-        """The attributes that the answers do not settle. Nobody gets a verdict on them."""
+        """The attributes that the answers do not determine. No student gets a verdict on them."""
         return [row.attribute for row in self.tables[ATTRIBUTE_MASTERY] if not row.is_determined]
 
     @cached_property
@@ -140,7 +140,7 @@ class Results:
         return {name: [cell.item for cell in required if cell.attribute == name] for name in self.attributes}
 
     @cached_property
-    def group_mastery(self) -> dict[tuple[str, str | None], list[Row]]:
+    def group_mastery(self) -> dict[tuple[str, str | None], list[StoredRow]]:
         return grouped(self.tables[GROUP_MASTERY], lambda row: (row.grouped_by, row.group_name))
 
     @cached_property
@@ -151,7 +151,10 @@ class Results:
 
     @cached_property
     def shown_by_answers(self) -> str:
-        """`skills`, `one_ability` or `nothing`. A run with no such test claims what it was given."""
+        """What the answers show: `skills`, `one_ability` or `nothing`.
+
+        Without that test, a Q-matrix is taken to hold.
+        """
         stated = "skills" if self.attributes else "one_ability"
         return next((row.answers_show for row in self.tables[SKILL_EVIDENCE]), stated)
 
@@ -160,8 +163,8 @@ class Results:
         return any(row.severity == "warning" and row.subject == POOR_FIT for row in self.tables[FINDINGS])
 
     @cached_property
-    def levels(self) -> dict[int, Row]:
-        """A level that the board did not name is named in the report's language."""
+    def levels(self) -> dict[int, StoredRow]:
+        """The levels by number. One that the board did not name gets a name in the report's language."""
         rows, (own, usual) = self.tables[LEVELS], (each.levels for each in self.wordings)
         names = own.names or usual.names or [self.words("page.level", n=row.level) for row in rows]
         descriptors = own.descriptors or usual.descriptors or [None] * len(rows)
@@ -174,7 +177,7 @@ class Results:
 
     @cached_property
     def boundaries(self) -> list[float]:
-        """Of the grades on the total score. Empty if the levels are on the ability scale."""
+        """The grade boundaries on the total score. It is empty if the levels are on the ability scale."""
         return [row.score_from for row in self.tables[LEVELS] if row.score_from is not None]
 
     @property
@@ -183,12 +186,15 @@ class Results:
 
     @property
     def has_levels(self) -> bool:
-        """Grade boundaries rest on the marks alone. Other levels need answers that measure something."""
+        """Whether to show levels.
+
+        Grades always are, but levels of ability need answers that measure something.
+        """
         return self.shown_by_answers != "nothing" or bool(self.boundaries)
 
     @cached_property
     def level_shares(self) -> dict[int, float]:
-        """By the level that students are told."""
+        """The share of students at each `ability_level`, which is the level that they are told."""
         total = sum(level.ability_students for level in self.levels.values())
         return {number: level.ability_students / total for number, level in self.levels.items()}
 
@@ -196,7 +202,7 @@ class Results:
         return [self.attributes[attribute].name for attribute in attributes if attribute]
 
     def limitation(self, attribute: str) -> str:
-        """Why the exam cannot determine it."""
+        """The sentence that says why the exam cannot determine an attribute."""
         row, name = by("attribute", self.tables[ATTRIBUTES])[attribute], self.words.skill(attribute)
         if row.never_without:
             others = [each for each in self.attributes if f", {each}, " in f", {row.never_without}, "]
@@ -205,7 +211,10 @@ class Results:
 
 
 def untranslated(results: Results) -> Iterator[str]:
-    """The board's usual words are taken to be in the study file's own language."""
+    """Messages on what a report cannot give in its language.
+
+    The board's usual words count as the study file's language.
+    """
     t, settings, code = Words(), results.settings, results.settings.language
     if phrases := left_in_english(code, settings.translation.phrases):
         yield t("terminal.report.in_english", language=code, n=len(phrases), keys=phrases[:5])

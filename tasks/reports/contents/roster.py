@@ -15,7 +15,7 @@ SIDE_BY_SIDE = 3
 
 
 class Student(NamedTuple):
-    """The lists have an entry per attribute, and are empty without a Q-matrix."""
+    """One student's results. Each list has an entry per attribute, and is empty without a Q-matrix."""
 
     student_id: str
     answers: str
@@ -63,7 +63,10 @@ def group_value(results: Results, column: str) -> pl.Expr:
 def roster(
     results: Results, ids: Sequence[str] = (), groups: Mapping[str, str] | None = None
 ) -> pl.DataFrame:
-    """A `Student` and their `groups` per row: everyone, or those with one of the ids, in all the groups."""
+    """A row for each student who has one of the ids, if any are given, and is in all of the groups.
+
+    Its columns are those of `Student`, and `groups`.
+    """
     everyone = results.tables.folder.read(STUDENTS)
     values = [everyone[column].alias(str(place)) for place, column in enumerate(_group_columns(results))]
     chosen = everyone.select("student_id", "pattern", groups=pl.struct(values) if values else None)
@@ -89,7 +92,10 @@ def students(rows: pl.DataFrame) -> Iterator[Student]:
 
 
 def contrasting(rows: pl.DataFrame, score: float) -> list[Student]:
-    """Students with this score, and each of its commonest sets of mastered attributes: the surest cases."""
+    """Students who have this total but different skills.
+
+    From each of the commonest sets of mastered attributes, it takes the most certain case.
+    """
     scorers = list(students(rows.filter((pl.col("total_score") - score).abs() < 1e-6)))
     if len(scorers) < 2:
         raise Refusal(

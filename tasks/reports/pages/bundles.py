@@ -1,4 +1,4 @@
-"""Reports for everyone at once: a ZIP file of student reports, or a class report, per group."""
+"""Writes many reports at once: for each group of a stored run, or for a class that was only scored."""
 
 import hashlib
 import re
@@ -10,7 +10,7 @@ import polars as pl
 
 from tasks.reports.contents.results import Results
 from tasks.reports.contents.roster import group_value, roster, students
-from tasks.reports.pages.classes import ClassPages, Group
+from tasks.reports.pages.classes import ClassPages, GroupValues
 from tasks.reports.pages.students import StudentPages
 from tasks.reports.pages.zip_file import write_zip
 from tasks.runtime.stored import StoredRun, Tables
@@ -26,10 +26,10 @@ LONGEST_STEM = 50  # characters, of up to four bytes each
 def write_student_bundles(
     results: Results, by: Sequence[str], within: Mapping[str, str], folder: Path
 ) -> int:
-    """Gives the number of reports. Each is a file of its own, so it can be passed on alone."""
+    """Writes a ZIP file for each group, with a page for each student. Gives the number of pages."""
     pages = StudentPages(results)
 
-    def write(_: Group, rows: pl.DataFrame, file: Path) -> int:
+    def write(_: GroupValues, rows: pl.DataFrame, file: Path) -> int:
         names = (f"{stem}.html" for stem in file_stems([(each,) for each in rows["student_id"]]))
         with file.open("xb") as bundle:
             write_zip(bundle, zip(names, (pages.page(each).encode() for each in students(rows)), strict=True))
@@ -43,7 +43,7 @@ def write_class_reports(results: Results, by: Sequence[str], within: Mapping[str
         raise Refusal("Say which groups get a report each, as in --by school.")
     pages = ClassPages(results)
 
-    def write(group: Group, rows: pl.DataFrame, file: Path) -> int:
+    def write(group: GroupValues, rows: pl.DataFrame, file: Path) -> int:
         file.write_text(pages.page({**within, **group}, list(students(rows))), "utf-8")
         return 1
 
@@ -56,7 +56,7 @@ def _each_group(
     within: Mapping[str, str],
     folder: Path,
     suffix: str,
-    write: Callable[[Group, pl.DataFrame, Path], int],
+    write: Callable[[GroupValues, pl.DataFrame, Path], int],
 ) -> int:
     values = [group_value(results, column).alias(str(place)) for place, column in enumerate(by)]
     with filling(folder) as draft:
@@ -68,7 +68,7 @@ def _each_group(
 
 
 def file_stems(keys: Sequence[tuple[str | None, ...]]) -> list[str]:
-    """Names that are safe and distinct on any system. One that had to be changed ends in a digest."""
+    """File names that are safe and distinct on any system. One that had to be changed ends in a digest."""
     wanted = ["-".join(part or "none" for part in key) for key in keys]
     uses = Counter(name.casefold() for name in wanted)
     stems = [UNSAFE.sub("_", name)[:LONGEST_STEM] for name in wanted]
@@ -83,7 +83,7 @@ def _digest(key: object) -> str:
 
 
 def write_classroom(released: StoredRun, entry: RunEntry, scripts: Scratch, out: Path) -> int:
-    """class.html, and a page for each student under students/. Gives their number."""
+    """Writes class.html, and a page for each student under students/. Gives the number of students."""
     tables = Tables(scripts.over(released.folder))
     results = Results.worded(entry, tables, released.manifest.settings)
     members, pages = list(students(roster(results))), StudentPages(results)

@@ -8,11 +8,11 @@ from tasks.reports.contents.headlines import Headline, cautions
 from tasks.reports.contents.results import Results
 from tasks.reports.contents.roster import Student, is_on_path
 from tasks.reports.pages.rendering import render
-from tasks.runtime.stored import Row, by, grouped
+from tasks.runtime.stored import StoredRow, by, grouped
 from warehouse.readers.names import naturally
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 
-Group = Mapping[str, str | None]  # the value of each column that its students share
+GroupValues = Mapping[str, str | None]  # the value of each column that its students share
 PART = 50  # students in each part of the list
 HEADING_ROOM = 14  # for a skill's name over its column, in units of the font's size
 
@@ -30,7 +30,7 @@ class ClassPages:
             name: short_name(skill, HEADING_ROOM, 1)[0] for name, skill in results.attributes.items()
         }
 
-    def page(self, group: Group, students: list[Student]) -> str:
+    def page(self, group: GroupValues, students: list[Student]) -> str:
         results, estimates = self.results, self._estimates(group)
         students = sorted(students, key=lambda student: naturally(student.student_id.casefold()))
         needs = grouped(students, lambda student: student.next_attribute)
@@ -58,8 +58,11 @@ class ClassPages:
             cohort=self.cohort,
         )
 
-    def _estimates(self, group: Group) -> dict[str, Row]:
-        """Only as stored: a hidden group has none, and nor has a group made of several columns."""
+    def _estimates(self, group: GroupValues) -> dict[str, StoredRow]:
+        """The group's stored mastery.
+
+        A hidden group has none, and nor has one that is defined by several columns.
+        """
         if len(group) != 1:
             return {}
         [(column, name)] = group.items()
@@ -74,8 +77,8 @@ class ClassPages:
         elif self.results.determined:
             yield Headline(t("class.no_largest"), t("class.largest_detail"))
 
-    def _gaps(self, estimates: dict[str, Row]) -> Iterator[Headline]:
-        """Only where the group's interval and the cohort's do not meet."""
+    def _gaps(self, estimates: dict[str, StoredRow]) -> Iterator[Headline]:
+        """Names the skills on which the group's interval lies wholly above or below the cohort's."""
         t, cohort = self.results.words, self.cohort
         known = [name for name in estimates if name in self.results.determined]
         sides = {

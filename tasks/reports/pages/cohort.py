@@ -1,4 +1,4 @@
-"""The cohort report, for the board. It holds no student's data."""
+"""The cohort report for the board, and its summary for the flow run's page. They hold no student's data."""
 
 import re
 from contextlib import suppress
@@ -78,7 +78,10 @@ def write_cohort_report(warehouse: Warehouse, run: RunEntry) -> Path:
 
 
 def renew_cohort_report(warehouse: Warehouse, run: RunEntry) -> None:
-    """If one is stored. Where that fails it is gone, and `cogpath report` shows the cause."""
+    """Rewrites the run's stored report, if it has one.
+
+    If that fails the report is gone, and `cogpath report` shows why.
+    """
     with suppress(OSError, Refusal), naming_damage(warehouse.folder(run).path):
         (warehouse.reports(run.run_id) / COHORT_REPORT).unlink()
         write_cohort_report(warehouse, run)
@@ -99,5 +102,5 @@ def summary_markdown(results: Results) -> str:
 
 
 def _text(text: str) -> str:
-    """Punctuation as character references, which are neither Markdown nor HTML."""
+    """Escapes punctuation as character references, so that it is read as neither Markdown nor HTML."""
     return re.sub(r"[!-/:-@\[-`{-~]", lambda sign: f"&#{ord(sign[0])};", " ".join(text.split()))

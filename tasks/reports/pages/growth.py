@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from tasks.products.growth.roster import Roll, SittingRun
+from tasks.products.growth.roster import Roster, SittingRun
 from tasks.reports.charts.pathway_map import moves_map
 from tasks.reports.contents.growth import GrowthResults
 from tasks.reports.pages.rendering import render
@@ -18,8 +18,8 @@ from warehouse.schema.growth import GROUP_TRANSITIONS, STATE_MOVES, STUDENT_GROW
 LISTED_MOVES = 8
 
 
-class Stretch(NamedTuple):
-    """Some students, between a sitting and the next."""
+class SittingPair(NamedTuple):
+    """The growth of some students between a sitting and the next."""
 
     earlier: str
     later: str
@@ -36,10 +36,12 @@ def growth_report(
             "A report of growth is for the board, for one --group of students, or for one --student."
         )
     if ids:
-        return _page("student", growth, subject=ids[0], stretches=_stretches(growth, list(ids)))
+        return _page("student", growth, subject=ids[0], sitting_pairs=_sitting_pairs(growth, list(ids)))
     if groups:
         subject = growth.words.listing(f"{column} {value}" for column, value in groups.items())
-        return _page("class", growth, subject=subject, stretches=_stretches(growth, _members(growth, groups)))
+        return _page(
+            "class", growth, subject=subject, sitting_pairs=_sitting_pairs(growth, _members(growth, groups))
+        )
     changed = (row for row in growth.tables[STATE_MOVES] if row.from_state != row.to_state)
     moves = grouped(changed, lambda row: row.from_sitting)
     return _page(
@@ -58,26 +60,26 @@ def _page(reader: str, growth: GrowthResults, **context: Any) -> str:
 
 
 def _members(growth: GrowthResults, groups: Mapping[str, str]) -> list[str]:
-    roll = Roll([SittingRun(run.tables.folder) for run in growth.runs])  # type: ignore[arg-type]
-    if unknown := [column for column in groups if column not in roll.groupings]:
+    roster = Roster([SittingRun(run.tables.folder) for run in growth.runs])  # type: ignore[arg-type]
+    if unknown := [column for column in groups if column not in roster.groupings]:
         raise Refusal(f"There is no group named {listing(unknown)}. `groups` under [responses] names them.")
-    is_member = pl.all_horizontal(roll.group(column) == value for column, value in groups.items())
-    return roll.ids.to_frame().filter(is_member).to_series().to_list()
+    is_member = pl.all_horizontal(roster.group(column) == value for column, value in groups.items())
+    return roster.ids.to_frame().filter(is_member).to_series().to_list()
 
 
-def _stretches(growth: GrowthResults, ids: list[str]) -> list[Stretch]:
-    """Latest first."""
+def _sitting_pairs(growth: GrowthResults, ids: list[str]) -> list[SittingPair]:
+    """These students' growth between each sitting and the next, latest first."""
     rows = growth.tables.folder.read(STUDENT_GROWTH).filter(pl.col("student_id").is_in(ids))
     if rows.is_empty():
         raise Refusal(
             "No such student sat two of the sittings. Give ids and groups as the response file has them."
         )
-    stretches = []
+    sitting_pairs = []
     for (earlier, later), transitions in reversed(growth.intervals.items()):
         if (own := rows.filter(from_sitting=earlier)).height:
             measured = own.drop_nulls("probability_gained").to_dicts()
             by_attribute = grouped(measured, lambda row: row["attribute"])
             counts = {name: Counter(row["verdict"] for row in each) for name, each in by_attribute.items()}
             students = grouped(measured, lambda row: row["student_id"])
-            stretches.append(Stretch(earlier, later, students, counts, growth.reasons(transitions)))
-    return stretches
+            sitting_pairs.append(SittingPair(earlier, later, students, counts, growth.reasons(transitions)))
+    return sitting_pairs

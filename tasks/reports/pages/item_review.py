@@ -6,10 +6,10 @@ from functools import partial
 
 from markupsafe import Markup
 
-from tasks.reports.charts.lines import Line, option_chart
+from tasks.reports.charts.lines import OptionCurve, option_chart
 from tasks.reports.contents.notes import Note, notes
 from tasks.reports.contents.results import Results
-from tasks.runtime.stored import Row, grouped
+from tasks.runtime.stored import StoredRow, grouped
 from warehouse.schema.item_review import ITEM_OPTIONS, OPTION_CURVES
 from warehouse.schema.runs import FINDINGS
 
@@ -19,7 +19,7 @@ FLAGS = ("key.", "items.")  # topics of the findings that flag an item
 
 @dataclass(frozen=True)
 class ShownOption:
-    line: Line
+    line: OptionCurve
     share: float
     correlation: float | None = None
     skill: str | None = None
@@ -36,7 +36,7 @@ class ReviewedItem:
 
 
 def item_review(results: Results) -> list[ReviewedItem]:
-    """Items with warnings come first, and then those with notes."""
+    """Reviews every item. Those with warnings come first, and then those with notes."""
     curves = grouped(results.tables[OPTION_CURVES], lambda row: (row.item, row.booklet, row.option))
     findings = [row for row in results.tables[FINDINGS] if row.code.startswith(FLAGS)]
     flags = grouped(notes(findings, results.words), lambda note: note.subject)
@@ -56,23 +56,25 @@ def item_review(results: Results) -> list[ReviewedItem]:
     )
 
 
-def _options(results: Results, rows: Sequence[Row], shares: dict[str, dict[int, float]]) -> list[ShownOption]:
+def _options(
+    results: Results, rows: Sequence[StoredRow], shares: dict[str, dict[int, float]]
+) -> list[ShownOption]:
     ranked = sorted(rows, key=lambda row: (not row.is_key, -row.share))
     rare = ranked[MOST_OPTIONS - 1 :] if len(rows) > MOST_OPTIONS else []
     shown = [*map(partial(_option, results, shares), (row for row in rows if row not in rare))]
     if rare:
         pooled = {group: sum(shares[row.option][group] for row in rare) for group in shares[rows[0].option]}
-        line = Line(results.words("options.rest", n=len(rare)), False, pooled)
+        line = OptionCurve(results.words("options.rest", n=len(rare)), False, pooled)
         shown.append(ShownOption(line, sum(row.share for row in rare)))
     return shown
 
 
-def _option(results: Results, shares: dict[str, dict[int, float]], row: Row) -> ShownOption:
+def _option(results: Results, shares: dict[str, dict[int, float]], row: StoredRow) -> ShownOption:
     name = (
         row.option
         if row.kind in ("option", "written", "mark")
         else results.words(f"options.kinds.{row.kind}")
     )
     skill = row.missing_attribute and results.words.skill(row.missing_attribute)
-    line = Line(name, row.is_key, shares[row.option])
+    line = OptionCurve(name, row.is_key, shares[row.option])
     return ShownOption(line, row.share, row.correlation, skill, row.lacking_share)

@@ -14,10 +14,10 @@ from tasks.study import Study
 from tasks.wording.findings import in_order
 from tasks.wording.sentences import Words, hundredths, p_value
 
-SURE = 0.9  # under it, a cell is marked for the experts to look at
+SURE = 0.9  # a cell less sure than this is marked for the experts; by judgement
 
 
-class Cell(NamedTuple):
+class QMatrixCell(NamedTuple):
     item: str
     attribute: str
     is_required: bool
@@ -39,8 +39,8 @@ class Review:
     source: str
     seed: int
 
-    def cells(self, t: Words) -> list[list[Cell]]:
-        """By row of the Q-matrix."""
+    def cells(self, t: Words) -> list[list[QMatrixCell]]:
+        """The proposed Q-matrix's cells, row by row."""
         found, draft = self.proposal, self.proposal.draft
         origins = np.select(
             [
@@ -59,7 +59,7 @@ class Review:
         ]
         values = (each.tolist() for each in (found.entries, found.sureness, found.effects, origins))
         return [
-            [Cell(label, *cell) for cell in zip(draft.attributes, *row, strict=True)]
+            [QMatrixCell(label, *cell) for cell in zip(draft.attributes, *row, strict=True)]
             for label, *row in zip(labels, *values, strict=True)
         ]
 
@@ -101,7 +101,7 @@ def page(review: Review, language: str) -> str:
 
 
 def summary(review: Review, out: Path, page_file: Path) -> str:
-    """Attributes go by their headings, as in the file."""
+    """The summary for the terminal. Attributes go by their headings, as in the file."""
     t, proposal = Words("en"), review.proposal
     warnings = [
         each for each in in_order([*review.findings, *proposal.findings]) if each.severity == "warning"

@@ -1,4 +1,4 @@
-"""The template engine. Everything that it is given is text, unless it is `Markup`."""
+"""The Jinja environment. It escapes every value that is not `Markup`."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -21,7 +21,10 @@ FIRST_CELL = re.compile(r"(<tr[^>]*>\s*)<td(.*?)</td>", re.DOTALL)
 
 
 class _Undefined(StrictUndefined):
-    """Fails as soon as a member is missed. Otherwise `row.misspelt is none` would simply be false."""
+    """Fails as soon as a member is missed. Otherwise `row.misspelt is none` would simply be false.
+
+    Jinja documents the two underscored members as the interface for subclasses.
+    """
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__(*arguments, **named)
@@ -90,7 +93,7 @@ def render(name: str, results: Results, /, **context: Any) -> str:
 
 
 def in_its_numerals(report: Callable[Concatenate[Results, P], str]) -> Callable[Concatenate[Results, P], str]:
-    """For a report that writes numbers before it renders its template."""
+    """Decorates a report that formats numbers before it renders, to give them its language's separators."""
 
     @wraps(report)
     def written(results: Results, /, *arguments: P.args, **named: P.kwargs) -> str:

@@ -86,7 +86,10 @@ class StudentPages:
                 yield self._part("item", item.item, mark, item.max_score)
 
     def _radar(self, student: Student) -> str:
-        """Over the attributes that have a probability: a corner anywhere else would look like a verdict."""
+        """The radar chart, over the attributes that have a probability.
+
+        A corner for any other would look like a verdict.
+        """
         known = {
             name: p for name, p in zip(self.attributes, student.probabilities, strict=True) if p is not None
         }

@@ -11,11 +11,11 @@ from tasks.analysis.statistics.precision import MOST_GROUPS, Precision, ScoreSum
 from tasks.reports.charts.distributions import error_chart, hci_bins, hci_chart, total_chart
 from tasks.reports.charts.hierarchy import hierarchy_chart, hierarchy_links
 from tasks.reports.contents.headlines import headlines
-from tasks.reports.contents.pairs import Pair, pairs
+from tasks.reports.contents.pairs import YearPair, pairs
 from tasks.reports.contents.results import Results, Skill
 from tasks.reports.pages.item_review import item_review
 from tasks.reports.pages.rendering import in_its_numerals, render
-from tasks.runtime.stored import Row, StoredRun, Tables, grouped
+from tasks.runtime.stored import StoredRow, StoredRun, Tables, grouped
 from tasks.study import Study
 from tasks.wording.sentences import marks
 from warehouse.disclosure import ALL_GROUPS, kept_figures
@@ -33,14 +33,14 @@ COMMAND = "cogpath ingest responses --exam {exam} --year {year} --study study.to
 class ItemStep:
     label: str
     required: list[Skill]
-    combinations: list[Row]
+    combinations: list[StoredRow]
     left_out: int
 
 
 @dataclass(frozen=True)
 class GroupPrecision:
     column: str
-    shown: list[tuple[Row, Precision]]
+    shown: list[tuple[StoredRow, Precision]]
     withheld: int
     too_many: int
 
@@ -106,15 +106,15 @@ def _source_of_group_figures(results: Results, warehouse: Warehouse) -> StoredRu
     )
 
 
-def _pairs(warehouse: Warehouse, results: Results) -> list[Pair]:
-    """Those of the exam's current comparison that this run is in."""
+def _pairs(warehouse: Warehouse, results: Results) -> list[YearPair]:
+    """The pairs of years in the exam's current comparison that include this run."""
     comparison = warehouse.snapshot().current_product("comparison", results.run.exam)
     compared = pairs(Tables(warehouse.folder(comparison))) if comparison else []
     return [pair for pair in compared if results.run.run_id in (pair.link.from_run_id, pair.link.to_run_id)]
 
 
 def _stated(value: Any, default: Any) -> Any:
-    """Without the settings that are empty, as they are by default. TOML has no null."""
+    """The settings without those that are null, which TOML cannot write, or that are empty as by default."""
     if isinstance(value, list):
         return [_stated(each, None) for each in value]
     if not isinstance(value, Mapping):

@@ -9,10 +9,10 @@ from markupsafe import Markup
 from tasks.analysis.pathways.profiles import is_firm
 from tasks.reports.charts.lines import trend_chart
 from tasks.reports.contents.headlines import Headline
-from tasks.reports.contents.pairs import Pair, Trend, direction, movement, pairs, trend
+from tasks.reports.contents.pairs import Trend, YearPair, direction, movement, pairs, trend
 from tasks.reports.contents.results import Results
 from tasks.reports.pages.rendering import in_its_numerals, render
-from tasks.runtime.stored import Row, Tables, grouped
+from tasks.runtime.stored import StoredRow, Tables, grouped
 from tasks.study.reports import Language, ReportSettings
 from tasks.wording.sentences import Words, number, points
 from warehouse.errors import Refusal
@@ -28,13 +28,13 @@ class Chart:
     name: str
     base_year: int
     svg: Markup
-    rows: list[Row]
+    rows: list[StoredRow]
 
 
 def trend_report(
     warehouse: Warehouse, exam: str, language: Language | None = None, wording: ReportSettings | None = None
 ) -> str:
-    """In the last year's wording, unless another is given."""
+    """The report on an exam's current years, in the last year's wording unless another is given."""
     snapshot = warehouse.snapshot()
     runs, comparison = snapshot.current_runs(exam), snapshot.current_product("comparison", exam)
     if len(runs) < 2 or comparison is None:
@@ -76,7 +76,7 @@ def _report(latest: Results, years: list[Results], comparison: ProductEntry, tab
     )
 
 
-def _headline(pair: Pair, t: Words) -> Headline:
+def _headline(pair: YearPair, t: Words) -> Headline:
     years = {"earlier": pair.link.from_year, "later": pair.link.to_year}
     if not pair.is_linked:
         return Headline(t("trend.found_unlinked", **years), t("trend.unlinked_detail"), True)
@@ -100,7 +100,7 @@ def _of_ability(change: float, low: float, high: float, years: dict[str, int], t
     return Headline(t(f"trend.found_ability_{direction(low, high)}", **years), t("trend.ability", **figures))
 
 
-def _of_mastery(changes: dict[Row, str], years: dict[str, int], t: Words) -> Headline:
+def _of_mastery(changes: dict[StoredRow, str], years: dict[str, int], t: Words) -> Headline:
     moves = defaultdict(list)
     for row, move in changes.items():
         name = t.skill(row.attribute)
@@ -115,7 +115,10 @@ def _of_mastery(changes: dict[Row, str], years: dict[str, int], t: Words) -> Hea
 
 
 def _charts(tables: Tables, t: Words) -> list[Chart]:
-    """A poorly determined attribute gets none: its line would mean nothing, and flatten the others."""
+    """A chart for each attribute's chain of linked years.
+
+    An undetermined attribute gets none, as its wide intervals would flatten the others.
+    """
     open_ = {row.attribute for row in tables[COHORT_CHANGES] if movement(row) == "undetermined"}
     linked = [row for row in tables[MASTERY_TREND] if row.change is not None and row.attribute not in open_]
     chains = grouped(linked, lambda row: (row.attribute, row.base_year))
@@ -125,7 +128,7 @@ def _charts(tables: Tables, t: Words) -> list[Chart]:
     ]
 
 
-def _reach(rows: list[Row]) -> float:
+def _reach(rows: list[StoredRow]) -> float:
     """How far from zero a scale must go to hold every interval."""
     ends = [end for row in rows for end in (row.change_low, row.change_high)]
     return SCALE_STEP * ceil(max([SCALE_STEP, *map(abs, ends)]) / SCALE_STEP)

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from tasks.reports.contents.notes import notes
-from tasks.reports.contents.pairs import Pair, direction, movement, pairs, trend
+from tasks.reports.contents.pairs import YearPair, direction, movement, pairs, trend
 from tasks.reports.contents.results import skill_names
-from tasks.runtime.stored import Row, Tables
+from tasks.runtime.stored import StoredRow, Tables
 from tasks.wording.sentences import Words
 from warehouse.folders import Folder
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
-Line = tuple[str, str]  # a label and its text
+LabelledText = tuple[str, str]  # a label and its text
 MOST_STATES = 8
 
 
@@ -31,7 +31,7 @@ def describe(folder: Folder, from_year: int, to_year: int, skills: Mapping[str, 
 
 
 def describe_trend(folder: Folder, skills: Mapping[str, str]) -> str | None:
-    """From the first linked year to the last, if more than one link lies between them."""
+    """Describes the change from the first linked year to the last, if over one link lies between them."""
     t = Words("en", skills)
     if not (whole := trend(Tables(folder))):
         return None
@@ -50,7 +50,7 @@ def describe_trend(folder: Folder, skills: Mapping[str, str]) -> str | None:
     )
 
 
-def _laid_out(headline: str, sections: Mapping[str, Iterable[Line]], t: Words) -> str:
+def _laid_out(headline: str, sections: Mapping[str, Iterable[LabelledText]], t: Words) -> str:
     lines = [headline]
     for title, section in sections.items():
         if rows := list(section):
@@ -60,8 +60,8 @@ def _laid_out(headline: str, sections: Mapping[str, Iterable[Line]], t: Words) -
     return "\n".join(lines)
 
 
-def link_lines(warehouse: Warehouse, run: RunEntry) -> Iterator[Line]:
-    """For the summary of an ingest: how a current run compares with the years next to it."""
+def link_lines(warehouse: Warehouse, run: RunEntry) -> Iterator[LabelledText]:
+    """The lines of an ingest's summary that compare a current run with the years next to it."""
     snapshot = warehouse.snapshot()
     if not (comparison := snapshot.current_product("comparison", run.exam)):
         return
@@ -75,7 +75,7 @@ def link_lines(warehouse: Warehouse, run: RunEntry) -> Iterator[Line]:
             yield from (("warning", note.text) for note in notes(pair.findings, t) if note.is_warning)
 
 
-def _headline(pair: Pair, t: Words) -> str:
+def _headline(pair: YearPair, t: Words) -> str:
     link, exam = pair.link, pair.tables.folder.labels["exam"]
     kind = t(f"terminal.comparison.{link.link}")
     if link.anchors:
@@ -83,33 +83,36 @@ def _headline(pair: Pair, t: Words) -> str:
     return t("terminal.comparison.headline", exam=exam, earlier=link.from_year, later=link.to_year, link=kind)
 
 
-def _mastery(pair: Pair, t: Words) -> Iterator[Line]:
+def _mastery(pair: YearPair, t: Words) -> Iterator[LabelledText]:
     for row in pair.changes:
         text = _judged(row, row.from_mastery, row.to_mastery, t) if row.is_determined else _change(row, t)
         yield t.skill(row.attribute), text
 
 
-def _levels(pair: Pair, t: Words) -> Iterator[Line]:
+def _levels(pair: YearPair, t: Words) -> Iterator[LabelledText]:
     for row in pair.levels:
         yield t("terminal.comparison.level", level=row.level), _judged(row, row.from_share, row.to_share, t)
 
 
-def _states(pair: Pair, t: Words) -> Iterator[Line]:
-    """They get no verdict: of so many, some would pass by chance."""
+def _states(pair: YearPair, t: Words) -> Iterator[LabelledText]:
+    """The states whose shares changed most.
+
+    They get no verdict, since among so many some would pass by chance.
+    """
     for row in sorted(pair.states, key=lambda row: (-abs(row.change), row.state))[:MOST_STATES]:
         yield row.state, _shares(row, row.from_share, row.to_share, t)
 
 
-def _ability(link: Row, t: Words) -> Iterator[Line]:
+def _ability(link: StoredRow, t: Words) -> Iterator[LabelledText]:
     if link.ability_change is not None:
         yield _mean(link.ability_change, link.ability_change_low, link.ability_change_high, t)
 
 
-def _mean(change: float, low: float, high: float, t: Words) -> Line:
+def _mean(change: float, low: float, high: float, t: Words) -> LabelledText:
     return t("terminal.comparison.mean"), f"{_interval(change, low, high, t)}  {_verdict(low, high, t)}"
 
 
-def _order(pair: Pair, t: Words) -> Iterator[Line]:
+def _order(pair: YearPair, t: Words) -> Iterator[LabelledText]:
     if len(pair.order) < 2:
         return
     orders = (
@@ -122,24 +125,27 @@ def _order(pair: Pair, t: Words) -> Iterator[Line]:
         yield t("terminal.comparison.in_doubt"), t.listing(doubtful)
 
 
-def _change(row: Row, t: Words) -> str:
-    """Of mastery. A single figure for a poorly determined change would mislead."""
+def _change(row: StoredRow, t: Words) -> str:
+    """Words a change in mastery.
+
+    An undetermined one gets only its interval, since a single figure would mislead.
+    """
     if row.is_determined:
         return _interval(row.change, row.change_low, row.change_high, t)
     return t(f"terminal.comparison.{movement(row)}", low=row.change_low, high=row.change_high)
 
 
-def _judged(row: Row, before: float, after: float, t: Words) -> str:
+def _judged(row: StoredRow, before: float, after: float, t: Words) -> str:
     return f"{_shares(row, before, after, t)}  {_verdict(row.change_low, row.change_high, t)}"
 
 
-def _shares(row: Row, before: float, after: float, t: Words) -> str:
+def _shares(row: StoredRow, before: float, after: float, t: Words) -> str:
     change = _interval(row.change, row.change_low, row.change_high, t)
     return t("terminal.comparison.shares", before=before, after=after, change=change)
 
 
 def _interval(change: float, low: float, high: float, t: Words) -> str:
-    """Rounded first, so that no change reads -0.000."""
+    """Words a change with its interval. It is rounded first, so that it never reads -0.000."""
     return t("terminal.comparison.interval", change=round(change, 3), low=low, high=high)
 
 

@@ -1,17 +1,17 @@
-"""The few lines that close an ingest, read from the stored run."""
+"""The few lines that close an ingest or the following of students, read from the stored tables."""
 
 import textwrap
 from collections.abc import Iterator
 
-from tasks.analysis.pathways.profiles import Step
+from tasks.analysis.pathways.profiles import PathStep
 from tasks.intake.notes import ACCOUNT
 from tasks.reports.contents.growth import GrowthResults
 from tasks.reports.contents.headlines import no_verdicts, open_places
 from tasks.reports.contents.notes import grade_note, notes, scale_note
 from tasks.reports.contents.results import Results
 from tasks.reports.pages.cohort import COHORT_REPORT
-from tasks.reports.terminal.comparison import Line, link_lines
-from tasks.runtime.stored import Row
+from tasks.reports.terminal.comparison import LabelledText, link_lines
+from tasks.runtime.stored import StoredRow
 from tasks.wording.sentences import Words
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 from warehouse.schema.growth import GROWTH
@@ -23,7 +23,7 @@ from warehouse.store import Warehouse
 
 WIDTH = 100
 MOST_FINDINGS = 8
-WIDE_INTERVAL = 0.05  # a narrower one is not shown
+WIDE_INTERVAL = 0.05  # a narrower interval is not printed; by judgement, to keep the summary short
 # Notes on any other subject are left to the report.
 NOTED_SUBJECTS = ("items", "marks", "blanks", "monotonicity", "DIF")
 
@@ -51,7 +51,7 @@ def _headline(run: RunEntry, t: Words) -> str:
     return t(f"terminal.summary.{standing}", exam=run.exam, year=run.year, run=run.run_id, old=run.replaced)
 
 
-def _figures(results: Results) -> Iterator[Line]:
+def _figures(results: Results) -> Iterator[LabelledText]:
     t, tables = results.words, results.tables
     sizes = {"n": results.n_students, "items": len(tables[ITEMS]), "attributes": len(results.attributes)}
     yield "cohort", t("terminal.summary.cohort", **sizes)
@@ -68,7 +68,7 @@ def _figures(results: Results) -> Iterator[Line]:
         yield "grades", grade_note(results)
 
 
-def _skills(results: Results) -> Iterator[Line]:
+def _skills(results: Results) -> Iterator[LabelledText]:
     t, tables, path = results.words, results.tables, results.profiles.path
     for fit in tables[MODEL_FITS]:
         if fit.is_selected:
@@ -80,7 +80,7 @@ def _skills(results: Results) -> Iterator[Line]:
     yield from (("order", place) for place in open_places(results))
 
 
-def _mastery(row: Row, t: Words) -> str:
+def _mastery(row: StoredRow, t: Words) -> str:
     key = "terminal.summary.mastery" if row.is_determined else "terminal.summary.undetermined"
     estimate = t(key, attribute=row.attribute, mastery=row.mastery)
     if row.mastery_high - row.mastery_low <= WIDE_INTERVAL:
@@ -88,7 +88,7 @@ def _mastery(row: Row, t: Words) -> str:
     return t("terminal.summary.interval", estimate=estimate, low=100 * row.mastery_low, high=row.mastery_high)
 
 
-def _gain(step: Step, t: Words) -> str:
+def _gain(step: PathStep, t: Words) -> str:
     key = "terminal.summary.firm" if step.is_firm else "terminal.summary.uncertain"
     return t(key, attribute=step.attribute)
 
@@ -102,7 +102,7 @@ def _levels(results: Results) -> str:
     return t.listing(shares)
 
 
-def _findings(results: Results) -> Iterator[Line]:
+def _findings(results: Results) -> Iterator[LabelledText]:
     stored = notes(results.tables[FINDINGS], results.words)
     shown = [note for note in stored if note.is_warning or note.subject in NOTED_SUBJECTS]
     for note in shown[:MOST_FINDINGS]:
