@@ -28,8 +28,7 @@ from cdm_engine.transitions import (
     fit_transitions,
     path_steps,
 )
-from cdm_engine.transitions.recursion import Markov
-from cdm_engine.transitions.simulation import simulate_panel
+from cdm_engine.transitions.recursion import Markov, simulate_panel
 
 RULES = ("in order", "reversed", "at random", "static", "churning")
 SIZES = (40, 200, 1000)
@@ -112,7 +111,7 @@ def judged(drawn: Cohort) -> Counter[str]:
 def covered(growth: Growth, truth: Markov) -> dict[str, float]:
     real, found = Figures.of([truth], growth.panel.states), {}
     for name in ("mastery", "gain", "loss", "change"):
-        (_, low, high), value = growth.range(getattr(growth.figures, name)), getattr(real, name)[0]
+        (_, low, high), value = growth.interval(name), getattr(real, name)[0]
         found[name] = float(((low <= value) & (value <= high)).mean())
     return found
 

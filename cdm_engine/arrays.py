@@ -1,6 +1,6 @@
 """The engine's array types, the one place where a data frame becomes arrays, and some arithmetic on them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from operator import iadd
 from typing import Any
@@ -13,7 +13,8 @@ IntArray = NDArray[np.integer[Any]]
 BoolArray = NDArray[np.bool_]
 Tabular = Any  # an array, nested lists, or a polars or pandas frame
 
-BLOCK_CELLS = 2**19  # of a long table, held in floats at a time
+BLOCK_CELLS = 2**19  # of a long table, held in floats at a time: 4 MB
+STEP = 1e-6  # of a finite difference: near the square root of an E-step's relative rounding error
 
 
 def column_names(table: Tabular) -> tuple[str, ...] | None:
@@ -34,7 +35,7 @@ def numbered(prefix: str, count: int) -> tuple[str, ...]:
 
 
 def ratio(above: FloatArray, below: FloatArray, otherwise: float = np.nan) -> FloatArray:
-    """`otherwise` where `below` is not positive."""
+    """`above / below`, or `otherwise` where `below` is not positive."""
     result = np.full(np.broadcast(above, below).shape, otherwise, dtype=float)
     np.divide(above, below, out=result, where=below > 0)
     return result
@@ -54,3 +55,19 @@ def crossed(left: NDArray[Any], weights: FloatArray, right: NDArray[Any]) -> Flo
 def row_blocks(rows: int, columns: int) -> Iterator[slice]:
     step = max(512, BLOCK_CELLS // columns)
     return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def spaced(length: int, count: int) -> IntArray:
+    """At most `count` evenly spaced positions among `length`."""
+    return resampled(np.arange(length), min(count, length))
+
+
+def resampled(rows: NDArray[Any], count: int) -> NDArray[Any]:
+    """Exactly `count` evenly spaced rows, in order. If there are fewer, each is repeated."""
+    return np.asarray(rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)])
+
+
+def forward_differences(function: Callable[[FloatArray], FloatArray], z: FloatArray) -> FloatArray:
+    """(values, parameters): the Jacobian of `function` at `z`."""
+    centre = function(z)
+    return np.column_stack([(function(z + move) - centre) / STEP for move in STEP * np.eye(len(z))])

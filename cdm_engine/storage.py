@@ -26,7 +26,6 @@ POSTERIOR_ARRAYS = (
     "share_draws",
     "scoring_draws",
     "mastery_draws",
-    "widening",
     "prior_part",
     "is_determined",
 )
@@ -106,14 +105,17 @@ def fit_from(arrays: Arrays) -> Fit:
 
 
 def posterior_arrays(posterior: Posterior) -> Arrays:
-    return {**fit_arrays(posterior.fit), **{name: getattr(posterior, name) for name in POSTERIOR_ARRAYS}}
+    """`widening` is the factor on mastery's standard deviation."""
+    own = {name: getattr(posterior, name) for name in POSTERIOR_ARRAYS}
+    return {**fit_arrays(posterior.fit), **own, "widening": np.sqrt(posterior.inflation)}
 
 
 def posterior_from(arrays: Arrays) -> Posterior:
     """A fit with no draws is a posterior at one point."""
     if "cell_draws" not in arrays:
         return Posterior.of(fit_from(arrays), arrays["is_determined"])
-    return Posterior(fit_from(arrays), **{name: arrays[name] for name in POSTERIOR_ARRAYS})
+    own = {name: arrays[name] for name in POSTERIOR_ARRAYS}
+    return Posterior(fit_from(arrays), inflation=arrays["widening"] ** 2, **own)
 
 
 def fits_arrays(fits: Mapping[str, Fit]) -> Arrays:

@@ -7,8 +7,9 @@ import numpy as np
 
 from benchmarks.diagnosis.designs import Design
 from benchmarks.harness import Measurement
-from cdm_engine import classify, fit_posterior, pool, simulate
-from cdm_engine.groups import Group, GroupIntervals, group_shares
+from cdm_engine import fit_posterior, pool, simulate
+from cdm_engine.data.survey import Sample
+from cdm_engine.groups import group_mastery
 from cdm_engine.statistics import Sampling
 
 DESIGN = Design(30, 100, "mixed", 4, "correlated")  # its students are a school's
@@ -41,11 +42,8 @@ def _covered(seed: int) -> list[float]:
         fit_posterior(patterns, truth.qmatrix, sampling=Sampling.of(patterns, weights, clusters), seed=seed)
         for clusters in (school, None)
     )
-    probabilities = np.empty((len(patterns.weights), DESIGN.attributes))
-    probabilities[patterns.index] = classify(patterns, posterior).mastery
-    groups = [Group(rows, np.ones(len(rows))) for rows in np.split(patterns.index, SCHOOLS)]
-    own = np.array(list(group_shares(patterns, posterior, groups))) @ truth.states
-    ends = np.array(list(map(GroupIntervals(patterns, posterior, probabilities), groups, own)))
+    groups = [Sample(rows, np.ones(len(rows))) for rows in np.split(patterns.index, SCHOOLS)]
+    ends = np.array([each.mastery[1:] for each in group_mastery(patterns, posterior, groups)])
     return [
         *(_inside(mastery.mean(axis=0), *each.intervals()[:2]) for each in (posterior, naive)),
         _inside(mastery[kinds], ends[:, 0], ends[:, 1]),

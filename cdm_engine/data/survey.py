@@ -25,12 +25,14 @@ class Replicates(NamedTuple):
     @classmethod
     def of_zones(cls, weights: FloatArray, zones: IntArray, halves: BoolArray) -> Self:
         """The paired jackknife (JK2), as in TIMSS: each half of a zone is doubled, and the other dropped."""
-        moves = (np.unique(zones)[:, None] == zones) * np.where(halves, 1, -1)
-        return cls(weights * (1 + np.vstack([moves, -moves])), np.full(2 * len(moves), 1 / 2))
+        deviations = (np.unique(zones)[:, None] == zones) * np.where(halves, 1, -1)
+        return cls(weights * (1 + np.vstack([deviations, -deviations])), np.full(2 * len(deviations), 1 / 2))
 
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
+    """How the students behind some pooled rows were sampled."""
+
     squares: FloatArray  # (rows,) the sum of each pooled row's squared weights
     clusters: sparse.csc_array | None = None  # (clusters, rows) weights
     replicates: Replicates | None = None  # with them, the clusters serve only the tests
@@ -44,7 +46,7 @@ class Sampling:
         rows: ArrayLike | None = None,
         replicates: Replicates | None = None,
     ) -> Self:
-        """From each student's weight and cluster, such as their school.
+        """The design of pooled rows, from each student's weight and cluster, such as their school.
 
         `rows` gives each student's row in the table that was pooled, if that did not have one per student.
         Without `weights`, students who gave the same answers are taken to weigh the same.
@@ -69,7 +71,7 @@ class Sampling:
         size: int,
         replicates: Replicates | None = None,
     ) -> Self:
-        """A single cluster counts as no design at all."""
+        """From each student's pooled row, of `size` rows. A single cluster counts as no clusters at all."""
         squares = np.bincount(rows, weights**2, size).astype(float)
         names, cluster = np.unique([] if clusters is None else np.asarray(clusters), return_inverse=True)
         if len(names) < 2:
@@ -79,15 +81,24 @@ class Sampling:
             replicates = replicates._replace(weights=np.array(pooled))
         return cls(squares, sparse.csc_array((weights, (cluster, rows)), (len(names), size)), replicates)
 
+    def pooled(self, index: IntArray) -> "Sampling":
+        """The same design, after each row has been pooled into the row that `index` gives."""
+        squares = np.bincount(index, self.squares).astype(float)
+        if self.clusters is None:
+            return Sampling(squares)
+        into = sparse.csr_array((np.ones(len(index)), index, np.arange(len(index) + 1)))
+        replicates = self.replicates and self.replicates._replace(weights=self.replicates.weights @ into)
+        return Sampling(squares, (self.clusters @ into).tocsc(), replicates)
+
     def covariance(self, weights: FloatArray, values: FloatArray) -> FloatArray:
-        """Of the weighted means of the columns of (rows, columns)."""
+        """The covariance of the weighted means of the columns of (rows, columns), under the design."""
         centred = values - np.average(values, axis=0, weights=weights)
         if self.replicates is None and self.clusters is None:
             return np.asarray((centred.T * self.squares) @ centred / weights.sum() ** 2)
-        moves = self._moves(weights, centred)
-        return np.asarray(moves.T @ moves)
+        deviations = self._deviations(weights, centred)
+        return np.asarray(deviations.T @ deviations)
 
-    def _moves(self, weights: FloatArray, centred: FloatArray) -> FloatArray:
+    def _deviations(self, weights: FloatArray, centred: FloatArray) -> FloatArray:
         """(replicates or clusters, columns), whose squares add up to the variance of each column's mean."""
         if self.replicates:
             sets, factors = self.replicates
@@ -103,19 +114,24 @@ class Sampling:
         """Whether the students are independent and weigh the same."""
         return self.clusters is None and np.allclose(self.squares, patterns.weights)
 
+    def kish_power(self, weights: FloatArray) -> float:
+        """Kish's effective number of students under unequal weights, as a share of the actual number."""
+        return float(weights.sum() / self.squares.sum())
+
+    def design_effects(self, weights: FloatArray, values: FloatArray) -> FloatArray:
+        """For each column of (rows, columns): its weighted mean's variance, over that in a simple sample."""
+        return self._design_effect(weights, values, axis=0)
+
     def design_effect(self, patterns: Patterns, values: FloatArray) -> float:
-        """One for all columns of (rows, columns), whose variances are summed."""
+        """The mean design effect of all the columns (Rao and Scott), from their summed variances."""
         return float(self._design_effect(patterns.weights, values, axis=None))
 
     def _design_effect(self, weights: FloatArray, values: FloatArray, axis: int | None) -> FloatArray:
-        """Kish's: the variance of a weighted mean, over that in a simple random sample.
-
-        Never less than unequal weights alone would give, since a few clusters can agree by chance.
-        """
+        """It is at least what unequal weights alone would give, since a few clusters can agree by chance."""
         centred = values - np.average(values, axis=0, weights=weights)
         within = (weights[:, None] * centred**2).sum(axis)
-        between = (self._moves(weights, centred) ** 2).sum(axis) * weights.sum() ** 2
-        return np.asarray(np.maximum(self.squares.sum() / weights.sum(), between / (within + 1e-12)))
+        between = (self._deviations(weights, centred) ** 2).sum(axis) * weights.sum() ** 2
+        return np.asarray(np.maximum(1 / self.kish_power(weights), between / (within + 1e-12)))
 
     def merged(self, most: int) -> sparse.csr_array:
         """(clusters, rows) weights, with the clusters dealt into at most this many larger ones."""
@@ -131,14 +147,24 @@ class Sampled(NamedTuple):
     patterns: Patterns
     sampling: Sampling
 
-    def on(self, categories: Mapping[str, Categories]) -> Patterns:
-        """Their answers to these items. Its `index` has an entry for each row of `patterns`."""
+    @property
+    def power(self) -> float:
+        """The power of the likelihood that makes the students count as Kish's effective sample."""
+        return self.sampling.kish_power(self.patterns.weights)
+
+    @property
+    def effective_size(self) -> float:
+        return self.power * float(self.patterns.weights.sum())
+
+    def on(self, categories: Mapping[str, Categories]) -> "Sampled":
+        """Their answers to these items alone. The new `index` has an entry for each of the present rows."""
         rows = replace(self.patterns, index=np.arange(len(self.patterns.weights)))
-        return pool(rows, items=list(categories), categories=categories)
+        patterns = pool(rows, items=list(categories), categories=categories)
+        return Sampled(patterns, self.sampling.pooled(patterns.index))
 
 
 class Sample(NamedTuple):
-    """One entry per student."""
+    """Some students of a cohort. Each array has one entry per student."""
 
     rows: IntArray  # of the answers
     weights: FloatArray
@@ -153,7 +179,7 @@ class Sample(NamedTuple):
         return Sample(self.rows[students], self.weights[students], clusters, replicates)
 
     def pooled(self, cohort: Patterns) -> Sampled:
-        """Their own answers, where `rows` are among the cohort's pooled ones."""
+        """These students' own answers, if `rows` are rows of the cohort's patterns."""
         used, rows = np.unique(self.rows, return_inverse=True)
         weights = self.weights / self.weights.mean()
         sums, counts = (np.bincount(rows, each).astype(float) for each in (weights, None))
@@ -163,18 +189,11 @@ class Sample(NamedTuple):
         return Sampled(own, Sampling.of_students(rows, weights, self.clusters, len(used), self.replicates))
 
     def variances(self, values: FloatArray) -> FloatArray:
-        """Of the weighted means of the columns of (students, columns)."""
+        """The variances of the weighted means of the columns of (students, columns), under the design."""
         size = len(self.rows)
         sampling = Sampling.of_students(np.arange(size), self.weights, self.clusters, size, self.replicates)
         variances = np.diag(sampling.covariance(self.weights, values))
         return variances * few_clusters(max(size, 2)) if sampling.clusters is None else variances
-
-
-def design_effects(values: FloatArray, weights: FloatArray, clusters: IntArray | None = None) -> FloatArray:
-    """One per column of (students, columns), from each student's weight and cluster."""
-    weights = weights / weights.mean()
-    sampling = Sampling.of_students(np.arange(len(weights)), weights, clusters, len(weights))
-    return sampling._design_effect(weights, values, axis=0)
 
 
 def few_clusters(count: int) -> float:

@@ -22,15 +22,17 @@ class Term(NamedTuple):
     shares: IntArray  # (states,)
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
+    """A function to be minimised, at one point."""
+
     z: FloatArray
-    values: FloatArray
-    deviance: float
     loss: float  # half the deviance, with any penalties
     gradient: FloatArray
-    curvature: FloatArray  # of the likelihood alone, in each value
-    solve: Solve
+    solve: Solve  # multiplies by the inverse of an estimate of the Hessian
+    deviance: float
+    values: FloatArray = np.zeros(0)  # the probabilities that `z` stands for
+    curvature: FloatArray = np.zeros(0)  # the likelihood's second derivative in each of those
+    penalties: Sequence["Penalty"] = ()  # that the optimiser lets adapt themselves
 
 
 class Penalty(Protocol):
@@ -52,7 +54,7 @@ class Objective:
     def _coordinates(self) -> list[slice]:
         return _slices(self.sizes)
 
-    def at(self, z: FloatArray) -> Point:
+    def __call__(self, z: FloatArray) -> Point:
         coordinates = self._coordinates
         locals_ = [
             parameterisation.at(z[own])
@@ -75,7 +77,9 @@ class Objective:
                 [solver(vector[own]) for solver, own in zip(solvers, coordinates, strict=True)]
             )
 
-        return Point(z, values, 2 * half_deviance, loss, np.concatenate(gradients), curvature, solve)
+        return Point(
+            z, loss, np.concatenate(gradients), solve, 2 * half_deviance, values, curvature, self.penalties
+        )
 
 
 def _add_term(term: Term, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:

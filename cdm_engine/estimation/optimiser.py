@@ -4,17 +4,15 @@ With an empty memory a step is close to an EM step; the memory then learns the f
 along which EM crawls.
 """
 
-import copy
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dtrtrs
 
 from cdm_engine.arrays import FloatArray
-from cdm_engine.estimation.objective import Objective, Penalty, Point
+from cdm_engine.estimation.objective import Point
 
 SHORTEST_MEMORY, LONGEST_MEMORY = 20, 100  # steps
 MEMORY_CELLS = 2**21  # steps x coordinates: a longer memory would take more time than an E-step
@@ -40,53 +38,48 @@ class Descent:
 
     def __init__(
         self,
-        objective: Objective,
+        objective: Callable[[FloatArray], Point],
         z: FloatArray,
         watch: ProgressCallback | None = None,
         tolerance: float = TOLERANCE,
+        least_gain: float | None = None,
     ) -> None:
+        """A step that promises less than `least_gain` is not taken. By default that is rounding error."""
         self.objective, self.watch, self.tolerance = objective, watch, tolerance
+        self.least_gain = tolerance * 1e-5 if least_gain is None else least_gain
         self.memory = Memory(len(z))
         self.steps = 0
-        self.least_window = WINDOW  # a descent that inherits a trained memory needs less proof
-        self.converged = self._stuck = False
-        self.move_to(z)
+        self.least_window = WINDOW  # a rough fit may shorten it
+        self._restart(z)
 
-    def move_to(self, z: FloatArray) -> None:
-        """Continue from here, as after a change of the penalties. The memory stays."""
+    def _restart(self, z: FloatArray) -> None:
+        """Continues from here, as after a change of the penalties. The memory stays."""
         self.point = self._at(z)
         self.converged = self._stuck = False
         self._losses = [self.point.loss]
-
-    def branch(self, penalty: Penalty, tolerance: float) -> "Descent":
-        """A new descent from here with one more penalty, which keeps what this one has learnt."""
-        penalties = [*copy.deepcopy(self.objective.penalties), penalty]
-        branch = Descent(replace(self.objective, penalties=penalties), self.point.z, self.watch, tolerance)
-        branch.memory, branch.least_window = copy.deepcopy(self.memory), 3
-        return branch
 
     def advance(self, limit: int) -> None:
         """Step until converged, or until `limit` E-steps have been spent in all."""
         while self.steps < limit and not (self.converged or self._stuck):
             is_level = self._step()
             if (is_level or len(self._losses) % ROUND == 0) and self._tighten():
-                self.move_to(self.point.z)
+                self._restart(self.point.z)
             else:
                 self.converged = is_level
 
     def _tighten(self) -> bool:
-        return sum(each.tighten(self.point, self.tolerance) for each in self.objective.penalties) > 0
+        return sum(each.tighten(self.point, self.tolerance) for each in self.point.penalties) > 0
 
     def _step(self) -> bool:
         """Takes one step, and says whether the loss has stopped falling."""
         start, direction = self.point, self.memory.direction(self.point)
         promised = -start.gradient @ direction
-        point = self._search(direction) if promised > self.tolerance * 1e-5 else None
+        point = self._search(direction) if promised > self.least_gain else None
         if point is None:
-            if self.memory.length and not 0 <= promised <= self.tolerance * 1e-5:
+            if self.memory.length and not 0 <= promised <= self.least_gain:
                 self.memory.length = 0
                 return False
-            self._stuck = not promised < self.tolerance
+            self._stuck = not promised < max(self.tolerance, self.least_gain)
             return not self._stuck
         if self.steps > PLAIN_STEPS:
             self.memory.add(point.z - start.z, point.gradient - start.gradient)
@@ -114,7 +107,7 @@ class Descent:
         return best
 
     def _at(self, z: FloatArray) -> Point:
-        point = self.objective.at(z)
+        point = self.objective(z)
         self.steps += 1
         if self.watch:
             self.watch(Progress(self.steps, point.deviance))

@@ -7,18 +7,16 @@ from typing import Literal
 import numpy as np
 from scipy.special import logsumexp
 
-from cdm_engine.arrays import FloatArray, Tabular
+from cdm_engine.arrays import FloatArray, Tabular, spaced
 from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.data.survey import Sampling
 from cdm_engine.estimation.optimiser import ProgressCallback
 from cdm_engine.evidence.correlations import attribute_correlations
 from cdm_engine.evidence.permutation import PERMUTATIONS, mantel_test, weighted_residuals
 from cdm_engine.evidence.unidimensional import fit_unidimensional, unidimensional_draws
-from cdm_engine.inference.chain import spaced
 from cdm_engine.inference.posterior import Posterior
 from cdm_engine.kernel.averaging import Draws, map_log_likelihoods
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.model.likelihood import kish_power
 
 Shown = Literal["distinct skills", "one ability", "none"]
 
@@ -64,7 +62,7 @@ def skill_evidence(
     patterns = pool(responses, items=fit.items, categories=fit.categories)
     sampling = sampling or Sampling.of(patterns)
     rival = fit_unidimensional(patterns, sampling, seed, progress) if rival is None else rival
-    power = kish_power(patterns, sampling)
+    power = sampling.kish_power(patterns.weights)
     with single_threaded_blas():
         ability = unidimensional_draws(patterns, rival[spaced(len(rival), len(posterior.scoring_draws))])
         residuals, association = weighted_residuals(patterns, ability, power)
@@ -93,7 +91,7 @@ def _shown(
 
 def _compared(patterns: Patterns, sampling: Sampling, *models: Draws) -> tuple[float, float, float]:
     """Two models' mean held-out log-likelihoods, and the standard error of their difference."""
-    first, second = (_held_out(patterns, draws, kish_power(patterns, sampling)) for draws in models)
+    first, second = (_held_out(patterns, draws, sampling.kish_power(patterns.weights)) for draws in models)
     students = patterns.weights.sum()
     means = [float(patterns.weights @ each / students) for each in (first, second)]
     return (

@@ -17,7 +17,7 @@ from cdm_engine.inference.chain import Chain
 from cdm_engine.kernel.averaging import Draws
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.model.items import HIGHEST, LOWEST
-from cdm_engine.model.likelihood import Likelihood, calibrating, kish_power
+from cdm_engine.model.likelihood import LatentClassLikelihood, subsample
 from cdm_engine.model.prior import Term, VectorJacobian, design_of, pooled, stacked, times
 
 NODES = np.linspace(-4, 4, 32)
@@ -30,7 +30,7 @@ def fit_unidimensional(
 ) -> FloatArray:
     """(draws, coefficients) from its posterior."""
     rng = np.random.default_rng(seed)
-    chain = Chain(_likelihood(calibrating(patterns, rng), kish_power(patterns, sampling)), rng, progress)
+    chain = Chain(_likelihood(subsample(patterns, rng), sampling.kish_power(patterns.weights)), rng, progress)
     with single_threaded_blas():
         chain.sample(STEPS)
     return np.array(chain.coefficients(DRAWS))
@@ -42,8 +42,8 @@ def unidimensional_draws(patterns: Patterns, coefficients: FloatArray) -> Draws:
     return Draws(model.items.cells, np.array(probabilities), np.array(shares))
 
 
-def _likelihood(patterns: Patterns, power: float) -> Likelihood:
-    return Likelihood(patterns, AbilityCurves(patterns.item_steps), AbilityShares(), power)
+def _likelihood(patterns: Patterns, power: float) -> LatentClassLikelihood:
+    return LatentClassLikelihood(patterns, AbilityCurves(patterns.item_steps), AbilityShares(), power)
 
 
 class AbilityCurves:
@@ -62,12 +62,12 @@ class AbilityCurves:
         slopes, intercepts = (self._design @ u).reshape(2, -1, 1)
         success = expit((USUAL_SLOPE + slopes) * NODES + intercepts)
 
-        def pull(slope: FloatArray) -> FloatArray:
+        def vjp(slope: FloatArray) -> FloatArray:
             in_logits = slope.reshape(*slope.shape[:-1], *success.shape) * (success * (1 - success))
             both = np.concatenate([in_logits @ NODES, in_logits.sum(axis=-1)], axis=-1)
             return times(self._transposed, both) * (HIGHEST - LOWEST)
 
-        return LOWEST + (HIGHEST - LOWEST) * success.ravel(), pull
+        return LOWEST + (HIGHEST - LOWEST) * success.ravel(), vjp
 
 
 class AbilityShares:

@@ -2,19 +2,17 @@
 
 from cdm_engine.groups.dif import Dif, item_dif
 from cdm_engine.groups.gaps import adjusted_gaps, disattenuated
-from cdm_engine.groups.intervals import GroupIntervals
-from cdm_engine.groups.shares import Group, group_shares
+from cdm_engine.groups.mastery import GroupMastery, group_mastery
 from cdm_engine.groups.suppression import EXACT, Rounding, shown_groups, suppressed_groups
 
 __all__ = [
     "EXACT",
     "Dif",
-    "Group",
-    "GroupIntervals",
+    "GroupMastery",
     "Rounding",
     "adjusted_gaps",
     "disattenuated",
-    "group_shares",
+    "group_mastery",
     "item_dif",
     "shown_groups",
     "suppressed_groups",

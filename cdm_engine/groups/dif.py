@@ -8,13 +8,13 @@ import numpy as np
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.survey import Sample, Sampled
 from cdm_engine.groups.mantel import DELTA, EtsClass, Matching, ets_class
-from cdm_engine.inference.invariance import Shifts, item_loadings, screen
-from cdm_engine.inference.tilts import Tilt, skill_features
+from cdm_engine.inference.invariance import ItemShifts, Screening
+from cdm_engine.inference.tilts import Tilt
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.model.ability import Fit2PL
 from cdm_engine.model.fit import Fit
 
-DIF_SIZE = 0.05
+DIF_SIZE = 0.05  # the standardised difference that ETS inspects (Dorans and Holland, 1993)
 
 
 @dataclass(frozen=True)
@@ -35,32 +35,31 @@ def item_dif(
     skills: Fit | None = None,
     least_size: float = DIF_SIZE,
 ) -> Iterator[list[Dif]]:
-    """For each group after the first, which is the reference, on the items that both answered.
+    """Sets each group after the first against the first, on the items that both answered.
 
     Equal totals can hide unequal skills, so where the answers show `skills`, those decide what has DIF.
     """
     matching, sides = Matching(patterns), (group.pooled(patterns) for group in groups)
     reference = next(sides)
-    known = skills and _shifts(reference, skills)
+    first = skills and _shifts(reference, skills)
     for side in sides:
         items = np.flatnonzero(reference.patterns.answered * side.patterns.answered)
         with single_threaded_blas():
-            gaps = by_total = matching.gaps(reference, side, items)
-            flags = [gap.counts(least_size, len(items)) and ets_class(gap) != "A" for gap in gaps]
-            if skills and known and len(items):
+            by_total = matching.gaps(reference, side, items)
+            found = [
+                (gap.is_material(least_size, len(items)) and ets_class(gap) != "A", gap) for gap in by_total
+            ]
+            if skills and first and len(items):
                 discrimination = np.array([ability.parameters(item)[0] for item in patterns.items])
-                loadings = item_loadings(discrimination, skills.qmatrix.select(patterns.items).entries)
-                is_free, gaps = screen(known.estimates, _shifts(side, skills), items, loadings, least_size)
-                flags = is_free.tolist()
+                required = skills.qmatrix.select(patterns.items).entries
+                screening = Screening(first, _shifts(side, skills), discrimination, required, least_size)
+                found = list(screening.screen(items).values())
         yield [
             Dif(patterns.items[j], flag, gap.mean, gap.size, gap.p_value, DELTA * own.logits, ets_class(own))
-            for j, flag, gap, own in zip(items, flags, gaps, by_total, strict=True)
+            for j, (flag, gap), own in zip(items, found, by_total, strict=True)
         ]
 
 
-def _shifts(side: Sampled, fit: Fit) -> Shifts:
-    patterns = side.on(fit.categories_of(side.patterns.items))
-    tilt = Tilt(
-        patterns, fit.success_for(patterns), fit.shares, skill_features(fit.states), shifts_items=True
-    )
-    return Shifts(tilt, side)
+def _shifts(side: Sampled, fit: Fit) -> ItemShifts:
+    students = side.on(fit.categories_of(side.patterns.items))
+    return ItemShifts(Tilt(fit.on(students.patterns), students))

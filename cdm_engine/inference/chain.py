@@ -4,54 +4,39 @@ The chain starts at the prior's centre, with the likelihood raised to a power th
 class, and triples the power until it is 1. So it meets the broad features of the posterior before the fine
 ones, and needs no start. At each stage its metric is the posterior's curvature, averaged over places that it
 has visited: the Fisher information, plus the prior's precision.
+
+The constants set how fast the chain mixes, and not what it samples. They were tuned on simulated exams.
 """
 
 import math
 
 import numpy as np
 
-from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.arrays import FloatArray, spaced
 from cdm_engine.estimation.optimiser import Progress, ProgressCallback
 from cdm_engine.inference.langevin import Langevin
 from cdm_engine.model.likelihood import Likelihood
 from cdm_engine.model.prior import Matrix, Prior
 
-FIRST_STUDENTS = 30
-GROWTH, SHORTEST_STAGE = 3, 25
-SAMPLED, FEWEST_SAMPLED = 4, 5000  # a stage that makes the cohort worth n students reads 4 n of them
-FEWEST_SIMULATED = 400  # students behind a Fisher information; and at least two for each coordinate
-MOST_DENSE = 1500  # coefficients of the items, of which a step has about four
+FIRST_STUDENTS = 30  # what the cohort is worth at the first stage
+GROWTH, SHORTEST_STAGE = 3, 25  # the power's rise from stage to stage, and the fewest steps of one
+FIRST_STEP_SIZE = 0.3
 ANNEALING_FRICTION = 1.0  # sheds the heat that each rise in the power makes
 FRICTION = 0.3  # low, so that the chain coasts along a ridge
 
 
-def spaced(length: int, count: int) -> IntArray:
-    """At most `count` evenly spaced positions among `length`."""
-    count = min(count, length)
-    return (2 * np.arange(count) + 1) * length // (2 * count)
-
-
-def _mean(matrices: list[Matrix]) -> Matrix:
-    return sum(matrices[1:], matrices[0]) / len(matrices)
-
-
 class Chain:
     def __init__(
-        self, likelihood: Likelihood, rng: np.random.Generator, progress: ProgressCallback | None
+        self, likelihood: Likelihood, rng: np.random.Generator, progress: ProgressCallback | None = None
     ) -> None:
         self.likelihood, self.rng, self.progress = likelihood, rng, progress
-        self.prior = Prior.of([*likelihood.items.terms, *likelihood.shares.terms])
+        self.prior = Prior.of(likelihood.terms)
         self.positions = np.zeros((1, sum(self.prior.members.shape)))  # of the latest stage
-        self.step_size, self.evaluations, self._deviance = 0.3, 0, math.nan
+        self.step_size, self.evaluations, self._deviance = FIRST_STEP_SIZE, 0, math.nan
         self._taken, self._planned = 0, 0  # steps; one that is retaken costs several evaluations
 
-    @property
-    def is_sparse(self) -> bool:
-        """A metric only sets how fast the chain explores, so a very long test can do with a rough one."""
-        return isinstance(self.likelihood, Likelihood) and self.likelihood.cut > MOST_DENSE
-
     def sample(self, steps: int) -> None:
-        """A tenth of the steps anneal, a fifth tune, and the rest are left in `positions`."""
+        """Anneals and tunes for about three tenths of the steps, and leaves the rest in `positions`."""
         first, second, recorded = steps // 12, steps // 25, steps * 7 // 10
         self._planned += first + second + recorded
         self.anneal(steps // 10, steps // 12)
@@ -60,7 +45,7 @@ class Chain:
         self.positions = self._sampler.run(recorded, after_each=self._report)
 
     def anneal(self, rising: int, settling: int) -> None:
-        """So many steps while the power rises, and once it is 1. The latter are left in `positions`."""
+        """Takes so many steps while the power rises, and then at 1. The latter are left in `positions`."""
         students = self.likelihood.effective_students
         stages = math.ceil(math.log(max(students / FIRST_STUDENTS, GROWTH), GROWTH))
         steps = max(SHORTEST_STAGE, rising // stages)
@@ -74,36 +59,29 @@ class Chain:
         self.positions = np.vstack([self.positions, self._sampler.run(steps, after_each=self._report)])
 
     def coefficients(self, count: int) -> list[FloatArray]:
+        """The model's coefficients at up to `count` evenly spaced positions."""
         return [self.prior.split(each)[0] for each in self.positions[spaced(len(self.positions), count)]]
 
     def informations(self, count: int) -> tuple[FloatArray, list[Matrix]]:
         """Some positions, from the latest back, and the Fisher information at each."""
         last = len(self.positions) - 1
         positions = self.positions[np.linspace(last, last // 4, count).astype(int)]
-        likelihood, size = self.likelihood, positions.shape[1]
-        information = likelihood.sparse_information if self.is_sparse else likelihood.information
-        students = max(FEWEST_SIMULATED, 2 * size)
-        if self.is_sparse:  # a diagonal needs few
-            students = max(FEWEST_SIMULATED // 4, 2 * (size - likelihood.cut))
-        return positions, [information(self.prior.split(each)[0], students, self.rng) for each in positions]
+        return positions, [self.likelihood.metric(self.prior.split(y)[0], self.rng) for y in positions]
 
     def _tune(self, power: float, places: int, steps: int, friction: float) -> Langevin:
-        """Runs a stage, with coordinates and a metric that suit some places of the last."""
+        """Runs a stage, in coordinates and under a metric that suit some places of the last stage."""
         visited, informations = self.informations(places)
-        prior = self.prior.suited(visited.mean(axis=0), power * _mean(informations))
+        prior = self.prior.adapted(visited.mean(axis=0), power * _mean(informations))
         positions = [prior.translated(each, self.prior) for each in visited]
         curvatures = [
             prior.curvature(y, power * each) for y, each in zip(positions, informations, strict=True)
         ]
-        likelihood = self.likelihood
-        if power < 1 and isinstance(likelihood, Likelihood):
-            students = max(FEWEST_SAMPLED, SAMPLED * power * likelihood.patterns.n_students)
-            likelihood = likelihood.sampled(int(students), self.rng)
+        likelihood = self.likelihood.approximated(power, self.rng)
 
         def density(position: FloatArray) -> tuple[float, FloatArray]:
-            value, slope = likelihood.at(prior.split(position)[0])
+            value, gradient = likelihood.at(prior.split(position)[0])
             self.evaluations, self._deviance = self.evaluations + 1, -2 * value
-            log_prior, gradient = prior.add(position, power * slope)
+            log_prior, gradient = prior.add(position, power * gradient)
             return power * value + log_prior, gradient
 
         sampler = Langevin(density, positions[0], _mean(curvatures), self.step_size, friction, self.rng)
@@ -115,3 +93,7 @@ class Chain:
         self._taken += 1
         if self.progress:
             self.progress(Progress(self._taken, self._deviance, self._planned))
+
+
+def _mean(matrices: list[Matrix]) -> Matrix:
+    return sum(matrices[1:], matrices[0]) / len(matrices)

@@ -7,12 +7,11 @@ import numpy as np
 from scipy import linalg, sparse
 
 from cdm_engine.arrays import FloatArray
-from cdm_engine.data.coding import MISSING
 from cdm_engine.data.patterns import Patterns, pool_scores
 from cdm_engine.inference.scores import Scored, score_blocks
+from cdm_engine.model.simulation import simulate_like
 
 DRAWS = 20_000  # simulated students behind the expected information
-RIDGE = 0.25  # a direction that the answers leave open gets a standard error of 2, not of 0
 
 
 class ScoreSums(NamedTuple):
@@ -47,17 +46,6 @@ def expected_information(patterns: Patterns, model: Scored, draws: int = DRAWS) 
     """
     rng = np.random.default_rng(0)
     state = rng.choice(len(model.shares), draws, p=model.shares / model.shares.sum())
-    given = patterns.answers[
-        rng.choice(len(patterns.weights), draws, p=patterns.weights / patterns.weights.sum())
-    ]
-    success = model.success.T[state]
-    answers = np.where(
-        given == MISSING, given, patterns.item_steps.answers(rng.random(success.shape) < success)
-    )
+    answers = simulate_like(patterns, model.success.T[state], rng)
     drawn = pool_scores(patterns.items, answers, None, None, patterns.categories)
     return score_sums(drawn, model, [drawn.weights / draws]).products[0]
-
-
-def regular_inverse(information: FloatArray) -> FloatArray:
-    identity = np.eye(len(information))
-    return np.asarray(linalg.cho_solve(linalg.cho_factor(information + RIDGE * identity), identity))

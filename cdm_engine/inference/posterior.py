@@ -1,14 +1,16 @@
 """A diagnostic model's posterior, as draws of its parameters."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit, logit, stdtrit
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray, resampled
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.states import state_labels
+from cdm_engine.inference.convergence import effective_draws, has_converged, split_r_hat
+from cdm_engine.inference.intervals import Marginals
 from cdm_engine.kernel.averaging import Draws, single_draw
 from cdm_engine.model.fit import Fit
 
@@ -19,20 +21,17 @@ class Intervals(NamedTuple):
     converged: BoolArray
 
 
-FEWEST_EFFECTIVE = 8  # independent draws' worth, below which an interval's own width is a guess
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Posterior:
-    """To store one, store `fit` and the other fields, which are all arrays."""
+    """A cell is a success probability that some states share. Clients read the draws through the methods."""
 
     fit: Fit  # the posterior means, for code that needs a point
     cells: IntArray  # (steps, states): where each success probability stands in a row of `cell_draws`
     cell_draws: FloatArray  # (draws, cells)
     share_draws: FloatArray  # (draws, states)
     scoring_draws: IntArray  # the draws that students' probabilities are averaged over
-    mastery_draws: FloatArray  # (more draws, attributes), in the order of the chain
-    widening: FloatArray  # (attributes,) a factor on mastery's standard deviation, for clusters and ridges
+    mastery_draws: FloatArray  # (more draws, attributes), along the same chain
+    inflation: FloatArray  # (attributes,) a factor on mastery's variance, for clusters and ridges
     prior_part: FloatArray  # (attributes,) of the variance of mastery, the part that is left to the prior
     is_determined: BoolArray  # (attributes,) by the answers
 
@@ -56,41 +55,46 @@ class Posterior:
         """(attributes,)"""
         return self.fit.mastery
 
+    @cached_property
+    def marginals(self) -> Marginals:
+        """Each attribute's mastery, with joint draws."""
+        return Marginals(self.mastery, self.mastery_draws, self.inflation)
+
     @property
     def effective_draws(self) -> FloatArray:
-        """(attributes,) the independent draws that would fix mastery as well as the chain's do."""
+        """(attributes,) the number of independent draws that would fix mastery as well as the chain's do."""
         return effective_draws(self.mastery_draws)
 
+    @property
+    def r_hat(self) -> FloatArray:
+        """(attributes,) the split R-hat of mastery."""
+        return split_r_hat(self.mastery_draws)
+
     def intervals(self, level: float = 0.95) -> Intervals:
-        """Of mastery. Student's t on the chain's effective draws allows for the chain's own error."""
-        logits, effective = logit(self.mastery_draws.clip(1e-9, 1 - 1e-9)), self.effective_draws
-        tail = (1 - level) / 2
-        centre, ends = np.median(logits, axis=0), np.quantile(logits, [tail, 1 - tail], axis=0)
-        allowance = stdtrit(effective.clip(3), tail) / stdtrit(np.inf, tail) * np.sqrt(1 + 1 / effective)
-        low, high = expit(centre + (ends - centre) * allowance * self.widening)
-        converged = (effective >= FEWEST_EFFECTIVE) | (low == high)
-        return Intervals(np.minimum(low, self.mastery), np.maximum(high, self.mastery), converged)
+        """Each attribute's credible interval for mastery, and whether the chain has converged on it."""
+        _, low, high = self.marginals.interval(level)
+        return Intervals(low, high, has_converged(self.mastery_draws))
 
     def deviations(self, item: str, step: int = 1) -> dict[str, float]:
         """The posterior standard deviation of each of `fit.probabilities(item, step)`."""
         saturated = self.fit.combinations(item, step)
         cells = self.cells[self.fit.item_steps.spans[item][step - 1]]
-        spread = saturated.means(self.cell_draws[:, cells].std(axis=0), self.shares)
-        return dict(zip(state_labels(saturated.groups), spread.tolist(), strict=True))
+        deviations = saturated.means(self.cell_draws[:, cells].std(axis=0), self.shares)
+        return dict(zip(state_labels(saturated.groups), deviations.tolist(), strict=True))
+
+    def draws(self, count: int) -> Draws:
+        """So many joint draws of the items and the shares, evenly spaced along the chain."""
+        return Draws(self.cells, resampled(self.cell_draws, count), resampled(self.share_draws, count))
 
     def draws_for(self, patterns: Patterns) -> Draws:
-        """The scoring draws, for the steps of these patterns."""
+        """The draws that students' probabilities are averaged over, for the steps of these patterns."""
         cells = self.cells[self.fit.item_steps.rows(patterns.items)]
         return Draws(cells, self.cell_draws[self.scoring_draws], self.share_draws[self.scoring_draws])
 
+    def state_draws(self) -> FloatArray:
+        """(draws, states) about the published shares, with the mean inflation. Some may be below 0."""
+        errors = self.share_draws - self.share_draws.mean(axis=0)
+        return np.asarray(self.shares + np.sqrt(self.inflation.mean()) * errors)
+
     def __repr__(self) -> str:
         return f"<Posterior of {self.fit.n_students:,} students: {len(self.share_draws)} draws>"
-
-
-def effective_draws(chain: FloatArray) -> FloatArray:
-    """Per column: n / (1 + 2 Σ autocorrelations), summed up to the first that is not positive."""
-    n = len(chain)
-    spectrum = np.abs(np.fft.rfft(chain - chain.mean(axis=0), 2 * n, axis=0)) ** 2
-    covariances = np.fft.irfft(spectrum, axis=0)[:n]
-    correlations = ratio(covariances[1:], covariances[0] - 1e-20, 0)
-    return np.asarray(n / (1 + 2 * (correlations * np.cumprod(correlations > 0, axis=0)).sum(axis=0)))

@@ -5,7 +5,7 @@ For a parameter b, each step that was reached adds (x - p) / (p (1 - p)) * dp/db
 passed and p is its success.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
@@ -14,7 +14,6 @@ from scipy import sparse
 
 from cdm_engine.arrays import FloatArray, ratio
 from cdm_engine.data.patterns import Patterns
-from cdm_engine.data.steps import ItemSteps
 from cdm_engine.kernel.averaging import posteriors
 from cdm_engine.kernel.estep import EStep
 from cdm_engine.model.derivatives import item_models, per_group
@@ -51,26 +50,6 @@ def aligned(patterns: Patterns, fit: Fit) -> Patterns:
     if patterns.items != fit.qmatrix.items:
         raise ValueError("Pool the responses with `items=fit.qmatrix.items`.")
     return patterns.recoded(fit.categories)
-
-
-class ItemScores:
-    """In the items' parameters. `slopes` holds each step's dp/db as (parameters, states), dense or sparse."""
-
-    def __init__(self, steps: ItemSteps, slopes: Sequence[FloatArray], success: FloatArray) -> None:
-        self._steps, self.widths = steps, [each.shape[0] for each in slopes]
-        stack = sparse.vstack if sparse.issparse(slopes[0]) else np.vstack
-        self._right, self._wrong = (
-            stack([slope * factor for slope, factor in zip(slopes, factors, strict=True)])
-            for answer in (1, 0)
-            for factors in [(answer - success) / (success * (1 - success))]
-        )
-
-    def __call__(self, answers: NDArray[np.int8], posterior: FloatArray) -> FloatArray:
-        """(rows, parameters)"""
-        given = np.repeat(self._steps.outcomes(answers).T, self.widths, axis=0)
-        by_state = np.ascontiguousarray(posterior.T)
-        scores: FloatArray = self._right @ by_state * (given == 1) + self._wrong @ by_state * (given == 0)
-        return scores.T
 
 
 class GroupScores:

@@ -1,165 +1,175 @@
-"""A calibrated latent class model, moved to fit other students.
+"""The likelihood of other students under a calibrated model, in a tilt of its latent space.
 
-The shares are tilted, share ∝ its old value * exp(λ · features), and each item may be shifted:
-P(X = h) ∝ its old value * exp(b h). For a right/wrong item, b is added to the log odds in every state.
+With f a point's features, E_i the mean under student i's posterior and E that under the tilted weights,
+    gradient    = Σ w_i (E_i f - E f),
+    information = Σ w_i (Var f - Var_i f)    (Louis, 1982).
+The weights w_i add up to Kish's effective number of students.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TypeVar
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import softmax
 
-from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.data.coding import MISSING
+from cdm_engine.arrays import BoolArray, FloatArray, ratio
 from cdm_engine.data.patterns import Patterns
-from cdm_engine.kernel.averaging import map_posteriors
+from cdm_engine.data.survey import Sample, Sampled
+from cdm_engine.inference.conditional import Conditional
+from cdm_engine.inference.intervals import Marginals, around, variance_inflation
+from cdm_engine.kernel.averaging import map_posteriors, posteriors
 from cdm_engine.kernel.estep import Expectation, lumped
-from cdm_engine.model.ability import Fit2PL
+from cdm_engine.model.space import LatentModel
 
-SPREAD = 4.0  # the prior standard deviation of each λ and b: it only keeps them finite
-PAIR_SPREAD = 1.0  # the same for the log odds ratio between two attributes
-NEWTON_STEPS = 30
-NUDGE = 1e-6  # for differences of the gradient
-EDGE = 1e-9
+R = TypeVar("R")
+T = TypeVar("T", bound="Tilt")
 
-
-class _Point(NamedTuple):
-    z: FloatArray
-    loss: float
-    gradient: FloatArray
-    covariance: FloatArray  # the inverse of the observed information
-
-    @property
-    def is_reached(self) -> bool:
-        """Whether Newton's next step would be under a tenth of a standard error."""
-        return bool(self.gradient @ self.covariance @ self.gradient < 0.01)
+DRAWS = 1000  # an end of a 95% interval then errs by 4% of its half-width
+BATCH_CELLS = 2**22  # students x points tabulated at a time: 32 MB
 
 
 @dataclass(frozen=True, eq=False)
 class Tilt:
-    """Its parameters are λ, and then any b, each in prior standard deviations."""
+    """A `Population`. The model's steps are those of the students' patterns."""
 
-    patterns: Patterns
-    success: FloatArray  # (steps of the patterns, states)
-    shares: FloatArray  # (states,)
-    features: FloatArray  # (tilts, states), scaled by their prior standard deviations
-    shifts_items: bool = False
+    model: LatentModel
+    students: Sampled
 
     @property
-    def estimate(self) -> FloatArray:
-        """The posterior mode."""
-        return self._mode.z
+    def size(self) -> int:
+        return len(self.model.space.features)
 
-    @property
-    def covariance(self) -> FloatArray:
-        return self._mode.covariance
+    def weights(self, z: FloatArray) -> FloatArray:
+        return self.model.space.tilted(z)
 
-    @property
-    def converged(self) -> bool:
-        return self._mode.is_reached
+    def expected_students(self, z: FloatArray) -> FloatArray:
+        """(points,) the weighted sum of the students' posteriors."""
+        return self._marginalised(self.weights(z))[1]
 
-    @cached_property
-    def _mode(self) -> _Point:
-        """L-BFGS comes close cheaply, but crawls along a large cohort's ridges. Newton's method ends it."""
-        size = len(self.features) + self.shifts_items * len(self.patterns.items)
-        options = {"ftol": 1e-11, "gtol": 1e-3, "maxcor": 50, "maxiter": 100}
-        point = self._point(
-            minimize(self.loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options).x
+    def at(self, z: FloatArray) -> tuple[float, FloatArray]:
+        weights = self.weights(z)
+        log_likelihood, students = self._marginalised(weights)
+        return self.students.power * log_likelihood, self.gradient(students, weights)
+
+    def gradient(self, students: FloatArray, weights: FloatArray) -> FloatArray:
+        """From the expected students at each point."""
+        return np.asarray(
+            self.model.space.features @ (students - students.sum() * weights) * self.students.power
         )
-        for _ in range(NEWTON_STEPS):
-            if point.is_reached:
-                break
-            trials = (point.z - point.covariance @ point.gradient / 2**halvings for halvings in range(12))
-            if (better := next((z for z in trials if self.loss(z)[0] < point.loss), None)) is None:
-                break
-            point = self._point(better)
-        return point
 
-    def _point(self, z: FloatArray) -> _Point:
-        """The information is never taken to be less than the prior's."""
-        bend = slopes(lambda near: self.loss(near)[1], z)
-        values, axes = np.linalg.eigh((bend + bend.T) / 2)
-        return _Point(z, *self.loss(z), axes / np.abs(values).clip(1) @ axes.T)
+    def information(self, z: FloatArray) -> FloatArray:
+        features, weights, w = self.model.space.features, self.weights(z), self.students.patterns.weights
+        mean = features @ weights
 
-    @property
-    def shifts(self) -> FloatArray:
-        """(items,) b"""
-        return SPREAD * self.estimate[len(self.features) :]
+        def sums(rows: slice, posterior: FloatArray) -> tuple[FloatArray, FloatArray]:
+            scores = posterior @ features.T - mean
+            return w[rows] @ posterior, (scores.T * w[rows]) @ scores
 
-    def shares_at(self, z: FloatArray) -> FloatArray:
-        logarithms = np.log(self.shares.clip(1e-300)) + z[: len(self.features)] @ self.features
-        return np.asarray(softmax(logarithms).clip(1e-200))
+        students, products = map(sum, zip(*self._map_posteriors(sums, weights), strict=True))
+        centred = features - mean[:, None]
+        return np.asarray(
+            self.students.power * (products + (centred * (w.sum() * weights - students)) @ centred.T)
+        )
 
-    def success_at(self, z: FloatArray) -> FloatArray:
-        if not self.shifts_items:
-            return self.success
-        return shifted(self.patterns, self.success, SPREAD * z[len(self.features) :])
+    def rough_information(self, z: FloatArray) -> FloatArray:
+        return self.information(z)
+
+    def item_gradients(self, z: FloatArray) -> FloatArray:
+        return self.gradient_changes(z, self.model.success_draws)
+
+    def gradient_changes(self, z: FloatArray, tables: Sequence[FloatArray]) -> FloatArray:
+        """(tables, size): how the gradient changes if each table of success replaces the model's."""
+        weights, changes = self.weights(z), np.zeros((len(tables), self.size))
+        for change, success in zip(changes, tables, strict=True):
+            change += self.gradient(self.estep(success, weights).students, weights)
+        return changes - self.at(z)[1] if len(tables) else changes
+
+    def scores(self, z: FloatArray, directions: FloatArray) -> FloatArray:
+        """(rows, directions): the derivative of each row's log-likelihood along each row of `directions`."""
+        weights, by_point = self.weights(z), (directions @ self.model.space.features).T
+        means = self._map_posteriors(lambda _, posterior: posterior @ by_point, weights)
+        return np.asarray(np.vstack(list(means)) - weights @ by_point)
 
     @cached_property
-    def _expect(self) -> Callable[[FloatArray, FloatArray], Expectation]:
-        return lumped(self.patterns, self.success)
+    def estep(self) -> Callable[[FloatArray, FloatArray], Expectation]:
+        return lumped(self.students.patterns, self.model.success)
 
-    def loss(self, z: FloatArray) -> tuple[float, FloatArray]:
-        """Minus the log posterior, and its gradient."""
-        success, shares, steps = self.success_at(z), self.shares_at(z), self.patterns.item_steps
-        found = self._expect(success, shares)
-        gradient = self.features @ (found.students - found.students.sum() * shares)
-        if self.shifts_items:
-            expected = found.reached[steps.firsts] * steps.per_item(steps.at_least(success))
-            gradient = np.append(gradient, SPREAD * (steps.per_item(found.right) - expected).sum(axis=1))
-        return float(z @ z / 2 - found.log_likelihood), z - gradient
+    def _marginalised(self, weights: FloatArray) -> tuple[float, FloatArray]:
+        """The log-likelihood, up to a constant, and the expected students at each point."""
+        found = self.estep(self.model.success, weights)
+        return found.log_likelihood, found.students
 
-    def moved(self, success: FloatArray) -> FloatArray:
-        """The estimate if the items were a little different, by one of Newton's steps."""
-        change = replace(self, success=success).loss(self.estimate)[1] - self._mode.gradient
-        return np.asarray(self.estimate - self.covariance @ change)
-
-    def influence(self, derivatives: FloatArray) -> FloatArray:
-        """(rows that were pooled, quantities): to first order, an estimate errs by their weighted mean.
-
-        `derivatives` is (quantities, parameters).
-        """
-        z, patterns, steps = self.estimate, self.patterns, self.patterns.item_steps
-        success, gains = self.success_at(z), derivatives @ self.covariance * patterns.weights.sum()
-        by_tilt, by_shift = np.hsplit(gains, [len(self.features)])
-        by_state, means = (by_tilt @ self.features).T, steps.per_item(steps.at_least(success))
-
-        def of(rows: slice, posterior: FloatArray) -> FloatArray:
-            own = posterior @ by_state
-            if self.shifts_items:
-                answers = patterns.answers[rows]
-                own += SPREAD * ((answers - posterior @ means.T) * (answers != MISSING)) @ by_shift.T
-            return np.asarray(own)
-
-        return np.vstack(list(map_posteriors(of, patterns, success, self.shares_at(z))))[patterns.index]
+    def _map_posteriors(self, function: Callable[[slice, FloatArray], R], weights: FloatArray) -> Iterator[R]:
+        return map_posteriors(function, self.students.patterns, self.model.success, weights)
 
 
-def shifted(patterns: Patterns, success: FloatArray, shifts: FloatArray) -> FloatArray:
-    """(steps, states) with each item's b."""
-    steps = patterns.item_steps
-    logarithms = np.concatenate([b * np.arange(m + 1) for b, m in zip(shifts, steps.counts, strict=True)])
-    failed, passed = steps.per_step(steps.per_category(success) * np.exp(logarithms.clip(-99, 99))[:, None])
-    return np.asarray(passed / (failed + passed)).clip(EDGE, 1 - EDGE)
+@dataclass(frozen=True, eq=False)
+class TabulatedTilt(Tilt):
+    """The same likelihood in NumPy, for so few students that laying them out for the kernel would not pay."""
+
+    likelihoods: FloatArray  # (rows, points), each row up to a factor
+
+    def _marginalised(self, weights: FloatArray) -> tuple[float, FloatArray]:
+        w, marginal = self.students.patterns.weights, self.likelihoods @ weights
+        return float(w @ np.log(marginal)), (w / marginal) @ self.likelihoods * weights
+
+    def _map_posteriors(self, function: Callable[[slice, FloatArray], R], weights: FloatArray) -> Iterator[R]:
+        joint = self.likelihoods * weights
+        yield function(slice(None), joint / joint.sum(axis=1, keepdims=True))
 
 
-def skill_features(states: BoolArray) -> FloatArray:
-    """Each attribute, and each pair of them."""
-    held = states.T - 0.5
-    first, second = np.triu_indices(len(held), 1)
-    return np.vstack([SPREAD * held, PAIR_SPREAD * held[first] * held[second]])
+def tabulated_tilts(model: LatentModel, cohort: Patterns, groups: Sequence[Sample]) -> Iterator[Tilt]:
+    """A tilt for each of many small groups of a cohort. One pass of the kernel serves a batch of them."""
+    points = len(model.space.weights)
+    batches = np.cumsum([len(group.rows) for group in groups], dtype=int) * points // BATCH_CELLS
+    for batch in np.split(np.arange(len(groups)), np.flatnonzero(np.diff(batches)) + 1) if groups else ():
+        rows = np.unique(np.concatenate([groups[g].rows for g in batch]))
+        together = Sample(rows, np.ones(len(rows))).pooled(cohort).patterns
+        table = np.vstack(
+            [part for _, part in posteriors(together, model.success, np.full(points, 1 / points))]
+        )
+        for group in (groups[g] for g in batch):
+            yield TabulatedTilt(
+                model, group.pooled(cohort), table[np.searchsorted(rows, np.unique(group.rows))]
+            )
 
 
-def ability_features(fit: Fit2PL) -> FloatArray:
-    """θ and θ², which turn one normal distribution into any other."""
-    standard = (fit.nodes - fit.means[0]) / fit.deviations[0]
-    return np.array([SPREAD * standard, standard**2 / 2])
+def influence(found: Conditional[T], derivatives: FloatArray) -> FloatArray:
+    """(rows, quantities): to first order, the estimate of a quantity errs by its column's weighted mean.
+
+    `derivatives` is (quantities, size). A row is one of the patterns that the population was fitted to.
+    """
+    students = found.population.students
+    return found.population.scores(found.mode, derivatives @ found.covariance * students.effective_size)
 
 
-def slopes(function: Callable[[FloatArray], FloatArray], z: FloatArray) -> FloatArray:
-    """(values, parameters), by forward differences."""
-    centre = function(z)
-    return np.column_stack([(function(z + move) - centre) / NUDGE for move in NUDGE * np.eye(len(z))])
+def share_derivatives(found: Conditional[Tilt], members: BoolArray) -> FloatArray:
+    """(shares, size), for shares of the population that are given as (points, shares) members."""
+    features, weights = found.population.model.space.features, found.population.weights(found.mode)
+    return np.asarray((members.T * weights) @ (features.T - features @ weights))
+
+
+def cluster_inflation(found: Conditional[Tilt], members: BoolArray, variances: FloatArray) -> FloatArray:
+    """(shares,) the factors by which the survey's clusters raise these posterior variances of shares."""
+    students = found.population.students
+    if students.sampling.clusters is None:
+        return np.ones(members.shape[1])
+    derivatives = share_derivatives(found, members)
+    sampling_part = ratio(np.sum((derivatives @ found.root) ** 2, axis=1), variances, 0)
+    return variance_inflation(
+        students.sampling, students.patterns.weights, influence(found, derivatives), sampling_part
+    )
+
+
+def marginals(found: Conditional[Tilt], inherited: Marginals) -> Marginals:
+    """The population's mastery of each attribute.
+
+    Its draws also hold the errors of the `inherited` mastery, which is that of the cohort that calibrated the
+    items. So an attribute that the exam does not determine is not determined in any group either.
+    """
+    states, students = found.population.model.space.states, found.population.expected_students(found.mode)
+    estimate = (students @ states / students.sum()).clip(0, 1)
+    errors = (found.draws(DRAWS, np.random.default_rng(0)) - found.mode) @ share_derivatives(found, states).T
+    draws = around(estimate, errors + inherited.errors(DRAWS))
+    return Marginals(estimate, draws, cluster_inflation(found, states, draws.var(axis=0)))

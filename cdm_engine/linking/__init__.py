@@ -1,8 +1,7 @@
 """Separates a change in the students from a change in the paper. See docs/cohorts.md."""
 
 from cdm_engine.linking.anchors import Calibration
-from cdm_engine.linking.chains import chained
-from cdm_engine.linking.link import link_cohorts, unlinked
+from cdm_engine.linking.link import chained, link_cohorts, unlinked
 from cdm_engine.linking.results import Change, Link, Scale
 from cdm_engine.linking.standard import abilities_on_standard, on_standard
 

@@ -7,18 +7,18 @@ from itertools import compress
 
 import numpy as np
 
-from cdm_engine.arrays import FloatArray
+from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.data.categories import Categories
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.survey import Sampled, Sampling
 from cdm_engine.inference.posterior import Posterior
-from cdm_engine.inference.tilts import Tilt
 from cdm_engine.linking.results import Link
 from cdm_engine.model.ability import Fit2PL
 from cdm_engine.model.fit import Fit
 from cdm_engine.model.items import HIGHEST, LOWEST
+from cdm_engine.model.space import LatentModel
 
-WIDE = 0.2  # an interval for mastery beyond this leaves the attribute of a point fit undetermined
+WIDE = 0.2  # by judgement: a point fit's attribute is undetermined if its interval for mastery is wider
 
 Steps = tuple[Categories, Categories]  # an anchor's categories in the earlier and in the later year
 
@@ -52,7 +52,7 @@ class Calibration:
 
     @cached_property
     def half_widths(self) -> dict[str, float]:
-        """Of each attribute's interval."""
+        """Half the width of each attribute's interval."""
         low, high = self.posterior.intervals()[:2] if self.mastery_range is None else self.mastery_range
         return dict(zip(self.attributes, ((high - low) / 2).tolist(), strict=True))
 
@@ -63,7 +63,7 @@ class Calibration:
         return Sampled(self.patterns, self.sampling or Sampling.of(self.patterns))
 
     def required(self, item: str, categories: Categories | None = None) -> list[set[str]]:
-        """Per step."""
+        """The attributes that each step of the item requires."""
         fit = self.posterior.fit
         rows = fit.qmatrix.select([item]).step_rows({item: categories or fit.categories[item]})
         return [set(compress(self.attributes, row)) for row in rows]
@@ -77,7 +77,7 @@ class Anchors:
 
     @cached_property
     def steps(self) -> dict[str, Steps]:
-        """Of those that have a step in common."""
+        """The common steps of each anchor that has any."""
         ours, theirs = self.before.abilities.categories, self.after.abilities.categories
         return {b: both for b, a in self.names.items() if (both := common_steps(ours[a], theirs[b]))}
 
@@ -94,25 +94,47 @@ class Anchors:
         own = self.before.abilities.categories[self.names[item]], self.after.abilities.categories[item]
         return all(whole.cuts == common.cuts for whole, common in zip(own, self.steps[item], strict=True))
 
-    def success(self, model: Fit | Fit2PL, success: FloatArray | None = None) -> FloatArray:
-        """The anchors' rows of one of the earlier cohort's models, or of a draw of it."""
-        rows = model.success if success is None else success
+    @cached_property
+    def earlier_students(self) -> Sampled:
+        """The earlier cohort's answers to the anchors, on their common steps."""
+        return self.before.students.on({a: self.steps[b][0] for b, a in self.names.items()})
+
+    @cached_property
+    def later_students(self) -> Sampled:
+        return self.after.students.on({b: self.steps[b][1] for b in self.names})
+
+    @property
+    def ability_model(self) -> LatentModel:
+        """The earlier cohort's, on the anchors' common steps."""
+        fit = self.before.abilities
+        return LatentModel(fit.space, self._success(fit, fit.success))
+
+    def skills_model(self, n_draws: int = 0) -> LatentModel:
+        """The same for its diagnostic model. A tilt acts only on the attributes that some anchor requires."""
+        posterior, fit = self.before.posterior, self.before.posterior.fit
+        draws = posterior.draws(n_draws)
+        tables = [self._success(fit, each[draws.cells]) for each in draws.probabilities]
+        return LatentModel(
+            fit.space.along(np.asarray(self.required.any(axis=0))), self._success(fit, fit.success), tables
+        )
+
+    @property
+    def required(self) -> BoolArray:
+        """(anchors, the earlier cohort's attributes)"""
+        return self.before.posterior.fit.qmatrix.select(list(self.names.values())).entries
+
+    def _success(self, fit: Fit | Fit2PL, success: FloatArray) -> FloatArray:
+        """The anchors' rows of a table that has all the steps of this earlier fit."""
         return np.vstack(
             [
-                _regrouped(rows[model.item_steps.spans[a]], model.categories[a], self.steps[b][0])
+                _regrouped(success[fit.item_steps.spans[a]], fit.categories[a], self.steps[b][0])
                 for b, a in self.names.items()
             ]
         )
 
-    def tilt(self, side: int, model: Fit | Fit2PL, features: FloatArray, shifts_items: bool = False) -> Tilt:
-        """The earlier cohort's model, moved to the anchors' answers of that year (0) or the later (1)."""
-        students = (self.before, self.after)[side].students
-        answers = students.on({(a, b)[side]: self.steps[b][side] for b, a in self.names.items()})
-        return Tilt(answers, self.success(model), model.shares, features, shifts_items)
-
 
 def common_steps(before: Categories, after: Categories) -> Steps | None:
-    """Marks that are those of the other year times a constant stand for the same answers."""
+    """The steps that both years can tell apart. Marks that differ by a factor are the same answers."""
     ours, theirs = np.array(before.marks), np.array(after.marks)
     if len(ours) == len(theirs) > 1 and np.allclose(ours * theirs[-1], theirs * ours[-1], rtol=1e-3):
         places = [h for h, mark in enumerate(ours) if mark in before.cuts and theirs[h] in after.cuts]

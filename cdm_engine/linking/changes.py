@@ -10,15 +10,14 @@ from scipy.special import expit, logit
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.data.survey import Z
 from cdm_engine.findings import reason
-from cdm_engine.inference.chain import spaced
-from cdm_engine.inference.tilts import ability_features, skill_features
 from cdm_engine.linking.anchors import Anchors
 from cdm_engine.linking.movement import Movement
 from cdm_engine.linking.results import AttributeChange, Change, Scale
 
-FEW_ANCHORS = 3
-MOST_STATES = 4096
-DRAWS = 32
+# All by judgement
+FEW_ANCHORS = 3  # an attribute with fewer is linked with a caution, since one that drifts may go unseen
+MOST_STATES = 4096  # the commonest, whose changes are given
+ITEM_DRAWS, DRAWS = 32, 500  # of the standard's items, each of which costs an E-step; and of a change
 MOST_PRIOR_PART = 0.5  # of the variance of a change that the anchors decide
 SLIGHT = 0.01  # a standard deviation of a change that misleads nobody, whoever decides it
 
@@ -31,12 +30,12 @@ def ability_scale(anchors: Anchors, heterogeneity: float) -> Scale | None:
         deviations = np.sqrt(squares - means**2)
         return np.array([(means[1] - means[0]) / deviations[0], np.log(deviations[1] / deviations[0])])
 
-    movement = Movement(anchors, model, ability_features(model), heterogeneity)
+    movement = Movement(anchors, model, anchors.ability_model, heterogeneity)
     if not movement.converged:
         return None
-    mean, spread = movement.value(standardised).tolist()
+    mean, log_deviation = movement.value(standardised).tolist()
     sampling, _, linking, shared = movement.errors(standardised, lambda a, b: a @ b.T)
-    return Scale(mean, float(np.exp(spread)), sampling.tolist(), linking.tolist(), shared.tolist())
+    return Scale(mean, float(np.exp(log_deviation)), sampling.tolist(), linking.tolist(), shared.tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +46,7 @@ class SkillChanges:
 
     @cached_property
     def attributes(self) -> list[AttributeChange]:
-        before = self.anchors.before
-        held = before.posterior.fit.states.T[[before.attributes.index(name) for name in self.names]]
+        before, held = self.anchors.before, self._members
         # An earlier link's own estimate is carried on, so that what each paper adds to it cannot pile up.
         linked = {
             each.attribute: each.estimate.after
@@ -64,7 +62,7 @@ class SkillChanges:
 
     @property
     def states(self) -> dict[str, Change]:
-        """Over the attributes whose change is determined."""
+        """The change in each state's share. A state counts the attributes whose change is determined."""
         before, after = self.anchors.before, self.anchors.after
         if not (kept := [each.attribute for each in self.attributes if each.estimate and each.is_determined]):
             return {}
@@ -78,20 +76,23 @@ class SkillChanges:
 
     @cached_property
     def movement(self) -> Movement:
-        posterior = self.anchors.before.posterior
-        is_anchored = [self._count(name) > 0 for name in self.anchors.before.attributes]
-        draws = posterior.cell_draws[spaced(len(posterior.cell_draws), DRAWS)]
-        features = skill_features(posterior.fit.states[:, is_anchored])
-        return Movement(
-            self.anchors,
-            posterior.fit,
-            features,
-            self.heterogeneity,
-            [each[posterior.cells] for each in draws],
-        )
+        fit = self.anchors.before.posterior.fit
+        return Movement(self.anchors, fit, self.anchors.skills_model(ITEM_DRAWS), self.heterogeneity)
+
+    @property
+    def error_draws(self) -> dict[str, list[float]]:
+        """Joint draws of the error in each attribute's change."""
+        draws = self.movement.error_draws(lambda first, second: self._members @ (second - first), DRAWS)
+        return dict(zip(self.names, draws.T.tolist(), strict=True))
+
+    @cached_property
+    def _members(self) -> BoolArray:
+        """(attributes, states)"""
+        before = self.anchors.before
+        return before.posterior.fit.space.states.T[[before.attributes.index(name) for name in self.names]]
 
     def _of_totals(self, members: BoolArray, starts: FloatArray) -> tuple[list[Change], BoolArray]:
-        """Each moves by the anchors' log odds ratio. Also gives which of them the anchors decide."""
+        """Each total of states moves by the anchors' log odds ratio. Also gives which the anchors decide."""
         published, summing = starts.clip(0, 1), members.astype(float)
 
         def later(first: FloatArray, second: FloatArray) -> FloatArray:

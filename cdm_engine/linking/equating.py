@@ -13,17 +13,19 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.data.categories import Categories
-from cdm_engine.inference.tilts import SPREAD, Tilt, ability_features
+from cdm_engine.inference.conditional import conditional
+from cdm_engine.inference.tilts import Tilt, influence
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.linking.anchors import Calibration
 from cdm_engine.linking.results import Link
 from cdm_engine.model.ability import Fit2PL, normal_shares
+from cdm_engine.model.space import LINEAR_SCALE, QUADRATIC_SCALE
 
 FINEST = 100  # parts of a mark that are told apart
 MOST_TOTALS = 2000  # past so many, fractions of a mark are rounded more coarsely
 LEAST_SHARE = 1e-9  # at any total, so that every percentile rank has one total
 MOST_BOOKLETS = 100  # past so many sets of items given, a systematic sample stands for them
-NUDGE = 0.1  # standard deviations: it spans several totals, whose shares are uneven
+STEP = 0.1  # standard deviations: it spans several totals, whose shares are uneven
 
 
 class ItemMarks(NamedTuple):
@@ -84,7 +86,7 @@ class Form:
         return np.trim_zeros(np.asarray(chances), "b", axis=0)
 
     def _recursion(self, is_given: Mapping[str, bool]) -> FloatArray:
-        """Of Lord and Wingersky (1984). An item that was not given earns 0."""
+        """The recursion of Lord and Wingersky (1984). An item that was not given earns 0."""
         steps, chances = self.ability.item_steps, np.ones((1, len(self.ability.nodes)))
         by_item = np.split(steps.per_category(self.ability.success), np.cumsum(steps.counts + 1)[:-1])
         for item, categories in zip(steps.items, by_item, strict=True):
@@ -134,7 +136,7 @@ class Equating:
             )
             return np.asarray(np.interp(np.interp(totals, edges, below), other_below, other_edges))
 
-        gradient = np.column_stack([at(*move) - at(*-move) for move in NUDGE * np.eye(2)]) / (2 * NUDGE)
+        gradient = np.column_stack([at(*move) - at(*-move) for move in STEP * np.eye(2)]) / (2 * STEP)
         return Equated(at(0, 0), np.sqrt(np.vecdot(gradient @ self.covariance, gradient)))
 
 
@@ -153,14 +155,15 @@ def link_error(before: Calibration, after: Calibration, link: Link) -> FloatArra
 
 
 def _gap_covariance(cohort: Calibration, anchors: Iterable[str]) -> FloatArray:
-    """The sandwich, for the mean and the log deviation by the anchors less those by all items."""
+    """The sandwich covariance of the mean and the log deviation by the anchors, less those by all items."""
     model, students = cohort.abilities, cohort.students
 
-    def influence(items: Iterable[str]) -> FloatArray:
-        answers = students.on(model.categories_of(items))
-        tilt = Tilt(answers, model.success_for(answers), model.shares, ability_features(model))
-        return tilt.influence(np.diag([SPREAD, 1 / 2]))  # what the two tilts do to those two figures
+    def of_moments(items: Iterable[str]) -> FloatArray:
+        own = students.on(model.categories_of(items))
+        found = conditional(Tilt(model.on(own.patterns), own))
+        derivatives = np.diag([LINEAR_SCALE, QUADRATIC_SCALE / 2])  # of those two figures in the two tilts
+        return influence(found, derivatives)[own.patterns.index]
 
     return students.sampling.covariance(
-        students.patterns.weights, influence(anchors) - influence(model.items)
+        students.patterns.weights, of_moments(anchors) - of_moments(model.items)
     )

@@ -1,6 +1,8 @@
-"""Links two cohorts through the items that are declared to be the same."""
+"""Links two cohorts through the items that are declared to be the same, and chains such links."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
 from itertools import compress
 
 import numpy as np
@@ -8,22 +10,21 @@ from scipy.special import chdtri
 
 from cdm_engine.arrays import BoolArray
 from cdm_engine.findings import Finding, reason
-from cdm_engine.inference.invariance import LEVEL, Estimates, Gap, Shifts, item_loadings, screen
-from cdm_engine.inference.tilts import ability_features, skill_features
+from cdm_engine.inference.invariance import LEVEL, Gap, ItemShifts, Screening
+from cdm_engine.inference.tilts import Tilt
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.linking.anchors import Anchors, Calibration
 from cdm_engine.linking.changes import SkillChanges, ability_scale
-from cdm_engine.linking.results import Anchor, AttributeChange, Link, LinkKind
-from cdm_engine.model.ability import Fit2PL
-from cdm_engine.model.fit import Fit
+from cdm_engine.linking.results import Anchor, AttributeChange, Change, Link, LinkKind, Scale
 
-DRIFT = 0.05
-FEWEST_ANCHORS = 3  # for the ability scale
+DRIFT = 0.05  # in success, as for DIF
+FEWEST_ANCHORS = 3  # for the ability scale: two fix its mean and deviation, and a third checks them
 
 ALL_RECODED = reason("linking.all_recoded")
 MOSTLY_DRIFTED = reason("linking.mostly_drifted")
 NOT_CONVERGED = reason("linking.not_converged")
 PARTIAL = reason("linking.partial")
+BROKEN = reason("linking.broken_chain")
 NO_SCALE = reason("linking.no_scale", least=FEWEST_ANCHORS)
 
 
@@ -58,7 +59,7 @@ def link_cohorts(
         if not skills.movement.converged:
             return unlinked(shared, NOT_CONVERGED, screened)
         why = NO_SCALE if not scale else None if all(each.anchors for each in skills.attributes) else PARTIAL
-        return Link(kind, skills.attributes, screened, skills.states, scale, why)
+        return Link(kind, skills.attributes, screened, skills.states, scale, why, skills.error_draws)
 
 
 def unlinked(attributes: Sequence[str], why: Finding, anchors: Sequence[Anchor] = ()) -> Link:
@@ -75,24 +76,76 @@ def _unusable(anchors: Anchors, item: str) -> Finding:
 
 
 def _screen(anchors: Anchors, has_skills: bool, drift: float) -> tuple[BoolArray, list[Gap]]:
-    before, items = anchors.before, list(anchors.names.values())
-    model: Fit | Fit2PL = before.abilities
-    features, required = ability_features(before.abilities), None
-    if has_skills:
-        model = before.posterior.fit
-        required = model.qmatrix.select(items).entries
-        features = skill_features(model.states[:, required.any(axis=0)])
-    later = Shifts(anchors.tilt(1, model, features, shifts_items=True), anchors.after.students)
-    if before.patterns:
-        earlier = Shifts(anchors.tilt(0, model, features, shifts_items=True), before.students).estimates
-    else:  # its items are as calibrated, within the error that so many students leave
-        sizes = later.tilt.patterns.n_students / model.n_students
-        earlier = Estimates(np.zeros(len(items)), later.estimates.covariance * sizes)
-    discrimination = np.array([before.abilities.parameters(item)[0] for item in items])
-    return screen(earlier, later, np.arange(len(items)), item_loadings(discrimination, required), drift)
+    """Which anchors have drifted, and their gaps."""
+    before, size = anchors.before, len(anchors.names)
+    model = anchors.skills_model() if has_skills else anchors.ability_model
+    screening = Screening(
+        ItemShifts(Tilt(model, anchors.earlier_students)) if before.patterns else before.abilities.n_students,
+        ItemShifts(Tilt(model, anchors.later_students)),
+        np.array([before.abilities.parameters(item)[0] for item in anchors.names.values()]),
+        anchors.required if has_skills else np.zeros((size, 0), bool),
+        drift,
+    )
+    has_drifted, gaps = zip(*screening.screen(np.arange(size)).values(), strict=True)
+    return np.array(has_drifted), list(gaps)
 
 
 def _heterogeneity(gaps: Sequence[Gap]) -> float:
     """The variance of the anchors' true shifts (DerSimonian and Laird), if Cochran's Q shows any."""
     q, df = sum(gap.statistic for gap in gaps), len(gaps)
     return (q - df) / sum(gap.error**-2 for gap in gaps) if q > chdtri(df, LEVEL) else 0.0
+
+
+def chained(links: Sequence[Link]) -> Link:
+    """The change over links that each start where the last ended.
+
+    A cohort between two links errs in them oppositely, so most of its error cancels.
+    """
+    return reduce(_joined, links)
+
+
+def chained_changes(changes: Sequence[Change]) -> Change:
+    return reduce(_change, changes)
+
+
+def _change(first: Change, second: Change) -> Change:
+    return Change(
+        first.before,
+        first.after + second.change,
+        max(first.sampling + second.sampling - 2 * second.shared, second.sampling - second.shared),
+        first.linking + second.linking,
+        first.shared,
+        first.offset + second.offset,
+        first.is_counted,
+    )
+
+
+def _joined(first: Link, second: Link) -> Link:
+    earlier = {each.attribute: each for each in first.attributes}
+    attributes = [
+        _attribute(earlier[each.attribute], each) for each in second.attributes if each.attribute in earlier
+    ]
+    scale = first.scale and second.scale and _scale(first.scale, second.scale)
+    if not (scale or any(each.estimate for each in attributes)):
+        return Link("unlinked", attributes, reason=BROKEN)
+    return Link(second.kind if first.kind == second.kind else "anchored", attributes, scale=scale)
+
+
+def _attribute(first: AttributeChange, second: AttributeChange) -> AttributeChange:
+    if not (first.estimate and second.estimate):
+        return second if first.estimate else first
+    weaker = min(first, second, key=lambda each: (each.is_determined, each.anchors))
+    return replace(weaker, estimate=_change(first.estimate, second.estimate))
+
+
+def _scale(first: Scale, second: Scale) -> Scale:
+    """The second link's errors are in the units of the cohort between the two."""
+    units = np.outer([first.deviation, 1], [first.deviation, 1])
+    sampling = first.sampling + units * (np.array(second.sampling) - 2 * np.array(second.shared))
+    return Scale(
+        first.mean + first.deviation * second.mean,
+        first.deviation * second.deviation,
+        sampling.tolist(),
+        (first.linking + units * second.linking).tolist(),
+        first.shared,
+    )

@@ -4,24 +4,26 @@ Both are measured on the same items with the same parameters, so whatever the mo
 twice, and equal cohorts show no change. The other items would pull the cut towards each paper's own middle.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from cdm_engine.arrays import FloatArray
+from cdm_engine.arrays import FloatArray, forward_differences
 from cdm_engine.data.survey import Sampled
-from cdm_engine.inference.tilts import Tilt, shifted, slopes
+from cdm_engine.inference.conditional import Conditional, conditional
+from cdm_engine.inference.invariance import shifted
+from cdm_engine.inference.tilts import Tilt, influence
 from cdm_engine.linking.anchors import Anchors
 from cdm_engine.model.ability import Fit2PL
 from cdm_engine.model.fit import Fit
+from cdm_engine.model.space import LatentModel
 
-Quantities = Callable[[FloatArray, FloatArray], FloatArray]  # of the earlier and the later shares
+Quantities = Callable[[FloatArray, FloatArray], FloatArray]  # of the earlier and the later cohort's weights
 Product = Callable[[FloatArray, FloatArray], FloatArray]
-
-NUDGE = 0.01  # of an anchor's shift
+SHIFT_STEP = 0.01  # logits, for the derivative in an anchor's shift
 
 
 class Errors(NamedTuple):
@@ -35,81 +37,97 @@ class Errors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Movement:
+    """Each cohort is a tilt of the earlier one's model. Joint arrays hold the earlier tilt first."""
+
     anchors: Anchors  # the stable ones
-    model: Fit | Fit2PL  # the earlier cohort's
-    features: FloatArray
+    fit: Fit | Fit2PL  # the earlier cohort's
+    model: LatentModel  # the same, on the anchors
     heterogeneity: float  # the variance of an anchor's shift
-    draws: Sequence[FloatArray] = ()  # of the model's success
 
     @property
     def converged(self) -> bool:
-        return all(tilt.converged for tilt in (self._earlier, self._later) if tilt)
+        return all(found.converged for found in (self._earlier, self._later) if found)
 
     def value(self, quantities: Quantities) -> FloatArray:
-        return self._at(quantities, self._estimate)
+        return self._at(quantities, self._mode)
 
     def errors(self, quantities: Quantities, product: Product = np.vecdot) -> Errors:
-        """`product` multiplies rows: each with itself for variances, or with all for covariances."""
-        derivatives = slopes(lambda z: self._at(quantities, z), self._estimate)
+        """By the delta method. `product` multiplies rows: each with itself, or with all for covariances."""
+        derivatives = self._derivatives(quantities)
         return Errors(*(product(derivatives @ each, derivatives) for each in self._covariances))
 
+    def error_draws(self, quantities: Quantities, count: int) -> FloatArray:
+        """(count, quantities): joint draws of their errors, which follow the earlier cohort's chain."""
+        rng = np.random.default_rng(0)
+        draws = self._joined(lambda found: found.draws(count, rng))
+        return np.asarray((draws - draws.mean(axis=0)) @ self._derivatives(quantities).T)
+
+    @cached_property
+    def _earlier(self) -> Conditional[Tilt] | None:
+        is_known = self.anchors.before.patterns is not None
+        return conditional(Tilt(self.model, self.anchors.earlier_students)) if is_known else None
+
+    @cached_property
+    def _later(self) -> Conditional[Tilt]:
+        return conditional(Tilt(self.model, self.anchors.later_students))
+
+    def _joined(self, of: Callable[[Conditional[Tilt]], FloatArray]) -> FloatArray:
+        """Without the earlier answers, the model's own weights stand for them: their tilt is 0."""
+        later = of(self._later)
+        return np.hstack([of(self._earlier) if self._earlier else np.zeros_like(later), later])
+
+    @cached_property
+    def _mode(self) -> FloatArray:
+        return self._joined(lambda found: found.mode)
+
     def _at(self, quantities: Quantities, z: FloatArray) -> FloatArray:
-        return quantities(*map(self._later.shares_at, np.split(z, 2)))
+        return quantities(*map(self.model.space.tilted, np.split(z, 2)))
 
-    @cached_property
-    def _earlier(self) -> Tilt | None:
-        return self.anchors.tilt(0, self.model, self.features) if self.anchors.before.patterns else None
-
-    @cached_property
-    def _later(self) -> Tilt:
-        return self.anchors.tilt(1, self.model, self.features)
-
-    @cached_property
-    def _estimate(self) -> FloatArray:
-        return self._both(lambda tilt: tilt.estimate)
-
-    def _both(self, of: Callable[[Tilt], FloatArray]) -> FloatArray:
-        """Without the earlier answers, the model's own shares stand for them."""
-        return np.append(
-            of(self._earlier) if self._earlier else np.zeros(len(self.features)), of(self._later)
-        )
+    def _derivatives(self, quantities: Quantities) -> FloatArray:
+        return forward_differences(lambda z: self._at(quantities, z), self._mode)
 
     @cached_property
     def _covariances(self) -> Errors:
-        """Of the two tilts."""
-        size, later = len(self.features), self._later
+        size, later = len(self._later.mode), self._later
         first, second = np.s_[:size, :size], np.s_[size:, size:]
         sampling, prior, linking, shared = np.zeros((4, 2 * size, 2 * size))
-        sampling[second] = _covariance(self.anchors.after.students, later)
+        sampling[second] = _sandwich(self.anchors.after.students, later)
         prior[second] = later.covariance @ later.covariance
         if earlier := self._earlier:
-            both = _covariance(self.anchors.before.students, earlier, self._own(earlier))
+            both = _sandwich(self.anchors.before.students, earlier, self._as_published(earlier))
             sampling[first], shared[first] = both[first], (both[:size, size:] + both[size:, :size]) / 2
             prior[first] = earlier.covariance @ earlier.covariance
-        if len(self.draws) > 1:
-            tables = [self.anchors.success(self.model, each) for each in self.draws]
-            sampling += np.cov(
-                [self._both(partial(Tilt.moved, success=each)) for each in tables], rowvar=False
-            )
+        if len(self.model.success_draws) > 1:
+            sampling += np.cov(self._joined(lambda found: found.item_errors), rowvar=False)
         if self.heterogeneity:
-            nudges = NUDGE * np.eye(len(later.patterns.items))
-            moves = [later.moved(shifted(later.patterns, later.success, b)) - later.estimate for b in nudges]
-            linking[second] = self.heterogeneity * np.transpose(moves) @ moves / NUDGE**2
+            by_shift = self._by_shift()
+            linking[second] = self.heterogeneity * by_shift.T @ by_shift
         return Errors(sampling + prior, prior, linking, shared)
 
-    def _own(self, earlier: Tilt) -> Tilt:
+    def _by_shift(self) -> FloatArray:
+        """(anchors, size): the derivative of the later tilt in each anchor's shift."""
+        later, steps = self._later, self.anchors.later_students.patterns.item_steps
+        tables = [shifted(steps, self.model.success, b) for b in SHIFT_STEP * np.eye(len(steps.items))]
+        return later.population.gradient_changes(later.mode, tables) @ later.covariance / SHIFT_STEP
+
+    def _as_published(self, earlier: Conditional[Tilt]) -> Conditional[Tilt]:
         """The earlier cohort, on the items that its published figures come from."""
         before = self.anchors.before
-        items = (before.link and tuple(before.link.stable)) or self.model.items
-        if set(items) == set(earlier.patterns.items):
+        items = (before.link and tuple(before.link.stable)) or self.fit.items
+        if set(items) == set(self.anchors.names.values()):
             return earlier
-        answers = before.students.on(self.model.categories_of(items))
-        return Tilt(answers, self.model.success_for(answers), self.model.shares, self.features)
+        students = before.students.on(self.fit.categories_of(items))
+        return conditional(
+            Tilt(LatentModel(self.model.space, self.fit.success_for(students.patterns)), students)
+        )
 
 
-def _covariance(students: Sampled, *tilts: Tilt) -> FloatArray:
-    """The sandwich, for tilts of the same students."""
-    influences = {tilt: tilt.influence(np.eye(len(tilt.features))) for tilt in dict.fromkeys(tilts)}
+def _sandwich(students: Sampled, *tilts: Conditional[Tilt]) -> FloatArray:
+    """The joint sampling covariance, under the design, of tilts that were fitted to these students."""
+    influences = {
+        found: influence(found, np.eye(len(found.mode)))[found.population.students.patterns.index]
+        for found in dict.fromkeys(tilts)
+    }
     return students.sampling.covariance(
         students.patterns.weights, np.hstack([influences[each] for each in tilts])
     )

@@ -27,15 +27,22 @@ class Anchor:
 
 @dataclass(frozen=True)
 class Change:
-    """In a share of the students, or in their mean ability."""
+    """A change in a share of the students, or in their mean ability.
+
+    It is kept as a normal distribution, so that the stored links of several years can be added up.
+    """
 
     before: float
     after: float
     sampling: float  # the variance due to the students
     linking: float  # that due to the anchors
     shared: float  # the covariance of the earlier cohort's error here with that in its own figure
-    offset: float = 0.0  # the anchors' estimate less `change`; the interval lies around that, and holds both
-    is_counted: bool = False  # a count estimates another thing, so the interval lies around both
+    offset: float = (
+        0.0  # the anchors' estimate less `change`. The interval is centred on the anchors' estimate
+    )
+    is_counted: bool = (
+        False  # `change` counts students' told levels, so the interval must cover its error too
+    )
 
     @property
     def change(self) -> float:
@@ -93,12 +100,12 @@ class Scale:
         return self.mean_change.low, self.mean_change.high
 
     def level_changes(self, cuts: FloatArray) -> list[Change]:
-        """In the shares between these cuts, if abilities are normal."""
+        """The changes in the shares between these cuts, if abilities are normal."""
         standard = (cuts - self.mean) / self.deviation
         density = np.exp(-(standard**2) / 2) / np.sqrt(2 * np.pi)
-        slopes = np.diff([density / self.deviation, density * standard], prepend=0, append=0)
+        gradients = np.diff([density / self.deviation, density * standard], prepend=0, append=0)
         shares = np.diff(ndtr([cuts, standard]), prepend=0, append=1)
-        errors = np.einsum("il,eij,jl->el", slopes, [self.sampling, self.linking, self.shared], slopes)
+        errors = np.einsum("il,eij,jl->el", gradients, [self.sampling, self.linking, self.shared], gradients)
         return [replace(Change(*each), is_counted=True) for each in np.vstack([shares, errors]).T.tolist()]
 
 
@@ -110,6 +117,8 @@ class Link:
     states: dict[str, Change] = field(default_factory=dict)  # `-` stands for an attribute left out
     scale: Scale | None = None
     reason: Finding | None = None  # why the cohorts or their abilities are not linked, or need care
+    # By attribute: joint draws of its change's error, along the earlier cohort's chain
+    error_draws: dict[str, list[float]] = field(default_factory=dict, repr=False)
 
     @property
     def stable(self) -> dict[str, str]:

@@ -1,33 +1,46 @@
-"""A linked cohort's models on the earlier cohort's standard, with its stable anchors' parameters held."""
+"""A linked cohort's models on the earlier cohort's standard, with its stable anchors' parameters held.
 
-from dataclasses import replace
+The diagnostic posterior is put on the standard in four steps:
+1. The anchors take the standard's draws.
+2. Mastery takes the link's estimate, with draws that hold the standard's error and the link's.
+3. The other items and the state shares are fitted again, with mastery held at that estimate.
+4. The students' prior is tilted until their probabilities average to it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.optimize import least_squares
-from scipy.special import betaincinv, expit, logit, softmax
+from scipy.special import expit, logit
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray, forward_differences, ratio, resampled
 from cdm_engine.data.patterns import Patterns
-from cdm_engine.data.survey import Z
-from cdm_engine.inference.chain import spaced
+from cdm_engine.inference.conditional import posterior_mode
+from cdm_engine.inference.intervals import around
 from cdm_engine.inference.posterior import Posterior
-from cdm_engine.inference.tilts import slopes
+from cdm_engine.inference.tilts import Tilt
 from cdm_engine.kernel.estep import expect, lumped
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.linking.anchors import Anchors, Calibration
-from cdm_engine.linking.results import AttributeChange, Change, Link
+from cdm_engine.linking.results import Change, Link
 from cdm_engine.model.ability import Fit2PL
 from cdm_engine.model.items import HIGHEST, LOWEST
+from cdm_engine.model.space import LatentModel, LatentSpace
 
-EM_STEPS = 30
-ITEM_STUDENTS, STATE_STUDENTS = 12, 2  # the weight of the cohort's own fit, as a prior
+# Prior standard deviations, by judgement, of a new step's shift in log odds and of its log stretch
+LINE_SCALES = np.array([1.0, 0.3])
+FIRMNESS = 1000  # mastery is held as firmly as this many times the cohort's students could fix it
+RAKINGS = 10  # rounds of iterative proportional fitting
 # A paper's pull towards its own middle has a Cauchy prior. Its scale in log odds is this many times the
-# students' mean p (1 - p): about 0.4 where states are clear-cut, and 2 where they are not.
+# students' mean p (1 - p): about 0.4 where states are clear-cut, and 2 where they are not. The factor was
+# tuned on the simulated students of `python -m benchmarks linking`.
 TILT_SCALE = 30
 
 
 def abilities_on_standard(before: Calibration, after: Calibration, link: Link) -> Fit2PL:
-    """The other items keep their own curves, in the standard's units."""
+    """The later ability model in the standard's units. Items that are no anchors keep their own curves."""
     own, base = after.abilities, before.abilities
     if link.scale is None:
         return own
@@ -38,10 +51,8 @@ def abilities_on_standard(before: Calibration, after: Calibration, link: Link) -
     )
     for item, earlier in _held(before, after, link).items():
         parameters = base.parameters(earlier)
-        discrimination[own.items.index(item)], intercept[own.item_steps.spans[item]] = (
-            parameters[0],
-            parameters[1:],
-        )
+        discrimination[own.items.index(item)] = parameters[0]
+        intercept[own.item_steps.spans[item]] = parameters[1:]
     moved = replace(own, discrimination=discrimination, intercept=intercept, means=mean, deviations=deviation)
     return replace(
         moved, deviance=-2 * expect(after.students.patterns, moved.success, moved.shares).log_likelihood
@@ -53,33 +64,36 @@ def on_standard(before: Calibration, after: Calibration, link: Link) -> Posterio
 
     An attribute whose change is not determined keeps the cohort's own scale, if the cohort determines it.
     """
-    own, linked = after.posterior, {each.attribute: each for each in link.attributes if each.estimate}
-    linked = {
-        name: each for name, each in linked.items() if each.is_determined or name not in after.determined
-    }
+    own = after.posterior
     if not link.determined:
         return own
-    held = {
-        b: a for b, a in _held(before, after, link).items() if set().union(*after.required(b)) <= set(linked)
+    changes = {
+        each.attribute: each.estimate
+        for each in link.attributes
+        if each.estimate and (each.is_determined or each.attribute not in after.determined)
     }
-    changes = [linked.get(name) for name in after.attributes]
-    target = np.array(
-        [c.estimate.after if c and c.estimate else m for c, m in zip(changes, own.mastery, strict=True)]
+    held = {
+        b: a for b, a in _held(before, after, link).items() if set().union(*after.required(b)) <= set(changes)
+    }
+    target, errors = own.mastery.copy(), np.ones(len(own.mastery))
+    for name, change in changes.items():
+        k = after.attributes.index(name)
+        target[k], errors[k] = change.after, _measurement_error(change, before, after)
+    is_determined = own.is_determined | np.isin(
+        after.attributes, [each.attribute for each in link.determined]
     )
-    errors = np.array([_own_error(c.estimate, before, after) if c and c.estimate else 1.0 for c in changes])
-    is_determined = own.is_determined | [bool(each and each.is_determined) for each in changes]
     with single_threaded_blas():
         posterior = replace(_with_anchors(before, after, held), is_determined=is_determined)
-        posterior = _refitted(after.students.patterns, posterior, own.cells.max(), target)
-        posterior = _averaging_to(after.students.patterns, posterior, target, errors)
-    return _with_errors(posterior, before, changes)
+        posterior = _with_linked_mastery(posterior, before, link, changes)
+        posterior = _refitted(posterior, after, ~np.isin(own.fit.items, list(held)), target)
+        return _averaging_to(after.students.patterns, posterior, target, errors)
 
 
-def _own_error(change: Change, before: Calibration, after: Calibration) -> float:
+def _measurement_error(change: Change, before: Calibration, after: Calibration) -> float:
     """The part of a link's standard error that would be gone if every student's state were seen."""
     sides = (change.before, before.abilities), (change.after, after.abilities)
-    seen = sum(share * (1 - share) / model.n_students for share, model in sides)
-    return float(np.sqrt(max(change.variance - seen, change.variance / 10, 1e-10)))
+    binomial = sum(share * (1 - share) / model.n_students for share, model in sides)
+    return float(np.sqrt(max(change.variance - binomial, change.variance / 10, 1e-10)))
 
 
 def _held(before: Calibration, after: Calibration, link: Link) -> dict[str, str]:
@@ -88,7 +102,7 @@ def _held(before: Calibration, after: Calibration, link: Link) -> dict[str, str]
 
 
 def _with_anchors(before: Calibration, after: Calibration, held: dict[str, str]) -> Posterior:
-    """The held steps' cells follow the cohort's own, and have the standard's draws."""
+    """The later posterior, in which the held items' cells have the standard's draws."""
     own, base = after.posterior, before.posterior
     cells, success, first = own.cells.copy(), own.fit.success.copy(), own.cell_draws.shape[1]
     rows = own.fit.item_steps.rows(held), base.fit.item_steps.rows(held.values())
@@ -98,63 +112,147 @@ def _with_anchors(before: Calibration, after: Calibration, held: dict[str, str])
         ]
         alike = _nearest(own.fit.states[:, own.fit.required[ours]], base.fit.states[:, columns])
         cells[ours], success[ours] = first + base.cells[theirs, alike], base.fit.success[theirs, alike]
-    count = len(own.cell_draws)
-    draws = np.hstack(
-        [own.cell_draws, base.cell_draws[np.resize(spaced(len(base.cell_draws), count), count)]]
-    )
+    draws = np.hstack([own.cell_draws, base.draws(len(own.cell_draws)).probabilities])
     return replace(own, fit=replace(own.fit, success=success), cells=cells, cell_draws=draws)
 
 
 def _nearest(wanted: BoolArray, states: BoolArray) -> IntArray:
+    """For each wanted state, the row of `states` that differs from it in fewest attributes."""
     groups, of_state = np.unique(wanted, axis=0, return_inverse=True)
     return np.array([(states != group).sum(axis=1).argmin() for group in groups])[of_state]
 
 
-def _refitted(patterns: Patterns, posterior: Posterior, last_own_cell: int, target: FloatArray) -> Posterior:
-    """EM with mastery held at the target. Each other step's log odds are shifted and stretched, so its
-    successes keep their order."""
-    fit, is_new = posterior.fit, posterior.cells[:, 0] <= last_own_cell
-    own, success, shares = fit.success[is_new], fit.success.copy(), _raked(fit.shares, fit.states, target)
-    design = np.stack([np.ones_like(own), logit(own.clip(LOWEST, HIGHEST))], axis=2)  # (steps, states, 2)
-    lines, prior = np.tile([0.0, 1.0], (len(own), 1)), shares
-    estep = lumped(patterns, posterior.cells)
-    for _ in range(EM_STEPS):
-        found, chances = estep(success, shares), success[is_new]
-        shares = _raked(found.students + STATE_STUDENTS * len(prior) * prior, fit.states, target)
-        reached = found.reached[is_new] + ITEM_STUDENTS * prior
-        slope = np.einsum(
-            "js,jsa->ja", found.right[is_new] + ITEM_STUDENTS * prior * own - reached * chances, design
+def _with_linked_mastery(
+    posterior: Posterior, before: Calibration, link: Link, changes: dict[str, Change]
+) -> Posterior:
+    """A draw of linked mastery is a draw of the standard's plus a draw of the change.
+
+    Chance in the earlier cohort raises the first and lowers the second, with covariance -c. So the change is
+    drawn given the standard's error e: its mean is -c e / var(e), and its variance is less by c² / var(e).
+    """
+    draws, inflation, prior_part = (
+        each.copy() for each in (posterior.mastery_draws, posterior.inflation, posterior.prior_part)
+    )
+    standard_errors = before.posterior.marginals.errors(len(draws))
+    for name, change in changes.items():
+        ours, theirs = posterior.fit.qmatrix.attributes.index(name), before.attributes.index(name)
+        # Without the earlier answers, the standard's error is already in the change, through its items.
+        earlier = standard_errors[:, theirs] * (before.patterns is not None)
+        cancelled = change.shared / max(earlier.var(), change.shared, 1e-12)
+        variance = max(change.variance - cancelled * change.shared, change.variance / 4)
+        of_change = resampled(np.array(link.error_draws[name]), len(draws))
+        errors = (1 - cancelled) * earlier + of_change * np.sqrt(
+            ratio(np.array(variance), of_change.var(), 0)
         )
-        bend = np.einsum("js,jsa,jsb->jab", reached * chances * (1 - chances), design, design) + np.eye(2)
-        lines = (lines + np.linalg.solve(bend, slope[..., None])[..., 0].clip(-0.5, 0.5)).clip(
-            [-9, 0.2], [9, 3]
+        draws[:, ours] = around(np.clip(change.after, LOWEST, HIGHEST), errors)
+        inflation[ours], prior_part[ours] = 1, before.posterior.prior_part[theirs]
+    return replace(posterior, mastery_draws=draws, inflation=inflation, prior_part=prior_part)
+
+
+@dataclass(frozen=True, eq=False)
+class Rescaling:
+    """A `Population` whose coefficients are a tilt, then a shift and a stretch of each new step's log odds.
+
+    A step's successes keep their order. A quadratic penalty holds mastery where the tilt starts.
+    """
+
+    tilt: Tilt
+    is_new: BoolArray  # (steps,)
+
+    @property
+    def size(self) -> int:
+        return self.tilt.size + 2 * int(self.is_new.sum())
+
+    def lines(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Each step's shift and stretch, as (steps, 1) columns."""
+        lines = np.zeros((len(self.is_new), 2))
+        lines[self.is_new] = LINE_SCALES * z[self.tilt.size :].reshape(-1, 2)
+        return lines[:, :1], np.exp(lines[:, 1:])
+
+    def success(self, z: FloatArray) -> FloatArray:
+        shift, stretch = self.lines(z)
+        return np.asarray(expit(shift + stretch * self._logits)).clip(LOWEST, HIGHEST)
+
+    def at(self, z: FloatArray) -> tuple[float, FloatArray]:
+        success, weights, power = (
+            self.success(z),
+            self.tilt.weights(z[: self.tilt.size]),
+            self.tilt.students.power,
         )
-        success[is_new] = expit(np.einsum("jsa,ja->js", design, lines)).clip(LOWEST, HIGHEST)
+        found, space = self.tilt.estep(success, weights), self.tilt.model.space
+        in_lines = power * self._jacobian(z) @ (found.right - found.reached * success)[self.is_new, :, None]
+        gap = (weights - space.weights) @ space.states
+        in_tilt = self.tilt.gradient(found.students, weights) - self._mastery_jacobian(weights) @ (
+            self._firmness * gap
+        )
+        return float(power * found.log_likelihood - self._firmness @ gap**2 / 2), np.append(in_tilt, in_lines)
+
+    def rough_information(self, z: FloatArray) -> FloatArray:
+        """The information if every student's state were seen, and the penalty's."""
+        success, weights = self.success(z), self.tilt.weights(z[: self.tilt.size])
+        features, students = self.tilt.model.space.features, self.tilt.students
+        centred, in_mastery = features - (features @ weights)[:, None], self._mastery_jacobian(weights)
+        of_tilt = (
+            students.effective_size * (centred * weights) @ centred.T
+            + in_mastery * self._firmness @ in_mastery.T
+        )
+        variances = students.power * self.tilt.estep(success, weights).reached * success * (1 - success)
+        jacobian = self._jacobian(z)
+        return np.asarray(block_diag(of_tilt, *(jacobian * variances[self.is_new, None]) @ jacobian.mT))
+
+    @cached_property
+    def _logits(self) -> FloatArray:
+        return np.asarray(logit(self.tilt.model.success.clip(LOWEST, HIGHEST)))
+
+    @cached_property
+    def _firmness(self) -> FloatArray:
+        mastery = self.tilt.model.space.weights @ self.tilt.model.space.states
+        return np.asarray(FIRMNESS * self.tilt.students.effective_size / (mastery * (1 - mastery) + LOWEST))
+
+    def _jacobian(self, z: FloatArray) -> FloatArray:
+        """(new steps, 2, states): the derivatives of the log odds."""
+        stretched = (self.lines(z)[1] * self._logits)[self.is_new]
+        return np.asarray(np.stack([np.ones_like(stretched), stretched], axis=1) * LINE_SCALES[:, None])
+
+    def _mastery_jacobian(self, weights: FloatArray) -> FloatArray:
+        """(tilts, attributes)"""
+        space = self.tilt.model.space
+        return np.asarray(space.features @ (weights[:, None] * (space.states - weights @ space.states)))
+
+
+def _refitted(posterior: Posterior, after: Calibration, is_new: BoolArray, target: FloatArray) -> Posterior:
+    """With the new items and the shares at their mode given this mastery. Their draws move with them."""
+    fit, students = posterior.fit, after.students.on(posterior.fit.categories)
+    space = LatentSpace.of_states(fit.states, _raked(fit.shares, fit.states, target))
+    rescaling = Rescaling(Tilt(LatentModel(space, fit.success), students), is_new[fit.item_steps.owners])
+    z = posterior_mode(rescaling, np.zeros(rescaling.size))
+    shares = space.tilted(z[: rescaling.tilt.size])
     used, firsts, cells = np.unique(posterior.cells, return_index=True, return_inverse=True)
-    by_step = np.tile([0.0, 1.0], (len(success), 1))
-    by_step[is_new] = lines
-    shift, stretch = by_step[firsts // len(shares)].T
+    shift, stretch = (each[firsts // len(shares), 0] for each in rescaling.lines(z))
+    share_draws = posterior.share_draws * shares / fit.shares.clip(1e-300)
+    mastery_draws = resampled(posterior.mastery_draws, len(share_draws))[:, posterior.is_determined]
     return replace(
         posterior,
-        fit=replace(fit, success=success),
-        cells=cells.reshape(success.shape).astype(np.int32),
+        fit=replace(fit, success=rescaling.success(z)),
+        cells=cells.reshape(fit.success.shape).astype(np.int32),
         cell_draws=expit(shift + stretch * logit(posterior.cell_draws[:, used])).clip(1e-9, 1 - 1e-9),
-        share_draws=_scaled(posterior.share_draws, shares / fit.shares.clip(1e-300)),
+        share_draws=_raked(share_draws, fit.states[:, posterior.is_determined], mastery_draws),
     )
 
 
 def _raked(shares: FloatArray, states: BoolArray, mastery: FloatArray) -> FloatArray:
-    """Iterative proportional fitting."""
-    shares = shares / shares.sum()
-    for _ in range(10):
-        for held, wanted in zip(states.T, mastery.clip(1e-6, 1 - 1e-6), strict=True):
-            now = np.clip(shares @ held, 1e-12, 1 - 1e-12)
-            shares = _scaled(shares, np.where(held, wanted / now, (1 - wanted) / (1 - now)))
-    return shares
+    """(..., states) shares, brought to this (..., attributes) mastery by iterative proportional fitting."""
+    shares, mastery = _normalised(shares), mastery.clip(1e-6, 1 - 1e-6)
+    for _ in range(RAKINGS):
+        for k, held in enumerate(states.T):
+            now, wanted = np.clip(shares @ held, 1e-12, 1 - 1e-12)[..., None], mastery[..., k, None]
+            shares = shares * np.where(held, wanted / now, (1 - wanted) / (1 - now))
+    return _normalised(shares)
 
 
-def _scaled(shares: FloatArray, factors: FloatArray) -> FloatArray:
-    return np.asarray(softmax(np.log((shares * factors).clip(1e-100)), axis=-1))
+def _normalised(shares: FloatArray) -> FloatArray:
+    shares = shares.clip(1e-100)
+    return np.asarray(shares / shares.sum(axis=-1, keepdims=True))
 
 
 def _averaging_to(
@@ -170,50 +268,30 @@ def _averaging_to(
     draws = posterior.draws_for(patterns)
     estep = lumped(patterns, draws.cells)
 
-    def on_point(tilt: FloatArray) -> FloatArray:
-        found = estep(fit.success, _scaled(prior, np.exp(held @ tilt)))
-        return np.asarray(found.students / patterns.weights.sum())
+    def tilted(shares: FloatArray, tilt: FloatArray) -> FloatArray:
+        return _normalised(shares * np.exp(held @ tilt))
+
+    def on_means(tilt: FloatArray) -> FloatArray:
+        return np.asarray(estep(fit.success, tilted(prior, tilt)).students / patterns.weights.sum())
 
     def on_draws(tilt: FloatArray) -> FloatArray:
-        shares = _scaled(draws.shares, np.exp(held @ tilt))
-        found = [estep(p[draws.cells], each) for p, each in zip(draws.probabilities, shares, strict=True)]
-        return np.asarray(np.mean([each.students for each in found], axis=0) / patterns.weights.sum())
+        pairs = zip(draws.probabilities, tilted(draws.shares, tilt), strict=True)
+        students = [estep(probabilities[draws.cells], shares).students for probabilities, shares in pairs]
+        return np.asarray(np.mean(students, axis=0) / patterns.weights.sum())
 
     tilt = np.zeros(known.sum())
-    goal = target[known] - (on_draws(tilt) - on_point(tilt)) @ held
-    scale = TILT_SCALE * np.diag(slopes(lambda z: on_point(z) @ held, tilt)).clip(1e-3)
+    goal = target[known] - (on_draws(tilt) - on_means(tilt)) @ held
+    scale = TILT_SCALE * np.diag(forward_differences(lambda z: on_means(z) @ held, tilt)).clip(1e-3)
 
-    def misses(tilt: FloatArray) -> FloatArray:
-        unusual = np.sign(tilt) * np.sqrt(2 * np.log1p((tilt / scale) ** 2))
-        return np.append((on_point(tilt) @ held - goal) / errors[known], unusual)
+    def residuals(tilt: FloatArray) -> FloatArray:
+        of_prior = np.sign(tilt) * np.sqrt(2 * np.log1p((tilt / scale) ** 2))
+        return np.append((on_means(tilt) @ held - goal) / errors[known], of_prior)
 
-    tilt = least_squares(misses, tilt, bounds=(-5, 5), ftol=1e-2, max_nfev=10).x
+    tilt = least_squares(residuals, tilt, bounds=(-5, 5), ftol=1e-2, max_nfev=10).x
     shares = on_draws(tilt)
     deviance = -2 * estep(fit.success, shares).log_likelihood
     return replace(
         posterior,
         fit=replace(fit, cohort_shares=shares[None], deviance=deviance),
-        share_draws=_scaled(posterior.share_draws, np.exp(held @ tilt)),
+        share_draws=tilted(posterior.share_draws, tilt),
     )
-
-
-def _with_errors(
-    posterior: Posterior, before: Calibration, changes: list[AttributeChange | None]
-) -> Posterior:
-    """A linked attribute's draws have a beta distribution, with the standard's error and the link's."""
-    draws, widening, prior_part = (
-        each.copy() for each in (posterior.mastery_draws, posterior.widening, posterior.prior_part)
-    )
-    places, rng = (np.arange(len(draws)) + 0.5) / len(draws), np.random.default_rng(0)
-    for k, each in enumerate(changes):
-        if each and (change := each.estimate):
-            mastery = np.clip(change.after, 1e-4, 1 - 1e-4)
-            earlier = (before.half_widths[each.attribute] / Z) ** 2 if before.patterns else 0
-            variance = change.variance + max(earlier, change.shared) - 2 * change.shared
-            size = max(mastery * (1 - mastery) / max(variance, change.variance / 4, 1e-12) - 1, 1)
-            draws[:, k] = betaincinv(
-                mastery * size + 0.5, (1 - mastery) * size + 0.5, rng.permutation(places)
-            )
-            widening[k] = 1
-            prior_part[k] = before.posterior.prior_part[before.attributes.index(each.attribute)]
-    return replace(posterior, mastery_draws=draws, widening=widening, prior_part=prior_part)

@@ -15,6 +15,7 @@ from cdm_engine.data.steps import ItemSteps
 from cdm_engine.kernel.averaging import map_posteriors
 from cdm_engine.model.fit import Estimate
 from cdm_engine.model.parameterisation import TINY_SHARE, Local, blocks
+from cdm_engine.model.space import LatentSpace
 
 EDGE = 1e-12  # keeps probabilities off 0 and 1
 
@@ -66,6 +67,11 @@ class Fit2PL(Estimate):
             normal_shares(self.means, self.deviations, self.nodes), 0, self.cohort_sizes
         )
         return shares
+
+    @cached_property
+    def space(self) -> LatentSpace:
+        """Its coordinate is standardised in the first cohort."""
+        return LatentSpace.of_abilities((self.nodes - self.means[0]) / self.deviations[0], self.shares)
 
     def cohort(self, index: int) -> Self:
         """The same items with one cohort's distribution, for scoring its students."""

@@ -15,6 +15,7 @@ from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.states import state_labels
 from cdm_engine.data.steps import Marked
 from cdm_engine.model.items import LINKS, ItemModel, Model, to_link
+from cdm_engine.model.space import LatentModel, LatentSpace
 from cdm_engine.model.structure import HigherOrder, Structure
 
 
@@ -33,6 +34,9 @@ class Estimate(Marked):
         @property
         def success(self) -> FloatArray: ...
 
+        @property
+        def space(self) -> LatentSpace: ...
+
     @property
     def n_students(self) -> int:
         return sum(self.cohort_sizes)
@@ -46,7 +50,7 @@ class Estimate(Marked):
         return self.deviance + math.log(self.n_students) * self.n_parameters
 
     def categories_of(self, items: Iterable[str]) -> dict[str, Categories]:
-        """Of those among `items` that the model has."""
+        """The categories of those among `items` that the model has."""
         return {item: self.categories[item] for item in items if item in self.categories}
 
     def pooled(self, responses: Tabular | Patterns) -> Patterns:
@@ -57,6 +61,10 @@ class Estimate(Marked):
     def success_for(self, patterns: Patterns) -> FloatArray:
         """The rows of `success` for the steps of these patterns."""
         return self.success[self.item_steps.rows(patterns.items)]
+
+    def on(self, patterns: Patterns) -> LatentModel:
+        """The model of the answers in these patterns, which must be in its categories."""
+        return LatentModel(self.space, self.success_for(patterns))
 
     def __repr__(self) -> str:
         return (
@@ -105,6 +113,10 @@ class Fit(Estimate):
         """(attributes,) the share of students who master each."""
         return self.shares @ self.states
 
+    @cached_property
+    def space(self) -> LatentSpace:
+        return LatentSpace.of_states(self.states, self.shares)
+
     @property
     def attribute_curves(self) -> FloatArray:
         """(2, attributes): each one's slope and intercept, in logits, under a higher-order structure."""
@@ -144,7 +156,7 @@ class Fit(Estimate):
         return ItemModel.of("GDINA", self.required[self._row(item, step)], self.states)
 
     def models_of(self, items: Iterable[str]) -> dict[str, tuple[Model, ...]]:
-        """Each one's model per step, as `fit` takes them."""
+        """Each item's model per step, as `fit` takes them."""
         return {item: tuple(self.models[row] for row in self.item_steps.spans[item]) for item in items}
 
     def _row(self, item: str, step: int) -> int:

@@ -1,4 +1,4 @@
-"""The likelihood of a latent class model in its coefficients: value, slope and Fisher information."""
+"""What the sampler needs of a likelihood, and that of a latent class model at one sitting."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,29 +9,38 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.data.coding import MISSING
 from cdm_engine.data.patterns import Patterns
-from cdm_engine.data.survey import Sampling
 from cdm_engine.kernel.estep import Dependence, EStep
-from cdm_engine.model.prior import Term, VectorJacobian
+from cdm_engine.model.prior import Matrix, Term, VectorJacobian, n_coefficients
 from cdm_engine.model.shares import Shares
+from cdm_engine.model.simulation import simulate_like
 
 MOST_STUDENTS = 500_000  # of a larger cohort, a random sample of about this many calibrates
-LOT = 50  # simulated students whose scores are held at once, on a very long test
+# The rest trade the sampler's speed against its mixing, and were tuned on simulated exams.
+SAMPLED, FEWEST_SAMPLED = 4, 5000  # a power that makes the cohort worth n students reads 4 n of them
+FEWEST_SIMULATED = 400  # students behind a Fisher information; and at least two for each coefficient
+MOST_DENSE = 1500  # coefficients of the items, of which a step has about four
+BATCH = 50  # simulated students whose scores are held at once, on a very long test
 TILE = 256  # states whose posteriors are held at once
 
 
-def kish_power(patterns: Patterns, sampling: Sampling) -> float:
-    """Kish's effective sample size under unequal weights, over the actual one."""
-    return float(patterns.weights.sum() / sampling.squares.sum())
+class Likelihood(Protocol):
+    """A log-likelihood in coefficients u, each in units of its term's prior scale."""
 
+    @property
+    def terms(self) -> list[Term]: ...
 
-def calibrating(patterns: Patterns, rng: np.random.Generator, most: int | None = None) -> Patterns:
-    """All the students, or of a larger cohort a random sample of about `most`."""
-    if patterns.n_students <= (most := most or MOST_STUDENTS):
-        return patterns
-    chance = most / patterns.n_students
-    return patterns.recount(rng.binomial(patterns.counts.round().astype(int), chance).astype(float))
+    @property
+    def effective_students(self) -> float: ...
+
+    def at(self, u: FloatArray) -> tuple[float, FloatArray]:
+        """The log-likelihood and its gradient."""
+
+    def metric(self, u: FloatArray, rng: np.random.Generator) -> Matrix:
+        """A rough Fisher information. It sets how fast a chain explores, and not what it samples."""
+
+    def approximated(self, power: float, rng: np.random.Generator) -> Self:
+        """A version that may be cheaper, and is accurate enough once it is raised to this power."""
 
 
 class Curves(Protocol):
@@ -49,8 +58,16 @@ class Parameters(NamedTuple):
     shares: FloatArray  # (states,)
 
 
+def subsample(patterns: Patterns, rng: np.random.Generator, most: int | None = None) -> Patterns:
+    """All the students, or of a larger cohort a random sample of about `most`."""
+    if patterns.n_students <= (most := most or MOST_STUDENTS):
+        return patterns
+    chance = most / patterns.n_students
+    return patterns.recount(rng.binomial(patterns.counts.round().astype(int), chance).astype(float))
+
+
 @dataclass(frozen=True, eq=False)
-class Likelihood:
+class LatentClassLikelihood:
     """The coefficients are the items', then the shares'."""
 
     patterns: Patterns
@@ -61,78 +78,88 @@ class Likelihood:
     dependence: Dependence | None = None
 
     @property
+    def terms(self) -> list[Term]:
+        return [*self.items.terms, *self.shares.terms]
+
+    @property
     def effective_students(self) -> float:
         return self.power * float(self.patterns.weights.sum())
 
     @cached_property
-    def cut(self) -> int:
-        """How many coefficients the items have."""
-        return sum(term.design.shape[1] for term in self.items.terms)
+    def n_item_coefficients(self) -> int:
+        return n_coefficients(self.items.terms)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the test is so long that the metric keeps only its diagonal for the items."""
+        return self.n_item_coefficients > MOST_DENSE
 
     @cached_property
     def estep(self) -> EStep:
         return EStep(self.patterns, self.items.cells, self.dependence)
 
-    def sampled(self, students: int, rng: np.random.Generator) -> Self:
-        """A rough copy: from about so many of the students, who count for all."""
-        sample = calibrating(self.patterns, rng, students)
-        return replace(self, patterns=sample, power=self.effective_students / sample.weights.sum())
-
     def parameters(self, u: FloatArray) -> Parameters:
-        return Parameters(self.items.at(u[: self.cut])[0], self.state_shares(u))
+        return Parameters(self.items.at(u[: self.n_item_coefficients])[0], self.state_shares(u))
 
     def state_shares(self, u: FloatArray) -> FloatArray:
-        return self.shares.at(u[self.cut :])[0]
+        return self.shares.at(u[self.n_item_coefficients :])[0]
 
     def at(self, u: FloatArray) -> tuple[float, FloatArray]:
-        """The log-likelihood, and its slope: by Fisher's identity, that of the E-step's expected counts."""
-        (values, pull), (shares, slopes) = self.items.at(u[: self.cut]), self.shares.at(u[self.cut :])
+        """By Fisher's identity, the gradient is that of the E-step's expected counts."""
+        of_items, of_shares = np.split(u, [self.n_item_coefficients])
+        (values, vjp), (shares, jacobian) = self.items.at(of_items), self.shares.at(of_shares)
         found = self.estep(values, shares)
         students = self.power * found.students + self.pseudo_counts
-        in_items = pull(self.power * (found.right / values - found.wrong / (1 - values)))
+        in_items = vjp(self.power * (found.right / values - found.wrong / (1 - values)))
         value = self.power * found.log_likelihood + self.pseudo_counts * np.log(shares).sum()
-        surplus = (students - students.sum() * shares).astype(slopes.dtype)
-        return float(value), np.concatenate([in_items, surplus @ slopes])
+        surplus = (students - students.sum() * shares).astype(jacobian.dtype)
+        return float(value), np.concatenate([in_items, surplus @ jacobian])
 
-    def information(self, u: FloatArray, students: int, rng: np.random.Generator) -> FloatArray:
-        """The cohort's expected information: the outer product of the scores of simulated students.
+    def approximated(self, power: float, rng: np.random.Generator) -> Self:
+        """Under a power below 1, a random sample of the students counts for all of them."""
+        if power >= 1:
+            return self
+        sample = subsample(
+            self.patterns, rng, int(max(FEWEST_SAMPLED, SAMPLED * power * self.patterns.n_students))
+        )
+        return replace(self, patterns=sample, power=self.effective_students / sample.weights.sum())
 
-        A class has too few of its own. Rare states are drawn more often than they occur, and weigh less.
-        """
-        scores = self._scores(u, students, rng)
+    def metric(self, u: FloatArray, rng: np.random.Generator) -> Matrix:
+        """The outer product of the scores of simulated students, since a class has too few of its own."""
+        if self.is_sparse:
+            return self._sparse_metric(u, rng)
+        scores = self._scores(u, max(FEWEST_SIMULATED, 2 * len(u)), rng)
         return np.asarray(scores.T @ scores)
 
-    def sparse_information(self, u: FloatArray, students: int, rng: np.random.Generator) -> sparse.csr_array:
-        """Only its diagonal for the items, and all of it for the shares, from a few students at a time."""
-        lots = max(1, students // LOT)
-        of_items, of_shares = np.zeros(self.cut), np.zeros((len(u) - self.cut,) * 2)
-        for _ in range(lots):
-            in_items, in_shares = np.hsplit(self._scores(u, LOT, rng), [self.cut])
+    def _sparse_metric(self, u: FloatArray, rng: np.random.Generator) -> sparse.csr_array:
+        """The diagonal for the items, which needs few students, and the whole block for the shares."""
+        n_items = self.n_item_coefficients
+        batches = max(FEWEST_SIMULATED // 4, 2 * (len(u) - n_items)) // BATCH
+        of_items, of_shares = np.zeros(n_items), np.zeros((len(u) - n_items,) * 2)
+        for _ in range(batches):
+            in_items, in_shares = np.hsplit(self._scores(u, BATCH, rng), [n_items])
             of_items += (in_items**2).sum(axis=0)
             of_shares += in_shares.T @ in_shares
-        return sparse.block_diag([sparse.diags_array(of_items), of_shares], format="csr") / lots
+        return sparse.block_diag([sparse.diags_array(of_items), of_shares], format="csr") / batches
 
     def _scores(self, u: FloatArray, students: int, rng: np.random.Generator) -> FloatArray:
-        """(students, coefficients), weighted so that their outer product is the cohort's."""
-        (values, pull), (shares, slopes) = self.items.at(u[: self.cut]), self.shares.at(u[self.cut :])
+        """(students, coefficients), weighted so that their outer product is the cohort's.
+
+        Rare states are drawn more often than they occur, and weigh less (importance sampling).
+        """
+        of_items, of_shares = np.split(u, [self.n_item_coefficients])
+        (values, vjp), (shares, jacobian) = self.items.at(of_items), self.shares.at(of_shares)
         chance = (shares + np.sqrt(shares) / np.sqrt(shares).sum()) / 2
         state = np.searchsorted(np.cumsum(chance)[:-1], (np.arange(students) + rng.random()) / students)
         success, step = values[self.items.cells], self.items.step
-        outcomes = self._simulate(success[:, state].T, rng)
-        in_cells, in_shares = _posterior_means(outcomes, state, (success, shares), self._members, slopes)
+        outcomes = self.patterns.item_steps.outcomes(simulate_like(self.patterns, success[:, state].T, rng))
+        in_cells, in_shares = _posterior_means(outcomes, state, (success, shares), self._members, jacobian)
         passed, failed = outcomes[:, step] == 1, outcomes[:, step] == 0
-        in_items = pull(in_cells * (passed / values - failed / (1 - values)))
-        scores = np.hstack([in_items, in_shares - shares.astype(slopes.dtype) @ slopes])
+        in_items = vjp(in_cells * (passed / values - failed / (1 - values)))
+        scores = np.hstack([in_items, in_shares - shares.astype(jacobian.dtype) @ jacobian])
         weights = shares[state] / chance[state] * self.effective_students / students
         scores *= np.sqrt(weights)[:, None]
         return scores
-
-    def _simulate(self, success: FloatArray, rng: np.random.Generator) -> NDArray[np.int8]:
-        """(students, steps) outcomes, each student answering the items that a real one did."""
-        weights, steps = self.patterns.weights, self.patterns.item_steps
-        real = self.patterns.answers[rng.choice(len(weights), len(success), p=weights / weights.sum())]
-        answers = steps.answers(rng.random(success.shape) < success)
-        return steps.outcomes(np.where(real == MISSING, real, answers))
 
     @cached_property
     def _members(self) -> NDArray[np.float32]:
@@ -145,7 +172,7 @@ class Likelihood:
 def _posterior_means(
     outcomes: NDArray[np.int8], state: IntArray, model: tuple[FloatArray, FloatArray], *targets: NDArray[Any]
 ) -> list[NDArray[np.float32]]:
-    """Of each (states, columns) target, for students who were drawn in this `state`.
+    """The posterior mean of each (states, columns) target, for students who were drawn in this `state`.
 
     Single precision will do for a curvature. A student's own state scales their posterior, so that a few
     states at a time can be taken, in the cache.

@@ -70,12 +70,12 @@ class Heights:
         below = below + (self._of_h == SHARPNESS)
         height = expit(np.log(above) / self._of_h - np.log(below))
 
-        def pull(slope: FloatArray) -> FloatArray:
+        def vjp(slope: FloatArray) -> FloatArray:
             slope = slope * height * (1 - height)
             in_sums = np.concatenate([slope / (above * self._of_h), -slope / below], axis=-1)
             return np.asarray(times(self._transposed, in_sums) * powers * self._of_x)
 
-        return height, pull
+        return height, vjp
 
 
 def _diagonal(blocks: Sequence[FloatArray]) -> sparse.csr_array:
@@ -86,7 +86,7 @@ USUAL_RISE = 2.5  # d of an item whose guess and slip are 0.22
 NONLINEAR: tuple[Model, ...] = ("RRUM", "LLM")
 
 
-class Items:
+class MonotoneItems:
     """A cell is one step's success probability for one combination of its attributes."""
 
     def __init__(self, items: Sequence[ItemModel]) -> None:
@@ -114,14 +114,14 @@ class Items:
         height[self._inner], pull_heights = self._heights.at(predictors[2 * n :])
         values, by_guess, by_top, by_height = self._between(guess[step], top[step], height)
 
-        def pull(slope: FloatArray) -> FloatArray:
+        def vjp(slope: FloatArray) -> FloatArray:
             low = times(self._by_step, slope * by_guess) * (guess * (1 - guess))
             high = times(self._by_step, slope * by_top) * (top * (1 - top))
             in_heights = pull_heights((slope * by_height)[..., self._inner])
             in_predictors = np.concatenate([low + high, (high - low) * expit(rise) / 2, in_heights], axis=-1)
             return times(self._transposed, in_predictors) * (HIGHEST - LOWEST)
 
-        return LOWEST + (HIGHEST - LOWEST) * values, pull
+        return LOWEST + (HIGHEST - LOWEST) * values, vjp
 
     def _between(self, guess: FloatArray, top: FloatArray, height: FloatArray) -> list[FloatArray]:
         """Each cell's probability, and its derivatives in these three."""

@@ -1,4 +1,4 @@
-"""A hierarchical normal prior, whose spreads are learnt from the exam.
+"""A hierarchical normal prior, whose scales are learnt from the exam.
 
 Every predictor of a model is a sum of terms, and every term a design times coefficients u ~ N(0, σ²).
 For a pooled term σ² is scaled inverse chi-square with 3 degrees of freedom and scale 1: its thin left tail
@@ -18,22 +18,22 @@ from scipy import sparse
 
 from cdm_engine.arrays import FloatArray
 
-DEGREES = 3
+DEGREES = 3  # the fewest for which a variance has a finite mean
 
 Matrix: TypeAlias = FloatArray | sparse.csr_array
 
-# From a slope in some values, or rows of slopes, to that in what the values were made from
+# A vector-Jacobian product (vjp): from gradients in a function's values to gradients in its arguments
 VectorJacobian = Callable[[FloatArray], FloatArray]
 
 
 class Term(NamedTuple):
     design: FloatArray | sparse.sparray  # (predictors, coefficients)
-    spread: float  # of each coefficient; for a pooled term, the scale of the spread's own prior
+    scale: float  # of each coefficient; for a pooled term, the scale of its σ's own prior
     is_pooled: bool = False
 
 
 def pooled(size: int, of_mean: float, around_mean: float) -> list[Term]:
-    """Predictors that scatter about a common mean."""
+    """The two terms of predictors that scatter about a common mean, with these prior scales."""
     return [Term(np.ones((size, 1)), of_mean), Term(sparse.eye_array(size), around_mean, True)]
 
 
@@ -49,6 +49,10 @@ def stacked(blocks: Sequence[Sequence[Term]]) -> list[Term]:
     ]
 
 
+def n_coefficients(terms: Sequence[Term]) -> int:
+    return sum(term.design.shape[1] for term in terms)
+
+
 def times(matrix: sparse.csr_array, vectors: FloatArray) -> FloatArray:
     """`matrix` times a vector, or times each row."""
     product: FloatArray = (matrix @ vectors.T).T
@@ -56,16 +60,16 @@ def times(matrix: sparse.csr_array, vectors: FloatArray) -> FloatArray:
 
 
 def design_of(terms: Sequence[Term]) -> sparse.csr_array:
-    """(predictors, coefficients), for coefficients in units of their term's spread."""
-    return sparse.hstack([sparse.csr_array(term.design) * term.spread for term in terms], format="csr")
+    """(predictors, coefficients), for coefficients in units of their term's scale."""
+    return sparse.hstack([sparse.csr_array(term.design) * term.scale for term in terms], format="csr")
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """A position holds z, then t."""
+    """A position of the sampler holds z, then t."""
 
     members: FloatArray  # (coefficients, pooled terms), of 0 and 1
-    non_centring: FloatArray  # (coefficients,) w
+    non_centring: FloatArray  # (coefficients,) the non-centring weights w
 
     @classmethod
     def of(cls, terms: Sequence[Term]) -> Self:
@@ -74,26 +78,26 @@ class Prior:
         return cls(members[:, members.any(axis=0)], np.zeros(len(members)))
 
     def split(self, position: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """(coefficients,) twice: each one's u, and its log σ."""
-        log_spread = self.members @ position[len(self.members) :]
-        return position[: len(self.members)] * np.exp(self.non_centring * log_spread), log_spread
+        """Each coefficient's u, and its log σ."""
+        log_scale = self.members @ position[len(self.members) :]
+        return position[: len(self.members)] * np.exp(self.non_centring * log_scale), log_scale
 
-    def add(self, position: FloatArray, slope: FloatArray) -> tuple[float, FloatArray]:
-        """The log prior, and the log posterior's gradient, given the log-likelihood's `slope` in u."""
-        (u, log_spread), t, w = self.split(position), position[len(self.members) :], self.non_centring
-        precision, own = np.exp(-2 * log_spread), np.exp(-2 * t)
-        squares, slope = u * u * precision, slope - u * precision
-        value = (w - 1) @ log_spread - squares.sum() / 2 - DEGREES * (t + own / 2).sum()
-        in_t = (slope * u * w + squares + w - 1) @ self.members + DEGREES * (own - 1)
-        return float(value), np.concatenate([slope * np.exp(w * log_spread), in_t])
+    def add(self, position: FloatArray, gradient: FloatArray) -> tuple[float, FloatArray]:
+        """The log prior, and the log posterior's gradient, given the log-likelihood's `gradient` in u."""
+        (u, log_scale), t, w = self.split(position), position[len(self.members) :], self.non_centring
+        precision, own = np.exp(-2 * log_scale), np.exp(-2 * t)
+        squares, gradient = u * u * precision, gradient - u * precision
+        value = (w - 1) @ log_scale - squares.sum() / 2 - DEGREES * (t + own / 2).sum()
+        in_t = (gradient * u * w + squares + w - 1) @ self.members + DEGREES * (own - 1)
+        return float(value), np.concatenate([gradient * np.exp(w * log_scale), in_t])
 
     def curvature(self, position: FloatArray, information: Matrix) -> Matrix:
         """The Gauss-Newton curvature of the log posterior, given the likelihood's `information` on u."""
-        (u, log_spread), t, w = self.split(position), position[len(self.members) :], self.non_centring
-        stretch, precision = np.exp(w * log_spread), np.exp(-2 * log_spread)
-        moved, pulled = (self.members * (u * share)[:, None] for share in (w, w - 1))
-        across = stretch[:, None] * (information @ moved + precision[:, None] * pulled)
-        in_t = moved.T @ information @ moved + 2 * (pulled.T * precision) @ pulled
+        (u, log_scale), t, w = self.split(position), position[len(self.members) :], self.non_centring
+        stretch, precision = np.exp(w * log_scale), np.exp(-2 * log_scale)
+        moved, shrunk = (self.members * (u * share)[:, None] for share in (w, w - 1))
+        across = stretch[:, None] * (information @ moved + precision[:, None] * shrunk)
+        in_t = moved.T @ information @ moved + 2 * (shrunk.T * precision) @ shrunk
         in_t += np.diag(DEGREES * (1 + np.exp(-2 * t)))
         if isinstance(information, np.ndarray):
             in_z = (information + np.diag(precision)) * np.outer(stretch, stretch)
@@ -101,12 +105,12 @@ class Prior:
         in_z = (information + sparse.diags_array(precision)) * stretch * stretch[:, None]
         return sparse.block_array([[in_z, across], [across.T, in_t]], format="csr")
 
-    def suited(self, position: FloatArray, information: Matrix) -> Self:
-        """With each w set to the prior's part in its coefficient's precision."""
+    def adapted(self, position: FloatArray, information: Matrix) -> Self:
+        """The same prior, with each w set to the prior's part in its coefficient's precision."""
         variance = np.exp(2 * self.split(position)[1])
         return replace(self, non_centring=1 / (1 + variance * information.diagonal()))
 
     def translated(self, position: FloatArray, source: "Prior") -> FloatArray:
-        """Our position for the point that `position` is under `source`."""
-        u, log_spread = source.split(position)
-        return np.concatenate([u * np.exp(-self.non_centring * log_spread), position[len(u) :]])
+        """The position under this prior that has the same u and σ as `position` has under `source`."""
+        u, log_scale = source.split(position)
+        return np.concatenate([u * np.exp(-self.non_centring * log_scale), position[len(u) :]])

@@ -48,7 +48,7 @@ class LogLinear:
         ]
         is_large = pairs.size > MOST_DOUBLES
         self._design = np.hstack(
-            [term.design * term.spread for term in self.terms], dtype="f4" if is_large else "f8"
+            [term.design * term.scale for term in self.terms], dtype="f4" if is_large else "f8"
         )
         self._centre = USUAL_COUPLING * together[:, 0]
 

@@ -67,10 +67,8 @@ class Stability:
 
 
 def stability(responses: Tabular | Patterns, fit: Fit | Posterior, network: Network) -> Stability:
-    """Of the network that was traced from this posterior. For a point, its model's posterior is drawn."""
+    """The support for a network that was traced from `fit`. For a point, its model's posterior is drawn."""
     posterior = posterior_of(responses, fit)
-    widening = np.sqrt(np.mean(posterior.widening**2))
-    draws = posterior.shares + widening * (posterior.share_draws - posterior.shares)
     bridges = (0, len(network.states) - len(posterior.shares))
-    paths = np.array([network.lattice.heaviest(np.pad(draw, bridges)) for draw in draws])
+    paths = np.array([network.lattice.heaviest(np.pad(draw, bridges)) for draw in posterior.state_draws()])
     return Stability(network, posterior.fit.qmatrix.attributes, posterior.is_determined, paths)

@@ -11,7 +11,6 @@ from cdm_engine.data.categories import Categories
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.states import implications, state_labels
 from cdm_engine.data.steps import Marked
-from cdm_engine.inference.chain import spaced
 from cdm_engine.inference.posterior import Posterior
 from cdm_engine.model.fit import Fit
 from cdm_engine.model.simulation import Truth
@@ -35,8 +34,8 @@ class Bank(Marked):
         point = model.fit if isinstance(model, Posterior) else model
         shares, success = np.array([point.shares] * VERSIONS), np.array([point.success] * VERSIONS)
         if isinstance(model, Posterior):
-            draws = np.resize(spaced(len(model.share_draws), VERSIONS - 1), VERSIONS - 1)
-            shares[1:], success[1:] = model.share_draws[draws], model.cell_draws[draws][:, model.cells]
+            draws = model.draws(VERSIONS - 1)
+            shares[1:], success[1:] = draws.shares, draws.probabilities[:, draws.cells]
         return cls(point.qmatrix, point.states, shares, success, point.categories)
 
     @property

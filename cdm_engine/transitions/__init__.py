@@ -1,6 +1,6 @@
 """The same students over several sittings: a latent transition model. See docs/growth.md."""
 
-from cdm_engine.transitions.figures import Figures, Range
+from cdm_engine.transitions.figures import Figures
 from cdm_engine.transitions.growth import Growth, fit_growth
 from cdm_engine.transitions.maximum import Maximum, fit_transitions
 from cdm_engine.transitions.panel import MISSED, Panel, Sitting
@@ -13,7 +13,6 @@ __all__ = [
     "Maximum",
     "Panel",
     "PathStep",
-    "Range",
     "Sitting",
     "fit_growth",
     "fit_transitions",

@@ -1,34 +1,12 @@
-"""What a transition model says of a cohort, and intervals from draws of it."""
+"""What a transition model says of a cohort."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import stdtrit
 
 from cdm_engine.arrays import BoolArray, FloatArray, ratio
-from cdm_engine.data.survey import Z
-from cdm_engine.inference.posterior import effective_draws
 from cdm_engine.transitions.recursion import Markov
-
-
-class Range(NamedTuple):
-    mean: FloatArray
-    low: FloatArray
-    high: FloatArray
-
-    @classmethod
-    def of(cls, draws: FloatArray, widening: FloatArray | float = 1.0, level: float = 0.95) -> Self:
-        """Of shares or their differences. Student's t on the effective draws allows for the chain's error."""
-        effective = effective_draws(draws.reshape(len(draws), -1)).reshape(draws.shape[1:])
-        centre, (low, high) = np.median(draws, axis=0), np.quantile(draws, [0.025, 0.975], axis=0)
-        allowance = stdtrit(effective.clip(3), (1 + level) / 2) / stdtrit(np.inf, 0.975)
-        factor, mean = widening * allowance * np.sqrt(1 + 1 / effective), draws.mean(axis=0)
-        low, high = (centre + (end - centre) * factor for end in (low, high))
-        is_share = draws.min(axis=0) >= 0
-        # No draw of a share is ever 0, which the answers do not rule out if it is this near.
-        low = np.where(is_share & (mean < Z * factor * draws.std(axis=0)), 0, np.minimum(low, mean))
-        return cls(mean, low.clip(is_share - 1), np.maximum(high, mean).clip(max=1))
 
 
 class Figures(NamedTuple):

@@ -1,36 +1,36 @@
 """The posterior of the transition model, from which everything is reported.
 
 The chain and the items' priors are those of a single sitting. A large cohort's chain runs on a sample, which
-settles the priors' spreads. The whole cohort then moves the mode, and the draws are Laplace's approximation.
+settles the priors' scales. The whole cohort then moves the mode, and the draws are Laplace's approximation.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cholesky, solve, solve_triangular
-from scipy.optimize import minimize
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.data.survey import design_effects
-from cdm_engine.inference.chain import FRICTION, Chain, spaced
-from cdm_engine.inference.langevin import Langevin
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray, spaced
+from cdm_engine.data.survey import Sampling, Z
+from cdm_engine.inference.chain import Chain
+from cdm_engine.inference.conditional import conditional, posterior_mode
+from cdm_engine.inference.intervals import CredibleInterval, Marginals, variance_inflation
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.model.likelihood import Likelihood
-from cdm_engine.transitions.figures import Figures, Range
+from cdm_engine.transitions.figures import Figures
 from cdm_engine.transitions.likelihood import PanelLikelihood
 from cdm_engine.transitions.panel import Panel
 from cdm_engine.transitions.recursion import Markov, Smoothed, count, map_smoothed
 
+# These trade time against Monte Carlo error; `python -m benchmarks.growth` measures the resulting coverage.
 CHAIN_STEPS, DRAWS = 1200, 400
 CHAIN_CELLS, FEWEST_IN_CHAIN = 2**17, 1000  # students x states, and students
-GROUP_STEP = 0.5  # of a group's chain, before it is tuned
 STAGE = 8  # each sample on the way to the whole cohort is this many times the last
-SIMULATED = 12  # students per coefficient behind Laplace's curvature, whose inverse is then 9% too large
-NEWTON_STEPS, SETTLED = 25, 0.1  # the mode is reached when no slope is this many standard errors
+SIMULATED, ROUGHLY = (
+    12,
+    4,
+)  # students per coefficient behind an information, whose inverse is then 9% too large
 SCORED_CELLS, FEWEST_SCORING, MOST_SCORING = 2**25, 4, 48  # draws x students x states, and draws
 
 
@@ -85,57 +85,44 @@ class Growth:
         return Students(*np.split(mean.mT, [len(self.panel.papers)]))
 
     @cached_property
-    def widening(self) -> FloatArray:
-        """(attributes,) a factor on each interval, for clusters: the design effect beyond the weights'."""
+    def inflation(self) -> FloatArray:
+        """(attributes,) a factor on each variance, for clusters: the largest for any mastery or change."""
         panel = self.panel
         if panel.clusters is None:
             return np.ones(panel.states.shape[1])
+        sampling = Sampling.of_students(np.arange(len(panel)), panel.weights, panel.clusters, len(panel))
         mastery = self.students.mastery.astype(float)
-        effects = [
-            design_effects(each, panel.weights, panel.clusters)
-            for each in (*mastery, *np.diff(mastery, axis=0))
-        ]
-        return np.asarray(np.sqrt(np.max(effects, axis=0) / np.mean(panel.weights**2)))
+        figures = (*mastery, *np.diff(mastery, axis=0))
+        return np.asarray(
+            np.max([variance_inflation(sampling, panel.weights, each) for each in figures], axis=0)
+        )
 
-    def range(self, draws: FloatArray, level: float = 0.95) -> Range:
-        """Of one of `figures`, whose last axis is the attribute."""
-        return Range.of(draws, self.widening, level)
+    def interval(self, figure: str, level: float = 0.95) -> CredibleInterval:
+        """The interval of the array of `figures` with this name, whose last axis is the attribute."""
+        draws = getattr(self.figures, figure)
+        mean, low, high = Marginals(draws.mean(axis=0), draws, self.inflation, is_share=False).interval(level)
+        if figure == "change":
+            return CredibleInterval(mean, low, high)
+        # No draw of a share is ever 0, though the answers do not rule 0 out if the mean is this near it.
+        is_near_zero = mean < Z * np.sqrt(self.inflation) * draws.std(axis=0)
+        return CredibleInterval(mean, np.where(is_near_zero, 0, low.clip(0)), high)
 
     def directions(self, is_measured: BoolArray) -> IntArray:
-        """(sittings - 1, attributes): 1 for growth, -1 for decline, or 0. Bonferroni's level guards all."""
-        _, low, high = self.range(self.figures.change, 1 - 0.05 / max(is_measured.sum(), 1))
+        """(sittings - 1, attributes): 1 for growth, -1 for decline, or 0, at Bonferroni's level for all."""
+        _, low, high = self.interval("change", 1 - 0.05 / max(is_measured.sum(), 1))
         return np.asarray(((low > 0).astype(int) - (high < 0)) * is_measured)
 
     def of_group(self, students: IntArray, seed: int = 0) -> Self:
-        """With shares and moves of their own, whose prior is centred on the cohort's. The items are held.
-
-        To first order, an error e in the items moves the group's mode by -H⁻¹ F e, which each draw inherits.
-        """
+        """Their growth, with shares and moves of their own whose prior is centred on the cohort's."""
         rng, centre, cut = np.random.default_rng(seed), self.draws.mean(axis=0), self.likelihood.cuts[0]
-        likelihood, precision = (
-            self.likelihood.on(self.panel.of_students(students)),
-            np.ones(len(centre) - cut),
-        )
-
-        def density(own: FloatArray) -> tuple[float, FloatArray]:
-            (value, slope), away = likelihood.at(np.r_[centre[:cut], own]), own - centre[cut:]
-            return value - away @ away / 2, slope[cut:] - away
-
+        likelihood, item_draws = self.likelihood.on(self.panel.of_students(students)), self.draws[:, :cut]
+        population = _PanelPopulation(likelihood, centre, np.ones(len(centre) - cut), rng, item_draws)
         with single_threaded_blas():
-            mode = _mode(likelihood, centre, centre[cut:], precision, rng)
-            information = likelihood.information(mode, SIMULATED * len(precision), rng)
-            curvature, errors = information[cut:, cut:] + np.diag(precision), (self.draws - centre)[:, :cut]
-            if len(students) > _chain_size(self.panel):
-                own = _normal(mode[cut:], curvature, rng)
-            else:
-                sampler = Langevin(density, mode[cut:], curvature, GROUP_STEP, FRICTION, rng)
-                sampler.run(DRAWS // 8, is_tuning=True)
-                own = sampler.run(DRAWS)
-            inherited = solve(curvature, information[cut:, :cut] @ errors.T, assume_a="pos").T
-        return replace(self, likelihood=likelihood, draws=np.hstack([self.draws[:, :cut], own - inherited]))
+            own = centre[cut:] + conditional(population).draws(len(self.draws), rng)
+        return replace(self, likelihood=likelihood, draws=np.hstack([item_draws, own]))
 
     def scored(self, model: Markov) -> NDArray[np.float32]:
-        """Under one model, as (2 x sittings - 1, attributes, students): mastery, and then gains."""
+        """(2 x sittings - 1, attributes, students): their probabilities of mastery, and then of gains."""
         states = self.panel.states
 
         def scored(found: Smoothed) -> NDArray[np.float32]:
@@ -153,47 +140,63 @@ def fit_growth(panel: Panel, seed: int = 0) -> Growth:
     order = rng.permutation(np.flatnonzero(panel.weights))
     size = _chain_size(panel)
     with single_threaded_blas():
-        chain = Chain(cast(Likelihood, likelihood.on(panel.of_students(order[:size]))), rng, None)
+        chain = Chain(likelihood.on(panel.of_students(order[:size])), rng)
         chain.sample(CHAIN_STEPS)
         draws = np.array(chain.coefficients(DRAWS))
         if len(order) <= size:
             return Growth(likelihood, draws)
-        mode = draws.mean(axis=0)
-        precision = 1 / np.mean([np.exp(2 * chain.prior.split(each)[1]) for each in chain.positions], axis=0)
-        while size < len(order):
-            size *= STAGE
-            mode = _mode(likelihood.on(panel.of_students(order[:size])), mode, 0 * mode, precision, rng)
-        curvature = likelihood.information(mode, SIMULATED * len(mode), rng) + np.diag(precision)
-        return Growth(likelihood, _normal(mode, curvature, rng))
+        # The chain has settled the priors' scales. Each stage starts at the last one's mode.
+        scales = np.sqrt(np.mean([np.exp(2 * chain.prior.split(y)[1]) for y in chain.positions], axis=0))
+        whole = _PanelPopulation(likelihood, np.zeros(len(scales)), scales, rng, np.zeros((0, 0)))
+        z = draws.mean(axis=0) / scales
+        while (size := STAGE * size) < len(order):
+            z = posterior_mode(replace(whole, likelihood=likelihood.on(panel.of_students(order[:size]))), z)
+        return Growth(likelihood, scales * conditional(whole, z).draws(DRAWS, rng))
 
 
 def _chain_size(panel: Panel) -> int:
     return max(FEWEST_IN_CHAIN, CHAIN_CELLS // len(panel.states))
 
 
-def _normal(mode: FloatArray, curvature: FloatArray, rng: np.random.Generator) -> FloatArray:
-    return np.asarray(mode + solve_triangular(cholesky(curvature), rng.standard_normal((len(mode), DRAWS))).T)
+@dataclass(frozen=True, eq=False)
+class _PanelPopulation:
+    """A `Population` in the last coefficients of a panel's likelihood. The others are held at the centre."""
 
+    likelihood: PanelLikelihood
+    centre: FloatArray  # (coefficients,) of the prior
+    scales: FloatArray  # (free coefficients,) the prior's standard deviations
+    rng: np.random.Generator
+    held_draws: FloatArray  # (draws, held coefficients)
+    _informations: dict[bytes, FloatArray] = field(default_factory=dict, init=False)
 
-def _mode(
-    likelihood: PanelLikelihood,
-    start: FloatArray,
-    centre: FloatArray,
-    precision: FloatArray,
-    rng: np.random.Generator,
-) -> FloatArray:
-    """Of the last coefficients, under a normal prior: L-BFGS, whitened by the curvature at `start`."""
-    cut = len(start) - len(centre)
-    root = cholesky(likelihood.information(start, 4 * len(start), rng)[cut:, cut:] + np.diag(precision))
+    @property
+    def size(self) -> int:
+        return len(self.scales)
 
-    def coefficients(z: FloatArray) -> FloatArray:
-        return np.asarray(start + np.pad(solve_triangular(root, z), (cut, 0)))
+    def at(self, z: FloatArray) -> tuple[float, FloatArray]:
+        value, gradient = self.likelihood.at(self._coefficients(z))
+        return value, self.scales * gradient[-self.size :]
 
-    def loss(z: FloatArray) -> tuple[float, FloatArray]:
-        u = coefficients(z)
-        (value, slope), away = likelihood.at(u), u[cut:] - centre
-        gradient = solve_triangular(root, precision * away - slope[cut:], "T")
-        return float(precision @ away**2 / 2 - value), gradient
+    def rough_information(self, z: FloatArray) -> FloatArray:
+        return self._rows(z, ROUGHLY * len(self.centre))[:, -self.size :] * self.scales
 
-    options = {"maxfun": NEWTON_STEPS, "gtol": SETTLED, "ftol": 0}
-    return coefficients(minimize(loss, np.zeros(len(centre)), jac=True, method="L-BFGS-B", options=options).x)
+    def information(self, z: FloatArray) -> FloatArray:
+        return self._accurate_rows(z)[:, -self.size :] * self.scales
+
+    def item_gradients(self, z: FloatArray) -> FloatArray:
+        """To first order, an error e in the held coefficients changes the gradient by -F e."""
+        held = len(self.centre) - self.size
+        return -(self.held_draws - self.centre[:held]) @ self._accurate_rows(z)[:, :held].T
+
+    def _coefficients(self, z: FloatArray) -> FloatArray:
+        return self.centre + np.pad(self.scales * z, (len(self.centre) - self.size, 0))
+
+    def _accurate_rows(self, z: FloatArray) -> FloatArray:
+        if (key := z.tobytes()) not in self._informations:
+            self._informations[key] = self._rows(z, SIMULATED * self.size)
+        return self._informations[key]
+
+    def _rows(self, z: FloatArray, students: int) -> FloatArray:
+        """(free, all coefficients): rows of the Fisher information F, from so many simulated students."""
+        information = self.likelihood.information(self._coefficients(z), students, self.rng)
+        return np.asarray(self.scales[:, None] * information[-self.size :])

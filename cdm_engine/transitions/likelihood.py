@@ -8,50 +8,45 @@ import numpy as np
 from scipy import sparse
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.model.monotone import Items
-from cdm_engine.model.prior import Term
+from cdm_engine.model.likelihood import FEWEST_SIMULATED
+from cdm_engine.model.monotone import MonotoneItems
+from cdm_engine.model.prior import Term, n_coefficients
 from cdm_engine.model.shares import LogLinear
-from cdm_engine.transitions.moves import TransitionModel
+from cdm_engine.transitions.model import TransitionModel
 from cdm_engine.transitions.panel import Panel
-from cdm_engine.transitions.recursion import Markov, Smoothed, count, map_smoothed
-from cdm_engine.transitions.simulation import simulate_panel
+from cdm_engine.transitions.recursion import Markov, Smoothed, count, map_smoothed, simulate_panel
 
 MOST_OWN_TERMS = 128  # of more states than this, none has a term of its own
-LEAST_SHARE = 1e-9
-
-
-@dataclass(frozen=True, eq=False)
-class Structure:
-    first: LogLinear
-    moves: TransitionModel
-
-    @property
-    def terms(self) -> list[Term]:
-        return [*self.first.terms, *self.moves.terms]
+LEAST_SHARE = 1e-9  # keeps the recursion in single precision clear of underflow
 
 
 @dataclass(frozen=True, eq=False)
 class PanelLikelihood:
     panel: Panel
-    items: Items
-    shares: Structure
+    items: MonotoneItems
+    first: LogLinear  # the shares at the first sitting
+    transitions: TransitionModel
 
     @classmethod
     def of(cls, panel: Panel) -> Self:
         size = len(panel.states)
         first = LogLinear(panel.states, np.arange(size if size <= MOST_OWN_TERMS else 0))
         moves = TransitionModel(panel.states, len(panel.papers) - 1)
-        return cls(panel, Items(panel.item_models), Structure(first, moves))
+        return cls(panel, MonotoneItems(panel.item_models), first, moves)
+
+    @property
+    def terms(self) -> list[Term]:
+        return [*self.items.terms, *self.first.terms, *self.transitions.terms]
 
     @cached_property
     def effective_students(self) -> float:
-        """Kish's."""
+        """Kish's effective number of students."""
         return float(len(self.panel) / np.mean(self.panel.weights**2))
 
     @cached_property
     def cuts(self) -> list[int]:
         """Where the shares' coefficients begin, and the moves'."""
-        sizes = [sum(term.design.shape[1] for term in each.terms) for each in (self.items, self.shares.first)]
+        sizes = [n_coefficients(each.terms) for each in (self.items, self.first)]
         return [sizes[0], sum(sizes)]
 
     def on(self, panel: Panel) -> Self:
@@ -59,29 +54,36 @@ class PanelLikelihood:
 
     def model(self, u: FloatArray) -> Markov:
         items, first, moves = np.split(u, self.cuts)
-        shares = self.shares.first.at(first)[0].clip(LEAST_SHARE)
-        return Markov(self.items.at(items)[0][self.items.cells], shares, self.shares.moves.at(moves))
+        shares = self.first.at(first)[0].clip(LEAST_SHARE)
+        return Markov(self.items.at(items)[0][self.items.cells], shares, self.transitions.at(moves))
 
     def at(self, u: FloatArray) -> tuple[float, FloatArray]:
-        """The log-likelihood, and its slope by Fisher's identity."""
+        """The log-likelihood, and its gradient by Fisher's identity."""
         items, first, moves = np.split(u, self.cuts)
-        (values, pull), (shares, slopes) = self.items.at(items), self.shares.first.at(first)
-        model = Markov(values[self.items.cells], shares.clip(LEAST_SHARE), self.shares.moves.at(moves))
+        (values, vjp), (shares, jacobian) = self.items.at(items), self.first.at(first)
+        model = Markov(values[self.items.cells], shares.clip(LEAST_SHARE), self.transitions.at(moves))
         found, power = count(self.panel, model), self.effective_students / len(self.panel)
         in_cells = found.right / model.success - found.wrong / (1 - model.success)
         students = np.vstack([found.first, found.moves.sum(axis=1)])[..., None]
         holding = (found.moves @ self.panel.states).mT[..., None]
-        slope = [
-            pull(np.bincount(self.items.cells.ravel(), in_cells.ravel()).astype(float)),
-            (found.first - found.first.sum() * shares) @ slopes,
-            self.shares.moves.scores(model.moves, list(students), list(holding))[0],
+        gradient = [
+            vjp(np.bincount(self.items.cells.ravel(), in_cells.ravel()).astype(float)),
+            (found.first - found.first.sum() * shares) @ jacobian,
+            self.transitions.scores(model.moves, list(students), list(holding))[0],
         ]
-        return power * found.log_likelihood, power * np.concatenate(slope)
+        return power * found.log_likelihood, power * np.concatenate(gradient)
+
+    def approximated(self, power: float, rng: np.random.Generator) -> Self:
+        """A panel's chain runs on a sample already, so no cheaper version is needed."""
+        return self
+
+    def metric(self, u: FloatArray, rng: np.random.Generator) -> FloatArray:
+        return self.information(u, max(FEWEST_SIMULATED, 2 * len(u)), rng)
 
     def information(self, u: FloatArray, students: int, rng: np.random.Generator) -> FloatArray:
         """The expected information: the outer product of simulated students' scores."""
         (items, first, _), model, states = np.split(u, self.cuts), self.model(u), self.panel.states
-        (values, pull), (shares, slopes) = self.items.at(items), self.shares.first.at(first)
+        (values, vjp), (shares, jacobian) = self.items.at(items), self.first.at(first)
 
         def product(found: Smoothed) -> FloatArray:
             in_cells = np.zeros((len(values), len(found.piece.weights)))
@@ -92,9 +94,9 @@ class PanelLikelihood:
                 chance = values[cells, None]
                 in_cells[cells] += members @ posterior * (passed / chance - failed / (1 - chance))
             holding = [found.holding_next(t, states) for t in range(len(model.moves))]
-            in_moves = self.shares.moves.scores(model.moves, found.posteriors, holding)
-            in_shares = (found.posteriors[0].T - shares) @ slopes
-            scores = np.hstack([pull(in_cells.T), in_shares, in_moves])
+            in_moves = self.transitions.scores(model.moves, found.posteriors, holding)
+            in_shares = (found.posteriors[0].T - shares) @ jacobian
+            scores = np.hstack([vjp(in_cells.T), in_shares, in_moves])
             return np.asarray(scores.T @ scores)
 
         like = self.panel.of_students(rng.choice(len(self.panel), students, p=self._chances))

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Literal
 
 from cdm_engine.arrays import BoolArray, ratio
-from cdm_engine.transitions.figures import Range
+from cdm_engine.inference.intervals import CredibleInterval, Marginals
 from cdm_engine.transitions.growth import Growth
 
 Verdict = Literal["confirmed", "contradicted", "unclear", "assumed"]
@@ -18,14 +18,16 @@ class PathStep:
     later: int
     gain_with: float  # the chance of gaining the later one, for those who hold the earlier
     gain_without: float
-    advantage: Range  # their difference
-    in_order: Range  # of those who lacked both and gained just one, the share who gained the earlier
+    advantage: CredibleInterval  # their difference
+    in_order: (
+        CredibleInterval  # of those who lacked both and gained just one, the share who gained the earlier
+    )
     helps: Verdict  # on the advantage
     comes_first: Verdict  # on the order
 
 
 def path_steps(growth: Growth, order: Sequence[int], is_measured: BoolArray) -> list[PathStep]:
-    """Each attribute with the next, over the intervals in which both are measured, if there are any.
+    """Tests each attribute with the next, over the intervals in which both are measured, if there are any.
 
     A path has several steps, and one that is contradicted counts against it. So that verdict needs an
     interval at the level 1 - 0.05 / steps (Bonferroni).
@@ -41,13 +43,14 @@ def path_steps(growth: Growth, order: Sequence[int], is_measured: BoolArray) -> 
         (without, holding), first = ratio(gaining, lacking, 0).T, figures.first[:, when].sum(axis=1)
         in_order = ratio(first[:, a, b], first[:, a, b] + first[:, b, a], 0.5)
         is_assumed = not (states[:, b] & ~states[:, a]).any() or not (states[:, a] & ~states[:, b]).any()
-        widening, ranges = float(growth.widening[[a, b]].max()), []
+        inflation, intervals = float(growth.inflation[[a, b]].max()), []
         verdicts: list[Verdict] = []
         for draws, even in ((holding - without, 0), (in_order, 0.5)):
-            ranges.append(usual := Range.of(draws, widening))
-            is_against = Range.of(draws, widening, strict).high < even
+            marginals = Marginals(draws.mean(axis=0), draws, inflation, is_share=bool(even))
+            intervals.append(usual := marginals.interval())
+            is_against = marginals.interval(strict).high < even
             found: Verdict = "confirmed" if usual.low > even else "contradicted" if is_against else "unclear"
             verdicts.append("assumed" if is_assumed else found)
         chances = float(holding.mean()), float(without.mean())
-        steps.append(PathStep(a, b, *chances, ranges[0], ranges[1], verdicts[0], verdicts[1]))
+        steps.append(PathStep(a, b, *chances, intervals[0], intervals[1], verdicts[0], verdicts[1]))
     return steps

@@ -7,13 +7,15 @@ With L_t the likelihood of a sitting's answers in each state, which is 1 for a m
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.kernel.threads import parallel_map
+from cdm_engine.model.simulation import answer_again
 from cdm_engine.transitions.panel import Panel, Piece
 
 R = TypeVar("R")
@@ -117,3 +119,15 @@ def _smooth(piece: Piece, tables: list[Floats], shares: Floats, moves: Floats) -
         ahead[t] *= backward
         posteriors[t] = filtered[t] * backward
     return Smoothed(piece, log_likelihoods, moves, filtered, ahead, posteriors)
+
+
+def simulate_panel(like: Panel, model: Markov, rng: np.random.Generator) -> tuple[Panel, IntArray]:
+    """New answers to the items that each student answered, and their true states (sittings, students)."""
+    paths = [rng.choice(len(model.shares), len(like), p=model.shares / model.shares.sum())]
+    for moves in model.moves:
+        paths.append((moves.cumsum(axis=1)[paths[-1], :-1] < rng.random((len(like), 1))).sum(axis=1))
+    papers = []
+    for paper, state in zip(like.papers, paths, strict=True):
+        success = model.success[paper.rows].T[state]
+        papers.append(paper._replace(answers=answer_again(paper.answers, paper.item_steps, success, rng)))
+    return replace(like, papers=papers), np.array(paths)

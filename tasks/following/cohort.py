@@ -9,7 +9,8 @@ from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.data.states import state_labels
 from cdm_engine.findings import reason
 from cdm_engine.groups import EXACT, Rounding, shown_groups
-from cdm_engine.transitions import Growth, Range, fit_transitions, path_steps
+from cdm_engine.inference.intervals import CredibleInterval
+from cdm_engine.transitions import Growth, fit_transitions, path_steps
 from cdm_engine.transitions.maximum import cells
 from tasks.following.measuring import Measured
 from tasks.following.roll import Row
@@ -70,7 +71,7 @@ def anchor_rows(measured: Measured) -> Iterator[Row]:
 
 def mastery_rows(measured: Measured) -> Iterator[Row]:
     """Only beside a measured change, lest two sittings' own scales be read as growth."""
-    roll, found = measured.roll, _ranges(measured, ("mastery",))
+    roll, found = measured.roll, _intervals(measured, ("mastery",))
     for t, k in np.ndindex(len(roll.runs), len(roll.attributes)):
         reasons = [each[k] for each in measured.reasons[max(t - 1, 0) : t + 1]]
         why = reasons[0] if all(reasons) else None
@@ -79,7 +80,7 @@ def mastery_rows(measured: Measured) -> Iterator[Row]:
 
 
 def transition_rows(measured: Measured) -> Iterator[Row]:
-    roll, found = measured.roll, _ranges(measured, TRANSITIONS)
+    roll, found = measured.roll, _intervals(measured, TRANSITIONS)
     directions = (
         measured.is_measured if measured.obstacle else measured.growth.directions(measured.is_measured)
     )
@@ -149,19 +150,21 @@ def pathway_rows(measured: Measured) -> Iterator[Row]:
         yield row | _estimates({"advantage": step.advantage, "in_order": step.in_order}, ())
 
 
-def _ranges(measured: Measured, names: tuple[str, ...]) -> Mapping[str, Range | None]:
+def _intervals(measured: Measured, names: tuple[str, ...]) -> Mapping[str, CredibleInterval | None]:
     return dict.fromkeys(names) if measured.obstacle else _of(measured.growth, names)
 
 
-def _of(growth: Growth, names: tuple[str, ...]) -> dict[str, Range]:
-    return {name: growth.range(getattr(growth.figures, name)) for name in names}
+def _of(growth: Growth, names: tuple[str, ...]) -> dict[str, CredibleInterval]:
+    return {name: growth.interval(name) for name in names}
 
 
 def _estimates(
-    ranges: Mapping[str, Range | None], place: tuple[int, ...] | None, rounding: Rounding = EXACT
+    intervals: Mapping[str, CredibleInterval | None],
+    place: tuple[int, ...] | None,
+    rounding: Rounding = EXACT,
 ) -> Row:
     row: Row = {}
-    for name, found in ranges.items():
+    for name, found in intervals.items():
         columns = (name, f"{name}_low", f"{name}_high")
         if found is None or place is None:
             row |= dict.fromkeys(columns)

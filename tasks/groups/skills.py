@@ -1,14 +1,13 @@
 """Each group's mastery and dominant path, where the answers determine any attribute."""
 
 from collections.abc import Iterator
-from typing import Annotated
 
 import numpy as np
-import polars as pl
 
 from cdm_engine import Posterior
 from cdm_engine.arrays import FloatArray
-from cdm_engine.groups import Group, GroupIntervals, Rounding, group_shares
+from cdm_engine.groups import Rounding, group_mastery
+from cdm_engine.inference.intervals import CredibleInterval
 from cdm_engine.pathways import Network
 from tasks.groups.membership import Groupings
 from tasks.groups.results import Row, has_groups
@@ -17,8 +16,6 @@ from tasks.models.fits import Diagnosis
 from tasks.pathways.network import PathwayNetwork
 from tasks.runtime.sources import Progress
 from tasks.runtime.steps import Outputs, step
-from tasks.scoring.mastery import probabilities
-from warehouse.schema.diagnoses import PATTERN_MASTERY
 from warehouse.schema.groups import GROUP_MASTERY, GROUP_PATHS
 
 
@@ -28,33 +25,23 @@ def diagnose_groups(
     patterns: Pooled,
     posterior: Diagnosis,
     network: PathwayNetwork,
-    by_pattern: Annotated[pl.DataFrame, PATTERN_MASTERY],
     progress: Progress,
 ) -> Outputs:
-    first_rows = np.unique(patterns.index, return_index=True)[1]
-    intervals = GroupIntervals(patterns, posterior, probabilities(by_pattern)[first_rows])
     mastery: list[Row] = []
     paths: list[Row] = []
     for grouping in groupings if posterior.is_determined.any() else ():
-        groups = [
-            Group(patterns.index[each.rows], each.weights, each.clusters) for each in grouping.shown.values()
-        ]
-        found = group_shares(patterns, posterior, groups, progress)
-        for name, group, shares in zip(grouping.shown, groups, found, strict=True):
+        groups = [each._replace(rows=patterns.index[each.rows]) for each in grouping.shown.values()]
+        for name, found in zip(grouping.shown, group_mastery(patterns, posterior, groups), strict=True):
+            progress()
             label, rounding = grouping.label(name), grouping.rounding[name]
-            mastery += [label | row for row in _mastery(intervals, group, shares, rounding)]
-            paths += [label | row for row in _path(posterior, network, shares, rounding)]
+            mastery += [label | row for row in _mastery(posterior, found.mastery, rounding)]
+            paths += [label | row for row in _path(posterior, network, found.shares, rounding)]
     yield GROUP_MASTERY, mastery
     yield GROUP_PATHS, paths
 
 
-def _mastery(
-    intervals: GroupIntervals, group: Group, shares: FloatArray, rounding: Rounding
-) -> Iterator[Row]:
-    posterior = intervals.posterior
-    mastery = (shares @ posterior.fit.states).clip(0, 1)
-    figures = np.vstack([mastery, intervals(group, mastery)]).T.tolist()
-    known = posterior.is_determined.tolist()
+def _mastery(posterior: Posterior, mastery: CredibleInterval, rounding: Rounding) -> Iterator[Row]:
+    figures, known = np.transpose(mastery).tolist(), posterior.is_determined.tolist()
     for name, own, is_determined in zip(posterior.fit.qmatrix.attributes, figures, known, strict=True):
         shown = np.clip(rounding.estimate(*own), 0, 1).tolist()
         row = dict(zip(("mastery", "mastery_low", "mastery_high"), shown, strict=True))

@@ -41,8 +41,10 @@ def _rows_account(layout: Layout) -> Iterator[Finding]:
             for file, own in layout.first_absences.items()
             for row in own
         ]
-        key = "answers.absent_rows" if len(rows) == layout.absences else "answers.first_absent_rows"
-        yield reason(key, n=layout.absences, rows=rows)
+        if len(rows) == layout.absences:
+            yield reason("answers.absent_rows", n=layout.absences, rows=rows)
+        else:
+            yield reason("answers.first_absent_rows", n=layout.absences, rows=rows)
     if layout.other_sittings:
         yield reason("answers.other_sittings", n=layout.other_sittings)
     if layout.attendance.zero_weights:

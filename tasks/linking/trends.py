@@ -8,7 +8,7 @@ import numpy as np
 
 from cdm_engine.arrays import FloatArray
 from cdm_engine.linking import Change, Link, chained
-from cdm_engine.linking.chains import chained_changes
+from cdm_engine.linking.link import chained_changes
 from cdm_engine.pathways import level_of
 from tasks.linking.changes import Row, figures, interval
 from tasks.linking.cohorts import Cohort

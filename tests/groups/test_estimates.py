@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import cdm_engine
-from cdm_engine.data.survey import Sample, design_effects
-from cdm_engine.groups import Group, GroupIntervals, adjusted_gaps, disattenuated, group_shares
+from cdm_engine.data.survey import Sample, Sampling
+from cdm_engine.groups import adjusted_gaps, disattenuated, group_mastery
 from cdm_engine.inference.sampling import posterior_of
 
 BASE = cdm_engine.random_truth(np.vstack([*[np.eye(3)] * 3, 1 - np.eye(3)]))
@@ -22,17 +22,19 @@ def cohort(truths, size, seed=0):
         cdm_engine.simulate(truth, size, n).responses for n, truth in enumerate(truths, seed * len(truths))
     ]
     patterns = cdm_engine.pool(np.vstack(drawn))
-    groups = [Group(rows, np.ones(size)) for rows in np.split(patterns.index, len(truths))]
+    groups = [Sample(rows, np.ones(size)) for rows in np.split(patterns.index, len(truths))]
     return patterns, cdm_engine.fit(patterns, BASE.qmatrix, monotone=True, starts=1), groups
 
 
 def intervals(patterns, fit, groups):
     """(groups, 2, attributes)"""
-    probabilities = np.empty((len(patterns.weights), 3))
-    probabilities[patterns.index] = cdm_engine.classify(patterns, fit).mastery
-    of = GroupIntervals(patterns, posterior_of(patterns, fit), probabilities)
-    shares = group_shares(patterns, fit, groups)
-    return np.array([of(group, own @ fit.states) for group, own in zip(groups, shares, strict=True)])
+    return np.array(
+        [each.mastery[1:] for each in group_mastery(patterns, posterior_of(patterns, fit), groups)]
+    )
+
+
+def group_shares(patterns, fit, groups):
+    return [each.shares for each in group_mastery(patterns, cdm_engine.Posterior.of(fit), groups)]
 
 
 @pytest.mark.parametrize(("size", "pairs"), [(20_000, 1), (100, 200)])
@@ -57,8 +59,8 @@ def test_a_large_group_has_a_pattern_of_states_of_its_own():
 
 def test_a_weight_of_three_counts_like_three_students():
     patterns, fit, [weak, strong] = cohort([tilted(-1), tilted(1)], 400)
-    weighted = Group(np.r_[weak.rows, strong.rows], np.repeat([3.0, 1], 400))
-    repeated = Group(np.r_[np.tile(weak.rows, 3), strong.rows], np.ones(1600))
+    weighted = Sample(np.r_[weak.rows, strong.rows], np.repeat([3.0, 1], 400))
+    repeated = Sample(np.r_[np.tile(weak.rows, 3), strong.rows], np.ones(1600))
     first, second = group_shares(patterns, fit, [weighted, repeated])
     assert first == pytest.approx(second, abs=0.002)
 
@@ -83,7 +85,7 @@ def test_a_gap_that_is_only_the_regions_vanishes_within_regions():
     assert 0.92 < np.mean(covered) < 0.98
 
 
-def test_unshrunk_abilities_recover_a_gap_that_posterior_means_understate():
+def test_disattenuated_abilities_recover_a_gap_that_posterior_means_understate():
     rng = np.random.default_rng(0)
     true = rng.normal(size=40_000) + np.repeat([0, 0.5], 20_000)
     reliability = true.var() / (true.var() + 0.5)
@@ -94,8 +96,10 @@ def test_unshrunk_abilities_recover_a_gap_that_posterior_means_understate():
 
 def test_the_design_effect_of_identical_schoolmates_is_the_size_of_a_school():
     values = np.repeat(np.random.default_rng(0).random((500, 1)), 20, axis=0)
-    assert design_effects(values, np.ones(10_000), np.arange(10_000) // 20) == pytest.approx(20, rel=0.01)
-    assert design_effects(values, np.tile([1.0, 3], 5000)) == pytest.approx(1.25)
+    rows, equal, unequal = np.arange(10_000), np.ones(10_000), np.tile([0.5, 1.5], 5000)
+    schools, weighted = Sampling.of_students(rows, equal, rows // 20, 10_000), Sampling(unequal**2)
+    assert schools.design_effects(equal, values) == pytest.approx(20, rel=0.01)
+    assert weighted.design_effects(unequal, values) == pytest.approx(1.25)
 
 
 def test_intervals_of_large_groups_include_the_error_that_they_share_in_the_items():

@@ -14,8 +14,7 @@ from cdm_engine.data.states import all_states
 from cdm_engine.transitions import Growth, Panel, Sitting, fit_growth, fit_transitions, path_steps
 from cdm_engine.transitions.likelihood import PanelLikelihood
 from cdm_engine.transitions.panel import joint_states
-from cdm_engine.transitions.recursion import count
-from cdm_engine.transitions.simulation import simulate_panel
+from cdm_engine.transitions.recursion import count, simulate_panel
 
 
 def reference_panel(folder, sittings):

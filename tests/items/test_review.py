@@ -80,7 +80,7 @@ def test_marks_and_combinations_are_options_too(reviewed):
     cells = letters(RIGHT).astype(object)
     cells[:, 0] = 1.5 * (RIGHT[:, 0] + RIGHT[:, 1])
     cells[:, 1] = np.where(RIGHT[:, 1], ["c,a", "AC"] * 300, ["A", "ABC", "D"] * 200)
-    folder = reviewed(rows(cells), key_rows(["", "AC", *KEY[2:]]))
+    folder = reviewed(rows(cells), key_rows(["", "AC", *KEY[2:]]), ordered=[])
     assert {name: row["is_key"] for name, row in options_of(folder, "item01").items()} == {
         "0": False,
         "1.5": False,

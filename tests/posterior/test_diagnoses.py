@@ -206,7 +206,7 @@ def test_the_sparse_metric_of_very_long_tests_draws_the_same_posterior(monkeypat
     truth = random_truth(np.vstack([*[np.eye(3)] * 8, *[1 - np.eye(3)] * 4]))
     responses = simulate(truth, 400, 3).responses
     dense = fit_posterior(responses, truth.qmatrix)
-    monkeypatch.setattr("cdm_engine.inference.chain.MOST_DENSE", 0)
+    monkeypatch.setattr("cdm_engine.model.likelihood.MOST_DENSE", 0)
     rough = fit_posterior(responses, truth.qmatrix)
     assert rough.is_determined.all()
     assert rough.mastery == pytest.approx(dense.mastery, abs=0.01)

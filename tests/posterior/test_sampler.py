@@ -7,11 +7,11 @@ from scipy.special import digamma, polygamma
 
 from cdm_engine import pool, random_truth, simulate
 from cdm_engine.evidence.unidimensional import AbilityCurves, AbilityShares
+from cdm_engine.inference.convergence import effective_draws
 from cdm_engine.inference.langevin import Langevin
-from cdm_engine.inference.posterior import effective_draws
 from cdm_engine.model.items import MODELS, ItemModel
-from cdm_engine.model.likelihood import Likelihood
-from cdm_engine.model.monotone import Items
+from cdm_engine.model.likelihood import LatentClassLikelihood
+from cdm_engine.model.monotone import MonotoneItems
 from cdm_engine.model.prior import Prior
 from cdm_engine.model.shares import HigherOrderShares, LogLinear
 
@@ -23,10 +23,10 @@ def likelihood(kind):
     responses[::7, 2] = np.nan
     patterns = pool(responses, categories=TRUTH.categories)
     if kind == "ability":
-        return Likelihood(patterns, AbilityCurves(patterns.item_steps), AbilityShares(), 0.8)
-    items = Items([ItemModel.of(kind, row, TRUTH.states) for row in TRUTH.required])
+        return LatentClassLikelihood(patterns, AbilityCurves(patterns.item_steps), AbilityShares(), 0.8)
+    items = MonotoneItems([ItemModel.of(kind, row, TRUTH.states) for row in TRUTH.required])
     shares = HigherOrderShares(TRUTH.states) if kind == "LCDM" else LogLinear(TRUTH.states, np.arange(5))
-    return Likelihood(patterns, items, shares, 0.8, pseudo_counts=0.1)
+    return LatentClassLikelihood(patterns, items, shares, 0.8, pseudo_counts=0.1)
 
 
 def drawn(density, curvature, steps):
@@ -68,7 +68,7 @@ def test_the_gradient_is_that_of_the_log_posterior(kind):
 def test_no_coefficients_let_an_attribute_lower_success(kind):
     model, rng = likelihood(kind), np.random.default_rng(0)
     lower, upper = np.nonzero(~(TRUTH.states @ ~TRUTH.states.T))
-    for u in 4 * rng.standard_normal((20, model.cut)):
+    for u in 4 * rng.standard_normal((20, model.n_item_coefficients)):
         success = model.items.at(u)[0][model.items.cells]
         assert (success[:, upper] >= success[:, lower] - 1e-9).all()
 

@@ -1,0 +1,80 @@
+"""A latent space is a set of weighted points, which is all that the kernel needs.
+
+| Space       | Its points           | Their coordinates     | A point's state |
+|-------------|----------------------|-----------------------|-----------------|
+| Discrete    | The permitted states | ±½ for each attribute | Itself          |
+| One ability | Quadrature nodes     | Standardised θ        | None            |
+
+Another population, such as a group or a later year, has the same points with exponentially tilted weights:
+weight ∝ the old weight × exp(z · features). The features are the coordinates and their products, so a normal
+distribution tilts into any other normal one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from cdm_engine.arrays import BoolArray, FloatArray
+
+# Prior standard deviations of the tilts, by judgement. They only keep an estimate finite.
+LINEAR_SCALE = 4.0  # of an attribute's log odds: it allows any mastery from 0.1% to 99.9%
+QUADRATIC_SCALE = 1.0  # of the log odds ratio between two attributes, or the change in θ's precision
+LOWEST_LOG_WEIGHT = -400  # relative to the largest: no weight underflows to 0
+
+
+@dataclass(frozen=True, eq=False)
+class LatentSpace:
+    coordinates: FloatArray  # (points, dimensions)
+    weights: FloatArray  # (points,), sums to one
+    states: BoolArray  # (points, attributes)
+    is_quadratic: bool = True  # whether a tilt can change variances and correlations, as well as means
+
+    @classmethod
+    def of_states(cls, states: BoolArray, shares: FloatArray) -> Self:
+        return cls(np.where(states, 0.5, -0.5), shares, states)
+
+    @classmethod
+    def of_abilities(cls, standardised: FloatArray, weights: FloatArray) -> Self:
+        return cls(standardised[:, None], weights, np.zeros((len(weights), 0), bool))
+
+    @cached_property
+    def features(self) -> FloatArray:
+        """(features, points), scaled so that each tilt has a standard normal prior."""
+        x = self.coordinates.T
+        if not self.is_quadratic:
+            return np.ascontiguousarray(LINEAR_SCALE * x)
+        first, second = np.triu_indices(len(x), 1)
+        squares = x[np.ptp(x * x, axis=1) > 0] ** 2 / 2  # a binary coordinate's square is constant
+        return np.vstack(
+            [LINEAR_SCALE * x, QUADRATIC_SCALE * x[first] * x[second], QUADRATIC_SCALE * squares]
+        )
+
+    @cached_property
+    def linear(self) -> Self:
+        """The same space, in which a tilt moves only the means."""
+        return replace(self, is_quadratic=False)
+
+    def along(self, dimensions: BoolArray) -> Self:
+        """The same space, in which a tilt acts only on these dimensions."""
+        return replace(self, coordinates=self.coordinates[:, dimensions])
+
+    def tilted(self, z: FloatArray) -> FloatArray:
+        """(points,) the weights under a tilt of `z`."""
+        logarithms = self._log_weights + z @ self.features
+        weights = np.exp(np.maximum(logarithms - logarithms.max(), LOWEST_LOG_WEIGHT))
+        return np.asarray(weights / weights.sum())
+
+    @cached_property
+    def _log_weights(self) -> FloatArray:
+        return np.asarray(np.log(self.weights.clip(np.finfo(float).tiny)))
+
+
+class LatentModel(NamedTuple):
+    """Any calibrated model, on the steps of some items."""
+
+    space: LatentSpace
+    success: FloatArray  # (steps, points): the chance of passing a step, once it is reached
+    success_draws: Sequence[FloatArray] = ()  # from its posterior, in the order of the chain
