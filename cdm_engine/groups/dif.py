@@ -8,7 +8,7 @@ import numpy as np
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.survey import Sample, Sampled
 from cdm_engine.groups.mantel import DELTA, EtsClass, Matching, ets_class
-from cdm_engine.inference.invariance import ItemShifts, Screening
+from cdm_engine.inference.invariance import ItemMoves, Screening
 from cdm_engine.inference.tilts import Tilt
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.model.ability import Fit2PL
@@ -41,7 +41,7 @@ def item_dif(
     """
     matching, sides = Matching(patterns), (group.pooled(patterns) for group in groups)
     reference = next(sides)
-    first = skills and _shifts(reference, skills)
+    first = skills and _moves(reference, skills)
     for side in sides:
         items = np.flatnonzero(reference.patterns.answered * side.patterns.answered)
         with single_threaded_blas():
@@ -52,14 +52,14 @@ def item_dif(
             if skills and first and len(items):
                 discrimination = np.array([ability.parameters(item)[0] for item in patterns.items])
                 required = skills.qmatrix.select(patterns.items).entries
-                screening = Screening(first, _shifts(side, skills), discrimination, required, least_size)
-                found = list(screening.screen(items).values())
+                screening = Screening(first, _moves(side, skills), discrimination, required)
+                found = [*screening.screen(items, least_size)]
         yield [
             Dif(patterns.items[j], flag, gap.mean, gap.size, gap.p_value, DELTA * own.logits, ets_class(own))
             for j, (flag, gap), own in zip(items, found, by_total, strict=True)
         ]
 
 
-def _shifts(side: Sampled, fit: Fit) -> ItemShifts:
+def _moves(side: Sampled, fit: Fit) -> ItemMoves:
     students = side.on(fit.categories_of(side.patterns.items))
-    return ItemShifts(Tilt(fit.on(students.patterns), students))
+    return ItemMoves(Tilt(fit.on(students.patterns), students))

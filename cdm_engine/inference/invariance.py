@@ -1,22 +1,24 @@
 """Whether items work alike for two sets of students, at equal state and equal ability: DIF and drift.
 
-Each set gets its own tilt of the latent space, and its own shift b of every item:
-P(X = h) ∝ its old value × exp(b h). For a right/wrong item, b is added to the log odds at every point.
+Each set gets its own tilt of the latent space, and its own move of every item:
+    P(X = h) ∝ its old value × exp((b + s t) h),
+where t is how easy the item is at a point, standardised. The shift b is a uniform difference. The slope s is
+a non-uniform one (Swaminathan and Rogers, 1990), such as a leak that raises only the guess.
 
 Students in one state still differ in ability, so a stronger set finds all items easier within states too, in
-proportion to their discrimination. An item's gap is therefore its difference in shift, less what the other
-items' differences predict (generalised least squares). The ability model is treated in the same way.
+proportion to their discrimination. An item's gap is therefore its difference between the sets, less what the
+other items' differences predict (generalised least squares). The ability model is treated in the same way.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.special import chdtrc
+from scipy.special import chdtrc, logit
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray, forward_differences
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray, forward_differences, ratio
 from cdm_engine.data.coding import MISSING
 from cdm_engine.data.steps import ItemSteps
 from cdm_engine.inference.conditional import Conditional, conditional
@@ -25,15 +27,15 @@ from cdm_engine.inference.tilts import Tilt
 from cdm_engine.kernel.averaging import map_posteriors
 
 LEVEL = 0.05  # the chance of flagging any item when none differs, before the size is looked at
+LEVEL_SHARES = np.array([0.9, 0.1])  # of the shift's test and the slope's: most differences are uniform
 SUCCESS_PER_LOGIT = 0.8 * 0.2  # a size is the gap in success for a student whose chance is 0.8
-EDGE = 1e-9  # keeps a shifted probability off 0 and 1
-PURIFICATIONS = 3  # rounds of estimating again without the items that were flagged, as for Mantel-Haenszel
-# Prior standard deviations, by judgement; `python -m benchmarks linking` measures the rates that they give.
-SHIFT_SCALE = 4.0  # of a shift, in logits: it only keeps the shift finite
-COMMON = 10.0  # of the difference that all items share, in logits per unit of discrimination
+EDGE = 1e-9  # keeps a moved probability off 0 and 1
+# Prior standard deviations in logits, by judgement; `python -m benchmarks linking` measures the result.
+MOVE_SCALES = np.array([4.0, 0.25])  # of a shift, which only keeps it finite; and of a slope, which is rare
+COMMON = 10.0  # of the difference that all items share, per unit of discrimination
 BY_ATTRIBUTE = 0.3  # of the difference that the items of one attribute share, likewise
-MISSPECIFICATION = 0.05  # in logits: no model is exact, so no item's difference is trusted further
-FLAGGED = 100.0  # in logits: a flagged item's difference says nothing about the others'
+MISSPECIFICATION = 0.05  # no model is exact, so no item's difference is trusted further
+FLAGGED = 100.0  # a flagged item's difference says nothing about the others'
 
 
 class Gap(NamedTuple):
@@ -42,6 +44,7 @@ class Gap(NamedTuple):
     logits: float  # in the odds of reaching each category
     error: float  # its standard error
     mean: float  # in success, over the second set's students; an item's steps count equally
+    level_share: float = 1.0  # of the item's significance level, if the item has several tests
 
     @property
     def size(self) -> float:
@@ -53,16 +56,22 @@ class Gap(NamedTuple):
 
     @property
     def p_value(self) -> float:
-        return float(chdtrc(1, self.statistic))
+        """With the weighted Bonferroni correction for the item's other test."""
+        return min(float(chdtrc(1, self.statistic)) / self.level_share, 1.0)
 
     def is_material(self, least_size: float, items: int) -> bool:
         """Whether it is large enough, and significant at Bonferroni's level for so many items."""
         return self.size > least_size and self.p_value < LEVEL / items
 
 
+class ScreenedItem(NamedTuple):
+    differs: bool
+    gap: Gap  # the shift's, unless the slope's is material and the shift's is not, or is smaller
+
+
 @dataclass(frozen=True, eq=False)
-class ShiftedTilt:
-    """A `Population` whose coefficients are a tilt's, and then each item's shift."""
+class MovedItems:
+    """A `Population` whose coefficients are a tilt, then every item's shift, and then every item's slope."""
 
     tilt: Tilt
 
@@ -72,101 +81,103 @@ class ShiftedTilt:
 
     @property
     def size(self) -> int:
-        return self.tilt.size + len(self.steps.items)
+        return self.tilt.size + 2 * len(self.steps.items)
+
+    @cached_property
+    def design(self) -> FloatArray:
+        """(2, items, points): 1 and t. Points count by their information, so the two are orthogonal."""
+        model = self.tilt.model
+        weights = _variances(self.steps, model.success) * model.space.weights
+        weights /= weights.sum(axis=1, keepdims=True)
+        easiness = self.steps.per_item(logit(model.success))
+        easiness -= np.vecdot(easiness, weights)[:, None]
+        t = ratio(easiness, np.sqrt(np.vecdot(easiness**2, weights))[:, None] - 1e-9, 0)
+        return np.array([np.ones_like(t), t])
 
     def split(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The points' weights, and the items' shifts."""
-        return self.tilt.weights(z[: self.tilt.size]), SHIFT_SCALE * z[self.tilt.size :]
+        """The points' weights, and the (2, items) shifts and slopes."""
+        return self.tilt.weights(z[: self.tilt.size]), MOVE_SCALES[:, None] * z[self.tilt.size :].reshape(
+            2, -1
+        )
 
-    def success(self, shifts: FloatArray) -> FloatArray:
-        return shifted(self.steps, self.tilt.model.success, shifts)
+    def success(self, moves: FloatArray) -> FloatArray:
+        return shifted(self.steps, self.tilt.model.success, np.einsum("mj,mjp->jp", moves, self.design))
 
     def at(self, z: FloatArray) -> tuple[float, FloatArray]:
-        (weights, shifts), steps, power = self.split(z), self.steps, self.tilt.students.power
-        found = self.tilt.estep(success := self.success(shifts), weights)
+        (weights, moves), steps, power = self.split(z), self.steps, self.tilt.students.power
+        found = self.tilt.estep(success := self.success(moves), weights)
         expected = found.reached[steps.firsts] * steps.per_item(steps.at_least(success))
-        in_shifts = power * SHIFT_SCALE * (steps.per_item(found.right) - expected).sum(axis=1)
-        return power * found.log_likelihood, np.append(self.tilt.gradient(found.students, weights), in_shifts)
+        in_moves = (
+            power * MOVE_SCALES[:, None] * np.vecdot(self.design, steps.per_item(found.right) - expected)
+        )
+        return power * found.log_likelihood, np.append(self.tilt.gradient(found.students, weights), in_moves)
 
     def information(self, z: FloatArray) -> FloatArray:
         return -forward_differences(lambda near: self.at(near)[1], z)
 
     def rough_information(self, z: FloatArray) -> FloatArray:
-        """What it would be if every student's point were seen."""
-        (weights, shifts), students, features = (
-            self.split(z),
-            self.tilt.students,
-            self.tilt.model.space.features,
-        )
-        centred = features - (features @ weights)[:, None]
-        of_shifts = (
-            SHIFT_SCALE**2
-            * students.patterns.answered
-            * (_variances(self.steps, self.success(shifts)) @ weights)
-        )
-        return np.asarray(
-            block_diag(
-                students.effective_size * (centred * weights) @ centred.T, np.diag(students.power * of_shifts)
-            )
-        )
+        """The information if every student's point were seen."""
+        (weights, moves), students = self.split(z), self.tilt.students
+        per_answer = (self.design**2 * _variances(self.steps, self.success(moves))) @ weights
+        of_moves = MOVE_SCALES[:, None] ** 2 * students.power * students.patterns.answered * per_answer
+        return np.asarray(block_diag(self.tilt.complete_information(weights), np.diag(of_moves.ravel())))
 
     def item_gradients(self, z: FloatArray) -> FloatArray:
-        """There are none: the shifts take up the items' errors."""
+        """There are none: the moves take up the items' errors."""
         return np.zeros((0, self.size))
 
 
 @dataclass(frozen=True, eq=False)
-class ItemShifts:
-    """Every item's shift, in one set of students."""
+class ItemMoves:
+    """The estimate of every item's shift and slope, in one set of students."""
 
     tilt: Tilt
 
     @cached_property
-    def found(self) -> Conditional[ShiftedTilt]:
-        return conditional(ShiftedTilt(self.tilt))
+    def found(self) -> Conditional[MovedItems]:
+        return conditional(MovedItems(self.tilt))
 
     @property
-    def shifts(self) -> FloatArray:
+    def moves(self) -> FloatArray:
+        """(2, items)"""
         return self.found.population.split(self.found.mode)[1]
 
     @cached_property
     def covariance(self) -> FloatArray:
-        """The covariance of the shifts, with the items' mean inflation for clusters (Rao and Scott)."""
+        """The covariance of the flattened moves, with the mean inflation for clusters (Rao and Scott)."""
         (patterns, sampling), first = self.tilt.students, self.tilt.size
-        covariance = SHIFT_SCALE**2 * self.found.covariance[first:, first:]
+        scales = np.repeat(MOVE_SCALES, len(patterns.items))
+        covariance = np.asarray(np.outer(scales, scales) * self.found.covariance[first:, first:])
         if sampling.clusters is None:
             return covariance
-        return covariance * float(variance_inflation(sampling, patterns.weights, self._residuals()).mean())
+        return np.asarray(
+            covariance * variance_inflation(sampling, patterns.weights, self._residuals()).mean()
+        )
 
-    def without(self, is_left_out: BoolArray) -> Self:
-        """The same students, as if they had not been given these items."""
-        students = self.tilt.students
-        answers = np.asfortranarray(np.where(is_left_out, np.int8(MISSING), students.patterns.answers))
-        students = students._replace(patterns=replace(students.patterns, answers=answers))
-        return replace(self, tilt=Tilt(self.tilt.model, students))
-
-    def gaps(self, items: IntArray, differences: FloatArray, errors: FloatArray) -> list[Gap]:
-        """The gaps of these items, from the part of each one's shift that is its own, and its error."""
+    def gaps(self, items: IntArray, own: FloatArray, errors: FloatArray) -> list[list[Gap]]:
+        """Each item's two gaps, from the (2, items) parts of its moves that are its own, and their errors."""
         population = self.found.population
-        (weights, shifts), steps = population.split(self.found.mode), population.steps
-        unmoved, success = shifts.copy(), population.success(shifts)
-        unmoved[items] -= differences
+        (weights, moves), steps = population.split(self.found.mode), population.steps
+        unmoved, success = moves.copy(), population.success(moves)
+        unmoved[:, items] -= own
         at_least = steps.at_least(success)
-        means = (
+        gains = (
             steps.per_item((at_least - steps.at_least(population.success(unmoved))) @ weights) / steps.counts
         )
         # The move in the log odds of all an item's cuts that changes its mean as much as a shift of 1 does
         by_cuts = steps.per_item(at_least * (1 - at_least)) @ weights
-        logits = ((_variances(steps, success) @ weights + 1e-12) / (by_cuts + 1e-12))[items]
-        return [
-            Gap(*row) for row in np.transpose([differences * logits, errors * logits, means[items]]).tolist()
-        ]
+        to_logits = ((_variances(steps, success) @ weights + 1e-12) / (by_cuts + 1e-12))[items]
+        columns = np.broadcast_arrays(
+            own * to_logits, errors * to_logits, gains[items], LEVEL_SHARES[:, None]
+        )
+        figures = np.transpose(columns).tolist()
+        return [[Gap(*each) for each in item] for item in figures]
 
     def _residuals(self) -> FloatArray:
-        """(rows, items): each answer less its posterior expectation, which is the score of the item's shift."""
+        """(rows, items): each answer less its posterior expectation: the score of the item's shift."""
         population, patterns = self.found.population, self.tilt.students.patterns
-        weights, shifts = population.split(self.found.mode)
-        success = population.success(shifts)
+        weights, moves = population.split(self.found.mode)
+        success = population.success(moves)
         means = population.steps.per_item(population.steps.at_least(success))
 
         def residuals(rows: slice, posterior: FloatArray) -> FloatArray:
@@ -180,62 +191,48 @@ class ItemShifts:
 class Screening:
     """Two sets of students under one model of the same items."""
 
-    first: ItemShifts | int  # or how many students calibrated the model, if their answers are unknown
-    second: ItemShifts
+    first: ItemMoves | int  # or how many students calibrated the model, if their answers are unknown
+    second: ItemMoves
     discrimination: FloatArray  # (items,)
     required: BoolArray  # (items, attributes); the ability model has no attributes
-    least_size: float
 
-    def screen(self, items: IntArray, rounds: int = PURIFICATIONS) -> dict[int, tuple[bool, Gap]]:
-        """Whether each of these items differs, and its gap.
-
-        A shift describes only a uniform change. Any other, such as a leak that raises only the guess, distorts
-        the tilt, and so the shifts of the items that share an attribute. Where such items are flagged
-        together, the clearest is left out, and the others are estimated again (purification).
-        """
-        flagged, gaps = self._flag(items)
-        found = {item: (item in flagged, gap) for item, gap in zip(items.tolist(), gaps, strict=True)}
-        shares_attribute = self.required[flagged] @ self.required[flagged].T
-        is_clearest = ~np.tril(shares_attribute, -1).any(axis=1)
-        if is_clearest.all() or not rounds:
-            return found
-        is_left_out = np.isin(np.arange(len(self.required)), np.compress(is_clearest, flagged))
-        first = self.first if isinstance(self.first, int) else self.first.without(is_left_out)
-        purified = replace(self, first=first, second=self.second.without(is_left_out))
-        return found | purified.screen(items[~is_left_out[items]], rounds - 1)
-
-    def _flag(self, items: IntArray) -> tuple[list[int], list[Gap]]:
-        """The items that differ, the clearest first, since it distorts the others' gaps; and all the gaps."""
+    def screen(self, items: IntArray, least_size: float) -> list[ScreenedItem]:
+        """Which of these items differ. The clearest is flagged first, since it distorts the others' gaps."""
         differences, sampled = self._differences(items)
         loadings = self._loadings(items)
-        variance = sampled + loadings @ loadings.T + MISSPECIFICATION**2 * np.eye(len(items))
-        flagged: list[int] = []
+        common = np.kron(np.eye(2), loadings[:, :1])
+        variance = (
+            sampled + np.kron(np.eye(2), loadings @ loadings.T) + MISSPECIFICATION**2 * np.eye(len(sampled))
+        )
+        is_flagged = np.zeros(len(items), bool)
         while True:
-            precision = np.linalg.inv(variance)
-            contrasts = precision / np.diag(precision)[:, None]
-            own, common = contrasts @ differences, contrasts @ loadings[:, 0]  # a lone item's is all common
-            gaps = self.second.gaps(
-                items, own, np.sqrt(np.vecdot(contrasts @ sampled, contrasts) + common**2)
+            contrasts, clarity = _own_parts(
+                variance + np.diag(np.tile(FLAGGED**2 * is_flagged, 2)), differences
             )
-            suspects = [
-                j
-                for j, gap in enumerate(gaps)
-                if j not in flagged and gap.is_material(self.least_size, len(gaps))
+            # What all items share cannot be seen, so a lone item's gap is all error.
+            errors = np.sqrt(
+                np.vecdot(contrasts @ sampled, contrasts) + np.sum((contrasts @ common) ** 2, axis=1)
+            )
+            pairs = self.second.gaps(items, (contrasts @ differences).reshape(2, -1), errors.reshape(2, -1))
+            gaps = [
+                max(pair, key=lambda gap: gap.size * gap.is_material(least_size, len(items)))
+                for pair in pairs
             ]
-            if not suspects:
-                return items[flagged].tolist(), gaps
-            flagged.append(clearest := max(suspects, key=lambda j: own[j] ** 2 * precision[j, j]))
-            variance[clearest, clearest] += FLAGGED**2
+            is_suspect = ~is_flagged & [gap.is_material(least_size, len(items)) for gap in gaps]
+            if not is_suspect.any():
+                return list(map(ScreenedItem, is_flagged.tolist(), gaps))
+            is_flagged[np.argmax(clarity * is_suspect)] = True
 
     def _differences(self, items: IntArray) -> tuple[FloatArray, FloatArray]:
-        """The second set's shifts less the first's, and their sampling covariance."""
+        """The second set's moves less the first's, flattened, and their sampling covariance."""
         first, second = self.first, self.second
         if isinstance(first, int):  # its items are as calibrated, within the error of so many students
-            differences = second.shifts
+            differences = second.moves
             covariance = second.covariance * (1 + second.tilt.students.patterns.n_students / first)
         else:
-            differences, covariance = second.shifts - first.shifts, first.covariance + second.covariance
-        return differences[items], covariance[np.ix_(items, items)]
+            differences, covariance = second.moves - first.moves, first.covariance + second.covariance
+        places = np.append(items, items + len(self.discrimination))
+        return differences.ravel()[places], covariance[np.ix_(places, places)]
 
     def _loadings(self, items: IntArray) -> FloatArray:
         """(items, causes): how far each unseen difference between the two sets moves each item."""
@@ -244,10 +241,20 @@ class Screening:
         return np.asarray(self.discrimination[:, None] * scales)[items]
 
 
+def _own_parts(variance: FloatArray, differences: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The contrasts that give each move less its prediction from other items, and each item's χ² on 2 df."""
+    precision, places = np.linalg.inv(variance), np.arange(len(variance)).reshape(2, -1).T
+    contrasts = np.linalg.solve(precision[places[:, :, None], places[:, None]], precision[places])
+    statistics = np.vecdot(contrasts @ differences, precision[places] @ differences)
+    return np.concatenate(contrasts.swapaxes(0, 1)), statistics
+
+
 def shifted(steps: ItemSteps, success: FloatArray, shifts: FloatArray) -> FloatArray:
-    """The (steps, points) success, after a shift b of each item."""
-    logarithms = np.concatenate([b * np.arange(m + 1) for b, m in zip(shifts, steps.counts, strict=True)])
-    failed, passed = steps.per_step(steps.per_category(success) * np.exp(logarithms.clip(-99, 99))[:, None])
+    """The (steps, points) success after these shifts, which are (items, points) or (items, 1)."""
+    owners = np.repeat(np.arange(len(steps.items)), steps.counts + 1)
+    categories = np.arange(len(owners)) - (steps.firsts + np.arange(len(steps.items)))[owners]
+    factors = np.exp((categories[:, None] * shifts[owners]).clip(-99, 99))
+    failed, passed = steps.per_step(steps.per_category(success) * factors)
     return np.asarray(passed / (failed + passed)).clip(EDGE, 1 - EDGE)
 
 

@@ -72,6 +72,11 @@ class Tilt:
             self.students.power * (products + (centred * (w.sum() * weights - students)) @ centred.T)
         )
 
+    def complete_information(self, weights: FloatArray) -> FloatArray:
+        """The information if every student's point were seen."""
+        centred = self.model.space.features - (self.model.space.features @ weights)[:, None]
+        return np.asarray(self.students.effective_size * (centred * weights) @ centred.T)
+
     def rough_information(self, z: FloatArray) -> FloatArray:
         return self.information(z)
 

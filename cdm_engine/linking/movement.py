@@ -107,7 +107,9 @@ class Movement:
     def _by_shift(self) -> FloatArray:
         """(anchors, size): the derivative of the later tilt in each anchor's shift."""
         later, steps = self._later, self.anchors.later_students.patterns.item_steps
-        tables = [shifted(steps, self.model.success, b) for b in SHIFT_STEP * np.eye(len(steps.items))]
+        tables = [
+            shifted(steps, self.model.success, b[:, None]) for b in SHIFT_STEP * np.eye(len(steps.items))
+        ]
         return later.population.gradient_changes(later.mode, tables) @ later.covariance / SHIFT_STEP
 
     def _as_published(self, earlier: Conditional[Tilt]) -> Conditional[Tilt]:

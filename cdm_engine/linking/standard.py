@@ -190,12 +190,8 @@ class Rescaling:
     def rough_information(self, z: FloatArray) -> FloatArray:
         """The information if every student's state were seen, and the penalty's."""
         success, weights = self.success(z), self.tilt.weights(z[: self.tilt.size])
-        features, students = self.tilt.model.space.features, self.tilt.students
-        centred, in_mastery = features - (features @ weights)[:, None], self._mastery_jacobian(weights)
-        of_tilt = (
-            students.effective_size * (centred * weights) @ centred.T
-            + in_mastery * self._firmness @ in_mastery.T
-        )
+        students, in_mastery = self.tilt.students, self._mastery_jacobian(weights)
+        of_tilt = self.tilt.complete_information(weights) + in_mastery * self._firmness @ in_mastery.T
         variances = students.power * self.tilt.estep(success, weights).reached * success * (1 - success)
         jacobian = self._jacobian(z)
         return np.asarray(block_diag(of_tilt, *(jacobian * variances[self.is_new, None]) @ jacobian.mT))
