@@ -89,4 +89,6 @@ def _form(marks: FloatArray, ability: Fit2PL) -> Form:
             name: ItemMarks.of(*each, ability.categories[name])
             for name, each in zip(NAMES, tallies, strict=True)
         },
+        np.ones((1, len(NAMES)), bool),
+        np.ones(1),
     )

@@ -3,8 +3,10 @@
 Averaging posteriors under the cohort's shares would pull every group towards the cohort.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from cdm_engine.arrays import FloatArray
 from cdm_engine.data.patterns import Patterns
@@ -14,10 +16,10 @@ from cdm_engine.inference.intervals import CredibleInterval
 from cdm_engine.inference.posterior import Posterior
 from cdm_engine.inference.tilts import BATCH_CELLS, Tilt, marginals, tabulated_tilts
 from cdm_engine.kernel.threads import single_threaded_blas
+from cdm_engine.model.space import LatentModel
 
-LARGE = (
-    2000  # students, by judgement: with fewer, a group's own associations between attributes are mostly noise
-)
+LARGE = 2000  # students, by judgement: a smaller group's own associations between skills are mostly noise
+DRAWS = 500  # an end of a 95% interval then errs by about 4% of its half-width
 
 
 class GroupMastery(NamedTuple):
@@ -26,23 +28,31 @@ class GroupMastery(NamedTuple):
 
 
 def group_mastery(
-    patterns: Patterns, posterior: Posterior, groups: Sequence[Sample]
-) -> Iterator[GroupMastery]:
+    patterns: Patterns,
+    posterior: Posterior,
+    groups: Sequence[Sample],
+    progress: Callable[[], object] = lambda: None,
+) -> list[GroupMastery]:
     """One for each group, whose rows are rows of the cohort's patterns."""
-    model = posterior.fit.on(patterns)
+    inherited, results = posterior.marginals.errors(DRAWS), []
+    with single_threaded_blas():
+        for tilt in _tilts(posterior.fit.on(patterns), patterns, groups):
+            progress()
+            found = conditional(tilt)
+            students = tilt.expected_students(found.mode)
+            mastery = marginals(
+                found, inherited, np.random.default_rng(0)
+            )  # equal groups get equal intervals
+            results.append(GroupMastery(students / students.sum(), mastery.interval()))
+    return results
+
+
+def _tilts(model: LatentModel, patterns: Patterns, groups: Sequence[Sample]) -> Iterator[Tilt]:
     linear = model._replace(space=model.space.linear)
-    most_tabulated = min(LARGE, BATCH_CELLS // len(posterior.shares))
-    tabulated = tabulated_tilts(
-        linear, patterns, [each for each in groups if len(each.rows) < most_tabulated]
-    )
+    limit = min(LARGE, BATCH_CELLS // len(model.space.weights))
+    tabulated = tabulated_tilts(linear, patterns, [each for each in groups if len(each.rows) < limit])
     for group in groups:
-        with single_threaded_blas():
-            if len(group.rows) < most_tabulated:
-                found = conditional(next(tabulated))
-            else:
-                found = conditional(
-                    Tilt(model if len(group.rows) >= LARGE else linear, group.pooled(patterns))
-                )
-            students = found.population.expected_students(found.mode)
-            mastery = marginals(found, posterior.marginals).interval()
-        yield GroupMastery(students / students.sum(), mastery)
+        if len(group.rows) < limit:
+            yield next(tabulated)
+        else:
+            yield Tilt(model if len(group.rows) >= LARGE else linear, group.pooled(patterns))

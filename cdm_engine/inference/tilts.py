@@ -25,7 +25,6 @@ from cdm_engine.model.space import LatentModel
 R = TypeVar("R")
 T = TypeVar("T", bound="Tilt")
 
-DRAWS = 1000  # an end of a 95% interval then errs by 4% of its half-width
 BATCH_CELLS = 2**22  # students x points tabulated at a time: 32 MB
 
 
@@ -40,6 +39,10 @@ class Tilt:
     def size(self) -> int:
         return len(self.model.space.features)
 
+    @cached_property
+    def power(self) -> float:
+        return self.students.power
+
     def weights(self, z: FloatArray) -> FloatArray:
         return self.model.space.tilted(z)
 
@@ -50,13 +53,11 @@ class Tilt:
     def at(self, z: FloatArray) -> tuple[float, FloatArray]:
         weights = self.weights(z)
         log_likelihood, students = self._marginalised(weights)
-        return self.students.power * log_likelihood, self.gradient(students, weights)
+        return self.power * log_likelihood, self.gradient(students, weights)
 
     def gradient(self, students: FloatArray, weights: FloatArray) -> FloatArray:
         """From the expected students at each point."""
-        return np.asarray(
-            self.model.space.features @ (students - students.sum() * weights) * self.students.power
-        )
+        return np.asarray(self.model.space.features @ (students - students.sum() * weights) * self.power)
 
     def information(self, z: FloatArray) -> FloatArray:
         features, weights, w = self.model.space.features, self.weights(z), self.students.patterns.weights
@@ -68,9 +69,7 @@ class Tilt:
 
         students, products = map(sum, zip(*self._map_posteriors(sums, weights), strict=True))
         centred = features - mean[:, None]
-        return np.asarray(
-            self.students.power * (products + (centred * (w.sum() * weights - students)) @ centred.T)
-        )
+        return np.asarray(self.power * (products + (centred * (w.sum() * weights - students)) @ centred.T))
 
     def complete_information(self, weights: FloatArray) -> FloatArray:
         """The information if every student's point were seen."""
@@ -167,14 +166,17 @@ def cluster_inflation(found: Conditional[Tilt], members: BoolArray, variances: F
     )
 
 
-def marginals(found: Conditional[Tilt], inherited: Marginals) -> Marginals:
+def marginals(found: Conditional[Tilt], inherited: FloatArray, rng: np.random.Generator) -> Marginals:
     """The population's mastery of each attribute.
 
-    Its draws also hold the errors of the `inherited` mastery, which is that of the cohort that calibrated the
-    items. So an attribute that the exam does not determine is not determined in any group either.
+    Its draws also hold the `inherited` (draws, attributes) errors in the mastery of the cohort that
+    calibrated the items. So an attribute that the exam does not determine is not determined in any group.
     """
     states, students = found.population.model.space.states, found.population.expected_students(found.mode)
-    estimate = (students @ states / students.sum()).clip(0, 1)
-    errors = (found.draws(DRAWS, np.random.default_rng(0)) - found.mode) @ share_derivatives(found, states).T
-    draws = around(estimate, errors + inherited.errors(DRAWS))
+    estimate, derivatives = (students @ states / students.sum()).clip(0, 1), share_derivatives(found, states)
+    errors = (found.draws(len(inherited), rng) - found.mode) @ derivatives.T
+    # Matching their first two moments removes half of the Monte Carlo variance of an interval's ends.
+    exact = np.linalg.norm(derivatives @ found.root, axis=1)
+    errors = (errors - errors.mean(axis=0)) * ratio(exact, errors.std(axis=0), 0)
+    draws = around(estimate, errors + inherited)
     return Marginals(estimate, draws, cluster_inflation(found, states, draws.var(axis=0)))

@@ -31,8 +31,9 @@ def diagnose_groups(
     paths: list[Row] = []
     for grouping in groupings if posterior.is_determined.any() else ():
         groups = [each._replace(rows=patterns.index[each.rows]) for each in grouping.shown.values()]
-        for name, found in zip(grouping.shown, group_mastery(patterns, posterior, groups), strict=True):
-            progress()
+        for name, found in zip(
+            grouping.shown, group_mastery(patterns, posterior, groups, progress), strict=True
+        ):
             label, rounding = grouping.label(name), grouping.rounding[name]
             mastery += [label | row for row in _mastery(posterior, found.mastery, rounding)]
             paths += [label | row for row in _path(posterior, network, found.shares, rounding)]

@@ -72,11 +72,11 @@ def test_the_recursion_equals_a_sum_over_all_paths_with_marks_and_missed_sitting
     assert scored[3:] == pytest.approx(gained / total, abs=1e-4)
 
 
-def test_the_slope_is_the_derivative_and_the_information_the_curvature():
+def test_the_gradient_is_the_derivative_and_the_information_the_curvature():
     rng = np.random.default_rng(0)
     panel = cohort("in order", 8000, 1, attributes=3, sittings=3, steps=2, absent=0.2).panel
     likelihood = PanelLikelihood.of(panel)
-    size = sum(term.design.shape[1] for term in (*likelihood.items.terms, *likelihood.shares.terms))
+    size = sum(term.design.shape[1] for term in likelihood.terms)
     u = rng.normal(0, 0.3, size)
     likelihood = likelihood.on(simulate_panel(panel, likelihood.model(u), rng)[0])
     information = likelihood.information(u, 8000, rng)
