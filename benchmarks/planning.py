@@ -60,7 +60,7 @@ def simulated(sizes: tuple[int, ...] = (5000, 500)) -> Iterator[Measurement]:
             if is_number_right[-1]:
                 order = _order(found.entries, exam.qmatrix.entries)
                 cells += zip(
-                    found.sureness[:, order].flat,
+                    found.certainty[:, order].flat,
                     (found.entries[:, order] == exam.qmatrix.entries).flat,
                     strict=True,
                 )

@@ -1,4 +1,4 @@
-"""What the experts have already said of a Q-matrix."""
+"""The experts' draft of a Q-matrix, whose cells may be stated, locked or empty."""
 
 import re
 from collections import Counter
@@ -13,14 +13,16 @@ from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.data.patterns import Patterns, pool_scores
 from cdm_engine.data.qmatrix import QMatrix
 
-MOST_ATTRIBUTES = 13
-WIDEST_ROW = 8
-DOUBT = 0.015  # the prior chance that a stated cell is wrong: a change must be 66 times as likely
+MOST_ATTRIBUTES = 13  # each one doubles the time of every fit. Set by judgement
+WIDEST_ROW = 8  # attributes of a stated row; each one doubles its parameters. Set by judgement
+# The prior probability that a stated cell is wrong, so that a change needs a Bayes factor of 66. Set by
+# judgement, so that a small cohort does not overrule the experts.
+ERROR_RATE = 0.015
 FOUND = "found"  # with a number, the name of an attribute that no expert named
 
 
 def found_attributes(qmatrix: QMatrix) -> list[str]:
-    """Those whose names say that a model found them."""
+    """Lists the attributes whose names say that a search found them."""
     return [name for name in qmatrix.attributes if re.fullmatch(rf"{FOUND}\d+", name, re.IGNORECASE)]
 
 
@@ -44,7 +46,7 @@ class Draft:
 
     @classmethod
     def of(cls, qmatrix: QMatrix) -> Self:
-        """With every cell stated, and none locked."""
+        """A draft that states every cell of the Q-matrix and locks none."""
         rows = [
             qmatrix.by_step.get(item, [row]) for item, row in zip(qmatrix.items, qmatrix.entries, strict=True)
         ]
@@ -67,21 +69,21 @@ class Draft:
 
     @property
     def is_whole(self) -> bool:
-        """Whether it is a Q-matrix as it stands."""
+        """Whether the draft is a complete Q-matrix."""
         return bool(self.is_stated.all() and (self.cells == 1).any(axis=1).all())
 
     @property
     def is_named(self) -> BoolArray:
-        """(attributes,) whether the experts gave it an item. If not, nothing ties its name to its column."""
+        """(attributes,): whether the experts gave it an item, which ties its name to its column."""
         return np.asarray((self.cells == 1).any(axis=0))
 
     @cached_property
-    def chances(self) -> FloatArray:
-        """The prior chance of a 1, or NaN."""
-        return np.asarray(np.where(self.is_locked, self.cells, np.abs(self.cells - DOUBT)))
+    def prior(self) -> FloatArray:
+        """The prior probability of a 1 in each cell, or NaN where the cell is empty."""
+        return np.asarray(np.where(self.is_locked, self.cells, np.abs(self.cells - ERROR_RATE)))
 
     def covering(self, items: Sequence[str]) -> Self:
-        """For these items in this order, with empty rows for those that it lacks."""
+        """The draft for these items in this order, with an empty row for each one that it lacks."""
         own = np.array(self.items)
         rows = [row for item in items for row in np.flatnonzero(own == item).tolist() or [-1]]
         names = tuple(item for item in items for _ in range(self.items.count(item) or 1))
@@ -91,7 +93,7 @@ class Draft:
         )
 
     def widened(self, attributes: int) -> Self:
-        """With empty, numbered columns up to this many."""
+        """The draft with empty, numbered columns added, up to this many attributes."""
         free = (f"{FOUND}{n}" for n in range(1, attributes + 1) if f"{FOUND}{n}" not in self.attributes)
         names, more = (*self.attributes, *free)[:attributes], ((0, 0), (0, attributes - len(self.attributes)))
         cells = np.pad(self.cells, more, constant_values=np.nan)
@@ -101,7 +103,7 @@ class Draft:
         return QMatrix.of_steps(self.items, self.steps, self.attributes, entries)
 
     def by_row(self, patterns: Patterns) -> Patterns:
-        """The answers with an item per row. A step is a right/wrong item that is missing until reached."""
+        """Recodes the answers with one item per row of the draft. A step is missing until it is reached."""
         counts, steps = Counter(self.items), patterns.item_steps
         if len(counts) == len(self.items):
             return patterns

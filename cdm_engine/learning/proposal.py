@@ -1,7 +1,10 @@
-"""A proposed Q-matrix, with how sure each cell is, and how it fares on students that it has not seen."""
+"""Proposes a Q-matrix, with each cell's certainty and a two-fold cross-validation of the whole search."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -10,26 +13,49 @@ from cdm_engine.data.cohorts import require_answers
 from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.design.identifiability import MIN_ITEMS
-from cdm_engine.evidence.skills import LEVEL, Shown, skill_evidence
+from cdm_engine.evidence.skills import CLEAR_GAIN, LEVEL, Shown, SkillEvidence, skill_evidence
 from cdm_engine.findings import Finding
+from cdm_engine.inference.posterior import Posterior
 from cdm_engine.inference.sampling import fit_posterior
+from cdm_engine.kernel.estep import expect
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.learning.climbing import SAMPLED_STUDENTS, Climber, thinned
-from cdm_engine.learning.dimensions import LEAST_COHORT, one_ability_p_value
+from cdm_engine.learning.diagnostics import diagnostics
 from cdm_engine.learning.draft import MOST_ATTRIBUTES, Draft
-from cdm_engine.learning.halves import Half, HeldOut, Progress, held_out, judged_halves
-from cdm_engine.learning.search import imitates_ability, search
-from cdm_engine.learning.suspicions import suspicions
+from cdm_engine.learning.local_search import SAMPLED_STUDENTS, LocalSearch
+from cdm_engine.learning.search import column_order, imitates_ability, search
+from cdm_engine.learning.unidimensionality import LEAST_COHORT, one_ability_p_value
+from cdm_engine.model.fit import Fit
+from cdm_engine.model.likelihood import calibrating
+
+MOST_STUDENTS = 60_000  # in the two folds together. Set by judgement, to bound the time
+
+Phase = Literal["ability", "whole cohort", "first half", "second half"]
+PhaseCallback = Callable[[Phase, int], object]  # called at each E-step, with the number of attributes
+
+
+class HeldOut(NamedTuple):
+    """The mean log-likelihood of a student's answers under each model, fitted without that student."""
+
+    proposal: float
+    draft: float | None  # None unless the draft is a whole Q-matrix
+    ability: float
+    gain_error: float  # the standard error of `proposal - ability`
+
+    @property
+    def verdict(self) -> Literal["better", "alike", "worse"]:
+        """Whether the proposal predicts better or worse than one ability, beyond sampling error."""
+        gain = self.proposal - self.ability
+        return "alike" if abs(gain) <= CLEAR_GAIN * self.gain_error else "better" if gain > 0 else "worse"
 
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
     draft: Draft  # with the proposal's rows and attributes
     entries: BoolArray  # (rows, attributes)
-    sureness: FloatArray  # (rows, attributes) that the cell is as proposed
+    certainty: FloatArray  # (rows, attributes) the probability that the cell is as proposed
     effects: FloatArray  # (rows, attributes) what holding it adds to the share of the marks; 0 for a 0
     shown: Shown
-    p_value: float  # of one ability, by a test that needs no Q-matrix
+    p_value: float  # of the test of unidimensionality
     held_out: HeldOut
     findings: tuple[Finding, ...]
 
@@ -49,49 +75,106 @@ def propose_qmatrix(
     draft: Draft | None = None,
     *,
     seed: int = 0,
-    progress: Progress = lambda stage, attributes: None,
+    progress: PhaseCallback = lambda phase, attributes: None,
 ) -> Proposal:
-    """A Q-matrix for these responses, with this many attributes, or the draft's, or as many as they show."""
+    """Finds a Q-matrix with this many attributes, or the draft's, or as many as the responses show."""
     patterns, rng = pool(responses), np.random.default_rng(seed)
     draft = (draft or Draft.empty(patterns.items)).covering(patterns.items)
     _check(patterns, attributes or len(draft.attributes) or None, draft)
     draft = draft.widened(attributes or len(draft.attributes))
     with single_threaded_blas():
         rows, watch = draft.by_row(patterns), partial(progress, "ability")
-        beyond_one = one_ability_p_value(patterns, seed, partial(watch, 1))
-        is_sparing = imitates_ability(Climber.of(thinned(rows, SAMPLED_STUDENTS, rng), rng, watch), draft)
-        found = search(Climber.of(rows, rng, partial(progress, "whole cohort"), is_sparing), draft)
+        p_value = one_ability_p_value(patterns, seed, partial(watch, 1))
+        sample = calibrating(rows, rng, SAMPLED_STUDENTS)
+        is_sparse = imitates_ability(LocalSearch.of(sample, rng, watch), draft)
+        found = search(LocalSearch.of(rows, rng, partial(progress, "whole cohort"), is_sparse), draft)
         entries = found.entries
         order = np.arange(entries.shape[1]) if draft.is_stated.any() else np.lexsort(~entries[::-1])
         draft, entries = draft.widened(len(order)), entries[:, order]
-        halves = judged_halves(patterns, draft, is_sparing, rng, progress)
-        shown = _shown(patterns, draft, beyond_one, halves, seed)
+        folds = _cross_validate(patterns, draft, is_sparse, rng, progress)
+        shown = _shown(patterns, draft, p_value, folds, seed)
     if shown == "distinct skills" and (entries == entries[0]).all():  # such a matrix tells no items apart
         shown = "one ability"
-    again = [half.matched(entries, draft.is_named) for half in halves]
-    chances = (found.chances[:, order] + np.mean(again, axis=0)) / 2
+    in_folds = [fold.matched(entries, draft.is_named) for fold in folds]
+    probabilities = (found.probabilities[:, order] + np.mean(in_folds, axis=0)) / 2
     return Proposal(
         draft,
         entries,
-        np.where(entries, chances, 1 - chances).clip(0, 1),
-        found.model.effects(rows.item_steps)[:, order],
+        np.where(entries, probabilities, 1 - probabilities).clip(0, 1),
+        _effects(found.fit)[:, order],
         shown,
-        beyond_one,
-        held_out(halves),
-        tuple(suspicions(patterns, draft, entries, again)) if shown == "distinct skills" else (),
+        p_value,
+        _held_out(folds),
+        tuple(diagnostics(patterns, draft, entries, in_folds)) if shown == "distinct skills" else (),
     )
 
 
-def _shown(patterns: Patterns, draft: Draft, beyond_one: float, halves: list[Half], seed: int) -> Shown:
-    """The halves' own p-values have no say: even on unseen students, difficulty alone can satisfy them."""
-    is_noise = all(half.evidence.shown == "none" for half in halves)
-    if not is_noise and (beyond_one <= LEVEL or held_out(halves).standing == "better"):
+class _Fold(NamedTuple):
+    """The result of a search on half of the students, evaluated on the other half."""
+
+    probabilities: FloatArray  # (rows, attributes) the posterior probability of a 1
+    evidence: SkillEvidence
+    of_draft: float | None
+    students: int  # in the test half
+
+    def matched(self, entries: BoolArray, is_named: BoolArray) -> FloatArray:
+        """The probabilities, with the unnamed attributes permuted to agree best with `entries`."""
+        free, order = np.flatnonzero(~is_named), np.arange(len(is_named))
+        order[free] = free[column_order(self.probabilities[:, free], entries[:, free])]
+        return self.probabilities[:, order]
+
+
+def _cross_validate(
+    patterns: Patterns,
+    draft: Draft,
+    is_sparse: bool,
+    rng: np.random.Generator,
+    progress: PhaseCallback,
+) -> list[_Fold]:
+    patterns, folds = calibrating(patterns, rng, MOST_STUDENTS), []
+    first = rng.binomial(patterns.counts.astype(int), 0.5).astype(float)
+    one, other = patterns.recount(first), patterns.recount(patterns.counts - first)
+    pairs: dict[Phase, tuple[Patterns, Patterns]] = {"first half": (one, other), "second half": (other, one)}
+    for phase, (training, test) in pairs.items():
+        local = LocalSearch.of(draft.by_row(training), rng, partial(progress, phase), is_sparse)
+        found, stated, of_draft = search(local, draft, passes=1), draft.cells == 1, None
+        fit = replace(found.fit, qmatrix=draft.qmatrix(found.entries), categories=training.categories)
+        evidence = skill_evidence(test, Posterior.of(fit), seed=int(rng.integers(2**31)))
+        if draft.is_whole:
+            fit = local.refit(local.start(stated)).fit
+            of_draft = expect(test, fit.success, fit.shares).log_likelihood / test.n_students
+        folds.append(_Fold(found.probabilities, evidence, of_draft, test.n_students))
+    return folds
+
+
+def _held_out(folds: list[_Fold]) -> HeldOut:
+    shares = np.array([fold.students for fold in folds]) / sum(fold.students for fold in folds)
+    drafts = [fold.of_draft for fold in folds if fold.of_draft is not None]
+    evidence = [fold.evidence for fold in folds]
+    return HeldOut(
+        float(shares @ [each.held_out_skills for each in evidence]),
+        float(shares @ drafts) if drafts else None,
+        float(shares @ [each.held_out_ability for each in evidence]),
+        math.hypot(*(shares * [each.gain_error for each in evidence])),
+    )
+
+
+def _shown(patterns: Patterns, draft: Draft, p_value: float, folds: list[_Fold], seed: int) -> Shown:
+    """Decides whether the answers show distinct skills.
+
+    The folds' own p-values are not used: a matrix that only sorts items by difficulty can pass that test
+    even on held-out students.
+    """
+    is_noise = all(fold.evidence.shown == "none" for fold in folds)
+    if not is_noise and (p_value <= LEVEL or _held_out(folds).verdict == "better"):
         return "distinct skills"
-    return "distinct skills" if _has_skills(patterns, draft, seed) else "none" if is_noise else "one ability"
+    if _draft_shows_skills(patterns, draft, seed):
+        return "distinct skills"
+    return "none" if is_noise else "one ability"
 
 
-def _has_skills(patterns: Patterns, draft: Draft, seed: int) -> bool:
-    """The experts' own matrix owes nothing to these answers, so the usual test holds for it."""
+def _draft_shows_skills(patterns: Patterns, draft: Draft, seed: int) -> bool:
+    """Applies the permutation test to the draft, for which it is valid: the draft was not fitted."""
     if not draft.is_whole:
         return False
     posterior = fit_posterior(patterns, draft.qmatrix(draft.cells == 1), seed=seed)
@@ -109,3 +192,11 @@ def _check(patterns: Patterns, attributes: int | None, draft: Draft) -> None:
         raise ValueError(f"The draft has {named} attributes, which is more than the {attributes} asked for.")
     if items < (least := max(2 * MIN_ITEMS, attributes or 0)):
         raise ValueError(f"This proposal needs {least} items, and there are {items}.")
+
+
+def _effects(fit: Fit) -> FloatArray:
+    """(items, attributes): what holding each attribute adds to the share of steps passed, on average."""
+    steps = fit.item_steps
+    passed = steps.per_item(steps.at_least(fit.success)) / steps.counts[:, None]
+    codes, bits = np.arange(len(fit.states)), 1 << np.arange(fit.states.shape[1])[::-1]
+    return np.column_stack([(passed[:, codes | bit] - passed[:, codes & ~bit]) @ fit.shares for bit in bits])

@@ -1,70 +1,87 @@
-"""The evidence for each row of a Q-matrix, and for every row one change away from it.
+"""The marginal likelihood of each row of a Q-matrix, and of every row one change away from it.
 
 Given a student's other answers, the chance of passing a step is linear in that step's success
 probabilities: π = w·p, with w the posterior that leaves the step out. So the likelihood of p is that of a
-regression on w, with information Σ w w' / π(1 - π). Taken as normal, it integrates against the prior in
-shapes.py for any row at once. Expected counts would be cheaper, but they have already been bent towards the
-row that the model has.
+regression on w, with information Σ w w' / π(1 - π). Its normal approximation integrates against the prior
+in model.py in closed form, so one fit scores all the neighbouring rows. Expected counts would be cheaper,
+but they are biased towards the current row.
 """
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.averaging import posteriors
 from cdm_engine.kernel.estep import Expectation
-from cdm_engine.learning.model import Model
-from cdm_engine.learning.shapes import combination_of, shapes
+from cdm_engine.learning.model import item_prior, states_of
+from cdm_engine.model.fit import Fit
 
-WIDEST = 5  # attributes: no row grows past this
+WIDEST = 5  # attributes that a row may grow to. Set by judgement: each one doubles the row's parameters
 
 
-class Options(NamedTuple):
-    """The rows that one step might have. The first is the one that it has."""
+class Neighbourhood(NamedTuple):
+    """The rows that one step might have. The first is its current row."""
 
     rows: BoolArray  # (options, attributes)
     evidence: FloatArray  # (options,) log marginal likelihood, less the model's log-likelihood
-    shape: NDArray[np.intp]  # (options,) the likeliest
+    shape: NDArray[np.intp]  # (options,) the most probable component of the prior
     success: FloatArray  # (options, columns) posterior means, as coefficients of `design`
     design: BoolArray  # (columns, states)
 
-    def taken(self, option: int) -> tuple[BoolArray, int, FloatArray]:
-        """Its row, its shape and its success per state."""
-        return self.rows[option], self.shape[option], self.success[option] @ self.design
+    def option(self, number: int) -> tuple[BoolArray, int, FloatArray]:
+        """One option's row, shape and success probability per state."""
+        return self.rows[number], self.shape[number], self.success[number] @ self.design
 
 
-def row_options(model: Model, counts: Expectation, sample: Patterns) -> Iterator[Options]:
-    """Per step. The slope comes from the cohort's `counts`, and the information from a `sample` of it."""
-    pieces = posteriors(sample, model.success, model.shares)
+def neighbourhoods(fit: Fit, counts: Expectation, sample: Patterns) -> Iterator[Neighbourhood]:
+    """Yields one per step. The gradient uses the whole cohort's `counts`, and the information a `sample`."""
+    pieces = posteriors(sample, fit.success, fit.shares)
     posterior = np.vstack([piece.clip(1e-12).astype(np.float32) for _, piece in pieces])
     outcomes, weights = sample.item_steps.outcomes(sample.answers).T, sample.weights.astype(np.float32)
-    slopes = counts.right / model.success - counts.wrong / (1 - model.success)
-    for row, groups, success, outcome, slope in zip(
-        model.required, model.groups, model.success, outcomes, slopes, strict=True
-    ):
-        size, order = int(row.sum()), np.argsort(~row, kind="stable")
-        members = groups == np.arange(2**size)[:, None]
-        others = np.vstack([np.ones(len(groups), bool), model.states.T[~row]])
-        design = (others[:, None] & members).reshape(-1, len(groups))
-        own = success[members.argmax(axis=1)]
-        reached = slice(None) if outcome.min() >= 0 else outcome >= 0
+    gradients = counts.right / fit.success - counts.wrong / (1 - fit.success)
+    for row, success, outcome, gradient in zip(fit.required, fit.success, outcomes, gradients, strict=True):
+        design, examples, rows, maps = _regression(bytes(row))
+        own, reached = success[examples], slice(None) if outcome.min() >= 0 else outcome >= 0
         held = design.astype(np.float32) @ posterior[reached].T
         information = _information(held, own, outcome[reached], weights[reached])
-        rows, maps = _neighbours(size, len(row))
-        found = _evidence(information, design @ slope, own, maps)
-        yield Options(rows[:, np.argsort(order)], *found, design)
+        yield Neighbourhood(rows, *_evidence(information, design @ gradient, own, maps), design)
+
+
+class _Regression(NamedTuple):
+    """The regression that contains a row and all its neighbours."""
+
+    design: BoolArray  # (columns, states): the row's combinations, and then those times each other attribute
+    examples: IntArray  # (combinations,) a state that holds each
+    rows: BoolArray  # (options, attributes)
+    maps: dict[int, FloatArray]  # as from `_neighbours`
+
+
+@lru_cache(maxsize=128)  # most rows stay from one fit to the next
+def _regression(cells: bytes) -> _Regression:
+    row = np.frombuffer(cells, bool)
+    states, size = states_of(len(row)), int(row.sum())
+    members = _combination(states[:, row]) == np.arange(2**size)[:, None]
+    others = np.vstack([np.ones(len(states), bool), states.T[~row]])
+    rows, maps = _neighbours(size, len(row))
+    design, order = (others[:, None] & members).reshape(-1, len(states)), np.argsort(~row, kind="stable")
+    return _Regression(design, members.argmax(axis=1), rows[:, np.argsort(order)], maps)
+
+
+def _combination(held: BoolArray) -> IntArray:
+    """Reads each row as a binary number, with the first column as its lowest bit."""
+    return held @ (1 << np.arange(held.shape[1]))
 
 
 def _information(
     held: NDArray[np.float32], success: FloatArray, outcome: NDArray[np.int8], weights: NDArray[np.float32]
 ) -> FloatArray:
-    """From each student's posterior of the design's columns, `held` (columns, students)."""
+    """The Fisher information, given each student's posterior mean of the design (columns, students)."""
     blocks = held.reshape(len(held) // len(success), len(success), len(outcome))
     without = np.column_stack([1 / (1 - success), 1 / success]).astype(np.float32).take(outcome, axis=1)
     own = blocks[0] * without
@@ -74,21 +91,20 @@ def _information(
 
 
 def _evidence(
-    information: FloatArray, slope: FloatArray, success: FloatArray, maps: dict[int, FloatArray]
+    information: FloatArray, gradient: FloatArray, success: FloatArray, maps: dict[int, FloatArray]
 ) -> tuple[FloatArray, NDArray[np.intp], FloatArray]:
-    here = np.r_[success, np.zeros(len(slope) - len(success))]
-    at_zero = -slope @ here - here @ information @ here / 2
-    rise, found = slope + information @ here, []
+    """Integrates the normal likelihood against each option's prior, for its evidence, shape and mean."""
+    current = np.r_[success, np.zeros(len(gradient) - len(success))]
+    at_zero = -gradient @ current - current @ information @ current / 2
+    gradient_at_zero, found = gradient + information @ current, []
     for size, to_design in maps.items():  # (options, columns, combinations)
-        prior, each = shapes(size), np.arange(len(to_design))
+        prior, each = item_prior(size), np.arange(len(to_design))
         precision = (to_design.mT @ information @ to_design)[:, None] + prior.precision
-        pull, covariance = (
-            (rise @ to_design)[:, None] + prior.pull,
-            np.linalg.inv(precision).astype(float, copy=False),
-        )
-        mean = (covariance @ pull[..., None])[..., 0]
-        logs = prior.constant + (np.vecdot(mean, pull) - np.linalg.slogdet(precision)[1]) / 2
-        logs -= _worst_fall(mean, covariance, *prior.covers) / 2
+        linear = (gradient_at_zero @ to_design)[:, None] + prior.linear
+        covariance = np.linalg.inv(precision).astype(float, copy=False)
+        mean = (covariance @ linear[..., None])[..., 0]
+        logs = prior.constant + (np.vecdot(mean, linear) - np.linalg.slogdet(precision)[1]) / 2
+        logs -= _largest_violation(mean, covariance, *prior.covers) / 2
         shape = logs.argmax(axis=1)
         best = (to_design @ mean[each, shape][..., None])[..., 0]
         found.append((np.logaddexp.reduce(logs, axis=1) + at_zero, shape, best))
@@ -96,10 +112,10 @@ def _evidence(
     return evidence, shape, best
 
 
-def _worst_fall(
+def _largest_violation(
     mean: FloatArray, covariance: FloatArray, lower: NDArray[np.intp], upper: NDArray[np.intp]
 ) -> FloatArray:
-    """The largest squared z of a success that falls with an attribute: the least that monotonicity costs."""
+    """The largest squared z of a monotonicity violation: the constraint costs at least half of it."""
     variance = (
         covariance[..., lower, lower] + covariance[..., upper, upper] - 2 * covariance[..., lower, upper]
     )
@@ -108,10 +124,10 @@ def _worst_fall(
 
 @cache
 def _neighbours(size: int, attributes: int) -> tuple[BoolArray, dict[int, FloatArray]]:
-    """For the row of the first `size` attributes: itself, and the rows with one swapped, added or dropped.
+    """Lists the row of the first `size` attributes, and the rows with one swapped, added or dropped.
 
-    By their size, also the maps from each one's combinations to the design, whose columns are the row's
-    combinations, and then those times each other attribute.
+    Also returns, for the rows of each size, the matrices that turn a row's success probabilities into
+    coefficients of the regression's design.
     """
     own, others = list(range(size)), range(size, attributes)
     fewer = [[k for k in own if k != dropped] for dropped in own]
@@ -125,7 +141,7 @@ def _neighbours(size: int, attributes: int) -> tuple[BoolArray, dict[int, FloatA
     held[1:, :, size:] = np.eye(len(others), dtype=bool)[:, None]
 
     def to_design(row: list[int]) -> FloatArray:
-        blocks = np.eye(2 ** len(row))[combination_of(held[..., row].reshape(-1, len(row)))]
+        blocks = np.eye(2 ** len(row))[_combination(held[..., row].reshape(-1, len(row)))]
         blocks[2**size :] -= np.tile(blocks[: 2**size], (len(others), 1))
         return blocks
 

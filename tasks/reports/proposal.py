@@ -57,7 +57,7 @@ class Review:
             t("proposal.step", item=item, step=step) if draft.items.count(item) > 1 else item
             for item, step in zip(draft.items, draft.steps, strict=True)
         ]
-        values = (each.tolist() for each in (found.entries, found.sureness, found.effects, origins))
+        values = (each.tolist() for each in (found.entries, found.certainty, found.effects, origins))
         return [
             [Cell(label, *cell) for cell in zip(draft.attributes, *row, strict=True)]
             for label, *row in zip(labels, *values, strict=True)
@@ -75,9 +75,12 @@ class Review:
             yield t("proposal.filled", n=filled)
         if unnamed := (~draft.is_named).sum():
             yield t("proposal.found", n=unnamed)
-        yield t(f"proposal.predicts_{held_out.standing}")
+        yield t(f"proposal.predicts_{held_out.verdict}")
         yield t(
-            "proposal.unsure", n=sum(map(_is_unsure, found.sureness.flat)), of=found.sureness.size, sure=SURE
+            "proposal.unsure",
+            n=sum(map(_is_unsure, found.certainty.flat)),
+            of=found.certainty.size,
+            sure=SURE,
         )
 
 

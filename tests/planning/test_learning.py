@@ -8,8 +8,8 @@ from scipy.stats import multivariate_normal
 
 from cdm_engine import QMatrix, pool, random_truth, simulate
 from cdm_engine.learning import Draft, found_attributes, one_ability_p_value, propose_qmatrix
-from cdm_engine.learning.shapes import END_SPREAD, SPREADS, shapes
-from cdm_engine.learning.suspicions import suspicions
+from cdm_engine.learning.diagnostics import diagnostics
+from cdm_engine.learning.model import END_SCALE, SHAPE_SCALES, item_prior
 
 
 def columns(entries):
@@ -36,8 +36,8 @@ def found(cohort):
 def test_the_answers_alone_give_the_true_matrix(found, qmatrix):
     assert columns(found.qmatrix.entries) == columns(qmatrix.entries)
     assert found.qmatrix.attributes == ("found1", "found2", "found3")
-    assert found.held_out.standing == "better"
-    assert found.sureness.mean() > 0.95
+    assert found.held_out.verdict == "better"
+    assert found.certainty.mean() > 0.95
 
 
 def test_an_effect_is_what_the_attribute_adds_to_its_item(found, truth):
@@ -106,11 +106,11 @@ def test_a_real_exam_close_to_one_ability_still_shows_more(shared_data):
 
 
 def test_a_shape_is_the_normal_distribution_that_it_describes():
-    prior, all_of = shapes(2), np.array([[1, 0], [1, 0], [1, 0], [0, 1]])
-    covariance = SPREADS[0] ** 2 * np.eye(4) + END_SPREAD**2 * all_of @ all_of.T
+    prior, all_of = item_prior(2), np.array([[1, 0], [1, 0], [1, 0], [0, 1]])
+    covariance = SHAPE_SCALES[0] ** 2 * np.eye(4) + END_SCALE**2 * all_of @ all_of.T
     at_zero = multivariate_normal(prior.mean[0], covariance).logpdf(np.zeros(4))
     assert prior.precision[0] @ covariance == pytest.approx(np.eye(4), abs=1e-8)
-    assert prior.constant[0] == pytest.approx(at_zero + 2 * np.log(2 * np.pi) - np.log(len(SPREADS)))
+    assert prior.constant[0] == pytest.approx(at_zero + 2 * np.log(2 * np.pi) - np.log(len(SHAPE_SCALES)))
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_an_attribute_that_may_be_no_skill_is_warned_of(members, codes):
         pool(np.arange(100)[:, None] < 100 * rates, items=items),
         np.isin(range(20), members)[:, None],
     )
-    found = suspicions(patterns, Draft.empty(items).widened(1), entries, [entries * 1.0])
+    found = diagnostics(patterns, Draft.empty(items).widened(1), entries, [entries * 1.0])
     assert [each.code for each in found] == [f"qmatrix.{code}" for code in codes]
 
 
