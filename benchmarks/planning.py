@@ -27,7 +27,7 @@ from cdm_engine import Patterns, QMatrix, Truth, classify, expect, fit, fit_post
 from cdm_engine.kernel.averaging import map_averaged
 from cdm_engine.learning import Draft, propose_qmatrix
 from cdm_engine.planning import Bank, Sitting, add_questions, choose_items, forecast
-from cdm_engine.planning.worth import Pretest
+from cdm_engine.planning.utility import SimulatedPretest
 
 DATA = SHARED / "data"
 SEED = 2027  # the methods were developed on other seeds
@@ -153,10 +153,11 @@ def forecasts() -> Iterator[Measurement]:
             )
             fresh = [_fresh(Bank.of(exam).select(paper).truth(), students, rng) for _ in range(2)]
             accuracy, is_determined = np.mean(fresh, axis=0)
-            gaps, agreed = np.abs(said.accuracy - accuracy), said.is_settled == (is_determined == 1)
+            is_sure = said.is_always_determined
+            gaps, agreed = np.abs(said.accuracy - accuracy), is_sure == (is_determined == 1)
             result = (
-                f"largest gap {gaps.max():.3f}, or {gaps[said.is_settled].max(initial=0):.3f} among the "
-                f"{said.is_settled.sum()} determined; determination right for {agreed.sum()} of {len(agreed)}"
+                f"largest gap {gaps.max():.3f}, or {gaps[is_sure].max(initial=0):.3f} among the "
+                f"{is_sure.sum()} determined; determination right for {agreed.sum()} of {len(agreed)}"
             )
             yield Measurement(f"{name}, {len(paper)} items, {students:,} students", seconds, result=result)
 
@@ -168,10 +169,10 @@ def additions() -> Iterator[Measurement]:
         bank = _calibrated(exam, students, rng)
         seconds, added = timed(lambda b=bank, n=students: add_questions(b, b, 3, Sitting(n, seed=SEED)))
         new = added.paper.qmatrix.select(added.paper.items[-3:])
-        longer = (Bank.of(exam) + Bank.of(exam).imagined(new, rng)).truth(1)
+        longer = (Bank.of(exam) + Bank.of(exam).hypothetical(new, rng)).truth(1)
         result = (
             f"adds {['+'.join(np.array(new.attributes)[row]) for row in new.entries]}; A2 determined before "
-            f"{added.before.is_settled[1]}, after {added.after.is_settled[1]}, "
+            f"{added.before.is_always_determined[1]}, after {added.after.is_always_determined[1]}, "
             f"in a fresh cohort {bool(_fresh(longer, students, rng)[1, 1])}"
         )
         yield Measurement(f"Three questions for {name}, {students:,} students", seconds, result=result)
@@ -184,7 +185,7 @@ def choices() -> Iterator[Measurement]:
         bank = Bank.of(fit(_sat(exam, 3000, rng)[0], exam.qmatrix, monotone=True, starts=1, max_steps=100))
         seconds, items = timed(lambda bank=bank, count=count: choose_items(bank, count, seed=SEED))
         chosen = np.isin(exam.items, items)
-        judge = Pretest(exam, rng)
+        judge = SimulatedPretest(exam, rng)
         best = max(judge.accuracy(rng.permutation(chosen)).min() for _ in range(1000))
         result = f"weakest skill {judge.accuracy(chosen).min():.3f}; best of 1,000 random papers {best:.3f}"
         yield Measurement(f"{count} of the {len(exam.items)} items of {name}", seconds, result=result)

@@ -1,16 +1,21 @@
 """The Q-matrix before any fit: where it comes from, and what it can determine."""
 
-from cdm_engine.design.identifiability import AttributeDesign, check_design, ideal_responses, lookalikes
-from cdm_engine.design.raters import Panel, convene, drop_thin_attributes, fleiss_kappa, kendall_w
+from cdm_engine.design.identifiability import (
+    AttributeDesign,
+    check_design,
+    equivalence_classes,
+    ideal_responses,
+)
+from cdm_engine.design.raters import RaterPanel, convene, drop_thin_attributes, fleiss_kappa, kendall_w
 
 __all__ = [
     "AttributeDesign",
-    "Panel",
+    "RaterPanel",
     "check_design",
     "convene",
     "drop_thin_attributes",
+    "equivalence_classes",
     "fleiss_kappa",
     "ideal_responses",
     "kendall_w",
-    "lookalikes",
 ]

@@ -9,7 +9,7 @@ from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.states import implications
 from cdm_engine.findings import Finding, note, warning
 
-MIN_ITEMS = 3
+MIN_ITEMS = 3  # per attribute: necessary to identify DINA's slips and guesses (Xu and Zhang, 2016)
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class AttributeDesign:
         return self.is_determined_with(set())
 
     def is_determined_with(self, held: set[str]) -> bool:
-        """Whether the exam shows it in students who hold these other attributes."""
+        """Whether the exam determines the attribute among students who hold these others."""
         return self.items >= MIN_ITEMS and held.issuperset(self.never_without)
 
     @property
@@ -41,7 +41,7 @@ class AttributeDesign:
 
 
 def check_design(qmatrix: QMatrix, states: BoolArray | None = None) -> list[AttributeDesign]:
-    """How well each attribute is measured. Under a hierarchy's `states`, a prerequisite is no confounder."""
+    """Says how well each attribute is measured. With a hierarchy's `states`, prerequisites are excused."""
     identity = np.eye(len(qmatrix.attributes), dtype=bool)
     implied = identity if states is None else implications(states)
     names, checks = np.array(qmatrix.attributes), []
@@ -59,8 +59,8 @@ def ideal_responses(states: BoolArray, required: BoolArray) -> BoolArray:
     return ~(~states @ required.T)
 
 
-def lookalikes(qmatrix: QMatrix, states: BoolArray) -> list[IntArray]:
-    """Groups of two or more states, as positions, that hold all the attributes of exactly the same steps."""
+def equivalence_classes(qmatrix: QMatrix, states: BoolArray) -> list[IntArray]:
+    """The groups of two or more states, as positions, that have the same ideal responses."""
     earlier = (np.logical_or.accumulate(steps) for steps in qmatrix.by_step.values())
     ideal = np.packbits(ideal_responses(states, np.vstack([qmatrix.entries, *earlier])), axis=1)
     _, group, sizes = np.unique(ideal, axis=0, return_inverse=True, return_counts=True)

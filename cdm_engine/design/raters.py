@@ -11,11 +11,13 @@ from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.design.identifiability import MIN_ITEMS
 from cdm_engine.findings import Finding, note, warning
 
-FAIR_KAPPA = 0.4
+FAIR_KAPPA = 0.4  # Landis and Koch (1977) call agreement up to this no better than fair
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class RaterPanel:
+    """Several raters' Q-matrices, with their items and attributes in one order."""
+
     items: tuple[str, ...]
     attributes: tuple[str, ...]
     marks: BoolArray  # (raters, items, attributes)
@@ -52,8 +54,8 @@ class Panel:
             yield note("qmatrix.disputed_cells", "Q-matrix", disputed=disputed, cells=cells, close=close)
 
 
-def convene(sheets: Mapping[str, QMatrix]) -> Panel:
-    """Line up each rater's sheet with the first, by the names of items and attributes."""
+def convene(sheets: Mapping[str, QMatrix]) -> RaterPanel:
+    """Aligns each rater's sheet with the first, by the names of items and attributes."""
     if len(sheets) < 2:
         raise ValueError("A panel needs the sheets of at least two raters.")
     (leader, first), marks = next(iter(sheets.items())), []
@@ -64,28 +66,28 @@ def convene(sheets: Mapping[str, QMatrix]) -> Panel:
         marks.append(
             sheet.select(first.items).entries[:, [sheet.attributes.index(a) for a in first.attributes]]
         )
-    return Panel(first.items, first.attributes, np.array(marks))
+    return RaterPanel(first.items, first.attributes, np.array(marks))
 
 
 def kendall_w(marks: BoolArray) -> float | None:
-    """Concordance over the cells of (raters, ...), corrected for ties; None if no rater's marks vary.
+    """Kendall's W over the cells of (raters, ...), corrected for ties. None if no rater's marks vary.
 
     The mid-ranks of 0s and 1s are a linear function of them, so W needs no ranking.
     """
     ratings = marks.reshape(len(marks), -1).astype(float)
-    spread = len(ratings) * ratings.var(axis=1).sum()
-    return min(1.0, float(ratings.sum(axis=0).var() / spread)) if spread else None
+    most = len(ratings) * ratings.var(axis=1).sum()
+    return min(1.0, float(ratings.sum(axis=0).var() / most)) if most else None
 
 
 def fleiss_kappa(marks: BoolArray) -> float | None:
-    """Agreement beyond chance over the cells of (raters, ...); None if every mark is the same."""
+    """Fleiss' kappa over the cells of (raters, ...). None if every mark is the same."""
     raters, votes, share = len(marks), marks.sum(axis=0), marks.mean()
     disagreement = (votes * (raters - votes)).mean() / (raters * (raters - 1))
     return float(1 - disagreement / (share * (1 - share))) if 0 < share < 1 else None
 
 
 def drop_thin_attributes(qmatrix: QMatrix, min_items: int = MIN_ITEMS) -> tuple[QMatrix, list[Finding]]:
-    """The Q-matrix without its thinly measured attributes. An item left with none stays, and is named."""
+    """Drops the attributes with too few items. An item left with none stays, and gets a warning."""
     counts = qmatrix.entries.sum(axis=0)
     kept = counts >= min_items
     if not kept.any():

@@ -6,10 +6,9 @@ from cdm_engine.hierarchy.evidence import (
     prerequisite_strength,
     propose_hierarchy,
 )
-from cdm_engine.hierarchy.forms import Blueprint, Combination, blueprint
 from cdm_engine.hierarchy.hci import Consistency, consistency, predicted_hci, predicted_misfit_rates
 from cdm_engine.hierarchy.neural import NeuralNetwork, train_on_expected, train_on_noisy
-from cdm_engine.hierarchy.structure import Hierarchy
+from cdm_engine.hierarchy.structure import Blueprint, Combination, Hierarchy, blueprint
 
 __all__ = [
     "Blueprint",

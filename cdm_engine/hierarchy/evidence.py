@@ -1,4 +1,4 @@
-"""What the data say about prerequisites: a test of a hierarchy, and a proposal for one."""
+"""Tests a hierarchy by the likelihood ratio against the model with all states, and proposes one by BIC."""
 
 import math
 from collections.abc import Iterator
@@ -19,10 +19,15 @@ from cdm_engine.hierarchy.structure import Edge, Hierarchy
 from cdm_engine.kernel.averaging import row_log_likelihoods
 from cdm_engine.model.fit import Fit
 
-STRENGTHS = (0.98, 0.95, 0.9, 0.8, 0.7)  # each gives a candidate: the links at least this strong
-FEWEST_BY_CHANCE = 20  # students who would break a link by chance: with fewer, that none does shows nothing
-SIGNIFICANCE = 0.01
-OUTSIDE = 0.05  # of the students start in forbidden states: a fit cannot revive a state that starts empty
+# Thresholds of Loevinger's H, each of which gives a candidate hierarchy. Set by judgement: few, because
+# each costs a fit.
+STRENGTHS = (0.98, 0.95, 0.9, 0.8, 0.7)
+# Students who would violate a link under independence. Set by judgement: with fewer, a lack of violations
+# shows nothing.
+FEWEST_BY_CHANCE = 20
+SIGNIFICANCE = 0.01  # set by judgement: strict, since the chi-square is only a guide on the boundary
+# The share that starts in forbidden states, since a fit cannot revive an empty state. Set by judgement.
+FORBIDDEN_START = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +55,7 @@ class HierarchyTest:
 
     @property
     def is_supported(self) -> bool:
-        """BIC alone would pass a wrong hierarchy over many attributes, for the parameters that it saves."""
+        """Whether it passes the test and lowers BIC. With many attributes, BIC alone passes wrong ones."""
         return self.p_value >= SIGNIFICANCE and (self.bic_change <= 0 or not self.df)
 
     @property
@@ -61,32 +66,35 @@ class HierarchyTest:
 
     @property
     def unseen_links(self) -> list[Edge]:
-        """Those whose attribute no step needs without the prerequisite, so that exceptions hardly show."""
+        """The links that are hardly tested, because no step needs the attribute without its prerequisite."""
         entries, names = self.restricted.required, self.hierarchy.attributes
         return [
             (names[a], names[b]) for a, b in np.argwhere(self.hierarchy.adjacency & ~(~entries.T @ entries))
         ]
 
     def allowing_for(self, patterns: Patterns, sampling: Sampling) -> Self:
-        """With the design effect of each student's part in the likelihood ratio."""
+        """The test corrected by the design effect of the students' log-likelihood ratios."""
         if sampling.is_simple(patterns):
             return self
         patterns = self.restricted.pooled(patterns)
-        free, bound = (
+        unrestricted_logs, restricted_logs = (
             row_log_likelihoods(patterns, fit.success, fit.shares)
             for fit in (self.unrestricted, self.restricted)
         )
-        return replace(self, design_effect=sampling.design_effect(patterns, (free - bound)[:, None]))
+        return replace(
+            self,
+            design_effect=sampling.design_effect(patterns, (unrestricted_logs - restricted_logs)[:, None]),
+        )
 
 
 def assess_hierarchy(
     responses: Tabular | Patterns, fit: Fit, hierarchy: Hierarchy, progress: ProgressCallback | None = None
 ) -> HierarchyTest:
-    """G-DINA under the hierarchy against G-DINA on all states, starting from any fit of these responses."""
+    """Compares G-DINA under the hierarchy with G-DINA on all states, from any fit of these responses."""
     patterns = pool(responses, items=fit.items, categories=fit.categories)
     restricted = _saturated(patterns, fit, hierarchy.states, progress)
-    opened = _opened(restricted, hierarchy)
-    return HierarchyTest(hierarchy, restricted, _saturated(patterns, opened, opened.states, progress))
+    start = _unrestricted_start(restricted, hierarchy)
+    return HierarchyTest(hierarchy, restricted, _saturated(patterns, start, start.states, progress))
 
 
 def propose_hierarchy(
@@ -109,18 +117,21 @@ def propose_hierarchy(
 
 
 def prerequisite_strength(states: BoolArray, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Each [prerequisite, attribute]: the share who hold the second alone, and Loevinger's H (or NaN)."""
+    """Two matrices [prerequisite, attribute]: the share who violate the link, and Loevinger's H.
+
+    H = 1 - violations / those expected under independence. It is NaN where none are expected.
+    """
     exceptions = (~states.T * shares) @ states
     by_chance = np.outer(shares @ ~states, shares @ states)
     return exceptions, 1 - exceptions / np.where(by_chance > 1e-6, by_chance, np.nan)
 
 
 def _candidates(fit: Fit) -> Iterator[Hierarchy]:
-    """A prerequisite is the commoner of two attributes, both of which the design determines."""
+    """Yields ever larger hierarchies. A link runs from the commoner of two determined attributes."""
     _, strength = prerequisite_strength(fit.states, fit.shares)
     determined = np.array([each.is_determined for each in check_design(fit.qmatrix)])
-    is_telling = np.outer(1 - fit.mastery, fit.mastery) * fit.n_students >= FEWEST_BY_CHANCE
-    eligible = (fit.mastery[:, None] > fit.mastery) & np.outer(determined, determined) & is_telling
+    is_informative = np.outer(1 - fit.mastery, fit.mastery) * fit.n_students >= FEWEST_BY_CHANCE
+    eligible = (fit.mastery[:, None] > fit.mastery) & np.outer(determined, determined) & is_informative
     links = len(determined)  # of R, whose diagonal is always set
     for threshold in STRENGTHS:
         hierarchy = Hierarchy.from_reachability(fit.qmatrix.attributes, eligible & (strength >= threshold))
@@ -135,13 +146,15 @@ def _saturated(patterns: Patterns, start: Fit, states: BoolArray, progress: Prog
     )
 
 
-def _opened(restricted: Fit, hierarchy: Hierarchy) -> Fit:
+def _unrestricted_start(restricted: Fit, hierarchy: Hierarchy) -> Fit:
     """A start on all states, in which an attribute is of no use without its prerequisites."""
     states = all_states(len(hierarchy.attributes))
     usable = ideal_responses(states, hierarchy.reachability.T)
     permitted = find_states(usable, restricted.states)
     is_forbidden = (usable != states).any(axis=1)
-    shares = np.where(is_forbidden, OUTSIDE / max(1, is_forbidden.sum()), restricted.shares[permitted])
+    shares = np.where(
+        is_forbidden, FORBIDDEN_START / max(1, is_forbidden.sum()), restricted.shares[permitted]
+    )
     return replace(
         restricted, states=states, success=restricted.success[:, permitted], cohort_shares=shares[None]
     )

@@ -1,6 +1,7 @@
-"""The hierarchy consistency index (HCI): does whoever solves an item also solve those that need less?
+"""The hierarchy consistency index (HCI; Cui and Leighton, 2009): 1 - 2 misfits / comparisons.
 
-With marks it compares steps: passing one calls for the steps of other items that need nothing more.
+Each passed step is compared with every answered step of another item that needs no further attribute. It is
+a misfit if that step was not passed.
 """
 
 from collections.abc import Mapping
@@ -14,13 +15,13 @@ from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.steps import ItemSteps
 from cdm_engine.design import ideal_responses
-from cdm_engine.hierarchy.replicates import replicate
 from cdm_engine.hierarchy.structure import Hierarchy
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.model.fit import Fit
+from cdm_engine.model.replicates import replicate
 
-CHUNK_CELLS = 2**16
-SIMULATED_CELLS = 10**6
+CHUNK_CELLS = 2**16  # rows x steps held at a time. It affects only speed and memory
+SIMULATED_CELLS = 10**6  # students x steps behind the predicted mean. Set by judgement, to bound the time
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +29,8 @@ class Consistency:
     patterns: Patterns
     comparisons: IntArray  # (pooled rows,)
     misfits: IntArray  # (pooled rows,)
-    pair_comparisons: (
-        FloatArray  # (items, items): steps passed in the row's item that call for one in the column's
-    )
-    pair_misfits: FloatArray  # (items, items): those of them where that one was not passed
+    pair_comparisons: FloatArray  # (items, items) of the row's passed steps with the column's easier ones
+    pair_misfits: FloatArray  # (items, items) the comparisons in which the easier step was not passed
 
     @property
     def pooled_hci(self) -> FloatArray:
@@ -39,7 +38,7 @@ class Consistency:
 
     @property
     def hci(self) -> FloatArray:
-        """Per input row; NaN where there is no comparison."""
+        """The index of each input row, or NaN where it has no comparison."""
         return self.pooled_hci[self.patterns.index]
 
     @property
@@ -50,6 +49,7 @@ class Consistency:
 
     @property
     def students_without(self) -> int:
+        """The number of students who have no comparison, and so no index."""
         return round(float(self.patterns.counts[self.comparisons == 0].sum()))
 
     def worst_pairs(self, most: int) -> tuple[IntArray, IntArray]:
@@ -61,7 +61,7 @@ class Consistency:
 
 @single_threaded_blas()
 def consistency(responses: Tabular | Patterns, qmatrix: QMatrix, hierarchy: Hierarchy) -> Consistency:
-    """A missing answer takes part in no comparison."""
+    """Counts comparisons and misfits by student and by pair of items. Missing answers are left out."""
     patterns = pool(responses, items=qmatrix.items)
     steps, easier = patterns.item_steps, _easier_steps(hierarchy.close(qmatrix), patterns.categories)
     per_row, per_pair = np.empty((2, len(patterns.weights)), dtype=np.int64), np.zeros((2, *easier.shape))
@@ -70,7 +70,7 @@ def consistency(responses: Tabular | Patterns, qmatrix: QMatrix, hierarchy: Hier
         rows = slice(start, start + length)
         right = steps.attained(patterns.answers[rows]).astype(np.float32)
         answered = (patterns.answers[rows] >= 0)[:, steps.owners].astype(np.float32)
-        due = right @ easier  # how many passed steps call for each step
+        due = right @ easier  # how many passed steps imply each step
         for kind, outcome in enumerate((answered, answered - right)):
             per_row[kind, rows] = (due * outcome).sum(axis=1, dtype=float)
             per_pair[kind] += (right.T * patterns.weights[rows]) @ outcome * easier
@@ -96,9 +96,10 @@ def predicted_misfit_rates(fit: Fit, hierarchy: Hierarchy) -> FloatArray:
 
 
 def _easier_steps(closed: QMatrix, categories: Mapping[str, Categories]) -> BoolArray:
-    """(steps, steps): the column is a step of another item that needs nothing beyond what the row needs.
+    """(steps, steps): whether the column is a step of another item that needs no more than the row.
 
-    Among steps that need the same, part of the marks calls for no larger a part.
+    Where several steps of an item need the same attributes, passing some fraction of them implies no larger
+    a fraction of the other item's.
     """
     steps = ItemSteps.of(categories)
     needs = steps.accumulate(np.logical_or, closed.step_rows(categories))

@@ -1,4 +1,7 @@
-"""Attribute probabilities from a neural network with logistic hidden and output layers."""
+"""Attribute probabilities from a neural network (Gierl, Cui and Hunka, 2008), with logistic layers.
+
+The sizes and penalties were set by judgement. docs/hierarchy.md measures the result against the posterior.
+"""
 
 import warnings
 from collections.abc import Mapping
@@ -15,21 +18,21 @@ from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.steps import ItemSteps, Marked
 from cdm_engine.design import ideal_responses
-from cdm_engine.hierarchy.replicates import replicate
 from cdm_engine.hierarchy.structure import Hierarchy
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.model.fit import Fit
+from cdm_engine.model.replicates import replicate
 from cdm_engine.model.simulation import Truth
 
-EXEMPLARS = 20_000
-EXEMPLAR_CELLS = 4_000_000
+EXEMPLARS = 20_000  # simulated training patterns
+EXEMPLAR_CELLS = 4_000_000  # patterns x steps, which bounds the time on a long test
 ITERATIONS = 60  # a budget, not a test of convergence: training for longer only fits the noise
-CHUNK_CELLS = 2**18
+CHUNK_CELLS = 2**18  # rows x items held at a time. It affects only speed and memory
 
 
 @dataclass(frozen=True, eq=False)
 class NeuralNetwork(Marked):
-    """It has an input per step: twice the distance of passed (1) or not (0) from the centre; 0 if missing."""
+    """A trained network. A step's input is 2 (passed - centre), or 0 if the answer is missing."""
 
     items: tuple[str, ...]
     centres: FloatArray  # (steps,)
@@ -39,7 +42,7 @@ class NeuralNetwork(Marked):
 
     @single_threaded_blas()
     def probabilities(self, responses: Tabular | Patterns) -> FloatArray:
-        """(students, attributes); for `Patterns`, per row that was pooled."""
+        """(students, attributes) probabilities of mastery; for `Patterns`, per row that was pooled."""
         patterns = pool(responses, items=self.items, categories=self.categories)
         chunks = np.array_split(patterns.answers, patterns.answers.size // CHUNK_CELLS + 1)
         inputs = (_inputs(_attained(self.item_steps, chunk), self.centres) for chunk in chunks)
@@ -50,7 +53,7 @@ class NeuralNetwork(Marked):
 def train_on_expected(
     hierarchy: Hierarchy, qmatrix: QMatrix, seed: int = 0, categories: Mapping[str, Categories] | None = None
 ) -> NeuralNetwork:
-    """The original method: one pattern per permitted state, without slips or guesses."""
+    """Trains as the original method does: on each permitted state's answers without slips or guesses."""
     rules = {item: (categories or {}).get(item, RIGHT_WRONG) for item in qmatrix.items}
     is_passed = ideal_responses(hierarchy.states, hierarchy.close(qmatrix).step_rows(rules))
     iterations = max(ITERATIONS, min(2000, ITERATIONS * EXEMPLARS // len(is_passed)))
@@ -58,13 +61,13 @@ def train_on_expected(
 
 
 def train_on_noisy(fit: Fit | Truth, like: Patterns | None = None, seed: int = 0) -> NeuralNetwork:
-    """On patterns with the model's slips, guesses and state shares, and the missing answers of `like`."""
-    marks, states = replicate(fit, like, min(EXEMPLARS, EXEMPLAR_CELLS // len(fit.success)), seed)
+    """Trains on students simulated from the model, with the missing answers of `like`."""
+    marks, state = replicate(fit, like, min(EXEMPLARS, EXEMPLAR_CELLS // len(fit.success)), seed)
     answers = np.column_stack(
         [rule(each) for rule, each in zip(fit.categories.values(), marks.T, strict=True)]
     )
     penalty = len(fit.success) / 20  # the more inputs, the more noise there is to learn
-    return _train(fit.categories, answers, states, penalty, ITERATIONS, seed)
+    return _train(fit.categories, answers, fit.states[state], penalty, ITERATIONS, seed)
 
 
 def _train(

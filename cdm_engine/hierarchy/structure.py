@@ -1,20 +1,22 @@
-"""A hierarchy of prerequisites, its matrices, and the knowledge states that it permits."""
+"""An attribute hierarchy (Leighton, Gierl and Hunka, 2004): its matrices, states and test blueprint."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Self
 
 import numpy as np
 
 from cdm_engine.arrays import BoolArray
 from cdm_engine.data.qmatrix import QMatrix
-from cdm_engine.data.states import MAX_STATES, all_states
-from cdm_engine.design.identifiability import ideal_responses
+from cdm_engine.data.states import MAX_STATES, all_states, state_labels
+from cdm_engine.design.identifiability import equivalence_classes, ideal_responses
 
 Edge = tuple[str, str]  # prerequisite, attribute
+Names = tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ class Hierarchy:
 
     @classmethod
     def from_reachability(cls, attributes: Sequence[str], reach: BoolArray) -> Self:
-        """With only the links that no others imply."""
+        """The hierarchy with only the links that no others imply: the transitive reduction."""
         strict = cls(tuple(attributes), reach & ~np.eye(len(reach), dtype=bool)).reachability.copy()
         np.fill_diagonal(strict, False)
         return cls(tuple(attributes), strict & ~(strict @ strict))
@@ -53,7 +55,7 @@ class Hierarchy:
 
     @classmethod
     def convergent(cls, attributes: Sequence[str]) -> Self:
-        """The first attribute opens parallel ones, which the last needs all of."""
+        """The middle attributes each need the first, and the last needs all of them."""
         edges = [
             edge for name in attributes[1:-1] for edge in ((attributes[0], name), (name, attributes[-1]))
         ]
@@ -61,7 +63,7 @@ class Hierarchy:
 
     @classmethod
     def divergent(cls, attributes: Sequence[str]) -> Self:
-        """A tree from the first attribute, in which each opens the next two."""
+        """A binary tree, whose root is the first attribute."""
         edges = [(attributes[(k - 1) // 2], attributes[k]) for k in range(1, len(attributes))]
         return cls.from_edges(attributes, edges)
 
@@ -116,7 +118,7 @@ class Hierarchy:
         )
 
     def select(self, attributes: Sequence[str]) -> Self:
-        """Of these attributes alone, in this order. Links through the others are kept."""
+        """The hierarchy of these attributes alone, in this order. Links through the others are kept."""
         kept = [self.attributes.index(name) for name in attributes]
         return self.from_reachability(attributes, self.reachability[np.ix_(kept, kept)])
 
@@ -135,3 +137,53 @@ class Hierarchy:
         except CycleError as error:
             cycle = " -> ".join(self.attributes[k] for k in error.args[1])
             raise ValueError(f"The hierarchy has a cycle: {cycle}. Remove one of these links.") from None
+
+
+@dataclass(frozen=True)
+class Combination:
+    """A column of the reduced incidence matrix."""
+
+    state: str
+    attributes: Names
+    is_essential: bool  # a column of R: one attribute and its prerequisites
+    items: int  # on the form, once their prerequisites are added
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """The items that a hierarchy calls for, and where a test form falls short of them."""
+
+    combinations: tuple[Combination, ...]
+    omissions: dict[str, Names]  # item: the prerequisites that its row leaves out
+    equivalent_states: tuple[Names, ...]  # groups of permitted states with the same expected answers
+
+    @property
+    def lacking(self) -> tuple[Combination, ...]:
+        """The essential combinations with no item. With none lacking, the form tells all states apart."""
+        return tuple(each for each in self.combinations if each.is_essential and not each.items)
+
+
+def blueprint(hierarchy: Hierarchy, qmatrix: QMatrix | None = None) -> Blueprint:
+    """Lists the combinations that the hierarchy permits, and checks the Q-matrix against them if given."""
+    if qmatrix is None:
+        return Blueprint(_combinations(hierarchy, Counter()), {}, ())
+    closed = hierarchy.close(qmatrix)
+    added = zip(qmatrix.items, closed.entries & ~qmatrix.entries, strict=True)
+    groups = equivalence_classes(closed, hierarchy.states)
+    return Blueprint(
+        _combinations(hierarchy, Counter(state_labels(closed.entries))),
+        {item: _names(hierarchy, row) for item, row in added if row.any()},
+        tuple(tuple(state_labels(hierarchy.states[group])) for group in groups),
+    )
+
+
+def _combinations(hierarchy: Hierarchy, items: Counter[str]) -> tuple[Combination, ...]:
+    essential, columns = set(state_labels(hierarchy.reachability.T)), hierarchy.reduced_incidence.T
+    return tuple(
+        Combination(label, _names(hierarchy, column), label in essential, items[label])
+        for label, column in zip(state_labels(columns), columns, strict=True)
+    )
+
+
+def _names(hierarchy: Hierarchy, row: BoolArray) -> Names:
+    return tuple(compress(hierarchy.attributes, row))

@@ -25,6 +25,7 @@ from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.estimation.problem import Problem
 from cdm_engine.model.fit import Fit
+from cdm_engine.model.items import Model
 from cdm_engine.statistics.margins import Margins
 
 FEWEST_CLASSES, MOST_CLASSES = 8, 32  # enough to approximate a continuous ability, at a bounded cost
@@ -90,7 +91,8 @@ def _ordered_classes(patterns: Patterns, progress: Callable[[], object]) -> Fit:
     classes = int(np.clip(length / STEPS_PER_CLASS, FEWEST_CLASSES, MOST_CLASSES))
     chain = np.tri(classes, classes - 1, -1, dtype=bool)
     everything = QMatrix.of(np.ones((len(patterns.items), classes - 1)), patterns.items)
-    problem = Problem([patterns], everything, ("GDINA",) * len(steps), chain, True, "free", {})
+    saturated: tuple[Model, ...] = ("GDINA",)
+    problem = Problem([patterns], everything, saturated * len(steps), chain, True, "free", {})
     theta = np.linspace(-2.5, 2.5, classes)
     success = expit(1.2 * (logit(pass_rates(steps, [patterns]))[:, None] + theta))
     descent = problem.descend((success, softmax(-(theta**2) / 2)[None]), lambda _: progress())

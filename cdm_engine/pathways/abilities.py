@@ -1,4 +1,4 @@
-"""Ability seen from the knowledge states: how little a total score says, and a scale for each pathway."""
+"""Relates knowledge states to ability: the states behind each total score, and a scale for each pathway."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class ScoreSpread:
     total_score: float
     students: float
     states: int
-    effective_states: float  # as many equally common states would be as varied: 1 / sum of squared shares
+    effective_states: float  # the inverse Simpson index: 1 / sum of squared shares
     commonest: int  # a position among the states
     commonest_share: float
 
@@ -45,7 +45,7 @@ def score_spread(
 def pathway_scale(
     responses: Tabular | Patterns, fit: Fit, route: IntArray, progress: ProgressCallback | None = None
 ) -> PathwayScale:
-    """An ability model in which each student counts by their probability of being on the route."""
+    """Fits a 2PL in which each student is weighted by their probability of being on the route."""
     patterns = pool(responses, items=fit.items, categories=fit.categories)
     chunks = map_posteriors(lambda _, posterior: posterior[:, route], patterns, fit.success, fit.shares)
     membership = np.concatenate(list(chunks))  # (pooled rows, attributes + 1)

@@ -1,4 +1,4 @@
-"""A check that needs no prior: whether two halves of the cohort show the same path."""
+"""Split-half replication: whether two halves of the cohort show the same path. It depends on no prior."""
 
 from itertools import compress
 
@@ -19,7 +19,7 @@ def split_half(
     seed: int = 0,
     progress: ProgressCallback | None = None,
 ) -> list[Fit]:
-    """The model fitted anew to two random halves of the students, or of their clusters."""
+    """Fits the model to two random halves of the students, or of their clusters."""
     patterns, rng = pool(responses, items=fit.items, categories=fit.categories), np.random.default_rng(seed)
     if sampling and sampling.clusters is not None:
         side = rng.permutation(sampling.clusters.shape[0]) % 2
@@ -27,11 +27,11 @@ def split_half(
     else:
         first = rng.multivariate_hypergeometric(patterns.counts.astype(int), patterns.n_students // 2)
         counts = np.array([first, patterns.counts - first])
-    return [_fit_anew(patterns.recount(half), fit, progress) for half in counts]
+    return [_fit_afresh(patterns.recount(half), fit, progress) for half in counts]
 
 
-def _fit_anew(half: Patterns, like: Fit, progress: ProgressCallback | None) -> Fit:
-    """Started from `like`, a half would stay beside it wherever the likelihood is flat, and seem to agree."""
+def _fit_afresh(half: Patterns, like: Fit, progress: ProgressCallback | None) -> Fit:
+    """Fits from a fresh start. From `like`, both halves would agree wherever the likelihood is flat."""
     items = list(compress(half.items, half.answered > 0))
     return fitting.fit(
         half,

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from cdm_engine.arrays import FloatArray, IntArray, Tabular
 from cdm_engine.pathways.network import Network
 
-CHUNK_CELLS = 2**21
+CHUNK_CELLS = 2**21  # rows x frequent states held at a time. It affects only speed and memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ def level_probability(cuts: FloatArray, levels: IntArray, theta: FloatArray, err
 def progression(
     network: Network, theta: Tabular, cuts: Sequence[float] | None = None, n_levels: int = 3
 ) -> Progression:
-    """Levels from the given cuts, or else from `even_cuts`."""
+    """Divides the network into levels, at the given cuts or else at `even_cuts`."""
     means = _padded(network, theta)
     if not np.isfinite(means[network.is_frequent]).all():
         raise ValueError("Every frequent state needs a mean ability.")
@@ -63,10 +63,11 @@ def progression(
 
 
 def even_cuts(network: Network, theta: Tabular, n_levels: int) -> FloatArray:
-    """Shares the numbers of attributes that a student can hold, 0 to K, evenly among the levels.
+    """Finds cuts that divide the numbers of attributes held, 0 to K, evenly among the levels.
 
     Each cut lies midway between the mean abilities of those who hold m and m + 1, so it moves smoothly with
-    the data, where a best partition of the states jumps between near ties. Few attributes give fewer levels.
+    the data, where a best partition of the states jumps between near ties. Few attributes give fewer
+    levels.
     """
     means = _padded(network, theta)
     held, students = network.states.sum(axis=1), np.where(np.isfinite(means), network.students, 0)
@@ -84,7 +85,10 @@ def _padded(network: Network, theta: Tabular) -> FloatArray:
 
 
 def cluster(network: Network, state: IntArray, mastery: FloatArray) -> IntArray:
-    """Each row's own state if frequent, else the frequent one nearest to its mastery probabilities."""
+    """Assigns each row to its own state if that is frequent, or else to the nearest frequent state.
+
+    The distance is Euclidean, from the row's probabilities of mastery: K-means with fixed centres.
+    """
     positions = np.flatnonzero(network.is_frequent)
     centres = network.states[positions].astype(float)
     clusters, rare = state.astype(np.intp), np.flatnonzero(~network.is_frequent[state])

@@ -1,22 +1,90 @@
-"""The pathway network: frequent states, their edges, the dominant path and its alternatives."""
+"""The pathway network: frequent states, their edges, the dominant path and its alternatives.
+
+A route gains one attribute at a time, and its weight is the sum of its states' students. The heaviest route
+is a longest path in a directed acyclic graph, found by dynamic programming.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular
 from cdm_engine.data.states import all_states, find_states, state_labels
-from cdm_engine.pathways.routes import Lattice
 
-COVERAGE = 0.97
-MAJOR_SHARE = 0.02  # of the cohort, that a further pathway must add to those before it
-MAX_PATHWAYS = 5
+COVERAGE = 0.97  # the share of students in frequent states, as in the reading study that the demo follows
+# Of the cohort, that a further pathway must add. Set by judgement, to leave out trivial variants.
+MAJOR_SHARE = 0.02
+MAX_PATHWAYS = 5  # set by judgement, to keep the map readable
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """The graph whose edges join states that differ by the gain of one attribute."""
+
+    states: BoolArray  # (states, attributes)
+    successors: IntArray  # (states, attributes): the state reached by gaining the attribute, else -1
+
+    @classmethod
+    def of(cls, states: BoolArray) -> Self:
+        gains = np.eye(states.shape[1], dtype=bool)
+        reached = np.column_stack([find_states(states | gain, states) for gain in gains])
+        return cls(states, np.where(states, -1, reached))
+
+    @property
+    def bottom(self) -> int:
+        return int(self.states.sum(axis=1).argmin())
+
+    @property
+    def is_connected(self) -> bool:
+        """Whether some route leads from no attribute to all."""
+        totals, _ = self.onward(np.zeros(len(self.states)))
+        return not self.states[self.bottom].any() and bool(np.isfinite(totals[self.bottom]))
+
+    def onward(self, weights: FloatArray) -> tuple[FloatArray, IntArray]:
+        """For each state, the weight of the heaviest route to full mastery, and the attribute gained first.
+
+        Ties go to the earlier attribute. The attribute is -1 at full mastery, and where there is no route.
+        """
+        sizes = self.states.sum(axis=1)
+        totals = np.append(np.where(self.states.all(axis=1), weights, -np.inf), -np.inf)  # the last is for -1
+        gains = np.full(len(weights), -1)
+        for size in reversed(range(self.states.shape[1])):
+            layer = np.flatnonzero(sizes == size)
+            ahead = totals[self.successors[layer]]
+            totals[layer] = weights[layer] + ahead.max(axis=1)
+            gains[layer] = ahead.argmax(axis=1)
+        return totals[:-1], np.where(np.isfinite(totals[:-1]), gains, -1)
+
+    def heaviest(self, weights: FloatArray) -> IntArray:
+        """The states of the heaviest route from no attribute to all."""
+        return self._follow(self.onward(weights)[1], self.bottom)
+
+    def heaviest_through(self, weights: FloatArray, candidates: BoolArray) -> IntArray | None:
+        """The heaviest route that visits at least one candidate, if any route does."""
+        backward = Lattice.of(~self.states)  # gaining there is losing here
+        (ahead, gains), (behind, losses) = self.onward(weights), backward.onward(weights)
+        through = np.where(candidates, ahead + behind - weights, -np.inf)
+        via = int(through.argmax())
+        if not np.isfinite(through[via]):
+            return None
+        return np.concatenate([backward._follow(losses, via)[:0:-1], self._follow(gains, via)])
+
+    def gained(self, route: IntArray) -> IntArray:
+        """The attribute gained at each step of a route."""
+        return np.asarray(np.diff(self.states[route], axis=0).argmax(axis=1))
+
+    def _follow(self, gains: IntArray, start: int) -> IntArray:
+        route = [start]
+        while gains[route[-1]] >= 0:
+            route.append(int(self.successors[route[-1], gains[route[-1]]]))
+        return np.array(route)
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Paths and edges hold positions in `states`."""
+    """A cohort's students on the lattice of states. Paths and edges hold positions in `states`."""
 
     lattice: Lattice
     students: FloatArray  # (states,)
@@ -31,12 +99,12 @@ class Network:
 
     @cached_property
     def dominant_path(self) -> IntArray:
-        """The route with the most students on its states. Those that are not frequent are bridges."""
+        """The route with the most students. Its states that are not frequent are called bridges."""
         return self.lattice.heaviest(self.students)
 
     @cached_property
     def order(self) -> IntArray:
-        """The attributes, as the dominant path gains them."""
+        """The attributes, in the order in which the dominant path gains them."""
         return self.lattice.gained(self.dominant_path)
 
     @cached_property
@@ -92,7 +160,7 @@ def frequent_states(students: FloatArray, coverage: float = COVERAGE) -> BoolArr
 
 
 def trace(states: BoolArray, students: Tabular, coverage: float = COVERAGE) -> Network:
-    """The network of these states, given the students in each.
+    """Builds the network of these states from the number of students in each.
 
     Routes keep to the listed states. Only when those hold no route at all are the others appended, empty.
     """
@@ -100,7 +168,7 @@ def trace(states: BoolArray, students: Tabular, coverage: float = COVERAGE) -> N
     if counts.shape != (len(states),) or not (np.isfinite(counts).all() and counts.min() >= 0 < counts.sum()):
         raise ValueError("Give one count of students per state: none negative, and not all zero.")
     lattice = Lattice.of(states)
-    if not lattice.is_passable:
+    if not lattice.is_connected:
         every = all_states(states.shape[1])
         lattice = Lattice.of(np.vstack([states, every[find_states(every, states) < 0]]))
         counts = np.pad(counts, (0, len(every) - len(states)))

@@ -1,4 +1,4 @@
-"""Calibrated items, and the population that they will be set to."""
+"""An item bank: calibrated items, and the population that will sit them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,12 +16,12 @@ from cdm_engine.inference.posterior import Posterior
 from cdm_engine.model.fit import Fit
 from cdm_engine.model.simulation import Truth
 
-VERSIONS = 8
+VERSIONS = 8  # of the parameters. Set by judgement: a forecast calibrates a cohort for each
 
 
 @dataclass(frozen=True, eq=False)
 class Bank(Marked):
-    """The parameters come in versions, for what is not known of them. The first is the best guess."""
+    """Items with several versions of their parameters: the point estimate, and then posterior draws."""
 
     qmatrix: QMatrix
     states: BoolArray
@@ -45,7 +45,7 @@ class Bank(Marked):
 
     @property
     def implied(self) -> BoolArray:
-        """[k, l]: whoever holds k holds l."""
+        """(attributes, attributes): at [k, l], whether whoever holds k holds l."""
         return implications(self.states)
 
     def truth(self, version: int = 0) -> Truth:
@@ -58,7 +58,7 @@ class Bank(Marked):
         )
 
     def __add__(self, other: "Bank") -> Self:
-        """With the items of a bank of the same states."""
+        """The items of both banks, which must have the same states."""
         ours, theirs = self.qmatrix, other.qmatrix
         entries, by_step = np.vstack([ours.entries, theirs.entries]), {**ours.by_step, **theirs.by_step}
         return replace(
@@ -69,7 +69,7 @@ class Bank(Marked):
         )
 
     def joined(self, other: "Bank", names: Mapping[str, str]) -> Self:
-        """With the items of another year, under these `names`, if they make sense in our states."""
+        """Adds the items of another year under new `names`, except those undefined in some of our states."""
         ours, theirs = self.qmatrix.attributes, other.qmatrix.attributes
         same = np.array(theirs)[:, None] == np.array(ours)
         kept: dict[str, FloatArray] = {}
@@ -88,10 +88,10 @@ class Bank(Marked):
         success = np.concatenate(list(kept.values()), axis=1)
         return self + replace(self, qmatrix=renamed, success=success, categories=categories)
 
-    def imagined(self, questions: QMatrix, rng: np.random.Generator) -> Self:
-        """Questions that nobody has sat. Each step is like ours that have the nearest number of attributes.
+    def hypothetical(self, questions: QMatrix, rng: np.random.Generator) -> Self:
+        """A bank of unwritten questions, each step modelled on ours with the nearest number of attributes.
 
-        The first version is like the mean of those, and each other like one of them at random.
+        Its first version is the mean of those steps, and each other version is one of them at random.
         """
         categories = {
             item: Categories.up_to(len(questions.by_step.get(item, [0]))) for item in questions.items
@@ -105,6 +105,6 @@ class Bank(Marked):
         return replace(self, qmatrix=questions, success=np.swapaxes(success, 0, 1), categories=categories)
 
     def _curve(self, step: int, required: BoolArray) -> tuple[FloatArray, FloatArray]:
-        """Each share of the step's attributes that a student may hold, and the mean success with it."""
+        """A step's mean success as a function of the share of its attributes that a student holds."""
         held, group = np.unique(self.states[:, required].mean(axis=1), return_inverse=True)
         return held, np.bincount(group, self.success[0, step]) / np.bincount(group)

@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 
 from cdm_engine.data.qmatrix import QMatrix
-from cdm_engine.design import Panel, convene, drop_thin_attributes, fleiss_kappa, kendall_w
+from cdm_engine.design import RaterPanel, convene, drop_thin_attributes, fleiss_kappa, kendall_w
 from cdm_engine.findings import reason
 from cdm_engine.storage import qmatrix_arrays, qmatrix_from
 from tasks.intake.calibration import calibrated_qmatrix
@@ -92,7 +92,7 @@ def read_qmatrix(path: Path, study: Study) -> QMatrix:
     return QMatrix.of_steps(sheet.items, sheet.steps, sheet.attributes, sheet.entries)
 
 
-def _panel(study: Study) -> Panel:
+def _panel(study: Study) -> RaterPanel:
     rated = {str(path): read_qmatrix(path, study) for path in study.design.raters}
     if by_step := [rater for rater, sheet in rated.items() if sheet.by_step]:
         raise Refusal(f"{by_step[0]} has a row for each step. A rater's sheet has one for each item.")
@@ -106,7 +106,7 @@ def _spelt_like(first: QMatrix, sheet: QMatrix) -> QMatrix:
     return QMatrix(items, attributes, sheet.entries)
 
 
-def _agreement(panel: Panel, attribute: str | None) -> dict[str, object]:
+def _agreement(panel: RaterPanel, attribute: str | None) -> dict[str, object]:
     columns = slice(None) if attribute is None else panel.attributes.index(attribute)
     concordance = kendall_w(panel.marks[..., columns])
     return {

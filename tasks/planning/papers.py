@@ -9,7 +9,15 @@ import numpy as np
 
 from cdm_engine import Patterns, QMatrix, pool
 from cdm_engine.data.coding import MISSING
-from cdm_engine.planning import Bank, Clash, Forecast, Sitting, add_questions, choose_items, forecast
+from cdm_engine.planning import (
+    Bank,
+    Forecast,
+    InfeasibleError,
+    Sitting,
+    add_questions,
+    choose_items,
+    forecast,
+)
 from tasks.intake.qmatrix import read_qmatrix, refusing
 from tasks.planning.limits import Specification, limits
 from tasks.planning.years import ItemPool, Year
@@ -81,7 +89,7 @@ def _chosen(item_pool: ItemPool, count: int, request: Request) -> list[str]:
         return choose_items(
             item_pool.bank, count, list(limits(item_pool, request.specification)), request.seed
         )
-    except Clash as clash:
+    except InfeasibleError as clash:
         lines = [f"  {limit.name}" for limit in clash.limits]
         raise Refusal("\n".join([t("terminal.plan.clash", n=len(lines)), *lines])) from None
 
@@ -104,7 +112,7 @@ def _drafted(draft: QMatrix, bank: Bank, rng: np.random.Generator) -> tuple[Bank
     }
     unseen = [item for item in draft.items if item not in known]
     parts = [bank.select(list(known.values()))] if known else []
-    parts += [bank.imagined(draft.select(unseen), rng)] if unseen else []
+    parts += [bank.hypothetical(draft.select(unseen), rng)] if unseen else []
     return sum(parts[1:], parts[0]).select([known.get(item, item) for item in draft.items]), unseen
 
 

@@ -5,7 +5,14 @@ from scipy.stats import friedmanchisquare
 
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.states import all_states, parse_states
-from cdm_engine.design import check_design, convene, drop_thin_attributes, fleiss_kappa, kendall_w, lookalikes
+from cdm_engine.design import (
+    check_design,
+    convene,
+    drop_thin_attributes,
+    equivalence_classes,
+    fleiss_kappa,
+    kendall_w,
+)
 from cdm_engine.hierarchy import Hierarchy
 
 
@@ -48,9 +55,11 @@ def test_a_prerequisite_is_no_confounder():
     assert not check_design(qmatrix, Hierarchy.linear(qmatrix.attributes).states)[1].findings
 
 
-def test_states_with_the_same_ideal_answers_are_lookalikes():
-    assert [group.tolist() for group in lookalikes(qmatrix_of("10", "11"), all_states(2))] == [[0, 1]]
-    assert lookalikes(qmatrix_of("10", "01"), all_states(2)) == []
+def test_states_with_the_same_ideal_answers_are_equivalent():
+    assert [group.tolist() for group in equivalence_classes(qmatrix_of("10", "11"), all_states(2))] == [
+        [0, 1]
+    ]
+    assert equivalence_classes(qmatrix_of("10", "01"), all_states(2)) == []
 
 
 def test_majority_is_strict_and_sheets_are_matched_by_name():

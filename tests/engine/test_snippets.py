@@ -13,7 +13,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 @pytest.mark.parametrize("page", ["cohorts", "hierarchy", "pathways", "planning", "qmatrix", "statistics"])
 def test_a_pages_example_runs(page, monkeypatch):
-    monkeypatch.setattr("cdm_engine.planning.rehearsal.WORK", 1)
+    monkeypatch.setattr("cdm_engine.planning.simulation.WORK", 1)
     qmatrix = QMatrix.of(np.vstack([*[np.eye(3)] * 4, 1 - np.eye(3)]))
     earlier, later = (simulate(random_truth(qmatrix), 600, seed).responses for seed in (1, 2))
     names = {"qmatrix": qmatrix, "responses": later, "earlier_responses": earlier}

@@ -70,11 +70,11 @@ def test_dropping_an_attribute_keeps_the_order_through_it():
 def test_the_smallest_sufficient_form_lacks_nothing(algebra, algebra_form):
     plan = blueprint(algebra, algebra_form)
     assert sum(each.is_essential for each in plan.combinations) == 9
-    assert (plan.lacking, plan.omissions, plan.lookalikes) == ((), {}, ())
+    assert (plan.lacking, plan.omissions, plan.equivalent_states) == ((), {}, ())
 
 
 def test_blueprint_names_what_a_form_lacks_omits_and_confuses():
     plan = blueprint(Hierarchy.linear(["A1", "A2", "A3"]), QMatrix.of(parse_states(["100", "011"])))
     assert [each.attributes for each in plan.lacking] == [("A1", "A2")]
     assert plan.omissions == {"item2": ("A1",)}
-    assert plan.lookalikes == (("100", "110"),)
+    assert plan.equivalent_states == (("100", "110"),)

@@ -11,8 +11,8 @@ from warehouse.readers.tables.drafts import read_draft
 
 
 @pytest.fixture(autouse=True)
-def few_rehearsals(monkeypatch):
-    monkeypatch.setattr("cdm_engine.planning.rehearsal.WORK", 1)
+def one_replication(monkeypatch):
+    monkeypatch.setattr("cdm_engine.planning.simulation.WORK", 1)
 
 
 def draft_of(tmp_path, text):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from cdm_engine import QMatrix, random_truth
-from cdm_engine.planning import Bank, Clash, Limit, Sitting, add_questions, choose_items, forecast
-from cdm_engine.planning.worth import Pretest
+from cdm_engine.planning import Bank, InfeasibleError, Limit, Sitting, add_questions, choose_items, forecast
+from cdm_engine.planning.utility import SimulatedPretest
 
 
 def exact_accuracy(truth):
@@ -22,15 +22,18 @@ def bank(truth):
 
 
 @pytest.fixture(autouse=True)
-def few_rehearsals(monkeypatch):
-    monkeypatch.setattr("cdm_engine.planning.rehearsal.WORK", 1)
+def one_replication(monkeypatch):
+    monkeypatch.setattr("cdm_engine.planning.simulation.WORK", 1)
 
 
 def test_an_items_effect_is_the_exact_change_in_accuracy(bank):
     def exact(items):
         return exact_accuracy(bank.select(items).truth())
 
-    items, effects = bank.items, Pretest(bank.truth(), np.random.default_rng(0)).effects(np.arange(15) < 6)
+    items, effects = (
+        bank.items,
+        SimulatedPretest(bank.truth(), np.random.default_rng(0)).effects(np.arange(15) < 6),
+    )
     assert effects[6] == pytest.approx(exact(items[:7]) - exact(items[:6]), abs=0.004)
     assert effects[0] == pytest.approx(exact(items[:6]) - exact(items[1:6]), abs=0.004)
 
@@ -38,7 +41,7 @@ def test_an_items_effect_is_the_exact_change_in_accuracy(bank):
 def test_a_large_cohort_is_forecast_the_accuracy_of_the_true_parameters(bank):
     said = forecast(bank, Sitting(4000))
     assert said.accuracy == pytest.approx(exact_accuracy(bank.truth()), abs=0.015)
-    assert said.is_settled.all()
+    assert said.is_always_determined.all()
 
 
 def test_booklets_lower_the_forecast(bank, truth, sit):
@@ -54,12 +57,12 @@ def test_added_questions_go_to_the_skill_that_is_not_determined(bank):
     )
     added = add_questions(paper, bank, 2, Sitting(1000))
     assert added.paper.qmatrix.entries[-2:].tolist() == [[False, True, False]] * 2
-    assert added.before.is_settled.tolist() == [True, False, True]
+    assert added.before.is_always_determined.tolist() == [True, False, True]
     assert added.after.accuracy[1] > added.before.accuracy[1] + 0.1
 
 
 def test_a_new_question_is_as_good_as_the_items_of_its_size(bank, truth):
-    new = bank.imagined(
+    new = bank.hypothetical(
         QMatrix(("new",), truth.qmatrix.attributes, np.eye(3, dtype=bool)[[2]]), np.random.default_rng(0)
     )
     singles = truth.success[truth.qmatrix.entries.sum(axis=1) == 1]
@@ -97,5 +100,5 @@ def test_an_impossible_request_names_only_the_limits_that_clash(bank):
         Limit("much A2", on[1], 7),
         Limit("not item2", np.eye(15)[1], high=0),
     ]
-    with pytest.raises(Clash, match=r"together: much A2; not item2\.$"):
+    with pytest.raises(InfeasibleError, match=r"together: much A2; not item2\.$"):
         choose_items(bank, 10, limits)

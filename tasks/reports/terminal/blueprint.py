@@ -29,7 +29,7 @@ def describe(hierarchy: Hierarchy, qmatrix: QMatrix | None) -> str:
         omissions = plan.omissions.items()
         lines += _section("lacking", [_combination(each, None) for each in plan.lacking])
         lines += _section("omissions", [_omission(item, names) for item, names in omissions])
-        lines += _section("lookalikes", list(map(listing, plan.lookalikes)))
+        lines += _section("lookalikes", list(map(listing, plan.equivalent_states)))
     lines += _section("further", [_combination(each, qmatrix) for each in kinds if not each.is_essential])
     return "\n".join(lines)
 

@@ -62,7 +62,7 @@ def _forecast(plan: Plan) -> Iterator[str]:
     ]
     yield t("terminal.plan.forecast", students=plan.sitting.students, n=len(plan.after.is_determined))
     yield from _table("both_columns" if plan.added else "forecast_columns", rows)
-    if not all(each.is_settled.all() for each in forecasts):
+    if not all(each.is_always_determined.all() for each in forecasts):
         yield t("terminal.plan.undetermined")
 
 
