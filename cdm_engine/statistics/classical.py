@@ -13,7 +13,7 @@ from cdm_engine.findings import Finding, reason
 from cdm_engine.kernel.threads import single_threaded_blas
 
 NO_ALPHA = reason("statistics.no_alpha")
-ITEMS_AT_ONCE = 256
+ITEMS_AT_ONCE = 256  # rows of the covariance matrix held at a time. It affects only speed and memory
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class ItemStatistics:
 
 @dataclass(frozen=True)
 class Classical:
-    # With missing answers, that of a test of the usual length with the mean variance and covariance
+    # With missing answers, the alpha of a test of the mean length, with the mean variance and covariance
     alpha: float | None
     items: list[ItemStatistics]
 
@@ -41,7 +41,7 @@ def classical_statistics(
     counts: ArrayLike | None = None,
     items: Sequence[str] | None = None,
 ) -> Classical:
-    """From a table of marks, with arguments as in `pool`. Pooled responses no longer hold the marks."""
+    """Takes a table of marks, with arguments as in `pool`. `Patterns` no longer hold the marks."""
     by_item = marks_by_item(responses, items)
     marks = np.array(list(by_item.values())).T
     weights, counts = weights_and_counts(len(marks), weights, counts)
@@ -65,14 +65,14 @@ def _reason(correlation: float, alpha: float) -> Finding | None:
 
 
 def _centred(marks: Tabular, means: FloatArray | float) -> Iterator[tuple[slice, BoolArray, FloatArray]]:
-    """Consecutive rows, with what they answered, and their marks less the means or else 0."""
+    """Yields blocks of rows: the slice, which items were answered, and the centred marks (0 if missing)."""
     for rows in row_blocks(*marks.shape):
         answered = ~np.isnan(marks[rows])
         yield rows, answered, np.where(answered, marks[rows] - means, 0.0)
 
 
 def _totals(marks: Tabular, weights: FloatArray, counts: FloatArray) -> FloatArray:
-    """Per item: the weight and the students who answered it, and their weighted marks."""
+    """(3, items): the weight that answered each item, the students who did, and their weighted marks."""
     sums = np.zeros((3, marks.shape[1]))
     for rows, answered, own in _centred(marks, 0.0):
         sums += [weights[rows] @ answered, counts[rows] @ answered, weights[rows] @ own]
@@ -80,19 +80,22 @@ def _totals(marks: Tabular, weights: FloatArray, counts: FloatArray) -> FloatArr
 
 
 def _alphas(marks: Tabular, weights: FloatArray, means: FloatArray) -> FloatArray:
-    """Of the whole test, and then of the test without each item. Covariances are pairwise."""
+    """Cronbach's alpha from pairwise covariances: for the whole test, and then without each item."""
     starts = range(0, len(means), ITEMS_AT_ONCE)
     blocks = (_pairs(marks, weights, means, slice(start, start + ITEMS_AT_ONCE)) for start in starts)
-    on, every = np.concatenate(list(blocks), axis=-1).swapaxes(0, 1)
-    (answers, pairs), (variances, covariances) = map(_sums, on, every - on)
+    diagonal, row_sums = np.concatenate(list(blocks), axis=-1).swapaxes(0, 1)
+    (answers, pairs), (variances, covariances) = map(_sums, diagonal, row_sums - diagonal)
     total = variances + covariances
     is_defined = (pairs > CONSTANT * answers) & (total > CONSTANT * answers)
     return ratio(covariances * (pairs + answers), np.where(is_defined, total * pairs, 0)).clip(max=1)
 
 
 def _pairs(marks: Tabular, weights: FloatArray, means: FloatArray, items: slice) -> FloatArray:
-    """(2, 2, items): the weight that answered a pair, and its sum of products about the pair's own means;
-    each for an item with itself, and summed over all its pairs. The whole matrix is never held."""
+    """Summarises some rows of two item-by-item matrices, so that neither is ever held whole.
+
+    The matrices are the weight that answered each pair, and its sum of products about the pair's own means.
+    The result is (matrix, 2, items): each row's diagonal entry, and its sum.
+    """
     sums = np.zeros((4, len(means[items]), len(means)))
     for rows, answered, own in _centred(marks, means):
         given = answered.astype(float)
@@ -104,13 +107,13 @@ def _pairs(marks: Tabular, weights: FloatArray, means: FloatArray, items: slice)
     return np.array([[np.diag(each[:, items]), each.sum(axis=1)] for each in matrices])
 
 
-def _sums(on: FloatArray, off: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Of a matrix's diagonal and of the rest of its rows: over all items, and then without each."""
-    return on.sum() - np.r_[0, on], off.sum() - 2 * np.r_[0, off]
+def _sums(diagonal: FloatArray, off_diagonal: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The sums on and off a symmetric matrix's diagonal: over all items, and then without each."""
+    return diagonal.sum() - np.r_[0, diagonal], off_diagonal.sum() - 2 * np.r_[0, off_diagonal]
 
 
 def _item_rest(marks: Tabular, weights: FloatArray, means: FloatArray) -> FloatArray:
-    """The rest is a student's mean on the other items that they answered, each less its own mean."""
+    """Correlates each item with the rest score: a student's mean centred mark on their other items."""
     sums = np.zeros((6, len(means)))
     for rows, answered, own in _centred(marks, means):
         others = answered.sum(axis=1, keepdims=True) - 1

@@ -1,4 +1,4 @@
-"""What the statistics mean for a reader. In a large cohort everything is significant, so size decides."""
+"""Turns statistics into findings. In a large cohort every test is significant, so effect size decides."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,8 +11,8 @@ from cdm_engine.statistics.residuals import MISFIT, SIGNIFICANT, ItemFit, PairRe
 from cdm_engine.statistics.validation import Suggestion
 from cdm_engine.statistics.wald import SAME, WaldTest
 
-LARGE_RESIDUAL = 0.1  # of a correlation
-RELIABLE = 0.7
+LARGE_RESIDUAL = 0.1  # of a correlation: twice the limit of the SRMSR. Set by judgement
+RELIABLE = 0.7  # the conventional least reliability
 
 
 def wald_findings(tests: Sequence[WaldTest], level: float) -> Iterator[Finding]:

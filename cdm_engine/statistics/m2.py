@@ -1,4 +1,10 @@
-"""M2 (Maydeu-Olivares and Joe): whether a model reproduces each item's categories, and each pair's.
+"""The limited-information test M2 (Maydeu-Olivares and Joe, 2006), on the margins of items and pairs.
+
+With e the residual margins, Ξ their covariance and Δ their Jacobian in the parameters,
+
+    M2 = e' (Ξ⁻¹ - Ξ⁻¹ Δ (Δ' Ξ⁻¹ Δ)⁻ Δ' Ξ⁻¹) e,
+
+which is the residual sum of squares of e on Δ, once both are whitened by Ξ.
 
 A margin is P(X_i >= h) or P(X_i >= h, X_j >= k). These say the same as the tables of categories, and unlike
 the shares who pass a step once they reach it, they do not depend on who reached it.
@@ -19,9 +25,9 @@ from cdm_engine.model.derivatives import item_jacobian, item_models, share_jacob
 from cdm_engine.model.fit import Fit
 from cdm_engine.statistics.margins import Margins
 
-MAX_MARGINS = 5050  # those of 100 steps that everybody answered
-MAX_CELLS = 2**25  # margins x states
-MAX_OVERLAP_WORK = 10**12  # sets of answered items x margins²
+MAX_MARGINS = 5050  # those of 100 steps that everybody answered. Their covariance matrix takes 200 MB
+MAX_CELLS = 2**25  # margins x states, which take 270 MB
+MAX_OVERLAP_WORK = 10**12  # sets of answered items x margins². Set by judgement, to bound the time
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class M2:
 
 
 class M2Test:
-    """For one cohort and any number of fits. A margin is a step that varies, or two of different items."""
+    """M2 for any number of fits to one cohort. Steps that everybody answered alike are left out."""
 
     def __init__(self, margins: Margins) -> None:
         self.margins, self.owners = margins, margins.patterns.item_steps.owners
@@ -48,19 +54,19 @@ class M2Test:
         self.items = self.owners[self.first], self.owners[self.second]
 
     def __call__(self, fit: Fit) -> M2:
-        if obstacle := self._obstacle(fit):
-            return M2(reason=obstacle)
+        if why := self._reason_not_computed(fit):
+            return M2(reason=why)
         with single_threaded_blas():
-            residuals, directions = self._whitened(fit)
-            fitted, _, rank, _ = linalg.lstsq(directions, residuals, cond=1e-8, lapack_driver="gelsy")
-            left, df = residuals - directions @ fitted, len(residuals) - int(rank)
-            effect, shape = _rao_scott(left[:, 1:], df)
-        statistic = float(left[:, 0] @ left[:, 0]) / effect
+            residuals, jacobian = self._whitened(fit)
+            fitted, _, rank, _ = linalg.lstsq(jacobian, residuals, cond=1e-8, lapack_driver="gelsy")
+            unexplained, df = residuals - jacobian @ fitted, len(residuals) - int(rank)
+            effect, matched_df = _rao_scott(unexplained[:, 1:], df)
+        statistic = float(unexplained[:, 0] @ unexplained[:, 0]) / effect
         students = self.margins.kish[self.items].mean() / effect
         rmsea = float(np.sqrt(max(statistic - df, 0) / (df * students)))
-        return M2(statistic, df, float(special.chdtrc(shape, statistic * shape / df)), rmsea)
+        return M2(statistic, df, float(special.chdtrc(matched_df, statistic * matched_df / df)), rmsea)
 
-    def _obstacle(self, fit: Fit) -> Finding | None:
+    def _reason_not_computed(self, fit: Fit) -> Finding | None:
         size, forms = self.size, len(self.margins.forms)
         if size <= fit.n_parameters:
             return reason("statistics.few_margins", margins=size, parameters=fit.n_parameters)
@@ -73,7 +79,7 @@ class M2Test:
         return None
 
     def _whitened(self, fit: Fit) -> tuple[FloatArray, FloatArray]:
-        """Made uncorrelated: the residuals and each cluster's pull on them, and how parameters move them."""
+        """The residuals followed by each cluster's influence on them, and the Jacobian, all whitened."""
         at_least = fit.item_steps.at_least(fit.success)
         factors = np.where((self.first == self.second)[:, None], 1, at_least[self.second])
         by_state = at_least[self.first] * factors  # (margins, states)
@@ -82,16 +88,17 @@ class M2Test:
         variance *= self._overlap
         variance[np.diag_indices_from(variance)] *= 1 + 1e-12
         root = linalg.cholesky(variance.T, lower=True, overwrite_a=True, check_finite=False)
-        columns = np.column_stack([residuals, *self._pulls, self._directions(fit, by_state)])
+        columns = np.column_stack([residuals, *self._cluster_influences, self._jacobian(fit, by_state)])
         white = linalg.solve_triangular(root, columns, lower=True, check_finite=False)
-        white_residuals, directions = np.hsplit(white, [1 + len(self._pulls)])
-        return white_residuals, directions / (np.linalg.norm(directions, axis=0) + 1e-150)
+        white_residuals, jacobian = np.hsplit(white, [1 + len(self._cluster_influences)])
+        return white_residuals, jacobian / (np.linalg.norm(jacobian, axis=0) + 1e-150)
 
     def _variance(self, fit: Fit, at_least: FloatArray, by_state: FloatArray) -> FloatArray:
-        """Of one student's margins: between the states, and within them where two share an item.
+        """The covariance of one student's margins: between states, plus within them for shared items.
 
         Within a state, let C be the covariance of two steps of an item, and P the chances of the others.
-        Margins that share one item covary by C P P', and those that share both by C1 P P' + C2 P P' + C1 C2.
+        Margins that share one item covary by C P P', and those that share both by C1 P P' + C2 P P' + C1
+        C2.
         """
 
         def within(a: IntArray | int, b: IntArray | int) -> FloatArray:
@@ -109,16 +116,16 @@ class M2Test:
             variance[u, v] += both @ fit.shares
         return variance
 
-    def _directions(self, fit: Fit, by_state: FloatArray) -> FloatArray:
-        """(margins, parameters) derivatives. A step's success is a factor of every margin at or past it."""
-        tangents = share_jacobian(fit)
-        columns = [by_state[:, 1:] - by_state[:, :1] if tangents is None else by_state @ tangents]
+    def _jacobian(self, fit: Fit, by_state: FloatArray) -> FloatArray:
+        """(margins, parameters). A step's success probability is a factor of every margin at or past it."""
+        of_shares = share_jacobian(fit)
+        columns = [by_state[:, 1:] - by_state[:, :1] if of_shares is None else by_state @ of_shares]
         for row, step in enumerate(item_models(fit)):
             onward = (self.owners == self.owners[row]) & (np.arange(len(self.owners)) >= row)
             own = onward[self.first] | onward[self.second]
-            slopes = item_jacobian(step, fit.success[row])[step.of_state]
+            of_item = item_jacobian(step, fit.success[row])[step.of_state]
             columns.append(np.zeros((len(by_state), step.n_parameters)))
-            columns[-1][own] = (by_state[own] * (fit.shares / fit.success[row])) @ slopes
+            columns[-1][own] = (by_state[own] * (fit.shares / fit.success[row])) @ of_item
         return np.hstack(columns)
 
     def _containing(self, at_least: FloatArray, step: int) -> tuple[IntArray, FloatArray]:
@@ -129,7 +136,7 @@ class M2Test:
 
     @cached_property
     def _on_same_pair(self) -> IntArray:
-        """(n, 2): margins on the same two items, each also with itself."""
+        """(n, 2): the pairs of margins on the same two items, including each margin with itself."""
         pair = self.items[0] * len(self.owners) + self.items[1]
         return np.argwhere((pair[:, None] == pair) & (self.first != self.second))
 
@@ -138,19 +145,19 @@ class M2Test:
         return np.asarray(self.margins.both[self.first, self.second] / self.margins.weights[self.items])
 
     @cached_property
-    def _pulls(self) -> list[FloatArray]:
-        """Per cluster, (margins,): how far it moves each from the cohort's value."""
-        pulls = []
+    def _cluster_influences(self) -> list[FloatArray]:
+        """Each cluster's linearised contribution to the errors of the observed margins."""
+        influences = []
         for weights, answers in self.margins.by_cluster():
             passed, answered = self.margins.patterns.item_steps.attained(answers), answers >= 0
             expected = self._observed * crossed(answered, weights, answered)[self.items]
             both = crossed(passed, weights, passed)[self.first, self.second]
-            pulls.append((both - expected) / self.margins.weights[self.items])
-        return pulls
+            influences.append((both - expected) / self.margins.weights[self.items])
+        return influences
 
     @cached_property
     def _overlap(self) -> FloatArray:
-        """Turns one student's covariances into those of margins that different students contribute to."""
+        """Scales one student's covariances to the cohort's, allowing for weights and missing answers."""
         margins, size = self.margins, self.size
         overlap = np.zeros((size, size))
         for rows in row_blocks(len(margins.forms), size):
@@ -160,11 +167,14 @@ class M2Test:
         return overlap
 
 
-def _rao_scott(pulls: FloatArray, df: int) -> tuple[float, float]:
-    """From (margins, clusters): the factor by which clusters inflate M2, and the df that match its spread."""
-    if (count := pulls.shape[1]) == 0:
+def _rao_scott(influences: FloatArray, df: int) -> tuple[float, float]:
+    """Rao and Scott's second-order correction: the mean design effect, and Satterthwaite's df.
+
+    `influences` is (margins, clusters).
+    """
+    if (count := influences.shape[1]) == 0:
         return 1, df
-    products = pulls.T @ pulls * count / (count - 1)
+    products = influences.T @ influences * count / (count - 1)
     mean = max(float(np.trace(products)), df)
     half_variance = float((products**2).sum() - (np.diag(products) ** 2).sum())
     return mean / df, mean**2 / max(half_variance, mean**2 / df)

@@ -1,4 +1,4 @@
-"""What the responses say about single items and pairs of items, whatever the model."""
+"""The observed margins of single items and pairs of items, which depend on no model."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,13 +17,13 @@ from cdm_engine.data.survey import Sampling
 from cdm_engine.findings import reason
 from cdm_engine.kernel.threads import single_threaded_blas
 
-MOST_CLUSTERS = 200  # more would hardly sharpen a design effect
+MOST_CLUSTERS = 200  # more are merged. Set by judgement: they would hardly sharpen a design effect
 FEWEST_STUDENTS = 4  # of a pair: Fisher's z has variance 1 / (students - 3)
 
 
 @dataclass(frozen=True, eq=False)
 class Margins:
-    """Over the students who answered both items of a pair; a diagonal is one item's.
+    """Sums over the students who answered both items of a pair. The diagonal describes single items.
 
     A matrix is (items, items) unless it says otherwise. An item's value is its category number, which is
     the number of its steps that were passed.
@@ -33,10 +33,10 @@ class Margins:
     clusters: sparse.csr_array  # (clusters, rows) weights; none if the students are independent
     counts: FloatArray  # students
     weights: FloatArray
-    squares: FloatArray  # of the weights
-    kish: FloatArray  # the number of unweighted students that would be as precise, were they independent
+    squares: FloatArray  # the sum of squared weights
+    kish: FloatArray  # Kish's effective sample size
     forms: BoolArray  # (forms, items): each set of items that somebody answered
-    form_squares: FloatArray  # (forms,) of the weights
+    form_squares: FloatArray  # (forms,) the sum of squared weights
 
     @classmethod
     def of(cls, patterns: Patterns, sampling: Sampling | None = None) -> Self:
@@ -56,7 +56,7 @@ class Margins:
         )
 
     def by_cluster(self) -> Iterator[tuple[FloatArray, NDArray[np.int8]]]:
-        """Each cluster's rows: their weights and their answers."""
+        """Yields the weights and the answers of each cluster's rows."""
         for start, end in pairwise(self.clusters.indptr):
             answers = self.patterns.answers[self.clusters.indices[start:end]]
             yield self.clusters.data[start:end], answers
@@ -75,7 +75,7 @@ class Margins:
 
     @cached_property
     def effective(self) -> FloatArray:
-        """Kish's number, less what clusters cost the mean pair's covariance."""
+        """The effective sample size: Kish's, over the clusters' design effect on the mean covariance."""
         if (count := self.clusters.shape[0]) == 0:
             return self.kish
         means, is_pair = np.diag(self.means), ~np.eye(len(self.means), dtype=bool) & (self.weights > 0)
@@ -83,18 +83,16 @@ class Margins:
         between = within = 0.0
         for weights, answers in self.by_cluster():
             answered = answers >= 0
-            centred = (answers - means) * answered
-            total = crossed(centred, weights, centred) - products * crossed(answered, weights, answered)
+            centred, together = (answers - means) * answered, crossed(answered, weights, answered)
+            total = crossed(centred, weights, centred) - products * together
             between += (total**2)[is_pair].sum() * count / (count - 1)
-            squares = crossed(centred**2, weights, centred**2) - products**2 * crossed(
-                answered, weights, answered
-            )
+            squares = crossed(centred**2, weights, centred**2) - products**2 * together
             within += (squares * ratio(self.squares, self.weights))[is_pair].sum()
         return self.kish / max(1, between / (within + CONSTANT))
 
     @cached_property
     def means(self) -> FloatArray:
-        """Of the row's item; NaN for a pair that nobody saw."""
+        """The mean of the row's item, or NaN for a pair that nobody answered."""
         return ratio(self.patterns.item_steps.per_item(self.right), self.weights)
 
     @cached_property
@@ -103,7 +101,7 @@ class Margins:
 
     @property
     def correlations(self) -> FloatArray:
-        """NaN also where one of the two items does not vary."""
+        """Pearson's correlations, or NaN where nobody answered the pair or an item does not vary."""
         with single_threaded_blas():
             return observed_correlations(self.patterns)[0]
 
@@ -122,7 +120,7 @@ class Margins:
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """One entry per pair of items."""
+    """The observed correlations, with one entry per pair of items."""
 
     first: IntArray
     second: IntArray
@@ -131,8 +129,8 @@ class Pairs:
     reason: NDArray[np.object_]  # a Finding or None
 
 
-def _forms(answered: BoolArray) -> tuple[BoolArray, np.typing.NDArray[np.intp]]:
-    """The distinct rows, and which of them each row is."""
+def _forms(answered: BoolArray) -> tuple[BoolArray, NDArray[np.intp]]:
+    """Returns the distinct sets of answered items, and the number of each row's set."""
     if answered.all():
         return answered[:1], np.zeros(len(answered), dtype=np.intp)
     packed = np.ascontiguousarray(np.packbits(answered, axis=1))

@@ -1,16 +1,20 @@
-"""Success probabilities with their standard errors."""
+"""A fit's success probabilities: their standard errors, and where the answers violate monotonicity."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.data.states import state_labels
 from cdm_engine.findings import Finding, reason
 from cdm_engine.inference.covariance import UNDETERMINED, Covariance
+from cdm_engine.kernel.estep import expect
 from cdm_engine.model.derivatives import item_models
 from cdm_engine.model.fit import Fit
 from cdm_engine.model.items import ItemModel, Model
+
+LEAST_DROP = 0.005  # in the share who pass. Set by judgement: a smaller one is of no practical account
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class ItemProbability:
 
 
 def item_probabilities(fit: Fit, covariance: Covariance) -> list[ItemProbability]:
-    """One per step of an item and permitted combination of its required attributes."""
+    """Lists the probability of each step and permitted combination of its required attributes."""
     return [
         each for row, item in enumerate(item_models(fit)) for each in _of_item(fit, row, item, covariance)
     ]
@@ -50,3 +54,24 @@ def _standard_error(covariance: Covariance, row: int, group: int) -> tuple[float
     if error < UNDETERMINED:
         return error, None
     return None, reason("statistics.undetermined_probability")
+
+
+def monotonicity_violations(patterns: Patterns, fit: Fit) -> dict[str, float]:
+    """Finds the items on which students with an attribute did worse than those without it.
+
+    It compares the expected counts under a monotone fit, and gives each such item's largest drop at any
+    step, in binomial standard errors.
+    """
+    expected = expect(pool(patterns, items=fit.items, categories=fit.categories), fit.success, fit.shares)
+    violations: dict[str, float] = {}
+    for row, (name, _) in enumerate(fit.item_steps.labels):
+        item = ItemModel.of(fit.models[row], fit.required[row], fit.states)
+        right, wrong = (item.totals(each[row]) for each in (expected.right, expected.wrong))
+        fitted, students = item.means(fit.success[row], fit.shares), right + wrong + 1
+        observed, variance = (right + fitted) / students, fitted * (1 - fitted) / students
+        lower, upper = item.covers
+        drop = observed[lower] - observed[upper]  # none for an empty group
+        if (is_violated := drop > LEAST_DROP).any():
+            largest = float((drop / np.sqrt(variance[lower] + variance[upper]))[is_violated].max())
+            violations[name] = max(largest, violations.get(name, 0))
+    return violations

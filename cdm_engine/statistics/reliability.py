@@ -1,4 +1,9 @@
-"""How far the diagnosis of one student can be trusted: for whole states, and for each attribute."""
+"""The classification accuracy, consistency and reliability of whole states and of each attribute.
+
+Accuracy and consistency are Johnson and Sinharay's (2018), from the posterior table of assigned by true
+states. Reliability is Templin and Bradshaw's (2013): the tetrachoric correlation between two independent
+draws from each student's probability of mastery.
+"""
 
 from dataclasses import dataclass
 from functools import reduce
@@ -17,7 +22,7 @@ from cdm_engine.inference.scores import aligned
 from cdm_engine.kernel.averaging import Averaged, map_averaged
 from cdm_engine.model.fit import Fit
 
-MAX_TABLE_CELLS = 2**25  # assigned states x states
+MAX_TABLE_CELLS = 2**25  # assigned states x states, which take 270 MB
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class Reliability:
 
 
 def reliability(patterns: Patterns, fit: Fit | Posterior) -> Reliability:
-    """A student is assigned their most probable state, and with it a value of each attribute."""
+    """Assigns each student their most probable state, and each attribute the value that it has there."""
     posterior = Posterior.of(fit)
     states, names = posterior.fit.states, posterior.fit.qmatrix.attributes
     tally = _tally(posterior.fit.pooled(aligned(patterns, posterior.fit)), posterior)
@@ -48,28 +53,31 @@ def reliability(patterns: Patterns, fit: Fit | Posterior) -> Reliability:
     mastery = in_state @ states
     attributes = tuple(
         AttributeReliability(
-            name, float(accuracy[k]), float(consistency[k]), *_retest(mastery[k], tally.squares[k])
+            name,
+            float(accuracy[k]),
+            float(consistency[k]),
+            *_retest_reliability(mastery[k], tally.squares[k]),
         )
         for k, name in enumerate(names)
     )
     if tally.by_state is None:
         why = reason("statistics.table_too_large", most=MAX_TABLE_CELLS)
-        return Reliability(tally.hits, None, attributes, why)
+        return Reliability(tally.correct, None, attributes, why)
     repeated = ratio(reduce(np.add, (row**2 for row in tally.by_state.values())), in_state, 0)
-    return Reliability(tally.hits, float(repeated.sum()), attributes, None)
+    return Reliability(tally.correct, float(repeated.sum()), attributes, None)
 
 
-def _retest(share: float, twice: float) -> tuple[float | None, Finding | None]:
+def _retest_reliability(share: float, in_both: float) -> tuple[float | None, Finding | None]:
     """Templin and Bradshaw's reliability, or why there is none."""
-    if np.isnan(correlation := tetrachoric(share, share, twice)):
+    if np.isnan(correlation := tetrachoric(share, share, in_both)):
         return None, reason("statistics.constant_attribute")
     return max(0.0, correlation), None
 
 
 class _Tally(NamedTuple):
-    """Shares of the cohort. A row holds one for each true state."""
+    """The table of assigned by true states, as shares of the cohort. Its columns are the true states."""
 
-    hits: float  # who are assigned their true state
+    correct: float  # who are assigned their true state
     squares: FloatArray  # (attributes,) the mean squared probability of mastery
     by_attribute: FloatArray  # a row for those who are assigned each attribute, and one for all
     by_state: dict[int, FloatArray] | None  # a row for those who are assigned each state, unless too many are
@@ -80,7 +88,10 @@ class _Tally(NamedTuple):
             rows.update({state: rows.get(state, 0) + row for state, row in other.by_state.items()})
             rows = rows if len(rows) * self.by_attribute.shape[1] <= MAX_TABLE_CELLS else None
         return _Tally(
-            self.hits + other.hits, self.squares + other.squares, self.by_attribute + other.by_attribute, rows
+            self.correct + other.correct,
+            self.squares + other.squares,
+            self.by_attribute + other.by_attribute,
+            rows,
         )
 
 
@@ -100,5 +111,5 @@ def _tally(patterns: Patterns, posterior: Posterior) -> _Tally:
             dict(zip(assigned.tolist(), rows, strict=True)),
         )
 
-    nobody = _Tally(0.0, np.zeros(held.shape[1]), np.zeros((held.shape[1] + 1, len(held))), {})
-    return reduce(_Tally.joined, map_averaged(tally, patterns, posterior.draws_for(patterns)), nobody)
+    empty = _Tally(0.0, np.zeros(held.shape[1]), np.zeros((held.shape[1] + 1, len(held))), {})
+    return reduce(_Tally.joined, map_averaged(tally, patterns, posterior.draws_for(patterns)), empty)

@@ -1,4 +1,4 @@
-"""Where a model and the responses disagree: by pair of items, and by item."""
+"""Local misfit: the residual correlation of each pair of items, and each item's RMSEA."""
 
 import math
 from dataclasses import dataclass
@@ -14,13 +14,13 @@ from cdm_engine.kernel.estep import Expectation, expect
 from cdm_engine.model.fit import Fit
 from cdm_engine.statistics.margins import Margins, Pairs
 
-MISFIT = 0.05  # an SRMSR or an RMSEA above this is more than a close fit has
-SIGNIFICANT = 0.05
+MISFIT = 0.05  # the conventional limit of close fit, for an SRMSR or an RMSEA (Maydeu-Olivares, 2013)
+SIGNIFICANT = 0.05  # the conventional level
 
 
 @dataclass(frozen=True, eq=False)
 class PairResiduals(Pairs):
-    """Where `reason` is not None, all that needs `observed` is NaN."""
+    """Observed against expected correlations. A pair with a `reason` has NaN wherever it needs data."""
 
     expected: FloatArray
     z: FloatArray
@@ -49,6 +49,7 @@ def is_misfit(rmsea: float, chance: float) -> bool:
 
 
 def pair_residuals(margins: Margins, fit: Fit) -> PairResiduals:
+    """Tests each pair by Fisher's z. The SRMSR is the root mean square of the residual correlations."""
     pairs, is_pair = margins.pairs, ~np.tri(len(margins.counts), dtype=bool)
     expected = implied_correlations(fit.item_steps, fit.success, fit.shares)[is_pair]
     z, squares, variances, known = np.empty(len(expected)), 0.0, 0.0, 0
@@ -65,7 +66,10 @@ def pair_residuals(margins: Margins, fit: Fit) -> PairResiduals:
 
 
 def item_fit(patterns: Patterns, fit: Fit, margins: Margins) -> ItemFit:
-    """The root mean square, over states and steps, of the expected share who pass minus the model's."""
+    """Each item's RMSEA (Kunina-Habenicht, Rupp and Wilhelm, 2009), from the E-step's expected counts.
+
+    It is the root mean square, over states and steps, of the expected share who pass minus the model's.
+    """
     counts, per_item = expect(aligned(patterns, fit), fit.success, fit.shares), fit.item_steps.per_item
     squares = ratio((counts.right - counts.reached * fit.success) ** 2, counts.reached, 0).sum(axis=1)
     reached = per_item(counts.reached.sum(axis=1))
@@ -76,7 +80,7 @@ def item_fit(patterns: Patterns, fit: Fit, margins: Margins) -> ItemFit:
 
 
 def chance_squares(counts: Expectation, fit: Fit, margins: Margins) -> FloatArray:
-    """(steps,) What sampling error gives for the squared RMSEA, times the weight that reached the step.
+    """(steps,): the squared RMSEA that sampling error alone gives, times the weight that reached it.
 
     Each state adds a binomial variance, scaled by how surely its students belong to it.
     """
@@ -92,7 +96,10 @@ def _fisher(correlation: FloatArray) -> FloatArray:
 
 
 def _holm(z: FloatArray) -> FloatArray:
-    """Two-sided. Of n tests, those with p over 2 / n are adjusted to 1 if they are the majority."""
+    """Two-sided p-values, adjusted by Holm's method.
+
+    Of n tests, those with p over 2 / n are adjusted to 1 if they are the majority, so they need no sorting.
+    """
     adjusted = np.where(np.isnan(z), np.nan, 1.0)
     n = int(np.count_nonzero(adjusted == 1))
     least = -special.ndtri(min(1 / max(n, 1), 0.5))

@@ -1,4 +1,8 @@
-"""Q-matrix validation by the proportion of variance accounted for (PVAF; de la Torre and Chiu)."""
+"""Q-matrix validation by the proportion of variance accounted for (PVAF; de la Torre and Chiu, 2016).
+
+A row's PVAF is the variance of an item's success between the groups of states that the row tells apart,
+over its variance between all states.
+"""
 
 import math
 from collections.abc import Iterable
@@ -18,9 +22,9 @@ from cdm_engine.model.fit import Fit
 from cdm_engine.statistics.margins import Margins
 from cdm_engine.statistics.residuals import chance_squares, is_misfit
 
-EXHAUSTIVE = 1000  # every row of one size is tried, up to this many: always, with up to 12 attributes
-FLAT = 1e-8  # a variance of success over states that leaves nothing to account for
-EMPTY = 1e-6  # of the students, at most, are in the states that are left out as empty
+EXHAUSTIVE = 1000  # rows of one size that are all tried. It covers 12 attributes, which have at most 924
+FLAT = 1e-8  # a variance of success that is only rounding, and leaves nothing to account for
+EMPTY = 1e-6  # the states that are left out as empty hold at most this share of the students
 
 Row = tuple[int, ...]  # required attributes, by position
 
@@ -50,14 +54,14 @@ class Suggestion:
 
 
 def suggest_qmatrix(patterns: Patterns, fit: Fit, margins: Margins, cutoff: float = 0.95) -> list[Suggestion]:
-    """Per row of the Q-matrix, the best of the shortest whose PVAF reaches `cutoff`. `fit` is G-DINA."""
-    spread = _Spread(patterns, fit, margins)
-    stated = [tuple(np.flatnonzero(required).tolist()) for required in fit.required[spread.firsts]]
-    found = _search(spread, stated, cutoff)
-    return [_suggestion(fit, spread, item, row, found.get(item)) for item, row in enumerate(stated)]
+    """Suggests for each row the best of the shortest whose PVAF reaches `cutoff`. `fit` is G-DINA."""
+    variances = _SuccessVariance(patterns, fit, margins)
+    stated = [tuple(np.flatnonzero(required).tolist()) for required in fit.required[variances.firsts]]
+    found = _search(variances, stated, cutoff)
+    return [_suggestion(fit, variances, item, row, found.get(item)) for item, row in enumerate(stated)]
 
 
-class _Spread:
+class _SuccessVariance:
     """The variance of the share who pass, over the groups of states that a row tells apart.
 
     Steps that share a row of the Q-matrix count as one item, each by the students who reach it.
@@ -75,12 +79,12 @@ class _Spread:
         self.total = self._summed(np.vecdot(centred**2, shares)) / self._sizes
         reached = self._summed(counts.reached.sum(axis=1))
         self.chance = np.sqrt(ratio(self._summed(chance_squares(counts, fit, margins)), reached, np.inf))
-        is_held = counts.students > EMPTY * counts.students.mean()
-        self.states, self._found = fit.states[is_held], dict[Row, FloatArray]()
-        self._weighted, self._shares = (each.T[is_held] for each in (centred * shares, shares))
+        is_occupied = counts.students > EMPTY * counts.students.mean()
+        self.states, self._found = fit.states[is_occupied], dict[Row, FloatArray]()
+        self._weighted, self._shares = (each.T[is_occupied] for each in (centred * shares, shares))
 
     def pvaf(self, row: Row) -> FloatArray:
-        """(items,) if every item required these attributes."""
+        """(items,): each item's PVAF if it required these attributes."""
         if row not in self._found:
             group = combinations_held(self.states[:, row])
             members = sparse.csc_array((np.ones(len(group)), group, np.arange(len(group) + 1)))
@@ -92,15 +96,15 @@ class _Spread:
         return np.asarray(np.add.reduceat(per_step, self.firsts))
 
 
-def _search(spread: _Spread, stated: list[Row], cutoff: float) -> dict[int, Row]:
+def _search(variances: _SuccessVariance, stated: list[Row], cutoff: float) -> dict[int, Row]:
     """Tries longer and longer rows. Items whose success does not vary get none."""
-    width, found = spread.states.shape[1], {}
-    best: dict[int, Row] = dict.fromkeys(np.flatnonzero(spread.total > FLAT).tolist(), ())
+    width, found = variances.states.shape[1], {}
+    best: dict[int, Row] = dict.fromkeys(np.flatnonzero(variances.total > FLAT).tolist(), ())
     for size in range(1, width + 1):
         if not best:
             break
         rows = _candidates(width, size, best.values(), stated)
-        pvaf = np.array([spread.pvaf(row) for row in rows])
+        pvaf = np.array([variances.pvaf(row) for row in rows])
         for item in list(best):
             is_stated = np.array([row == stated[item] for row in rows])
             winner = (pvaf[:, item] + 1e-9 * is_stated).argmax()  # a tie changes nothing
@@ -117,19 +121,21 @@ def _candidates(width: int, size: int, shorter: Iterable[Row], stated: list[Row]
     return sorted(row for row in longer | set(stated) if len(row) == size)
 
 
-def _suggestion(fit: Fit, spread: _Spread, item: int, stated: Row, found: Row | None) -> Suggestion:
-    name, number = fit.item_steps.labels[spread.firsts[item]]
+def _suggestion(
+    fit: Fit, variances: _SuccessVariance, item: int, stated: Row, found: Row | None
+) -> Suggestion:
+    name, number = fit.item_steps.labels[variances.firsts[item]]
     step = number if name in fit.qmatrix.by_step else None
     row = stated if found is None else _with_listed_prerequisites(found, stated, fit.states)
     before, after = (tuple(fit.qmatrix.attributes[k] for k in each) for each in (stated, row))
     if found is None:
         return Suggestion(name, before, after, None, None, reason=reason("statistics.flat_item"), step=step)
-    old, new = (float(spread.pvaf(each)[item]) for each in (stated, row))
-    gain = math.sqrt(max(new - old, 0) * spread.total[item])  # on the scale of the item's RMSEA
-    return Suggestion(name, before, after, old, new, is_misfit(gain, spread.chance[item]), step=step)
+    old, new = (float(variances.pvaf(each)[item]) for each in (stated, row))
+    gain = math.sqrt(max(new - old, 0) * variances.total[item])  # on the scale of the item's RMSEA
+    return Suggestion(name, before, after, old, new, is_misfit(gain, variances.chance[item]), step=step)
 
 
 def _with_listed_prerequisites(row: Row, stated: Row, states: BoolArray) -> Row:
-    """Under a hierarchy, a row may list what its other attributes imply, or leave that unsaid."""
+    """Keeps the stated attributes that the row implies under a hierarchy."""
     implied = np.asarray(states[states[:, row].all(axis=1)].all(axis=0))
     return tuple(sorted({*row, *(k for k in stated if implied[k])}))

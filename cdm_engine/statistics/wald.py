@@ -1,4 +1,8 @@
-"""Wald tests of each reduced model against G-DINA, step by step, and the choice among them."""
+"""Wald tests of reduced models against G-DINA (de la Torre and Lee, 2013), and the choice among them.
+
+With R p = 0 the reduced model's restrictions on a step's probabilities, and V their covariance, the
+statistic is (R p)' (R V R')⁻¹ (R p). docs/statistics.md measures its level.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,8 +22,8 @@ REDUCED: tuple[Model, ...] = ("DINA", "DINO", "ACDM", "LLM", "RRUM")
 SIMPLEST = ("DINA", "DINO")
 SAME = reason("statistics.same_as_gdina")
 SINGULAR = 1e-14  # a variance that is only rounding
-ROUNDS = 10  # of moving the variance to the reduced model
-SETTLED = 1e-3  # a probability that moves less ends them
+ROUNDS = 10  # of the fixed-point iteration for the variance under the reduced model. Set by judgement
+TOLERANCE = 1e-3  # on a probability, that ends the iteration. Set by judgement
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,12 @@ class WaldTest:
     step: int = 1
 
     def accepts(self, level: float) -> bool:
-        """A model that passes only because the sizes of its groups are unsure has not been shown to fit."""
+        """Whether both p-values pass. The first alone passes wrong models where group sizes are uncertain."""
         return min(self.p_value or 0, self.plain_p_value or 0) > level
 
 
 def wald_tests(fit: Fit, covariance: Covariance) -> list[WaldTest]:
-    """Five tests for each step that requires several attributes. `fit` is an `oriented` G-DINA fit."""
+    """Tests five models on each step that requires several attributes. `fit` is an `oriented` G-DINA."""
     if not set(fit.models) <= {"GDINA", "LCDM"}:
         raise ValueError("Wald tests start from a G-DINA fit.")
     with single_threaded_blas():
@@ -54,9 +58,10 @@ def wald_tests(fit: Fit, covariance: Covariance) -> list[WaldTest]:
 def select_models(
     items: Sequence[str], tests: Iterable[WaldTest], level: float = 0.05, prefer_simplest: bool = False
 ) -> dict[str, Model | tuple[Model, ...]]:
-    """Per item, the accepted model with the largest p, or else G-DINA; one per step, if it has several.
+    """Chooses for each step the accepted model with the largest p, or else G-DINA.
 
-    With `prefer_simplest`, DINA and DINO go before the additive models whenever one of them is accepted.
+    With `prefer_simplest`, DINA and DINO go
+    before the additive models whenever one of them is accepted.
     """
     chosen: dict[str, dict[int, Model]] = {item: {1: "GDINA"} for item in items}
     for test in sorted(
@@ -94,7 +99,7 @@ def _contrasts(model: Model, item: ItemModel) -> FloatArray:
 
 
 def _linearised(model: Model, contrasts: FloatArray, success: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """By the delta method: orthonormal contrasts of the probabilities themselves, and their values."""
+    """Returns orthonormal contrasts of the probabilities and their values, by the delta method."""
     link = LINKS.get(model, "identity")
     predictor = to_link(link, success)
     basis, triangle = np.linalg.qr((contrasts / from_link(link, predictor)[1]).T)
@@ -104,7 +109,7 @@ def _linearised(model: Model, contrasts: FloatArray, success: FloatArray) -> tup
 @dataclass(frozen=True)
 class _Restriction:
     success: FloatArray  # (groups,)
-    joint: FloatArray
+    joint: FloatArray  # the covariance of those probabilities and of the groups' log shares
     basis: FloatArray  # (groups, restrictions)
     distance: FloatArray  # (restrictions,)
 
@@ -117,21 +122,21 @@ class _Restriction:
         plain, gap = self._at(np.zeros(len(self.success)))
         for _ in range(ROUNDS):
             squares, nearer = self._at(gap)
-            if np.abs(nearer - gap).max() < SETTLED:
+            if np.abs(nearer - gap).max() < TOLERANCE:
                 break
             gap = (gap + nearer) / 2
         return plain, squares
 
     def _at(self, gap: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """With the variance taken at `success - gap`: the squares, and the gap to the reduced model."""
+        """The squared z values and the gap to the reduced model, with the variance at `success - gap`."""
         ratio = np.hstack([np.eye(len(gap)), np.diag(gap)])
         covariance = ratio @ self.joint @ ratio.T @ self.basis
         variances, directions = np.linalg.eigh(self.basis.T @ covariance)
         distance = self.distance @ directions
-        pull = distance / np.maximum(variances, SINGULAR)
+        multipliers = distance / np.maximum(variances, SINGULAR)
         is_testable = (variances < UNDETERMINED**2) & (variances > SINGULAR)
-        nearest = np.clip(self.success - covariance @ directions @ pull, 0, 1)
-        return (distance * pull)[is_testable], self.success - nearest
+        nearest = np.clip(self.success - covariance @ directions @ multipliers, 0, 1)
+        return (distance * multipliers)[is_testable], self.success - nearest
 
 
 def _test(item: str, model: Model, restriction: _Restriction, n_clusters: int | None) -> WaldTest:

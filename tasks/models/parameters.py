@@ -6,7 +6,7 @@ from dataclasses import replace
 from cdm_engine import Posterior
 from cdm_engine.data.states import state_labels
 from cdm_engine.model.fit import Estimate
-from cdm_engine.statistics.monotonicity import monotonicity_violations
+from cdm_engine.statistics.probabilities import monotonicity_violations
 from tasks.intake.scores import Pooled
 from tasks.models.findings import monotonicity_findings
 from tasks.models.fits import SATURATED, Candidates, Diagnosis, DiagnosticFit

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from cdm_engine import QMatrix, at_least_as_good, bands, classify, expect, fit, pool, random_truth, simulate
 from cdm_engine.model.items import MODELS
-from cdm_engine.statistics.monotonicity import monotonicity_violations
+from cdm_engine.statistics.probabilities import monotonicity_violations
 
 Q = np.vstack([np.eye(3), np.eye(3), np.eye(3), 1 - np.eye(3), np.ones((1, 3))]).astype(int)
 TRUTH = random_truth(Q)
