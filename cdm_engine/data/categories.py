@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.data.coding import MISSING
 
-FEWEST_STUDENTS = 10  # in a category: fewer say next to nothing about the steps on either side of it
-MOST_CATEGORIES = 8  # equal steps then keep over 98% of a flat scale's variance
-MOST_MARKS = 200  # a finer scale is first cut at quantiles
+FEWEST_STUDENTS = 10  # in a category. Set by judgement: fewer say little about the steps on either side of it
+MOST_CATEGORIES = 8  # equal bins then keep 63/64 of a uniform scale's variance
+MOST_MARKS = 200  # a finer scale is first cut at quantiles. Set by judgement, to bound the time of pooling
 DECIMALS = 4  # marks that agree this far are equal, also after a trip through single precision
 
 
@@ -30,7 +30,10 @@ class Categories:
 
     @classmethod
     def of(cls, marks: ArrayLike, counts: FloatArray | None = None) -> Self:
-        """The marks that occur, with rare ones and long scales pooled. `counts` gives each one's students."""
+        """Makes categories of the marks that occur, pooling rare marks and long scales.
+
+        `counts` gives the number of students that each entry of `marks` stands for.
+        """
         seen, students = _tally(np.asarray(marks), counts)
         if len(seen) < 2:  # everybody passed the one step, or nobody did
             return cls((float(seen.sum()) or 1.0,), tuple(seen.tolist()))
@@ -38,7 +41,7 @@ class Categories:
 
     @classmethod
     def shared(cls, cohorts: Sequence[Self]) -> Self | None:
-        """With each cut that no cohort pooled across. None if there is no such cut."""
+        """The categories with every cut that no cohort pooled across, or None if there is no such cut."""
         if all(each == cohorts[0] for each in cohorts):
             return cohorts[0]
         cuts = sorted({cut for each in cohorts for cut in each.cuts if cut in each.marks}) or [1.0]
@@ -55,7 +58,7 @@ class Categories:
         return min((mark for mark in self.marks if mark < self.cuts[0]), default=0.0), *self.cuts
 
     def __call__(self, marks: ArrayLike) -> NDArray[np.int8]:
-        """Category numbers, with MISSING for NaN."""
+        """Converts marks to category numbers, and NaN to MISSING."""
         values = np.asarray(marks)
         numbers: NDArray[np.int8] = np.isnan(values).view(np.int8) * np.int8(MISSING)
         for cut in self.cuts:
@@ -63,10 +66,11 @@ class Categories:
         return numbers
 
     def within(self, other: Self) -> NDArray[np.int8] | None:
-        """The category of `other` that holds each of these. None if one of these holds marks of several."""
+        """The category of `other` that contains each of these, or None if one of these spans several."""
         return None if any(map(self._straddles, other.cuts)) else other(self.floors)
 
     def _straddles(self, cut: float) -> bool:
+        """Whether one category holds marks on both sides of this cut."""
         marks = np.array(self.marks)
         return bool(set(self(marks[marks < cut])) & set(self(marks[marks >= cut])))
 
@@ -88,10 +92,10 @@ def _tally(marks: NDArray[Any], counts: FloatArray | None) -> tuple[FloatArray, 
         seen, place = np.unique(np.append(seen, others), return_inverse=True)
         sizes = np.append(totals, np.ones(len(others)) if counts is None else counts[is_left])
         totals = np.bincount(place, sizes).astype(float)
-    return _thinned(seen[totals > 0], totals[totals > 0])
+    return _binned(seen[totals > 0], totals[totals > 0])
 
 
-def _thinned(marks: FloatArray, students: FloatArray) -> tuple[FloatArray, FloatArray]:
+def _binned(marks: FloatArray, students: FloatArray) -> tuple[FloatArray, FloatArray]:
     if len(marks) <= MOST_MARKS:
         return marks, students
     quantile = (np.cumsum(students) - students) * MOST_MARKS // students.sum()
@@ -100,7 +104,7 @@ def _thinned(marks: FloatArray, students: FloatArray) -> tuple[FloatArray, Float
 
 
 def _pooled(marks: FloatArray, students: FloatArray) -> IntArray:
-    """Each category's first mark, by position. Neighbours merge by Ward's rule: least variance lost first."""
+    """The position of each category's first mark. Neighbours merge by Ward's rule: least variance lost."""
     firsts = np.arange(len(marks))
     while len(firsts) > 2:
         sizes = np.add.reduceat(students, firsts)

@@ -1,4 +1,4 @@
-"""Rows of answers as numbers, by which they are sorted and looked up."""
+"""Encodes rows of answers as mixed-radix numbers, by which they are sorted and looked up."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ def radices(answers: NDArray[np.int8], categories: IntArray) -> IntArray:
 
 
 def cut_blocks(radix: IntArray, items: Sequence[int], limit: float) -> list[list[int]]:
-    """These items, in blocks of at most `limit` answer patterns."""
+    """Cuts these items into blocks of at most `limit` answer patterns."""
     blocks: list[list[int]] = []
     size = limit
     for item, values in zip(items, radix[list(items)].tolist(), strict=True):
@@ -29,7 +29,7 @@ def cut_blocks(radix: IntArray, items: Sequence[int], limit: float) -> list[list
 
 
 def encode(answers: NDArray[np.int8], radix: IntArray, block: Sequence[int]) -> NDArray[np.uint16]:
-    """Each row's answers to a block as a number: the first item is the lowest digit; missing counts last."""
+    """Encodes each row's answers to a block. The first item is the lowest digit; missing is the top value."""
     code = np.zeros(len(answers), dtype=np.uint16)
     for item in reversed(block):
         code *= np.uint16(radix[item])
@@ -38,5 +38,5 @@ def encode(answers: NDArray[np.int8], radix: IntArray, block: Sequence[int]) -> 
 
 
 def sort_keys(answers: NDArray[np.int8], radix: IntArray, items: Sequence[int]) -> list[NDArray[np.uint16]]:
-    """For `np.lexsort` to sort the rows by these items in turn."""
+    """The keys with which `np.lexsort` sorts the rows by these items in turn."""
     return [encode(answers, radix, block[::-1]) for block in cut_blocks(radix, items, 2**16)][::-1]

@@ -1,4 +1,4 @@
-"""One or several cohorts for one fit, in which items of the same name are the same item."""
+"""Prepares one or several cohorts for one fit, in which items of the same name are the same item."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -14,7 +14,7 @@ from cdm_engine.data.steps import ItemSteps
 def pool_cohorts(
     responses: Tabular, weights: ArrayLike | None, items: Sequence[str] | None, held: Mapping[str, Categories]
 ) -> list[Patterns]:
-    """A list of `Patterns`, each with its own items, or anything else as one cohort.
+    """Takes a list of `Patterns` as cohorts, each with its own items, and anything else as one cohort.
 
     An item has the same categories in every cohort: the `held` ones, or those that the cohorts share.
     """
@@ -26,12 +26,12 @@ def pool_cohorts(
 
 
 def cohort_categories(cohorts: Sequence[Patterns]) -> dict[str, Categories]:
-    """Of all their items, in the order in which these first appear."""
+    """The categories of all the cohorts' items, in the order in which these first appear."""
     return {item: each for cohort in cohorts for item, each in cohort.categories.items()}
 
 
 def pass_rates(steps: ItemSteps, cohorts: Sequence[Patterns]) -> FloatArray:
-    """Of those who reached each step, over all cohorts: the share who passed it, kept off 0 and 1."""
+    """The share who passed each step once they reached it, with half a pass and half a failure added."""
     wrong, right = _totals(steps, cohorts)
     shares: FloatArray = (right + 0.5) / (wrong + right + 1)
     return shares

@@ -14,7 +14,10 @@ CONSTANT = 1e-12  # a variance below this is rounding
 
 
 def observed_correlations(patterns: Patterns) -> tuple[FloatArray, FloatArray]:
-    """(items, items) twice: among those who answered both, NaN unless both vary; and their weight."""
+    """Two (items, items) matrices: pairwise correlations, and the weight that answered each pair.
+
+    A correlation is NaN unless both items vary among those students.
+    """
     given, x = patterns.answers != MISSING, patterns.answers.clip(0).astype(np.int16)
     given = given[:, :1] if given.all() else given  # one column then stands for all
     weights = crossed(given, patterns.weights, given)
@@ -22,22 +25,22 @@ def observed_correlations(patterns: Patterns) -> tuple[FloatArray, FloatArray]:
     for sums in (mean, square, found):
         sums /= np.where(weights > 0, weights, np.nan)
     variance = square - mean**2
-    spread = np.sqrt(np.where(variance > CONSTANT, variance, np.nan))
+    deviation = np.sqrt(np.where(variance > CONSTANT, variance, np.nan))
     for rows in row_blocks(*found.shape):
         found[rows] -= mean[rows] * np.broadcast_to(mean.T, found.shape)[rows]
-    found /= spread
-    found /= spread.T
+    found /= deviation
+    found /= deviation.T
     return found.clip(-1, 1, out=found), np.broadcast_to(weights, found.shape)
 
 
 def implied_correlations(steps: ItemSteps, success: FloatArray, shares: FloatArray) -> FloatArray:
-    """(items, items), but for the diagonal."""
+    """(items, items): the correlations under local independence. The diagonal is not 1."""
     own = loadings(steps, success, shares)
     return own @ own.T
 
 
 def loadings(steps: ItemSteps, success: FloatArray, shares: FloatArray) -> FloatArray:
-    """(items, states): the product of two rows is the items' correlation."""
+    """(items, states): a factor of the implied correlations, which are the inner products of its rows."""
     at_least = steps.at_least(success)
     expected = steps.per_item(at_least)  # category
     means, squares = expected @ shares, steps.squares((at_least @ shares)[:, None])

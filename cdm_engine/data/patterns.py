@@ -1,4 +1,4 @@
-"""Responses with equal rows pooled: what every estimate works on."""
+"""Response patterns: the distinct rows of answers with their weights, on which every estimate works."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -43,7 +43,7 @@ class Patterns(Marked):
         return np.asarray(self.totals.sum(axis=0)[self.item_steps.firsts])
 
     def recount(self, counts: FloatArray) -> Self:
-        """The same rows holding other numbers of students, as in a resample. Empty rows are dropped."""
+        """The same rows with other numbers of students, as in a resample. Empty rows are dropped."""
         kept = np.flatnonzero(counts)
         weights = self.weights[kept] / self.counts[kept] * counts[kept]
         return replace(
@@ -55,7 +55,7 @@ class Patterns(Marked):
         )
 
     def recoded(self, categories: Mapping[str, Categories]) -> Self:
-        """The same rows, with the items that `categories` names in those. Some rows may become equal."""
+        """The same rows, with the named items recoded to these categories. Some rows may become equal."""
         wanted = {item: categories.get(item, own) for item, own in self.categories.items()}
         if all(wanted[item].cuts == own.cuts for item, own in self.categories.items()):
             return self
@@ -104,7 +104,7 @@ def pool_scores(
     counts: ArrayLike | None,
     categories: Mapping[str, Categories] | None = None,
 ) -> Patterns:
-    """As `pool`, for category numbers or MISSING. An item without `categories` is right or wrong."""
+    """Pools category numbers or MISSING, as `pool` does marks. Items without `categories` are binary."""
     rules = {item: (categories or {}).get(item, RIGHT_WRONG) for item in items}
     if (answers.max(axis=0) > [each.n_steps for each in rules.values()]).any():
         raise ValueError("An answer is beyond its item's categories.")
@@ -142,7 +142,7 @@ LABEL_COLUMN = "student_id"
 
 
 def marks_by_item(responses: Tabular, items: Sequence[str] | None) -> dict[str, NDArray[Any]]:
-    """`items` picks a frame's columns or names an array's."""
+    """Each item's checked column of marks. `items` picks a frame's columns or names an array's."""
     if (present := column_names(responses)) is not None:
         names = tuple(items or (name for name in present if name != LABEL_COLUMN))
         marks = columns(responses, names)
@@ -163,7 +163,7 @@ def marks_by_item(responses: Tabular, items: Sequence[str] | None) -> dict[str, 
 def weights_and_counts(
     rows: int, weights: ArrayLike | None, counts: ArrayLike | None
 ) -> tuple[FloatArray, FloatArray]:
-    """Per row: its weight, scaled to sum to the number of students, and the students that it stands for."""
+    """Each row's weight, scaled to sum to the number of students, and its count of students."""
     counts = np.ones(rows) if counts is None else _positive(counts, rows, "count")
     weights = counts if weights is None else _positive(weights, rows, "weight")
     return weights * (counts.sum() / weights.sum()), counts

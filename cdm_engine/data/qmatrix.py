@@ -17,9 +17,7 @@ class QMatrix:
     items: tuple[str, ...]
     attributes: tuple[str, ...]
     entries: BoolArray  # (items, attributes): all that full marks require
-    by_step: Mapping[str, BoolArray] = field(
-        default_factory=dict
-    )  # (steps, attributes) of items that have them
+    by_step: Mapping[str, BoolArray] = field(default_factory=dict)  # (steps, attributes), where stated
 
     def __post_init__(self) -> None:
         if self.entries.shape != (len(self.items), len(self.attributes)) or not self.entries.size:
@@ -33,7 +31,7 @@ class QMatrix:
 
     @classmethod
     def of(cls, table: Tabular, items: Sequence[str] | None = None) -> Self:
-        """From a 0/1 array or frame. A frame's `item` column, or a pandas index of text, names the items.
+        """Reads a 0/1 array or frame. A frame's `item` column, or a pandas index of text, names the items.
 
         With a `step` column, an item has a row for each of its steps 1, 2, ...
         """
@@ -60,7 +58,7 @@ class QMatrix:
     def of_steps(
         cls, items: Sequence[str], steps: Sequence[int], attributes: Sequence[str], rows: BoolArray
     ) -> Self:
-        """From rows in any order, each with its item and step. An item's only row serves all its steps."""
+        """Reads rows in any order, each with its item and step. A single row serves all an item's steps."""
         names, numbers, stated = np.array(items), np.array(steps), {}
         for item in dict.fromkeys(items):
             own = numbers[names == item]
@@ -82,14 +80,14 @@ class QMatrix:
         )
 
     def reaching(self, attribute: int) -> BoolArray:
-        """Per item that requires this attribute: what its steps require, up to the first that does."""
+        """For each item that requires this attribute, the union of its steps up to the first that does."""
         rows = self.entries.copy()
         for item, steps in self.by_step.items():
             rows[self.items.index(item)] = steps[: steps[:, attribute].argmax() + 1].any(axis=0)
         return np.asarray(rows[self.entries[:, attribute]])
 
     def mapped(self, attributes: Sequence[str], sources: BoolArray) -> Self:
-        """On other attributes. `sources[k, l]` says that whatever requires our k requires their l."""
+        """The Q-matrix on other attributes. `sources[k, l]` says that an item requiring k requires l."""
         by_step = {item: rows @ sources for item, rows in self.by_step.items()}
         return type(self)(self.items, tuple(attributes), self.entries @ sources, by_step)
 
@@ -106,7 +104,7 @@ class QMatrix:
 
 
 def _united(item: str, stated: BoolArray, categories: Categories) -> list[BoolArray]:
-    """Where marks were pooled or never occur, a step of the model takes several of the stated steps."""
+    """The rows of the model's steps. Where marks were pooled or never occur, a row unites several."""
     marks, floors = np.array(categories.marks), np.array(categories.floors)
     if categories.n_steps == len(stated):
         passed = np.arange(len(floors))
@@ -123,7 +121,7 @@ def _united(item: str, stated: BoolArray, categories: Categories) -> list[BoolAr
 
 
 def _step_numbers(frame: Tabular, names: tuple[str, ...]) -> list[int] | None:
-    """A column named `step` that holds a 0 is an attribute."""
+    """The `step` column, if there is one. A column of that name that holds a 0 is an attribute."""
     steps = columns(frame, ["step"])[0].tolist() if "step" in names else [0]
     return None if 0 in steps else steps
 

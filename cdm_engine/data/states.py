@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, IntArray
 
-MAX_STATES = 2**16
+MAX_STATES = 2**16  # set by judgement: an E-step's time and every table grow with the states
 
 
 def all_states(n_attributes: int) -> BoolArray:
@@ -31,7 +31,7 @@ def parse_states(labels: Iterable[str]) -> BoolArray:
 
 
 def checked_states(states: BoolArray | Sequence[str], n_attributes: int) -> BoolArray:
-    """A caller's list of permitted states, as labels or as rows."""
+    """Validates a caller's permitted states, given as labels or as rows."""
     rows = np.array([list(map(int, state)) for state in states] if np.ndim(states) == 1 else states)
     if rows.ndim != 2 or rows.shape[1] != n_attributes or not np.isin(rows, (0, 1)).all():
         raise ValueError(f"Each state needs a 0 or a 1 for each of the {n_attributes} attributes.")

@@ -1,8 +1,7 @@
-"""The sequential model (Tutz; Ma and de la Torre): category h passes steps 1 to h, and fails the next.
+"""The sequential model (Tutz, 1990; Ma and de la Torre, 2016): category h passes steps 1 to h only.
 
-With p_h the chance of passing step h once it is reached, P(X >= h) = p_1 ... p_h and
-P(X = h) = P(X >= h) (1 - p_h+1). Any distribution over ordered categories can be written so.
-A right/wrong item has one step.
+With p_h the chance of passing step h once it is reached, P(X >= h) = p_1 ... p_h and P(X = h) = P(X >= h)
+(1 - p_h+1). Any distribution over ordered categories can be written so. A right/wrong item has one step.
 """
 
 from collections.abc import Iterable, Mapping
@@ -18,7 +17,7 @@ from cdm_engine.data.coding import MISSING
 
 
 class ItemSteps:
-    """The steps of some items, numbered through: item by item, and in order within each."""
+    """Gives each step of some items a row: item by item, and in order within each."""
 
     def __init__(self, counts: Mapping[str, int]) -> None:
         self.items, self.counts = tuple(counts), np.array(list(counts.values()), dtype=np.intp)
@@ -51,7 +50,7 @@ class ItemSteps:
         return {item: range(first, first + count) for item, first, count in edges}
 
     def rows(self, items: Iterable[str]) -> list[int]:
-        """Of these items' steps, in this order."""
+        """The rows of these items' steps, in this order."""
         names = list(items)
         if unknown := [item for item in names if item not in self.spans]:
             raise ValueError(f"The model has no item named {', '.join(unknown)}.")
@@ -62,7 +61,7 @@ class ItemSteps:
         return np.asarray(np.add.reduceat(values, self.firsts, dtype=float))
 
     def per_pair(self, values: FloatArray) -> FloatArray:
-        """(items, items) sums, from (steps, steps)."""
+        """Sums a (steps, steps) matrix to (items, items)."""
         return self.per_item(self.per_item(values).T).T
 
     def squares(self, at_least: FloatArray) -> FloatArray:
@@ -90,7 +89,7 @@ class ItemSteps:
         return chances
 
     def per_step(self, counts: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """From the weight in each category: the weight that failed each step, and that passed it."""
+        """Turns the weight in each category into the weights that failed and passed each step."""
         failed, passed = counts[self._below], counts[self._above]
         for rows in reversed(self._later):
             passed[rows - 1] += passed[rows]
@@ -110,7 +109,7 @@ class ItemSteps:
 
 
 class Marked:
-    """For frozen dataclasses about items. An item without `categories` is right or wrong."""
+    """A mixin that gives a frozen dataclass `item_steps`. An item without `categories` is right or wrong."""
 
     if TYPE_CHECKING:  # each subclass has them as fields or as properties
 

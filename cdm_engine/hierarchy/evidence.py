@@ -19,11 +19,11 @@ from cdm_engine.hierarchy.structure import Edge, Hierarchy
 from cdm_engine.kernel.averaging import row_log_likelihoods
 from cdm_engine.model.fit import Fit
 
-# Thresholds of Loevinger's H, each of which gives a candidate hierarchy. Set by judgement: few, because
-# each costs a fit.
+# Each of these thresholds of Loevinger's H gives a candidate hierarchy. Set by judgement: they are few,
+# because each costs a fit.
 STRENGTHS = (0.98, 0.95, 0.9, 0.8, 0.7)
-# Students who would violate a link under independence. Set by judgement: with fewer, a lack of violations
-# shows nothing.
+# A link is proposed only if this many students would violate it under independence. Set by judgement: with
+# fewer, a lack of violations shows nothing.
 FEWEST_BY_CHANCE = 20
 SIGNIFICANCE = 0.01  # set by judgement: strict, since the chi-square is only a guide on the boundary
 # The share that starts in forbidden states, since a fit cannot revive an empty state. Set by judgement.

@@ -17,12 +17,12 @@ from cdm_engine.kernel.threads import parallel_map, single_threaded_blas
 
 R = TypeVar("R")
 
-POSTERIOR_CELLS = 2**19  # rows x states held at a time, per thread
-FEWEST_ROWS = 32  # of a piece
+POSTERIOR_CELLS = 2**19  # rows x states held at a time: 4 MB per thread
+FEWEST_ROWS = 32  # of a piece, over which the cost of building its tables is shared. Set by judgement
 
 
 class Draws(NamedTuple):
-    """Of any latent class model. A cell is a success probability that some states share."""
+    """Draws of a latent class model's parameters. A cell is a success probability that some states share."""
 
     cells: IntArray  # (steps, states) each one's cell
     probabilities: FloatArray  # (draws, cells)
@@ -40,7 +40,7 @@ def single_draw(success: FloatArray, shares: FloatArray) -> Draws:
 
 
 def map_averaged(function: Callable[[Averaged], R], patterns: Patterns, draws: Draws) -> Iterator[R]:
-    """`function` of consecutive pieces of the rows, computed on all threads and yielded in order."""
+    """Applies `function` to consecutive pieces of the rows on all threads, and yields in order."""
     with single_threaded_blas():
         yield from parallel_map(lambda job: function(job()), _jobs(patterns, draws, Goal.POSTERIORS))
 
@@ -48,14 +48,14 @@ def map_averaged(function: Callable[[Averaged], R], patterns: Patterns, draws: D
 def posteriors(
     patterns: Patterns, success: FloatArray, shares: FloatArray
 ) -> Iterator[tuple[slice, FloatArray]]:
-    """Consecutive slices of the pooled rows, each with its (rows, states) posterior."""
+    """Yields consecutive slices of the pooled rows, each with its (rows, states) posterior."""
     return (job()[:2] for job in _jobs(patterns, _checked(patterns, success, shares), Goal.POSTERIORS))
 
 
 def map_posteriors(
     function: Callable[[slice, FloatArray], R], patterns: Patterns, success: FloatArray, shares: FloatArray
 ) -> Iterator[R]:
-    """`function` of each slice and posterior, computed on all threads and yielded in order."""
+    """Applies `function` to each slice and its posterior on all threads, and yields in order."""
     return map_averaged(
         lambda piece: function(piece.rows, piece.posterior), patterns, _checked(patterns, success, shares)
     )
@@ -64,7 +64,7 @@ def map_posteriors(
 def map_log_likelihoods(
     function: Callable[[slice, FloatArray], R], patterns: Patterns, draws: Draws
 ) -> Iterator[R]:
-    """Likewise, of each slice and its (draws, rows) log-likelihoods."""
+    """Applies `function` to each slice and its (draws, rows) log-likelihoods, and yields in order."""
 
     def of_piece(job: Callable[[], Averaged]) -> R:
         piece = job()
@@ -74,7 +74,7 @@ def map_log_likelihoods(
 
 
 def row_log_likelihoods(patterns: Patterns, success: FloatArray, shares: FloatArray) -> FloatArray:
-    """(rows,) under one model."""
+    """(rows,): the marginal log-likelihood of each pooled row under one model."""
     pieces = map_log_likelihoods(lambda _, logs: logs[0], patterns, _checked(patterns, success, shares))
     return np.concatenate(list(pieces))
 

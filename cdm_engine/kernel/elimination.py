@@ -1,4 +1,4 @@
-"""The order in which the kernel sums attributes out: next, the one that fewest remaining items require."""
+"""The order of variable elimination: the attribute that the fewest remaining items require goes next."""
 
 from typing import NamedTuple, Self
 
@@ -8,7 +8,9 @@ from cdm_engine.arrays import BoolArray, IntArray
 from cdm_engine.data.states import MAX_STATES
 
 OCTET = 8  # states that the kernel takes together, so three attributes are never summed out
-SPARSEST = 6  # possible states for each permitted one; past it, a hierarchy saves more than elimination does
+# With more possible states than this for each permitted one, a hierarchy saves more than elimination does.
+# Set by judgement.
+SPARSEST = 6
 
 
 class Elimination(NamedTuple):
@@ -17,12 +19,15 @@ class Elimination(NamedTuple):
 
     @classmethod
     def none(cls, items: int, states: int) -> Self:
-        """The states keep their order, and are padded to whole octets."""
+        """No attribute is summed out. The states keep their order, and are padded to whole octets."""
         return cls(tuple(range(items)), (-(-states // OCTET) * OCTET,) * items)
 
 
 def eliminate(states: BoolArray, required: BoolArray) -> tuple[Elimination, IntArray]:
-    """Given (items, attributes). Also each state's position, in which the first to go is the highest bit."""
+    """Orders the items, given what each requires, and gives each state's position in the kernel.
+
+    The attribute that is summed out first is the highest bit of a position.
+    """
     if not OCTET < 2 ** states.shape[1] <= min(SPARSEST * len(states), MAX_STATES):
         return Elimination.none(len(required), len(states)), np.arange(len(states))
     alive, gone, is_left = list(range(states.shape[1])), [], np.ones(len(required), bool)

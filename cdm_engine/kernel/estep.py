@@ -38,7 +38,7 @@ class Dependence(NamedTuple):
 
 
 class EStep:
-    """Of one model on one cohort. A cell is a success probability that some states share."""
+    """The E-step of one model on one cohort. A cell is a success probability that some states share."""
 
     def __init__(self, patterns: Patterns, cells: IntArray, dependence: Dependence | None = None) -> None:
         """`cells` is (steps, states). With a `dependence`, the kernel can sum attributes out early."""
@@ -46,7 +46,7 @@ class EStep:
         self._arrange(dependence, is_long=False)
 
     def __call__(self, probabilities: FloatArray, shares: FloatArray) -> Expectation:
-        """Counts by cell, given each cell's chance of passing its step once that is reached."""
+        """Returns the expected counts by cell, given each cell's success probability."""
         try:
             return self._sweep(probabilities, shares)
         except UnderflowError:
@@ -92,7 +92,7 @@ def expect(patterns: Patterns, success: FloatArray, shares: FloatArray) -> Expec
 def lumped(patterns: Patterns, like: NDArray[Any]) -> Callable[[FloatArray, FloatArray], Expectation]:
     """A quicker `expect`, for models whose items tell apart no more states than those of `like` do.
 
-    The passes and failures of states that an item treats alike are lumped at one of them.
+    The passes and failures of states that an item treats alike are all counted at one of them.
     """
     steps, n_states = patterns.item_steps, like.shape[1]
     cells, digits = own_cells(like), n_states.bit_length() - 1
@@ -118,5 +118,5 @@ def check_shape(patterns: Patterns, success: FloatArray, shares: FloatArray) -> 
 
 
 def own_cells(success: NDArray[Any]) -> IntArray:
-    """A cell for each step and state."""
+    """Gives each step and state a cell of its own."""
     return np.arange(np.size(success)).reshape(np.shape(success))

@@ -16,6 +16,8 @@ from cdm_engine.kernel.schedule import Stage, cheapest, worthwhile_pieces
 
 
 class Level(NamedTuple):
+    """One level of the tree. Its fields are those of `Level` in csrc/estep.h."""
+
     width: int
     steps: IntArray
     radix: IntArray
@@ -33,6 +35,8 @@ class Piece(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """The tree of a cohort's rows, cut into pieces."""
+
     stages: list[Stage]
     pieces: list[Piece]  # without elimination, the rows keep their order
 
@@ -41,7 +45,7 @@ _layouts: WeakKeyDictionary[Patterns, dict[object, Layout]] = WeakKeyDictionary(
 
 
 def layout_of(patterns: Patterns, elimination: Elimination, pieces: int | None, is_long: bool) -> Layout:
-    """The tree of these rows, which is kept as long as they are. `pieces=None` cuts them by their work."""
+    """The tree of these rows, cached for as long as they live. `pieces=None` cuts them by their work."""
     known = _layouts.setdefault(patterns, {})
     if (key := (elimination, pieces, is_long)) not in known:
         known[key] = _arrange(patterns, *key)
@@ -66,7 +70,7 @@ def _arrange(patterns: Patterns, elimination: Elimination, pieces: int | None, i
 
 
 def _alike(answers: NDArray[np.int8], items: Sequence[int]) -> IntArray:
-    """For how many of these items, in turn, each row answers as the one before it does."""
+    """The length of each row's common prefix with the row before it, over these items in turn."""
     alike, is_same = np.zeros(len(answers), dtype=np.uint16), np.ones(len(answers) - 1, dtype=bool)
     for item in items:
         is_same &= answers[1:, item] == answers[:-1, item]
@@ -82,7 +86,7 @@ def _levels(
     alike: IntArray,
     edges: IntArray,
 ) -> Iterator[list[Level]]:
-    """Per stage, its level in each piece. A node is known by its first row."""
+    """Yields, for each stage, its level in each piece. A node is identified by its first row."""
     parents = edges[:-1]
     for stage, depth in zip(stages, accumulate(len(stage.items) for stage in stages), strict=True):
         is_new = (alike < depth) | (stage is stages[-1])
@@ -113,7 +117,7 @@ def _levels(
 def _factors(
     answers: NDArray[np.int8], steps: IntArray, radix: IntArray, stage: Stage, rows: IntArray
 ) -> tuple[IntArray, NDArray[np.bool_]]:
-    """(rows, blocks) twice: each one's entry in the table, and whether it is wholly unanswered."""
+    """Two (rows, blocks) arrays: each block's entry in the table, and whether it is wholly unanswered."""
     sizes = np.array([radix[block].prod() for block in stage.blocks], dtype=np.uint32)
     codes = np.column_stack([encode(answers, radix, block)[rows] for block in stage.blocks])
     may_be_blank = [(radix[block] > steps[block] + 1).all() for block in stage.blocks]
@@ -121,7 +125,7 @@ def _factors(
 
 
 def _without_blanks(factors: IntArray, is_blank: NDArray[np.bool_]) -> IntArray:
-    """In a booklet design most blocks of a row are unanswered; their entries are 1 and need no visit."""
+    """Drops unanswered blocks, whose likelihood is 1. In a booklet design they are the majority."""
     if not is_blank.any():
         return factors
     width = max(1, int((~is_blank).sum(axis=1).max()))

@@ -23,7 +23,7 @@ MOST_MESSAGES = 2**18  # of a piece
 
 
 class Stage(NamedTuple):
-    """What one level does."""
+    """The plan of one level: its number of states, and its blocks of items."""
 
     width: int
     blocks: list[list[int]]
@@ -42,7 +42,7 @@ class Schedule(NamedTuple):
 def cheapest(
     elimination: Elimination, radix: IntArray, nodes: IntArray, pieces: int, is_long: bool = False
 ) -> Schedule:
-    """`nodes[n]` is the number of distinct answers to the first n items of the elimination."""
+    """Finds the schedule of least work. `nodes[n]` counts the distinct answers to the first n items."""
     items, widths = list(elimination.items), np.array([*elimination.widths, 0])
     cuts = np.flatnonzero((np.diff(widths, prepend=0) != 0) | (np.arange(len(widths)) < EARLY_CUTS))
     cuts = cuts[[0, -1]] if is_long else cuts
@@ -64,7 +64,7 @@ def cheapest(
 def _work(
     items: IntArray, bits: FloatArray, nodes: IntArray, octets: FloatArray, pieces: int
 ) -> tuple[FloatArray, FloatArray]:
-    """(cuts, cuts) twice: the least work of a level from one cut to another, and its blocks' size.
+    """Two (cuts, cuts) arrays: the least work of a level from one cut to another, and its blocks' size.
 
     The arguments hold, per cut, the items and bits of answers before it, and the nodes and octets at it.
     The arrays within are (first cut, last cut, block size).
@@ -87,7 +87,7 @@ def _work(
 
 
 def worthwhile_pieces(schedule: Schedule, rows: int) -> int:
-    """A power of two that grows with the work, and keeps each piece's messages near the cache."""
+    """The number of pieces: a power of two that grows with the work, and keeps messages in cache."""
     for_threads = min(math.sqrt(schedule.work / LEAST_WORK), rows / 256, MOST_THREADS)
     wanted = max(for_threads, min(schedule.messages / MOST_MESSAGES, rows / 128))
     return int(2 ** int(math.log2(max(wanted, 1))))

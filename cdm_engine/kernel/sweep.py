@@ -18,12 +18,12 @@ from cdm_engine.kernel.schedule import Stage
 INSTRUCTION_SETS = _kernel.paths()  # slowest first; COGPATH_INSTRUCTION_SET picks another than the last
 
 
-class _Own(threading.local):
+class _ThreadLocal(threading.local):
     def __init__(self) -> None:
         self.scratch = bytearray()
 
 
-_own = _Own()
+_thread = _ThreadLocal()
 
 
 class Goal(IntEnum):
@@ -31,11 +31,11 @@ class Goal(IntEnum):
 
 
 class UnderflowError(ArithmeticError):
-    """Of a row's likelihood, on a long test. A long layout is safe from it."""
+    """A row's likelihood underflowed, as on a long test. A layout with `is_long` is safe from it."""
 
 
 class Slots(NamedTuple):
-    """Where a model's cells stand for the kernel. A cell is a success probability that some states share."""
+    """The kernel's index of a model's cells. A cell is a success probability that some states share."""
 
     cells: IntArray  # (distinct octets x OCTET,)
     octets: IntArray  # level by level, for each step and octet of states
@@ -44,7 +44,7 @@ class Slots(NamedTuple):
 
     @classmethod
     def of(cls, cells: IntArray, positions: IntArray, steps: ItemSteps, stages: Sequence[Stage]) -> Self:
-        """From each step's cell in each state. A position that no state takes holds no students."""
+        """Indexes the cell of each step in each state. A position that no state takes holds no students."""
         tables = []
         for stage in stages:
             state = np.zeros(stage.width, np.intp)
@@ -61,6 +61,7 @@ class Slots(NamedTuple):
     def filled(
         self, probabilities: FloatArray, shares: FloatArray
     ) -> tuple[IntArray, FloatArray, FloatArray]:
+        """The model as `sweep` takes it: the index, the probabilities and the prior."""
         prior = np.zeros(self.width)
         prior[self.positions] = shares
         return self.octets, probabilities.take(self.cells), prior
@@ -77,6 +78,6 @@ def sweep(goal: Goal, piece: Piece, model: tuple[IntArray, FloatArray, FloatArra
     path = INSTRUCTION_SETS.index(os.environ.get("COGPATH_INSTRUCTION_SET", INSTRUCTION_SETS[-1]))
     by_row, totals = np.empty(len(piece.weights)), np.empty((2, len(model[-1])))
     arrays = piece.weights, *model, by_row, totals, out
-    if (total := _kernel.sweep(path, goal, piece.is_long, piece.levels, *arrays, _own.scratch)) is None:
+    if (total := _kernel.sweep(path, goal, piece.is_long, piece.levels, *arrays, _thread.scratch)) is None:
         raise UnderflowError
     return Swept(total, by_row, totals)

@@ -35,7 +35,7 @@ def parallel_map(function: Callable[[T], R], pieces: Sequence[T]) -> Iterator[R]
 
 @contextmanager
 def taking_a_core() -> Iterator[None]:
-    """For work that runs beside other such work, and so leaves `parallel_map` one thread fewer."""
+    """Marks work that runs beside other such work, and so leaves `parallel_map` one thread fewer."""
     _workers.add(worker := object())
     try:
         yield
@@ -45,7 +45,7 @@ def taking_a_core() -> Iterator[None]:
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """BLAS threads spin beside ours and slow both. The limit is lifted when its last user leaves."""
+    """Limits BLAS to one thread until the last user leaves: its threads spin, and slow ours."""
     global _blas_users
     with _lock:
         if not _blas_users:
@@ -62,7 +62,7 @@ def single_threaded_blas() -> Iterator[None]:
 
 @cache
 def _executor(threads: int, process: int) -> ThreadPoolExecutor:
-    """One per process, because a forked child inherits the executor without its threads."""
+    """One executor per process, because a forked child inherits the executor without its threads."""
     return ThreadPoolExecutor(threads, thread_name_prefix="cdm_engine")
 
 

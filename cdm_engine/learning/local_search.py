@@ -56,9 +56,7 @@ class Candidate:
     @property
     def probabilities(self) -> FloatArray:
         """(items, attributes): the posterior probability of a 1, given the other items' rows."""
-        return np.array(
-            [softmax(log_odds) @ rows for log_odds, rows in zip(self.log_odds, self.rows, strict=True)]
-        )
+        return np.array([softmax(each) @ rows for each, rows in zip(self.log_odds, self.rows, strict=True)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,9 +126,8 @@ class LocalSearch:
                 break
             _, item, option = max(near)
             tried.add((item, bytes(current.rows[item][option])))
-            if (
-                other := self.refit(self._moved(current, [(item, option)]))
-            ).score > current.score + LEAST_IMPROVEMENT:
+            other = self.refit(self._moved(current, [(item, option)]))
+            if other.score > current.score + LEAST_IMPROVEMENT:
                 current = self.refit(self.climb(other))
         return current
 
@@ -173,12 +170,8 @@ class LocalSearch:
         chance, penalties = np.full(rows.shape[1], min(0.5, USUAL_ROW / rows.shape[1])), 0.0
         if self.draft:
             chance = np.where(self.draft.is_stated[item], self.draft.prior[item], chance)
-            penalties = (
-                self.is_sparse
-                * SPARSITY_PENALTY
-                * self.students
-                * (rows & (self.draft.cells[item] == 0)).sum(axis=1)
-            )
+            added = (rows & (self.draft.cells[item] == 0)).sum(axis=1)
+            penalties = self.is_sparse * SPARSITY_PENALTY * self.students * added
         with np.errstate(divide="ignore"):
             logs: FloatArray = np.log(np.where(rows, chance, 1 - chance)).sum(axis=1) - penalties
         return logs - float(np.log1p(-np.prod(1 - chance)))

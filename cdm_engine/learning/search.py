@@ -20,14 +20,10 @@ from cdm_engine.estimation.irt import fit_2pl
 from cdm_engine.learning.draft import MOST_ATTRIBUTES, WIDEST_ROW, Draft
 from cdm_engine.learning.local_search import Candidate, LocalSearch
 
-# Log-likelihood per student that a further attribute must gain, since a large cohort makes any gain
-# significant.
-LEAST_GAIN = 1e-3
+LEAST_GAIN = 1e-3  # of log-likelihood per student, for a further attribute: a large cohort finds any gain
 BRANCHES = 2  # starts that are taken from each neighbouring number of attributes; each costs a climb
 PASSES = 3  # backward and forward passes in a thorough search; each costs several climbs
-# The prior's information about a 2PL parameter, in students; BIC's one student penalises the 2PL more than
-# the search's priors penalise G-DINA.
-PRIOR_STUDENTS = 25
+PRIOR_STUDENTS = 25  # the 2PL's prior counts as this many students; BIC's single one is too harsh on it
 PROBED_STUDENTS = 50_000  # with fewer, probing a draft finds chance more often than a fault
 MOST_EXPLORED = 9  # past this many attributes, trying one more than is wanted takes too long
 SALIENT = 0.5  # a loading of this share of the largest counts as a 1 in a start
@@ -113,13 +109,10 @@ def search(local: LocalSearch, draft: Draft, passes: int = PASSES) -> Candidate:
         stepwise = _Stepwise(local, passes)
         found = stepwise.reach(len(draft.attributes)) if draft.attributes else stepwise.choose()
         return local.climb(local.refit(found))
-    with_draft = replace(local, draft=draft)
-    ends = (
-        with_draft.climb(with_draft.refit(with_draft.start(start)))
-        for start in _draft_starts(local, draft, passes)
-    )
+    starts, local = _draft_starts(local, draft, passes), replace(local, draft=draft)
+    ends = (local.climb(local.refit(local.start(start))) for start in starts)
     best = max(ends, key=lambda candidate: candidate.score)
-    return with_draft.probe(with_draft.refit(best)) if local.students >= PROBED_STUDENTS else best
+    return local.probe(local.refit(best)) if local.students >= PROBED_STUDENTS else best
 
 
 def imitates_ability(local: LocalSearch, draft: Draft) -> bool:

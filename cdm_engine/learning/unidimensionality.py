@@ -30,7 +30,7 @@ from cdm_engine.statistics.margins import Margins
 
 FEWEST_CLASSES, MOST_CLASSES = 8, 32  # enough to approximate a continuous ability, at a bounded cost
 STEPS_PER_CLASS = 4  # a longer paper tells finer classes apart
-# Stops early: later steps move along a ridge, to imitate the second dimension that is tested for.
+# The fit stops early, because later steps only imitate the second dimension that is tested for.
 FIT_STEPS = 50
 MOST_STUDENTS = 20_000  # a pair counts as no more, so that a correlation of 0.01 is not evidence
 FEWEST_STUDENTS = 30  # of a pair, for its residual to be normal
@@ -40,7 +40,7 @@ RARE = 30  # a probability is kept this many students from 0 and 1, so that no r
 TAIL_ALLOWANCE, MOST_TAIL_ALLOWANCE = 0.0005, 0.06
 DRAWS = 999  # from the null distribution: the least p-value is 0.001
 LEAST_COHORT = 100  # the fewest students that a Q-matrix is learnt from
-MOST_ITEMS = 100  # that `guarding_p_value` tests: the time grows with their cube
+MOST_ITEMS = 100  # `guarding_p_value` tests no more, since the time grows with their cube
 
 
 def guarding_p_value(patterns: Patterns, seed: int = 0) -> float:

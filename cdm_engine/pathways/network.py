@@ -14,7 +14,7 @@ from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular
 from cdm_engine.data.states import all_states, find_states, state_labels
 
 COVERAGE = 0.97  # the share of students in frequent states, as in the reading study that the demo follows
-# Of the cohort, that a further pathway must add. Set by judgement, to leave out trivial variants.
+# A further pathway must add this share of the cohort. Set by judgement, to leave out trivial variants.
 MAJOR_SHARE = 0.02
 MAX_PATHWAYS = 5  # set by judgement, to keep the map readable
 

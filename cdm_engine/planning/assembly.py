@@ -9,7 +9,7 @@ The constants were set by judgement. docs/planning.md compares the chosen papers
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import combinations, count, islice
+from itertools import combinations, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ GAP = 0.1  # the relative optimality gap, which is loose for the same reason
 SHORTLIST = 6  # each attribute's best items are candidates too, whatever the relaxation says
 SCALE = 1e3  # of accuracies, to keep them clear of the solver's tolerances
 INFEASIBLE = 2  # a status of `milp`
-WIDEST = 2  # attributes of a new question, besides their prerequisites
+WIDEST = 2  # attributes of a new question, besides their prerequisites: more would diagnose each one less
 MOST_PRIOR_PART = 0.25  # the prior's share of an attribute's variance: half of what can leave it undetermined
 
 
@@ -136,9 +136,8 @@ def add_questions(paper: Bank, donors: Bank, questions: int, sitting: Sitting) -
     rng, wanted = np.random.default_rng(sitting.seed), len(paper.items) + questions
     before = after = forecast(paper, sitting)
     while (left := wanted - len(paper.items)) > 0:
-        is_weak = ~after.is_always_determined | ~before.is_always_determined & (
-            after.prior_part > MOST_PRIOR_PART
-        )
+        is_borderline = ~before.is_always_determined & (after.prior_part > MOST_PRIOR_PART)
+        is_weak = ~after.is_always_determined | is_borderline
         weakest = [k for k in np.argsort(-after.prior_part, kind="stable") if is_weak[k]]
         rows = (
             paper.implied[weakest[:left]]
@@ -172,5 +171,5 @@ def _for_accuracy(
 
 def _new(rows: BoolArray, paper: Bank, donors: Bank, rng: np.random.Generator) -> Bank:
     taken = {*paper.items, *donors.items}
-    names = (name for number in count(1) if (name := f"new{number}") not in taken)
+    names = (name for number in range(1, len(taken) + len(rows) + 1) if (name := f"new{number}") not in taken)
     return donors.hypothetical(QMatrix(tuple(islice(names, len(rows))), paper.qmatrix.attributes, rows), rng)

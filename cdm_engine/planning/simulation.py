@@ -16,11 +16,10 @@ from cdm_engine.model.simulation import Truth
 from cdm_engine.planning.bank import VERSIONS, Bank
 
 TEST_STUDENTS = 10_000  # who measure the accuracy, which then has a standard error of at most 0.005
-WORK = 3e7  # of all replications together, in students x states x steps. Set by judgement, to bound the time
-# Times that work is spent where an attribute is undetermined, since its accuracy varies most. Set by
-# judgement.
-UNDETERMINED_FACTOR = 4
-OVERHEAD = 2000  # the fixed cost of a calibration, in students. Set by judgement
+# Set by judgement:
+WORK = 3e7  # of all replications together, in students x states x steps: it bounds the time
+UNDETERMINED_FACTOR = 4  # more work where an attribute is undetermined, as its accuracy varies most
+OVERHEAD = 2000  # the fixed cost of a calibration, in students
 
 
 @dataclass(frozen=True, eq=False)

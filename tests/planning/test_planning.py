@@ -4,7 +4,8 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from cdm_engine import QMatrix, random_truth
+from cdm_engine import QMatrix, pool, random_truth
+from cdm_engine.model.replicates import replicate
 from cdm_engine.planning import Bank, InfeasibleError, Limit, Sitting, add_questions, choose_items, forecast
 from cdm_engine.planning.utility import SimulatedPretest
 
@@ -49,6 +50,14 @@ def test_booklets_lower_the_forecast(bank, truth, sit):
     halved = np.where(np.arange(len(cohort.answers))[:, None] % 2 == np.arange(15) % 2, cohort.answers, -1)
     said = forecast(bank, Sitting(2000, replace(cohort, answers=halved)))
     assert (said.accuracy < exact_accuracy(bank.truth()) - 0.02).all()
+
+
+def test_a_planned_cohort_gets_booklets_by_head_count_and_everybody_gets_a_new_item(truth):
+    earlier = pool([[1, np.nan], [np.nan, 1]], weights=[9, 1], counts=[1, 3], items=truth.items[:2])
+    for like, shares in ((Sitting(1, earlier).design, [0.25, 0.75, 1]), (earlier, [0.9, 0.1, 1])):
+        is_given = ~np.isnan(replicate(truth, like, 10_000, seed=0).responses)
+        assert is_given.mean(axis=0)[:3] == pytest.approx(shares, abs=0.015)
+        assert (is_given[:, 0] != is_given[:, 1]).all()
 
 
 def test_added_questions_go_to_the_skill_that_is_not_determined(bank):
