@@ -15,6 +15,7 @@ The constants were set by judgement. docs/planning.md measures the search as a w
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple, Self
 
@@ -37,6 +38,7 @@ GUESS, TOP, END_SCALE = 0.25, 0.8, 0.25
 # and a linear shape, which stand for every other rule.
 SHAPE_SCALES = np.array([0.03, 0.03, 0.04, 0.1, 0.16])
 CONVEX = 3  # the shape that a search starts from, since it commits to no rule
+EDGE = 1e-3  # nearer to 0 or 1, the normal approximation of rows.py fails, and misleads the search
 PSEUDO_COUNT = 0.5  # passes and failures added to every combination, as in Jeffreys's prior
 MONOTONICITY_WEIGHT = 3.0  # times the likelihood's curvature: it removes three quarters of a violation
 CONCENTRATIONS = 2.0 ** np.arange(-2, 6)  # the Dirichlet's candidates, in students per state: weak to strong
@@ -65,6 +67,7 @@ class Start(NamedTuple):
 
 
 def posterior_mode(patterns: Patterns, start: Start, progress: Callable[[], object]) -> Fit:
+    """Fits the start's Q-matrix. The deviance is the mode's, before the probabilities are clipped."""
     steps, attributes = start.required.shape
     qmatrix = QMatrix(patterns.items, numbered("A", attributes), start.required[patterns.item_steps.firsts])
     problem = Problem([patterns], qmatrix, ("GDINA",) * steps, states_of(attributes), False, "free", {})
@@ -72,7 +75,8 @@ def posterior_mode(patterns: Patterns, start: Start, progress: Callable[[], obje
     descent = problem.descend(values, lambda _: progress(), [_PriorPenalty(start)], TOLERANCE)
     descent.least_window = WINDOW
     descent.advance(MOST_STEPS)
-    return problem.result(descent, descent.steps)
+    fit = problem.result(descent, descent.steps)
+    return replace(fit, success=fit.success.clip(EDGE, 1 - EDGE))
 
 
 @cache

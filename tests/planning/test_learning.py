@@ -6,7 +6,8 @@ import pytest
 from scipy.special import expit
 from scipy.stats import multivariate_normal
 
-from cdm_engine import QMatrix, pool, random_truth, simulate
+from benchmarks.diagnosis.designs import KINDS, Design
+from cdm_engine import QMatrix, expect, pool, random_truth, simulate
 from cdm_engine.learning import Draft, found_attributes, one_ability_p_value, propose_qmatrix
 from cdm_engine.learning.diagnostics import diagnostics
 from cdm_engine.learning.model import END_SCALE, SHAPE_SCALES, item_prior
@@ -43,6 +44,20 @@ def test_the_answers_alone_give_the_true_matrix(found, qmatrix):
 def test_an_effect_is_what_the_attribute_adds_to_its_item(found, truth):
     assert found.effects[0, 0] == pytest.approx(np.ptp(truth.success[0]), abs=0.05)
     assert np.abs(found.effects[~found.entries]).max() < 1e-9
+
+
+def test_items_without_slips_or_guesses_do_not_mislead_the_search(sit):
+    exams = [
+        Design(0, 0, kind, 4, "correlated").truth(np.random.default_rng([2027, 1, 1])) for kind in KINDS[:3]
+    ]
+    success = np.array([exams[j % 3].success[j] for j in range(len(exams[0].items))])
+    success -= success.min(axis=1, keepdims=True)
+    exam = replace(exams[0], success=success / success.max(axis=1, keepdims=True))
+    cohort = sit(exam, 100_000)
+    proposal = propose_qmatrix(cohort)
+    best = expect(cohort, exam.success.clip(1e-9, 1 - 1e-9), exam.shares).log_likelihood / 100_000
+    assert columns(proposal.entries) == columns(exam.qmatrix.entries)
+    assert proposal.held_out.proposal == pytest.approx(best, abs=0.03)
 
 
 def test_marks_in_booklets_give_the_true_matrix(qmatrix):
