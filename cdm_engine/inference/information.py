@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 from cdm_engine.arrays import FloatArray
 from cdm_engine.data.patterns import Patterns, pool_scores
 from cdm_engine.inference.scores import Scored, score_blocks
-from cdm_engine.model.simulation import simulate_like
+from cdm_engine.model.replicates import simulate_like
 
 DRAWS = 20_000  # simulated students behind the expected information
 

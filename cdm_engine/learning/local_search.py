@@ -24,7 +24,7 @@ from cdm_engine.learning.draft import Draft
 from cdm_engine.learning.model import Start, posterior_mode, share_prior
 from cdm_engine.learning.rows import Neighbourhood, neighbourhoods
 from cdm_engine.model.fit import Fit
-from cdm_engine.model.likelihood import calibrating, kish_power
+from cdm_engine.model.likelihood import subsample
 
 USUAL_ROW = 1.7  # attributes per item, as in experts' matrices
 MOST_STUDENTS = 100_000  # a larger cohort is weighted down to this, or trivial misfit would earn a 1
@@ -78,8 +78,10 @@ class LocalSearch:
         is_sparse: bool = False,
     ) -> Self:
         """Scales the weights to Kish's effective sample size, and draws the sample."""
-        students = min(patterns.n_students * kish_power(patterns, Sampling.of(patterns)), MOST_STUDENTS)
-        sample = calibrating(patterns, rng, SAMPLED_STUDENTS)
+        students = min(
+            patterns.n_students * Sampling.of(patterns).kish_power(patterns.weights), MOST_STUDENTS
+        )
+        sample = subsample(patterns, rng, SAMPLED_STUDENTS)
         whole, sample = (
             replace(p, weights=p.weights * students / p.weights.sum()) for p in (patterns, sample)
         )

@@ -25,7 +25,7 @@ from cdm_engine.learning.local_search import SAMPLED_STUDENTS, LocalSearch
 from cdm_engine.learning.search import column_order, imitates_ability, search
 from cdm_engine.learning.unidimensionality import LEAST_COHORT, one_ability_p_value
 from cdm_engine.model.fit import Fit
-from cdm_engine.model.likelihood import calibrating
+from cdm_engine.model.likelihood import subsample
 
 MOST_STUDENTS = 60_000  # in the two folds together. Set by judgement, to bound the time
 
@@ -85,7 +85,7 @@ def propose_qmatrix(
     with single_threaded_blas():
         rows, watch = draft.by_row(patterns), partial(progress, "ability")
         p_value = one_ability_p_value(patterns, seed, partial(watch, 1))
-        sample = calibrating(rows, rng, SAMPLED_STUDENTS)
+        sample = subsample(rows, rng, SAMPLED_STUDENTS)
         is_sparse = imitates_ability(LocalSearch.of(sample, rng, watch), draft)
         found = search(LocalSearch.of(rows, rng, partial(progress, "whole cohort"), is_sparse), draft)
         entries = found.entries
@@ -131,7 +131,7 @@ def _cross_validate(
     rng: np.random.Generator,
     progress: PhaseCallback,
 ) -> list[_Fold]:
-    patterns, folds = calibrating(patterns, rng, MOST_STUDENTS), []
+    patterns, folds = subsample(patterns, rng, MOST_STUDENTS), []
     first = rng.binomial(patterns.counts.astype(int), 0.5).astype(float)
     one, other = patterns.recount(first), patterns.recount(patterns.counts - first)
     pairs: dict[Phase, tuple[Patterns, Patterns]] = {"first half": (one, other), "second half": (other, one)}

@@ -12,8 +12,8 @@ from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.estep import Dependence, EStep
 from cdm_engine.model.prior import Matrix, Term, VectorJacobian, n_coefficients
+from cdm_engine.model.replicates import simulate_like
 from cdm_engine.model.shares import Shares
-from cdm_engine.model.simulation import simulate_like
 
 MOST_STUDENTS = 500_000  # of a larger cohort, a random sample of about this many calibrates
 # The rest trade the sampler's speed against its mixing, and were tuned on simulated exams.
@@ -178,7 +178,7 @@ def _posterior_means(
     states at a time can be taken, in the cache.
     """
     success, shares = model
-    logarithms = np.log(np.vstack([success, 1 - success, shares]).T, dtype=np.float32)
+    logarithms = np.log(np.vstack([success, 1 - success, shares]).T).astype(np.float32)
     marks = np.hstack([outcomes == 1, outcomes == 0, np.ones((len(outcomes), 1))], dtype=np.float32)
     own, total = np.vecdot(marks, logarithms[state])[:, None], np.zeros((len(marks), 1), np.float32)
     sums = [np.zeros((len(marks), each.shape[1]), np.float32) for each in targets]

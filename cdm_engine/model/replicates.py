@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cdm_engine.arrays import BoolArray
+from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.data.coding import MISSING
 from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.steps import ItemSteps
 from cdm_engine.model.fit import Fit
 from cdm_engine.model.simulation import Simulated, Truth, simulate
 
@@ -32,3 +34,16 @@ def administered(
             if item in items:
                 is_given[items.index(item)] = answers[rows] != MISSING
     return is_given
+
+
+def simulate_like(patterns: Patterns, success: FloatArray, rng: np.random.Generator) -> NDArray[np.int8]:
+    """Categories for students with this (students, steps) success, each given a random real one's items."""
+    real = rng.choice(len(patterns.weights), len(success), p=patterns.weights / patterns.weights.sum())
+    return answer_again(patterns.answers[real], patterns.item_steps, success, rng)
+
+
+def answer_again(
+    answers: NDArray[np.int8], steps: ItemSteps, success: FloatArray, rng: np.random.Generator
+) -> NDArray[np.int8]:
+    """New (students, items) categories under this (students, steps) success. What was missing stays so."""
+    return np.where(answers == MISSING, answers, steps.answers(rng.random(success.shape) < success))

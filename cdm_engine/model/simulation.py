@@ -9,11 +9,9 @@ from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular
 from cdm_engine.data.categories import Categories
-from cdm_engine.data.coding import MISSING
-from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.states import all_states, parse_states, state_labels
-from cdm_engine.data.steps import ItemSteps, Marked
+from cdm_engine.data.steps import Marked
 from cdm_engine.model.items import LINKS, ItemModel, Model, from_link, to_link
 from cdm_engine.model.structure import HigherOrder
 
@@ -73,19 +71,6 @@ def simulate(truth: Truth, students: int, seed: int = 0) -> Simulated:
         is_passed = [rng.random_sample(students) < truth.success[row][state] for row in rows]
         marks[:] = floor[np.logical_and.accumulate(is_passed).sum(axis=0)]
     return Simulated(responses, state)
-
-
-def simulate_like(patterns: Patterns, success: FloatArray, rng: np.random.Generator) -> NDArray[np.int8]:
-    """Categories for students with this (students, steps) success, each given a random real one's items."""
-    real = rng.choice(len(patterns.weights), len(success), p=patterns.weights / patterns.weights.sum())
-    return answer_again(patterns.answers[real], patterns.item_steps, success, rng)
-
-
-def answer_again(
-    answers: NDArray[np.int8], steps: ItemSteps, success: FloatArray, rng: np.random.Generator
-) -> NDArray[np.int8]:
-    """New (students, items) categories under this (students, steps) success. What was missing stays so."""
-    return np.where(answers == MISSING, answers, steps.answers(rng.random(success.shape) < success))
 
 
 def random_truth(

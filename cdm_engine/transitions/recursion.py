@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.kernel.threads import parallel_map
-from cdm_engine.model.simulation import answer_again
+from cdm_engine.model.replicates import answer_again
 from cdm_engine.transitions.panel import Panel, Piece
 
 R = TypeVar("R")
