@@ -13,7 +13,16 @@ from cdm_engine.data.coding import MISSING
 from cdm_engine.design.identifiability import MIN_ITEMS
 from cdm_engine.linking.changes import FEW_ANCHORS
 from cdm_engine.linking.link import FEWEST_ANCHORS
-from cdm_engine.planning import Bank, Clash, Forecast, Limit, Sitting, add_questions, choose_items, forecast
+from cdm_engine.planning import (
+    Bank,
+    Forecast,
+    InfeasibleError,
+    Limit,
+    Sitting,
+    add_questions,
+    choose_items,
+    forecast,
+)
 from tasks.intake.qmatrix import read_qmatrix, refusing
 from tasks.planning.item_pool import CalibratedYear, ItemPool
 from tasks.wording.sentences import Words
@@ -144,7 +153,7 @@ def _chosen(item_pool: ItemPool, count: int, request: Request) -> list[str]:
         return choose_items(
             item_pool.bank, count, list(limits(item_pool, request.specification)), request.seed
         )
-    except Clash as clash:
+    except InfeasibleError as clash:
         lines = [f"  {limit.name}" for limit in clash.limits]
         raise Refusal("\n".join([t("terminal.plan.clash", n=len(lines)), *lines])) from None
 
@@ -171,7 +180,7 @@ def _drafted(draft: QMatrix, bank: Bank, rng: np.random.Generator) -> tuple[Bank
     }
     unseen = [item for item in draft.items if item not in known]
     parts = [bank.select(list(known.values()))] if known else []
-    parts += [bank.imagined(draft.select(unseen), rng)] if unseen else []
+    parts += [bank.hypothetical(draft.select(unseen), rng)] if unseen else []
     return sum(parts[1:], parts[0]).select([known.get(item, item) for item in draft.items]), unseen
 
 

@@ -7,7 +7,7 @@ from cdm_engine import Posterior
 from cdm_engine.data.states import state_labels
 from cdm_engine.findings import Finding, note, warning
 from cdm_engine.model.fit import Estimate
-from cdm_engine.statistics.monotonicity import monotonicity_violations
+from cdm_engine.statistics.probabilities import monotonicity_violations
 from tasks.analysis.models.fits import SATURATED, Candidates, Diagnosis, DiagnosticFit
 from tasks.intake.scores import Pooled
 from tasks.runtime.steps import Outputs, step

@@ -21,13 +21,13 @@ class QMatrixCell(NamedTuple):
     item: str
     attribute: str
     is_required: bool
-    sureness: float
+    certainty: float
     effect: float
     origin: str  # found, filled, stated, locked, added or removed
 
     @property
     def is_unsure(self) -> bool:
-        return _is_unsure(self.sureness)
+        return _is_unsure(self.certainty)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Review:
             t("proposal.step", item=item, step=step) if draft.items.count(item) > 1 else item
             for item, step in zip(draft.items, draft.steps, strict=True)
         ]
-        values = (each.tolist() for each in (found.entries, found.sureness, found.effects, origins))
+        values = (each.tolist() for each in (found.entries, found.certainty, found.effects, origins))
         return [
             [QMatrixCell(label, *cell) for cell in zip(draft.attributes, *row, strict=True)]
             for label, *row in zip(labels, *values, strict=True)
@@ -75,14 +75,17 @@ class Review:
             yield t("proposal.filled", n=filled)
         if unnamed := (~draft.is_named).sum():
             yield t("proposal.found", n=unnamed)
-        yield t(f"proposal.predicts_{held_out.standing}")
+        yield t(f"proposal.predicts_{held_out.verdict}")
         yield t(
-            "proposal.unsure", n=sum(map(_is_unsure, found.sureness.flat)), of=found.sureness.size, sure=SURE
+            "proposal.unsure",
+            n=sum(map(_is_unsure, found.certainty.flat)),
+            of=found.certainty.size,
+            sure=SURE,
         )
 
 
-def _is_unsure(sureness: float) -> bool:
-    return hundredths(sureness) < 100 * SURE
+def _is_unsure(certainty: float) -> bool:
+    return hundredths(certainty) < 100 * SURE
 
 
 def page(review: Review, language: str) -> str:

@@ -1,0 +1,58 @@
+"""Each group's own state shares and mastery, with the items held as the cohort's posterior has them.
+
+Averaging posteriors under the cohort's shares would pull every group towards the cohort.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cdm_engine.arrays import FloatArray
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.survey import Sample
+from cdm_engine.inference.conditional import conditional
+from cdm_engine.inference.intervals import CredibleInterval
+from cdm_engine.inference.posterior import Posterior
+from cdm_engine.inference.tilts import BATCH_CELLS, Tilt, marginals, tabulated_tilts
+from cdm_engine.kernel.threads import single_threaded_blas
+from cdm_engine.model.space import LatentModel
+
+LARGE = 2000  # students, by judgement: a smaller group's own associations between skills are mostly noise
+DRAWS = 500  # an end of a 95% interval then errs by about 4% of its half-width
+
+
+class GroupMastery(NamedTuple):
+    shares: FloatArray  # (states,) the mean of its students' posteriors, under its own distribution
+    mastery: CredibleInterval
+
+
+def group_mastery(
+    patterns: Patterns,
+    posterior: Posterior,
+    groups: Sequence[Sample],
+    progress: Callable[[], object] = lambda: None,
+) -> list[GroupMastery]:
+    """One for each group, whose rows are rows of the cohort's patterns."""
+    inherited, results = posterior.marginals.errors(DRAWS), []
+    with single_threaded_blas():
+        for tilt in _tilts(posterior.fit.on(patterns), patterns, groups):
+            progress()
+            found = conditional(tilt)
+            students = tilt.expected_students(found.mode)
+            mastery = marginals(
+                found, inherited, np.random.default_rng(0)
+            )  # equal groups get equal intervals
+            results.append(GroupMastery(students / students.sum(), mastery.interval()))
+    return results
+
+
+def _tilts(model: LatentModel, patterns: Patterns, groups: Sequence[Sample]) -> Iterator[Tilt]:
+    linear = model._replace(space=model.space.linear)
+    limit = min(LARGE, BATCH_CELLS // len(model.space.weights))
+    tabulated = tabulated_tilts(linear, patterns, [each for each in groups if len(each.rows) < limit])
+    for group in groups:
+        if len(group.rows) < limit:
+            yield next(tabulated)
+        else:
+            yield Tilt(model if len(group.rows) >= LARGE else linear, group.pooled(patterns))
