@@ -20,7 +20,7 @@ from cdm_engine.model.prior import Matrix, Prior
 
 FIRST_STUDENTS = 30  # what the cohort is worth at the first stage
 GROWTH, SHORTEST_STAGE = 3, 25  # the power's rise from stage to stage, and the fewest steps of one
-FIRST_STEP_SIZE = 0.3
+FIRST_STEP_SIZE, RETUNING_STEPS = 0.3, 60
 ANNEALING_FRICTION = 1.0  # sheds the heat that each rise in the power makes
 FRICTION = 0.3  # low, so that the chain coasts along a ridge
 
@@ -41,8 +41,7 @@ class Chain:
         self._planned += first + second + recorded
         self.anneal(steps // 10, steps // 12)
         self._tune(1, 3, first, FRICTION)
-        self._sampler = self._tune(1, 5, second, FRICTION)
-        self.positions = self._sampler.run(recorded, after_each=self._report)
+        self.positions = self._tune(1, 5, second, FRICTION).run(recorded, after_each=self._report)
 
     def anneal(self, rising: int, settling: int) -> None:
         """Takes so many steps while the power rises, and then at 1. The latter are left in `positions`."""
@@ -55,8 +54,11 @@ class Chain:
         self._tune(1, 1, settling, ANNEALING_FRICTION)
 
     def extend(self, steps: int) -> None:
-        self._planned += steps
-        self.positions = np.vstack([self.positions, self._sampler.run(steps, after_each=self._report)])
+        """Records more steps, under a metric that suits all of the posterior that the chain has now seen."""
+        recorded, source = self.positions, self.prior
+        self._planned += RETUNING_STEPS + steps
+        more = self._tune(1, 8, RETUNING_STEPS, FRICTION).run(steps, after_each=self._report)
+        self.positions = np.vstack([*(self.prior.translated(each, source) for each in recorded), more])
 
     def coefficients(self, count: int) -> list[FloatArray]:
         """The model's coefficients at up to `count` evenly spaced positions."""

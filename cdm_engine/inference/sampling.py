@@ -154,7 +154,7 @@ class _Run:
         determination = Determination.of(chain, self.likelihood, self.specification)
         longest = len(chain.positions) + LONGEST * steps
         while not self._has_converged(determination) and len(chain.positions) < longest:
-            self._extend(len(chain.positions) // 6)
+            self._extend(steps // 4)
         return determination
 
     def posterior(self, determination: Determination, patterns: Patterns, draws: int) -> Posterior:
