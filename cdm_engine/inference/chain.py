@@ -21,6 +21,7 @@ from cdm_engine.model.prior import Matrix, Prior
 FIRST_STUDENTS = 30  # what the cohort is worth at the first stage
 GROWTH, SHORTEST_STAGE = 3, 25  # the power's rise from stage to stage, and the fewest steps of one
 FIRST_STEP_SIZE, RETUNING_STEPS = 0.3, 60
+WINDOW, STALE = 250, 1.7  # so many steps at this many evaluations each call for a new metric
 ANNEALING_FRICTION = 1.0  # sheds the heat that each rise in the power makes
 FRICTION = 0.3  # low, so that the chain coasts along a ridge
 
@@ -41,7 +42,9 @@ class Chain:
         self._planned += first + second + recorded
         self.anneal(steps // 10, steps // 12)
         self._tune(1, 3, first, FRICTION)
-        self.positions = self._tune(1, 5, second, FRICTION).run(recorded, after_each=self._report)
+        self._tune(1, 5, second, FRICTION)
+        self.positions = self.positions[:0]
+        self._record(recorded)
 
     def anneal(self, rising: int, settling: int) -> None:
         """Takes so many steps while the power rises, and then at 1. The latter are left in `positions`."""
@@ -54,11 +57,10 @@ class Chain:
         self._tune(1, 1, settling, ANNEALING_FRICTION)
 
     def extend(self, steps: int) -> None:
-        """Records more steps, under a metric that suits all of the posterior that the chain has now seen."""
-        recorded, source = self.positions, self.prior
-        self._planned += RETUNING_STEPS + steps
-        more = self._tune(1, 8, RETUNING_STEPS, FRICTION).run(steps, after_each=self._report)
-        self.positions = np.vstack([*(self.prior.translated(each, source) for each in recorded), more])
+        """Records more steps, under a new metric."""
+        self._planned += steps
+        self._retune()
+        self._record(steps)
 
     def coefficients(self, count: int) -> list[FloatArray]:
         """The model's coefficients at up to `count` evenly spaced positions."""
@@ -70,7 +72,22 @@ class Chain:
         positions = self.positions[np.linspace(last, last // 4, count).astype(int)]
         return positions, [self.likelihood.metric(self.prior.split(y)[0], self.rng) for y in positions]
 
-    def _tune(self, power: float, places: int, steps: int, friction: float) -> Langevin:
+    def _record(self, steps: int) -> None:
+        """Along a curved ridge the metric goes stale, which shows in steps that have to be taken again."""
+        for done in range(0, steps, WINDOW):
+            before, window = self.evaluations, min(WINDOW, steps - done)
+            self.positions = np.vstack([self.positions, self._sampler.run(window, after_each=self._report)])
+            if self.evaluations - before > STALE * window and done + window < steps:
+                self._retune()
+
+    def _retune(self) -> None:
+        """Suits the metric to all that has been recorded, and keeps those positions."""
+        recorded, source = self.positions, self.prior
+        self._planned += RETUNING_STEPS
+        self._tune(1, 8, RETUNING_STEPS, FRICTION)
+        self.positions = np.array([self.prior.translated(each, source) for each in recorded])
+
+    def _tune(self, power: float, places: int, steps: int, friction: float) -> None:
         """Runs a stage, in coordinates and under a metric that suit some places of the last stage."""
         visited, informations = self.informations(places)
         prior = self.prior.adapted(visited.mean(axis=0), power * _mean(informations))
@@ -88,8 +105,7 @@ class Chain:
 
         sampler = Langevin(density, positions[0], _mean(curvatures), self.step_size, friction, self.rng)
         self.positions = sampler.run(steps, is_tuning=True, after_each=self._report)
-        self.prior, self.step_size = prior, sampler.step_size
-        return sampler
+        self._sampler, self.prior, self.step_size = sampler, prior, sampler.step_size
 
     def _report(self) -> None:
         self._taken += 1

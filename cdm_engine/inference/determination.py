@@ -33,6 +33,7 @@ NEGLIGIBLE = 0.03  # a standard deviation of mastery that may be left to the pri
 class Determination(NamedTuple):
     """Each array has an entry per attribute."""
 
+    variance: FloatArray  # v'Fv + v'Pv, which owes nothing to how far the chain has moved
     inflation: FloatArray  # 1 + κπ²
     prior_part: FloatArray  # of the inflated variance
     is_identifiable: BoolArray  # by the design of the paper
@@ -51,7 +52,7 @@ class Determination(NamedTuple):
         if likelihood.is_sparse:  # its information lacks the ridges between items and shares
             design = check_design(specification.qmatrix, specification.states)
             is_identifiable &= [each.is_determined for each in design]
-        return cls(1 + added, (part + added) / (1 + added), is_identifiable)
+        return cls(whole / PLACES, 1 + added, (part + added) / (1 + added), is_identifiable)
 
     def is_determined(self, mastery_draws: FloatArray) -> BoolArray:
         """False where the prior's part of the variance passes the answers' part by more than NEGLIGIBLE²."""

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray, resampled
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio, resampled
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.states import state_labels
 from cdm_engine.inference.convergence import effective_draws, has_converged, split_r_hat
@@ -92,8 +92,12 @@ class Posterior:
         return Draws(cells, self.cell_draws[self.scoring_draws], self.share_draws[self.scoring_draws])
 
     def state_draws(self) -> FloatArray:
-        """(draws, states) about the published shares, with the mean inflation. Some may be below 0."""
-        errors = self.share_draws - self.share_draws.mean(axis=0)
+        """(draws, states) about the published shares, with the mean inflation. Some may be below 0.
+
+        A linked year's `share_draws` are its students' prior, which is tilted away from those shares.
+        """
+        draws = self.share_draws * ratio(self.shares, self.share_draws.mean(axis=0), 0)
+        errors = draws / draws.sum(axis=1, keepdims=True) - self.shares
         return np.asarray(self.shares + np.sqrt(self.inflation.mean()) * errors)
 
     def __repr__(self) -> str:

@@ -42,6 +42,7 @@ WORK = 7e10  # a chain's budget, in rows x states of 20 items
 TABLE_ROWS = 3000  # what an E-step costs beside its rows
 FEWEST_STEPS = 800
 ENOUGH_EFFECTIVE = 30  # draws of every attribute's mastery, at which a chain stops within its budget
+LEAST_VARIANCE = 0.2  # over that which the information gives: chains that have mixed show 0.4 or more
 LONGEST = 5  # times the steps that a chain first takes
 
 MOST_OWN_TERMS = 256  # states with a term of their own, since the chain's metric is dense
@@ -147,11 +148,15 @@ class _Run:
         chain, (steps, affordable) = self.chain, self._budget()
         chain.sample(steps)
         self._read_chain()
-        while effective_draws(self.mastery).min() < ENOUGH_EFFECTIVE and chain.evaluations + steps // 2 < min(
-            LONGEST * steps, affordable
-        ):
+        determination, first = (
+            Determination.of(chain, self.likelihood, self.specification),
+            len(chain.positions),
+        )
+        budget = min(LONGEST * steps, affordable)
+        while not self._has_explored(determination) and chain.evaluations + steps // 2 < budget:
             self._extend(steps // 2)
-        determination = Determination.of(chain, self.likelihood, self.specification)
+        if len(chain.positions) > first:
+            determination = Determination.of(chain, self.likelihood, self.specification)
         longest = len(chain.positions) + LONGEST * steps
         while not self._has_converged(determination) and len(chain.positions) < longest:
             self._extend(steps // 4)
@@ -192,6 +197,11 @@ class _Run:
         # More attributes make more ridges, and more students make them narrower.
         wanted = 300 * (min(n_attributes, 8) + 1) * max(1, patterns.n_students / 2000) ** (1 / 6)
         return int(max(FEWEST_STEPS, min(wanted, affordable))), affordable
+
+    def _has_explored(self, determination: Determination) -> bool:
+        """A chain can look settled on one stretch of a ridge. Its variance then falls short of Fisher's."""
+        is_wide_enough = self.mastery.var(axis=0) >= LEAST_VARIANCE * determination.variance - 1e-12
+        return bool((is_wide_enough & (effective_draws(self.mastery) >= ENOUGH_EFFECTIVE)).all())
 
     def _has_converged(self, determination: Determination) -> bool:
         return bool(has_converged(self.mastery)[determination.is_determined(self.mastery)].all())

@@ -81,6 +81,25 @@ def test_drift_is_measured_and_left_out(papers, first):
     assert changes(link) == pytest.approx([0, 0, 0], abs=0.015)
 
 
+@pytest.mark.parametrize(
+    ("seed", "model", "growth"), [(0, "GDINA", -0.2), (2, "GDINA", 0.2), (7, "DINA", 0.4)]
+)
+def test_a_leak_that_raises_only_the_guess_is_laid_to_the_anchor_that_leaked(seed, model, growth):
+    """A1 has three anchors, of which two require it alone. A shift cannot tell the leak from more masters."""
+    alone = np.eye(3)
+    anchors = [alone[0], alone[0], alone[0] + alone[1], *alone[1:], *alone[1:], alone[1] + alone[2]]
+    base = cdm_engine.random_truth(np.vstack([anchors, *[alone] * 3]), model=model, seed=seed)
+    truths = []
+    for guess, tilt in ((0.16, 0), (0.46, growth)):
+        success, shares = base.success.copy(), base.shares * np.exp(tilt * base.states.sum(axis=1))
+        success[0, ~base.states[:, 0]] = guess
+        truths.append(replace(base, success=success, shares=shares / shares.sum()))
+    link = link_cohorts(*(calibrate(each, 50_000, n) for n, each in enumerate(truths)), same(base.items[:8]))
+    assert drifted(link) == ["item1"]
+    assert link.attributes[0].is_determined
+    assert changes(link) == pytest.approx(truths[1].mastery - truths[0].mastery, abs=0.015)
+
+
 def test_drift_too_small_to_flag_becomes_linking_error(papers, first):
     def error(size):
         later = calibrate(papers.truth(easier={0: size, 3: -size, 6: size}), 20_000, 2)

@@ -54,6 +54,14 @@ def test_a_harder_paper_lowers_neither_mastery_nor_ability(first):
     assert theta.mean() == pytest.approx(0, abs=0.04)
 
 
+def test_linked_mastery_has_joint_draws_that_the_shares_and_the_standard_follow(first, weaker):
+    posterior = on_standard(first, weaker, link_cohorts(first, weaker, ANCHORS))
+    draws, of_shares = posterior.mastery_draws, posterior.state_draws() @ posterior.fit.states
+    assert np.corrcoef(draws.T)[np.triu_indices(3, 1)].mean() > 0.1  # the skills go together
+    assert of_shares.std(axis=0) == pytest.approx(draws.std(axis=0), rel=0.3)
+    assert np.corrcoef(draws.sum(axis=1), first.posterior.mastery_draws.sum(axis=1))[0, 1] > 0.3
+
+
 def test_a_standard_serves_without_its_students(first, weaker):
     alone = replace(first, patterns=None)
     with_them, without = (

@@ -8,7 +8,7 @@ from scipy.stats import beta
 
 from cdm_engine import Posterior, classify, fit, fit_posterior, pool, posteriors, random_truth, simulate
 from cdm_engine.data.states import all_states
-from cdm_engine.inference import sampling as exploration
+from cdm_engine.inference import convergence, sampling
 from cdm_engine.intervals import mastery_intervals
 from cdm_engine.model import likelihood
 from cdm_engine.reading_exam import reading_truth
@@ -214,13 +214,21 @@ def test_the_sparse_metric_of_very_long_tests_draws_the_same_posterior(monkeypat
     assert np.abs(rough.fit.success - dense.fit.success).mean() < 0.01
 
 
-@pytest.mark.parametrize(("effective", "recorded"), [(8.0, 560), (7.9, 1660)])
-def test_a_chain_outruns_its_budget_only_until_it_has_converged(exam, monkeypatch, effective, recorded):
-    """Of 800 steps 560 are recorded. It then takes 100 at a time, until it has twice the budget."""
-    monkeypatch.setattr(exploration, "WORK", 1)
-    monkeypatch.setattr(exploration, "effective_draws", lambda _: np.array([effective]))
-    monkeypatch.setattr(exploration, "MASTERY_DRAWS", 10_000)
+@pytest.mark.parametrize(("r_hat", "recorded", "converged"), [(1.09, 560, True), (1.1, 4560, False)])
+def test_a_chain_outruns_its_budget_until_its_halves_agree(exam, monkeypatch, r_hat, recorded, converged):
+    """Of 800 steps 560 are recorded. It then takes 200 at a time, up to five times the budget."""
+    monkeypatch.setattr(sampling, "WORK", 1)
+    monkeypatch.setattr(sampling, "MASTERY_DRAWS", 10_000)
+    monkeypatch.setattr(convergence, "split_r_hat", lambda _: np.array([1, r_hat, 1]))
     reports = []
     posterior = fit_posterior(exam.responses, exam.truth.qmatrix, progress=reports.append)
-    assert len(posterior.mastery_draws) == recorded
+    assert (len(posterior.mastery_draws), posterior.fit.converged) == (recorded, converged)
+    assert posterior.intervals().converged.tolist() == [True, converged, True]
     assert reports[-1].steps == reports[-1].planned == len(reports)
+
+
+def test_an_undetermined_attribute_does_not_hold_the_chain_up(diagnosed, monkeypatch):
+    monkeypatch.setattr(convergence, "split_r_hat", lambda _: np.array([1, 1, 2]))
+    posterior = diagnosed(random_truth(np.vstack([*[np.eye(3)[:2]] * 5, np.eye(3)[2]])), 600).posterior
+    assert posterior.is_determined.tolist() == [True, True, False]
+    assert posterior.fit.converged

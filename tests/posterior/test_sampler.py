@@ -7,7 +7,7 @@ from scipy.special import digamma, polygamma
 
 from cdm_engine import pool, random_truth, simulate
 from cdm_engine.evidence.unidimensional import AbilityCurves, AbilityShares
-from cdm_engine.inference.convergence import effective_draws
+from cdm_engine.inference.convergence import effective_draws, has_converged, split_r_hat
 from cdm_engine.inference.langevin import Langevin
 from cdm_engine.model.items import MODELS, ItemModel
 from cdm_engine.model.likelihood import LatentClassLikelihood
@@ -50,7 +50,7 @@ def test_the_log_share_of_a_rare_state_is_drawn_despite_its_wall():
 @pytest.mark.parametrize("kind", [*MODELS, "ability"])
 def test_the_gradient_is_that_of_the_log_posterior(kind):
     model, rng = likelihood(kind), np.random.default_rng(0)
-    members = Prior.of([*model.items.terms, *model.shares.terms]).members
+    members = Prior.of(model.terms).members
     prior = Prior(members, rng.random(len(members)))
 
     def density(position):
@@ -76,3 +76,10 @@ def test_no_coefficients_let_an_attribute_lower_success(kind):
 def test_effective_draws_are_those_of_an_autoregression():
     chain = lfilter([1], [1, -0.8], np.random.default_rng(0).standard_normal((20_000, 8)), axis=0)
     assert effective_draws(chain).mean() == pytest.approx(20_000 * 0.2 / 1.8, rel=0.1)
+
+
+def test_split_r_hat_sees_halves_that_differ_by_a_standard_deviation():
+    chain = np.random.default_rng(0).standard_normal((20_000, 3)) * [1, 1, 0]
+    chain[10_000:, 1] += 1
+    assert split_r_hat(chain) == pytest.approx([1, 1.5**0.5, 1], abs=0.01)
+    assert has_converged(chain).tolist() == [True, False, True]
