@@ -58,7 +58,7 @@ def classify(responses: Tabular | Patterns, fit: Fit | Posterior) -> Classificat
 
 
 def likeliest(posterior: FloatArray) -> tuple[IntArray, FloatArray]:
-    """Of (rows, states): each row's most probable state, and its probability."""
+    """Each row's most probable state in a (rows, states) posterior, and its probability."""
     probability = posterior.max(axis=1)
     return (posterior >= (1 - TIE) * probability[:, None]).argmax(axis=1), probability
 
@@ -73,7 +73,7 @@ def state_means(
 def state_means_and_likeliest(
     patterns: Patterns, fit: Fit | Posterior, values: FloatArray
 ) -> tuple[FloatArray, FloatArray, IntArray]:
-    """The same, and from the same pass the likeliest state of each of those rows."""
+    """As `state_means`, with the likeliest state of each row that was pooled, from the same pass."""
     posterior = Posterior.of(fit)
     patterns = posterior.fit.pooled(patterns)
     weighted = np.array([patterns.weights, patterns.weights])

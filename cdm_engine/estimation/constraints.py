@@ -5,8 +5,9 @@ import numpy as np
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.estimation.objective import Point
 
-STIFFNESS = 3.0  # of a broken pair, in units of the likelihood's own curvature
-STIFFEST = 100.0
+# The penalty parameter of a violated pair, at first and at most, in units of the likelihood's own curvature.
+# They set only how fast the multipliers settle.
+STIFFNESS, STIFFEST = 3.0, 100.0
 
 
 class MonotoneConstraint:
@@ -19,12 +20,12 @@ class MonotoneConstraint:
         self.boost = np.full(len(self.lower), STIFFNESS)  # grows for a pair that does not settle
         self.moves = np.full(len(self.lower), np.inf)
 
-    def add(self, loss: float, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
+    def add(self, loss: float, values: FloatArray, gradient: FloatArray, curvature: FloatArray) -> float:
         if not self.stiffness.any():
             self._stiffen(curvature)
         force = self._force(values)
         for side, sign in ((self.lower, 1), (self.upper, -1)):
-            slope += sign * np.bincount(side, force, len(values))
+            gradient += sign * np.bincount(side, force, len(values))
             curvature += np.bincount(side, (force > 0) * self.stiffness / 2, len(values))
         return loss + float(((force**2 - self.multipliers**2) / (2 * self.stiffness)).sum())
 

@@ -22,8 +22,8 @@ from cdm_engine.model.fit import Fit
 from cdm_engine.model.items import MODELS, Model
 from cdm_engine.model.structure import STRUCTURES, Structure
 
-MAX_STEPS = 5000
-MAX_GROUPS = 2**12  # combinations of required attributes, per step
+MAX_STEPS = 5000  # E-steps per start: a guard, far beyond what a fit takes
+MAX_GROUPS = 2**12  # combinations of required attributes, per step: its monotone pairs grow with their square
 
 Choice = str | Sequence[str]  # one model, or one per step
 

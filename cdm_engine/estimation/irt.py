@@ -1,7 +1,4 @@
-"""One ability: the generalised partial credit model (GPCM; Muraki), which for one step is the 2PL.
-
-It is fitted as a latent class model whose states are points on the ability scale.
-"""
+"""Fits one ability by marginal maximum likelihood, as a latent class model on quadrature nodes."""
 
 from collections.abc import Collection, Sequence
 
@@ -14,11 +11,11 @@ from cdm_engine.data.cohorts import cohort_categories, pass_rates, pool_cohorts,
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.steps import ItemSteps
 from cdm_engine.estimation.fitting import MAX_STEPS
-from cdm_engine.estimation.objective import Objective, Term
+from cdm_engine.estimation.objective import CohortTerm, Objective
 from cdm_engine.estimation.optimiser import Descent, ProgressCallback
 from cdm_engine.kernel.estep import EStep
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.model.ability import Curves, Fit2PL, Normals, quadrature_nodes
+from cdm_engine.model.ability import Fit2PL, Normals, StepCurves, quadrature_nodes
 
 
 def fit_2pl(
@@ -63,11 +60,11 @@ def fit_2pl(
 def _objective(steps: ItemSteps, patterns: Sequence[Patterns], fixed: Collection[str]) -> Objective:
     nodes, is_free = quadrature_nodes(steps), np.array([item not in fixed for item in steps.items])
     counts, sizes = np.unique(steps.counts, return_counts=True)
-    curves = [Curves(nodes, is_free[steps.counts == count]) for count in counts]
+    curves = [StepCurves(nodes, is_free[steps.counts == count]) for count in counts]
     normals = Normals(nodes, (np.arange(len(patterns)) > 0) | bool(fixed))
     index = np.arange((len(steps) + len(patterns)) * len(nodes)).reshape(-1, len(nodes))
     terms = [
-        Term(EStep(each, index[steps.rows(each.items)]), index[len(steps) + n])
+        CohortTerm(EStep(each, index[steps.rows(each.items)]), index[len(steps) + n])
         for n, each in enumerate(patterns)
     ]
     return Objective([*curves, normals], [*((counts + 1) * sizes).tolist(), 2 * len(patterns)], terms)

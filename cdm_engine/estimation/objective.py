@@ -12,10 +12,11 @@ from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.kernel.estep import EStep
 from cdm_engine.model.parameterisation import Parameterisation, Solve
 
-LEAST_CERTAINTY = 0.02  # states that no answers single out still compete with each other for students
+# A floor on a share's curvature, as a part of that with every state seen. It sets only the size of a step.
+LEAST_CERTAINTY = 0.02
 
 
-class Term(NamedTuple):
+class CohortTerm(NamedTuple):
     """One cohort's term of the likelihood: its answers, and where their probabilities stand in the values."""
 
     estep: EStep  # its cells are among the values
@@ -36,8 +37,8 @@ class Point(NamedTuple):
 
 
 class Penalty(Protocol):
-    def add(self, loss: float, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
-        """The loss with this penalty. Updates its derivatives in the values, `slope` and `curvature`."""
+    def add(self, loss: float, values: FloatArray, gradient: FloatArray, curvature: FloatArray) -> float:
+        """The loss with this penalty. Updates its derivatives in the values, `gradient` and `curvature`."""
 
     def tighten(self, point: Point, tolerance: float) -> bool:
         """Adapts itself between rounds, unless it has settled to within `tolerance`. Says whether it did."""
@@ -47,7 +48,7 @@ class Penalty(Protocol):
 class Objective:
     parameterisations: Sequence[Parameterisation]
     sizes: Sequence[int]  # coordinates per parameterisation
-    terms: Sequence[Term]
+    terms: Sequence[CohortTerm]
     penalties: Sequence[Penalty] = ()
 
     @cached_property
@@ -56,20 +57,20 @@ class Objective:
 
     def __call__(self, z: FloatArray) -> Point:
         coordinates = self._coordinates
-        locals_ = [
+        parts = [
             parameterisation.at(z[own])
             for parameterisation, own in zip(self.parameterisations, coordinates, strict=True)
         ]
-        values = np.concatenate([local.values for local in locals_])
-        slope, curvature = np.zeros((2, len(values)))
-        half_deviance = sum(_add_term(term, values, slope, curvature) for term in self.terms)
+        values = np.concatenate([part.values for part in parts])
+        gradient, curvature = np.zeros((2, len(values)))
+        half_deviance = sum(_add_term(term, values, gradient, curvature) for term in self.terms)
         stiffened = curvature.copy()
         loss = half_deviance
         for penalty in self.penalties:
-            loss = penalty.add(loss, values, slope, stiffened)
-        owned = zip(locals_, _slices([len(local.values) for local in locals_]), strict=True)
+            loss = penalty.add(loss, values, gradient, stiffened)
+        owned = zip(parts, _slices([len(part.values) for part in parts]), strict=True)
         gradients, solvers = zip(
-            *(local.respond(slope[own], stiffened[own]) for local, own in owned), strict=True
+            *(part.chain_rule(gradient[own], stiffened[own]) for part, own in owned), strict=True
         )
 
         def solve(vector: FloatArray) -> FloatArray:
@@ -82,14 +83,14 @@ class Objective:
         )
 
 
-def _add_term(term: Term, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
+def _add_term(term: CohortTerm, values: FloatArray, gradient: FloatArray, curvature: FloatArray) -> float:
     shares = values[term.shares]
     expected = term.estep(values, shares)
     own = np.flatnonzero(expected.reached)
     success, wrong, right = values[own], expected.wrong[own], expected.right[own]
-    slope[own] += wrong / (1 - success) - right / success
+    gradient[own] += wrong / (1 - success) - right / success
     curvature[own] += (wrong + right) / (success * (1 - success))
-    slope[term.shares] -= expected.students / shares
+    gradient[term.shares] -= expected.students / shares
     curvature[term.shares] += (expected.squares + LEAST_CERTAINTY * expected.students) / shares**2
     return -expected.log_likelihood
 

@@ -14,13 +14,14 @@ from scipy.linalg.lapack import dtrtrs
 from cdm_engine.arrays import FloatArray
 from cdm_engine.estimation.objective import Point
 
+# All but the tolerance set only the speed of a fit, and were set by judgement.
 SHORTEST_MEMORY, LONGEST_MEMORY = 20, 100  # steps
 MEMORY_CELLS = 2**21  # steps x coordinates: a longer memory would take more time than an E-step
 PLAIN_STEPS = 5  # the first steps are too curved to be worth remembering
 LONGEST_MOVE = 0.5  # of any coordinate in one trial step
-TRIALS = 10
+TRIALS = 10  # of a line search
 ROUND = 20  # steps between adaptations of the penalties
-WINDOW = 10
+WINDOW = 10  # steps
 TOLERANCE = 1e-3  # converged when a window of steps together gains less log-likelihood than this
 
 
@@ -34,7 +35,7 @@ ProgressCallback = Callable[[Progress], object]  # called after every E-step; it
 
 
 class Descent:
-    """One start on its way down. It can be advanced, compared with others, and advanced again."""
+    """The minimisation from one start. It can be advanced, compared with others, and advanced again."""
 
     def __init__(
         self,
@@ -91,18 +92,18 @@ class Descent:
     def _search(self, direction: FloatArray) -> Point | None:
         """A point along `direction` that meets the weak Wolfe conditions, or at least descends."""
         start, best, may_grow = self.point, None, True
-        slope = float(start.gradient @ direction)
+        derivative = float(start.gradient @ direction)
         length = min(1.0, LONGEST_MOVE / float(np.abs(direction).max()))
         for _ in range(TRIALS):
             point = self._at(start.z + length * direction)
-            if point.loss <= min(start.loss + 1e-4 * slope * length, (best or start).loss):
-                if not may_grow or point.gradient @ direction >= 0.9 * slope:
+            if point.loss <= min(start.loss + 1e-4 * derivative * length, (best or start).loss):
+                if not may_grow or point.gradient @ direction >= 0.9 * derivative:
                     return point
                 best, length = point, 3 * length
             elif best:
                 break
             else:
-                parabola = -slope * length / (2 * (point.loss - start.loss - slope * length))
+                parabola = -derivative * length / (2 * (point.loss - start.loss - derivative * length))
                 may_grow, length = False, length * (min(parabola, 0.5) if parabola > 0.1 else 0.1)
         return best
 
@@ -149,7 +150,7 @@ class Memory:
 
 
 def race(descents: list[Descent], first_lap: int, limit: int) -> Descent:
-    """The best of several starts. After each lap the worse half drops out, and the laps double."""
+    """The best of several starts, by successive halving. Each lap drops the worse half, and laps double."""
     lap = first_lap
     while len(descents) > 1 and lap < limit:
         for descent in descents:

@@ -15,7 +15,7 @@ from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.states import implications, state_labels
 from cdm_engine.data.steps import ItemSteps
 from cdm_engine.estimation.constraints import MonotoneConstraint
-from cdm_engine.estimation.objective import Objective, Penalty, Term
+from cdm_engine.estimation.objective import CohortTerm, Objective, Penalty
 from cdm_engine.estimation.optimiser import TOLERANCE, Descent, ProgressCallback
 from cdm_engine.kernel.estep import Dependence, EStep
 from cdm_engine.model.derivatives import per_group
@@ -58,10 +58,10 @@ class Problem:
         return Measurement(items, self.monotone, self.fixed)
 
     @cached_property
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[CohortTerm]:
         first, size = self.measurement.n_values, len(self.states)
         return [
-            Term(self._estep(each), first + n * size + np.arange(size))
+            CohortTerm(self._estep(each), first + n * size + np.arange(size))
             for n, each in enumerate(self.patterns)
         ]
 
@@ -71,7 +71,7 @@ class Problem:
 
     @cached_property
     def _needs(self) -> BoolArray:
-        """As `required`; but a fixed step that depends on other attributes too is said to need them all."""
+        """The attributes that each step depends on: those it requires, or all if a fixed step has others."""
         needs = self.required.copy()
         for row, success in self.fixed.items():
             item = ItemModel.of("GDINA", needs[row], self.states)
@@ -94,18 +94,19 @@ class Problem:
         return np.asarray(logit(pass_rates(self.item_steps, self.patterns))[:, None])
 
     def fresh(self, seed: int, number: int) -> Start:
-        """Success rises with the required attributes around each item's mean; at random after start 0."""
+        """A start in which success rises with the required attributes, around each item's mean.
+
+        Start 0 weighs the attributes equally, and later ones at random.
+        """
         rng = np.random.default_rng([seed, number])
         weights = self.decisive * (rng.uniform(0.3, 1, self.required.shape) if number else np.ones(1))
-        return self.sloped(weights, rng.uniform(1.5, 4, (len(weights), 1)) if number else 3)
+        return self.rising(weights, rng.uniform(1.5, 4, (len(weights), 1)) if number else 3)
 
-    def sloped(self, weights: FloatArray, spread: FloatArray | float) -> Start:
-        """Even shares; each step's logit spans `spread`, shared out by (steps, attributes) weights."""
+    def rising(self, weights: FloatArray, span: FloatArray | float) -> Start:
+        """A start with even shares, whose logits rise by `span` by these (steps, attributes) weights."""
         harm = (-weights).clip(0).sum(axis=1, keepdims=True)
         height = (weights @ self.states.T + harm) / np.abs(weights).sum(axis=1, keepdims=True) - 0.5
-        return expit(self._centres + spread * height), np.tile(
-            self.structural.even(), (len(self.patterns), 1)
-        )
+        return expit(self._centres + span * height), np.tile(self.structural.even(), (len(self.patterns), 1))
 
     def warm(self, fit: Fit) -> Start:
         """What `fit` knows of our steps and states, matched by name; a fresh start for the rest."""

@@ -1,4 +1,4 @@
-"""The search among a likelihood's local maxima, from several starts.
+"""The search among a likelihood's part maxima, from several starts.
 
 Starts in which success rises evenly with every attribute keep finding one maximum, which on small real
 exams is often not the highest. So later starts take turns among other kinds. The constants come from
@@ -39,7 +39,7 @@ class Search:
     progress: ProgressCallback | None
 
     def best_fit(self, warm: Sequence[Start], n_fresh: int | None) -> Fit:
-        """From these starts and this many more. None leaves their number to the search."""
+        """The best fit from the `warm` starts and `n_fresh` more. None leaves their number to the search."""
         if n_fresh is None and self._is_cheap:
             best, steps = self._until_it_recurs()
         else:
@@ -52,7 +52,7 @@ class Search:
         return oriented(fit) if is_varied and self._may_reverse else fit
 
     def _until_it_recurs(self) -> tuple[Descent, int]:
-        """The best, and the E-steps spent. It ends at once if the first few starts agree."""
+        """The best descent, and the E-steps spent. The search ends at once if the first few starts agree."""
         numbers = chain([1], count(STARTS))
         best = self._descend(self._fresh(0))
         best.advance(self.max_steps)
@@ -60,39 +60,43 @@ class Search:
         while tried < STARTS or (
             finds < min(tried, RECURRENCES) and idle < PATIENCE and steps < BUDGET and best.converged
         ):
-            is_shaken = tried >= STARTS and tried % 4 == 1
-            rival = self._challenge(
-                best, self._shaken(tried, best.point) if is_shaken else self._fresh(next(numbers))
+            is_perturbed = tried >= STARTS and tried % 4 == 1
+            challenger = self._challenge(
+                best, self._perturbed(tried, best.point) if is_perturbed else self._fresh(next(numbers))
             )
-            gain = best.point.loss - rival.point.loss
+            gain = best.point.loss - challenger.point.loss
             finds, idle = (0, 0) if gain > SAME else (finds, idle + 1)
-            finds += gain > -SAME and not is_shaken
-            best, tried, steps = rival if gain > GAIN else best, tried + 1, steps + rival.steps
+            finds += gain > -SAME and not is_perturbed
+            best, tried, steps = challenger if gain > GAIN else best, tried + 1, steps + challenger.steps
         return best, steps
 
     def _challenge(self, best: Descent, start: Start) -> Descent:
         """A descent from `start`, which is given up once it trails and has slowed down."""
-        rival = self._descend(start)
-        while rival.steps < self.max_steps:
-            before = rival.point.loss
-            rival.advance(min(rival.steps + LAP, self.max_steps))
-            gain = abs(before - rival.point.loss)  # the loss rises when a constraint tightens
-            if rival.converged or gain == 0 or rival.point.loss - best.point.loss > BEHIND + LAPS * gain:
+        challenger = self._descend(start)
+        while challenger.steps < self.max_steps:
+            before = challenger.point.loss
+            challenger.advance(min(challenger.steps + LAP, self.max_steps))
+            gain = abs(before - challenger.point.loss)  # the loss rises when a constraint tightens
+            if (
+                challenger.converged
+                or gain == 0
+                or challenger.point.loss - best.point.loss > BEHIND + LAPS * gain
+            ):
                 break
-        return rival
+        return challenger
 
     def _fresh(self, number: int) -> Start:
-        """After the first few, some attributes outweigh the others; in one start of three, some do harm."""
+        """A new start. After the first few, some attributes outweigh others, and in a third some do harm."""
         if number < STARTS:
             return self.problem.fresh(self.seed, number)
         rng, required = np.random.default_rng([self.seed, number]), self.problem.decisive
         weights = required * rng.uniform(0.3, 1, required.shape) * rng.exponential(1, required.shape[1]) ** 2
         if number % 3 == 0 and self._may_reverse:
             weights *= rng.choice([-1, 1], required.shape)
-        return self.problem.sloped(weights, rng.uniform(1.5, 4, (len(weights), 1)))
+        return self.problem.rising(weights, rng.uniform(1.5, 4, (len(weights), 1)))
 
-    def _shaken(self, number: int, best: Point) -> Start:
-        """Part of the way from the best so far to a random point, as in basin hopping."""
+    def _perturbed(self, number: int, best: Point) -> Start:
+        """A start part of the way from the best point to a random one, as in basin hopping."""
         rng, problem = np.random.default_rng([self.seed, number, 1]), self.problem
         index, kept = problem.measurement.index, rng.uniform(0.3, 0.6)
         shares = np.array([best.values[term.shares] for term in problem.terms])
@@ -134,19 +138,21 @@ def oriented(fit: Fit) -> Fit:
     for attribute in np.argsort(-entries.sum(axis=0), kind="stable"):  # B before A
         companions = np.array(entries[entries[:, attribute]].all(axis=0)) & is_saturated
         companions[attribute] = False
-        order = _righted(fit, attribute, companions)
+        order = _relabelling(fit, attribute, companions)
         if (order != np.arange(len(order))).any():
             fit = replace(fit, success=fit.success[:, order], cohort_shares=fit.cohort_shares[:, order])
     return fit
 
 
-def _righted(fit: Fit, attribute: int, companions: BoolArray) -> IntArray:
+def _relabelling(fit: Fit, attribute: int, companions: BoolArray) -> IntArray:
     """The state to take each state's place, swapping in each stratum of companions where success falls."""
     own = np.arange(len(fit.states))
-    twin = find_states(fit.states ^ (np.arange(len(companions)) == attribute), fit.states)  # -1 if forbidden
+    flipped = find_states(
+        fit.states ^ (np.arange(len(companions)) == attribute), fit.states
+    )  # -1 if forbidden
     stratum = combinations_held(fit.states[:, companions])
     shares, score = fit.shares, fit.success.sum(axis=0)
-    evidence = shares * shares[twin] / (shares + shares[twin] + 1e-300)
-    gain = np.bincount(stratum, fit.states[:, attribute] * evidence * (score - score[twin]))
-    is_closed = np.bincount(stratum, twin < 0) == 0
-    return np.where(((gain < 0) & is_closed)[stratum], twin, own)
+    evidence = shares * shares[flipped] / (shares + shares[flipped] + 1e-300)
+    gain = np.bincount(stratum, fit.states[:, attribute] * evidence * (score - score[flipped]))
+    is_closed = np.bincount(stratum, flipped < 0) == 0
+    return np.where(((gain < 0) & is_closed)[stratum], flipped, own)

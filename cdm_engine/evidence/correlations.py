@@ -15,7 +15,7 @@ ANGLES = np.linspace(-np.pi / 2, np.pi / 2, 4001)
 
 
 def tetrachoric(first: float, second: float, both: float) -> float:
-    """Of a 2 x 2 table with these margins, and this share in both. NaN if a margin does not vary."""
+    """The correlation of a 2 x 2 table with these margins and this share in both. NaN if one is constant."""
     if min(first, second, 1 - first, 1 - second) < RAREST:
         return np.nan
     h, k, middles = ndtri(first), ndtri(second), (ANGLES[1:] + ANGLES[:-1]) / 2

@@ -15,11 +15,11 @@ from cdm_engine.data.correlations import loadings, observed_correlations
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.averaging import Draws
 
-PERMUTATIONS = 1999
+PERMUTATIONS = 1999  # the least p-value is then 0.0005
 
 
 def weighted_residuals(patterns: Patterns, ability: Draws, power: float) -> tuple[FloatArray, float]:
-    """(items, items), 0 where unknown; and the items' mean correlation, in standard errors from none."""
+    """The (items, items) residual correlations in standard errors, and the same for the mean correlation."""
     residuals, weights = observed_correlations(patterns)
     np.fill_diagonal(residuals, np.nan)
     draws = zip(ability.probabilities, ability.shares, strict=True)

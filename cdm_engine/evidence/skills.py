@@ -20,6 +20,7 @@ from cdm_engine.kernel.threads import single_threaded_blas
 
 Shown = Literal["distinct skills", "one ability", "none"]
 
+# Conventional levels; `python -m benchmarks diagnosis` measures how often one ability and noise pass them.
 LEVEL = 0.01
 SUPPORTED_LEVEL = 0.05  # for a test that other evidence supports
 CLEAR_GAIN = 2  # standard errors
@@ -53,9 +54,9 @@ def skill_evidence(
     rival: FloatArray | None = None,
     progress: ProgressCallback | None = None,
 ) -> SkillEvidence:
-    """Of the responses that `posterior` was fitted to.
+    """Weighs the evidence in the responses that `posterior` was fitted to.
 
-    one_ability_p: of a test that takes no Q-matrix, and so is not flattered by one learnt from these answers.
+    one_ability_p: from a test without a Q-matrix, which one learnt from these answers cannot flatter.
     rival: from `fit_unidimensional`, if that has been run already.
     """
     fit, rng = posterior.fit, np.random.default_rng(seed)
@@ -80,7 +81,7 @@ def skill_evidence(
 def _shown(
     p_value: float | None, one_ability_p: float, association: float, gain: float, attributes: int
 ) -> Shown:
-    """A lone attribute has nothing to be distinct from, and needs only answers that hang together."""
+    """What the answers show. A lone attribute has nothing to differ from, so association suffices."""
     p = 1 if p_value is None else p_value
     p = p if one_ability_p <= SUPPORTED_LEVEL else 1
     if association < CLEAR_ASSOCIATION and p > 1 / (PERMUTATIONS + 1):

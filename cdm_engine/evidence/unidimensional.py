@@ -1,7 +1,8 @@
-"""The rival of the skills: one continuous ability, with priors learnt in the same way.
+"""The model that the skills must beat: one continuous ability, with priors learnt in the same way.
 
 A step's logit is a θ + b, with the item's slope a. The distribution of θ is a normal one times the
 exponential of a few bumps, so that a skewed or two-humped cohort is not taken for one with several skills.
+The priors, the grid and the chain's length were set by judgement.
 """
 
 import numpy as np
@@ -28,7 +29,7 @@ STEPS, DRAWS = 500, 64
 def fit_unidimensional(
     patterns: Patterns, sampling: Sampling, seed: int = 0, progress: ProgressCallback | None = None
 ) -> FloatArray:
-    """(draws, coefficients) from its posterior."""
+    """(draws, coefficients) from the unidimensional model's posterior."""
     rng = np.random.default_rng(seed)
     chain = Chain(_likelihood(subsample(patterns, rng), sampling.kish_power(patterns.weights)), rng, progress)
     with single_threaded_blas():
@@ -62,8 +63,8 @@ class AbilityCurves:
         slopes, intercepts = (self._design @ u).reshape(2, -1, 1)
         success = expit((USUAL_SLOPE + slopes) * NODES + intercepts)
 
-        def vjp(slope: FloatArray) -> FloatArray:
-            in_logits = slope.reshape(*slope.shape[:-1], *success.shape) * (success * (1 - success))
+        def vjp(gradient: FloatArray) -> FloatArray:
+            in_logits = gradient.reshape(*gradient.shape[:-1], *success.shape) * (success * (1 - success))
             both = np.concatenate([in_logits @ NODES, in_logits.sum(axis=-1)], axis=-1)
             return times(self._transposed, both) * (HIGHEST - LOWEST)
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.data.survey import Sample
 
-LEAST_RELIABILITY = 0.05
+LEAST_RELIABILITY = 0.05  # by judgement: a gap is stretched at most twentyfold
 
 
 class Gaps(NamedTuple):

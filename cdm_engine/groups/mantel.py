@@ -19,9 +19,9 @@ from cdm_engine.inference.invariance import Gap
 EtsClass = Literal["A", "B", "C"]
 
 DELTA = 2.35  # ETS's units per logit
-MOST_STRATA = 100  # on either side of the mean
-ROUNDS = 3  # of purification
-ONE_SIDED_Z = 1.644854
+MOST_STRATA = 100  # on either side of the mean, so that a long test's strata are not empty
+ROUNDS = 3  # of purification, at most: the customary procedure has two
+ONE_SIDED_Z = 1.644854  # at 5%
 
 
 def ets_class(gap: Gap) -> EtsClass:
@@ -36,14 +36,14 @@ def ets_class(gap: Gap) -> EtsClass:
 class Matching:
     """Totals in which to compare a cohort's students, whichever of its items they were given.
 
-    A total is a student's lead over the items' means, stretched to the spread of the usual booklet. Where
+    A total is a student's lead over the items' means, scaled to the usual booklet. Where
     everyone has every item, the strata are just the totals.
     """
 
     cohort: Patterns
 
     def gaps(self, reference: Sampled, focal: Sampled, items: IntArray) -> list[Gap]:
-        """Purified: the total leaves out the items of class C, other than the one that is studied."""
+        """The items' gaps at equal totals. The total is purified: it leaves out other items of class C."""
         sides, is_counted = (reference, focal), np.ones(len(self.cohort.items), dtype=bool)
         for _ in range(ROUNDS):
             sums = [self._sums(side.patterns, is_counted) for side in sides]
@@ -54,7 +54,7 @@ class Matching:
                     each if is_counted[j] else each + self._terms(side.patterns, j)
                     for side, each in zip(sides, sums, strict=True)
                 ]
-                length = usual + self._spreads[j] * (not is_counted[j])
+                length = usual + self._deviations[j] * (not is_counted[j])
                 gaps.append(_odds_ratio(sides, [self._strata(each, length) for each in own], j))
             is_clean = np.ones_like(is_counted)
             is_clean[items] = [ets_class(gap) != "C" for gap in gaps]
@@ -72,7 +72,7 @@ class Matching:
     def _terms(self, patterns: Patterns, item: int) -> FloatArray:
         """(2, rows): the lead over the item's mean, and its standard deviation. MISSING takes the last: 0."""
         leads = self._leads[item]
-        table = np.pad([leads, np.full(len(leads), self._spreads[item])], ((0, 0), (0, 1)))
+        table = np.pad([leads, np.full(len(leads), self._deviations[item])], ((0, 0), (0, 1)))
         return np.asarray(table[:, patterns.answers[:, item]])
 
     def _strata(self, sums: FloatArray, length: float) -> IntArray:
@@ -96,7 +96,7 @@ class Matching:
         return [marks - marks @ shares for marks, shares in self._marks]
 
     @cached_property
-    def _spreads(self) -> list[float]:
+    def _deviations(self) -> list[float]:
         return [
             math.sqrt(leads**2 @ shares) for leads, (_, shares) in zip(self._leads, self._marks, strict=True)
         ]
@@ -107,7 +107,7 @@ class Matching:
 
 
 def _odds_ratio(sides: tuple[Sampled, Sampled], strata: list[IntArray], item: int) -> Gap:
-    """log ΣR - log ΣS. Its variance is by linearisation, so it follows the sample's design."""
+    """The log odds ratio, log ΣR - log ΣS, with a variance by linearisation that follows the design."""
     width = int(sides[0].patterns.item_steps.counts[item]) + 2  # with a first place for MISSING
     cells = [
         own * width + (side.patterns.answers[:, item] - MISSING)
@@ -125,10 +125,10 @@ def _odds_ratio(sides: tuple[Sampled, Sampled], strata: list[IntArray], item: in
     r, s = ((counts[1] @ each * counts[0] * inverse).sum(axis=1) for each in (leads, leads.T))
     r_sum, s_sum = (each.sum() + 0.5 * (r.sum() * s.sum() == 0) for each in (r, s))
     kernel = leads / r_sum - leads.T / s_sum
-    slopes = np.array([counts[1] @ kernel, counts[0] @ kernel.T]) - (r / r_sum - s / s_sum)[:, None]
+    gradients = np.array([counts[1] @ kernel, counts[0] @ kernel.T]) - (r / r_sum - s / s_sum)[:, None]
     variance = 0.0
-    for (patterns, sampling), own, slope in zip(sides, cells, slopes * inverse, strict=True):
-        values = np.pad(slope, ((0, 0), (1, 0))).ravel()[own, None] * patterns.weights.sum()
+    for (patterns, sampling), own, gradient in zip(sides, cells, gradients * inverse, strict=True):
+        values = np.pad(gradient, ((0, 0), (1, 0))).ravel()[own, None] * patterns.weights.sum()
         variance += max(
             each.covariance(patterns.weights, values).item()
             for each in (sampling, Sampling(sampling.squares))

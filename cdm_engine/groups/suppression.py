@@ -107,7 +107,7 @@ def _hide_smallest(hidden: Sequence[BoolArray], sizes: FloatArray, choices: Sequ
 
 @dataclass(frozen=True)
 class Rounding:
-    """Of a shown group's figures. One step of a figure is worth at least `minimum` students of the group.
+    """How a shown group's figures are rounded: one step is worth at least `minimum` of its students.
 
     Whatever is left when such a group is subtracted is then as uncertain as if that many were hidden with it.
     """

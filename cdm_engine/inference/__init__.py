@@ -1,1 +1,1 @@
-"""How sure an estimate is: scores, information, the survey design, the posterior and invariance."""
+"""How sure an estimate is: the sampler, the posterior, conditional posteriors, intervals and information."""

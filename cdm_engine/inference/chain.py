@@ -5,7 +5,7 @@ class, and triples the power until it is 1. So it meets the broad features of th
 ones, and needs no start. At each stage its metric is the posterior's curvature, averaged over places that it
 has visited: the Fisher information, plus the prior's precision.
 
-The constants set how fast the chain mixes, and not what it samples. They were tuned on simulated exams.
+The constants set how fast the chain mixes, and not what it samples. They were set by judgement.
 """
 
 import math

@@ -13,8 +13,7 @@ from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.survey import Sampling
 from cdm_engine.findings import Finding, reason
-from cdm_engine.inference.information import DRAWS, expected_information, score_sums
-from cdm_engine.inference.scores import GroupScores, aligned
+from cdm_engine.inference.information import DRAWS, GroupScores, aligned, expected_information, score_sums
 from cdm_engine.kernel.estep import expect
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.model.derivatives import item_jacobian, item_models, share_jacobian
@@ -23,6 +22,7 @@ from cdm_engine.model.items import ItemModel
 
 Information = Literal["complete", "items"]  # over all parameters, or as if the state shares were known
 
+# The constants are limits on time and memory, or were set by judgement.
 MAX_SCORES = 6000  # item groups and state shares
 MAX_CELLS = 2**26  # item groups x states
 UNDETERMINED = 0.5  # a standard error at which the answers say nothing about a probability
@@ -47,7 +47,7 @@ def covariance(
     sampling: Sampling | None = None,
     progress: Callable[[], object] = lambda: None,
 ) -> Covariance:
-    """With weights or clusters it is a sandwich. `progress` is called often, and may raise."""
+    """The inverse information, or with weights or clusters a sandwich. `progress` may raise to stop it."""
     patterns = aligned(patterns, fit)
     scores = _Scores(patterns, fit, information)
     if scores.size > MAX_SCORES:
@@ -57,16 +57,16 @@ def covariance(
         return Covariance(reason=why)
     sampling = sampling or Sampling.of(patterns)
     with single_threaded_blas():
-        bread, filling = _outer_products(patterns, scores, sampling, progress)
-        joint = tuple(_item_blocks(scores, bread, filling))
+        bread, meat = _outer_products(patterns, scores, sampling, progress)
+        joint = tuple(_item_blocks(scores, bread, meat))
         items = tuple(block[: len(block) // 2, : len(block) // 2] for block in joint)
-        if information == "complete" and filling is None and fit.n_students < FEW_PER_SCORE * scores.size:
+        if information == "complete" and meat is None and fit.n_students < FEW_PER_SCORE * scores.size:
             joint = tuple(_item_blocks(scores, (bread + _expected(patterns, fit)) / 2, None))
     return Covariance(items, joint, None if sampling.clusters is None else sampling.clusters.shape[0])
 
 
 class _Scores:
-    """The slope of a row's log-likelihood in each item group's probability, then in the structure."""
+    """The derivative of a row's log-likelihood in each item group's probability, then in the structure."""
 
     def __init__(
         self, patterns: Patterns, fit: Fit, information: Information, is_observed: bool = True
@@ -74,7 +74,9 @@ class _Scores:
         self.fit, self.groups = fit, GroupScores(patterns, fit, is_observed and information == "complete")
         self.success, self.shares = fit.success, fit.shares
         self.n_groups = sum(self.groups.widths)
-        self.tangents = share_jacobian(fit) if information == "complete" else np.zeros((len(fit.states), 0))
+        self.share_jacobian = (
+            share_jacobian(fit) if information == "complete" else np.zeros((len(fit.states), 0))
+        )
         is_small = fit.n_students < STUDENTS_PER_SCORE * (self.n_groups + len(fit.states))
         self.estimated = np.flatnonzero(fit.shares * fit.n_students > 0.5) if is_small else slice(None)
         self.size = self.n_groups + self.in_structure(fit.shares[None]).shape[1]
@@ -83,9 +85,11 @@ class _Scores:
         return np.hstack([self.groups(answers, posterior), self.in_structure(posterior)])
 
     def in_structure(self, given: FloatArray) -> FloatArray:
-        """The slope of an event's log probability, from each state's probability given that event."""
-        slopes = given / self.fit.shares - 1
-        return slopes[:, self.estimated] if self.tangents is None else slopes @ self.tangents
+        """The derivative of an event's log probability, from each state's probability given that event."""
+        gradients = given / self.fit.shares - 1
+        return (
+            gradients[:, self.estimated] if self.share_jacobian is None else gradients @ self.share_jacobian
+        )
 
 
 def _members(item: ItemModel) -> BoolArray:
@@ -108,7 +112,7 @@ def _outer_products(
 
 
 def _expected(patterns: Patterns, fit: Fit) -> FloatArray:
-    """What Wald tests shrink a small sample's outer product towards. Standard errors cover better without.
+    """The expected information, towards which Wald tests shrink a small sample's outer product.
 
     The inverse of a sum of few outer products is too large, and Wald tests on it reject 1% of true models
     at the 5% level. The expected information alone errs the other way. It is taken with half a student
@@ -123,7 +127,7 @@ def _expected(patterns: Patterns, fit: Fit) -> FloatArray:
     return expected_information(patterns, scores, min(5 * fit.n_students, DRAWS)) * fit.n_students
 
 
-def _item_blocks(scores: _Scores, bread: FloatArray, filling: FloatArray | None) -> Iterator[FloatArray]:
+def _item_blocks(scores: _Scores, bread: FloatArray, meat: FloatArray | None) -> Iterator[FloatArray]:
     """TransitionModel to the models' own parameters, inverts, and moves on to each item's groups."""
     jacobians = [item_jacobian(*each) for each in zip(scores.groups.items, scores.fit.success, strict=True)]
     change = sparse.block_diag([*jacobians, sparse.eye_array(scores.size - scores.n_groups)], format="csr")
@@ -132,19 +136,19 @@ def _item_blocks(scores: _Scores, bread: FloatArray, filling: FloatArray | None)
     ridge = np.diag(RIDGE + 1e-12 * np.diag(bread))
     wanted = change.T @ _wanted(scores).T
     solved = linalg.cho_solve(linalg.cho_factor(bread + ridge), wanted)
-    filled = wanted if filling is None else (change.T @ filling @ change + ridge) @ solved
+    sandwiched = wanted if meat is None else (change.T @ meat @ change + ridge) @ solved
     for start, end in pairwise(accumulate((2 * width for width in scores.groups.widths), initial=0)):
-        block = solved[:, start:end].T @ filled[:, start:end]
+        block = solved[:, start:end].T @ sandwiched[:, start:end]
         shrink = np.sqrt(LARGEST / np.maximum(np.diag(block), LARGEST))
         yield block * np.outer(shrink, shrink)
 
 
 def _wanted(scores: _Scores) -> FloatArray:
-    """(2 x groups, size): item by item, the slopes of its groups' probabilities and of their log shares."""
-    slopes, first = np.zeros((2 * scores.n_groups, scores.size)), 0
+    """(2 x groups, size): item by item, the gradients of its groups' probabilities and log shares."""
+    gradients, first = np.zeros((2 * scores.n_groups, scores.size)), 0
     for item, width in zip(scores.groups.items, scores.groups.widths, strict=True):
-        own, within = slopes[2 * first : 2 * (first + width)], _members(item) * scores.fit.shares
+        own, within = gradients[2 * first : 2 * (first + width)], _members(item) * scores.fit.shares
         own[:width, first : first + width] = np.eye(width)
         own[width:, scores.n_groups :] = scores.in_structure(within / within.sum(axis=1, keepdims=True))
         first += width
-    return slopes
+    return gradients

@@ -1,15 +1,86 @@
-"""Information matrices, as sums of outer products of score vectors."""
+"""Score vectors, and information matrices as sums of their outer products.
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+A score is the gradient of a row's log-likelihood in a model's parameters. By Fisher's identity it is the
+posterior mean, over states, of the gradient that a known state would give. For a parameter b, each step that
+was reached adds (x - p) / (p (1 - p)) × dp/db, where x is 1 if it was passed and p is its success.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg, sparse
 
-from cdm_engine.arrays import FloatArray
+from cdm_engine.arrays import FloatArray, ratio
 from cdm_engine.data.patterns import Patterns, pool_scores
-from cdm_engine.inference.scores import Scored, score_blocks
+from cdm_engine.kernel.averaging import posteriors
+from cdm_engine.kernel.estep import EStep
+from cdm_engine.model.derivatives import item_models, per_group
+from cdm_engine.model.fit import Fit
 from cdm_engine.model.replicates import simulate_like
+
+BLOCK_CELLS = 2**17  # rows x parameters that stay in the cache
+
+Blocks = Iterator[tuple[slice, FloatArray]]  # consecutive rows, with their (rows, parameters) scores
+
+
+class Scored(Protocol):
+    """A latent class model at one point."""
+
+    @property
+    def success(self) -> FloatArray: ...
+    @property
+    def shares(self) -> FloatArray: ...
+    @property
+    def size(self) -> int: ...
+    def scores(self, answers: NDArray[np.int8], posterior: FloatArray) -> FloatArray: ...
+
+
+def score_blocks(patterns: Patterns, model: Scored) -> Blocks:
+    length = max(256, BLOCK_CELLS // model.size)
+    for rows, posterior in posteriors(patterns, model.success, model.shares):
+        for start in range(0, len(posterior), length):
+            part = posterior[start : start + length]
+            own = slice(rows.start + start, rows.start + start + len(part))
+            yield own, model.scores(patterns.answers[own], part)
+
+
+def aligned(patterns: Patterns, fit: Fit) -> Patterns:
+    """The responses that a fit was estimated from, in its categories. Their items must be in its order."""
+    if patterns.items != fit.qmatrix.items:
+        raise ValueError("Pool the responses with `items=fit.qmatrix.items`.")
+    return patterns.recoded(fit.categories)
+
+
+class GroupScores:
+    """The scores in the success probability of every group of states, at every step.
+
+    Where a whole group answers alike, its probability rests on a bound and its score is just the posterior
+    of the group. An outer product would take that for the score in a share, and find neither determined.
+    So the scores are centred, and the information that this removes stands apart, in `at_bounds`.
+    """
+
+    def __init__(self, patterns: Patterns, fit: Fit, is_centred: bool = True) -> None:
+        self.items, self._steps = item_models(fit), fit.item_steps
+        self.widths = [len(item.groups) for item in self.items]
+        groups = np.array([item.of_state for item in self.items]).T + np.cumsum([0, *self.widths[:-1]])
+        success = np.concatenate([per_group(*each) for each in zip(self.items, fit.success, strict=True)])
+        counts = EStep(patterns, groups.T)(success, fit.shares)
+        centre = ratio(counts.right, counts.reached, 0) if is_centred else success
+        self.at_bounds: FloatArray = counts.reached * ((centre - success) / (success * (1 - success))) ** 2
+        self._wrong, self._right = ((answer - centre) / (success * (1 - success)) for answer in (0, 1))
+        self._members = sparse.csc_array(
+            (np.ones(groups.size), groups.ravel(), np.arange(0, groups.size + 1, len(self.items)))
+        )
+
+    def __call__(self, answers: NDArray[np.int8], posterior: FloatArray) -> FloatArray:
+        """(rows, groups)"""
+        given = np.repeat(self._steps.outcomes(answers), self.widths, axis=1)
+        return np.asarray(
+            (self._members @ posterior.T).T * (self._right * (given == 1) + self._wrong * (given == 0))
+        )
+
 
 DRAWS = 20_000  # simulated students behind the expected information
 
@@ -26,7 +97,7 @@ def score_sums(
     clusters: sparse.csc_array | None = None,
     progress: Callable[[], object] = lambda: None,
 ) -> ScoreSums:
-    """In one pass over the rows. Each weighting has one weight per row; `clusters` is as in `Sampling`."""
+    """Sums the scores in one pass. Each weighting has one weight per row; `clusters` is as in `Sampling`."""
     uppers = [np.zeros((model.size, model.size), order="F") for _ in weightings]  # BLAS adds to them in place
     totals = np.zeros((0 if clusters is None else clusters.shape[0], model.size))
     for rows, scores in score_blocks(patterns, model):
@@ -40,7 +111,7 @@ def score_sums(
 
 
 def expected_information(patterns: Patterns, model: Scored, draws: int = DRAWS) -> FloatArray:
-    """Per student: from simulated ones who were given the same items as the real ones.
+    """The information per student, from simulated ones who were given the same items as the real ones.
 
     Unlike the real students' own scores, it has full rank in a small sample and costs no more in a large one.
     """

@@ -21,7 +21,7 @@ from cdm_engine.model.prior import Matrix, VectorJacobian
 Density = Callable[[FloatArray], tuple[float, FloatArray]]  # the logarithm, and its gradient
 
 USUAL_ERROR = 0.5  # of a step's energy: what Hamiltonian Monte Carlo would accept four times in five
-UNSTABLE = 6.0
+UNSTABLE = 6.0  # an error that Hamiltonian Monte Carlo would accept once in 400
 LONGEST_STEP = 0.9  # in standard deviations; the dynamics diverge at 2
 
 
@@ -62,7 +62,7 @@ class Langevin:
     def run(
         self, steps: int, is_tuning: bool = False, after_each: Callable[[], object] = lambda: None
     ) -> FloatArray:
-        """(steps, coordinates). Tuning is by Robbins and Monro's stochastic approximation."""
+        """The (steps, coordinates) positions. Tuning is by Robbins and Monro's stochastic approximation."""
         positions = np.empty((steps, len(self._phase.position)))
         for number in range(steps):
             with np.errstate(all="ignore"):  # an unstable step may overflow, and is then taken again

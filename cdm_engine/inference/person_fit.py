@@ -23,11 +23,11 @@ from cdm_engine.model.fit import Fit
 BAYES_FACTOR = 20  # "strong" evidence on the scale of Kass and Raftery (1995)
 REVERSALS = np.array([0.0, 1.0, 3.0])  # λ
 LEVELS = logit((np.arange(10) + 0.5) / 10)  # θ at λ = 0: every total is about as likely
-SHIFTS = np.array([0.7, 1.5, 2.5, 4.0])  # in logits
+SHIFTS = np.array([0.7, 1.5, 2.5, 4.0])  # in logits. Like λ, they are a grid that was set by judgement
 
 
 def misfits(patterns: Patterns, fit: Fit, log_likelihood: FloatArray) -> BoolArray:
-    """(rows,) given each one's log-likelihood under the model."""
+    """(rows,) whether each is a misfit, given its log-likelihood under the model."""
     rows = fit.item_steps.rows(patterns.items)
     aberrant, extreme = (
         row_log_likelihoods(patterns, success[rows], np.full(success.shape[1], 1 / success.shape[1]))
@@ -37,7 +37,7 @@ def misfits(patterns: Patterns, fit: Fit, log_likelihood: FloatArray) -> BoolArr
 
 
 def _aberrant(fit: Fit) -> FloatArray:
-    """(steps, classes)"""
+    """(steps, classes) the success of aberrant students, with a class for each λ and θ."""
     easiness = logit((fit.success @ fit.shares).clip(0.02, 0.98))
     easiness = (easiness - easiness.mean()) / max(easiness.std(), 0.1)
     return np.hstack(

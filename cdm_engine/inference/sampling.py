@@ -1,7 +1,7 @@
 """Fits a diagnostic model by drawing from its posterior.
 
 The exam's size decides how long the chain runs, never the clock, so a seed gives one result on any machine.
-The constants trade time and memory against Monte Carlo error, and were tuned on simulated exams.
+The constants trade time and memory against Monte Carlo error, and were set by judgement.
 """
 
 from collections.abc import Mapping, Sequence

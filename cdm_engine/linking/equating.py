@@ -21,6 +21,7 @@ from cdm_engine.linking.results import Link
 from cdm_engine.model.ability import Fit2PL, normal_shares
 from cdm_engine.model.space import LINEAR_SCALE, QUADRATIC_SCALE
 
+# The limits bound time and memory, and were set by judgement.
 FINEST = 100  # parts of a mark that are told apart
 MOST_TOTALS = 2000  # past so many, fractions of a mark are rounded more coarsely
 LEAST_SHARE = 1e-9  # at any total, so that every percentile rank has one total
@@ -34,7 +35,7 @@ class ItemMarks(NamedTuple):
 
     @classmethod
     def of(cls, marks: FloatArray, students: FloatArray, categories: Categories) -> "ItemMarks":
-        """From the students with each mark. NaN is for those not given the item."""
+        """Tabulates the students with each mark. NaN is for those not given the item."""
         is_seen = np.isfinite(marks) & (students > 0)
         values = np.append(marks[is_seen], categories.floors)  # for a category that nobody is in
         counts = np.append(students[is_seen], np.full(categories.n_steps + 1, LEAST_SHARE))

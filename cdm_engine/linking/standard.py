@@ -34,8 +34,8 @@ LINE_SCALES = np.array([1.0, 0.3])
 FIRMNESS = 1000  # mastery is held as firmly as this many times the cohort's students could fix it
 RAKINGS = 10  # rounds of iterative proportional fitting
 # A paper's pull towards its own middle has a Cauchy prior. Its scale in log odds is this many times the
-# students' mean p (1 - p): about 0.4 where states are clear-cut, and 2 where they are not. The factor was
-# tuned on the simulated students of `python -m benchmarks linking`.
+# students' mean p (1 - p): about 0.4 where states are clear-cut, and 2 where they are not. The factor was set
+# by judgement; `python -m benchmarks linking` measures the gap that it leaves.
 TILT_SCALE = 30
 
 

@@ -1,4 +1,7 @@
-"""The parameterisations of the ability model: items' curves, and cohorts' normal distributions."""
+"""One ability: the generalised partial credit model (GPCM; Muraki, 1992), which for one step is the 2PL.
+
+It is a latent class model whose points are quadrature nodes on the ability scale.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -14,7 +17,7 @@ from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.steps import ItemSteps
 from cdm_engine.kernel.averaging import map_posteriors
 from cdm_engine.model.fit import Estimate
-from cdm_engine.model.parameterisation import TINY_SHARE, Local, blocks
+from cdm_engine.model.parameterisation import TINY_SHARE, Linearisation, blocks
 from cdm_engine.model.space import LatentSpace
 
 EDGE = 1e-12  # keeps probabilities off 0 and 1
@@ -57,8 +60,8 @@ class Fit2PL(Estimate):
 
     def curves(self, item: str) -> tuple[FloatArray, FloatArray]:
         """Its success (steps, nodes), and the derivatives (steps, nodes, parameters)."""
-        success, slopes = step_curves(self.parameters(item)[None], self.nodes)
-        return success[0], slopes[0]
+        success, jacobians = step_curves(self.parameters(item)[None], self.nodes)
+        return success[0], jacobians[0]
 
     @property
     def shares(self) -> FloatArray:
@@ -104,13 +107,13 @@ def step_curves(parameters: FloatArray, nodes: FloatArray) -> tuple[FloatArray, 
     """
     items, steps = len(parameters), parameters.shape[1] - 1
     logits = parameters[:, :1, None] * nodes + parameters[:, 1:, None]
-    slopes = np.zeros((items, steps, len(nodes), 1 + steps))
-    slopes[..., 0], slopes[..., 1:] = nodes, np.eye(steps)[:, None]
+    jacobians = np.zeros((items, steps, len(nodes), 1 + steps))
+    jacobians[..., 0], jacobians[..., 1:] = nodes, np.eye(steps)[:, None]
     for h in reversed(range(steps - 1)):
         logits[:, h] += np.logaddexp(0, logits[:, h + 1])
-        slopes[:, h] += expit(logits[:, h + 1, :, None]) * slopes[:, h + 1]
+        jacobians[:, h] += expit(logits[:, h + 1, :, None]) * jacobians[:, h + 1]
     success = EDGE + (1 - 2 * EDGE) * expit(logits)
-    return success, slopes * ((success - EDGE) * (1 - EDGE - success))[..., None]
+    return success, jacobians * ((success - EDGE) * (1 - EDGE - success))[..., None]
 
 
 def normal_shares(means: FloatArray, deviations: FloatArray, nodes: FloatArray) -> FloatArray:
@@ -119,16 +122,16 @@ def normal_shares(means: FloatArray, deviations: FloatArray, nodes: FloatArray) 
 
 
 @dataclass(frozen=True)
-class Curves:
+class StepCurves:
     """Items with equally many steps. Coordinates: each one's discrimination and intercepts."""
 
     nodes: FloatArray
     is_free: BoolArray  # (items,)
 
-    def at(self, z: FloatArray) -> Local:
+    def at(self, z: FloatArray) -> Linearisation:
         items = len(self.is_free)
-        success, slopes = step_curves(z.reshape(items, -1), self.nodes)
-        jacobian = slopes.reshape(items, -1, slopes.shape[-1]) * self.is_free[:, None, None]
+        success, jacobians = step_curves(z.reshape(items, -1), self.nodes)
+        jacobian = jacobians.reshape(items, -1, jacobians.shape[-1]) * self.is_free[:, None, None]
         return blocks(success.reshape(items, -1), jacobian)
 
 
@@ -139,7 +142,7 @@ class Normals:
     nodes: FloatArray
     is_free: BoolArray
 
-    def at(self, z: FloatArray) -> Local:
+    def at(self, z: FloatArray) -> Linearisation:
         means, deviations = z[::2, None], np.exp(z[1::2, None])
         shares = normal_shares(means.ravel(), deviations.ravel(), self.nodes)
         standard = (self.nodes - means) / deviations

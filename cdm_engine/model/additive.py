@@ -11,7 +11,7 @@ import numpy as np
 
 from cdm_engine.arrays import FloatArray
 from cdm_engine.model.items import HIGHEST, LINKS, LOWEST, ItemModel, from_link, to_link
-from cdm_engine.model.parameterisation import Local, Solve, block_solver
+from cdm_engine.model.parameterisation import Linearisation, Solve, block_solver
 
 
 class Additive:
@@ -26,23 +26,23 @@ class Additive:
         rising = np.column_stack([np.zeros(len(item.groups)), item.main_effects])
         return rising if self.monotone else np.column_stack([rising, ~item.groups])
 
-    def at(self, z: FloatArray) -> Local:
+    def at(self, z: FloatArray) -> Linearisation:
         z = z.reshape(len(self.items), 1, -1)
         norm = (z * z).sum(axis=2, keepdims=True)
         height = self.extremes @ (z * z / norm).mT
-        success, rise = from_link(self.link, self.low + (self.high - self.low) * height)
-        in_squares = 2 * (self.high - self.low) * rise * (self.extremes - height) / norm
+        success, derivative = from_link(self.link, self.low + (self.high - self.low) * height)
+        in_squares = 2 * (self.high - self.low) * derivative * (self.extremes - height) / norm
 
-        def respond(slope: FloatArray, curvature: FloatArray) -> tuple[FloatArray, Solve]:
-            bend = slope.reshape(len(z), 1, -1) @ in_squares
+        def chain_rule(gradient: FloatArray, curvature: FloatArray) -> tuple[FloatArray, Solve]:
+            in_weights = gradient.reshape(len(z), 1, -1) @ in_squares
             students = (curvature.reshape(success.shape) * success * (1 - success)).sum(axis=1, keepdims=True)
             # Several mixtures give one predictor, as does any multiple of z: stiffen those directions.
-            damping = (np.abs(bend) + students / (2 * norm)) * np.eye(
+            damping = (np.abs(in_weights) + students / (2 * norm)) * np.eye(
                 z.shape[2]
             ) + 4 * students * z * z.mT / norm**2
-            return (bend * z).ravel(), block_solver(in_squares * z, curvature, damping)
+            return (in_weights * z).ravel(), block_solver(in_squares * z, curvature, damping)
 
-        return Local(success.ravel(), respond)
+        return Linearisation(success.ravel(), chain_rule)
 
     def coordinates(
         self, success: Sequence[FloatArray], sizes: Sequence[FloatArray], least: float

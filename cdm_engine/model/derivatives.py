@@ -25,9 +25,9 @@ def item_jacobian(item: ItemModel, success: FloatArray) -> FloatArray:
     if item.is_free:
         return np.eye(len(item.groups))
     link = LINKS[item.model]
-    rise = from_link(link, to_link(link, per_group(item, success)))[1]
+    derivative = from_link(link, to_link(link, per_group(item, success)))[1]
     basis = np.linalg.svd(item.main_effects, full_matrices=False)[0][:, : item.n_parameters]
-    jacobian: FloatArray = rise[:, None] * basis
+    jacobian: FloatArray = derivative[:, None] * basis
     return jacobian
 
 

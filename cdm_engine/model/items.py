@@ -13,7 +13,7 @@ Model = Literal["DINA", "DINO", "ACDM", "LLM", "RRUM", "GDINA", "LCDM"]
 Link = Literal["identity", "logit", "log"]
 MODELS: tuple[Model, ...] = get_args(Model)
 LINKS: dict[Model, Link] = {"ACDM": "identity", "LLM": "logit", "RRUM": "log", "LCDM": "logit"}
-LOWEST, HIGHEST = 1e-4, 1 - 1e-4  # bounds of every success probability
+LOWEST, HIGHEST = 1e-4, 1 - 1e-4  # bounds of every success probability, as in R's GDINA
 
 
 def to_link(link: Link, probability: FloatArray) -> FloatArray:

@@ -16,7 +16,7 @@ from cdm_engine.model.replicates import simulate_like
 from cdm_engine.model.shares import Shares
 
 MOST_STUDENTS = 500_000  # of a larger cohort, a random sample of about this many calibrates
-# The rest trade the sampler's speed against its mixing, and were tuned on simulated exams.
+# The rest trade the sampler's speed against its mixing, and were set by judgement.
 SAMPLED, FEWEST_SAMPLED = 4, 5000  # a power that makes the cohort worth n students reads 4 n of them
 FEWEST_SIMULATED = 400  # students behind a Fisher information; and at least two for each coefficient
 MOST_DENSE = 1500  # coefficients of the items, of which a step has about four
@@ -43,7 +43,7 @@ class Likelihood(Protocol):
         """A version that may be cheaper, and is accurate enough once it is raised to this power."""
 
 
-class Curves(Protocol):
+class MeasurementModel(Protocol):
     """The measurement model. A cell is a success probability that some states share."""
 
     terms: list[Term]
@@ -71,7 +71,7 @@ class LatentClassLikelihood:
     """The coefficients are the items', then the shares'."""
 
     patterns: Patterns
-    items: Curves
+    items: MeasurementModel
     shares: Shares
     power: float  # what a student counts for
     pseudo_counts: float = 0.0  # students added to each state: a Dirichlet prior, annealed with the rest

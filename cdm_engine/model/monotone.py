@@ -1,8 +1,14 @@
 """Monotone success probabilities for every step, and the terms of their prior.
 
 A step rises from a guess to a top, whose logits are m - D/2 and m + D/2, with D = log(1 + exp(d)). Both m
-and d are pooled over the steps. A combination of some of its attributes stands at a height between the two
-(heights.py): in probability, or on the link of a step that is stated to be additive.
+and d are pooled over the steps. A combination g of some of its attributes stands at a height h between the
+two: in probability, or on the link of a step that is stated to be additive. A free step has
+    logit h(g) = log(Σ exp(p x(T))) / p, over the combinations T within g: a smooth maximum, so h is monotone;
+    x(T) = logit(T's share of the attributes) + the step's compensation + its attributes' weights + T's term.
+A compensation far below 0 makes an all-of item, 0 an additive one, and far above 0 an any-of item.
+A step that is stated to be additive has an x per attribute, and odds of Σ exp(x) in g to Σ exp(x) outside.
+
+The prior scales are weak statements of what exams are like; docs/diagnosis.md tabulates them.
 """
 
 from collections.abc import Sequence
@@ -28,13 +34,13 @@ class Shape(NamedTuple):
     above: FloatArray  # (combinations, x)
     below: FloatArray  # all 0 for a free step, whose odds are divided by 1
     centre: FloatArray  # (x,)
-    bend: FloatArray  # (x, 0 or 1)
+    compensation: FloatArray  # (x, 0 or 1)
     weights: FloatArray  # (x, attributes)
     own: FloatArray
 
 
 def free_shape(partial: BoolArray) -> Shape:
-    """From its (combinations, attributes). With two combinations, the bend and weights leave nothing over."""
+    """The shape of a free step with these (combinations, attributes). Two combinations need no own terms."""
     n, held = len(partial), partial.astype(float)
     within, share = ((1 - held) @ held.T == 0).astype(float), held.mean(axis=1)
     weights = (held - share[:, None])[:, : held.shape[1] if n else 0]
@@ -49,14 +55,14 @@ def additive_shape(partial: BoolArray) -> Shape:
 
 
 class Heights:
-    """Of all steps at once."""
+    """The heights of all steps' partial combinations, as a function of their x."""
 
     def __init__(self, shapes: Sequence[Shape]) -> None:
-        powers, above, below, centres, bend, weights, own = zip(*shapes, strict=True)
-        self.centre, bends = np.concatenate(centres), _diagonal(bend)
+        powers, above, below, centres, compensation, weights, own = zip(*shapes, strict=True)
+        self.centre, compensations = np.concatenate(centres), _diagonal(compensation)
         self.terms = [
-            Term(bends.sum(axis=1)[:, None], 2.0),
-            Term(bends, 1.0, is_pooled=True),
+            Term(compensations.sum(axis=1)[:, None], 2.0),
+            Term(compensations, 1.0, is_pooled=True),
             Term(_diagonal(weights), 0.4, is_pooled=True),
             Term(_diagonal(own), 0.3, is_pooled=True),
         ]
@@ -70,9 +76,9 @@ class Heights:
         below = below + (self._of_h == SHARPNESS)
         height = expit(np.log(above) / self._of_h - np.log(below))
 
-        def vjp(slope: FloatArray) -> FloatArray:
-            slope = slope * height * (1 - height)
-            in_sums = np.concatenate([slope / (above * self._of_h), -slope / below], axis=-1)
+        def vjp(gradient: FloatArray) -> FloatArray:
+            gradient = gradient * height * (1 - height)
+            in_sums = np.concatenate([gradient / (above * self._of_h), -gradient / below], axis=-1)
             return np.asarray(times(self._transposed, in_sums) * powers * self._of_x)
 
         return height, vjp
@@ -111,20 +117,20 @@ class MonotoneItems:
         half = np.logaddexp(0, rise) / 2
         guess, top = expit(middle - half), expit(middle + half)
         height = self._held.copy()
-        height[self._inner], pull_heights = self._heights.at(predictors[2 * n :])
+        height[self._inner], vjp_heights = self._heights.at(predictors[2 * n :])
         values, by_guess, by_top, by_height = self._between(guess[step], top[step], height)
 
-        def vjp(slope: FloatArray) -> FloatArray:
-            low = times(self._by_step, slope * by_guess) * (guess * (1 - guess))
-            high = times(self._by_step, slope * by_top) * (top * (1 - top))
-            in_heights = pull_heights((slope * by_height)[..., self._inner])
+        def vjp(gradient: FloatArray) -> FloatArray:
+            low = times(self._by_step, gradient * by_guess) * (guess * (1 - guess))
+            high = times(self._by_step, gradient * by_top) * (top * (1 - top))
+            in_heights = vjp_heights((gradient * by_height)[..., self._inner])
             in_predictors = np.concatenate([low + high, (high - low) * expit(rise) / 2, in_heights], axis=-1)
             return times(self._transposed, in_predictors) * (HIGHEST - LOWEST)
 
         return LOWEST + (HIGHEST - LOWEST) * values, vjp
 
     def _between(self, guess: FloatArray, top: FloatArray, height: FloatArray) -> list[FloatArray]:
-        """Each cell's probability, and its derivatives in these three."""
+        """Each cell's probability, and its derivatives in the guess, the top and the height."""
         found = [guess + (top - guess) * height, 1 - height, height.copy(), top - guess]
         for link, own in self._links.items():
             for whole, part in zip(found, _on_link(link, guess[own], top[own], height[own]), strict=True):
@@ -133,7 +139,7 @@ class MonotoneItems:
 
 
 def _shape(item: ItemModel) -> Shape:
-    """DINA and DINO have no partial combinations."""
+    """A step's shape under its model. DINA and DINO have no partial combinations."""
     partial = item.groups[item.groups.mean(axis=1) % 1 > 0]
     return additive_shape(partial) if item.model in ("ACDM", *NONLINEAR) else free_shape(partial)
 

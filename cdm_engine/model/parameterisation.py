@@ -14,28 +14,28 @@ import numpy as np
 from cdm_engine.arrays import FloatArray
 
 Solve = Callable[[FloatArray], FloatArray]  # multiplies by the inverse of the estimated curvature
-RIDGE = 0.05  # least curvature, so that a parameter which nobody informs takes finite steps
-TINY_SHARE = 1e-30
+RIDGE = 0.05  # least curvature, by judgement, so that a parameter which nobody informs takes finite steps
+TINY_SHARE = 1e-30  # added to every share, so that its logarithm is finite
 
 
-class Local(NamedTuple):
-    """A parameterisation at one point."""
+class Linearisation(NamedTuple):
+    """A parameterisation's values at one point, and the chain rule through it."""
 
     values: FloatArray
-    # From the objective's slope and curvature in each value: its gradient in the coordinates.
-    respond: Callable[[FloatArray, FloatArray], tuple[FloatArray, Solve]]
+    # From the loss's gradient and curvature in the values, to its gradient and a Solve in the coordinates
+    chain_rule: Callable[[FloatArray, FloatArray], tuple[FloatArray, Solve]]
 
 
 class Parameterisation(Protocol):
-    def at(self, z: FloatArray) -> Local: ...
+    def at(self, z: FloatArray) -> Linearisation: ...
 
 
 @dataclass(frozen=True)
 class Fixed:
     values: FloatArray
 
-    def at(self, z: FloatArray) -> Local:
-        return Local(self.values, lambda slope, curvature: (z, lambda vector: vector))
+    def at(self, z: FloatArray) -> Linearisation:
+        return Linearisation(self.values, lambda gradient, curvature: (z, lambda vector: vector))
 
 
 @dataclass(frozen=True)
@@ -45,15 +45,15 @@ class Bounded:
     low: float
     high: float
 
-    def at(self, z: FloatArray) -> Local:
+    def at(self, z: FloatArray) -> Linearisation:
         width = self.high - self.low
-        rise, bend = width * np.sin(2 * z), 2 * width * np.cos(2 * z)
+        first, second = width * np.sin(2 * z), 2 * width * np.cos(2 * z)  # derivatives
 
-        def respond(slope: FloatArray, curvature: FloatArray) -> tuple[FloatArray, Solve]:
-            diagonal = curvature * rise**2 + np.abs(slope * bend) + RIDGE
-            return slope * rise, lambda vector: vector / diagonal
+        def chain_rule(gradient: FloatArray, curvature: FloatArray) -> tuple[FloatArray, Solve]:
+            diagonal = curvature * first**2 + np.abs(gradient * second) + RIDGE
+            return gradient * first, lambda vector: vector / diagonal
 
-        return Local(self.low + width * np.sin(z) ** 2, respond)
+        return Linearisation(self.low + width * np.sin(z) ** 2, chain_rule)
 
 
 @dataclass(frozen=True)
@@ -62,28 +62,28 @@ class Simplices:
 
     width: int
 
-    def at(self, z: FloatArray) -> Local:
+    def at(self, z: FloatArray) -> Linearisation:
         z = z.reshape(-1, self.width)
         norm = np.vecdot(z, z)[:, None]
         shares = z * z / norm + TINY_SHARE
 
-        def respond(slope: FloatArray, curvature: FloatArray) -> tuple[FloatArray, Solve]:
-            slope, curvature = slope.reshape(z.shape), curvature.reshape(z.shape)
-            centred = slope - np.vecdot(shares, slope)[:, None]
+        def chain_rule(gradient: FloatArray, curvature: FloatArray) -> tuple[FloatArray, Solve]:
+            gradient, curvature = gradient.reshape(z.shape), curvature.reshape(z.shape)
+            centred = gradient - np.vecdot(shares, gradient)[:, None]
             diagonal = ((4 * shares * curvature + 2 * np.abs(centred) + RIDGE) / norm).ravel()
             return (2 * z * centred / norm).ravel(), lambda vector: vector / diagonal
 
-        return Local(shares.ravel(), respond)
+        return Linearisation(shares.ravel(), chain_rule)
 
 
-def blocks(values: FloatArray, jacobian: FloatArray) -> Local:
+def blocks(values: FloatArray, jacobian: FloatArray) -> Linearisation:
     """Independent blocks, from their values (blocks, n) and derivatives (blocks, n, coordinates)."""
 
-    def respond(slope: FloatArray, curvature: FloatArray) -> tuple[FloatArray, Solve]:
-        gradient = slope.reshape(len(values), 1, -1) @ jacobian
-        return gradient.ravel(), block_solver(jacobian, curvature, 0.0)
+    def chain_rule(gradient: FloatArray, curvature: FloatArray) -> tuple[FloatArray, Solve]:
+        in_coordinates = gradient.reshape(len(values), 1, -1) @ jacobian
+        return in_coordinates.ravel(), block_solver(jacobian, curvature, 0.0)
 
-    return Local(values.ravel(), respond)
+    return Linearisation(values.ravel(), chain_rule)
 
 
 def block_solver(jacobian: FloatArray, curvature: FloatArray, damping: FloatArray | float) -> Solve:

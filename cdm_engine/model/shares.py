@@ -1,4 +1,4 @@
-"""The states' shares, and the terms of their prior. docs/diagnosis.md gives the origin of the spreads."""
+"""The states' shares, and the terms of their prior. docs/diagnosis.md gives the origin of the scales."""
 
 from typing import Protocol
 
@@ -9,15 +9,16 @@ from cdm_engine.model.prior import Term, design_of, pooled, stacked
 from cdm_engine.model.structure import HigherOrder
 
 USUAL_COUPLING = 4.0  # with three attributes, a log odds ratio of 2 between any two, given the third
-USUAL_SLOPE = 1.5
+USUAL_SLOPE = 1.5  # on the higher-order ability: two attributes then correlate at about 0.4
 LOWEST_LOGARITHM = -60  # of a share, relative to the largest
-MOST_DOUBLES = (
-    2**18
-)  # past it, reading the design is much of a step's work, so it is held in single precision
+MOST_DOUBLES = 2**18  # a larger design is held in single precision, since reading it is much of a step's work
 
 
 def pseudo_counts(students: float, states: int) -> float:
-    """Added to each state, lest a large cohort's sharp prior empty one that the answers leave open."""
+    """Students added to each state, lest a large cohort's sharp prior empty one that the answers allow.
+
+    The constants were tuned on the simulated reading exam.
+    """
     return 0.15 * students / (students + 100 * states)
 
 
@@ -25,7 +26,7 @@ class Shares(Protocol):
     terms: list[Term]
 
     def at(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """(states,), and the derivatives of their logarithms (states, coefficients), less any constant."""
+        """The shares, and the (states, coefficients) Jacobian of their logarithms, up to a constant."""
 
 
 class LogLinear:

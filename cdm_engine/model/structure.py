@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.model.parameterisation import TINY_SHARE, Local, Simplices, blocks
+from cdm_engine.model.parameterisation import TINY_SHARE, Linearisation, Simplices, blocks
 
 Structure = Literal["free", "higher-order"]
 
@@ -28,7 +28,7 @@ class FreeShares:
     def coordinates(self, shares: FloatArray, least: float) -> FloatArray:
         return np.sqrt(np.maximum(shares, least))
 
-    def at(self, z: FloatArray) -> Local:
+    def at(self, z: FloatArray) -> Linearisation:
         return Simplices(len(self.states)).at(z)
 
 
@@ -53,20 +53,19 @@ class HigherOrder:
         """The slopes, then the intercepts, whose shares are nearest to these."""
         from scipy.optimize import least_squares
 
-        def gap(z: FloatArray) -> FloatArray:
+        def residuals(z: FloatArray) -> FloatArray:
             return np.sqrt(self.shares(z)[0]) - np.sqrt(shares)
 
-        def rise(z: FloatArray) -> FloatArray:
+        def derivatives(z: FloatArray) -> FloatArray:
             fitted, jacobian = self.shares(z)
-            slopes: FloatArray = jacobian / (2 * np.sqrt(fitted))[:, None]
-            return slopes
+            return np.asarray(jacobian / (2 * np.sqrt(fitted))[:, None])
 
         start = np.r_[np.ones(self.states.shape[1]), logit(np.clip(shares @ self.states, 0.01, 0.99))]
-        z: FloatArray = least_squares(gap, start, rise, gtol=1e-14, max_nfev=100).x
+        z: FloatArray = least_squares(residuals, start, derivatives, gtol=1e-14, max_nfev=100).x
         return z
 
     def shares(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """(states,), and their derivatives (states, coordinates)."""
+        """The (states,) shares, and their (states, coordinates) derivatives."""
         nodes = np.linspace(-5, 5, 41)
         slopes, intercepts = z.reshape(2, -1)
         predictor = np.outer(nodes, slopes) + intercepts  # (nodes, attributes)
@@ -76,7 +75,7 @@ class HigherOrder:
         jacobian = np.hstack(parts)
         return shares + TINY_SHARE, jacobian - np.outer(shares, jacobian.sum(axis=0))
 
-    def at(self, z: FloatArray) -> Local:
+    def at(self, z: FloatArray) -> Linearisation:
         shares, jacobian = self.shares(z)
         return blocks(shares[None], jacobian[None])
 

@@ -17,8 +17,8 @@ from cdm_engine.classification import likeliest
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.evidence.correlations import tetrachoric
 from cdm_engine.findings import Finding, reason
+from cdm_engine.inference.information import aligned
 from cdm_engine.inference.posterior import Posterior
-from cdm_engine.inference.scores import aligned
 from cdm_engine.kernel.averaging import Averaged, map_averaged
 from cdm_engine.model.fit import Fit
 

@@ -9,7 +9,7 @@ from scipy import special
 from cdm_engine.arrays import BoolArray, FloatArray, ratio, row_blocks
 from cdm_engine.data.correlations import implied_correlations
 from cdm_engine.data.patterns import Patterns
-from cdm_engine.inference.scores import aligned
+from cdm_engine.inference.information import aligned
 from cdm_engine.kernel.estep import Expectation, expect
 from cdm_engine.model.fit import Fit
 from cdm_engine.statistics.margins import Margins, Pairs

@@ -16,7 +16,7 @@ from cdm_engine.arrays import BoolArray, FloatArray, ratio
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.states import combinations_held
 from cdm_engine.findings import Finding, reason
-from cdm_engine.inference.scores import aligned
+from cdm_engine.inference.information import aligned
 from cdm_engine.kernel.estep import expect
 from cdm_engine.model.fit import Fit
 from cdm_engine.statistics.margins import Margins

@@ -86,9 +86,9 @@ class PanelLikelihood:
         (values, vjp), (shares, jacobian) = self.items.at(items), self.first.at(first)
 
         def product(found: Smoothed) -> FloatArray:
-            in_cells = np.zeros((len(values), len(found.piece.weights)))
+            in_cells = np.zeros((len(values), len(found.batch.weights)))
             for (cells, steps, members), outcomes, posterior in zip(
-                self._cells, found.piece.outcomes, found.posteriors, strict=True
+                self._cells, found.batch.outcomes, found.posteriors, strict=True
             ):
                 passed, failed = outcomes.reshape(2, -1, outcomes.shape[1])[:, steps]
                 chance = values[cells, None]

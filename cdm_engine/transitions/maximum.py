@@ -19,6 +19,7 @@ from cdm_engine.model.parameterisation import Simplices
 from cdm_engine.transitions.panel import Panel
 from cdm_engine.transitions.recursion import Markov, count
 
+# The search's effort, by judgement
 MAX_STEPS = 3000  # of one start
 FRESH, PARENTS = 16, 8  # starts that owe nothing to each other, and the best maxima that later ones come from
 SEARCH_STEPS, SEARCH_CELLS = 15_000, 2**28  # no start begins after this many E-steps, or this much work
@@ -48,15 +49,15 @@ class _Loss:
         rows = values[self.cut :].reshape(-1, size)
         return Markov(values[self.cells], rows[0], rows[1:].reshape(-1, size, size))
 
-    def add(self, loss: float, values: FloatArray, slope: FloatArray, curvature: FloatArray) -> float:
+    def add(self, loss: float, values: FloatArray, gradient: FloatArray, curvature: FloatArray) -> float:
         model, cells, cut = self.model(values), self.cells.ravel(), self.cut
         found, success, failure = count(self.panel, model, np.float64), model.success, 1 - model.success
-        slope[:cut] += np.bincount(cells, (found.wrong / failure - found.right / success).ravel(), cut)
+        gradient[:cut] += np.bincount(cells, (found.wrong / failure - found.right / success).ravel(), cut)
         curvature[:cut] += np.bincount(
             cells, ((found.wrong + found.right) / (success * failure)).ravel(), cut
         )
         students = np.concatenate([found.first, found.moves.ravel()])
-        slope[cut:] -= students / values[cut:]
+        gradient[cut:] -= students / values[cut:]
         curvature[cut:] += CERTAINTY * students / values[cut:] ** 2
         return loss - found.log_likelihood
 
@@ -65,13 +66,13 @@ class _Loss:
 
 
 def fit_transitions(panel: Panel, seed: int = 0) -> Maximum:
-    """If the first starts disagree, the likelihood is rugged, and the best maxima are interbred."""
+    """The best of many starts. If the first disagree, later ones recombine the best (a genetic search)."""
     measurement, rng = Measurement(panel.item_models, False, {}), np.random.default_rng(seed)
     loss, size = _Loss(panel, measurement.index, measurement.n_values), len(panel.states)
     found: list[Maximum] = []
     n_parameters = measurement.n_parameters + (size - 1) * (1 + size * (len(panel.papers) - 1))
 
-    def climb(start: Markov) -> None:
+    def descend(start: Markov) -> None:
         z = measurement.coordinates(start.success, start.shares, 1e-3)
         z.append(np.sqrt(np.concatenate([start.shares, start.moves.ravel()]) + 0.01 / size))
         objective = Objective(
@@ -87,7 +88,7 @@ def fit_transitions(panel: Panel, seed: int = 0) -> Maximum:
     with single_threaded_blas():
         while (steps := sum(each.steps for each in found)) < budget and not _agree(found):
             parents = rng.choice(PARENTS, 2, replace=False) if len(found) >= FRESH else ()
-            climb(_bred([found[each].model for each in parents], _fresh(panel, rng), rng))
+            descend(_recombined([found[each].model for each in parents], _fresh(panel, rng), rng))
     return replace(found[0], steps=steps)
 
 
@@ -103,7 +104,7 @@ def _agree(found: Sequence[Maximum]) -> bool:
 
 
 def _fresh(panel: Panel, rng: np.random.Generator) -> Markov:
-    """Success rises with the required attributes, and a move is the rarer the more it changes."""
+    """A start in which success rises with the required attributes, and longer moves are rarer."""
     states, weights = panel.states, panel.required * rng.uniform(0.3, 1, panel.required.shape)
     height = weights @ states.T / weights.sum(axis=1, keepdims=True) - 0.5
     nearness = rng.uniform(0.2, 0.8) ** (states[:, None] != states).sum(axis=2)
@@ -112,8 +113,8 @@ def _fresh(panel: Panel, rng: np.random.Generator) -> Markov:
     return Markov(success, np.full(len(states), 1 / len(states)), moves / moves.sum(axis=2, keepdims=True))
 
 
-def _bred(parents: Sequence[Markov], fresh: Markov, rng: np.random.Generator) -> Markov:
-    """Each step is a parent's or a random one. The shares and moves are the first parent's, shaken."""
+def _recombined(parents: Sequence[Markov], fresh: Markov, rng: np.random.Generator) -> Markov:
+    """A start whose steps are a parent's or random, with the first parent's shares and moves perturbed."""
     if not parents:
         return fresh
     choices = [*(each.success for each in parents), rng.uniform(0.1, 0.9, fresh.success.shape)]

@@ -4,7 +4,7 @@
     η_k(s) = a_k + Σ_l b_kl (s_l - ½), with one a and b for gaining k and another for keeping it.
 
 Each pair of sittings has its own a, and its own mean of the b and of the c. The prior is the same for every
-order of the attributes, so it favours no pathway.
+order of the attributes, so it favours no pathway. Its scales were set by judgement, and not tuned.
 """
 
 from collections.abc import Sequence
@@ -67,11 +67,11 @@ class TransitionModel:
         self, moves: FloatArray, posteriors: Sequence[FloatArray], holding_next: Sequence[FloatArray]
     ) -> FloatArray:
         """(students, coefficients): each statistic's posterior mean, less what the model expects of it."""
-        slopes = []
+        statistics = []
         for t, (matrix, holding) in enumerate(zip(moves, holding_next, strict=True)):
             surplus = holding - (self._held @ matrix.T)[:, :, None] * posteriors[t]
-            slopes += [
+            statistics += [
                 *(self._before @ surplus),
                 self._pairs @ posteriors[t + 1] - self._pairs @ matrix.T @ posteriors[t],
             ]
-        return times(self._transposed, np.vstack(slopes).T)
+        return times(self._transposed, np.vstack(statistics).T)

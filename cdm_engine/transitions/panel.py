@@ -20,7 +20,7 @@ from cdm_engine.model.items import ItemModel
 
 MISSED = -1
 MOST_STATES = 1024  # the work grows with their square
-PIECE_CELLS = 2**16  # students x states held at a time, per sitting and thread
+BATCH_CELLS = 2**16  # students x states held at a time, per sitting and thread
 
 Asked = tuple[int, str]  # a sitting, and an item's name there
 
@@ -31,13 +31,13 @@ class Sitting(NamedTuple):
     rows: IntArray | None = None  # (students,) each one's row in the table that was pooled, or MISSED
 
 
-class Paper(NamedTuple):
+class SittingAnswers(NamedTuple):
     item_steps: ItemSteps
     rows: IntArray  # (its steps,) their places among the panel's steps
     answers: NDArray[np.int8]  # (students, items)
 
 
-class Piece(NamedTuple):
+class Batch(NamedTuple):
     weights: FloatArray  # (students,)
     outcomes: list[BoolArray]  # per sitting (2 x steps, students): passed, and then failed
 
@@ -46,7 +46,7 @@ class Piece(NamedTuple):
 class Panel:
     states: BoolArray
     required: BoolArray  # (steps, attributes)
-    papers: list[Paper]
+    papers: list[SittingAnswers]
     weights: FloatArray  # (students,), with a mean of 1
     clusters: IntArray | None = None
 
@@ -59,7 +59,7 @@ class Panel:
         weights: FloatArray | None = None,
         clusters: IntArray | None = None,
     ) -> Self:
-        """`anchors` says where a question was asked before. Equal names alone tie nothing."""
+        """Joins sittings by `anchors`, which say where a question was asked before. Names tie nothing."""
         if len(sittings) < 2 or len({each.qmatrix.attributes for each in sittings}) > 1:
             raise ValueError("A panel needs two or more sittings with the same attributes.")
         states = all_states(len(sittings[0].qmatrix.attributes)) if states is None else states
@@ -104,9 +104,9 @@ class Panel:
         return [ItemModel.of("GDINA", row, self.states) for row in self.required]
 
     @cached_property
-    def pieces(self) -> list[Piece]:
-        size = max(256, PIECE_CELLS // len(self.states))
-        return [self._piece(slice(start, start + size)) for start in range(0, len(self), size)]
+    def batches(self) -> list[Batch]:
+        size = max(256, BATCH_CELLS // len(self.states))
+        return [self._batch(slice(start, start + size)) for start in range(0, len(self), size)]
 
     @cached_property
     def is_tested(self) -> BoolArray:
@@ -127,13 +127,13 @@ class Panel:
         parts = [connected_components((is_asked & needs) @ is_asked.T)[1] for needs in self.required.T]
         return np.asarray(np.diff(parts).T == 0)
 
-    def _piece(self, students: slice) -> Piece:
+    def _batch(self, students: slice) -> Batch:
         outcomes = (each.item_steps.outcomes(each.answers[students]).T for each in self.papers)
-        return Piece(self.weights[students], [np.vstack([each == 1, each == 0]) for each in outcomes])
+        return Batch(self.weights[students], [np.vstack([each == 1, each == 0]) for each in outcomes])
 
 
 def joint_states(papers: Sequence[tuple[Sequence[str], BoolArray]]) -> BoolArray | None:
-    """From each paper's attributes and states: those that all permit, or None if they are too many.
+    """The states that every paper permits, given each one's attributes and states; None if too many.
 
     The attributes are in the order in which they first occur.
     """
@@ -162,16 +162,16 @@ def _questions(sittings: Sequence[Sitting], anchors: Mapping[Asked, Asked]) -> l
 
 
 def _common_categories(sittings: Sequence[Sitting], question: Sequence[Asked]) -> Sequence[Categories | None]:
-    """Each one's own if they differ at most by the question's worth; else the steps that all have, if any."""
+    """Each sitting's own categories if they differ only by a factor, or else the steps that all have."""
     own = [sittings[t].patterns.categories[item] for t, item in question]
     if len({tuple(np.round(np.divide(each.cuts, each.marks[-1] or 1), 3)) for each in own}) == 1:
         return own
     return [Categories.shared(own)] * len(own)
 
 
-def _paper(sitting: Sitting, categories: Mapping[str, Categories], rows: Sequence[int]) -> Paper:
+def _paper(sitting: Sitting, categories: Mapping[str, Categories], rows: Sequence[int]) -> SittingAnswers:
     patterns = sitting.patterns.recoded(categories)
     taken = np.arange(len(patterns.index)) if sitting.rows is None else sitting.rows
     answers = patterns.answers[patterns.index[taken]]
     answers[taken == MISSED] = MISSING
-    return Paper(patterns.item_steps, np.array(rows), answers)
+    return SittingAnswers(patterns.item_steps, np.array(rows), answers)

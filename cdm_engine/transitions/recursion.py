@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.kernel.threads import parallel_map
 from cdm_engine.model.replicates import answer_again
-from cdm_engine.transitions.panel import Panel, Piece
+from cdm_engine.transitions.panel import Batch, Panel
 
 R = TypeVar("R")
 Floats = NDArray[Any]  # single or double
@@ -39,9 +39,9 @@ class Markov(NamedTuple):
 
 
 class Smoothed(NamedTuple):
-    """Of one piece of the students. Each list has a (states, students) array per sitting."""
+    """The recursion on one batch of the students. Each list has a (states, students) array per sitting."""
 
-    piece: Piece
+    batch: Batch
     log_likelihoods: FloatArray
     moves: Floats
     filtered: list[Floats]  # a_t
@@ -55,7 +55,7 @@ class Smoothed(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """Expected students."""
+    """The expected numbers of students, from one E-step."""
 
     log_likelihood: float
     right: FloatArray  # (steps, states)
@@ -67,42 +67,42 @@ class Counts(NamedTuple):
 def map_smoothed(
     function: Callable[[Smoothed], R], panel: Panel, model: Markov, kind: type = np.float32
 ) -> Iterator[R]:
-    """`function` of each piece, computed on all threads and yielded in order."""
+    """`function` of each batch, computed on all threads and yielded in order."""
     tables: list[Floats] = [
         np.log(np.vstack([model.success[each.rows], 1 - model.success[each.rows]]).T).astype(kind)
         for each in panel.papers
     ]
     shares: Floats = model.shares.astype(kind)
     moves: Floats = model.moves.astype(kind)
-    return parallel_map(lambda piece: function(_smooth(piece, tables, shares, moves)), panel.pieces)
+    return parallel_map(lambda batch: function(_smooth(batch, tables, shares, moves)), panel.batches)
 
 
 def count(panel: Panel, model: Markov, kind: type = np.float32) -> Counts:
     """One E-step."""
 
     def counted(found: Smoothed) -> list[Any]:
-        weights: Floats = found.piece.weights.astype(kind)
+        weights: Floats = found.batch.weights.astype(kind)
         answers = np.zeros((2, *model.success.shape))
         for paper, outcomes, posterior in zip(
-            panel.papers, found.piece.outcomes, found.posteriors, strict=True
+            panel.papers, found.batch.outcomes, found.posteriors, strict=True
         ):
             answers[:, paper.rows] += ((outcomes * weights) @ posterior.T).reshape(2, len(paper.rows), -1)
         pairs = [(a * weights) @ b.T for a, b in zip(found.filtered, found.ahead[1:], strict=False)]
         first = (found.posteriors[0] @ weights).astype(float)
-        return [found.log_likelihoods @ found.piece.weights, *answers, first, model.moves * pairs]
+        return [found.log_likelihoods @ found.batch.weights, *answers, first, model.moves * pairs]
 
-    pieces = map_smoothed(counted, panel, model, kind)
-    totals = next(pieces)
-    for more in pieces:
+    batches = map_smoothed(counted, panel, model, kind)
+    totals = next(batches)
+    for more in batches:
         totals = [total + each for total, each in zip(totals, more, strict=True)]
     return Counts(*totals)
 
 
-def _smooth(piece: Piece, tables: list[Floats], shares: Floats, moves: Floats) -> Smoothed:
-    log_likelihoods = np.zeros(len(piece.weights))
+def _smooth(batch: Batch, tables: list[Floats], shares: Floats, moves: Floats) -> Smoothed:
+    log_likelihoods = np.zeros(len(batch.weights))
     filtered: list[Floats] = []
     ahead = []
-    for t, (table, outcomes) in enumerate(zip(tables, piece.outcomes, strict=True)):
+    for t, (table, outcomes) in enumerate(zip(tables, batch.outcomes, strict=True)):
         likelihood = table @ outcomes.astype(table.dtype)
         likelihood -= (best := likelihood.max(axis=0))
         np.exp(np.maximum(likelihood, FLOORS[table.dtype.type], out=likelihood), out=likelihood)
@@ -118,7 +118,7 @@ def _smooth(piece: Piece, tables: list[Floats], shares: Floats, moves: Floats) -
         backward = moves[t] @ ahead[t + 1]
         ahead[t] *= backward
         posteriors[t] = filtered[t] * backward
-    return Smoothed(piece, log_likelihoods, moves, filtered, ahead, posteriors)
+    return Smoothed(batch, log_likelihoods, moves, filtered, ahead, posteriors)
 
 
 def simulate_panel(like: Panel, model: Markov, rng: np.random.Generator) -> tuple[Panel, IntArray]:

@@ -10,7 +10,17 @@ from cdm_engine.inference import sampling
 QMATRIX = np.array([[1, 0]] * 3 + [[0, 1]] * 3 + [[1, 1]] * 2)
 STATES = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 ANSWERS = simulate(random_truth(QMATRIX), 80, seed=3).responses.astype(float)
-SIZES = {"log_sigma": 7, "means": 5, "m": 8, "d": 8, "bend": 2, "weight": 4, "held": 2, "pair": 1, "own": 4}
+SIZES = {
+    "log_sigma": 7,
+    "means": 5,
+    "m": 8,
+    "d": 8,
+    "compensation": 2,
+    "weight": 4,
+    "held": 2,
+    "pair": 1,
+    "own": 4,
+}
 WALKERS, STEPS = 256, 4000
 
 
@@ -18,13 +28,16 @@ def parameters(z):
     """(walkers, items, states) success and (walkers, states) shares. All z but log_sigma are N(0, 1)."""
     log_sigma, means, *rest = np.split(z, np.cumsum(list(SIZES.values()))[:-1], axis=1)
     scales = np.exp(log_sigma) * [0.5, 0.5, 1, 0.4, 0.8, 1, 0.7]
-    m, d, bend, weight, held, pair, own = (u * scales[:, [n]] for n, u in enumerate(rest))
+    m, d, compensation, weight, held, pair, own = (u * scales[:, [n]] for n, u in enumerate(rest))
     mean = np.split(means * [1.5, 1.5, 2, 2**-0.5, 4] + [0, 2.5, 0, 0, 4], 5, axis=1)
     half_rise = np.logaddexp(0, mean[1] + d) / 2
     guess, top = (expit(mean[0] + m + side * half_rise)[..., None] for side in (-1, 1))
     height = np.tile((QMATRIX.sum(axis=1)[:, None] == QMATRIX @ STATES.T) * 1.0, (len(z), 1, 1))
     lead = (weight[:, :2] - weight[:, 2:]) / 2
-    height[:, 6:, 1], height[:, 6:, 2] = expit(mean[2] + bend - lead), expit(mean[2] + bend + lead)
+    height[:, 6:, 1], height[:, 6:, 2] = (
+        expit(mean[2] + compensation - lead),
+        expit(mean[2] + compensation + lead),
+    )
     centred = STATES - 0.5
     log_shares = (mean[3] + held) @ centred.T + (mean[4] + pair) * centred.prod(axis=1) + own
     return 1e-4 + (1 - 2e-4) * (guess + (top - guess) * height), softmax(log_shares, axis=1)
@@ -78,7 +91,7 @@ pytestmark = pytest.mark.xdist_group("reference")
 
 def test_mastery_has_the_references_mean_deviation_and_quantiles(reference, posterior):
     wanted, found = reference[1] @ STATES, posterior.mastery_draws
-    assert found.mean(axis=0) == pytest.approx(wanted.mean(axis=0), abs=0.1 * wanted.std(axis=0).min())
+    assert (found.mean(axis=0) - wanted.mean(axis=0)) / wanted.std(axis=0) == pytest.approx([0, 0], abs=0.1)
     assert found.std(axis=0) == pytest.approx(wanted.std(axis=0), rel=0.07)
     assert np.quantile(found, [0.025, 0.975], axis=0) == pytest.approx(
         np.quantile(wanted, [0.025, 0.975], axis=0), abs=0.02
