@@ -1,15 +1,19 @@
 """Every profile that the gate validates, by the name of its suite. docs/validation.md describes them."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from cdm_engine.data.categories import Categories
 from cdm_engine.data.qmatrix import QMatrix
 from expectations import answer_profiles, key_profiles
-from expectations.blank_profiles import blank_profile
-from expectations.screening.profiles import screen
+from expectations.screening.pages import page_profile
+from expectations.screening.parts import Division, part_profile
+from expectations.screening.scripts import Scripts
+from expectations.screening.zeros import zero_figures
 from warehouse.readers.layout.account import Layout
 from warehouse.readers.names import listing
 from warehouse.readers.scoring.answers import Kind
@@ -83,7 +87,7 @@ def profiles(
         "rows": list(_fault_profile(layout, scores)),
         "cohort": [
             answer_profiles.cohort_profile(scores, layout, sums)
-            | blank_profile(scores, layout)
+            | answer_profiles.blank_profile(scores, layout)
             | size
             | screening.zeros
         ],
@@ -148,3 +152,44 @@ def _attribute_profile(qmatrix: QMatrix, taken: Iterable[str]) -> Iterator[dict[
             "items": int(given.sum()),
             "items_taken": int(left.sum()) if given.any() and names else None,
         }
+
+
+class Screening(NamedTuple):
+    zeros: dict[str, Any]  # figures of the `cohort` profile
+    parts: list[dict[str, Any]]
+    pages: list[dict[str, Any]]
+
+
+def screen(
+    scores: Scores, booklets: Mapping[str, Sequence[key_profiles.KeyedItem]], qmatrix: QMatrix | None
+) -> Screening:
+    students, origins = scores.answers.students, scores.answers.origins
+    if origins is None or not scores.items:
+        return Screening({"zeros": 0}, [], [])
+    options = {
+        item.name: count
+        for form in booklets.values()
+        for count in [key_profiles.count_options(form)]
+        for item in form
+        if item.is_choice
+    }
+    skills = [list(compress(qmatrix.items, row)) for row in qmatrix.entries.T] if qmatrix else []
+    items = {item: scores.marked[item] for item in scores.items}
+    scripts = Scripts(items, origins, students["student_id"], options, skills)
+    zeros = zero_figures(scripts)
+    is_kept = scripts.credits > 0 if zeros["zero_evidence"] >= 1 else np.ones(students.height, bool)
+    parts = part_profile(scripts, _divisions(scores, origins), is_kept)
+    return Screening(zeros, list(parts), list(page_profile(scripts)))
+
+
+def _divisions(scores: Scores, origins: pl.DataFrame) -> list[Division]:
+    """The likeliest cause first."""
+    students = scores.answers.students
+    groups = students.drop("student_id", "booklet_sat", "weight")
+    booklet = scores.paper.settings.booklet or "booklet"
+    return [
+        Division(booklet, students["booklet_sat"], is_dealt=True),
+        *([Division("version", origins["version"], is_dealt=True)] if "version" in origins else []),
+        Division(None, origins["file"]),
+        *(Division(group.name, group) for group in groups),
+    ]

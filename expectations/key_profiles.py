@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from expectations.answer_profiles import item_rest_correlation, least_correlation
-from expectations.screening.scripts import LEVEL, SHORTEST_TEST
+from expectations.rules import FALSE_ALARM_RATE, SHORTEST_TEST
 from warehouse.readers.scoring.answers import BESIDE, FIRST_ANSWER, Kind
 from warehouse.readers.scoring.codebooks import FEWEST_SHARING
 from warehouse.readers.scoring.outcomes import MarkedItem, Selection, by_form
@@ -118,6 +118,7 @@ def _shares(item: MarkedItem, holders: Selection) -> tuple[NDArray[np.float32], 
 def key_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dict[str, Any]]:
     for booklet, items in booklets.items():
         for item in (each for each in items if each.choices):
+            level = 5 * FALSE_ALARM_RATE / len(items) / len(booklets)
             is_no_option = item.options_given == item.choices.keys() and not item.is_choice
             likely = item.likely_key()
             yield {
@@ -130,7 +131,7 @@ def key_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dict[st
                 "correlation": item.correlation(item.keys),
                 "least_correlation": least_correlation(item.share(item.keys), item.students),
                 "likely_correlation": likely and item.correlation(frozenset([likely])),
-                "is_beaten": bool(likely and item.is_beaten(likely, 5 * LEVEL / len(items) / len(booklets))),
+                "is_beaten": bool(likely and item.is_beaten(likely, level)),
                 "is_judged": item.students >= (FEWEST_JUDGED if is_no_option else FEWEST_FOR_UNCHOSEN),
             }
 

@@ -13,7 +13,7 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import deployment, flow_run
 from prefect.states import Cancelled, Completed, Failed
 
-from flows.service import leftovers
+from flows.service import orphans
 from tasks.publishing.artifacts import wait_until_shown
 from tasks.runtime import faults
 from tasks.runtime.cancelling import is_cancelled
@@ -27,7 +27,7 @@ def attended(function: Callable[P, R]) -> Callable[P, R]:
     """Put it under `@flow`. The flow's caller still gets its result or its refusal."""
 
     def attend(*args: P.args, **kwargs: P.kwargs) -> State[Any]:
-        leftovers.claim(flow_run.id)
+        orphans.claim(flow_run.id)
         if deployment.id and not faults.options.get(None):
             faults.options.set({name: f"the `{name}` field" for name in signature(function).parameters})
         try:

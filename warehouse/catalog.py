@@ -1,16 +1,16 @@
 """The SQL views: in memory for our own queries, and in warehouse.duckdb for everyone else's."""
 
 import errno
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import duckdb
 
 from warehouse import schema, views
+from warehouse.database import OFFLINE, in_memory
 from warehouse.errors import system_error
 from warehouse.files import replacing
 from warehouse.fingerprints import fingerprint
@@ -22,9 +22,6 @@ from warehouse.store import Warehouse
 
 T = TypeVar("T")
 
-OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
-if threads := os.environ.get("COGPATH_THREADS"):
-    OFFLINE["threads"] = threads
 OLDEST_CLIENT = "v1.4.0"
 STORAGE_FAULTS = (duckdb.OperationalError, duckdb.FatalException, duckdb.InvalidInputException)
 
@@ -33,7 +30,7 @@ def connect(warehouse: Warehouse) -> duckdb.DuckDBPyConnection:
     """The views over the snapshot as it is now, whatever state the catalog file is in."""
 
     def opened(definitions: Sequence[str]) -> duckdb.DuckDBPyConnection:
-        return _attach(warehouse.catalog_file, definitions) or _in_memory(definitions)
+        return _attach(warehouse.catalog_file, definitions) or in_memory(definitions)
 
     return _despite_damage(opened, warehouse, warehouse.snapshot())
 
@@ -43,7 +40,7 @@ def connect_draft(*folders: Folder, scratch: Scratch | None = None) -> duckdb.Du
 
     The tables in `scratch` take the place of the folders' own.
     """
-    connection, sources = _in_memory([]), {}
+    connection, sources = in_memory(), {}
     for table in schema.tables():
         if scratch and scratch.has(table):
             sources[table.name] = f"scratch_{table.name}"
@@ -57,7 +54,7 @@ def connect_stored(*folders: Folder) -> duckdb.DuckDBPyConnection:
     """`connect_draft` for sealed folders, whose files are first checked."""
     damaged = damaged_files(*(folder.path for folder in folders))
     sources = views.stored_sources(folders, views.read_manifests(folders), damaged)
-    return _in_memory(list(views.views("main", sources)))
+    return in_memory(list(views.views("main", sources)))
 
 
 def refresh(warehouse: Warehouse) -> None:
@@ -115,16 +112,10 @@ def _drop_log(warehouse: Warehouse) -> None:
 
 def _attach(catalog: Path, definitions: Sequence[str]) -> duckdb.DuckDBPyConnection | None:
     """The catalog file, if it holds exactly these definitions. That spares reading every file's footer."""
-    connection = _in_memory([])
+    connection = in_memory()
     with suppress(duckdb.Error):
         connection.execute(f"attach {literal(catalog)} as warehouse (read_only); use warehouse")
         if connection.sql("select catalog_stamp()").fetchall() == [(fingerprint(definitions),)]:
             return connection
     connection.close()
     return None
-
-
-def _in_memory(statements: Sequence[str]) -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(config=OFFLINE | {"temp_directory": ""})  # no spilling student data to disk
-    connection.execute(";".join(["set enable_progress_bar = false", *statements]))
-    return connection

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from warehouse.amended import Amended, amended_scripts
+from warehouse.duplicates import refuse_duplicate
 from warehouse.errors import Fault, Refusal
 from warehouse.folders import Folder
 from warehouse.history import History
@@ -13,7 +14,6 @@ from warehouse.provenance import ANCHORS, LINK, lacking
 from warehouse.sittings import overlap
 from warehouse.snapshot import Event, RunEntry, Snapshot, exam_key
 from warehouse.store import Warehouse
-from warehouse.twins import refuse_twins
 
 DONE = {"approve": "approved", "rollback": "rolled back", "withdraw": "withdrawn", "discard": "discarded"}
 REVEALS = (
@@ -56,7 +56,7 @@ class Candidate:
     def restored(self, reason: str | None) -> Snapshot:
         if self.run.is_current:
             return self.snapshot
-        self._refuse_twins()
+        self._refuse_duplicate()
         return self.snapshot.promoting(self.run).logging("rollback", self.run, reason=reason)
 
     @property
@@ -155,12 +155,12 @@ class Candidate:
         return f"{rests} was {fate}. Ingest this year again."
 
     def _promoted(self, run: RunEntry) -> Snapshot:
-        self._refuse_twins()
+        self._refuse_duplicate()
         return self.snapshot.promoting(replace(run, upheld=sorted({*run.upheld, *self._amended.upheld})))
 
-    def _refuse_twins(self) -> None:
+    def _refuse_duplicate(self) -> None:
         current = self.snapshot.current_runs(self.run.exam)
-        refuse_twins(self.folder, {run.year: self.warehouse.folder(run) for run in current})
+        refuse_duplicate(self.folder, {run.year: self.warehouse.folder(run) for run in current})
 
     def _reveals_students(self) -> bool:
         if self._amends or self.run.run_id in self._history.released:

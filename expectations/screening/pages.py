@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, IntArray
-from expectations.screening.scripts import LEVEL, Scripts, runs
+from expectations.rules import FALSE_ALARM_RATE
+from expectations.screening.scripts import Scripts, runs
 from warehouse.readers.scoring.answers import Kind
 
 SHORTEST_PAGE = 3  # items
@@ -87,7 +88,7 @@ class _Cells:
         found = []
         for first in range(len(self.by_item) - SHORTEST_PAGE + 1):
             is_in = self.across(first, first + SHORTEST_PAGE - 1)
-            limit, rate = ALIKE * np.log(tries / LEVEL), np.count_nonzero(is_in) / len(is_in)
+            limit, rate = ALIKE * np.log(tries / FALSE_ALARM_RATE), np.count_nonzero(is_in) / len(is_in)
             shortest = max(FEWEST_SCRIPTS, int(limit / max(-np.log(max(rate, 1e-9)), 0.3) / 4))
             for run in sorted(runs(is_in, shortest), key=lambda run: run.start - run.stop)[:MOST_BLOCKS]:
                 block = self._widened(np.arange(run.start, run.stop), first)

@@ -13,8 +13,6 @@ from warehouse.readers.names import listing
 from warehouse.readers.scoring.answers import Kind, recoded
 from warehouse.readers.scoring.outcomes import MarkedItem
 
-LEVEL = 0.001  # the chance that one check stops a clean cohort, over all its parts and items
-SHORTEST_TEST = 5  # items; on fewer, a score says nothing
 SHOWN_RANGES = 6
 
 

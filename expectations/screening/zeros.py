@@ -7,7 +7,8 @@ from scipy.optimize import minimize
 from scipy.special import betaln, gammaln, logsumexp
 
 from cdm_engine.arrays import FloatArray, IntArray
-from expectations.screening.scripts import LEVEL, SHORTEST_TEST, Scripts, runs
+from expectations.rules import FALSE_ALARM_RATE, SHORTEST_TEST
+from expectations.screening.scripts import Scripts, runs
 from warehouse.readers.scoring.answers import tally
 
 FEWEST_ZEROS = 8
@@ -107,7 +108,7 @@ def _guessing_odds(scripts: Scripts, length: int) -> float:
 def _block(scripts: Scripts, rate: float) -> IntArray:
     """Zeros in more consecutive rows than chance allows, unless the rows are in order of score."""
     credits = scripts.credits[scripts.order]
-    shortest = int(np.log(LEVEL / len(credits)) / np.log(max(rate, ZERO_RATE))) + 1
+    shortest = int(np.log(FALSE_ALARM_RATE / len(credits)) / np.log(max(rate, ZERO_RATE))) + 1
     found = runs((credits == 0) & (scripts.marked[scripts.order] >= SHORTEST_TEST), shortest)
     others = credits[credits > 0].astype(np.float32) if found else credits[:0]
     if not found or np.var(np.diff(others)) <= 0.5 * np.var(others):

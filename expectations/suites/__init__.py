@@ -1,10 +1,10 @@
 """The gate's suites. A failed `error` rejects the load; a failed `warning` is published as a finding."""
 
-from expectations.suites import blanks, cohort, items, keys, parts, rows
+from expectations.suites import cohort, items, keys, parts, rows
 
 SUITES = {
     "rows": rows.RULES,
-    "cohort": (*blanks.RULES, *cohort.RULES),
+    "cohort": (*cohort.BLANK_RULES, *cohort.COHORT_RULES),
     "items": items.ITEM_RULES,
     "attributes": items.ATTRIBUTE_RULES,
     "booklets": keys.BOOKLET_RULES,

@@ -22,7 +22,7 @@ students_option = click.option(
 @warehouse_option
 def demo(students: int, warehouse: Path) -> None:
     """Simulate three years of a reading exam with written answers, and ingest them."""
-    from flows.service.runtime import prefect_runtime
+    from flows.runtime import prefect_runtime
     from tasks.reports.terminal.summary import summary
     from tasks.simulation.cohorts import write_reading_exam
     from warehouse.store import Warehouse

@@ -40,7 +40,7 @@ def ingest(
     responses: Path, exam: str, year: int, study: Path | None, hold: bool, warehouse: Path, **files: Any
 ) -> None:
     """Analyse one year's responses and publish the results."""
-    from flows.service.runtime import prefect_runtime
+    from flows.runtime import prefect_runtime
     from tasks.following.choosing import cohorts_in
     from tasks.publishing.products import publisher
     from tasks.runtime.identity import name_run
@@ -89,7 +89,7 @@ def _years(_context: click.Context, _option: click.Parameter, text: str) -> list
 @_input_options(click.Path(path_type=Path))
 def backfill(responses: Path, exam: str, years: list[int], warehouse: Path, **options: Any) -> None:
     """Ingest several years. In every path, {year} stands for the year."""
-    from flows.service.runtime import prefect_runtime
+    from flows.runtime import prefect_runtime
     from warehouse.store import Warehouse
 
     store = Warehouse.create(warehouse)

@@ -33,7 +33,7 @@ Ctrl-C stops it."""
 @warehouse_option
 def serve(port: int, host: str, inbox: Path | None, every: int, warehouse: Path) -> None:
     """Start a Prefect server, its UI and the deployments."""
-    from flows.service import deployments
+    from flows import deployments
     from warehouse import catalog
     from warehouse.store import PRIVATE, Warehouse
 

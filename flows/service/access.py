@@ -9,6 +9,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 import httpx
+from filelock import FileLock
 
 from warehouse.errors import Refusal
 from warehouse.files import replacing
@@ -103,3 +104,16 @@ class Access:
 
 def new_login() -> str:
     return f"cogpath:{secrets.token_urlsafe(24)}"
+
+
+def prefect_home() -> Path:
+    from prefect.settings import get_current_settings
+
+    home = get_current_settings().home
+    home.mkdir(0o700, parents=True, exist_ok=True)
+    return home
+
+
+def serving_lock() -> FileLock:
+    """Held while `cogpath serve` runs, so that its password never goes to whoever has the port next."""
+    return FileLock(prefect_home() / "cogpath-serve.lock", blocking=False)

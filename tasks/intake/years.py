@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from tasks.runtime.sources import Given
+from warehouse.duplicates import CohortIdentity
 from warehouse.store import Warehouse
-from warehouse.twins import Origin
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ OtherYears = Annotated[list[OtherYear], OTHER_YEARS]
 def other_years(warehouse: Warehouse, exam: str, year: int, responses: str) -> list[OtherYear]:
     """`responses` is the checksum of this year's file."""
     others = [run for run in warehouse.snapshot().current_runs(exam) if run.year != year]
-    origins = [Origin.of(warehouse.folder(run)) for run in others]
+    origins = [CohortIdentity.of(warehouse.folder(run)) for run in others]
     return [
         OtherYear(run.exam, run.year, origin.file == responses, origin.answers)
         for run, origin in zip(others, origins, strict=True)

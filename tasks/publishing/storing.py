@@ -18,11 +18,11 @@ from tasks.runtime.run import Run
 from tasks.runtime.steps import steps_in
 from warehouse import publishing
 from warehouse.disclosure import keep_run_figures
+from warehouse.duplicates import DuplicateCohort
 from warehouse.errors import Fault, Refusal
 from warehouse.manifests import STANDARD, Manifest
 from warehouse.schema.comparisons import STANDARDS
 from warehouse.schema.runs import FINDINGS
-from warehouse.twins import Twin
 
 
 @announced("Validating the results")
@@ -41,7 +41,7 @@ def publish(run: Run, hold: bool = False) -> None:
         _manifest(run).seal(run.folder.path)
     try:
         publisher(run.warehouse).publish(run.entry, run.folder.path, hold=hold)
-    except Twin as refusal:
+    except DuplicateCohort as refusal:
         _reject(run, refusal)
 
 

@@ -4,7 +4,7 @@ import duckdb
 from prefect import flow
 
 from flows.endings import attended
-from flows.service.runtime import prefect_runtime
+from flows.runtime import prefect_runtime
 from tasks.runtime.prefect_tasks import announced
 from warehouse.errors import Fault
 

@@ -75,7 +75,7 @@ def _run(arguments, log, settings, main):
     from prefect.context import refresh_global_settings_context
 
     from flows import cli, ingest, workers
-    from flows.service.runtime import wait_for_records
+    from flows.runtime import wait_for_records
     from tasks.runtime import prefect_tasks
 
     with log.open("a") as output:

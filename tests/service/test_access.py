@@ -9,8 +9,8 @@ import httpx
 import psutil
 import pytest
 
+from flows.runtime import prefect_runtime
 from flows.service.access import Access
-from flows.service.runtime import prefect_runtime
 
 pytestmark = pytest.mark.xdist_group("service")
 

@@ -23,11 +23,11 @@ from tasks.runtime.identity import name_run
 from tasks.study import Study
 from tests.store.rows import tiny_files
 from warehouse import catalog, erasure, upkeep
+from warehouse.duplicates import DuplicateCohort
 from warehouse.fingerprints import fingerprint
 from warehouse.manifests import Manifest
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
-from warehouse.twins import Twin
 
 YEARS = (2020, 2021)
 SCRIPTS = [("ann", "111"), ("bo", "110"), ("late", "010")]  # two re-marks and a late script
@@ -152,7 +152,7 @@ class Board(RuleBasedStateMachine):
         )
         is_due = not (is_current or would_undo or hold or run.run_id in model.held)
         if is_due and self.is_twin(year, version):
-            with pytest.raises(Twin):
+            with pytest.raises(DuplicateCohort):
                 self.store(run, version.scripts, inputs, hold)
             seen["ingest", "refused"] += 1
             return

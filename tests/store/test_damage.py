@@ -66,7 +66,7 @@ def test_a_fault_of_the_storage_is_not_called_damage(store, monkeypatch, text, p
         raise duckdb.IOException(f"IO Error: Could not read from file: {text}")
 
     store.add("a")
-    monkeypatch.setattr(catalog, "_in_memory", fail)
+    monkeypatch.setattr(catalog, "in_memory", fail)
     with pytest.raises(OSError, match=text) as fault:
         catalog.connect(store.warehouse)
     assert is_passing(fault.value) == passes

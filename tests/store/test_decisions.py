@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from warehouse.duplicates import DuplicateCohort
 from warehouse.errors import Refusal
 from warehouse.snapshot import Snapshot
-from warehouse.twins import Twin
 
 
 def hold_reason(store, run):
@@ -65,7 +65,7 @@ def test_the_same_file_arriving_as_two_years_at_once_is_published_once(store):
 
     store.add("a")
     store.while_linking = publish_the_twin
-    with pytest.raises(Twin, match="already loaded as e 2022"):
+    with pytest.raises(DuplicateCohort, match="already loaded as e 2022"):
         store.add("b", year=2021, responses="same")
     assert store.board.sql("select year from runs order by 1")["year"].to_list() == [2020, 2022]
 

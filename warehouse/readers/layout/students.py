@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from warehouse.catalog import OFFLINE
+from warehouse.database import in_memory
 from warehouse.errors import Refusal
 from warehouse.readers.layout.account import Attendance
 from warehouse.readers.layout.staging import ROW, Staging
@@ -137,7 +137,7 @@ def in_time(labels: Sequence[str], order: Sequence[str]) -> list[str] | None:
     for kind, form in (("bigint", r"\d{1,5}|(19|20)\d{4}(\d\d)?"), ("timestamp", r"\d{4}[-/]\d.*")):
         if not given and all(re.fullmatch(form, label) for label in labels):
             query = f"select label from unnest(?::text[]) as given(label) order by label::{kind}, label"
-            with duckdb.connect(config=OFFLINE) as db, suppress(duckdb.ConversionException):
+            with in_memory() as db, suppress(duckdb.ConversionException):
                 return [label for (label,) in db.execute(query, [labels]).fetchall()]
     return None
 

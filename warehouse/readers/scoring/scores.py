@@ -6,12 +6,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import duckdb
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from warehouse.catalog import OFFLINE
+from warehouse.database import in_memory
 from warehouse.readers.names import fold
 from warehouse.readers.scoring.answers import NO_ANSWERS, Answers, Kind
 from warehouse.readers.scoring.blanks import Design, Mask, find_design, not_given
@@ -150,8 +149,6 @@ def _summed(weights: pl.Series, pattern: NDArray[np.int32]) -> pl.Series:
 
 
 def _query(given: pl.DataFrame, query: str) -> pl.DataFrame:
-    with duckdb.connect(config=OFFLINE | {"temp_directory": ""}) as db:  # no student data spills to disk
-        rows: pl.DataFrame = (
-            db.execute("set enable_progress_bar = false").register("given", given).sql(query).pl()
-        )
+    with in_memory() as db:
+        rows: pl.DataFrame = db.register("given", given).sql(query).pl()
     return rows

@@ -13,8 +13,7 @@ from uuid import UUID
 from filelock import Timeout
 
 from flows.service import server
-from flows.service.access import Access, new_login
-from flows.service.runtime import prefect_home, serving_lock
+from flows.service.access import Access, new_login, prefect_home, serving_lock
 from warehouse.errors import Refusal
 from warehouse.version import VERSION
 
@@ -60,15 +59,15 @@ def _runner(warehouse: Path, inbox: Path, every: int) -> "Runner":
     """A runner with the deployments. The chores that go with it have begun."""
     from prefect.runner import Runner
 
-    from flows.service.leftovers import end_dead_runs, undo_late_cancellations
-    from flows.service.lookout import Lookout
+    from flows.service.orphans import end_orphaned_runs, undo_late_cancellations
+    from flows.service.watchdog import Watchdog
 
     runner = Runner(query_seconds=POLL_SECONDS, limit=RUNS_AT_ONCE, pause_on_shutdown=False)
     ids = {each.name: cast(UUID, runner.add_deployment(each)) for each in _deployments(warehouse, inbox)}
-    end_dead_runs(list(ids.values()))
-    _repeat(end_dead_runs, TIDY_SECONDS, runner)
+    end_orphaned_runs(list(ids.values()))
+    _repeat(end_orphaned_runs, TIDY_SECONDS, runner)
     _repeat(undo_late_cancellations, TIDY_SECONDS, runner)
-    _repeat(Lookout(inbox, ids["scheduled"]).look, every, runner)
+    _repeat(Watchdog(inbox, ids["scheduled"]).look, every, runner)
     return runner
 
 

@@ -16,7 +16,7 @@ log = logging.getLogger("cogpath.inbox")
 
 
 @dataclass
-class Lookout:
+class Watchdog:
     inbox: Path
     deployment: UUID
     _run: UUID | None = None  # the last that it started

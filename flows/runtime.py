@@ -6,12 +6,11 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
-from pathlib import Path
 
 import httpx
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
-from flows.service.access import Access, new_login
+from flows.service.access import Access, new_login, prefect_home, serving_lock
 from flows.service.server import Server
 from warehouse.errors import Fault
 
@@ -49,28 +48,15 @@ def _temporary_server() -> Iterator[None]:
     with Server(prefect_home(), "127.0.0.1", 0, new_login(), TEMPORARY) as temporary:
         temporary.access.use()
         import_module("flows.ingest")  # while the server starts
-        from flows.service.leftovers import end_dead_runs
+        from flows.service.orphans import end_orphaned_runs
 
         temporary.wait_until_ready()
-        end_dead_runs()
+        end_orphaned_runs()
         try:
             yield
         finally:
             if not temporary.has_stopped():
                 wait_for_records()
-
-
-def prefect_home() -> Path:
-    from prefect.settings import get_current_settings
-
-    home = get_current_settings().home
-    home.mkdir(0o700, parents=True, exist_ok=True)
-    return home
-
-
-def serving_lock() -> FileLock:
-    """Held while `cogpath serve` runs, so that its password never goes to whoever has the port next."""
-    return FileLock(prefect_home() / "cogpath-serve.lock", blocking=False)
 
 
 def _running_server() -> Access | None:

@@ -13,12 +13,12 @@ from warehouse.schema.inputs import INTAKE
 RULE = "new_cohort"
 
 
-class Twin(Refusal):
+class DuplicateCohort(Refusal):
     """What the gate would have said, had the other year been current then."""
 
 
 @dataclass(frozen=True)
-class Origin:
+class CohortIdentity:
     file: str  # the response file's checksum
     answers: str  # equal for the same answers, however they were saved
     may_repeat: bool
@@ -36,14 +36,14 @@ class Origin:
         return is_same and not (self.may_repeat or other.may_repeat)
 
 
-def refuse_twins(run: Folder, current: Mapping[int, Folder]) -> None:
+def refuse_duplicate(run: Folder, current: Mapping[int, Folder]) -> None:
     """Before it joins the exam's `current` runs. Years that are twins already may still be amended."""
     exam, year = run.labels["exam"], int(run.labels["year"])
     for other, folder in current.items():
-        if other != year and (origin := Origin.of(folder)).clashes_with(Origin.of(run)):
-            if year in current and origin.clashes_with(Origin.of(current[year])):
+        if other != year and (identity := CohortIdentity.of(folder)).clashes_with(CohortIdentity.of(run)):
+            if year in current and identity.clashes_with(CohortIdentity.of(current[year])):
                 continue
-            raise Twin(
+            raise DuplicateCohort(
                 f"These responses are already loaded as {exam} {other}. Withdraw that year if it is the "
                 f'wrong one. If both are right, ingest with `accept = ["{RULE}"]` under [responses].'
             )

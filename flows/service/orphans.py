@@ -35,7 +35,7 @@ def claim(flow_run_id: str) -> None:
         _own_list().write(f"{flow_run_id}\n".encode())
 
 
-def end_dead_runs(deployments: Sequence[UUID] = ()) -> None:
+def end_orphaned_runs(deployments: Sequence[UUID] = ()) -> None:
     """Give `deployments` before their runner starts: any of their runs that no process lists is dead."""
     claims().mkdir(exist_ok=True)
     with get_client(sync_client=True) as client:
