@@ -16,7 +16,7 @@ from expectations.runner import validate
 from expectations.suites import SUITES
 from warehouse.readers.layout.account import Attendance, Layout, TableLayout
 from warehouse.readers.scoring.answers import FIRST_ANSWER, Answers, ItemAnswers, Kind
-from warehouse.readers.scoring.marker import Paper
+from warehouse.readers.scoring.paper import Paper
 from warehouse.readers.scoring.scores import score
 from warehouse.readers.settings import ResponseSettings
 from warehouse.readers.tables.keys import EVERYONE, NO_KEY, Key

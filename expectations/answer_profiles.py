@@ -115,7 +115,7 @@ def item_profile(scores: Scores, layout: Layout, sums: Moments) -> pl.DataFrame:
         ),
         **_dead_figures(correlation, facility, np.array([each.attempts for each in marked])),
         blanks_are=pl.lit(scores.blanks_are),
-        has_key=pl.Series([item in scores.paper.marker.keyed for item in items]),
+        has_key=pl.Series([item in scores.paper.keyed for item in items]),
     )
     return profile.with_columns(
         attempt_share=pl.col("attempts") / students,
@@ -193,7 +193,7 @@ def _marks_correlation(scores: Scores, sums: Moments, students: int) -> float | 
     has_zeros = 2 * sum(0 in own for own in given) > len(given)
     if 2 * are_numbers.sum() <= len(given) or (has_zeros and students < FEWEST_FOR_CHANCE):
         return None
-    is_stated = all(item in scores.paper.marker.tops for item in scores.items)
+    is_stated = all(item in scores.paper.tops for item in scores.items)
     correlations = item_rest_correlation(sums.earned, sums.everyone, sums.earned[2], fewest=5)
     return None if is_stated else float(np.nan_to_num(correlations[are_numbers]).mean())
 

@@ -68,16 +68,16 @@ class KeyedItem:
 
 def keyed_items(scores: Scores) -> dict[str, list[KeyedItem]]:
     """By booklet, in the key's order. Items that are not analysed keep their place, with no choices."""
-    marker, tally = scores.paper.marker, dict(_tally(scores))
+    paper, tally = scores.paper, dict(_tally(scores))
     return {
         booklet: [
             KeyedItem(
                 item,
-                frozenset(marker.spelt(item, key) for key in keys),
+                frozenset(paper.spelt(item, key) for key in keys),
                 tally.get((booklet, item), {}),
-                item not in marker.exact and all(map(marker.chosen, keys)),
+                item not in paper.exact and all(map(paper.chosen, keys)),
                 frozenset(
-                    () if item in marker.exact else filter(marker.chosen, tally.get((booklet, item), {}))
+                    () if item in paper.exact else filter(paper.chosen, tally.get((booklet, item), {}))
                 ),
             )
             for item, keys in form.items()
@@ -104,7 +104,7 @@ def _tally(scores: Scores) -> Iterator[tuple[tuple[str, str], Choices]]:
                 sums = np.array([np.bincount(codes, power) for power in (None, rest, rest**2)], float)
                 choices: Choices = {}
                 for index in np.flatnonzero(sums[0]):
-                    answer = paper.marker.spelt(item, given.texts[index].partition(BESIDE)[0])
+                    answer = paper.spelt(item, given.texts[index].partition(BESIDE)[0])
                     choices[answer] = choices.get(answer, 0) + sums[:, index]
                 yield (booklet, item), choices
 

@@ -61,10 +61,10 @@ def _columns_account(layout: Layout, scores: Scores) -> Iterator[Finding]:
             yield reason("answers.ids_from", column=ids)
         else:
             yield reason("answers.unnamed_ids") if ids else reason("answers.no_ids")
-    keyed = [item for item in scores.paper.counted if item in scores.paper.marker.keyed]
+    keyed = [item for item in scores.paper.counted if item in scores.paper.keyed]
     if keyed:
         yield reason("answers.keyed_items", n=len(keyed), first=keyed[0], last=keyed[-1])
-    if marked := [item for item in scores.paper.counted if item not in scores.paper.marker.keyed]:
+    if marked := [item for item in scores.paper.counted if item not in scores.paper.keyed]:
         yield reason("answers.marked_items", n=len(marked), first=marked[0], last=marked[-1])
 
 
@@ -120,9 +120,9 @@ def qmatrix_notes(study: "Study") -> Iterator[Finding]:
 
 def _spellings(scores: Scores) -> Iterator[Finding]:
     """Right answers that differ only in letter case."""
-    marker = scores.paper.marker
-    for item in (each for each in scores.items if each in marker.keyed and each not in marker.cased):
-        keys = {key for booklet in marker.key.booklets for key in marker.keys(booklet, item)}
+    paper = scores.paper
+    for item in (each for each in scores.items if each in paper.keyed and each not in paper.cased):
+        keys = {key for booklet in paper.key.booklets for key in paper.keys(booklet, item)}
         right = sorted(text for text in scores.answers.of(item).given() if fold(text) in keys)
         if len({text.casefold() for text in right}) < len(right):
             yield reason("answers.spelt", item=item, answers=right)

@@ -29,7 +29,7 @@ from warehouse.readers.layout.survey import find_paper
 from warehouse.readers.names import fold
 from warehouse.readers.scoring.answers import Answers
 from warehouse.readers.scoring.codebooks import pack, unpack
-from warehouse.readers.scoring.marker import Paper
+from warehouse.readers.scoring.paper import Paper
 from warehouse.readers.scoring.scores import Scores, score
 from warehouse.readers.tables.keys import NO_KEY, Key
 from warehouse.readers.tables.qmatrix import TRANSPOSED

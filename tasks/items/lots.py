@@ -7,7 +7,7 @@ import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
 from warehouse.readers.scoring.answers import Codes
-from warehouse.readers.scoring.symbols import ranked
+from warehouse.readers.scoring.scores import ranked
 
 
 @dataclass(frozen=True, eq=False)

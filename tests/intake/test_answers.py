@@ -8,7 +8,7 @@ from tasks.signoff.scripts import ScriptFile
 from tests.intake.papers import ITEMS, KEY, answers, ids, key_rows, letters, qmatrix_rows, rows, scores
 from warehouse import catalog, erasure
 from warehouse.readers.scoring.codebooks import StoredAnswers, merge, pack, unpack
-from warehouse.readers.scoring.marker import Paper
+from warehouse.readers.scoring.paper import Paper
 from warehouse.readers.scoring.scores import score
 from warehouse.readers.settings import ResponseSettings
 from warehouse.readers.tables.keys import read_key

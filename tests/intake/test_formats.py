@@ -20,7 +20,7 @@ import xlsxwriter
 from tests.intake.papers import ITEMS, KEY, as_text, letters, rows, scores, with_column
 from warehouse.errors import Refusal
 from warehouse.readers.faults import Faults
-from warehouse.readers.formats import markup, sources
+from warehouse.readers.formats import sources, workbooks
 from warehouse.readers.formats.opening import check_settings, open_grids
 from warehouse.readers.settings import FileFormat
 
@@ -195,7 +195,7 @@ def test_a_formula_with_no_value_is_a_fault_where_it_is_used(
         for row, column in [(3, 2), (4, 2), (5, 7)]:
             sheet.write_formula(row, column, "=1+0", value=value)
 
-    monkeypatch.setattr(markup, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(workbooks, "CHUNK_BYTES", chunk_bytes)
     faults = Faults()
     grids(workbook(TABLE, then=write))[0].for_columns(faults, range(5))
     assert [(fault.row, fault.column) for fault in faults.listed] == [(4, "item02"), (5, "item02")][:count]

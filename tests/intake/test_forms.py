@@ -189,7 +189,7 @@ def test_an_answer_given_twice_in_a_long_file_is_refused(refused):
     table[9][2] = "7"
     told = refused([*table, table[4]])
     assert f"row 802, {table[4][1]}: the student's answer is also in row 5" in told
-    assert f"row 10, {table[9][1]}: '7' looks like a code or a slip among this item's marks" in told
+    assert f"row 10, {table[9][1]}: '7' looks like a code or a typing error among this item's marks" in told
 
 
 @pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.sav", "a.csv"])

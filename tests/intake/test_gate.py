@@ -18,7 +18,7 @@ from tests.intake.papers import (
 )
 from warehouse.errors import Refusal
 from warehouse.readers.formats import opening, text
-from warehouse.readers.layout import staging
+from warehouse.readers.layout import samples, staging
 from warehouse.schema.inputs import INTAKE
 from warehouse.schema.validations import VALIDATION_FAULTS, VALIDATIONS
 
@@ -94,10 +94,10 @@ def test_all_faults_are_reported_at_once_with_their_places(refused, monkeypatch,
         "responses.csv, row 6, student_id: the id is empty.",
         "responses.csv, row 11, student_id: '00002' is also the id in responses.csv, row 5.",
         "responses.csv, row 12, student_id: '1.23457E+17' is a rounded number.",
-        "responses.csv, row 24, item07: '9' looks like a code or a slip among this item's marks.",
-        "responses.csv, row 25, item07: '9' looks like a code or a slip among this item's marks.",
-        "responses.csv, row 26, item02: '99' looks like a code or a slip among this item's marks.",
-        "responses.csv, row 303, item20: '0.6' looks like a code or a slip among this item's marks.",
+        "responses.csv, row 24, item07: '9' looks like a code or a typing error among this item's marks.",
+        "responses.csv, row 25, item07: '9' looks like a code or a typing error among this item's marks.",
+        "responses.csv, row 26, item02: '99' looks like a code or a typing error among this item's marks.",
+        "responses.csv, row 303, item20: '0.6' looks like a code or a typing error among this item's marks.",
         "responses.csv, row 304: the row has 16 cells where the header has 21.",
     ]
 
@@ -192,7 +192,7 @@ def test_a_file_with_no_answers_is_refused(refused, body):
 
 
 @pytest.mark.parametrize(
-    ("module", "limit"), [(staging, "MAX_STUDENTS"), (staging, "MAX_FILE_BYTES"), (opening, "MAX_FILE_BYTES")]
+    ("module", "limit"), [(staging, "MAX_STUDENTS"), (samples, "MAX_FILE_BYTES"), (opening, "MAX_FILE_BYTES")]
 )
 def test_input_past_a_limit_is_refused(refused, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 299)
@@ -205,7 +205,10 @@ def test_validate_runs_the_gate_and_stores_nothing(new_board, save, tmp_path):
     bad = board.cli("validate", save("bad.csv", spoiled()), "--qmatrix", qmatrix)
     assert (good.exit_code, bad.exit_code) == (0, 1)
     assert "300 students and 20 items" in good.stdout
-    assert "bad.csv, row 21, item07: '9' looks like a code or a slip among this item's marks" in bad.stderr
+    assert (
+        "bad.csv, row 21, item07: '9' looks like a code or a typing error among this item's marks"
+        in bad.stderr
+    )
     assert not board.root.exists()
 
 

@@ -3,6 +3,7 @@
 import polars as pl
 import pytest
 
+from warehouse.errors import Refusal
 from warehouse.readers.layout.students import in_one_case
 from warehouse.readers.tables.keys import read_key
 from warehouse.readers.tables.text_tables import read_table
@@ -28,19 +29,17 @@ def test_a_row_of_totals_is_not_an_item(save, last, items):
     assert list(key.items) == ["q1", "q2", *items]
 
 
-def test_a_column_of_remarks_beside_a_key_is_not_an_item(save):
-    assert list(read_key(save("key.csv", b"q1,q2,q3,Remarks\nA,B,C,checked\n"), []).items) == [
-        "q1",
-        "q2",
-        "q3",
-    ]
+@pytest.mark.parametrize("text", ["q1,q2,q3,Remarks\nA,B,C,checked\n", "Pitch,Clef,Note\nA,B,C\n"])
+def test_a_last_column_of_a_key_that_may_hold_remarks_is_asked_about(save, text):
+    with pytest.raises(Refusal, match=r"If it holds remarks, delete it\. .* name it in `items`"):
+        read_key(save("key.csv", text.encode()), [])
 
 
 @pytest.mark.parametrize(
     ("text", "items"),
     [
         ("Pitch,Note,Clef\nA,crescendo,C\n", []),
-        ("Pitch,Clef,Note\nA,B,C\n", []),
+        ("Pitch,Clef,Note\nA,B,C\n", ["Note"]),
         ("Pitch,Clef,Note\nA,B,crescendo\n", ["Pitch", "Clef", "Note"]),
     ],
 )

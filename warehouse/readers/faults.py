@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from typing import Any
 
+# Set by judgement: enough faults to show a pattern, and few enough to store and to read.
 LISTED_PER_COLUMN = 100
 LISTED_PER_RULE = 2_000
 SHOWN_PER_RULE = 20
@@ -35,19 +36,21 @@ class Faults:
     listed: list[FileFault] = field(default_factory=list)
     _taken: Counter[object] = field(default_factory=Counter)
 
-    def add(self, faults: Iterable[FileFault], count: int = 1) -> None:
-        """Takes `count` faults against one rule. Only the first few are drawn from `faults`."""
-        for place, fault in enumerate(islice(faults, LISTED_PER_COLUMN)):
-            self.counts[fault.rule] += 0 if place else count
-            column = (fault.rule, fault.file, fault.column)
-            if self._taken[column] >= LISTED_PER_COLUMN or self._taken[fault.rule] >= LISTED_PER_RULE:
+    def add(
+        self, rule: str, file: str, rows: Any, column: str | None, problem: str, *cells: Iterable[Any]
+    ) -> None:
+        """Records a fault in each row. `cells` give its value, and then whatever `problem` has braces for."""
+        self.counts += Counter({rule: len(rows)})
+        for row, *own in zip(rows, *cells, strict=False):
+            if self._taken[rule, file, column] >= LISTED_PER_COLUMN or self._taken[rule] >= LISTED_PER_RULE:
                 return
-            self._taken.update((column, fault.rule))
-            self.listed.append(fault)
+            self._taken.update([(rule, file, column), rule])
+            text = problem.format(*own[1:]) if own[1:] else problem
+            self.listed.append(FileFault(rule, file, int(row), column, text, *own[:1]))
 
 
 def describe(faults: Sequence[FileFault]) -> Iterator[str]:
-    """Every fault if there are few, and otherwise some of each rule and column."""
+    """Words every fault if there are few, and otherwise some of each rule and column."""
     totals, shown, hidden = Counter(fault.rule for fault in faults), Counter[object](), 0
     for fault in sorted(faults, key=lambda fault: (fault.file, fault.row)):
         column = (fault.rule, fault.column)

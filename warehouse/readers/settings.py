@@ -2,18 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from warehouse.schema.inputs import SCRIPTS, STUDENTS
 
+# Set by judgement, to refuse what is too large before it exhausts the memory. docs/files.md lists them.
 MAX_FILE_BYTES = 4 * 10**9
 MAX_TABLE_BYTES = 50 * 10**6  # of a Q-matrix, a key or another table that is read whole
 MAX_COLUMNS = 20_000
@@ -41,10 +34,8 @@ Judgement = Literal[
 PerItem = PositiveFloat | dict[str, PositiveFloat]
 
 
-class FileFormat(BaseModel):
+class FileFormat(BaseModel, extra="forbid", frozen=True, coerce_numbers_to_str=True):
     """How a file becomes rows and columns."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     encoding: str | None = None
     delimiter: Annotated[str, Field(pattern=r"^[\t ,;|:~#]$")] | None = None
@@ -69,10 +60,8 @@ class FileFormat(BaseModel):
         return fields
 
 
-class Elective(BaseModel):
+class Elective(BaseModel, extra="forbid", frozen=True, coerce_numbers_to_str=True):
     """Questions to choose among. Each is an item, or the list of its parts."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     items: tuple[str | tuple[str, ...], ...]
     choose: PositiveInt = 1
@@ -89,7 +78,7 @@ class Elective(BaseModel):
         return self
 
 
-class ResponseSettings(FileFormat):
+class ResponseSettings(FileFormat, frozen=True):
     """Which column is which, and how answers are scored. docs/files.md describes each setting."""
 
     tables_encoding: str | None = None  # of the Q-matrix and the key
@@ -102,9 +91,7 @@ class ResponseSettings(FileFormat):
     item_column: str | None = None  # one row per answer
     answer_column: str | None = None  # the answer in such a row, or else a string of all answers
     mark_column: str | None = None  # beside the answer, in such a row
-    not_students: tuple[str, ...] | None = (
-        None  # the ids of rows of keys and summaries; empty if there are none
-    )
+    not_students: tuple[str, ...] | None = None  # ids of rows of keys and summaries; empty if there are none
     key_row: str | None = None  # the id of the row that holds the key
 
     sitting_column: str | None = None
@@ -141,7 +128,7 @@ class ResponseSettings(FileFormat):
 
     @property
     def codes(self) -> list[str]:
-        """All that stand for no answer."""
+        """Every code that stands for no answer."""
         return [*self.omitted, *self.not_reached, *self.missing, *self.double_marked]
 
     @field_validator("groups")

@@ -16,13 +16,6 @@ from warehouse.readers.formats.sources import DATASETS, Source
 from warehouse.readers.names import tidy
 from warehouse.readers.settings import MAX_ANSWERS
 
-BINARY = (
-    pa.types.is_binary,
-    pa.types.is_large_binary,
-    pa.types.is_fixed_size_binary,
-    pa.types.is_binary_view,
-)
-
 
 class Unreadable(Exception):
     """ReadStat's objection to a file."""
@@ -36,11 +29,11 @@ def open_parquet(source: Source) -> Grid:
     if file.metadata.num_rows * len(names) > MAX_ANSWERS:
         raise Refusal(f"{source.name} has more than {MAX_ANSWERS:,} cells, which is the limit.")
     batches = _numbered(file.iter_batches(batch_rows(len(names))))
-    return Grid(source.path, tuple(map(tidy, names)), batches, part=source.part)
+    return Grid(source.name, tuple(map(tidy, names)), batches, part=source.part)
 
 
 def open_dataset(source: Source, encoding: str | None) -> Grid:
-    """Missing codes stay codes: omitted and not administered are scored differently."""
+    """Opens an SPSS, Stata or SAS file. Missing codes are kept, since their kinds are scored differently."""
     values, about = _read_stat(source, encoding)
     columns, labels, missing = {}, {}, {}
     for place, name in enumerate(about.column_names):
@@ -52,9 +45,8 @@ def open_dataset(source: Source, encoding: str | None) -> Grid:
         if declared:
             missing[place] = {code: labels.get(place, {}).get(code, "") for code in declared}
     batches = _numbered(pa.table(columns).to_batches(batch_rows(len(columns))))
-    return Grid(
-        source.path, tuple(map(tidy, columns)), batches, part=source.part, labels=labels, missing=missing
-    )
+    header = tuple(map(tidy, columns))
+    return Grid(source.name, header, batches, part=source.part, labels=labels, missing=missing)
 
 
 def _read_stat(source: Source, encoding: str | None) -> Any:
@@ -72,7 +64,7 @@ def _read_stat(source: Source, encoding: str | None) -> Any:
 
 
 def _column(values: Any, name: str, about: Any) -> tuple[Text, list[str]]:
-    """The cells, and the missing codes among them. SPSS declares ranges; Stata and SAS have .a to .z."""
+    """Gives the cells, and the missing codes among them. SPSS declares ranges; Stata and SAS use .a to .z."""
     tags = set(about.missing_user_values.get(name, ()))
     column = pa.array([None if value in tags else value for value in values] if tags else values)
     if about.readstat_variable_types[name] == "float" and pa.types.is_floating(column.type):
@@ -100,15 +92,11 @@ def _numbered(batches: Any) -> Iterator[Batch]:
 
 
 def as_text(column: Any) -> Text:
-    """An Arrow array of any type, as a person would write its values."""
+    """Converts an Arrow array of any type to the text that a person would write for its values."""
     kind = column.type
     if pa.types.is_dictionary(kind):
         return as_text(column.dictionary_decode())
-    if (
-        pa.types.is_nested(kind)
-        or isinstance(kind, pa.BaseExtensionType)
-        or any(test(kind) for test in BINARY)
-    ):
+    if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType) or "binary" in str(kind):
         return pa.array(map(_written, column.to_pylist()), pa.string())
     text = column.cast(pa.string())
     if pa.types.is_decimal(kind):  # whose zero is written 0E-10

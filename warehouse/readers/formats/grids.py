@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from warehouse.errors import Refusal
-from warehouse.readers.faults import Faults, FileFault
+from warehouse.readers.faults import Faults
 from warehouse.readers.names import find
 from warehouse.readers.settings import MAX_COLUMNS
 
 Text = Any  # an Arrow array of strings, with no nulls
-BATCH_CELLS = 2_000_000
+BATCH_CELLS = 2_000_000  # by judgement: it bounds the memory that a batch takes, at any width
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,6 @@ class Batch:
 
     def where(self, kept: NDArray[np.bool_]) -> Self:
         return self if kept.all() else type(self)(self.rows[kept], [c.filter(kept) for c in self.columns])
-
-    def recoded(self, texts: Mapping[int, Mapping[str, str]]) -> Self:
-        columns = list(self.columns)
-        for place, new in texts.items():
-            old, codes = encode(columns[place])
-            columns[place] = pa.array([new.get(text, text) for text in old], pa.string()).take(codes)
-        return type(self)(self.rows, columns)
 
     def without(self, header: Sequence[Sequence[str]]) -> Self:
         """Drops repeats of the header's rows, which files have after being joined end to end."""
@@ -49,7 +42,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Grid:
-    path: Path
+    name: str  # of its file, followed by `part`
     header: tuple[str, ...]
     batches: Iterator[Batch]  # can be read once
     encoding: str | None = None  # of a text file
@@ -61,10 +54,6 @@ class Grid:
     uncalculated: Mapping[int, Sequence[int]] = field(default_factory=dict)  # rows of formulas with no value
     unread_sheets: tuple[str, ...] = ()  # of its workbook
     delimiter: str | None = None
-
-    @property
-    def name(self) -> str:
-        return self.path.name + self.part
 
     def __post_init__(self) -> None:
         padding = ("",) * (len(self.header) - len(self.subheadings))
@@ -81,11 +70,11 @@ class Grid:
         def whole(batch: Batch) -> Batch:
             if (given := batch.cells_given) is None:
                 return batch
-            is_cut = (given > first_answer) & (given < width)
-            for row, cells in zip(batch.rows[is_cut].tolist(), given[is_cut], strict=True):
-                problem = f"the row has {cells} cells where the header has {width}"
-                faults.add([FileFault("ragged_rows", self.name, row, None, problem)])
-            return Batch(batch.rows, batch.columns).where(~is_cut)
+            is_cut, problem = given > first_answer, f"the row has {{}} cells where the header has {width}"
+            faults.add(
+                "ragged_rows", self.name, batch.rows[is_cut], None, problem, repeat(None), given[is_cut]
+            )
+            return batch.where(~is_cut)
 
         return replace(self, batches=(batch for batch in map(whole, self.batches) if len(batch.rows)))
 
@@ -94,15 +83,24 @@ class Grid:
     ) -> Self:
         """Reports the faults of the columns used. Where asked, codes become labels or blanks."""
         for place in sorted(self.uncalculated.keys() & set(used)):
-            rows, heading = self.uncalculated[place], self.header[place]
-            problem = "the formula has no value"
-            faults.add(
-                (FileFault("uncalculated_cells", self.name, row, heading, problem) for row in rows), len(rows)
-            )
+            rows, problem = self.uncalculated[place], "the formula has no value"
+            faults.add("uncalculated_cells", self.name, rows, self.header[place], problem)
         texts = {place: dict(self.labels[place]) for place in labelled if place in self.labels}
         for place in set(blanked) & self.missing.keys():
             texts[place] = texts.get(place, {}) | dict.fromkeys(self.missing[place], "")
-        return replace(self, batches=(batch.recoded(texts) for batch in self.batches)) if texts else self
+        return self.recoded(texts)
+
+    def recoded(self, texts: Mapping[int, Mapping[str, str]]) -> Self:
+        """Replaces cells. `texts` maps old text to new, by column."""
+
+        def recode(batch: Batch) -> Batch:
+            columns = list(batch.columns)
+            for place, new in texts.items():
+                old, codes = encode(columns[place])
+                columns[place] = pa.array([new.get(text, text) for text in old], pa.string()).take(codes)
+            return Batch(batch.rows, columns)
+
+        return replace(self, batches=map(recode, self.batches)) if texts else self
 
 
 def check_width(file: str, columns: int) -> None:
@@ -115,13 +113,13 @@ def batch_rows(columns: int) -> int:
 
 
 def may_contain(column: Text, *parts: str) -> bool:
-    """A glance at the column's bytes, to skip a slow search that would find nothing."""
+    """Searches the column's raw bytes, so that a slow search that would find nothing can be skipped."""
     content = bytes(column.buffers()[2] or b"")
     return any(part.encode() in content for part in parts)
 
 
 def encode(column: Text) -> tuple[list[str], NDArray[Any]]:
-    """A column's distinct texts, and each cell's place among them: Python then looks at each text once."""
+    """Gives a column's distinct texts and each cell's index among them, so Python sees each text once."""
     _, offsets, content = column.buffers()
     ends = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
     if len(column) and (np.diff(ends) == 1).all():  # one byte each, as most answers are: no need to hash

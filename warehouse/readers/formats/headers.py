@@ -10,9 +10,9 @@ from warehouse.errors import Refusal
 from warehouse.readers.formats.grids import check_width
 from warehouse.readers.names import fold, number, tidy
 
-HEAD_ROWS = 100  # the header is among these
+HEAD_ROWS = 100  # the header is among these; docs/formats.md promises this and `TALLEST`
 TALLEST = 5  # rows in a header
-MOST = 0.8
+MOST = 0.8  # of a row's or a column's cells; by judgement, to allow for a few exceptions
 
 Row = Sequence[str]
 
@@ -26,7 +26,7 @@ class Header:
 
 
 def find_header(file: str, head: Sequence[Row], expected: Collection[str]) -> Header:
-    """The row with the most expected names, which are given folded, and the rows that belong with it."""
+    """Finds the row with the most `expected` names, given folded, and the rows that belong with it."""
     width = max(map(len, head), default=0)
     check_width(file, width)
     rows = [[*map(tidy, row), *[""] * (width - len(row))] for row in head]
@@ -44,17 +44,17 @@ def find_header(file: str, head: Sequence[Row], expected: Collection[str]) -> He
 
 
 def recognised(row: Row, expected: Collection[str]) -> int:
-    """How many of the expected names, given folded, the row has."""
+    """Counts the `expected` names, given folded, that the row has."""
     return sum(name in expected for name in {fold(cell) for cell in set(row)})
 
 
 def shape(cell: str) -> str:
-    """`S0012` and `T7` are both `a9`."""
+    """Reduces a cell to its runs of letters and digits: `S0012` and `T7` are both `a9`."""
     return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", cell))
 
 
 def _main_row(rows: Sequence[Row], expected: Collection[str]) -> int:
-    """Titles are too narrow to count, even when merged across the table."""
+    """Picks the header's main row. A title is too narrow to be it, even when merged across the table."""
     filled = [1 if _is_title(row) else sum(map(bool, row)) for row in rows]
     wide, widest = min(median(filter(None, filled)), 4) / 2, max(filled)
     scores = [
@@ -69,7 +69,7 @@ def _is_title(row: Row) -> bool:
 
 
 def _begins(row: Row, block: Sequence[Row], body: Sequence[Row], expected: Collection[str]) -> bool:
-    """Whether the row above is merged into the header, or names what that leaves nameless or alike."""
+    """Says whether the row above is merged into the header, or names columns that are nameless or alike."""
     if not any(row) or (_is_title(row) and not recognised(row, expected)):
         return False
     stacks = list(zip(*block, strict=True))
@@ -81,7 +81,7 @@ def _begins(row: Row, block: Sequence[Row], body: Sequence[Row], expected: Colle
 
 
 def _continues(above: Row, row: Row, body: Sequence[Row]) -> bool:
-    """Whether the row under the header belongs to it. A student's row must never be taken for one."""
+    """Says whether the row under the header belongs to it. A student's row must never be taken for one."""
     others = (each for each in body if each not in (above, row))
     columns = [[*filter(None, column)] for column in zip(*others, strict=True)]
     cells = [_Cell(*each) for each in zip(row, above, ["", *above], columns, strict=False) if each[3]]
@@ -93,7 +93,7 @@ def _continues(above: Row, row: Row, body: Sequence[Row]) -> bool:
 
 @dataclass(frozen=True)
 class _Cell:
-    """Of a row that may belong to the header."""
+    """One cell of a row that may belong to the header, with its neighbours."""
 
     text: str
     above: str
@@ -126,7 +126,7 @@ class _Cell:
 
 
 def _divides_spans(cells: Sequence[_Cell]) -> bool:
-    """Whether the row has no id, and names the columns that the one above leaves under one heading."""
+    """Says whether the row has no id, and names the columns that share one heading in the row above."""
     filled = [cell for cell in cells if cell.text]
     under = [cell for cell in filled if cell.above in ("", cell.above_left)]
     are_names = 2 * len({cell.text for cell in under}) > len(under) or all(cell.is_foreign for cell in filled)
@@ -135,7 +135,7 @@ def _divides_spans(cells: Sequence[_Cell]) -> bool:
 
 
 def _describes_items(cells: Sequence[_Cell]) -> bool:
-    """Whether the row has words that no student gave. An id and one word throughout is an absentee."""
+    """Says whether the row has words that no student gave. An id and one repeated word is an absentee."""
     answers = [cell for cell in cells if cell.text and cell.heads_answers]
     words = Counter(cell.text for cell in answers if cell.is_word)
     if words.total() < max(3, MOST * len(answers)):
@@ -146,7 +146,11 @@ def _describes_items(cells: Sequence[_Cell]) -> bool:
 
 
 def _names(block: Sequence[Row], expected: Collection[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Of a column's headings, the one that the fewest share; and then the one from the most varied row."""
+    """Gives each column's name and subheading.
+
+    Where a column has several headings, its name is the one that the fewest other columns share. A tie goes
+    to the row with the most distinct headings.
+    """
     stacks = [[*filter(None, dict.fromkeys(stack))] for stack in zip(*_spread(block), strict=True)]
     counts = Counter(cell for stack in stacks for cell in stack)
     variety = {cell: len(set(row)) for row in block for cell in row}
@@ -166,7 +170,7 @@ def _names(block: Sequence[Row], expected: Collection[str]) -> tuple[tuple[str, 
 
 
 def _spread(block: Sequence[Row]) -> list[Row]:
-    """Text keeps a merged heading in its first cell only. It reaches over the subheadings that recur."""
+    """Repeats a merged heading, which a text file has in its first cell only, over recurring subheadings."""
     rows = [list(row) for row in block]
     for row, below in zip(rows, block[1:], strict=False):
         recurring = {cell for cell, count in Counter(below).items() if cell and count > 1}
@@ -177,7 +181,7 @@ def _spread(block: Sequence[Row]) -> list[Row]:
 
 
 def _candidates(stack: Row, counts: Counter[str], width: int, expected: Collection[str]) -> Row:
-    """The headings together, if that is expected; else those that are expected of a few columns; else all."""
+    """Lists a column's possible names: its headings joined, or else singly, preferring expected ones."""
     if len(stack) < 2:
         return stack or [""]
     upper, lower = stack[-2:]

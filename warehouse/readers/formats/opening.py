@@ -16,7 +16,7 @@ from python_calamine import CalamineError
 
 from warehouse.errors import Refusal
 from warehouse.readers.faults import Faults
-from warehouse.readers.formats import datasets, pages, sheets, text, workbooks
+from warehouse.readers.formats import datasets, sheets, text, workbooks
 from warehouse.readers.formats.grids import Batch, Grid
 from warehouse.readers.formats.sources import DATASETS, PAGES, PARQUET, WORKBOOKS, Source, unpack
 from warehouse.readers.names import fold
@@ -37,12 +37,12 @@ DAMAGE = (
 
 
 def open_grids(path: Path, form: FileFormat, expected: Iterable[str], faults: Faults) -> Iterator[Grid]:
-    """A cohort's grids. `expected` names help to tell the header from titles, and its sheets from others."""
+    """Opens a response file. The `expected` headings help to find its header and its sheets."""
     return _grids(path, form, expected, faults, is_cohort=True)
 
 
 def open_table(path: Path, encoding: str | None, expected: Iterable[str], faults: Faults) -> Grid:
-    """The one grid of a small table."""
+    """Opens a small table, which must be one grid."""
     first, *others = _grids(path, FileFormat(encoding=encoding), expected, faults, is_cohort=False)
     if others:
         raise Refusal(f"{path.name} holds several files. Unpack it, and give the one that is meant.")
@@ -98,7 +98,7 @@ def _open(
         return choose(source, workbooks.read_sheets(source, form.sheet), expected)
     encoding = form.encoding or text.detect_encoding(source)
     if kind == "page":
-        grids = choose(source, pages.read_tables(source, encoding, form.sheet), expected)
+        grids = choose(source, sheets.read_page(source, encoding, form.sheet), expected)
         return [replace(grid, encoding=encoding) for grid in grids]
     if form.fixed_width:
         return [text.open_fixed_width(source, encoding, form.fixed_width, form.skip_rows, faults)]

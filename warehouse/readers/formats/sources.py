@@ -7,7 +7,7 @@ import lzma
 import os
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO
@@ -51,19 +51,21 @@ class Source:
         return io.TextIOWrapper(self.open(), encoding, newline=newline)
 
     def read(self) -> bytes:
-        """Libraries that open a file themselves report a fault of the storage as damage, so they get this."""
+        """Libraries get these bytes, since one that opens the file itself calls a storage fault damage."""
         return self.path.read_bytes() if self.content is None else self.content
 
 
-def response_files(path: Path) -> list[Path]:
-    """The file itself, or all under a folder."""
-    return (
-        [path / name for name in _readable(_inside(path), f"The folder {path}")] if path.is_dir() else [path]
-    )
+def response_files(path: Path, skipped: Collection[Path] = ()) -> list[Path]:
+    """Gives the file itself, or all under a folder but the study's other files, which are `skipped`."""
+    if not path.is_dir():
+        return [path]
+    files = [path / name for name in _readable(_inside(path), f"The folder {path}")]
+    others = {file.resolve() for file in skipped}
+    return [file for file in files if file.resolve() not in others]
 
 
 def passed_over(path: Path) -> list[str]:
-    """The hidden files and notes in a folder and in its archives, so that none is skipped in silence."""
+    """Names the hidden files and notes in a folder and its archives, so that none is skipped in silence."""
     names = _inside(path) if path.is_dir() else []
     for file in (file for file in response_files(path) if file.suffix.lower() == ".zip"):
         with zipfile.ZipFile(file) as archive:
@@ -77,7 +79,7 @@ def _inside(folder: Path) -> list[str]:
 
 
 def unpack(path: Path, limit: int) -> Iterator[Source]:
-    """The file itself, or each one that it holds."""
+    """Gives the file itself, or each file that it holds."""
     source, limit = Source(path, path.suffix.lower()), min(limit, MAX_UNPACKED_BYTES)
     for each in _members(source, limit) if source.suffix == ".zip" else [source]:
         yield _decompressed(each, limit) if each.suffix in COMPRESSED else each
@@ -103,9 +105,8 @@ def _decompressed(source: Source, limit: int) -> Source:
     with source.open() as packed, COMPRESSED[source.suffix](packed) as file:
         _check_unpacked(source, file.seek(limit + 1), limit)
         file.seek(0)
-        return replace(
-            source, suffix=PurePath(source.name).with_suffix("").suffix.lower(), content=file.read()
-        )
+        suffix = PurePath(source.name).with_suffix("").suffix.lower()
+        return replace(source, suffix=suffix, content=file.read())
 
 
 def _check_unpacked(source: Source, size: int, limit: int) -> None:

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from warehouse.errors import Refusal
-from warehouse.readers.faults import Faults, FileFault
+from warehouse.readers.faults import Faults
 from warehouse.readers.formats.grids import Batch, Grid, may_contain
 from warehouse.readers.formats.headers import HEAD_ROWS, find_header, shape
 from warehouse.readers.formats.sources import Source
@@ -25,14 +25,13 @@ from warehouse.readers.names import tidy
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
 DELIMITERS = "\t;|,"  # on a tie the comma loses, since it may be a decimal comma
 BLOCK_BYTES = 2**22
-LONGEST_NOTE = 3  # cells
+LONGEST_NOTE = 3  # cells; by judgement, a footer has no more, and a longer row was cut short
 DECORATION = re.compile(r"(```|~~~)\w*|[-=:+ ]{3,}|")  # a cell of a code fence, or of a rule
-
 BATCH_ROWS = 100_000
 
 
 def detect_encoding(source: Source) -> str:
-    """Much UTF-8 is also valid in the older encodings, and may well be ranked below them."""
+    """UTF-8 is preferred wherever it is valid, since the detector may rank an older encoding above it."""
     matches = charset_normalizer.from_bytes(_evidence(source), cp_isolation=ENCODINGS, threshold=100)
     unicode = (each for each in matches if each.encoding == "utf_8" and 0 not in each.raw[:100])
     if (match := next(unicode, matches.best())) is None:
@@ -41,7 +40,7 @@ def detect_encoding(source: Source) -> str:
 
 
 def _evidence(source: Source) -> bytes:
-    """The whole file, or only its start if the rest is ASCII too and so can say nothing more."""
+    """Gives the bytes to detect from: the whole file, or only its start if all of it is ASCII."""
     with source.open() as file:
         start = file.read(BLOCK_BYTES)
         is_ascii = start.isascii() and all(map(bytes.isascii, iter(partial(file.read, BLOCK_BYTES), b"")))
@@ -56,7 +55,7 @@ def open_delimited(
     faults: Faults,
     keeps_notes: bool,
 ) -> Grid:
-    """If it `keeps_notes`, a remark under the table is a row like any other, and not a fault."""
+    """With `keeps_notes`, a remark under the table is a row like any other, and not a fault."""
     with source.text(encoding, newline="") as file:
         lines = [file.readline().removeprefix("\ufeff"), *islice(file, 2 * HEAD_ROWS)]
     delimiter = delimiter or max(DELIMITERS, key=lambda each: _regularity(_head(lines, each)))
@@ -68,11 +67,9 @@ def open_delimited(
     widths = Counter(len(row) for row in head[found.end :] if len(row) >= named)
     width = widths.most_common(1)[0][0] if widths else len(found.names)
     header = (*found.names[:named], *[""] * (width - named))
-    rows = _Rows(source, encoding, delimiter, header, found.rows, faults, last_row=found.end)
-    batches = rows.batches(keeps_notes)
-    return Grid(
-        source.path, header, batches, encoding, found.subheadings, part=source.part, delimiter=delimiter
-    )
+    batches = _Rows(source, encoding, delimiter, header, found.rows, faults, found.end).batches(keeps_notes)
+    grid = Grid(source.name, header, batches, encoding, found.subheadings, part=source.part)
+    return replace(grid, delimiter=delimiter)
 
 
 def _head(lines: Sequence[str], delimiter: str) -> list[list[str]]:
@@ -90,13 +87,13 @@ def _has_row_names(head: Sequence[Sequence[str]], lines: Sequence[str]) -> bool:
 
 
 def _regularity(head: Sequence[Sequence[str]]) -> int:
-    """How many rows share the usual number of cells."""
+    """Counts the rows that have the commonest number of cells."""
     return max(Counter(len(row) for row in head if len(row) > 1).values(), default=0)
 
 
 @dataclass
 class _Rows:
-    """The rows under the header. Arrow sets aside those of another width, and they are judged here."""
+    """Reads the rows under the header. Arrow sets aside those of another width, which are judged here."""
 
     source: Source
     encoding: str
@@ -109,7 +106,7 @@ class _Rows:
 
     @property
     def headed(self) -> int:
-        """Cells in the header's own row. Any beyond must be empty."""
+        """The number of cells in the header's own row. Any cell beyond those must be empty."""
         return len(self.written[0])
 
     def batches(self, keeps_notes: bool) -> Iterator[Batch]:
@@ -122,11 +119,10 @@ class _Rows:
                 last = batch
                 yield batch.without(self.written)
             yield from self._mended(self.last_row)
-        if last and keeps_notes and self.aside:
-            self._pad_notes({shape(tidy(cell)) for cell in last.columns[0][-HEAD_ROWS:].to_pylist()})
-        yield from self._mended(max(self.aside, default=0))
+        above = last.columns[0][-HEAD_ROWS:].to_pylist() if last and keeps_notes else ()
+        yield from self._mended(max(self.aside, default=0), {shape(tidy(cell)) for cell in above})
         if last and blanks_at_end == 1 and self._ends_in(self.delimiter) and len(last.rows) > 1:
-            self._fault(int(last.rows[-1]), "stops before its last cell, so the file seems cut short")
+            self._fault(last.rows[-1:], "stops before its last cell, so the file seems cut short")
 
     def _blocks(self) -> Any:
         names = [str(place) for place in range(len(self.header))]
@@ -162,40 +158,37 @@ class _Rows:
         swallowed_row = "\n" + f"[^\n]*[{self.delimiter}]" * min(max(len(self.header) - 1, 1), 20)
         for place, column in enumerate(batch.columns):
             if place >= self.headed:
-                for row in batch.rows[np.asarray(pc.not_equal(pc.utf8_trim_whitespace(column), ""))]:
-                    self._fault(int(row), f"has more cells than the header's {self.headed}")
+                is_filled = np.asarray(pc.not_equal(pc.utf8_trim_whitespace(column), ""))
+                self._fault(batch.rows[is_filled], f"has more cells than the header's {self.headed}")
             elif may_contain(column, "\n"):
-                for row in batch.rows[np.asarray(pc.match_substring_regex(column, swallowed_row))]:
-                    self._fault(int(row), "opens a quotation mark that takes in the rows after it")
+                is_open = np.asarray(pc.match_substring_regex(column, swallowed_row))
+                self._fault(batch.rows[is_open], "opens a quotation mark that takes in the rows after it")
 
-    def _pad_notes(self, shapes: set[str]) -> None:
-        """A note has few cells, and does not begin as the rows above it do. A row that is cut short does."""
-        for row, text in self.aside.items():
-            cells = next(csv.reader([text], delimiter=self.delimiter)) or [""]
-            is_unlike = not any(each.startswith(shape(tidy(cells[0]))) for each in shapes)
-            if is_unlike and len(cells) <= LONGEST_NOTE:
-                self.aside[row] = text + self.delimiter * (len(self.header) - len(cells))
+    def _mended(self, up_to: int, shapes_above: Collection[str] = ()) -> Iterator[Batch]:
+        """Pads or trims the rows that were set aside. A file must not end in the middle of a row.
 
-    def _mended(self, up_to: int) -> Iterator[Batch]:
-        """The rows set aside that stop early, or go on with empty cells. A file must not end in mid-row."""
+        Under the table, a few cells that begin unlike the rows above are a note, and count as a whole row.
+        """
         width = len(self.header)
         named = max(place for place, name in enumerate(self.header, 1) if name)
-        mended, short = {}, {}
+        whole, short = {}, {}
         for row in [row for row in self.aside if row <= up_to]:
-            cells = next(csv.reader([text := self.aside.pop(row)], delimiter=self.delimiter))
-            if len(cells) >= named and not tidy("".join(cells[min(width, self.headed) :])):
-                mended[row] = cells
+            cells = next(csv.reader([text := self.aside.pop(row)], delimiter=self.delimiter)) or [""]
+            is_note = shapes_above and len(cells) <= LONGEST_NOTE
+            is_note = is_note and not any(each.startswith(shape(tidy(cells[0]))) for each in shapes_above)
+            if (is_note or len(cells) >= named) and not tidy("".join(cells[min(width, self.headed) :])):
+                whole[row] = cells
             elif all(DECORATION.fullmatch(tidy(cell).strip("\x1a")) for cell in cells):
                 continue
             elif len(cells) < named and (self.aside or not self._ends_in(text)):
                 short[row] = cells
             else:
-                self._fault(row, f"has {len(cells)} cells where the header has {named}")
-        for rows in filter(None, (mended, short)):
+                self._fault([row], f"has {len(cells)} cells where the header has {named}")
+        for rows in filter(None, (whole, short)):
             filled = ([*cells, *[""] * width][:width] for cells in rows.values())
             batch = Batch(np.array(list(rows)), [pa.array(column) for column in zip(*filled, strict=True)])
             given = np.array([*map(len, rows.values())])
-            yield batch.without(self.written) if rows is mended else replace(batch, cells_given=given)
+            yield batch.without(self.written) if rows is whole else replace(batch, cells_given=given)
 
     def _ends_in(self, text: str) -> bool:
         ending = ("\n" + text).encode(self.encoding)[len("\n".encode(self.encoding)) :]
@@ -203,8 +196,8 @@ class _Rows:
             file.seek(-len(ending), 2)
             return file.read() == ending
 
-    def _fault(self, row: int, problem: str) -> None:
-        self.faults.add([FileFault("ragged_rows", self.source.name, row, None, f"the row {problem}")])
+    def _fault(self, rows: Any, problem: str) -> None:
+        self.faults.add("ragged_rows", self.source.name, rows, None, f"the row {problem}")
 
 
 def open_fixed_width(
@@ -221,18 +214,17 @@ def open_fixed_width(
                 is_cut = _cut_lines(text, width, is_ended=chunk[-1].endswith("\n"))
                 rows = np.arange(first_row, first_row + len(chunk))
                 problem = f"the row has fewer than the {width} characters in `fixed_width`"
-                cut = (FileFault("ragged_rows", source.name, int(row), None, problem) for row in rows[is_cut])
-                faults.add(cut, int(is_cut.sum()))
+                faults.add("ragged_rows", source.name, rows[is_cut], None, problem)
                 text = pc.utf8_rpad(text, width)
                 columns = [pc.utf8_slice_codeunits(text, first - 1, last) for first, last in fields.values()]
                 yield Batch(rows, columns).where(~is_cut)
                 first_row += len(chunk)
 
-    return Grid(source.path, tuple(fields), batches(), encoding, part=source.part)
+    return Grid(source.name, tuple(fields), batches(), encoding, part=source.part)
 
 
 def _cut_lines(lines: Any, width: int, is_ended: bool) -> Any:
-    """Short lines, unless the scanner plainly drops the spaces at the end of every line."""
+    """Marks the lines that are too short, unless the scanner plainly drops the spaces that end a line."""
     is_filled = np.asarray(pc.not_equal(pc.utf8_trim_whitespace(lines), ""))
     is_short = is_filled & (np.asarray(pc.utf8_length(lines)) < width)
     keeps_spaces = (is_filled & np.asarray(pc.ends_with(lines, " "))).any()

@@ -10,11 +10,12 @@ from warehouse.readers.scoring.scores import Scores
 
 Rows = Mapping[str, list[int]]  # by file, as a spreadsheet numbers them
 COLUMNS = ("item_column", "answer_column", "mark_column", "booklet")
+TEXT_FORMAT = ("encoding", "delimiter")
 
 
 @dataclass(frozen=True)
 class TableLayout:
-    """Of one file or sheet. The columns are given by their headings, under the names of their settings."""
+    """How one file or sheet was read. Columns are given by heading, under the names of their settings."""
 
     items: list[str]  # in its order
     id: list[str] = field(default_factory=list)  # empty if it has no ids
@@ -36,7 +37,7 @@ class Attendance:
 
 @dataclass(frozen=True)
 class Layout:
-    """With a row per answer, all the rows of one student's sitting count as the first of them."""
+    """The account of the files. With a row per answer, a student's sitting counts as its first row."""
 
     tables: Mapping[str, TableLayout]
     attendance: Attendance
@@ -57,28 +58,24 @@ class Layout:
 
     @property
     def other_sittings(self) -> int:
-        """Rows with answers that were not chosen."""
+        """The number of rows that have answers, but are of a sitting that was not chosen."""
         sat = self.attendance
         return sat.rows_read - self.absences - sat.zero_weights - sat.students
 
     def as_settings(self, scores: Scores) -> dict[str, Any]:
-        """All that was inferred, for `[responses]`. What differs between the files cannot be a setting."""
+        """Gives all that was inferred as `[responses]`, but for what differs between the files."""
         paper, tables = scores.paper, self.tables.values()
         by_row = ["file", "row"] if len(tables) > 1 else ["row"]
         found = {name: {getattr(each, name) for each in tables} for name in COLUMNS}
-        found |= {
-            name: {getattr(each, name) for each in tables} - {None} for name in ("encoding", "delimiter")
-        }
+        found |= {name: {getattr(each, name) for each in tables} - {None} for name in TEXT_FORMAT}
         found["id"] = {ids[0] if len(ids := each.id or by_row) == 1 else tuple(ids) for each in tables}
-        marked = {item: scores.marked[item] for item in scores.items if item not in paper.marker.cuts}
-        tops = {
-            item: each.top for item, each in marked.items() if item not in paper.marker.keyed or each.top != 1
-        }
+        marked = {item: scores.marked[item] for item in scores.items if item not in paper.cuts}
+        tops = {item: each.top for item, each in marked.items() if item not in paper.keyed or each.top != 1}
         lowest = min((each.marks[0] for each in marked.values()), default=0)
         settings = {name: own.pop() for name, own in found.items() if len(own) == 1} | {
             "items": list(paper.items),
-            "options": sorted(map(str.upper, paper.marker.options)) if paper.marker.keyed else None,
-            "max_score": paper.marker.tops | tops or None,
+            "options": sorted(map(str.upper, paper.options)) if paper.keyed else None,
+            "max_score": paper.tops | tops or None,
             "min_score": paper.settings.min_score or lowest or None,
             "blank": scores.blanks_are if scores.count(Kind.BLANK) else None,
         }

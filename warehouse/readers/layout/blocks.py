@@ -12,18 +12,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from warehouse.errors import Refusal
-from warehouse.readers.faults import Faults, FileFault
-from warehouse.readers.formats.grids import Batch, Grid, Text, encode, may_contain
+from warehouse.readers.faults import Faults
+from warehouse.readers.formats.grids import Batch, Text, encode, may_contain
 from warehouse.readers.layout.columns import Columns, Place
+from warehouse.readers.layout.samples import ResponseTable
 from warehouse.readers.layout.spans import Span
 from warehouse.readers.names import code, fold, tidy
 from warehouse.readers.scoring.answers import BESIDE, BLANKS, STANDING_FOR, UNEXPLAINED, Kind
-from warehouse.readers.scoring.marker import Paper
 from warehouse.readers.tables.keys import EVERYONE, Key
 
 NO_IDS = (".", "NA", "N/A", "#N/A", "NULL", "NaN", "nan")
 ID_JOINER = "/"
-
 LABELS = {
     Kind.NOT_REACHED: r"not reached|unreached",
     Kind.NOT_ADMINISTERED: r"not (admin|presented|applicable|given)|by design|^n/a$",
@@ -51,60 +50,48 @@ class Block:
             cell_rows={item: rows[kept] for item, rows in self.cell_rows.items()},
         )
 
-    def faults(
-        self, rule: str, is_at_fault: NDArray[np.bool_], column: str, values: Text, problem: str
-    ) -> Any:
-        """The arguments for `Faults.add`."""
-        rows, places = self.cell_rows.get(column, self.rows), np.flatnonzero(is_at_fault)
-        listed = (
-            FileFault(rule, self.file, int(rows[p]), column, problem, values[p].as_py()) for p in places
-        )
-        return listed, len(places)
+    def report(self, faults: Faults, rule: str, is_bad: Any, column: str, cells: Text, problem: str) -> None:
+        values = (cell.as_py() for cell in cells.filter(is_bad))
+        faults.add(rule, self.file, self.rows[is_bad], column, problem, values)
 
 
-def one_row_per_student(grid: Grid, name: str, columns: Columns, is_one_of_several: bool) -> Iterator[Block]:
+def one_row_per_student(table: ResponseTable, columns: Columns) -> Iterator[Block]:
     """A string of answers is passed on whole, as the cell of its column."""
-    spans = columns.items if columns.answer is None else {grid.header[columns.answer.answer]: columns.answer}
+    spans = columns.items if columns.answer is None else {table.header[columns.answer.answer]: columns.answer}
     paired = {item for item, span in spans.items() if span.mark is not None}
-    for batch in grid.batches:
+    for batch in table.batches:
         cells = {item: cells_of(span, batch) for item, span in spans.items()}
-        yield Block(
-            name, batch.rows, people_in(batch, grid, name, columns, is_one_of_several), cells, paired=paired
-        )
+        yield Block(table.label, batch.rows, people_in(batch, table, columns), cells, paired=paired)
 
 
 def cells_of(span: Span, batch: Batch) -> Text:
-    answers = batch.columns[span.answer]
-    return (
-        answers
-        if span.mark is None
-        else pc.binary_join_element_wise(answers, batch.columns[span.mark], BESIDE)
-    )
+    if span.mark is None:
+        return batch.columns[span.answer]
+    return pc.binary_join_element_wise(batch.columns[span.answer], batch.columns[span.mark], BESIDE)
 
 
 def by_booklet(block: Block, key: Key, faults: Faults) -> Iterator[Block]:
+    """Splits a block by the key's booklets. Any other booklet is a fault, except in an absentee's row."""
     if not key.has_booklets:
         yield block
         return
-    labels = block.people.get("booklet", pa.repeat(next(iter(key.booklets)), len(block.rows))).fill_null("")
-    block, (texts, codes) = replace(block, people={**block.people, "booklet": labels}), encode(labels)
+    people = dict(block.people)
+    labels = people.pop("booklet_sat", pa.repeat(next(iter(key.booklets)), len(block.rows))).fill_null("")
+    labelled, (texts, codes) = replace(block, people={**people, "booklet_sat": labels}), encode(labels)
     booklets = np.array([code(text) for text in texts])
     for booklet in key.booklets:
         if (is_theirs := (booklets == booklet)[codes]).any():
-            yield replace(block.where(is_theirs), booklet=booklet)
-    rest = block.where(~np.isin(booklets, list(key.booklets))[codes])
+            yield replace(labelled.where(is_theirs), booklet=booklet)
+    is_unknown = ~np.isin(booklets, list(key.booklets))[codes]
+    rest, labels = replace(block, people=people).where(is_unknown), labels.filter(is_unknown)
     has_answers = np.any([~is_blank_cell(column) for column in rest.cells.values()], axis=0)
-    problem = "is not a booklet in the key"
-    faults.add(*rest.faults("unknown_booklets", has_answers, "booklet", rest.people["booklet"], problem))
-    if not has_answers.all():  # an absentee needs no booklet
-        absent = rest.where(~has_answers)
-        yield replace(
-            absent, people={role: each for role, each in absent.people.items() if role != "booklet"}, cells={}
-        )
+    rest.report(faults, "unknown_booklets", has_answers, "booklet", labels, "is not a booklet in the key")
+    if not has_answers.all():
+        yield replace(rest.where(~has_answers), cells={})
 
 
 def split_strings(block: Block, key: Key, faults: Faults) -> Block:
-    """A booklet's string may be filled out to the length of the longest with spaces or full stops."""
+    """Splits answer strings into cells. Spaces or full stops may pad a string to the longest booklet's."""
     if not block.cells:
         return block
     order, longest = list(key.booklets[block.booklet]), max(map(len, key.booklets.values()))
@@ -118,15 +105,14 @@ def split_strings(block: Block, key: Key, faults: Faults) -> Block:
     length = np.asarray(pc.utf8_length(strings))
     has_more = pc.not_equal(pc.utf8_trim(pc.utf8_slice_codeunits(strings, len(order)), ". "), "")
     is_unfit = ~is_blank & ((length < len(order)) | (length > longest) | np.asarray(has_more))
-    problem = f"is not {len(order)} answers long"
-    faults.add(*block.faults("string_lengths", is_unfit, name, given, problem))
+    block.report(faults, "string_lengths", is_unfit, name, given, f"is not {len(order)} answers long")
     strings = pc.if_else(is_blank | is_unfit, "", strings)
     cells = {item: pc.utf8_slice_codeunits(strings, place, place + 1) for place, item in enumerate(order)}
     return replace(block, cells=cells).where(~is_unfit)
 
 
 def _unpadded(strings: Text, length: int) -> Text:
-    """A space in front is a blank, unless some strings are whole without theirs. Then none is trusted."""
+    """Trims padding. A leading space is a blank, unless some string is of full length without its own."""
     trimmed = pc.utf8_trim_whitespace(strings)
     is_indented = pc.and_(pc.starts_with(strings, " "), pc.equal(pc.utf8_length(trimmed), length))
     if pc.any(is_indented).as_py():
@@ -140,26 +126,22 @@ def is_blank_cell(column: Text) -> NDArray[np.bool_]:
     return np.asarray(pc.is_in(plain, pa.array(sorted(BLANKS))))
 
 
-def people_in(
-    batch: Batch, grid: Grid, name: str, columns: Columns, is_one_of_several: bool = False
-) -> dict[str, Any]:
-    """Texts by role, null where empty. Without ids, a row that is not blank is known by its place."""
+def people_in(batch: Batch, table: ResponseTable, columns: Columns) -> dict[str, Any]:
+    """Gives the texts of each role, null where empty. Without ids, a filled row is known by its number."""
 
     def labels(place: Place) -> Any:
         if isinstance(place, int):
             return _labels(batch.columns[place])
         if place == "row":
             return pa.array(batch.rows).cast(pa.string())
-        return pa.repeat(name if place == "file" else grid.sheet, len(batch.rows))
+        return pa.repeat(table.label if place == "file" else table.sheet, len(batch.rows))
 
-    parts = [
-        _without_placeholders(labels(each)) for each in columns.ids or [*["file"] * is_one_of_several, "row"]
-    ]
+    parts = [labels(each) for each in columns.ids or [*["file"] * table.is_one_of_several, "row"]]
+    parts = [_without_placeholders(each) for each in parts]
     ids = pc.binary_join_element_wise(*parts, ID_JOINER) if len(parts) > 1 else parts[0]
     if not any(isinstance(each, int) for each in columns.ids):
-        ids = pc.if_else(
-            pc.equal(pc.utf8_trim_whitespace(pc.binary_join_element_wise(*batch.columns, "")), ""), None, ids
-        )
+        whole_rows = pc.utf8_trim_whitespace(pc.binary_join_element_wise(*batch.columns, ""))
+        ids = pc.if_else(pc.equal(whole_rows, ""), None, ids)
     return {"student_id": ids, **{role: labels(place) for role, place in columns.people.items()}}
 
 
@@ -170,7 +152,7 @@ def _without_placeholders(ids: Any) -> Any:
 
 
 def _labels(column: Text) -> Any:
-    """Trimmed, and null if empty. A spreadsheet or a data frame may have turned the label 12 into 12.0."""
+    """Trims labels, and makes empty ones null. A spreadsheet may have turned the label 12 into 12.0."""
     if not bytes(column.buffers()[2] or b"").isascii() or may_contain(column, "'"):
         texts, codes = encode(column)
         column = pa.array([tidy(text) for text in texts]).take(codes)
@@ -183,18 +165,16 @@ def _labels(column: Text) -> Any:
     return pc.if_else(is_empty, None, labels) if is_empty.true_count else labels
 
 
-def with_declared_codes(grid: Grid, columns: Columns, paper: Paper) -> Grid:
-    """The study file comes first. A missing code that neither it nor a label explains is a bad cell."""
-    places = [place for span in columns.spans for place in (span.answer, span.mark) if place is not None]
-    texts = {place: own for place in places if (own := dict(_recodings(grid, place, paper)))}
-    return replace(grid, batches=(batch.recoded(texts) for batch in grid.batches)) if texts else grid
+def declared_codes(table: ResponseTable, place: int, key: Key) -> Iterator[tuple[str, str]]:
+    """Translates the codes that an SPSS, Stata or SAS file declares for a column, unless the study file does.
 
-
-def _recodings(grid: Grid, place: int, paper: Paper) -> Iterator[tuple[str, str]]:
-    labels, keys, stated = grid.labels.get(place, {}), paper.key.answers, {*map(code, paper.settings.codes)}
+    A missing code that no label explains becomes a bad cell.
+    """
+    labels, stated = table.labels.get(place, {}), {*map(code, table.settings.codes)}
+    keys = key.answers if labels else set()
     if keys & {*map(code, labels.values())} and not keys & {*map(code, labels)}:  # the key gives labels
         yield from ((value, label) for value, label in labels.items() if code(value) not in stated)
-    for value, label in grid.missing.get(place, {}).items():
+    for value, label in table.missing.get(place, {}).items():
         kinds = (kind for kind, words in LABELS.items() if re.search(words, fold(label)))
         if code(value) not in stated:
             yield value, next((STANDING_FOR[kind] for kind in kinds), f"{UNEXPLAINED} {value}")

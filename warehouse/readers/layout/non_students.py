@@ -1,7 +1,6 @@
 """Rows of keys, summaries and footers. One is left out only if no student could have it."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from warehouse.readers.names import fold, number
 from warehouse.readers.scoring.answers import BESIDE, FIRST_ANSWER, ItemAnswers, Kind, file_mark
-from warehouse.readers.scoring.marker import Paper
+from warehouse.readers.scoring.paper import Paper
 
 ID = pl.col("student_id")
 NUMBERED = r"[0-9@]"  # an id that is not just words
@@ -21,18 +20,16 @@ NO_NAME = (
 SELDOM_A_NAME = r"(?i)^(key|answers?|(.+ )?(sum|mean))$"
 PLACEHOLDER = r"(?i)^(max|00+|9999+)$"  # doubted with full marks only: scanners number the key's sheet so
 ROUNDING = 0.051  # of a mean that is printed to one decimal
-MOST_COMPARED = 200  # rows, with the means
+MOST_COMPARED = 200  # rows that are compared with the means; by judgement, no file has more summaries
 
 
-class NonStudents(NamedTuple):
-    """Places among the rows."""
+def find_non_students(
+    rows: pl.DataFrame, answers: Mapping[str, ItemAnswers], paper: Paper
+) -> tuple[pl.Series, pl.Series]:
+    """Gives the places of the rows that are surely not students, and of the doubtful ones.
 
-    sure: pl.Series
-    doubtful: pl.Series
-
-
-def find_non_students(rows: pl.DataFrame, answers: Mapping[str, ItemAnswers], paper: Paper) -> NonStudents:
-    """docs/files.md states the rules. No mark, however rare or high, takes a student out."""
+    docs/files.md states the rules. No mark, however rare or high, takes a student out.
+    """
     settings, counted = paper.settings, {item: answers[item] for item in paper.counted}
     has_statistics, is_word = pl.col("has_statistics"), ~ID.str.contains(NUMBERED).fill_null(False)
     is_named = ID.is_in([*(settings.not_students or ()), settings.key_row or ""]).fill_null(False)
@@ -49,7 +46,7 @@ def find_non_students(rows: pl.DataFrame, answers: Mapping[str, ItemAnswers], pa
     others = odd.filter(~is_sure, "is_present", ID.is_not_null())
     full = [place for place in others.filter(is_labelled)["place"] if _has_full_marks(place, counted, paper)]
     doubtful = others.filter(is_apart | has_statistics | has_means | _among(full))
-    return NonStudents(odd.filter(is_sure)["place"], doubtful["place"])
+    return odd.filter(is_sure)["place"], doubtful["place"]
 
 
 def _among(places: Iterable[int]) -> pl.Expr:
@@ -57,43 +54,40 @@ def _among(places: Iterable[int]) -> pl.Expr:
 
 
 def _with_means(rows: pl.DataFrame, summaries: pl.DataFrame, items: Mapping[str, ItemAnswers]) -> list[int]:
-    """The places of those rows whose every value is the mean of its column. Whole marks are a student's."""
+    """Finds the rows whose every value is the mean of its column. Whole and half marks are a student's."""
     places, found, means = rows["place"].head(MOST_COMPARED).to_numpy(), [], []
+    left_out = np.union1d(places, summaries["place"])
     for each in items.values() if len(places) else ():
         marks = np.array([None] * FIRST_ANSWER + [file_mark(text)[0] for text in each.texts], float)
-        counts = each.counts - np.bincount(
-            each.codes[np.union1d(places, summaries["place"])], minlength=len(marks)
-        )
+        counts = each.counts - np.bincount(each.codes[left_out], minlength=len(marks))
         found.append(marks[each.codes[places]])
         means.append(np.nansum(marks * counts) / max(counts[np.isfinite(marks)].sum(), 1))
     values = np.reshape(found, (len(means), len(places))).T
-    is_mean = (np.abs(values - means) <= ROUNDING).all(axis=1) & (
-        2 * np.count_nonzero(values % 0.5, axis=1) > len(means)
-    )
-    return [*places[is_mean].tolist()]
+    is_fine = 2 * np.count_nonzero(values % 0.5, axis=1) > len(means)
+    return [*places[is_fine & (np.abs(values - means) <= ROUNDING).all(axis=1)].tolist()]
 
 
 def _are_numbered(ids: pl.Series) -> bool:
-    """Judged away from the ends, where the other rows are."""
+    """Says whether the ids are numbered, judging by the middle of the rows, where no summary is."""
     sample = ids.gather_every(1 + len(ids) // 2_000).drop_nulls()
     middle = sample[len(sample) // 4 : len(sample) - len(sample) // 4]
     return middle.str.contains(NUMBERED).sum() > 0.9 * len(middle)
 
 
 def _at_edges(rows: pl.DataFrame, odd: pl.Series) -> pl.Series:
-    """Those of the odd places that no other row parts from an end of their file."""
+    """Finds the `odd` rows that lie before a file's first ordinary row, or after its last."""
     row, usual = pl.col("row"), pl.col("row").filter(~_among(odd))
     is_outside = (row < usual.min().over("file")) | (row > usual.max().over("file"))
     return rows.filter(is_outside)["place"] if len(odd) else odd
 
 
 def _has_statistics(items: Mapping[str, ItemAnswers], paper: Paper) -> NDArray[np.bool_]:
-    """By place: whether most of the row's values are means or percentages, on items marked more coarsely."""
+    """Marks the rows whose values are mostly means or percentages, on items that are marked more coarsely."""
     odd, given = np.zeros((2, len(next(iter(items.values())).codes)), np.uint16)
     for item, each in items.items():
         is_odd = np.array([False] * FIRST_ANSWER + [_is_statistic(text) for text in each.texts])
         is_odd &= each.counts <= max(2, len(each.codes) / 200)
-        if item in paper.marker.keyed:  # a written answer may be any number
+        if item in paper.keyed:  # a written answer may be any number
             booklet = next(name for name, form in paper.key.booklets.items() if item in form)
             is_odd &= [meaning.kind == Kind.BAD for meaning in paper.by_code(item, each, booklet)]
         if 0 < 3 * each.counts[is_odd].sum() <= each.counts[FIRST_ANSWER:].sum():
@@ -104,13 +98,13 @@ def _has_statistics(items: Mapping[str, ItemAnswers], paper: Paper) -> NDArray[n
 
 
 def _is_statistic(text: str) -> bool:
-    """Examiners give halves and quarters."""
+    """A percentage is a statistic, as is a number finer than the quarter marks that examiners give."""
     value = number(fold(text.rpartition(BESIDE)[2]).removesuffix("%"))
     return value is not None and (text.endswith("%") or value % 0.25 != 0)
 
 
 def _has_full_marks(place: int, items: Mapping[str, ItemAnswers], paper: Paper) -> bool:
-    """On any booklet of the key."""
+    """Says whether the row has full marks on some booklet of the key."""
 
     def is_highest(item: str, booklet: str) -> bool:
         marks = np.nan_to_num([each.mark for each in paper.by_code(item, items[item], booklet)])

@@ -1,6 +1,7 @@
-"""Response files in, answers out."""
+"""Reading the response files into each student's answers, with an account of every row."""
 
 from collections.abc import Collection, Mapping
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -10,30 +11,23 @@ from warehouse.readers.formats.sources import passed_over
 from warehouse.readers.layout.account import Layout, Rows
 from warehouse.readers.layout.non_students import find_non_students
 from warehouse.readers.layout.staging import Staging
-from warehouse.readers.layout.students import (
-    in_one_case,
-    is_present,
-    require_order,
-    select_students,
-    totals,
-)
-from warehouse.readers.scoring.answers import Answers, ItemAnswers, Kind
+from warehouse.readers.layout.students import in_one_case, require_order, select_students, totals
+from warehouse.readers.scoring.answers import Answers, ItemAnswers, Kind, taken
 from warehouse.readers.scoring.blanks import with_zeros_restored
-from warehouse.readers.scoring.marker import Paper
+from warehouse.readers.scoring.paper import Paper
 
 SHOWN_ROWS = 8
-UNSTATED = {"booklet": pl.lit(None, pl.String), "weight": pl.lit(1.0)}
 
 
 def read_responses(path: Path, paper: Paper, skipped: Collection[Path] = ()) -> tuple[Answers, Layout]:
-    """From a file or a folder. `skipped` are the study's other files, which may lie in the folder too."""
+    """Reads a file or a folder. `skipped` are the study's other files, which may lie in the folder too."""
     staging = Staging(paper)
     rows, items, others, doubted = _students_rows(staging, path, skipped)
     staging.coder.check(items, staging.faults)
     if restored := with_zeros_restored(items, rows, paper):
         rows, items = _attended(rows, restored, paper), restored
     if paper.settings.zero_scores == "absent":
-        rows = rows.with_columns(is_present=pl.Series(totals(staging, items, 0) > 0).gather(rows["place"]))
+        rows = rows.with_columns(is_present=totals(rows, items, paper, 0) > 0)
     absences = rows.filter(~pl.col("is_present"))
     rows, attendance = select_students(rows, items, staging)
     return _answers(rows, items, staging), Layout(
@@ -53,7 +47,7 @@ def read_responses(path: Path, paper: Paper, skipped: Collection[Path] = ()) -> 
 
 
 def read_sittings(path: Path, paper: Paper, skipped: Collection[Path] = ()) -> dict[str, pl.Series]:
-    """The ids of those who answered at each sitting, earliest first."""
+    """Gives the ids of those who answered at each sitting, earliest sitting first."""
     staging = Staging(paper)
     rows, *_ = _students_rows(staging, path, skipped)
     rows = rows.with_columns(in_one_case(rows["sitting"])).filter("is_present").drop_nulls("sitting")
@@ -62,18 +56,17 @@ def read_sittings(path: Path, paper: Paper, skipped: Collection[Path] = ()) -> d
 
 
 def _attended(rows: pl.DataFrame, items: Mapping[str, ItemAnswers], paper: Paper) -> pl.DataFrame:
-    """With `is_present`, and without the rows that have neither an id nor an answer."""
-    by_place = pl.Series(is_present([items[item] for item in paper.counted]))
-    rows = rows.with_columns(
-        is_present=by_place if len(by_place) == rows.height else by_place.gather(rows["place"])
-    )
+    """Adds `is_present`, and drops the rows that have neither an id nor an answer."""
+    answered = (items[item].codes >= np.uint8(Kind.DOUBLE_MARKED) for item in paper.counted)
+    by_place = pl.Series(reduce(np.logical_or, answered))
+    rows = rows.with_columns(is_present=by_place if len(by_place) == rows.height else by_place[rows["place"]])
     return rows.filter(pl.col("is_present") | pl.col("student_id").is_not_null())
 
 
 def _students_rows(
     staging: Staging, path: Path, skipped: Collection[Path]
 ) -> tuple[pl.DataFrame, dict[str, ItemAnswers], pl.DataFrame, pl.DataFrame]:
-    """The students' rows, the answers with all others blanked, those other rows, and the doubtful."""
+    """Gives the students' rows, their answers, the rows that are not students, and the doubtful rows."""
     loaded, items = staging.load(path, skipped), staging.coder.finish()
     rows, place = _attended(loaded, items, staging.paper), pl.col("place")
     sure, doubtful = find_non_students(rows, items, staging.paper)
@@ -98,14 +91,11 @@ def _by_file(rows: pl.DataFrame, staging: Staging) -> Rows:
 
 def _answers(rows: pl.DataFrame, items: dict[str, ItemAnswers], staging: Staging) -> Answers:
     if rows.height < staging.coder.count:
-        places = rows["place"].to_numpy().astype(np.intp)
-        items = {item: ItemAnswers(each.texts, each.codes.take(places)) for item, each in items.items()}
-    rows = rows.with_columns(**{name: value for name, value in UNSTATED.items() if name not in rows.columns})
+        items = taken(items, rows["place"].to_numpy().astype(np.intp))
     groups = {name: f"group_{place}" for place, name in enumerate(staging.settings.groups)}
     groups |= {"sheet": "sheet"} if "sheet" in rows.columns else {}
-    students = rows.select("student_id", booklet_sat="booklet", weight="weight").hstack(
-        [rows[column].alias(name) for name, column in groups.items()]
-    )
+    students = rows.select("student_id", "booklet_sat", weight="weight" if "weight" in rows else pl.lit(1.0))
+    students = students.hstack([rows[column].alias(name) for name, column in groups.items()])
     files = pl.Series(list(staging.tables), dtype=pl.Enum(list(staging.tables)))
     origins = rows.select(files.gather(rows["file"]).alias("file"), "row", pl.col("^version$"))
     return Answers(students, items, origins)

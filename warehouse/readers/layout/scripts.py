@@ -12,12 +12,11 @@ from warehouse.folders import Folder
 from warehouse.readers.faults import describe
 from warehouse.readers.layout.account import Layout
 from warehouse.readers.layout.reading import read_responses
-from warehouse.readers.layout.survey import key_in_rows, students_files
+from warehouse.readers.layout.survey import key_in_rows
 from warehouse.readers.names import fold, listing
 from warehouse.readers.scoring.answers import file_mark
-from warehouse.readers.scoring.marker import Marker, Paper
-from warehouse.readers.scoring.scores import Scores, score
-from warehouse.readers.scoring.symbols import Legend
+from warehouse.readers.scoring.paper import Paper
+from warehouse.readers.scoring.scores import Legend, Scores, score
 from warehouse.readers.settings import LAYOUT, PerItem, ResponseSettings
 from warehouse.readers.tables.keys import NO_KEY, Key
 from warehouse.schema.inputs import ANSWER_CODES, INTAKE, ITEM_MARKS, ITEM_RESPONSES, ITEMS, STUDENTS
@@ -27,15 +26,17 @@ ADVICE = {
     "bad_cells": "If a code means that there is no answer, list it in `omitted`, `not_reached` or `missing`.",
     "repeated_ids": 'If one column does not tell the students apart, set `id`, as in ["class", "name"].',
 }
-RARE_SHARE, RARE_STUDENTS, HEADROOM = 0.02, 5, 1.25  # so never a whole mark more on an item of under 4
+# By judgement. A script may exceed a best mark that so few earned by a quarter, which is never a whole mark
+# more on an item of under 4.
+RARE_SHARE, RARE_STUDENTS, HEADROOM = 0.02, 5, 1.25
 WHERE = "Settings go under [responses] in a study file, which --study gives."
 CODES = ("booklet", "omitted", "not_reached", "double_marked", "missing", "digits_are_marks")
 
 
 def settings_for_scripts(cohort: ResponseSettings, own: ResponseSettings | None) -> ResponseSettings:
-    """Their own settings add to the cohort's, or describe the file afresh if they state its `id`.
+    """Adds the scripts' settings to the cohort's. They cannot change what an answer is worth.
 
-    They cannot change what an answer is worth.
+    If they state an `id`, they describe the file afresh, and nothing of the cohort's layout is kept.
     """
     own = own or ResponseSettings()
     stated = own.model_dump(exclude_defaults=True).keys() & {*LAYOUT, *CODES}
@@ -46,67 +47,58 @@ def settings_for_scripts(cohort: ResponseSettings, own: ResponseSettings | None)
 def read_scripts(
     path: Path, run: Folder, settings: ResponseSettings, key: Key = NO_KEY
 ) -> tuple[Scores, Layout]:
-    """With the run's items, maxima and symbols. `item_marks()` then has its rows, and any for new marks."""
+    """Scores the scripts with the run's items, maxima and symbols. A new mark gets a new symbol."""
     items = tuple(dict.fromkeys([*items_read(run), *key.items]))
     credit = {name: of_items(getattr(settings, name), items) for name in ("correct_from", "max_score")}
-    stated = Marker(items, key, settings.model_copy(update=credit))
-    paper, blanks_are = _paper(run, items, stated), run.read(INTAKE)["blanks_are"].item()
+    stated, given = Paper(items, key, settings.model_copy(update=credit)), _common_answers(run)
+    paper, ceilings = _cohorts_paper(run, stated, given), _ceilings(run, stated, given)
     if settings.key_row:
-        key_in_rows(students_files(path, ()), paper)
-    answers, layout = read_responses(path, _worth(paper, ceilings := _ceilings(run, stated)))
+        key_in_rows(path, paper)
+    answers, layout = read_responses(path, paper.with_settings(max_score=paper.tops | ceilings))
+    blanks_are = run.read(INTAKE)["blanks_are"].item()
+    _check(path.name, layout, paper.counted if blanks_are == "wrong" else ())
+    legends: dict[str, Legend] = {item: {} for item in paper.counted}
+    for item, symbol, mark in run.read(ITEM_MARKS).select("item", "symbol", "mark").rows():
+        legends[item][mark] = symbol
+    tops = dict(paper.tops)
+    for item in ceilings:
+        tops[item] = max(
+            [tops[item], *(mark for mark, _ in paper.file_marks(item, answers.of(item)).values())]
+        )
+    answers = replace(answers, students=_with_sheets(answers.students, run, settings))
+    return score(answers, paper.with_settings(max_score=tops, blank=blanks_are), legends), layout
+
+
+def _check(file: str, layout: Layout, required: Sequence[str]) -> None:
+    """These scripts pass no gate, so any fault refuses them here."""
     if count := sum(layout.fault_counts.values()):
         advice = [ADVICE[rule] for rule in layout.fault_counts if rule in ADVICE]
         lines = [
-            f"Faults in {path.name}: {count:,}. Correct them and try again.",
+            f"Faults in {file}: {count:,}. Correct them and try again.",
             *advice,
             *[WHERE] * bool(advice),
         ]
         raise Refusal(" ".join(lines), "\n".join(describe(layout.faults)))
     found = {item for each in layout.tables.values() for item in each.items}
-    if blanks_are == "wrong" and (absent := [item for item in paper.counted if item not in found]):
-        raise Refusal(f"{path.name} lacks these items: {listing(absent)}.")
+    if absent := [item for item in required if item not in found]:
+        raise Refusal(f"{file} lacks these items: {listing(absent)}.")
     if not all(each.id for each in layout.tables.values()):
-        raise Refusal(f"{path.name} has no column of ids, so nothing says whose scripts these are. Add one.")
-    if answers.students.is_empty():
-        raise Refusal(f"{path.name} has no script with an answer in it.")
-    legends: dict[str, Legend] = {item: {} for item in paper.counted}
-    for item, symbol, mark in run.read(ITEM_MARKS).select("item", "symbol", "mark").rows():
-        legends[item][mark] = symbol
-    earned = {
-        item: max(
-            paper.marker.tops[item], *(file_mark(text)[0] or 0 for text in ["0", *answers.of(item).given()])
-        )
-        for item in ceilings
-    }
-    paper = _worth(paper, earned)
-    settled = paper.settings.model_copy(update={"blank": blanks_are})
-    answers = replace(answers, students=_with_sheets(answers.students, run, settings))
-    return score(answers, replace(paper, settings=settled), legends), layout
+        raise Refusal(f"{file} has no column of ids, so nothing says whose scripts these are. Add one.")
+    if not layout.attendance.students:
+        raise Refusal(f"{file} has no script with an answer in it.")
 
 
-def _ceilings(run: Folder, stated: Marker) -> dict[str, float]:
+def _ceilings(run: Folder, stated: Paper, given: Mapping[str, list[str]]) -> dict[str, float]:
     """Where an item's worth is only the best mark seen, and few earned that, a script may do better."""
-    rows, given = run.read(ITEMS).join(run.read(ITEM_RESPONSES), "item"), _common_answers(run)
+    rows = run.read(ITEMS).join(run.read(ITEM_RESPONSES), "item")
     rare = rows.filter(pl.col("correct") <= (RARE_SHARE * pl.col("incorrect")).clip(RARE_STUDENTS))
-    fixed = {
-        *stated.tops,
-        *stated.cuts,
-        *stated.keyed,
-        *(item for item in given if "/" in "".join(given[item])),
-    }
-    return {
-        item: HEADROOM * top for item, top in rare.select("item", "max_score").rows() if item not in fixed
-    }
-
-
-def _worth(paper: Paper, tops: Mapping[str, float]) -> Paper:
-    return replace(
-        paper, settings=paper.settings.model_copy(update={"max_score": {**paper.marker.tops, **tops}})
-    )
+    out_of = (item for item in given if "/" in "".join(given[item]))
+    fixed = {*stated.tops, *stated.cuts, *stated.keyed, *out_of}
+    return {item: HEADROOM * top for item, top in rare["item", "max_score"].rows() if item not in fixed}
 
 
 def items_read(run: Folder) -> list[str]:
-    """The items that it analysed, then those that it left out."""
+    """Lists the items that a run analysed, and then those that it left out."""
     tables = [table for table in (ANSWER_CODES, ITEM_RESPONSES) if run.has(table)]
     others = [item for table in tables for item in run.read(table)["item"]]
     return list(dict.fromkeys([*run.read(ITEMS).sort("position")["item"], *others]))
@@ -122,46 +114,35 @@ def _with_sheets(students: pl.DataFrame, run: Folder, settings: ResponseSettings
     return joined.with_columns(sheet=pl.coalesce("^sheet(_right)?$")).drop("sheet_right", strict=False)
 
 
-def _paper(run: Folder, items: tuple[str, ...], marker: Marker) -> Paper:
-    """All that the cohort's marks showed is stated. Items that the run left out are as if annulled."""
-    tops = dict(run.read(ITEMS).select("item", "max_score").rows())
-    key, settings, given = marker.key, marker.settings, _common_answers(run)
+def _cohorts_paper(run: Folder, paper: Paper, given: Mapping[str, list[str]]) -> Paper:
+    """States all that the cohort's marks showed. Items that the run left out count as annulled."""
+    tops, settings = dict(run.read(ITEMS).select("item", "max_score").rows()), paper.settings
     highest = {  # before the cut
-        item: marker.tops.get(item)
-        or max([cut, *(each or 0 for text in given[item] for each in file_mark(text))])
-        for item, cut in marker.cuts.items()
+        item: paper.tops.get(item) or max([cut, *(n or 0 for text in given[item] for n in file_mark(text))])
+        for item, cut in paper.cuts.items()
     }
-    has_letters = any(
-        marker.chosen(fold(text)) and text.isalpha()
-        for item in tops.keys() - marker.keyed
-        for text in given[item]
+    texts = (text for item in tops.keys() - paper.keyed for text in given[item])
+    has_letters = any(text.isalpha() and paper.chosen(fold(text)) for text in texts)
+    return Paper(paper.items, paper.key, settings, frozenset(paper.items - tops.keys())).with_settings(
+        max_score=tops | highest,
+        min_score=settings.min_score or run.read(ITEM_MARKS)["mark"].min(),
+        options=tuple(paper.options) if has_letters else settings.options,
+        zero_scores="kept",
+        ordered=settings.ordered or (),
     )
-    stated = {
-        "max_score": tops | highest,
-        "min_score": settings.min_score or run.read(ITEM_MARKS)["mark"].min(),
-        "options": tuple(marker.options) if has_letters else settings.options,
-        "zero_scores": "kept",
-        "ordered": settings.ordered or (),
-    }
-    return Paper(items, key, settings.model_copy(update=stated), frozenset(items - tops.keys()))
 
 
 def of_items(value: PerItem, items: Sequence[str]) -> PerItem:
-    """The study may also have named items that the run does not list."""
+    """Restricts a setting to these items, since the study may name others that the run does not list."""
+    if not isinstance(value, dict):
+        return value
     names = set(map(fold, items))
-    return (
-        {item: each for item, each in value.items() if fold(item) in names}
-        if isinstance(value, dict)
-        else value
-    )
+    return {item: each for item, each in value.items() if fold(item) in names}
 
 
 def _common_answers(run: Folder) -> dict[str, list[str]]:
-    """By item: its marks, or its answers where there is no mark beside them."""
-    given = defaultdict(list)
-    if run.has(ANSWER_CODES):
-        for item, text in (
-            run.read(ANSWER_CODES).select("item", pl.coalesce("mark", "answer")).drop_nulls().rows()
-        ):
-            given[item].append(text)
+    """Gives each item's common marks, or its common answers where there is no mark beside them."""
+    given, codes = defaultdict(list), run.read_or_empty(ANSWER_CODES)
+    for item, text in codes.select("item", pl.coalesce("mark", "answer")).drop_nulls().rows():
+        given[item].append(text)
     return given

@@ -1,31 +1,29 @@
 """From staged rows to one row for each student who sat the exam: ids, sittings and weights."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 import duckdb
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from warehouse.database import in_memory
 from warehouse.errors import Refusal
 from warehouse.readers.layout.account import Attendance
 from warehouse.readers.layout.staging import ROW, Staging
 from warehouse.readers.names import fold, listing
-from warehouse.readers.scoring.answers import ItemAnswers, Kind
+from warehouse.readers.scoring.answers import Answers, ItemAnswers, taken
+from warehouse.readers.scoring.outcomes import mark_items
+from warehouse.readers.scoring.paper import Paper
 from warehouse.readers.settings import ResponseSettings
 
 ID = pl.col("student_id")
 ROUNDED_ID = r"(^|/)\d([.,]\d+)?[eE]\+\d+($|/)"
-
+SITTING, WEIGHT = pl.col("sitting"), pl.col("weight")
 NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3000: ord(" ")}  # full-width to ASCII
-
-SITTING = pl.col("sitting")
-
-LIGHTEST, HEAVIEST = 1e-9, 1e12
-TEXT = pl.col("weight")
+LIGHTEST, HEAVIEST = 1e-9, 1e12  # weights whose sums fit the decimal(38, 15) that they are added in
 
 
 def select_students(
@@ -37,33 +35,21 @@ def select_students(
     _check_ids(rows, staging)
     sat = rows.filter("is_present")
     if settings.sitting:
-        sat = choose_sitting(sat, rows["sitting"], staging, lambda: totals(staging, answers))
+        sat = _choose_sitting(sat, rows["sitting"], answers, staging)
     listed = rows["student_id"].n_unique() if settings.sitting else rows.height
-    students = read_weights(sat, staging) if settings.weight else sat
-    return students, Attendance(
-        rows.height, listed - sat.height, sat.height - students.height, students.height
-    )
-
-
-def is_present(answers: list[ItemAnswers]) -> NDArray[np.bool_]:
-    found = np.zeros(len(answers[0].codes), bool)
-    for given in answers:
-        found |= given.codes >= np.uint8(Kind.DOUBLE_MARKED)
-    return found
+    students = _read_weights(sat, staging) if settings.weight else sat
+    absentees, weightless = listed - sat.height, sat.height - students.height
+    return students, Attendance(rows.height, absentees, weightless, students.height)
 
 
 def totals(
-    staging: Staging, answers: Mapping[str, ItemAnswers], least: float = -np.inf
-) -> NDArray[np.float64]:
-    """By place. No mark counts for less than `least`."""
-    paper, earned = staging.paper, np.zeros(staging.coder.count)
-    for item in paper.counted:
-        cut, given = paper.marker.cuts.get(item), answers[item]
-        for booklet in paper.key.booklets:
-            marks = np.nan_to_num([each.mark for each in paper.by_code(item, given, booklet)]).clip(least)
-            for places in (each.places for each in staging.coder.origins if each.booklet == booklet):
-                earned[places] += (marks >= cut if cut else marks).take(given.codes[places])
-    return earned
+    rows: pl.DataFrame, items: Mapping[str, ItemAnswers], paper: Paper, least: float = -np.inf
+) -> pl.Series:
+    """Gives each staged row's total. No mark counts for less than `least`."""
+    earned = np.zeros(rows.height)
+    for each in mark_items(Answers(rows, taken(items, rows["place"].to_numpy())), paper, {}).values():
+        earned += np.nan_to_num(each.scale).clip(least).take(each.outcomes)
+    return pl.Series(earned)
 
 
 def _check_ids(rows: pl.DataFrame, staging: Staging) -> None:
@@ -79,44 +65,33 @@ def _check_ids(rows: pl.DataFrame, staging: Staging) -> None:
             first_file=pl.col("file").first().over(same).replace_strict(dict(enumerate(staging.tables))),
             first_row=pl.col("row").first().over(same),
         ).filter(pl.int_range(pl.len()).over(same) > 0)
-        staging.note(
-            "repeated_ids",
-            heading,
-            "is also the id in {}, row {}",
-            repeats,
-            "student_id",
-            "first_file",
-            "first_row",
-        )
+        problem = "is also the id in {}, row {}"
+        staging.note("repeated_ids", heading, problem, repeats, "student_id", "first_file", "first_row")
 
 
 def in_one_case(labels: pl.Series) -> pl.Series:
-    """`north` and `North` are one group, as are `7(b)` and its full-width form, spelt as most rows do."""
+    """Spells each label as most rows do, among those that differ only in case or in full-width letters."""
     if labels.dtype != pl.String:
         return labels
-    usual: dict[str, str] = {}
-    counts = sorted(
-        labels.drop_nulls().rename("label").value_counts().rows(), key=lambda each: (-each[1], each[0])
+    counts = (
+        labels.drop_nulls().rename("label").value_counts().sort("count", "label", descending=[True, False])
     )
-    others = {
-        label: first
-        for label, _ in counts
-        if (first := usual.setdefault(label.translate(NARROW).lower(), label)) != label
-    }
-    return labels.replace(others) if others else labels
+    usual = {label.translate(NARROW).lower(): label for label in counts["label"].reverse()}
+    spelt = {label: usual[label.translate(NARROW).lower()] for label in counts["label"]}
+    return labels.replace(spelt) if len(usual) < len(spelt) else labels
 
 
-def choose_sitting(
-    rows: pl.DataFrame, sittings: pl.Series, staging: Staging, earned: Callable[[], NDArray[np.float64]]
+def _choose_sitting(
+    rows: pl.DataFrame, sittings: pl.Series, answers: Mapping[str, ItemAnswers], staging: Staging
 ) -> pl.DataFrame:
-    """`rows` have answers, `sittings` are those of absentees too, and `earned` gives the totals by place."""
+    """Keeps one row per student. `rows` have answers, and `sittings` include those of absentees."""
     settings, labels = staging.settings, sittings.drop_nulls().unique().sort().to_list()
     column, rule = settings.sitting_column, fold(settings.sitting or "")
     staging.note("empty_sittings", column, "the sitting is empty", rows.filter(SITTING.is_null()))
     if named := [label for label in labels if fold(label) == rule]:
         return rows.filter(SITTING.is_in(named))
     if rule == "best":
-        rank = -pl.Series(earned()).gather(rows["place"])
+        rank = -totals(rows, answers, staging.paper)
     elif rule in ("first", "last"):
         in_order = require_order(labels, settings)[:: -1 if rule == "last" else 1]
         rank = rows["sitting"].cast(pl.Enum(in_order)).to_physical()
@@ -130,7 +105,7 @@ def choose_sitting(
 
 
 def in_time(labels: Sequence[str], order: Sequence[str]) -> list[str] | None:
-    """In the order given, or as numbers or dates. Neither the alphabet nor the rows are taken for time."""
+    """Sorts sittings by `order`, or else as numbers or dates. It never takes the alphabet for time."""
     given = [fold(label) for label in order]
     if given and all(fold(label) in given for label in labels):
         return sorted(labels, key=lambda label: given.index(fold(label)))
@@ -153,48 +128,40 @@ def require_order(labels: Sequence[str], settings: ResponseSettings) -> list[str
     )
 
 
-def read_weights(rows: pl.DataFrame, staging: Staging) -> pl.DataFrame:
+def _read_weights(rows: pl.DataFrame, staging: Staging) -> pl.DataFrame:
     """Turns the weights into numbers, drops the students of weight zero, and notes faulty weights."""
-    column, decimal = staging.settings.weight, staging.settings.decimal
+    note, decimal = partial(staging.note, "bad_weights", staging.settings.weight), staging.settings.decimal
     number = _ungrouped(decimal).str.replace_all(",", ".").cast(pl.Float64, strict=False)
-    rows = rows.with_columns(TEXT.fill_null(""), number=number).filter(pl.col("number").ne_missing(0))
+    rows = rows.with_columns(WEIGHT.fill_null(""), number=number).filter(pl.col("number").ne_missing(0))
     is_weight = pl.col("number").is_between(LIGHTEST, HEAVIEST).fill_null(False)
-    staging.note("bad_weights", column, "is not a positive number", rows.filter(~is_weight), "weight")
+    note("is not a positive number", rows.filter(~is_weight), "weight")
     for mark in ",.":
-        marked = rows.filter(TEXT.str.contains(mark, literal=True))
+        marked = rows.filter(WEIGHT.str.contains(mark, literal=True))
         if decimal is None and _may_group_thousands(rows, mark):
-            staging.note(
-                "bad_weights", column, "may have a decimal mark or a thousands separator", marked, "weight"
-            )
+            note("may have a decimal mark or a thousands separator", marked, "weight")
         elif decimal not in (None, mark):
-            misplaced = marked.filter(
-                ~TEXT.str.contains(rf"^[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^{mark}0-9]\d+)?$")
-            )
-            staging.note(
-                "bad_weights", column, "has another decimal mark than `decimal`", misplaced, "weight"
-            )
+            is_grouped = WEIGHT.str.contains(rf"^[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^{mark}0-9]\d+)?$")
+            note("has another decimal mark than `decimal`", marked.filter(~is_grouped), "weight")
     return rows.with_columns(weight=pl.when(is_weight).then("number").otherwise(1.0)).drop("number")
 
 
 def _ungrouped(decimal: str | None) -> pl.Expr:
-    """In 1,234.5 and 1.234,5 the last mark is the decimal one."""
-    without = {".": TEXT.str.replace_all(",", ""), ",": TEXT.str.replace_all(".", "", literal=True)}
+    """Removes thousands separators. In 1,234.5 and 1.234,5 the last mark is the decimal one."""
+    without = {".": WEIGHT.str.replace_all(",", ""), ",": WEIGHT.str.replace_all(".", "", literal=True)}
     if decimal:
         return without[decimal]
     return (
-        pl.when(TEXT.str.contains(r"^\d{1,3}(,\d{3})+\.\d+$"))
+        pl.when(WEIGHT.str.contains(r"^\d{1,3}(,\d{3})+\.\d+$"))
         .then(without["."])
-        .when(TEXT.str.contains(r"^\d{1,3}(\.\d{3})+,\d+$"))
+        .when(WEIGHT.str.contains(r"^\d{1,3}(\.\d{3})+,\d+$"))
         .then(without[","])
-        .otherwise(TEXT.str.replace_all("[ \u202f'](\\d{3})", "${1}"))
+        .otherwise(WEIGHT.str.replace_all("[ \u202f'](\\d{3})", "${1}"))
     )
 
 
 def _may_group_thousands(rows: pl.DataFrame, mark: str) -> bool:
-    """True of 1,234 among weights such as 987 or 17.5, and not among those such as 17,4682."""
-    is_marked, is_grouped = (
-        TEXT.str.contains(mark, literal=True),
-        TEXT.str.contains(rf"^[1-9]\d{{0,2}}[{mark}]\d{{3}}$"),
-    )
-    is_larger = (pl.col("number") >= 100) | TEXT.str.contains("[.,]")
+    """A weight such as 1,234 is ambiguous among 987 or 17.5, and is not among 17,4682."""
+    is_marked = WEIGHT.str.contains(mark, literal=True)
+    is_grouped = WEIGHT.str.contains(rf"^[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
+    is_larger = (pl.col("number") >= 100) | WEIGHT.str.contains("[.,]")
     return bool(rows.select(is_grouped.filter(is_marked).all() & is_larger.filter(~is_marked).any()).item())

@@ -1,12 +1,10 @@
 """What each student gave for each item, before any of it is scored: kinds of cell, marks and codes."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from math import nan
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -18,7 +16,7 @@ from warehouse.readers.names import number
 BLANKS = {"", ".", "-", "--", "na", "n/a", "#n/a", "nan", "null", "#null!", "<na>"}
 SEPARATOR = "\x1f"  # no stored answer holds it
 BESIDE = "\x1e"  # parts an answer from the mark that the file gave it
-LARGEST_MARK = 1_000  # unless `max_score` says more
+LARGEST_MARK = 1_000  # unless `max_score` says more; by judgement, a larger number is an id or a code
 
 
 class Kind(IntEnum):
@@ -33,19 +31,15 @@ class Kind(IntEnum):
     MARKED = 6
 
 
+Codes = NDArray[Any]  # unsigned, and no wider than they need be
 NO_ANSWERS = [kind for kind in Kind if kind < Kind.BAD]
+FIRST_ANSWER = len(NO_ANSWERS)
 STANDING_FOR = {kind: f"#{kind.name}!" for kind in NO_ANSWERS}  # in place of a file's own missing codes
 UNEXPLAINED = "#MISSING!"  # goes before a missing code whose meaning is not known
-FAILED = re.compile(r"#(error|missing|ref|value|num|div/0)!.*|#name\?")  # never an answer
-
-
-class Meaning(NamedTuple):
-    kind: Kind
-    mark: float = nan  # as the file or the key gives it, before any cut
 
 
 def written_mark(text: str) -> tuple[float | None, float | None]:
-    """The mark in `2,5` or `2.50 / 4`, and the most that it says can be earned."""
+    """Parses `2,5` or `2.50 / 4` into the mark, and the most that the cell says can be earned."""
     earned, slash, possible = text.partition("/")
     mark, top = number(earned), number(possible)
     if mark is None or not abs(mark) < 1e9 or (slash and not (top and mark <= top)):
@@ -54,23 +48,13 @@ def written_mark(text: str) -> tuple[float | None, float | None]:
 
 
 def file_mark(answer: str) -> tuple[float | None, float | None]:
-    """Of a stored answer that is a mark, or has one beside it."""
+    """Parses the mark of a stored answer that is a mark, or has one beside it."""
     return written_mark(answer.rpartition(BESIDE)[2])
-
-
-def spelt_mark(text: str) -> str:
-    """In one spelling; empty if it is no mark."""
-    mark, top = written_mark(text)
-    return "" if mark is None else f"{mark:.15g}" + (f" / {top:g}" if top else "")
-
-
-Codes = NDArray[Any]  # unsigned, and no wider than they need be
-FIRST_ANSWER = len(NO_ANSWERS)
 
 
 @dataclass(frozen=True, eq=False)
 class ItemAnswers:
-    """The first codes are the ways to give no answer, as in `NO_ANSWERS`. The others stand for `texts`."""
+    """Every student's answer to one item. The first codes are `NO_ANSWERS`, and the others index `texts`."""
 
     texts: tuple[str, ...]
     codes: Codes  # (students,)
@@ -81,11 +65,11 @@ class ItemAnswers:
 
     @cached_property
     def counts(self) -> NDArray[np.int64]:
-        """(codes,) students."""
+        """The number of students with each code."""
         return tally(self.codes, FIRST_ANSWER + len(self.texts))
 
     def given(self) -> list[str]:
-        """The texts that somebody has."""
+        """Lists the answers that some student still has."""
         return [text for text, count in zip(self.texts, self.counts[FIRST_ANSWER:], strict=True) if count]
 
     def followed_by(self, other: Self) -> Self:
@@ -101,13 +85,11 @@ class Answers:
     origins: pl.DataFrame | None = None  # each student's `file` (with its sheet) and `row`, if just read
 
     def take(self, places: NDArray[Any]) -> Self:
-        items = {item: ItemAnswers(each.texts, each.codes.take(places)) for item, each in self.items.items()}
-        return type(self)(
-            self.students[places], items, None if self.origins is None else self.origins[places]
-        )
+        origins = None if self.origins is None else self.origins[places]
+        return type(self)(self.students[places], taken(self.items, places), origins)
 
     def by_id(self) -> Self:
-        """In the order of the students' ids, as the tables have them."""
+        """Sorts the students by id, as the stored tables are sorted."""
         ids = self.students["student_id"]
         return self if ids.is_sorted() else self.take(ids.arg_sort().to_numpy().astype(np.intp))
 
@@ -115,7 +97,7 @@ class Answers:
         return self.items.get(item) or ItemAnswers.not_given(self.students.height)
 
     def amended(self, late: Self) -> Self:
-        """With these students added, each in place of any who has the same id."""
+        """Adds the late students, each in place of any who has the same id."""
         is_replaced = self.students["student_id"].is_in(late.students["student_id"].implode())
         kept = self.take(np.flatnonzero(~is_replaced.to_numpy()))
         items = {item: kept.of(item).followed_by(late.of(item)) for item in {**self.items, **late.items}}
@@ -136,32 +118,36 @@ class Codebook:
         return self._codes.setdefault(text, FIRST_ANSWER + len(self._codes))
 
 
+def taken(items: Mapping[str, ItemAnswers], places: NDArray[Any]) -> dict[str, ItemAnswers]:
+    return {item: ItemAnswers(each.texts, each.codes.take(places)) for item, each in items.items()}
+
+
 def narrow(codes: list[int]) -> Codes:
     return np.array(codes, np.min_scalar_type(max(codes, default=0)))
 
 
 def tally(codes: Codes, size: int) -> NDArray[np.int64]:
-    """`bincount` first widens every code, which costs more than a pass for each of a few."""
+    """Counts each code. For a few codes, a pass for each is quicker than `bincount`, which widens them."""
     if size > 16:
         return np.bincount(codes, minlength=size)
     return np.array([np.count_nonzero(codes == code) for code in range(size)], np.int64)
 
 
 def recoded(codes: Codes, by_code: Codes) -> Codes:
-    """`by_code[codes]`. Single bytes are translated, which is several times faster."""
+    """Gives `by_code[codes]`. Single bytes go through `bytes.translate`, which is several times faster."""
     if codes.dtype == by_code.dtype == np.uint8 and len(by_code) <= 256:
         return np.frombuffer(bytearray(codes).translate(by_code.tobytes().ljust(256)), np.uint8)
     return by_code.take(codes)
 
 
 def as_strings(characters: NDArray[np.uint8]) -> Any:
-    """(rows, width) ASCII characters, as an Arrow array of texts."""
+    """Converts (rows, width) ASCII characters to an Arrow array of texts."""
     offsets = np.arange(len(characters) + 1, dtype=np.int64) * characters.shape[1]
     content = pa.py_buffer(np.ascontiguousarray(characters).ravel())
     return pa.LargeStringArray.from_buffers(len(characters), pa.py_buffer(offsets), content)
 
 
 def as_characters(strings: pl.Series, width: int) -> NDArray[np.uint8]:
-    """The reverse of `as_strings`."""
+    """Reverses `as_strings`."""
     characters = strings.cast(pl.Binary).bin.reinterpret(dtype=pl.Array(pl.UInt8, width))
     return characters.to_numpy().reshape(len(strings), width)

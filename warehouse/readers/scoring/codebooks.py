@@ -28,21 +28,11 @@ from warehouse.readers.scoring.answers import (
 
 Characters = NDArray[np.uint8]
 
-FEWEST_SHARING = 10  # students, for an answer to be nobody's own
+FEWEST_SHARING = 10  # students; by judgement, an answer that so many gave identifies none of them
 ALPHABET = ".-/#*" + digits + ascii_letters  # first come `NO_ANSWERS`
 RARE = "~"
 BLOCK_CELLS = 2**22  # answers that are turned from rows into columns, or back, at a time
-KINDS = [kind.name.lower() for kind in NO_ANSWERS]
-CODEBOOK = pl.Schema(
-    {
-        "item": pl.String,
-        "position": pl.Int32,
-        "code": pl.String,
-        "kind": pl.String,
-        "answer": pl.String,
-        "mark": pl.String,
-    }
-)
+CODEBOOK = {"item": str, "position": pl.Int32, "code": str, "kind": str, "answer": str, "mark": str}
 
 
 class StoredAnswers(NamedTuple):
@@ -56,10 +46,9 @@ def pack(answers: Answers) -> StoredAnswers:
     for position, (item, given) in enumerate(answers.items.items(), 1):
         common = _common(given)
         characters.append(_characters(given, common))
-        meanings = [
-            *((kind, None, None) for kind in KINDS),
-            *(("answered", *_parted(text)) for text in common),
-        ]
+        meanings: list[tuple[str | None, ...]] = [(kind.name.lower(), None, None) for kind in NO_ANSWERS]
+        for answer, is_pair, mark in (text.partition(BESIDE) for text in common):
+            meanings.append(("answered", answer or None, mark if is_pair else None))
         codebook += [(item, position, code, *each) for code, each in zip(ALPHABET, meanings, strict=False)]
     scripts = answers.students.with_columns(
         answer_string=_strings(answers, characters), rare_answers=_rare_answers(answers, characters)
@@ -87,7 +76,7 @@ def unpack_items(scripts: pl.LazyFrame, answer_codes: pl.DataFrame) -> dict[str,
 
 
 def merge(stored: StoredAnswers, late: StoredAnswers) -> StoredAnswers:
-    """A run's answers with late and re-marked scripts among them."""
+    """Puts late and re-marked scripts among a run's answers."""
     return pack(unpack(*stored).amended(unpack(*late)))
 
 
@@ -97,13 +86,8 @@ def _common(given: ItemAnswers) -> list[str]:
     return sorted(sorted(shared, key=lambda text: (-counts[text], text))[: len(ALPHABET) - FIRST_ANSWER])
 
 
-def _parted(text: str) -> tuple[str | None, str | None]:
-    answer, is_pair, mark = text.partition(BESIDE)
-    return answer or None, mark if is_pair else None
-
-
 def _characters(given: ItemAnswers, common: list[str]) -> Characters:
-    """By code."""
+    """Gives the character that stores each of an item's codes."""
     codes = dict(zip(common, ALPHABET[FIRST_ANSWER:], strict=False))
     by_code = ALPHABET[:FIRST_ANSWER] + "".join(codes.get(text, RARE) for text in given.texts)
     return np.frombuffer(by_code.encode(), np.uint8)
@@ -139,7 +123,7 @@ def _rare_answers(answers: Answers, characters: list[Characters]) -> pl.Series |
 
 
 def _columns(scripts: pl.LazyFrame, items: int) -> list[Characters]:
-    """Each item's characters."""
+    """Splits the answer strings into an array of characters for each item."""
     students = scripts.select(pl.len()).collect().item()
     columns = [np.empty(students, np.uint8) for _ in range(items)]
     for rows in _blocks(students, items):

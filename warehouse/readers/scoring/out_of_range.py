@@ -1,4 +1,8 @@
-"""Values that would pass for marks alone, and do not beside everyone else's. docs/files.md has the rules."""
+"""Values that would pass for marks alone, and do not beside everyone else's.
+
+docs/files.md states the rules. Their thresholds are set by judgement, and `python -m benchmarks ordinary`
+checks that ordinary files seldom meet them.
+"""
 
 import re
 from collections import Counter
@@ -11,10 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warehouse.readers.names import code
-from warehouse.readers.scoring.answers import BESIDE, FIRST_ANSWER, ItemAnswers, file_mark
-from warehouse.readers.scoring.marker import Paper
+from warehouse.readers.scoring.answers import FIRST_ANSWER, ItemAnswers
+from warehouse.readers.scoring.paper import Paper
 
-Tally = Counter[float]  # students, by value
+MarkCounts = Counter[float]  # students, by value
 Lead = Callable[[float, float], float]  # on the other items, of those with one mark over another's: a z-score
 
 CODE = re.compile(r"[6-9]|([6-9])\1+|9+\d")
@@ -27,14 +31,14 @@ EARNED, UNEARNED = 2.0, -4.0  # a `Lead` that vouches for a rare mark, and one t
 Shares = NDArray[np.float32]  # (students,) of the item's top mark; NaN for none
 
 
-def has_partial_credit(tally: Tally) -> bool:
-    """Whether enough students have a mark above zero that is not the usual one."""
+def _has_partial_credit(tally: MarkCounts) -> bool:
+    """Says whether enough students have a mark above zero that is not the usual one."""
     usual, *others = sorted((tally[mark] for mark in _positive(tally)), reverse=True) or [0]
     return sum(others) >= max(FEWEST, RARE_IF_ALONE * usual)
 
 
-def codes(tally: Tally, usual_top: float) -> set[float]:
-    """The values beyond a gap, if they are shaped like codes, or far beyond it and under 5% of all."""
+def _codes(tally: MarkCounts, usual_top: float) -> set[float]:
+    """Finds the values beyond a gap that are shaped like codes, or are far beyond it and under 5% of all."""
     marks = _positive(tally)
     if marks and _are_shaped_like_codes(marks) and marks[0] > 5 * max(usual_top, 1):
         return set(marks)
@@ -49,7 +53,7 @@ def codes(tally: Tally, usual_top: float) -> set[float]:
     return set()
 
 
-def may_be_marks(doubted: set[float], tally: Tally, usual_top: float) -> bool:
+def _may_be_marks(doubted: set[float], tally: MarkCounts, usual_top: float) -> bool:
     """Gaps open by chance on a scale that has few students at each mark. Nines are doubted all the same."""
     below = [mark for mark in tally if mark not in doubted]
     is_sparse = sum(tally[mark] for mark in below) < FEWEST * len(below)
@@ -57,8 +61,8 @@ def may_be_marks(doubted: set[float], tally: Tally, usual_top: float) -> bool:
     return is_sparse and (is_near or max(doubted) <= usual_top)
 
 
-def unearned_marks(tally: Tally, is_paper_right_wrong: bool, lead: Lead) -> set[float]:
-    """Top marks that are rare and did not go to strong students, or that went to weak ones."""
+def _unearned_marks(tally: MarkCounts, is_paper_right_wrong: bool, lead: Lead) -> set[float]:
+    """Finds the top marks that are rare and did not go to strong students, or that went to weak ones."""
     marks = _positive(tally)
     for place, (below, mark) in enumerate(pairwise(marks), 1):
         students = sum(tally[each] for each in marks[place:])
@@ -71,8 +75,8 @@ def unearned_marks(tally: Tally, is_paper_right_wrong: bool, lead: Lead) -> set[
     return {marks[-1]} if len(marks) > 1 and 0 in tally and lead(marks[-1], marks[-2]) < UNEARNED else set()
 
 
-def negative_codes(tally: Tally, whole_paper: Tally) -> set[float]:
-    """A penalty is no larger than the reward. One as large is commoner than 0, which is then a skip."""
+def _negative_codes(tally: MarkCounts, whole_paper: MarkCounts) -> set[float]:
+    """Finds the negative values that exceed the reward, or are too rare beside 0 to be a penalty."""
     top = max(_positive(tally), default=max(1, *whole_paper))
     return {
         mark
@@ -81,7 +85,7 @@ def negative_codes(tally: Tally, whole_paper: Tally) -> set[float]:
     }
 
 
-def _positive(tally: Tally) -> list[float]:
+def _positive(tally: MarkCounts) -> list[float]:
     return sorted(mark for mark in tally if mark > 0)
 
 
@@ -90,62 +94,57 @@ def _are_shaped_like_codes(marks: list[float]) -> bool:
 
 
 def out_of_range(answers: Mapping[str, ItemAnswers], paper: Paper) -> dict[str, set[str]]:
-    """By counted item: the stored answers that are codes, errors, letters or fractions among its marks."""
-    cohort = _Cohort({item: answers[item] for item in paper.counted if item in answers}, paper)
+    """Finds, for each counted item, the answers that are codes, typing errors, letters or fractions."""
+    cohort = _Distributions({item: answers[item] for item in paper.counted if item in answers}, paper)
     found = {item: set[str]() for item in cohort.given}
     for item, texts in (*cohort.numbers(), *cohort.letters(), *cohort.fractions()):
         found[item] |= texts
     return found
 
 
-class _Cohort:
+class _Distributions:
+    """The distribution of each item's marks. `scales` are the `tallies` less the values taken for codes."""
+
     def __init__(self, given: Mapping[str, ItemAnswers], paper: Paper) -> None:
         self.given, self.paper = given, paper
-        self.unkeyed = [item for item in given if item not in paper.marker.keyed]
-        self.marks = {item: self._file_marks(item) for item in given}
-        self.tallies = {item: tally for item in given if (tally := self._tally(item))}
+        self.unkeyed = [item for item in given if item not in paper.keyed]
+        self.written = {item: paper.file_marks(item, each) for item, each in given.items()}
+        self.tallies = {item: self._tally(item) for item in given if self.written[item]}
         self.stated = {item for item in self.tallies if paper.stated_top(item, given[item])}
         usual_top = median(map(max, self.tallies.values())) if self.tallies else 1
         self.codes = {
-            item: set() if item in self.stated else codes(tally, usual_top)
+            item: set() if item in self.stated else _codes(tally, usual_top)
             for item, tally in self.tallies.items()
         }
         tops = [max(tally.keys() - self.codes[item], default=0) for item, tally in self.tallies.items()]
         for item, doubted in self.codes.items():
-            if doubted and may_be_marks(doubted, self.tallies[item], median(tops)):
+            if doubted and _may_be_marks(doubted, self.tallies[item], median(tops)):
                 doubted.clear()
         self.scales = {
-            item: Tally({mark: count for mark, count in tally.items() if mark not in self.codes[item]})
+            item: MarkCounts({mark: count for mark, count in tally.items() if mark not in self.codes[item]})
             for item, tally in self.tallies.items()
         }
 
     def numbers(self) -> Iterator[tuple[str, set[str]]]:
-        is_right_wrong = not any(map(has_partial_credit, self.scales.values()))
-        whole_paper = sum(self.tallies.values(), Tally())
+        is_right_wrong = not any(map(_has_partial_credit, self.scales.values()))
+        whole_paper = sum(self.tallies.values(), MarkCounts())
         for item, scale in self.scales.items():
             odd = set(self.codes[item])
             if item not in self.stated:
-                odd |= unearned_marks(scale, is_right_wrong, partial(self._lead, item))
+                odd |= _unearned_marks(scale, is_right_wrong, partial(self._lead, item))
             if self.paper.settings.min_score is None:
-                odd |= negative_codes(scale, whole_paper)
-            texts = zip(self.given[item].texts, self.marks[item][FIRST_ANSWER:], strict=True)
-            yield item, {text for text, mark in texts if mark in odd}
+                odd |= _negative_codes(scale, whole_paper)
+            yield item, {text for text, (mark, _) in self.written[item].items() if mark in odd}
 
     def letters(self) -> Iterator[tuple[str, set[str]]]:
-        """They are the wrong options if they stand in place of every 0, or if `options` names them."""
-        chosen = self.paper.marker.chosen
-        found = {
-            item: letters
-            for item in ([] if self.paper.settings.options else self.unkeyed)
-            if (
-                letters := {
-                    text for text in self.given[item].given() if text.isalpha() and chosen(code(text))
-                }
-            )
-        }
-        is_scheme = len(set().union(*found.values())) > 1 and 2 * len(found.keys() & self.tallies) > len(
-            found
-        )
+        """Letters among marks are wrong options only if they replace every 0, or if `options` names them."""
+        found = {}
+        for item in [] if self.paper.settings.options else self.unkeyed:
+            words = filter(str.isalpha, self.given[item].given())
+            if letters := {text for text in words if self.paper.chosen(code(text))}:
+                found[item] = letters
+        are_among_marks = 2 * len(found.keys() & self.tallies) > len(found)
+        is_scheme = are_among_marks and len(set().union(*found.values())) > 1
         are_few = all(0 not in each and each.total() < 5 for each in self.tallies.values())  # as late scripts
         for item, letters in found.items():
             if not (is_scheme or (self.tallies and are_few)) or 0 in self.tallies.get(item, ()):
@@ -155,32 +154,28 @@ class _Cohort:
         """`1/2` may be a half. It is one mark of two if all such cells are out of what the item is worth,
         and either there is no plain mark, or some are none or all of the marks."""
         for item in self.unkeyed:
-            marks = {text: file_mark(text) for text in self.given[item].given()}
-            parts = {text: (mark, top) for text, (mark, top) in marks.items() if top}
-            tops = {top for _, top in parts.values()}
-            has_plain = any(mark is not None and not top for mark, top in marks.values())
+            parts = {text: (mark, top) for text, (mark, top) in self.written[item].items() if top}
+            tops, has_plain = {top for _, top in parts.values()}, len(parts) < len(self.written[item])
             may_be_fractions = has_plain and not any(mark in (0, top) for mark, top in parts.values())
-            if may_be_fractions or len({*tops, self.paper.marker.tops.get(item)} - {None}) > 1:
+            if may_be_fractions or len({*tops, self.paper.tops.get(item)} - {None}) > 1:
                 yield item, set(parts)
 
-    def _file_marks(self, item: str) -> NDArray[np.float64]:
-        """(codes,) NaN where the file itself gives none."""
-        is_keyed = item in self.paper.marker.keyed
-        marks = [
-            None if is_keyed and BESIDE not in text else file_mark(text)[0] for text in self.given[item].texts
-        ]
-        return np.array([None] * FIRST_ANSWER + marks, float)
-
-    def _tally(self, item: str) -> Tally:
-        marks, counts, tally = self.marks[item], self.given[item].counts, Tally()
-        for each in np.flatnonzero(np.isfinite(marks) & (counts > 0)):
-            tally[float(marks[each])] += int(counts[each])
+    def _tally(self, item: str) -> MarkCounts:
+        given, tally = self.given[item], MarkCounts()
+        for text, count in zip(given.texts, given.counts[FIRST_ANSWER:].tolist(), strict=True):
+            if text in self.written[item]:
+                tally[self.written[item][text][0]] += count
         return tally
+
+    def _marks(self, item: str) -> NDArray[np.float64]:
+        """Gives the file's mark by code, or NaN."""
+        marks = (self.written[item].get(text, (np.nan,))[0] for text in self.given[item].texts)
+        return np.array([*[np.nan] * FIRST_ANSWER, *marks])
 
     def _lead(self, item: str, mark: float, other: float) -> float:
         earned, marked = self._sums
         rest = (earned - self._shares(item)) / np.where(marked > 1, marked - 1, np.nan)
-        has = ((self.marks[item] == each).take(self.given[item].codes) for each in (mark, other))
+        has = ((self._marks(item) == each).take(self.given[item].codes) for each in (mark, other))
         first, second = (rest[each & np.isfinite(rest)] for each in has)
         if not (len(first) and len(second) and (spread := np.nanstd(rest))):
             return 0.0
@@ -188,7 +183,7 @@ class _Cohort:
 
     @cached_property
     def _sums(self) -> tuple[Shares, Shares]:
-        """Each student's shares added up, and how many they are. A key by booklet plays no part."""
+        """Each student's sum of shares of the top mark, and their number. A key by booklet plays no part."""
         items = self.scales if self.paper.key.has_booklets else self.given
         earned, marked = np.zeros((2, len(self.given[next(iter(items))].codes)), np.float32)
         for own in map(self._shares, items):
@@ -198,7 +193,7 @@ class _Cohort:
 
     def _shares(self, item: str) -> Shares:
         if item in self.scales:
-            by_code = self.marks[item] / max([*self.scales[item], 1e-9])
+            by_code = self._marks(item) / max([*self.scales[item], 1e-9])
         else:
             by_code = np.sign([each.mark for each in self.paper.by_code(item, self.given[item])])
         return np.where(by_code <= 1, by_code, np.nan).astype(np.float32).take(self.given[item].codes)

@@ -1,6 +1,6 @@
 """What each student's answer to an item came to: a mark, or a kind of cell that has none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import mode
@@ -12,18 +12,16 @@ from numpy.typing import NDArray
 
 from warehouse.readers.names import code
 from warehouse.readers.scoring.answers import (
-    FIRST_ANSWER,
+    NO_ANSWERS,
     Answers,
     Codes,
     ItemAnswers,
     Kind,
-    Meaning,
     narrow,
     recoded,
     tally,
 )
-from warehouse.readers.scoring.marker import Paper
-from warehouse.readers.scoring.out_of_range import out_of_range
+from warehouse.readers.scoring.paper import Meaning, Paper
 from warehouse.readers.tables.keys import EVERYONE, Key
 
 Selection = slice | NDArray[np.intp]  # of students
@@ -42,17 +40,17 @@ class MarkedItem:
 
     @cached_property
     def counts(self) -> NDArray[np.int64]:
-        """(outcomes,) students."""
+        """The number of students with each outcome."""
         return tally(self.outcomes, len(self.scale))
 
     @property
     def marks(self) -> list[float]:
-        """Those that it can have: 0, its top, and all that were given."""
+        """The marks that the item can have: 0, its top, and all that were given."""
         return sorted({0.0, self.top, *self.scale[Kind.MARKED :].tolist()})
 
     @property
     def shares(self) -> NDArray[np.float64]:
-        """(outcomes,) the mark as a share of the top, from 0; NaN for none."""
+        """Each outcome's mark as a share of the top mark, and at least 0; NaN for no mark."""
         return np.maximum(self.scale / self.top, 0)
 
     @property
@@ -61,7 +59,7 @@ class MarkedItem:
 
     @property
     def correct(self) -> int:
-        """Students with full marks."""
+        """The number of students with full marks."""
         return int(self.counts[self.scale == self.top].sum())
 
     @property
@@ -69,7 +67,7 @@ class MarkedItem:
         return int(self.counts[Kind.MARKED :].sum()) - self.correct
 
     def earned(self, students: Selection = EVERYBODY) -> NDArray[np.float32]:
-        """Each student's mark, or NaN."""
+        """Gives each student's mark, or NaN."""
         return self.scale.astype(np.float32).take(self.outcomes[students])
 
     def is_empty(self, students: Selection = EVERYBODY) -> NDArray[np.bool_]:
@@ -77,16 +75,16 @@ class MarkedItem:
         return np.asarray((outcomes < Kind.DOUBLE_MARKED) & (outcomes != Kind.OMITTED))
 
     def without(self, is_outside: NDArray[np.bool_]) -> Self:
-        """As if these students had not been given the item."""
+        """Treats these students as not having been given the item."""
         return replace(self, outcomes=np.where(is_outside, np.uint8(Kind.NOT_ADMINISTERED), self.outcomes))
 
     def counting_as_wrong(self, kinds: Sequence[Kind]) -> Self:
         return replace(self, scale=np.where(np.isin(np.arange(len(self.scale)), kinds), 0.0, self.scale))
 
 
-def mark_items(answers: Answers, paper: Paper) -> dict[str, MarkedItem]:
-    """An item on which nobody scored is taken to be worth what most others are."""
-    forms, doubted = dict(by_form(answers.students, paper.key)), out_of_range(answers.items, paper)
+def mark_items(answers: Answers, paper: Paper, doubted: Mapping[str, set[str]]) -> dict[str, MarkedItem]:
+    """The `doubted` answers get no mark. An item on which nobody scored is worth what most others are."""
+    forms = dict(by_form(answers.students, paper.key))
     marked = {
         item: _marked(item, answers.of(item), paper, forms, doubted.get(item, set()))
         for item in paper.counted
@@ -96,7 +94,7 @@ def mark_items(answers: Answers, paper: Paper) -> dict[str, MarkedItem]:
 
 
 def by_form(students: pl.DataFrame, key: Key) -> Iterator[tuple[str, Selection]]:
-    """The students whom each booklet of the key marks."""
+    """Gives each booklet of the key, with the students whom it marks."""
     if not key.has_booklets:
         yield EVERYONE, EVERYBODY
         return
@@ -109,29 +107,21 @@ def by_form(students: pl.DataFrame, key: Key) -> Iterator[tuple[str, Selection]]
 def _marked(
     item: str, given: ItemAnswers, paper: Paper, forms: dict[str, Selection], doubted: set[str]
 ) -> MarkedItem:
-    meanings = {booklet: list(_meanings(item, given, paper, booklet, doubted)) for booklet in forms}
+    cut, usable = (
+        paper.cuts.get(item),
+        set(given.given()) - doubted,
+    )  # an unused answer adds no mark to the scale
+
+    def meaning(booklet: str, text: str) -> Meaning:
+        kind, mark = paper.meaning(booklet, item, text) if text in usable else Meaning(Kind.BAD)
+        return Meaning(kind, float(mark >= cut) if cut and kind == Kind.MARKED else mark)
+
+    meanings = {booklet: [meaning(booklet, text) for text in given.texts] for booklet in forms}
     marks = sorted({each.mark for form in meanings.values() for each in form if each.kind == Kind.MARKED})
     places = {mark: place for place, mark in enumerate(marks, Kind.MARKED)}
     outcomes = np.empty(len(given.codes), np.min_scalar_type(Kind.MARKED + len(marks)))
     for booklet, holders in forms.items():
-        by_code = narrow([places.get(each.mark, each.kind) for each in meanings[booklet]])
+        by_code = narrow([*NO_ANSWERS, *(places.get(each.mark, each.kind) for each in meanings[booklet])])
         outcomes[holders] = recoded(given.codes[holders], by_code)
-    top = 1.0 if item in paper.marker.cuts else paper.stated_top(item, given) or max([0.0, *marks])
-    return MarkedItem(
-        outcomes, np.array([np.nan] * Kind.MARKED + marks), top or float(item in paper.marker.keyed)
-    )
-
-
-def _meanings(
-    item: str, given: ItemAnswers, paper: Paper, booklet: str, doubted: set[str]
-) -> Iterator[Meaning]:
-    """By code, after any cut. An answer that no student has any longer adds no mark to the scale."""
-    cut, meanings = paper.marker.cuts.get(item), paper.by_code(item, given, booklet)
-    yield from meanings[:FIRST_ANSWER]
-    for text, each, count in zip(
-        given.texts, meanings[FIRST_ANSWER:], given.counts[FIRST_ANSWER:], strict=True
-    ):
-        if text in doubted or not count:
-            yield Meaning(Kind.BAD)
-        else:
-            yield Meaning(each.kind, float(each.mark >= cut)) if cut and each.kind == Kind.MARKED else each
+    top = 1.0 if cut else paper.stated_top(item, given) or max([0.0, *marks]) or float(item in paper.keyed)
+    return MarkedItem(outcomes, np.array([np.nan] * Kind.MARKED + marks), top)

@@ -2,60 +2,70 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from string import ascii_letters, digits
 from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from warehouse.database import in_memory
+from warehouse.errors import Refusal
 from warehouse.readers.names import fold
-from warehouse.readers.scoring.answers import NO_ANSWERS, Answers, Kind
-from warehouse.readers.scoring.blanks import Design, Mask, find_design, not_given
-from warehouse.readers.scoring.marker import Paper
+from warehouse.readers.scoring.answers import NO_ANSWERS, Answers, Kind, as_strings, narrow, recoded
+from warehouse.readers.scoring.blanks import BlankDesign, Mask, find_design, not_given
+from warehouse.readers.scoring.out_of_range import out_of_range
 from warehouse.readers.scoring.outcomes import EMPTY, MarkedItem, mark_items
-from warehouse.readers.scoring.symbols import Legend, distinct_rows, legend
+from warehouse.readers.scoring.paper import Paper
 
-SAMPLE = 20_000  # students, for the design
-MOST_BOOKLETS = 500
+SAMPLE = 20_000  # students from whom the design is inferred; by judgement, enough for rare booklets
+MOST_BOOKLETS = 500  # by judgement, a column with more labels does not hold booklets
+Legend = dict[float, str]  # by mark
+MISSING = "."
+BEYOND_ASCII = range(0x100, 0xD800)  # each is one unit of UTF-16
+LARGEST_TABLE = 2**24  # numbers up to this are ranked by counting, which is quicker than sorting
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
+    """A cohort's answers once they are marked, from which the stored tables' rows are made."""
+
     answers: Answers
     paper: Paper
     marked: Mapping[str, MarkedItem]  # every counted item of the paper
     legends: Mapping[str, Legend]  # of the items in the patterns
-    design: Design
+    design: BlankDesign
     blanks_are: str
     patterns: pl.DataFrame  # the rows of that table
     pattern: NDArray[np.int32]  # (students,)
 
     @property
     def items(self) -> list[str]:
-        """Those in the patterns."""
+        """The items in the patterns."""
         return list(self.legends)
 
     def count(self, kind: Kind) -> int:
-        """Cells, over the items in the patterns."""
+        """Counts the cells of one kind, over the items in the patterns."""
         return sum(int(self.marked[item].counts[kind]) for item in self.items)
 
     def students(self) -> pl.DataFrame:
-        """The rows of that table."""
+        """Gives the rows of `students`."""
         rows = self.answers.students.drop("booklet_sat").insert_column(1, pl.Series("pattern", self.pattern))
         return rows if rows["student_id"].is_sorted() else rows.sort("student_id")
 
     def item_rows(self) -> list[dict[str, Any]]:
-        """The rows of `items`."""
+        """Gives the rows of `items`."""
         return [
             {"item": item, "position": position, "max_score": self.marked[item].top}
             for position, item in enumerate(self.items, 1)
         ]
 
     def item_marks(self) -> list[dict[str, Any]]:
-        """The rows of that table."""
+        """Gives the rows of `item_marks`."""
         return [
             {"item": item, "symbol": symbol, "mark": mark}
             for item, own in self.legends.items()
@@ -63,7 +73,7 @@ class Scores:
         ]
 
     def item_responses(self) -> pl.DataFrame:
-        """The rows of that table."""
+        """Gives the rows of `item_responses`."""
         return pl.DataFrame(
             {"item": item, "correct": each.correct, "incorrect": each.incorrect}
             | {kind.name.lower(): int(each.counts[kind]) for kind in NO_ANSWERS}
@@ -71,7 +81,7 @@ class Scores:
         )
 
     def intake(self) -> dict[str, Any]:
-        """The row of that table, but for the attendance."""
+        """Gives the row of `intake`, without the attendance."""
         totals = sorted((fold(item), each.correct, each.incorrect) for item, each in self.marked.items())
         return {
             "design": self.design.name,
@@ -84,8 +94,8 @@ class Scores:
 
 
 def score(answers: Answers, paper: Paper, known: Mapping[str, Legend] | None = None) -> Scores:
-    """A pure function. The patterns have the items that somebody attempted, or else those already `known`."""
-    marked = mark_items(answers, paper)
+    """Marks the answers. The patterns have the items already `known`, or else all that somebody attempted."""
+    marked = mark_items(answers, paper, out_of_range(answers.items, paper))
     taken = {item: each for item, each in marked.items() if (item in known if known else each.attempts)}
     outside = not_given(marked, paper)
     design = _design(answers.students, taken, outside)
@@ -97,16 +107,18 @@ def score(answers: Answers, paper: Paper, known: Mapping[str, Legend] | None = N
     as_wrong = [Kind[name.upper()] for name in paper.settings.count_as_wrong]
     as_wrong += [Kind.BLANK] if blanks_are == "wrong" else []
     marked = {item: each.counting_as_wrong(as_wrong) for item, each in marked.items()}
-    legends = {item: legend(item, marked[item].marks, known[item] if known else {}) for item in taken}
-    rows, pattern = distinct_rows([(marked[item], legends[item]) for item in taken], answers.students.height)
+    legends = {item: _legend(item, marked[item].marks, known[item] if known else {}) for item in taken}
+    rows, pattern = _distinct_rows([(marked[item], legends[item]) for item in taken], answers.students.height)
     patterns = _patterns(rows, pattern, answers.students["weight"])
     return Scores(answers, paper, marked, legends, design, blanks_are, patterns, pattern)
 
 
-def _design(students: pl.DataFrame, items: Mapping[str, MarkedItem], explained: Mapping[str, Mask]) -> Design:
+def _design(
+    students: pl.DataFrame, items: Mapping[str, MarkedItem], explained: Mapping[str, Mask]
+) -> BlankDesign:
     """The sample is drawn by id, so that the order of the rows does not matter."""
     if not any(each.counts[EMPTY].any() for each in items.values()):
-        return Design(False, 0.0)
+        return BlankDesign(False, 0.0)
     sample = _query(
         students.select("student_id", "booklet_sat").with_row_index("place"),
         "select place, dense_rank() over (order by booklet_sat) as booklet "
@@ -132,23 +144,72 @@ def _within_booklets(
 
 
 def _patterns(rows: Any, pattern: NDArray[np.int32], weights: pl.Series) -> pl.DataFrame:
+    """Weights are added as decimals, whose sum does not depend on their order."""
     students = np.bincount(pattern, minlength=len(rows))
-    patterns = {
-        "pattern": np.arange(len(rows), dtype=np.int32),
-        "answers": pl.Series(rows),
-        "students": students,
-        "weight": students.astype(float) if (weights == 1).all() else _summed(weights, pattern),
-    }
-    return pl.DataFrame(patterns)
-
-
-def _summed(weights: pl.Series, pattern: NDArray[np.int32]) -> pl.Series:
-    """As decimals, whose sum does not depend on their order."""
-    query = "select sum(weight::decimal(38, 15))::double from given group by pattern order by pattern"
-    return _query(pl.DataFrame({"weight": weights, "pattern": pattern}), query).to_series()
+    patterns = pl.DataFrame(
+        {"answers": pl.Series(rows), "students": students, "weight": students.astype(float)}
+    )
+    if not (weights == 1).all():
+        query = "select sum(weight::decimal(38, 15))::double from given group by pattern order by pattern"
+        summed = _query(pl.DataFrame({"weight": weights, "pattern": pattern}), query)
+        patterns = patterns.with_columns(weight=summed.to_series())
+    return patterns.insert_column(0, pl.Series("pattern", np.arange(len(rows), dtype=np.int32)))
 
 
 def _query(given: pl.DataFrame, query: str) -> pl.DataFrame:
     with in_memory() as db:
         rows: pl.DataFrame = db.register("given", given).sql(query).pl()
     return rows
+
+
+def _legend(item: str, marks: Iterable[float], known: Mapping[float, str]) -> Legend:
+    """Gives each mark its symbol: `0` for 0, and then in order. Those already `known` keep theirs."""
+    new = sorted({0.0, *marks} - known.keys(), key=lambda mark: (mark < 0, abs(mark)))
+    if len(new) + len(known) > len(BEYOND_ASCII):
+        raise Refusal(f"{item} has more than {len(BEYOND_ASCII):,} different marks. Round them.")
+    taken = set(known.values())
+    free = (each for each in chain(digits, ascii_letters, map(chr, BEYOND_ASCII)) if each not in taken)
+    return {**known, **dict(zip(new, free, strict=False))}
+
+
+def _distinct_rows(
+    items: Sequence[tuple[MarkedItem, Legend]], students: int
+) -> tuple[Any, NDArray[np.int32]]:
+    """Gives the distinct rows of symbols as sorted Arrow texts, and each student's index among them."""
+    points = [np.array([ord(own.get(mark, MISSING)) for mark in each.scale]) for each, own in items]
+    numbers = _numbered([each for each, _ in items], points, students)
+    examples = np.empty(numbers.max(initial=-1) + 1, np.intp)
+    examples[numbers] = np.arange(students)
+    is_ascii = all(own.max() < 128 for own in points)
+    symbols = np.empty((len(items), len(examples)), np.uint8 if is_ascii else np.uint32)
+    for row, own, (each, _) in zip(symbols, points, items, strict=True):
+        row[:] = recoded(each.outcomes.take(examples), own.astype(row.dtype))
+    if is_ascii:
+        return as_strings(symbols.T), numbers
+    return pa.array(np.ascontiguousarray(symbols.T).view(f"U{len(items)}").ravel().tolist()), numbers
+
+
+def _numbered(
+    items: Sequence[MarkedItem], points: Sequence[NDArray[Any]], students: int
+) -> NDArray[np.int32]:
+    """Numbers the distinct rows. Each item adds a digit, and ranks replace the numbers before an overflow."""
+    numbers, size = np.zeros(students, np.int64), 1
+    for each, own in zip(items, points, strict=True):
+        used = np.unique(own[each.counts > 0])
+        if size * len(used) >= 2**63:
+            numbers, size = ranked(numbers, size)
+            if size == students:  # all differ already
+                break
+        numbers *= len(used)
+        numbers += recoded(each.outcomes, narrow(np.searchsorted(used, own).tolist()))
+        size *= len(used)
+    return ranked(numbers, size)[0].astype(np.int32)
+
+
+def ranked(numbers: NDArray[np.int64], size: int) -> tuple[NDArray[np.int64], int]:
+    """Ranks numbers that are below `size`, densely and from 0, and gives the count of distinct ones."""
+    if size > min(LARGEST_TABLE, 16 * len(numbers)):
+        distinct, ranks = np.unique_inverse(numbers)
+        return ranks, len(distinct)
+    is_used = np.bincount(numbers, minlength=size) > 0
+    return (np.cumsum(is_used) - 1).take(numbers), int(is_used.sum())

@@ -7,22 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warehouse.readers.names import ITEM_HEADINGS, REMARK_HEADINGS, fold, number
-from warehouse.readers.tables.qmatrix import STEP_HEADINGS, ItemSheet, item_sheet
-from warehouse.readers.tables.skills import entry
+from warehouse.readers.tables.qmatrix import STEP_HEADINGS, QMatrixTable, as_qmatrix, entry
 from warehouse.readers.tables.text_tables import TextTable, read_table
 
 OPEN, LOCK = "?", "!"
 
 
 @dataclass(frozen=True, eq=False)
-class DraftSheet:
-    sheet: ItemSheet  # with 0 in the open cells
+class DraftTable:
+    sheet: QMatrixTable  # with 0 in the open cells
     is_open: NDArray[np.bool_]  # (rows, attributes)
     is_locked: NDArray[np.bool_]
 
 
-def read_draft(path: Path, encoding: str | None = None) -> DraftSheet:
-    """Among ticks, a blank is a 0, as it is in any Q-matrix."""
+def read_draft(path: Path, encoding: str | None = None) -> DraftTable:
+    """Reads a draft. Among ticks a blank is a 0, as it is in any Q-matrix, and not an open cell."""
     table = read_table(path, (*ITEM_HEADINGS, "step"), encoding)
     cells = np.array([[fold(cell) for cell in row] for row in table.rows], str).reshape(-1, len(table.header))
     values = np.strings.strip(np.strings.rstrip(cells, LOCK))
@@ -37,15 +36,15 @@ def read_draft(path: Path, encoding: str | None = None) -> DraftSheet:
     plain = np.where(
         is_open | is_blank, "0", np.where(is_locked, values, np.reshape(table.rows, cells.shape))
     )
-    sheet = item_sheet(replace(table, rows=tuple(map(tuple, plain.tolist()))))
+    sheet = as_qmatrix(replace(table, rows=tuple(map(tuple, plain.tolist()))))
     if not set(sheet.attributes) <= set(np.array(table.header)[is_attribute]):  # lists of names, not a matrix
-        return DraftSheet(sheet, *np.zeros((2, *sheet.entries.shape), bool))
+        return DraftTable(sheet, *np.zeros((2, *sheet.entries.shape), bool))
     places = [table.header.index(name) for name in sheet.attributes]
-    return DraftSheet(sheet, is_open[:, places], is_locked[:, places])
+    return DraftTable(sheet, is_open[:, places], is_locked[:, places])
 
 
 def _may_be_attribute(table: TextTable, place: int, column: NDArray[np.str_]) -> bool:
-    """A column with some 0s or 1s, or with nothing but open cells."""
+    """An attribute's column has some 0s or 1s, or nothing but open cells."""
     heading, stated = fold(table.header[place]), {entry(cell) for cell in column if cell not in ("", OPEN)}
     if place == (table.find(*ITEM_HEADINGS) or 0) or not heading:
         return False

@@ -39,7 +39,7 @@ def _listed(table: TextTable) -> tuple[list[str], list[tuple[str, str]]]:
 
 
 def _tabulated(table: TextTable) -> tuple[list[str], list[tuple[str, str]]]:
-    """Rows are named by a column, or else stand in the order of the headings. Other text is remarks."""
+    """Reads an adjacency matrix. One column names the rows, or else they follow the headings' order."""
     columns = dict(enumerate(zip(*table.rows, strict=True)))
     headings = set(map(fold, table.header))
     naming = (p for p, cells in columns.items() if len(headings & set(map(fold, cells))) == len(cells))

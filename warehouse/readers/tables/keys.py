@@ -10,36 +10,19 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from warehouse.errors import Refusal
-from warehouse.readers.names import (
-    BOOKLET_HEADINGS,
-    ITEM_HEADINGS,
-    REMARK_HEADINGS,
-    code,
-    fold,
-    number,
-    respell,
-    tidy,
-)
+from warehouse.readers.names import ITEM_HEADINGS, REMARK_HEADINGS, code, fold, number, respell, tidy
 from warehouse.readers.tables.qmatrix import name_faults
 from warehouse.readers.tables.text_tables import TextTable, read_table, refuse
 
 KEY_HEADINGS = (
-    *(
-        "key",
-        "answer key",
-        "correct answer",
-        "correct response",
-        "correct option",
-        "correct",
-        "answer",
-        "keys",
-    ),
-    *("response", "response/mapping", "solution", "答案", "正确答案", "标准答案", "参考答案"),
+    *("key", "answer key", "correct answer", "correct response", "correct option", "correct", "answer"),
+    *("keys", "response", "response/mapping", "solution", "答案", "正确答案", "标准答案", "参考答案"),
 )
 WORTH_HEADINGS = (
     *("worth", "max score", "max", "marks", "mark", "points", "point value", "max points", "score", "weight"),
     *("分值", "满分", "分数"),
 )
+BOOKLET_HEADINGS = ("booklet", "booklet id", "题本", "卷别")
 FORM_HEADINGS = (*BOOKLET_HEADINGS, "form", "version", "key version", "key letter")
 POSITION_HEADINGS = ("position", "order", "位置")
 ANNULLED = {"*", "annulled", "void", "作废"}
@@ -60,7 +43,7 @@ class Key:
 
     @cached_property
     def items(self) -> dict[str, None]:
-        """As an ordered set."""
+        """The items of all booklets, as an ordered set."""
         return {item: None for form in self.booklets.values() for item in form}
 
     @property
@@ -94,7 +77,7 @@ NO_KEY = Key({EVERYONE: {}})
 def read_key(
     path: Path, items: Sequence[str], encoding: str | None = None, cased: Collection[str] = ()
 ) -> Key:
-    """From one row per item, or one column per item. Items take the spelling that they have in `items`."""
+    """Reads a key with a row per item, or a column per item. Items are spelt as they are in `items`."""
     table = read_table(path, (*ITEM_HEADINGS, *KEY_HEADINGS, *FORM_HEADINGS, *items), encoding)
     if _lies_across(table, items):
         table = _one_row_per_item(table, items)
@@ -102,7 +85,12 @@ def read_key(
     others = sum(_has(table, each) for each in (FORM_HEADINGS, POSITION_HEADINGS, WORTH_HEADINGS))
     keys = [""] * len(names) if len(table.header) == 1 + others else table.column(*KEY_HEADINGS)
     booklets = [code(each) for each in table.column(*FORM_HEADINGS)] if _has(table, FORM_HEADINGS) else None
-    _check(table, booklets)
+    if not table.rows:
+        raise Refusal(f"{path.name} lists no items.")
+    faults = list(name_faults(table, table.find(*ITEM_HEADINGS) or 0, booklets))
+    nameless = [index for index, booklet in enumerate(booklets or ()) if not booklet]
+    faults += table.faults(nameless, table.find(*FORM_HEADINGS) or 0, "is not a booklet")
+    refuse(faults, "A key has one row for each item, or for each booklet and item.")
     accepted = accepted_answers(list(zip(names, keys, strict=True)), cased)
     forms: dict[str, dict[str, frozenset[str]]] = {}
     for index in _in_order(table, booklets):
@@ -143,48 +131,30 @@ def _has(table: TextTable, headings: Iterable[str]) -> bool:
     return table.find(*headings) is not None
 
 
-def _ends_in_remarks(table: TextTable, items: Sequence[str]) -> bool:
-    """An item may be named `Note` too, but its key is then no longer than the others."""
-    *keys, last = (max(len(row[place]) for row in table.rows) for place in range(len(table.header)))
-    heading = fold(table.header[-1])
-    return heading in REMARK_HEADINGS and heading not in map(fold, items) and last > max(keys[1:], default=0)
-
-
 def _one_row_per_item(table: TextTable, items: Sequence[str]) -> TextTable:
-    """A row that is labelled as the items' worth becomes a column."""
+    """Transposes a key that has a column per item. A row of the items' worth becomes a column."""
     form = table.find(*FORM_HEADINGS)
     worth = next((row for row in table.rows if fold(row[0]) in WORTH_HEADINGS), ("",) * len(table.header))
     labels = (*ITEM_HEADINGS, *FORM_HEADINGS, "")
-    headings = table.header[:-1] if table.rows and _ends_in_remarks(table, items) else table.header
+    if fold(last := table.header[-1]) in set(REMARK_HEADINGS) - set(map(fold, items)):
+        raise Refusal(
+            f"{table.path.name} ends in a column named {last}. If it holds remarks, delete it. "
+            "If it is an item, name it in `items` in the study file."
+        )
     cells = [
         (number, (row[form or 0], heading, row[place], worth[place]))
         for number, row in zip(table.numbers, table.rows, strict=True)
-        for place, heading in enumerate(headings)
+        for place, heading in enumerate(table.header)
         if row is not worth and (row[place] or worth[place]) and fold(heading) not in labels
         if fold(row[place]) not in KEY_HEADINGS
     ]
     first = 1 if form is None else 0
-    return replace(
-        table,
-        header=("booklet", "item", "key", "worth")[first:],
-        rows=tuple(row[first:] for _, row in cells),
-        numbers=tuple(number for number, _ in cells),
-    )
-
-
-def _check(table: TextTable, booklets: Sequence[str] | None) -> None:
-    if not table.rows:
-        raise Refusal(f"{table.path.name} lists no items.")
-    faults = list(name_faults(table, table.find(*ITEM_HEADINGS) or 0, booklets))
-    place = table.find(*FORM_HEADINGS) or 0
-    faults += [
-        table.fault(index, place, "is not a booklet") for index, b in enumerate(booklets or ()) if not b
-    ]
-    refuse(faults, "A key has one row for each item, or for each booklet and item.")
+    header, rows = ("booklet", "item", "key", "worth")[first:], tuple(row[first:] for _, row in cells)
+    return replace(table, header=header, rows=rows, numbers=tuple(number for number, _ in cells))
 
 
 def _in_order(table: TextTable, booklets: Sequence[str] | None) -> list[int]:
-    """The rows by position, which must run without a gap in each booklet: a gap would shift the key."""
+    """Sorts the rows by position. A gap in a booklet's positions would shift its key, and is refused."""
     indexes = list(range(len(table.rows)))
     place = table.find(*POSITION_HEADINGS)
     if place is None:
@@ -202,7 +172,7 @@ def _in_order(table: TextTable, booklets: Sequence[str] | None) -> list[int]:
 
 
 def accepted_answers(keys: Sequence[tuple[str, str]], cased: Collection[str]) -> list[frozenset[str]]:
-    """From items and their keys as written. Those of the `cased` items keep their letter case."""
+    """Parses each item's key. The keys of the `cased` items keep their letter case."""
     letters, exact = {*"abcdefgh", *(fold(key) for _, key in keys)}, set(map(fold, cased))
     return [
         frozenset(filter(None, map(tidy, key.split("|"))))

@@ -1,5 +1,7 @@
-"""Tables of items against attributes: a Q-matrix, or one rater's sheet."""
+"""Q-matrices and raters' sheets: a column for each attribute, or the names of each item's attributes."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,15 +13,18 @@ from warehouse.errors import Refusal
 from warehouse.readers.faults import FileFault
 from warehouse.readers.names import ITEM_HEADINGS, fold, naturally, number, respell
 from warehouse.readers.settings import MAX_ATTRIBUTES, MAX_ITEMS
-from warehouse.readers.tables.skills import entry, flag_column, skill_columns, skills_by_row
 from warehouse.readers.tables.text_tables import TextTable, read_table, refuse
 
 STEP_HEADINGS = ("step", "category", "cat", "步骤")
 TRANSPOSED = "A Q-matrix has one row per item and one column per attribute: is this one transposed?"
+TICKS = dict.fromkeys(("x", "✓", "✔", "√", "yes", "y", "是"), 1.0) | dict.fromkeys(("no", "n", "否"), 0.0)
+SKILL_HEADING = re.compile(r"skill|attribute|knowledge|concept|^kcs?\b|知识点|属性|技能")
+SEPARATORS = (r"[;；|\n]|~~", r"[,，、]")  # where the first is used, a comma is part of a name
+BETWEEN_CODES = r"[\s+/&]+"
 
 
 @dataclass(frozen=True, eq=False)
-class ItemSheet:
+class QMatrixTable:
     items: tuple[str, ...]  # of each row
     steps: tuple[int, ...]  # of each row, from 1
     attributes: tuple[str, ...]
@@ -28,11 +33,11 @@ class ItemSheet:
     table: TextTable
 
 
-def read_qmatrix(path: Path, encoding: str | None = None) -> ItemSheet:
-    return item_sheet(read_table(path, (*ITEM_HEADINGS, "step"), encoding))
+def read_qmatrix(path: Path, encoding: str | None = None) -> QMatrixTable:
+    return as_qmatrix(read_table(path, (*ITEM_HEADINGS, "step"), encoding))
 
 
-def item_sheet(table: TextTable) -> ItemSheet:
+def as_qmatrix(table: TextTable) -> QMatrixTable:
     """Takes 0s and 1s, ticks with blanks between them, or the names of each item's attributes."""
     names = table.find(*ITEM_HEADINGS) or 0
     step = _step_column(table)
@@ -41,20 +46,18 @@ def item_sheet(table: TextTable) -> ItemSheet:
         for place, heading in enumerate(table.header)
         if place not in (names, step) and (heading or place > names)
     ]
-    listed = skill_columns(table, names, others)
+    listed = _skill_columns(table, names, others)
     _check_shape(table, names)
     items = [row[names] for row in table.rows]
     rows = list(zip(respell(items, reversed(items)), _steps(table, names, step), strict=True))
-    return (
-        _from_lists(table, rows, names, listed, others)
-        if listed
-        else _from_matrix(table, rows, names, others)
-    )
+    if listed:
+        return _from_lists(table, rows, names, listed, others)
+    return _from_matrix(table, rows, names, others)
 
 
 def _from_matrix(
     table: TextTable, rows: Sequence[tuple[str, int]], names: int, others: Sequence[int]
-) -> ItemSheet:
+) -> QMatrixTable:
     values = {place: [entry(row[place]) for row in table.rows] for place in others}
     has_zeros = any(0 in column for column in values.values())
     places = [place for place in values if not _is_remarks(table, place, values[place], has_zeros)]
@@ -71,26 +74,21 @@ def _from_matrix(
     refuse([*repeats, *faults], "Give each item one row, with 0 or 1 for each attribute.")
     entries = np.array([values[place] for place in places]).T == 1
     ignored = tuple(table.header[place] for place in others if place not in places)
-    return ItemSheet(items, steps, attributes, entries, ignored, table)
+    return QMatrixTable(items, steps, attributes, entries, ignored, table)
 
 
 def _from_lists(
-    table: TextTable,
-    rows: Sequence[tuple[str, int]],
-    names: int,
-    listed: Sequence[int],
-    others: Sequence[int],
-) -> ItemSheet:
+    table: TextTable, rows: Sequence[tuple[str, int]], names: int, listed: list[int], others: list[int]
+) -> QMatrixTable:
     """An item may have several rows. Attributes are sorted, so that the order of the rows changes nothing."""
-    nameless = [
-        table.fault(index, names, "is not an item's name") for index, row in enumerate(rows) if not row[0]
-    ]
-    refuse(nameless, "Name the item in every row.")
+    nameless = [index for index, (item, _) in enumerate(rows) if not item]
+    refuse(table.faults(nameless, names, "is not an item's name"), "Name the item in every row.")
     has_pairs = len(set(rows)) < len(rows)
-    flag = flag_column(table, listed, others) if has_pairs else None
+    flags = (place for place in others if has_pairs and place not in listed and _is_binary(table, place))
+    flag = next(flags, None)  # with a row for every item and attribute, it says which pairs hold
     required: dict[tuple[str, int], set[str]] = {row: set() for row in rows}
     spelling: dict[str, str] = {}
-    for row, cells, skills in zip(rows, table.rows, skills_by_row(table, listed, has_pairs), strict=True):
+    for row, cells, skills in zip(rows, table.rows, _skills_by_row(table, listed, has_pairs), strict=True):
         spelling |= {fold(skill): min(skill, spelling.get(fold(skill), skill)) for skill in skills}
         if flag is None or entry(cells[flag]):
             required[row] |= set(map(fold, skills))
@@ -100,11 +98,11 @@ def _from_lists(
     items, steps = zip(*required, strict=True)
     entries = np.array([[name in skills for name in order] for skills in required.values()])
     ignored = tuple(table.header[place] for place in others if place not in (*listed, flag))
-    return ItemSheet(items, steps, attributes, entries, ignored, table)
+    return QMatrixTable(items, steps, attributes, entries, ignored, table)
 
 
 def name_faults(table: TextTable, place: int, within: Sequence[str] | None = None) -> Iterator[FileFault]:
-    """Items with no name, or with an earlier one's (in the same booklet, if `within` gives them)."""
+    """Reports the items that have no name, or an earlier row's name with the same value of `within`."""
     seen: dict[tuple[str, str], int] = {}
     for index, row in enumerate(table.rows):
         first = seen.setdefault((within[index] if within else "", fold(row[place])), index)
@@ -115,7 +113,7 @@ def name_faults(table: TextTable, place: int, within: Sequence[str] | None = Non
 
 
 def _step_column(table: TextTable) -> int | None:
-    """One that holds a 0 is an attribute, and a category that is not a number is a remark."""
+    """Finds the column of steps. One that holds a 0 is an attribute, and one of words is remarks."""
     place = table.find(*STEP_HEADINGS)
     numbers = set() if place is None else {number(row[place]) for row in table.rows}
     are_steps = 0 not in numbers and (numbers == {1} or {1, 2} <= numbers)
@@ -127,17 +125,14 @@ def _steps(table: TextTable, names: int, place: int | None) -> tuple[int, ...]:
         return (1,) * len(table.rows)
     steps = [(fold(row[names]), number(row[place] or "1") or 0) for row in table.rows]
     stated = set(steps)
-    faults = [
-        table.fault(index, place, "is not the item's next step")
-        for index, (item, step) in enumerate(steps)
-        if step != 1 and (step < 1 or (item, step - 1) not in stated)
-    ]
+    gaps = [at for at, (item, n) in enumerate(steps) if n != 1 and (n < 1 or (item, n - 1) not in stated)]
+    faults = table.faults(gaps, place, "is not the item's next step")
     refuse(faults, "Number the steps of each item 1, 2, 3 and so on.")
     return tuple(int(step) for _, step in steps)
 
 
 def _is_remarks(table: TextTable, place: int, values: Sequence[float | None], has_zeros: bool) -> bool:
-    """A column with no 0 or 1, or one that numbers the rows. Among ticks, an empty one is an attribute."""
+    """Remarks have no 0 or 1, or number the rows. Among ticks, an empty column is an attribute."""
     is_empty = not any(row[place] for row in table.rows)
     is_serial = len(values) > 2 and list(values) == list(range(1, len(values) + 1))
     return has_zeros if is_empty else is_serial or not any(value in (0, 1) for value in values)
@@ -168,3 +163,51 @@ def _check_attributes(table: TextTable, attributes: Sequence[str]) -> None:
         raise Refusal(
             f"{file} has more than one column named {repeated[0]}. Give each attribute its own name."
         )
+
+
+def entry(cell: str) -> float | None:
+    return TICKS.get(fold(cell), number(cell))
+
+
+def _skill_columns(table: TextTable, names: int, others: Sequence[int]) -> list[int]:
+    """Finds the columns whose cells name attributes. A matrix has none."""
+    matrix = [place for place in others if _is_binary(table, place)]
+    worded = [place for place in others if place not in matrix and any(row[place] for row in table.rows)]
+    headed = [place for place in worded if SKILL_HEADING.search(fold(table.header[place]))]
+    has_pairs = len({row[names] for row in table.rows}) < len(table.rows)
+    if headed and len(matrix) <= 1:  # beside `skill_1` and `skill_2`, or `skill_id` and its `skill_name`
+        stems = {place: re.sub(r"[\d\s]+$", "", fold(table.header[place])) for place in others}
+        alike = [place for place in others if stems[place] == stems[headed[0]] or not table.header[place]]
+        is_spoilt_matrix = len(alike) > 1 and any(entry(row[p]) == 0 for row in table.rows for p in alike)
+        return [] if is_spoilt_matrix else alike
+    if matrix or not worded or any(table.header[place] for place in worded[1:]):
+        return []
+    uses = Counter(skill for skills in _skills_by_row(table, worded, has_pairs) for skill in skills)
+    return worded if max(uses.values(), default=0) > 1 else []  # or they are remarks
+
+
+def _skills_by_row(table: TextTable, places: Sequence[int], has_pairs: bool) -> list[list[str]]:
+    """Lists each row's attributes. With a row or a column for each, a comma is part of a name."""
+    text = " ".join(row[place] for row in table.rows for place in places)
+    is_single = has_pairs or len(places) > 1
+    separator = SEPARATORS[0] if is_single or re.search(SEPARATORS[0], text) else SEPARATORS[1]
+    skills = [[name for place in places for name in _split(row[place], separator)] for row in table.rows]
+    repeats = [index for index, names in enumerate(skills) if len(set(names)) < len(names)]
+    refuse(table.faults(repeats, places[0], "names an attribute twice"), "List each once.")
+    return skills
+
+
+def _split(cell: str, separator: str) -> list[str]:
+    if re.fullmatch(r"\[.*\]|\{.*\}", cell):
+        cell, separator = cell[1:-1], ","
+    codes = re.split(f"{BETWEEN_CODES}|{'|'.join(SEPARATORS)}", cell)
+    are_codes = all(re.fullmatch(r"[A-Za-z]*\d[\w.]*", each) for each in codes if each)
+    names = (name.strip().strip("'\"") for name in (codes if are_codes else re.split(separator, cell)))
+    return [name for name in names if name]
+
+
+def _is_binary(table: TextTable, place: int) -> bool:
+    """Says whether most cells are 0, 1 or strings of them. A fifth may be errors, by judgement."""
+    cells = [row[place] for row in table.rows if row[place]]
+    binary = sum(entry(cell) in (0, 1) or bool(re.fullmatch(r"[01]{3,}", cell)) for cell in cells)
+    return bool(cells) and binary >= 0.8 * len(cells)

@@ -10,13 +10,13 @@ from warehouse.readers.formats.opening import open_table
 from warehouse.readers.formats.text import DECORATION
 from warehouse.readers.names import find, fold, listing, number, tidy
 
-SHOWN = 30
+SHOWN = 30  # faults; by judgement, about a screenful
 TOTALS = {"total", "totals", "sum", "合计", "总计", "总分"}
 
 
 @dataclass(frozen=True)
 class TextTable:
-    """Cells are trimmed text. Titles, totals, blank rows and blank unnamed columns are gone."""
+    """A table of trimmed text, without its titles, totals, blank rows and blank unnamed columns."""
 
     path: Path
     header: tuple[str, ...]
@@ -25,11 +25,11 @@ class TextTable:
     encoding: str | None
 
     def find(self, *names: str) -> int | None:
-        """The place of the first of these columns that the table has, in any letter case."""
+        """Gives the place of the first of these columns that the table has, in any letter case."""
         return find(self.header, names)
 
     def column(self, *names: str) -> list[str]:
-        """The cells of the first of these columns that the table has."""
+        """Gives the cells of the first of these columns that the table has."""
         place = self.find(*names)
         if place is None:
             raise Refusal(
@@ -38,13 +38,16 @@ class TextTable:
         return [row[place] for row in self.rows]
 
     def fault(self, index: int, place: int, problem: str) -> FileFault:
-        """For the cell `rows[index][place]`."""
+        """Describes a fault in the cell `rows[index][place]`."""
         value = self.rows[index][place]
         return FileFault("cells", self.path.name, self.numbers[index], self.header[place], problem, value)
 
+    def faults(self, indexes: Iterable[int], place: int, problem: str) -> list[FileFault]:
+        return [self.fault(index, place, problem) for index in indexes]
+
 
 def read_table(path: Path, expected: Iterable[str] = (), encoding: str | None = None) -> TextTable:
-    """From any format that responses may have. `expected` headings help to find the header."""
+    """Reads any format that responses may have. The `expected` headings help to find the header."""
     faults = Faults()
     grid = open_table(path, encoding, expected, faults)
     grid = grid.without_short_rows(faults).for_columns(faults, range(len(grid.header)))
@@ -70,7 +73,7 @@ def read_table(path: Path, expected: Iterable[str] = (), encoding: str | None = 
 
 
 def _are_totals(last: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
-    """Whether the row is labelled so, and each of its other cells is the sum of those above."""
+    """A row of totals is labelled so, and each of its other cells is the sum of those above."""
     label, *sums = [place for place, cell in enumerate(last) if cell]
     added = [round(sum(number(row[place]) or 0 for row in rows), 6) for place in sums]
     return fold(last[label]) in TOTALS and bool(sums) and added == [number(last[place]) for place in sums]

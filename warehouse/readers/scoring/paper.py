@@ -3,16 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from math import nan
 from string import ascii_lowercase
+from typing import Any, NamedTuple
 
 from warehouse.errors import Refusal
 from warehouse.readers.names import code, listing, number, respell, tidy
 from warehouse.readers.scoring.answers import (
     BESIDE,
     BLANKS,
-    FAILED,
     LARGEST_MARK,
     NO_ANSWERS,
     SEPARATOR,
@@ -20,20 +19,35 @@ from warehouse.readers.scoring.answers import (
     UNEXPLAINED,
     ItemAnswers,
     Kind,
-    Meaning,
     file_mark,
-    spelt_mark,
     written_mark,
 )
 from warehouse.readers.settings import PerItem, ResponseSettings
 from warehouse.readers.tables.keys import ANNULLED, EVERYONE, Key
 
 BETWEEN_OPTIONS = re.compile(r"[ ,;/|+&、]")
+FAILED = re.compile(r"#(error|missing|ref|value|num|div/0)!.*|#name\?")  # never an answer
 
 
-class Marker:
-    def __init__(self, items: Sequence[str], key: Key, settings: ResponseSettings) -> None:
-        self.key, self.settings, self.keyed = key, settings, key.keyed
+class Meaning(NamedTuple):
+    kind: Kind
+    mark: float = nan  # as the file or the key gives it, before any cut
+
+
+class Paper:
+    """An exam's items, with the key and the settings by which each cell is marked."""
+
+    def __init__(
+        self,
+        items: tuple[str, ...],
+        key: Key,
+        settings: ResponseSettings,
+        annulled: frozenset[str] = frozenset(),  # their answers are kept, but neither checked nor counted
+        is_inferred: bool = False,  # nothing named the items, so they were told by their columns
+    ) -> None:
+        self.items, self.key, self.settings, self.keyed = items, key, settings, key.keyed
+        self.annulled, self.is_inferred = annulled, is_inferred
+        self.counted = [item for item in items if item not in annulled]
         self.options = {code(each) for each in settings.options} or _usual_options(key)
         self.cuts = _per_item("correct_from", settings.correct_from, items, self.keyed)
         self.tops = {**key.worth, **_per_item("max_score", settings.max_score, items, self.keyed)}
@@ -53,8 +67,26 @@ class Marker:
         sizes = [len(self.chosen(each)) for keys in key.accepted for each in keys if self.chosen(each)]
         self.asks_for_several = sum(size > 1 for size in sizes) >= max(2, len(sizes) / 4)
 
+    def with_settings(self, **changes: Any) -> "Paper":
+        settings = self.settings.model_copy(update=changes)
+        return Paper(self.items, self.key, settings, self.annulled, self.is_inferred)
+
+    def by_code(self, item: str, given: ItemAnswers, booklet: str = EVERYONE) -> list[Meaning]:
+        return [*map(Meaning, NO_ANSWERS), *(self.meaning(booklet, item, t) for t in given.texts)]
+
+    def file_marks(self, item: str, given: ItemAnswers) -> dict[str, tuple[float, float | None]]:
+        """Maps each answer for which the file itself gives a mark to that mark, and what it is out of."""
+        marks = {text: file_mark(text) for text in given.given() if item not in self.keyed or BESIDE in text}
+        return {text: (mark, top) for text, (mark, top) in marks.items() if mark is not None}
+
+    def stated_top(self, item: str, given: ItemAnswers) -> float:
+        """Gives the item's worth by the study file, the key or cells such as `1 / 2`; 0 if none says."""
+        return self.tops.get(item) or max(
+            [0, *(top or 0 for _, top in self.file_marks(item, given).values())]
+        )
+
     def answer(self, booklet: str, item: str, text: str) -> str | Kind:
-        """What is kept of a cell: a mark or an option in one spelling, and anything else as written."""
+        """Gives what is stored of a cell: a mark or an option in one spelling, or else its own text."""
         given, is_pair, beside = text.rpartition(BESIDE)
         if is_pair:
             return self._paired(booklet, item, given, beside)
@@ -63,8 +95,8 @@ class Marker:
         keys = self.keys(booklet, item)
         mark, out_of = written_mark(text)
         if not keys and mark is not None and out_of and self.tops.get(item) == 1:  # a fraction of one mark
-            return spelt_mark(str(mark / out_of))
-        return (not keys and spelt_mark(text)) or self._as_given(item, text, keys)
+            return _spelt_mark(str(mark / out_of))
+        return (not keys and _spelt_mark(text)) or self._as_given(item, text, keys)
 
     def meaning(self, booklet: str, item: str, text: str) -> Meaning:
         answer, keys = code(text), self.keys(booklet, item)
@@ -82,7 +114,7 @@ class Marker:
         return self._by_key(item, keys, text) if keys else self._by_file(item, text)
 
     def is_disputed(self, booklet: str, item: str, text: str) -> bool:
-        """The file gives the key's answer no credit, or gives some to a single option that is not the key."""
+        """Says whether the file gives the key's answer no credit, or credits another single option."""
         keys, answer, mark = self.keys(booklet, item), text.partition(BESIDE)[0], file_mark(text)[0]
         if BESIDE not in text or mark is None or not keys or self.settings.marks_from:
             return False
@@ -91,7 +123,7 @@ class Marker:
         return mark <= 0 if by_key > 0 else mark > 0 and is_single
 
     def problem(self, booklet: str, item: str, text: str) -> str:
-        """What to say of a bad cell."""
+        """Says what is wrong with a bad cell."""
         if self._is_unlisted(booklet, item):
             return "answers an item that the key does not list for this booklet"
         if text.rpartition(BESIDE)[2].startswith(UNEXPLAINED):
@@ -109,7 +141,7 @@ class Marker:
         return self.key.booklets.get(booklet, {}).get(item, frozenset()) - ANNULLED
 
     def spelt(self, item: str, text: str) -> str:
-        """As answers are compared: `AC`, `ca` and `a,c` are one, unless order or letter case matters."""
+        """Spells an answer for comparison: `AC`, `ca` and `a,c` are one, unless order or case matters."""
         answer = code(text)
         if item in self.cased and number(text) is None:
             return tidy(text)
@@ -118,7 +150,7 @@ class Marker:
         return "".join(sorted(self.chosen(answer))) or answer
 
     def chosen(self, answer: str) -> set[str]:
-        """The options that an answer such as `b` or `a,c` marks; none if it is anything else."""
+        """Gives the options that an answer such as `b` or `a,c` marks, and none for any other answer."""
         if answer in self.options:
             return {answer}
         letters = BETWEEN_OPTIONS.sub("", answer)
@@ -126,12 +158,11 @@ class Marker:
         return set(letters) if is_choice else set()
 
     def _paired(self, booklet: str, item: str, given: str, beside: str) -> str | Kind:
-        """No answer, with no credit, is an omission. A wrong answer may go without its 0."""
-        keys, mark = self.keys(booklet, item), spelt_mark(beside)
+        """Stores an answer with its mark. A blank with 0 is omitted, and a wrong answer may lack its 0."""
+        keys, mark = self.keys(booklet, item), _spelt_mark(beside)
         no_answer = None if code(given) in keys else self.codes.get(code(given))
-        no_mark = (
-            self.codes[written] if self._is_code(item, written := code(beside.partition("/")[0])) else None
-        )
+        written = code(beside.partition("/")[0])
+        no_mark = self.codes[written] if self._is_code(item, written) else None
         if no_mark not in (None, Kind.BLANK):
             return Kind(no_mark)
         if no_answer is not None and (no_mark is not None or written_mark(beside)[0] == 0):
@@ -139,11 +170,8 @@ class Marker:
         if no_mark is not None:
             is_wrong = self._by_key(item, keys, given).mark == 0 if keys else self.settings.blank == "wrong"
             mark, beside = "0" * is_wrong, ""
-        return (
-            ("" if no_answer is not None else self._as_given(item, given, keys))
-            + BESIDE
-            + (mark or tidy(beside))
-        )
+        answer = "" if no_answer is not None else self._as_given(item, given, keys)
+        return answer + BESIDE + (mark or tidy(beside))
 
     def _as_given(self, item: str, text: str, keys: frozenset[str]) -> str:
         plain = code(text)
@@ -165,11 +193,8 @@ class Marker:
         if mark is None:
             return Meaning(Kind.MARKED, 0.0) if self.chosen(code(text)) else Meaning(Kind.BAD)
         least = -LARGEST_MARK if self.settings.min_score is None else self.settings.min_score
-        return (
-            Meaning(Kind.MARKED, mark)
-            if least <= mark <= self.tops.get(item, LARGEST_MARK)
-            else Meaning(Kind.BAD)
-        )
+        is_in_range = least <= mark <= self.tops.get(item, LARGEST_MARK)
+        return Meaning(Kind.MARKED, mark) if is_in_range else Meaning(Kind.BAD)
 
     def _by_key(self, item: str, keys: frozenset[str], text: str) -> Meaning:
         if self.spelt(item, text) in {self.spelt(item, key) for key in keys}:
@@ -184,7 +209,7 @@ class Marker:
 
 
 def _usual_options(key: Key) -> set[str]:
-    """A to H, and any other letter that is a key. Digits too, if many keys are among 1 to 5 and few above."""
+    """The options are A to H and any letter that is a key; and digits, if many keys are 1 to 5."""
     keys = Counter(each for accepted in key.accepted for each in accepted)
     letters = {each for each in keys if len(each) == 1 and each.isalpha()}
     written = sum(any(len(each) > 1 and not each.isalpha() for each in accepted) for accepted in key.accepted)
@@ -198,40 +223,21 @@ def _usual_options(key: Key) -> set[str]:
 
 
 def _per_item(setting: str, value: PerItem, items: Sequence[str], keyed: set[str]) -> dict[str, float]:
-    """A single number is for the items that hold marks, if there are any."""
+    """Spreads a setting over the items. A single number is for those that hold marks, if there are any."""
     if isinstance(value, Mapping):
         return dict(zip(known_items(setting, list(value), items), value.values(), strict=True))
     return dict.fromkeys([item for item in items if item not in keyed] or items, value)
 
 
 def known_items(setting: str, names: Sequence[str], items: Sequence[str]) -> list[str]:
-    """The items that a setting names, in the paper's spelling. A misspelt one must not pass unseen."""
+    """Spells the items that a setting names as the paper does, and refuses a misspelt one."""
     named = list(respell(names, items))
     if unknown := [name for name in named if name not in items]:
         raise Refusal(f"`{setting}` in the study file names {listing(unknown)}, which is not an item.")
     return named
 
 
-@dataclass(frozen=True)
-class Paper:
-    items: tuple[str, ...]
-    key: Key
-    settings: ResponseSettings
-    annulled: frozenset[str] = frozenset()  # their answers are kept, but neither checked nor counted
-    is_inferred: bool = False  # nothing named the items, so they were told by their columns
-
-    @property
-    def counted(self) -> list[str]:
-        return [item for item in self.items if item not in self.annulled]
-
-    @cached_property
-    def marker(self) -> Marker:
-        return Marker(self.items, self.key, self.settings)
-
-    def by_code(self, item: str, given: ItemAnswers, booklet: str = EVERYONE) -> list[Meaning]:
-        return [*map(Meaning, NO_ANSWERS), *(self.marker.meaning(booklet, item, t) for t in given.texts)]
-
-    def stated_top(self, item: str, given: ItemAnswers) -> float | None:
-        """By the study file, the key, or cells such as `1 / 2`."""
-        texts = (text for text in given.given() if item not in self.marker.keyed or BESIDE in text)
-        return self.marker.tops.get(item) or max((file_mark(text)[1] or 0 for text in texts), default=None)
+def _spelt_mark(text: str) -> str:
+    """Writes a mark in one spelling, and gives an empty text for anything else."""
+    mark, top = written_mark(text)
+    return "" if mark is None else f"{mark:.15g}" + (f" / {top:g}" if top else "")
