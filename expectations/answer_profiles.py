@@ -1,4 +1,4 @@
-"""Figures about a cohort's scores, computed over every student."""
+"""Figures about a cohort's scores and blanks, computed over every student."""
 
 import json
 from collections import Counter
@@ -19,17 +19,19 @@ from warehouse.readers.scoring.blanks import lacks_zeros
 from warehouse.readers.scoring.outcomes import MarkedItem, by_form
 from warehouse.readers.scoring.scores import Scores
 
+# Set by judgement, so that a sound exam seldom fails. docs/validation.md states the rules that they make.
 FEWEST_FOR_CORRELATION = 20  # students
 FEWEST_FOR_CHANCE = 100
 BATCH_CELLS = 2**17
 LIKE_MARKS, LIKE_MARKS_IN_A_FEW = 0.15, 0.4  # mean item-rest correlations that options seldom reach
-DEAD = 0.1  # an item-rest correlation nearer to 0
+DEAD = 0.1  # an item whose item-rest correlation is nearer to 0 may be dead
 DEAD_BISERIAL = 0.15
+FEWEST_ITEMS, FEWEST_STOPPING = 6, 5  # items and students, for stopping early to be judged
 
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """Marks are shares of the item's top, from 0. A rest score is a student's mean on the other items."""
+    """Sums over students. A mark is a share of the item's top, and a rest score the mean of the others."""
 
     earned: FloatArray  # (3, items): the sums of the marks, of mark times rest score, and of squared marks
     everyone: FloatArray  # (3, items): students with a mark, and the sums of their rest score and its square
@@ -45,7 +47,7 @@ def item_rest_correlation(
     squares: FloatArray | None = None,
     fewest: int = FEWEST_FOR_CORRELATION,
 ) -> FloatArray:
-    """From sums as in `Moments`; without `squares`, of 0s and 1s. NaN if none, or on few students."""
+    """Correlates marks with rest scores, from sums as in `Moments`. Without `squares`, marks are 0 or 1."""
     with np.errstate(all="ignore"):
         share, mean = chosen[0] / everyone[0], everyone[1] / everyone[0]
         square = share if squares is None else squares / everyone[0]
@@ -55,7 +57,7 @@ def item_rest_correlation(
 
 
 def least_correlation(right: float, students: float) -> float:
-    """Most students do not give a wrong key, so such an item is doubted only at 3 standard errors below 0."""
+    """A key is doubted below 0; or, if most students gave it, only at 3 standard errors below."""
     return -3 / students**0.5 if right > 0.5 else 0.0
 
 
@@ -80,7 +82,7 @@ def moments(scores: Scores) -> Moments:
 
 
 def _pattern_shares(scores: Scores) -> Iterator[tuple[FloatArray, FloatArray]]:
-    """In batches: (items, patterns) shares of the top mark, NaN for none, and each pattern's students."""
+    """Yields batches of (items, patterns) shares of the top mark, or NaN, and each pattern's students."""
     items, students = [scores.marked[item] for item in scores.items], scores.patterns["students"].to_numpy()
     examples = np.empty(len(students), np.intp)
     examples[scores.pattern] = np.arange(len(scores.pattern))
@@ -104,7 +106,7 @@ def item_profile(scores: Scores, layout: Layout, sums: Moments) -> pl.DataFrame:
         facility[is_taken] = sums.earned[0] / sums.everyone[0]
     correlation[is_taken] = sums.correlations
     profile = scores.item_responses().with_columns(
-        *_whereabouts(items, layout),
+        *_files_holding(items, layout),
         attempts=pl.Series([each.attempts for each in marked]),
         max_score=pl.Series([each.top for each in marked]),
         right_share=pl.Series(map(_right_share, marked), dtype=pl.Float64),
@@ -125,7 +127,10 @@ def item_profile(scores: Scores, layout: Layout, sums: Moments) -> pl.DataFrame:
 
 
 def _dead_figures(correlation: FloatArray, facility: FloatArray, students: FloatArray) -> dict[str, Any]:
-    """A dead item is below the median beyond chance. The biserial excuses a very easy or hard one."""
+    """An item is dead if its correlation is near 0, and below the median item's beyond chance.
+
+    The biserial correlation excuses a very easy or very hard item.
+    """
     known = correlation[~np.isnan(correlation)]
     typical = np.median(known) if len(known) >= SHORTEST_TEST else np.nan
     with np.errstate(all="ignore"):
@@ -136,8 +141,8 @@ def _dead_figures(correlation: FloatArray, facility: FloatArray, students: Float
     return {"is_dead": is_dead, "typical_correlation": pl.lit(float(typical))}
 
 
-def _whereabouts(items: list[str], layout: Layout) -> pl.DataFrame:
-    """Near matches are slow to find, so only the first absent items get one."""
+def _files_holding(items: list[str], layout: Layout) -> pl.DataFrame:
+    """Says which files have each item. Near matches are slow to find, so only 30 absent items get one."""
     tables = {file: set(each.items) for file, each in layout.tables.items()}
     files = {item: [file for file, own in tables.items() if item in own] for item in items}
     absent = [item for item in items if not files[item]][:30]
@@ -181,7 +186,7 @@ def _single_answers(scores: Scores, students: int) -> int:
 
 
 def _marks_correlation(scores: Scores, sums: Moments, students: int) -> float | None:
-    """The mean over the items whose marks could be the numbers of options, if most could.
+    """Gives the mean item-rest correlation of the marks that could be options' numbers, if most could.
 
     Options are three or more, and seldom start from 0. Where they would have to, it takes more students.
     """
@@ -213,11 +218,8 @@ def _chance_figures(scores: Scores, sums: Moments, students: int) -> dict[str, A
     }
 
 
-FEWEST_ITEMS, FEWEST_STOPPING = 6, 5
-
-
 def blank_profile(scores: Scores, layout: Layout) -> dict[str, Any]:
-    """All null once the study file says what a blank is."""
+    """Gives the figures that show blanks of unknown meaning, and none once the study file sets `blank`."""
     design, settings = scores.design, scores.paper.settings
     if settings.blank != "auto" or not scores.count(Kind.BLANK):
         return {}
@@ -237,7 +239,7 @@ def blank_profile(scores: Scores, layout: Layout) -> dict[str, Any]:
 
 
 def _as_setting(scores: Scores) -> str | None:
-    """The electives that the blanks suggest, in TOML."""
+    """Writes the electives that the blanks suggest as TOML."""
     tables = []
     for places, choose in scores.design.electives:
         options = [[scores.items[place] for place in option] for option in places]
@@ -247,7 +249,7 @@ def _as_setting(scores: Scores) -> str | None:
 
 
 def _stopped_share(scores: Scores, layout: Layout) -> float:
-    """Students who left the last two items blank, beyond those who left two early ones."""
+    """Gives the share of students who left the last two items blank, beyond those who left two early ones."""
     key, students = scores.paper.key, Counter[str]()
     for booklet, holders in by_form(scores.answers.students, key):
         in_order = (

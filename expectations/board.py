@@ -21,7 +21,7 @@ NAMING = ("item", "attribute", "booklet", "fault", "year")  # the columns that s
 def board_rules(
     stated: Sequence[BoardExpectation], profiles: Mapping[str, pl.DataFrame]
 ) -> Iterator[tuple[str, Rule]]:
-    """Each with its profile's name. One that could never fail, through a misspelling, is `Unworkable`."""
+    """Gives each rule with its profile's name. One that a misspelling keeps from failing is `Unworkable`."""
     for number, each in enumerate(stated, 1):
         rule = Rule(
             f"board_{number}", "", Expectation(each.type, each.arguments), lambda _: (), each.severity

@@ -46,7 +46,7 @@ EFFECTS = {
 
 
 def without_effects(validations: Sequence[Validation]) -> list[Validation]:
-    """A rule that fails only as an effect has no findings, and its severity falls to `info`."""
+    """Strips the findings of each rule that fails only as an effect, and lowers its severity to `info`."""
     causes: list[tuple[str, Row]] = []
     kept = {}
     for outcome in causes_first(validations):
@@ -63,7 +63,7 @@ def without_effects(validations: Sequence[Validation]) -> list[Validation]:
 
 
 def causes_first(validations: Sequence[Validation]) -> list[Outcome]:
-    """Faults in the files' rows, then the causes, then the rest."""
+    """Sorts the outcomes: faults in the files' rows, then the causes, then the rest."""
     ranks = {name: rank for rank, name in enumerate(EFFECTS)}
     ranked = [
         ((each.suite != "rows", ranks.get(outcome.rule.name, len(ranks))), outcome)
@@ -74,7 +74,7 @@ def causes_first(validations: Sequence[Validation]) -> list[Outcome]:
 
 
 def _overlap(cause: Row, effect: Row) -> bool:
-    """A row that names no item is about all of them, and likewise for booklets."""
+    """Says whether two rows share an item and a booklet. A row that names none is about all of them."""
     booklets = {cause.get("booklet"), effect.get("booklet")} - {None}
     first, second = _items(cause), _items(effect)
     return len(booklets) < 2 and (first is None or bool(first if second is None else first & second))

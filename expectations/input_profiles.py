@@ -11,7 +11,7 @@ from cdm_engine.data.categories import Categories
 from cdm_engine.data.qmatrix import QMatrix
 from expectations import answer_profiles, key_profiles
 from expectations.screening.pages import page_profile
-from expectations.screening.parts import Division, part_profile
+from expectations.screening.parts import Partition, part_profile
 from expectations.screening.scripts import Scripts
 from expectations.screening.zeros import zero_figures
 from warehouse.readers.layout.account import Layout
@@ -21,7 +21,7 @@ from warehouse.readers.scoring.outcomes import MarkedItem
 from warehouse.readers.scoring.scores import Scores
 
 Rows = list[dict[str, Any]]
-SPOILT = 0.2  # of an item's answers
+SPOILT = 0.2  # of an item's answers; by judgement, so many bad cells explain the item's other failures
 
 
 def _columns(text: str = "", whole: str = "", real: str = "", flags: str = "", lists: str = "") -> pl.Schema:
@@ -71,7 +71,7 @@ COLUMNS = {
 def profiles(
     scores: Scores, layout: Layout, qmatrix: QMatrix | None, parameters: int | None
 ) -> dict[str, Rows]:
-    """All but `years`, which needs a warehouse."""
+    """Computes every profile but `years`, which needs a warehouse."""
     sums, booklets = answer_profiles.moments(scores), key_profiles.keyed_items(scores)
     students = layout.attendance.students
     size = {
@@ -81,8 +81,10 @@ def profiles(
     items = answer_profiles.item_profile(scores, layout, sums).to_dicts()
     rows = dict(_qmatrix_rows(qmatrix, scores)) if qmatrix else {}
     keys, screening = list(key_profiles.key_profile(booklets)), screen(scores, booklets, qmatrix)
-    has_rival = {row["item"] for row in keys if (row["likely_correlation"] or 0) > 2 * key_profiles.RIVAL}
-    rows |= {item: rows.get(item, {}) | {"is_dead": False} for item in has_rival}
+    miskeyed = {
+        row["item"] for row in keys if (row["likely_correlation"] or 0) > 2 * key_profiles.LEAST_BETTER_KEY
+    }
+    rows |= {item: rows.get(item, {}) | {"is_dead": False} for item in miskeyed}
     return {
         "rows": list(_fault_profile(layout, scores)),
         "cohort": [
@@ -105,7 +107,7 @@ def as_frames(found: Mapping[str, Rows]) -> dict[str, pl.DataFrame]:
 
 
 def _fault_profile(layout: Layout, scores: Scores) -> Iterator[dict[str, Any]]:
-    """Bad cells affect an item only if they are many. Rounded ids explain only so many repeated ones."""
+    """Gives a row per kind of fault. Its `affected` limits which other failures it can explain."""
     spoilt = [item for item, each in scores.marked.items() if each.counts[Kind.BAD] > SPOILT * each.attempts]
     limited, counts = {"bad_cells": spoilt}, layout.fault_counts
     if counts.get("repeated_ids", 0) >= counts.get("rounded_ids", 0):
@@ -127,7 +129,7 @@ def _qmatrix_rows(qmatrix: QMatrix, scores: Scores) -> Iterator[tuple[str, dict[
 
 
 def _steps(qmatrix: QMatrix, item: str, marked: MarkedItem) -> dict[str, Any]:
-    """There is a step for each mark above 0, or each is worth one mark."""
+    """An item's steps match if there is one for each mark above 0, or each is worth one mark."""
     steps, marks = len(qmatrix.by_step[item]), [mark for mark in marked.marks if mark > 0]
     is_match = steps in (len(marks), marked.top)
     try:
@@ -155,6 +157,8 @@ def _attribute_profile(qmatrix: QMatrix, taken: Iterable[str]) -> Iterator[dict[
 
 
 class Screening(NamedTuple):
+    """What the screening adds to the gate's profiles."""
+
     zeros: dict[str, Any]  # figures of the `cohort` profile
     parts: list[dict[str, Any]]
     pages: list[dict[str, Any]]
@@ -178,18 +182,18 @@ def screen(
     scripts = Scripts(items, origins, students["student_id"], options, skills)
     zeros = zero_figures(scripts)
     is_kept = scripts.credits > 0 if zeros["zero_evidence"] >= 1 else np.ones(students.height, bool)
-    parts = part_profile(scripts, _divisions(scores, origins), is_kept)
+    parts = part_profile(scripts, _partitions(scores, origins), is_kept)
     return Screening(zeros, list(parts), list(page_profile(scripts)))
 
 
-def _divisions(scores: Scores, origins: pl.DataFrame) -> list[Division]:
-    """The likeliest cause first."""
+def _partitions(scores: Scores, origins: pl.DataFrame) -> list[Partition]:
+    """Lists the ways to divide the cohort, with the likeliest cause of a fault first."""
     students = scores.answers.students
     groups = students.drop("student_id", "booklet_sat", "weight")
     booklet = scores.paper.settings.booklet or "booklet"
     return [
-        Division(booklet, students["booklet_sat"], is_dealt=True),
-        *([Division("version", origins["version"], is_dealt=True)] if "version" in origins else []),
-        Division(None, origins["file"]),
-        *(Division(group.name, group) for group in groups),
+        Partition(booklet, students["booklet_sat"], is_assigned=True),
+        *([Partition("version", origins["version"], is_assigned=True)] if "version" in origins else []),
+        Partition(None, origins["file"]),
+        *(Partition(group.name, group) for group in groups),
     ]

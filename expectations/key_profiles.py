@@ -19,13 +19,14 @@ from warehouse.readers.scoring.scores import Scores
 # By answer: students, and the sums of their rest score and its square.
 Choices = dict[str, NDArray[np.float64]]
 
+# Set by judgement, so that a sound key seldom fails. docs/screening.md gives the error rates that result.
 SHIFTS = [sign * size for size in range(1, 11) for sign in (1, -1)]
 FEWEST_SHIFTED = 4  # items whose key a shift changes
 FEWEST_JUDGED = 10  # students
-ABOVE_CHANCE = 0.03
-FEWEST_FOR_UNCHOSEN = 200
-SHIFT_GAIN = 0.25
-RIVAL = 0.1  # the least correlation of an option that beats a key
+ABOVE_CHANCE = 0.03  # the least by which a booklet's mean score must exceed guessing
+FEWEST_FOR_UNCHOSEN = 200  # students, for a key that nobody gave to be an error
+SHIFT_GAIN = 0.25  # in the share right, for a key to count as shifted
+LEAST_BETTER_KEY = 0.1  # the least correlation of an option that beats a key
 OPTION_SHARE = 0.05  # an answer that fewer give is not counted as an option
 
 
@@ -50,24 +51,24 @@ class KeyedItem:
         return None if np.isnan(value) else value
 
     def likely_key(self) -> str | None:
-        """Never a written answer that few gave: a finding outlives the erasure of its author."""
+        """Gives the answer that correlates best, but no rare written one: a finding outlives an erasure."""
         shared = [
             a for a, sums in self.choices.items() if a in self.options_given or sums[0] >= FEWEST_SHARING
         ]
         return max(sorted(shared), key=lambda a: self.correlation(frozenset([a])) or -1, default=None)
 
-    def is_beaten(self, rival: str, level: float) -> bool:
-        """The two correlations share their students, and choosing one answer excludes the other."""
-        own, other = self.correlation(self.keys), self.correlation(frozenset([rival]))
-        if own is None or other is None or own >= 0 or other < RIVAL:
+    def is_beaten(self, other_answer: str, level: float) -> bool:
+        """Tests whether another answer correlates better than a negative key. The two exclude each other."""
+        own, other = self.correlation(self.keys), self.correlation(frozenset([other_answer]))
+        if own is None or other is None or own >= 0 or other < LEAST_BETTER_KEY:
             return False
-        first, second = self.share(self.keys), self.share(frozenset([rival]))
+        first, second = self.share(self.keys), self.share(frozenset([other_answer]))
         exclusion = np.sqrt(first * second / (1 - first) / (1 - second))
         return bool(other - own > -ndtri(level) * np.sqrt(2 * (1 + exclusion) / self.students))
 
 
 def keyed_items(scores: Scores) -> dict[str, list[KeyedItem]]:
-    """By booklet, in the key's order. Items that are not analysed keep their place, with no choices."""
+    """Lists each booklet's items in the key's order. One that is not analysed has no choices."""
     paper, tally = scores.paper, dict(_tally(scores))
     return {
         booklet: [
@@ -88,7 +89,7 @@ def keyed_items(scores: Scores) -> dict[str, list[KeyedItem]]:
 
 
 def _tally(scores: Scores) -> Iterator[tuple[tuple[str, str], Choices]]:
-    """By booklet and keyed item."""
+    """Sums the rest scores of those who gave each answer, by booklet and keyed item."""
     paper = scores.paper
     for booklet, holders in by_form(scores.answers.students, paper.key) if paper.key.answers else ():
         form = paper.key.booklets.get(booklet, {})
@@ -110,7 +111,7 @@ def _tally(scores: Scores) -> Iterator[tuple[tuple[str, str], Choices]]:
 
 
 def _shares(item: MarkedItem, holders: Selection) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    """Each student's share of the item's top mark, and whether they gave an answer that has one."""
+    """Gives each student's share of the item's top mark, and whether they gave an answer that has one."""
     outcomes, shares = item.outcomes[holders], np.nan_to_num(item.scale / item.top).astype(np.float32)
     return shares.take(outcomes), outcomes >= Kind.MARKED
 
@@ -159,7 +160,7 @@ def count_options(items: Sequence[KeyedItem]) -> int:
 
 
 def _shifted(items: Sequence[KeyedItem], shift: int, chance: float) -> tuple[float, dict[str, Any]] | None:
-    """The stretch of items, now at chance, that gains most from the keys `shift` places further on."""
+    """Finds the stretch of items, now at chance, that gains most from the keys `shift` places further on."""
     pairs = [
         (item, items[place + shift].keys)
         for place, item in enumerate(items)

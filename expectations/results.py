@@ -20,6 +20,8 @@ from warehouse.schema.inputs import PATTERNS, STUDENTS
 from warehouse.schema.levels import LEVEL_CUTS, LEVELS, PATTERN_LEVELS, SCORE_CONVERSIONS
 
 SUITE = "results"
+Agreements = Iterator[tuple[str, pl.Series]]  # what is compared with what, and whether each row agrees
+TOLERANCE = 1e-6  # by judgement: above rounding error, and below any digit that is published
 COUNTS = (
     "rows",
     "distinct_keys",
@@ -120,7 +122,7 @@ RULES = (
 
 
 def check_results(folder: Folder, scope: Scope, runs: Sequence[Folder] = ()) -> Validation:
-    """`runs` are those that a comparison is of."""
+    """Validates a run or a product. For a comparison, `runs` are those that it compares."""
     rows = [row for table in schema.tables(scope) for row in _profile(folder, table)]
     agreements = (
         run_agreements(folder) if scope == RUN else comparison_agreements(folder, runs) if runs else ()
@@ -132,7 +134,7 @@ def check_results(folder: Folder, scope: Scope, runs: Sequence[Folder] = ()) -> 
 
 
 def _profile(folder: Folder, table: Table) -> Iterator[dict[str, Any]]:
-    """A row for the table, and one for each of its columns. The table is never in memory whole."""
+    """Gives a row for the table, and one for each of its columns. The table is never in memory whole."""
     rows = folder.scan(table) if folder.has(table) else pl.LazyFrame()
     height = rows.select(pl.len()).collect().item()
     figures: dict[str, Any] = {"subject": table.name, "is_required": table.required, "rows": height}
@@ -152,7 +154,7 @@ def _profile(folder: Folder, table: Table) -> Iterator[dict[str, Any]]:
 
 
 def _distinct(keys: pl.LazyFrame) -> int:
-    """Rows whose hashes differ are distinct, and sorting those takes a fraction of the time and memory."""
+    """Counts distinct keys. Sorting their hashes usually settles it, in far less time and memory."""
     hashes = keys.select(pl.struct(pl.all()).hash()).collect().to_series().to_numpy(writable=True)
     hashes.sort()
     return keys.collect().n_unique() if (hashes[1:] == hashes[:-1]).any() else len(hashes)
@@ -170,13 +172,8 @@ def _figures(column: Column) -> pl.Expr:
     return pl.struct(figure.alias(name) for name, figure in figures.items()).alias(column.name)
 
 
-Agreements = Iterator[tuple[str, pl.Series]]  # what is compared with what, and whether each row agrees
-
-TOLERANCE = 1e-6
-
-
 def run_agreements(run: Folder) -> Agreements:
-    """An amendment leaves the cohort's and the groups' figures as they were released."""
+    """Recomputes a run's figures from its other tables. An amended run's shares stay as released."""
     if not all(map(run.has, (PATTERNS, PATTERN_STATES, PATTERN_LEVELS, LEVELS, LEVEL_CUTS, STUDENTS))):
         return  # another rule names what is missing
     patterns = (
@@ -196,9 +193,10 @@ def run_agreements(run: Folder) -> Agreements:
 def comparison_agreements(comparison: Folder, runs: Sequence[Folder]) -> Agreements:
     linked = comparison.read(LINKED_LEVELS)
     own = pl.concat(_level_shares(run).with_columns(year=run.labels["year"]) for run in runs)
-    are_as_told = (pl.col("year") == pl.col("base_year")) | (pl.col("theta_from").count().over("year") == 0)
-    rows = linked.filter(are_as_told).join(own, ("year", "level"), "left")
-    yield "linked_levels with levels", _close(rows, "share", "told")
+    has_no_cuts = pl.col("theta_from").count().over("year") == 0
+    are_as_published = (pl.col("year") == pl.col("base_year")) | has_no_cuts
+    rows = linked.filter(are_as_published).join(own, ("year", "level"), "left")
+    yield "linked_levels with levels", _close(rows, "share", "published")
     for side in ("from", "to"):
         changes = comparison.read(LEVEL_CHANGES).drop_nulls("change").rename({f"{side}_year": "year"})
         rows = changes.join(linked, ("year", "level"), "left")
@@ -220,12 +218,12 @@ def _levels_with_their_rule(run: Folder, patterns: pl.DataFrame) -> Agreements:
 
 
 def _shares(run: Folder, patterns: pl.DataFrame) -> Agreements:
-    told = _level_shares(run)
+    published = _level_shares(run)
     counted = patterns.group_by(level="ability_level").agg(pl.sum("weight"))
-    rows = told.join(counted, "level", "left").fill_null(0)
-    yield "levels with its students", _close(rows, "told", pl.col("weight") / pl.sum("weight"))
-    rows = run.read_or_empty(GROUP_LEVELS).join(told, "level", "left")
-    yield "group_levels.cohort_share with levels", _close(rows, "cohort_share", "told")
+    rows = published.join(counted, "level", "left").fill_null(0)
+    yield "levels with its students", _close(rows, "published", pl.col("weight") / pl.sum("weight"))
+    rows = run.read_or_empty(GROUP_LEVELS).join(published, "level", "left")
+    yield "group_levels.cohort_share with levels", _close(rows, "cohort_share", "published")
     states, mastery = run.read_or_empty(STATE_COUNTS), run.read_or_empty(ATTRIBUTE_MASTERY)
     held = [
         states.filter(pl.col("state").str.slice(k, 1) == "1")["share"].sum() for k in range(mastery.height)
@@ -237,7 +235,7 @@ def _shares(run: Folder, patterns: pl.DataFrame) -> Agreements:
 
 
 def _groups_with_their_students(run: Folder, patterns: pl.DataFrame) -> Agreements:
-    """A rounded group agrees to within its steps."""
+    """Recomputes the groups' figures. A rounded group need agree only to within its rounding step."""
     groups = run.read(GROUPS)
     if groups.is_empty():
         return
@@ -264,7 +262,7 @@ def _groups_with_their_students(run: Folder, patterns: pl.DataFrame) -> Agreemen
 
 
 def _cells(run: Folder, patterns: pl.DataFrame, column: str) -> pl.DataFrame:
-    """The students of each group and level."""
+    """Sums the students, weights and totals of each group and level."""
     students = run.scan(STUDENTS).select("pattern", "weight", group_name=column)
     return (
         students.join(patterns.lazy().select("pattern", "total_score", level="ability_level"), "pattern")
@@ -276,7 +274,7 @@ def _cells(run: Folder, patterns: pl.DataFrame, column: str) -> pl.DataFrame:
 
 
 def _level_shares(run: Folder) -> pl.DataFrame:
-    return run.read(LEVELS).select("level", told=pl.col("ability_students") / pl.sum("ability_students"))
+    return run.read(LEVELS).select("level", published=pl.col("ability_students") / pl.sum("ability_students"))
 
 
 def _close(rows: pl.DataFrame, figure: str, other: str | pl.Expr, leeway: pl.Expr | float = 0) -> pl.Series:

@@ -35,7 +35,7 @@ def each(finding: Callable[[Row], Finding]) -> Explain:
 
 
 def between(column: str, low: float | None = None, high: float | None = None) -> Expectation:
-    """Like most expectations, it does not apply to a null."""
+    """Expects a column within bounds. Like most expectations, it does not apply to a null."""
     bounds = {name: value for name, value in (("min_value", low), ("max_value", high)) if value is not None}
     return Expectation("expect_column_values_to_be_between", {"column": column, **bounds})
 

@@ -51,7 +51,7 @@ class Validation:
     documents: dict[str, str]  # its row in `validation_suites`
 
     def records(self) -> list[dict[str, Any]]:
-        """Its rows in `validations`."""
+        """Gives its rows in `validations`."""
         return [
             {
                 "suite": self.suite,

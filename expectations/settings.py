@@ -17,7 +17,7 @@ RESERVED = {
 
 
 class BoardExpectation(BaseModel):
-    """Any further setting is an argument of the expectation."""
+    """An expectation that the board states. Any further setting is passed to it as an argument."""
 
     model_config = ConfigDict(extra="allow", frozen=True)
 

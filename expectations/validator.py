@@ -23,11 +23,11 @@ _idle: list["subprocess.Popen[bytes]"] = []  # the second process, unless it is 
 
 
 class Unbuilt(ValueError):
-    """The arguments are the place of an expectation, and why it could not be built."""
+    """An expectation could not be built. The arguments are its place in the suite, and the reason."""
 
 
 def start() -> None:
-    """Unless it is loaded already, or there is no second core for it."""
+    """Starts the second process, unless Great Expectations is loaded already or only one core is allowed."""
     if "great_expectations" in sys.modules or os.environ.get("COGPATH_THREADS") == "1":
         return
     process = subprocess.Popen(
@@ -43,7 +43,7 @@ def start() -> None:
 
 
 def run(name: str, profile: Any, expectations: Sequence[Stated]) -> tuple[Any, Any]:
-    """On an Arrow table. Whatever fails in the second process is done again here, where it can be raised."""
+    """Validates an Arrow table. What fails in the second process is repeated here, where it can be raised."""
     with _turn:
         if _idle:
             process = _idle.pop()
@@ -59,7 +59,7 @@ def run(name: str, profile: Any, expectations: Sequence[Stated]) -> tuple[Any, A
 
 
 def _validate(name: str, profile: Any, expectations: Sequence[Stated]) -> tuple[Any, Any]:
-    """The suite and its result as JSON values, with no time in them: equal inputs give equal runs."""
+    """Gives the suite and its result as JSON values with no time in them, so equal inputs give equal runs."""
     definition = _batch_definition(name)
     from great_expectations import ExpectationSuite
 
@@ -98,7 +98,7 @@ def _built(place: int, stated: Stated) -> Any:
 
 
 def _spare_imports() -> None:
-    """A third of its import is SQLAlchemy, which is optional, and scipy.stats, which few rules use."""
+    """Skips a third of the import: SQLAlchemy, which is optional, and scipy.stats, which few rules use."""
     import scipy
 
     sys.modules["sqlalchemy"] = None  # type: ignore[assignment]

@@ -67,7 +67,7 @@ def backfill_years(
 
 
 def _is_linked(files: Mapping[str, Path]) -> bool:
-    """Such a year needs the one before it. A faulty study file is its own ingest's to refuse."""
+    """Says whether a year declares anchors, and so needs the one before. Its ingest reports a bad study."""
     with suppress(Refusal):
         return declares_anchors(Study.load(files.get("study"), anchors=files.get("anchors")).settings())
     return False

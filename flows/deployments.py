@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from prefect.deployments.runner import RunnerDeployment
     from prefect.runner import Runner
 
-POLL_SECONDS = 2
-TIDY_SECONDS = 5
-RUNS_AT_ONCE = 4
+POLL_SECONDS = 2  # between the runner's looks for new runs; by judgement, short enough to seem prompt
+TIDY_SECONDS = 5  # between looks for orphaned runs, likewise
+RUNS_AT_ONCE = 4  # by judgement: each run takes its own memory and threads
 
 log = logging.getLogger("cogpath.service")
 
@@ -56,7 +56,7 @@ def serve(
 
 
 def _runner(warehouse: Path, inbox: Path, every: int) -> "Runner":
-    """A runner with the deployments. The chores that go with it have begun."""
+    """Makes the runner, registers the deployments, and starts the periodic jobs that go with it."""
     from prefect.runner import Runner
 
     from flows.service.orphans import end_orphaned_runs, undo_late_cancellations
@@ -72,7 +72,7 @@ def _runner(warehouse: Path, inbox: Path, every: int) -> "Runner":
 
 
 def _deployments(warehouse: Path, inbox: Path) -> list["RunnerDeployment"]:
-    """They have no schedule. If someone has paused the inbox's, it stays so."""
+    """Declares the deployments, without schedules. If someone has paused the inbox's, it stays paused."""
     from prefect import get_client
     from prefect.types.entrypoint import EntrypointType
 
@@ -97,22 +97,22 @@ def _deployments(warehouse: Path, inbox: Path) -> list["RunnerDeployment"]:
     ]
 
 
-def _repeat(chore: Callable[[], None], seconds: float, runner: "Runner") -> None:
-    """Until the runner stops: the runs that it then cancels were not cancelled by a person."""
+def _repeat(job: Callable[[], None], seconds: float, runner: "Runner") -> None:
+    """Repeats a job in a thread. It ends with the runner, whose own cancellations are not a person's."""
 
     def loop() -> None:
         while not runner.stopping:
             try:
-                chore()
+                job()
             except Exception as fault:
-                log.warning(f"{chore.__qualname__} failed, and will be tried again: {fault!r}")
+                log.warning(f"{job.__qualname__} failed, and will be tried again: {fault!r}")
             time.sleep(seconds)
 
     threading.Thread(target=loop, daemon=True).start()
 
 
 async def _run_beside(running: server.Server, runner: "Runner") -> None:
-    """A server that dies is started again under the runs, which wait for it."""
+    """Runs the runner, and restarts the server if it dies. The flow runs wait for it meanwhile."""
     serving = asyncio.create_task(runner.start())
     while not serving.done():
         await asyncio.wait([serving], timeout=1)

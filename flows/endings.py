@@ -24,7 +24,10 @@ R = TypeVar("R")
 
 
 def attended(function: Callable[P, R]) -> Callable[P, R]:
-    """Put it under `@flow`. The flow's caller still gets its result or its refusal."""
+    """Makes a flow end in a true state with a plain message. Its caller still gets its result or error.
+
+    Put it under `@flow`.
+    """
 
     def attend(*args: P.args, **kwargs: P.kwargs) -> State[Any]:
         orphans.claim(flow_run.id)
@@ -47,7 +50,7 @@ def attended(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def completed(result: R, message: str, name: str = "Completed") -> R:
-    """What an attended flow returns."""
+    """Wraps the result of an `attended` flow in its final state."""
     return cast(R, Completed(name=name, message=message, data=result)) if flow_run.id else result
 
 

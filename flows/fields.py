@@ -14,7 +14,7 @@ from warehouse.errors import Refusal
 
 
 def _tidied(value: object) -> object:
-    """Pasting brings spaces and line breaks along. And an empty path would mean the working folder."""
+    """Trims a pasted path, and takes an empty one for none, since it would mean the working folder."""
     return (value.strip() or None) if isinstance(value, str) else value
 
 
@@ -34,7 +34,7 @@ def warehouse_of(given: Path | None) -> Path:
 
 
 def lasting_folder(field: str, given: Path | None, setting: str) -> Path:
-    """The folder given, or else the deployment's own, or else the one that the variable `setting` names."""
+    """Gives the folder named, or else the deployment's own, or else that of the variable `setting`."""
     named = given or _deployed(field) or os.environ.get(setting)
     if not named:
         raise Refusal(

@@ -36,7 +36,7 @@ FILES_FOR_OPTIONS = {name: f"{name}.csv in the exam's folder" for name in TABLES
 
 
 def _forget_if_idle(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
-    """`cogpath serve` looks before it starts a run. A work pool's schedule cannot."""
+    """Deletes a scheduled run that found no file. A work pool cannot look first, as `cogpath serve` does."""
     if state.name == IDLE and flow_run.auto_scheduled:
         get_client(sync_client=True).delete_flow_run(flow_run.id)
 
@@ -67,7 +67,7 @@ def empty_inbox(inbox: OptionalPath = None, hold: bool = False, warehouse: Optio
 
 
 def _ingest_all(deliveries: list[Delivery], hold: bool, store: Warehouse) -> tuple[str, str]:
-    """A service that is stopped leaves the markers for its next start. A person who cancels does not."""
+    """Ingests each delivery. Cancelling marks them cancelled; stopping the service leaves them ready."""
     faults.options.set(FILES_FOR_OPTIONS)
     named = {f"{each.responses.parent.name}/{each.responses.name}": each for each in deliveries}
     calls = {name: partial(_ingest, each, hold, store) for name, each in named.items()}
@@ -84,7 +84,7 @@ def _ingest_all(deliveries: list[Delivery], hold: bool, store: Warehouse) -> tup
 
 
 def _ingest(delivery: Delivery, hold: bool, store: Warehouse) -> str:
-    """A passing fault leaves the marker in place, so that the next run tries again."""
+    """Ingests one delivery. After a transient fault its marker stays, so that the next run tries again."""
     try:
         with store.draft() as scratch:
             copy = Path(shutil.copy(delivery.responses, scratch))  # a correction may arrive meanwhile
@@ -106,7 +106,7 @@ def _answer_failure(delivery: Delivery, refusal: Refusal) -> None:
 
 
 def _drop_overdue_polls() -> None:
-    """A schedule goes on making runs while its worker is down. This one does their work."""
+    """Deletes the runs that the schedule made while its worker was down, since this run does their work."""
     context = FlowRunContext.get()
     if not (context and context.flow_run and context.flow_run.auto_scheduled):
         return

@@ -34,7 +34,7 @@ def _note_sitting(context: click.Context, _option: click.Parameter, sitting: str
 
 
 def with_sitting(context: click.Context, _option: click.Parameter, exam: str | None) -> str | None:
-    """The callback of an `--exam` beside `sitting_option`."""
+    """Joins `--sitting` to the exam's name. It is the callback of an `--exam` beside `sitting_option`."""
     if exam is None and context.meta[SITTING] is not None:
         raise click.UsageError("--sitting goes with --exam.")
     return exam and at_sitting(exam, context.meta[SITTING])

@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 
 import httpx
 from filelock import Timeout
@@ -14,7 +13,7 @@ from flows.service.access import Access, new_login, prefect_home, serving_lock
 from flows.service.server import Server
 from warehouse.errors import Fault
 
-RECORD_SECONDS = 20
+RECORD_SECONDS = 20  # the longest wait for Prefect to record a run, by judgement
 TEMPORARY = {
     "PREFECT__SERVER_EPHEMERAL": "1",  # no UI, and only the services that record runs
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
@@ -47,7 +46,7 @@ def _temporary_server() -> Iterator[None]:
     progress.info("Starting a temporary Prefect server (a running `cogpath serve` saves this wait)")
     with Server(prefect_home(), "127.0.0.1", 0, new_login(), TEMPORARY) as temporary:
         temporary.access.use()
-        import_module("flows.ingest")  # while the server starts
+        import flows.ingest  # noqa: F401  (it loads while the server starts)
         from flows.service.orphans import end_orphaned_runs
 
         temporary.wait_until_ready()
@@ -64,7 +63,7 @@ def _running_server() -> Access | None:
     if configured and served and configured.url == served.url:
         configured = None  # the service's file has the password, which the settings may lack
     for access in filter(None, (configured, served)):
-        if (why := access.silence(timeout=30)) is None:
+        if (why := access.failure(timeout=30)) is None:
             return access
         progress.info(f"No Prefect server answers at {access.origin} ({why})")
     return None
@@ -91,7 +90,7 @@ def _show_progress() -> None:
 
 
 def wait_for_records() -> None:
-    """Task states travel as events, which a server that is stopped too soon would lose."""
+    """Waits for the server to record the tasks' states, which travel as events and could be lost."""
     from prefect import get_client
     from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
     from prefect.events.worker import EventsWorker

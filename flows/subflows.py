@@ -21,7 +21,7 @@ Ingests = Mapping[str, Future[str]]  # the run id of each, by a label
 
 @contextmanager
 def subflows(calls: Mapping[str, Callable[[], str]], at_once: int) -> Iterator[Ingests]:
-    """Leaving the block stops those that have not begun to publish, and waits for those that have.
+    """Starts the ingests. Leaving the block stops those not yet publishing, and waits for the others.
 
     They run in other threads, since a runner's cancellation interrupts this one wherever it is.
     """
@@ -39,7 +39,7 @@ def subflows(calls: Mapping[str, Callable[[], str]], at_once: int) -> Iterator[I
 
 
 def finish(ingests: Ingests) -> None:
-    """Waits for them. Once only publishing is left to do, a cancellation comes too late for this run too."""
+    """Waits for the ingests. Once only publishing is left, the parent can no longer be cancelled either."""
     while left := wait(ingests.values(), timeout=0.1).not_done:
         if len(left) <= len(committed) and not flow_run.parent_flow_run_id:
             release_runner()
@@ -47,7 +47,7 @@ def finish(ingests: Ingests) -> None:
 
 
 def outcomes(ingests: Ingests, warehouse: Path) -> tuple[str, str]:
-    """A line on each, and the name of the state to end in. Raises if any of them stored nothing."""
+    """Gives a line on each ingest and the name of the final state, or raises if any stored nothing."""
     lines, names, failures = [], set(), []
     for label, ingest in ingests.items():
         if isinstance(fault := ingest.exception(), Exception):

@@ -15,8 +15,9 @@ from tasks.runtime.steps import Step, steps_in
 from warehouse.errors import Fault
 
 DASK_SETTING = "COGPATH_DASK_SCHEDULER"
-COHORTS_ON_A_CLUSTER = 4  # each holds its responses in the flow's own memory while it stages them
-JOBS_ON_A_CLUSTER = 32  # of one cohort, at once
+# by judgement: each holds its responses in the flow's own memory while it stages them
+COHORTS_ON_A_CLUSTER = 4
+JOBS_ON_A_CLUSTER = 32  # of one cohort, at once; by judgement, since each takes a waiting thread here
 
 
 def task_runner() -> TaskRunner[Any]:
@@ -32,12 +33,12 @@ def task_runner() -> TaskRunner[Any]:
 
 
 def in_turn(run: Run, steps: Sequence[Step[...]]) -> None:
-    """On the flow's own machine."""
+    """Runs the steps one after another, on the flow's own machine."""
     run.work.in_turn(steps, _here)
 
 
 def side_by_side(run: Run, *subjects: ModuleType) -> None:
-    """Every step of these packages, each as soon as what it reads is written."""
+    """Runs every step of these packages, each as soon as what it reads is written."""
     if os.environ.get(DASK_SETTING):
         from flows.service.cluster import connect
 
@@ -48,7 +49,7 @@ def side_by_side(run: Run, *subjects: ModuleType) -> None:
 
 
 def cohorts_at_once() -> int:
-    """One cohort's fits already keep one machine busy."""
+    """Gives how many years a backfill runs at once. One cohort's fits already keep one machine busy."""
     return COHORTS_ON_A_CLUSTER if os.environ.get(DASK_SETTING) else 1
 
 

@@ -16,20 +16,21 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Amended:
+class AmendedScripts:
     upheld: list[str] = field(default_factory=list)  # digests of the students whose scripts both runs have
     lost: int = 0  # scripts that the other run lacks, or has otherwise
 
 
-def amended_scripts(run: RunEntry, folder: Folder, other: Folder) -> Amended:
+def amended_scripts(run: RunEntry, folder: Folder, other: Folder) -> AmendedScripts:
+    """Compares the run's late and re-marked scripts with the same students' scripts in the `other` run."""
     if not (run.upheld or folder.has(AMENDMENTS)):
-        return Amended()
+        return AmendedScripts()
     with naming_damage(folder.path, other.path):
         ids = _amended_ids(run, folder)
         ours, theirs = _scripts(folder, ids), _scripts(other, ids)
     shared = [column for column in ours.columns if column in theirs.columns]
     same = ours.join(theirs, shared, "semi", nulls_equal=True)["student_id"]
-    return Amended([digest(run.exam, run.year, each) for each in same], ours.height - len(same))
+    return AmendedScripts([digest(run.exam, run.year, each) for each in same], ours.height - len(same))
 
 
 def _amended_ids(run: RunEntry, folder: Folder) -> list[str]:
@@ -39,7 +40,7 @@ def _amended_ids(run: RunEntry, folder: Folder) -> list[str]:
 
 
 def _scripts(folder: Folder, ids: list[str]) -> "pl.DataFrame":
-    """Each student's weight and groups, and a column of marks per item, which another run may lack."""
+    """Gives each student's weight and groups, and a column of marks per item, which another run may lack."""
     import polars as pl
 
     students = folder.read(STUDENTS).filter(pl.col("student_id").is_in(ids))

@@ -22,12 +22,12 @@ from warehouse.store import Warehouse
 
 T = TypeVar("T")
 
-OLDEST_CLIENT = "v1.4.0"
+OLDEST_CLIENT = "v1.4.0"  # the oldest DuckDB that must be able to open the catalog and exports
 STORAGE_FAULTS = (duckdb.OperationalError, duckdb.FatalException, duckdb.InvalidInputException)
 
 
 def connect(warehouse: Warehouse) -> duckdb.DuckDBPyConnection:
-    """The views over the snapshot as it is now, whatever state the catalog file is in."""
+    """Opens the views over the snapshot as it is now, whatever state the catalog file is in."""
 
     def opened(definitions: Sequence[str]) -> duckdb.DuckDBPyConnection:
         return _attach(warehouse.catalog_file, definitions) or in_memory(definitions)
@@ -36,7 +36,7 @@ def connect(warehouse: Warehouse) -> duckdb.DuckDBPyConnection:
 
 
 def connect_draft(*folders: Folder, scratch: Scratch | None = None) -> duckdb.DuckDBPyConnection:
-    """The views over just these folders, published or not. `runs` and `events` are empty.
+    """Opens the views over just these folders, published or not. `runs` and `events` are empty.
 
     The tables in `scratch` take the place of the folders' own.
     """
@@ -51,7 +51,7 @@ def connect_draft(*folders: Folder, scratch: Scratch | None = None) -> duckdb.Du
 
 
 def connect_stored(*folders: Folder) -> duckdb.DuckDBPyConnection:
-    """`connect_draft` for sealed folders, whose files are first checked."""
+    """Opens the views over just these sealed folders, after checking their files."""
     damaged = damaged_files(*(folder.path for folder in folders))
     sources = views.stored_sources(folders, views.read_manifests(folders), damaged)
     return in_memory(list(views.views("main", sources)))
@@ -68,7 +68,7 @@ def refresh(warehouse: Warehouse) -> None:
 
 
 def repair(warehouse: Warehouse) -> None:
-    """`refresh`, for a reader, who may have no right to write here and needs no catalog file."""
+    """Refreshes the catalog file if it can. A reader may have no right to write, and needs no such file."""
     with suppress(OSError):
         refresh(warehouse)
 
@@ -111,7 +111,7 @@ def _drop_log(warehouse: Warehouse) -> None:
 
 
 def _attach(catalog: Path, definitions: Sequence[str]) -> duckdb.DuckDBPyConnection | None:
-    """The catalog file, if it holds exactly these definitions. That spares reading every file's footer."""
+    """Attaches the catalog file if it holds exactly these definitions, to spare reading every footer."""
     connection = in_memory()
     with suppress(duckdb.Error):
         connection.execute(f"attach {literal(catalog)} as warehouse (read_only); use warehouse")

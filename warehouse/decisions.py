@@ -1,10 +1,10 @@
-"""What an ingest, an approval or a rollback makes of a snapshot. No ingest undoes what a person decided."""
+"""How an ingest, an approval or a rollback changes the snapshot. No ingest undoes what a person decided."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from warehouse.amended import Amended, amended_scripts
+from warehouse.amended import AmendedScripts, amended_scripts
 from warehouse.duplicates import refuse_duplicate
 from warehouse.errors import Fault, Refusal
 from warehouse.folders import Folder
@@ -23,8 +23,8 @@ REVEALS = (
 
 
 @dataclass(frozen=True)
-class Candidate:
-    """A run that is to become its cohort's current one."""
+class Promotion:
+    """The proposal to make a run its cohort's current one, and the objections to that."""
 
     warehouse: Warehouse
     snapshot: Snapshot
@@ -32,6 +32,7 @@ class Candidate:
     folder: Folder  # its draft, if it is not stored yet
 
     def ingested(self, hold: bool) -> Snapshot:
+        """Gives the snapshot with the run published; or held, if that is asked or there is an objection."""
         run, snapshot = self.run, self.snapshot
         if run.is_current:
             return snapshot.with_run(run)
@@ -61,7 +62,7 @@ class Candidate:
 
     @property
     def lost(self) -> int:
-        """How many of the cohort's approved late and re-marked scripts it would undo."""
+        """The number of the cohort's approved late and re-marked scripts that this would undo."""
         return 0 if self._amends and self._amends == self._history.latest else self._amended.lost
 
     def _objections(self) -> Iterator[str]:
@@ -80,7 +81,7 @@ class Candidate:
             yield f"It {problem}"
 
     def _decided(self) -> str | None:
-        """What a person has decided about its year or its files."""
+        """Describes any decision of a person's that stands against the run's year or its files."""
         run, choice = self.run, self._history.choice
         against = self._history.against(run.run_id)
         refusals = [each for each in against if each.action != "hold"] or self._refusals_in_sittings()
@@ -94,7 +95,7 @@ class Candidate:
         return f"These files await approval as run {held[0]}." if held else None
 
     def _refusals_in_sittings(self) -> list[Event]:
-        """A file is no better for being split into sittings, or for not being, until it is approved so."""
+        """Finds rollbacks and discards of the same files under the whole exam, or under a sitting of it."""
         run = self.run
         names = (name for name in self.snapshot.exams if exam_key(name) != exam_key(run.exam))
         histories = [History.of(self.snapshot, name, run.year) for name in names if overlap(name, run.exam)]
@@ -108,7 +109,7 @@ class Candidate:
         ]
 
     def _lacking(self) -> list[str]:
-        """Anchors count only where a link would go with them."""
+        """Lists what the current run has and this one lacks. Anchors count only if a link needs them."""
         run, provenance = self.run, self.snapshot.provenance
         if not (own := provenance.get(run.run_id)):
             return []
@@ -186,9 +187,13 @@ class Candidate:
         return History.of(self.snapshot, self.run.exam, self.run.year)
 
     @cached_property
-    def _amended(self) -> Amended:
+    def _amended(self) -> AmendedScripts:
         latest = self.snapshot.accepted_run(self._history.latest or "")
-        return amended_scripts(latest, self.warehouse.folder(latest), self.folder) if latest else Amended()
+        return (
+            amended_scripts(latest, self.warehouse.folder(latest), self.folder)
+            if latest
+            else AmendedScripts()
+        )
 
 
 def rollback_target(snapshot: Snapshot, exam: str, year: int, to: str | None) -> RunEntry:
@@ -210,7 +215,7 @@ def rollback_target(snapshot: Snapshot, exam: str, year: int, to: str | None) ->
 
 
 def _done(event: Event, verb: str | None = None) -> str:
-    """Without its reason, which is free text, since this reaches Prefect."""
+    """Words an event without its reason, which is free text and must not reach Prefect."""
     return f"{verb or DONE[event.action]} by {event.actor} on {event.happened_at[:10]}"
 
 

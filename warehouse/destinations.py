@@ -14,7 +14,7 @@ from warehouse.files import PARTIAL, flush
 from warehouse.store import PRIVATE, Warehouse
 
 HIDDEN = ".cogpath-"
-JANITOR = 'read -r _; command -p rm -rf -- "$0"'  # its input ends when this process does, in any way
+CLEAN_UP = 'read -r _; command -p rm -rf -- "$0"'  # its input ends when this process does, in any way
 
 
 def check_outside(warehouse: Warehouse, destination: Path) -> None:
@@ -49,7 +49,7 @@ def filling(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def _beside(destination: Path) -> Iterator[Path]:
-    """A hidden folder that does not outlive this process. If the machine stops, the next one removes it."""
+    """Makes a hidden folder that goes when this process ends. After a power cut, the next one removes it."""
     parent = destination.resolve().parent
     parent.mkdir(parents=True, exist_ok=True)
     for left in parent.glob(f"{HIDDEN}*{PARTIAL}"):
@@ -57,7 +57,7 @@ def _beside(destination: Path) -> Iterator[Path]:
             if any(left.iterdir()):  # an empty one may be about to be claimed
                 shutil.rmtree(left)
     folder = parent / f"{HIDDEN}{uuid4().hex}{PARTIAL}"
-    with subprocess.Popen(["/bin/sh", "-c", JANITOR, folder], stdin=subprocess.PIPE, start_new_session=True):
+    with subprocess.Popen(["/bin/sh", "-c", CLEAN_UP, folder], stdin=subprocess.PIPE, start_new_session=True):
         folder.mkdir(PRIVATE)
         with _claimed(folder, is_ours=True):
             yield folder
@@ -65,7 +65,7 @@ def _beside(destination: Path) -> Iterator[Path]:
 
 @contextmanager
 def _claimed(folder: Path, is_ours: bool) -> Iterator[None]:
-    """Where folders cannot be locked, as on NFS, its maker goes on without, and nobody else may claim it."""
+    """Locks a folder while it is in use. Where that fails, as on NFS, only its maker may go on."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         with suppress(OSError) if is_ours else nullcontext():

@@ -39,20 +39,22 @@ from warehouse.store import Warehouse
 KEPT = "kept.json"  # in a folder that has kept figures
 ALL_GROUPS = "groups"
 MEANS = ("leavers_score", "stayers_score")
-NO_BEARING = {  # settings that change a group's figures only by changing the scripts, if at all
+IRRELEVANT_SETTINGS = {  # settings that change a group's figures only by changing the scripts, if at all
     "responses": {*FileFormat.model_fields, "tables_encoding", "decimal", "id", "accept"},
     "levels": {"names", "descriptors", "count"},
 }
 
 
-class Kept(NamedTuple):
+class KeptFrom(NamedTuple):
+    """Where figures that were carried over came from."""
+
     source: str  # the run or growth that the figures were computed for
     changed: int  # students who have joined, left or been re-marked since
 
 
 @dataclass(frozen=True)
-class Version:
-    """Some figures of a run or a growth, and what they were computed from."""
+class FigureSet:
+    """One version of some figures of a run or a growth, and what they were computed from."""
 
     folder: Folder
     name: str  # of the figures, within the folder
@@ -61,14 +63,14 @@ class Version:
     scripts: Callable[[], pl.DataFrame]  # `student_id`, and whatever else the figures depend on
 
 
-def kept_figures(folder: Folder) -> dict[str, Kept]:
-    """By their name."""
+def kept_figures(folder: Folder) -> dict[str, KeptFrom]:
+    """Gives the origin of each set of figures that the folder carried over, by the set's name."""
     stored = json.loads(folder.attachment(KEPT)) if folder.has_attachment(KEPT) else {}
-    return {name: Kept(*each) for name, each in stored.items()}
+    return {name: KeptFrom(*each) for name, each in stored.items()}
 
 
 def suppressed_so_far(warehouse: Warehouse, exam: str, year: int) -> list[tuple[str, str | None]]:
-    """The groups that the cohort's current run hides or rounds, each with its column."""
+    """Lists the groups that the cohort's current run hides or rounds, each with its column."""
     if entry := warehouse.snapshot().current_run(exam, year):
         with suppress(Damage), naming_damage((run := warehouse.folder(entry)).path):
             hidden, rounded = run.read_or_empty(GROUPS).filter("is_hidden"), run.read_or_empty(ROUNDED_GROUPS)
@@ -77,7 +79,7 @@ def suppressed_so_far(warehouse: Warehouse, exam: str, year: int) -> list[tuple[
 
 
 def keep_run_figures(warehouse: Warehouse, draft: Folder, manifest: Manifest) -> Folder | None:
-    """Gives the released run whose group tables the draft now has, if there is one."""
+    """Copies in the group tables of a released run that differs in too few scripts, and gives that run."""
     if not (nearest := _nearest_run(warehouse, draft, manifest)):
         return None
     for table in _group_tables():
@@ -91,14 +93,14 @@ def keep_run_figures(warehouse: Warehouse, draft: Folder, manifest: Manifest) ->
 
 
 def reveals_students(warehouse: Warehouse, run: Folder) -> bool:
-    """Whether a sealed run has figures of its own, where it would now keep released ones."""
+    """Says whether a sealed run has group figures of its own, where it should now keep released ones."""
     return not kept_figures(run) and bool(_nearest_run(warehouse, run, Manifest.read(run.path)))
 
 
 def keep_growth_figures(warehouse: Warehouse, runs: Sequence[Folder], growth: Folder) -> None:
-    """The groups' transitions are one set of figures, and each sitting's two mean scores are another."""
+    """Keeps a growth's released figures: the groups' transitions, and each sitting's two mean scores."""
     snapshot, cohorts = warehouse.snapshot(), set(map(_cohort, runs))
-    released: list[Version] = []
+    released: list[FigureSet] = []
     for entry in (each for each in snapshot.products if each.kind == GROWTH):
         old, own = warehouse.folder(entry), [warehouse.folder(snapshot.find(each)) for each in entry.run_ids]
         if not cohorts.isdisjoint(map(_cohort, own)) and not damaged_files(*(f.path for f in (old, *own))):
@@ -114,26 +116,26 @@ def keep_growth_figures(warehouse: Warehouse, runs: Sequence[Folder], growth: Fo
 
 
 def _nearest(
-    new: Version, released: Iterable[Version], erasures: Sequence[Erasure], fewest: int
-) -> tuple[Version, Kept] | None:
-    """The version whose figures the new one must keep. Changes add up over versions that kept theirs."""
+    new: FigureSet, released: Iterable[FigureSet], erasures: Sequence[Erasure], fewest: int
+) -> tuple[FigureSet, KeptFrom] | None:
+    """Finds the version whose figures must be kept. Changes add up over versions that kept theirs."""
     found = []
     for old in (each for each in released if (each.name, each.basis) == (new.name, new.basis)):
         source, changed = kept_figures(old.folder).get(old.name, (old.folder.path.name, 0))
-        found.append((old, Kept(source, changed + _differing(new, old, erasures, fewest))))
+        found.append((old, KeptFrom(source, changed + _differing(new, old, erasures, fewest))))
     nearest = min(found, key=lambda each: each[1].changed, default=None)
     return nearest if nearest and 0 < nearest[1].changed < fewest else None
 
 
-def _differing(new: Version, old: Version, erasures: Sequence[Erasure], most: int) -> int:
-    """How many students only one of the two counts, or they count otherwise. Past `most` it is a bound."""
+def _differing(new: FigureSet, old: FigureSet, erasures: Sequence[Erasure], most: int) -> int:
+    """Counts the students who are in only one version, or differ in the two. Past `most` it is a bound."""
     both = pl.concat([new.scripts(), old.scripts()])
     ids = both.filter(both.is_unique())["student_id"].unique()
     if len(ids) >= most + len(erasures):
         return len(ids)
     gone = erased_among(ids, erasures)  # a draft may still list them
 
-    def erased(version: Version) -> int:
+    def erased(version: FigureSet) -> int:
         return (
             version.students
             - version.scripts().filter(~pl.col("student_id").is_in(gone))["student_id"].n_unique()
@@ -143,7 +145,7 @@ def _differing(new: Version, old: Version, erasures: Sequence[Erasure], most: in
     return max(len(ids) - len(gone) + abs(erased(new) - erased(old)), min(len(gone), 1))
 
 
-def _nearest_run(warehouse: Warehouse, run: Folder, manifest: Manifest) -> tuple[Version, Kept] | None:
+def _nearest_run(warehouse: Warehouse, run: Folder, manifest: Manifest) -> tuple[FigureSet, KeptFrom] | None:
     snapshot = warehouse.snapshot()
     others = [warehouse.folder(each) for each in snapshot.released_runs(*_cohort(run))]
     if not (others and run.has(GROUPS)):
@@ -154,7 +156,7 @@ def _nearest_run(warehouse: Warehouse, run: Folder, manifest: Manifest) -> tuple
     return _nearest(_run_version(run, manifest), released, erasures, _fewest(manifest))
 
 
-def _run_version(run: Folder, manifest: Manifest) -> Version:
+def _run_version(run: Folder, manifest: Manifest) -> FigureSet:
     def counted() -> pl.DataFrame:
         """A run's figures count no late script, and a re-marked one as it was before."""
         amended = run.read_or_empty(AMENDMENTS)
@@ -163,10 +165,10 @@ def _run_version(run: Folder, manifest: Manifest) -> Version:
         return on_time.with_columns(script=pl.when(~is_remarked).then("script"))
 
     basis = fingerprint(manifest.cogpath_version, _basis(run, manifest))
-    return Version(run, ALL_GROUPS, basis, run.read(INTAKE)["students"].item(), cache(counted))
+    return FigureSet(run, ALL_GROUPS, basis, run.read(INTAKE)["students"].item(), cache(counted))
 
 
-def _growth_versions(growth: Folder, runs: Sequence[Folder]) -> Iterator[Version]:
+def _growth_versions(growth: Folder, runs: Sequence[Folder]) -> Iterator[FigureSet]:
     bases = [fingerprint(_cohort(run), _basis(run, Manifest.read(run.path))) for run in runs]
 
     @cache
@@ -180,18 +182,18 @@ def _growth_versions(growth: Folder, runs: Sequence[Folder]) -> Iterator[Version
         return pl.concat(sat(place).with_columns(sitting=place) for place in range(len(runs)))
 
     students = growth.read(GROWTH_FIT)["students"].item()
-    yield Version(growth, ALL_GROUPS, fingerprint(bases), students, cache(everyone))
+    yield FigureSet(growth, ALL_GROUPS, fingerprint(bases), students, cache(everyone))
     for place, (name, students) in enumerate(_sittings(growth).select("name", "students").rows()):
-        yield Version(growth, name, bases[place], students, partial(sat, place))
+        yield FigureSet(growth, name, bases[place], students, partial(sat, place))
 
 
 def _sittings(growth: Folder) -> pl.DataFrame:
-    """Their labels depend on which others are followed, so each gets a `name` that does not."""
+    """Gives each sitting a `name` that, unlike its label, does not depend on which others are followed."""
     return growth.read(GROWTH_SITTINGS).with_columns(name=pl.format("{} {}", "year", "sat_exam"))
 
 
 def _scripts(run: Folder) -> pl.DataFrame:
-    """Each student's `script`: a hash of their marks, weight and groups."""
+    """Gives each student's `script`: a hash of their marks, weight and groups."""
     students, marks = run.read(STUDENTS), pattern_marks(run)
     hashes = marks.select(sorted(marks.columns)).hash_rows().gather(students["pattern"])
     rows = students.drop("student_id").with_columns(pattern=hashes)
@@ -199,11 +201,11 @@ def _scripts(run: Folder) -> pl.DataFrame:
 
 
 def _basis(run: Folder, manifest: Manifest) -> str:
-    """The key, the Q-matrix and the standard go by what they say, however their files were saved."""
+    """Fingerprints all but the scripts. The key, Q-matrix and standard count by content, not by file."""
     settings = {
         name: own for name, own in manifest.settings.items() if name not in ("expectations", "attributes")
     }
-    for section, idle in NO_BEARING.items():
+    for section, idle in IRRELEVANT_SETTINGS.items():
         settings[section] = {name: own for name, own in settings[section].items() if name not in idle}
     stated = (QMATRIX, QMATRIX_STEPS, HIERARCHY_EDGES, DECLARED_ANCHORS, STANDARDS)
     tables = [run.read_or_empty(table).sort(pl.all()).rows() for table in stated]
@@ -217,7 +219,7 @@ def _basis(run: Folder, manifest: Manifest) -> str:
 
 
 def _copy(table: Table, released: Folder, draft: Folder) -> None:
-    """Less the rows on an attribute that the two do not both determine, or measure."""
+    """Copies a table, without the rows on any attribute that the two do not both measure and determine."""
     if draft.has(table):
         rows, own = released.read_or_empty(table), draft.read(table)
         if subject := [name for name in ("attribute", "is_determined", "to_sitting") if name in own.columns]:
@@ -230,7 +232,7 @@ def _copy_means(name: str, released: Folder, growth: Folder) -> None:
     growth.write(GROWTH_SITTINGS, _sittings(growth).update(means, "name", include_nulls=True).drop("name"))
 
 
-def _record(folder: Folder, name: str, kept: Kept) -> None:
+def _record(folder: Folder, name: str, kept: KeptFrom) -> None:
     folder.attach(KEPT, json.dumps(kept_figures(folder) | {name: kept}).encode())
 
 

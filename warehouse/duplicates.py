@@ -14,11 +14,13 @@ RULE = "new_cohort"
 
 
 class DuplicateCohort(Refusal):
-    """What the gate would have said, had the other year been current then."""
+    """The gate's refusal of responses that are another year's, when it is found only at publishing."""
 
 
 @dataclass(frozen=True)
 class CohortIdentity:
+    """What tells whether two runs have the same responses."""
+
     file: str  # the response file's checksum
     answers: str  # equal for the same answers, however they were saved
     may_repeat: bool
@@ -37,7 +39,7 @@ class CohortIdentity:
 
 
 def refuse_duplicate(run: Folder, current: Mapping[int, Folder]) -> None:
-    """Before it joins the exam's `current` runs. Years that are twins already may still be amended."""
+    """Refuses a run that repeats another `current` year. Years that already do may still be amended."""
     exam, year = run.labels["exam"], int(run.labels["year"])
     for other, folder in current.items():
         if other != year and (identity := CohortIdentity.of(folder)).clashes_with(CohortIdentity.of(run)):

@@ -26,9 +26,11 @@ ExamYear = tuple[str, int]
 
 
 @dataclass(frozen=True)
-class Search:
-    # That hold the student in any run, or held them before an erasure. A sitting stands for its whole exam,
-    # unless it was asked for by name.
+class StudentSearch:
+    # The cohorts that hold the student in any run, or did before an erasure. A sitting stands for its whole
+    # exam, unless it was asked for by name.
+    """Where a student is stored."""
+
     cohorts: list[ExamYear]
     unreadable: list[Path]  # damaged files that may hold them
 
@@ -50,7 +52,7 @@ def erasures_of(cohorts: Collection[ExamYear], erasures: Sequence[Erasure]) -> l
     ]
 
 
-def search(warehouse: Warehouse, student_id: str, exam: str | None, year: int | None) -> Search:
+def search(warehouse: Warehouse, student_id: str, exam: str | None, year: int | None) -> StudentSearch:
     def is_asked(cohort: ExamYear) -> bool:
         return (exam is None or is_of(cohort[0], exam)) and year in (None, cohort[1])
 
@@ -69,7 +71,7 @@ def search(warehouse: Warehouse, student_id: str, exam: str | None, year: int | 
     if not (found or unreadable):
         raise Refusal("No stored run holds that student. Give the id exactly as in the response file.")
     whole = {(name if exam_key(name) == exam_key(exam or "") else split(name)[0], of) for name, of in found}
-    return Search(sorted(whole), unreadable)
+    return StudentSearch(sorted(whole), unreadable)
 
 
 def erase(warehouse: Warehouse, student_id: str, cohorts: Sequence[ExamYear], reason: str | None) -> None:
@@ -86,7 +88,7 @@ def erase(warehouse: Warehouse, student_id: str, cohorts: Sequence[ExamYear], re
             if erasures_of(own, new):
                 _drop(folder, erasures_of(own, snapshot.erasures))
                 remove(warehouse.reports(folder.name))
-        warehouse.remove_strays()
+        warehouse.remove_orphans()
 
 
 def apply_erasures(draft: Path, erasures: Sequence[Erasure]) -> None:
@@ -96,7 +98,7 @@ def apply_erasures(draft: Path, erasures: Sequence[Erasure]) -> None:
 
 
 def unfinished(warehouse: Warehouse) -> Iterator[Path]:
-    """The files that still hold an erased student."""
+    """Lists the files that still hold an erased student."""
     erasures = warehouse.snapshot().erasures
     for folder, cohorts in _cohorts_by_folder(warehouse).items():
         if due := erasures_of(cohorts, erasures):
@@ -110,7 +112,7 @@ def _drop(folder: Path, erasures: Sequence[Erasure]) -> None:
 
 
 def _rewrite(file: Path, columns: Sequence[str], erasures: Sequence[Erasure]) -> None:
-    """At every moment the manifest vouches for the file, so a kill leaves nothing that looks like damage."""
+    """Drops the students' rows. The manifest accepts both versions meanwhile, so a kill leaves no damage."""
     import polars as pl
 
     manifest = Manifest.read(file.parent)
@@ -144,7 +146,7 @@ def erased_among(ids: "pl.Series", erasures: Sequence[Erasure]) -> list[str]:
 
 
 def _personal_files(folder: Path) -> tuple[dict[Path, list[str]], list[Path]]:
-    """Those that are whole, each with its personal columns; and those that are damaged."""
+    """Gives a folder's sound files that name students, with their id columns; and its damaged ones."""
     try:
         manifest = Manifest.read(folder)
     except Damage:
@@ -155,17 +157,17 @@ def _personal_files(folder: Path) -> tuple[dict[Path, list[str]], list[Path]]:
         for file in sorted(folder.glob("*.parquet"))
         if (own := personal.get(file.name.partition(".")[0]))
     }
-    whole = {file: columns for file, columns in files.items() if manifest.vouches_for(file)}
+    whole = {file: columns for file, columns in files.items() if manifest.matches(file)}
     return whole, [file for file in files if file not in whole]
 
 
 def _id_columns(table: Table) -> list[str]:
-    """Its other personal columns hold answers, which may happen to read like someone else's id."""
+    """Gives the columns of ids. Other personal columns hold answers, which may read like someone's id."""
     return [name for name in table.personal if name in table.key] or table.personal
 
 
 def _cohorts_by_folder(warehouse: Warehouse) -> dict[Path, set[ExamYear]]:
-    """Whose students each may hold, be it in the snapshot or not; none if nothing says."""
+    """Maps every stored folder, listed or not, to the cohorts that it may hold: none if that is unknown."""
     found = {warehouse.folder(run).path: {(run.exam, run.year)} for run in warehouse.snapshot().runs}
     for folder in (*warehouse.folders(), *warehouse.unlisted()):
         try:

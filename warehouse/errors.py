@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 
 class Refusal(Exception):
-    """Says what is wrong, where, and what to do.
+    """An error that says what is wrong, where, and what to do.
 
-    Prefect stores `str(refusal)`, so the message holds no student data. Rows, ids and cell values go
-    in `details`, which only the command line prints.
+    Prefect stores `str(refusal)`, so the message holds no student data. Rows, ids and cell values go in
+    `details`, which only the command line prints.
     """
 
     def __init__(self, message: str, details: str = "") -> None:
@@ -20,7 +20,7 @@ class Refusal(Exception):
 
 
 class Fault(Refusal):
-    """Says nothing against the input, so the run is not recorded as rejected."""
+    """An error that is not the input's fault, so the run is not recorded as rejected."""
 
 
 class Damage(Fault):
@@ -28,7 +28,7 @@ class Damage(Fault):
 
 
 def system_error(fault: BaseException, among: Iterable[int]) -> int | None:
-    """Its `errno`. DuckDB and the readers that are written in Rust pass on the system's words alone."""
+    """Finds an error's `errno`, by its text if need be: DuckDB and Rust libraries pass on only that."""
     if isinstance(fault, OSError) and fault.errno:
         return fault.errno
     text = "" if isinstance(fault, Refusal) else str(fault)

@@ -23,12 +23,12 @@ from warehouse.store import Warehouse
 
 SCHEMAS = ("main", "history")
 GROUP = "A group: the column of this name in the response file, as text."
-BATCH = 200_000
+BATCH = 200_000  # rows in memory at a time, by judgement
 EXCEL_ROWS, EXCEL_TEXT = 1_048_575, 32_767  # under the header; characters in a cell
 
 
 def export_view(warehouse: Warehouse, view: str, file: Path, exam: str | None, year: int | None) -> int:
-    """Gives the number of rows. The file's suffix chooses the format."""
+    """Writes a view in the format that the file's suffix names, and gives the number of rows."""
     write = WRITERS.get(file.suffix.lower())
     if write is None:
         raise Refusal(f"A view is exported as {', '.join(WRITERS)}. End the file's name with one of them.")
@@ -51,7 +51,7 @@ def export_view(warehouse: Warehouse, view: str, file: Path, exam: str | None, y
 
 
 def export_warehouse(warehouse: Warehouse, file: Path, exam: str | None, year: int | None) -> None:
-    """The catalog's views, with a table in place of each that reads the warehouse's files."""
+    """Writes the catalog's views to a DuckDB file, with a table for each that reads stored files."""
     if file.suffix.lower() != ".duckdb":
         raise Refusal("Name a view to export, or end the file's name with .duckdb to export them all.")
     exams = _checked_exams(warehouse, file, exam, year)
@@ -75,7 +75,7 @@ def export_warehouse(warehouse: Warehouse, file: Path, exam: str | None, year: i
 def _chosen(
     connection: duckdb.DuckDBPyConnection, place: str, relation: Relation, exams: list[str], year: int | None
 ) -> tuple[str, list[str]]:
-    """The query, and its group columns. The view has those of every run: the ones left empty are dropped."""
+    """Gives the query for the chosen runs, and its group columns. Those of other runs are dropped."""
     rows, declared = f"from {place} where {_condition(relation, exams, year)}", relation.all_columns
     groups = [_quoted(name) for name in connection.sql(rows).columns[len(declared) :]]
     [counts] = (
@@ -101,7 +101,7 @@ def _writing(warehouse: Warehouse, file: Path) -> Iterator[Path]:
 
 
 def _checked_exams(warehouse: Warehouse, file: Path, exam: str | None, year: int | None) -> list[str]:
-    """It and its sittings, as they are stored. No name stands for all."""
+    """Gives the stored names of the exam and its sittings. An empty list stands for every exam."""
     check_outside(warehouse, file)
     snapshot = warehouse.snapshot()
     names = {run.exam for run in snapshot.runs_of(None, year) if not exam or is_of(run.exam, exam)}
@@ -120,7 +120,7 @@ def _find(view: str) -> tuple[str, Relation]:
 
 
 def _condition(relation: Relation, exams: list[str], year: int | None) -> str:
-    """A comparison of two years goes with the later one."""
+    """Filters on the exams and the year. A comparison of two years belongs to the later one."""
     year_column = "year" if any(column.name == "year" for column in relation.all_columns) else "to_year"
     of_exams = f"exam in ({', '.join(map(literal, exams))})" if exams else "true"
     return of_exams if year is None else f"{of_exams} and {year_column} = {literal(year)}"
@@ -135,7 +135,7 @@ def _write_parquet(rows: duckdb.DuckDBPyRelation, file: Path) -> None:
 
 
 def _write_csv(rows: duckdb.DuckDBPyRelation, file: Path) -> None:
-    """With a byte-order mark, without which Excel misreads any text that is not ASCII."""
+    """Writes CSV with a byte-order mark, without which Excel misreads any text that is not ASCII."""
     with file.open("wb") as out:
         pl.DataFrame(schema=[as_cell(name) for name in rows.columns]).write_csv(out, include_bom=True)
         for batch in _batches(rows):

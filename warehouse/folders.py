@@ -12,7 +12,7 @@ from warehouse.schema import DOUBLE, Column, Table
 if TYPE_CHECKING:
     import polars as pl
 
-ROUNDING = 1e-9
+ROUNDING = 1e-9  # by judgement: far above the error of a sum of doubles, and far below any real excess
 
 # A frame, a mapping of columns, or a list of rows (mappings or dataclasses).
 Rows: TypeAlias = "pl.DataFrame | Mapping[str, Any] | Sequence[Any]"
@@ -37,15 +37,15 @@ class Folder:
         replace_bytes(self.path / name, parquet(labelled(table, conform(table, rows), self.labels)))
 
     def read(self, table: Table) -> "pl.DataFrame":
-        """The rows as written, without the labels."""
+        """Reads the rows as they were written, without the labels."""
         return self.scan(table).collect()
 
     def read_or_empty(self, table: Table) -> "pl.DataFrame":
-        """For a table that a run may lack, as one without a Q-matrix does."""
+        """Reads a table that a run may lack, as one without a Q-matrix does."""
         return self.read(table) if self.has(table) else conform(table, [])
 
     def scan(self, table: Table) -> "pl.LazyFrame":
-        """As `read`, but only the columns and rows that are asked for get unpacked."""
+        """Reads lazily, so that only the columns and rows that are asked for get unpacked."""
         import polars as pl
 
         if not (files := self.files(table)):
@@ -76,7 +76,7 @@ class Scratch:
     _beneath: Folder | None = None
 
     def over(self, folder: Folder) -> "Scratch":
-        """With the folder's tables where it has none of its own."""
+        """Gives a view that falls back on the folder for the tables that it lacks."""
         return replace(self, _beneath=folder)
 
     def has(self, table: Table) -> bool:
@@ -112,7 +112,7 @@ def parquet(frame: "pl.DataFrame") -> bytes:
 
 
 def conform(table: Table, rows: Rows) -> "pl.DataFrame":
-    """With the table's columns, in its order and of its types."""
+    """Gives the rows as a frame with the table's columns, in its order and of its types."""
     import polars as pl
 
     types = _types(table.columns)

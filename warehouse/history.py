@@ -8,7 +8,7 @@ from warehouse.snapshot import Event, Snapshot
 
 
 class Decision(NamedTuple):
-    """One that keeps a run from being current."""
+    """A person's decision that keeps a run from being current."""
 
     event: Event
     run_id: str
@@ -17,12 +17,12 @@ class Decision(NamedTuple):
 
 @dataclass
 class History:
+    """The state of one cohort after all its events."""
+
     snapshot: Snapshot
     line: list[str | None] = field(default_factory=list)  # current in turn, and not undone; None: withdrawn
     released: set[str] = field(default_factory=set)  # ever current
-    decisions: list[Decision] = field(
-        default_factory=list
-    )  # in force: holds, rollbacks, discards, withdrawals
+    decisions: list[Decision] = field(default_factory=list)  # those in force
     choice: Event | None = None  # by which a person made the year what it is, unless an ingest did
 
     @classmethod
@@ -44,29 +44,29 @@ class History:
 
     @property
     def previous(self) -> str | None:
-        """Where a rollback goes."""
+        """The run that a rollback would restore."""
         return self.line[-2] if len(self.line) > 1 else None
 
     def against(self, run_id: str) -> list[Event]:
-        """The decisions that publishing this run would undo, latest first."""
+        """Lists the decisions that publishing this run would undo, latest first."""
         return [each.event for each in reversed(self.decisions) if self.concerns(each, run_id)]
 
     def was_passed_over(self, run_id: str) -> bool:
-        """Whether its files were published before, and a person has since chosen the current run."""
+        """Says whether the run's files were published before, and a person has since chosen another run."""
         if not self.choice:
             return False
         earlier = (Decision(self.choice, each, self.current) for each in self.released)
         return any(self.concerns(each, run_id) for each in earlier)
 
     def concerns(self, decision: Decision, run_id: str | None) -> bool:
-        """A run that was deleted before format 3 is known by its id alone."""
+        """Says whether a decision applies to the run. One deleted before format 3 is known by id alone."""
         new, old, standing = (
             self.snapshot.provenance.get(each or "") for each in (run_id, decision.run_id, decision.standing)
         )
         return run_id == decision.run_id or bool(new and old and brings_back(new, old, standing))
 
     def _replay(self, event: Event) -> None:
-        """A hold that has a reason is nobody's decision: each later run is judged on its own."""
+        """Applies one event. A hold with a reason was automatic, so it is not recorded as a decision."""
         if event.action == "withdraw":
             self.line.append(None)
             self.choice = event

@@ -11,7 +11,7 @@ ADVICE = "Restore what is damaged from a backup. `cogpath verify` checks every s
 
 
 def damaged_files(*folders: Path) -> dict[Path, str]:
-    """Each file that is missing, changed or not accounted for, with a line that says which."""
+    """Finds each file that is missing, changed or not in its manifest, with a line that says which."""
     return {file: f"{file} {problem}." for folder in folders for file, problem in _problems(folder)}
 
 
@@ -26,7 +26,7 @@ def require_whole(*folders: Path) -> None:
 
 @contextmanager
 def naming_damage(*folders: Path) -> Iterator[None]:
-    """If reading them fails and they are damaged, that is the error."""
+    """If the block fails and these folders are damaged, reports the damage in place of that error."""
     try:
         yield
     except Refusal:
@@ -48,5 +48,5 @@ def _problems(folder: Path) -> Iterator[tuple[Path, str]]:
             yield folder / name, "is missing"
         elif name not in manifest.files:
             yield folder / name, "is not in the manifest"
-        elif not manifest.vouches_for(folder / name):
+        elif not manifest.matches(folder / name):
             yield folder / name, "has changed"

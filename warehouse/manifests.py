@@ -47,5 +47,5 @@ class Manifest:
             remove(scratch)
         replace(self, files={file.name: checksum(file) for file in sorted(folder.iterdir())}).write(folder)
 
-    def vouches_for(self, file: Path) -> bool:
+    def matches(self, file: Path) -> bool:
         return checksum(file) in (self.files.get(file.name), self.rewriting.get(file.name))

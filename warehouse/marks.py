@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def pattern_marks(run: Folder, scripts: Scratch | None = None) -> "pl.DataFrame":
-    """A row per pattern of the run, or of further scripts, by number; a column per item, null if missing."""
+    """Gives a row of marks per pattern of the run, or of further `scripts`. A missing mark is null."""
     import polars as pl
 
     scales = (scripts if scripts and scripts.has(ITEM_MARKS) else run).read(ITEM_MARKS)

@@ -16,7 +16,7 @@ ANCHORS, LINK = "anchors", "link to an earlier year"
 
 
 def provenance_of(run: Folder) -> Provenance:
-    """Of a sealed run."""
+    """Reads what a sealed run was made from."""
     manifest = Manifest.read(run.path)
     inputs = manifest.inputs
     return Provenance(
@@ -31,16 +31,16 @@ def provenance_of(run: Folder) -> Provenance:
 
 
 def lacking(run: Provenance, current: Provenance | None) -> list[str]:
-    """The parts of the current run's results that would vanish if this one replaced it."""
+    """Lists the parts of the current run's results that would vanish if this run replaced it."""
     own = set(map(exam_key, run.parts))
     return [part for part in current.parts if exam_key(part) not in own] if current else []
 
 
 def brings_back(new: Provenance, old: Provenance, standing: Provenance | None) -> bool:
-    """Whether `new` has what a person turned down by choosing `standing` over `old`.
+    """Says whether `new` has what a person turned down by choosing `standing` over `old`.
 
-    That is its responses, if `standing` has others; or else every file of `old` that `standing` lacks. If
-    there is none, it is the same files with every setting in which the two differ.
+    What was turned down is the responses of `old`, if `standing` has others; or else every file of `old` that
+    `standing` lacks. If their files are the same, it is every setting in which the two differ.
     """
     if files := old.files.items() - (standing.files.items() if standing else ()):
         return ({each for each in files if each[0] == "responses"} or files) <= new.files.items()

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from warehouse import catalog, schema
-from warehouse.decisions import Candidate, rollback_target
+from warehouse.decisions import Promotion, rollback_target
 from warehouse.erasure import apply_erasures
 from warehouse.errors import Fault, Refusal
 from warehouse.files import flush
@@ -48,7 +48,7 @@ class Publisher:
         self._commit(run.exam, change, {run.location: draft} if draft else {})
 
     def is_settled(self, run: RunEntry, hold: bool = False) -> bool:
-        """Whether the run is stored, and ingesting it again would change nothing."""
+        """Says whether the run is stored, and ingesting it again would change nothing."""
         snapshot = self.warehouse.snapshot()
         return (
             bool(snapshot.accepted_run(run.run_id)) and self._ingested(snapshot, run, None, hold) == snapshot
@@ -60,7 +60,7 @@ class Publisher:
             raise Refusal("An approval needs a name and a reason.")
         run = self.warehouse.snapshot().find(run_id)
         require_whole(self.warehouse.folder(run).path)
-        after = self._commit(run.exam, lambda now: self.candidate(now, run.run_id).approved(by, reason), {})
+        after = self._commit(run.exam, lambda now: self.promotion(now, run.run_id).approved(by, reason), {})
         return after.find(run.run_id)
 
     def roll_back(self, exam: str, year: int, to: str | None = None, reason: str | None = None) -> RunEntry:
@@ -71,7 +71,7 @@ class Publisher:
         def change(snapshot: Snapshot) -> Snapshot:
             if rollback_target(snapshot, exam, year, to).run_id != target.run_id:
                 raise Refusal(f"{exam} {year} changed meanwhile, so nothing was rolled back.")
-            return self.candidate(snapshot, target.run_id).restored(reason)
+            return self.promotion(snapshot, target.run_id).restored(reason)
 
         return self._commit(exam, change, {}).find(target.run_id)
 
@@ -85,12 +85,12 @@ class Publisher:
         self._commit(exam, change, {})
 
     def follow(self, name: str, runs: Sequence[RunEntry]) -> None:
-        """From now on, and under this name, follows students through these runs' cohorts; or none."""
+        """Follows students through these runs' cohorts under this name. With no runs, it stops doing so."""
         self._commit(name, lambda snapshot: snapshot.following(name, runs), {})
 
-    def candidate(self, snapshot: Snapshot, run_id: str) -> Candidate:
+    def promotion(self, snapshot: Snapshot, run_id: str) -> Promotion:
         run = snapshot.find(run_id)
-        return Candidate(self.warehouse, snapshot, run, self.warehouse.folder(run))
+        return Promotion(self.warehouse, snapshot, run, self.warehouse.folder(run))
 
     def _ingested(self, snapshot: Snapshot, run: RunEntry, draft: Path | None, hold: bool) -> Snapshot:
         if stored := snapshot.accepted_run(run.run_id):
@@ -102,7 +102,7 @@ class Publisher:
             snapshot = replace(snapshot, provenance=snapshot.provenance | {run.run_id: provenance_of(folder)})
         else:
             raise Fault(f"Run {run.run_id} was pruned meanwhile. Ingest the file again.")
-        return Candidate(self.warehouse, snapshot, run, folder).ingested(hold)
+        return Promotion(self.warehouse, snapshot, run, folder).ingested(hold)
 
     def _commit(self, exam: str, change: Change, drafts: dict[str, Path]) -> Snapshot:
         """Derives the products outside the lock, and starts over if the exam's runs changed meanwhile."""
@@ -127,7 +127,7 @@ class Publisher:
             return after
 
     def _due(self, snapshot: Snapshot, exam: str) -> dict[Product, ProductEntry]:
-        """What the exam's current runs call for. A stored product of the same runs serves again."""
+        """Lists the products that the current runs call for. A stored one of the same runs is reused."""
         stored = {
             (each.kind, *each.run_ids): each.product_id for each in snapshot.products if each.exam == exam
         }

@@ -22,10 +22,14 @@ from warehouse.views import PREFIX
 
 PROTOCOL = "readonly://"
 REFUSAL = "Files are read-only here."
+TABLE_ROWS = 1000  # by judgement, the most that is of use in a terminal
+WIDE = 100_000  # characters: so many that DuckDB cuts no column short
+ONLY_READS = "`cogpath sql` only reads: give it a SELECT. `cogpath export` writes files."
+FORBIDDEN_FILE = re.compile(r'Cannot access (?:file|directory) "(.+?)" - ')
 
 
 class ReadOnlyFiles(AbstractFileSystem):  # type: ignore[misc]
-    """`readonly:///data/file.csv` is /data/file.csv."""
+    """A file system that only reads, as DuckDB's `allowed_paths` does not: `readonly:///a` is /a."""
 
     protocol = "readonly"
     root_marker = "/"
@@ -51,16 +55,10 @@ class ReadOnlyFiles(AbstractFileSystem):  # type: ignore[misc]
     mkdir = makedirs = mv = rm = _refuse
 
 
-TABLE_ROWS = 1000
-WIDE = 100_000
-ONLY_READS = "`cogpath sql` only reads: give it a SELECT. `cogpath export` writes files."
-FORBIDDEN_FILE = re.compile(r'Cannot access (?:file|directory) "(.+?)" - ')
-
-
 def run_query(connection: duckdb.DuckDBPyConnection, query: str, style: str, out: TextIO) -> None:
-    """DuckDB is left no way to the disk but a file system that only reads. It cannot be given back.
+    """Runs a query, after locking the connection for good to a file system that only reads.
 
-    It reads a Python file by a seek and then a read, so any second thread may be handed the wrong bytes.
+    DuckDB reads a Python file by a seek and then a read, so a second thread could be handed the wrong bytes.
     """
     connection.register_filesystem(ReadOnlyFiles())
     connection.execute(f"""
@@ -78,7 +76,7 @@ def run_query(connection: duckdb.DuckDBPyConnection, query: str, style: str, out
 
 
 def _rerouted(query: str, refusal: str) -> str:
-    """With the file that DuckDB refused to open, such as the user's own CSV, on the read-only file system."""
+    """Rewrites the query to read a refused file, such as the user's CSV, from the read-only file system."""
     if (found := FORBIDDEN_FILE.search(refusal)) and "://" not in found[1]:
         path = literal(f"{PROTOCOL}{Path(found[1]).expanduser().absolute()}")
         spellings = (

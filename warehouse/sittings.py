@@ -16,16 +16,16 @@ def at_sitting(exam: str, sitting: str | None) -> str:
 
 
 def split(name: str) -> tuple[str, str]:
-    """The exam, and the sitting or nothing."""
+    """Splits a name into the exam and the sitting, which is empty if there is none."""
     exam, _, sitting = name.rpartition(AT)
     return (exam, sitting) if exam else (name, "")
 
 
 def is_of(name: str, exam: str) -> bool:
-    """Whether it is that exam, or one of its sittings."""
+    """Says whether the name is that exam's, or one of its sittings'."""
     return exam_key(exam) in (exam_key(name), exam_key(split(name)[0]))
 
 
 def overlap(first: str, second: str) -> bool:
-    """Whether one file can be ingested as either: they are one exam, or an exam and one of its sittings."""
+    """Says whether the names are of one exam, or of an exam and one of its sittings."""
     return is_of(first, second) or is_of(second, first)

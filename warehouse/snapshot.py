@@ -22,7 +22,7 @@ def now() -> str:
 
 
 def exam_key(name: str) -> str:
-    """Equal for names that differ only in case, spacing or Unicode form."""
+    """Gives a key that is equal for names that differ only in case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold()).split())
 
 
@@ -72,7 +72,7 @@ class ProductEntry:
 
 @dataclass(frozen=True)
 class Followed:
-    """A cohort whose students were asked to be followed, under this name, from the one listed before it."""
+    """One cohort in the sequence through which students are followed under this name."""
 
     name: str
     exam: str
@@ -92,7 +92,7 @@ class Event:
 
 @dataclass(frozen=True)
 class Erasure:
-    """Recognises an erased student in later files without keeping their id."""
+    """The record by which an erased student is recognised in later files, without keeping their id."""
 
     exam: str
     year: int
@@ -148,7 +148,7 @@ class Snapshot:
         return next((run for run in self.runs if run.run_id == run_id and run.status != "rejected"), None)
 
     def find(self, run_id: str) -> RunEntry:
-        """The published or held run with this id, or whose id alone starts so."""
+        """Finds the published or held run that has this id, or is the only one whose id starts so."""
         matches = [run for run in self.runs if run_id and run.run_id.startswith(run_id)]
         if len(matches) != 1:
             problem = "Several runs start with" if matches else "There is no run"
@@ -159,20 +159,20 @@ class Snapshot:
 
     @cached_property
     def exams(self) -> set[str]:
-        """Those of pruned runs too. A name that was only ever rejected is not taken."""
+        """The names in use, also by runs that were pruned. A name that was only ever rejected is free."""
         logged = {event.exam for event in self.events if event.action not in ("reject", "prune", "erase")}
         logged |= {each.name for each in self.followed}
         return logged | {run.exam for run in self.runs if run.status != "rejected"}
 
     def spelling(self, exam: str) -> str:
-        """The exam's name as it is stored. Format 1 could hold two spellings: each then means itself."""
+        """Spells the exam's name as it is stored. Format 1 could hold two spellings, each its own exam."""
         alike = [] if exam in self.exams else sorted(e for e in self.exams if exam_key(e) == exam_key(exam))
         if len(alike) > 1:
             raise Refusal(f"This warehouse has the exams {' and '.join(alike)}. Spell one of them exactly.")
         return alike[0] if alike else exam
 
     def runs_of(self, exam: str | None, year: int | None = None) -> list[RunEntry]:
-        """None is any."""
+        """Lists the runs of an exam and a year. None matches any."""
         exam = exam and self.spelling(exam)
         return [run for run in self.runs if exam in (None, run.exam) and year in (None, run.year)]
 
@@ -200,13 +200,13 @@ class Snapshot:
         return self.provenance[run_id].calibration if run_id in self.provenance else run_id
 
     def is_replaced(self, calibration: str) -> bool:
-        """Whether it was made here, and no run that is current or held has its fits."""
+        """Says whether a calibration was made in this warehouse, and no current or held run has its fits."""
         standing = (run.run_id for run in self.runs if run.is_current or run.status == "held")
         is_ours = any(event.run_id == calibration for event in self.events)
         return is_ours and calibration not in map(self.calibration_of, standing)
 
     def replaced_standard(self, run_id: str) -> int | None:
-        """The year whose replaced results this run rests on, directly or through the years between."""
+        """Gives the year whose replaced results this run rests on, directly or through the years between."""
         if (standard := self.standard_of(run_id)) is None:
             return None
         return (
@@ -218,12 +218,12 @@ class Snapshot:
         return next((each for each in current if (each.kind, each.exam) == (kind, self.spelling(exam))), None)
 
     def followed_runs(self, name: str) -> list[RunEntry]:
-        """The current runs that are followed under this name, earliest first."""
+        """Lists the current runs that are followed under this name, earliest first."""
         runs = (self.current_run(each.exam, each.year) for each in self.followed if each.name == name)
         return [run for run in runs if run]
 
     def drawing_on(self, exam: str) -> list[str]:
-        """The exams whose products may use this one's runs."""
+        """Lists the exams whose products may use this one's runs."""
         return sorted({exam, *(each.name for each in self.followed if each.exam == exam)})
 
     def following(self, name: str, runs: Sequence[RunEntry]) -> Self:
@@ -231,7 +231,7 @@ class Snapshot:
         return replace(self, followed=[*others, *(Followed(name, run.exam, run.year) for run in runs)])
 
     def with_run(self, entry: RunEntry) -> Self:
-        """With this entry added or updated. If it is current, no other run of its cohort is."""
+        """Adds or updates the entry. If it is current, no other run of its cohort stays so."""
         runs = {run.run_id: run for run in self.runs}
         if entry.is_current and (current := self.current_run(entry.exam, entry.year)):
             runs[current.run_id] = replace(current, is_current=False)
@@ -243,7 +243,7 @@ class Snapshot:
         return self.with_run(replace(run, status="published", is_current=True))
 
     def without(self, run: RunEntry) -> Self:
-        """Nor the products that used it."""
+        """Removes the run, and the products that used it."""
         return replace(
             self,
             runs=[each for each in self.runs if each.run_id != run.run_id],
@@ -251,7 +251,7 @@ class Snapshot:
         )
 
     def with_products(self, exam: str, current: Sequence[ProductEntry]) -> Self:
-        """With these as all of the exam's current products."""
+        """Makes these the exam's only current products."""
         others = [replace(each, is_current=False) if each.exam == exam else each for each in self.products]
         return replace(self, products=list({each.location: each for each in (*others, *current)}.values()))
 
@@ -263,7 +263,7 @@ class Snapshot:
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
-    """A snapshot or a manifest, with its `format`, unless a newer cogpath wrote it."""
+    """Reads a snapshot or a manifest, and refuses one that a newer cogpath wrote."""
     try:
         stored: dict[str, Any] = json.loads(path.read_bytes())
         written_in = int(stored["format"])

@@ -61,7 +61,7 @@ class Warehouse:
             (self.root / name).mkdir(PRIVATE, exist_ok=True)
 
     def _bring_up_to_date(self) -> None:
-        """Refuses a newer format."""
+        """Migrates an older format, and refuses a newer one."""
         if migration.is_due(self.root):
             with migration.explained(self.root), self.lock():
                 self._make_folders()  # a later format may have new kinds of product
@@ -98,28 +98,28 @@ class Warehouse:
         return Snapshot.read(self.snapshot_file)
 
     def save(self, snapshot: Snapshot) -> None:
-        """The one step that changes what readers see. Hold the lock."""
+        """Replaces the snapshot, which is the one step that changes what readers see. Hold the lock."""
         replace_bytes(self.snapshot_file, snapshot.to_json().encode())
 
     def lock(self) -> FileLock:
-        """Held by whoever changes the snapshot or the catalog. The system frees it if the holder dies."""
+        """Gives the lock for changing the snapshot or the catalog. The system frees it if its holder dies."""
         return FileLock(self.root / ".lock", is_singleton=True)
 
     def folder(self, entry: RunEntry | ProductEntry) -> Folder:
         return Folder(self.root / entry.location, entry.labels)
 
     def folders(self) -> list[Path]:
-        """Of every run and product that the snapshot names."""
+        """Lists the folder of every run and product that the snapshot names."""
         return [self.root / location for location in sorted(self.snapshot().locations())]
 
     def reports(self, owner_id: str) -> Path:
-        """The folder for the rendered reports of a run or a product. They can always be made again."""
+        """Gives the folder for the rendered reports of a run or a product. They can always be made again."""
         folder = self.root / "reports" / owner_id
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
     def cached(self, key: str, compute: Callable[[], bytes]) -> bytes:
-        """A reader, who may have no right to the cache, does without it."""
+        """Reads a cached result, or computes and caches it. A user who may not use the cache does without."""
         path = self.cache / f"{key}.json"
         with suppress(FileNotFoundError, PermissionError):
             return path.read_bytes()
@@ -131,7 +131,7 @@ class Warehouse:
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
-        """An empty folder, removed on leaving the block unless it has been moved into the store."""
+        """Yields an empty folder, which is removed afterwards unless it has been moved into the store."""
         path = self.root / "drafts" / uuid4().hex
         claim = _claim(path)
         with self.lock():
@@ -152,20 +152,20 @@ class Warehouse:
         _lock_file(draft).unlink(missing_ok=True)
 
     def unlisted(self) -> list[Path]:
-        """The whole runs and products that the snapshot does not name, and that nobody asked to delete."""
-        strangers = self._strangers()
-        return [path for path in strangers if (path / MANIFEST).exists() and not (path / IN_TRANSIT).exists()]
+        """Lists the sealed runs and products that the snapshot does not name, and that are not in transit."""
+        paths = self._outside_snapshot()
+        return [path for path in paths if (path / MANIFEST).exists() and not (path / IN_TRANSIT).exists()]
 
-    def remove_strays(self) -> None:
+    def remove_orphans(self) -> None:
         """Removes the reports of deleted runs, and all that killed processes left."""
         with self.lock():
             self.sweep()
-            for path in set(self._strangers()) - set(self.unlisted()):
+            for path in set(self._outside_snapshot()) - set(self.unlisted()):
                 remove(path)
             for partial in self.root.glob(f"*s/{'?' * LENGTH}/.*{PARTIAL}"):
                 partial.unlink(missing_ok=True)
 
-    def _strangers(self) -> list[Path]:
+    def _outside_snapshot(self) -> list[Path]:
         paths = sorted(path for name in _stored_folders() for path in (self.root / name).glob("*"))
         owners = {Path(location).name for location in self.snapshot().locations()}
         return [path for path in paths if STORED_NAME.fullmatch(path.name) and path.name not in owners]

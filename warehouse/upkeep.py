@@ -15,12 +15,12 @@ from warehouse.store import Warehouse, mark_in_transit
 
 
 def damage(warehouse: Warehouse) -> list[str]:
-    """One line for each stored file that is missing, changed or not accounted for."""
+    """Gives one line for each stored file that is missing, changed or not accounted for."""
     return list(damaged_files(*warehouse.folders()).values())
 
 
 def unlisted(warehouse: Warehouse, exam: str | None = None) -> dict[Path, str]:
-    """Each folder that the snapshot does not name, with a line about it."""
+    """Gives each folder that the snapshot does not name, with a line about it."""
     lines = {}
     for folder in warehouse.unlisted():
         labels: Labels = {}
@@ -33,7 +33,7 @@ def unlisted(warehouse: Warehouse, exam: str | None = None) -> dict[Path, str]:
 
 
 def prunable(snapshot: Snapshot, keep: int, exam: str | None = None) -> list[RunEntry]:
-    """Rejected runs, and each cohort's replaced ones except the `keep` that were current most recently."""
+    """Lists the rejected runs, and each cohort's replaced ones but the `keep` that were last current."""
     became_current = ("publish", "approve", "rollback")
     recency = {
         each.run_id: place for place, each in enumerate(snapshot.events) if each.action in became_current
@@ -46,15 +46,15 @@ def prunable(snapshot: Snapshot, keep: int, exam: str | None = None) -> list[Run
     return [run for run in runs if run.status == "rejected" or run in old]
 
 
-def prune(warehouse: Warehouse, doomed: Sequence[RunEntry], strangers: Sequence[Path] = ()) -> None:
+def prune(warehouse: Warehouse, runs: Sequence[RunEntry], unlisted_folders: Sequence[Path] = ()) -> None:
     """Deletes these runs, the products that used them, these unlisted folders, and the cache."""
     with warehouse.lock():
         snapshot = warehouse.snapshot()
-        if any(run not in snapshot.runs or run.is_current for run in doomed):
+        if any(run not in snapshot.runs or run.is_current for run in runs):
             raise Refusal("The warehouse changed meanwhile, so nothing was pruned. Run the command again.")
-        for run in doomed:
+        for run in runs:
             snapshot = snapshot.without(run).logging("prune", run)
-        for folder in strangers:
+        for folder in unlisted_folders:
             mark_in_transit(folder)
         _shrink(warehouse, snapshot)
         for cached in warehouse.cache.glob("[!.]*"):
@@ -76,4 +76,4 @@ def _shrink(warehouse: Warehouse, snapshot: Snapshot) -> None:
     for location in warehouse.snapshot().locations() - snapshot.locations():
         mark_in_transit(warehouse.root / location)
     catalog.commit(warehouse, snapshot)
-    warehouse.remove_strays()
+    warehouse.remove_orphans()

@@ -59,7 +59,7 @@ def views(
 
 
 def read_manifests(folders: Iterable[Folder]) -> dict[Path, Manifest]:
-    """By folder; a damaged one is left out."""
+    """Reads each folder's manifest, and leaves out a damaged one."""
     manifests = {}
     for folder in folders:
         with suppress(Damage):
@@ -70,7 +70,7 @@ def read_manifests(folders: Iterable[Folder]) -> dict[Path, Manifest]:
 def stored_sources(
     folders: Sequence[Folder], manifests: Mapping[Path, Manifest], damaged: Collection[Path]
 ) -> dict[str, str]:
-    """What each table is selected from. A query that leaves a damaged run out by its id still works."""
+    """Gives the SQL source of each table. A query that excludes a damaged run by its id still works."""
     whole: dict[str, list[Path]] = {}
     failures: dict[str, list[str]] = {}
     for folder in folders:
@@ -93,7 +93,7 @@ def parquet_source(files: Sequence[Path]) -> str:
 
 
 def _tables_in(folder: Folder, manifest: Manifest | None) -> Iterator[tuple[str, Path]]:
-    """Without a manifest, it may hold any table of its kind."""
+    """Lists a folder's tables and their files. Without a manifest, it may hold any table of its kind."""
     if manifest:
         names = (name for name in manifest.files if name.endswith(".parquet"))
         return ((name.partition(".")[0], folder.path / name) for name in names)
@@ -147,7 +147,7 @@ def _rows_query(relation: Relation, rows: Sequence[Mapping[str, Any]]) -> str:
 
 
 def comments(schema_name: str = "main", tables: Collection[str] = ()) -> Iterator[str]:
-    """The description of each view, and of its columns. Those in `tables` are tables, as in an export.
+    """Gives the statements that describe each view and column. `tables` names any that are tables.
 
     The catalog is rebuilt at every change, so it describes only the columns of the views to start with.
     """

@@ -14,6 +14,7 @@ from expectations.rules import FALSE_ALARM_RATE
 from expectations.screening.scripts import Scripts, runs
 from warehouse.readers.scoring.answers import Kind
 
+# Set by judgement, as are the factors below. docs/screening.md gives the error rates that result.
 SHORTEST_PAGE = 3  # items
 FEWEST_SCRIPTS = 8
 SAMPLE = 20_000  # students, for how often such a stretch occurs by itself
@@ -24,14 +25,14 @@ MOST_BLOCKS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class LostPage:
     students: IntArray  # in the order of the files
     first: int
     last: int
 
 
 def page_profile(scripts: Scripts) -> Iterator[dict[str, Any]]:
-    """A row for each block found. Blanks that count as missing do no harm, and are not looked at."""
+    """Gives a row for each block of scripts. Blanks that count as missing do no harm, and are ignored."""
     if len(scripts.items) < 2 * SHORTEST_PAGE or len(scripts.ids) < 2 * FEWEST_SCRIPTS:
         return
     items = list(scripts.items)
@@ -55,14 +56,14 @@ def page_profile(scripts: Scripts) -> Iterator[dict[str, Any]]:
 
 @dataclass(frozen=True, eq=False)
 class _Cells:
-    """Those that are blank and count as wrong, or else all that have a mark and no credit."""
+    """The cells that a lost page would leave: blanks that count as wrong, or else marks with no credit."""
 
     scripts: Scripts
     are_blanks: bool
 
     @cached_property
     def by_item(self) -> list[NDArray[np.uint8]]:
-        """A bit for each student, in the order of the files. Empty if there are none."""
+        """One bit per student for each item, in the order of the files; empty if there are no such cells."""
         scripts, items = self.scripts, self.scripts.items
         if not self.are_blanks:
             is_present = scripts.credits > 0
@@ -74,16 +75,16 @@ class _Cells:
         return [np.packbits(each[scripts.order]) for each in cells]
 
     def across(self, first: int, last: int) -> BoolArray:
-        """(students,) who lack all these items."""
+        """Marks the students who have such a cell on every item from `first` to `last`."""
         bits = reduce(np.bitwise_and, self.by_item[first : last + 1])
         return np.unpackbits(bits, count=len(self.scripts.ids)).view(bool)
 
     def of(self, students: IntArray) -> BoolArray:
-        """(items, students)"""
+        """Gives the (items, students) cells of these students."""
         return np.array([each[students >> 3] >> (7 - (students & 7)) & 1 for each in self.by_item], bool)
 
-    def together(self) -> Iterator[Block]:
-        """Runs of rows that are too long for chance, given each student's score on the other items."""
+    def together(self) -> Iterator[LostPage]:
+        """Finds runs of rows that are too long for chance, given each student's score on the other items."""
         tries = len(self.scripts.ids) * len(self.by_item)
         found = []
         for first in range(len(self.by_item) - SHORTEST_PAGE + 1):
@@ -96,8 +97,8 @@ class _Cells:
                     found.append((surprise, block))
         return (block for _, block in sorted(found, key=lambda each: -each[0])[:MOST_BLOCKS])
 
-    def scattered(self) -> Iterator[Block]:
-        """Stretches that many leave blank, though they do no worse elsewhere. Time runs out anywhere."""
+    def scattered(self) -> Iterator[LostPage]:
+        """Finds stretches that many students leave blank, though they do no worse on the other items."""
         if not self.by_item:
             return
         cells = self._sampled.T
@@ -111,18 +112,18 @@ class _Cells:
                 rest, theirs = self._rest(first, stop - 1), is_in[self._sample]
                 margin = NO_WEAKER + 2 / np.sqrt(count)
                 if not theirs.all() and rest[theirs].mean() > rest[~theirs].mean() - margin * rest.std():
-                    yield Block(np.flatnonzero(is_in), first, stop - 1)
+                    yield LostPage(np.flatnonzero(is_in), first, stop - 1)
 
-    def _widened(self, students: IntArray, first: int) -> Block:
-        """To all the items that nearly all of them lack. The few who do not are no part of it."""
+    def _widened(self, students: IntArray, first: int) -> LostPage:
+        """Extends a stretch to all the items that nearly all these students lack, and drops the others."""
         cells = self.of(students)
         is_lost = [False, *(cells.mean(axis=1) >= 0.85), False]
         start, stop = first - is_lost[first::-1].index(False), first + is_lost[first + 1 :].index(False)
         is_in = cells[start:stop].all(axis=0)
-        return Block(students[is_in], start, stop - 1)
+        return LostPage(students[is_in], start, stop - 1)
 
-    def _surprise(self, block: Block) -> float:
-        """Minus the log of the chance that students with these scores elsewhere all lack the stretch."""
+    def _surprise(self, block: LostPage) -> float:
+        """Gives minus the log chance that students with these scores elsewhere all lack the stretch."""
         is_other = ~np.isin(self._sample, block.students)
         lacks = np.asarray(self._sampled[block.first : block.last + 1].all(axis=0))
         rest, size = self._rest(block.first, block.last)[is_other], len(self.by_item) + 1
@@ -131,7 +132,7 @@ class _Cells:
         return float(-np.log(own).sum()) if len(own) >= FEWEST_SCRIPTS else 0.0
 
     def _rest(self, first: int, last: int) -> IntArray:
-        """Of the sample: the other items with credit."""
+        """Counts each sampled student's items with credit outside the stretch."""
         return np.asarray(
             self._credits[self._sample] - self._sampled_credit[first : last + 1].sum(axis=0), int
         )
@@ -154,7 +155,7 @@ class _Cells:
 
     @cached_property
     def _is_sorted(self) -> bool:
-        """By their answers, as when a table of patterns is spelt out. Some item then hardly ever changes."""
+        """Whether the file is sorted by its answers, so that some item hardly changes from row to row."""
         if self.are_blanks:
             return False
         items = (self.across(place, place) for place in range(len(self.by_item)))

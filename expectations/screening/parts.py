@@ -1,4 +1,8 @@
-"""Files, sheets, booklets and groups that score at chance where like students elsewhere do not."""
+"""Files, sheets, booklets and groups that score at chance where like students elsewhere do not.
+
+A part's like students are those of the other parts, reweighted until they score as it does on the anchors:
+the items that are not in question.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,18 +19,30 @@ from expectations.screening.scripts import Scripts
 
 BANDS = 21  # of the score
 TILTS = softmax(np.outer(np.linspace(-40, 40, 321), np.linspace(0, 1, BANDS)), axis=1)
+# Set by judgement, as are the factors below. docs/screening.md gives the error rates that result.
+FEWEST_STUDENTS = 10
+SAMPLE = 100_000  # students for each partition of the cohort,
+FEWEST_SAMPLED = 60  # but so many of every part
+MOST_JUDGED = 200  # parts of a partition, the most suspect first
+OPTIONS = 4  # for the chance level, where no key shows them
+NEAR = 0.08  # a part within this share above chance is at chance
+FAR = 0.2  # the lead of like students that is far, on an item
+FAR_ON_PAPER = 0.15  # the same, on the whole paper
+PART_SD = {True: 0.04, False: 0.06}  # for booklets; for parts that were taught apart
+MISFIT = 0.02  # an item's variance about like students, more than teaching gives
+UNLIKE = -0.02  # log-likelihood per answer, of a part that finds the easy items no easier
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """Answers, and the shares of the top mark that they earned. The last axis is the items."""
+    """Counts of answers, and the shares of the top mark that they earned. The last axis is the items."""
 
     answers: FloatArray
     earned: FloatArray
 
     @classmethod
     def of(cls, shares: Any, group: IntArray, size: int) -> Self:
-        """By group, from (items, students)."""
+        """Sums (items, students) shares by group."""
         answers = [np.bincount(group, ~np.isnan(row), size) for row in shares]
         earned = [np.bincount(group, np.fmax(row, 0), size) for row in shares]
         return cls(np.array(answers, float).T, np.array(earned, float).T)
@@ -46,7 +62,7 @@ class Tally:
 
 
 def score_bands(shares: Any, facility: FloatArray) -> IntArray:
-    """By each student's mean share, less that of their items, so that booklets compare."""
+    """Bands the students by their mean share less that of their items, so that booklets compare."""
     total, answered = np.zeros((2, shares.shape[1]), np.float32)
     for row, mean in zip(shares, np.nan_to_num(facility).tolist(), strict=True):
         total += np.nan_to_num(row - mean)
@@ -56,7 +72,7 @@ def score_bands(shares: Any, facility: FloatArray) -> IntArray:
 
 
 def like_students(own: Tally, bands: Tally, is_anchor: BoolArray) -> Tally:
-    """The others, weighted by exp(tilt * score) to equal the part on the anchors, at Kish's size.
+    """Weights the others by exp(tilt * score) to equal the part on the anchors, at Kish's effective size.
 
     Matching student by student on the anchors would make a weak part seem worse on every other item, by
     regression to the mean. A tilt by the whole score moves anchors and other items alike.
@@ -67,19 +83,19 @@ def like_students(own: Tally, bands: Tally, is_anchor: BoolArray) -> Tally:
     return Tally(answers, answers * curves[best])
 
 
-def shortfall(own: Tally, others: Tally, spread: float) -> FloatArray:
-    """Minus the log of Chernoff's bound on so great a difference, which holds for marks too.
+def shortfall(own: Tally, others: Tally, part_sd: float) -> FloatArray:
+    """Gives minus the log of Chernoff's bound on so great a difference, which holds for marks too.
 
-    `spread` is the standard deviation of a part's own strength on an item, in a clean cohort.
+    `part_sd` is the standard deviation of a part's own strength on an item, in a clean cohort.
     """
     usual = others.facility.clip(0.01, 0.99)
     with np.errstate(all="ignore"):
-        size = 1 / (1 / own.answers + 1 / others.answers + spread**2 / (usual * (1 - usual)))
+        size = 1 / (1 / own.answers + 1 / others.answers + part_sd**2 / (usual * (1 - usual)))
     return np.asarray(np.nan_to_num(size * _divergence(own.facility, usual)))
 
 
 def misfit(own: Tally, like: Tally) -> tuple[float, float]:
-    """The variance over items of the gap between the two, less sampling error; and its standard error."""
+    """Gives the variance over items of the gap in facility, less sampling error, and its standard error."""
     gaps, mean = own.facility - like.facility, own.total().facility
     noise = mean * (1 - mean) * (1 / own.answers + 1 / like.answers)
     squares = (gaps - np.average(gaps, weights=1 / noise if noise.all() else None)) ** 2
@@ -88,14 +104,14 @@ def misfit(own: Tally, like: Tally) -> tuple[float, float]:
 
 
 def likeness(own: Tally, like: Tally) -> float:
-    """Per answer, the log-likelihood ratio of the like students' facilities to one facility for all items."""
+    """Gives the log-likelihood ratio per answer of the like students' facilities to one common facility."""
     flat, shaped = (np.clip(each, 0.005, 0.995) for each in (own.total().facility, like.facility))
     gains = _divergence(own.facility, flat) - _divergence(own.facility, shaped)
     return float(np.average(gains, weights=own.answers))
 
 
 def consistency(shares: Any) -> float:
-    """In standard errors, how much more the totals vary than those of unrelated items would."""
+    """Measures, in standard errors, how much more the totals vary than those of unrelated items would."""
     means = np.nansum(shares, axis=1) / np.maximum((~np.isnan(shares)).sum(axis=1), 1)
     centred = np.nan_to_num(shares - means[:, None])
     if not (unrelated := (centred**2).sum()):
@@ -104,55 +120,44 @@ def consistency(shares: Any) -> float:
 
 
 def _divergence(share: FloatArray, expected: FloatArray) -> FloatArray:
-    """Kullback and Leibler's, between two coins."""
+    """Gives the Kullback-Leibler divergence between two Bernoulli distributions."""
     return np.asarray(rel_entr(share, expected) + rel_entr(np.maximum(1 - share, 0), 1 - expected))
 
 
-FEWEST_STUDENTS = 10
-SAMPLE = 100_000  # students for each division of the cohort,
-FEWEST_SAMPLED = 60  # but so many of every part
-MOST_JUDGED = 200  # parts of a division, the most suspect first
-OPTIONS = 4  # for the chance level, where no key shows them
-NEAR = 0.08  # above chance
-FAR = 0.2  # above a part, on an item
-FAR_ON_PAPER = 0.15
-PART_SPREAD = {True: 0.04, False: 0.06}  # for booklets; for parts that were taught apart
-MISFIT = 0.02  # an item's variance about like students, more than teaching gives
-UNLIKE = -0.02  # log-likelihood per answer, of a part that finds the easy items no easier
+class Partition(NamedTuple):
+    """A division of the cohort into parts, by each student's label."""
 
-
-class Division(NamedTuple):
     column: str | None  # None for the files and their sheets
     labels: pl.Series
-    is_dealt: bool = False  # as booklets are, so that no part should be weak
+    is_assigned: bool = False  # students were assigned to parts, as to booklets, so none should be weak
 
 
 def part_profile(
-    scripts: Scripts, divisions: Sequence[Division], is_kept: BoolArray
+    scripts: Scripts, partitions: Sequence[Partition], is_kept: BoolArray
 ) -> Iterator[dict[str, Any]]:
-    """A row for each part that is at fault."""
-    divisions = [each for each in divisions if not each.labels.eq_missing(each.labels[0]).all()]
-    told = np.zeros(len(is_kept), bool)
-    for column, labels, is_dealt in divisions if len(scripts.items) >= SHORTEST_TEST else ():
+    """Gives a row for each part that is at fault."""
+    partitions = [each for each in partitions if not each.labels.eq_missing(each.labels[0]).all()]
+    is_reported = np.zeros(len(is_kept), bool)
+    for column, labels, is_assigned in partitions if len(scripts.items) >= SHORTEST_TEST else ():
         names = ["", *labels.drop_nulls().unique().cast(pl.String).sort()]
         part = labels.cast(pl.Enum(names)).to_physical().fill_null(0).to_numpy()
         for place, figures in _Parts(
-            scripts, part, is_kept & ~told, is_dealt, FALSE_ALARM_RATE / len(divisions)
+            scripts, part, is_kept & ~is_reported, is_assigned, FALSE_ALARM_RATE / len(partitions)
         ).faults():
             students = np.flatnonzero(part == place)
-            told[students] = True  # so that they cast no doubt on the parts of a later division
+            is_reported[students] = True  # so that they cast no doubt on the parts of a later partition
             where = {"students": len(students), "rows": scripts.rows(students)}
             yield {"column": column, "part": names[place], **where, **figures}
 
 
 class _Parts:
     def __init__(
-        self, scripts: Scripts, part: IntArray, is_kept: BoolArray, is_dealt: bool, level: float
+        self, scripts: Scripts, part: IntArray, is_kept: BoolArray, is_assigned: bool, level: float
     ) -> None:
         sizes = np.bincount(part)
         rates = np.minimum(1, max(FEWEST_SAMPLED, SAMPLE / len(sizes)) / sizes.clip(1)).astype(np.float32)
         students = np.flatnonzero(scripts.drawn(rates[part]) & is_kept)
-        self.scripts, self.is_dealt, self.level = scripts, is_dealt, level / np.count_nonzero(sizes)
+        self.scripts, self.is_assigned, self.level = scripts, is_assigned, level / np.count_nonzero(sizes)
         self.part, self.shares = part[students], scripts.shares(students)
         self.sizes = np.bincount(self.part, minlength=len(sizes))
         self.tally = Tally.of(self.shares, self.part, len(sizes))
@@ -162,12 +167,12 @@ class _Parts:
         self.is_low = self.scores <= ratio(self.tally.answers @ self.chance, answers) + NEAR
 
     def faults(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Each part is held against the others that are above chance."""
+        """Compares each suspect part with the other parts that are above chance."""
         is_sound, sound = ~self.is_low[self.part], self.tally[~self.is_low].total()
         is_counted = ~self.is_low[:, None]
         others = sound - Tally(self.tally.answers * is_counted, self.tally.earned * is_counted)
         surprise = (
-            shortfall(self.tally, others, PART_SPREAD[self.is_dealt]) * self._is_far_below(self.tally, others)
+            shortfall(self.tally, others, PART_SD[self.is_assigned]) * self._is_far_below(self.tally, others)
         ).max(axis=1)
         is_suspect = (self.sizes >= FEWEST_STUDENTS) & (self.is_low | (surprise > self._limit))
         suspects = sorted(np.flatnonzero(is_suspect).tolist(), key=lambda place: -surprise[place])[
@@ -188,7 +193,7 @@ class _Parts:
 
     @property
     def _limit(self) -> float:
-        """For `shortfall`, over all parts and items. Chernoff's bound overstates a tail about tenfold."""
+        """The critical `shortfall`, given that Chernoff's bound overstates a tail about tenfold."""
         return float(np.log(len(self.chance) / (10 * self.level)))
 
     def _is_far_below(self, own: Tally, others: Tally) -> BoolArray:
@@ -199,24 +204,27 @@ class _Parts:
         is_shared = (self.tally[place].answers > 0) & (elsewhere.answers > 0)
         compared = elsewhere[is_shared] if is_shared.sum() >= SHORTEST_TEST else elsewhere
         score, usual = float(self.scores[place]), float(compared.total().facility)
-        is_far = self.is_low[place] and usual - score > max(FAR_ON_PAPER, self._luck(place))
+        is_far = self.is_low[place] and usual - score > max(FAR_ON_PAPER, self._sampling_margin(place))
         verdict = "paper" if is_far and self._is_misread(place, bands, is_shared) else "weak"
         return {"at_chance_on": verdict, "score": score, "elsewhere": usual} if is_far else None
 
-    def _luck(self, place: int) -> float:
-        """How far below the others a part may fall by the draw of its students."""
+    def _sampling_margin(self, place: int) -> float:
+        """Gives how far below the others a part may fall by the sampling of its students."""
         some = self.shares[:, :: 1 + len(self.part) // 2_000]
-        spread = (np.nansum(some, axis=0) / np.maximum((~np.isnan(some)).sum(axis=0), 1)).std()
+        sd = (np.nansum(some, axis=0) / np.maximum((~np.isnan(some)).sum(axis=0), 1)).std()
         return float(
-            -ndtri(self.level) * spread * np.sqrt(1 / self.sizes[place] + 1 / self.sizes[~self.is_low].sum())
+            -ndtri(self.level) * sd * np.sqrt(1 / self.sizes[place] + 1 / self.sizes[~self.is_low].sum())
         )
 
     def _is_misread(self, place: int, bands: Tally, is_shared: BoolArray) -> bool:
-        """A wrong key suits a few items and not the rest, which no weakness does. A booklet is dealt to weak
-        students only on purpose: it then has stronger ones too, and they find the easy items easier."""
+        """Tells a misread part from a weak one.
+
+        A wrong key suits a few items and not the rest, which no weakness does. A booklet that was assigned to
+        weak students on purpose still has stronger ones among them, who find the easy items easier.
+        """
         is_consistent = consistency(self.shares[:, self.part == place]) > 1.5
         if is_shared.sum() < SHORTEST_TEST:
-            return self.is_dealt and not is_consistent
+            return self.is_assigned and not is_consistent
         own, like = (
             self.tally[place][is_shared],
             like_students(self.tally[place], bands, is_shared)[is_shared],
@@ -226,18 +234,18 @@ class _Parts:
         is_alike = gain > UNLIKE - doubt if is_consistent else gain * own.answers.sum() > 1
         has_like_students = like.total().facility - own.total().facility < NEAR  # not so for the lowest grade
         is_misfit = has_like_students and variance > MISFIT - ndtri(self.level) * error
-        return bool(is_misfit or (self.is_dealt and not is_alike))
+        return bool(is_misfit or (self.is_assigned and not is_alike))
 
     def _on_items(self, own: Tally, bands: Tally) -> dict[str, Any] | None:
-        """Like students are those who do as well as the part on the items that are not in question."""
+        """Finds the items on which the part is at chance, and far below its like students."""
         is_shared = (own.answers > 0) & (bands.total().answers > 0)
         is_anchor = is_shared & ~self._is_far_below(own, bands.total())
         if is_anchor.sum() < 2:
             return None
         like = like_students(own, bands, is_anchor)
         matching_error = 0.5 / np.sqrt(own.answers[is_anchor].sum())
-        spread = np.hypot(PART_SPREAD[self.is_dealt], matching_error)
-        is_faulty = self._is_far_below(own, like) & (shortfall(own, like, spread) > self._limit)
+        part_sd = np.hypot(PART_SD[self.is_assigned], matching_error)
+        is_faulty = self._is_far_below(own, like) & (shortfall(own, like, part_sd) > self._limit)
         is_faulty &= ~self._untaught(is_shared, like.facility - own.facility > FAR / 2)
         if not is_faulty.any():
             return None
@@ -245,10 +253,12 @@ class _Parts:
         return {"at_chance_on": "items", "affected": list(compress(self.scripts.items, is_faulty)), **figures}
 
     def _untaught(self, is_shared: BoolArray, is_behind: BoolArray) -> BoolArray:
-        """The items of any skill that the part lacks: it is behind on most of them, and on few others."""
+        """Marks the items of any skill that the part lacks: it is behind on most, and on few others."""
         required = [np.isin(list(self.scripts.items), items) & is_shared for items in self.scripts.skills]
         lacked = [
-            row for row in required if is_behind[row].sum() >= max(2, 0.6 * row.sum()) and not self.is_dealt
+            row
+            for row in required
+            if is_behind[row].sum() >= max(2, 0.6 * row.sum()) and not self.is_assigned
         ]
         explained = np.any([np.zeros_like(is_shared), *lacked], axis=0)
         return np.asarray(explained & ((is_behind & ~explained).sum() <= 0.15 * is_shared.sum()))

@@ -1,4 +1,4 @@
-"""A cohort as the screening sees it."""
+"""A cohort's marks, with each student's place in the files, as the screening needs them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,19 +25,19 @@ class Scripts:
     skills: Sequence[Sequence[str]] = ()  # each attribute's items
 
     def shares(self, students: IntArray) -> NDArray[np.float32]:
-        """(items, students) of the top mark, from 0; NaN without an answer."""
+        """Gives (items, students) shares of the top mark, at least 0; NaN where there is no answer."""
         return np.array([_shares(each).take(each.outcomes.take(students)) for each in self.items.values()])
 
     def has_credit(self, item: str) -> BoolArray:
         return _where(self.items[item], self.items[item].scale > 0)
 
     def is_marked(self, item: str) -> BoolArray:
-        """Which includes a blank that counts as wrong."""
+        """Marks the students who have a mark for the item, as a blank that counts as wrong has."""
         return _where(self.items[item], np.isfinite(self.items[item].scale))
 
     @cached_property
     def credits(self) -> IntArray:
-        """(students,) on how many items each has some credit."""
+        """The number of items on which each student has some credit."""
         return self._count([each.scale > 0 for each in self.items.values()])
 
     @cached_property
@@ -46,21 +46,21 @@ class Scripts:
 
     @cached_property
     def order(self) -> IntArray | slice:
-        """The students as the files have them."""
+        """The index that puts the students in the order of the files."""
         files, rows = self.origins["file"].to_physical().to_numpy(), self.origins["row"].to_numpy()
         is_next = (files[1:] > files[:-1]) | ((files[1:] == files[:-1]) & (rows[1:] > rows[:-1]))
         return slice(None) if is_next.all() else np.lexsort((rows, files))
 
     def at(self, places: IntArray) -> IntArray:
-        """The students at these places in the files."""
+        """Gives the students at these places in the files."""
         return places if isinstance(self.order, slice) else self.order[places]
 
     def drawn(self, rates: FloatArray | float) -> BoolArray:
-        """A sample by id, so that the order of the rows does not matter."""
-        return np.asarray(self._lots < rates) if np.min(rates) < 1 else np.ones(len(self.ids), bool)
+        """Samples students by a hash of the id, so that the order of the rows does not matter."""
+        return np.asarray(self._uniforms < rates) if np.min(rates) < 1 else np.ones(len(self.ids), bool)
 
     def rows(self, students: IntArray) -> str:
-        """Such as `a.csv: 2–41, 77`."""
+        """Words these students' rows, as in `a.csv: 2–41, 77`."""
         own = self.origins[students].sort("file", "row")
         ranges = own.group_by(
             "file", (pl.col("row").diff() != 1).fill_null(True).cum_sum().alias("range"), maintain_order=True
@@ -71,7 +71,7 @@ class Scripts:
         return "; ".join(shown) + ", …" * (spans.height > SHOWN_RANGES)
 
     @cached_property
-    def _lots(self) -> NDArray[np.float32]:
+    def _uniforms(self) -> NDArray[np.float32]:
         parts = (each.to_series().hash().to_numpy() >> 40 for each in self.ids.to_frame().iter_slices(2**17))
         return np.concatenate([each.astype(np.float32) / 2**24 for each in parts])
 
@@ -83,7 +83,7 @@ class Scripts:
 
 
 def runs(is_in: BoolArray, shortest: int) -> list[slice]:
-    """The unbroken stretches of at least that length."""
+    """Finds the unbroken stretches of at least that length."""
     lasting = is_in
     for span in (1, 2, 4)[: min(3, shortest.bit_length() - 1)]:  # a quick way to find that there are none
         lasting = lasting[span:] & lasting[:-span]

@@ -11,6 +11,7 @@ from expectations.rules import FALSE_ALARM_RATE, SHORTEST_TEST
 from expectations.screening.scripts import Scripts, runs
 from warehouse.readers.scoring.answers import tally
 
+# Set by judgement, as are the factors below. docs/screening.md gives the error rates that result.
 FEWEST_ZEROS = 8
 MOST_STUDENTS = 5_000  # a larger cohort counts as this many, since no curve fits real scores exactly
 EXCESS = 1.4  # times the zeros that are expected
@@ -45,7 +46,7 @@ def zero_figures(scripts: Scripts) -> dict[str, Any]:
 
 
 def inflation(counts: Any) -> tuple[float, float]:
-    """From students by the number of items with credit: the zeros expected, and the evidence of more.
+    """Gives the zeros expected and the evidence of more, from students counted by their items with credit.
 
     A beta-binomial is fitted with the zeros and without them, and the two compared by likelihood ratio.
     """
@@ -63,7 +64,7 @@ def inflation(counts: Any) -> tuple[float, float]:
 
 
 def _test(counts: FloatArray, length: int) -> tuple[float, float]:
-    """The zeros that the other counts imply, and the root of the likelihood ratio statistic."""
+    """Gives the zeros that the other counts imply, and the root of the likelihood ratio statistic."""
     (curve, apart), (_, together) = _fit(counts, length, 1), _fit(counts, length, 0)
     shares = np.array([counts[0], counts[1:].sum()]) / counts.sum()
     gain = apart + counts.sum() * shares @ np.log(shares) - together
@@ -71,7 +72,7 @@ def _test(counts: FloatArray, length: int) -> tuple[float, float]:
 
 
 def _fit(counts: FloatArray, length: int, lowest: int) -> tuple[FloatArray, float]:
-    """The log chances of all scores, and the log-likelihood of those from `lowest` up."""
+    """Fits a beta-binomial to the scores from `lowest` up. Gives its log chances and its log-likelihood."""
     scores = np.arange(len(counts))
     choices = -gammaln(scores + 1) - gammaln(length - scores + 1)
 
@@ -88,7 +89,7 @@ def _fit(counts: FloatArray, length: int, lowest: int) -> tuple[FloatArray, floa
 
 
 def _guessing_odds(scripts: Scripts, length: int) -> float:
-    """How many students score on one item for each who scores on none, among those who know nothing.
+    """Estimates the odds of scoring on one item against none, among students who know nothing.
 
     On a paper that allows little guessing, they are a true spike at zero. Their chance on an item is taken
     from weak students who scored somewhere else, but on none of the items most like it.
@@ -106,7 +107,7 @@ def _guessing_odds(scripts: Scripts, length: int) -> float:
 
 
 def _block(scripts: Scripts, rate: float) -> IntArray:
-    """Zeros in more consecutive rows than chance allows, unless the rows are in order of score."""
+    """Finds zeros in more consecutive rows than chance allows, unless the rows are in order of score."""
     credits = scripts.credits[scripts.order]
     shortest = int(np.log(FALSE_ALARM_RATE / len(credits)) / np.log(max(rate, ZERO_RATE))) + 1
     found = runs((credits == 0) & (scripts.marked[scripts.order] >= SHORTEST_TEST), shortest)

@@ -1,4 +1,4 @@
-"""The cohort as a whole, and beside the exam's other years."""
+"""Rules on the cohort as a whole, on its blanks, and on the exam's other years."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Each item, and each attribute."""
+"""Rules on each item, and on each attribute."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,7 +18,7 @@ def _absent(rows: Sequence[Row]) -> Iterator[Finding]:
     yield error("answers.items_absent", "cohort", items=names)
 
 
-def _twins(rows: Sequence[Row]) -> Iterator[Finding]:
+def _identical_columns(rows: Sequence[Row]) -> Iterator[Finding]:
     first: dict[str, str] = {}
     for row in rows:
         if (twin := first.setdefault(row["entries"], row["attribute"])) != row["attribute"]:
@@ -154,6 +154,6 @@ ATTRIBUTE_RULES = (
         "attributes_differ",
         "No two attributes are required by just the same items.",
         unique("entries"),
-        _twins,
+        _identical_columns,
     ),
 )

@@ -1,4 +1,4 @@
-"""The key of each booklet, and of each item in it."""
+"""Rules on the key of each booklet, and of each item in it."""
 
 from cdm_engine.findings import Finding, error, reason, warning
 from expectations.key_profiles import SHIFT_GAIN

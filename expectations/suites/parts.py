@@ -1,4 +1,4 @@
-"""Each file, sheet, booklet and group, and blocks of scripts. A profile has a row for each at fault."""
+"""Rules on files, sheets, booklets, groups and blocks of scripts. A profile has a row for each at fault."""
 
 import json
 from collections.abc import Iterator, Sequence

@@ -11,6 +11,7 @@ from flows.options import FILE, overwrite_option, progress_printer, seed_option,
 
 FORMS = ("linear", "convergent", "divergent", "unstructured")
 MATRICES = ("adjacency", "reachability", "incidence", "reduced", "expected")
+# by judgement: wide enough for any real plan, and a guard against a mistyped number
 MOST_ADDED, FEWEST_STUDENTS, MOST_STUDENTS = 100, 20, 2_000_000
 OF_HIERARCHY = ("hierarchy", "form", "study", "matrix")
 OF_CHOICE = ("marks", "per_skill", "exclude", "anchors")

@@ -1,3 +1,5 @@
+"""`cogpath compare`"""
+
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -75,7 +77,7 @@ def _runs(
 def _comparison(
     store: "Warehouse", snapshot: "Snapshot", runs: list["RunEntry"], first: int | None, last: int | None
 ) -> Iterator["Folder"]:
-    """The stored one, unless it does not pair these two years: then one of their own, which is not stored."""
+    """Yields the stored comparison; or, if it does not pair these two years, a temporary one that does."""
     from warehouse.folders import Folder
     from warehouse.schema.comparisons import COHORT_LINKS
 

@@ -1,3 +1,5 @@
+"""`cogpath dictionary`"""
+
 import click
 
 from tasks.reports.catalogues import as_toml, languages

@@ -1,3 +1,5 @@
+"""`cogpath export`"""
+
 from pathlib import Path
 from typing import TYPE_CHECKING
 

@@ -1,3 +1,5 @@
+"""`cogpath follow`"""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""`cogpath ingest` and `backfill`"""
+
 import re
 from collections.abc import Callable
 from pathlib import Path

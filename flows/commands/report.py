@@ -1,3 +1,5 @@
+"""`cogpath report`"""
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

@@ -1,3 +1,5 @@
+"""`cogpath serve`"""
+
 from contextlib import suppress
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""`cogpath diff`, `score` and `amend`"""
+
 import sys
 from contextlib import ExitStack
 from functools import partial

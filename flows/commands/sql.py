@@ -1,3 +1,5 @@
+"""`cogpath sql` and `runs`"""
+
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING

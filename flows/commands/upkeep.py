@@ -1,3 +1,5 @@
+"""`cogpath verify`, `prune` and `erase`"""
+
 from pathlib import Path
 
 import click
@@ -50,19 +52,19 @@ def prune(keep: int, exam: str | None, unlisted: bool, yes: bool, warehouse: Pat
     from warehouse.store import Warehouse
 
     store = Warehouse.open(warehouse)
-    doomed, strangers = upkeep.prunable(store.snapshot(), keep, exam), upkeep.unlisted(store, exam)
+    runs, folders = upkeep.prunable(store.snapshot(), keep, exam), upkeep.unlisted(store, exam)
     for line in [
-        *(f"{run.exam} {run.year}: run {run.run_id} ({run.status})" for run in doomed),
-        *strangers.values(),
+        *(f"{run.exam} {run.year}: run {run.run_id} ({run.status})" for run in runs),
+        *folders.values(),
     ]:
         click.echo(line)
-    if strangers and not unlisted:
+    if folders and not unlisted:
         click.echo(f"They are kept. {UNLISTED}")
-        strangers = {}
-    if (doomed or strangers) and not yes:
+        folders = {}
+    if (runs or folders) and not yes:
         click.confirm("Delete these runs for good?", abort=True, err=True)
-    upkeep.prune(store, doomed, list(strangers))
-    click.echo(f"Runs deleted: {len(doomed) + sum(folder.parent.name == 'runs' for folder in strangers)}.")
+    upkeep.prune(store, runs, list(folders))
+    click.echo(f"Runs deleted: {len(runs) + sum(folder.parent.name == 'runs' for folder in folders)}.")
 
 
 @click.command()

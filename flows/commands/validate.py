@@ -1,3 +1,5 @@
+"""`cogpath validate`"""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -69,7 +71,7 @@ def validate(
 
 
 def _write(study: "Study", layouts: list[dict[str, Any]], file: Path) -> None:
-    """Of several sittings' layouts, what they share."""
+    """Writes the study file, with the layout settings on which all the sittings agree."""
     from warehouse.destinations import writing
 
     shared = {name: own for name, own in layouts[0].items() if all(each.get(name) == own for each in layouts)}

@@ -1,3 +1,5 @@
+"""`cogpath rollback`, `approve` and `discard`"""
+
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -98,5 +100,5 @@ def _report_loss(store: "Warehouse", before: "Snapshot", run_id: str) -> None:
     from tasks.publishing.products import publisher
 
     with suppress(Damage):  # which may be why the other run was replaced
-        if lost := publisher(store).candidate(before, run_id).lost:
+        if lost := publisher(store).promotion(before, run_id).lost:
             click.echo(f"Late or re-marked scripts that this undoes: {lost:,}.")

@@ -1,1 +1,1 @@
-"""Prefect servers: finding one, starting one, and serving the deployments on it."""
+"""Prefect servers: finding one, starting one, and watching over its runs."""

@@ -16,7 +16,7 @@ from warehouse.files import replacing
 
 FILE_NAME = "cogpath.env"
 URL, LOGIN = "PREFECT_API_URL", "PREFECT_API_AUTH_STRING"
-CONNECT_SECONDS = 2  # Prefect's client tries four times
+CONNECT_SECONDS = 2  # by judgement, short, since Prefect's client tries four times
 RETRIES = 8  # it waits 2, 4, 8... seconds between them, so 8 outlast an outage of about eight minutes
 
 
@@ -27,7 +27,7 @@ class Access:
 
     @classmethod
     def configured(cls) -> Self | None:
-        """The server in Prefect's own settings."""
+        """Gives the server that Prefect's own settings name, if any."""
         from prefect.settings import get_current_settings
 
         api = get_current_settings().api
@@ -44,7 +44,7 @@ class Access:
         return cls(settings[URL], settings[LOGIN])
 
     def write(self, home: Path) -> Path:
-        """As lines for a shell to source."""
+        """Saves the settings as lines for a shell to source, in a file that only its owner can read."""
         lines = [f"export {name}={shlex.quote(value)}" for name, value in self.settings().items()]
         lines.append(f'export no_proxy="{urlsplit(self.url).hostname},${{no_proxy:-${{NO_PROXY:-}}}}"')
         with replacing(home / FILE_NAME) as partial:
@@ -54,7 +54,7 @@ class Access:
 
     @property
     def origin(self) -> str:
-        """Without any password that the address itself holds."""
+        """The server's scheme, host and port, without any password that the address holds."""
         address = urlsplit(self.url)
         return f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
 
@@ -62,14 +62,14 @@ class Access:
         return {URL: self.url} | ({LOGIN: self.login} if self.login else {})
 
     def bypass_proxy(self) -> None:
-        """Here and in the processes that start from here. A proxy can read plain HTTP, but not HTTPS."""
+        """Keeps plain HTTP, which a proxy could read, from any proxy, here and in child processes."""
         address = urlsplit(self.url)
         others = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
         if address.scheme == "http" and others != "*" and address.hostname not in others.split(","):
             os.environ["no_proxy"] = ",".join(filter(None, (others, address.hostname)))
 
-    def silence(self, timeout: float) -> str | None:
-        """Why the server does not answer, or None if it does. Prefect's client knows its certificates."""
+    def failure(self, timeout: float) -> str | None:
+        """Says why the server does not answer, if so. Prefect's client asks, as it has the certificates."""
         from prefect import get_client, settings
 
         self.bypass_proxy()
@@ -115,5 +115,5 @@ def prefect_home() -> Path:
 
 
 def serving_lock() -> FileLock:
-    """Held while `cogpath serve` runs, so that its password never goes to whoever has the port next."""
+    """Gives the lock that `cogpath serve` holds, so its password never goes to whoever has the port next."""
     return FileLock(prefect_home() / "cogpath-serve.lock", blocking=False)

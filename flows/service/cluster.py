@@ -9,7 +9,7 @@ from tasks.runtime.faults import PassingFault
 
 
 class _PastAnyProxy(WorkerPlugin):
-    """A task brings the server's password along, and the worker may have an HTTP proxy of its own."""
+    """Makes a Dask worker bypass its HTTP proxy, since each task carries the server's password."""
 
     idempotent = True
 
@@ -21,7 +21,7 @@ class _PastAnyProxy(WorkerPlugin):
 
 
 def connect() -> None:
-    """Call it before threads submit tasks, each of which would open a connection of its own."""
+    """Connects to the cluster. Call it before threads submit tasks, or each opens a connection of its own."""
     context, access = FlowRunContext.get(), Access.configured()
     if not (context and access and isinstance(context.task_runner, DaskTaskRunner)):
         return

@@ -1,4 +1,4 @@
-"""Correcting the flow runs that no process will end, which Prefect would show as running for ever.
+"""Ending orphaned flow runs, whose process has died, and which Prefect would show as running for ever.
 
 Each process lists its flow runs in a file that it keeps locked. The system frees the lock when it dies.
 """
@@ -26,7 +26,7 @@ DIED = (
 
 
 def claims() -> Path:
-    """It exists where cogpath has started a server, which alone clears it."""
+    """Gives the folder of those lists. It exists only where cogpath has started a server, which clears it."""
     return get_current_settings().home / "cogpath-running"
 
 
@@ -36,7 +36,10 @@ def claim(flow_run_id: str) -> None:
 
 
 def end_orphaned_runs(deployments: Sequence[UUID] = ()) -> None:
-    """Give `deployments` before their runner starts: any of their runs that no process lists is dead."""
+    """Ends the runs of dead processes.
+
+    Give `deployments` only before their runner starts: any of their runs that no process lists is ended too.
+    """
     claims().mkdir(exist_ok=True)
     with get_client(sync_client=True) as client:
         alive = {each for file in claims().iterdir() for each in _clear(client, file)}
@@ -46,7 +49,7 @@ def end_orphaned_runs(deployments: Sequence[UUID] = ()) -> None:
 
 
 def undo_late_cancellations() -> None:
-    """The UI's dialog forces a run into Cancelling even if it has ended since the dialog opened."""
+    """Restores the state of runs that had ended when the UI's dialog forced them into Cancelling."""
     with get_client(sync_client=True) as client:
         for run in _runs(client, ["CANCELLING"]):
             _undo_if_late(client, run)

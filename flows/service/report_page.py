@@ -33,7 +33,7 @@ POLICY = (
 
 
 def add_to(app: FastAPI, api: FastAPI) -> None:
-    """Prefect demands the password on every route of its `api`."""
+    """Adds the page to the UI, and the report to the `api`, where Prefect demands the password."""
     app.router.routes.insert(0, APIRoute(REPORT_PAGE, _page))  # ahead of the UI, which answers every path
     api.add_api_route(REPORT_PAGE, _report)
     api.add_api_route(REPORT_PAGE, lambda: Response(), methods=["HEAD"])
@@ -44,7 +44,7 @@ def _page() -> Response:
 
 
 def _report(warehouse: str, run: str) -> Response:
-    """Rendered anew, so that it says how the run stands now."""
+    """Renders the report anew, so that it says how the run stands now."""
     from tasks.reports.cohort import cohort_report
     from tasks.reports.results import Results
     from warehouse.store import Warehouse

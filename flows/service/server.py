@@ -13,8 +13,8 @@ from typing import Self
 from flows.service.access import Access
 from warehouse.errors import Refusal
 
-START_SECONDS = 180
-STOP_SECONDS = 10
+START_SECONDS = 180  # by judgement, ample for a first start, which makes the database
+STOP_SECONDS = 10  # after which the server is killed; by judgement, ample for a graceful stop
 DATABASE_SETTINGS = ("PREFECT_SERVER_DATABASE_CONNECTION_URL", "PREFECT_API_DATABASE_CONNECTION_URL")
 
 
@@ -52,7 +52,7 @@ class Server:
 
     def wait_until_ready(self) -> None:
         """The socket already listens, so the first request simply waits for its answer."""
-        if self.access.silence(timeout=START_SECONDS) is not None:
+        if self.access.failure(timeout=START_SECONDS) is not None:
             raise Refusal(f"The Prefect server did not start; {self.log} says why.")
 
     def has_stopped(self) -> bool:
@@ -68,7 +68,7 @@ class Server:
 
 
 def _own_files(home: Path) -> dict[str, str]:
-    """Starting a server migrates its database, after which an older Prefect of the user's cannot read it."""
+    """Gives the server a database of its own: it would migrate the user's beyond an older Prefect's reach."""
     database = dict.fromkeys(DATABASE_SETTINGS, f"sqlite+aiosqlite:///{home}/cogpath.db")
     return database | {"PREFECT_SERVER_MEMO_STORE_PATH": str(home / "cogpath-memo.toml")}
 

@@ -17,6 +17,8 @@ log = logging.getLogger("cogpath.inbox")
 
 @dataclass
 class Watchdog:
+    """Starts the inbox's deployment when a file is ready, and none of its own runs is still at work."""
+
     inbox: Path
     deployment: UUID
     _run: UUID | None = None  # the last that it started

@@ -162,7 +162,7 @@ def test_a_server_that_dies_is_started_again(service):
     (server,) = [each for each in psutil.Process(service.process.pid).children() if "-P" in each.cmdline()]
     server.kill()
     wait_for(lambda: "Starting it again" in (service.folder / "serve.log").read_text())
-    assert wait_for(lambda: service.access.silence(timeout=60) is None)
+    assert wait_for(lambda: service.access.failure(timeout=60) is None)
     assert service.process.poll() is None
 
 

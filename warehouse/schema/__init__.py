@@ -71,7 +71,7 @@ __all__ = [
 
 @cache
 def relations() -> tuple[Relation, ...]:
-    """All that the catalog offers, by subject and then in the order of declaration."""
+    """Lists every table and view, by subject and then in the order of declaration."""
     found: dict[str, Relation] = {}
     for module in iter_modules(__path__, f"{__name__}."):
         for value in vars(import_module(module.name)).values():

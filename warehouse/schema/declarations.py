@@ -50,7 +50,7 @@ def count(name: str, description: str) -> Column:
 
 
 def with_interval(name: str, description: str, bounds: Bounds | None = None) -> tuple[Column, ...]:
-    """An estimate that may be null, and the ends of its interval."""
+    """Declares an estimate that may be null, and the ends of its interval."""
     return (
         Column(name, DOUBLE, description, bounds, nullable=True),
         Column(f"{name}_low", DOUBLE, "The lower end of its 95% interval.", bounds, nullable=True),
@@ -59,7 +59,7 @@ def with_interval(name: str, description: str, bounds: Bounds | None = None) -> 
 
 
 def worded(name: str, description: str) -> tuple[Column, Column]:
-    """English text, and the findings that it was rendered from."""
+    """Declares a column of English text, and one of the findings that it was rendered from."""
     source = f"`{name}` as a JSON list of codes and parameters; null in runs from 0.1.0."
     return Column(name, TEXT, description, nullable=True), Column(name + CODED, TEXT, source, nullable=True)
 
@@ -69,7 +69,7 @@ REASON = worded("reason", "Why a figure is null, or needs care.")
 
 @dataclass(frozen=True)
 class Relation:
-    """Something to select from. `columns` leaves out those that say which run or product a row is of."""
+    """A table or a view. `columns` leaves out those that say which run or product a row belongs to."""
 
     name: str
     grain: str  # "One row per ..."
@@ -85,7 +85,7 @@ class Relation:
 
 @dataclass(frozen=True, kw_only=True)
 class Table(Relation):
-    """Stored as Parquet in the folder of each run, or of each product."""
+    """A relation that is stored as Parquet in the folder of each run, or of each product."""
 
     key: tuple[str, ...] = ()  # columns that are unique together within one folder
     required: bool = False  # nothing is published without rows in it
@@ -107,7 +107,7 @@ class Table(Relation):
 
 @dataclass(frozen=True, kw_only=True)
 class View(Relation):
-    """Derived when read. `sql` selects `all_columns`, in any order, from unqualified tables and views."""
+    """A relation derived when read. `sql` selects `all_columns`, in any order, from unqualified names."""
 
     sql: str
     open_ended: bool = False  # the query's further columns follow the declared ones

@@ -18,7 +18,7 @@ from warehouse.schema import (
 from warehouse.schema.item_tests import statistic
 from warehouse.schema.models import MODEL_FITS
 
-MOST_ITEMS_FOR_ALL_PAIRS = 300
+MOST_ITEMS_FOR_ALL_PAIRS = 300  # by judgement: the number of pairs grows with the square of the items
 MODEL = Column(
     "model", TEXT, "A candidate in `model_fits`, or `diagnostic`: the fit that diagnoses students."
 )
