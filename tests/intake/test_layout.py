@@ -143,12 +143,18 @@ def test_options_in_any_order_are_right_once_the_study_says_so(read, refused):
     assert read(rows(cells), key=key, ordered=[]).answers == answers(RIGHT)
 
 
+def with_prefix(xml):
+    return re.sub(r"(</?)(?=\w)", r"\1x:", xml).replace("xmlns=", "xmlns:x=")
+
+
 @pytest.mark.parametrize(
     "respell",
     [
         lambda name, xml: (name, xml.replace('fullCalcOnLoad="1"', 'fullCalcOnLoad="true"')),
         lambda name, xml: (name, xml.replace("</f><v>0</v>", "</f><v>0.0</v>")),
         lambda name, xml: (name, re.sub(r'<(c|row) r="\w+"', r"<\1", xml)),
+        lambda name, xml: (name, re.sub(r'<c r="[CD]\d+"', "<c", xml)),
+        lambda name, xml: (name, with_prefix(xml) if name.endswith("sheet1.xml") else xml),
         lambda name, xml: (name.replace("sheet1", "Sheet1").replace("workbook.xml", "Workbook.xml"), xml),
     ],
 )
