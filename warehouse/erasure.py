@@ -157,7 +157,7 @@ def _personal_files(folder: Path) -> tuple[dict[Path, list[str]], list[Path]]:
         for file in sorted(folder.glob("*.parquet"))
         if (own := personal.get(file.name.partition(".")[0]))
     }
-    whole = {file: columns for file, columns in files.items() if manifest.matches(file)}
+    whole = {file: columns for file, columns in files.items() if manifest.vouches_for(file)}
     return whole, [file for file in files if file not in whole]
 
 

@@ -48,5 +48,5 @@ def _problems(folder: Path) -> Iterator[tuple[Path, str]]:
             yield folder / name, "is missing"
         elif name not in manifest.files:
             yield folder / name, "is not in the manifest"
-        elif not manifest.matches(folder / name):
+        elif not manifest.vouches_for(folder / name):
             yield folder / name, "has changed"

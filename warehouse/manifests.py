@@ -47,5 +47,6 @@ class Manifest:
             remove(scratch)
         replace(self, files={file.name: checksum(file) for file in sorted(folder.iterdir())}).write(folder)
 
-    def matches(self, file: Path) -> bool:
+    def vouches_for(self, file: Path) -> bool:
+        """Says whether the file's checksum is the recorded one, or that of an unfinished erasure."""
         return checksum(file) in (self.files.get(file.name), self.rewriting.get(file.name))

@@ -34,7 +34,6 @@ WRITES = {"os.rename": 1, "os.remove": 0, "os.rmdir": 0, "os.mkdir": 0, "os.chmo
 WARM = ["flows.ingest", "tasks.signoff.amending", "tasks.linking.comparison", "tasks.reports.bundles"]
 WARM += [
     "flows.commands.versions",
-    "warehouse.differencing",
     "warehouse.export",
     "great_expectations",
     __name__,

@@ -116,7 +116,9 @@ def _copy(old: Path, new: Folder, is_current: bool) -> None:
         return  # the folder stays where it is
     new.path.mkdir(parents=True)
     shutil.copymode(old, new.path)
-    intact = [old / name for name in manifest.files if (old / name).exists() and manifest.matches(old / name)]
+    intact = [
+        old / name for name in manifest.files if (old / name).exists() and manifest.vouches_for(old / name)
+    ]
     damaged = sorted(manifest.files.keys() - {file.name for file in intact})
     if damaged and is_current:
         raise Refusal(f"{old / damaged[0]} is missing or damaged. Restore it from a backup before upgrading.")
