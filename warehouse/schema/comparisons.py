@@ -238,7 +238,8 @@ LINKED_ABILITIES = View(
     ),
     sql="""
         select exam, year, run_id, comparison_id, student_id, base_year, linked as theta,
-               if(list_count(cuts) = 0, own, 1 + len([cut for cut in cuts if cut <= linked])::integer)
+               case when list_count(cuts) = 0 then own
+                    else 1 + len([cut for cut in cuts if cut <= linked])::integer end
                    as ability_level
         from (
             select exam, year, run_id, comparison_id, base_year, pattern, ability_level as own,
