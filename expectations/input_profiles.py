@@ -1,15 +1,19 @@
 """Every profile that the gate validates, by the name of its suite. docs/validation.md describes them."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from cdm_engine.data.categories import Categories
 from cdm_engine.data.qmatrix import QMatrix
 from expectations import answer_profiles, key_profiles
-from expectations.blank_profiles import blank_profile
-from expectations.screening.profiles import screen
+from expectations.screening.pages import page_profile
+from expectations.screening.parts import Partition, part_profile
+from expectations.screening.scripts import Scripts
+from expectations.screening.zeros import zero_figures
 from warehouse.readers.layout.account import Layout
 from warehouse.readers.names import listing
 from warehouse.readers.scoring.answers import Kind
@@ -17,7 +21,7 @@ from warehouse.readers.scoring.outcomes import MarkedItem
 from warehouse.readers.scoring.scores import Scores
 
 Rows = list[dict[str, Any]]
-SPOILT = 0.2  # of an item's answers
+SPOILT = 0.2  # of an item's answers; by judgement, so many bad cells explain the item's other failures
 
 
 def _columns(text: str = "", whole: str = "", real: str = "", flags: str = "", lists: str = "") -> pl.Schema:
@@ -67,7 +71,7 @@ COLUMNS = {
 def profiles(
     scores: Scores, layout: Layout, qmatrix: QMatrix | None, parameters: int | None
 ) -> dict[str, Rows]:
-    """All but `years`, which needs a warehouse."""
+    """Computes every profile but `years`, which needs a warehouse."""
     sums, booklets = answer_profiles.moments(scores), key_profiles.keyed_items(scores)
     students = layout.attendance.students
     size = {
@@ -77,13 +81,15 @@ def profiles(
     items = answer_profiles.item_profile(scores, layout, sums).to_dicts()
     rows = dict(_qmatrix_rows(qmatrix, scores)) if qmatrix else {}
     keys, screening = list(key_profiles.key_profile(booklets)), screen(scores, booklets, qmatrix)
-    has_rival = {row["item"] for row in keys if (row["likely_correlation"] or 0) > 2 * key_profiles.RIVAL}
-    rows |= {item: rows.get(item, {}) | {"is_dead": False} for item in has_rival}
+    miskeyed = {
+        row["item"] for row in keys if (row["likely_correlation"] or 0) > 2 * key_profiles.LEAST_BETTER_KEY
+    }
+    rows |= {item: rows.get(item, {}) | {"is_dead": False} for item in miskeyed}
     return {
         "rows": list(_fault_profile(layout, scores)),
         "cohort": [
             answer_profiles.cohort_profile(scores, layout, sums)
-            | blank_profile(scores, layout)
+            | answer_profiles.blank_profile(scores, layout)
             | size
             | screening.zeros
         ],
@@ -101,7 +107,7 @@ def as_frames(found: Mapping[str, Rows]) -> dict[str, pl.DataFrame]:
 
 
 def _fault_profile(layout: Layout, scores: Scores) -> Iterator[dict[str, Any]]:
-    """Bad cells affect an item only if they are many. Rounded ids explain only so many repeated ones."""
+    """Gives a row per kind of fault. Its `affected` limits which other failures it can explain."""
     spoilt = [item for item, each in scores.marked.items() if each.counts[Kind.BAD] > SPOILT * each.attempts]
     limited, counts = {"bad_cells": spoilt}, layout.fault_counts
     if counts.get("repeated_ids", 0) >= counts.get("rounded_ids", 0):
@@ -123,7 +129,7 @@ def _qmatrix_rows(qmatrix: QMatrix, scores: Scores) -> Iterator[tuple[str, dict[
 
 
 def _steps(qmatrix: QMatrix, item: str, marked: MarkedItem) -> dict[str, Any]:
-    """There is a step for each mark above 0, or each is worth one mark."""
+    """An item's steps match if there is one for each mark above 0, or each is worth one mark."""
     steps, marks = len(qmatrix.by_step[item]), [mark for mark in marked.marks if mark > 0]
     is_match = steps in (len(marks), marked.top)
     try:
@@ -148,3 +154,46 @@ def _attribute_profile(qmatrix: QMatrix, taken: Iterable[str]) -> Iterator[dict[
             "items": int(given.sum()),
             "items_taken": int(left.sum()) if given.any() and names else None,
         }
+
+
+class Screening(NamedTuple):
+    """What the screening adds to the gate's profiles."""
+
+    zeros: dict[str, Any]  # figures of the `cohort` profile
+    parts: list[dict[str, Any]]
+    pages: list[dict[str, Any]]
+
+
+def screen(
+    scores: Scores, booklets: Mapping[str, Sequence[key_profiles.KeyedItem]], qmatrix: QMatrix | None
+) -> Screening:
+    students, origins = scores.answers.students, scores.answers.origins
+    if origins is None or not scores.items:
+        return Screening({"zeros": 0}, [], [])
+    options = {
+        item.name: count
+        for form in booklets.values()
+        for count in [key_profiles.count_options(form)]
+        for item in form
+        if item.is_choice
+    }
+    skills = [list(compress(qmatrix.items, row)) for row in qmatrix.entries.T] if qmatrix else []
+    items = {item: scores.marked[item] for item in scores.items}
+    scripts = Scripts(items, origins, students["student_id"], options, skills)
+    zeros = zero_figures(scripts)
+    is_kept = scripts.credits > 0 if zeros["zero_evidence"] >= 1 else np.ones(students.height, bool)
+    parts = part_profile(scripts, _partitions(scores, origins), is_kept)
+    return Screening(zeros, list(parts), list(page_profile(scripts)))
+
+
+def _partitions(scores: Scores, origins: pl.DataFrame) -> list[Partition]:
+    """Lists the ways to divide the cohort, with the likeliest cause of a fault first."""
+    students = scores.answers.students
+    groups = students.drop("student_id", "booklet_sat", "weight")
+    booklet = scores.paper.settings.booklet or "booklet"
+    return [
+        Partition(booklet, students["booklet_sat"], is_assigned=True),
+        *([Partition("version", origins["version"], is_assigned=True)] if "version" in origins else []),
+        Partition(None, origins["file"]),
+        *(Partition(group.name, group) for group in groups),
+    ]

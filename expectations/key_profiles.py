@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from expectations.answer_profiles import item_rest_correlation, least_correlation
-from expectations.screening.scripts import LEVEL, SHORTEST_TEST
+from expectations.rules import FALSE_ALARM_RATE, SHORTEST_TEST
 from warehouse.readers.scoring.answers import BESIDE, FIRST_ANSWER, Kind
 from warehouse.readers.scoring.codebooks import FEWEST_SHARING
 from warehouse.readers.scoring.outcomes import MarkedItem, Selection, by_form
@@ -19,13 +19,14 @@ from warehouse.readers.scoring.scores import Scores
 # By answer: students, and the sums of their rest score and its square.
 Choices = dict[str, NDArray[np.float64]]
 
+# Set by judgement, so that a sound key seldom fails. docs/screening.md gives the error rates that result.
 SHIFTS = [sign * size for size in range(1, 11) for sign in (1, -1)]
 FEWEST_SHIFTED = 4  # items whose key a shift changes
 FEWEST_JUDGED = 10  # students
-ABOVE_CHANCE = 0.03
-FEWEST_FOR_UNCHOSEN = 200
-SHIFT_GAIN = 0.25
-RIVAL = 0.1  # the least correlation of an option that beats a key
+ABOVE_CHANCE = 0.03  # the least by which a booklet's mean score must exceed guessing
+FEWEST_FOR_UNCHOSEN = 200  # students, for a key that nobody gave to be an error
+SHIFT_GAIN = 0.25  # in the share right, for a key to count as shifted
+LEAST_BETTER_KEY = 0.1  # the least correlation of an option that beats a key
 OPTION_SHARE = 0.05  # an answer that fewer give is not counted as an option
 
 
@@ -50,34 +51,34 @@ class KeyedItem:
         return None if np.isnan(value) else value
 
     def likely_key(self) -> str | None:
-        """Never a written answer that few gave: a finding outlives the erasure of its author."""
+        """Gives the answer that correlates best, but no rare written one: a finding outlives an erasure."""
         shared = [
             a for a, sums in self.choices.items() if a in self.options_given or sums[0] >= FEWEST_SHARING
         ]
         return max(sorted(shared), key=lambda a: self.correlation(frozenset([a])) or -1, default=None)
 
-    def is_beaten(self, rival: str, level: float) -> bool:
-        """The two correlations share their students, and choosing one answer excludes the other."""
-        own, other = self.correlation(self.keys), self.correlation(frozenset([rival]))
-        if own is None or other is None or own >= 0 or other < RIVAL:
+    def is_beaten(self, other_answer: str, level: float) -> bool:
+        """Tests whether another answer correlates better than a negative key. The two exclude each other."""
+        own, other = self.correlation(self.keys), self.correlation(frozenset([other_answer]))
+        if own is None or other is None or own >= 0 or other < LEAST_BETTER_KEY:
             return False
-        first, second = self.share(self.keys), self.share(frozenset([rival]))
+        first, second = self.share(self.keys), self.share(frozenset([other_answer]))
         exclusion = np.sqrt(first * second / (1 - first) / (1 - second))
         return bool(other - own > -ndtri(level) * np.sqrt(2 * (1 + exclusion) / self.students))
 
 
 def keyed_items(scores: Scores) -> dict[str, list[KeyedItem]]:
-    """By booklet, in the key's order. Items that are not analysed keep their place, with no choices."""
-    marker, tally = scores.paper.marker, dict(_tally(scores))
+    """Lists each booklet's items in the key's order. One that is not analysed has no choices."""
+    paper, tally = scores.paper, dict(_tally(scores))
     return {
         booklet: [
             KeyedItem(
                 item,
-                frozenset(marker.spelt(item, key) for key in keys),
+                frozenset(paper.spelt(item, key) for key in keys),
                 tally.get((booklet, item), {}),
-                item not in marker.exact and all(map(marker.chosen, keys)),
+                item not in paper.exact and all(map(paper.chosen, keys)),
                 frozenset(
-                    () if item in marker.exact else filter(marker.chosen, tally.get((booklet, item), {}))
+                    () if item in paper.exact else filter(paper.chosen, tally.get((booklet, item), {}))
                 ),
             )
             for item, keys in form.items()
@@ -88,7 +89,7 @@ def keyed_items(scores: Scores) -> dict[str, list[KeyedItem]]:
 
 
 def _tally(scores: Scores) -> Iterator[tuple[tuple[str, str], Choices]]:
-    """By booklet and keyed item."""
+    """Sums the rest scores of those who gave each answer, by booklet and keyed item."""
     paper = scores.paper
     for booklet, holders in by_form(scores.answers.students, paper.key) if paper.key.answers else ():
         form = paper.key.booklets.get(booklet, {})
@@ -104,13 +105,13 @@ def _tally(scores: Scores) -> Iterator[tuple[tuple[str, str], Choices]]:
                 sums = np.array([np.bincount(codes, power) for power in (None, rest, rest**2)], float)
                 choices: Choices = {}
                 for index in np.flatnonzero(sums[0]):
-                    answer = paper.marker.spelt(item, given.texts[index].partition(BESIDE)[0])
+                    answer = paper.spelt(item, given.texts[index].partition(BESIDE)[0])
                     choices[answer] = choices.get(answer, 0) + sums[:, index]
                 yield (booklet, item), choices
 
 
 def _shares(item: MarkedItem, holders: Selection) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    """Each student's share of the item's top mark, and whether they gave an answer that has one."""
+    """Gives each student's share of the item's top mark, and whether they gave an answer that has one."""
     outcomes, shares = item.outcomes[holders], np.nan_to_num(item.scale / item.top).astype(np.float32)
     return shares.take(outcomes), outcomes >= Kind.MARKED
 
@@ -118,6 +119,7 @@ def _shares(item: MarkedItem, holders: Selection) -> tuple[NDArray[np.float32], 
 def key_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dict[str, Any]]:
     for booklet, items in booklets.items():
         for item in (each for each in items if each.choices):
+            level = 5 * FALSE_ALARM_RATE / len(items) / len(booklets)
             is_no_option = item.options_given == item.choices.keys() and not item.is_choice
             likely = item.likely_key()
             yield {
@@ -130,7 +132,7 @@ def key_profile(booklets: Mapping[str, Sequence[KeyedItem]]) -> Iterator[dict[st
                 "correlation": item.correlation(item.keys),
                 "least_correlation": least_correlation(item.share(item.keys), item.students),
                 "likely_correlation": likely and item.correlation(frozenset([likely])),
-                "is_beaten": bool(likely and item.is_beaten(likely, 5 * LEVEL / len(items) / len(booklets))),
+                "is_beaten": bool(likely and item.is_beaten(likely, level)),
                 "is_judged": item.students >= (FEWEST_JUDGED if is_no_option else FEWEST_FOR_UNCHOSEN),
             }
 
@@ -158,7 +160,7 @@ def count_options(items: Sequence[KeyedItem]) -> int:
 
 
 def _shifted(items: Sequence[KeyedItem], shift: int, chance: float) -> tuple[float, dict[str, Any]] | None:
-    """The stretch of items, now at chance, that gains most from the keys `shift` places further on."""
+    """Finds the stretch of items, now at chance, that gains most from the keys `shift` places further on."""
     pairs = [
         (item, items[place + shift].keys)
         for place, item in enumerate(items)

@@ -13,7 +13,7 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import deployment, flow_run
 from prefect.states import Cancelled, Completed, Failed
 
-from flows.service import leftovers
+from flows.service import orphans
 from tasks.release.artifacts import wait_until_shown
 from tasks.runtime import faults
 from tasks.runtime.cancelling import is_cancelled
@@ -24,10 +24,13 @@ R = TypeVar("R")
 
 
 def attended(function: Callable[P, R]) -> Callable[P, R]:
-    """Put it under `@flow`. The flow's caller still gets its result or its refusal."""
+    """Makes a flow end in a true state with a plain message. Its caller still gets its result or error.
+
+    Put it under `@flow`.
+    """
 
     def attend(*args: P.args, **kwargs: P.kwargs) -> State[Any]:
-        leftovers.claim(flow_run.id)
+        orphans.claim(flow_run.id)
         if deployment.id and not faults.options.get(None):
             faults.options.set({name: f"the `{name}` field" for name in signature(function).parameters})
         try:
@@ -47,7 +50,7 @@ def attended(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def completed(result: R, message: str, name: str = "Completed") -> R:
-    """What an attended flow returns."""
+    """Wraps the result of an `attended` flow in its final state."""
     return cast(R, Completed(name=name, message=message, data=result)) if flow_run.id else result
 
 

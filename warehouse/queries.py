@@ -6,29 +6,59 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import redirect_stdout
+from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, NoReturn, TextIO
 
 import duckdb
+from fsspec import AbstractFileSystem
 
 from warehouse.errors import Refusal
 from warehouse.readers.names import FORMULA
-from warehouse.readonly import PROTOCOL, REFUSAL, ReadOnlyFiles
 from warehouse.schema import literal
 from warehouse.views import PREFIX
 
-TABLE_ROWS = 1000
-WIDE = 100_000
+PROTOCOL = "readonly://"
+REFUSAL = "Files are read-only here."
+TABLE_ROWS = 1000  # by judgement, the most that is of use in a terminal
+WIDE = 100_000  # characters: so many that DuckDB cuts no column short
 ONLY_READS = "`cogpath sql` only reads: give it a SELECT. `cogpath export` writes files."
 FORBIDDEN_FILE = re.compile(r'Cannot access (?:file|directory) "(.+?)" - ')
 
 
-def run_query(connection: duckdb.DuckDBPyConnection, query: str, style: str, out: TextIO) -> None:
-    """DuckDB is left no way to the disk but a file system that only reads. It cannot be given back.
+class ReadOnlyFiles(AbstractFileSystem):  # type: ignore[misc]
+    """A file system that only reads, as DuckDB's `allowed_paths` does not: `readonly:///a` is /a."""
 
-    It reads a Python file by a seek and then a read, so any second thread may be handed the wrong bytes.
+    protocol = "readonly"
+    root_marker = "/"
+
+    def info(self, path: str, **_: Any) -> dict[str, Any]:
+        file = Path(self._strip_protocol(path))
+        kind = "directory" if file.is_dir() else "file"
+        return {"name": str(file), "size": file.stat().st_size, "type": kind}
+
+    def ls(self, path: str, detail: bool = True, **_: Any) -> list[Any]:
+        names = [str(each) for each in Path(self._strip_protocol(path)).iterdir() if each.exists()]
+        return list(map(self.info, names)) if detail else names
+
+    def modified(self, path: str) -> datetime:
+        return datetime.fromtimestamp(Path(self._strip_protocol(path)).stat().st_mtime, UTC)
+
+    def _open(self, path: str, mode: str = "rb", **_: Any) -> BinaryIO:
+        return Path(path).open("rb") if mode == "rb" else self._refuse()
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise PermissionError(REFUSAL)
+
+    mkdir = makedirs = mv = rm = _refuse
+
+
+def run_query(connection: duckdb.DuckDBPyConnection, query: str, style: str, out: TextIO) -> None:
+    """Runs a query, after locking the connection for good to a file system that only reads.
+
+    DuckDB reads a Python file by a seek and then a read, so a second thread could be handed the wrong bytes.
     """
     connection.register_filesystem(ReadOnlyFiles())
     connection.execute(f"""
@@ -46,7 +76,7 @@ def run_query(connection: duckdb.DuckDBPyConnection, query: str, style: str, out
 
 
 def _rerouted(query: str, refusal: str) -> str:
-    """With the file that DuckDB refused to open, such as the user's own CSV, on the read-only file system."""
+    """Rewrites the query to read a refused file, such as the user's CSV, from the read-only file system."""
     if (found := FORBIDDEN_FILE.search(refusal)) and "://" not in found[1]:
         path = literal(f"{PROTOCOL}{Path(found[1]).expanduser().absolute()}")
         spellings = (

@@ -51,21 +51,25 @@ def skill_evidence(
     sampling: Sampling | None = None,
     seed: int = 0,
     one_ability_p: float = 0.0,
-    rival: FloatArray | None = None,
+    unidimensional: FloatArray | None = None,
     progress: ProgressCallback | None = None,
 ) -> SkillEvidence:
     """Weighs the evidence in the responses that `posterior` was fitted to.
 
     one_ability_p: from a test without a Q-matrix, which one learnt from these answers cannot flatter.
-    rival: from `fit_unidimensional`, if that has been run already.
+    unidimensional: from `fit_unidimensional`, if that has been run already.
     """
     fit, rng = posterior.fit, np.random.default_rng(seed)
     patterns = pool(responses, items=fit.items, categories=fit.categories)
     sampling = sampling or Sampling.of(patterns)
-    rival = fit_unidimensional(patterns, sampling, seed, progress) if rival is None else rival
+    unidimensional = (
+        fit_unidimensional(patterns, sampling, seed, progress) if unidimensional is None else unidimensional
+    )
     power = sampling.kish_power(patterns.weights)
     with single_threaded_blas():
-        ability = unidimensional_draws(patterns, rival[spaced(len(rival), len(posterior.scoring_draws))])
+        ability = unidimensional_draws(
+            patterns, unidimensional[spaced(len(unidimensional), len(posterior.scoring_draws))]
+        )
         residuals, association = weighted_residuals(patterns, ability, power)
         p_value, by_attribute = mantel_test(residuals, fit.qmatrix.entries, rng)
         of_skills, of_ability, error = _compared(patterns, sampling, posterior.draws_for(patterns), ability)

@@ -7,12 +7,12 @@ from typing import Annotated
 from tasks.runtime.steps import Given
 from tasks.runtime.stored import StoredRun
 from tasks.study import Study
+from warehouse.duplicates import CohortIdentity
 from warehouse.folders import Folder
 from warehouse.integrity import naming_damage
 from warehouse.provenance import declares_anchors
 from warehouse.snapshot import RunEntry, Snapshot
 from warehouse.store import Warehouse
-from warehouse.twins import Origin
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ OtherYears = Annotated[list[OtherYear], OTHER_YEARS]
 def other_years(warehouse: Warehouse, exam: str, year: int, responses: str) -> list[OtherYear]:
     """The exam's other current years. `responses` is the checksum of this year's file."""
     others = [run for run in warehouse.snapshot().current_runs(exam) if run.year != year]
-    origins = [Origin.of(warehouse.folder(run)) for run in others]
+    origins = [CohortIdentity.of(warehouse.folder(run)) for run in others]
     return [
         OtherYear(run.exam, run.year, origin.file == responses, origin.answers)
         for run, origin in zip(others, origins, strict=True)

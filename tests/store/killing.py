@@ -39,7 +39,6 @@ WARM = [
 ]
 WARM += [
     "flows.commands.versions",
-    "warehouse.differencing",
     "warehouse.export",
     "great_expectations",
     __name__,

@@ -64,7 +64,7 @@ def with_evidence(
         sampling=sampling,
         seed=seed,
         one_ability_p=guarding_p_value(patterns, seed),
-        rival=unidimensional,
+        unidimensional=unidimensional,
     )
     return replace(drawn, is_determined=drawn.is_determined & evidence.skills_are_distinct), evidence
 
