@@ -6,7 +6,6 @@ from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from warehouse.readers.scoring.symbols import ranked
 
 from cdm_engine import QMatrix
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, number
@@ -18,6 +17,7 @@ from tasks.intake.scores import CohortMarks, Marks, analysed_qmatrix
 from tasks.runtime.steps import Outputs, Scan, step
 from warehouse.readers.scoring.answers import Codes, ItemAnswers
 from warehouse.readers.scoring.codebooks import unpack_items
+from warehouse.readers.scoring.scores import ranked
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, PATTERN_MASTERY
 from warehouse.schema.inputs import ANSWER_CODES, SCRIPTS, STUDENTS
 from warehouse.schema.item_review import ITEM_OPTIONS, OPTION_CURVES
