@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from benchmarks.harness import Measurement, timed
 from tests.intake.ordinary import outcomes
 
-SEEDS = range(10_000, 10_600)
+SEEDS = range(30_000, 31_000)
 
 
 def measure() -> Iterator[Measurement]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -155,9 +156,12 @@ class _Cells:
 
     @cached_property
     def _is_sorted(self) -> bool:
-        """Whether the file is sorted by its answers, so that some item hardly changes from row to row."""
+        """Whether the rows are sorted by their total or their answers, which puts zeros together by itself.
+
+        The credits or some item then hardly change from row to row: von Neumann's ratio is far below 2.
+        """
         if self.are_blanks:
             return False
         items = (self.across(place, place) for place in range(len(self.by_item)))
-        shares = [(np.diff(each).mean(), each.mean()) for each in items]
-        return any(changes < 0.25 * 2 * share * (1 - share) for changes, share in shares)
+        series = (each.astype(np.float32) for each in chain([self._credits], items))
+        return any(np.mean(np.diff(each) ** 2) < 0.25 * 2 * each.var() for each in series)

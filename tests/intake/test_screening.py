@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from benchmarks import screening
+from tests.intake.ordinary import outcome
 from tests.intake.papers import ITEMS, KEY, REQUIRED, answers, key_rows, letters, rows, scores, with_column
 from warehouse.schema.inputs import INTAKE
 from warehouse.schema.validations import VALIDATIONS
@@ -63,6 +64,10 @@ def test_a_very_weak_school_passes_and_so_does_one_that_lacks_a_skill(passed):
     assert re.match(
         r"These parts of the cohort score at chance: school S0 \(100 students, \d+%\)\. ", warning
     )
+
+
+def test_the_weakest_students_of_a_file_that_is_sorted_by_total_have_not_lost_a_page():
+    assert [outcome(seed) for seed in (20072, 20657, 20855)] == ["read"] * 3
 
 
 @pytest.mark.parametrize(("scripts", "told"), [(slice(200, 230), "202–231"), (slice(0, None, 20), "2, 22,")])

@@ -3,16 +3,20 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from functools import partial
 from pathlib import Path
+from stat import S_IFREG
 
 import polars as pl
+from isal import isal_zlib
+from stream_zip import ZIP_32, ZIP_64, stream_zip
 
 from tasks.reports.contents.results import Results
 from tasks.reports.contents.roster import group_value, roster, students
 from tasks.reports.pages.classes import ClassPages, GroupValues
 from tasks.reports.pages.students import StudentPages
-from tasks.reports.pages.zip_file import write_zip
 from tasks.runtime.stored import StoredRun, Tables
 from warehouse.destinations import filling
 from warehouse.errors import Refusal
@@ -31,11 +35,20 @@ def write_student_bundles(
 
     def write(_: GroupValues, rows: pl.DataFrame, file: Path) -> int:
         names = (f"{stem}.html" for stem in file_stems([(each,) for each in rows["student_id"]]))
-        with file.open("xb") as bundle:
-            write_zip(bundle, zip(names, (pages.page(each).encode() for each in students(rows)), strict=True))
+        contents = (pages.page(each).encode() for each in students(rows))
+        _write_zip(file, zip(names, contents, strict=True), rows.height)
         return rows.height
 
     return _each_group(results, by, within, folder, ".zip", write)
+
+
+def _write_zip(file: Path, members: Iterable[tuple[str, bytes]], count: int) -> None:
+    """Deflates with ISA-L, which takes a third of zlib's time. A plain ZIP file holds 65,535 members."""
+    now, method = datetime.now(), ZIP_32 if count < 2**16 else ZIP_64
+    entries = ((name, now, S_IFREG | 0o600, method, [content]) for name, content in members)
+    deflater = partial(isal_zlib.compressobj, 1, wbits=-isal_zlib.MAX_WBITS)
+    with file.open("xb") as bundle:
+        bundle.writelines(stream_zip(entries, get_compressobj=deflater, extended_timestamps=False))
 
 
 def write_class_reports(results: Results, by: Sequence[str], within: Mapping[str, str], folder: Path) -> int:
