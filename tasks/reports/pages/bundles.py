@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 from stat import S_IFREG
+from typing import Any
 
 import polars as pl
 from isal import isal_zlib
@@ -46,7 +47,7 @@ def _write_zip(file: Path, members: Iterable[tuple[str, bytes]], count: int) -> 
     """Deflates with ISA-L, which takes a third of zlib's time. A plain ZIP file holds 65,535 members."""
     now, method = datetime.now(), ZIP_32 if count < 2**16 else ZIP_64
     entries = ((name, now, S_IFREG | 0o600, method, [content]) for name, content in members)
-    deflater = partial(isal_zlib.compressobj, 1, wbits=-isal_zlib.MAX_WBITS)
+    deflater: Callable[[], Any] = partial(isal_zlib.compressobj, 1, wbits=-isal_zlib.MAX_WBITS)
     with file.open("xb") as bundle:
         bundle.writelines(stream_zip(entries, get_compressobj=deflater, extended_timestamps=False))
 
