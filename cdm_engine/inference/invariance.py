@@ -2,8 +2,9 @@
 
 Each set gets its own tilt of the latent space, and its own move of every item:
     P(X = h) ∝ its old value × exp((b + s t) h),
-where t is how easy the item is at a point, standardised. The shift b is a uniform difference. The slope s is
-a non-uniform one (Swaminathan and Rogers, 1990), such as a leak that raises only the guess.
+where t is the item's log odds of full marks against none at a point, standardised. The shift b is a uniform
+difference. The slope s is a non-uniform one (Swaminathan and Rogers, 1990), such as a leak that raises only
+the guess.
 
 Students in one state still differ in ability, so a stronger set finds all items easier within states too, in
 proportion to their discrimination. An item's gap is therefore its difference between the sets, less what the
@@ -16,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.special import chdtrc, logit
+from scipy.special import chdtrc
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, forward_differences, ratio
 from cdm_engine.data.coding import MISSING
@@ -89,7 +90,7 @@ class MovedItems:
         model = self.tilt.model
         weights = _variances(self.steps, model.success) * model.space.weights
         weights /= weights.sum(axis=1, keepdims=True)
-        easiness = self.steps.per_item(logit(model.success))
+        easiness = self.steps.per_item(np.log(model.success)) - np.log1p(-model.success[self.steps.firsts])
         easiness -= np.vecdot(easiness, weights)[:, None]
         t = ratio(easiness, np.sqrt(np.vecdot(easiness**2, weights))[:, None] - 1e-9, 0)
         return np.array([np.ones_like(t), t])
