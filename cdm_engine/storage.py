@@ -19,13 +19,14 @@ from cdm_engine.inference.posterior import Posterior
 from cdm_engine.model.ability import Fit2PL
 from cdm_engine.model.fit import Fit
 
-LAYOUT = 1
+LAYOUT = 2
 POSTERIOR_ARRAYS = (
     "cells",
     "cell_draws",
     "share_draws",
     "scoring_draws",
     "mastery_draws",
+    "inflation",
     "prior_part",
     "is_determined",
 )
@@ -61,8 +62,8 @@ def pack(arrays: Arrays) -> bytes:
 
 def unpack(content: bytes) -> Arrays:
     arrays: Arrays = np.load(io.BytesIO(content))  # which reads each array when it is asked for
-    if (layout := arrays["layout"]) != LAYOUT:
-        raise ValueError(f"These arrays have layout {layout}, and this release reads layout {LAYOUT}.")
+    if (layout := arrays["layout"]) > LAYOUT:
+        raise ValueError(f"These arrays have layout {layout}, and this release reads up to {LAYOUT}.")
     return arrays
 
 
@@ -105,17 +106,16 @@ def fit_from(arrays: Arrays) -> Fit:
 
 
 def posterior_arrays(posterior: Posterior) -> Arrays:
-    """`widening` is the factor on mastery's standard deviation."""
-    own = {name: getattr(posterior, name) for name in POSTERIOR_ARRAYS}
-    return {**fit_arrays(posterior.fit), **own, "widening": np.sqrt(posterior.inflation)}
+    return {**fit_arrays(posterior.fit), **{name: getattr(posterior, name) for name in POSTERIOR_ARRAYS}}
 
 
 def posterior_from(arrays: Arrays) -> Posterior:
     """A fit with no draws is a posterior at one point."""
     if "cell_draws" not in arrays:
         return Posterior.of(fit_from(arrays), arrays["is_determined"])
-    own = {name: arrays[name] for name in POSTERIOR_ARRAYS}
-    return Posterior(fit_from(arrays), inflation=arrays["widening"] ** 2, **own)
+    if arrays["layout"] == 1:  # which held the factor on the standard deviation
+        arrays = {**arrays, "inflation": arrays["widening"] ** 2}
+    return Posterior(fit_from(arrays), **{name: arrays[name] for name in POSTERIOR_ARRAYS})
 
 
 def fits_arrays(fits: Mapping[str, Fit]) -> Arrays:

@@ -392,7 +392,7 @@ def sharing_work(folder):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(validator, "run", remembered)
-        patch.setattr("tasks.intake.opening.Work", lambda inputs, _, stop: Work(inputs, folder, stop))
+        patch.setattr("tasks.intake.opening.Work", lambda inputs, _=None, *stop: Work(inputs, folder, *stop))
         patch.setattr("os.fsync", lambda descriptor: None)
         yield
 
