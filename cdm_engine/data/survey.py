@@ -81,7 +81,7 @@ class Sampling:
             replicates = replicates._replace(weights=np.array(pooled))
         return cls(squares, sparse.csc_array((weights, (cluster, rows)), (len(names), size)), replicates)
 
-    def pooled(self, index: IntArray) -> "Sampling":
+    def regrouped(self, index: IntArray) -> "Sampling":
         """The same design, after each row has been pooled into the row that `index` gives."""
         squares = np.bincount(index, self.squares).astype(float)
         if self.clusters is None:
@@ -160,7 +160,7 @@ class Sampled(NamedTuple):
         """Their answers to these items alone. The new `index` has an entry for each of the present rows."""
         rows = replace(self.patterns, index=np.arange(len(self.patterns.weights)))
         patterns = pool(rows, items=list(categories), categories=categories)
-        return Sampled(patterns, self.sampling.pooled(patterns.index))
+        return Sampled(patterns, self.sampling.regrouped(patterns.index))
 
 
 class Sample(NamedTuple):

@@ -15,6 +15,8 @@ import numpy as np
 from cdm_engine.arrays import FloatArray, resampled
 from cdm_engine.estimation.objective import Point
 from cdm_engine.estimation.optimiser import Descent
+from cdm_engine.inference.chain import FIRST_STEP_SIZE, FRICTION
+from cdm_engine.inference.langevin import Langevin
 
 # Distances from the mode, as the mean squared error per coefficient in standard errors
 CLOSE, CLOSE_ENOUGH = 0.01**2, 0.03**2  # a descent aims at the first; the second has converged
@@ -22,7 +24,7 @@ ROUNDS, ROUND_STEPS = 6, 150  # limits that the narrow ridges of 400,000 student
 
 
 class Population(Protocol):
-    """A likelihood with the items held, as far as finding its mode needs it."""
+    """The likelihood of some students in their population's coefficients, with the items held."""
 
     @property
     def size(self) -> int:
@@ -36,7 +38,7 @@ class Population(Protocol):
 
 
 class MeasuredPopulation(Population, Protocol):
-    """One whose errors are known too."""
+    """A population that also gives what the errors of its mode need."""
 
     def information(self, z: FloatArray) -> FloatArray:
         """Minus the log-likelihood's Hessian, or its expectation."""
@@ -67,12 +69,25 @@ class Conditional(Generic[P]):
 
     def draws(self, count: int, rng: np.random.Generator) -> FloatArray:
         """(count, size). They follow the items' draws in order, so populations on the same items pair up."""
-        draws = self.mode + rng.standard_normal((count, len(self.mode))) @ self.root.T
-        return draws + resampled(self.item_errors, count) if len(self.item_errors) else draws
+        return self._with_item_errors(self.mode + rng.standard_normal((count, len(self.mode))) @ self.root.T)
+
+    def chain_draws(self, count: int, rng: np.random.Generator) -> FloatArray:
+        """As `draws`, but by Langevin dynamics, for so few students that the posterior is far from normal."""
+
+        def density(z: FloatArray) -> tuple[float, FloatArray]:
+            log_likelihood, gradient = self.population.at(z)
+            return log_likelihood - float(z @ z) / 2, gradient - z
+
+        sampler = Langevin(density, self.mode, np.linalg.inv(self.covariance), FIRST_STEP_SIZE, FRICTION, rng)
+        sampler.run(count // 8, is_tuning=True)
+        return self._with_item_errors(sampler.run(count))
+
+    def _with_item_errors(self, draws: FloatArray) -> FloatArray:
+        return draws + resampled(self.item_errors, len(draws)) if len(self.item_errors) else draws
 
 
 def conditional(population: P, start: FloatArray | None = None) -> Conditional[P]:
-    """Finds the mode, and descends again under the exact information for as long as that shows it is not."""
+    """Descends to the mode. If the exact information shows that it is still far off, descends again."""
     z = np.zeros(population.size) if start is None else start
     root = _covariance_root(population.rough_information(z))
     for _ in range(ROUNDS):

@@ -6,7 +6,7 @@ and the second what another prior would. For one parameter, the prior's part π 
 
 In a regular model π falls to 0 as the cohort grows. Where it does not, the likelihood has a ridge, along
 which a prior that the cohort has sharpened is wrong by more than it says. So the variance is raised by κπ²
-of itself, with κ = 24 n / (n + 10,000), and the addition is laid to the prior. Those two constants and
+of itself, with κ = 24 n / (n + 10,000), and the addition counts as the prior's. Those two constants and
 NEGLIGIBLE were tuned on the simulated reading exams.
 """
 

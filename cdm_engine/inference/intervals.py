@@ -65,6 +65,8 @@ def around(shares: FloatArray, errors: FloatArray) -> FloatArray:
     """Draws of shares from their first-order errors, which are added on the arcsine scale.
 
     That scale stabilises a share's variance, so a normal approximation holds on it also near 0 and 1.
+    There its derivative is capped, so that an error of two standard deviations moves a share no further.
     """
-    angles = np.arcsin(np.sqrt(shares)) + ratio(errors, 2 * np.sqrt(shares * (1 - shares)), 0)
+    binomial = np.maximum(shares * (1 - shares), errors.std(axis=0) / 2)
+    angles = np.arcsin(np.sqrt(shares)) + ratio(errors, 2 * np.sqrt(binomial), 0)
     return np.asarray(np.sin(angles.clip(0, np.pi / 2)) ** 2)

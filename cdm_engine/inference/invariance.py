@@ -1,6 +1,6 @@
 """Whether items work alike for two sets of students, at equal state and equal ability: DIF and drift.
 
-Each set gets its own tilt of the latent space, and its own move of every item:
+Each set gets its own tilt of the latent space, and two *moves* of every item, a shift and a slope:
     P(X = h) ∝ its old value × exp((b + s t) h),
 where t is the item's log odds of full marks against none at a point, standardised. The shift b is a uniform
 difference. The slope s is a non-uniform one (Swaminathan and Rogers, 1990), such as a leak that raises only
@@ -67,7 +67,7 @@ class Gap(NamedTuple):
 
 class ScreenedItem(NamedTuple):
     differs: bool
-    gap: Gap  # the shift's, unless the slope's is material and the shift's is not, or is smaller
+    gap: Gap  # the larger of its material gaps; if neither is material, the shift's
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,7 +207,7 @@ class Screening:
         )
         is_flagged = np.zeros(len(items), bool)
         while True:
-            contrasts, clarity = _own_parts(
+            contrasts, statistics = _own_parts(
                 variance + np.diag(np.tile(FLAGGED**2 * is_flagged, 2)), differences
             )
             # What all items share cannot be seen, so a lone item's gap is all error.
@@ -222,7 +222,7 @@ class Screening:
             is_suspect = ~is_flagged & [gap.is_material(least_size, len(items)) for gap in gaps]
             if not is_suspect.any():
                 return list(map(ScreenedItem, is_flagged.tolist(), gaps))
-            is_flagged[np.argmax(clarity * is_suspect)] = True
+            is_flagged[np.argmax(statistics * is_suspect)] = True
 
     def _differences(self, items: IntArray) -> tuple[FloatArray, FloatArray]:
         """The second set's moves less the first's, flattened, and their sampling covariance."""

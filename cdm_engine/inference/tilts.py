@@ -178,5 +178,5 @@ def marginals(found: Conditional[Tilt], inherited: FloatArray, rng: np.random.Ge
     # Matching their first two moments removes half of the Monte Carlo variance of an interval's ends.
     exact = np.linalg.norm(derivatives @ found.root, axis=1)
     errors = (errors - errors.mean(axis=0)) * ratio(exact, errors.std(axis=0), 0)
-    draws = around(estimate, errors + inherited)
+    draws = around((found.population.weights(found.mode) @ states).clip(0, 1), errors + inherited)
     return Marginals(estimate, draws, cluster_inflation(found, states, draws.var(axis=0)))

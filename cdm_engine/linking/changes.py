@@ -18,8 +18,8 @@ from cdm_engine.linking.results import AttributeChange, Change, Scale
 FEW_ANCHORS = 3  # an attribute with fewer is linked with a caution, since one that drifts may go unseen
 MOST_STATES = 4096  # the commonest, whose changes are given
 ITEM_DRAWS, DRAWS = 32, 500  # of the standard's items, each of which costs an E-step; and of a change
-MOST_PRIOR_PART = 0.5  # of the variance of a change that the anchors decide
-SLIGHT = 0.01  # a standard deviation of a change that misleads nobody, whoever decides it
+MOST_PRIOR_PART = 0.5  # of a change's variance, for the anchors to identify it
+SLIGHT = 0.01  # a standard deviation of a change that may be left to the prior in any case
 
 
 def ability_scale(anchors: Anchors, heterogeneity: float) -> Scale | None:
@@ -47,7 +47,7 @@ class SkillChanges:
     @cached_property
     def attributes(self) -> list[AttributeChange]:
         before, held = self.anchors.before, self._members
-        # An earlier link's own estimate is carried on, so that what each paper adds to it cannot pile up.
+        # A linked year starts from its anchors' estimate, lest small gaps from the published one add up.
         linked = {
             each.attribute: each.estimate.after
             for each in (before.link.determined if before.link else ())
@@ -58,7 +58,7 @@ class SkillChanges:
             for name, own in zip(self.names, held @ before.posterior.shares, strict=True)
         ]
         found = self._of_totals(held, np.array(starts))
-        return [self._qualified(*each) for each in zip(self.names, *found, strict=True)]
+        return [self._with_reason(*each) for each in zip(self.names, *found, strict=True)]
 
     @property
     def states(self) -> dict[str, Change]:
@@ -76,8 +76,10 @@ class SkillChanges:
 
     @cached_property
     def movement(self) -> Movement:
-        fit = self.anchors.before.posterior.fit
-        return Movement(self.anchors, fit, self.anchors.skills_model(ITEM_DRAWS), self.heterogeneity)
+        """The items' errors move both cohorts almost alike, which only both cohorts' answers can show."""
+        before = self.anchors.before
+        model = self.anchors.skills_model(ITEM_DRAWS if before.patterns else 0)
+        return Movement(self.anchors, before.posterior.fit, model, self.heterogeneity)
 
     @property
     def error_draws(self) -> dict[str, list[float]]:
@@ -92,12 +94,12 @@ class SkillChanges:
         return before.posterior.fit.space.states.T[[before.attributes.index(name) for name in self.names]]
 
     def _of_totals(self, members: BoolArray, starts: FloatArray) -> tuple[list[Change], BoolArray]:
-        """Each total of states moves by the anchors' log odds ratio. Also gives which the anchors decide."""
+        """Each total of states moves by the anchors' log odds ratio. Also gives which they identify."""
         published, summing = starts.clip(0, 1), members.astype(float)
 
         def later(first: FloatArray, second: FloatArray) -> FloatArray:
             odds = logit(np.clip([published, summing @ second, summing @ first], 1e-9, 1 - 1e-9))
-            return np.asarray(expit(odds[0] + odds[1] - odds[2]))
+            return np.asarray(published + (expit(odds[0] + (odds[1] - odds[2])) - expit(odds[0]))).clip(0, 1)
 
         sampling, prior, linking, shared = self.movement.errors(
             lambda first, second: summing @ (second - first)
@@ -105,17 +107,19 @@ class SkillChanges:
         figures = np.transpose([published, self.movement.value(later), sampling, linking, shared]).tolist()
         return [Change(*each) for each in figures], prior <= np.maximum(MOST_PRIOR_PART * sampling, SLIGHT**2)
 
-    def _qualified(self, name: str, change: Change, is_decided: bool) -> AttributeChange:
+    def _with_reason(self, name: str, change: Change, is_identified: bool) -> AttributeChange:
         before, after = self.anchors.before, self.anchors.after
         if not (anchors := self._count(name)):
             return AttributeChange(name, 0, None, reason("linking.no_stable_anchor", attribute=name))
         is_all_anchors = anchors == after.posterior.fit.qmatrix.entries[:, after.attributes.index(name)].sum()
-        if is_decided and name in before.determined and (is_all_anchors or name in after.determined):
-            thin = reason("linking.few_anchors", attribute=name, n=anchors)
-            return AttributeChange(name, anchors, change, thin if anchors < FEW_ANCHORS else None)
-        doubt = ((before.half_widths[name] + after.half_widths[name]) / Z) ** 2
+        if is_identified and name in before.determined and (is_all_anchors or name in after.determined):
+            caution = reason("linking.few_anchors", attribute=name, n=anchors)
+            return AttributeChange(name, anchors, change, caution if anchors < FEW_ANCHORS else None)
+        own_errors = ((before.half_widths[name] + after.half_widths[name]) / Z) ** 2
         why = reason("linking.poorly_determined", attribute=name)
-        return AttributeChange(name, anchors, replace(change, sampling=change.sampling + doubt), why, False)
+        return AttributeChange(
+            name, anchors, replace(change, sampling=change.sampling + own_errors), why, False
+        )
 
     def _count(self, name: str) -> int:
         return sum(name in required for required in self._required)

@@ -1,13 +1,15 @@
 """How a cohort's distribution differs from an earlier one's, by the stable anchors alone.
 
 Both are measured on the same items with the same parameters, so whatever the model gets wrong it gets wrong
-twice, and equal cohorts show no change. The other items would pull the cut towards each paper's own middle.
+twice, and equal cohorts show no change. The other items are left out, because a discrete model puts the line
+between masters and others nearer to where its paper measures best, and that differs between papers.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 
@@ -32,7 +34,7 @@ class Errors(NamedTuple):
     sampling: FloatArray  # of the students, and so of the items
     prior: FloatArray  # the part of that which the anchors leave to the prior
     linking: FloatArray  # of the anchors' own small moves
-    shared: FloatArray  # the covariance of the earlier cohort's error here with that in its own figures
+    shared: FloatArray  # the covariance of the earlier cohort's errors on the anchors and as published
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +60,9 @@ class Movement:
 
     def error_draws(self, quantities: Quantities, count: int) -> FloatArray:
         """(count, quantities): joint draws of their errors, which follow the earlier cohort's chain."""
-        rng = np.random.default_rng(0)
-        draws = self._joined(lambda found: found.draws(count, rng))
+        # The links of a chain must not share their random numbers, so the later answers are the seed.
+        rng = np.random.default_rng(crc32(self.anchors.after.students.patterns.totals.tobytes()))
+        draws = self._stacked(lambda found: found.draws(count, rng))
         return np.asarray((draws - draws.mean(axis=0)) @ self._derivatives(quantities).T)
 
     @cached_property
@@ -71,14 +74,14 @@ class Movement:
     def _later(self) -> Conditional[Tilt]:
         return conditional(Tilt(self.model, self.anchors.later_students))
 
-    def _joined(self, of: Callable[[Conditional[Tilt]], FloatArray]) -> FloatArray:
+    def _stacked(self, of: Callable[[Conditional[Tilt]], FloatArray]) -> FloatArray:
         """Without the earlier answers, the model's own weights stand for them: their tilt is 0."""
         later = of(self._later)
         return np.hstack([of(self._earlier) if self._earlier else np.zeros_like(later), later])
 
     @cached_property
     def _mode(self) -> FloatArray:
-        return self._joined(lambda found: found.mode)
+        return self._stacked(lambda found: found.mode)
 
     def _at(self, quantities: Quantities, z: FloatArray) -> FloatArray:
         return quantities(*map(self.model.space.tilted, np.split(z, 2)))
@@ -97,8 +100,11 @@ class Movement:
             both = _sandwich(self.anchors.before.students, earlier, self._as_published(earlier))
             sampling[first], shared[first] = both[first], (both[:size, size:] + both[size:, :size]) / 2
             prior[first] = earlier.covariance @ earlier.covariance
+        else:  # it sat the same paper, so it erred as the later cohort does, but for its size
+            sizes = self.anchors.later_students.patterns.n_students / self.fit.n_students
+            sampling[first] = shared[first] = sampling[second] * sizes
         if len(self.model.success_draws) > 1:
-            sampling += np.cov(self._joined(lambda found: found.item_errors), rowvar=False)
+            sampling += np.cov(self._stacked(lambda found: found.item_errors), rowvar=False)
         if self.heterogeneity:
             by_shift = self._by_shift()
             linking[second] = self.heterogeneity * by_shift.T @ by_shift

@@ -36,7 +36,9 @@ class Change:
     after: float
     sampling: float  # the variance due to the students
     linking: float  # that due to the anchors
-    shared: float  # the covariance of the earlier cohort's error here with that in its own figure
+    shared: (
+        float  # the covariance between the earlier cohort's errors in this change and in its published figure
+    )
     offset: float = (
         0.0  # the anchors' estimate less `change`. The interval is centred on the anchors' estimate
     )

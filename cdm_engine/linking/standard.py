@@ -30,12 +30,14 @@ from cdm_engine.model.items import HIGHEST, LOWEST
 from cdm_engine.model.space import LatentModel, LatentSpace
 
 # Prior standard deviations, by judgement, of a new step's shift in log odds and of its log stretch
-LINE_SCALES = np.array([1.0, 0.3])
-FIRMNESS = 1000  # mastery is held as firmly as this many times the cohort's students could fix it
+RESCALING_SCALES = np.array([1.0, 0.3])
+PENALTY = 1000  # the penalty that holds mastery is this many times the cohort's binomial information
 RAKINGS = 10  # rounds of iterative proportional fitting
-# A paper's pull towards its own middle has a Cauchy prior. Its scale in log odds is this many times the
-# students' mean p (1 - p): about 0.4 where states are clear-cut, and 2 where they are not. The factor was set
-# by judgement; `python -m benchmarks linking` measures the gap that it leaves.
+# Floors, by judgement, on two variances that are found by subtraction, as parts of the change's variance
+LEAST_OF_MASTERY, LEAST_OF_MEASUREMENT = 0.25, 0.1
+# Step 4's tilt has a Cauchy prior. Its scale in log odds is this many times the students' mean p (1 - p):
+# about 0.4 where states are clear-cut, and 2 where they are not. The factor was set by judgement, and
+# `python -m benchmarks linking` measures the gap that it leaves.
 TILT_SCALE = 30
 
 
@@ -93,7 +95,7 @@ def _measurement_error(change: Change, before: Calibration, after: Calibration) 
     """The part of a link's standard error that would be gone if every student's state were seen."""
     sides = (change.before, before.abilities), (change.after, after.abilities)
     binomial = sum(share * (1 - share) / model.n_students for share, model in sides)
-    return float(np.sqrt(max(change.variance - binomial, change.variance / 10, 1e-10)))
+    return float(np.sqrt(max(change.variance - binomial, LEAST_OF_MEASUREMENT * change.variance, 1e-10)))
 
 
 def _held(before: Calibration, after: Calibration, link: Link) -> dict[str, str]:
@@ -136,10 +138,9 @@ def _with_linked_mastery(
     standard_errors = before.posterior.marginals.errors(len(draws))
     for name, change in changes.items():
         ours, theirs = posterior.fit.qmatrix.attributes.index(name), before.attributes.index(name)
-        # Without the earlier answers, the standard's error is already in the change, through its items.
-        earlier = standard_errors[:, theirs] * (before.patterns is not None)
+        earlier = standard_errors[:, theirs]
         cancelled = change.shared / max(earlier.var(), change.shared, 1e-12)
-        variance = max(change.variance - cancelled * change.shared, change.variance / 4)
+        variance = max(change.variance - cancelled * change.shared, LEAST_OF_MASTERY * change.variance)
         of_change = resampled(np.array(link.error_draws[name]), len(draws))
         errors = (1 - cancelled) * earlier + of_change * np.sqrt(
             ratio(np.array(variance), of_change.var(), 0)
@@ -163,14 +164,14 @@ class Rescaling:
     def size(self) -> int:
         return self.tilt.size + 2 * int(self.is_new.sum())
 
-    def lines(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def shifts_and_stretches(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Each step's shift and stretch, as (steps, 1) columns."""
-        lines = np.zeros((len(self.is_new), 2))
-        lines[self.is_new] = LINE_SCALES * z[self.tilt.size :].reshape(-1, 2)
-        return lines[:, :1], np.exp(lines[:, 1:])
+        coefficients = np.zeros((len(self.is_new), 2))
+        coefficients[self.is_new] = RESCALING_SCALES * z[self.tilt.size :].reshape(-1, 2)
+        return coefficients[:, :1], np.exp(coefficients[:, 1:])
 
     def success(self, z: FloatArray) -> FloatArray:
-        shift, stretch = self.lines(z)
+        shift, stretch = self.shifts_and_stretches(z)
         return np.asarray(expit(shift + stretch * self._logits)).clip(LOWEST, HIGHEST)
 
     def at(self, z: FloatArray) -> tuple[float, FloatArray]:
@@ -180,18 +181,18 @@ class Rescaling:
             self.tilt.students.power,
         )
         found, space = self.tilt.estep(success, weights), self.tilt.model.space
-        in_lines = power * self._jacobian(z) @ (found.right - found.reached * success)[self.is_new, :, None]
+        in_steps = power * self._jacobian(z) @ (found.right - found.reached * success)[self.is_new, :, None]
         gap = (weights - space.weights) @ space.states
         in_tilt = self.tilt.gradient(found.students, weights) - self._mastery_jacobian(weights) @ (
-            self._firmness * gap
+            self._penalty * gap
         )
-        return float(power * found.log_likelihood - self._firmness @ gap**2 / 2), np.append(in_tilt, in_lines)
+        return float(power * found.log_likelihood - self._penalty @ gap**2 / 2), np.append(in_tilt, in_steps)
 
     def rough_information(self, z: FloatArray) -> FloatArray:
         """The information if every student's state were seen, and the penalty's."""
         success, weights = self.success(z), self.tilt.weights(z[: self.tilt.size])
         students, in_mastery = self.tilt.students, self._mastery_jacobian(weights)
-        of_tilt = self.tilt.complete_information(weights) + in_mastery * self._firmness @ in_mastery.T
+        of_tilt = self.tilt.complete_information(weights) + in_mastery * self._penalty @ in_mastery.T
         variances = students.power * self.tilt.estep(success, weights).reached * success * (1 - success)
         jacobian = self._jacobian(z)
         return np.asarray(block_diag(of_tilt, *(jacobian * variances[self.is_new, None]) @ jacobian.mT))
@@ -201,14 +202,14 @@ class Rescaling:
         return np.asarray(logit(self.tilt.model.success.clip(LOWEST, HIGHEST)))
 
     @cached_property
-    def _firmness(self) -> FloatArray:
+    def _penalty(self) -> FloatArray:
         mastery = self.tilt.model.space.weights @ self.tilt.model.space.states
-        return np.asarray(FIRMNESS * self.tilt.students.effective_size / (mastery * (1 - mastery) + LOWEST))
+        return np.asarray(PENALTY * self.tilt.students.effective_size / (mastery * (1 - mastery) + LOWEST))
 
     def _jacobian(self, z: FloatArray) -> FloatArray:
         """(new steps, 2, states): the derivatives of the log odds."""
-        stretched = (self.lines(z)[1] * self._logits)[self.is_new]
-        return np.asarray(np.stack([np.ones_like(stretched), stretched], axis=1) * LINE_SCALES[:, None])
+        stretched = (self.shifts_and_stretches(z)[1] * self._logits)[self.is_new]
+        return np.asarray(np.stack([np.ones_like(stretched), stretched], axis=1) * RESCALING_SCALES[:, None])
 
     def _mastery_jacobian(self, weights: FloatArray) -> FloatArray:
         """(tilts, attributes)"""
@@ -224,7 +225,7 @@ def _refitted(posterior: Posterior, after: Calibration, is_new: BoolArray, targe
     z = posterior_mode(rescaling, np.zeros(rescaling.size))
     shares = space.tilted(z[: rescaling.tilt.size])
     used, firsts, cells = np.unique(posterior.cells, return_index=True, return_inverse=True)
-    shift, stretch = (each[firsts // len(shares), 0] for each in rescaling.lines(z))
+    shift, stretch = (each[firsts // len(shares), 0] for each in rescaling.shifts_and_stretches(z))
     share_draws = posterior.share_draws * shares / fit.shares.clip(1e-300)
     mastery_draws = resampled(posterior.mastery_draws, len(share_draws))[:, posterior.is_determined]
     return replace(
@@ -259,13 +260,13 @@ def _averaging_to(
     Where the paper leaves few in doubt, only a long tilt would close a gap that is just the link's own error,
     and it would spoil their verdicts. So gap and tilt are weighed against each other.
     """
-    fit, known = posterior.fit, posterior.is_determined
-    held, prior = fit.states[:, known].astype(float), posterior.share_draws.mean(axis=0)
+    fit, is_determined = posterior.fit, posterior.is_determined
+    states, prior = fit.states[:, is_determined].astype(float), posterior.share_draws.mean(axis=0)
     draws = posterior.draws_for(patterns)
     estep = lumped(patterns, draws.cells)
 
     def tilted(shares: FloatArray, tilt: FloatArray) -> FloatArray:
-        return _normalised(shares * np.exp(held @ tilt))
+        return _normalised(shares * np.exp(states @ tilt))
 
     def on_means(tilt: FloatArray) -> FloatArray:
         return np.asarray(estep(fit.success, tilted(prior, tilt)).students / patterns.weights.sum())
@@ -275,13 +276,13 @@ def _averaging_to(
         students = [estep(probabilities[draws.cells], shares).students for probabilities, shares in pairs]
         return np.asarray(np.mean(students, axis=0) / patterns.weights.sum())
 
-    tilt = np.zeros(known.sum())
-    goal = target[known] - (on_draws(tilt) - on_means(tilt)) @ held
-    scale = TILT_SCALE * np.diag(forward_differences(lambda z: on_means(z) @ held, tilt)).clip(1e-3)
+    tilt = np.zeros(is_determined.sum())
+    goal = target[is_determined] - (on_draws(tilt) - on_means(tilt)) @ states
+    scale = TILT_SCALE * np.diag(forward_differences(lambda z: on_means(z) @ states, tilt)).clip(1e-3)
 
     def residuals(tilt: FloatArray) -> FloatArray:
         of_prior = np.sign(tilt) * np.sqrt(2 * np.log1p((tilt / scale) ** 2))
-        return np.append((on_means(tilt) @ held - goal) / errors[known], of_prior)
+        return np.append((on_means(tilt) @ states - goal) / errors[is_determined], of_prior)
 
     tilt = least_squares(residuals, tilt, bounds=(-5, 5), ftol=1e-2, max_nfev=10).x
     shares = on_draws(tilt)

@@ -27,10 +27,8 @@ from cdm_engine.transitions.recursion import Markov, Smoothed, count, map_smooth
 CHAIN_STEPS, DRAWS = 1200, 400
 CHAIN_CELLS, FEWEST_IN_CHAIN = 2**17, 1000  # students x states, and students
 STAGE = 8  # each sample on the way to the whole cohort is this many times the last
-SIMULATED, ROUGHLY = (
-    12,
-    4,
-)  # students per coefficient behind an information, whose inverse is then 9% too large
+SIMULATED = 12  # students per coefficient behind an information, whose inverse is then 9% too large
+ROUGHLY_SIMULATED = 4  # the same for one that only preconditions the optimiser
 SCORED_CELLS, FEWEST_SCORING, MOST_SCORING = 2**25, 4, 48  # draws x students x states, and draws
 
 
@@ -118,7 +116,9 @@ class Growth:
         likelihood, item_draws = self.likelihood.on(self.panel.of_students(students)), self.draws[:, :cut]
         population = _PanelPopulation(likelihood, centre, np.ones(len(centre) - cut), rng, item_draws)
         with single_threaded_blas():
-            own = centre[cut:] + conditional(population).draws(len(self.draws), rng)
+            found = conditional(population)
+            draw = found.draws if len(students) > _chain_size(self.panel) else found.chain_draws
+            own = centre[cut:] + draw(len(self.draws), rng)
         return replace(self, likelihood=likelihood, draws=np.hstack([item_draws, own]))
 
     def scored(self, model: Markov) -> NDArray[np.float32]:
@@ -178,7 +178,7 @@ class _PanelPopulation:
         return value, self.scales * gradient[-self.size :]
 
     def rough_information(self, z: FloatArray) -> FloatArray:
-        return self._rows(z, ROUGHLY * len(self.centre))[:, -self.size :] * self.scales
+        return self._rows(z, ROUGHLY_SIMULATED * len(self.centre))[:, -self.size :] * self.scales
 
     def information(self, z: FloatArray) -> FloatArray:
         return self._accurate_rows(z)[:, -self.size :] * self.scales

@@ -73,6 +73,19 @@ def test_intervals_of_schools_cover_their_mastery():
     assert 0.93 < ((ends[:, 0] <= true) & (true <= ends[:, 1])).mean() < 0.985
 
 
+@pytest.mark.parametrize(
+    ("size", "lowest", "highest"), [(10, 0.6, 0.85), (300, 0.96, 0.995), (3000, 0.98, 0.9999)]
+)
+def test_a_group_in_which_everyone_holds_every_skill_has_a_binomial_interval(size, lowest, highest):
+    clear = cdm_engine.random_truth(np.vstack([np.eye(3)] * 8))
+    responses, state = cdm_engine.simulate(clear, 16_000)
+    patterns = cdm_engine.pool(responses)
+    group = Sample(patterns.index[state == 7][:size], np.ones(size))
+    [found] = group_mastery(patterns, cdm_engine.fit_posterior(patterns, clear.qmatrix), [group])
+    assert len(group.rows) == size
+    assert ((lowest < found.mastery.low) & (found.mastery.low < highest) & (found.mastery.high > 0.999)).all()
+
+
 def test_a_gap_that_is_only_the_regions_vanishes_within_regions():
     """Private schools lie mostly in the strong region, and add 0.3 to whoever attends them."""
     rng, covered = np.random.default_rng(0), []

@@ -62,6 +62,26 @@ def test_linked_mastery_has_joint_draws_that_the_shares_and_the_standard_follow(
     assert np.corrcoef(draws.sum(axis=1), first.posterior.mastery_draws.sum(axis=1))[0, 1] > 0.3
 
 
+def test_linked_mastery_is_no_less_sure_after_many_links_on_the_same_anchors(first):
+    before = first
+    for seed in range(10, 15):
+        after = calibrate(seed)
+        link = link_cohorts(before, after, EVERY_ITEM)
+        models = on_standard(before, after, link), abilities_on_standard(before, after, link)
+        before = Calibration(after.patterns, *models, link=link)
+    widths = [np.ptp(each.posterior.intervals()[:2], axis=0).mean() for each in (first, before)]
+    assert widths[1] < 1.5 * widths[0]
+
+
+def test_a_change_from_a_standard_without_its_students_holds_their_sampling_error(first, weaker):
+    with_them, without = (
+        link_cohorts(each, weaker, EVERY_ITEM) for each in (first, replace(first, patterns=None))
+    )
+    for ours, theirs in zip(without.attributes, with_them.attributes, strict=True):
+        assert ours.estimate.variance**0.5 == pytest.approx(theirs.estimate.variance**0.5, rel=0.25)
+    assert without.scale.sampling[0][0] == pytest.approx(with_them.scale.sampling[0][0], rel=0.25)
+
+
 def test_a_standard_serves_without_its_students(first, weaker):
     alone = replace(first, patterns=None)
     with_them, without = (
