@@ -172,11 +172,18 @@ def marginals(found: Conditional[Tilt], inherited: FloatArray, rng: np.random.Ge
     Its draws also hold the `inherited` (draws, attributes) errors in the mastery of the cohort that
     calibrated the items. So an attribute that the exam does not determine is not determined in any group.
     """
-    states, students = found.population.model.space.states, found.population.expected_students(found.mode)
-    estimate, derivatives = (students @ states / students.sum()).clip(0, 1), share_derivatives(found, states)
+    tilt, states = found.population, found.population.model.space.states
+    students, derivatives = tilt.expected_students(found.mode), share_derivatives(found, states)
+    estimate, at_mode = (
+        np.clip(each @ states / each.sum(), 0, 1) for each in (students, tilt.weights(found.mode))
+    )
+    # The draws lie around Anscombe's (1948) share, as (x + 3/8) / (n + 3/4): ten of ten do not show 99%.
+    centre = (tilt.students.effective_size * at_mode + 3 / 8) / (tilt.students.effective_size + 3 / 4)
+    variances = np.sum((derivatives @ found.root) ** 2, axis=1) * ratio(
+        centre * (1 - centre), at_mode * (1 - at_mode), 0
+    )
     errors = (found.draws(len(inherited), rng) - found.mode) @ derivatives.T
     # Matching their first two moments removes half of the Monte Carlo variance of an interval's ends.
-    exact = np.linalg.norm(derivatives @ found.root, axis=1)
-    errors = (errors - errors.mean(axis=0)) * ratio(exact, errors.std(axis=0), 0)
-    draws = around((found.population.weights(found.mode) @ states).clip(0, 1), errors + inherited)
+    errors = (errors - errors.mean(axis=0)) * np.sqrt(ratio(variances, errors.var(axis=0), 0))
+    draws = around(centre, errors + inherited)
     return Marginals(estimate, draws, cluster_inflation(found, states, draws.var(axis=0)))

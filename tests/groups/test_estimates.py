@@ -74,7 +74,7 @@ def test_intervals_of_schools_cover_their_mastery():
 
 
 @pytest.mark.parametrize(
-    ("size", "lowest", "highest"), [(10, 0.6, 0.85), (300, 0.96, 0.995), (3000, 0.98, 0.9999)]
+    ("size", "lowest", "highest"), [(10, 0.6, 0.85), (300, 0.96, 0.995), (2000, 0.98, 0.9999)]
 )
 def test_a_group_in_which_everyone_holds_every_skill_has_a_binomial_interval(size, lowest, highest):
     clear = cdm_engine.random_truth(np.vstack([np.eye(3)] * 8))

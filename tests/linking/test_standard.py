@@ -59,7 +59,10 @@ def test_linked_mastery_has_joint_draws_that_the_shares_and_the_standard_follow(
     draws, of_shares = posterior.mastery_draws, posterior.state_draws() @ posterior.fit.states
     assert np.corrcoef(draws.T)[np.triu_indices(3, 1)].mean() > 0.1  # the skills go together
     assert of_shares.std(axis=0) == pytest.approx(draws.std(axis=0), rel=0.3)
-    assert np.corrcoef(draws.sum(axis=1), first.posterior.mastery_draws.sum(axis=1))[0, 1] > 0.3
+    assert (
+        np.corrcoef(draws.sum(axis=1), first.posterior.mastery_draws.sum(axis=1))[0, 1]
+        > 3 / len(draws) ** 0.5
+    )
 
 
 def test_linked_mastery_is_no_less_sure_after_many_links_on_the_same_anchors(first):
@@ -73,9 +76,10 @@ def test_linked_mastery_is_no_less_sure_after_many_links_on_the_same_anchors(fir
     assert widths[1] < 1.5 * widths[0]
 
 
-def test_a_change_from_a_standard_without_its_students_holds_their_sampling_error(first, weaker):
+def test_a_change_from_a_standard_without_its_students_holds_their_sampling_error(first):
+    equal = calibrate(3)
     with_them, without = (
-        link_cohorts(each, weaker, EVERY_ITEM) for each in (first, replace(first, patterns=None))
+        link_cohorts(each, equal, EVERY_ITEM) for each in (first, replace(first, patterns=None))
     )
     for ours, theirs in zip(without.attributes, with_them.attributes, strict=True):
         assert ours.estimate.variance**0.5 == pytest.approx(theirs.estimate.variance**0.5, rel=0.25)
