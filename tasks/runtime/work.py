@@ -102,7 +102,10 @@ class Work:
     def _follow(self, order: TopologicalSorter[Step[...]], submit: Callable[[Job], Future[Digests]]) -> None:
         running: dict[Step[...], list[Future[Digests]]] = {}
         while order.is_active():
-            running |= {step: list(map(submit, self._jobs(step))) for step in order.get_ready()}
+            ready = {step: self._jobs(step) for step in order.get_ready()}
+            # A step that is one long job starts first, since a step of many jobs can share the workers later.
+            for step in sorted(ready, key=lambda step: len(ready[step])):
+                running[step] = list(map(submit, ready[step]))
             if all(not all(job.done() for job in jobs) for jobs in running.values()):
                 wait(
                     [job for jobs in running.values() for job in jobs if not job.done()],

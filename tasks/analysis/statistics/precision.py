@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from pydantic import ConfigDict, TypeAdapter, with_config
+from scipy.sparse.linalg import eigsh
 
 from cdm_engine.arrays import FloatArray, row_blocks
 from cdm_engine.pathways import level_probability
@@ -188,24 +189,24 @@ class PatternScores:
     def spectrum(self) -> Spectrum | None:
         """The correlations are pairwise. There are none if some two items were hardly ever given together."""
         means = np.concatenate([_means(self.marks.of(item)[:, None], self.weights) for item in self.items])
-        sums = np.zeros((3, len(self.items), len(self.items)))
+        products, weights, students = np.zeros((3, len(self.items), len(self.items)))
         for rows in row_blocks(len(self.students), len(self.items)):
-            marks, weights = self.marks_of(rows), self.weights[rows]
+            marks = self.marks_of(rows)
             given, own = np.isfinite(marks).astype(float), np.nan_to_num(marks - means)
-            sums += [
-                (own.T * weights) @ own,
-                (given.T * weights) @ given,
-                (given.T * self.students[rows]) @ given,
-            ]
-        varies = np.diag(sums[0]) > 1e-9
-        products, weights, students = sums[:, varies][:, :, varies]
-        if varies.sum() < 2 or students.min() < FEWEST_FOR_A_CORRELATION:
+            products += (own.T * self.weights[rows]) @ own
+            weights += (given.T * self.weights[rows]) @ given
+            students += (given.T * self.students[rows]) @ given
+        if not (varies := np.diag(products) > 1e-9).all():
+            products, weights, students = (
+                each[np.ix_(varies, varies)] for each in (products, weights, students)
+            )
+        if (items := len(products)) < 2 or students.min() < FEWEST_FOR_A_CORRELATION:
             return None
         deviations = np.sqrt(np.diag(covariances := products / weights))
-        values = np.linalg.eigvalsh(covariances / np.outer(deviations, deviations))[::-1]
+        values = _largest_eigenvalues(covariances / np.outer(deviations, deviations))
         design_effect = (self.weights**2 / np.maximum(self.students, 1)).sum() / self.weights.sum()  # Kish's
-        chance = (1 + sqrt(len(values) * design_effect * np.mean(1 / students))) ** 2
-        return Spectrum(list(values[:EIGENVALUES]), len(values), chance)
+        chance = (1 + sqrt(items * design_effect * np.mean(1 / students))) ** 2
+        return Spectrum(values, items, chance)
 
 
 def summarise_scores(
@@ -270,6 +271,14 @@ def conditional_error(marks: NDArray[np.floating], weights: FloatArray, students
     own = np.nan_to_num(marks - _means(marks, weights))
     residual = np.average((own**2).sum(axis=1) - own.sum(axis=1) ** 2 / k, weights=weights)
     return sqrt(max(residual, 0) * k / (k - 1) * students / (students - 1))
+
+
+def _largest_eigenvalues(matrix: FloatArray) -> list[float]:
+    """By Lanczos's method, which is quick on a long paper, but cannot give all of a matrix's."""
+    if len(matrix) <= EIGENVALUES:
+        return sorted(np.linalg.eigvalsh(matrix).tolist(), reverse=True)
+    start = np.random.default_rng(0).random(len(matrix))
+    return sorted(eigsh(matrix, EIGENVALUES, which="LA", v0=start)[0].tolist(), reverse=True)
 
 
 def _means(marks: NDArray[np.floating], weights: FloatArray) -> FloatArray:
