@@ -34,7 +34,7 @@ def group_mastery(
     progress: Callable[[], object] = lambda: None,
 ) -> list[GroupMastery]:
     """One for each group, whose rows are rows of the cohort's patterns."""
-    inherited, results = posterior.marginals.errors(DRAWS), []
+    inherited, results = np.asfortranarray(posterior.marginals.errors(DRAWS)), []  # quicker by column
     with single_threaded_blas():
         for tilt in _tilts(posterior.fit.on(patterns), patterns, groups):
             progress()

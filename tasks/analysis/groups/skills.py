@@ -6,6 +6,7 @@ import numpy as np
 
 from cdm_engine import Posterior
 from cdm_engine.arrays import FloatArray
+from cdm_engine.data.states import combinations_held
 from cdm_engine.groups import Rounding, group_mastery
 from cdm_engine.inference.intervals import CredibleInterval
 from cdm_engine.pathways import Network
@@ -29,6 +30,7 @@ def diagnose_groups(
 ) -> Outputs:
     mastery: list[Row] = []
     paths: list[Row] = []
+    tracer = _Paths(posterior, network)
     for grouping in groupings if posterior.is_determined.any() else ():
         groups = [each._replace(rows=patterns.index[each.rows]) for each in grouping.shown.values()]
         for name, found in zip(
@@ -36,28 +38,42 @@ def diagnose_groups(
         ):
             label, rounding = grouping.label(name), grouping.rounding[name]
             mastery += [label | row for row in _mastery(posterior, found.mastery, rounding)]
-            paths += [label | row for row in _path(posterior, network, found.shares, rounding)]
+            paths += [label | row for row in tracer.rows(found.shares, rounding)]
     yield GROUP_MASTERY, mastery
     yield GROUP_PATHS, paths
 
 
 def _mastery(posterior: Posterior, mastery: CredibleInterval, rounding: Rounding) -> Iterator[Row]:
-    figures, known = np.transpose(mastery).tolist(), posterior.is_determined.tolist()
-    for name, own, is_determined in zip(posterior.fit.qmatrix.attributes, figures, known, strict=True):
-        shown = np.clip(rounding.estimate(*own), 0, 1).tolist()
-        row = dict(zip(("mastery", "mastery_low", "mastery_high"), shown, strict=True))
+    figures = np.clip([rounding.estimate(*own) for own in np.transpose(mastery).tolist()], 0, 1).tolist()
+    names, known = posterior.fit.qmatrix.attributes, posterior.is_determined.tolist()
+    for name, own, is_determined in zip(names, figures, known, strict=True):
+        row = dict(zip(("mastery", "mastery_low", "mastery_high"), own, strict=True))
         yield row | {"attribute": name, "is_determined": is_determined}
 
 
-def _path(posterior: Posterior, network: Network, shares: FloatArray, rounding: Rounding) -> Iterator[Row]:
-    """States that differ only in undetermined attributes count as one."""
-    lattice, known, names = network.lattice, posterior.is_determined, posterior.fit.qmatrix.attributes
-    route = lattice.heaviest(np.pad(shares, (0, len(lattice.states) - len(shares))))
-    steps = zip([None, *lattice.gained(route)], lattice.states[route], strict=True)
-    for number, (gained, state) in enumerate((k, state) for k, state in steps if k is None or known[k]):
-        yield {
-            "step": number,
-            "state": "".join(np.where(known, np.where(state, "1", "0"), "-")),
-            "attribute": None if gained is None else names[gained],
-            "share": rounding.value(shares[(posterior.fit.states == state)[:, known].all(axis=1)].sum()),
-        }
+class _Paths:
+    """Traces dominant paths. States that differ only in undetermined attributes count as one."""
+
+    def __init__(self, posterior: Posterior, network: Network) -> None:
+        self.lattice, self.known = network.lattice, posterior.is_determined.tolist()
+        self.names, states = posterior.fit.qmatrix.attributes, network.lattice.states
+        self.merged = combinations_held(states[:, posterior.is_determined])
+        self.digits = np.where(posterior.is_determined, np.where(states, "1", "0"), "-")
+
+    def rows(self, shares: FloatArray, rounding: Rounding) -> Iterator[Row]:
+        shares = np.append(shares, np.zeros(len(self.merged) - len(shares)))  # a bridging state has nobody
+        route = self.lattice.heaviest(shares)
+        totals = np.bincount(self.merged, shares)[self.merged[route]].tolist()
+        steps = zip(
+            [None, *self.lattice.gained(route).tolist()], self.digits[route].tolist(), totals, strict=True
+        )
+        for number, (k, digits, share) in enumerate(
+            each for each in steps if each[0] is None or self.known[each[0]]
+        ):
+            name = None if k is None else self.names[k]
+            yield {
+                "step": number,
+                "state": "".join(digits),
+                "attribute": name,
+                "share": rounding.value(share),
+            }
