@@ -51,6 +51,7 @@ class Descent:
         self.memory = Memory(len(z))
         self.steps = 0
         self.least_window = WINDOW  # a rough fit may shorten it
+        self.plain_steps = PLAIN_STEPS  # a nearly quadratic function needs none
         self._restart(z)
 
     def _restart(self, z: FloatArray) -> None:
@@ -82,7 +83,7 @@ class Descent:
                 return False
             self._stuck = not promised < max(self.tolerance, self.least_gain)
             return not self._stuck
-        if self.steps > PLAIN_STEPS:
+        if self.steps > self.plain_steps:
             self.memory.add(point.z - start.z, point.gradient - start.gradient)
         self.point = point
         self._losses.append(point.loss)

@@ -19,7 +19,7 @@ from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.model.space import LatentModel
 
 LARGE = 2000  # students, by judgement: a smaller group's own associations between skills are mostly noise
-DRAWS = 500  # an end of a 95% interval then errs by about 4% of its half-width
+DRAWS = 400  # an end of a 95% interval then errs by about 5% of its half-width
 
 
 class GroupMastery(NamedTuple):
@@ -34,7 +34,7 @@ def group_mastery(
     progress: Callable[[], object] = lambda: None,
 ) -> list[GroupMastery]:
     """One for each group, whose rows are rows of the cohort's patterns."""
-    inherited, results = np.asfortranarray(posterior.marginals.errors(DRAWS)), []  # quicker by column
+    inherited, results = posterior.marginals.errors(DRAWS), []
     with single_threaded_blas():
         for tilt in _tilts(posterior.fit.on(patterns), patterns, groups):
             progress()

@@ -116,5 +116,6 @@ def _descend(population: Population, start: FloatArray, root: FloatArray) -> Poi
         return Point(z, loss, z - gradient, lambda vector: root @ (vector @ root), -2 * log_likelihood)
 
     descent = Descent(at, start, least_gain=CLOSE * len(start))
+    descent.plain_steps = 0
     descent.advance(ROUND_STEPS)
     return descent.point

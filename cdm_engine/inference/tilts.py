@@ -182,7 +182,7 @@ def marginals(found: Conditional[Tilt], inherited: FloatArray, rng: np.random.Ge
     variances = np.sum((derivatives @ found.root) ** 2, axis=1) * ratio(
         centre * (1 - centre), at_mode * (1 - at_mode), 0
     )
-    errors = np.asfortranarray((found.draws(len(inherited), rng) - found.mode) @ derivatives.T)
+    errors = (found.draws(len(inherited), rng) - found.mode) @ derivatives.T
     # Matching their first two moments removes half of the Monte Carlo variance of an interval's ends.
     errors = (errors - errors.mean(axis=0)) * np.sqrt(ratio(variances, errors.var(axis=0), 0))
     draws = around(centre, errors + inherited)
