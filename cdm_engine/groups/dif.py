@@ -8,7 +8,7 @@ import numpy as np
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.survey import Sample, Sampled
 from cdm_engine.groups.mantel import DELTA, EtsClass, Matching, ets_class
-from cdm_engine.inference.invariance import ItemMoves, Screening
+from cdm_engine.inference.invariance import InvarianceTest, ItemMoves
 from cdm_engine.inference.tilts import Tilt
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.model.ability import Fit2PL
@@ -52,7 +52,7 @@ def item_dif(
             if skills and first and len(items):
                 discrimination = np.array([ability.parameters(item)[0] for item in patterns.items])
                 required = skills.qmatrix.select(patterns.items).entries
-                screening = Screening(first, _moves(side, skills), discrimination, required)
+                screening = InvarianceTest(first, _moves(side, skills), discrimination, required)
                 found = [*screening.screen(items, least_size)]
         yield [
             Dif(patterns.items[j], flag, gap.mean, gap.size, gap.p_value, DELTA * own.logits, ets_class(own))

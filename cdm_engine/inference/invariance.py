@@ -189,7 +189,7 @@ class ItemMoves:
 
 
 @dataclass(frozen=True, eq=False)
-class Screening:
+class InvarianceTest:
     """Two sets of students under one model of the same items."""
 
     first: ItemMoves | int  # or how many students calibrated the model, if their answers are unknown

@@ -19,7 +19,7 @@ from cdm_engine.data.survey import Sample, Sampled
 from cdm_engine.inference.conditional import Conditional
 from cdm_engine.inference.intervals import Marginals, around, variance_inflation
 from cdm_engine.kernel.averaging import map_posteriors, posteriors
-from cdm_engine.kernel.estep import Expectation, lumped
+from cdm_engine.kernel.estep import ExpectedCounts, lumped
 from cdm_engine.model.space import LatentModel
 
 R = TypeVar("R")
@@ -96,7 +96,7 @@ class Tilt:
         return np.asarray(np.vstack(list(means)) - weights @ by_point)
 
     @cached_property
-    def estep(self) -> Callable[[FloatArray, FloatArray], Expectation]:
+    def estep(self) -> Callable[[FloatArray, FloatArray], ExpectedCounts]:
         return lumped(self.students.patterns, self.model.success)
 
     def _marginalised(self, weights: FloatArray) -> tuple[float, FloatArray]:

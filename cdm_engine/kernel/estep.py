@@ -18,7 +18,7 @@ from cdm_engine.kernel.threads import parallel_map
 
 
 @dataclass(frozen=True)
-class Expectation:
+class ExpectedCounts:
     log_likelihood: float
     wrong: FloatArray  # expected students who failed the step, shaped as the success probabilities
     right: FloatArray  # those who passed it
@@ -45,7 +45,7 @@ class EStep:
         self.patterns, self.cells = patterns, cells
         self._arrange(dependence, is_long=False)
 
-    def __call__(self, probabilities: FloatArray, shares: FloatArray) -> Expectation:
+    def __call__(self, probabilities: FloatArray, shares: FloatArray) -> ExpectedCounts:
         """Returns the expected counts by cell, given each cell's success probability."""
         try:
             return self._sweep(probabilities, shares)
@@ -63,7 +63,7 @@ class EStep:
         stages, self._pieces = layout_of(self.patterns, elimination, None, is_long)
         self._slots = Slots.of(self.cells, positions, steps, stages)
 
-    def _sweep(self, probabilities: FloatArray, shares: FloatArray) -> Expectation:
+    def _sweep(self, probabilities: FloatArray, shares: FloatArray) -> ExpectedCounts:
         slots, model = self._slots, self._slots.filled(probabilities, shares)
 
         def count(piece: Piece) -> tuple[float, FloatArray, FloatArray]:
@@ -80,16 +80,16 @@ class EStep:
         wrong, right = (
             np.asarray(np.bincount(slots.cells, each, len(probabilities)), float) for each in counts
         )
-        return Expectation(log_likelihood, wrong, right, *totals.take(slots.positions, axis=1))
+        return ExpectedCounts(log_likelihood, wrong, right, *totals.take(slots.positions, axis=1))
 
 
-def expect(patterns: Patterns, success: FloatArray, shares: FloatArray) -> Expectation:
+def expect(patterns: Patterns, success: FloatArray, shares: FloatArray) -> ExpectedCounts:
     """One E-step, for `success` of shape (steps, states): the chance of passing a step once reached."""
     check_shape(patterns, success, shares)
     return _by_state(EStep(patterns, own_cells(success)), success, shares)
 
 
-def lumped(patterns: Patterns, like: NDArray[Any]) -> Callable[[FloatArray, FloatArray], Expectation]:
+def lumped(patterns: Patterns, like: NDArray[Any]) -> Callable[[FloatArray, FloatArray], ExpectedCounts]:
     """A quicker `expect`, for models whose items tell apart no more states than those of `like` do.
 
     The passes and failures of states that an item treats alike are all counted at one of them.
@@ -106,7 +106,7 @@ def lumped(patterns: Patterns, like: NDArray[Any]) -> Callable[[FloatArray, Floa
     return partial(_by_state, EStep(patterns, cells, Dependence(all_states(digits), required)))
 
 
-def _by_state(estep: EStep, success: FloatArray, shares: FloatArray) -> Expectation:
+def _by_state(estep: EStep, success: FloatArray, shares: FloatArray) -> ExpectedCounts:
     found, shape = estep(np.asarray(success, dtype=float).ravel(), shares), estep.cells.shape
     return replace(found, wrong=found.wrong.reshape(shape), right=found.right.reshape(shape))
 

@@ -34,17 +34,17 @@ class Piece(NamedTuple):
     weights: FloatArray
 
 
-class Layout(NamedTuple):
+class RowTree(NamedTuple):
     """The tree of a cohort's rows, cut into pieces."""
 
     stages: list[Stage]
     pieces: list[Piece]  # without elimination, the rows keep their order
 
 
-_layouts: WeakKeyDictionary[Patterns, dict[object, Layout]] = WeakKeyDictionary()
+_layouts: WeakKeyDictionary[Patterns, dict[object, RowTree]] = WeakKeyDictionary()
 
 
-def layout_of(patterns: Patterns, elimination: Elimination, pieces: int | None, is_long: bool) -> Layout:
+def layout_of(patterns: Patterns, elimination: Elimination, pieces: int | None, is_long: bool) -> RowTree:
     """The tree of these rows, cached for as long as they live. `pieces=None` cuts them by their work."""
     known = _layouts.setdefault(patterns, {})
     if (key := (elimination, pieces, is_long)) not in known:
@@ -52,7 +52,7 @@ def layout_of(patterns: Patterns, elimination: Elimination, pieces: int | None, 
     return known[key]
 
 
-def _arrange(patterns: Patterns, elimination: Elimination, pieces: int | None, is_long: bool) -> Layout:
+def _arrange(patterns: Patterns, elimination: Elimination, pieces: int | None, is_long: bool) -> RowTree:
     answers, steps, weights = patterns.answers, patterns.item_steps.counts, patterns.weights
     radix, items = radices(answers, steps + 1), list(elimination.items)
     if items != sorted(items):
@@ -64,7 +64,7 @@ def _arrange(patterns: Patterns, elimination: Elimination, pieces: int | None, i
     stages = cheapest(elimination, radix, nodes, pieces, is_long).stages
     edges = np.linspace(0, len(answers), min(pieces, len(answers)) + 1).astype(int)
     levels = zip(*_levels(answers, steps, radix, stages, alike, edges), strict=True)
-    return Layout(
+    return RowTree(
         stages, [Piece(is_long, *each) for each in zip(levels, np.split(weights, edges[1:-1]), strict=True)]
     )
 

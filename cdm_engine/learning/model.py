@@ -29,7 +29,7 @@ from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.states import all_states
 from cdm_engine.estimation.objective import Point
 from cdm_engine.estimation.problem import Problem
-from cdm_engine.kernel.estep import Expectation
+from cdm_engine.kernel.estep import ExpectedCounts
 from cdm_engine.model.fit import Fit
 
 # The prior means of guess and top, and a standard deviation that covers the hardest and easiest items.
@@ -113,7 +113,7 @@ def item_prior(size: int) -> ItemPrior:
     return ItemPrior(mean, precision, factor, linear, constant, np.array([lower, lower | 1 << bit]))
 
 
-def share_prior(counts: Expectation) -> tuple[FloatArray, float]:
+def share_prior(counts: ExpectedCounts) -> tuple[FloatArray, float]:
     """The best Dirichlet prior's pseudo-counts, and the log marginal likelihood of the states' counts.
 
     That likelihood is Dirichlet-multinomial, with two corrections by Laplace's approximation. The counts

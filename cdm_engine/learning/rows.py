@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.averaging import posteriors
-from cdm_engine.kernel.estep import Expectation
+from cdm_engine.kernel.estep import ExpectedCounts
 from cdm_engine.learning.model import item_prior, states_of
 from cdm_engine.model.fit import Fit
 
@@ -39,7 +39,7 @@ class Neighbourhood(NamedTuple):
         return self.rows[number], self.shape[number], self.success[number] @ self.design
 
 
-def neighbourhoods(fit: Fit, counts: Expectation, sample: Patterns) -> Iterator[Neighbourhood]:
+def neighbourhoods(fit: Fit, counts: ExpectedCounts, sample: Patterns) -> Iterator[Neighbourhood]:
     """Yields one per step. The gradient uses the whole cohort's `counts`, and the information a `sample`."""
     pieces = posteriors(sample, fit.success, fit.shares)
     posterior = np.vstack([piece.clip(1e-12).astype(np.float32) for _, piece in pieces])

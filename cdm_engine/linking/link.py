@@ -10,7 +10,7 @@ from scipy.special import chdtri
 
 from cdm_engine.arrays import BoolArray
 from cdm_engine.findings import Finding, reason
-from cdm_engine.inference.invariance import LEVEL, Gap, ItemMoves, Screening
+from cdm_engine.inference.invariance import LEVEL, Gap, InvarianceTest, ItemMoves
 from cdm_engine.inference.tilts import Tilt
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.linking.anchors import Anchors, Calibration
@@ -79,7 +79,7 @@ def _screen(anchors: Anchors, has_skills: bool, drift: float) -> tuple[BoolArray
     """Which anchors have drifted, and their gaps."""
     before, size = anchors.before, len(anchors.names)
     model = anchors.skills_model() if has_skills else anchors.ability_model
-    screening = Screening(
+    screening = InvarianceTest(
         ItemMoves(Tilt(model, anchors.earlier_students)) if before.patterns else before.abilities.n_students,
         ItemMoves(Tilt(model, anchors.later_students)),
         np.array([before.abilities.parameters(item)[0] for item in anchors.names.values()]),

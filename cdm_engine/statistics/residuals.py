@@ -10,7 +10,7 @@ from cdm_engine.arrays import BoolArray, FloatArray, ratio, row_blocks
 from cdm_engine.data.correlations import implied_correlations
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.inference.information import aligned
-from cdm_engine.kernel.estep import Expectation, expect
+from cdm_engine.kernel.estep import ExpectedCounts, expect
 from cdm_engine.model.fit import Fit
 from cdm_engine.statistics.margins import Margins, Pairs
 
@@ -79,7 +79,7 @@ def item_fit(patterns: Patterns, fit: Fit, margins: Margins) -> ItemFit:
     )
 
 
-def chance_squares(counts: Expectation, fit: Fit, margins: Margins) -> FloatArray:
+def chance_squares(counts: ExpectedCounts, fit: Fit, margins: Margins) -> FloatArray:
     """(steps,): the squared RMSEA that sampling error alone gives, times the weight that reached it.
 
     Each state adds a binomial variance, scaled by how surely its students belong to it.

@@ -4,7 +4,7 @@ from cdm_engine.transitions.figures import Figures
 from cdm_engine.transitions.growth import Growth, fit_growth
 from cdm_engine.transitions.maximum import Maximum, fit_transitions
 from cdm_engine.transitions.panel import MISSED, Panel, Sitting
-from cdm_engine.transitions.pathway import PathStep, path_steps
+from cdm_engine.transitions.pathway import StepTest, path_steps
 
 __all__ = [
     "MISSED",
@@ -12,8 +12,8 @@ __all__ = [
     "Growth",
     "Maximum",
     "Panel",
-    "PathStep",
     "Sitting",
+    "StepTest",
     "fit_growth",
     "fit_transitions",
     "path_steps",

@@ -37,7 +37,7 @@ class SittingAnswers(NamedTuple):
     answers: NDArray[np.int8]  # (students, items)
 
 
-class Batch(NamedTuple):
+class PanelBatch(NamedTuple):
     weights: FloatArray  # (students,)
     outcomes: list[BoolArray]  # per sitting (2 x steps, students): passed, and then failed
 
@@ -104,7 +104,7 @@ class Panel:
         return [ItemModel.of("GDINA", row, self.states) for row in self.required]
 
     @cached_property
-    def batches(self) -> list[Batch]:
+    def batches(self) -> list[PanelBatch]:
         size = max(256, BATCH_CELLS // len(self.states))
         return [self._batch(slice(start, start + size)) for start in range(0, len(self), size)]
 
@@ -127,9 +127,9 @@ class Panel:
         parts = [connected_components((is_asked & needs) @ is_asked.T)[1] for needs in self.required.T]
         return np.asarray(np.diff(parts).T == 0)
 
-    def _batch(self, students: slice) -> Batch:
+    def _batch(self, students: slice) -> PanelBatch:
         outcomes = (each.item_steps.outcomes(each.answers[students]).T for each in self.papers)
-        return Batch(self.weights[students], [np.vstack([each == 1, each == 0]) for each in outcomes])
+        return PanelBatch(self.weights[students], [np.vstack([each == 1, each == 0]) for each in outcomes])
 
 
 def joint_states(papers: Sequence[tuple[Sequence[str], BoolArray]]) -> BoolArray | None:

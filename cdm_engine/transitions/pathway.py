@@ -13,7 +13,7 @@ Verdict = Literal["confirmed", "contradicted", "unclear", "assumed"]
 
 
 @dataclass(frozen=True)
-class PathStep:
+class StepTest:
     earlier: int  # the attribute that the path has first
     later: int
     gain_with: float  # the chance of gaining the later one, for those who hold the earlier
@@ -26,7 +26,7 @@ class PathStep:
     comes_first: Verdict  # on the order
 
 
-def path_steps(growth: Growth, order: Sequence[int], is_measured: BoolArray) -> list[PathStep]:
+def path_steps(growth: Growth, order: Sequence[int], is_measured: BoolArray) -> list[StepTest]:
     """Tests each attribute with the next, over the intervals in which both are measured, if there are any.
 
     A path has several steps, and one that is contradicted counts against it. So that verdict needs an
@@ -52,5 +52,5 @@ def path_steps(growth: Growth, order: Sequence[int], is_measured: BoolArray) -> 
             found: Verdict = "confirmed" if usual.low > even else "contradicted" if is_against else "unclear"
             verdicts.append("assumed" if is_assumed else found)
         chances = float(holding.mean()), float(without.mean())
-        steps.append(PathStep(a, b, *chances, intervals[0], intervals[1], verdicts[0], verdicts[1]))
+        steps.append(StepTest(a, b, *chances, intervals[0], intervals[1], verdicts[0], verdicts[1]))
     return steps

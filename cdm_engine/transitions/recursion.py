@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.kernel.threads import parallel_map
 from cdm_engine.model.replicates import answer_again
-from cdm_engine.transitions.panel import Batch, Panel
+from cdm_engine.transitions.panel import Panel, PanelBatch
 
 R = TypeVar("R")
 Floats = NDArray[Any]  # single or double
@@ -41,7 +41,7 @@ class Markov(NamedTuple):
 class Smoothed(NamedTuple):
     """The recursion on one batch of the students. Each list has a (states, students) array per sitting."""
 
-    batch: Batch
+    batch: PanelBatch
     log_likelihoods: FloatArray
     moves: Floats
     filtered: list[Floats]  # a_t
@@ -98,7 +98,7 @@ def count(panel: Panel, model: Markov, kind: type = np.float32) -> Counts:
     return Counts(*totals)
 
 
-def _smooth(batch: Batch, tables: list[Floats], shares: Floats, moves: Floats) -> Smoothed:
+def _smooth(batch: PanelBatch, tables: list[Floats], shares: Floats, moves: Floats) -> Smoothed:
     log_likelihoods = np.zeros(len(batch.weights))
     filtered: list[Floats] = []
     ahead = []
