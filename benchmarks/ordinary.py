@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from benchmarks.harness import Measurement, timed
 from tests.intake.ordinary import outcomes
 
-SEEDS = range(30_000, 31_000)
+SEEDS = range(40_000, 41_000)
 
 
 def measure() -> Iterator[Measurement]:

@@ -135,3 +135,8 @@ def test_a_linked_folder_is_read(read, save, tmp_path):
     save("year/a.csv", [HEADER, *STUDENTS[:30]])
     (tmp_path / "year" / "late").symlink_to(save("elsewhere/b.csv", [HEADER, *STUDENTS[30:]]).parent)
     assert read(tmp_path / "year").answers == answers(RIGHT)
+
+
+def test_a_student_called_max_who_has_full_marks_is_not_asked_about_among_names(passed, refused):
+    assert "Max" in passed([HEADER, *NAMED[:5], ["Max", *FULL], *NAMED[5:]]).answers
+    assert "not_students" in refused([HEADER, *NAMED[:5], ["MAX", *FULL], *NAMED[5:]])

@@ -19,6 +19,7 @@ NO_NAME = (
 )
 SELDOM_A_NAME = r"(?i)^(key|answers?|(.+ )?(sum|mean))$"
 PLACEHOLDER = r"(?i)^(max|00+|9999+)$"  # doubted with full marks only: scanners number the key's sheet so
+ALSO_A_NAME = r"^(Max|Key|Sum|Mean)$"  # so written, and in the midst of names, these are students
 ROUNDING = 0.051  # of a mean that is printed to one decimal
 MOST_COMPARED = 200  # rows that are compared with the means; by judgement, no file has more summaries
 
@@ -40,11 +41,14 @@ def find_non_students(
     is_last = is_word & (pl.col("row") == pl.col("row").max().over("file"))
     has_means = _among(_with_means(odd.filter(has_statistics | is_last), odd.filter(is_sure), counted))
     is_sure |= has_statistics & (ID.is_null() | (is_word & (has_means | ID.str.contains(SELDOM_A_NAME))))
-    is_unlike = is_word if _are_numbered(rows["student_id"]) else ID.str.contains(SELDOM_A_NAME)
+    are_numbered = _are_numbered(rows["student_id"])
+    is_unlike = is_word if are_numbered else ID.str.contains(SELDOM_A_NAME)
     is_apart = _among(_at_edges(rows, odd.filter(is_unlike.fill_null(True) | is_sure)["place"]))
     is_sure |= is_apart & ~pl.col("is_present")
     others = odd.filter(~is_sure, "is_present", ID.is_not_null())
-    full = [place for place in others.filter(is_labelled)["place"] if _has_full_marks(place, counted, paper)]
+    is_inside = ~_among(_at_edges(rows, odd.filter(is_labelled | is_sure)["place"]))
+    labelled = others.filter(is_labelled & ~(ID.str.contains(ALSO_A_NAME) & is_inside & (not are_numbered)))
+    full = [place for place in labelled["place"] if _has_full_marks(place, counted, paper)]
     doubtful = others.filter(is_apart | has_statistics | has_means | _among(full))
     return odd.filter(is_sure)["place"], doubtful["place"]
 
