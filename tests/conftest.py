@@ -13,6 +13,7 @@ from click.testing import CliRunner
 import tasks  # noqa: F401  (switches telemetry off)
 from flows.cli import command_line
 from tests.exams import Exam, write_small_exam
+from tests.remembering import remembering_validations
 from warehouse import catalog
 from warehouse.store import Warehouse
 
@@ -26,6 +27,12 @@ def pytest_configure(config):
     home = tempfile.mkdtemp(prefix="cogpath-tests-")
     os.environ.update(PREFECT_HOME=home, PREFECT_SERVER_EPHEMERAL_ENABLED="false")
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _validating_each_profile_once():
+    with remembering_validations():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,6 @@ After each command the views must agree with one another, and every past decisio
 through SQL. model.py tries far longer sequences, with the analysis left out.
 """
 
-import json
 import random
 import tempfile
 from collections import Counter, defaultdict
@@ -19,9 +18,9 @@ import polars as pl
 import pytest
 import tomli_w
 
-from expectations import validator
 from tasks.runtime.work import Work
 from tests.conftest import Board
+from tests.remembering import remembering_validations
 from warehouse import catalog, erasure, upkeep
 from warehouse.errors import Refusal
 
@@ -383,15 +382,7 @@ def are_true(groups, students):
 @contextmanager
 def sharing_work(folder):
     """The same inputs give the same outputs, so the sequences share finished steps and validations."""
-    done, validate = {}, validator.run
-
-    def remembered(name, profile, expectations):
-        if (key := repr((name, profile.to_pydict(), expectations))) not in done:
-            done[key] = json.dumps(validate(name, profile, expectations))
-        return json.loads(done[key])
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(validator, "run", remembered)
+    with remembering_validations(), pytest.MonkeyPatch.context() as patch:
         patch.setattr("tasks.intake.opening.Work", lambda inputs, _=None, *stop: Work(inputs, folder, *stop))
         patch.setattr("os.fsync", lambda descriptor: None)
         yield
