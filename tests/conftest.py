@@ -29,6 +29,11 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
 
 
+def pytest_collection_modifyitems(items):
+    """The folder with the longest tests goes first, so that no worker is left to end the run alone."""
+    items.sort(key=lambda item: item.path.parent.name != "store")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _validating_each_profile_once():
     with remembering_validations():
