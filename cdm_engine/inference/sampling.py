@@ -227,4 +227,4 @@ def _added_by_clusters(posterior: Posterior, students: Sampled) -> FloatArray | 
         return 0.0
     space = posterior.fit.space.linear
     given_items = conditional(Tilt(LatentModel(space, posterior.fit.success), students))
-    return cluster_inflation(given_items, space.states, posterior.mastery_draws.var(axis=0)) - 1
+    return cluster_inflation(given_items, posterior.mastery_draws.var(axis=0)) - 1

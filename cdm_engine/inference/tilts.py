@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from cdm_engine.arrays import BoolArray, FloatArray, ratio
+from cdm_engine.arrays import FloatArray, ratio
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.survey import Sample, Sampled
 from cdm_engine.inference.conditional import Conditional
@@ -23,7 +23,6 @@ from cdm_engine.kernel.estep import ExpectedCounts, lumped
 from cdm_engine.model.space import LatentModel
 
 R = TypeVar("R")
-T = TypeVar("T", bound="Tilt")
 
 BATCH_CELLS = 2**22  # students x points tabulated at a time: 32 MB
 
@@ -139,7 +138,7 @@ def tabulated_tilts(model: LatentModel, cohort: Patterns, groups: Sequence[Sampl
             )
 
 
-def influence(found: Conditional[T], derivatives: FloatArray) -> FloatArray:
+def influence(found: Conditional[Tilt], derivatives: FloatArray) -> FloatArray:
     """(rows, quantities): to first order, the estimate of a quantity errs by its column's weighted mean.
 
     `derivatives` is (quantities, size). A row is one of the patterns that the population was fitted to.
@@ -148,18 +147,12 @@ def influence(found: Conditional[T], derivatives: FloatArray) -> FloatArray:
     return found.population.scores(found.mode, derivatives @ found.covariance * students.effective_size)
 
 
-def share_derivatives(found: Conditional[Tilt], members: BoolArray) -> FloatArray:
-    """(shares, size), for shares of the population that are given as (points, shares) members."""
-    features, weights = found.population.model.space.features, found.population.weights(found.mode)
-    return np.asarray((members.T * weights) @ (features.T - features @ weights))
-
-
-def cluster_inflation(found: Conditional[Tilt], members: BoolArray, variances: FloatArray) -> FloatArray:
-    """(shares,) the factors by which the survey's clusters raise these posterior variances of shares."""
+def cluster_inflation(found: Conditional[Tilt], variances: FloatArray) -> FloatArray:
+    """(attributes,) the factors by which the survey's clusters raise these posterior variances of mastery."""
     students = found.population.students
     if students.sampling.clusters is None:
-        return np.ones(members.shape[1])
-    derivatives = share_derivatives(found, members)
+        return np.ones(len(variances))
+    derivatives = found.population.model.space.mastery_jacobian(found.population.weights(found.mode))
     sampling_part = ratio(np.sum((derivatives @ found.root) ** 2, axis=1), variances, 0)
     return variance_inflation(
         students.sampling, students.patterns.weights, influence(found, derivatives), sampling_part
@@ -173,10 +166,9 @@ def marginals(found: Conditional[Tilt], inherited: FloatArray, rng: np.random.Ge
     calibrated the items. So an attribute that the exam does not determine is not determined in any group.
     """
     tilt, states = found.population, found.population.model.space.states
-    students, derivatives = tilt.expected_students(found.mode), share_derivatives(found, states)
-    estimate, at_mode = (
-        np.clip(each @ states / each.sum(), 0, 1) for each in (students, tilt.weights(found.mode))
-    )
+    students, weights = tilt.expected_students(found.mode), tilt.weights(found.mode)
+    derivatives = tilt.model.space.mastery_jacobian(weights)
+    estimate, at_mode = (np.clip(each @ states / each.sum(), 0, 1) for each in (students, weights))
     # The draws lie around Anscombe's (1948) share, as (x + 3/8) / (n + 3/4): ten of ten do not show 99%.
     centre = (tilt.students.effective_size * at_mode + 3 / 8) / (tilt.students.effective_size + 3 / 4)
     variances = np.sum((derivatives @ found.root) ** 2, axis=1) * ratio(
@@ -186,4 +178,4 @@ def marginals(found: Conditional[Tilt], inherited: FloatArray, rng: np.random.Ge
     # Matching their first two moments removes half of the Monte Carlo variance of an interval's ends.
     errors = (errors - errors.mean(axis=0)) * np.sqrt(ratio(variances, errors.var(axis=0), 0))
     draws = around(centre, errors + inherited)
-    return Marginals(estimate, draws, cluster_inflation(found, states, draws.var(axis=0)))
+    return Marginals(estimate, draws, cluster_inflation(found, draws.var(axis=0)))

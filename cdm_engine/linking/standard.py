@@ -183,7 +183,7 @@ class Rescaling:
         found, space = self.tilt.estep(success, weights), self.tilt.model.space
         in_steps = power * self._jacobian(z) @ (found.right - found.reached * success)[self.is_new, :, None]
         gap = (weights - space.weights) @ space.states
-        in_tilt = self.tilt.gradient(found.students, weights) - self._mastery_jacobian(weights) @ (
+        in_tilt = self.tilt.gradient(found.students, weights) - space.mastery_jacobian(weights).T @ (
             self._penalty * gap
         )
         return float(power * found.log_likelihood - self._penalty @ gap**2 / 2), np.append(in_tilt, in_steps)
@@ -191,7 +191,7 @@ class Rescaling:
     def rough_information(self, z: FloatArray) -> FloatArray:
         """The information if every student's state were seen, and the penalty's."""
         success, weights = self.success(z), self.tilt.weights(z[: self.tilt.size])
-        students, in_mastery = self.tilt.students, self._mastery_jacobian(weights)
+        students, in_mastery = self.tilt.students, self.tilt.model.space.mastery_jacobian(weights).T
         of_tilt = self.tilt.complete_information(weights) + in_mastery * self._penalty @ in_mastery.T
         variances = students.power * self.tilt.estep(success, weights).reached * success * (1 - success)
         jacobian = self._jacobian(z)
@@ -210,11 +210,6 @@ class Rescaling:
         """(new steps, 2, states): the derivatives of the log odds."""
         stretched = (self.shifts_and_stretches(z)[1] * self._logits)[self.is_new]
         return np.asarray(np.stack([np.ones_like(stretched), stretched], axis=1) * RESCALING_SCALES[:, None])
-
-    def _mastery_jacobian(self, weights: FloatArray) -> FloatArray:
-        """(tilts, attributes)"""
-        space = self.tilt.model.space
-        return np.asarray(space.features @ (weights[:, None] * (space.states - weights @ space.states)))
 
 
 def _refitted(posterior: Posterior, after: Calibration, is_new: BoolArray, target: FloatArray) -> Posterior:

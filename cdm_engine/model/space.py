@@ -67,6 +67,10 @@ class LatentSpace:
         weights = np.exp(np.maximum(logarithms - logarithms.max(), LOWEST_LOG_WEIGHT))
         return np.asarray(weights / weights.sum())
 
+    def mastery_jacobian(self, weights: FloatArray) -> FloatArray:
+        """(attributes, features): the derivatives of mastery in the tilt, where it gives these weights."""
+        return np.asarray((self.states.T * weights) @ (self.features.T - self.features @ weights))
+
     @cached_property
     def _log_weights(self) -> FloatArray:
         return np.asarray(np.log(self.weights.clip(np.finfo(float).tiny)))
