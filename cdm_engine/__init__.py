@@ -7,8 +7,8 @@ from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.estimation.fitting import at_least_as_good, fit, refit
 from cdm_engine.estimation.irt import fit_2pl
 from cdm_engine.evidence.skills import SkillEvidence, skill_evidence
+from cdm_engine.inference.diagnosis import fit_posterior
 from cdm_engine.inference.posterior import Posterior
-from cdm_engine.inference.sampling import fit_posterior
 from cdm_engine.kernel.averaging import map_posteriors, posteriors
 from cdm_engine.kernel.estep import expect
 from cdm_engine.model.ability import Fit2PL

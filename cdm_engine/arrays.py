@@ -67,6 +67,16 @@ def resampled(rows: NDArray[Any], count: int) -> NDArray[Any]:
     return np.asarray(rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)])
 
 
+def weighted_quantiles(values: NDArray[Any], weights: FloatArray, levels: FloatArray) -> FloatArray:
+    """For each row of (rows, points), the midpoint between two values that leaves nearest its level below."""
+    quantiles = []
+    for row, level in zip(values, levels, strict=True):
+        order = np.argsort(row)
+        gap = np.abs(np.cumsum(weights[order])[:-1] - level * weights.sum()).argmin()
+        quantiles.append(row[order[gap : gap + 2]].astype(float).mean())
+    return np.array(quantiles)
+
+
 def forward_differences(function: Callable[[FloatArray], FloatArray], z: FloatArray) -> FloatArray:
     """(values, parameters): the Jacobian of `function` at `z`."""
     centre = function(z)

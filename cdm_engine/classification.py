@@ -1,18 +1,17 @@
 """What a fit says about each student."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular
 from cdm_engine.data.coding import MISSING
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.states import state_labels
 from cdm_engine.inference.person_fit import misfits
-from cdm_engine.inference.posterior import Posterior
-from cdm_engine.kernel.averaging import Averaged, map_averaged
+from cdm_engine.inference.posterior import Diagnosed, Posterior
 from cdm_engine.model.fit import Fit
 
 BANDS = ("non-mastery", "partial", "mastery")
@@ -25,6 +24,8 @@ class Classification:
     state: IntArray  # (students,) the most probable state, as a row of `states`
     probability: FloatArray  # (students,) of that state
     mastery: FloatArray  # (students, attributes) probabilities
+    scores: FloatArray  # (students, attributes): the posterior mean of how far each is held
+    score_errors: FloatArray  # and its posterior standard deviation
     is_tested: BoolArray  # (students, attributes): they answered an item that requires it
     is_misfit: BoolArray  # (students,) the model cannot explain their answers
 
@@ -43,18 +44,33 @@ def classify(responses: Tabular | Patterns, fit: Fit | Posterior) -> Classificat
     point, patterns = posterior.fit, posterior.fit.pooled(responses)
     held = point.states.astype(float)
 
-    def summarise(piece: Averaged) -> tuple[IntArray, FloatArray, FloatArray, FloatArray]:
-        likelihood = logsumexp(piece.log_likelihoods, axis=0, b=1 / len(piece.log_likelihoods))
-        return *likeliest(piece.posterior), piece.posterior @ held, likelihood
+    def summarise(piece: Diagnosed) -> tuple[NDArray[Any], ...]:
+        errors = np.sqrt((piece.squares - piece.scores**2).clip(0))
+        return (
+            *likeliest(piece.posterior),
+            piece.posterior @ held,
+            piece.scores,
+            errors,
+            piece.log_likelihoods,
+        )
 
-    pieces = map_averaged(summarise, patterns, posterior.draws_for(patterns))
-    state, probability, mastery, log_likelihood = map(np.concatenate, zip(*pieces, strict=True))
+    pieces = posterior.map_students(summarise, patterns)
+    state, probability, mastery, scores, errors, log_likelihood = map(
+        np.concatenate, zip(*pieces, strict=True)
+    )
     entries, is_answered = point.qmatrix.select(patterns.items).entries, patterns.answers != MISSING
     is_tested = np.column_stack([is_answered[:, items].any(axis=1) for items in entries.T])
     is_misfit = misfits(patterns, point, log_likelihood)
-    rows = patterns.index
-    probability, mastery = probability.clip(max=1)[rows], mastery.clip(max=1)[rows]
-    return Classification(point.states, state[rows], probability, mastery, is_tested[rows], is_misfit[rows])
+    by_row: list[NDArray[Any]] = [
+        state,
+        probability.clip(max=1),
+        mastery.clip(max=1),
+        scores,
+        errors,
+        is_tested,
+        is_misfit,
+    ]
+    return Classification(point.states, *(each[patterns.index] for each in by_row))
 
 
 def likeliest(posterior: FloatArray) -> tuple[IntArray, FloatArray]:
@@ -79,18 +95,18 @@ def state_means_and_likeliest(
     weighted = np.array([patterns.weights, patterns.weights])
     weighted[1, patterns.index] = weighted[0, patterns.index] * values
 
-    def summarise(piece: Averaged) -> tuple[FloatArray, IntArray]:
+    def summarise(piece: Diagnosed) -> tuple[FloatArray, IntArray]:
         return weighted[:, piece.rows] @ piece.posterior, likeliest(piece.posterior)[0]
 
     sums, states = np.zeros((2, len(posterior.shares))), []
-    for more, state in map_averaged(summarise, patterns, posterior.draws_for(patterns)):
+    for more, state in posterior.map_students(summarise, patterns):
         sums += more
         states.append(state)
-    return (
-        sums[0],
-        sums[1] / np.maximum(sums[0], np.finfo(float).tiny),
-        np.concatenate(states)[patterns.index],
-    )
+    # Where nobody is expected, the mean is what a regression on the attributes predicts.
+    design = np.column_stack([np.ones(len(sums[0])), posterior.fit.states])
+    predicted = design @ np.linalg.lstsq((design.T * sums[0]) @ design, design.T @ sums[1])[0]
+    means = np.divide(sums[1], sums[0], out=predicted, where=sums[0] > 0)
+    return sums[0], means, np.concatenate(states)[patterns.index]
 
 
 def bands(probability: FloatArray) -> IntArray:

@@ -13,13 +13,16 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 import numpy as np
 
+from cdm_engine.arrays import number
 from cdm_engine.data.categories import Categories
 from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.inference.graded_posterior import GradedPosterior
 from cdm_engine.inference.posterior import Posterior
 from cdm_engine.model.ability import Fit2PL
 from cdm_engine.model.fit import Fit
+from cdm_engine.model.graded import GradedDraws, GradedItems, Nodes
 
-LAYOUT = 2
+LAYOUT = 3
 POSTERIOR_ARRAYS = (
     "cells",
     "cell_draws",
@@ -106,7 +109,15 @@ def fit_from(arrays: Arrays) -> Fit:
 
 
 def posterior_arrays(posterior: Posterior) -> Arrays:
-    return {**fit_arrays(posterior.fit), **{name: getattr(posterior, name) for name in POSTERIOR_ARRAYS}}
+    arrays = {**fit_arrays(posterior.fit), **{name: getattr(posterior, name) for name in POSTERIOR_ARRAYS}}
+    if not isinstance(posterior, GradedPosterior):
+        return arrays
+    return arrays | {
+        "graded_draws": posterior.graded.vectors,
+        "node_draws": posterior.graded.nodes.points,  # stored, so that no later library can change a result
+        "cuts": posterior.cuts,
+        "borderline_marks": posterior.borderline_marks or np.nan,
+    }
 
 
 def posterior_from(arrays: Arrays) -> Posterior:
@@ -115,7 +126,12 @@ def posterior_from(arrays: Arrays) -> Posterior:
         return Posterior.of(fit_from(arrays), arrays["is_determined"])
     if arrays["layout"] == 1:  # which held the factor on the standard deviation
         arrays = {**arrays, "inflation": arrays["widening"] ** 2}
-    return Posterior(fit_from(arrays), **{name: arrays[name] for name in POSTERIOR_ARRAYS})
+    fit, shared = fit_from(arrays), {name: arrays[name] for name in POSTERIOR_ARRAYS}
+    if "cuts" not in arrays:
+        return Posterior(fit, **shared)
+    graded = GradedDraws(GradedItems(fit.required), arrays["graded_draws"], Nodes.of(arrays["node_draws"]))
+    marks = number(arrays["borderline_marks"])
+    return GradedPosterior(fit, **shared, graded=graded, cuts=arrays["cuts"], stated_marks=marks)
 
 
 def fits_arrays(fits: Mapping[str, Fit]) -> Arrays:

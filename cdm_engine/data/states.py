@@ -6,9 +6,10 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from cdm_engine.arrays import BoolArray, IntArray
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 
 MAX_STATES = 2**16  # set by judgement: an E-step's time and every table grow with the states
+RAKINGS = 10  # rounds of iterative proportional fitting
 
 
 def all_states(n_attributes: int) -> BoolArray:
@@ -19,6 +20,11 @@ def all_states(n_attributes: int) -> BoolArray:
             "Merge attributes, or restrict the states with a hierarchy."
         )
     return (np.arange(2**n_attributes)[:, None] >> np.arange(n_attributes)[::-1] & 1).astype(bool)
+
+
+def state_numbers(states: BoolArray) -> IntArray:
+    """The position of each of these states among `all_states`."""
+    return np.asarray(states @ 2 ** np.arange(states.shape[1])[::-1])
 
 
 def state_labels(states: BoolArray) -> list[str]:
@@ -66,3 +72,18 @@ def combinations_held(held: BoolArray) -> IntArray:
 def implications(states: BoolArray) -> BoolArray:
     """(attributes, attributes): at [k, l], whether whoever holds k holds l."""
     return ~(states.T @ ~states)
+
+
+def raked(shares: FloatArray, states: BoolArray, mastery: FloatArray, rounds: int = RAKINGS) -> FloatArray:
+    """(..., states) shares, brought to this (..., attributes) mastery by iterative proportional fitting."""
+    shares, mastery = normalised(shares), mastery.clip(1e-6, 1 - 1e-6)
+    for _ in range(rounds):
+        for k, held in enumerate(states.T):
+            now, wanted = np.clip(shares @ held, 1e-12, 1 - 1e-12)[..., None], mastery[..., k, None]
+            shares = shares * np.where(held, wanted / now, (1 - wanted) / (1 - now))
+    return normalised(shares)
+
+
+def normalised(shares: FloatArray) -> FloatArray:
+    shares = shares.clip(1e-100)
+    return np.asarray(shares / shares.sum(axis=-1, keepdims=True))

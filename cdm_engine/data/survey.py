@@ -162,6 +162,18 @@ class Sampled(NamedTuple):
         patterns = pool(rows, items=list(categories), categories=categories)
         return Sampled(patterns, self.sampling.regrouped(patterns.index))
 
+    def thinned(self, most: float, seed: int = 0) -> "Sampled":
+        """All the students, or of more a random sample of about `most`. It has no replicate weights."""
+        (patterns, sampling), rng = self, np.random.default_rng(seed)
+        if patterns.n_students <= most:
+            return self
+        counts = rng.binomial(patterns.counts.round().astype(int), most / patterns.n_students).astype(float)
+        sample, kept = patterns.recount(counts), np.flatnonzero(counts)
+        factors = sample.weights / patterns.weights[kept]
+        squares = (sampling.squares * patterns.counts)[kept] / sample.counts * factors**2
+        clusters = None if sampling.clusters is None else (sampling.clusters[:, kept] * factors).tocsc()
+        return Sampled(sample, Sampling(squares, clusters))
+
 
 class Sample(NamedTuple):
     """Some students of a cohort. Each array has one entry per student."""

@@ -9,7 +9,8 @@ from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.survey import Sample, Sampled
 from cdm_engine.groups.mantel import DELTA, EtsClass, Matching, ets_class
 from cdm_engine.inference.invariance import InvarianceTest, ItemMoves
-from cdm_engine.inference.tilts import Tilt
+from cdm_engine.inference.posterior import Posterior
+from cdm_engine.inference.tilts import Tilt, affordable
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.model.ability import Fit2PL
 from cdm_engine.model.fit import Fit
@@ -32,7 +33,7 @@ def item_dif(
     patterns: Patterns,
     groups: Sequence[Sample],
     ability: Fit2PL,
-    skills: Fit | None = None,
+    skills: Fit | Posterior | None = None,
     least_size: float = DIF_SIZE,
 ) -> Iterator[list[Dif]]:
     """Sets each group after the first against the first, on the items that both answered.
@@ -41,7 +42,8 @@ def item_dif(
     """
     matching, sides = Matching(patterns), (group.pooled(patterns) for group in groups)
     reference = next(sides)
-    first = skills and _moves(reference, skills)
+    posterior = skills and Posterior.of(skills)
+    first = posterior and _moves(reference, posterior)
     for side in sides:
         items = np.flatnonzero(reference.patterns.answered * side.patterns.answered)
         with single_threaded_blas():
@@ -49,10 +51,10 @@ def item_dif(
             found = [
                 (gap.is_material(least_size, len(items)) and ets_class(gap) != "A", gap) for gap in by_total
             ]
-            if skills and first and len(items):
+            if posterior and first and len(items):
                 discrimination = np.array([ability.parameters(item)[0] for item in patterns.items])
-                required = skills.qmatrix.select(patterns.items).entries
-                screening = InvarianceTest(first, _moves(side, skills), discrimination, required)
+                required = posterior.fit.qmatrix.select(patterns.items).entries
+                screening = InvarianceTest(first, _moves(side, posterior), discrimination, required)
                 found = [*screening.screen(items, least_size)]
         yield [
             Dif(patterns.items[j], flag, gap.mean, gap.size, gap.p_value, DELTA * own.logits, ets_class(own))
@@ -60,6 +62,6 @@ def item_dif(
         ]
 
 
-def _moves(side: Sampled, fit: Fit) -> ItemMoves:
-    students = side.on(fit.categories_of(side.patterns.items))
-    return ItemMoves(Tilt(fit.on(students.patterns), students))
+def _moves(side: Sampled, posterior: Posterior) -> ItemMoves:
+    students = affordable(side, posterior.space).on(posterior.fit.categories_of(side.patterns.items))
+    return ItemMoves(Tilt(posterior.on(students.patterns), students))

@@ -36,23 +36,28 @@ def group_mastery(
     """One for each group, whose rows are rows of the cohort's patterns."""
     inherited, results = posterior.marginals.errors(DRAWS), []
     with single_threaded_blas():
-        for tilt in _tilts(posterior.fit.on(patterns), patterns, groups):
+        for tilt in _tilts(posterior, patterns, groups):
             progress()
             found = conditional(tilt)
             students = tilt.expected_students(found.mode)
             mastery = marginals(
                 found, inherited, np.random.default_rng(0)
             )  # equal groups get equal intervals
-            results.append(GroupMastery(students / students.sum(), mastery.interval()))
+            shares = posterior.shares_among(tilt.model.space, students)
+            results.append(GroupMastery(shares, mastery.interval()))
     return results
 
 
-def _tilts(model: LatentModel, patterns: Patterns, groups: Sequence[Sample]) -> Iterator[Tilt]:
-    linear = model._replace(space=model.space.linear)
+def _tilts(posterior: Posterior, patterns: Patterns, groups: Sequence[Sample]) -> Iterator[Tilt]:
+    model, rows = posterior.on(patterns), posterior.fit.item_steps.rows(patterns.items)
+    linear = model._replace(space=model.space.marginal)
     limit = min(LARGE, BATCH_CELLS // len(model.space.weights))
     tabulated = tabulated_tilts(linear, patterns, [each for each in groups if len(each.rows) < limit])
     for group in groups:
         if len(group.rows) < limit:
             yield next(tabulated)
+        elif len(group.rows) < LARGE:
+            yield Tilt(linear, group.pooled(patterns))
         else:
-            yield Tilt(model if len(group.rows) >= LARGE else linear, group.pooled(patterns))
+            space = posterior.covering(students := group.pooled(patterns), lambda success: success[rows])
+            yield Tilt(LatentModel(space, posterior.success_on(space)[rows]), students)

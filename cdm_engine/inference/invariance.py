@@ -19,17 +19,20 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import chdtrc
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray, forward_differences, ratio
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio, row_blocks
 from cdm_engine.data.coding import MISSING
+from cdm_engine.data.patterns import pool_scores
 from cdm_engine.data.steps import ItemSteps
 from cdm_engine.inference.conditional import Conditional, conditional
 from cdm_engine.inference.intervals import variance_inflation
 from cdm_engine.inference.tilts import Tilt
 from cdm_engine.kernel.averaging import map_posteriors
+from cdm_engine.model.replicates import simulate_like
 
 LEVEL = 0.05  # the chance of flagging any item when none differs, before the size is looked at
 LEVEL_SHARES = np.array([0.9, 0.1])  # of the shift's test and the slope's: most differences are uniform
 SUCCESS_PER_LOGIT = 0.8 * 0.2  # a size is the gap in success for a student whose chance is 0.8
+FEWEST_SIMULATED = 8000  # students behind an information: a standard error then errs by about 1%
 EDGE = 1e-9  # keeps a moved probability off 0 and 1
 # Prior standard deviations in logits, by judgement; `python -m benchmarks linking` measures the result.
 MOVE_SCALES = np.array([4.0, 0.25])  # of a shift, which only keeps it finite; and of a slope, which is rare
@@ -114,7 +117,33 @@ class MovedItems:
         return power * found.log_likelihood, np.append(self.tilt.gradient(found.students, weights), in_moves)
 
     def information(self, z: FloatArray) -> FloatArray:
-        return -forward_differences(lambda near: self.at(near)[1], z)
+        """Fisher's: the mean outer product of the scores of simulated students."""
+        (weights, moves), steps, rng = self.split(z), self.steps, np.random.default_rng(0)
+        success, features, (patterns, _) = (
+            self.success(moves),
+            self.tilt.model.space.features,
+            self.tilt.students,
+        )
+        points = rng.choice(len(weights), max(FEWEST_SIMULATED, 8 * self.size), p=weights)
+        answers = np.vstack(
+            [
+                simulate_like(patterns, success.T[points[rows]], rng)
+                for rows in row_blocks(len(points), len(steps))
+            ]
+        )
+        drawn = pool_scores(patterns.items, answers, None, None, patterns.categories)
+        design, means = MOVE_SCALES[:, None, None] * self.design, steps.per_item(steps.at_least(success))
+        in_tilt, expected = features.T - features @ weights, design * means
+
+        def scores(rows: slice, posterior: FloatArray) -> FloatArray:
+            own = drawn.answers[rows]
+            in_moves = (own * (posterior @ design.mT) - posterior @ expected.mT) * (own != MISSING)
+            return np.asarray(
+                np.hstack([posterior @ in_tilt, *in_moves]) * np.sqrt(drawn.weights[rows, None])
+            )
+
+        products = sum(each.T @ each for each in map_posteriors(scores, drawn, success, weights))
+        return np.asarray(products * self.tilt.students.effective_size / len(points))
 
     def rough_information(self, z: FloatArray) -> FloatArray:
         """The information if every student's point were seen."""

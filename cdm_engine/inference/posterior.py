@@ -1,24 +1,43 @@
 """A diagnostic model's posterior, as draws of its parameters."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
+from scipy.special import logsumexp
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio, resampled
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.states import state_labels
+from cdm_engine.data.survey import Sampled
 from cdm_engine.inference.convergence import effective_draws, has_converged, split_r_hat
 from cdm_engine.inference.intervals import Marginals
-from cdm_engine.kernel.averaging import Draws, single_draw
+from cdm_engine.kernel.averaging import Averaged, Draws, map_averaged, single_draw
 from cdm_engine.model.fit import Fit
+from cdm_engine.model.space import LatentModel, LatentSpace
+
+R = TypeVar("R")
+MasteryModel = Literal["discrete", "graded"]
+# From a (steps, points) table of success at all of a model's steps, to one at the steps of some answers
+Selection = Callable[[FloatArray], FloatArray]
 
 
 class Intervals(NamedTuple):
     low: FloatArray  # (attributes,)
     high: FloatArray
     converged: BoolArray
+
+
+class Diagnosed(NamedTuple):
+    """Some consecutive pooled rows, averaged over the posterior."""
+
+    rows: slice
+    posterior: FloatArray  # (rows, states)
+    log_likelihoods: FloatArray  # (rows,) of a new student's answers
+    scores: FloatArray  # (rows, attributes): the mean of how far each is held
+    squares: FloatArray  # and of its square
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +63,15 @@ class Posterior:
         determined = ones > 0 if is_determined is None else is_determined
         draw = single_draw(model.success, model.shares)
         return cls(model, *draw, np.zeros(1, int), model.mastery[None], ones, ones - determined, determined)
+
+    @property
+    def mastery_model(self) -> MasteryModel:
+        return "discrete"
+
+    @property
+    def borderline_marks(self) -> float | None:
+        """The share of a skill's marks that a borderline master earns, if a board has set the standard."""
+        return None
 
     @property
     def shares(self) -> FloatArray:
@@ -91,6 +119,53 @@ class Posterior:
         cells = self.cells[self.fit.item_steps.rows(patterns.items)]
         return Draws(cells, self.cell_draws[self.scoring_draws], self.share_draws[self.scoring_draws])
 
+    def map_students(self, function: Callable[[Diagnosed], R], patterns: Patterns) -> Iterator[R]:
+        """Applies `function` to consecutive pieces of the rows on all threads, and yields in order."""
+
+        def diagnosed(piece: Averaged) -> R:
+            logs = logsumexp(piece.log_likelihoods, axis=0, b=1 / len(piece.log_likelihoods))
+            scores = piece.posterior @ self.fit.space.skills
+            return function(Diagnosed(piece.rows, piece.posterior, logs, scores, np.ones_like(scores)))
+
+        return map_averaged(diagnosed, patterns, self.draws_for(patterns))
+
+    @property
+    def space(self) -> LatentSpace:
+        """The points on which its cohort is measured when the items are held."""
+        return self.fit.space
+
+    def covering(self, students: Sampled, select: Selection) -> LatentSpace:
+        """A space that can be tilted both to its own cohort and to these students, however far off."""
+        return self.space
+
+    def success_on(self, space: LatentSpace) -> FloatArray:
+        """(steps, points) the posterior mean, on a space of its own."""
+        return self.fit.success
+
+    def success_draws(self, space: LatentSpace, count: int) -> Iterator[FloatArray]:
+        """The same in so many draws, evenly spaced along the chain."""
+        return (each[self.cells] for each in resampled(self.cell_draws, count))
+
+    @cached_property
+    def by_point(self) -> Fit:
+        """The posterior means, with a row of `states` for each point of `space`."""
+        space = self.space
+        return replace(
+            self.fit, states=space.states, success=self.success_on(space), cohort_shares=space.weights[None]
+        )
+
+    def on(self, patterns: Patterns) -> LatentModel:
+        """The model of these answers at the posterior means. They must be in its categories."""
+        return LatentModel(self.space, self.by_point.success_for(patterns))
+
+    def shares_among(self, space: LatentSpace, students: FloatArray) -> FloatArray:
+        """(states,) the shares of a population with these expected students at each point of the space."""
+        return self.cohort_shares(students)
+
+    def cohort_shares(self, students: FloatArray) -> FloatArray:
+        """(states,) the shares of its own cohort, whose posteriors over the states add up to `students`."""
+        return np.asarray(students / students.sum())
+
     def state_draws(self) -> FloatArray:
         """(draws, states) about the published shares, with the mean inflation. Some may be below 0.
 
@@ -101,4 +176,5 @@ class Posterior:
         return np.asarray(self.shares + np.sqrt(self.inflation.mean()) * errors)
 
     def __repr__(self) -> str:
-        return f"<Posterior of {self.fit.n_students:,} students: {len(self.share_draws)} draws>"
+        students, draws = self.fit.n_students, len(self.share_draws)
+        return f"<Posterior of {students:,} students, {self.mastery_model}: {draws} draws>"

@@ -1,20 +1,16 @@
-"""Fits a diagnostic model by drawing from its posterior.
+"""Draws from the posterior of the discrete model.
 
 The exam's size decides how long the chain runs, never the clock, so a seed gives one result on any machine.
 The constants trade time and memory against Monte Carlo error, and were set by judgement.
 """
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular, spaced
+from cdm_engine.arrays import FloatArray, IntArray, Tabular, spaced
 from cdm_engine.data.patterns import Patterns, pool
-from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.survey import Sampled, Sampling
-from cdm_engine.estimation.fitting import fit
 from cdm_engine.estimation.optimiser import ProgressCallback
 from cdm_engine.inference.chain import Chain
 from cdm_engine.inference.conditional import conditional
@@ -29,8 +25,6 @@ from cdm_engine.model.fit import Fit
 from cdm_engine.model.likelihood import LatentClassLikelihood, subsample
 from cdm_engine.model.monotone import MonotoneItems
 from cdm_engine.model.shares import HigherOrderShares, LogLinear, pseudo_counts
-from cdm_engine.model.space import LatentModel
-from cdm_engine.model.structure import Structure
 
 DRAWS = 200
 MASTERY_DRAWS = 500
@@ -51,42 +45,20 @@ PILOT_STEPS, PILOT_STUDENTS = 120, 5000
 PILOT_EM_STEPS = 4  # on the pilot's shares: enough to fill a state that the answers show, and no other
 
 
-def fit_posterior(
-    responses: Tabular | Patterns,
-    qmatrix: Tabular | QMatrix,
-    model: str | Sequence[str] | Mapping[str, str] = "GDINA",
-    *,
-    weights: ArrayLike | None = None,
-    sampling: Sampling | None = None,
-    states: BoolArray | Sequence[str] | None = None,
-    structure: Structure = "free",
+def draw_discrete(
+    students: Sampled,
+    specification: Fit,
     draws: int = DRAWS,
     seed: int = 0,
     progress: ProgressCallback | None = None,
 ) -> Posterior:
-    """The monotone Bayesian fit, with priors learnt from the exam. Arguments are as in `fit`, and:
-
-    model: leave it, unless a reduced model is an assumption. The prior already draws items towards them.
-    sampling: the students' weights and clusters, for `Patterns` that hold the Q-matrix's items in its order.
-    draws: how many to keep: at least 64, but fewer of very many states.
-    progress: called after each step of the chain; it stops the fit by raising.
-    """
-    if draws < 1:
-        raise ValueError("A posterior needs at least one draw.")
-    # One step of the maximum-likelihood fit checks the arguments, and specifies the model.
-    specification = fit(
-        responses, qmatrix, model, weights=weights, states=states, structure=structure, starts=1, max_steps=1
-    )
-    patterns = pool(responses, weights, items=specification.items, categories=specification.categories)
-    students = Sampled(patterns, sampling or Sampling.of(patterns, weights))
-    if len(students.sampling.squares) != len(patterns.weights):
-        raise ValueError("The sampling is of other rows. Pool the responses with `items=qmatrix.items`.")
+    """The posterior of the model that `specification` has, whatever its parameters are."""
     rng = np.random.default_rng(seed)
     with single_threaded_blas():
         likelihood = _likelihood(students, specification, rng, progress)
         run = _Run(Chain(likelihood, rng, progress), likelihood, specification)
-        posterior = run.posterior(run.until_converged(), patterns, draws)
-        return replace(posterior, inflation=posterior.inflation + _added_by_clusters(posterior, students))
+        posterior = run.posterior(run.until_converged(), students.patterns, draws)
+        return replace(posterior, inflation=posterior.inflation + added_by_clusters(posterior, students))
 
 
 def posterior_of(responses: Tabular | Patterns, model: Fit | Posterior) -> Posterior:
@@ -94,9 +66,7 @@ def posterior_of(responses: Tabular | Patterns, model: Fit | Posterior) -> Poste
     if isinstance(model, Posterior):
         return model
     patterns = pool(responses, items=model.items, categories=model.categories)
-    return fit_posterior(
-        patterns, model.qmatrix, model.models, states=model.states, structure=model.structure
-    )
+    return draw_discrete(Sampled(patterns, Sampling.of(patterns)), model)
 
 
 def _likelihood(
@@ -106,9 +76,9 @@ def _likelihood(
     is_free = specification.structure == "free"
     likelihood = LatentClassLikelihood(
         sample,
+        students.power,
         MonotoneItems(item_models(specification)),
         LogLinear(states, np.arange(0)) if is_free else HigherOrderShares(states),
-        students.power,
         pseudo_counts(students.power * sample.n_students, len(states)),
         Dependence(states, specification.required),
     )
@@ -221,10 +191,10 @@ class _Run:
         self.shares: FloatArray = total / total.sum()
 
 
-def _added_by_clusters(posterior: Posterior, students: Sampled) -> FloatArray | float:
+def added_by_clusters(posterior: Posterior, students: Sampled) -> FloatArray | float:
     """What clusters add to each variance of mastery. They bear on its sampling error, given the items."""
     if students.sampling.clusters is None:
         return 0.0
-    space = posterior.fit.space.linear
-    given_items = conditional(Tilt(LatentModel(space, posterior.fit.success), students))
+    model = posterior.on(students.patterns)
+    given_items = conditional(Tilt(model._replace(space=model.space.marginal), students))
     return cluster_inflation(given_items, posterior.mastery_draws.var(axis=0)) - 1

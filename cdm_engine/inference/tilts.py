@@ -20,11 +20,17 @@ from cdm_engine.inference.conditional import Conditional
 from cdm_engine.inference.intervals import Marginals, around, variance_inflation
 from cdm_engine.kernel.averaging import map_posteriors, posteriors
 from cdm_engine.kernel.estep import ExpectedCounts, lumped
-from cdm_engine.model.space import LatentModel
+from cdm_engine.model.space import LatentModel, LatentSpace
 
 R = TypeVar("R")
 
 BATCH_CELLS = 2**22  # students x points tabulated at a time: 32 MB
+ENOUGH_STUDENTS, AFFORDABLE_CELLS = 30_000, 2**26  # and students x points; both by judgement
+
+
+def affordable(students: Sampled, space: LatentSpace) -> Sampled:
+    """All the students, or where the space has many points, a random sample of very many."""
+    return students.thinned(max(ENOUGH_STUDENTS, AFFORDABLE_CELLS / len(space.weights)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,8 @@ from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.design.identifiability import MIN_ITEMS
 from cdm_engine.evidence.skills import CLEAR_GAIN, LEVEL, Shown, SkillEvidence, skill_evidence
 from cdm_engine.findings import Finding
+from cdm_engine.inference.diagnosis import fit_posterior
 from cdm_engine.inference.posterior import Posterior
-from cdm_engine.inference.sampling import fit_posterior
 from cdm_engine.kernel.estep import expect
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.learning.diagnostics import diagnostics

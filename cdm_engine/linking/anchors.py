@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 
 import numpy as np
@@ -12,11 +12,12 @@ from cdm_engine.data.categories import Categories
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.survey import Sampled, Sampling
 from cdm_engine.inference.posterior import Posterior
+from cdm_engine.inference.tilts import affordable
 from cdm_engine.linking.results import Link
 from cdm_engine.model.ability import Fit2PL
 from cdm_engine.model.fit import Fit
 from cdm_engine.model.items import HIGHEST, LOWEST
-from cdm_engine.model.space import LatentModel
+from cdm_engine.model.space import LatentModel, LatentSpace
 
 WIDE = 0.2  # by judgement: a point fit's attribute is undetermined if its interval for mastery is wider
 
@@ -61,6 +62,12 @@ class Calibration:
         if self.patterns is None:
             raise ValueError("Only the earlier cohort's answers may be unknown.")
         return Sampled(self.patterns, self.sampling or Sampling.of(self.patterns))
+
+    def affordable(self, space: LatentSpace) -> "Calibration":
+        if self.patterns is None:
+            return self
+        patterns, sampling = affordable(self.students, space)
+        return replace(self, patterns=patterns, sampling=sampling)
 
     def required(self, item: str, categories: Categories | None = None) -> list[set[str]]:
         """The attributes that each step of the item requires."""
@@ -109,14 +116,25 @@ class Anchors:
         fit = self.before.abilities
         return LatentModel(fit.space, self._success(fit, fit.success))
 
+    @cached_property
+    def skills_space(self) -> LatentSpace:
+        """A tilt of discrete states acts only on the attributes that some anchor requires."""
+        posterior = self.before.posterior
+        if posterior.mastery_model == "discrete":
+            return posterior.space.along(np.asarray(self.required.any(axis=0)))
+        return posterior.covering(self.later_students, partial(self._success, posterior.fit))
+
     def skills_model(self, n_draws: int = 0) -> LatentModel:
-        """The same for its diagnostic model. A tilt acts only on the attributes that some anchor requires."""
-        posterior, fit = self.before.posterior, self.before.posterior.fit
-        draws = posterior.draws(n_draws)
-        tables = [self._success(fit, each[draws.cells]) for each in draws.probabilities]
-        return LatentModel(
-            fit.space.along(np.asarray(self.required.any(axis=0))), self._success(fit, fit.success), tables
-        )
+        """The earlier cohort's diagnostic model, on the anchors' common steps."""
+        posterior, space = self.before.posterior, self.skills_space
+        tables = [self._success(posterior.fit, each) for each in posterior.success_draws(space, n_draws)]
+        return LatentModel(space, self._success(posterior.fit, posterior.success_on(space)), tables)
+
+    @cached_property
+    def for_skills(self) -> "Anchors":
+        """The same, among as many students as the diagnostic model can afford."""
+        space = self.before.posterior.space
+        return replace(self, before=self.before.affordable(space), after=self.after.affordable(space))
 
     @property
     def required(self) -> BoolArray:

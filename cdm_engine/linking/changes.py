@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.data.states import find_states
 from cdm_engine.data.survey import Z
 from cdm_engine.findings import reason
 from cdm_engine.linking.anchors import Anchors
@@ -30,7 +31,7 @@ def ability_scale(anchors: Anchors, heterogeneity: float) -> Scale | None:
         deviations = np.sqrt(squares - means**2)
         return np.array([(means[1] - means[0]) / deviations[0], np.log(deviations[1] / deviations[0])])
 
-    movement = Movement(anchors, model, anchors.ability_model, heterogeneity)
+    movement = Movement(anchors, model, model.success, anchors.ability_model, heterogeneity)
     if not movement.converged:
         return None
     mean, log_deviation = movement.value(standardised).tolist()
@@ -46,18 +47,15 @@ class SkillChanges:
 
     @cached_property
     def attributes(self) -> list[AttributeChange]:
-        before, held = self.anchors.before, self._members
+        before = self.anchors.before
         # A linked year starts from its anchors' estimate, lest small gaps from the published one add up.
         linked = {
             each.attribute: each.estimate.after
             for each in (before.link.determined if before.link else ())
             if each.estimate
         }
-        starts = [
-            linked.get(name, own)
-            for name, own in zip(self.names, held @ before.posterior.shares, strict=True)
-        ]
-        found = self._of_totals(held, np.array(starts))
+        starts = dict(zip(before.attributes, before.posterior.mastery, strict=True)) | linked
+        found = self._of_totals(self._members, np.array([starts[name] for name in self.names]))
         return [self._with_reason(*each) for each in zip(self.names, *found, strict=True)]
 
     @property
@@ -68,18 +66,21 @@ class SkillChanges:
             return {}
         fit, columns = before.posterior.fit, [before.attributes.index(name) for name in kept]
         merged, of_state = np.unique(fit.states[:, columns], axis=0, return_inverse=True)
-        shown = np.sort(np.argsort(-np.bincount(of_state, fit.shares), kind="stable")[:MOST_STATES])
+        of_point = of_state[find_states(self.anchors.skills_space.states, fit.states)]
+        shares, measured = np.bincount(of_state, fit.shares).astype(float), np.unique(of_point)
+        shown = np.sort(measured[np.argsort(-shares[measured], kind="stable")[:MOST_STATES]])
         labels = np.full((len(shown), len(after.attributes)), "-")
         labels[:, [after.attributes.index(name) for name in kept]] = merged[shown].astype(int)
-        members = shown[:, None] == of_state
-        return dict(zip(map("".join, labels), self._of_totals(members, members @ fit.shares)[0], strict=True))
+        changes, _ = self._of_totals(shown[:, None] == of_point, shares[shown])
+        return dict(zip(map("".join, labels), changes, strict=True))
 
     @cached_property
     def movement(self) -> Movement:
         """The items' errors move both cohorts almost alike, which only both cohorts' answers can show."""
         before = self.anchors.before
         model = self.anchors.skills_model(ITEM_DRAWS if before.patterns else 0)
-        return Movement(self.anchors, before.posterior.fit, model, self.heterogeneity)
+        success = before.posterior.success_on(model.space)
+        return Movement(self.anchors, before.posterior.fit, success, model, self.heterogeneity)
 
     @property
     def error_draws(self) -> dict[str, list[float]]:
@@ -89,9 +90,9 @@ class SkillChanges:
 
     @cached_property
     def _members(self) -> BoolArray:
-        """(attributes, states)"""
+        """(attributes, points)"""
         before = self.anchors.before
-        return before.posterior.fit.space.states.T[[before.attributes.index(name) for name in self.names]]
+        return self.anchors.skills_space.states.T[[before.attributes.index(name) for name in self.names]]
 
     def _of_totals(self, members: BoolArray, starts: FloatArray) -> tuple[list[Change], BoolArray]:
         """Each total of states moves by the anchors' log odds ratio. Also gives which they identify."""

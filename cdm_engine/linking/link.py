@@ -41,7 +41,7 @@ def link_cohorts(
     if not usable.names:
         return unlinked(shared, ALL_RECODED, screened)
     with single_threaded_blas():
-        has_drifted, gaps = _screen(usable, bool(shared), drift)
+        has_drifted, gaps = _screen(usable.for_skills if shared else usable, bool(shared), drift)
         screened += [
             Anchor(*names, drifted, gap.mean, gap.size, gap.p_value)
             for names, drifted, gap in zip(usable.names.items(), has_drifted.tolist(), gaps, strict=True)
@@ -55,7 +55,7 @@ def link_cohorts(
         kind: LinkKind = "same_form" if is_same_form else "anchored"
         if not shared:
             return Link(kind, [], screened, scale=scale) if scale else unlinked([], NO_SCALE, screened)
-        skills = SkillChanges(stable, heterogeneity, shared)
+        skills = SkillChanges(stable.for_skills, heterogeneity, shared)
         if not skills.movement.converged:
             return unlinked(shared, NOT_CONVERGED, screened)
         why = NO_SCALE if not scale else None if all(each.anchors for each in skills.attributes) else PARTIAL

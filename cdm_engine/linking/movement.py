@@ -43,7 +43,8 @@ class Movement:
 
     anchors: Anchors  # the stable ones
     fit: Fit | Fit2PL  # the earlier cohort's
-    model: LatentModel  # the same, on the anchors
+    success: FloatArray  # (steps, points) of all its items
+    model: LatentModel  # on the anchors
     heterogeneity: float  # the variance of an anchor's shift
 
     @property
@@ -125,9 +126,8 @@ class Movement:
         if set(items) == set(self.anchors.names.values()):
             return earlier
         students = before.students.on(self.fit.categories_of(items))
-        return conditional(
-            Tilt(LatentModel(self.model.space, self.fit.success_for(students.patterns)), students)
-        )
+        success = self.success[self.fit.item_steps.rows(items)]
+        return conditional(Tilt(LatentModel(self.model.space, success), students))
 
 
 def _sandwich(students: Sampled, *tilts: Conditional[Tilt]) -> FloatArray:

@@ -5,6 +5,8 @@ The diagnostic posterior is put on the standard in four steps:
 2. Mastery takes the link's estimate, with draws that hold the standard's error and the link's.
 3. The other items and the state shares are fitted again, with mastery held at that estimate.
 4. The students' prior is tilted until their probabilities average to it.
+
+On a graded standard, `graded.py` does the work of all but the second.
 """
 
 from dataclasses import dataclass, replace
@@ -17,13 +19,19 @@ from scipy.special import expit, logit
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, forward_differences, ratio, resampled
 from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.states import normalised, raked
+from cdm_engine.estimation.optimiser import ProgressCallback
 from cdm_engine.inference.conditional import posterior_mode
+from cdm_engine.inference.diagnosis import may_be_graded
+from cdm_engine.inference.graded_posterior import GradedPosterior
 from cdm_engine.inference.intervals import around
 from cdm_engine.inference.posterior import Posterior
+from cdm_engine.inference.sampling import draw_discrete
 from cdm_engine.inference.tilts import Tilt
 from cdm_engine.kernel.estep import expect, lumped
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.linking.anchors import Anchors, Calibration
+from cdm_engine.linking.graded import on_graded_standard
 from cdm_engine.linking.results import Change, Link
 from cdm_engine.model.ability import Fit2PL
 from cdm_engine.model.items import HIGHEST, LOWEST
@@ -32,7 +40,6 @@ from cdm_engine.model.space import LatentModel, LatentSpace
 # Prior standard deviations, by judgement, of a new step's shift in log odds and of its log stretch
 RESCALING_SCALES = np.array([1.0, 0.3])
 PENALTY = 1000  # the penalty that holds mastery is this many times the cohort's binomial information
-RAKINGS = 10  # rounds of iterative proportional fitting
 # Floors, by judgement, on two variances that are found by subtraction, as parts of the change's variance
 LEAST_OF_MASTERY, LEAST_OF_MEASUREMENT = 0.25, 0.1
 # Step 4's tilt has a Cauchy prior. Its scale in log odds is this many times the students' mean p (1 - p):
@@ -61,14 +68,27 @@ def abilities_on_standard(before: Calibration, after: Calibration, link: Link) -
     )
 
 
-def on_standard(before: Calibration, after: Calibration, link: Link) -> Posterior:
+def on_standard(
+    before: Calibration,
+    after: Calibration,
+    link: Link,
+    seed: int = 0,
+    progress: ProgressCallback | None = None,
+) -> Posterior:
     """A posterior whose students' probabilities average to the linked mastery, within the link's error.
 
+    It is of the standard's model, unless that is graded and this cohort's has a hierarchy or a reduced model.
     An attribute whose change is not determined keeps the cohort's own scale, if the cohort determines it.
     """
-    own = after.posterior
     if not link.determined:
-        return own
+        return after.posterior
+    own, base = after.posterior, before.posterior
+    if own.mastery_model == "graded" and base.mastery_model == "discrete":
+        own = replace(
+            draw_discrete(after.students, own.fit, seed=seed, progress=progress),
+            is_determined=own.is_determined,
+        )
+        after = replace(after, fit=own)
     changes = {
         each.attribute: each.estimate
         for each in link.attributes
@@ -84,9 +104,15 @@ def on_standard(before: Calibration, after: Calibration, link: Link) -> Posterio
     is_determined = own.is_determined | np.isin(
         after.attributes, [each.attribute for each in link.determined]
     )
+    posterior = _with_linked_mastery(replace(own, is_determined=is_determined), before, link, changes)
+    if isinstance(base, GradedPosterior):
+        if may_be_graded(own.fit):
+            return on_graded_standard(
+                base, posterior, after.students, held, list(changes), target, seed, progress
+            )
+        held = {}  # a graded item has no success of its own in a state
     with single_threaded_blas():
-        posterior = replace(_with_anchors(before, after, held), is_determined=is_determined)
-        posterior = _with_linked_mastery(posterior, before, link, changes)
+        posterior = _with_anchors(before, replace(after, fit=posterior), held)
         posterior = _refitted(posterior, after, ~np.isin(own.fit.items, list(held)), target)
         return _averaging_to(after.students.patterns, posterior, target, errors)
 
@@ -215,7 +241,7 @@ class Rescaling:
 def _refitted(posterior: Posterior, after: Calibration, is_new: BoolArray, target: FloatArray) -> Posterior:
     """With the new items and the shares at their mode given this mastery. Their draws move with them."""
     fit, students = posterior.fit, after.students.on(posterior.fit.categories)
-    space = LatentSpace.of_states(fit.states, _raked(fit.shares, fit.states, target))
+    space = LatentSpace.of_states(fit.states, raked(fit.shares, fit.states, target))
     rescaling = Rescaling(Tilt(LatentModel(space, fit.success), students), is_new[fit.item_steps.owners])
     z = posterior_mode(rescaling, np.zeros(rescaling.size))
     shares = space.tilted(z[: rescaling.tilt.size])
@@ -228,23 +254,8 @@ def _refitted(posterior: Posterior, after: Calibration, is_new: BoolArray, targe
         fit=replace(fit, success=rescaling.success(z)),
         cells=cells.reshape(fit.success.shape).astype(np.int32),
         cell_draws=expit(shift + stretch * logit(posterior.cell_draws[:, used])).clip(1e-9, 1 - 1e-9),
-        share_draws=_raked(share_draws, fit.states[:, posterior.is_determined], mastery_draws),
+        share_draws=raked(share_draws, fit.states[:, posterior.is_determined], mastery_draws),
     )
-
-
-def _raked(shares: FloatArray, states: BoolArray, mastery: FloatArray) -> FloatArray:
-    """(..., states) shares, brought to this (..., attributes) mastery by iterative proportional fitting."""
-    shares, mastery = _normalised(shares), mastery.clip(1e-6, 1 - 1e-6)
-    for _ in range(RAKINGS):
-        for k, held in enumerate(states.T):
-            now, wanted = np.clip(shares @ held, 1e-12, 1 - 1e-12)[..., None], mastery[..., k, None]
-            shares = shares * np.where(held, wanted / now, (1 - wanted) / (1 - now))
-    return _normalised(shares)
-
-
-def _normalised(shares: FloatArray) -> FloatArray:
-    shares = shares.clip(1e-100)
-    return np.asarray(shares / shares.sum(axis=-1, keepdims=True))
 
 
 def _averaging_to(
@@ -261,7 +272,7 @@ def _averaging_to(
     estep = lumped(patterns, draws.cells)
 
     def tilted(shares: FloatArray, tilt: FloatArray) -> FloatArray:
-        return _normalised(shares * np.exp(states @ tilt))
+        return normalised(shares * np.exp(states @ tilt))
 
     def on_means(tilt: FloatArray) -> FloatArray:
         return np.asarray(estep(fit.success, tilted(prior, tilt)).students / patterns.weights.sum())

@@ -1,5 +1,6 @@
 """What the sampler needs of a likelihood, and that of a latent class model at one sitting."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
@@ -11,7 +12,8 @@ from scipy import sparse
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.estep import Dependence, EStep
-from cdm_engine.model.prior import Matrix, Term, VectorJacobian, n_coefficients
+from cdm_engine.model.monotone import MonotoneItems
+from cdm_engine.model.prior import Matrix, Term, n_coefficients
 from cdm_engine.model.replicates import simulate_like
 from cdm_engine.model.shares import Shares
 
@@ -43,16 +45,6 @@ class Likelihood(Protocol):
         """A version that may be cheaper, and is accurate enough once it is raised to this power."""
 
 
-class MeasurementModel(Protocol):
-    """The measurement model. A cell is a success probability that some states share."""
-
-    terms: list[Term]
-    cells: IntArray  # (steps, states)
-    step: IntArray  # (cells,)
-
-    def at(self, u: FloatArray) -> tuple[FloatArray, VectorJacobian]: ...
-
-
 class Parameters(NamedTuple):
     probabilities: FloatArray  # (cells,)
     shares: FloatArray  # (states,)
@@ -67,13 +59,63 @@ def subsample(patterns: Patterns, rng: np.random.Generator, most: int | None = N
 
 
 @dataclass(frozen=True, eq=False)
-class LatentClassLikelihood:
-    """The coefficients are the items', then the shares'."""
+class SittingLikelihood(ABC):
+    """What the likelihoods of one sitting share. The coefficients are the items', then the population's."""
 
     patterns: Patterns
-    items: MeasurementModel
-    shares: Shares
     power: float  # what a student counts for
+
+    @property
+    @abstractmethod
+    def n_item_coefficients(self) -> int: ...
+
+    @abstractmethod
+    def _scores(self, u: FloatArray, students: int, rng: np.random.Generator) -> FloatArray:
+        """(students, coefficients) of simulated students, scaled to have the cohort's outer product."""
+
+    @property
+    def effective_students(self) -> float:
+        return self.power * float(self.patterns.weights.sum())
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the test is so long that the metric keeps only its diagonal for the items."""
+        return self.n_item_coefficients > MOST_DENSE
+
+    def approximated(self, power: float, rng: np.random.Generator) -> Self:
+        """Under a power below 1, a random sample of the students counts for all of them."""
+        if power >= 1:
+            return self
+        sample = subsample(
+            self.patterns, rng, int(max(FEWEST_SAMPLED, SAMPLED * power * self.patterns.n_students))
+        )
+        return replace(self, patterns=sample, power=self.effective_students / sample.weights.sum())
+
+    def metric(self, u: FloatArray, rng: np.random.Generator) -> Matrix:
+        """The outer product of the scores of simulated students, since a class has too few of its own."""
+        if self.is_sparse:
+            return self._sparse_metric(u, rng)
+        scores = self._scores(u, max(FEWEST_SIMULATED, 2 * len(u)), rng)
+        return np.asarray(scores.T @ scores)
+
+    def _sparse_metric(self, u: FloatArray, rng: np.random.Generator) -> sparse.csr_array:
+        """The diagonal for the items, which needs few students, and the whole block for the population."""
+        n_items = self.n_item_coefficients
+        batches = max(FEWEST_SIMULATED // 4, 2 * (len(u) - n_items)) // BATCH
+        of_items, of_shares = np.zeros(n_items), np.zeros((len(u) - n_items,) * 2)
+        for _ in range(batches):
+            in_items, in_shares = np.hsplit(self._scores(u, BATCH, rng), [n_items])
+            of_items += (in_items**2).sum(axis=0)
+            of_shares += in_shares.T @ in_shares
+        return sparse.block_diag([sparse.diags_array(of_items), of_shares], format="csr") / batches
+
+
+@dataclass(frozen=True, eq=False)
+class LatentClassLikelihood(SittingLikelihood):
+    """The discrete model's."""
+
+    items: MonotoneItems
+    shares: Shares
     pseudo_counts: float = 0.0  # students added to each state: a Dirichlet prior, annealed with the rest
     dependence: Dependence | None = None
 
@@ -81,18 +123,9 @@ class LatentClassLikelihood:
     def terms(self) -> list[Term]:
         return [*self.items.terms, *self.shares.terms]
 
-    @property
-    def effective_students(self) -> float:
-        return self.power * float(self.patterns.weights.sum())
-
     @cached_property
     def n_item_coefficients(self) -> int:
         return n_coefficients(self.items.terms)
-
-    @property
-    def is_sparse(self) -> bool:
-        """Whether the test is so long that the metric keeps only its diagonal for the items."""
-        return self.n_item_coefficients > MOST_DENSE
 
     @cached_property
     def estep(self) -> EStep:
@@ -115,38 +148,8 @@ class LatentClassLikelihood:
         surplus = (students - students.sum() * shares).astype(jacobian.dtype)
         return float(value), np.concatenate([in_items, surplus @ jacobian])
 
-    def approximated(self, power: float, rng: np.random.Generator) -> Self:
-        """Under a power below 1, a random sample of the students counts for all of them."""
-        if power >= 1:
-            return self
-        sample = subsample(
-            self.patterns, rng, int(max(FEWEST_SAMPLED, SAMPLED * power * self.patterns.n_students))
-        )
-        return replace(self, patterns=sample, power=self.effective_students / sample.weights.sum())
-
-    def metric(self, u: FloatArray, rng: np.random.Generator) -> Matrix:
-        """The outer product of the scores of simulated students, since a class has too few of its own."""
-        if self.is_sparse:
-            return self._sparse_metric(u, rng)
-        scores = self._scores(u, max(FEWEST_SIMULATED, 2 * len(u)), rng)
-        return np.asarray(scores.T @ scores)
-
-    def _sparse_metric(self, u: FloatArray, rng: np.random.Generator) -> sparse.csr_array:
-        """The diagonal for the items, which needs few students, and the whole block for the shares."""
-        n_items = self.n_item_coefficients
-        batches = max(FEWEST_SIMULATED // 4, 2 * (len(u) - n_items)) // BATCH
-        of_items, of_shares = np.zeros(n_items), np.zeros((len(u) - n_items,) * 2)
-        for _ in range(batches):
-            in_items, in_shares = np.hsplit(self._scores(u, BATCH, rng), [n_items])
-            of_items += (in_items**2).sum(axis=0)
-            of_shares += in_shares.T @ in_shares
-        return sparse.block_diag([sparse.diags_array(of_items), of_shares], format="csr") / batches
-
     def _scores(self, u: FloatArray, students: int, rng: np.random.Generator) -> FloatArray:
-        """(students, coefficients), weighted so that their outer product is the cohort's.
-
-        Rare states are drawn more often than they occur, and weigh less (importance sampling).
-        """
+        """Rare states are drawn more often than they occur, and weigh less (importance sampling)."""
         of_items, of_shares = np.split(u, [self.n_item_coefficients])
         (values, vjp), (shares, jacobian) = self.items.at(of_items), self.shares.at(of_shares)
         chance = (shares + np.sqrt(shares) / np.sqrt(shares).sum()) / 2

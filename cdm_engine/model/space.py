@@ -1,9 +1,10 @@
 """A latent space is a set of weighted points, which is all that the kernel needs.
 
-| Space       | Its points           | Their coordinates     | A point's state |
-|-------------|----------------------|-----------------------|-----------------|
-| Discrete    | The permitted states | ±½ for each attribute | Itself          |
-| One ability | Quadrature nodes     | Standardised θ        | None            |
+| Space         | Its points           | Their coordinates                | A point's state          |
+|---------------|----------------------|----------------------------------|--------------------------|
+| Discrete      | The permitted states | ±½ for each attribute            | Itself                   |
+| One ability   | Quadrature nodes     | Standardised θ                   | None                     |
+| Graded skills | Sobol nodes          | The skills' principal components | Which cuts it lies above |
 
 Another population, such as a group or a later year, has the same points with exponentially tilted weights:
 weight ∝ the old weight × exp(z · features). The features are the coordinates and their products, so a normal
@@ -30,32 +31,32 @@ class LatentSpace:
     coordinates: FloatArray  # (points, dimensions)
     weights: FloatArray  # (points,), sums to one
     states: BoolArray  # (points, attributes)
-    is_quadratic: bool = True  # whether a tilt can change variances and correlations, as well as means
+    skills: FloatArray  # (points, attributes): how far each is held. A discrete one is -1 or 1
+    has_products: bool = True  # whether a tilt can change correlations, as well as means and variances
 
     @classmethod
     def of_states(cls, states: BoolArray, shares: FloatArray) -> Self:
-        return cls(np.where(states, 0.5, -0.5), shares, states)
+        return cls(np.where(states, 0.5, -0.5), shares, states, np.where(states, 1.0, -1.0))
 
     @classmethod
     def of_abilities(cls, standardised: FloatArray, weights: FloatArray) -> Self:
-        return cls(standardised[:, None], weights, np.zeros((len(weights), 0), bool))
+        none = np.zeros((len(weights), 0))
+        return cls(standardised[:, None], weights, none > 0, none)
 
     @cached_property
     def features(self) -> FloatArray:
         """(features, points), scaled so that each tilt has a standard normal prior."""
         x = self.coordinates.T
-        if not self.is_quadratic:
-            return np.ascontiguousarray(LINEAR_SCALE * x)
-        first, second = np.triu_indices(len(x), 1)
+        first, second = np.triu_indices(len(x) * self.has_products, 1)
         squares = x[np.ptp(x * x, axis=1) > 0] ** 2 / 2  # a binary coordinate's square is constant
         return np.vstack(
             [LINEAR_SCALE * x, QUADRATIC_SCALE * x[first] * x[second], QUADRATIC_SCALE * squares]
         )
 
     @cached_property
-    def linear(self) -> Self:
-        """The same space, in which a tilt moves only the means."""
-        return replace(self, is_quadratic=False)
+    def marginal(self) -> Self:
+        """The same space, in which a tilt moves only each coordinate's mean and variance."""
+        return replace(self, has_products=False)
 
     def along(self, dimensions: BoolArray) -> Self:
         """The same space, in which a tilt acts only on these dimensions."""

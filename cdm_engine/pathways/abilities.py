@@ -8,7 +8,7 @@ from cdm_engine.arrays import FloatArray, IntArray, Tabular
 from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.estimation.irt import fit_2pl
 from cdm_engine.estimation.optimiser import ProgressCallback
-from cdm_engine.kernel.averaging import map_posteriors
+from cdm_engine.inference.posterior import Posterior
 from cdm_engine.model.ability import Fit2PL
 from cdm_engine.model.fit import Fit
 
@@ -43,11 +43,15 @@ def score_spread(
 
 
 def pathway_scale(
-    responses: Tabular | Patterns, fit: Fit, route: IntArray, progress: ProgressCallback | None = None
+    responses: Tabular | Patterns,
+    fit: Fit | Posterior,
+    route: IntArray,
+    progress: ProgressCallback | None = None,
 ) -> PathwayScale:
     """Fits a 2PL in which each student is weighted by their probability of being on the route."""
-    patterns = pool(responses, items=fit.items, categories=fit.categories)
-    chunks = map_posteriors(lambda _, posterior: posterior[:, route], patterns, fit.success, fit.shares)
+    posterior = Posterior.of(fit)
+    patterns = pool(responses, items=posterior.fit.items, categories=posterior.fit.categories)
+    chunks = posterior.map_students(lambda piece: piece.posterior[:, route], patterns)
     membership = np.concatenate(list(chunks))  # (pooled rows, attributes + 1)
     counts = patterns.counts * membership.sum(axis=1)
     members = patterns.recount(counts)

@@ -10,7 +10,7 @@ from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.classification import classify
 from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.evidence.skills import skill_evidence
-from cdm_engine.inference.sampling import fit_posterior
+from cdm_engine.inference.diagnosis import fit_posterior
 from cdm_engine.model.replicates import replicate
 from cdm_engine.model.simulation import Truth
 from cdm_engine.planning.bank import VERSIONS, Bank

@@ -18,8 +18,7 @@ from cdm_engine.data.patterns import Patterns
 from cdm_engine.evidence.correlations import tetrachoric
 from cdm_engine.findings import Finding, reason
 from cdm_engine.inference.information import aligned
-from cdm_engine.inference.posterior import Posterior
-from cdm_engine.kernel.averaging import Averaged, map_averaged
+from cdm_engine.inference.posterior import Diagnosed, Posterior
 from cdm_engine.model.fit import Fit
 
 MAX_TABLE_CELLS = 2**25  # assigned states x states, which take 270 MB
@@ -98,7 +97,7 @@ class _Tally(NamedTuple):
 def _tally(patterns: Patterns, posterior: Posterior) -> _Tally:
     held, shares = posterior.fit.states.astype(float), patterns.weights / patterns.weights.sum()
 
-    def tally(piece: Averaged) -> _Tally:
+    def tally(piece: Diagnosed) -> _Tally:
         (state, probability), weights = likeliest(piece.posterior), shares[piece.rows]
         assigned, slot = np.unique(state, return_inverse=True)
         rows = sparse.csr_array((weights, (slot, np.arange(len(slot))))) @ piece.posterior
@@ -112,4 +111,4 @@ def _tally(patterns: Patterns, posterior: Posterior) -> _Tally:
         )
 
     empty = _Tally(0.0, np.zeros(held.shape[1]), np.zeros((held.shape[1] + 1, len(held))), {})
-    return reduce(_Tally.joined, map_averaged(tally, patterns, posterior.draws_for(patterns)), empty)
+    return reduce(_Tally.joined, posterior.map_students(tally, patterns), empty)

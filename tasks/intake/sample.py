@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from cdm_engine.arrays import FloatArray, IntArray, ratio
-from cdm_engine.data.survey import Replicates, Sample, Sampling
+from cdm_engine.data.survey import Replicates, Sample, Sampled, Sampling
 from cdm_engine.findings import note, warning
 from cdm_engine.storage import Arrays
 from tasks.intake.scores import Pooled
@@ -180,3 +180,10 @@ def survey_design(patterns: Pooled, drawn: ComplexSample) -> Sampling:
 
 
 SurveyDesign = Annotated[Sampling, survey_design]
+
+
+def sampled(patterns: Pooled, sampling: SurveyDesign) -> Sampled:
+    return Sampled(patterns, sampling)
+
+
+Students = Annotated[Sampled, sampled]

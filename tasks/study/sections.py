@@ -54,6 +54,7 @@ class ModelSettings(Section):
         default=("GDINA", "LCDM", "DINA", "DINO", "ACDM", "LLM", "RRUM", "mixed"), min_length=1
     )
     structure: Literal["free", "higher-order"] = "free"
+    borderline_marks: float | None = Field(default=None, gt=0, lt=1)  # the board's own standard
     starts: int | None = Field(default=None, ge=1, le=1000)  # by default, until the best maximum recurs
     max_steps: int = Field(default=5000, ge=1)
     seed: int = Field(default=0, ge=0)

@@ -6,9 +6,11 @@ from scipy.signal import lfilter
 from scipy.special import digamma, polygamma
 
 from cdm_engine import pool, random_truth, simulate
-from cdm_engine.evidence.unidimensional import AbilityCurves, AbilityShares
 from cdm_engine.inference.convergence import effective_draws, has_converged, split_r_hat
+from cdm_engine.inference.graded_sampling import ABILITIES
 from cdm_engine.inference.langevin import Langevin
+from cdm_engine.model.graded import GradedItems, Nodes
+from cdm_engine.model.graded_likelihood import GradedLikelihood, GradedPrior
 from cdm_engine.model.items import MODELS, ItemModel
 from cdm_engine.model.likelihood import LatentClassLikelihood
 from cdm_engine.model.monotone import MonotoneItems
@@ -22,11 +24,15 @@ def likelihood(kind):
     responses = simulate(TRUTH, 300).responses.astype(float)
     responses[::7, 2] = np.nan
     patterns = pool(responses, categories=TRUTH.categories)
-    if kind == "ability":
-        return LatentClassLikelihood(patterns, AbilityCurves(patterns.item_steps), AbilityShares(), 0.8)
+    if kind in ("ability", "graded"):
+        is_graded = kind == "graded"
+        items = GradedItems(TRUTH.required if is_graded else TRUTH.required.any(axis=1, keepdims=True))
+        nodes = Nodes.sobol(3, 64) if is_graded else ABILITIES
+        precise = nodes._replace(points=nodes.points.astype(float))
+        return GradedLikelihood(patterns, 0.8, items, GradedPrior.of(items), precise, is_graded)
     items = MonotoneItems([ItemModel.of(kind, row, TRUTH.states) for row in TRUTH.required])
     shares = HigherOrderShares(TRUTH.states) if kind == "LCDM" else LogLinear(TRUTH.states, np.arange(5))
-    return LatentClassLikelihood(patterns, items, shares, 0.8, pseudo_counts=0.1)
+    return LatentClassLikelihood(patterns, 0.8, items, shares, pseudo_counts=0.1)
 
 
 def drawn(density, curvature, steps):
@@ -47,7 +53,7 @@ def test_the_log_share_of_a_rare_state_is_drawn_despite_its_wall():
     assert (draws.mean(), draws.var()) == pytest.approx((digamma(2), float(polygamma(1, 2))), abs=0.05)
 
 
-@pytest.mark.parametrize("kind", [*MODELS, "ability"])
+@pytest.mark.parametrize("kind", [*MODELS, "ability", "graded"])
 def test_the_gradient_is_that_of_the_log_posterior(kind):
     model, rng = likelihood(kind), np.random.default_rng(0)
     members = Prior.of(model.terms).members

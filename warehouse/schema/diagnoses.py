@@ -139,6 +139,19 @@ SKILL_EVIDENCE = Table(
         ),
         Column("held_out_ability", DOUBLE, "The same by one ability.", nullable=True),
         Column("gain_error", DOUBLE, "The standard error of their difference.", (0, None), nullable=True),
+        Column(
+            "mastery_model",
+            TEXT,
+            "The model that diagnoses: skills are held by degrees, or each is held or lacked.",
+            values=("graded", "discrete"),
+        ),
+        Column(
+            "borderline_marks",
+            DOUBLE,
+            "The share of a skill's marks that a borderline master earns, if the board set the standard.",
+            (0, 1),
+            nullable=True,
+        ),
     ),
 )
 

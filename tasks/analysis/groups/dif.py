@@ -29,7 +29,7 @@ def screen_items(
     progress: ReportProgress,
     posterior: Annotated[Posterior | None, POSTERIOR] = None,
 ) -> Outputs:
-    skills = posterior.fit if posterior and posterior.is_determined.any() else None
+    skills = posterior if posterior and posterior.is_determined.any() else None
     rows = []
     for grouping in groupings:
         sizes = {name: len(group.rows) for name, group in grouping.shown.items() if name is not None}

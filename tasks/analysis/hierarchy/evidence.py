@@ -17,7 +17,7 @@ from cdm_engine.hierarchy import (
 )
 from cdm_engine.hierarchy.structure import Edge
 from cdm_engine.statistics import oriented
-from tasks.analysis.models.fits import SATURATED, Candidates, Diagnosis
+from tasks.analysis.models.fits import SATURATED, Candidates, Diagnosis, Discrete
 from tasks.intake.hierarchy import HierarchyIfStated
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import Pooled
@@ -31,6 +31,7 @@ STATISTICS = ("design_effect", "likelihood_ratio", "df", "p_value", "bic_change"
 def weigh_prerequisites(
     patterns: Pooled,
     posterior: Diagnosis,
+    discrete: Discrete,
     candidates: Candidates,
     sampling: SurveyDesign,
     most: Annotated[int, Setting("ahm.test_up_to")],
@@ -44,7 +45,7 @@ def weigh_prerequisites(
     if stated and is_testable:
         test = assess_hierarchy(patterns, oriented(candidates[SATURATED]), stated, progress)
     elif is_testable and may_propose:
-        test = propose_hierarchy(patterns, fit, progress)
+        test = propose_hierarchy(patterns, discrete.fit, progress)
     # Only prerequisites between determined attributes are proposed.
     links = test.hierarchy.select(known).edges if test and not stated else []
     if test and (stated or links):

@@ -1,27 +1,43 @@
 """Fits the models that score students, the posterior and the 2PL, and puts both on the year's standard."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import polars as pl
 
 import cdm_engine
-from cdm_engine import Fit, fit_posterior
-from cdm_engine.findings import warning
+from cdm_engine import Fit
+from cdm_engine.inference.cuts import UnreachableStandard
+from cdm_engine.inference.diagnosis import diagnosing, may_be_graded, specified
+from cdm_engine.inference.sampling import draw_discrete
 from cdm_engine.linking import abilities_on_standard, on_standard
 from cdm_engine.model.structure import Structure
 from tasks.analysis.models.candidates import SelectedFit
-from tasks.analysis.models.evidence import OWN_EVIDENCE
-from tasks.analysis.models.fits import ABILITY, ASSUMED, DRAWN, OWN_ABILITY, POSTERIOR, SATURATED
+from tasks.analysis.models.fits import (
+    ABILITY,
+    ASSUMED,
+    CHOSEN,
+    DRAWN,
+    OWN_ABILITY,
+    SATURATED,
+    Discrete,
+    ModelSeed,
+)
+from tasks.analysis.models.linked_runs import TheLink
 from tasks.analysis.models.parameters import convergence_findings, fit_row
-from tasks.analysis.models.standard import OwnCalibration, TheLink, TheStandard
+from tasks.analysis.models.standard import BorderlineMarks, OwnCalibration, TheStandard
 from tasks.intake.hierarchy import PermittedStates
-from tasks.intake.sample import SurveyDesign
+from tasks.intake.sample import Students
 from tasks.intake.scores import AnalysedQMatrix, Pooled
 from tasks.runtime.steps import Outputs, ReportProgress, Setting, step
 from tasks.study import Study
-from warehouse.schema.diagnoses import SKILL_EVIDENCE
+from warehouse.errors import Refusal
 from warehouse.schema.models import ABILITY_FIT, ABILITY_ITEMS, DIAGNOSTIC_FIT
+
+NOT_GRADED = (
+    "`borderline_marks` places a cut on skills that are held by degrees, but a hierarchy or a reduced model "
+    "says that students have a skill or lack it. Remove one of the two from the study file."
+)
 
 
 def _allows_only_reduced_models(study: Study) -> bool:
@@ -33,57 +49,45 @@ def assume_model(selected: SelectedFit) -> Outputs:
     yield ASSUMED, selected
 
 
-@step("Drawing from the posterior", DRAWN)
+@step("Drawing from the discrete model's posterior", DRAWN)
 def draw_posterior(
-    patterns: Pooled,
+    students: Students,
     qmatrix: AnalysedQMatrix,
     states: PermittedStates,
-    sampling: SurveyDesign,
     structure: Annotated[Structure, Setting("models.structure")],
     draws: Annotated[int, Setting("pathways.resamples")],
-    seed: Annotated[int, Setting("models.seed")],
+    seed: ModelSeed,
     progress: ReportProgress,
     assumed: Annotated[Fit | None, ASSUMED] = None,
 ) -> Outputs:
     model = assumed.model if assumed else SATURATED
-    posterior = fit_posterior(
-        patterns,
-        qmatrix,
-        model,
-        sampling=sampling,
-        states=states,
-        structure=structure,
-        draws=draws,
-        seed=seed,
-        progress=progress,
-    )
-    yield DRAWN, posterior
+    specification = specified(students.patterns, qmatrix, model, states=states, structure=structure)
+    yield DRAWN, draw_discrete(students, specification, draws, seed, progress)
 
 
-@step("Setting the standard of mastery", POSTERIOR, DIAGNOSTIC_FIT, SKILL_EVIDENCE)
+@step("Setting the standard of mastery", CHOSEN, DIAGNOSTIC_FIT)
 def set_mastery_standard(
     own: OwnCalibration,
-    evidence: Annotated[dict[str, Any], OWN_EVIDENCE],
+    discrete: Discrete,
     standard: TheStandard,
     link: TheLink,
+    marks: BorderlineMarks,
+    seed: ModelSeed,
+    progress: ReportProgress,
     assumed: Annotated[Fit | None, ASSUMED] = None,
 ) -> Outputs:
-    """Gives the posterior that diagnoses.
-
-    A linked year inherits its standard's evidence that the skills are distinct.
-    """
-    posterior = on_standard(standard.calibration, own, link) if standard and link else own.posterior
-    if posterior.is_determined.any():
-        evidence = evidence | {"skills_are_distinct": True, "answers_show": "skills"}
-    yield POSTERIOR, posterior
+    """A linked year keeps its standard's model. Any other chooses between the graded and the discrete one."""
+    if marks and not may_be_graded(discrete.fit):
+        raise Refusal(NOT_GRADED)
+    try:
+        if standard and link and link.determined:
+            posterior = on_standard(standard.calibration, own, link, seed, progress)
+        else:
+            posterior = diagnosing(own.students, discrete, marks, seed, progress)
+    except UnreachableStandard as error:
+        raise Refusal(f"{error} Set `borderline_marks` under [models] within that range.") from None
+    yield CHOSEN, posterior
     yield DIAGNOSTIC_FIT, [fit_row(posterior.fit) | {"model": assumed.model if assumed else SATURATED}]
-    yield SKILL_EVIDENCE, [evidence]
-    if evidence["answers_show"] == "nothing":
-        yield warning("answers.show_nothing", "skills")
-    elif not evidence["skills_are_distinct"]:
-        yield warning("skills.not_distinct", "skills")
-    elif not posterior.fit.converged:
-        yield warning("estimation.unmixed", "posterior")
 
 
 @step("Fitting the 2PL", OWN_ABILITY, ABILITY_FIT)

@@ -1,72 +1,75 @@
 """Tests whether the answers show distinct skills, only one ability, or neither."""
 
-import json
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import polars as pl
 
-from cdm_engine import Patterns, Posterior, SkillEvidence, skill_evidence
-from cdm_engine.arrays import FloatArray
-from cdm_engine.data.survey import Sampling
-from cdm_engine.evidence.unidimensional import fit_unidimensional
+from cdm_engine import Posterior, SkillEvidence, skill_evidence
+from cdm_engine.data.survey import Sampled
+from cdm_engine.findings import warning
+from cdm_engine.inference.graded_sampling import draw_unidimensional
+from cdm_engine.kernel.averaging import Draws
 from cdm_engine.learning import guarding_p_value
-from tasks.analysis.models.fits import DRAWN, OWN_POSTERIOR
-from tasks.intake.sample import SurveyDesign
-from tasks.intake.scores import AnalysedQMatrix, Pooled
-from tasks.runtime.steps import Artifact, Outputs, ReportProgress, Setting, archive, step
-from warehouse.schema.diagnoses import ATTRIBUTE_CORRELATIONS
+from tasks.analysis.models.fits import CHOSEN, POSTERIOR, ModelSeed
+from tasks.analysis.models.linked_runs import TheLink
+from tasks.intake.sample import Students
+from tasks.intake.scores import AnalysedQMatrix
+from tasks.runtime.steps import Outputs, ReportProgress, archive, step
+from warehouse.schema.diagnoses import ATTRIBUTE_CORRELATIONS, SKILL_EVIDENCE
 
 SHOWN = {"distinct skills": "skills", "one ability": "one_ability", "none": "nothing"}
-OWN_EVIDENCE = Artifact[dict[str, Any]](
-    "evidence.json", lambda row: json.dumps(row, default=float).encode(), json.loads
-)
-UNIDIMENSIONAL: Artifact[FloatArray] = archive(
-    "unidimensional", lambda draws: {"draws": draws}, lambda arrays: arrays["draws"]
+UNIDIMENSIONAL = archive(
+    "unidimensional", Draws._asdict, lambda arrays: Draws(*(arrays[name] for name in Draws._fields))
 )
 
-ModelSeed = Annotated[int, Setting("models.seed")]
 
-
-@step("Fitting the unidimensional model", UNIDIMENSIONAL)
-def draw_unidimensional(
-    patterns: Pooled, _: AnalysedQMatrix, sampling: SurveyDesign, seed: ModelSeed, progress: ReportProgress
+@step("Fitting the model of one ability", UNIDIMENSIONAL)
+def fit_one_ability(
+    students: Students, qmatrix: AnalysedQMatrix, seed: ModelSeed, progress: ReportProgress
 ) -> Outputs:
-    """The skills are compared with this model.
-
-    The unused Q-matrix makes the step apply only where there is one.
-    """
-    yield UNIDIMENSIONAL, fit_unidimensional(patterns, sampling, seed, progress)
+    required = qmatrix.step_rows(students.patterns.categories)
+    yield UNIDIMENSIONAL, draw_unidimensional(students, required, seed, progress)
 
 
-@step("Weighing the evidence for the skills", OWN_POSTERIOR, OWN_EVIDENCE, ATTRIBUTE_CORRELATIONS)
+@step("Weighing the evidence for the skills", POSTERIOR, SKILL_EVIDENCE, ATTRIBUTE_CORRELATIONS)
 def weigh_skills(
-    patterns: Pooled,
-    drawn: Annotated[Posterior, DRAWN],
-    unidimensional: Annotated[FloatArray, UNIDIMENSIONAL],
-    sampling: SurveyDesign,
+    students: Students,
+    chosen: Annotated[Posterior, CHOSEN],
+    unidimensional: Annotated[Draws, UNIDIMENSIONAL],
+    link: TheLink,
     seed: ModelSeed,
 ) -> Outputs:
-    posterior, evidence = with_evidence(patterns, drawn, unidimensional, sampling, seed)
-    yield OWN_POSTERIOR, posterior
-    yield OWN_EVIDENCE, _evidence_row(evidence)
+    """Gives the posterior that diagnoses. A linked year inherits its standard's evidence of the skills."""
+    posterior, evidence = with_evidence(students, chosen, unidimensional, seed)
+    if link and link.determined:
+        posterior, evidence = chosen, replace(evidence, shown="distinct skills")
+    standard = {"mastery_model": posterior.mastery_model, "borderline_marks": posterior.borderline_marks}
+    yield POSTERIOR, posterior
+    yield SKILL_EVIDENCE, [_evidence_row(evidence) | standard]
     yield ATTRIBUTE_CORRELATIONS, _correlations(posterior.fit.qmatrix.attributes, evidence)
+    if evidence.shown == "none":
+        yield warning("answers.show_nothing", "skills")
+    elif not evidence.skills_are_distinct:
+        yield warning("skills.not_distinct", "skills")
+    elif not posterior.fit.converged:
+        yield warning("estimation.unmixed", "posterior")
 
 
 def with_evidence(
-    patterns: Patterns, drawn: Posterior, unidimensional: FloatArray, sampling: Sampling, seed: int = 0
+    students: Sampled, chosen: Posterior, unidimensional: Draws, seed: int = 0
 ) -> tuple[Posterior, SkillEvidence]:
     """The posterior, with no attribute determined unless the skills are distinct, and the evidence."""
     evidence = skill_evidence(
-        patterns,
-        drawn,
-        sampling=sampling,
+        students.patterns,
+        chosen,
+        sampling=students.sampling,
         seed=seed,
-        one_ability_p=guarding_p_value(patterns, seed),
+        one_ability_p=guarding_p_value(students.patterns, seed),
         unidimensional=unidimensional,
     )
-    return replace(drawn, is_determined=drawn.is_determined & evidence.skills_are_distinct), evidence
+    return replace(chosen, is_determined=chosen.is_determined & evidence.skills_are_distinct), evidence
 
 
 def _evidence_row(evidence: SkillEvidence) -> dict[str, object]:

@@ -14,7 +14,7 @@ from cdm_engine.storage import (
     posterior_arrays,
     posterior_from,
 )
-from tasks.runtime.steps import archive
+from tasks.runtime.steps import Setting, archive
 
 SATURATED = "GDINA"
 
@@ -23,14 +23,16 @@ FIRST_FITS = archive("first-fits", fits_arrays, StoredFits)  # by model, before 
 MIXED = archive("mixed", fit_arrays, fit_from)
 CANDIDATES = archive("candidates", fits_arrays, StoredFits)  # named as in `model_fits`, and always G-DINA
 ASSUMED = archive("assumed", fit_arrays, fit_from)  # the selected model, if only reduced ones are allowed
-DRAWN = archive("drawn", posterior_arrays, posterior_from)  # before the evidence for the skills is weighed
-OWN_POSTERIOR = archive("own-posterior", posterior_arrays, posterior_from)  # on the cohort's own scale
+DRAWN = archive("drawn", posterior_arrays, posterior_from)  # the discrete model, on the cohort's own scale
+CHOSEN = archive("chosen", posterior_arrays, posterior_from)  # before the evidence for the skills is weighed
 OWN_ABILITY = archive("own-ability", ability_arrays, ability_from)
 POSTERIOR = archive("posterior", posterior_arrays, posterior_from, is_kept=True)
 ABILITY = archive("ability", ability_arrays, ability_from, is_kept=True)
 
+ModelSeed = Annotated[int, Setting("models.seed")]
 FirstFits = Annotated[Mapping[str, Fit], FIRST_FITS]
 Candidates = Annotated[Mapping[str, Fit], CANDIDATES]
+Discrete = Annotated[Posterior, DRAWN]
 Diagnosis = Annotated[Posterior, POSTERIOR]
 AbilityFit = Annotated[Fit2PL, ABILITY]
 

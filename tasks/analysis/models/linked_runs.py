@@ -28,10 +28,11 @@ from warehouse.schema.levels import LEVEL_CUTS
 STORED_LINK: TypeAdapter[Link | None] = TypeAdapter(Link | None)
 # The link to the year on whose standard the run was published, if any
 LINK = Artifact("link.json", STORED_LINK.dump_json, STORED_LINK.validate_json, is_kept=True)
+TheLink = Annotated[Link | None, LINK]
 
 # The version of the method that diagnoses students. Raise it when a stored posterior can no longer serve as a
 # later year's standard: a standard of a lower version is then fitted again from its stored answers.
-CURRENT_METHOD = 2
+CURRENT_METHOD = 3
 METHOD = Artifact[int]("method.json", lambda version: b"%d" % version, int, is_kept=True)
 
 

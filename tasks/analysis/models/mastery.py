@@ -53,10 +53,11 @@ def count_states(marks: CohortMarks, patterns: Pooled, posterior: Diagnosis, abi
         np.bincount(state, each, len(expected))
         for each in (marks.students, marks.weights, marks.weights * theta)
     )
+    shares = posterior.cohort_shares(expected)
     columns = {
         "state": state_labels(posterior.fit.states),
-        "share": expected / expected.sum(),
-        "expected_students": expected,
+        "share": shares,
+        "expected_students": shares * expected.sum(),
         "map_students": students,
         "map_weight": weight,
         "theta": mean_theta,

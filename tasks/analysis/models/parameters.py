@@ -8,7 +8,7 @@ from cdm_engine.data.states import state_labels
 from cdm_engine.findings import Finding, note, warning
 from cdm_engine.model.fit import Estimate
 from cdm_engine.statistics.probabilities import monotonicity_violations
-from tasks.analysis.models.fits import SATURATED, Candidates, Diagnosis, DiagnosticFit
+from tasks.analysis.models.fits import SATURATED, Candidates, Diagnosis, Discrete
 from tasks.intake.scores import Pooled
 from tasks.runtime.steps import Outputs, step
 from warehouse.schema.item_tests import ITEM_STANDARD_ERRORS
@@ -35,10 +35,10 @@ def fit_row(fit: Estimate) -> dict[str, object]:
 
 
 @step("Describing the items", ITEM_FITS, ITEM_PROBABILITIES, ITEM_STANDARD_ERRORS)
-def describe_items(patterns: Pooled, posterior: Diagnosis) -> Outputs:
+def describe_items(patterns: Pooled, posterior: Diagnosis, discrete: Discrete) -> Outputs:
     fit = posterior.fit
     violations, (items, steps) = (
-        monotonicity_violations(patterns, fit),
+        monotonicity_violations(patterns, discrete.fit),
         zip(*fit.item_steps.labels, strict=True),
     )
     columns = {
@@ -88,7 +88,8 @@ def describe_effects(candidates: Candidates) -> Outputs:
 @step(
     "Describing the attributes' curves", ATTRIBUTE_CURVES, when=lambda study: study.models.structure != "free"
 )
-def describe_structure(fit: DiagnosticFit) -> Outputs:
+def describe_structure(posterior: Diagnosis, discrete: Discrete) -> Outputs:
+    fit = (discrete if posterior.mastery_model == "graded" else posterior).fit
     slopes, intercepts = fit.attribute_curves
     yield ATTRIBUTE_CURVES, {"attribute": fit.qmatrix.attributes, "slope": slopes, "intercept": intercepts}
 

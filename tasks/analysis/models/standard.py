@@ -8,14 +8,16 @@ from typing import Annotated, Self
 import numpy as np
 import polars as pl
 
-from cdm_engine import Fit2PL, Posterior, fit_posterior, load_calibration
+from cdm_engine import Fit2PL, Posterior, load_calibration
 from cdm_engine.arrays import FloatArray
 from cdm_engine.estimation.optimiser import ProgressCallback
-from cdm_engine.evidence.unidimensional import fit_unidimensional
 from cdm_engine.findings import note, warning
-from cdm_engine.linking import Calibration, Link, link_cohorts
+from cdm_engine.inference.diagnosis import diagnosing
+from cdm_engine.inference.graded_sampling import draw_unidimensional
+from cdm_engine.inference.sampling import draw_discrete
+from cdm_engine.linking import Calibration, link_cohorts
 from tasks.analysis.models.evidence import with_evidence
-from tasks.analysis.models.fits import OWN_ABILITY, OWN_POSTERIOR
+from tasks.analysis.models.fits import DRAWN, OWN_ABILITY
 from tasks.analysis.models.linked_runs import (
     CURRENT_METHOD,
     LINK,
@@ -55,7 +57,7 @@ class Standard:
         calibration = run.derive(linkable)
         is_outdated = bool(calibration.fit) and run.method < CURRENT_METHOD
         return cls(
-            _refitted(calibration, progress) if is_outdated else calibration,
+            _refitted(calibration, run.method, progress) if is_outdated else calibration,
             run.read(LEVEL_CUTS)["theta_from"].to_numpy(),
             run.boundaries,
             anchors,
@@ -105,14 +107,14 @@ def own_calibration(
     patterns: Pooled,
     sampling: SurveyDesign,
     ability: Annotated[Fit2PL, OWN_ABILITY],
-    posterior: Annotated[Posterior | None, OWN_POSTERIOR] = None,
+    posterior: Annotated[Posterior | None, DRAWN] = None,
 ) -> Calibration:
     return Calibration(patterns, posterior, ability, sampling=sampling)
 
 
 TheStandard = Annotated[Standard | None, standard]
 OwnCalibration = Annotated[Calibration, own_calibration]
-TheLink = Annotated[Link | None, LINK]
+BorderlineMarks = Annotated[float | None, Setting("models.borderline_marks")]
 
 
 @step("Linking the year to an earlier one", LINK, STANDARDS, METHOD)
@@ -120,9 +122,15 @@ def link_year(
     standard: TheStandard,
     own: OwnCalibration,
     drift: Annotated[float, Setting("linking.drift")],
+    marks: BorderlineMarks,
     year: ExamYear,
 ) -> Outputs:
-    link = standard and link_cohorts(standard.calibration, own, standard.anchors, drift)
+    """A board that states another borderline than the standard's sets a new standard for the skills."""
+    before = standard and standard.calibration
+    if before and before.fit and marks not in (None, before.posterior.borderline_marks):
+        before = replace(before, fit=None)
+        yield note("linking.new_borderline", "standard", marks=marks)
+    link = link_cohorts(before, own, standard.anchors, drift) if before and standard else None
     linked: set[str | None] = {each.attribute for each in link.determined} if link else set()
     linked |= {None} if link and link.scale else set()
     if standard and standard.was_exported and not linked:
@@ -149,18 +157,16 @@ def _source(standard: Standard, attribute: str | None) -> dict[str, object]:
     return {"base_year": base, "standard_year": standard.year, "standard_run_id": standard.run_id}
 
 
-def _refitted(calibration: Calibration, progress: ProgressCallback) -> Calibration:
-    """A standard of an older method, fitted by today's to the same answers, Q-matrix and permitted states."""
-    (patterns, sampling), stored = calibration.students, calibration.posterior.fit
-    posterior = fit_posterior(
-        patterns,
-        stored.qmatrix,
-        sampling=sampling,
-        states=stored.states,
-        structure=stored.structure,
-        progress=progress,
-    )
-    posterior, _ = with_evidence(
-        patterns, posterior, fit_unidimensional(patterns, sampling, progress=progress), sampling
-    )
-    return replace(calibration, fit=posterior, mastery_range=None)
+def _refitted(calibration: Calibration, method: int, progress: ProgressCallback) -> Calibration:
+    """A standard of an older method, fitted by today's to the same answers, Q-matrix and permitted states.
+
+    Graded skills get the cuts that leave its published mastery. Method 1 stored no posterior and no evidence.
+    """
+    students, stored = calibration.students, calibration.posterior
+    if method > 1:
+        return replace(calibration, fit=diagnosing(students, stored, progress=progress))
+    saturated = replace(stored.fit, models=tuple("GDINA" for _ in stored.fit.models))
+    discrete = draw_discrete(students, saturated, progress=progress)
+    posterior = diagnosing(students, discrete, mastery=stored.mastery, progress=progress)
+    ability = draw_unidimensional(students, saturated.required, progress=progress)
+    return replace(calibration, fit=with_evidence(students, posterior, ability)[0], mastery_range=None)

@@ -10,8 +10,8 @@ from cdm_engine.arrays import FloatArray
 from cdm_engine.linking.equating import Equated, Equating, Form, ItemMarks, link_error
 from cdm_engine.pathways import level_of
 from tasks.analysis.models.fits import AbilityFit
-from tasks.analysis.models.linked_runs import ItemLabels, LinkableRun, shared_anchors
-from tasks.analysis.models.standard import OwnCalibration, TheLink, TheStandard
+from tasks.analysis.models.linked_runs import ItemLabels, LinkableRun, TheLink, shared_anchors
+from tasks.analysis.models.standard import OwnCalibration, TheStandard
 from tasks.intake.calibration import EXPORTED, ExportedPaper
 from tasks.intake.scores import DECIMALS, CohortMarks, Marks, cohort_marks
 from tasks.intake.years import EarlierYears

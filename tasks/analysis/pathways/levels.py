@@ -15,7 +15,8 @@ from cdm_engine.arrays import FloatArray
 from cdm_engine.findings import Finding, note, warning
 from cdm_engine.pathways import Network, Progression, even_cuts, level_probability, progression
 from tasks.analysis.models.fits import POSTERIOR, AbilityFit
-from tasks.analysis.models.standard import TheLink, TheStandard
+from tasks.analysis.models.linked_runs import TheLink
+from tasks.analysis.models.standard import TheStandard
 from tasks.analysis.pathways.network import PathwayNetwork, StateCounts, pathway_network, state_counts
 from tasks.intake.scores import CohortMarks, Marks, Pooled
 from tasks.runtime.steps import Outputs, Setting, step

@@ -11,7 +11,7 @@ from cdm_engine.data.states import parse_states, state_labels
 from cdm_engine.findings import note, warning
 from cdm_engine.pathways import Network, pathway_scale, score_spread, trace
 from cdm_engine.verdicts import splinters
-from tasks.analysis.models.fits import DiagnosticFit
+from tasks.analysis.models.fits import Diagnosis
 from tasks.analysis.verdicts import listed, named
 from tasks.intake.scores import Pooled
 from tasks.runtime.steps import Outputs, ReportProgress, Setting, step
@@ -126,14 +126,14 @@ FEWEST_STUDENTS = 200  # on a pathway, to fit its 2PL; by judgement, as fewer gi
     when=lambda study: study.pathways.irt_per_pathway,
 )
 def fit_pathway_scales(
-    patterns: Pooled, fit: DiagnosticFit, network: PathwayNetwork, progress: ReportProgress
+    patterns: Pooled, posterior: Diagnosis, network: PathwayNetwork, progress: ReportProgress
 ) -> Outputs:
     items, abilities = [], []
     for number, route in enumerate(network.major_pathways, 1):
         if network.students[route].sum() < FEWEST_STUDENTS:
             yield warning("pathways.too_few", f"pathway {number}", pathway=number, fewest=FEWEST_STUDENTS)
             continue
-        scale = pathway_scale(patterns, fit, route, progress)
+        scale = pathway_scale(patterns, posterior, route, progress)
         irt = scale.irt
         steps = irt.item_steps
         own = pl.DataFrame(

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from cdm_engine import Fit
+from cdm_engine.data.states import raked
 from cdm_engine.findings import note, warning
 from cdm_engine.pathways import Stability, split_half, stability, trace
 from cdm_engine.pathways.support import TAIL
@@ -59,13 +60,18 @@ def check_halves(
     """Compares each half's order of learning with the whole cohort's.
 
     A half is fitted by maximum likelihood, which can land anywhere on a ridge, so attributes on a ridge are
-    not compared.
+    not compared. It is a discrete fit, so of graded skills it gives only the mastery, which places the cuts.
     """
     parts, agreeing, intervals = [], 0, posterior.intervals()
     is_on_ridge = (posterior.prior_part > MOSTLY_PRIOR) & (intervals.high - intervals.low > SHORT_RIDGE)
     known = posterior.is_determined & ~is_on_ridge
     for number, half in enumerate(halves.values(), 1):
-        own = trace(half.states, half.shares * half.n_students)
+        shares = (
+            raked(posterior.shares, half.states, half.mastery)
+            if posterior.mastery_model == "graded"
+            else half.shares
+        )
+        own = trace(half.states, shares * half.n_students)
         rows = route_rows(own, own.dominant_path, half.qmatrix.attributes).with_columns(
             half=number,
             students=own.students[own.dominant_path],

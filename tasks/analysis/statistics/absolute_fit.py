@@ -9,7 +9,7 @@ import polars as pl
 from cdm_engine.findings import reason
 from cdm_engine.statistics import M2, ItemFit, M2Test, PairResiduals, item_fit, pair_residuals
 from cdm_engine.statistics.findings import item_findings, model_findings, pair_findings
-from tasks.analysis.models.fits import Candidates, DiagnosticFit
+from tasks.analysis.models.fits import Candidates, Diagnosis
 from tasks.analysis.statistics.assessment import ObservedMargins
 from tasks.intake.scores import Pooled
 from tasks.runtime.rows import coded_column
@@ -26,18 +26,20 @@ def measure_fit(
     margins: ObservedMargins,
     listed: Annotated[pl.DataFrame, MODEL_FITS],
     candidates: Candidates,
-    diagnostic: DiagnosticFit,
+    posterior: Diagnosis,
     progress: ReportProgress,
 ) -> Outputs:
     test, items = M2Test(margins), patterns.items
     summaries, item_rows, kept = [], [], {}
     for model in (*listed["model"], "diagnostic"):
         progress()
-        fit = diagnostic if model == "diagnostic" else candidates[model]
-        m2, kept[model], by_item = test(fit), pair_residuals(margins, fit), item_fit(patterns, fit, margins)
+        fit = posterior.by_point if model == "diagnostic" else candidates[model]
+        is_graded = model == "diagnostic" and posterior.mastery_model == "graded"
+        m2 = M2(reason=reason("statistics.graded_m2")) if is_graded else test(fit)
+        kept[model], by_item = pair_residuals(margins, fit), item_fit(patterns, fit, margins)
         summaries.append({"model": model} | _summary(m2, kept[model], by_item))
         item_rows.append(pl.DataFrame({"model": model, "item": items} | vars(by_item)))
-        if fit is diagnostic:
+        if model == "diagnostic":
             yield from model_findings(m2, kept[model])
             yield from pair_findings(items, kept[model])
             yield from item_findings(items, by_item)

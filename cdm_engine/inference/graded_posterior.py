@@ -1,0 +1,134 @@
+"""The graded model's posterior, with a cut on each skill above which it is mastered."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtr, softmax
+
+from cdm_engine.arrays import BoolArray, FloatArray, weighted_quantiles
+from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.states import all_states, raked, state_numbers
+from cdm_engine.data.survey import Sampled
+from cdm_engine.inference.conditional import posterior_mode
+from cdm_engine.inference.graded_sampling import chain_nodes
+from cdm_engine.inference.posterior import Diagnosed, MasteryModel, Posterior, Selection
+from cdm_engine.inference.tilts import Tilt
+from cdm_engine.kernel.means import Means, map_means
+from cdm_engine.model.graded import GradedDraws, Nodes
+from cdm_engine.model.space import LatentModel, LatentSpace
+
+R = TypeVar("R")
+
+# Factors on the standardised principal components, which set a tilt's prior. By judgement, populations differ
+# twice as much along the first as along another, and then only to keep an estimate finite.
+GENERAL_SCALE, SPECIFIC_SCALE = 0.7, 0.35
+MEAN_DRAWS = 32  # whose curves are averaged, where the items are held
+# Nodes are moved towards other students, in rounds, until a sample is so many deviations from them.
+ROUNDS, SAMPLED, NEAR = 6, 2000, 0.3
+MOST_COVERING = 2048  # nodes
+FEW_POINTS = 4  # a state with fewer takes its share mostly from the normal distribution
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GradedPosterior(Posterior):
+    """The fields that it inherits describe it state by state: each one's share, and its students' success."""
+
+    graded: GradedDraws
+    cuts: FloatArray  # (attributes,) on the scale of the skills
+    stated_marks: float | None  # if the cuts were set by `borderline_marks`
+
+    @property
+    def mastery_model(self) -> MasteryModel:
+        return "graded"
+
+    @property
+    def borderline_marks(self) -> float | None:
+        return self.stated_marks
+
+    def map_students(self, function: Callable[[Diagnosed], R], patterns: Patterns) -> Iterator[R]:
+        skills, n_states = self.graded.skills.T.astype(float), len(self.shares)
+        state = state_numbers(skills > self.cuts)
+        in_state = sparse.csr_array(
+            (np.ones(len(state)), (np.arange(len(state)), state)), (len(state), n_states)
+        )
+        values, order = sparse.hstack([in_state, skills, skills**2], format="csr"), np.argsort(state)
+        success = self.graded.success[self.fit.item_steps.rows(patterns.items)][:, order]
+
+        def diagnosed(piece: Means) -> R:
+            posterior, scores, squares = np.hsplit(piece.means, [n_states, n_states + len(self.cuts)])
+            return function(Diagnosed(piece.rows, posterior, piece.log_likelihoods, scores, squares))
+
+        return map_means(diagnosed, patterns, success, self.graded.nodes.weights[order], values[order])
+
+    @cached_property
+    def space(self) -> LatentSpace:
+        return self._space(self.graded.nodes.first(chain_nodes(self.graded.items.required)))
+
+    def covering(self, students: Sampled, select: Selection) -> LatentSpace:
+        """Half of the nodes lie about these students (adaptive importance sampling)."""
+        sample, centre = students.thinned(SAMPLED), np.zeros(len(self.cuts))
+        nodes = self.graded.nodes.first(min(4 * len(self.space.weights), MOST_COVERING))
+        for _ in range(ROUNDS):
+            space = self._space(nodes, centre).marginal
+            tilt = Tilt(LatentModel(space, select(self.success_on(space))), sample)
+            weights = tilt.weights(posterior_mode(tilt, np.zeros(tilt.size)))
+            last, centre = centre, weights @ space.coordinates / self._scales
+            if np.linalg.norm(centre - last) < NEAR:
+                break
+        return self._space(nodes, centre)
+
+    def success_on(self, space: LatentSpace) -> FloatArray:
+        return np.asarray(sum(self.success_draws(space, MEAN_DRAWS)) / MEAN_DRAWS)
+
+    def success_draws(self, space: LatentSpace, count: int) -> Iterator[FloatArray]:
+        skills = space.skills.T.astype(np.float32)
+        return (self.graded.items.success(p, skills) for p in self.graded.spaced(count))
+
+    def shares_among(self, space: LatentSpace, students: FloatArray) -> FloatArray:
+        return state_shares(self.shares, space.states, space.weights, students)
+
+    def cohort_shares(self, students: FloatArray) -> FloatArray:
+        """No student's posterior reaches a state that has no point, but its share is not 0."""
+        return raked(self.shares, self.fit.states, students @ self.fit.states / students.sum())
+
+    @cached_property
+    def _scales(self) -> FloatArray:
+        return np.where(np.arange(len(self.cuts)) == 0, GENERAL_SCALE, SPECIFIC_SCALE)
+
+    def _space(self, nodes: Nodes, other: FloatArray | None = None) -> LatentSpace:
+        """The cohort's normal distribution, in principal components. Half the nodes may lie about `other`.
+
+        They are then weighted by the balance heuristic of Veach and Guibas (1995).
+        """
+        draws = self.graded.parameters
+        mean, covariance = (
+            np.mean([getattr(p, name) for p in draws], axis=0) for name in ("mean", "covariance")
+        )
+        variances, axes = np.linalg.eigh(covariance)
+        components, weights = nodes.points[:-1].astype(float), nodes.weights
+        if other is not None:
+            components[:, len(weights) // 2 :] += other[:, None]
+            own, moved = Nodes.log_density(components), Nodes.log_density(components - other[:, None])
+            weights = softmax(-(components**2).sum(axis=0) / 2 - np.logaddexp(own, moved))
+        skills = mean[:, None] + (axes * np.sqrt(variances.clip(0)))[:, ::-1] @ components
+        # Each cut is moved a little, to leave on these few nodes the share that it leaves of all students.
+        below = ndtr((self.cuts - mean) / np.sqrt(covariance.diagonal()))
+        states = weighted_quantiles(skills, weights, below) < skills.T
+        return LatentSpace(components.T * self._scales, weights, states, skills.T)
+
+
+def state_shares(
+    expected: FloatArray, states: BoolArray, weights: FloatArray, students: FloatArray
+) -> FloatArray:
+    """(states,) the shares of a population with so many students at each point, whose `states` are given.
+
+    Of many states, most have few points or none. So the `expected` shares, which the points' own weights
+    stand for, are multiplied by the ratio of students to weight in each (a ratio estimator).
+    """
+    state, few, students = state_numbers(states), FEW_POINTS / len(students), students / students.sum()
+    found, weight = (np.bincount(state, each, len(expected)) + few for each in (students, weights))
+    return raked(expected * found / weight, all_states(states.shape[1]), students @ states)

@@ -1,0 +1,60 @@
+"""A linked cohort on a graded standard: the same anchors, the same scale of the skills, and the same cuts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.data.survey import Sampled
+from cdm_engine.estimation.optimiser import ProgressCallback
+from cdm_engine.inference.cuts import leaving_shares
+from cdm_engine.inference.graded_posterior import GradedPosterior
+from cdm_engine.inference.graded_sampling import draw_graded
+from cdm_engine.inference.posterior import Posterior
+from cdm_engine.model.fit import Fit
+from cdm_engine.model.graded import GradedItems
+from cdm_engine.model.graded_likelihood import GradedPrior
+
+
+def on_graded_standard(
+    standard: GradedPosterior,
+    own: Posterior,
+    students: Sampled,
+    anchors: Mapping[str, str],
+    linked: Sequence[str],
+    mastery: FloatArray,
+    seed: int,
+    progress: ProgressCallback | None,
+) -> GradedPosterior:
+    """Fits the cohort with the standard's posterior as its prior, and leaves this mastery above the cuts.
+
+    `anchors` has each one's earlier name by its later, and they require only the `linked` attributes.
+    """
+    items, names = GradedItems(own.fit.required), own.fit.qmatrix.attributes
+    ours, theirs = (
+        _places(own.fit, list(anchors), linked),
+        _places(standard.fit, list(anchors.values()), linked),
+    )
+    prior = GradedPrior.of(items).given(
+        items, ours, standard.graded.vectors[:, theirs], np.isin(names, linked)
+    )
+    graded = draw_graded(students, items.required, seed, progress, prior)
+    earlier = dict(zip(standard.fit.qmatrix.attributes, standard.cuts, strict=True))
+    cuts = np.array([earlier[name] if name in linked else np.nan for name in names])
+    borderline_marks = standard.borderline_marks if len(linked) == len(names) else None
+    return replace(leaving_shares(graded, own, students, mastery, cuts), stated_marks=borderline_marks)
+
+
+def _places(fit: Fit, anchors: Sequence[str], linked: Sequence[str]) -> IntArray:
+    """Where the parameters that two cohorts share stand in this one's vector, in an order that both have."""
+    items, steps = GradedItems(fit.required), np.array(fit.item_steps.rows(anchors), int)
+    numbers, skills = (
+        items.split(np.arange(sum(items.sizes))),
+        list(map(fit.qmatrix.attributes.index, linked)),
+    )
+    of_pair = np.zeros(fit.required.shape, int)
+    of_pair[fit.required] = numbers.weight
+    curves = [each[steps] for each in (numbers.guess, numbers.top, numbers.slope, numbers.intercept)]
+    weights = of_pair[steps][:, skills][fit.required[steps][:, skills]]
+    return np.concatenate([*curves, weights, numbers.sharpness, numbers.location[skills]]).astype(int)
