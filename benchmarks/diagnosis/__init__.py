@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from benchmarks.diagnosis import real, samples, simulated, skills
+from benchmarks.diagnosis import graded, others, real, samples, simulated, skills
 from benchmarks.harness import Measurement
 from cdm_engine.kernel.threads import single_threaded_blas
 
@@ -11,5 +11,5 @@ SEED = 9000  # of the first cohort of each kind; the method was tuned on seeds u
 
 def measure(seed: int = SEED) -> Iterator[Measurement]:
     with single_threaded_blas():
-        for part in (simulated, samples, skills, real):
+        for part in (graded, others, simulated, samples, skills, real):
             yield from part.measure(seed)

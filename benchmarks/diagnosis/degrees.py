@@ -14,6 +14,8 @@ from benchmarks.diagnosis.designs import random_qmatrix
 from cdm_engine import Categories, QMatrix
 from cdm_engine.data.steps import ItemSteps
 
+POPULATION = 200_000  # students, who fix a share to about 0.001
+
 
 @dataclass(frozen=True)
 class GradedDesign:
@@ -72,6 +74,16 @@ class GradedExam(NamedTuple):
         elif self.design.shape == "two-humped":
             factors[:, 0] = 0.85 * rng.choice([-1, 1], students) + np.sqrt(1 - 0.85**2) * factors[:, 0]
         return factors[:, :1] * self.loadings + factors[:, 1:] * np.sqrt(1 - self.loadings**2)
+
+    def cuts(self, shares: np.ndarray) -> np.ndarray:
+        """(skills,) that leave these shares of the population above them."""
+        return np.quantile(self._population(), 1 - shares, axis=0).diagonal()
+
+    def shares_above(self, cuts: np.ndarray) -> np.ndarray:
+        return (self._population() > cuts).mean(axis=0)
+
+    def _population(self) -> np.ndarray:
+        return self.abilities(POPULATION, np.random.default_rng(0))
 
     def sit(self, abilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(students, items) marks. A booklet is one of six runs of items, which overlap."""

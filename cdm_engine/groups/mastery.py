@@ -40,10 +40,9 @@ def group_mastery(
             progress()
             found = conditional(tilt)
             students = tilt.expected_students(found.mode)
-            mastery = marginals(
-                found, inherited, np.random.default_rng(0)
-            )  # equal groups get equal intervals
-            shares = posterior.shares_among(tilt.model.space, students)
+            rng = np.random.default_rng(0)  # equal groups get equal intervals
+            mastery = marginals(found, inherited, rng)
+            shares = posterior.shares_among(tilt.model.space, students, mastery.estimate)
             results.append(GroupMastery(shares, mastery.interval()))
     return results
 

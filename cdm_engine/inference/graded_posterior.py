@@ -11,7 +11,7 @@ from scipy.special import ndtr, softmax
 
 from cdm_engine.arrays import BoolArray, FloatArray, weighted_quantiles
 from cdm_engine.data.patterns import Patterns
-from cdm_engine.data.states import all_states, raked, state_numbers
+from cdm_engine.data.states import raked, state_numbers
 from cdm_engine.data.survey import Sampled
 from cdm_engine.inference.conditional import posterior_mode
 from cdm_engine.inference.graded_sampling import chain_nodes
@@ -88,8 +88,10 @@ class GradedPosterior(Posterior):
         skills = space.skills.T.astype(np.float32)
         return (self.graded.items.success(p, skills) for p in self.graded.spaced(count))
 
-    def shares_among(self, space: LatentSpace, students: FloatArray) -> FloatArray:
-        return state_shares(self.shares, space.states, space.weights, students)
+    def shares_among(self, space: LatentSpace, students: FloatArray, mastery: FloatArray) -> FloatArray:
+        return raked(
+            state_shares(self.shares, space.states, space.weights, students), self.fit.states, mastery
+        )
 
     def cohort_shares(self, students: FloatArray) -> FloatArray:
         """No student's posterior reaches a state that has no point, but its share is not 0."""
@@ -118,17 +120,17 @@ class GradedPosterior(Posterior):
         # Each cut is moved a little, to leave on these few nodes the share that it leaves of all students.
         below = ndtr((self.cuts - mean) / np.sqrt(covariance.diagonal()))
         states = weighted_quantiles(skills, weights, below) < skills.T
-        return LatentSpace(components.T * self._scales, weights, states, skills.T)
+        return LatentSpace(components.T * self._scales, weights, states, skills.T, self.cuts)
 
 
 def state_shares(
     expected: FloatArray, states: BoolArray, weights: FloatArray, students: FloatArray
 ) -> FloatArray:
-    """(states,) the shares of a population with so many students at each point, whose `states` are given.
+    """(states,) in proportion to the shares of a population with so many students at each point.
 
     Of many states, most have few points or none. So the `expected` shares, which the points' own weights
     stand for, are multiplied by the ratio of students to weight in each (a ratio estimator).
     """
     state, few, students = state_numbers(states), FEW_POINTS / len(students), students / students.sum()
     found, weight = (np.bincount(state, each, len(expected)) + few for each in (students, weights))
-    return raked(expected * found / weight, all_states(states.shape[1]), students @ states)
+    return np.asarray(expected * found / weight)

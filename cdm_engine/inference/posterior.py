@@ -158,8 +158,8 @@ class Posterior:
         """The model of these answers at the posterior means. They must be in its categories."""
         return LatentModel(self.space, self.by_point.success_for(patterns))
 
-    def shares_among(self, space: LatentSpace, students: FloatArray) -> FloatArray:
-        """(states,) the shares of a population with these expected students at each point of the space."""
+    def shares_among(self, space: LatentSpace, students: FloatArray, mastery: FloatArray) -> FloatArray:
+        """(states,) the shares of a population with this mastery, and these students at each point."""
         return self.cohort_shares(students)
 
     def cohort_shares(self, students: FloatArray) -> FloatArray:

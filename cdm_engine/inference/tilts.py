@@ -171,10 +171,10 @@ def marginals(found: Conditional[Tilt], inherited: FloatArray, rng: np.random.Ge
     Its draws also hold the `inherited` (draws, attributes) errors in the mastery of the cohort that
     calibrated the items. So an attribute that the exam does not determine is not determined in any group.
     """
-    tilt, states = found.population, found.population.model.space.states
+    tilt, space = found.population, found.population.model.space
     students, weights = tilt.expected_students(found.mode), tilt.weights(found.mode)
-    derivatives = tilt.model.space.mastery_jacobian(weights)
-    estimate, at_mode = (np.clip(each @ states / each.sum(), 0, 1) for each in (students, weights))
+    derivatives, at_mode = space.mastery_jacobian(weights), space.mastery(weights).clip(0, 1)
+    estimate = np.clip(at_mode + (students / students.sum() - weights) @ space.states, 0, 1)
     # The draws lie around Anscombe's (1948) share, as (x + 3/8) / (n + 3/4): ten of ten do not show 99%.
     centre = (tilt.students.effective_size * at_mode + 3 / 8) / (tilt.students.effective_size + 3 / 4)
     variances = np.sum((derivatives @ found.root) ** 2, axis=1) * ratio(

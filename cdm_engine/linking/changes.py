@@ -1,8 +1,8 @@
 """Changes in mastery, in state shares and in ability."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import expit, logit
@@ -21,6 +21,12 @@ MOST_STATES = 4096  # the commonest, whose changes are given
 ITEM_DRAWS, DRAWS = 32, 500  # of the standard's items, each of which costs an E-step; and of a change
 MOST_PRIOR_PART = 0.5  # of a change's variance, for the anchors to identify it
 SLIGHT = 0.01  # a standard deviation of a change that may be left to the prior in any case
+
+Totals = Callable[[FloatArray], FloatArray]  # shares of a cohort, from its weights
+
+
+def _difference(totals: Totals, first: FloatArray, second: FloatArray) -> FloatArray:
+    return totals(second) - totals(first)
 
 
 def ability_scale(anchors: Anchors, heterogeneity: float) -> Scale | None:
@@ -55,7 +61,7 @@ class SkillChanges:
             if each.estimate
         }
         starts = dict(zip(before.attributes, before.posterior.mastery, strict=True)) | linked
-        found = self._of_totals(self._members, np.array([starts[name] for name in self.names]))
+        found = self._of_totals(self._mastery, np.array([starts[name] for name in self.names]))
         return [self._with_reason(*each) for each in zip(self.names, *found, strict=True)]
 
     @property
@@ -71,7 +77,9 @@ class SkillChanges:
         shown = np.sort(measured[np.argsort(-shares[measured], kind="stable")[:MOST_STATES]])
         labels = np.full((len(shown), len(after.attributes)), "-")
         labels[:, [after.attributes.index(name) for name in kept]] = merged[shown].astype(int)
-        changes, _ = self._of_totals(shown[:, None] == of_point, shares[shown])
+        changes, _ = self._of_totals(
+            lambda weights: np.bincount(of_point, weights)[shown].astype(float), shares[shown]
+        )
         return dict(zip(map("".join, labels), changes, strict=True))
 
     @cached_property
@@ -85,26 +93,22 @@ class SkillChanges:
     @property
     def error_draws(self) -> dict[str, list[float]]:
         """Joint draws of the error in each attribute's change."""
-        draws = self.movement.error_draws(lambda first, second: self._members @ (second - first), DRAWS)
+        draws = self.movement.error_draws(partial(_difference, self._mastery), DRAWS)
         return dict(zip(self.names, draws.T.tolist(), strict=True))
 
-    @cached_property
-    def _members(self) -> BoolArray:
-        """(attributes, points)"""
-        before = self.anchors.before
-        return self.anchors.skills_space.states.T[[before.attributes.index(name) for name in self.names]]
+    def _mastery(self, weights: FloatArray) -> FloatArray:
+        columns = [self.anchors.before.attributes.index(name) for name in self.names]
+        return self.anchors.skills_space.mastery(weights)[columns]
 
-    def _of_totals(self, members: BoolArray, starts: FloatArray) -> tuple[list[Change], BoolArray]:
+    def _of_totals(self, totals: Totals, starts: FloatArray) -> tuple[list[Change], BoolArray]:
         """Each total of states moves by the anchors' log odds ratio. Also gives which they identify."""
-        published, summing = starts.clip(0, 1), members.astype(float)
+        published = starts.clip(0, 1)
 
         def later(first: FloatArray, second: FloatArray) -> FloatArray:
-            odds = logit(np.clip([published, summing @ second, summing @ first], 1e-9, 1 - 1e-9))
+            odds = logit(np.clip([published, totals(second), totals(first)], 1e-9, 1 - 1e-9))
             return np.asarray(published + (expit(odds[0] + (odds[1] - odds[2])) - expit(odds[0]))).clip(0, 1)
 
-        sampling, prior, linking, shared = self.movement.errors(
-            lambda first, second: summing @ (second - first)
-        )
+        sampling, prior, linking, shared = self.movement.errors(partial(_difference, totals))
         figures = np.transpose([published, self.movement.value(later), sampling, linking, shared]).tolist()
         return [Change(*each) for each in figures], prior <= np.maximum(MOST_PRIOR_PART * sampling, SLIGHT**2)
 

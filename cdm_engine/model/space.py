@@ -17,6 +17,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import ndtr
 
 from cdm_engine.arrays import BoolArray, FloatArray
 
@@ -32,6 +33,7 @@ class LatentSpace:
     weights: FloatArray  # (points,), sums to one
     states: BoolArray  # (points, attributes)
     skills: FloatArray  # (points, attributes): how far each is held. A discrete one is -1 or 1
+    cuts: FloatArray | None = None  # (attributes,) on the skills, if those are graded
     has_products: bool = True  # whether a tilt can change correlations, as well as means and variances
 
     @classmethod
@@ -67,6 +69,16 @@ class LatentSpace:
         logarithms = self._log_weights + z @ self.features
         weights = np.exp(np.maximum(logarithms - logarithms.max(), LOWEST_LOG_WEIGHT))
         return np.asarray(weights / weights.sum())
+
+    def mastery(self, weights: FloatArray) -> FloatArray:
+        """(attributes,) of the population that a tilt gives these weights.
+
+        Graded skills are then normal, and nodes fix their moments far better than a share above a cut.
+        """
+        if self.cuts is None:
+            return np.asarray(weights @ self.states)
+        mean = weights @ self.skills
+        return np.asarray(ndtr((mean - self.cuts) / np.sqrt(weights @ (self.skills - mean) ** 2 + 1e-12)))
 
     def mastery_jacobian(self, weights: FloatArray) -> FloatArray:
         """(attributes, features): the derivatives of mastery in the tilt, where it gives these weights."""

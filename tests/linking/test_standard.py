@@ -42,7 +42,9 @@ def test_a_large_fall_on_the_same_paper_is_no_drift_and_is_published_in_full(fir
     assert changes == pytest.approx([each.estimate.change for each in link.attributes], abs=0.005)
     assert changes == pytest.approx([-0.29] * 3, abs=0.04)  # Φ(-0.8) - Φ(0)
     assert (told(weaker, weaker.posterior) - told(first, first.posterior) > -0.2).all()
-    assert posterior.fit.success == pytest.approx(first.posterior.fit.success)
+    assert np.array_equal(posterior.cuts, first.posterior.cuts)
+    space = first.posterior.space
+    assert np.abs(posterior.success_on(space) - first.posterior.success_on(space)).mean() < 0.01
 
 
 def test_a_harder_paper_lowers_neither_mastery_nor_ability(first):

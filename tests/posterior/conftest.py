@@ -3,7 +3,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from cdm_engine import Posterior, Truth, fit_posterior, random_truth, simulate
+from cdm_engine import Posterior, Truth, fit_posterior, pool, random_truth, simulate
+from cdm_engine.data.survey import Sampled, Sampling
+from cdm_engine.inference.diagnosis import specified
+from cdm_engine.inference.sampling import draw_discrete
 
 
 class Exam(NamedTuple):
@@ -13,9 +16,15 @@ class Exam(NamedTuple):
     posterior: Posterior
 
 
+def discrete_posterior(responses, qmatrix, **options):
+    """As `fit_posterior`, without the choice of the graded model."""
+    patterns = pool(responses)
+    return draw_discrete(Sampled(patterns, Sampling.of(patterns)), specified(patterns, qmatrix), **options)
+
+
 @pytest.fixture(scope="session")
 def diagnosed():
-    def diagnose(truth, students, seed=0, **options):
+    def diagnose(truth, students, seed=0, fit_posterior=fit_posterior, **options):
         responses, state = simulate(truth, students, seed)
         return Exam(truth, responses, truth.states[state], fit_posterior(responses, truth.qmatrix, **options))
 

@@ -13,6 +13,7 @@ from cdm_engine.intervals import mastery_intervals
 from cdm_engine.model import likelihood
 from cdm_engine.reading_exam import reading_truth
 from cdm_engine.statistics import Sampling, reliability
+from tests.posterior.conftest import discrete_posterior
 
 
 def widths(posterior):
@@ -20,16 +21,20 @@ def widths(posterior):
     return high - low
 
 
-@pytest.mark.parametrize("steps", [1, [1, 2, 3] * 5])
-def test_a_class_is_diagnosed_as_accurately_as_is_claimed(diagnosed, truth, steps):
+@pytest.mark.parametrize(
+    ("steps", "model", "modesty"),
+    [(1, discrete_posterior, 0.05), ([1, 2, 3] * 5, discrete_posterior, 0.05), (1, fit_posterior, 0.15)],
+)
+def test_a_class_is_diagnosed_as_accurately_as_is_claimed(diagnosed, truth, steps, model, modesty):
+    """A class seldom shows that its skills are discrete, and the graded model claims less than it could."""
     marked, excess, wrong = random_truth(truth.qmatrix, steps=steps), [], []
     for seed in range(8):
-        _, responses, held, posterior = diagnosed(marked, 40, seed)
+        _, responses, held, posterior = diagnosed(marked, 40, seed, model)
         students = classify(responses, posterior)
         claimed = reliability(pool(responses), posterior).state_accuracy
         excess.append(claimed - (students.states[students.state] == held).all(axis=1).mean())
         wrong += list(((students.mastery > 0.5) != held)[np.abs(students.mastery - 0.5) >= 0.45])
-    assert abs(np.mean(excess)) < 0.05
+    assert -modesty < np.mean(excess) < 0.05
     assert len(wrong) > 400
     assert np.mean(wrong) < 0.04
 
@@ -123,7 +128,8 @@ def test_the_seed_decides_the_draws_and_the_threads_do_not(monkeypatch):
         return fit_posterior(responses, truth.qmatrix, seed=seed)
 
     one, two, other = drawn("1", 0), drawn("2", 0), drawn("1", 1)
-    assert all(np.array_equal(getattr(one, f.name), getattr(two, f.name)) for f in fields(one)[1:])
+    assert all(np.array_equal(getattr(one, f.name), getattr(two, f.name)) for f in fields(Posterior)[1:])
+    assert np.array_equal(one.graded.vectors, two.graded.vectors)
     assert not np.array_equal(one.share_draws, other.share_draws)
     assert other.mastery == pytest.approx(one.mastery, abs=0.01)
 
@@ -205,9 +211,9 @@ def test_one_item_never_determines_an_attribute_however_alike_the_others_are():
 def test_the_sparse_metric_of_very_long_tests_draws_the_same_posterior(monkeypatch):
     truth = random_truth(np.vstack([*[np.eye(3)] * 8, *[1 - np.eye(3)] * 4]))
     responses = simulate(truth, 400, 3).responses
-    dense = fit_posterior(responses, truth.qmatrix)
+    dense = discrete_posterior(responses, truth.qmatrix)
     monkeypatch.setattr("cdm_engine.model.likelihood.MOST_DENSE", 0)
-    rough = fit_posterior(responses, truth.qmatrix)
+    rough = discrete_posterior(responses, truth.qmatrix)
     assert rough.is_determined.all()
     assert rough.mastery == pytest.approx(dense.mastery, abs=0.01)
     assert widths(rough) == pytest.approx(widths(dense), rel=0.3)
@@ -221,7 +227,7 @@ def test_a_chain_outruns_its_budget_until_its_halves_agree(exam, monkeypatch, r_
     monkeypatch.setattr(sampling, "MASTERY_DRAWS", 10_000)
     monkeypatch.setattr(convergence, "split_r_hat", lambda _: np.array([1, r_hat, 1]))
     reports = []
-    posterior = fit_posterior(exam.responses, exam.truth.qmatrix, progress=reports.append)
+    posterior = discrete_posterior(exam.responses, exam.truth.qmatrix, progress=reports.append)
     assert (len(posterior.mastery_draws), posterior.fit.converged) == (recorded, converged)
     assert posterior.intervals().converged.tolist() == [True, converged, True]
     assert reports[-1].steps == reports[-1].planned == len(reports)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from cdm_engine import classify, fit_posterior, random_truth, simulate
+from cdm_engine import classify, random_truth, simulate
 from cdm_engine.inference import sampling
+from tests.posterior.conftest import discrete_posterior
 
 QMATRIX = np.array([[1, 0]] * 3 + [[0, 1]] * 3 + [[1, 1]] * 2)
 STATES = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
@@ -83,7 +84,7 @@ def posterior():
         patch.setattr(sampling, "FEWEST_STEPS", 15_000)
         patch.setattr(sampling, "MASTERY_DRAWS", 3000)
         patch.setattr(sampling, "MOST_SCORING_DRAWS", 1000)
-        return fit_posterior(ANSWERS, QMATRIX)
+        return discrete_posterior(ANSWERS, QMATRIX)
 
 
 pytestmark = pytest.mark.xdist_group("reference")
@@ -112,7 +113,7 @@ def test_students_have_the_references_probabilities(reference, posterior):
 
 
 def test_a_chain_of_the_usual_length_has_converged_near_the_reference(reference):
-    posterior, wanted = fit_posterior(ANSWERS, QMATRIX), reference[1] @ STATES
+    posterior, wanted = discrete_posterior(ANSWERS, QMATRIX), reference[1] @ STATES
     errors = (posterior.mastery - wanted.mean(axis=0)) / wanted.std(axis=0)
     assert (posterior.r_hat < 1.1).all()
     assert (np.abs(errors) < 3 / np.sqrt(posterior.effective_draws)).all()

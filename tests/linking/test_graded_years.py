@@ -1,0 +1,103 @@
+"""Ingests of students who hold skills by degrees, and whose true shares above any cuts are known."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import cdm_engine
+from benchmarks.diagnosis.degrees import GradedDesign
+from tests.linking.conftest import QUICK
+from warehouse.errors import Refusal
+
+pytestmark = pytest.mark.xdist_group("graded years")
+
+EXAM = GradedDesign(2500, 1, 3, 0.5).exam(np.random.default_rng(0))
+ITEMS = [f"item{number:02}" for number in range(len(EXAM.qmatrix.items))]
+FALL = 0.7  # standard deviations
+
+
+def answers(year, gap=0, students=2500):
+    rng = np.random.default_rng(year)
+    return EXAM.sit(EXAM.abilities(students, rng) + gap, rng).astype(int)
+
+
+@pytest.fixture(scope="module")
+def ingest(tmp_path_factory):
+    def run(board, year, gap=0, models="", students=2500):
+        folder = tmp_path_factory.mktemp("paper")
+        paths = {name: folder / name for name in ("responses.csv", "qmatrix.csv", "study.toml")}
+        marks = pl.DataFrame(answers(year, gap, students), ITEMS, orient="row")
+        marks.select(
+            pl.format("s{}", pl.int_range(pl.len()) + 10_000).alias("student_id"), pl.all()
+        ).write_csv(paths["responses.csv"])
+        entries = pl.DataFrame(EXAM.qmatrix.entries.astype(int), EXAM.qmatrix.attributes, orient="row")
+        entries.insert_column(0, pl.Series("item", ITEMS)).write_csv(paths["qmatrix.csv"])
+        paths["study.toml"].write_text(
+            "[linking]\nanchors = 'all'" + QUICK.replace("[models]", f"[models]\n{models}")
+        )
+        responses, qmatrix, study = paths.values()
+        board.ingest(responses, year=year, qmatrix=qmatrix, study=study)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def standard(new_board, ingest):
+    ingest(board := new_board(), 2020)
+    return board
+
+
+def mastery(board, year):
+    return board.sql(f"from attribute_mastery where year = {year} order by attribute")["mastery"].to_numpy()
+
+
+def models(board):
+    return board.sql("select mastery_model, borderline_marks from skill_evidence order by year").rows()
+
+
+def test_the_engine_gives_what_an_ingest_gives(standard):
+    posterior = cdm_engine.fit_posterior(answers(2020), EXAM.qmatrix)
+    stored = standard.sql("from student_mastery order by student_id, attribute")["probability"]
+    assert models(standard) == [("graded", None)]
+    assert stored.to_numpy() == pytest.approx(
+        cdm_engine.classify(answers(2020), posterior).mastery.ravel(), abs=1e-6
+    )
+
+
+def test_a_weaker_year_has_its_true_shares_above_the_standards_cuts(standard, ingest, tmp_path):
+    ingest(board := standard.copy(tmp_path / "copy"), 2021, -FALL)
+    assert models(board) == [("graded", None)] * 2
+    assert mastery(board, 2021) == pytest.approx(
+        EXAM.shares_above(EXAM.cuts(mastery(board, 2020)) + FALL), abs=0.03
+    )
+    told = board.sql(
+        "select avg(probability) from student_mastery where year = 2021 group by attribute order by attribute"
+    )
+    assert told.to_series().to_numpy() == pytest.approx(mastery(board, 2021), abs=0.003)
+
+
+def test_a_discrete_standard_of_an_earlier_release_is_refitted_and_keeps_its_figures(board, ingest):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tasks.analysis.models.standard.CURRENT_METHOD", 2)
+        patch.setattr("tasks.analysis.models.diagnosis.diagnosing", lambda students, discrete, *_: discrete)
+        ingest(board, 2020)
+    published = mastery(board, 2020)
+    ingest(board, 2021, -FALL)
+    assert models(board) == [("discrete", None), ("graded", None)]
+    assert np.array_equal(mastery(board, 2020), published)
+    assert mastery(board, 2021) == pytest.approx(EXAM.shares_above(EXAM.cuts(published) + FALL), abs=0.03)
+
+
+def test_a_boards_borderline_sets_a_new_standard_which_later_years_keep(standard, ingest, tmp_path):
+    ingest(board := standard.copy(tmp_path / "copy"), 2021, models="borderline_marks = 0.8")
+    ingest(board, 2022)
+    assert models(board) == [("graded", None), ("graded", 0.8), ("graded", 0.8)]
+    assert (mastery(board, 2021) < mastery(board, 2020) - 0.15).all()
+    assert mastery(board, 2022) == pytest.approx(mastery(board, 2021), abs=0.03)
+    changes = board.sql("from cohort_changes where change is not null")
+    assert changes.select("from_year", "to_year").unique().rows() == [(2021, 2022)]
+
+
+def test_a_borderline_that_nobody_reaches_is_refused(board, ingest):
+    with pytest.raises(Refusal, match="Set `borderline_marks`"):
+        ingest(board, 2020, models="borderline_marks = 0.999", students=300)
