@@ -117,8 +117,11 @@ def real_exam(name: str) -> Exam:
     """One of ../shared/data, with its first Q-matrix."""
     folder = SHARED / "data" / name
     q = QMatrix.of(pl.read_csv(min(folder.glob("qmatrix*.csv")), schema_overrides={"item": pl.String}))
-    marks = pl.read_csv(folder / "responses.csv", infer_schema=False).select(q.items)
-    return Exam(marks.cast(pl.Float64).to_numpy(), q)
+    [file], key = folder.glob("responses.*"), folder / "key.csv"
+    answers = pl.read_parquet(file) if file.suffix == ".parquet" else pl.read_csv(file, infer_schema=False)
+    if key.exists():
+        answers = answers.select(pl.col(item) == right for item, right in pl.read_csv(key).rows())
+    return Exam(answers.select(q.items).cast(pl.Float64).to_numpy(), q)
 
 
 def judged(work: str, figure: str, is_met: bool) -> Measurement:

@@ -252,5 +252,7 @@ def test_the_real_cohorts_of_pie_link(board, shared_data, tmp_path):
     assert rows["change"].is_not_null().equals(rows["is_determined"])
     assert "L1  not determined (-" in board.cli("compare").stdout
     # 16 of 17 got 00592 right, then 76 of 77: its success lies on a bound, which is no drift.
-    # 14415 went from 9 of 17 to 73 of 77, while its skill's other anchor hardly moved.
-    assert board.sql("select item from anchor_items where has_drifted").rows() == [("14415",)]
+    # 14415 went from 9 of 17 to 73 of 77. That is the most suspect move, but 17 students cannot prove it.
+    anchors = board.sql("from anchor_items order by p_value")
+    assert anchors["item"][0] == "14415"
+    assert not anchors["has_drifted"].any()

@@ -21,8 +21,8 @@ from warehouse.schema.runs import FINDINGS
 def selected(staged):
     steps = [candidates.fit_model, candidates.compare_nested, select_item_models, candidates.fit_mixed_model]
     steps += [candidates.select_model, diagnosis.assume_model, diagnosis.draw_posterior]
-    steps += [evidence.draw_unidimensional, evidence.weigh_skills]
     steps += [diagnosis.fit_ability, standard.link_year, diagnosis.set_mastery_standard]
+    steps += [evidence.fit_one_ability, evidence.weigh_skills]
     steps += [parameters.describe_items, parameters.describe_structure]
     return lambda *file, **settings: (
         staged(*file, then=[check_groups, stage_anchors, *steps], **settings).folder
