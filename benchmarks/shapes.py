@@ -1,9 +1,10 @@
-"""The whole ingest of exams with marks, with many attributes, and with many items."""
+"""The whole ingest of exams with graded students, with marks, with many attributes, and with many items."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from benchmarks.diagnosis.degrees import GradedDesign
 from benchmarks.harness import FULL_COHORT, SHARED, Cohort, Measurement, baseline, cohort, scratch, truth
 from benchmarks.interfaces import ingest
 from cdm_engine import Truth, random_truth
@@ -14,6 +15,7 @@ from tests.service.processes import serving
 def measure() -> Iterator[Measurement]:
     step, timss = baseline(cohort()), SHARED / "data" / "timss2003"
     exams = {
+        "graded students, 42 items, 7 skills": _graded(GradedDesign(FULL_COHORT, 1, 7, 0.75, guess=0.2)),
         "reading with marks of 0 to 2": _written(
             random_truth(truth("reading-sim").qmatrix, steps=2), FULL_COHORT
         ),
@@ -32,6 +34,12 @@ def _invented(items: int, attributes: int) -> Truth:
         np.random.default_rng(0).random((items - attributes, attributes)) < 0.8 / attributes
     )
     return random_truth(required)
+
+
+def _graded(design: GradedDesign) -> Cohort:
+    rng = np.random.default_rng(2020)
+    exam = design.exam(rng)
+    return Cohort(*exam.write(exam.sit(exam.abilities(design.students, rng), rng), scratch()))
 
 
 def _written(drawn: Truth, students: int) -> Cohort:

@@ -5,9 +5,11 @@ logistic curve in a weighted sum of its skills, and an all-of item the product o
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from scipy.special import expit
 
 from benchmarks.diagnosis.designs import random_qmatrix
@@ -96,3 +98,14 @@ class GradedExam(NamedTuple):
         marks = self.steps.answers(rng.random(known.shape) < self.guesses + (1 - self.guesses) * known)
         places = np.arange(marks.shape[1]) / marks.shape[1] + rng.integers(6, size=(len(marks), 1)) / 6
         return np.where(places % 1 < self.design.given, marks, np.float32("nan"))
+
+    def write(self, marks: np.ndarray, folder: Path) -> tuple[Path, Path]:
+        """The files of these responses and of the Q-matrix."""
+        q, files = self.qmatrix, (folder / "responses.csv", folder / "qmatrix.csv")
+        items = pl.Series("item", [f"item{number:02}" for number in range(len(q.items))])
+        ids = pl.Series("student_id", [f"sim-{number:07}" for number in range(len(marks))])
+        scores = pl.DataFrame(marks, items.to_list(), orient="row", nan_to_null=True).cast(pl.Int8)
+        scores.insert_column(0, ids).write_csv(files[0])
+        entries = pl.DataFrame(q.entries.astype(int), list(q.attributes), orient="row")
+        entries.insert_column(0, items).write_csv(files[1])
+        return files

@@ -49,8 +49,8 @@ def _shown(name: str, exam: Exam, posterior: Posterior, seed: int) -> Measuremen
     evidence = skill_evidence(exam.responses, posterior, seed=seed)
     undetermined = ", ".join(compress(exam.qmatrix.attributes, ~posterior.is_determined)) or "none"
     figure = (
-        f"{posterior.mastery_model}; {evidence.shown}, p = {evidence.p_value:.4f}; undetermined: {undetermined}; "
-        f"misfits {classify(exam.responses, posterior).is_misfit.mean():.2%}"
+        f"{posterior.mastery_model}; {evidence.shown}, p = {evidence.p_value:.4f}; "
+        f"undetermined: {undetermined}; misfits {classify(exam.responses, posterior).is_misfit.mean():.2%}"
     )
     if name in KEEP_VERDICTS:
         return judged(f"{name} keeps its verdicts", figure, evidence.skills_are_distinct)
@@ -85,7 +85,7 @@ def _predicted(patterns: Patterns, posterior: Posterior) -> np.ndarray:
 
 
 def _half_papers(exam: Exam, posterior: Posterior, seed: int) -> Measurement:
-    """How often random halves of the paper give the same verdict: to the model's students, and to real ones."""
+    """How often random half papers give the same verdict: to the model's students, and to real ones."""
     rng, space = np.random.default_rng(seed), posterior.space
     success = posterior.success_on(space).T[rng.choice(len(space.weights), SIMULATED, p=space.weights)]
     halves = [rng.permutation(len(exam.qmatrix.items)) % 2 == 0 for _ in range(SPLITS)]

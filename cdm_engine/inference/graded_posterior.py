@@ -59,7 +59,8 @@ class GradedPosterior(Posterior):
         success = self.graded.success[self.fit.item_steps.rows(patterns.items)][:, order]
 
         def diagnosed(piece: Means) -> R:
-            posterior, scores, squares = np.hsplit(piece.means, [n_states, n_states + len(self.cuts)])
+            posterior, moments = np.hsplit(piece.means, [n_states])
+            scores, squares = np.hsplit(moments.copy(), 2)  # a view would keep the whole piece in memory
             return function(Diagnosed(piece.rows, posterior, piece.log_likelihoods, scores, squares))
 
         return map_means(diagnosed, patterns, success, self.graded.nodes.weights[order], values[order])

@@ -1,7 +1,6 @@
 """Ingests of students who hold skills by degrees, and whose true shares above any cuts are known."""
 
 import numpy as np
-import polars as pl
 import pytest
 
 import cdm_engine
@@ -12,30 +11,21 @@ from warehouse.errors import Refusal
 pytestmark = pytest.mark.xdist_group("graded years")
 
 EXAM = GradedDesign(2500, 1, 3, 0.5).exam(np.random.default_rng(0))
-ITEMS = [f"item{number:02}" for number in range(len(EXAM.qmatrix.items))]
 FALL = 0.7  # standard deviations
 
 
 def answers(year, gap=0, students=2500):
     rng = np.random.default_rng(year)
-    return EXAM.sit(EXAM.abilities(students, rng) + gap, rng).astype(int)
+    return EXAM.sit(EXAM.abilities(students, rng) + gap, rng)
 
 
 @pytest.fixture(scope="module")
 def ingest(tmp_path_factory):
     def run(board, year, gap=0, models="", students=2500):
         folder = tmp_path_factory.mktemp("paper")
-        paths = {name: folder / name for name in ("responses.csv", "qmatrix.csv", "study.toml")}
-        marks = pl.DataFrame(answers(year, gap, students), ITEMS, orient="row")
-        marks.select(
-            pl.format("s{}", pl.int_range(pl.len()) + 10_000).alias("student_id"), pl.all()
-        ).write_csv(paths["responses.csv"])
-        entries = pl.DataFrame(EXAM.qmatrix.entries.astype(int), EXAM.qmatrix.attributes, orient="row")
-        entries.insert_column(0, pl.Series("item", ITEMS)).write_csv(paths["qmatrix.csv"])
-        paths["study.toml"].write_text(
-            "[linking]\nanchors = 'all'" + QUICK.replace("[models]", f"[models]\n{models}")
-        )
-        responses, qmatrix, study = paths.values()
+        responses, qmatrix = EXAM.write(answers(year, gap, students), folder)
+        settings = "[linking]\nanchors = 'all'" + QUICK.replace("[models]", f"[models]\n{models}")
+        (study := folder / "study.toml").write_text(settings)
         board.ingest(responses, year=year, qmatrix=qmatrix, study=study)
 
     return run
