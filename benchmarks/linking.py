@@ -1,6 +1,7 @@
 """How right links and DIF are, on simulated students who are their states and on ones who are not.
 
 Each later year sits 15 anchors, of which one has moved by 0.6 logits, and 15 new items that are 0.7 harder.
+A continuous student's true mastery is lying above the cut that leaves the standard's published share.
 """
 
 from collections import defaultdict
@@ -9,7 +10,7 @@ from dataclasses import replace
 from typing import get_args
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from benchmarks.harness import FULL_COHORT, Measurement
 from benchmarks.students import QMATRIX, Kind, Paper
@@ -23,8 +24,8 @@ ANCHORS = {item: item for item in QMATRIX.items[:15]}
 HARDER = np.repeat([0, -0.7], 15)
 GAPS = (0, 0.5, -1)  # in standard deviations
 SHIFT = 0.6
-SIZES = {FULL_COHORT: 1, 20_000: 3, 2_000: 40}  # students a year, and repeats
-CHAINS, YEARS = 15, 10
+SIZES = {FULL_COHORT: 1, 20_000: 3, 2_000: 30}  # students a year, and repeats
+CHAINS, YEARS = 10, 10
 EQUAL_PAIRS = 12
 
 Tally = dict[str, list[float]]
@@ -33,10 +34,8 @@ Tally = dict[str, list[float]]
 def measure(seed: int = 1000) -> Iterator[Measurement]:
     for kind in get_args(Kind):
         paper = Paper(kind, seed)
-        # Continuous students have no true mastery, so a real change is held to what the largest cohorts give.
-        truths = {gap: np.full(3, ndtr(gap) - 0.5) for gap in GAPS if kind == "discrete" or not gap}
         for students, repeats in SIZES.items():
-            yield _told(f"{kind}: links, {repeats} x {students:,}", _links(paper, students, repeats, truths))
+            yield _told(f"{kind}: links, {repeats} x {students:,}", _links(paper, students, repeats))
             yield _told(f"{kind}: DIF, {repeats} x {students:,}", _dif(paper, students, repeats))
         yield _told(f"{kind}: {CHAINS} chains of {YEARS} equal years of 2,000", _chains(paper, 2000))
         equal = _equal_years(Paper(kind, seed + 1 + (kind == "discrete")), FULL_COHORT)
@@ -46,7 +45,7 @@ def measure(seed: int = 1000) -> Iterator[Measurement]:
 def _equal_years(paper: Paper, students: int) -> Tally:
     """Many pairs on one calibration: a link between equal years does not rest on its being theirs."""
     tally: Tally = defaultdict(list)
-    model = _calibrate(paper.answers(20_000, 0))
+    model = _calibrate(paper.answers(20_000, 0), is_standard=True)
     for pair in range(EQUAL_PAIRS):
         before, after = (
             replace(
@@ -69,7 +68,7 @@ def _told(title: str, tally: Tally) -> Measurement:
     return Measurement(title, result="; ".join(figures))
 
 
-def _links(paper: Paper, students: int, repeats: int, truths: dict[float, FloatArray]) -> Tally:
+def _links(paper: Paper, students: int, repeats: int) -> Tally:
     tally: Tally = defaultdict(list)
     for repeat in range(repeats):
         seed = students + 10 * repeat
@@ -83,16 +82,8 @@ def _links(paper: Paper, students: int, repeats: int, truths: dict[float, FloatA
             published = _mastery(after, on_standard(before, after, link)) - _mastery(before, before.posterior)
             tally["published within 0.01 of the anchors"] += list(np.abs(published - changes) < 0.01)
             tally["largest gap between the two"] += list(published - changes)
-            if gap in truths:
-                _coverage(tally, link, truths[gap], gap)
-            else:
-                truths[gap] = changes
-                same = replace(
-                    after, patterns=pool(paper.answers(students, seed + 5 + number, gap), items=QMATRIX.items)
-                )
-                whole = link_cohorts(before, same, {item: item for item in QMATRIX.items})
-                others = [each.estimate.change for each in whole.attributes if each.estimate]
-                tally[f"largest gap from the same paper at {gap} SD"] += list(changes - others)
+            share = before.posterior.mastery if paper.kind == "continuous" else np.full(3, 0.5)
+            _coverage(tally, link, ndtr(ndtri(share) + gap) - share, gap)
     return tally
 
 
@@ -120,9 +111,7 @@ def _dif(paper: Paper, students: int, repeats: int) -> Tally:
                 np.vstack([reference, paper.answers(size, seed + number, gap, shifts)]), items=QMATRIX.items
             )
             groups = [Sample(rows, np.ones(size)) for rows in np.split(patterns.index, 2)]
-            [found] = item_dif(
-                patterns, groups, fit_2pl(patterns), fit(patterns, QMATRIX, monotone=True, starts=1)
-            )
+            [found] = item_dif(patterns, groups, fit_2pl(patterns), fit_posterior(patterns, QMATRIX))
             _flags(tally, [each.has_dif for each in found], shifts)
             if np.ptp(gap) == 0:
                 _flags(tally, [each.ets_class != "A" for each in found], shifts, "class B or C: ")
@@ -138,7 +127,7 @@ def _chains(paper: Paper, students: int) -> Tally:
     """The halves of the paper take turns as the anchors, and each new half is harder than the last."""
     tally: Tally = defaultdict(list)
     for chain in range(CHAINS):
-        first = before = _calibrate(paper.answers(students, 100 * chain))
+        first = before = _calibrate(paper.answers(students, 100 * chain), is_standard=True)
         links, easier = [], np.zeros(30)
         for year in range(1, YEARS):
             is_new = np.arange(30) // 15 == year % 2
