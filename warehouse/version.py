@@ -1,4 +1,4 @@
 """The version of cogpath, and of its stored format."""
 
-VERSION = "0.3.0"  # of cogpath and its engine; part of every fingerprint
+VERSION = "0.4.0"  # of cogpath and its engine; part of every fingerprint
 FORMAT = 3  # of the files in a warehouse
