@@ -67,7 +67,10 @@ def skill_evidence(
         residuals, association = weighted_residuals(patterns, ability, students.power)
         p_value, by_attribute = mantel_test(residuals, fit.qmatrix.entries, rng)
         correlations = attribute_correlations(fit.states, fit.shares)
-    shown = _shown(p_value, one_ability_p, association, held_out.gain, len(correlations))
+    # The graded model contains one ability, so any Q-matrix that was learnt from the answers makes it gain.
+    may_be_flattered = posterior.mastery_model == "graded" and one_ability_p > SUPPORTED_LEVEL
+    gain = 0 if may_be_flattered else held_out.gain
+    shown = _shown(p_value, one_ability_p, association, gain, len(correlations))
     p_value = None if p_value is None else max(p_value, one_ability_p)
     return SkillEvidence(shown, p_value, by_attribute, association, *held_out, correlations)
 
