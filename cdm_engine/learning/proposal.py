@@ -141,8 +141,10 @@ def _cross_validate(
         fit = replace(found.fit, qmatrix=draft.qmatrix(found.entries), categories=training.categories)
         evidence = skill_evidence(test, Posterior.of(fit), seed=int(rng.integers(2**31)))
         if draft.is_whole:
-            fit = local.refit(local.start(stated)).fit
-            of_draft = expect(test, fit.success, fit.shares).log_likelihood / test.n_students
+            # The evidence may rest on a sample of these students, so they all give only the difference.
+            drafted = local.refit(local.start(stated)).fit
+            theirs, ours = (expect(test, each.success, each.shares).log_likelihood for each in (drafted, fit))
+            of_draft = evidence.held_out_skills + (theirs - ours) / test.n_students
         folds.append(_Fold(found.probabilities, evidence, of_draft, test.n_students))
     return folds
 

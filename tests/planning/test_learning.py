@@ -77,9 +77,13 @@ def test_a_draft_has_its_wrong_cells_mended_and_its_gaps_filled_and_keeps_its_lo
     assert proposal.qmatrix.attributes == qmatrix.attributes
 
 
-def test_a_small_cohort_does_not_overrule_a_true_draft(truth, qmatrix, sit):
+def test_a_small_cohort_does_not_overrule_a_true_draft(truth, qmatrix, sit, monkeypatch):
+    monkeypatch.setattr(
+        "cdm_engine.inference.graded_sampling.MOST_STUDENTS", 30
+    )  # models compare on a sample
     proposal = propose_qmatrix(sit(truth, 200), draft=Draft.of(qmatrix))
     assert not proposal.is_changed.any()
+    assert proposal.held_out.draft == pytest.approx(proposal.held_out.proposal, abs=0.01)
 
 
 def test_a_draft_gains_the_attribute_that_it_lacks(cohort, qmatrix):
