@@ -7,6 +7,7 @@ exam in English. Every probability is invented.
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri, softmax
 
 from cdm_engine.arrays import numbered
 from cdm_engine.data.qmatrix import QMatrix
@@ -21,6 +22,8 @@ PERCENTAGES = {
     "0111110": 1, "1101011": 1.5, "1101111": 5,
 }  # fmt: skip
 RARE_PERCENTAGE = 2  # spread over all states
+# Graded skills correlate about as in ECPE, and are as sharp as in PISA 2000 reading.
+CORRELATION, SHARPNESS, POINTS = 0.75, 6.0, 2**15
 
 
 def reading_truth(year: int = 0) -> Truth:
@@ -35,6 +38,11 @@ def reading_truth(year: int = 0) -> Truth:
     return replace(first, shares=shares / shares.sum(), success=success)
 
 
+def demo_truth(year: int = 0) -> Truth:
+    """That year's exam with written answers, for students who hold skills by degrees."""
+    return by_degrees(with_written_answers(reading_truth(year)))
+
+
 def with_written_answers(truth: Truth) -> Truth:
     """The paper with two more questions on each skill alone, marked 0 to 2. They determine every skill."""
     q = truth.qmatrix
@@ -46,4 +54,20 @@ def with_written_answers(truth: Truth) -> Truth:
         qmatrix=QMatrix(q.items + items, q.attributes, np.vstack([q.entries, entries])),
         success=np.vstack([truth.success, written.success]),
         categories={**truth.categories, **written.categories},
+    )
+
+
+def by_degrees(truth: Truth, sharpness: float = SHARPNESS) -> Truth:
+    """The same exam and mastery, with the partial mastery of Shang, Erosheva and Xu (2021).
+
+    A student's skills z are normal, and mastered above 0. At each step they hold skill k with probability
+    logistic(sharpness z_k), and succeed as the resulting state does. So `truth` must have every state.
+    """
+    factors = np.random.RandomState(0).standard_normal((POINTS, 1 + len(truth.mastery)))
+    skills = (
+        ndtri(truth.mastery) + CORRELATION**0.5 * factors[:, :1] + (1 - CORRELATION) ** 0.5 * factors[:, 1:]
+    )
+    chances = softmax(sharpness * truth.states @ skills.T, axis=0)  # (states, points)
+    return replace(
+        truth, states=skills > 0, shares=np.full(POINTS, 1 / POINTS), success=truth.success @ chances
     )

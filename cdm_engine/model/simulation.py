@@ -18,6 +18,8 @@ from cdm_engine.model.structure import HigherOrder
 
 @dataclass(frozen=True, eq=False)
 class Truth(Marked):
+    """A population and its items. If skills are held by degrees, a state has a row for each of its points."""
+
     qmatrix: QMatrix
     states: BoolArray  # (states, attributes)
     shares: FloatArray  # (states,)

@@ -1,6 +1,7 @@
 """Simulated exams, for trying cogpath without real students."""
 
 import shlex
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,16 +13,17 @@ from warehouse.errors import Refusal
 DEMO_EXAM = "simulated-reading"
 DEMO_YEARS = (2021, 2022, 2023)
 
-students_option = click.option(
-    "--students", type=click.IntRange(1, 20_000_000), default=20_000, show_default=True, help="Per cohort."
+students_option = partial(
+    click.option, "--students", type=click.IntRange(1, 20_000_000), show_default=True, help="Per cohort."
 )
 
 
 @click.command()
-@students_option
+@students_option(default=5000)
 @warehouse_option
 def demo(students: int, warehouse: Path) -> None:
     """Simulate three years of a reading exam with written answers, and ingest them."""
+    from cdm_engine.reading_exam import demo_truth
     from flows.runtime import prefect_runtime
     from tasks.reports.terminal.summary import summary
     from tasks.simulation.cohorts import write_reading_exam
@@ -32,9 +34,7 @@ def demo(students: int, warehouse: Path) -> None:
         from flows.ingest import ingest_year
 
         for number, year in enumerate(DEMO_YEARS):
-            responses = write_reading_exam(
-                Path(folder, str(year)), students, seed=year, year=number, marks=True
-            )
+            responses = write_reading_exam(Path(folder, str(year)), students, year, demo_truth(number))
             run_id = ingest_year(
                 responses, DEMO_EXAM, year, study=responses.with_name("study.toml"), warehouse=store.root
             )
@@ -48,7 +48,7 @@ def demo(students: int, warehouse: Path) -> None:
 
 @click.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-@students_option
+@students_option(default=20_000)
 @click.option("--qmatrix", type=FILE, help="Invent items and students for this Q-matrix.")
 @click.option("--truth", type=FILE, help="Draw from the probabilities in this JSON file.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)

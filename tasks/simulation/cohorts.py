@@ -9,7 +9,7 @@ import polars as pl
 
 from cdm_engine import QMatrix, Truth, random_truth, simulate
 from cdm_engine.data.states import state_labels
-from cdm_engine.reading_exam import RENEWED, reading_truth, with_written_answers
+from cdm_engine.reading_exam import RENEWED, reading_truth
 from tasks.intake.qmatrix import read_qmatrix, refusing
 from tasks.study import Study
 from warehouse.errors import Refusal
@@ -52,9 +52,9 @@ def write_cohort(folder: Path, truth: Truth, students: int, seed: int) -> Path:
     return folder / "responses.csv"
 
 
-def write_reading_exam(folder: Path, students: int, seed: int, year: int = 0, marks: bool = False) -> Path:
-    """A cohort of the simulated reading exam, with its study.toml. `marks` adds the written answers."""
-    truth = with_written_answers(reading_truth(year)) if marks else reading_truth(year)
+def write_reading_exam(folder: Path, students: int, seed: int, truth: Truth | None = None) -> Path:
+    """A cohort of the simulated reading exam, or of this version of it, with its study.toml."""
+    truth = truth or reading_truth()
     responses = write_cohort(folder, truth, students, seed)
     study = files(__package__).joinpath("reading_study.toml").read_text("utf-8")
     anchors = json.dumps([item for item in truth.items if item not in RENEWED])

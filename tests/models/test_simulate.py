@@ -1,7 +1,9 @@
+import numpy as np
 import polars as pl
 import pytest
 
-from cdm_engine.reading_exam import RENEWED, reading_truth
+from cdm_engine import classify, fit_posterior, simulate
+from cdm_engine.reading_exam import RENEWED, demo_truth, reading_truth
 from tasks.study import Study
 
 
@@ -15,6 +17,19 @@ def test_flow_recovers_the_true_path_and_states_of_the_long_form(board, shared_d
     states = board.sql("from knowledge_states order by student_id")
     accuracy = (states["state"] == true_states).mean()
     assert accuracy == pytest.approx(states["state_probability"].mean(), abs=0.012)  # three standard errors
+
+
+def test_the_demos_students_are_diagnosed_as_graded_and_as_rightly_as_is_claimed():
+    truth = demo_truth()
+    marks, point = simulate(truth, 1000)
+    posterior = fit_posterior(marks, truth.qmatrix)
+    held = classify(marks, posterior).mastery
+    assert posterior.mastery_model == "graded"
+    assert posterior.is_determined.all()
+    assert truth.mastery == pytest.approx(reading_truth().mastery, abs=0.01)
+    assert ((held > 0.5) == truth.states[point]).mean() == pytest.approx(
+        np.maximum(held, 1 - held).mean(), abs=0.02
+    )
 
 
 def test_simulate_labels_its_files_and_overwrites_nothing(board, small_exam, tmp_path):
