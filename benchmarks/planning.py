@@ -1,15 +1,15 @@
 """Proposed Q-matrices against the true ones and the experts', and planned papers against fresh cohorts."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from scipy.optimize import linear_sum_assignment
-from scipy.special import logsumexp
 
+from benchmarks.diagnosis.degrees import GradedDesign, GradedExam
 from benchmarks.diagnosis.designs import KINDS, Design, without_skills
 from benchmarks.harness import (
     COGPATH,
@@ -24,7 +24,6 @@ from benchmarks.harness import (
     truth,
 )
 from cdm_engine import Patterns, QMatrix, Truth, classify, expect, fit, fit_posterior, pool, simulate
-from cdm_engine.kernel.averaging import map_averaged
 from cdm_engine.learning import Draft, propose_qmatrix
 from cdm_engine.planning import Bank, Sitting, add_questions, choose_items, forecast
 from cdm_engine.planning.utility import SimulatedPretest
@@ -32,6 +31,8 @@ from cdm_engine.planning.utility import SimulatedPretest
 DATA = SHARED / "data"
 SEED = 2027  # the methods were developed on other seeds
 FOLDS = 5
+
+Exam = Truth | GradedExam
 
 
 def measure() -> Iterator[Measurement]:
@@ -138,7 +139,6 @@ def commands() -> Iterator[Measurement]:
 
 
 def forecasts() -> Iterator[Measurement]:
-    """From one cohort's posterior, against two fresh cohorts from the truth, each calibrated anew."""
     rng = np.random.default_rng(SEED)
     exams = [
         ("4 attributes", Design(0, 0, "mixed", 4, "correlated").truth(rng), 2000, 300),
@@ -146,20 +146,46 @@ def forecasts() -> Iterator[Measurement]:
         ("reading-sim", truth("reading-sim"), 20_000, 5000),
     ]
     for name, exam, calibrated, students in exams:
-        bank = _calibrated(exam, calibrated, rng)
-        for paper in (list(exam.items), list(exam.items[1::4] + exam.items[2::4] + exam.items[3::4])):
-            seconds, said = timed(
-                lambda b=bank, p=paper, n=students: forecast(b.select(p), Sitting(n, seed=SEED))
-            )
-            fresh = [_fresh(Bank.of(exam).select(paper).truth(), students, rng) for _ in range(2)]
-            accuracy, is_determined = np.mean(fresh, axis=0)
-            is_sure = said.is_always_determined
-            gaps, agreed = np.abs(said.accuracy - accuracy), is_sure == (is_determined == 1)
-            result = (
-                f"largest gap {gaps.max():.3f}, or {gaps[is_sure].max(initial=0):.3f} among the "
-                f"{is_sure.sum()} determined; determination right for {agreed.sum()} of {len(agreed)}"
-            )
-            yield Measurement(f"{name}, {len(paper)} items, {students:,} students", seconds, result=result)
+        yield from _forecasts(name, exam, calibrated, students, rng)
+
+
+def graded_forecasts() -> Iterator[Measurement]:
+    """The students hold skills by degrees, and do not follow the graded model."""
+    rng = np.random.default_rng(SEED)
+    for design, students in (
+        (GradedDesign(2000, 1, 3, 0.6), 300),
+        (GradedDesign(2000, 1, 4, 0.75, "all-of", 0.2, "skewed"), 1000),
+        (GradedDesign(2000, 1, 5, 0.5, shape="two-humped", top_mark=3), 2000),
+        (GradedDesign(3000, 1, 7, 0.7, "all-of", alone=3), 3000),
+    ):
+        yield from _forecasts(
+            str(design).partition(", ")[2], design.exam(rng), design.students, students, rng
+        )
+
+
+def _forecasts(
+    name: str, exam: Exam, calibrated: int, students: int, rng: np.random.Generator
+) -> Iterator[Measurement]:
+    """From one cohort's posterior, against two fresh cohorts from the truth, each calibrated anew."""
+    bank = _calibrated(exam, calibrated, rng)
+    shorter = bank.select([item for n, item in enumerate(bank.items) if n % 4])
+    renewed = shorter + bank.hypothetical(bank.qmatrix.select(bank.items[::4]), rng)
+    papers = {"the same paper": bank, "three quarters of it": shorter}
+    if len(bank.item_steps) == len(bank.items):  # a new question would lack the real one's marks
+        papers["a quarter new"] = renewed
+    for kind, paper in papers.items():
+        seconds, said = timed(lambda paper=paper: forecast(paper, Sitting(students, seed=SEED)))
+        accuracy, is_determined = np.mean(
+            [_fresh(exam, paper.items, students, rng) for _ in range(2)], axis=0
+        )
+        is_sure = said.is_always_determined
+        gaps, agreed = said.accuracy - accuracy, is_sure == (is_determined == 1)
+        result = (
+            f"{bank.mastery_model}; mean gap {gaps.mean():+.3f}, largest {np.abs(gaps).max():.3f}, or "
+            f"{np.abs(gaps[is_sure]).max(initial=0):.3f} among the {is_sure.sum()} determined; "
+            f"determination right for {agreed.sum()} of {len(agreed)}"
+        )
+        yield Measurement(f"{name}: {kind}, {students:,} students", seconds, result=result)
 
 
 def additions() -> Iterator[Measurement]:
@@ -173,7 +199,7 @@ def additions() -> Iterator[Measurement]:
         result = (
             f"adds {['+'.join(np.array(new.attributes)[row]) for row in new.entries]}; A2 determined before "
             f"{added.before.is_always_determined[1]}, after {added.after.is_always_determined[1]}, "
-            f"in a fresh cohort {bool(_fresh(longer, students, rng)[1, 1])}"
+            f"in a fresh cohort {bool(_fresh(longer, longer.items, students, rng)[1, 1])}"
         )
         yield Measurement(f"Three questions for {name}, {students:,} students", seconds, result=result)
 
@@ -251,29 +277,33 @@ def _simulated_exams(students: int) -> Iterator[tuple[Truth, Patterns]]:
         yield exam, _sat(exam, students, rng)[0]
 
 
-def _sat(exam: Truth, students: int, rng: np.random.Generator) -> tuple[Patterns, np.ndarray]:
+def _sat(exam: Exam, students: int, rng: np.random.Generator) -> tuple[Patterns, np.ndarray]:
+    """The answers, and each student's true state or abilities."""
+    if isinstance(exam, GradedExam):
+        abilities = exam.abilities(students, rng)
+        return pool(exam.sit(abilities, rng), items=exam.qmatrix.items), abilities
     marks, state = simulate(exam, students, int(rng.integers(2**31)))
     return pool(marks, items=exam.items, categories=exam.categories), exam.states[state]
 
 
-def _calibrated(exam: Truth, students: int, rng: np.random.Generator) -> Bank:
+def _calibrated(exam: Exam, students: int, rng: np.random.Generator) -> Bank:
     return Bank.of(fit_posterior(_sat(exam, students, rng)[0], exam.qmatrix))
 
 
-def _fresh(exam: Truth, students: int, rng: np.random.Generator) -> np.ndarray:
+def _fresh(exam: Exam, items: Sequence[str], students: int, rng: np.random.Generator) -> np.ndarray:
     """(2, attributes): a new calibration's accuracy on 10,000 other students, and what it determines."""
-    posterior = fit_posterior(_sat(exam, students, rng)[0], exam.qmatrix)
+    posterior = fit_posterior(pool(_sat(exam, students, rng)[0], items=items), exam.qmatrix.select(items))
     patterns, held = _sat(exam, 10_000, rng)
-    found = classify(patterns, posterior)
+    if isinstance(exam, GradedExam):  # a master lies above the cut that leaves the published share
+        held = held > np.quantile(held, 1 - posterior.mastery, axis=0).diagonal()
+    found = classify(pool(patterns, items=items), posterior)
     return np.array([(found.states[found.state] == held).mean(axis=0), posterior.is_determined])
 
 
 def _predicted(seen: Patterns, unseen: Patterns, q: QMatrix) -> np.ndarray:
     """The unseen students' log-likelihood: under the posterior, and under the likeliest G-DINA model."""
-    draws, point = fit_posterior(seen, q).draws_for(unseen), fit(seen, q, monotone=True, starts=3)
-    logs = map_averaged(
-        lambda piece: logsumexp(piece.log_likelihoods, 0, 1 / len(draws.shares)), unseen, draws
-    )
+    logs = fit_posterior(seen, q).map_students(lambda piece: piece.log_likelihoods, unseen)
+    point = fit(seen, q, monotone=True, starts=3)
     return np.array(
         [
             unseen.weights @ np.concatenate(list(logs)),
@@ -303,6 +333,7 @@ PARTS = {
         no_skills,
         commands,
         forecasts,
+        graded_forecasts,
         additions,
         choices,
         choosing_command,

@@ -1,21 +1,25 @@
-"""An item bank: calibrated items, and the population that will sit them."""
+"""An item bank: calibrated items, and the population that will sit them, on the points of their model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.data.categories import Categories
 from cdm_engine.data.qmatrix import QMatrix
-from cdm_engine.data.states import implications, state_labels
+from cdm_engine.data.states import implications
 from cdm_engine.data.steps import Marked
-from cdm_engine.inference.posterior import Posterior
+from cdm_engine.inference.graded_posterior import GradedPosterior
+from cdm_engine.inference.posterior import MasteryModel, Posterior
 from cdm_engine.model.fit import Fit
 from cdm_engine.model.simulation import Truth
+from cdm_engine.model.space import LatentSpace
 
 VERSIONS = 8  # of the parameters. Set by judgement: a forecast calibrates a cohort for each
+BIN = 0.25  # the width of the bins of a skill, within which an item's curve is averaged. By judgement
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,20 +27,28 @@ class Bank(Marked):
     """Items with several versions of their parameters: the point estimate, and then posterior draws."""
 
     qmatrix: QMatrix
-    states: BoolArray
-    shares: FloatArray  # (versions, states)
-    success: FloatArray  # (versions, steps, states)
+    states: BoolArray  # those that the model permits
+    space: LatentSpace  # its skills are measured from their cuts
+    shares: FloatArray  # (versions, points)
+    success: FloatArray  # (versions, steps, points)
     categories: Mapping[str, Categories] = field(default_factory=dict)
+    mastery_model: MasteryModel = "discrete"
 
     @classmethod
     def of(cls, model: Posterior | Fit | Truth) -> Self:
         """From a posterior: its means, and then draws."""
-        point = model.fit if isinstance(model, Posterior) else model
-        shares, success = np.array([point.shares] * VERSIONS), np.array([point.success] * VERSIONS)
-        if isinstance(model, Posterior):
-            draws = model.draws(VERSIONS - 1)
-            shares[1:], success[1:] = draws.shares, draws.probabilities[:, draws.cells]
-        return cls(point.qmatrix, point.states, shares, success, point.categories)
+        if not isinstance(model, Posterior):
+            shares, success = np.array([model.shares] * VERSIONS), np.array([model.success] * VERSIONS)
+            space = LatentSpace.of_states(model.states, model.shares)
+            return cls(model.qmatrix, model.states, space, shares, success, model.categories)
+        fit, space = model.fit, model.space
+        shares = np.array([space.weights] * VERSIONS)
+        success = np.array([model.success_on(space), *model.success_draws(space, VERSIONS - 1)])
+        if isinstance(model, GradedPosterior):
+            space = replace(space, skills=space.skills - model.cuts)
+        else:
+            shares[1:] = model.draws(VERSIONS - 1).shares
+        return cls(fit.qmatrix, fit.states, space, shares, success, fit.categories, model.mastery_model)
 
     @property
     def items(self) -> tuple[str, ...]:
@@ -48,8 +60,8 @@ class Bank(Marked):
         return implications(self.states)
 
     def truth(self, version: int = 0) -> Truth:
-        shares = self.shares[version]
-        return Truth(self.qmatrix, self.states, shares / shares.sum(), self.success[version], self.categories)
+        shares, success = self.shares[version], self.success[version]
+        return Truth(self.qmatrix, self.space.states, shares / shares.sum(), success, self.categories)
 
     def select(self, items: Sequence[str]) -> Self:
         return replace(
@@ -57,7 +69,7 @@ class Bank(Marked):
         )
 
     def __add__(self, other: "Bank") -> Self:
-        """The items of both banks, which must have the same states."""
+        """The items of both banks, which must have the same points."""
         ours, theirs = self.qmatrix, other.qmatrix
         entries, by_step = np.vstack([ours.entries, theirs.entries]), {**ours.by_step, **theirs.by_step}
         return replace(
@@ -68,16 +80,20 @@ class Bank(Marked):
         )
 
     def joined(self, other: "Bank", names: Mapping[str, str]) -> Self:
-        """Adds the items of another year under new `names`, except those undefined in some of our states."""
+        """Adds the items of a linked year under new `names`, with their success at its nearest points.
+
+        An item is left out if it is undefined in some of our states, or was calibrated by the other model.
+        """
+        if other.mastery_model != self.mastery_model:
+            return self
         ours, theirs = self.qmatrix.attributes, other.qmatrix.attributes
         same = np.array(theirs)[:, None] == np.array(ours)
         kept: dict[str, FloatArray] = {}
         for item, row in zip(other.items, other.qmatrix.entries, strict=True):
             if item in names and same[row].any(axis=1).all():
-                place = {label: n for n, label in enumerate(state_labels(other.states[:, row]))}
-                places = [place.get(label, -1) for label in state_labels(self.states @ same[row].T)]
-                if min(places) >= 0:
-                    kept[item] = other.success[:, other.item_steps.spans[item]][..., places]
+                gaps, nearest = KDTree(other.space.skills[:, row]).query(self.space.skills @ same[row].T)
+                if self.mastery_model == "graded" or not gaps.any():
+                    kept[item] = other.success[:, other.item_steps.spans[item]][..., nearest]
         if not kept:
             return self
         q = other.qmatrix.select(list(kept)).mapped(ours, same)
@@ -98,12 +114,13 @@ class Bank(Marked):
         required, success = self.qmatrix.step_rows(self.categories), []
         for row in questions.step_rows(categories):
             gaps = np.abs(required.sum(axis=1) - row.sum())
-            held, like = self.states[:, row].mean(axis=1), np.flatnonzero(gaps == gaps.min()).tolist()
+            held, like = self.space.skills[:, row].mean(axis=1), np.flatnonzero(gaps == gaps.min()).tolist()
             curves = np.array([np.interp(held, *self._curve(step, required[step])) for step in like])
             success.append([curves.mean(axis=0), *rng.choice(curves, VERSIONS - 1)])
         return replace(self, qmatrix=questions, success=np.swapaxes(success, 0, 1), categories=categories)
 
     def _curve(self, step: int, required: BoolArray) -> tuple[FloatArray, FloatArray]:
-        """A step's mean success as a function of the share of its attributes that a student holds."""
-        held, group = np.unique(self.states[:, required].mean(axis=1), return_inverse=True)
-        return held, np.bincount(group, self.success[0, step]) / np.bincount(group)
+        """A step's mean success as a function of how far a student holds its attributes, on average."""
+        held = self.space.skills[:, required].mean(axis=1)
+        _, bins, sizes = np.unique(np.round(held / BIN), return_inverse=True, return_counts=True)
+        return np.bincount(bins, held) / sizes, np.bincount(bins, self.success[0, step]) / sizes

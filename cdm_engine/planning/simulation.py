@@ -1,4 +1,7 @@
-"""Forecasts a paper's accuracy: a simulated cohort sits it, and is calibrated like a real one."""
+"""Forecasts a paper's accuracy: a simulated cohort sits it, and is calibrated like a real one.
+
+Like a linked year, it keeps the bank's model. It also keeps the bank's cuts, which are only a convention.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -9,15 +12,19 @@ import numpy as np
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.classification import classify
 from cdm_engine.data.patterns import Patterns, pool
+from cdm_engine.data.survey import Sampled, Sampling
 from cdm_engine.evidence.skills import skill_evidence
-from cdm_engine.inference.diagnosis import fit_posterior
+from cdm_engine.inference.cuts import leaving_shares
+from cdm_engine.inference.diagnosis import specified
+from cdm_engine.inference.graded_sampling import draw_graded
+from cdm_engine.inference.sampling import draw_discrete
 from cdm_engine.model.replicates import replicate
 from cdm_engine.model.simulation import Truth
 from cdm_engine.planning.bank import VERSIONS, Bank
 
 TEST_STUDENTS = 10_000  # who measure the accuracy, which then has a standard error of at most 0.005
 # Set by judgement:
-WORK = 3e7  # of all replications together, in students x states x steps: it bounds the time
+WORK = 3e7  # of all replications together, in students x points x steps: it bounds the time
 UNDETERMINED_FACTOR = 4  # more work where an attribute is undetermined, as its accuracy varies most
 OVERHEAD = 2000  # the fixed cost of a calibration, in students
 
@@ -72,19 +79,22 @@ def _replication(paper: Bank, sitting: Sitting, number: int) -> tuple[FloatArray
     cohort, _ = _cohort(truth, sitting.students, sitting.design, rng)
     items = [item for item, weight in zip(cohort.items, cohort.answered, strict=True) if weight]
     cohort, seed = pool(cohort, items=items), int(rng.integers(2**31))
-    posterior = fit_posterior(
-        cohort, truth.qmatrix.select(items), states=truth.states, seed=seed, progress=progress
-    )
+    students = Sampled(cohort, Sampling.of(cohort))
+    specification = specified(cohort, truth.qmatrix.select(items), states=paper.states)
+    posterior = draw_discrete(students, specification, seed=seed, progress=progress)
+    if paper.mastery_model == "graded":
+        graded = draw_graded(students, specification.required, seed, progress)
+        posterior = leaving_shares(graded, posterior, students, truth.mastery)
     is_distinct = skill_evidence(cohort, posterior, seed=seed, progress=progress).skills_are_distinct
-    test, state = _cohort(truth, TEST_STUDENTS, sitting.design, rng)
+    test, point = _cohort(truth, TEST_STUDENTS, sitting.design, rng)
     assigned = classify(pool(test, items=items), posterior).state
-    accuracy = (truth.states[assigned] == truth.states[state]).mean(axis=0)
+    accuracy = (posterior.fit.states[assigned] == truth.states[point]).mean(axis=0)
     return accuracy, posterior.is_determined & is_distinct, posterior.prior_part
 
 
 def _cohort(
     truth: Truth, students: int, booklets: Patterns | None, rng: np.random.Generator
 ) -> tuple[Patterns, IntArray]:
-    """Simulates the pooled answers, and each student's true state."""
+    """Simulates the pooled answers, and each student's true point."""
     marks, state = replicate(truth, booklets, students, int(rng.integers(2**31)))
     return pool(marks, items=truth.items, categories=truth.categories), state

@@ -14,7 +14,7 @@ from cdm_engine.data.patterns import Patterns
 from cdm_engine.model.replicates import administered
 from cdm_engine.model.simulation import Truth
 
-# Of one `gains`, in students x states x categories x attributes. Set by judgement, to bound the time.
+# Of one `gains`, in students x points x categories x attributes. Set by judgement, to bound the time.
 WORK = 3e9
 FEWEST_STUDENTS, MOST_STUDENTS = 1000, 20_000  # an accuracy's standard error is at most 0.008 and 0.002
 MEAN_WEIGHT = 0.2  # set by judgement: small, so that the weakest attribute comes first
@@ -29,12 +29,12 @@ class SimulatedPretest:
     """Simulated students who sit every paper, so that papers compare with common random numbers.
 
     With a posterior w, and g = ±1 for holding an attribute, its classification is right with probability (1
-    + |w·g|) / 2. The students' states are a systematic sample.
+    + |w·g|) / 2. The students' points are a systematic sample.
     """
 
     def __init__(self, truth: Truth, rng: np.random.Generator, booklets: Patterns | None = None) -> None:
         steps, self.signs = truth.item_steps, np.where(truth.states, 1, -1).astype(np.float32)
-        self.chances = steps.per_category(truth.success).astype(np.float32).clip(1e-6)  # (categories, states)
+        self.chances = steps.per_category(truth.success).astype(np.float32).clip(1e-6)  # (categories, points)
         self.firsts, self.prior = steps.firsts + np.arange(len(steps.items)), truth.shares.astype(np.float32)
         students = int(
             np.clip(WORK / self.chances.size / self.signs.shape[1], FEWEST_STUDENTS, MOST_STUDENTS)
@@ -65,7 +65,7 @@ class SimulatedPretest:
 
     @cached_property
     def _signed(self) -> NDArray[np.float32]:
-        """(states, categories x attributes): each category's probability times g."""
+        """(points, categories x attributes): each category's probability times g."""
         return np.asarray((self.chances.T[:, :, None] * self.signs[:, None]).reshape(len(self.signs), -1))
 
     def _posterior(self, is_chosen: BoolArray) -> NDArray[np.float32]:

@@ -4,10 +4,11 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from cdm_engine import QMatrix, pool, random_truth
+from cdm_engine import QMatrix, classify, fit_posterior, pool, random_truth, simulate
 from cdm_engine.model.replicates import replicate
 from cdm_engine.planning import Bank, InfeasibleError, Limit, Sitting, add_questions, choose_items, forecast
 from cdm_engine.planning.utility import SimulatedPretest
+from cdm_engine.reading_exam import by_degrees
 
 
 def exact_accuracy(truth):
@@ -43,6 +44,40 @@ def test_a_large_cohort_is_forecast_the_accuracy_of_the_true_parameters(bank):
     said = forecast(bank, Sitting(4000))
     assert said.accuracy == pytest.approx(exact_accuracy(bank.truth()), abs=0.015)
     assert said.is_always_determined.all()
+
+
+@pytest.fixture(scope="module")
+def graded(truth, sit):
+    """Students who hold skills by degrees, and a posterior from some of them."""
+    exam = by_degrees(truth, sharpness=2.5)
+    return exam, fit_posterior(sit(exam, 1500), exam.qmatrix, borderline_marks=0.5)
+
+
+def test_graded_students_are_forecast_the_accuracy_that_they_get(graded):
+    exam, posterior = graded
+    marks, point = simulate(exam, 10_000, seed=1)
+    found = classify(marks, posterior)
+    real = (found.states[found.state] == exam.states[point]).mean(axis=0)
+    assert forecast(Bank.of(posterior), Sitting(1000)).accuracy == pytest.approx(real, abs=0.03)
+
+
+def test_graded_items_keep_their_curves_in_another_years_bank_and_stay_out_of_a_discrete_one(graded, bank):
+    ours, names = Bank.of(graded[1]), {"item1": "old1", "item4": "old4"}
+    theirs = replace(
+        ours, space=replace(ours.space, skills=ours.space.skills[::2]), success=ours.success[..., ::2]
+    )
+    errors = ours.joined(theirs, names).success[0, -2:] - ours.success[0, [0, 3]]
+    assert (np.abs(errors) @ ours.shares[0] < 0.02).all()
+    assert ours.joined(bank, names).items == bank.joined(ours, names).items == bank.items
+
+
+def test_a_new_graded_question_rises_gradually_through_its_skills_cut(graded):
+    ours, row = Bank.of(graded[1]), np.eye(3, dtype=bool)[[2]]
+    new = ours.hypothetical(QMatrix(("new",), ours.qmatrix.attributes, row), np.random.default_rng(0))
+    skill = ours.space.skills[:, 2]
+    low, at_cut, high = new.success[0, 0, [np.abs(skill - level).argmin() for level in (-0.5, 0, 0.5)]]
+    assert low + 0.05 < at_cut < high - 0.05
+    assert at_cut == pytest.approx(0.5, abs=0.05)  # the borderline master's share of the marks
 
 
 def test_booklets_lower_the_forecast(bank, truth, sit):
