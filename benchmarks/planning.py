@@ -78,6 +78,23 @@ def simulated(sizes: tuple[int, ...] = (5000, 500)) -> Iterator[Measurement]:
         )
 
 
+def graded() -> Iterator[Measurement]:
+    """The search takes skills as held or lacked, and these students hold them by degrees."""
+    rng = np.random.default_rng(SEED)
+    for design in (
+        GradedDesign(5000, 1, 3, 0.6),
+        GradedDesign(5000, 1, 4, 0.75, "all-of", 0.2, "skewed"),
+        GradedDesign(5000, 1, 5, 0.5, "all-of"),
+    ):
+        exam = design.exam(rng)
+        found = propose_qmatrix(_sat(exam, design.students, rng)[0], seed=SEED)
+        result = (
+            f"{found.shown}; {_share_right(found.entries, exam.qmatrix.entries):.1%} of entries; "
+            f"{found.entries.shape[1]} attributes; {found.held_out.verdict} against one ability"
+        )
+        yield Measurement(str(design), result=result)
+
+
 def planted() -> Iterator[Measurement]:
     """An irregular item may barely depend on an attribute of its row. So may an item of reading-sim."""
     rngs = [np.random.default_rng([SEED, number]) for number in range(10)]
@@ -328,6 +345,7 @@ PARTS = {
     for part in (
         textbook,
         simulated,
+        graded,
         planted,
         real,
         no_skills,
