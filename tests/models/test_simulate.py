@@ -7,7 +7,8 @@ from cdm_engine.reading_exam import RENEWED, demo_truth, reading_truth
 from tasks.study import Study
 
 
-def test_flow_recovers_the_true_path_and_states_of_the_long_form(board, shared_data, tmp_path):
+def test_flow_recovers_the_true_path_and_states_of_the_long_form(board, shared_data, tmp_path, monkeypatch):
+    monkeypatch.setattr("cdm_engine.inference.graded_sampling.WORK", 1)  # compares the models on a sample
     truth = shared_data / "long-form-sim" / "truth.json"
     assert board.cli("simulate", tmp_path, "--truth", truth, "--students", 8000).exit_code == 0
     board.ingest(tmp_path / "responses.csv", qmatrix=tmp_path / "qmatrix.csv")

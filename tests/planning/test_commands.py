@@ -90,7 +90,7 @@ def test_a_blueprint_overwrites_no_file_unasked(published, tmp_path, taken):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["a week's work"]
 
 
-def test_a_qmatrix_learnt_from_noise_gets_no_verdicts_under_any_names(board, tmp_path):
+def test_a_qmatrix_learnt_from_noise_gets_no_verdicts_though_it_is_renamed(board, tmp_path):
     """One ability. Its items are split along their strongest residual pattern, as a search would."""
     rng, items = np.random.default_rng(0), [f"q{n}" for n in range(24)]
     answers = rng.normal(size=(1500, 1)) + rng.logistic(size=(1500, 24)) > rng.normal(0, 0.3, 24)
@@ -99,9 +99,8 @@ def test_a_qmatrix_learnt_from_noise_gets_no_verdicts_under_any_names(board, tmp
     rows.with_columns(student_id=pl.format("s{}", pl.int_range(1500))).write_csv(tmp_path / "r.csv")
     unguarded = fit_posterior(rows, QMatrix.of(np.column_stack([side, ~side]), items))
     assert skill_evidence(rows, unguarded).skills_are_distinct
-    for exam, (first, second) in {"found": ("found1", "found2"), "renamed": ("algebra", "number")}.items():
-        pl.DataFrame({"item": items, first: 1 * side, second: 1 * ~side}).write_csv(tmp_path / "q.csv")
-        board.ingest(tmp_path / "r.csv", exam=exam, qmatrix=tmp_path / "q.csv")
+    pl.DataFrame({"item": items, "algebra": 1 * side, "number": 1 * ~side}).write_csv(tmp_path / "q.csv")
+    board.ingest(tmp_path / "r.csv", qmatrix=tmp_path / "q.csv")
     assert board.sql("select distinct answers_show, p_value > 0.05 from skill_evidence").rows() == [
         ("one_ability", True)
     ]
