@@ -1,37 +1,45 @@
 """The transition model against simulated truths:
 
-    python -m benchmarks.growth truths|designs|speed [COHORTS [SEED]]
+    python -m benchmarks.growth truths|designs|graded|speed|graded-speed [COHORTS [SEED]]
 
-The students move by rules of their own, which are not the fitted model's: see `learnt`.
+The students move by rules of their own, which are not the fitted model's: see `learnt` and `MOVES`.
 """
 
 import resource
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from cdm_engine import QMatrix, pool, random_truth
+from benchmarks.diagnosis.degrees import GradedDesign, GradedExam
+from cdm_engine import QMatrix, fit_2pl, fit_posterior, pool, random_truth
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.linking import Calibration, link_cohorts
 from cdm_engine.transitions import (
     MISSED,
     Figures,
+    GradedGrowth,
     Growth,
     Panel,
     Sitting,
+    fit_graded_growth,
     fit_growth,
     fit_transitions,
+    graded_throughout,
     path_steps,
 )
 from cdm_engine.transitions.recursion import Markov, simulate_panel
 
 RULES = ("in order", "reversed", "at random", "static", "churning")
 SIZES = (40, 200, 1000)
+# Graded students keep a part of their abilities, and add a shift and so much of a new student's.
+MOVES = {"static": (1, 0, 0), "churning": (0.85, 0, 0.527), "together": (1, 0.4, 0), "varied": (1, 0.4, 0.5)}
+POPULATION = 200_000  # graded students among whom the true figures are counted
 
 
 class Cohort(NamedTuple):
@@ -109,7 +117,7 @@ def judged(drawn: Cohort) -> Counter[str]:
 
 
 def covered(growth: Growth, truth: Markov) -> dict[str, float]:
-    real, found = Figures.of([truth], growth.panel.states), {}
+    real, found = Figures.of([truth.flows], growth.panel.states), {}
     for name in ("mastery", "gain", "loss", "change"):
         (_, low, high), value = growth.interval(name), getattr(real, name)[0]
         found[name] = float(((low <= value) & (value <= high)).mean())
@@ -158,6 +166,99 @@ def designs(cohorts: int = 12, seed: int = 2000) -> None:
         print(name, *(f"{key} {np.mean([each[key] for each in found]):.3f};" for key in found[0]), flush=True)
 
 
+def calibrated(answers: FloatArray, q: QMatrix) -> Calibration:
+    """A sitting, diagnosed by itself as an ingest does."""
+    patterns = pool(answers, items=q.items)
+    return Calibration(patterns, fit_posterior(patterns, q), fit_2pl(patterns))
+
+
+def followed(sat: Sequence[Calibration], anchors: Sequence[str]) -> Growth:
+    """As `cogpath follow` does, if all students sat every sitting."""
+    sittings = [Sitting(each.students.patterns, each.posterior.fit.qmatrix) for each in sat]
+    names = {item: item for item in anchors}
+    links = {(t - 1, t): link_cohorts(sat[t - 1], sat[t], names) for t in range(1, len(sat))}
+    ties = {(t, item): (s, item) for (s, t), link in links.items() for item in link.stable}
+    panel, posteriors = Panel.of(sittings, ties), graded_throughout([each.posterior for each in sat])
+    return fit_graded_growth(panel, sittings, posteriors, links) if posteriors else fit_growth(panel)
+
+
+def moved(rule: str, abilities: FloatArray, exam: GradedExam, rng: np.random.Generator) -> FloatArray:
+    kept, shift, new = MOVES[rule]
+    return np.asarray(kept * abilities + shift + new * exam.abilities(len(abilities), rng))
+
+
+def graded_cohorts(
+    design: GradedDesign, seed: int, rules: Iterable[str] = MOVES
+) -> Iterator[dict[str, float]]:
+    """The same students and first sitting, followed after each rule. Every other seed has half as anchors.
+
+    A true cut leaves the first sitting's published mastery above it.
+    """
+    rng = np.random.default_rng(seed)
+    exam = design.exam(rng)
+    before, everyone = (exam.abilities(size, rng) for size in (design.students, POPULATION))
+    first = calibrated(exam.sit(before, rng), exam.qmatrix)
+    cuts = np.quantile(before, 1 - first.posterior.mastery, axis=0).diagonal()
+    for rule in rules:
+        after = moved(rule, before, exam, rng)
+        second = calibrated(exam.sit(after, rng), exam.qmatrix)
+        growth = followed([first, second], exam.qmatrix.items[:: 1 + seed % 2])
+        found = verdicts(growth, before > cuts, after > cuts)
+        found["unlike the first"] = np.abs(growth.interval("mastery")[0][0] - first.posterior.mastery).max()
+        held, then = everyone > cuts, moved(rule, everyone, exam, rng) > cuts
+        shares = held.mean(axis=0).clip(1e-9, 1 - 1e-9)
+        for name, real in {
+            "gain": (then & ~held).mean(axis=0) / (1 - shares),
+            "loss": (held & ~then).mean(axis=0) / shares,
+            "change": then.mean(axis=0) - shares,
+        }.items():
+            estimate, low, high, real = np.vstack([*growth.interval(name), real])[:, growth.is_linked[0]]
+            found |= {"skills": len(real), name: estimate.sum(), f"true {name}": real.sum()}
+            found[f"{name} covered"] = ((low <= real) & (real <= high)).sum()
+        yield found
+
+
+def verdicts(growth: Growth, before: BoolArray, after: BoolArray) -> dict[str, float]:
+    """Sums, of the likeliest among gained, kept, lost and not yet, against these true states."""
+    found = growth.students
+    gained, lost, held = found.gained[0], found.lost[0], found.mastery[1]
+    chances = np.array([1 - held - lost, gained, lost, held - gained])
+    sureness, is_wrong = chances.max(axis=0), chances.argmax(axis=0) != 2 * before + after
+    sums = {"cohorts": 1, "graded": isinstance(growth, GradedGrowth), "cells": gained.size}
+    for name, is_said in {"said": sureness >= 0.8, "sure": sureness >= 0.95, "gains": gained >= 0.8}.items():
+        sums |= {name: is_said.sum(), f"{name} wrong": is_wrong[is_said].sum()}
+    claimed = int(growth.directions(growth.is_linked).any())
+    return sums | {"overclaim": sureness.mean() - 1 + is_wrong.mean(), "claimed": claimed}
+
+
+def graded(cohorts: int = 12, seed: int = 3000) -> None:
+    """Students who hold skills by degrees. Two cohorts sit an exam of each kind."""
+    exams = [
+        GradedDesign(0, 1, 4, 0.7),
+        GradedDesign(0, 1, 3, 0.5, "all-of", 0.2),
+        GradedDesign(0, 1, 5, 0.85, top_mark=3, given=0.67),
+        GradedDesign(0, 1, 4, 0.6, guess=0.2, shape="skewed"),
+        GradedDesign(0, 1, 4, 0.7, "all-of", shape="two-humped"),
+        GradedDesign(0, 1, 7, 0.7),
+    ]
+    for students in (*SIZES, 10_000):
+        sums = {rule: Counter[str]() for rule in MOVES}
+        for number in range(cohorts):
+            design = replace(exams[number // 2 % len(exams)], students=students)
+            for rule, found in zip(MOVES, graded_cohorts(design, seed := seed + 1), strict=True):
+                sums[rule].update(found)
+        for rule, own in sums.items():
+            over = dict.fromkeys(("graded", "claimed", "overclaim", "unlike the first"), "cohorts")
+            over |= {
+                form.format(name): "skills"
+                for name in ("gain", "loss", "change")
+                for form in ("{}", "true {}", "{} covered")
+            }
+            over |= {"said": "cells", "said wrong": "said", "sure wrong": "sure"}
+            shown = (f"{name} {own[name] / max(own[whole], 1):.3f};" for name, whole in over.items())
+            print(students, rule, *shown, f"{own['gains wrong']} of {own['gains']} gains wrong", flush=True)
+
+
 def timed(label: str, work: Callable[[], object]) -> None:
     started = time.process_time()
     found = work()
@@ -179,6 +280,25 @@ def speed() -> None:
         timed(f"posterior, {students:,} x {attributes} x {sittings}", lambda: whole(drawn))  # noqa: B023
 
 
+def graded_speed(students: int = 100_000) -> None:
+    rng = np.random.default_rng(0)
+    exam, sat = GradedDesign(students, 1, 7, 0.7, alone=3).exam(rng), []
+    abilities = exam.abilities(students, rng)
+    for _ in range(3):
+        sat.append(calibrated(exam.sit(abilities, rng), exam.qmatrix))
+        abilities = moved("varied", abilities, exam, rng)
+    timed(
+        f"links, posterior and students, {students:,} x 7 x 3",
+        lambda: followed(sat, exam.qmatrix.items).students.gained.mean(),
+    )
+
+
 if __name__ == "__main__":
-    parts: dict[str, Callable[..., None]] = {"truths": truths, "designs": designs, "speed": speed}
+    parts: dict[str, Callable[..., None]] = {
+        "truths": truths,
+        "designs": designs,
+        "graded": graded,
+        "speed": speed,
+        "graded-speed": graded_speed,
+    }
     parts[sys.argv[1]](*map(int, sys.argv[2:]))

@@ -1,20 +1,26 @@
-"""The same students over several sittings: a latent transition model. See docs/growth.md."""
+"""The same students over several sittings, with discrete or graded skills. See docs/growth.md."""
 
+from cdm_engine.transitions.discrete import DiscreteGrowth, fit_growth
 from cdm_engine.transitions.figures import Figures
-from cdm_engine.transitions.growth import Growth, fit_growth
+from cdm_engine.transitions.graded import GradedGrowth, fit_graded_growth, graded_throughout
+from cdm_engine.transitions.growth import Growth
 from cdm_engine.transitions.maximum import Maximum, fit_transitions
 from cdm_engine.transitions.panel import MISSED, Panel, Sitting
 from cdm_engine.transitions.pathway import StepTest, path_steps
 
 __all__ = [
     "MISSED",
+    "DiscreteGrowth",
     "Figures",
+    "GradedGrowth",
     "Growth",
     "Maximum",
     "Panel",
     "Sitting",
     "StepTest",
+    "fit_graded_growth",
     "fit_growth",
     "fit_transitions",
+    "graded_throughout",
     "path_steps",
 ]

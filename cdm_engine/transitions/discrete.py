@@ -1,4 +1,4 @@
-"""The posterior of the transition model, from which everything is reported.
+"""The posterior of the transition model, for students who hold a skill or lack it.
 
 The chain and the items' priors are those of a single sitting. A large cohort's chain runs on a sample, which
 settles the priors' scales. The whole cohort then moves the mode, and the draws are Laplace's approximation.
@@ -7,24 +7,22 @@ settles the priors' scales. The whole cohort then moves the mode, and the draws 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray, spaced
-from cdm_engine.data.survey import Sampling, Z
+from cdm_engine.arrays import FloatArray, IntArray, spaced
 from cdm_engine.inference.chain import Chain
 from cdm_engine.inference.conditional import conditional, posterior_mode
-from cdm_engine.inference.intervals import CredibleInterval, Marginals, variance_inflation
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.transitions.figures import Figures
+from cdm_engine.transitions.growth import DRAWS, Growth, Students
 from cdm_engine.transitions.likelihood import PanelLikelihood
 from cdm_engine.transitions.panel import Panel
 from cdm_engine.transitions.recursion import Markov, Smoothed, count, map_smoothed
 
 # These trade time against Monte Carlo error; `python -m benchmarks.growth` measures the resulting coverage.
-CHAIN_STEPS, DRAWS = 1200, 400
+CHAIN_STEPS = 1200
 CHAIN_CELLS, FEWEST_IN_CHAIN = 2**17, 1000  # students x states, and students
 STAGE = 8  # each sample on the way to the whole cohort is this many times the last
 SIMULATED = 12  # students per coefficient behind an information, whose inverse is then 9% too large
@@ -32,25 +30,17 @@ ROUGHLY_SIMULATED = 4  # the same for one that only preconditions the optimiser
 SCORED_CELLS, FEWEST_SCORING, MOST_SCORING = 2**25, 4, 48  # draws x students x states, and draws
 
 
-class Students(NamedTuple):
-    """Probabilities, given the answers at every sitting."""
-
-    mastery: NDArray[np.float32]  # (sittings, students, attributes)
-    gained: NDArray[np.float32]  # (sittings - 1, students, attributes): lacked it, and then held it
-
-    @property
-    def lost(self) -> NDArray[np.float32]:
-        return (self.gained - np.diff(self.mastery, axis=0)).clip(0, 1)
-
-
 @dataclass(frozen=True, eq=False)
-class Growth:
+class DiscreteGrowth(Growth):
     likelihood: PanelLikelihood
     draws: FloatArray  # (draws, coefficients), in the order of the chain
 
     @property
     def panel(self) -> Panel:
         return self.likelihood.panel
+
+    def flow_draws(self) -> Iterator[FloatArray]:
+        return (each.flows for each in self.models())
 
     def models(self, most: int = DRAWS) -> Iterator[Markov]:
         return map(self.likelihood.model, self.draws[spaced(len(self.draws), most)])
@@ -64,16 +54,6 @@ class Growth:
         return -2 * count(self.panel, self.centre, np.float64).log_likelihood
 
     @cached_property
-    def figures(self) -> Figures:
-        return Figures.of(self.models(), self.panel.states)
-
-    @cached_property
-    def flows(self) -> FloatArray:
-        """(sittings - 1, states, states): the share of all students who make each move."""
-        flows = (each.shares_by_sitting[:-1, :, None] * each.moves for each in self.models())
-        return np.asarray(sum(flows) / min(len(self.draws), DRAWS))
-
-    @cached_property
     def students(self) -> Students:
         draws = np.clip(
             SCORED_CELLS // (len(self.panel) * len(self.panel.states)), FEWEST_SCORING, MOST_SCORING
@@ -81,34 +61,6 @@ class Growth:
         with single_threaded_blas():
             mean = np.asarray(sum(map(self.scored, self.models(int(draws)))) / np.float32(draws)).clip(0, 1)
         return Students(*np.split(mean.mT, [len(self.panel.papers)]))
-
-    @cached_property
-    def inflation(self) -> FloatArray:
-        """(attributes,) a factor on each variance, for clusters: the largest for any mastery or change."""
-        panel = self.panel
-        if panel.clusters is None:
-            return np.ones(panel.states.shape[1])
-        sampling = Sampling.of_students(np.arange(len(panel)), panel.weights, panel.clusters, len(panel))
-        mastery = self.students.mastery.astype(float)
-        figures = (*mastery, *np.diff(mastery, axis=0))
-        return np.asarray(
-            np.max([variance_inflation(sampling, panel.weights, each) for each in figures], axis=0)
-        )
-
-    def interval(self, figure: str, level: float = 0.95) -> CredibleInterval:
-        """The interval of the array of `figures` with this name, whose last axis is the attribute."""
-        draws = getattr(self.figures, figure)
-        mean, low, high = Marginals(draws.mean(axis=0), draws, self.inflation, is_share=False).interval(level)
-        if figure == "change":
-            return CredibleInterval(mean, low, high)
-        # No draw of a share is ever 0, though the answers do not rule 0 out if the mean is this near it.
-        is_near_zero = mean < Z * np.sqrt(self.inflation) * draws.std(axis=0)
-        return CredibleInterval(mean, np.where(is_near_zero, 0, low.clip(0)), high)
-
-    def directions(self, is_measured: BoolArray) -> IntArray:
-        """(sittings - 1, attributes): 1 for growth, -1 for decline, or 0, at Bonferroni's level for all."""
-        _, low, high = self.interval("change", 1 - 0.05 / max(is_measured.sum(), 1))
-        return np.asarray(((low > 0).astype(int) - (high < 0)) * is_measured)
 
     def of_group(self, students: IntArray, seed: int = 0) -> Self:
         """Their growth, with shares and moves of their own whose prior is centred on the cohort's."""
@@ -135,7 +87,7 @@ class Growth:
         return np.concatenate(list(map_smoothed(scored, self.panel, model)), axis=2)
 
 
-def fit_growth(panel: Panel, seed: int = 0) -> Growth:
+def fit_growth(panel: Panel, seed: int = 0) -> DiscreteGrowth:
     rng, likelihood = np.random.default_rng(seed), PanelLikelihood.of(panel)
     order = rng.permutation(np.flatnonzero(panel.weights))
     size = _chain_size(panel)
@@ -144,14 +96,14 @@ def fit_growth(panel: Panel, seed: int = 0) -> Growth:
         chain.sample(CHAIN_STEPS)
         draws = np.array(chain.coefficients(DRAWS))
         if len(order) <= size:
-            return Growth(likelihood, draws)
+            return DiscreteGrowth(likelihood, draws)
         # The chain has settled the priors' scales. Each stage starts at the last one's mode.
         scales = np.sqrt(np.mean([np.exp(2 * chain.prior.split(y)[1]) for y in chain.positions], axis=0))
         whole = _PanelPopulation(likelihood, np.zeros(len(scales)), scales, rng, np.zeros((0, 0)))
         z = draws.mean(axis=0) / scales
         while (size := STAGE * size) < len(order):
             z = posterior_mode(replace(whole, likelihood=likelihood.on(panel.of_students(order[:size]))), z)
-        return Growth(likelihood, scales * conditional(whole, z).draws(DRAWS, rng))
+        return DiscreteGrowth(likelihood, scales * conditional(whole, z).draws(DRAWS, rng))
 
 
 def _chain_size(panel: Panel) -> int:

@@ -31,11 +31,12 @@ class Markov(NamedTuple):
     moves: FloatArray  # (sittings - 1, states, states): each row sums to one
 
     @property
-    def shares_by_sitting(self) -> FloatArray:
+    def flows(self) -> FloatArray:
+        """(sittings - 1, states, states): the share of all students who make each move."""
         shares = [self.shares]
-        for moves in self.moves:
+        for moves in self.moves[:-1]:
             shares.append(shares[-1] @ moves)
-        return np.array(shares)
+        return np.array(shares)[:, :, None] * self.moves
 
 
 class Smoothed(NamedTuple):

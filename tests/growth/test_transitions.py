@@ -11,7 +11,7 @@ import pytest
 from benchmarks.growth import cohort, judged, paper
 from cdm_engine import QMatrix, pool
 from cdm_engine.data.states import all_states
-from cdm_engine.transitions import Growth, Panel, Sitting, fit_growth, fit_transitions, path_steps
+from cdm_engine.transitions import DiscreteGrowth, Panel, Sitting, fit_growth, fit_transitions, path_steps
 from cdm_engine.transitions.likelihood import PanelLikelihood
 from cdm_engine.transitions.panel import joint_states
 from cdm_engine.transitions.recursion import count, simulate_panel
@@ -68,7 +68,7 @@ def test_the_recursion_equals_a_sum_over_all_paths_with_marks_and_missed_sitting
         held = panel.states[list(path)]
         total, gained = total + chance, gained + (~held[:-1] & held[1:])[..., None] * chance
     assert count(panel, truth, np.float64).log_likelihood == pytest.approx(np.log(total).sum())
-    scored = Growth(PanelLikelihood.of(panel), np.zeros(0)).scored(truth)
+    scored = DiscreteGrowth(PanelLikelihood.of(panel), np.zeros(0)).scored(truth)
     assert scored[3:] == pytest.approx(gained / total, abs=1e-4)
 
 

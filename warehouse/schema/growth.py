@@ -61,10 +61,25 @@ GROWTH_FIT = Table(
     columns=(
         *BETWEEN,
         count("students", "Who sat any sitting."),
-        Column("deviance", DOUBLE, "At the maximum, with every move free.", (0, None), nullable=True),
+        Column(
+            "mastery_model",
+            TEXT,
+            "The reported model: skills are held by degrees, or each is held or lacked.",
+            values=("graded", "discrete"),
+            nullable=True,
+        ),
+        Column(
+            "deviance", DOUBLE, "At the discrete maximum, with every move free.", (0, None), nullable=True
+        ),
         Column("n_parameters", BIGINT, "Of that model.", (0, None), nullable=True),
         Column("converged", BOOLEAN, "Whether its best start converged.", nullable=True),
-        Column("reported_deviance", DOUBLE, "At the reported model's means.", (0, None), nullable=True),
+        Column(
+            "reported_deviance",
+            DOUBLE,
+            "At the reported model's means; null if it is graded.",
+            (0, None),
+            nullable=True,
+        ),
         *REASON,
     ),
     required=True,

@@ -10,7 +10,7 @@ from cdm_engine.data.states import state_labels
 from cdm_engine.findings import reason
 from cdm_engine.groups import EXACT, Rounding, shown_groups
 from cdm_engine.inference.intervals import CredibleInterval
-from cdm_engine.transitions import Growth, fit_transitions, path_steps
+from cdm_engine.transitions import DiscreteGrowth, Growth, fit_transitions, path_steps
 from cdm_engine.transitions.maximum import cells
 from tasks.analysis.groups.membership import group_codes
 from tasks.products.growth.measuring import Measured
@@ -53,10 +53,13 @@ def _share_of_marks(results: pl.DataFrame) -> float:
 def fit_rows(measured: Measured) -> Iterator[Row]:
     roster, why = measured.roster, measured.obstacle
     row = roster.between(0, -1) | dict.fromkeys(
-        ("deviance", "n_parameters", "converged", "reported_deviance")
+        ("mastery_model", "deviance", "n_parameters", "converged", "reported_deviance")
     )
     if not why:
-        panel, row["reported_deviance"] = measured.panel, measured.growth.deviance
+        panel, growth = measured.panel, measured.growth
+        row["mastery_model"] = "graded"
+        if isinstance(growth, DiscreteGrowth):
+            row |= {"mastery_model": "discrete", "reported_deviance": growth.deviance}
         if cells(panel) > MOST_CELLS or len(panel.states) > MOST_FREE_STATES:
             why = reason("linking.growth_no_maximum")
         else:

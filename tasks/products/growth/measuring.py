@@ -1,6 +1,5 @@
-"""Decides which attributes' growth can be measured between sittings, and fits the transition model."""
+"""Decides which attributes' growth can be measured between sittings, and fits its model."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,10 +9,10 @@ import numpy as np
 from cdm_engine.arrays import BoolArray
 from cdm_engine.findings import Finding, reason
 from cdm_engine.linking import link_cohorts
-from cdm_engine.linking.results import Anchor
-from cdm_engine.transitions import Growth, Panel, Sitting, fit_growth
+from cdm_engine.linking.results import Anchor, Link
+from cdm_engine.transitions import Growth, Panel, Sitting, fit_graded_growth, fit_growth, graded_throughout
 from cdm_engine.transitions.panel import MOST_STATES, joint_states
-from tasks.analysis.models.linked_runs import linkable, shared_anchors
+from tasks.analysis.models.linked_runs import shared_anchors
 from tasks.products.growth.roster import Roster, SittingRun
 
 NO_QMATRIX = reason("linking.growth_no_qmatrix")
@@ -37,26 +36,31 @@ class Measured:
     roster: Roster
 
     @cached_property
+    def links(self) -> dict[tuple[int, int], Link]:
+        """By the earlier sitting and the later. Each goes back, as far as brings it more anchors."""
+        runs, links = self.roster.runs, {}
+        for later, after in enumerate(runs):
+            seen = set[str]()
+            for earlier, before in reversed(list(enumerate(runs[:later]))):
+                if (names := shared_anchors(before.paper, after.paper)).keys() - seen:
+                    drift = after.study.linking.drift
+                    links[earlier, later] = link_cohorts(before.calibration, after.calibration, names, drift)
+                    seen |= names.keys()
+        return links
+
+    @cached_property
     def anchors(self) -> list[ScreenedAnchor]:
         """Every anchor, screened for drift against the latest earlier sitting that had it."""
-        return [each for later in range(len(self.roster.runs)) for each in self._screened(later)]
-
-    def _screened(self, later: int) -> Iterator[ScreenedAnchor]:
-        after, seen = self.roster.runs[later], set[str]()
-        for earlier, before in reversed(list(enumerate(self.roster.runs[:later]))):
-            if (names := shared_anchors(before.paper, after.paper)).keys() - seen:
-                link = link_cohorts(
-                    before.derive(linkable), after.derive(linkable), names, after.study.linking.drift
-                )
-                for each in (each for each in link.anchors if each.item not in seen):
-                    yield ScreenedAnchor(
-                        earlier, later, each, link.kind != "unlinked" and each.has_drifted is False
-                    )
-                seen |= names.keys()
+        screened: dict[tuple[int, str], ScreenedAnchor] = {}
+        for (earlier, later), link in self.links.items():
+            for each in link.anchors:
+                is_used = link.kind != "unlinked" and each.has_drifted is False
+                screened.setdefault((later, each.item), ScreenedAnchor(earlier, later, each, is_used))
+        return list(screened.values())
 
     @cached_property
     def obstacle(self) -> Finding | None:
-        """Why no transition model can be fitted, or None if one can."""
+        """Why no model can be fitted, or None if one can."""
         if not all(run.attributes for run in self.roster.runs):
             return NO_QMATRIX
         if not any(each.is_used for each in self.anchors):
@@ -71,8 +75,11 @@ class Measured:
     @cached_property
     def panel(self) -> Panel:
         ties = {(t, each.item): (s, each.from_item) for s, t, each, is_used in self.anchors if is_used}
-        sittings = [self._sitting(t, run) for t, run in enumerate(self.roster.runs)]
-        return Panel.of(sittings, ties, self._states, *self.roster.design)
+        return Panel.of(self._sittings, ties, self._states, *self.roster.design)
+
+    @cached_property
+    def _sittings(self) -> list[Sitting]:
+        return [self._sitting(t, run) for t, run in enumerate(self.roster.runs)]
 
     def _sitting(self, t: int, run: SittingRun) -> Sitting:
         fit, names = run.posterior.fit, self.roster.attributes
@@ -81,7 +88,10 @@ class Measured:
 
     @cached_property
     def growth(self) -> Growth:
-        return fit_growth(self.panel, self.roster.runs[-1].study.models.seed)
+        runs, seed = self.roster.runs, self.roster.runs[-1].study.models.seed
+        if graded := graded_throughout([run.posterior for run in runs]):
+            return fit_graded_growth(self.panel, self._sittings, graded, self.links, seed)
+        return fit_growth(self.panel, seed)
 
     @cached_property
     def reasons(self) -> list[list[Finding | None]]:
@@ -97,7 +107,7 @@ class Measured:
             return NOBODY
         if unsure := [roster.labels[each] for each in (t, t + 1) if name not in roster.runs[each].mastery]:
             return reason("linking.growth_undetermined", attribute=name, sittings=unsure)
-        return None if self.panel.is_anchored[t, k] else reason("linking.growth_unanchored", attribute=name)
+        return None if self.growth.is_linked[t, k] else reason("linking.growth_unanchored", attribute=name)
 
     @cached_property
     def is_measured(self) -> BoolArray:

@@ -9,10 +9,11 @@ import polars as pl
 
 from cdm_engine import Posterior
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.linking import Calibration
 from cdm_engine.transitions import MISSED
 from tasks.analysis.groups.membership import whole_sample
-from tasks.analysis.models.fits import POSTERIOR
 from tasks.analysis.models.linked_runs import LinkableRun
+from tasks.analysis.models.standard import Standard
 from tasks.intake.scores import Marks, read_marks
 from tasks.runtime.rows import Row
 from warehouse.readers.names import fold
@@ -35,8 +36,13 @@ class SittingRun(LinkableRun):
         return read_marks(rows, self.folder.read(ITEMS), self.folder.read(ITEM_MARKS))
 
     @cached_property
+    def calibration(self) -> Calibration:
+        """As a standard: a run of an older method is fitted again, and keeps its published mastery."""
+        return Standard.of(self, {}, lambda _: None).calibration
+
+    @property
     def posterior(self) -> Posterior:
-        return POSTERIOR.decode(self.folder.attachment(POSTERIOR.file()))
+        return self.calibration.posterior
 
     @cached_property
     def is_misfit(self) -> BoolArray:
