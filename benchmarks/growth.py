@@ -19,7 +19,7 @@ from scipy.special import expit
 from benchmarks.diagnosis.degrees import GradedDesign, GradedExam
 from cdm_engine import QMatrix, fit_2pl, fit_posterior, pool, random_truth
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.linking import Calibration, link_cohorts
+from cdm_engine.linking import Calibration
 from cdm_engine.transitions import (
     MISSED,
     Figures,
@@ -31,6 +31,7 @@ from cdm_engine.transitions import (
     fit_growth,
     fit_transitions,
     graded_throughout,
+    link_sittings,
     path_steps,
 )
 from cdm_engine.transitions.recursion import Markov, simulate_panel
@@ -176,7 +177,7 @@ def followed(sat: Sequence[Calibration], anchors: Sequence[str]) -> Growth:
     """As `cogpath follow` does, if all students sat every sitting."""
     sittings = [Sitting(each.students.patterns, each.posterior.fit.qmatrix) for each in sat]
     names = {item: item for item in anchors}
-    links = {(t - 1, t): link_cohorts(sat[t - 1], sat[t], names) for t in range(1, len(sat))}
+    links = {(t - 1, t): link_sittings(sat[t - 1], sat[t], names) for t in range(1, len(sat))}
     ties = {(t, item): (s, item) for (s, t), link in links.items() for item in link.stable}
     panel, posteriors = Panel.of(sittings, ties), graded_throughout([each.posterior for each in sat])
     return fit_graded_growth(panel, sittings, posteriors, links) if posteriors else fit_growth(panel)

@@ -2,7 +2,7 @@
 
 from cdm_engine.transitions.discrete import DiscreteGrowth, fit_growth
 from cdm_engine.transitions.figures import Figures
-from cdm_engine.transitions.graded import GradedGrowth, fit_graded_growth, graded_throughout
+from cdm_engine.transitions.graded import GradedGrowth, fit_graded_growth, graded_throughout, link_sittings
 from cdm_engine.transitions.growth import Growth
 from cdm_engine.transitions.maximum import Maximum, fit_transitions
 from cdm_engine.transitions.panel import MISSED, Panel, Sitting
@@ -22,5 +22,6 @@ __all__ = [
     "fit_growth",
     "fit_transitions",
     "graded_throughout",
+    "link_sittings",
     "path_steps",
 ]

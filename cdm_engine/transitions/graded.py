@@ -21,6 +21,8 @@ from cdm_engine.inference.conditional import conditional
 from cdm_engine.inference.graded_posterior import GradedPosterior
 from cdm_engine.inference.posterior import Posterior
 from cdm_engine.kernel.threads import parallel_map, single_threaded_blas
+from cdm_engine.linking.anchors import Calibration
+from cdm_engine.linking.link import DRIFT, link_cohorts
 from cdm_engine.linking.results import Change, Link
 from cdm_engine.transitions.figures import Figures
 from cdm_engine.transitions.growth import DRAWS, Growth, Students
@@ -33,6 +35,7 @@ COUNTED = 2048  # simulated students of each draw, among whom the moves between 
 # is only the model's. It was set by judgement.
 PERSISTENCE_ERROR = 0.02
 SHARPEST = 3.3  # the mean τ: simulated graded students had up to 2.6, and discrete ones 3.6 or more
+MOST_LINKED = 20_000  # students of a graded sitting; they leave a change a standard error of about 0.007
 RAREST = 1e-4  # share that a cut may leave on either side
 
 
@@ -135,6 +138,20 @@ def both_below(h: FloatArray, k: FloatArray, correlation: FloatArray) -> FloatAr
     rest = np.sqrt((1 - correlation**2).clip(1e-12))
     halves = (ndtr(a) / 2 - owens_t(a, (b / a - correlation) / rest) for a, b in ((h, k), (k, h)))
     return np.asarray(sum(halves) - (h * k < 0) / 2).clip(0, 1)
+
+
+def link_sittings(
+    before: Calibration, after: Calibration, anchors: Mapping[str, str], drift: float = DRIFT
+) -> Link:
+    """As `link_cohorts`. A graded link is most of the work of growth, so it reads a sample of very many."""
+
+    def sampled(sitting: Calibration) -> Calibration:
+        patterns, sampling = sitting.students.thinned(MOST_LINKED)
+        return replace(sitting, patterns=patterns, sampling=sampling)
+
+    if isinstance(before.fit, GradedPosterior):
+        before, after = sampled(before), sampled(after)
+    return link_cohorts(before, after, anchors, drift)
 
 
 def graded_throughout(posteriors: Sequence[Posterior]) -> list[GradedPosterior] | None:

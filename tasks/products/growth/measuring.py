@@ -1,5 +1,6 @@
 """Decides which attributes' growth can be measured between sittings, and fits its model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,11 +9,18 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray
 from cdm_engine.findings import Finding, reason
-from cdm_engine.linking import link_cohorts
 from cdm_engine.linking.results import Anchor, Link
-from cdm_engine.transitions import Growth, Panel, Sitting, fit_graded_growth, fit_growth, graded_throughout
+from cdm_engine.transitions import (
+    Growth,
+    Panel,
+    Sitting,
+    fit_graded_growth,
+    fit_growth,
+    graded_throughout,
+    link_sittings,
+)
 from cdm_engine.transitions.panel import MOST_STATES, joint_states
-from tasks.analysis.models.linked_runs import shared_anchors
+from tasks.analysis.models.linked_runs import CURRENT_METHOD, shared_anchors
 from tasks.products.growth.roster import Roster, SittingRun
 
 NO_QMATRIX = reason("linking.growth_no_qmatrix")
@@ -29,6 +37,18 @@ class ScreenedAnchor(NamedTuple):
     is_used: bool
 
 
+def _link(before: SittingRun, after: SittingRun, anchors: Mapping[str, str]) -> Link:
+    """A year that was published on the earlier one's standard keeps its link, and so its mastery."""
+    if (
+        after.method == CURRENT_METHOD
+        and after.is_on_standard_of(before)
+        and after.link
+        and after.link.determined
+    ):
+        return after.link
+    return link_sittings(before.calibration, after.calibration, anchors, after.study.linking.drift)
+
+
 @dataclass(frozen=True, eq=False)
 class Measured:
     """The growth of a roster's students: the anchors, the fitted model, and why any figure is missing."""
@@ -43,8 +63,7 @@ class Measured:
             seen = set[str]()
             for earlier, before in reversed(list(enumerate(runs[:later]))):
                 if (names := shared_anchors(before.paper, after.paper)).keys() - seen:
-                    drift = after.study.linking.drift
-                    links[earlier, later] = link_cohorts(before.calibration, after.calibration, names, drift)
+                    links[earlier, later] = _link(before, after, names)
                     seen |= names.keys()
         return links
 
