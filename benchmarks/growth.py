@@ -9,7 +9,7 @@ import resource
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -38,8 +38,14 @@ from cdm_engine.transitions.recursion import Markov, simulate_panel
 
 RULES = ("in order", "reversed", "at random", "static", "churning")
 SIZES = (40, 200, 1000)
-# Graded students keep a part of their abilities, and add a shift and so much of a new student's.
-MOVES = {"static": (1, 0, 0), "churning": (0.85, 0, 0.527), "together": (1, 0.4, 0), "varied": (1, 0.4, 0.5)}
+# A share of graded students move: they keep a part of their abilities, and add a shift and some of another's.
+MOVES = {
+    "static": (0, 1, 0, 0),
+    "churning": (1, 0.85, 0, 0.527),
+    "together": (1, 1, 0.4, 0),
+    "varied": (1, 1, 0.4, 0.5),
+    "half": (0.5, 1, 0.8, 0),
+}
 POPULATION = 200_000  # graded students among whom the true figures are counted
 
 
@@ -184,13 +190,12 @@ def followed(sat: Sequence[Calibration], anchors: Sequence[str]) -> Growth:
 
 
 def moved(rule: str, abilities: FloatArray, exam: GradedExam, rng: np.random.Generator) -> FloatArray:
-    kept, shift, new = MOVES[rule]
-    return np.asarray(kept * abilities + shift + new * exam.abilities(len(abilities), rng))
+    share, kept, shift, new = MOVES[rule]
+    after = kept * abilities + shift + new * exam.abilities(len(abilities), rng)
+    return np.where(np.arange(len(after))[:, None] < share * len(after), after, abilities)
 
 
-def graded_cohorts(
-    design: GradedDesign, seed: int, rules: Iterable[str] = MOVES
-) -> Iterator[dict[str, float]]:
+def graded_cohorts(design: GradedDesign, seed: int) -> Iterator[dict[str, float]]:
     """The same students and first sitting, followed after each rule. Every other seed has half as anchors.
 
     A true cut leaves the first sitting's published mastery above it.
@@ -200,7 +205,7 @@ def graded_cohorts(
     before, everyone = (exam.abilities(size, rng) for size in (design.students, POPULATION))
     first = calibrated(exam.sit(before, rng), exam.qmatrix)
     cuts = np.quantile(before, 1 - first.posterior.mastery, axis=0).diagonal()
-    for rule in rules:
+    for rule in MOVES:
         after = moved(rule, before, exam, rng)
         second = calibrated(exam.sit(after, rng), exam.qmatrix)
         growth = followed([first, second], exam.qmatrix.items[:: 1 + seed % 2])
@@ -219,10 +224,10 @@ def graded_cohorts(
         yield found
 
 
-def verdicts(growth: Growth, before: BoolArray, after: BoolArray) -> dict[str, float]:
-    """Sums, of the likeliest among gained, kept, lost and not yet, against these true states."""
+def verdicts(growth: Growth, before: BoolArray, after: BoolArray, t: int = 0) -> dict[str, float]:
+    """Sums, of the likeliest among gained, kept, lost and not yet, against the true states at t and t + 1."""
     found = growth.students
-    gained, lost, held = found.gained[0], found.lost[0], found.mastery[1]
+    gained, lost, held = found.gained[t], found.lost[t], found.mastery[t + 1]
     chances = np.array([1 - held - lost, gained, lost, held - gained])
     sureness, is_wrong = chances.max(axis=0), chances.argmax(axis=0) != 2 * before + after
     sums = {"cohorts": 1, "graded": isinstance(growth, GradedGrowth), "cells": gained.size}
@@ -232,7 +237,7 @@ def verdicts(growth: Growth, before: BoolArray, after: BoolArray) -> dict[str, f
     return sums | {"overclaim": sureness.mean() - 1 + is_wrong.mean(), "claimed": claimed}
 
 
-def graded(cohorts: int = 12, seed: int = 3000) -> None:
+def graded(cohorts: int = 12, seed: int = 5000) -> None:
     """Students who hold skills by degrees. Two cohorts sit an exam of each kind."""
     exams = [
         GradedDesign(0, 1, 4, 0.7),
@@ -242,7 +247,7 @@ def graded(cohorts: int = 12, seed: int = 3000) -> None:
         GradedDesign(0, 1, 4, 0.7, "all-of", shape="two-humped"),
         GradedDesign(0, 1, 7, 0.7),
     ]
-    for students in (*SIZES, 10_000):
+    for students in (40, 300, 3000):
         sums = {rule: Counter[str]() for rule in MOVES}
         for number in range(cohorts):
             design = replace(exams[number // 2 % len(exams)], students=students)

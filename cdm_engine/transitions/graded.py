@@ -158,12 +158,13 @@ def graded_throughout(posteriors: Sequence[Posterior]) -> list[GradedPosterior] 
     """The sittings' posteriors, if all are graded and they are not in effect discrete; or else None.
 
     A class is too small for the discrete model to win clearly, but its sharpness shows such students.
+    A board's own standard needs the degrees in any case.
     """
     graded = [each for each in posteriors if isinstance(each, GradedPosterior)]
     if len(graded) < len(posteriors):
         return None
     sharpness = np.exp(np.mean([p.sharpness for each in graded for p in each.graded.parameters]))
-    return graded if sharpness < SHARPEST else None
+    return graded if sharpness < SHARPEST or graded[0].borderline_marks else None
 
 
 def fit_graded_growth(

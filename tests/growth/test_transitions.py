@@ -125,7 +125,7 @@ def test_a_step_that_the_hierarchy_fixes_is_not_called_confirmed():
 
 
 def test_weights_and_groups_each_recover_their_own_growth_beyond_the_chains_sample(monkeypatch):
-    monkeypatch.setattr("cdm_engine.transitions.growth.CHAIN_CELLS", 0)
+    monkeypatch.setattr("cdm_engine.transitions.discrete.CHAIN_CELLS", 0)
     learning, still = (cohort(rule, 1500, 1, attributes=3) for rule in ("in order", "static"))
     others = simulate_panel(still.panel, still.truth, np.random.default_rng(2))[0]
     both = zip(learning.panel.papers, others.papers, strict=True)

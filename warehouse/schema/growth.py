@@ -62,13 +62,6 @@ GROWTH_FIT = Table(
         *BETWEEN,
         count("students", "Who sat any sitting."),
         Column(
-            "mastery_model",
-            TEXT,
-            "The reported model: skills are held by degrees, or each is held or lacked.",
-            values=("graded", "discrete"),
-            nullable=True,
-        ),
-        Column(
             "deviance", DOUBLE, "At the discrete maximum, with every move free.", (0, None), nullable=True
         ),
         Column("n_parameters", BIGINT, "Of that model.", (0, None), nullable=True),

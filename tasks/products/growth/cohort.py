@@ -53,13 +53,12 @@ def _share_of_marks(results: pl.DataFrame) -> float:
 def fit_rows(measured: Measured) -> Iterator[Row]:
     roster, why = measured.roster, measured.obstacle
     row = roster.between(0, -1) | dict.fromkeys(
-        ("mastery_model", "deviance", "n_parameters", "converged", "reported_deviance")
+        ("deviance", "n_parameters", "converged", "reported_deviance")
     )
     if not why:
         panel, growth = measured.panel, measured.growth
-        row["mastery_model"] = "graded"
         if isinstance(growth, DiscreteGrowth):
-            row |= {"mastery_model": "discrete", "reported_deviance": growth.deviance}
+            row["reported_deviance"] = growth.deviance
         if cells(panel) > MOST_CELLS or len(panel.states) > MOST_FREE_STATES:
             why = reason("linking.growth_no_maximum")
         else:

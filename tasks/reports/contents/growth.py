@@ -49,6 +49,11 @@ class GrowthResults:
             self.tables[schema.ATTRIBUTE_TRANSITIONS], lambda row: (row.from_sitting, row.to_sitting)
         )
 
+    @property
+    def is_graded(self) -> bool:
+        """Of a growth that was measured. Only the discrete model has a deviance."""
+        return self.tables[schema.GROWTH_FIT][0].reported_deviance is None
+
     def reasons(self, rows: list[StoredRow]) -> list[str]:
         return reasons(rows, self.words)
 
