@@ -50,7 +50,8 @@ class Folder:
 
         if not (files := self.files(table)):
             raise LookupError(f"{table.name} was not written in {self.path}.")
-        return pl.concat([pl.scan_parquet(file.read_bytes()).drop(*self.labels) for file in files])
+        rows = pl.concat([pl.scan_parquet(file.read_bytes()).drop(*self.labels) for file in files])
+        return _with_added(table, rows) if table.added else rows
 
     def attach(self, name: str, content: bytes) -> None:
         """Stores a file that is not a table. It must hold no student's id: erasure does not look inside."""
@@ -132,6 +133,14 @@ def labelled(table: Table, frame: "pl.DataFrame", labels: Labels) -> "pl.DataFra
     types = _types(table.all_columns)
     constants = {name: pl.lit(value, types[name]) for name, value in labels.items()}  # held once, not per row
     return frame.with_columns(**constants).select(*types, pl.exclude(*types))
+
+
+def _with_added(table: Table, rows: "pl.LazyFrame") -> "pl.LazyFrame":
+    import polars as pl
+
+    stored, types = rows.collect_schema(), _types(table.columns)
+    absent = {c.name: pl.lit(c.formerly, types[c.name]) for c in table.added if c.name not in stored}
+    return rows.with_columns(**absent).select(*types) if absent else rows
 
 
 def _snapped(column: Column) -> "pl.Expr":

@@ -51,7 +51,9 @@ def views(
     for table in schema.tables():
         source = sources.get(table.name)
         queries[table.name] = (
-            f"select {_selection(table)} from {source}" if source else _rows_query(table, [])
+            f"select {_selection(table)} from {_with_added(table, source)}"
+            if source
+            else _rows_query(table, [])
         )
     for view in _in_order(schema.views()):
         queries[view.name] = f"select {_selection(view)} from ({view.sql})"
@@ -122,6 +124,14 @@ def _run_row(snapshot: Snapshot, run: RunEntry, manifest: Manifest | None) -> di
         "input_fingerprints": json.dumps(manifest.inputs),
         "settings": json.dumps(with_wording(run, manifest.settings), ensure_ascii=False),
     }
+
+
+def _with_added(table: Table, source: str) -> str:
+    """Supplies the columns that some of the files lack, or all of them."""
+    if not table.added:
+        return source
+    values = ", ".join(f"coalesce({c.name}, {literal(c.formerly)}) as {c.name}" for c in table.added)
+    return f"(select * replace ({values}) from (from {source} union all by name {_rows_query(table, [])}))"
 
 
 def _selection(relation: Table | View) -> str:

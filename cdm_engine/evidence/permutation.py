@@ -3,6 +3,9 @@
 Items that share skills should correlate more than one ability explains. The statistic is the sum, over
 pairs of items, of that residual correlation, times the root of their students, times the cosine between
 their rows of the Q-matrix.
+
+A fitted ability may lean towards one skill. That hides the skill's residuals, and shifts each item's row of
+them by about a constant. So the residuals are double-centred, which removes the shift.
 """
 
 import math
@@ -19,7 +22,7 @@ PERMUTATIONS = 1999  # the least p-value is then 0.0005
 
 
 def weighted_residuals(patterns: Patterns, ability: Draws, power: float) -> tuple[FloatArray, float]:
-    """The (items, items) residual correlations in standard errors, and the same for the mean correlation."""
+    """The (items, items) centred residual correlations, and the mean correlation, in standard errors."""
     residuals, weights = observed_correlations(patterns)
     np.fill_diagonal(residuals, np.nan)
     draws = zip(ability.probabilities, ability.shares, strict=True)
@@ -30,6 +33,9 @@ def weighted_residuals(patterns: Patterns, ability: Draws, power: float) -> tupl
         observed = np.nan_to_num(residuals[rows])
         total, pairs = total + np.vdot(roots, observed), pairs + int(np.count_nonzero(roots))
         residuals[rows] = roots * (observed - every[rows] @ every.T / len(ability.shares))
+    residuals -= residuals.mean(axis=0)
+    residuals -= residuals.mean(axis=1, keepdims=True)
+    np.fill_diagonal(residuals, 0)
     return residuals, float(total / math.sqrt(2 * pairs or 1))
 
 

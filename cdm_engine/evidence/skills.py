@@ -1,7 +1,8 @@
 """Evidence that the skills exist: that the answers show more than one ability, along the Q-matrix's lines."""
 
-from dataclasses import dataclass
-from typing import Literal
+import math
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +25,20 @@ LEVEL = 0.01
 SUPPORTED_LEVEL = 0.05  # for a test that other evidence supports
 CLEAR_GAIN = 2  # standard errors
 CLEAR_ASSOCIATION = 3.5  # standard errors: noise passes it about once in a thousand
+# The chains' Monte Carlo error in the gain, summed over students: reruns of six exams varied by 1.2 to 2.7.
+# Under one ability the two models agree on every student, so the error of sampling alone is far too small.
+CHAIN_ERROR = 2.5
+
+
+class Passed(NamedTuple):
+    """Which of the two tests of the skills found them."""
+
+    shuffles: bool  # the Q-matrix beats its own rows shuffled
+    held_out: bool  # the skills predict a left-out student clearly better than one ability does
+
+    @classmethod
+    def of(cls, p_value: float | None, held_out: Comparison) -> Self:
+        return cls(p_value is not None and p_value <= SUPPORTED_LEVEL, bool(held_out.gain > CLEAR_GAIN))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +49,33 @@ class SkillEvidence:
     association: float  # the items' mean correlation, in standard errors from none
     held_out_skills: float  # the log-likelihood of a student who was left out of the fit, on average
     held_out_ability: float
-    gain_error: float  # the standard error of their difference
+    gain_error: float  # the standard error of their difference, from sampling and from the chains
     correlations: FloatArray  # (attributes, attributes) tetrachoric; NaN for an attribute that does not vary
 
     @property
     def skills_are_distinct(self) -> bool:
         """Whether students may be given verdicts."""
         return self.shown == "distinct skills"
+
+    @property
+    def passed(self) -> Passed:
+        return Passed.of(
+            self.p_value, Comparison(self.held_out_skills, self.held_out_ability, self.gain_error)
+        )
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether the two tests disagree. They say nothing about noise, or about a lone attribute."""
+        return self.shown != "none" and len(self.correlations) > 1 and sum(self.passed) == 1
+
+    def after(self, had_verdicts: bool) -> Self:
+        """For a cohort that is linked to a standard, so that chance does not give and take away verdicts.
+
+        It keeps the standard's verdicts. If the standard had none, both tests must find the skills.
+        """
+        if had_verdicts:
+            return replace(self, shown="distinct skills")
+        return replace(self, shown="one ability") if self.is_mixed else self
 
 
 def skill_evidence(
@@ -62,7 +97,7 @@ def skill_evidence(
     patterns = pool(responses, items=fit.items, categories=fit.categories)
     students = Sampled(patterns, sampling or Sampling.of(patterns))
     ability = unidimensional or draw_unidimensional(students, fit.required, seed, progress)
-    held_out = Comparison.of(calibrating(students, fit.required, seed), posterior, ability)
+    held_out = _compared(calibrating(students, fit.required, seed), posterior, ability)
     with single_threaded_blas():
         residuals, association = weighted_residuals(patterns, ability, students.power)
         p_value, by_attribute = mantel_test(residuals, fit.qmatrix.entries, rng)
@@ -73,6 +108,11 @@ def skill_evidence(
     shown = _shown(p_value, one_ability_p, association, gain, len(correlations))
     p_value = None if p_value is None else max(p_value, one_ability_p)
     return SkillEvidence(shown, p_value, by_attribute, association, *held_out, correlations)
+
+
+def _compared(sample: Sampled, skills: Posterior, ability: Draws) -> Comparison:
+    found = Comparison.of(sample, skills, ability)
+    return found._replace(error=math.hypot(found.error, CHAIN_ERROR / sample.patterns.n_students))
 
 
 def _shown(

@@ -3,6 +3,7 @@
 from cdm_engine.data.survey import Sampling
 from cdm_engine.estimation.search import oriented
 from cdm_engine.inference.covariance import Covariance, Information, covariance
+from cdm_engine.statistics.added_value import AddedValue, added_values
 from cdm_engine.statistics.classical import Classical, ItemStatistics, classical_statistics
 from cdm_engine.statistics.m2 import M2, M2Test
 from cdm_engine.statistics.margins import Margins
@@ -14,6 +15,7 @@ from cdm_engine.statistics.wald import WaldTest, select_models, wald_tests
 
 __all__ = [
     "M2",
+    "AddedValue",
     "Classical",
     "Covariance",
     "Information",
@@ -27,6 +29,7 @@ __all__ = [
     "Sampling",
     "Suggestion",
     "WaldTest",
+    "added_values",
     "classical_statistics",
     "covariance",
     "item_fit",

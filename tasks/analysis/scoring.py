@@ -114,7 +114,8 @@ def _diagnose(
     names, diagnosis = qmatrix.attributes, cdm_engine.classify(patterns, skills.posterior)
     is_tested, is_misfit = diagnosis.is_tested, diagnosis.is_misfit
     verdicts = judge(diagnosis.mastery, is_tested, is_misfit, skills.order)
-    yield PATTERN_MASTERY, mastery_rows(names, diagnosis.mastery, verdicts.band)
+    scores = {"skill_score": diagnosis.scores, "skill_score_error": diagnosis.score_errors}
+    yield PATTERN_MASTERY, mastery_rows(names, diagnosis.mastery, verdicts.band, **scores)
     if skills.hierarchy and skills.network:
         observed, outputs = (
             consistency(patterns, qmatrix, skills.hierarchy),

@@ -17,11 +17,12 @@ from warehouse.schema.levels import PATTERN_LEVELS
 
 
 def mastery_rows(
-    attributes: Sequence[str], probabilities: FloatArray, bands: NDArray[np.int8]
+    attributes: Sequence[str], probabilities: FloatArray, bands: NDArray[np.int8], **more: FloatArray
 ) -> Iterator[pl.DataFrame]:
-    """Yields a frame for each attribute, from probabilities and bands of shape (patterns, attributes)."""
-    for attribute, probability, band in zip(attributes, probabilities.T, bands.T, strict=True):
-        rows = pl.DataFrame({"probability": probability, "band": named(VERDICTS, band)})
+    """Yields a frame for each attribute, from arrays of shape (patterns, attributes)."""
+    for k, attribute in enumerate(attributes):
+        columns = {"probability": probabilities[:, k], "band": named(VERDICTS, bands[:, k])}
+        rows = pl.DataFrame(columns | {name: values[:, k] for name, values in more.items()})
         yield rows.with_row_index("pattern").with_columns(attribute=pl.lit(attribute))
 
 

@@ -34,6 +34,10 @@ RESULTS = """
     from knowledge_states
     left join (pivot student_mastery on 'p_' || attribute using max(probability) group by student_id)
         using (student_id)
+    left join (pivot student_mastery on 'score_' || attribute using max(skill_score) group by student_id)
+        using (student_id)
+    left join (pivot student_mastery on 'error_' || attribute using max(skill_score_error)
+        group by student_id) using (student_id)
     order by student_id
 """
 

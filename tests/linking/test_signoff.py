@@ -82,8 +82,10 @@ def test_scoring_a_script_of_the_cohort_gives_its_released_result(released, file
     expected = released.sql(f"select * exclude (exam, year, run_id) from knowledge_states where {own}").row(
         0, named=True
     )
-    mastery = released.sql(f"select 'p_' || attribute, probability from student_mastery where {own}").rows()
-    assert row == pytest.approx(expected | dict(mastery))
+    for prefix, column in {"p": "probability", "score": "skill_score", "error": "skill_score_error"}.items():
+        query = f"select '{prefix}_' || attribute, {column} from student_mastery where {own}"
+        expected |= dict(released.sql(query).rows())
+    assert row == pytest.approx(expected)
     assert released.warehouse.snapshot() == before
 
 

@@ -29,6 +29,13 @@ class Column:
     personal: bool = False  # names a student: their rows are erased with them, and never cached
 
 
+@dataclass(frozen=True)
+class AddedColumn(Column):
+    """A column that its table lacked in an earlier release. Those rows are read with the value `formerly`."""
+
+    formerly: str | None = None
+
+
 EXAM = Column("exam", TEXT, "The exam's name.")
 YEAR = Column("year", INTEGER, "The year in which the cohort sat it.")
 RUN_ID = Column("run_id", TEXT, "The run: a fingerprint of its inputs, its settings and cogpath's version.")
@@ -99,6 +106,10 @@ class Table(Relation):
     @property
     def is_personal(self) -> bool:
         return bool(self.personal)
+
+    @property
+    def added(self) -> list[AddedColumn]:
+        return [column for column in self.columns if isinstance(column, AddedColumn)]
 
     @property
     def worded(self) -> list[str]:

@@ -10,6 +10,7 @@ from warehouse.schema import (
     STATE,
     STUDENT_ID,
     TEXT,
+    AddedColumn,
     Column,
     Table,
     View,
@@ -31,6 +32,22 @@ BAND = Column(
     "yet), then mastery. It is withheld as `undetermined` where the answers do not determine the attribute, "
     "and for a misfit; as `not_tested` where none of the student's items needs it.",
     values=("non-mastery", "partial", "mastery", "undetermined", "not_tested"),
+)
+SKILL_SCORE = (
+    AddedColumn(
+        "skill_score",
+        DOUBLE,
+        "How far the skill is held (EAP). A graded one is about standard normal in the year that set the "
+        "standard; a discrete one is -1 if lacked and 1 if held. Null in runs from before 0.3.0.",
+        nullable=True,
+    ),
+    AddedColumn(
+        "skill_score_error",
+        DOUBLE,
+        "The posterior standard deviation of `skill_score`.",
+        (0, None),
+        nullable=True,
+    ),
 )
 DIAGNOSIS = (
     replace(STATE, description=f"{STATE.description} Null without a Q-matrix.", nullable=True),
@@ -72,16 +89,16 @@ PATTERN_STATES = Table(
 PATTERN_MASTERY = Table(
     name="pattern_mastery",
     grain="One row per run, attribute and distinct row of scores.",
-    columns=(PATTERN, ATTRIBUTE, PROBABILITY, BAND),
+    columns=(PATTERN, ATTRIBUTE, PROBABILITY, BAND, *SKILL_SCORE),
     key=("pattern", "attribute"),
 )
 
 STUDENT_MASTERY = View(
     name="student_mastery",
     grain="One row per run, student and attribute.",
-    columns=(STUDENT_ID, ATTRIBUTE, PROBABILITY, BAND),
+    columns=(STUDENT_ID, ATTRIBUTE, PROBABILITY, BAND, *SKILL_SCORE),
     sql="""
-        select exam, year, run_id, student_id, attribute, probability, band
+        select exam, year, run_id, student_id, attribute, probability, band, skill_score, skill_score_error
         from students join pattern_mastery using (exam, year, run_id, pattern)
     """,
 )
@@ -139,13 +156,14 @@ SKILL_EVIDENCE = Table(
         ),
         Column("held_out_ability", DOUBLE, "The same by one ability.", nullable=True),
         Column("gain_error", DOUBLE, "The standard error of their difference.", (0, None), nullable=True),
-        Column(
+        AddedColumn(
             "mastery_model",
             TEXT,
             "The model that diagnoses: skills are held by degrees, or each is held or lacked.",
             values=("graded", "discrete"),
+            formerly="discrete",
         ),
-        Column(
+        AddedColumn(
             "borderline_marks",
             DOUBLE,
             "The share of a skill's marks that a borderline master earns, if the board set the standard.",

@@ -10,6 +10,7 @@ from warehouse.schema import (
     ITEM,
     REASON,
     TEXT,
+    AddedColumn,
     Column,
     Table,
     View,
@@ -117,6 +118,22 @@ ATTRIBUTE_RELIABILITY = Table(
         statistic("reliability", "Templin and Bradshaw's: the tetrachoric correlation of two sittings."),
         Column("accuracy", DOUBLE, "The probability that a student's state is right about it.", (0, 1)),
         Column("consistency", DOUBLE, "The probability that a second sitting says the same of it.", (0, 1)),
+        AddedColumn(
+            "added_value",
+            DOUBLE,
+            "The share of its variance that its own items explain, less the share that the other items do, "
+            "and at least 0 (after Haberman). Null if every item needs it, and in runs from before 0.3.0.",
+            (0, 1),
+            nullable=True,
+        ),
+        AddedColumn(
+            "beyond_total",
+            DOUBLE,
+            "The share of its variance that the answers explain and `theta`, the weighted total, does not. "
+            "Null for a lone attribute, and in runs from before 0.3.0.",
+            (0, 1),
+            nullable=True,
+        ),
         *REASON,
     ),
     key=("attribute",),

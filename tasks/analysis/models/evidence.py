@@ -8,12 +8,12 @@ import polars as pl
 
 from cdm_engine import Posterior, SkillEvidence, skill_evidence
 from cdm_engine.data.survey import Sampled
-from cdm_engine.findings import warning
+from cdm_engine.findings import note, warning
 from cdm_engine.inference.graded_sampling import draw_unidimensional
 from cdm_engine.kernel.averaging import Draws
 from cdm_engine.learning import guarding_p_value
 from tasks.analysis.models.fits import CHOSEN, POSTERIOR, ModelSeed
-from tasks.analysis.models.linked_runs import TheLink
+from tasks.analysis.models.linked_runs import HAD_VERDICTS
 from tasks.intake.sample import Students
 from tasks.intake.scores import AnalysedQMatrix
 from tasks.runtime.steps import Outputs, ReportProgress, archive, step
@@ -38,17 +38,17 @@ def weigh_skills(
     students: Students,
     chosen: Annotated[Posterior, CHOSEN],
     unidimensional: Annotated[Draws, UNIDIMENSIONAL],
-    link: TheLink,
+    had_verdicts: Annotated[bool | None, HAD_VERDICTS],
     seed: ModelSeed,
 ) -> Outputs:
-    """Gives the posterior that diagnoses. A linked year inherits its standard's evidence of the skills."""
-    posterior, evidence = with_evidence(students, chosen, unidimensional, seed)
-    if link and link.determined:
-        posterior, evidence = chosen, replace(evidence, shown="distinct skills")
+    """Gives the posterior that diagnoses. A linked year leans to what its standard showed."""
+    posterior, evidence = with_evidence(students, chosen, unidimensional, seed, had_verdicts)
     standard = {"mastery_model": posterior.mastery_model, "borderline_marks": posterior.borderline_marks}
     yield POSTERIOR, posterior
     yield SKILL_EVIDENCE, [_evidence_row(evidence) | standard]
     yield ATTRIBUTE_CORRELATIONS, _correlations(posterior.fit.qmatrix.attributes, evidence)
+    if evidence.is_mixed:
+        yield note("skills.mixed", "skills")
     if evidence.shown == "none":
         yield warning("answers.show_nothing", "skills")
     elif not evidence.skills_are_distinct:
@@ -58,7 +58,11 @@ def weigh_skills(
 
 
 def with_evidence(
-    students: Sampled, chosen: Posterior, unidimensional: Draws, seed: int = 0
+    students: Sampled,
+    chosen: Posterior,
+    unidimensional: Draws,
+    seed: int = 0,
+    had_verdicts: bool | None = None,
 ) -> tuple[Posterior, SkillEvidence]:
     """The posterior, with no attribute determined unless the skills are distinct, and the evidence."""
     evidence = skill_evidence(
@@ -69,6 +73,8 @@ def with_evidence(
         one_ability_p=guarding_p_value(students.patterns, seed),
         unidimensional=unidimensional,
     )
+    if had_verdicts is not None:
+        evidence = evidence.after(had_verdicts)
     return replace(chosen, is_determined=chosen.is_determined & evidence.skills_are_distinct), evidence
 
 

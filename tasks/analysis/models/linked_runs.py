@@ -1,5 +1,6 @@
 """A stored run as one side of a link, and the anchors that two years share."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -29,6 +30,8 @@ STORED_LINK: TypeAdapter[Link | None] = TypeAdapter(Link | None)
 # The link to the year on whose standard the run was published, if any
 LINK = Artifact("link.json", STORED_LINK.dump_json, STORED_LINK.validate_json, is_kept=True)
 TheLink = Annotated[Link | None, LINK]
+# Whether that year gave verdicts on any of this year's skills; None if it had none of them, or is no standard
+HAD_VERDICTS = Artifact[bool | None]("had-verdicts.json", lambda had: json.dumps(had).encode(), json.loads)
 
 # The version of the method that diagnoses students. Raise it when a stored posterior can no longer serve as a
 # later year's standard: a standard of a lower version is then fitted again from its stored answers.

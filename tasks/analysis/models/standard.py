@@ -20,6 +20,7 @@ from tasks.analysis.models.evidence import with_evidence
 from tasks.analysis.models.fits import DRAWN, OWN_ABILITY
 from tasks.analysis.models.linked_runs import (
     CURRENT_METHOD,
+    HAD_VERDICTS,
     LINK,
     METHOD,
     ItemLabels,
@@ -117,7 +118,7 @@ OwnCalibration = Annotated[Calibration, own_calibration]
 BorderlineMarks = Annotated[float | None, Setting("models.borderline_marks")]
 
 
-@step("Linking the year to an earlier one", LINK, STANDARDS, METHOD)
+@step("Linking the year to an earlier one", LINK, HAD_VERDICTS, STANDARDS, METHOD)
 def link_year(
     standard: TheStandard,
     own: OwnCalibration,
@@ -144,12 +145,18 @@ def link_year(
         for name in (None, *own.attributes)
     ]
     yield LINK, link if linked else None
+    yield HAD_VERDICTS, _had_verdicts(standard.calibration, own) if standard and linked else None
     yield STANDARDS, rows
     yield METHOD, CURRENT_METHOD
     if standard and not linked:
         yield warning("linking.own_scale", "standard", year=year, earlier=standard.year)
     elif standard and standard.was_refitted:
         yield note("linking.refitted", "standard", earlier=standard.year)
+
+
+def _had_verdicts(before: Calibration, own: Calibration) -> bool | None:
+    shared = set(before.attributes) & set(own.attributes)
+    return bool(shared & before.determined) if shared else None
 
 
 def _source(standard: Standard, attribute: str | None) -> dict[str, object]:

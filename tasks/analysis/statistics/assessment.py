@@ -11,6 +11,7 @@ from cdm_engine import Posterior
 from cdm_engine.statistics import (
     Margins,
     Suggestion,
+    added_values,
     classical_statistics,
     covariance,
     item_probabilities,
@@ -22,7 +23,7 @@ from cdm_engine.statistics import (
 )
 from cdm_engine.statistics.classical import NO_ALPHA
 from cdm_engine.statistics.findings import qmatrix_findings, reliability_findings, wald_findings
-from tasks.analysis.models.fits import POSTERIOR, SATURATED, Candidates, FirstFits
+from tasks.analysis.models.fits import POSTERIOR, SATURATED, AbilityFit, Candidates, FirstFits
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import CohortMarks, Pooled
 from tasks.runtime.steps import Artifact, Outputs, ReportProgress, Setting, step
@@ -56,6 +57,7 @@ def describe_scores(marks: CohortMarks) -> Outputs:
 def measure_reliability(
     patterns: Pooled,
     alpha: Annotated[float | None, SCORE_RELIABILITY],
+    ability: AbilityFit,
     posterior: Annotated[Posterior | None, POSTERIOR] = None,
 ) -> Outputs:
     found = reliability(patterns, posterior) if posterior else None
@@ -66,7 +68,12 @@ def measure_reliability(
         "reason": [NO_ALPHA if alpha is None else None, found and found.reason],
     }
     yield RELIABILITY, [row]
-    yield ATTRIBUTE_RELIABILITY, list(found.attributes) if found else []
+    pairs = (
+        zip(found.attributes, added_values(patterns, posterior, ability), strict=True)
+        if found and posterior
+        else ()
+    )
+    yield ATTRIBUTE_RELIABILITY, [vars(each) | vars(added) for each, added in pairs]
     judged = compress(found.attributes, posterior.is_determined) if found and posterior else ()
     yield from reliability_findings(alpha, judged)
 

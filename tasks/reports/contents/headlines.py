@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from tasks.analysis.pathways.profiles import PathStep, students_on
-from tasks.reports.contents.notes import doubted
+from tasks.reports.contents.notes import doubted, order_note
 from tasks.reports.contents.results import Results
 from tasks.wording.sentences import percent
 from warehouse.schema.ahm import AHM_SUMMARY
@@ -18,6 +18,8 @@ from warehouse.schema.pathways import LEARNING_ORDER
 from warehouse.schema.statistics import ABSOLUTE_FIT, ATTRIBUTE_RELIABILITY, RELIABILITY
 
 MOST_NAMES = 4
+# Of `beyond_total`: the least that is more than "almost nothing", and than "a little". By judgement
+A_LITTLE, CLEARLY = 0.03, 0.10
 
 
 @dataclass(frozen=True)
@@ -28,16 +30,44 @@ class Headline:
 
 
 def headlines(results: Results) -> list[Headline]:
-    with_verdicts = (_mastery, _order, _levels, _next_step, _undetermined, _doubted, _hierarchy, _trust)
-    finders = (_convergence, *(with_verdicts if results.determined else (_no_verdicts, _levels)))
+    leading = (_mastery, beyond_total, weak_evidence, _order, _levels, _next_step)
+    with_verdicts = (*leading, _undetermined, _doubted, _hierarchy, _trust)
+    finders = (_convergence, *(with_verdicts if results.determined else (without_verdicts, _levels)))
     return [headline for find in finders for headline in find(results)]
 
 
-def _no_verdicts(results: Results) -> Iterator[Headline]:
-    why = no_verdicts(results)
-    yield Headline(
-        results.words(f"found.{why}"), results.words(f"found.{why}_detail"), bool(results.attributes)
+def without_verdicts(results: Results) -> Iterator[Headline]:
+    t, why = results.words, no_verdicts(results)
+    detail = t.sentences(_disagreement(results) if why == "mixed" else None, t(f"found.{why}_detail"))
+    yield Headline(t(f"found.{why}"), detail, bool(results.attributes))
+
+
+def weak_evidence(results: Results) -> Iterator[Headline]:
+    """A caution on verdicts that the two tests of the skills do not both support."""
+    t = results.words
+    if results.has_mixed_evidence:
+        yield Headline(t("found.mixed"), t.sentences(_disagreement(results), t("found.mixed_care")), True)
+    elif results.passed is not None and not any(results.passed):
+        yield Headline(t("found.inherited"), t("found.inherited_detail"), True)
+
+
+def _disagreement(results: Results) -> str:
+    by_shuffles = results.passed and results.passed.shuffles
+    return results.words("found.only_shuffles" if by_shuffles else "found.only_held_out")
+
+
+def beyond_total(results: Results) -> Iterator[Headline]:
+    t, rows = results.words, results.tables[ATTRIBUTE_RELIABILITY]
+    known = (row for row in rows if row.attribute in results.determined and row.beyond_total is not None)
+    if not (shares := {row.attribute: row.beyond_total for row in known}):
+        return
+    most, clear = max(shares.values()), [name for name, share in shares.items() if share >= CLEARLY]
+    size = "clearly" if clear else "little" if most >= A_LITTLE else "nothing"
+    span = t.span(min(shares.values()), most)
+    detail = t.sentences(
+        t("found.beyond_detail", span=span), t(f"found.beyond_{size}_detail", attributes=clear)
     )
+    yield Headline(t(f"found.beyond_{size}"), detail)
 
 
 def cautions(results: Results, reader: str) -> Iterator[Headline]:
@@ -45,8 +75,10 @@ def cautions(results: Results, reader: str) -> Iterator[Headline]:
     t = results.words
     if results.attributes and not results.determined:
         yield Headline(t(f"found.{no_verdicts(results)}"), t(f"{reader}.marks_instead"), True)
-    elif results.determined and results.fits_poorly:
-        yield Headline(t("found.poor_fit"), t(f"{reader}.poor_fit"), True)
+    elif results.determined:
+        doubts = [each.lead for each in weak_evidence(results)] + [t("found.poor_fit")] * results.fits_poorly
+        if doubts:
+            yield Headline(t.sentences(*doubts), t(f"{reader}.poor_fit"), True)
     if reader == "class" and (unsure := doubted(results)):
         yield Headline(t("found.doubted", attributes=unsure), t("class.doubted"), True)
 
@@ -55,7 +87,9 @@ def no_verdicts(results: Results) -> str:
     """Why no student has a verdict, as part of a catalogue's key."""
     if not results.attributes:
         return "no_qmatrix"
-    return "none_determined" if results.shown_by_answers == "skills" else results.shown_by_answers
+    if results.shown_by_answers == "skills":
+        return "none_determined"
+    return "mixed" if results.has_mixed_evidence else results.shown_by_answers
 
 
 def _convergence(results: Results) -> Iterator[Headline]:
@@ -108,7 +142,9 @@ def _order(results: Results) -> Iterator[Headline]:
     is_forced = len(profiles.by_state) == len(profiles.path)
     yield Headline(
         t("found.order", order=order),
-        t.sentences(t("found.order_forced") if is_forced else detail, *open_places(results)),
+        t.sentences(
+            t("found.order_forced") if is_forced else detail, *open_places(results), order_note(results)
+        ),
     )
 
 

@@ -120,6 +120,20 @@ def scale_note(results: Results) -> str:
     )
 
 
+def standard_note(results: Results) -> str:
+    """Says whether the board or the model decides what counts as mastery. It is empty without verdicts."""
+    t, share = results.words, results.borderline_marks
+    if not results.determined:
+        return ""
+    return t("scale.by_board", share=share) if share else t("scale.by_model")
+
+
+def order_note(results: Results) -> str:
+    """Graded skills come in an order only because each has a cut."""
+    is_cut = results.mastery_model == "graded" and len(results.determined) > 1
+    return results.words("paths.cuts") if is_cut else ""
+
+
 def grade_note(results: Results) -> str:
     """Where the grade boundaries come from. Empty if the levels are on the ability scale."""
     t, rows = results.words, results.tables[EQUATED_BOUNDARIES]

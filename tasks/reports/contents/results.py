@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Any, Self
 
 from cdm_engine.design.identifiability import MIN_ITEMS
+from cdm_engine.evidence.skills import Passed
+from cdm_engine.inference.held_out import Comparison
 from tasks.analysis.pathways.profiles import Profiles
 from tasks.runtime.stored import StoredRow, Tables, by, grouped, reworded
 from tasks.study.reports import BoardWords, Language, ReportSettings, SkillWords, Translation
@@ -157,6 +159,29 @@ class Results:
         """
         stated = "skills" if self.attributes else "one_ability"
         return next((row.answers_show for row in self.tables[SKILL_EVIDENCE]), stated)
+
+    @cached_property
+    def passed(self) -> Passed | None:
+        """Which tests found the skills. They say nothing about noise, or about a lone attribute."""
+        for row in self.tables[SKILL_EVIDENCE]:
+            if row.answers_show != "nothing" and len(self.attributes) > 1 and row.gain_error is not None:
+                return Passed.of(
+                    row.p_value, Comparison(row.held_out_skills, row.held_out_ability, row.gain_error)
+                )
+        return None
+
+    @property
+    def has_mixed_evidence(self) -> bool:
+        return self.passed is not None and sum(self.passed) == 1
+
+    @cached_property
+    def mastery_model(self) -> str:
+        """`graded` or `discrete`. 0.1.0 stored no evidence, and had only the discrete model."""
+        return next((row.mastery_model for row in self.tables[SKILL_EVIDENCE]), "discrete")
+
+    @cached_property
+    def borderline_marks(self) -> float | None:
+        return next((row.borderline_marks for row in self.tables[SKILL_EVIDENCE]), None)
 
     @cached_property
     def fits_poorly(self) -> bool:

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from jinja2.utils import missing
 from markupsafe import Markup, escape
 
-from tasks.reports.contents.notes import grade_note, notes, reasons, scale_note
+from tasks.reports.contents.notes import grade_note, notes, order_note, reasons, scale_note, standard_note
 from tasks.reports.contents.results import Results
 from tasks.runtime.stored import by
 from tasks.study.reports import Language
@@ -47,6 +47,8 @@ def environment(language: Language, own: frozenset[tuple[str, str]] = frozenset(
         version=VERSION,
         zip=zip,
         scale_note=scale_note,
+        standard_note=standard_note,
+        order_note=order_note,
         grade_note=grade_note,
         by=by,
     )

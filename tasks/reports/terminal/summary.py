@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from tasks.analysis.pathways.profiles import PathStep
 from tasks.intake.notes import ACCOUNT
 from tasks.reports.contents.growth import GrowthResults
-from tasks.reports.contents.headlines import no_verdicts, open_places
-from tasks.reports.contents.notes import grade_note, notes, scale_note
+from tasks.reports.contents.headlines import beyond_total, open_places, weak_evidence, without_verdicts
+from tasks.reports.contents.notes import grade_note, notes, order_note, scale_note, standard_note
 from tasks.reports.contents.results import Results
 from tasks.reports.pages.cohort import COHORT_REPORT
 from tasks.reports.terminal.comparison import LabelledText, link_lines
@@ -32,7 +32,11 @@ def summary(warehouse: Warehouse, run_id: str) -> str:
     run = warehouse.snapshot().find(run_id)
     results = Results.of(warehouse, run, "en")
     t = results.words
-    lines = [*_figures(results), ("scale", scale_note(results)), *_findings(results)]
+    lines = [
+        *_figures(results),
+        ("scale", t.sentences(scale_note(results), standard_note(results))),
+        *_findings(results),
+    ]
     if run.is_current:
         lines += link_lines(warehouse, run)
     body = [_wrapped(t(f"terminal.label.{label}"), text) for label, text in lines if text]
@@ -59,10 +63,7 @@ def _figures(results: Results) -> Iterator[LabelledText]:
     if results.determined:
         yield from _skills(results)
     else:
-        yield (
-            "skills",
-            t.sentences(t(f"found.{no_verdicts(results)}"), t(f"found.{no_verdicts(results)}_detail")),
-        )
+        yield from (("skills", t.sentences(each.lead, each.detail)) for each in without_verdicts(results))
     if results.has_levels:
         yield "levels", _levels(results)
         yield "grades", grade_note(results)
@@ -70,14 +71,19 @@ def _figures(results: Results) -> Iterator[LabelledText]:
 
 def _skills(results: Results) -> Iterator[LabelledText]:
     t, tables, path = results.words, results.tables, results.profiles.path
-    for fit in tables[MODEL_FITS]:
-        if fit.is_selected:
-            key = "terminal.summary.model" if fit.converged else "terminal.summary.unconverged"
-            yield "model", t(key, model=fit.model, bic=fit.bic)
+    fit = next(row for row in tables[MODEL_FITS] if row.is_selected)
+    selected = t(
+        "terminal.summary.model" if fit.converged else "terminal.summary.unconverged",
+        model=fit.model,
+        bic=fit.bic,
+    )
+    yield "model", t(f"terminal.summary.{results.mastery_model}", selected=selected)
+    for each in (*beyond_total(results), *weak_evidence(results)):
+        yield "skills", t.sentences(each.lead, each.detail)
     yield "mastery", t.listing(_mastery(row, t) for row in tables[ATTRIBUTE_MASTERY])
     yield "path", " > ".join(results.profiles.in_full(step.profile) for step in path)
     yield "order", t("terminal.summary.then").join(_gain(step, t) for step in path[1:])
-    yield from (("order", place) for place in open_places(results))
+    yield from (("order", note) for note in (*open_places(results), order_note(results)))
 
 
 def _mastery(row: StoredRow, t: Words) -> str:
