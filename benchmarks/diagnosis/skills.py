@@ -6,11 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from benchmarks.diagnosis.degrees import GradedDesign
 from benchmarks.diagnosis.designs import Design, Exam, judged, real_exam, without_skills
 from benchmarks.harness import Measurement
-from cdm_engine import fit_posterior, simulate, skill_evidence
+from cdm_engine import fit_posterior, pool, simulate, skill_evidence
+from cdm_engine.learning import guarding_p_value
 
 DISTINCT = "distinct skills"
+KEEP_VERDICTS = ("ecpe", "fractions", "pisa2000-reading")
+ONE_ABILITY = GradedDesign(2000, 20, 3, 1.0)
+GRADED_SKILLS = (GradedDesign(300, 10, 3, 0.6), GradedDesign(3000, 10, 4, 0.85, guess=0.2))
 REAL_SKILLS = (
     Design(35, 20, "mixed", 3, "correlated"),
     Design(35, 20, "mixed", 5, "correlated"),
@@ -29,10 +34,11 @@ def measure(seed: int) -> Iterator[Measurement]:
             Exam(ecpe.responses, replace(ecpe.qmatrix, entries=rng.permutation(ecpe.qmatrix.entries)))
             for _ in range(20)
         ],
+        f"One ability: {ONE_ABILITY}": _graded(ONE_ABILITY, rng),
     }
     for name, exams in empty.items():
         shown = _shown(exams, seed)
-        yield judged(f"No verdicts: {name}", _counted(shown), not shown[DISTINCT])
+        yield judged(f"No verdicts: {name}", _counted(shown), not _verdicts(shown))
     skewed = (without_skills(n, 1.3, rng) for n in (35, 200, 600, 5000) * 10)
     yield Measurement(
         "One skewed ability with guessing, 35 to 5,000 students", result=_counted(_shown(skewed, seed))
@@ -43,10 +49,31 @@ def measure(seed: int) -> Iterator[Measurement]:
             Exam(simulate(t, design.students, seed + n).responses, t.qmatrix) for n, t in enumerate(truths)
         )
         yield Measurement(f"Real skills: {design}", result=_counted(_shown(exams, seed)))
+    for graded in GRADED_SKILLS:
+        yield Measurement(f"Real skills: {graded}", result=_counted(_shown(_graded(graded, rng), seed)))
+    for name in KEEP_VERDICTS:
+        shown = _shown([real_exam(name)], seed)
+        yield judged(f"Verdicts: {name}", _counted(shown), _verdicts(shown))
+
+
+def _graded(design: GradedDesign, rng: np.random.Generator) -> list[Exam]:
+    papers = (design.exam(rng) for _ in range(design.cohorts))
+    return [Exam(each.sit(each.abilities(design.students, rng), rng), each.qmatrix) for each in papers]
 
 
 def _shown(exams: Iterable[Exam], seed: int) -> Counter[str]:
-    return Counter(skill_evidence(x, fit_posterior(x, q, seed=seed), seed=seed).shown for x, q in exams)
+    """What an ingest would conclude."""
+    shown: Counter[str] = Counter()
+    for marks, qmatrix in exams:
+        patterns = pool(marks, items=qmatrix.items)
+        posterior, guard = fit_posterior(patterns, qmatrix, seed=seed), guarding_p_value(patterns, seed)
+        found = skill_evidence(patterns, posterior, seed=seed, one_ability_p=guard)
+        shown[found.shown + " (mixed)" * found.is_mixed] += 1
+    return shown
+
+
+def _verdicts(shown: Counter[str]) -> bool:
+    return any(name.startswith(DISTINCT) for name in shown)
 
 
 def _counted(shown: Counter[str]) -> str:

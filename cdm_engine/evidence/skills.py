@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from cdm_engine.kernel.averaging import Draws
 from cdm_engine.kernel.threads import single_threaded_blas
 
 Shown = Literal["distinct skills", "one ability", "none"]
+# Which tests find the skills: the Q-matrix against its shuffled rows, and the prediction of left-out students
+FoundBy = Literal["both", "shuffles", "held_out", "neither"]
 
 # Conventional levels; `python -m benchmarks diagnosis` measures how often one ability and noise pass them.
 LEVEL = 0.01
@@ -28,17 +30,6 @@ CLEAR_ASSOCIATION = 3.5  # standard errors: noise passes it about once in a thou
 # The chains' Monte Carlo error in the gain, summed over students: reruns of six exams varied by 1.2 to 2.7.
 # Under one ability the two models agree on every student, so the error of sampling alone is far too small.
 CHAIN_ERROR = 2.5
-
-
-class Passed(NamedTuple):
-    """Which of the two tests of the skills found them."""
-
-    shuffles: bool  # the Q-matrix beats its own rows shuffled
-    held_out: bool  # the skills predict a left-out student clearly better than one ability does
-
-    @classmethod
-    def of(cls, p_value: float | None, held_out: Comparison) -> Self:
-        return cls(p_value is not None and p_value <= SUPPORTED_LEVEL, bool(held_out.gain > CLEAR_GAIN))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,15 +49,18 @@ class SkillEvidence:
         return self.shown == "distinct skills"
 
     @property
-    def passed(self) -> Passed:
-        return Passed.of(
-            self.p_value, Comparison(self.held_out_skills, self.held_out_ability, self.gain_error)
-        )
+    def found_by(self) -> FoundBy | None:
+        """None for noise and for a lone attribute, about which the tests say nothing."""
+        if self.shown == "none" or len(self.correlations) == 1:
+            return None
+        is_gain_clear = self.held_out_skills - self.held_out_ability > CLEAR_GAIN * self.gain_error
+        if self.p_value is not None and self.p_value <= SUPPORTED_LEVEL:
+            return "both" if is_gain_clear else "shuffles"
+        return "held_out" if is_gain_clear else "neither"
 
     @property
     def is_mixed(self) -> bool:
-        """Whether the two tests disagree. They say nothing about noise, or about a lone attribute."""
-        return self.shown != "none" and len(self.correlations) > 1 and sum(self.passed) == 1
+        return self.found_by in ("shuffles", "held_out")
 
     def after(self, had_verdicts: bool) -> Self:
         """For a cohort that is linked to a standard, so that chance does not give and take away verdicts.

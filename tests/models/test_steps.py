@@ -64,8 +64,10 @@ def test_each_student_gets_what_the_engine_says_of_their_own_answers(published, 
     assert fit.fit.monotone
     assert states["state"].to_list() == expected.labels.tolist()
     assert states["total_score"].to_list() == responses.drop("student_id").sum_horizontal().to_list()
-    mastery = published.sql("from student_mastery order by student_id, attribute")["probability"].to_numpy()
-    assert mastery.reshape(-1, 3) == pytest.approx(expected.mastery)
+    rows = published.sql("from student_mastery order by student_id, attribute")
+    assert rows["probability"].to_numpy().reshape(-1, 3) == pytest.approx(expected.mastery)
+    assert rows["skill_score"].to_numpy().reshape(-1, 3) == pytest.approx(expected.scores)
+    assert rows["skill_score_error"].to_numpy().reshape(-1, 3) == pytest.approx(expected.score_errors)
 
 
 def test_cohorts_mastery_is_the_mean_probability_and_lies_inside_its_interval(published):

@@ -139,7 +139,7 @@ def test_four_more_students_of_300_hardly_move_the_cuts(new_board, small_exam, t
 
 def test_school_and_student_reports_say_when_the_model_fits_poorly(board, small_exam, report, tmp_path):
     exam = small_exam(students=1500)
-    is_copied = pl.int_range(1500) % 5 < 2  # as if the two shared a passage
+    is_copied = pl.int_range(1500) % 5 < 3  # as if the two shared a passage
     copies = {
         f"item{n:02}": pl.when(is_copied).then(f"item{n - 1:02}").otherwise(f"item{n:02}") for n in (2, 6)
     }

@@ -65,7 +65,7 @@ def test_ecpe_gives_the_reference_values_under_the_reference_covariance(board, s
     )
 
 
-def test_weighted_booklets_give_each_statistic_or_its_reason(board, shared_data):
+def test_weighted_booklets_give_each_statistic_or_its_reason(board, shared_data, tmp_path):
     study = """
         responses = {weight = "weight", groups = ["school"], booklet = "booklet"}
         models = {candidates = ["GDINA"]}
@@ -75,5 +75,11 @@ def test_weighted_booklets_give_each_statistic_or_its_reason(board, shared_data)
     assert board.sql("select count(observed) / count(*) from item_pairs").item() == pytest.approx(
         0.21, abs=0.01
     )
-    assert board.sql("select count(m2) from absolute_fit").item() == 2
+    assert dict(board.sql("select model, m2 is null from absolute_fit").rows()) == {
+        "GDINA": False,
+        "diagnostic": True,
+    }
     assert board.sql("select count(standard_error) from item_standard_errors").item() == 348
+    board.cli("report", "--exam", "small", "--year", 2020, "--out", tmp_path / "cohort.html")
+    findings = (tmp_path / "cohort.html").read_text().partition("<nav")[0]
+    assert "The skills tell almost nothing beyond the total score." in findings

@@ -66,6 +66,18 @@ def test_what_format_1_never_stored_is_null(old):
     assert old.sql("select count(*) > 0, count(code) from findings").rows() == [(True, 0)]
 
 
+@FORMAT_2
+def test_its_runs_are_discrete_and_have_no_scores_or_added_values(old, tmp_path):
+    assert old.sql("select distinct mastery_model from skill_evidence").item() == "discrete"
+    assert old.sql("select count(*) > 0, count(skill_score) from student_mastery").row(0) == (True, 0)
+    assert old.sql("select count(added_value) from attribute_reliability").item() == 0
+    options = ("--technical", "--language", "en", "--out", tmp_path / "page.html")
+    assert old.cli("report", *SCIENCE, *options).exit_code == 0
+    page = (tmp_path / "page.html").read_text()
+    assert "the discrete model" in page
+    assert page.count("This test finds the skills.") == 2
+
+
 @pytest.mark.parametrize(
     "options", [(), ("--language", "en"), ("--student", "pupil-00003"), ("--group", "school=school-1")]
 )
@@ -122,6 +134,9 @@ def test_a_standard_is_fitted_again_only_if_its_method_is_older(old, tmp_path, m
     refitted = old.sql("from findings where code = 'linking.refitted'")
     assert refitted["year"].to_list() == [2022] * refits
     assert old.sql("select distinct standard_year from standards where year = 2023").item() == 2022
+    scored = old.sql("select distinct year, skill_score is null from student_mastery where exam = 'science'")
+    assert sorted(scored.rows()) == [(2020, True), (2021, True), (2022, False), (2023, False)]
+    assert old.sql("from skill_evidence where mastery_model is null").is_empty()
 
 
 def test_a_file_that_was_held_is_not_published_once_it_is_linked(old, small_exam, tmp_path):

@@ -21,6 +21,7 @@ from warehouse.schema import Table
 from warehouse.schema.comparisons import COMPARISON_FINDINGS, STANDARDS
 from warehouse.schema.declarations import CODED
 from warehouse.schema.design import ATTRIBUTES
+from warehouse.schema.diagnoses import SKILL_EVIDENCE
 from warehouse.schema.groups import GROUP_LEVELS, GROUPS
 from warehouse.schema.inputs import ANSWER_CODES, QMATRIX, SCRIPTS
 from warehouse.schema.models import ITEM_FITS
@@ -41,7 +42,7 @@ HEADING = re.compile(r"\b\w*\d\w*\b")  # of an attribute. One without a digit ma
 
 
 def read_table(folder: Folder | Scratch, table: Table) -> pl.DataFrame:
-    """A stored table, with values in the columns that 0.1.0 left null and that every later run fills."""
+    """A stored table, with values in the columns that an earlier release left null and that today's fills."""
     rows = folder.read(table)
     for name in table.worded:
         finding = {"code": "statistics.uncoded", "severity": "info", "subject": "", "parameters": UNCODED}
@@ -53,9 +54,20 @@ def read_table(folder: Folder | Scratch, table: Table) -> pl.DataFrame:
         cells = folder.read(QMATRIX).group_by("item", maintain_order=True)
         required = cells.agg(required=pl.col("is_required").cast(pl.Int8).cast(pl.String).str.join())
         return rows.update(required, "item")
+    if table is SKILL_EVIDENCE and folder.has(ATTRIBUTES) and folder.read(ATTRIBUTES).height > 1:
+        return rows.with_columns(pl.col("found_by").fill_null(_found_by()))
     if table is GROUP_LEVELS and not folder.read(GROUPS)["mean_total"].count():
         return rows.clear()  # 0.1.0 counted other levels than those that students are told
     return rows
+
+
+def _found_by() -> pl.Expr:
+    """0.2.0 stored the two tests' figures, and judged them at these levels."""
+    by_shuffles = pl.col("p_value") <= 0.05
+    by_gain = pl.col("held_out_skills") - pl.col("held_out_ability") > 2 * pl.col("gain_error")
+    names = {3: "both", 2: "shuffles", 1: "held_out", 0: "neither"}
+    found = (2 * by_shuffles.fill_null(False) + by_gain).replace_strict(names, default=None)
+    return pl.when(pl.col("answers_show") != "nothing").then(found)
 
 
 def _with_codes(folder: Folder | Scratch, findings: pl.DataFrame) -> pl.DataFrame:

@@ -157,6 +157,14 @@ SKILL_EVIDENCE = Table(
         Column("held_out_ability", DOUBLE, "The same by one ability.", nullable=True),
         Column("gain_error", DOUBLE, "The standard error of their difference.", (0, None), nullable=True),
         AddedColumn(
+            "found_by",
+            TEXT,
+            "Which tests find the skills: `p_value` up to 0.05, and a held-out gain over twice `gain_error`. "
+            "With only one the evidence is mixed. Null for noise, a lone attribute, and before 0.3.0.",
+            values=("both", "shuffles", "held_out", "neither"),
+            nullable=True,
+        ),
+        AddedColumn(
             "mastery_model",
             TEXT,
             "The model that diagnoses: skills are held by degrees, or each is held or lacked.",

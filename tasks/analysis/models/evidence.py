@@ -90,6 +90,7 @@ def _evidence_row(evidence: SkillEvidence) -> dict[str, object]:
     return {name: None if value != value else value for name, value in figures.items()} | {
         "skills_are_distinct": bool(evidence.skills_are_distinct),
         "answers_show": SHOWN[evidence.shown],
+        "found_by": evidence.found_by,
     }
 
 

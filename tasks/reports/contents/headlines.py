@@ -38,7 +38,9 @@ def headlines(results: Results) -> list[Headline]:
 
 def without_verdicts(results: Results) -> Iterator[Headline]:
     t, why = results.words, no_verdicts(results)
-    detail = t.sentences(_disagreement(results) if why == "mixed" else None, t(f"found.{why}_detail"))
+    detail = t.sentences(
+        t(f"found.only_{results.found_by}") if why == "mixed" else None, t(f"found.{why}_detail")
+    )
     yield Headline(t(f"found.{why}"), detail, bool(results.attributes))
 
 
@@ -46,14 +48,10 @@ def weak_evidence(results: Results) -> Iterator[Headline]:
     """A caution on verdicts that the two tests of the skills do not both support."""
     t = results.words
     if results.has_mixed_evidence:
-        yield Headline(t("found.mixed"), t.sentences(_disagreement(results), t("found.mixed_care")), True)
-    elif results.passed is not None and not any(results.passed):
+        detail = t.sentences(t(f"found.only_{results.found_by}"), t("found.mixed_care"))
+        yield Headline(t("found.mixed"), detail, True)
+    elif results.found_by == "neither":
         yield Headline(t("found.inherited"), t("found.inherited_detail"), True)
-
-
-def _disagreement(results: Results) -> str:
-    by_shuffles = results.passed and results.passed.shuffles
-    return results.words("found.only_shuffles" if by_shuffles else "found.only_held_out")
 
 
 def beyond_total(results: Results) -> Iterator[Headline]:

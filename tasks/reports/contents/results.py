@@ -6,8 +6,6 @@ from functools import cached_property
 from typing import Any, Self
 
 from cdm_engine.design.identifiability import MIN_ITEMS
-from cdm_engine.evidence.skills import Passed
-from cdm_engine.inference.held_out import Comparison
 from tasks.analysis.pathways.profiles import Profiles
 from tasks.runtime.stored import StoredRow, Tables, by, grouped, reworded
 from tasks.study.reports import BoardWords, Language, ReportSettings, SkillWords, Translation
@@ -161,18 +159,13 @@ class Results:
         return next((row.answers_show for row in self.tables[SKILL_EVIDENCE]), stated)
 
     @cached_property
-    def passed(self) -> Passed | None:
-        """Which tests found the skills. They say nothing about noise, or about a lone attribute."""
-        for row in self.tables[SKILL_EVIDENCE]:
-            if row.answers_show != "nothing" and len(self.attributes) > 1 and row.gain_error is not None:
-                return Passed.of(
-                    row.p_value, Comparison(row.held_out_skills, row.held_out_ability, row.gain_error)
-                )
-        return None
+    def found_by(self) -> str | None:
+        """Which of the two tests found the skills, if they apply."""
+        return next((row.found_by for row in self.tables[SKILL_EVIDENCE]), None)
 
     @property
     def has_mixed_evidence(self) -> bool:
-        return self.passed is not None and sum(self.passed) == 1
+        return self.found_by in ("shuffles", "held_out")
 
     @cached_property
     def mastery_model(self) -> str:
