@@ -26,6 +26,7 @@ FoundBy = Literal["both", "shuffles", "held_out", "neither"]
 LEVEL = 0.01
 SUPPORTED_LEVEL = 0.05  # for a test that other evidence supports
 CLEAR_GAIN = 2  # standard errors
+UNSUPPORTED_GAIN = 3  # for a gain that is the only evidence
 CLEAR_ASSOCIATION = 3.5  # standard errors: noise passes it about once in a thousand
 # The chains' Monte Carlo error in the gain, summed over students: reruns of six exams varied by 1.2 to 2.7.
 # Under one ability the two models agree on every student, so the error of sampling alone is far too small.
@@ -117,5 +118,5 @@ def _shown(
     p = p if one_ability_p <= SUPPORTED_LEVEL else 1
     if association < CLEAR_ASSOCIATION and p > 1 / (PERMUTATIONS + 1):
         return "none"
-    is_distinct = p <= (SUPPORTED_LEVEL if gain > 0 else LEVEL) or gain > CLEAR_GAIN
+    is_distinct = p <= (SUPPORTED_LEVEL if gain > 0 else LEVEL) or gain > UNSUPPORTED_GAIN
     return "distinct skills" if is_distinct or attributes == 1 else "one ability"
