@@ -13,7 +13,7 @@ from cdm_engine import Posterior, Truth, classify, fit_posterior, map_posteriors
 from cdm_engine.pathways import stability, trace
 from cdm_engine.statistics import reliability
 
-DEMO = Design(20_000, 10, "demo-reading-sim")
+READING = Design(20_000, 10, "demo-reading-sim")
 DESIGNS = (
     Design(35, 60, "mixed", 3, "correlated"),
     Design(40, 40, "all-of", 5, "independent"),
@@ -35,7 +35,7 @@ DESIGNS = (
     Design(3000, 30, "mixed", 6, "chained"),
     Design(5000, 20, "mixed", 5, "correlated", top_mark=3),
     Design(20_000, 20, "mixed", 5, "scattered"),
-    DEMO,
+    READING,
     Design(FULL_COHORT, 5, "mixed", 4, "correlated"),
     Design(FULL_COHORT, 3, "reading-sim"),
 )
@@ -187,15 +187,15 @@ def _coverage(found: dict[Design, Outcome]) -> Iterator[Measurement]:
 
 
 def _paths(found: dict[Design, Outcome]) -> Iterator[Measurement]:
-    right, false = found[DEMO].real[:, -1], found[DEMO].false_claims.sum()
+    right, false = found[READING].real[:, -1], found[READING].false_claims.sum()
     yield judged(
-        "The demo's states right, at least 55%",
+        "The reading exam's states right, at least 55%",
         f"{right.min():.1%} to {right.max():.1%}",
         right.min() >= 0.55,
     )
-    yield judged("The demo's false claims about the order", str(false), not false)
-    determined = " ".join(map(str, found[DEMO].is_determined.sum(axis=0)))
-    yield Measurement("The demo's cohorts in which A1 to A7 are determined", result=determined)
+    yield judged("The reading exam's false claims about the order", str(false), not false)
+    determined = " ".join(map(str, found[READING].is_determined.sum(axis=0)))
+    yield Measurement("The reading exam's cohorts in which A1 to A7 are determined", result=determined)
     support, is_true = np.hstack(
         [[each.support.ravel(), each.is_true_step.ravel()] for each in found.values()]
     )

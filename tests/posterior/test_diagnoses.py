@@ -78,7 +78,7 @@ def test_attributes_with_one_item_or_none_are_undetermined(diagnosed):
     ]
 
 
-def test_the_demo_claims_no_more_than_it_achieves_and_leaves_a2_undetermined(diagnosed):
+def test_the_reading_exam_claims_no_more_than_it_achieves_and_leaves_a2_undetermined(diagnosed):
     truth, responses, held, posterior = diagnosed(reading_truth(), 20_000)
     students, claims = (
         classify(responses, posterior),

@@ -38,7 +38,7 @@ SKILL_SCORE = (
         "skill_score",
         DOUBLE,
         "How far the skill is held (EAP). A graded one is about standard normal in the year that set the "
-        "standard; a discrete one is -1 if lacked and 1 if held. Null in runs from before 0.3.0.",
+        "standard; a discrete one is -1 if lacked and 1 if held. Null in runs from before 0.4.0.",
         nullable=True,
     ),
     AddedColumn(
@@ -160,7 +160,7 @@ SKILL_EVIDENCE = Table(
             "found_by",
             TEXT,
             "Which tests find the skills: `p_value` up to 0.05, and a held-out gain over twice `gain_error`. "
-            "With only one the evidence is mixed. Null for noise, a lone attribute, and before 0.3.0.",
+            "With only one the evidence is mixed. Null for noise, a lone attribute, and before 0.4.0.",
             values=("both", "shuffles", "held_out", "neither"),
             nullable=True,
         ),

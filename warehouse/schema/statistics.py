@@ -122,7 +122,7 @@ ATTRIBUTE_RELIABILITY = Table(
             "added_value",
             DOUBLE,
             "The share of its variance that its own items explain, less the share that the other items do, "
-            "and at least 0 (after Haberman). Null if every item needs it, and in runs from before 0.3.0.",
+            "and at least 0 (after Haberman). Null if every item needs it, and in runs from before 0.4.0.",
             (0, 1),
             nullable=True,
         ),
@@ -130,7 +130,7 @@ ATTRIBUTE_RELIABILITY = Table(
             "beyond_total",
             DOUBLE,
             "The share of its variance that the answers explain and `theta`, the weighted total, does not. "
-            "Null for a lone attribute, and in runs from before 0.3.0.",
+            "Null for a lone attribute, and in runs from before 0.4.0.",
             (0, 1),
             nullable=True,
         ),
