@@ -131,7 +131,7 @@ def posterior_from(arrays: Arrays) -> Posterior:
         return Posterior(fit, **shared)
     graded = GradedDraws(GradedItems(fit.required), arrays["graded_draws"], Nodes.of(arrays["node_draws"]))
     marks = number(arrays["borderline_marks"])
-    return GradedPosterior(fit, **shared, graded=graded, cuts=arrays["cuts"], stated_marks=marks)
+    return GradedPosterior(fit, **shared, graded=graded, cuts=arrays["cuts"], borderline_marks=marks)
 
 
 def fits_arrays(fits: Mapping[str, Fit]) -> Arrays:
@@ -195,7 +195,9 @@ def _estimate_arrays(fit: Fit | Fit2PL) -> Arrays:
 def _estimate_from(arrays: Arrays) -> dict[str, Any]:
     categories = json.loads(arrays["categories"].item())
     return {
-        "categories": {item: Categories(*map(tuple, each)) for item, each in categories.items()},
+        "categories": {
+            item: Categories(tuple(cuts), tuple(marks)) for item, (cuts, marks) in categories.items()
+        },
         "deviance": arrays["deviance"].item(),
         "n_parameters": arrays["n_parameters"].item(),
         "cohort_sizes": tuple(arrays["students"].tolist()),

@@ -1,7 +1,7 @@
 """The rule that turns an item's marks into the ordered categories of a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,9 @@ class Categories:
 
     cuts: tuple[float, ...]  # the least mark that passes each step, rising
     marks: tuple[float, ...]  # those that occurred, rising, with zero or less as 0
+    # Only a board's standard reads these two, and they are not stored.
+    students: tuple[float, ...] = field(default=(), compare=False, repr=False)  # who earned each mark
+    out_of: float = field(default=0.0, compare=False, repr=False)  # the item's worth, if it is stated
 
     @classmethod
     def up_to(cls, top: int) -> Self:
@@ -29,15 +32,15 @@ class Categories:
         return cls(marks[1:], marks)
 
     @classmethod
-    def of(cls, marks: ArrayLike, counts: FloatArray | None = None) -> Self:
+    def of(cls, marks: ArrayLike, counts: FloatArray | None = None, out_of: float = 0.0) -> Self:
         """Makes categories of the marks that occur, pooling rare marks and long scales.
 
         `counts` gives the number of students that each entry of `marks` stands for.
         """
         seen, students = _tally(np.asarray(marks), counts)
-        if len(seen) < 2:  # everybody passed the one step, or nobody did
-            return cls((float(seen.sum()) or 1.0,), tuple(seen.tolist()))
-        return cls(tuple(seen[_pooled(seen, students)[1:]].tolist()), tuple(seen.tolist()))
+        is_constant = len(seen) < 2  # everybody passed the one step, or nobody did
+        cuts = [float(seen.sum()) or 1.0] if is_constant else seen[_pooled(seen, students)[1:]].tolist()
+        return cls(tuple(cuts), tuple(seen.tolist()), tuple(students.tolist()), out_of)
 
     @classmethod
     def shared(cls, cohorts: Sequence[Self]) -> Self | None:
@@ -56,6 +59,19 @@ class Categories:
     def floors(self) -> tuple[float, ...]:
         """The least mark of each category."""
         return min((mark for mark in self.marks if mark < self.cuts[0]), default=0.0), *self.cuts
+
+    @property
+    def means(self) -> FloatArray:
+        """The mean mark of each category."""
+        marks, students = np.array(self.marks), np.array(self.students or [1.0] * len(self.marks))
+        earned, sizes = (
+            np.bincount(self(marks), each, self.n_steps + 1) for each in (students * marks, students)
+        )
+        return np.where(sizes > 0, earned / sizes.clip(1), self.floors)
+
+    @property
+    def worth(self) -> float:
+        return max(self.out_of, *self.marks, *self.cuts)
 
     def __call__(self, marks: ArrayLike) -> NDArray[np.int8]:
         """Converts marks to category numbers, and NaN to MISSING."""

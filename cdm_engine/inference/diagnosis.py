@@ -11,7 +11,7 @@ from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.survey import Sampled, Sampling
 from cdm_engine.estimation.fitting import fit
 from cdm_engine.estimation.optimiser import ProgressCallback
-from cdm_engine.inference.cuts import at_borderline, leaving_shares
+from cdm_engine.inference.cuts import with_cuts
 from cdm_engine.inference.graded_sampling import calibrating, draw_graded
 from cdm_engine.inference.held_out import Comparison
 from cdm_engine.inference.posterior import Posterior
@@ -80,9 +80,9 @@ def diagnosing(
             raise ValueError("A borderline master needs graded skills: state no hierarchy or reduced model.")
         return discrete
     graded = draw_graded(students, discrete.fit.required, seed, progress)
-    if borderline_marks is not None:
-        return at_borderline(graded, discrete, students, borderline_marks)
     sample = calibrating(students, discrete.fit.required, seed)
-    if Comparison.of(sample, discrete, graded).gain > CLEARLY_BETTER:
+    if borderline_marks is None and Comparison.of(sample, discrete, graded).gain > CLEARLY_BETTER:
         return discrete
-    return leaving_shares(graded, discrete, students, discrete.mastery if mastery is None else mastery)
+    return with_cuts(
+        graded, discrete, students, discrete.mastery if mastery is None else mastery, borderline_marks
+    )

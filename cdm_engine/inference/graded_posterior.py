@@ -35,19 +35,14 @@ FEW_POINTS = 4  # a state with fewer takes its share mostly from the normal dist
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GradedPosterior(Posterior):
-    """The fields that it inherits describe it state by state: each one's share, and its students' success."""
+    """`graded` is the model. `fit` and the other draws only summarise it, state by state."""
 
     graded: GradedDraws
     cuts: FloatArray  # (attributes,) on the scale of the skills
-    stated_marks: float | None  # if the cuts were set by `borderline_marks`
 
     @property
     def mastery_model(self) -> MasteryModel:
         return "graded"
-
-    @property
-    def borderline_marks(self) -> float | None:
-        return self.stated_marks
 
     def map_students(self, function: Callable[[Diagnosed], R], patterns: Patterns) -> Iterator[R]:
         skills, n_states = self.graded.skills.T.astype(float), len(self.shares)

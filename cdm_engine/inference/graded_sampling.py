@@ -67,12 +67,18 @@ def draw_graded(
     draws = [likelihood.parameters(u) for u in _coefficients(likelihood, seed, progress)]
     found = expect(sample.patterns, items.success(draws[-1], draws[-1].skills(nodes.points)), nodes.weights)
     effective_nodes = found.students.sum() / found.squares.sum()  # of a student, by Kish's formula
-    wanted = math.sqrt(2) * EFFECTIVE_POINTS * len(nodes.weights) / effective_nodes
-    for_states = wanted * 2 ** (required.shape[1] / 2 - 3)
-    wanted = max(wanted, min(for_states, SCORING_WORK / len(students.patterns.weights)))
-    points = power_of_two(min(wanted, MOST_SCORING_CELLS / len(required)), FEWEST_POINTS, MOST_POINTS)
-    return GradedDraws(
-        items, np.array([each.vector for each in draws]), Nodes.sobol(required.shape[1], points)
+    points = _scoring_points(required, len(students.patterns.weights), effective_nodes / len(nodes.weights))
+    vectors = np.array([each.vector for each in draws])
+    return GradedDraws(items, vectors, Nodes.sobol(required.shape[1], points))
+
+
+def _scoring_points(required: BoolArray, rows: int, effective_share: float) -> int:
+    """How many, if a student's posterior rests on this share of them."""
+    steps, skills = required.shape
+    for_skills = math.sqrt(2) * EFFECTIVE_POINTS / effective_share  # √2 rounds to the nearest power of two
+    for_states = min(for_skills * 2 ** (skills / 2 - 3), SCORING_WORK / rows)
+    return power_of_two(
+        min(max(for_skills, for_states), MOST_SCORING_CELLS / steps), FEWEST_POINTS, MOST_POINTS
     )
 
 

@@ -1,7 +1,7 @@
 """A diagnostic model's posterior, as draws of its parameters."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self, TypeVar
 
@@ -53,6 +53,8 @@ class Posterior:
     inflation: FloatArray  # (attributes,) a factor on mastery's variance, for clusters and ridges
     prior_part: FloatArray  # (attributes,) of the variance of mastery, the part that is left to the prior
     is_determined: BoolArray  # (attributes,) by the answers
+    # The share of a skill's marks that a borderline master earns, if a board has set the standard
+    borderline_marks: float | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, model: Fit | Self, is_determined: BoolArray | None = None) -> Self:
@@ -67,11 +69,6 @@ class Posterior:
     @property
     def mastery_model(self) -> MasteryModel:
         return "discrete"
-
-    @property
-    def borderline_marks(self) -> float | None:
-        """The share of a skill's marks that a borderline master earns, if a board has set the standard."""
-        return None
 
     @property
     def shares(self) -> FloatArray:

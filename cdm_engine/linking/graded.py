@@ -1,14 +1,13 @@
 """A linked cohort on a graded standard: the same anchors, the same scale of the skills, and the same cuts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.data.survey import Sampled
 from cdm_engine.estimation.optimiser import ProgressCallback
-from cdm_engine.inference.cuts import leaving_shares
+from cdm_engine.inference.cuts import with_cuts
 from cdm_engine.inference.graded_posterior import GradedPosterior
 from cdm_engine.inference.graded_sampling import draw_graded
 from cdm_engine.inference.posterior import Posterior
@@ -30,6 +29,7 @@ def on_graded_standard(
     """Fits the cohort with the standard's posterior as its prior, and leaves this mastery above the cuts.
 
     `anchors` has each one's earlier name by its later, and they require only the `linked` attributes.
+    Any other gets a new cut, at the standard's borderline if it has one.
     """
     items, names = GradedItems(own.fit.required), own.fit.qmatrix.attributes
     ours, theirs = (
@@ -42,8 +42,7 @@ def on_graded_standard(
     graded = draw_graded(students, items.required, seed, progress, prior)
     earlier = dict(zip(standard.fit.qmatrix.attributes, standard.cuts, strict=True))
     cuts = np.array([earlier[name] if name in linked else np.nan for name in names])
-    borderline_marks = standard.borderline_marks if len(linked) == len(names) else None
-    return replace(leaving_shares(graded, own, students, mastery, cuts), stated_marks=borderline_marks)
+    return with_cuts(graded, own, students, mastery, standard.borderline_marks, cuts)
 
 
 def _places(fit: Fit, anchors: Sequence[str], linked: Sequence[str]) -> IntArray:

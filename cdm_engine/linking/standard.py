@@ -6,7 +6,7 @@ The diagnostic posterior is put on the standard in four steps:
 3. The other items and the state shares are fitted again, with mastery held at that estimate.
 4. The students' prior is tilted until their probabilities average to it.
 
-On a graded standard, `graded.py` does the work of all but the second.
+On a graded standard only step 2 applies. `graded.py` then fits the cohort, and places it about the cuts.
 """
 
 from dataclasses import dataclass, replace

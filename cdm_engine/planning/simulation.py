@@ -14,7 +14,7 @@ from cdm_engine.classification import classify
 from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.data.survey import Sampled, Sampling
 from cdm_engine.evidence.skills import skill_evidence
-from cdm_engine.inference.cuts import leaving_shares
+from cdm_engine.inference.cuts import with_cuts
 from cdm_engine.inference.diagnosis import specified
 from cdm_engine.inference.graded_sampling import draw_graded
 from cdm_engine.inference.sampling import draw_discrete
@@ -84,7 +84,7 @@ def _replication(paper: Bank, sitting: Sitting, number: int) -> tuple[FloatArray
     posterior = draw_discrete(students, specification, seed=seed, progress=progress)
     if paper.mastery_model == "graded":
         graded = draw_graded(students, specification.required, seed, progress)
-        posterior = leaving_shares(graded, posterior, students, truth.mastery)
+        posterior = with_cuts(graded, posterior, students, truth.mastery)
     is_distinct = skill_evidence(cohort, posterior, seed=seed, progress=progress).skills_are_distinct
     test, point = _cohort(truth, TEST_STUDENTS, sitting.design, rng)
     assigned = classify(pool(test, items=items), posterior).state

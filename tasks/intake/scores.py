@@ -64,7 +64,8 @@ class Marks:
 
     def _categories(self, item: str) -> Categories:
         scale = self.scales[item]
-        return Categories.of(scale, np.bincount(self.symbols[item], self.students, len(scale)).astype(float))
+        students = np.bincount(self.symbols[item], self.students, len(scale)).astype(float)
+        return Categories.of(scale, students, self.maxima[item])
 
 
 def read_marks(rows: pl.DataFrame, items: pl.DataFrame, legend: pl.DataFrame) -> Marks:

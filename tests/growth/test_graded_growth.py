@@ -109,7 +109,7 @@ def test_states_are_followed_if_a_sitting_is_discrete_or_the_skills_are_sharp(sc
     sharp = replace(graded, graded=replace(graded.graded, vectors=np.array(draws)))
     assert not graded_throughout([graded, Posterior.of(graded.fit)])
     assert not graded_throughout([sharp, sharp])
-    assert graded_throughout([replace(sharp, stated_marks=0.6), sharp])
+    assert graded_throughout([replace(sharp, borderline_marks=0.6), sharp])
 
 
 @pytest.mark.parametrize("correlation", [-0.999, -0.5, 0.8])

@@ -1,6 +1,7 @@
 """Ingests of students who hold skills by degrees, and whose true shares above any cuts are known."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 import cdm_engine
@@ -21,11 +22,12 @@ def answers(year, gap=0, students=2500):
 
 @pytest.fixture(scope="module")
 def ingest(tmp_path_factory):
-    def run(board, year, gap=0, models="", students=2500):
+    def run(board, year, gap=0, models="", students=2500, candidate="GDINA", renamed=None):
         folder = tmp_path_factory.mktemp("paper")
         responses, qmatrix = EXAM.write(answers(year, gap, students), folder)
-        settings = "[linking]\nanchors = 'all'" + QUICK.replace("[models]", f"[models]\n{models}")
-        (study := folder / "study.toml").write_text(settings)
+        pl.read_csv(qmatrix).rename(renamed or {}).write_csv(qmatrix)
+        settings = QUICK.replace("[models]", f"[models]\n{models}").replace("GDINA", candidate)
+        (study := folder / "study.toml").write_text(f"[linking]\nanchors = 'all'{settings}")
         board.ingest(responses, year=year, qmatrix=qmatrix, study=study)
 
     return run
@@ -80,12 +82,23 @@ def test_a_discrete_standard_of_an_earlier_release_is_refitted_and_keeps_its_fig
 
 def test_a_boards_borderline_sets_a_new_standard_which_later_years_keep(standard, ingest, tmp_path):
     ingest(board := standard.copy(tmp_path / "copy"), 2021, models="borderline_marks = 0.8")
-    ingest(board, 2022)
+    with pytest.raises(Refusal, match="start a new standard"):
+        ingest(board, 2022, students=200, candidate="ACDM")
+    ingest(board, 2022, renamed={"A3": "B3"})  # which is then a new skill
     assert models(board) == [("graded", None), ("graded", 0.8), ("graded", 0.8)]
-    assert (mastery(board, 2021) < mastery(board, 2020) - 0.15).all()
-    assert mastery(board, 2022) == pytest.approx(mastery(board, 2021), abs=0.03)
-    changes = board.sql("from cohort_changes where change is not null")
-    assert changes.select("from_year", "to_year").unique().rows() == [(2021, 2022)]
+    assert all((mastery(board, year) < mastery(board, 2020) - 0.15).all() for year in (2021, 2022))
+    assert mastery(board, 2022)[2] == pytest.approx(mastery(board, 2021)[2], abs=0.03)
+    changes = board.sql("select to_year, count(change), count(*) from cohort_changes group by 1 order by 1")
+    assert changes.rows() == [(2021, 0, 3), (2022, 2, 2)]
+
+
+def test_a_reduced_model_lapses_in_a_year_that_does_not_state_it(board, ingest):
+    ingest(board, 2020, students=600, candidate="ACDM")
+    ingest(board, 2021, students=600)
+    assert models(board) == [("discrete", None), ("graded", None)]
+    assert board.sql("from cohort_changes")["from_mastery"].to_numpy() == pytest.approx(
+        mastery(board, 2020), abs=1e-3
+    )
 
 
 def test_a_borderline_that_nobody_reaches_is_refused(board, ingest):

@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+from scipy.linalg import block_diag
+from scipy.optimize import brentq
+from scipy.special import expit, ndtr
 
 from benchmarks.diagnosis.degrees import GradedDesign
 from benchmarks.diagnosis.graded import outcome
@@ -75,6 +78,21 @@ def test_a_borderline_master_earns_the_boards_share_of_the_marks():
     ]
     assert earned == pytest.approx([0.6] * 3, abs=0.02)
     assert outcome(EXAM, ABILITIES, PATTERNS, posterior).excess < 0.02
+
+
+@pytest.mark.parametrize(("least", "range_"), [(0, 20), (2, 4)])
+def test_the_borderline_is_a_share_of_all_the_marks_however_they_are_pooled(least, range_):
+    rng, easiness = np.random.default_rng(3), np.linspace(-0.6, 0.6, 6)
+    marks = least + rng.binomial(range_, expit(1.3 * rng.standard_normal((1000, 1)) + easiness))
+    posterior = fit_posterior(marks, np.ones((6, 1)), borderline_marks=0.7)
+    cut = brentq(lambda z: least + range_ * expit(1.3 * z + easiness).mean() - 0.7 * (least + range_), -4, 4)
+    assert posterior.mastery == pytest.approx(ndtr(-cut), abs=0.03)
+
+
+def test_an_undetermined_skill_with_no_borderline_does_not_stop_the_others():
+    answers = np.column_stack([RESPONSES[:300], np.ones(300)])
+    posterior = fit_posterior(answers, block_diag(EXAM.qmatrix.entries, 1), borderline_marks=0.6)
+    assert posterior.is_determined.tolist() == [True, True, True, False]
 
 
 def test_a_borderline_that_guessing_passes_is_refused():

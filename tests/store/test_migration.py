@@ -7,11 +7,13 @@ import os
 import tarfile
 from contextlib import suppress
 from itertools import count
+from unittest.mock import Mock
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from cdm_engine.inference.diagnosis import diagnosing
 from tests.store.make_format_fixture import FORMATS, write_letters, write_survey
 from warehouse import catalog, migration
 from warehouse.errors import Refusal
@@ -129,10 +131,10 @@ def test_a_new_year_links_to_an_old_one(old, tmp_path):
 @pytest.mark.parametrize(("method", "refits"), [(2, 0), (3, 1)])
 def test_a_standard_is_fitted_again_only_if_its_method_is_older(old, tmp_path, monkeypatch, method, refits):
     monkeypatch.setattr("tasks.analysis.models.standard.CURRENT_METHOD", method)
+    monkeypatch.setattr("tasks.analysis.models.standard.diagnosing", refitting := Mock(wraps=diagnosing))
     for year in (2022, 2023):  # the second is linked to a run of the current method
         old.ingest(**write_letters(tmp_path / str(year), seed=year), exam="science", year=year)
-    refitted = old.sql("from findings where code = 'linking.refitted'")
-    assert refitted["year"].to_list() == [2022] * refits
+    assert refitting.call_count == refits
     assert old.sql("select distinct standard_year from standards where year = 2023").item() == 2022
     scored = old.sql("select distinct year, skill_score is null from student_mastery where exam = 'science'")
     assert sorted(scored.rows()) == [(2020, True), (2021, True), (2022, False), (2023, False)]

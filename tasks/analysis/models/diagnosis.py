@@ -36,7 +36,8 @@ from warehouse.schema.models import ABILITY_FIT, ABILITY_ITEMS, DIAGNOSTIC_FIT
 
 NOT_GRADED = (
     "`borderline_marks` places a cut on skills that are held by degrees, but a hierarchy or a reduced model "
-    "says that students have a skill or lack it. Remove one of the two from the study file."
+    "says that students have a skill or lack it. Remove one of the two. If the borderline is an earlier "
+    "year's, start a new standard with `base_year` under [linking]."
 )
 
 
@@ -77,6 +78,7 @@ def set_mastery_standard(
     assumed: Annotated[Fit | None, ASSUMED] = None,
 ) -> Outputs:
     """A linked year keeps its standard's model. Any other chooses between the graded and the discrete one."""
+    marks = marks or (standard.borderline_marks if standard and link else None)
     if marks and not may_be_graded(discrete.fit):
         raise Refusal(NOT_GRADED)
     try:

@@ -11,11 +11,12 @@ import polars as pl
 from cdm_engine import Fit2PL, Posterior, load_calibration
 from cdm_engine.arrays import FloatArray
 from cdm_engine.estimation.optimiser import ProgressCallback
-from cdm_engine.findings import note, warning
-from cdm_engine.inference.diagnosis import diagnosing
+from cdm_engine.findings import note, reason, warning
+from cdm_engine.inference.diagnosis import diagnosing, may_be_graded, specified
 from cdm_engine.inference.graded_sampling import draw_unidimensional
 from cdm_engine.inference.sampling import draw_discrete
 from cdm_engine.linking import Calibration, link_cohorts
+from cdm_engine.linking.link import unlinked
 from tasks.analysis.models.evidence import with_evidence
 from tasks.analysis.models.fits import DRAWN, OWN_ABILITY
 from tasks.analysis.models.linked_runs import (
@@ -53,19 +54,26 @@ class Standard:
     was_refitted: bool = False
     was_exported: bool = False
 
+    @property
+    def borderline_marks(self) -> float | None:
+        return self.calibration.posterior.borderline_marks if self.calibration.fit else None
+
     @classmethod
-    def of(cls, run: LinkableRun, anchors: Mapping[str, str], progress: ProgressCallback) -> Self:
-        calibration = run.derive(linkable)
-        is_outdated = bool(calibration.fit) and run.method < CURRENT_METHOD
+    def of(
+        cls, run: LinkableRun, anchors: Mapping[str, str], progress: ProgressCallback, is_free: bool = False
+    ) -> Self:
+        """`is_free`: the later year states no hierarchy and no reduced model, so the earlier one's lapse."""
+        stored = run.derive(linkable)
+        calibration = _refitted(stored, run.method, is_free, progress) if stored.fit else stored
         return cls(
-            _refitted(calibration, run.method, progress) if is_outdated else calibration,
+            calibration,
             run.read(LEVEL_CUTS)["theta_from"].to_numpy(),
             run.boundaries,
             anchors,
             run.year,
             run.calibration_id,
             dict(run.read(STANDARDS).select("attribute", "base_year").rows()),
-            is_outdated,
+            calibration is not stored,
         )
 
 
@@ -93,6 +101,7 @@ def standard(
     year: ExamYear,
     progress: ReportProgress,
     exported: Annotated[Standard | None, exported_standard] = None,
+    discrete: Annotated[Posterior | None, DRAWN] = None,
 ) -> Standard | None:
     """The calibration that was given, or else the latest earlier year that shares anchors with this one."""
     if exported:
@@ -100,7 +109,7 @@ def standard(
     for run in (LinkableRun(each.folder) for each in earlier):
         with naming_damage(run.folder.path):
             if anchors := shared_anchors(run.paper, ItemLabels.of(year, patterns.items, declared)):
-                return Standard.of(run, anchors, progress)
+                return Standard.of(run, anchors, progress, bool(discrete and may_be_graded(discrete.fit)))
     return None
 
 
@@ -127,11 +136,18 @@ def link_year(
     year: ExamYear,
 ) -> Outputs:
     """A board that states another borderline than the standard's sets a new standard for the skills."""
-    before = standard and standard.calibration
-    if before and before.fit and marks not in (None, before.posterior.borderline_marks):
-        before = replace(before, fit=None)
+    link = None
+    if standard and own.fit and standard.calibration.fit and marks not in (None, standard.borderline_marks):
+        if standard.was_exported:
+            raise Refusal("The calibration has another standard of mastery. Remove `borderline_marks`.")
+        link = link_cohorts(replace(standard.calibration, fit=None), own, standard.anchors, drift)
+        shared = [name for name in own.attributes if name in standard.calibration.attributes]
+        link = replace(
+            link, attributes=unlinked(shared, reason("linking.new_borderline", marks=marks)).attributes
+        )
         yield note("linking.new_borderline", "standard", marks=marks)
-    link = link_cohorts(before, own, standard.anchors, drift) if before and standard else None
+    elif standard:
+        link = link_cohorts(standard.calibration, own, standard.anchors, drift)
     linked: set[str | None] = {each.attribute for each in link.determined} if link else set()
     linked |= {None} if link and link.scale else set()
     if standard and standard.was_exported and not linked:
@@ -164,16 +180,22 @@ def _source(standard: Standard, attribute: str | None) -> dict[str, object]:
     return {"base_year": base, "standard_year": standard.year, "standard_run_id": standard.run_id}
 
 
-def _refitted(calibration: Calibration, method: int, progress: ProgressCallback) -> Calibration:
-    """A standard of an older method, fitted by today's to the same answers, Q-matrix and permitted states.
+def _refitted(stored: Calibration, method: int, is_free: bool, progress: ProgressCallback) -> Calibration:
+    """A standard as today's method would fit it to the same answers and Q-matrix, if that is otherwise.
 
     Graded skills get the cuts that leave its published mastery. Method 1 stored no posterior and no evidence.
     """
-    students, stored = calibration.students, calibration.posterior
-    if method > 1:
-        return replace(calibration, fit=diagnosing(students, stored, progress=progress))
-    saturated = replace(stored.fit, models=tuple("GDINA" for _ in stored.fit.models))
-    discrete = draw_discrete(students, saturated, progress=progress)
-    posterior = diagnosing(students, discrete, mastery=stored.mastery, progress=progress)
-    ability = draw_unidimensional(students, saturated.required, progress=progress)
-    return replace(calibration, fit=with_evidence(students, posterior, ability)[0], mastery_range=None)
+    students, discrete, fit = stored.students, stored.posterior, stored.posterior.fit
+    if method == 1 or (is_free and not may_be_graded(fit)):
+        states = None if is_free else fit.states
+        saturated = specified(students.patterns, fit.qmatrix, states=states, structure=fit.structure)
+        discrete = draw_discrete(students, saturated, progress=progress)
+    elif method >= CURRENT_METHOD or not stored.determined:
+        return stored
+    posterior = diagnosing(students, discrete, mastery=fit.mastery, progress=progress)
+    if method == 1:
+        ability = draw_unidimensional(students, fit.required, progress=progress)
+        return replace(stored, fit=with_evidence(students, posterior, ability)[0], mastery_range=None)
+    if posterior.mastery_model == "discrete":
+        return stored
+    return replace(stored, fit=replace(posterior, is_determined=stored.posterior.is_determined))
