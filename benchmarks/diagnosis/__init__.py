@@ -11,5 +11,6 @@ SEED = 9000  # of the first cohort of each kind; the method was tuned on seeds u
 
 def measure(seed: int = SEED) -> Iterator[Measurement]:
     with single_threaded_blas():
-        for part in (graded, others, simulated, samples, skills, real):
+        for part in (graded, others, simulated, samples, real):
             yield from part.measure(seed)
+        yield from skills.measure(seed + 100)  # one of its thresholds was chosen on SEED
