@@ -13,7 +13,7 @@ from click.testing import CliRunner
 import tasks  # noqa: F401  (switches telemetry off)
 from flows.cli import command_line
 from tests.exams import Exam, write_small_exam
-from tests.remembering import remembering_validations
+from tests.remembering import remembering_chains, remembering_validations
 from warehouse import catalog
 from warehouse.store import Warehouse
 
@@ -29,14 +29,25 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The folder with the longest tests goes first, so that no worker is left to end the run alone."""
+    """The folder with the longest tests goes first, so that no worker is left to end the run alone.
+
+    Tests that share a fixture of their module go to one worker, so that it is built once.
+    """
     items.sort(key=lambda item: item.path.parent.name != "store")
+    for item in items:
+        scopes = {each[-1].scope for each in item._fixtureinfo.name2fixturedefs.values()}
+        if "module" in scopes and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _validating_each_profile_once():
-    with remembering_validations():
+def _repeating_no_work(tmp_path_factory):
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base  # by this run's workers
+    (chains := shared / "chains").mkdir(exist_ok=True)
+    with remembering_validations(), remembering_chains(chains):
         yield
 
 

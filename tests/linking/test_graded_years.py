@@ -9,8 +9,6 @@ from benchmarks.diagnosis.degrees import GradedDesign
 from tests.linking.conftest import QUICK
 from warehouse.errors import Refusal
 
-pytestmark = pytest.mark.xdist_group("graded years")
-
 EXAM = GradedDesign(2500, 1, 3, 0.5).exam(np.random.default_rng(0))
 FALL = 0.7  # standard deviations
 

@@ -8,6 +8,7 @@ import pytest
 from benchmarks.students import QMATRIX, Paper
 from cdm_engine import classify, fit_2pl, fit_posterior, pool
 from cdm_engine.linking import Calibration, abilities_on_standard, chained, link_cohorts, on_standard
+from tests.posterior.conftest import discrete_posterior
 
 PAPER = Paper("continuous")
 ANCHORS = {item: item for item in QMATRIX.items[:15]}
@@ -15,9 +16,10 @@ EVERY_ITEM = {item: item for item in QMATRIX.items}
 HARDER = np.repeat([0, -1.5], 15)
 
 
-def calibrate(*arguments):
+def calibrate(*arguments, model=discrete_posterior):
+    """As in an ingest, only a standard is given the choice of models."""
     patterns = pool(PAPER.answers(8000, *arguments), items=QMATRIX.items)
-    return Calibration(patterns, fit_posterior(patterns, QMATRIX), fit_2pl(patterns))
+    return Calibration(patterns, model(patterns, QMATRIX), fit_2pl(patterns))
 
 
 def told(cohort, posterior):
@@ -26,7 +28,7 @@ def told(cohort, posterior):
 
 @pytest.fixture(scope="module")
 def first():
-    return calibrate(0)
+    return calibrate(0, model=fit_posterior)
 
 
 @pytest.fixture(scope="module")

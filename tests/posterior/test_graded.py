@@ -15,8 +15,6 @@ from cdm_engine.inference.cuts import UnreachableStandard
 from cdm_engine.storage import pack, posterior_arrays, posterior_from, unpack
 from tests.posterior.conftest import discrete_posterior
 
-pytestmark = pytest.mark.xdist_group("graded")
-
 RNG = np.random.default_rng(0)
 EXAM = GradedDesign(3000, 1, 3, 0.6, "all-of", guess=0.15, top_mark=2).exam(RNG)
 ABILITIES = EXAM.abilities(3000, RNG)

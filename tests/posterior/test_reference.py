@@ -87,9 +87,6 @@ def posterior():
         return discrete_posterior(ANSWERS, QMATRIX)
 
 
-pytestmark = pytest.mark.xdist_group("reference")
-
-
 def test_mastery_has_the_references_mean_deviation_and_quantiles(reference, posterior):
     wanted, found = reference[1] @ STATES, posterior.mastery_draws
     assert (found.mean(axis=0) - wanted.mean(axis=0)) / wanted.std(axis=0) == pytest.approx([0, 0], abs=0.1)

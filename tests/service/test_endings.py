@@ -56,12 +56,12 @@ def test_a_cancelled_run_stops_its_fits_and_publishes_nothing(service, slow_exam
         files = slow_exam.responses.with_name("{year}.csv")
         command = service.command("backfill", files, *options, "--warehouse", board.root)
         run = wait_for(lambda: service.runs_named(f"{started_by} backfill"), 1)[0]["id"]
-    ingest = service.at_task(f"{started_by} 2024", "Drawing from the posterior")
+    ingest = service.at_task(f"{started_by} 2024", "Drawing from the discrete model's posterior")
     service.cancel(run)
     assert not command or "2025: It was cancelled before it began" in command.finish(expected=1)
     assert [service.reaches(each, *ENDED)["type"] for each in (run, ingest)] == ["CANCELLED"] * 2
     wait_for(lambda: not any(board.root.glob("drafts/*")))  # so it stopped by itself, and was not killed
-    assert service.tasks(ingest)["Drawing from the posterior"]["state_type"] != "COMPLETED"
+    assert service.tasks(ingest)["Drawing from the discrete model's posterior"]["state_type"] != "COMPLETED"
     assert board.warehouse.snapshot().runs == []
 
 
