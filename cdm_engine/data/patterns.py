@@ -22,6 +22,7 @@ class Patterns(Marked):
     counts: FloatArray  # (rows,) students, unweighted
     index: IntArray  # (input rows,) the row that each input row went to
     categories: Mapping[str, Categories] = field(default_factory=dict)
+    passages: Mapping[str, str] = field(default_factory=dict)  # of each item that shares one with others
 
     @property
     def n_students(self) -> int:
@@ -73,13 +74,20 @@ def pool(
     counts: ArrayLike | None = None,
     items: Sequence[str] | None = None,
     categories: Mapping[str, Categories] | None = None,
+    passages: Mapping[str, str] | None = None,
 ) -> Patterns:
     """Pool a (students, items) table of marks, with NaN for missing.
 
     `counts` says how many students a row stands for, and `weights` gives their total sampling weight.
     Weights are scaled to the number of students. `items` picks a frame's columns or names an array's.
-    An item that `categories` does not name gets those of its own marks.
+    An item that `categories` does not name gets those of its own marks. `passages` names, by item, any
+    passage or stem that it shares: the posteriors and the ability model then allow for them.
     """
+    if passages:
+        patterns = pool(responses, weights, counts, items, categories)
+        if unknown := [item for item in passages if item not in patterns.items]:
+            raise ValueError(f"The responses have no item named {', '.join(unknown)}.")
+        return replace(patterns, passages=dict(passages))
     known = categories or {}
     if isinstance(responses, Patterns):
         if weights is not None or counts is not None:
@@ -135,7 +143,7 @@ def _select(patterns: Patterns, items: Sequence[str]) -> Patterns:
     selected = _pool(
         {item: patterns.categories[item] for item in items}, answers, patterns.weights, patterns.counts
     )
-    return replace(selected, index=selected.index[patterns.index])
+    return replace(selected, index=selected.index[patterns.index], passages=patterns.passages)
 
 
 LABEL_COLUMN = "student_id"

@@ -195,9 +195,8 @@ class Sample(NamedTuple):
         used, rows = np.unique(self.rows, return_inverse=True)
         weights = self.weights / self.weights.mean()
         sums, counts = (np.bincount(rows, each).astype(float) for each in (weights, None))
-        own = Patterns(
-            cohort.items, np.asfortranarray(cohort.answers[used]), sums, counts, rows, cohort.categories
-        )
+        answers = np.asfortranarray(cohort.answers[used])
+        own = replace(cohort, answers=answers, weights=sums, counts=counts, index=rows)
         return Sampled(own, Sampling.of_students(rows, weights, self.clusters, len(used), self.replicates))
 
     def variances(self, values: FloatArray) -> FloatArray:

@@ -10,6 +10,7 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular
 from cdm_engine.data.categories import Categories
+from cdm_engine.data.passages import Passages
 from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.states import state_labels
@@ -28,6 +29,7 @@ class Estimate(Marked):
     cohort_sizes: tuple[int, ...]
     converged: bool  # never true of a fit that stopped at its step limit
     steps: int  # E-steps, over all starts
+    passages: Passages = field(default=Passages(), kw_only=True)  # those that it allows for
 
     if TYPE_CHECKING:
 
