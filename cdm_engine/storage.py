@@ -15,9 +15,11 @@ import numpy as np
 
 from cdm_engine.arrays import number
 from cdm_engine.data.categories import Categories
+from cdm_engine.data.passages import Passages, Testlets
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.inference.graded_posterior import GradedPosterior
 from cdm_engine.inference.posterior import Posterior
+from cdm_engine.kernel.averaging import Draws
 from cdm_engine.model.ability import Fit2PL
 from cdm_engine.model.fit import Fit
 from cdm_engine.model.graded import GradedDraws, GradedItems, Nodes
@@ -129,7 +131,9 @@ def posterior_from(arrays: Arrays) -> Posterior:
     fit, shared = fit_from(arrays), {name: arrays[name] for name in POSTERIOR_ARRAYS}
     if "cuts" not in arrays:
         return Posterior(fit, **shared)
-    graded = GradedDraws(GradedItems(fit.required), arrays["graded_draws"], Nodes.of(arrays["node_draws"]))
+    graded = GradedDraws(
+        GradedItems(fit.required), arrays["graded_draws"], Nodes.of(arrays["node_draws"]), fit.passages
+    )
     marks = number(arrays["borderline_marks"])
     return GradedPosterior(fit, **shared, graded=graded, cuts=arrays["cuts"], borderline_marks=marks)
 
@@ -158,6 +162,15 @@ class StoredFits(Mapping[str, Fit]):
         return len(self._names)
 
 
+def draws_arrays(draws: Draws) -> Arrays:
+    return {**dict(zip(Draws._fields[:3], draws[:3], strict=True)), **draws.testlets._asdict()}
+
+
+def draws_from(arrays: Arrays) -> Draws:
+    testlets = Testlets(tuple(arrays["numbers"].tolist()), arrays["effects"], arrays["n_nodes"].item())
+    return Draws(arrays["cells"], arrays["probabilities"], arrays["shares"], testlets)
+
+
 def ability_arrays(fit: Fit2PL) -> Arrays:
     return {
         **_estimate_arrays(fit),
@@ -184,6 +197,7 @@ def _estimate_arrays(fit: Fit | Fit2PL) -> Arrays:
     categories = {item: [each.cuts, each.marks] for item, each in fit.categories.items()}
     return {
         "categories": json.dumps(categories),
+        "passages": json.dumps([dict(fit.passages.of_item), dict(fit.passages.effects)]),
         "deviance": fit.deviance,
         "n_parameters": fit.n_parameters,
         "students": fit.cohort_sizes,
@@ -198,6 +212,7 @@ def _estimate_from(arrays: Arrays) -> dict[str, Any]:
         "categories": {
             item: Categories(tuple(cuts), tuple(marks)) for item, (cuts, marks) in categories.items()
         },
+        "passages": Passages(*json.loads(arrays["passages"].item()) if "passages" in arrays else ()),
         "deviance": arrays["deviance"].item(),
         "n_parameters": arrays["n_parameters"].item(),
         "cohort_sizes": tuple(arrays["students"].tolist()),

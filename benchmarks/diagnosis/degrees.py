@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
+from scipy.special import expit, logit
 
-from benchmarks.diagnosis.designs import random_qmatrix
+from benchmarks.diagnosis.designs import random_qmatrix, runs
 from cdm_engine import Categories, QMatrix
 from cdm_engine.data.steps import ItemSteps
 
@@ -33,11 +33,14 @@ class GradedDesign:
     top_mark: int = 1
     given: float = 1.0  # the share of the items in a student's booklet
     alone: int = 4  # items on each skill alone
+    passage: int = 0  # items in each, which are neighbours
+    effect: float = 0.0  # of a passage, in logits
 
     def __str__(self) -> str:
         items = f"{self.items} {'3PL' if self.guess else '2PL'}"
         exam = f"{self.skills} {self.shape} skills at {self.correlation}, {items}"
         extras = [f"marks to {self.top_mark}"] * (self.top_mark > 1) + ["booklets"] * (self.given < 1)
+        extras += [f"passages of {self.passage} at {self.effect}"] * (self.passage > 0)
         return ", ".join([f"{self.cohorts} × {self.students:,} students", exam, *extras])
 
     def exam(self, rng: np.random.Generator) -> "GradedExam":
@@ -68,6 +71,10 @@ class GradedExam(NamedTuple):
     guesses: np.ndarray
     loadings: np.ndarray  # (skills,) on a general ability
 
+    @property
+    def passages(self) -> dict[str, str]:
+        return runs(self.qmatrix.items, self.design.passage)
+
     def abilities(self, students: int, rng: np.random.Generator) -> np.ndarray:
         """(students, skills), with mean 0 and variance 1."""
         factors = rng.standard_normal((students, 1 + len(self.loadings)))
@@ -95,6 +102,9 @@ class GradedExam(NamedTuple):
             known = np.ones((len(abilities), len(self.slopes)))
             for ability, slopes, easiness in zip(abilities.T, self.slopes.T, self.easiness.T, strict=True):
                 known[:, slopes > 0] *= expit(ability[:, None] * slopes[slopes > 0] + easiness[slopes > 0])
+        if size := self.design.passage:
+            effects = self.design.effect * rng.standard_normal((len(known), len(self.steps.items)))
+            known = expit(logit(known) + effects[:, self.steps.owners // size])
         marks = self.steps.answers(rng.random(known.shape) < self.guesses + (1 - self.guesses) * known)
         places = np.arange(marks.shape[1]) / marks.shape[1] + rng.integers(6, size=(len(marks), 1)) / 6
         return np.where(places % 1 < self.design.given, marks, np.float32("nan"))

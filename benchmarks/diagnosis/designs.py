@@ -1,5 +1,6 @@
 """Simulated exams for the benchmark of diagnoses. None is drawn from the fit's own prior."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -54,6 +55,11 @@ def random_qmatrix(attributes: int, rng: np.random.Generator) -> QMatrix:
     """Two items for each attribute alone, and as many again, or nine, on two or three attributes."""
     several = [rng.permutation(attributes) < 2 + (n % 3 == 2) for n in range(max(9, 2 * attributes))]
     return QMatrix.of(np.vstack([np.eye(attributes), np.eye(attributes), several]))
+
+
+def runs(items: Sequence[str], size: int) -> dict[str, str]:
+    """Passages of so many neighbouring items, by item; or none, for a size of 0."""
+    return {item: f"passage{n // size}" for n, item in enumerate(items) if size}
 
 
 def _step(held: np.ndarray, kind: str, rng: np.random.Generator) -> np.ndarray:

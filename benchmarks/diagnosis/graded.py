@@ -74,7 +74,7 @@ def _outcomes(design: GradedDesign, seed: int) -> list[Outcome]:
     rng = np.random.default_rng([seed, design.students, design.skills])
     exam = design.exam(rng)
     abilities = exam.abilities(design.students, rng)
-    patterns = pool(exam.sit(abilities, rng), items=exam.qmatrix.items)
+    patterns = pool(exam.sit(abilities, rng), items=exam.qmatrix.items, passages=exam.passages)
     students = Sampled(patterns, Sampling.of(patterns))
     discrete = draw_discrete(students, specified(patterns, exam.qmatrix), seed=seed)
     models = diagnosing(students, discrete, seed=seed), discrete

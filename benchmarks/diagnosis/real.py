@@ -76,11 +76,11 @@ def _gains(exam: Exam, is_out: np.ndarray, seed: int) -> np.ndarray:
     new = pool(exam.responses[is_out], items=known.items, categories=known.categories)
     students, ability = Sampled(known, Sampling.of(known)), fit_2pl(known)
     discrete = draw_discrete(students, specified(known, exam.qmatrix), seed=seed)
-    rivals = [_predicted(new, discrete), row_log_likelihoods(new, ability.success, ability.shares)]
-    return (_predicted(new, diagnosing(students, discrete, seed=seed)) - rivals)[:, new.index]
+    rivals = [predicted(new, discrete), row_log_likelihoods(new, ability.success, ability.shares)]
+    return (predicted(new, diagnosing(students, discrete, seed=seed)) - rivals)[:, new.index]
 
 
-def _predicted(patterns: Patterns, posterior: Posterior) -> np.ndarray:
+def predicted(patterns: Patterns, posterior: Posterior) -> np.ndarray:
     return np.concatenate(list(posterior.map_students(lambda piece: piece.log_likelihoods, patterns)))
 
 

@@ -3,6 +3,8 @@
 A long paper has millions of pairs, so a matrix of them is changed in place wherever it can be.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, crossed, row_blocks
@@ -45,3 +47,27 @@ def loadings(steps: ItemSteps, success: FloatArray, shares: FloatArray) -> Float
     expected = steps.per_item(at_least)  # category
     means, squares = expected @ shares, steps.squares((at_least @ shares)[:, None])
     return np.asarray((expected - means[:, None]) / np.sqrt(squares - means[:, None] ** 2) * np.sqrt(shares))
+
+
+def keep_between_passages(z: FloatArray, within: FloatArray, passages: Sequence[list[int]]) -> None:
+    """Makes the (items, items) standardised residual correlations those of independent items, in place.
+
+    Pairs within a passage are left out. If its n items correlate at r given ability, their mean residual with
+    any other item has 1 + (n - 1) r times the usual variance, so it is shrunk. `within` is each passage's r.
+    """
+    for members, r in zip(passages, within, strict=True):
+        z[np.ix_(members, members)] = 0
+        excess = 1 - (1 + (len(members) - 1) * max(r, 0)) ** -0.5
+        z[members] -= excess * z[members].mean(axis=0)
+        z[:, members] -= excess * z[:, members].mean(axis=1, keepdims=True)
+
+
+def within_passages(observed: FloatArray, loadings: FloatArray, passages: Sequence[list[int]]) -> FloatArray:
+    """(passages,) the mean correlation of each one's items given the latent point. See `loadings`."""
+    means = []
+    for members in passages:
+        implied, pairs = loadings[members] @ loadings[members].T, np.triu_indices(len(members), 1)
+        left = np.sqrt(1 - implied.diagonal()).clip(0.1)
+        partial = ((observed[np.ix_(members, members)] - implied) / np.outer(left, left))[pairs]
+        means.append(np.nansum(partial) / max(np.isfinite(partial).sum(), 1))
+    return np.array(means)

@@ -8,17 +8,22 @@ where c = 16 √3 / (15 π) makes the logistic curve a normal one (Zeger, Liang 
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit, logit
 
-from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.steps import ItemSteps
 
 ALONE = -1  # the number of the passage of an item that has none
 C_SQUARED = (16 * np.sqrt(3) / (15 * np.pi)) ** 2
+USUAL_EFFECT = 0.5  # logits, as in PISA's reading passages
+SHORT = 6  # items, by judgement: three nodes sum out the effect of so many, and five that of more
 
 
 class Testlets(NamedTuple):
@@ -26,17 +31,34 @@ class Testlets(NamedTuple):
 
     numbers: tuple[int, ...] = ()  # (items,) each one's passage, or ALONE; empty if none has one
     effects: FloatArray = np.zeros(0)  # (passages,) σ, in logits
+    n_nodes: int = 1  # over which an effect is summed
 
-    def drawn(self, success: FloatArray, owners: IntArray, rng: np.random.Generator) -> FloatArray:
-        """The (students, steps) success, with each student's effects drawn. `owners` are the steps' items."""
-        if not self.numbers:
-            return success
-        numbers = np.array(self.numbers)[owners]
-        x = rng.standard_normal((len(success), len(self.effects) + 1))
-        return given_effect(success, np.append(self.effects, 0)[numbers], x[:, numbers])
+    @property
+    def members(self) -> list[list[int]]:
+        """The items of each passage that has any."""
+        numbers = np.array(self.numbers)
+        return [np.flatnonzero(numbers == each).tolist() for each in sorted(set(self.numbers) - {ALONE})]
+
+    def of_steps(self, steps: ItemSteps) -> tuple[IntArray, FloatArray]:
+        """Each step's passage, and its σ."""
+        numbers = np.array(self.numbers or [ALONE] * len(steps.items))[steps.owners]
+        return numbers, np.append(self.effects, 0)[numbers]
+
+    def at_nodes(self, steps: ItemSteps, success: FloatArray) -> Iterator[tuple[float, FloatArray]]:
+        """Each node's weight, and the (steps, points) success there."""
+        effects = self.of_steps(steps)[1][:, None]
+        for x, weight in zip(*quadrature(self.n_nodes), strict=True):
+            yield weight, given_effect(success, effects, x) if self.numbers else success
 
 
 INDEPENDENT = Testlets()
+
+
+@cache
+def quadrature(n_nodes: int) -> tuple[FloatArray, FloatArray]:
+    """Gauss and Hermite's nodes and weights for a standard normal."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(n_nodes)
+    return nodes, weights / weights.sum()
 
 
 def given_effect(success: FloatArray, effect: FloatArray | float, x: FloatArray | float) -> FloatArray:
@@ -50,7 +72,7 @@ class Passages:
     effects: Mapping[str, float] = field(default_factory=dict)  # by passage: σ, in logits
 
     @classmethod
-    def among(cls, items: Iterable[str], declared: Mapping[str, str], effect: float = 0.0) -> Self:
+    def among(cls, items: Iterable[str], declared: Mapping[str, str], effect: float = USUAL_EFFECT) -> Self:
         """The declared passages that have two or more of these items, each with this effect."""
         own = {item: declared[item] for item in items if item in declared}
         effects = {passage: effect for passage, size in Counter(own.values()).items() if size > 1}
@@ -65,4 +87,15 @@ class Passages:
     def on(self, items: Iterable[str]) -> Testlets:
         number = {passage: n for n, passage in enumerate(self.effects)}
         numbers = tuple(number[self.of_item[item]] if item in self.of_item else ALONE for item in items)
-        return Testlets(numbers, np.array([*self.effects.values()])) if max(numbers) > ALONE else INDEPENDENT
+        if max(numbers) == ALONE:
+            return INDEPENDENT
+        longest = max(Counter(self.of_item.values()).values())
+        return Testlets(numbers, np.array([*self.effects.values()]), 3 if longest <= SHORT else 5)
+
+    def coincide_with(self, qmatrix: QMatrix) -> BoolArray:
+        """(attributes,) whether all its items are in one passage, and are most of it."""
+        entries, is_same = qmatrix.entries, np.zeros(len(qmatrix.attributes), bool)
+        for members in self.on(qmatrix.items).members:
+            inside = entries[members].sum(axis=0)
+            is_same |= (inside == entries.sum(axis=0)) & (2 * inside > len(members))
+        return is_same

@@ -14,6 +14,7 @@ from cdm_engine.model.parameterisation import Parameterisation, Solve
 
 # A floor on a share's curvature, as a part of that with every state seen. It sets only the size of a step.
 LEAST_CERTAINTY = 0.02
+EFFECT_CERTAINTY = 0.15  # likewise, the usual part for a passage's effect
 
 
 class CohortTerm(NamedTuple):
@@ -21,6 +22,7 @@ class CohortTerm(NamedTuple):
 
     estep: EStep  # its cells are among the values
     shares: IntArray  # (states,)
+    effects: IntArray = np.zeros(0, int)  # (passages,)
 
 
 class Point(NamedTuple):
@@ -85,13 +87,15 @@ class Objective:
 
 def _add_term(term: CohortTerm, values: FloatArray, gradient: FloatArray, curvature: FloatArray) -> float:
     shares = values[term.shares]
-    expected = term.estep(values, shares)
+    expected = term.estep(values, shares, values[term.effects])
     own = np.flatnonzero(expected.reached)
     success, wrong, right = values[own], expected.wrong[own], expected.right[own]
     gradient[own] += wrong / (1 - success) - right / success
     curvature[own] += (wrong + right) / (success * (1 - success))
     gradient[term.shares] -= expected.students / shares
     curvature[term.shares] += (expected.squares + LEAST_CERTAINTY * expected.students) / shares**2
+    gradient[term.effects] -= expected.in_effects[0]
+    curvature[term.effects] += EFFECT_CERTAINTY * expected.in_effects[1]
     return -expected.log_likelihood
 
 

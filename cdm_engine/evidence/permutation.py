@@ -5,7 +5,8 @@ pairs of items, of that residual correlation, times the root of their students, 
 their rows of the Q-matrix.
 
 A fitted ability may lean towards one skill. That hides the skill's residuals, and shifts each item's row of
-them by about a constant. So the residuals are double-centred, which removes the shift.
+them by about a constant. So the residuals are double-centred, which removes the shift. Pairs that share
+a declared passage are left out.
 """
 
 import math
@@ -14,7 +15,12 @@ from itertools import product
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, row_blocks
-from cdm_engine.data.correlations import loadings, observed_correlations
+from cdm_engine.data.correlations import (
+    keep_between_passages,
+    loadings,
+    observed_correlations,
+    within_passages,
+)
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.averaging import Draws
 
@@ -27,15 +33,19 @@ def weighted_residuals(patterns: Patterns, ability: Draws, power: float) -> tupl
     np.fill_diagonal(residuals, np.nan)
     draws = zip(ability.probabilities, ability.shares, strict=True)
     every = np.hstack([loadings(patterns.item_steps, each[ability.cells], shares) for each, shares in draws])
-    total, pairs = 0.0, 0
+    passages, total, pairs = ability.testlets.members, 0.0, 0
+    within = within_passages(residuals, every / math.sqrt(len(ability.shares)), passages)
     for rows in row_blocks(*residuals.shape):
         roots = np.where(np.isnan(residuals[rows]), 0, np.sqrt(power * weights[rows]))
         observed = np.nan_to_num(residuals[rows])
         total, pairs = total + np.vdot(roots, observed), pairs + int(np.count_nonzero(roots))
         residuals[rows] = roots * (observed - every[rows] @ every.T / len(ability.shares))
+    keep_between_passages(residuals, within, passages)
     residuals -= residuals.mean(axis=0)
     residuals -= residuals.mean(axis=1, keepdims=True)
     np.fill_diagonal(residuals, 0)
+    for members in passages:
+        residuals[np.ix_(members, members)] = 0
     return residuals, float(total / math.sqrt(2 * pairs or 1))
 
 

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from cdm_engine.arrays import FloatArray, Tabular
+from cdm_engine.arrays import BoolArray, FloatArray, Tabular
 from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.data.survey import Sampled, Sampling
 from cdm_engine.estimation.optimiser import ProgressCallback
@@ -43,6 +43,7 @@ class SkillEvidence:
     held_out_ability: float
     gain_error: float  # the standard error of their difference, from sampling and from the chains
     correlations: FloatArray  # (attributes, attributes) tetrachoric; NaN for an attribute that does not vary
+    only_passages: BoolArray  # (attributes,) it coincides with a declared passage, and cannot be told from it
 
     @property
     def skills_are_distinct(self) -> bool:
@@ -89,7 +90,7 @@ def skill_evidence(
     unidimensional: from `draw_unidimensional`, if that has been run already.
     """
     fit, rng = posterior.fit, np.random.default_rng(seed)
-    patterns = pool(responses, items=fit.items, categories=fit.categories)
+    patterns = pool(responses, items=fit.items, categories=fit.categories, passages=fit.passages.of_item)
     students = Sampled(patterns, sampling or Sampling.of(patterns))
     ability = unidimensional or draw_unidimensional(students, fit.required, seed, progress)
     held_out = _compared(calibrating(students, fit.required, seed), posterior, ability)
@@ -100,9 +101,19 @@ def skill_evidence(
     # The graded model contains one ability, so any Q-matrix that was learnt from the answers makes it gain.
     may_be_flattered = posterior.mastery_model == "graded" and one_ability_p > SUPPORTED_LEVEL
     gain = 0 if may_be_flattered else held_out.gain
+    # A skill can also gain by mending the shape of a passage's effect, so the gain alone then shows nothing.
+    gain = min(gain, UNSUPPORTED_GAIN) if fit.passages else gain
     shown = _shown(p_value, one_ability_p, association, gain, len(correlations))
     p_value = None if p_value is None else max(p_value, one_ability_p)
-    return SkillEvidence(shown, p_value, by_attribute, association, *held_out, correlations)
+    return SkillEvidence(
+        shown,
+        p_value,
+        by_attribute,
+        association,
+        *held_out,
+        correlations,
+        fit.passages.coincide_with(fit.qmatrix),
+    )
 
 
 def _compared(sample: Sampled, skills: Posterior, ability: Draws) -> Comparison:

@@ -4,6 +4,7 @@ Averaging posteriors under the cohort's shares would pull every group towards th
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,6 @@ from cdm_engine.inference.intervals import CredibleInterval
 from cdm_engine.inference.posterior import Posterior
 from cdm_engine.inference.tilts import BATCH_CELLS, Tilt, marginals, tabulated_tilts
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.model.space import LatentModel
 
 LARGE = 2000  # students, by judgement: a smaller group's own associations between skills are mostly noise
 DRAWS = 400  # an end of a 95% interval then errs by about 5% of its half-width
@@ -48,7 +48,7 @@ def group_mastery(
 
 
 def _tilts(posterior: Posterior, patterns: Patterns, groups: Sequence[Sample]) -> Iterator[Tilt]:
-    model, rows = posterior.on(patterns), posterior.fit.item_steps.rows(patterns.items)
+    model = posterior.on(patterns)
     linear = model._replace(space=model.space.marginal)
     limit = min(LARGE, BATCH_CELLS // len(model.space.weights))
     tabulated = tabulated_tilts(linear, patterns, [each for each in groups if len(each.rows) < limit])
@@ -58,5 +58,5 @@ def _tilts(posterior: Posterior, patterns: Patterns, groups: Sequence[Sample]) -
         elif len(group.rows) < LARGE:
             yield Tilt(linear, group.pooled(patterns))
         else:
-            space = posterior.covering(students := group.pooled(patterns), lambda success: success[rows])
-            yield Tilt(LatentModel(space, posterior.success_on(space)[rows]), students)
+            space = posterior.covering(students := group.pooled(patterns), partial(posterior.on, patterns))
+            yield Tilt(posterior.on(patterns, space), students)

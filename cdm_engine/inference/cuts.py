@@ -61,7 +61,8 @@ def with_cuts(
         # A borderline differs from draw to draw, so each draw's scale is shifted until they all coincide.
         borderlines, is_stated = stated.mean(axis=0), ~np.isnan(stated[0])
         graded = graded.shifted(np.nan_to_num(borderlines - stated))
-        cohort = expect(students.thinned(MOST_STUDENTS).patterns, graded.success, graded.nodes.weights)
+        sample = students.thinned(MOST_STUDENTS).patterns
+        cohort = expect(sample, graded.success, graded.nodes.weights, graded.passages.on(sample.items))
         above = (graded.skills > borderlines[:, None]) @ cohort.students / cohort.students.sum()
         mastery = np.where(is_stated, above, mastery)
         own = np.where(
@@ -98,10 +99,11 @@ def _marks_earned(graded: GradedDraws, p: Parameters, fit: Fit, patterns: Patter
     steps, nodes, scales = fit.item_steps, graded.nodes.first(LEVEL_NODES), patterns.categories.values()
     lowest, worth = np.transpose([(each.means[0], each.worth) for each in scales])
     gains = np.concatenate([np.diff(each.means) for each in scales])
-    skills, curves = p.skills(nodes.points), []
+    skills, testlets, curves = p.skills(nodes.points), graded.passages.on(patterns.items), []
     for k, regression in enumerate(p.covariance / p.covariance.diagonal()[:, None]):
         given = skills[:, None] + regression[:, None, None] * (LEVELS[:, None] - skills[k])
-        at_least = steps.at_least(graded.items.success(p, given.reshape(len(skills), -1).astype(np.float32)))
+        success = graded.items.success(p, given.reshape(len(skills), -1).astype(np.float32))
+        at_least = sum(weight * steps.at_least(each) for weight, each in testlets.at_nodes(steps, success))
         answered = patterns.answered * fit.qmatrix.entries[:, k]
         earned = answered @ lowest + (answered[steps.owners] * gains) @ at_least
         curves.append(earned.reshape(len(LEVELS), -1) @ nodes.weights / (answered @ worth))
@@ -141,7 +143,8 @@ def _summarised(
         success=cell_draws.mean(axis=0)[discrete.cells],
         cohort_shares=shares[None],
         deviance=-2 * cohort.log_likelihood * fit.n_students / cohort.students.sum(),
-        n_parameters=graded.items.n_parameters,
+        n_parameters=graded.items.n_parameters + len(graded.passages.effects),
+        passages=graded.passages,
     )
     inherited: dict[str, Any] = {each.name: getattr(discrete, each.name) for each in fields(Posterior)}
     inherited |= {"fit": means, "cell_draws": cell_draws, "share_draws": share_draws}

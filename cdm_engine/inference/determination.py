@@ -49,6 +49,7 @@ class Determination(NamedTuple):
         added = RIDGE_INFLATION * students / (students + HALF_INFLATED) * part**2
         # With one item only a prior tells mastery from guessing, however sharp the other items have made it.
         is_identifiable = _informative_items(specification) > 1
+        is_identifiable &= ~likelihood.passages.declared.coincide_with(specification.qmatrix)
         if likelihood.is_sparse:  # its information lacks the ridges between items and shares
             design = check_design(specification.qmatrix, specification.states)
             is_identifiable &= [each.is_determined for each in design]

@@ -34,6 +34,7 @@ def fit_posterior(
     sampling: Sampling | None = None,
     states: BoolArray | Sequence[str] | None = None,
     structure: Structure = "free",
+    passages: Mapping[str, str] | None = None,
     borderline_marks: float | None = None,
     draws: int = DRAWS,
     seed: int = 0,
@@ -43,6 +44,7 @@ def fit_posterior(
 
     model: leave it, unless a reduced model is an assumption. The prior already draws items towards them.
     sampling: the students' weights and clusters, for `Patterns` that hold the Q-matrix's items in its order.
+    passages: by item, the name of any passage or stem that it shares with others.
     borderline_marks: the share of a skill's marks that a borderline master earns, if a board has set one.
     draws: how many to keep: at least 64, but fewer of very many states.
     progress: called after each step of a chain; it stops the fit by raising.
@@ -52,7 +54,9 @@ def fit_posterior(
     if borderline_marks is not None and not 0 < borderline_marks < 1:
         raise ValueError("`borderline_marks` is a share, between 0 and 1.")
     specification = specified(responses, qmatrix, model, weights=weights, states=states, structure=structure)
-    patterns = pool(responses, weights, items=specification.items, categories=specification.categories)
+    patterns = pool(
+        responses, weights, items=specification.items, categories=specification.categories, passages=passages
+    )
     students = Sampled(patterns, sampling or Sampling.of(patterns, weights))
     if len(students.sampling.squares) != len(patterns.weights):
         raise ValueError("The sampling is of other rows. Pool the responses with `items=qmatrix.items`.")

@@ -19,7 +19,7 @@ from cdm_engine.inference.posterior import Diagnosed, MasteryModel, Posterior, S
 from cdm_engine.inference.tilts import Tilt
 from cdm_engine.kernel.means import Means, map_means
 from cdm_engine.model.graded import GradedDraws, Nodes
-from cdm_engine.model.space import LatentModel, LatentSpace
+from cdm_engine.model.space import LatentSpace
 
 R = TypeVar("R")
 
@@ -58,7 +58,14 @@ class GradedPosterior(Posterior):
             scores, squares = np.hsplit(moments.copy(), 2)  # a view would keep the whole piece in memory
             return function(Diagnosed(piece.rows, posterior, piece.log_likelihoods, scores, squares))
 
-        return map_means(diagnosed, patterns, success, self.graded.nodes.weights[order], values[order])
+        return map_means(
+            diagnosed,
+            patterns,
+            success,
+            self.graded.nodes.weights[order],
+            values[order],
+            self.fit.passages.on(patterns.items),
+        )
 
     @cached_property
     def space(self) -> LatentSpace:
@@ -70,7 +77,7 @@ class GradedPosterior(Posterior):
         nodes = self.graded.nodes.first(min(4 * len(self.space.weights), MOST_COVERING))
         for _ in range(ROUNDS):
             space = self._space(nodes, centre).marginal
-            tilt = Tilt(LatentModel(space, select(self.success_on(space))), sample)
+            tilt = Tilt(select(space), sample)
             weights = tilt.weights(posterior_mode(tilt, np.zeros(tilt.size)))
             last, centre = centre, weights @ space.coordinates / self._scales
             if np.linalg.norm(centre - last) < NEAR:

@@ -64,12 +64,15 @@ def draw_graded(
     sample, items = calibrating(students, required, seed), GradedItems(required)
     nodes = Nodes.sobol(required.shape[1], chain_nodes(required))
     likelihood = GradedLikelihood(sample.patterns, sample.power, items, prior or GradedPrior.of(items), nodes)
-    draws = [likelihood.parameters(u) for u in _coefficients(likelihood, seed, progress)]
+    coefficients = _coefficients(likelihood, seed, progress)
+    draws = [likelihood.parameters(u) for u in coefficients]
     found = expect(sample.patterns, items.success(draws[-1], draws[-1].skills(nodes.points)), nodes.weights)
     effective_nodes = found.students.sum() / found.squares.sum()  # of a student, by Kish's formula
     points = _scoring_points(required, len(students.patterns.weights), effective_nodes / len(nodes.weights))
     vectors = np.array([each.vector for each in draws])
-    return GradedDraws(items, vectors, Nodes.sobol(required.shape[1], points))
+    return GradedDraws(
+        items, vectors, Nodes.sobol(required.shape[1], points), likelihood.passages.estimated(coefficients)
+    )
 
 
 def _scoring_points(required: BoolArray, rows: int, effective_share: float) -> int:
@@ -98,7 +101,8 @@ def draw_unidimensional(
         [items.success(p, p.skills(ABILITIES.points)) for p in map(likelihood.parameters, draws)]
     )
     weights = np.array([likelihood.weights(u) for u in draws])
-    return Draws(own_cells(success[0]), success.reshape(len(draws), -1), weights)
+    testlets = likelihood.passages.estimated(draws).on(sample.patterns.items)
+    return Draws(own_cells(success[0]), success.reshape(len(draws), -1), weights, testlets)
 
 
 def _coefficients(

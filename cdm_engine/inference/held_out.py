@@ -52,8 +52,11 @@ def held_out(students: Sampled, model: Posterior | GradedDraws | Draws) -> Float
             return held_out(students, model.draws_for(patterns))
         case GradedDraws():
             # The mean likelihood needs all the points. Its variance needs the same nodes in every draw.
-            mean = row_log_likelihoods(patterns, model.success, model.nodes.weights)
-            _, variance = _mean_and_variance(students, _on_common_nodes(model, len(patterns.weights)))
+            testlets = model.passages.on(patterns.items)
+            mean = row_log_likelihoods(patterns, model.success, model.nodes.weights, testlets)
+            _, variance = _mean_and_variance(
+                students, _on_common_nodes(model, len(patterns.weights))._replace(testlets=testlets)
+            )
             return np.asarray(mean - variance)
         case _:
             return np.asarray(np.subtract(*_mean_and_variance(students, model)))

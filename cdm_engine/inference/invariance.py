@@ -110,10 +110,8 @@ class MovedItems:
     def at(self, z: FloatArray) -> tuple[float, FloatArray]:
         (weights, moves), steps, power = self.split(z), self.steps, self.tilt.students.power
         found = self.tilt.estep(success := self.success(moves), weights)
-        expected = found.reached[steps.firsts] * steps.per_item(steps.at_least(success))
-        in_moves = (
-            power * MOVE_SCALES[:, None] * np.vecdot(self.design, steps.per_item(found.right) - expected)
-        )
+        residuals = steps.per_item(steps.to_gain(success) * (found.right - found.reached * success))
+        in_moves = power * MOVE_SCALES[:, None] * np.vecdot(self.design, residuals)
         return power * found.log_likelihood, np.append(self.tilt.gradient(found.students, weights), in_moves)
 
     def information(self, z: FloatArray) -> FloatArray:
@@ -214,7 +212,9 @@ class ItemMoves:
             answers = patterns.answers[rows]
             return np.asarray((answers - posterior @ means.T) * (answers != MISSING))
 
-        return np.vstack(list(map_posteriors(residuals, patterns, success, weights)))
+        return np.vstack(
+            list(map_posteriors(residuals, patterns, success, weights, self.tilt.model.testlets))
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,8 +20,7 @@ from cdm_engine.model.space import LatentModel, LatentSpace
 
 R = TypeVar("R")
 MasteryModel = Literal["discrete", "graded"]
-# From a (steps, points) table of success at all of a model's steps, to one at the steps of some answers
-Selection = Callable[[FloatArray], FloatArray]
+Selection = Callable[[LatentSpace], LatentModel]  # gives the model of some answers, on a space
 
 
 class Intervals(NamedTuple):
@@ -63,7 +62,7 @@ class Posterior:
             return model
         ones = np.ones(model.states.shape[1])
         determined = ones > 0 if is_determined is None else is_determined
-        draw = single_draw(model.success, model.shares)
+        draw = single_draw(model.success, model.shares)[:3]
         return cls(model, *draw, np.zeros(1, int), model.mastery[None], ones, ones - determined, determined)
 
     @property
@@ -114,7 +113,10 @@ class Posterior:
     def draws_for(self, patterns: Patterns) -> Draws:
         """The draws that students' probabilities are averaged over, for the steps of these patterns."""
         cells = self.cells[self.fit.item_steps.rows(patterns.items)]
-        return Draws(cells, self.cell_draws[self.scoring_draws], self.share_draws[self.scoring_draws])
+        testlets = self.fit.passages.on(patterns.items)
+        return Draws(
+            cells, self.cell_draws[self.scoring_draws], self.share_draws[self.scoring_draws], testlets
+        )
 
     def map_students(self, function: Callable[[Diagnosed], R], patterns: Patterns) -> Iterator[R]:
         """Applies `function` to consecutive pieces of the rows on all threads, and yields in order."""
@@ -151,9 +153,11 @@ class Posterior:
             self.fit, states=space.states, success=self.success_on(space), cohort_shares=space.weights[None]
         )
 
-    def on(self, patterns: Patterns) -> LatentModel:
+    def on(self, patterns: Patterns, space: LatentSpace | None = None) -> LatentModel:
         """The model of these answers at the posterior means. They must be in its categories."""
-        return LatentModel(self.space, self.by_point.success_for(patterns))
+        success = self.success_on(space) if space else self.by_point.success
+        rows, testlets = self.fit.item_steps.rows(patterns.items), self.fit.passages.on(patterns.items)
+        return LatentModel(space or self.space, success[rows], (), testlets)
 
     def shares_among(self, space: LatentSpace, students: FloatArray, mastery: FloatArray) -> FloatArray:
         """(states,) the shares of a population with this mastery, and these students at each point."""

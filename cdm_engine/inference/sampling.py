@@ -135,17 +135,19 @@ class _Run:
     def posterior(self, determination: Determination, patterns: Patterns, draws: int) -> Posterior:
         n_states, cells = len(self.shares), self.likelihood.items.cells
         kept = min(max(draws, MOST_SCORING_DRAWS), max(FEWEST_DRAWS, STORED_CELLS // n_states))
-        parameters = map(self.likelihood.parameters, self.chain.coefficients(kept))
+        coefficients = self.chain.coefficients(kept)
+        parameters = map(self.likelihood.parameters, coefficients)
         cell_draws, share_draws = map(np.array, zip(*parameters, strict=True))
-        success = cell_draws.mean(axis=0)[cells]
+        success, passages = cell_draws.mean(axis=0)[cells], self.likelihood.passages.estimated(coefficients)
         means = replace(
             self.specification,
             success=success,
             cohort_shares=self.shares[None],
-            deviance=-2 * expect(patterns, success, self.shares).log_likelihood,
+            deviance=-2 * expect(patterns, success, self.shares, passages.on(patterns.items)).log_likelihood,
             converged=self._has_converged(determination),
             steps=self.chain.evaluations,
             monotone=True,
+            passages=passages,
         )
         scored = np.clip(SCORED_CELLS // (len(patterns.weights) * n_states), FEWEST_DRAWS, MOST_SCORING_DRAWS)
         return Posterior(

@@ -102,7 +102,7 @@ class Tilt:
 
     @cached_property
     def estep(self) -> Callable[[FloatArray, FloatArray], ExpectedCounts]:
-        return lumped(self.students.patterns, self.model.success)
+        return lumped(self.students.patterns, self.model.success, self.model.testlets)
 
     def _marginalised(self, weights: FloatArray) -> tuple[float, FloatArray]:
         """The log-likelihood, up to a constant, and the expected students at each point."""
@@ -110,7 +110,9 @@ class Tilt:
         return found.log_likelihood, found.students
 
     def _map_posteriors(self, function: Callable[[slice, FloatArray], R], weights: FloatArray) -> Iterator[R]:
-        return map_posteriors(function, self.students.patterns, self.model.success, weights)
+        return map_posteriors(
+            function, self.students.patterns, self.model.success, weights, self.model.testlets
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +138,12 @@ def tabulated_tilts(model: LatentModel, cohort: Patterns, groups: Sequence[Sampl
         rows = np.unique(np.concatenate([groups[g].rows for g in batch]))
         together = Sample(rows, np.ones(len(rows))).pooled(cohort).patterns
         table = np.vstack(
-            [part for _, part in posteriors(together, model.success, np.full(points, 1 / points))]
+            [
+                part
+                for _, part in posteriors(
+                    together, model.success, np.full(points, 1 / points), model.testlets
+                )
+            ]
         )
         for group in (groups[g] for g in batch):
             yield TabulatedTilt(

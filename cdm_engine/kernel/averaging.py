@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.data.passages import INDEPENDENT, Testlets
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.elimination import Elimination
 from cdm_engine.kernel.estep import check_shape, own_cells
@@ -27,6 +28,7 @@ class Draws(NamedTuple):
     cells: IntArray  # (steps, states) each one's cell
     probabilities: FloatArray  # (draws, cells)
     shares: FloatArray  # (draws, states)
+    testlets: Testlets = INDEPENDENT
 
 
 class Averaged(NamedTuple):
@@ -35,8 +37,8 @@ class Averaged(NamedTuple):
     log_likelihoods: FloatArray  # (draws, rows)
 
 
-def single_draw(success: FloatArray, shares: FloatArray) -> Draws:
-    return Draws(own_cells(success), success.reshape(1, -1), shares[None])
+def single_draw(success: FloatArray, shares: FloatArray, testlets: Testlets = INDEPENDENT) -> Draws:
+    return Draws(own_cells(success), success.reshape(1, -1), shares[None], testlets)
 
 
 def map_averaged(function: Callable[[Averaged], R], patterns: Patterns, draws: Draws) -> Iterator[R]:
@@ -46,18 +48,26 @@ def map_averaged(function: Callable[[Averaged], R], patterns: Patterns, draws: D
 
 
 def posteriors(
-    patterns: Patterns, success: FloatArray, shares: FloatArray
+    patterns: Patterns, success: FloatArray, shares: FloatArray, testlets: Testlets = INDEPENDENT
 ) -> Iterator[tuple[slice, FloatArray]]:
     """Yields consecutive slices of the pooled rows, each with its (rows, states) posterior."""
-    return (job()[:2] for job in _jobs(patterns, _checked(patterns, success, shares), Goal.POSTERIORS))
+    return (
+        job()[:2] for job in _jobs(patterns, _checked(patterns, success, shares, testlets), Goal.POSTERIORS)
+    )
 
 
 def map_posteriors(
-    function: Callable[[slice, FloatArray], R], patterns: Patterns, success: FloatArray, shares: FloatArray
+    function: Callable[[slice, FloatArray], R],
+    patterns: Patterns,
+    success: FloatArray,
+    shares: FloatArray,
+    testlets: Testlets = INDEPENDENT,
 ) -> Iterator[R]:
     """Applies `function` to each slice and its posterior on all threads, and yields in order."""
     return map_averaged(
-        lambda piece: function(piece.rows, piece.posterior), patterns, _checked(patterns, success, shares)
+        lambda piece: function(piece.rows, piece.posterior),
+        patterns,
+        _checked(patterns, success, shares, testlets),
     )
 
 
@@ -73,15 +83,19 @@ def map_log_likelihoods(
     return parallel_map(of_piece, _jobs(patterns, draws, Goal.MARGINALS))
 
 
-def row_log_likelihoods(patterns: Patterns, success: FloatArray, shares: FloatArray) -> FloatArray:
+def row_log_likelihoods(
+    patterns: Patterns, success: FloatArray, shares: FloatArray, testlets: Testlets = INDEPENDENT
+) -> FloatArray:
     """(rows,): the marginal log-likelihood of each pooled row under one model."""
-    pieces = map_log_likelihoods(lambda _, logs: logs[0], patterns, _checked(patterns, success, shares))
+    pieces = map_log_likelihoods(
+        lambda _, logs: logs[0], patterns, _checked(patterns, success, shares, testlets)
+    )
     return np.concatenate(list(pieces))
 
 
-def _checked(patterns: Patterns, success: FloatArray, shares: FloatArray) -> Draws:
+def _checked(patterns: Patterns, success: FloatArray, shares: FloatArray, testlets: Testlets) -> Draws:
     check_shape(patterns, success, shares)
-    return single_draw(np.asarray(success, dtype=float), np.asarray(shares))
+    return single_draw(np.asarray(success, dtype=float), np.asarray(shares), testlets)
 
 
 def _jobs(patterns: Patterns, draws: Draws, goal: Goal) -> list[Callable[[], Averaged]]:
@@ -89,20 +103,25 @@ def _jobs(patterns: Patterns, draws: Draws, goal: Goal) -> list[Callable[[], Ave
     n_pieces = math.ceil(len(patterns.weights) / max(FEWEST_ROWS, POSTERIOR_CELLS // n_states))
 
     @cache
-    def arranged(is_long: bool) -> tuple[list[Piece], Slots]:
+    def arranged(is_long: bool) -> tuple[list[Piece], Slots, list[FloatArray]]:
         stages, pieces = layout_of(
-            patterns, Elimination.none(len(patterns.items), n_states), n_pieces, is_long
+            patterns, Elimination.none(len(patterns.items), n_states), n_pieces, is_long, draws.testlets
         )
-        return pieces, Slots.of(draws.cells, np.arange(n_states), patterns.item_steps, stages)
+        slots = Slots.of(draws.cells, np.arange(n_states), patterns.item_steps, stages, draws.testlets)
+        return (
+            pieces,
+            slots,
+            [slots.mixing.extended(each, draws.testlets.effects) for each in draws.probabilities],
+        )
 
     def average(number: int, start: int, is_long: bool = False) -> Averaged:
-        pieces, slots = arranged(is_long)
+        pieces, slots, probabilities = arranged(is_long)
         piece, size = pieces[number], len(pieces[number].weights)
         total = np.zeros((size if goal == Goal.POSTERIORS else 0, slots.width))
         try:
             logs = [
                 sweep(goal, piece, slots.filled(*draw), total).by_row
-                for draw in zip(draws.probabilities, draws.shares, strict=True)
+                for draw in zip(probabilities, draws.shares, strict=True)
             ]
         except UnderflowError:
             return average(number, start, True)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.data.passages import INDEPENDENT, Testlets
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.states import all_states
 from cdm_engine.kernel.elimination import Elimination, eliminate
@@ -24,6 +25,7 @@ class ExpectedCounts:
     right: FloatArray  # those who passed it
     students: FloatArray  # (states,) the weighted sum of posteriors
     squares: FloatArray  # (states,) the weighted sum of squared posteriors
+    in_effects: FloatArray  # (2, passages): the gradient in each one's σ, and a rough curvature
 
     @property
     def reached(self) -> FloatArray:
@@ -40,31 +42,43 @@ class Dependence(NamedTuple):
 class EStep:
     """The E-step of one model on one cohort. A cell is a success probability that some states share."""
 
-    def __init__(self, patterns: Patterns, cells: IntArray, dependence: Dependence | None = None) -> None:
+    def __init__(
+        self,
+        patterns: Patterns,
+        cells: IntArray,
+        dependence: Dependence | None = None,
+        testlets: Testlets = INDEPENDENT,
+    ) -> None:
         """`cells` is (steps, states). With a `dependence`, the kernel can sum attributes out early."""
-        self.patterns, self.cells = patterns, cells
+        self.patterns, self.cells, self.testlets = patterns, cells, testlets
         self._arrange(dependence, is_long=False)
 
-    def __call__(self, probabilities: FloatArray, shares: FloatArray) -> ExpectedCounts:
-        """Returns the expected counts by cell, given each cell's success probability."""
+    def __call__(
+        self, probabilities: FloatArray, shares: FloatArray, effects: FloatArray | None = None
+    ) -> ExpectedCounts:
+        """Returns the expected counts by cell, given each cell's success. `effects` replace the testlets'."""
+        effects = self.testlets.effects if effects is None else effects
         try:
-            return self._sweep(probabilities, shares)
+            return self._sweep(probabilities, shares, effects)
         except UnderflowError:
             self._arrange(None, is_long=True)
-            return self._sweep(probabilities, shares)
+            return self._sweep(probabilities, shares, effects)
 
     def _arrange(self, dependence: Dependence | None, is_long: bool) -> None:
         steps, n_states = self.patterns.item_steps, self.cells.shape[1]
-        elimination, positions = (
-            eliminate(dependence.states, steps.per_item(dependence.required) > 0)
-            if dependence
-            else (Elimination.none(len(steps.items), n_states), np.arange(n_states))
-        )
-        stages, self._pieces = layout_of(self.patterns, elimination, None, is_long)
-        self._slots = Slots.of(self.cells, positions, steps, stages)
+        elimination = Elimination.none(len(steps.items), n_states)
+        positions: IntArray = np.arange(n_states)
+        if dependence:
+            required = steps.per_item(dependence.required) > 0
+            for members in self.testlets.members:  # a passage is taken whole
+                required[members] = required[members].any(axis=0)
+            elimination, positions = eliminate(dependence.states, required)
+        stages, self._pieces = layout_of(self.patterns, elimination, None, is_long, self.testlets)
+        self._slots = Slots.of(self.cells, positions, steps, stages, self.testlets)
 
-    def _sweep(self, probabilities: FloatArray, shares: FloatArray) -> ExpectedCounts:
-        slots, model = self._slots, self._slots.filled(probabilities, shares)
+    def _sweep(self, probabilities: FloatArray, shares: FloatArray, effects: FloatArray) -> ExpectedCounts:
+        slots, extended = self._slots, self._slots.mixing.extended(probabilities, effects)
+        model = slots.filled(extended, shares)
 
         def count(piece: Piece) -> tuple[float, FloatArray, FloatArray]:
             counts = np.zeros((2, len(slots.cells)))
@@ -77,19 +91,27 @@ class EStep:
             log_likelihood += more_likelihood
             counts += more_counts
             totals += more_totals
-        wrong, right = (
-            np.asarray(np.bincount(slots.cells, each, len(probabilities)), float) for each in counts
+        size = max(len(probabilities), len(extended))
+        by_cell = np.array([np.bincount(slots.cells, each, size) for each in counts], float)
+        in_effects = slots.mixing.collapsed(by_cell, extended, effects) if len(effects) else np.zeros((2, 0))
+        (wrong, right), (students, squares) = (
+            by_cell[:, : len(probabilities)],
+            totals.take(slots.positions, axis=1),
         )
-        return ExpectedCounts(log_likelihood, wrong, right, *totals.take(slots.positions, axis=1))
+        return ExpectedCounts(log_likelihood, wrong, right, students, squares, in_effects)
 
 
-def expect(patterns: Patterns, success: FloatArray, shares: FloatArray) -> ExpectedCounts:
+def expect(
+    patterns: Patterns, success: FloatArray, shares: FloatArray, testlets: Testlets = INDEPENDENT
+) -> ExpectedCounts:
     """One E-step, for `success` of shape (steps, states): the chance of passing a step once reached."""
     check_shape(patterns, success, shares)
-    return _by_state(EStep(patterns, own_cells(success)), success, shares)
+    return _by_state(EStep(patterns, own_cells(success), None, testlets), success, shares)
 
 
-def lumped(patterns: Patterns, like: NDArray[Any]) -> Callable[[FloatArray, FloatArray], ExpectedCounts]:
+def lumped(
+    patterns: Patterns, like: NDArray[Any], testlets: Testlets = INDEPENDENT
+) -> Callable[[FloatArray, FloatArray], ExpectedCounts]:
     """A quicker `expect`, for models whose items tell apart no more states than those of `like` do.
 
     The passes and failures of states that an item treats alike are all counted at one of them.
@@ -97,13 +119,13 @@ def lumped(patterns: Patterns, like: NDArray[Any]) -> Callable[[FloatArray, Floa
     steps, n_states = patterns.item_steps, like.shape[1]
     cells, digits = own_cells(like), n_states.bit_length() - 1
     if n_states != 2**digits or not digits:
-        return partial(_by_state, EStep(patterns, cells))
+        return partial(_by_state, EStep(patterns, cells, None, testlets))
     # The binary digits of a state's number serve as its attributes, whatever the states are.
     halves = (like.reshape(len(like), 2**digit, 2, -1) for digit in range(digits))
     varies = np.column_stack([(each[:, :, 0] != each[:, :, 1]).any(axis=(1, 2)) for each in halves])
     required = (steps.per_item(varies) > 0)[steps.owners]
     cells &= ~(~required @ 2 ** np.arange(digits)[::-1])[:, None]
-    return partial(_by_state, EStep(patterns, cells, Dependence(all_states(digits), required)))
+    return partial(_by_state, EStep(patterns, cells, Dependence(all_states(digits), required), testlets))
 
 
 def _by_state(estep: EStep, success: FloatArray, shares: FloatArray) -> ExpectedCounts:

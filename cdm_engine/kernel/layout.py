@@ -1,6 +1,7 @@
 """Arranges rows of answers as a tree for the C kernel, whose terms csrc/estep.h explains."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.data.coding import encode, radices, sort_keys
+from cdm_engine.data.passages import INDEPENDENT, Testlets, quadrature
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.elimination import Elimination
 from cdm_engine.kernel.schedule import Stage, cheapest, worthwhile_pieces
@@ -24,6 +26,10 @@ class Level(NamedTuple):
     block_ends: IntArray
     child_ends: IntArray
     factors: IntArray
+    parts: IntArray
+    weights: FloatArray
+    n_parts: int
+    copy: int
 
 
 class Piece(NamedTuple):
@@ -44,15 +50,23 @@ class RowTree(NamedTuple):
 _layouts: WeakKeyDictionary[Patterns, dict[object, RowTree]] = WeakKeyDictionary()
 
 
-def layout_of(patterns: Patterns, elimination: Elimination, pieces: int | None, is_long: bool) -> RowTree:
+def layout_of(
+    patterns: Patterns,
+    elimination: Elimination,
+    pieces: int | None,
+    is_long: bool,
+    testlets: Testlets = INDEPENDENT,
+) -> RowTree:
     """The tree of these rows, cached for as long as they live. `pieces=None` cuts them by their work."""
     known = _layouts.setdefault(patterns, {})
-    if (key := (elimination, pieces, is_long)) not in known:
-        known[key] = _arrange(patterns, *key)
+    if (key := (elimination, pieces, is_long, testlets.numbers, testlets.n_nodes)) not in known:
+        known[key] = _arrange(patterns, elimination, pieces, is_long, testlets)
     return known[key]
 
 
-def _arrange(patterns: Patterns, elimination: Elimination, pieces: int | None, is_long: bool) -> RowTree:
+def _arrange(
+    patterns: Patterns, elimination: Elimination, pieces: int | None, is_long: bool, testlets: Testlets
+) -> RowTree:
     answers, steps, weights = patterns.answers, patterns.item_steps.counts, patterns.weights
     radix, items = radices(answers, steps + 1), list(elimination.items)
     if items != sorted(items):
@@ -60,10 +74,11 @@ def _arrange(patterns: Patterns, elimination: Elimination, pieces: int | None, i
         answers, weights = np.take(answers.T, order, axis=1).T, weights[order]
     alike = _alike(answers, items)
     nodes = np.r_[1, np.cumsum(np.bincount(alike, minlength=len(items)))[: len(items) - 1], len(answers)]
-    pieces = pieces or worthwhile_pieces(cheapest(elimination, radix, nodes, 1, is_long), len(answers))
-    stages = cheapest(elimination, radix, nodes, pieces, is_long).stages
+    schedule = partial(cheapest, elimination, testlets.members, radix, nodes, is_long=is_long)
+    pieces = pieces or worthwhile_pieces(schedule(1), len(answers))
+    stages = schedule(pieces).stages
     edges = np.linspace(0, len(answers), min(pieces, len(answers)) + 1).astype(int)
-    levels = zip(*_levels(answers, steps, radix, stages, alike, edges), strict=True)
+    levels = zip(*_levels(answers, steps, radix, stages, alike, edges, testlets.n_nodes), strict=True)
     return RowTree(
         stages, [Piece(is_long, *each) for each in zip(levels, np.split(weights, edges[1:-1]), strict=True)]
     )
@@ -85,6 +100,7 @@ def _levels(
     stages: Sequence[Stage],
     alike: IntArray,
     edges: IntArray,
+    n_effects: int,
 ) -> Iterator[list[Level]]:
     """Yields, for each stage, its level in each piece. A node is identified by its first row."""
     parents = edges[:-1]
@@ -92,19 +108,10 @@ def _levels(
         is_new = (alike < depth) | (stage is stages[-1])
         is_new[parents] = True
         nodes = np.flatnonzero(is_new)
-        factors, is_blank = _factors(answers, steps, radix, stage, nodes)
+        table = _Table(answers, steps, radix, stage, nodes, n_effects)
         child_ends = np.searchsorted(nodes, np.r_[parents[1:], len(answers)])
-        of_items = steps[stage.items], radix[stage.items], np.cumsum([len(block) for block in stage.blocks])
-        own_steps, own_radix, block_ends = (each.astype(np.uint32) for each in of_items)
         yield [
-            Level(
-                stage.width,
-                own_steps,
-                own_radix,
-                block_ends,
-                (ends - start).astype(np.uint32),
-                _without_blanks(factors[start:end], is_blank[start:end]),
-            )
+            table.level(slice(start, end), (ends - start).astype(np.uint32))
             for ends, (start, end) in zip(
                 np.split(child_ends, np.searchsorted(parents, edges[1:-1])),
                 pairwise(np.searchsorted(nodes, edges)),
@@ -114,14 +121,73 @@ def _levels(
         parents = nodes
 
 
-def _factors(
-    answers: NDArray[np.int8], steps: IntArray, radix: IntArray, stage: Stage, rows: IntArray
-) -> tuple[IntArray, NDArray[np.bool_]]:
-    """Two (rows, blocks) arrays: each block's entry in the table, and whether it is wholly unanswered."""
-    sizes = np.array([radix[block].prod() for block in stage.blocks], dtype=np.uint32)
-    codes = np.column_stack([encode(answers, radix, block)[rows] for block in stage.blocks])
-    may_be_blank = [(radix[block] > steps[block] + 1).all() for block in stage.blocks]
-    return codes + (np.cumsum(sizes, dtype=np.uint32) - sizes), (codes == sizes - 1) & may_be_blank
+class _Table:
+    """A stage's table of likelihoods, and where the answers of some rows stand in it.
+
+    It holds the blocks, then the passages' blocks at each value of the effect, then the passages' patterns.
+    """
+
+    def __init__(
+        self,
+        answers: NDArray[np.int8],
+        steps: IntArray,
+        radix: IntArray,
+        stage: Stage,
+        rows: IntArray,
+        n_effects: int,
+    ) -> None:
+        blocks, tabulated = stage.blocks + stage.parts, stage.blocks + stage.parts * n_effects
+        sizes = np.array([radix[block].prod() for block in blocks], dtype=np.uint32)
+        codes = np.column_stack([encode(answers, radix, block)[rows] for block in blocks])
+        may_be_blank = [(radix[block] > steps[block] + 1).all() for block in blocks]
+        entries, is_blank = (
+            codes + (np.cumsum(sizes, dtype=np.uint32) - sizes),
+            (codes == sizes - 1) & may_be_blank,
+        )
+        ends = np.cumsum([len(stage.blocks), *map(len, stage.passages)])
+        self.factors, *of_passages, _ = np.hsplit(entries, ends)
+        own, *blanks, _ = np.hsplit(is_blank, ends)
+        self.is_blank = np.column_stack([own, *(each.all(axis=1) for each in blanks)])
+        self.n_parts = max(map(len, stage.passages), default=0)
+        self.patterns = [_distinct(each, self.n_parts, int(sizes.sum()) - 1) for each in of_passages]
+        self.copy = int(sizes[len(stage.blocks) :].sum())
+        self.size = int(sizes.sum()) + (n_effects - 1) * self.copy
+        items = [item for block in tabulated for item in block]
+        of_items = steps[items], radix[items], np.cumsum([len(block) for block in tabulated])
+        self.steps, self.radix, self.block_ends = (each.astype(np.uint32) for each in of_items)
+        self.width, self.weights = stage.width, quadrature(n_effects)[1]
+
+    def level(self, rows: slice, child_ends: IntArray) -> Level:
+        """For these of its rows. A long passage gets entries only for the patterns that they have."""
+        factors, parts = [self.factors[rows]], np.zeros((0, self.n_parts), np.uint32)
+        for distinct, of_row in self.patterns:
+            own = of_row[rows]
+            used, own = (
+                np.unique(own, return_inverse=True) if 4 * len(distinct) > len(own) else (slice(None), own)
+            )
+            factors.append((self.size + len(parts) + own).astype(np.uint32))
+            parts = np.vstack([parts, distinct[used]])
+        kept = _without_blanks(np.column_stack(factors), self.is_blank[rows])
+        return Level(
+            self.width,
+            self.steps,
+            self.radix,
+            self.block_ends,
+            child_ends,
+            np.ascontiguousarray(kept),
+            parts,
+            self.weights,
+            self.n_parts,
+            self.copy,
+        )
+
+
+def _distinct(entries: IntArray, width: int, filler: int) -> tuple[IntArray, IntArray]:
+    """The distinct rows of (rows, blocks) entries, filled up to this width; and which of them each row is."""
+    of_row = np.zeros(len(entries), np.int64)
+    for column in entries.T:
+        _, firsts, of_row = np.unique(of_row * (filler + 1) + column, return_index=True, return_inverse=True)
+    return np.pad(entries[firsts], ((0, 0), (0, width - entries.shape[1])), constant_values=filler), of_row
 
 
 def _without_blanks(factors: IntArray, is_blank: NDArray[np.bool_]) -> IntArray:

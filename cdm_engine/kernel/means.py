@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from cdm_engine.arrays import FloatArray
+from cdm_engine.data.passages import INDEPENDENT, Testlets
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.elimination import Elimination
 from cdm_engine.kernel.estep import own_cells
@@ -37,6 +38,7 @@ def map_means(
     success: FloatArray,
     weights: FloatArray,
     values: sparse.csr_array,
+    testlets: Testlets = INDEPENDENT,
 ) -> Iterator[R]:
     """Applies `function` to the means of the (points, columns) `values`, piece by piece, and yields in order.
 
@@ -48,18 +50,27 @@ def map_means(
     blocks = [values[run][:, own].toarray() for run, own in zip(runs, columns, strict=True)]
 
     @cache
-    def arranged(is_long: bool) -> tuple[list[Piece], Slots]:
-        stages, pieces = layout_of(patterns, Elimination.none(len(patterns.items), WIDTH), n_pieces, is_long)
-        return pieces, Slots.of(own_cells(success[:, :WIDTH]), np.arange(WIDTH), patterns.item_steps, stages)
+    def arranged(is_long: bool) -> tuple[list[Piece], Slots, list[FloatArray]]:
+        stages, pieces = layout_of(
+            patterns, Elimination.none(len(patterns.items), WIDTH), n_pieces, is_long, testlets
+        )
+        slots = Slots.of(
+            own_cells(success[:, :WIDTH]), np.arange(WIDTH), patterns.item_steps, stages, testlets
+        )
+        return (
+            pieces,
+            slots,
+            [slots.mixing.extended(success[:, run].ravel(), testlets.effects) for run in runs],
+        )
 
     def means(number: int, start: int, is_long: bool = False) -> Means:
-        pieces, slots = arranged(is_long)
+        pieces, slots, tables = arranged(is_long)
         piece, size = pieces[number], len(pieces[number].weights)
         posterior, logs, parts = np.empty((size, WIDTH)), [], []
-        for run, block in zip(runs, blocks, strict=True):
+        for run, table, block in zip(runs, tables, blocks, strict=True):
             posterior.fill(0)
             try:
-                swept = sweep(Goal.POSTERIORS, piece, slots.filled(success[:, run], weights[run]), posterior)
+                swept = sweep(Goal.POSTERIORS, piece, slots.filled(table, weights[run]), posterior)
             except UnderflowError:
                 return means(number, start, True)
             logs.append(swept.by_row)

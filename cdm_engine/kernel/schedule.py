@@ -5,6 +5,7 @@ simulated exams on one processor. They change how fast a sweep is, and its resul
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,17 +21,27 @@ PER_NODE, PER_VISIT, PER_PARENT, PER_MESSAGE, PER_LEVEL = 1.5, 4, 12, 12, 3000
 EARLY_CUTS = 24  # so many items may still leave rows that answer alike
 LEAST_WORK, MOST_THREADS = 4e5, 64  # four times that work is worth a second thread
 MOST_MESSAGES = 2**18  # of a piece
+MOST_MIXED, PER_MIXED = (
+    4096,
+    64,
+)  # a passage with more patterns takes as much room per row as so many messages
 
 
 class Stage(NamedTuple):
     """The plan of one level: its number of states, and its blocks of items."""
 
     width: int
-    blocks: list[list[int]]
+    blocks: list[list[int]]  # of the items that have no passage
+    passages: list[list[list[int]]]  # each one's blocks
+
+    @property
+    def parts(self) -> list[list[int]]:
+        """The passages' blocks, and an empty one, whose likelihood is 1, to fill up those that have fewer."""
+        return [*(block for blocks in self.passages for block in blocks), []] if self.passages else []
 
     @property
     def items(self) -> list[int]:
-        return [item for block in self.blocks for item in block]
+        return [item for block in self.blocks + self.parts for item in block]
 
 
 class Schedule(NamedTuple):
@@ -40,11 +51,18 @@ class Schedule(NamedTuple):
 
 
 def cheapest(
-    elimination: Elimination, radix: IntArray, nodes: IntArray, pieces: int, is_long: bool = False
+    elimination: Elimination,
+    passages: Sequence[list[int]],
+    radix: IntArray,
+    nodes: IntArray,
+    pieces: int,
+    is_long: bool = False,
 ) -> Schedule:
     """Finds the schedule of least work. `nodes[n]` counts the distinct answers to the first n items."""
     items, widths = list(elimination.items), np.array([*elimination.widths, 0])
     cuts = np.flatnonzero((np.diff(widths, prepend=0) != 0) | (np.arange(len(widths)) < EARLY_CUTS))
+    for places in (np.argsort(items)[members] for members in passages):  # no cut may split one
+        cuts = cuts[(cuts <= places.min()) | (cuts > places.max())]
     cuts = cuts[[0, -1]] if is_long else cuts
     bits = np.r_[0, np.cumsum(np.log2(radix[items]))]
     counts = np.minimum(nodes[cuts] + pieces - 1, nodes[-1])
@@ -56,7 +74,13 @@ def cheapest(
     stages, start, messages = [], 0, 0
     while end := after[start]:
         own = sorted(items[cuts[start] : cuts[end]])  # the paper's order keeps a booklet's items together
-        stages.append(Stage(int(widths[cuts[start]]), cut_blocks(radix, own, sizes[start, end])))
+        within = [members for members in passages if members[0] in own]
+        alone = sorted(set(own).difference(*within))
+        blocks, *parts = (cut_blocks(radix, each, sizes[start, end]) for each in (alone, *within))
+        stages.append(Stage(int(widths[cuts[start]]), blocks, parts))
+        messages += sum(
+            PER_MIXED * int(counts[end]) for each in within if radix[each].prod(dtype=float) > MOST_MIXED
+        )
         start, messages = end, messages + int(counts[end] * widths[cuts[end]])
     return Schedule(stages, float(least[0]), messages)
 

@@ -10,9 +10,11 @@ import numpy as np
 
 from cdm_engine import _kernel
 from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.data.passages import INDEPENDENT, Testlets
 from cdm_engine.data.steps import ItemSteps
 from cdm_engine.kernel.elimination import OCTET
 from cdm_engine.kernel.layout import Piece
+from cdm_engine.kernel.mixing import Mixing
 from cdm_engine.kernel.schedule import Stage
 
 INSTRUCTION_SETS = _kernel.paths()  # slowest first; COGPATH_INSTRUCTION_SET picks another than the last
@@ -41,30 +43,41 @@ class Slots(NamedTuple):
     octets: IntArray  # level by level, for each step and octet of states
     positions: IntArray  # (states,) in the first level
     width: int
+    mixing: Mixing
 
     @classmethod
-    def of(cls, cells: IntArray, positions: IntArray, steps: ItemSteps, stages: Sequence[Stage]) -> Self:
+    def of(
+        cls,
+        cells: IntArray,
+        positions: IntArray,
+        steps: ItemSteps,
+        stages: Sequence[Stage],
+        testlets: Testlets = INDEPENDENT,
+    ) -> Self:
         """Indexes the cell of each step in each state. A position that no state takes holds no students."""
-        tables = []
+        tables, mixing = [], Mixing.of(cells, steps, testlets)
         for stage in stages:
             state = np.zeros(stage.width, np.intp)
             state[positions % stage.width] = np.arange(len(positions))
-            rows = steps.rows(steps.items[item] for item in stage.items)
-            tables.append(cells[rows].astype(np.int32).take(state, axis=1).ravel())
-        every = np.concatenate(tables)
+            alone, mixed = (
+                cells[steps.rows(steps.items[item] for block in blocks for item in block)]
+                .take(state, axis=1)
+                .ravel()
+                for blocks in (stage.blocks, stage.parts)
+            )
+            tables += [alone, *(mixing.numbered(mixed, node) for node in range(testlets.n_nodes))]
+        every = np.concatenate(tables, dtype=np.int32)
         octets = np.arange(len(every) // OCTET)
         if cells.max() + 1 < cells.size:  # some states share a cell
             distinct, octets = np.unique(every.view(f"V{4 * OCTET}"), return_inverse=True)
             every = distinct.view(np.int32)
-        return cls(every.astype(np.intp), octets.astype(np.uint32), positions, stages[0].width)
+        return cls(every.astype(np.intp), octets.astype(np.uint32), positions, stages[0].width, mixing)
 
-    def filled(
-        self, probabilities: FloatArray, shares: FloatArray
-    ) -> tuple[IntArray, FloatArray, FloatArray]:
-        """The model as `sweep` takes it: the index, the probabilities and the prior."""
+    def filled(self, extended: FloatArray, shares: FloatArray) -> tuple[IntArray, FloatArray, FloatArray]:
+        """The model as `sweep` takes it, from the probabilities as `mixing` has extended them."""
         prior = np.zeros(self.width)
         prior[self.positions] = shares
-        return self.octets, probabilities.take(self.cells), prior
+        return self.octets, extended.take(self.cells), prior
 
 
 class Swept(NamedTuple):

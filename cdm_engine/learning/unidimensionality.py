@@ -20,7 +20,13 @@ from scipy.special import expit, logit, softmax
 
 from cdm_engine.arrays import FloatArray, ratio
 from cdm_engine.data.cohorts import pass_rates
-from cdm_engine.data.correlations import implied_correlations
+from cdm_engine.data.correlations import (
+    implied_correlations,
+    keep_between_passages,
+    loadings,
+    within_passages,
+)
+from cdm_engine.data.passages import Passages
 from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.estimation.problem import Problem
@@ -71,6 +77,12 @@ def one_ability_p_value(
     within = ratio(within, overall.diagonal()[:, None], 1)
     precision = ratio(margins.effective.clip(max=MOST_STUDENTS), (within * model.shares) @ within.T, 0)
     z = np.where(is_used, found - implied, 0) * np.sqrt(precision)
+    passages = Passages.among(patterns.items, patterns.passages).on(patterns.items).members
+    keep_between_passages(
+        z, within_passages(found, loadings(steps, model.success, model.shares), passages), passages
+    )
+    for members in passages:
+        is_used[np.ix_(members, members)] = False
     basis = np.linalg.eigh(implied)[1][:, :-1]  # without the first principal component: the ability
 
     def largest(residuals: FloatArray) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -114,7 +114,7 @@ class Anchors:
     def ability_model(self) -> LatentModel:
         """The earlier cohort's, on the anchors' common steps."""
         fit = self.before.abilities
-        return LatentModel(fit.space, self._success(fit, fit.success))
+        return self._model(fit, fit.space, fit.success)
 
     @cached_property
     def skills_space(self) -> LatentSpace:
@@ -122,13 +122,15 @@ class Anchors:
         posterior = self.before.posterior
         if posterior.mastery_model == "discrete":
             return posterior.space.along(np.asarray(self.required.any(axis=0)))
-        return posterior.covering(self.later_students, partial(self._success, posterior.fit))
+        return posterior.covering(
+            self.later_students, lambda space: self._model(posterior.fit, space, posterior.success_on(space))
+        )
 
     def skills_model(self, n_draws: int = 0) -> LatentModel:
         """The earlier cohort's diagnostic model, on the anchors' common steps."""
         posterior, space = self.before.posterior, self.skills_space
         tables = [self._success(posterior.fit, each) for each in posterior.success_draws(space, n_draws)]
-        return LatentModel(space, self._success(posterior.fit, posterior.success_on(space)), tables)
+        return self._model(posterior.fit, space, posterior.success_on(space))._replace(success_draws=tables)
 
     @cached_property
     def for_skills(self) -> "Anchors":
@@ -140,6 +142,9 @@ class Anchors:
     def required(self) -> BoolArray:
         """(anchors, the earlier cohort's attributes)"""
         return self.before.posterior.fit.qmatrix.select(list(self.names.values())).entries
+
+    def _model(self, fit: Fit | Fit2PL, space: LatentSpace, success: FloatArray) -> LatentModel:
+        return LatentModel(space, self._success(fit, success), (), fit.passages.on(self.names.values()))
 
     def _success(self, fit: Fit | Fit2PL, success: FloatArray) -> FloatArray:
         """The anchors' rows of a table that has all the steps of this earlier fit."""

@@ -87,10 +87,24 @@ class Form:
         return np.trim_zeros(np.asarray(chances), "b", axis=0)
 
     def _recursion(self, is_given: Mapping[str, bool]) -> FloatArray:
-        """The recursion of Lord and Wingersky (1984). An item that was not given earns 0."""
-        steps, chances = self.ability.item_steps, np.ones((1, len(self.ability.nodes)))
-        by_item = np.split(steps.per_category(self.ability.success), np.cumsum(steps.counts + 1)[:-1])
-        for item, categories in zip(steps.items, by_item, strict=True):
+        """The recursion of Lord and Wingersky (1984). A passage is added at each value of its effect."""
+        ability, chances = self.ability, np.ones((1, len(self.ability.nodes)))
+        steps, testlets = ability.item_steps, ability.passages.on(ability.items)
+        for members in testlets.members:
+            nodes = testlets.at_nodes(steps, ability.success)
+            chances = np.sum(
+                [weight * self._added(chances, members, each, is_given) for weight, each in nodes], axis=0
+            )
+        alone = [n for n, item in enumerate(steps.items) if item not in ability.passages.of_item]
+        return self._added(chances, alone, ability.success, is_given)
+
+    def _added(
+        self, chances: FloatArray, items: list[int], success: FloatArray, is_given: Mapping[str, bool]
+    ) -> FloatArray:
+        """The (totals, nodes) chances with these items too. One that was not given earns 0."""
+        steps = self.ability.item_steps
+        by_item = np.split(steps.per_category(success), np.cumsum(steps.counts + 1)[:-1])
+        for item, categories in ((steps.items[n], by_item[n]) for n in items):
             marks, within = self.items[item]
             zero = -int(np.rint(marks.min(initial=0) / self.unit))
             gains = np.rint(marks / self.unit).astype(int) + zero

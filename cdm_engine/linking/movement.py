@@ -127,7 +127,9 @@ class Movement:
             return earlier
         students = before.students.on(self.fit.categories_of(items))
         success = self.success[self.fit.item_steps.rows(items)]
-        return conditional(Tilt(LatentModel(self.model.space, success), students))
+        return conditional(
+            Tilt(LatentModel(self.model.space, success, (), self.fit.passages.on(items)), students)
+        )
 
 
 def _sandwich(students: Sampled, *tilts: Conditional[Tilt]) -> FloatArray:

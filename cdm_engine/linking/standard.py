@@ -35,7 +35,7 @@ from cdm_engine.linking.graded import on_graded_standard
 from cdm_engine.linking.results import Change, Link
 from cdm_engine.model.ability import Fit2PL
 from cdm_engine.model.items import HIGHEST, LOWEST
-from cdm_engine.model.space import LatentModel, LatentSpace
+from cdm_engine.model.space import LatentSpace
 
 # Prior standard deviations, by judgement, of a new step's shift in log odds and of its log stretch
 RESCALING_SCALES = np.array([1.0, 0.3])
@@ -63,9 +63,8 @@ def abilities_on_standard(before: Calibration, after: Calibration, link: Link) -
         discrimination[own.items.index(item)] = parameters[0]
         intercept[own.item_steps.spans[item]] = parameters[1:]
     moved = replace(own, discrimination=discrimination, intercept=intercept, means=mean, deviations=deviation)
-    return replace(
-        moved, deviance=-2 * expect(after.students.patterns, moved.success, moved.shares).log_likelihood
-    )
+    found = expect(after.students.patterns, moved.success, moved.shares, own.passages.on(own.items))
+    return replace(moved, deviance=-2 * found.log_likelihood)
 
 
 def on_standard(
@@ -242,7 +241,9 @@ def _refitted(posterior: Posterior, after: Calibration, is_new: BoolArray, targe
     """With the new items and the shares at their mode given this mastery. Their draws move with them."""
     fit, students = posterior.fit, after.students.on(posterior.fit.categories)
     space = LatentSpace.of_states(fit.states, raked(fit.shares, fit.states, target))
-    rescaling = Rescaling(Tilt(LatentModel(space, fit.success), students), is_new[fit.item_steps.owners])
+    rescaling = Rescaling(
+        Tilt(fit.on(students.patterns)._replace(space=space), students), is_new[fit.item_steps.owners]
+    )
     z = posterior_mode(rescaling, np.zeros(rescaling.size))
     shares = space.tilted(z[: rescaling.tilt.size])
     used, firsts, cells = np.unique(posterior.cells, return_index=True, return_inverse=True)
@@ -269,7 +270,7 @@ def _averaging_to(
     fit, is_determined = posterior.fit, posterior.is_determined
     states, prior = fit.states[:, is_determined].astype(float), posterior.share_draws.mean(axis=0)
     draws = posterior.draws_for(patterns)
-    estep = lumped(patterns, draws.cells)
+    estep = lumped(patterns, draws.cells, draws.testlets)
 
     def tilted(shares: FloatArray, tilt: FloatArray) -> FloatArray:
         return normalised(shares * np.exp(states @ tilt))

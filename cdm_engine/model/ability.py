@@ -87,8 +87,8 @@ class Fit2PL(Estimate):
         """One result per row of `responses`; for `Patterns`, per row that was pooled."""
         patterns = self.pooled(responses)
         powers = np.column_stack([self.nodes, self.nodes**2])
-        success = self.success_for(patterns)
-        moments = map_posteriors(lambda _, posterior: posterior @ powers, patterns, success, self.shares)
+        model = self.success_for(patterns), self.shares, self.passages.on(patterns.items)
+        moments = map_posteriors(lambda _, posterior: posterior @ powers, patterns, *model)
         mean, square = np.concatenate(list(moments)).T
         return Abilities(mean[patterns.index], np.sqrt(np.maximum(square - mean**2, 0))[patterns.index])
 

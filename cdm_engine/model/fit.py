@@ -66,7 +66,7 @@ class Estimate(Marked):
 
     def on(self, patterns: Patterns) -> LatentModel:
         """The model of the answers in these patterns, which must be in its categories."""
-        return LatentModel(self.space, self.success_for(patterns))
+        return LatentModel(self.space, self.success_for(patterns), (), self.passages.on(patterns.items))
 
     def __repr__(self) -> str:
         return (

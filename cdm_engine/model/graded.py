@@ -12,7 +12,7 @@ skills go together beyond that. The cohort that sets the standard has m = 0 and 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, ndtri, softmax
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, resampled
+from cdm_engine.data.passages import Passages
 from cdm_engine.model.items import HIGHEST, LOWEST
 
 Floats = NDArray[Any]  # single or double
@@ -209,6 +210,7 @@ class GradedDraws:
     items: GradedItems
     vectors: FloatArray  # (draws, parameters), in the order of the chain
     nodes: Nodes
+    passages: Passages = field(default_factory=Passages)
 
     @cached_property
     def parameters(self) -> list[Parameters]:

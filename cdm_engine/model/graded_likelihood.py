@@ -84,25 +84,28 @@ class GradedLikelihood(SittingLikelihood):
 
     @property
     def terms(self) -> list[Term]:
-        return [*self.prior.of_items, *self.prior.of_skills, self._humps]
+        return [*self.passages.terms, *self.prior.of_items, *self.prior.of_skills, self._humps]
 
     @cached_property
     def n_item_coefficients(self) -> int:
-        return n_coefficients(self.prior.of_items)
+        return self.passages.size + n_coefficients(self.prior.of_items)
 
     def parameters(self, u: FloatArray) -> Parameters:
-        return self.items.split(self.prior.centre + self._design @ u[: self._design.shape[1]])
+        return self.items.split(self.prior.centre + self._design @ u[self.passages.size : self._first_hump])
 
     def weights(self, u: FloatArray) -> FloatArray:
         """(nodes,)"""
-        weights = self.nodes.weights * np.exp(self._in_humps @ u[self._design.shape[1] :])
+        weights = self.nodes.weights * np.exp(self._in_humps @ u[self._first_hump :])
         return np.asarray(weights / weights.sum())
 
     def at(self, u: FloatArray) -> tuple[float, FloatArray]:
         """By Fisher's identity, the gradient is that of the E-step's expected counts."""
         parameters, weights, (step, _) = self.parameters(u), self.weights(u), self.items.pairs
         success, derivatives = self.items.curves(parameters, parameters.skills(self.nodes.points))
-        found, (in_items, in_skills) = self._estep(success.ravel(), weights), derivatives()
+        found, (in_items, in_skills) = (
+            self._estep(success.ravel(), weights, self.passages.at(u)),
+            derivatives(),
+        )
         passed, failed = (each.reshape(success.shape) for each in (found.right, found.wrong))
         in_success = (passed / success - failed / (1 - success)).astype(in_items.dtype)
         moments = self._by_skill @ (in_skills * in_success[step]) @ self._basis
@@ -110,13 +113,15 @@ class GradedLikelihood(SittingLikelihood):
         gradient = self._gradient(
             parameters, np.vecdot(in_items, in_success[self.items.owners]), moments, surplus
         )
-        return self.power * found.log_likelihood, self.power * gradient
+        in_passages = self.passages.gradient(u, found.in_effects[0])
+        return self.power * found.log_likelihood, self.power * np.append(in_passages, gradient)
 
     def _scores(self, u: FloatArray, students: int, rng: np.random.Generator) -> FloatArray:
         """A student's score is the posterior mean, over the nodes, of the score that a known node gives."""
         parameters, weights, (step, skill) = self.parameters(u), self.weights(u), self.items.pairs
         success, derivatives = self.items.curves(parameters, parameters.skills(self.nodes.points))
-        drawn = simulate_like(self.patterns, success.T[rng.choice(len(weights), students, p=weights)], rng)
+        at_own_node = success.T[rng.choice(len(weights), students, p=weights)]
+        drawn = simulate_like(self.patterns, at_own_node, rng)
         outcomes, (in_items, in_skills) = self.patterns.item_steps.outcomes(drawn), derivatives()
         marks = np.array([outcomes == 1, outcomes == 0], in_items.dtype)  # passed, and failed
         chances = np.array([success, 1 - success], in_items.dtype)
@@ -131,6 +136,7 @@ class GradedLikelihood(SittingLikelihood):
             for own in (skill == k for k in range(len(parameters.mean)))
         ]
         scores = self._gradient(parameters, of_items, np.stack(moments, axis=1), posterior - weights)
+        scores = np.hstack([self.passages.scores(u, outcomes, at_own_node), scores])
         return np.asarray(scores * np.sqrt(self.effective_students / students))
 
     def _gradient(
@@ -142,7 +148,12 @@ class GradedLikelihood(SittingLikelihood):
 
     @cached_property
     def _estep(self) -> EStep:
-        return EStep(self.patterns, own_cells(np.empty((len(self.items.required), len(self.nodes.weights)))))
+        cells = own_cells(np.empty((len(self.items.required), len(self.nodes.weights))))
+        return EStep(self.patterns, cells, None, self.passages.testlets)
+
+    @property
+    def _first_hump(self) -> int:
+        return int(self.passages.size + self._design.shape[1])
 
     @cached_property
     def _humps(self) -> Term:
@@ -155,7 +166,7 @@ class GradedLikelihood(SittingLikelihood):
 
     @cached_property
     def _design(self) -> sparse.csr_array:
-        return design_of(self.terms[:-1])
+        return design_of([*self.prior.of_items, *self.prior.of_skills])
 
     @cached_property
     def _transposed(self) -> sparse.csr_array:

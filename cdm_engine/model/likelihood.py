@@ -12,6 +12,7 @@ from scipy import sparse
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.estep import Dependence, EStep
+from cdm_engine.model.effects import PassageEffects
 from cdm_engine.model.monotone import MonotoneItems
 from cdm_engine.model.prior import Matrix, Term, n_coefficients
 from cdm_engine.model.replicates import simulate_like
@@ -60,14 +61,19 @@ def subsample(patterns: Patterns, rng: np.random.Generator, most: int | None = N
 
 @dataclass(frozen=True, eq=False)
 class SittingLikelihood(ABC):
-    """What the likelihoods of one sitting share. The coefficients are the items', then the population's."""
+    """What the likelihoods of one sitting share. Coefficients are of passages, items and population."""
 
     patterns: Patterns
     power: float  # what a student counts for
 
     @property
     @abstractmethod
-    def n_item_coefficients(self) -> int: ...
+    def n_item_coefficients(self) -> int:
+        """With those of the passages."""
+
+    @cached_property
+    def passages(self) -> PassageEffects:
+        return PassageEffects.of(self.patterns)
 
     @abstractmethod
     def _scores(self, u: FloatArray, students: int, rng: np.random.Generator) -> FloatArray:
@@ -121,36 +127,41 @@ class LatentClassLikelihood(SittingLikelihood):
 
     @property
     def terms(self) -> list[Term]:
-        return [*self.items.terms, *self.shares.terms]
+        return [*self.passages.terms, *self.items.terms, *self.shares.terms]
 
     @cached_property
     def n_item_coefficients(self) -> int:
-        return n_coefficients(self.items.terms)
+        return self.passages.size + n_coefficients(self.items.terms)
 
     @cached_property
     def estep(self) -> EStep:
-        return EStep(self.patterns, self.items.cells, self.dependence)
+        return EStep(self.patterns, self.items.cells, self.dependence, self.passages.testlets)
 
     def parameters(self, u: FloatArray) -> Parameters:
-        return Parameters(self.items.at(u[: self.n_item_coefficients])[0], self.state_shares(u))
+        return Parameters(self.items.at(self._split(u)[0])[0], self.state_shares(u))
 
     def state_shares(self, u: FloatArray) -> FloatArray:
         return self.shares.at(u[self.n_item_coefficients :])[0]
 
     def at(self, u: FloatArray) -> tuple[float, FloatArray]:
         """By Fisher's identity, the gradient is that of the E-step's expected counts."""
-        of_items, of_shares = np.split(u, [self.n_item_coefficients])
+        of_items, of_shares = self._split(u)
         (values, vjp), (shares, jacobian) = self.items.at(of_items), self.shares.at(of_shares)
-        found = self.estep(values, shares)
+        found = self.estep(values, shares, self.passages.at(u))
         students = self.power * found.students + self.pseudo_counts
         in_items = vjp(self.power * (found.right / values - found.wrong / (1 - values)))
         value = self.power * found.log_likelihood + self.pseudo_counts * np.log(shares).sum()
         surplus = (students - students.sum() * shares).astype(jacobian.dtype)
-        return float(value), np.concatenate([in_items, surplus @ jacobian])
+        in_passages = self.passages.gradient(u, self.power * found.in_effects[0])
+        return float(value), np.concatenate([in_passages, in_items, surplus @ jacobian])
+
+    def _split(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The items' coefficients, and the shares'."""
+        return u[self.passages.size : self.n_item_coefficients], u[self.n_item_coefficients :]
 
     def _scores(self, u: FloatArray, students: int, rng: np.random.Generator) -> FloatArray:
         """Rare states are drawn more often than they occur, and weigh less (importance sampling)."""
-        of_items, of_shares = np.split(u, [self.n_item_coefficients])
+        of_items, of_shares = self._split(u)
         (values, vjp), (shares, jacobian) = self.items.at(of_items), self.shares.at(of_shares)
         chance = (shares + np.sqrt(shares) / np.sqrt(shares).sum()) / 2
         state = np.searchsorted(np.cumsum(chance)[:-1], (np.arange(students) + rng.random()) / students)
@@ -159,7 +170,8 @@ class LatentClassLikelihood(SittingLikelihood):
         in_cells, in_shares = _posterior_means(outcomes, state, (success, shares), self._members, jacobian)
         passed, failed = outcomes[:, step] == 1, outcomes[:, step] == 0
         in_items = vjp(in_cells * (passed / values - failed / (1 - values)))
-        scores = np.hstack([in_items, in_shares - shares.astype(jacobian.dtype) @ jacobian])
+        in_passages = self.passages.scores(u, outcomes, success[:, state].T)
+        scores = np.hstack([in_passages, in_items, in_shares - shares.astype(jacobian.dtype) @ jacobian])
         weights = shares[state] / chance[state] * self.effective_students / students
         scores *= np.sqrt(weights)[:, None]
         return scores

@@ -40,7 +40,7 @@ class Fixed:
 
 @dataclass(frozen=True)
 class Bounded:
-    """Free probabilities between two bounds, as low + (high - low) sin²z."""
+    """Free values between two bounds, as low + (high - low) sin²z."""
 
     low: float
     high: float

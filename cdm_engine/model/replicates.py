@@ -15,7 +15,7 @@ from cdm_engine.model.simulation import Simulated, Truth, simulate
 
 def replicate(model: Fit | Truth, like: Patterns | None, students: int, seed: int) -> Simulated:
     """Simulates a cohort, with NaN for the answers that students drawn from `like` are missing."""
-    truth = Truth(model.qmatrix, model.states, model.shares, model.success, model.categories)
+    truth = Truth(model.qmatrix, model.states, model.shares, model.success, model.categories, model.passages)
     marks, state = simulate(truth, students, seed)
     if like is not None:
         is_given = administered(truth.items, students, like, np.random.default_rng(seed))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular
 from cdm_engine.data.categories import Categories
+from cdm_engine.data.passages import Passages, given_effect
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.states import all_states, parse_states, state_labels
 from cdm_engine.data.steps import Marked
@@ -25,6 +26,7 @@ class Truth(Marked):
     shares: FloatArray  # (states,)
     success: FloatArray  # (steps, states)
     categories: Mapping[str, Categories] = field(default_factory=dict)
+    passages: Passages = field(default_factory=Passages)
 
     @property
     def items(self) -> tuple[str, ...]:
@@ -69,8 +71,14 @@ def simulate(truth: Truth, students: int, seed: int = 0) -> Simulated:
     floors = [np.array(each.floors) for each in truth.categories.values()]
     is_small = all(np.isin(each, range(128)).all() for each in floors)
     responses = np.empty((students, len(floors)), dtype=np.int8 if is_small else float, order="F")
-    for marks, floor, rows in zip(responses.T, floors, truth.item_steps.spans.values(), strict=True):
-        is_passed = [rng.random_sample(students) < truth.success[row][state] for row in rows]
+    drawn = {passage: rng.standard_normal(students) for passage in truth.passages.effects}
+    for marks, floor, (item, rows) in zip(responses.T, floors, truth.item_steps.spans.items(), strict=True):
+        chances = [truth.success[row][state] for row in rows]
+        if passage := truth.passages.of_item.get(item):
+            chances = [
+                given_effect(each, truth.passages.effects[passage], drawn[passage]) for each in chances
+            ]
+        is_passed = [rng.random_sample(students) < each for each in chances]
         marks[:] = floor[np.logical_and.accumulate(is_passed).sum(axis=0)]
     return Simulated(responses, state)
 

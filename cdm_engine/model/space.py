@@ -20,6 +20,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.data.passages import INDEPENDENT, Testlets
 
 # Prior standard deviations of the tilts, by judgement. They only keep an estimate finite.
 LINEAR_SCALE = 4.0  # of an attribute's log odds: it allows any mastery from 0.1% to 99.9%
@@ -95,3 +96,4 @@ class LatentModel(NamedTuple):
     space: LatentSpace
     success: FloatArray  # (steps, points): the chance of passing a step, once it is reached
     success_draws: Sequence[FloatArray] = ()  # from its posterior, in the order of the chain
+    testlets: Testlets = INDEPENDENT

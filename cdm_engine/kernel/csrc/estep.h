@@ -7,6 +7,9 @@
  * An attribute that no later item requires is summed out on the way down (variable elimination), so the
  * levels with most nodes have fewest states. State s falls into state s % width of a narrower level.
  * On the way up each node shares its students among the states that it summed, as in a junction tree.
+ *
+ * A passage's effect is summed out in the table. Its blocks are tabulated once for each value of the effect,
+ * and each answer pattern to the passage gets a further entry: the weighted mean of its blocks' products.
  * kernel/layout.py arranges the rows. */
 #ifndef COGPATH_ESTEP_H
 #define COGPATH_ESTEP_H
@@ -37,6 +40,10 @@ typedef struct {
     const uint32_t *child_ends; /* (parents,) in nodes */
     const uint32_t *factors;    /* (nodes, n_factors) table entries */
     const uint32_t *octets;     /* (steps, width / OCTET) rows of `success` */
+    size_t n_mixed, n_parts;    /* the last entries, which are passages' patterns; and the blocks of each */
+    size_t n_effects, copy;     /* the values of an effect; and the entries from one's blocks to the next's */
+    const uint32_t *parts;      /* (mixed, parts) table entries, at the first value */
+    const double *weights;      /* (effects,) */
     Messages parents, nodes;
 } Level;
 

@@ -67,6 +67,24 @@ INLINE void NAME(fold)(const Sweep *s, const Level *l, Tile tile, Vector *table)
     }
 }
 
+/* Fills the entries of the passages' patterns. With `counts`, shares their students among their blocks instead. */
+INLINE void NAME(mix)(const Level *l, Tile tile, Vector *table, Vector *counts) {
+    const uint32_t *parts = l->parts;
+    for (size_t entry = l->n_entries - l->n_mixed; entry < l->n_entries; entry++, parts += l->n_parts) {
+        Vector sum[MAX_VECTORS] = {0}, ratio[MAX_VECTORS], *mean = table + entry * tile.size;
+        if (counts) EACH ratio[v] = counts[entry * tile.size + v] / (mean[v] + NEGLIGIBLE);
+        for (size_t effect = 0; effect < l->n_effects; effect++) {
+            Vector product[MAX_VECTORS];
+            EACH product[v] = (Vector){0} + l->weights[effect];
+            for (size_t i = 0; i < l->n_parts; i++) EACH product[v] *= table[(parts[i] + effect * l->copy) * tile.size + v];
+            EACH sum[v] += product[v];
+            for (size_t i = 0; counts && i < l->n_parts; i++)
+                EACH counts[(parts[i] + effect * l->copy) * tile.size + v] += product[v] * ratio[v];
+        }
+        if (!counts) EACH mean[v] = sum[v];
+    }
+}
+
 /* On long tests every factor moves its power of two into an integer, which cannot underflow. */
 INLINE Product NAME(multiply)(Product p, Tile tile, const Vector *table, const uint32_t *factors, size_t n,
                               bool is_long) {
@@ -157,12 +175,12 @@ INLINE void NAME(cover)(const Sweep *s, const Level *l, int size, Visit how) {
         for (Tile tile = {column, stride, size}; tile.first < columns; tile.first += size * stride) {
             Vector *table = s->tables, *counts = table + l->n_entries * size;
             bool is_tabulated = how.is_last && how.goal != MARGINALS && columns == (size_t)size; /* just now */
-            if (!is_tabulated) NAME(tabulate)(s, l, tile, table);
+            if (!is_tabulated) NAME(tabulate)(s, l, tile, table), NAME(mix)(l, tile, table, NULL);
             if (how.goal == COUNTS) memset(counts, 0, l->n_entries * size * sizeof *counts);
             if (!how.is_long && l->n_factors == 1) NAME(visit)(s, l, tile, 1, how);
             else if (!how.is_long && l->n_factors == 2) NAME(visit)(s, l, tile, 2, how);
             else NAME(visit)(s, l, tile, l->n_factors, how);
-            if (how.goal == COUNTS) NAME(fold)(s, l, tile, counts);
+            if (how.goal == COUNTS) NAME(mix)(l, tile, table, counts), NAME(fold)(s, l, tile, counts);
         }
     }
 }

@@ -10,7 +10,7 @@
 static Path paths[MAX_PATHS];
 static size_t n_paths;
 
-enum { STEPS, RADIX, BLOCK_ENDS, CHILD_ENDS, FACTORS, OF_A_LEVEL };
+enum { STEPS, RADIX, BLOCK_ENDS, CHILD_ENDS, FACTORS, PARTS, EFFECT_WEIGHTS, OF_A_LEVEL };
 enum { WEIGHTS, OCTETS, SUCCESS, PRIOR, ROWS_OUT, TOTALS_OUT, OUT, OF_A_SWEEP };
 
 #define WORDS(buffer) ((size_t)(buffer).len / sizeof(uint32_t))
@@ -44,6 +44,16 @@ static size_t count_entries(const Level *l) {
     return total;
 }
 
+/* Adds the passages' patterns to the table. Their parts must lie among the blocks' entries. */
+static bool describe_passages(Level *l, const Py_buffer *b) {
+    l->parts = b[PARTS].buf, l->weights = b[EFFECT_WEIGHTS].buf, l->n_effects = DOUBLES(b[EFFECT_WEIGHTS]);
+    if (!WORDS(b[PARTS])) return true;
+    if (!l->n_parts || !l->n_effects || l->copy > l->n_entries / l->n_effects) return false;
+    size_t firsts = l->n_entries - (l->n_effects - 1) * l->copy;
+    l->n_entries += l->n_mixed = WORDS(b[PARTS]) / l->n_parts;
+    return all_below(l->parts, WORDS(b[PARTS]), firsts);
+}
+
 static bool describe_level(Level *l, const Py_buffer *b, size_t n_parents) {
     l->n_items = WORDS(b[STEPS]), l->n_blocks = WORDS(b[BLOCK_ENDS]), l->n_parents = n_parents;
     l->steps = b[STEPS].buf, l->radix = b[RADIX].buf, l->block_ends = b[BLOCK_ENDS].buf;
@@ -51,7 +61,7 @@ static bool describe_level(Level *l, const Py_buffer *b, size_t n_parents) {
     if (WORDS(b[CHILD_ENDS]) != n_parents || WORDS(b[RADIX]) != l->n_items) return false;
     if (!(l->n_nodes = l->child_ends[n_parents - 1])) return false;
     l->n_factors = WORDS(b[FACTORS]) / l->n_nodes, l->n_entries = count_entries(l);
-    return l->n_factors && l->n_factors * l->n_nodes == WORDS(b[FACTORS])
+    return l->n_entries && describe_passages(l, b) && l->n_factors && l->n_factors * l->n_nodes == WORDS(b[FACTORS])
         && l->width && l->width <= MAX_WIDTH && l->width % OCTET == 0
         && rises_to(l->child_ends, n_parents, l->n_nodes) && all_below(l->factors, WORDS(b[FACTORS]), l->n_entries);
 }
@@ -99,10 +109,11 @@ static bool allocate(Sweep *s, PyObject *scratch) {
 
 static bool parse_levels(Sweep *s, PyObject *levels, Py_buffer *b) {
     for (; s->n_levels < (size_t)PyTuple_Size(levels) && s->n_levels < MAX_LEVELS; s->n_levels++, b += OF_A_LEVEL) {
-        Py_ssize_t width;
+        Py_ssize_t width, n_parts, copy;
         PyObject *level = PyTuple_GetItem(levels, s->n_levels);
-        if (!PyArg_ParseTuple(level, "ny*y*y*y*y*", &width, b, b + 1, b + 2, b + 3, b + 4)) return false;
-        s->levels[s->n_levels].width = width;
+        if (!PyArg_ParseTuple(level, "ny*y*y*y*y*y*y*nn", &width, b, b + 1, b + 2, b + 3, b + 4, b + 5, b + 6, &n_parts, &copy))
+            return false;
+        s->levels[s->n_levels] = (Level){.width = width, .n_parts = n_parts, .copy = copy};
     }
     return true;
 }

@@ -12,6 +12,7 @@ from cdm_engine.findings import note, warning
 from cdm_engine.inference.graded_sampling import draw_unidimensional
 from cdm_engine.kernel.averaging import Draws
 from cdm_engine.learning import guarding_p_value
+from cdm_engine.storage import draws_arrays, draws_from
 from tasks.analysis.models.fits import CHOSEN, POSTERIOR, ModelSeed
 from tasks.analysis.models.linked_runs import HAD_VERDICTS
 from tasks.intake.sample import Students
@@ -20,9 +21,7 @@ from tasks.runtime.steps import Outputs, ReportProgress, archive, step
 from warehouse.schema.diagnoses import ATTRIBUTE_CORRELATIONS, SKILL_EVIDENCE
 
 SHOWN = {"distinct skills": "skills", "one ability": "one_ability", "none": "nothing"}
-UNIDIMENSIONAL = archive(
-    "unidimensional", Draws._asdict, lambda arrays: Draws(*(arrays[name] for name in Draws._fields))
-)
+UNIDIMENSIONAL = archive("unidimensional", draws_arrays, draws_from)
 
 
 @step("Fitting the model of one ability", UNIDIMENSIONAL)
