@@ -63,7 +63,7 @@ def _discrete(design: Design, size: int, effect: float, seed: int) -> Measuremen
 
 
 def one_ability_exam(students: int, rng: np.random.Generator) -> tuple[Patterns, QMatrix, np.ndarray]:
-    """Each supposed skill is one passage or two, exactly or but for every sixth item. Also gives abilities."""
+    """Each supposed skill is one passage or two, exactly or but for each sixth item. Also gives θ."""
     size, per_skill = [(3, 2), (4, 2), (6, 1), (10, 1)][rng.integers(4)]
     places = np.arange(SKILLS * per_skill * size)
     skill = (places // (size * per_skill) + rng.integers(2) * (places % 6 == 0)) % SKILLS
@@ -113,7 +113,8 @@ def _real(seed: int) -> Iterator[Measurement]:
             (predicted(new, ours) - predicted(new, plain))[new.index],
             ours.fit.passages.effects.values(),
         )
-        figure = f"{gain.mean():+.3f} ± {gain.std() / len(gain) ** 0.5:.3f}; effects {min(effects):.2f} to {max(effects):.2f}"
+        figure = f"{gain.mean():+.3f} ± {gain.std() / len(gain) ** 0.5:.3f}"
+        figure += f"; effects {min(effects):.2f} to {max(effects):.2f}"
         yield Measurement(f"{name}: a held-out student's log-likelihood, with its passages", result=figure)
     (responses, q), passages = real_exam("pisa2000-reading"), _passages("pisa2000-reading")
     patterns, names = pool(responses, items=q.items, passages=passages), sorted(set(passages.values()))
