@@ -55,12 +55,18 @@ class Scores:
         return np.asarray(self.by_row[rows] * (rows != MISSED)[:, None])
 
     def information(self, students: IntArray) -> NDArray[np.float64]:
-        """(students, skills, skills): Fisher's, in the steps that each reached, at their own scores."""
+        """(students, skills, skills): Fisher's, in the steps that each reached, at their own scores.
+
+        What a passage's effect could explain as well is taken off, by Sherman and Morrison's formula.
+        """
         patterns, graded, rows = self.sitting.patterns, self.posterior.graded, self.rows[students]
         skills = (self.centre + self.by_row[rows] @ self.placing.T).T.astype(np.float32)
         success, derivatives = graded.items.curves(graded.items.split(graded.vectors.mean(axis=0)), skills)
         slopes = np.zeros((len(rows), *graded.items.required.shape))
         slopes[:, graded.items.required] = derivatives().in_skills.T
         is_reached = (patterns.item_steps.outcomes(patterns.answers[rows]) >= 0) & (rows != MISSED)[:, None]
-        slopes = slopes @ self.placing * np.sqrt(is_reached / (success * (1 - success)).T)[..., None]
-        return np.asarray(slopes.mT @ slopes)
+        variances, slopes = (success * (1 - success)).T, slopes @ self.placing * is_reached[..., None]
+        numbers, effects = graded.passages.on(patterns.items).of_steps(patterns.item_steps)
+        members = (np.unique(numbers)[:, None] == numbers) * effects  # (passages, steps)
+        shared = members @ slopes / np.sqrt(1 + (variances * is_reached) @ members.T**2)[..., None]
+        return np.asarray(slopes.mT @ (slopes / variances[..., None]) - shared.mT @ shared)
