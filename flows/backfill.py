@@ -34,6 +34,7 @@ def backfill_years(
     hold: bool = False,
     warehouse: OptionalPath = None,
     calibration: OptionalPath = None,
+    passages: OptionalPath = None,
 ) -> list[str]:
     """Ingest several years of one exam, oldest first. A year that is refused does not stop the others.
 
@@ -49,13 +50,14 @@ def backfill_years(
         hold: Store the runs for approval, without making them current.
         warehouse: The warehouse's folder, as a full path. If it is empty, the service's own.
         calibration: An exported calibration of the same paper, to publish on.
+        passages: The file of items that share a passage or a stem.
     """
     if PLACEHOLDER not in str(responses):
         raise Refusal(f"Put {PLACEHOLDER} in the responses' path, where each file has its year.")
     if not years:
         raise Refusal("Give at least one year.")
     files = {"responses": responses, "study": study, "qmatrix": qmatrix, "key": key}
-    files |= {"hierarchy": hierarchy, "anchors": anchors, "calibration": calibration}
+    files |= {"hierarchy": hierarchy, "anchors": anchors, "calibration": calibration, "passages": passages}
     store = warehouse_of(warehouse)
     ingest = partial(ingest_year, exam=exam, hold=hold, warehouse=store)
     calls = {str(year): partial(ingest, year=year, **_of(year, files)) for year in sorted(years)}

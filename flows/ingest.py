@@ -34,6 +34,7 @@ def ingest_year(
     hold: bool = False,
     warehouse: OptionalPath = None,
     calibration: OptionalPath = None,
+    passages: OptionalPath = None,
 ) -> str:
     """Validate one year's responses, fit the models, and publish the results as one run.
 
@@ -49,6 +50,7 @@ def ingest_year(
         hold: Store the run for approval, without making it current.
         warehouse: The warehouse's folder, as a full path. If it is empty, the service's own.
         calibration: An exported calibration of the same paper, to publish on.
+        passages: The file of items that share a passage or a stem.
     """
     files = {
         "qmatrix": qmatrix,
@@ -56,6 +58,7 @@ def ingest_year(
         "hierarchy": hierarchy,
         "anchors": anchors,
         "calibration": calibration,
+        "passages": passages,
     }
     with ExitStack() as stack:
         runs = begin(stack, warehouse_of(warehouse), exam, year, responses, study, files, hold)

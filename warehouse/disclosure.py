@@ -31,7 +31,7 @@ from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 from warehouse.schema.groups import GROUP_LEVELS, GROUPS, KEY, ROUNDED_GROUPS
 from warehouse.schema.growth import GROUP_TRANSITIONS, GROWTH, GROWTH_FIT, GROWTH_SITTINGS
 from warehouse.schema.hierarchy import HIERARCHY_EDGES
-from warehouse.schema.inputs import INTAKE, QMATRIX, QMATRIX_STEPS, STUDENTS
+from warehouse.schema.inputs import INTAKE, ITEMS, QMATRIX, QMATRIX_STEPS, STUDENTS
 from warehouse.schema.levels import LEVEL_CUTS, LEVELS
 from warehouse.snapshot import Erasure
 from warehouse.store import Warehouse
@@ -209,6 +209,7 @@ def _basis(run: Folder, manifest: Manifest) -> str:
         settings[section] = {name: own for name, own in settings[section].items() if name not in idle}
     stated = (QMATRIX, QMATRIX_STEPS, HIERARCHY_EDGES, DECLARED_ANCHORS, STANDARDS)
     tables = [run.read_or_empty(table).sort(pl.all()).rows() for table in stated]
+    tables.append(run.read(ITEMS).select("item", "passage").drop_nulls().sort("item").rows())
     key = json.loads(run.attachment(KEY_FILE)) if run.has_attachment(KEY_FILE) else None
     # These two say by which rule the levels were cut, and at which totals.
     levels = (

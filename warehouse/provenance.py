@@ -8,7 +8,7 @@ from typing import Any
 from warehouse.folders import Folder
 from warehouse.manifests import AMENDS, APPEALS, CALIBRATION, CALIBRATION_FILE, STANDARD, Manifest
 from warehouse.schema.hierarchy import HIERARCHY_EDGES
-from warehouse.schema.inputs import QMATRIX
+from warehouse.schema.inputs import ITEMS, QMATRIX
 from warehouse.schema.levels import LEVEL_CUTS
 from warehouse.snapshot import Provenance, exam_key
 
@@ -69,6 +69,7 @@ def _parts(run: Folder, manifest: Manifest) -> Iterator[str]:
     has = {
         "Q-matrix": run.has(QMATRIX),
         "hierarchy": run.has(HIERARCHY_EDGES),
+        "passages": run.read_or_empty(ITEMS)["passage"].count(),
         "weights": responses.get("weight"),
         "survey design": design,
         "grade boundaries": run.has(LEVEL_CUTS) and run.read(LEVEL_CUTS)["score_from"].count(),

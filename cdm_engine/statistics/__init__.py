@@ -7,6 +7,7 @@ from cdm_engine.statistics.added_value import AddedValue, added_values
 from cdm_engine.statistics.classical import Classical, ItemStatistics, classical_statistics
 from cdm_engine.statistics.m2 import M2, M2Test
 from cdm_engine.statistics.margins import Margins
+from cdm_engine.statistics.neighbours import undeclared_passages
 from cdm_engine.statistics.probabilities import ItemProbability, item_probabilities
 from cdm_engine.statistics.reliability import Reliability, reliability
 from cdm_engine.statistics.residuals import ItemFit, PairResiduals, item_fit, pair_residuals
@@ -39,5 +40,6 @@ __all__ = [
     "reliability",
     "select_models",
     "suggest_qmatrix",
+    "undeclared_passages",
     "wald_tests",
 ]

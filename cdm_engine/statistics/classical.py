@@ -1,12 +1,12 @@
 """Classical test theory, on the marks as they were given: difficulty, discrimination and Cronbach's alpha."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cdm_engine.arrays import BoolArray, FloatArray, Tabular, number, ratio, row_blocks
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular, number, ratio, row_blocks
 from cdm_engine.data.correlations import CONSTANT
 from cdm_engine.data.patterns import marks_by_item, weights_and_counts
 from cdm_engine.findings import Finding, reason
@@ -40,14 +40,22 @@ def classical_statistics(
     weights: ArrayLike | None = None,
     counts: ArrayLike | None = None,
     items: Sequence[str] | None = None,
+    passages: Mapping[str, str] | None = None,
 ) -> Classical:
-    """Takes a table of marks, with arguments as in `pool`. `Patterns` no longer hold the marks."""
+    """Takes a table of marks, with arguments as in `pool`. `Patterns` no longer hold the marks.
+
+    Alpha counts a passage as one part (Sireci, Thissen and Wainer, 1991), which is dropped whole.
+    """
     by_item = marks_by_item(responses, items)
     marks = np.array(list(by_item.values())).T
     weights, counts = weights_and_counts(len(marks), weights, counts)
     answers, students, totals = _totals(marks, weights, counts)
     means, tops = ratio(totals, answers), np.fmax.reduce(marks, axis=0).astype(float)
-    (alpha, *alphas), correlations = _alphas(marks, weights, means), _item_rest(marks, weights, means)
+    part = parts_of(list(by_item), passages or {})
+    every = _alphas(
+        by_part(marks, means, part), weights, np.bincount(part, np.nan_to_num(means)).astype(float)
+    )
+    alpha, alphas, correlations = every[0], every[1:][part], _item_rest(marks, weights, means)
     figures = zip(by_item, students, means, ratio(means, tops, 0), correlations, alphas, strict=True)
     return Classical(
         number(alpha),
@@ -56,6 +64,25 @@ def classical_statistics(
             for item, n, mean, share, r, a in figures
         ],
     )
+
+
+def parts_of(items: Sequence[str], passages: Mapping[str, str]) -> IntArray:
+    """(items,): the number of each one's part of the test. A part is a passage, or an item that has none."""
+    numbers: dict[tuple[bool, str], int] = {}
+    keys = ((item in passages, passages.get(item, item)) for item in items)
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def by_part(marks: Tabular, means: FloatArray, part: IntArray) -> Tabular:
+    """(rows, parts): each part's total, or NaN if it has no mark. Any other gap gets its item's mean."""
+    if part.max() + 1 == len(part):
+        return marks
+    totals = np.empty((len(marks), part.max() + 1), np.promote_types(marks.dtype, np.float32))
+    for n in range(totals.shape[1]):
+        own = marks[:, part == n]
+        filled = np.where(is_gap := np.isnan(own), np.nan_to_num(means[part == n]), own)
+        totals[:, n] = np.where(is_gap.all(axis=1), np.nan, filled.sum(axis=1))
+    return totals
 
 
 def _reason(correlation: float, alpha: float) -> Finding | None:

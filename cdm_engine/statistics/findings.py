@@ -7,11 +7,17 @@ import numpy as np
 from cdm_engine.findings import Finding, note, reason, warning
 from cdm_engine.statistics.m2 import M2
 from cdm_engine.statistics.reliability import AttributeReliability
-from cdm_engine.statistics.residuals import MISFIT, SIGNIFICANT, ItemFit, PairResiduals, is_misfit
+from cdm_engine.statistics.residuals import (
+    LARGE_RESIDUAL,
+    MISFIT,
+    SIGNIFICANT,
+    ItemFit,
+    PairResiduals,
+    is_misfit,
+)
 from cdm_engine.statistics.validation import Suggestion
 from cdm_engine.statistics.wald import SAME, WaldTest
 
-LARGE_RESIDUAL = 0.1  # of a correlation: twice the limit of the SRMSR. Set by judgement
 RELIABLE = 0.7  # the conventional least reliability
 
 

@@ -40,14 +40,17 @@ class M2:
 
 
 class M2Test:
-    """M2 for any number of fits to one cohort. Steps that everybody answered alike are left out."""
+    """M2 for any number of fits to one cohort.
+
+    Steps that everybody answered alike are left out, and so are pairs within a passage.
+    """
 
     def __init__(self, margins: Margins) -> None:
         self.margins, self.owners = margins, margins.patterns.item_steps.owners
         passed = margins.patterns.totals[1] / np.diag(margins.weights)[self.owners].clip(CONSTANT)
         varies = passed * (1 - passed) > CONSTANT
         is_margin = (self.owners[:, None] < self.owners) | np.eye(len(self.owners), dtype=bool)
-        is_seen = (margins.counts > 0)[np.ix_(self.owners, self.owners)]
+        is_seen = ((margins.counts > 0) & ~margins.share_passage)[np.ix_(self.owners, self.owners)]
         is_used = is_margin & is_seen & np.outer(varies, varies)
         self.size = int(np.count_nonzero(is_used))
         self.first, self.second = np.nonzero(is_used & (self.size <= MAX_MARGINS))  # equal for a single step

@@ -106,6 +106,14 @@ class Margins:
             return observed_correlations(self.patterns)[0]
 
     @cached_property
+    def share_passage(self) -> BoolArray:
+        """Whether two different items do. A model's margins are not meant to fit such a pair."""
+        passages = self.patterns.passages
+        names = np.array([passages.get(item, "") for item in self.patterns.items])
+        numbers = np.unique(names, return_inverse=True)[1]
+        return np.asarray((numbers[:, None] == numbers) & (names != "") & ~np.eye(len(names), dtype=bool))
+
+    @cached_property
     def pairs(self) -> "Pairs":
         is_pair = ~np.tri(len(self.counts), dtype=bool)
         observed, students = self.correlations[is_pair], self.counts[is_pair].round().astype(np.int32)
@@ -113,7 +121,8 @@ class Margins:
         reasons[np.isnan(observed)] = reason("statistics.constant_pair")
         reasons[is_rare := self.kish[is_pair] < FEWEST_STUDENTS - 1e-9] = reason("statistics.rare_pair")
         reasons[students == 0] = reason("statistics.unseen_pair")
-        observed[is_rare] = np.nan
+        reasons[is_bundled := self.share_passage[is_pair]] = reason("statistics.same_passage")
+        observed[is_rare | is_bundled] = np.nan
         first, second = (each.astype(np.int32) for each in is_pair.nonzero())
         return Pairs(first, second, students, observed, reasons)
 

@@ -11,10 +11,12 @@ from cdm_engine.data.correlations import implied_correlations
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.inference.information import aligned
 from cdm_engine.kernel.estep import ExpectedCounts, expect
+from cdm_engine.model.ability import Fit2PL
 from cdm_engine.model.fit import Fit
 from cdm_engine.statistics.margins import Margins, Pairs
 
 MISFIT = 0.05  # the conventional limit of close fit, for an SRMSR or an RMSEA (Maydeu-Olivares, 2013)
+LARGE_RESIDUAL = 0.1  # of a correlation: twice the limit of the SRMSR. Set by judgement
 SIGNIFICANT = 0.05  # the conventional level
 
 
@@ -48,7 +50,7 @@ def is_misfit(rmsea: float, chance: float) -> bool:
     return bool(rmsea > max(MISFIT, 2 * chance))
 
 
-def pair_residuals(margins: Margins, fit: Fit) -> PairResiduals:
+def pair_residuals(margins: Margins, fit: Fit | Fit2PL) -> PairResiduals:
     """Tests each pair by Fisher's z. The SRMSR is the root mean square of the residual correlations."""
     pairs, is_pair = margins.pairs, ~np.tri(len(margins.counts), dtype=bool)
     expected = implied_correlations(fit.item_steps, fit.success, fit.shares)[is_pair]

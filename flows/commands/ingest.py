@@ -18,6 +18,7 @@ INPUTS = {
     "--key": "The answer key, if the responses are letters.",
     "--hierarchy": "Prerequisites among the attributes.",
     "--anchors": "The items that are the same question in other years.",
+    "--passages": "The items that share a passage or a stem.",
     "--calibration": "An exported calibration of the same paper, to publish on.",
 }
 

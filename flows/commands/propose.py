@@ -24,6 +24,7 @@ from tasks.wording.catalogues import languages
     "--qmatrix", type=FILE, help="A draft. Leave a cell empty to have it filled; write 1! or 0! to lock it."
 )
 @click.option("--key", type=FILE, help="The answer key, if the responses are letters.")
+@click.option("--passages", type=FILE, help="The items that share a passage or a stem.")
 @click.option("--study", type=FILE, help="A TOML file of further settings. Its Q-matrix is the draft.")
 @click.option("--language", type=click.Choice(languages()), help="Of the page.  [default: the study file's]")
 @overwrite_option

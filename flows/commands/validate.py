@@ -20,6 +20,7 @@ LABELS = {"info": "Note", "warning": "Warning"}
 @click.option("--study", type=FILE, help="A TOML file of further settings.")
 @click.option("--key", type=FILE, help="The answer key, if the responses are letters.")
 @click.option("--hierarchy", type=FILE, help="Prerequisites among the attributes.")
+@click.option("--passages", type=FILE, help="The items that share a passage or a stem.")
 @click.option(
     "--exam", metavar="NAME", help="With --year: also check that no other year has these responses."
 )

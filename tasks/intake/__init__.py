@@ -1,1 +1,1 @@
-"""Reads and checks all that a run is given: the responses, the Q-matrix, the hierarchy and the anchors."""
+"""Reads and checks all that a run is given: the responses, Q-matrix, hierarchy, anchors and passages."""

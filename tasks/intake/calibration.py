@@ -18,6 +18,7 @@ import polars as pl
 from pydantic import TypeAdapter
 
 from cdm_engine import QMatrix, load_calibration
+from tasks.intake.scores import passages_of
 from tasks.runtime.steps import Artifact, Outputs, WholeStudy, step
 from tasks.runtime.stored import StoredRun
 from tasks.study import Study
@@ -109,6 +110,7 @@ class CalibrationFile(NamedTuple):
     exported: ExportedPaper
     study: Study  # the board's
     qmatrix: QMatrix | None
+    passages: dict[str, str]
     content: bytes
 
 
@@ -146,6 +148,10 @@ def calibrated_qmatrix(file: Path | None) -> QMatrix | None:
     return _read(file).qmatrix if file else None
 
 
+def calibrated_passages(file: Path | None) -> dict[str, str]:
+    return _read(file).passages if file else {}
+
+
 def _read(file: Path) -> CalibrationFile:
     """Several steps need the file, so it is unpacked once, and again only if it changes."""
     return _unpacked(file.absolute(), file.stat().st_ctime_ns)
@@ -157,4 +163,5 @@ def _unpacked(file: Path, _changed_at: int) -> CalibrationFile:
         content = file.read_bytes()
         posterior = load_calibration(BytesIO(content)).posterior
         qmatrix = posterior.fit.qmatrix if posterior else None
-        return CalibrationFile(ExportedPaper.of(run), run.study, qmatrix, content)
+        passages = passages_of(run.folder.read(ITEMS))
+        return CalibrationFile(ExportedPaper.of(run), run.study, qmatrix, passages, content)

@@ -16,7 +16,7 @@ from warehouse.files import replacing
 
 MarkerKind = Literal["ready", "done", "refused", "failed", "cancelled"]
 MARKERS: tuple[MarkerKind, ...] = get_args(MarkerKind)
-TABLES = ("qmatrix", "key", "hierarchy", "anchors")  # taken by name, where there is no study file
+TABLES = ("qmatrix", "key", "hierarchy", "anchors", "passages")  # taken by name, without a study file
 RESPONSES = re.compile(r"(\d{4})\.(?!toml$)\w+")
 
 _answering = RLock()

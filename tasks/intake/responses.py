@@ -1,5 +1,6 @@
 """The steps that read each student's answers, score them into patterns, and profile them for the gate."""
 
+import json
 import tomllib
 from dataclasses import asdict, replace
 from io import BytesIO
@@ -15,6 +16,7 @@ from tasks.intake.calibration import ANSWER_KEY, EXPORTED, ExportedPaper
 from tasks.intake.gate import FILES_READ, PROFILES
 from tasks.intake.hierarchy import stated_hierarchy
 from tasks.intake.notes import account, qmatrix_notes, reading_notes, scoring_notes
+from tasks.intake.passages import declared_passages
 from tasks.intake.qmatrix import (
     FINAL_QMATRIX,
     FinalQMatrix,
@@ -59,7 +61,9 @@ LAYOUT_SETTINGS = Artifact[dict[str, Any]](
     lambda content: tomllib.loads(content.decode())["responses"],
     is_kept=True,
 )
-ASSESSMENT = (LAYOUT_SETTINGS, INTAKE, ITEM_RESPONSES, PROFILES, ITEMS, ITEM_MARKS)
+# The items as the response files have them. A Q-matrix, which orders `items`, may be sorted by skill.
+PAPER_ORDER = Artifact[list[str]]("order.json", lambda items: json.dumps(items).encode(), json.loads)
+ASSESSMENT = (LAYOUT_SETTINGS, PAPER_ORDER, INTAKE, ITEM_RESPONSES, PROFILES, ITEMS, ITEM_MARKS)
 ORIGINS = Artifact[pl.DataFrame](
     "origins", parquet, lambda data: pl.read_parquet(BytesIO(data)), is_personal=True
 )
@@ -113,12 +117,13 @@ def score_answers(
     codes: Annotated[pl.DataFrame, ANSWER_CODES],
     origins: Annotated[pl.DataFrame, ORIGINS],
     layout: Annotated[Layout, FILES_READ],
+    study: WholeStudy,
     paper: StatedPaper,
     qmatrix: QMatrixIfGiven = None,
     states: StateCount = None,
 ) -> Outputs:
     scores = score(replace(unpack(scripts, codes), origins=origins), paper)
-    yield from _assessed(scores, layout, qmatrix, states)
+    yield from _assessed(scores, layout, study, qmatrix, states)
     yield PATTERNS, scores.patterns
     yield STUDENTS, scores.students()
 
@@ -134,7 +139,7 @@ def survey_responses(
     """Reads and scores for the gate alone. It builds no table by student, since those take most memory."""
     answers, layout = _read(responses, study, qmatrix, paper)
     yield from _described(layout, study)
-    yield from _assessed(score(answers, paper), layout, qmatrix, states)
+    yield from _assessed(score(answers, paper), layout, study, qmatrix, states)
 
 
 @step("Keeping the Q-matrix of the items taken", QMATRIX, QMATRIX_STEPS)
@@ -162,12 +167,16 @@ def _described(layout: Layout, study: Study) -> Outputs:
     yield from qmatrix_notes(study)
 
 
-def _assessed(scores: Scores, layout: Layout, qmatrix: QMatrix | None, states: int | None) -> Outputs:
+def _assessed(
+    scores: Scores, layout: Layout, study: Study, qmatrix: QMatrix | None, states: int | None
+) -> Outputs:
     yield INTAKE, [asdict(layout.attendance) | scores.intake()]
     yield LAYOUT_SETTINGS, layout.as_settings(scores)
     yield account(layout, scores)
     yield ITEM_RESPONSES, scores.item_responses()
-    yield ITEMS, scores.item_rows()
+    yield ITEMS, scores.item_rows(declared_passages(study, scores, layout))
+    in_files = (item for table in layout.tables.values() for item in table.items)
+    yield PAPER_ORDER, list(dict.fromkeys([*in_files, *scores.items]))
     yield ITEM_MARKS, scores.item_marks()
     yield from scoring_notes(scores, qmatrix.items if qmatrix else None)
     parameters = None

@@ -1,7 +1,7 @@
 """A run's marks and Q-matrix, as the engine takes them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cdm_engine import Categories, Patterns, QMatrix
 from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.data.passages import Passages
 from cdm_engine.data.patterns import pool_scores
 from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, QMATRIX, QMATRIX_STEPS
 
@@ -30,6 +31,7 @@ class Marks:
     maxima: Mapping[str, float]
     students: FloatArray  # (rows,)
     weights: FloatArray  # (rows,), sums to the students
+    passages: Mapping[str, str]  # of the items that have one
 
     def of(self, item: str) -> FloatArray:
         """(rows,), NaN where there is no mark."""
@@ -60,7 +62,8 @@ class Marks:
         """
         rules = categories or {item: self._categories(item) for item in items}
         answers = np.array([rules[item](self.scales[item]).take(self.symbols[item]) for item in items]).T
-        return pool_scores(tuple(items), answers, self.weights, self.students, rules)
+        patterns = pool_scores(tuple(items), answers, self.weights, self.students, rules)
+        return replace(patterns, passages=Passages.among(items, self.passages).of_item)
 
     def _categories(self, item: str) -> Categories:
         scale = self.scales[item]
@@ -87,7 +90,13 @@ def read_marks(rows: pl.DataFrame, items: pl.DataFrame, legend: pl.DataFrame) ->
         dict(items.select("item", "max_score").rows()),
         students,
         weights * (students.sum() / (weights.sum() or 1)),
+        passages_of(items),
     )
+
+
+def passages_of(items: pl.DataFrame) -> dict[str, str]:
+    """The passage of each row of the table `items` that has one."""
+    return dict(items.select("item", "passage").drop_nulls().rows())
 
 
 def cohort_marks(

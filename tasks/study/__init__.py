@@ -42,6 +42,7 @@ class Study(BaseModel):
     key: Path | None = None
     hierarchy: Path | None = None
     anchors: Path | None = None
+    passages: Path | None = None
     calibration: Path | None = None
 
     responses: ResponseSettings = ResponseSettings()

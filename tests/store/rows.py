@@ -16,7 +16,10 @@ def tiny_files(labels, scripts, fingerprint, amended=()):
     """`scripts` are pairs of an id and three scores, such as ("ann", "101")."""
     tables = {
         INTAKE: [intake(fingerprint)],
-        ITEMS: [{"item": f"item{place}", "position": place, "max_score": 1} for place in (1, 2, 3)],
+        ITEMS: [
+            {"item": f"item{place}", "position": place, "max_score": 1, "passage": None}
+            for place in (1, 2, 3)
+        ],
         ITEM_MARKS: [
             {"item": f"item{n}", "symbol": str(mark), "mark": mark} for n in (1, 2, 3) for mark in (0, 1)
         ],

@@ -10,6 +10,7 @@ ITEM_HEADINGS = (
     *("items", "题目", "题号", "试题"),
 )
 REMARK_HEADINGS = ("note", "notes", "comment", "comments", "remark", "remarks", "备注")
+BLANKS = {"", ".", "-", "--", "na", "n/a", "#n/a", "nan", "null", "#null!", "<na>"}
 # Text that a spreadsheet would run, or would show without its first apostrophe, is written after one more.
 FORMULA = re.compile(r"'*(?![+-][\d.]*$)[=+\-@\t\r]")
 NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?")

@@ -44,7 +44,7 @@ ObservedMargins = Annotated[Margins, observed_margins]
 def describe_scores(marks: CohortMarks) -> Outputs:
     items = list(marks.symbols)
     table = np.array([marks.of(item).astype(np.float32) for item in items]).T
-    found = classical_statistics(table, marks.weights, marks.students, items)
+    found = classical_statistics(table, marks.weights, marks.students, items, marks.passages)
     shares = [min(max(each.mean_mark, 0) / (marks.maxima[each.item] or 1), 1) for each in found.items]
     yield (
         ITEM_STATISTICS,

@@ -17,7 +17,7 @@ from scipy.sparse.linalg import eigsh
 
 from cdm_engine.arrays import FloatArray, row_blocks
 from cdm_engine.pathways import level_probability
-from cdm_engine.statistics.classical import classical_statistics
+from cdm_engine.statistics.classical import by_part, classical_statistics, parts_of
 from tasks.analysis.statistics.assessment import SCORE_RELIABILITY
 from tasks.analysis.verdicts import probabilities
 from tasks.intake.scores import CohortMarks, Marks
@@ -142,6 +142,8 @@ class PatternScores:
 
     def _band(self, rows: NDArray[np.intp], edges: tuple[float, float], bins: int) -> Band:
         weights, students, totals = self.weights[rows], int(self.students[rows].sum()), self.total[rows]
+        marks = self.marks_of(rows)
+        parts = by_part(marks, _means(marks, weights), parts_of(self.items, self.marks.passages))
         return Band(
             totals.min(),
             totals.max(),
@@ -149,7 +151,7 @@ class PatternScores:
             bins,
             students,
             weights.sum() / self.weights.sum(),
-            conditional_error(self.marks_of(rows), weights, students),
+            conditional_error(parts, weights, students),
             np.average(self.theta[rows], weights=weights),
             sqrt(np.average(self.theta_se[rows] ** 2, weights=weights)),
         )
@@ -175,7 +177,9 @@ class PatternScores:
             return mean((values - mean(values)) ** 2)
 
         if alpha is None:
-            alpha = classical_statistics(self.marks_of(rows), weights, students, self.items).alpha
+            alpha = classical_statistics(
+                self.marks_of(rows), weights, students, self.items, self.marks.passages
+            ).alpha
         total, theta = self.total[rows], self.theta[rows]
         return Precision(
             mean(total),
@@ -263,7 +267,7 @@ def _by_group(
 def conditional_error(marks: NDArray[np.floating], weights: FloatArray, students: int) -> float | None:
     """The standard error of the total among these students, by Hoyt's analysis of variance.
 
-    For k items, its square is k / (k - 1) × (the sum of the items' variances - the total's variance / k).
+    For k parts, its square is k / (k - 1) × (the sum of the parts' variances - the total's variance / k).
     """
     k = np.average(np.isfinite(marks).sum(axis=1), weights=weights)
     if k <= 1 or students <= 1:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tasks.analysis.pathways.profiles import PathStep
 from tasks.intake.notes import ACCOUNT
+from tasks.planning.files import as_csv
 from tasks.reports.contents.growth import GrowthResults
 from tasks.reports.contents.headlines import beyond_total, open_places, weak_evidence, without_verdicts
 from tasks.reports.contents.notes import grade_note, notes, order_note, scale_note, standard_note
@@ -12,17 +13,20 @@ from tasks.reports.contents.results import Results
 from tasks.reports.pages.cohort import COHORT_REPORT
 from tasks.reports.terminal.comparison import LabelledText, link_lines
 from tasks.runtime.stored import StoredRow
+from tasks.wording.findings import decode_parameters
 from tasks.wording.sentences import Words
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 from warehouse.schema.growth import GROWTH
 from warehouse.schema.inputs import ITEMS
 from warehouse.schema.models import MODEL_FITS
+from warehouse.schema.passages import PASSAGES
 from warehouse.schema.runs import FINDINGS
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
 WIDTH = 100
 MOST_FINDINGS = 8
+UNDECLARED = "fit.undeclared_passages"
 WIDE_INTERVAL = 0.05  # a narrower interval is not printed; by judgement, to keep the summary short
 # Notes on any other subject are left to the report.
 NOTED_SUBJECTS = ("items", "marks", "blanks", "monotonicity", "DIF")
@@ -43,7 +47,7 @@ def summary(warehouse: Warehouse, run_id: str) -> str:
     if (report := warehouse.reports(run.run_id) / COHORT_REPORT).exists():
         body.append(t("terminal.summary.report", file=str(report)))
     tables = t("terminal.summary.tables", file=str(warehouse.catalog_file))
-    return "\n".join([_headline(run, t), *body, tables])
+    return "\n".join([_headline(run, t), *_undeclared_passages(results), *body, tables])
 
 
 def _wrapped(label: str, text: str) -> str:
@@ -53,6 +57,17 @@ def _wrapped(label: str, text: str) -> str:
 def _headline(run: RunEntry, t: Words) -> str:
     standing = "not_current" if not run.is_current else "replacing" if run.replaced else "current"
     return t(f"terminal.summary.{standing}", exam=run.exam, year=run.year, run=run.run_id, old=run.replaced)
+
+
+def _undeclared_passages(results: Results) -> Iterator[str]:
+    """They come first, since declaring them changes every figure. The lines are left whole, to be copied."""
+    t, found = results.words, [row for row in results.tables[FINDINGS] if row.code == UNDECLARED]
+    for row, note in zip(found, notes(found, t), strict=True):
+        runs = [run.parameters for run in decode_parameters(row.parameters)["runs"]]
+        lines = [(item, run["passage"]) for run in runs for item in run["items"]]
+        header = [] if results.tables[PASSAGES] else [("item", "passage")]
+        yield _wrapped(t("terminal.label.passages"), t.sentences(note.text, t("terminal.summary.lines")))
+        yield as_csv([*header, *lines]).rstrip()
 
 
 def _figures(results: Results) -> Iterator[LabelledText]:
@@ -109,7 +124,7 @@ def _levels(results: Results) -> str:
 
 
 def _findings(results: Results) -> Iterator[LabelledText]:
-    stored = notes(results.tables[FINDINGS], results.words)
+    stored = notes((row for row in results.tables[FINDINGS] if row.code != UNDECLARED), results.words)
     shown = [note for note in stored if note.is_warning or note.subject in NOTED_SUBJECTS]
     for note in shown[:MOST_FINDINGS]:
         yield "warning" if note.is_warning else "note", note.text

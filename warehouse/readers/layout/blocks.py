@@ -17,8 +17,8 @@ from warehouse.readers.formats.grids import Batch, Text, encode, may_contain
 from warehouse.readers.layout.columns import Columns, Place
 from warehouse.readers.layout.samples import ResponseTable
 from warehouse.readers.layout.spans import Span
-from warehouse.readers.names import code, fold, tidy
-from warehouse.readers.scoring.answers import BESIDE, BLANKS, STANDING_FOR, UNEXPLAINED, Kind
+from warehouse.readers.names import BLANKS, code, fold, tidy
+from warehouse.readers.scoring.answers import BESIDE, STANDING_FOR, UNEXPLAINED, Kind
 from warehouse.readers.tables.keys import EVERYONE, Key
 
 NO_IDS = (".", "NA", "N/A", "#N/A", "NULL", "NaN", "nan")

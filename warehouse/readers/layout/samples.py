@@ -16,8 +16,8 @@ from warehouse.readers.faults import Faults
 from warehouse.readers.formats.grids import Batch, Grid, Text, encode
 from warehouse.readers.formats.opening import check_size, open_grids
 from warehouse.readers.formats.sources import response_files
-from warehouse.readers.names import ITEM_HEADINGS, code
-from warehouse.readers.scoring.answers import BLANKS, LARGEST_MARK, written_mark
+from warehouse.readers.names import BLANKS, ITEM_HEADINGS, code
+from warehouse.readers.scoring.answers import LARGEST_MARK, written_mark
 from warehouse.readers.settings import MAX_FILE_BYTES, ResponseSettings
 
 SAMPLE = 1_000  # rows, spread over the first batch; by judgement, enough to tell what a column holds

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from warehouse.readers.names import number
 
-BLANKS = {"", ".", "-", "--", "na", "n/a", "#n/a", "nan", "null", "#null!", "<na>"}
 SEPARATOR = "\x1f"  # no stored answer holds it
 BESIDE = "\x1e"  # parts an answer from the mark that the file gave it
 LARGEST_MARK = 1_000  # unless `max_score` says more; by judgement, a larger number is an id or a code

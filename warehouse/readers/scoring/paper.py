@@ -8,10 +8,9 @@ from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 from warehouse.errors import Refusal
-from warehouse.readers.names import code, listing, number, respell, tidy
+from warehouse.readers.names import BLANKS, code, listing, number, respell, tidy
 from warehouse.readers.scoring.answers import (
     BESIDE,
-    BLANKS,
     LARGEST_MARK,
     NO_ANSWERS,
     SEPARATOR,

@@ -57,10 +57,15 @@ class Scores:
         rows = self.answers.students.drop("booklet_sat").insert_column(1, pl.Series("pattern", self.pattern))
         return rows if rows["student_id"].is_sorted() else rows.sort("student_id")
 
-    def item_rows(self) -> list[dict[str, Any]]:
+    def item_rows(self, passages: Mapping[str, str]) -> list[dict[str, Any]]:
         """Gives the rows of `items`."""
         return [
-            {"item": item, "position": position, "max_score": self.marked[item].top}
+            {
+                "item": item,
+                "position": position,
+                "max_score": self.marked[item].top,
+                "passage": passages.get(item),
+            }
             for position, item in enumerate(self.items, 1)
         ]
 

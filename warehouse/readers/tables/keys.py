@@ -81,7 +81,7 @@ def read_key(
     table = read_table(path, (*ITEM_HEADINGS, *KEY_HEADINGS, *FORM_HEADINGS, *items), encoding)
     if _lies_across(table, items):
         table = _one_row_per_item(table, items)
-    names = _named_as(table.column(*ITEM_HEADINGS), items)
+    names = named_as(table.column(*ITEM_HEADINGS), items)
     others = sum(_has(table, each) for each in (FORM_HEADINGS, POSITION_HEADINGS, WORTH_HEADINGS))
     keys = [""] * len(names) if len(table.header) == 1 + others else table.column(*KEY_HEADINGS)
     booklets = [code(each) for each in table.column(*FORM_HEADINGS)] if _has(table, FORM_HEADINGS) else None
@@ -105,7 +105,7 @@ def _lies_across(table: TextTable, items: Sequence[str]) -> bool:
     return sum(table.find(item) is not None for item in items[:50]) > 1 or (is_wide and not is_plain)
 
 
-def _named_as(names: Sequence[str], items: Sequence[str]) -> tuple[str, ...]:
+def named_as(names: Sequence[str], items: Sequence[str]) -> tuple[str, ...]:
     """A key may number the questions 1, 2, 3 whose items are named Q1, Q2, Q3."""
     numbered = {int(found[0]): item for item in items if len(found := re.findall(r"\d+", item)) == 1}
     if len(numbered) == len(items) and all(fold(name).isdecimal() for name in names):

@@ -1,4 +1,4 @@
-"""Small tables, read whole: Q-matrices, keys, hierarchies, anchors and raters' sheets."""
+"""Small tables, read whole: Q-matrices, keys, hierarchies, anchors, passages and raters' sheets."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
