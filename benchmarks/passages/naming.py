@@ -10,12 +10,13 @@ from scipy.special import expit
 from benchmarks.diagnosis.degrees import GradedDesign
 from benchmarks.diagnosis.designs import KINDS, Design, Exam, judged, real_exam
 from benchmarks.harness import FULL_COHORT, SHARED, Measurement
-from cdm_engine import QMatrix, fit_2pl, fit_posterior, pool, simulate
+from cdm_engine import QMatrix, Truth, fit_2pl, fit_posterior, pool, simulate
 from cdm_engine.statistics import Margins, undeclared_passages
 
 LIMIT = 0.05
 # By students: the exams of each kind, and how many of them are also diagnosed, which takes far longer
 EXAMS = {40: (50, 10), 300: (50, 10), 3000: (50, 10), 30_000: (20, 3), FULL_COHORT: (4, 1)}
+RUNS = "each skill a run of items that need no other"
 STRUCTURES = ("independent", "correlated", "chained", "scattered")
 
 
@@ -25,7 +26,7 @@ def measure(seed: int) -> Iterator[Measurement]:
         alone, diagnosed = dict[int, list[bool]](), dict[int, list[bool]]()
         for students, (count, with_skills) in EXAMS.items():
             for number in range(count):
-                exam = LAYOUTS[layout](draw(students, rng), rng)
+                exam = LAYOUTS[layout](draw(students, rng, layout == RUNS), rng)
                 alone.setdefault(students, []).append(bool(named(exam)))
                 if number < with_skills:
                     diagnosed.setdefault(students, []).append(bool(named(exam, diagnose=True)))
@@ -52,13 +53,17 @@ def named(exam: Exam, diagnose: bool = False) -> list[list[str]]:
     return undeclared_passages(Margins.of(patterns), fit_2pl(patterns), skills)
 
 
-def _discrete(students: int, rng: np.random.Generator) -> Exam:
+def _discrete(students: int, rng: np.random.Generator, is_simple: bool) -> Exam:
     items, structure = rng.choice([*KINDS, "mixed"]), rng.choice(STRUCTURES)
     truth = Design(students, 1, items, rng.integers(3, 7), structure, rng.choice([1, 1, 3])).truth(rng)
+    if is_simple:  # two to eight items for each attribute alone
+        alone = np.flatnonzero(truth.qmatrix.entries.sum(axis=1) == 1).repeat(rng.integers(1, 5))
+        success = truth.success[[truth.item_steps.spans[truth.items[n]][0] for n in alone]]
+        truth = Truth(QMatrix.of(truth.qmatrix.entries[alone]), truth.states, truth.shares, success)
     return Exam(simulate(truth, students, rng.integers(2**31)).responses, truth.qmatrix)
 
 
-def _graded(students: int, rng: np.random.Generator) -> Exam:
+def _graded(students: int, rng: np.random.Generator, is_simple: bool) -> Exam:
     design = GradedDesign(
         students,
         1,
@@ -71,7 +76,8 @@ def _graded(students: int, rng: np.random.Generator) -> Exam:
         given=rng.choice([1, 1, 0.5]),
     )
     paper = design.exam(rng)
-    return Exam(paper.sit(paper.abilities(students, rng), rng), paper.qmatrix)
+    exam = Exam(paper.sit(paper.abilities(students, rng), rng), paper.qmatrix)
+    return _in_order(exam, np.flatnonzero(paper.qmatrix.entries.sum(axis=1) == 1)) if is_simple else exam
 
 
 def _in_order(exam: Exam, order: np.ndarray) -> Exam:
@@ -87,7 +93,7 @@ def _by_skill(exam: Exam, _: np.random.Generator) -> Exam:
     return _in_order(exam, np.lexsort(~exam.qmatrix.entries.T[::-1]))
 
 
-LAYOUTS = {"items shuffled": _shuffled, "each skill's items together": _by_skill}
+LAYOUTS = {"items shuffled": _shuffled, "each skill's items together": _by_skill, RUNS: _by_skill}
 
 
 def _with_passage(size: int, effect: float, rng: np.random.Generator) -> Exam:

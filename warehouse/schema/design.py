@@ -22,7 +22,10 @@ ATTRIBUTES = Table(
         Column("items_alone", INTEGER, "Items that require only it and its prerequisites.", bounds=(0, None)),
         Column("never_without", TEXT, "Attributes that all its items also require.", nullable=True),
         Column("is_determined", BOOLEAN, "Whether the answers determine it, as in `attribute_mastery`."),
-        *worded("limitation", "Where the Q-matrix measures it weakly, in plain words."),
+        *worded(
+            "limitation",
+            "Where the Q-matrix measures it weakly, or that it is only a passage, in plain words.",
+        ),
     ),
     key=("attribute",),
 )

@@ -31,8 +31,9 @@ class Headline:
 
 def headlines(results: Results) -> list[Headline]:
     leading = (_mastery, beyond_total, weak_evidence, _order, _levels, _next_step)
-    with_verdicts = (*leading, _undetermined, _doubted, _hierarchy, _trust)
-    finders = (_convergence, *(with_verdicts if results.determined else (without_verdicts, _levels)))
+    with_verdicts = (*leading, _only_passages, _undetermined, _doubted, _hierarchy, _trust)
+    without = (without_verdicts, _only_passages, _levels)
+    finders = (_convergence, *(with_verdicts if results.determined else without))
     return [headline for find in finders for headline in find(results)]
 
 
@@ -85,6 +86,8 @@ def no_verdicts(results: Results) -> str:
     """Why no student has a verdict, as part of a catalogue's key."""
     if not results.attributes:
         return "no_qmatrix"
+    if results.only_passages == [*results.attributes]:
+        return "all_passages"
     if results.shown_by_answers == "skills":
         return "none_determined"
     return "mixed" if results.has_mixed_evidence else results.shown_by_answers
@@ -206,9 +209,15 @@ def _next_step(results: Results) -> Iterator[Headline]:
         yield _naming(results, t("found.next", name=t.skill(name), share=percent(share)), detail, name)
 
 
+def _only_passages(results: Results) -> Iterator[Headline]:
+    t, names = results.words, results.only_passages
+    if names and no_verdicts(results) != "all_passages":
+        yield Headline(t("found.passages", attributes=names), t("found.passages_detail"), True)
+
+
 def _undetermined(results: Results) -> Iterator[Headline]:
     t = results.words
-    if unknown := results.undetermined:
+    if unknown := [name for name in results.undetermined if name not in results.only_passages]:
         lead = t("found.undetermined", names=t.listing(results.names(unknown)))
         yield Headline(lead, t("found.undetermined_detail", n=len(unknown)), True)
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from cdm_engine.findings import Finding
-from tasks.reports.contents.results import Results
+from tasks.reports.contents.results import ONLY_PASSAGES, Results
 from tasks.runtime.stored import StoredRow, grouped
 from tasks.wording.findings import SEVERITIES, decode, decode_parameters
 from tasks.wording.sentences import Words, marks, number
@@ -75,7 +75,7 @@ QUALIFYING = (  # notes that are shown as caveats, since they say whom a figure 
     "groups.rounded",
     "results.amended",
 )
-HEADLINED = ("skills.not_distinct", "answers.show_nothing")  # the first of the main findings says it
+HEADLINED = ("skills.not_distinct", "answers.show_nothing", ONLY_PASSAGES)  # the main findings say it
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from tasks.analysis.pathways.profiles import Profiles
 from tasks.runtime.stored import StoredRow, Tables, by, grouped, reworded
 from tasks.study.reports import BoardWords, Language, ReportSettings, SkillWords, Translation
 from tasks.wording.catalogues import left_in_english
+from tasks.wording.findings import decode
 from tasks.wording.sentences import Words
 from warehouse.manifests import Manifest
 from warehouse.migration import older_runs
@@ -25,6 +26,7 @@ from warehouse.store import Warehouse
 
 LONGEST_TAG = 3
 POOR_FIT = "model fit"  # the subject of the finding
+ONLY_PASSAGES = "skills.only_passages"
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,12 @@ class Results:
         return [row.attribute for row in self.tables[ATTRIBUTE_MASTERY] if not row.is_determined]
 
     @cached_property
+    def only_passages(self) -> list[str]:
+        """The undetermined attributes that coincide with declared passages."""
+        limits = {row.attribute: decode(row.limitation_findings or "[]") for row in self.tables[ATTRIBUTES]}
+        return [name for name, own in limits.items() if any(each.code == ONLY_PASSAGES for each in own)]
+
+    @cached_property
     def determined(self) -> list[str]:
         return [name for name in self.attributes if name not in self.undetermined]
 
@@ -222,6 +230,8 @@ class Results:
     def limitation(self, attribute: str) -> str:
         """The sentence that says why the exam cannot determine an attribute."""
         row, name = by("attribute", self.tables[ATTRIBUTES])[attribute], self.words.skill(attribute)
+        if attribute in self.only_passages:
+            return self.words("skill.only_passage", name=name)
         if row.never_without:
             others = [each for each in self.attributes if f", {each}, " in f", {row.never_without}, "]
             return self.words("skill.never_without", name=name, others=self.names(others))
