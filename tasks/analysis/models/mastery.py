@@ -1,14 +1,16 @@
 """Describes each attribute, and estimates the cohort's share of each state and of each attribute."""
 
+from itertools import compress
 from typing import Annotated
 
 import numpy as np
 import polars as pl
 
+from cdm_engine import Posterior
 from cdm_engine.classification import state_means_and_likeliest
 from cdm_engine.data.states import state_labels
 from cdm_engine.design import AttributeDesign, check_design
-from cdm_engine.findings import warning
+from cdm_engine.findings import reason, warning
 from tasks.analysis.models.fits import AbilityFit, Diagnosis
 from tasks.intake.hierarchy import PermittedStates
 from tasks.intake.qmatrix import Descriptions
@@ -26,22 +28,31 @@ def describe_attributes(
     qmatrix: AnalysedQMatrix, states: PermittedStates, descriptions: Descriptions, posterior: Diagnosis
 ) -> Outputs:
     described = {fold(name): settings for name, settings in descriptions.items()}
+    passages = _only_passages(posterior)
     rows = [
-        _row(design, described.get(fold(design.attribute), AttributeSettings()))
+        _row(design, described.get(fold(design.attribute), AttributeSettings()), design.attribute in passages)
         | {"position": place + 1, "is_determined": bool(posterior.is_determined[place])}
         for place, design in enumerate(check_design(qmatrix, states))
     ]
     yield ATTRIBUTES, rows
+    if passages:
+        yield warning("skills.only_passages", "skills", attributes=passages)
 
 
-def _row(design: AttributeDesign, settings: AttributeSettings) -> dict[str, object]:
+def _only_passages(posterior: Posterior) -> list[str]:
+    qmatrix = posterior.fit.qmatrix
+    return list(compress(qmatrix.attributes, posterior.fit.passages.coincide_with(qmatrix)))
+
+
+def _row(design: AttributeDesign, settings: AttributeSettings, is_passage: bool) -> dict[str, object]:
+    passage = [reason("skills.only_passages", attributes=[design.attribute])] if is_passage else []
     return settings.model_dump() | {
         "attribute": design.attribute,
         "name": settings.name or design.attribute,
         "items": design.items,
         "items_alone": design.items_alone,
         "never_without": ", ".join(design.never_without) or None,
-        "limitation": design.findings,
+        "limitation": [*passage, *design.findings],
     }
 
 
@@ -85,8 +96,8 @@ def estimate_mastery(
     )
     yield ATTRIBUTE_MASTERY, rows
     for row, limits in zip(rows.iter_rows(named=True), design["limitation_findings"], strict=True):
-        if evidence["skills_are_distinct"].item() and not row["is_determined"]:
-            name = row["attribute"]
+        name, is_open = row["attribute"], evidence["skills_are_distinct"].item() and not row["is_determined"]
+        if is_open and name not in _only_passages(posterior):
             yield warning(
                 "skills.undetermined", name, attribute=name, low=row["mastery_low"], high=row["mastery_high"]
             )
