@@ -1,16 +1,17 @@
 """Test assembly: chooses a paper from a bank under linear constraints, or adds new questions to one.
 
 Accuracy is not additive over items, but near one paper it nearly is. So `choose_items` is a trust-region
-search: an integer programme proposes the best exchange of a few items by their first-order effects, and the
-exchange is kept if it raises the paper's utility. `add_questions` is greedy.
+search: an integer programme proposes the best exchange of a few parts by their first-order effects, and the
+exchange is kept if it raises the paper's utility. A passage is exchanged whole, as one *part* with the
+sums of its items' values. `add_questions` is greedy.
 
 The constants were set by judgement. docs/planning.md compares the chosen papers with random ones.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import combinations, islice
-from typing import NamedTuple
+from itertools import chain, combinations, compress, islice
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
@@ -23,9 +24,11 @@ from cdm_engine.planning.simulation import Forecast, Sitting, forecast
 from cdm_engine.planning.utility import MEAN_WEIGHT, SimulatedPretest, utility
 
 MOST_ROUNDS = 25  # bounds the time
+PATIENCE = 10  # exchanges that may fail in a row: a long passage's effect is far from linear
+LEAST_RADIUS = 3  # parts, so that a passage can still make way for shorter ones
 NODES = 50  # of branch and bound. The objective is only approximate, and a limit in seconds would not repeat
 GAP = 0.1  # the relative optimality gap, which is loose for the same reason
-SHORTLIST = 6  # each attribute's best items are candidates too, whatever the relaxation says
+SHORTLIST = 6  # each attribute's best parts are candidates too, whatever the relaxation says
 SCALE = 1e3  # of accuracies, to keep them clear of the solver's tolerances
 INFEASIBLE = 2  # a status of `milp`
 WIDEST = 2  # attributes of a new question, besides their prerequisites: more would diagnose each one less
@@ -40,13 +43,22 @@ class Limit(NamedTuple):
     low: float = -np.inf
     high: float = np.inf
 
+    def on(self, parts: Sequence[list[int]]) -> Self:
+        """The same limit on the choice of parts."""
+        return self._replace(values=np.array([self.values[part].sum() for part in parts], float))
+
 
 class InfeasibleError(ValueError):
     """No paper meets these limits together. Without any one of them, the others could be met."""
 
-    def __init__(self, limits: Sequence[Limit]) -> None:
-        super().__init__(f"No paper meets these limits together: {'; '.join(each.name for each in limits)}.")
+    def __init__(self, limits: Sequence[Limit], needs_split: bool, counts: Sequence[int]) -> None:
+        paper = "paper of whole passages" if needs_split else "paper"
+        super().__init__(
+            f"No {paper} meets these limits together: {'; '.join(each.name for each in limits)}."
+        )
         self.limits = limits
+        self.needs_split = needs_split  # they could be met by taking some of a passage
+        self.counts = counts  # the nearest numbers of items, below and above, that meet every other limit
 
 
 def choose_items(
@@ -56,32 +68,44 @@ def choose_items(
     seed: int = 0,
     progress: Callable[[], object] = lambda: None,
 ) -> list[str]:
-    """Chooses the `count` items of the highest utility, and lists them in the bank's order."""
+    """Chooses the `count` items of the highest utility, in whole passages, and lists them in the bank's order."""
     limits = [Limit(f"{count} items", np.ones(len(bank.items)), count, count), *limits]
-    if (is_chosen := _feasible_paper(limits)) is None:
-        raise InfeasibleError(_irreducible(limits))
+    parts = bank.parts
+    whole = [limit.on(parts) for limit in limits]
+    if (is_chosen := _feasible_paper(whole)) is None:
+        clash = _irreducible(limits, parts)
+        raise InfeasibleError(clash, _feasible_paper(clash) is not None, [*_nearest_counts(*whole)])
     with single_threaded_blas():
-        pretest, radius = SimulatedPretest(bank.truth(), np.random.default_rng(seed)), (count + 1) // 2
+        pretest, radius = (
+            SimulatedPretest(bank.truth(), np.random.default_rng(seed)),
+            max((count + 1) // 2, LEAST_RADIUS),
+        )
         accuracy, effects = pretest.accuracy(is_chosen), pretest.effects(is_chosen)
+        other, failures = is_chosen, 0
         for _ in range(MOST_ROUNDS):
             progress()
-            other = _exchanged(is_chosen, accuracy, effects, limits, radius)
-            if utility(found := pretest.accuracy(other)) > utility(accuracy):
-                is_chosen, accuracy, effects = other, found, pretest.effects(other)
-            elif not (radius := radius // 2):
+            whole.append(Limit("not a paper already tried", other, high=other.sum() - 1))
+            if (
+                failures == PATIENCE
+                or (proposed := _exchanged(is_chosen, accuracy, effects, whole, radius)) is None
+            ):
                 break
-    return [bank.items[item] for item in np.flatnonzero(is_chosen)]
+            if utility(found := pretest.accuracy(other := proposed)) > utility(accuracy):
+                is_chosen, accuracy, effects, failures = other, found, pretest.effects(other), 0
+            else:
+                radius, failures = max(radius // 2, LEAST_RADIUS), failures + 1
+    return [bank.items[item] for item in sorted(chain(*compress(parts, is_chosen)))]
 
 
 def _exchanged(
     is_chosen: BoolArray, accuracy: FloatArray, effects: FloatArray, limits: Sequence[Limit], radius: int
-) -> BoolArray:
-    """Solves the linearised problem, with at most `radius` new items.
+) -> BoolArray | None:
+    """Solves the linearised problem, with at most `radius` new parts, if it has a solution.
 
-    A binary variable says whether an item enters or leaves, and a last variable is the weakest attribute's
-    gain. Only the items that the linear relaxation uses, and a shortlist, may enter.
+    A binary variable says whether a part enters or leaves, and a last variable is the weakest attribute's
+    gain. Only the parts that the linear relaxation uses, and a shortlist, may enter.
     """
-    signs, is_item = 1 - 2.0 * is_chosen, np.arange(len(effects) + 1) < len(effects)
+    signs, is_part = 1 - 2.0 * is_chosen, np.arange(len(effects) + 1) < len(effects)
     changes, lead = SCALE * effects.T * signs, SCALE * (accuracy - accuracy.min())
     kept = _constraint([*limits, Limit("", ~is_chosen, 0, radius)])
     met = kept.A @ is_chosen
@@ -94,23 +118,36 @@ def _exchanged(
         ],
         options={"node_limit": NODES, "mip_rel_gap": GAP},
     )
-    is_offered = is_chosen | (solve(bounds=Bounds(0, np.where(is_item, 1, np.inf))).x[:-1] > 1e-6)
+    lowest = np.where(is_part, 0, -np.inf)
+    if (relaxed := solve(bounds=Bounds(lowest, np.where(is_part, 1, np.inf)))).x is None:
+        return None
+    is_offered = is_chosen | (relaxed.x[:-1] > 1e-6)
     is_offered[np.argsort(-effects, axis=0, kind="stable")[:SHORTLIST]] = True
-    found = solve(integrality=is_item, bounds=Bounds(0, np.r_[is_offered, np.inf]))
-    return is_chosen if found.x is None else is_chosen ^ (found.x[:-1] > 0.5)
+    found = solve(integrality=is_part, bounds=Bounds(lowest, np.r_[is_offered, np.inf]))
+    return None if found.x is None else is_chosen ^ (found.x[:-1] > 0.5)
 
 
-def _feasible_paper(limits: Sequence[Limit]) -> BoolArray | None:
-    nothing = np.zeros(len(limits[0].values))
-    found = milp(nothing, constraints=_constraint(limits), integrality=1, bounds=Bounds(0, 1))
+def _feasible_paper(limits: Sequence[Limit], cost: FloatArray | float = 0) -> BoolArray | None:
+    found = milp(
+        cost * np.ones(len(limits[0].values)),
+        constraints=_constraint(limits),
+        integrality=1,
+        bounds=Bounds(0, 1),
+    )
     return None if found.status == INFEASIBLE else found.x > 0.5
 
 
-def _irreducible(limits: list[Limit]) -> list[Limit]:
+def _nearest_counts(count: Limit, *others: Limit) -> Iterator[int]:
+    for sign, side in ((-1.0, count._replace(low=1)), (1.0, count._replace(high=np.inf))):
+        if (is_chosen := _feasible_paper([side, *others], sign * count.values)) is not None:
+            yield int(count.values[is_chosen].sum())
+
+
+def _irreducible(limits: list[Limit], parts: Sequence[list[int]]) -> list[Limit]:
     """Finds an irreducible infeasible subset by Chinneck's deletion filter, trying later limits first."""
     for number in reversed(range(len(limits))):
         others = limits[:number] + limits[number + 1 :]
-        if others and _feasible_paper(others) is None:
+        if others and _feasible_paper([limit.on(parts) for limit in others]) is None:
             limits = others
     return limits
 
@@ -160,7 +197,7 @@ def _for_accuracy(
     rows = np.unique([implied[subset].any(axis=0) for subset in subsets], axis=0)
     for _ in range(questions):
         offered = paper + _new(rows, paper, donors, rng)
-        is_chosen = np.arange(len(offered.items)) < len(paper.items)
+        is_chosen = np.arange(len(offered.parts)) < len(paper.parts)
         with single_threaded_blas():
             pretest = SimulatedPretest(offered.truth(), rng, sitting.design)
             predicted = pretest.accuracy(is_chosen) + pretest.gains(is_chosen)[~is_chosen]

@@ -1,6 +1,7 @@
 """Forecasts a paper's accuracy: a simulated cohort sits it, and is calibrated like a real one.
 
-Like a linked year, it keeps the bank's model. It also keeps the bank's cuts, which are only a convention.
+Like a linked year, it keeps the bank's model, and learns its passages' effects anew. It also keeps the bank's
+cuts, which are only a convention.
 """
 
 from collections.abc import Callable
@@ -97,4 +98,4 @@ def _cohort(
 ) -> tuple[Patterns, IntArray]:
     """Simulates the pooled answers, and each student's true point."""
     marks, state = replicate(truth, booklets, students, int(rng.integers(2**31)))
-    return pool(marks, items=truth.items, categories=truth.categories), state
+    return pool(marks, items=truth.items, categories=truth.categories, passages=truth.passages.of_item), state
