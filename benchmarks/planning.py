@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 from scipy.optimize import linear_sum_assignment
 
 from benchmarks.diagnosis.degrees import GradedDesign, GradedExam
-from benchmarks.diagnosis.designs import KINDS, Design, without_skills
+from benchmarks.diagnosis.designs import KINDS, Design, judged, runs, without_skills
 from benchmarks.harness import (
     COGPATH,
     SHARED,
@@ -24,6 +25,7 @@ from benchmarks.harness import (
     truth,
 )
 from cdm_engine import Patterns, QMatrix, Truth, classify, expect, fit, fit_posterior, pool, simulate
+from cdm_engine.data.passages import Passages
 from cdm_engine.learning import Draft, propose_qmatrix
 from cdm_engine.planning import Bank, Sitting, add_questions, choose_items, forecast
 from cdm_engine.planning.utility import SimulatedPretest
@@ -205,6 +207,46 @@ def _forecasts(
         yield Measurement(f"{name}: {kind}, {students:,} students", seconds, result=result)
 
 
+def passage_forecasts() -> Iterator[Measurement]:
+    """Each exam's paper is chosen in whole passages, and a draft renews its longest passage."""
+    rng = np.random.default_rng(SEED)
+    for design, size, effect in (
+        (Design(1000, 1, "mixed", 4, "correlated"), 4, 1.0),
+        (Design(2000, 1, "mixed", 6, "correlated"), 8, 0.7),
+    ):
+        exam = design.truth(rng)
+        passages = Passages.among(exam.items, runs(rng.permutation(exam.items).tolist(), size), effect)
+        name = f"{design}, passages of {size} at {effect}"
+        yield from _passage_forecasts(name, replace(exam, passages=passages), design.students, rng)
+    for graded in (
+        GradedDesign(1000, 1, 3, 0.6, alone=6, passage=3, effect=1),
+        GradedDesign(2000, 1, 4, 0.7, "all-of", 0.2, "skewed", alone=6, passage=8, effect=1),
+    ):
+        yield from _passage_forecasts(str(graded), graded.exam(rng), graded.students, rng)
+
+
+def _passage_forecasts(
+    name: str, exam: Exam, students: int, rng: np.random.Generator
+) -> Iterator[Measurement]:
+    bank = _calibrated(exam, students, rng)
+    parts = [[bank.items[item] for item in part] for part in sorted(bank.parts, key=len)]
+    kept, new = bank.select([*chain(*parts[:-1])]), bank.hypothetical(bank.qmatrix.select(parts[-1]), rng)
+    papers = {
+        "a chosen paper": bank.select(choose_items(bank, len(kept.items), seed=SEED)),
+        "one passage new": (kept + new).with_passages(dict.fromkeys(parts[-1], "new"), bank),
+    }
+    for kind, paper in papers.items():
+        sitting, accuracy = Sitting(students, seed=SEED), _fresh(exam, paper.items, students, rng)[0]
+        said, naive = forecast(paper, sitting), forecast(replace(paper, passages=Passages()), sitting)
+        gaps = said.accuracy - accuracy
+        result = (
+            f"{bank.mastery_model}; mean gap {gaps.mean():+.3f}, largest {np.abs(gaps).max():.3f}, or "
+            f"{np.abs(naive.accuracy - accuracy).max():.3f} if passages are ignored; "
+            f"{said.is_always_determined.sum()} of {len(gaps)} determined"
+        )
+        yield judged(f"{name}: {kind}, {len(paper.items)} items", result, np.abs(gaps).max() <= 0.03)
+
+
 def additions() -> Iterator[Measurement]:
     rng = np.random.default_rng(SEED)
     for name, students in (("reading-sim", 20_000), ("demo-reading-sim", 20_000), ("reading-sim", 361_967)):
@@ -298,9 +340,11 @@ def _sat(exam: Exam, students: int, rng: np.random.Generator) -> tuple[Patterns,
     """The answers, and each student's true state or abilities."""
     if isinstance(exam, GradedExam):
         abilities = exam.abilities(students, rng)
-        return pool(exam.sit(abilities, rng), items=exam.qmatrix.items), abilities
+        return pool(exam.sit(abilities, rng), items=exam.qmatrix.items, passages=exam.passages), abilities
     marks, state = simulate(exam, students, int(rng.integers(2**31)))
-    return pool(marks, items=exam.items, categories=exam.categories), exam.states[state]
+    return pool(
+        marks, items=exam.items, categories=exam.categories, passages=exam.passages.of_item
+    ), exam.states[state]
 
 
 def _calibrated(exam: Exam, students: int, rng: np.random.Generator) -> Bank:
@@ -352,6 +396,7 @@ PARTS = {
         commands,
         forecasts,
         graded_forecasts,
+        passage_forecasts,
         additions,
         choices,
         choosing_command,

@@ -2,8 +2,8 @@
 
 Accuracy is not additive over items, but near one paper it nearly is. So `choose_items` is a trust-region
 search: an integer programme proposes the best exchange of a few parts by their first-order effects, and the
-exchange is kept if it raises the paper's utility. A passage is exchanged whole, as one *part* with the
-sums of its items' values. `add_questions` is greedy.
+exchange is kept if it raises the paper's utility. A *part* is a whole passage, or an item that has none.
+`add_questions` is greedy.
 
 The constants were set by judgement. docs/planning.md compares the chosen papers with random ones.
 """
@@ -14,6 +14,7 @@ from itertools import chain, combinations, compress, islice
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from cdm_engine.arrays import BoolArray, FloatArray
@@ -68,7 +69,7 @@ def choose_items(
     seed: int = 0,
     progress: Callable[[], object] = lambda: None,
 ) -> list[str]:
-    """Chooses the `count` items of the highest utility, in whole passages, and lists them in the bank's order."""
+    """Chooses the `count` items of the highest utility, in whole passages and in the bank's order."""
     limits = [Limit(f"{count} items", np.ones(len(bank.items)), count, count), *limits]
     parts = bank.parts
     whole = [limit.on(parts) for limit in limits]
@@ -76,25 +77,33 @@ def choose_items(
         clash = _irreducible(limits, parts)
         raise InfeasibleError(clash, _feasible_paper(clash) is not None, [*_nearest_counts(*whole)])
     with single_threaded_blas():
-        pretest, radius = (
-            SimulatedPretest(bank.truth(), np.random.default_rng(seed)),
-            max((count + 1) // 2, LEAST_RADIUS),
-        )
-        accuracy, effects = pretest.accuracy(is_chosen), pretest.effects(is_chosen)
-        other, failures = is_chosen, 0
-        for _ in range(MOST_ROUNDS):
-            progress()
-            whole.append(Limit("not a paper already tried", other, high=other.sum() - 1))
-            if (
-                failures == PATIENCE
-                or (proposed := _exchanged(is_chosen, accuracy, effects, whole, radius)) is None
-            ):
-                break
-            if utility(found := pretest.accuracy(other := proposed)) > utility(accuracy):
-                is_chosen, accuracy, effects, failures = other, found, pretest.effects(other), 0
-            else:
-                radius, failures = max(radius // 2, LEAST_RADIUS), failures + 1
+        pretest = SimulatedPretest(bank.truth(), np.random.default_rng(seed))
+        is_chosen = _improved(is_chosen, pretest, whole, (count + 1) // 2, progress)
     return [bank.items[item] for item in sorted(chain(*compress(parts, is_chosen)))]
+
+
+def _improved(
+    is_chosen: BoolArray,
+    pretest: SimulatedPretest,
+    limits: list[Limit],
+    radius: int,
+    progress: Callable[[], object],
+) -> BoolArray:
+    """Keeps the exchanges that raise the utility. One that fails halves the radius."""
+    accuracy, effects = pretest.accuracy(is_chosen), pretest.effects(is_chosen)
+    last, failures = is_chosen, 0
+    for _ in range(MOST_ROUNDS):
+        progress()
+        limits = [*limits, Limit("no paper twice", last, high=last.sum() - 1)]
+        if (other := _exchanged(is_chosen, accuracy, effects, limits, max(radius, LEAST_RADIUS))) is None:
+            break
+        if utility(found := pretest.accuracy(last := other)) > utility(accuracy):
+            is_chosen, accuracy, effects, failures = other, found, pretest.effects(other), 0
+        elif (failures := failures + 1) == PATIENCE:
+            break
+        else:
+            radius //= 2
+    return is_chosen
 
 
 def _exchanged(
@@ -127,9 +136,9 @@ def _exchanged(
     return None if found.x is None else is_chosen ^ (found.x[:-1] > 0.5)
 
 
-def _feasible_paper(limits: Sequence[Limit], cost: FloatArray | float = 0) -> BoolArray | None:
+def _feasible_paper(limits: Sequence[Limit], cost: ArrayLike = 0) -> BoolArray | None:
     found = milp(
-        cost * np.ones(len(limits[0].values)),
+        np.broadcast_to(cost, len(limits[0].values)),
         constraints=_constraint(limits),
         integrality=1,
         bounds=Bounds(0, 1),

@@ -23,6 +23,7 @@ from cdm_engine.planning.bank import parts_of
 WORK = 3e9
 FEWEST_STUDENTS, MOST_STUDENTS = 1000, 20_000  # an accuracy's standard error is at most 0.008 and 0.002
 MEAN_WEIGHT = 0.2  # set by judgement: small, so that the weakest attribute comes first
+NODES = 9  # for a passage's effect. With the kernel's three, one of 2 logits would be misjudged by 0.01
 LEAST_LOG = -40  # of a relative weight, so that products stay within single precision
 
 Single = NDArray[np.float32]
@@ -48,7 +49,7 @@ class SimulatedPretest:
             np.clip(WORK / self.chances.size / self.signs.shape[1], FEWEST_STUDENTS, MOST_STUDENTS)
         )
         state = np.searchsorted(np.cumsum(truth.shares)[:-1], (np.arange(students) + 0.5) / students)
-        testlets = truth.passages.on(truth.items)
+        testlets = truth.passages.on(truth.items)._replace(n_nodes=NODES)
         passage, effect = testlets.of_steps(steps)
         success, is_shared = truth.success.T[state], passage != ALONE
         x = rng.standard_normal((students, len(testlets.effects)))[:, passage[is_shared]]
@@ -86,7 +87,8 @@ class SimulatedPretest:
     def effects(self, is_chosen: BoolArray) -> FloatArray:
         """Like `gains`, but for a chosen part the accuracy lost by dropping it. Assumes no booklets."""
         effects, posterior = self.gains(is_chosen), self._posterior(is_chosen)
-        without = [self._accuracy(posterior / self._likelihood(part)) for part in np.flatnonzero(is_chosen)]
+        likelihoods = map(self._likelihood, np.flatnonzero(is_chosen).tolist())
+        without = [self._accuracy(np.divide(posterior, each)) for each in likelihoods]
         effects[is_chosen] = self._accuracy(posterior) - without
         return effects
 
@@ -121,7 +123,7 @@ class SimulatedPretest:
     def _posterior(self, is_chosen: BoolArray) -> Single:
         logs = self._indicators(self.leads[is_chosen & self.is_alone]) @ np.log(self.chances)
         logs += np.log(self.prior + 1e-20)
-        for part in np.flatnonzero(is_chosen & ~self.is_alone):
+        for part in np.flatnonzero(is_chosen & ~self.is_alone).tolist():
             logs += np.log(self._likelihood(part))
         weights = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), LEAST_LOG))
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))

@@ -40,6 +40,7 @@ def _per_skill(
 @click.option("--exam", metavar="NAME", help="With --year: the stored calibration to plan from.")
 @click.option("--year", type=int, metavar="YEAR", help="The year it was sat.")
 @click.option("--qmatrix", type=FILE, help="The draft paper to check, if there is one yet.")
+@click.option("--passages", type=FILE, help="The draft's items that share a passage or a stem.")
 @click.option(
     "--students",
     type=click.IntRange(FEWEST_STUDENTS, MOST_STUDENTS),
@@ -84,10 +85,14 @@ def blueprint(exam: str | None, year: int | None, qmatrix: Path | None, **option
     if (exam is None) != (year is None):
         raise click.UsageError("Give both --exam and --year, or neither.")
     if exam is None or year is None:
-        _forbid(options, ("students", "add", "choose", "out", *OF_CHOICE), "needs --exam and --year")
+        _forbid(
+            options, ("students", "add", "choose", "out", "passages", *OF_CHOICE), "needs --exam and --year"
+        )
         _against_hierarchy(qmatrix, *(options[name] for name in OF_HIERARCHY))
         return
     _forbid(options, OF_HIERARCHY, "does not go with --exam: a calibration has its own hierarchy, or none")
+    if not qmatrix:
+        _forbid(options, ("passages",), "needs a draft paper: give it with --qmatrix")
     if not options["choose"]:
         _forbid(options, OF_CHOICE, "needs --choose")
     elif qmatrix:
@@ -104,6 +109,7 @@ def _from_calibration(exam: str, year: int, draft: Path | None, options: dict[st
     from tasks.planning.files import as_csv, check_free, qmatrix_csv, save
     from tasks.planning.item_pool import CalibratedYear, ItemPool
     from tasks.planning.papers import Request, Specification, make_plan
+    from tasks.reports.contents.results import skill_names
     from tasks.reports.terminal.plan import describe
     from warehouse.destinations import check_outside
     from warehouse.integrity import naming_damage
@@ -112,15 +118,21 @@ def _from_calibration(exam: str, year: int, draft: Path | None, options: dict[st
     store, out = Warehouse.open(options["warehouse"]), options["out"]
     if out:
         check_outside(store, out)
-        anchors = out.with_suffix(".anchors.csv")
-        check_free([out, anchors] if options["choose"] else [out], [draft], options["overwrite"])
+        anchors, passages = out.with_suffix(".anchors.csv"), out.with_suffix(".passages.csv")
+        written = [out, passages, anchors] if options["choose"] else [out, passages]
+        check_free(written, [draft, options["passages"]], options["overwrite"])
     specification = Specification(*(options[name] for name in OF_CHOICE))
     request = Request(
-        draft, options["choose"], specification, options["add"], options["students"], options["seed"]
+        draft,
+        options["choose"],
+        specification,
+        *(options[name] for name in ("add", "students", "seed", "passages")),
     )
     with naming_damage(*(store.folder(run).path for run in store.snapshot().current_runs(exam))):
         base = CalibratedYear.open(store, exam, year)
-        item_pool = ItemPool.of(store, base)
+        item_pool = ItemPool.of(
+            store, base, skill_names(store, [store.snapshot().require_current(exam, year)])
+        )
     plan = make_plan(base, item_pool, request, progress_printer())
     click.echo(describe(plan))
     if out:
@@ -129,6 +141,9 @@ def _from_calibration(exam: str, year: int, draft: Path | None, options: dict[st
     if out and request.choose and plan.anchors:
         save(anchors, as_csv([item] for item in ["item", *plan.anchors]))
         click.echo(f"Wrote its anchors to {anchors}: give that file to next year's ingest with --anchors.")
+    if out and plan.passages:
+        save(passages, as_csv([("item", "passage"), *plan.passages.items()]))
+        click.echo(f"Wrote its passages to {passages}: give that file to next year's ingest with --passages.")
 
 
 def _against_hierarchy(

@@ -1,6 +1,6 @@
 """The calibrated items of a stored year, and of all the years that are linked to it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, TypeVar
@@ -67,16 +67,18 @@ class CalibratedYear(StoredRun):
 class ItemPool:
     """Every question of the linked years, once.
 
-    Its parameters come from the year planned from, or else the nearest.
+    Its parameters come from the year planned from, or else the nearest. A passage is as the nearest year
+    that set any of it had it.
     """
 
     bank: Bank
     places: dict[str, list[Occurrence]]  # by its name in the bank: where it was set, that year first
     marks: dict[str, float]
     anchors: list[str]  # those of the year planned from that have not drifted
+    skills: Mapping[str, str]  # the board's name for each attribute
 
     @classmethod
-    def of(cls, warehouse: Warehouse, base: CalibratedYear) -> Self:
+    def of(cls, warehouse: Warehouse, base: CalibratedYear, skills: Mapping[str, str]) -> Self:
         exam = str(base.folder.labels["exam"])
         links, anchors = _comparison(warehouse, exam)
         same = _components([((a, old), (b, new)) for a, b, old, new, _ in anchors])
@@ -90,12 +92,12 @@ class ItemPool:
                 for item in other.bank.items
                 if (other.year, item) not in known
             }
-            bank = bank.joined(other.bank, names)
+            bank = bank.joined(other.bank, names, str(other.year))
             kept = {item: name for item, name in names.items() if name in bank.categories}
             places |= {name: _first(same, (other.year, item)) for item, name in kept.items()}
             marks |= {name: other.marks[item] for item, name in kept.items()}
         drifted = {new for _, year, _, new, has_drifted in anchors if has_drifted and year == base.year}
-        return cls(bank, places, marks, [item for item in base.bank.items if item not in drifted])
+        return cls(bank, places, marks, [item for item in base.bank.items if item not in drifted], skills)
 
     def find(self, name: str) -> list[str]:
         """The questions that have this name in the bank, or else those that had it in some year."""
@@ -103,6 +105,12 @@ class ItemPool:
         return own or [
             item for item, places in self.places.items() if fold(name) in {fold(n) for _, n in places}
         ]
+
+    def attributes(self, names: Iterable[str]) -> tuple[str, ...]:
+        """The heading of each skill, which may be given by its heading or by the board's name."""
+        headings = {fold(name): attribute for attribute, name in self.skills.items()}
+        headings |= {fold(attribute): attribute for attribute in self.bank.qmatrix.attributes}
+        return tuple(headings.get(fold(name), name) for name in names)
 
 
 def _posterior(posterior: Diagnosis) -> Posterior:

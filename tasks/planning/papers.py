@@ -1,7 +1,7 @@
 """Plans next year's paper: reads a draft or chooses items under constraints, and forecasts its accuracy."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -28,6 +28,7 @@ from tasks.planning.item_pool import CalibratedYear, ItemPool
 from tasks.wording.sentences import Words
 from warehouse.errors import Refusal
 from warehouse.readers.names import listing, respell
+from warehouse.readers.tables.passages import read_passages
 
 Bounds = tuple[float, float]
 t = Words("en")
@@ -47,6 +48,7 @@ def limits(item_pool: ItemPool, specification: Specification) -> Iterator[Limit]
     A default is relaxed to what the bank can give, but a stated one is not.
     """
     items, q = np.array(item_pool.bank.items), item_pool.bank.qmatrix
+    t = Words("en", item_pool.skills)
     is_excluded, is_anchor = (
         np.isin(items, _excluded(item_pool, specification.excluded)),
         np.isin(items, item_pool.anchors),
@@ -56,7 +58,7 @@ def limits(item_pool: ItemPool, specification: Specification) -> Iterator[Limit]
     if specification.marks:
         marks = np.array([item_pool.marks[item] for item in items])
         yield Limit(t("terminal.plan.marks", span=_worded(specification.marks)), marks, *specification.marks)
-    spans = _per_skill(specification.per_skill, q.attributes)
+    spans = _per_skill(specification.per_skill, item_pool)
     for skill, has in zip(q.attributes, q.entries.T, strict=True):
         span = spans.get(skill) or spans.get("") or (min(MIN_ITEMS, (has & ~is_excluded).sum()), math.inf)
         yield Limit(t("terminal.plan.per_skill", span=_worded(span), skill=skill), has, *span)
@@ -68,20 +70,33 @@ def limits(item_pool: ItemPool, specification: Specification) -> Iterator[Limit]
 
 
 def _excluded(item_pool: ItemPool, names: Sequence[str]) -> list[str]:
-    """The items to exclude. A name that is no item's may be several names, parted by commas."""
+    """The items to exclude, with the rest of their passages.
+
+    A name that is no item's may be several names, parted by commas.
+    """
     parts = [part.strip() for name in names for part in ([name] if item_pool.find(name) else name.split(","))]
     if unknown := [name for name in parts if not item_pool.find(name)]:
         raise Refusal(f"--exclude: no linked year has an item named {listing(unknown)}.")
-    return [item for name in parts for item in item_pool.find(name)]
+    named, passages = (
+        [item for name in parts for item in item_pool.find(name)],
+        item_pool.bank.passages.of_item,
+    )
+    lost = {passages.get(item) for item in named}
+    return named + [item for item, passage in passages.items() if passage in lost]
 
 
-def _per_skill(stated: Sequence[tuple[str, Bounds]], skills: Sequence[str]) -> dict[str, Bounds]:
-    spans = {respell([skill], skills)[0]: span for skill, span in stated}
+def _per_skill(stated: Sequence[tuple[str, Bounds]], item_pool: ItemPool) -> dict[str, Bounds]:
+    skills = item_pool.bank.qmatrix.attributes
+    spans = {item_pool.attributes([skill])[0]: span for skill, span in stated}
     if unknown := [skill for skill in spans if skill and skill not in skills]:
         raise Refusal(
-            f"--per-skill: there is no skill named {listing(unknown)}. They are {listing(skills, 30)}."
+            f"--per-skill: there is no skill named {listing(unknown)}. They are {_skills(item_pool)}."
         )
     return spans
+
+
+def _skills(item_pool: ItemPool) -> str:
+    return listing(map(Words("en", item_pool.skills).skill, item_pool.bank.qmatrix.attributes), 30)
 
 
 def _worded(span: Bounds) -> str:
@@ -98,6 +113,7 @@ class Request:
     add: int | None = None
     students: int | None = None  # as many as the stored year had, by default
     seed: int = 0
+    passages: Path | None = None  # of the draft
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +122,7 @@ class Plan:
     item_pool: ItemPool
     sitting: Sitting
     paper: QMatrix  # with any added questions last
+    passages: Mapping[str, str]  # of its items that share one
     unseen: list[str]  # the draft's questions that no linked year has set with that row
     before: Forecast  # without the added questions
     after: Forecast
@@ -129,7 +146,12 @@ def make_plan(
         say(t("terminal.plan.choosing", n=request.choose, of=len(item_pool.bank.items)))
         paper = item_pool.bank.select(_chosen(item_pool, request.choose, request))
     elif request.draft:
-        paper, unseen = _drafted(read_qmatrix(request.draft, year.study), item_pool.bank, rng)
+        paper, unseen = _drafted(read_qmatrix(request.draft, year.study), item_pool, rng)
+        if request.passages:
+            stated = read_passages(
+                request.passages, paper.items, encoding=year.study.responses.tables_encoding
+            )
+            paper = paper.with_passages(stated, item_pool.bank)
     sitting = Sitting(
         request.students or year.posterior.fit.n_students,
         None if request.choose else booklets_for(year.booklets, set(paper.items) - set(unseen)),
@@ -141,7 +163,7 @@ def make_plan(
             paper, before, after = add_questions(paper, item_pool.bank, request.add, sitting)
         else:
             before = after = forecast(paper, sitting)
-    return Plan(request, item_pool, sitting, paper.qmatrix, unseen, before, after)
+    return Plan(request, item_pool, sitting, paper.qmatrix, paper.passages.of_item, unseen, before, after)
 
 
 def _chosen(item_pool: ItemPool, count: int, request: Request) -> list[str]:
@@ -154,19 +176,26 @@ def _chosen(item_pool: ItemPool, count: int, request: Request) -> list[str]:
             item_pool.bank, count, list(limits(item_pool, request.specification)), request.seed
         )
     except InfeasibleError as clash:
-        lines = [f"  {limit.name}" for limit in clash.limits]
-        raise Refusal("\n".join([t("terminal.plan.clash", n=len(lines)), *lines])) from None
+        raise Refusal("\n".join(_explained(clash))) from None
 
 
-def _drafted(draft: QMatrix, bank: Bank, rng: np.random.Generator) -> tuple[Bank, list[str]]:
+def _explained(clash: InfeasibleError) -> Iterator[str]:
+    yield t("terminal.plan.split" if clash.needs_split else "terminal.plan.clash", n=len(clash.limits))
+    yield from (f"  {limit.name}" for limit in clash.limits)
+    if clash.counts:
+        yield t("terminal.plan.nearest", n=len(clash.counts), first=clash.counts[0], last=clash.counts[-1])
+
+
+def _drafted(draft: QMatrix, item_pool: ItemPool, rng: np.random.Generator) -> tuple[Bank, list[str]]:
     """The draft as a bank, with the names of its new questions.
 
-    A question whose name and Q-matrix row are known keeps its parameters. Any other gets parameters like
-    those of the exam's own.
+    A question whose name and Q-matrix row are known keeps its parameters and its passage. Any other gets
+    parameters like those of the exam's own.
     """
-    skills, named = bank.qmatrix.attributes, respell(draft.attributes, bank.qmatrix.attributes)
+    bank = item_pool.bank
+    skills, named = bank.qmatrix.attributes, item_pool.attributes(draft.attributes)
     if unknown := [name for name in named if name not in skills]:
-        raise Refusal(f"The calibration has no skill named {listing(unknown)}. It has {listing(skills, 30)}.")
+        raise Refusal(f"The calibration has no skill named {listing(unknown)}. It has {_skills(item_pool)}.")
     draft = draft.mapped(skills, (np.array(named)[:, None] == np.array(skills)) @ bank.implied)
     if empty := [item for item, row in zip(draft.items, draft.entries, strict=True) if not row.any()]:
         raise Refusal(

@@ -1,10 +1,14 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 
 from cdm_engine import QMatrix, fit_posterior, pool, skill_evidence
+from cdm_engine.data.passages import Passages
+from cdm_engine.planning import Bank
+from tasks.planning.item_pool import CalibratedYear
 from tasks.planning.papers import booklets_for
 from warehouse.errors import Refusal
 from warehouse.readers.tables.drafts import read_draft
@@ -82,7 +86,7 @@ def test_a_proposal_overwrites_a_file_only_when_asked(board, small_exam, tmp_pat
     assert "found1" in (tmp_path / taken).read_text()
 
 
-@pytest.mark.parametrize("taken", ["paper.csv", "paper.anchors.csv"])
+@pytest.mark.parametrize("taken", ["paper.csv", "paper.anchors.csv", "paper.passages.csv"])
 def test_a_blueprint_overwrites_no_file_unasked(published, tmp_path, taken):
     (tmp_path / taken).write_text("a week's work")
     options = ("--exam", "small", "--year", 2020, "--choose", 9, "--out", tmp_path / "paper.csv")
@@ -121,7 +125,8 @@ def plan(published, new_board, small_exam, tmp_path_factory):
         tmp_path_factory.mktemp("a") / "a.csv",
     )
     anchors.write_text("\n".join(["item", *(f"item0{n}" for n in range(1, 10))]))
-    board.ingest(small_exam(1), year=2021, anchors=anchors)
+    (study := anchors.with_name("study.toml")).write_text('attributes.A2.name = "减法"', "utf-8")
+    board.ingest(small_exam(1), year=2021, anchors=anchors, study=study)
     return lambda *options: board.cli("blueprint", "--exam", "small", "--year", 2021, *options)
 
 
@@ -134,6 +139,7 @@ def test_a_draft_paper_is_forecast_with_its_new_and_its_untested_skills(plan, tm
     assert "as many skills: item03, x." in said
     accuracy = float(re.search(r"A1 +3 +(\S+) +Yes", said)[1])
     assert accuracy == pytest.approx(0.95, abs=0.02)  # three items with slips of 0.12 and guesses of 0.15
+    assert "\n  减法   3 " in said  # by the board's name, and in line
     assert re.search(r"A3 +0 +\(\S+\) +No", said)
 
 
@@ -147,14 +153,51 @@ def test_a_paper_is_chosen_from_both_years_and_written_with_its_anchors(plan, tm
     assert "Chose 14 of 15 items, worth 14 marks, with 11 anchors" in result.stdout
 
 
+@pytest.fixture
+def passages(monkeypatch):
+    """Each year has four passages of three neighbours, named P0 to P3."""
+    declared = {f"item{n + 1:02}": f"P{n // 3}" for n in range(12)}
+    bank = property(
+        lambda year: replace(Bank.of(year.posterior), passages=Passages.among(declared, declared))
+    )
+    monkeypatch.setattr(CalibratedYear, "bank", bank)
+
+
+def test_a_paper_is_chosen_in_whole_passages_and_written_with_them(plan, passages, tmp_path):
+    said = plan("--choose", 12, "--exclude", "item02", "--out", tmp_path / "paper.csv").stdout
+    written = dict(pl.read_csv(tmp_path / "paper.passages.csv").rows())
+    assert list(written.values()) == [name for name in ("P1", "P2", "P3", "P3 (2020)") for _ in range(3)]
+    assert re.search(r"item10 \(2020\) +2020 .* P3 \(2020\)\n", said)
+
+
+def test_a_number_that_would_split_a_passage_is_refused_with_the_nearest(plan, passages):
+    said = plan("--choose", 10).stderr
+    assert "A passage is taken whole, so no paper meets this limit:\n  10 items\n" in said
+    assert "have 9 and 12 items" in said
+
+
+def test_a_draft_may_name_its_passages(plan, tmp_path):
+    rows = [
+        "item,A1,减法,passage",
+        "item01,1,0,",
+        "item04,1,0,Bees",
+        "item02,0,1,",
+        "x,0,1,Bees",
+        "y,1,0,Bees",
+    ]
+    (draft := tmp_path / "paper.csv").write_text("\n".join(rows), "utf-8")
+    assert "allows for a passage of 3 items" in plan("--qmatrix", draft, "--passages", draft).stdout
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         (["--choose", 9, "--marks", "10-"], "one of them:\n  9 items\n  at least 10 marks (--marks)\n"),
         (
             ["--choose", 9, "--per-skill", "a2=8-"],
-            "this limit, since the linked years lack the items:\n  at least 8 items on A2",
+            "this limit, since the linked years lack the items:\n  at least 8 items on 减法",
         ),
+        (["--choose", 9, "--per-skill", "减法=8-"], "at least 8 items on 减法"),
         (["--choose", 16], "more than the 15 items"),
         (["--choose", 9, "--exclude", "item01,nonesuch"], "no linked year has an item named nonesuch"),
         (["--choose", 9, "--marks", "9-3"], "9-3 is not a range"),

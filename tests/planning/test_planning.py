@@ -1,20 +1,27 @@
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import chain, combinations, product
 
 import numpy as np
 import pytest
 
 from cdm_engine import QMatrix, classify, fit_posterior, pool, random_truth, simulate
+from cdm_engine.data.passages import Passages, given_effect, quadrature
 from cdm_engine.model.replicates import replicate
 from cdm_engine.planning import Bank, InfeasibleError, Limit, Sitting, add_questions, choose_items, forecast
-from cdm_engine.planning.utility import SimulatedPretest
+from cdm_engine.planning.utility import SimulatedPretest, utility
 from cdm_engine.reading_exam import by_degrees
 
 
 def exact_accuracy(truth):
     """With known parameters, over every pattern of answers."""
     answers = np.array(list(product([0, 1], repeat=len(truth.items))))
-    joint = np.exp(answers @ np.log(truth.success) + (1 - answers) @ np.log1p(-truth.success)) * truth.shares
+    joint = truth.shares
+    for passage in [None, *truth.passages.effects]:
+        is_in = np.array([truth.passages.of_item.get(item) == passage for item in truth.items])
+        nodes, weights = quadrature(15 if passage else 1)
+        p = given_effect(truth.success[is_in], truth.passages.effects.get(passage, 0), nodes[:, None, None])
+        logs = answers[:, is_in] @ np.log(p) + (1 - answers[:, is_in]) @ np.log1p(-p)
+        joint = joint * np.tensordot(weights, np.exp(logs), 1)
     return np.maximum(joint @ truth.states, joint @ ~truth.states).sum(axis=0)
 
 
@@ -146,3 +153,61 @@ def test_an_impossible_request_names_only_the_limits_that_clash(bank):
     ]
     with pytest.raises(InfeasibleError, match=r"together: much A2; not item2\.$"):
         choose_items(bank, 10, limits)
+
+
+def in_passages(bank, **passages):
+    """Each passage is its items' numbers, and its effect."""
+    of_item = {f"item{n}": name for name, (numbers, _) in passages.items() for n in numbers}
+    return replace(bank, passages=Passages(of_item, {name: effect for name, (_, effect) in passages.items()}))
+
+
+@pytest.fixture(scope="module")
+def reading(bank):
+    return in_passages(
+        bank.select(bank.items[:11]), bees=([1, 5, 10], 2.0), ice=([2, 7], 0.3), oak=([3, 6, 8, 9], 1.0)
+    )
+
+
+def test_a_passages_effect_is_the_exact_change_in_accuracy(reading):
+    def exact(*parts):
+        return exact_accuracy(reading.select([reading.items[n] for part in parts for n in part]).truth())
+
+    bees, ice, oak, item4, _ = reading.parts
+    pretest = SimulatedPretest(reading.truth(), np.random.default_rng(0))
+    effects = pretest.effects(np.array([True, True, False, True, False]))
+    assert effects[0] == pytest.approx(exact(bees, ice, item4) - exact(ice, item4), abs=0.004)
+    assert effects[2] == pytest.approx(exact(bees, ice, oak, item4) - exact(bees, ice, item4), abs=0.004)
+
+
+def test_a_forecast_counts_a_passage_for_what_it_is_worth(bank):
+    paper = in_passages(bank.select(bank.items[:11]), bees=([1, 4, 5, 10], 2.5))
+    exact = exact_accuracy(paper.truth())
+    assert exact[0] < exact_accuracy(in_passages(paper).truth())[0] - 0.04
+    assert forecast(paper, Sitting(3000)).accuracy == pytest.approx(exact, abs=0.015)
+
+
+def test_the_chosen_paper_is_the_best_of_whole_passages(reading):
+    subsets = (each for size in range(1, 6) for each in combinations(reading.parts, size))
+    papers = [[reading.items[n] for n in sorted(chain(*each))] for each in subsets]
+    best = max(
+        (paper for paper in papers if len(paper) == 7),
+        key=lambda paper: utility(exact_accuracy(reading.select(paper).truth())),
+    )
+    assert choose_items(reading, 7) == best
+
+
+def test_another_years_passage_stays_apart_from_its_namesake_and_comes_whole_or_not_at_all(bank, reading):
+    ours = in_passages(bank, bees=([1, 2], 0.4))
+    names = {item: f"old {item}" for item in reading.items if item != "item7"}
+    joined = ours.joined(reading, names, "2020")
+    assert joined.passages.effects == {"bees": 0.4, "bees (2020)": 2.0, "oak (2020)": 1.0}
+    assert joined.passages.of_item["old item5"] == "bees (2020)"
+    assert set(names.values()) - set(joined.items) == {"old item2"}
+
+
+def test_a_drafts_passage_has_its_calibrated_items_effect_or_else_the_usual_one(reading):
+    rows = QMatrix(("x", "y", "z"), reading.qmatrix.attributes, np.eye(3, dtype=bool))
+    paper = reading.select(["item1", "item2", "item7"]) + reading.hypothetical(rows, np.random.default_rng(0))
+    stated = {"item2": "snow", "item7": "snow", "x": "snow", "y": "bees", "z": "bees"}
+    passages = paper.with_passages(stated, reading).passages
+    assert (passages.of_item, passages.effects) == (stated, {"snow": 0.3, "bees": pytest.approx(1.1)})

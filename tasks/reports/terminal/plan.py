@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import compress
+from unicodedata import east_asian_width
 
 from cdm_engine.planning import Forecast
 from tasks.planning.papers import Plan
@@ -33,6 +34,7 @@ def _paper(plan: Plan) -> Iterator[str]:
                 marks(item_pool.marks[item]),
                 _yes(item in plan.anchors),
                 _skills(plan, item),
+                plan.passages.get(item, ""),
             )
             for item in items
         ]
@@ -41,6 +43,8 @@ def _paper(plan: Plan) -> Iterator[str]:
         yield t("terminal.plan.known", n=len(items), known=len(items) - len(plan.unseen))
     if plan.unseen:
         yield t("terminal.plan.unseen", items=plan.unseen)
+    if plan.passages:
+        yield t("terminal.plan.passages", n=len(set(plan.passages.values())), items=len(plan.passages))
     if plan.sitting.booklets:
         yield t("terminal.plan.booklets")
 
@@ -58,7 +62,7 @@ def _forecast(plan: Plan) -> Iterator[str]:
     )
     rows = [
         (skill, str(sizes[k]), *(cell for each in forecasts for cell in _cells(each, k)))
-        for k, skill in enumerate(plan.paper.attributes)
+        for k, skill in enumerate(_names(plan))
     ]
     yield t("terminal.plan.forecast", students=plan.sitting.students, n=len(plan.after.is_determined))
     yield from _table("both_columns" if plan.added else "forecast_columns", rows)
@@ -75,8 +79,12 @@ def _cells(forecast: Forecast, k: int) -> tuple[str, str]:
     return f"({accuracy})", sometimes if times.any() else _yes(False)
 
 
+def _names(plan: Plan) -> list[str]:
+    return [plan.item_pool.skills.get(attribute, attribute) for attribute in plan.paper.attributes]
+
+
 def _skills(plan: Plan, item: str) -> str:
-    return " + ".join(compress(plan.paper.attributes, plan.paper.entries[plan.paper.items.index(item)]))
+    return " + ".join(compress(_names(plan), plan.paper.entries[plan.paper.items.index(item)]))
 
 
 def _yes(is_so: bool) -> str:
@@ -84,6 +92,13 @@ def _yes(is_so: bool) -> str:
 
 
 def _table(headings: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    lines = [t(f"terminal.plan.{headings}").split("|"), *rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return ("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    """A column with nothing under its heading is left out."""
+    columns = zip(t(f"terminal.plan.{headings}").split("|"), *rows, strict=True)
+    padded = [_padded(column) for column in columns if any(column[1:])]
+    return ("  " + "  ".join(line).rstrip() for line in zip(*padded, strict=True))
+
+
+def _padded(cells: Sequence[str]) -> list[str]:
+    """A Chinese character takes two places in a terminal."""
+    widths = [len(cell) + sum(east_asian_width(each) in "WF" for each in cell) for cell in cells]
+    return [cell + " " * (max(widths) - width) for cell, width in zip(cells, widths, strict=True)]
