@@ -148,9 +148,8 @@ def make_plan(
     elif request.draft:
         paper, unseen = _drafted(read_qmatrix(request.draft, year.study), item_pool, rng)
         if request.passages:
-            stated = read_passages(
-                request.passages, paper.items, encoding=year.study.responses.tables_encoding
-            )
+            encoding = year.study.responses.tables_encoding
+            stated = read_passages(request.passages, paper.items, item_pool.bank.items, encoding)
             paper = paper.with_passages(stated, item_pool.bank)
     sitting = Sitting(
         request.students or year.posterior.fit.n_students,
