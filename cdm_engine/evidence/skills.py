@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from cdm_engine.arrays import BoolArray, FloatArray, Tabular
+from cdm_engine.arrays import FloatArray, Tabular
 from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.data.survey import Sampled, Sampling
 from cdm_engine.estimation.optimiser import ProgressCallback
@@ -43,7 +43,6 @@ class SkillEvidence:
     held_out_ability: float
     gain_error: float  # the standard error of their difference, from sampling and from the chains
     correlations: FloatArray  # (attributes, attributes) tetrachoric; NaN for an attribute that does not vary
-    only_passages: BoolArray  # (attributes,) it coincides with a declared passage, and cannot be told from it
 
     @property
     def skills_are_distinct(self) -> bool:
@@ -105,15 +104,7 @@ def skill_evidence(
     gain = min(gain, UNSUPPORTED_GAIN) if fit.passages else gain
     shown = _shown(p_value, one_ability_p, association, gain, len(correlations))
     p_value = None if p_value is None else max(p_value, one_ability_p)
-    return SkillEvidence(
-        shown,
-        p_value,
-        by_attribute,
-        association,
-        *held_out,
-        correlations,
-        fit.passages.coincide_with(fit.qmatrix),
-    )
+    return SkillEvidence(shown, p_value, by_attribute, association, *held_out, correlations)
 
 
 def _compared(sample: Sampled, skills: Posterior, ability: Draws) -> Comparison:

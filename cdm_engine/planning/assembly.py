@@ -25,7 +25,7 @@ from cdm_engine.planning.simulation import Forecast, Sitting, forecast
 from cdm_engine.planning.utility import MEAN_WEIGHT, SimulatedPretest, utility
 
 MOST_ROUNDS = 25  # bounds the time
-PATIENCE = 10  # exchanges that may fail in a row: a long passage's effect is far from linear
+PATIENCE = 10  # exchanges of the least radius that may fail in a row: a passage's effect is far from linear
 LEAST_RADIUS = 3  # parts, so that a passage can still make way for shorter ones
 NODES = 50  # of branch and bound. The objective is only approximate, and a limit in seconds would not repeat
 GAP = 0.1  # the relative optimality gap, which is loose for the same reason
@@ -99,10 +99,10 @@ def _improved(
             break
         if utility(found := pretest.accuracy(last := other)) > utility(accuracy):
             is_chosen, accuracy, effects, failures = other, found, pretest.effects(other), 0
-        elif (failures := failures + 1) == PATIENCE:
-            break
-        else:
+        elif radius > LEAST_RADIUS:
             radius //= 2
+        elif not pretest.passages or (failures := failures + 1) == PATIENCE:
+            break
     return is_chosen
 
 

@@ -9,7 +9,7 @@ from benchmarks.diagnosis.degrees import GradedDesign
 from benchmarks.diagnosis.designs import runs
 from benchmarks.diagnosis.graded import outcome
 from benchmarks.passages.declared import has_verdicts, one_ability_exam
-from cdm_engine import classify, fit_2pl, fit_posterior, pool, simulate, skill_evidence
+from cdm_engine import classify, fit_2pl, fit_posterior, pool, simulate
 from cdm_engine.data.passages import Passages
 from cdm_engine.linking.equating import Form, ItemMarks
 from cdm_engine.storage import pack, posterior_arrays, posterior_from, unpack
@@ -39,7 +39,6 @@ def test_the_discrete_model_finds_the_effects_and_leaves_a_passages_skill_undete
     posterior = fit_posterior(answers, truth.qmatrix, "ACDM", passages=declared)
     assert list(posterior.fit.passages.effects.values()) == pytest.approx([0.9] * 3, abs=0.25)
     assert posterior.is_determined.tolist() == [True, True, False]
-    assert skill_evidence(answers, posterior).only_passages.tolist() == [False, False, True]
 
 
 @pytest.fixture(scope="module")
