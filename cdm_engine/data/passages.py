@@ -22,6 +22,7 @@ from cdm_engine.data.steps import ItemSteps
 
 ALONE = -1  # the number of the passage of an item that has none
 C_SQUARED = (16 * np.sqrt(3) / (15 * np.pi)) ** 2
+MOST_STEPS = 60  # of one passage: the product of so many probabilities of 0.0001 does not underflow
 USUAL_EFFECT = 0.5  # logits, as in PISA's reading passages
 SHORT = 6  # items, by judgement: three nodes sum out the effect of so many, and five that of more
 

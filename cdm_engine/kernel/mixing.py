@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logit
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.data.passages import ALONE, C_SQUARED, Testlets, given_effect, quadrature
+from cdm_engine.data.passages import ALONE, C_SQUARED, MOST_STEPS, Testlets, given_effect, quadrature
 from cdm_engine.data.steps import ItemSteps
 
 
@@ -21,6 +21,8 @@ class Mixing(NamedTuple):
     @classmethod
     def of(cls, cells: IntArray, steps: ItemSteps, testlets: Testlets) -> Self:
         numbers = testlets.of_steps(steps)[0]
+        if np.bincount(numbers[numbers != ALONE], minlength=1).max() > MOST_STEPS:
+            raise ValueError(f"A passage may have at most {MOST_STEPS} steps.")
         mixed, firsts = np.unique(cells[numbers != ALONE], return_index=True)
         passages = numbers[numbers != ALONE][firsts // cells.shape[1]]
         return cls(int(cells.max()) + 1, mixed, passages, quadrature(testlets.n_nodes)[0])

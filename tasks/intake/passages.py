@@ -3,14 +3,13 @@
 from collections import Counter
 
 from cdm_engine import Categories
+from cdm_engine.data.passages import MOST_STEPS
 from tasks.intake.calibration import calibrated_passages
 from tasks.study import Study
 from warehouse.errors import Refusal
 from warehouse.readers.layout.account import Layout
 from warehouse.readers.scoring.scores import Scores
 from warehouse.readers.tables.passages import read_passages
-
-MOST_STEPS = 60  # of one passage: the kernel's limit
 
 
 def declared_passages(study: Study, scores: Scores, layout: Layout) -> dict[str, str]:
