@@ -74,14 +74,17 @@ def unpack(content: bytes) -> Arrays:
 
 def qmatrix_arrays(qmatrix: QMatrix) -> Arrays:
     by_step = {f"qmatrix_steps_{qmatrix.items.index(item)}": rows for item, rows in qmatrix.by_step.items()}
-    return {"items": qmatrix.items, "attributes": qmatrix.attributes, "qmatrix": qmatrix.entries, **by_step}
+    mended = {f"qmatrix_mended_{qmatrix.items.index(item)}": rows for item, rows in qmatrix.mended.items()}
+    return {"items": qmatrix.items, "attributes": qmatrix.attributes, "qmatrix": qmatrix.entries, **by_step, **mended}
 
 
 def qmatrix_from(arrays: Arrays) -> QMatrix:
     items = tuple(arrays["items"].tolist())
-    names = {item: f"qmatrix_steps_{place}" for place, item in enumerate(items)}
-    by_step = {item: arrays[name] for item, name in names.items() if name in arrays}
-    return QMatrix(items, tuple(arrays["attributes"].tolist()), arrays["qmatrix"], by_step)
+    by_step, mended = (
+        {item: arrays[f"{kind}_{place}"] for place, item in enumerate(items) if f"{kind}_{place}" in arrays}
+        for kind in ("qmatrix_steps", "qmatrix_mended")
+    )
+    return QMatrix(items, tuple(arrays["attributes"].tolist()), arrays["qmatrix"], by_step, mended)
 
 
 def fit_arrays(fit: Fit) -> Arrays:

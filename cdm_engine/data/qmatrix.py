@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Self
 
@@ -18,6 +18,8 @@ class QMatrix:
     attributes: tuple[str, ...]
     entries: BoolArray  # (items, attributes): all that full marks require
     by_step: Mapping[str, BoolArray] = field(default_factory=dict)  # (steps, attributes), where stated
+    # The rows that models use in place of an item's stated ones, where the answers contradict those
+    mended: Mapping[str, BoolArray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.entries.shape != (len(self.items), len(self.attributes)) or not self.entries.size:
@@ -69,14 +71,49 @@ class QMatrix:
         by_step = {item: each for item, each in stated.items() if len(each) > 1}
         return cls(tuple(stated), tuple(attributes), entries, by_step)
 
+    @property
+    def labels(self) -> list[tuple[str, int | None]]:
+        """The item of each of `rows`, and its step if it has a row for each."""
+        steps = {item: range(1, len(rows) + 1) for item, rows in self.by_step.items()}
+        return [(item, step) for item in self.items for step in steps.get(item, [None])]
+
+    @property
+    def rows(self) -> BoolArray:
+        """As stated: one for each item, or for each of its steps."""
+        pairs = zip(self.items, self.entries, strict=True)
+        return np.vstack([self.by_step.get(item, row) for item, row in pairs])
+
+    @property
+    def stated(self) -> Self:
+        """Without the mended rows."""
+        return replace(self, mended={})
+
+    @property
+    def working(self) -> Self:
+        """With the mended rows in place of the stated ones."""
+        entries = self.entries.copy()
+        for item, rows in self.mended.items():
+            entries[self.items.index(item)] = rows.any(axis=0)
+        by_step = {item: self.mended.get(item, rows) for item, rows in self.by_step.items()}
+        return type(self)(self.items, self.attributes, entries, by_step)
+
+    @property
+    def holds_together(self) -> BoolArray:
+        """(attributes,) whether the items that keep it are half of its stated ones and of its working ones.
+
+        If not, what the models measure under its name is not what the experts meant.
+        """
+        stated, working = self.entries, self.working.entries
+        return np.asarray(2 * (stated & working).sum(axis=0) >= np.maximum(stated.sum(axis=0), working.sum(axis=0)))
+
     def select(self, items: Sequence[str]) -> Self:
         """The rows of these items, in this order."""
         rows = {item: row for row, item in enumerate(self.items)}
         if absent := [item for item in items if item not in rows]:
             raise ValueError(f"The Q-matrix has no row for {', '.join(absent)}.")
-        by_step = {item: self.by_step[item] for item in items if item in self.by_step}
+        by_step, mended = ({item: own[item] for item in items if item in own} for own in (self.by_step, self.mended))
         return type(self)(
-            tuple(items), self.attributes, self.entries[[rows[item] for item in items]], by_step
+            tuple(items), self.attributes, self.entries[[rows[item] for item in items]], by_step, mended
         )
 
     def reaching(self, attribute: int) -> BoolArray:
@@ -88,11 +125,13 @@ class QMatrix:
 
     def mapped(self, attributes: Sequence[str], sources: BoolArray) -> Self:
         """The Q-matrix on other attributes. `sources[k, l]` says that an item requiring k requires l."""
-        by_step = {item: rows @ sources for item, rows in self.by_step.items()}
-        return type(self)(self.items, tuple(attributes), self.entries @ sources, by_step)
+        by_step, mended = ({item: rows @ sources for item, rows in own.items()} for own in (self.by_step, self.mended))
+        return type(self)(self.items, tuple(attributes), self.entries @ sources, by_step, mended)
 
     def step_rows(self, categories: Mapping[str, Categories]) -> BoolArray:
-        """(steps, attributes): what each step of the model requires."""
+        """(steps, attributes): what each step of the model requires, in the working matrix."""
+        if self.mended:
+            return self.working.step_rows(categories)
         return np.vstack(
             [
                 _united(item, self.by_step[item], categories[item])

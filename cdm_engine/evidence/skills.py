@@ -101,7 +101,8 @@ def skill_evidence(
     may_be_flattered = posterior.mastery_model == "graded" and one_ability_p > SUPPORTED_LEVEL
     gain = 0 if may_be_flattered else held_out.gain
     # A skill can also gain by mending the shape of a passage's effect, so the gain alone then shows nothing.
-    gain = min(gain, UNSUPPORTED_GAIN) if fit.passages else gain
+    # Nor does the gain of rows that were mended on these answers. The shuffles are of the stated rows.
+    gain = min(gain, UNSUPPORTED_GAIN) if fit.passages or fit.qmatrix.mended else gain
     shown = _shown(p_value, one_ability_p, association, gain, len(correlations))
     p_value = None if p_value is None else max(p_value, one_ability_p)
     return SkillEvidence(shown, p_value, by_attribute, association, *held_out, correlations)

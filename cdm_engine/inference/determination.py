@@ -49,9 +49,10 @@ class Determination(NamedTuple):
         added = RIDGE_INFLATION * students / (students + HALF_INFLATED) * part**2
         # With one item only a prior tells mastery from guessing, however sharp the other items have made it.
         is_identifiable = _informative_items(specification) > 1
+        is_identifiable &= specification.qmatrix.holds_together
         is_identifiable &= ~likelihood.passages.declared.coincide_with(specification.qmatrix)
         if likelihood.is_sparse:  # its information lacks the ridges between items and shares
-            design = check_design(specification.qmatrix, specification.states)
+            design = check_design(specification.qmatrix.working, specification.states)
             is_identifiable &= [each.is_determined for each in design]
         return cls(whole / PLACES, 1 + added, (part + added) / (1 + added), is_identifiable)
 
@@ -63,7 +64,7 @@ class Determination(NamedTuple):
 
 def _informative_items(fit: Fit) -> IntArray:
     """For each attribute, how many items require it or an attribute that implies it."""
-    return np.asarray((fit.qmatrix.entries @ implications(fit.states)).sum(axis=0) * fit.required.any(axis=0))
+    return np.asarray((fit.qmatrix.working.entries @ implications(fit.states)).sum(axis=0) * fit.required.any(axis=0))
 
 
 def _variances(

@@ -15,6 +15,7 @@ from cdm_engine.inference.cuts import with_cuts
 from cdm_engine.inference.graded_sampling import calibrating, draw_graded
 from cdm_engine.inference.held_out import Comparison
 from cdm_engine.inference.posterior import Posterior
+from cdm_engine.inference.review import review_qmatrix
 from cdm_engine.inference.sampling import DRAWS, draw_discrete
 from cdm_engine.model.fit import Fit
 from cdm_engine.model.structure import Structure
@@ -40,7 +41,9 @@ def fit_posterior(
     seed: int = 0,
     progress: ProgressCallback | None = None,
 ) -> Posterior:
-    """The Bayesian fit, with priors learnt from the exam. Arguments are as in `fit`, and:
+    """The Bayesian fit, with priors learnt from the exam.
+
+    Rows that the answers contradict are in `fit.qmatrix.mended`. Arguments are as in `fit`, and:
 
     model: leave it, unless a reduced model is an assumption. The prior already draws items towards them.
     sampling: the students' weights and clusters, for `Patterns` that hold the Q-matrix's items in its order.
@@ -60,6 +63,8 @@ def fit_posterior(
     students = Sampled(patterns, sampling or Sampling.of(patterns, weights))
     if len(students.sampling.squares) != len(patterns.weights):
         raise ValueError("The sampling is of other rows. Pool the responses with `items=qmatrix.items`.")
+    reviewed = review_qmatrix(students, specification.qmatrix).qmatrix
+    specification = specified(patterns, reviewed, model, states=states, structure=structure)
     discrete = draw_discrete(students, specification, draws, seed, progress)
     return diagnosing(students, discrete, borderline_marks, seed, progress)
 

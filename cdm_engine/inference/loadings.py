@@ -1,0 +1,229 @@
+"""The posterior of a Q-matrix under a linear factor model, which suits graded and discrete skills alike.
+
+Items i and j correlate by λᵢ'Φλⱼ + κ cᵢ cⱼ. Φ holds the skills' correlations, and nothing else is assumed of
+their distribution. The second term is a difficulty factor, with c an item's centred easiness times its
+strength: easy items go together because their curves bend alike, which shows no skill. An item's loadings are
+
+    λ = d u + e,    d ~ N(0.5, 0.2²),    e ~ N(0, τ² I).
+
+The direction u, with u'Φu = 1, follows from its row and from the rule by which the row's skills combine. The
+slight loadings e (Muthén and Asparouhov, 2012) set the least effect worth having. Each stated cell is wrong
+with probability ε. That rate, κ and the rules' shares are learnt from the exam.
+
+Given the other items' loadings, an item's correlations with them are a regression on its own, so every
+direction has a marginal likelihood in closed form. All items move towards their posterior means together,
+until none moves. The constants were tuned on simulated exams; `python -m benchmarks doubtful` measures them.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import logit, softmax, xlogy
+
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+
+STRENGTH, STRENGTH_SCALE = 0.5, 0.2  # of d, an item's correlation with its skills
+SLIGHT = 0.04  # τ
+# No model is exact, so n students count as 1 / (1/n + 1/m), with this m (Wu and Browne, 2015).
+MOST_STUDENTS = 4000
+MISFIT_FACTOR = 3
+ERROR_RATE, PRIOR_CELLS = 0.05, 20  # the mean of ε's beta prior, and the cells that it is worth
+RULE_SHARES, PRIOR_ITEMS = np.array([0.5, 0.25, 0.25]), 3  # additive, all-of and any-of; likewise
+SPARSITY = 0.7  # the log odds against a 1, whatever is stated: about a third of experts' cells are 1s
+MOST_ROWS, USUAL_WIDEST = 100, 3  # which bound the rows that are tried
+
+ROUNDS, STEP, SETTLED = 60, 0.6, 1e-3  # the most rounds, the part of a move that is made, and a negligible one
+LEAST_UNIQUE, LEAST_EIGENVALUE, RIDGE = 0.2, 0.02, 10  # these keep the regressions well conditioned
+# Wrong cells make skills look alike, and alike skills hide wrong cells. So one search first holds the skills
+# apart, by a floor on Φ's eigenvalues that falls over some rounds, and meanwhile holds ε.
+APART, ANNEALED, ANNEALED_RATE = 0.6, 20, 0.1
+
+
+class Directions(NamedTuple):
+    """Every way in which an item might load."""
+
+    rows: BoolArray  # (directions, skills)
+    vectors: FloatArray  # (directions, skills) of any length
+    rules: IntArray  # (directions,) a place in RULE_SHARES, or -1 for a row of one skill
+    priors: FloatArray  # (directions,) given the row and the rule
+
+    @classmethod
+    def of(cls, rows: BoolArray, states: BoolArray, shares: FloatArray) -> Self:
+        """Added skills count alike, or one counts double or half. The other rules are regressed on the skills.
+
+        So a needed skill has no loading if all who hold the item's other skills hold it too.
+        """
+        lone, rows = rows[rows.sum(axis=1) == 1], rows[rows.sum(axis=1) > 1]
+        owner, skill = np.nonzero(rows)
+        double, owners = 1 + np.eye(rows.shape[1])[skill], np.r_[np.arange(len(rows)), owner, owner]
+        held, regression = rows @ states.T.astype(float), skill_regression(states, shares)[0]
+        passed = np.vstack([held == rows.sum(axis=1, keepdims=True), held > 0])
+        of_rules = passed @ regression + 1e-6 * np.vstack([rows, rows])
+        return cls(
+            np.vstack([lone, rows[owners], rows, rows]),
+            np.vstack([lone, rows, rows[owner] * double, rows[owner] / double, of_rules]),
+            np.repeat([-1, 0, 1, 2], [len(lone), len(owners), len(rows), len(rows)]),
+            np.r_[np.ones(len(lone)), 1 / np.bincount(owners)[owners], np.ones(2 * len(rows))],
+        )
+
+
+def skill_regression(states: BoolArray, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The (states, skills) matrix that regresses a value per state on the standardised skills, and their Φ."""
+    centred = states - shares @ states
+    covariance = (centred.T * shares) @ centred + 1e-4 * np.eye(states.shape[1])
+    deviations = np.sqrt(covariance.diagonal())
+    regression = np.linalg.solve(covariance, centred.T * shares).T * deviations
+    return regression, covariance / np.outer(deviations, deviations)
+
+
+def candidate_rows(stated: BoolArray) -> BoolArray:
+    """All the narrowest rows, and the stated ones with one cell changed, unless that makes a wide row wider."""
+    k, widths = stated.shape[1], stated.sum(axis=1, keepdims=True)
+    skills = np.eye(k, dtype=bool)
+    widest = np.searchsorted(np.cumsum([math.comb(k, n + 1) for n in range(k)]), MOST_ROWS, "right")
+    narrow = [np.any(each, axis=0) for n in range(widest) for each in combinations(skills, n + 1)]
+    near = [stated ^ (skill & (stated | (widths < USUAL_WIDEST))) for skill in skills]
+    rows = np.unique(np.vstack([narrow, stated, *near]), axis=0)
+    return np.asarray(rows[rows.any(axis=1)])
+
+
+class Solution(NamedTuple):
+    log_posterior: float  # up to a constant, and roughly: it only ranks solutions
+    probabilities: FloatArray  # (items, skills) of a 1
+
+
+@dataclass(frozen=True, eq=False)
+class FactorModel:
+    correlations: FloatArray  # (items, items)
+    students: FloatArray  # (items, items) behind each correlation; 0 for one that is left out
+    easiness: FloatArray  # (items,) the share of the marks that was earned
+    stated: BoolArray  # (items, skills)
+    is_locked: BoolArray
+
+    def apart(self, directions: Directions) -> Solution:
+        """The solution from the stated rows, with skills that are at first held apart."""
+        phi = APART * np.eye(self.stated.shape[1]) + 1 - APART
+        loadings = STRENGTH * self.stated / np.sqrt(np.vecdot(self.stated @ phi, self.stated))[:, None]
+        return self.solve(directions, loadings, phi, ANNEALED)
+
+    def solve(self, directions: Directions, loadings: FloatArray, phi: FloatArray, annealed: int = 0) -> Solution:
+        """The solution that is reached from these (items, skills) loadings and this Φ."""
+        capped = self.students / (1 + self.students / MOST_STUDENTS)
+        prior, floors = _Prior(self, directions), np.geomspace(APART, LEAST_EIGENVALUE, annealed)
+        for number, floor in enumerate(np.r_[floors, np.full(ROUNDS - annealed, LEAST_EIGENVALUE)]):
+            implied = loadings @ phi @ loadings.T
+            correlations = self._without_difficulty(capped, implied)
+            students = capped / (1 + capped * MISFIT_FACTOR * self._misfit(capped, correlations, implied))
+            regressions = _Regressions.of(correlations, students, loadings, phi)
+            phi = regressions.next_phi(phi, floor)
+            posterior, means, slight = _posterior(*regressions.given(phi), phi, directions, prior.logs)
+            move = means + slight - loadings
+            loadings = loadings + STEP * move
+            prior.learn(posterior, ANNEALED_RATE if number < annealed else None)
+            if number > annealed and np.abs(move).max() < SETTLED:
+                break
+        unique = (1 - np.abs(self.correlations * (capped > 0)).max(axis=1)).clip(LEAST_UNIQUE)
+        misfit = (capped * (correlations - loadings @ phi @ loadings.T) ** 2) @ (1 / unique) @ (1 / unique)
+        cost = misfit / 4 + ((slight / SLIGHT) ** 2).sum() / 2 + prior.divergence(posterior)
+        return Solution(-cost, (posterior @ directions.rows).clip(0, 1))
+
+    def _without_difficulty(self, students: FloatArray, implied: FloatArray) -> FloatArray:
+        """The correlations less κ cᵢ cⱼ, with κ by least squares."""
+        squares = implied.diagonal() + 1e-12
+        c = np.sqrt(squares) * (self.easiness - np.average(self.easiness, weights=squares))
+        excess = c @ (students * (self.correlations - implied)) @ c
+        return self.correlations - max(excess, 0) / (c**2 @ students @ c**2 + 1e-12) * np.outer(c, c)
+
+    def _misfit(self, students: FloatArray, correlations: FloatArray, implied: FloatArray) -> float:
+        """The variance of the residual correlations given the skills, beyond that of sampling."""
+        precision = 1 / (1 - implied.diagonal()).clip(LEAST_UNIQUE)
+        squares = (students * (correlations - implied) ** 2) @ precision @ precision
+        return float(max(squares - np.count_nonzero(students), 0) / (students.sum() + 1e-12))
+
+
+class _Prior:
+    """The prior of each item's direction, whose error rate and shares of the rules are learnt by EM."""
+
+    def __init__(self, model: FactorModel, directions: Directions) -> None:
+        def differences(cells: BoolArray) -> FloatArray:
+            return (cells & model.stated) @ (1.0 - directions.rows.T) + (cells & ~model.stated) @ (
+                1.0 * directions.rows.T
+            )
+
+        self.errors, self.rules, self.cells = differences(~model.is_locked), directions.rules, (~model.is_locked).sum()
+        own = np.log(directions.priors) - SPARSITY * directions.rows.sum(axis=1)
+        self.fixed = np.where(differences(model.is_locked) > 0, -1e9, own)
+        self.rate, self.shares = ERROR_RATE, RULE_SHARES
+
+    @property
+    def logs(self) -> FloatArray:
+        """(items, directions)"""
+        of_rules = np.log(np.append(self.shares, 1))[self.rules]
+        return np.asarray(self.fixed + of_rules + self.errors * logit(self.rate))
+
+    def learn(self, posterior: FloatArray, rate: float | None) -> None:
+        errors = np.vdot(posterior, self.errors) + ERROR_RATE * PRIOR_CELLS
+        items = np.bincount(self.rules + 1, posterior.sum(axis=0))[1:] + RULE_SHARES * PRIOR_ITEMS
+        self.rate, self.shares = rate or errors / (self.cells + PRIOR_CELLS), items / items.sum()
+
+    def divergence(self, posterior: FloatArray) -> float:
+        """Kullback and Leibler's, of the posterior from the prior."""
+        entropy = -xlogy(posterior, posterior).sum()
+        return float(-entropy - np.vdot(posterior, self.logs) - self.cells * np.log1p(-self.rate))
+
+
+class _Regressions(NamedTuple):
+    """Item j's correlations on the others' loadings, each weighted by its students over i's unique variance."""
+
+    h: FloatArray  # (items, skills, skills) Σ w λᵢ λᵢ'
+    s: FloatArray  # (items, skills) Σ w λᵢ r
+    unique: FloatArray  # (items,)
+    students: FloatArray  # (items,)
+    loadings: FloatArray
+
+    @classmethod
+    def of(cls, correlations: FloatArray, students: FloatArray, loadings: FloatArray, phi: FloatArray) -> Self:
+        unique = (1 - np.vecdot(loadings @ phi, loadings)).clip(LEAST_UNIQUE)
+        h = (students @ (_outer(loadings) / unique[:, None])).reshape(-1, *phi.shape)
+        s = (students * correlations) @ (loadings / unique[:, None])
+        return cls(h, s, unique, students.max(axis=1).clip(1), loadings)
+
+    def next_phi(self, phi: FloatArray, floor: float) -> FloatArray:
+        """Weighted least squares with the diagonal held at 1, and then with no eigenvalue under `floor`."""
+        k, loadings = len(phi), self.loadings
+        normal = (_outer(loadings).T / self.unique) @ self.h.reshape(-1, k * k)
+        normal = normal.reshape(k, k, k, k).transpose(0, 2, 1, 3).reshape(k * k, -1)
+        gap = ((loadings.T / self.unique) @ self.s).ravel() - normal @ phi.ravel()
+        found = phi + np.linalg.solve(normal + np.diag(RIDGE + 1e12 * np.eye(k).ravel()), gap).reshape(k, k)
+        values, vectors = np.linalg.eigh((found + found.T) / 2)
+        found = vectors * values.clip(floor) @ vectors.T
+        return np.asarray(found / np.sqrt(np.outer(found.diagonal(), found.diagonal())))
+
+    def given(self, phi: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Each item's information about its loadings, and its score at 0, given the other items' answers."""
+        covariance = phi @ np.linalg.inv(np.eye(len(phi)) + self.h @ phi / self.students[:, None, None])
+        explained = np.vecdot(self.loadings, np.matvec(phi - covariance, self.loadings))
+        scaled = covariance / (1 - explained).clip(LEAST_UNIQUE)[:, None, None]
+        return scaled @ self.h @ phi, np.matvec(scaled, self.s)
+
+
+def _posterior(
+    information: FloatArray, score: FloatArray, phi: FloatArray, directions: Directions, log_prior: FloatArray
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The (items, directions) posterior, with e and d integrated out, and the means of d u and of e."""
+    blur = np.linalg.inv(np.eye(len(phi)) + SLIGHT**2 * information)
+    information, score = blur @ information, np.matvec(blur, score)
+    u = directions.vectors / np.sqrt(np.vecdot(directions.vectors @ phi, directions.vectors))[:, None]
+    precision = information.reshape(len(score), -1) @ _outer(u).T + STRENGTH_SCALE**-2
+    strength = (score @ u.T + STRENGTH / STRENGTH_SCALE**2).clip(0) / precision
+    posterior = softmax((strength**2 * precision - np.log(precision)) / 2 + log_prior, axis=1)
+    means = (posterior * strength) @ u
+    return posterior, means, SLIGHT**2 * (score - np.matvec(information, means))
+
+
+def _outer(rows: FloatArray) -> FloatArray:
+    """Each row's outer product with itself, flattened."""
+    return (rows[:, :, None] * rows[:, None]).reshape(len(rows), -1)

@@ -1,0 +1,141 @@
+"""Reviews a Q-matrix against the answers, before any posterior is drawn.
+
+`loadings.py` gives each cell's posterior probability. A cell that is more likely wrong than right is mended
+in the working matrix, which the models are fitted with. No seed enters, so the same answers give one review.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.data.correlations import loadings, observed_correlations
+from cdm_engine.data.patterns import Patterns, pool, pool_scores
+from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.survey import Sampled
+from cdm_engine.estimation.fitting import fit
+from cdm_engine.inference.loadings import Directions, FactorModel, candidate_rows, skill_regression
+from cdm_engine.kernel.threads import single_threaded_blas
+from cdm_engine.model.likelihood import subsample
+
+# These were set by judgement. All but the first only bound the time.
+FEWEST_STUDENTS = 100  # fewer cannot overrule experts
+MOST_STUDENTS = 50_000  # behind the correlations
+FITTED_STUDENTS, FIT_STEPS, MOST_STATES = 4000, 30, 1024  # of the G-DINA fit that shows how the skills nest
+
+
+class Change(NamedTuple):
+    """A stated cell that the answers contradict."""
+
+    item: str
+    step: int | None  # if the Q-matrix has a row for each step of the item
+    attribute: str
+    is_added: bool
+    certainty: float  # the probability that the stated cell is wrong
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    stated: QMatrix
+    probabilities: FloatArray  # (rows, attributes) of a 1, for `stated.rows`; NaN where it was not reviewed
+
+    @property
+    def rows(self) -> BoolArray:
+        """The working rows. A row stays as stated unless some attribute is more likely than not."""
+        is_likely = self.probabilities > 0.5
+        return np.where(is_likely.any(axis=1, keepdims=True), is_likely, self.stated.rows)
+
+    @property
+    def qmatrix(self) -> QMatrix:
+        """The stated matrix, with the working rows beside it."""
+        items, rows = np.array([item for item, _ in self.stated.labels]), self.rows
+        return replace(self.stated, mended={each.item: rows[items == each.item] for each in self.changes()})
+
+    def changes(self) -> Iterator[Change]:
+        stated, labels = self.stated.rows, self.stated.labels
+        for row, k in np.argwhere(self.rows != stated):
+            certainty = float(abs(self.probabilities[row, k] - stated[row, k]))
+            yield Change(*labels[row], self.stated.attributes[k], not stated[row, k], certainty)
+
+
+def review_qmatrix(students: Sampled, qmatrix: QMatrix, is_locked: BoolArray | None = None) -> Review:
+    """`is_locked` marks the cells of `qmatrix.rows` that may not change."""
+    qmatrix, stated = qmatrix.stated, qmatrix.rows
+    probabilities = np.full(stated.shape, np.nan)
+    if students.patterns.n_students < FEWEST_STUDENTS or stated.shape[1] < 2:
+        return Review(qmatrix, probabilities)
+    sample = students.thinned(MOST_STUDENTS)
+    patterns, places = _by_row(pool(sample.patterns, items=qmatrix.items), qmatrix)
+    if len(places) > stated.shape[1]:
+        locks = np.zeros(stated.shape, bool) if is_locked is None else is_locked
+        with single_threaded_blas():
+            model = _model(patterns, sample.power, stated[places], locks[places])
+            probabilities[places] = _probabilities(model, subsample(patterns, np.random.default_rng(0), FITTED_STUDENTS))
+    return Review(qmatrix, probabilities)
+
+
+def split_steps(patterns: Patterns, items: Collection[str]) -> Patterns:
+    """Makes each step of these items an item, which is missing until it is reached. All are then numbered."""
+    steps, categories = patterns.item_steps, {}
+    outcomes = steps.outcomes(patterns.answers)
+    columns: list[IntArray] = []
+    for answers, (item, span) in zip(patterns.answers.T, steps.spans.items(), strict=True):
+        if item not in items:
+            categories[str(len(columns))] = patterns.categories[item]
+        columns += list(outcomes.T[span]) if item in items else [answers]
+    names = tuple(map(str, range(len(columns))))
+    return pool_scores(names, np.array(columns, np.int8).T, patterns.weights, patterns.counts, categories)
+
+
+def _by_row(patterns: Patterns, qmatrix: QMatrix) -> tuple[Patterns, IntArray]:
+    """The answers with an item for each row that can be reviewed, and those rows' places.
+
+    A row cannot be if its answers do not vary, or if its item's steps were pooled. An item's steps go
+    together, so they count as one passage.
+    """
+    spans, labels = patterns.item_steps.spans, qmatrix.labels
+    split = {item for item, rows in qmatrix.by_step.items() if len(rows) == len(spans[item])}
+    places = [n for n, (item, step) in enumerate(labels) if item in split or step in (None, 1)]
+    rows, owners = split_steps(patterns, split), [labels[n][0] for n in places]
+    passages = [f"in {patterns.passages[item]}" if item in patterns.passages else item for item in owners]
+    varies = rows.item_steps.per_item(rows.totals.all(axis=0)) > 0
+    is_kept = varies & [item in split or item not in qmatrix.by_step for item in owners]
+    rows = replace(rows, passages=dict(zip(rows.items, passages, strict=True)))
+    return pool(rows, items=list(compress(rows.items, is_kept)) or None), np.array(places)[is_kept]
+
+
+def _model(patterns: Patterns, power: float, stated: BoolArray, is_locked: BoolArray) -> FactorModel:
+    """Pairs within a passage are left out, since they go together whatever skills they need."""
+    correlations, weights = observed_correlations(patterns)
+    passages = np.unique([patterns.passages[item] for item in patterns.items], return_inverse=True)[1]
+    students = np.where(np.isnan(correlations) | (passages[:, None] == passages), 0, power * weights)
+    steps = patterns.item_steps
+    easiness = steps.per_item(patterns.totals[1]) / steps.counts / patterns.answered
+    return FactorModel(np.nan_to_num(correlations), students, easiness, stated, is_locked)
+
+
+def _probabilities(model: FactorModel, sample: Patterns) -> FloatArray:
+    """The better of two solutions. If it changes a cell, it is solved again from a fit of the changed rows."""
+    directions, *start = _start(model, sample, model.stated)
+    found = max(model.solve(directions, *start), model.apart(directions), key=lambda each: each.log_posterior)
+    is_likely = found.probabilities > 0.5
+    if (is_likely != model.stated).any():
+        rows = np.where(is_likely.any(axis=1, keepdims=True), is_likely, model.stated)
+        found = model.solve(*_start(model, sample, rows | model.stated & ~rows.any(axis=0)))
+    return found.probabilities
+
+
+def _start(model: FactorModel, sample: Patterns, rows: BoolArray) -> tuple[Directions, FloatArray, FloatArray]:
+    """The directions, loadings and Φ that a rough G-DINA fit of these rows gives."""
+    is_answered = sample.answered > 0
+    answered = pool(replace(sample, passages={}), items=list(compress(sample.items, is_answered)))
+    rough = fit(answered, rows[is_answered], starts=1, max_steps=FIT_STEPS)
+    common = np.argsort(-rough.shares, kind="stable")[:MOST_STATES]
+    states, shares = rough.states[common], (rough.shares[common] + 1e-9) / (rough.shares[common] + 1e-9).sum()
+    regression, phi = skill_regression(states, shares)
+    start = np.zeros(rows.shape)
+    start[is_answered] = loadings(rough.item_steps, rough.success[:, common], shares) / np.sqrt(shares) @ regression
+    return Directions.of(candidate_rows(model.stated), states, shares), start, phi
