@@ -27,12 +27,13 @@ from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 
 STRENGTH, STRENGTH_SCALE = 0.5, 0.2  # of d, an item's correlation with its skills
 SLIGHT = 0.04  # τ
-# No model is exact, so n students count as 1 / (1/n + 1/m), with this m (Wu and Browne, 2015).
-MOST_STUDENTS = 4000
-MISFIT_FACTOR = 3
-ERROR_RATE, PRIOR_CELLS = 0.05, 20  # the mean of ε's beta prior, and the cells that it is worth
+# No model is exact, so n students count as 1 / (1/n + 1/m) (Wu and Browne, 2015). 1/m is at least this factor
+# times the misfit, which on real exams is shared by runs of items, and so does not average out. At 6, stems and
+# passages that nobody had declared took over the skills of three real exams.
+MOST_STUDENTS, MISFIT_FACTOR = 4000, 16
+ERROR_RATE, PRIOR_CELLS = 0.04, 20  # the mean of ε's beta prior, and the cells that it is worth
 RULE_SHARES, PRIOR_ITEMS = np.array([0.5, 0.25, 0.25]), 3  # additive, all-of and any-of; likewise
-SPARSITY = 0.7  # the log odds against a 1, whatever is stated: about a third of experts' cells are 1s
+SPARSITY = 0.6  # the log odds against a 1, whatever is stated: about a third of experts' cells are 1s
 MOST_ROWS, USUAL_WIDEST = 100, 3  # which bound the rows that are tried
 
 ROUNDS, STEP, SETTLED = 60, 0.6, 1e-3  # the most rounds, the part of a move that is made, and a negligible one
@@ -93,6 +94,7 @@ def candidate_rows(stated: BoolArray) -> BoolArray:
 class Solution(NamedTuple):
     log_posterior: float  # up to a constant, and roughly: it only ranks solutions
     probabilities: FloatArray  # (items, skills) of a 1
+    misfit: float  # the variance of the correlations given the skills, beyond that of sampling
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +104,7 @@ class FactorModel:
     easiness: FloatArray  # (items,) the share of the marks that was earned
     stated: BoolArray  # (items, skills)
     is_locked: BoolArray
+    misfit: float = 0.0  # that of an earlier solution
 
     def apart(self, directions: Directions) -> Solution:
         """The solution from the stated rows, with skills that are at first held apart."""
@@ -111,12 +114,10 @@ class FactorModel:
 
     def solve(self, directions: Directions, loadings: FloatArray, phi: FloatArray, annealed: int = 0) -> Solution:
         """The solution that is reached from these (items, skills) loadings and this Φ."""
-        capped = self.students / (1 + self.students / MOST_STUDENTS)
+        students = self.students / (1 + self.students * max(1 / MOST_STUDENTS, MISFIT_FACTOR * self.misfit))
         prior, floors = _Prior(self, directions), np.geomspace(APART, LEAST_EIGENVALUE, annealed)
         for number, floor in enumerate(np.r_[floors, np.full(ROUNDS - annealed, LEAST_EIGENVALUE)]):
-            implied = loadings @ phi @ loadings.T
-            correlations = self._without_difficulty(capped, implied)
-            students = capped / (1 + capped * MISFIT_FACTOR * self._misfit(capped, correlations, implied))
+            correlations = self._without_difficulty(students, loadings @ phi @ loadings.T)
             regressions = _Regressions.of(correlations, students, loadings, phi)
             phi = regressions.next_phi(phi, floor)
             posterior, means, slight = _posterior(*regressions.given(phi), phi, directions, prior.logs)
@@ -125,10 +126,11 @@ class FactorModel:
             prior.learn(posterior, ANNEALED_RATE if number < annealed else None)
             if number > annealed and np.abs(move).max() < SETTLED:
                 break
-        unique = (1 - np.abs(self.correlations * (capped > 0)).max(axis=1)).clip(LEAST_UNIQUE)
-        misfit = (capped * (correlations - loadings @ phi @ loadings.T) ** 2) @ (1 / unique) @ (1 / unique)
-        cost = misfit / 4 + ((slight / SLIGHT) ** 2).sum() / 2 + prior.divergence(posterior)
-        return Solution(-cost, (posterior @ directions.rows).clip(0, 1))
+        implied = loadings @ phi @ loadings.T
+        unique = (1 - np.abs(self.correlations * (students > 0)).max(axis=1)).clip(LEAST_UNIQUE)
+        squares = (students * (correlations - implied) ** 2) @ (1 / unique) @ (1 / unique)
+        cost = squares / 4 + ((slight / SLIGHT) ** 2).sum() / 2 + prior.divergence(posterior)
+        return Solution(-cost, (posterior @ directions.rows).clip(0, 1), self._misfit(correlations, implied))
 
     def _without_difficulty(self, students: FloatArray, implied: FloatArray) -> FloatArray:
         """The correlations less κ cᵢ cⱼ, with κ by least squares."""
@@ -137,8 +139,8 @@ class FactorModel:
         excess = c @ (students * (self.correlations - implied)) @ c
         return self.correlations - max(excess, 0) / (c**2 @ students @ c**2 + 1e-12) * np.outer(c, c)
 
-    def _misfit(self, students: FloatArray, correlations: FloatArray, implied: FloatArray) -> float:
-        """The variance of the residual correlations given the skills, beyond that of sampling."""
+    def _misfit(self, correlations: FloatArray, implied: FloatArray) -> float:
+        students = self.students
         precision = 1 / (1 - implied.diagonal()).clip(LEAST_UNIQUE)
         squares = (students * (correlations - implied) ** 2) @ precision @ precision
         return float(max(squares - np.count_nonzero(students), 0) / (students.sum() + 1e-12))

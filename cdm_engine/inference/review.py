@@ -118,14 +118,16 @@ def _model(patterns: Patterns, power: float, stated: BoolArray, is_locked: BoolA
 
 
 def _probabilities(model: FactorModel, sample: Patterns) -> FloatArray:
-    """The better of two solutions. If it changes a cell, it is solved again from a fit of the changed rows."""
-    directions, *start = _start(model, sample, model.stated)
-    found = max(model.solve(directions, *start), model.apart(directions), key=lambda each: each.log_posterior)
+    """Searches twice. If that changes a cell, it is weighed again, against the misfit that no change removes."""
+    as_stated = _start(model, sample, model.stated)
+    found = max(model.solve(*as_stated), model.apart(as_stated[0]), key=lambda each: each.log_posterior)
     is_likely = found.probabilities > 0.5
-    if (is_likely != model.stated).any():
-        rows = np.where(is_likely.any(axis=1, keepdims=True), is_likely, model.stated)
-        found = model.solve(*_start(model, sample, rows | model.stated & ~rows.any(axis=0)))
-    return found.probabilities
+    if (is_likely == model.stated).all():
+        return found.probabilities
+    rows = np.where(is_likely.any(axis=1, keepdims=True), is_likely, model.stated)
+    as_changed = _start(model, sample, rows | model.stated & ~rows.any(axis=0))
+    model = replace(model, misfit=found.misfit)
+    return max(model.solve(*as_stated), model.solve(*as_changed), key=lambda each: each.log_posterior).probabilities
 
 
 def _start(model: FactorModel, sample: Patterns, rows: BoolArray) -> tuple[Directions, FloatArray, FloatArray]:
