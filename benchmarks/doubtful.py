@@ -117,7 +117,9 @@ def right_cells(seed: int, sizes: tuple[int, ...] = SIZES) -> Iterator[Measureme
         for students in sizes:
             shares = []
             for number in range(design.cohorts):
-                sat = cohort(replace(design, students=students), np.random.default_rng([seed + number, students]))
+                sat = cohort(
+                    replace(design, students=students), np.random.default_rng([seed + number, students])
+                )
                 started = time.process_time()
                 shares.append((review_qmatrix(sat.students, sat.qmatrix).rows != sat.qmatrix.entries).mean())
                 seconds = max(seconds, time.process_time() - started)

@@ -75,7 +75,13 @@ def unpack(content: bytes) -> Arrays:
 def qmatrix_arrays(qmatrix: QMatrix) -> Arrays:
     by_step = {f"qmatrix_steps_{qmatrix.items.index(item)}": rows for item, rows in qmatrix.by_step.items()}
     mended = {f"qmatrix_mended_{qmatrix.items.index(item)}": rows for item, rows in qmatrix.mended.items()}
-    return {"items": qmatrix.items, "attributes": qmatrix.attributes, "qmatrix": qmatrix.entries, **by_step, **mended}
+    return {
+        "items": qmatrix.items,
+        "attributes": qmatrix.attributes,
+        "qmatrix": qmatrix.entries,
+        **by_step,
+        **mended,
+    }
 
 
 def qmatrix_from(arrays: Arrays) -> QMatrix:

@@ -104,14 +104,18 @@ class QMatrix:
         If not, what the models measure under its name is not what the experts meant.
         """
         stated, working = self.entries, self.working.entries
-        return np.asarray(2 * (stated & working).sum(axis=0) >= np.maximum(stated.sum(axis=0), working.sum(axis=0)))
+        return np.asarray(
+            2 * (stated & working).sum(axis=0) >= np.maximum(stated.sum(axis=0), working.sum(axis=0))
+        )
 
     def select(self, items: Sequence[str]) -> Self:
         """The rows of these items, in this order."""
         rows = {item: row for row, item in enumerate(self.items)}
         if absent := [item for item in items if item not in rows]:
             raise ValueError(f"The Q-matrix has no row for {', '.join(absent)}.")
-        by_step, mended = ({item: own[item] for item in items if item in own} for own in (self.by_step, self.mended))
+        by_step, mended = (
+            {item: own[item] for item in items if item in own} for own in (self.by_step, self.mended)
+        )
         return type(self)(
             tuple(items), self.attributes, self.entries[[rows[item] for item in items]], by_step, mended
         )
@@ -125,7 +129,9 @@ class QMatrix:
 
     def mapped(self, attributes: Sequence[str], sources: BoolArray) -> Self:
         """The Q-matrix on other attributes. `sources[k, l]` says that an item requiring k requires l."""
-        by_step, mended = ({item: rows @ sources for item, rows in own.items()} for own in (self.by_step, self.mended))
+        by_step, mended = (
+            {item: rows @ sources for item, rows in own.items()} for own in (self.by_step, self.mended)
+        )
         return type(self)(self.items, tuple(attributes), self.entries @ sources, by_step, mended)
 
     def step_rows(self, categories: Mapping[str, Categories]) -> BoolArray:

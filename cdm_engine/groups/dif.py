@@ -53,7 +53,7 @@ def item_dif(
             ]
             if posterior and first and len(items):
                 discrimination = np.array([ability.parameters(item)[0] for item in patterns.items])
-                required = posterior.fit.qmatrix.select(patterns.items).entries
+                required = posterior.fit.qmatrix.working.select(patterns.items).entries
                 screening = InvarianceTest(first, _moves(side, posterior), discrimination, required)
                 found = [*screening.screen(items, least_size)]
         yield [

@@ -123,12 +123,12 @@ class Hierarchy:
         return self.from_reachability(attributes, self.reachability[np.ix_(kept, kept)])
 
     def close(self, qmatrix: QMatrix) -> QMatrix:
-        """The Q-matrix with each item's prerequisites added to its row."""
+        """The stated Q-matrix with each item's prerequisites added to its row."""
         if qmatrix.attributes != self.attributes:
             raise ValueError(
                 "The hierarchy and the Q-matrix must list the same attributes in the same order."
             )
-        return qmatrix.mapped(self.attributes, self.reachability.T)
+        return qmatrix.stated.mapped(self.attributes, self.reachability.T)
 
     def _learning_order(self) -> list[int]:
         needs = {k: np.flatnonzero(column).tolist() for k, column in enumerate(self.adjacency.T)}

@@ -64,7 +64,9 @@ class Determination(NamedTuple):
 
 def _informative_items(fit: Fit) -> IntArray:
     """For each attribute, how many items require it or an attribute that implies it."""
-    return np.asarray((fit.qmatrix.working.entries @ implications(fit.states)).sum(axis=0) * fit.required.any(axis=0))
+    return np.asarray(
+        (fit.qmatrix.working.entries @ implications(fit.states)).sum(axis=0) * fit.required.any(axis=0)
+    )
 
 
 def _variances(

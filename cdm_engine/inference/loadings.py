@@ -36,7 +36,11 @@ RULE_SHARES, PRIOR_ITEMS = np.array([0.5, 0.25, 0.25]), 3  # additive, all-of an
 SPARSITY = 0.6  # the log odds against a 1, whatever is stated: about a third of experts' cells are 1s
 MOST_ROWS, USUAL_WIDEST = 100, 3  # which bound the rows that are tried
 
-ROUNDS, STEP, SETTLED = 60, 0.6, 1e-3  # the most rounds, the part of a move that is made, and a negligible one
+ROUNDS, STEP, SETTLED = (
+    60,
+    0.6,
+    1e-3,
+)  # the most rounds, the part of a move that is made, and a negligible one
 LEAST_UNIQUE, LEAST_EIGENVALUE, RIDGE = 0.2, 0.02, 10  # these keep the regressions well conditioned
 # Wrong cells make skills look alike, and alike skills hide wrong cells. So one search first holds the skills
 # apart, by a floor on Φ's eigenvalues that falls over some rounds, and meanwhile holds ε.
@@ -112,7 +116,9 @@ class FactorModel:
         loadings = STRENGTH * self.stated / np.sqrt(np.vecdot(self.stated @ phi, self.stated))[:, None]
         return self.solve(directions, loadings, phi, ANNEALED)
 
-    def solve(self, directions: Directions, loadings: FloatArray, phi: FloatArray, annealed: int = 0) -> Solution:
+    def solve(
+        self, directions: Directions, loadings: FloatArray, phi: FloatArray, annealed: int = 0
+    ) -> Solution:
         """The solution that is reached from these (items, skills) loadings and this Φ."""
         students = self.students / (1 + self.students * max(1 / MOST_STUDENTS, MISFIT_FACTOR * self.misfit))
         prior, floors = _Prior(self, directions), np.geomspace(APART, LEAST_EIGENVALUE, annealed)
@@ -155,7 +161,11 @@ class _Prior:
                 1.0 * directions.rows.T
             )
 
-        self.errors, self.rules, self.cells = differences(~model.is_locked), directions.rules, (~model.is_locked).sum()
+        self.errors, self.rules, self.cells = (
+            differences(~model.is_locked),
+            directions.rules,
+            (~model.is_locked).sum(),
+        )
         own = np.log(directions.priors) - SPARSITY * directions.rows.sum(axis=1)
         self.fixed = np.where(differences(model.is_locked) > 0, -1e9, own)
         self.rate, self.shares = ERROR_RATE, RULE_SHARES
@@ -187,7 +197,9 @@ class _Regressions(NamedTuple):
     loadings: FloatArray
 
     @classmethod
-    def of(cls, correlations: FloatArray, students: FloatArray, loadings: FloatArray, phi: FloatArray) -> Self:
+    def of(
+        cls, correlations: FloatArray, students: FloatArray, loadings: FloatArray, phi: FloatArray
+    ) -> Self:
         unique = (1 - np.vecdot(loadings @ phi, loadings)).clip(LEAST_UNIQUE)
         h = (students @ (_outer(loadings) / unique[:, None])).reshape(-1, *phi.shape)
         s = (students * correlations) @ (loadings / unique[:, None])

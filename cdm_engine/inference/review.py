@@ -17,13 +17,14 @@ from cdm_engine.data.patterns import Patterns, pool, pool_scores
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.survey import Sampled
 from cdm_engine.estimation.fitting import fit
+from cdm_engine.findings import Finding, warning
 from cdm_engine.inference.loadings import Directions, FactorModel, candidate_rows, skill_regression
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.model.likelihood import subsample
 
 # These were set by judgement. All but the first only bound the time.
 FEWEST_STUDENTS = 100  # fewer cannot overrule experts
-MOST_STUDENTS = 50_000  # behind the correlations
+MOST_STUDENTS, MOST_SKILLS = 50_000, 13  # behind the correlations
 FITTED_STUDENTS, FIT_STEPS, MOST_STATES = 4000, 30, 1024  # of the G-DINA fit that shows how the skills nest
 
 
@@ -65,16 +66,26 @@ def review_qmatrix(students: Sampled, qmatrix: QMatrix, is_locked: BoolArray | N
     """`is_locked` marks the cells of `qmatrix.rows` that may not change."""
     qmatrix, stated = qmatrix.stated, qmatrix.rows
     probabilities = np.full(stated.shape, np.nan)
-    if students.patterns.n_students < FEWEST_STUDENTS or stated.shape[1] < 2:
+    if students.patterns.n_students < FEWEST_STUDENTS or not 2 <= stated.shape[1] <= MOST_SKILLS:
         return Review(qmatrix, probabilities)
+    locks = np.zeros(stated.shape, bool) if is_locked is None else is_locked
+    if locks.all():
+        return Review(qmatrix, 1.0 * stated)
     sample = students.thinned(MOST_STUDENTS)
     patterns, places = _by_row(pool(sample.patterns, items=qmatrix.items), qmatrix)
     if len(places) > stated.shape[1]:
-        locks = np.zeros(stated.shape, bool) if is_locked is None else is_locked
         with single_threaded_blas():
             model = _model(patterns, sample.power, stated[places], locks[places])
-            probabilities[places] = _probabilities(model, subsample(patterns, np.random.default_rng(0), FITTED_STUDENTS))
+            probabilities[places] = _probabilities(
+                model, subsample(patterns, np.random.default_rng(0), FITTED_STUDENTS)
+            )
     return Review(qmatrix, probabilities)
+
+
+def incoherent(qmatrix: QMatrix) -> dict[str, Finding]:
+    """A warning for each attribute whose items do not hold together."""
+    names = compress(qmatrix.attributes, ~qmatrix.holds_together)
+    return {name: warning("qmatrix.incoherent", name, attribute=name) for name in names}
 
 
 def split_steps(patterns: Patterns, items: Collection[str]) -> Patterns:
@@ -127,10 +138,14 @@ def _probabilities(model: FactorModel, sample: Patterns) -> FloatArray:
     rows = np.where(is_likely.any(axis=1, keepdims=True), is_likely, model.stated)
     as_changed = _start(model, sample, rows | model.stated & ~rows.any(axis=0))
     model = replace(model, misfit=found.misfit)
-    return max(model.solve(*as_stated), model.solve(*as_changed), key=lambda each: each.log_posterior).probabilities
+    return max(
+        model.solve(*as_stated), model.solve(*as_changed), key=lambda each: each.log_posterior
+    ).probabilities
 
 
-def _start(model: FactorModel, sample: Patterns, rows: BoolArray) -> tuple[Directions, FloatArray, FloatArray]:
+def _start(
+    model: FactorModel, sample: Patterns, rows: BoolArray
+) -> tuple[Directions, FloatArray, FloatArray]:
     """The directions, loadings and Φ that a rough G-DINA fit of these rows gives."""
     is_answered = sample.answered > 0
     answered = pool(replace(sample, passages={}), items=list(compress(sample.items, is_answered)))
@@ -139,5 +154,7 @@ def _start(model: FactorModel, sample: Patterns, rows: BoolArray) -> tuple[Direc
     states, shares = rough.states[common], (rough.shares[common] + 1e-9) / (rough.shares[common] + 1e-9).sum()
     regression, phi = skill_regression(states, shares)
     start = np.zeros(rows.shape)
-    start[is_answered] = loadings(rough.item_steps, rough.success[:, common], shares) / np.sqrt(shares) @ regression
+    start[is_answered] = (
+        loadings(rough.item_steps, rough.success[:, common], shares) / np.sqrt(shares) @ regression
+    )
     return Directions.of(candidate_rows(model.stated), states, shares), start, phi

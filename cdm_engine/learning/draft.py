@@ -9,15 +9,13 @@ from typing import Self
 
 import numpy as np
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.data.patterns import Patterns, pool_scores
+from cdm_engine.arrays import BoolArray, FloatArray
+from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.inference.review import split_steps
 
 MOST_ATTRIBUTES = 13  # each one doubles the time of every fit. Set by judgement
 WIDEST_ROW = 8  # attributes of a stated row; each one doubles its parameters. Set by judgement
-# The prior probability that a stated cell is wrong, so that a change needs a Bayes factor of 66. Set by
-# judgement, so that a small cohort does not overrule the experts.
-ERROR_RATE = 0.015
 FOUND = "found"  # with a number, the name of an attribute that no expert named
 
 
@@ -47,11 +45,7 @@ class Draft:
     @classmethod
     def of(cls, qmatrix: QMatrix) -> Self:
         """A draft that states every cell of the Q-matrix and locks none."""
-        rows = [
-            qmatrix.by_step.get(item, [row]) for item, row in zip(qmatrix.items, qmatrix.entries, strict=True)
-        ]
-        items = tuple(item for item, own in zip(qmatrix.items, rows, strict=True) for _ in own)
-        cells = np.vstack(rows).astype(float)
+        items, cells = tuple(item for item, _ in qmatrix.labels), qmatrix.rows.astype(float)
         return cls(items, qmatrix.attributes, cells, np.zeros(cells.shape, bool))
 
     @classmethod
@@ -77,11 +71,6 @@ class Draft:
         """(attributes,): whether the experts gave it an item, which ties its name to its column."""
         return np.asarray((self.cells == 1).any(axis=0))
 
-    @cached_property
-    def prior(self) -> FloatArray:
-        """The prior probability of a 1 in each cell, or NaN where the cell is empty."""
-        return np.asarray(np.where(self.is_locked, self.cells, np.abs(self.cells - ERROR_RATE)))
-
     def covering(self, items: Sequence[str]) -> Self:
         """The draft for these items in this order, with an empty row for each one that it lacks."""
         own = np.array(self.items)
@@ -99,6 +88,11 @@ class Draft:
         cells = np.pad(self.cells, more, constant_values=np.nan)
         return replace(self, attributes=names, cells=cells, is_locked=np.pad(self.is_locked, more))
 
+    def reopened(self) -> Self:
+        """The draft with any row of nothing but 0s left to be filled, since an item needs an attribute."""
+        is_open = (self.cells == 0).all(axis=1, keepdims=True) & ~self.is_locked
+        return replace(self, cells=np.where(is_open, np.nan, self.cells))
+
     def qmatrix(self, entries: BoolArray) -> QMatrix:
         return QMatrix.of_steps(self.items, self.steps, self.attributes, entries)
 
@@ -107,16 +101,10 @@ class Draft:
         counts, steps = Counter(self.items), patterns.item_steps
         if len(counts) == len(self.items):
             return patterns
-        outcomes, categories = steps.outcomes(patterns.answers), {}
-        columns: list[IntArray] = []
-        for answers, (item, span) in zip(patterns.answers.T, steps.spans.items(), strict=True):
-            if counts[item] == 1:
-                categories[str(len(columns))] = patterns.categories[item]
-            elif counts[item] != len(span):
+        for item, span in steps.spans.items():
+            if counts[item] not in (1, len(span)):
                 raise ValueError(
                     f"The draft gives {item} {counts[item]} steps, but its marks have {len(span)}. "
                     "Give it a row for each, or a single row."
                 )
-            columns += [answers] if counts[item] == 1 else list(outcomes.T[span])
-        names = tuple(map(str, range(len(columns))))
-        return pool_scores(names, np.array(columns, np.int8).T, patterns.weights, patterns.counts, categories)
+        return split_steps(patterns, [item for item, rows in counts.items() if rows > 1])

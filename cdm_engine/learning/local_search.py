@@ -30,12 +30,7 @@ USUAL_ROW = 1.7  # attributes per item, as in experts' matrices
 MOST_STUDENTS = 100_000  # a larger cohort is weighted down to this, or trivial misfit would earn a 1
 SAMPLED_STUDENTS = 6000  # enough for a row's information, which needs far less precision than its gradient
 MOST_ROUNDS = 30  # bounds the time of one climb
-PROBES = 20  # bounds the time of `probe`
-PROBED_DEFICIT = 12  # log odds by which a row may lose and still be refitted
-LEAST_IMPROVEMENT = 2  # by which it must then win, since two fits of one matrix differ about as much
 WIDEST_COLUMN = 0.6  # in a sparse search, no attribute grows past this share of the items
-# In a sparse search, the log-likelihood per student that a 1 must gain against a draft's 0.
-SPARSITY_PENALTY = 3e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +61,8 @@ class LocalSearch:
     patterns: Patterns
     sample: Patterns  # some of the same students, weighted to stand for all
     progress: Callable[[int], object]  # called at each E-step with the number of attributes
-    draft: Draft | None = None
-    is_sparse: bool = False  # whether to penalise 1s, which might only imitate a continuous ability
+    draft: Draft | None = None  # whose stated cells are held
+    is_sparse: bool = False  # whether to bound the 1s, which might only imitate a continuous ability
 
     @classmethod
     def of(
@@ -113,26 +108,6 @@ class LocalSearch:
         """Fits the same matrix twice more, each time with the priors that the last fit chose."""
         return self._moved(self._moved(current, []), [])
 
-    def probe(self, current: Candidate) -> Candidate:
-        """Refits with each row that only just loses, since other items may have adapted to a wrong row."""
-        tried: set[tuple[int, bytes]] = set()
-        for _ in range(PROBES):
-            near = [
-                (log_odds[option], item, option)
-                for item, (log_odds, rows) in enumerate(zip(current.log_odds, current.rows, strict=True))
-                for option in np.flatnonzero(log_odds > -PROBED_DEFICIT)[1:].tolist()
-                if (item, bytes(rows[option])) not in tried
-                and (current.entries.sum(axis=0) > current.entries[item] & ~rows[option]).all()
-            ]
-            if not near:
-                break
-            _, item, option = max(near)
-            tried.add((item, bytes(current.rows[item][option])))
-            other = self.refit(self._moved(current, [(item, option)]))
-            if other.score > current.score + LEAST_IMPROVEMENT:
-                current = self.refit(self.climb(other))
-        return current
-
     def _moves(self, current: Candidate) -> list[tuple[int, int]]:
         """Lists items with their best options, largest gain first, keeping each column's sum in bounds."""
         fewest = np.where(self.draft.is_named, 1, MIN_ITEMS) if self.draft else MIN_ITEMS
@@ -169,11 +144,9 @@ class LocalSearch:
 
     def _log_prior(self, item: int, rows: BoolArray) -> FloatArray:
         """The log prior of these rows: cells are independent, except that a row is never empty."""
-        chance, penalties = np.full(rows.shape[1], min(0.5, USUAL_ROW / rows.shape[1])), 0.0
+        chance = np.full(rows.shape[1], min(0.5, USUAL_ROW / rows.shape[1]))
         if self.draft:
-            chance = np.where(self.draft.is_stated[item], self.draft.prior[item], chance)
-            added = (rows & (self.draft.cells[item] == 0)).sum(axis=1)
-            penalties = self.is_sparse * SPARSITY_PENALTY * self.students * added
+            chance = np.where(self.draft.is_stated[item], self.draft.cells[item], chance)
         with np.errstate(divide="ignore"):
-            logs: FloatArray = np.log(np.where(rows, chance, 1 - chance)).sum(axis=1) - penalties
+            logs: FloatArray = np.log(np.where(rows, chance, 1 - chance)).sum(axis=1)
         return logs - float(np.log1p(-np.prod(1 - chance)))

@@ -12,16 +12,18 @@ from cdm_engine.arrays import BoolArray, FloatArray, Tabular
 from cdm_engine.data.cohorts import require_answers
 from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.survey import Sampled, Sampling
 from cdm_engine.design.identifiability import MIN_ITEMS
 from cdm_engine.evidence.skills import CLEAR_GAIN, LEVEL, Shown, SkillEvidence, skill_evidence
 from cdm_engine.findings import Finding
 from cdm_engine.inference.diagnosis import fit_posterior
 from cdm_engine.inference.posterior import Posterior
+from cdm_engine.inference.review import Review, incoherent, review_qmatrix
 from cdm_engine.kernel.estep import expect
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.learning.diagnostics import diagnostics
 from cdm_engine.learning.draft import MOST_ATTRIBUTES, Draft
-from cdm_engine.learning.local_search import SAMPLED_STUDENTS, LocalSearch
+from cdm_engine.learning.local_search import SAMPLED_STUDENTS, Candidate, LocalSearch
 from cdm_engine.learning.search import column_order, imitates_ability, search
 from cdm_engine.learning.unidimensionality import LEAST_COHORT, one_ability_p_value
 from cdm_engine.model.fit import Fit
@@ -81,13 +83,14 @@ def propose_qmatrix(
     patterns, rng = pool(responses), np.random.default_rng(seed)
     draft = (draft or Draft.empty(patterns.items)).covering(patterns.items)
     _check(patterns, attributes or len(draft.attributes) or None, draft)
-    draft = draft.widened(attributes or len(draft.attributes))
+    draft = draft.widened(attributes or len(draft.attributes)).reopened()
     with single_threaded_blas():
         rows, watch = draft.by_row(patterns), partial(progress, "ability")
         p_value = one_ability_p_value(patterns, seed, partial(watch, 1))
         sample = subsample(rows, rng, SAMPLED_STUDENTS)
         is_sparse = imitates_ability(LocalSearch.of(sample, rng, watch), draft)
-        found = search(LocalSearch.of(rows, rng, partial(progress, "whole cohort"), is_sparse), draft)
+        local = LocalSearch.of(rows, rng, partial(progress, "whole cohort"), is_sparse)
+        found, review = _reviewed(local, search(local, draft), patterns, draft)
         entries = found.entries
         order = np.arange(entries.shape[1]) if draft.is_stated.any() else np.lexsort(~entries[::-1])
         draft, entries = draft.widened(len(order)), entries[:, order]
@@ -96,7 +99,11 @@ def propose_qmatrix(
     if shown == "distinct skills" and (entries == entries[0]).all():  # such a matrix tells no items apart
         shown = "one ability"
     in_folds = [fold.matched(entries, draft.is_named) for fold in folds]
-    probabilities = (found.probabilities[:, order] + np.mean(in_folds, axis=0)) / 2
+    searched = (found.probabilities[:, order] + np.mean(in_folds, axis=0)) / 2
+    probabilities = np.where(
+        draft.is_stated & ~np.isnan(review.probabilities), review.probabilities, searched
+    )
+    findings = [*diagnostics(patterns, draft, entries, in_folds), *incoherent(review.qmatrix).values()]
     return Proposal(
         draft,
         entries,
@@ -105,8 +112,19 @@ def propose_qmatrix(
         shown,
         p_value,
         _held_out(folds),
-        tuple(diagnostics(patterns, draft, entries, in_folds)) if shown == "distinct skills" else (),
+        tuple(findings) if shown == "distinct skills" else (),
     )
+
+
+def _reviewed(
+    local: LocalSearch, found: Candidate, patterns: Patterns, draft: Draft
+) -> tuple[Candidate, Review]:
+    """Reviews the draft's stated cells as an ingest does, once a search has filled its gaps."""
+    students = Sampled(patterns, Sampling.of(patterns))
+    draft = draft.widened(found.entries.shape[1])
+    review = review_qmatrix(students, draft.qmatrix(found.entries), draft.is_locked | ~draft.is_stated)
+    is_changed = (review.rows != found.entries).any()
+    return local.refit(local.start(review.rows)) if is_changed else found, review
 
 
 class _Fold(NamedTuple):
@@ -137,7 +155,8 @@ def _cross_validate(
     pairs: dict[Phase, tuple[Patterns, Patterns]] = {"first half": (one, other), "second half": (other, one)}
     for phase, (training, test) in pairs.items():
         local = LocalSearch.of(draft.by_row(training), rng, partial(progress, phase), is_sparse)
-        found, stated, of_draft = search(local, draft, passes=1), draft.cells == 1, None
+        found = _reviewed(local, search(local, draft, passes=1), training, draft)[0]
+        stated, of_draft = draft.cells == 1, None
         fit = replace(found.fit, qmatrix=draft.qmatrix(found.entries), categories=training.categories)
         evidence = skill_evidence(test, Posterior.of(fit), seed=int(rng.integers(2**31)))
         if draft.is_whole:

@@ -24,7 +24,6 @@ LEAST_GAIN = 1e-3  # of log-likelihood per student, for a further attribute: a l
 BRANCHES = 2  # starts that are taken from each neighbouring number of attributes; each costs a climb
 PASSES = 3  # backward and forward passes in a thorough search; each costs several climbs
 PRIOR_STUDENTS = 25  # the 2PL's prior counts as this many students; BIC's single one is too harsh on it
-PROBED_STUDENTS = 50_000  # with fewer, probing a draft finds chance more often than a fault
 MOST_EXPLORED = 9  # past this many attributes, trying one more than is wanted takes too long
 SALIENT = 0.5  # a loading of this share of the largest counts as a 1 in a start
 
@@ -104,15 +103,14 @@ class _Stepwise:
 
 
 def search(local: LocalSearch, draft: Draft, passes: int = PASSES) -> Candidate:
-    """Finds the best matrix with the draft's attributes, or with any number of them if it has none."""
+    """Finds the best matrix with the draft's attributes, or with any number if it has none. Stated cells stay."""
     if not draft.is_stated.any():
         stepwise = _Stepwise(local, passes)
         found = stepwise.reach(len(draft.attributes)) if draft.attributes else stepwise.choose()
         return local.climb(local.refit(found))
     starts, local = _draft_starts(local, draft, passes), replace(local, draft=draft)
     ends = (local.climb(local.refit(local.start(start))) for start in starts)
-    best = max(ends, key=lambda candidate: candidate.score)
-    return local.probe(local.refit(best)) if local.students >= PROBED_STUDENTS else best
+    return max(ends, key=lambda candidate: candidate.score)
 
 
 def imitates_ability(local: LocalSearch, draft: Draft) -> bool:

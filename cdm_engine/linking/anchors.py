@@ -69,10 +69,14 @@ class Calibration:
         patterns, sampling = affordable(self.students, space)
         return replace(self, patterns=patterns, sampling=sampling)
 
-    def required(self, item: str, categories: Categories | None = None) -> list[set[str]]:
-        """The attributes that each step of the item requires."""
+    def required(self, item: str) -> list[set[str]]:
+        """The attributes that each step of the item requires in the model."""
         fit = self.posterior.fit
-        rows = fit.qmatrix.select([item]).step_rows({item: categories or fit.categories[item]})
+        return [set(compress(self.attributes, fit.required[row])) for row in fit.item_steps.spans[item]]
+
+    def stated(self, item: str, categories: Categories) -> list[set[str]]:
+        """Those that the board states for each of these steps."""
+        rows = self.posterior.fit.qmatrix.stated.select([item]).step_rows({item: categories})
         return [set(compress(self.attributes, row)) for row in rows]
 
 
@@ -95,7 +99,7 @@ class Anchors:
         if not (self.before.determined and self.after.fit):
             return False
         first, second = self.steps[item]
-        return self.before.required(self.names[item], first) != self.after.required(item, second)
+        return self.before.stated(self.names[item], first) != self.after.stated(item, second)
 
     def is_pooled_alike(self, item: str) -> bool:
         own = self.before.abilities.categories[self.names[item]], self.after.abilities.categories[item]
@@ -141,7 +145,7 @@ class Anchors:
     @property
     def required(self) -> BoolArray:
         """(anchors, the earlier cohort's attributes)"""
-        return self.before.posterior.fit.qmatrix.select(list(self.names.values())).entries
+        return self.before.posterior.fit.qmatrix.working.select(list(self.names.values())).entries
 
     def _model(self, fit: Fit | Fit2PL, space: LatentSpace, success: FloatArray) -> LatentModel:
         return LatentModel(space, self._success(fit, success), (), fit.passages.on(self.names.values()))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 
 import numpy as np
 from scipy.special import expit, logit
@@ -131,4 +132,7 @@ class SkillChanges:
 
     @cached_property
     def _required(self) -> list[set[str]]:
-        return [set().union(*self.anchors.after.required(item)) for item in self.anchors.names]
+        qmatrix = self.anchors.after.posterior.fit.qmatrix
+        return [
+            set(compress(qmatrix.attributes, row)) for row in qmatrix.select(list(self.anchors.names)).entries
+        ]

@@ -19,6 +19,7 @@ from scipy.special import expit, logit
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, forward_differences, ratio, resampled
 from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.states import normalised, raked
 from cdm_engine.estimation.optimiser import ProgressCallback
 from cdm_engine.inference.conditional import posterior_mode
@@ -82,9 +83,11 @@ def on_standard(
     if not link.determined:
         return after.posterior
     own, base = after.posterior, before.posterior
-    if own.mastery_model == "graded" and base.mastery_model == "discrete":
+    qmatrix = _with_standard_rows(before, after, link)
+    is_other_model = own.mastery_model == "graded" and base.mastery_model == "discrete"
+    if is_other_model or len(qmatrix.mended) > len(own.fit.qmatrix.mended):
         own = replace(
-            draw_discrete(after.students, own.fit, seed=seed, progress=progress),
+            draw_discrete(after.students, replace(own.fit, qmatrix=qmatrix), seed=seed, progress=progress),
             is_determined=own.is_determined,
         )
         after = replace(after, fit=own)
@@ -94,7 +97,9 @@ def on_standard(
         if each.estimate and (each.is_determined or each.attribute not in after.determined)
     }
     held = {
-        b: a for b, a in _held(before, after, link).items() if set().union(*after.required(b)) <= set(changes)
+        b: a
+        for b, a in _held(before, after, link).items()
+        if after.required(b) == before.required(a) and set().union(*after.required(b)) <= set(changes)
     }
     target, errors = own.mastery.copy(), np.ones(len(own.mastery))
     for name, change in changes.items():
@@ -103,6 +108,7 @@ def on_standard(
     is_determined = own.is_determined | np.isin(
         after.attributes, [each.attribute for each in link.determined]
     )
+    is_determined &= qmatrix.holds_together
     posterior = _with_linked_mastery(replace(own, is_determined=is_determined), before, link, changes)
     if isinstance(base, GradedPosterior):
         if may_be_graded(own.fit):
@@ -114,6 +120,23 @@ def on_standard(
         posterior = _with_anchors(before, replace(after, fit=posterior), held)
         posterior = _refitted(posterior, after, ~np.isin(own.fit.items, list(held)), target)
         return _averaging_to(after.students.patterns, posterior, target, errors)
+
+
+def _with_standard_rows(before: Calibration, after: Calibration, link: Link) -> QMatrix:
+    """The later Q-matrix, whose anchors keep the rows that the standard mended, unless it mends them itself.
+
+    A class is too small to find them again, and an anchor's parameters can only be held on the same row.
+    """
+    ours, theirs = after.posterior.fit.qmatrix, before.posterior.fit.qmatrix
+    is_same = np.array(theirs.attributes)[:, None] == np.array(ours.attributes)
+    kept = {
+        b: rows @ is_same
+        for b, a in _held(before, after, link).items()
+        if (rows := theirs.mended.get(a)) is not None
+        and len(rows) == len(ours.select([b]).rows)
+        and (rows @ is_same).sum() == rows.sum()
+    }
+    return replace(ours, mended={**kept, **ours.mended})
 
 
 def _measurement_error(change: Change, before: Calibration, after: Calibration) -> float:

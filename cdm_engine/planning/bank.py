@@ -104,7 +104,9 @@ class Bank(Marked):
         entries, by_step = np.vstack([ours.entries, theirs.entries]), {**ours.by_step, **theirs.by_step}
         return replace(
             self,
-            qmatrix=QMatrix(ours.items + theirs.items, ours.attributes, entries, by_step),
+            qmatrix=QMatrix(
+                ours.items + theirs.items, ours.attributes, entries, by_step, {**ours.mended, **theirs.mended}
+            ),
             success=np.concatenate([self.success, other.success], axis=1),
             categories={**self.categories, **other.categories},
             passages=Passages(
@@ -124,7 +126,7 @@ class Bank(Marked):
         ours, theirs = self.qmatrix.attributes, other.qmatrix.attributes
         same = np.array(theirs)[:, None] == np.array(ours)
         kept: dict[str, FloatArray] = {}
-        for item, row in zip(other.items, other.qmatrix.entries, strict=True):
+        for item, row in zip(other.items, other.qmatrix.working.entries, strict=True):
             if item in names and same[row].any(axis=1).all():
                 gaps, nearest = KDTree(other.space.skills[:, row]).query(self.space.skills @ same[row].T)
                 if self.mastery_model == "graded" or not gaps.any():
@@ -134,8 +136,8 @@ class Bank(Marked):
         if not (kept := {item: success for item, success in kept.items() if item not in broken}):
             return self
         q = other.qmatrix.select(list(kept)).mapped(ours, same)
-        by_step = {names[item]: rows for item, rows in q.by_step.items()}
-        renamed = QMatrix(tuple(names[item] for item in kept), ours, q.entries, by_step)
+        by_step, mended = ({names[item]: own[item] for item in own} for own in (q.by_step, q.mended))
+        renamed = QMatrix(tuple(names[item] for item in kept), ours, q.entries, by_step, mended)
         categories = {names[item]: other.categories[item] for item in kept}
         success = np.concatenate(list(kept.values()), axis=1)
         own = other.select(list(kept)).passages

@@ -15,7 +15,6 @@ from cdm_engine.statistics.residuals import (
     PairResiduals,
     is_misfit,
 )
-from cdm_engine.statistics.validation import Suggestion
 from cdm_engine.statistics.wald import SAME, WaldTest
 
 RELIABLE = 0.7  # the conventional least reliability
@@ -71,21 +70,3 @@ def reliability_findings(
                 limit=RELIABLE,
                 misjudged=1 - each.accuracy,
             )
-
-
-def qmatrix_findings(suggestions: Sequence[Suggestion]) -> Iterator[Finding]:
-    if material := [_change(each) for each in suggestions if each.is_material]:
-        yield warning("qmatrix.better_rows", "Q-matrix", changes=material)
-    if slight := [_change(each) for each in suggestions if each.is_changed and not each.is_material]:
-        yield note("qmatrix.slight_changes", "Q-matrix", changes=slight)
-
-
-def _change(suggestion: Suggestion) -> Finding:
-    added, removed = suggestion.added, suggestion.removed
-    step = suggestion.step and reason("qmatrix.step", item=suggestion.item, step=suggestion.step)
-    item = step or suggestion.item
-    if added and removed:
-        return reason("qmatrix.add_and_drop", item=item, added=added, removed=removed)
-    if added:
-        return reason("qmatrix.add", item=item, added=added)
-    return reason("qmatrix.drop", item=item, removed=removed)

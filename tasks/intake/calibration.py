@@ -162,6 +162,6 @@ def _unpacked(file: Path, _changed_at: int) -> CalibrationFile:
     with opened_calibration(file) as (run, _):
         content = file.read_bytes()
         posterior = load_calibration(BytesIO(content)).posterior
-        qmatrix = posterior.fit.qmatrix if posterior else None
+        qmatrix = posterior.fit.qmatrix.stated if posterior else None
         passages = passages_of(run.folder.read(ITEMS))
         return CalibrationFile(ExportedPaper.of(run), run.study, qmatrix, passages, content)

@@ -69,7 +69,7 @@ class StatisticsSettings(Section):
     information: Literal["complete", "items"] = "complete"
     wald_level: Share = 0.05
     prefer_dina_dino: bool = False
-    pvaf_cutoff: Share = 0.95
+    pvaf_cutoff: Share = 0.95  # no longer read, but earlier studies state it
 
 
 DEFAULT_LEVELS = 3

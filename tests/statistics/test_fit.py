@@ -6,7 +6,6 @@ import pytest
 from cdm_engine import QMatrix, random_truth, simulate
 from cdm_engine import statistics as stats
 from cdm_engine.data.states import parse_states
-from cdm_engine.findings import reason
 from cdm_engine.statistics import findings, m2, validation
 from tests.statistics.designs import flipped, in_booklets, in_schools, mixed_truth
 
@@ -23,7 +22,6 @@ def all_findings(exam):
         *findings.model_findings(stats.M2Test(exam.margins)(exam.fit), pairs),
         *findings.pair_findings(items, pairs),
         *findings.item_findings(items, stats.item_fit(exam.patterns, exam.fit, exam.margins)),
-        *findings.qmatrix_findings(suggest(exam)),
     ]
     return {each.subject: each for each in found if each.severity == "warning"}
 
@@ -131,11 +129,7 @@ def test_an_omitted_attribute_is_found_and_named(simulated, analyse):
     assert [(each.item, each.added) for each in suggest(exam) if each.is_changed and each.is_material] == [
         ("item7", [f"A{attribute + 1}"])
     ]
-    found = all_findings(exam)
-    assert found["Q-matrix"].parameters["changes"] == [
-        reason("qmatrix.add", item="item7", added=[f"A{attribute + 1}"])
-    ]
-    assert found["item fit"].parameters["items"][0].parameters["item"] == "item7"
+    assert all_findings(exam)["item fit"].parameters["items"][0].parameters["item"] == "item7"
 
 
 def test_a_needless_attribute_is_found(simulated, analyse):

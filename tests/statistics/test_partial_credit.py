@@ -9,7 +9,6 @@ import pytest
 from cdm_engine import QMatrix, fit, random_truth, simulate
 from cdm_engine import statistics as stats
 from cdm_engine.design import check_design, drop_thin_attributes
-from cdm_engine.statistics.findings import qmatrix_findings
 from tests.statistics.designs import flipped, in_booklets, in_schools, mixed_truth
 
 TRUTH, MODELS = mixed_truth(3, steps=[1, 2, 3, 2] * 5 + [2])
@@ -122,13 +121,9 @@ def test_a_wrong_row_is_found_for_its_step_alone(analyse):
     rows = ["100 010", "010 001", "001 100"] * 4
     marks = simulate(random_truth(by_step(*rows)), 10_000).responses
     wrong = analyse(marks, by_step("100 001", *rows[1:]))
-    (finding,) = qmatrix_findings(stats.suggest_qmatrix(wrong.patterns, wrong.fit, wrong.margins))
-    (change,) = (each.parameters for each in finding.parameters["changes"])
-    assert (change["item"].parameters, change["added"], change["removed"]) == (
-        {"item": "item1", "step": 2},
-        ["A2"],
-        ["A3"],
-    )
+    found = stats.suggest_qmatrix(wrong.patterns, wrong.fit, wrong.margins)
+    changes = [(each.item, each.step, each.added, each.removed) for each in found if each.is_material]
+    assert changes == [("item1", 2, ["A2"], ["A3"])]
 
 
 def test_an_attribute_is_confounded_only_by_the_steps_that_lead_to_it():

@@ -1,6 +1,7 @@
 """Each item's probabilities and their standard errors, its Wald tests, and its row of the Q-matrix."""
 
 from warehouse.schema import BOOLEAN, DOUBLE, INTEGER, ITEM, ITEM_STEP, REASON, TEXT, Column, Table
+from warehouse.schema.declarations import AddedColumn
 
 REDUCED = ("DINA", "DINO", "ACDM", "LLM", "RRUM")
 
@@ -75,15 +76,27 @@ QMATRIX_SUGGESTIONS = Table(
     columns=(
         ITEM,
         Column("stated", TEXT, "Its row of the Q-matrix, written like a state."),
-        Column("suggested", TEXT, "The best of the shortest rows whose PVAF reaches the cut-off."),
+        Column(
+            "suggested",
+            TEXT,
+            "The row that the answers support, which the diagnosis used unless `stated_pvaf` is set.",
+        ),
         Column("is_changed", BOOLEAN, "Whether the two differ."),
         Column("added", TEXT, "Attributes in the suggested row alone.", nullable=True),
         Column("removed", TEXT, "Attributes in the stated row alone.", nullable=True),
         statistic(
-            "stated_pvaf", "Share of the variance in success between states that the stated row explains."
+            "stated_pvaf",
+            "In old runs, the share of the variance in success between states that the stated row explains.",
         ),
         statistic("suggested_pvaf", "The same for the suggested row."),
-        Column("is_material", BOOLEAN, "Whether the suggested row explains clearly more, beyond chance."),
+        Column("is_material", BOOLEAN, "Whether the change deserves a review. All do, except in old runs."),
+        AddedColumn(
+            "certainty",
+            DOUBLE,
+            "The probability that the stated cell is wrong, for the row's least sure change.",
+            (0.5, 1),
+            nullable=True,
+        ),
         *REASON,
         Column(
             "step", INTEGER, "The item's step, if the Q-matrix has a row for each.", (1, None), nullable=True

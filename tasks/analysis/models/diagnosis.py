@@ -7,6 +7,7 @@ import polars as pl
 
 import cdm_engine
 from cdm_engine import Fit
+from cdm_engine.findings import note
 from cdm_engine.inference.cuts import UnreachableStandard
 from cdm_engine.inference.diagnosis import diagnosing, may_be_graded, specified
 from cdm_engine.inference.sampling import draw_discrete
@@ -25,10 +26,11 @@ from tasks.analysis.models.fits import (
 )
 from tasks.analysis.models.linked_runs import TheLink
 from tasks.analysis.models.parameters import convergence_findings, fit_row
+from tasks.analysis.models.qmatrix import ReviewedQMatrix
 from tasks.analysis.models.standard import BorderlineMarks, OwnCalibration, TheStandard
 from tasks.intake.hierarchy import PermittedStates
 from tasks.intake.sample import Students
-from tasks.intake.scores import AnalysedQMatrix, Pooled
+from tasks.intake.scores import Pooled
 from tasks.runtime.steps import Outputs, ReportProgress, Setting, step
 from tasks.study import Study
 from warehouse.errors import Refusal
@@ -53,7 +55,7 @@ def assume_model(selected: SelectedFit) -> Outputs:
 @step("Drawing from the discrete model's posterior", DRAWN)
 def draw_posterior(
     students: Students,
-    qmatrix: AnalysedQMatrix,
+    qmatrix: ReviewedQMatrix,
     states: PermittedStates,
     structure: Annotated[Structure, Setting("models.structure")],
     draws: Annotated[int, Setting("pathways.resamples")],
@@ -88,6 +90,8 @@ def set_mastery_standard(
             posterior = diagnosing(own.students, discrete, marks, seed, progress)
     except UnreachableStandard as error:
         raise Refusal(f"{error} Set `borderline_marks` under [models] within that range.") from None
+    if kept := [item for item in posterior.fit.qmatrix.mended if item not in discrete.fit.qmatrix.mended]:
+        yield note("qmatrix.mended_earlier", "Q-matrix", items=kept)
     yield CHOSEN, posterior
     yield DIAGNOSTIC_FIT, [fit_row(posterior.fit) | {"model": assumed.model if assumed else SATURATED}]
 

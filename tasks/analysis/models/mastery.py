@@ -11,6 +11,7 @@ from cdm_engine.classification import state_means_and_likeliest
 from cdm_engine.data.states import state_labels
 from cdm_engine.design import AttributeDesign, check_design
 from cdm_engine.findings import reason, warning
+from cdm_engine.inference.review import incoherent
 from tasks.analysis.models.fits import AbilityFit, Diagnosis
 from tasks.intake.hierarchy import PermittedStates
 from tasks.intake.qmatrix import Descriptions
@@ -29,9 +30,11 @@ def describe_attributes(
 ) -> Outputs:
     described = {fold(name): settings for name, settings in descriptions.items()}
     passages = _only_passages(posterior)
+    apart = incoherent(posterior.fit.qmatrix)
     rows = [
         _row(design, described.get(fold(design.attribute), AttributeSettings()), design.attribute in passages)
         | {"position": place + 1, "is_determined": bool(posterior.is_determined[place])}
+        | ({"limitation": [apart[design.attribute]]} if design.attribute in apart else {})
         for place, design in enumerate(check_design(qmatrix, states))
     ]
     yield ATTRIBUTES, rows
@@ -95,9 +98,12 @@ def estimate_mastery(
         prior_part=posterior.prior_part,
     )
     yield ATTRIBUTE_MASTERY, rows
+    apart = incoherent(posterior.fit.qmatrix)
     for row, limits in zip(rows.iter_rows(named=True), design["limitation_findings"], strict=True):
         name, is_open = row["attribute"], evidence["skills_are_distinct"].item() and not row["is_determined"]
-        if is_open and name not in _only_passages(posterior):
+        if name in apart:
+            yield apart[name]
+        elif is_open and name not in _only_passages(posterior):
             yield warning(
                 "skills.undetermined", name, attribute=name, low=row["mastery_low"], high=row["mastery_high"]
             )

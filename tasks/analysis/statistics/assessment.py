@@ -1,7 +1,6 @@
-"""Measures reliability, validates the Q-matrix, and chooses each item's model by Wald tests."""
+"""Measures reliability, and chooses each item's model by Wald tests."""
 
 import json
-from collections.abc import Collection, Sequence
 from itertools import compress
 from typing import Annotated, Literal
 
@@ -10,7 +9,6 @@ import numpy as np
 from cdm_engine import Posterior
 from cdm_engine.statistics import (
     Margins,
-    Suggestion,
     added_values,
     classical_statistics,
     covariance,
@@ -18,16 +16,15 @@ from cdm_engine.statistics import (
     oriented,
     reliability,
     select_models,
-    suggest_qmatrix,
     wald_tests,
 )
 from cdm_engine.statistics.classical import NO_ALPHA
-from cdm_engine.statistics.findings import qmatrix_findings, reliability_findings, wald_findings
-from tasks.analysis.models.fits import POSTERIOR, SATURATED, AbilityFit, Candidates, FirstFits
+from cdm_engine.statistics.findings import reliability_findings, wald_findings
+from tasks.analysis.models.fits import POSTERIOR, SATURATED, AbilityFit, FirstFits
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import CohortMarks, Pooled
 from tasks.runtime.steps import Artifact, Outputs, ReportProgress, Setting, step
-from warehouse.schema.item_tests import QMATRIX_SUGGESTIONS, SATURATED_PROBABILITIES, WALD_CHOICES, WALD_TESTS
+from warehouse.schema.item_tests import SATURATED_PROBABILITIES, WALD_CHOICES, WALD_TESTS
 from warehouse.schema.statistics import ATTRIBUTE_RELIABILITY, ITEM_STATISTICS, RELIABILITY
 
 SCORE_RELIABILITY = Artifact[float | None]("alpha.json", lambda alpha: json.dumps(alpha).encode(), json.loads)
@@ -76,32 +73,6 @@ def measure_reliability(
     yield ATTRIBUTE_RELIABILITY, [vars(each) | vars(added) for each, added in pairs]
     judged = compress(found.attributes, posterior.is_determined) if found and posterior else ()
     yield from reliability_findings(alpha, judged)
-
-
-@step("Validating the Q-matrix", QMATRIX_SUGGESTIONS)
-def validate_qmatrix(
-    patterns: Pooled,
-    candidates: Candidates,
-    margins: ObservedMargins,
-    cutoff: Annotated[float, Setting("statistics.pvaf_cutoff")],
-) -> Outputs:
-    fit = oriented(candidates[SATURATED])
-    suggestions = suggest_qmatrix(patterns, fit, margins, cutoff)
-    yield QMATRIX_SUGGESTIONS, [_suggestion_row(each, fit.qmatrix.attributes) for each in suggestions]
-    yield from qmatrix_findings(suggestions)
-
-
-def _suggestion_row(suggestion: Suggestion, attributes: Sequence[str]) -> dict[str, object]:
-    def written(required: Collection[str]) -> str:
-        return "".join("1" if name in required else "0" for name in attributes)
-
-    return vars(suggestion) | {
-        "stated": written(suggestion.stated),
-        "suggested": written(suggestion.suggested),
-        "is_changed": suggestion.is_changed,
-        "added": ", ".join(suggestion.added) or None,
-        "removed": ", ".join(suggestion.removed) or None,
-    }
 
 
 @step("Testing each item's reduced models", SATURATED_PROBABILITIES, WALD_TESTS, WALD_CHOICES)
