@@ -27,9 +27,9 @@ from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 
 STRENGTH, STRENGTH_SCALE = 0.5, 0.2  # of d, an item's correlation with its skills
 SLIGHT = 0.04  # τ
-# No model is exact, so n students count as 1 / (1/n + 1/m) (Wu and Browne, 2015). 1/m is at least this factor
-# times the misfit, which on real exams is shared by runs of items, and so does not average out. At 6, stems and
-# passages that nobody had declared took over the skills of three real exams.
+# No model is exact, so n students count as 1 / (1/n + 1/m) (Wu and Browne, 2015), where m has this limit.
+# 1/m is also at least this factor times the misfit, which runs of items share, so that it does not average
+# out. With a factor of 6, undeclared passages and stems took over the skills of three real exams.
 MOST_STUDENTS, MISFIT_FACTOR = 4000, 16
 ERROR_RATE, PRIOR_CELLS = 0.04, 20  # the mean of ε's beta prior, and the cells that it is worth
 RULE_SHARES, PRIOR_ITEMS = np.array([0.5, 0.25, 0.25]), 3  # additive, all-of and any-of; likewise
@@ -57,9 +57,10 @@ class Directions(NamedTuple):
 
     @classmethod
     def of(cls, rows: BoolArray, states: BoolArray, shares: FloatArray) -> Self:
-        """Added skills count alike, or one counts double or half. The other rules are regressed on the skills.
+        """Under the additive rule the skills count alike, or one counts double or half.
 
-        So a needed skill has no loading if all who hold the item's other skills hold it too.
+        The other rules are regressed on the skills, so a skill that an all-of item needs has no loading if
+        all who hold the item's other skills hold it too.
         """
         lone, rows = rows[rows.sum(axis=1) == 1], rows[rows.sum(axis=1) > 1]
         owner, skill = np.nonzero(rows)
@@ -76,7 +77,7 @@ class Directions(NamedTuple):
 
 
 def skill_regression(states: BoolArray, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """The (states, skills) matrix that regresses a value per state on the standardised skills, and their Φ."""
+    """The (states, skills) matrix that regresses a value per state on the standardised skills, and Φ."""
     centred = states - shares @ states
     covariance = (centred.T * shares) @ centred + 1e-4 * np.eye(states.shape[1])
     deviations = np.sqrt(covariance.diagonal())
@@ -85,7 +86,7 @@ def skill_regression(states: BoolArray, shares: FloatArray) -> tuple[FloatArray,
 
 
 def candidate_rows(stated: BoolArray) -> BoolArray:
-    """All the narrowest rows, and the stated ones with one cell changed, unless that makes a wide row wider."""
+    """All the narrowest rows, and the stated ones with a cell changed, unless that widens a wide row."""
     k, widths = stated.shape[1], stated.sum(axis=1, keepdims=True)
     skills = np.eye(k, dtype=bool)
     widest = np.searchsorted(np.cumsum([math.comb(k, n + 1) for n in range(k)]), MOST_ROWS, "right")
@@ -143,11 +144,11 @@ class FactorModel:
         squares = implied.diagonal() + 1e-12
         c = np.sqrt(squares) * (self.easiness - np.average(self.easiness, weights=squares))
         excess = c @ (students * (self.correlations - implied)) @ c
-        return self.correlations - max(excess, 0) / (c**2 @ students @ c**2 + 1e-12) * np.outer(c, c)
+        kappa = max(float(excess), 0) / (c**2 @ students @ c**2 + 1e-12)
+        return np.asarray(self.correlations - kappa * np.outer(c, c))
 
     def _misfit(self, correlations: FloatArray, implied: FloatArray) -> float:
-        students = self.students
-        precision = 1 / (1 - implied.diagonal()).clip(LEAST_UNIQUE)
+        students, precision = self.students, 1 / (1 - implied.diagonal()).clip(LEAST_UNIQUE)
         squares = (students * (correlations - implied) ** 2) @ precision @ precision
         return float(max(squares - np.count_nonzero(students), 0) / (students.sum() + 1e-12))
 
@@ -188,7 +189,7 @@ class _Prior:
 
 
 class _Regressions(NamedTuple):
-    """Item j's correlations on the others' loadings, each weighted by its students over i's unique variance."""
+    """Of each item's correlations r on the others' loadings. A weight w is students over unique variance."""
 
     h: FloatArray  # (items, skills, skills) Σ w λᵢ λᵢ'
     s: FloatArray  # (items, skills) Σ w λᵢ r

@@ -59,7 +59,9 @@ class Review:
         stated, labels = self.stated.rows, self.stated.labels
         for row, k in np.argwhere(self.rows != stated):
             certainty = float(abs(self.probabilities[row, k] - stated[row, k]))
-            yield Change(*labels[row], self.stated.attributes[k], not stated[row, k], certainty)
+            yield Change(
+                labels[row][0], labels[row][1], self.stated.attributes[k], not stated[row, k], certainty
+            )
 
 
 def review_qmatrix(students: Sampled, qmatrix: QMatrix, is_locked: BoolArray | None = None) -> Review:
@@ -70,7 +72,7 @@ def review_qmatrix(students: Sampled, qmatrix: QMatrix, is_locked: BoolArray | N
         return Review(qmatrix, probabilities)
     locks = np.zeros(stated.shape, bool) if is_locked is None else is_locked
     if locks.all():
-        return Review(qmatrix, 1.0 * stated)
+        return Review(qmatrix, stated.astype(float))
     sample = students.thinned(MOST_STUDENTS)
     patterns, places = _by_row(pool(sample.patterns, items=qmatrix.items), qmatrix)
     if len(places) > stated.shape[1]:
@@ -112,7 +114,7 @@ def _by_row(patterns: Patterns, qmatrix: QMatrix) -> tuple[Patterns, IntArray]:
     places = [n for n, (item, step) in enumerate(labels) if item in split or step in (None, 1)]
     rows, owners = split_steps(patterns, split), [labels[n][0] for n in places]
     passages = [f"in {patterns.passages[item]}" if item in patterns.passages else item for item in owners]
-    varies = rows.item_steps.per_item(rows.totals.all(axis=0)) > 0
+    varies = rows.item_steps.per_item(rows.totals.min(axis=0)) > 0
     is_kept = varies & [item in split or item not in qmatrix.by_step for item in owners]
     rows = replace(rows, passages=dict(zip(rows.items, passages, strict=True)))
     return pool(rows, items=list(compress(rows.items, is_kept)) or None), np.array(places)[is_kept]
@@ -129,7 +131,7 @@ def _model(patterns: Patterns, power: float, stated: BoolArray, is_locked: BoolA
 
 
 def _probabilities(model: FactorModel, sample: Patterns) -> FloatArray:
-    """Searches twice. If that changes a cell, it is weighed again, against the misfit that no change removes."""
+    """Searches from two starts. Changes are then weighed again, against the misfit that they leave."""
     as_stated = _start(model, sample, model.stated)
     found = max(model.solve(*as_stated), model.apart(as_stated[0]), key=lambda each: each.log_posterior)
     is_likely = found.probabilities > 0.5

@@ -103,7 +103,7 @@ class _Stepwise:
 
 
 def search(local: LocalSearch, draft: Draft, passes: int = PASSES) -> Candidate:
-    """Finds the best matrix with the draft's attributes, or with any number if it has none. Stated cells stay."""
+    """The best matrix with the draft's stated cells and attributes, or with any number if it has none."""
     if not draft.is_stated.any():
         stepwise = _Stepwise(local, passes)
         found = stepwise.reach(len(draft.attributes)) if draft.attributes else stepwise.choose()
