@@ -7,12 +7,13 @@ published share above it. Only skills that both fits determine are counted, sinc
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.diagnosis.degrees import GradedDesign
-from benchmarks.diagnosis.designs import Design, judged
+from benchmarks.diagnosis.designs import Design, judged, real_exam
 from benchmarks.harness import FULL_COHORT, Measurement
 from cdm_engine import Patterns, Posterior, QMatrix, classify, pool, simulate
 from cdm_engine.data.survey import Sampled, Sampling
@@ -43,6 +44,18 @@ REVIEWED = (
     GradedDesign(0, 5, 7, 0.9, guess=0.2),
     GradedDesign(0, 5, 3, 0.4, "all-of", shape="two-humped", top_mark=3),
     GradedDesign(0, 5, 5, 0.7, given=0.5),
+)
+REAL = (
+    "ecpe",
+    "fractions",
+    "fraction15",
+    "pisa2000-reading",
+    "pisa2006-reading",
+    "pirls2016-reading",
+    "czmatura",
+    "timss2003",
+    "timss2007-marks",
+    "timss2011-booklets",
 )
 SIZES = (200, 2000, 20_000, FULL_COHORT)
 
@@ -129,6 +142,37 @@ def right_cells(seed: int, sizes: tuple[int, ...] = SIZES) -> Iterator[Measureme
         yield replace(judged(work, f"questioned {figures}", max(questioned) < 0.01), seconds=seconds)
 
 
+def meaningless_skills(seed: int, cohorts: int = 6) -> Iterator[Measurement]:
+    """The last skill's items are drawn at random: in place of its own, or for a skill that does not exist."""
+    for design, is_invented in product(
+        (Design(3000, 0, "mixed", 4, "correlated"), GradedDesign(3000, 0, 4, 0.6)), (False, True)
+    ):
+        kept = []
+        for number in range(cohorts):
+            sat = cohort(design, rng := np.random.default_rng(seed + number))
+            true = sat.qmatrix.entries
+            entries = np.column_stack([true if is_invented else true[:, :-1], rng.permutation(true[:, -1])])
+            entries[~entries.any(axis=1), 0] = True
+            reviewed = review_qmatrix(sat.students, QMatrix.of(entries, sat.qmatrix.items)).qmatrix
+            posterior = draw_discrete(sat.students, specified(sat.students.patterns, reviewed))
+            kept.append(posterior.is_determined[-1])
+        work = f"{'An invented' if is_invented else 'A shuffled'} skill: {str(design).partition(', ')[2]}"
+        yield Measurement(work, result=f"determined in {sum(kept)} of {cohorts} exams")
+
+
+def real_exams() -> Iterator[Measurement]:
+    for name in REAL:
+        marks, qmatrix = real_exam(name)
+        passages = {item: item[:4] for item in qmatrix.items} if name.startswith(("pisa", "pirls")) else None
+        review = review_qmatrix(sampled(pool(marks, items=qmatrix.items, passages=passages)), qmatrix)
+        questioned, apart = len(list(review.changes())), (~review.qmatrix.holds_together).sum()
+        yield Measurement(
+            name, result=f"{questioned} of {review.rows.size} cells; {apart} skills do not hold together"
+        )
+
+
 def measure() -> Iterator[Measurement]:
     yield from right_cells(SEED)
     yield from wrong_cells(SEED)
+    yield from meaningless_skills(SEED)
+    yield from real_exams()

@@ -35,7 +35,7 @@ def sit(truth, students, seed=0):
     return pool(simulate(truth, students, seed).responses, items=truth.items)
 
 
-WRONG = with_rows(TRUE, item1="010", item6="101")
+WRONG = with_rows(TRUE, item1="010", item5="110")
 
 
 @pytest.fixture(scope="module")
@@ -76,14 +76,11 @@ def test_most_of_a_fifth_of_wrong_cells_are_mended(design):
     assert min(each.certainty for each in review.changes()) > 0.5
 
 
-def test_items_of_a_declared_passage_do_not_lend_each_other_their_skills():
+def test_items_of_a_declared_passage_are_not_taken_to_share_a_skill():
     marks = simulate(TRUTH, 4000).responses.copy()
-    marks[:1600, 1] = marks[:1600, 0]
-    passages = {"item1": "text", "item2": "text"}
-    assert changes(pool(marks), TRUE) == [("item2", None, "A1", True)]
-    marks = simulate(TRUTH, 4000).responses.copy()
-    marks[:1000, [1, 2]] = marks[:1000, [0]] = np.random.default_rng(0).random((1000, 1)) < 0.5
-    assert not changes(pool(marks, passages=passages | {"item3": "text"}), TRUE)
+    marks[:1500, 5:10] = np.random.default_rng(0).random((1500, 1)) < 0.5
+    passages, expected = dict.fromkeys(TRUE.items[5:10], "text"), changes(sit(TRUTH, 4000), WRONG)
+    assert changes(pool(marks, passages=passages), WRONG) == expected != changes(pool(marks), WRONG)
 
 
 def test_a_step_is_mended_alone_and_an_item_that_nobody_fails_is_left():
@@ -92,7 +89,7 @@ def test_a_step_is_mended_alone_and_an_item_that_nobody_fails_is_left():
         return QMatrix.of_steps([*TRUE.items, "item1"], [1] * 15 + [2], TRUE.attributes, rows)
 
     marks = simulate(random_truth(by_step([0, 0, 1]), model="DINA"), 3000).responses.copy()
-    marks[:, 4] = 1
+    marks[:, 5] = 1
     assert changes(pool(marks), by_step([0, 1, 0])) == [("item1", 2, "A2", False), ("item1", 2, "A3", True)]
 
 
@@ -101,7 +98,7 @@ def test_weights_decide_whose_answers_count():
     marks = np.vstack([simulate(each, 1500).responses for each in (TRUTH, other)])
     weights = np.repeat([50.0, 1.0], 1500)
     assert not changes(pool(marks, weights), TRUE)
-    assert {item for item, *_ in changes(pool(marks, weights[::-1]), TRUE)} == {"item1", "item6"}
+    assert {item for item, *_ in changes(pool(marks, weights[::-1]), TRUE)} == {"item1", "item5"}
 
 
 @pytest.mark.parametrize("name", ["ecpe", "pisa2006-reading", "czmatura"])
@@ -119,10 +116,12 @@ def test_the_diagnosis_is_the_true_matrixs_and_the_stated_one_is_kept(answers, m
 
 
 def test_a_skill_that_was_given_to_unrelated_items_is_undetermined(answers):
-    entries = np.column_stack([TRUE.entries, np.arange(15) < 6])
-    posterior = fit_posterior(answers, QMatrix.of(entries))
-    assert posterior.fit.qmatrix.holds_together.tolist() == [True, True, True, False]
-    assert posterior.is_determined.tolist() == [True, True, True, False]
+    stated = with_rows(TRUE, item1="101", item2="011", item3="100", item6="010", item9="100", item12="010")
+    posterior = fit_posterior(answers, with_rows(stated, item4="101", item5="011"))
+    assert posterior.fit.required[
+        [2, 5, 8, 11], 2
+    ].all()  # the answers show a third skill, but of other items
+    assert posterior.is_determined.tolist() == [True, True, False]
 
 
 def test_mended_rows_do_not_make_a_meaningless_matrix_show_skills(answers, mended):
@@ -155,7 +154,7 @@ def test_an_ingest_names_the_cells_that_a_proposal_changes_and_publishes_the_sta
         ("item01", "A1", "A2", pytest.approx(proposal.certainty[0, :2].min()))
     ]
     assert board.sql("select attribute from qmatrix where item = 'item01' and is_required").item() == "A2"
-    assert board.sql("select required from item_fits where item = 'item01'").item() == "100"
+    assert board.sql("select required from item_models where item = 'item01'").item() == "100"
     assert (
         "item01 (add A1, 99% sure)"
         in board.sql("select message from findings where code = 'qmatrix.mended'").item()
