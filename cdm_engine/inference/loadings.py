@@ -31,6 +31,7 @@ SLIGHT = 0.04  # τ
 # 1/m is also at least this factor times the misfit, which runs of items share, so that it does not average
 # out. With a factor of 6, undeclared passages and stems took over the skills of three real exams.
 MOST_STUDENTS, MISFIT_FACTOR = 4000, 16
+CHANCE = 2  # standard deviations of χ² that count as no misfit
 ERROR_RATE, PRIOR_CELLS = 0.04, 20  # the mean of ε's beta prior, and the cells that it is worth
 RULE_SHARES, PRIOR_ITEMS = np.array([0.5, 0.25, 0.25]), 3  # additive, all-of and any-of; likewise
 SPARSITY = 0.6  # the log odds against a 1, whatever is stated: about a third of experts' cells are 1s
@@ -148,9 +149,13 @@ class FactorModel:
         return np.asarray(self.correlations - kappa * np.outer(c, c))
 
     def _misfit(self, correlations: FloatArray, implied: FloatArray) -> float:
+        """From the residuals' χ², beyond chance. Each 1 and each pair of skills takes a degree of freedom."""
         students, precision = self.students, 1 / (1 - implied.diagonal()).clip(LEAST_UNIQUE)
-        squares = (students * (correlations - implied) ** 2) @ precision @ precision
-        return float(max(squares - np.count_nonzero(students), 0) / (students.sum() + 1e-12))
+        statistic = (students * (correlations - implied) ** 2) @ precision @ precision / 2
+        pairs = np.count_nonzero(students) / 2
+        df = max(pairs - self.stated.sum() - math.comb(self.stated.shape[1], 2), 1)
+        excess = statistic - df - CHANCE * math.sqrt(2 * df)
+        return float(excess / df / students[students > 0].mean()) if excess > 0 else 0.0
 
 
 class _Prior:

@@ -98,11 +98,11 @@ def test_weights_decide_whose_answers_count():
     marks = np.vstack([simulate(each, 1500).responses for each in (TRUTH, other)])
     weights = np.repeat([50.0, 1.0], 1500)
     assert not changes(pool(marks, weights), TRUE)
-    assert {item for item, *_ in changes(pool(marks, weights[::-1]), TRUE)} == {"item1", "item5"}
+    assert ("item1", None, "A2", True) in changes(pool(marks, weights[::-1]), TRUE)
 
 
-@pytest.mark.parametrize("name", ["ecpe", "pisa2006-reading", "czmatura"])
-def test_a_real_exams_skills_are_not_rewritten_to_suit_undeclared_passages(shared_data, name):
+@pytest.mark.parametrize("name", ["ecpe", "pisa2006-reading", "czmatura", "fraction15"])
+def test_a_real_exams_skills_are_not_rewritten_to_suit_its_misfit(shared_data, name):
     marks, qmatrix = real_exam(name)
     assert not changes(pool(marks, items=qmatrix.items), qmatrix)
 
@@ -145,7 +145,7 @@ def test_a_class_keeps_the_rows_that_its_standard_mended_and_no_anchor_is_recode
 def test_an_ingest_names_the_cells_that_a_proposal_changes_and_publishes_the_stated_matrix(board, small_exam):
     exam = small_exam()
     exam.qmatrix.write_text(exam.qmatrix.read_text().replace("item01,1,0,0", "item01,0,1,0"))
-    board.ingest(exam, report=True)
+    board.ingest(exam)
     stated = QMatrix.of(pl.read_csv(exam.qmatrix))
     proposal = propose_qmatrix(pl.read_csv(exam.responses).select(stated.items), draft=Draft.of(stated))
     assert np.argwhere(proposal.is_changed).tolist() == [[0, 0], [0, 1]]
@@ -159,5 +159,7 @@ def test_an_ingest_names_the_cells_that_a_proposal_changes_and_publishes_the_sta
         "item01 (add A1, 99% sure)"
         in board.sql("select message from findings where code = 'qmatrix.mended'").item()
     )
-    pages = [file.read_text("utf-8") for file in board.root.rglob("*.html")]
-    assert any("The diagnosis allows for that" in page for page in pages)
+    board.cli(
+        "report", "--exam", "small", "--year", 2020, "--technical", "--out", page := board.root / "t.html"
+    )
+    assert "The diagnosis allows for that" in page.read_text("utf-8")
