@@ -142,7 +142,9 @@ def test_a_class_keeps_the_rows_that_its_standard_mended_and_no_anchor_is_recode
     assert np.array_equal(on_standard(before, after, link).fit.required, TRUE.entries)
 
 
-def test_an_ingest_names_the_cells_that_a_proposal_changes_and_publishes_the_stated_matrix(board, small_exam):
+def test_an_ingest_names_the_cells_that_a_proposal_changes_and_publishes_the_stated_matrix(
+    board, small_exam, tmp_path
+):
     exam = small_exam()
     exam.qmatrix.write_text(exam.qmatrix.read_text().replace("item01,1,0,0", "item01,0,1,0"))
     board.ingest(exam)
@@ -160,6 +162,6 @@ def test_an_ingest_names_the_cells_that_a_proposal_changes_and_publishes_the_sta
         in board.sql("select message from findings where code = 'qmatrix.mended'").item()
     )
     board.cli(
-        "report", "--exam", "small", "--year", 2020, "--technical", "--out", page := board.root / "t.html"
+        "report", "--exam", "small", "--year", 2020, "--technical", "--out", page := tmp_path / "t.html"
     )
     assert "The diagnosis allows for that" in page.read_text("utf-8")

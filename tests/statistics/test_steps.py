@@ -11,12 +11,13 @@ from warehouse.schema import Table, item_tests, statistics
 TABLES = [
     each for module in (item_tests, statistics) for each in vars(module).values() if isinstance(each, Table)
 ]
+RETIRED = ("stated_pvaf", "suggested_pvaf")  # columns that only old runs fill
 
 
 def assert_nulls_have_reasons(board, may_be_empty=()):
     connection = catalog.connect(board.warehouse)
     for table in TABLES:
-        rows = connection.sql(f"from {table.name}").pl()
+        rows = connection.sql(f"from {table.name}").pl().drop(RETIRED, strict=False)
         assert len(rows) or table.name in may_be_empty, table.name
         if "reason" in rows.columns:
             has_null = pl.any_horizontal(pl.col(pl.Float64).is_null())

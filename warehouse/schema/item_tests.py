@@ -93,8 +93,8 @@ QMATRIX_SUGGESTIONS = Table(
         AddedColumn(
             "certainty",
             DOUBLE,
-            "The probability that the stated cell is wrong, for the row's least sure change.",
-            (0.5, 1),
+            "The probability of the row's least sure change, or without any, of its least sure cell.",
+            (0, 1),
             nullable=True,
         ),
         *REASON,

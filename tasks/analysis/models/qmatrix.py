@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from cdm_engine import QMatrix
+from cdm_engine.arrays import number
 from cdm_engine.data.states import state_labels
 from cdm_engine.findings import Finding, reason, warning
 from cdm_engine.inference.review import FEWEST_STUDENTS, MOST_SKILLS, Change, Review, review_qmatrix
@@ -35,21 +36,22 @@ def _suggestions(review: Review) -> Iterator[dict[str, object]]:
         state_labels(review.stated.rows),
         state_labels(review.rows),
     )
-    for row, (item, number) in enumerate(review.stated.labels):
-        own = [each for each in changes if (each.item, each.step) == (item, number)]
+    kept = (1 - np.abs(review.probabilities - review.stated.rows)).min(axis=1)
+    for row, (item, item_step) in enumerate(review.stated.labels):
+        own = [each for each in changes if (each.item, each.step) == (item, item_step)]
         yield {
             "item": item,
-            "step": number,
+            "step": item_step,
             "stated": stated[row],
             "suggested": suggested[row],
             "is_changed": bool(own),
             "is_material": bool(own),
             "added": ", ".join(each.attribute for each in own if each.is_added) or None,
             "removed": ", ".join(each.attribute for each in own if not each.is_added) or None,
-            "certainty": min((each.certainty for each in own), default=None),
+            "certainty": min((each.certainty for each in own), default=number(kept[row])),
             "stated_pvaf": None,
             "suggested_pvaf": None,
-            "reason": UNREVIEWED if np.isnan(review.probabilities[row]).any() else None,
+            "reason": UNREVIEWED if np.isnan(kept[row]) else None,
         }
 
 
