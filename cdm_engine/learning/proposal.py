@@ -81,7 +81,12 @@ def propose_qmatrix(
 ) -> Proposal:
     """Finds a Q-matrix with this many attributes, or the draft's, or as many as the responses show."""
     patterns, rng = pool(responses), np.random.default_rng(seed)
-    draft = (draft or Draft.empty(patterns.items)).covering(patterns.items)
+    draft = draft or Draft.empty(patterns.items)
+    as_drafted = pool(
+        patterns,
+        items=[item for item in dict.fromkeys(draft.items + patterns.items) if item in patterns.items],
+    )
+    draft = draft.covering(patterns.items)
     _check(patterns, attributes or len(draft.attributes) or None, draft)
     draft = draft.widened(attributes or len(draft.attributes)).reopened()
     with single_threaded_blas():
@@ -90,7 +95,7 @@ def propose_qmatrix(
         sample = subsample(rows, rng, SAMPLED_STUDENTS)
         is_sparse = imitates_ability(LocalSearch.of(sample, rng, watch), draft)
         local = LocalSearch.of(rows, rng, partial(progress, "whole cohort"), is_sparse)
-        found, review = _reviewed(local, search(local, draft), patterns, draft)
+        found, review = _reviewed(local, search(local, draft), as_drafted, draft)
         entries = found.entries
         order = np.arange(entries.shape[1]) if draft.is_stated.any() else np.lexsort(~entries[::-1])
         draft, entries = draft.widened(len(order)), entries[:, order]
@@ -119,10 +124,18 @@ def propose_qmatrix(
 def _reviewed(
     local: LocalSearch, found: Candidate, patterns: Patterns, draft: Draft
 ) -> tuple[Candidate, Review]:
-    """Reviews the draft's stated cells as an ingest does, once a search has filled its gaps."""
-    students = Sampled(patterns, Sampling.of(patterns))
+    """Reviews the draft's stated cells as an ingest does, once a search has filled its gaps.
+
+    The review takes the items in the order of `patterns`, which decides the sample of a large cohort.
+    """
     draft = draft.widened(found.entries.shape[1])
-    review = review_qmatrix(students, draft.qmatrix(found.entries), draft.is_locked | ~draft.is_stated)
+    qmatrix, rows = (
+        draft.qmatrix(found.entries),
+        np.argsort(list(map(patterns.items.index, draft.items)), kind="stable"),
+    )
+    students, is_held = Sampled(patterns, Sampling.of(patterns)), draft.is_locked | ~draft.is_stated
+    probabilities = review_qmatrix(students, qmatrix.select(patterns.items), is_held[rows]).probabilities
+    review = Review(qmatrix, probabilities[np.argsort(rows)])
     is_changed = (review.rows != found.entries).any()
     return local.refit(local.start(review.rows)) if is_changed else found, review
 

@@ -149,11 +149,11 @@ def test_an_ingest_names_the_cells_that_a_proposal_changes_and_publishes_the_sta
     exam.qmatrix.write_text(exam.qmatrix.read_text().replace("item01,1,0,0", "item01,0,1,0"))
     board.ingest(exam)
     stated = QMatrix.of(pl.read_csv(exam.qmatrix))
-    proposal = propose_qmatrix(pl.read_csv(exam.responses).select(stated.items), draft=Draft.of(stated))
-    assert np.argwhere(proposal.is_changed).tolist() == [[0, 0], [0, 1]]
+    proposal = propose_qmatrix(pl.read_csv(exam.responses).select(stated.items[::-1]), draft=Draft.of(stated))
+    assert np.argwhere(proposal.is_changed).tolist() == [[11, 0], [11, 1]]
     changed = "select item, added, removed, certainty from qmatrix_suggestions where is_changed"
     assert board.sql(changed).rows() == [
-        ("item01", "A1", "A2", pytest.approx(proposal.certainty[0, :2].min()))
+        ("item01", "A1", "A2", pytest.approx(proposal.certainty[11, :2].min()))
     ]
     assert board.sql("select attribute from qmatrix where item = 'item01' and is_required").item() == "A2"
     assert board.sql("select required from item_models where item = 'item01'").item() == "100"
