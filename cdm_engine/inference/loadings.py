@@ -31,7 +31,7 @@ SLIGHT = 0.04  # τ
 # 1/m is also at least this factor times the misfit, which runs of items share, so that it does not average
 # out. With a factor of 6, undeclared passages and stems took over the skills of three real exams.
 MOST_STUDENTS, MISFIT_FACTOR = 4000, 16
-CHANCE = 2  # standard deviations of χ² that count as no misfit
+CHANCE = 3  # standard deviations of χ² that count as no misfit
 ERROR_RATE, PRIOR_CELLS = 0.04, 20  # the mean of ε's beta prior, and the cells that it is worth
 RULE_SHARES, PRIOR_ITEMS = np.array([0.5, 0.25, 0.25]), 3  # additive, all-of and any-of; likewise
 SPARSITY = 0.6  # the log odds against a 1, whatever is stated: about a third of experts' cells are 1s
@@ -138,7 +138,11 @@ class FactorModel:
         unique = (1 - np.abs(self.correlations * (students > 0)).max(axis=1)).clip(LEAST_UNIQUE)
         squares = (students * (correlations - implied) ** 2) @ (1 / unique) @ (1 / unique)
         cost = squares / 4 + ((slight / SLIGHT) ** 2).sum() / 2 + prior.divergence(posterior)
-        return Solution(-cost, (posterior @ directions.rows).clip(0, 1), self._misfit(correlations, implied))
+        return Solution(
+            -cost,
+            (posterior @ directions.rows).clip(0, 1),
+            self.misfit_of(implied + self.correlations - correlations),
+        )
 
     def _without_difficulty(self, students: FloatArray, implied: FloatArray) -> FloatArray:
         """The correlations less κ cᵢ cⱼ, with κ by least squares."""
@@ -148,10 +152,10 @@ class FactorModel:
         kappa = max(float(excess), 0) / (c**2 @ students @ c**2 + 1e-12)
         return np.asarray(self.correlations - kappa * np.outer(c, c))
 
-    def _misfit(self, correlations: FloatArray, implied: FloatArray) -> float:
+    def misfit_of(self, implied: FloatArray) -> float:
         """From the residuals' χ², beyond chance. Each 1 and each pair of skills takes a degree of freedom."""
         students, precision = self.students, 1 / (1 - implied.diagonal()).clip(LEAST_UNIQUE)
-        statistic = (students * (correlations - implied) ** 2) @ precision @ precision / 2
+        statistic = (students * (self.correlations - implied) ** 2) @ precision @ precision / 2
         pairs = np.count_nonzero(students) / 2
         df = max(pairs - self.stated.sum() - math.comb(self.stated.shape[1], 2), 1)
         excess = statistic - df - CHANCE * math.sqrt(2 * df)

@@ -15,7 +15,8 @@ from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.data.correlations import loadings, observed_correlations
 from cdm_engine.data.patterns import Patterns, pool, pool_scores
 from cdm_engine.data.qmatrix import QMatrix
-from cdm_engine.data.survey import Sampled
+from cdm_engine.data.states import normalised
+from cdm_engine.data.survey import Sampled, Sampling
 from cdm_engine.estimation.fitting import fit
 from cdm_engine.findings import Finding, warning
 from cdm_engine.inference.loadings import Directions, FactorModel, candidate_rows, skill_regression
@@ -26,6 +27,7 @@ from cdm_engine.model.likelihood import subsample
 FEWEST_STUDENTS = 100  # fewer cannot overrule experts
 MOST_STUDENTS, MOST_SKILLS = 50_000, 13  # behind the correlations
 FITTED_STUDENTS, FIT_STEPS, MOST_STATES = 4000, 30, 1024  # of the G-DINA fit that shows how the skills nest
+ROUGHNESS = 4e-4  # the misfit that such a fit leaves on simulated exams that follow its model
 
 
 class Change(NamedTuple):
@@ -126,37 +128,49 @@ def _model(patterns: Patterns, power: float, stated: BoolArray, is_locked: BoolA
     passages = np.unique([patterns.passages[item] for item in patterns.items], return_inverse=True)[1]
     students = np.where(np.isnan(correlations) | (passages[:, None] == passages), 0, power * weights)
     steps = patterns.item_steps
-    easiness = steps.per_item(patterns.totals[1]) / steps.counts / patterns.answered
+    easiness = steps.per_item(patterns.totals[1]) / steps.counts / patterns.answered.clip(1e-12)
     return FactorModel(np.nan_to_num(correlations), students, easiness, stated, is_locked)
 
 
 def _probabilities(model: FactorModel, sample: Patterns) -> FloatArray:
-    """Searches from two starts. Changes are then weighed again, against the misfit that they leave."""
-    as_stated = _start(model, sample, model.stated)
+    """Searches from two starts. Changes are then weighed again, against the misfit that they leave.
+
+    What G-DINA explains is no misfit: items that combine the same skills alike go together for that reason.
+    """
+    as_stated = _start(model, _rough_fit(sample, model.stated))
     found = max(model.solve(*as_stated), model.apart(as_stated[0]), key=lambda each: each.log_posterior)
     is_likely = found.probabilities > 0.5
     if (is_likely == model.stated).all():
         return found.probabilities
     rows = np.where(is_likely.any(axis=1, keepdims=True), is_likely, model.stated)
-    as_changed = _start(model, sample, rows | model.stated & ~rows.any(axis=0))
-    model = replace(model, misfit=found.misfit)
-    return max(
-        model.solve(*as_stated), model.solve(*as_changed), key=lambda each: each.log_posterior
-    ).probabilities
+    rough = _rough_fit(sample, rows | model.stated & ~rows.any(axis=0))
+    fitted = _model(sample, Sampling.of(sample).kish_power(sample.weights), model.stated, model.is_locked)
+    model = replace(
+        model, misfit=min(found.misfit, fitted.misfit_of(rough.factor @ rough.factor.T) - ROUGHNESS)
+    )
+    solutions = model.solve(*as_stated), model.solve(*_start(model, rough))
+    return max(solutions, key=lambda each: each.log_posterior).probabilities
 
 
-def _start(
-    model: FactorModel, sample: Patterns, rows: BoolArray
-) -> tuple[Directions, FloatArray, FloatArray]:
-    """The directions, loadings and Φ that a rough G-DINA fit of these rows gives."""
+class _RoughFit(NamedTuple):
+    states: BoolArray  # the commonest
+    shares: FloatArray
+    factor: FloatArray  # (items, states) of the implied correlations
+
+
+def _rough_fit(sample: Patterns, rows: BoolArray) -> _RoughFit:
+    """A few steps towards the maximum likelihood of G-DINA with these rows."""
     is_answered = sample.answered > 0
     answered = pool(replace(sample, passages={}), items=list(compress(sample.items, is_answered)))
     rough = fit(answered, rows[is_answered], starts=1, max_steps=FIT_STEPS)
     common = np.argsort(-rough.shares, kind="stable")[:MOST_STATES]
-    states, shares = rough.states[common], (rough.shares[common] + 1e-9) / (rough.shares[common] + 1e-9).sum()
-    regression, phi = skill_regression(states, shares)
-    start = np.zeros(rows.shape)
-    start[is_answered] = (
-        loadings(rough.item_steps, rough.success[:, common], shares) / np.sqrt(shares) @ regression
-    )
-    return Directions.of(candidate_rows(model.stated), states, shares), start, phi
+    shares, factor = normalised(rough.shares[common] + 1e-9), np.zeros((len(rows), len(common)))
+    factor[is_answered] = loadings(rough.item_steps, rough.success[:, common], shares)
+    return _RoughFit(rough.states[common], shares, factor)
+
+
+def _start(model: FactorModel, rough: _RoughFit) -> tuple[Directions, FloatArray, FloatArray]:
+    """The directions, loadings and Φ that the fit gives."""
+    regression, phi = skill_regression(rough.states, rough.shares)
+    directions = Directions.of(candidate_rows(model.stated), rough.states, rough.shares)
+    return directions, rough.factor / np.sqrt(rough.shares) @ regression, phi
