@@ -12,9 +12,9 @@ import numpy as np
 from benchmarks.diagnosis.degrees import GradedDesign, GradedExam
 from benchmarks.diagnosis.designs import judged
 from benchmarks.harness import FULL_COHORT, Measurement
-from cdm_engine import Patterns, Posterior, classify, pool
+from cdm_engine import Patterns, Posterior, classify, fit_posterior, pool
 from cdm_engine.data.survey import Sampled, Sampling, Z
-from cdm_engine.inference.diagnosis import diagnosing, specified
+from cdm_engine.inference.diagnosis import specified
 from cdm_engine.inference.sampling import draw_discrete
 from cdm_engine.statistics import reliability
 
@@ -77,7 +77,7 @@ def _outcomes(design: GradedDesign, seed: int) -> list[Outcome]:
     patterns = pool(exam.sit(abilities, rng), items=exam.qmatrix.items, passages=exam.passages)
     students = Sampled(patterns, Sampling.of(patterns))
     discrete = draw_discrete(students, specified(patterns, exam.qmatrix), seed=seed)
-    models = diagnosing(students, discrete, seed=seed), discrete
+    models = fit_posterior(patterns, exam.qmatrix, seed=seed), discrete
     return [outcome(exam, abilities, patterns, each) for each in models]
 
 
