@@ -18,6 +18,7 @@ from warehouse import catalog
 from warehouse.store import Warehouse
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+THREADED = ("engine", "runtime", "service")
 
 
 def pytest_configure(config):
@@ -26,7 +27,16 @@ def pytest_configure(config):
         del os.environ[name]
     home = tempfile.mkdtemp(prefix="cogpath-tests-")
     os.environ.update(PREFECT_HOME=home, PREFECT_SERVER_EPHEMERAL_ENABLED="false")
+    os.environ.update(OPENBLAS_NUM_THREADS="1", POLARS_MAX_THREADS="1")  # for the workers, which start later
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Workers fill the cores, so threads only contend. The subjects that are about threads keep theirs."""
+    os.environ.pop("COGPATH_THREADS", None)
+    if "PYTEST_XDIST_WORKER" in os.environ and item.path.parent.name not in THREADED:
+        os.environ["COGPATH_THREADS"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)

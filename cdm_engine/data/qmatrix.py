@@ -66,7 +66,7 @@ class QMatrix:
             own = numbers[names == item]
             if sorted(own) != list(range(1, len(own) + 1)):
                 raise ValueError(f"The steps of {item} must be numbered 1, 2, ..., each once.")
-            stated[item] = rows[names == item][np.argsort(own)]
+            stated[item] = rows[names == item][np.argsort(own)].astype(bool)
         entries = np.array([each.any(axis=0) for each in stated.values()])
         by_step = {item: each for item, each in stated.items() if len(each) > 1}
         return cls(tuple(stated), tuple(attributes), entries, by_step)

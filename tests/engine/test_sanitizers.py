@@ -24,8 +24,10 @@ def test_kernel_runs_clean_under_address_and_undefined_behaviour_sanitizers(tmp_
     runtime = gcc_library("libasan.so")
     engine = tmp_path / "cdm_engine"
     shutil.copytree(Path(cdm_engine.__file__).parent, engine, ignore=shutil.ignore_patterns("*.so"))
-    shutil.copy(Path(__file__).with_name("test_estep.py"), tmp_path)
+    for name in ("test_estep.py", "test_passages.py"):
+        shutil.copy(Path(__file__).with_name(name), tmp_path)
     flags = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-shared", "-fPIC"]
+    flags += ["-Dalways_inline=unused"]  # instrumenting every inlined copy would take a minute
     warnings = ["-Wall", "-Wextra", "-Werror", "-Wno-psabi"]
     sources = [f"-I{sysconfig.get_path('include')}", *(engine / "kernel/csrc").glob("*.c")]
     subprocess.run(["gcc", *flags, *warnings, *sources, "-o", engine / "_kernel.abi3.so"], check=True)

@@ -10,6 +10,7 @@ import pytest
 import cdm_engine
 from tasks.analysis.models import candidates, diagnosis, evidence, parameters, standard
 from tasks.analysis.models.fits import ABILITY, CANDIDATE, POSTERIOR
+from tasks.analysis.models.qmatrix import validate_qmatrix
 from tasks.analysis.statistics.assessment import select_item_models
 from tasks.intake.anchors import stage_anchors
 from tasks.intake.sample import check_groups
@@ -20,7 +21,7 @@ from warehouse.schema.runs import FINDINGS
 @pytest.fixture
 def selected(staged):
     steps = [candidates.fit_model, candidates.compare_nested, select_item_models, candidates.fit_mixed_model]
-    steps += [candidates.select_model, diagnosis.assume_model, diagnosis.draw_posterior]
+    steps += [candidates.select_model, diagnosis.assume_model, validate_qmatrix, diagnosis.draw_posterior]
     steps += [diagnosis.fit_ability, standard.link_year, diagnosis.set_mastery_standard]
     steps += [evidence.fit_one_ability, evidence.weigh_skills]
     steps += [parameters.describe_items, parameters.describe_structure]
