@@ -43,11 +43,10 @@ class Work:
 
         The first failure stops them all.
         """
-        order = TopologicalSorter(self._admit(steps))
-        order.prepare()
+        needs = self._admit(steps)
         with ThreadPoolExecutor(workers, "step") as threads:
             try:
-                self._follow(order, lambda job: threads.submit(copy_context().run, perform, job))
+                self._follow(needs, workers, lambda job: threads.submit(copy_context().run, perform, job))
             except BaseException as fault:
                 threads.shutdown(wait=False, cancel_futures=True)
                 if isinstance(fault, Fault) or not isinstance(fault, Refusal):  # a rejection needs the draft
@@ -99,25 +98,34 @@ class Work:
         needs = {step: {writers[each.name] for each in step.reads} for step in applying}
         return {step: [other for other in applying if other in needs[step]] for step in applying}
 
-    def _follow(self, order: TopologicalSorter[Step[...]], submit: Callable[[Job], Future[Digests]]) -> None:
-        running: dict[Step[...], list[Future[Digests]]] = {}
+    def _follow(
+        self, needs: dict[Step[...], list[Step[...]]], workers: int, submit: Callable[[Job], Future[Digests]]
+    ) -> None:
+        """A free worker takes the job that heads the longest chain of steps, since those must wait for it."""
+        order, chain = TopologicalSorter(needs), dict.fromkeys(needs, 0)
+        for step in reversed(list(TopologicalSorter(needs).static_order())):
+            chain.update({earlier: max(chain[earlier], chain[step] + 1) for earlier in needs[step]})
+        order.prepare()
+        waiting: list[Job] = []
+        started: dict[Step[...], list[Future[Digests]]] = {}
         while order.is_active():
-            ready = {step: self._jobs(step) for step in order.get_ready()}
-            # A step that is one long job starts first, since a step of many jobs can share the workers later.
-            for step in sorted(ready, key=lambda step: len(ready[step])):
-                running[step] = list(map(submit, ready[step]))
-            if all(not all(job.done() for job in jobs) for jobs in running.values()):
-                wait(
-                    [job for jobs in running.values() for job in jobs if not job.done()],
-                    None,
-                    FIRST_COMPLETED,
-                )
-            for step, jobs in list(running.items()):
-                digests = [job.result() for job in jobs if job.done()]
-                if len(digests) == len(jobs):
+            for step in order.get_ready():
+                started[step] = []
+                waiting = sorted([*waiting, *self._jobs(step)], key=lambda job: -chain[job.step])
+            running = [job for jobs in started.values() for job in jobs if not job.done()]
+            ended = False
+            for step, jobs in list(started.items()):
+                digests = [job.result() for job in jobs if job not in running]
+                if len(digests) == len(jobs) and all(job.step is not step for job in waiting):
                     self._record(step, digests)
                     order.done(step)
-                    del running[step]
+                    del started[step]
+                    ended = True
+            if not ended:
+                while waiting and len(running) < workers:
+                    running.append(submit(job := waiting.pop(0)))
+                    started[job.step].append(running[-1])
+                wait(running, None, FIRST_COMPLETED)
 
     def _jobs(self, step: Step[...]) -> list[Job]:
         values = step.jobs(self.inputs.study) if self.inputs.has(step.function) else []

@@ -158,7 +158,9 @@ def test_an_outage_loses_no_analysis_and_the_runs_that_it_killed_say_so(
     assert service.artifacts(run["id"]).keys() == {"validations", "report", "summary", "pathway-map"}
 
 
-def test_a_server_that_dies_is_started_again(service):
+def test_a_server_that_dies_is_started_again(service, tmp_path):
+    run = service.trigger("ingest/one-year", exam="absent", year=2024, responses=tmp_path / "absent.csv")
+    service.reaches(run, *ENDED)  # so the runner has finished starting
     (server,) = [each for each in psutil.Process(service.process.pid).children() if "-P" in each.cmdline()]
     server.kill()
     wait_for(lambda: "Starting it again" in (service.folder / "serve.log").read_text())
