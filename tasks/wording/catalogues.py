@@ -1,4 +1,7 @@
-"""The catalogues in words/: every phrase of a language, by dotted key. docs/reports.md describes them."""
+"""The catalogues: every phrase of a language, by dotted key. docs/reports.md describes them.
+
+words/ has a folder for each language, with a file for each subject.
+"""
 
 import json
 import re
@@ -18,12 +21,13 @@ UNTRANSLATED = "terminal."
 
 
 def languages() -> list[str]:
-    return sorted(file.stem for file in CATALOGUES.glob("*.toml"))
+    return sorted(folder.name for folder in CATALOGUES.iterdir() if folder.is_dir())
 
 
 @cache
 def catalogue(language: str) -> dict[str, str]:
-    return dict(_entries(tomllib.loads((CATALOGUES / f"{language}.toml").read_text("utf-8"))))
+    subjects = sorted((CATALOGUES / language).glob("*.toml"))
+    return dict(entry for file in subjects for entry in _entries(tomllib.loads(file.read_text("utf-8"))))
 
 
 def _entries(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
