@@ -1,4 +1,4 @@
-"""`cogpath diff`, `score` and `amend`"""
+"""`cogpath score` and `amend`"""
 
 import sys
 from contextlib import ExitStack
@@ -14,32 +14,6 @@ if TYPE_CHECKING:
     from tasks.release.scripts import ScriptFile
 
 study_option = click.option("--study", type=FILE, help="A TOML file whose [responses] describe this file.")
-
-
-@click.command()
-@click.argument("runs", nargs=-1, metavar="[OLD] [NEW]")
-@click.option("--students", is_flag=True, help="List the students who differ.")
-@format_option
-@warehouse_option
-def diff(runs: tuple[str, ...], students: bool, style: str, warehouse: Path) -> None:
-    """Count the students whose state or level differs between two runs.
-
-    One run is set against its cohort's current run. With none, the run that is held.
-    """
-    from tasks.products import differences
-    from tasks.reports.terminal.differences import describe
-    from warehouse.queries import write_rows
-    from warehouse.store import Warehouse
-
-    if len(runs) > 2:
-        raise click.UsageError("Name at most two runs.")
-    store = Warehouse.open(warehouse)
-    old, new = differences.choose(store.snapshot(), runs)
-    if style == "table" and not students:
-        click.echo(describe(store, old, new))
-        return
-    with differences.connect(store, old, new) as connection:
-        write_rows(connection, differences.STUDENTS if students else differences.COUNTS, style, sys.stdout)
 
 
 @click.command()
