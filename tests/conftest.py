@@ -1,5 +1,6 @@
 """Fixtures that several subjects share. None of them starts a Prefect server."""
 
+import gc
 import os
 import shutil
 import tempfile
@@ -13,7 +14,7 @@ from click.testing import CliRunner
 import tasks  # noqa: F401  (switches telemetry off)
 from flows.cli import command_line
 from tests.exams import Exam, write_small_exam
-from tests.remembering import remembering_chains, remembering_validations
+from tests.remembering import sparing_work
 from warehouse import catalog
 from warehouse.store import Warehouse
 
@@ -29,6 +30,7 @@ def pytest_configure(config):
     os.environ.update(PREFECT_HOME=home, PREFECT_SERVER_EPHEMERAL_ENABLED="false")
     os.environ.update(OPENBLAS_NUM_THREADS="1", POLARS_MAX_THREADS="1")  # for the workers, which start later
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
+    gc.set_threshold(100_000)  # the default collects so often that it adds a tenth to an ingest
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -56,8 +58,7 @@ def pytest_collection_modifyitems(items):
 def _repeating_no_work(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base  # by this run's workers
-    (chains := shared / "chains").mkdir(exist_ok=True)
-    with remembering_validations(), remembering_chains(chains):
+    with sparing_work(shared / "chains"):
         yield
 
 

@@ -3,29 +3,60 @@
 import json
 import shutil
 from contextlib import contextmanager
-
-import pytest
+from unittest import mock
 
 from expectations import validator
 from tasks.runtime.jobs import Job
 from warehouse.files import replacing
+from warehouse.fingerprints import fingerprint
 
 CHAINS = ("draw_posterior", "fit_one_ability")
 
 
 @contextmanager
+def sparing_work(chains):
+    """Repeats no validation, and no chain that is in this folder. Nothing waits for the disk either."""
+    chains.mkdir(exist_ok=True)
+    with remembering_validations(), remembering_chains(chains), mock.patch("os.fsync", lambda _: None):
+        yield
+
+
+@contextmanager
 def remembering_validations():
-    """A profile that was validated in this process against the same expectations gets the same result."""
-    done, validate = {}, validator._validate
+    """Great Expectations applies an expectation to the same values only once in this process.
+
+    Two profiles often agree in most columns. The second is then held only to the expectations of the others.
+    """
+    documents, results, validate = {}, {}, validator._validate
 
     def remembered(name, profile, expectations):
-        if (key := repr((name, profile.schema, profile.to_pydict(), expectations))) not in done:
-            done[key] = json.dumps(validate(name, profile, expectations))
-        return tuple(json.loads(done[key]))
+        from great_expectations.validator.validator import Validator
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(validator, "_validate", remembered)
+        keys = tuple(_all_it_reads(each, name, profile) for each in expectations)
+        apply = Validator.graph_validate
+
+        def key(configuration):
+            return keys[configuration.meta["place"]]
+
+        def apply_new(self, configurations, **options):
+            new = [each for each in configurations if key(each) not in results]
+            results.update({key(each.expectation_config): each for each in apply(self, new, **options)})
+            return [results[key(each)] for each in configurations]
+
+        if keys not in documents:
+            with mock.patch.object(Validator, "graph_validate", apply_new):
+                documents[keys] = json.dumps(validate(name, profile, expectations))
+        return tuple(json.loads(documents[keys]))
+
+    with mock.patch.object(validator, "_validate", remembered):
         yield
+
+
+def _all_it_reads(expectation, name, profile):
+    """A digest of the expectation, the profile's shape, and the columns that the expectation names."""
+    stated = repr(expectation)
+    columns = [profile[column].to_pylist() for column in profile.column_names if repr(column) in stated]
+    return fingerprint(stated, name, str(profile.schema), len(profile), columns)
 
 
 @contextmanager
@@ -46,6 +77,5 @@ def remembering_chains(folder):
         copy(job.cached, folder / job.cached.name)
         return digests
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Job, "perform", remembered)
+    with mock.patch.object(Job, "perform", remembered):
         yield

@@ -98,9 +98,8 @@ def _despite_damage(make: Callable[[Sequence[str]], T], warehouse: Warehouse, sn
 def _build(file: Path, definitions: Sequence[str]) -> None:
     stamp = f"create macro catalog_stamp() as '{fingerprint(definitions)}'"
     statements = ["begin", *definitions, *views.comments(), stamp, "commit", "checkpoint"]
-    with duckdb.connect(
-        file, config=OFFLINE | {"storage_compatibility_version": OLDEST_CLIENT}
-    ) as connection:
+    config = OFFLINE | {"storage_compatibility_version": OLDEST_CLIENT, "threads": 1}  # more only slow it
+    with duckdb.connect(file, config=config) as connection:
         connection.execute(";".join(statements))
     file.chmod(0o444)
 

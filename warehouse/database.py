@@ -7,12 +7,11 @@ from typing import Any
 import duckdb
 
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
-if threads := os.environ.get("COGPATH_THREADS"):
-    OFFLINE["threads"] = threads
 
 
 def in_memory(statements: Sequence[str] = ()) -> duckdb.DuckDBPyConnection:
     """Opens an empty database with no temporary folder, and runs the statements in it."""
-    connection = duckdb.connect(config=OFFLINE | {"temp_directory": ""})
+    limit = {"threads": threads} if (threads := os.environ.get("COGPATH_THREADS")) else {}
+    connection = duckdb.connect(config=OFFLINE | limit | {"temp_directory": ""})
     connection.execute(";".join(["set enable_progress_bar = false", *statements]))
     return connection

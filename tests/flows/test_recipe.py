@@ -13,13 +13,18 @@ import polars as pl
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGES = ("cdm_engine", "expectations", "flows", "tasks", "warehouse")
 INGEST = """
+import gc
 import sys
 from pathlib import Path
+
+gc.disable()
 from tests.conftest import Board
+from tests.remembering import remembering_validations
 
 board, qmatrix = Board(Path(sys.argv[1])), Path(sys.argv[2])
-for responses in sys.argv[3:]:
-    board.ingest(Path(responses), qmatrix=qmatrix)
+with remembering_validations():
+    for responses in sys.argv[3:]:
+        board.ingest(Path(responses), qmatrix=qmatrix)
 print(board.cli("ingest", responses, "--qmatrix", qmatrix, "--exam", "small", "--year", 2020).stdout)
 print(board.sql("select count(*) from blank_rates").item(), "rates")
 """
@@ -50,7 +55,7 @@ def test_a_new_analysis_fills_its_table_for_a_stored_year_and_undoes_no_decision
     assert board.cli("rollback", "--year", 2020).exit_code == 0
     board.ingest(held, qmatrix=exam.qmatrix, hold=True)
     for package in PACKAGES:
-        shutil.copytree(ROOT / package, tree / package, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(ROOT / package, tree / package)
 
     def python(*arguments):
         command, environment = [sys.executable, "-c", *arguments], os.environ | {"PYTHONPATH": str(ROOT)}

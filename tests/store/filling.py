@@ -1,5 +1,6 @@
 """Ingests onto a real disk that fills at the last stage, then ever less early. Prints the errors as JSON."""
 
+import gc
 import json
 import shutil
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 from tests.conftest import Board
 from tests.exams import write_small_exam
+from tests.remembering import remembering_validations
 from warehouse import catalog, schema
 from warehouse.upkeep import damage
 
@@ -59,4 +61,7 @@ def main(disk, elsewhere):
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    gc.disable()
+    disk, elsewhere = map(Path, sys.argv[1:])
+    with remembering_validations():
+        main(disk, elsewhere)

@@ -11,7 +11,6 @@ import re
 import shutil
 import signal
 import sys
-import tarfile
 import threading
 import time
 from collections import defaultdict
@@ -26,6 +25,7 @@ import polars as pl
 
 from tests.conftest import Board
 from tests.exams import write_small_exam
+from tests.store.make_format_fixture import extract
 from warehouse import erasure, upkeep
 from warehouse.files import checksum
 from warehouse.store import Warehouse
@@ -220,8 +220,7 @@ def trials(folder, names=COMMANDS):
     if "ingest" in names:  # so that its victims reuse every step, and reach their writing sooner
         ingest(exams[3], study, 2021, board)
         shutil.copytree(board.root / "cache", start / "cache", dirs_exist_ok=True)
-    with tarfile.open(Path(__file__).with_name("formats") / "1.tar.xz") as archive:
-        archive.extractall(folder / "old", filter="data")
+    old = extract("1", folder / "old")
     commands = {
         "ingest": partial(ingest, exams[3], study, 2021),
         "amend": partial(cli, "amend", folder / "late.csv", *COHORT),
@@ -236,7 +235,7 @@ def trials(folder, names=COMMANDS):
         "migration": partial(migrate),
     }
     for name in names:
-        before = folder / "old" / "warehouse" if name == "migration" else start
+        before = old if name == "migration" else start
         yield Trial(name, commands[name], before, board, out).rehearsed()
 
 

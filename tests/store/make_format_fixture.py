@@ -121,6 +121,14 @@ def fill(board, folder, kept):
         assert board.sql("from runs where status = 'rejected'").height == 1
 
 
+def extract(name, folder):
+    """Unpacks a stored archive, and gives its warehouse. Python has had filters only since 3.11.4."""
+    with tarfile.open(FORMATS / f"{name}.tar.xz") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(folder)
+    return folder / "warehouse"
+
+
 def anonymous(member):
     return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 

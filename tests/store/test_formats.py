@@ -2,11 +2,10 @@ import json
 import os
 import subprocess
 import sys
-import tarfile
 
 import pytest
 
-from tests.store.make_format_fixture import FORMATS, answer
+from tests.store.make_format_fixture import answer, extract
 from warehouse import schema
 
 RELEASED = [1]  # formats
@@ -20,9 +19,7 @@ OLD_CLIENT = """if True:
 
 @pytest.fixture(params=RELEASED)
 def stored(request, new_board, tmp_path):
-    with tarfile.open(FORMATS / f"{request.param}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return new_board(tmp_path / "warehouse")
+    return new_board(extract(request.param, tmp_path))
 
 
 def test_a_warehouse_of_each_format_gives_the_answers_it_gave(stored):

@@ -4,7 +4,6 @@ import errno
 import io
 import json
 import os
-import tarfile
 from contextlib import suppress
 from itertools import count
 from unittest.mock import Mock
@@ -14,7 +13,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from cdm_engine.inference.diagnosis import diagnosing
-from tests.store.make_format_fixture import FORMATS, write_letters, write_survey
+from tests.store.make_format_fixture import extract, write_letters, write_survey
 from warehouse import catalog, migration
 from warehouse.errors import Refusal
 from warehouse.files import checksum
@@ -27,9 +26,7 @@ FORMAT_2 = pytest.mark.parametrize("old", [2], indirect=True)
 
 
 def unpack(folder, stored_format=1):
-    with tarfile.open(FORMATS / f"{stored_format}-full.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder / "warehouse"
+    return extract(f"{stored_format}-full", folder)
 
 
 def contents(root):
