@@ -22,13 +22,13 @@ from cdm_engine.inference.review import review_qmatrix
 from cdm_engine.inference.sampling import draw_discrete
 from cdm_engine.statistics import reliability
 
-SEED = 31_000
+SEED = 32_000
 DIAGNOSED = (
     Design(500, 4, "mixed", 5, "correlated"),
     Design(5000, 3, "mixed", 5, "correlated"),
     Design(2000, 3, "all-of", 4, "independent", top_mark=2),
     Design(50_000, 2, "mixed", 4, "correlated"),
-    Design(5000, 2, "reading-sim"),
+    Design(5000, 5, "reading-sim"),
     GradedDesign(500, 4, 4, 0.6),
     GradedDesign(5000, 3, 4, 0.7, "all-of", 0.2, "skewed"),
     GradedDesign(50_000, 1, 3, 0.6, guess=0.2),

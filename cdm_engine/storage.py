@@ -81,6 +81,7 @@ def qmatrix_arrays(qmatrix: QMatrix) -> Arrays:
         "qmatrix": qmatrix.entries,
         **by_step,
         **mended,
+        "qmatrix_loose": np.array(sorted(qmatrix.loose), str),
     }
 
 
@@ -90,7 +91,8 @@ def qmatrix_from(arrays: Arrays) -> QMatrix:
         {item: arrays[f"{kind}_{place}"] for place, item in enumerate(items) if f"{kind}_{place}" in arrays}
         for kind in ("qmatrix_steps", "qmatrix_mended")
     )
-    return QMatrix(items, tuple(arrays["attributes"].tolist()), arrays["qmatrix"], by_step, mended)
+    loose = frozenset(map(str, arrays.get("qmatrix_loose", ())))
+    return QMatrix(items, tuple(arrays["attributes"].tolist()), arrays["qmatrix"], by_step, mended, loose)
 
 
 def fit_arrays(fit: Fit) -> Arrays:

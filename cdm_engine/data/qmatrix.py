@@ -20,6 +20,7 @@ class QMatrix:
     by_step: Mapping[str, BoolArray] = field(default_factory=dict)  # (steps, attributes), where stated
     # The rows that models use in place of an item's stated ones, where the answers contradict those
     mended: Mapping[str, BoolArray] = field(default_factory=dict)
+    loose: frozenset[str] = frozenset()  # the attributes that, by the answers, their items do not define
 
     def __post_init__(self) -> None:
         if self.entries.shape != (len(self.items), len(self.attributes)) or not self.entries.size:
@@ -85,8 +86,8 @@ class QMatrix:
 
     @property
     def stated(self) -> Self:
-        """Without the mended rows."""
-        return replace(self, mended={})
+        """Without what a review found."""
+        return replace(self, mended={}, loose=frozenset())
 
     @property
     def working(self) -> Self:
@@ -99,14 +100,13 @@ class QMatrix:
 
     @property
     def holds_together(self) -> BoolArray:
-        """(attributes,) whether the items that keep it are half of its stated ones and of its working ones.
+        """(attributes,) whether it is not loose, and keeps half of its stated items and of its working ones.
 
         If not, what the models measure under its name is not what the experts meant.
         """
         stated, working = self.entries, self.working.entries
-        return np.asarray(
-            2 * (stated & working).sum(axis=0) >= np.maximum(stated.sum(axis=0), working.sum(axis=0))
-        )
+        is_kept = 2 * (stated & working).sum(axis=0) >= np.maximum(stated.sum(axis=0), working.sum(axis=0))
+        return np.asarray(is_kept & [name not in self.loose for name in self.attributes])
 
     def select(self, items: Sequence[str]) -> Self:
         """The rows of these items, in this order."""
@@ -116,9 +116,8 @@ class QMatrix:
         by_step, mended = (
             {item: own[item] for item in items if item in own} for own in (self.by_step, self.mended)
         )
-        return type(self)(
-            tuple(items), self.attributes, self.entries[[rows[item] for item in items]], by_step, mended
-        )
+        entries = self.entries[[rows[item] for item in items]]
+        return replace(self, items=tuple(items), entries=entries, by_step=by_step, mended=mended)
 
     def reaching(self, attribute: int) -> BoolArray:
         """For each item that requires this attribute, the union of its steps up to the first that does."""

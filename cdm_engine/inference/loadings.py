@@ -17,6 +17,7 @@ until none moves. The constants were tuned on simulated exams; `python -m benchm
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple, Self
 
@@ -37,11 +38,8 @@ RULE_SHARES, PRIOR_ITEMS = np.array([0.5, 0.25, 0.25]), 3  # additive, all-of an
 SPARSITY = 0.6  # the log odds against a 1, whatever is stated: about a third of experts' cells are 1s
 MOST_ROWS, USUAL_WIDEST = 100, 3  # which bound the rows that are tried
 
-ROUNDS, STEP, SETTLED = (
-    60,
-    0.6,
-    1e-3,
-)  # the most rounds, the part of a move that is made, and a negligible one
+# The most rounds, the part of a move that is made, and a negligible move.
+ROUNDS, STEP, SETTLED = 60, 0.6, 1e-3
 LEAST_UNIQUE, LEAST_EIGENVALUE, RIDGE = 0.2, 0.02, 10  # these keep the regressions well conditioned
 # Wrong cells make skills look alike, and alike skills hide wrong cells. So one search first holds the skills
 # apart, by a floor on Φ's eigenvalues that falls over some rounds, and meanwhile holds ε.
@@ -101,6 +99,13 @@ class Solution(NamedTuple):
     log_posterior: float  # up to a constant, and roughly: it only ranks solutions
     probabilities: FloatArray  # (items, skills) of a 1
     misfit: float  # the variance of the correlations given the skills, beyond that of sampling
+    directions: Directions
+    loadings: FloatArray  # (items, skills)
+    phi: FloatArray
+
+    @property
+    def unique(self) -> FloatArray:
+        return _unique(self.loadings, self.phi)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +117,11 @@ class FactorModel:
     is_locked: BoolArray
     misfit: float = 0.0  # that of an earlier solution
 
+    @cached_property
+    def weights(self) -> FloatArray:
+        """(items, items) the students that each correlation counts for."""
+        return self.students / (1 + self.students * max(1 / MOST_STUDENTS, MISFIT_FACTOR * self.misfit))
+
     def apart(self, directions: Directions) -> Solution:
         """The solution from the stated rows, with skills that are at first held apart."""
         phi = APART * np.eye(self.stated.shape[1]) + 1 - APART
@@ -122,10 +132,10 @@ class FactorModel:
         self, directions: Directions, loadings: FloatArray, phi: FloatArray, annealed: int = 0
     ) -> Solution:
         """The solution that is reached from these (items, skills) loadings and this Φ."""
-        students = self.students / (1 + self.students * max(1 / MOST_STUDENTS, MISFIT_FACTOR * self.misfit))
+        students = self.weights
         prior, floors = _Prior(self, directions), np.geomspace(APART, LEAST_EIGENVALUE, annealed)
         for number, floor in enumerate(np.r_[floors, np.full(ROUNDS - annealed, LEAST_EIGENVALUE)]):
-            correlations = self._without_difficulty(students, loadings @ phi @ loadings.T)
+            correlations = self.without_difficulty(loadings @ phi @ loadings.T)
             regressions = _Regressions.of(correlations, students, loadings, phi)
             phi = regressions.next_phi(phi, floor)
             posterior, means, slight = _posterior(*regressions.given(phi), phi, directions, prior.logs)
@@ -142,11 +152,14 @@ class FactorModel:
             -cost,
             (posterior @ directions.rows).clip(0, 1),
             self.misfit_of(implied + self.correlations - correlations),
+            directions,
+            loadings,
+            phi,
         )
 
-    def _without_difficulty(self, students: FloatArray, implied: FloatArray) -> FloatArray:
+    def without_difficulty(self, implied: FloatArray) -> FloatArray:
         """The correlations less κ cᵢ cⱼ, with κ by least squares."""
-        squares = implied.diagonal() + 1e-12
+        students, squares = self.weights, implied.diagonal() + 1e-12
         c = np.sqrt(squares) * (self.easiness - np.average(self.easiness, weights=squares))
         excess = c @ (students * (self.correlations - implied)) @ c
         kappa = max(float(excess), 0) / (c**2 @ students @ c**2 + 1e-12)
@@ -210,15 +223,15 @@ class _Regressions(NamedTuple):
     def of(
         cls, correlations: FloatArray, students: FloatArray, loadings: FloatArray, phi: FloatArray
     ) -> Self:
-        unique = (1 - np.vecdot(loadings @ phi, loadings)).clip(LEAST_UNIQUE)
-        h = (students @ (_outer(loadings) / unique[:, None])).reshape(-1, *phi.shape)
+        unique = _unique(loadings, phi)
+        h = (students @ (outer_rows(loadings) / unique[:, None])).reshape(-1, *phi.shape)
         s = (students * correlations) @ (loadings / unique[:, None])
         return cls(h, s, unique, students.max(axis=1).clip(1), loadings)
 
     def next_phi(self, phi: FloatArray, floor: float) -> FloatArray:
         """Weighted least squares with the diagonal held at 1, and then with no eigenvalue under `floor`."""
         k, loadings = len(phi), self.loadings
-        normal = (_outer(loadings).T / self.unique) @ self.h.reshape(-1, k * k)
+        normal = (outer_rows(loadings).T / self.unique) @ self.h.reshape(-1, k * k)
         normal = normal.reshape(k, k, k, k).transpose(0, 2, 1, 3).reshape(k * k, -1)
         gap = ((loadings.T / self.unique) @ self.s).ravel() - normal @ phi.ravel()
         found = phi + np.linalg.solve(normal + np.diag(RIDGE + 1e12 * np.eye(k).ravel()), gap).reshape(k, k)
@@ -241,13 +254,18 @@ def _posterior(
     blur = np.linalg.inv(np.eye(len(phi)) + SLIGHT**2 * information)
     information, score = blur @ information, np.matvec(blur, score)
     u = directions.vectors / np.sqrt(np.vecdot(directions.vectors @ phi, directions.vectors))[:, None]
-    precision = information.reshape(len(score), -1) @ _outer(u).T + STRENGTH_SCALE**-2
+    precision = information.reshape(len(score), -1) @ outer_rows(u).T + STRENGTH_SCALE**-2
     strength = (score @ u.T + STRENGTH / STRENGTH_SCALE**2).clip(0) / precision
     posterior = softmax((strength**2 * precision - np.log(precision)) / 2 + log_prior, axis=1)
     means = (posterior * strength) @ u
     return posterior, means, SLIGHT**2 * (score - np.matvec(information, means))
 
 
-def _outer(rows: FloatArray) -> FloatArray:
+def _unique(loadings: FloatArray, phi: FloatArray) -> FloatArray:
+    """The part of each item's variance that the skills leave."""
+    return np.asarray((1 - np.vecdot(loadings @ phi, loadings)).clip(LEAST_UNIQUE))
+
+
+def outer_rows(rows: FloatArray) -> FloatArray:
     """Each row's outer product with itself, flattened."""
     return (rows[:, :, None] * rows[:, None]).reshape(len(rows), -1)

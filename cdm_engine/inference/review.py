@@ -19,7 +19,8 @@ from cdm_engine.data.states import normalised
 from cdm_engine.data.survey import Sampled, Sampling
 from cdm_engine.estimation.fitting import fit
 from cdm_engine.findings import Finding, warning
-from cdm_engine.inference.loadings import Directions, FactorModel, candidate_rows, skill_regression
+from cdm_engine.inference.coherence import is_arbitrary, is_fragile
+from cdm_engine.inference.loadings import Directions, FactorModel, Solution, candidate_rows, skill_regression
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.model.likelihood import subsample
 
@@ -44,6 +45,7 @@ class Change(NamedTuple):
 class Review:
     stated: QMatrix
     probabilities: FloatArray  # (rows, attributes) of a 1, for `stated.rows`; NaN where it was not reviewed
+    loose: frozenset[str] = frozenset()  # the attributes that fail a check of `coherence.py`
 
     @property
     def rows(self) -> BoolArray:
@@ -55,7 +57,8 @@ class Review:
     def qmatrix(self) -> QMatrix:
         """The stated matrix, with the working rows beside it."""
         items, rows = np.array([item for item, _ in self.stated.labels]), self.rows
-        return replace(self.stated, mended={each.item: rows[items == each.item] for each in self.changes()})
+        mended = {each.item: rows[items == each.item] for each in self.changes()}
+        return replace(self.stated, mended=mended, loose=self.loose)
 
     def changes(self) -> Iterator[Change]:
         stated, labels = self.stated.rows, self.stated.labels
@@ -77,13 +80,16 @@ def review_qmatrix(students: Sampled, qmatrix: QMatrix, is_locked: BoolArray | N
         return Review(qmatrix, stated.astype(float))
     sample = students.thinned(MOST_STUDENTS)
     patterns, places = _by_row(pool(sample.patterns, items=qmatrix.items), qmatrix)
-    if len(places) > stated.shape[1]:
-        with single_threaded_blas():
-            model = _model(patterns, sample.power, stated[places], locks[places])
-            probabilities[places] = _probabilities(
-                model, subsample(patterns, np.random.default_rng(0), FITTED_STUDENTS)
-            )
-    return Review(qmatrix, probabilities)
+    if len(places) <= stated.shape[1]:
+        return Review(qmatrix, probabilities)
+    with single_threaded_blas():
+        model, found = _solved(
+            _model(patterns, sample.power, stated[places], locks[places]),
+            subsample(patterns, np.random.default_rng(0), FITTED_STUDENTS),
+        )
+        is_loose = is_arbitrary(model, found) | is_fragile(model, found)
+    probabilities[places] = found.probabilities
+    return Review(qmatrix, probabilities, frozenset(compress(qmatrix.attributes, is_loose)))
 
 
 def incoherent(qmatrix: QMatrix) -> dict[str, Finding]:
@@ -132,7 +138,7 @@ def _model(patterns: Patterns, power: float, stated: BoolArray, is_locked: BoolA
     return FactorModel(np.nan_to_num(correlations), students, easiness, stated, is_locked)
 
 
-def _probabilities(model: FactorModel, sample: Patterns) -> FloatArray:
+def _solved(model: FactorModel, sample: Patterns) -> tuple[FactorModel, Solution]:
     """Searches from two starts. Changes are then weighed again, against the misfit that they leave.
 
     What G-DINA explains is no misfit: items that combine the same skills alike go together for that reason.
@@ -141,7 +147,7 @@ def _probabilities(model: FactorModel, sample: Patterns) -> FloatArray:
     found = max(model.solve(*as_stated), model.apart(as_stated[0]), key=lambda each: each.log_posterior)
     is_likely = found.probabilities > 0.5
     if (is_likely == model.stated).all():
-        return found.probabilities
+        return model, found
     rows = np.where(is_likely.any(axis=1, keepdims=True), is_likely, model.stated)
     rough = _rough_fit(sample, rows | model.stated & ~rows.any(axis=0))
     fitted = _model(sample, Sampling.of(sample).kish_power(sample.weights), model.stated, model.is_locked)
@@ -149,7 +155,7 @@ def _probabilities(model: FactorModel, sample: Patterns) -> FloatArray:
         model, misfit=min(found.misfit, fitted.misfit_of(rough.factor @ rough.factor.T) - ROUGHNESS)
     )
     solutions = model.solve(*as_stated), model.solve(*_start(model, rough))
-    return max(solutions, key=lambda each: each.log_posterior).probabilities
+    return model, max(solutions, key=lambda each: each.log_posterior)
 
 
 class _RoughFit(NamedTuple):

@@ -134,8 +134,8 @@ def _reviewed(
         np.argsort(list(map(patterns.items.index, draft.items)), kind="stable"),
     )
     students, is_held = Sampled(patterns, Sampling.of(patterns)), draft.is_locked | ~draft.is_stated
-    probabilities = review_qmatrix(students, qmatrix.select(patterns.items), is_held[rows]).probabilities
-    review = Review(qmatrix, probabilities[np.argsort(rows)])
+    review = review_qmatrix(students, qmatrix.select(patterns.items), is_held[rows])
+    review = Review(qmatrix, review.probabilities[np.argsort(rows)], review.loose)
     is_changed = (review.rows != found.entries).any()
     return local.refit(local.start(review.rows)) if is_changed else found, review
 

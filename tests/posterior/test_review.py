@@ -13,7 +13,7 @@ from cdm_engine import QMatrix, classify, fit_2pl, fit_posterior, pool, random_t
 from cdm_engine.inference.review import review_qmatrix
 from cdm_engine.learning import Draft, propose_qmatrix
 from cdm_engine.linking import Calibration, link_cohorts, on_standard
-from cdm_engine.storage import pack, posterior_arrays, posterior_from, unpack
+from cdm_engine.storage import pack, posterior_arrays, posterior_from, qmatrix_arrays, qmatrix_from, unpack
 
 TRUE = QMatrix.of(np.vstack([*[np.eye(3)] * 4, 1 - np.eye(3)]))
 TRUTH = random_truth(TRUE, model="DINA")
@@ -122,6 +122,20 @@ def test_a_skill_that_was_given_to_unrelated_items_is_undetermined(answers):
         [2, 5, 8, 11], 2
     ].all()  # the answers show a third skill, but of other items
     assert posterior.is_determined.tolist() == [True, True, False]
+
+
+def test_an_invented_skill_is_loose_though_it_could_pass_for_the_general_ability():
+    sat = cohort(GradedDesign(3000, 1, 4, 0.6), rng := np.random.default_rng(0))
+    entries = np.column_stack([sat.qmatrix.entries, rng.permutation(sat.qmatrix.entries[:, 0])])
+    reviewed = review_qmatrix(sat.students, QMatrix.of(entries, sat.qmatrix.items)).qmatrix
+    assert qmatrix_from(unpack(pack(qmatrix_arrays(reviewed)))).holds_together.tolist() == [1, 1, 1, 1, 0]
+
+
+def test_many_wrong_cells_loosen_the_skills_that_no_item_of_a_short_paper_needs_alone():
+    sat = cohort(Design(5000, 1, "reading-sim"), rng := np.random.default_rng(3))
+    reviewed = review_qmatrix(sat.students, flipped(sat.qmatrix, 0.2, rng)).qmatrix
+    assert {"A2", "A4", "A5"} <= reviewed.loose
+    assert not review_qmatrix(sat.students, sat.qmatrix).loose
 
 
 def test_mended_rows_do_not_make_a_meaningless_matrix_show_skills(answers, mended):
