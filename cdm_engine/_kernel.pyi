@@ -10,6 +10,7 @@ def sweep(
     weights: FloatArray,
     octets: IntArray,
     success: FloatArray,
+    odds: FloatArray,
     prior: FloatArray,
     rows: FloatArray,
     totals: FloatArray,

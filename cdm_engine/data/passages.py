@@ -14,7 +14,6 @@ from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit, logit
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.data.qmatrix import QMatrix
@@ -64,7 +63,9 @@ def quadrature(n_nodes: int) -> tuple[FloatArray, FloatArray]:
 
 def given_effect(success: FloatArray, effect: FloatArray | float, x: FloatArray | float) -> FloatArray:
     """The success of a student whose effect is x standard deviations."""
-    return np.asarray(expit(logit(success) * np.sqrt(1 + C_SQUARED * effect**2) + x * effect))
+    with np.errstate(divide="ignore", over="ignore"):  # NumPy's powers are vectorised; SciPy's logit is not
+        against = (1 / success - 1) ** np.sqrt(1 + C_SQUARED * effect**2)
+        return np.asarray(1 / (1 + against * np.exp(-x * effect)))
 
 
 @dataclass(frozen=True)

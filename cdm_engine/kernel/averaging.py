@@ -111,7 +111,7 @@ def _jobs(patterns: Patterns, draws: Draws, goal: Goal) -> list[Callable[[], Ave
         return (
             pieces,
             slots,
-            [slots.mixing.extended(each, draws.testlets.effects) for each in draws.probabilities],
+            [slots.mixing.centred(each, draws.testlets.effects) for each in draws.probabilities],
         )
 
     def average(number: int, start: int, is_long: bool = False) -> Averaged:
@@ -120,8 +120,8 @@ def _jobs(patterns: Patterns, draws: Draws, goal: Goal) -> list[Callable[[], Ave
         total = np.zeros((size if goal == Goal.POSTERIORS else 0, slots.width))
         try:
             logs = [
-                sweep(goal, piece, slots.filled(*draw), total).by_row
-                for draw in zip(probabilities, draws.shares, strict=True)
+                sweep(goal, piece, slots.filled(each, draws.testlets.effects, shares), total).by_row
+                for each, shares in zip(probabilities, draws.shares, strict=True)
             ]
         except UnderflowError:
             return average(number, start, True)

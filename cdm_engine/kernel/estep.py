@@ -77,11 +77,11 @@ class EStep:
         self._slots = Slots.of(self.cells, positions, steps, stages, self.testlets)
 
     def _sweep(self, probabilities: FloatArray, shares: FloatArray, effects: FloatArray) -> ExpectedCounts:
-        slots, extended = self._slots, self._slots.mixing.extended(probabilities, effects)
-        model = slots.filled(extended, shares)
+        slots, centred = self._slots, self._slots.mixing.centred(probabilities, effects)
+        model = slots.filled(centred, effects, shares)
 
         def count(piece: Piece) -> tuple[float, FloatArray, FloatArray]:
-            counts = np.zeros((2, len(slots.cells)))
+            counts = slots.no_counts()
             swept = sweep(Goal.COUNTS, piece, model, counts)
             return swept.log_likelihood, counts, swept.totals
 
@@ -91,13 +91,12 @@ class EStep:
             log_likelihood += more_likelihood
             counts += more_counts
             totals += more_totals
-        size = max(len(probabilities), len(extended))
-        by_cell = np.array([np.bincount(slots.cells, each, size) for each in counts], float)
-        in_effects = slots.mixing.collapsed(by_cell, extended, effects) if len(effects) else np.zeros((2, 0))
-        (wrong, right), (students, squares) = (
-            by_cell[:, : len(probabilities)],
-            totals.take(slots.positions, axis=1),
-        )
+        in_slots, residuals = counts[: 2 * len(slots.cells)].reshape(2, -1), counts[2 * len(slots.cells) :]
+        by_cell = np.array([np.bincount(slots.cells, each, len(probabilities)) for each in in_slots], float)
+        in_effects = np.zeros((2, 0))
+        if len(effects):
+            in_effects = slots.mixing.averaged(by_cell, residuals, probabilities, centred, effects)
+        (wrong, right), (students, squares) = by_cell, totals.take(slots.positions, axis=1)
         return ExpectedCounts(log_likelihood, wrong, right, students, squares, in_effects)
 
 

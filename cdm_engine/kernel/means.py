@@ -60,7 +60,7 @@ def map_means(
         return (
             pieces,
             slots,
-            [slots.mixing.extended(success[:, run].ravel(), testlets.effects) for run in runs],
+            [slots.mixing.centred(success[:, run].ravel(), testlets.effects) for run in runs],
         )
 
     def means(number: int, start: int, is_long: bool = False) -> Means:
@@ -70,7 +70,9 @@ def map_means(
         for run, table, block in zip(runs, tables, blocks, strict=True):
             posterior.fill(0)
             try:
-                swept = sweep(Goal.POSTERIORS, piece, slots.filled(table, weights[run]), posterior)
+                swept = sweep(
+                    Goal.POSTERIORS, piece, slots.filled(table, testlets.effects, weights[run]), posterior
+                )
             except UnderflowError:
                 return means(number, start, True)
             logs.append(swept.by_row)

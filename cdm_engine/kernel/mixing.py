@@ -1,60 +1,64 @@
-"""The cells of a model's passages, which the kernel takes once for each value of the effect."""
+"""A model's passages as the kernel takes them: success with no effect, and a factor on its odds per node."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import logit
 
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.data.passages import ALONE, C_SQUARED, MOST_STEPS, Testlets, given_effect, quadrature
+from cdm_engine.data.passages import ALONE, C_SQUARED, MOST_STEPS, Testlets, given_effect
 from cdm_engine.data.steps import ItemSteps
 
 
 class Mixing(NamedTuple):
-    """The kernel's cells are the model's, and then these at each node in turn."""
-
-    n_cells: int  # of the model
     cells: IntArray  # those in a passage, rising
-    passages: IntArray  # each one's
-    nodes: FloatArray
+    of_cell: IntArray  # each one's passage
+    of_step: IntArray  # for each step that the kernel tabulates: its passage, or ALONE
+    nodes: FloatArray  # and its effect, in standard deviations
 
     @classmethod
-    def of(cls, cells: IntArray, steps: ItemSteps, testlets: Testlets) -> Self:
+    def of(
+        cls, cells: IntArray, steps: ItemSteps, testlets: Testlets, tabulated: IntArray, nodes: FloatArray
+    ) -> Self:
         numbers = testlets.of_steps(steps)[0]
         if np.bincount(numbers[numbers != ALONE], minlength=1).max() > MOST_STEPS:
             raise ValueError(f"A passage may have at most {MOST_STEPS} steps.")
         mixed, firsts = np.unique(cells[numbers != ALONE], return_index=True)
-        passages = numbers[numbers != ALONE][firsts // cells.shape[1]]
-        return cls(int(cells.max()) + 1, mixed, passages, quadrature(testlets.n_nodes)[0])
+        return cls(mixed, numbers[numbers != ALONE][firsts // cells.shape[1]], numbers[tabulated], nodes)
 
-    def numbered(self, cells: IntArray, node: int) -> IntArray:
-        """These cells' numbers for the kernel, at this node."""
-        return self.n_cells + node * len(self.cells) + np.searchsorted(self.cells, cells)
-
-    def extended(self, probabilities: FloatArray, effects: FloatArray) -> FloatArray:
+    def centred(self, probabilities: FloatArray, effects: FloatArray) -> FloatArray:
+        """Each cell's success for a student whose effect is 0."""
         if not len(self.cells):
             return probabilities
-        given = given_effect(probabilities[self.cells], effects[self.passages], self.nodes[:, None])
-        return np.concatenate([probabilities[: self.n_cells], given.ravel()])
+        centred = probabilities.copy()
+        centred[self.cells] = given_effect(probabilities[self.cells], effects[self.of_cell], 0)
+        return centred
 
-    def collapsed(self, counts: FloatArray, extended: FloatArray, effects: FloatArray) -> FloatArray:
-        """Brings the (2, kernel's cells) failures and passes back to the model's cells, in place.
+    def odds(self, effects: FloatArray) -> FloatArray:
+        """For each tabulated step, the factor on its odds."""
+        return np.asarray(np.exp(self.nodes * np.append(effects, 0)[self.of_step]))
+
+    def averaged(
+        self,
+        counts: FloatArray,
+        residuals: FloatArray,
+        success: FloatArray,
+        centred: FloatArray,
+        effects: FloatArray,
+    ) -> FloatArray:
+        """Makes the (2, cells) failures and passes those of the average `success`, in place.
 
         They become the counts that would give independent items the same gradient: with n students and the
-        residuals r = passes - n p at each node, n success + √(1 + c² σ²) Σ r pass.
+        residual r = passes - n centred, n success + √(1 + c² σ²) r pass. `residuals` are the tabulated steps'.
         Returns the (2, passages) gradient in σ, and its curvature if every student's effect were seen.
         """
-        wrong, right = counts[:, self.n_cells : len(extended)].reshape(2, len(self.nodes), -1)
-        reached, given = wrong + right, extended[self.n_cells :].reshape(right.shape)
-        residuals, success, effect = right - reached * given, extended[self.cells], effects[self.passages]
-        stretch, students, residual = (
-            np.sqrt(1 + C_SQUARED * effect**2),
-            reached.sum(axis=0),
-            residuals.sum(axis=0),
+        (wrong, right), success = counts.take(self.cells, axis=1), success[self.cells]
+        students, stretch = wrong + right, np.sqrt(1 + C_SQUARED * effects**2)
+        residual = right - students * centred[self.cells]
+        passed = students * success + stretch[self.of_cell] * residual
+        counts[0, self.cells], counts[1, self.cells] = students - passed, passed
+        in_stretch, curvature = (
+            np.bincount(self.of_cell, each, len(effects))
+            for each in (residual * np.log(success / (1 - success)), students * success * (1 - success))
         )
-        passed = students * success + stretch * residual
-        counts[:, self.n_cells :] = 0
-        counts[:, self.cells] = students - passed, passed
-        gradient = self.nodes @ residuals + residual * logit(success) * C_SQUARED * effect / stretch
-        curvature = students * success * (1 - success)
-        return np.array([np.bincount(self.passages, each, len(effects)) for each in (gradient, curvature)])
+        in_shift = np.bincount(self.of_step + 1, self.nodes * residuals, len(effects) + 1)[1:]  # ALONE is -1
+        return np.array([in_shift + in_stretch * C_SQUARED * effects / stretch, curvature])

@@ -10,7 +10,7 @@ import numpy as np
 
 from cdm_engine import _kernel
 from cdm_engine.arrays import FloatArray, IntArray
-from cdm_engine.data.passages import INDEPENDENT, Testlets
+from cdm_engine.data.passages import INDEPENDENT, Testlets, quadrature
 from cdm_engine.data.steps import ItemSteps
 from cdm_engine.kernel.elimination import OCTET
 from cdm_engine.kernel.layout import Piece
@@ -55,29 +55,43 @@ class Slots(NamedTuple):
         testlets: Testlets = INDEPENDENT,
     ) -> Self:
         """Indexes the cell of each step in each state. A position that no state takes holds no students."""
-        tables, mixing = [], Mixing.of(cells, steps, testlets)
+        tables, places, tabulated, nodes, size = [], [], [], [], 0
         for stage in stages:
             state = np.zeros(stage.width, np.intp)
             state[positions % stage.width] = np.arange(len(positions))
-            alone, mixed = (
-                cells[steps.rows(steps.items[item] for block in blocks for item in block)]
-                .take(state, axis=1)
-                .ravel()
-                for blocks in (stage.blocks, stage.parts)
-            )
-            tables += [alone, *(mixing.numbered(mixed, node) for node in range(testlets.n_nodes))]
-        every = np.concatenate(tables, dtype=np.int32)
-        octets = np.arange(len(every) // OCTET)
+            for blocks, xs in ((stage.blocks, [0.0]), (stage.parts, quadrature(testlets.n_nodes)[0])):
+                rows = steps.rows(steps.items[item] for block in blocks for item in block)
+                tables.append(cells[rows].take(state, axis=1).ravel())
+                places.append(np.tile(np.arange(size, size := size + len(tables[-1]) // OCTET), len(xs)))
+                tabulated.append(np.tile(rows, len(xs)))
+                nodes.append(np.repeat(xs, len(rows)))
+        every, octets = np.concatenate(tables, dtype=np.int32), np.concatenate(places)
         if cells.max() + 1 < cells.size:  # some states share a cell
-            distinct, octets = np.unique(every.view(f"V{4 * OCTET}"), return_inverse=True)
-            every = distinct.view(np.int32)
+            distinct, of_octet = np.unique(every.view(f"V{4 * OCTET}"), return_inverse=True)
+            every, octets = distinct.view(np.int32), of_octet[octets]
+        mixing = Mixing.of(
+            cells, steps, testlets, np.concatenate(tabulated).astype(int), np.concatenate(nodes)
+        )
         return cls(every.astype(np.intp), octets.astype(np.uint32), positions, stages[0].width, mixing)
 
-    def filled(self, extended: FloatArray, shares: FloatArray) -> tuple[IntArray, FloatArray, FloatArray]:
-        """The model as `sweep` takes it, from the probabilities as `mixing` has extended them."""
+    def filled(self, centred: FloatArray, effects: FloatArray, shares: FloatArray) -> "Filled":
+        """The model as `sweep` takes it, from the probabilities as `mixing` has centred them."""
         prior = np.zeros(self.width)
         prior[self.positions] = shares
-        return self.octets, extended.take(self.cells), prior
+        return Filled(self.octets, centred.take(self.cells), self.mixing.odds(effects), prior)
+
+    def no_counts(self) -> FloatArray:
+        """Room for each slot's failures, then their passes, and then each tabulated step's residual."""
+        return np.zeros(2 * len(self.cells) + len(self.mixing.nodes))
+
+
+class Filled(NamedTuple):
+    """Its fields are those of `Sweep` in csrc/estep.h."""
+
+    octets: IntArray
+    success: FloatArray
+    odds: FloatArray
+    prior: FloatArray
 
 
 class Swept(NamedTuple):
@@ -86,10 +100,10 @@ class Swept(NamedTuple):
     totals: FloatArray  # for counts, (2, positions): the students and their squares
 
 
-def sweep(goal: Goal, piece: Piece, model: tuple[IntArray, FloatArray, FloatArray], out: FloatArray) -> Swept:
+def sweep(goal: Goal, piece: Piece, model: Filled, out: FloatArray) -> Swept:
     """Adds the counts or the posteriors to `out`."""
     path = INSTRUCTION_SETS.index(os.environ.get("COGPATH_INSTRUCTION_SET", INSTRUCTION_SETS[-1]))
-    by_row, totals = np.empty(len(piece.weights)), np.empty((2, len(model[-1])))
+    by_row, totals = np.empty(len(piece.weights)), np.empty((2, len(model.prior)))
     arrays = piece.weights, *model, by_row, totals, out
     if (total := _kernel.sweep(path, goal, piece.is_long, piece.levels, *arrays, _thread.scratch)) is None:
         raise UnderflowError

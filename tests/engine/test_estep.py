@@ -169,7 +169,7 @@ def test_kernel_refuses_arrays_that_do_not_fit_together(damage):
     patterns = pool(responses)
     stages, (piece,) = layout_of(patterns, Elimination.none(12, 4), 1, False)
     slots = Slots.of(np.arange(48).reshape(12, 4), np.arange(4), patterns.item_steps, stages)
-    arguments = slots.filled(np.full(48, 0.5), shares), np.zeros((2, len(slots.cells)))
+    arguments = slots.filled(np.full(48, 0.5), np.zeros(0), shares), slots.no_counts()
     sweep(Goal.COUNTS, piece, *arguments)
     for damaged in (
         piece._replace(levels=(*piece.levels[:-1], damage(piece.levels[-1]))),

@@ -10,6 +10,7 @@
  *
  * A passage's effect is summed out in the table. Its blocks are tabulated once for each value of the effect,
  * and each answer pattern to the passage gets a further entry: the weighted mean of its blocks' products.
+ * Its steps' counts are those that would leave the same residuals with no effect.
  * kernel/layout.py arranges the rows. */
 #ifndef COGPATH_ESTEP_H
 #define COGPATH_ESTEP_H
@@ -40,6 +41,7 @@ typedef struct {
     const uint32_t *child_ends; /* (parents,) in nodes */
     const uint32_t *factors;    /* (nodes, n_factors) table entries */
     const uint32_t *octets;     /* (steps, width / OCTET) rows of `success` */
+    size_t first_step;          /* its place in `odds` and `residuals` */
     size_t n_mixed, n_parts;    /* the last entries, which are passages' patterns; and the blocks of each */
     size_t n_effects, copy;     /* the values of an effect; and the entries from one's blocks to the next's */
     const uint32_t *parts;      /* (mixed, parts) table entries, at the first value */
@@ -53,8 +55,10 @@ typedef struct {
     size_t n_levels;
     Level levels[MAX_LEVELS]; /* the first one's parent is the prior, and the last one's nodes are the rows */
     const double *success;    /* (octets, OCTET) the chance of passing a step once it is reached */
+    const double *odds;       /* (steps of all levels,) a factor on those odds: 1, but for a passage's effect */
     double *exponents;        /* (rows,) if is_long: the power of two that a row's likelihood is counted in */
     double *failed, *passed;  /* for COUNTS, added to; shaped as `success` */
+    double *residuals;        /* likewise, shaped as `odds`: where those are not 1, passes less those expected */
     double *posterior;        /* for POSTERIORS, added to: (rows, states) */
     void *tables;             /* 2 * n_entries tiles of any level */
 } Sweep;

@@ -18,6 +18,8 @@ INLINE size_t NAME(slot)(const Level *l, size_t step, size_t column) {
     return l->octets[step * (l->width / OCTET) + column / per_octet] * per_octet + column % per_octet;
 }
 
+INLINE Vector NAME(tilted)(Vector chance, double odds) { return chance * odds / (1 - chance + chance * odds); }
+
 /* Each item splits its block's table into a part per category: each step moves those who pass it up one. */
 INLINE void NAME(tabulate)(const Sweep *s, const Level *l, Tile tile, Vector *table) {
     for (size_t block = 0, item = 0, step = 0; block < l->n_blocks; block++) {
@@ -30,6 +32,8 @@ INLINE void NAME(tabulate)(const Sweep *s, const Level *l, Tile tile, Vector *ta
             for (Vector *part = table; n--; part += size, step++) {
                 Vector chance[MAX_VECTORS];
                 EACH chance[v] = ((const Vector *)s->success)[NAME(slot)(l, step, COLUMN(tile, v))];
+                double odds = s->odds[l->first_step + step];
+                if (odds != 1) EACH chance[v] = NAME(tilted)(chance[v], odds);
                 for (size_t e = 0; e < size; e += tile.size) EACH {
                     Vector reached = part[e + v];
                     part[e + v] = reached * (1 - chance[v]), part[size + e + v] = reached * chance[v];
@@ -54,11 +58,18 @@ INLINE void NAME(fold)(const Sweep *s, const Level *l, Tile tile, Vector *table)
                     failed[v] += below[e + v], passed[v] += part[e + v];
                     below[e + v] += part[e + v];
                 }
-                step--;
+                double odds = s->odds[l->first_step + --step];
+                Vector residuals = {0};
                 EACH {
                     size_t slot = NAME(slot)(l, step, COLUMN(tile, v));
+                    if (odds != 1) {
+                        Vector chance = ((const Vector *)s->success)[slot], reached = failed[v] + passed[v];
+                        Vector residual = passed[v] - reached * NAME(tilted)(chance, odds);
+                        passed[v] = reached * chance + residual, failed[v] = reached - passed[v], residuals += residual;
+                    }
                     ((Vector *)s->failed)[slot] += failed[v], ((Vector *)s->passed)[slot] += passed[v];
                 }
+                if (odds != 1) s->residuals[l->first_step + step] += SUM(residuals);
             }
             if (l->radix[item] > n + 1)
                 for (size_t e = 0; e < size; e++) table[e] += table[(n + 1) * size + e];

@@ -11,7 +11,7 @@ static Path paths[MAX_PATHS];
 static size_t n_paths;
 
 enum { STEPS, RADIX, BLOCK_ENDS, CHILD_ENDS, FACTORS, PARTS, EFFECT_WEIGHTS, OF_A_LEVEL };
-enum { WEIGHTS, OCTETS, SUCCESS, PRIOR, ROWS_OUT, TOTALS_OUT, OUT, OF_A_SWEEP };
+enum { WEIGHTS, OCTETS, SUCCESS, ODDS, PRIOR, ROWS_OUT, TOTALS_OUT, OUT, OF_A_SWEEP };
 
 #define WORDS(buffer) ((size_t)(buffer).len / sizeof(uint32_t))
 #define DOUBLES(buffer) ((size_t)(buffer).len / sizeof(double))
@@ -68,24 +68,25 @@ static bool describe_level(Level *l, const Py_buffer *b, size_t n_parents) {
 
 static bool describe(Sweep *s, const Py_buffer *b) {
     Level *first = s->levels, *last = first + s->n_levels - 1;
-    size_t octets = 0;
+    size_t octets = 0, steps = 0;
     if (s->is_long && last > first) return false;
     for (Level *l = first; l <= last; l++) {
         if (!describe_level(l, b + OF_A_SWEEP + (l - first) * OF_A_LEVEL, l > first ? l[-1].n_nodes : 1)) return false;
         if (l > first && l[-1].width % (l[-1].width_below = l->width)) return false;
-        l->octets = (uint32_t *)b[OCTETS].buf + octets;
-        for (size_t item = 0; item < l->n_items; item++) octets += l->steps[item] * (l->width / OCTET);
+        l->octets = (uint32_t *)b[OCTETS].buf + octets, l->first_step = steps;
+        for (size_t item = 0; item < l->n_items; item++) steps += l->steps[item];
+        octets += (steps - l->first_step) * (l->width / OCTET);
         if (octets > WORDS(b[OCTETS])) return false;
     }
     size_t rows = last->n_nodes, width = first->width, slots = DOUBLES(b[SUCCESS]);
-    size_t out = s->goal == COUNTS ? 2 * slots : s->goal == POSTERIORS ? rows * width : 0;
+    size_t out = s->goal == COUNTS ? 2 * slots + steps : s->goal == POSTERIORS ? rows * width : 0;
     if (DOUBLES(b[WEIGHTS]) != rows || DOUBLES(b[ROWS_OUT]) != rows || DOUBLES(b[PRIOR]) != width
-        || DOUBLES(b[TOTALS_OUT]) != 2 * width || DOUBLES(b[OUT]) != out) return false;
+        || DOUBLES(b[TOTALS_OUT]) != 2 * width || DOUBLES(b[OUT]) != out || DOUBLES(b[ODDS]) != steps) return false;
     double *totals = b[TOTALS_OUT].buf;
     first->parents = (Messages){b[PRIOR].buf, totals, totals + width};
     last->nodes = (Messages){b[ROWS_OUT].buf, b[WEIGHTS].buf, b[WEIGHTS].buf};
-    s->success = b[SUCCESS].buf, s->failed = s->posterior = b[OUT].buf;
-    if (s->goal == COUNTS) s->passed = s->failed + slots;
+    s->success = b[SUCCESS].buf, s->odds = b[ODDS].buf, s->failed = s->posterior = b[OUT].buf;
+    if (s->goal == COUNTS) s->passed = s->failed + slots, s->residuals = s->passed + slots;
     return (s->goal != POSTERIORS || last->width == width) && all_below(b[OCTETS].buf, octets, slots / OCTET);
 }
 
@@ -125,8 +126,8 @@ static PyObject *sweep(PyObject *Py_UNUSED(module), PyObject *args) {
     Sweep s = {0};
     bool is_done = false;
     double log_likelihood;
-    if (!PyArg_ParseTuple(args, "nnpO!y*y*y*y*w*w*w*O!", &path, &goal, &s.is_long, &PyTuple_Type, &levels,
-                          b, b + 1, b + 2, b + 3, b + 4, b + 5, b + 6, &PyByteArray_Type, &scratch))
+    if (!PyArg_ParseTuple(args, "nnpO!y*y*y*y*y*w*w*w*O!", &path, &goal, &s.is_long, &PyTuple_Type, &levels,
+                          b, b + 1, b + 2, b + 3, b + 4, b + 5, b + 6, b + 7, &PyByteArray_Type, &scratch))
         return NULL;
     s.goal = goal;
     if (parse_levels(&s, levels, b + OF_A_SWEEP)) {
