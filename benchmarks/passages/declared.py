@@ -21,7 +21,7 @@ GRADED = (
     GradedDesign(40, 16, 3, 0.7, passage=4, effect=1),
     GradedDesign(300, 6, 4, 0.6, "all-of", 0.2, passage=2, effect=1),
     GradedDesign(1000, 3, 4, 0.5, shape="skewed", top_mark=3, passage=6, effect=0.7),
-    GradedDesign(2000, 2, 5, 0.8, guess=0.2, passage=16, effect=1),
+    GradedDesign(2000, 5, 5, 0.8, guess=0.2, passage=16, effect=1),
     GradedDesign(4000, 1, 7, 0.7, "all-of", passage=5, effect=0.5),
     GradedDesign(20_000, 1, 3, 0.6, alone=7, passage=10, effect=1),
 )

@@ -68,6 +68,13 @@ def given_effect(success: FloatArray, effect: FloatArray | float, x: FloatArray 
         return np.asarray(1 / (1 + against * np.exp(-x * effect)))
 
 
+def parts_of(items: Iterable[str], passages: Mapping[str, str]) -> IntArray:
+    """(items,): the number of each one's part of the test. A part is a passage, or an item that has none."""
+    numbers: dict[tuple[bool, str], int] = {}
+    keys = ((item in passages, passages.get(item, item)) for item in items)
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
 @dataclass(frozen=True)
 class Passages:
     of_item: Mapping[str, str] = field(default_factory=dict)
@@ -93,6 +100,11 @@ class Passages:
             return INDEPENDENT
         longest = max(Counter(self.of_item.values()).values())
         return Testlets(numbers, np.array([*self.effects.values()]), 3 if longest <= SHORT else 5)
+
+    def parts(self, items: Iterable[str]) -> list[list[int]]:
+        """The places of the items in each part of the test."""
+        part = parts_of(items, self.of_item)
+        return [np.flatnonzero(part == each).tolist() for each in np.unique(part)]
 
     def coincide_with(self, qmatrix: QMatrix) -> BoolArray:
         """(attributes,) whether all its items are in one passage, and are most of it."""

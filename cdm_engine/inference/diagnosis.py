@@ -1,6 +1,7 @@
 """The posterior that diagnoses: the graded model's, unless the discrete one predicts clearly better."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from numpy.typing import ArrayLike
@@ -63,8 +64,7 @@ def fit_posterior(
     students = Sampled(patterns, sampling or Sampling.of(patterns, weights))
     if len(students.sampling.squares) != len(patterns.weights):
         raise ValueError("The sampling is of other rows. Pool the responses with `items=qmatrix.items`.")
-    reviewed = review_qmatrix(students, specification.qmatrix).qmatrix
-    specification = specified(patterns, reviewed, model, states=states, structure=structure)
+    specification = replace(specification, qmatrix=review_qmatrix(students, specification.qmatrix).qmatrix)
     discrete = draw_discrete(students, specification, draws, seed, progress)
     return diagnosing(students, discrete, borderline_marks, seed, progress)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.data.correlations import loadings, observed_correlations
+from cdm_engine.data.passages import parts_of
 from cdm_engine.data.patterns import Patterns, pool, pool_scores
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.states import normalised
@@ -131,7 +132,7 @@ def _by_row(patterns: Patterns, qmatrix: QMatrix) -> tuple[Patterns, IntArray]:
 def _model(patterns: Patterns, power: float, stated: BoolArray, is_locked: BoolArray) -> FactorModel:
     """Pairs within a passage are left out, since they go together whatever skills they need."""
     correlations, weights = observed_correlations(patterns)
-    passages = np.unique([patterns.passages[item] for item in patterns.items], return_inverse=True)[1]
+    passages = parts_of(patterns.items, patterns.passages)
     students = np.where(np.isnan(correlations) | (passages[:, None] == passages), 0, power * weights)
     steps = patterns.item_steps
     easiness = steps.per_item(patterns.totals[1]) / steps.counts / patterns.answered.clip(1e-12)

@@ -69,7 +69,7 @@ class Bank(Marked):
     @property
     def parts(self) -> list[list[int]]:
         """The items of each part that a paper takes or leaves: a passage, or an item that has none."""
-        return parts_of(self.items, self.passages)
+        return self.passages.parts(self.items)
 
     def truth(self, version: int = 0) -> Truth:
         shares, success = self.shares[version], self.success[version]
@@ -181,9 +181,3 @@ class Bank(Marked):
         held = self.space.skills[:, required].mean(axis=1)
         _, bins, sizes = np.unique(np.round(held / BIN), return_inverse=True, return_counts=True)
         return np.bincount(bins, held) / sizes, np.bincount(bins, self.success[0, step]) / sizes
-
-
-def parts_of(items: Sequence[str], passages: Passages) -> list[list[int]]:
-    """The places of each passage's items, and of each item that has none, by their first."""
-    alone = [[place] for place, item in enumerate(items) if item not in passages.of_item]
-    return sorted(alone + passages.on(items).members)

@@ -17,7 +17,6 @@ from cdm_engine.data.passages import ALONE, given_effect
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.model.replicates import administered
 from cdm_engine.model.simulation import Truth
-from cdm_engine.planning.bank import parts_of
 
 # Of one `gains`, in students x points x categories x attributes. Set by judgement, to bound the time.
 WORK = 3e9
@@ -57,7 +56,7 @@ class SimulatedPretest:
         answers = steps.answers(rng.random(success.shape) < success)
         self.answers = answers.T + self.firsts[:, None]  # (items, students) rows of `chances`
         self.is_administered = administered(truth.items, students, booklets, rng)
-        parts = parts_of(truth.items, truth.passages)
+        parts = truth.passages.parts(truth.items)
         self.leads = np.array([part[0] for part in parts])  # (parts,) each one's first item
         self.is_alone = np.array([len(part) == 1 for part in parts])
         nodes = [

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular, number, ratio, row_blocks
 from cdm_engine.data.correlations import CONSTANT
+from cdm_engine.data.passages import parts_of
 from cdm_engine.data.patterns import marks_by_item, weights_and_counts
 from cdm_engine.findings import Finding, reason
 from cdm_engine.kernel.threads import single_threaded_blas
@@ -64,13 +65,6 @@ def classical_statistics(
             for item, n, mean, share, r, a in figures
         ],
     )
-
-
-def parts_of(items: Sequence[str], passages: Mapping[str, str]) -> IntArray:
-    """(items,): the number of each one's part of the test. A part is a passage, or an item that has none."""
-    numbers: dict[tuple[bool, str], int] = {}
-    keys = ((item in passages, passages.get(item, item)) for item in items)
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 def by_part(marks: Tabular, means: FloatArray, part: IntArray) -> Tabular:

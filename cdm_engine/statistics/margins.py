@@ -12,6 +12,7 @@ from scipy import sparse
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, crossed, ratio
 from cdm_engine.data.correlations import CONSTANT, observed_correlations
+from cdm_engine.data.passages import parts_of
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.survey import Sampling
 from cdm_engine.findings import reason
@@ -108,10 +109,8 @@ class Margins:
     @cached_property
     def share_passage(self) -> BoolArray:
         """Whether two different items do. A model's margins are not meant to fit such a pair."""
-        passages = self.patterns.passages
-        names = np.array([passages.get(item, "") for item in self.patterns.items])
-        numbers = np.unique(names, return_inverse=True)[1]
-        return np.asarray((numbers[:, None] == numbers) & (names != "") & ~np.eye(len(names), dtype=bool))
+        part = parts_of(self.patterns.items, self.patterns.passages)
+        return np.asarray((part[:, None] == part) & ~np.eye(len(part), dtype=bool))
 
     @cached_property
     def pairs(self) -> "Pairs":

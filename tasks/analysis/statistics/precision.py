@@ -16,8 +16,9 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 from scipy.sparse.linalg import eigsh
 
 from cdm_engine.arrays import FloatArray, row_blocks
+from cdm_engine.data.passages import parts_of
 from cdm_engine.pathways import level_probability
-from cdm_engine.statistics.classical import by_part, classical_statistics, parts_of
+from cdm_engine.statistics.classical import by_part, classical_statistics
 from tasks.analysis.statistics.assessment import SCORE_RELIABILITY
 from tasks.analysis.verdicts import probabilities
 from tasks.intake.scores import CohortMarks, Marks
