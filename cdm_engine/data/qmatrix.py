@@ -7,8 +7,9 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
-from cdm_engine.arrays import BoolArray, Tabular, column_names, columns, numbered
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular, column_names, columns, numbered
 from cdm_engine.data.categories import Categories
 
 
@@ -145,6 +146,13 @@ class QMatrix:
                 for item, row in zip(self.items, self.entries, strict=True)
             ]
         )
+
+
+def column_order(columns: FloatArray, target: FloatArray | BoolArray) -> IntArray:
+    """The permutation of `columns` that is nearest to `target`, ignoring the target's NaN cells."""
+    distances = np.nansum(np.abs(target[:, :, None] - columns[:, None]), axis=0)
+    order: IntArray = linear_sum_assignment(distances)[1]
+    return order
 
 
 def _united(item: str, stated: BoolArray, categories: Categories) -> list[BoolArray]:

@@ -14,8 +14,7 @@ from cdm_engine.inference.loadings import ERROR_RATE, FactorModel, Solution, out
 MARKERS = 2  # so many items that need a skill alone define it, even if it is only the general ability
 BEYOND_CHANCE, CLEARLY_LESS = 2, 3  # standard errors
 MOST_LOST = 0.02  # of the verdicts' accuracy
-REPLICATES, MOST_PAIRS = 12, 500_000  # the pairs of items, over all replicates, bound the time
-FACTOR_ROUNDS = 20
+REPLICATES, FACTOR_ROUNDS = 12, 20
 
 
 def is_arbitrary(model: FactorModel, found: Solution) -> BoolArray:
@@ -50,8 +49,7 @@ def is_fragile(model: FactorModel, found: Solution) -> BoolArray:
     """
     rows, rng = found.probabilities > 0.5, np.random.default_rng(0)
     mended, free = np.count_nonzero(rows != model.stated), np.flatnonzero(~model.is_locked)
-    is_poor = mended > ERROR_RATE * len(free)
-    replicates = min(REPLICATES, MOST_PAIRS // model.correlations.size) if is_poor else 0
+    replicates = model.affordable(REPLICATES) if mended > ERROR_RATE * len(free) else 0
     lost = np.zeros(rows.shape[1])
     for _ in range(replicates):
         flipped = rows.copy()

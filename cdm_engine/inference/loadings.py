@@ -25,6 +25,7 @@ import numpy as np
 from scipy.special import logit, softmax, xlogy
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.data.qmatrix import column_order
 
 STRENGTH, STRENGTH_SCALE = 0.5, 0.2  # of d, an item's correlation with its skills
 SLIGHT = 0.04  # τ
@@ -37,6 +38,7 @@ ERROR_RATE, PRIOR_CELLS = 0.04, 20  # the mean of ε's beta prior, and the cells
 RULE_SHARES, PRIOR_ITEMS = np.array([0.5, 0.25, 0.25]), 3  # additive, all-of and any-of; likewise
 SPARSITY = 0.6  # the log odds against a 1, whatever is stated: about a third of experts' cells are 1s
 MOST_ROWS, USUAL_WIDEST = 100, 3  # which bound the rows that are tried
+MOST_PAIRS = 500_000  # of items, over all the searches of one kind
 
 # The most rounds, the part of a move that is made, and a negligible move.
 ROUNDS, STEP, SETTLED = 60, 0.6, 1e-3
@@ -122,11 +124,24 @@ class FactorModel:
         """(items, items) the students that each correlation counts for."""
         return self.students / (1 + self.students * max(1 / MOST_STUDENTS, MISFIT_FACTOR * self.misfit))
 
-    def apart(self, directions: Directions) -> Solution:
-        """The solution from the stated rows, with skills that are at first held apart."""
-        phi = APART * np.eye(self.stated.shape[1]) + 1 - APART
-        loadings = STRENGTH * self.stated / np.sqrt(np.vecdot(self.stated @ phi, self.stated))[:, None]
+    def affordable(self, searches: int) -> int:
+        """How many of these searches to make. A long paper's are slow, and it has no need of them."""
+        return min(searches, MOST_PAIRS // self.correlations.size)
+
+    def apart(self, directions: Directions, noise: FloatArray | float = 0) -> Solution:
+        """The solution from the stated rows plus this noise, with skills that are at first held apart."""
+        phi, rows = APART * np.eye(self.stated.shape[1]) + 1 - APART, self.stated + np.asarray(noise)
+        loadings = STRENGTH * rows / np.sqrt(np.vecdot(rows @ phi, rows))[:, None]
         return self.solve(directions, loadings, phi, ANNEALED)
+
+    def best(self, *solutions: Solution) -> Solution:
+        """The likeliest of these, and of those reached by giving each factor the nearest skill's name."""
+        renamed = [
+            self.solve(each.directions, each.loadings[:, order], each.phi[np.ix_(order, order)])
+            for each in solutions
+            if ((order := column_order(each.probabilities, self.stated)) != np.sort(order)).any()
+        ]
+        return max([*solutions, *renamed], key=lambda each: each.log_posterior)
 
     def solve(
         self, directions: Directions, loadings: FloatArray, phi: FloatArray, annealed: int = 0

@@ -29,7 +29,11 @@ from cdm_engine.model.likelihood import subsample
 FEWEST_STUDENTS = 100  # fewer cannot overrule experts
 MOST_STUDENTS, MOST_SKILLS = 50_000, 13  # behind the correlations
 FITTED_STUDENTS, FIT_STEPS, MOST_STATES = 4000, 30, 1024  # of the G-DINA fit that shows how the skills nest
+RESTARTS = 6
 ROUGHNESS = 4e-4  # the misfit that such a fit leaves on simulated exams that follow its model
+MOSTLY_REMOVED = (
+    0.25  # of the misfit is left; changes that only chase a real exam's passages leave 0.4 or more
+)
 
 
 class Change(NamedTuple):
@@ -140,23 +144,26 @@ def _model(patterns: Patterns, power: float, stated: BoolArray, is_locked: BoolA
 
 
 def _solved(model: FactorModel, sample: Patterns) -> tuple[FactorModel, Solution]:
-    """Searches from two starts. Changes are then weighed again, against the misfit that they leave.
+    """Searches from two starts, and more if it finds changes. Those are weighed against the misfit left.
 
     What G-DINA explains is no misfit: items that combine the same skills alike go together for that reason.
+    Changes that remove most of the stated matrix's misfit need no such guard.
     """
-    as_stated = _start(model, _rough_fit(sample, model.stated))
-    found = max(model.solve(*as_stated), model.apart(as_stated[0]), key=lambda each: each.log_posterior)
-    is_likely = found.probabilities > 0.5
-    if (is_likely == model.stated).all():
+    as_stated = _rough_fit(sample, model.stated)
+    start = _start(model, as_stated)
+    found = model.best(model.solve(*start), model.apart(start[0]))
+    if ((found.probabilities > 0.5) == model.stated).all():
         return model, found
+    noises = np.random.default_rng(0).exponential(size=(model.affordable(RESTARTS), *model.stated.shape))
+    found = model.best(found, *(model.apart(found.directions, each) for each in noises))
+    is_likely = found.probabilities > 0.5
     rows = np.where(is_likely.any(axis=1, keepdims=True), is_likely, model.stated)
-    rough = _rough_fit(sample, rows | model.stated & ~rows.any(axis=0))
+    mended = _rough_fit(sample, rows | model.stated & ~rows.any(axis=0))
     fitted = _model(sample, Sampling.of(sample).kish_power(sample.weights), model.stated, model.is_locked)
-    model = replace(
-        model, misfit=min(found.misfit, fitted.misfit_of(rough.factor @ rough.factor.T) - ROUGHNESS)
-    )
-    solutions = model.solve(*as_stated), model.solve(*_start(model, rough))
-    return model, max(solutions, key=lambda each: each.log_posterior)
+    before, after = (fitted.misfit_of(each.factor @ each.factor.T) for each in (as_stated, mended))
+    if after > MOSTLY_REMOVED * before:
+        model = replace(model, misfit=min(found.misfit, after - ROUGHNESS))
+    return model, model.best(model.solve(*start), model.solve(*_start(model, mended)))
 
 
 class _RoughFit(NamedTuple):

@@ -48,7 +48,7 @@ class Mixing(NamedTuple):
         """Makes the (2, cells) failures and passes those of the average `success`, in place.
 
         They become the counts that would give independent items the same gradient: with n students and the
-        residual r = passes - n centred, n success + √(1 + c² σ²) r pass. `residuals` are the tabulated steps'.
+        residual r = passes - n centred, n success + √(1 + c² σ²) r pass. `residuals` are by tabulated step.
         Returns the (2, passages) gradient in σ, and its curvature if every student's effect were seen.
         """
         (wrong, right), success = counts.take(self.cells, axis=1), success[self.cells]

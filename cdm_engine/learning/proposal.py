@@ -11,7 +11,7 @@ import numpy as np
 from cdm_engine.arrays import BoolArray, FloatArray, Tabular
 from cdm_engine.data.cohorts import require_answers
 from cdm_engine.data.patterns import Patterns, pool
-from cdm_engine.data.qmatrix import QMatrix
+from cdm_engine.data.qmatrix import QMatrix, column_order
 from cdm_engine.data.survey import Sampled, Sampling
 from cdm_engine.design.identifiability import MIN_ITEMS
 from cdm_engine.evidence.skills import CLEAR_GAIN, LEVEL, Shown, SkillEvidence, skill_evidence
@@ -24,7 +24,7 @@ from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.learning.diagnostics import diagnostics
 from cdm_engine.learning.draft import MOST_ATTRIBUTES, Draft
 from cdm_engine.learning.local_search import SAMPLED_STUDENTS, Candidate, LocalSearch
-from cdm_engine.learning.search import column_order, imitates_ability, search
+from cdm_engine.learning.search import imitates_ability, search
 from cdm_engine.learning.unidimensionality import LEAST_COHORT, one_ability_p_value
 from cdm_engine.model.fit import Fit
 from cdm_engine.model.likelihood import subsample

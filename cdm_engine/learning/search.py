@@ -10,11 +10,11 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.data.correlations import implied_correlations, observed_correlations
 from cdm_engine.data.patterns import pool
+from cdm_engine.data.qmatrix import column_order
 from cdm_engine.design.identifiability import MIN_ITEMS
 from cdm_engine.estimation.irt import fit_2pl
 from cdm_engine.learning.draft import MOST_ATTRIBUTES, WIDEST_ROW, Draft
@@ -201,13 +201,6 @@ def _narrowed(entries: BoolArray, most: int) -> BoolArray:
         surplus = np.clip(column.sum() - most, 0, np.count_nonzero(others))
         column[np.argsort(-others, kind="stable")[:surplus]] = False
     return entries
-
-
-def column_order(columns: FloatArray, target: FloatArray | BoolArray) -> IntArray:
-    """The permutation of `columns` that is nearest to `target`, ignoring the target's NaN cells."""
-    distances = np.nansum(np.abs(target[:, :, None] - columns[:, None]), axis=0)
-    order: IntArray = linear_sum_assignment(distances)[1]
-    return order
 
 
 def _promax(loadings: FloatArray) -> FloatArray:
