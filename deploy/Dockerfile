@@ -2,10 +2,9 @@
 
 FROM python:3.11-bookworm AS build
 RUN python -m venv /opt/cogpath
-COPY requirements.lock /source/
-RUN /opt/cogpath/bin/pip install --no-cache-dir -r /source/requirements.lock
 COPY . /source
-RUN /opt/cogpath/bin/pip install --no-cache-dir --no-deps /source
+# The lock file only pins versions here. It also lists the development tools, which stay out.
+RUN /opt/cogpath/bin/pip install --no-cache-dir --constraint /source/requirements.lock '/source[dask]'
 
 FROM python:3.11-slim-bookworm
 RUN useradd --create-home --uid 1000 cogpath && install -d -o cogpath -m 700 /data

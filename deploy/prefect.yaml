@@ -43,3 +43,21 @@ deployments:
       inbox: "{{ $COGPATH_INBOX }}"
     schedules:
       - interval: 300
+
+  - name: held-run
+    entrypoint: flows.signoff.approve_run
+    work_pool: *work_pool
+    parameters:
+      warehouse: "{{ $COGPATH_WAREHOUSE }}"
+
+  - name: held-run
+    entrypoint: flows.signoff.discard_run
+    work_pool: *work_pool
+    parameters:
+      warehouse: "{{ $COGPATH_WAREHOUSE }}"
+
+  - name: published-year
+    entrypoint: flows.signoff.roll_back_year
+    work_pool: *work_pool
+    parameters:
+      warehouse: "{{ $COGPATH_WAREHOUSE }}"

@@ -11,11 +11,12 @@ from prefect import flow
 from flows.endings import attended, completed
 from flows.fields import Name, OptionalPath, RequiredPath, warehouse_of
 from flows.ingest import ingest_year
-from flows.subflows import finish, outcomes, subflows
+from flows.subflows import outcomes, subflows
 from flows.workers import cohorts_at_once
 from tasks.study import Study
 from warehouse.errors import Refusal
 from warehouse.provenance import declares_anchors
+from warehouse.store import Warehouse
 
 PLACEHOLDER = "{year}"
 
@@ -58,12 +59,11 @@ def backfill_years(
         raise Refusal("Give at least one year.")
     files = {"responses": responses, "study": study, "qmatrix": qmatrix, "key": key}
     files |= {"hierarchy": hierarchy, "anchors": anchors, "calibration": calibration, "passages": passages}
-    store = warehouse_of(warehouse)
-    ingest = partial(ingest_year, exam=exam, hold=hold, warehouse=store)
+    store = Warehouse.create(warehouse_of(warehouse))
+    ingest = partial(ingest_year, exam=exam, hold=hold, warehouse=store.root)
     calls = {str(year): partial(ingest, year=year, **_of(year, files)) for year in sorted(years)}
     at_once = 1 if any(_is_linked(_of(year, files)) for year in years) else cohorts_at_once()
-    with subflows(calls, at_once) as ingests:
-        finish(ingests)
+    ingests = subflows(calls, at_once, store)
     ending = outcomes(ingests, store)
     return completed([each.result() for each in ingests.values()], *ending)
 

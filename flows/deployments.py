@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from prefect.runner import Runner
 
 POLL_SECONDS = 2  # between the runner's looks for new runs; by judgement, short enough to seem prompt
-TIDY_SECONDS = 5  # between looks for orphaned runs, likewise
+TIDY_SECONDS = 5  # between looks for orphaned runs and new decisions, likewise
+PUBLISHING_SECONDS = 10  # for which a service that is stopping lets a run go on publishing; by judgement
 RUNS_AT_ONCE = 4  # by judgement: each run takes its own memory and threads
 
 log = logging.getLogger("cogpath.service")
@@ -60,14 +61,24 @@ def _runner(warehouse: Path, inbox: Path, every: int) -> "Runner":
     from prefect.runner import Runner
 
     from flows.service.orphans import end_orphaned_runs, undo_late_cancellations
+    from flows.service.restater import Restater
     from flows.service.watchdog import Watchdog
 
-    runner = Runner(query_seconds=POLL_SECONDS, limit=RUNS_AT_ONCE, pause_on_shutdown=False)
-    ids = {each.name: cast(UUID, runner.add_deployment(each)) for each in _deployments(warehouse, inbox)}
+    class Stopping(Runner):
+        async def cancel_all(self) -> None:
+            """Also stops the runs that Prefect leaves alone, such as a backfill that has stored a year."""
+            await super().cancel_all()
+            for run in self._process_manager.flow_run_ids():
+                if not await self._process_manager.wait_for_exit(run, PUBLISHING_SECONDS):
+                    await self._process_manager.kill(run)
+
+    runner = Stopping(query_seconds=POLL_SECONDS, limit=RUNS_AT_ONCE, pause_on_shutdown=False)
+    ids = {each.full_name: cast(UUID, runner.add_deployment(each)) for each in _deployments(warehouse, inbox)}
     end_orphaned_runs(list(ids.values()))
     _repeat(end_orphaned_runs, TIDY_SECONDS, runner)
     _repeat(undo_late_cancellations, TIDY_SECONDS, runner)
-    _repeat(Watchdog(inbox, ids["scheduled"]).look, every, runner)
+    _repeat(Restater(warehouse).look, TIDY_SECONDS, runner)
+    _repeat(Watchdog(inbox, ids["inbox/scheduled"]).look, every, runner)
     return runner
 
 
@@ -79,6 +90,7 @@ def _deployments(warehouse: Path, inbox: Path) -> list["RunnerDeployment"]:
     from flows.backfill import backfill_years
     from flows.inbox import empty_inbox
     from flows.ingest import ingest_year
+    from flows.signoff import approve_run, discard_run, roll_back_year
 
     with get_client(sync_client=True) as client:
         paused = {each.name for each in client.read_deployments() if each.paused and not each.schedules}
@@ -94,6 +106,9 @@ def _deployments(warehouse: Path, inbox: Path) -> list["RunnerDeployment"]:
         deployment(ingest_year, "one-year"),
         deployment(backfill_years, "many-years"),
         deployment(empty_inbox, "scheduled", inbox=inbox),
+        deployment(approve_run, "held-run"),
+        deployment(discard_run, "held-run"),
+        deployment(roll_back_year, "published-year"),
     ]
 
 

@@ -10,17 +10,22 @@ from uuid import UUID
 
 from prefect import get_client, get_run_logger
 from prefect.client.schemas.objects import State
+from prefect.exceptions import Pause
 from prefect.runtime import deployment, flow_run
 from prefect.states import Cancelled, Completed, Failed
 
+from flows.fields import form_words
 from flows.service import orphans
 from tasks.release.artifacts import wait_until_shown
+from tasks.release.standing import LINE, PARTLY_STORED
 from tasks.runtime import faults
-from tasks.runtime.cancelling import is_cancelled
+from tasks.runtime.cancelling import stop_request, take_charge
 from tasks.runtime.run import Abandoned
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+PAUSED = "It is paused. Resume starts it again, and reuses the work that was finished."
 
 
 def attended(function: Callable[P, R]) -> Callable[P, R]:
@@ -30,9 +35,11 @@ def attended(function: Callable[P, R]) -> Callable[P, R]:
     """
 
     def attend(*args: P.args, **kwargs: P.kwargs) -> State[Any]:
-        orphans.claim(flow_run.id)
+        orphans.claim()
+        if not flow_run.parent_flow_run_id:
+            take_charge()
         if deployment.id and not faults.options.get(None):
-            faults.options.set({name: f"the `{name}` field" for name in signature(function).parameters})
+            faults.options.set(form_words(signature(function).parameters))
         try:
             state = cast(State[Any], function(*args, **kwargs))
         except Exception as fault:
@@ -57,15 +64,36 @@ def completed(result: R, message: str, name: str = "Completed") -> R:
 def _stopped_by(fault: Exception) -> State[Any]:
     refusal = faults.explained(fault)
     message = "\n".join([str(refusal), *getattr(refusal, "__notes__", ())])
-    return (Cancelled if isinstance(refusal, Abandoned) else Failed)(message=message, data=refusal)
+    state: State[Any] = (Cancelled if isinstance(refusal, Abandoned) else Failed)(
+        message=message, data=refusal
+    )
+    state.name = PARTLY_STORED if LINE.search(message) else state.name
+    return state
 
 
 def _conclude(state: State[Any]) -> None:
+    """Logs the outcome. If the run was asked to stop, it also makes the state agree with what was done."""
     wait_until_shown()
-    is_late = not state.is_cancelled() and is_cancelled(flow_run.id)
-    if is_late:
-        state.message = f"{state.message}\nThe cancellation came too late to change that."
+    request = stop_request(flow_run.id)
+    if request and request.is_paused() and state.is_cancelled() and _can_resume():
+        state.message = f"{PAUSED}\n{state.message}"
+        get_run_logger().info(state.message)
+        paused = State[Any](type=request.type, name=request.name, state_details=request.state_details)
+        raise Pause(state=_forced(paused, state.message))
+    is_late = request and not state.is_cancelled()
+    if request and is_late:
+        asked = "pause" if request.is_paused() else "cancellation"
+        state.message = f"{state.message}\nThe {asked} came too late to change that."
     get_run_logger().log(logging.ERROR if state.is_failed() else logging.INFO, state.message)
     if is_late:  # unforced, Prefect lets a run that is cancelling end in no other way
-        same = State[Any](type=state.type, name=state.name, message=state.message)
-        get_client(sync_client=True).set_flow_run_state(UUID(flow_run.id), same, force=True)
+        _forced(State[Any](type=state.type, name=state.name), state.message)
+
+
+def _can_resume() -> bool:
+    return bool(deployment.id) and not flow_run.parent_flow_run_id
+
+
+def _forced(state: State[Any], message: str | None) -> State[Any]:
+    state.message = message
+    get_client(sync_client=True).set_flow_run_state(UUID(flow_run.id), state, force=True)
+    return state

@@ -18,11 +18,13 @@ from prefect.runtime import flow_run
 from flows.endings import attended, completed
 from flows.fields import OptionalPath, lasting_folder, warehouse_of
 from flows.ingest import ingest_year
-from flows.subflows import finish, outcomes, subflows
+from flows.subflows import outcomes, subflows
 from tasks.intake.deliveries import TABLES, Delivery, survey, turn
-from tasks.release.announcing import standing_of
+from tasks.release.artifacts import in_background, show_inbox
+from tasks.release.restating import restate_soon
+from tasks.release.standing import line_on
 from tasks.runtime import faults
-from tasks.runtime.cancelling import is_cancelled
+from tasks.runtime.cancelling import stop_request
 from tasks.runtime.run import Abandoned
 from warehouse.errors import Fault, Refusal
 from warehouse.store import Warehouse
@@ -46,13 +48,15 @@ def _forget_if_idle(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
 def empty_inbox(inbox: OptionalPath = None, hold: bool = False, warehouse: OptionalPath = None) -> None:
     """Ingest each file INBOX/EXAM/YEAR.csv once its sender has put a file YEAR.csv.ready beside it.
 
+    The artifact [inbox](/artifacts/key/inbox) lists the files that are not taken, and why.
+
     Args:
         inbox: The folder to look in, as a full path. If it is empty, the service's own.
         hold: Store the runs for approval, without making them current.
         warehouse: The warehouse's folder, as a full path. If it is empty, the service's own.
     """
     _drop_overdue_polls()
-    inbox, warehouse = lasting_folder("inbox", inbox, "COGPATH_INBOX"), warehouse_of(warehouse)
+    inbox, warehouse = lasting_folder("inbox", inbox, "COGPATH_INBOX", Path.is_dir), warehouse_of(warehouse)
     try:
         held = turn(inbox).acquire()
     except Timeout:
@@ -61,26 +65,29 @@ def empty_inbox(inbox: OptionalPath = None, hold: bool = False, warehouse: Optio
         deliveries, notices = survey(inbox)
         for notice in notices:
             get_run_logger().warning(notice)
+        in_background("The artifact inbox", partial(show_inbox, inbox, notices))
         if not deliveries:
+            if Warehouse.exists(warehouse):  # on a work pool, nothing else sees what a command has decided
+                restate_soon(Warehouse.open(warehouse))
             return completed(None, "No file is ready.", IDLE)
         return completed(None, *_ingest_all(deliveries, hold, Warehouse.create(warehouse)))
 
 
 def _ingest_all(deliveries: list[Delivery], hold: bool, store: Warehouse) -> tuple[str, str]:
-    """Ingests each delivery. Cancelling marks them cancelled; stopping the service leaves them ready."""
+    """Ingests each delivery. Cancelling marks them cancelled; Pause, or stopping the service, does not."""
     faults.options.set(FILES_FOR_OPTIONS)
     named = {f"{each.responses.parent.name}/{each.responses.name}": each for each in deliveries}
     calls = {name: partial(_ingest, each, hold, store) for name, each in named.items()}
-    with subflows(calls, at_once=1) as ingests:
-        try:
-            finish(ingests)
-        finally:
-            for delivery in deliveries if is_cancelled(flow_run.id) else ():
+    try:
+        ingests = subflows(calls, 1, store)
+    finally:
+        if (request := stop_request(flow_run.id)) and not request.is_paused():
+            for delivery in deliveries:
                 delivery.cancel()
     for name, ingest in ingests.items():
-        if isinstance(ingest.exception(), Abandoned):
+        if isinstance(ingest.exception(), Abandoned) and not request:  # that year alone was cancelled
             named[name].cancel()
-    return outcomes(ingests, store.root)
+    return outcomes(ingests, store)
 
 
 def _ingest(delivery: Delivery, hold: bool, store: Warehouse) -> str:
@@ -94,7 +101,7 @@ def _ingest(delivery: Delivery, hold: bool, store: Warehouse) -> str:
     except Exception as fault:
         _answer_failure(delivery, faults.explained(fault))
         raise
-    delivery.answer("done", f"Stored as run {run_id}.\n{standing_of(store, run_id)[0]}")
+    delivery.answer("done", f"Stored as run {run_id}.\n{line_on(store, run_id)}")
     return run_id
 
 

@@ -11,7 +11,7 @@ from flows.workers import in_turn, side_by_side, task_runner
 from tasks import analysis
 from tasks.intake.contents import DESIGN, GATE, READING
 from tasks.intake.opening import cohorts_in, open_run
-from tasks.release.announcing import locating_faults, report_cohort, standing
+from tasks.release.announcing import locating_faults, owning_up, report_cohort, standing
 from tasks.release.products import publisher
 from tasks.release.storing import publish, rejecting, republish, validate_results
 from tasks.runtime.cancelling import cancellable
@@ -69,12 +69,14 @@ def ingest_year(
                 if run not in stored:
                     with locating_faults(run), rejecting(run):
                         analyse(run)
-        for run in runs:
-            (republish if run in stored else publish)(run, hold)
-            report_cohort(run)
-        if len(runs) > 1:
-            follow_sittings(exam, runs)
-        return completed(run.id, *standing(run))
+        with owning_up(run.warehouse) as done:
+            for run in runs:
+                (republish if run in stored else publish)(run, hold)
+                done.append(run.id)
+                report_cohort(run)
+            if len(runs) > 1:
+                follow_sittings(exam, runs)
+        return completed(run.id, *standing(run.warehouse, *done))
 
 
 @announced("Opening the files")

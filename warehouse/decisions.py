@@ -54,11 +54,11 @@ class Promotion:
         approved = replace(self.run, approved_by=by, approval_reason=reason)
         return self._promoted(approved).logging("approve", self.run, by, reason)
 
-    def restored(self, reason: str | None) -> Snapshot:
+    def restored(self, reason: str | None, by: str | None = None) -> Snapshot:
         if self.run.is_current:
             return self.snapshot
         self._refuse_duplicate()
-        return self.snapshot.promoting(self.run).logging("rollback", self.run, reason=reason)
+        return self.snapshot.promoting(self.run).logging("rollback", self.run, by, reason)
 
     @property
     def lost(self) -> int:
@@ -86,9 +86,9 @@ class Promotion:
         against = self._history.against(run.run_id)
         refusals = [each for each in against if each.action != "hold"] or self._refusals_in_sittings()
         if choice and choice.action == "withdraw":
-            return f"{run.exam} {run.year} was {_done(choice)}."
+            return f"{run.exam} {run.year} was {described(choice)}."
         if refusals:
-            return f"A run of these files was {_done(refusals[0])}."
+            return f"A run of these files was {described(refusals[0])}."
         if choice and self._history.was_passed_over(run.run_id):
             return f"These files were published before, but run {choice.run_id} was {_chosen(choice)}."
         held = [each.run_id for each in against if each.run_id != run.run_id]
@@ -152,7 +152,7 @@ class Promotion:
         current = self.snapshot.current_run(latest.exam, latest.year)
         if current and self.snapshot.calibration_of(current.run_id) == standard:
             return None
-        fate = _done(latest) if latest.action in ("discard", "withdraw") else "replaced meanwhile"
+        fate = described(latest) if latest.action in ("discard", "withdraw") else "replaced meanwhile"
         return f"{rests} was {fate}. Ingest this year again."
 
     def _promoted(self, run: RunEntry) -> Snapshot:
@@ -214,10 +214,10 @@ def rollback_target(snapshot: Snapshot, exam: str, year: int, to: str | None) ->
     return run
 
 
-def _done(event: Event, verb: str | None = None) -> str:
+def described(event: Event, verb: str | None = None) -> str:
     """Words an event without its reason, which is free text and must not reach Prefect."""
-    return f"{verb or DONE[event.action]} by {event.actor} on {event.happened_at[:10]}"
+    return f"{verb or DONE[event.action]} by {' '.join(event.actor.split())} on {event.happened_at[:10]}"
 
 
 def _chosen(event: Event) -> str:
-    return _done(event, "restored" if event.action == "rollback" else None)
+    return described(event, "restored" if event.action == "rollback" else None)

@@ -78,7 +78,7 @@ def run_query(connection: duckdb.DuckDBPyConnection, query: str, style: str, out
 def _rerouted(query: str, refusal: str) -> str:
     """Rewrites the query to read a refused file, such as the user's CSV, from the read-only file system."""
     if (found := FORBIDDEN_FILE.search(refusal)) and "://" not in found[1]:
-        path = literal(f"{PROTOCOL}{Path(found[1]).expanduser().absolute()}")
+        path = literal(f"{PROTOCOL}{Path(found[1]).expanduser().resolve()}")
         spellings = (
             re.escape(literal(found[1])),
             f'"{re.escape(found[1])}"',

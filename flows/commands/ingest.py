@@ -70,10 +70,15 @@ def ingest(
 
 
 def _summary(store: "Warehouse", run_id: str) -> str:
+    from tasks.release.standing import approval
     from tasks.reports.terminal.summary import summary
 
-    why = store.snapshot().find(run_id).hold_reason
-    return summary(store, run_id) + (f"\nIt was not published. {why}" if why else "")
+    run, lines = store.snapshot().find(run_id), [summary(store, run_id)]
+    if run.hold_reason:
+        lines.append(f"It was not published. {run.hold_reason}")
+    if not run.is_current:
+        lines.append(f"`{approval(store, run_id)}` publishes it.")
+    return "\n".join(lines)
 
 
 def _years(_context: click.Context, _option: click.Parameter, text: str) -> list[int]:

@@ -12,6 +12,7 @@ The Prefect UI is at {address}
   Sign in with   the PREFECT_API_AUTH_STRING in {password_file}
   Ingest a year  in the UI: Deployments > one-year > Run > Custom run
                  in a shell: . {password_file}; prefect deployment run ingest/one-year -p ...
+  Sign off       {address}/artifacts/key/sign-off
   Inbox          {inbox}: copy to EXAM/YEAR.csv, then touch EXAM/YEAR.csv.ready
   Warehouse      {warehouse}
 Ctrl-C stops it."""

@@ -4,16 +4,20 @@ Each process lists its flow runs in a file that it keeps locked. The system free
 """
 
 import fcntl
+import subprocess
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from uuid import UUID, uuid4
 
 from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
+from prefect.client.schemas.objects import State
+from prefect.context import FlowRunContext
 from prefect.exceptions import ObjectNotFound
 from prefect.settings import get_current_settings
 from prefect.states import Cancelled, Crashed
@@ -26,13 +30,20 @@ DIED = (
 
 
 def claims() -> Path:
-    """Gives the folder of those lists. It exists only where cogpath has started a server, which clears it."""
+    """Gives the folder of those lists. It exists only where something will clear it."""
     return get_current_settings().home / "cogpath-running"
 
 
-def claim(flow_run_id: str) -> None:
+def claim() -> None:
+    """Lists the current flow run, with the id of the state in which this attempt at it began."""
+    context = FlowRunContext.get()
+    if not (context and (run := context.flow_run)):
+        return
+    if run.work_pool_name:
+        claims().mkdir(parents=True, exist_ok=True)
+        _clear_after_exit()
     if claims().is_dir():
-        _own_list().write(f"{flow_run_id}\n".encode())
+        _own_list().write(f"{run.id} {run.state_id}\n".encode())
 
 
 def end_orphaned_runs(deployments: Sequence[UUID] = ()) -> None:
@@ -69,6 +80,19 @@ def _runs(client: SyncPrefectClient, states: Sequence[str], **more: object) -> s
 
 
 @cache
+def _clear_after_exit() -> subprocess.Popen[bytes]:
+    """Starts a shell that runs this module once this process has ended, in whatever way.
+
+    A work pool has no `cogpath serve` to do so, and its worker ignores the death of a run that is publishing.
+    """
+    command = ["/bin/sh", "-c", 'read -r _; exec "$0" -P -m "$1"', sys.executable, __name__]
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True
+    )
+
+
+@cache
 def _own_list() -> BinaryIO:
     file = (claims() / uuid4().hex).open("ab", buffering=0)
     fcntl.flock(file, fcntl.LOCK_EX)
@@ -81,26 +105,35 @@ def _clear(client: SyncPrefectClient, path: Path) -> list[UUID]:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
-            return [UUID(line) for line in file.read().split()]
-        for line in (lines := file.read().split()):
+            return [UUID(line.split()[0]) for line in file]
+        for line in (lines := file.readlines()):
             with suppress(ObjectNotFound, ValueError):  # it ran on another server, or the power failed
-                _end(client, UUID(line))
+                _end(client, *map(UUID, line.split()))
         if lines:  # an empty list is about to be locked
             path.unlink()
     return []
 
 
-def _end(client: SyncPrefectClient, flow_run_id: UUID) -> None:
+def _end(client: SyncPrefectClient, flow_run_id: UUID, attempt: UUID | None = None) -> None:
+    """Ends the run and its tasks, unless it ended by itself, is paused, or has been started again."""
     state = client.read_flow_run(flow_run_id).state
-    if not state or state.is_scheduled() or (state.is_final() and not state.is_crashed()):
+    if not state or state.is_scheduled() or state.is_completed() or state.is_failed():
         return
     if state.is_cancelling():
-        if not _undo_if_late(client, flow_run_id):
-            client.set_flow_run_state(flow_run_id, Cancelled())  # the server then cancels its tasks
-        return
-    if not state.is_crashed():
-        client.set_flow_run_state(flow_run_id, Crashed(message=DIED), force=True)
+        if _undo_if_late(client, flow_run_id):
+            return
+        client.set_flow_run_state(flow_run_id, state := Cancelled())
+    elif state.is_pending() or state.is_running():
+        if attempt not in (None, state.id):
+            return
+        client.set_flow_run_state(flow_run_id, state := Crashed(message=DIED), force=True)
     own = FlowRunFilter.model_validate({"id": {"any_": [flow_run_id]}})
-    for task in client.read_task_runs(flow_run_filter=own):
-        if not (task.state and task.state.is_final()):
-            client.set_task_run_state(task.id, Crashed(message=DIED), force=True)
+    unfinished = TaskRunFilter.model_validate({"state": {"type": {"any_": [*IN_FLIGHT, "SCHEDULED"]}}})
+    while tasks := client.read_task_runs(flow_run_filter=own, task_run_filter=unfinished):  # 200 at a time
+        for task in tasks:
+            ending: State[Any] = Cancelled() if state.is_cancelled() else Crashed(message=DIED)
+            client.set_task_run_state(task.id, ending, force=True)
+
+
+if __name__ == "__main__":
+    end_orphaned_runs()

@@ -87,7 +87,7 @@ def _serve(descriptor: int) -> None:
     from prefect.server.api.server import create_app
     from prefect.settings import get_current_settings
 
-    from flows.service import report_page
+    from flows.service import report_page, sqlite
 
     starting = FileLock(get_current_settings().home / "cogpath-start.lock")
 
@@ -96,6 +96,7 @@ def _serve(descriptor: int) -> None:
             with starting:  # two servers must not migrate one database at once
                 await super().startup(sockets)
 
+    sqlite.queue_writers()
     app = create_app()
     report_page.add_to(app, app.api_app)  # type: ignore[attr-defined]
     server = OneAtATime(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))

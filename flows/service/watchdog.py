@@ -11,6 +11,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.exceptions import ObjectNotFound
 
 from tasks.intake.deliveries import Delivery, survey, turn
+from tasks.release.artifacts import show_inbox
 
 log = logging.getLogger("cogpath.inbox")
 
@@ -23,15 +24,25 @@ class Watchdog:
     deployment: UUID
     _run: UUID | None = None  # the last that it started
     _deliveries: list[Delivery] = field(default_factory=list)  # for which it did
-    _notices: list[str] = field(default_factory=list)
+    _notices: list[str] | None = None  # those that the UI shows
 
     def look(self) -> None:
         with get_client(sync_client=True) as client:
-            if self._is_awaiting_its_run(client):
+            is_awaiting = self._is_awaiting_its_run(client)
+            deliveries, notices = survey(self.inbox)
+            self._announce(notices)
+            if is_awaiting:
                 return
-            self._run, self._deliveries = None, self._waiting()
+            self._run, self._deliveries = None, self._unless_taken(deliveries)
             if self._deliveries and not client.read_deployment(self.deployment).paused:
                 self._run = client.create_flow_run_from_deployment(self.deployment, name="inbox").id
+
+    def _announce(self, notices: list[str]) -> None:
+        if notices != self._notices:
+            for notice in (each for each in notices if each not in (self._notices or ())):
+                log.warning(notice)
+            show_inbox(self.inbox, notices)
+            self._notices = notices
 
     def _is_awaiting_its_run(self, client: SyncPrefectClient) -> bool:
         try:
@@ -43,11 +54,7 @@ class Watchdog:
                 delivery.cancel()
         return bool(state and not state.is_final())
 
-    def _waiting(self) -> list[Delivery]:
-        deliveries, notices = survey(self.inbox)
-        for notice in (each for each in notices if each not in self._notices):
-            log.warning(notice)
-        self._notices = notices
+    def _unless_taken(self, deliveries: list[Delivery]) -> list[Delivery]:
         try:
             with turn(self.inbox):
                 return deliveries

@@ -4,6 +4,8 @@ No waiting time can tell a finished copy from one that stalled or broke off, so 
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import RLock
@@ -11,6 +13,7 @@ from typing import Any, Literal, get_args
 
 from filelock import FileLock
 
+from tasks.study import Study
 from warehouse.errors import Refusal
 from warehouse.files import replacing
 
@@ -18,6 +21,7 @@ MarkerKind = Literal["ready", "done", "refused", "failed", "cancelled"]
 MARKERS: tuple[MarkerKind, ...] = get_args(MarkerKind)
 TABLES = ("qmatrix", "key", "hierarchy", "anchors", "passages")  # taken by name, without a study file
 RESPONSES = re.compile(r"(\d{4})\.(?!toml$)\w+")
+KNOWN = re.compile(rf"\d{{4}}\.\w+(\.({'|'.join(MARKERS)}))?|.+\.toml")  # responses, markers and settings
 
 _answering = RLock()
 
@@ -80,12 +84,29 @@ def survey(inbox: Path) -> tuple[list[Delivery], list[str]]:
                 deliveries.append(delivery)
             elif max(_changed_at(_marker(file, kind)) for kind in MARKERS) < _changed_at(file):
                 notices.append(f"{file} waits. Once the copy is complete, touch {file.name}.ready beside it.")
+    return deliveries, [*notices, *_strays(inbox, deliveries)]
+
+
+def _strays(inbox: Path, deliveries: list[Delivery]) -> Iterator[str]:
+    """Describes each marker that has no complete file, and each file whose name keeps it from being read."""
     taken = {delivery.marker("ready") for delivery in deliveries}
-    unmatched = [marker for marker in sorted(inbox.glob("**/*.ready")) if marker not in taken]
-    return deliveries, [
-        *notices,
-        *(f"{each} marks no complete file named EXAM/YEAR.csv." for each in unmatched),
-    ]
+    named = {file for study in inbox.glob("[!.]*/*.toml") for file in _named_by(study)}
+    for file in sorted(inbox.rglob("*")):
+        parts = file.relative_to(inbox).parts
+        if not file.is_file() or any(part.startswith(".") for part in parts):
+            continue
+        is_known = len(parts) == 2 and (KNOWN.fullmatch(file.name) or file.stem.lower() in TABLES)
+        if file.suffix == ".ready":
+            if file not in taken:
+                yield f"{file} marks no complete file named EXAM/YEAR.csv."
+        elif not (is_known or file.resolve() in named):
+            yield f"{file} is not read. Name responses EXAM/YEAR.csv, with the year's four digits."
+
+
+def _named_by(study: Path) -> list[Path]:
+    with suppress(Refusal, OSError):  # its ingest says what is wrong with it
+        return [file.resolve() for file in Study.load(study).files().values()]
+    return []
 
 
 def _tables(folder: Path) -> dict[str, Path]:

@@ -34,7 +34,7 @@ from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
 LONGEST_NAME = 100  # characters; an arbitrary bound that catches a pasted text
-LAST_YEAR = 9999
+YEARS = range(1900, 2200)  # by judgement: wide, but it catches 24 and most slips of a finger
 
 
 class RunIdentity(NamedTuple):
@@ -82,8 +82,8 @@ def check_name(exam: str) -> None:
 
 def _check_cohort(exam: str, year: int) -> None:
     check_name(exam)
-    if not 0 < year <= LAST_YEAR:
-        raise Refusal(f"{year} is not a year. Give one such as 2024.")
+    if year not in YEARS:
+        raise Refusal(f"{year} is not a year. Give all four digits, as in 2024.")
 
 
 def checksums(responses: Path, study: Study) -> dict[str, str]:

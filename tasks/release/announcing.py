@@ -2,24 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from urllib.parse import urlencode
 
-import httpx
 import polars as pl
-from prefect import get_client, get_run_logger
+from prefect import get_run_logger
 from prefect.exceptions import TerminationSignal
 from prefect.runtime import flow_run
 
 from expectations.results import SUITE
 from tasks.intake.contents import GATE
-from tasks.release import REPORT_PAGE
-from tasks.release.artifacts import image, show, unstyled
+from tasks.release.artifacts import image, plain, section, show
+from tasks.release.restating import restate_soon, show_report, tag_flow_run
+from tasks.release.standing import completed_name, line_on
 from tasks.reports.charts.pathway_map import PathwayMap
 from tasks.reports.contents.results import Results
-from tasks.reports.pages.cohort import COHORT_REPORT, cohort_report, summary_markdown, write_cohort_report
-from tasks.reports.pages.cohort import _text as plain
-from tasks.runtime.faults import respelled
+from tasks.reports.pages.cohort import summary_markdown, write_cohort_report
+from tasks.runtime.faults import explained, respelled
 from tasks.runtime.prefect_tasks import announced, progress
 from tasks.runtime.run import Run
 from warehouse.errors import Refusal
@@ -28,36 +25,32 @@ from warehouse.schema.runs import FINDINGS
 from warehouse.schema.validations import VALIDATION_FAULTS, VALIDATIONS
 from warehouse.store import Warehouse
 
-HELD = "Held"  # the name of the completed state in which a held run ends
-MOST_LINES = 40  # in a section of the flow run's page; for readability
+
+def standing(store: Warehouse, *run_ids: str) -> tuple[str, str]:
+    """Says whether readers now see these runs, as the message and the name of a completed state."""
+    message = "\n".join(line_on(store, run_id) for run_id in run_ids)
+    return message, completed_name(message, store.snapshot())
 
 
-def standing(run: Run) -> tuple[str, str]:
-    return standing_of(run.warehouse, run.id)
-
-
-def standing_of(warehouse: Warehouse, run_id: str) -> tuple[str, str]:
-    """Whether readers now see the run, as a sentence and as the name of a flow run's state."""
-    run = warehouse.snapshot().find(run_id)
-    subject = f"{run.exam} {run.year}: run {run_id}"
-    if run.is_current:
-        return f"{subject} is published" + (
-            f", in place of {run.replaced}." if run.replaced else "."
-        ), "Completed"
-    how = "held for approval" if run.status == "held" else "stored"
-    lines = [
-        f"{subject} is {how}, and NOT published.",
-        run.hold_reason,
-        f"`cogpath approve {run_id}` publishes it.",
-    ]
-    return " ".join(filter(None, lines)), HELD
+@contextmanager
+def owning_up(store: Warehouse) -> Iterator[list[str]]:
+    """Yields a list for the ids of the runs that the block stores. If it then fails, its error says so."""
+    tag_flow_run(store)
+    stored: list[str] = []
+    try:
+        yield stored
+    except Exception as fault:
+        if not stored:
+            raise
+        refusal = explained(fault)
+        refusal.add_note(standing(store, *stored)[0])
+        raise refusal from None
 
 
 def report_cohort(run: Run) -> None:
     """Writes and links the cohort report. The run is already stored, so a failure loses only the report."""
     if flow_run.id:
         get_run_logger().info(f"Stored run {run.id} in {run.warehouse.root}")
-        show("report", f"Run {run.id}: the way to its cohort report", partial(_way_to_report, run))
     try:
         write_report(run)
     except (Exception, KeyboardInterrupt, TerminationSignal):
@@ -67,6 +60,8 @@ def report_cohort(run: Run) -> None:
         progress.warning(warning)
         if flow_run.id:
             get_run_logger().warning(warning)
+    show_report(run.warehouse, run.id)
+    restate_soon(run.warehouse)
 
 
 @announced("Writing the cohort report")
@@ -75,23 +70,11 @@ def write_report(run: Run) -> None:
     if flow_run.id:
         get_run_logger().info(f"The cohort report is {file}. The artifact `report` leads to it.")
         results = _results(run)
-        summary = f"**{plain(standing(run)[0])}**\n\n{summary_markdown(results)}"
+        summary = respelled(summary_markdown(results).replace(plain("--"), "--"))
         show("summary", "What the run found", lambda: summary)
         if len(results.determined) > 1:
             picture = image(PathwayMap(results).picture())
             show("pathway-map", "The states, and the dominant path among them", lambda: picture)
-
-
-def _way_to_report(run: Run) -> str:
-    """A link, or the report itself on the board's own Prefect server, which has no page to link to."""
-    file = run.warehouse.reports(run.id) / COHORT_REPORT
-    lead = f"**{plain(standing(run)[0])}**\n\nThe report's file is {plain(str(file))}"
-    try:
-        get_client(sync_client=True).request("HEAD", REPORT_PAGE)  # type: ignore[arg-type]
-    except httpx.HTTPStatusError:
-        return f"{lead}\n\n{unstyled(cohort_report(_results(run)))}"
-    query = urlencode({"run": run.id, "warehouse": run.warehouse.root})
-    return f"## [Open the cohort report]({REPORT_PAGE}?{query})\n\n{lead}"
 
 
 def _results(run: Run) -> Results:
@@ -132,7 +115,7 @@ def show_validations(run: Run) -> None:
         ],
     }
     verdict = _verdict(checks)
-    parts = [f"## {verdict}", *(_section(title, lines) for title, lines in sections.items() if lines)]
+    parts = [f"## {verdict}", *(section(title, lines) for title, lines in sections.items() if lines)]
     parts.append(f"The view `history.validations` lists every check of run {run.id}.")
     show("validations", f"{verdict} What Great Expectations checked.", lambda: "\n\n".join(parts))
 
@@ -144,8 +127,3 @@ def _verdict(checks: pl.DataFrame) -> str:
     if unmet.height:
         return f"No check failed, but {unmet.height} of {checks.height} found something worth a look."
     return f"All {checks.height} checks passed."
-
-
-def _section(title: str, lines: list[str]) -> str:
-    more = [f"And {len(lines) - MOST_LINES} more."] if len(lines) > MOST_LINES else []
-    return "\n".join([f"### {title}", *(f"- {plain(respelled(line))}" for line in lines[:MOST_LINES] + more)])

@@ -2,29 +2,77 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from pathlib import Path
 
+from prefect import get_client
 from prefect.artifacts import create_markdown_artifact
+from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
+from prefect.client.schemas.filters import ArtifactFilter
+from prefect.runtime import flow_run
 
+from tasks.reports.pages.cohort import _text
+from tasks.runtime.faults import respelled
 from tasks.runtime.prefect_tasks import progress
 
+MOST_LINES = 40  # in a section of an artifact; for readability
+
+plain = _text  # escapes text, so that it is read as neither Markdown nor HTML
 _sender = ThreadPoolExecutor(1, "artifacts")
 
 
-def show(key: str, description: str, markdown: Callable[[], str]) -> None:
-    def send() -> None:
-        try:
-            create_markdown_artifact(markdown(), key, description)
-        except Exception as fault:
-            progress.warning(f"The {key} artifact is missing from Prefect ({type(fault).__name__}).")
+def in_background(what: str, send: Callable[[], object]) -> None:
+    """Sends something to Prefect after all that was sent before. Outside a flow run it does nothing."""
 
-    _sender.submit(copy_context().run, send)
+    def attempt() -> None:
+        try:
+            send()
+        except Exception as fault:
+            progress.warning(f"{what} is missing from Prefect ({type(fault).__name__}).")
+
+    if flow_run.id:
+        _sender.submit(copy_context().run, attempt)
+
+
+def show(key: str, description: str, markdown: Callable[[], str]) -> None:
+    """Adds an artifact to the flow run's page."""
+    in_background(f"The artifact {key}", lambda: create_markdown_artifact(markdown(), key, description))
+
+
+def pin(key: str, folder: Path, description: str, markdown: str) -> None:
+    """Keeps one artifact up to date about a folder. It belongs to no flow run, and has no older versions."""
+    client, about = get_client(sync_client=True), {"folder": str(folder)}
+    same_key = client.read_artifacts(artifact_filter=ArtifactFilter.model_validate({"key": {"any_": [key]}}))
+    if not (own := next((each for each in same_key if each.metadata_ == about), None)):
+        client.create_artifact(
+            ArtifactCreate(key=key, type="markdown", description=description, data=markdown, metadata_=about)
+        )
+    elif own.data != markdown:
+        client.update_artifact(own.id, ArtifactUpdate(data=markdown, description=description))
+
+
+def show_inbox(inbox: Path, notices: Sequence[str]) -> None:
+    """Pins the artifact `inbox`, which lists the files that are not being ingested, and why."""
+    description = f"Files that need attention: {len(notices) or 'none'}, in {plain(str(inbox))}"
+    pin(
+        "inbox",
+        inbox,
+        description,
+        section("Not ingested", notices) if notices else "No file is left waiting.",
+    )
 
 
 def wait_until_shown() -> None:
     _sender.submit(lambda: None).result()
+
+
+def section(title: str, lines: Sequence[str]) -> str:
+    more = [f"And {len(lines) - MOST_LINES} more."] if len(lines) > MOST_LINES else []
+    return "\n".join(
+        [f"### {title}", *(f"- {plain(respelled(line))}" for line in [*lines[:MOST_LINES], *more])]
+    )
 
 
 def image(svg: str) -> str:

@@ -17,7 +17,7 @@ TRANSIENT = (
 )
 PERMANENT = (errno.EACCES, errno.EDQUOT, errno.EFBIG, errno.ENOENT, errno.ENOSPC, errno.EPERM, errno.EROFS)
 
-# What each command-line option is called where this run was started: a form's field, or a file in the inbox.
+# What each option or quoted command is called where this run was started, such as a form's field.
 options: ContextVar[Mapping[str, str]] = ContextVar("options")
 
 
@@ -53,10 +53,12 @@ def explained(fault: Exception) -> Refusal:
 def respelled(text: str) -> str:
     """Replaces each command-line option in the text by its name where the run was started.
 
-    Quoted commands are left alone.
+    A quoted command is replaced only as a whole, and only if it has such a name.
     """
     names = options.get({})
-    return re.sub(r"`[^`]*`|--([a-z]+)\b(?: FILE)?", lambda found: names.get(found[1], found[0]), text)
+    return re.sub(
+        r"`[^`]*`|--([a-z]+)\b(?: FILE)?", lambda found: names.get(found[1] or found[0], found[0]), text
+    )
 
 
 def _chain(fault: BaseException | None) -> Iterator[BaseException]:

@@ -16,7 +16,6 @@ from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
 _stoppable: set["Run"] = set()  # the open runs of this process that have not begun to publish
-committed: set["Run"] = set()  # those that have
 _deciding = Lock()
 
 
@@ -48,11 +47,10 @@ class Run:
         with _deciding:
             self.checkpoint()
             _stoppable.discard(self)
-            committed.add(self)
 
 
 class Abandoned(Fault):
-    """Raised in a step whose run was cancelled, or whose flow has ended."""
+    """Raised in a step whose run was cancelled or paused, or whose flow has ended."""
 
 
 @contextmanager
@@ -63,7 +61,6 @@ def stoppable(run: Run) -> Iterator[Run]:
         yield run
     finally:
         _stoppable.discard(run)
-        committed.discard(run)
 
 
 def abandon_open_runs() -> None:
@@ -79,4 +76,4 @@ def report_progress(warehouse: Warehouse, draft: Folder, progress: Progress | No
 
 def _require_wanted(warehouse: Warehouse, draft: Folder) -> None:
     if not warehouse.is_wanted(draft.path):
-        raise Abandoned(f"Run {draft.labels['run_id']} was cancelled. Nothing was published.")
+        raise Abandoned(f"Run {draft.labels['run_id']} was stopped. Nothing was published.")

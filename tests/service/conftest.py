@@ -42,6 +42,13 @@ def warm(published, new_board, tmp_path):
     return new_board(tmp_path / "warm")
 
 
+@pytest.fixture(scope="session")
+def own(service, published, new_board):
+    """The service's own warehouse, whose cache holds the fits of `exam` too."""
+    shutil.copytree(published.root / "cache", service.warehouse / "cache", dirs_exist_ok=True)
+    return new_board(service.warehouse)
+
+
 class StandIn(BaseHTTPRequestHandler):
     """Answers as an empty Prefect server does, and keeps what it is asked."""
 

@@ -8,16 +8,17 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 import httpx
 import psutil
 
 from flows.service.access import Access
+from warehouse.store import Warehouse
 
 BIN = Path(sys.executable).parent
 PATIENCE = 240  # seconds
+ENDED = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
     [
@@ -102,9 +103,11 @@ def _run(arguments, log, settings, main):
 class Service:
     """`cogpath serve` on a free port, with its Prefect home and its warehouse in `folder`."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, settings):
         self.folder, self.warehouse, self.port = folder, folder / "warehouse", 0
+        self.settings = {"PREFECT_HOME": str(folder / "home"), **settings}
         self.stack = ExitStack()
+        self.client = httpx.Client(timeout=PATIENCE, limits=httpx.Limits(max_keepalive_connections=0))
 
     def start(self):
         log = self.folder / "serve.log"
@@ -127,10 +130,6 @@ class Service:
         self.stack.close()
 
     @property
-    def settings(self):
-        return {"PREFECT_HOME": str(self.folder / "home")}
-
-    @property
     def environment(self):
         """That of a shell which has sourced the password's file."""
         return os.environ | self.settings | self.access.settings()
@@ -140,12 +139,9 @@ class Service:
         return Command(arguments, log, self.settings | settings, main)
 
     def api(self, path, body=None):
+        """Like the UI, it does not try again."""
         method, login = "GET" if body is None else "POST", tuple(self.access.login.split(":"))
-        request = partial(
-            httpx.request, method, f"{self.access.url}/{path}", json=body, auth=login, timeout=60
-        )
-        while (reply := request()).status_code == httpx.codes.SERVICE_UNAVAILABLE:
-            time.sleep(0.5)  # SQLite is busy; Prefect's own client waits too
+        reply = self.client.request(method, f"{self.access.url}/{path}", json=body, auth=login)
         return reply.raise_for_status().json()
 
     def ingest(self, files, exam, board, year=2024, **settings):
@@ -167,8 +163,7 @@ class Service:
 
     def ended(self, name):
         """The flow run of this name, once it has ended."""
-        over = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
-        return wait_for(lambda: [run for run in self.runs_named(name) if run["state_type"] in over], 0.5)[0]
+        return wait_for(lambda: [run for run in self.runs_named(name) if run["state_type"] in ENDED], 0.5)[0]
 
     def tasks(self, flow_run_id):
         runs = self.api("task_runs/filter", {"flow_runs": {"id": {"any_": [flow_run_id]}}})
@@ -188,12 +183,37 @@ class Service:
         """As the UI's dialog does."""
         self.api(f"flow_runs/{flow_run_id}/set_state", {"state": {"type": "CANCELLING"}, "force": True})
 
+    def pause(self, flow_run_id):
+        """As the UI's dialog does."""
+        details = {"pause_timeout": "2199-01-01T00:00:00Z", "pause_reschedule": True}
+        state = {"type": "PAUSED", "name": "Suspended", "state_details": details}
+        self.api(f"flow_runs/{flow_run_id}/set_state", {"state": state, "force": True})
+
+    @contextmanager
+    def publishing(self, root, name):
+        """Holds the run of this name up just short of its commit. Gives its id, or else its parent's."""
+        wait_for(lambda: any(root.glob("drafts/*/*.parquet")), 0.01)
+        with Warehouse.open(root).lock():
+            yield self.outermost(self.at_task(name, "Publishing"))
+
+    def cancel_while_publishing(self, root, name):
+        with self.publishing(root, name) as run:
+            self.cancel(run)
+            time.sleep(1.5)  # for the runner to act on it; the test passes whether or not it has
+        assert "cancellation came too late" in self.log(run)
+        return run
+
     def state(self, flow_run_id):
         return self.api(f"flow_runs/{flow_run_id}")["state"]
 
-    def reaches(self, flow_run_id, *kinds):
-        wait_for(lambda: self.state(flow_run_id)["type"] in kinds, 0.5)
-        return self.state(flow_run_id)
+    def reaches(self, flow_run_id, *names):
+        """Its state, once that has one of these names, or by default once the run has ended."""
+
+        def reached():
+            state = self.state(flow_run_id)
+            return (state["name"] in names if names else state["type"] in ENDED) and state
+
+        return wait_for(reached, 0.5)
 
     def log(self, flow_run_id):
         """Its whole log, once its last line has arrived."""
@@ -209,10 +229,11 @@ class Service:
         found = self.api("artifacts/filter", {"flow_runs": {"id": {"any_": [flow_run_id]}}})
         return {each["key"]: html.unescape(each["data"]) for each in found}
 
-    def mark_as_from_a_schedule(self, flow_run_ids):
-        """The API makes no such runs in the past, and waiting for the scheduler's would take minutes."""
-        with closing(sqlite3.connect(self.folder / "home" / "cogpath.db", timeout=60)) as database, database:
-            database.executemany("update flow_run set auto_scheduled = 1 where id = ?", zip(flow_run_ids))
+    def pinned(self, key):
+        """The artifact of this key that is about the service's own warehouse or inbox."""
+        found = self.api("artifacts/filter", {"artifacts": {"key": {"any_": [key]}}})
+        own = (each for each in found if each["metadata_"]["folder"].startswith(str(self.warehouse)))
+        return "".join(html.unescape(each["data"]) for each in own)
 
     def everything_prefect_holds(self):
         home = self.folder / "home"
@@ -223,8 +244,8 @@ class Service:
 
 
 @contextmanager
-def serving(folder):
-    service = Service(folder)
+def serving(folder, **settings):
+    service = Service(folder, settings)
     with service.stack:
         service.start()
         yield service

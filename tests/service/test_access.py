@@ -15,7 +15,7 @@ from flows.service.access import Access
 pytestmark = pytest.mark.xdist_group("service")
 
 
-@pytest.mark.parametrize("path", ["flows/count", "cogpath/report?warehouse=warehouse&run=0"])
+@pytest.mark.parametrize("path", ["flows/count", "cogpath/report?warehouse=warehouse&run=0&show=zip"])
 def test_the_api_refuses_a_request_without_the_password(service, path):
     url = f"{service.access.url}/{path}"
     assert httpx.get(url).status_code == 401

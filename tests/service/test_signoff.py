@@ -1,0 +1,105 @@
+"""Deciding about runs through the deployments, and what the forms refuse."""
+
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+
+from flows import fields
+from flows.signoff import approve_run, discard_run, roll_back_year
+from tasks.runtime import faults
+from tests.service.processes import wait_for
+from warehouse.errors import Refusal
+
+pytestmark = pytest.mark.xdist_group("service")
+
+
+def amend(board, exam, folder, name="small"):
+    """Stores a held run with one late script, and gives its id."""
+    header, script = exam.responses.read_text().splitlines()[:2]
+    (folder / "late.csv").write_text(f"{header}\n{script.replace('pupil-00000', 'pupil-late')}\n")
+    printed = board.cli("amend", folder / "late.csv", "--exam", name, "--year", 2020)
+    assert printed.exit_code == 0, printed.stderr
+    return board.warehouse.snapshot().runs_of(name)[-1].run_id
+
+
+def test_a_decision_is_recorded_once_and_one_that_is_unclear_changes_nothing(published, exam, tmp_path):
+    def refused(flow, *arguments):
+        before = board.warehouse.snapshot()
+        with pytest.raises(Refusal) as refusal:
+            flow.fn(*arguments, warehouse=board.root)
+        assert board.warehouse.snapshot() == before
+        return str(refusal.value)
+
+    board = published.copy(tmp_path / "copy")
+    run = amend(board, exam, tmp_path)
+    for flow in (approve_run, discard_run):
+        assert "There is no run 'nonsense'" in refused(flow, "nonsense", "Kim", "Checked")
+        assert "The `by` field is empty" in refused(flow, run, " ", "Checked")
+        assert "The `reason` field is empty" in refused(flow, run, "Kim", "")
+    assert "The `by` field is empty" in refused(roll_back_year, "small", 2020, "", "Wrong")
+    approve_run.fn(run[:6], "Kim", "Checked", board.root)
+    assert "It was approved by Kim" in refused(approve_run, run, "Lee", "Again")
+    assert "is not held" in refused(discard_run, run, "Lee", "Too late")
+    roll_back_year.fn("small", 2020, "Lee", "Wrong", warehouse=board.root)
+    assert "is no longer current" in refused(approve_run, run, "Kim", "Checked")
+    roll_back_year.fn("small", 2020, "Max", "All wrong", withdraw=True, warehouse=board.root)
+    assert board.sql("select action, actor, reason from events order by happened_at").rows()[-3:] == [
+        ("approve", "Kim", "Checked"),
+        ("rollback", "Lee", "Wrong"),
+        ("withdraw", "Max", "All wrong"),
+    ]
+
+
+def test_an_amendment_awaits_approval_in_the_ui_until_it_is_discarded_there(service, own, exam, tmp_path):
+    own.ingest(exam, "amended")
+    run = amend(own, exam, tmp_path, "amended")
+    page = wait_for(lambda: f"run {run} is held" in (text := service.pinned("sign-off")) and text, 0.5)
+    assert "in both 600 added 1 removed 0" in " ".join(page.split())
+    assert "pupil-" not in page
+    discarding = service.trigger("discard/held-run", run=f" {run}\n", by="Kim", reason="Not ours")
+    assert f"Run {run} of amended 2020 is discarded" in service.reaches(discarding)["message"]
+    assert run not in service.pinned("sign-off")
+    assert own.sql("select actor, reason from events where action = 'discard'").rows() == [
+        ("Kim", "Not ours")
+    ]
+
+
+def test_a_deployment_makes_no_folder_but_its_own(published, tmp_path, monkeypatch):
+    monkeypatch.setattr(fields, "deployment", SimpleNamespace(id="deployed"))
+    monkeypatch.setattr(fields, "_deployed", lambda _: str(tmp_path / "own"))
+    (tmp_path / "empty").mkdir()
+    assert fields.warehouse_of(None) == tmp_path / "own"
+    for folder in (tmp_path / "own", tmp_path / "empty", published.root):
+        assert fields.warehouse_of(folder) == folder
+    for folder in (tmp_path / "onw", tmp_path, published.root / "runs"):
+        with pytest.raises(Refusal, match="There is no warehouse at"):
+            fields.warehouse_of(folder)
+
+
+@pytest.mark.parametrize("year", [24, 224, 3024, 20244])
+def test_a_mistyped_year_is_refused(board, exam, year):
+    with pytest.raises(Refusal, match=f"{year} is not a year"):
+        board.ingest(exam, year=year)
+
+
+def test_advice_names_only_what_the_form_has():
+    token = faults.options.set(fields.form_words(["years", "study"]))
+    text = faults.respelled("Check --year and --study. `cogpath runs` lists them.")
+    faults.options.reset(token)
+    assert text == "Check the `years` field and the `study` field. The artifact `sign-off` lists them."
+
+
+def test_a_submission_waits_while_another_writes_to_the_database(service):
+    """`python -m benchmarks submissions` tries a hundred, beside four ingests."""
+    deployment = service.api("deployments/name/discard/held-run")["id"]
+    never = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2199-01-01T00:00:00Z"}}
+    submission = {"parameters": {"run": "0", "by": "Kim", "reason": "A trial"}, "state": never}
+    database = sqlite3.connect(service.folder / "home" / "cogpath.db", timeout=60)
+    with ThreadPoolExecutor() as threads, closing(database):
+        database.execute("begin immediate")
+        reply = threads.submit(service.api, f"deployments/{deployment}/create_flow_run", submission)
+        assert not wait([reply], timeout=1).done  # a refusal would come at once
+    assert reply.result()["state_type"] == "SCHEDULED"
