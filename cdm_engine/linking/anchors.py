@@ -10,9 +10,12 @@ import numpy as np
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.data.categories import Categories
 from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.survey import Sampled, Sampling
+from cdm_engine.inference.diagnosis import fit_posterior
 from cdm_engine.inference.posterior import Posterior
 from cdm_engine.inference.tilts import affordable
+from cdm_engine.linking.factors import shown_skills
 from cdm_engine.linking.results import Link
 from cdm_engine.model.ability import Fit2PL
 from cdm_engine.model.fit import Fit
@@ -20,6 +23,7 @@ from cdm_engine.model.items import HIGHEST, LOWEST
 from cdm_engine.model.space import LatentModel, LatentSpace
 
 WIDE = 0.2  # by judgement: a point fit's attribute is undetermined if its interval for mastery is wider
+CALIBRATING = 5000  # students, by judgement: screening fits each year's anchors again, so a rough model serves
 
 Steps = tuple[Categories, Categories]  # an anchor's categories in the earlier and in the later year
 
@@ -62,6 +66,10 @@ class Calibration:
         if self.patterns is None:
             raise ValueError("Only the earlier cohort's answers may be unknown.")
         return Sampled(self.patterns, self.sampling or Sampling.of(self.patterns))
+
+    def on(self, items: Iterable[str]) -> Sampled:
+        """Its answers to these items alone."""
+        return self.students.on(self.abilities.categories_of(items))
 
     def affordable(self, space: LatentSpace) -> "Calibration":
         if self.patterns is None:
@@ -146,6 +154,26 @@ class Anchors:
     def required(self) -> BoolArray:
         """(anchors, the earlier cohort's attributes)"""
         return self.before.posterior.fit.qmatrix.working.select(list(self.names.values())).entries
+
+    @property
+    def shown_skills(self) -> BoolArray:
+        """(anchors, skills) by the earlier cohort's answers, or by the later's if those are unknown.
+
+        An anchor that leaked to some students goes with any other that did, so the later answers say less.
+        """
+        cohort, items = (self.before, self.names.values()) if self.before.patterns else (self.after, self.names)
+        return shown_skills(cohort.on(items), cohort.abilities)
+
+    def on_shown_skills(self) -> "Anchors":
+        """The same without a Q-matrix: the earlier cohort is diagnosed on any skills that it shows."""
+        before = replace(self.before, fit=None, mastery_range=None)
+        if not (before.patterns and (required := self.shown_skills).any()):
+            return replace(self, before=before)
+        students = before.on(self.names.values())
+        sample = students.thinned(CALIBRATING)
+        patterns, sampling = sample if sample.patterns.answered.all() else students
+        posterior = fit_posterior(patterns, QMatrix.of(required, patterns.items), sampling=sampling, draws=1)
+        return replace(self, before=replace(before, fit=posterior)).for_skills
 
     def _model(self, fit: Fit | Fit2PL, space: LatentSpace, success: FloatArray) -> LatentModel:
         return LatentModel(space, self._success(fit, success), (), fit.passages.on(self.names.values()))

@@ -174,7 +174,7 @@ def _gap_covariance(cohort: Calibration, anchors: Iterable[str]) -> FloatArray:
     model, students = cohort.abilities, cohort.students
 
     def of_moments(items: Iterable[str]) -> FloatArray:
-        own = students.on(model.categories_of(items))
+        own = cohort.on(items)
         found = conditional(Tilt(model.on(own.patterns), own))
         derivatives = np.diag([LINEAR_SCALE, QUADRATIC_SCALE / 2])  # of those two figures in the two tilts
         return influence(found, derivatives)[own.patterns.index]

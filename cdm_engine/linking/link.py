@@ -41,7 +41,7 @@ def link_cohorts(
     if not usable.names:
         return unlinked(shared, ALL_RECODED, screened)
     with single_threaded_blas():
-        has_drifted, gaps = _screen(usable.for_skills if shared else usable, bool(shared), drift)
+        has_drifted, gaps = _screen(usable.for_skills if shared else usable.on_shown_skills(), drift)
         screened += [
             Anchor(*names, drifted, gap.mean, gap.size, gap.p_value)
             for names, drifted, gap in zip(usable.names.items(), has_drifted.tolist(), gaps, strict=True)
@@ -75,15 +75,15 @@ def _unusable(anchors: Anchors, item: str) -> Finding:
     )
 
 
-def _screen(anchors: Anchors, has_skills: bool, drift: float) -> tuple[BoolArray, list[Gap]]:
+def _screen(anchors: Anchors, drift: float) -> tuple[BoolArray, list[Gap]]:
     """Which anchors have drifted, and their gaps."""
     before, size = anchors.before, len(anchors.names)
-    model = anchors.skills_model() if has_skills else anchors.ability_model
+    model = anchors.skills_model() if before.fit else anchors.ability_model
     screening = InvarianceTest(
         ItemMoves(Tilt(model, anchors.earlier_students)) if before.patterns else before.abilities.n_students,
         ItemMoves(Tilt(model, anchors.later_students)),
         np.array([before.abilities.parameters(item)[0] for item in anchors.names.values()]),
-        anchors.required if has_skills else np.zeros((size, 0), bool),
+        anchors.required if before.fit else anchors.shown_skills,
     )
     has_drifted, gaps = zip(*screening.screen(np.arange(size), drift), strict=True)
     return np.array(has_drifted), list(gaps)
