@@ -1,4 +1,4 @@
-"""A view as a CSV, Parquet or Excel file, and a whole warehouse as one DuckDB file."""
+"""A view or other rows as a CSV, Parquet or Excel file, and a whole warehouse as one DuckDB file."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -12,6 +12,7 @@ import polars as pl
 import xlsxturbo
 
 from warehouse import catalog, schema, views
+from warehouse.database import in_memory
 from warehouse.destinations import check_outside, writing
 from warehouse.errors import Refusal
 from warehouse.integrity import naming_damage
@@ -29,11 +30,9 @@ EXCEL_ROWS, EXCEL_TEXT = 1_048_575, 32_767  # under the header; characters in a 
 
 def export_view(warehouse: Warehouse, view: str, file: Path, exam: str | None, year: int | None) -> int:
     """Writes a view in the format that the file's suffix names, and gives the number of rows."""
-    write = WRITERS.get(file.suffix.lower())
-    if write is None:
-        raise Refusal(f"A view is exported as {', '.join(WRITERS)}. End the file's name with one of them.")
+    check_destination(warehouse, file)
     schema_name, relation = _find(view)
-    exams = _checked_exams(warehouse, file, exam, year)
+    exams = _checked_exams(warehouse, exam, year)
     with catalog.connect(warehouse) as connection, _writing(warehouse, file) as draft:
         rows = connection.sql(_chosen(connection, f"{schema_name}.{relation.name}", relation, exams, year)[0])
         if not (count := len(rows)):
@@ -41,20 +40,37 @@ def export_view(warehouse: Warehouse, view: str, file: Path, exam: str | None, y
                 f"{view} has no rows for the runs chosen, so nothing was written. `cogpath runs` lists them; "
                 f"history.{relation.name} also has those that are not current."
             )
-        if write is _write_excel and count > EXCEL_ROWS:
-            raise Refusal(
-                f"{view} has {count:,} rows, and an Excel sheet holds {EXCEL_ROWS:,}. "
-                "Export it as CSV or Parquet, or narrow it with --exam and --year."
-            )
-        write(rows, draft)
+        check_size(file, view, count, ", or narrow it with --exam and --year")
+        WRITERS[file.suffix.lower()](rows, draft)
     return count
+
+
+def export_rows(warehouse: Warehouse, rows: pl.DataFrame, file: Path) -> None:
+    """Writes rows that are not stored. The caller checks the destination and the size before making them."""
+    with in_memory() as connection, _writing(warehouse, file) as draft:
+        WRITERS[file.suffix.lower()](connection.from_arrow(rows.to_arrow()), draft)
+
+
+def check_destination(warehouse: Warehouse, file: Path) -> None:
+    if file.suffix.lower() not in WRITERS:
+        raise Refusal(f"Rows are exported as {', '.join(WRITERS)}. End the file's name with one of them.")
+    check_outside(warehouse, file)
+
+
+def check_size(file: Path, name: str, rows: int, otherwise: str = "") -> None:
+    if WRITERS[file.suffix.lower()] is _write_excel and rows > EXCEL_ROWS:
+        raise Refusal(
+            f"{name} has {rows:,} rows, and an Excel sheet holds {EXCEL_ROWS:,}. "
+            f"Export it as CSV or Parquet{otherwise}."
+        )
 
 
 def export_warehouse(warehouse: Warehouse, file: Path, exam: str | None, year: int | None) -> None:
     """Writes the catalog's views to a DuckDB file, with a table for each that reads stored files."""
     if file.suffix.lower() != ".duckdb":
         raise Refusal("Name a view to export, or end the file's name with .duckdb to export them all.")
-    exams = _checked_exams(warehouse, file, exam, year)
+    check_outside(warehouse, file)
+    exams = _checked_exams(warehouse, exam, year)
     with catalog.connect(warehouse) as connection, _writing(warehouse, file) as draft:
         [(source,)] = connection.sql("select current_database()").fetchall()
         options = f"storage_version {literal(catalog.OLDEST_CLIENT)}"
@@ -100,9 +116,8 @@ def _writing(warehouse: Warehouse, file: Path) -> Iterator[Path]:
         raise Refusal(f"{file} could not be written. Check that its disk has room.", str(error)) from None
 
 
-def _checked_exams(warehouse: Warehouse, file: Path, exam: str | None, year: int | None) -> list[str]:
+def _checked_exams(warehouse: Warehouse, exam: str | None, year: int | None) -> list[str]:
     """Gives the stored names of the exam and its sittings. An empty list stands for every exam."""
-    check_outside(warehouse, file)
     snapshot = warehouse.snapshot()
     names = {run.exam for run in snapshot.runs_of(None, year) if not exam or is_of(run.exam, exam)}
     if not (names or (exam and snapshot.current_product(GROWTH, exam))):

@@ -8,6 +8,8 @@ import click
 from flows.options import key_option, warehouse_option
 
 if TYPE_CHECKING:
+    from tasks.runtime.stored import StoredRun
+    from warehouse.snapshot import RunEntry
     from warehouse.store import Warehouse
 
 
@@ -26,34 +28,52 @@ def export(
     """Write a view as CSV, Parquet or Excel. With no view, write them all as one DuckDB file.
 
     `export calibration` writes a .zip with which `cogpath score` needs no warehouse. It holds no student.
+
+    `export plausible_values` draws each student's ability and graded skills ten times, for analyses of groups.
     """
+    match view:
+        case "calibration":
+            click.echo(_calibration(*_one_run(warehouse, exam, year), out, key))
+        case "plausible_values":
+            from tasks.release.plausible import write_plausible_values
+
+            store, released, _ = _one_run(warehouse, exam, year)
+            click.echo(write_plausible_values(store, released, out))
+        case _:
+            click.echo(_views(warehouse, view, out, exam, year))
+
+
+def _views(warehouse: Path, view: str | None, out: Path, exam: str | None, year: int | None) -> str:
     from warehouse.export import export_view, export_warehouse
     from warehouse.store import Warehouse
 
     store = Warehouse.open(warehouse)
-    if view == "calibration":
-        click.echo(_export_calibration(store, out, exam, year, key))
-    elif view:
-        click.echo(f"Wrote {export_view(store, view, out, exam, year):,} rows to {out}.")
-    else:
-        export_warehouse(store, out, exam, year)
-        click.echo(f"Wrote {out}, which needs no other file.")
+    if view:
+        return f"Wrote {export_view(store, view, out, exam, year):,} rows to {out}."
+    export_warehouse(store, out, exam, year)
+    return f"Wrote {out}, which needs no other file."
 
 
-def _export_calibration(
-    store: "Warehouse", out: Path, exam: str | None, year: int | None, key_file: Path | None
-) -> str:
-    from tasks.release.exporting import write_calibration
-    from tasks.release.scripts import answer_key, current_run
-    from warehouse.destinations import check_outside, writing
+def _one_run(warehouse: Path, exam: str | None, year: int | None) -> tuple["Warehouse", "StoredRun", "RunEntry"]:
+    """The current run of this exam and year. Either may be left out if only one run fits."""
+    from tasks.release.scripts import current_run
+    from warehouse.store import Warehouse
 
-    snapshot = store.snapshot()
-    runs = snapshot.current_runs(exam) if exam else [run for run in snapshot.runs if run.is_current]
+    store = Warehouse.open(warehouse)
     if not (exam and year):
-        if len(runs := [run for run in runs if year in (None, run.year)]) != 1:
+        if len(runs := [run for run in store.snapshot().runs_of(exam, year) if run.is_current]) != 1:
             raise click.UsageError("Say which with --exam and --year. `cogpath runs` lists what is stored.")
         exam, year = runs[0].exam, runs[0].year
-    released, entry = current_run(store, exam, year)
+    return store, *current_run(store, exam, year)
+
+
+def _calibration(
+    store: "Warehouse", released: "StoredRun", entry: "RunEntry", out: Path, key_file: Path | None
+) -> str:
+    from tasks.release.exporting import write_calibration
+    from tasks.release.scripts import answer_key
+    from warehouse.destinations import check_outside, writing
+
     key = answer_key(released, key_file)
     check_outside(store, out)
     with writing(out) as draft:
