@@ -7,14 +7,15 @@ A continuous student's true mastery is lying above the cut that leaves the stand
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import get_args
+from itertools import product
+from typing import Literal, get_args
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import expit, logit, ndtr, ndtri
 
 from benchmarks.harness import FULL_COHORT, Measurement
 from benchmarks.students import QMATRIX, Kind, Paper
-from cdm_engine import Posterior, classify, fit, fit_2pl, fit_posterior, pool
+from cdm_engine import Posterior, classify, fit, fit_2pl, fit_posterior, pool, random_truth, simulate
 from cdm_engine.arrays import FloatArray
 from cdm_engine.data.survey import Sample
 from cdm_engine.groups import item_dif
@@ -27,6 +28,9 @@ SHIFT = 0.6
 SIZES = {FULL_COHORT: 1, 20_000: 3, 2_000: 30}  # students a year, and repeats
 CHAINS, YEARS = 10, 10
 EQUAL_PAIRS = 12
+SHORT, FAR = 18, 0.9  # the items of a paper without a Q-matrix, and its gap
+TILT = 1.3  # the log odds of each distinct skill that move ability by about a standard deviation
+UNNAMED_SIZES = {FULL_COHORT: 1, 3000: 12, 300: 12}
 
 Tally = dict[str, list[float]]
 
@@ -40,6 +44,36 @@ def measure(seed: int = 1000) -> Iterator[Measurement]:
         yield _told(f"{kind}: {CHAINS} chains of {YEARS} equal years of 2,000", _chains(paper, 2000))
         equal = _equal_years(Paper(kind, seed + 1 + (kind == "discrete")), FULL_COHORT)
         yield _told(f"{kind}: {EQUAL_PAIRS} pairs of equal years of {FULL_COHORT:,}", equal)
+    yield from without_qmatrix(seed)
+
+
+def without_qmatrix(seed: int) -> Iterator[Measurement]:
+    """The same paper of three skills, sat by a stronger and a weaker year. One of its anchors has moved."""
+    for kind, (students, repeats) in product(("distinct", *get_args(Kind)), UNNAMED_SIZES.items()):
+        tally: Tally = defaultdict(list)
+        for paper in range(seed, seed + repeats):
+            before = _abilities(kind, paper, students, 0, np.zeros(SHORT))
+            for number, gap in enumerate((FAR, -FAR)):
+                shifts = SHIFT * (-1) ** paper * (np.arange(SHORT) == (2 * paper + number) % SHORT)
+                after = _abilities(kind, paper, students, gap, shifts)
+                for prefix, earlier in ("", before), ("from a file: ", replace(before, patterns=None)):
+                    link = link_cohorts(earlier, after, {item: item for item in after.abilities.items})
+                    _flags(tally, [bool(each.has_drifted) for each in link.anchors], shifts, prefix)
+                    tally[prefix + "linked"].append(link.scale is not None)
+        yield _told(f"{kind}: no Q-matrix, {2 * repeats} x {students:,}", tally)
+
+
+def _abilities(kind: Kind | Literal["distinct"], paper: int, students: int, gap: float, easier: FloatArray) -> Calibration:
+    """`distinct` skills are discrete, far apart in difficulty, and measured by DINA items."""
+    seed = 1 + int(np.sign(gap))
+    if kind == "distinct":
+        truth = random_truth(QMATRIX.entries[:SHORT], model="DINA", seed=paper)
+        shares = truth.shares * np.exp(TILT * gap * truth.states.sum(axis=1))
+        truth = replace(truth, shares=shares / shares.sum(), success=expit(logit(truth.success) + easier[:, None]))
+        answers = simulate(truth, students, 3 * paper + seed).responses
+    else:
+        answers = Paper(kind, paper).answers(students, seed, gap, np.resize(easier, 30))[:, :SHORT]
+    return Calibration(patterns := pool(answers), None, fit_2pl(patterns))
 
 
 def _equal_years(paper: Paper, students: int) -> Tally:

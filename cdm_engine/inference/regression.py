@@ -23,6 +23,7 @@ WELL_KNOWN = 200  # the information of an effect that needs no other group's hel
 VAGUE = 2.0  # the prior deviation of such an effect
 DEVIATIONS = np.geomspace(0.003, 2, 48)  # the values that τ can take
 LARGE_PAIRS = 100  # students to each pair of groups, on average, for two groupings to interact
+TOLD = 0.9  # of the pairs of students who would be in different groups by chance
 
 
 class GroupEffects:
@@ -62,6 +63,16 @@ class GroupEffects:
             priors[chosen, k] = _deviation(estimates[chosen, k], 1 / precisions[chosen, k], scale, rng)
         posterior = precisions + priors**-2
         return np.asarray(rng.normal(precisions * estimates / posterior, posterior**-0.5))
+
+
+def is_told_by(groups: IntArray, values: FloatArray) -> bool:
+    """Whether students of equal value are nearly always of one group (Goodman and Kruskal's τ, 1954)."""
+    equals = np.unique(values, return_inverse=True)[1]
+    both = _crossed(equals, groups)
+    peers, alike = (np.bincount(each)[each] - 1 for each in (equals, both))
+    by_chance = np.sum(1 - np.bincount(groups)[groups[peers > 0]] / len(groups))
+    unlike = np.sum(1 - alike[peers > 0] / peers[peers > 0])
+    return bool(unlike + 1 < (1 - TOLD) * by_chance)
 
 
 def _terms(groupings: Sequence[IntArray], students: int) -> Iterator[IntArray]:

@@ -1,6 +1,8 @@
-"""Exports a stored run's plausible values. They are drawn from its models and its students, and not stored."""
+"""Exports a stored run's plausible values. They are drawn from its models and students, and never stored."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
 from typing import Annotated
@@ -10,10 +12,11 @@ import numpy as np
 import polars as pl
 
 from cdm_engine import Fit2PL, Posterior
-from cdm_engine.arrays import FloatArray
+from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.data.survey import Sample
 from cdm_engine.inference.graded_posterior import GradedPosterior
 from cdm_engine.inference.plausible import DRAWS, plausible_values
+from cdm_engine.inference.regression import is_told_by
 from tasks.analysis.groups.membership import group_codes
 from tasks.analysis.models.fits import POSTERIOR, AbilityFit
 from tasks.intake.sample import DesignColumns, StudentRows
@@ -36,6 +39,13 @@ class LatentRegression:
     ability: Fit2PL
     skills: GradedPosterior | None
 
+    @cached_property
+    def groupings(self) -> list[IntArray]:
+        """A column such as a grade only repeats the total. It is left out, lest the answers count twice."""
+        totals = self.marks.totals().earned[self.students["pattern"]]
+        codes = (group_codes(self.students[column]) for column in self.groups)
+        return [each for each in codes if not is_told_by(each, totals)]
+
     def rows(self, seed: list[int]) -> pl.DataFrame:
         """One for each student and draw."""
         places = np.arange(self.students.height * DRAWS)
@@ -45,18 +55,28 @@ class LatentRegression:
             pl.Series("theta", self._drawn(self.ability, seed)[0]),
         ]
         if self.skills:
-            names, own = self.skills.fit.qmatrix.attributes, [each.name for each in columns]
+            names, taken = self.skills.fit.qmatrix.attributes, [each.name for each in columns]
             for name, values in zip(names, self._drawn(self.skills, seed), strict=True):
-                columns.append(pl.Series(f"skill_{name}" if name.lower() in own else name, values))
+                columns.append(pl.Series(f"skill_{name}" if name.lower() in taken else name, values))
         return pl.DataFrame(columns)
+
+    def notes(self) -> Iterator[str]:
+        """What an analyst must know of the draws."""
+        if self.groups:
+            yield f"They allow for {listing(self.groups, 20)}. A gap between other groups comes out too small."
+        else:
+            yield "The run has no groups, so any gap comes out too small. Name `groups` under [responses]."
+        if not self.skills:
+            yield "The run has no graded skills, so only `theta` is drawn."
+        elif names := list(compress(self.skills.fit.qmatrix.attributes, ~self.skills.is_determined)):
+            yield f"The answers do not determine {listing(names, 20)}, so conclude nothing from those columns."
 
     def _drawn(self, model: Fit2PL | GradedPosterior, seed: list[int]) -> FloatArray:
         """(dimensions, students x draws)"""
         fit = model if isinstance(model, Fit2PL) else model.fit
         patterns = self.marks.pooled(fit.items, fit.categories)
         sample = Sample(patterns.index[self.students["pattern"]], self.students["weight"].to_numpy())
-        codes = [group_codes(self.students[column]) for column in self.groups]
-        values = plausible_values(model, patterns, sample, codes, seed=seed).T
+        values = plausible_values(model, patterns, sample, self.groupings, seed=seed).T
         return values.reshape(len(values), -1)
 
 
@@ -70,7 +90,7 @@ def latent_regression(
     ability: AbilityFit,
     posterior: Annotated[Posterior | None, POSTERIOR] = None,
 ) -> LatentRegression:
-    """Erasures and amendments change `students` alone, so the patterns' own counts are not used."""
+    """Erasures and amendments leave the patterns' counts as they were, so only `students` says who sat."""
     return LatentRegression(
         students,
         [name for name in named if name not in design.halves + design.replicates],
@@ -81,20 +101,11 @@ def latent_regression(
 
 
 def write_plausible_values(warehouse: Warehouse, run: StoredRun, file: Path) -> str:
-    """Gives the lines to print. Each cohort has its own random numbers, so two years' errors are unrelated."""
+    """Gives the lines to print. Each cohort has its own seed, so that two years' draws are independent."""
     check_destination(warehouse, file)
     regression = run.derive(latent_regression)
-    check_size(file, "plausible_values", DRAWS * regression.students.height)
+    check_size(file, "plausible_values", DRAWS * (students := regression.students.height))
     seed = [run.study.models.seed, crc32(f"{run.folder.labels['exam']} {run.year}".encode())]
     export_rows(warehouse, regression.rows(seed), file)
-    lines = [
-        f"Wrote {DRAWS} plausible values for each of {regression.students.height:,} students to {file}.",
-        f"They allow for {listing(regression.groups, 20)}. A gap between any other groups comes out too small."
-        if regression.groups
-        else "This run has no groups, so any gap comes out too small. Name `groups` under [responses].",
-    ]
-    if not (skills := regression.skills):
-        lines.append("The run has no graded skills, so only `theta` is drawn.")
-    elif open_ := list(compress(skills.fit.qmatrix.attributes, ~skills.is_determined)):
-        lines.append(f"The answers do not determine {listing(open_, 20)}, so conclude nothing about them.")
-    return "\n".join(lines)
+    written = f"Wrote {DRAWS} plausible values for each of {students:,} students to {file}."
+    return "\n".join([written, *regression.notes()])

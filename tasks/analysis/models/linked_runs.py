@@ -32,6 +32,10 @@ LINK = Artifact("link.json", STORED_LINK.dump_json, STORED_LINK.validate_json, i
 TheLink = Annotated[Link | None, LINK]
 # Whether that year gave verdicts on any of this year's skills; None if it had none of them, or is no standard
 HAD_VERDICTS = Artifact[bool | None]("had-verdicts.json", lambda had: json.dumps(had).encode(), json.loads)
+# The board's standard of mastery, as stated or inherited. A year without a Q-matrix hands it on by this alone
+BORDERLINE = Artifact[float | None](
+    "borderline.json", lambda marks: json.dumps(marks).encode(), json.loads, is_kept=True
+)
 
 # The version of the method that diagnoses students. Raise it when a stored posterior can no longer serve as a
 # later year's standard: a standard of a lower version is then fitted again from its stored answers.

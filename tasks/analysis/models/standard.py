@@ -20,6 +20,7 @@ from cdm_engine.linking.link import unlinked
 from tasks.analysis.models.evidence import with_evidence
 from tasks.analysis.models.fits import DRAWN, OWN_ABILITY
 from tasks.analysis.models.linked_runs import (
+    BORDERLINE,
     CURRENT_METHOD,
     HAD_VERDICTS,
     LINK,
@@ -51,12 +52,9 @@ class Standard:
     year: int
     run_id: str
     base_years: Mapping[str | None, int]  # by attribute, and None for the abilities; by default, its year
+    borderline_marks: float | None
     was_refitted: bool = False
     was_exported: bool = False
-
-    @property
-    def borderline_marks(self) -> float | None:
-        return self.calibration.posterior.borderline_marks if self.calibration.fit else None
 
     @classmethod
     def of(
@@ -73,8 +71,13 @@ class Standard:
             run.year,
             run.calibration_id,
             dict(run.read(STANDARDS).select("attribute", "base_year").rows()),
+            run.derive(_borderline),
             calibration is not stored,
         )
+
+
+def _borderline(marks: Annotated[float | None, BORDERLINE] = None) -> float | None:
+    return marks
 
 
 def exported_standard(
@@ -90,6 +93,7 @@ def exported_standard(
         exported.year,
         exported.run_id,
         dict(exported.base_years),
+        posterior.borderline_marks if posterior else None,
         was_exported=True,
     )
 
@@ -127,7 +131,7 @@ OwnCalibration = Annotated[Calibration, own_calibration]
 BorderlineMarks = Annotated[float | None, Setting("models.borderline_marks")]
 
 
-@step("Linking the year to an earlier one", LINK, HAD_VERDICTS, STANDARDS, METHOD)
+@step("Linking the year to an earlier one", LINK, HAD_VERDICTS, BORDERLINE, STANDARDS, METHOD)
 def link_year(
     standard: TheStandard,
     own: OwnCalibration,
@@ -162,6 +166,7 @@ def link_year(
     ]
     yield LINK, link if linked else None
     yield HAD_VERDICTS, _had_verdicts(standard.calibration, own) if standard and linked else None
+    yield BORDERLINE, marks or (standard.borderline_marks if standard and linked else None)
     yield STANDARDS, rows
     yield METHOD, CURRENT_METHOD
     if standard and not linked:
