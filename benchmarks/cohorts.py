@@ -56,9 +56,13 @@ def _ingest(warehouse: Path, year: int, students: int, env: Mapping[str, str]) -
 def _queries(warehouse: Path, stored: str) -> Iterator[Measurement]:
     """Each on a new connection to the catalog, as an analyst's client would open it."""
 
+    values, cohort = scratch() / "values.parquet", ("--exam", "reading", "--year", FIRST_YEAR + 1)
+    done = command(COGPATH, "export", "plausible_values", *cohort, "--out", values, "--warehouse", warehouse)
+    yield Measurement(f"{stored}: cogpath export plausible_values", done.seconds, peak_mb=done.peak_mb)
+
     def answer(query: str) -> int:
         with duckdb.connect(warehouse / "warehouse.duckdb", read_only=True) as connection:
-            return len(connection.sql(query).fetchall())
+            return len(connection.sql(query.replace(values.name, str(values))).fetchall())
 
     for question, query in re.findall(r"### (.*?)\n.*?```sql\n(.*?)```", COOKBOOK.read_text(), re.DOTALL):
         seconds, rows = timed(lambda query=query: answer(query), repeats=3)

@@ -15,7 +15,7 @@ uncertainty. Each round has its own nodes of the skills, so they hold the nodes'
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
+from itertools import chain, repeat
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -63,12 +63,13 @@ def plausible_values(
     of_students, of_effects = np.random.default_rng(seed).spawn(2)
     order = np.argsort(students.rows, kind="stable")
     with single_threaded_blas():
-        first, *others = _quadratures(model, patterns, len(order), BURN_IN + draws)
-        chain = _Regression(first, patterns, students.take(order), [each[order] for each in groupings])
+        first = next(others := _quadratures(model, patterns, len(order), BURN_IN + draws))
+        regression = _Regression(first, patterns, students.take(order), [each[order] for each in groupings])
         values = np.empty((draws, len(order), first.values.shape[1]))
-        for number, quadrature in enumerate([first, *others], -BURN_IN):
+        for number, quadrature in enumerate(chain([first], others), -BURN_IN):
             quantiles = of_students.random(len(order))[order]
-            values[max(number, 0), order] = chain.round(quadrature, quantiles, of_effects)
+            # The first draw overwrites those of the burn-in.
+            values[max(number, 0), order] = regression.round(quadrature, quantiles, of_effects)
     return values
 
 

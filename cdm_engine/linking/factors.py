@@ -23,7 +23,9 @@ from cdm_engine.model.ability import Fit2PL
 MOST_STUDENTS = 1000
 CLEAR = 1.5  # times the edge, for the largest eigenvalue: those of PISA's reading and ENEM's maths reach 1.4
 MOST_SKILLS = 6
-SALIENT = 0.3  # of an item's largest loading, for it to require a skill
+# An item requires a skill if it loads this share of its largest loading. It is low, since a skill that nearly
+# everyone has loads little, and a missing 1 looks like drift in a weaker year while a needless one does not.
+SALIENT = 0.07
 ROUNDS = 20  # of the principal axes
 
 

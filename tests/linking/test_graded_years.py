@@ -20,13 +20,13 @@ def answers(year, gap=0, students=2500):
 
 @pytest.fixture(scope="module")
 def ingest(tmp_path_factory):
-    def run(board, year, gap=0, models="", students=2500, candidate="GDINA", renamed=None):
+    def run(board, year, gap=0, models="", students=2500, candidate="GDINA", renamed=None, has_qmatrix=True):
         folder = tmp_path_factory.mktemp("paper")
         responses, qmatrix = EXAM.write(answers(year, gap, students), folder)
         pl.read_csv(qmatrix).rename(renamed or {}).write_csv(qmatrix)
         settings = QUICK.replace("[models]", f"[models]\n{models}").replace("GDINA", candidate)
         (study := folder / "study.toml").write_text(f"[linking]\nanchors = 'all'{settings}")
-        board.ingest(responses, year=year, qmatrix=qmatrix, study=study)
+        board.ingest(responses, year=year, qmatrix=qmatrix if has_qmatrix else None, study=study)
 
     return run
 
@@ -64,6 +64,12 @@ def test_a_weaker_year_has_its_true_shares_above_the_standards_cuts(standard, in
         "select avg(probability) from student_mastery where year = 2021 group by attribute order by attribute"
     )
     assert told.to_series().to_numpy() == pytest.approx(mastery(board, 2021), abs=0.003)
+    board.cli("export", "plausible_values", "--year", 2021, "--out", tmp_path / "values.parquet")
+    drawn = pl.read_parquet(tmp_path / "values.parquet").drop("student_id", "draw")
+    scores = board.sql("select avg(skill_score) from student_mastery where year = 2021 group by attribute order by attribute")
+    theta = board.sql("select avg(theta) from knowledge_states where year = 2021").item()
+    assert drawn.columns == ["theta", "A1", "A2", "A3"] and theta < -FALL
+    assert drawn.mean().row(0) == pytest.approx((theta, *scores.to_series()), abs=0.03)
 
 
 def test_a_discrete_standard_of_an_earlier_release_is_refitted_and_keeps_its_figures(board, ingest):
@@ -88,6 +94,13 @@ def test_a_boards_borderline_sets_a_new_standard_which_later_years_keep(standard
     assert mastery(board, 2022)[2] == pytest.approx(mastery(board, 2021)[2], abs=0.03)
     changes = board.sql("select to_year, count(change), count(*) from cohort_changes group by 1 order by 1")
     assert changes.rows() == [(2021, 0, 3), (2022, 2, 2)]
+
+
+def test_a_year_without_a_qmatrix_hands_the_borderline_on(board, ingest):
+    ingest(board, 2020, models="borderline_marks = 0.7", students=300)
+    ingest(board, 2021, students=300, has_qmatrix=False)
+    ingest(board, 2022, students=300)
+    assert models(board) == [("graded", 0.7), ("graded", 0.7)]
 
 
 def test_a_reduced_model_lapses_in_a_year_that_does_not_state_it(board, ingest):

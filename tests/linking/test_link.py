@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
 import cdm_engine
@@ -181,6 +182,35 @@ def test_students_who_resemble_their_schoolmates_widen_the_interval(papers):
         for years in zip(year(1), year(2), strict=True)
     )
     assert clustered.high - clustered.low > 2 * (simple.high - simple.low)
+
+
+@pytest.mark.parametrize("growth", [1.2, -1.2])
+def test_without_a_qmatrix_only_the_anchor_that_moved_drifts_on_a_paper_of_three_skills(papers, growth):
+    """Each year's one ability is another blend of the skills."""
+    base = cdm_engine.random_truth(papers.base.qmatrix, model="DINA")
+    truths = papers.truth(success=base.success), papers.truth(growth, {4: 0.8}, success=base.success)
+    years = [cdm_engine.pool(cdm_engine.simulate(each, 3000, n).responses) for n, each in enumerate(truths)]
+    before, after = (Calibration(year, None, cdm_engine.fit_2pl(year)) for year in years)
+    link = link_cohorts(before, after, same(years[0].items))
+    assert drifted(link) == ["item5"] and link.scale.mean / growth > 0.5
+    assert len(drifted(link_cohorts(replace(before, patterns=None), after, same(years[0].items)))) < 5
+
+
+def test_turkeys_rise_in_reading_covers_the_oecds_figure(shared_data):
+    """OECD's means are 464 and 475, which is 0.14 of Turkey's standard deviation."""
+    folder = shared_data / "pisa-turkey-years"
+
+    def year(name):
+        rows = pl.read_parquet(folder / name / "responses.parquet")
+        passages = dict(pl.read_csv(folder / name / "passages.csv").rows())
+        patterns = cdm_engine.pool(rows.select(pl.col("^R.*$").cast(float)), rows["weight"], passages=passages)
+        sampling = Sampling.of(patterns, rows["weight"], rows["school"])
+        return Calibration(patterns, None, cdm_engine.fit_2pl(patterns), sampling=sampling)
+
+    before, after = year("2009"), year("2012")
+    link = link_cohorts(before, after, same(after.abilities.items))
+    assert link.scale.mean == pytest.approx(0.14, abs=0.05) and len(drifted(link)) < 5
+    assert link.scale.mean_interval[0] < 0.14 < link.scale.mean_interval[1]
 
 
 def test_a_link_converges_along_the_ridges_of_a_large_cohort(shared_data):

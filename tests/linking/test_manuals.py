@@ -1,11 +1,15 @@
 """The cookbook's queries run, and the dictionary matches the schema."""
 
+import json
 import re
+from contextlib import chdir
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
+from scipy.special import stdtrit
 
 from flows.cli import command_line
 
@@ -28,9 +32,29 @@ def reading(new_board, papers):
     return board
 
 
+@pytest.fixture(scope="module")
+def exported(reading, tmp_path_factory):
+    """Works in a folder that has the file which the cookbook exports."""
+    with chdir(tmp_path_factory.mktemp("analyst")):
+        [words] = re.findall(r"^cogpath (export .*)", (DOCS / "cookbook.md").read_text(), re.MULTILINE)
+        assert reading.cli(*words.split()).exit_code == 0
+        yield pl.read_parquet(words.split()[-1])
+
+
 @pytest.mark.parametrize("question", RECIPES)
-def test_a_recipe_finds_an_answer(reading, question):
+def test_a_recipe_finds_an_answer(reading, exported, question):
     assert reading.sql(RECIPES[question]).height
+
+
+def test_the_cookbook_pools_draws_by_rubins_rules(reading, exported):
+    [query] = [each for each in RECIPES.values() if "values.parquet" in each]
+    [found] = json.loads(reading.cli("sql", query, "--format", "json").stdout)
+    rows = exported.join(reading.sql("from students where year = 2021"), "student_id").sort("draw")
+    girls, boys = (rows.filter(sex=sex)["theta"].to_numpy().reshape(10, -1) for sex in "FM")
+    gaps, within = (girls - boys).mean(axis=1), np.mean(girls.var(axis=1) + boys.var(axis=1)) / 600
+    between = 1.1 * gaps.var(ddof=1)
+    reach = stdtrit(9 * (1 + within / between) ** 2, 0.975) * np.sqrt(within + between)
+    assert list(found.values()) == pytest.approx(gaps.mean() + np.array([0, -reach, reach]), abs=1e-3)
 
 
 def test_every_query_of_the_cookbook_is_a_recipe():

@@ -2,6 +2,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
 from zipfile import ZipFile
 
 import duckdb
@@ -9,6 +10,7 @@ import polars as pl
 import pytest
 
 from tests.reports.papers import FORMULA, ODD_IDS, QUICK
+from tests.store.make_format_fixture import FORMATS
 from warehouse import export, schema
 from warehouse.dictionary import dictionary
 from warehouse.schema.guide import INTERNAL, START_HERE
@@ -70,6 +72,48 @@ def test_dates_and_comparisons_export_in_every_format(exported, suffix, view, ro
     assert (frame.columns[0], frame.height) == ("exam", rows)
 
 
+def plausible(board, file, *options):
+    result = board.cli("export", "plausible_values", *options, "--out", file)
+    assert result.exit_code == 0, result.stderr
+    return pl.read_parquet(file)
+
+
+def test_plausible_values_are_the_same_each_time_and_disarmed_like_any_export(exported, odd):
+    before = odd.warehouse.snapshot()
+    files = [exported(f"values{suffix}", "plausible_values", "--year", 2020) for suffix in (".parquet", ".csv")]
+    values = pl.read_parquet(files[0])
+    assert values.columns[:3] == ["student_id", "draw", "theta"]
+    assert values.select("student_id", "draw").n_unique() == values.height == 12_000
+    text = pl.read_csv(files[1], schema=values.schema)
+    assert text.with_columns(pl.col("student_id").replace(f"'{FORMULA}", FORMULA)).equals(values)
+    assert f"'{FORMULA}" in text["student_id"] and odd.warehouse.snapshot() == before
+
+
+def test_plausible_values_follow_erasures_and_amendments_without_a_qmatrix(marked, tmp_path):
+    board, late = marked.copy(tmp_path / "copy"), tmp_path / "late.csv"
+    items = ",".join(f"q{n}" for n in range(1, 13))
+    late.write_text(f"student_id,school,{items}\nlate,,{'3,' * 11}3\n2,North,{'0,' * 11}0\n")
+    assert board.cli("amend", late, "--exam", "small", "--year", 2020).exit_code == 0
+    board.cli("approve", board.warehouse.snapshot().runs[-1].run_id, "--by", "Chief", "--reason", "Appeal")
+    board.cli("erase", "--student", "1", "--yes")
+    means = plausible(board, tmp_path / "values.parquet").group_by("student_id").agg(drawn=pl.mean("theta"))
+    both = means.join(board.sql("select student_id, theta from knowledge_states"), "student_id")
+    by_student = dict(means.rows())
+    assert both.height == means.height == 900 and "1" not in by_student
+    assert by_student["late"] > 2 and by_student["2"] < -2
+    assert (both["drawn"] - both["theta"]).std() < 0.15
+
+
+def test_a_run_of_the_last_release_has_plausible_values(new_board, tmp_path):
+    with tarfile.open(FORMATS / "2-full.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    board = new_board(tmp_path / "warehouse")
+    values = plausible(board, tmp_path / "values.parquet", "--exam", "survey", "--year", 2021)
+    published = board.sql("from knowledge_states where exam = 'survey' and year = 2021")
+    both = values.group_by("student_id").mean().join(published, "student_id")
+    assert both.height == published.height and both.select(pl.corr("theta", "theta_right")).item() > 0.97
+
+
 def test_the_duckdb_file_has_every_view_once_the_warehouse_is_gone(odd, tmp_path):
     board, file = odd.copy(tmp_path / "copy"), tmp_path / "all.duckdb"
     assert board.cli("export", "--out", file).exit_code == 0
@@ -102,6 +146,10 @@ def test_a_duckdb_file_of_one_year_has_no_other_years_students(exported):
         (["ahm_summary", "--year", 2020], "x.parquet", "has no rows"),
         (["runs", "--exam", "typo"], "x.csv", "No stored run fits"),
         (["students"], "x.xlsx", "an Excel sheet holds 100"),
+        (["plausible_values"], "x.csv", "Say which with --exam and --year"),
+        (["plausible_values", "--exam", "odd", "--year", 1999], "x.csv", "odd 1999 has no current run"),
+        (["plausible_values", "--year", 2020], "x.json", ".csv, .parquet, .xlsx"),
+        (["plausible_values", "--year", 2020], "x.xlsx", "has 12,000 rows, and an Excel sheet holds 100"),
     ],
 )
 def test_a_refused_export_leaves_the_old_file(odd, tmp_path, monkeypatch, options, name, message):
