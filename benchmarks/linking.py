@@ -63,13 +63,17 @@ def without_qmatrix(seed: int) -> Iterator[Measurement]:
         yield _told(f"{kind}: no Q-matrix, {2 * repeats} x {students:,}", tally)
 
 
-def _abilities(kind: Kind | Literal["distinct"], paper: int, students: int, gap: float, easier: FloatArray) -> Calibration:
+def _abilities(
+    kind: Kind | Literal["distinct"], paper: int, students: int, gap: float, easier: FloatArray
+) -> Calibration:
     """`distinct` skills are discrete, far apart in difficulty, and measured by DINA items."""
     seed = 1 + int(np.sign(gap))
     if kind == "distinct":
         truth = random_truth(QMATRIX.entries[:SHORT], model="DINA", seed=paper)
         shares = truth.shares * np.exp(TILT * gap * truth.states.sum(axis=1))
-        truth = replace(truth, shares=shares / shares.sum(), success=expit(logit(truth.success) + easier[:, None]))
+        truth = replace(
+            truth, shares=shares / shares.sum(), success=expit(logit(truth.success) + easier[:, None])
+        )
         answers = simulate(truth, students, 3 * paper + seed).responses
     else:
         answers = Paper(kind, paper).answers(students, seed, gap, np.resize(easier, 30))[:, :SHORT]

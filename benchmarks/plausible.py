@@ -87,11 +87,18 @@ def _recovery(population: Population, students: int) -> Measurement:
     model, patterns = population.calibrated(cohort := population.cohort(students))
     started, values = time.process_time(), _drawn(model, patterns, cohort)
     seconds = time.process_time() - started
-    scores = model.abilities(patterns).theta[:, None] if isinstance(model, Fit2PL) else classify(patterns, model).scores
+    scores = (
+        model.abilities(patterns).theta[:, None]
+        if isinstance(model, Fit2PL)
+        else classify(patterns, model).scores
+    )
 
     def worst(draws: FloatArray) -> str:
         means, deviations = (
-            max(np.abs(of(draws[:, own], 1).mean(axis=0) - of(cohort.truth[own], 0)).max() for own in cohort.groups)
+            max(
+                np.abs(of(draws[:, own], 1).mean(axis=0) - of(cohort.truth[own], 0)).max()
+                for own in cohort.groups
+            )
             for of in (np.mean, np.std)
         )
         return f"{means:.3f} in a mean and {deviations:.3f} in a deviation"
@@ -136,7 +143,9 @@ def _beside_tam() -> Iterator[Measurement]:
     theta = values.mean(axis=0) / np.sqrt(np.average((values**2).mean(axis=0), weights=weights))
     ours = np.bincount(codes, weights * theta) / np.bincount(codes, weights)
     rows.write_csv(file := scratch() / "responses.csv")
-    *_, means, used = command(rscript, Path(__file__).parent / "peers" / "regression.R", file).output.splitlines()
+    *_, means, used = command(
+        rscript, Path(__file__).parent / "peers" / "regression.R", file
+    ).output.splitlines()
     theirs = dict(each.split("=") for each in means.split())
     apart = np.abs(ours - [float(theirs[name]) for name in countries]).max()
     figure = f"{float(used) / seconds:.0f} times ours; countries' means differ by at most {apart:.3f} SD"

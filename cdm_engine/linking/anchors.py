@@ -23,7 +23,9 @@ from cdm_engine.model.items import HIGHEST, LOWEST
 from cdm_engine.model.space import LatentModel, LatentSpace
 
 WIDE = 0.2  # by judgement: a point fit's attribute is undetermined if its interval for mastery is wider
-CALIBRATING = 5000  # students, by judgement: screening fits each year's anchors again, so a rough model serves
+CALIBRATING = (
+    5000  # students, by judgement: screening fits each year's anchors again, so a rough model serves
+)
 
 Steps = tuple[Categories, Categories]  # an anchor's categories in the earlier and in the later year
 
@@ -161,7 +163,9 @@ class Anchors:
 
         An anchor that leaked to some students goes with any other that did, so the later answers say less.
         """
-        cohort, items = (self.before, self.names.values()) if self.before.patterns else (self.after, self.names)
+        cohort, items = (
+            (self.before, self.names.values()) if self.before.patterns else (self.after, self.names)
+        )
         return shown_skills(cohort.on(items), cohort.abilities)
 
     def on_shown_skills(self) -> "Anchors":

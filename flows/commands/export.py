@@ -54,7 +54,9 @@ def _views(warehouse: Path, view: str | None, out: Path, exam: str | None, year:
     return f"Wrote {out}, which needs no other file."
 
 
-def _one_run(warehouse: Path, exam: str | None, year: int | None) -> tuple["Warehouse", "StoredRun", "RunEntry"]:
+def _one_run(
+    warehouse: Path, exam: str | None, year: int | None
+) -> tuple["Warehouse", "StoredRun", "RunEntry"]:
     """The current run of this exam and year. Either may be left out if only one run fits."""
     from tasks.release.scripts import current_run
     from warehouse.store import Warehouse

@@ -66,7 +66,9 @@ def test_a_weaker_year_has_its_true_shares_above_the_standards_cuts(standard, in
     assert told.to_series().to_numpy() == pytest.approx(mastery(board, 2021), abs=0.003)
     board.cli("export", "plausible_values", "--year", 2021, "--out", tmp_path / "values.parquet")
     drawn = pl.read_parquet(tmp_path / "values.parquet").drop("student_id", "draw")
-    scores = board.sql("select avg(skill_score) from student_mastery where year = 2021 group by attribute order by attribute")
+    scores = board.sql(
+        "select avg(skill_score) from student_mastery where year = 2021 group by attribute order by attribute"
+    )
     theta = board.sql("select avg(theta) from knowledge_states where year = 2021").item()
     assert drawn.columns == ["theta", "A1", "A2", "A3"] and theta < -FALL
     assert drawn.mean().row(0) == pytest.approx((theta, *scores.to_series()), abs=0.03)

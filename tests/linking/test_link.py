@@ -203,7 +203,9 @@ def test_turkeys_rise_in_reading_covers_the_oecds_figure(shared_data):
     def year(name):
         rows = pl.read_parquet(folder / name / "responses.parquet")
         passages = dict(pl.read_csv(folder / name / "passages.csv").rows())
-        patterns = cdm_engine.pool(rows.select(pl.col("^R.*$").cast(float)), rows["weight"], passages=passages)
+        patterns = cdm_engine.pool(
+            rows.select(pl.col("^R.*$").cast(float)), rows["weight"], passages=passages
+        )
         sampling = Sampling.of(patterns, rows["weight"], rows["school"])
         return Calibration(patterns, None, cdm_engine.fit_2pl(patterns), sampling=sampling)
 

@@ -80,7 +80,9 @@ def plausible(board, file, *options):
 
 def test_plausible_values_are_the_same_each_time_and_disarmed_like_any_export(exported, odd):
     before = odd.warehouse.snapshot()
-    files = [exported(f"values{suffix}", "plausible_values", "--year", 2020) for suffix in (".parquet", ".csv")]
+    files = [
+        exported(f"values{suffix}", "plausible_values", "--year", 2020) for suffix in (".parquet", ".csv")
+    ]
     values = pl.read_parquet(files[0])
     assert values.columns[:3] == ["student_id", "draw", "theta"]
     assert values.select("student_id", "draw").n_unique() == values.height == 12_000
