@@ -14,6 +14,7 @@ from cdm_engine.data.categories import Categories
 from cdm_engine.data.patterns import Patterns, pool
 
 Z = 1.959964  # half a 95% interval, in standard errors
+FEW_DEGREES = 10  # of freedom, by judgement: with fewer, a gain from strata is not told from chance
 
 
 class Replicates(NamedTuple):
@@ -127,11 +128,33 @@ class Sampling:
         return float(self._design_effect(patterns.weights, values, axis=None))
 
     def _design_effect(self, weights: FloatArray, values: FloatArray, axis: int | None) -> FloatArray:
-        """It is at least what unequal weights alone would give, since a few clusters can agree by chance."""
+        """It holds Student's factor for few clusters or replicates.
+
+        A few clusters can agree by chance, so it is at least what unequal weights alone would give. Only
+        replicates, which know the strata, can show that it is less.
+        """
         centred = values - np.average(values, axis=0, weights=weights)
         within = (weights[:, None] * centred**2).sum(axis)
         between = (self._deviations(weights, centred) ** 2).sum(axis) * weights.sum() ** 2
-        return np.asarray(np.maximum(1 / self.kish_power(weights), between / (within + 1e-12)))
+        least = 1 / self.kish_power(weights)
+        if self.replicates:
+            degrees = self.replicate_degrees(weights)
+            between, least = between * student_factor(degrees), least * min(FEW_DEGREES / degrees, 1)
+        return np.asarray(np.maximum(least, between / (within + 1e-12)))
+
+    def replicate_degrees(self, weights: FloatArray) -> float:
+        """The degrees of freedom of a variance from the replicates: infinite if there are none.
+
+        A group may lie in few of the zones. So they are Satterthwaite's, tr(M)² / tr(M²), where M is the
+        covariance that independent students would give the replicates' changes (Bell and McCaffrey, 2002).
+        """
+        if not self.replicates:
+            return np.inf
+        sets, factors = self.replicates
+        relative = ratio(sets * weights.sum(), sets.sum(axis=1, keepdims=True) * weights, 1) - 1
+        changes = relative * np.sqrt(factors[:, None] * self.squares)
+        covariance = changes @ changes.T
+        return max(float(ratio(np.trace(covariance) ** 2, np.sum(covariance**2), 1)), 1)
 
     def merged(self, most: int) -> sparse.csr_array:
         """(clusters, rows) weights, with the clusters dealt into at most this many larger ones."""
@@ -199,14 +222,23 @@ class Sample(NamedTuple):
         own = replace(cohort, answers=answers, weights=sums, counts=counts, index=rows)
         return Sampled(own, Sampling.of_students(rows, weights, self.clusters, len(used), self.replicates))
 
+    def sampling(self) -> Sampling:
+        """Their design, with a row for each student."""
+        size = len(self.rows)
+        return Sampling.of_students(np.arange(size), self.weights, self.clusters, size, self.replicates)
+
     def variances(self, values: FloatArray) -> FloatArray:
         """The variances of the weighted means of the columns of (students, columns), under the design."""
-        size = len(self.rows)
-        sampling = Sampling.of_students(np.arange(size), self.weights, self.clusters, size, self.replicates)
+        sampling = self.sampling()
         variances = np.diag(sampling.covariance(self.weights, values))
-        return variances * few_clusters(max(size, 2)) if sampling.clusters is None else variances
+        return variances * few_clusters(max(len(values), 2)) if sampling.clusters is None else variances
 
 
 def few_clusters(count: int) -> float:
-    """The factor on a clustered variance that gives a normal 95% interval the width of Student's."""
-    return float(count / (count - 1) * (stdtrit(count - 1, 0.975) / ndtri(0.975)) ** 2)
+    """The factor on a clustered variance: Bessel's correction, times Student's factor."""
+    return count / (count - 1) * student_factor(count - 1)
+
+
+def student_factor(degrees: float) -> float:
+    """The factor on a variance that gives a normal 95% interval the width of Student's."""
+    return float(stdtrit(degrees, 0.975) / ndtri(0.975)) ** 2

@@ -1,9 +1,16 @@
-"""Subgroups of a cohort: their state shares, gaps, item DIF, and which to suppress. See docs/groups.md."""
+"""Subgroups: their levels, mastery, gaps and changes, item DIF, and which to suppress. See docs/groups.md."""
 
 from cdm_engine.groups.dif import Dif, item_dif
-from cdm_engine.groups.gaps import adjusted_gaps, disattenuated
+from cdm_engine.groups.gaps import adjusted_gaps, disattenuated, group_means
+from cdm_engine.groups.levels import level_shares
 from cdm_engine.groups.mastery import GroupMastery, group_mastery
-from cdm_engine.groups.suppression import EXACT, Rounding, shown_groups, suppressed_groups
+from cdm_engine.groups.suppression import (
+    EXACT,
+    Rounding,
+    shown_groups,
+    suppressed_groups,
+    without_hidden_clusters,
+)
 
 __all__ = [
     "EXACT",
@@ -13,7 +20,10 @@ __all__ = [
     "adjusted_gaps",
     "disattenuated",
     "group_mastery",
+    "group_means",
     "item_dif",
+    "level_shares",
     "shown_groups",
     "suppressed_groups",
+    "without_hidden_clusters",
 ]

@@ -1,4 +1,4 @@
-"""Gaps between groups, after allowing for another grouping of the same students."""
+"""Groups' means, and the gaps between them after allowing for another grouping of the same students."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.data.survey import Sample
+from cdm_engine.data.survey import Sample, student_factor
 
 LEAST_RELIABILITY = 0.05  # by judgement: a gap is stretched at most twentyfold
 
@@ -29,6 +29,17 @@ def disattenuated(estimates: FloatArray, weights: FloatArray, covariance: FloatA
     reliabilities, axes = np.linalg.eigh(whiten @ seen @ whiten.T)
     stretch = root @ (axes / reliabilities.clip(LEAST_RELIABILITY, 1)) @ axes.T @ whiten
     return np.asarray(mean + (estimates - mean) @ stretch.T)
+
+
+def group_means(group: Sample, scores: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The means of the (rows, 2) totals and abilities, and their standard errors under the design.
+
+    Under replicate weights a total's is as survey software gives it. An ability's also has Student's factor,
+    since a group's change between years is tested by it.
+    """
+    own, degrees = scores[group.rows], group.sampling().replicate_degrees(group.weights)
+    variances = group.variances(own) * [1, student_factor(degrees)]
+    return np.average(own, axis=0, weights=group.weights), np.sqrt(variances)
 
 
 def adjusted_gaps(sample: Sample, values: FloatArray, groups: IntArray, strata: IntArray) -> Gaps:

@@ -1,33 +1,36 @@
 """Mantel and Haenszel's common odds ratio between two groups with equal totals, and its ETS class.
 
-For marks it is Liu and Agresti's: the sums run over every cut of the item, as well as over the totals.
+For marks it is Liu and Agresti's: the sums run over every cut of the item, as well as over the totals. Each
+of its steps also has a ratio of its own, among the students in that category and the one below.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
+from scipy.special import exprel
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
+from cdm_engine.arrays import FloatArray, IntArray, ratio
 from cdm_engine.data.coding import MISSING
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.survey import Sampled, Sampling, Z
-from cdm_engine.inference.invariance import Gap
+from cdm_engine.inference.invariance import STEPS_SHARE, Gap
 
 EtsClass = Literal["A", "B", "C"]
 
 DELTA = 2.35  # ETS's units per logit
 MOST_STRATA = 100  # on either side of the mean, so that a long test's strata are not empty
 ROUNDS = 3  # of purification, at most: the customary procedure has two
+LARGE_DELTA = 1.5  # the least of class C
 ONE_SIDED_Z = 1.644854  # at 5%
 
 
 def ets_class(gap: Gap) -> EtsClass:
     """Zieky's rule. C: a delta of 1.5 or more, and clearly over 1. B: 1 or more, and clearly over 0."""
     delta, error = DELTA * abs(gap.logits), DELTA * gap.error
-    if delta >= 1.5 and delta - 1 > ONE_SIDED_Z * error:
+    if delta >= LARGE_DELTA and delta - 1 > ONE_SIDED_Z * error:
         return "C"
     return "B" if delta >= 1 and delta > Z * error else "A"
 
@@ -42,38 +45,34 @@ class Matching:
 
     cohort: Patterns
 
-    def gaps(self, reference: Sampled, focal: Sampled, items: IntArray) -> list[Gap]:
-        """The items' gaps at equal totals. The total is purified: it leaves out other items of class C."""
+    def gaps(self, reference: Sampled, focal: Sampled, items: IntArray) -> list[list[Gap]]:
+        """Each item's gap at equal totals, and then if it has marks, each step's.
+
+        The total is purified: it leaves out other items of class C.
+        """
         sides, is_counted = (reference, focal), np.ones(len(self.cohort.items), dtype=bool)
+        whole = [sum(self._terms(side.patterns, j) for j in range(len(is_counted))) for side in sides]
         for _ in range(ROUNDS):
-            sums = [self._sums(side.patterns, is_counted) for side in sides]
+            left_out = np.flatnonzero(~is_counted).tolist()
+            terms = [{j: self._terms(side.patterns, j) for j in left_out} for side in sides]
+            sums = [np.asarray(each - sum(own.values())) for each, own in zip(whole, terms, strict=True)]
             usual = float(np.median(sums[0][1]))
-            gaps = []
+            common, tables = [self._strata(each, usual) for each in sums], []
             for j in items.tolist():
-                own = [
-                    each if is_counted[j] else each + self._terms(side.patterns, j)
-                    for side, each in zip(sides, sums, strict=True)
-                ]
-                length = usual + self._deviations[j] * (not is_counted[j])
-                gaps.append(_odds_ratio(sides, [self._strata(each, length) for each in own], j))
+                with_item = (each + own[j] for each, own in zip(sums, terms, strict=True))
+                length = usual + self._deviations[j]
+                strata = common if is_counted[j] else [self._strata(each, length) for each in with_item]
+                tables.append(Table.of(sides, strata, j))
             is_clean = np.ones_like(is_counted)
-            is_clean[items] = [ets_class(gap) != "C" for gap in gaps]
+            is_clean[items] = [not table.is_class_c for table in tables]
             if np.array_equal(is_clean, is_counted) or 2 * is_clean[items].sum() < len(items):
                 break
             is_counted = is_clean
-        return gaps
-
-    def _sums(self, patterns: Patterns, is_counted: BoolArray) -> FloatArray:
-        sums = np.zeros((2, len(patterns.weights)))
-        for j in np.flatnonzero(is_counted).tolist():
-            sums += self._terms(patterns, j)
-        return sums
+        return [table.gaps() for table in tables]
 
     def _terms(self, patterns: Patterns, item: int) -> FloatArray:
-        """(2, rows): the lead over the item's mean, and its standard deviation. MISSING takes the last: 0."""
-        leads = self._leads[item]
-        table = np.pad([leads, np.full(len(leads), self._deviations[item])], ((0, 0), (0, 1)))
-        return np.asarray(table[:, patterns.answers[:, item]])
+        """(2, rows): the lead over the item's mean, and its standard deviation."""
+        return self._lookups[item].take(patterns.answers[:, item], axis=1)
 
     def _strata(self, sums: FloatArray, length: float) -> IntArray:
         totals = ratio(sums[0] * length, sums[1], 0) / max(self._least_step, 2 * length / MOST_STRATA)
@@ -102,39 +101,103 @@ class Matching:
         ]
 
     @cached_property
+    def _lookups(self) -> list[FloatArray]:
+        """Per item: `_terms` by category. MISSING takes the last column, which is 0."""
+        pairs = zip(self._leads, self._deviations, strict=True)
+        return [np.pad(np.broadcast_arrays(*each), ((0, 0), (0, 1))) for each in pairs]
+
+    @cached_property
     def _least_step(self) -> float:
         return float(min(np.diff(marks).min() for marks, _ in self._marks))
 
 
-def _odds_ratio(sides: tuple[Sampled, Sampled], strata: list[IntArray], item: int) -> Gap:
-    """The log odds ratio, log ΣR - log ΣS, with a variance by linearisation that follows the design."""
-    width = int(sides[0].patterns.item_steps.counts[item]) + 2  # with a first place for MISSING
-    cells = [
-        own * width + (side.patterns.answers[:, item] - MISSING)
-        for side, own in zip(sides, strata, strict=True)
-    ]
-    size = (2 * MOST_STRATA + 1) * width
-    tables = np.array(
-        [np.bincount(own, side.patterns.weights, size) for side, own in zip(sides, cells, strict=True)]
-    )
-    counts = tables.reshape(2, -1, width)[..., 1:]  # (sides, strata, categories)
-    inverse = ratio(np.ones(1), counts.sum(axis=(0, 2)), 0)[:, None]
-    leads = np.subtract.outer(np.arange(width - 1), np.arange(width - 1)).clip(
-        0
-    )  # the cuts between two categories
-    r, s = ((counts[1] @ each * counts[0] * inverse).sum(axis=1) for each in (leads, leads.T))
-    r_sum, s_sum = (each.sum() + 0.5 * (r.sum() * s.sum() == 0) for each in (r, s))
-    kernel = leads / r_sum - leads.T / s_sum
-    gradients = np.array([counts[1] @ kernel, counts[0] @ kernel.T]) - (r / r_sum - s / s_sum)[:, None]
-    variance = 0.0
-    for (patterns, sampling), own, gradient in zip(sides, cells, gradients * inverse, strict=True):
-        values = np.pad(gradient, ((0, 0), (1, 0))).ravel()[own, None] * patterns.weights.sum()
-        variance += max(
-            each.covariance(patterns.weights, values).item()
-            for each in (sampling, Sampling(sampling.squares))
+@dataclass(frozen=True, eq=False)
+class Table:
+    """One item's answers, by group and total. The common odds ratio is ΣR / ΣS, over the strata."""
+
+    sides: tuple[Sampled, Sampled]
+    cells: list[IntArray]  # per side: each row's stratum and category, with a first category for MISSING
+    counts: FloatArray  # (sides, strata, categories), weighted
+    categories: slice  # those that are compared, among all of the item's and MISSING
+    width: int  # how many those all are
+
+    @classmethod
+    def of(cls, sides: tuple[Sampled, Sampled], strata: list[IntArray], item: int) -> Self:
+        width = int(sides[0].patterns.item_steps.counts[item]) + 2
+        cells = [
+            own * width + (side.patterns.answers[:, item] - MISSING)
+            for side, own in zip(sides, strata, strict=True)
+        ]
+        size = (2 * MOST_STRATA + 1) * width
+        sums = [np.bincount(own, side.patterns.weights, size) for side, own in zip(sides, cells, strict=True)]
+        return cls(sides, cells, np.reshape(sums, (2, -1, width))[..., 1:], slice(1, None), width)
+
+    @property
+    def is_class_c(self) -> bool:
+        """The ratio is much cheaper than its error, and mostly settles this alone."""
+        return (
+            DELTA * abs(self._logits) >= LARGE_DELTA and ets_class(Gap(self._logits, self._error, 0)) == "C"
         )
-    sizes = counts.sum(axis=2)
-    means = ratio(counts @ np.arange(width - 1), sizes, 0) / (width - 2)
-    focal = sizes[1] * (sizes[0] > 0)
-    mean = focal @ (means[1] - means[0]) / (focal.sum() or 1)  # Dorans and Kulick's standardised difference
-    return Gap(math.log(r_sum / s_sum), math.sqrt(max(variance, 1 / (r_sum + s_sum))), float(mean))
+
+    def gaps(self) -> list[Gap]:
+        """The item's, and then if it has marks, each step's."""
+        n_steps, sizes = self.counts.shape[2] - 1, self.counts.sum(axis=2)
+        means, focal = ratio(self.counts @ np.arange(n_steps + 1), sizes, 0), sizes[1] * (sizes[0] > 0)
+        # Dorans and Kulick's standardised difference
+        mean = float(focal @ (means[1] - means[0]) / (focal.sum() or 1) / n_steps)
+        gaps = [Gap(self._logits, self._error, mean, 1 - STEPS_SHARE * (n_steps > 1))]
+        for h in range(1, n_steps + 1) if n_steps > 1 else ():
+            step = replace(self, counts=self.counts[..., h - 1 : h + 1], categories=slice(h, h + 2))
+            gaps.append(Gap(step._logits, max(step._error, step._null_error), mean, STEPS_SHARE / n_steps, h))
+        return gaps
+
+    @cached_property
+    def _leads(self) -> FloatArray:
+        """(categories, categories): the cuts by which the first lies above the second."""
+        places = np.arange(self.counts.shape[2], dtype=float)
+        return np.maximum(places[:, None] - places, 0)
+
+    @cached_property
+    def _inverse_sizes(self) -> FloatArray:
+        return ratio(np.ones(1), np.einsum("gsc->s", self.counts), 0)
+
+    @cached_property
+    def _terms(self) -> FloatArray:
+        """(2, strata): R and S."""
+        reference, focal = self.counts
+        pairs = [np.vecdot(focal @ each, reference) for each in (self._leads, self._leads.T)]
+        return np.asarray(pairs * self._inverse_sizes)
+
+    @cached_property
+    def _sums(self) -> list[float]:
+        """ΣR and ΣS. If either is 0, each gets a half."""
+        sums = self._terms.sum(axis=1)
+        return list((sums + 0.5 * (not sums.all())).tolist())
+
+    @property
+    def _logits(self) -> float:
+        return math.log(self._sums[0] / self._sums[1])
+
+    @cached_property
+    def _error(self) -> float:
+        """By linearisation. It follows the design, but is at least that of independent students."""
+        (r, s), (r_sum, s_sum), (reference, focal) = self._terms, self._sums, self.counts
+        kernel = self._leads / r_sum - self._leads.T / s_sum
+        gradients, variance = np.zeros((2, len(r), self.width)), 0.0
+        by_cell = np.array([focal @ kernel, reference @ kernel.T]) - (r / r_sum - s / s_sum)[:, None]
+        gradients[..., self.categories] = by_cell * self._inverse_sizes[:, None]
+        for (patterns, sampling), cells, gradient in zip(self.sides, self.cells, gradients, strict=True):
+            values = gradient.take(cells)[:, None] * patterns.weights.sum()
+            designs = [sampling] if sampling.clusters is None else [sampling, Sampling(sampling.squares)]
+            variance += max(each.covariance(patterns.weights, values).item() for each in designs)
+        return math.sqrt(max(variance, 1 / (r_sum + s_sum)))
+
+    @property
+    def _null_error(self) -> float:
+        """The error that gives two categories Cochran's test, which holds also where one group has none.
+
+        That test sets ΣR - ΣS against its variance under no difference (Miettinen's test-based error).
+        """
+        s_sum, margins = self._sums[1], (self.counts.sum(axis=2), self.counts.sum(axis=0).T)
+        variance = np.prod(margins, axis=(0, 1)) @ self._inverse_sizes**3
+        return math.sqrt(variance) / (s_sum * float(exprel(self._logits)))

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import lsmr
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
+from cdm_engine.data.survey import Sample, Z
 
 ROUNDING = 1e-6
 DIGITS = 10  # of a rounded figure: the rest is the noise of binary fractions
@@ -140,6 +141,10 @@ class Rounding:
         below, above = (math.ceil(gap / step + 0.5) * step for gap in (value - low, high - value))
         return centre, _rounded(centre - below, step), _rounded(centre + above, step)
 
+    def error(self, error: float) -> float:
+        """A share's standard error, as its rounded interval would show it."""
+        return self.estimate(0, -Z * error, Z * error)[2] / Z
+
     def shares(self, shares: FloatArray) -> FloatArray:
         """Their running total is rounded, so that they add up as before."""
         if not self:
@@ -165,6 +170,25 @@ def shown_groups(
             shown[group] = Rounding(minimum, covered[group], covered[group] / totals[group])
         found.append(dict(sorted(shown.items())))
     return found
+
+
+def without_hidden_clusters(group: Sample, is_hidden: BoolArray, minimum: int) -> Sample:
+    """Merges the clusters that are hidden groups, in runs that each hold `minimum` of this group's students.
+
+    A clustered variance is a sum of the clusters' squared leads. Less those of the shown ones, the interval
+    of a region would otherwise give away its one small school. `is_hidden` has an entry for each student.
+    """
+    if group.clusters is None or not is_hidden.any():
+        return group
+    names, places, sizes = np.unique(group.clusters[is_hidden], return_inverse=True, return_counts=True)
+    into, first, held, left = names.copy(), 0, 0, int(sizes.sum())
+    for place, size in enumerate(sizes.tolist()):
+        if held >= minimum and left >= minimum:
+            first, held = place, 0
+        into[place], held, left = names[first], held + size, left - size
+    clusters = group.clusters.copy()
+    clusters[is_hidden] = into[places]
+    return group._replace(clusters=clusters)
 
 
 def _round_number(least: float) -> float:

@@ -15,7 +15,9 @@ from warehouse.schema import (
     Column,
     Table,
     View,
+    with_interval,
 )
+from warehouse.schema.groups import GROUP, KEY
 from warehouse.schema.runs import FINDINGS
 
 YEARS = (Column("from_year", INTEGER, "The earlier year."), Column("to_year", INTEGER, "The later year."))
@@ -178,6 +180,34 @@ MASTERY_TREND = Table(
         *CHANGE[1:],
     ),
     key=("year", "attribute"),
+)
+
+GROUP_CHANGES = Table(
+    name="group_changes",
+    scope="comparison",
+    grain="One row per year, named and shown group, measure, and each of the four years before it.",
+    columns=(
+        *YEARS,
+        *GROUP,
+        Column("attribute", TEXT, "A determined one, for its mastery; null for mean ability.", nullable=True),
+        Column(
+            "verdict",
+            TEXT,
+            "`rose` or `fell` only if the change exceeds `margin`. The last three say why there is none.",
+            values=("rose", "fell", "unclear", "unlinked", "absent", "hidden"),
+        ),
+        Column("from_value", DOUBLE, "The earlier figure, on the later year's scale.", nullable=True),
+        Column("to_value", DOUBLE, "The later figure, as it was published."),
+        *with_interval("change", "The later less the earlier. Its interval holds the link's error."),
+        Column(
+            "margin",
+            DOUBLE,
+            "What chance could give, allowing for all of the group's rows with this `to_year`.",
+            (0, None),
+            nullable=True,
+        ),
+    ),
+    key=(*PAIR, *KEY, "attribute"),
 )
 
 ABILITY_SCALES = Table(

@@ -8,6 +8,7 @@ from warehouse.schema import (
     INTEGER,
     ITEM,
     TEXT,
+    AddedColumn,
     Column,
     Table,
     with_interval,
@@ -63,6 +64,9 @@ GROUP_MASTERY = Table(
         Column("mastery_low", DOUBLE, "The lower end of its 95% interval.", bounds=(0, 1)),
         Column("mastery_high", DOUBLE, "The upper end.", bounds=(0, 1)),
         Column("is_determined", BOOLEAN, "If not, only the interval means anything.", nullable=True),
+        AddedColumn(
+            "sampling_error", DOUBLE, "The standard error due to its own students.", (0, None), nullable=True
+        ),
     ),
     key=(*KEY, "attribute"),
 )
@@ -77,6 +81,8 @@ GROUP_LEVELS = Table(
         ),
         SHARE,
         Column("cohort_share", DOUBLE, "Of the whole cohort.", (0, 1)),
+        AddedColumn("share_low", DOUBLE, "The lower end of `share`'s 95% interval.", (0, 1), nullable=True),
+        AddedColumn("share_high", DOUBLE, "The upper end.", (0, 1), nullable=True),
     ),
     key=(*KEY, "level"),
 )
@@ -120,13 +126,25 @@ ITEM_DIF = Table(
         Column(
             "dif_size", DOUBLE, "The size of that gap for a student whose chance is 0.8.", bounds=(0, None)
         ),
-        Column("p_value", DOUBLE, "Of the test of no difference, unadjusted.", bounds=(0, 1)),
+        Column(
+            "p_value",
+            DOUBLE,
+            "Of the test of no difference, not adjusted for other items or groups.",
+            bounds=(0, 1),
+        ),
         Column("mh_delta", DOUBLE, "Mantel-Haenszel D-DIF, at equal totals; signed as `dif`.", nullable=True),
         Column(
             "ets_class",
             TEXT,
             "Of `mh_delta`: A negligible, B moderate, C large.",
             values=("A", "B", "C"),
+            nullable=True,
+        ),
+        AddedColumn(
+            "step",
+            INTEGER,
+            "The step that `dif_size` and `p_value` are of; null for the whole item.",
+            (1, None),
             nullable=True,
         ),
     ),

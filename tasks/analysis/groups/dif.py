@@ -1,11 +1,10 @@
 """Screens the items for DIF by every group column, or says why not."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 from cdm_engine import Posterior
 from cdm_engine.findings import Finding, note, warning
-from cdm_engine.groups import item_dif
+from cdm_engine.groups import Dif, item_dif
 from tasks.analysis.groups.membership import Grouping, Groupings
 from tasks.analysis.groups.results import has_groups
 from tasks.analysis.models.fits import POSTERIOR, AbilityFit
@@ -16,6 +15,7 @@ from warehouse.schema.groups import ITEM_DIF
 
 MOST_GROUPS = 40  # a column with more is screened only on request; by judgement, to bound the time
 FEWEST_STUDENTS = 200  # in each of the two groups; by judgement, as fewer give the test little power
+MOST_LISTED, WORST_LISTED = 8, 5  # items in a sentence; and where there are more, the worst that it names
 UNSCREENED = "DIF"  # the subject of the notes that say why
 
 
@@ -42,21 +42,28 @@ def screen_items(
         groups = [
             each._replace(rows=patterns.index[each.rows]) for each in map(grouping.shown.__getitem__, names)
         ]
-        flagged: set[str] = set()
+        flagged: list[Dif] = []
         for name, items in zip(
             names[1:], item_dif(patterns, groups, ability, skills, least_size), strict=True
         ):
             progress()
-            rows += [grouping.label(name) | asdict(item) | {"reference_group": names[0]} for item in items]
-            flagged |= {item.item for item in items if item.has_dif}
+            rows += [grouping.label(name) | vars(item) | {"reference_group": names[0]} for item in items]
+            flagged += [item for item in items if item.has_dif]
         column = grouping.column
         if flagged:
-            yield warning(
-                "groups.dif", column, column=column, items=sorted(flagged, key=patterns.items.index)
-            )
+            yield _summary(column, flagged, len(patterns.items))
         if small := len(sizes) - len(names):
             yield note("groups.dif_partly", UNSCREENED, column=column, n=small, fewest=FEWEST_STUDENTS)
     yield ITEM_DIF, rows
+
+
+def _summary(column: str, flagged: list[Dif], total: int) -> Finding:
+    """Names each item once, in the order of its largest gap in any group."""
+    items = list(dict.fromkeys(each.item for each in sorted(flagged, key=lambda each: -each.dif_size)))
+    if len(items) <= MOST_LISTED:
+        return warning("groups.dif", column, column=column, items=items)
+    worst = items[:WORST_LISTED]
+    return warning("groups.much_dif", column, column=column, n=len(items), total=total, items=worst)
 
 
 def _why_not(grouping: Grouping, large: int, asked: tuple[str, ...] | None) -> Finding | None:

@@ -8,7 +8,7 @@ import polars as pl
 
 from cdm_engine.arrays import IntArray
 from cdm_engine.data.survey import Sample
-from cdm_engine.groups import Rounding, shown_groups
+from cdm_engine.groups import Rounding, shown_groups, without_hidden_clusters
 from tasks.intake.sample import DesignColumns, StudentRows, sample
 from tasks.runtime.steps import SUPPRESSED, Setting
 
@@ -53,10 +53,18 @@ def groupings(
         for column, own in zip(columns, labels, strict=True)
     ]
     found, by_column = [], shown_groups(codes, fewest, everyone.weights, earlier)
+    in_hidden_cluster = np.zeros(students.height, bool)
+    if design.cluster in columns:
+        place = columns.index(design.cluster)
+        in_hidden_cluster = ~np.isin(codes[place], list(by_column[place]))
     for column, names, code, shown in zip(columns, labels, codes, by_column, strict=True):
         order = np.argsort(code.astype(np.min_scalar_type(len(names))), kind="stable")  # quick when narrow
         members = np.split(order, np.cumsum(np.bincount(code))[:-1])
-        samples = {names[place]: everyone.take(members[place]) for place in shown}
+        samples = {
+            names[place]: without_hidden_clusters(everyone.take(own), in_hidden_cluster[own], fewest)
+            for place, own in enumerate(members)
+            if place in shown
+        }
         found.append(
             Grouping(column, names, code, samples, {names[place]: own for place, own in shown.items()})
         )

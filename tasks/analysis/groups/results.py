@@ -11,7 +11,7 @@ from cdm_engine import Posterior
 from cdm_engine.arrays import FloatArray
 from cdm_engine.data.survey import Sample, Z
 from cdm_engine.findings import Finding, note, warning
-from cdm_engine.groups import Rounding, adjusted_gaps, disattenuated
+from cdm_engine.groups import Rounding, adjusted_gaps, disattenuated, group_means, level_shares
 from tasks.analysis.groups.membership import Everyone, Grouping, Groupings
 from tasks.analysis.models.fits import POSTERIOR, AbilityFit
 from tasks.analysis.pathways.levels import Cuts
@@ -23,6 +23,8 @@ from warehouse.readers.names import find
 from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES
 from warehouse.schema.groups import GROUP_GAPS, GROUP_LEVELS, GROUPS, ROUNDED_GROUPS
 from warehouse.schema.levels import PATTERN_LEVELS
+
+SHARES = ("share", "share_low", "share_high", "cohort_share")
 
 
 def has_groups(study: Study) -> bool:
@@ -51,21 +53,17 @@ def describe_groups(
     fewest: Annotated[int, Setting("groups.min_students")],
 ) -> Outputs:
     levels = placed["ability_level"].to_numpy() - 1
-
-    def shares(group: Sample) -> FloatArray:
-        return np.asarray(
-            np.bincount(levels[group.rows], group.weights, cuts.height + 1) / group.weights.sum()
-        )
-
-    cohort, (total, ability) = shares(everyone), spans(scores[everyone.rows], everyone)
+    cohort = np.bincount(levels[everyone.rows], everyone.weights, cuts.height + 1) / everyone.weights.sum()
+    total, ability = spans(scores[everyone.rows], everyone)
     groups, by_level, rounded = [], [], []
     for grouping in groupings:
         for name, group in grouping.shown.items():
             label, rounding = grouping.label(name), grouping.rounding[name]
             groups.append(label | _figures(group, scores, rounding, (total, ability)))
+            shares = np.transpose([*level_shares(group, levels, len(cohort), rounding), cohort]).tolist()
             by_level += [
-                label | {"level": level, "share": own, "cohort_share": cohort[level - 1]}
-                for level, own in enumerate(rounding.shares(shares(group)).tolist(), 1)
+                label | {"level": level} | dict(zip(SHARES, own, strict=True))
+                for level, own in enumerate(shares, 1)
             ]
             if rounding:
                 steps = {"share_step": 1, "total_step": total, "ability_step": ability}
@@ -95,8 +93,7 @@ def with_interval(name: str, value: float, error: float, rounding: Rounding, spa
 def _figures(group: Sample, scores: FloatArray, rounding: Rounding, spans: Sequence[float]) -> Row:
     students, weight = rounding.students_of(len(group.rows)), rounding.weight_of(group.weights.sum())
     row: Row = {"is_hidden": False, "students": students, "weight": weight}
-    own = scores[group.rows]
-    means, errors = np.average(own, axis=0, weights=group.weights), np.sqrt(group.variances(own))
+    means, errors = group_means(group, scores)
     for name, mean, error, span in zip(("mean_total", "mean_ability"), means, errors, spans, strict=True):
         row |= with_interval(name, mean, error, rounding, span)
     return row

@@ -7,8 +7,7 @@ import numpy as np
 from cdm_engine import Posterior
 from cdm_engine.arrays import FloatArray
 from cdm_engine.data.states import combinations_held
-from cdm_engine.groups import Rounding, group_mastery
-from cdm_engine.inference.intervals import CredibleInterval
+from cdm_engine.groups import GroupMastery, Rounding, group_mastery
 from cdm_engine.pathways import Network
 from tasks.analysis.groups.membership import Groupings
 from tasks.analysis.groups.results import has_groups
@@ -37,18 +36,21 @@ def diagnose_groups(
             grouping.shown, group_mastery(patterns, posterior, groups, progress), strict=True
         ):
             label, rounding = grouping.label(name), grouping.rounding[name]
-            mastery += [label | row for row in _mastery(posterior, found.mastery, rounding)]
+            mastery += [label | row for row in _mastery(posterior, found, rounding)]
             paths += [label | row for row in tracer.rows(found.shares, rounding)]
     yield GROUP_MASTERY, mastery
     yield GROUP_PATHS, paths
 
 
-def _mastery(posterior: Posterior, mastery: CredibleInterval, rounding: Rounding) -> Iterator[Row]:
-    figures = np.clip([rounding.estimate(*own) for own in np.transpose(mastery).tolist()], 0, 1).tolist()
+def _mastery(posterior: Posterior, found: GroupMastery, rounding: Rounding) -> Iterator[Row]:
+    figures = np.clip(
+        [rounding.estimate(*own) for own in np.transpose(found.mastery).tolist()], 0, 1
+    ).tolist()
     names, known = posterior.fit.qmatrix.attributes, posterior.is_determined.tolist()
-    for name, own, is_determined in zip(names, figures, known, strict=True):
+    errors = map(rounding.error, found.sampling_error.tolist())
+    for name, own, is_determined, error in zip(names, figures, known, errors, strict=True):
         row = dict(zip(("mastery", "mastery_low", "mastery_high"), own, strict=True))
-        yield row | {"attribute": name, "is_determined": is_determined}
+        yield row | {"attribute": name, "is_determined": is_determined, "sampling_error": error}
 
 
 class _Paths:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from tasks.analysis.models.linked_runs import LinkableRun
-from tasks.products.comparison import changes, trends
+from tasks.products.comparison import changes, groups, trends
 from tasks.products.comparison.pairs import LinkedPair, compare_years
 from tasks.runtime.rows import Row, english, store
 from warehouse.folders import Folder
@@ -43,5 +43,6 @@ def write_comparison(
     for table, rows in by_pair.items():
         store(comparison, table, [pair.years | row for pair in shown for row in rows(pair)], words)
     comparison.write(tables.MASTERY_TREND, list(trends.trend_rows(cohorts, pairs)))
+    comparison.write(tables.GROUP_CHANGES, groups.group_changes(placed, pairs))
     comparison.write(tables.ABILITY_SCALES, list(trends.scale_rows(placed, pairs)))
     comparison.write(tables.LINKED_LEVELS, [row for each in levels.values() for row in each.rows()])

@@ -70,7 +70,7 @@ def _means(results: Results, groups: list[StoredRow]) -> GroupTable:
     levels = grouped(results.tables[GROUP_LEVELS] if results.has_levels else [], _key)
     cells = {
         group: [_estimate(group, f"mean_{name}", PLACES[name]) for name in measures]
-        + [GroupFigure(row.share, percent) for row in levels.get(_key(group), [])]
+        + [_share(row, "share") for row in levels.get(_key(group), [])]
         for group in groups
     }
     names = [results.levels[row.level].name for row in levels.get(_key(groups[0]), [])]
@@ -81,10 +81,7 @@ def _mastery(results: Results, groups: list[StoredRow]) -> GroupTable:
     """Each group's mastery. Figures kept from an earlier run lack any skill that only this run determines."""
     rows = {group: by("attribute", results.group_mastery.get(_key(group), [])) for group in groups}
     known = [name for name in results.determined if name in rows[groups[0]]]
-    cells = {
-        group: [_estimate(own[name], "mastery", 0, 100)._replace(write=percent) for name in known]
-        for group, own in rows.items()
-    }
+    cells = {group: [_share(own[name], "mastery") for name in known] for group, own in rows.items()}
     return GroupTable(results.words("groups.mastery"), results.names(known), cells)
 
 
@@ -106,9 +103,13 @@ def _gaps(results: Results, groups: list[StoredRow]) -> Iterator[GroupTable]:
         yield GroupTable(t("groups.within", column=other), headings, cells)
 
 
+def _share(row: StoredRow, column: str) -> GroupFigure:
+    return _estimate(row, column, 0, 100)._replace(write=percent)
+
+
 def _estimate(row: StoredRow, column: str, places: int, scale: float = 1, sign: str = "") -> GroupFigure:
     def write(value: float) -> str:
         return number(scale * value, places, sign)
 
-    low, high = (write(getattr(row, f"{column}_{end}")) for end in ("low", "high"))
-    return GroupFigure(getattr(row, column), write, (low, high))
+    low, high = (getattr(row, f"{column}_{end}") for end in ("low", "high"))  # an old run may have none
+    return GroupFigure(getattr(row, column), write, None if low is None else (write(low), write(high)))
