@@ -1,9 +1,9 @@
 """How often groups' intervals cover the truth, and how often a group is told that it has changed.
 
-A cohort has two regions of 2,000, eight districts of 500 and 48 further schools. All schools have 25 students,
-and in a survey those of the regions and districts are drawn afresh each year. A year later each group has
-gained 0, 0.2 or 0.6 standard deviations. It then sits 15 anchors, each moved by chance, and 15 new items
-that are 0.7 logits harder. A continuous student's true mastery is lying above the cut that leaves the first
+A cohort has two regions of 2,000, eight districts of 500 and 48 further schools. All schools have 25
+students, and in a survey those of the regions and districts are drawn afresh each year. A year later each
+group has gained 0, 0.2 or 0.6 standard deviations. It then sits 15 anchors, each moved by chance, and 15 new
+items that are 0.7 logits harder. A continuous student's true mastery lies above the cut that leaves the first
 cohort's published share above it. Each rate is followed by its standard error over the cohorts.
 """
 
@@ -117,7 +117,7 @@ class Cohort:
         return weighted_quantiles(abilities.T, self.sample.weights, 1 - mastery)
 
 
-def measure(seed: int = 9000, pairs: int = 8) -> Iterator[Measurement]:
+def measure(seed: int = 9000, pairs: int = 12) -> Iterator[Measurement]:
     papers = {
         "discrete": Paper("discrete", seed),
         "graded": Paper("continuous", seed),

@@ -11,9 +11,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from cdm_engine.arrays import FloatArray
+from cdm_engine.arrays import FloatArray, ratio
 
-LEVEL = 0.05  # the chance that a group which has not changed is told that any of its figures has
+# The chance that a group which has not changed is told that any of its figures has. It is a little under the
+# promised 5%, to leave room for the normal approximation.
+LEVEL = 0.04
+# No model is exact, so two papers place an unchanged group a little apart however large it is. These are the
+# root mean squares in simulated groups of 30,000: in standard deviations, and in a mastery of one half.
+ABILITY_MISFIT, MASTERY_MISFIT = 0.015, 0.008
+LEAST_BINOMIAL = 0.01  # of a cohort's p (1 - p), which only keeps a ratio finite
 
 
 class Figures(NamedTuple):
@@ -31,16 +37,25 @@ def ability_errors(before: Figures, after: Figures, covariance: FloatArray, mean
     moves a group by as much more as it lies further from that mean.
     """
     gradients = np.column_stack([np.ones_like(after.value), after.value - mean])
-    return _errors(before, after, np.vecdot(gradients @ covariance, gradients))
+    return _errors(np.vecdot(gradients @ covariance, gradients) + ABILITY_MISFIT**2, before, after)
 
 
 def mastery_errors(before: Figures, after: Figures, variance: float, mastery: float) -> FloatArray:
     """The standard errors of changes in mastery, given the link's variance at the later cohort's `mastery`.
 
-    The link errs alike for all groups on the arcsine scale, so least where a share is near 0 or 1.
+    A share's variance is in proportion to p (1 - p). As in the score test of two proportions, each is taken
+    at the two years' mean: at its own, a share that is near 0 or 1 by chance would seem too precise.
     """
-    shares = (before.value + after.value) / 2
-    return _errors(before, after, variance * shares * (1 - shares) / max(mastery * (1 - mastery), 0.01))
+    own = [
+        np.maximum(each.value * (1 - each.value), each.error / 2) for each in (before, after)
+    ]  # as `around`
+    pooled = (own[0] + own[1]) / 2 + (after.value - before.value) ** 2 / 4
+    sides = (
+        each._replace(error=each.error * np.sqrt(ratio(pooled, binomial, 1)))
+        for each, binomial in zip((before, after), own, strict=True)
+    )
+    of_link = variance / max(mastery * (1 - mastery), LEAST_BINOMIAL) + 4 * MASTERY_MISFIT**2
+    return _errors(of_link * pooled, *sides)
 
 
 def margins(errors: FloatArray, tests: FloatArray) -> FloatArray:
@@ -48,6 +63,6 @@ def margins(errors: FloatArray, tests: FloatArray) -> FloatArray:
     return np.asarray(errors * ndtri(1 - LEVEL / 2 / tests))
 
 
-def _errors(before: Figures, after: Figures, of_link: FloatArray) -> FloatArray:
-    of_leads = sum(each.error**2 * (1 - each.part).clip(0) for each in (before, after))
+def _errors(of_link: FloatArray, *years: Figures) -> FloatArray:
+    of_leads = sum(each.error**2 * (1 - each.part).clip(0) for each in years)
     return np.asarray(np.sqrt(of_link + of_leads))

@@ -218,8 +218,10 @@ class ItemMoves:
         """
         population = self.found.population
         (weights, moves), steps = population.split(self.found.mode), population.steps
-        unmoved, success = moves._replace(of_items=moves.of_items.copy()), population.success(moves)
-        unmoved.of_items[:, items] -= own[: 2 * len(items)].reshape(2, -1)
+        of_items, success = own[: 2 * len(items)].reshape(2, -1), population.success(moves)
+        unmoved, rows = Moves(*map(np.copy, moves)), steps.rows(steps.items[j] for j in items)
+        unmoved.of_items[:, items] -= of_items
+        unmoved.of_steps[rows] -= own[2 * len(items) :] - np.repeat(of_items[0], steps.counts[items])
         at_least = steps.at_least(success)
         gains = (
             steps.per_item((at_least - steps.at_least(population.success(unmoved))) @ weights) / steps.counts

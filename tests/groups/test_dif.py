@@ -5,10 +5,13 @@ import polars as pl
 import pytest
 from scipy.special import ndtri
 
+from benchmarks.dif import marks
 from benchmarks.students import QMATRIX, Paper
 from cdm_engine import fit, fit_2pl, pool
 from cdm_engine.data.survey import Sample
-from cdm_engine.groups import item_dif
+from cdm_engine.groups import Dif, item_dif
+from tasks.analysis.groups.dif import _summary
+from tasks.wording.sentences import Words
 
 SHIFTS = 0.8 * (np.eye(30)[4] - np.eye(30)[27])
 
@@ -45,6 +48,38 @@ def test_a_gap_in_all_skills_or_in_one_is_no_dif_and_hides_none(kind, gap):
     paper = Paper(kind)
     found = screened(paper.answers(4000, 0), paper.answers(4000, 1, gap, SHIFTS), with_skills=True)
     assert flagged(found) == {"item05": 1, "item28": -1}
+
+
+@pytest.mark.parametrize("with_skills", [False, True])
+def test_a_top_mark_that_one_group_seldom_gets_is_found_at_its_step(with_skills):
+    found = screened(marks(1000, 0), marks(1000, 1, -0.5, 1.5 * np.eye(30)[25]), with_skills)
+    assert [(each.item, each.step) for each in found if each.has_dif] == [("item26", 3)]
+
+
+def test_a_rare_mark_that_a_small_group_lacks_by_chance_is_no_dif():
+    """One student in 70 earns it, so a group of 200 has none about one time in 18."""
+    paper = Paper("continuous")
+    reference, focal = paper.answers(5000, 0), paper.answers(200, 1)
+    reference[np.flatnonzero(reference[:, 0])[:70], 0] = 2
+    assert not flagged(screened(reference, focal))
+
+
+def test_many_comparisons_share_one_significance_level():
+    paper = Paper("continuous")
+    patterns = pool(np.vstack([paper.answers(4000, 0), paper.answers(8000, 1)]), items=QMATRIX.items)
+    groups = [Sample(rows, np.ones(len(rows))) for rows in np.split(patterns.index, range(4000, 12_000, 200))]
+    found = [each for own in item_dif(patterns, groups, fit_2pl(patterns)) for each in own]
+    assert any(each.p_value < 0.05 / 30 and each.ets_class != "A" for each in found)
+    assert not any(each.has_dif for each in found)
+
+
+def test_the_summary_counts_an_item_once_and_leads_with_the_largest():
+    sizes = [(f"q{n}", n / 100) for n in range(9)] + [("q2", 0.5), ("q2", 0.4)]
+    found = [Dif(item, True, 0, size, 0, 0, "C", None) for item, size in sizes]
+    assert _summary("sex", found[1:], 30).parameters["items"] == [f"q{n}" for n in (2, 8, 7, 6, 5, 4, 3, 1)]
+    assert "on 9 of the 30 items, most of all on q2, q8, q7, q6, q5." in Words().finding(
+        _summary("sex", found, 30)
+    )
 
 
 def test_booklets_are_matched_on_one_scale():

@@ -1,5 +1,6 @@
 import polars as pl
 import pytest
+from scipy.stats import binomtest
 
 from tasks.intake.sample import check_groups
 from warehouse.errors import Refusal
@@ -47,6 +48,19 @@ def test_each_shown_group_has_levels_that_add_up_and_a_whole_path(grouped):
         select string_agg(attribute, ' ' order by step) from group_paths
         where grouped_by = 'school' group by group_name""")
     assert orders.to_series().to_list() == ["A1 A2 A3"] * 8
+
+
+def test_a_share_has_wilsons_interval_in_its_view_and_in_the_report(grouped, tmp_path):
+    rows = grouped.sql("from group_levels join groups using (grouped_by, group_name) where group_name = 'F'")
+    grouped.cli("report", "--exam", "small", "--year", 2020, "--out", tmp_path / "cohort.html")
+    for share, low, high, size in rows["share", "share_low", "share_high", "students"].rows():
+        assert (low, high) == pytest.approx(
+            binomtest(round(share * size), size).proportion_ci(method="wilson")
+        )
+        assert (
+            f"{share:.0%}<small>{100 * low:.0f} to {100 * high:.0f}<"
+            in (tmp_path / "cohort.html").read_text()
+        )
 
 
 def test_the_item_that_favours_girls_is_flagged(grouped):
@@ -133,3 +147,11 @@ def test_nine_blank_cells_neither_hide_a_large_group_nor_switch_off_dif(new_boar
     assert board.sql("from item_dif").height == 100
     assert board.cli("report", "--exam", "small", "--year", 2020, "--out", tmp_path / "r.html").exit_code == 0
     assert "one large group by gender are rounded" in (tmp_path / "r.html").read_text()
+
+
+def test_a_top_mark_that_one_sex_never_gets_is_flagged(board, shared_data, tmp_path):
+    folder, page = shared_data.with_name("files") / "dif_top_mark", tmp_path / "technical.html"
+    board.ingest(folder / "responses.csv", qmatrix=folder / "qmatrix.csv", study=folder / "study.toml")
+    assert board.sql("select item, step from item_dif where has_dif").rows() == [("q3", None), ("q12", 3)]
+    board.cli("report", "--exam", "small", "--year", 2020, "--technical", "--out", page)
+    assert "q12, step 3" in page.read_text()
