@@ -79,13 +79,6 @@ class ItemSteps:
         """(steps, states): P(X >= h)."""
         return self.accumulate(np.multiply, success)
 
-    def to_gain(self, success: FloatArray) -> FloatArray:
-        """(steps, states): how many more steps a student expects who passes this one, than who fails it."""
-        gains = np.ones_like(success)
-        for rows in reversed(self._later):
-            gains[rows - 1] += success[rows] * gains[rows]
-        return gains
-
     def per_category(self, success: FloatArray) -> FloatArray:
         """(categories, states): P(X = h), item by item."""
         chances, at_least = np.empty((len(self) + len(self.items), success.shape[1])), self.at_least(success)

@@ -16,7 +16,7 @@ from cdm_engine.data.survey import Sampled
 from cdm_engine.inference.conditional import posterior_mode
 from cdm_engine.inference.graded_sampling import chain_nodes
 from cdm_engine.inference.posterior import Diagnosed, MasteryModel, Posterior, Selection
-from cdm_engine.inference.tilts import Tilt
+from cdm_engine.inference.tilts import TabulatedTilt, likelihoods
 from cdm_engine.kernel.means import Means, map_means
 from cdm_engine.model.graded import GradedDraws, Nodes
 from cdm_engine.model.space import LatentSpace
@@ -74,15 +74,14 @@ class GradedPosterior(Posterior):
     def covering(self, students: Sampled, select: Selection) -> LatentSpace:
         """Half of the nodes lie about these students (adaptive importance sampling)."""
         sample, centre = students.thinned(SAMPLED), np.zeros(len(self.cuts))
-        nodes = self.graded.nodes.first(min(4 * len(self.space.weights), MOST_COVERING))
+        few, z = len(self.space.weights), np.zeros(len(self.space.marginal.features))
         for _ in range(ROUNDS):
-            space = self._space(nodes, centre).marginal
-            tilt = Tilt(select(space), sample)
-            weights = tilt.weights(posterior_mode(tilt, np.zeros(tilt.size)))
-            last, centre = centre, weights @ space.coordinates / self._scales
+            model = select(space := self._space(self.graded.nodes.first(few), centre).marginal)
+            z = posterior_mode(TabulatedTilt(model, sample, likelihoods(model, sample.patterns)), z)
+            last, centre = centre, space.tilted(z) @ space.coordinates / self._scales
             if np.linalg.norm(centre - last) < NEAR:
                 break
-        return self._space(nodes, centre)
+        return self._space(self.graded.nodes.first(min(4 * few, MOST_COVERING)), centre)
 
     def success_on(self, space: LatentSpace) -> FloatArray:
         return np.asarray(sum(self.success_draws(space, MEAN_DRAWS)) / MEAN_DRAWS)
@@ -104,15 +103,18 @@ class GradedPosterior(Posterior):
     def _scales(self) -> FloatArray:
         return np.where(np.arange(len(self.cuts)) == 0, GENERAL_SCALE, SPECIFIC_SCALE)
 
+    @cached_property
+    def _moments(self) -> tuple[FloatArray, FloatArray]:
+        """The posterior means of the skills' mean and covariance."""
+        draws = self.graded.parameters
+        return np.mean([p.mean for p in draws], axis=0), np.mean([p.covariance for p in draws], axis=0)
+
     def _space(self, nodes: Nodes, other: FloatArray | None = None) -> LatentSpace:
         """The cohort's normal distribution, in principal components. Half the nodes may lie about `other`.
 
         They are then weighted by the balance heuristic of Veach and Guibas (1995).
         """
-        draws = self.graded.parameters
-        mean, covariance = (
-            np.mean([getattr(p, name) for p in draws], axis=0) for name in ("mean", "covariance")
-        )
+        mean, covariance = self._moments
         variances, axes = np.linalg.eigh(covariance)
         components, weights = nodes.points[:-1].astype(float), nodes.weights
         if other is not None:

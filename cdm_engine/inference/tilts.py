@@ -17,7 +17,7 @@ from cdm_engine.arrays import FloatArray, ratio
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.survey import Sample, Sampled
 from cdm_engine.inference.conditional import Conditional
-from cdm_engine.inference.intervals import Marginals, around, variance_inflation
+from cdm_engine.inference.intervals import variance_inflation
 from cdm_engine.kernel.averaging import map_posteriors, posteriors
 from cdm_engine.kernel.estep import ExpectedCounts, lumped
 from cdm_engine.model.space import LatentModel, LatentSpace
@@ -127,7 +127,14 @@ class TabulatedTilt(Tilt):
 
     def _map_posteriors(self, function: Callable[[slice, FloatArray], R], weights: FloatArray) -> Iterator[R]:
         joint = self.likelihoods * weights
-        yield function(slice(None), joint / joint.sum(axis=1, keepdims=True))
+        joint *= 1 / (self.likelihoods @ weights)[:, None]
+        yield function(slice(None), joint)
+
+
+def likelihoods(model: LatentModel, patterns: Patterns) -> FloatArray:
+    """(rows, points), each row up to a factor."""
+    uniform = np.full(len(model.space.weights), 1 / len(model.space.weights))
+    return np.vstack([part for _, part in posteriors(patterns, model.success, uniform, model.testlets)])
 
 
 def tabulated_tilts(model: LatentModel, cohort: Patterns, groups: Sequence[Sample]) -> Iterator[Tilt]:
@@ -136,15 +143,7 @@ def tabulated_tilts(model: LatentModel, cohort: Patterns, groups: Sequence[Sampl
     batches = np.cumsum([len(group.rows) for group in groups], dtype=int) * points // BATCH_CELLS
     for batch in np.split(np.arange(len(groups)), np.flatnonzero(np.diff(batches)) + 1) if groups else ():
         rows = np.unique(np.concatenate([groups[g].rows for g in batch]))
-        together = Sample(rows, np.ones(len(rows))).pooled(cohort).patterns
-        table = np.vstack(
-            [
-                part
-                for _, part in posteriors(
-                    together, model.success, np.full(points, 1 / points), model.testlets
-                )
-            ]
-        )
+        table = likelihoods(model, Sample(rows, np.ones(len(rows))).pooled(cohort).patterns)
         for group in (groups[g] for g in batch):
             yield TabulatedTilt(
                 model, group.pooled(cohort), table[np.searchsorted(rows, np.unique(group.rows))]
@@ -170,25 +169,3 @@ def cluster_inflation(found: Conditional[Tilt], variances: FloatArray) -> FloatA
     return variance_inflation(
         students.sampling, students.patterns.weights, influence(found, derivatives), sampling_part
     )
-
-
-def marginals(found: Conditional[Tilt], inherited: FloatArray, rng: np.random.Generator) -> Marginals:
-    """The population's mastery of each attribute.
-
-    Its draws also hold the `inherited` (draws, attributes) errors in the mastery of the cohort that
-    calibrated the items. So an attribute that the exam does not determine is not determined in any group.
-    """
-    tilt, space = found.population, found.population.model.space
-    students, weights = tilt.expected_students(found.mode), tilt.weights(found.mode)
-    derivatives, at_mode = space.mastery_jacobian(weights), space.mastery(weights).clip(0, 1)
-    estimate = np.clip(at_mode + (students / students.sum() - weights) @ space.states, 0, 1)
-    # The draws lie around Anscombe's (1948) share, as (x + 3/8) / (n + 3/4): ten of ten do not show 99%.
-    centre = (tilt.students.effective_size * at_mode + 3 / 8) / (tilt.students.effective_size + 3 / 4)
-    variances = np.sum((derivatives @ found.root) ** 2, axis=1) * ratio(
-        centre * (1 - centre), at_mode * (1 - at_mode), 0
-    )
-    errors = (found.draws(len(inherited), rng) - found.mode) @ derivatives.T
-    # Matching their first two moments removes half of the Monte Carlo variance of an interval's ends.
-    errors = (errors - errors.mean(axis=0)) * np.sqrt(ratio(variances, errors.var(axis=0), 0))
-    draws = around(centre, errors + inherited)
-    return Marginals(estimate, draws, cluster_inflation(found, draws.var(axis=0)))

@@ -12,6 +12,7 @@ from tasks.study.reports import BoardWords, Language, ReportSettings, SkillWords
 from tasks.wording.catalogues import left_in_english
 from tasks.wording.findings import decode
 from tasks.wording.sentences import Words
+from warehouse.folders import Folder
 from warehouse.manifests import Manifest
 from warehouse.migration import older_runs
 from warehouse.rewording import ROOT
@@ -51,6 +52,7 @@ class Results:
     settings: ReportSettings  # in the report's language
     usual_language: Language  # the study file's
     replaced_standard: int | None = None  # the year that it is linked to, if that has other results by now
+    comparison: Folder | None = None  # the exam's current one, if this run is in it
 
     @classmethod
     def of(
@@ -64,7 +66,12 @@ class Results:
         folder = warehouse.folder(run)
         new = reworded(wording, folder) if wording else None
         results = cls.worded(run, Tables(folder), Manifest.read(folder.path).settings, new, language)
-        return replace(results, replaced_standard=warehouse.snapshot().replaced_standard(run.run_id))
+        snapshot = warehouse.snapshot()
+        product = snapshot.current_product("comparison", run.exam)
+        comparison = warehouse.folder(product) if product and run.run_id in product.run_ids else None
+        return replace(
+            results, replaced_standard=snapshot.replaced_standard(run.run_id), comparison=comparison
+        )
 
     @classmethod
     def worded(

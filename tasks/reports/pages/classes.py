@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from tasks.reports.charts.radar import short_name
+from tasks.reports.contents.group_trend import GroupTrends
 from tasks.reports.contents.headlines import Headline, cautions
 from tasks.reports.contents.results import Results
 from tasks.reports.contents.roster import Student, is_on_path
@@ -26,6 +27,7 @@ class Lesson:
 class ClassPages:
     def __init__(self, results: Results) -> None:
         self.results, self.cohort = results, by("attribute", results.tables[ATTRIBUTE_MASTERY])
+        self.trends = GroupTrends(results, results.comparison)
         self.headings = {
             name: short_name(skill, HEADING_ROOM, 1)[0] for name, skill in results.attributes.items()
         }
@@ -56,6 +58,7 @@ class ClassPages:
             steps=grouped((each for each in students if each.is_judged), lambda each: each.n_mastered),
             estimates=estimates,
             cohort=self.cohort,
+            trend=self.trends.of(group),
         )
 
     def _estimates(self, group: GroupValues) -> dict[str, StoredRow]:
