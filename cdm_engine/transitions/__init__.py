@@ -1,5 +1,6 @@
-"""The same students over several sittings, with discrete or graded skills. See docs/growth.md."""
+"""The same students over several sittings: discrete or graded skills, or one ability. See docs/growth.md."""
 
+from cdm_engine.transitions.ability import AbilityGrowth, fit_ability_growth, one_ability
 from cdm_engine.transitions.discrete import DiscreteGrowth, fit_growth
 from cdm_engine.transitions.figures import Figures
 from cdm_engine.transitions.graded import GradedGrowth, fit_graded_growth, graded_throughout, link_sittings
@@ -10,6 +11,7 @@ from cdm_engine.transitions.pathway import StepTest, path_steps
 
 __all__ = [
     "MISSED",
+    "AbilityGrowth",
     "DiscreteGrowth",
     "Figures",
     "GradedGrowth",
@@ -18,10 +20,12 @@ __all__ = [
     "Panel",
     "Sitting",
     "StepTest",
+    "fit_ability_growth",
     "fit_graded_growth",
     "fit_growth",
     "fit_transitions",
     "graded_throughout",
     "link_sittings",
+    "one_ability",
     "path_steps",
 ]

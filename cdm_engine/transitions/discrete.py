@@ -5,7 +5,7 @@ settles the priors' scales. The whole cohort then moves the mode, and the draws 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -19,14 +19,13 @@ from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.transitions.growth import DRAWS, Growth, Students
 from cdm_engine.transitions.likelihood import PanelLikelihood
 from cdm_engine.transitions.panel import Panel
+from cdm_engine.transitions.population import PanelPopulation
 from cdm_engine.transitions.recursion import Markov, Smoothed, count, map_smoothed
 
 # These trade time against Monte Carlo error; `python -m benchmarks.growth` measures the resulting coverage.
 CHAIN_STEPS = 1200
 CHAIN_CELLS, FEWEST_IN_CHAIN = 2**17, 1000  # students x states, and students
 STAGE = 8  # each sample on the way to the whole cohort is this many times the last
-SIMULATED = 12  # students per coefficient behind an information, whose inverse is then 9% too large
-ROUGHLY_SIMULATED = 4  # the same for one that only preconditions the optimiser
 SCORED_CELLS, FEWEST_SCORING, MOST_SCORING = 2**25, 4, 48  # draws x students x states, and draws
 
 
@@ -66,7 +65,7 @@ class DiscreteGrowth(Growth):
         """Their growth, with shares and moves of their own whose prior is centred on the cohort's."""
         rng, centre, cut = np.random.default_rng(seed), self.draws.mean(axis=0), self.likelihood.cuts[0]
         likelihood, item_draws = self.likelihood.on(self.panel.of_students(students)), self.draws[:, :cut]
-        population = _PanelPopulation(likelihood, centre, np.ones(len(centre) - cut), rng, item_draws)
+        population = PanelPopulation(likelihood, centre, np.ones(len(centre) - cut), rng, item_draws)
         with single_threaded_blas():
             found = conditional(population)
             draw = found.draws if len(students) > _chain_size(self.panel) else found.chain_draws
@@ -99,7 +98,7 @@ def fit_growth(panel: Panel, seed: int = 0) -> DiscreteGrowth:
             return DiscreteGrowth(likelihood, draws)
         # The chain has settled the priors' scales. Each stage starts at the last one's mode.
         scales = np.sqrt(np.mean([np.exp(2 * chain.prior.split(y)[1]) for y in chain.positions], axis=0))
-        whole = _PanelPopulation(likelihood, np.zeros(len(scales)), scales, rng, np.zeros((0, 0)))
+        whole = PanelPopulation(likelihood, np.zeros(len(scales)), scales, rng, np.zeros((0, 0)))
         z = draws.mean(axis=0) / scales
         while (size := STAGE * size) < len(order):
             z = posterior_mode(replace(whole, likelihood=likelihood.on(panel.of_students(order[:size]))), z)
@@ -108,47 +107,3 @@ def fit_growth(panel: Panel, seed: int = 0) -> DiscreteGrowth:
 
 def _chain_size(panel: Panel) -> int:
     return max(FEWEST_IN_CHAIN, CHAIN_CELLS // len(panel.states))
-
-
-@dataclass(frozen=True, eq=False)
-class _PanelPopulation:
-    """A `Population` in the last coefficients of a panel's likelihood. The others are held at the centre."""
-
-    likelihood: PanelLikelihood
-    centre: FloatArray  # (coefficients,) of the prior
-    scales: FloatArray  # (free coefficients,) the prior's standard deviations
-    rng: np.random.Generator
-    held_draws: FloatArray  # (draws, held coefficients)
-    _informations: dict[bytes, FloatArray] = field(default_factory=dict, init=False)
-
-    @property
-    def size(self) -> int:
-        return len(self.scales)
-
-    def at(self, z: FloatArray) -> tuple[float, FloatArray]:
-        value, gradient = self.likelihood.at(self._coefficients(z))
-        return value, self.scales * gradient[-self.size :]
-
-    def rough_information(self, z: FloatArray) -> FloatArray:
-        return self._rows(z, ROUGHLY_SIMULATED * len(self.centre))[:, -self.size :] * self.scales
-
-    def information(self, z: FloatArray) -> FloatArray:
-        return self._accurate_rows(z)[:, -self.size :] * self.scales
-
-    def item_gradients(self, z: FloatArray) -> FloatArray:
-        """To first order, an error e in the held coefficients changes the gradient by -F e."""
-        held = len(self.centre) - self.size
-        return -(self.held_draws - self.centre[:held]) @ self._accurate_rows(z)[:, :held].T
-
-    def _coefficients(self, z: FloatArray) -> FloatArray:
-        return self.centre + np.pad(self.scales * z, (len(self.centre) - self.size, 0))
-
-    def _accurate_rows(self, z: FloatArray) -> FloatArray:
-        if (key := z.tobytes()) not in self._informations:
-            self._informations[key] = self._rows(z, SIMULATED * self.size)
-        return self._informations[key]
-
-    def _rows(self, z: FloatArray, students: int) -> FloatArray:
-        """(free, all coefficients): rows of the Fisher information F, from so many simulated students."""
-        information = self.likelihood.information(self._coefficients(z), students, self.rng)
-        return np.asarray(self.scales[:, None] * information[-self.size :])

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +18,14 @@ from cdm_engine.transitions.panel import Panel
 DRAWS = 400  # trades time against Monte Carlo error; `python -m benchmarks.growth` measures the coverage
 
 
-class Students(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Students:
     """Probabilities, given the answers at every sitting."""
 
     mastery: NDArray[np.float32]  # (sittings, students, attributes)
     gained: NDArray[np.float32]  # (sittings - 1, students, attributes): lacked it, and then held it
 
-    @property
+    @cached_property
     def lost(self) -> NDArray[np.float32]:
         return (self.gained - np.diff(self.mastery, axis=0)).clip(0, 1)
 

@@ -5,16 +5,15 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
-from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.model.likelihood import FEWEST_SIMULATED
 from cdm_engine.model.monotone import MonotoneItems
 from cdm_engine.model.prior import Term, n_coefficients
 from cdm_engine.model.shares import LogLinear
 from cdm_engine.transitions.model import TransitionModel
 from cdm_engine.transitions.panel import Panel
-from cdm_engine.transitions.recursion import Markov, Smoothed, count, map_smoothed, simulate_panel
+from cdm_engine.transitions.recursion import Markov, Smoothed, count, simulated_information
 
 MOST_OWN_TERMS = 128  # of more states than this, none has a term of its own
 LEAST_SHARE = 1e-9  # keeps the recursion in single precision clear of underflow
@@ -38,10 +37,9 @@ class PanelLikelihood:
     def terms(self) -> list[Term]:
         return [*self.items.terms, *self.first.terms, *self.transitions.terms]
 
-    @cached_property
+    @property
     def effective_students(self) -> float:
-        """Kish's effective number of students."""
-        return float(len(self.panel) / np.mean(self.panel.weights**2))
+        return self.panel.effective_students
 
     @cached_property
     def cuts(self) -> list[int]:
@@ -81,38 +79,25 @@ class PanelLikelihood:
         return self.information(u, max(FEWEST_SIMULATED, 2 * len(u)), rng)
 
     def information(self, u: FloatArray, students: int, rng: np.random.Generator) -> FloatArray:
-        """The expected information: the outer product of simulated students' scores."""
         (items, first, _), model, states = np.split(u, self.cuts), self.model(u), self.panel.states
         (values, vjp), (shares, jacobian) = self.items.at(items), self.first.at(first)
 
-        def product(found: Smoothed) -> FloatArray:
+        def scores(found: Smoothed) -> FloatArray:
             in_cells = np.zeros((len(values), len(found.batch.weights)))
-            for (cells, steps, members), outcomes, posterior in zip(
-                self._cells, found.batch.outcomes, found.posteriors, strict=True
-            ):
-                passed, failed = outcomes.reshape(2, -1, outcomes.shape[1])[:, steps]
-                chance = values[cells, None]
-                in_cells[cells] += members @ posterior * (passed / chance - failed / (1 - chance))
+            for t, (cells, steps, members) in enumerate(self._cells):
+                in_cells[cells] += found.item_scores(t, steps, members / (values * (1 - values))[cells, None])
             holding = [found.holding_next(t, states) for t in range(len(model.moves))]
             in_moves = self.transitions.scores(model.moves, found.posteriors, holding)
             in_shares = (found.posteriors[0].T - shares) @ jacobian
-            scores = np.hstack([vjp(in_cells.T), in_shares, in_moves])
-            return np.asarray(scores.T @ scores)
+            return np.hstack([vjp(in_cells.T), in_shares, in_moves])
 
-        like = self.panel.of_students(rng.choice(len(self.panel), students, p=self._chances))
-        products = map_smoothed(product, simulate_panel(like, model, rng)[0], model)
-        return np.asarray(sum(products) * self.effective_students / students)
+        return simulated_information(scores, self.panel, model, students, rng)
 
     @cached_property
-    def _chances(self) -> FloatArray:
-        return np.asarray(self.panel.weights / self.panel.weights.sum())
-
-    @cached_property
-    def _cells(self) -> list[tuple[IntArray, IntArray, sparse.csr_array]]:
+    def _cells(self) -> list[tuple[IntArray, IntArray, BoolArray]]:
         """Per sitting: its cells, the place of each one's step in the paper, and (cells, states) members."""
-        found: list[tuple[IntArray, IntArray, sparse.csr_array]] = []
+        found: list[tuple[IntArray, IntArray, BoolArray]] = []
         for paper in self.panel.papers:
             steps, cells = np.nonzero(paper.rows[:, None] == self.items.step)
-            members = self.items.cells[paper.rows[steps]] == cells[:, None]
-            found.append((cells, steps, sparse.csr_array(members, dtype=np.float32)))
+            found.append((cells, steps, self.items.cells[paper.rows[steps]] == cells[:, None]))
         return found

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.data.categories import Categories
 from cdm_engine.data.coding import MISSING
+from cdm_engine.data.passages import INDEPENDENT, Passages, Testlets
 from cdm_engine.data.patterns import Patterns
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.states import all_states
@@ -29,17 +30,19 @@ class Sitting(NamedTuple):
     patterns: Patterns
     qmatrix: QMatrix  # with the same attributes at every sitting
     rows: IntArray | None = None  # (students,) each one's row in the table that was pooled, or MISSED
+    passages: Passages = Passages()  # with the effects that the sitting's own model found
 
 
 class SittingAnswers(NamedTuple):
     item_steps: ItemSteps
     rows: IntArray  # (its steps,) their places among the panel's steps
     answers: NDArray[np.int8]  # (students, items)
+    testlets: Testlets = INDEPENDENT
 
 
 class PanelBatch(NamedTuple):
     weights: FloatArray  # (students,)
-    outcomes: list[BoolArray]  # per sitting (2 x steps, students): passed, and then failed
+    outcomes: list[BoolArray]  # per sitting (2, steps, students): passed, and then failed
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +62,10 @@ class Panel:
         weights: FloatArray | None = None,
         clusters: IntArray | None = None,
     ) -> Self:
-        """Joins sittings by `anchors`, which say where a question was asked before. Names tie nothing."""
+        """Joins sittings by `anchors`, which say where a question was asked before. Names tie nothing.
+
+        An anchor whose row was mended differently requires all that any of its working rows does.
+        """
         if len(sittings) < 2 or len({each.qmatrix.attributes for each in sittings}) > 1:
             raise ValueError("A panel needs two or more sittings with the same attributes.")
         states = all_states(len(sittings[0].qmatrix.attributes)) if states is None else states
@@ -72,12 +78,15 @@ class Panel:
             known: dict[tuple[bytes, Categories | None], range] = {}
             for (t, item), common in zip(question, _common_categories(sittings, question), strict=True):
                 own = categories[t][item] = common or sittings[t].patterns.categories[item]
-                needs = sittings[t].qmatrix.select([item]).step_rows({item: own})
-                key = needs.tobytes(), None if common else own
+                qmatrix = sittings[t].qmatrix.select([item])
+                stated, needs = (each.step_rows({item: own}) for each in (qmatrix.stated, qmatrix))
+                key = stated.tobytes(), None if common else own
                 if key not in known:
                     known[key] = range(len(required), len(required) + len(needs))
                     required += list(needs)
                 rows[t, item] = known[key]
+                for row, each in zip(known[key], needs, strict=True):
+                    required[row] = required[row] | each
         papers = [
             _paper(each, categories[t], [row for item in each.patterns.items for row in rows[t, item]])
             for t, each in enumerate(sittings)
@@ -98,6 +107,11 @@ class Panel:
             weights=weights / weights.mean(),
             clusters=None if self.clusters is None else self.clusters[students],
         )
+
+    @cached_property
+    def effective_students(self) -> float:
+        """Kish's effective number of students."""
+        return float(len(self) / np.mean(self.weights**2))
 
     @cached_property
     def item_models(self) -> list[ItemModel]:
@@ -129,7 +143,7 @@ class Panel:
 
     def _batch(self, students: slice) -> PanelBatch:
         outcomes = (each.item_steps.outcomes(each.answers[students]).T for each in self.papers)
-        return PanelBatch(self.weights[students], [np.vstack([each == 1, each == 0]) for each in outcomes])
+        return PanelBatch(self.weights[students], [np.array([each == 1, each == 0]) for each in outcomes])
 
 
 def joint_states(papers: Sequence[tuple[Sequence[str], BoolArray]]) -> BoolArray | None:
@@ -174,4 +188,4 @@ def _paper(sitting: Sitting, categories: Mapping[str, Categories], rows: Sequenc
     taken = np.arange(len(patterns.index)) if sitting.rows is None else sitting.rows
     answers = patterns.answers[patterns.index[taken]]
     answers[taken == MISSED] = MISSING
-    return SittingAnswers(patterns.item_steps, np.array(rows), answers)
+    return SittingAnswers(patterns.item_steps, np.array(rows), answers, sitting.passages.on(patterns.items))

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from benchmarks.growth import cohort, paper
-from tasks.products.growth.cohort import _shown
+from tasks.products.growth.groups import _shown
 from tasks.reports.contents.notes import scale_note
 from tasks.reports.contents.results import Results
 from warehouse.errors import Refusal

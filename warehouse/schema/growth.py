@@ -11,6 +11,7 @@ from warehouse.schema import (
     STUDENT_ID,
     TEXT,
     YEAR,
+    AddedColumn,
     Column,
     Table,
     count,
@@ -18,11 +19,22 @@ from warehouse.schema import (
 )
 
 GROWTH = "growth"
-VERDICTS = ("gained", "kept", "lost", "not_yet", "unclear", "undetermined", "not_tested")
+# What a verdict says of the earlier sitting and of the later: 1 for held, -1 for lacking, or else 0
+SIDES = {
+    "gained": (-1, 1),
+    "kept": (1, 1),
+    "lost": (1, -1),
+    "not_yet": (-1, -1),
+    "held": (0, 1),
+    "lacking": (0, -1),
+    "unclear": (0, 0),
+}
+VERDICTS = (*SIDES, "undetermined", "not_tested")
 OUTCOMES = ("confirmed", "contradicted", "unclear", "assumed")
 SHARE, DIFFERENCE = (0, 1), (-1, 1)
 
 SITTING = Column("sitting", TEXT, "Its label: whichever of exam, year and sitting tell it from the others.")
+GROUP_NAME = Column("group_name", TEXT, "Its value at the student's latest sitting.", nullable=True)
 BETWEEN = (
     Column("from_sitting", TEXT, "The earlier sitting."),
     Column("to_sitting", TEXT, "The later one."),
@@ -73,9 +85,48 @@ GROWTH_FIT = Table(
             (0, None),
             nullable=True,
         ),
+        AddedColumn(
+            "mastery_model",
+            TEXT,
+            "The model of the skills that is reported; null if none could be fitted.",
+            values=("graded", "discrete"),
+            nullable=True,
+            formerly="discrete",
+        ),
+        *(
+            AddedColumn(**vars(each))
+            for each in with_interval("ability_change", "As in `ability_growth`, from the first to the last.")
+        ),
         *REASON,
     ),
     required=True,
+)
+
+ABILITY_GROWTH = Table(
+    name="ability_growth",
+    scope=GROWTH,
+    grain="One row per pair of consecutive sittings: for everyone, and for each group shown.",
+    columns=(
+        Column("grouped_by", TEXT, "The column of the response file; null for everyone.", nullable=True),
+        GROUP_NAME,
+        count("students", "Those who sat both."),
+        *BETWEEN,
+        *with_interval("change", "In their mean ability, in the first sitting's standard deviations."),
+        *REASON,
+    ),
+    key=("grouped_by", "group_name", "from_sitting"),
+)
+
+STUDENT_ABILITY_GROWTH = Table(
+    name="student_ability_growth",
+    scope=GROWTH,
+    grain="One row per student, sitting that they sat and the next that they sat, where the two are linked.",
+    columns=(
+        STUDENT_ID,
+        *BETWEEN,
+        *with_interval("change", "By their own answers alone, in the first sitting's standard deviations."),
+    ),
+    key=("student_id", "from_sitting"),
 )
 
 GROWTH_ANCHORS = Table(
@@ -132,7 +183,7 @@ GROUP_TRANSITIONS = Table(
     grain="One row per group shown, pair of consecutive sittings and attribute whose growth is measured.",
     columns=(
         Column("grouped_by", TEXT, "The column of the response file."),
-        Column("group_name", TEXT, "Its value at the student's latest sitting.", nullable=True),
+        GROUP_NAME,
         count("students", "Those of the group who sat both."),
         *_TRANSITION,
     ),
@@ -185,7 +236,10 @@ STUDENT_GROWTH = Table(
         _share("probability_lost", "The reverse."),
         _share("probability_held", "That they hold it after, given every sitting."),
         Column(
-            "verdict", TEXT, "What has a probability of 0.8 or more, or why nothing is said.", values=VERDICTS
+            "verdict",
+            TEXT,
+            "What changed; `held` or `lacking` if only the later sitting is clear; or why nothing is said.",
+            values=VERDICTS,
         ),
     ),
     key=("student_id", "from_sitting", "attribute"),

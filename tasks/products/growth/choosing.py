@@ -11,7 +11,7 @@ from tasks.runtime.stored import StoredRun
 from warehouse.errors import Refusal
 from warehouse.readers.layout.students import in_time
 from warehouse.readers.names import fold, listing
-from warehouse.schema.inputs import QMATRIX, STUDENTS
+from warehouse.schema.inputs import STUDENTS
 from warehouse.sittings import is_of, split
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
@@ -33,8 +33,6 @@ def chosen_runs(
     by_year = groupby(sorted(runs, key=lambda run: run.year), lambda run: run.year)
     runs = [run for _, own in by_year for run in _in_order(warehouse, list(own), order)]
     folders = {f"{run.exam} {run.year}": warehouse.folder(run) for run in runs}
-    if bare := [name for name, folder in folders.items() if not folder.has(QMATRIX)]:
-        raise Refusal(f"Growth is in skills, and {listing(bare)} has no Q-matrix. Ingest it with one.")
     require_common_students({name: each.read(STUDENTS)["student_id"] for name, each in folders.items()})
     return runs
 

@@ -1,24 +1,23 @@
-"""The rows that describe the cohort's growth."""
+"""The rows that describe the cohort, and its growth in skills."""
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 import polars as pl
 
-from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.data.states import state_labels
 from cdm_engine.findings import reason
-from cdm_engine.groups import EXACT, Rounding, shown_groups
+from cdm_engine.groups import EXACT, Rounding
 from cdm_engine.inference.intervals import CredibleInterval
 from cdm_engine.transitions import DiscreteGrowth, Growth, fit_transitions, path_steps
 from cdm_engine.transitions.maximum import cells
-from tasks.analysis.groups.membership import group_codes
+from tasks.products.growth.ability import whole_change
+from tasks.products.growth.groups import groups
 from tasks.products.growth.measuring import Measured
 from tasks.runtime.rows import Row
 from warehouse.schema.pathways import LEARNING_ORDER
 
 MOST_CELLS, MOST_FREE_STATES = 2**22, 128  # for the free maximum: students x sittings x states, and states
-MOST_GROUPS = 50  # of one column; each is a fit of its own
 MOST_MOVES = 60
 DIRECTIONS = {1: "growth", -1: "decline", 0: "unclear"}
 TRANSITIONS = ("gain", "loss", "change")
@@ -53,18 +52,20 @@ def _share_of_marks(results: pl.DataFrame) -> float:
 def fit_rows(measured: Measured) -> Iterator[Row]:
     roster, why = measured.roster, measured.obstacle
     row = roster.between(0, -1) | dict.fromkeys(
-        ("deviance", "n_parameters", "converged", "reported_deviance")
+        ("deviance", "n_parameters", "converged", "reported_deviance", "mastery_model")
     )
     if not why:
         panel, growth = measured.panel, measured.growth
         if isinstance(growth, DiscreteGrowth):
-            row["reported_deviance"] = growth.deviance
+            row |= {"mastery_model": "discrete", "reported_deviance": growth.deviance}
+        else:
+            row["mastery_model"] = "graded"
         if cells(panel) > MOST_CELLS or len(panel.states) > MOST_FREE_STATES:
             why = reason("linking.growth_no_maximum")
         else:
             found = fit_transitions(panel, roster.runs[-1].study.models.seed)
             row |= {name: getattr(found, name) for name in ("deviance", "n_parameters", "converged")}
-    yield row | {"students": len(roster.ids), "reason": why}
+    yield row | whole_change(measured) | {"students": len(roster.ids), "reason": why}
 
 
 def anchor_rows(measured: Measured) -> Iterator[Row]:
@@ -98,38 +99,11 @@ def transition_rows(measured: Measured) -> Iterator[Row]:
 
 
 def group_rows(measured: Measured) -> Iterator[Row]:
-    roster, study = measured.roster, measured.roster.runs[-1].study
-    columns = [each for each in map(roster.group, roster.groupings) if each.n_unique() <= MOST_GROUPS]
-    if not (columns and measured.is_measured.any()):
-        return
-    codes = [group_codes(each) for each in columns]
-    fewest, sat_both = study.groups.min_students, roster.has_sat[:-1] & roster.has_sat[1:]
-    weights = roster.design[0]
-    whole = shown_groups(codes, fewest, weights)
-    by_pair = zip(*(_shown(codes, among, fewest, weights) for among in sat_both), strict=True)
-    for column, code, overall, shown in zip(columns, codes, whole, by_pair, strict=True):
-        for group in overall:
-            members, is_shown = np.flatnonzero(code == group), np.array([group in each for each in shown])
-            found = _of(measured.growth.of_group(members), TRANSITIONS)
-            label = {"grouped_by": column.name, "group_name": column[int(members[0])]}
-            for t, k in np.argwhere(measured.is_measured & is_shown[:, None]).tolist():
-                rounding = shown[t][group] or overall[group]
-                students = rounding.students_of(int(sat_both[t, members].sum()))
-                row = {"students": students, "attribute": roster.attributes[k]}
-                yield label | roster.between(t, t + 1) | row | _estimates(found, (t, k), rounding)
-
-
-def _shown(
-    codes: list[IntArray], among: BoolArray, fewest: int, weights: FloatArray
-) -> list[dict[int, Rounding]]:
-    """Each column's groups that may be shown, if only these students count."""
-    if among.sum() < fewest:
-        return [{} for _ in codes]
-    present, numbers = zip(*(np.unique(code[among], return_inverse=True) for code in codes), strict=True)
-    return [
-        {int(own[place]): rounding for place, rounding in shown.items()}
-        for own, shown in zip(present, shown_groups(numbers, fewest, weights[among]), strict=True)
-    ]
+    for members, shown in groups(measured.roster) if measured.is_measured.any() else ():
+        found = _of(measured.growth.of_group(members), TRANSITIONS)
+        for t, (row, rounding) in shown.items():
+            for k in np.flatnonzero(measured.is_measured[t]).tolist():
+                yield row | {"attribute": measured.roster.attributes[k]} | _estimates(found, (t, k), rounding)
 
 
 def move_rows(measured: Measured) -> Iterator[Row]:

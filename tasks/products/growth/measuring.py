@@ -1,25 +1,30 @@
-"""Decides which attributes' growth can be measured between sittings, and fits its model."""
+"""Decides whose growth can be measured between sittings, the ability's or an attribute's, and fits it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from cdm_engine.arrays import BoolArray
 from cdm_engine.findings import Finding, reason
+from cdm_engine.linking.link import NO_SCALE, NOT_CONVERGED
 from cdm_engine.linking.results import Anchor, Link
 from cdm_engine.transitions import (
+    AbilityGrowth,
     Growth,
     Panel,
     Sitting,
+    fit_ability_growth,
     fit_graded_growth,
     fit_growth,
     graded_throughout,
     link_sittings,
+    one_ability,
 )
-from cdm_engine.transitions.panel import MOST_STATES, joint_states
+from cdm_engine.transitions.panel import MOST_STATES, Asked, joint_states
 from tasks.analysis.models.linked_runs import CURRENT_METHOD, shared_anchors
 from tasks.products.growth.roster import Roster, SittingRun
 
@@ -35,6 +40,13 @@ class ScreenedAnchor(NamedTuple):
     later: int
     anchor: Anchor
     is_used: bool
+
+
+class LinkedAbilities(NamedTuple):
+    """Some sittings that anchors put on one ability scale, which is that of the first of them."""
+
+    sittings: list[int]
+    growth: AbilityGrowth
 
 
 def _link(before: SittingRun, after: SittingRun, anchors: Mapping[str, str]) -> Link:
@@ -83,7 +95,7 @@ class Measured:
         if not all(run.attributes for run in self.roster.runs):
             return NO_QMATRIX
         if not any(each.is_used for each in self.anchors):
-            return NO_STABLE_ANCHORS if self.anchors else NO_ANCHORS
+            return _why_unlinked(list(self.links.values()))
         return TOO_MANY_STATES if self._states is None else None
 
     @cached_property
@@ -93,8 +105,16 @@ class Measured:
 
     @cached_property
     def panel(self) -> Panel:
-        ties = {(t, each.item): (s, each.from_item) for s, t, each, is_used in self.anchors if is_used}
+        ties = self._ties(range(len(self.roster.runs)))
         return Panel.of(self._sittings, ties, self._states, *self.roster.design)
+
+    def _ties(self, sittings: Sequence[int]) -> dict[Asked, Asked]:
+        """The anchors that are used among these sittings, which are numbered afresh."""
+        return {
+            (sittings.index(t), each.item): (sittings.index(s), each.from_item)
+            for s, t, each, is_used in self.anchors
+            if is_used and s in sittings and t in sittings
+        }
 
     @cached_property
     def _sittings(self) -> list[Sitting]:
@@ -103,7 +123,8 @@ class Measured:
     def _sitting(self, t: int, run: SittingRun) -> Sitting:
         fit, names = run.posterior.fit, self.roster.attributes
         qmatrix = fit.qmatrix.mapped(names, np.array(fit.qmatrix.attributes)[:, None] == np.array(names))
-        return Sitting(run.marks.pooled(fit.items, fit.categories), qmatrix, self.roster.patterns[t])
+        patterns = run.marks.pooled(fit.items, fit.categories)
+        return Sitting(patterns, qmatrix, self.roster.patterns[t], fit.passages)
 
     @cached_property
     def growth(self) -> Growth:
@@ -124,6 +145,9 @@ class Measured:
         name, roster = self.roster.attributes[k], self.roster
         if not roster.spans[t].any():
             return NOBODY
+        if not (roster.runs[t].mastery and roster.runs[t + 1].mastery):
+            bare = [label for label, run in zip(roster.labels, roster.runs, strict=True) if not run.mastery]
+            return reason("linking.growth_no_verdicts", sittings=bare)
         if unsure := [roster.labels[each] for each in (t, t + 1) if name not in roster.runs[each].mastery]:
             return reason("linking.growth_undetermined", attribute=name, sittings=unsure)
         return None if self.growth.is_linked[t, k] else reason("linking.growth_unanchored", attribute=name)
@@ -132,3 +156,45 @@ class Measured:
     def is_measured(self) -> BoolArray:
         """Whether growth is measured, as (sittings - 1, attributes)."""
         return np.array([[each is None for each in row] for row in self.reasons], bool)
+
+    @cached_property
+    def abilities(self) -> list[LinkedAbilities]:
+        """Usually one set has all the sittings."""
+        runs = self.roster.runs
+        is_joined = np.zeros((len(runs), len(runs)), bool)
+        for s, t, _, is_used in self.anchors:
+            if is_used and self.links[s, t].scale and not (runs[s].shows_nothing or runs[t].shows_nothing):
+                is_joined[s, t] = True
+        count, parts = connected_components(is_joined, directed=False)
+        sets = (np.flatnonzero(parts == part).tolist() for part in range(count))
+        return [LinkedAbilities(each, self._ability_growth(each)) for each in sets if len(each) > 1]
+
+    def _ability_growth(self, sittings: list[int]) -> AbilityGrowth:
+        roster, papers = self.roster, []
+        for t in sittings:
+            fit = roster.runs[t].ability
+            patterns = roster.runs[t].marks.pooled(fit.items, fit.categories)
+            papers.append(Sitting(patterns, one_ability(fit.items), roster.patterns[t], fit.passages))
+        links = {
+            (sittings.index(s), sittings.index(t)): link
+            for (s, t), link in self.links.items()
+            if s in sittings and t in sittings
+        }
+        panel = Panel.of(papers, self._ties(sittings), None, *roster.design)
+        return fit_ability_growth(panel, links, roster.runs[-1].study.models.seed)
+
+    def ability_reason(self, earlier: int, later: int) -> Finding | None:
+        """Why the change in ability between two sittings is not measured, or None."""
+        roster = self.roster
+        for sittings, growth in self.abilities:
+            if earlier in sittings and later in sittings:
+                return None if growth.converged else NOT_CONVERGED
+        if blank := [roster.labels[t] for t in (earlier, later) if roster.runs[t].shows_nothing]:
+            return reason("linking.growth_no_ability", sittings=blank)
+        return _why_unlinked([link for (s, t), link in self.links.items() if s < later and earlier < t])
+
+
+def _why_unlinked(links: Sequence[Link]) -> Finding:
+    if any(each.has_drifted for link in links for each in link.anchors):
+        return NO_STABLE_ANCHORS
+    return (links[0].reason or NO_SCALE) if links else NO_ANCHORS

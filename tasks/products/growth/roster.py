@@ -17,7 +17,7 @@ from tasks.analysis.models.standard import Standard
 from tasks.intake.scores import Marks, read_marks
 from tasks.runtime.rows import Row
 from warehouse.readers.names import fold
-from warehouse.schema.diagnoses import PATTERN_STATES
+from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES, SKILL_EVIDENCE
 from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, STUDENTS
 from warehouse.sittings import split
 
@@ -48,6 +48,17 @@ class SittingRun(LinkableRun):
     def is_misfit(self) -> BoolArray:
         """Whether each pattern misfits the model."""
         return self.folder.read(PATTERN_STATES).sort("pattern")["is_misfit"].fill_null(False).to_numpy()
+
+    @cached_property
+    def shows_nothing(self) -> bool:
+        """Whether its answers measure no ability at all."""
+        return "nothing" in self.read(SKILL_EVIDENCE)["answers_show"]
+
+    def told(self, attribute: str) -> IntArray:
+        """What each pattern's report says of an attribute: 1 for mastered, -1 for not yet, or else 0."""
+        rows = self.folder.scan(PATTERN_MASTERY).filter(attribute=attribute).sort("pattern")
+        sides = pl.col("band").replace_strict({"mastery": 1, "non-mastery": -1}, default=0)
+        return rows.select(sides).collect().to_series().to_numpy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +95,11 @@ class Roster:
     @cached_property
     def has_sat(self) -> BoolArray:
         return np.asarray(self.patterns != MISSED)
+
+    @cached_property
+    def sat_both(self) -> BoolArray:
+        """Whether each student sat a sitting and the next, as (sittings - 1, students)."""
+        return np.asarray(self.has_sat[:-1] & self.has_sat[1:])
 
     @cached_property
     def spans(self) -> BoolArray:

@@ -2,30 +2,36 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from tasks.products.growth.roster import Roster, SittingRun
 from tasks.reports.charts.pathway_map import moves_map
-from tasks.reports.contents.growth import GrowthResults
+from tasks.reports.contents.growth import GrowthResults, is_contradicted
+from tasks.reports.contents.student_growth import Followed, FollowedStudents
+from tasks.reports.pages.bundles import _write_zip, file_stems
 from tasks.reports.pages.rendering import render
-from tasks.runtime.stored import by, grouped
+from tasks.runtime.stored import grouped
+from warehouse.destinations import filling
 from warehouse.errors import Refusal
-from warehouse.readers.names import listing
 from warehouse.schema.growth import GROUP_TRANSITIONS, STATE_MOVES, STUDENT_GROWTH
 
 LISTED_MOVES = 8
+NEEDS = ("not_yet", "lost", "lacking")  # the verdicts that call for a lesson
+
+GroupValues = Mapping[str, str | None]
 
 
-class SittingPair(NamedTuple):
-    """The growth of some students between a sitting and the next."""
+class Need(NamedTuple):
+    """The students who lack a skill at the later of two sittings."""
 
-    earlier: str
-    later: str
-    students: dict[str, list[dict[str, Any]]]  # their rows of `student_growth`, for the measured attributes
-    counts: dict[str, Counter[str]]  # of each verdict, by attribute
-    reasons: list[str]
+    attribute: str
+    students: dict[str, list[str]]  # by their verdict
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.students.values()))
 
 
 def growth_report(
@@ -35,51 +41,110 @@ def growth_report(
         raise Refusal(
             "A report of growth is for the board, for one --group of students, or for one --student."
         )
+    if not (ids or groups):
+        return _board_page(growth)
+    followed = FollowedStudents(growth)
+    rows = followed.members(groups or {})
     if ids:
-        return _page("student", growth, subject=ids[0], sitting_pairs=_sitting_pairs(growth, list(ids)))
-    if groups:
-        subject = growth.words.listing(f"{column} {value}" for column, value in groups.items())
-        return _page(
-            "class", growth, subject=subject, sitting_pairs=_sitting_pairs(growth, _members(growth, groups))
+        rows = rows.filter(pl.col("sittings") > 1, student_id=ids[0])
+    students = list(followed.of(_require_some(rows)["student_id"]))
+    return _class_page(growth, groups, students) if groups else _page("student", growth, student=students[0])
+
+
+def write_growth_reports(
+    growth: GrowthResults, each: str, by: Sequence[str], within: Mapping[str, str], folder: Path
+) -> int:
+    """Writes a page for each `group`, or a ZIP file of pages for each `student` who sat twice.
+
+    Gives the number of pages.
+    """
+    if each == "group" and not by:
+        raise Refusal("Say which groups get a report each, as in --by school.")
+    followed = FollowedStudents(growth)
+    rows = _require_some(followed.members(within, by).filter(pl.col("sittings") > (each == "student")))
+    parts = rows.partition_by(rows.columns[2:], as_dict=True) if by else {("students",): rows}
+    with filling(folder) as draft:
+        for (key, own), stem in zip(parts.items(), file_stems(list(parts)), strict=True):
+            students = followed.of(own["student_id"])
+            if each == "group":
+                page = _class_page(growth, {**within, **dict(zip(by, key, strict=True))}, list(students))
+                (draft / f"{stem}.html").write_text(page, "utf-8")
+            else:
+                names = (f"{name}.html" for name in file_stems(own.select("student_id").rows()))
+                pages = (_page("student", growth, student=student).encode() for student in students)
+                _write_zip(draft / f"{stem}.zip", zip(names, pages, strict=True), own.height)
+    return len(parts) if each == "group" else rows.height
+
+
+def _require_some(rows: pl.DataFrame) -> pl.DataFrame:
+    if rows.is_empty():
+        raise Refusal(
+            "No such student sat two of the sittings. Give ids and groups as the response file has them."
         )
+    return rows
+
+
+def _board_page(growth: GrowthResults) -> str:
     changed = (row for row in growth.tables[STATE_MOVES] if row.from_state != row.to_state)
     moves = grouped(changed, lambda row: row.from_sitting)
+    verdicts = (
+        growth.tables.folder.read(STUDENT_GROWTH).group_by("from_sitting", "attribute", "verdict").len()
+    )
     return _page(
         "board",
         growth,
-        subject="",
-        by=by,
+        counts=Counter({row[:-1]: row[-1] for row in verdicts.rows()}),
+        is_contradicted=is_contradicted,
         moves=[row for own in moves.values() for row in own[:LISTED_MOVES]],
         groups=grouped(growth.tables[GROUP_TRANSITIONS], lambda row: row.grouped_by),
         picture=moves_map(growth),
     )
 
 
+def _class_page(growth: GrowthResults, group: GroupValues, students: list[Followed]) -> str:
+    """Its lessons are from the latest two sittings between which any of them has a verdict."""
+    pairs = [pair for pair in reversed(growth.measured) if any(pair in each.skills for each in students)]
+    counts = Counter(
+        (earlier, skill.attribute, skill.verdict)
+        for each in students
+        for (earlier, _), skills in each.skills.items()
+        for skill in skills
+    )
+    missed = {
+        sitting: [each.student_id for each in students if sitting not in each.reports]
+        for sitting in reversed(growth.sittings)
+    }
+    changes = sorted(
+        (row for each in students for row in each.abilities),
+        key=lambda row: (-growth.sittings.index(row.to_sitting), -growth.sittings.index(row.from_sitting)),
+    )
+    own = (row for column in group for row in growth.abilities.get(column, []) if len(group) == 1)
+    return _page(
+        "class",
+        growth,
+        group=group,
+        students=students,
+        reports={each.student_id: each.reports for each in students},
+        missed={sitting: ids for sitting, ids in missed.items() if ids},
+        changes=grouped(changes, lambda row: (row.from_sitting, row.to_sitting)),
+        pairs=pairs,
+        counts=counts,
+        needs=_needs(students, pairs[0]) if pairs else [],
+        abilities=[row for row in own if (row.group_name or "") == (group[row.grouped_by] or "")],
+    )
+
+
+def _needs(students: list[Followed], pair: tuple[str, str]) -> list[Need]:
+    """The skill on which most are stuck comes first."""
+    needs: dict[str, Need] = {}
+    for verdict in NEEDS:
+        for student in students:
+            for name in student.with_verdict(pair, verdict):
+                needs.setdefault(name, Need(name, {})).students.setdefault(verdict, []).append(
+                    student.student_id
+                )
+    return sorted(needs.values(), key=lambda need: (-len(need.students.get("not_yet", ())), -need.size))
+
+
 def _page(reader: str, growth: GrowthResults, **context: Any) -> str:
     return render(f"growth/{reader}.html", growth.runs[-1], growth=growth, words=growth.words, **context)
-
-
-def _members(growth: GrowthResults, groups: Mapping[str, str]) -> list[str]:
-    roster = Roster([SittingRun(run.tables.folder) for run in growth.runs])  # type: ignore[arg-type]
-    if unknown := [column for column in groups if column not in roster.groupings]:
-        raise Refusal(f"There is no group named {listing(unknown)}. `groups` under [responses] names them.")
-    is_member = pl.all_horizontal(roster.group(column) == value for column, value in groups.items())
-    return roster.ids.to_frame().filter(is_member).to_series().to_list()
-
-
-def _sitting_pairs(growth: GrowthResults, ids: list[str]) -> list[SittingPair]:
-    """These students' growth between each sitting and the next, latest first."""
-    rows = growth.tables.folder.read(STUDENT_GROWTH).filter(pl.col("student_id").is_in(ids))
-    if rows.is_empty():
-        raise Refusal(
-            "No such student sat two of the sittings. Give ids and groups as the response file has them."
-        )
-    sitting_pairs = []
-    for (earlier, later), transitions in reversed(growth.intervals.items()):
-        if (own := rows.filter(from_sitting=earlier)).height:
-            measured = own.drop_nulls("probability_gained").to_dicts()
-            by_attribute = grouped(measured, lambda row: row["attribute"])
-            counts = {name: Counter(row["verdict"] for row in each) for name, each in by_attribute.items()}
-            students = grouped(measured, lambda row: row["student_id"])
-            sitting_pairs.append(SittingPair(earlier, later, students, counts, growth.reasons(transitions)))
-    return sitting_pairs
