@@ -44,32 +44,28 @@ class Means(NamedTuple):
         return _interval(change, _of_difference(self.covariance, earlier, later))
 
 
+class _Moments(NamedTuple):
+    """Some students' mean at each sitting, and then their log standard deviation at the first."""
+
+    estimate: FloatArray  # on the items' scale
+    sampling: FloatArray  # its covariance if the items were known
+    item_errors: FloatArray  # (held coefficients, ...): how far each row of the items' errors moves it
+
+
 @dataclass(frozen=True, eq=False)
 class AbilityGrowth:
     likelihood: AbilityLikelihood
     mode: FloatArray  # (coefficients,)
-    item_errors: FloatArray  # (items' coefficients, the same): a square root of their covariance
+    item_errors: FloatArray  # (held coefficients, the same): a square root of their covariance
     linking: FloatArray  # (sittings, sittings): the covariance of the means that the anchors' moves add
     converged: bool
 
     @cached_property
     def cohort(self) -> Means:
-        return self.of_group(np.arange(len(self.likelihood.panel)))
+        return self._standardised(self._everyone)
 
     def of_group(self, students: IntArray) -> Means:
-        """They have a distribution of their own, whose prior is centred on the cohort's."""
-        own, cut = self.likelihood.of_students(students), len(self.item_errors)
-        scales, moved_items = own.population_scales, self.mode[:cut] + self.item_errors
-        with single_threaded_blas():
-            found = conditional(
-                PanelPopulation(
-                    own, self.mode, scales, np.random.default_rng(0), moved_items, FEWEST_SIMULATED
-                )
-            )
-            mode = self.mode + np.pad(scales * found.mode, (cut, 0))
-            in_means = own.means * scales
-            sampling, of_items = _sandwich(own, mode, found, in_means), found.item_errors @ in_means.T
-        return Means(own.means @ mode[cut:], sampling + of_items.T @ of_items + self.linking)
+        return self._standardised(self._moments(students))
 
     @cached_property
     def has_answers(self) -> BoolArray:
@@ -84,7 +80,40 @@ class AbilityGrowth:
         """
         means, variances = self._abilities[:, [earlier, later]][..., students]
         common = _of_difference(self.cohort.covariance, earlier, later)
-        return _interval(means[1] - means[0], variances.sum(axis=0) + common)
+        return _interval((means[1] - means[0]) / self._unit, variances.sum(axis=0) / self._unit**2 + common)
+
+    @cached_property
+    def _everyone(self) -> _Moments:
+        return self._moments(np.arange(len(self.likelihood.panel)))
+
+    @property
+    def _unit(self) -> float:
+        return float(np.exp(self._everyone.estimate[-1]))
+
+    def _moments(self, students: IntArray) -> _Moments:
+        """They have a distribution of their own, whose prior is centred on the calibration's."""
+        own, cut, rng = (
+            self.likelihood.of_students(students),
+            self.likelihood.n_held,
+            np.random.default_rng(0),
+        )
+        scales, moved = own.population_scales[1:], self.mode[:cut] + self.item_errors
+        rows = np.vstack([own.means[:, 1:], np.eye(len(scales))[1]])
+        with single_threaded_blas():
+            found = conditional(PanelPopulation(own, self.mode, scales, rng, moved, FEWEST_SIMULATED))
+            mode = self.mode + np.pad(scales * found.mode, (cut, 0))
+            sampling = _sandwich(own, mode, found, rows * scales)
+            return _Moments(rows @ mode[cut:], sampling, found.item_errors * scales @ rows.T)
+
+    def _standardised(self, own: _Moments) -> Means:
+        """By the delta method. A group's means covary with the cohort's deviation as the cohort's own do."""
+        means, everyone = own.estimate[:-1], self._everyone
+        sampling = everyone.sampling.copy()
+        sampling[:-1, :-1] = own.sampling[:-1, :-1]
+        item_errors = np.column_stack([own.item_errors[:, :-1], everyone.item_errors[:, -1]])
+        jacobian = np.column_stack([np.eye(len(means)), -means]) / self._unit
+        covariance = jacobian @ (sampling + item_errors.T @ item_errors) @ jacobian.T
+        return Means(means / self._unit, covariance + self.linking)
 
     @cached_property
     def _abilities(self) -> FloatArray:
@@ -93,7 +122,7 @@ class AbilityGrowth:
         With the posterior variance v and the prior's V, the latter is v (1 - v / V).
         """
         model = self.likelihood.model(self.mode)
-        prior = normal_shares(self.cohort.estimate.mean(keepdims=True), np.array([VAGUE]), NODES)[0]
+        prior = normal_shares(self._everyone.estimate[:-1].mean(keepdims=True), np.array([VAGUE]), NODES)[0]
         afresh = Markov(model.success, prior, np.broadcast_to(prior, model.moves.shape))
         powers = np.array([NODES, NODES**2])
         with single_threaded_blas():
@@ -112,7 +141,7 @@ def fit_ability_growth(panel: Panel, links: Mapping[tuple[int, int], Link], seed
     """`links` are by the earlier sitting and the later. Those with a scale must join all the sittings."""
     rng, likelihood = np.random.default_rng(seed), AbilityLikelihood.of(panel)
     sample = likelihood.of_students(rng.permutation(np.flatnonzero(panel.weights))[:MOST_CALIBRATING])
-    cut = len(likelihood.item_scales)
+    cut = likelihood.n_held
     scales = np.append(likelihood.item_scales, likelihood.population_scales)
     scales[cut : cut + 2] = FIXED
     with single_threaded_blas():

@@ -32,7 +32,7 @@ LEAST_SCATTER = 0.12  # of τ: a narrower normal's mean would cling to the nodes
 USUAL_GUESS, USUAL_SLOPE, USUAL_SCATTER = -2.5, 0.9, 0.4  # the centres of logit c, b and τ
 COMMON = (1.5, 1.0)  # the standard deviations of logit c, and of the mean discrimination about 1
 OWN_DISCRIMINATION, INTERCEPT = 0.5, 3.0
-FIRST = (3.0, 0.3, 0.3)  # of μ_1, log σ and ε
+FIRST = (0.3, 3.0, 0.3)  # of ε, μ_1 and log σ
 MOVE = (3.0, 0.3, 0.7)  # of δ, b and log τ
 
 
@@ -72,11 +72,16 @@ class AbilityLikelihood:
     def population_scales(self) -> FloatArray:
         return np.array(FIRST + MOVE * (len(self.panel.papers) - 1))
 
+    @property
+    def n_held(self) -> int:
+        """How many coefficients make the scale: the items' and ε. A group has the others of its own."""
+        return len(self.item_scales) + 1
+
     @cached_property
     def means(self) -> FloatArray:
         """(sittings, the population's coefficients): each μ_t is its row's product with them."""
         means = np.zeros((len(self.panel.papers), len(self.population_scales)))
-        means[:, [0, *range(len(FIRST), means.shape[1], len(MOVE))]] = np.tri(len(means))
+        means[:, [1, *range(len(FIRST), means.shape[1], len(MOVE))]] = np.tri(len(means))
         return means
 
     def model(self, u: FloatArray) -> Markov:
@@ -148,7 +153,7 @@ class AbilityLikelihood:
         centres = means[1:, None] + (USUAL_SLOPE + slopes) * (NODES - means[:-1, None])
         variances = LEAST_SCATTER**2 + (USUAL_SCATTER * np.exp(scatters)) ** 2
         moves = -((NODES - centres[..., None]) ** 2) / (2 * variances[..., None])
-        rows = np.vstack([_skewed((NODES - u[0]) / np.exp(u[1]), u[2]), *moves])
+        rows = np.vstack([_skewed((NODES - u[1]) / np.exp(u[2]), u[0]), *moves])
         return np.asarray(log_softmax(log_softmax(rows, axis=1).clip(LOWEST_LOGARITHM), axis=1))
 
     def _jacobian(self, u: FloatArray) -> FloatArray:

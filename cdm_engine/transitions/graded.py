@@ -92,12 +92,13 @@ class GradedGrowth(Growth):
     def students(self) -> Students:
         """A sitting's likelihood is taken as normal: with its information, and giving the student's scores.
 
-        The prior is the normal distribution with the mean and covariance of all the draws together.
+        The prior has the draws' average mean and covariance. The error in the means is in effect an error in
+        the cuts, which a student's own answers cannot reduce, so it is added to their posterior.
         """
         (means, covariances), sittings = self.skills, self.population.model.sittings
-        mean, root = means.mean(axis=0), power(covariances.mean(axis=0) + np.cov(means.T), 0.5)
+        mean, root = means.mean(axis=0), power(covariances.mean(axis=0), 0.5)
         own_priors = np.linalg.inv(block_diag(*(each.correlations for each in sittings)))
-        roots = np.split(root, len(sittings))
+        roots, common = np.split(root, len(sittings)), np.cov(means.T)
 
         def scored(rows: slice) -> NDArray[np.float32]:
             students, precision = self.population.students[rows], np.eye(len(mean))
@@ -108,7 +109,7 @@ class GradedGrowth(Growth):
                 weighted = sitting.information(students) @ own
                 precision, pull = precision + own.T @ weighted, pull + (gap[:, None] @ weighted)[:, 0]
             spread = root @ np.linalg.inv(precision)
-            found = Normal(mean + (spread @ pull[..., None])[..., 0], spread @ root)
+            found = Normal(mean + (spread @ pull[..., None])[..., 0], spread @ root + common)
             return np.hstack(self._crossings(found), dtype=np.float32)
 
         blocks = list(row_blocks(len(self.population.students), len(mean) ** 2))

@@ -1,5 +1,6 @@
 """From files to the views and reports of growth."""
 
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,7 @@ from benchmarks.growth import cohort, paper
 from tasks.products.growth.groups import _shown
 from tasks.reports.contents.notes import scale_note
 from tasks.reports.contents.results import Results
+from tests.growth.reading import read_every_page
 from warehouse.errors import Refusal
 
 STUDY = """
@@ -78,6 +80,9 @@ def test_a_file_of_all_sittings_gives_a_run_each_and_their_growth(school, follow
     assert found["direction"].to_list() == ["unclear", "growth", "growth"]  # A1 rose by 2 points
     assert followed.sql("select item from growth_anchors where not is_used").item() == DRIFTED
     assert followed.sql("from group_transitions").height == 6
+    assert followed.sql("select mastery_model from growth_fit").item() == "discrete"
+    abilities = followed.sql("select group_name, students, change_low > 0 from ability_growth order by 1")
+    assert abilities.rows() == [("<a>", 220, True), ("b", 220, True), (None, 440, True)]
 
 
 def test_a_sitting_says_that_it_shares_no_scale_with_the_others_of_its_year(followed):
@@ -132,6 +137,30 @@ def test_the_board_a_class_and_a_student_each_have_a_report(followed, tmp_path, 
     assert "<a>" not in one_class
     assert "s41" in student
     assert "s43" not in student
+    stuck, missed = (
+        re.search(f'id="{part}">(.*?)</section>', one_class, re.S)[1] for part in ("stuck", "missed")
+    )
+    assert one_class.index(stuck) < one_class.index(missed) < one_class.index("<table")
+    assert set(re.findall("<li>s(.*?)<", missed)) == {str(n) for n in (*range(1, 40, 2), *range(481, 500, 2))}
+    lacking = followed.sql("from student_growth where verdict in ('not_yet', 'lost', 'lacking')")[
+        "student_id"
+    ]
+    assert sorted(re.findall("<li>(.*?)<", stuck)) == sorted(each for each in lacking if int(each[1:]) % 2)
+
+
+def test_no_page_contradicts_a_sitting_despite_absences_and_a_leak(followed, tmp_path):
+    seen = read_every_page(followed, "maths", tmp_path / "pages")
+    assert seen["pages"] == 440
+    assert seen["Newly gained"] > 100 < seen["no clear change"]
+
+
+def test_every_student_and_class_gets_a_page_at_once(followed, tmp_path):
+    words = ("report", "--exam", "maths", "--growth", "--by", "class", "--each")
+    assert (
+        "220 reports" in followed.cli(*words, "student", "--group", "class=b", "--out", tmp_path / "s").stdout
+    )
+    assert "2 reports" in followed.cli(*words, "group", "--out", tmp_path / "g").stdout
+    assert ">s42<" in (tmp_path / "g" / "b.html").read_text()
 
 
 def test_withdrawing_a_sitting_takes_the_growth_and_a_rollback_restores_it(board):
@@ -149,6 +178,7 @@ def test_withdrawing_a_sitting_takes_the_growth_and_a_rollback_restores_it(board
 @pytest.mark.parametrize("is_amended", [True, False])
 def test_one_more_script_does_not_show_in_its_class_s_growth(school, followed, board, is_amended):
     query = "select * exclude (growth_id) from group_transitions where group_name = 'b' order by all"
+    abilities = query.replace("group_transitions", "ability_growth")
     before, late = board.sql(query), school.autumn[:1].with_columns(term=pl.lit("spring"))
     if is_amended:
         script = school.files("late", late)["files"]
@@ -160,6 +190,8 @@ def test_one_more_script_does_not_show_in_its_class_s_growth(school, followed, b
     assert board.sql("select max(matched) from growth_sittings").item() == 441
     assert before.height == 3
     assert board.sql(query).equals(before)
+    assert board.sql(abilities).equals(followed.sql(abilities))
+    assert board.sql("select students from ability_growth where grouped_by is null").item() == 441
     assert board.sql(MEANS).equals(followed.sql(MEANS))
 
 
@@ -187,10 +219,9 @@ def test_erasure_from_an_exam_reaches_its_sittings_and_growth_under_any_name(boa
         board.cli("follow", "--exam", "maths", "--name", "other").stdout.split()
     )
     assert board.cli("erase", "--student", "s41", "--exam", "maths", "--yes").exit_code == 0
-    left = board.sql(
-        "select exam, count(distinct student_id) from history.student_growth group by 1 order by 1"
-    )
-    assert left.rows() == [("maths", 439), ("other", 439)]
+    for view in ("student_growth", "student_ability_growth"):
+        left = board.sql(f"select exam, count(distinct student_id) from history.{view} group by 1 order by 1")
+        assert left.rows() == [("maths", 439), ("other", 439)]
     assert board.sql("from student_mastery order by all").equals(released)
     assert board.cli("verify").exit_code == 0
 
@@ -205,6 +236,7 @@ def test_other_years_are_followed_only_when_asked_and_claim_nothing_without_anch
     assert found["gain"].null_count() == 3
     assert "--anchors" in found["reason"][0]
     assert board.sql("select count(probability_gained) from student_growth").item() == 0
+    assert board.sql("select change, reason from ability_growth").rows() == [(None, found["reason"][0])]
 
     board.ingest(**school.files("new", school.spring.with_columns(pl.col("student_id") + "t")), exam="art")
     stored = board.warehouse.snapshot()

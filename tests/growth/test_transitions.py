@@ -9,8 +9,11 @@ import polars as pl
 import pytest
 
 from benchmarks.growth import cohort, judged, paper
-from cdm_engine import QMatrix, pool
+from cdm_engine import Categories, QMatrix, pool
+from cdm_engine.data.passages import INDEPENDENT, Passages
+from cdm_engine.data.patterns import pool_scores
 from cdm_engine.data.states import all_states
+from cdm_engine.kernel.estep import expect
 from cdm_engine.transitions import DiscreteGrowth, Panel, Sitting, fit_growth, fit_transitions, path_steps
 from cdm_engine.transitions.likelihood import PanelLikelihood
 from cdm_engine.transitions.panel import joint_states
@@ -85,6 +88,35 @@ def test_the_gradient_is_the_derivative_and_the_information_the_curvature():
         (up, slope_up), (down, slope_down) = likelihood.at(u + step), likelihood.at(u - step)
         assert (up - down) / 2 == pytest.approx(likelihood.at(u)[1] @ step, abs=0.01)
         assert (slope_down - slope_up) @ step / 2 == pytest.approx(step @ information @ step, rel=0.15)
+
+
+def test_the_recursion_sums_out_passages_as_the_kernel_does():
+    panel, truth, _ = cohort("in order", 200, 0, attributes=3, steps=2)
+    items, rng = paper(3).items, np.random.default_rng(0)
+    testlets = Passages.among(items, {item: str(n // 4) for n, item in enumerate(items[:12])}, 1.5).on(items)
+    panel = replace(panel, papers=[each._replace(testlets=testlets) for each in panel.papers])
+    apart = truth._replace(moves=np.tile(truth.shares, (1, 8, 1)))  # so the sittings' likelihoods multiply
+    drawn = simulate_panel(panel, apart, rng)[0]
+    categories = dict(zip(items, map(Categories.up_to, drawn.papers[0].item_steps.counts), strict=True))
+    pooled = [pool_scores(items, each.answers, None, None, categories) for each in drawn.papers]
+    kernel = [expect(each, truth.success, truth.shares, testlets) for each in pooled]
+    found = count(drawn, apart, np.float64)
+    assert found.log_likelihood == pytest.approx(sum(each.log_likelihood for each in kernel))
+    assert found.right == pytest.approx(sum(each.right for each in kernel), abs=1e-4)
+    without = replace(drawn, papers=[each._replace(testlets=INDEPENDENT) for each in drawn.papers])
+    assert found.log_likelihood > count(without, apart).log_likelihood + 100
+
+
+def test_an_anchor_that_was_mended_differently_still_ties_the_sittings():
+    q = paper(3)
+    first = q.items[0]
+    mended = replace(q, mended={first: np.array([[False, True, False]])})
+    sittings = [Sitting(pool(np.eye(15), items=q.items), each) for each in (q, mended)]
+    panel = Panel.of(sittings, {(1, first): (0, first)})
+    assert panel.papers[0].rows[0] == panel.papers[1].rows[0]
+    assert panel.required[0].tolist() == [True, True, False]
+    restated = Panel.of([sittings[0], sittings[1]._replace(qmatrix=mended.working)], {(1, first): (0, first)})
+    assert not restated.is_anchored.any()
 
 
 def test_equal_names_tie_nothing_and_anchors_join_only_what_they_require():

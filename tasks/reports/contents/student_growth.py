@@ -117,7 +117,9 @@ class FollowedStudents:
         return [
             *told,
             skills.select("student_id", "from_sitting", "to_sitting", "attribute", "verdict"),
-            abilities.with_columns(DIRECTION).sort(pl.col("to_sitting").cast(order)),
+            abilities.with_columns(DIRECTION)
+            .select(AbilityChange._fields)
+            .sort(pl.col("to_sitting").cast(order)),
         ]
 
     def _reports(self, told: Sequence[pl.DataFrame]) -> dict[str, dict[str, Report]]:

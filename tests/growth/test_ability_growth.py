@@ -1,0 +1,78 @@
+"""Growth in one ability, against known truths."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.ability_growth import DESIGNS, Design, covers, followed
+from cdm_engine.linking import Link
+from cdm_engine.linking.results import Scale
+from cdm_engine.transitions import fit_ability_growth
+from cdm_engine.transitions.ability_model import AbilityLikelihood
+from cdm_engine.transitions.recursion import map_smoothed
+
+
+def width(interval):
+    return float(interval.high - interval.low)
+
+
+def link(linking=0.0):
+    none = [[0.0, 0.0], [0.0, 0.0]]
+    return Link("anchored", [], scale=Scale(0, 1, none, [[linking, 0], [0, 0]], none))
+
+
+@pytest.fixture(scope="module")
+def bent():
+    """Several skewed skills, and guessing. A quarter of the students stand still, on average."""
+    return followed(DESIGNS["all-three"], 0.4, 0)
+
+
+def test_skew_and_guessing_do_not_bend_the_change(bent):
+    change = bent.growth.cohort.change(0, 1)
+    assert change.estimate == pytest.approx(np.diff(bent.abilities.mean(axis=1))[0], abs=0.03)
+    assert 0.04 < width(change) < 0.09
+
+
+def test_each_group_and_student_has_a_change_of_their_own(bent):
+    for group in (0, 1):
+        change = bent.growth.of_group(np.flatnonzero(bent.groups == group)).change(0, 1)
+        assert covers(change, bent.shifts[group])
+        assert width(change) < 0.17
+    real = np.diff(bent.abilities, axis=0)[0]
+    each = bent.growth.of_students(np.arange(len(real)), 0, 1)
+    assert 0.93 < covers(each, real) < 0.97
+    assert np.mean(each.low[real <= 0] > 0) < 0.025
+
+
+def test_the_weakest_leaving_is_no_change():
+    assert covers(followed(replace(DESIGNS["leavers"], students=2000), 0, 0).growth.cohort.change(0, 1), 0)
+
+
+def test_weights_clusters_and_the_anchors_own_moves_each_bear_on_the_change():
+    found = followed(Design(students=800), 0.4, 0)
+    panel, is_still = found.growth.likelihood.panel, found.groups == 0
+    plain = found.growth.cohort.change(0, 1)
+
+    def change(linking=0.0, **design):
+        return fit_ability_growth(replace(panel, **design), {(0, 1): link(linking)}).cohort.change(0, 1)
+
+    weighted = change(weights=np.where(is_still, 3, 1 / 3))
+    assert weighted.estimate == pytest.approx(0.4 / 3, abs=0.08)
+    assert width(weighted) > 1.3 * width(plain)
+    assert width(change(clusters=np.arange(len(panel)) % 20)) > 1.7 * width(plain)  # each within a group
+    assert width(change(0.1**2)) == pytest.approx(np.hypot(width(plain), 3.92 * 0.1), rel=0.02)
+
+
+def test_the_gradient_and_the_scores_are_the_derivative_with_marks_passages_and_absences():
+    design = replace(DESIGNS["marks-passages"], students=150, sittings=3, leavers=0.2)
+    growth, rng = followed(design, 0.4, 0).growth, np.random.default_rng(0)
+    likelihood = AbilityLikelihood.of(growth.likelihood.panel)
+    u = growth.mode + rng.normal(0, 0.2, len(growth.mode))
+    gradient = likelihood.at(u)[1]
+    scores = np.vstack(list(map_smoothed(likelihood.scorer(u), likelihood.panel, likelihood.model(u))))
+    assert scores.sum(axis=0) == pytest.approx(gradient, abs=0.02)
+    for part in np.split(np.arange(len(u)), [1, 2, len(likelihood.item_scales)]):
+        step = np.isin(np.arange(len(u)), part) * rng.choice([-0.005, 0.005], len(u))
+        rise = (likelihood.at(u + step)[0] - likelihood.at(u - step)[0]) / 2
+        assert rise == pytest.approx(gradient @ step, rel=0.01, abs=0.001)
