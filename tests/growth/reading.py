@@ -29,6 +29,7 @@ SAYS = {  # of the earlier sitting, and of the later
     "These answers cannot tell what changed": None,
     "Not tested both times": None,
 }
+OPEN = "leave it open whether your ability changed"
 TOLD = """
     select student_id, sitting, attribute, band, probability
     from student_mastery as own join growth_sittings on own.run_id = sat_run_id
@@ -70,10 +71,14 @@ def read_every_page(board, exam, folder):
                     a and not b for a, b in zip(says, sides, strict=True)
                 )
                 assert ("Your report stands" in whole) == bool(sides[1] and not says[1])
+                if says[1] and sides[0] and not says[0]:
+                    assert "Your earlier report stands" in whole or "together settle it" in whole
                 assert says[1] or 0.05 < chance < 0.95
-        for earlier, later, claim in re.findall(r"From (\S+) to (\S+), your answers show ([^.]+)\.", page):
+        for earlier, later, claim in re.findall(
+            r"From (\S+) to (\S+), your answers (?:show )?([^.]+)\.", page
+        ):
             low, high = intervals.pop((student, earlier, later))
-            assert claim == ("a clear rise" if low > 0 else "a clear fall" if high < 0 else "no clear change")
+            assert claim == ("a clear rise" if low > 0 else "a clear fall" if high < 0 else OPEN)
             seen[claim] += 1
     assert not intervals
     return seen

@@ -1,12 +1,11 @@
 """No student's page of growth contradicts the report of a sitting, unless it says why."""
 
-
 import numpy as np
 import polars as pl
 import pytest
 
 from tasks.products.growth.students import verdicts_of
-from tests.growth.reading import read_every_page
+from tests.growth.reading import OPEN, read_every_page
 from warehouse.schema.growth import VERDICTS
 
 STUDY = """
@@ -39,7 +38,7 @@ def test_the_two_simulated_sittings(shared_data, board, tmp_path):
 def test_spatial_rotation_grows_in_ability_without_a_qmatrix(shared_data, board, tmp_path):
     ingest(board, shared_data / "spatial-rotation", tmp_path, "sitting", ["1", "5"])
     seen = read_every_page(board, "small", tmp_path / "pages")
-    assert seen["pages"] == seen["a clear rise"] + seen["a clear fall"] + seen["no clear change"] == 350
+    assert seen["pages"] == seen["a clear rise"] + seen["a clear fall"] + seen[OPEN] == 350
     # The mean of ten marks rises by 0.42, and the true totals' standard deviation is about 1.7.
     assert board.sql("select change from ability_growth").item() == pytest.approx(0.3, abs=0.1)
     assert "ability rose" in board.cli("follow", "--exam", "small").stdout

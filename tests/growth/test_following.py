@@ -11,7 +11,7 @@ from benchmarks.growth import cohort, paper
 from tasks.products.growth.groups import _shown
 from tasks.reports.contents.notes import scale_note
 from tasks.reports.contents.results import Results
-from tests.growth.reading import read_every_page
+from tests.growth.reading import OPEN, read_every_page
 from warehouse.errors import Refusal
 
 STUDY = """
@@ -151,7 +151,7 @@ def test_the_board_a_class_and_a_student_each_have_a_report(followed, tmp_path, 
 def test_no_page_contradicts_a_sitting_despite_absences_and_a_leak(followed, tmp_path):
     seen = read_every_page(followed, "maths", tmp_path / "pages")
     assert seen["pages"] == 440
-    assert seen["Newly gained"] > 100 < seen["no clear change"]
+    assert seen["Newly gained"] > 100 < seen[OPEN]
 
 
 def test_every_student_and_class_gets_a_page_at_once(followed, tmp_path):

@@ -91,22 +91,23 @@ class GrowthResults:
     def reasons(self, rows: list[StoredRow]) -> list[str]:
         return reasons(rows, self.words)
 
+    def held(self, state: str) -> list[str]:
+        """The attributes that a state of `state_moves` holds."""
+        names = dict.fromkeys(row.attribute for row in self.tables[schema.SITTING_MASTERY])
+        return [name for name, digit in zip(names, state, strict=True) if digit == "1"]
+
     def size(self, row: StoredRow) -> str:
         """A change in ability, with its interval."""
         value, low, high = (number(each, 2, "+") for each in (row.change, row.change_low, row.change_high))
         return self.words("growth.with_range", value=value, low=low, high=high)
 
-    @cached_property
-    def notices(self) -> list[Headline]:
-        """What every reader must know first."""
-        return [*self._unmeasured(), *self._doubts()]
-
     def headlines(self) -> list[Headline]:
         changes = [self._change(*pair, rows) for pair, rows in self.measured.items()]
-        findings = [*self._ability(), *changes, *self.notices, *self._pathway()]
+        findings = [*self._ability(), *changes, *self.unmeasured, *self.doubts, *self._pathway()]
         return [*findings, *self._groups(), self._matched(), *self._leavers(), *self._drift()]
 
-    def _unmeasured(self) -> Iterator[Headline]:
+    @cached_property
+    def unmeasured(self) -> list[Headline]:
         """What cannot be measured at all between some sittings: the ability, the skills, or either."""
         t, missing = self.words, dict[str, dict[tuple[str, str], list[StoredRow]]]()
         rows = (row for row in self.tables[schema.ABILITY_GROWTH] if not row.grouped_by)
@@ -118,18 +119,23 @@ class GrowthResults:
                 missing.setdefault("any", {})[pair] = lacking or skills
             elif lacking or skills:
                 missing.setdefault("ability" if lacking else "skills", {})[pair] = lacking or skills
+        headlines = []
         for kind, pairs in missing.items():
             is_all = len(pairs) == len(self.sittings) - 1
             spans = [(self.sittings[0], self.sittings[-1])] if is_all else list(pairs)
             lead = t(f"growth.no_{kind}", spans=[t("growth.span", earlier=a, later=b) for a, b in spans])
             why = self.reasons([row for own in pairs.values() for row in own])
-            yield Headline(lead, t.sentences(*why), kind == "any")
+            headlines.append(Headline(lead, t.sentences(*why), kind == "any"))
+        return headlines
 
-    def _doubts(self) -> Iterator[Headline]:
+    @cached_property
+    def doubts(self) -> list[Headline]:
         """A sitting's doubts about its skills bear on their growth too."""
         judged = (run for run in self.runs if self.measured and run.determined)
-        if leads := dict.fromkeys(each.lead for run in judged for each in cautions(run, "student")):
-            yield Headline(self.words.sentences(*leads), self.words("growth.doubted_skills"), True)
+        leads = dict.fromkeys(each.lead for run in judged for each in cautions(run, "student"))
+        return [Headline(self.words.sentences(*leads), self.words("growth.doubted_skills"), True)] * bool(
+            leads
+        )
 
     def _ability(self) -> Iterator[Headline]:
         """One claim, from the first sitting to the last. A broken chain has one for each of its links."""

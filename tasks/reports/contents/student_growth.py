@@ -37,14 +37,16 @@ class SkillChange(NamedTuple):
     def difference(self) -> str | None:
         """How the verdict differs from the two reports, if it does.
 
-        It has `settled` what one of them left open, or it has `doubted` what one of them said.
+        It has `doubted` what one of them said, `settled` what one left open, or is `unsure` of the earlier.
         """
         if self.verdict not in SIDES or self.before not in BAND_SIDES or self.after not in BAND_SIDES:
             return None
         (formerly, now), before, after = SIDES[self.verdict], BAND_SIDES[self.before], BAND_SIDES[self.after]
         if after not in (0, now) or before * formerly < 0:
             return "doubted"
-        return "settled" if now != after or formerly not in (0, before) else None
+        if now != after or formerly not in (0, before):
+            return "settled"
+        return "unsure" if before and now and not formerly else None
 
 
 class AbilityChange(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from tasks.reports.charts.pathway_map import moves_map
+from tasks.reports.charts.pathway_map import PathwayMap, moves_map
 from tasks.reports.contents.growth import GrowthResults, is_contradicted
 from tasks.reports.contents.student_growth import Followed, FollowedStudents
 from tasks.reports.pages.bundles import _write_zip, file_stems
@@ -85,8 +85,8 @@ def _require_some(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _board_page(growth: GrowthResults) -> str:
-    changed = (row for row in growth.tables[STATE_MOVES] if row.from_state != row.to_state)
-    moves = grouped(changed, lambda row: row.from_sitting)
+    changed = [row for row in growth.tables[STATE_MOVES] if row.from_state != row.to_state]
+    moves, picture = grouped(changed, lambda row: row.from_sitting), moves_map(growth)
     verdicts = (
         growth.tables.folder.read(STUDENT_GROWTH).group_by("from_sitting", "attribute", "verdict").len()
     )
@@ -97,7 +97,9 @@ def _board_page(growth: GrowthResults) -> str:
         is_contradicted=is_contradicted,
         moves=[row for own in moves.values() for row in own[:LISTED_MOVES]],
         groups=grouped(growth.tables[GROUP_TRANSITIONS], lambda row: row.grouped_by),
-        picture=moves_map(growth),
+        picture=picture,
+        profiles=PathwayMap(growth.runs[0]).drawn if picture else [],
+        gains=[row for row in changed if all(map(str.__le__, row.from_state, row.to_state))],
     )
 
 
