@@ -90,7 +90,7 @@ def followed(design: Design, shift: float, seed: int) -> Followed:
     names = {item: item for item in exam.qmatrix.items[:: design.anchors]}
     links = {(t, t + 1): link_cohorts(*pair, names) for t, pair in enumerate(pairwise(calibrations))}
     panel = Panel.of(sittings, ties(links), None, weights, schools if design.schools else None)
-    return Followed(fit_ability_growth(panel, links), np.array(skills) @ composite / unit, shifts, groups)
+    return Followed(fit_ability_growth(panel), np.array(skills) @ composite / unit, shifts, groups)
 
 
 def ties(links: dict[tuple[int, int], Link]) -> dict[tuple[int, str], tuple[int, str]]:
@@ -126,7 +126,7 @@ def judged(design: Design, shift: float, seed: int) -> dict[str, float]:
     return found | claims | ({} if design.scatter else {"students claimed": float(np.mean(each.low > 0))})
 
 
-def main(cohorts: int = 100, seed: int = 9000, names: Sequence[str] = ()) -> None:
+def main(cohorts: int = 90, seed: int = 20_000, names: Sequence[str] = ()) -> None:
     """Every other cohort does not grow, and the rest rise by 0.4 at each sitting."""
     for name in names or DESIGNS:
         found, started = defaultdict(list), time.process_time()

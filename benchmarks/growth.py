@@ -1,6 +1,6 @@
 """The transition model against simulated truths:
 
-    python -m benchmarks.growth truths|designs|graded|speed|graded-speed [COHORTS [SEED]]
+    python -m benchmarks.growth truths|designs|graded|speed|graded-speed [COHORTS [SEED [STUDENTS ...]]]
 
 The students move by rules of their own, which are not the fitted model's: see `learnt` and `MOVES`.
 """
@@ -237,7 +237,7 @@ def verdicts(growth: Growth, before: BoolArray, after: BoolArray, t: int = 0) ->
     return sums | {"overclaim": sureness.mean() - 1 + is_wrong.mean(), "claimed": claimed}
 
 
-def graded(cohorts: int = 12, seed: int = 5000) -> None:
+def graded(cohorts: int = 12, seed: int = 9000, *sizes: int) -> None:
     """Students who hold skills by degrees. Two cohorts sit an exam of each kind."""
     exams = [
         GradedDesign(0, 1, 4, 0.7),
@@ -247,7 +247,7 @@ def graded(cohorts: int = 12, seed: int = 5000) -> None:
         GradedDesign(0, 1, 4, 0.7, "all-of", shape="two-humped"),
         GradedDesign(0, 1, 7, 0.7),
     ]
-    for students in (40, 300, 3000):
+    for students in sizes or (40, 300, 3000):
         sums = {rule: Counter[str]() for rule in MOVES}
         for number in range(cohorts):
             design = replace(exams[number // 2 % len(exams)], students=students)

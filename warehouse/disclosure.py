@@ -29,7 +29,7 @@ from warehouse.schema.amendments import AMENDMENTS, KEPT_GROUPS
 from warehouse.schema.comparisons import DECLARED_ANCHORS, STANDARDS
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 from warehouse.schema.groups import GROUP_LEVELS, GROUPS, KEY, ROUNDED_GROUPS
-from warehouse.schema.growth import GROUP_TRANSITIONS, GROWTH, GROWTH_FIT, GROWTH_SITTINGS
+from warehouse.schema.growth import ABILITY_GROWTH, GROUP_TRANSITIONS, GROWTH, GROWTH_FIT, GROWTH_SITTINGS
 from warehouse.schema.hierarchy import HIERARCHY_EDGES
 from warehouse.schema.inputs import INTAKE, ITEMS, QMATRIX, QMATRIX_STEPS, STUDENTS
 from warehouse.schema.levels import LEVEL_CUTS, LEVELS
@@ -98,7 +98,7 @@ def reveals_students(warehouse: Warehouse, run: Folder) -> bool:
 
 
 def keep_growth_figures(warehouse: Warehouse, runs: Sequence[Folder], growth: Folder) -> None:
-    """Keeps a growth's released figures: the groups' transitions, and each sitting's two mean scores."""
+    """Keeps a growth's released figures: the groups' changes, and each sitting's two mean scores."""
     snapshot, cohorts = warehouse.snapshot(), set(map(_cohort, runs))
     released: list[FigureSet] = []
     for entry in (each for each in snapshot.products if each.kind == GROWTH):
@@ -110,6 +110,7 @@ def keep_growth_figures(warehouse: Warehouse, runs: Sequence[Folder], growth: Fo
         if nearest := _nearest(new, released, erasures, fewest):
             if new.name == ALL_GROUPS:
                 _copy(GROUP_TRANSITIONS, nearest[0].folder, growth)
+                _copy_abilities(nearest[0].folder, growth)
             else:
                 _copy_means(new.name, nearest[0].folder, growth)
             _record(growth, new.name, nearest[1])
@@ -226,6 +227,14 @@ def _copy(table: Table, released: Folder, draft: Folder) -> None:
         if subject := [name for name in ("attribute", "is_determined", "to_sitting") if name in own.columns]:
             rows = rows.join(own, subject, "semi", nulls_equal=True, maintain_order="left")
         draft.write(table, rows)
+
+
+def _copy_abilities(released: Folder, growth: Folder) -> None:
+    """Copies the groups' changes in ability, where everyone's is still measured. Everyone's stays new."""
+    everyone = growth.read(ABILITY_GROWTH).filter(pl.col("grouped_by").is_null())
+    kept = released.read_or_empty(ABILITY_GROWTH).drop_nulls("grouped_by")
+    kept = kept.join(everyone.drop_nulls("change"), "to_sitting", "semi", maintain_order="left")
+    growth.write(ABILITY_GROWTH, pl.concat([everyone, kept]))
 
 
 def _copy_means(name: str, released: Folder, growth: Folder) -> None:

@@ -5,7 +5,7 @@ variances add up: the students who happened to sit, the error in the items, and 
 The first two are sandwich estimates under the survey design, so they do not rest on the model being right.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -19,12 +19,12 @@ from cdm_engine.data.survey import Sampling, Z, few_clusters
 from cdm_engine.inference.conditional import Conditional, conditional
 from cdm_engine.inference.intervals import CredibleInterval
 from cdm_engine.kernel.threads import single_threaded_blas
-from cdm_engine.linking.results import Link
 from cdm_engine.model.ability import normal_shares
 from cdm_engine.transitions.ability_model import NODES, AbilityLikelihood
+from cdm_engine.transitions.anchor_moves import linking_covariance
 from cdm_engine.transitions.panel import Panel
 from cdm_engine.transitions.persistence import power
-from cdm_engine.transitions.population import PanelPopulation
+from cdm_engine.transitions.population import SIMULATED, PanelPopulation
 from cdm_engine.transitions.recursion import Markov, map_smoothed
 
 MOST_CALIBRATING = 20_000  # students; they fix the first sitting's standard deviation within about 1%
@@ -137,8 +137,8 @@ def one_ability(items: Sequence[str]) -> QMatrix:
     return QMatrix(tuple(items), ("ability",), np.ones((len(items), 1), bool))
 
 
-def fit_ability_growth(panel: Panel, links: Mapping[tuple[int, int], Link], seed: int = 0) -> AbilityGrowth:
-    """`links` are by the earlier sitting and the later. Those with a scale must join all the sittings."""
+def fit_ability_growth(panel: Panel, seed: int = 0) -> AbilityGrowth:
+    """The panel's sittings have `one_ability` as their Q-matrix, and anchors must join them all."""
     rng, likelihood = np.random.default_rng(seed), AbilityLikelihood.of(panel)
     sample = likelihood.of_students(rng.permutation(np.flatnonzero(panel.weights))[:MOST_CALIBRATING])
     cut = likelihood.n_held
@@ -148,14 +148,10 @@ def fit_ability_growth(panel: Panel, links: Mapping[tuple[int, int], Link], seed
         found = conditional(
             PanelPopulation(sample, np.zeros(len(scales)), scales, rng, np.zeros((0, 0)), FEWEST_SIMULATED)
         )
-        covariance = _sandwich(sample, scales * found.mode, found, np.diag(scales)[:cut])
-    return AbilityGrowth(
-        likelihood,
-        scales * found.mode,
-        power(covariance, 0.5),
-        _linking(len(panel.papers), links),
-        found.converged,
-    )
+        mode, simulated = scales * found.mode, max(SIMULATED * len(scales), FEWEST_SIMULATED)
+        covariance = _sandwich(sample, mode, found, np.diag(scales)[:cut])
+        linking = linking_covariance(sample, mode, scales, simulated, rng)
+    return AbilityGrowth(likelihood, mode, power(covariance, 0.5), linking, found.converged)
 
 
 def _sandwich(
@@ -171,14 +167,6 @@ def _sandwich(
     covariance = sampling.covariance(panel.weights, np.vstack(list(influences)))
     students = few_clusters(max(round(panel.effective_students), 2)) if sampling.clusters is None else 1
     return np.asarray(students * covariance + directions.T @ directions)
-
-
-def _linking(sittings: int, links: Mapping[tuple[int, int], Link]) -> FloatArray:
-    """Each link measures a difference of two means, with its own error. Least squares joins them."""
-    scales = {pair: link.scale for pair, link in links.items() if link.scale}
-    differences = np.diff(np.eye(sittings)[np.array(list(scales))], axis=1)[:, 0]
-    weights = np.linalg.pinv(differences)
-    return np.asarray(weights * [each.mean_change.linking for each in scales.values()] @ weights.T)
 
 
 def _of_difference(covariance: FloatArray, a: int, b: int) -> float:

@@ -52,7 +52,7 @@ def _groups(_context: click.Context, _option: click.Parameter, given: Sequence[s
 @click.option("--by", multiple=True, metavar="COLUMN", help="With --each: the groups, such as school.")
 @click.option("--technical", is_flag=True, help="The evidence behind the results, for a regulator.")
 @click.option("--trend", is_flag=True, help="What changed over the years.")
-@click.option("--growth", is_flag=True, help="What the same students gained; also with --student or --group.")
+@click.option("--growth", is_flag=True, help="What the same students gained; also by student or group.")
 @click.option("--run", metavar="RUN", help="A held or replaced run.  [default: the current one]")
 @click.option(
     "--language", metavar="CODE", help="en, zh, or one that the study file adds.  [default: the study file's]"
@@ -87,9 +87,13 @@ def report(
     check_outside(store, out)
     if growth:
         from tasks.reports.contents.growth import GrowthResults
-        from tasks.reports.pages.growth import growth_report
+        from tasks.reports.pages.growth import growth_report, write_growth_reports
 
-        _save(growth_report(GrowthResults.of(store, exam, language), ids, groups), out)
+        followed = GrowthResults.of(store, exam, language)
+        if each:
+            click.echo(f"Wrote {write_growth_reports(followed, each, by, groups, out):,} reports in {out}.")
+        else:
+            _save(growth_report(followed, ids, groups), out)
         return
     if trend:
         from tasks.reports.pages.trend import trend_report
@@ -126,8 +130,12 @@ def _check_options(out: Path, **given: Any) -> None:
             "Give one of --student, --score, --each, --technical and --trend. "
             "The last two cover all students, and a trend all years."
         )
-    if "growth" in stated and (stated & {"year", "run", "study"} or kinds - {"ids"} or suffix == ".svg"):
-        raise click.UsageError("--growth writes one page, of all the sittings that are followed.")
+    if "growth" in stated and (
+        stated & {"year", "run", "study"} or kinds - {"ids", "each"} or suffix == ".svg"
+    ):
+        raise click.UsageError(
+            "--growth covers all the sittings that are followed. Give it only --student, --group or --each."
+        )
     if "by" in stated and "each" not in stated:
         raise click.UsageError("--by goes with --each student or --each group.")
     if "each" in stated and suffix in DOCUMENTS:

@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 
 from benchmarks.ability_growth import DESIGNS, Design, covers, followed
-from cdm_engine.linking import Link
-from cdm_engine.linking.results import Scale
 from cdm_engine.transitions import fit_ability_growth
 from cdm_engine.transitions.ability_model import AbilityLikelihood
 from cdm_engine.transitions.recursion import map_smoothed
@@ -15,11 +13,6 @@ from cdm_engine.transitions.recursion import map_smoothed
 
 def width(interval):
     return float(interval.high - interval.low)
-
-
-def link(linking=0.0):
-    none = [[0.0, 0.0], [0.0, 0.0]]
-    return Link("anchored", [], scale=Scale(0, 1, none, [[linking, 0], [0, 0]], none))
 
 
 @pytest.fixture(scope="module")
@@ -49,19 +42,26 @@ def test_the_weakest_leaving_is_no_change():
     assert covers(followed(replace(DESIGNS["leavers"], students=2000), 0, 0).growth.cohort.change(0, 1), 0)
 
 
-def test_weights_clusters_and_the_anchors_own_moves_each_bear_on_the_change():
+def test_weights_and_clusters_bear_on_the_change():
     found = followed(Design(students=800), 0.4, 0)
     panel, is_still = found.growth.likelihood.panel, found.groups == 0
     plain = found.growth.cohort.change(0, 1)
 
-    def change(linking=0.0, **design):
-        return fit_ability_growth(replace(panel, **design), {(0, 1): link(linking)}).cohort.change(0, 1)
+    def change(**design):
+        return fit_ability_growth(replace(panel, **design)).cohort.change(0, 1)
 
     weighted = change(weights=np.where(is_still, 3, 1 / 3))
     assert weighted.estimate == pytest.approx(0.4 / 3, abs=0.08)
     assert width(weighted) > 1.3 * width(plain)
     assert width(change(clusters=np.arange(len(panel)) % 20)) > 1.7 * width(plain)  # each within a group
-    assert width(change(0.1**2)) == pytest.approx(np.hypot(width(plain), 3.92 * 0.1), rel=0.02)
+
+
+def test_anchors_that_move_a_little_widen_the_interval():
+    design = replace(DESIGNS["drift"], students=2000)
+    still, moving = (
+        followed(replace(design, drift=each), 0, 1).growth.cohort.change(0, 1) for each in (0, 0.15)
+    )
+    assert width(moving) > 1.4 * width(still)
 
 
 def test_the_gradient_and_the_scores_are_the_derivative_with_marks_passages_and_absences():

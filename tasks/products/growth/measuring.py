@@ -175,13 +175,8 @@ class Measured:
             fit = roster.runs[t].ability
             patterns = roster.runs[t].marks.pooled(fit.items, fit.categories)
             papers.append(Sitting(patterns, one_ability(fit.items), roster.patterns[t], fit.passages))
-        links = {
-            (sittings.index(s), sittings.index(t)): link
-            for (s, t), link in self.links.items()
-            if s in sittings and t in sittings
-        }
         panel = Panel.of(papers, self._ties(sittings), None, *roster.design)
-        return fit_ability_growth(panel, links, roster.runs[-1].study.models.seed)
+        return fit_ability_growth(panel, roster.runs[-1].study.models.seed)
 
     def ability_reason(self, earlier: int, later: int) -> Finding | None:
         """Why the change in ability between two sittings is not measured, or None."""
