@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from cdm_engine.design.identifiability import MIN_ITEMS
-from tasks.analysis.pathways.profiles import Profiles
+from tasks.analysis.pathways.profiles import Profiles, is_firm
 from tasks.runtime.stored import StoredRow, Tables, by, grouped, reworded
 from tasks.study.reports import BoardWords, Language, ReportSettings, SkillWords, Translation
 from tasks.wording.catalogues import left_in_english
@@ -163,6 +163,16 @@ class Results:
         return Profiles(
             self.tables, list(self.attributes), self.determined, self.study["pathways"]["coverage"]
         )
+
+    @cached_property
+    def order_is_clear(self) -> bool:
+        """Whether an order of learning can be concluded: at least half of its steps must be firm.
+
+        Otherwise no report states an order, or gives advice that rests on one. A lone determined skill is
+        trivially in order, and without any there is no order.
+        """
+        firm = [is_firm(row.support) for row in self.profiles.order]
+        return bool(firm) and 2 * sum(firm) >= len(firm)
 
     @cached_property
     def shown_by_answers(self) -> str:
