@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from babel import localedata
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from tasks.wording.catalogues import languages
+from tasks.wording.locales import is_language, nearest
 from warehouse.errors import Refusal
 from warehouse.readers.names import fold, listing
 from warehouse.rewording import ROOT
 
-Language = str  # a CLDR code, such as zh or pt_BR
+Language = str  # a CLDR code, such as zh, zh_TW or pt_BR
 
 
 class WordingSection(BaseModel):
@@ -74,20 +74,27 @@ class ReportSettings(BoardWords):
 
     @property
     def translation(self) -> Translation:
-        return self.languages.get(self.language, Translation())
+        return self.translation_for(self.language) or Translation()
+
+    def translation_for(self, language: Language) -> Translation | None:
+        """The section of the nearest language, so that `[reports.languages.zh]` also serves zh_CN."""
+        code = nearest(language, self.languages.keys() - {ROOT})
+        return self.languages[code] if code else None
 
     @model_validator(mode="after")
     def _has_each_catalogue(self) -> Self:
-        for code in {self.language, *self.languages.keys() - {ROOT}}:
-            if not localedata.exists(code):
+        codes = {self.language, *self.languages.keys() - {ROOT}}
+        for code in codes:
+            if not is_language(code):
                 raise ValueError(f"{code} is not a language's code, such as en, zh, fr or pt_BR")
-            if code not in self.offered:
+        for code in codes:
+            if not nearest(code, self.offered):
                 raise ValueError(f"{code} needs a `catalogue` under [reports.languages.{code}]")
         return self
 
     def in_language(self, language: Language | None = None) -> Self:
         """The settings in one language. Words that its section lacks come from the rest of the study file."""
-        if language not in (None, *self.offered):
+        if language and not (is_language(language) and nearest(language, self.offered)):
             raise Refusal(
                 f"This run has no catalogue for {language}, only for {listing(self.offered)}. "
                 "docs/reports.md says how to add a language."

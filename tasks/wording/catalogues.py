@@ -13,6 +13,7 @@ from pathlib import Path
 from string import Formatter
 from typing import Any
 
+from tasks.wording.locales import nearest, writing
 from warehouse.errors import Refusal
 
 CATALOGUES = Path(__file__).with_name("words")
@@ -22,6 +23,12 @@ UNTRANSLATED = "terminal."
 
 def languages() -> list[str]:
     return sorted(folder.name for folder in CATALOGUES.iterdir() if folder.is_dir())
+
+
+@cache
+def shipped_for(language: str) -> str:
+    """The shipped catalogue that a language falls back on: its nearest, or else English."""
+    return nearest(language, languages()) or "en"
 
 
 @cache
@@ -45,16 +52,17 @@ def placeholders(phrase: str) -> list[tuple[str, str | None, str | None]]:
 
 
 def phrasebook(language: str, own: Mapping[str, str]) -> dict[str, str]:
-    """A language's phrases: the board's own, or else the shipped catalogue's, or else the English ones."""
-    shipped = catalogue(language if language in languages() else "en")
+    """A language's phrases: the board's own, or else those of the catalogue that it falls back on."""
+    shipped = catalogue(shipped_for(language))
     usable = {
         key: phrase for key, phrase in own.items() if _stem(key) in shipped and not _mismatch(key, phrase)
     }
     return {key: phrase for key, phrase in shipped.items() if _stem(key) not in usable} | usable
 
 
-def left_in_english(language: str, own: Mapping[str, str]) -> list[str]:
-    phrases = {} if language in languages() else catalogue("en")
+def borrowed(language: str, own: Mapping[str, str]) -> list[str]:
+    """The keys of the phrases that a report must give in another language, or in another script."""
+    phrases = {} if writing(language) == writing(shipped_for(language)) else catalogue("en")
     wanted = (key for key in phrases if key == _stem(key) and not key.startswith(UNTRANSLATED))
     return [key for key in wanted if key not in own or _mismatch(key, own[key])]
 

@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
@@ -27,12 +28,33 @@ TOPICS = (
     "statistics",
     "results",
 )
+# How bad a finding is beside others of its kind, from its parameters. Other kinds keep their order.
+BADNESS: dict[str, Callable[[Mapping[str, Any]], float]] = {
+    "key.distractor_beats": lambda own: own["option_r"] - (own["r"] or 0),
+    **dict.fromkeys(("key.miskeyed", "key.beaten", "key.item_reversed", "items.dead"), lambda own: -own["r"]),
+    "key.weak_part": lambda own: -own["score"],
+    **dict.fromkeys(("skills.few_items", "linking.few_anchors"), lambda own: -own["n"]),
+    "skills.unreliable": lambda own: -own["reliability"],
+    "linking.anchor_drifted": lambda own: abs(own["drift"]),
+    **dict.fromkeys(("qmatrix.needs", "qmatrix.needless"), lambda own: own["sure"]),
+}
 FIELDS = {field.name for field in fields(Finding)}
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
     """Sorts findings by severity and then by topic. Ties keep their order."""
     return sorted(findings, key=lambda each: (SEVERITIES.index(each.severity), TOPICS.index(topic(each))))
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=badness, reverse=True)
+
+
+def badness(finding: Finding) -> float:
+    """It is 0 for a kind that has no measure, and where a figure is missing."""
+    with suppress(KeyError, TypeError):
+        return BADNESS[finding.code](finding.parameters)
+    return 0
 
 
 def topic(finding: Finding) -> str:

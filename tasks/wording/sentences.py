@@ -5,17 +5,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
 
-from babel import Locale
 from babel.numbers import format_decimal, get_decimal_symbol, get_group_symbol
 
 from cdm_engine.findings import Finding
-from tasks.wording.catalogues import phrasebook, placeholders
+from tasks.wording.catalogues import borrowed, phrasebook, placeholders, shipped_for
+from tasks.wording.findings import worst_first
+from tasks.wording.locales import locale, writing
 
+M = TypeVar("M")
 ABSENT = "–"
-LONGEST_LIST = 30  # names in a sentence, before the rest are counted; for readability
+# A longer list is cut to its first few and a count of the rest. Both are set by judgement, for readability.
+LONGEST_LIST, FEW = 8, 5
 EXACT_FORMS = {0: "zero", 1: "one"}  # a catalogue may use these even where the grammar has no such form
 ANY_NUMBER = "#,##0.######"  # the CLDR pattern for a placeholder that gives none
 _separators = ContextVar("separators", default=(",", "."))
@@ -35,19 +38,32 @@ class Words:
 
     @property
     def tag(self) -> str:
-        """The language, as HTML names it."""
-        locale = _locale(self.language)
-        return "-".join(filter(None, (locale.language, locale.script, locale.territory)))
+        """The language of the phrases, as HTML names it."""
+        if self.has_other_script and not self.own:
+            return "-".join(filter(None, writing(shipped_for(self.language))))
+        return self.reader_tag
+
+    @property
+    def reader_tag(self) -> str:
+        """The language that was asked for, as HTML names it."""
+        own = locale(self.language)
+        return "-".join(filter(None, (own.language, own.script, own.territory)))
+
+    @cached_property
+    def has_other_script(self) -> bool:
+        """Whether some phrases are in the reader's language but not their script, as Simplified for zh_TW."""
+        is_own_language = locale(self.language).language == locale(shipped_for(self.language)).language
+        return is_own_language and bool(borrowed(self.language, self.own))
 
     @property
     def direction(self) -> str:
-        return _locale(self.language).text_direction
+        return locale(self.language).text_direction
 
     @contextmanager
     def numerals(self) -> Iterator[None]:
         """During the block, and in this thread, this module's formats use the language's separators."""
-        locale = _locale(self.language)
-        token = _separators.set((get_group_symbol(locale), get_decimal_symbol(locale)))
+        own = locale(self.language)
+        token = _separators.set((get_group_symbol(own), get_decimal_symbol(own)))
         try:
             yield
         finally:
@@ -69,7 +85,13 @@ class Words:
         return self.skills.get(attribute, attribute)
 
     def listing(self, names: Iterable[str]) -> str:
+        """Writes a whole list, however long. A sentence leaves it so."""
         return self("page.comma").join(names)
+
+    def few(self, names: Iterable[str]) -> str:
+        """Writes a list, or the start of a long one and a count of the rest. Give the worst first."""
+        shown, rest = cut(names)
+        return self("page.more", names=self.listing(shown), n=len(rest)) if rest else self.listing(shown)
 
     def span(self, low: float, high: float, places: int = 0) -> str:
         """Writes a range of shares, or one share if both ends print alike."""
@@ -82,7 +104,7 @@ class Words:
     def _plural_form(self, n: Any) -> str:
         if n is None or isinstance(n, str):
             return "other"
-        return EXACT_FORMS.get(n) or _locale(self.language).plural_form(float(n))
+        return EXACT_FORMS.get(n) or locale(self.language).plural_form(float(n))
 
     def _shown(self, value: Any, style: str) -> str:
         if hasattr(value, "tolist"):  # a NumPy array or scalar
@@ -102,21 +124,23 @@ class Words:
 
     def _joined(self, values: list[Any] | tuple[Any, ...], style: str) -> str:
         """Joins values into a list, or into a paragraph if they are findings that form whole sentences."""
-        shown = [self._shown(each, style) for each in values]
-        if values and isinstance(values[0], Finding) and shown[0].endswith(self("page.stop")):
-            return self.sentences(*shown)
-        names, rest = self.listing(shown[:LONGEST_LIST]), len(shown) - LONGEST_LIST
-        return self("page.more", names=names, n=rest) if rest > 0 else names
+        if not values or not all(isinstance(each, Finding) for each in values):
+            return self.few(self._shown(each, style) for each in values)
+        if self.finding(values[0]).endswith(self("page.stop")):
+            return self.sentences(*map(self.finding, values))
+        return self.few(map(self.finding, worst_first(values)))
 
 
-@cache
-def _locale(language: str) -> Locale:
-    return Locale.parse(language)
+def cut(members: Iterable[M]) -> tuple[list[M], list[M]]:
+    """Parts a list into what is shown and what is only counted."""
+    every = list(members)
+    end = FEW if len(every) > LONGEST_LIST else len(every)
+    return every[:end], every[end:]
 
 
 @lru_cache(maxsize=4096)  # students' reports repeat a few numbers very many times
 def _formatted(value: float, pattern: str, language: str) -> str:
-    return format_decimal(value, pattern, _locale(language))
+    return format_decimal(value, pattern, locale(language))
 
 
 def number(value: float | None, places: int = 0, sign: str = "") -> str:

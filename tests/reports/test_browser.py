@@ -14,13 +14,10 @@ from benchmarks import growth
 from cdm_engine import QMatrix, Truth
 from tasks.simulation.cohorts import write_cohort, write_reading_exam
 from tests.reports.browsing import PAPERS, access_faults, layout_faults, print_faults
-from tests.reports.papers import QUICK
+from tests.reports.papers import DINA_ALONE
 
 pytestmark = pytest.mark.xdist_group("browser")
 
-DINA_ALONE = (
-    QUICK.replace('"GDINA", "DINA", "mixed"', '"DINA"') + "split_half = false\n[ahm]\npropose = false\n"
-)
 # The exam `odd` has long names, hidden groups, students who missed items, and an unlinked year.
 KINDS = {
     "cohort": ([], 2020),

@@ -1,7 +1,9 @@
 """A drawing measured in pixels from its top left corner, which becomes SVG whose labels are real text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Literal
 from unicodedata import east_asian_width
 
@@ -16,6 +18,8 @@ BLUE, PALE_BLUE, ORANGE, PALE_ORANGE = "#1d5c96", "#a9c7e4", "#b8480a", "#fdf1e7
 SANS = "Helvetica, Arial, sans-serif"
 FIXED = "Menlo, Consolas, 'DejaVu Sans Mono', monospace"
 DIGIT = 0.61  # a fixed-width digit, in units of the font's size
+# A word, up to any hyphen, underscore or slash, or one character of a script that is written without spaces.
+UNBROKEN = re.compile(r"\s*(?:[^\s\-_/\u2e80-\uffef]+[-_/]*|\S)\s*")
 DASHES = {"solid": (), "dashed": (3.7, 1.6), "dotted": (1, 1)}  # ink and gap, in units of the line's width
 
 
@@ -122,12 +126,23 @@ def text_width(text: str, size: float) -> float:
     )
 
 
+def words_of(text: str) -> list[str]:
+    """The parts of a text between which a line may break, each with the space after it."""
+    return UNBROKEN.findall(text)
+
+
 def wrapped(text: str, size: float, room: float, lines: int = 1) -> list[str]:
-    """The text in lines no wider than `room`, cut short with an ellipsis if it needs more of them."""
+    """The text in lines no wider than `room`, cut short with an ellipsis if it needs more of them.
+
+    No word runs on to the next line. One that is too wide for a line of its own ends the text.
+    """
     if text_width(text, size) <= room:
         return [text]
-    end = next(end for end in range(len(text) + 1) if text_width(text[: end + 1] + "…", size) > room)
-    if lines == 1:
-        return [text[:end] + "…"]
-    end = space if (space := text.rfind(" ", 0, end + 1)) > end / 3 else end
-    return [text[:end], *wrapped(text[end:].lstrip(), size, room, lines - 1)]
+    ending = "…" if lines == 1 else ""
+    starts = accumulate(words_of(text))
+    fitting = [start for start in starts if text_width(start.rstrip() + ending, size) <= room]
+    if not fitting:
+        letters = (start for start in accumulate(text) if text_width(start + "…", size) <= room)
+        return [max(letters, key=len, default="") + "…"]
+    first, rest = fitting[-1].rstrip(), text[len(fitting[-1]) :].lstrip()
+    return [first + ending, *(wrapped(rest, size, room, lines - 1) if lines > 1 else [])]

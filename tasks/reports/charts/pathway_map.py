@@ -1,7 +1,7 @@
 """States in layers by their number of attributes, sized by students, beside the dominant path."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from math import sqrt
 from statistics import fmean
@@ -13,10 +13,10 @@ from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.canvas import Canvas, Pen, Position, wrapped
 from tasks.reports.contents.growth import GrowthResults
 from tasks.reports.contents.results import Results
-from tasks.wording.sentences import percent
+from tasks.wording.sentences import ABSENT, percent
 from warehouse.schema.growth import SITTING_MASTERY, STATE_MOVES
 
-WIDEST = 900
+NARROWEST, WIDEST = 480, 900
 LABELS = 190  # the width of the column that names each step
 CARD_HEIGHT, LAYER_HEIGHT, GAP, MARGIN, LEGEND = 42, 78, 12, 8, 34
 LARGEST_RADIUS = 17
@@ -28,6 +28,7 @@ class PathwayMap:
         self.results, self.path, self.profiles = results, results.profiles.path, results.profiles.by_state
         self.runner_up = [step.profile.state for route in results.profiles.alternatives[:1] for step in route]
         self.doubtful = {step.profile.state for step in self.path[1:] if not step.is_firm}
+        self.path_name = "paths.dominant" if results.order_is_clear else "paths.one_of_many"
         self.card_width = 52 + max(12 * ink.DIGIT * len(results.determined), 46)
         self.nodes = [row for row in self.profiles.values() if row.is_frequent or row.is_dominant]
         self.columns: dict[str, int] = {}  # of the states that are drawn
@@ -41,6 +42,19 @@ class PathwayMap:
     @property
     def drawn(self) -> list[Profile]:
         return [self.profiles[state] for state in self.columns]
+
+    def share(self, profiles: Iterable[Profile]) -> float:
+        return sum(each.students for each in profiles) / self.results.n_students
+
+    def role(self, profile: Profile) -> str:
+        """What the map's colours and lines say of a profile, for its table."""
+        t = self.results.words
+        roles = {
+            self.path_name: profile.is_dominant,
+            "paths.doubtful": profile.state in self.doubtful,
+            "paths.runner_up": profile.state in self.runner_up and not profile.is_dominant,
+        }
+        return t.listing(t(key) for key, holds in roles.items() if holds) or ABSENT
 
     def _arrange(self, dominant: Profile) -> None:
         """Lays out a layer: its dominant state, then its largest others, each near its predecessors."""
@@ -67,7 +81,7 @@ class PathwayMap:
             )
 
     def svg(self, note: str = "") -> Markup:
-        width = max(LABELS + (max(self.columns.values()) + 1) * (self.card_width + GAP), 460)
+        width = max(LABELS + (max(self.columns.values()) + 1) * (self.card_width + GAP), NARROWEST)
         bottom = self._corner(self.path[-1].profile.state)[1] + CARD_HEIGHT + MARGIN
         canvas = Canvas(round(width), bottom + 24 * bool(note))
         self._legend(canvas)
@@ -81,15 +95,18 @@ class PathwayMap:
             canvas.text((MARGIN, bottom + 10), wrapped(note, 12, width - 2 * MARGIN)[0], color=ink.MUTED)
         return canvas.svg(self.results.words("paths.map"))
 
-    def _legend(self, canvas: Canvas) -> None:
-        keys = [("dominant", DOMINANT)]
+    def _keys(self) -> Iterator[tuple[str, Pen]]:
+        """The legend's phrases, each with its line."""
+        yield self.path_name, DOMINANT
         if self.doubtful:
-            keys.append(("doubtful", DOUBTFUL))
+            yield "paths.doubtful", DOUBTFUL
         if any(self.columns.get(state) for state in self.runner_up):
-            keys.append(("runner_up", RUNNER_UP))
+            yield "paths.runner_up", RUNNER_UP
+
+    def _legend(self, canvas: Canvas) -> None:
         left: float = MARGIN
-        for name, pen in keys:
-            label = self.results.words(f"paths.{name}")
+        for key, pen in self._keys():
+            label = self.results.words(key)
             canvas.line([(left, 16), (left + 24, 16)], pen)
             canvas.text((left + 32, 16), label, color=ink.MUTED)
             left += 46 + ink.text_width(label, 12)
@@ -164,13 +181,9 @@ class MovesMap(PathwayMap):
         drawn = [move for move in shares if set(move) <= self.columns.keys()]
         self.moves = {move: shares[move] for move in sorted(drawn, key=shares.__getitem__)[-MOST_MOVES:]}
 
-    def _legend(self, canvas: Canvas) -> None:
-        left: float = MARGIN
-        for key, pen in (("growth.map_inferred", DOMINANT), ("growth.map_observed", Pen(ink.BLUE, 4))):
-            label = self.results.words(key)
-            canvas.line([(left, 16), (left + 24, 16)], pen)
-            canvas.text((left + 32, 16), label, color=ink.MUTED)
-            left += 46 + ink.text_width(label, 12)
+    def _keys(self) -> Iterator[tuple[str, Pen]]:
+        yield "growth.map_inferred", DOMINANT
+        yield "growth.map_observed", Pen(ink.BLUE, 4)
 
     def _edges(self, canvas: Canvas) -> None:
         super()._edges(canvas)

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from math import cos, sin, tau
+from math import ceil, cos, sin, tau
 
-from tasks.reports.charts.canvas import Position, wrapped
+from tasks.reports.charts.canvas import Position, text_width, words_of, wrapped
 from tasks.reports.contents.results import Skill
 
-RADIUS, GAP, COLUMN = 100, 14, 126
+RADIUS, GAP = 100, 14
+NARROWEST, WIDEST = 126, 200  # a column of names, which widens to hold their longest word
 FONT, LINE = 16, 19
 MOST_LINES = 3
 
@@ -53,7 +54,10 @@ def radar_frame(skills: Sequence[Skill]) -> Frame:
     beside = (len(skills) - 1) // 2
     lines = MOST_LINES if beside <= 6 else 2
     pitch = lines * LINE + 4
-    reach, wide = max(RADIUS + 4, beside * pitch // 2), RADIUS + GAP + COLUMN
+    words = (word.strip() for skill in skills for word in words_of(skill.name))
+    longest = max((text_width(word, FONT) for word in words), default=0)
+    column = min(max(ceil(longest) + 1, NARROWEST), WIDEST)
+    reach, wide = max(RADIUS + 4, beside * pitch // 2), RADIUS + GAP + column
     pitch = 2 * reach // beside
 
     def labels() -> Iterator[Label]:
@@ -65,7 +69,7 @@ def radar_frame(skills: Sequence[Skill]) -> Frame:
                 yield Label("middle", [(0, edge + (FONT if y > 0 else -6), name)], (0, edge))
             else:
                 middle = y if beside == 1 else round((place - 0.5) * pitch - reach)
-                own = short_name(skill, COLUMN / FONT, lines)
+                own = short_name(skill, column / FONT, lines)
                 top = middle - (len(own) - 1) * LINE // 2 + FONT // 3
                 texts = [(side * (RADIUS + GAP), top + n * LINE, line) for n, line in enumerate(own)]
                 yield Label("start" if side > 0 else "end", texts, (side * (RADIUS + GAP - 4), middle))

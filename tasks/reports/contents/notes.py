@@ -1,22 +1,23 @@
-"""What a report says beside its figures: findings, caveats, reasons for nulls, and the standard.
+"""What a report says beside its figures: findings, reasons for nulls, and the standard.
 
 The stored English is shown for a finding that the catalogue has no sentence for.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cdm_engine.findings import Finding
-from tasks.reports.contents.results import ONLY_PASSAGES, Results
+from tasks.reports.contents.results import Results
 from tasks.runtime.stored import StoredRow, grouped
-from tasks.wording.findings import SEVERITIES, decode, decode_parameters
+from tasks.wording.findings import SEVERITIES, badness, decode, decode_parameters
 from tasks.wording.sentences import Words, marks, number
 from warehouse.migration import older_runs
 from warehouse.schema.comparisons import STANDARDS
 from warehouse.schema.levels import EQUATED_BOUNDARIES
-from warehouse.schema.runs import FINDINGS
 from warehouse.sittings import split
+
+MOST_OF_A_KIND = 2  # findings that are each given in full; by judgement
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,60 @@ def plainly(row: StoredRow, words: Words) -> str:
 
 
 def _message(row: StoredRow, words: Words) -> str:
-    parameters = decode_parameters(row.parameters)
-    english = older_runs.stored_sentence(row.message, parameters, words.skill)
-    return _worded([Finding(row.code, parameters=parameters)], english, words)
+    finding = _finding(row)
+    return _worded([finding], older_runs.stored_sentence(row.message, finding.parameters, words.skill), words)
+
+
+def _finding(row: StoredRow) -> Finding:
+    return Finding(row.code, row.severity, row.subject, decode_parameters(row.parameters))
+
+
+def _named(row: StoredRow) -> str | None:
+    """`item` or `attribute`, if the finding is about a single one."""
+    parameters = _finding(row).parameters
+    return next((kind for kind in ("item", "attribute") if parameters.get(kind) == row.subject), None)
+
+
+def _gathered(rows: Iterable[StoredRow]) -> list[list[StoredRow]]:
+    """The findings on each item or attribute together, the most pressing first. Any other stands alone."""
+    return list(grouped(rows, lambda row: (kind, row.subject) if (kind := _named(row)) else row).values())
+
+
+def most_pressing(rows: Iterable[StoredRow]) -> list[StoredRow]:
+    """The findings, with only the first on each item or attribute."""
+    return [own[0] for own in _gathered(rows)]
+
+
+def worst_rows(rows: Iterable[StoredRow]) -> list[StoredRow]:
+    return sorted(rows, key=lambda row: badness(_finding(row)), reverse=True)
+
+
+def condensed(
+    rows: Iterable[StoredRow], words: Words, word: Callable[[StoredRow, Words], str] = _message
+) -> list[Note]:
+    """Words findings briefly: one on each item or attribute, and of many of a kind only the worst in full."""
+    told = []
+    for own in map(
+        worst_rows, grouped(most_pressing(rows), lambda row: row.code if _named(row) else row).values()
+    ):
+        shown = [Note(row.severity, row.subject, word(row, words)) for row in own]
+        if len(own) > MOST_OF_A_KIND:
+            others = [
+                words.skill(row.subject) if _named(row) == "attribute" else row.subject for row in own[1:]
+            ]
+            shown = [
+                replace(shown[0], text=words.sentences(shown[0].text, words("page.likewise", names=others)))
+            ]
+        told += shown
+    return told
+
+
+def by_subject(rows: Iterable[StoredRow], words: Words) -> list[Note]:
+    """Words every finding in full. Those on one item or attribute make one paragraph."""
+    return [
+        Note(own[0].severity, own[0].subject, words.sentences(*(_message(row, words) for row in own)))
+        for own in _gathered(rows)
+    ]
 
 
 def reasons(rows: Iterable[StoredRow], words: Words) -> list[str]:
@@ -59,55 +111,6 @@ def _worded(findings: list[Finding], english: str, words: Words) -> str:
     with suppress(KeyError):
         return words.sentences(*map(words.finding, findings))
     return english
-
-
-EVERYTHING, SKILL, TRUST, NOTHING = "everything", "skill", "trust", "nothing"
-BY_TOPIC = {
-    **dict.fromkeys(("key", "answers", "settings", "estimation", "results"), EVERYTHING),
-    **dict.fromkeys(("pathways", "hierarchy"), "paths"),
-    "levels": "levels",
-    "groups": "groups",
-    "linking": NOTHING,
-}
-QUALIFYING = (  # notes that are shown as caveats, since they say whom a figure counts or that it is rounded
-    "groups.kept",
-    "groups.all_kept",
-    "groups.rounded",
-    "results.amended",
-)
-HEADLINED = ("skills.not_distinct", "answers.show_nothing", ONLY_PASSAGES)  # the main findings say it
-
-
-@dataclass(frozen=True)
-class Caveat:
-    """A warning, with the section of the cohort report whose figures it qualifies."""
-
-    place: str  # a section, or one of the four above
-    subject: str
-    text: str
-
-
-def caveats(results: Results) -> list[Caveat]:
-    """The run's warnings and qualifying notes.
-
-    Those on an undetermined skill are left out, since it has no figures.
-    """
-    wanted = (row for row in results.tables[FINDINGS] if row.severity != "info" or row.code in QUALIFYING)
-    rows = (row for row in wanted if row.code not in HEADLINED)
-    found = (Caveat(_place(row, results), row.subject, plainly(row, results.words)) for row in rows)
-    return [
-        each for each in dict.fromkeys(found) if each.place != SKILL or each.subject in results.determined
-    ]
-
-
-def doubted(results: Results) -> list[str]:
-    """The determined skills that have a warning."""
-    return list(dict.fromkeys(each.subject for each in caveats(results) if each.place == SKILL))
-
-
-def _place(row: StoredRow, results: Results) -> str:
-    topic = row.code.partition(".")[0]
-    return SKILL if topic == "skills" and row.subject in results.attributes else BY_TOPIC.get(topic, TRUST)
 
 
 def scale_note(results: Results) -> str:
@@ -138,18 +141,20 @@ def grade_note(results: Results) -> str:
     """Where the grade boundaries come from. Empty if the levels are on the ability scale."""
     t, rows = results.words, results.tables[EQUATED_BOUNDARIES]
     stated = (
-        t("grades.stated", totals=[*map(marks, results.boundaries)]) if results.states_boundaries else None
+        t("grades.stated", totals=t.listing(map(marks, results.boundaries)))
+        if results.states_boundaries
+        else None
     )
     if not rows:
         return stated or ""
-    year, totals = rows[0].standard_year, [marks(row.score_from) for row in rows]
+    year, totals = rows[0].standard_year, t.listing(marks(row.score_from) for row in rows)
     if rows[0].is_same_paper:
         return t.sentences(stated, t("grades.were" if stated else "grades.kept", year=year, totals=totals))
-    earlier = [marks(row.standard_score_from) for row in rows]
+    earlier = t.listing(marks(row.standard_score_from) for row in rows)
     return t.sentences(
         stated,
         t("grades.would_be" if stated else "grades.equated", year=year, totals=totals, earlier=earlier),
-        t("grades.errors", errors=[number(row.standard_error, 2) for row in rows]),
+        t("grades.errors", errors=t.listing(number(row.standard_error, 2) for row in rows)),
     )
 
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from tasks.analysis.pathways.profiles import is_firm
+from tasks.reports.contents.results import is_clear_order
 from tasks.runtime.stored import StoredRow, Tables
 from warehouse.schema import Table
 from warehouse.schema.comparisons import (
@@ -27,6 +29,10 @@ class YearPair:
         return self.link.from_year, self.link.to_year
 
     @property
+    def label(self) -> str:
+        return " → ".join(map(str, self.years))
+
+    @property
     def is_linked(self) -> bool:
         return bool(self.link.link != "unlinked")
 
@@ -49,11 +55,35 @@ class YearPair:
 
     @property
     def drifted(self) -> list[StoredRow]:
-        return [row for row in self._own(ANCHOR_ITEMS) if row.has_drifted]
+        """The anchors that drifted, the furthest first."""
+        return sorted((row for row in self.anchors if row.has_drifted), key=lambda row: -abs(row.drift or 0))
 
     @property
-    def order(self) -> list[StoredRow]:
-        return self._own(ORDER_CHANGES)
+    def anchors(self) -> list[StoredRow]:
+        return self._own(ANCHOR_ITEMS)
+
+    @property
+    def orders(self) -> dict[int, dict[str, bool]]:
+        """Each year's order of the skills that both determine, with whether each one's place is firm.
+
+        A year's is empty if no order can be concluded, and there are none with fewer than two such skills.
+        """
+        rows = self._own(ORDER_CHANGES)
+        sides = zip(self.years, ("from", "to"), strict=True)
+        return {year: _order(rows, side) for year, side in sides if len(rows) > 1}
+
+    @property
+    def order_change(self) -> str:
+        """`same`, `other` or `unclear`, going by the skills whose place is firm in both years."""
+        before, after = self.orders.values()
+        is_kept = [
+            [*before].index(name) == [*after].index(name)
+            for name in before
+            if before[name] and after.get(name)
+        ]
+        return (
+            "other" if not all(is_kept) else "same" if is_kept and len(is_kept) == len(before) else "unclear"
+        )
 
     @property
     def findings(self) -> list[StoredRow]:
@@ -61,6 +91,15 @@ class YearPair:
 
     def _own(self, table: Table) -> list[StoredRow]:
         return [row for row in self.tables[table] if (row.from_year, row.to_year) == self.years]
+
+
+def _order(rows: list[StoredRow], side: str) -> dict[str, bool]:
+    ranked = sorted(rows, key=lambda row: getattr(row, f"{side}_step"))
+    supports = {
+        row.attribute: getattr(row, f"{side}_support") if row.is_determined else None for row in ranked
+    }
+    is_clear = is_clear_order([*supports.values()])
+    return {name: is_firm(support) for name, support in supports.items() if is_clear}
 
 
 def pairs(tables: Tables) -> list[YearPair]:

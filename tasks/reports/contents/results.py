@@ -1,6 +1,6 @@
 """What a report reads: the stored tables of one run, with its attributes named as the board names them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,9 +9,10 @@ from cdm_engine.design.identifiability import MIN_ITEMS
 from tasks.analysis.pathways.profiles import Profiles, is_firm
 from tasks.runtime.stored import StoredRow, Tables, by, grouped, reworded
 from tasks.study.reports import BoardWords, Language, ReportSettings, SkillWords, Translation
-from tasks.wording.catalogues import left_in_english
+from tasks.wording.catalogues import borrowed
 from tasks.wording.findings import decode
-from tasks.wording.sentences import Words
+from tasks.wording.locales import writing
+from tasks.wording.sentences import FEW, Words
 from warehouse.folders import Folder
 from warehouse.manifests import Manifest
 from warehouse.migration import older_runs
@@ -37,6 +38,14 @@ class Skill:
     name: str
     description: str | None
     tag: str  # short enough for a chart: the heading if all are, or else the position
+
+
+def is_clear_order(supports: Sequence[float | None]) -> bool:
+    """An order is concluded if at least half of its steps are firm, which is set by judgement.
+
+    A lone skill is trivially in order, and without any there is no order.
+    """
+    return bool(supports) and 2 * sum(map(is_firm, supports)) >= len(supports)
 
 
 def skill_names(warehouse: Warehouse, runs: Iterable[RunEntry]) -> dict[str, str]:
@@ -89,8 +98,8 @@ class Results:
 
     def speaking(self, other: ReportSettings) -> Self:
         """These results in another year's language, with that year's translations if this year has none."""
-        own = self.settings.languages.get(
-            other.language, other.translation.for_run([*self.attributes], len(self.levels))
+        own = self.settings.translation_for(other.language) or other.translation.for_run(
+            [*self.attributes], len(self.levels)
         )
         languages = self.settings.languages | {
             other.language: own.model_copy(update={"phrases": other.translation.phrases})
@@ -108,6 +117,12 @@ class Results:
     @property
     def title(self) -> str:
         return self.settings.title or self.run.exam
+
+    @property
+    def has_one_paper(self) -> bool:
+        """Whether every student was scored on the same items, so that their totals can be compared."""
+        intake = self.tables[INTAKE][0]
+        return bool(intake.design != "booklets" and intake.blanks_are != "missing")
 
     @property
     def min_students(self) -> int:
@@ -150,6 +165,12 @@ class Results:
         return [name for name in self.attributes if name not in self.undetermined]
 
     @cached_property
+    def by_mastery(self) -> list[StoredRow]:
+        """The determined attributes' rows of `attribute_mastery`, the weakest first."""
+        rows = (row for row in self.tables[ATTRIBUTE_MASTERY] if row.is_determined)
+        return sorted(rows, key=lambda row: row.mastery)
+
+    @cached_property
     def items_of(self) -> dict[str, list[str]]:
         required = [cell for cell in self.tables[QMATRIX] if cell.is_required]
         return {name: [cell.item for cell in required if cell.attribute == name] for name in self.attributes}
@@ -166,13 +187,16 @@ class Results:
 
     @cached_property
     def order_is_clear(self) -> bool:
-        """Whether an order of learning can be concluded: at least half of its steps must be firm.
+        """Whether an order of learning can be concluded.
 
-        Otherwise no report states an order, or gives advice that rests on one. A lone determined skill is
-        trivially in order, and without any there is no order.
+        Otherwise no report states an order, or gives advice that rests on one.
         """
-        firm = [is_firm(row.support) for row in self.profiles.order]
-        return bool(firm) and 2 * sum(firm) >= len(firm)
+        return is_clear_order([row.support for row in self.profiles.order])
+
+    @cached_property
+    def firmly_placed(self) -> list[str]:
+        """The attributes whose place in the order of learning a report may build on."""
+        return [row.attribute for row in self.profiles.order if self.order_is_clear and is_firm(row.support)]
 
     @cached_property
     def shown_by_answers(self) -> str:
@@ -261,10 +285,15 @@ def untranslated(results: Results) -> Iterator[str]:
     The board's usual words count as the study file's language.
     """
     t, settings, code = Words(), results.settings, results.settings.language
-    if phrases := left_in_english(code, settings.translation.phrases):
-        yield t("terminal.report.in_english", language=code, n=len(phrases), keys=phrases[:5])
-    if code != results.usual_language and (missing := list(_missing(results))):
-        yield t("terminal.report.untranslated", language=code, settings=missing)
+    if phrases := borrowed(code, settings.translation.phrases):
+        key = (
+            "terminal.report.in_other_script"
+            if results.words.has_other_script
+            else "terminal.report.in_english"
+        )
+        yield t(key, language=code, n=len(phrases), keys=phrases[:FEW])
+    if writing(code) != writing(results.usual_language) and (missing := list(_missing(results))):
+        yield t("terminal.report.untranslated", language=code, settings=t.listing(missing))
 
 
 def _missing(results: Results) -> Iterator[str]:

@@ -3,72 +3,66 @@
 import re
 from contextlib import suppress
 from pathlib import Path
-from statistics import fmean
+from typing import cast
 
-from tasks.reports.charts.distributions import score_chart
-from tasks.reports.charts.ladder import MOST_RUNGS, ladder, rungs
+from tasks.analysis.statistics.precision import stored_summary
+from tasks.reports.charts.distributions import score_chart, total_chart
+from tasks.reports.charts.ladder import Ladder
 from tasks.reports.charts.pathway_map import PathwayMap
+from tasks.reports.contents.caveats import EVERYTHING, caveats, skill_caveats
 from tasks.reports.contents.groups import groupings
-from tasks.reports.contents.headlines import headlines, open_places
-from tasks.reports.contents.notes import caveats
+from tasks.reports.contents.headlines import doubts, headlines, skills_add
 from tasks.reports.contents.results import Results
+from tasks.reports.contents.totals import facility, usual_totals
 from tasks.reports.pages.rendering import in_its_numerals, render
-from tasks.runtime.stored import by
+from tasks.runtime.stored import StoredRun
 from tasks.wording.sentences import number, percent
 from warehouse.errors import Refusal
 from warehouse.files import replace_bytes
+from warehouse.folders import Folder
 from warehouse.integrity import naming_damage
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
-from warehouse.schema.inputs import ITEMS
 from warehouse.schema.pathways import SCORE_SPREAD
-from warehouse.schema.statistics import ITEM_STATISTICS
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
+
+COHORT_REPORT = "cohort.html"
 
 
 @in_its_numerals
 def cohort_report(results: Results) -> str:
-    scores = [
-        row
-        for row in results.tables[SCORE_SPREAD]
-        if row.students >= results.min_students and results.determined
-    ]
-    frequent = (
-        [each for each in results.profiles.by_state.values() if each.is_frequent]
-        if results.determined
-        else []
-    )
     return render(
         "cohort.html",
         results,
-        caveats=caveats(results),
+        doubts=doubts(results),
         headlines=headlines(results),
-        pathways=PathwayMap(results) if len(results.determined) > 1 else None,
-        open_places=list(open_places(results)),
-        facility=_facility(results),
-        ladder=ladder(results) if frequent else None,
-        rungs=rungs(results) if frequent else {},
-        rungs_left_out=len(frequent) - MOST_RUNGS,
-        scores=scores,
-        score_chart=score_chart(scores, results.words) if scores else None,
+        caveats=caveats(results),
+        usual_totals=usual_totals(results),
         groupings=list(groupings(results)),
+        **(_of_skills(results) if results.determined else _of_totals(results)),
     )
 
 
-def _facility(results: Results) -> dict[str, float]:
-    """The share of the marks on each skill's items that students earned."""
-    worth = {row.item: row.max_score for row in results.tables[ITEMS]}
-    statistics = by("item", results.tables[ITEM_STATISTICS])
+def _of_skills(results: Results) -> dict[str, object]:
+    scores = [row for row in results.tables[SCORE_SPREAD] if row.students >= results.min_students]
     return {
-        name: fmean(
-            [statistics[item].share_correct for item in items],
-            [worth[item] * statistics[item].students for item in items],
-        )
-        for name, items in results.items_of.items()
+        "skill_caveats": skill_caveats(results),
+        "pathways": PathwayMap(results),
+        "ladder": Ladder(results),
+        "skills_add": skills_add(results),
+        "scores": scores,
+        "score_chart": score_chart(scores, results.words) if scores else None,
     }
 
 
-COHORT_REPORT = "cohort.html"
+def _of_totals(results: Results) -> dict[str, object]:
+    """Where nobody has a verdict, the marks are all that there is to show."""
+    summary = stored_summary(StoredRun(cast(Folder, results.tables.folder)))
+    return {
+        "summary": summary,
+        "total_chart": total_chart(summary.bands, results.words),
+        "facility": facility(results),
+    }
 
 
 def write_cohort_report(warehouse: Warehouse, run: RunEntry) -> Path:
@@ -91,7 +85,10 @@ def summary_markdown(results: Results) -> str:
     t = results.words
     lines = [f"# {_text(results.title)} {results.run.year}", ""]
     lines += [f"{t('page.students')}: {number(results.n_students)}", ""]
-    lines += [f"- **{_text(each.lead)}** {_text(each.detail)}" for each in headlines(results)]
+    lines += [f"- {_text(each.text)}" for each in caveats(results).get(EVERYTHING, [])]
+    lines += [
+        f"- **{_text(each.lead)}** {_text(each.detail)}" for each in (*doubts(results), *headlines(results))
+    ]
     lines += ["", f"|{t('mastery.columns')}|", "|---|---|---|"] if results.determined else []
     for row in results.tables[ATTRIBUTE_MASTERY] if results.determined else ():
         attribute = results.attributes[row.attribute]

@@ -7,7 +7,6 @@ from functools import partial
 from markupsafe import Markup
 
 from tasks.reports.charts.lines import OptionCurve, option_chart
-from tasks.reports.contents.notes import Note, notes
 from tasks.reports.contents.results import Results
 from tasks.runtime.stored import StoredRow, grouped
 from warehouse.schema.item_review import ITEM_OPTIONS, OPTION_CURVES
@@ -25,11 +24,14 @@ class ShownOption:
     skill: str | None = None
     lacking_share: float | None = None
 
+    def by_group(self, groups: Sequence[int]) -> list[float]:
+        return [self.line.shares[group] for group in groups]
+
 
 @dataclass(frozen=True)
 class ReviewedItem:
     label: str
-    flags: list[Note]
+    findings: list[StoredRow]
     groups: list[int]
     options: list[ShownOption]
     chart: Markup
@@ -38,8 +40,8 @@ class ReviewedItem:
 def item_review(results: Results) -> list[ReviewedItem]:
     """Reviews every item. Those with warnings come first, and then those with notes."""
     curves = grouped(results.tables[OPTION_CURVES], lambda row: (row.item, row.booklet, row.option))
-    findings = [row for row in results.tables[FINDINGS] if row.code.startswith(FLAGS)]
-    flags = grouped(notes(findings, results.words), lambda note: note.subject)
+    findings = (row for row in results.tables[FINDINGS] if row.code.startswith(FLAGS))
+    flags = grouped(findings, lambda row: row.subject)
     reviewed = []
     for (item, booklet), rows in grouped(
         results.tables[ITEM_OPTIONS], lambda row: (row.item, row.booklet)
@@ -52,7 +54,7 @@ def item_review(results: Results) -> list[ReviewedItem]:
         chart = option_chart([each.line for each in options], groups, results.words, label)
         reviewed.append(ReviewedItem(label, flags.pop(item, []), groups, options, chart))
     return sorted(
-        reviewed, key=lambda each: (not any(note.is_warning for note in each.flags), not each.flags)
+        reviewed, key=lambda each: (all(row.severity == "info" for row in each.findings), not each.findings)
     )
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import cache, wraps
+from itertools import cycle
 from typing import Any, Concatenate, ParamSpec
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
@@ -13,11 +14,24 @@ from tasks.reports.contents.notes import grade_note, notes, order_note, reasons,
 from tasks.reports.contents.results import Results
 from tasks.runtime.stored import by
 from tasks.study.reports import Language
-from tasks.wording.sentences import Words, chance, hundredths, marks, number, p_value, percent, points
+from tasks.wording.sentences import (
+    ABSENT,
+    Words,
+    chance,
+    cut,
+    hundredths,
+    marks,
+    number,
+    p_value,
+    percent,
+    points,
+)
 from warehouse.version import VERSION
 
 P = ParamSpec("P")
 FIRST_CELL = re.compile(r"(<tr[^>]*>\s*)<td(.*?)</td>", re.DOTALL)
+ROW = re.compile(r"<tr\b.*?</tr>", re.DOTALL)
+CELL = re.compile(r"<t[dh]\b[^>]*>(.*?)</t[dh]>", re.DOTALL)
 
 
 class _Undefined(StrictUndefined):
@@ -51,6 +65,7 @@ def environment(language: Language, own: frozenset[tuple[str, str]] = frozenset(
         order_note=order_note,
         grade_note=grade_note,
         by=by,
+        cut=cut,
     )
     filters = (
         chance,
@@ -64,6 +79,7 @@ def environment(language: Language, own: frozenset[tuple[str, str]] = frozenset(
         reasons,
         row_headers,
         least_width,
+        without_empty_columns,
     )
     engine.filters.update({each.__name__: each for each in filters})
     engine.tests["starting"] = str.startswith
@@ -73,6 +89,14 @@ def environment(language: Language, own: frozenset[tuple[str, str]] = frozenset(
 def row_headers(rows: Markup) -> Markup:
     """Makes the first cell of each row its header, by which a screen reader names the others."""
     return Markup(FIRST_CELL.sub(r'\1<th scope="row"\2</th>', str(rows)))
+
+
+def without_empty_columns(table: Markup) -> Markup:
+    """Removes each column that has no figure in any row, with its heading."""
+    _, *body = (CELL.findall(row) for row in ROW.findall(table))
+    is_kept = [any(cell.strip() not in ("", ABSENT) for cell in column) for column in zip(*body, strict=True)]
+    each_cell = cycle(is_kept)
+    return Markup(CELL.sub(lambda cell: cell[0] if next(each_cell) else "", str(table)))
 
 
 def least_width(headings: Iterable[object]) -> int:

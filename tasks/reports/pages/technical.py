@@ -10,13 +10,18 @@ import tomli_w
 from tasks.analysis.statistics.precision import MOST_GROUPS, Precision, ScoreSummary, stored_summary
 from tasks.reports.charts.distributions import error_chart, hci_bins, hci_chart, total_chart
 from tasks.reports.charts.hierarchy import hierarchy_chart, hierarchy_links
-from tasks.reports.contents.headlines import headlines
+from tasks.reports.contents.caveats import bearing, general
+from tasks.reports.contents.headlines import A_LITTLE, CLEARLY, RELIABLE_FOR_ONE, Headline, doubts, headlines
+from tasks.reports.contents.model_choice import ModelChoice
+from tasks.reports.contents.notes import Note, by_subject, condensed, worst_rows
+from tasks.reports.contents.order import order_finding
 from tasks.reports.contents.pairs import YearPair, pairs
 from tasks.reports.contents.results import Results, Skill
-from tasks.reports.pages.item_review import item_review
+from tasks.reports.pages.item_review import ReviewedItem, item_review
 from tasks.reports.pages.rendering import in_its_numerals, render
 from tasks.runtime.stored import StoredRow, StoredRun, Tables, grouped
 from tasks.study import Study
+from tasks.wording.limits import LIMITS
 from tasks.wording.sentences import marks
 from warehouse.disclosure import ALL_GROUPS, kept_figures
 from warehouse.schema.amendments import KEPT_GROUPS
@@ -25,7 +30,8 @@ from warehouse.schema.inputs import INTAKE, ITEM_MARKS, QMATRIX, STUDENTS
 from warehouse.schema.models import ABILITY_ITEMS, ITEM_FITS, ITEM_PROBABILITIES
 from warehouse.store import Warehouse
 
-MOST_COMBINATIONS = 16
+MOST_COMBINATIONS = 16  # of one item's attributes: all that four of them have
+DIF_NOTES = "groups.dif_"  # how the codes start of the notes that the section on DIF gives
 COMMAND = "cogpath ingest responses --exam {exam} --year {year} --study study.toml"
 
 
@@ -35,6 +41,11 @@ class ItemStep:
     required: list[Skill]
     combinations: list[StoredRow]
     left_out: int
+
+    def held(self, combination: StoredRow) -> list[str]:
+        return [
+            skill.name for skill, digit in zip(self.required, combination.held, strict=True) if int(digit)
+        ]
 
 
 @dataclass(frozen=True)
@@ -49,23 +60,28 @@ class GroupPrecision:
 def technical_report(results: Results, warehouse: Warehouse) -> str:
     t, run, stored = results.words, results.run, StoredRun(warehouse.folder(results.run))
     summary, manifest, bins = stored_summary(stored), stored.manifest, hci_bins(results)
+    review = item_review(results)
+    first_notes, other_notes = _notes(results, review)
     return render(
         "technical.html",
         results,
+        doubts=[*doubts(results), *_doubted_keys(results, review)],
+        first_notes=first_notes,
+        other_notes=other_notes,
+        limits=LIMITS | {"for_one": RELIABLE_FOR_ONE, "little": A_LITTLE, "clearly": CLEARLY},
+        choice=ModelChoice(results),
+        order=order_finding(results) if len(results.determined) > 1 else None,
         cautions=[each for each in headlines(results) if each.is_caution],
         item_marks=grouped(results.tables[ITEM_MARKS], lambda row: row.item),
-        cohort=summary.cohort,
-        quartiles=summary.quartiles,
-        bands=summary.bands,
+        summary=summary,
         total_chart=total_chart(summary.bands, t),
         error_chart=error_chart(summary.bands, t),
         by_group=list(_by_group(results, warehouse, summary)),
-        spectrum=summary.spectrum,
         links=hierarchy_links(results),
         hierarchy_chart=hierarchy_chart(results) if results.determined else None,
         hci_bins=bins,
         hci_chart=hci_chart(bins, t) if bins else None,
-        review=item_review(results),
+        review=review,
         steps=dict(_steps(results)),
         abilities=grouped(results.tables[ABILITY_ITEMS], lambda row: row.item),
         pairs=_pairs(warehouse, results),
@@ -73,6 +89,22 @@ def technical_report(results: Results, warehouse: Warehouse) -> str:
         command=COMMAND.format(exam=shlex.quote(run.exam), year=run.year),
         study=tomli_w.dumps(_stated(manifest.settings, Study().settings())),
     )
+
+
+def _notes(results: Results, review: list[ReviewedItem]) -> tuple[list[Note], list[Note]]:
+    """The findings for the first screen, and those that have no place in any section but the last."""
+    reviewed = {row for item in review for row in item.findings}
+    first = [row for row in general(results) if row not in reviewed]
+    placed = reviewed | set(first) | set(ModelChoice(results).findings)
+    others = (row for row in bearing(results) if row not in placed and not row.code.startswith(DIF_NOTES))
+    return condensed(first, results.words), by_subject(others, results.words)
+
+
+def _doubted_keys(results: Results, review: list[ReviewedItem]) -> Iterator[Headline]:
+    """A wrong key bears on every figure, though its evidence stands with the item's options."""
+    t, reviewed = results.words, {row for item in review for row in item.findings}
+    if items := dict.fromkeys(row.subject for row in worst_rows(general(results)) if row in reviewed):
+        yield Headline(t("technical.keys", items=[*items]), t("technical.keys_detail"), True)
 
 
 def _by_group(results: Results, warehouse: Warehouse, own: ScoreSummary) -> Iterator[GroupPrecision]:

@@ -1,14 +1,16 @@
 """The trend report. Years that are not linked are never shown side by side, so no growth is suggested."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from math import ceil
 
 from markupsafe import Markup
 
-from tasks.analysis.pathways.profiles import is_firm
 from tasks.reports.charts.lines import trend_chart
-from tasks.reports.contents.headlines import Headline
+from tasks.reports.contents.caveats import general
+from tasks.reports.contents.headlines import Headline, model_doubts
+from tasks.reports.contents.notes import Note, condensed, plainly
 from tasks.reports.contents.pairs import Trend, YearPair, direction, movement, pairs, trend
 from tasks.reports.contents.results import Results
 from tasks.reports.pages.rendering import in_its_numerals, render
@@ -21,6 +23,7 @@ from warehouse.snapshot import ProductEntry
 from warehouse.store import Warehouse
 
 SCALE_STEP = 0.05
+WHOLE_LINK = ("link", "standard")  # the subjects of the findings that bear on all of a pair's figures
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,11 @@ def _report(latest: Results, years: list[Results], comparison: ProductEntry, tab
         years={year.run.year: year for year in years},
         comparison=comparison,
         t=words,
-        is_firm=is_firm,
         pairs=latest_first,
         whole=whole,
-        headlines=[
-            *([_overall(whole, words)] if whole else []),
-            *(_headline(pair, words) for pair in latest_first),
-        ],
+        doubts=_dated(_doubts(years, latest_first, words), words),
+        headlines=list(_headlines(whole, latest_first, words)),
+        link_notes=_dated(_link_notes(latest_first, words), words),
         charts=_charts(tables, words),
         bases={row.year: row.base_year for row in tables[LINKED_LEVELS]},
         reach=_reach(
@@ -76,10 +77,52 @@ def _report(latest: Results, years: list[Results], comparison: ProductEntry, tab
     )
 
 
-def _headline(pair: YearPair, t: Words) -> Headline:
-    years = {"earlier": pair.link.from_year, "later": pair.link.to_year}
-    if not pair.is_linked:
-        return Headline(t("trend.found_unlinked", **years), t("trend.unlinked_detail"), True)
+def _doubts(years: list[Results], compared: list[YearPair], t: Words) -> Iterator[tuple[str, Note]]:
+    """The doubts about a whole link, and about all the results of a linked year, each with its years."""
+    linked = [pair for pair in compared if pair.is_linked]
+    for pair in linked:
+        whole = (row for row in pair.findings if _is_doubt(pair, row))
+        yield from ((pair.label, note) for note in condensed(whole, t))
+    for results in reversed(years):
+        if any(results.run.year in pair.years for pair in linked):
+            leads = (Note("warning", "", each.lead) for each in model_doubts(results))
+            own = (*leads, *condensed(general(results), results.words, plainly))
+            yield from ((str(results.run.year), note) for note in own)
+
+
+def _is_doubt(pair: YearPair, finding: StoredRow) -> bool:
+    return pair.is_linked and finding.subject in WHOLE_LINK and finding.severity != "info"
+
+
+def _link_notes(compared: list[YearPair], t: Words) -> Iterator[tuple[str, Note]]:
+    for pair in compared:
+        rest = (row for row in pair.findings if not _is_doubt(pair, row))
+        yield from ((pair.label, note) for note in condensed(rest, t))
+
+
+def _dated(notes: Iterable[tuple[str, Note]], t: Words) -> list[Note]:
+    """Gives each note once, after all the years that it concerns. Warnings come first."""
+    dated = (
+        replace(own[0][1], text=t("trend.dated", years=[years for years, _ in own], text=text))
+        for text, own in grouped(notes, lambda entry: entry[1].text).items()
+    )
+    return sorted(dated, key=lambda note: not note.is_warning)
+
+
+def _headlines(whole: Trend | None, compared: list[YearPair], t: Words) -> Iterator[Headline]:
+    if whole:
+        yield _overall(whole, t)
+    unlinked = [pair for pair in compared if not pair.is_linked]
+    for pair in compared:
+        years = {"earlier": pair.link.from_year, "later": pair.link.to_year}
+        if pair.is_linked:
+            yield _of_pair(pair, years, t)
+        else:
+            why = t("trend.unlinked_detail") if pair is unlinked[0] else ""
+            yield Headline(t("trend.found_unlinked", **years), why, True)
+
+
+def _of_pair(pair: YearPair, years: dict[str, int], t: Words) -> Headline:
     if pair.determined or pair.link.ability_change is None:
         return _of_mastery({row: movement(row) for row in pair.changes}, years, t)
     link = pair.link
@@ -101,8 +144,9 @@ def _of_ability(change: float, low: float, high: float, years: dict[str, int], t
 
 
 def _of_mastery(changes: dict[StoredRow, str], years: dict[str, int], t: Words) -> Headline:
+    """The largest changes are named first."""
     moves = defaultdict(list)
-    for row, move in changes.items():
+    for row, move in sorted(changes.items(), key=lambda entry: -abs(entry[0].change or 0)):
         name = t.skill(row.attribute)
         is_sized = move in ("rose", "fell")
         moves[move].append(t("trend.sized", name=name, change=points(row.change)) if is_sized else name)
@@ -110,7 +154,7 @@ def _of_mastery(changes: dict[StoredRow, str], years: dict[str, int], t: Words) 
     leads = {"mixed": rose and fell, "rise": rose, "fall": fell, "steady": moves["unclear"]}
     lead = next((name for name, holds in leads.items() if holds), "unknown")
     kinds = [kind for kind in ("rose", "fell", "unclear", "undetermined", "not_linked") if moves[kind]]
-    detail = t.sentences(*(t(f"trend.{kind}", names=t.listing(moves[kind])) for kind in kinds))
+    detail = t.sentences(*(t(f"trend.{kind}", names=moves[kind]) for kind in kinds))
     return Headline(t(f"trend.found_{lead}", **years, n=rose or fell), detail)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from tasks.reports.contents.notes import notes
+from tasks.reports.contents.notes import condensed, notes
 from tasks.reports.contents.pairs import YearPair, direction, movement, pairs, trend
 from tasks.reports.contents.results import skill_names
 from tasks.runtime.stored import StoredRow, Tables
@@ -69,10 +69,11 @@ def link_lines(warehouse: Warehouse, run: RunEntry) -> Iterator[LabelledText]:
     tables = Tables(warehouse.folder(comparison))
     for pair in pairs(tables):
         if run.year in pair.years:
+            worst_first = sorted(pair.changes, key=lambda row: row.change if row.is_determined else 1)
             yield "link", _headline(pair, t)
-            yield "change", t.listing(f"{t.skill(row.attribute)} {_change(row, t)}" for row in pair.changes)
+            yield "change", t.few(f"{t.skill(row.attribute)} {_change(row, t)}" for row in worst_first)
             yield from (("ability", text) for _, text in _ability(pair.link, t))
-            yield from (("warning", note.text) for note in notes(pair.findings, t) if note.is_warning)
+            yield from (("warning", note.text) for note in condensed(pair.findings, t) if note.is_warning)
 
 
 def _headline(pair: YearPair, t: Words) -> str:
@@ -113,16 +114,12 @@ def _mean(change: float, low: float, high: float, t: Words) -> LabelledText:
 
 
 def _order(pair: YearPair, t: Words) -> Iterator[LabelledText]:
-    if len(pair.order) < 2:
-        return
-    orders = (
-        sorted(pair.order, key=lambda row: row.from_step),
-        sorted(pair.order, key=lambda row: row.to_step),
-    )
-    for year, rows in zip(pair.years, orders, strict=True):
-        yield str(year), t.listing(t.skill(row.attribute) for row in rows)
-    if doubtful := [t.skill(row.attribute) for row in pair.order if not row.is_determined]:
-        yield t("terminal.comparison.in_doubt"), t.listing(doubtful)
+    for year, order in pair.orders.items():
+        names = (
+            t("terminal.summary.firm" if is_firm else "terminal.summary.uncertain", attribute=name)
+            for name, is_firm in order.items()
+        )
+        yield str(year), t.listing(names) or t("found.no_order")
 
 
 def _change(row: StoredRow, t: Words) -> str:

@@ -1,35 +1,50 @@
 """The few lines that close an ingest or the following of students, read from the stored tables."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from tasks.analysis.pathways.profiles import PathStep
 from tasks.intake.notes import ACCOUNT
 from tasks.planning.files import as_csv
+from tasks.reports.contents.caveats import UNDECLARED_PASSAGES, bearing, general
 from tasks.reports.contents.growth import GrowthResults
-from tasks.reports.contents.headlines import beyond_total, open_places, weak_evidence, without_verdicts
-from tasks.reports.contents.notes import grade_note, notes, order_note, scale_note, standard_note
+from tasks.reports.contents.headlines import (
+    Headline,
+    beyond_total,
+    doubts,
+    only_passages,
+    order,
+    without_verdicts,
+)
+from tasks.reports.contents.notes import (
+    Note,
+    condensed,
+    grade_note,
+    most_pressing,
+    notes,
+    plainly,
+    scale_note,
+    standard_note,
+)
 from tasks.reports.contents.results import Results
 from tasks.reports.pages.cohort import COHORT_REPORT
 from tasks.reports.terminal.comparison import LabelledText, link_lines
 from tasks.runtime.stored import StoredRow
 from tasks.wording.findings import decode_parameters
-from tasks.wording.sentences import Words
+from tasks.wording.sentences import Words, cut
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 from warehouse.schema.growth import GROWTH
 from warehouse.schema.inputs import ITEMS
-from warehouse.schema.models import MODEL_FITS
+from warehouse.schema.models import DIAGNOSTIC_FIT
 from warehouse.schema.passages import PASSAGES
 from warehouse.schema.runs import FINDINGS
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
 
 WIDTH = 100
-MOST_FINDINGS = 8
-UNDECLARED = "fit.undeclared_passages"
 WIDE_INTERVAL = 0.05  # a narrower interval is not printed; by judgement, to keep the summary short
 # Notes on any other subject are left to the report.
 NOTED_SUBJECTS = ("items", "marks", "blanks", "monotonicity", "DIF")
+GIVEN_ABOVE = (UNDECLARED_PASSAGES, "skills.undetermined")
 
 
 def summary(warehouse: Warehouse, run_id: str) -> str:
@@ -37,6 +52,8 @@ def summary(warehouse: Warehouse, run_id: str) -> str:
     results = Results.of(warehouse, run, "en")
     t = results.words
     lines = [
+        *_cohort(results),
+        *_doubts(results),
         *_figures(results),
         ("scale", t.sentences(scale_note(results), standard_note(results))),
         *_findings(results),
@@ -51,7 +68,14 @@ def summary(warehouse: Warehouse, run_id: str) -> str:
 
 
 def _wrapped(label: str, text: str) -> str:
-    return textwrap.fill(text, WIDTH, initial_indent=f"  {label:<9}", subsequent_indent=" " * 11)
+    return textwrap.fill(
+        text,
+        WIDTH,
+        initial_indent=f"  {label:<9}",
+        subsequent_indent=" " * 11,
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
 
 
 def _headline(run: RunEntry, t: Words) -> str:
@@ -61,7 +85,7 @@ def _headline(run: RunEntry, t: Words) -> str:
 
 def _undeclared_passages(results: Results) -> Iterator[str]:
     """They come first, since declaring them changes every figure. The lines are left whole, to be copied."""
-    t, found = results.words, [row for row in results.tables[FINDINGS] if row.code == UNDECLARED]
+    t, found = results.words, [row for row in results.tables[FINDINGS] if row.code == UNDECLARED_PASSAGES]
     for row, note in zip(found, notes(found, t), strict=True):
         runs = [run.parameters for run in decode_parameters(row.parameters)["runs"]]
         lines = [(item, run["passage"]) for run in runs for item in run["items"]]
@@ -70,35 +94,43 @@ def _undeclared_passages(results: Results) -> Iterator[str]:
         yield as_csv([*header, *lines]).rstrip()
 
 
-def _figures(results: Results) -> Iterator[LabelledText]:
+def _cohort(results: Results) -> Iterator[LabelledText]:
     t, tables = results.words, results.tables
     sizes = {"n": results.n_students, "items": len(tables[ITEMS]), "attributes": len(results.attributes)}
     yield "cohort", t("terminal.summary.cohort", **sizes)
     yield from (("read", each.text) for each in notes(tables[FINDINGS], t) if each.subject == ACCOUNT)
+    if not results.determined:
+        yield from _labelled("skills", without_verdicts(results))
+    yield from _labelled("skills", only_passages(results))
+
+
+def _labelled(label: str, headlines: Iterable[Headline]) -> Iterator[LabelledText]:
+    return ((label, f"{each.lead} {each.detail}") for each in headlines)
+
+
+def _doubts(results: Results) -> Iterator[LabelledText]:
+    yield from _labelled("warning", doubts(results))
+    rows = (row for row in general(results) if row.code not in GIVEN_ABOVE)
+    yield from _listed(condensed(rows, results.words, plainly), results.words)
+
+
+def _figures(results: Results) -> Iterator[LabelledText]:
     if results.determined:
         yield from _skills(results)
-    else:
-        yield from (("skills", t.sentences(each.lead, each.detail)) for each in without_verdicts(results))
     if results.has_levels:
         yield "levels", _levels(results)
         yield "grades", grade_note(results)
 
 
 def _skills(results: Results) -> Iterator[LabelledText]:
-    t, tables, path = results.words, results.tables, results.profiles.path
-    fit = next(row for row in tables[MODEL_FITS] if row.is_selected)
-    selected = t(
-        "terminal.summary.model" if fit.converged else "terminal.summary.unconverged",
-        model=fit.model,
-        bic=fit.bic,
-    )
-    yield "model", t(f"terminal.summary.{results.mastery_model}", selected=selected)
-    for each in (*beyond_total(results), *weak_evidence(results)):
-        yield "skills", t.sentences(each.lead, each.detail)
-    yield "mastery", t.listing(_mastery(row, t) for row in tables[ATTRIBUTE_MASTERY])
-    yield "path", " > ".join(results.profiles.in_full(step.profile) for step in path)
-    yield "order", t("terminal.summary.then").join(_gain(step, t) for step in path[1:])
-    yield from (("order", note) for note in (*open_places(results), order_note(results)))
+    t, tables, profiles = results.words, results.tables, results.profiles
+    yield "model", t(f"terminal.summary.{results.mastery_model}", model=tables[DIAGNOSTIC_FIT][0].model)
+    yield from _labelled("skills", beyond_total(results))
+    yield "mastery", t.few(_mastery(row, t) for row in results.by_mastery)
+    yield "mastery", t.few(_mastery(row, t) for row in tables[ATTRIBUTE_MASTERY] if not row.is_determined)
+    yield from _labelled("order", order(results))
+    if results.firmly_placed == [step.attribute for step in profiles.path[1:]]:
+        yield "path", " > ".join(profiles.in_full(step.profile) for step in profiles.path)
 
 
 def _mastery(row: StoredRow, t: Words) -> str:
@@ -107,11 +139,6 @@ def _mastery(row: StoredRow, t: Words) -> str:
     if row.mastery_high - row.mastery_low <= WIDE_INTERVAL:
         return estimate
     return t("terminal.summary.interval", estimate=estimate, low=100 * row.mastery_low, high=row.mastery_high)
-
-
-def _gain(step: PathStep, t: Words) -> str:
-    key = "terminal.summary.firm" if step.is_firm else "terminal.summary.uncertain"
-    return t(key, attribute=step.attribute)
 
 
 def _levels(results: Results) -> str:
@@ -124,12 +151,24 @@ def _levels(results: Results) -> str:
 
 
 def _findings(results: Results) -> Iterator[LabelledText]:
-    stored = notes((row for row in results.tables[FINDINGS] if row.code != UNDECLARED), results.words)
-    shown = [note for note in stored if note.is_warning or note.subject in NOTED_SUBJECTS]
-    for note in shown[:MOST_FINDINGS]:
-        yield "warning" if note.is_warning else "note", note.text
-    if more := shown[MOST_FINDINGS:]:
-        yield "warning" if more[0].is_warning else "note", results.words("terminal.summary.more", n=len(more))
+    """The warnings and notes that the lines above have not given."""
+    rows = most_pressing(row for row in bearing(results) if row.code not in GIVEN_ABOVE)
+    given = general(results)
+    rest = (
+        row for row in rows if row not in given and (row.severity != "info" or row.subject in NOTED_SUBJECTS)
+    )
+    return _listed(condensed(rest, results.words), results.words)
+
+
+def _listed(told: list[Note], t: Words) -> Iterator[LabelledText]:
+    shown, rest = cut(told)
+    yield from ((_label(note), note.text) for note in shown)
+    if rest:
+        yield _label(rest[0]), t("terminal.summary.more", n=len(rest))
+
+
+def _label(note: Note) -> str:
+    return "warning" if note.is_warning else "note"
 
 
 def describe_growth(warehouse: Warehouse, exam: str) -> str:
