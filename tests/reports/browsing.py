@@ -1,4 +1,4 @@
-"""Looks at a page in Chromium as its readers do: on phones, on a desktop, printed, and by screen reader."""
+"""Looks at a page in a browser as its readers do: on phones, on a desktop, printed, and by screen reader."""
 
 from collections import defaultdict
 from io import BytesIO
@@ -23,6 +23,8 @@ AXE = """async ([tags, rules]) => {
 UNFOLD = (
     "document.querySelectorAll('details:not(.part + *, .review + *)').forEach((each) => each.open = true)"
 )
+UNPRINTED = """() => [...document.querySelectorAll("svg")]
+  .filter((chart) => !chart.checkVisibility()).map((chart) => `not printed: ${chart.ariaLabel}`)"""
 
 
 def layout_faults(page):
@@ -45,6 +47,7 @@ def access_faults(page, width=390):
 def print_faults(page, papers=PAPERS):
     """It leaves marks in the page, so it comes last."""
     page.emulate_media(media="print")
+    yield from page.evaluate(UNPRINTED)
     names = page.evaluate(MARKING)
     for paper in papers:
         sheets = defaultdict(list)

@@ -1,8 +1,11 @@
+import fcntl
 import json
+import os
 
 import pytest
 
 from tests.reports.papers import ITEMS, write_marks, write_paper
+from tests.reports.real_exams import write_sample
 
 
 @pytest.fixture(scope="session")
@@ -30,6 +33,27 @@ def marked(new_board, tmp_path_factory):
     board = new_board()
     board.ingest(**write_marks(tmp_path_factory.mktemp("marks")))
     return board
+
+
+@pytest.fixture(scope="session")
+def real_exam(new_board, shared_data, tmp_path_factory):
+    """`real_exam(name)`: a board whose exam `real` is a sample of one of REAL_EXAMS.
+
+    Each is ingested once, for all the workers. Change only a `copy` of it.
+    """
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def ingested(name):
+        (folder := shared / "real" / name).mkdir(parents=True, exist_ok=True)
+        board = new_board(folder / "warehouse")
+        with (folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not board.root.exists():
+                board.ingest(exam="real", **write_sample(shared_data, name, folder))
+        return board
+
+    return ingested
 
 
 @pytest.fixture(scope="session")

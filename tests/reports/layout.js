@@ -1,4 +1,4 @@
-// Every fault of layout on the page: text over other text, text cut off by its chart, a page too wide.
+// Every fault of layout: text over other text, text cut off by its chart, a broken word, a page too wide.
 () => {
   const faults = [], boxes = [], range = document.createRange();
   const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
@@ -7,7 +7,13 @@
     if (!text || !node.parentElement.checkVisibility()) continue;
     range.selectNodeContents(node);
     const chart = node.parentElement.closest("svg")?.getBoundingClientRect();
-    for (const box of range.getClientRects()) {
+    const lines = [...range.getClientRects()];
+    // A run of over 20 letters is no word, and may break.
+    for (const word of lines.length > 1 ? node.data.matchAll(/(?<![A-Za-z])[A-Za-z]{2,20}(?![A-Za-z])/g) : []) {
+      range.setStart(node, word.index), range.setEnd(node, word.index + word[0].length);
+      if ([...range.getClientRects()].filter((box) => box.width && box.height).length > 1) faults.push(`broken: ${word[0]}`);
+    }
+    for (const box of lines) {
       // A line's box is taller than its letters.
       const isUpright = getComputedStyle(node.parentElement).writingMode != "horizontal-tb";
       const [dx, dy] = isUpright ? [box.width / 5, 0] : [0, box.height / 5];

@@ -15,6 +15,7 @@
     const [first, last] = chart.matches("table") ? [cells(chart)[0], cells(chart).at(-1)] : [chart, chart];
     keep(`chart split: ${chart.textContent.trim().slice(0, 40)}`, first, last);
   }
+  for (const chart of shown(".review svg")) keep(`chart split: ${chart.ariaLabel}`, chart.parentElement, chart.parentElement);
   // A heading stays with what it heads: its first chart, table or card, if only paragraphs come between.
   for (const heading of shown("main h2, main h3")) {
     let next = heading.nextElementSibling;

@@ -91,5 +91,11 @@ def text(page):
     return " ".join(html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", page, flags=re.DOTALL)).split())
 
 
+def table_rows(part):
+    """The text of each cell, for each row of the tables in a part of a page."""
+    rows = re.findall(r"<tr\b.*?</tr>", part, flags=re.DOTALL)
+    return [[*map(text, re.findall(r"<t[dh]\b.*?</t[dh]>", row, flags=re.DOTALL))] for row in rows]
+
+
 def section(page, name):
     return page.partition(f'<section id="{name}">')[2].partition("</section>")[0]

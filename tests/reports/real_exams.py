@@ -2,9 +2,10 @@
 
 import polars as pl
 
-from tests.reports.papers import DINA_ALONE
+from tests.reports.papers import DINA_ALONE, QUICK
 
-MOST_STUDENTS = 800
+CLASS_SIZE, SAMPLE = 30, 400
+LARGER_SAMPLES = {"ecpe": 3000, "fractions": 800, "timss2003": 800, "czmatura": 800}  # to have verdicts
 ENGLISH_OR_SPANISH = """electives = [[
     ["i118145", "i81488", "i63712", "i111852", "i118292"],
     ["i117572", "i85244", "i118223", "i112042", "i89505"],
@@ -15,15 +16,15 @@ REAL_EXAMS = {
     "ecpe": "",
     "fractions": "",
     "fraction15": "",
-    "timss2003": "",
+    "timss2003": 'groups = ["class"]',
     "timss2007-marks": "",
     "timss2011-booklets": 'weight = "weight"',
-    "pisa2000-reading": 'groups = ["female"]',
+    "pisa2000-reading": "",
     "pisa2000-marks": "",
     "pisa2006-reading": "",
     "pisa-turkey-years/2012": 'items = ["R*"]',
     "pirls2016-reading": 'trailing_blanks = "not_reached"',
-    "czmatura": 'groups = ["first_attempt"]',
+    "czmatura": "",
     "pie/field-test": "",
     "spatial-rotation": 'sitting_column = "sitting"\nsitting = "1"',
     "enem2021-maths": "",
@@ -31,6 +32,7 @@ REAL_EXAMS = {
     "medical-letters": "",
     "homeostasis-letters": "",
 }
+WITH_EVERY_STEP = ("ecpe",)  # the others assume DINA, which spares them the graded model and the halves
 
 
 def write_sample(shared_data, name, folder):
@@ -38,10 +40,13 @@ def write_sample(shared_data, name, folder):
     [source] = (shared_data / name).glob("responses.*")
     rows = pl.read_parquet(source) if source.suffix == ".parquet" else pl.read_csv(source, infer_schema=False)
     students = rows["student_id"].unique(maintain_order=True)
-    chosen = students.sample(min(len(students), MOST_STUDENTS), seed=0)
-    rows.filter(pl.col("student_id").is_in(chosen.implode())).write_csv(folder / "responses.csv")
-    (folder / "study.toml").write_text(f"{DINA_ALONE}[responses]\n{REAL_EXAMS[name]}")
-    others = {
-        role: file for role in ("qmatrix", "key", "passages") for file in source.parent.glob(f"{role}*.csv")
-    }
+    chosen = students.sample(min(len(students), LARGER_SAMPLES.get(name, SAMPLE)), seed=0)
+    rows = rows.filter(pl.col("student_id").is_in(chosen.implode()))
+    if "class" in REAL_EXAMS[name]:
+        rows = rows.with_columns((pl.int_range(pl.len()) // CLASS_SIZE).alias("class"))
+    rows.write_csv(folder / "responses.csv")
+    settings = QUICK if name in WITH_EVERY_STEP else DINA_ALONE
+    (folder / "study.toml").write_text(f"{settings}[responses]\n{REAL_EXAMS[name]}\n[groups]\ndif = []")
+    roles = ("qmatrix", "key", "passages")
+    others = {role: file for role in roles for file in source.parent.glob(f"{role}*.csv")}
     return {"files": folder / "responses.csv", "study": folder / "study.toml", **others}

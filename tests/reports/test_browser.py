@@ -1,23 +1,27 @@
-"""Each report in headless Chromium: on two phones, on a desktop, printed, and checked by axe-core."""
+"""Each report in a headless browser: on two phones, on a desktop, printed, and checked by axe-core.
+
+The browser is Chromium, unless TEST_BROWSER names another program, such as firefox-esr.
+"""
 
 import os
 import shutil
 from contextlib import contextmanager
 from io import BytesIO
 
-import numpy as np
 import polars as pl
 import pytest
 from pypdf import PdfReader
 
 from benchmarks import growth
-from cdm_engine import QMatrix, Truth
-from tasks.simulation.cohorts import write_cohort, write_reading_exam
+from tasks.simulation.cohorts import write_reading_exam
 from tests.reports.browsing import PAPERS, access_faults, layout_faults, print_faults
+from tests.reports.firefox import firefox
 from tests.reports.papers import DINA_ALONE
 
 pytestmark = pytest.mark.xdist_group("browser")
 
+BROWSER = os.environ.get("TEST_BROWSER", "chromium")
+IS_FIREFOX = "firefox" in BROWSER
 # The exam `odd` has long names, hidden groups, students who missed items, and an unlinked year.
 KINDS = {
     "cohort": ([], 2020),
@@ -29,26 +33,36 @@ KINDS = {
 }
 
 
-@pytest.fixture(scope="module")
-def opened(tmp_path_factory):
-    """`with opened(html) as (page, events)`: events are messages, errors and requests for anything else."""
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on the PATH")
+@contextmanager
+def chromium(program, _):
     from playwright.sync_api import sync_playwright
 
     @contextmanager
-    def open_one(html):
-        file, events = tmp_path_factory.mktemp("page") / "report.html", []
-        file.write_text(html, "utf-8")
+    def open_one(url):
         with context.new_page() as page:
+            events = []
             for event in ("console", "pageerror", "request"):
                 page.on(event, lambda what: events.append(getattr(what, "url", str(what))))
-            page.goto(file.as_uri())
-            events.remove(file.as_uri())
+            page.goto(url)
+            events.remove(url)
             yield page, events
 
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
         context = browser.new_context(offline=True)
+        yield open_one
+
+
+@pytest.fixture(scope="module")
+def opened(tmp_path_factory):
+    """`with opened(html) as (page, events)`: events are messages, errors and requests for anything else."""
+    if not (program := shutil.which(BROWSER)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{BROWSER} is not on the PATH")
+
+    def open_one(html):
+        (file := tmp_path_factory.mktemp("page") / "report.html").write_text(html, "utf-8")
+        return visit(file.as_uri())
+
+    with (firefox if IS_FIREFOX else chromium)(program, tmp_path_factory.mktemp("profile")) as visit:
         yield open_one
 
 
@@ -80,15 +94,18 @@ def reading(new_board, tmp_path_factory):
 def test_the_checks_notice_each_kind_of_fault(faults):
     page = """<main><svg width="60"><text y="20">one</text><text y="22">another, too long</text></svg>
     <img src="absent.png" width="400"><script>throw Error("oops")</script><p style="color:#bbb">pale</p>
-    <table><tr><td>1</td></tr></table><h1>A</h1><h3>Top</h3><figure style="break-before:page">
+    <table><tr><td>1</td></tr></table><table><thead><tr><th></th></tr></thead></table>
+    <p style="width:3em;overflow-wrap:anywhere">Text structure</p>
+    <details class="review"></details><details class="review"><svg aria-label="folded"></svg></details>
+    <h1>A</h1><h3>Top</h3><figure style="break-before:page">
     <div style="height:1500px"></div></figure></main>"""
     found = " ".join(faults(page))
-    layout, printed = (
-        ("one over another", "cut off", "wider", "absent.png", "oops"),
-        ("chart split", "parted: Top"),
-    )
+    layout = ("one over another", "cut off", "broken: structure", "wider", "oops")
     access = ("color-contrast", "heading-order", "no name", "no row header", "no values")
-    assert [fault for fault in (*layout, *access, *printed) if fault not in found] == []
+    headers = ("no column headers", "blank header")
+    printed = ("chart split", "parted: Top", "not printed: folded")
+    assert [fault for fault in (*layout, *access, *headers, *printed) if fault not in found] == []
+    assert "absent.png" in found or IS_FIREFOX  # its driver does not watch requests
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -112,6 +129,7 @@ def test_the_demos_charts_print_whole_and_a_students_report_on_one_sheet(
         assert [len(PdfReader(BytesIO(page.pdf(format=paper))).pages) for paper in PAPERS] == [1, 1]
 
 
+@pytest.mark.skipif(IS_FIREFOX, reason="it clicks and scrolls through Playwright")
 def test_a_school_of_400_is_short_and_keeps_its_header_ids_and_skills_in_view(opened, report, reading):
     with opened(report("--group", "school=0", **reading)) as (page, _):
         assert page.locator(".roster tbody tr").count() == 400
@@ -132,17 +150,16 @@ def test_a_school_of_400_is_short_and_keeps_its_header_ids_and_skills_in_view(op
         assert list(layout_faults(page)) == []
 
 
-def test_no_label_overlaps_with_eleven_long_names(faults, report, board, tmp_path):
-    required, states = np.vstack([np.eye(11)] * 3), np.random.default_rng(0).random((60, 11)) < 0.5
-    truth = Truth(QMatrix.of(required), states, np.full(60, 1 / 60), np.where(required @ states.T, 0.9, 0.1))
-    responses, study = write_cohort(tmp_path, truth, 300, seed=0), tmp_path / "study.toml"
+def test_no_label_overlaps_or_breaks_with_thirteen_long_names(faults, report, real_exam, tmp_path):
+    board, study = real_exam("timss2003"), tmp_path / "study.toml"
     names = (
-        f'A{k} = {{ name = "Understanding proportional relationships, part {k}" }}' for k in range(1, 12)
+        f'{key} = {{ name = "Understanding proportional relationships, part {key}" }}'
+        for key in board.sql("from attributes")["attribute"]
     )
-    study.write_text(DINA_ALONE + '[responses]\ngroups = ["school"]\n[attributes]\n' + "\n".join(names))
-    board.ingest(responses, qmatrix=tmp_path / "qmatrix.csv", study=study)
-    for options in ([], ["--technical"], ["--student", "sim-0000001"], ["--group", "school=school-0001"]):
-        assert faults(report(*options, board=board, exam="small"), layout_faults) == []
+    study.write_text("[attributes]\n" + "\n".join(names))
+    student = board.sql("select min(student_id) from students").item()
+    for options in ([], ["--technical"], ["--student", student], ["--group", "class=1"]):
+        assert faults(report(*options, "--study", study, board=board, exam="real"), layout_faults) == []
 
 
 def test_so_do_the_reports_of_growth_over_sittings(faults, board, tmp_path):

@@ -4,11 +4,12 @@ from xml.etree import ElementTree
 import pytest
 
 from tasks.reports.charts.axes import AxisScale
-from tasks.reports.charts.canvas import Canvas
+from tasks.reports.charts.canvas import Canvas, wrapped
 from tasks.reports.charts.distributions import score_chart
-from tasks.reports.charts.ladder import ladder
+from tasks.reports.charts.ladder import Ladder
 from tasks.reports.charts.pathway_map import PathwayMap
-from tasks.reports.contents.results import Results
+from tasks.reports.charts.radar import radar_frame
+from tasks.reports.contents.results import Results, Skill
 from tests.reports.papers import SCRIPT
 from warehouse.schema.pathways import SCORE_SPREAD
 
@@ -29,6 +30,26 @@ def results(odd):
 )
 def test_ticks_are_round_and_within_the_scale(values, finest, expected):
     assert AxisScale(values, (0, 100)).ticks(5, finest) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("label", "lines", "expected"),
+    [
+        ("Text structure", 3, ["Text", "structure"]),
+        ("Text structure", 1, ["Text…"]),
+        ("Self-correcting", 2, ["Self-", "correcting"]),
+        ("An incomprehensibility", 3, ["An", "incomprehe…"]),
+        ("推理判断能力以及名称", 2, ["推理判断能力以", "及名称"]),
+    ],
+)
+def test_a_label_breaks_only_between_words(label, lines, expected):
+    assert wrapped(label, 1, 7.5, lines) == expected
+
+
+def test_a_radar_makes_room_for_its_longest_word():
+    names = ["Words", "Text structure", "Morphosyntactic rules", "Cohesion"]
+    frame = radar_frame([Skill(name, k, name, None, str(k)) for k, name in enumerate(names)])
+    assert [" ".join(line for *_, line in label.lines) for label in frame.labels] == names
 
 
 def test_any_label_stays_text_in_well_formed_svg():
@@ -52,7 +73,7 @@ def test_a_bar_read_against_its_axis_gives_the_stored_count(results):
 
 def test_charts_drawn_on_several_threads_are_the_same(results):
     def draw(_):
-        return PathwayMap(results).svg() + ladder(results)
+        return PathwayMap(results).svg() + Ladder(results).svg()
 
     with ThreadPoolExecutor(4) as threads:
         assert set(threads.map(draw, range(8))) == {draw(0)}

@@ -1,5 +1,6 @@
 """What is said about the skills agrees with the figures, in each report and in the terminal."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -10,8 +11,9 @@ from tasks.reports.contents.results import Results
 from tasks.reports.pages.cohort import cohort_report
 from tasks.reports.pages.technical import technical_report
 from tasks.reports.terminal.summary import summary
-from tests.reports.papers import QUICK, section, text
+from tests.reports.papers import DINA_ALONE, NAMES, section, text
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE
+from warehouse.schema.pathways import LEARNING_ORDER, PATHWAY_STATES
 from warehouse.schema.statistics import ATTRIBUTE_RELIABILITY
 
 MIXED = "The evidence for separate skills is mixed."
@@ -82,6 +84,34 @@ def test_reports_name_the_model_and_whose_standard_it_is(odd, results, model, ma
         assert ("the order depends on the cuts" in said) == (model == "graded")
 
 
+@pytest.mark.parametrize(
+    ("supports", "lead", "advises"),
+    [
+        ((0.9, 0.9, 0.9), "The commonest order of learning is {} → {} → {}.", True),
+        ((0.9, 0.9, 0.6), "The order of learning is clear only in part: {} → {} → {}.", True),
+        ((0.9, 0.5, 0.5), "No order of learning can be concluded.", False),
+    ],
+)
+def test_the_order_is_stated_only_as_far_as_it_is_firm(odd, results, supports, lead, advises):
+    rows = results.tables[LEARNING_ORDER]
+    rows[:] = [replace(row, support=row.place and supports[row.place - 1]) for row in rows]
+    first_screen, terminal = first_screen_and_terminal(odd, results)
+    for said in (first_screen, terminal):
+        assert lead.format(*NAMES.values()) in said
+    assert ("usually gained" in cohort_report(results)) == advises
+    assert advises or "next thing to learn" not in first_screen
+
+
+def test_an_order_is_not_the_commonest_if_its_rival_holds_more_students(results):
+    rows = results.tables[PATHWAY_STATES]
+    rival = results.profiles.alternatives[0]
+    [apart] = [step.profile.state for step in rival if not step.profile.is_dominant]
+    rows[:] = [replace(row, students=400) if row.state.startswith(apart) else row for row in rows]
+    first_screen = text(cohort_report(replace(results)))
+    assert "commonest order of learning" not in first_screen
+    assert re.search("clear only in part: .* / ", first_screen)
+
+
 def test_linked_years_gain_verdicts_only_by_both_tests_and_keep_them(
     board, small_exam, tmp_path, monkeypatch
 ):
@@ -91,7 +121,7 @@ def test_linked_years_gain_verdicts_only_by_both_tests_and_keep_them(
         "shuffles": {"gain_error": 9},
         "both": {},
     }
-    (study := tmp_path / "study.toml").write_text(f"linking = {{ anchors = 'all' }}\n{QUICK}")
+    (study := tmp_path / "study.toml").write_text(f"linking = {{ anchors = 'all' }}\n{DINA_ALONE}")
     years = ("neither", "shuffles", "both", "neither")
     for year, found_by in enumerate(years):
         monkeypatch.setattr(

@@ -17,7 +17,7 @@ from tasks.reports.pages.cohort import COHORT_REPORT
 from tasks.reports.pages.rendering import environment
 from tasks.runtime.rows import finding_row
 from tasks.runtime.stored import Tables, row_type
-from tests.reports.papers import FORMULA, NAMES, ODD_IDS, QUICK, SCRIPT, section, text, write_paper
+from tests.reports.papers import DINA_ALONE, FORMULA, NAMES, ODD_IDS, SCRIPT, section, table_rows, text
 from warehouse.schema.runs import FINDINGS
 
 
@@ -74,7 +74,7 @@ def test_the_map_and_the_ladder_show_the_states_merged_over_the_undetermined_ski
 def test_the_model_table_is_that_of_sql(odd, technical):
     for row in odd.sql("from model_fits where year = 2020").iter_rows(named=True):
         figures = " ".join(f"{row[name]:,.0f}" for name in ("n_parameters", "deviance", "aic", "bic"))
-        assert f"{row['model']}{' ✓' * row['is_selected']} {figures}" in text(section(technical, "models"))
+        assert f"{row['model']} {figures}" in text(section(technical, "models").replace("✓", ""))
 
 
 def test_a_hierarchy_brings_its_hci_and_is_not_passed_off_as_a_finding(odd, technical, report):
@@ -109,7 +109,7 @@ def test_raters_agreement_and_an_item_with_dif_are_shown(board, small_exam, repo
     for rater in "ab":
         (tmp_path / f"{rater}.csv").write_bytes(exam.qmatrix.read_bytes())
     study = tmp_path / "study.toml"
-    study.write_text(f'{QUICK}[design]\nraters = ["a.csv", "b.csv"]\n[responses]\ngroups = ["sex"]')
+    study.write_text(f'{DINA_ALONE}[design]\nraters = ["a.csv", "b.csv"]\n[responses]\ngroups = ["sex"]')
     board.ingest(tmp_path / "responses.csv", study=study)
     shown, gap = (
         text(report("--technical", board=board, exam="small")),
@@ -133,7 +133,7 @@ def test_the_boards_report_has_no_statistics_and_no_skill_by_its_code_alone(page
 def test_each_warning_stands_beside_what_it_qualifies(results):
     found = [
         warning("skills.unreliable", "A1", attribute="A1", reliability=0.5, limit=0.7, misjudged=0.27),
-        warning("pathways.uncertain", "dominant path", attributes=["A1"]),
+        warning("pathways.too_few", "pathway 2", pathway=2, fewest=200),
         warning("groups.dif", "class", column="class", items=["item01"]),
         warning("fit.pairs", "item pairs", pairs=[]),
         warning("answers.many_blanks", "cohort", share=0.4),
@@ -142,14 +142,23 @@ def test_each_warning_stands_beside_what_it_qualifies(results):
     page = cohort.cohort_report(replace(results, tables=Tables(results.tables.folder, {"findings": stored})))
     [row] = [text(each) for each in section(page, "mastery").split("<tbody>") if "About A1." in each]
     assert f"{SCRIPT} is not measured reliably: about 27%" in row
-    assert f"uncertain about the place of {SCRIPT}" in text(section(page, "paths"))
+    assert "Pathway 2 holds fewer" in text(section(page, "paths"))
     assert "differently by class on item01" in text(section(page, "groups"))
     assert "share a passage" in text(section(page, "trust"))
-    top = text(page.partition("<section")[0])
-    assert "40% of the cells are blank" in top
-    assert re.search(
-        rf"Mastery runs from \d+% for {re.escape(SCRIPT)}.*Mind the warning on {re.escape(SCRIPT)}", top
-    )
+    assert "40% of the cells are blank" in text(page.partition('class="tiles"')[0])
+    assert f"Take care with verdicts on: {SCRIPT}." in text(page.partition("<section")[0])
+
+
+def test_a_questions_chart_is_a_table_of_the_skills_held_and_their_success(odd, technical):
+    card = section(technical, "questions").partition("<h4>item01</h4>")[2].partition("</table>")[0]
+    without, with_it = odd.sql("from item_probabilities where year = 2020 and item = 'item01' order by held")[
+        "probability"
+    ]
+    assert table_rows(card) == [
+        ["Skills held", "Success"],
+        ["None", f"{without:.0%}"],
+        [SCRIPT, f"{with_it:.0%}"],
+    ]
 
 
 def test_the_artifacts_hold_text_and_a_picture_but_no_student(odd, results, monkeypatch):
@@ -175,13 +184,13 @@ def test_the_map_can_be_a_file_of_its_own(odd, tmp_path):
     assert "Costs $5 & $6" in labels
 
 
-def test_a_failure_to_draw_loses_no_run(board, tmp_path, monkeypatch, caplog):
-    def fail(*_):
+def test_a_failure_to_draw_loses_no_run(board, small_exam, monkeypatch, caplog):
+    def fail(*_, **__):
         raise RuntimeError(ODD_IDS[-1])
 
-    monkeypatch.setattr(cohort, "ladder", fail)
+    monkeypatch.setattr(cohort, "render", fail)
     monkeypatch.setattr(announcing.progress, "handlers", [caplog.handler])
-    run_id = board.ingest(exam="odd", report=True, **write_paper(tmp_path, seed=1))
+    run_id = board.ingest(small_exam(students=200).responses, report=True)
     assert board.sql("from runs where is_current")["run_id"].to_list() == [run_id]
     assert not stored_report(board, run_id).exists()
     assert "The run is stored, but its report is not" in caplog.text

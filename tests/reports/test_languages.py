@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from flows.cli import command_line
 from tasks.simulation.cohorts import write_reading_exam
 from tasks.study import Study
-from tasks.wording.catalogues import phrasebook
+from tasks.wording.catalogues import as_toml, phrasebook
 from tests.reports.papers import QUICK, text
 from warehouse.errors import Refusal
 
@@ -115,6 +115,28 @@ def test_one_file_adds_a_language_with_its_own_numbers_and_what_it_lacks_is_told
     assert not re.search(r"\d\.\d+%", text(page))
     assert "stay in English" in result.stderr
     assert "title, use, levels.descriptors, attributes.A2.name" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("code", "tag", "is_told"),
+    [("zh_CN", "zh-Hans-CN", False), ("zh-CN", "zh-Hans-CN", False), ("zh_TW", "zh-Hans", True)],
+)
+def test_a_region_gets_its_languages_words_and_is_told_if_the_script_is_not_its_own(
+    second, tmp_path, code, tag, is_told
+):
+    out = tmp_path / "report.html"
+    result = second.cli("report", "--exam", "small", "--year", 2020, "--language", code, "--out", out)
+    page = out.read_text("utf-8")
+    assert all(each in page for each in (f'<html lang="{tag}"', "加法", "主要发现"))
+    assert ("以簡體中文顯示" in page) == ("in Simplified Chinese" in result.stderr) == is_told
+
+
+def test_a_whole_catalogue_in_traditional_characters_needs_no_notice(report, first, tmp_path):
+    words = '[reports]\nlanguage = "zh_TW"\nlanguages.zh_Hant.catalogue = "fr.toml"'
+    study = write_study(tmp_path, words, as_toml("zh").replace("主要发现", "主要發現"))
+    page = report("--study", study, board=first, exam="small")
+    assert all(each in page for each in ('<html lang="zh-Hant-TW"', "主要發現"))
+    assert "以簡體中文顯示" not in page
 
 
 def test_a_report_can_take_its_words_from_a_study_file_and_store_nothing(report, first, tmp_path):

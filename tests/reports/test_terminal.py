@@ -1,9 +1,15 @@
+import re
+
 import pytest
 
-from tasks.reports.contents.results import skill_names
+from cdm_engine.findings import warning
+from tasks.reports.contents.results import Results, skill_names
 from tasks.reports.terminal import summary as summarising
 from tasks.reports.terminal.comparison import describe
+from tasks.runtime.rows import finding_row
+from tasks.runtime.stored import row_type
 from tests.reports.papers import FORMULA, NAMES
+from warehouse.schema.runs import FINDINGS
 
 
 def told(board, year):
@@ -27,23 +33,40 @@ def test_the_summary_withholds_the_attribute_that_sql_does_by_the_boards_name(od
     assert f"{FORMULA} could come" in told(odd, 2020)
 
 
-def test_the_summary_has_the_warnings_in_their_stored_order_and_then_the_note_on_blanks(odd, monkeypatch):
-    monkeypatch.setattr(summarising, "MOST_FINDINGS", 99)
-    monkeypatch.setattr(summarising, "WIDTH", 9999)
-    stored = odd.sql("from findings where year = 2020 and (severity = 'warning' or subject = 'blanks')")
-    shown = told(odd, 2020)
-    places = [shown.index(message) for message in stored["message"]]
-    assert len(places) > 2
-    assert places == sorted(places)
+def told_of(odd, monkeypatch, findings):
+    """The summary of odd 2020, had it these findings."""
+    results = Results.of(odd.warehouse, odd.warehouse.snapshot().current_run("odd", 2020))
+    results.tables[FINDINGS][:] = [
+        row_type(FINDINGS)(**finding_row(each, results.words), step="") for each in findings
+    ]
+    monkeypatch.setattr(Results, "of", lambda *_: results)
+    return told(odd, 2020)
+
+
+def test_the_summary_gives_a_doubt_on_every_figure_first_and_an_items_warning_once(odd, monkeypatch):
+    found = [
+        warning("key.item_reversed", "q1", item="q1", r=-0.2),
+        warning("items.dead", "q1", item="q1", r=0.01, typical=0.3),
+        warning("items.dead", "q2", item="q2", r=0.01, typical=0.3),
+    ]
+    before, after = told_of(odd, monkeypatch, found).split(" Model ")
+    assert "Stronger students do worse on q1" in before
+    assert "q2 hardly tells" in after
+    assert "q1" not in after
+
+
+def test_of_many_warnings_of_a_kind_the_summary_gives_the_worst_few_and_a_count(odd, monkeypatch):
+    found = [warning("items.dead", f"q{n}", item=f"q{n}", r=0.09 - n / 200, typical=0.3) for n in range(12)]
+    shown = told_of(odd, monkeypatch, found)
+    assert shown.count("hardly tells") == 1
+    assert re.search("q11 hardly tells .* applies to: q10, q9, q8, q7, q6 and 6 more", shown)
 
 
 def test_the_summary_counts_the_findings_that_it_leaves_out(odd, monkeypatch):
-    monkeypatch.setattr(summarising, "MOST_FINDINGS", 1)
-    count = odd.sql(
-        f"""select count(*) from findings
-            where year = 2020 and (severity = 'warning' or subject in {summarising.NOTED_SUBJECTS})"""
-    ).item()
-    assert f"Warning {count - 1} more are in the `findings` view." in told(odd, 2020)
+    found = [warning("groups.dif", f"c{n}", column=f"c{n}", items=["q1"]) for n in range(9)]
+    shown = told_of(odd, monkeypatch, found)
+    assert shown.count("do differently") == 5
+    assert "Warning 4 more are in the `findings` view." in shown
 
 
 def test_a_comparison_gives_the_changes_of_sql(odd, compared):

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -49,7 +50,8 @@ def row(table, **values):
         ("{x}", "007 {x}", "007 {x}"),
         ("{x}", "A1", "A1"),
         ("{x:skill}", ("A1", "A2"), f"{INQUIRY}, A2"),
-        ("{x}", np.arange(32), ", ".join(map(str, range(30))) + " and 2 more"),
+        ("{x}", np.arange(8), "0, 1, 2, 3, 4, 5, 6, 7"),
+        ("{x}", np.arange(9), "0, 1, 2, 3, 4 and 4 more"),
     ],
 )
 def test_a_value_is_shown_as_its_placeholder_says(say, phrase, value, expected):
@@ -65,6 +67,11 @@ def test_nested_sentences_follow_one_another_and_clauses_make_a_list(say):
     sentence = Words("en", {"A1": INQUIRY}).finding(NEVER_ALONE)
     assert say("{x}", x=[NEVER_ALONE] * 2) == f"{sentence} {sentence}"
     assert say("{x}", x=[reason("fit.item", item="q1", rmsea=0.1)] * 2) == "q1 (0.100), q1 (0.100)"
+
+
+def test_a_list_of_clauses_is_cut_to_the_worst(say):
+    changes = [reason("qmatrix.needs", item=f"q{n}", attribute="A2", sure=0.9 + n / 100) for n in range(9)]
+    assert re.fullmatch(r"q8 .*q7 .*q6 .*q5 .*q4 \(add A2, 94% sure\) and 4 more", say("{x}", x=changes))
 
 
 def read_back(table, *rows):
