@@ -14,9 +14,11 @@ from tasks.reports.pages.students import StudentPages
 from tasks.reports.terminal.summary import summary
 from tasks.simulation.cohorts import write_cohort, write_reading_exam
 from tests.reports.papers import QUICK, text
+from tests.reports.reading import read_every_page
 
 VERDICT = r"(Mastered|Not clear yet|Not yet mastered|Cannot be determined|Not tested)"
 ODD_ID = "sim-0000801"
+ONE_MODEL = '[models]\ncandidates = ["GDINA"]\nstarts = 1'
 
 
 def ingest(board, exam, tmp_path, rows=None, study=QUICK):
@@ -30,41 +32,47 @@ def ingest(board, exam, tmp_path, rows=None, study=QUICK):
 def demo(new_board, tmp_path_factory):
     board, responses = new_board(), write_reading_exam(tmp_path_factory.mktemp("demo"), 20_000, seed=2021)
     study = responses.with_name("study.toml")
-    study.write_text(f'{study.read_text()}\n[models]\ncandidates = ["GDINA"]\nstarts = 1')
+    study.write_text(f"{study.read_text()}\n{ONE_MODEL}")
     board.ingest(responses, study=study)
     return board
 
 
-def test_no_student_page_of_the_demo_contradicts_itself(demo):
+@pytest.fixture(params=["demo", "fraction15", "pisa2000-marks", "timss2003"])
+def examined(request, board, tmp_path):
+    """The demo, which the discrete model diagnoses, and real exams, which the graded model does."""
+    if request.param == "demo":
+        return request.getfixturevalue("demo")
+    folder = request.getfixturevalue("shared_data") / request.param
+    pl.read_csv(folder / "responses.csv", infer_schema=False).head(600).write_csv(tmp_path / "responses.csv")
+    (tmp_path / "study.toml").write_text(f"{ONE_MODEL}\n[pathways]\nresamples = 20\nsplit_half = false")
+    board.ingest(tmp_path / "responses.csv", qmatrix=folder / "qmatrix.csv", study=tmp_path / "study.toml")
+    return board
+
+
+def test_no_page_has_a_contradiction_without_a_true_reason(examined):
+    results = Results.of(examined.warehouse, examined.warehouse.snapshot().current_run("small", 2020))
+    assert results.determined
+    assert sum(read_every_page(examined, results).values()) > 20
+
+
+def test_without_a_clear_order_no_page_advises_by_one(odd):
+    results = Results.of(odd.warehouse, odd.warehouse.snapshot().current_run("odd", 2020))
+    vars(results)["order_is_clear"] = False
+    read_every_page(odd, results)
+
+
+def test_the_boards_standard_is_the_reason_only_for_marks_that_fall_short_of_it(demo):
     results = Results.of(demo.warehouse, demo.warehouse.snapshot().current_run("small", 2020))
-    pages, stored = (
-        StudentPages(results),
-        dict(demo.sql("select student_id, next_attribute from knowledge_states").rows()),
-    )
-    names = {skill.name: key for key, skill in results.attributes.items()}
-    order = results.names(row.attribute for row in results.profiles.order)
-    assert results.undetermined == ["A2"]
-    for student in students(roster(results)):
-        shown = text(pages.page(student))
-        marked = dict(re.findall(rf"({'|'.join(names)}) (?:\? )?{VERDICT}", shown))
-        mastered = [name for name in order if marked[name] == "Mastered"]
-        advised = re.findall(rf"What to learn next ({'|'.join(names)})", shown)
-        assert [names[name] for name in advised] == list(filter(None, [stored[student.student_id]]))
-        assert all(marked[name] in ("Not clear yet", "Not yet mastered") for name in advised)
-        assert (
-            not any(marked[name] == "Not yet mastered" for name in order[: order.index(*advised)])
-            if advised
-            else True
-        )
-        assert bool(advised) == (len(mastered) < len(order) and not student.is_misfit)
-        assert marked["Complex sentences"] == "Cannot be determined"
-        assert "This level works towards" in shown
-        if mastered:
-            first = f"the first {len(mastered)} of" if len(mastered) > 1 else "the first of"
-            assert (
-                f"You have mastered {first if mastered == order[: len(mastered)] else len(mastered)} "
-                in shown
-            )
+    vars(results)["borderline_marks"] = 0.75
+    pages, shares = StudentPages(results), {True: set(), False: set()}
+    for student in students(roster(results).head(1000)):
+        page = pages.page(student)
+        assert "This level works towards" in page
+        for row in map(text, page.partition("Your place")[0].split('<div class="skill">')[1:]):
+            if found := re.search(r"Not yet mastered.*questions: (\d+) of (\d+)", row):
+                shares["standard of mastery is about 75%" in row].add(int(found[1]) / int(found[2]))
+    assert 0.6 <= min(shares[True]) <= max(shares[True]) < 0.75
+    assert not any(0.6 <= share < 0.75 for share in shares[False])
 
 
 def test_no_view_gives_a_verdict_or_advice_on_the_undetermined_skill(demo):

@@ -18,6 +18,7 @@ class Student(NamedTuple):
     """One student's results. Each list has an entry per attribute, and is empty without a Q-matrix."""
 
     student_id: str
+    name: str  # their id, unless a class list names them
     answers: str
     total_score: float
     max_score: float
@@ -37,6 +38,16 @@ class Student(NamedTuple):
     @property
     def n_mastered(self) -> int:
         return self.verdicts.count("mastery")
+
+
+def to_learn(results: Results, student: Student) -> list[str]:
+    """The skill that comes next. With no clear order, all that are lacking, or else all that are unclear."""
+    if student.next_attribute is None:
+        return []
+    if results.order_is_clear:
+        return [student.next_attribute]
+    wanted = "non-mastery" if "non-mastery" in student.verdicts else "partial"
+    return [name for name, own in zip(results.attributes, student.verdicts, strict=True) if own == wanted]
 
 
 def is_on_path(results: Results, verdicts: Sequence[str]) -> bool:
@@ -69,7 +80,9 @@ def roster(
     """
     everyone = results.tables.folder.read(STUDENTS)
     values = [everyone[column].alias(str(place)) for place, column in enumerate(_group_columns(results))]
-    chosen = everyone.select("student_id", "pattern", groups=pl.struct(values) if values else None)
+    chosen = everyone.select(
+        "student_id", "pattern", name="student_id", groups=pl.struct(values) if values else None
+    )
     for column, value in (groups or {}).items():
         chosen = chosen.filter(group_value(results, column).fill_null("") == value)
         if chosen.is_empty():

@@ -1,13 +1,18 @@
 """The report for the teachers of a school or a class. It names their students, and nobody else."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
+from string import ascii_lowercase
 
+from tasks.reports.charts.canvas import text_width
 from tasks.reports.charts.radar import short_name
+from tasks.reports.contents.evidence import Evidence
 from tasks.reports.contents.group_trend import GroupTrends
 from tasks.reports.contents.headlines import Headline, cautions
 from tasks.reports.contents.results import Results
-from tasks.reports.contents.roster import Student, is_on_path
+from tasks.reports.contents.roster import Student, is_on_path, to_learn
 from tasks.reports.pages.rendering import render
 from tasks.runtime.stored import StoredRow, by, grouped
 from warehouse.readers.names import naturally
@@ -16,50 +21,98 @@ from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 GroupValues = Mapping[str, str | None]  # the value of each column that its students share
 PART = 50  # students in each part of the list
 HEADING_ROOM = 14  # for a skill's name over its column, in units of the font's size
+# The names are set level, and not upright, if they are few and no word of them would be broken.
+MOST_LEVEL, WORD_ROOM = 7, 6.2
+UNBREAKABLE = re.compile(r"[!-\u2e7f]+")  # Chinese may break anywhere
+FOOTNOTES = ("standard", "blocked", "hard", "easy", "helped", "elsewhere", "alike")  # kinds of reason
 
 
 @dataclass(frozen=True)
 class Lesson:
     attribute: str
-    students: list[Student]  # for whom it comes next
+    students: list[Student]  # who should learn it
+    own_items: list[str]  # that need no other skill
+    shared_items: list[str]
+
+
+@dataclass(frozen=True)
+class Classroom:
+    """What only a class that its teacher scored has."""
+
+    remarks: Sequence[str]  # on their list
+    incomplete: Collection[str | None]  # the ids of those whose rows have empty cells
+    links: Mapping[str, str]  # to the students' pages, by id
 
 
 class ClassPages:
     def __init__(self, results: Results) -> None:
         self.results, self.cohort = results, by("attribute", results.tables[ATTRIBUTE_MASTERY])
         self.trends = GroupTrends(results, results.comparison)
+        self.evidence = Evidence(results)
         self.headings = {
             name: short_name(skill, HEADING_ROOM, 1)[0] for name, skill in results.attributes.items()
         }
+        words = (word for heading in self.headings.values() for word in UNBREAKABLE.findall(heading))
+        self.are_level = len(self.headings) <= MOST_LEVEL and all(
+            text_width(each, 1) <= WORD_ROOM for each in words
+        )
 
-    def page(self, group: GroupValues, students: list[Student]) -> str:
+    def page(self, group: GroupValues, students: list[Student], classroom: Classroom | None = None) -> str:
+        """A classroom's students keep the order of their list. Others are put in order of their ids."""
         results, estimates = self.results, self._estimates(group)
-        students = sorted(students, key=lambda student: naturally(student.student_id.casefold()))
-        needs = grouped(students, lambda student: student.next_attribute)
-        order = [row.attribute for row in results.profiles.order]
-        lessons = [Lesson(name, needs[name]) for name in order if name in needs]
+        if not classroom:
+            students = sorted(students, key=lambda student: naturally(student.student_id.casefold()))
+        learnt = [row.attribute for row in results.profiles.order]
+        order = learnt if results.order_is_clear else results.determined
+        lessons, judged = self._lessons(order, students), [each for each in students if each.is_judged]
+        reasons = dict(self._reasons(judged))
         return render(
             "class.html",
             results,
             group=group,
+            classroom=classroom,
             students=students,
             parts=[students[first : first + PART] for first in range(0, len(students), PART)],
             headings=self.headings,
+            are_level=self.are_level,
             headlines=[
                 *self._largest(lessons, len(students)),
                 *self._gaps(estimates),
                 *cautions(results, "class"),
             ],
             lessons=lessons,
-            finished=[each for each in needs.get(None, []) if each.is_judged],
+            finished=[each for each in judged if each.next_attribute is None],
             misfits=[each for each in students if each.is_misfit and results.determined],
             columns=[results.attributes[name] for name in (*order, *results.undetermined)],
             on_path={each.student_id for each in students if is_on_path(results, each.verdicts)},
-            steps=grouped((each for each in students if each.is_judged), lambda each: each.n_mastered),
+            steps=grouped(judged, lambda each: each.n_mastered),
+            reasons=reasons,
+            letters=dict(
+                zip(sorted(set(reasons.values()), key=FOOTNOTES.index), ascii_lowercase, strict=False)
+            ),
             estimates=estimates,
             cohort=self.cohort,
             trend=self.trends.of(group),
         )
+
+    def _lessons(self, order: Sequence[str], students: list[Student]) -> list[Lesson]:
+        """In the order of learning if that is clear, and otherwise from the largest."""
+        wanted, lessons = [(each, to_learn(self.results, each)) for each in students], []
+        for name in order:
+            questions = self.evidence.questions[self.results.attributes[name].position - 1]
+            items = grouped(questions, lambda question: bool(question.other_skills))
+            own, shared = ([each.item for each in items.get(is_shared, [])] for is_shared in (False, True))
+            if members := [each for each, names in wanted if name in names]:
+                lessons.append(Lesson(name, members, own, shared))
+        return (
+            lessons if self.results.order_is_clear else sorted(lessons, key=lambda each: -len(each.students))
+        )
+
+    def _reasons(self, students: list[Student]) -> Iterator[tuple[tuple[str, int], str]]:
+        """The footnote to each verdict that its marks would not suggest, by id and by the skill's place."""
+        for student, k in product(students, range(len(self.headings))):
+            if reasons := self.evidence.reasons(student, k):
+                yield (student.student_id, k), reasons[0].kind.partition("_")[0]
 
     def _estimates(self, group: GroupValues) -> dict[str, StoredRow]:
         """The group's stored mastery.
@@ -76,7 +129,8 @@ class ClassPages:
         if lessons:
             largest = max(lessons, key=lambda lesson: len(lesson.students))
             name, count = attributes[largest.attribute].name, len(largest.students)
-            yield Headline(t("class.largest", name=name, n=count, all=size), t("class.largest_detail"))
+            lead = "class.largest" if self.results.order_is_clear else "class.most_needed"
+            yield Headline(t(lead, name=name, n=count, all=size), t("class.largest_detail"))
         elif self.results.determined:
             yield Headline(t("class.no_largest"), t("class.largest_detail"))
 
