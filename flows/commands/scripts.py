@@ -39,7 +39,7 @@ def score(
 ) -> None:
     """Score scripts with a released calibration, and store nothing."""
     from tasks.intake.calibration import opened_calibration
-    from tasks.release.scripts import RESULTS, current_run, scored
+    from tasks.release.scripts import RESULTS, current_run, scored_class
     from tasks.reports.pages.bundles import write_classroom
     from warehouse import catalog
     from warehouse.destinations import check_outside
@@ -55,10 +55,14 @@ def score(
                 check_outside(store, out)
         else:
             raise click.UsageError("Give either --calibration, or --exam and --year.")
-        scripts = scored(released, _script_file(responses, key, study))
+        # A page names those who are left out. A table cannot, so for that a faulty row refuses the file.
+        scripts, class_list = scored_class(
+            released, _script_file(responses, key, study), may_leave_out=bool(out)
+        )
         if out:
-            count = write_classroom(released, entry, scripts, out)
+            count = write_classroom(released, entry, scripts, out, class_list)
             click.echo(f"Wrote {out / 'class.html'}, and {count:,} students' pages in {out / 'students'}.")
+            click.echo(f"To print them all, open {out / 'students.html'}.")
         else:
             connection = stack.enter_context(catalog.connect_draft(released.folder, scratch=scripts))
             write_rows(connection, RESULTS, style, sys.stdout)

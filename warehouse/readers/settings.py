@@ -1,6 +1,6 @@
 """The study file's `[responses]` section, and the largest inputs that cogpath takes."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
@@ -36,6 +36,8 @@ PerItem = PositiveFloat | dict[str, PositiveFloat]
 
 class FileFormat(BaseModel, extra="forbid", frozen=True, coerce_numbers_to_str=True):
     """How a file becomes rows and columns."""
+
+    is_typed: ClassVar[bool] = False  # by hand, so that a gap is an empty cell, and not a fault of an export
 
     encoding: str | None = None
     delimiter: Annotated[str, Field(pattern=r"^[\t ,;|:~#]$")] | None = None

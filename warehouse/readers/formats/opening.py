@@ -102,7 +102,7 @@ def _open(
         return [replace(grid, encoding=encoding) for grid in grids]
     if form.fixed_width:
         return [text.open_fixed_width(source, encoding, form.fixed_width, form.skip_rows, faults)]
-    return [text.open_delimited(source, encoding, form.delimiter, expected, faults, is_cohort)]
+    return [text.open_delimited(source, encoding, form, expected, faults, is_cohort)]
 
 
 def _format(source: Source) -> Format:

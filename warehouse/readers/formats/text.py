@@ -21,6 +21,7 @@ from warehouse.readers.formats.grids import Batch, Grid, may_contain
 from warehouse.readers.formats.headers import HEAD_ROWS, find_header, shape
 from warehouse.readers.formats.sources import Source
 from warehouse.readers.names import tidy
+from warehouse.readers.settings import FileFormat
 
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
 DELIMITERS = "\t;|,"  # on a tie the comma loses, since it may be a decimal comma
@@ -50,7 +51,7 @@ def _evidence(source: Source) -> bytes:
 def open_delimited(
     source: Source,
     encoding: str,
-    delimiter: str | None,
+    form: FileFormat,
     expected: Collection[str],
     faults: Faults,
     keeps_notes: bool,
@@ -58,7 +59,7 @@ def open_delimited(
     """With `keeps_notes`, a remark under the table is a row like any other, and not a fault."""
     with source.text(encoding, newline="") as file:
         lines = [file.readline().removeprefix("\ufeff"), *islice(file, 2 * HEAD_ROWS)]
-    delimiter = delimiter or max(DELIMITERS, key=lambda each: _regularity(_head(lines, each)))
+    delimiter = form.delimiter or max(DELIMITERS, key=lambda each: _regularity(_head(lines, each)))
     head = _head(lines, delimiter)
     if _has_row_names(head, lines):
         head[0].insert(0, "")
@@ -67,8 +68,8 @@ def open_delimited(
     widths = Counter(len(row) for row in head[found.end :] if len(row) >= named)
     width = widths.most_common(1)[0][0] if widths else len(found.names)
     header = (*found.names[:named], *[""] * (width - named))
-    batches = _Rows(source, encoding, delimiter, header, found.rows, faults, found.end).batches(keeps_notes)
-    grid = Grid(source.name, header, batches, encoding, found.subheadings, part=source.part)
+    rows = _Rows(source, encoding, delimiter, header, found.rows, faults, found.end, form.is_typed)
+    grid = Grid(source.name, header, rows.batches(keeps_notes), encoding, found.subheadings, part=source.part)
     return replace(grid, delimiter=delimiter)
 
 
@@ -102,6 +103,7 @@ class _Rows:
     written: Sequence[Sequence[str]]  # the header's rows
     faults: Faults
     last_row: int
+    is_typed: bool
     aside: dict[int, str] = field(default_factory=dict)
 
     @property
@@ -121,7 +123,7 @@ class _Rows:
             yield from self._mended(self.last_row)
         above = last.columns[0][-HEAD_ROWS:].to_pylist() if last and keeps_notes else ()
         yield from self._mended(max(self.aside, default=0), {shape(tidy(cell)) for cell in above})
-        if last and blanks_at_end == 1 and self._ends_in(self.delimiter) and len(last.rows) > 1:
+        if last and blanks_at_end == 1 and self._is_cut_at(self.delimiter) and len(last.rows) > 1:
             self._fault(last.rows[-1:], "stops before its last cell, so the file seems cut short")
 
     def _blocks(self) -> Any:
@@ -180,7 +182,7 @@ class _Rows:
                 whole[row] = cells
             elif all(DECORATION.fullmatch(tidy(cell).strip("\x1a")) for cell in cells):
                 continue
-            elif len(cells) < named and (self.aside or not self._ends_in(text)):
+            elif len(cells) < named and (self.aside or not self._is_cut_at(text)):
                 short[row] = cells
             else:
                 self._fault([row], f"has {len(cells)} cells where the header has {named}")
@@ -190,7 +192,10 @@ class _Rows:
             given = np.array([*map(len, rows.values())])
             yield batch.without(self.written) if rows is whole else replace(batch, cells_given=given)
 
-    def _ends_in(self, text: str) -> bool:
+    def _is_cut_at(self, text: str) -> bool:
+        """An export that ends in this text, with no line break, was cut short. A typed file often ends so."""
+        if self.is_typed:
+            return False
         ending = ("\n" + text).encode(self.encoding)[len("\n".encode(self.encoding)) :]
         with self.source.open() as file:
             file.seek(-len(ending), 2)

@@ -10,7 +10,7 @@ import polars as pl
 from warehouse.readers.formats.sources import passed_over
 from warehouse.readers.layout.account import Layout, Rows
 from warehouse.readers.layout.non_students import find_non_students
-from warehouse.readers.layout.staging import Staging
+from warehouse.readers.layout.staging import Preparation, Staging
 from warehouse.readers.layout.students import in_one_case, require_order, select_students, totals
 from warehouse.readers.scoring.answers import Answers, ItemAnswers, Kind, taken
 from warehouse.readers.scoring.blanks import with_zeros_restored
@@ -19,12 +19,15 @@ from warehouse.readers.scoring.paper import Paper
 SHOWN_ROWS = 8
 
 
-def read_responses(path: Path, paper: Paper, skipped: Collection[Path] = ()) -> tuple[Answers, Layout]:
+def read_responses(
+    path: Path, paper: Paper, skipped: Collection[Path] = (), prepare: Preparation | None = None
+) -> tuple[Answers, Layout]:
     """Reads a file or a folder. `skipped` are the study's other files, which may lie in the folder too."""
-    staging = Staging(paper)
+    staging = Staging(paper, prepare)
     rows, items, others, doubted = _students_rows(staging, path, skipped)
     staging.coder.check(items, staging.faults)
-    if restored := with_zeros_restored(items, rows, paper):
+    restored = {} if paper.settings.is_typed else with_zeros_restored(items, rows, paper)
+    if restored:
         rows, items = _attended(rows, restored, paper), restored
     if paper.settings.zero_scores == "absent":
         rows = rows.with_columns(is_present=totals(rows, items, paper, 0) > 0)

@@ -105,6 +105,13 @@ def open_tables(
             )
 
 
+def with_rows(table: ResponseTable, batch: Batch) -> ResponseTable:
+    """The table with these rows in place of its own."""
+    codes = table.samples[0].codes
+    samples = [ColumnSample(cells, codes) for cells in _sampled(batch, len(table.header))]
+    return replace(table, batches=iter([batch]), samples=samples)
+
+
 def _sampled(batch: Batch | None, width: int) -> list[Text]:
     if batch is None:
         return [pa.array([], pa.string())] * width

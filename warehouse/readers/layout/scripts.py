@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import polars as pl
 
@@ -12,9 +13,10 @@ from warehouse.folders import Folder
 from warehouse.readers.faults import describe
 from warehouse.readers.layout.account import Layout
 from warehouse.readers.layout.reading import read_responses
+from warehouse.readers.layout.staging import Preparation
 from warehouse.readers.layout.survey import key_in_rows
 from warehouse.readers.names import fold, listing
-from warehouse.readers.scoring.answers import file_mark
+from warehouse.readers.scoring.answers import Answers, file_mark
 from warehouse.readers.scoring.paper import Paper
 from warehouse.readers.scoring.scores import Legend, Scores, score
 from warehouse.readers.settings import LAYOUT, PerItem, ResponseSettings
@@ -47,45 +49,71 @@ def settings_for_scripts(cohort: ResponseSettings, own: ResponseSettings | None)
 def read_scripts(
     path: Path, run: Folder, settings: ResponseSettings, key: Key = NO_KEY
 ) -> tuple[Scores, Layout]:
-    """Scores the scripts with the run's items, maxima and symbols. A new mark gets a new symbol."""
-    items = tuple(dict.fromkeys([*items_read(run), *key.items]))
-    credit = {name: of_items(getattr(settings, name), items) for name in ("correct_from", "max_score")}
-    stated, given = Paper(items, key, settings.model_copy(update=credit)), _common_answers(run)
-    paper, ceilings = _cohorts_paper(run, stated, given), _ceilings(run, stated, given)
-    if settings.key_row:
-        key_in_rows(path, paper)
-    answers, layout = read_responses(path, paper.with_settings(max_score=paper.tops | ceilings))
-    blanks_are = run.read(INTAKE)["blanks_are"].item()
-    _check(path.name, layout, paper.counted if blanks_are == "wrong" else ())
-    legends: dict[str, Legend] = {item: {} for item in paper.counted}
-    for item, symbol, mark in run.read(ITEM_MARKS).select("item", "symbol", "mark").rows():
-        legends[item][mark] = symbol
-    tops = dict(paper.tops)
-    for item in ceilings:
-        tops[item] = max(
-            [tops[item], *(mark for mark, _ in paper.file_marks(item, answers.of(item)).values())]
+    marking = Marking.of(run, settings, key)
+    answers, layout = marking.read(path)
+    marking.check(path.name, layout)
+    return marking.score(answers), layout
+
+
+@dataclass(frozen=True)
+class Marking:
+    """Marks scripts with a run's items, maxima and symbols. A new mark gets a new symbol."""
+
+    run: Folder
+    paper: Paper
+    ceilings: Mapping[str, float]  # of the items on which a script may do better than the cohort did
+    blanks_are: str
+    has_booklets: bool
+
+    @classmethod
+    def of(cls, run: Folder, settings: ResponseSettings, key: Key) -> Self:
+        items = tuple(dict.fromkeys([*items_read(run), *key.items]))
+        credit = {name: of_items(getattr(settings, name), items) for name in ("correct_from", "max_score")}
+        stated, given = Paper(items, key, settings.model_copy(update=credit)), _common_answers(run)
+        blanks_are, design = run.read(INTAKE).select("blanks_are", "design").row()
+        paper, ceilings = _cohorts_paper(run, stated, given), _ceilings(run, stated, given)
+        return cls(run, paper, ceilings, blanks_are, design == "booklets")
+
+    def read(self, path: Path, prepare: Preparation | None = None) -> tuple[Answers, Layout]:
+        if self.paper.settings.key_row:
+            key_in_rows(path, self.paper)
+        return read_responses(
+            path, self.paper.with_settings(max_score={**self.paper.tops, **self.ceilings}), (), prepare
         )
-    answers = replace(answers, students=_with_sheets(answers.students, run, settings))
-    return score(answers, paper.with_settings(max_score=tops, blank=blanks_are), legends), layout
 
+    def check(self, file: str, layout: Layout) -> None:
+        """These scripts pass no gate, so any fault refuses them here."""
+        if count := sum(layout.fault_counts.values()):
+            advice = [ADVICE[rule] for rule in layout.fault_counts if rule in ADVICE]
+            lines = [
+                f"Faults in {file}: {count:,}. Correct them and try again.",
+                *advice,
+                *[WHERE] * bool(advice),
+            ]
+            raise Refusal(" ".join(lines), "\n".join(describe(layout.faults)))
+        found = {item for each in layout.tables.values() for item in each.items}
+        if self.blanks_are == "wrong" and (
+            absent := [each for each in self.paper.counted if each not in found]
+        ):
+            raise Refusal(
+                f"{file} lacks these items: {listing(absent)}. Give each a column, headed by that name."
+            )
+        if not layout.attendance.students:
+            raise Refusal(f"{file} has no script with an answer in it.")
+        if not all(each.id for each in layout.tables.values()):
+            raise Refusal(f"{file} has no column of ids, so nothing says whose scripts these are. Add one.")
 
-def _check(file: str, layout: Layout, required: Sequence[str]) -> None:
-    """These scripts pass no gate, so any fault refuses them here."""
-    if count := sum(layout.fault_counts.values()):
-        advice = [ADVICE[rule] for rule in layout.fault_counts if rule in ADVICE]
-        lines = [
-            f"Faults in {file}: {count:,}. Correct them and try again.",
-            *advice,
-            *[WHERE] * bool(advice),
-        ]
-        raise Refusal(" ".join(lines), "\n".join(describe(layout.faults)))
-    found = {item for each in layout.tables.values() for item in each.items}
-    if absent := [item for item in required if item not in found]:
-        raise Refusal(f"{file} lacks these items: {listing(absent)}.")
-    if not all(each.id for each in layout.tables.values()):
-        raise Refusal(f"{file} has no column of ids, so nothing says whose scripts these are. Add one.")
-    if not layout.attendance.students:
-        raise Refusal(f"{file} has no script with an answer in it.")
+    def score(self, answers: Answers) -> Scores:
+        paper, tops = self.paper, dict(self.paper.tops)
+        legends: dict[str, Legend] = {item: {} for item in paper.counted}
+        for item, symbol, mark in self.run.read(ITEM_MARKS).select("item", "symbol", "mark").rows():
+            legends[item][mark] = symbol
+        for item in self.ceilings:
+            tops[item] = max(
+                [tops[item], *(mark for mark, _ in paper.file_marks(item, answers.of(item)).values())]
+            )
+        answers = replace(answers, students=_with_sheets(answers.students, self.run, paper.settings))
+        return score(answers, paper.with_settings(max_score=tops, blank=self.blanks_are), legends)
 
 
 def _ceilings(run: Folder, stated: Paper, given: Mapping[str, list[str]]) -> dict[str, float]:

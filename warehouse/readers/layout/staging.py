@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -50,12 +50,14 @@ FRACTION = (
     "or set `max_score = 1` if it is a fraction of one mark"
 )
 
+Preparation = Callable[[ResponseTable], ResponseTable]  # rewrites a table before it is read
+
 
 class Staging:
     """Holds what has been read. All is in memory, so no copy of the students is left on a disk."""
 
-    def __init__(self, paper: Paper) -> None:
-        self.paper, self.settings = paper, paper.settings
+    def __init__(self, paper: Paper, prepare: Preparation | None = None) -> None:
+        self.paper, self.settings, self.prepare = paper, paper.settings, prepare
         self.faults = Faults()
         self.coder = Coder(paper)
         self.tables: dict[str, TableLayout] = {}
@@ -69,7 +71,7 @@ class Staging:
         roles += [role for role in ("sitting", "weight") if getattr(self.settings, role)]
         frames = [pl.DataFrame(schema={**ROW, **dict.fromkeys(roles, pl.String)})]
         for table in open_tables(path, skipped, self.paper.items, self.settings, self.faults):
-            frames += map(self._added, self._blocks(table))
+            frames += map(self._added, self._blocks(self.prepare(table) if self.prepare else table))
         rows = pl.concat(frames, how="diagonal", rechunk=False)
         return rows if "booklet_sat" in rows else rows.with_columns(booklet_sat=pl.lit(None, pl.String))
 
