@@ -1,4 +1,4 @@
-"""Plausible values: how well they recover groups, how often pooled intervals cover, and their time beside TAM.
+"""Plausible values: how well they recover groups, how often intervals cover, and their time beside TAM.
 
 Students sit 15 items. Their schools lie in four regions, which differ in mean and in spread. One sex is
 ahead, of three skills only in the first, and has less spread. The items are estimated from the same answers.

@@ -17,7 +17,7 @@ CHAINS = ("draw_posterior", "fit_one_ability")
 def sparing_work(chains):
     """Repeats no validation, and no chain that is in this folder. Nothing waits for the disk either."""
     chains.mkdir(exist_ok=True)
-    with remembering_validations(), remembering_chains(chains), mock.patch("os.fsync", lambda _: None):
+    with remembering_validations(), remembering_chains(chains), mock.patch("os.fsync"):
         yield
 
 

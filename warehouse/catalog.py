@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import duckdb
 
@@ -98,8 +98,8 @@ def _despite_damage(make: Callable[[Sequence[str]], T], warehouse: Warehouse, sn
 def _build(file: Path, definitions: Sequence[str]) -> None:
     stamp = f"create macro catalog_stamp() as '{fingerprint(definitions)}'"
     statements = ["begin", *definitions, *views.comments(), stamp, "commit", "checkpoint"]
-    config = OFFLINE | {"storage_compatibility_version": OLDEST_CLIENT, "threads": 1}  # more only slow it
-    with duckdb.connect(file, config=config) as connection:
+    config: dict[str, Any] = {"storage_compatibility_version": OLDEST_CLIENT, "threads": 1}  # more slow it
+    with duckdb.connect(file, config=OFFLINE | config) as connection:
         connection.execute(";".join(statements))
     file.chmod(0o444)
 

@@ -63,7 +63,9 @@ class Publisher:
         after = self._commit(run.exam, lambda now: self.promotion(now, run.run_id).approved(by, reason), {})
         return after.find(run.run_id)
 
-    def roll_back(self, exam: str, year: int, to: str | None = None, reason: str | None = None) -> RunEntry:
+    def roll_back(
+        self, exam: str, year: int, to: str | None = None, reason: str | None = None, by: str | None = None
+    ) -> RunEntry:
         """Undoes the cohort's last change that still stands, or restores the run named."""
         target = rollback_target(self.warehouse.snapshot(), exam, year, to)
         require_whole(self.warehouse.folder(target).path)
@@ -71,16 +73,16 @@ class Publisher:
         def change(snapshot: Snapshot) -> Snapshot:
             if rollback_target(snapshot, exam, year, to).run_id != target.run_id:
                 raise Refusal(f"{exam} {year} changed meanwhile, so nothing was rolled back.")
-            return self.promotion(snapshot, target.run_id).restored(reason)
+            return self.promotion(snapshot, target.run_id).restored(reason, by)
 
         return self._commit(exam, change, {}).find(target.run_id)
 
-    def withdraw(self, exam: str, year: int, reason: str | None = None) -> None:
+    def withdraw(self, exam: str, year: int, reason: str | None = None, by: str | None = None) -> None:
         """Leaves a cohort with no current run, as when a file was ingested under the wrong year."""
 
         def change(snapshot: Snapshot) -> Snapshot:
             run = replace(snapshot.require_current(exam, year), is_current=False)
-            return snapshot.with_run(run).logging("withdraw", run, reason=reason)
+            return snapshot.with_run(run).logging("withdraw", run, by, reason)
 
         self._commit(exam, change, {})
 

@@ -154,7 +154,7 @@ class Sampling:
         relative = ratio(sets * weights.sum(), sets.sum(axis=1, keepdims=True) * weights, 1) - 1
         changes = relative * np.sqrt(factors[:, None] * self.squares)
         covariance = changes @ changes.T
-        return max(float(ratio(np.trace(covariance) ** 2, np.sum(covariance**2), 1)), 1)
+        return max(float(np.trace(covariance) ** 2 / (np.sum(covariance**2) or 1)), 1)
 
     def merged(self, most: int) -> sparse.csr_array:
         """(clusters, rows) weights, with the clusters dealt into at most this many larger ones."""

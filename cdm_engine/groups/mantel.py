@@ -124,13 +124,13 @@ class Table:
     @classmethod
     def of(cls, sides: tuple[Sampled, Sampled], strata: list[IntArray], item: int) -> Self:
         width = int(sides[0].patterns.item_steps.counts[item]) + 2
-        cells = [
+        cells: list[IntArray] = [
             own * width + (side.patterns.answers[:, item] - MISSING)
             for side, own in zip(sides, strata, strict=True)
         ]
         size = (2 * MOST_STRATA + 1) * width
         sums = [np.bincount(own, side.patterns.weights, size) for side, own in zip(sides, cells, strict=True)]
-        return cls(sides, cells, np.reshape(sums, (2, -1, width))[..., 1:], slice(1, None), width)
+        return cls(sides, cells, np.array(sums, float).reshape(2, -1, width)[..., 1:], slice(1, None), width)
 
     @property
     def is_class_c(self) -> bool:

@@ -102,7 +102,7 @@ class MovedItems:
 
     @property
     def size(self) -> int:
-        return self.tilt.size + self.to_moves.shape[1]
+        return self.tilt.size + int(self.to_moves.shape[1])
 
     @cached_property
     def design(self) -> FloatArray:

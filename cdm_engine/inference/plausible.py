@@ -162,8 +162,8 @@ class _Regression:
         means, logs = np.hsplit(self.effects.predictions, 2)
         logs, within = logs.clip(-LARGEST_LOG, LARGEST_LOG), self._within(means)
         quadrature = quadrature.in_order_of(quadrature.values @ np.linalg.inv(self.axes)[0])
-        inverse, basis = np.linalg.inv(within), self.axes @ within
-        points = np.linalg.solve(basis, (quadrature.values - self.centre).T).T
+        inverse, basis = np.asarray(np.linalg.inv(within)), self.axes @ within
+        points = np.asarray(np.linalg.solve(basis, (quadrature.values - self.centre).T).T)
         priors = _Priors(points, quadrature.log_volumes, _Moments(means @ inverse.T, np.exp(2 * logs)))
         found, nodes = self._posteriors(quadrature.model, priors, quantiles)
         self.effects.advance(*self._evidence(priors, found, inverse), np.hstack([means, logs]), rng)

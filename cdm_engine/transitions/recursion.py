@@ -63,9 +63,8 @@ class Part(NamedTuple):
             own, effect = success[None, paper.rows[places]], effects[places[0]]
             if number != ALONE:
                 own = given_effect(own, effect, nodes[:, None, None]).clip(EDGE, 1 - EDGE)
-            table, log_weights = (
-                np.log(each).astype(kind) for each in (np.hstack([own, 1 - own]).mT, weights[:, None, None])
-            )
+            table: FloatArray = np.log(np.hstack([own, 1 - own]).mT).astype(kind)
+            log_weights: FloatArray = np.log(weights[:, None, None]).astype(kind)
             parts.append(cls(places, np.sqrt(1 + C_SQUARED * effect**2), own, table, log_weights))
         return parts
 

@@ -20,20 +20,39 @@ if TYPE_CHECKING:
 )
 @click.option("--exam", metavar="NAME", help="Only this exam.")
 @click.option("--year", type=int, metavar="YEAR", help="Only this year.")
+@click.option(
+    "--calibration",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="For `export template`.",
+)
 @key_option
 @warehouse_option
 def export(
-    view: str | None, out: Path, exam: str | None, year: int | None, key: Path | None, warehouse: Path
+    view: str | None,
+    out: Path,
+    exam: str | None,
+    year: int | None,
+    calibration: Path | None,
+    key: Path | None,
+    warehouse: Path,
 ) -> None:
     """Write a view as CSV, Parquet or Excel. With no view, write them all as one DuckDB file.
 
     `export calibration` writes a .zip with which `cogpath score` needs no warehouse. It holds no student.
 
-    `export plausible_values` draws each student's ability and graded skills ten times, for analyses of groups.
+    `export template` writes a blank class list, with that file's questions and their worth.
+
+    `export plausible_values` draws each student's ability and graded skills ten times, to analyse groups.
     """
+    if (view == "template") != (calibration is not None):
+        raise click.UsageError("`export template` and --calibration go together.")
     match view:
         case "calibration":
             click.echo(_calibration(*_one_run(warehouse, exam, year), out, key))
+        case "template" if calibration:
+            from tasks.release.template import write_template
+
+            click.echo(write_template(calibration, out))
         case "plausible_values":
             from tasks.release.plausible import write_plausible_values
 

@@ -63,13 +63,13 @@ class LatentRegression:
     def notes(self) -> Iterator[str]:
         """What an analyst must know of the draws."""
         if self.groups:
-            yield f"They allow for {listing(self.groups, 20)}. A gap between other groups comes out too small."
+            yield f"They allow for {listing(self.groups, 20)}. Any other gap comes out too small."
         else:
             yield "The run has no groups, so any gap comes out too small. Name `groups` under [responses]."
         if not self.skills:
             yield "The run has no graded skills, so only `theta` is drawn."
         elif names := list(compress(self.skills.fit.qmatrix.attributes, ~self.skills.is_determined)):
-            yield f"The answers do not determine {listing(names, 20)}, so conclude nothing from those columns."
+            yield f"The answers do not determine {listing(names, 20)}, so leave those columns aside."
 
     def _drawn(self, model: Fit2PL | GradedPosterior, seed: list[int]) -> FloatArray:
         """(dimensions, students x draws)"""

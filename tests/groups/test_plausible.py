@@ -76,7 +76,8 @@ def test_a_gap_in_one_skill_stays_in_that_skill_whatever_the_threads(monkeypatch
         each[:, cohort.sex == 1].mean(axis=(0, 1)) - each[:, cohort.sex == 0].mean(axis=(0, 1))
         for each in (cohort.truth[None], found[0])
     )
-    assert true[0] > 0.35 and gaps == pytest.approx(true, abs=0.06)
+    assert true[0] > 0.35
+    assert gaps == pytest.approx(true, abs=0.06)
 
 
 def test_weights_undo_a_sample_that_favours_the_able():

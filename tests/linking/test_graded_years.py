@@ -70,7 +70,8 @@ def test_a_weaker_year_has_its_true_shares_above_the_standards_cuts(standard, in
         "select avg(skill_score) from student_mastery where year = 2021 group by attribute order by attribute"
     )
     theta = board.sql("select avg(theta) from knowledge_states where year = 2021").item()
-    assert drawn.columns == ["theta", "A1", "A2", "A3"] and theta < -FALL
+    assert drawn.columns == ["theta", "A1", "A2", "A3"]
+    assert theta < -FALL
     assert drawn.mean().row(0) == pytest.approx((theta, *scores.to_series()), abs=0.03)
 
 

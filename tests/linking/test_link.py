@@ -192,7 +192,8 @@ def test_without_a_qmatrix_only_the_anchor_that_moved_drifts_on_a_paper_of_three
     years = [cdm_engine.pool(cdm_engine.simulate(each, 3000, n).responses) for n, each in enumerate(truths)]
     before, after = (Calibration(year, None, cdm_engine.fit_2pl(year)) for year in years)
     link = link_cohorts(before, after, same(years[0].items))
-    assert drifted(link) == ["item5"] and link.scale.mean / growth > 0.5
+    assert drifted(link) == ["item5"]
+    assert link.scale.mean / growth > 0.5
     assert len(drifted(link_cohorts(replace(before, patterns=None), after, same(years[0].items)))) < 5
 
 
@@ -211,7 +212,8 @@ def test_turkeys_rise_in_reading_covers_the_oecds_figure(shared_data):
 
     before, after = year("2009"), year("2012")
     link = link_cohorts(before, after, same(after.abilities.items))
-    assert link.scale.mean == pytest.approx(0.14, abs=0.05) and len(drifted(link)) < 5
+    assert link.scale.mean == pytest.approx(0.14, abs=0.05)
+    assert len(drifted(link)) < 5
     assert link.scale.mean_interval[0] < 0.14 < link.scale.mean_interval[1]
 
 

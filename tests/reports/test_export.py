@@ -88,7 +88,8 @@ def test_plausible_values_are_the_same_each_time_and_disarmed_like_any_export(ex
     assert values.select("student_id", "draw").n_unique() == values.height == 12_000
     text = pl.read_csv(files[1], schema=values.schema)
     assert text.with_columns(pl.col("student_id").replace(f"'{FORMULA}", FORMULA)).equals(values)
-    assert f"'{FORMULA}" in text["student_id"] and odd.warehouse.snapshot() == before
+    assert f"'{FORMULA}" in text["student_id"]
+    assert odd.warehouse.snapshot() == before
 
 
 def test_plausible_values_follow_erasures_and_amendments_without_a_qmatrix(marked, tmp_path):
@@ -101,8 +102,10 @@ def test_plausible_values_follow_erasures_and_amendments_without_a_qmatrix(marke
     means = plausible(board, tmp_path / "values.parquet").group_by("student_id").agg(drawn=pl.mean("theta"))
     both = means.join(board.sql("select student_id, theta from knowledge_states"), "student_id")
     by_student = dict(means.rows())
-    assert both.height == means.height == 900 and "1" not in by_student
-    assert by_student["late"] > 2 and by_student["2"] < -2
+    assert both.height == means.height == 900
+    assert "1" not in by_student
+    assert by_student["late"] > 2
+    assert by_student["2"] < -2
     assert (both["drawn"] - both["theta"]).std() < 0.15
 
 
@@ -113,7 +116,8 @@ def test_a_run_of_the_last_release_has_plausible_values(new_board, tmp_path):
     values = plausible(board, tmp_path / "values.parquet", "--exam", "survey", "--year", 2021)
     published = board.sql("from knowledge_states where exam = 'survey' and year = 2021")
     both = values.group_by("student_id").mean().join(published, "student_id")
-    assert both.height == published.height and both.select(pl.corr("theta", "theta_right")).item() > 0.97
+    assert both.height == published.height
+    assert both.select(pl.corr("theta", "theta_right")).item() > 0.97
 
 
 def test_the_duckdb_file_has_every_view_once_the_warehouse_is_gone(odd, tmp_path):

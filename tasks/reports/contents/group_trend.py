@@ -44,7 +44,7 @@ class GroupTrends:
         rows = (
             comparison.read_or_empty(GROUP_CHANGES).filter(to_year=results.run.year) if comparison else None
         )
-        self.by_group: dict[tuple[str, ...], pl.DataFrame] = (
+        self.by_group: dict[tuple[str | None, ...], pl.DataFrame] = (
             {} if rows is None else rows.partition_by(KEY, as_dict=True)
         )
         self.order, self.words = [None, *results.attributes], results.words
@@ -56,7 +56,7 @@ class GroupTrends:
         """
         if not (self.by_group and group):
             return None
-        frame = self.by_group.get(*group.items()) if len(group) == 1 else None
+        frame = self.by_group.get(next(iter(group.items()))) if len(group) == 1 else None
         rows = [] if frame is None else [row_type(GROUP_CHANGES)(**row) for row in frame.to_dicts()]
         rows.sort(key=lambda row: (-row.from_year, self.order.index(row.attribute)))
         by_year = grouped(rows, lambda row: int(row.from_year))

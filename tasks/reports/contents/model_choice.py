@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from tasks.reports.contents.results import Results
 from tasks.runtime.stored import StoredRow, by, grouped
@@ -44,7 +45,7 @@ class ModelChoice:
     def misfits(self) -> set[str] | None:
         """The items that the diagnosing model misfits, or None if 0.1.0 stored them only as a sentence."""
         rows = [row for row in self.results.tables[FINDINGS] if row.subject == MISFITS and self.item_fits]
-        named = next((decode_parameters(row.parameters).get("items") for row in rows), [])
+        named: Any = next((decode_parameters(row.parameters).get("items") for row in rows), [])
         return None if named is None else {each.parameters["item"] for each in named}
 
     @cached_property
