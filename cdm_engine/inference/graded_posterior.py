@@ -69,19 +69,19 @@ class GradedPosterior(Posterior):
 
     @cached_property
     def space(self) -> LatentSpace:
-        return self._space(self.graded.nodes.first(chain_nodes(self.graded.items.required)))
+        return self.space_on(self.graded.nodes.first(chain_nodes(self.graded.items.required)))
 
     def covering(self, students: Sampled, select: Selection) -> LatentSpace:
         """Half of the nodes lie about these students (adaptive importance sampling)."""
         sample, centre = students.thinned(SAMPLED), np.zeros(len(self.cuts))
         few, z = len(self.space.weights), np.zeros(len(self.space.marginal.features))
         for _ in range(ROUNDS):
-            model = select(space := self._space(self.graded.nodes.first(few), centre).marginal)
+            model = select(space := self.space_on(self.graded.nodes.first(few), centre).marginal)
             z = posterior_mode(TabulatedTilt(model, sample, likelihoods(model, sample.patterns)), z)
             last, centre = centre, space.tilted(z) @ space.coordinates / self._scales
             if np.linalg.norm(centre - last) < NEAR:
                 break
-        return self._space(self.graded.nodes.first(min(4 * few, MOST_COVERING)), centre)
+        return self.space_on(self.graded.nodes.first(min(4 * few, MOST_COVERING)), centre)
 
     def success_on(self, space: LatentSpace) -> FloatArray:
         return np.asarray(sum(self.success_draws(space, MEAN_DRAWS)) / MEAN_DRAWS)
@@ -109,7 +109,7 @@ class GradedPosterior(Posterior):
         draws = self.graded.parameters
         return np.mean([p.mean for p in draws], axis=0), np.mean([p.covariance for p in draws], axis=0)
 
-    def _space(self, nodes: Nodes, other: FloatArray | None = None) -> LatentSpace:
+    def space_on(self, nodes: Nodes, other: FloatArray | None = None) -> LatentSpace:
         """The cohort's normal distribution, in principal components. Half the nodes may lie about `other`.
 
         They are then weighted by the balance heuristic of Veach and Guibas (1995).

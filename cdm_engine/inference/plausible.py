@@ -97,7 +97,7 @@ def _quadratures(
     count = power_of_two(WORK / students, fewest, max(4 * fewest, len(model.graded.nodes.weights)))
     sequence = Nodes.sobol(len(model.cuts), count * 2 ** rounds.bit_length())
     for nodes in map(Nodes.of, np.hsplit(sequence.points[:, : count * rounds], rounds)):
-        space = model._space(nodes)
+        space = model.space_on(nodes)
         yield _Quadrature(model.on(patterns, space), space.skills, -Nodes.log_density(nodes.points[:-1]))
 
 
