@@ -80,6 +80,7 @@ def amend(
 ) -> None:
     """Add late or re-marked scripts to a released year, changing nobody else."""
     from tasks.release import amending
+    from tasks.release.standing import approval
     from tasks.reports.terminal.differences import describe
     from warehouse.store import Warehouse
 
@@ -87,7 +88,7 @@ def amend(
     current = store.snapshot().require_current(exam, year)
     amended = amending.amend(store, current, _script_file(responses, key, study))
     click.echo(describe(store, current, amended))
-    click.echo(f"It is not current until `cogpath approve {amended.run_id} --by NAME --reason TEXT`.")
+    click.echo(f"It is not current until `{approval(store, amended.run_id)}`.")
 
 
 def _script_file(responses: Path, key: Path | None, study: Path | None) -> "ScriptFile":

@@ -21,7 +21,7 @@ MarkerKind = Literal["ready", "done", "refused", "failed", "cancelled"]
 MARKERS: tuple[MarkerKind, ...] = get_args(MarkerKind)
 TABLES = ("qmatrix", "key", "hierarchy", "anchors", "passages")  # taken by name, without a study file
 RESPONSES = re.compile(r"(\d{4})\.(?!toml$)\w+")
-KNOWN = re.compile(rf"\d{{4}}\.\w+(\.({'|'.join(MARKERS)}))?|.+\.toml")  # responses, markers and settings
+KNOWN = re.compile(rf"\d{{4}}\.\w+(\.({'|'.join(MARKERS)}))?|study\.toml")  # responses, markers, settings
 
 _answering = RLock()
 
@@ -84,23 +84,26 @@ def survey(inbox: Path) -> tuple[list[Delivery], list[str]]:
                 deliveries.append(delivery)
             elif max(_changed_at(_marker(file, kind)) for kind in MARKERS) < _changed_at(file):
                 notices.append(f"{file} waits. Once the copy is complete, touch {file.name}.ready beside it.")
-    return deliveries, [*notices, *_strays(inbox, deliveries)]
+    return deliveries, [*notices, *_strays(inbox)]
 
 
-def _strays(inbox: Path, deliveries: list[Delivery]) -> Iterator[str]:
-    """Describes each marker that has no complete file, and each file whose name keeps it from being read."""
-    taken = {delivery.marker("ready") for delivery in deliveries}
+def _strays(inbox: Path) -> Iterator[str]:
+    """Describes each marker that has no file, and each file that no ingest would read."""
     named = {file for study in inbox.glob("[!.]*/*.toml") for file in _named_by(study)}
     for file in sorted(inbox.rglob("*")):
         parts = file.relative_to(inbox).parts
         if not file.is_file() or any(part.startswith(".") for part in parts):
             continue
-        is_known = len(parts) == 2 and (KNOWN.fullmatch(file.name) or file.stem.lower() in TABLES)
+        is_table = file.stem.lower() in TABLES and not file.with_name("study.toml").exists()
+        is_known = len(parts) == 2 and (KNOWN.fullmatch(file.name) or is_table)
         if file.suffix == ".ready":
-            if file not in taken:
-                yield f"{file} marks no complete file named EXAM/YEAR.csv."
+            if not file.with_suffix("").exists():
+                yield f"{file} marks no file: there is no {file.stem} beside it."
         elif not (is_known or file.resolve() in named):
-            yield f"{file} is not read. Name responses EXAM/YEAR.csv, with the year's four digits."
+            yield (
+                f"{file} is not read. Name responses EXAM/YEAR.csv, with the year's four digits, and "
+                "settings EXAM/study.toml. A study file must name its tables."
+            )
 
 
 def _named_by(study: Path) -> list[Path]:

@@ -10,12 +10,12 @@ from prefect.runtime import flow_run
 
 from expectations.results import SUITE
 from tasks.intake.contents import GATE
-from tasks.release.artifacts import image, plain, section, show
+from tasks.release.artifacts import image, section, show
 from tasks.release.restating import restate_soon, show_report, tag_flow_run
 from tasks.release.standing import completed_name, line_on
 from tasks.reports.charts.pathway_map import PathwayMap
 from tasks.reports.contents.results import Results
-from tasks.reports.pages.cohort import summary_markdown, write_cohort_report
+from tasks.reports.pages.cohort import plain, summary_markdown, write_cohort_report
 from tasks.runtime.faults import explained, respelled
 from tasks.runtime.prefect_tasks import announced, progress
 from tasks.runtime.run import Run

@@ -13,13 +13,12 @@ from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.client.schemas.filters import ArtifactFilter
 from prefect.runtime import flow_run
 
-from tasks.reports.pages.cohort import _text
+from tasks.reports.pages.cohort import plain
 from tasks.runtime.faults import respelled
 from tasks.runtime.prefect_tasks import progress
 
 MOST_LINES = 40  # in a section of an artifact; for readability
 
-plain = _text  # escapes text, so that it is read as neither Markdown nor HTML
 _sender = ThreadPoolExecutor(1, "artifacts")
 
 

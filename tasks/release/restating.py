@@ -19,9 +19,10 @@ from prefect.client.schemas.sorting import FlowRunSort
 from prefect.runtime import flow_run
 
 from tasks.release import SIGN_OFF
-from tasks.release.artifacts import in_background, pin, plain, show
+from tasks.release.artifacts import in_background, pin, show
 from tasks.release.signoff_pages import SignOffPages
 from tasks.release.standing import HELD, LINE, PARTLY_STORED, completed_name, restated, standing_of
+from tasks.reports.pages.cohort import plain
 from warehouse.snapshot import Snapshot
 from warehouse.store import Warehouse
 

@@ -14,12 +14,12 @@ from prefect.exceptions import ObjectNotFound
 
 from tasks.products import differences
 from tasks.release import APPROVE, DISCARD, REPORT_PAGE, ROLL_BACK
-from tasks.release.artifacts import plain, unstyled
+from tasks.release.artifacts import unstyled
 from tasks.release.deciding import left_behind
 from tasks.release.products import publisher
 from tasks.release.standing import HELD, approval, sentence_on, standing_of
 from tasks.reports.contents.results import Results
-from tasks.reports.pages.cohort import COHORT_REPORT, cohort_report
+from tasks.reports.pages.cohort import COHORT_REPORT, cohort_report, plain
 from tasks.reports.terminal.differences import describe
 from warehouse.errors import Refusal
 from warehouse.history import History

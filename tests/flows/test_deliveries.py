@@ -67,10 +67,25 @@ def test_an_answered_file_is_left_alone_unless_it_was_delivered_again_meanwhile(
     assert not first.marker("refused").exists()
 
 
-def test_a_marker_on_a_misnamed_file_is_reported(put, tmp_path):
-    put("final.csv")
-    put("final.csv.ready")
-    assert "final.csv.ready marks no complete file" in survey(tmp_path)[1][0]
+def test_a_misnamed_file_is_reported_once_and_so_is_a_marker_without_a_file(put, tmp_path):
+    for name in ("final.csv", "final.csv.ready", "2024.cvs.ready"):
+        put(name)
+    deliveries, (marker, file) = survey(tmp_path)
+    assert not deliveries
+    assert "2024.cvs.ready marks no file" in marker
+    assert "final.csv is not read" in file
+
+
+def test_every_file_that_no_ingest_would_read_is_named_and_no_other(tmp_path):
+    strays = ["2024.csv", "reading/24.csv", "reading/q-matrix.csv", "reading/old/2024.csv"]
+    strays += ["reading/settings.toml", "maths/hierarchy.csv"]
+    known = ["reading/qmatrix.csv", "reading/2023.csv.done", "reading/.2024.csv.part", "maths/skills.csv"]
+    for name in (*strays, *known):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "maths" / "study.toml").write_text('qmatrix = "skills.csv"')
+    named = {notice.partition(" is not read")[0] for notice in survey(tmp_path)[1]}
+    assert named == {str(tmp_path / name) for name in strays}
 
 
 def test_a_cancelled_delivery_waits_for_a_new_marker_and_an_answered_one_keeps_its_answer(put, tmp_path):

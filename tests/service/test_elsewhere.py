@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from tests.service.postgres import postgres
-from tests.service.processes import BIN, ENDED, running, serving, wait_for
+from tests.service.processes import BIN, running, serving, wait_for
 from warehouse import schema
 
 pytestmark = pytest.mark.xdist_group("service")
@@ -98,16 +98,14 @@ def test_a_work_pool_on_postgresql_ingests_leaves_no_empty_polls_and_ends_a_kill
         return pool.api(f"deployments/{inbox}/create_flow_run", given)["id"]
 
     def unfinished(run):
-        chosen = {"flow_runs": {"id": {"any_": [run]}}, "task_runs": {"state": {"type": {"not_any_": ENDED}}}}
-        return pool.api("task_runs/count", chosen)
+        running = {"state": {"type": {"any_": ["PENDING", "RUNNING"]}}}
+        return pool.api("task_runs/count", {"flow_runs": {"id": {"any_": [run]}}, "task_runs": running})
 
     inbox = pool.api("deployments/name/inbox/pooled-scheduled")["id"]
     for decision in ("approve/pooled-held-run", "discard/pooled-held-run", "rollback/pooled-published-year"):
         assert pool.api(f"deployments/name/{decision}")["work_pool_name"] == "cogpath"
     polls = [poll(minutes) for minutes in range(5, 55, 5)]
-    database.sql(
-        f"update flow_run set auto_scheduled = true where id in {tuple(polls)}"
-    )  # as the scheduler's are
+    database.sql(f"update flow_run set auto_scheduled = true where id in {tuple(polls)}")  # as a schedule's
     lost = pool.trigger("ingest/pooled-one-year", exam="nowhere", year=2024, **vars(exam))
     ingest = partial(pool.trigger, "ingest/pooled-one-year", year=2024, warehouse=warm.root, **vars(exam))
     ingest(exam="pooled")

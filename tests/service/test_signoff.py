@@ -1,13 +1,18 @@
 """Deciding about runs through the deployments, and what the forms refuse."""
 
+import re
+import shlex
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
+from click.testing import CliRunner
 
 from flows import fields
+from flows.cli import command_line
 from flows.signoff import approve_run, discard_run, roll_back_year
 from tasks.runtime import faults
 from tests.service.processes import wait_for
@@ -17,12 +22,12 @@ pytestmark = pytest.mark.xdist_group("service")
 
 
 def amend(board, exam, folder, name="small"):
-    """Stores a held run with one late script, and gives its id."""
+    """Stores a held run with one late script, and gives its id and what the command printed."""
     header, script = exam.responses.read_text().splitlines()[:2]
     (folder / "late.csv").write_text(f"{header}\n{script.replace('pupil-00000', 'pupil-late')}\n")
     printed = board.cli("amend", folder / "late.csv", "--exam", name, "--year", 2020)
     assert printed.exit_code == 0, printed.stderr
-    return board.warehouse.snapshot().runs_of(name)[-1].run_id
+    return board.warehouse.snapshot().runs_of(name)[-1].run_id, printed.stdout
 
 
 def test_a_decision_is_recorded_once_and_one_that_is_unclear_changes_nothing(published, exam, tmp_path):
@@ -34,7 +39,7 @@ def test_a_decision_is_recorded_once_and_one_that_is_unclear_changes_nothing(pub
         return str(refusal.value)
 
     board = published.copy(tmp_path / "copy")
-    run = amend(board, exam, tmp_path)
+    run, _ = amend(board, exam, tmp_path)
     for flow in (approve_run, discard_run):
         assert "There is no run 'nonsense'" in refused(flow, "nonsense", "Kim", "Checked")
         assert "The `by` field is empty" in refused(flow, run, " ", "Checked")
@@ -53,9 +58,16 @@ def test_a_decision_is_recorded_once_and_one_that_is_unclear_changes_nothing(pub
     ]
 
 
+def test_the_approve_command_that_amend_prints_works_as_printed(published, exam, tmp_path):
+    board = published.copy(tmp_path / "a copy")
+    (command,) = re.findall("`cogpath (approve .*?)`", amend(board, exam, tmp_path)[1])
+    assert CliRunner().invoke(command_line(), shlex.split(command)).exit_code == 0
+    assert board.sql("select student_id from amendments").item() == "pupil-late"
+
+
 def test_an_amendment_awaits_approval_in_the_ui_until_it_is_discarded_there(service, own, exam, tmp_path):
     own.ingest(exam, "amended")
-    run = amend(own, exam, tmp_path, "amended")
+    run, _ = amend(own, exam, tmp_path, "amended")
     page = wait_for(lambda: f"run {run} is held" in (text := service.pinned("sign-off")) and text, 0.5)
     assert "in both 600 added 1 removed 0" in " ".join(page.split())
     assert "pupil-" not in page
@@ -83,6 +95,26 @@ def test_a_deployment_makes_no_folder_but_its_own(published, tmp_path, monkeypat
 def test_a_mistyped_year_is_refused(board, exam, year):
     with pytest.raises(Refusal, match=f"{year} is not a year"):
         board.ingest(exam, year=year)
+
+
+def test_such_a_year_that_an_earlier_release_stored_can_be_used_and_put_right(warm, exam, tmp_path):
+    def done(*words):
+        result = warm.cli(*words)
+        assert result.exit_code == 0, result.stderr
+
+    with mock.patch("tasks.intake.opening.YEARS", range(1, 10_000)):  # as in 0.2.0
+        first = warm.ingest(exam, year=24)
+    cohort = ("--exam", "small", "--year", 24)
+    done("report", *cohort, "--out", tmp_path / "24.html")
+    done("export", "students", *cohort, "--out", tmp_path / "24.csv")
+    done("erase", "--student", "pupil-00007", *cohort, "--reason", "Asked", "--yes")
+    done("rollback", *cohort, "--withdraw")
+    done("rollback", "--to", first)
+    assert warm.sql("select year, count(*) from students group by all").rows() == [(24, 599)]
+    done("rollback", *cohort, "--withdraw")
+    warm.ingest(exam, year=2024)
+    done("verify")
+    assert warm.sql("select year from runs where is_current").item() == 2024
 
 
 def test_advice_names_only_what_the_form_has():

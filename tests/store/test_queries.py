@@ -95,3 +95,13 @@ def test_csv_keeps_a_formula_as_text_and_leaves_numbers_alone(store):
 def test_a_wide_table_shows_every_column(store):
     store.add("a")
     assert "approval_reason" in store.board.cli("sql", "from runs").stdout
+
+
+@pytest.mark.parametrize("path", ["../t.csv", "../*.csv", "../below/../t.csv", "link/../t.csv"])
+def test_a_query_can_read_a_file_above_the_working_folder(published, tmp_path, monkeypatch, path):
+    (tmp_path / "t.csv").write_text("tutor\nKim\n")
+    for folder in ("below", "beside"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "below" / "link").symlink_to(tmp_path / "beside")
+    monkeypatch.chdir(tmp_path / "below")
+    assert published.cli("sql", f"from '{path}'", "--format", "csv").output == "tutor\nKim\n"

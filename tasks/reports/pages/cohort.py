@@ -83,21 +83,21 @@ def renew_cohort_report(warehouse: Warehouse, run: RunEntry) -> None:
 
 def summary_markdown(results: Results) -> str:
     t = results.words
-    lines = [f"# {_text(results.title)} {results.run.year}", ""]
+    lines = [f"# {plain(results.title)} {results.run.year}", ""]
     lines += [f"{t('page.students')}: {number(results.n_students)}", ""]
-    lines += [f"- {_text(each.text)}" for each in caveats(results).get(EVERYTHING, [])]
+    lines += [f"- {plain(each.text)}" for each in caveats(results).get(EVERYTHING, [])]
     lines += [
-        f"- **{_text(each.lead)}** {_text(each.detail)}" for each in (*doubts(results), *headlines(results))
+        f"- **{plain(each.lead)}** {plain(each.detail)}" for each in (*doubts(results), *headlines(results))
     ]
     lines += ["", f"|{t('mastery.columns')}|", "|---|---|---|"] if results.determined else []
     for row in results.tables[ATTRIBUTE_MASTERY] if results.determined else ():
         attribute = results.attributes[row.attribute]
         estimate = percent(row.mastery) if row.attribute in results.determined else t("band.undetermined")
         interval = t.span(row.mastery_low, row.mastery_high)
-        lines.append(f"|{_text(attribute.name)}|{_text(estimate)}|{_text(interval)}|")
+        lines.append(f"|{plain(attribute.name)}|{plain(estimate)}|{plain(interval)}|")
     return "\n".join(lines)
 
 
-def _text(text: str) -> str:
+def plain(text: str) -> str:
     """Escapes punctuation as character references, so that it is read as neither Markdown nor HTML."""
     return re.sub(r"[!-/:-@\[-`{-~]", lambda sign: f"&#{ord(sign[0])};", " ".join(text.split()))
