@@ -1,20 +1,17 @@
-"""Plausible values: how well they recover groups, how often intervals cover, and their time beside TAM.
+"""Plausible values: how well they recover groups, and how often intervals cover.
 
 Students sit 15 items. Their schools lie in four regions, which differ in mean and in spread. One sex is
 ahead, of three skills only in the first, and has less spread. The items are estimated from the same answers.
 """
 
-import os
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 from scipy.special import expit, stdtrit
 
-from benchmarks.harness import FULL_COHORT, SHARED, Measurement, command, scratch
+from benchmarks.harness import FULL_COHORT, Measurement
 from benchmarks.students import ENTRIES
 from cdm_engine import Fit2PL, Patterns, classify, fit_2pl, fit_posterior, pool
 from cdm_engine.arrays import FloatArray, IntArray
@@ -74,7 +71,6 @@ def measure(seed: int = 9000) -> Iterator[Measurement]:
         yield _recovery(Population(skills, students // size, seed), students)
     for (skills, students), cohorts in COVERAGE.items():
         yield _coverage(Population(skills, students // 20, seed), students, cohorts)
-    yield from _beside_tam()
 
 
 def _drawn(model: Fit2PL | GradedPosterior, patterns: Patterns, cohort: Cohort) -> FloatArray:
@@ -126,27 +122,3 @@ def _gaps(cohort: Cohort, draws: FloatArray) -> tuple[FloatArray, FloatArray]:
     means = np.stack([draws[:, own].mean(axis=1) for own in cohort.groups], axis=1)
     variances = np.stack([draws[:, own].var(axis=1, ddof=1) / own.sum() for own in cohort.groups], axis=1)
     return means[:, 1::2] - means[:, ::2], variances[:, 1::2] + variances[:, ::2]
-
-
-def _beside_tam() -> Iterator[Measurement]:
-    """Both times are processor seconds, for the items, the regression on countries, and ten draws."""
-    rows = pl.read_parquet(SHARED / "data" / "pisa2006-reading" / "responses.parquet")
-    countries, codes = np.unique(rows["country"].to_numpy(), return_inverse=True)
-    marks, weights = rows.select(pl.col("^R.*$").cast(float)), rows["weight"].to_numpy()
-    started, patterns = time.process_time(), pool(marks, weights)
-    values = plausible_values(fit_2pl(patterns), patterns, Sample(patterns.index, weights), [codes])[..., 0]
-    yield Measurement("pisa2006-reading: cogpath", seconds := time.process_time() - started)
-    if not (rscript := os.environ.get("PEER_RSCRIPT")):
-        yield Measurement("pisa2006-reading: TAM", result="not run: PEER_RSCRIPT is not set")
-        return
-    values -= np.average(values.mean(axis=0), weights=weights)
-    theta = values.mean(axis=0) / np.sqrt(np.average((values**2).mean(axis=0), weights=weights))
-    ours = np.bincount(codes, weights * theta) / np.bincount(codes, weights)
-    rows.write_csv(file := scratch() / "responses.csv")
-    *_, means, used = command(
-        rscript, Path(__file__).parent / "peers" / "regression.R", file
-    ).output.splitlines()
-    theirs = dict(each.split("=") for each in means.split())
-    apart = np.abs(ours - [float(theirs[name]) for name in countries]).max()
-    figure = f"{float(used) / seconds:.0f} times ours; countries' means differ by at most {apart:.3f} SD"
-    yield Measurement("pisa2006-reading: TAM", float(used), result=figure)

@@ -1,4 +1,4 @@
-"""Other packages on the full reading cohort, beside cogpath. docs/speed.md says how to install them."""
+"""Other packages beside cogpath. docs/speed.md says how to install them."""
 
 import os
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchmarks import engine
 from benchmarks.harness import Measurement, baseline, cohort, command, scratch
+from benchmarks.peers import tam
 
 HERE = Path(__file__).parent
 # Iterations. EM needs thousands on this cohort, so only the fastest peer is given its default limit.
@@ -39,6 +40,8 @@ def measure() -> Iterator[Measurement]:
             yield Measurement(title, seconds, baseline(files), done.peak_mb, f"deviance {deviance:,.1f}")
     if python := os.environ.get("PEER_PYTHON"):
         yield from _to_convergence(python)
+    if rscript := os.environ.get("PEER_RSCRIPT"):
+        yield from tam.measure(rscript)
 
 
 def _to_convergence(python: str) -> Iterator[Measurement]:
