@@ -9,7 +9,8 @@ import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.data.categories import Categories
-from cdm_engine.data.patterns import Patterns
+from cdm_engine.data.coding import MISSING
+from cdm_engine.data.patterns import Patterns, pool_scores
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.survey import Sampled, Sampling
 from cdm_engine.inference.diagnosis import fit_posterior
@@ -157,27 +158,45 @@ class Anchors:
         """(anchors, the earlier cohort's attributes)"""
         return self.before.posterior.fit.qmatrix.working.select(list(self.names.values())).entries
 
-    @property
-    def shown_skills(self) -> BoolArray:
-        """(anchors, skills) by the earlier cohort's answers, or by the later's if those are unknown.
-
-        An anchor that leaked to some students goes with any other that did, so the later answers say less.
-        """
-        cohort, items = (
-            (self.before, self.names.values()) if self.before.patterns else (self.after, self.names)
-        )
-        return shown_skills(cohort.on(items), cohort.abilities)
-
     def on_shown_skills(self) -> "Anchors":
-        """The same without a Q-matrix: the earlier cohort is diagnosed on any skills that it shows."""
+        """The same without a Q-matrix: the earlier cohort gets a model of any skills that the anchors show.
+
+        Its own answers serve best, since an anchor that leaked to some students goes with any other that did.
+        If they are unknown the later answers serve, and the earlier cohort enters by its margins alone.
+        """
         before = replace(self.before, fit=None, mastery_range=None)
-        if not (before.patterns and (required := self.shown_skills).any()):
+        students = self.earlier_students if before.patterns else self.later_students
+        if not (
+            required := shown_skills(students, (before if before.patterns else self.after).abilities)
+        ).any():
             return replace(self, before=before)
-        students = before.on(self.names.values())
         sample = students.thinned(CALIBRATING)
         patterns, sampling = sample if sample.patterns.answered.all() else students
+        patterns = patterns if before.patterns else self._as_earlier(patterns)
         posterior = fit_posterior(patterns, QMatrix.of(required, patterns.items), sampling=sampling, draws=1)
-        return replace(self, before=replace(before, fit=posterior)).for_skills
+        fitted = replace(self, before=replace(before, fit=posterior)).for_skills
+        if before.patterns:
+            return fitted
+        return replace(fitted, before=replace(fitted.before, patterns=self._earlier_margins(patterns)))
+
+    def _as_earlier(self, later: Patterns) -> Patterns:
+        """The later answers to the anchors, under their earlier names and marks."""
+        categories = {a: self.steps[b][0] for b, a in self.names.items()}
+        passages = {self.names[b]: passage for b, passage in later.passages.items() if b in self.names}
+        return replace(later, items=tuple(categories), categories=categories, passages=passages)
+
+    def _earlier_margins(self, like: Patterns) -> Patterns:
+        """Students who each answer one anchor, and fill its categories as the earlier cohort did.
+
+        The ability model keeps those shares whatever the skills are. As many answer it as in `like`.
+        """
+        model, steps = self.ability_model, like.item_steps
+        items = np.repeat(np.arange(len(like.items)), steps.counts + 1)
+        answers = np.full((len(items), len(like.items)), MISSING, np.int8)
+        answers[np.arange(len(items)), items] = np.concatenate([np.arange(n + 1) for n in steps.counts])
+        given = like.answered / like.weights.sum() * self.before.abilities.n_students
+        counts = given[items] * (steps.per_category(model.success) @ model.space.weights)
+        return pool_scores(like.items, answers, None, counts, like.categories)
 
     def _model(self, fit: Fit | Fit2PL, space: LatentSpace, success: FloatArray) -> LatentModel:
         return LatentModel(space, self._success(fit, success), (), fit.passages.on(self.names.values()))

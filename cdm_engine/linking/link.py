@@ -83,7 +83,7 @@ def _screen(anchors: Anchors, drift: float) -> tuple[BoolArray, list[Gap]]:
         ItemMoves(Tilt(model, anchors.earlier_students)) if before.patterns else before.abilities.n_students,
         ItemMoves(Tilt(model, anchors.later_students)),
         np.array([before.abilities.parameters(item)[0] for item in anchors.names.values()]),
-        anchors.required if before.fit else anchors.shown_skills,
+        anchors.required if before.fit else np.zeros((size, 0), bool),
     )
     has_drifted, gaps = zip(*screening.screen(np.arange(size), drift), strict=True)
     return np.array(has_drifted), list(gaps)

@@ -194,7 +194,9 @@ def test_without_a_qmatrix_only_the_anchor_that_moved_drifts_on_a_paper_of_three
     link = link_cohorts(before, after, same(years[0].items))
     assert drifted(link) == ["item5"]
     assert link.scale.mean / growth > 0.5
-    assert len(drifted(link_cohorts(replace(before, patterns=None), after, same(years[0].items)))) < 5
+    from_a_file = link_cohorts(replace(before, patterns=None), after, same(years[0].items))
+    assert drifted(from_a_file) == ["item5"]
+    assert from_a_file.anchors[4].drift > 0
 
 
 def test_turkeys_rise_in_reading_covers_the_oecds_figure(shared_data):
@@ -213,7 +215,8 @@ def test_turkeys_rise_in_reading_covers_the_oecds_figure(shared_data):
     before, after = year("2009"), year("2012")
     link = link_cohorts(before, after, same(after.abilities.items))
     assert link.scale.mean == pytest.approx(0.14, abs=0.05)
-    assert len(drifted(link)) < 5
+    assert "R420Q10" in drifted(link)  # 43 students got its partial mark, and then 104 of as many
+    assert len(set(drifted(link)) - {"R420Q10"}) < 5
     assert link.scale.mean_interval[0] < 0.14 < link.scale.mean_interval[1]
 
 
