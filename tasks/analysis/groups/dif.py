@@ -10,12 +10,12 @@ from tasks.analysis.groups.results import has_groups
 from tasks.analysis.models.fits import POSTERIOR, AbilityFit
 from tasks.intake.scores import Pooled
 from tasks.runtime.steps import Outputs, ReportProgress, Setting, step
+from tasks.wording.sentences import cut
 from warehouse.readers.names import find
 from warehouse.schema.groups import ITEM_DIF
 
 MOST_GROUPS = 40  # a column with more is screened only on request; by judgement, to bound the time
 FEWEST_STUDENTS = 200  # in each of the two groups; by judgement, as fewer give the test little power
-MOST_LISTED, WORST_LISTED = 8, 5  # items in a sentence; and where there are more, the worst that it names
 UNSCREENED = "DIF"  # the subject of the notes that say why
 
 
@@ -60,9 +60,9 @@ def screen_items(
 def _summary(column: str, flagged: list[Dif], total: int) -> Finding:
     """Names each item once, in the order of its largest gap in any group."""
     items = list(dict.fromkeys(each.item for each in sorted(flagged, key=lambda each: -each.dif_size)))
-    if len(items) <= MOST_LISTED:
+    worst, others = cut(items)
+    if not others:
         return warning("groups.dif", column, column=column, items=items)
-    worst = items[:WORST_LISTED]
     return warning("groups.much_dif", column, column=column, n=len(items), total=total, items=worst)
 
 
