@@ -14,7 +14,7 @@ from cdm_engine.inference.loadings import ERROR_RATE, FactorModel, Solution, out
 MARKERS = 2  # so many items that need a skill alone define it, even if it is only the general ability
 BEYOND_CHANCE, CLEARLY_LESS = 2, 3  # standard errors
 MOST_LOST = 0.02  # of the verdicts' accuracy
-REPLICATES, FACTOR_ROUNDS = 12, 20
+REPLICATES = 12
 
 
 def is_arbitrary(model: FactorModel, found: Solution) -> BoolArray:
@@ -24,9 +24,9 @@ def is_arbitrary(model: FactorModel, found: Solution) -> BoolArray:
     correlations are regressed on fᵢ fⱼ qᵢₖ qⱼₖ. Each slope estimates the variance that is a skill's own.
     """
     stated, weights = model.stated, model.weights
-    general = _general_factor(model)
+    general = model.general_factor()
     implied = np.outer(general, general)
-    residuals = model.without_difficulty(implied) - implied
+    residuals = model.due_to_skills(implied) - implied
     x = general[:, None] * stated / np.sqrt(stated.sum(axis=1, keepdims=True))
     x -= np.outer(general, general @ x) / (general @ general + 1e-12)  # the factor has taken up that part
     normal = (outer_rows(x) * (weights @ outer_rows(x))).sum(axis=0).reshape(found.phi.shape) / 2
@@ -69,11 +69,3 @@ def _accuracy(truth: Solution, scorer: Solution) -> FloatArray:
     common = weights.T @ truth.loadings
     variances = np.vecdot(common @ truth.phi, common) + truth.unique @ weights**2
     return np.asarray(1 - np.arccos((common @ truth.phi).diagonal() / np.sqrt(variances + 1e-12)) / np.pi)
-
-
-def _general_factor(model: FactorModel) -> FloatArray:
-    """The loadings on one factor, by weighted least squares."""
-    weighted, factor = model.weights * model.correlations, np.full(len(model.stated), 0.5)
-    for _ in range(FACTOR_ROUNDS):
-        factor = (factor + weighted @ factor / (model.weights @ factor**2 + 1e-12)) / 2
-    return factor

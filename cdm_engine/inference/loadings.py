@@ -1,14 +1,15 @@
 """The posterior of a Q-matrix under a linear factor model, which suits graded and discrete skills alike.
 
-Items i and j correlate by λᵢ'Φλⱼ + κ cᵢ cⱼ. Φ holds the skills' correlations, and nothing else is assumed of
-their distribution. The second term is a difficulty factor, with c an item's centred easiness times its
-strength: easy items go together because their curves bend alike, which shows no skill. An item's loadings are
+Items i and j correlate by λᵢ'Φλⱼ + κ cᵢ cⱼ + ν nᵢⱼ. Φ holds the skills' correlations, and nothing else is
+assumed of their distribution. The other terms show no skill. One is a difficulty factor, with c an item's
+centred easiness times its strength: easy items go together because their curves bend alike. In the other, n
+falls with the items' distance, since neighbours may share a passage that was not declared. The loadings are
 
     λ = d u + e,    d ~ N(0.5, 0.2²),    e ~ N(0, τ² I).
 
 The direction u, with u'Φu = 1, follows from its row and from the rule by which the row's skills combine. The
 slight loadings e (Muthén and Asparouhov, 2012) set the least effect worth having. Each stated cell is wrong
-with probability ε. That rate, κ and the rules' shares are learnt from the exam.
+with probability ε. That rate, κ, ν and the rules' shares are learnt from the exam.
 
 Given the other items' loadings, an item's correlations with them are a regression on its own, so every
 direction has a marginal likelihood in closed form. All items move towards their posterior means together,
@@ -16,7 +17,7 @@ until none moves. The constants were tuned on simulated exams; `python -m benchm
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple, Self
@@ -38,14 +39,18 @@ ERROR_RATE, PRIOR_CELLS = 0.04, 20  # the mean of ε's beta prior, and the cells
 RULE_SHARES, PRIOR_ITEMS = np.array([0.5, 0.25, 0.25]), 3  # additive, all-of and any-of; likewise
 SPARSITY = 0.6  # the log odds against a 1, whatever is stated: about a third of experts' cells are 1s
 MOST_ROWS, USUAL_WIDEST = 100, 3  # which bound the rows that are tried
+PASSAGE_REACH, STEM_REACH = 8, 2  # places in the Q-matrix, by judgement
+UNUSUAL = 0.99  # the quantile of the other pairs' residuals beyond which neighbours may share a stem
 MOST_PAIRS = 500_000  # of items, over all the searches of one kind
 
 # The most rounds, the part of a move that is made, and a negligible move.
 ROUNDS, STEP, SETTLED = 60, 0.6, 1e-3
+FACTOR_ROUNDS = 20
 LEAST_UNIQUE, LEAST_EIGENVALUE, RIDGE = 0.2, 0.02, 10  # these keep the regressions well conditioned
 # Wrong cells make skills look alike, and alike skills hide wrong cells. So one search first holds the skills
 # apart, by a floor on Φ's eigenvalues that falls over some rounds, and meanwhile holds ε.
 APART, ANNEALED, ANNEALED_RATE = 0.6, 20, 0.1
+SEARCH_COST = 1  # log odds for each changed cell: of many searches, one fits a little better by chance
 
 
 class Directions(NamedTuple):
@@ -124,6 +129,34 @@ class FactorModel:
         """(items, items) the students that each correlation counts for."""
         return self.students / (1 + self.students * max(1 / MOST_STUDENTS, MISFIT_FACTOR * self.misfit))
 
+    @cached_property
+    def distances(self) -> IntArray:
+        """(items, items) in places."""
+        places = np.arange(len(self.stated))
+        return np.abs(places[:, None] - places)
+
+    @cached_property
+    def nearness(self) -> FloatArray:
+        """(items, items) how close two items stand, less the mean of that."""
+        near = np.exp(-self.distances / PASSAGE_REACH)
+        return np.asarray(near - np.vdot(near, self.weights) / (self.weights.sum() + 1e-12))
+
+    def general_factor(self) -> FloatArray:
+        """The loadings on one factor, by weighted least squares."""
+        weighted, factor = self.weights * self.correlations, np.full(len(self.stated), 0.5)
+        for _ in range(FACTOR_ROUNDS):
+            factor = (factor + weighted @ factor / (self.weights @ factor**2 + 1e-12)) / 2
+        return factor
+
+    def without_stems(self) -> Self:
+        """Leaves out neighbours that go together unusually well, so that no stem takes over a skill."""
+        general, is_near = self.general_factor(), self.distances <= STEM_REACH
+        if not (is_other := ~is_near & (self.students > 0)).any():
+            return self
+        excess = np.sqrt(self.weights) * (self.correlations - np.outer(general, general))
+        is_stem = is_near & (excess > np.quantile(excess[is_other], UNUSUAL))
+        return replace(self, students=np.where(is_stem, 0, self.students))
+
     def affordable(self, searches: int) -> int:
         """How many of these searches to make. A long paper's are slow, and it has no need of them."""
         return min(searches, MOST_PAIRS // self.correlations.size)
@@ -141,7 +174,12 @@ class FactorModel:
             for each in solutions
             if ((order := column_order(each.probabilities, self.stated)) != np.sort(order)).any()
         ]
-        return max([*solutions, *renamed], key=lambda each: each.log_posterior)
+        return max(
+            [*solutions, *renamed],
+            key=lambda each: (
+                each.log_posterior - SEARCH_COST * np.sum((each.probabilities > 0.5) != self.stated)
+            ),
+        )
 
     def solve(
         self, directions: Directions, loadings: FloatArray, phi: FloatArray, annealed: int = 0
@@ -150,7 +188,7 @@ class FactorModel:
         students = self.weights
         prior, floors = _Prior(self, directions), np.geomspace(APART, LEAST_EIGENVALUE, annealed)
         for number, floor in enumerate(np.r_[floors, np.full(ROUNDS - annealed, LEAST_EIGENVALUE)]):
-            correlations = self.without_difficulty(loadings @ phi @ loadings.T)
+            correlations = self.due_to_skills(loadings @ phi @ loadings.T)
             regressions = _Regressions.of(correlations, students, loadings, phi)
             phi = regressions.next_phi(phi, floor)
             posterior, means, slight = _posterior(*regressions.given(phi), phi, directions, prior.logs)
@@ -172,13 +210,15 @@ class FactorModel:
             phi,
         )
 
-    def without_difficulty(self, implied: FloatArray) -> FloatArray:
-        """The correlations less κ cᵢ cⱼ, with κ by least squares."""
+    def due_to_skills(self, implied: FloatArray) -> FloatArray:
+        """The correlations less κ cᵢ cⱼ and ν nᵢⱼ, each by least squares and neither negative."""
         students, squares = self.weights, implied.diagonal() + 1e-12
         c = np.sqrt(squares) * (self.easiness - np.average(self.easiness, weights=squares))
-        excess = c @ (students * (self.correlations - implied)) @ c
-        kappa = max(float(excess), 0) / (c**2 @ students @ c**2 + 1e-12)
-        return np.asarray(self.correlations - kappa * np.outer(c, c))
+        left, strength = self.correlations, np.sqrt(squares)
+        for term in (np.outer(c, c), np.outer(strength, strength) * self.nearness):
+            weighted = students * term
+            left = left - term * max(np.vdot(weighted, left - implied), 0) / (np.vdot(weighted, term) + 1e-12)
+        return left
 
     def misfit_of(self, implied: FloatArray) -> float:
         """From the residuals' χ², beyond chance. Each 1 and each pair of skills takes a degree of freedom."""

@@ -31,9 +31,7 @@ MOST_STUDENTS, MOST_SKILLS = 50_000, 13  # behind the correlations
 FITTED_STUDENTS, FIT_STEPS, MOST_STATES = 4000, 30, 1024  # of the G-DINA fit that shows how the skills nest
 RESTARTS = 6
 ROUGHNESS = 4e-4  # the misfit that such a fit leaves on simulated exams that follow its model
-MOSTLY_REMOVED = (
-    0.25  # of the misfit is left; changes that only chase a real exam's passages leave 0.4 or more
-)
+MOSTLY_REMOVED = 0.25  # of the misfit is left; changes that only chase real passages leave 0.4 or more
 
 
 class Change(NamedTuple):
@@ -163,6 +161,7 @@ def _solved(model: FactorModel, sample: Patterns) -> tuple[FactorModel, Solution
     before, after = (fitted.misfit_of(each.factor @ each.factor.T) for each in (as_stated, mended))
     if after > MOSTLY_REMOVED * before:
         model = replace(model, misfit=min(found.misfit, after - ROUGHNESS))
+    model = model.without_stems()
     return model, model.best(model.solve(*start), model.solve(*_start(model, mended)))
 
 

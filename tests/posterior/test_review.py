@@ -101,7 +101,7 @@ def test_weights_decide_whose_answers_count():
     assert ("item1", None, "A2", True) in changes(pool(marks, weights[::-1]), TRUE)
 
 
-@pytest.mark.parametrize("name", ["ecpe", "pisa2006-reading", "czmatura", "fraction15"])
+@pytest.mark.parametrize("name", ["ecpe", "pisa2006-reading", "pirls2016-reading", "czmatura", "fraction15"])
 def test_a_real_exams_skills_are_not_rewritten_to_suit_its_misfit(shared_data, name):
     marks, qmatrix = real_exam(name)
     assert not changes(pool(marks, items=qmatrix.items), qmatrix)
