@@ -23,8 +23,13 @@ STUDY = 'responses = { groups = ["school"] }\nmodels = { candidates = ["GDINA"],
 
 
 @pytest.fixture(scope="module")
-def years(new_board, tmp_path_factory):
-    board, folder = new_board(), tmp_path_factory.mktemp("years")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("years")
+
+
+@pytest.fixture(scope="module")
+def years(new_board, folder):
+    board = new_board()
     entries = pl.DataFrame(ENTRIES.astype(int), ["A1", "A2", "A3"], orient="row")
     entries.insert_column(0, pl.Series("item", QMATRIX.items)).write_csv(folder / "qmatrix.csv")
     for year, schools in SCHOOLS.items():
@@ -35,7 +40,7 @@ def years(new_board, tmp_path_factory):
         rows = pl.DataFrame(answers.astype(int), QMATRIX.items, orient="row").with_row_index("student_id")
         rows.with_columns(school=np.repeat(list(schools), sizes)).write_csv(file := folder / f"{year}.csv")
         anchors = f"linking = {{ anchors = {list(QMATRIX.items[:15])} }}" if year in (2021, 2022) else ""
-        (study := folder / "study.toml").write_text(STUDY + anchors)
+        (study := folder / f"{year}.toml").write_text(STUDY + anchors)
         board.ingest(file, year=year, study=study, qmatrix=folder / "qmatrix.csv" if year < 2022 else None)
     return board
 
@@ -94,6 +99,20 @@ def test_a_hidden_group_has_no_figure_on_either_side(years):
     assert rows.select("to_year", "verdict", "from_value", "change", "margin").unique().rows() == [
         (2021, "hidden", None, None, None)
     ]
+
+
+def test_neither_an_erasure_nor_one_corrected_script_moves_a_schools_change(years, folder, tmp_path):
+    board, file = years.copy(tmp_path / "copy"), tmp_path / "2022.csv"
+    changes = "select * exclude (comparison_id) from group_changes where to_year = 2022 order by all"
+    levels = "select group_name, level, share, share_low, share_high from group_levels where year = 2022"
+    board.cli("erase", "--student", 0, "--exam", "small", "--year", 2022, "--yes")
+    assert board.sql(changes).equals(years.sql(changes))
+    rows = pl.read_csv(folder / "2022.csv")
+    rows.with_columns(pl.col(QMATRIX.items) * (pl.col("student_id") != 1)).write_csv(file)
+    board.ingest(file, year=2022, study=folder / "2022.toml")
+    assert board.sql("from findings where year = 2022 and code = 'groups.all_kept'").height
+    assert board.sql(levels).equals(years.sql(levels))
+    assert board.sql(changes)["change"].to_list() == pytest.approx(years.sql(changes)["change"].to_list())
 
 
 @pytest.mark.parametrize(
