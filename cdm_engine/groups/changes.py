@@ -20,6 +20,9 @@ LEVEL = 0.04
 # root mean squares in simulated groups of 30,000: in standard deviations, and in a mastery of one half.
 ABILITY_MISFIT, MASTERY_MISFIT = 0.015, 0.008
 LEAST_BINOMIAL = 0.01  # of a cohort's p (1 - p), which only keeps a ratio finite
+# For `are_renamed`, all by judgement: the fewest groups that can show it, how many times further than by
+# chance they must move, and the rank correlation that real schools exceed from year to year
+MANY_GROUPS, FAR, RELATED = 20, 1.75, 1 / 3
 
 
 class Figures(NamedTuple):
@@ -44,11 +47,10 @@ def mastery_errors(before: Figures, after: Figures, variance: float, mastery: fl
     """The standard errors of changes in mastery, given the link's variance at the later cohort's `mastery`.
 
     A share's variance is in proportion to p (1 - p). As in the score test of two proportions, each is taken
-    at the two years' mean: at its own, a share that is near 0 or 1 by chance would seem too precise.
+    at the two years' mean: at its own, a share that is near 0 or 1 by chance would seem too precise. The
+    floor under p (1 - p) is that of `around`.
     """
-    own = [
-        np.maximum(each.value * (1 - each.value), each.error / 2) for each in (before, after)
-    ]  # as `around`
+    own = [np.maximum(each.value * (1 - each.value), each.error / 2) for each in (before, after)]
     pooled = (own[0] + own[1]) / 2 + (after.value - before.value) ** 2 / 4
     sides = (
         each._replace(error=each.error * np.sqrt(ratio(pooled, binomial, 1)))
@@ -61,6 +63,18 @@ def mastery_errors(before: Figures, after: Figures, variance: float, mastery: fl
 def margins(errors: FloatArray, tests: FloatArray) -> FloatArray:
     """The least changes that are beyond chance, for groups that have so many `tests` each (Bonferroni)."""
     return np.asarray(errors * ndtri(1 - LEVEL / 2 / tests))
+
+
+def are_renamed(before: FloatArray, after: FloatArray, errors: FloatArray) -> bool:
+    """Whether the names stand for other groups in the two years, as when a survey numbers its schools afresh.
+
+    Most groups then move far beyond chance, and the earlier order says little about the later.
+    """
+    if len(errors) < MANY_GROUPS:
+        return False
+    moves = np.abs(after - before - np.median(after - before)) / errors
+    ranks = np.argsort(np.argsort([before, after]))
+    return bool(np.median(moves) > FAR * ndtri(0.75) and np.corrcoef(ranks)[0, 1] < RELATED)
 
 
 def _errors(of_link: FloatArray, *years: Figures) -> FloatArray:

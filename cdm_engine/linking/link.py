@@ -43,7 +43,7 @@ def link_cohorts(
     with single_threaded_blas():
         has_drifted, gaps = _screen(usable.for_skills if shared else usable.on_shown_skills(), drift)
         screened += [
-            Anchor(*names, drifted, gap.mean, gap.size, gap.p_value)
+            Anchor(*names, drifted, gap.mean, gap.size, gap.p_value, gap.step)
             for names, drifted, gap in zip(usable.names.items(), has_drifted.tolist(), gaps, strict=True)
         ]
         if 2 * has_drifted.sum() > len(gaps):

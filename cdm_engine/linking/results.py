@@ -22,6 +22,7 @@ class Anchor:
     drift: float | None = None
     drift_size: float | None = None
     p_value: float | None = None
+    step: int | None = None  # of an item with marks, if the size and the test are that step's alone
     reason: Finding | None = None
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.linking import HARDER
 from benchmarks.students import ENTRIES, QMATRIX, Paper
-from cdm_engine.groups.changes import Figures, ability_errors, margins, mastery_errors
+from cdm_engine.groups.changes import Figures, ability_errors, are_renamed, margins, mastery_errors
 from tasks.reports.contents.group_trend import GroupTrends
 from tasks.reports.contents.results import Results
 from tasks.reports.pages.rendering import render
@@ -152,6 +152,27 @@ def test_the_teachers_report_has_the_section(years, tmp_path):
         tmp_path / "out",
     )
     assert "Up since 2020: Mean ability" in text(section((tmp_path / "out" / "up.html").read_text(), "trend"))
+
+
+def test_schools_that_a_survey_numbers_afresh_have_no_trend(board, tmp_path):
+    rng, (file, study) = np.random.default_rng(0), (tmp_path / name for name in ("year.csv", "study.toml"))
+    study.write_text('responses = { groups = ["school", "sex"] }\nlinking = { anchors = "all" }')
+    for year in (2020, 2021):
+        answers = Paper("continuous").answers(800, year, np.repeat(rng.normal(0, 0.6, 40), 20)[:, None])
+        rows = pl.DataFrame(answers.astype(int), QMATRIX.items, orient="row").with_row_index("student_id")
+        rows.with_columns(school=pl.col("student_id") // 20, sex=pl.col("student_id") % 2).write_csv(file)
+        board.ingest(file, year=year, study=study)
+    found = board.sql("select distinct grouped_by, verdict = 'renamed', change is null from group_changes")
+    assert sorted(found.rows()) == [("school", True, True), ("sex", False, False)]
+    assert "named afresh" in told(board, 2021, "7")
+
+
+@pytest.mark.parametrize(("spread", "lasting"), [(0, 0), (1, 0.5), (2, 0.8), (10, 0.8)])
+def test_schools_that_are_alike_or_keep_their_order_are_not_taken_for_renamed(spread, lasting):
+    """`spread` is that of their true means, in standard errors, and `lasting` those means' correlation."""
+    covariance = spread**2 * np.array([[1, lasting], [lasting, 1]]) + np.eye(2)
+    cohorts = np.random.default_rng(0).multivariate_normal([0, 1], covariance, (200, 40))
+    assert np.mean([are_renamed(*each.T, np.full(40, np.sqrt(2))) for each in cohorts]) < 0.05
 
 
 def test_the_links_error_is_all_that_is_left_for_a_whole_cohort_and_grows_away_from_its_mean():

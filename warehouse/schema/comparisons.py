@@ -12,6 +12,7 @@ from warehouse.schema import (
     STUDENT_ID,
     TEXT,
     YEAR,
+    AddedColumn,
     Column,
     Table,
     View,
@@ -125,6 +126,9 @@ ANCHOR_ITEMS = Table(
         Column("drift_size", DOUBLE, "Its size for a student whose chance is 0.8.", (0, None), nullable=True),
         Column("p_value", DOUBLE, "Of the test of no drift, unadjusted.", (0, 1), nullable=True),
         *REASON,
+        AddedColumn(
+            "step", INTEGER, "The step that drifted; null for the whole item.", (1, None), nullable=True
+        ),
     ),
     key=(*PAIR, "item"),
 )
@@ -193,8 +197,8 @@ GROUP_CHANGES = Table(
         Column(
             "verdict",
             TEXT,
-            "`rose` or `fell` only if the change exceeds `margin`. The last three say why there is none.",
-            values=("rose", "fell", "unclear", "unlinked", "absent", "hidden"),
+            "`rose` or `fell` only if the change exceeds `margin`. The last four say why there is none.",
+            values=("rose", "fell", "unclear", "unlinked", "renamed", "absent", "hidden"),
         ),
         Column("from_value", DOUBLE, "The earlier figure, on the later year's scale.", nullable=True),
         Column("to_value", DOUBLE, "The later figure, as it was published."),

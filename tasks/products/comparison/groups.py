@@ -12,7 +12,7 @@ import polars as pl
 
 from cdm_engine.arrays import FloatArray
 from cdm_engine.data.survey import Z
-from cdm_engine.groups.changes import Figures, ability_errors, margins, mastery_errors
+from cdm_engine.groups.changes import Figures, ability_errors, are_renamed, margins, mastery_errors
 from cdm_engine.linking import Scale
 from tasks.analysis.models.linked_runs import LinkableRun
 from tasks.products.comparison.pairs import LinkedPair
@@ -39,7 +39,7 @@ def group_changes(placed: Mapping[int, ScaledCohort], pairs: Sequence[LinkedPair
         for before in years[:place][-MOST_YEARS:]
         for frame in _between(before, after, figures, spanning(pairs, before.cohort.year, after.cohort.year))
     ]
-    return _judged(pl.concat(frames)) if frames else []
+    return _judged(_without_namesakes(pl.concat(frames))) if frames else []
 
 
 def _figures(cohort: LinkableRun) -> pl.DataFrame:
@@ -135,6 +135,19 @@ def _is_measured_alike(pair: LinkedPair, attribute: str) -> bool:
     return pair.before.calibration_id in standard and len(methods) == 1
 
 
+def _without_namesakes(rows: pl.DataFrame) -> pl.DataFrame:
+    """Drops the earlier figures of any column whose names stand for other groups in that year."""
+    pair = ("grouped_by", "from_year", "to_year")
+    abilities = rows.filter(pl.col("attribute").is_null()).drop_nulls("error")
+    renamed = [
+        pl.all_horizontal(pl.col(name) == value for name, value in zip(pair, key, strict=True))
+        for key, own in abilities.group_by(pair)
+        if are_renamed(*own.select("from_value", "to_value", "error").to_numpy().T)
+    ]
+    rows = rows.with_columns(is_renamed=pl.any_horizontal(False, *renamed))
+    return rows.with_columns(pl.when(~pl.col("is_renamed")).then(pl.col("from_value", "error")))
+
+
 def _judged(rows: pl.DataFrame) -> pl.DataFrame:
     """All the changes that end in one year of a group are one family of tests, as they share its report."""
     tests = rows.select(pl.col("error").count().over(*KEY, "to_year").clip(1)).to_series().to_numpy()
@@ -146,6 +159,7 @@ def _judged(rows: pl.DataFrame) -> pl.DataFrame:
     most = pl.when(pl.col("attribute").is_null()).then(np.inf).otherwise(1)
     verdicts = {
         "unlinked": ~pl.col("is_linked"),
+        "renamed": pl.col("is_renamed"),
         "absent": pl.col("is_hidden").is_null(),
         "hidden": pl.col("is_hidden"),
         "rose": change > pl.col("margin"),

@@ -35,7 +35,7 @@ class EarlierYear:
     @property
     def obstacle(self) -> str:
         """Why nothing is compared."""
-        return next((str(row.verdict) for row in self.having("absent", "hidden")), "unlinked")
+        return next((str(row.verdict) for row in self.having("renamed", "absent", "hidden")), "unlinked")
 
 
 class GroupTrends:
