@@ -13,9 +13,11 @@ from benchmarks.diagnosis.real import predicted
 from benchmarks.harness import SHARED, Measurement, command, scratch
 from cdm_engine import Patterns, QMatrix, classify, fit_2pl, fit_posterior, pool
 from cdm_engine.arrays import FloatArray
-from cdm_engine.data.survey import Sample
+from cdm_engine.data.survey import Sample, Sampled, Sampling
+from cdm_engine.inference.diagnosis import diagnosing, specified
 from cdm_engine.inference.graded_posterior import GradedPosterior
 from cdm_engine.inference.plausible import plausible_values
+from cdm_engine.inference.sampling import draw_discrete
 from cdm_engine.kernel.averaging import map_posteriors, row_log_likelihoods
 from cdm_engine.model.graded import Nodes
 
@@ -69,15 +71,17 @@ def _regression(rscript: str, rows: pl.DataFrame, qmatrix: QMatrix) -> Iterator[
 
 def _iteration(rscript: str, rows: pl.DataFrame, qmatrix: QMatrix) -> Iterator[Measurement]:
     """The difference of two runs leaves out what TAM does before and after its iterations."""
-    _, seconds = _graded(rows, qmatrix)
-    yield Measurement("cogpath, the whole fit of three skills", seconds)
+    marks, started = _marks(rows, qmatrix), time.process_time()
+    model = fit_posterior(marks, qmatrix).mastery_model
+    yield Measurement(f"cogpath, the whole {model} fit", seconds := time.process_time() - started)
     one, three = (_tam(rscript, rows, TIMED_NODES, iterations).seconds for iterations in (1, 3))
     iteration = (three - one) / 2
     yield Measurement("TAM, one iteration", iteration, result=f"{iteration / seconds:.1f} times our fit")
 
 
 def _fits(rscript: str, rows: pl.DataFrame, qmatrix: QMatrix) -> Iterator[Measurement]:
-    ours, seconds = _graded(rows[:FITTED], qmatrix)
+    started, ours = time.process_time(), _graded(rows[:FITTED], qmatrix)
+    seconds = time.process_time() - started
     theirs = _tam(rscript, rows[:FITTED], FITTING_NODES, MOST_ITERATIONS)
     new = pool(_marks(rows[FITTED:], qmatrix))
     own = predicted(new, ours)[new.index]
@@ -97,12 +101,13 @@ def _fits(rscript: str, rows: pl.DataFrame, qmatrix: QMatrix) -> Iterator[Measur
     yield Measurement("cogpath against TAM", result=f"gain {gain} a student; scores correlate {alike}")
 
 
-def _graded(rows: pl.DataFrame, qmatrix: QMatrix) -> tuple[GradedPosterior, float]:
-    """With the review of the Q-matrix, the discrete model, and the choice between the two."""
-    marks, started = _marks(rows, qmatrix), time.process_time()
-    posterior = fit_posterior(marks, qmatrix)
+def _graded(rows: pl.DataFrame, qmatrix: QMatrix) -> GradedPosterior:
+    """The Q-matrix is not reviewed, so that both packages have the same one."""
+    patterns = pool(_marks(rows, qmatrix))
+    students = Sampled(patterns, Sampling.of(patterns))
+    posterior = diagnosing(students, draw_discrete(students, specified(patterns, qmatrix)))
     assert isinstance(posterior, GradedPosterior)
-    return posterior, time.process_time() - started
+    return posterior
 
 
 def _tam(rscript: str, rows: pl.DataFrame, nodes: int, iterations: int) -> TamFit:
