@@ -25,7 +25,7 @@ from cdm_engine.transitions import MISSED, AbilityGrowth, Panel, Sitting, fit_ab
 
 POPULATION = 100_000  # students, who fix the true standard deviation within 0.3%
 ONE = GradedDesign(0, 1, 4, 1.0)  # 4 skills that are the same ability
-GROUPS = 4  # of equal size; only the first stands still
+GROUPS = 4  # equally likely; only the first stands still
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ DESIGNS = {
     "large": Design(students=3000),
     "together": Design(scatter=0),
     "skewed": Design(replace(ONE, shape="skewed")),
+    "two-humped": Design(replace(ONE, shape="two-humped")),
+    "short": Design(replace(ONE, skills=2), 350),
     "guessing": Design(replace(ONE, guess=0.2)),
     "skills": Design(replace(ONE, correlation=0.7)),
     "all-three": Design(replace(ONE, correlation=0.7, guess=0.2, shape="skewed"), 3000),
@@ -55,6 +57,7 @@ DESIGNS = {
     "leavers": Design(leavers=1 / 3),
     "schools": Design(students=1000, schools=40, anchors=2),
     "drift": Design(students=1000, anchors=2, drift=0.15),
+    "large-drift": Design(students=4000, anchors=3, drift=0.15),
 }
 
 
@@ -71,7 +74,7 @@ def followed(design: Design, shift: float, seed: int) -> Followed:
     exam, size = design.exam.exam(rng), design.students
     composite = exam.slopes.sum(axis=0) / exam.slopes.sum()
     unit = (exam.abilities(POPULATION, rng) @ composite).std()
-    groups, schools = np.arange(size) % GROUPS, rng.integers(max(design.schools, 1), size=size)
+    groups, schools = rng.integers(GROUPS, size=size), rng.integers(max(design.schools, 1), size=size)
     shifts = shift * (np.arange(GROUPS) > 0) * GROUPS / (GROUPS - 1)
     skills = [exam.abilities(size, rng)]
     for _ in range(design.sittings - 1):

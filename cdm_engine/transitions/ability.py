@@ -6,7 +6,7 @@ The first two are sandwich estimates under the survey design, so they do not res
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -64,8 +64,12 @@ class AbilityGrowth:
     def cohort(self) -> Means:
         return self._standardised(self._everyone)
 
-    def of_group(self, students: IntArray) -> Means:
-        return self._standardised(self._moments(students))
+    def of_group(self, students: IntArray, clusters: IntArray | None = None) -> Means:
+        """`clusters` has an entry for each of them, and replaces the panel's."""
+        own = self.likelihood.of_students(students)
+        if clusters is not None:
+            own = replace(own, panel=replace(own.panel, clusters=clusters))
+        return self._standardised(self._moments(own))
 
     @cached_property
     def has_answers(self) -> BoolArray:
@@ -84,19 +88,15 @@ class AbilityGrowth:
 
     @cached_property
     def _everyone(self) -> _Moments:
-        return self._moments(np.arange(len(self.likelihood.panel)))
+        return self._moments(self.likelihood)
 
     @property
     def _unit(self) -> float:
         return float(np.exp(self._everyone.estimate[-1]))
 
-    def _moments(self, students: IntArray) -> _Moments:
-        """They have a distribution of their own, whose prior is centred on the calibration's."""
-        own, cut, rng = (
-            self.likelihood.of_students(students),
-            self.likelihood.n_held,
-            np.random.default_rng(0),
-        )
+    def _moments(self, own: AbilityLikelihood) -> _Moments:
+        """Its students have a distribution of their own, whose prior is centred on the calibration's."""
+        cut, rng = own.n_held, np.random.default_rng(0)
         scales, moved = own.population_scales[1:], self.mode[:cut] + self.item_errors
         rows = np.vstack([own.means[:, 1:], np.eye(len(scales))[1]])
         with single_threaded_blas():

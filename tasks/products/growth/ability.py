@@ -1,14 +1,13 @@
 """The rows of growth in ability: of everyone, of each group, and of each student."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 import polars as pl
 
 from cdm_engine.groups import EXACT, Rounding
 from cdm_engine.transitions.ability import Means
-from tasks.products.growth.groups import groups
 from tasks.products.growth.measuring import Measured
 from tasks.runtime.rows import Row
 
@@ -22,8 +21,8 @@ def ability_rows(measured: Measured) -> Iterator[Row]:
     for t, why in enumerate(reasons):
         row = {"grouped_by": None, "group_name": None, "students": int(roster.sat_both[t].sum())}
         yield row | roster.between(t, t + 1) | _change(measured, everyone, t, t + 1) | {"reason": why}
-    for members, shown in () if all(reasons) else groups(roster):
-        means = [each.growth.of_group(members) for each in measured.abilities]
+    for members, clusters, shown in () if all(reasons) else chain(*measured.groups):
+        means = [each.growth.of_group(members, clusters) for each in measured.abilities]
         for t, (row, rounding) in shown.items():
             if not reasons[t]:
                 yield row | _change(measured, means, t, t + 1, rounding) | {"reason": None}

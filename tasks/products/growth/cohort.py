@@ -12,7 +12,7 @@ from cdm_engine.inference.intervals import CredibleInterval
 from cdm_engine.transitions import DiscreteGrowth, Growth, fit_transitions, path_steps
 from cdm_engine.transitions.maximum import cells
 from tasks.products.growth.ability import whole_change
-from tasks.products.growth.groups import groups
+from tasks.products.growth.groups import MOST_GROUPS
 from tasks.products.growth.measuring import Measured
 from tasks.runtime.rows import Row
 from warehouse.schema.pathways import LEARNING_ORDER
@@ -99,7 +99,8 @@ def transition_rows(measured: Measured) -> Iterator[Row]:
 
 
 def group_rows(measured: Measured) -> Iterator[Row]:
-    for members, shown in groups(measured.roster) if measured.is_measured.any() else ():
+    columns = measured.groups if measured.is_measured.any() else []
+    for members, _, shown in (group for own in columns if len(own) <= MOST_GROUPS for group in own):
         found = _of(measured.growth.of_group(members), TRANSITIONS)
         for t, (row, rounding) in shown.items():
             for k in np.flatnonzero(measured.is_measured[t]).tolist():

@@ -26,6 +26,7 @@ from cdm_engine.transitions import (
 )
 from cdm_engine.transitions.panel import MOST_STATES, Asked, joint_states
 from tasks.analysis.models.linked_runs import CURRENT_METHOD, shared_anchors
+from tasks.products.growth.groups import Group, groups
 from tasks.products.growth.roster import Roster, SittingRun
 
 NO_QMATRIX = reason("linking.growth_no_qmatrix")
@@ -66,6 +67,10 @@ class Measured:
     """The growth of a roster's students: the anchors, the fitted model, and why any figure is missing."""
 
     roster: Roster
+
+    @cached_property
+    def groups(self) -> list[list[Group]]:
+        return list(groups(self.roster))
 
     @cached_property
     def links(self) -> dict[tuple[int, int], Link]:

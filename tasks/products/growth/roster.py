@@ -11,9 +11,10 @@ from cdm_engine import Posterior
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
 from cdm_engine.linking import Calibration
 from cdm_engine.transitions import MISSED
-from tasks.analysis.groups.membership import whole_sample
+from tasks.analysis.groups.membership import group_codes, whole_sample
 from tasks.analysis.models.linked_runs import LinkableRun
 from tasks.analysis.models.standard import Standard
+from tasks.intake.sample import design_columns
 from tasks.intake.scores import Marks, read_marks
 from tasks.runtime.rows import Row
 from warehouse.readers.names import fold
@@ -109,9 +110,10 @@ class Roster:
 
     @cached_property
     def design(self) -> tuple[FloatArray, IntArray | None]:
-        """Each student's weight and cluster at their first sitting.
+        """Each student's weight at their first sitting, where the mean is 1, and their cluster.
 
-        Each sitting's weights are scaled to a mean of 1.
+        A column of clusters is read as a group's is, so that a school with newcomers is still one cluster.
+        Clusters that only replicate weights imply are those of the first sitting.
         """
         weights, clusters, is_clustered = np.zeros(len(self.ids)), np.arange(len(self.ids)), False
         for t, run in reversed(list(enumerate(self.runs))):
@@ -122,7 +124,15 @@ class Roster:
             weights[own] = drawn.weights / drawn.weights.mean()
             if drawn.clusters is not None:
                 clusters[own], is_clustered = -1 - t - len(self.runs) * drawn.clusters.ravel(), True
+        if self.clustered_by:
+            names = self.group(self.clustered_by)
+            clusters = np.where(names.is_null(), -1 - np.arange(len(names)), group_codes(names))
         return weights, clusters if is_clustered else None
+
+    @cached_property
+    def clustered_by(self) -> str | None:
+        """The column of the clusters, such as schools."""
+        return next(filter(None, (run.derive(design_columns).cluster for run in reversed(self.runs))), None)
 
     @cached_property
     def groupings(self) -> list[str]:
