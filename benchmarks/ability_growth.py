@@ -8,7 +8,6 @@ the fitted model. With several skills, the true ability is their sum, weighted b
 
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -47,7 +46,7 @@ DESIGNS = {
     "together": Design(scatter=0),
     "skewed": Design(replace(ONE, shape="skewed")),
     "two-humped": Design(replace(ONE, shape="two-humped")),
-    "short": Design(replace(ONE, skills=2), 350),
+    "short": Design(replace(ONE, skills=2, alone=2), 350),
     "guessing": Design(replace(ONE, guess=0.2)),
     "skills": Design(replace(ONE, correlation=0.7)),
     "all-three": Design(replace(ONE, correlation=0.7, guess=0.2, shape="skewed"), 3000),
@@ -93,7 +92,8 @@ def followed(design: Design, shift: float, seed: int) -> Followed:
     names = {item: item for item in exam.qmatrix.items[:: design.anchors]}
     links = {(t, t + 1): link_cohorts(*pair, names) for t, pair in enumerate(pairwise(calibrations))}
     panel = Panel.of(sittings, ties(links), None, weights, schools if design.schools else None)
-    return Followed(fit_ability_growth(panel), np.array(skills) @ composite / unit, shifts, groups)
+    drifted = sum(bool(each.has_drifted) for link in links.values() for each in link.anchors)
+    return Followed(fit_ability_growth(panel, drifted), np.array(skills) @ composite / unit, shifts, groups)
 
 
 def ties(links: dict[tuple[int, int], Link]) -> dict[tuple[int, str], tuple[int, str]]:
@@ -116,29 +116,36 @@ def judged(design: Design, shift: float, seed: int) -> dict[str, float]:
     t, group = seed // 2 % (design.sittings - 1), seed // 2 % GROUPS
     students = np.flatnonzero(growth.has_answers[t : t + 2].all(axis=0))
     whole, each = growth.cohort.change(t, t + 1), growth.of_students(students, t, t + 1)
+    own = growth.of_group(np.flatnonzero(groups == group)).change(t, t + 1)
     found = {
         "cohort": covers(whole, shift),
-        "group": covers(growth.of_group(np.flatnonzero(groups == group)).change(t, t + 1), shifts[group]),
+        "group": covers(own, shifts[group]),
         "student": covers(each, np.diff(abilities, axis=0)[t, students]),
         "converged": growth.converged,
         "standard error": float(whole.high - whole.low) / 3.92,
     }
     if shift:
         return found | {"bias": float(whole.estimate) - shift}
-    claims = {"claimed": float(growth.cohort.change(0, -1).low > 0), "bias with none": float(whole.estimate)}
-    return found | claims | ({} if design.scatter else {"students claimed": float(np.mean(each.low > 0))})
+    found |= {"claimed": float(growth.cohort.change(0, -1).low > 0), "group claimed": float(own.low > 0)}
+    return found | ({} if design.scatter else {"students claimed": float(np.mean(each.low > 0))})
 
 
-def main(cohorts: int = 90, seed: int = 20_000, names: Sequence[str] = ()) -> None:
+def main(cohorts: int = 100, seed: int = 30_000, names: Sequence[str] = ()) -> None:
     """Every other cohort does not grow, and the rest rise by 0.4 at each sitting."""
+    everything = []
     for name in names or DESIGNS:
-        found, started = defaultdict(list), time.process_time()
-        first = seed + cohorts * list(DESIGNS).index(name)
-        for own in range(first, first + cohorts):
-            for figure, value in judged(DESIGNS[name], 0.4 * (own % 2), own).items():
-                found[figure].append(value)
-        shown = (f"{figure} {np.mean(values):.3f};" for figure, values in found.items())
-        print(name, *shown, f"{time.process_time() - started:.0f} s", flush=True)
+        first, started = seed + cohorts * list(DESIGNS).index(name), time.process_time()
+        found = [judged(DESIGNS[name], 0.4 * (own % 2), own) for own in range(first, first + cohorts)]
+        print(name, _means(found), f"{time.process_time() - started:.0f} s", flush=True)
+        everything += found
+    print("all", _means(everything))
+
+
+def _means(found: Sequence[dict[str, float]]) -> str:
+    figures = dict.fromkeys(figure for each in found for figure in each)
+    return " ".join(
+        f"{name} {np.mean([each[name] for each in found if name in each]):.3f};" for name in figures
+    )
 
 
 if __name__ == "__main__":

@@ -97,8 +97,8 @@ class AbilityGrowth:
     def _moments(self, own: AbilityLikelihood) -> _Moments:
         """Its students have a distribution of their own, whose prior is centred on the calibration's."""
         cut, rng = own.n_held, np.random.default_rng(0)
-        scales, moved = own.population_scales[1:], self.mode[:cut] + self.item_errors
-        rows = np.vstack([own.means[:, 1:], np.eye(len(scales))[1]])
+        scales, moved = own.scales[cut:], self.mode[:cut] + self.item_errors
+        rows = np.vstack([own.means, np.eye(len(scales))[1]])
         with single_threaded_blas():
             found = conditional(PanelPopulation(own, self.mode, scales, rng, moved, FEWEST_SIMULATED))
             mode = self.mode + np.pad(scales * found.mode, (cut, 0))
@@ -137,12 +137,14 @@ def one_ability(items: Sequence[str]) -> QMatrix:
     return QMatrix(tuple(items), ("ability",), np.ones((len(items), 1), bool))
 
 
-def fit_ability_growth(panel: Panel, seed: int = 0) -> AbilityGrowth:
-    """The panel's sittings have `one_ability` as their Q-matrix, and anchors must join them all."""
+def fit_ability_growth(panel: Panel, drifted: int = 0, seed: int = 0) -> AbilityGrowth:
+    """The panel's sittings have `one_ability` as their Q-matrix, and anchors must join them all.
+
+    `drifted` is how many more anchors the screening left out.
+    """
     rng, likelihood = np.random.default_rng(seed), AbilityLikelihood.of(panel)
     sample = likelihood.of_students(rng.permutation(np.flatnonzero(panel.weights))[:MOST_CALIBRATING])
-    cut = likelihood.n_held
-    scales = np.append(likelihood.item_scales, likelihood.population_scales)
+    cut, scales = likelihood.n_held, likelihood.scales
     scales[cut : cut + 2] = FIXED
     with single_threaded_blas():
         found = conditional(
@@ -150,7 +152,7 @@ def fit_ability_growth(panel: Panel, seed: int = 0) -> AbilityGrowth:
         )
         mode, simulated = scales * found.mode, max(SIMULATED * len(scales), FEWEST_SIMULATED)
         covariance = _sandwich(sample, mode, found, np.diag(scales)[:cut])
-        linking = linking_covariance(sample, mode, scales, simulated, rng)
+        linking = linking_covariance(sample, mode, scales, drifted, simulated, rng)
     return AbilityGrowth(likelihood, mode, power(covariance, 0.5), linking, found.converged)
 
 

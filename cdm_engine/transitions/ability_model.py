@@ -5,9 +5,9 @@
 so δ_t is the change in the mean. The items follow the GPCM, and an anchor has the same parameters at every
 sitting (concurrent calibration).
 
-A change in standard deviations depends on the shape of the scale, which skewed abilities and guessing would
-each bend. So θ_1 has the sinh-arcsinh distribution (Jones and Pewsey, 2009) with the mean μ_1, the standard
-deviation σ and the skewness parameter ε, and the right/wrong items share a lower asymptote c.
+A change in standard deviations depends on the shape of the scale, which guessing, or abilities that are not
+normal, would bend. So θ_1 has the sinh-arcsinh distribution (Jones and Pewsey, 2009) with the mean μ_1, the
+standard deviation σ, the skewness ε and the tail weight κ, and right/wrong items share a lower asymptote c.
 """
 
 from collections.abc import Callable
@@ -32,7 +32,8 @@ LEAST_SCATTER = 0.12  # of τ: a narrower normal's mean would cling to the nodes
 USUAL_GUESS, USUAL_SLOPE, USUAL_SCATTER = -2.5, 0.9, 0.4  # the centres of logit c, b and τ
 COMMON = (1.5, 1.0)  # the standard deviations of logit c, and of the mean discrimination about 1
 OWN_DISCRIMINATION, INTERCEPT = 0.5, 3.0
-FIRST = (0.3, 3.0, 0.3)  # of ε, μ_1 and log σ
+SHAPE = (0.3, 0.4)  # of ε and log κ
+FIRST = (3.0, 0.3)  # of μ_1 and log σ
 MOVE = (3.0, 0.3, 0.7)  # of δ, b and log τ
 
 
@@ -45,7 +46,7 @@ class Questions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class AbilityLikelihood:
-    """The coefficients are the items' (`COMMON`, discriminations, intercepts), and then the population's."""
+    """The coefficients are the items' (`COMMON`, discriminations, intercepts), `SHAPE`, `FIRST` and `MOVE`."""
 
     panel: Panel
     questions: list[Questions]
@@ -69,19 +70,20 @@ class AbilityLikelihood:
         return np.array([*COMMON, *[OWN_DISCRIMINATION] * items, *[INTERCEPT] * len(self.panel.required)])
 
     @property
-    def population_scales(self) -> FloatArray:
-        return np.array(FIRST + MOVE * (len(self.panel.papers) - 1))
+    def scales(self) -> FloatArray:
+        """The prior's standard deviations."""
+        return np.append(self.item_scales, SHAPE + FIRST + MOVE * (len(self.panel.papers) - 1))
 
     @property
     def n_held(self) -> int:
-        """How many coefficients make the scale: the items' and ε. A group has the others of its own."""
-        return len(self.item_scales) + 1
+        """How many coefficients make the scale: the items' and the shape. A group has the others of its own."""
+        return len(self.item_scales) + len(SHAPE)
 
     @cached_property
     def means(self) -> FloatArray:
-        """(sittings, the population's coefficients): each μ_t is its row's product with them."""
-        means = np.zeros((len(self.panel.papers), len(self.population_scales)))
-        means[:, [1, *range(len(FIRST), means.shape[1], len(MOVE))]] = np.tri(len(means))
+        """(sittings, the coefficients that are not held): each μ_t is its row's product with them."""
+        means = np.zeros((len(self.panel.papers), len(self.scales) - self.n_held))
+        means[:, [0, *range(len(FIRST), means.shape[1], len(MOVE))]] = np.tri(len(means))
         return means
 
     def model(self, u: FloatArray) -> Markov:
@@ -146,14 +148,12 @@ class AbilityLikelihood:
 
     def _logarithms(self, u: FloatArray) -> FloatArray:
         """(1 + (sittings - 1) x nodes, nodes): of the first shares, and of the moves from each node."""
-        means, (_, slopes, scatters) = (
-            self.means @ u,
-            u[len(FIRST) :].reshape(-1, len(MOVE), 1).swapaxes(0, 1),
-        )
+        shape, own = np.split(u, [len(SHAPE)])
+        means, (_, slopes, scatters) = self.means @ own, own[len(FIRST) :].reshape(-1, len(MOVE)).T[..., None]
         centres = means[1:, None] + (USUAL_SLOPE + slopes) * (NODES - means[:-1, None])
         variances = LEAST_SCATTER**2 + (USUAL_SCATTER * np.exp(scatters)) ** 2
         moves = -((NODES - centres[..., None]) ** 2) / (2 * variances[..., None])
-        rows = np.vstack([_skewed((NODES - u[1]) / np.exp(u[2]), u[0]), *moves])
+        rows = np.vstack([_sinh_arcsinh((NODES - own[0]) / np.exp(own[1]), *shape), *moves])
         return np.asarray(log_softmax(log_softmax(rows, axis=1).clip(LOWEST_LOGARITHM), axis=1))
 
     def _jacobian(self, u: FloatArray) -> FloatArray:
@@ -161,10 +161,11 @@ class AbilityLikelihood:
         return forward_differences(lambda own: self._logarithms(own).ravel(), u[len(self.item_scales) :])
 
 
-def _skewed(standardised: FloatArray, skewness: float) -> FloatArray:
-    """The log density, up to a constant, of sinh(arsinh Z + ε) after it has been standardised."""
-    values, shares = np.sinh(np.arcsinh(NODES) + skewness), softmax(-(NODES**2) / 2)
+def _sinh_arcsinh(standardised: FloatArray, skewness: float, log_tails: float) -> FloatArray:
+    """The log density, up to a constant, of sinh(κ (arsinh Z + ε)) after it has been standardised."""
+    tails = np.exp(log_tails)
+    values, shares = np.sinh(tails * (np.arcsinh(NODES) + skewness)), softmax(-(NODES**2) / 2)
     mean = shares @ values
     x = mean + np.sqrt(shares @ (values - mean) ** 2) * standardised
-    z = np.sinh(np.arcsinh(x) - skewness)
+    z = np.sinh(np.arcsinh(x) / tails - skewness)
     return np.asarray((np.log1p(z**2) - np.log1p(x**2) - z**2) / 2)

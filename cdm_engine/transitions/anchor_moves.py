@@ -5,6 +5,9 @@ then have the covariance V + τ² V², where V is their information less what th
 So Σ g² / d, with d each one's whole information, gives τ² by the method of moments, as in DerSimonian and
 Laird (1986). No test of significance comes first: one would miss moves that double a change's error.
 Few anchors show τ² only roughly, so g is first stretched by the quantile of Student's t over the normal one.
+
+The screening for drift cuts off the largest shifts, so the rest look closer than they are. As in the error of
+a trimmed mean (Tukey and McLaughlin, 1963), each anchor that was left out counts as the furthest one kept.
 """
 
 import numpy as np
@@ -21,6 +24,7 @@ def linking_covariance(
     likelihood: AbilityLikelihood,
     mode: FloatArray,
     scales: FloatArray,
+    drifted: int,
     simulated: int,
     rng: np.random.Generator,
 ) -> FloatArray:
@@ -48,6 +52,7 @@ def linking_covariance(
     totals = sum(map_smoothed(lambda found: found.batch.weights @ in_shifts(found), panel, model))
     df = max(len(whole) - np.count_nonzero(times > 1) - (len(panel.papers) - 1), 1)
     excess = (totals * panel.effective_students / len(panel) * stdtrit(df, 0.975) / Z) ** 2 - left.diagonal()
-    variance = max(np.sum(excess / whole) / np.sum(left**2 / whole), 0)
-    in_means = likelihood.means @ (scales[:, None] * moves)[len(likelihood.item_scales) :]
+    winsorised = np.sum(excess / whole) + 2 * drifted * np.max(excess / whole)  # each was asked twice
+    variance = max(winsorised / np.sum(left**2 / whole), 0)
+    in_means = likelihood.means @ (scales[:, None] * moves)[likelihood.n_held :]
     return np.asarray(variance * in_means @ in_means.T)

@@ -56,12 +56,20 @@ def test_weights_and_clusters_bear_on_the_change():
     assert width(change(clusters=np.arange(len(panel)) % 20)) > 1.7 * width(plain)  # each within a group
 
 
-def test_anchors_that_move_a_little_widen_the_interval():
-    design = replace(DESIGNS["drift"], students=2000)
-    still, moving = (
-        followed(replace(design, drift=each), 0, 1).growth.cohort.change(0, 1) for each in (0, 0.15)
-    )
-    assert width(moving) > 1.4 * width(still)
+def test_two_humps_do_not_shrink_the_change():
+    found = followed(replace(DESIGNS["two-humped"], students=4000), 0.8, 0)
+    real = np.diff(found.abilities.mean(axis=1))[0]
+    assert found.growth.cohort.change(0, 1).estimate == pytest.approx(real, abs=0.04)
+
+
+def test_the_linking_error_is_that_of_the_anchors_moves():
+    """A move of 0.15 logits is 0.15 / 1.75 of a deviation on this paper, and 25 anchors average it."""
+    design = Design(students=3000, drift=0.15)
+    still, moving = (followed(replace(design, drift=each), 0, 1).growth for each in (0, 0.15))
+    expected = 0.15 / 1.75 / np.sqrt(25)
+    assert np.sqrt(moving.linking[1, 1]) == pytest.approx(expected, rel=0.35)
+    assert np.sqrt(still.linking[1, 1]) < expected / 3
+    assert fit_ability_growth(moving.likelihood.panel, drifted=0).linking[1, 1] < 0.9 * moving.linking[1, 1]
 
 
 def test_the_gradient_and_the_scores_are_the_derivative_with_marks_passages_and_absences():

@@ -39,7 +39,11 @@ def groups(roster: Roster) -> Iterator[list[Group]]:
             is_hidden = ~np.isin(code, list(set(overall).intersection(*pairs)))
     for own in shown:
         yield [
-            Group(members, without_hidden_clusters(everyone.take(members), is_hidden[members], fewest).clusters, rows)
+            Group(
+                members,
+                without_hidden_clusters(everyone.take(members), is_hidden[members], fewest).clusters,
+                rows,
+            )
             for members, rows in own
         ]
 

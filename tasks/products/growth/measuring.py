@@ -181,7 +181,8 @@ class Measured:
             patterns = roster.runs[t].marks.pooled(fit.items, fit.categories)
             papers.append(Sitting(patterns, one_ability(fit.items), roster.patterns[t], fit.passages))
         panel = Panel.of(papers, self._ties(sittings), None, *roster.design)
-        return fit_ability_growth(panel, roster.runs[-1].study.models.seed)
+        drifted = sum(bool(each.has_drifted) for s, t, each, _ in self.anchors if {s, t} <= set(sittings))
+        return fit_ability_growth(panel, drifted, roster.runs[-1].study.models.seed)
 
     def ability_reason(self, earlier: int, later: int) -> Finding | None:
         """Why the change in ability between two sittings is not measured, or None."""
