@@ -165,10 +165,10 @@ class Anchors:
         If they are unknown the later answers serve, and the earlier cohort enters by its margins alone.
         """
         before = replace(self.before, fit=None, mastery_range=None)
-        students = self.earlier_students if before.patterns else self.later_students
-        if not (
-            required := shown_skills(students, (before if before.patterns else self.after).abilities)
-        ).any():
+        swapped = Anchors(self.after, self.before, {a: b for b, a in self.names.items()})
+        known = self if before.patterns else swapped
+        students = known.earlier_students
+        if not (required := shown_skills(students, known.ability_model)).any():
             return replace(self, before=before)
         sample = students.thinned(CALIBRATING)
         patterns, sampling = sample if sample.patterns.answered.all() else students

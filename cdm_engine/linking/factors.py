@@ -16,7 +16,7 @@ from cdm_engine.arrays import BoolArray, FloatArray
 from cdm_engine.data.correlations import implied_correlations, observed_correlations
 from cdm_engine.data.survey import Sampled
 from cdm_engine.design.identifiability import MIN_ITEMS
-from cdm_engine.model.ability import Fit2PL
+from cdm_engine.model.space import LatentModel
 
 # All by judgement; `python -m benchmarks linking` measures the result.
 # No model is exact, so n students count as 1 / (1/n + 1/m) (Wu and Browne, 2015). This is m.
@@ -29,7 +29,7 @@ SALIENT = 0.07
 ROUNDS = 20  # of the principal axes
 
 
-def shown_skills(students: Sampled, ability: Fit2PL) -> BoolArray:
+def shown_skills(students: Sampled, ability: LatentModel) -> BoolArray:
     """(items, skills): what each item requires. There are no columns if the answers show one ability.
 
     A factor of too few items is no skill, and an item that loads on none of the skills may need any.
@@ -43,9 +43,9 @@ def shown_skills(students: Sampled, ability: Fit2PL) -> BoolArray:
     return np.asarray(required | ~required.any(axis=1, keepdims=True))
 
 
-def _loadings(students: Sampled, ability: Fit2PL) -> FloatArray:
+def _loadings(students: Sampled, model: LatentModel) -> FloatArray:
     """(items, factors). A pair that shares a passage, or that nobody answered, shows no skill."""
-    patterns, model = students.patterns, ability.on(students.patterns)
+    patterns = students.patterns
     observed, answered = observed_correlations(patterns)
     implied = implied_correlations(patterns.item_steps, model.success, model.space.weights)
     is_used = np.isfinite(observed) & ~np.eye(len(observed), dtype=bool)

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.ability_growth import DESIGNS, Design, covers, followed
 from cdm_engine.transitions import fit_ability_growth
-from cdm_engine.transitions.ability_model import AbilityLikelihood
+from cdm_engine.transitions.ability_model import NODES, AbilityLikelihood
 from cdm_engine.transitions.recursion import map_smoothed
 
 
@@ -50,16 +50,18 @@ def test_weights_and_clusters_bear_on_the_change():
     def change(**design):
         return fit_ability_growth(replace(panel, **design)).cohort.change(0, 1)
 
-    weighted = change(weights=np.where(is_still, 3, 1 / 3))
-    assert weighted.estimate == pytest.approx(0.4 / 3, abs=0.08)
-    assert width(weighted) > 1.3 * width(plain)
-    assert width(change(clusters=np.arange(len(panel)) % 20)) > 1.7 * width(plain)  # each within a group
+    weights = np.where(is_still, 3, 1 / 3)
+    assert change(weights=weights / weights.mean()).estimate == pytest.approx(0.4 / 3, abs=0.08)
+    halved = change(weights=np.arange(len(panel)) % 2 * 2.0)
+    assert width(halved) / width(plain) == pytest.approx(np.sqrt(2), abs=0.2)
+    within_groups = found.groups + 4 * (np.arange(len(panel)) % 5)
+    assert width(change(clusters=within_groups)) > 1.7 * width(plain)
 
 
-def test_two_humps_do_not_shrink_the_change():
-    found = followed(replace(DESIGNS["two-humped"], students=4000), 0.8, 0)
-    real = np.diff(found.abilities.mean(axis=1))[0]
-    assert found.growth.cohort.change(0, 1).estimate == pytest.approx(real, abs=0.04)
+def test_two_humps_are_fitted_with_light_tails():
+    growth = followed(DESIGNS["two-humped"], 0.4, 0).growth
+    shares = growth.likelihood.model(growth.mode).shares
+    assert shares @ NODES**4 == pytest.approx(1.96, abs=0.5)  # the true kurtosis; a normal's is 3
 
 
 def test_the_linking_error_is_that_of_the_anchors_moves():
