@@ -44,10 +44,10 @@ def measure(seed: int = 1000) -> Iterator[Measurement]:
         yield _told(f"{kind}: {CHAINS} chains of {YEARS} equal years of 2,000", _chains(paper, 2000))
         equal = _equal_years(Paper(kind, seed + 1 + (kind == "discrete")), FULL_COHORT)
         yield _told(f"{kind}: {EQUAL_PAIRS} pairs of equal years of {FULL_COHORT:,}", equal)
-    yield from without_qmatrix(seed)
+    yield from without_qmatrix()
 
 
-def without_qmatrix(seed: int) -> Iterator[Measurement]:
+def without_qmatrix(seed: int = 9000) -> Iterator[Measurement]:
     """The same paper of three skills, sat by a stronger and a weaker year. One of its anchors has moved."""
     for kind, (students, repeats) in product(("distinct", *get_args(Kind)), UNNAMED_SIZES.items()):
         tally: Tally = defaultdict(list)
