@@ -1,5 +1,6 @@
 """Exports a calibration: the part of a stored run that scores and reports, with no student."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +15,7 @@ from tasks.runtime.stored import StoredRun
 from tasks.study.sections import GroupSettings
 from warehouse.folders import Folder
 from warehouse.manifests import CALIBRATION, Manifest
+from warehouse.readers.scoring.booklets import BOOKLETS_FILE, lacking_items
 from warehouse.readers.settings import LAYOUT
 from warehouse.readers.tables.keys import Key
 from warehouse.schema import Table
@@ -49,6 +51,8 @@ def write_calibration(released: StoredRun, entry: RunEntry, key: Key, file: Path
                 folder.attach(source.file(), released.folder.attachment(source.file()))
         folder.write(FINDINGS, released.folder.read(FINDINGS).filter(subject=POOR_FIT))
         folder.attach(ANSWER_KEY.file(), ANSWER_KEY.encode(key))
+        lacking = lacking_items(released.folder, released.study.responses, key)
+        folder.attach(BOOKLETS_FILE, json.dumps(lacking).encode())
         _manifest(released, entry).seal(folder.path)
         for member in sorted(folder.path.iterdir()):
             archive.write(member, member.name)

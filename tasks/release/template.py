@@ -28,18 +28,21 @@ def write_template(calibration: Path, out: Path) -> str:
     if (write := {".xlsx": _write_excel, ".csv": _write_csv}.get(out.suffix.lower())) is None:
         raise Refusal("A template is an .xlsx or a .csv file. End its name with one of them.")
     with opened_calibration(calibration) as (released, entry):
-        paper = Marking.of(released.folder, released.study.responses, answer_key(released, None)).paper
+        marking = Marking.of(released.folder, released.study.responses, answer_key(released, None))
         language = Results.worded(
             entry, Tables(released.folder), released.manifest.settings
         ).settings.language
+    paper = marking.paper
     t, items = Words(language), _in_order(paper)  # not a board's own phrases, which `score` would not know
     worth: Row = {item: paper.tops[item] if item in paper.counted else 0.0 for item in items}
-    booklet = paper.settings.booklet or (t("list.booklet") if len(paper.key.booklets) > 1 else None)
+    booklets = list(marking.lacking or paper.key.booklets)
+    booklet = paper.settings.booklet or (t("list.booklet") if len(booklets) > 1 else None)
     about = {t("list.name"): t("list.out_of")} | ({booklet: ""} if booklet else {})
     first: Row = {**about, **worth, t("list.notes"): ""}
     with writing(out) as draft:
         write(first, paper, draft)
-    return f"Wrote {out}, a blank class list for {entry.exam} {entry.year}. {_what_to_type(paper, items)}"
+    said = f"Wrote {out}, a blank class list for {entry.exam} {entry.year}. {_what_to_type(paper, items)}"
+    return said + f" Give their booklet too, as one of {listing(booklets)}." * (len(booklets) > 1)
 
 
 def _in_order(paper: Paper) -> list[str]:

@@ -15,7 +15,7 @@ from flows.cli import command_line
 from tasks.intake.calibration import opened_calibration
 from tasks.release.scripts import answer_key
 from tasks.release.template import write_template
-from tests.reports.papers import ITEMS, SCRIPT, section, text
+from tests.reports.papers import ITEMS, SCRIPT, section, text, write_marks
 from warehouse.errors import Refusal
 from warehouse.readers.layout.class_lists import read_class
 
@@ -192,3 +192,28 @@ def test_a_template_has_the_worth_and_not_the_key_and_scores_once_filled_in(keye
         )
     totals = pl.read_csv(score(file, keyed, "--format", "csv").stdout.encode())
     assert totals.select("student_id", "total_score", "max_score").rows() == [("Al", 3, 14), ("Ana", 7, 14)]
+
+
+@pytest.mark.parametrize(
+    "rule", ['blank = "wrong"', 'trailing_blanks = "not_reached"\ncount_as_wrong = ["not_reached"]']
+)
+def test_an_item_outside_a_students_booklet_is_not_wrong(board, tmp_path, rule):
+    given = write_marks(tmp_path, 300)  # each booklet lacks four of twelve items, which are out of 3
+    rows = pl.read_csv(given["files"]).with_columns(booklet=pl.Series(["A", "B", "C"] * 100))
+    rows = rows.with_columns(pl.when(pl.col("student_id") != 3).then("q8"))
+    rows.write_csv(given["files"])
+    given["study"].write_text(f"[responses]\n{rule}")
+    board.ingest(**given)
+    paper, file = exported(board, tmp_path), tmp_path / "class.csv"
+    assert "booklet too, as one of a, b, c" in write_template(paper, file)
+    assert "booklet" in file.read_text("utf-8-sig").lower()
+    rows.head(3).with_columns(pl.col("booklet").str.to_lowercase()).write_csv(file)
+    stored = board.sql("select total_score, max_score, theta from knowledge_states where student_id::int < 4")
+    assert stored["max_score"].to_list() == [24] * 3
+    in_warehouse = board.cli("score", file, "--exam", "small", "--year", 2020, "--format", "csv")
+    for done in (score(file, paper, "--format", "csv"), in_warehouse):
+        found = pl.read_csv(done.stdout.encode()).select(stored.columns)
+        assert found.to_numpy() == pytest.approx(stored.to_numpy(), abs=1e-3)
+    for booklets, said in (("ABD", "no known booklet: 3."), ("ABB", "3 (q5)")):
+        rows.head(3).with_columns(booklet=pl.Series([*booklets])).write_csv(file)
+        assert said in score(file, paper).stderr

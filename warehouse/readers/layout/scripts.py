@@ -17,6 +17,12 @@ from warehouse.readers.layout.staging import Preparation
 from warehouse.readers.layout.survey import key_in_rows
 from warehouse.readers.names import fold, listing
 from warehouse.readers.scoring.answers import Answers, file_mark
+from warehouse.readers.scoring.booklets import (
+    Lacking,
+    lacking_items,
+    outside_booklets,
+    require_within_booklets,
+)
 from warehouse.readers.scoring.paper import Paper
 from warehouse.readers.scoring.scores import Legend, Scores, score
 from warehouse.readers.settings import LAYOUT, PerItem, ResponseSettings
@@ -64,6 +70,7 @@ class Marking:
     ceilings: Mapping[str, float]  # of the items on which a script may do better than the cohort did
     blanks_are: str
     has_booklets: bool
+    lacking: Lacking | None
 
     @classmethod
     def of(cls, run: Folder, settings: ResponseSettings, key: Key) -> Self:
@@ -72,7 +79,7 @@ class Marking:
         stated, given = Paper(items, key, settings.model_copy(update=credit)), _common_answers(run)
         blanks_are, design = run.read(INTAKE).select("blanks_are", "design").row()
         paper, ceilings = _cohorts_paper(run, stated, given), _ceilings(run, stated, given)
-        return cls(run, paper, ceilings, blanks_are, design == "booklets")
+        return cls(run, paper, ceilings, blanks_are, design == "booklets", lacking_items(run, settings, key))
 
     def read(self, path: Path, prepare: Preparation | None = None) -> tuple[Answers, Layout]:
         if self.paper.settings.key_row:
@@ -113,7 +120,10 @@ class Marking:
                 [tops[item], *(mark for mark, _ in paper.file_marks(item, answers.of(item)).values())]
             )
         answers = replace(answers, students=_with_sheets(answers.students, self.run, paper.settings))
-        return score(answers, paper.with_settings(max_score=tops, blank=self.blanks_are), legends)
+        outside = outside_booklets(answers, self.lacking)
+        scores = score(answers, paper.with_settings(max_score=tops, blank=self.blanks_are), legends, outside)
+        require_within_booklets(scores, outside)
+        return scores
 
 
 def _ceilings(run: Folder, stated: Paper, given: Mapping[str, list[str]]) -> dict[str, float]:

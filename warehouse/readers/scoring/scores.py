@@ -98,8 +98,16 @@ class Scores:
         }
 
 
-def score(answers: Answers, paper: Paper, known: Mapping[str, Legend] | None = None) -> Scores:
-    """Marks the answers. The patterns have the items already `known`, or else all that somebody attempted."""
+def score(
+    answers: Answers,
+    paper: Paper,
+    known: Mapping[str, Legend] | None = None,
+    outside_booklets: Mapping[str, Mask] | None = None,
+) -> Scores:
+    """Marks the answers. The patterns have the items already `known`, or else all that somebody attempted.
+
+    A cohort shows its own booklets. For further scripts, `outside_booklets` says who was not given an item.
+    """
     marked = mark_items(answers, paper, out_of_range(answers.items, paper))
     taken = {item: each for item, each in marked.items() if (item in known if known else each.attempts)}
     outside = not_given(marked, paper)
@@ -107,6 +115,8 @@ def score(answers: Answers, paper: Paper, known: Mapping[str, Legend] | None = N
     marked |= {item: marked[item].without(own) for item, own in outside.items()}
     if design.has_booklets and not known and not paper.key.has_booklets:
         marked = dict(_within_booklets(answers.students, marked))
+    for item, is_outside in (outside_booklets or {}).items():
+        marked[item] = marked[item].without(is_outside & marked[item].is_empty())
     rule = paper.settings.blank
     blanks_are = rule if rule != "auto" else "missing" if design.has_booklets else "wrong"
     as_wrong = [Kind[name.upper()] for name in paper.settings.count_as_wrong]
