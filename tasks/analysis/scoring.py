@@ -20,6 +20,7 @@ from cdm_engine.verdicts import judge
 from tasks.analysis.hierarchy.method import stored_network
 from tasks.analysis.models.fits import AbilityFit, Diagnosis
 from tasks.analysis.pathways.levels import Cuts, Levels
+from tasks.analysis.pathways.profiles import is_clear_order
 from tasks.analysis.verdicts import listed, mastery_rows, named
 from tasks.intake.hierarchy import HierarchyIfStated
 from tasks.intake.scores import CohortMarks
@@ -37,6 +38,7 @@ class SkillModels:
 
     posterior: Posterior
     order: IntArray  # the determined attributes, as they are learnt
+    order_is_clear: bool
     progression: Progression
     hierarchy: Hierarchy | None
     network: NeuralNetwork | None  # with a hierarchy
@@ -59,9 +61,10 @@ def skills(
     hierarchy: HierarchyIfStated = None,
     network: Annotated[NeuralNetwork | None, stored_network] = None,
 ) -> SkillModels:
-    learnt = order.drop_nulls("place").sort("place")["attribute"]
-    positions = np.array([posterior.fit.qmatrix.attributes.index(name) for name in learnt], int)
-    return SkillModels(posterior, positions, progression, hierarchy, network)
+    learnt = order.drop_nulls("place").sort("place")
+    positions = np.array([posterior.fit.qmatrix.attributes.index(name) for name in learnt["attribute"]], int)
+    is_clear = is_clear_order(learnt["support"].to_list())
+    return SkillModels(posterior, positions, is_clear, progression, hierarchy, network)
 
 
 def calibration(
@@ -113,7 +116,8 @@ def _diagnose(
     qmatrix, levels = skills.posterior.fit.qmatrix, skills.progression
     names, diagnosis = qmatrix.attributes, cdm_engine.classify(patterns, skills.posterior)
     is_tested, is_misfit = diagnosis.is_tested, diagnosis.is_misfit
-    verdicts = judge(diagnosis.mastery, is_tested, is_misfit, skills.order)
+    order = skills.order, skills.order_is_clear
+    verdicts = judge(diagnosis.mastery, is_tested, is_misfit, *order)
     scores = {"skill_score": diagnosis.scores, "skill_score_error": diagnosis.score_errors}
     yield PATTERN_MASTERY, mastery_rows(names, diagnosis.mastery, verdicts.band, **scores)
     if skills.hierarchy and skills.network:
@@ -129,7 +133,7 @@ def _diagnose(
         yield PATTERN_HCI, pl.DataFrame(columns, nan_to_null=True)[patterns.index].with_row_index("pattern")
         yield (
             PATTERN_AHM,
-            mastery_rows(names, outputs, judge(outputs, is_tested, is_misfit, skills.order).band),
+            mastery_rows(names, outputs, judge(outputs, is_tested, is_misfit, *order).band),
         )
     else:
         yield from ((PATTERN_HCI, []), (PATTERN_AHM, []))

@@ -45,7 +45,11 @@ def listed(names: Sequence[str], is_chosen: BoolArray) -> pl.Series:
 
 
 def pattern_results(
-    run: Folder | Scratch, patterns: pl.Series, items_of: Mapping[str, Sequence[str]], order: Sequence[str]
+    run: Folder | Scratch,
+    patterns: pl.Series,
+    items_of: Mapping[str, Sequence[str]],
+    order: Sequence[str],
+    is_clear: bool,
 ) -> pl.DataFrame:
     """What a student with each of these stored response patterns is told.
 
@@ -62,13 +66,14 @@ def pattern_results(
         *levels.select("ability_level", "ability_level_probability"), max_score=marks.totals().possible
     )
     if not names:
-        return scores.with_columns(next_attribute=None, verdicts=[], probabilities=[], earned=[], possible=[])
+        return scores.with_columns(to_learn=[], verdicts=[], probabilities=[], earned=[], possible=[])
     mastery, by_skill = probabilities(run.read(PATTERN_MASTERY))[rows], marks.by_attribute(items_of.values())
     positions = np.array([names.index(name) for name in order], int)
-    verdicts = judge(mastery, by_skill.possible > 0, is_misfit.to_numpy(), positions)
+    verdicts = judge(mastery, by_skill.possible > 0, is_misfit.to_numpy(), positions, is_clear)
+    advised = named(names, np.where(verdicts.is_advised, np.arange(len(names)), -1).ravel())
     shown = np.where(verdicts.band > MASTERY, np.nan, mastery)
     return scores.with_columns(
-        next_attribute=named(names, verdicts.next_attribute),
+        to_learn=advised.reshape(mastery.shape).arr.to_list().list.drop_nulls(),
         verdicts=named(VERDICTS, verdicts.band.ravel()).reshape(mastery.shape),
         probabilities=pl.Series(shown.ravel(), nan_to_null=True).reshape(mastery.shape),
         earned=pl.Series(by_skill.earned),

@@ -3,12 +3,13 @@ import numpy as np
 from cdm_engine.verdicts import VERDICTS, judge
 
 
-def told(mastery, order, is_tested=True, is_misfit=False):
+def told(mastery, order, is_tested=True, is_misfit=False, is_clear=True):
     verdicts = judge(
         np.array([mastery]),
         np.broadcast_to(is_tested, (1, len(mastery))),
         np.array([is_misfit]),
         np.array(order, int),
+        is_clear,
     )
     return [VERDICTS[band] for band in verdicts.band[0]], verdicts.next_attribute.item()
 
@@ -33,3 +34,9 @@ def test_an_undetermined_or_untested_skill_gets_no_verdict_and_is_never_next():
 
 def test_a_misfit_gets_no_verdict_and_no_advice():
     assert told([0.01, 0.99], [0, 1], is_misfit=True) == (["undetermined"] * 2, -1)
+
+
+def test_without_a_clear_order_a_skill_comes_next_only_if_it_has_no_rival():
+    for order in ([0, 1, 2], [2, 1, 0]):
+        students = ([0.1, 0.2, 0.9], [0.4, 0.2, 0.9], [0.9, 0.9, 0.6], [0.5, 0.9, 0.6])
+        assert [told(own, order, is_clear=False)[1] for own in students] == [-1, 1, 2, -1]

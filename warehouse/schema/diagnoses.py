@@ -60,13 +60,14 @@ ADVICE = (
     Column(
         "next_attribute",
         TEXT,
-        "The first in `learning_order` that they likely lack, or else that is not clearly mastered.",
+        "The first in `learning_order` that they likely lack, or else that is not clearly mastered. "
+        "If no order can be concluded: the only one that they lack, or else the only unclear one.",
         nullable=True,
     ),
     Column(
         "splinter_skills",
         TEXT,
-        "Attributes held without most that usually precede them, if any.",
+        "Attributes held without most that usually precede them, if any. Null without a clear order.",
         nullable=True,
     ),
     Column("max_score", DOUBLE, "The most that the items with a mark are worth.", bounds=(0, None)),

@@ -131,6 +131,14 @@ def is_firm(support: float | None) -> bool:
     return (support or 0) >= FIRM_SUPPORT
 
 
+def is_clear_order(supports: Sequence[float | None]) -> bool:
+    """An order is concluded if at least half of its steps are firm, which is set by judgement.
+
+    A lone skill is trivially in order, and without any there is no order.
+    """
+    return bool(supports) and 2 * sum(map(is_firm, supports)) >= len(supports)
+
+
 def students_on(pathway: Iterable[PathStep]) -> float:
     return sum(step.profile.students for step in pathway)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tasks.reports.contents.results import Results
 from tasks.runtime.stored import StoredRow, by, grouped
 from tasks.wording.sentences import number, percent
-from warehouse.schema.groups import GROUP_GAPS, GROUP_LEVELS, GROUPS
+from warehouse.schema.groups import GROUP_GAPS, GROUP_LEVELS
 
 MOST_GROUPS = 30  # a column with more would not fit a page, so it is summarised
 PLACES = {"total": 1, "ability": 2, "mastery": 1}
@@ -51,7 +51,7 @@ class ColumnTables:
 
 
 def groupings(results: Results) -> Iterator[ColumnTables]:
-    for column, groups in grouped(results.tables[GROUPS], lambda group: group.grouped_by).items():
+    for column, groups in results.groups.items():
         shown = [group for group in groups if not group.is_hidden]
         sheets = [_means(results, shown), _mastery(results, shown), *_gaps(results, shown)] if shown else []
         yield ColumnTables(

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from tasks.analysis.pathways.profiles import is_firm
-from tasks.reports.contents.results import is_clear_order
+from tasks.analysis.pathways.profiles import is_clear_order, is_firm
 from tasks.runtime.stored import StoredRow, Tables
 from warehouse.schema import Table
 from warehouse.schema.comparisons import (

@@ -1,12 +1,12 @@
 """What a report reads: the stored tables of one run, with its attributes named as the board names them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 from cdm_engine.design.identifiability import MIN_ITEMS
-from tasks.analysis.pathways.profiles import Profiles, is_firm
+from tasks.analysis.pathways.profiles import Profiles, is_clear_order, is_firm
 from tasks.runtime.stored import StoredRow, Tables, by, grouped, reworded
 from tasks.study.reports import BoardWords, Language, ReportSettings, SkillWords, Translation
 from tasks.wording.catalogues import borrowed
@@ -16,10 +16,11 @@ from tasks.wording.sentences import FEW, Words
 from warehouse.folders import Folder
 from warehouse.manifests import Manifest
 from warehouse.migration import older_runs
+from warehouse.readers.names import naturally
 from warehouse.rewording import ROOT
 from warehouse.schema.design import ATTRIBUTES
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE
-from warehouse.schema.groups import GROUP_MASTERY
+from warehouse.schema.groups import GROUP_MASTERY, GROUPS
 from warehouse.schema.inputs import INTAKE, QMATRIX
 from warehouse.schema.levels import LEVELS
 from warehouse.schema.runs import FINDINGS
@@ -38,14 +39,6 @@ class Skill:
     name: str
     description: str | None
     tag: str  # short enough for a chart: the heading if all are, or else the position
-
-
-def is_clear_order(supports: Sequence[float | None]) -> bool:
-    """An order is concluded if at least half of its steps are firm, which is set by judgement.
-
-    A lone skill is trivially in order, and without any there is no order.
-    """
-    return bool(supports) and 2 * sum(map(is_firm, supports)) >= len(supports)
 
 
 def skill_names(warehouse: Warehouse, runs: Iterable[RunEntry]) -> dict[str, str]:
@@ -174,6 +167,14 @@ class Results:
     def items_of(self) -> dict[str, list[str]]:
         required = [cell for cell in self.tables[QMATRIX] if cell.is_required]
         return {name: [cell.item for cell in required if cell.attribute == name] for name in self.attributes}
+
+    @cached_property
+    def groups(self) -> dict[str, list[StoredRow]]:
+        """The rows of `groups` by column, with class 9 before class 10, and last those in no group."""
+        return {
+            column: sorted(rows, key=lambda row: (row.group_name is None, naturally(row.group_name or "")))
+            for column, rows in grouped(self.tables[GROUPS], lambda row: row.grouped_by).items()
+        }
 
     @cached_property
     def group_mastery(self) -> dict[tuple[str, str | None], list[StoredRow]]:

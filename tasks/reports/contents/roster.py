@@ -15,7 +15,7 @@ SIDE_BY_SIDE = 3
 
 
 class Student(NamedTuple):
-    """One student's results. Each list has an entry per attribute, and is empty without a Q-matrix."""
+    """One student's results. The last four lists have an entry per attribute, if there are any."""
 
     student_id: str
     name: str  # their id, unless a class list names them
@@ -25,7 +25,7 @@ class Student(NamedTuple):
     ability_level: int
     ability_level_probability: float | None  # None for a grade on totals
     is_misfit: bool
-    next_attribute: str | None
+    to_learn: list[str]  # the attribute that comes next or, with no clear order, any number
     verdicts: list[str]
     probabilities: list[float | None]  # None where there is no verdict
     earned: list[float]  # marks on the items that need it
@@ -38,16 +38,6 @@ class Student(NamedTuple):
     @property
     def n_mastered(self) -> int:
         return self.verdicts.count("mastery")
-
-
-def to_learn(results: Results, student: Student) -> list[str]:
-    """The skill that comes next. With no clear order, all that are lacking, or else all that are unclear."""
-    if student.next_attribute is None:
-        return []
-    if results.order_is_clear:
-        return [student.next_attribute]
-    wanted = "non-mastery" if "non-mastery" in student.verdicts else "partial"
-    return [name for name, own in zip(results.attributes, student.verdicts, strict=True) if own == wanted]
 
 
 def is_on_path(results: Results, verdicts: Sequence[str]) -> bool:
@@ -95,7 +85,11 @@ def roster(
             )
     order = [row.attribute for row in results.profiles.order]
     by_pattern = pattern_results(
-        results.tables.folder, chosen["pattern"].unique().sort(), results.items_of, order
+        results.tables.folder,
+        chosen["pattern"].unique().sort(),
+        results.items_of,
+        order,
+        results.order_is_clear,
     )
     return chosen.join(by_pattern, "pattern").sort("student_id")
 

@@ -1,18 +1,17 @@
 """The report for the teachers of a school or a class. It names their students, and nobody else."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from string import ascii_lowercase
 
-from tasks.reports.charts.canvas import text_width
+from tasks.reports.charts.canvas import text_width, words_of
 from tasks.reports.charts.radar import short_name
 from tasks.reports.contents.evidence import Evidence
 from tasks.reports.contents.group_trend import GroupTrends
 from tasks.reports.contents.headlines import Headline, cautions
 from tasks.reports.contents.results import Results
-from tasks.reports.contents.roster import Student, is_on_path, to_learn
+from tasks.reports.contents.roster import Student, is_on_path
 from tasks.reports.pages.rendering import render
 from tasks.runtime.stored import StoredRow, by, grouped
 from warehouse.readers.names import naturally
@@ -23,7 +22,6 @@ PART = 50  # students in each part of the list
 HEADING_ROOM = 14  # for a skill's name over its column, in units of the font's size
 # The names are set level, and not upright, if they are few and no word of them would be broken.
 MOST_LEVEL, WORD_ROOM = 7, 6.2
-UNBREAKABLE = re.compile(r"[!-\u2e7f]+")  # Chinese may break anywhere
 FOOTNOTES = ("standard", "blocked", "hard", "easy", "helped", "elsewhere", "alike")  # kinds of reason
 
 
@@ -52,7 +50,7 @@ class ClassPages:
         self.headings = {
             name: short_name(skill, HEADING_ROOM, 1)[0] for name, skill in results.attributes.items()
         }
-        words = (word for heading in self.headings.values() for word in UNBREAKABLE.findall(heading))
+        words = (word.strip() for heading in self.headings.values() for word in words_of(heading))
         self.are_level = len(self.headings) <= MOST_LEVEL and all(
             text_width(each, 1) <= WORD_ROOM for each in words
         )
@@ -76,12 +74,12 @@ class ClassPages:
             headings=self.headings,
             are_level=self.are_level,
             headlines=[
+                *cautions(results, "class"),
                 *self._largest(lessons, len(students)),
                 *self._gaps(estimates),
-                *cautions(results, "class"),
             ],
             lessons=lessons,
-            finished=[each for each in judged if each.next_attribute is None],
+            finished=[each for each in judged if not each.to_learn],
             misfits=[each for each in students if each.is_misfit and results.determined],
             columns=[results.attributes[name] for name in (*order, *results.undetermined)],
             on_path={each.student_id for each in students if is_on_path(results, each.verdicts)},
@@ -97,12 +95,12 @@ class ClassPages:
 
     def _lessons(self, order: Sequence[str], students: list[Student]) -> list[Lesson]:
         """In the order of learning if that is clear, and otherwise from the largest."""
-        wanted, lessons = [(each, to_learn(self.results, each)) for each in students], []
+        lessons = []
         for name in order:
             questions = self.evidence.questions[self.results.attributes[name].position - 1]
             items = grouped(questions, lambda question: bool(question.other_skills))
             own, shared = ([each.item for each in items.get(is_shared, [])] for is_shared in (False, True))
-            if members := [each for each, names in wanted if name in names]:
+            if members := [each for each in students if name in each.to_learn]:
                 lessons.append(Lesson(name, members, own, shared))
         return (
             lessons if self.results.order_is_clear else sorted(lessons, key=lambda each: -len(each.students))
@@ -125,12 +123,13 @@ class ClassPages:
         return by("attribute", self.results.group_mastery.get((column, name or None), []))
 
     def _largest(self, lessons: list[Lesson], size: int) -> Iterator[Headline]:
-        t, attributes = self.results.words, self.results.attributes
+        t = self.results.words
         if lessons:
-            largest = max(lessons, key=lambda lesson: len(lesson.students))
-            name, count = attributes[largest.attribute].name, len(largest.students)
-            lead = "class.largest" if self.results.order_is_clear else "class.most_needed"
-            yield Headline(t(lead, name=name, n=count, all=size), t("class.largest_detail"))
+            count = max(len(lesson.students) for lesson in lessons)
+            names = self.results.names(each.attribute for each in lessons if len(each.students) == count)
+            one = "class.largest" if self.results.order_is_clear else "class.most_needed"
+            lead = t("class.equally_needed" if names[1:] else one, name=t.listing(names), n=count, all=size)
+            yield Headline(lead, t("class.largest_detail"))
         elif self.results.determined:
             yield Headline(t("class.no_largest"), t("class.largest_detail"))
 

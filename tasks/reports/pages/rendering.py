@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from jinja2.utils import missing
 from markupsafe import Markup, escape
 
+from tasks.reports.charts.canvas import words_of
 from tasks.reports.contents.notes import grade_note, notes, order_note, reasons, scale_note, standard_note
 from tasks.reports.contents.results import Results
 from tasks.runtime.stored import by
@@ -101,10 +102,8 @@ def without_empty_columns(table: Markup) -> Markup:
 
 def least_width(headings: Iterable[object]) -> int:
     """The characters that a row of headings needs, if no word is broken."""
-    return sum(
-        max(map(len, re.findall(r"[!-\u2e7f]+", escape(each).striptags())), default=2) + 3
-        for each in headings
-    )
+    words = (words_of(escape(each).striptags()) for each in headings)
+    return sum(max([2, *(len(word.strip()) for word in own)]) + 3 for own in words)
 
 
 def template(name: str, words: Words) -> Template:

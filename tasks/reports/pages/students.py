@@ -11,7 +11,7 @@ from tasks.reports.charts.radar import radar_frame, spokes
 from tasks.reports.contents.evidence import Evidence, conflict
 from tasks.reports.contents.headlines import cautions
 from tasks.reports.contents.results import Results
-from tasks.reports.contents.roster import Student, is_on_path, to_learn
+from tasks.reports.contents.roster import Student, is_on_path
 from tasks.reports.pages.rendering import render, template
 from tasks.wording.sentences import hundredths
 
@@ -63,7 +63,7 @@ class StudentPages:
             "next": self._next(student) if is_judged else "",
             "radar": self._radar(chances),
             "bars": self._bars(student, chances),
-            "place": part("place", verdicts, student.next_attribute) if is_judged else "",
+            "place": part("place", verdicts, tuple(student.to_learn)) if is_judged else "",
         }
 
     def _bars(self, student: Student, chances: Sequence[int | None]) -> str:
@@ -87,7 +87,7 @@ class StudentPages:
         return "".join([bar, marks, "</div>" * is_whole]), is_whole
 
     def _next(self, student: Student) -> str:
-        if not (names := to_learn(self.results, student)):
+        if not (names := student.to_learn):
             return self._part("finished", None not in student.probabilities)
         verdict = student.verdicts[k := self.attributes.index(names[0])]
         if len(names) > 1:

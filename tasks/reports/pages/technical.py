@@ -113,7 +113,7 @@ def _by_group(results: Results, warehouse: Warehouse, own: ScoreSummary) -> Iter
     source = _source_of_group_figures(results, warehouse) if results.tables[GROUPS] else None
     summary = source and (own if source.run_id == results.run.run_id else stored_summary(source))
     figures = {(column, name): precision for column, name, precision in (summary.groups if summary else ())}
-    for column, groups in grouped(results.tables[GROUPS], lambda row: row.grouped_by).items():
+    for column, groups in results.groups.items():
         shown = [row for row in groups if not row.is_hidden and (column, row.group_name) not in rounded]
         if len(shown) > MOST_GROUPS:
             yield GroupPrecision(column, [], 0, len(groups))
