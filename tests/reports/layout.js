@@ -8,8 +8,8 @@
     range.selectNodeContents(node);
     const chart = node.parentElement.closest("svg")?.getBoundingClientRect();
     const lines = [...range.getClientRects()];
-    // A run of over 20 letters is no word, and may break.
-    for (const word of lines.length > 1 ? node.data.matchAll(/(?<![A-Za-z])[A-Za-z]{2,20}(?![A-Za-z])/g) : []) {
+    // A run of over 20 letters is no word, and may break. Nor are the letters among a checksum's digits.
+    for (const word of lines.length > 1 ? node.data.matchAll(/(?<![A-Za-z\d])[A-Za-z]{2,20}(?![A-Za-z\d])/g) : []) {
       range.setStart(node, word.index), range.setEnd(node, word.index + word[0].length);
       if ([...range.getClientRects()].filter((box) => box.width && box.height).length > 1) faults.push(`broken: ${word[0]}`);
     }

@@ -22,6 +22,7 @@ SKILL = re.compile(
     r'(?:<p class="why">(.*?)</p>)?',
     re.DOTALL,
 )
+SCALES = r"\bscale\b|linked"
 EARNED = re.compile(r"earned ([\d.]+) of ([\d.]+)\.$")
 REASONS = {
     "also needs? a skill not yet mastered": "non-mastery",
@@ -58,12 +59,17 @@ class Paper:
 
 def read_every_page(board, results):
     """Checks each distinct page, and the students' class page. Gives the number of each kind of reason."""
-    paper, pages, everyone = Paper(board, results), StudentPages(results), list(students(roster(results)))
+    pages, everyone = StudentPages(results), list(students(roster(results)))
+    if not results.determined:
+        for body in (pages.page(student).partition("<main>")[2] for student in everyone):
+            assert not re.search("|".join([SCALES, *VERDICTS.values(), "What to learn next"]), body)
+        return Counter()
+    paper = Paper(board, results)
     found, seen, explained = Counter(), {}, []
     for row, student in enumerate(everyone):
         if student.answers not in seen:
             body = pages.page(student).partition("<main>")[2]
-            assert not re.search(r"\bscale\b|linked", body)
+            assert not re.search(SCALES, body)
             _check_advice(body, paper, row, results)
             seen[student.answers] = list(_reasons(body, paper, row))
         found.update(seen[student.answers])
@@ -123,6 +129,7 @@ def _check_advice(body, paper, row, results):
     )
     if not results.order_is_clear:
         assert advised == ", ".join(lacking or unclear)
+        assert results.names([paper.next[row]]) == (own if len(own := lacking or unclear) == 1 else [])
         assert not re.search("order of learning|on the path", body)
         return
     order = results.names(each.attribute for each in results.profiles.order)
@@ -131,7 +138,8 @@ def _check_advice(body, paper, row, results):
     assert not (advised and set(lacking) & set(order[: order.index(advised)]))
     if mastered := [name for name in order if verdicts[name] == "mastery"]:
         first = f"the first {len(mastered)} of" if len(mastered) > 1 else "the first of"
-        assert f"You have mastered {first if mastered == order[: len(mastered)] else len(mastered)} " in body
+        said = "all" if mastered == order else first if mastered == order[: len(mastered)] else len(mastered)
+        assert f"You have mastered {said} " in body
 
 
 def _check_class(page, explained, results):

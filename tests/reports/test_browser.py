@@ -1,11 +1,13 @@
 """Each report in a headless browser: on two phones, on a desktop, printed, and checked by axe-core.
 
-The browser is Chromium, unless TEST_BROWSER names another program, such as firefox-esr.
+The browser is Chromium, unless TEST_BROWSER names another program, such as firefox-esr. One test always
+uses Firefox.
 """
 
 import os
 import shutil
 from contextlib import contextmanager
+from functools import partial
 from io import BytesIO
 
 import polars as pl
@@ -16,7 +18,7 @@ from benchmarks import growth
 from tasks.simulation.cohorts import write_reading_exam
 from tests.reports.browsing import PAPERS, access_faults, layout_faults, print_faults
 from tests.reports.firefox import firefox
-from tests.reports.papers import DINA_ALONE
+from tests.reports.papers import DINA_ALONE, ITEMS
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -52,32 +54,45 @@ def chromium(program, _):
         yield open_one
 
 
-@pytest.fixture(scope="module")
-def opened(tmp_path_factory):
-    """`with opened(html) as (page, events)`: events are messages, errors and requests for anything else."""
-    if not (program := shutil.which(BROWSER)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{BROWSER} is not on the PATH")
+@contextmanager
+def browser(name, tmp_path_factory):
+    """Gives `opened`, as in `with opened(html) as (page, events)`: messages, errors and further requests."""
+    if not (program := shutil.which(name)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on the PATH")
 
     def open_one(html):
         (file := tmp_path_factory.mktemp("page") / "report.html").write_text(html, "utf-8")
         return visit(file.as_uri())
 
-    with (firefox if IS_FIREFOX else chromium)(program, tmp_path_factory.mktemp("profile")) as visit:
+    with (firefox if "firefox" in name else chromium)(program, tmp_path_factory.mktemp("profile")) as visit:
+        yield open_one
+
+
+def faults_in(opened, html, *checks):
+    checks = checks or (layout_faults, access_faults, print_faults)
+    with opened(html) as (page, events):
+        return [fault for check in checks for fault in check(page)] + events
+
+
+@pytest.fixture(scope="module")
+def opened(tmp_path_factory):
+    with browser(BROWSER, tmp_path_factory) as open_one:
         yield open_one
 
 
 @pytest.fixture(scope="module")
 def faults(opened):
-    def look(html, *checks):
-        with opened(html) as (page, events):
-            found = [
-                fault
-                for check in checks or (layout_faults, access_faults, print_faults)
-                for fault in check(page)
-            ]
-            return found + events
+    return partial(faults_in, opened)
 
-    return look
+
+@pytest.fixture(scope="module")
+def classroom(odd, tmp_path_factory):
+    """The class page and the printable file of a teacher's list, which has an absentee and a slip."""
+    folder, marks = tmp_path_factory.mktemp("class"), [1, 0, 1] * 5
+    rows = [["Name", *ITEMS], ["Flo Adeyemi", *marks], ["王伟", *marks[:9]], ["Al"], ["Bo", 7, *marks[1:]]]
+    (folder / "class.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows), "utf-8")
+    odd.cli("score", folder / "class.csv", "--exam", "odd", "--year", 2020, "--out", folder / "out")
+    return [(folder / "out" / name).read_text("utf-8") for name in ("class.html", "students.html")]
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +128,16 @@ def test_each_report_fits_is_accessible_and_prints_whole(faults, report, kind):
     options, year = KINDS[kind]
     assert faults(report(*options, year=year)) == []
     assert faults(report(*options, "--language", "zh", year=year), layout_faults, print_faults) == []
+
+
+def test_so_do_a_teachers_pages(faults, classroom):
+    assert [fault for page in classroom for fault in faults(page)] == []
+
+
+def test_they_fit_and_print_whole_in_firefox_too(report, classroom, tmp_path_factory):
+    with browser("firefox-esr", tmp_path_factory) as opened:
+        for page in (report("--language", "zh"), *classroom):
+            assert faults_in(opened, page, layout_faults, partial(print_faults, papers=["A4"])) == []
 
 
 @pytest.mark.parametrize("options", [[], ["--technical"], ["--student", 1], ["--group", "school=North"]])

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 
 import pytest
 
+from tasks.reports.contents.results import Results
+from tasks.reports.contents.roster import roster, students
+from tasks.reports.pages.classes import ClassPages
+from tasks.reports.pages.students import StudentPages
 from tasks.reports.terminal.summary import summary
 from tests.reports.papers import section, table_rows, text
 from tests.reports.real_exams import REAL_EXAMS
@@ -59,6 +63,15 @@ def test_each_headline_holds_to_its_table(real_exam, report, name):
         check(told)
     if name == "timss2003":
         assert NO_ORDER in told.findings
+    is_poor = told.has("fit.poor") and len(told.determined) > 0
+    assert ["fits this exam poorly" in page for page in a_students_and_a_class_page(board)] == [is_poor] * 2
+    assert is_poor or name != "fractions"
+
+
+def a_students_and_a_class_page(board):
+    results = Results.of(board.warehouse, board.warehouse.snapshot().current_run("real", 2020))
+    few = list(students(roster(results).head(3)))
+    return StudentPages(results).page(few[0]), ClassPages(results).page({}, few)
 
 
 def read_views(board):

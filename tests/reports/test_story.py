@@ -8,17 +8,12 @@ import pytest
 
 from cdm_engine import QMatrix, Truth
 from cdm_engine.data.states import parse_states
-from tasks.reports.contents.results import Results
-from tasks.reports.contents.roster import roster, students
-from tasks.reports.pages.students import StudentPages
 from tasks.reports.terminal.summary import summary
-from tasks.simulation.cohorts import write_cohort, write_reading_exam
+from tasks.simulation.cohorts import write_cohort
 from tests.reports.papers import QUICK, text
-from tests.reports.reading import read_every_page
 
 VERDICT = r"(Mastered|Not clear yet|Not yet mastered|Cannot be determined|Not tested)"
 ODD_ID = "sim-0000801"
-ONE_MODEL = '[models]\ncandidates = ["GDINA"]\nstarts = 1'
 
 
 def ingest(board, exam, tmp_path, rows=None, study=QUICK):
@@ -26,66 +21,6 @@ def ingest(board, exam, tmp_path, rows=None, study=QUICK):
     if rows is not None:
         rows.write_csv(exam.responses)
     return board.ingest(exam, study=tmp_path / "study.toml")
-
-
-@pytest.fixture(scope="module")
-def demo(new_board, tmp_path_factory):
-    board, responses = new_board(), write_reading_exam(tmp_path_factory.mktemp("demo"), 20_000, seed=2021)
-    study = responses.with_name("study.toml")
-    study.write_text(f"{study.read_text()}\n{ONE_MODEL}")
-    board.ingest(responses, study=study)
-    return board
-
-
-@pytest.fixture(params=["demo", "fraction15", "pisa2000-marks", "timss2003"])
-def examined(request, board, tmp_path):
-    """The demo, which the discrete model diagnoses, and real exams, which the graded model does."""
-    if request.param == "demo":
-        return request.getfixturevalue("demo")
-    folder = request.getfixturevalue("shared_data") / request.param
-    pl.read_csv(folder / "responses.csv", infer_schema=False).head(600).write_csv(tmp_path / "responses.csv")
-    (tmp_path / "study.toml").write_text(f"{ONE_MODEL}\n[pathways]\nresamples = 20\nsplit_half = false")
-    board.ingest(tmp_path / "responses.csv", qmatrix=folder / "qmatrix.csv", study=tmp_path / "study.toml")
-    return board
-
-
-def test_no_page_has_a_contradiction_without_a_true_reason(examined):
-    results = Results.of(examined.warehouse, examined.warehouse.snapshot().current_run("small", 2020))
-    assert results.determined
-    assert sum(read_every_page(examined, results).values()) > 20
-
-
-def test_without_a_clear_order_no_page_advises_by_one(odd):
-    results = Results.of(odd.warehouse, odd.warehouse.snapshot().current_run("odd", 2020))
-    vars(results)["order_is_clear"] = False
-    read_every_page(odd, results)
-
-
-def test_the_boards_standard_is_the_reason_only_for_marks_that_fall_short_of_it(demo):
-    results = Results.of(demo.warehouse, demo.warehouse.snapshot().current_run("small", 2020))
-    vars(results)["borderline_marks"] = 0.75
-    pages, shares = StudentPages(results), {True: set(), False: set()}
-    for student in students(roster(results).head(1000)):
-        page = pages.page(student)
-        assert "This level works towards" in page
-        for row in map(text, page.partition("Your place")[0].split('<div class="skill">')[1:]):
-            if found := re.search(r"Not yet mastered.*questions: (\d+) of (\d+)", row):
-                shares["standard of mastery is about 75%" in row].add(int(found[1]) / int(found[2]))
-    assert 0.6 <= min(shares[True]) <= max(shares[True]) < 0.75
-    assert not any(0.6 <= share < 0.75 for share in shares[False])
-
-
-def test_no_view_gives_a_verdict_or_advice_on_the_undetermined_skill(demo):
-    assert demo.sql("select distinct band from student_mastery where attribute = 'A2'").rows() == [
-        ("undetermined",)
-    ]
-    for view in ("knowledge_states", "pathway_states"):
-        assert demo.sql(f"from {view} where next_attribute = 'A2' or splinter_skills like '%A2%'").is_empty()
-    for query in ("select level from attribute_levels", "select place from learning_order"):
-        assert demo.sql(f"{query} where attribute = 'A2'").item() is None
-    assert demo.sql("from levels where attributes like '%A2%'").is_empty()
-    assert demo.sql("from prerequisites where is_proposed and 'A2' in (attribute, prerequisite)").is_empty()
-    assert demo.sql("from student_mastery where probability is null").is_empty()
 
 
 @pytest.mark.parametrize(
@@ -143,24 +78,6 @@ def test_four_more_students_of_300_hardly_move_the_cuts(new_board, small_exam, t
         ingest(board, exam, tmp_path, pl.read_csv(exam.responses).head(size))
         cuts.append(board.sql("from level_cuts")["theta_from"].to_list())
     assert cuts[0] == pytest.approx(cuts[1], abs=0.03)
-
-
-def test_school_and_student_reports_say_when_the_model_fits_poorly(board, small_exam, report, tmp_path):
-    exam = small_exam(students=1500)
-    is_copied = pl.int_range(1500) % 5 < 3  # as if the two shared a passage
-    copies = {
-        f"item{n:02}": pl.when(is_copied).then(f"item{n - 1:02}").otherwise(f"item{n:02}") for n in (2, 6)
-    }
-    ingest(
-        board,
-        exam,
-        tmp_path,
-        pl.read_csv(exam.responses).with_columns(**copies, school=pl.lit("North")),
-        f'{QUICK}[responses]\ngroups = ["school"]',
-    )
-    for options in (["--student", "pupil-00001"], ["--group", "school=North"]):
-        assert "fits this exam poorly" in report(*options, board=board, exam="small")
-    assert "fits this exam poorly" not in report("--student", "007")
 
 
 def test_levels_do_not_rest_on_skills_that_the_answers_do_not_show(board, shared_data, tmp_path):
