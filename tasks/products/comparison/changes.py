@@ -104,12 +104,20 @@ def _findings(pair: LinkedPair) -> Iterator[Finding]:
     if link.kind != "unlinked" and not pair.after.is_on_standard_of(pair.before):
         yield warning("linking.other_standard", "standard", earlier=pair.before.year, later=pair.after.year)
     for anchor in link.anchors:
-        about = {"item": anchor.item, "earlier": pair.before.year, "later": pair.after.year}
+        item, earlier, later = anchor.item, pair.before.year, pair.after.year
         if anchor.has_drifted and anchor.step:
-            yield warning("linking.step_drifted", anchor.item, **about, step=anchor.step)
+            yield warning(
+                "linking.step_drifted", item, item=item, earlier=earlier, later=later, step=anchor.step
+            )
         elif anchor.has_drifted:
             yield warning(
-                "linking.anchor_drifted", anchor.item, **about, size=anchor.drift_size, drift=anchor.drift
+                "linking.anchor_drifted",
+                item,
+                item=item,
+                earlier=earlier,
+                later=later,
+                size=anchor.drift_size,
+                drift=anchor.drift,
             )
         elif anchor.reason:
             yield _as_warning(anchor.reason, anchor.item)
