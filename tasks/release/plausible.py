@@ -40,11 +40,11 @@ class LatentRegression:
     skills: GradedPosterior | None
 
     @cached_property
-    def groupings(self) -> list[IntArray]:
+    def groupings(self) -> dict[str, IntArray]:
         """A column such as a grade only repeats the total. It is left out, lest the answers count twice."""
         totals = self.marks.totals().earned[self.students["pattern"]]
-        codes = (group_codes(self.students[column]) for column in self.groups)
-        return [each for each in codes if not is_told_by(each, totals)]
+        codes = {column: group_codes(self.students[column]) for column in self.groups}
+        return {column: each for column, each in codes.items() if not is_told_by(each, totals)}
 
     def rows(self, seed: list[int]) -> pl.DataFrame:
         """One for each student and draw."""
@@ -62,10 +62,12 @@ class LatentRegression:
 
     def notes(self) -> Iterator[str]:
         """What an analyst must know of the draws."""
-        if self.groups:
-            yield f"They allow for {listing(self.groups, 20)}. Any other gap comes out too small."
+        if self.groupings:
+            yield f"They allow for {listing(list(self.groupings), 20)}. Any other gap comes out too small."
         else:
-            yield "The run has no groups, so any gap comes out too small. Name `groups` under [responses]."
+            yield "They allow for no groups, so any gap comes out too small. Name `groups` under [responses]."
+        if told := [column for column in self.groups if column not in self.groupings]:
+            yield f"The answers already allow for {listing(told, 20)}, which the total decides."
         if not self.skills:
             yield "The run has no graded skills, so only `theta` is drawn."
         elif names := list(compress(self.skills.fit.qmatrix.attributes, ~self.skills.is_determined)):
@@ -76,7 +78,7 @@ class LatentRegression:
         fit = model if isinstance(model, Fit2PL) else model.fit
         patterns = self.marks.pooled(fit.items, fit.categories)
         sample = Sample(patterns.index[self.students["pattern"]], self.students["weight"].to_numpy())
-        values = plausible_values(model, patterns, sample, self.groupings, seed=seed).T
+        values = plausible_values(model, patterns, sample, [*self.groupings.values()], seed=seed).T
         return values.reshape(len(values), -1)
 
 
