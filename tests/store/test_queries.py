@@ -1,5 +1,6 @@
 import json
 
+import polars as pl
 import pytest
 
 
@@ -105,3 +106,12 @@ def test_a_query_can_read_a_file_above_the_working_folder(published, tmp_path, m
     (tmp_path / "below" / "link").symlink_to(tmp_path / "beside")
     monkeypatch.chdir(tmp_path / "below")
     assert published.cli("sql", f"from '{path}'", "--format", "csv").output == "tutor\nKim\n"
+
+
+def test_a_group_may_be_named_like_a_column_of_a_view(board, small_exam, tmp_path):
+    groups, exam = ["band", "hci", "base_year"], small_exam(students=200)
+    rows = pl.read_csv(exam.responses).with_columns(pl.lit("upper").alias(name) for name in groups)
+    rows.write_csv(exam.responses)
+    (study := tmp_path / "study.toml").write_text(f"[responses]\ngroups = {groups}")
+    board.ingest(exam.responses, study=study)
+    assert board.sql("select distinct band from students").item() == "upper"

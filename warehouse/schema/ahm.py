@@ -16,6 +16,7 @@ from warehouse.schema import (
     count,
 )
 from warehouse.schema.diagnoses import BAND, PROBABILITY
+from warehouse.schema.inputs import STUDENT_PATTERNS
 from warehouse.schema.pathways import share
 
 
@@ -42,9 +43,9 @@ AHM_FIT = View(
     name="ahm_fit",
     grain="One row per run with a hierarchy and student: how well their answers follow it.",
     columns=(STUDENT_ID, *CONSISTENCY),
-    sql="""
+    sql=f"""
         select exam, year, run_id, student_id, hci, comparisons, misfits
-        from students join pattern_hci using (exam, year, run_id, pattern)
+        from {STUDENT_PATTERNS} join pattern_hci using (exam, year, run_id, pattern)
     """,
 )
 
@@ -104,8 +105,8 @@ AHM_MASTERY = View(
     name="ahm_mastery",
     grain="One row per run with a hierarchy, student and attribute: the neural network's diagnosis.",
     columns=(STUDENT_ID, *NETWORK_DIAGNOSIS),
-    sql="""
+    sql=f"""
         select exam, year, run_id, student_id, attribute, probability, band
-        from students join pattern_ahm using (exam, year, run_id, pattern)
+        from {STUDENT_PATTERNS} join pattern_ahm using (exam, year, run_id, pattern)
     """,
 )

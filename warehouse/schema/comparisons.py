@@ -19,6 +19,7 @@ from warehouse.schema import (
     with_interval,
 )
 from warehouse.schema.groups import GROUP, KEY
+from warehouse.schema.inputs import STUDENT_PATTERNS
 from warehouse.schema.runs import FINDINGS
 
 YEARS = (Column("from_year", INTEGER, "The earlier year."), Column("to_year", INTEGER, "The later year."))
@@ -270,7 +271,7 @@ LINKED_ABILITIES = View(
         Column("theta", DOUBLE, "Ability on the base year's scale."),
         replace(LINKED_LEVEL, name="ability_level"),
     ),
-    sql="""
+    sql=f"""
         select exam, year, run_id, comparison_id, student_id, base_year, linked as theta,
                case when list_count(cuts) = 0 then own
                     else 1 + len([cut for cut in cuts if cut <= linked])::integer end
@@ -284,7 +285,7 @@ LINKED_ABILITIES = View(
             join (select comparison_id, year, list(theta_from) as cuts from linked_levels group by all)
                 using (comparison_id, year)
         )
-        join students using (exam, year, run_id, pattern)
+        join {STUDENT_PATTERNS} using (exam, year, run_id, pattern)
     """,
 )
 

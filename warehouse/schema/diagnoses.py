@@ -16,6 +16,7 @@ from warehouse.schema import (
     View,
     count,
 )
+from warehouse.schema.inputs import STUDENT_PATTERNS
 
 TOTAL_SCORE = Column("total_score", DOUBLE, "The total of the marks.")
 THETA = Column(
@@ -98,9 +99,9 @@ STUDENT_MASTERY = View(
     name="student_mastery",
     grain="One row per run, student and attribute.",
     columns=(STUDENT_ID, ATTRIBUTE, PROBABILITY, BAND, *SKILL_SCORE),
-    sql="""
+    sql=f"""
         select exam, year, run_id, student_id, attribute, probability, band, skill_score, skill_score_error
-        from students join pattern_mastery using (exam, year, run_id, pattern)
+        from {STUDENT_PATTERNS} join pattern_mastery using (exam, year, run_id, pattern)
     """,
 )
 

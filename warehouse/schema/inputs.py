@@ -82,6 +82,8 @@ _PAPERS = f"""(
     from items join {_SCALES} using (exam, year, run_id, item)
     left join {_CODEBOOKS} using (exam, year, run_id, item) group by all
 )"""
+# A view joins this, since a group column of `students` may be named like a column of the other side.
+STUDENT_PATTERNS = "(select exam, year, run_id, student_id, pattern from students)"
 _SCRIPTS = "(select exam, year, run_id, student_id, answer_string, rare_answers from scripts)"
 _ENTRY = "instr(codes, answer_string[place])"
 _ANSWER = f"""case when answer_string[place] = '~'
@@ -187,7 +189,7 @@ RESPONSES = View(
         from (
             select exam, year, run_id, student_id, answers, answer_string, rare_answers,
                 unnest(paper, recursive := true)
-            from (select exam, year, run_id, student_id, pattern from students)
+            from {STUDENT_PATTERNS}
             join patterns using (exam, year, run_id, pattern)
             left join {_SCRIPTS} using (exam, year, run_id, student_id)
             join {_PAPERS} using (exam, year, run_id)

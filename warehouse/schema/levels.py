@@ -17,6 +17,7 @@ from warehouse.schema import (
 )
 from warehouse.schema.design import STANDARD_LEVEL
 from warehouse.schema.diagnoses import ADVICE, DIAGNOSIS
+from warehouse.schema.inputs import STUDENT_PATTERNS
 from warehouse.schema.pathways import (
     MAP_STUDENTS,
     MEAN_THETA,
@@ -165,8 +166,8 @@ KNOWLEDGE_STATES = View(
     name="knowledge_states",
     grain="One row per run and student, with their most probable state.",
     columns=(STUDENT_ID, *DIAGNOSIS, *PLACEMENT, *ADVICE),
-    sql="""
-        from (select exam, year, run_id, student_id, pattern from students)
+    sql=f"""
+        from {STUDENT_PATTERNS}
         join pattern_states using (exam, year, run_id, pattern)
         join pattern_levels using (exam, year, run_id, pattern)
     """,
