@@ -78,11 +78,15 @@ def _one_run(
 ) -> tuple["Warehouse", "StoredRun", "RunEntry"]:
     """The current run of this exam and year. Either may be left out if only one run fits."""
     from tasks.release.scripts import current_run
+    from warehouse.errors import Refusal
     from warehouse.store import Warehouse
 
     store = Warehouse.open(warehouse)
     if not (exam and year):
-        if len(runs := [run for run in store.snapshot().runs_of(exam, year) if run.is_current]) != 1:
+        if not (runs := [run for run in store.snapshot().runs_of(exam, year) if run.is_current]):
+            asked = exam or year or "The warehouse"
+            raise Refusal(f"{asked} has no current run. `cogpath runs` lists what is stored.")
+        if len(runs) > 1:
             raise click.UsageError("Say which with --exam and --year. `cogpath runs` lists what is stored.")
         exam, year = runs[0].exam, runs[0].year
     return store, *current_run(store, exam, year)

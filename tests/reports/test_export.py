@@ -3,12 +3,15 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from dataclasses import replace
 from zipfile import ZipFile
 
 import duckdb
 import polars as pl
 import pytest
 
+from tasks.release.plausible import latent_regression
+from tasks.release.scripts import current_run
 from tests.reports.papers import FORMULA, ODD_IDS, QUICK
 from tests.store.make_format_fixture import FORMATS
 from warehouse import export, schema
@@ -109,6 +112,17 @@ def test_plausible_values_follow_erasures_and_amendments_without_a_qmatrix(marke
     assert (both["drawn"] - both["theta"]).std() < 0.15
 
 
+def test_a_grade_is_left_out_of_the_regression_and_the_analyst_is_told(marked):
+    regression = current_run(marked.warehouse, "small", 2020)[0].derive(latent_regression)
+    totals = regression.marks.totals().earned[regression.students["pattern"]]
+    students = regression.students.with_columns(grade=pl.Series(totals > 12).cast(pl.String))
+    graded = replace(regression, students=students, groups=["school", "grade"])
+    assert graded.rows([0]).equals(regression.rows([0]))
+    allowed, told, _ = graded.notes()
+    assert allowed.startswith("They allow for school.")
+    assert "grade, which the total decides" in told
+
+
 def test_a_run_of_the_last_release_has_plausible_values(new_board, tmp_path):
     with tarfile.open(FORMATS / "2-full.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
@@ -154,6 +168,7 @@ def test_a_duckdb_file_of_one_year_has_no_other_years_students(exported):
         (["students"], "x.xlsx", "an Excel sheet holds 100"),
         (["plausible_values"], "x.csv", "Say which with --exam and --year"),
         (["plausible_values", "--exam", "odd", "--year", 1999], "x.csv", "odd 1999 has no current run"),
+        (["plausible_values", "--year", 1999], "x.csv", "1999 has no current run"),
         (["plausible_values", "--year", 2020], "x.json", ".csv, .parquet, .xlsx"),
         (["plausible_values", "--year", 2020], "x.xlsx", "has 12,000 rows, and an Excel sheet holds 100"),
     ],
