@@ -46,7 +46,7 @@ class Questions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class AbilityLikelihood:
-    """The coefficients are the items' (`COMMON`, discriminations, intercepts), `SHAPE`, `FIRST` and `MOVE`."""
+    """The coefficients are `COMMON`, discriminations, intercepts, `SHAPE`, `FIRST`, and each `MOVE`."""
 
     panel: Panel
     questions: list[Questions]
@@ -76,7 +76,7 @@ class AbilityLikelihood:
 
     @property
     def n_held(self) -> int:
-        """How many coefficients make the scale: the items' and the shape. A group has the others of its own."""
+        """How many coefficients make the scale: the items' and the shape's. The rest are a group's own."""
         return len(self.item_scales) + len(SHAPE)
 
     @cached_property

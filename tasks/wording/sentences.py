@@ -110,6 +110,8 @@ class Words:
         if hasattr(value, "tolist"):  # a NumPy array or scalar
             value = value.tolist()
         match value:
+            case str() if style == "sitting" and value.isdigit() and len(value) < len("2000"):
+                return self("growth.numbered", number=value)
             case str():
                 return self.skill(value) if style == "skill" else value
             case Finding():

@@ -29,6 +29,7 @@ SAYS = {  # of the earlier sitting, and of the later
     "These answers cannot tell what changed": None,
     "Not tested both times": None,
 }
+SITTING = r"(?:sitting )?(\S+)"
 OPEN = "leave it open whether your ability changed"
 TOLD = """
     select student_id, sitting, attribute, band, probability
@@ -38,7 +39,7 @@ TOLD = """
 
 def skill_rows(page):
     for earlier, later, table in re.findall(
-        r"Your skills, from (\S+) to (\S+)</h2>(.*?)</table>", page, re.S
+        rf"Your skills, from {SITTING} to {SITTING}</h2>(.*?)</table>", page, re.S
     ):
         for row in re.findall(r"<tr.*?</tr>", table, re.S)[1:]:
             *cells, last = re.findall(r"<t[hd][^>]*>(.*?)</t[hd]>", row, re.S)
@@ -75,7 +76,7 @@ def read_every_page(board, exam, folder):
                     assert "Your earlier report stands" in whole or "together settle it" in whole
                 assert says[1] or 0.05 < chance < 0.95
         for earlier, later, claim in re.findall(
-            r"From (\S+) to (\S+), your answers (?:show )?([^.]+)\.", page
+            rf"From {SITTING} to {SITTING}, your answers (?:show )?([^.]+)\.", page
         ):
             low, high = intervals.pop((student, earlier, later))
             assert claim == ("a clear rise" if low > 0 else "a clear fall" if high < 0 else OPEN)

@@ -87,7 +87,7 @@ def in_ability(board, seen):
     assert seen["pages"] == seen["a clear rise"] + seen["a clear fall"] + seen[growth.OPEN] == 350
     # The mean of ten marks rises by 0.42, and the true totals' standard deviation is about 1.7.
     assert board.sql("select change from ability_growth").item() == pytest.approx(0.3, abs=0.1)
-    assert "ability rose" in board.cli("follow", "--exam", "small").stdout
+    assert "From sitting 1 to sitting 5, ability rose" in board.cli("follow", "--exam", "small").stdout
 
 
 def unmeasured(board, seen):

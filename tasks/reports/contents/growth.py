@@ -9,18 +9,18 @@ from typing import Self
 
 import polars as pl
 
+from tasks.products.growth.groups import MOST_GROUPS
 from tasks.reports.contents.headlines import Headline, cautions
 from tasks.reports.contents.notes import reasons
 from tasks.reports.contents.results import Results, skill_names
 from tasks.runtime.stored import StoredRow, Tables, grouped
 from tasks.study.reports import Language
-from tasks.wording.sentences import Words, number, points
+from tasks.wording.sentences import LONGEST_LIST, Words, number, points
 from warehouse.errors import Refusal
 from warehouse.schema import growth as schema
 from warehouse.store import Warehouse
 
 NOTABLE_GAP = 0.05  # between the shares of marks of leavers and stayers, to earn a caution; by judgement
-MOST_GROUPS = 8  # that a headline lists
 
 # What the interval of a change in ability lets one say
 DIRECTION = (
@@ -173,13 +173,24 @@ class GrowthResults:
         for column, rows in ((column, rows) for column, rows in self.abilities.items() if column):
             last = max(rows, key=lambda row: self.sittings.index(row.to_sitting))
             latest = [row for row in rows if row.to_sitting == last.to_sitting]
-            if len(latest) <= MOST_GROUPS:
-                lead = t("growth.by_group", column=column, earlier=last.from_sitting, later=last.to_sitting)
-                sizes = (
+            if len(latest) <= LONGEST_LIST:
+                detail = [
                     t("growth.group_size", name=row.group_name or t("page.no_group"), size=self.size(row))
                     for row in latest
-                )
-                yield Headline(lead, t.sentences(*sizes))
+                ]
+            else:
+                rose, fell = sum(r.change_low > 0 for r in latest), sum(r.change_high < 0 for r in latest)
+                detail = [t("growth.groups_counted", groups=len(latest), rose=rose, fell=fell)]
+            lead = t("growth.by_group", column=column, earlier=last.from_sitting, later=last.to_sitting)
+            yield Headline(lead, t.sentences(*detail, self.unlisted(column)))
+
+    def unlisted(self, column: str | None) -> str | None:
+        """Where to find this column's groups, if they are too many for the board's page."""
+        t, count = self.words, len({row.group_name for row in self.abilities[column]})
+        if count <= MOST_GROUPS:
+            return None
+        skills = t("growth.groups_no_skills", most=MOST_GROUPS) if self.measured else None
+        return t.sentences(t("growth.groups_many", groups=count), skills)
 
     def _change(self, earlier: str, later: str, rows: list[StoredRow]) -> Headline:
         t, by_direction = self.words, grouped(rows, lambda row: row.direction)
@@ -219,6 +230,8 @@ class GrowthResults:
     def _matched(self) -> Headline:
         t, (first, *later) = self.words, self.tables[schema.GROWTH_SITTINGS]
         lead = t("growth.followed", students=self.fit.students, sittings=len(later) + 1)
+        if all(row.students == self.fit.students for row in (first, *later)):
+            return Headline(lead, t("growth.all_sat"))
         detail = [
             t("growth.matched", sitting=r.sitting, matched=r.matched, students=r.students) for r in later
         ]
