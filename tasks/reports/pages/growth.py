@@ -19,6 +19,7 @@ from warehouse.schema.growth import GROUP_TRANSITIONS, STATE_MOVES, STUDENT_GROW
 
 LISTED_MOVES = 8
 NEEDS = ("not_yet", "lost", "lacking")  # the verdicts that call for a lesson
+URGENCY = ("fell", "rose", "level")  # the order of a class's changes in ability
 
 GroupValues = Mapping[str, str | None]
 
@@ -116,9 +117,10 @@ def _class_page(growth: GrowthResults, group: GroupValues, students: list[Follow
         sitting: [each.student_id for each in students if sitting not in each.reports]
         for sitting in reversed(growth.sittings)
     }
+    place = growth.sittings.index
     changes = sorted(
         (row for each in students for row in each.abilities),
-        key=lambda row: (-growth.sittings.index(row.to_sitting), -growth.sittings.index(row.from_sitting)),
+        key=lambda row: (-place(row.to_sitting), -place(row.from_sitting), URGENCY.index(row.direction)),
     )
     own = (row for column in group for row in growth.abilities.get(column, []) if len(group) == 1)
     return _page(
