@@ -22,7 +22,7 @@ from cdm_engine.inference.review import review_qmatrix
 from cdm_engine.inference.sampling import draw_discrete
 from cdm_engine.statistics import reliability
 
-SEED = 33_000
+SEED = 35_000
 DIAGNOSED = (
     Design(500, 4, "mixed", 5, "correlated"),
     Design(5000, 3, "mixed", 5, "correlated"),

@@ -221,11 +221,18 @@ class FactorModel:
         return left
 
     def misfit_of(self, implied: FloatArray) -> float:
-        """From the residuals' χ², beyond chance. Each 1 and each pair of skills takes a degree of freedom."""
+        """Each 1 and each pair of skills takes a degree of freedom."""
+        return self._misfit(implied, self.stated.sum() + math.comb(self.stated.shape[1], 2))
+
+    def one_factor_fits(self) -> bool:
+        implied = np.outer(general := self.general_factor(), general)
+        return not self._misfit(implied + self.correlations - self.due_to_skills(implied), len(general))
+
+    def _misfit(self, implied: FloatArray, parameters: int) -> float:
+        """From the residuals' χ², beyond chance."""
         students, precision = self.students, 1 / (1 - implied.diagonal()).clip(LEAST_UNIQUE)
         statistic = (students * (self.correlations - implied) ** 2) @ precision @ precision / 2
-        pairs = np.count_nonzero(students) / 2
-        df = max(pairs - self.stated.sum() - math.comb(self.stated.shape[1], 2), 1)
+        df = max(np.count_nonzero(students) / 2 - parameters, 1)
         excess = statistic - df - CHANCE * math.sqrt(2 * df)
         return float(excess / df / students[students > 0].mean()) if excess > 0 else 0.0
 

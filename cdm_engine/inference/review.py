@@ -149,7 +149,10 @@ def _solved(model: FactorModel, sample: Patterns) -> tuple[FactorModel, Solution
     """
     as_stated = _rough_fit(sample, model.stated)
     start = _start(model, as_stated)
-    found = model.best(model.solve(*start), model.apart(start[0]))
+    found = model.solve(*start)
+    if model.one_factor_fits():  # a wider search would find skills in the noise
+        return model, found
+    found = model.best(found, model.apart(start[0]))
     if ((found.probabilities > 0.5) == model.stated).all():
         return model, found
     noises = np.random.default_rng(0).exponential(size=(model.affordable(RESTARTS), *model.stated.shape))

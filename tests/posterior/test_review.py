@@ -76,6 +76,11 @@ def test_most_of_a_fifth_of_wrong_cells_are_mended(design):
     assert min(each.certainty for each in review.changes()) > 0.5
 
 
+def test_a_small_cohorts_noise_is_not_taken_for_skills_that_nearly_coincide():
+    sat = cohort(GradedDesign(200, 1, 7, 0.9, guess=0.2), np.random.default_rng([22, 200]))
+    assert not review_qmatrix(sat.students, sat.qmatrix).qmatrix.mended
+
+
 def test_items_of_a_declared_passage_are_not_taken_to_share_a_skill():
     marks = simulate(TRUTH, 4000).responses.copy()
     marks[:1500, 5:10] = np.random.default_rng(0).random((1500, 1)) < 0.5
