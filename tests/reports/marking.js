@@ -4,6 +4,8 @@
   const mark = (element, where) => {
     const link = Object.assign(document.createElement("a"), { href: `mark:${names.length}` });
     link.style = "position:absolute;width:1px;height:1px" + (where == "beforeend" ? ";margin-top:-2px" : "");
+    // Otherwise Firefox leaves the link behind when it moves the element to the next sheet.
+    if (getComputedStyle(element).position == "static") element.style.position = "relative";
     element.insertAdjacentElement(where, link);
   };
   const shown = (selector) => [...document.querySelectorAll(selector)].filter((each) => each.checkVisibility());

@@ -91,7 +91,8 @@ def classroom(odd, tmp_path_factory):
     folder, marks = tmp_path_factory.mktemp("class"), [1, 0, 1] * 5
     rows = [["Name", *ITEMS], ["Flo Adeyemi", *marks], ["王伟", *marks[:9]], ["Al"], ["Bo", 7, *marks[1:]]]
     (folder / "class.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows), "utf-8")
-    odd.cli("score", folder / "class.csv", "--exam", "odd", "--year", 2020, "--out", folder / "out")
+    odd.cli("export", "calibration", "--exam", "odd", "--year", 2020, "--out", folder / "paper.zip")
+    odd.cli("score", folder / "class.csv", "--calibration", folder / "paper.zip", "--out", folder / "out")
     return [(folder / "out" / name).read_text("utf-8") for name in ("class.html", "students.html")]
 
 
