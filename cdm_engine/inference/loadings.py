@@ -217,7 +217,8 @@ class FactorModel:
         left, strength = self.correlations, np.sqrt(squares)
         for term in (np.outer(c, c), np.outer(strength, strength) * self.nearness):
             weighted = students * term
-            left = left - term * max(np.vdot(weighted, left - implied), 0) / (np.vdot(weighted, term) + 1e-12)
+            slope = float(np.vdot(weighted, left - implied) / (np.vdot(weighted, term) + 1e-12))
+            left = left - max(slope, 0) * term
         return left
 
     def misfit_of(self, implied: FloatArray) -> float:
