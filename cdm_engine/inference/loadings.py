@@ -133,7 +133,7 @@ class FactorModel:
     def distances(self) -> IntArray:
         """(items, items) in places."""
         places = np.arange(len(self.stated))
-        return np.abs(places[:, None] - places)
+        return np.asarray(np.abs(places[:, None] - places))
 
     @cached_property
     def nearness(self) -> FloatArray:
