@@ -47,7 +47,7 @@ def measure(seed: int = 1000) -> Iterator[Measurement]:
     yield from without_qmatrix()
 
 
-def without_qmatrix(seed: int = 9000) -> Iterator[Measurement]:
+def without_qmatrix(seed: int = 9500) -> Iterator[Measurement]:
     """The same paper of three skills, sat by a stronger and a weaker year. One of its anchors has moved."""
     for kind, (students, repeats) in product(("distinct", *get_args(Kind)), UNNAMED_SIZES.items()):
         tally: Tally = defaultdict(list)

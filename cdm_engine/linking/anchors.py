@@ -13,9 +13,11 @@ from cdm_engine.data.coding import MISSING
 from cdm_engine.data.patterns import Patterns, pool_scores
 from cdm_engine.data.qmatrix import QMatrix
 from cdm_engine.data.survey import Sampled, Sampling
+from cdm_engine.inference.conditional import posterior_mode
 from cdm_engine.inference.diagnosis import fit_posterior
+from cdm_engine.inference.invariance import ItemMoves
 from cdm_engine.inference.posterior import Posterior
-from cdm_engine.inference.tilts import affordable
+from cdm_engine.inference.tilts import Tilt, affordable
 from cdm_engine.linking.factors import shown_skills
 from cdm_engine.linking.results import Link
 from cdm_engine.model.ability import Fit2PL
@@ -96,6 +98,7 @@ class Anchors:
     before: Calibration
     after: Calibration
     names: Mapping[str, str]  # the earlier name, by the later
+    is_fitted_to_later: bool = False  # whether `before.fit` comes from the later cohort's answers
 
     @cached_property
     def steps(self) -> dict[str, Steps]:
@@ -174,10 +177,21 @@ class Anchors:
         patterns, sampling = sample if sample.patterns.answered.all() else students
         patterns = patterns if before.patterns else self._as_earlier(patterns)
         posterior = fit_posterior(patterns, QMatrix.of(required, patterns.items), sampling=sampling, draws=1)
-        fitted = replace(self, before=replace(before, fit=posterior)).for_skills
-        if before.patterns:
-            return fitted
-        return replace(fitted, before=replace(fitted.before, patterns=self._earlier_margins(patterns)))
+        fitted = replace(before, fit=posterior)
+        return replace(self, before=fitted, is_fitted_to_later=not before.patterns).for_skills
+
+    def earlier_moves(self, model: LatentModel) -> ItemMoves | int:
+        """The first set of an `InvarianceTest` under this model.
+
+        Margins cannot tell a slope from a shift, unless the two are orthogonal in their own population.
+        """
+        if self.before.patterns:
+            return ItemMoves(Tilt(model, self.earlier_students))
+        if not self.is_fitted_to_later:
+            return self.before.abilities.n_students
+        tilt = Tilt(model, self._earlier_margins())
+        space = replace(model.space, weights=tilt.weights(posterior_mode(tilt, np.zeros(tilt.size))))
+        return ItemMoves(replace(tilt, model=model._replace(space=space)))
 
     def _as_earlier(self, later: Patterns) -> Patterns:
         """The later answers to the anchors, under their earlier names and marks."""
@@ -185,18 +199,20 @@ class Anchors:
         passages = {self.names[b]: passage for b, passage in later.passages.items() if b in self.names}
         return replace(later, items=tuple(categories), categories=categories, passages=passages)
 
-    def _earlier_margins(self, like: Patterns) -> Patterns:
+    def _earlier_margins(self) -> Sampled:
         """Students who each answer one anchor, and fill its categories as the earlier cohort did.
 
-        The ability model keeps those shares whatever the skills are. As many answer it as in `like`.
+        The ability model keeps those shares whatever the skills are. It was given as often as in the later year.
         """
+        like = self._as_earlier(self.later_students.patterns)
         model, steps = self.ability_model, like.item_steps
         items = np.repeat(np.arange(len(like.items)), steps.counts + 1)
         answers = np.full((len(items), len(like.items)), MISSING, np.int8)
         answers[np.arange(len(items)), items] = np.concatenate([np.arange(n + 1) for n in steps.counts])
         given = like.answered / like.weights.sum() * self.before.abilities.n_students
         counts = given[items] * (steps.per_category(model.success) @ model.space.weights)
-        return pool_scores(like.items, answers, None, counts, like.categories)
+        margins = pool_scores(like.items, answers, None, counts, like.categories)
+        return Sampled(margins, Sampling.of(margins))
 
     def _model(self, fit: Fit | Fit2PL, space: LatentSpace, success: FloatArray) -> LatentModel:
         return LatentModel(space, self._success(fit, success), (), fit.passages.on(self.names.values()))

@@ -80,7 +80,7 @@ def _screen(anchors: Anchors, drift: float) -> tuple[BoolArray, list[Gap]]:
     before, size = anchors.before, len(anchors.names)
     model = anchors.skills_model() if before.fit else anchors.ability_model
     screening = InvarianceTest(
-        ItemMoves(Tilt(model, anchors.earlier_students)) if before.patterns else before.abilities.n_students,
+        anchors.earlier_moves(model),
         ItemMoves(Tilt(model, anchors.later_students)),
         np.array([before.abilities.parameters(item)[0] for item in anchors.names.values()]),
         anchors.required if before.fit else np.zeros((size, 0), bool),
