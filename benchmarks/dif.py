@@ -16,7 +16,7 @@ from scipy.special import expit, logit, softmax
 from benchmarks.groups import Tally, rate
 from benchmarks.harness import Measurement
 from benchmarks.students import ENTRIES, QMATRIX, Paper
-from cdm_engine import fit, fit_2pl, pool
+from cdm_engine import fit_2pl, fit_posterior, pool
 from cdm_engine.arrays import FloatArray
 from cdm_engine.data.survey import Sample
 from cdm_engine.groups import item_dif
@@ -41,7 +41,7 @@ def marks(students: int, seed: int, gap: float = 0, harder: ArrayLike = 0) -> Fl
     return np.asarray(earned - is_lost, dtype=float)
 
 
-def measure(seed: int = 9000) -> Iterator[Measurement]:
+def measure(seed: int = 9500) -> Iterator[Measurement]:
     for size, repeats in SIZES.items():
         tally: Tally = defaultdict(list)
         for repeat, gap in product(range(repeats), (0, -1)):
@@ -49,7 +49,7 @@ def measure(seed: int = 9000) -> Iterator[Measurement]:
             answers = np.vstack([marks(size, own), marks(size, own + 1, gap, HARDER * is_moved)])
             patterns = pool(answers, items=QMATRIX.items)
             groups = [Sample(rows, np.ones(size)) for rows in np.split(patterns.index, 2)]
-            ability, skills = fit_2pl(patterns), fit(patterns, QMATRIX, monotone=True, starts=1)
+            ability, skills = fit_2pl(patterns), fit_posterior(patterns, QMATRIX, draws=1)
             for method, model in {"at equal totals": None, "at equal skills": skills}.items():
                 [found] = item_dif(patterns, groups, ability, model)
                 flags = np.array([each.has_dif for each in found])
