@@ -202,7 +202,7 @@ class Anchors:
     def _earlier_margins(self) -> Sampled:
         """Students who each answer one anchor, and fill its categories as the earlier cohort did.
 
-        The ability model keeps those shares whatever the skills are. It was given as often as in the later year.
+        The ability model keeps those shares whatever the skills are. Booklets are taken to be the later ones.
         """
         like = self._as_earlier(self.later_students.patterns)
         model, steps = self.ability_model, like.item_steps
