@@ -14,13 +14,13 @@ SUBMISSIONS, AT_ONCE, INGESTS = 100, 10, 4
 
 def measure() -> Iterator[Measurement]:
     def submit(number: int) -> str | None:
-        """Each names an unknown run, so that it ends as soon as it has started."""
+        """Each names an unknown run, so that it ends as soon as its turn comes."""
         try:
-            return service.trigger("discard/held-run", run=f"none{number}", by="Benchmark", reason="Load")
+            return service.trigger("discard/discard-run", run=f"none{number}", by="Benchmark", reason="Load")
         except httpx.HTTPStatusError:
             return None
 
-    files = cohort(students=5000, seed=9000)._asdict()
+    files = cohort(students=1000, seed=9000)._asdict()
     with serving(scratch()) as service, ThreadPoolExecutor(AT_ONCE) as threads:
         ingests = [
             service.trigger("ingest/one-year", exam=f"e{n}", year=2024, **files) for n in range(INGESTS)

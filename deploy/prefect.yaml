@@ -44,19 +44,19 @@ deployments:
     schedules:
       - interval: 300
 
-  - name: held-run
+  - name: approve-run
     entrypoint: flows.signoff.approve_run
     work_pool: *work_pool
     parameters:
       warehouse: "{{ $COGPATH_WAREHOUSE }}"
 
-  - name: held-run
+  - name: discard-run
     entrypoint: flows.signoff.discard_run
     work_pool: *work_pool
     parameters:
       warehouse: "{{ $COGPATH_WAREHOUSE }}"
 
-  - name: published-year
+  - name: roll-back-year
     entrypoint: flows.signoff.roll_back_year
     work_pool: *work_pool
     parameters:

@@ -1,7 +1,5 @@
 """The `cogpath` command. Each module of flows.commands adds the click commands that it defines."""
 
-import atexit
-import gc
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
@@ -9,7 +7,7 @@ from pkgutil import iter_modules
 import click
 
 from expectations import validator
-from flows import commands
+from flows import collect_seldom, commands
 from warehouse.errors import Refusal
 from warehouse.version import VERSION
 
@@ -41,6 +39,5 @@ def command_line() -> click.Group:
 def main() -> None:
     if any(word in VALIDATING for word in sys.argv[1:2]):
         validator.start()
-    gc.set_threshold(1_000_000)  # the default collects so often that it adds a third to the large imports
-    atexit.register(gc.freeze)  # collecting those modules at exit would take a second more
+    collect_seldom()
     command_line()()

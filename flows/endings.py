@@ -14,6 +14,7 @@ from prefect.exceptions import Pause
 from prefect.runtime import deployment, flow_run
 from prefect.states import Cancelled, Completed, Failed
 
+from flows import collect_seldom
 from flows.fields import form_words
 from flows.service import orphans
 from tasks.release.artifacts import wait_until_shown
@@ -39,6 +40,7 @@ def attended(function: Callable[P, R]) -> Callable[P, R]:
         if not flow_run.parent_flow_run_id:
             take_charge()
         if deployment.id and not faults.options.get(None):
+            collect_seldom()
             faults.options.set(form_words(signature(function).parameters))
         try:
             state = cast(State[Any], function(*args, **kwargs))

@@ -11,7 +11,7 @@ from prefect.runtime import deployment
 from pydantic import BeforeValidator
 
 from flows.options import DEFAULT_WAREHOUSE, WAREHOUSE_SETTING
-from tasks.release import APPROVE, ROLL_BACK, SIGN_OFF
+from tasks.release import APPROVE, ROLL_BACK, SIGN_OFF_PAGE
 from warehouse.errors import Refusal
 from warehouse.store import Warehouse
 
@@ -35,7 +35,7 @@ def form_words(fields: Iterable[str]) -> dict[str, str]:
     return {
         "year": "the `years` field",  # unless the form has a `year`
         **{name: f"the `{name}` field" for name in fields},
-        "`cogpath runs`": f"The artifact `{SIGN_OFF}`",
+        "`cogpath runs`": f"The page {SIGN_OFF_PAGE}",
         "`cogpath approve`": f"`{APPROVE}`",
         "`cogpath rollback`": f"`{ROLL_BACK}`",
     }

@@ -14,6 +14,7 @@ The Prefect UI is at {address}
                  in a shell: . {password_file}; prefect deployment run ingest/one-year -p ...
   Sign off       {address}/artifacts/key/sign-off
   Inbox          {inbox}: copy to EXAM/YEAR.csv, then touch EXAM/YEAR.csv.ready
+                 files that are not taken: {address}/artifacts/key/inbox
   Warehouse      {warehouse}
 Ctrl-C stops it."""
 

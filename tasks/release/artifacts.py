@@ -41,26 +41,23 @@ def show(key: str, description: str, markdown: Callable[[], str]) -> None:
 
 
 def pin(key: str, folder: Path, description: str, markdown: str) -> None:
-    """Keeps one artifact up to date about a folder. It belongs to no flow run, and has no older versions."""
+    """Keeps one artifact up to date about a folder. It belongs to no flow run, and has no older versions.
+
+    Its key's page shows only the description and an id, so the description is a link to the artifact.
+    """
     client, about = get_client(sync_client=True), {"folder": str(folder)}
     same_key = client.read_artifacts(artifact_filter=ArtifactFilter.model_validate({"key": {"any_": [key]}}))
-    if not (own := next((each for each in same_key if each.metadata_ == about), None)):
-        client.create_artifact(
-            ArtifactCreate(key=key, type="markdown", description=description, data=markdown, metadata_=about)
-        )
-    elif own.data != markdown:
-        client.update_artifact(own.id, ArtifactUpdate(data=markdown, description=description))
+    own = next((each for each in same_key if each.metadata_ == about), None)
+    own = own or client.create_artifact(ArtifactCreate(key=key, type="markdown", data="", metadata_=about))
+    if own.data != markdown:
+        link = f"[{description}](/artifacts/artifact/{own.id}), in {plain(str(folder))}"
+        client.update_artifact(own.id, ArtifactUpdate(data=markdown, description=link))
 
 
 def show_inbox(inbox: Path, notices: Sequence[str]) -> None:
     """Pins the artifact `inbox`, which lists the files that are not being ingested, and why."""
-    description = f"Files that need attention: {len(notices) or 'none'}, in {plain(str(inbox))}"
-    pin(
-        "inbox",
-        inbox,
-        description,
-        section("Not ingested", notices) if notices else "No file is left waiting.",
-    )
+    markdown = section("Not ingested", notices) if notices else "No file is left waiting."
+    pin("inbox", inbox, f"Files that need attention: {len(notices) or 'none'}", markdown)
 
 
 def wait_until_shown() -> None:

@@ -2,17 +2,19 @@
 
 The warehouse is the only record of how a run stands. A flow run that stores runs is tagged with its
 warehouse, and its message has a line on each. Those lines, its state's name and its artifact `report` are
-written again from the snapshot.
+written again from the snapshot, and its log gets the news.
 """
 
+import logging
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from itertools import count
 from typing import Any
 
 from filelock import FileLock
 from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.actions import ArtifactUpdate
+from prefect.client.schemas.actions import ArtifactUpdate, LogCreate
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
 from prefect.client.schemas.objects import TERMINAL_STATES, FlowRun, State
 from prefect.client.schemas.sorting import FlowRunSort
@@ -22,7 +24,6 @@ from tasks.release import SIGN_OFF
 from tasks.release.artifacts import in_background, pin, show
 from tasks.release.signoff_pages import SignOffPages
 from tasks.release.standing import HELD, LINE, PARTLY_STORED, completed_name, restated, standing_of
-from tasks.reports.pages.cohort import plain
 from warehouse.snapshot import Snapshot
 from warehouse.store import Warehouse
 
@@ -53,8 +54,7 @@ def restate(store: Warehouse) -> None:
         pages = SignOffPages(store, store.snapshot())
         for each in list(flow_runs(client, ended_in(store))):
             _restate(client, each, pages)
-        awaiting = f"Awaiting approval: {len(pages.held) or 'none'}, in {plain(str(store.root))}"
-        pin(SIGN_OFF, store.root, awaiting, pages.overview())
+        pin(SIGN_OFF, store.root, f"Awaiting approval: {len(pages.held) or 'none'}", pages.overview())
 
 
 def ended_in(store: Warehouse) -> FlowRunFilter:
@@ -86,6 +86,14 @@ def _restate(client: SyncPrefectClient, run: FlowRun, pages: SignOffPages) -> No
         _renew_reports(client, run, pages)
     if message != state.message:
         client.set_flow_run_state(run.id, State[Any](type=state.type, name=name, message=message), force=True)
+        client.create_logs([_log_line(run, f"Now {name}. {message}")])
+
+
+def _log_line(run: FlowRun, text: str) -> LogCreate:
+    """A flow run's page opens on its log, whose last line must therefore be true."""
+    return LogCreate(
+        name="cogpath", level=logging.INFO, message=text, timestamp=datetime.now(UTC), flow_run_id=run.id
+    )
 
 
 def _renew_reports(client: SyncPrefectClient, run: FlowRun, pages: SignOffPages) -> None:

@@ -13,7 +13,7 @@ from prefect import get_client
 from prefect.exceptions import ObjectNotFound
 
 from tasks.products import differences
-from tasks.release import APPROVE, DISCARD, REPORT_PAGE, ROLL_BACK
+from tasks.release import APPROVE, DISCARD, REPORT_PAGE, ROLL_BACK, SIGN_OFF_PAGE
 from tasks.release.artifacts import unstyled
 from tasks.release.deciding import left_behind
 from tasks.release.products import publisher
@@ -42,7 +42,8 @@ class SignOffPages:
         parts = [] if self.held else ["## Nothing awaits approval"]
         for run in sorted(self.held, key=lambda run: (run.exam, run.year)):
             parts += [f"## {plain(run.exam)} {run.year} awaits approval", *self._about(run)]
-        if rows := [self._row(run) for exam in sorted(self.snapshot.exams) for run in self._newest(exam)]:
+        released = {(run.exam, run.year) for run in self.snapshot.runs if run.status == "published"}
+        if rows := [self._row(*each) for each in sorted(released, key=lambda each: (each[0], -each[1]))]:
             parts += ["## Published", "\n".join(["|Cohort|Run|Reports|Earlier runs|", "|-|-|-|-|", *rows])]
         return "\n\n".join(parts)
 
@@ -52,6 +53,7 @@ class SignOffPages:
             return plain(f"Run {run_id} {standing_of(self.snapshot, run_id).predicate}")
         file = self.store.reports(run_id) / COHORT_REPORT
         parts = [*self._about(run), f"The report's file is {plain(str(file))}"]
+        parts.append(f"[All that awaits approval, or is published]({SIGN_OFF_PAGE})")
         if not self._has_report_page:
             parts.append(unstyled(cohort_report(Results.of(self.store, run))))
         return "\n\n".join(parts)
@@ -85,23 +87,23 @@ class SignOffPages:
             forms.append(self._form("Discard", DISCARD, run=run.run_id))
         return f"### {' · '.join(forms)}"
 
-    def _newest(self, exam: str) -> list[RunEntry]:
-        return self.snapshot.current_runs(exam)[::-1]
-
-    def _row(self, run: RunEntry) -> str:
-        """The rollback's link names the run to restore, so that following it twice undoes no more."""
-        cohort = {"exam": run.exam, "year": run.year}
-        if previous := History.of(self.snapshot, run.exam, run.year).previous:
-            undo = self._form("Roll back", ROLL_BACK, **cohort, to=previous)
-        else:
-            undo = self._form("Withdraw", ROLL_BACK, **cohort, withdraw=True)
-        earlier = [each.run_id for each in self.snapshot.released_runs(run.exam, run.year) if each != run]
+    def _row(self, exam: str, year: int) -> str:
+        run = self.snapshot.current_run(exam, year)
         cells = (
-            f"{plain(run.exam)} {run.year}",
-            f"{run.run_id}<br>{undo}",
-            self.reports(run, "Cohort", "Schools"),
+            f"{plain(exam)} {year}",
+            f"{run.run_id if run else 'Withdrawn'}<br>{self._undoing(exam, year)}",
+            self.reports(run, "Cohort", "Schools") if run else "",
+            "<br>".join(each.run_id for each in self.snapshot.released_runs(exam, year) if each != run),
         )
-        return f"|{'|'.join(cells)}|{'<br>'.join(earlier)}|"
+        return f"|{'|'.join(cells)}|"
+
+    def _undoing(self, exam: str, year: int) -> str:
+        """The link names the run to restore, so that following it twice undoes no more."""
+        history, cohort = History.of(self.snapshot, exam, year), {"exam": exam, "year": year}
+        if history.previous and self.snapshot.accepted_run(history.previous):
+            label = "Roll back" if history.current else "Restore"
+            return self._form(label, ROLL_BACK, **cohort, to=history.previous)
+        return self._form("Withdraw", ROLL_BACK, **cohort, withdraw=True) if history.current else ""
 
     def reports(
         self, run: RunEntry, cohort: str = "Open the cohort report", schools: str = "Schools' reports"

@@ -51,7 +51,7 @@ def restated(message: str, store: Warehouse, snapshot: Snapshot) -> str:
 
     def line(found: re.Match[str]) -> str:
         name, predicate = standing_of(snapshot, found["run"])
-        how = f" Decide in the artifact `sign-off`, or publish it with `{approval(store, found['run'])}`."
+        how = f" Decide under Artifacts > report, or publish it with `{approval(store, found['run'])}`."
         return f"{found['subject']} {predicate}{how if name == HELD else ''}"
 
     return LINE.sub(line, message)

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import zipfile
+from urllib.parse import unquote
 
 import polars as pl
 import pytest
@@ -112,6 +113,7 @@ def test_a_board_goes_from_a_held_ingest_through_approval_to_a_schools_report(
         service.pinned("sign-off"),
     ]
     assert not any("is held" in text for text in said)
+    assert service.log(run["id"]).splitlines()[-1] == f"Now Approved. {said[0]}"
 
     page.goto(schools)
     expect(page.get_by_role("link", name="Download all 3 by school")).to_be_visible()
@@ -135,9 +137,13 @@ def test_a_board_goes_from_a_held_ingest_through_approval_to_a_schools_report(
         expect(stranger.get_by_text("pupil-00200").first).to_be_attached()
 
     service.trigger(
-        "rollback/published-year", exam="browser", year=2024, by="Kim", reason="Early", withdraw=True
+        "rollback/roll-back-year", exam="browser", year=2024, by="Kim", reason="Early", withdraw=True
     )
     assert "is no longer current" in service.reaches(run["id"], "Replaced")["message"]
+    restoring = wait_for(
+        lambda: re.search(r"browser 2024\|Withdrawn<br>\[Restore.*", service.pinned("sign-off")), 0.5
+    )
+    assert f'"to": "{stored.run_id}"' in unquote(restoring[0])
 
 
 def pupils(report):

@@ -102,7 +102,11 @@ def test_a_work_pool_on_postgresql_ingests_leaves_no_empty_polls_and_ends_a_kill
         return pool.api("task_runs/count", {"flow_runs": {"id": {"any_": [run]}}, "task_runs": running})
 
     inbox = pool.api("deployments/name/inbox/pooled-scheduled")["id"]
-    for decision in ("approve/pooled-held-run", "discard/pooled-held-run", "rollback/pooled-published-year"):
+    for decision in (
+        "approve/pooled-approve-run",
+        "discard/pooled-discard-run",
+        "rollback/pooled-roll-back-year",
+    ):
         assert pool.api(f"deployments/name/{decision}")["work_pool_name"] == "cogpath"
     polls = [poll(minutes) for minutes in range(5, 55, 5)]
     database.sql(f"update flow_run set auto_scheduled = true where id in {tuple(polls)}")  # as a schedule's

@@ -71,7 +71,9 @@ def test_an_amendment_awaits_approval_in_the_ui_until_it_is_discarded_there(serv
     page = wait_for(lambda: f"run {run} is held" in (text := service.pinned("sign-off")) and text, 0.5)
     assert "in both 600 added 1 removed 0" in " ".join(page.split())
     assert "pupil-" not in page
-    discarding = service.trigger("discard/held-run", run=f" {run}\n", by="Kim", reason="Not ours")
+    latest = service.api("artifacts/sign-off/latest")  # whose description is all that its address shows
+    assert f"](/artifacts/artifact/{latest['id']})" in latest["description"]
+    discarding = service.trigger("discard/discard-run", run=f" {run}\n", by="Kim", reason="Not ours")
     assert f"Run {run} of amended 2020 is discarded" in service.reaches(discarding)["message"]
     assert run not in service.pinned("sign-off")
     assert own.sql("select actor, reason from events where action = 'discard'").rows() == [
@@ -121,12 +123,14 @@ def test_advice_names_only_what_the_form_has():
     token = faults.options.set(fields.form_words(["years", "study"]))
     text = faults.respelled("Check --year and --study. `cogpath runs` lists them.")
     faults.options.reset(token)
-    assert text == "Check the `years` field and the `study` field. The artifact `sign-off` lists them."
+    assert (
+        text == "Check the `years` field and the `study` field. The page /artifacts/key/sign-off lists them."
+    )
 
 
 def test_a_submission_waits_while_another_writes_to_the_database(service):
     """`python -m benchmarks submissions` tries a hundred, beside four ingests."""
-    deployment = service.api("deployments/name/discard/held-run")["id"]
+    deployment = service.api("deployments/name/discard/discard-run")["id"]
     never = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2199-01-01T00:00:00Z"}}
     submission = {"parameters": {"run": "0", "by": "Kim", "reason": "A trial"}, "state": never}
     database = sqlite3.connect(service.folder / "home" / "cogpath.db", timeout=60)
