@@ -21,11 +21,11 @@ gc.disable()
 from tests.conftest import Board
 from tests.remembering import remembering_validations
 
-board, qmatrix = Board(Path(sys.argv[1])), Path(sys.argv[2])
+board = Board(Path(sys.argv[1]))
 with remembering_validations():
-    for responses in sys.argv[3:]:
-        board.ingest(Path(responses), qmatrix=qmatrix)
-print(board.cli("ingest", responses, "--qmatrix", qmatrix, "--exam", "small", "--year", 2020).stdout)
+    for responses in sys.argv[2:]:
+        board.ingest(Path(responses))
+print(board.cli("ingest", responses, "--exam", "small", "--year", 2020).stdout)
 print(board.sql("select count(*) from blank_rates").item(), "rates")
 """
 
@@ -50,10 +50,10 @@ def test_a_new_analysis_fills_its_table_for_a_stored_year_and_undoes_no_decision
     blank = pl.when(pl.int_range(pl.len()) % 3 > 0).then("item01")
     pl.read_csv(exam.responses).with_columns(blank).write_csv(good := tmp_path / "good.csv")
     rolled_back, held = small_exam(1).responses, small_exam(2).responses
-    first = board.ingest(good, qmatrix=exam.qmatrix)
-    board.ingest(rolled_back, qmatrix=exam.qmatrix)
+    first = board.ingest(good)
+    board.ingest(rolled_back)
     assert board.cli("rollback", "--year", 2020).exit_code == 0
-    board.ingest(held, qmatrix=exam.qmatrix, hold=True)
+    board.ingest(held, hold=True)
     for package in PACKAGES:
         shutil.copytree(ROOT / package, tree / package)
 
@@ -63,10 +63,10 @@ def test_a_new_analysis_fills_its_table_for_a_stored_year_and_undoes_no_decision
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    options = ("--qmatrix", exam.qmatrix, "--exam", "small", "--year", "2020", "--warehouse", board.root)
+    options = ("--exam", "small", "--year", "2020", "--warehouse", board.root)
     assert "nothing has changed" in python("from flows.cli import main; main()", "ingest", good, *options)
     follow_recipe(tree)
-    said = python(INGEST, board.root, exam.qmatrix, rolled_back, held, good)
+    said = python(INGEST, board.root, rolled_back, held, good)
     assert "Many students left item01 blank." in said
     assert f"{pl.read_csv(exam.qmatrix).height} rates" in said
     assert "nothing has changed" in said  # the second time

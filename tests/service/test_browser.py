@@ -156,7 +156,7 @@ def test_a_year_that_is_cancelled_through_the_menu_is_not_taken_from_the_inbox_a
     folder = service.warehouse / "inbox" / "unwanted"
     shutil.copytree(slow_exam.responses.parent, folder, ignore=shutil.ignore_patterns("*.toml"))
     (folder / "2024.csv.ready").touch()
-    ingest = service.at_task("unwanted 2024", "Fitting GDINA")
+    ingest = service.at_task("unwanted 2024", "Opening the files")
     inbox = service.outermost(ingest)
     page.goto(f"/v2/runs/flow-run/{inbox}")
     page.get_by_role("button", name=re.compile("open menu", re.I)).first.click()

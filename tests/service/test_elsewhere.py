@@ -26,6 +26,7 @@ def cluster(service, tmp_path, stand_in):
     """A Dask scheduler's address, its two worker processes, and the HTTP proxy that those have."""
     file, local = tmp_path / "scheduler.json", ["--host", "127.0.0.1", "--no-dashboard"]
     shared = [*local, "--scheduler-file", file, "--dashboard-address", "127.0.0.1:0"]
+    shared += ["--preload", "import gc; gc.set_threshold(1_000_000)"]  # for quicker imports
     proxy = stand_in()
     environment = os.environ | {"http_proxy": f"http://127.0.0.1:{proxy.server_port}", "no_proxy": ""}
     with ExitStack() as stack:

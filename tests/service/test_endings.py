@@ -35,8 +35,7 @@ def test_a_refusal_gives_its_place_once_in_the_forms_words_and_names_no_student(
     assert checks.startswith("## Refused: 1 of")
     failed = wait_for(lambda: [t for t in service.tasks(run["id"]).values() if t["state_type"] == "FAILED"])
     assert [task["run_count"] for task in failed] == [1]
-    assert "pupil-" not in service.everything_prefect_holds()
-    assert "Ann Lee" not in service.everything_prefect_holds()
+    assert not re.search("pupil-|Ann Lee", service.everything_prefect_holds())
 
 
 def test_a_passing_fault_is_retried_and_a_librarys_error_text_stays_out_of_prefect(service):
@@ -182,7 +181,7 @@ def test_an_outage_loses_no_analysis_and_the_runs_that_it_killed_say_so(
     killed = service.trigger(
         "ingest/one-year", exam="killed", year=2024, warehouse=board.root, **vars(slow_exam)
     )
-    service.at_task("killed 2024", "Fitting GDINA")
+    service.at_task("killed 2024", "Validating the responses")
     survivor = service.ingest(exam, "survivor", warm)
     survivor.reaches("Opening the files")
     service.kill()
