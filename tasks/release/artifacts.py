@@ -11,6 +11,7 @@ from prefect import get_client
 from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.client.schemas.filters import ArtifactFilter
+from prefect.client.schemas.objects import Artifact
 from prefect.runtime import flow_run
 
 from tasks.reports.pages.cohort import plain
@@ -40,18 +41,32 @@ def show(key: str, description: str, markdown: Callable[[], str]) -> None:
     in_background(f"The artifact {key}", lambda: create_markdown_artifact(markdown(), key, description))
 
 
-def pin(key: str, folder: Path, description: str, markdown: str) -> None:
+def pin(key: str, folder: Path, headline: str, markdown: str) -> None:
     """Keeps one artifact up to date about a folder. It belongs to no flow run, and has no older versions.
 
-    Its key's page shows only the description and an id, so the description is a link to the artifact.
+    The key's page shows the description of just one of its artifacts, so each links to those of all folders.
     """
-    client, about = get_client(sync_client=True), {"folder": str(folder)}
+    client, about = get_client(sync_client=True), {"folder": str(folder), "headline": headline}
     same_key = client.read_artifacts(artifact_filter=ArtifactFilter.model_validate({"key": {"any_": [key]}}))
-    own = next((each for each in same_key if each.metadata_ == about), None)
-    own = own or client.create_artifact(ArtifactCreate(key=key, type="markdown", data="", metadata_=about))
-    if own.data != markdown:
-        link = f"[{description}](/artifacts/artifact/{own.id}), in {plain(str(folder))}"
-        client.update_artifact(own.id, ArtifactUpdate(data=markdown, description=link))
+    pinned = {
+        each.metadata_["folder"]: each
+        for each in same_key
+        if each.metadata_ and each.metadata_.keys() == about.keys()
+    }
+    if not (own := pinned.get(str(folder))):
+        own = client.create_artifact(ArtifactCreate(key=key, type="markdown", data=markdown, metadata_=about))
+    elif own.data != markdown:
+        client.update_artifact(own.id, ArtifactUpdate(data=markdown, metadata_=about))
+    pinned[str(folder)] = own.model_copy(update={"metadata_": about})
+    links = "\n\n".join(_link(pinned[each]) for each in sorted(pinned))
+    for each in pinned.values():
+        if each.description != links:
+            client.update_artifact(each.id, ArtifactUpdate(description=links))
+
+
+def _link(pinned: Artifact) -> str:
+    about = pinned.metadata_ or {}
+    return f"[{about['headline']}](/artifacts/artifact/{pinned.id}), in {plain(about['folder'])}"
 
 
 def show_inbox(inbox: Path, notices: Sequence[str]) -> None:

@@ -1,10 +1,12 @@
 """Deciding about runs through the deployments, and what the forms refuse."""
 
+import html
 import re
 import shlex
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
@@ -14,6 +16,7 @@ from click.testing import CliRunner
 from flows import fields
 from flows.cli import command_line
 from flows.signoff import approve_run, discard_run, roll_back_year
+from tasks.release.restating import restate
 from tasks.runtime import faults
 from tests.service.processes import wait_for
 from warehouse.errors import Refusal
@@ -65,14 +68,21 @@ def test_the_approve_command_that_amend_prints_works_as_printed(published, exam,
     assert board.sql("select student_id from amendments").item() == "pupil-late"
 
 
-def test_an_amendment_awaits_approval_in_the_ui_until_it_is_discarded_there(service, own, exam, tmp_path):
+def test_an_amendment_awaits_approval_in_the_ui_until_it_is_discarded_there(
+    service, own, published, exam, tmp_path
+):
     own.ingest(exam, "amended")
     run, _ = amend(own, exam, tmp_path, "amended")
     page = wait_for(lambda: f"run {run} is held" in (text := service.pinned("sign-off")) and text, 0.5)
     assert "in both 600 added 1 removed 0" in " ".join(page.split())
     assert "pupil-" not in page
-    latest = service.api("artifacts/sign-off/latest")  # whose description is all that its address shows
-    assert f"](/artifacts/artifact/{latest['id']})" in latest["description"]
+    service.command(
+        main=partial(restate, published.copy(tmp_path / "other").warehouse), **service.access.settings()
+    ).finish()
+    for each in service.api("artifacts/filter", {"artifacts": {"key": {"any_": ["sign-off"]}}}):
+        links = html.unescape(each["description"])  # the key's page shows that of any one warehouse
+        assert re.search(rf"\[Awaiting approval: 1\]\(\S+\), in {re.escape(str(own.root))}", links)
+        assert f"(/artifacts/artifact/{each['id']})" in links
     discarding = service.trigger("discard/discard-run", run=f" {run}\n", by="Kim", reason="Not ours")
     assert f"Run {run} of amended 2020 is discarded" in service.reaches(discarding)["message"]
     assert run not in service.pinned("sign-off")
