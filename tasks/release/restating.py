@@ -7,7 +7,6 @@ written again from the snapshot, and its log gets the news.
 
 import logging
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from itertools import count
 from typing import Any
 
@@ -85,15 +84,15 @@ def _restate(client: SyncPrefectClient, run: FlowRun, pages: SignOffPages) -> No
     if message != state.message or name == HELD:  # what an approval would change depends on other runs
         _renew_reports(client, run, pages)
     if message != state.message:
-        client.set_flow_run_state(run.id, State[Any](type=state.type, name=name, message=message), force=True)
-        client.create_logs([_log_line(run, f"Now {name}. {message}")])
+        state = State[Any](type=state.type, name=name, message=message)
+        client.set_flow_run_state(run.id, state, force=True)
+        client.create_logs([_log_line(run, state)])
 
 
-def _log_line(run: FlowRun, text: str) -> LogCreate:
+def _log_line(run: FlowRun, state: State[Any]) -> LogCreate:
     """A flow run's page opens on its log, whose last line must therefore be true."""
-    return LogCreate(
-        name="cogpath", level=logging.INFO, message=text, timestamp=datetime.now(UTC), flow_run_id=run.id
-    )
+    line = {"name": "cogpath", "level": logging.INFO, "message": f"Now {state.name}. {state.message}"}
+    return LogCreate.model_validate(line | {"timestamp": state.timestamp, "flow_run_id": run.id})
 
 
 def _renew_reports(client: SyncPrefectClient, run: FlowRun, pages: SignOffPages) -> None:

@@ -27,4 +27,5 @@ def test_the_image_gets_the_locked_versions_and_no_development_tools():
     installed = {name for name, _ in seen}
     assert "distributed" in installed
     assert installed <= set(re.findall(r"(?m)^(\S+)==", (ROOT / "requirements.lock").read_text()))
-    assert installed & set(project["optional-dependencies"]["dev"]) == {"psutil"}  # Dask needs that one
+    needed = {"psutil", "websockets"}  # by Dask and by Prefect
+    assert installed & set(project["optional-dependencies"]["dev"]) == needed
