@@ -16,7 +16,7 @@ def measure() -> Iterator[Measurement]:
     def submit(number: int) -> str | None:
         """Each names an unknown run, so that it ends as soon as its turn comes."""
         try:
-            return service.trigger("discard/discard-run", run=f"none{number}", by="Benchmark", reason="Load")
+            return service.trigger("discard/held-run", run=f"none{number}", by="Benchmark", reason="Load")
         except httpx.HTTPStatusError:
             return None
 

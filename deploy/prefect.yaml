@@ -44,19 +44,19 @@ deployments:
     schedules:
       - interval: 300
 
-  - name: approve-run
+  - name: held-run
     entrypoint: flows.signoff.approve_run
     work_pool: *work_pool
     parameters:
       warehouse: "{{ $COGPATH_WAREHOUSE }}"
 
-  - name: discard-run
+  - name: held-run
     entrypoint: flows.signoff.discard_run
     work_pool: *work_pool
     parameters:
       warehouse: "{{ $COGPATH_WAREHOUSE }}"
 
-  - name: roll-back-year
+  - name: published-year
     entrypoint: flows.signoff.roll_back_year
     work_pool: *work_pool
     parameters:

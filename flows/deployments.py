@@ -106,9 +106,9 @@ def _deployments(warehouse: Path, inbox: Path) -> list["RunnerDeployment"]:
         deployment(ingest_year, "one-year"),
         deployment(backfill_years, "many-years"),
         deployment(empty_inbox, "scheduled", inbox=inbox),
-        deployment(approve_run, "approve-run"),
-        deployment(discard_run, "discard-run"),
-        deployment(roll_back_year, "roll-back-year"),
+        deployment(approve_run, "held-run"),
+        deployment(discard_run, "held-run"),
+        deployment(roll_back_year, "published-year"),
     ]
 
 

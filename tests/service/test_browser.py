@@ -137,7 +137,7 @@ def test_a_board_goes_from_a_held_ingest_through_approval_to_a_schools_report(
         expect(stranger.get_by_text("pupil-00200").first).to_be_attached()
 
     service.trigger(
-        "rollback/roll-back-year", exam="browser", year=2024, by="Kim", reason="Early", withdraw=True
+        "rollback/published-year", exam="browser", year=2024, by="Kim", reason="Early", withdraw=True
     )
     assert "is no longer current" in service.reaches(run["id"], "Replaced")["message"]
     restoring = wait_for(

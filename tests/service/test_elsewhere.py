@@ -104,9 +104,9 @@ def test_a_work_pool_on_postgresql_ingests_leaves_no_empty_polls_and_ends_a_kill
 
     inbox = pool.api("deployments/name/inbox/pooled-scheduled")["id"]
     for decision in (
-        "approve/pooled-approve-run",
-        "discard/pooled-discard-run",
-        "rollback/pooled-roll-back-year",
+        "approve/pooled-held-run",
+        "discard/pooled-held-run",
+        "rollback/pooled-published-year",
     ):
         assert pool.api(f"deployments/name/{decision}")["work_pool_name"] == "cogpath"
     polls = [poll(minutes) for minutes in range(5, 55, 5)]

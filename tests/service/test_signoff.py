@@ -83,7 +83,7 @@ def test_an_amendment_awaits_approval_in_the_ui_until_it_is_discarded_there(
         links = html.unescape(each["description"])  # the key's page shows that of any one warehouse
         assert re.search(rf"\[Awaiting approval: 1\]\(\S+\), in {re.escape(str(own.root))}", links)
         assert f"(/artifacts/artifact/{each['id']})" in links
-    discarding = service.trigger("discard/discard-run", run=f" {run}\n", by="Kim", reason="Not ours")
+    discarding = service.trigger("discard/held-run", run=f" {run}\n", by="Kim", reason="Not ours")
     assert f"Run {run} of amended 2020 is discarded" in service.reaches(discarding)["message"]
     assert run not in service.pinned("sign-off")
     assert own.sql("select actor, reason from events where action = 'discard'").rows() == [
@@ -140,7 +140,7 @@ def test_advice_names_only_what_the_form_has():
 
 def test_a_submission_waits_while_another_writes_to_the_database(service):
     """`python -m benchmarks submissions` tries a hundred, beside four ingests."""
-    deployment = service.api("deployments/name/discard/discard-run")["id"]
+    deployment = service.api("deployments/name/discard/held-run")["id"]
     never = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2199-01-01T00:00:00Z"}}
     submission = {"parameters": {"run": "0", "by": "Kim", "reason": "A trial"}, "state": never}
     database = sqlite3.connect(service.folder / "home" / "cogpath.db", timeout=60)
