@@ -46,7 +46,7 @@ def judge(
     is_gap = is_open & (mastery[:, order] <= 0.5)
     candidates = np.hstack([is_gap, is_open, np.ones((len(band), 1), bool)])
     first = np.r_[order, order, NO_ATTRIBUTE][candidates.argmax(axis=1)]
-    is_advised = first[:, None] == np.arange(band.shape[1])
+    is_advised = first[:, None] == np.arange(mastery.shape[1])
     return Verdicts(band, is_advised, splinters(band == MASTERY, is_lacking, order))
 
 
