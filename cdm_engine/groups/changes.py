@@ -73,8 +73,8 @@ def are_renamed(before: FloatArray, after: FloatArray, errors: FloatArray) -> bo
     if len(errors) < MANY_GROUPS:
         return False
     moves = np.abs(after - before - np.median(after - before)) / errors
-    ranks = (np.argsort(np.argsort(each)) for each in (before, after))
-    return bool(np.median(moves) > FAR * ndtri(0.75) and np.asarray(np.corrcoef(*ranks))[0, 1] < RELATED)
+    ranks = np.argsort(np.argsort([before, after]))
+    return bool(np.median(moves) > FAR * ndtri(0.75) and np.corrcoef(ranks).min() < RELATED)
 
 
 def _errors(of_link: FloatArray, *years: Figures) -> FloatArray:
