@@ -86,6 +86,15 @@ def test_items_outside_a_students_booklet_are_never_wrong(read):
     assert load.run.folder.read(ITEM_RESPONSES).select("blank", "not_administered").sum().row(0) == (1, 1000)
 
 
+def test_a_stray_answer_does_not_put_an_item_in_everybodys_booklet(refused, read):
+    right, booklet = scores(100).astype(str), np.arange(100) % 2
+    cells = np.where(booklet[:, None] == PLACES // 10, "", right)
+    cells[0, 2] = "1"
+    table = with_column(rows(cells), "booklet", booklet)
+    assert "Only 1 of the 50 students with booklet 0 answered" in refused(table, blank="wrong")
+    assert read(table).answers == answers(np.where(cells == "", ".", cells))
+
+
 def test_a_rare_short_booklet_is_not_scored_wrong_on_the_items_it_lacks(passed):
     right, is_short = scores(STUDENTS).astype(str), np.arange(STUDENTS) < 30
     is_outside = is_short[:, None] & (PLACES >= 17)

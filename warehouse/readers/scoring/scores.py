@@ -24,6 +24,7 @@ from warehouse.readers.scoring.paper import Paper
 
 SAMPLE = 20_000  # students from whom the design is inferred; by judgement, enough for rare booklets
 MOST_BOOKLETS = 500  # by judgement, a column with more labels does not hold booklets
+STRAY = 0.05  # of a booklet's students, by judgement: so few answers to an item may be in the wrong rows
 Legend = dict[float, str]  # by mark
 MISSING = "."
 BEYOND_ASCII = range(0x100, 0xD800)  # each is one unit of UTF-16
@@ -114,7 +115,7 @@ def score(
     design = _design(answers.students, taken, outside)
     marked |= {item: marked[item].without(own) for item, own in outside.items()}
     if design.has_booklets and not known and not paper.key.has_booklets:
-        marked = dict(_within_booklets(answers.students, marked))
+        marked = dict(_within_booklets(answers.students, marked, paper.settings.blank == "wrong"))
     for item, is_outside in (outside_booklets or {}).items():
         marked[item] = marked[item].without(is_outside & marked[item].is_empty())
     rule = paper.settings.blank
@@ -148,14 +149,26 @@ def _design(
 
 
 def _within_booklets(
-    students: pl.DataFrame, marked: Mapping[str, MarkedItem]
+    students: pl.DataFrame, marked: Mapping[str, MarkedItem], are_blanks_wrong: bool
 ) -> Iterator[tuple[str, MarkedItem]]:
     """An item that nobody with a booklet touched is not in that booklet, whatever a blank counts as."""
+    names = students["booklet_sat"].drop_nulls().unique().sort()
+    if len(names) >= MOST_BOOKLETS:
+        yield from marked.items()
+        return
     booklets = students["booklet_sat"].rank("dense").fill_null(0).to_numpy()
+    sizes = np.bincount(booklets)[1:]  # without those who have no booklet
     for item, each in marked.items():
-        is_outside = np.bincount(booklets, ~each.is_empty()) == 0
-        is_outside[0] = False  # those with no booklet
-        yield item, each.without(is_outside.take(booklets)) if len(is_outside) <= MOST_BOOKLETS else each
+        touched = np.bincount(booklets, ~each.is_empty())[1:]
+        is_stray = (touched > 0) & (touched < STRAY * sizes) & (touched > sizes / 2).any()
+        if are_blanks_wrong and is_stray.any():
+            odd = int(is_stray.argmax())
+            raise Refusal(
+                f"Only {touched[odd]:.0f} of the {sizes[odd]:,} students with booklet {names[odd]} answered "
+                f"{item}, so the others would be marked wrong on it. If it is not in that booklet, correct "
+                "those rows' booklet or cell. If it is, write 0 in its empty cells."
+            )
+        yield item, each.without(np.r_[False, touched == 0].take(booklets))
 
 
 def _patterns(rows: Any, pattern: NDArray[np.int32], weights: pl.Series) -> pl.DataFrame:
