@@ -1,4 +1,10 @@
-"""Other packages beside cogpath. docs/speed.md says how to install them."""
+"""Other packages beside cogpath. They are not dependencies, so install them apart:
+
+micromamba create -p ../peers/r -c conda-forge r-cdm r-mirt r-tam r-mass r-sfsmisc
+micromamba create -p ../peers/py -c conda-forge python=3.12 pip
+../peers/py/bin/pip install mirt fast-mlsirm theta-irt
+PEER_PYTHON=../peers/py/bin/python PEER_RSCRIPT=../peers/r/bin/Rscript ./run python -m benchmarks peers
+"""
 
 import os
 import sys

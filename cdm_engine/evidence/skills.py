@@ -1,4 +1,17 @@
-"""Evidence that the skills exist: that the answers show more than one ability, along the Q-matrix's lines."""
+"""Evidence that the skills exist: that the answers show more than one ability, along the Q-matrix's lines.
+
+Let p be the p-value of the shuffles (permutation.py), and the gain that of the skills over one ability on
+held-out students, in standard errors. The answers show:
+
+- nothing, if the items' mean correlation is under 3.5 standard errors and some shuffle equals the Q-matrix;
+- otherwise distinct skills, if p ≤ 0.01, or p ≤ 0.05 with any gain, or the gain is over 3, or there is only
+  one attribute;
+- otherwise one ability.
+
+Neither p nor the graded model's gain counts unless the test that takes no Q-matrix rejects one ability at
+0.05. With passages or mended rows, a gain alone does not suffice. The attributes' own p-values have little
+power, and withhold nothing.
+"""
 
 import math
 from dataclasses import dataclass, replace

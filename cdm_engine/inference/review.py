@@ -2,6 +2,10 @@
 
 `loadings.py` gives each cell's posterior probability. A cell that is more likely wrong than right is mended
 in the working matrix, which the models are fitted with. No seed enters, so the same answers give one review.
+
+A cell's probability is conditional on the other rows as they were mended. Where a skill has few items, other
+changes may do almost as well, so it is a guide and no proof. Weights and booklets are used; clusters and a
+stated hierarchy are not.
 """
 
 from collections.abc import Collection, Iterator

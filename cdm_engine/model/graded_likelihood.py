@@ -1,4 +1,20 @@
-"""The graded model's prior, and its likelihood by quadrature. docs/diagnosis.md tabulates the prior."""
+"""The graded model's prior, and its likelihood by quadrature.
+
+The prior is normal, in the symbols of graded.py. Its means and scales are learnt (prior.py), starting from
+these figures, which were tuned on simulated exams of graded and of discrete students.
+
+| Term                                    | Mean over the exam                  | Scale about it |
+|-----------------------------------------|-------------------------------------|----------------|
+| logit g, a step's guess                 | -1.8 ± 1.2                          | 0.5            |
+| logit t, its top                        | 2.5 ± 1.2                           | 0.5            |
+| log a, its slope                        | 0                                   | 0.2            |
+| b, its intercept                        | 0 ± 1, or ± √2 with several skills  | 0.7            |
+| The logarithm of a skill's weight in it | 0                                   | 0.4            |
+| log τ, the sharpness                    | log 2 ± 0.5                         |                |
+| μ, a skill's location                   | 0                                   | 0.7, fixed     |
+| γ, its tie to the general ability       | 1.3 ± 0.6                           | 0.2            |
+| B, what two skills share beyond that    | 0                                   | 0.1            |
+"""
 
 from dataclasses import dataclass
 from functools import cached_property

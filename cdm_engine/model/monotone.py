@@ -8,7 +8,16 @@ two: in probability, or on the link of a step that is stated to be additive. A f
 A compensation far below 0 makes an all-of item, 0 an additive one, and far above 0 an any-of item.
 A step that is stated to be additive has an x per attribute, and odds of Σ exp(x) in g to Σ exp(x) outside.
 
-The prior scales are weak statements of what exams are like; docs/diagnosis.md tabulates them.
+The prior is normal. Its means and scales are learnt (prior.py), starting from these weak statements of what
+exams are like.
+
+| Term                                             | Mean over the exam | Scale about it |
+|--------------------------------------------------|--------------------|----------------|
+| m, a step's middle                               | 0 ± 1.5            | 0.5            |
+| d, its rise                                      | 2.5 ± 1.5          | 0.5            |
+| Its compensation                                 | 0 ± 2              | 1              |
+| An attribute's weight in it                      | 0                  | 0.4            |
+| T's term, in a step of three to five attributes  | 0                  | 0.3            |
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,15 @@
-"""The states' shares, and the terms of their prior. docs/diagnosis.md gives the origin of the scales."""
+"""The states' shares, and the terms of their prior.
+
+A state's log share is a sum of normal terms, whose means and scales are learnt (prior.py). They start from
+weak statements of what cohorts are like, except that the last two scales were tuned on simulated reading
+exams.
+
+| Term                                      | Mean over the exam | Scale about it |
+|-------------------------------------------|--------------------|----------------|
+| Holding an attribute, one of K            | 0 ± 1/√K           | 0.8            |
+| Holding two together, as a log odds ratio | (4 ± 4) / (K - 1)  | 1              |
+| The state's own term                      | 0 ± 2              | 0.7            |
+"""
 
 from typing import Protocol
 

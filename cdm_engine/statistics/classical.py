@@ -1,4 +1,8 @@
-"""Classical test theory, on the marks as they were given: difficulty, discrimination and Cronbach's alpha."""
+"""Classical test theory, on the marks as they were given: difficulty, discrimination and Cronbach's alpha.
+
+With missing answers, alpha is that of a test of the usual length with the mean variance and covariance.
+Passages of very unequal length make it too low.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Local misfit: the residual correlation of each pair of items, and each item's RMSEA."""
+"""Local misfit: the residual correlation of each pair of items, and each item's RMSEA.
+
+Both grow as a sample shrinks, so each stands beside the size that chance gives. An item's RMSEA rests on the
+model's own posteriors, so it finds items within a model and cannot rank models. With clusters, the sample
+size is divided by the design effect of the mean pair, which errs towards accepting the model.
+"""
 
 import math
 from dataclasses import dataclass

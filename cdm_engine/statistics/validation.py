@@ -2,6 +2,11 @@
 
 A row's PVAF is the variance of an item's success between the groups of states that the row tells apart,
 over its variance between all states.
+
+It is the counterpart of `Qval` in R's GDINA, and an ingest does not use it. It rests on a discrete fit, so it
+adds attributes to right rows where skills are held by degrees. It also drops true attributes that have a
+small effect, adds needless ones in a small sample, and misses an omitted one if the others reach the cut-off.
+`python -m benchmarks calibration` measures how often.
 """
 
 import math

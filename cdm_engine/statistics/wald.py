@@ -2,6 +2,9 @@
 
 With R p = 0 the reduced model's restrictions on a step's probabilities, and V their covariance, the
 statistic is (R p)' (R V R')⁻¹ (R p). docs/statistics.md measures its level.
+
+A false rejection leaves the step with G-DINA. That is the usual outcome where DINA is true and many states
+answer alike under it: G-DINA is then not identified, and the whole models are better compared by BIC.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,10 @@
-"""Puts an inferred order of learning to the test of what students went on to gain."""
+"""Puts an inferred order of learning to the test of what students went on to gain.
+
+Of each attribute and the next, it asks whether those who hold the earlier gain the later more often, and
+whether most who lack both and gain one gain the earlier. Quicker learners both hold and gain more, so the
+first alone does not show a prerequisite. With graded skills it says only that they are nearer the later cut,
+and the second depends on where the cuts lie.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
