@@ -81,7 +81,14 @@ def _per_skill(
 )
 @warehouse_option
 def blueprint(exam: str | None, year: int | None, qmatrix: Path | None, **options: Any) -> None:
-    """Plan next year's paper from a stored calibration, or check a form against a hierarchy."""
+    """Plan next year's paper from a stored calibration, or check a form against a hierarchy.
+
+    With --exam and --year it forecasts each skill's accuracy. --choose takes passages whole, and --out also
+    writes the paper's anchors and passages beside its Q-matrix. A range is 40, 35-45, 35- or -45.
+
+    With a hierarchy and no --exam, it lists the combinations of attributes that an item may have, and the
+    essential ones that the form lacks.
+    """
     if (exam is None) != (year is None):
         raise click.UsageError("Give both --exam and --year, or neither.")
     if exam is None or year is None:

@@ -56,7 +56,18 @@ def demo(students: int, warehouse: Path) -> None:
 def simulate(
     folder: Path, students: int, qmatrix: Path | None, truth: Path | None, seed: int, warehouse: Path
 ) -> None:
-    """Write a simulated cohort into a new FOLDER: by default, of a multiple-choice reading exam."""
+    """Write a simulated cohort into a new FOLDER: by default, of a multiple-choice reading exam.
+
+    A truth file gives each state's share, and each item's success by the required attributes that are held.
+    An item of several marks has an entry for each step, with "step": 1, "step": 2 and so on.
+
+    \b
+    {"attributes": ["A1", "A2"],
+     "state_shares": {"00": 0.3, "10": 0.3, "11": 0.4},
+     "items": [{"item": "item01", "q": "01", "success": {"0": 0.2, "1": 0.9}}]}
+
+    The same seed gives the same cohort in every release of NumPy.
+    """
     from tasks.simulation.cohorts import invent_truth, read_truth, write_cohort, write_reading_exam
 
     if qmatrix and truth:

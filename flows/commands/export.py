@@ -43,6 +43,8 @@ def export(
     `export template` writes a blank class list, with that file's questions and their worth.
 
     `export plausible_values` draws each student's ability and graded skills ten times, to analyse groups.
+
+    A comparison of two years goes with the later --year. An export that would have no rows is refused.
     """
     if (view == "template") != (calibration is not None):
         raise click.UsageError("`export template` and --calibration go together.")

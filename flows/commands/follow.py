@@ -25,7 +25,11 @@ from warehouse.errors import Refusal
 def follow(
     exams: tuple[str, ...], years: tuple[int, ...], order: str, name: str | None, stop: bool, warehouse: Path
 ) -> None:
-    """Follow the same students, by their ids, over stored sittings, years or exams."""
+    """Follow the same students, by their ids, over stored sittings, years or exams.
+
+    Students may miss sittings, join late or leave. Growth is computed again whenever one of its runs is
+    replaced, but a new sitting joins it only when you follow again.
+    """
     from tasks.intake.opening import check_name
     from tasks.products.growth.choosing import chosen_runs
     from tasks.release.products import publisher

@@ -95,7 +95,11 @@ def _years(_context: click.Context, _option: click.Parameter, text: str) -> list
 @click.option("--years", required=True, callback=_years, help="Such as 2018-2021,2023.")
 @_input_options(click.Path(path_type=Path))
 def backfill(responses: Path, exam: str, years: list[int], warehouse: Path, **options: Any) -> None:
-    """Ingest several years. In every path, {year} stands for the year."""
+    """Ingest several years. In every path, {year} stands for the year.
+
+    The years go oldest first. A refused one does not stop the others, and repeating the command computes only
+    what is missing. With --hold, approve them oldest first too.
+    """
     from flows.runtime import prefect_runtime
     from warehouse.store import Warehouse
 

@@ -41,7 +41,12 @@ def propose(
     warehouse: Path,
     **files: Path | None,
 ) -> None:
-    """Find a Q-matrix in the answers, or mend a draft, and store nothing."""
+    """Find a Q-matrix in the answers, or mend a draft, and store nothing.
+
+    It needs 100 students and 6 items, and finds 2 to 13 attributes. Where the answers show one ability or
+    none, it writes the page and no Q-matrix. In a draft of ticks an empty cell is a 0, so write ? to have it
+    filled.
+    """
     from cdm_engine.learning import propose_qmatrix
     from tasks.intake.qmatrix import refusing
     from tasks.planning.files import check_free, qmatrix_csv, save

@@ -76,7 +76,14 @@ def report(
     study: Path | None,
     warehouse: Path,
 ) -> None:
-    """Write a report as one HTML file: for the board, a regulator, a school or a student, or the trend."""
+    """Write a report as one HTML file: for the board, a regulator, a school or a student, or the trend.
+
+    --group also narrows --each, --student and --score, and `--group school=` means those with no school. If
+    class names repeat from school to school, give both columns.
+
+    `--each student` writes a ZIP file per group, into a new or empty folder. A file is named after its id or
+    group. A name that is unsafe or too long is cleaned, and ends in ~ and a digest.
+    """
     from tasks.reports.contents.results import Results, untranslated
     from tasks.study import Study
     from warehouse.destinations import check_outside

@@ -78,7 +78,21 @@ def score(
 def amend(
     responses: Path, exam: str, year: int, study: Path | None, key: Path | None, warehouse: Path
 ) -> None:
-    """Add late or re-marked scripts to a released year, changing nobody else."""
+    """Add late or re-marked scripts to a released year, changing nobody else.
+
+    The file holds just those scripts, each one whole, laid out as the cohort's file was. A known id is a
+    re-mark, and a new one a late script. The result is a held run, which can be approved only while the run
+    that it amends is current.
+
+    \b
+    It refuses:
+    - a re-mark whose empty cells lose two answers, or that has lost its group;
+    - a new id or group that is a known one but for case, punctuation or zeros;
+    - an erased student's script, or scripts that are another stored year's;
+    - ten or more re-marks, of which over a quarter lose marks and change over
+      a tenth of the items;
+    - ten or more new or much changed scripts that outnumber half the cohort.
+    """
     from tasks.release import amending
     from tasks.release.standing import approval
     from tasks.reports.terminal.differences import describe

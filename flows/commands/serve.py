@@ -36,7 +36,15 @@ Ctrl-C stops it."""
 )
 @warehouse_option
 def serve(port: int, host: str, inbox: Path | None, every: int, warehouse: Path) -> None:
-    """Start a Prefect server, its UI and the deployments."""
+    """Start a Prefect server, its UI and the deployments.
+
+    In a deployment's form, an empty `warehouse` means the service's own. Any other must be the full path of a
+    warehouse or an empty folder.
+
+    The UI offers Cancel only on a deployment's own run. Cancelling a backfill stops its years that are not
+    yet stored. A paused run fails when the pause's time limit passes. If the server dies it is started again,
+    and a run waits about eight minutes to record its outcome.
+    """
     from flows import deployments
     from warehouse import catalog
     from warehouse.store import PRIVATE, Warehouse

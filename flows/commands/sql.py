@@ -24,7 +24,14 @@ RUNS = """
 @format_option
 @warehouse_option
 def sql(query: str, style: str, warehouse: Path) -> None:
-    """Run a read-only query. `cogpath sql "show tables"` lists the views."""
+    """Run a read-only query. `cogpath sql "show tables"` lists the views.
+
+    It can read your own files, as in "from students join 'tutors.csv' using (student_id)", if the query
+    spells out the path.
+
+    A table shows at most 1,000 rows. CSV and JSON give them all, and CSV puts ' before text that a
+    spreadsheet would run.
+    """
     from warehouse.store import Warehouse
 
     _print(Warehouse.open(warehouse), query, style)

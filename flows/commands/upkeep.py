@@ -20,7 +20,14 @@ UNFINISHED = (
 @click.command()
 @warehouse_option
 def verify(warehouse: Path) -> None:
-    """Check every stored file against its manifest."""
+    """Check every stored file against its manifest.
+
+    It names any file that is missing or changed and any unfinished erasure, and rebuilds warehouse.duckdb.
+
+    It also names runs that are stored but not in the snapshot, as after restoring an older one. Restore a
+    newer snapshot.json, or ingest their files again. Until then they are in no view, `erase` still reaches
+    them, and only `prune --unlisted` deletes them.
+    """
     from warehouse import catalog, erasure, upkeep
     from warehouse.store import Warehouse
 
@@ -47,7 +54,10 @@ def verify(warehouse: Path) -> None:
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @warehouse_option
 def prune(keep: int, exam: str | None, unlisted: bool, yes: bool, warehouse: Path) -> None:
-    """Delete old and rejected runs, and cached fits. Current and held runs always stay."""
+    """Delete old and rejected runs, and cached fits. Current and held runs always stay.
+
+    The comparisons and growths that used those runs go too.
+    """
     from warehouse import upkeep
     from warehouse.store import Warehouse
 
@@ -77,7 +87,14 @@ def prune(keep: int, exam: str | None, unlisted: bool, yes: bool, warehouse: Pat
 def erase(
     student: str, exam: str | None, year: int | None, reason: str | None, yes: bool, warehouse: Path
 ) -> None:
-    """Remove one student from every stored version and report, for good."""
+    """Remove one student from every stored version and report, for good.
+
+    Without --exam and --year it looks everywhere, and names the cohorts before it asks. It covers every
+    sitting of the exam, unless you give --exam NAME@LABEL.
+
+    If it is interrupted, run it again. If a file that may hold the student is damaged, it erases them
+    everywhere else, names the file and fails. Restore the file or prune its run, and erase again.
+    """
     from warehouse import erasure
     from warehouse.store import Warehouse
 

@@ -41,7 +41,12 @@ def validate(
     warehouse: Path,
     **files: Path | None,
 ) -> None:
-    """Read and check one year's files as an ingest would, and store nothing."""
+    """Read and check one year's files as an ingest would, and store nothing.
+
+    It exits with 1 if the load would be rejected. --write saves the id, the items and their worth, the
+    encoding and the meaning of blanks, unless they differ between a folder's files. A run keeps the same in
+    its folder, as layout.toml.
+    """
     from tasks.intake.opening import checksums, cohorts_in
     from tasks.intake.responses import LAYOUT_SETTINGS
     from tasks.intake.years import OTHER_YEARS, other_years

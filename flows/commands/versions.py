@@ -33,7 +33,11 @@ def rollback(
     reason: str | None,
     warehouse: Path,
 ) -> None:
-    """Make an earlier run of a cohort current again."""
+    """Make an earlier run of a cohort current again.
+
+    Each rollback undoes one change: if A, B, C and B were current in turn, three give C, B and A. --to undoes
+    all since that run was last current.
+    """
     from tasks.release import deciding
     from warehouse.store import Warehouse
 
@@ -46,7 +50,13 @@ def rollback(
 @click.option("--reason", required=True, metavar="TEXT", callback=_filled_in, help="Why.")
 @warehouse_option
 def approve(run: str, by: str, reason: str, warehouse: Path) -> None:
-    """Publish a held run, and record who approved it and why."""
+    """Publish a held run, and record who approved it and why.
+
+    The name is taken as typed: whoever may write to the warehouse may approve.
+
+    It refuses a run that would undo an amendment approved since the run was held. Add those scripts to its
+    file, or roll the amendment back. To drop them on purpose, ingest the same file again and then approve it.
+    """
     from tasks.release import deciding
     from warehouse.store import Warehouse
 
