@@ -72,7 +72,8 @@ def convene(sheets: Mapping[str, QMatrix]) -> RaterPanel:
 def kendall_w(marks: BoolArray) -> float | None:
     """Kendall's W over the cells of (raters, ...), corrected for ties. None if no rater's marks vary.
 
-    The mid-ranks of 0s and 1s are a linear function of them, so W needs no ranking.
+    The mid-ranks of 0s and 1s are a linear function of them, so W needs no ranking. Raters who mark at
+    random still score about 1 / raters.
     """
     ratings = marks.reshape(len(marks), -1).astype(float)
     most = len(ratings) * ratings.var(axis=1).sum()
