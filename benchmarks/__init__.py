@@ -1,1 +1,4 @@
-"""Timings and simulation studies: `python -m benchmarks [NAME ...]`. docs/speed.md has the figures."""
+"""Timings and simulation studies: `python -m benchmarks [NAME ...]`.
+
+docs/methods.md#speed has the figures.
+"""

@@ -1,4 +1,4 @@
-"""Cognitive diagnosis on arrays: fit a model, then classify students. See docs/engine.md."""
+"""Cognitive diagnosis on arrays: fit a model, then classify students. See docs/reference.md#python."""
 
 from cdm_engine.classification import BANDS, Classification, bands, classify
 from cdm_engine.data.categories import Categories

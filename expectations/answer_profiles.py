@@ -19,7 +19,7 @@ from warehouse.readers.scoring.blanks import lacks_zeros
 from warehouse.readers.scoring.outcomes import MarkedItem, by_form
 from warehouse.readers.scoring.scores import Scores
 
-# Set by judgement, so that a sound exam seldom fails. docs/validation.md states the rules that they make.
+# Set by judgement, so that a sound exam seldom fails. suites/ has the rules that they make.
 FEWEST_FOR_CORRELATION = 20  # students
 FEWEST_FOR_CHANCE = 100
 BATCH_CELLS = 2**17

@@ -1,4 +1,4 @@
-"""Every profile that the gate validates, by the name of its suite. docs/validation.md describes them."""
+"""Every profile that the gate validates, by the name of its suite. examples/study.toml describes them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress

@@ -19,7 +19,8 @@ from warehouse.readers.scoring.scores import Scores
 # By answer: students, and the sums of their rest score and its square.
 Choices = dict[str, NDArray[np.float64]]
 
-# Set by judgement, so that a sound key seldom fails. docs/screening.md gives the error rates that result.
+# Set by judgement, so that a sound key seldom fails.
+# docs/methods.md#screening gives the error rates that result.
 SHIFTS = [sign * size for size in range(1, 11) for sign in (1, -1)]
 FEWEST_SHIFTED = 4  # items whose key a shift changes
 FEWEST_JUDGED = 10  # students

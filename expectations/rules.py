@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from cdm_engine.findings import Finding, Severity
 
-# Both are set by judgement. docs/screening.md gives the error rates that result.
+# Both are set by judgement. docs/methods.md#screening gives the error rates that result.
 FALSE_ALARM_RATE = 0.001  # the chance that one check stops a clean cohort, over all its parts and items
 SHORTEST_TEST = 5  # items; a score on fewer is too coarse to judge
 

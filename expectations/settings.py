@@ -1,4 +1,4 @@
-"""One of the study file's `[[expectations]]`. docs/validation.md describes them."""
+"""One of the study file's `[[expectations]]`. examples/study.toml describes them."""
 
 from typing import Any, Literal, Self
 

@@ -10,8 +10,9 @@ HEADER = ("| Column | Type | Meaning | Values |", "|---|---|---|---|")
 INTRODUCTION = """\
 # Data dictionary
 
-For analysts who write queries: every view and column. [The cookbook](cookbook.md) has queries to start
-from, and [Terms](terms.md) explains the words. `cogpath dictionary` writes this page from the schema.
+For analysts who write queries: every view and column. [The guide](guide.md#asking-in-sql) has queries to
+start from, and [Terms](reference.md#terms) explains the words. `cogpath dictionary` writes this page from the
+schema.
 
 Every name below is a view in `warehouse.duckdb`. Schema `main` shows each cohort's current run and each
 exam's current comparison and growth; `history` shows all that are stored. A view of runs starts with `exam`,

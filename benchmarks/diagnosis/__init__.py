@@ -1,4 +1,7 @@
-"""Whether diagnoses are right as often as they claim. docs/diagnosis.md gives the limits and the results."""
+"""Whether diagnoses are right as often as they claim.
+
+docs/methods.md#diagnosis gives the limits and the results.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Whether passages are counted for what they are worth. docs/diagnosis.md gives the results."""
+"""Whether passages are counted for what they are worth. docs/methods.md#passages gives the results."""
 
 from collections.abc import Iterator
 

@@ -1,1 +1,4 @@
-"""Whether the answers show the Q-matrix's skills, or only one ability. See docs/diagnosis.md."""
+"""Whether the answers show the Q-matrix's skills, or only one ability.
+
+See docs/methods.md#whether-the-skills-exist.
+"""

@@ -1,4 +1,7 @@
-"""Subgroups: their levels, mastery, gaps and changes, item DIF, and which to suppress. See docs/groups.md."""
+"""Subgroups: their levels, mastery, gaps and changes, item DIF, and which to suppress.
+
+See docs/methods.md#groups.
+"""
 
 from cdm_engine.groups.dif import Dif, item_dif
 from cdm_engine.groups.gaps import adjusted_gaps, disattenuated, group_means

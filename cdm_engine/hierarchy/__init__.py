@@ -1,4 +1,4 @@
-"""The attribute hierarchy method. See docs/hierarchy.md."""
+"""The attribute hierarchy method. See docs/methods.md#pathways-and-hierarchies."""
 
 from cdm_engine.hierarchy.evidence import (
     HierarchyTest,

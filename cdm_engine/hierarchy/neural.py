@@ -1,6 +1,7 @@
 """Attribute probabilities from a neural network (Gierl, Cui and Hunka, 2008), with logistic layers.
 
-The sizes and penalties were set by judgement. docs/hierarchy.md measures the result against the posterior.
+The sizes and penalties were set by judgement.
+docs/methods.md#pathways-and-hierarchies measures the result against the posterior.
 
 A network that is trained on simulated students inherits the fitted model's faults, as when one item for each
 attribute leaves that model unidentified.

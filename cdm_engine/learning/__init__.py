@@ -1,4 +1,4 @@
-"""Learns a Q-matrix from the answers, or mends a draft. See docs/planning.md."""
+"""Learns a Q-matrix from the answers, or mends a draft. See docs/methods.md#proposals-and-blueprints."""
 
 from cdm_engine.learning.draft import Draft, found_attributes
 from cdm_engine.learning.proposal import Proposal, propose_qmatrix

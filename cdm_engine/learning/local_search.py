@@ -3,7 +3,7 @@
 A matrix's score is its log posterior probability: the marginal likelihood of its rows (rows.py) and of the
 states' shares (model.py), times a Bernoulli prior on its cells.
 
-The constants were set by judgement. docs/planning.md measures the search as a whole.
+The constants were set by judgement. docs/methods.md#proposals-and-blueprints measures the search as a whole.
 """
 
 import math

@@ -11,7 +11,7 @@ shape gives each attribute a real effect, which lets the answers count against a
 
 States. The shares have a Dirichlet prior around a log-linear model, both fitted by empirical Bayes.
 
-The constants were set by judgement. docs/planning.md measures the search as a whole.
+The constants were set by judgement. docs/methods.md#proposals-and-blueprints measures the search as a whole.
 """
 
 from collections.abc import Callable

@@ -1,7 +1,8 @@
 """The search over whole Q-matrices: stepwise in the number of attributes, or from a draft.
 
 Local searches start from an exploratory factor analysis, and from the best matrix with one attribute more
-or fewer. The constants were set by judgement. docs/planning.md measures the search as a whole.
+or fewer. The constants were set by judgement.
+docs/methods.md#proposals-and-blueprints measures the search as a whole.
 """
 
 import math

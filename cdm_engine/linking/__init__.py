@@ -1,4 +1,4 @@
-"""Separates a change in the students from a change in the paper. See docs/cohorts.md."""
+"""Separates a change in the students from a change in the paper. See docs/methods.md#linking-years."""
 
 from cdm_engine.linking.anchors import Calibration
 from cdm_engine.linking.link import chained, link_cohorts, unlinked

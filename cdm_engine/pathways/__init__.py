@@ -1,4 +1,7 @@
-"""The order in which a cohort acquires attributes, and the levels along the way. See docs/pathways.md."""
+"""The order in which a cohort acquires attributes, and the levels along the way.
+
+See docs/methods.md#pathways-and-hierarchies.
+"""
 
 from cdm_engine.pathways.abilities import PathwayScale, ScoreSpread, pathway_scale, score_spread
 from cdm_engine.pathways.halves import split_half

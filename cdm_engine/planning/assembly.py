@@ -5,7 +5,8 @@ search: an integer programme proposes the best exchange of a few parts by their 
 exchange is kept if it raises the paper's utility. A *part* is a whole passage, or an item that has none.
 `add_questions` is greedy.
 
-The constants were set by judgement. docs/planning.md compares the chosen papers with random ones.
+The constants were set by judgement.
+docs/methods.md#proposals-and-blueprints compares the chosen papers with random ones.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,7 @@
-"""Standard errors, Wald tests, absolute fit, reliability and Q-matrix validation. See docs/statistics.md."""
+"""Standard errors, Wald tests, absolute fit, reliability and Q-matrix validation.
+
+See docs/methods.md#candidate-models-and-fit.
+"""
 
 from cdm_engine.data.survey import Sampling
 from cdm_engine.estimation.search import oriented

@@ -1,7 +1,7 @@
 """Wald tests of reduced models against G-DINA (de la Torre and Lee, 2013), and the choice among them.
 
 With R p = 0 the reduced model's restrictions on a step's probabilities, and V their covariance, the
-statistic is (R p)' (R V R')⁻¹ (R p). docs/statistics.md measures its level.
+statistic is (R p)' (R V R')⁻¹ (R p). docs/methods.md#candidate-models-and-fit measures its level.
 
 A false rejection leaves the step with G-DINA. That is the usual outcome where DINA is true and many states
 answer alike under it: G-DINA is then not identified, and the whole models are better compared by BIC.

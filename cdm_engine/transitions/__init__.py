@@ -1,4 +1,7 @@
-"""The same students over several sittings: discrete or graded skills, or one ability. See docs/growth.md."""
+"""The same students over several sittings: discrete or graded skills, or one ability.
+
+See docs/methods.md#growth.
+"""
 
 from cdm_engine.transitions.ability import AbilityGrowth, fit_ability_growth, one_ability
 from cdm_engine.transitions.discrete import DiscreteGrowth, fit_growth

@@ -1,1 +1,4 @@
-"""Looking for parts of a cohort that were misread. docs/screening.md gives the methods and error rates."""
+"""Looking for parts of a cohort that were misread.
+
+docs/methods.md#screening gives the methods and error rates.
+"""

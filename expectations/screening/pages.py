@@ -15,7 +15,7 @@ from expectations.rules import FALSE_ALARM_RATE
 from expectations.screening.scripts import Scripts, runs
 from warehouse.readers.scoring.answers import Kind
 
-# Set by judgement, as are the factors below. docs/screening.md gives the error rates that result.
+# Set by judgement, as are the factors below. docs/methods.md#screening gives the error rates that result.
 SHORTEST_PAGE = 3  # items
 FEWEST_SCRIPTS = 8
 SAMPLE = 20_000  # students, for how often such a stretch occurs by itself

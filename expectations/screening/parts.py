@@ -19,7 +19,7 @@ from expectations.screening.scripts import Scripts
 
 BANDS = 21  # of the score
 TILTS = softmax(np.outer(np.linspace(-40, 40, 321), np.linspace(0, 1, BANDS)), axis=1)
-# Set by judgement, as are the factors below. docs/screening.md gives the error rates that result.
+# Set by judgement, as are the factors below. docs/methods.md#screening gives the error rates that result.
 FEWEST_STUDENTS = 10
 SAMPLE = 100_000  # students for each partition of the cohort,
 FEWEST_SAMPLED = 60  # but so many of every part

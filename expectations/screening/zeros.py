@@ -11,7 +11,7 @@ from expectations.rules import FALSE_ALARM_RATE, SHORTEST_TEST
 from expectations.screening.scripts import Scripts, runs
 from warehouse.readers.scoring.answers import tally
 
-# Set by judgement, as are the factors below. docs/screening.md gives the error rates that result.
+# Set by judgement, as are the factors below. docs/methods.md#screening gives the error rates that result.
 FEWEST_ZEROS = 8
 MOST_STUDENTS = 5_000  # a larger cohort counts as this many, since no curve fits real scores exactly
 EXCESS = 1.4  # times the zeros that are expected

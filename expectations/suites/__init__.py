@@ -1,6 +1,6 @@
 """The gate's suites. A failed `error` rejects the load; a failed `warning` is published as a finding.
 
-The rules' bounds are set by judgement. docs/screening.md gives how often they stop a clean cohort.
+The rules' bounds are set by judgement. docs/methods.md#screening gives how often they stop a clean cohort.
 """
 
 from expectations.suites import cohort, items, keys, parts, rows

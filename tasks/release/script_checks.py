@@ -19,7 +19,8 @@ from warehouse.schema.inputs import ANSWER_CODES, SCRIPTS, STUDENTS
 from warehouse.snapshot import Erasure
 
 MISSING = -np.inf  # unlike NaN, it equals itself
-# These were set by judgement, to let the ordinary amendments in docs/signoff.md through.
+# These were set by judgement, to let ordinary amendments through: one item re-marked for everyone, a page
+# scanned again, a late school, or a student who sat both years. `cogpath amend --help` lists the refusals.
 MANY = 10  # scripts, to judge a file as a whole; fewer can be anything, such as two that were swapped
 REMARKED_SHARE = 0.1  # of the items, and at least one: the most that a re-mark usually changes
 CHANCE = 1e-4  # a resemblance that is less likely than this is no coincidence

@@ -24,7 +24,7 @@ def read_truth(path: Path) -> Truth:
             truth = Truth.from_dict(json.loads(path.read_bytes()))
     except (ValueError, LookupError, TypeError) as error:
         raise Refusal(
-            f"{path} is not a truth file ({error!r}). docs/engine.md describes the format."
+            f"{path} is not a truth file ({error!r}). `cogpath simulate --help` shows the format."
         ) from None
     for name, values in (("state_shares", truth.shares), ("success", truth.success)):
         if not ((values >= 0) & (values <= 1)).all():

@@ -1,4 +1,4 @@
-"""The study file's `[reports]` section. docs/reports.md describes each setting."""
+"""The study file's `[reports]` section. examples/study.toml describes each setting."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -97,7 +97,7 @@ class ReportSettings(BoardWords):
         if language and not (is_language(language) and nearest(language, self.offered)):
             raise Refusal(
                 f"This run has no catalogue for {language}, only for {listing(self.offered)}. "
-                "docs/reports.md says how to add a language."
+                "docs/reference.md#wording-and-languages says how to add a language."
             )
         chosen = self.model_copy(update={"language": language or self.language})
         own = chosen.translation.model_dump(include=set(BoardWords.model_fields), exclude_none=True)

@@ -22,7 +22,7 @@ class Section(BaseModel):
 
 
 class DesignSettings(Section):
-    """The `[design]` section (docs/qmatrix.md)."""
+    """The `[design]` section."""
 
     raters: tuple[Path, ...] = ()
     drop_thin_attributes: bool | None = None  # by default, only from a Q-matrix built from raters
@@ -37,7 +37,7 @@ class DesignSettings(Section):
 
 
 class AttributeSettings(Section):
-    """An `[attributes.NAME]` section (docs/qmatrix.md)."""
+    """An `[attributes.NAME]` section."""
 
     name: str | None = None
     description: str | None = None
@@ -48,7 +48,7 @@ ModelName = Literal["GDINA", "LCDM", "DINA", "DINO", "ACDM", "LLM", "RRUM", "mix
 
 
 class ModelSettings(Section):
-    """The `[models]` section (docs/models.md)."""
+    """The `[models]` section."""
 
     candidates: tuple[ModelName, ...] = Field(
         default=("GDINA", "LCDM", "DINA", "DINO", "ACDM", "LLM", "RRUM", "mixed"), min_length=1
@@ -64,7 +64,7 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class StatisticsSettings(Section):
-    """The `[statistics]` section (docs/statistics.md)."""
+    """The `[statistics]` section."""
 
     information: Literal["complete", "items"] = "complete"
     wald_level: Share = 0.05
@@ -77,7 +77,7 @@ FIRM_SUPPORT = 0.795  # prints as 80%, which was chosen by judgement; a step wit
 
 
 class PathwaySettings(Section):
-    """The `[pathways]` section (docs/pathways.md)."""
+    """The `[pathways]` section."""
 
     coverage: Annotated[float, Field(gt=0, le=1)] = 0.97
     counts: Literal["expected", "map"] = "expected"
@@ -88,7 +88,7 @@ class PathwaySettings(Section):
 
 
 class LevelSettings(Section):
-    """The `[levels]` section (docs/pathways.md)."""
+    """The `[levels]` section."""
 
     cuts: tuple[FiniteFloat, ...] = ()
     boundaries: tuple[FiniteFloat, ...] = ()  # the least total score of each level but the first
@@ -119,7 +119,7 @@ HierarchyForm = Literal["linear", "convergent", "divergent", "unstructured"]
 
 
 class HierarchySettings(Section):
-    """The `[ahm]` section (docs/hierarchy.md)."""
+    """The `[ahm]` section."""
 
     form: HierarchyForm | None = None  # in place of a file, over the Q-matrix's columns in their order
     training: Literal["noisy", "expected"] = "noisy"
@@ -129,7 +129,7 @@ class HierarchySettings(Section):
 
 
 class LinkSettings(Section):
-    """The `[linking]` section (docs/cohorts.md)."""
+    """The `[linking]` section."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -144,7 +144,7 @@ RSCALES = "`rscales`: for each replicate, (n - 1) / n if its stratum has n clust
 
 
 class GroupSettings(Section):
-    """The `[groups]` section (docs/groups.md)."""
+    """The `[groups]` section."""
 
     min_students: PositiveInt = 10
     cluster: str | None = None

@@ -1,4 +1,4 @@
-"""The catalogues: every phrase of a language, by dotted key. docs/reports.md describes them.
+"""The catalogues: every phrase of a language, by dotted key. `cogpath dictionary --help` gives the syntax.
 
 words/ has a folder for each language, with a file for each subject.
 """

@@ -4,8 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from expectations.input_profiles import COLUMNS
+from expectations.settings import BoardExpectation
 from tasks.intake.opening import name_run
 from tasks.study import Study
+from tasks.study.sections import AttributeSettings
 from warehouse.errors import Refusal
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "study.toml"
@@ -40,12 +43,24 @@ def test_a_mistake_is_refused_by_name(tmp_path, text, message):
         Study.load(study_file(tmp_path, text))
 
 
-def test_the_example_holds_the_defaults_and_names_only_real_settings():
+def test_the_example_holds_the_defaults_and_names_every_setting_and_no_other():
     assert Study.load(EXAMPLE) == Study()
     uncommented = re.sub(r"(?m)^# ?(?=\w+ = |\[+[\w.\"]+\])", "", EXAMPLE.read_text())
-    for name, section in tomllib.loads(uncommented).items():
+    written = tomllib.loads(uncommented)
+    assert written.keys() == Study.model_fields.keys()
+    for name, section in written.items():
         known = getattr(Study.model_fields[name].annotation, "model_fields", None)
-        assert known is None or section.keys() <= known.keys(), name
+        assert known is None or section.keys() == known.keys(), name
+    assert written["attributes"]["A6"].keys() == AttributeSettings.model_fields.keys()
+    assert written["expectations"][0].keys() >= BoardExpectation.model_fields.keys()
+
+
+def test_the_example_names_only_real_columns_of_the_profiles():
+    table = EXAMPLE.read_text().partition("Main columns\n")[2].partition("#\n")[0]
+    profiles = re.findall(r"(?m)^#   (\w+) .*?  (\w+,(?:.*,\n)*.*)", table)
+    assert {name for name, _ in profiles} == COLUMNS.keys()
+    for name, columns in profiles:
+        assert set(re.findall(r"\w+", columns)) <= COLUMNS[name].keys(), name
 
 
 def test_a_run_is_named_by_its_cohort_its_files_and_its_settings(small_exam, tmp_path):

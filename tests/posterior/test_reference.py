@@ -1,4 +1,4 @@
-"""The chain against another sampler, on a density that is written afresh from docs/diagnosis.md."""
+"""The chain against another sampler, on a density that is written afresh from docs/methods.md#diagnosis."""
 
 import numpy as np
 import pytest

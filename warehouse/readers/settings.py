@@ -6,7 +6,8 @@ from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, field_validat
 
 from warehouse.schema.inputs import SCRIPTS, STUDENTS
 
-# Set by judgement, to refuse what is too large before it exhausts the memory. docs/files.md lists them.
+# Set by judgement, to refuse what is too large before it exhausts the memory.
+# docs/reference.md#limits lists them.
 MAX_FILE_BYTES = 4 * 10**9
 MAX_TABLE_BYTES = 50 * 10**6  # of a Q-matrix, a key or another table that is read whole
 MAX_COLUMNS = 20_000
@@ -81,7 +82,7 @@ class Elective(BaseModel, extra="forbid", frozen=True, coerce_numbers_to_str=Tru
 
 
 class ResponseSettings(FileFormat, frozen=True):
-    """Which column is which, and how answers are scored. docs/files.md describes each setting."""
+    """Which column is which, and how answers are scored. examples/study.toml describes each setting."""
 
     tables_encoding: str | None = None  # of the Q-matrix and the key
 

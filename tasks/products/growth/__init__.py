@@ -1,1 +1,1 @@
-"""Following the same students over stored runs. See docs/growth.md."""
+"""Following the same students over stored runs. See docs/methods.md#growth."""

@@ -1,4 +1,8 @@
-"""The header of a table, which may be a block of several rows under any titles."""
+"""The header of a table, which may be a block of several rows under any titles.
+
+`Part one` over `1` and `2` names the columns `1` and `2`. `Q1` over `Answer` and `Mark` is one item, as is
+`Q1` over the question's text. `Q1` over `a` and `b` gives `Q1a` and `Q1b`, if the Q-matrix or key has those.
+"""
 
 import re
 from collections import Counter
@@ -10,7 +14,7 @@ from warehouse.errors import Refusal
 from warehouse.readers.formats.grids import check_width
 from warehouse.readers.names import fold, number, tidy
 
-HEAD_ROWS = 100  # the header is among these; docs/formats.md promises this and `TALLEST`
+HEAD_ROWS = 100  # the header is among these; docs/reference.md#formats promises this and `TALLEST`
 TALLEST = 5  # rows in a header
 MOST = 0.8  # of a row's or a column's cells; by judgement, to allow for a few exceptions
 

@@ -1,4 +1,18 @@
-"""Rows of keys, summaries and footers. One is left out only if no student could have it."""
+"""Rows of keys, summaries and footers. One is left out only if no student could have it.
+
+No mark, however rare or high, takes a student out. A file's ends are the rows before its first student and
+after its last. A row is left out if it has:
+
+- a label that is nobody's name, such as `Total`;
+- mostly finer values than the marks are, and either no id, or words as its id and the columns' means;
+- words among numbered ids, at an end, and no answers.
+
+It is doubtful, and the user is asked, if it has:
+
+- words among numbered ids, at an end, with answers;
+- such finer values otherwise, or is a last row of means;
+- an id such as `Key` or `Sum` at an end or with full marks, or one such as `000` with full marks.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -27,10 +41,7 @@ MOST_COMPARED = 200  # rows that are compared with the means; by judgement, no f
 def find_non_students(
     rows: pl.DataFrame, answers: Mapping[str, ItemAnswers], paper: Paper
 ) -> tuple[pl.Series, pl.Series]:
-    """Gives the places of the rows that are surely not students, and of the doubtful ones.
-
-    docs/files.md states the rules. No mark, however rare or high, takes a student out.
-    """
+    """Gives the places of the rows that are surely not students, and of the doubtful ones."""
     settings, counted = paper.settings, {item: answers[item] for item in paper.counted}
     has_statistics, is_word = pl.col("has_statistics"), ~ID.str.contains(NUMBERED).fill_null(False)
     is_named = ID.is_in([*(settings.not_students or ()), settings.key_row or ""]).fill_null(False)

@@ -1,4 +1,8 @@
-"""An item may span several columns. Of these, one holds the answer and at most one the mark."""
+"""An item may span several columns. Of these, one holds the answer and at most one the mark.
+
+A column belongs to the item whose name it bears, or else to the item before it. It holds the marks if such
+columns are headed as marks for most items, or if its numbers follow from the answers.
+"""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,9 @@
-"""What blanks mean: booklets, electives, lost pages, and zeros that were not written."""
+"""What blanks mean: booklets, electives, lost pages, and zeros that were not written.
+
+A file has a booklet design if two items, or a booklet and an item, have almost no students in common where
+chance gives five or more; or if a quarter of the students leave whole blocks empty, and hardly anyone answers
+part of those blocks.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -14,7 +19,7 @@ from warehouse.readers.scoring.outcomes import MarkedItem
 from warehouse.readers.scoring.paper import Paper, known_items
 from warehouse.readers.settings import Elective
 
-# Set by judgement, as are the thresholds below. docs/files.md states the rules that they make.
+# Set by judgement, as are the thresholds below.
 FEWEST_STUDENTS = 5  # for a pattern of blanks to be more than chance
 BOOKLET_SHARE = 0.25  # of students who leave whole blocks empty, in a booklet design
 COMMON_BLANKS = 0.4  # an item with a smaller share of blanks was given to all, unless it is an elective

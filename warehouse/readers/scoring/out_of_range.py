@@ -1,7 +1,14 @@
 """Values that would pass for marks alone, and do not beside everyone else's.
 
-docs/files.md states the rules. Their thresholds are set by judgement, and `python -m benchmarks ordinary`
-checks that ordinary files seldom meet them.
+Unless the item's worth is stated, these are refused:
+
+- values beyond a gap of over three of the scale's steps, if they are shaped like codes or held by under 5%;
+- a rare top mark, unless its holders lead those of the next mark on the other items;
+- any top mark whose holders trail those of the next, as when 2 stands for "omitted";
+- on a right/wrong paper, a third value that only one or two students have, except a half mark.
+
+Without `min_score`, so is a penalty that exceeds the reward, or is too rare beside 0. The thresholds are set
+by judgement, and `python -m benchmarks ordinary` checks that ordinary files seldom meet them.
 """
 
 import re
