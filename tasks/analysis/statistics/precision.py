@@ -1,6 +1,7 @@
 """The distribution of the total score, and the precision of the scores in the cohort and in each group.
 
 The technical report shows these figures. They are kept with the run as an artifact, and have no SQL view.
+A group's accuracy is the mean of its students' chances of being right, which rest on the cohort's prior.
 """
 
 from collections.abc import Iterable, Iterator
@@ -269,6 +270,7 @@ def conditional_error(marks: NDArray[np.floating], weights: FloatArray, students
     """The standard error of the total among these students, by Hoyt's analysis of variance.
 
     For k parts, its square is k / (k - 1) × (the sum of the parts' variances - the total's variance / k).
+    It is 0 at the lowest and highest totals.
     """
     k = np.average(np.isfinite(marks).sum(axis=1), weights=weights)
     if k <= 1 or students <= 1:
