@@ -74,10 +74,10 @@ def implications(states: BoolArray) -> BoolArray:
     return ~(states.T @ ~states)
 
 
-def raked(shares: FloatArray, states: BoolArray, mastery: FloatArray, rounds: int = RAKINGS) -> FloatArray:
+def raked(shares: FloatArray, states: BoolArray, mastery: FloatArray) -> FloatArray:
     """(..., states) shares, brought to this (..., attributes) mastery by iterative proportional fitting."""
     shares, mastery = normalised(shares), mastery.clip(1e-6, 1 - 1e-6)
-    for _ in range(rounds):
+    for _ in range(RAKINGS):
         for k, held in enumerate(states.T):
             now, wanted = np.clip(shares @ held, 1e-12, 1 - 1e-12)[..., None], mastery[..., k, None]
             shares = shares * np.where(held, wanted / now, (1 - wanted) / (1 - now))

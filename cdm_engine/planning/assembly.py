@@ -9,7 +9,7 @@ The constants were set by judgement.
 docs/methods.md#proposals-and-blueprints compares the chosen papers with random ones.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, combinations, compress, islice
 from typing import NamedTuple, Self
@@ -63,13 +63,7 @@ class InfeasibleError(ValueError):
         self.counts = counts  # the nearest numbers of items, below and above, that meet every other limit
 
 
-def choose_items(
-    bank: Bank,
-    count: int,
-    limits: Sequence[Limit] = (),
-    seed: int = 0,
-    progress: Callable[[], object] = lambda: None,
-) -> list[str]:
+def choose_items(bank: Bank, count: int, limits: Sequence[Limit] = (), seed: int = 0) -> list[str]:
     """Chooses the `count` items of the highest utility, in whole passages and in the bank's order."""
     limits = [Limit(f"{count} items", np.ones(len(bank.items)), count, count), *limits]
     parts = bank.parts
@@ -79,22 +73,15 @@ def choose_items(
         raise InfeasibleError(clash, _feasible_paper(clash) is not None, [*_nearest_counts(*whole)])
     with single_threaded_blas():
         pretest = SimulatedPretest(bank.truth(), np.random.default_rng(seed))
-        is_chosen = _improved(is_chosen, pretest, whole, (count + 1) // 2, progress)
+        is_chosen = _improved(is_chosen, pretest, whole, (count + 1) // 2)
     return [bank.items[item] for item in sorted(chain(*compress(parts, is_chosen)))]
 
 
-def _improved(
-    is_chosen: BoolArray,
-    pretest: SimulatedPretest,
-    limits: list[Limit],
-    radius: int,
-    progress: Callable[[], object],
-) -> BoolArray:
+def _improved(is_chosen: BoolArray, pretest: SimulatedPretest, limits: list[Limit], radius: int) -> BoolArray:
     """Keeps the exchanges that raise the utility. One that fails halves the radius."""
     accuracy, effects = pretest.accuracy(is_chosen), pretest.effects(is_chosen)
     last, failures = is_chosen, 0
     for _ in range(MOST_ROUNDS):
-        progress()
         limits = [*limits, Limit("no paper twice", last, high=last.sum() - 1)]
         if (other := _exchanged(is_chosen, accuracy, effects, limits, max(radius, LEAST_RADIUS))) is None:
             break
