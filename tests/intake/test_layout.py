@@ -168,3 +168,15 @@ def test_a_formula_without_a_value_is_refused_however_the_workbook_is_spelt(refu
         for name in plain.namelist():
             respelt.writestr(*respell(name, plain.read(name).decode()))
     assert "row 6, item03: the formula has no value" in refused(path)
+
+
+def test_scoring_needs_no_group_or_weight_but_amending_does(new_board, save):
+    board, study = new_board(), save("s.toml", "[responses]\ngroups = ['school']\nweight = 'w'")
+    cohort = [[*HEADER, "school", "w"], *([*row, "AB"[n % 2], 1 + n % 3] for n, row in enumerate(STUDENTS))]
+    board.ingest(save("r.csv", cohort), study=study)
+    whole, bare = save("whole.csv", cohort[:4]), save("bare.csv", [HEADER, *STUDENTS[:3]])
+    results = [board.cli("score", file, *COHORT, "--format", "csv").stdout for file in (whole, bare)]
+    assert results[0] == results[1]
+    assert len(results[1].splitlines()) == 4
+    assert board.cli("score", bare, *COHORT, "--out", bare.with_name("class")).exit_code == 0
+    assert "has no column named w" in board.cli("amend", bare, *COHORT).stderr

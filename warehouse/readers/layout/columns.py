@@ -24,6 +24,7 @@ QUESTION = re.compile(r"(q|item|question|题目?|第)[ .]*\d+\D{0,3}")
 MOST = 0.9  # of a column's cells; by judgement, since a few may be in rows that are not students
 IMPLIED = ("file", "sheet", "row")  # columns that every table has, without showing them
 ROLES = (("weight", "weight"), ("booklet_sat", "booklet"), ("sitting", "sitting_column"))  # and its setting
+NOT_FOR_SCORING = ("weight", "groups")  # no student's result depends on these, so a class list may lack them
 
 Place = int | str  # a place in the header, or one of `IMPLIED`
 
@@ -168,8 +169,14 @@ def check_orientation(table: ResponseTable, absent_items: Sequence[str]) -> None
 def find_people(table: ResponseTable, key: Key, items: Sequence[str] = ()) -> dict[str, Place]:
     """Finds the columns that describe a student, but for the id. A `version` is kept only for screening."""
     settings = table.settings
-    people = {role: _named(table, own, name) for role, own in ROLES if (name := getattr(settings, own))}
-    people |= {f"group_{n}": _named(table, "groups", name) for n, name in enumerate(settings.groups)}
+    stated = [(role, own, name) for role, own in ROLES if (name := getattr(settings, own))]
+    stated += [(f"group_{n}", "groups", name) for n, name in enumerate(settings.groups)]
+    optional = NOT_FOR_SCORING if settings.is_typed else ()
+    people = {
+        role: _named(table, own, name)
+        for role, own, name in stated
+        if own not in optional or table.find(name) is not None
+    }
     forms = [name for name in FORM_HEADINGS if name not in map(fold, items)]
     booklet = table.find(*(name for name in forms if key.has_booklets or name in BOOKLET_HEADINGS))
     if booklet is not None:

@@ -68,7 +68,7 @@ class Staging:
     def load(self, path: Path, skipped: Collection[Path] = ()) -> pl.DataFrame:
         """Gives a row per student and sitting, with the columns of `ROW` and of `Columns.people`."""
         roles = [f"group_{n}" for n in range(len(self.settings.groups))]
-        roles += [role for role in ("sitting", "weight") if getattr(self.settings, role)]
+        roles += ["sitting"] if self.settings.sitting else []
         frames = [pl.DataFrame(schema={**ROW, **dict.fromkeys(roles, pl.String)})]
         for table in open_tables(path, skipped, self.paper.items, self.settings, self.faults):
             frames += map(self._added, self._blocks(self.prepare(table) if self.prepare else table))

@@ -37,7 +37,7 @@ def select_students(
     if settings.sitting:
         sat = _choose_sitting(sat, rows["sitting"], answers, staging)
     listed = rows["student_id"].n_unique() if settings.sitting else rows.height
-    students = _read_weights(sat, staging) if settings.weight else sat
+    students = _read_weights(sat, staging) if "weight" in sat else sat
     absentees, weightless = listed - sat.height, sat.height - students.height
     return students, Attendance(rows.height, absentees, weightless, students.height)
 
