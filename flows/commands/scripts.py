@@ -40,7 +40,7 @@ def score(
     """Score scripts with a released calibration, and store nothing."""
     from tasks.intake.calibration import opened_calibration
     from tasks.release.scripts import RESULTS, current_run, scored_class
-    from tasks.reports.pages.bundles import write_classroom
+    from tasks.reports.pages.classroom import write_classroom
     from warehouse import catalog
     from warehouse.destinations import check_outside
     from warehouse.queries import write_rows

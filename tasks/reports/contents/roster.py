@@ -95,7 +95,7 @@ def roster(
 
 
 def students(rows: pl.DataFrame) -> Iterator[Student]:
-    return map(Student._make, rows.select(Student._fields).iter_rows())
+    return map(Student, *(rows[field].to_list() for field in Student._fields))
 
 
 def contrasting(rows: pl.DataFrame, score: float) -> list[Student]:

@@ -1,31 +1,25 @@
-"""Writes many reports at once: for each group of a stored run, or for a class that was only scored."""
+"""Writes many reports at once: for each student or each group of a stored run."""
 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from stat import S_IFREG
 from typing import Any
-from urllib.parse import quote
 
 import polars as pl
 from isal import isal_zlib
 from stream_zip import ZIP_32, ZIP_64, stream_zip
 
-from tasks.reports.contents.remarks import for_students, for_teacher
 from tasks.reports.contents.results import Results
 from tasks.reports.contents.roster import group_value, roster, students
-from tasks.reports.pages.classes import ClassPages, Classroom, GroupValues
-from tasks.reports.pages.students import StudentPages, bound
-from tasks.runtime.stored import StoredRun, Tables
+from tasks.reports.pages.classes import ClassPages, GroupValues
+from tasks.reports.pages.students import StudentPages
 from warehouse.destinations import filling
 from warehouse.errors import Refusal
-from warehouse.folders import Scratch
-from warehouse.readers.layout.class_lists import ClassList
-from warehouse.snapshot import RunEntry
 
 UNSAFE = re.compile(r"[^\w-]|^-|^(con|prn|aux|nul|com\d|lpt\d)$", re.IGNORECASE)
 LONGEST_STEM = 50  # characters, of up to four bytes each
@@ -97,37 +91,3 @@ def file_stems(keys: Sequence[tuple[str | None, ...]]) -> list[str]:
 
 def _digest(key: object) -> str:
     return hashlib.sha256(repr(key).encode()).hexdigest()[:12]
-
-
-def write_classroom(
-    released: StoredRun, entry: RunEntry, scripts: Scratch, out: Path, class_list: ClassList | None = None
-) -> int:
-    """Writes class.html, a page for each student under students/, and students.html with all of those.
-
-    Gives the number of students.
-    """
-    results = Results.worded(entry, Tables(scripts.over(released.folder)), released.manifest.settings)
-    scored, pages = {each.student_id: each for each in students(roster(results))}, StudentPages(results)
-    class_list = class_list or ClassList({own: own for own in scored}, [])
-    members = [scored[own]._replace(name=name) for own, name in class_list.names.items()]
-    files = [
-        f"students/{stem}.html" for stem in file_stems([tuple(own.split(" ")) for own in class_list.names])
-    ]
-    remarks = for_students(class_list, results.words)
-    classroom = Classroom(
-        list(for_teacher(class_list, results.words)),
-        remarks.keys(),
-        dict(zip(class_list.names, map(quote, files), strict=True)),
-    )
-
-    def written(folder: Path) -> Iterator[str]:
-        for student, file in zip(members, files, strict=True):
-            page = pages.page(student, remarks.get(student.student_id, ()))
-            (folder / file).write_text(page, "utf-8")
-            yield page
-
-    with filling(out) as draft, (draft / "students.html").open("w", encoding="utf-8") as together:
-        (draft / "class.html").write_text(ClassPages(results).page({}, members, classroom), "utf-8")
-        (draft / "students").mkdir()
-        together.writelines(bound(written(draft)))
-    return len(members)
