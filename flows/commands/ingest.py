@@ -42,7 +42,12 @@ def _input_options(kind: click.Path) -> Callable[[Any], Any]:
 def ingest(
     responses: Path, exam: str, year: int, study: Path | None, hold: bool, warehouse: Path, **files: Any
 ) -> None:
-    """Analyse one year's responses and publish the results."""
+    """Analyse one year's responses and publish the results.
+
+    With --calibration, every item is an anchor, and the ingest is refused if most have drifted. The Q-matrix
+    and the key come from that file. So do the levels, the passages and the rules for marks and blanks, unless
+    you give your own.
+    """
     from flows.runtime import prefect_runtime
     from tasks.intake.opening import cohorts_in, name_run
     from tasks.release.products import publisher

@@ -84,6 +84,9 @@ def amend(
     re-mark, and a new one a late script. The result is a held run, which can be approved only while the run
     that it amends is current.
 
+    For a file in another layout, give --study. Its [responses] add to the cohort's or, if they state `id`,
+    describe the file afresh. They cannot change the marking.
+
     \b
     It refuses:
     - a re-mark whose empty cells lose two answers, or that has lost its group;
