@@ -8,7 +8,7 @@ import numpy as np
 
 from cdm_engine.arrays import FloatArray, IntArray
 from cdm_engine.data.survey import Sample, Z
-from cdm_engine.groups.suppression import DIGITS, EXACT, Rounding
+from cdm_engine.groups.rounding import DIGITS, EXACT, Rounding
 from cdm_engine.inference.intervals import CredibleInterval
 
 # A level's own design effect and the mean of all levels' count equally if it holds, or leaves, so many

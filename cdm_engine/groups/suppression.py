@@ -1,8 +1,6 @@
-"""Suppression and rounding: no published figure, nor a difference of them, is about a few students."""
+"""Which groups to hide or round, so that no published figure, nor a difference of them, is about a few."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
@@ -11,10 +9,9 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import lsmr
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
-from cdm_engine.data.survey import Sample, Z
+from cdm_engine.data.survey import Sample
+from cdm_engine.groups.rounding import EXACT, TOLERANCE, Rounding
 
-ROUNDING = 1e-6
-DIGITS = 10  # of a rounded figure: the rest is the noise of binary fractions
 COARSEST = 0.1  # step of a rounded share. At 100 students its error is then within one standard error
 
 
@@ -89,15 +86,15 @@ def _cover_derivable(codes: Sequence[IntArray], hidden: Sequence[BoolArray], cos
 
     values = np.random.default_rng(0).normal(size=len(codes[0]))
     sums = members.T @ (values - shown @ solve(values))
-    for group in np.flatnonzero(is_hidden & (np.abs(sums) < ROUNDING)):
+    for group in np.flatnonzero(is_hidden & (np.abs(sums) < TOLERANCE)):
         weights = np.abs(solve(members[:, [group]].toarray().ravel()) / np.sqrt(sizes))[:-1]
-        if _hide_smallest(hidden[:-1], costs, [weights > max(weights.max() / 2, ROUNDING)]):
+        if _hide_smallest(hidden[:-1], costs, [weights > max(weights.max() / 2, TOLERANCE)]):
             return True
     return False
 
 
 def _hide_smallest(hidden: Sequence[BoolArray], sizes: FloatArray, choices: Sequence[BoolArray]) -> bool:
-    """Of each choice among the columns' groups, numbered through. Says whether there was any."""
+    """Hides the smallest group of each choice, a mask over all columns' groups. Says whether it hid any."""
     chosen = [np.flatnonzero(among)[sizes[: len(among)][among].argmin()] for among in choices if among.any()]
     start = 0
     for column in hidden:
@@ -106,67 +103,20 @@ def _hide_smallest(hidden: Sequence[BoolArray], sizes: FloatArray, choices: Sequ
     return bool(chosen)
 
 
-@dataclass(frozen=True)
-class Rounding:
-    """How a shown group's figures are rounded: one step is worth at least `minimum` of its students.
-
-    Whatever is left when such a group is subtracted is then as uncertain as if that many were hidden with it.
-    """
-
-    students: int = 0  # the minimum; 0 leaves the figures exact
-    weight: float = 0.0  # theirs
-    share: float = 0.0  # theirs, of the group's weight
-
-    def __bool__(self) -> bool:
-        return bool(self.students)
-
-    def step(self, span: float = 1) -> float:
-        """For a mean of values that span so much: 1 for a share, else two standard deviations."""
-        return _round_number(self.share * span)
-
-    def students_of(self, students: int) -> int:
-        return int(_rounded(students, self.students))
-
-    def weight_of(self, weight: float) -> float:
-        return _rounded(weight, _round_number(self.weight))
-
-    def value(self, value: float, span: float = 1) -> float:
-        return _rounded(value, self.step(span))
-
-    def estimate(self, value: float, low: float, high: float, span: float = 1) -> tuple[float, float, float]:
-        """The interval grows by the rounding error. It hangs on the rounded value, so it adds no digits."""
-        if not (step := self.step(span)):
-            return value, low, high
-        centre = self.value(value, span)
-        below, above = (math.ceil(gap / step + 0.5) * step for gap in (value - low, high - value))
-        return centre, _rounded(centre - below, step), _rounded(centre + above, step)
-
-    def error(self, error: float) -> float:
-        """A share's standard error, as its rounded interval would show it."""
-        return self.estimate(0, -Z * error, Z * error)[2] / Z
-
-    def shares(self, shares: FloatArray) -> FloatArray:
-        """Their running total is rounded, so that they add up as before."""
-        if not self:
-            return shares
-        return np.diff([*map(self.value, shares.cumsum())], prepend=0).round(DIGITS)
-
-
-EXACT = Rounding()
-
-
 def shown_groups(
     columns: Sequence[IntArray], minimum: int, weights: FloatArray, earlier: Sequence[BoolArray] = ()
 ) -> list[dict[int, Rounding]]:
-    """For each column, the groups that may be shown, by number. One that would be suppressed only to cover
-    for others is rounded instead, if it is large."""
+    """For each column, the groups that may be shown, by number.
+
+    A large group that would be hidden only to cover for others is rounded instead.
+    """
     is_few = np.any([np.bincount(column)[column] < minimum for column in columns], axis=0)
     heaviest, found = weights[is_few].max(initial=0), []
     for column, is_suppressed in zip(columns, suppressed_groups(columns, minimum, earlier), strict=True):
         totals = np.bincount(column, weights)
         covered = minimum * np.maximum(totals / np.bincount(column), heaviest)
         shown = {group: EXACT for group in range(len(totals)) if not is_suppressed[group]}
-        for group in np.flatnonzero(is_suppressed & (covered <= COARSEST * totals + ROUNDING)).tolist():
+        for group in np.flatnonzero(is_suppressed & (covered <= COARSEST * totals + TOLERANCE)).tolist():
             shown[group] = Rounding(minimum, covered[group], covered[group] / totals[group])
         found.append(dict(sorted(shown.items())))
     return found
@@ -189,15 +139,3 @@ def without_hidden_clusters(group: Sample, is_hidden: BoolArray, minimum: int) -
     clusters = group.clusters.copy()
     clusters[is_hidden] = into[places]
     return group._replace(clusters=clusters)
-
-
-def _round_number(least: float) -> float:
-    """The first of 1, 2 and 5 times a power of ten that is no less."""
-    if not least:
-        return 0.0
-    power = 10.0 ** math.floor(math.log10(least))
-    return next(each * power for each in (1, 2, 5, 10) if each * power >= least * (1 - ROUNDING))
-
-
-def _rounded(value: float, step: float) -> float:
-    return round(round(value / step) * step, DIGITS) if step else value
