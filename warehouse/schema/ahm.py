@@ -15,17 +15,14 @@ from warehouse.schema import (
     View,
     count,
 )
+from warehouse.schema.declarations import share, statistic
 from warehouse.schema.diagnoses import BAND, PROBABILITY
 from warehouse.schema.inputs import STUDENT_PATTERNS
-from warehouse.schema.pathways import share
-
-
-def _hci(name: str, description: str) -> Column:
-    return Column(name, DOUBLE, description, bounds=(-1, 1), nullable=True)
-
 
 CONSISTENCY = (
-    _hci("hci", "Hierarchy consistency index: 1 - 2 * misfits / comparisons. Null with no comparison."),
+    statistic(
+        "hci", "Hierarchy consistency index: 1 - 2 * misfits / comparisons. Null with no comparison.", low=-1
+    ),
     Column(
         "comparisons", INTEGER, "Pairs of a right answer and an answered item that needs no more.", (0, None)
     ),
@@ -53,8 +50,10 @@ AHM_SUMMARY = Table(
     name="ahm_summary",
     grain="One row per run with a hierarchy.",
     columns=(
-        _hci("mean_hci", "The mean over students who have an HCI; null if nobody has."),
-        _hci("predicted_hci", "The mean that the fitted model gives, with its slips and guesses."),
+        statistic("mean_hci", "The mean over students who have an HCI; null if nobody has.", low=-1),
+        statistic(
+            "predicted_hci", "The mean that the fitted model gives, with its slips and guesses.", low=-1
+        ),
         count("students_without_hci", "Students with no comparison."),
         Column("training", TEXT, "The patterns that the network learned.", values=("noisy", "expected")),
         count("seed", "The seed of the network and of the simulations."),

@@ -56,6 +56,15 @@ def count(name: str, description: str) -> Column:
     return Column(name, BIGINT, description, bounds=(0, None))
 
 
+def share(name: str, description: str, nullable: bool = False) -> Column:
+    return Column(name, DOUBLE, description, bounds=(0, 1), nullable=nullable)
+
+
+def statistic(name: str, description: str, low: float | None = 0, high: float | None = 1) -> Column:
+    """Declares a number that may be null."""
+    return Column(name, DOUBLE, description, bounds=(low, high), nullable=True)
+
+
 def with_interval(name: str, description: str, bounds: Bounds | None = None) -> tuple[Column, ...]:
     """Declares an estimate that may be null, and the ends of its interval."""
     return (

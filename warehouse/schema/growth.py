@@ -17,6 +17,7 @@ from warehouse.schema import (
     count,
     with_interval,
 )
+from warehouse.schema.declarations import statistic
 
 GROWTH = "growth"
 # What a verdict says of the earlier sitting and of the later: 1 for held, -1 for lacking, or else 0
@@ -42,10 +43,6 @@ BETWEEN = (
 )
 
 
-def _share(name: str, description: str) -> Column:
-    return Column(name, DOUBLE, description, SHARE, nullable=True)
-
-
 GROWTH_SITTINGS = Table(
     name="growth_sittings",
     scope=GROWTH,
@@ -59,8 +56,8 @@ GROWTH_SITTINGS = Table(
         count("students", "Who sat it."),
         count("matched", "Those of them who sat an earlier one too. The others joined here."),
         count("leavers", "Those who sat no later one; 0 at the last."),
-        _share("leavers_score", "Their mean share of the marks here; null if they or the others are few."),
-        _share("stayers_score", "That of the others."),
+        statistic("leavers_score", "Their mean share of the marks here; null if they or the others are few."),
+        statistic("stayers_score", "That of the others."),
     ),
     key=("sitting",),
     required=True,
@@ -198,8 +195,8 @@ STATE_MOVES = Table(
         *BETWEEN,
         Column("from_state", TEXT, "A digit per attribute, in `sitting_mastery`'s order; - if unmeasured."),
         Column("to_state", TEXT, "Likewise."),
-        _share("share", "Of all students."),
-        _share("chance", "Of those in `from_state`."),
+        statistic("share", "Of all students."),
+        statistic("chance", "Of those in `from_state`."),
     ),
     key=("from_sitting", "from_state", "to_state"),
 )
@@ -212,8 +209,8 @@ PATHWAY_TESTS = Table(
         *BETWEEN,
         Column("earlier", TEXT, "An attribute."),
         Column("later", TEXT, "The next measured one in that order."),
-        _share("gain_with", "The chance of gaining the later one, for those who hold the earlier."),
-        _share("gain_without", "For those who lack it."),
+        statistic("gain_with", "The chance of gaining the later one, for those who hold the earlier."),
+        statistic("gain_without", "For those who lack it."),
         *with_interval("advantage", "The difference.", DIFFERENCE),
         Column("helps", TEXT, "Whether it is above 0. `assumed` is by the hierarchy.", values=OUTCOMES),
         *with_interval(
@@ -232,9 +229,9 @@ STUDENT_GROWTH = Table(
         STUDENT_ID,
         *BETWEEN,
         ATTRIBUTE,
-        _share("probability_gained", "That they lacked it before and hold it after; null if unmeasured."),
-        _share("probability_lost", "The reverse."),
-        _share("probability_held", "That they hold it after, given every sitting."),
+        statistic("probability_gained", "That they lacked it before and hold it after; null if unmeasured."),
+        statistic("probability_lost", "The reverse."),
+        statistic("probability_held", "That they hold it after, given every sitting."),
         Column(
             "verdict",
             TEXT,

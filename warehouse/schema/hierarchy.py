@@ -12,7 +12,7 @@ from warehouse.schema import (
     Column,
     Table,
 )
-from warehouse.schema.pathways import share
+from warehouse.schema.declarations import share
 
 PREREQUISITE = Column("prerequisite", TEXT, "The attribute that must come first.")
 

@@ -1,14 +1,9 @@
 """Each item's probabilities and their standard errors, its Wald tests, and its row of the Q-matrix."""
 
 from warehouse.schema import BOOLEAN, DOUBLE, INTEGER, ITEM, ITEM_STEP, REASON, TEXT, Column, Table
-from warehouse.schema.declarations import AddedColumn
+from warehouse.schema.declarations import AddedColumn, statistic
 
 REDUCED = ("DINA", "DINO", "ACDM", "LLM", "RRUM")
-
-
-def statistic(name: str, description: str, low: float | None = 0, high: float | None = 1) -> Column:
-    """A number that need not exist."""
-    return Column(name, DOUBLE, description, bounds=(low, high), nullable=True)
 
 
 PROBABILITY_COLUMNS = (
@@ -64,10 +59,7 @@ WALD_CHOICES = Table(
         statistic("p_value", "That of the chosen model; null for G-DINA, which is not tested."),
         ITEM_STEP,
     ),
-    key=(
-        "item",
-        "step",
-    ),
+    key=("item", "step"),
 )
 
 QMATRIX_SUGGESTIONS = Table(

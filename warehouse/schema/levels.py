@@ -15,16 +15,11 @@ from warehouse.schema import (
     Table,
     View,
 )
+from warehouse.schema.declarations import share
 from warehouse.schema.design import STANDARD_LEVEL
 from warehouse.schema.diagnoses import ADVICE, DIAGNOSIS
 from warehouse.schema.inputs import STUDENT_PATTERNS
-from warehouse.schema.pathways import (
-    MAP_STUDENTS,
-    MEAN_THETA,
-    STEP,
-    STUDENTS_IN,
-    share,
-)
+from warehouse.schema.pathways import MAP_STUDENTS, MEAN_THETA, STEP, STUDENTS_IN
 
 LEVEL = Column("level", INTEGER, "The progression level, from 1.", bounds=(1, None))
 PLACEMENT = (

@@ -41,10 +41,7 @@ ITEM_FITS = Table(
         Column("mark_from", DOUBLE, "The least mark that passes the step."),
         Column("required", TEXT, "The attributes that it needs, written like a state.", nullable=True),
     ),
-    key=(
-        "item",
-        "step",
-    ),
+    key=("item", "step"),
 )
 
 ITEM_PROBABILITIES = Table(
@@ -101,9 +98,6 @@ ABILITY_ITEMS = Table(
         Column("difficulty", DOUBLE, "The ability at which half answer rightly.", nullable=True),
         ITEM_STEP,
     ),
-    key=(
-        "item",
-        "step",
-    ),
+    key=("item", "step"),
     required=True,
 )

@@ -17,12 +17,8 @@ from warehouse.schema import (
     View,
     count,
 )
+from warehouse.schema.declarations import share
 from warehouse.schema.diagnoses import TOTAL_SCORE
-
-
-def share(name: str, description: str, nullable: bool = False) -> Column:
-    return Column(name, DOUBLE, description, bounds=(0, 1), nullable=nullable)
-
 
 PATHWAY = Column("pathway", INTEGER, "1 is the dominant path, 2 the runner-up, then the others.", (1, None))
 STEP = Column("step", INTEGER, "Attributes mastered so far, from 0.", bounds=(0, None))

@@ -16,7 +16,7 @@ from warehouse.schema import (
     View,
     count,
 )
-from warehouse.schema.item_tests import statistic
+from warehouse.schema.declarations import statistic
 from warehouse.schema.models import MODEL_FITS
 
 MOST_ITEMS_FOR_ALL_PAIRS = 300  # by judgement: the number of pairs grows with the square of the items
