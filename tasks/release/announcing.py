@@ -15,7 +15,8 @@ from tasks.release.restating import restate_soon, show_report, tag_flow_run
 from tasks.release.standing import completed_name, line_on
 from tasks.reports.charts.pathway_map import PathwayMap
 from tasks.reports.contents.results import Results
-from tasks.reports.pages.cohort import plain, summary_markdown, write_cohort_report
+from tasks.reports.pages.cohort import write_cohort_report
+from tasks.reports.pages.markdown import escaped, summary_markdown
 from tasks.runtime.faults import explained, respelled
 from tasks.runtime.prefect_tasks import announced, progress
 from tasks.runtime.run import Run
@@ -70,7 +71,7 @@ def write_report(run: Run) -> None:
     if flow_run.id:
         get_run_logger().info(f"The cohort report is {file}. The artifact `report` leads to it.")
         results = _results(run)
-        summary = respelled(summary_markdown(results).replace(plain("--"), "--"))
+        summary = respelled(summary_markdown(results).replace(escaped("--"), "--"))
         show("summary", "What the run found", lambda: summary)
         if len(results.determined) > 1:
             picture = image(PathwayMap(results).picture())

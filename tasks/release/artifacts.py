@@ -14,7 +14,7 @@ from prefect.client.schemas.filters import ArtifactFilter
 from prefect.client.schemas.objects import Artifact
 from prefect.runtime import flow_run
 
-from tasks.reports.pages.cohort import plain
+from tasks.reports.pages.markdown import escaped
 from tasks.runtime.faults import respelled
 from tasks.runtime.prefect_tasks import progress
 
@@ -66,7 +66,7 @@ def pin(key: str, folder: Path, headline: str, markdown: str) -> None:
 
 def _link(pinned: Artifact) -> str:
     about = pinned.metadata_ or {}
-    return f"[{about['headline']}](/artifacts/artifact/{pinned.id}), in {plain(about['folder'])}"
+    return f"[{about['headline']}](/artifacts/artifact/{pinned.id}), in {escaped(about['folder'])}"
 
 
 def show_inbox(inbox: Path, notices: Sequence[str]) -> None:
@@ -82,7 +82,7 @@ def wait_until_shown() -> None:
 def section(title: str, lines: Sequence[str]) -> str:
     more = [f"And {len(lines) - MOST_LINES} more."] if len(lines) > MOST_LINES else []
     return "\n".join(
-        [f"### {title}", *(f"- {plain(respelled(line))}" for line in [*lines[:MOST_LINES], *more])]
+        [f"### {title}", *(f"- {escaped(respelled(line))}" for line in [*lines[:MOST_LINES], *more])]
     )
 
 

@@ -19,7 +19,8 @@ from tasks.release.deciding import left_behind
 from tasks.release.products import publisher
 from tasks.release.standing import HELD, approval, sentence_on, standing_of
 from tasks.reports.contents.results import Results
-from tasks.reports.pages.cohort import COHORT_REPORT, cohort_report, plain
+from tasks.reports.pages.cohort import COHORT_REPORT, cohort_report
+from tasks.reports.pages.markdown import escaped
 from tasks.reports.terminal.differences import describe
 from warehouse.errors import Refusal
 from warehouse.history import History
@@ -41,7 +42,7 @@ class SignOffPages:
         """Writes the artifact `sign-off`: each run that awaits approval, and then what is published."""
         parts = [] if self.held else ["## Nothing awaits approval"]
         for run in sorted(self.held, key=lambda run: (run.exam, run.year)):
-            parts += [f"## {plain(run.exam)} {run.year} awaits approval", *self._about(run)]
+            parts += [f"## {escaped(run.exam)} {run.year} awaits approval", *self._about(run)]
         released = {(run.exam, run.year) for run in self.snapshot.runs if run.status == "published"}
         if rows := [self._row(*each) for each in sorted(released, key=lambda each: (each[0], -each[1]))]:
             parts += ["## Published", "\n".join(["|Cohort|Run|Reports|Earlier runs|", "|-|-|-|-|", *rows])]
@@ -50,23 +51,23 @@ class SignOffPages:
     def of_run(self, run_id: str) -> str:
         """Writes the artifact `report`. Where the server has no page to link to, it holds the report."""
         if not (run := self.snapshot.accepted_run(run_id)):
-            return plain(f"Run {run_id} {standing_of(self.snapshot, run_id).predicate}")
+            return escaped(f"Run {run_id} {standing_of(self.snapshot, run_id).predicate}")
         file = self.store.reports(run_id) / COHORT_REPORT
-        parts = [*self._about(run), f"The report's file is {plain(str(file))}"]
+        parts = [*self._about(run), f"The report's file is {escaped(str(file))}"]
         parts.append(f"[All that awaits approval, or is published]({SIGN_OFF_PAGE})")
         if not self._has_report_page:
             parts.append(unstyled(cohort_report(Results.of(self.store, run))))
         return "\n\n".join(parts)
 
     def _about(self, run: RunEntry) -> Iterator[str]:
-        yield f"**{plain(sentence_on(self.snapshot, run.run_id))}**"
+        yield f"**{escaped(sentence_on(self.snapshot, run.run_id))}**"
         yield self.reports(run)
         if standing_of(self.snapshot, run.run_id).name == HELD:
             yield "### What approving would change"
             try:
                 yield from self._changes(run)
             except Refusal as refusal:
-                yield f"**{plain(str(refusal))}**"
+                yield f"**{escaped(str(refusal))}**"
             yield self._decisions(run)
             yield f"In a terminal:\n\n    {approval(self.store, run.run_id)}"
 
@@ -79,7 +80,7 @@ class SignOffPages:
         else:
             students = Results.of(self.store, run).n_students
             yield f"The year has no published results. It would get those of {students:,} students."
-        yield from (f"Afterwards: {plain(line)}" for line in left_behind(after, run.exam))
+        yield from (f"Afterwards: {escaped(line)}" for line in left_behind(after, run.exam))
 
     def _decisions(self, run: RunEntry) -> str:
         forms = [self._form("Approve", APPROVE, run=run.run_id)]
@@ -90,7 +91,7 @@ class SignOffPages:
     def _row(self, exam: str, year: int) -> str:
         run = self.snapshot.current_run(exam, year)
         cells = (
-            f"{plain(exam)} {year}",
+            f"{escaped(exam)} {year}",
             f"{run.run_id if run else 'Withdrawn'}<br>{self._undoing(exam, year)}",
             self.reports(run, "Cohort", "Schools") if run else "",
             "<br>".join(each.run_id for each in self.snapshot.released_runs(exam, year) if each != run),

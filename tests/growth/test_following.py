@@ -9,8 +9,8 @@ import pytest
 
 from benchmarks.growth import cohort, paper
 from tasks.products.growth.groups import _shown
-from tasks.reports.contents.notes import scale_note
 from tasks.reports.contents.results import Results
+from tasks.reports.contents.standards import scale_note
 from tests.growth.reading import OPEN, read_every_page
 from warehouse.errors import Refusal
 

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from tasks.products.comparison import pairs
-from tasks.reports.contents.notes import scale_note
 from tasks.reports.contents.results import Results
+from tasks.reports.contents.standards import scale_note
 from warehouse.errors import Refusal
 
 CHANGES = "select * exclude (comparison_id) from cohort_changes order by all"

@@ -33,6 +33,11 @@ DIRECTION = (
 )
 
 
+def is_gain(before: str, after: str) -> bool:
+    """Whether a move between two states gains some attribute, and loses none."""
+    return before != after and all(map(str.__le__, before, after))
+
+
 def is_contradicted(step: StoredRow) -> bool:
     return "contradicted" in (step.comes_first, step.helps)
 
@@ -84,6 +89,11 @@ class GrowthResults:
     def sittings(self) -> list[str]:
         return [row.sitting for row in self.tables[schema.GROWTH_SITTINGS]]
 
+    @cached_property
+    def attributes(self) -> list[str]:
+        """The attributes, in the order of a state's digits."""
+        return list(dict.fromkeys(row.attribute for row in self.tables[schema.SITTING_MASTERY]))
+
     @property
     def fit(self) -> StoredRow:
         return self.tables[schema.GROWTH_FIT][0]
@@ -93,8 +103,7 @@ class GrowthResults:
 
     def held(self, state: str) -> list[str]:
         """The attributes that a state of `state_moves` holds."""
-        names = dict.fromkeys(row.attribute for row in self.tables[schema.SITTING_MASTERY])
-        return [name for name, digit in zip(names, state, strict=True) if digit == "1"]
+        return [name for name, digit in zip(self.attributes, state, strict=True) if digit == "1"]
 
     def size(self, row: StoredRow) -> str:
         """A change in ability, with its interval."""

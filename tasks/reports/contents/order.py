@@ -5,8 +5,9 @@ from itertools import groupby
 
 from tasks.analysis.pathways.profiles import PathStep, students_on
 from tasks.reports.contents.caveats import HALVES_DIFFER
-from tasks.reports.contents.notes import notes, order_note
+from tasks.reports.contents.notes import notes
 from tasks.reports.contents.results import Results
+from tasks.reports.contents.standards import order_note
 from tasks.wording.sentences import percent
 from warehouse.schema.pathways import LEARNING_ORDER
 from warehouse.schema.runs import FINDINGS

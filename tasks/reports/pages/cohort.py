@@ -1,6 +1,5 @@
-"""The cohort report for the board, and its summary for the flow run's page. They hold no student's data."""
+"""The cohort report for the board. It holds no student's data."""
 
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
@@ -9,19 +8,17 @@ from tasks.analysis.statistics.precision import stored_summary
 from tasks.reports.charts.distributions import score_chart, total_chart
 from tasks.reports.charts.ladder import Ladder
 from tasks.reports.charts.pathway_map import PathwayMap
-from tasks.reports.contents.caveats import EVERYTHING, caveats, skill_caveats
+from tasks.reports.contents.caveats import caveats, skill_caveats
 from tasks.reports.contents.groups import groupings
 from tasks.reports.contents.headlines import doubts, headlines, skills_add
 from tasks.reports.contents.results import Results
 from tasks.reports.contents.totals import facility, usual_totals
 from tasks.reports.pages.rendering import in_its_numerals, render
 from tasks.runtime.stored import StoredRun
-from tasks.wording.sentences import number, percent
 from warehouse.errors import Refusal
 from warehouse.files import replace_bytes
 from warehouse.folders import Folder
 from warehouse.integrity import naming_damage
-from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 from warehouse.schema.pathways import SCORE_SPREAD
 from warehouse.snapshot import RunEntry
 from warehouse.store import Warehouse
@@ -79,25 +76,3 @@ def renew_cohort_report(warehouse: Warehouse, run: RunEntry) -> None:
     with suppress(OSError, Refusal), naming_damage(warehouse.folder(run).path):
         (warehouse.reports(run.run_id) / COHORT_REPORT).unlink()
         write_cohort_report(warehouse, run)
-
-
-def summary_markdown(results: Results) -> str:
-    t = results.words
-    lines = [f"# {plain(results.title)} {results.run.year}", ""]
-    lines += [f"{t('page.students')}: {number(results.n_students)}", ""]
-    lines += [f"- {plain(each.text)}" for each in caveats(results).get(EVERYTHING, [])]
-    lines += [
-        f"- **{plain(each.lead)}** {plain(each.detail)}" for each in (*doubts(results), *headlines(results))
-    ]
-    lines += ["", f"|{t('mastery.columns')}|", "|---|---|---|"] if results.determined else []
-    for row in results.tables[ATTRIBUTE_MASTERY] if results.determined else ():
-        attribute = results.attributes[row.attribute]
-        estimate = percent(row.mastery) if row.attribute in results.determined else t("band.undetermined")
-        interval = t.span(row.mastery_low, row.mastery_high)
-        lines.append(f"|{plain(attribute.name)}|{plain(estimate)}|{plain(interval)}|")
-    return "\n".join(lines)
-
-
-def plain(text: str) -> str:
-    """Escapes punctuation as character references, so that it is read as neither Markdown nor HTML."""
-    return re.sub(r"[!-/:-@\[-`{-~]", lambda sign: f"&#{ord(sign[0])};", " ".join(text.split()))

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from tasks.reports.charts.pathway_map import PathwayMap, moves_map
-from tasks.reports.contents.growth import GrowthResults, is_contradicted
+from tasks.reports.charts.moves_map import moves_map
+from tasks.reports.charts.pathway_map import PathwayMap
+from tasks.reports.contents.growth import GrowthResults, is_contradicted, is_gain
 from tasks.reports.contents.student_growth import Followed, FollowedStudents
 from tasks.reports.pages.bundles import _write_zip, file_stems
 from tasks.reports.pages.rendering import render
@@ -100,7 +101,7 @@ def _board_page(growth: GrowthResults) -> str:
         groups=grouped(growth.tables[GROUP_TRANSITIONS], lambda row: row.grouped_by),
         picture=picture,
         profiles=PathwayMap(growth.runs[0]).drawn if picture else [],
-        gains=[row for row in changed if all(map(str.__le__, row.from_state, row.to_state))],
+        gains=[row for row in changed if is_gain(row.from_state, row.to_state)],
     )
 
 

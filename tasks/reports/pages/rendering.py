@@ -11,8 +11,9 @@ from jinja2.utils import missing
 from markupsafe import Markup, escape
 
 from tasks.reports.charts.canvas import words_of
-from tasks.reports.contents.notes import grade_note, notes, order_note, reasons, scale_note, standard_note
+from tasks.reports.contents.notes import notes, reasons
 from tasks.reports.contents.results import Results
+from tasks.reports.contents.standards import grade_note, order_note, scale_note, standard_note
 from tasks.runtime.stored import by
 from tasks.study.reports import Language
 from tasks.wording.sentences import (

@@ -15,17 +15,9 @@ from tasks.reports.contents.headlines import (
     order,
     without_verdicts,
 )
-from tasks.reports.contents.notes import (
-    Note,
-    condensed,
-    grade_note,
-    most_pressing,
-    notes,
-    plainly,
-    scale_note,
-    standard_note,
-)
+from tasks.reports.contents.notes import Note, condensed, most_pressing, notes, plainly
 from tasks.reports.contents.results import Results
+from tasks.reports.contents.standards import grade_note, scale_note, standard_note
 from tasks.reports.pages.cohort import COHORT_REPORT
 from tasks.reports.terminal.comparison import LabelledText, link_lines
 from tasks.runtime.stored import StoredRow
