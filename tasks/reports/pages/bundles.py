@@ -32,18 +32,17 @@ def write_student_bundles(
     pages = StudentPages(results)
 
     def write(_: GroupValues, rows: pl.DataFrame, file: Path) -> int:
-        names = (f"{stem}.html" for stem in file_stems([(each,) for each in rows["student_id"]]))
-        contents = (pages.page(each).encode() for each in students(rows))
-        _write_zip(file, zip(names, contents, strict=True), rows.height)
+        write_zip(file, rows["student_id"], map(pages.page, students(rows)))
         return rows.height
 
     return _each_group(results, by, within, folder, ".zip", write)
 
 
-def _write_zip(file: Path, members: Iterable[tuple[str, bytes]], count: int) -> None:
-    """Deflates with ISA-L, which takes a third of zlib's time. A plain ZIP file holds 65,535 members."""
-    now, method = datetime.now(), ZIP_32 if count < 2**16 else ZIP_64
-    entries = ((name, now, S_IFREG | 0o600, method, [content]) for name, content in members)
+def write_zip(file: Path, ids: pl.Series, pages: Iterable[str]) -> None:
+    """Writes each student's page under their id. ISA-L deflates them in a third of zlib's time."""
+    now, method = datetime.now(), ZIP_32 if len(ids) < 2**16 else ZIP_64  # the former holds 65,535 members
+    members = zip(file_stems([(each,) for each in ids]), pages, strict=True)
+    entries = ((f"{stem}.html", now, S_IFREG | 0o600, method, [page.encode()]) for stem, page in members)
     deflater: Callable[[], Any] = partial(isal_zlib.compressobj, 1, wbits=-isal_zlib.MAX_WBITS)
     with file.open("xb") as bundle:
         bundle.writelines(stream_zip(entries, get_compressobj=deflater, extended_timestamps=False))

@@ -1,7 +1,7 @@
 """The reports of growth: for the board, which names nobody; for a class; and for a student."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,8 +10,10 @@ import polars as pl
 from tasks.reports.charts.moves_map import moves_map
 from tasks.reports.charts.pathway_map import PathwayMap
 from tasks.reports.contents.growth import GrowthResults, is_contradicted, is_gain
+from tasks.reports.contents.growth_headlines import doubts, headlines, unmeasured
 from tasks.reports.contents.student_growth import Followed, FollowedStudents
-from tasks.reports.pages.bundles import _write_zip, file_stems
+from tasks.reports.pages.bundles import file_stems, write_zip
+from tasks.reports.pages.classes import GroupValues
 from tasks.reports.pages.rendering import render
 from tasks.runtime.stored import grouped
 from warehouse.destinations import filling
@@ -20,9 +22,7 @@ from warehouse.schema.growth import GROUP_TRANSITIONS, STATE_MOVES, STUDENT_GROW
 
 LISTED_MOVES = 8
 NEEDS = ("not_yet", "lost", "lacking")  # the verdicts that call for a lesson
-URGENCY = ("fell", "rose", "level")  # the order of a class's changes in ability
-
-GroupValues = Mapping[str, str | None]
+URGENCY = ("fell", "rose", "unclear")  # the order of a class's changes in ability
 
 
 class Need(NamedTuple):
@@ -50,7 +50,7 @@ def growth_report(
     if ids:
         rows = rows.filter(pl.col("sittings") > 1, student_id=ids[0])
     students = list(followed.of(_require_some(rows)["student_id"]))
-    return _class_page(growth, groups, students) if groups else _page("student", growth, student=students[0])
+    return _class_page(growth, groups, students) if groups else next(_student_pages(growth, students))
 
 
 def write_growth_reports(
@@ -72,9 +72,7 @@ def write_growth_reports(
                 page = _class_page(growth, {**within, **dict(zip(by, key, strict=True))}, list(students))
                 (draft / f"{stem}.html").write_text(page, "utf-8")
             else:
-                names = (f"{name}.html" for name in file_stems(own.select("student_id").rows()))
-                pages = (_page("student", growth, student=student).encode() for student in students)
-                _write_zip(draft / f"{stem}.zip", zip(names, pages, strict=True), own.height)
+                write_zip(draft / f"{stem}.zip", own["student_id"], _student_pages(growth, students))
     return len(parts) if each == "group" else rows.height
 
 
@@ -95,6 +93,7 @@ def _board_page(growth: GrowthResults) -> str:
     return _page(
         "board",
         growth,
+        headlines=headlines(growth),
         counts=Counter({row[:-1]: row[-1] for row in verdicts.rows()}),
         is_contradicted=is_contradicted,
         moves=[row for own in moves.values() for row in own[:LISTED_MOVES]],
@@ -127,6 +126,8 @@ def _class_page(growth: GrowthResults, group: GroupValues, students: list[Follow
     return _page(
         "class",
         growth,
+        unmeasured=unmeasured(growth),
+        doubts=doubts(growth),
         group=group,
         students=students,
         reports={each.student_id: each.reports for each in students},
@@ -137,6 +138,11 @@ def _class_page(growth: GrowthResults, group: GroupValues, students: list[Follow
         needs=_needs(students, pairs[0]) if pairs else [],
         abilities=[row for row in own if (row.group_name or "") == (group[row.grouped_by] or "")],
     )
+
+
+def _student_pages(growth: GrowthResults, students: Iterable[Followed]) -> Iterator[str]:
+    cautions = {"unmeasured": unmeasured(growth), "doubts": doubts(growth)}
+    return (_page("student", growth, student=student, **cautions) for student in students)
 
 
 def _needs(students: list[Followed], pair: tuple[str, str]) -> list[Need]:

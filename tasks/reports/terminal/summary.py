@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from tasks.intake.notes import ACCOUNT
 from tasks.planning.files import as_csv
+from tasks.reports.contents import growth_headlines
 from tasks.reports.contents.caveats import UNDECLARED_PASSAGES, bearing, general
 from tasks.reports.contents.growth import GrowthResults
 from tasks.reports.contents.headlines import (
@@ -169,6 +170,6 @@ def describe_growth(warehouse: Warehouse, exam: str) -> str:
     growth = GrowthResults.of(warehouse, exam, "en")
     paragraphs = [
         f"{each.lead}\n{textwrap.fill(each.detail, WIDTH, initial_indent='  ', subsequent_indent='  ')}"
-        for each in growth.headlines()
+        for each in growth_headlines.headlines(growth)
     ]
     return "\n".join([*paragraphs, growth.words("terminal.growth_next", exam=growth.name)])
