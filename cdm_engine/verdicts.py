@@ -28,8 +28,9 @@ class Verdicts:
 def judge(
     mastery: FloatArray, is_tested: BoolArray, is_misfit: BoolArray, order: IntArray, is_clear: bool
 ) -> Verdicts:
-    """`order` has the determined attributes, as they are learnt. No verdict or advice rests on any other.
+    """Gives each student their verdicts, and advice on what to learn next.
 
+    `order` has the determined attributes, as they are learnt. No verdict or advice rests on any other.
     If that order `is_clear`, the advice is its first attribute that is more likely lacking than held; failing
     that, the first that is not clearly mastered. Otherwise nothing rests on the order: the advice is every
     attribute that is not mastered, or failing that every unclear one, and there are no splinter skills.
@@ -51,7 +52,7 @@ def judge(
 
 
 def splinters(is_held: BoolArray, is_lacking: BoolArray, order: IntArray) -> BoolArray:
-    """Held without most, and two or more, of the attributes that are usually learnt earlier."""
+    """Marks each attribute that is held without most, and two or more, of those usually learnt earlier."""
     lacking = np.cumsum(is_lacking[:, order], axis=1, dtype=np.int16)
     is_splinter = np.zeros_like(is_held)
     is_splinter[:, order] = is_held[:, order] & (lacking >= 2) & (2 * lacking > np.arange(len(order)))

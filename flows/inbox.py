@@ -19,7 +19,7 @@ from flows.endings import attended, completed
 from flows.fields import OptionalPath, lasting_folder, warehouse_of
 from flows.ingest import ingest_year
 from flows.subflows import outcomes, subflows
-from tasks.intake.deliveries import TABLES, Delivery, survey, turn
+from tasks.intake.deliveries import TABLES, Delivery, inbox_lock, survey
 from tasks.release.artifacts import in_background, show_inbox
 from tasks.release.restating import restate_soon
 from tasks.release.standing import line_on
@@ -58,7 +58,7 @@ def empty_inbox(inbox: OptionalPath = None, hold: bool = False, warehouse: Optio
     _drop_overdue_polls()
     inbox, warehouse = lasting_folder("inbox", inbox, "COGPATH_INBOX", Path.is_dir), warehouse_of(warehouse)
     try:
-        held = turn(inbox).acquire()
+        held = inbox_lock(inbox).acquire()
     except Timeout:
         return completed(None, "An earlier run is still at work on this inbox.", IDLE)
     with held:

@@ -81,18 +81,18 @@ class QMatrix:
 
     @property
     def rows(self) -> BoolArray:
-        """As stated: one for each item, or for each of its steps."""
+        """The stated rows: one for each item, or for each of its steps."""
         pairs = zip(self.items, self.entries, strict=True)
         return np.vstack([self.by_step.get(item, row) for item, row in pairs])
 
     @property
     def stated(self) -> Self:
-        """Without what a review found."""
+        """The matrix as the experts gave it, without what a review found."""
         return replace(self, mended={}, loose=frozenset())
 
     @property
     def working(self) -> Self:
-        """With the mended rows in place of the stated ones."""
+        """The matrix that models are fitted with: the mended rows stand in place of the stated ones."""
         entries = self.entries.copy()
         for item, rows in self.mended.items():
             entries[self.items.index(item)] = rows.any(axis=0)

@@ -128,7 +128,7 @@ class Sampling:
         return float(self._design_effect(patterns.weights, values, axis=None))
 
     def _design_effect(self, weights: FloatArray, values: FloatArray, axis: int | None) -> FloatArray:
-        """It holds Student's factor for few clusters or replicates.
+        """The design effect, which includes Student's factor for few clusters or replicates.
 
         A few clusters can agree by chance, so it is at least what unequal weights alone would give. Only
         replicates, which know the strata, can show that it is less.
@@ -186,7 +186,7 @@ class Sampled(NamedTuple):
         return Sampled(patterns, self.sampling.regrouped(patterns.index))
 
     def thinned(self, most: float, seed: int = 0) -> "Sampled":
-        """All the students, or of more a random sample of about `most`. It has no replicate weights."""
+        """A random sample of about `most` students, without replicate weights; or all, if no more sat."""
         (patterns, sampling), rng = self, np.random.default_rng(seed)
         if patterns.n_students <= most:
             return self

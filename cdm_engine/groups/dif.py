@@ -78,7 +78,7 @@ def _is_material(gap: Gap, least_size: float, tests: int) -> bool:
 
 
 def _moves(side: Sampled, posterior: Posterior) -> ItemMoves:
-    """Once the items move, graded skills' correlations would only fit the nodes' gaps, so they are held."""
+    """One group's item moves. Graded skills' correlations are held, as they would only fit the nodes."""
     students = affordable(side, posterior.space).on(posterior.fit.categories_of(side.patterns.items))
     model = posterior.on(students.patterns)
     space = model.space.marginal if posterior.mastery_model == "graded" else model.space

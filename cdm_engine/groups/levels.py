@@ -17,7 +17,7 @@ FEW_STUDENTS = 5
 
 
 def level_shares(group: Sample, levels: IntArray, count: int, rounding: Rounding = EXACT) -> CredibleInterval:
-    """`levels` gives each row's, from 0 to `count` - 1.
+    """The group's share at each level. `levels` gives each row's level, from 0 to `count` - 1.
 
     A rounded group's interval is found from its rounded shares and size, so it adds no digits to them.
     """
@@ -41,7 +41,7 @@ def _design_effects(group: Sample, is_at: FloatArray) -> FloatArray:
 
 
 def _wilson(shares: FloatArray, sizes: FloatArray, z: float) -> FloatArray:
-    """The end that lies `z` of its own standard errors from each share."""
-    shares, pull = shares.clip(0, 1), z**2 / sizes
-    reach = z * np.sqrt((shares * (1 - shares) + pull / 4) / sizes)
-    return np.asarray((shares + pull / 2 + reach) / (1 + pull))
+    """Wilson's limit: the true share from which the observed one lies `z` standard errors away."""
+    shares, pseudo_share = shares.clip(0, 1), z**2 / sizes
+    half_width = z * np.sqrt((shares * (1 - shares) + pseudo_share / 4) / sizes)
+    return np.asarray((shares + pseudo_share / 2 + half_width) / (1 + pseudo_share))

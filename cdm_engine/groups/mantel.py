@@ -62,7 +62,7 @@ class Matching:
                 with_item = (each + own[j] for each, own in zip(sums, terms, strict=True))
                 length = usual + self._deviations[j]
                 strata = common if is_counted[j] else [self._strata(each, length) for each in with_item]
-                tables.append(Table.of(sides, strata, j))
+                tables.append(StratifiedTable.of(sides, strata, j))
             is_clean = np.ones_like(is_counted)
             is_clean[items] = [not table.is_class_c for table in tables]
             if np.array_equal(is_clean, is_counted) or 2 * is_clean[items].sum() < len(items):
@@ -91,19 +91,20 @@ class Matching:
         ]
 
     @cached_property
-    def _leads(self) -> list[FloatArray]:
+    def _centred_marks(self) -> list[FloatArray]:
         return [marks - marks @ shares for marks, shares in self._marks]
 
     @cached_property
     def _deviations(self) -> list[float]:
         return [
-            math.sqrt(leads**2 @ shares) for leads, (_, shares) in zip(self._leads, self._marks, strict=True)
+            math.sqrt(leads**2 @ shares)
+            for leads, (_, shares) in zip(self._centred_marks, self._marks, strict=True)
         ]
 
     @cached_property
     def _lookups(self) -> list[FloatArray]:
         """Per item: `_terms` by category. MISSING takes the last column, which is 0."""
-        pairs = zip(self._leads, self._deviations, strict=True)
+        pairs = zip(self._centred_marks, self._deviations, strict=True)
         return [np.pad(np.broadcast_arrays(*each), ((0, 0), (0, 1))) for each in pairs]
 
     @cached_property
@@ -112,14 +113,14 @@ class Matching:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class StratifiedTable:
     """One item's answers, by group and total. The common odds ratio is ΣR / ΣS, over the strata."""
 
     sides: tuple[Sampled, Sampled]
     cells: list[IntArray]  # per side: each row's stratum and category, with a first category for MISSING
     counts: FloatArray  # (sides, strata, categories), weighted
-    categories: slice  # those that are compared, among all of the item's and MISSING
-    width: int  # how many those all are
+    categories: slice  # of that width: the categories that are compared
+    width: int  # the number of the item's categories, with MISSING
 
     @classmethod
     def of(cls, sides: tuple[Sampled, Sampled], strata: list[IntArray], item: int) -> Self:
@@ -134,7 +135,7 @@ class Table:
 
     @property
     def is_class_c(self) -> bool:
-        """The ratio is much cheaper than its error, and mostly settles this alone."""
+        """Whether the ETS class is C. The costly error is computed only if the ratio is large enough."""
         return (
             DELTA * abs(self._logits) >= LARGE_DELTA and ets_class(Gap(self._logits, self._error, 0)) == "C"
         )
@@ -152,7 +153,7 @@ class Table:
         return gaps
 
     @cached_property
-    def _leads(self) -> FloatArray:
+    def _cuts_between(self) -> FloatArray:
         """(categories, categories): the cuts by which the first lies above the second."""
         places = np.arange(self.counts.shape[2], dtype=float)
         return np.maximum(places[:, None] - places, 0)
@@ -165,7 +166,7 @@ class Table:
     def _terms(self) -> FloatArray:
         """(2, strata): R and S."""
         reference, focal = self.counts
-        pairs = [np.vecdot(focal @ each, reference) for each in (self._leads, self._leads.T)]
+        pairs = [np.vecdot(focal @ each, reference) for each in (self._cuts_between, self._cuts_between.T)]
         return np.asarray(pairs * self._inverse_sizes)
 
     @cached_property
@@ -180,9 +181,9 @@ class Table:
 
     @cached_property
     def _error(self) -> float:
-        """By linearisation. It follows the design, but is at least that of independent students."""
+        """The standard error by linearisation, under the design. It is at least independent students'."""
         (r, s), (r_sum, s_sum), (reference, focal) = self._terms, self._sums, self.counts
-        kernel = self._leads / r_sum - self._leads.T / s_sum
+        kernel = self._cuts_between / r_sum - self._cuts_between.T / s_sum
         gradients, variance = np.zeros((2, len(r), self.width)), 0.0
         by_cell = np.array([focal @ kernel, reference @ kernel.T]) - (r / r_sum - s / s_sum)[:, None]
         gradients[..., self.categories] = by_cell * self._inverse_sizes[:, None]

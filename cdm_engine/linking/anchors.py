@@ -26,9 +26,7 @@ from cdm_engine.model.items import HIGHEST, LOWEST
 from cdm_engine.model.space import LatentModel, LatentSpace
 
 WIDE = 0.2  # by judgement: a point fit's attribute is undetermined if its interval for mastery is wider
-CALIBRATING = (
-    5000  # students, by judgement: screening fits each year's anchors again, so a rough model serves
-)
+CALIBRATING = 5000  # students, by judgement: screening refits the anchors, so a rough model serves
 
 Steps = tuple[Categories, Categories]  # an anchor's categories in the earlier and in the later year
 
@@ -88,7 +86,7 @@ class Calibration:
         return [set(compress(self.attributes, fit.required[row])) for row in fit.item_steps.spans[item]]
 
     def stated(self, item: str, categories: Categories) -> list[set[str]]:
-        """Those that the board states for each of these steps."""
+        """The attributes that the board states for each of the item's steps, in these categories."""
         rows = self.posterior.fit.qmatrix.stated.select([item]).step_rows({item: categories})
         return [set(compress(self.attributes, row)) for row in rows]
 
@@ -110,12 +108,14 @@ class Anchors:
         return replace(self, names={item: self.names[item] for item in items})
 
     def is_recoded(self, item: str) -> bool:
+        """Whether the two years' Q-matrices state different attributes for this anchor."""
         if not (self.before.determined and self.after.fit):
             return False
         first, second = self.steps[item]
         return self.before.stated(self.names[item], first) != self.after.stated(item, second)
 
     def is_pooled_alike(self, item: str) -> bool:
+        """Whether both years' models have just the anchor's common steps."""
         own = self.before.abilities.categories[self.names[item]], self.after.abilities.categories[item]
         return all(whole.cuts == common.cuts for whole, common in zip(own, self.steps[item], strict=True))
 
@@ -152,7 +152,7 @@ class Anchors:
 
     @cached_property
     def for_skills(self) -> "Anchors":
-        """The same, among as many students as the diagnostic model can afford."""
+        """These anchors, with each cohort thinned to as many students as the diagnostic model can afford."""
         space = self.before.posterior.space
         return replace(self, before=self.before.affordable(space), after=self.after.affordable(space))
 
@@ -162,7 +162,7 @@ class Anchors:
         return self.before.posterior.fit.qmatrix.working.select(list(self.names.values())).entries
 
     def on_shown_skills(self) -> "Anchors":
-        """The same without a Q-matrix: the earlier cohort gets a model of any skills that the anchors show.
+        """For a link without a Q-matrix, gives the earlier cohort a model of the skills that anchors show.
 
         Its own answers serve best, since an anchor that leaked to some students goes with any other that did.
         If they are unknown the later answers serve, and the earlier cohort enters by its margins alone.

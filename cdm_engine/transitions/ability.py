@@ -65,7 +65,7 @@ class AbilityGrowth:
         return self._standardised(self._everyone)
 
     def of_group(self, students: IntArray, clusters: IntArray | None = None) -> Means:
-        """`clusters` has an entry for each of them, and replaces the panel's."""
+        """These students' means. `clusters` has an entry for each of them, and replaces the panel's."""
         own = self.likelihood.of_students(students)
         if clusters is not None:
             own = replace(own, panel=replace(own.panel, clusters=clusters))
@@ -92,10 +92,11 @@ class AbilityGrowth:
 
     @property
     def _unit(self) -> float:
+        """The cohort's standard deviation at the first sitting, on the items' scale."""
         return float(np.exp(self._everyone.estimate[-1]))
 
     def _moments(self, own: AbilityLikelihood) -> _Moments:
-        """Its students have a distribution of their own, whose prior is centred on the calibration's."""
+        """Estimates these students' own distribution, with the items held and the calibration as prior."""
         cut, rng = own.n_held, np.random.default_rng(0)
         scales, moved = own.scales[cut:], self.mode[:cut] + self.item_errors
         rows = np.vstack([own.means, np.eye(len(scales))[1]])
@@ -106,7 +107,10 @@ class AbilityGrowth:
             return _Moments(rows @ mode[cut:], sampling, found.item_errors * scales @ rows.T)
 
     def _standardised(self, own: _Moments) -> Means:
-        """By the delta method. A group's means covary with the cohort's deviation as the cohort's own do."""
+        """Puts the means in the cohort's standard deviations, with a covariance by the delta method.
+
+        A group's means are taken to covary with the cohort's deviation as the cohort's own do.
+        """
         means, everyone = own.estimate[:-1], self._everyone
         sampling = everyone.sampling.copy()
         sampling[:-1, :-1] = own.sampling[:-1, :-1]
@@ -138,7 +142,7 @@ def one_ability(items: Sequence[str]) -> QMatrix:
 
 
 def fit_ability_growth(panel: Panel, drifted: int = 0, seed: int = 0) -> AbilityGrowth:
-    """The panel's sittings have `one_ability` as their Q-matrix, and anchors must join them all.
+    """Fits a panel whose sittings have `one_ability` as their Q-matrix, and are all joined by anchors.
 
     `drifted` is how many more anchors the screening left out.
     """

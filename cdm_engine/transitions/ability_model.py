@@ -26,10 +26,10 @@ from cdm_engine.transitions.panel import Panel
 from cdm_engine.transitions.recursion import Markov, Smoothed, count, simulated_information
 
 NODES = np.linspace(-6, 6, 61)
-LEAST_SCATTER = 0.12  # of τ: a narrower normal's mean would cling to the nodes
+LEAST_TAU = 0.12  # a narrower normal's mean would cling to the nodes
 
 # The prior, by judgement. The scales of the means and the intercepts only keep them finite.
-USUAL_GUESS, USUAL_SLOPE, USUAL_SCATTER = -2.5, 0.9, 0.4  # the centres of logit c, b and τ
+USUAL_GUESS, USUAL_SLOPE, USUAL_TAU = -2.5, 0.9, 0.4  # the centres of logit c, b and τ
 COMMON = (1.5, 1.0)  # the standard deviations of logit c, and of the mean discrimination about 1
 OWN_DISCRIMINATION, INTERCEPT = 0.5, 3.0
 SHAPE = (0.3, 0.4)  # of ε and log κ
@@ -37,7 +37,7 @@ FIRST = (3.0, 0.3)  # of μ_1 and log σ
 MOVE = (3.0, 0.3, 0.7)  # of δ, b and log τ
 
 
-class Questions(NamedTuple):
+class ItemBlock(NamedTuple):
     """The distinct items that have equally many steps."""
 
     rows: IntArray  # (items, steps) among the panel's steps
@@ -49,24 +49,24 @@ class AbilityLikelihood:
     """The coefficients are `COMMON`, discriminations, intercepts, `SHAPE`, `FIRST`, and each `MOVE`."""
 
     panel: Panel
-    questions: list[Questions]
+    blocks: list[ItemBlock]
 
     @classmethod
     def of(cls, panel: Panel) -> Self:
         spans = {tuple(each.rows[own]) for each in panel.papers for own in each.item_steps.spans.values()}
-        firsts, questions = sorted(span[0] for span in spans), []
+        firsts, blocks = sorted(span[0] for span in spans), []
         for steps in sorted(set(map(len, spans))):
             rows = np.array(sorted(span for span in spans if len(span) == steps))
             own = len(COMMON) + np.hstack([np.searchsorted(firsts, rows[:, :1]), len(firsts) + rows])
-            questions.append(Questions(rows, np.pad(own, ((0, 0), (1, 0)))))
-        return cls(replace(panel, states=NODES[:, None] > 0), questions)
+            blocks.append(ItemBlock(rows, np.pad(own, ((0, 0), (1, 0)))))
+        return cls(replace(panel, states=NODES[:, None] > 0), blocks)
 
     def of_students(self, students: IntArray) -> Self:
         return replace(self, panel=self.panel.of_students(students))
 
     @cached_property
     def item_scales(self) -> FloatArray:
-        items = sum(len(each.rows) for each in self.questions)
+        items = sum(len(each.rows) for each in self.blocks)
         return np.array([*COMMON, *[OWN_DISCRIMINATION] * items, *[INTERCEPT] * len(self.panel.required)])
 
     @property
@@ -87,7 +87,7 @@ class AbilityLikelihood:
         return means
 
     def model(self, u: FloatArray) -> Markov:
-        shares = np.exp(self._logarithms(u[len(self.item_scales) :]))
+        shares = np.exp(self._log_probabilities(u[len(self.item_scales) :]))
         return Markov(self._curves(u)[0], shares[0], shares[1:].reshape(-1, len(NODES), len(NODES)))
 
     def at(self, u: FloatArray) -> tuple[float, FloatArray]:
@@ -125,7 +125,7 @@ class AbilityLikelihood:
     def _curves(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Success (steps, nodes), and the derivatives of its log odds (pairs, nodes)."""
         success, derivatives = np.zeros((len(self.panel.required), len(NODES))), []
-        for rows, places in self.questions:
+        for rows, places in self.blocks:
             guess, parameters = expit(USUAL_GUESS + u[0]) * (rows.shape[1] == 1), u[places[:, 1:]]
             parameters[:, 0] += 1 + u[1]
             known, jacobians = step_curves(parameters, NODES)
@@ -140,25 +140,27 @@ class AbilityLikelihood:
 
         Gives each one's step, and the (pairs, items' coefficients) that add up to its parameter.
         """
-        pairs = [np.broadcast_arrays(rows[..., None], places[:, None]) for rows, places in self.questions]
+        pairs = [np.broadcast_arrays(rows[..., None], places[:, None]) for rows, places in self.blocks]
         steps, places = np.hstack([np.reshape(each, (2, -1)) for each in pairs])
         design = places[:, None] == np.arange(len(self.item_scales))
         design[:, 1] = (places > 0) & (places < len(self.item_scales) - len(self.panel.required))
         return steps, sparse.csr_array(design, dtype=float)
 
-    def _logarithms(self, u: FloatArray) -> FloatArray:
-        """(1 + (sittings - 1) x nodes, nodes): of the first shares, and of the moves from each node."""
+    def _log_probabilities(self, u: FloatArray) -> FloatArray:
+        """(1 + (sittings - 1) x nodes, nodes): a row for the first sitting, and one per node and move."""
         shape, own = np.split(u, [len(SHAPE)])
-        means, (_, slopes, scatters) = self.means @ own, own[len(FIRST) :].reshape(-1, len(MOVE)).T[..., None]
+        means, (_, slopes, log_taus) = self.means @ own, own[len(FIRST) :].reshape(-1, len(MOVE)).T[..., None]
         centres = means[1:, None] + (USUAL_SLOPE + slopes) * (NODES - means[:-1, None])
-        variances = LEAST_SCATTER**2 + (USUAL_SCATTER * np.exp(scatters)) ** 2
+        variances = LEAST_TAU**2 + (USUAL_TAU * np.exp(log_taus)) ** 2
         moves = -((NODES - centres[..., None]) ** 2) / (2 * variances[..., None])
         rows = np.vstack([_sinh_arcsinh((NODES - own[0]) / np.exp(own[1]), *shape), *moves])
         return np.asarray(log_softmax(log_softmax(rows, axis=1).clip(LOWEST_LOGARITHM), axis=1))
 
     def _jacobian(self, u: FloatArray) -> FloatArray:
-        """Of the flattened logarithms, in the population's coefficients."""
-        return forward_differences(lambda own: self._logarithms(own).ravel(), u[len(self.item_scales) :])
+        """The Jacobian of the flattened log probabilities, in the population's coefficients."""
+        return forward_differences(
+            lambda own: self._log_probabilities(own).ravel(), u[len(self.item_scales) :]
+        )
 
 
 def _sinh_arcsinh(standardised: FloatArray, skewness: float, log_tails: float) -> FloatArray:

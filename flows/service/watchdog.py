@@ -10,7 +10,7 @@ from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.exceptions import ObjectNotFound
 
-from tasks.intake.deliveries import Delivery, survey, turn
+from tasks.intake.deliveries import Delivery, inbox_lock, survey
 from tasks.release.artifacts import show_inbox
 
 log = logging.getLogger("cogpath.inbox")
@@ -56,7 +56,7 @@ class Watchdog:
 
     def _unless_taken(self, deliveries: list[Delivery]) -> list[Delivery]:
         try:
-            with turn(self.inbox):
+            with inbox_lock(self.inbox):
                 return deliveries
         except Timeout:  # a run that someone else started is at work
             return []

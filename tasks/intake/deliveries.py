@@ -69,7 +69,7 @@ class Delivery:
         return _changed_at(self.marker("ready")) == self.marked_at
 
 
-def turn(inbox: Path) -> FileLock:
+def inbox_lock(inbox: Path) -> FileLock:
     """The lock that lets one run at a time work on the inbox. It raises Timeout rather than wait."""
     return FileLock(inbox / ".lock", blocking=False)
 
@@ -84,10 +84,10 @@ def survey(inbox: Path) -> tuple[list[Delivery], list[str]]:
                 deliveries.append(delivery)
             elif max(_changed_at(_marker(file, kind)) for kind in MARKERS) < _changed_at(file):
                 notices.append(f"{file} waits. Once the copy is complete, touch {file.name}.ready beside it.")
-    return deliveries, [*notices, *_strays(inbox)]
+    return deliveries, [*notices, *_unread(inbox)]
 
 
-def _strays(inbox: Path) -> Iterator[str]:
+def _unread(inbox: Path) -> Iterator[str]:
     """Describes each marker that has no file, and each file that no ingest would read."""
     named = {file for study in inbox.glob("[!.]*/*.toml") for file in _named_by(study)}
     for file in sorted(inbox.rglob("*")):

@@ -62,7 +62,10 @@ def read_table(folder: Folder | Scratch, table: Table) -> pl.DataFrame:
 
 
 def _found_by() -> pl.Expr:
-    """0.2.0 stored the two tests' figures, and judged them at these levels."""
+    """Judges the two tests from their stored figures, at the levels that 0.2.0 used.
+
+    It repeats `SkillEvidence.found_by` on purpose: if the engine's levels change, an old run's must not.
+    """
     by_shuffles = pl.col("p_value") <= 0.05
     by_gain = pl.col("held_out_skills") - pl.col("held_out_ability") > 2 * pl.col("gain_error")
     names = {3: "both", 2: "shuffles", 1: "held_out", 0: "neither"}

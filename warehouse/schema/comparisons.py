@@ -34,7 +34,13 @@ CHANGE = (
     Column(
         "change", DOUBLE, "The later share less the earlier; null if it is not known.", (-1, 1), nullable=True
     ),
-    Column("change_low", DOUBLE, "Its 95% interval, with the linking error: from.", (-1, 1), nullable=True),
+    Column(
+        "change_low",
+        DOUBLE,
+        "The lower end of its 95% interval, with the linking error.",
+        (-1, 1),
+        nullable=True,
+    ),
     Column("change_high", DOUBLE, "The upper end of that interval.", (-1, 1), nullable=True),
 )
 SHARES = (
@@ -79,9 +85,17 @@ COHORT_LINKS = Table(
         LINK,
         Column("anchors", INTEGER, "Declared anchors that both years have.", (0, None)),
         Column("drifted_anchors", INTEGER, "Those among them that drifted.", (0, None)),
-        Column("ability_change", DOUBLE, "In the earlier cohort's standard deviations.", nullable=True),
         Column(
-            "ability_change_low", DOUBLE, "Its 95% interval, with the linking error: from.", nullable=True
+            "ability_change",
+            DOUBLE,
+            "The change in mean ability, in the earlier cohort's standard deviations.",
+            nullable=True,
+        ),
+        Column(
+            "ability_change_low",
+            DOUBLE,
+            "The lower end of its 95% interval, with the linking error.",
+            nullable=True,
         ),
         Column("ability_change_high", DOUBLE, "The upper end of that interval.", nullable=True),
         Column("from_order", TEXT, "The attributes that both determine, in the earlier order of learning."),
@@ -100,7 +114,7 @@ COHORT_CHANGES = Table(
         ATTRIBUTE,
         LINK,
         *CHANGE,
-        Column("from_mastery", DOUBLE, "The earlier cohort's.", (0, 1), nullable=True),
+        Column("from_mastery", DOUBLE, "The earlier cohort's mastery.", (0, 1), nullable=True),
         Column("to_mastery", DOUBLE, "The later cohort's, on the same standard.", (0, 1), nullable=True),
         Column("linking_error", DOUBLE, "Standard error due to the choice of anchors.", nullable=True),
         Column("anchors", INTEGER, "Anchors that require the attribute and did not drift.", (0, None)),
@@ -165,7 +179,9 @@ ORDER_CHANGES = Table(
         ATTRIBUTE,
         Column("from_step", INTEGER, "Its place among them on the earlier dominant path.", (1, None)),
         Column("to_step", INTEGER, "Its place on the later one.", (1, None)),
-        Column("from_support", DOUBLE, "Share of resamples that take that step.", (0, 1), nullable=True),
+        Column(
+            "from_support", DOUBLE, "Its `learning_order.support` in the earlier year.", (0, 1), nullable=True
+        ),
         Column("to_support", DOUBLE, "The same in the later year.", (0, 1), nullable=True),
         Column("is_determined", BOOLEAN, "False only in comparisons from 0.1.0, for a place in doubt."),
     ),
@@ -228,7 +244,7 @@ ABILITY_SCALES = Table(
         Column("shift", DOUBLE, "0 on the base year's standard. If null, `mean` serves.", nullable=True),
         Column("stretch", DOUBLE, "1 on that standard. If null, `deviation` serves.", nullable=True),
         Column("change", DOUBLE, "Since the base year, in its standard deviations.", nullable=True),
-        Column("change_low", DOUBLE, "Its 95% interval: from.", nullable=True),
+        Column("change_low", DOUBLE, "The lower end of its 95% interval.", nullable=True),
         Column("change_high", DOUBLE, "The upper end of that interval.", nullable=True),
     ),
     key=("year",),

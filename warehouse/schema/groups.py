@@ -37,7 +37,9 @@ GROUPS = Table(
         ),
         Column("weight", DOUBLE, "The sum of their weights; null if hidden.", (0, None), nullable=True),
         *with_interval("mean_total", "The weighted mean of their totals; null if hidden."),
-        *with_interval("mean_ability", "On the scale of `theta`, without its pull towards the cohort."),
+        *with_interval(
+            "mean_ability", "Their mean on the scale of `theta`, without shrinkage towards the cohort."
+        ),
     ),
     key=KEY,
 )
@@ -60,7 +62,9 @@ GROUP_MASTERY = Table(
     columns=(
         *GROUP,
         ATTRIBUTE,
-        Column("mastery", DOUBLE, "From the group's own state shares.", bounds=(0, 1)),
+        Column(
+            "mastery", DOUBLE, "The share who master it, from the group's own state shares.", bounds=(0, 1)
+        ),
         Column("mastery_low", DOUBLE, "The lower end of its 95% interval.", bounds=(0, 1)),
         Column("mastery_high", DOUBLE, "The upper end.", bounds=(0, 1)),
         Column("is_determined", BOOLEAN, "If not, only the interval means anything.", nullable=True),

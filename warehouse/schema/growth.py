@@ -53,7 +53,7 @@ GROWTH_SITTINGS = Table(
         YEAR,
         Column("sat_exam", TEXT, "The `exam` of its run."),
         Column("sat_run_id", TEXT, "Its run."),
-        count("students", "Who sat it."),
+        count("students", "Students who sat it."),
         count("matched", "Those of them who sat an earlier one too. The others joined here."),
         count("leavers", "Those who sat no later one; 0 at the last."),
         statistic("leavers_score", "Their mean share of the marks here; null if they or the others are few."),
@@ -69,7 +69,7 @@ GROWTH_FIT = Table(
     grain="One row per growth: the maximum likelihood with free moves, and the model that is reported.",
     columns=(
         *BETWEEN,
-        count("students", "Who sat any sitting."),
+        count("students", "Students who sat any sitting."),
         Column(
             "deviance", DOUBLE, "At the discrete maximum, with every move free.", (0, None), nullable=True
         ),
@@ -108,7 +108,7 @@ ABILITY_GROWTH = Table(
         GROUP_NAME,
         count("students", "Those who sat both."),
         *BETWEEN,
-        *with_interval("change", "In their mean ability, in the first sitting's standard deviations."),
+        *with_interval("change", "The change in mean ability, in the first sitting's standard deviations."),
         *REASON,
     ),
     key=("grouped_by", "group_name", "from_sitting"),
@@ -121,7 +121,9 @@ STUDENT_ABILITY_GROWTH = Table(
     columns=(
         STUDENT_ID,
         *BETWEEN,
-        *with_interval("change", "By their own answers alone, in the first sitting's standard deviations."),
+        *with_interval(
+            "change", "The change by their own answers alone, in the first sitting's standard deviations."
+        ),
     ),
     key=("student_id", "from_sitting"),
 )
@@ -195,8 +197,8 @@ STATE_MOVES = Table(
         *BETWEEN,
         Column("from_state", TEXT, "A digit per attribute, in `sitting_mastery`'s order; - if unmeasured."),
         Column("to_state", TEXT, "Likewise."),
-        statistic("share", "Of all students."),
-        statistic("chance", "Of those in `from_state`."),
+        statistic("share", "The share of all students who make this move."),
+        statistic("chance", "The share of those in `from_state` who make it."),
     ),
     key=("from_sitting", "from_state", "to_state"),
 )
@@ -211,7 +213,7 @@ PATHWAY_TESTS = Table(
         Column("later", TEXT, "The next measured one in that order."),
         statistic("gain_with", "The chance of gaining the later one, for those who hold the earlier."),
         statistic("gain_without", "For those who lack it."),
-        *with_interval("advantage", "The difference.", DIFFERENCE),
+        *with_interval("advantage", "`gain_with` less `gain_without`.", DIFFERENCE),
         Column("helps", TEXT, "Whether it is above 0. `assumed` is by the hierarchy.", values=OUTCOMES),
         *with_interval(
             "in_order", "Of those who lacked both and gained one, the share who gained the earlier.", SHARE
@@ -229,9 +231,11 @@ STUDENT_GROWTH = Table(
         STUDENT_ID,
         *BETWEEN,
         ATTRIBUTE,
-        statistic("probability_gained", "That they lacked it before and hold it after; null if unmeasured."),
+        statistic(
+            "probability_gained", "The probability that they lacked it and now hold it; null if unmeasured."
+        ),
         statistic("probability_lost", "The reverse."),
-        statistic("probability_held", "That they hold it after, given every sitting."),
+        statistic("probability_held", "The probability that they hold it after, given every sitting."),
         Column(
             "verdict",
             TEXT,

@@ -30,7 +30,7 @@ PLACEMENT = (
     replace(
         LEVEL,
         name="ability_level",
-        description="The one that reports give: by their own `theta`, or their total.",
+        description="The level that reports give a student: by their own `theta`, or their total.",
     ),
     share(
         "ability_level_probability",

@@ -39,7 +39,7 @@ def group_changes(placed: Mapping[int, ScaledCohort], pairs: Sequence[LinkedPair
         for before in years[:place][-MOST_YEARS:]
         for frame in _between(before, after, figures, spanning(pairs, before.cohort.year, after.cohort.year))
     ]
-    return _judged(_without_namesakes(pl.concat(frames))) if frames else []
+    return _judged(_without_renamed(pl.concat(frames))) if frames else []
 
 
 def _figures(cohort: LinkableRun) -> pl.DataFrame:
@@ -114,14 +114,14 @@ def _on_scale_of(after: ScaledCohort, before: ScaledCohort, abilities: pl.DataFr
 
 
 def _of_ability(scale: Scale, before: ScaledCohort, after: ScaledCohort) -> Errors:
-    """A link gives its mean in the earlier cohort's standard deviations."""
+    """The errors of changes in ability. A link's own are in the earlier cohort's standard deviations."""
     units = np.array([before.deviation / after.line[1], 1])
     covariance = np.outer(units, units) * np.add(scale.sampling, scale.linking)
     return partial(ability_errors, covariance=covariance, mean=ScaledCohort.alone(after.cohort).mean)
 
 
 def _of_mastery(span: LinkedPair, attribute: str) -> Errors | None:
-    """It is None unless the same standard and the same model gave both years' figures."""
+    """The errors of changes in mastery, or None unless one standard and model gave both years' figures."""
     change = next((each.estimate for each in span.link.determined if each.attribute == attribute), None)
     if not (change and all(_is_measured_alike(pair, attribute) for pair in span.via)):
         return None
@@ -135,7 +135,7 @@ def _is_measured_alike(pair: LinkedPair, attribute: str) -> bool:
     return pair.before.calibration_id in standard and len(methods) == 1
 
 
-def _without_namesakes(rows: pl.DataFrame) -> pl.DataFrame:
+def _without_renamed(rows: pl.DataFrame) -> pl.DataFrame:
     """Drops the earlier figures of any column whose names stand for other groups in that year."""
     pair = ("grouped_by", "from_year", "to_year")
     abilities = rows.filter(pl.col("attribute").is_null()).drop_nulls("error")
@@ -149,7 +149,7 @@ def _without_namesakes(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _judged(rows: pl.DataFrame) -> pl.DataFrame:
-    """All the changes that end in one year of a group are one family of tests, as they share its report."""
+    """Adds the verdicts. A group's changes up to one year share a report, so they are one family of tests."""
     tests = rows.select(pl.col("error").count().over(*KEY, "to_year").clip(1)).to_series().to_numpy()
     rows = rows.with_columns(
         change=pl.col("to_value") - pl.col("from_value"),

@@ -38,7 +38,7 @@ def whole_change(measured: Measured) -> Row:
 def _change(
     measured: Measured, means: Sequence[Means], earlier: int, later: int, rounding: Rounding = EXACT
 ) -> Row:
-    """`means` has some students' for each set of linked sittings."""
+    """The columns of a change. `means` has one group's for each set of linked sittings."""
     for (sittings, _), own in zip(measured.abilities, means, strict=True):
         if earlier in sittings and not measured.ability_reason(earlier, later):
             value, low, high = map(float, own.change(sittings.index(earlier), sittings.index(later)))

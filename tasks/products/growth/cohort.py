@@ -75,7 +75,7 @@ def anchor_rows(measured: Measured) -> Iterator[Row]:
 
 
 def mastery_rows(measured: Measured) -> Iterator[Row]:
-    """Only beside a measured change, lest two sittings' own scales be read as growth."""
+    """Each sitting's mastery. It is given only beside a measured change, or it might be read as growth."""
     roster, found = measured.roster, _intervals(measured, ("mastery",))
     for t, k in np.ndindex(len(roster.runs), len(roster.attributes)):
         reasons = [each[k] for each in measured.reasons[max(t - 1, 0) : t + 1]]
@@ -108,6 +108,7 @@ def group_rows(measured: Measured) -> Iterator[Row]:
 
 
 def move_rows(measured: Measured) -> Iterator[Row]:
+    """The commonest moves between states, with `-` for each attribute whose growth is not measured."""
     for t in np.flatnonzero(measured.is_measured.any(axis=1)).tolist():
         digits = np.array([list(label) for label in state_labels(measured.panel.states)])
         shown = ["".join(row) for row in np.where(measured.is_measured[t], digits, "-")]
@@ -120,7 +121,7 @@ def move_rows(measured: Measured) -> Iterator[Row]:
 
 
 def pathway_rows(measured: Measured) -> Iterator[Row]:
-    """The first sitting's order is a prediction: it knows nothing of what was gained later."""
+    """Tests the first sitting's order of learning, which knows nothing of what was gained later."""
     roster, names, is_measured = measured.roster, measured.roster.attributes, measured.is_measured
     learnt = roster.runs[0].read(LEARNING_ORDER).drop_nulls("place").sort("place")["attribute"]
     order = [k for k in map(names.index, learnt) if is_measured[:, k].any()]

@@ -24,7 +24,7 @@ class Group(NamedTuple):
 
 
 def groups(roster: Roster) -> Iterator[list[Group]]:
-    """Each column's. A group must be large enough in all, and among those who sat a sitting and the next."""
+    """Yields each column's groups. One must be large enough in all, and among those who sat twice running."""
     if not (columns := list(map(roster.group, roster.groupings))):
         return
     codes, (weights, clusters) = list(map(group_codes, columns)), roster.design

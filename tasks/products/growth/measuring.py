@@ -51,7 +51,7 @@ class LinkedAbilities(NamedTuple):
 
 
 def _link(before: SittingRun, after: SittingRun, anchors: Mapping[str, str]) -> Link:
-    """A year that was published on the earlier one's standard keeps its link, and so its mastery."""
+    """Links two sittings. One that was published on the other's standard keeps that link."""
     if (
         after.method == CURRENT_METHOD
         and after.is_on_standard_of(before)
@@ -74,7 +74,7 @@ class Measured:
 
     @cached_property
     def links(self) -> dict[tuple[int, int], Link]:
-        """By the earlier sitting and the later. Each goes back, as far as brings it more anchors."""
+        """The links, by earlier and later sitting. Each goes back to every sitting that adds an anchor."""
         runs, links = self.roster.runs, {}
         for later, after in enumerate(runs):
             seen = set[str]()
@@ -164,7 +164,7 @@ class Measured:
 
     @cached_property
     def abilities(self) -> list[LinkedAbilities]:
-        """Usually one set has all the sittings."""
+        """The growth in ability of each set of sittings that anchors join. Usually one set has them all."""
         runs = self.roster.runs
         is_joined = np.zeros((len(runs), len(runs)), bool)
         for s, t, _, is_used in self.anchors:

@@ -38,7 +38,7 @@ class SittingRun(LinkableRun):
 
     @cached_property
     def calibration(self) -> Calibration:
-        """As a standard: a run of an older method is fitted again, and keeps its published mastery."""
+        """The run as a standard. One of an older method is fitted again, and keeps its published mastery."""
         return Standard.of(self, {}, lambda _: None).calibration
 
     @property

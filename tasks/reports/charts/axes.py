@@ -7,7 +7,7 @@ from math import ceil, floor, log10
 from tasks.reports.charts import canvas as ink
 from tasks.reports.charts.canvas import Canvas, Pen, Position
 
-ROUNDING = 1e-9
+TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class AxisScale:
         low, high = self.values
         least = max((high - low) / most, finest)
         power = 10.0 ** floor(log10(least))
-        step = next(each * power for each in (1, 2, 5, 10) if each * power >= least * (1 - ROUNDING))
-        return [k * step for k in range(ceil(low / step - ROUNDING), floor(high / step + ROUNDING) + 1)]
+        step = next(each * power for each in (1, 2, 5, 10) if each * power >= least * (1 - TOLERANCE))
+        return [k * step for k in range(ceil(low / step - TOLERANCE), floor(high / step + TOLERANCE) + 1)]
 
 
 @dataclass(frozen=True)

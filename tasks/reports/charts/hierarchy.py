@@ -35,7 +35,7 @@ def hierarchy_chart(results: Results) -> Markup | None:
         canvas.text((LEFT + 10, y), wrapped(results.attributes[name].name, 13, WIDTH - LEFT - 22)[0], 13)
     for link in links:
         start, end = heights[link.prerequisite] + 7, heights[link.attribute] - 7
-        bend = LEFT - 30 - 100 * (end - start) / canvas.height
-        canvas.curve([(LEFT, start), (bend, start), (bend, end), (LEFT - 2, end)], ARROW)
+        bulge = LEFT - 30 - 100 * (end - start) / canvas.height
+        canvas.curve([(LEFT, start), (bulge, start), (bulge, end), (LEFT - 2, end)], ARROW)
         canvas.line([(LEFT - 8, end - 4), (LEFT - 1, end), (LEFT - 8, end + 4)], ARROW)
     return canvas.svg(results.words("hierarchy.chart"))

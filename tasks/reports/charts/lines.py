@@ -62,7 +62,7 @@ TREND_WIDTH, TREND_HEIGHT = 270, 170
 
 
 def trend_chart(chain: Sequence[StoredRow], reach: float, description: str) -> Markup:
-    """`chain` has the years after its base year. Charts with the same `reach` share their scale."""
+    """Draws the changes in `chain` since its base year. Charts with the same `reach` share their scale."""
     line = sorted([(chain[0].base_year, 0.0), *((row.year, 100 * row.change) for row in chain)])
     years = AxisScale((line[0][0] - 0.4, line[-1][0] + 0.4), (38, TREND_WIDTH - 12))
     changes = AxisScale((-110 * reach, 110 * reach), (TREND_HEIGHT - 26, 10))

@@ -37,7 +37,7 @@ HEADLINED = (  # a headline says it
 OF_THE_DIAGNOSIS = ("estimation.few_students", UNMIXED, "fit.pairs", "fit.items", "qmatrix.mended")
 
 
-def bearing(results: Results) -> list[StoredRow]:
+def unheadlined(results: Results) -> list[StoredRow]:
     """The findings that no headline gives. Without verdicts, those about a diagnosis are left out too."""
     left_out = HEADLINED if results.determined else HEADLINED + OF_THE_DIAGNOSIS
     return [row for row in results.tables[FINDINGS] if row.code not in left_out and row.subject != POOR_FIT]
@@ -56,12 +56,12 @@ def place(row: StoredRow, results: Results) -> str:
 
 def general(results: Results) -> list[StoredRow]:
     """The findings that bear on every figure."""
-    return [row for row in bearing(results) if is_caveat(row) and place(row, results) == EVERYTHING]
+    return [row for row in unheadlined(results) if is_caveat(row) and place(row, results) == EVERYTHING]
 
 
 def caveats(results: Results) -> dict[str, list[Note]]:
     """The cohort report's warnings in plain words, by place. Those on a skill are left to `skill_caveats`."""
-    placed = grouped(most_pressing(filter(is_caveat, bearing(results))), lambda row: place(row, results))
+    placed = grouped(most_pressing(filter(is_caveat, unheadlined(results))), lambda row: place(row, results))
     return {
         name: condensed(rows, results.words, plainly)
         for name, rows in placed.items()

@@ -62,7 +62,7 @@ def cautions(results: Results, reader: str) -> Iterator[Headline]:
 
 
 def _convergence(results: Results) -> Iterator[Headline]:
-    """A chain that did not mix has a finding of its own, since more steps would not mend it."""
+    """A caution if a fit did not converge. A chain that did not mix has a finding of its own instead."""
     tables = results.tables
     is_unmixed = any(row.code == UNMIXED for row in tables[FINDINGS])
     fits = tables[ABILITY_FIT] + (tables[DIAGNOSTIC_FIT] if results.determined and not is_unmixed else [])
@@ -123,7 +123,7 @@ def without_verdicts(results: Results) -> Iterator[Headline]:
 
 
 def _mastery(results: Results) -> Iterator[Headline]:
-    """The strongest and the weakest skill are named only if their intervals do not overlap."""
+    """Names the strongest and the weakest skill, if their intervals do not overlap."""
     t, known = results.words, results.by_mastery
     if len(known) < 2:
         return

@@ -11,6 +11,7 @@ ON_THE_SCORE = ("empty_wrong", "empty_missing")  # these are repeated on the stu
 
 
 def for_teacher(class_list: ClassList, t: Words) -> Iterator[str]:
+    """Words each remark on the class list."""
     for remark in class_list.remarks:
         names = [row.name or t("list.row", row=row.row) for row in remark.rows]
         yield t.sentences(
@@ -22,7 +23,7 @@ def for_teacher(class_list: ClassList, t: Words) -> Iterator[str]:
 
 
 def for_students(class_list: ClassList, t: Words) -> dict[str | None, tuple[str, ...]]:
-    """By id."""
+    """The remarks for each student's own page, by id."""
     own = (remark for remark in class_list.remarks if remark.kind in ON_THE_SCORE)
     return {remark.rows[0].student_id: (_worded(remark, t, "student"),) for remark in own}
 

@@ -27,7 +27,7 @@ def standard_note(results: Results) -> str:
 
 
 def order_note(results: Results) -> str:
-    """Graded skills come in an order only because each has a cut."""
+    """Says that graded skills come in an order only because each has a cut. It is empty otherwise."""
     is_cut = results.mastery_model == "graded" and len(results.determined) > 1
     return results.words("paths.cuts") if is_cut else ""
 

@@ -20,8 +20,8 @@ from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 GroupValues = Mapping[str, str | None]  # the value of each column that its students share
 PART = 50  # students in each part of the list
 HEADING_ROOM = 14  # for a skill's name over its column, in units of the font's size
-# The names are set level, and not upright, if they are few and no word of them would be broken.
-MOST_LEVEL, WORD_ROOM = 7, 6.2
+# The names are set horizontally if they are few and no word of them would be broken.
+MOST_HORIZONTAL, WORD_ROOM = 7, 6.2
 FOOTNOTES = ("standard", "blocked", "hard", "easy", "helped", "elsewhere", "alike")  # kinds of reason
 
 
@@ -51,7 +51,7 @@ class ClassPages:
             name: short_name(skill, HEADING_ROOM, 1)[0] for name, skill in results.attributes.items()
         }
         words = (word.strip() for heading in self.headings.values() for word in words_of(heading))
-        self.are_level = len(self.headings) <= MOST_LEVEL and all(
+        self.are_horizontal = len(self.headings) <= MOST_HORIZONTAL and all(
             text_width(each, 1) <= WORD_ROOM for each in words
         )
 
@@ -72,7 +72,7 @@ class ClassPages:
             students=students,
             parts=[students[first : first + PART] for first in range(0, len(students), PART)],
             headings=self.headings,
-            are_level=self.are_level,
+            are_horizontal=self.are_horizontal,
             headlines=[
                 *cautions(results, "class"),
                 *self._largest(lessons, len(students)),

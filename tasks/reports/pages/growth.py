@@ -105,7 +105,7 @@ def _board_page(growth: GrowthResults) -> str:
 
 
 def _class_page(growth: GrowthResults, group: GroupValues, students: list[Followed]) -> str:
-    """Its lessons are from the latest two sittings between which any of them has a verdict."""
+    """A class's page. Its lessons are from the latest two sittings between which any has a verdict."""
     pairs = [pair for pair in reversed(growth.measured) if any(pair in each.skills for each in students)]
     counts = Counter(
         (earlier, skill.attribute, skill.verdict)
@@ -146,7 +146,7 @@ def _student_pages(growth: GrowthResults, students: Iterable[Followed]) -> Itera
 
 
 def _needs(students: list[Followed], pair: tuple[str, str]) -> list[Need]:
-    """The skill on which most are stuck comes first."""
+    """The students who lack each skill. The skill on which most are stuck comes first."""
     needs: dict[str, Need] = {}
     for verdict in NEEDS:
         for student in students:

@@ -10,7 +10,7 @@ import tomli_w
 from tasks.analysis.statistics.precision import MOST_GROUPS, Precision, ScoreSummary, stored_summary
 from tasks.reports.charts.distributions import error_chart, hci_bins, hci_chart, total_chart
 from tasks.reports.charts.hierarchy import hierarchy_chart, hierarchy_links
-from tasks.reports.contents.caveats import bearing, general
+from tasks.reports.contents.caveats import general, unheadlined
 from tasks.reports.contents.headlines import A_LITTLE, CLEARLY, RELIABLE_FOR_ONE, Headline, doubts, headlines
 from tasks.reports.contents.model_choice import ModelChoice
 from tasks.reports.contents.notes import Note, by_subject, condensed, worst_rows
@@ -96,19 +96,19 @@ def _notes(results: Results, review: list[ReviewedItem]) -> tuple[list[Note], li
     reviewed = {row for item in review for row in item.findings}
     first = [row for row in general(results) if row not in reviewed]
     placed = reviewed | set(first) | set(ModelChoice(results).findings)
-    others = (row for row in bearing(results) if row not in placed and not row.code.startswith(DIF_NOTES))
+    others = (row for row in unheadlined(results) if row not in placed and not row.code.startswith(DIF_NOTES))
     return condensed(first, results.words), by_subject(others, results.words)
 
 
 def _doubted_keys(results: Results, review: list[ReviewedItem]) -> Iterator[Headline]:
-    """A wrong key bears on every figure, though its evidence stands with the item's options."""
+    """A caution about the keys in doubt, which bear on every figure."""
     t, reviewed = results.words, {row for item in review for row in item.findings}
     if items := dict.fromkeys(row.subject for row in worst_rows(general(results)) if row in reviewed):
         yield Headline(t("technical.keys", items=[*items]), t("technical.keys_detail"), True)
 
 
 def _by_group(results: Results, warehouse: Warehouse, own: ScoreSummary) -> Iterator[GroupPrecision]:
-    """Rounded groups are withheld, as hidden ones are: these figures are exact."""
+    """Each column's groups, with their precision. Rounded ones are withheld, as these figures are exact."""
     rounded = {(row.grouped_by, row.group_name) for row in results.tables[ROUNDED_GROUPS]}
     source = _source_of_group_figures(results, warehouse) if results.tables[GROUPS] else None
     summary = source and (own if source.run_id == results.run.run_id else stored_summary(source))

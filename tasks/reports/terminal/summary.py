@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from tasks.intake.notes import ACCOUNT
 from tasks.planning.files import as_csv
 from tasks.reports.contents import growth_headlines
-from tasks.reports.contents.caveats import UNDECLARED_PASSAGES, bearing, general
+from tasks.reports.contents.caveats import UNDECLARED_PASSAGES, general, unheadlined
 from tasks.reports.contents.growth import GrowthResults
 from tasks.reports.contents.headlines import (
     Headline,
@@ -77,7 +77,7 @@ def _headline(run: RunEntry, t: Words) -> str:
 
 
 def _undeclared_passages(results: Results) -> Iterator[str]:
-    """They come first, since declaring them changes every figure. The lines are left whole, to be copied."""
+    """The lines of a passages file, to copy. They come first, since declaring them changes every figure."""
     t, found = results.words, [row for row in results.tables[FINDINGS] if row.code == UNDECLARED_PASSAGES]
     for row, note in zip(found, notes(found, t), strict=True):
         runs = [run.parameters for run in decode_parameters(row.parameters)["runs"]]
@@ -145,7 +145,7 @@ def _levels(results: Results) -> str:
 
 def _findings(results: Results) -> Iterator[LabelledText]:
     """The warnings and notes that the lines above have not given."""
-    rows = most_pressing(row for row in bearing(results) if row.code not in GIVEN_ABOVE)
+    rows = most_pressing(row for row in unheadlined(results) if row.code not in GIVEN_ABOVE)
     given = general(results)
     rest = (
         row for row in rows if row not in given and (row.severity != "info" or row.subject in NOTED_SUBJECTS)

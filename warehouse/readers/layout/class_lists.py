@@ -46,7 +46,10 @@ class ClassList:
 def read_class(
     path: Path, run: Folder, settings: ResponseSettings, key: Key, may_leave_out: bool
 ) -> tuple[Scores, Layout, ClassList]:
-    """A faulty row refuses the file, unless it `may_leave_out` that student and half the class remains."""
+    """Reads and scores a class list.
+
+    A faulty row refuses the file, unless it `may_leave_out` that student and half the class remains.
+    """
     marking = Marking.of(run, _TypedSettings.model_construct(**dict(settings)), key)
     answers, layout = marking.read(path, (register := Register(marking.paper)).prepared)
     listed = {(row.file, row.row): row for row in register.rows}

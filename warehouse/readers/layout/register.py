@@ -29,9 +29,8 @@ WHOSE = rf"({WHO}(['\u2019]?s)? ?)?((legal|preferred) )?"
 FULL_NAME = re.compile(rf"{WHOSE}((full ?)?names?|姓 ?名|名字)( of {WHO})?|{WHO}s?")
 GIVEN_NAME = re.compile(rf"{WHOSE}((first|given|fore|christian) ?names?|first|名)")
 FAMILY_NAME = re.compile(rf"{WHOSE}((last|family|sur) ?names?|last|姓|姓氏)")
-SUMMARY = re.compile(
-    r"%|\b(percent(age)?|sum|rank|level|age)\b|合计|名次|排名|等级|成绩"
-)  # a heading, as is a total's
+# The heading of a column that holds numbers but no question's marks
+SUMMARY = re.compile(r"%|\b(percent(age)?|sum|rank|level|age)\b|合计|名次|排名|等级|成绩")
 WORTH = re.compile(r"\s*([(\uff08\[]\s*(/|out of|max\.?)?\s*[\d.]+\s*[)\uff09\]]|(/|out of)\s*[\d.]+)$")
 ABSENT = (
     r"(?i)\b(abs|absent|absence|away|ill|sick|dns|did ?n[o'\u2019]t sit|not present|no show)\b"
@@ -100,7 +99,7 @@ class Register:
         self.rows: list[ListedRow] = []
 
     def prepared(self, table: ResponseTable) -> ResponseTable:
-        """A table with a row per answer, or with several sittings, is no class list, and stays as it is."""
+        """Rewrites a table. One with a row per answer, or with several sittings, is left as it is."""
         table = replace(table, header=tuple(map(self._without_worth, table.header)))
         columns = find_columns(table if table.settings.ids else _with_ids(table, "row"), self.paper)
         if columns.answer or table.settings.sitting or not (batches := list(table.batches)):
@@ -119,7 +118,7 @@ class Register:
         return _rewritten(sheet, ids, places, rows["student_id"], is_absent)
 
     def _without_worth(self, heading: str) -> str:
-        """Teachers head a column `Q1 (2)` or `Q1 /2`."""
+        """Removes a question's worth from its heading, as in `Q1 (2)` or `Q1 /2`."""
         bare, items = WORTH.sub("", heading), set(map(fold, self.paper.items))
         return bare if fold(bare) in items and fold(heading) not in items else heading
 
@@ -166,7 +165,7 @@ class Register:
     def _distinct(self, rows: pl.DataFrame, sheet: _Sheet, used: set[int | str]) -> list[pl.Series]:
         """Tells namesakes apart by their ids, by their numbers in the list, or else by their rows."""
         names = rows["name"].cast(pl.String)
-        is_twin = names.str.to_lowercase().is_duplicated() & names.is_not_null()
+        is_namesake = names.str.to_lowercase().is_duplicated() & names.is_not_null()
         numbers = (sheet.cells[at] for at in sheet.leading if at not in used and not sheet.holds_words(at))
         tags = next(
             own.cast(pl.String)
@@ -175,12 +174,12 @@ class Register:
                 *(each.str.replace(r"[.,]0+$", "").replace("", None) for each in numbers),
                 rows["row"],
             )
-            if own.filter(is_twin).drop_nulls().n_unique() == is_twin.sum()
+            if own.filter(is_namesake).drop_nulls().n_unique() == is_namesake.sum()
         )
-        labels = (names + " (" + tags + ")").zip_with(is_twin, names)
+        labels = (names + " (" + tags + ")").zip_with(is_namesake, names)
         is_earlier = labels.is_in([row.name for row in self.rows]).fill_null(False)  # on another sheet
         labels = (labels + f" ({sheet.table.sheet or sheet.table.label})").zip_with(is_earlier, labels)
-        return [labels.alias("label"), (is_twin | is_earlier).alias("has_namesake")]
+        return [labels.alias("label"), (is_namesake | is_earlier).alias("has_namesake")]
 
     def _absences(self, sheet: _Sheet, is_noted: pl.Series) -> pl.Series:
         """Marks the rows that say "absent" in some cell, and have nothing but that or zeros for answers."""

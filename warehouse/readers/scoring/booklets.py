@@ -74,16 +74,16 @@ def outside_booklets(answers: Answers, lacking: Lacking | None) -> dict[str, Mas
 def require_within_booklets(scores: Scores, outside: Mapping[str, Mask]) -> None:
     """An answer outside a student's booklet suggests that they sat another."""
     ids = scores.answers.students["student_id"]
-    strays = {
+    misplaced = {
         student: item
         for item, is_outside in reversed(list(outside.items()))
         for student in ids.filter(is_outside & (scores.marked[item].outcomes >= Kind.DOUBLE_MARKED))
     }
-    if strays:
+    if misplaced:
         raise Refusal(
             "Correct the booklet, or empty the cell.",
             "These students answer an item that their booklet lacks: "
-            f"{listing(f'{student} ({item})' for student, item in strays.items())}.",
+            f"{listing(f'{student} ({item})' for student, item in misplaced.items())}.",
         )
 
 

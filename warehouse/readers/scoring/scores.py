@@ -24,7 +24,7 @@ from warehouse.readers.scoring.paper import Paper
 
 SAMPLE = 20_000  # students from whom the design is inferred; by judgement, enough for rare booklets
 MOST_BOOKLETS = 500  # by judgement, a column with more labels does not hold booklets
-STRAY = 0.05  # of a booklet's students, by judgement: so few answers to an item may be in the wrong rows
+RARE = 0.05  # of a booklet's students, by judgement: so few answers to an item may be in the wrong rows
 Legend = dict[float, str]  # by mark
 MISSING = "."
 BEYOND_ASCII = range(0x100, 0xD800)  # each is one unit of UTF-16
@@ -160,9 +160,9 @@ def _within_booklets(
     sizes = np.bincount(booklets)[1:]  # without those who have no booklet
     for item, each in marked.items():
         touched = np.bincount(booklets, ~each.is_empty())[1:]
-        is_stray = (touched > 0) & (touched < STRAY * sizes) & (touched > sizes / 2).any()
-        if are_blanks_wrong and is_stray.any():
-            odd = int(is_stray.argmax())
+        is_rare = (touched > 0) & (touched < RARE * sizes) & (touched > sizes / 2).any()
+        if are_blanks_wrong and is_rare.any():
+            odd = int(is_rare.argmax())
             raise Refusal(
                 f"Only {touched[odd]:.0f} of the {sizes[odd]:,} students with booklet {names[odd]} answered "
                 f"{item}, so the others would be marked wrong on it. If it is not in that booklet, correct "
