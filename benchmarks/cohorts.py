@@ -1,4 +1,4 @@
-"""Eleven years of one exam: what each further year costs, and the cookbook's queries with ten stored."""
+"""Eleven years of one exam: what each further year costs, and the guide's queries with ten stored."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -11,8 +11,9 @@ from benchmarks.harness import COGPATH, FULL_COHORT, Finished, Measurement, comm
 from tasks.simulation.cohorts import write_cohort
 from tests.service.processes import serving
 
-COOKBOOK = Path(__file__).parents[1] / "docs" / "cookbook.md"
-FIRST_YEAR = 2020
+GUIDE = Path(__file__).parents[1] / "docs" / "guide.md"
+EXAM, FIRST_YEAR = "maths", 2024  # as in the guide
+RENAMED = {"North": "school-0001", "algebra": "A1"}  # the guide's school and skill, in the simulated exam
 ANCHORS = [f"item{number:02}" for number in range(1, 21) if number % 4]
 STUDY = f'qmatrix = "qmatrix.csv"\n[responses]\ngroups = ["school", "sex"]\n[linking]\nanchors = {ANCHORS}\n'
 
@@ -40,30 +41,24 @@ def _ingest(warehouse: Path, year: int, students: int, env: Mapping[str, str]) -
     sex = pl.when(pl.int_range(pl.len()) % 2 == 0).then(pl.lit("F")).otherwise(pl.lit("M"))
     pl.read_csv(responses).with_columns(sex=sex).write_csv(responses)
     (folder / "study.toml").write_text(STUDY)
-    options = (
-        "--exam",
-        "reading",
-        "--year",
-        year,
-        "--study",
-        folder / "study.toml",
-        "--warehouse",
-        warehouse,
-    )
+    options = ("--exam", EXAM, "--year", year, "--study", folder / "study.toml", "--warehouse", warehouse)
     return command(COGPATH, "ingest", responses, *options, env=env)
 
 
 def _queries(warehouse: Path, stored: str) -> Iterator[Measurement]:
     """Each on a new connection to the catalog, as an analyst's client would open it."""
 
-    values, cohort = scratch() / "values.parquet", ("--exam", "reading", "--year", FIRST_YEAR + 1)
+    values, cohort = scratch() / "values.parquet", ("--exam", EXAM, "--year", FIRST_YEAR + 1)
     done = command(COGPATH, "export", "plausible_values", *cohort, "--out", values, "--warehouse", warehouse)
     yield Measurement(f"{stored}: cogpath export plausible_values", done.seconds, peak_mb=done.peak_mb)
 
     def answer(query: str) -> int:
         with duckdb.connect(warehouse / "warehouse.duckdb", read_only=True) as connection:
-            return len(connection.sql(query.replace(values.name, str(values))).fetchall())
+            return len(connection.sql(query).fetchall())
 
-    for question, query in re.findall(r"### (.*?)\n.*?```sql\n(.*?)```", COOKBOOK.read_text(), re.DOTALL):
+    section = GUIDE.read_text("utf-8").partition("\n## Asking in SQL\n")[2].partition("\n## ")[0]
+    for name, ours in (RENAMED | {values.name: str(values)}).items():
+        section = section.replace(f"'{name}'", f"'{ours}'")
+    for question, query in re.findall(r"### (.*?)\n.*?```sql\n(.*?)```", section, re.DOTALL):
         seconds, rows = timed(lambda query=query: answer(query), repeats=3)
         yield Measurement(f"{stored}: {question}", seconds, result=f"{rows:,} rows")
