@@ -9,6 +9,16 @@ import polars as pl
 from cdm_engine import QMatrix, Truth, simulate
 from cdm_engine.data.states import parse_states
 
+QUICK = """
+[models]
+candidates = ["GDINA"]
+starts = 1
+[pathways]
+resamples = 20
+split_half = false
+[ahm]
+propose = false
+"""
 SHARES = {
     "000": 0.22,
     "100": 0.22,

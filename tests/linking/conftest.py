@@ -9,17 +9,7 @@ from scipy.special import expit, logit
 
 from cdm_engine import QMatrix, random_truth
 from tasks.simulation.cohorts import write_cohort
-
-QUICK = """
-[models]
-candidates = ["GDINA"]
-starts = 1
-[pathways]
-resamples = 20
-split_half = false
-[ahm]
-propose = false
-"""
+from tests.exams import QUICK
 
 
 class Papers:

@@ -6,7 +6,7 @@ import pytest
 
 import cdm_engine
 from benchmarks.diagnosis.degrees import GradedDesign
-from tests.linking.conftest import QUICK
+from tests.exams import QUICK
 from warehouse.errors import Refusal
 
 EXAM = GradedDesign(2500, 1, 3, 0.5).exam(np.random.default_rng(0))
