@@ -67,6 +67,19 @@ class GradedPosterior(Posterior):
             self.fit.passages.on(patterns.items),
         )
 
+    def skill_moments(self, patterns: Patterns) -> FloatArray:
+        """Without the states, of which there may be 65,536."""
+        skills, graded = self.graded.skills.T.astype(float), self.graded
+        pieces = map_means(
+            lambda piece: np.array(np.hsplit(piece.means, 2)),
+            patterns,
+            graded.success[self.fit.item_steps.rows(patterns.items)],
+            graded.nodes.weights,
+            sparse.csr_array(np.hstack([skills, skills**2])),
+            self.fit.passages.on(patterns.items),
+        )
+        return np.hstack(list(pieces))
+
     @cached_property
     def space(self) -> LatentSpace:
         return self.space_on(self.graded.nodes.first(chain_nodes(self.graded.items.required)))

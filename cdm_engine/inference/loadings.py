@@ -212,14 +212,17 @@ class FactorModel:
 
     def due_to_skills(self, implied: FloatArray) -> FloatArray:
         """The correlations less κ cᵢ cⱼ and ν nᵢⱼ, each by least squares and neither negative."""
-        students, squares = self.weights, implied.diagonal() + 1e-12
-        c = np.sqrt(squares) * (self.easiness - np.average(self.easiness, weights=squares))
-        left, strength = self.correlations, np.sqrt(squares)
-        for term in (np.outer(c, c), np.outer(strength, strength) * self.nearness):
-            weighted = students * term
-            slope = float(np.vdot(weighted, left - implied) / (np.vdot(weighted, term) + 1e-12))
-            left = left - max(slope, 0) * term
-        return left
+        strength = np.sqrt(implied.diagonal() + 1e-12)
+        c = strength * (self.easiness - np.average(self.easiness, weights=strength**2))
+        left = self.correlations - self._slope(c, self.correlations - implied) * c[:, None] * c
+        slope = self._slope(strength, left - implied, self.nearness)
+        return np.asarray(left - slope * strength[:, None] * strength * self.nearness)
+
+    def _slope(self, x: FloatArray, residuals: FloatArray, pattern: FloatArray | None = None) -> float:
+        """Of the residuals on xᵢ xⱼ, times any (items, items) pattern."""
+        weights = self.weights if pattern is None else self.weights * pattern
+        squares = x**2 @ (weights if pattern is None else weights * pattern) @ x**2
+        return max(float(x @ (weights * residuals) @ x), 0) / float(squares + 1e-12)
 
     def misfit_of(self, implied: FloatArray) -> float:
         """Each 1 and each pair of skills takes a degree of freedom."""

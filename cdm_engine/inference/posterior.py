@@ -128,6 +128,12 @@ class Posterior:
 
         return map_averaged(diagnosed, patterns, self.draws_for(patterns))
 
+    def skill_moments(self, patterns: Patterns) -> FloatArray:
+        """(2, rows, attributes): the mean of how far each is held, and of its square."""
+        return np.hstack(
+            list(self.map_students(lambda each: np.array([each.scores, each.squares]), patterns))
+        )
+
     @property
     def space(self) -> LatentSpace:
         """The points on which its cohort is measured when the items are held."""

@@ -56,9 +56,8 @@ class Review:
 
     @property
     def rows(self) -> BoolArray:
-        """The working rows. A row stays as stated unless some attribute is more likely than not."""
-        is_likely = self.probabilities > 0.5
-        return np.where(is_likely.any(axis=1, keepdims=True), is_likely, self.stated.rows)
+        """The working rows."""
+        return _likely_rows(self.probabilities, self.stated.rows)
 
     @property
     def qmatrix(self) -> QMatrix:
@@ -74,6 +73,12 @@ class Review:
             yield Change(
                 labels[row][0], labels[row][1], self.stated.attributes[k], not stated[row, k], certainty
             )
+
+
+def _likely_rows(probabilities: FloatArray, stated: BoolArray) -> BoolArray:
+    """A row stays as stated unless some attribute is more likely than not."""
+    is_likely = probabilities > 0.5
+    return np.where(is_likely.any(axis=1, keepdims=True), is_likely, stated)
 
 
 def review_qmatrix(students: Sampled, qmatrix: QMatrix, is_locked: BoolArray | None = None) -> Review:
@@ -156,13 +161,12 @@ def _solved(model: FactorModel, sample: Patterns) -> tuple[FactorModel, Solution
     found = model.solve(*start)
     if model.one_factor_fits():  # a wider search would find skills in the noise
         return model, found
-    found = model.best(found, model.apart(start[0]))
+    found = model.best(found, *(model.apart(start[0]) for _ in range(model.affordable(1))))
     if ((found.probabilities > 0.5) == model.stated).all():
         return model, found
     noises = np.random.default_rng(0).exponential(size=(model.affordable(RESTARTS), *model.stated.shape))
     found = model.best(found, *(model.apart(found.directions, each) for each in noises))
-    is_likely = found.probabilities > 0.5
-    rows = np.where(is_likely.any(axis=1, keepdims=True), is_likely, model.stated)
+    rows = _likely_rows(found.probabilities, model.stated)
     mended = _rough_fit(sample, rows | model.stated & ~rows.any(axis=0))
     fitted = _model(sample, Sampling.of(sample).kish_power(sample.weights), model.stated, model.is_locked)
     before, after = (fitted.misfit_of(each.factor @ each.factor.T) for each in (as_stated, mended))

@@ -14,7 +14,7 @@ import numpy as np
 from cdm_engine.arrays import BoolArray, FloatArray, ratio
 from cdm_engine.data.coding import MISSING
 from cdm_engine.data.patterns import Patterns, pool
-from cdm_engine.inference.posterior import Diagnosed, Posterior
+from cdm_engine.inference.posterior import Posterior
 from cdm_engine.model.ability import Fit2PL
 from cdm_engine.model.likelihood import subsample
 
@@ -53,12 +53,9 @@ def added_values(patterns: Patterns, posterior: Posterior, ability: Fit2PL) -> l
 
 def _moments(patterns: Patterns, posterior: Posterior, is_used: BoolArray) -> FloatArray:
     """(2, rows, attributes): each skill's posterior mean and variance, given the answers to these items."""
-
-    def moments(piece: Diagnosed) -> FloatArray:
-        return np.array([piece.scores, piece.squares - piece.scores**2])
-
     some = pool(patterns, items=list(compress(patterns.items, is_used)))
-    return np.hstack(list(posterior.map_students(moments, some)))[:, some.index]
+    means, squares = posterior.skill_moments(some)[:, some.index]
+    return np.array([means, squares - means**2])
 
 
 def _unexplained(scores: FloatArray, theta: FloatArray, weights: FloatArray) -> float:

@@ -41,15 +41,9 @@ class Reason(NamedTuple):
 
 def tally(earned: float, possible: float) -> str | None:
     """Says whether these are FEW or MANY of those possible, or neither."""
-    return (
-        None
-        if not possible
-        else FEW
-        if earned < LOW * possible
-        else MANY
-        if earned >= HIGH * possible
-        else None
-    )
+    if earned < LOW * possible:
+        return FEW if possible else None
+    return MANY if possible and earned >= HIGH * possible else None
 
 
 def conflict(verdict: str, earned: float, possible: float) -> str | None:
