@@ -1,6 +1,6 @@
 """The whole ingest through the command line and a deployment, its steps, and the light commands."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -65,11 +65,13 @@ def ingest(
     env: Mapping[str, str],
     warehouse: Path | None = None,
     step: float | None = None,
+    options: Sequence[object] = (),
 ) -> Measurement:
     """The exam is named after the title's first word."""
     where = ("--warehouse", warehouse or scratch())
     exam = ("--exam", title.split(",")[0], "--year", 2020)
-    done = command(COGPATH, "ingest", files.responses, "--qmatrix", files.qmatrix, *exam, *where, env=env)
+    given = (files.responses, "--qmatrix", files.qmatrix, *options)
+    done = command(COGPATH, "ingest", *given, *exam, *where, env=env)
     result = command(COGPATH, "sql", SELECTED, "--format", "csv", *where).output.splitlines()[-1].strip('"')
     return Measurement(f"ingest {title}", done.seconds, step, done.peak_mb, result)
 

@@ -1,31 +1,70 @@
-"""The whole ingest of exams with graded students, with marks, with many attributes, and with many items."""
+"""The whole ingest of real exams, and of ones with graded students, passages, or many attributes or items."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks.diagnosis.degrees import GradedDesign
-from benchmarks.harness import FULL_COHORT, SHARED, Cohort, Measurement, baseline, cohort, scratch, truth
+from benchmarks.diagnosis.designs import runs
+from benchmarks.harness import (
+    COGPATH,
+    FULL_COHORT,
+    SHARED,
+    Cohort,
+    Measurement,
+    baseline,
+    cohort,
+    command,
+    scratch,
+    truth,
+)
 from benchmarks.interfaces import ingest
 from cdm_engine import Truth, random_truth
 from tasks.simulation.cohorts import write_cohort
 from tests.service.processes import serving
 
+PISA, ENEM, TIMSS = (SHARED / "data" / name for name in ("pisa2006-reading", "enem2021-maths", "timss2003"))
+BY_COUNTRY = '[responses]\nweight = "weight"\ngroups = ["country"]\n'
+
 
 def measure() -> Iterator[Measurement]:
-    step, timss = baseline(cohort()), SHARED / "data" / "timss2003"
-    exams = {
-        "graded students, 42 items, 7 skills": _graded(GradedDesign(FULL_COHORT, 1, 7, 0.75, guess=0.2)),
-        "reading with marks of 0 to 2": _written(
-            random_truth(truth("reading-sim").qmatrix, steps=2), FULL_COHORT
-        ),
-        "timss2003": Cohort(timss / "responses.csv", timss / "qmatrix.csv"),
-        "3000 items": _written(_invented(3000, 4), 300),
-        "16 attributes": _written(_invented(48, 16), 300),
-    }
+    step = baseline(cohort())
     with serving(scratch()) as service:
-        for title, files in exams.items():
-            yield ingest(title, files, service.settings, step=step)
+        for title, (files, *options) in _exams().items():
+            yield ingest(title, files, service.settings, step=step, options=options)
+
+
+def _exams() -> dict[str, tuple[Cohort, *tuple[object, ...]]]:
+    """Each with its further options."""
+    reading, graded = truth("reading-sim"), scratch()
+    command(COGPATH, "simulate", graded, "--students", FULL_COHORT)
+    in_fives = "".join(f"{item},{passage}\n" for item, passage in runs(reading.items, 5).items())
+    pisa = (_in(PISA), "--study", _file("study.toml", BY_COUNTRY))
+    return {
+        "reading": (cohort(),),
+        "reading, with passages": (
+            cohort(),
+            "--passages",
+            _file("passages.csv", f"item,passage\n{in_fives}"),
+        ),
+        "graded students, 34 items, 7 skills": (_in(graded),),
+        "pisa2006, with weights and countries": pisa,
+        "pisa2006, with passages too": (*pisa, "--passages", PISA / "passages.csv"),
+        "enem2021": (_in(ENEM), "--key", ENEM / "key.csv"),
+        "timss2003": (_in(TIMSS),),
+        "reading with marks of 0 to 2": (_written(random_truth(reading.qmatrix, steps=2), FULL_COHORT),),
+        "3000 items": (_written(_invented(3000, 4), 300),),
+        "16 attributes": (_written(_invented(48, 16), 300),),
+    }
+
+
+def _in(folder: Path) -> Cohort:
+    return Cohort(next(folder.glob("responses.*")), folder / "qmatrix.csv")
+
+
+def _file(name: str, text: str) -> Path:
+    (file := scratch() / name).write_text(text)
+    return file
 
 
 def _invented(items: int, attributes: int) -> Truth:
@@ -34,12 +73,6 @@ def _invented(items: int, attributes: int) -> Truth:
         np.random.default_rng(0).random((items - attributes, attributes)) < 0.8 / attributes
     )
     return random_truth(required)
-
-
-def _graded(design: GradedDesign) -> Cohort:
-    rng = np.random.default_rng(2020)
-    exam = design.exam(rng)
-    return Cohort(*exam.write(exam.sit(exam.abilities(design.students, rng), rng), scratch()))
 
 
 def _written(drawn: Truth, students: int) -> Cohort:
