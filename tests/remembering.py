@@ -1,10 +1,12 @@
 """Great Expectations and the chains are most of a small ingest's time, and many tests give them the same."""
 
 import json
+import pickle
 import shutil
 from contextlib import contextmanager
 from unittest import mock
 
+from cdm_engine.linking import anchors
 from expectations import validator
 from tasks.runtime.jobs import Job
 from warehouse.files import replacing
@@ -17,7 +19,7 @@ CHAINS = ("draw_posterior", "fit_one_ability")
 def sparing_work(chains):
     """Repeats no validation, and no chain that is in this folder. Nothing waits for the disk either."""
     chains.mkdir(exist_ok=True)
-    with remembering_validations(), remembering_chains(chains), mock.patch("os.fsync"):
+    with remembering_validations(), remembering_chains(chains), remembering_anchors(), mock.patch("os.fsync"):
         yield
 
 
@@ -57,6 +59,20 @@ def _all_it_reads(expectation, name, profile):
     stated = repr(expectation)
     columns = [profile[column].to_pylist() for column in profile.column_names if repr(column) in stated]
     return fingerprint(stated, name, str(profile.schema), len(profile), columns)
+
+
+def remembering_anchors():
+    """The skills that the same answers to some anchors show are fitted only once in this process."""
+    posteriors, fit = {}, anchors.fit_posterior
+
+    def remembered(patterns, qmatrix, sampling, **options):
+        given = (patterns.items, patterns.answers, patterns.weights, patterns.categories, patterns.passages)
+        key = pickle.dumps((given, qmatrix.entries, sampling, options))
+        if key not in posteriors:
+            posteriors[key] = fit(patterns, qmatrix, sampling=sampling, **options)
+        return posteriors[key]
+
+    return mock.patch.object(anchors, "fit_posterior", remembered)
 
 
 @contextmanager
