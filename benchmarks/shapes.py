@@ -5,16 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.diagnosis.degrees import GradedDesign
 from benchmarks.diagnosis.designs import runs
 from benchmarks.harness import (
-    COGPATH,
     FULL_COHORT,
     SHARED,
     Cohort,
     Measurement,
     baseline,
     cohort,
-    command,
     scratch,
     truth,
 )
@@ -36,8 +35,7 @@ def measure() -> Iterator[Measurement]:
 
 def _exams() -> dict[str, tuple[Cohort, *tuple[object, ...]]]:
     """Each with its further options."""
-    reading, graded = truth("reading-sim"), scratch()
-    command(COGPATH, "simulate", graded, "--students", FULL_COHORT)
+    reading = truth("reading-sim")
     in_fives = "".join(f"{item},{passage}\n" for item, passage in runs(reading.items, 5).items())
     pisa = (_in(PISA), "--study", _file("study.toml", BY_COUNTRY))
     return {
@@ -47,7 +45,9 @@ def _exams() -> dict[str, tuple[Cohort, *tuple[object, ...]]]:
             "--passages",
             _file("passages.csv", f"item,passage\n{in_fives}"),
         ),
-        "graded students, 34 items, 7 skills": (_in(graded),),
+        "graded students, 35 items, 7 skills": (
+            _graded(GradedDesign(FULL_COHORT, 1, 7, 0.75, guess=0.2, alone=3)),
+        ),
         "pisa2006, with weights and countries": pisa,
         "pisa2006, with passages too": (*pisa, "--passages", PISA / "passages.csv"),
         "enem2021": (_in(ENEM), "--key", ENEM / "key.csv"),
@@ -73,6 +73,12 @@ def _invented(items: int, attributes: int) -> Truth:
         np.random.default_rng(0).random((items - attributes, attributes)) < 0.8 / attributes
     )
     return random_truth(required)
+
+
+def _graded(design: GradedDesign) -> Cohort:
+    rng = np.random.default_rng(2020)
+    exam = design.exam(rng)
+    return Cohort(*exam.write(exam.sit(exam.abilities(design.students, rng), rng), scratch()))
 
 
 def _written(drawn: Truth, students: int) -> Cohort:
