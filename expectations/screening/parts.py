@@ -15,6 +15,7 @@ from scipy.special import ndtri, rel_entr, softmax
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, ratio
 from expectations.rules import FALSE_ALARM_RATE, SHORTEST_TEST
+from expectations.screening.grades import MOST_GRADES, is_cut_score
 from expectations.screening.scripts import Scripts
 
 BANDS = 21  # of the score
@@ -119,6 +120,11 @@ def consistency(shares: Any) -> float:
     return float(((centred.sum(axis=0) ** 2).sum() / unrelated - 1) * np.sqrt(shares.shape[1] / 2))
 
 
+def _are_level(own: Tally, like: Tally) -> bool:
+    """Whether the tilt found students as weak as the part's. It cannot if nobody else is."""
+    return bool(np.average(like.facility - own.facility, weights=own.answers) < NEAR)
+
+
 def _divergence(share: FloatArray, expected: FloatArray) -> FloatArray:
     """Gives the Kullback-Leibler divergence between two Bernoulli distributions."""
     return np.asarray(rel_entr(share, expected) + rel_entr(np.maximum(1 - share, 0), 1 - expected))
@@ -178,7 +184,7 @@ class _Parts:
         suspects = sorted(np.flatnonzero(is_suspect).tolist(), key=lambda place: -surprise[place])[
             :MOST_JUDGED
         ]
-        if not suspects or is_sound.sum() < FEWEST_STUDENTS:
+        if not suspects or is_sound.sum() < FEWEST_STUDENTS or self._are_grades():
             return
         band = score_bands(self.shares, self.tally.total().facility)
         bands = Tally.of(self.shares[:, is_sound], band[is_sound], BANDS)
@@ -190,6 +196,17 @@ class _Parts:
                 figures = self._on_items(self.tally[place], elsewhere) or figures
             if figures:
                 yield place, figures
+
+    def _are_grades(self) -> bool:
+        """Whether the parts were made from the marks. It is enough to try the cut nearest the median."""
+        parts = np.flatnonzero(self.sizes)
+        parts = parts[parts > 0] if len(parts) > 2 else parts  # students with no label may have any marks
+        if self.is_assigned or not 2 <= len(parts) <= MOST_GRADES:
+            return False
+        ranked, is_in = parts[self.scores[parts].argsort()], np.isin(self.part, parts)
+        counts = self.sizes[ranked].cumsum()
+        lower = ranked[: np.abs(counts[:-1] - counts[-1] / 2).argmin() + 1]
+        return is_cut_score(self.shares[:, is_in], np.isin(self.part[is_in], lower))
 
     @property
     def _limit(self) -> float:
@@ -232,8 +249,7 @@ class _Parts:
         (variance, error), gain = misfit(own, like), likeness(own, like)
         doubt = 2 / like.answers.mean()  # a few like students give a ragged profile
         is_alike = gain > UNLIKE - doubt if is_consistent else gain * own.answers.sum() > 1
-        has_like_students = like.total().facility - own.total().facility < NEAR  # not so for the lowest grade
-        is_misfit = has_like_students and variance > MISFIT - ndtri(self.level) * error
+        is_misfit = _are_level(own, like) and variance > MISFIT - ndtri(self.level) * error
         return bool(is_misfit or (self.is_assigned and not is_alike))
 
     def _on_items(self, own: Tally, bands: Tally) -> dict[str, Any] | None:
@@ -243,6 +259,8 @@ class _Parts:
         if is_anchor.sum() < 2:
             return None
         like = like_students(own, bands, is_anchor)
+        if not _are_level(own[is_anchor], like[is_anchor]):
+            return None
         matching_error = 0.5 / np.sqrt(own.answers[is_anchor].sum())
         part_sd = np.hypot(PART_SD[self.is_assigned], matching_error)
         is_faulty = self._is_far_below(own, like) & (shortfall(own, like, part_sd) > self._limit)

@@ -66,6 +66,23 @@ def test_a_very_weak_school_passes_and_so_does_one_that_lacks_a_skill(passed):
     )
 
 
+@pytest.mark.parametrize("points", [np.ones(20), np.arange(20) % 3 + 1, np.arange(20) < 10])
+def test_a_column_of_pass_and_fail_or_of_grades_is_not_screened(points):
+    cohort = screening.simulate(np.random.default_rng(4), 1_000, 20, "written")
+    totals = cohort.cells.clip(0) @ points
+    for cuts in ([0.5], [0.2, 0.4, 0.6, 0.8]):
+        cohort.school = np.searchsorted(np.quantile(totals, cuts), totals)
+        assert not screening.profiled(cohort)["parts"]
+
+
+def test_a_misread_group_is_found_even_if_it_lies_below_every_other_student():
+    rng = np.random.default_rng(0)
+    cohort = screening.simulate(rng, 400, 20, "scores")
+    cohort.school = np.arange(400) % 2
+    cohort.cells = (rng.random((400, 20)) < np.where(np.outer(cohort.school, range(20)) > 4, 0.05, 0.9)) * 1
+    assert [row["at_chance_on"] for row in screening.profiled(cohort)["parts"]] == ["items"]
+
+
 def test_the_weakest_students_of_a_file_that_is_sorted_by_total_have_not_lost_a_page():
     assert [outcome(seed) for seed in (20072, 20657, 20855)] == ["read"] * 3
 
