@@ -52,7 +52,7 @@ def empty_inbox(inbox: OptionalPath = None, hold: bool = False, warehouse: Optio
 
     Args:
         inbox: The folder to look in, as a full path. If it is empty, the service's own.
-        hold: Store the runs for approval, without making them current.
+        hold: Store all the runs for approval. A file INBOX/EXAM/hold does so for one exam's.
         warehouse: The warehouse's folder, as a full path. If it is empty, the service's own.
     """
     _drop_overdue_polls()
@@ -97,6 +97,7 @@ def _ingest(delivery: Delivery, hold: bool, store: Warehouse) -> str:
             copy = Path(shutil.copy(delivery.responses, scratch))  # a correction may arrive meanwhile
             if not delivery.is_ready():
                 raise faults.TransientFault("It is being replaced, so it waits for its new marker.")
+            hold = hold or delivery.is_held()
             run_id: str = ingest_year(copy, **delivery.parameters(), hold=hold, warehouse=store.root)
     except Exception as fault:
         _answer_failure(delivery, faults.explained(fault))

@@ -20,6 +20,7 @@ from warehouse.files import replacing
 MarkerKind = Literal["ready", "done", "refused", "failed", "cancelled"]
 MARKERS: tuple[MarkerKind, ...] = get_args(MarkerKind)
 TABLES = ("qmatrix", "key", "hierarchy", "anchors", "passages")  # taken by name, without a study file
+HOLD = "hold"  # a file of this name keeps its exam's deliveries back for approval
 RESPONSES = re.compile(r"(\d{4})\.(?!toml$)\w+")
 KNOWN = re.compile(rf"\d{{4}}\.\w+(\.({'|'.join(MARKERS)}))?|study\.toml")  # responses, markers, settings
 
@@ -37,6 +38,9 @@ class Delivery:
     def is_ready(self) -> bool:
         """Whether the marker is newer than the file. It is not while the file is being replaced."""
         return 0 < _changed_at(self.responses) <= self.marked_at
+
+    def is_held(self) -> bool:
+        return any(file.stem.lower() == HOLD for file in self.responses.parent.iterdir())
 
     def parameters(self) -> dict[str, Any]:
         folder, year = self.responses.parent, self.responses.stem
@@ -95,7 +99,7 @@ def _unread(inbox: Path) -> Iterator[str]:
         if not file.is_file() or any(part.startswith(".") for part in parts):
             continue
         is_table = file.stem.lower() in TABLES and not file.with_name("study.toml").exists()
-        is_known = len(parts) == 2 and (KNOWN.fullmatch(file.name) or is_table)
+        is_known = len(parts) == 2 and (KNOWN.fullmatch(file.name) or is_table or file.stem.lower() == HOLD)
         if file.suffix == ".ready":
             if not file.with_suffix("").exists():
                 yield f"{file} marks no file: there is no {file.stem} beside it."

@@ -53,6 +53,15 @@ def test_a_years_own_study_file_comes_first(put, tmp_path):
     assert survey(tmp_path)[0][0].parameters()["study"] == own
 
 
+def test_a_file_named_hold_keeps_back_the_deliveries_of_its_exam(put, tmp_path):
+    put("2024.csv")
+    put("2024.csv.ready")
+    (delivery,), _ = survey(tmp_path)
+    assert not delivery.is_held()
+    put("Hold.txt")
+    assert delivery.is_held()
+
+
 def test_an_answered_file_is_left_alone_unless_it_was_delivered_again_meanwhile(put, tmp_path):
     put("2024.csv")
     put("2024.csv.ready")
@@ -80,6 +89,7 @@ def test_every_file_that_no_ingest_would_read_is_named_and_no_other(tmp_path):
     strays = ["2024.csv", "reading/24.csv", "reading/q-matrix.csv", "reading/old/2024.csv"]
     strays += ["reading/settings.toml", "maths/hierarchy.csv"]
     known = ["reading/qmatrix.csv", "reading/2023.csv.done", "reading/.2024.csv.part", "maths/skills.csv"]
+    known += ["reading/hold"]
     for name in (*strays, *known):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
