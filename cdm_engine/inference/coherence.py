@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from cdm_engine.arrays import BoolArray, FloatArray
-from cdm_engine.inference.loadings import ERROR_RATE, FactorModel, Solution, outer_rows
+from cdm_engine.inference.loadings import ERROR_RATE, FactorModel, Solution, or_stated, outer_rows
 
 MARKERS = 2  # so many items that need a skill alone define it, even if it is only the general ability
 BEYOND_CHANCE, CLEARLY_LESS = 2, 3  # standard errors
@@ -36,7 +36,7 @@ def is_arbitrary(model: FactorModel, found: Solution) -> BoolArray:
     dispersion = max(((weights * residuals**2).sum() / 2 - own @ score) / max(df, 1), 1e-12)
     errors = np.sqrt(dispersion * covariance.diagonal())
     usual = np.array([np.median(np.delete(own, k)) for k in range(len(own))])
-    is_marker = (stated.sum(axis=1) == 1) & ((found.probabilities > 0.5) == stated).all(axis=1)
+    is_marker = (stated.sum(axis=1) == 1) & (found.rows == stated).all(axis=1)
     is_less = own.clip(0) < usual - CLEARLY_LESS * errors
     return np.asarray((own < BEYOND_CHANCE * errors) & is_less & (stated[is_marker].sum(axis=0) < MARKERS))
 
@@ -47,14 +47,14 @@ def is_fragile(model: FactorModel, found: Solution) -> BoolArray:
     A bootstrap: that many cells of the mended matrix are flipped at random, and the review starts again.
     It is kept for a matrix with more mended cells than the prior expects, since it also moves by chance.
     """
-    rows, rng = found.probabilities > 0.5, np.random.default_rng(0)
+    rows, rng = found.rows, np.random.default_rng(0)
     mended, free = np.count_nonzero(rows != model.stated), np.flatnonzero(~model.is_locked)
     replicates = model.affordable(REPLICATES) if mended > ERROR_RATE * len(free) else 0
     lost = np.zeros(rows.shape[1])
     for _ in range(replicates):
         flipped = rows.copy()
         flipped.flat[rng.choice(free, mended, replace=False)] ^= True
-        again = replace(model, stated=np.where(flipped.any(axis=1, keepdims=True), flipped, model.stated))
+        again = replace(model, stated=or_stated(flipped, model.stated))
         lost += _accuracy(found, found) - _accuracy(found, again.apart(found.directions))
     return np.asarray(lost > MOST_LOST * replicates)
 

@@ -102,6 +102,11 @@ def candidate_rows(stated: BoolArray) -> BoolArray:
     return np.asarray(rows[rows.any(axis=1)])
 
 
+def or_stated(rows: BoolArray, stated: BoolArray) -> BoolArray:
+    """These rows, with the stated one in place of any that requires no skill."""
+    return np.where(rows.any(axis=1, keepdims=True), rows, stated)
+
+
 class Solution(NamedTuple):
     log_posterior: float  # up to a constant, and roughly: it only ranks solutions
     probabilities: FloatArray  # (items, skills) of a 1
@@ -109,6 +114,11 @@ class Solution(NamedTuple):
     directions: Directions
     loadings: FloatArray  # (items, skills)
     phi: FloatArray
+
+    @property
+    def rows(self) -> BoolArray:
+        """The cells that are more likely 1 than 0. An item may have none."""
+        return self.probabilities > 0.5
 
     @property
     def unique(self) -> FloatArray:
@@ -176,9 +186,7 @@ class FactorModel:
         ]
         return max(
             [*solutions, *renamed],
-            key=lambda each: (
-                each.log_posterior - SEARCH_COST * np.sum((each.probabilities > 0.5) != self.stated)
-            ),
+            key=lambda each: each.log_posterior - SEARCH_COST * np.sum(each.rows != self.stated),
         )
 
     def solve(

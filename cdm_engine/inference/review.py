@@ -25,7 +25,7 @@ from cdm_engine.data.survey import Sampled, Sampling
 from cdm_engine.estimation.fitting import fit
 from cdm_engine.findings import Finding, warning
 from cdm_engine.inference.coherence import is_arbitrary, is_fragile
-from cdm_engine.inference.loadings import Directions, FactorModel, Solution, candidate_rows, skill_regression
+from cdm_engine.inference.loadings import Directions, FactorModel, Solution, candidate_rows, or_stated, skill_regression
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.model.likelihood import subsample
 
@@ -57,7 +57,7 @@ class Review:
     @property
     def rows(self) -> BoolArray:
         """The working rows."""
-        return _likely_rows(self.probabilities, self.stated.rows)
+        return or_stated(self.probabilities > 0.5, self.stated.rows)
 
     @property
     def qmatrix(self) -> QMatrix:
@@ -73,12 +73,6 @@ class Review:
             yield Change(
                 labels[row][0], labels[row][1], self.stated.attributes[k], not stated[row, k], certainty
             )
-
-
-def _likely_rows(probabilities: FloatArray, stated: BoolArray) -> BoolArray:
-    """A row stays as stated unless some attribute is more likely than not."""
-    is_likely = probabilities > 0.5
-    return np.where(is_likely.any(axis=1, keepdims=True), is_likely, stated)
 
 
 def review_qmatrix(students: Sampled, qmatrix: QMatrix, is_locked: BoolArray | None = None) -> Review:
@@ -150,36 +144,44 @@ def _model(patterns: Patterns, power: float, stated: BoolArray, is_locked: BoolA
     return FactorModel(np.nan_to_num(correlations), students, easiness, stated, is_locked)
 
 
-def _solved(model: FactorModel, sample: Patterns) -> tuple[FactorModel, Solution]:
-    """Searches from two starts, and more if it finds changes. Those are weighed against the misfit left.
+class _RoughFit(NamedTuple):
+    states: BoolArray  # the commonest
+    shares: FloatArray
+    factor: FloatArray  # (items, states) of the implied correlations
 
-    What G-DINA explains is no misfit: items that combine the same skills alike go together for that reason.
-    Changes that remove most of the stated matrix's misfit need no such guard.
-    """
+
+def _solved(model: FactorModel, sample: Patterns) -> tuple[FactorModel, Solution]:
+    """Searches, and if that finds changes, solves again with the correlations trusted less."""
     as_stated = _rough_fit(sample, model.stated)
     start = _start(model, as_stated)
     found = model.solve(*start)
     if model.one_factor_fits():  # a wider search would find skills in the noise
         return model, found
     found = model.best(found, *(model.apart(start[0]) for _ in range(model.affordable(1))))
-    if ((found.probabilities > 0.5) == model.stated).all():
+    if (found.rows == model.stated).all():
         return model, found
-    noises = np.random.default_rng(0).exponential(size=(model.affordable(RESTARTS), *model.stated.shape))
-    found = model.best(found, *(model.apart(found.directions, each) for each in noises))
-    rows = _likely_rows(found.probabilities, model.stated)
-    mended = _rough_fit(sample, rows | model.stated & ~rows.any(axis=0))
-    fitted = _model(sample, Sampling.of(sample).kish_power(sample.weights), model.stated, model.is_locked)
-    before, after = (fitted.misfit_of(each.factor @ each.factor.T) for each in (as_stated, mended))
-    if after > MOSTLY_REMOVED * before:
-        model = replace(model, misfit=min(found.misfit, after - ROUGHNESS))
+    found = _restarted(model, found)
+    rows = or_stated(found.rows, model.stated)
+    mended = _rough_fit(sample, rows | model.stated & ~rows.any(axis=0))  # every skill needs an item
+    model = replace(model, misfit=min(found.misfit, _misfit_left(model, sample, as_stated, mended)))
     model = model.without_stems()
     return model, model.best(model.solve(*start), model.solve(*_start(model, mended)))
 
 
-class _RoughFit(NamedTuple):
-    states: BoolArray  # the commonest
-    shares: FloatArray
-    factor: FloatArray  # (items, states) of the implied correlations
+def _restarted(model: FactorModel, found: Solution) -> Solution:
+    """The best of this solution and of those from random starts."""
+    noises = np.random.default_rng(0).exponential(size=(model.affordable(RESTARTS), *model.stated.shape))
+    return model.best(found, *(model.apart(found.directions, each) for each in noises))
+
+
+def _misfit_left(model: FactorModel, sample: Patterns, as_stated: _RoughFit, mended: _RoughFit) -> float:
+    """The misfit that changes are weighed against. Those that remove most of it need no such guard.
+
+    What G-DINA explains is no misfit: items that combine the same skills alike go together for that reason.
+    """
+    fitted = _model(sample, Sampling.of(sample).kish_power(sample.weights), model.stated, model.is_locked)
+    before, after = (fitted.misfit_of(each.factor @ each.factor.T) for each in (as_stated, mended))
+    return after - ROUGHNESS if after > MOSTLY_REMOVED * before else 0.0
 
 
 def _rough_fit(sample: Patterns, rows: BoolArray) -> _RoughFit:
