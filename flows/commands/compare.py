@@ -28,7 +28,7 @@ def compare(
     exam: str | None, from_year: int | None, to_year: int | None, style: str, warehouse: Path
 ) -> None:
     """Show what changed from year to year. As CSV or JSON, the changes in mastery."""
-    from tasks.reports.contents.results import skill_names
+    from tasks.reports.contents.results import level_names, skill_names
     from tasks.reports.terminal.comparison import describe, describe_trend
     from warehouse import catalog
     from warehouse.integrity import naming_damage
@@ -51,9 +51,10 @@ def compare(
         if not pairs:
             raise Refusal("No other year lies on that side of it. `cogpath runs` lists what is stored.")
         if style == "table":
-            names = skill_names(store, runs)
-            whole = None if from_year or to_year else describe_trend(folder, names)
-            click.echo("\n\n".join(filter(None, [*(describe(folder, a, b, names) for a, b in pairs), whole])))
+            skills, levels = skill_names(store, runs), level_names(store, runs)
+            parts = [describe(folder, a, b, skills, levels) for a, b in pairs]
+            whole = None if from_year or to_year else describe_trend(folder, skills)
+            click.echo("\n\n".join(filter(None, [*parts, whole])))
         else:
             write_rows(connection, f"from cohort_changes where {asked}", style, sys.stdout)
 

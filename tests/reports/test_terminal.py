@@ -3,7 +3,7 @@ import re
 import pytest
 
 from cdm_engine.findings import warning
-from tasks.reports.contents.results import Results, skill_names
+from tasks.reports.contents.results import Results, level_names, skill_names
 from tasks.reports.terminal import summary as summarising
 from tasks.reports.terminal.comparison import describe
 from tasks.runtime.rows import finding_row
@@ -21,8 +21,8 @@ def told(board, year):
 def compared(odd):
     snapshot = odd.warehouse.snapshot()
     folder = odd.warehouse.folder(snapshot.current_product("comparison", "odd"))
-    skills = skill_names(odd.warehouse, snapshot.current_runs("odd"))
-    return lambda *years: " ".join(describe(folder, *years, skills).split())
+    names = [each(odd.warehouse, snapshot.current_runs("odd")) for each in (skill_names, level_names)]
+    return lambda *years: " ".join(describe(folder, *years, *names).split())
 
 
 def test_the_summary_withholds_the_attribute_that_sql_does_by_the_boards_name(odd):
@@ -77,6 +77,7 @@ def test_a_comparison_gives_the_changes_of_sql(odd, compared):
         assert f"{NAMES[row['attribute']]} {shares} {change} rose" in shown
         assert change in told(odd, 2021)
     assert f"{FORMULA} not linked" in shown
+    assert f"Levels {odd.sql('from levels where year = 2020 and level = 1')['name'].item()} 0." in shown
 
 
 def test_unlinked_years_get_an_order_of_acquisition_and_no_change(compared):

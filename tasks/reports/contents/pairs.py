@@ -12,6 +12,7 @@ from warehouse.schema.comparisons import (
     COHORT_LINKS,
     COMPARISON_FINDINGS,
     LEVEL_CHANGES,
+    LINKED_LEVELS,
     MASTERY_TREND,
     ORDER_CHANGES,
     STATE_CHANGES,
@@ -47,6 +48,11 @@ class YearPair:
     @property
     def levels(self) -> list[StoredRow]:
         return [row for row in self._own(LEVEL_CHANGES) if row.change is not None]
+
+    @property
+    def levels_year(self) -> int:
+        """The year whose levels both years' students are counted in."""
+        return int(next(row.base_year for row in self.tables[LINKED_LEVELS] if row.year == self.link.to_year))
 
     @property
     def states(self) -> list[StoredRow]:

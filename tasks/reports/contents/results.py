@@ -31,6 +31,8 @@ LONGEST_TAG = 3
 POOR_FIT = "model fit"  # the subject of the finding
 ONLY_PASSAGES = "skills.only_passages"
 
+LevelNames = dict[int, dict[int, str]]  # by year and level
+
 
 @dataclass(frozen=True)
 class Skill:
@@ -44,6 +46,11 @@ class Skill:
 def skill_names(warehouse: Warehouse, runs: Iterable[RunEntry]) -> dict[str, str]:
     """The board's name for each attribute, from the last of these runs that has it."""
     return {key: name for run in runs for key, name in Results.of(warehouse, run, "en").words.skills.items()}
+
+
+def level_names(warehouse: Warehouse, runs: Iterable[RunEntry]) -> LevelNames:
+    levels = {run.year: Results.of(warehouse, run, "en").levels for run in runs}
+    return {year: {number: row.name for number, row in own.items()} for year, own in levels.items()}
 
 
 @dataclass(frozen=True)

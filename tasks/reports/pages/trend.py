@@ -18,7 +18,7 @@ from tasks.runtime.stored import StoredRow, Tables, grouped
 from tasks.study.reports import Language, ReportSettings
 from tasks.wording.sentences import Words, number, points
 from warehouse.errors import Refusal
-from warehouse.schema.comparisons import COHORT_CHANGES, LINKED_LEVELS, MASTERY_TREND
+from warehouse.schema.comparisons import COHORT_CHANGES, MASTERY_TREND
 from warehouse.snapshot import ProductEntry
 from warehouse.store import Warehouse
 
@@ -67,7 +67,6 @@ def _report(latest: Results, years: list[Results], comparison: ProductEntry, tab
         headlines=list(_headlines(whole, latest_first, words)),
         link_notes=_dated(_link_notes(latest_first, words), words),
         charts=_charts(tables, words),
-        bases={row.year: row.base_year for row in tables[LINKED_LEVELS]},
         reach=_reach(
             [
                 *(whole.mastery if whole else ()),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tasks.reports.contents.notes import condensed, notes
 from tasks.reports.contents.pairs import YearPair, direction, movement, pairs, trend
-from tasks.reports.contents.results import skill_names
+from tasks.reports.contents.results import LevelNames, skill_names
 from tasks.runtime.stored import StoredRow, Tables
 from tasks.wording.sentences import Words
 from warehouse.folders import Folder
@@ -15,13 +15,15 @@ LabelledText = tuple[str, str]  # a label and its text
 MOST_STATES = 8
 
 
-def describe(folder: Folder, from_year: int, to_year: int, skills: Mapping[str, str] | None = None) -> str:
-    """`skills` has the board's names for the attributes, as `skill_names` gives them."""
-    t = Words("en", skills or {})
+def describe(
+    folder: Folder, from_year: int, to_year: int, skills: Mapping[str, str], levels: LevelNames
+) -> str:
+    """`skills` and `levels` have the board's names, as `skill_names` and `level_names` give them."""
+    t = Words("en", skills)
     [pair] = [pair for pair in pairs(Tables(folder)) if pair.years == (from_year, to_year)]
     sections = {
         "mastery": _mastery(pair, t),
-        "levels": _levels(pair, t),
+        "levels": _levels(pair, levels, t),
         "states": _states(pair, t),
         "ability": _ability(pair.link, t),
         "order": _order(pair, t),
@@ -90,9 +92,9 @@ def _mastery(pair: YearPair, t: Words) -> Iterator[LabelledText]:
         yield t.skill(row.attribute), text
 
 
-def _levels(pair: YearPair, t: Words) -> Iterator[LabelledText]:
+def _levels(pair: YearPair, names: LevelNames, t: Words) -> Iterator[LabelledText]:
     for row in pair.levels:
-        yield t("terminal.comparison.level", level=row.level), _judged(row, row.from_share, row.to_share, t)
+        yield names[pair.levels_year][row.level], _judged(row, row.from_share, row.to_share, t)
 
 
 def _states(pair: YearPair, t: Words) -> Iterator[LabelledText]:
