@@ -11,9 +11,10 @@ from flows.workers import in_turn, side_by_side, task_runner
 from tasks import analysis
 from tasks.intake.contents import DESIGN, GATE, READING
 from tasks.intake.opening import cohorts_in, open_run
-from tasks.release.announcing import locating_faults, owning_up, report_cohort, standing
+from tasks.release.announcing import naming_stored_runs, report_cohort, standing
 from tasks.release.products import publisher
 from tasks.release.storing import publish, rejecting, republish, validate_results
+from tasks.release.validations import locating_faults
 from tasks.runtime.cancelling import cancellable
 from tasks.runtime.prefect_tasks import announced
 from tasks.runtime.run import Run
@@ -69,7 +70,7 @@ def ingest_year(
                 if run not in stored:
                     with locating_faults(run), rejecting(run):
                         analyse(run)
-        with owning_up(run.warehouse) as done:
+        with naming_stored_runs(run.warehouse) as done:
             for run in runs:
                 (republish if run in stored else publish)(run, hold)
                 done.append(run.id)

@@ -9,9 +9,9 @@ from prefect.runtime import flow_run
 from cdm_engine.findings import note
 from tasks.analysis import groups
 from tasks.intake.opening import checksums
-from tasks.release.announcing import show_validations
 from tasks.release.checking import check_run
 from tasks.release.products import publisher
+from tasks.release.validations import show_validations
 from tasks.runtime.prefect_tasks import announced
 from tasks.runtime.rows import findings_in
 from tasks.runtime.run import Run
