@@ -25,7 +25,14 @@ from cdm_engine.data.survey import Sampled, Sampling
 from cdm_engine.estimation.fitting import fit
 from cdm_engine.findings import Finding, warning
 from cdm_engine.inference.coherence import is_arbitrary, is_fragile
-from cdm_engine.inference.loadings import Directions, FactorModel, Solution, candidate_rows, or_stated, skill_regression
+from cdm_engine.inference.loadings import (
+    Directions,
+    FactorModel,
+    Solution,
+    candidate_rows,
+    or_stated,
+    skill_regression,
+)
 from cdm_engine.kernel.threads import single_threaded_blas
 from cdm_engine.model.likelihood import subsample
 

@@ -23,7 +23,7 @@ from warehouse.migration import older_runs
 from warehouse.readers.names import fold
 from warehouse.schema import Table
 from warehouse.schema.comparisons import DECLARED_ANCHORS, STANDARDS
-from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, STATE_COUNTS
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE, STATE_COUNTS
 from warehouse.schema.levels import LEVEL_CUTS
 
 STORED_LINK: TypeAdapter[Link | None] = TypeAdapter(Link | None)
@@ -103,6 +103,11 @@ class LinkableRun(StoredRun):
         return dict(
             self.read(ATTRIBUTE_MASTERY).filter("is_determined").select("attribute", "mastery").rows()
         )
+
+    @cached_property
+    def shows_nothing(self) -> bool:
+        """Whether its answers measure no ability at all."""
+        return "nothing" in self.read(SKILL_EVIDENCE)["answers_show"]
 
     def is_on_standard_of(self, earlier: "LinkableRun") -> bool:
         return earlier.calibration_id in self.read(STANDARDS)["standard_run_id"]

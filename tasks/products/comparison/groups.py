@@ -49,11 +49,10 @@ def _figures(cohort: LinkableRun) -> pl.DataFrame:
     gives its whole interval instead, which is wider.
     """
     groups = cohort.read(GROUPS).drop_nulls("group_name")
-    shows_nothing = "nothing" in cohort.read(SKILL_EVIDENCE)["answers_show"]
     abilities = groups.select(
         *KEY,
         attribute=pl.lit(None, pl.String),
-        value=pl.when(not shows_nothing).then("mean_ability"),
+        value=pl.when(not cohort.shows_nothing).then("mean_ability"),
         error=_error_of("mean_ability"),
     )
     mastery = cohort.read(GROUP_MASTERY).filter(pl.col("attribute").is_in(list(cohort.mastery)))

@@ -18,7 +18,7 @@ from tasks.intake.sample import design_columns
 from tasks.intake.scores import Marks, read_marks
 from tasks.runtime.rows import Row
 from warehouse.readers.names import fold
-from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES, SKILL_EVIDENCE
+from warehouse.schema.diagnoses import PATTERN_MASTERY, PATTERN_STATES
 from warehouse.schema.inputs import ITEM_MARKS, ITEMS, PATTERNS, STUDENTS
 from warehouse.sittings import split
 
@@ -49,11 +49,6 @@ class SittingRun(LinkableRun):
     def is_misfit(self) -> BoolArray:
         """Whether each pattern misfits the model."""
         return self.folder.read(PATTERN_STATES).sort("pattern")["is_misfit"].fill_null(False).to_numpy()
-
-    @cached_property
-    def shows_nothing(self) -> bool:
-        """Whether its answers measure no ability at all."""
-        return "nothing" in self.read(SKILL_EVIDENCE)["answers_show"]
 
     def told(self, attribute: str) -> IntArray:
         """What each pattern's report says of an attribute: 1 for mastered, -1 for not yet, or else 0."""

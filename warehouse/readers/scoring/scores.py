@@ -165,8 +165,7 @@ def _within_booklets(
             odd = int(is_rare.argmax())
             raise Refusal(
                 f"Only {touched[odd]:.0f} of the {sizes[odd]:,} students with booklet {names[odd]} answered "
-                f"{item}, so the others would be marked wrong on it. If it is not in that booklet, correct "
-                "those rows' booklet or cell. If it is, write 0 in its empty cells."
+                f"{item}. Correct their booklet or cell, or write 0 for the others if it was in that booklet."
             )
         yield item, each.without(np.r_[False, touched == 0].take(booklets))
 
