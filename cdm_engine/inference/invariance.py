@@ -271,14 +271,15 @@ class InvarianceTest:
     def screen(self, items: IntArray, least_size: float, comparisons: int = 1) -> list[ScreenedItem]:
         """Which of these items differ, at a significance level that so many `comparisons` share.
 
-        The clearest is flagged first, since it distorts the others' gaps.
+        The clearest is flagged first, since it distorts the others' gaps. A flag that later ones explain
+        away is withdrawn for good.
         """
         (differences, sampled), n = self._differences(items), len(items)
         loadings, steps = self._loadings(items), self.second.tilt.students.patterns.item_steps
         common = np.kron(np.eye(2), loadings[:, :1])
         of_items, shifts = np.s_[: 2 * n], np.repeat(np.arange(n), steps.counts[items])
         variance = sampled[of_items, of_items] + np.kron(np.eye(2), loadings @ loadings.T)
-        is_flagged = np.zeros(n, bool)
+        is_flagged, is_cleared = np.zeros((2, n), bool)
         while True:
             unexplained = np.tile(MISSPECIFICATION**2 + FLAGGED**2 * is_flagged, 2)
             own, statistics = _own_parts(variance + np.diag(unexplained), differences[of_items])
@@ -291,10 +292,14 @@ class InvarianceTest:
                 ScreenedItem.of(gaps, lambda gap: gap.is_material(least_size, n * comparisons))
                 for gaps in self.second.gaps(items, contrasts @ differences, errors)
             ]
-            is_suspect = ~is_flagged & [each.differs for each in found]
-            if not is_suspect.any():
+            differs = np.array([each.differs for each in found], bool)
+            if (is_suspect := differs & ~is_flagged & ~is_cleared).any():
+                is_flagged[np.argmax(np.where(is_suspect, statistics, -1))] = True
+            elif (is_stale := is_flagged & ~differs).any():
+                weakest = np.argmin(np.where(is_stale, statistics, np.inf))
+                is_flagged[weakest], is_cleared[weakest] = False, True
+            else:
                 return list(map(ScreenedItem, is_flagged.tolist(), (each.gap for each in found)))
-            is_flagged[np.argmax(np.where(is_suspect, statistics, -1))] = True
 
     def _differences(self, items: IntArray) -> tuple[FloatArray, FloatArray]:
         """The second set's moves of these items less the first's, and their sampling covariance."""
