@@ -27,7 +27,8 @@ def score_chart(scores: Sequence[StoredRow], t: Words) -> Markup:
     plot = _histogram((min(totals) - 1, max(totals) + 1), max(row.students for row in scores), t)
     _name_measure(plot, t("scores.axis"))
     plot.x_axis([tick for tick in plot.x.ticks(6, finest=1) if tick >= 0], number)
-    width = min(0.8 * (plot.x(1) - plot.x(0)), WIDEST_BAR)
+    step = np.diff(sorted(totals)).min(initial=1.0)  # under 1 with half marks
+    width = min(0.8 * (plot.x(step) - plot.x(0)), WIDEST_BAR)
     for row in scores:
         plot.bar(row.total_score, 0, row.students, Pen(ink.PALE_BLUE, width))
         plot.bar(row.total_score, 0, row.students * row.commonest_share, Pen(ink.BLUE, width))
