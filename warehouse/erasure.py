@@ -27,11 +27,9 @@ ExamYear = tuple[str, int]
 
 @dataclass(frozen=True)
 class StudentSearch:
-    # The cohorts that hold the student in any run, or did before an erasure. A sitting stands for its whole
-    # exam, unless it was asked for by name.
-    """Where a student is stored."""
+    """Where a student is stored. A sitting stands for its whole exam, unless it was asked for by name."""
 
-    cohorts: list[ExamYear]
+    cohorts: list[ExamYear]  # that hold them in any run, or did before an erasure
     unreadable: list[Path]  # damaged files that may hold them
 
 
@@ -138,10 +136,8 @@ def _ids(file: Path, columns: Sequence[str]) -> "pl.Series":
 
 
 def erased_among(ids: "pl.Series", erasures: Sequence[Erasure]) -> list[str]:
-    cohorts, digests = (
-        {(erasure.exam, erasure.year) for erasure in erasures},
-        {erasure.digest for erasure in erasures},
-    )
+    cohorts = {(erasure.exam, erasure.year) for erasure in erasures}
+    digests = {erasure.digest for erasure in erasures}
     return [each for each in ids.unique() for cohort in cohorts if digest(*cohort, each) in digests]
 
 

@@ -30,9 +30,7 @@ def definitions(warehouse: Warehouse, snapshot: Snapshot, damaged: Collection[Pa
     manifests = read_manifests(folders)
     own = [(run, manifests.get(warehouse.folder(run).path)) for run in snapshot.runs]
     runs = [_run_row(snapshot, *each) for each in own]
-    made = [
-        (run, each.settings) for run in snapshot.runs if (each := manifests.get(warehouse.folder(run).path))
-    ]
+    made = [(run, manifest.settings) for run, manifest in own if manifest]
     events = [asdict(event) for event in snapshot.events]
     statements = ["create schema history"]
     for name, shown in (("main", current), ("history", folders)):

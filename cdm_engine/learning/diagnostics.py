@@ -47,10 +47,8 @@ def diagnostics(
 
 def _passages(items: Sequence[str]) -> list[BoolArray]:
     """Lists the sets of items that may share a passage: neighbours, and names with a common stem."""
-    places, stems = (
-        np.arange(len(items)),
-        np.array([re.sub(r"\d+\D*$|(?<=\d)\D+$", "", item) for item in items]),
-    )
+    places = np.arange(len(items))
+    stems = np.array([re.sub(r"\d+\D*$|(?<=\d)\D+$", "", item) for item in items])
     runs = [
         (first <= places) & (places <= last) for first in places for last in places[first + 2 : first + 20]
     ]

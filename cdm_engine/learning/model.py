@@ -91,9 +91,7 @@ class ItemPrior(NamedTuple):
     precision: FloatArray  # (shapes, combinations, combinations)
     factor: FloatArray  # (shapes, combinations, 2)
     linear: FloatArray  # (shapes, combinations) precision times mean: the log density's linear term
-    constant: (
-        FloatArray  # (shapes,) the log density at 0, without the powers of 2π, plus the log mixing weight
-    )
+    constant: FloatArray  # (shapes,) the log density at 0, but for 2π, plus the log mixing weight
     covers: IntArray  # (2, pairs): the second combination is the first with one more attribute
 
 

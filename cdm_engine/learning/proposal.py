@@ -129,10 +129,8 @@ def _reviewed(
     The review takes the items in the order of `patterns`, which decides the sample of a large cohort.
     """
     draft = draft.widened(found.entries.shape[1])
-    qmatrix, rows = (
-        draft.qmatrix(found.entries),
-        np.argsort(list(map(patterns.items.index, draft.items)), kind="stable"),
-    )
+    qmatrix = draft.qmatrix(found.entries)
+    rows = np.argsort(list(map(patterns.items.index, draft.items)), kind="stable")
     students, is_held = Sampled(patterns, Sampling.of(patterns)), draft.is_locked | ~draft.is_stated
     review = review_qmatrix(students, qmatrix.select(patterns.items), is_held[rows])
     review = Review(qmatrix, review.probabilities[np.argsort(rows)], review.loose)

@@ -88,10 +88,8 @@ def one_ability_p_value(
     def largest(residuals: FloatArray) -> float:
         return float(np.linalg.eigvalsh(basis.T @ residuals @ basis)[-1])
 
-    rng, observed = (
-        np.random.default_rng(seed),
-        largest(z) / (1 + min(items * TAIL_ALLOWANCE, MOST_TAIL_ALLOWANCE)),
-    )
+    observed = largest(z) / (1 + min(items * TAIL_ALLOWANCE, MOST_TAIL_ALLOWANCE))
+    rng = np.random.default_rng(seed)
     triangles = (np.tril(rng.standard_normal(z.shape) * is_used) for _ in range(DRAWS))
     return (1 + sum(largest(lower + lower.T) >= observed for lower in triangles)) / (1 + DRAWS)
 

@@ -32,10 +32,8 @@ def on_graded_standard(
     Any other gets a new cut, at the standard's borderline if it has one.
     """
     items, names = GradedItems(own.fit.required), own.fit.qmatrix.attributes
-    ours, theirs = (
-        _places(own.fit, list(anchors), linked),
-        _places(standard.fit, list(anchors.values()), linked),
-    )
+    ours = _places(own.fit, list(anchors), linked)
+    theirs = _places(standard.fit, list(anchors.values()), linked)
     prior = GradedPrior.of(items).given(
         items, ours, standard.graded.vectors[:, theirs], np.isin(names, linked)
     )
@@ -48,10 +46,8 @@ def on_graded_standard(
 def _places(fit: Fit, anchors: Sequence[str], linked: Sequence[str]) -> IntArray:
     """Where the parameters that two cohorts share stand in this one's vector, in an order that both have."""
     items, steps = GradedItems(fit.required), np.array(fit.item_steps.rows(anchors), int)
-    numbers, skills = (
-        items.split(np.arange(sum(items.sizes))),
-        list(map(fit.qmatrix.attributes.index, linked)),
-    )
+    numbers = items.split(np.arange(sum(items.sizes)))
+    skills = list(map(fit.qmatrix.attributes.index, linked))
     of_pair = np.zeros(fit.required.shape, int)
     of_pair[fit.required] = numbers.weight
     curves = [each[steps] for each in (numbers.guess, numbers.top, numbers.slope, numbers.intercept)]

@@ -37,15 +37,9 @@ class Change:
     after: float
     sampling: float  # the variance due to the students
     linking: float  # that due to the anchors
-    shared: (
-        float  # the covariance between the earlier cohort's errors in this change and in its published figure
-    )
-    offset: float = (
-        0.0  # the anchors' estimate less `change`. The interval is centred on the anchors' estimate
-    )
-    is_counted: bool = (
-        False  # `change` counts students' told levels, so the interval must cover its error too
-    )
+    shared: float  # the covariance of the earlier cohort's errors in this change and in its published figure
+    offset: float = 0.0  # the anchors' estimate, on which the interval is centred, less `change`
+    is_counted: bool = False  # `change` counts students' told levels, so the interval covers its error too
 
     @property
     def change(self) -> float:

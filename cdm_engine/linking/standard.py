@@ -223,12 +223,12 @@ class Rescaling:
         return np.asarray(expit(shift + stretch * self._logits)).clip(LOWEST, HIGHEST)
 
     def at(self, z: FloatArray) -> tuple[float, FloatArray]:
-        success, weights, power = (
-            self.success(z),
-            self.tilt.weights(z[: self.tilt.size]),
+        success, weights = self.success(z), self.tilt.weights(z[: self.tilt.size])
+        found, space, power = (
+            self.tilt.estep(success, weights),
+            self.tilt.model.space,
             self.tilt.students.power,
         )
-        found, space = self.tilt.estep(success, weights), self.tilt.model.space
         in_steps = power * self._jacobian(z) @ (found.right - found.reached * success)[self.is_new, :, None]
         gap = (weights - space.weights) @ space.states
         in_tilt = self.tilt.gradient(found.students, weights) - space.mastery_jacobian(weights).T @ (

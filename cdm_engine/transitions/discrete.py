@@ -22,7 +22,7 @@ from cdm_engine.transitions.panel import Panel
 from cdm_engine.transitions.population import PanelPopulation
 from cdm_engine.transitions.recursion import Markov, Smoothed, count, map_smoothed
 
-# These trade time against Monte Carlo error; `python -m benchmarks.growth` measures the resulting coverage.
+# These trade time against Monte Carlo error; benchmarks/growth.py measures the coverage.
 CHAIN_STEPS = 1200
 CHAIN_CELLS, FEWEST_IN_CHAIN = 2**17, 1000  # students x states, and students
 STAGE = 8  # each sample on the way to the whole cohort is this many times the last

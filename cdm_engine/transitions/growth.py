@@ -15,7 +15,7 @@ from cdm_engine.inference.intervals import CredibleInterval, Marginals, variance
 from cdm_engine.transitions.figures import Figures
 from cdm_engine.transitions.panel import Panel
 
-DRAWS = 400  # trades time against Monte Carlo error; `python -m benchmarks.growth` measures the coverage
+DRAWS = 400  # trades time against Monte Carlo error; benchmarks/growth.py measures the coverage
 
 
 @dataclass(frozen=True, eq=False)

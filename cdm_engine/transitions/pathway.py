@@ -25,9 +25,7 @@ class StepTest:
     gain_with: float  # the chance of gaining the later one, for those who hold the earlier
     gain_without: float
     advantage: CredibleInterval  # their difference
-    in_order: (
-        CredibleInterval  # of those who lacked both and gained just one, the share who gained the earlier
-    )
+    in_order: CredibleInterval  # of those who lacked both and gained one, the share who gained the earlier
     helps: Verdict  # on the advantage
     comes_first: Verdict  # on the order
 
