@@ -18,6 +18,8 @@ def main(names: list[str]) -> None:
             print(f"\n### {name}\n\n{HEADER}", flush=True)
             for measurement in module.measure():
                 print(measurement, flush=True)
+        elif names:
+            print(f"{name} is not run this way.\n\n{module.__doc__}")
 
 
 main(sys.argv[1:])

@@ -5,9 +5,19 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import duckdb
-import polars as pl
 
-from benchmarks.harness import COGPATH, FULL_COHORT, Finished, Measurement, command, scratch, timed, truth
+from benchmarks.harness import (
+    COGPATH,
+    FULL_COHORT,
+    Cohort,
+    Finished,
+    Measurement,
+    command,
+    scratch,
+    timed,
+    truth,
+)
+from benchmarks.years import with_sex
 from tasks.simulation.cohorts import write_cohort
 from tests.service.processes import serving
 
@@ -37,9 +47,8 @@ def measure(students: int = FULL_COHORT, years: int = 11) -> Iterator[Measuremen
 
 def _ingest(warehouse: Path, year: int, students: int, env: Mapping[str, str]) -> Finished:
     folder = scratch()
-    responses = write_cohort(folder, truth("reading-sim"), students, year)
-    sex = pl.when(pl.int_range(pl.len()) % 2 == 0).then(pl.lit("F")).otherwise(pl.lit("M"))
-    pl.read_csv(responses).with_columns(sex=sex).write_csv(responses)
+    written = write_cohort(folder, truth("reading-sim"), students, year)
+    responses = with_sex(Cohort(written, folder / "qmatrix.csv")).responses
     (folder / "study.toml").write_text(STUDY)
     options = ("--exam", EXAM, "--year", year, "--study", folder / "study.toml", "--warehouse", warehouse)
     return command(COGPATH, "ingest", responses, *options, env=env)

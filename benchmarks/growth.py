@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from benchmarks.ability_growth import ties
 from benchmarks.diagnosis.degrees import GradedDesign, GradedExam
 from cdm_engine import QMatrix, fit_2pl, fit_posterior, pool, random_truth
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray
@@ -184,8 +185,7 @@ def followed(sat: Sequence[Calibration], anchors: Sequence[str]) -> Growth:
     sittings = [Sitting(each.students.patterns, each.posterior.fit.qmatrix) for each in sat]
     names = {item: item for item in anchors}
     links = {(t - 1, t): link_sittings(sat[t - 1], sat[t], names) for t in range(1, len(sat))}
-    ties = {(t, item): (s, item) for (s, t), link in links.items() for item in link.stable}
-    panel, posteriors = Panel.of(sittings, ties), graded_throughout([each.posterior for each in sat])
+    panel, posteriors = Panel.of(sittings, ties(links)), graded_throughout([each.posterior for each in sat])
     return fit_graded_growth(panel, sittings, posteriors, links) if posteriors else fit_growth(panel)
 
 

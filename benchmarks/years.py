@@ -23,7 +23,7 @@ def measure() -> Iterator[Measurement]:
             return Measurement(work, done.seconds, step, done.peak_mb)
 
         def ingest(work: str, exam: str, students: int, year: int) -> Measurement:
-            responses, qmatrix = _with_sex(cohort(students=students, seed=year))
+            responses, qmatrix = with_sex(cohort(students=students, seed=year))
             files = (responses, "--qmatrix", qmatrix, "--study", study)
             return timed(work, "ingest", *files, "--exam", exam, "--year", year, *where)
 
@@ -40,11 +40,11 @@ def measure() -> Iterator[Measurement]:
         yield timed(f"follow {FOLLOWED:,} students over three years", "follow", "--exam", "followed", *where)
         calibration = folder / "calibration.zip"
         timed("", "export", "calibration", "--exam", "large", "--year", 2020, "--out", calibration, *where)
-        scored = (_with_sex(cohort(students=CLASS)).responses, "--calibration", calibration)
+        scored = (with_sex(cohort(students=CLASS)).responses, "--calibration", calibration)
         yield timed(f"score a class of {CLASS}, with reports", "score", *scored, "--out", folder / "class")
 
 
-def _with_sex(files: Cohort) -> Cohort:
+def with_sex(files: Cohort) -> Cohort:
     responses: Path = scratch() / "responses.csv"
     sex = pl.when(pl.int_range(pl.len()) % 2 == 0).then(pl.lit("F")).otherwise(pl.lit("M"))
     pl.read_csv(files.responses).with_columns(sex=sex).write_csv(responses)

@@ -14,9 +14,7 @@ from cdm_engine.statistics import Sampling
 
 DESIGN = Design(30, 100, "mixed", 4, "correlated")  # its students are a school's
 SCHOOLS = 60
-TILTS = np.linspace(
-    -1, 1, 9
-)  # kinds of school, equally common: the logits that each attribute adds to a state
+TILTS = np.linspace(-1, 1, 9)  # equally common kinds of school: the logits that an attribute adds to a state
 
 
 def measure(seed: int) -> Iterator[Measurement]:

@@ -8,12 +8,12 @@ import numpy as np
 
 from benchmarks.diagnosis.degrees import GradedDesign
 from benchmarks.diagnosis.designs import Design, Exam, judged, real_exam, without_skills
+from benchmarks.diagnosis.real import KEEP_VERDICTS
 from benchmarks.harness import Measurement
 from cdm_engine import fit_posterior, pool, simulate, skill_evidence
 from cdm_engine.learning import guarding_p_value
 
 DISTINCT = "distinct skills"
-KEEP_VERDICTS = ("ecpe", "fractions", "pisa2000-reading")
 ONE_ABILITY = GradedDesign(2000, 20, 3, 1.0)
 GRADED_SKILLS = (GradedDesign(300, 10, 3, 0.6), GradedDesign(3000, 10, 4, 0.85, guess=0.2))
 REAL_SKILLS = (
