@@ -199,6 +199,19 @@ def test_without_a_qmatrix_only_the_anchor_that_moved_drifts_on_a_paper_of_three
     assert from_a_file.anchors[4].drift > 0
 
 
+def test_a_clean_anchor_is_cleared_once_the_two_that_moved_are_flagged():
+    rng = np.random.default_rng(4)
+    slopes, intercepts = rng.uniform(0.6, 2.2, 6), rng.normal(size=6)
+
+    def year(mean, moves):
+        logits = slopes * rng.normal(mean, 1, (10_000, 1)) + intercepts + moves
+        patterns = cdm_engine.pool(rng.logistic(size=logits.shape) < logits)
+        return Calibration(patterns, None, cdm_engine.fit_2pl(patterns))
+
+    before, after = year(0, 0), year(0.3, [0.7, 0.7, 0, 0, 0, 0])
+    assert drifted(link_cohorts(before, after, same(after.abilities.items))) == ["item1", "item2"]
+
+
 def test_turkeys_rise_in_reading_covers_the_oecds_figure(shared_data):
     """OECD's means are 464 and 475, which is 0.14 of Turkey's standard deviation."""
     folder = shared_data / "pisa-turkey-years"
