@@ -35,7 +35,7 @@ class Level(NamedTuple):
 class Piece(NamedTuple):
     """Some rows, which one thread sweeps."""
 
-    is_long: bool  # in one level, with each power of two carried in an integer
+    is_long: bool  # no rows share a node, and each power of two is carried in an integer
     levels: tuple[Level, ...]
     weights: FloatArray
 
@@ -72,7 +72,7 @@ def _arrange(
     if items != sorted(items):
         order = np.lexsort(sort_keys(answers, radix, items))
         answers, weights = np.take(answers.T, order, axis=1).T, weights[order]
-    alike = _alike(answers, items)
+    alike = _alike(answers, [] if is_long else items)
     nodes = np.r_[1, np.cumsum(np.bincount(alike, minlength=len(items)))[: len(items) - 1], len(answers)]
     schedule = partial(cheapest, elimination, testlets.members, radix, nodes, is_long=is_long)
     pieces = pieces or worthwhile_pieces(schedule(1), len(answers))

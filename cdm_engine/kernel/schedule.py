@@ -19,12 +19,11 @@ TABLE_OCTETS = [320, 1280, 8000, 16000]  # the first fits a core's first cache, 
 PER_FACTOR, PER_ENTRY = [2.2, 3.2, 3.4, 13.0], [7, 7, 7, 30]  # to look up and to build a table of those sizes
 PER_NODE, PER_VISIT, PER_PARENT, PER_MESSAGE, PER_LEVEL = 1.5, 4, 12, 12, 3000
 EARLY_CUTS = 24  # so many items may still leave rows that answer alike
+LONG_LEVEL, MOST_LEVELS = 40, 64  # the fewest items in a long test's level; and the kernel's limit
 LEAST_WORK, MOST_THREADS = 4e5, 64  # four times that work is worth a second thread
 MOST_MESSAGES = 2**18  # of a piece
-MOST_MIXED, PER_MIXED = (
-    4096,
-    64,
-)  # a passage with more patterns takes as much room per row as so many messages
+# A passage with more patterns than the first takes as much room per row as so many messages.
+MOST_MIXED, PER_MIXED = 4096, 64
 
 
 class Stage(NamedTuple):
@@ -58,18 +57,22 @@ def cheapest(
     pieces: int,
     is_long: bool = False,
 ) -> Schedule:
-    """Finds the schedule of least work. `nodes[n]` counts the distinct answers to the first n items."""
+    """Finds the schedule of least work. `nodes[n]` counts the distinct answers to the first n items.
+
+    A long test has no tree, and is cut at even intervals.
+    """
     items, widths = list(elimination.items), np.array([*elimination.widths, 0])
-    cuts = np.flatnonzero((np.diff(widths, prepend=0) != 0) | (np.arange(len(widths)) < EARLY_CUTS))
-    for places in (np.argsort(items)[members] for members in passages):  # no cut may split one
-        cuts = cuts[(cuts <= places.min()) | (cuts > places.max())]
-    cuts = cuts[[0, -1]] if is_long else cuts
+    places = np.arange(len(widths))
+    is_cut = places % max(LONG_LEVEL, len(items) // MOST_LEVELS + 1) == 0 if is_long else places < EARLY_CUTS
+    cuts = np.flatnonzero(is_cut | (np.diff(widths, prepend=0) != 0))
+    for own in (np.argsort(items)[members] for members in passages):  # no cut may split one
+        cuts = cuts[(cuts <= own.min()) | (cuts > own.max())]
     bits = np.r_[0, np.cumsum(np.log2(radix[items]))]
     counts = np.minimum(nodes[cuts] + pieces - 1, nodes[-1])
     work, sizes = _work(cuts, bits[cuts], counts, widths[cuts] / OCTET, pieces)
     least, after = np.zeros(len(cuts)), np.zeros(len(cuts), int)
     for start in reversed(range(len(cuts) - 1)):
-        after[start] = start + 1 + np.argmin((work[start] + least)[start + 1 :])
+        after[start] = start + 1 + (0 if is_long else np.argmin((work[start] + least)[start + 1 :]))
         least[start] = work[start, after[start]] + least[after[start]]
     stages, start, messages = [], 0, 0
     while end := after[start]:

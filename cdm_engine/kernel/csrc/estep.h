@@ -51,12 +51,13 @@ typedef struct {
 
 typedef struct {
     Goal goal;
-    int is_long; /* slower, and in one level, but safe from underflow */
+    int is_long; /* slower, and with no tree, but safe from underflow */
     size_t n_levels;
     Level levels[MAX_LEVELS]; /* the first one's parent is the prior, and the last one's nodes are the rows */
     const double *success;    /* (octets, OCTET) the chance of passing a step once it is reached */
     const double *odds;       /* (steps of all levels,) a factor on those odds: 1, but for a passage's effect */
-    double *exponents;        /* (rows,) if is_long: the power of two that a row's likelihood is counted in */
+    double *joints;           /* (rows, states) if is_long: likelihoods with the prior, */
+    int64_t *exponents;       /* and the power of two that each is counted in */
     double *failed, *passed;  /* for COUNTS, added to; shaped as `success` */
     double *residuals;        /* likewise, shaped as `odds`: where those are not 1, passes less those expected */
     double *posterior;        /* for POSTERIORS, added to: (rows, states) */

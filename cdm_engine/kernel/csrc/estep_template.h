@@ -6,11 +6,9 @@
 #define INLINE static inline __attribute__((always_inline)) TARGET
 #define Vector NAME(Vector)
 #define Integers NAME(Integers)
-#define Product NAME(Product)
 
 typedef double Vector __attribute__((vector_size(8 * LANES), aligned(8)));
 typedef int64_t Integers __attribute__((vector_size(8 * LANES)));
-typedef struct { Vector at[MAX_VECTORS]; Integers exponent[MAX_VECTORS]; } Product;
 
 /* Where a step's states of one column stand in `success`, `failed` and `passed`, counted in vectors. */
 INLINE size_t NAME(slot)(const Level *l, size_t step, size_t column) {
@@ -96,37 +94,6 @@ INLINE void NAME(mix)(const Level *l, Tile tile, Vector *table, Vector *counts) 
     }
 }
 
-/* On long tests every factor moves its power of two into an integer, which cannot underflow. */
-INLINE Product NAME(multiply)(Product p, Tile tile, const Vector *table, const uint32_t *factors, size_t n,
-                              bool is_long) {
-    for (size_t i = 0; i < n; i++) EACH {
-        p.at[v] *= (table + (size_t)factors[i] * tile.size)[v];
-        if (is_long) {
-            Integers bits = (Integers)p.at[v], is_zero = (Integers)(p.at[v] == 0.0);
-            p.exponent[v] += (bits >> 52) - 1023 + (is_zero & LOWEST_EXPONENT);
-            p.at[v] = (Vector)((bits & ((1LL << 52) - 1)) | 1023LL << 52);
-        }
-    }
-    return p;
-}
-
-/* A row's exponent is the largest so far, and its running sum is kept in those units. */
-INLINE void NAME(raise_exponent)(Product p, Tile tile, double *exponent, double *sum) {
-    double largest = *exponent;
-    EACH for (int lane = 0; lane < LANES; lane++)
-        if (p.exponent[v][lane] > largest) largest = p.exponent[v][lane];
-    *sum = largest - *exponent < 1000 ? ldexp(*sum, *exponent - largest) : 0;
-    *exponent = largest;
-}
-
-INLINE Product NAME(rescale)(Product p, Tile tile, double exponent) {
-    EACH {
-        Integers biased = p.exponent[v] - (int64_t)exponent + 1023;
-        p.at[v] *= (Vector)((biased & (Integers)(biased > 0)) << 52);
-    }
-    return p;
-}
-
 /* One visit to every node of a level, for one tile. `how`, the tile's size and often `n_factors` are constants. */
 INLINE void NAME(visit)(const Sweep *s, const Level *l, Tile tile, size_t n_factors, Visit how) {
     const Messages parents = l->parents, nodes = l->nodes;
@@ -136,17 +103,14 @@ INLINE void NAME(visit)(const Sweep *s, const Level *l, Tile tile, size_t n_fact
     const uint32_t *factors = l->factors, *child_ends = l->child_ends;
 
     for (size_t parent = 0, node = 0; parent < n_parents; parent++) {
-        Product above = {0};
-        Vector students[MAX_VECTORS] = {0}, squares[MAX_VECTORS] = {0};
-        EACH above.at[v] = ((Vector *)parents.likelihood)[COLUMN(tile, v) * n_parents + parent];
+        Vector above[MAX_VECTORS], joint[MAX_VECTORS], students[MAX_VECTORS] = {0}, squares[MAX_VECTORS] = {0};
+        EACH above[v] = ((Vector *)parents.likelihood)[COLUMN(tile, v) * n_parents + parent];
         for (size_t end = child_ends[parent]; node < end; node++, factors += n_factors) {
-            Product joint = NAME(multiply)(above, tile, table, factors, n_factors, how.is_long);
-            if (how.is_long && how.goal == MARGINALS)
-                NAME(raise_exponent)(joint, tile, s->exponents + node, nodes.likelihood + node);
-            if (how.is_long) joint = NAME(rescale)(joint, tile, s->exponents[node]);
+            EACH joint[v] = above[v];
+            for (size_t i = 0; i < n_factors; i++) EACH joint[v] *= (table + (size_t)factors[i] * tile.size)[v];
             if (how.goal == MARGINALS) {
-                Vector sum = joint.at[0];
-                EACH if (v) sum += joint.at[v];
+                Vector sum = joint[0];
+                EACH if (v) sum += joint[v];
                 if (how.is_last) nodes.likelihood[node] += SUM(sum);
                 else ((Vector *)nodes.likelihood)[below + node] += sum;
                 continue;
@@ -156,18 +120,18 @@ INLINE void NAME(visit)(const Sweep *s, const Level *l, Tile tile, size_t n_fact
             Vector own_squares = how.is_last ? own : READ(nodes.squares);
 #undef READ
             if (!how.is_last) scale = 1 / (scale + NEGLIGIBLE);
-            EACH joint.at[v] *= scale; /* each state's part in the sum that it went into */
+            EACH joint[v] *= scale; /* each state's part in the sum that it went into */
             if (how.goal == POSTERIORS) {
-                EACH ((Vector *)(s->posterior + node * l->width))[COLUMN(tile, v)] += joint.at[v];
+                EACH ((Vector *)(s->posterior + node * l->width))[COLUMN(tile, v)] += joint[v];
                 continue;
             }
             EACH {
-                squares[v] += joint.at[v] * own_squares * joint.at[v];
-                students[v] += joint.at[v] *= own;
+                squares[v] += joint[v] * own_squares * joint[v];
+                students[v] += joint[v] *= own;
             }
             for (size_t i = 0; i < n_factors; i++) {
                 Vector *count = counts + (size_t)factors[i] * tile.size;
-                EACH count[v] += joint.at[v];
+                EACH count[v] += joint[v];
             }
         }
         if (how.goal == COUNTS) EACH {
@@ -188,8 +152,8 @@ INLINE void NAME(cover)(const Sweep *s, const Level *l, int size, Visit how) {
             bool is_tabulated = how.is_last && how.goal != MARGINALS && columns == (size_t)size; /* just now */
             if (!is_tabulated) NAME(tabulate)(s, l, tile, table), NAME(mix)(l, tile, table, NULL);
             if (how.goal == COUNTS) memset(counts, 0, l->n_entries * size * sizeof *counts);
-            if (!how.is_long && l->n_factors == 1) NAME(visit)(s, l, tile, 1, how);
-            else if (!how.is_long && l->n_factors == 2) NAME(visit)(s, l, tile, 2, how);
+            if (l->n_factors == 1) NAME(visit)(s, l, tile, 1, how);
+            else if (l->n_factors == 2) NAME(visit)(s, l, tile, 2, how);
             else NAME(visit)(s, l, tile, l->n_factors, how);
             if (how.goal == COUNTS) NAME(mix)(l, tile, table, counts), NAME(fold)(s, l, tile, counts);
         }
@@ -204,24 +168,87 @@ INLINE void NAME(pass)(const Sweep *s, const Level *l, Visit how) {
 }
 
 /* Down the tree and up again. Returns false, having added to nothing, where a row underflows. */
-INLINE bool NAME(attempt)(const Sweep *s, bool is_long) {
+INLINE bool NAME(sweep_tree)(const Sweep *s) {
     const Level *last = s->levels + s->n_levels - 1, *l = s->levels;
     double *marginal = last->nodes.likelihood;
     int underflows = 0;
-    for (size_t row = 0; is_long && row < last->n_nodes; row++) s->exponents[row] = -0x1p62;
-    for (; !is_long && l < last; l++) NAME(pass)(s, l, (Visit){MARGINALS, false, false});
-    NAME(pass)(s, last, (Visit){MARGINALS, true, is_long});
+    for (; l < last; l++) NAME(pass)(s, l, (Visit){MARGINALS, false});
+    NAME(pass)(s, last, (Visit){MARGINALS, true});
     for (size_t row = 0; row < last->n_nodes; row++) underflows |= marginal[row] < SMALLEST_MARGINAL;
-    if (underflows && !is_long) return false;
+    if (underflows) return false;
     for (size_t row = 0; row < last->n_nodes; row++) marginal[row] = 1 / marginal[row];
-    if (s->goal == POSTERIORS) NAME(pass)(s, last, (Visit){POSTERIORS, true, is_long});
+    if (s->goal == POSTERIORS) NAME(pass)(s, last, (Visit){POSTERIORS, true});
     if (s->goal == COUNTS) {
-        NAME(pass)(s, last, (Visit){COUNTS, true, is_long});
-        while (!is_long && l-- > s->levels) NAME(pass)(s, l, (Visit){COUNTS, false, false});
+        NAME(pass)(s, last, (Visit){COUNTS, true});
+        while (l-- > s->levels) NAME(pass)(s, l, (Visit){COUNTS, false});
     }
-    for (size_t row = 0, n = last->n_nodes; row < n; row++)
-        marginal[row] = (is_long ? s->exponents[row] * M_LN2 : 0) - logarithm(marginal[row]);
+    for (size_t row = 0, n = last->n_nodes; row < n; row++) marginal[row] = -logarithm(marginal[row]);
     return true;
+}
+
+/* A long test's level, for one tile. It multiplies the rows' joint likelihoods, or counts their posteriors.
+ * Every product moves its power of two into an integer, which cannot underflow. */
+INLINE void NAME(visit_long)(const Sweep *s, const Level *l, Tile tile, Goal goal) {
+    Vector *table = s->tables, *counts = table + l->n_entries * tile.size;
+    const uint32_t *factors = l->factors;
+    if (goal == MARGINALS || l->n_mixed) NAME(tabulate)(s, l, tile, table), NAME(mix)(l, tile, table, NULL);
+    if (goal == COUNTS) memset(counts, 0, l->n_entries * tile.size * sizeof *counts);
+    for (size_t row = 0, n = l->n_factors; row < l->n_nodes; row++, factors += n) {
+        Vector *joints = (Vector *)(s->joints + row * l->width) + tile.first, joint[MAX_VECTORS];
+        Integers *exponents = (Integers *)(s->exponents + row * l->width) + tile.first, exponent[MAX_VECTORS];
+        EACH joint[v] = joints[v], exponent[v] = exponents[v];
+        for (size_t i = 0; goal == COUNTS && i < n; i++) EACH (counts + (size_t)factors[i] * tile.size)[v] += joint[v];
+        for (size_t i = 0; goal == MARGINALS && i < n; i++) EACH {
+            Vector product = joint[v] * (table + (size_t)factors[i] * tile.size)[v];
+            exponent[v] += ((Integers)product >> 52) - 1023 + ((Integers)(product == 0.0) & LOWEST_EXPONENT);
+            joint[v] = (Vector)(((Integers)product & ((1LL << 52) - 1)) | 1023LL << 52);
+        }
+        if (goal == MARGINALS) EACH joints[v] = joint[v], exponents[v] = exponent[v];
+    }
+    if (goal == COUNTS) NAME(mix)(l, tile, table, counts), NAME(fold)(s, l, tile, counts);
+}
+
+INLINE void NAME(pass_long)(const Sweep *s, Goal goal) {
+    for (const Level *l = s->levels; l < s->levels + s->n_levels; l++) {
+        size_t column = 0, columns = l->width / LANES;
+        for (; column + 4 <= columns; column += 4) NAME(visit_long)(s, l, (Tile){column, 1, 4}, goal);
+        for (; column < columns; column++) NAME(visit_long)(s, l, (Tile){column, 1, 1}, goal);
+    }
+}
+
+/* Turns a row's joint likelihoods into its posterior, and returns the logarithm of their sum. */
+INLINE double NAME(normalise)(double *joint, const int64_t *exponents, size_t width) {
+    int64_t largest = INT64_MIN;
+    Vector sum = {0};
+    for (size_t state = 0; state < width; state++) largest = exponents[state] > largest ? exponents[state] : largest;
+    for (size_t column = 0; column < width / LANES; column++) {
+        Integers below = ((const Integers *)exponents)[column] - largest;
+        sum += ((Vector *)joint)[column] *= (Vector)(((below + 1023) & (below > LEAST_EXPONENT)) << 52);
+    }
+    double total = SUM(sum);
+    for (size_t state = 0; state < width; state++) joint[state] *= 1 / total;
+    return largest * M_LN2 + logarithm(total);
+}
+
+/* Every level has all the states and all the rows. Levels only keep the tables small enough for the cache. */
+static TARGET void NAME(sweep_long)(const Sweep *s) {
+    const Level *last = s->levels + s->n_levels - 1;
+    const Messages totals = s->levels->parents, rows = last->nodes;
+    const size_t width = last->width, bytes = width * sizeof(double);
+    for (size_t row = 0; row < last->n_nodes; row++) memcpy(s->joints + row * width, totals.likelihood, bytes);
+    memset(s->exponents, 0, last->n_nodes * bytes), memset(totals.students, 0, bytes), memset(totals.squares, 0, bytes);
+    NAME(pass_long)(s, MARGINALS);
+    for (size_t row = 0; row < last->n_nodes; row++) {
+        double *joint = s->joints + row * width, weight = rows.students[row];
+        rows.likelihood[row] = NAME(normalise)(joint, s->exponents + row * width, width);
+        for (size_t state = 0; s->goal == POSTERIORS && state < width; state++)
+            s->posterior[row * width + state] += joint[state];
+        for (size_t state = 0; s->goal == COUNTS && state < width; state++) {
+            totals.squares[state] += joint[state] * weight * joint[state];
+            totals.students[state] += joint[state] *= weight;
+        }
+    }
+    if (s->goal == COUNTS) NAME(pass_long)(s, COUNTS);
 }
 
 INLINE double NAME(dot)(const double *first, const double *second, size_t n) {
@@ -234,7 +261,8 @@ INLINE double NAME(dot)(const double *first, const double *second, size_t n) {
 
 static TARGET bool NAME(sweep)(const Sweep *s, double *log_likelihood) {
     const Level *last = s->levels + s->n_levels - 1;
-    if (!(s->is_long ? NAME(attempt)(s, true) : NAME(attempt)(s, false))) return false;
+    if (s->is_long) NAME(sweep_long)(s);
+    else if (!NAME(sweep_tree)(s)) return false;
     *log_likelihood = NAME(dot)(last->nodes.likelihood, last->nodes.students, last->n_nodes);
     return true;
 }

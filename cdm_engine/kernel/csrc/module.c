@@ -69,10 +69,10 @@ static bool describe_level(Level *l, const Py_buffer *b, size_t n_parents) {
 static bool describe(Sweep *s, const Py_buffer *b) {
     Level *first = s->levels, *last = first + s->n_levels - 1;
     size_t octets = 0, steps = 0;
-    if (s->is_long && last > first) return false;
     for (Level *l = first; l <= last; l++) {
         if (!describe_level(l, b + OF_A_SWEEP + (l - first) * OF_A_LEVEL, l > first ? l[-1].n_nodes : 1)) return false;
         if (l > first && l[-1].width % (l[-1].width_below = l->width)) return false;
+        if (s->is_long && (l->width != first->width || l->n_nodes != first->n_nodes)) return false;
         l->octets = (uint32_t *)b[OCTETS].buf + octets, l->first_step = steps;
         for (size_t item = 0; item < l->n_items; item++) steps += l->steps[item];
         octets += (steps - l->first_step) * (l->width / OCTET);
@@ -90,19 +90,21 @@ static bool describe(Sweep *s, const Py_buffer *b) {
     return (s->goal != POSTERIORS || last->width == width) && all_below(b[OCTETS].buf, octets, slots / OCTET);
 }
 
-/* The caller's bytearray holds the tables, and the messages or exponents.
+/* The caller's bytearray holds the tables, and the messages or a long test's joint likelihoods.
  * It is kept, since fresh pages cost more than a sweep. */
 static bool allocate(Sweep *s, PyObject *scratch) {
     size_t entries = 0, cells = 0, kinds = s->goal == COUNTS ? 3 : 1;
     for (Level *l = s->levels; l < s->levels + s->n_levels; l++) {
         entries = l->n_entries > entries ? l->n_entries : entries;
-        cells += l->n_nodes * (s->is_long ? 1 : l->width_below);
+        cells += l->n_nodes * l->width_below;
     }
+    if (s->is_long) cells = s->levels->n_nodes * s->levels->width, kinds = 2;
     Py_ssize_t table_bytes = 2 * entries * MAX_TILE_BYTES, bytes = table_bytes + kinds * cells * sizeof(double) + 64;
     if (PyByteArray_Size(scratch) < bytes && PyByteArray_Resize(scratch, bytes)) return false;
     s->tables = (void *)(((uintptr_t)PyByteArray_AsString(scratch) + 63) & ~(uintptr_t)63);
-    double *next = s->exponents = (double *)((char *)s->tables + table_bytes);
-    for (Level *l = s->levels; l->width_below; next += l->n_nodes * l->width_below, l++)
+    double *next = s->joints = (double *)((char *)s->tables + table_bytes);
+    s->exponents = (int64_t *)(next + cells);
+    for (Level *l = s->levels; !s->is_long && l->width_below; next += l->n_nodes * l->width_below, l++)
         l[1].parents = l->nodes = s->goal == COUNTS ? (Messages){next, next + cells, next + 2 * cells}
                                                     : (Messages){.likelihood = next};
     return true;

@@ -7,12 +7,13 @@
 #define SMALLEST_MARGINAL 1e-280       /* above it, terms lost to underflow are beyond double precision */
 #define NEGLIGIBLE 1e-300              /* beside such a marginal; it keeps a reciprocal finite */
 #define LOWEST_EXPONENT (-(1LL << 40)) /* stands for a likelihood of zero */
+#define LEAST_EXPONENT (-500)          /* of a long test's posterior: the square of a smaller one is subnormal */
 
 /* A column is one vector of states, and a tile a few evenly spaced columns. */
 typedef struct { size_t first, stride; int size; } Tile;
 #define COLUMN(tile, v) (tile.first + (v) * tile.stride)
 
-typedef struct { Goal goal; bool is_last, is_long; } Visit;
+typedef struct { Goal goal; bool is_last; } Visit;
 
 /* Of a normal number, to within rounding, in a form that compilers vectorise and libm's is not.
  * With x = 2^e m and m within a factor √2 of 1, log m = 2 atanh s for s = (m - 1) / (m + 1), by its series. */
