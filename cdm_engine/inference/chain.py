@@ -21,7 +21,7 @@ from cdm_engine.model.prior import Matrix, Prior
 FIRST_STUDENTS = 30  # what the cohort is worth at the first stage
 GROWTH, SHORTEST_STAGE = 3, 25  # the power's rise from stage to stage, and the fewest steps of one
 FIRST_STEP_SIZE, RETUNING_STEPS = 0.3, 60
-WINDOW, STALE = 250, 1.7  # so many steps at this many evaluations each call for a new metric
+WINDOW, STALE = 20, 1.4  # so many steps at this many evaluations each add a place to the metric
 ANNEALING_FRICTION = 1.0  # sheds the heat that each rise in the power makes
 FRICTION = 0.3  # low, so that the chain coasts along a ridge
 
@@ -57,9 +57,11 @@ class Chain:
         self._tune(1, 1, settling, ANNEALING_FRICTION)
 
     def extend(self, steps: int) -> None:
-        """Records more steps, under a new metric."""
-        self._planned += steps
-        self._retune()
+        """Records more steps, under a metric that suits all that has been recorded."""
+        recorded, source = self.positions, self.prior
+        self._planned += RETUNING_STEPS + steps
+        self._tune(1, 8, RETUNING_STEPS, FRICTION)
+        self.positions = np.array([self.prior.translated(each, source) for each in recorded])
         self._record(steps)
 
     def coefficients(self, count: int) -> list[FloatArray]:
@@ -73,19 +75,20 @@ class Chain:
         return positions, [self.likelihood.metric(self.prior.split(y)[0], self.rng) for y in positions]
 
     def _record(self, steps: int) -> None:
-        """Along a curved ridge the metric goes stale, which shows in steps that have to be taken again."""
-        for done in range(0, steps, WINDOW):
-            before, window = self.evaluations, min(WINDOW, steps - done)
-            self.positions = np.vstack([self.positions, self._sampler.run(window, after_each=self._report)])
-            if self.evaluations - before > STALE * window and done + window < steps:
-                self._retune()
+        """Along a curved ridge the metric goes stale, which shows in steps that have to be taken again.
 
-    def _retune(self) -> None:
-        """Suits the metric to all that has been recorded, and keeps those positions."""
-        recorded, source = self.positions, self.prior
-        self._planned += RETUNING_STEPS
-        self._tune(1, 8, RETUNING_STEPS, FRICTION)
-        self.positions = np.array([self.prior.translated(each, source) for each in recorded])
+        The curvature there then joins the mean. Each place counts for less, so the adaptation dies away.
+        """
+        windows = [self.positions]
+        for done in range(0, steps, WINDOW):
+            before = self.evaluations
+            windows.append(window := self._sampler.run(min(WINDOW, steps - done), after_each=self._report))
+            if self.evaluations - before > STALE * len(window):
+                information = self.likelihood.metric(self.prior.split(window[-1])[0], self.rng)
+                self._places += 1
+                self._metric += (self.prior.curvature(window[-1], information) - self._metric) / self._places
+                self._sampler.adopt(self._metric)
+        self.positions = np.vstack(windows)
 
     def _tune(self, power: float, places: int, steps: int, friction: float) -> None:
         """Runs a stage, in coordinates and under a metric that suit some places of the last stage."""
@@ -103,7 +106,9 @@ class Chain:
             log_prior, gradient = prior.add(position, power * gradient)
             return power * value + log_prior, gradient
 
-        sampler = Langevin(density, positions[0], _mean(curvatures), self.step_size, friction, self.rng)
+        self._metric: Matrix = _mean(curvatures)
+        self._places = places
+        sampler = Langevin(density, positions[0], self._metric, self.step_size, friction, self.rng)
         self.positions = sampler.run(steps, is_tuning=True, after_each=self._report)
         self._sampler, self.prior, self.step_size = sampler, prior, sampler.step_size
 

@@ -1,6 +1,6 @@
 """The graded model's posterior, with a cut on each skill above which it is mastered."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -67,15 +67,14 @@ class GradedPosterior(Posterior):
             self.fit.passages.on(patterns.items),
         )
 
-    def skill_moments(self, patterns: Patterns) -> FloatArray:
-        """Without the states, of which there may be 65,536."""
-        skills, graded = self.graded.skills.T.astype(float), self.graded
+    def skill_moments(self, patterns: Patterns, skills: Sequence[int]) -> FloatArray:
+        values, graded = self.graded.skills[list(skills)].T.astype(float), self.graded
         pieces = map_means(
             lambda piece: np.array(np.hsplit(piece.means, 2)),
             patterns,
             graded.success[self.fit.item_steps.rows(patterns.items)],
             graded.nodes.weights,
-            sparse.csr_array(np.hstack([skills, skills**2])),
+            sparse.csr_array(np.hstack([values, values**2])),
             self.fit.passages.on(patterns.items),
         )
         return np.hstack(list(pieces))

@@ -74,6 +74,11 @@ class Langevin:
             after_each()
         return positions
 
+    def adopt(self, curvature: Matrix) -> None:
+        """Goes on from here under another metric."""
+        self._root, self._transposed = _roots(curvature)
+        self._phase = self._phase._replace(force=self._force(self._phase.position)[1])
+
     def _advance(self) -> float:
         """One step, whole or in parts. Returns its error."""
         for parts in (1, 3, 9):

@@ -1,6 +1,6 @@
 """A diagnostic model's posterior, as draws of its parameters."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self, TypeVar
@@ -15,6 +15,7 @@ from cdm_engine.data.survey import Sampled
 from cdm_engine.inference.convergence import effective_draws, has_converged, split_r_hat
 from cdm_engine.inference.intervals import Marginals
 from cdm_engine.kernel.averaging import Averaged, Draws, map_averaged, single_draw
+from cdm_engine.kernel.estep import Dependence, EStep
 from cdm_engine.model.fit import Fit
 from cdm_engine.model.space import LatentModel, LatentSpace
 
@@ -128,11 +129,19 @@ class Posterior:
 
         return map_averaged(diagnosed, patterns, self.draws_for(patterns))
 
-    def skill_moments(self, patterns: Patterns) -> FloatArray:
-        """(2, rows, attributes): the mean of how far each is held, and of its square."""
-        return np.hstack(
-            list(self.map_students(lambda each: np.array([each.scores, each.squares]), patterns))
-        )
+    def skill_moments(self, patterns: Patterns, skills: Sequence[int]) -> FloatArray:
+        """(2, rows, skills): the mean of how far each of these is held, and of its square.
+
+        The chance of holding a skill is the part of a row's likelihood that comes from its holders.
+        """
+        fit, draws = self.fit, self.draws_for(patterns)
+        required = fit.required[fit.item_steps.rows(patterns.items)]
+        estep = EStep(patterns, draws.cells, Dependence(fit.states, required), draws.testlets)
+        holders, chances = fit.states.T[list(skills)], np.zeros((len(skills), len(patterns.weights)))
+        for success, shares in zip(draws.probabilities, draws.shares, strict=True):
+            logs = np.array([estep.by_row(success, each) for each in (shares, *holders * shares)])
+            chances += np.exp(logs[1:] - logs[0]) / len(draws.shares)
+        return np.array([2 * chances.T - 1, np.ones_like(chances.T)])
 
     @property
     def space(self) -> LatentSpace:

@@ -104,7 +104,7 @@ def _jobs(patterns: Patterns, draws: Draws, goal: Goal) -> list[Callable[[], Ave
 
     @cache
     def arranged(is_long: bool) -> tuple[list[Piece], Slots, list[FloatArray]]:
-        stages, pieces = layout_of(
+        stages, pieces, _ = layout_of(
             patterns, Elimination.none(len(patterns.items), n_states), n_pieces, is_long, draws.testlets
         )
         slots = Slots.of(draws.cells, np.arange(n_states), patterns.item_steps, stages, draws.testlets)

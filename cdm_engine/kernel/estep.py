@@ -64,6 +64,19 @@ class EStep:
             self._arrange(None, is_long=True)
             return self._sweep(probabilities, shares, effects)
 
+    def by_row(self, probabilities: FloatArray, shares: FloatArray) -> FloatArray:
+        """(rows,) log-likelihoods. The shares need not add up to 1."""
+        slots, effects = self._slots, self.testlets.effects
+        model = slots.filled(slots.mixing.centred(probabilities, effects), effects, shares)
+        logs = np.empty(len(self.patterns.weights))
+        try:
+            found = [sweep(Goal.MARGINALS, piece, model, np.zeros(0)).by_row for piece in self._pieces]
+        except UnderflowError:
+            self._arrange(None, is_long=True)
+            return self.by_row(probabilities, shares)
+        logs[self._order] = np.concatenate(found)
+        return logs
+
     def _arrange(self, dependence: Dependence | None, is_long: bool) -> None:
         steps, n_states = self.patterns.item_steps, self.cells.shape[1]
         elimination = Elimination.none(len(steps.items), n_states)
@@ -73,7 +86,7 @@ class EStep:
             for members in self.testlets.members:  # a passage is taken whole
                 required[members] = required[members].any(axis=0)
             elimination, positions = eliminate(dependence.states, required)
-        stages, self._pieces = layout_of(self.patterns, elimination, None, is_long, self.testlets)
+        stages, self._pieces, self._order = layout_of(self.patterns, elimination, None, is_long, self.testlets)
         self._slots = Slots.of(self.cells, positions, steps, stages, self.testlets)
 
     def _sweep(self, probabilities: FloatArray, shares: FloatArray, effects: FloatArray) -> ExpectedCounts:

@@ -44,7 +44,8 @@ class RowTree(NamedTuple):
     """The tree of a cohort's rows, cut into pieces."""
 
     stages: list[Stage]
-    pieces: list[Piece]  # without elimination, the rows keep their order
+    pieces: list[Piece]
+    order: IntArray | slice  # of their rows; without elimination, the rows keep theirs
 
 
 _layouts: WeakKeyDictionary[Patterns, dict[object, RowTree]] = WeakKeyDictionary()
@@ -69,6 +70,7 @@ def _arrange(
 ) -> RowTree:
     answers, steps, weights = patterns.answers, patterns.item_steps.counts, patterns.weights
     radix, items = radices(answers, steps + 1), list(elimination.items)
+    order: IntArray | slice = slice(None)
     if items != sorted(items):
         order = np.lexsort(sort_keys(answers, radix, items))
         answers, weights = np.take(answers.T, order, axis=1).T, weights[order]
@@ -79,9 +81,8 @@ def _arrange(
     stages = schedule(pieces).stages
     edges = np.linspace(0, len(answers), min(pieces, len(answers)) + 1).astype(int)
     levels = zip(*_levels(answers, steps, radix, stages, alike, edges, testlets.n_nodes), strict=True)
-    return RowTree(
-        stages, [Piece(is_long, *each) for each in zip(levels, np.split(weights, edges[1:-1]), strict=True)]
-    )
+    parts = zip(levels, np.split(weights, edges[1:-1]), strict=True)
+    return RowTree(stages, [Piece(is_long, *each) for each in parts], order)
 
 
 def _alike(answers: NDArray[np.int8], items: Sequence[int]) -> IntArray:

@@ -51,7 +51,7 @@ def map_means(
 
     @cache
     def arranged(is_long: bool) -> tuple[list[Piece], Slots, list[FloatArray]]:
-        stages, pieces = layout_of(
+        stages, pieces, _ = layout_of(
             patterns, Elimination.none(len(patterns.items), WIDTH), n_pieces, is_long, testlets
         )
         slots = Slots.of(

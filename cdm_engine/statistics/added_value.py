@@ -6,6 +6,7 @@ booklets and for items that need several skills.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 
@@ -36,14 +37,14 @@ def added_values(patterns: Patterns, posterior: Posterior, ability: Fit2PL) -> l
     sample, found = sample.recount(sample.counts), []  # so that results come one to a pooled row
     entries = posterior.fit.qmatrix.select(sample.items).entries
     theta = ability.abilities(sample).theta
-    scores, errors = _moments(sample, posterior, np.ones(len(entries), bool))
+    scores, errors = _moments(sample, posterior, np.ones(len(entries), bool), range(entries.shape[1]))
     for k, is_own in enumerate(entries.T):
         weights = sample.weights * (sample.answers[:, is_own] != MISSING).any(axis=1)
         weights = ratio(weights, weights.sum(), 0)
         variance = weights @ (errors[:, k] + (scores[:, k] - weights @ scores[:, k]) ** 2)
         added = beyond = None
         if not is_own.all():
-            own, rest = (_moments(sample, posterior, used)[1][:, k] for used in (is_own, ~is_own))
+            own, rest = (_moments(sample, posterior, used, [k])[1, :, 0] for used in (is_own, ~is_own))
             added = _share(weights @ (rest - own), variance)
         if entries.shape[1] > 1:
             beyond = _share(_unexplained(scores[:, k], theta, weights), variance)
@@ -51,10 +52,10 @@ def added_values(patterns: Patterns, posterior: Posterior, ability: Fit2PL) -> l
     return found
 
 
-def _moments(patterns: Patterns, posterior: Posterior, is_used: BoolArray) -> FloatArray:
-    """(2, rows, attributes): each skill's posterior mean and variance, given the answers to these items."""
+def _moments(patterns: Patterns, posterior: Posterior, is_used: BoolArray, skills: Sequence[int]) -> FloatArray:
+    """(2, rows, skills): each one's posterior mean and variance, given the answers to these items."""
     some = pool(patterns, items=list(compress(patterns.items, is_used)))
-    means, squares = posterior.skill_moments(some)[:, some.index]
+    means, squares = posterior.skill_moments(some, skills)[:, some.index]
     return np.array([means, squares - means**2])
 
 

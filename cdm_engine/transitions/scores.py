@@ -35,7 +35,7 @@ class Scores:
         is_same = names[:, None] == np.array(sitting.qmatrix.attributes)
         prior = np.mean([each.covariance for each in posterior.graded.parameters], axis=0)
         deviations = np.sqrt(prior.diagonal())[:, None]
-        scores = posterior.skill_moments(patterns)[0]
+        scores = posterior.skill_moments(patterns, range(len(names)))[0]
         weights, standardising = patterns.weights / patterns.weights.sum(), is_same / deviations
         by_row = (scores - (centre := weights @ scores)) @ standardising
         correlations = standardising.T @ prior @ standardising + np.diag(~is_same.any(axis=0))

@@ -167,7 +167,7 @@ def test_states_narrow_as_attributes_are_used_up():
 def test_kernel_refuses_arrays_that_do_not_fit_together(damage):
     responses, _, _, shares = draw(200, 12, 4)
     patterns = pool(responses)
-    stages, (piece,) = layout_of(patterns, Elimination.none(12, 4), 1, False)
+    stages, (piece,), _ = layout_of(patterns, Elimination.none(12, 4), 1, False)
     slots = Slots.of(np.arange(48).reshape(12, 4), np.arange(4), patterns.item_steps, stages)
     arguments = slots.filled(np.full(48, 0.5), np.zeros(0), shares), slots.no_counts()
     sweep(Goal.COUNTS, piece, *arguments)
