@@ -1,10 +1,13 @@
-"""What a fit says about each student."""
+"""What a fit says about each student, and the cohort's table of assigned by true states."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from cdm_engine.arrays import BoolArray, FloatArray, IntArray, Tabular
 from cdm_engine.data.coding import MISSING
@@ -16,6 +19,7 @@ from cdm_engine.model.fit import Fit
 
 BANDS = ("non-mastery", "partial", "mastery")
 TIE = 1e-6  # posteriors this close, relative to the largest, are equal: the first such state is taken
+MAX_TABLE_CELLS = 2**25  # assigned states x states, which take 270 MB
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +39,31 @@ class Classification:
         return np.array(state_labels(self.states))[self.state]
 
 
+class Tally(NamedTuple):
+    """Weighted sums of the students' posteriors. Each student is assigned their most probable state."""
+
+    students: FloatArray  # (states,)
+    values: FloatArray  # (states,) the same, times a value of each student
+    correct: float  # who are assigned their true state
+    squares: FloatArray  # (attributes,) of the probability of mastery
+    by_attribute: FloatArray  # (attributes, states) of those who are assigned each attribute
+    by_state: dict[int, FloatArray] | None  # of those who are assigned each state, unless too many are
+
+    def joined(self, other: Self) -> Self:
+        """Takes over the rows of `by_state`, which are too many to copy."""
+        rows = self.by_state
+        if rows is not None and other.by_state is not None:
+            rows.update({state: rows.get(state, 0) + row for state, row in other.by_state.items()})
+            rows = rows if len(rows) * len(self.students) <= MAX_TABLE_CELLS else None
+        return self._make([*map(np.add, self[:-1], other[:-1]), rows])
+
+    def means(self, states: BoolArray) -> FloatArray:
+        """Each state's mean value. Where nobody is expected, a regression on the attributes predicts it."""
+        design = np.column_stack([np.ones(len(states)), states])
+        predicted = design @ np.linalg.lstsq((design.T * self.students) @ design, design.T @ self.values)[0]
+        return np.asarray(np.divide(self.values, self.students, out=predicted, where=self.students > 0))
+
+
 def classify(responses: Tabular | Patterns, fit: Fit | Posterior) -> Classification:
     """One result per row of `responses`; for `Patterns`, per row that was pooled.
 
@@ -42,71 +71,78 @@ def classify(responses: Tabular | Patterns, fit: Fit | Posterior) -> Classificat
     """
     posterior = Posterior.of(fit)
     point, patterns = posterior.fit, posterior.fit.pooled(responses)
-    held = point.states.astype(float)
+    return _classification(
+        patterns, point, posterior.map_students(partial(_by_row, point.states.astype(float)), patterns)
+    )
 
-    def summarise(piece: Diagnosed) -> tuple[NDArray[Any], ...]:
-        errors = np.sqrt((piece.squares - piece.scores**2).clip(0))
-        return (
-            *likeliest(piece.posterior),
-            piece.posterior @ held,
-            piece.scores,
-            errors,
-            piece.log_likelihoods,
+
+def census(patterns: Patterns, fit: Fit | Posterior, values: FloatArray) -> tuple[Classification, Tally]:
+    """Classifies and tallies a cohort in one pass. `values` has one for each row that was pooled."""
+    posterior = Posterior.of(fit)
+    patterns, held = posterior.fit.pooled(patterns), posterior.fit.states.astype(float)
+    weighted = np.zeros(len(patterns.weights))
+    weighted[patterns.index] = patterns.weights[patterns.index] * values
+
+    def summarise(piece: Diagnosed) -> tuple[_ByRow, Tally]:
+        own, weights = _by_row(held, piece), patterns.weights[piece.rows]
+        assigned, slot = np.unique(own.state, return_inverse=True)
+        table = sparse.csr_array((weights, (slot, np.arange(len(slot))))) @ piece.posterior
+        return own, Tally(
+            table.sum(axis=0),
+            weighted[piece.rows] @ piece.posterior,
+            float(weights @ own.probability),
+            weights @ own.mastery**2,
+            held[assigned].T @ table,
+            dict(zip(assigned.tolist(), table, strict=True)),
         )
 
-    pieces = posterior.map_students(summarise, patterns)
-    state, probability, mastery, scores, errors, log_likelihood = map(
-        np.concatenate, zip(*pieces, strict=True)
-    )
-    entries, is_answered = point.qmatrix.select(patterns.items).entries, patterns.answers != MISSING
-    is_tested = np.column_stack([is_answered[:, items].any(axis=1) for items in entries.T])
-    is_misfit = misfits(patterns, point, log_likelihood)
-    by_row: list[NDArray[Any]] = [
-        state,
-        probability.clip(max=1),
-        mastery.clip(max=1),
-        scores,
-        errors,
-        is_tested,
-        is_misfit,
-    ]
-    return Classification(point.states, *(each[patterns.index] for each in by_row))
-
-
-def likeliest(posterior: FloatArray) -> tuple[IntArray, FloatArray]:
-    """Each row's most probable state in a (rows, states) posterior, and its probability."""
-    probability = posterior.max(axis=1)
-    return (posterior >= (1 - TIE) * probability[:, None]).argmax(axis=1), probability
+    summaries = posterior.map_students(summarise, patterns)
+    own, tally = next(summaries)
+    pieces = [own]
+    for own, more in summaries:
+        pieces.append(own)
+        tally = tally.joined(more)
+    return _classification(patterns, posterior.fit, pieces), tally
 
 
 def state_means(
     patterns: Patterns, fit: Fit | Posterior, values: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """Each state's expected students, and their mean of `values`, which has one per row that was pooled."""
-    return state_means_and_likeliest(patterns, fit, values)[:2]
+    classification, tally = census(patterns, fit, values)
+    return tally.students, tally.means(classification.states)
 
 
-def state_means_and_likeliest(
-    patterns: Patterns, fit: Fit | Posterior, values: FloatArray
-) -> tuple[FloatArray, FloatArray, IntArray]:
-    """As `state_means`, with the likeliest state of each row that was pooled, from the same pass."""
-    posterior = Posterior.of(fit)
-    patterns = posterior.fit.pooled(patterns)
-    weighted = np.array([patterns.weights, patterns.weights])
-    weighted[1, patterns.index] = weighted[0, patterns.index] * values
+class _ByRow(NamedTuple):
+    """Its first fields are those of `Classification`, for some pooled rows."""
 
-    def summarise(piece: Diagnosed) -> tuple[FloatArray, IntArray]:
-        return weighted[:, piece.rows] @ piece.posterior, likeliest(piece.posterior)[0]
+    state: IntArray
+    probability: FloatArray
+    mastery: FloatArray
+    scores: FloatArray
+    score_errors: FloatArray
+    log_likelihoods: FloatArray
 
-    sums, states = np.zeros((2, len(posterior.shares))), []
-    for more, state in posterior.map_students(summarise, patterns):
-        sums += more
-        states.append(state)
-    # Where nobody is expected, the mean is what a regression on the attributes predicts.
-    design = np.column_stack([np.ones(len(sums[0])), posterior.fit.states])
-    predicted = design @ np.linalg.lstsq((design.T * sums[0]) @ design, design.T @ sums[1])[0]
-    means = np.divide(sums[1], sums[0], out=predicted, where=sums[0] > 0)
-    return sums[0], means, np.concatenate(states)[patterns.index]
+
+def _by_row(held: FloatArray, piece: Diagnosed) -> _ByRow:
+    state, probability = likeliest(piece.posterior)
+    errors = np.sqrt((piece.squares - piece.scores**2).clip(0))
+    mastery = (piece.posterior @ held).clip(max=1)
+    return _ByRow(state, probability.clip(max=1), mastery, piece.scores, errors, piece.log_likelihoods)
+
+
+def _classification(patterns: Patterns, fit: Fit, pieces: Iterable[_ByRow]) -> Classification:
+    *by_row, log_likelihoods = map(np.concatenate, zip(*pieces, strict=True))
+    entries, is_answered = fit.qmatrix.select(patterns.items).entries, patterns.answers != MISSING
+    is_tested = np.column_stack([is_answered[:, items].any(axis=1) for items in entries.T])
+    by_row += [is_tested, misfits(patterns, fit, log_likelihoods)]
+    return Classification(fit.states, *(each[patterns.index] for each in by_row))
+
+
+def likeliest(posterior: FloatArray) -> tuple[IntArray, FloatArray]:
+    """Each row's most probable state in a (rows, states) posterior, and its probability."""
+    probability = posterior.max(axis=1)
+    return (posterior >= (1 - TIE) * probability[:, None]).argmax(axis=1), probability
 
 
 def bands(probability: FloatArray) -> IntArray:

@@ -25,6 +25,7 @@ FEWEST_SIMULATED = 400  # students behind a Fisher information; and at least two
 MOST_DENSE = 1500  # coefficients of the items, of which a step has about four
 BATCH = 50  # simulated students whose scores are held at once, on a very long test
 TILE = 256  # states whose posteriors are held at once
+NEGLIGIBLE = -9.0  # log odds against a student's own state, below which a whole tile is passed over
 
 
 class Likelihood(Protocol):
@@ -195,13 +196,13 @@ def _posterior_means(
     success, shares = model
     logarithms = np.log(np.vstack([success, 1 - success, shares]).T).astype(np.float32)
     marks = np.hstack([outcomes == 1, outcomes == 0, np.ones((len(outcomes), 1))], dtype=np.float32)
-    own, total = np.vecdot(marks, logarithms[state])[:, None], np.zeros((len(marks), 1), np.float32)
+    own, total = np.vecdot(marks, logarithms[state]), np.zeros((len(marks), 1), np.float32)
     sums = [np.zeros((len(marks), each.shape[1]), np.float32) for each in targets]
     for first in range(0, len(shares), TILE):
         joint = marks @ logarithms[first : first + TILE].T
-        joint -= own
-        np.exp(joint.clip(-30, 60, out=joint), out=joint)  # subnormal numbers are slow
-        total += joint.sum(axis=1, keepdims=True)
+        near = np.flatnonzero(joint.max(axis=1) > own + NEGLIGIBLE)
+        joint = np.exp((joint[near] - own[near, None]).clip(-30, 60))  # subnormal numbers are slow
+        total[near] += joint.sum(axis=1, keepdims=True)
         for each, target in zip(sums, targets, strict=True):
-            each += joint @ target[first : first + TILE].astype(np.float32, copy=False)
+            each[near] += joint @ target[first : first + TILE].astype(np.float32, copy=False)
     return [each / total for each in sums]

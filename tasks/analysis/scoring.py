@@ -10,15 +10,16 @@ from typing import Annotated, Any
 import numpy as np
 import polars as pl
 
-import cdm_engine
 from cdm_engine import Fit2PL, Patterns, Posterior
 from cdm_engine.arrays import FloatArray, IntArray
+from cdm_engine.classification import Classification, classify
 from cdm_engine.data.states import state_labels
 from cdm_engine.hierarchy import Hierarchy, NeuralNetwork, consistency
 from cdm_engine.pathways import Progression, cluster, level_of, level_probability
 from cdm_engine.verdicts import judge
 from tasks.analysis.hierarchy.method import stored_network
 from tasks.analysis.models.fits import AbilityFit, Diagnosis
+from tasks.analysis.models.mastery import Census, cohort_census
 from tasks.analysis.pathways.levels import Cuts, Levels
 from tasks.analysis.pathways.profiles import is_clear_order
 from tasks.analysis.verdicts import listed, mastery_rows, named
@@ -79,7 +80,12 @@ DIAGNOSIS = ("state", "state_probability", "is_misfit", "next_attribute", "splin
 
 
 @step("Classifying the students", PATTERN_STATES, PATTERN_MASTERY, PATTERN_LEVELS, PATTERN_HCI, PATTERN_AHM)
-def score(calibration: Annotated[ScoringModels, calibration], responses: CohortMarks) -> Outputs:
+def score(
+    calibration: Annotated[ScoringModels, calibration],
+    responses: CohortMarks,
+    census: Annotated[Census | None, cohort_census] = None,
+) -> Outputs:
+    """A cohort's own patterns have already been classified, for its `census`."""
     ability, is_graded = calibration.ability, len(calibration.boundaries) > 0
     patterns, totals = responses.pooled(ability.items, ability.categories), responses.totals()
     theta, error = ability.abilities(patterns)
@@ -99,7 +105,8 @@ def score(calibration: Annotated[ScoringModels, calibration], responses: CohortM
         }
     ).with_row_index("pattern")
     if calibration.skills:
-        rows = rows.with_columns(**(yield from _diagnose(calibration.skills, patterns)))
+        diagnosis = census.classification if census else classify(patterns, calibration.skills.posterior)
+        rows = rows.with_columns(**(yield from _diagnose(calibration.skills, patterns, diagnosis)))
     else:
         rows = rows.with_columns(**dict.fromkeys(DIAGNOSIS))
         yield from ((table, []) for table in (PATTERN_MASTERY, PATTERN_HCI, PATTERN_AHM))
@@ -110,12 +117,11 @@ def score(calibration: Annotated[ScoringModels, calibration], responses: CohortM
 
 
 def _diagnose(
-    skills: SkillModels, patterns: Patterns
+    skills: SkillModels, patterns: Patterns, diagnosis: Classification
 ) -> Generator[tuple[Table, Any], None, dict[str, pl.Series]]:
     """Yields the tables by attribute, and returns the columns by row."""
     qmatrix, levels = skills.posterior.fit.qmatrix, skills.progression
-    names, diagnosis = qmatrix.attributes, cdm_engine.classify(patterns, skills.posterior)
-    is_tested, is_misfit = diagnosis.is_tested, diagnosis.is_misfit
+    names, is_tested, is_misfit = qmatrix.attributes, diagnosis.is_tested, diagnosis.is_misfit
     order = skills.order, skills.order_is_clear
     verdicts = judge(diagnosis.mastery, is_tested, is_misfit, *order)
     scores = {"skill_score": diagnosis.scores, "skill_score_error": diagnosis.score_errors}

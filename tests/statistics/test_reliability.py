@@ -25,8 +25,10 @@ def test_accuracy_and_consistency_predict_the_truth_and_a_second_sitting(simulat
 
 
 def test_past_the_limit_only_the_consistency_of_states_is_given_up(simulated, monkeypatch):
+    monkeypatch.setattr("cdm_engine.kernel.averaging.POSTERIOR_CELLS", 1000)  # the rows come in many pieces
     whole = stats.reliability(simulated.patterns, simulated.fit)
-    monkeypatch.setattr(import_module("cdm_engine.statistics.reliability"), "MAX_TABLE_CELLS", 10)
+    for module in ("classification", "statistics.reliability"):
+        monkeypatch.setattr(import_module(f"cdm_engine.{module}"), "MAX_TABLE_CELLS", 10)
     limited = stats.reliability(simulated.patterns, simulated.fit)
     assert (limited.state_consistency, limited.attributes) == (None, whole.attributes)
     assert limited.reason.parameters == {"most": 10}

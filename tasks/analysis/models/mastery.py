@@ -1,17 +1,19 @@
 """Describes each attribute, and estimates the cohort's share of each state and of each attribute."""
 
 from itertools import compress
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from cdm_engine import Posterior
-from cdm_engine.classification import state_means_and_likeliest
+from cdm_engine.arrays import FloatArray
+from cdm_engine.classification import Classification, census
 from cdm_engine.data.states import state_labels
 from cdm_engine.design import AttributeDesign, check_design
 from cdm_engine.findings import reason, warning
 from cdm_engine.inference.review import incoherent
+from cdm_engine.statistics.reliability import Reliability, tallied_reliability
 from tasks.analysis.models.fits import AbilityFit, Diagnosis
 from tasks.intake.hierarchy import PermittedStates
 from tasks.intake.qmatrix import Descriptions
@@ -59,13 +61,29 @@ def _row(design: AttributeDesign, settings: AttributeSettings, is_passage: bool)
     }
 
 
-@step("Counting the students in each state", STATE_COUNTS)
-def count_states(marks: CohortMarks, patterns: Pooled, posterior: Diagnosis, ability: AbilityFit) -> Outputs:
+class Census(NamedTuple):
+    """All that is read from the students' posteriors, which are too large to keep."""
+
+    classification: Classification  # by row of `patterns`
+    theta: FloatArray  # likewise
+    expected_students: FloatArray  # by state
+    mean_theta: FloatArray
+    reliability: Reliability
+
+
+def cohort_census(patterns: Pooled, posterior: Diagnosis, ability: AbilityFit) -> Census:
     theta = ability.abilities(patterns).theta
-    expected, mean_theta, state = state_means_and_likeliest(patterns, posterior, theta)
+    classification, tally = census(patterns, posterior, theta)
+    means, reliability = tally.means(posterior.fit.states), tallied_reliability(tally, posterior.fit)
+    return Census(classification, theta, tally.students, means, reliability)
+
+
+@step("Counting the students in each state", STATE_COUNTS)
+def count_states(marks: CohortMarks, posterior: Diagnosis, found: Annotated[Census, cohort_census]) -> Outputs:
+    expected, state = found.expected_students, found.classification.state
     students, weight, theta_sum = (
         np.bincount(state, each, len(expected))
-        for each in (marks.students, marks.weights, marks.weights * theta)
+        for each in (marks.students, marks.weights, marks.weights * found.theta)
     )
     shares = posterior.cohort_shares(expected)
     columns = {
@@ -74,7 +92,7 @@ def count_states(marks: CohortMarks, patterns: Pooled, posterior: Diagnosis, abi
         "expected_students": shares * expected.sum(),
         "map_students": students,
         "map_weight": weight,
-        "theta": mean_theta,
+        "theta": found.mean_theta,
         "map_theta": (pl.Series(theta_sum) / pl.Series(weight)).fill_nan(None),
     }
     yield STATE_COUNTS, columns

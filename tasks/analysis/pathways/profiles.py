@@ -145,8 +145,4 @@ def students_on(pathway: Iterable[PathStep]) -> float:
 
 def _mean_theta(states: Sequence[StoredRow]) -> float | None:
     known = [row for row in states if row.theta is not None and row.students > 0]
-    return (
-        float(np.average([row.theta for row in known], weights=[row.students for row in known]))
-        if known
-        else None
-    )
+    return sum(row.theta * row.students for row in known) / sum(row.students for row in known) if known else None

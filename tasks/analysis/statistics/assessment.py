@@ -5,6 +5,7 @@ from itertools import compress
 from typing import Annotated, Literal
 
 import numpy as np
+import polars as pl
 
 from cdm_engine import Posterior
 from cdm_engine.statistics import (
@@ -14,16 +15,17 @@ from cdm_engine.statistics import (
     covariance,
     item_probabilities,
     oriented,
-    reliability,
     select_models,
     wald_tests,
 )
 from cdm_engine.statistics.classical import NO_ALPHA
 from cdm_engine.statistics.findings import reliability_findings, wald_findings
 from tasks.analysis.models.fits import POSTERIOR, SATURATED, AbilityFit, FirstFits
+from tasks.analysis.models.mastery import Census, cohort_census
 from tasks.intake.sample import SurveyDesign
 from tasks.intake.scores import CohortMarks, Pooled
 from tasks.runtime.steps import Artifact, Outputs, ReportProgress, Setting, step
+from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 from warehouse.schema.item_tests import SATURATED_PROBABILITIES, WALD_CHOICES, WALD_TESTS
 from warehouse.schema.statistics import ATTRIBUTE_RELIABILITY, ITEM_STATISTICS, RELIABILITY
 
@@ -56,8 +58,10 @@ def measure_reliability(
     alpha: Annotated[float | None, SCORE_RELIABILITY],
     ability: AbilityFit,
     posterior: Annotated[Posterior | None, POSTERIOR] = None,
+    census: Annotated[Census | None, cohort_census] = None,
+    mastery: Annotated[pl.DataFrame | None, ATTRIBUTE_MASTERY] = None,
 ) -> Outputs:
-    found = reliability(patterns, posterior) if posterior else None
+    found = census and census.reliability
     row = {
         "cronbach_alpha": alpha,
         "state_accuracy": found and found.state_accuracy,
@@ -71,7 +75,7 @@ def measure_reliability(
         else ()
     )
     yield ATTRIBUTE_RELIABILITY, [vars(each) | vars(added) for each, added in pairs]
-    judged = compress(found.attributes, posterior.is_determined) if found and posterior else ()
+    judged = compress(found.attributes, mastery["is_determined"]) if found and mastery is not None else ()
     yield from reliability_findings(alpha, judged)
 
 
