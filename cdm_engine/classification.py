@@ -55,7 +55,14 @@ class Tally(NamedTuple):
         if rows is not None and other.by_state is not None:
             rows.update({state: rows.get(state, 0) + row for state, row in other.by_state.items()})
             rows = rows if len(rows) * len(self.students) <= MAX_TABLE_CELLS else None
-        return self._make([*map(np.add, self[:-1], other[:-1]), rows])
+        return type(self)(
+            self.students + other.students,
+            self.values + other.values,
+            self.correct + other.correct,
+            self.squares + other.squares,
+            self.by_attribute + other.by_attribute,
+            rows,
+        )
 
     def means(self, states: BoolArray) -> FloatArray:
         """Each state's mean value. Where nobody is expected, a regression on the attributes predicts it."""

@@ -125,12 +125,8 @@ def posterior_arrays(posterior: Posterior) -> Arrays:
     arrays = {**fit_arrays(posterior.fit), **{name: getattr(posterior, name) for name in POSTERIOR_ARRAYS}}
     if not isinstance(posterior, GradedPosterior):
         return arrays
-    return arrays | {
-        "graded_draws": posterior.graded.vectors,
-        "node_draws": posterior.graded.nodes.points,  # stored, so that no later library can change a result
-        "cuts": posterior.cuts,
-        "borderline_marks": posterior.borderline_marks or np.nan,
-    }
+    marks = posterior.borderline_marks or np.nan
+    return {**arrays, **graded_arrays(posterior.graded), "cuts": posterior.cuts, "borderline_marks": marks}
 
 
 def posterior_from(arrays: Arrays) -> Posterior:
@@ -142,11 +138,22 @@ def posterior_from(arrays: Arrays) -> Posterior:
     fit, shared = fit_from(arrays), {name: arrays[name] for name in POSTERIOR_ARRAYS}
     if "cuts" not in arrays:
         return Posterior(fit, **shared)
-    graded = GradedDraws(
-        GradedItems(fit.required), arrays["graded_draws"], Nodes.of(arrays["node_draws"]), fit.passages
-    )
-    marks = number(arrays["borderline_marks"])
+    graded, marks = graded_from(arrays), number(arrays["borderline_marks"])
     return GradedPosterior(fit, **shared, graded=graded, cuts=arrays["cuts"], borderline_marks=marks)
+
+
+def graded_arrays(graded: GradedDraws) -> Arrays:
+    return {
+        "required": graded.items.required,
+        "graded_draws": graded.vectors,
+        "node_draws": graded.nodes.points,  # stored, so that no later library can change a result
+        **_passages_arrays(graded.passages),
+    }
+
+
+def graded_from(arrays: Arrays) -> GradedDraws:
+    items, nodes = GradedItems(arrays["required"]), Nodes.of(arrays["node_draws"])
+    return GradedDraws(items, arrays["graded_draws"], nodes, _passages_from(arrays))
 
 
 def fits_arrays(fits: Mapping[str, Fit]) -> Arrays:
@@ -208,7 +215,7 @@ def _estimate_arrays(fit: Fit | Fit2PL) -> Arrays:
     categories = {item: [each.cuts, each.marks] for item, each in fit.categories.items()}
     return {
         "categories": json.dumps(categories),
-        "passages": json.dumps([dict(fit.passages.of_item), dict(fit.passages.effects)]),
+        **_passages_arrays(fit.passages),
         "deviance": fit.deviance,
         "n_parameters": fit.n_parameters,
         "students": fit.cohort_sizes,
@@ -223,10 +230,18 @@ def _estimate_from(arrays: Arrays) -> dict[str, Any]:
         "categories": {
             item: Categories(tuple(cuts), tuple(marks)) for item, (cuts, marks) in categories.items()
         },
-        "passages": Passages(*json.loads(arrays["passages"].item()) if "passages" in arrays else ()),
+        "passages": _passages_from(arrays),
         "deviance": arrays["deviance"].item(),
         "n_parameters": arrays["n_parameters"].item(),
         "cohort_sizes": tuple(arrays["students"].tolist()),
         "converged": arrays["converged"].item(),
         "steps": arrays["iterations"].item(),
     }
+
+
+def _passages_arrays(passages: Passages) -> Arrays:
+    return {"passages": json.dumps([dict(passages.of_item), dict(passages.effects)])}
+
+
+def _passages_from(arrays: Arrays) -> Passages:
+    return Passages(*json.loads(arrays["passages"].item()) if "passages" in arrays else ())

@@ -12,7 +12,7 @@ from tasks.runtime.jobs import Job
 from warehouse.files import replacing
 from warehouse.fingerprints import fingerprint
 
-CHAINS = ("draw_posterior", "fit_one_ability")
+CHAINS = ("draw_posterior", "draw_graded_posterior", "fit_one_ability")
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from cdm_engine.inference.posterior import Posterior
 from cdm_engine.inference.review import review_qmatrix
 from cdm_engine.inference.sampling import DRAWS, draw_discrete
 from cdm_engine.model.fit import Fit
+from cdm_engine.model.graded import GradedDraws
 from cdm_engine.model.structure import Structure
 
 CLEARLY_BETTER = 1.0  # standard errors: the one-standard-error rule of Breiman and others (1984)
@@ -81,14 +82,18 @@ def diagnosing(
     borderline_marks: float | None = None,
     seed: int = 0,
     progress: ProgressCallback | None = None,
+    graded: GradedDraws | None = None,
     mastery: FloatArray | None = None,
 ) -> Posterior:
-    """Chooses between the two models. Graded cuts leave the discrete model's mastery, unless one is given."""
+    """Chooses between the two models. Graded cuts leave the discrete model's mastery, unless one is given.
+
+    graded: from `draw_graded`, if that has been run already.
+    """
     if not may_be_graded(discrete.fit):
         if borderline_marks is not None:
             raise ValueError("A borderline master needs graded skills: state no hierarchy or reduced model.")
         return discrete
-    graded = draw_graded(students, discrete.fit.required, seed, progress)
+    graded = graded or draw_graded(students, discrete.fit.required, seed, progress)
     sample = calibrating(students, discrete.fit.required, seed)
     if borderline_marks is None and Comparison.of(sample, discrete, graded).gain > CLEARLY_BETTER:
         return discrete

@@ -86,7 +86,9 @@ class EStep:
             for members in self.testlets.members:  # a passage is taken whole
                 required[members] = required[members].any(axis=0)
             elimination, positions = eliminate(dependence.states, required)
-        stages, self._pieces, self._order = layout_of(self.patterns, elimination, None, is_long, self.testlets)
+        stages, self._pieces, self._order = layout_of(
+            self.patterns, elimination, None, is_long, self.testlets
+        )
         self._slots = Slots.of(self.cells, positions, steps, stages, self.testlets)
 
     def _sweep(self, probabilities: FloatArray, shares: FloatArray, effects: FloatArray) -> ExpectedCounts:

@@ -65,8 +65,8 @@ def cheapest(
     places = np.arange(len(widths))
     is_cut = places % max(LONG_LEVEL, len(items) // MOST_LEVELS + 1) == 0 if is_long else places < EARLY_CUTS
     cuts = np.flatnonzero(is_cut | (np.diff(widths, prepend=0) != 0))
-    for own in (np.argsort(items)[members] for members in passages):  # no cut may split one
-        cuts = cuts[(cuts <= own.min()) | (cuts > own.max())]
+    for span in (np.argsort(items)[members] for members in passages):  # no cut may split one
+        cuts = cuts[(cuts <= span.min()) | (cuts > span.max())]
     bits = np.r_[0, np.cumsum(np.log2(radix[items]))]
     counts = np.minimum(nodes[cuts] + pieces - 1, nodes[-1])
     work, sizes = _work(cuts, bits[cuts], counts, widths[cuts] / OCTET, pieces)

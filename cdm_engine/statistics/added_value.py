@@ -45,14 +45,16 @@ def added_values(patterns: Patterns, posterior: Posterior, ability: Fit2PL) -> l
         added = beyond = None
         if not is_own.all():
             own, rest = (_moments(sample, posterior, used, [k])[1, :, 0] for used in (is_own, ~is_own))
-            added = _share(weights @ (rest - own), variance)
+            added = _share(np.vdot(weights, rest - own), variance)
         if entries.shape[1] > 1:
             beyond = _share(_unexplained(scores[:, k], theta, weights), variance)
         found.append(AddedValue(added, beyond))
     return found
 
 
-def _moments(patterns: Patterns, posterior: Posterior, is_used: BoolArray, skills: Sequence[int]) -> FloatArray:
+def _moments(
+    patterns: Patterns, posterior: Posterior, is_used: BoolArray, skills: Sequence[int]
+) -> FloatArray:
     """(2, rows, skills): each one's posterior mean and variance, given the answers to these items."""
     some = pool(patterns, items=list(compress(patterns.items, is_used)))
     means, squares = posterior.skill_moments(some, skills)[:, some.index]

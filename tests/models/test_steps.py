@@ -22,6 +22,7 @@ from warehouse.schema.runs import FINDINGS
 def selected(staged):
     steps = [candidates.fit_model, candidates.compare_nested, select_item_models, candidates.fit_mixed_model]
     steps += [candidates.select_model, diagnosis.assume_model, validate_qmatrix, diagnosis.draw_posterior]
+    steps += [diagnosis.draw_graded_posterior]
     steps += [diagnosis.fit_ability, standard.link_year, diagnosis.set_mastery_standard]
     steps += [evidence.fit_one_ability, evidence.weigh_skills]
     steps += [parameters.describe_items, parameters.describe_structure]

@@ -10,8 +10,10 @@ from cdm_engine import Fit
 from cdm_engine.findings import note
 from cdm_engine.inference.cuts import UnreachableStandard
 from cdm_engine.inference.diagnosis import diagnosing, may_be_graded, specified
+from cdm_engine.inference.graded_sampling import draw_graded
 from cdm_engine.inference.sampling import draw_discrete
 from cdm_engine.linking import abilities_on_standard, on_standard
+from cdm_engine.model.graded import GradedDraws
 from cdm_engine.model.structure import Structure
 from tasks.analysis.models.candidates import SelectedFit
 from tasks.analysis.models.fits import (
@@ -19,6 +21,7 @@ from tasks.analysis.models.fits import (
     ASSUMED,
     CHOSEN,
     DRAWN,
+    GRADED,
     OWN_ABILITY,
     SATURATED,
     Discrete,
@@ -31,6 +34,7 @@ from tasks.analysis.models.standard import BorderlineMarks, OwnCalibration, TheS
 from tasks.intake.hierarchy import PermittedStates
 from tasks.intake.sample import Students
 from tasks.intake.scores import Pooled
+from tasks.intake.years import EarlierYears
 from tasks.runtime.steps import Outputs, ReportProgress, Setting, step
 from tasks.study import Study
 from warehouse.errors import Refusal
@@ -52,20 +56,38 @@ def assume_model(selected: SelectedFit) -> Outputs:
     yield ASSUMED, selected
 
 
-@step("Drawing from the discrete model's posterior", DRAWN)
-def draw_posterior(
-    students: Students,
+def specification(
+    patterns: Pooled,
     qmatrix: ReviewedQMatrix,
     states: PermittedStates,
     structure: Annotated[Structure, Setting("models.structure")],
+    assumed: Annotated[Fit | None, ASSUMED] = None,
+) -> Fit:
+    model = assumed.model if assumed else SATURATED
+    return specified(patterns, qmatrix, model, states=states, structure=structure)
+
+
+Specification = Annotated[Fit, specification]
+
+
+@step("Drawing from the discrete model's posterior", DRAWN)
+def draw_posterior(
+    students: Students,
+    model: Specification,
     draws: Annotated[int, Setting("pathways.resamples")],
     seed: ModelSeed,
     progress: ReportProgress,
-    assumed: Annotated[Fit | None, ASSUMED] = None,
 ) -> Outputs:
-    model = assumed.model if assumed else SATURATED
-    specification = specified(students.patterns, qmatrix, model, states=states, structure=structure)
-    yield DRAWN, draw_discrete(students, specification, draws, seed, progress)
+    yield DRAWN, draw_discrete(students, model, draws, seed, progress)
+
+
+@step("Drawing from the graded model's posterior", GRADED, when=lambda study: not study.calibration)
+def draw_graded_posterior(
+    students: Students, model: Specification, earlier: EarlierYears, seed: ModelSeed, progress: ReportProgress
+) -> Outputs:
+    """A year that may be linked waits for its standard, which is then the prior."""
+    is_wanted = may_be_graded(model) and not earlier
+    yield GRADED, draw_graded(students, model.required, seed, progress) if is_wanted else None
 
 
 @step("Setting the standard of mastery", CHOSEN, DIAGNOSTIC_FIT)
@@ -78,6 +100,7 @@ def set_mastery_standard(
     seed: ModelSeed,
     progress: ReportProgress,
     assumed: Annotated[Fit | None, ASSUMED] = None,
+    graded: Annotated[GradedDraws | None, GRADED] = None,
 ) -> Outputs:
     """A linked year keeps its standard's model. Any other chooses between the graded and the discrete one."""
     marks = marks or (standard.borderline_marks if standard and link else None)
@@ -87,7 +110,7 @@ def set_mastery_standard(
         if standard and link and link.determined:
             posterior = on_standard(standard.calibration, own, link, seed, progress)
         else:
-            posterior = diagnosing(own.students, discrete, marks, seed, progress)
+            posterior = diagnosing(own.students, discrete, marks, seed, progress, graded)
     except UnreachableStandard as error:
         raise Refusal(f"{error} Set `borderline_marks` under [models] within that range.") from None
     if kept := [item for item in posterior.fit.qmatrix.mended if item not in discrete.fit.qmatrix.mended]:

@@ -11,6 +11,8 @@ from cdm_engine.storage import (
     fit_arrays,
     fit_from,
     fits_arrays,
+    graded_arrays,
+    graded_from,
     posterior_arrays,
     posterior_from,
 )
@@ -24,6 +26,11 @@ MIXED = archive("mixed", fit_arrays, fit_from)
 CANDIDATES = archive("candidates", fits_arrays, StoredFits)  # named as in `model_fits`, and always G-DINA
 ASSUMED = archive("assumed", fit_arrays, fit_from)  # the selected model, if only reduced ones are allowed
 DRAWN = archive("drawn", posterior_arrays, posterior_from)  # the discrete model, on the cohort's own scale
+GRADED = archive(  # the graded model, if it was drawn beside the discrete one
+    "graded",
+    lambda graded: graded_arrays(graded) if graded else {},
+    lambda arrays: graded_from(arrays) if "graded_draws" in arrays else None,
+)
 CHOSEN = archive("chosen", posterior_arrays, posterior_from)  # before the evidence for the skills is weighed
 OWN_ABILITY = archive("own-ability", ability_arrays, ability_from)
 POSTERIOR = archive("posterior", posterior_arrays, posterior_from, is_kept=True)

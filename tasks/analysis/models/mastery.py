@@ -79,7 +79,9 @@ def cohort_census(patterns: Pooled, posterior: Diagnosis, ability: AbilityFit) -
 
 
 @step("Counting the students in each state", STATE_COUNTS)
-def count_states(marks: CohortMarks, posterior: Diagnosis, found: Annotated[Census, cohort_census]) -> Outputs:
+def count_states(
+    marks: CohortMarks, posterior: Diagnosis, found: Annotated[Census, cohort_census]
+) -> Outputs:
     expected, state = found.expected_students, found.classification.state
     students, weight, theta_sum = (
         np.bincount(state, each, len(expected))

@@ -145,4 +145,6 @@ def students_on(pathway: Iterable[PathStep]) -> float:
 
 def _mean_theta(states: Sequence[StoredRow]) -> float | None:
     known = [row for row in states if row.theta is not None and row.students > 0]
-    return sum(row.theta * row.students for row in known) / sum(row.students for row in known) if known else None
+    return (
+        sum(row.theta * row.students for row in known) / sum(row.students for row in known) if known else None
+    )
