@@ -45,7 +45,7 @@ def added_values(patterns: Patterns, posterior: Posterior, ability: Fit2PL) -> l
         added = beyond = None
         if not is_own.all():
             own, rest = (_moments(sample, posterior, used, [k])[1, :, 0] for used in (is_own, ~is_own))
-            added = _share(np.vdot(weights, rest - own), variance)
+            added = _share(float(weights @ (rest - own)), variance)
         if entries.shape[1] > 1:
             beyond = _share(_unexplained(scores[:, k], theta, weights), variance)
         found.append(AddedValue(added, beyond))
