@@ -24,7 +24,7 @@ class ExpectedCounts:
     wrong: FloatArray  # expected students who failed the step, shaped as the success probabilities
     right: FloatArray  # those who passed it
     students: FloatArray  # (states,) the weighted sum of posteriors
-    squares: FloatArray  # (states,) the weighted sum of squared posteriors
+    squares: FloatArray  # (states,) the weighted sum of squared posteriors, unless they were spared
     in_effects: FloatArray  # (2, passages): the gradient in each one's σ, and a rough curvature
 
     @property
@@ -48,9 +48,10 @@ class EStep:
         cells: IntArray,
         dependence: Dependence | None = None,
         testlets: Testlets = INDEPENDENT,
+        has_squares: bool = True,
     ) -> None:
         """`cells` is (steps, states). With a `dependence`, the kernel can sum attributes out early."""
-        self.patterns, self.cells, self.testlets = patterns, cells, testlets
+        self.patterns, self.cells, self.testlets, self.has_squares = patterns, cells, testlets, has_squares
         self._arrange(dependence, is_long=False)
 
     def __call__(
@@ -97,7 +98,7 @@ class EStep:
 
         def count(piece: Piece) -> tuple[float, FloatArray, FloatArray]:
             counts = slots.no_counts()
-            swept = sweep(Goal.COUNTS, piece, model, counts)
+            swept = sweep(Goal.COUNTS, piece, model, counts, self.has_squares)
             return swept.log_likelihood, counts, swept.totals
 
         results = parallel_map(count, self._pieces)
@@ -111,8 +112,8 @@ class EStep:
         in_effects = np.zeros((2, 0))
         if len(effects):
             in_effects = slots.mixing.averaged(by_cell, residuals, probabilities, centred, effects)
-        (wrong, right), (students, squares) = by_cell, totals.take(slots.positions, axis=1)
-        return ExpectedCounts(log_likelihood, wrong, right, students, squares, in_effects)
+        (wrong, right), by_state = by_cell, totals.take(slots.positions, axis=1)
+        return ExpectedCounts(log_likelihood, wrong, right, by_state[0], by_state[1:].ravel(), in_effects)
 
 
 def expect(

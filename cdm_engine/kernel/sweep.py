@@ -97,13 +97,13 @@ class Filled(NamedTuple):
 class Swept(NamedTuple):
     log_likelihood: float  # weighted
     by_row: FloatArray  # each one's own
-    totals: FloatArray  # for counts, (2, positions): the students and their squares
+    totals: FloatArray  # for counts, (1 or 2, positions): the students, and any squares
 
 
-def sweep(goal: Goal, piece: Piece, model: Filled, out: FloatArray) -> Swept:
+def sweep(goal: Goal, piece: Piece, model: Filled, out: FloatArray, has_squares: bool = False) -> Swept:
     """Adds the counts or the posteriors to `out`."""
     path = INSTRUCTION_SETS.index(os.environ.get("COGPATH_INSTRUCTION_SET", INSTRUCTION_SETS[-1]))
-    by_row, totals = np.empty(len(piece.weights)), np.empty((2, len(model.prior)))
+    by_row, totals = np.empty(len(piece.weights)), np.empty((1 + has_squares, len(model.prior)))
     arrays = piece.weights, *model, by_row, totals, out
     if (total := _kernel.sweep(path, goal, piece.is_long, piece.levels, *arrays, _thread.scratch)) is None:
         raise UnderflowError

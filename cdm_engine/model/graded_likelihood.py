@@ -165,7 +165,7 @@ class GradedLikelihood(SittingLikelihood):
     @cached_property
     def _estep(self) -> EStep:
         cells = own_cells(np.empty((len(self.items.required), len(self.nodes.weights))))
-        return EStep(self.patterns, cells, None, self.passages.testlets)
+        return EStep(self.patterns, cells, None, self.passages.testlets, has_squares=False)
 
     @property
     def _first_hump(self) -> int:

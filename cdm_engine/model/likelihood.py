@@ -136,7 +136,9 @@ class LatentClassLikelihood(SittingLikelihood):
 
     @cached_property
     def estep(self) -> EStep:
-        return EStep(self.patterns, self.items.cells, self.dependence, self.passages.testlets)
+        return EStep(
+            self.patterns, self.items.cells, self.dependence, self.passages.testlets, has_squares=False
+        )
 
     def parameters(self, u: FloatArray) -> Parameters:
         return Parameters(self.items.at(self._split(u)[0])[0], self.state_shares(u))

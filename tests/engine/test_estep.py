@@ -6,6 +6,7 @@ from scipy.special import logsumexp
 
 from cdm_engine import Categories, expect, pool, posteriors
 from cdm_engine.data.states import all_states
+from cdm_engine.kernel.averaging import row_log_likelihoods
 from cdm_engine.kernel.elimination import Elimination, eliminate
 from cdm_engine.kernel.estep import Dependence, EStep, lumped
 from cdm_engine.kernel.layout import layout_of
@@ -130,6 +131,10 @@ def test_summing_attributes_out_early_changes_no_count(seed):
     for name, value in vars(expected).items():
         summed = np.bincount(cells.ravel(), value.ravel()) if name in ("wrong", "right") else value
         np.testing.assert_allclose(getattr(found, name), summed, rtol=1e-10, atol=1e-11)
+    sparing = EStep(patterns, cells, Dependence(states, required), has_squares=False)
+    np.testing.assert_allclose(sparing(probabilities, shares).students, found.students, rtol=1e-12)
+    by_row = row_log_likelihoods(patterns, probabilities[cells], shares)
+    np.testing.assert_allclose(sparing.by_row(probabilities, shares), by_row, rtol=1e-12, atol=1e-12)
 
 
 @pytest.mark.parametrize("states", [1, 48, 64])

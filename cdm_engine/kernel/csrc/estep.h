@@ -6,7 +6,8 @@
  *
  * An attribute that no later item requires is summed out on the way down (variable elimination), so the
  * levels with most nodes have fewest states. State s falls into state s % width of a narrower level.
- * On the way up each node shares its students among the states that it summed, as in a junction tree.
+ * On the way up each node shares its students among the states that it summed, as in the forward-backward
+ * algorithm.
  *
  * A passage's effect is summed out in the table. Its blocks are tabulated once for each value of the effect,
  * and each answer pattern to the passage gets a further entry: the weighted mean of its blocks' products.
@@ -27,9 +28,9 @@ typedef enum { MARGINALS, COUNTS, POSTERIORS } Goal;
 
 /* Per node and state, stored one vector of states at a time. For the rows, one number each. */
 typedef struct {
-    double *likelihood; /* with the prior; for the rows it ends as its logarithm */
-    double *students;   /* the weighted sum of posteriors */
-    double *squares;    /* and of their squares */
+    double *forward;  /* the likelihood of the answers so far, with the prior */
+    double *backward; /* the expected students, over that. It takes the place of `forward` */
+    double *purity;   /* the weighted sum of squared posteriors, over the expected students' square */
 } Messages;
 
 typedef struct {
@@ -54,6 +55,11 @@ typedef struct {
     int is_long; /* slower, and with no tree, but safe from underflow */
     size_t n_levels;
     Level levels[MAX_LEVELS]; /* the first one's parent is the prior, and the last one's nodes are the rows */
+    bool has_squares; /* they take a third of the time where the messages are many */
+    const double *prior, *weights; /* (states,) and (rows,) */
+    double *by_row;           /* (rows,) log-likelihoods */
+    double *students;         /* for COUNTS: (states,) the weighted sum of posteriors, */
+    double *squares;          /* and after it, if has_squares, that of their squares */
     const double *success;    /* (octets, OCTET) the chance of passing a step once it is reached */
     const double *odds;       /* (steps of all levels,) a factor on those odds: 1, but for a passage's effect */
     double *joints;           /* (rows, states) if is_long: likelihoods with the prior, */

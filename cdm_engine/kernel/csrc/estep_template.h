@@ -101,43 +101,45 @@ INLINE void NAME(visit)(const Sweep *s, const Level *l, Tile tile, size_t n_fact
     const Vector *restrict table = s->tables;
     Vector *restrict counts = (Vector *)s->tables + l->n_entries * tile.size;
     const uint32_t *factors = l->factors, *child_ends = l->child_ends;
+    const double *weights = s->weights;
+    const bool has_squares = s->has_squares;
 
     for (size_t parent = 0, node = 0; parent < n_parents; parent++) {
-        Vector above[MAX_VECTORS], joint[MAX_VECTORS], students[MAX_VECTORS] = {0}, squares[MAX_VECTORS] = {0};
-        EACH above[v] = ((Vector *)parents.likelihood)[COLUMN(tile, v) * n_parents + parent];
+#define OF_PARENT(message) ((Vector *)parents.message)[COLUMN(tile, v) * n_parents + parent]
+#define OF_NODE(message) ((Vector *)nodes.message)[below + node]
+        Vector forward[MAX_VECTORS], own[MAX_VECTORS], backward[MAX_VECTORS] = {0}, squares[MAX_VECTORS] = {0};
+        EACH forward[v] = OF_PARENT(forward);
         for (size_t end = child_ends[parent]; node < end; node++, factors += n_factors) {
-            EACH joint[v] = above[v];
-            for (size_t i = 0; i < n_factors; i++) EACH joint[v] *= (table + (size_t)factors[i] * tile.size)[v];
+            EACH own[v] = (table + (size_t)factors[0] * tile.size)[v];
+            for (size_t i = 1; i < n_factors; i++) EACH own[v] *= (table + (size_t)factors[i] * tile.size)[v];
             if (how.goal == MARGINALS) {
-                Vector sum = joint[0];
-                EACH if (v) sum += joint[v];
-                if (how.is_last) nodes.likelihood[node] += SUM(sum);
-                else ((Vector *)nodes.likelihood)[below + node] += sum;
+                Vector sum = forward[0] * own[0];
+                EACH if (v) sum += forward[v] * own[v];
+                if (how.is_last) nodes.forward[node] += SUM(sum);
+                else OF_NODE(forward) += sum;
                 continue;
             }
-#define READ(message) (how.is_last ? message[node] - (Vector){0} : ((Vector *)message)[below + node])
-            Vector scale = READ(nodes.likelihood), own = READ(nodes.students);
-            Vector own_squares = how.is_last ? own : READ(nodes.squares);
-#undef READ
-            if (!how.is_last) scale = 1 / (scale + NEGLIGIBLE);
-            EACH joint[v] *= scale; /* each state's part in the sum that it went into */
+            EACH own[v] *= how.is_last ? nodes.backward[node] - (Vector){0} : OF_NODE(backward);
             if (how.goal == POSTERIORS) {
-                EACH ((Vector *)(s->posterior + node * l->width))[COLUMN(tile, v)] += joint[v];
+                EACH ((Vector *)(s->posterior + node * l->width))[COLUMN(tile, v)] += forward[v] * own[v];
                 continue;
             }
+            Vector students[MAX_VECTORS];
             EACH {
-                squares[v] += joint[v] * own_squares * joint[v];
-                students[v] += joint[v] *= own;
+                Vector weighted = how.is_last ? own[v] * weights[node] : own[v];
+                backward[v] += weighted, students[v] = forward[v] * weighted;
             }
-            for (size_t i = 0; i < n_factors; i++) {
-                Vector *count = counts + (size_t)factors[i] * tile.size;
-                EACH count[v] += joint[v];
-            }
+            if (has_squares) EACH
+                squares[v] += students[v] * (how.is_last ? forward[v] * own[v] : students[v] * OF_NODE(purity));
+            for (size_t i = 0; i < n_factors; i++) EACH (counts + (size_t)factors[i] * tile.size)[v] += students[v];
         }
         if (how.goal == COUNTS) EACH {
-            ((Vector *)parents.students)[COLUMN(tile, v) * n_parents + parent] = students[v];
-            ((Vector *)parents.squares)[COLUMN(tile, v) * n_parents + parent] = squares[v];
+            Vector students = forward[v] * backward[v];
+            OF_PARENT(backward) = backward[v];
+            if (has_squares) OF_PARENT(purity) = squares[v] / (students * students + NEGLIGIBLE);
         }
+#undef OF_PARENT
+#undef OF_NODE
     }
 }
 
@@ -146,7 +148,7 @@ INLINE void NAME(cover)(const Sweep *s, const Level *l, int size, Visit how) {
     size_t columns = l->width / LANES, stride = how.is_last ? 1 : l->width_below / LANES;
     for (size_t column = 0; column < stride; column++) {
         size_t bytes = l->n_nodes * (how.is_last ? sizeof(double) : sizeof(Vector));
-        if (how.goal == MARGINALS) memset((char *)l->nodes.likelihood + column * bytes, 0, bytes);
+        if (how.goal == MARGINALS) memset((char *)l->nodes.forward + column * bytes, 0, bytes);
         for (Tile tile = {column, stride, size}; tile.first < columns; tile.first += size * stride) {
             Vector *table = s->tables, *counts = table + l->n_entries * size;
             bool is_tabulated = how.is_last && how.goal != MARGINALS && columns == (size_t)size; /* just now */
@@ -170,7 +172,7 @@ INLINE void NAME(pass)(const Sweep *s, const Level *l, Visit how) {
 /* Down the tree and up again. Returns false, having added to nothing, where a row underflows. */
 INLINE bool NAME(sweep_tree)(const Sweep *s) {
     const Level *last = s->levels + s->n_levels - 1, *l = s->levels;
-    double *marginal = last->nodes.likelihood;
+    double *marginal = last->nodes.forward;
     int underflows = 0;
     for (; l < last; l++) NAME(pass)(s, l, (Visit){MARGINALS, false});
     NAME(pass)(s, last, (Visit){MARGINALS, true});
@@ -181,6 +183,10 @@ INLINE bool NAME(sweep_tree)(const Sweep *s) {
     if (s->goal == COUNTS) {
         NAME(pass)(s, last, (Visit){COUNTS, true});
         while (l-- > s->levels) NAME(pass)(s, l, (Visit){COUNTS, false});
+        for (size_t state = 0; state < s->levels->width; state++) { /* from the root's messages, in place */
+            double students = s->students[state] *= s->prior[state];
+            if (s->has_squares) s->squares[state] *= students * students;
+        }
     }
     for (size_t row = 0, n = last->n_nodes; row < n; row++) marginal[row] = -logarithm(marginal[row]);
     return true;
@@ -233,19 +239,18 @@ INLINE double NAME(normalise)(double *joint, const int64_t *exponents, size_t wi
 /* Every level has all the states and all the rows. Levels only keep the tables small enough for the cache. */
 static TARGET void NAME(sweep_long)(const Sweep *s) {
     const Level *last = s->levels + s->n_levels - 1;
-    const Messages totals = s->levels->parents, rows = last->nodes;
     const size_t width = last->width, bytes = width * sizeof(double);
-    for (size_t row = 0; row < last->n_nodes; row++) memcpy(s->joints + row * width, totals.likelihood, bytes);
-    memset(s->exponents, 0, last->n_nodes * bytes), memset(totals.students, 0, bytes), memset(totals.squares, 0, bytes);
+    for (size_t row = 0; row < last->n_nodes; row++) memcpy(s->joints + row * width, s->prior, bytes);
+    memset(s->exponents, 0, last->n_nodes * bytes), memset(s->students, 0, (1 + s->has_squares) * bytes);
     NAME(pass_long)(s, MARGINALS);
     for (size_t row = 0; row < last->n_nodes; row++) {
-        double *joint = s->joints + row * width, weight = rows.students[row];
-        rows.likelihood[row] = NAME(normalise)(joint, s->exponents + row * width, width);
+        double *joint = s->joints + row * width, weight = s->weights[row];
+        s->by_row[row] = NAME(normalise)(joint, s->exponents + row * width, width);
         for (size_t state = 0; s->goal == POSTERIORS && state < width; state++)
             s->posterior[row * width + state] += joint[state];
         for (size_t state = 0; s->goal == COUNTS && state < width; state++) {
-            totals.squares[state] += joint[state] * weight * joint[state];
-            totals.students[state] += joint[state] *= weight;
+            if (s->has_squares) s->squares[state] += joint[state] * weight * joint[state];
+            s->students[state] += joint[state] *= weight;
         }
     }
     if (s->goal == COUNTS) NAME(pass_long)(s, COUNTS);
@@ -263,7 +268,7 @@ static TARGET bool NAME(sweep)(const Sweep *s, double *log_likelihood) {
     const Level *last = s->levels + s->n_levels - 1;
     if (s->is_long) NAME(sweep_long)(s);
     else if (!NAME(sweep_tree)(s)) return false;
-    *log_likelihood = NAME(dot)(last->nodes.likelihood, last->nodes.students, last->n_nodes);
+    *log_likelihood = NAME(dot)(s->by_row, s->weights, last->n_nodes);
     return true;
 }
 

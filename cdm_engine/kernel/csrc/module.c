@@ -80,11 +80,14 @@ static bool describe(Sweep *s, const Py_buffer *b) {
     }
     size_t rows = last->n_nodes, width = first->width, slots = DOUBLES(b[SUCCESS]);
     size_t out = s->goal == COUNTS ? 2 * slots + steps : s->goal == POSTERIORS ? rows * width : 0;
+    s->has_squares = DOUBLES(b[TOTALS_OUT]) > width;
     if (DOUBLES(b[WEIGHTS]) != rows || DOUBLES(b[ROWS_OUT]) != rows || DOUBLES(b[PRIOR]) != width
-        || DOUBLES(b[TOTALS_OUT]) != 2 * width || DOUBLES(b[OUT]) != out || DOUBLES(b[ODDS]) != steps) return false;
-    double *totals = b[TOTALS_OUT].buf;
-    first->parents = (Messages){b[PRIOR].buf, totals, totals + width};
-    last->nodes = (Messages){b[ROWS_OUT].buf, b[WEIGHTS].buf, b[WEIGHTS].buf};
+        || DOUBLES(b[TOTALS_OUT]) != (1 + s->has_squares) * width || DOUBLES(b[OUT]) != out
+        || DOUBLES(b[ODDS]) != steps) return false;
+    s->prior = b[PRIOR].buf, s->weights = b[WEIGHTS].buf, s->by_row = b[ROWS_OUT].buf;
+    s->students = b[TOTALS_OUT].buf, s->squares = s->students + width;
+    first->parents = (Messages){b[PRIOR].buf, s->students, s->squares};
+    last->nodes = (Messages){.forward = s->by_row, .backward = s->by_row};
     s->success = b[SUCCESS].buf, s->odds = b[ODDS].buf, s->failed = s->posterior = b[OUT].buf;
     if (s->goal == COUNTS) s->passed = s->failed + slots, s->residuals = s->passed + slots;
     return (s->goal != POSTERIORS || last->width == width) && all_below(b[OCTETS].buf, octets, slots / OCTET);
@@ -93,20 +96,19 @@ static bool describe(Sweep *s, const Py_buffer *b) {
 /* The caller's bytearray holds the tables, and the messages or a long test's joint likelihoods.
  * It is kept, since fresh pages cost more than a sweep. */
 static bool allocate(Sweep *s, PyObject *scratch) {
-    size_t entries = 0, cells = 0, kinds = s->goal == COUNTS ? 3 : 1;
+    size_t entries = 0, cells = 0, kinds = s->is_long || s->has_squares ? 2 : 1;
     for (Level *l = s->levels; l < s->levels + s->n_levels; l++) {
         entries = l->n_entries > entries ? l->n_entries : entries;
         cells += l->n_nodes * l->width_below;
     }
-    if (s->is_long) cells = s->levels->n_nodes * s->levels->width, kinds = 2;
+    if (s->is_long) cells = s->levels->n_nodes * s->levels->width;
     Py_ssize_t table_bytes = 2 * entries * MAX_TILE_BYTES, bytes = table_bytes + kinds * cells * sizeof(double) + 64;
     if (PyByteArray_Size(scratch) < bytes && PyByteArray_Resize(scratch, bytes)) return false;
     s->tables = (void *)(((uintptr_t)PyByteArray_AsString(scratch) + 63) & ~(uintptr_t)63);
     double *next = s->joints = (double *)((char *)s->tables + table_bytes);
     s->exponents = (int64_t *)(next + cells);
     for (Level *l = s->levels; !s->is_long && l->width_below; next += l->n_nodes * l->width_below, l++)
-        l[1].parents = l->nodes = s->goal == COUNTS ? (Messages){next, next + cells, next + 2 * cells}
-                                                    : (Messages){.likelihood = next};
+        l[1].parents = l->nodes = (Messages){next, next, next + cells};
     return true;
 }
 
