@@ -54,7 +54,7 @@ class Problem:
 
     @cached_property
     def measurement(self) -> Measurement:
-        items = [ItemModel.of(*item, self.states) for item in zip(self.models, self.required, strict=True)]
+        items = ItemModel.of_steps(self.models, self.required, self.states)
         return Measurement(items, self.monotone, self.fixed)
 
     @cached_property

@@ -44,7 +44,7 @@ class Search:
             best, steps = self._until_it_recurs()
         else:
             numbers = range(STARTS if n_fresh is None else n_fresh)
-            descents = [self._descend(start) for start in (*warm, *map(self._fresh, numbers))]
+            descents = [self._descend(start) for start in chain(warm, map(self._fresh, numbers))]
             first_lap = int(np.clip(8e9 / self._work, 12, 300))  # where steps are cheap, enough to converge
             best, steps = race(descents, first_lap, self.max_steps), sum(each.steps for each in descents)
         fit = self.problem.result(best, steps)

@@ -9,6 +9,7 @@ The constants set how fast the chain mixes, and not what it samples. They were s
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,15 +27,41 @@ ANNEALING_FRICTION = 1.0  # sheds the heat that each rise in the power makes
 FRICTION = 0.3  # low, so that the chain coasts along a ridge
 
 
+@dataclass
+class _Tempered:
+    """The log posterior of one stage, in which the likelihood is raised to a power."""
+
+    likelihood: Likelihood
+    prior: Prior
+    power: float
+    evaluations: int = 0  # with those of the earlier stages
+    deviance: float = math.nan  # at the latest
+
+    def __call__(self, position: FloatArray) -> tuple[float, FloatArray]:
+        value, gradient = self.likelihood.at(self.prior.split(position)[0])
+        self.evaluations, self.deviance = self.evaluations + 1, -2 * value
+        log_prior, gradient = self.prior.add(position, self.power * gradient)
+        return self.power * value + log_prior, gradient
+
+
 class Chain:
     def __init__(
         self, likelihood: Likelihood, rng: np.random.Generator, progress: ProgressCallback | None = None
     ) -> None:
         self.likelihood, self.rng, self.progress = likelihood, rng, progress
-        self.prior = Prior.of(likelihood.terms)
+        self._stage = _Tempered(likelihood, Prior.of(likelihood.terms), 0)
         self.positions = np.zeros((1, sum(self.prior.members.shape)))  # of the latest stage
-        self.step_size, self.evaluations, self._deviance = FIRST_STEP_SIZE, 0, math.nan
+        self.step_size = FIRST_STEP_SIZE
         self._taken, self._planned = 0, 0  # steps; one that is retaken costs several evaluations
+
+    @property
+    def prior(self) -> Prior:
+        """In the coordinates of `positions`."""
+        return self._stage.prior
+
+    @property
+    def evaluations(self) -> int:
+        return self._stage.evaluations
 
     def sample(self, steps: int) -> None:
         """Anneals and tunes for about three tenths of the steps, and leaves the rest in `positions`."""
@@ -98,24 +125,16 @@ class Chain:
         curvatures = [
             prior.curvature(y, power * each) for y, each in zip(positions, informations, strict=True)
         ]
-        likelihood = self.likelihood.approximated(power, self.rng)
-
-        def density(position: FloatArray) -> tuple[float, FloatArray]:
-            value, gradient = likelihood.at(prior.split(position)[0])
-            self.evaluations, self._deviance = self.evaluations + 1, -2 * value
-            log_prior, gradient = prior.add(position, power * gradient)
-            return power * value + log_prior, gradient
-
-        self._metric: Matrix = _mean(curvatures)
-        self._places = places
-        sampler = Langevin(density, positions[0], self._metric, self.step_size, friction, self.rng)
-        self.positions = sampler.run(steps, is_tuning=True, after_each=self._report)
-        self._sampler, self.prior, self.step_size = sampler, prior, sampler.step_size
+        self._stage = _Tempered(self.likelihood.approximated(power, self.rng), prior, power, self.evaluations)
+        self._metric, self._places = _mean(curvatures), places
+        self._sampler = Langevin(self._stage, positions[0], self._metric, self.step_size, friction, self.rng)
+        self.positions = self._sampler.run(steps, is_tuning=True, after_each=self._report)
+        self.step_size = self._sampler.step_size
 
     def _report(self) -> None:
         self._taken += 1
         if self.progress:
-            self.progress(Progress(self._taken, self._deviance, self._planned))
+            self.progress(Progress(self._taken, self._stage.deviance, self._planned))
 
 
 def _mean(matrices: list[Matrix]) -> Matrix:

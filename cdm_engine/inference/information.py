@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, sparse
+from scipy import sparse
 
 from cdm_engine.arrays import FloatArray, ratio
 from cdm_engine.data.patterns import Patterns, pool_scores
@@ -38,12 +38,15 @@ class Scored(Protocol):
 
 
 def score_blocks(patterns: Patterns, model: Scored) -> Blocks:
-    length = max(256, BLOCK_CELLS // model.size)
+    """All blocks but the last have at least as many rows as parameters, to be worth an outer product."""
+    length, first, parts = max(256, BLOCK_CELLS // model.size), 0, []
     for rows, posterior in posteriors(patterns, model.success, model.shares):
-        for start in range(0, len(posterior), length):
-            part = posterior[start : start + length]
-            own = slice(rows.start + start, rows.start + start + len(part))
-            yield own, model.scores(patterns.answers[own], part)
+        for start in range(rows.start, rows.stop, length):
+            end = min(start + length, rows.stop)
+            parts.append(model.scores(patterns.answers[start:end], posterior[start - rows.start :][:length]))
+            if end - first >= model.size or end == len(patterns.weights):
+                yield slice(first, end), np.vstack(parts)
+                first, parts = end, []
 
 
 def aligned(patterns: Patterns, fit: Fit) -> Patterns:
@@ -98,16 +101,17 @@ def score_sums(
     progress: Callable[[], object] = lambda: None,
 ) -> ScoreSums:
     """Sums the scores in one pass. Each weighting has one weight per row; `clusters` is as in `Sampling`."""
-    uppers = [np.zeros((model.size, model.size), order="F") for _ in weightings]  # BLAS adds to them in place
+    products = [np.zeros((model.size, model.size)) for _ in weightings]
     totals = np.zeros((0 if clusters is None else clusters.shape[0], model.size))
     for rows, scores in score_blocks(patterns, model):
         progress()
-        for upper, weights in zip(uppers, weightings, strict=True):
-            linalg.blas.dsyrk(1.0, (scores * np.sqrt(weights[rows, None])).T, 1.0, upper, overwrite_c=True)
+        for product, weights in zip(products, weightings, strict=True):
+            scaled = scores * np.sqrt(weights[rows, None])
+            product += scaled.T @ scaled  # SciPy's dsyrk could add in place, but would stop the other threads
         if clusters is not None:
             present = np.unique(clusters[:, rows].indices)
             totals[present] += clusters[:, rows][present] @ scores
-    return ScoreSums([upper + np.triu(upper, 1).T for upper in uppers], totals)
+    return ScoreSums(products, totals)
 
 
 def expected_information(patterns: Patterns, model: Scored, draws: int = DRAWS) -> FloatArray:

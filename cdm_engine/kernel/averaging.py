@@ -13,7 +13,7 @@ from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.elimination import Elimination
 from cdm_engine.kernel.estep import check_shape, own_cells
 from cdm_engine.kernel.layout import Piece, layout_of
-from cdm_engine.kernel.sweep import Goal, Slots, UnderflowError, sweep
+from cdm_engine.kernel.sweep import Goal, Slots, safely, sweep
 from cdm_engine.kernel.threads import parallel_map, single_threaded_blas
 
 R = TypeVar("R")
@@ -114,18 +114,15 @@ def _jobs(patterns: Patterns, draws: Draws, goal: Goal) -> list[Callable[[], Ave
             [slots.mixing.centred(each, draws.testlets.effects) for each in draws.probabilities],
         )
 
-    def average(number: int, start: int, is_long: bool = False) -> Averaged:
+    def average(number: int, start: int, is_long: bool) -> Averaged:
         pieces, slots, probabilities = arranged(is_long)
         piece, size = pieces[number], len(pieces[number].weights)
         total = np.zeros((size if goal == Goal.POSTERIORS else 0, slots.width))
-        try:
-            logs = [
-                sweep(goal, piece, slots.filled(each, draws.testlets.effects, shares), total).by_row
-                for each, shares in zip(probabilities, draws.shares, strict=True)
-            ]
-        except UnderflowError:
-            return average(number, start, True)
+        logs = [
+            sweep(goal, piece, slots.filled(each, draws.testlets.effects, shares), total).by_row
+            for each, shares in zip(probabilities, draws.shares, strict=True)
+        ]
         return Averaged(slice(start, start + size), total[:, :n_states] / len(logs), np.array(logs))
 
     starts = np.cumsum([0, *(len(piece.weights) for piece in arranged(False)[0])]).tolist()
-    return [partial(average, *each) for each in enumerate(starts[:-1])]
+    return [partial(safely, partial(average, *each)) for each in enumerate(starts[:-1])]

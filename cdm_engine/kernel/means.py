@@ -5,7 +5,7 @@ The points are swept a few at a time, so that a piece can have enough rows to pa
 
 import math
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from cdm_engine.data.patterns import Patterns
 from cdm_engine.kernel.elimination import Elimination
 from cdm_engine.kernel.estep import own_cells
 from cdm_engine.kernel.layout import Piece, layout_of
-from cdm_engine.kernel.sweep import Goal, Slots, UnderflowError, sweep
+from cdm_engine.kernel.sweep import Goal, Slots, safely, sweep
 from cdm_engine.kernel.threads import parallel_map, single_threaded_blas
 
 R = TypeVar("R")
@@ -63,19 +63,14 @@ def map_means(
             [slots.mixing.centred(success[:, run].ravel(), testlets.effects) for run in runs],
         )
 
-    def means(number: int, start: int, is_long: bool = False) -> Means:
+    def means(number: int, start: int, is_long: bool) -> Means:
         pieces, slots, tables = arranged(is_long)
         piece, size = pieces[number], len(pieces[number].weights)
         posterior, logs, parts = np.empty((size, WIDTH)), [], []
         for run, table, block in zip(runs, tables, blocks, strict=True):
             posterior.fill(0)
-            try:
-                swept = sweep(
-                    Goal.POSTERIORS, piece, slots.filled(table, testlets.effects, weights[run]), posterior
-                )
-            except UnderflowError:
-                return means(number, start, True)
-            logs.append(swept.by_row)
+            model = slots.filled(table, testlets.effects, weights[run])
+            logs.append(sweep(Goal.POSTERIORS, piece, model, posterior).by_row)
             parts.append(block.T @ posterior.T)
         shares = np.exp(logs - (largest := np.max(logs, axis=0)))
         whole, total = shares.sum(axis=0), np.zeros((values.shape[1], size))
@@ -84,5 +79,6 @@ def map_means(
         return Means(slice(start, start + size), total.T, largest + np.log(whole))
 
     starts = np.cumsum([0, *(len(piece.weights) for piece in arranged(False)[0])]).tolist()
+    jobs = [partial(means, *each) for each in enumerate(starts[:-1])]
     with single_threaded_blas():
-        yield from parallel_map(lambda each: function(means(*each)), list(enumerate(starts[:-1])))
+        yield from parallel_map(lambda job: function(safely(job)), jobs)

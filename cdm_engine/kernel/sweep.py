@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from cdm_engine.kernel.elimination import OCTET
 from cdm_engine.kernel.layout import Piece
 from cdm_engine.kernel.mixing import Mixing
 from cdm_engine.kernel.schedule import Stage
+
+R = TypeVar("R")
 
 INSTRUCTION_SETS = _kernel.paths()  # slowest first; COGPATH_INSTRUCTION_SET picks another than the last
 
@@ -34,6 +36,14 @@ class Goal(IntEnum):
 
 class UnderflowError(ArithmeticError):
     """A row's likelihood underflowed, as on a long test. A layout with `is_long` is safe from it."""
+
+
+def safely(work: Callable[[bool], R]) -> R:
+    """The result of `work(is_long)`: the quick way, or else the one that cannot underflow."""
+    try:
+        return work(False)
+    except UnderflowError:
+        return work(True)
 
 
 class Slots(NamedTuple):

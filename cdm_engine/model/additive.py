@@ -21,6 +21,9 @@ class Additive:
         self.items, self.monotone, self.link = items, monotone, LINKS[items[0].model]
         self.low, self.high = to_link(self.link, np.array([LOWEST, HIGHEST]))
         self.extremes = _padded([self._extremes(item) for item in items])  # (items, groups, extremes)
+        self._alike: dict[ItemModel, list[int]] = {}
+        for place, item in enumerate(items):
+            self._alike.setdefault(item, []).append(place)
 
     def _extremes(self, item: ItemModel) -> FloatArray:
         rising = np.column_stack([np.zeros(len(item.groups)), item.main_effects])
@@ -48,25 +51,26 @@ class Additive:
         self, success: Sequence[FloatArray], sizes: Sequence[FloatArray], least: float
     ) -> FloatArray:
         """The point nearest to these probabilities per group, with no weight under `least`."""
-        weights = [self._weights(*item, least) for item in zip(self.items, success, sizes, strict=True)]
-        return np.sqrt(_padded(weights)).ravel()
+        weights = np.zeros((len(self.items), self.extremes.shape[2]))
+        for item, own in self._alike.items():
+            found = self._weights(item, *(np.array([each[j] for j in own]) for each in (success, sizes)))
+            weights[own, : found.shape[1]] = found.clip(least)
+        return np.sqrt(weights).ravel()
 
-    def _weights(self, item: ItemModel, success: FloatArray, sizes: FloatArray, least: float) -> FloatArray:
-        height = (to_link(self.link, success) - self.low) / (self.high - self.low)
-        root = np.sqrt(
-            (sizes + 1e-6)
-            * from_link(self.link, to_link(self.link, success))[1] ** 2
-            / (success * (1 - success))
-        )
-        base, *effects = np.linalg.lstsq(item.main_effects * root[:, None], height * root)[0]
-        rises, falls = np.maximum(effects, 0), np.maximum(np.negative(effects), 0)
-        floor = base - falls.sum()
-        room = 1 - base - rises.sum()
+    def _weights(self, item: ItemModel, success: FloatArray, sizes: FloatArray) -> FloatArray:
+        """(items, extremes) by weighted least squares, from the (items, groups) figures of like items."""
+        predictor = to_link(self.link, success)
+        height = (predictor - self.low) / (self.high - self.low)
+        root = from_link(self.link, predictor)[1] * np.sqrt((sizes + 1e-6) / (success * (1 - success)))
+        fitted = np.matvec(np.linalg.pinv(item.main_effects * root[..., None]), height * root)
+        base, effects = np.hsplit(fitted, [1])
+        rises, falls = effects.clip(0), (-effects).clip(0)
+        floor, room = base - falls.sum(axis=1, keepdims=True), 1 - base - rises.sum(axis=1, keepdims=True)
         if self.monotone:
-            return np.array([[room, base, *rises]]).clip(least)
-        spare = max(0, min(floor, room)) / (2 * len(effects))  # lets an effect change sign freely
-        used = spare * len(effects)
-        return np.array([[room - used, floor - used, *(rises + spare), *(falls + spare)]]).clip(least)
+            return np.hstack([room, base, rises])
+        used = np.minimum(floor, room).clip(0) / 2
+        spare = used / effects.shape[1]  # lets an effect change sign freely
+        return np.hstack([room - used, floor - used, rises + spare, falls + spare])
 
 
 def _padded(matrices: Sequence[FloatArray]) -> FloatArray:

@@ -10,7 +10,7 @@ from cdm_engine.model.structure import HigherOrder
 
 def item_models(fit: Fit) -> list[ItemModel]:
     """One per step."""
-    return [ItemModel.of(*step, fit.states) for step in zip(fit.models, fit.required, strict=True)]
+    return ItemModel.of_steps(fit.models, fit.required, fit.states)
 
 
 def per_group(item: ItemModel, success: FloatArray) -> FloatArray:

@@ -1,7 +1,8 @@
 """The diagnostic models: which states an item tells apart, and how its probabilities are tied."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal, Self, get_args
 
 import numpy as np
@@ -48,6 +49,12 @@ class ItemModel:
         member[of_state] = np.arange(len(states))
         return cls(model, held[member], of_state)
 
+    @classmethod
+    def of_steps(cls, models: Sequence[Model], required: BoolArray, states: BoolArray) -> list[Self]:
+        """One for each row of (steps, attributes). Like steps share theirs."""
+        shared = cache(lambda model, row: cls.of(model, np.array(row), states))
+        return [shared(model, tuple(row)) for model, row in zip(models, required.tolist(), strict=True)]
+
     @cached_property
     def n_parameters(self) -> int:
         if self.model in ("ACDM", "LLM", "RRUM"):
@@ -59,7 +66,7 @@ class ItemModel:
         """Whether each group has a probability of its own."""
         return self.n_parameters == len(self.groups)
 
-    @property
+    @cached_property
     def main_effects(self) -> FloatArray:
         """(groups, 1 + columns): the design of an additive model."""
         return np.column_stack([np.ones(len(self.groups)), self.groups])

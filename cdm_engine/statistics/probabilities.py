@@ -9,7 +9,7 @@ from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.data.states import state_labels
 from cdm_engine.findings import Finding, reason
 from cdm_engine.inference.covariance import UNDETERMINED, Covariance
-from cdm_engine.kernel.estep import expect
+from cdm_engine.kernel.estep import Dependence, EStep
 from cdm_engine.model.derivatives import item_models
 from cdm_engine.model.fit import Fit
 from cdm_engine.model.items import ItemModel, Model
@@ -62,12 +62,18 @@ def monotonicity_violations(patterns: Patterns, fit: Fit) -> dict[str, float]:
     It compares the expected counts under a monotone fit, and gives each such item's largest drop at any
     step, in binomial standard errors.
     """
-    expected = expect(pool(patterns, items=fit.items, categories=fit.categories), fit.success, fit.shares)
+    items, patterns = item_models(fit), pool(patterns, items=fit.items, categories=fit.categories)
+    success = [item.means(row, fit.shares) for item, row in zip(items, fit.success, strict=True)]
+    firsts = np.cumsum([0, *map(len, success[:-1])])
+    cells = np.array([item.of_state for item in items]) + firsts[:, None]
+    expected = EStep(patterns, cells, Dependence(fit.states, fit.required))(
+        np.concatenate(success), fit.shares
+    )
+    counts = np.hsplit(np.array([expected.right, expected.reached + 1]), firsts[1:])
     violations: dict[str, float] = {}
-    for row, (name, _) in enumerate(fit.item_steps.labels):
-        item = ItemModel.of(fit.models[row], fit.required[row], fit.states)
-        right, wrong = (item.totals(each[row]) for each in (expected.right, expected.wrong))
-        fitted, students = item.means(fit.success[row], fit.shares), right + wrong + 1
+    for (name, _), item, fitted, (right, students) in zip(
+        fit.item_steps.labels, items, success, counts, strict=True
+    ):
         observed, variance = (right + fitted) / students, fitted * (1 - fitted) / students
         lower, upper = item.covers
         drop = observed[lower] - observed[upper]  # none for an empty group
