@@ -128,7 +128,7 @@ def _expected(patterns: Patterns, fit: Fit) -> FloatArray:
 
 
 def _item_blocks(scores: _Scores, bread: FloatArray, meat: FloatArray | None) -> Iterator[FloatArray]:
-    """TransitionModel to the models' own parameters, inverts, and moves on to each item's groups."""
+    """Moves to the models' own parameters, inverts, and moves on to each item's groups."""
     jacobians = [item_jacobian(*each) for each in zip(scores.groups.items, scores.fit.success, strict=True)]
     change = sparse.block_diag([*jacobians, sparse.eye_array(scores.size - scores.n_groups)], format="csr")
     change.eliminate_zeros()

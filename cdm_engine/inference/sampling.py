@@ -118,11 +118,8 @@ class _Run:
         chain, (steps, affordable) = self.chain, self._budget()
         chain.sample(steps)
         self._read_chain()
-        determination, first = (
-            Determination.of(chain, self.likelihood, self.specification),
-            len(chain.positions),
-        )
-        budget = min(LONGEST * steps, affordable)
+        determination = Determination.of(chain, self.likelihood, self.specification)
+        first, budget = len(chain.positions), min(LONGEST * steps, affordable)
         while not self._has_explored(determination) and chain.evaluations + steps // 2 < budget:
             self._extend(steps // 2)
         if len(chain.positions) > first:

@@ -118,10 +118,8 @@ class GradedLikelihood(SittingLikelihood):
         """By Fisher's identity, the gradient is that of the E-step's expected counts."""
         parameters, weights, (step, _) = self.parameters(u), self.weights(u), self.items.pairs
         success, derivatives = self.items.curves(parameters, parameters.skills(self.nodes.points))
-        found, (in_items, in_skills) = (
-            self._estep(success.ravel(), weights, self.passages.at(u)),
-            derivatives(),
-        )
+        found = self._estep(success.ravel(), weights, self.passages.at(u))
+        in_items, in_skills = derivatives()
         passed, failed = (each.reshape(success.shape) for each in (found.right, found.wrong))
         in_success = (passed / success - failed / (1 - success)).astype(in_items.dtype)
         moments = self._by_skill @ (in_skills * in_success[step]) @ self._basis

@@ -63,8 +63,7 @@ def select_models(
 ) -> dict[str, Model | tuple[Model, ...]]:
     """Chooses for each step the accepted model with the largest p, or else G-DINA.
 
-    With `prefer_simplest`, DINA and DINO go
-    before the additive models whenever one of them is accepted.
+    With `prefer_simplest`, DINA and DINO go before the additive models whenever one of them is accepted.
     """
     chosen: dict[str, dict[int, Model]] = {item: {1: "GDINA"} for item in items}
     for test in sorted(

@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -86,21 +86,34 @@ def _check_cohort(exam: str, year: int) -> None:
         raise Refusal(f"{year} is not a year. Give all four digits, as in 2024.")
 
 
-def checksums(responses: Path, study: Study) -> dict[str, str]:
+def _remembered_checksum(path: Path) -> str:
+    """A command names its run more than once. The file is read again only if the system saw it change."""
+    seen = path.stat()
+    return _checksum_at(path.absolute(), (seen.st_ino, seen.st_size, seen.st_mtime_ns, seen.st_ctime_ns))
+
+
+@lru_cache
+def _checksum_at(path: Path, version: object) -> str:
+    return checksum(path)
+
+
+def checksums(
+    responses: Path, study: Study, digest: Callable[[Path], str] = _remembered_checksum
+) -> dict[str, str]:
     files = {"responses": responses, **study.files()}
     if responses.is_dir():
         del files["responses"]
     for role, path in files.items():
         if not path.is_file():
             raise Refusal(f"There is no file at {path}, which was given as `{role}`.")
-    found = {role: checksum(path) for role, path in files.items()}
+    found = {role: digest(path) for role, path in files.items()}
     if study.calibration:  # a manifest's `calibration` is the run whose fits an amendment kept
         found[CALIBRATION_FILE] = found.pop("calibration")
-    return {"responses": _folder_checksum(responses), **found} if responses.is_dir() else found
+    return {"responses": _folder_checksum(responses, digest), **found} if responses.is_dir() else found
 
 
-def _folder_checksum(folder: Path) -> str:
-    listing = [(file.name, checksum(file)) for file in response_files(folder)]
+def _folder_checksum(folder: Path, digest: Callable[[Path], str]) -> str:
+    listing = [(file.name, digest(file)) for file in response_files(folder)]
     return hashlib.sha256(json.dumps(listing).encode()).hexdigest()
 
 

@@ -20,6 +20,7 @@ from warehouse import publishing
 from warehouse.disclosure import keep_run_figures
 from warehouse.duplicates import DuplicateCohort
 from warehouse.errors import Fault, Refusal
+from warehouse.files import checksum
 from warehouse.manifests import STANDARD, Manifest
 from warehouse.schema.comparisons import STANDARDS
 from warehouse.schema.runs import FINDINGS
@@ -34,7 +35,7 @@ def validate_results(run: Run) -> None:
 @announced("Publishing")
 def publish(run: Run, hold: bool = False) -> None:
     if not run.warehouse.snapshot().accepted_run(run.id):  # a retry may find it stored already
-        if checksums(run.responses, run.study) != run.checksums:  # the run is named after what it read
+        if checksums(run.responses, run.study, checksum) != run.checksums:  # a run is named after its files
             raise Refusal(
                 "An input file changed during the ingest, so nothing was published. Ingest it again."
             )
