@@ -64,10 +64,8 @@ def clustered_rejections(cohorts: int) -> Measurement:
         test = assess_hierarchy(patterns, found, TREE)
         for name, clusters in (("clustered", schools), ("unclustered", None)):
             sampling = stats.Sampling.of(patterns, weights, clusters)
-            margins, covariance = (
-                stats.Margins.of(patterns, sampling),
-                stats.covariance(patterns, found, sampling=sampling),
-            )
+            margins = stats.Margins.of(patterns, sampling)
+            covariance = stats.covariance(patterns, found, sampling=sampling)
             rates[f"Wald {name}"] += [each.p_value for each in _of_true_models(found, covariance, models)]
             rates[f"M2 {name}"].append(stats.M2Test(margins)(found).p_value)
             rates[f"pairs {name}"].append(stats.pair_residuals(margins, found).adjusted_p.min())

@@ -22,10 +22,8 @@ def measure() -> Iterator[Measurement]:
             fit, pl.read_csv(folder / "responses.csv"), pl.read_csv(folder / "qmatrix.csv"), model
         )
         runs = [timed(partial(search, seed=seed)) for seed in SEEDS]
-        found, five = (
-            sum(each.deviance < goal for _, each in runs),
-            sum(search(seed=seed, starts=5).deviance < goal for seed in SEEDS),
-        )
+        found = sum(each.deviance < goal for _, each in runs)
+        five = sum(search(seed=seed, starts=5).deviance < goal for seed in SEEDS)
         result = f"{found} of {len(SEEDS)} seeds; with five starts, {five}"
         yield Measurement(
             f"{name}: {model}", float(np.median([seconds for seconds, _ in runs])), result=result

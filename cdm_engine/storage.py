@@ -164,10 +164,8 @@ class StoredFits(Mapping[str, Fit]):
     """Each is unpacked when it is asked for: with many states, a fit is large."""
 
     def __init__(self, arrays: Arrays) -> None:
-        self._arrays, self._names = (
-            arrays,
-            dict.fromkeys(path.split("/")[0] for path in arrays if "/" in path),
-        )
+        self._arrays = arrays
+        self._names = dict.fromkeys(path.split("/")[0] for path in arrays if "/" in path)
 
     def __getitem__(self, name: str) -> Fit:
         paths = (path.partition("/") for path in self._arrays)

@@ -111,10 +111,8 @@ def _true_probabilities(truth: Truth, responses: np.ndarray) -> np.ndarray:
 def _path(posterior: Posterior, truth: Truth, responses: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     states = posterior.fit.states
     numbers = truth.states @ 2 ** np.arange(states.shape[1])[::-1]
-    network, true = (
-        trace(states, posterior.shares),
-        trace(states, np.bincount(numbers, truth.shares, len(states))),
-    )
+    network = trace(states, posterior.shares)
+    true = trace(states, np.bincount(numbers, truth.shares, len(states)))
     stable, place = stability(responses, posterior, network), np.argsort(true.order) + 1
     support, is_same = stable.step_support(network.dominant_path), network.dominant_path == true.dominant_path
     is_true = is_same[:-1] & is_same[1:]
@@ -174,10 +172,8 @@ def _coverage(found: dict[Design, Outcome]) -> Iterator[Measurement]:
     yield judged("95% intervals that cover, 93 to 97%", f"{mean:.1%}", 0.93 <= mean <= 0.97)
     hits = np.concatenate([each.covered.sum(axis=0) for each in found.values()])
     cohorts = np.concatenate([[key.cohorts] * each.covered.shape[1] for key, each in found.items()])
-    under, by_chance = (
-        (hits < 0.9 * cohorts).sum(),
-        binom.cdf(np.ceil(0.9 * cohorts) - 1, cohorts, 0.95).sum(),
-    )
+    under = (hits < 0.9 * cohorts).sum()
+    by_chance = binom.cdf(np.ceil(0.9 * cohorts) - 1, cohorts, 0.95).sum()
     least = binom.cdf(hits, cohorts, 0.9).argmin()
     figure = (
         f"{under} of {len(hits)} are under it, where exact intervals would leave {by_chance:.0f}; "

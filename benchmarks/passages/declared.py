@@ -109,10 +109,8 @@ def _real(seed: int) -> Iterator[Measurement]:
             fit_posterior(responses[~is_out], q, passages=each) for each in (_passages(name), None)
         )
         new = ours.fit.pooled(responses[is_out])
-        gain, effects = (
-            (predicted(new, ours) - predicted(new, plain))[new.index],
-            ours.fit.passages.effects.values(),
-        )
+        gain = (predicted(new, ours) - predicted(new, plain))[new.index]
+        effects = ours.fit.passages.effects.values()
         figure = f"{gain.mean():+.3f} ± {gain.std() / len(gain) ** 0.5:.3f}"
         figure += f"; effects {min(effects):.2f} to {max(effects):.2f}"
         yield Measurement(f"{name}: a held-out student's log-likelihood, with its passages", result=figure)

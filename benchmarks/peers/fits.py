@@ -33,10 +33,8 @@ match name:
     case "mirt G-DINA":
         fit_gdina = importlib.import_module("mirt.models.cdm_advanced").fit_gdina
         model, shares = fit_gdina(responses, qmatrix, max_iter=int(cap))
-        ended, reached = (
-            time.perf_counter(),
-            log_likelihood(model.probability(model.attribute_patterns), shares),
-        )
+        ended = time.perf_counter()
+        reached = log_likelihood(model.probability(model.attribute_patterns), shares)
     case "fast-mlsirm G-DINA":
         fit = peer.fit_gdina(responses, qmatrix, max_iter=int(cap))
         ended, reached = time.perf_counter(), fit.loglik_trace[-1]

@@ -258,11 +258,9 @@ class _Prior:
                 1.0 * directions.rows.T
             )
 
-        self.errors, self.rules, self.cells = (
-            differences(~model.is_locked),
-            directions.rules,
-            (~model.is_locked).sum(),
-        )
+        self.errors = differences(~model.is_locked)
+        self.rules = directions.rules
+        self.cells = (~model.is_locked).sum()
         own = np.log(directions.priors) - SPARSITY * directions.rows.sum(axis=1)
         self.fixed = np.where(differences(model.is_locked) > 0, -1e9, own)
         self.rate, self.shares = ERROR_RATE, RULE_SHARES

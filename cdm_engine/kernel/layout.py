@@ -141,10 +141,8 @@ class _Table:
         sizes = np.array([radix[block].prod() for block in blocks], dtype=np.uint32)
         codes = np.column_stack([encode(answers, radix, block)[rows] for block in blocks])
         may_be_blank = [(radix[block] > steps[block] + 1).all() for block in blocks]
-        entries, is_blank = (
-            codes + (np.cumsum(sizes, dtype=np.uint32) - sizes),
-            (codes == sizes - 1) & may_be_blank,
-        )
+        entries = codes + (np.cumsum(sizes, dtype=np.uint32) - sizes)
+        is_blank = (codes == sizes - 1) & may_be_blank
         ends = np.cumsum([len(stage.blocks), *map(len, stage.passages)])
         self.factors, *of_passages, _ = np.hsplit(entries, ends)
         own, *blanks, _ = np.hsplit(is_blank, ends)

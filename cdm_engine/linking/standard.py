@@ -224,11 +224,9 @@ class Rescaling:
 
     def at(self, z: FloatArray) -> tuple[float, FloatArray]:
         success, weights = self.success(z), self.tilt.weights(z[: self.tilt.size])
-        found, space, power = (
-            self.tilt.estep(success, weights),
-            self.tilt.model.space,
-            self.tilt.students.power,
-        )
+        found = self.tilt.estep(success, weights)
+        space = self.tilt.model.space
+        power = self.tilt.students.power
         in_steps = power * self._jacobian(z) @ (found.right - found.reached * success)[self.is_new, :, None]
         gap = (weights - space.weights) @ space.states
         in_tilt = self.tilt.gradient(found.students, weights) - space.mastery_jacobian(weights).T @ (

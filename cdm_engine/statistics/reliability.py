@@ -46,11 +46,9 @@ def reliability(patterns: Patterns, fit: Fit | Posterior) -> Reliability:
 
 def tallied_reliability(tally: Tally, fit: Fit) -> Reliability:
     total = tally.students.sum()
-    given, in_state, correct = (
-        tally.by_attribute / total,
-        tally.students / total,
-        float(tally.correct / total),
-    )
+    given = tally.by_attribute / total
+    in_state = tally.students / total
+    correct = float(tally.correct / total)
     accuracy = np.where(fit.states.T, given, in_state - given).sum(axis=1)
     consistency = ratio(given**2 + (in_state - given) ** 2, in_state, 0).sum(axis=1)
     mastery = in_state @ fit.states

@@ -242,10 +242,8 @@ class _Parts:
         is_consistent = consistency(self.shares[:, self.part == place]) > 1.5
         if is_shared.sum() < SHORTEST_TEST:
             return self.is_assigned and not is_consistent
-        own, like = (
-            self.tally[place][is_shared],
-            like_students(self.tally[place], bands, is_shared)[is_shared],
-        )
+        own = self.tally[place][is_shared]
+        like = like_students(self.tally[place], bands, is_shared)[is_shared]
         (variance, error), gain = misfit(own, like), likeness(own, like)
         doubt = 2 / like.answers.mean()  # a few like students give a ragged profile
         is_alike = gain > UNLIKE - doubt if is_consistent else gain * own.answers.sum() > 1

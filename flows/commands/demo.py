@@ -75,10 +75,8 @@ def simulate(
     if folder.exists() and any(folder.iterdir()):
         raise Refusal(f"{folder} is not empty. Name a new folder, so that no real file is overwritten.")
     if chosen := (truth and read_truth(truth)) or (qmatrix and invent_truth(qmatrix, seed)):
-        responses, settings = (
-            write_cohort(folder, chosen, students, seed),
-            ("--qmatrix", folder / "qmatrix.csv"),
-        )
+        responses = write_cohort(folder, chosen, students, seed)
+        settings = ("--qmatrix", folder / "qmatrix.csv")
     else:
         responses, settings = write_reading_exam(folder, students, seed), ("--study", folder / "study.toml")
     words = ["cogpath", "ingest", responses, "--exam", "simulated", "--year", 2021]

@@ -117,11 +117,9 @@ def _show_verdict(work: "Work") -> None:
     from warehouse.schema.validations import VALIDATIONS
 
     read = work.inputs.read
-    students, items, success = (
-        read(INTAKE)["students"].item(),
-        read(ITEMS).height,
-        read(VALIDATIONS)["success"],
-    )
+    students = read(INTAKE)["students"].item()
+    items = read(ITEMS).height
+    success = read(VALIDATIONS)["success"]
     click.echo(
         f"Valid: {students:,} students and {items} items meet {success.sum()} of {len(success)} expectations."
     )

@@ -127,10 +127,8 @@ def _diagnose(
     scores = {"skill_score": diagnosis.scores, "skill_score_error": diagnosis.score_errors}
     yield PATTERN_MASTERY, mastery_rows(names, diagnosis.mastery, verdicts.band, **scores)
     if skills.hierarchy and skills.network:
-        observed, outputs = (
-            consistency(patterns, qmatrix, skills.hierarchy),
-            skills.network.probabilities(patterns),
-        )
+        observed = consistency(patterns, qmatrix, skills.hierarchy)
+        outputs = skills.network.probabilities(patterns)
         columns = {
             "hci": observed.pooled_hci,
             "comparisons": observed.comparisons,
@@ -143,10 +141,8 @@ def _diagnose(
         )
     else:
         yield from ((PATTERN_HCI, []), (PATTERN_AHM, []))
-    clusters, labels = (
-        cluster(levels.network, diagnosis.state, diagnosis.mastery),
-        state_labels(levels.network.states),
-    )
+    clusters = cluster(levels.network, diagnosis.state, diagnosis.mastery)
+    labels = state_labels(levels.network.states)
     return {
         "state": named(labels, diagnosis.state),
         "state_probability": pl.Series(diagnosis.probability),

@@ -58,10 +58,8 @@ def pattern_results(
     """
     rows, names = patterns.to_numpy(), list(items_of)
     answers, states, levels = (run.read(table)[rows] for table in (PATTERNS, PATTERN_STATES, PATTERN_LEVELS))
-    marks, is_misfit = (
-        read_marks(answers, run.read(ITEMS), run.read(ITEM_MARKS)),
-        states["is_misfit"].fill_null(False),
-    )
+    marks = read_marks(answers, run.read(ITEMS), run.read(ITEM_MARKS))
+    is_misfit = states["is_misfit"].fill_null(False)
     scores = pl.DataFrame([patterns, answers["answers"], states["total_score"], is_misfit]).with_columns(
         *levels.select("ability_level", "ability_level_probability"), max_score=marks.totals().possible
     )

@@ -49,10 +49,8 @@ def limits(item_pool: ItemPool, specification: Specification) -> Iterator[Limit]
     """
     items, q = np.array(item_pool.bank.items), item_pool.bank.qmatrix
     t = Words("en", item_pool.skills)
-    is_excluded, is_anchor = (
-        np.isin(items, _excluded(item_pool, specification.excluded)),
-        np.isin(items, item_pool.anchors),
-    )
+    is_excluded = np.isin(items, _excluded(item_pool, specification.excluded))
+    is_anchor = np.isin(items, item_pool.anchors)
     if is_excluded.any():
         yield Limit(t("terminal.plan.excluded", items=items[is_excluded]), is_excluded, high=0)
     if specification.marks:
@@ -77,10 +75,8 @@ def _excluded(item_pool: ItemPool, names: Sequence[str]) -> list[str]:
     parts = [part.strip() for name in names for part in ([name] if item_pool.find(name) else name.split(","))]
     if unknown := [name for name in parts if not item_pool.find(name)]:
         raise Refusal(f"--exclude: no linked year has an item named {listing(unknown)}.")
-    named, passages = (
-        [item for name in parts for item in item_pool.find(name)],
-        item_pool.bank.passages.of_item,
-    )
+    named = [item for name in parts for item in item_pool.find(name)]
+    passages = item_pool.bank.passages.of_item
     lost = {passages.get(item) for item in named}
     return named + [item for item, passage in passages.items() if passage in lost]
 

@@ -58,10 +58,8 @@ class MarkedStudents:
 def check_scripts(
     scripts: Scratch, released: Folder, other_years: Sequence[Folder], erasures: Sequence[Erasure]
 ) -> None:
-    given, cohort = (
-        MarkedStudents(scripts, pattern_marks(released, scripts)),
-        MarkedStudents(released, pattern_marks(released)),
-    )
+    given = MarkedStudents(scripts, pattern_marks(released, scripts))
+    cohort = MarkedStudents(released, pattern_marks(released))
     others = (MarkedStudents(year, pattern_marks(year)) for year in other_years)
     problems = [*_other_cohorts(given, cohort, others)] or [
         *_erased(given, cohort, erasures),

@@ -72,10 +72,8 @@ def scored(released: StoredRun, given: ScriptFile) -> Scratch:
 
 def scored_class(released: StoredRun, given: ScriptFile, may_leave_out: bool) -> tuple[Scratch, ClassList]:
     """Scores a list that may have been typed by hand. It `may_leave_out` a student whose row is faulty."""
-    settings, key = (
-        settings_for_scripts(released.study.responses, given.settings),
-        answer_key(released, given.key),
-    )
+    settings = settings_for_scripts(released.study.responses, given.settings)
+    key = answer_key(released, given.key)
     scores, layout, class_list = read_class(given.path, released.folder, settings, key, may_leave_out)
     _tell_how_read(given, settings, layout, scores)
     for line in islice(for_teacher(class_list, english({})), MOST_REMARKS):

@@ -37,10 +37,8 @@ def fit_row(fit: Estimate) -> dict[str, object]:
 @step("Describing the items", ITEM_FITS, ITEM_PROBABILITIES, ITEM_STANDARD_ERRORS)
 def describe_items(patterns: Pooled, posterior: Diagnosis, discrete: Discrete) -> Outputs:
     fit = posterior.fit
-    violations, (items, steps) = (
-        monotonicity_violations(patterns, discrete.fit),
-        zip(*fit.item_steps.labels, strict=True),
-    )
+    violations = monotonicity_violations(patterns, discrete.fit)
+    items, steps = zip(*fit.item_steps.labels, strict=True)
     columns = {
         "item": items,
         "step": steps,

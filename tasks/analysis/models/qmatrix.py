@@ -31,11 +31,9 @@ def validate_qmatrix(students: Students, qmatrix: AnalysedQMatrix) -> Outputs:
 
 
 def _suggestions(review: Review) -> Iterator[dict[str, object]]:
-    changes, stated, suggested = (
-        list(review.changes()),
-        state_labels(review.stated.rows),
-        state_labels(review.rows),
-    )
+    changes = list(review.changes())
+    stated = state_labels(review.stated.rows)
+    suggested = state_labels(review.rows)
     kept = (1 - np.abs(review.probabilities - review.stated.rows)).min(axis=1)
     for row, (item, item_step) in enumerate(review.stated.labels):
         own = [each for each in changes if (each.item, each.step) == (item, item_step)]

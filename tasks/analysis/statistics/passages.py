@@ -26,10 +26,8 @@ def describe_passages(
     ability: AbilityFit,
     posterior: Annotated[Posterior | None, POSTERIOR] = None,
 ) -> Outputs:
-    declared, diagnosing = (
-        passages_of(items),
-        posterior if posterior and posterior.is_determined.any() else None,
-    )
+    declared = passages_of(items)
+    diagnosing = posterior if posterior and posterior.is_determined.any() else None
     effects, sizes = (diagnosing.fit if diagnosing else ability).passages.effects, Counter(declared.values())
     yield PASSAGES, [{"passage": name, "items": n, "effect": effects.get(name)} for name, n in sizes.items()]
     runs = undeclared_passages(margins, ability, posterior.by_point if posterior else None, order)

@@ -112,10 +112,8 @@ class Roster:
         """
         weights, clusters, is_clustered = np.zeros(len(self.ids)), np.arange(len(self.ids)), False
         for t, run in reversed(list(enumerate(self.runs))):
-            drawn, own = (
-                run.derive(whole_sample),
-                self.ids.search_sorted(run.students["student_id"]).to_numpy(),
-            )
+            drawn = run.derive(whole_sample)
+            own = self.ids.search_sorted(run.students["student_id"]).to_numpy()
             weights[own] = drawn.weights / drawn.weights.mean()
             if drawn.clusters is not None:
                 clusters[own], is_clustered = -1 - t - len(self.runs) * drawn.clusters.ravel(), True

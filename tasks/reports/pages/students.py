@@ -80,10 +80,8 @@ class StudentPages:
     ) -> tuple[str, bool]:
         """A skill's row, and whether it is whole. If its marks and verdict conflict, a reason must end it."""
         is_whole = not conflict(verdict, earned, possible)
-        bar, marks = (
-            self._part("bar", name, verdict, chance),
-            self._part("skill_marks", name, verdict, earned, possible),
-        )
+        bar = self._part("bar", name, verdict, chance)
+        marks = self._part("skill_marks", name, verdict, earned, possible)
         return "".join([bar, marks, "</div>" * is_whole]), is_whole
 
     def _next(self, student: Student) -> str:

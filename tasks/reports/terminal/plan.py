@@ -56,10 +56,8 @@ def _added(plan: Plan) -> Iterator[str]:
 
 
 def _forecast(plan: Plan) -> Iterator[str]:
-    forecasts, sizes = (
-        (plan.before, plan.after) if plan.added else (plan.after,),
-        plan.paper.entries.sum(axis=0),
-    )
+    forecasts = (plan.before, plan.after) if plan.added else (plan.after,)
+    sizes = plan.paper.entries.sum(axis=0)
     rows = [
         (skill, str(sizes[k]), *(cell for each in forecasts for cell in _cells(each, k)))
         for k, skill in enumerate(_names(plan))
