@@ -4,19 +4,17 @@ import gc
 import os
 import shutil
 import tempfile
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
+from unittest import mock
 
 import pytest
-from click.testing import CliRunner
 
 import tasks  # noqa: F401  (switches telemetry off)
-from flows.cli import command_line
-from tests.exams import Exam, write_small_exam
-from tests.remembering import sparing_work
-from warehouse import catalog
-from warehouse.store import Warehouse
+from tests.boards import Board, tasks_as_functions
+from tests.exams import write_small_exam
+from tests.remembering import remembering_anchors, remembering_chains
+from tests.shortcuts import EVERY_SHORTCUT, plain_passes
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 THREADED = ("engine", "runtime", "service")
@@ -54,11 +52,16 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _repeating_no_work(tmp_path_factory):
+@pytest.fixture(scope="session")
+def workers_folder(tmp_path_factory):
+    """A temporary folder that all of this run's workers share."""
     base = tmp_path_factory.getbasetemp()
-    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base  # by this run's workers
-    with sparing_work(shared / "chains"):
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _repeating_no_chain_and_waiting_for_no_disk(workers_folder):
+    with remembering_chains(workers_folder / "chains"), remembering_anchors(), mock.patch("os.fsync", id):
         yield
 
 
@@ -76,52 +79,14 @@ def small_exam(tmp_path_factory):
     return lambda *args, **kwargs: write_small_exam(tmp_path_factory.mktemp("exam"), *args, **kwargs)
 
 
-@contextmanager
-def _tasks_as_functions():
-    from prefect import Task
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Task, "__call__", lambda task, *args, **kwargs: task.fn(*args, **kwargs))
-        yield patch
-
-
-@dataclass(frozen=True)
-class Board:
-    """An exam board's warehouse, used as its staff would use it, but with no Prefect server."""
-
-    root: Path
-
-    @property
-    def warehouse(self):
-        return Warehouse.open(self.root)
-
-    def ingest(self, files, exam="small", year=2020, report=False, **options):
-        """The whole flow, on an `Exam` or a response file, with `ingest_year`'s options. Gives the run id."""
-        from flows.ingest import ingest_year
-
-        given = vars(files) if isinstance(files, Exam) else {"responses": files}
-        with _tasks_as_functions() as patch:
-            if not report:
-                patch.setattr("flows.ingest.report_cohort", lambda run: None)
-            return ingest_year.fn(exam=exam, year=year, warehouse=self.root, **given | options)
-
-    def sql(self, query):
-        with catalog.connect(self.warehouse) as connection:
-            return connection.sql(query).pl()
-
-    def cli(self, *arguments):
-        """Any command that runs no flow. The result has `exit_code`, `stdout` and `stderr`."""
-        words = [*map(str, arguments), "--warehouse", str(self.root)]
-        return CliRunner().invoke(command_line(), words, catch_exceptions=False)
-
-    def copy(self, root):
-        return Board(Path(shutil.copytree(self.root, root)))
-
-
 @pytest.fixture(scope="session")
 def new_board(tmp_path_factory):
-    """`new_board(root=None)`: a board with an empty warehouse, for fixtures of any scope."""
-    return lambda root=None: Board(root or tmp_path_factory.mktemp("warehouse"))
+    """A board with an empty warehouse, for fixtures of any scope. By default it takes every shortcut."""
+
+    def new(root=None, shortcuts=EVERY_SHORTCUT):
+        return Board(root or tmp_path_factory.mktemp("warehouse"), shortcuts)
+
+    return new
 
 
 @pytest.fixture
@@ -131,14 +96,14 @@ def board(new_board):
 
 @pytest.fixture(scope="session")
 def published(new_board, small_exam):
-    """A board that has ingested `small_exam()` as small 2020. It is shared: change only a `copy` of it."""
-    board = new_board()
+    """It has ingested `small_exam()` as small 2020, by no shortcut. It is shared: change only a `copy`."""
+    board = new_board(shortcuts=())
     board.ingest(small_exam())
     return board
 
 
 @pytest.fixture
-def open_draft(tmp_path_factory, small_exam):
+def open_draft(request, tmp_path_factory, small_exam):
     """`open_draft(file=None, **study)`: a `Run` with an empty draft, by default of `small_exam()`."""
     from tasks.intake.opening import open_run
     from tasks.study import Study
@@ -150,7 +115,8 @@ def open_draft(tmp_path_factory, small_exam):
         root = tmp_path_factory.mktemp("warehouse")
         return drafts.enter_context(open_run(root, "small", year, file, Study.model_validate(settings)))
 
-    with ExitStack() as drafts, _tasks_as_functions():
+    is_in_full = request.node.get_closest_marker("validated_in_full")
+    with ExitStack() as drafts, tasks_as_functions(), nullcontext() if is_in_full else plain_passes():
         yield open_one
 
 

@@ -9,7 +9,8 @@ import polars as pl
 from cdm_engine import QMatrix, Truth, simulate
 from cdm_engine.data.states import parse_states
 
-QUICK = """
+# Two ends of a study file. The first skips the rival models. The second skips the graded model too.
+GDINA_ALONE = """
 [models]
 candidates = ["GDINA"]
 starts = 1
@@ -19,6 +20,7 @@ split_half = false
 [ahm]
 propose = false
 """
+DINA_ALONE = GDINA_ALONE.replace("GDINA", "DINA")
 SHARES = {
     "000": 0.22,
     "100": 0.22,

@@ -4,6 +4,7 @@ import pytest
 from tasks.intake.hierarchy import stated_hierarchy
 from tasks.intake.qmatrix import check_attributes
 from tasks.intake.scores import analysed_qmatrix
+from tests.exams import GDINA_ALONE
 from warehouse.errors import Refusal
 from warehouse.schema.design import RATER_AGREEMENT, RATER_VOTES
 from warehouse.schema.runs import FINDINGS
@@ -40,8 +41,9 @@ def test_raters_give_a_majority_without_the_thin_attribute(staged, exam, sheets)
     assert "A4 was dropped" in run.folder.read(FINDINGS).filter(subject="A4")["message"].item()
 
 
-def test_a_final_qmatrix_keeps_a_thin_attribute_and_says_what_it_cannot_tell(board, exam, sheets):
-    board.ingest(exam.responses, qmatrix=sheets[0])
+def test_a_final_qmatrix_keeps_a_thin_attribute_and_says_what_it_cannot_tell(board, exam, sheets, tmp_path):
+    (study := tmp_path / "study.toml").write_text(GDINA_ALONE)
+    board.ingest(exam.responses, qmatrix=sheets[0], study=study)
     attributes = board.sql("from attributes order by position")
     assert attributes["is_determined"].to_list() == [True, True, True, False]
     assert "A4 is never measured without A1" in attributes["limitation"][3]

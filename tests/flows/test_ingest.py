@@ -7,6 +7,7 @@ import pytest
 import cdm_engine
 import flows.ingest
 from tasks.reports.terminal.summary import summary
+from tests.shortcuts import FULL_CHAINS
 from warehouse.errors import Refusal
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY
 
@@ -105,12 +106,20 @@ def test_a_new_title_makes_no_new_results_and_reaches_the_report(board, small_ex
     assert "Reading, renamed" in (board.warehouse.reports(run_id) / "cohort.html").read_text()
 
 
-def test_new_cuts_refit_nothing_and_give_what_a_fresh_analysis_gives(board, new_board, small_exam, tmp_path):
+def test_the_shortcut_past_great_expectations_gives_its_outcomes(published, new_board, small_exam):
+    (board := new_board(shortcuts=FULL_CHAINS)).ingest(small_exam())
+    assert board.sql("from validations order by all").equals(published.sql("from validations order by all"))
+
+
+def test_new_cuts_refit_nothing_and_give_what_a_fresh_analysis_gives(
+    published, new_board, small_exam, tmp_path
+):
+    board = published.copy(tmp_path / "copy", FULL_CHAINS)
     (study := tmp_path / "study.toml").write_text("levels = { cuts = [0.1] }")
     with pytest.MonkeyPatch.context() as patch:
         for name in ("fit", "fit_2pl"):
             patch.setattr(cdm_engine, name, None)
         board.ingest(small_exam(), study=study)
-    (fresh := new_board()).ingest(small_exam(), study=study)
+    (fresh := new_board(shortcuts=FULL_CHAINS)).ingest(small_exam(), study=study)
     for view in ("knowledge_states", "levels", "model_comparison", "findings", "item_pairs"):
         assert board.sql(f"from {view} order by all").equals(fresh.sql(f"from {view} order by all"))

@@ -18,13 +18,11 @@ import sys
 from pathlib import Path
 
 gc.disable()
-from tests.conftest import Board
-from tests.remembering import remembering_validations
+from tests.boards import Board
 
 board = Board(Path(sys.argv[1]))
-with remembering_validations():
-    for responses in sys.argv[2:]:
-        board.ingest(Path(responses))
+for responses in sys.argv[2:]:
+    board.ingest(Path(responses))
 print(board.cli("ingest", responses, "--exam", "small", "--year", 2020).stdout)
 print(board.sql("select count(*) from blank_rates").item(), "rates")
 """

@@ -2,6 +2,7 @@ import polars as pl
 import pytest
 
 from expectations.results import check_results
+from tests.exams import DINA_ALONE
 from warehouse import schema
 from warehouse.errors import Refusal
 from warehouse.schema import DOUBLE, PATTERN, TEXT, Column, Table
@@ -29,6 +30,7 @@ GOOD = {"pattern": [0, 1], "share": [0.0, 1 + 1e-15], "band": ["low", "low"]}
         ({name: [] for name in GOOD}, {"required_rows"}),
     ],
 )
+@pytest.mark.validated_in_full
 def test_each_rule_that_the_schema_states_is_enforced(open_draft, monkeypatch, change, broken):
     run = open_draft()
     monkeypatch.setattr(schema, "tables", lambda scope: [TABLE])
@@ -51,7 +53,7 @@ def graded(new_board, small_exam):
         exam = small_exam(seed, 200)
         pl.read_csv(exam.responses).with_columns(sex=pl.int_range(200) % 2).write_csv(exam.responses)
         (study := exam.responses.with_name("study.toml")).write_text(
-            "responses.groups = ['sex']\nlevels.boundaries = [4, 9]\nlinking.anchors = 'all'"
+            f"responses.groups = ['sex']\nlevels.boundaries = [4, 9]\nlinking.anchors = 'all'{DINA_ALONE}"
         )
         board.ingest(exam, year=year, study=study)
     return board

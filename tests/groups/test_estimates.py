@@ -73,15 +73,22 @@ def test_intervals_of_schools_cover_their_mastery():
     assert 0.93 < ((ends[:, 0] <= true) & (true <= ends[:, 1])).mean() < 0.985
 
 
+@pytest.fixture(scope="module")
+def clear():
+    """On a paper that leaves little doubt: the patterns, their posterior, and the rows of every master."""
+    truth = cdm_engine.random_truth(np.vstack([np.eye(3)] * 8))
+    responses, state = cdm_engine.simulate(truth, 16_000)
+    patterns = cdm_engine.pool(responses)
+    return patterns, cdm_engine.fit_posterior(patterns, truth.qmatrix), patterns.index[state == 7]
+
+
 @pytest.mark.parametrize(
     ("size", "lowest", "highest"), [(10, 0.6, 0.85), (300, 0.96, 0.995), (2000, 0.98, 0.9999)]
 )
-def test_a_group_in_which_everyone_holds_every_skill_has_a_binomial_interval(size, lowest, highest):
-    clear = cdm_engine.random_truth(np.vstack([np.eye(3)] * 8))
-    responses, state = cdm_engine.simulate(clear, 16_000)
-    patterns = cdm_engine.pool(responses)
-    group = Sample(patterns.index[state == 7][:size], np.ones(size))
-    [found] = group_mastery(patterns, cdm_engine.fit_posterior(patterns, clear.qmatrix), [group])
+def test_a_group_in_which_everyone_holds_every_skill_has_a_binomial_interval(clear, size, lowest, highest):
+    patterns, posterior, masters = clear
+    group = Sample(masters[:size], np.ones(size))
+    [found] = group_mastery(patterns, posterior, [group])
     assert len(group.rows) == size
     assert ((lowest < found.mastery.low) & (found.mastery.low < highest) & (found.mastery.high > 0.999)).all()
 

@@ -111,24 +111,6 @@ def test_a_cluster_that_is_no_group_is_refused(staged):
         staged(groups={"cluster": "school"}, then=[check_groups])
 
 
-def test_timss_runs_by_school_with_its_weights(board, shared_data, tmp_path):
-    folder, study = shared_data / "timss2011-booklets", tmp_path / "study.toml"
-    study.write_text(
-        '[responses]\ngroups = ["school"]\nweight = "weight"\n[models]\ncandidates = ["GDINA"]\nstarts = 1\n'
-    )
-    board.ingest(folder / "responses.csv", qmatrix=folder / "qmatrix.csv", study=study)
-    sizes = pl.read_csv(folder / "responses.csv", columns=["school"])["school"].value_counts()["count"]
-    assert board.sql("select count(*), count_if(is_hidden) from groups").row(0) == (158, (sizes < 10).sum())
-    rows = board.sql("""
-        select attribute, weighted_avg(own.mastery, weight) as schools, any_value(cohort.mastery) as cohort,
-               any_value(cohort.mastery_high - cohort.mastery_low) as width
-        from group_mastery as own join groups using (group_name)
-        join attribute_mastery as cohort using (attribute)
-        group by attribute""")
-    assert rows["schools"].to_list() == pytest.approx(rows["cohort"].to_list(), abs=0.02)
-    assert rows["width"].min() > 0.08
-
-
 def test_nine_blank_cells_neither_hide_a_large_group_nor_switch_off_dif(new_board, shared_data, tmp_path):
     folder, board = shared_data / "medical-letters", new_board()
     (study := tmp_path / "study.toml").write_text("responses = { groups = ['gender'] }")

@@ -58,7 +58,7 @@ def school(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def followed(school, new_board):
-    board = new_board()
+    board = new_board(shortcuts=())
     board.ingest(**school.files("all", school.whole, ALL), exam="maths")
     return board
 

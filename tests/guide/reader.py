@@ -8,10 +8,9 @@ from collections import deque
 from pathlib import Path
 
 import polars as pl
-from click.testing import CliRunner
 
-from flows.cli import command_line
-from tests.exams import QUICK
+from tests.boards import cogpath
+from tests.exams import GDINA_ALONE
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "guide.md").read_text("utf-8")
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", GUIDE, re.DOTALL | re.MULTILINE)
@@ -28,7 +27,7 @@ class Reader:
             elif language == "sql":
                 self.steps.append(f"cogpath sql {shlex.quote(text)}")
             elif language == "toml":  # its first line names it
-                Path(text.split()[1]).write_text(text + QUICK)
+                Path(text.split()[1]).write_text(text + GDINA_ALONE)
 
     def run(self, words, *further, exit_code=0, typing=None):
         """Gives what the command printed."""
@@ -38,7 +37,7 @@ class Reader:
             return subprocess.check_output(step, shell=True, text=True)
         command, _, file = step.replace("RUN", str(self.held_run)).partition(" csv > ")
         arguments = [*shlex.split(command)[1:], *(["csv"] if file else further)]
-        result = CliRunner().invoke(command_line(), arguments, typing, catch_exceptions=False)
+        result = cogpath(*arguments, typing=typing)
         assert result.exit_code == exit_code, result.output
         if file:
             Path(file).write_text(result.stdout)

@@ -15,6 +15,7 @@ from flows.cli import command_line
 from tasks.intake.deliveries import survey
 from tests.guide import board
 from tests.guide.reader import GUIDE, Reader
+from tests.shortcuts import brief_chains, plain_passes
 
 SCHOOLS = ["East", "North", "South", "West"]
 
@@ -28,20 +29,14 @@ def reader(tmp_path, monkeypatch):
     monkeypatch.setattr("flows.ingest.report_cohort", lambda run: None)  # `cogpath report` writes the same
     monkeypatch.setattr("flows.deployments.serve", _announce)  # tests/service has the real one
     monkeypatch.setattr("flows.commands.demo.DEMO_YEARS", [2021])
-    monkeypatch.setattr("tasks.simulation.cohorts.write_reading_exam", _small_demo)
     monkeypatch.setattr("cdm_engine.planning.simulation.WORK", 1)
     board.write_files(tmp_path)
-    return Reader()
+    with brief_chains(), plain_passes():
+        yield Reader()
 
 
 def _announce(host, port, warehouse, inbox, every, announce):
     announce(f"http://{host}:{port}", Path("cogpath.env"))
-
-
-def _small_demo(*_):
-    """The autumn sitting stands in for the demo's cohort, which would cost more than all the rest."""
-    Path("study.toml").write_text(Path("progress.toml").read_text())
-    return Path("autumn.csv").resolve()
 
 
 def test_the_guide_can_be_followed_from_first_to_last(reader):
@@ -73,7 +68,7 @@ def test_the_commands_and_options_that_its_prose_names_exist():
 
 
 def a_first_look(reader):
-    assert "Model graded" in reader.run("demo")
+    assert "Model graded" in reader.run("demo", "--students", 1000)
     assert "What students have mastered" in reader.open("report")
     assert "Your skills" in reader.open("--student")
 
@@ -83,7 +78,7 @@ def should_we_report_skills(reader):
     skills = reader.ask("beyond_total")
     assert skills["is_determined"].all()
     assert skills["accuracy"].min() > 0.8
-    assert skills["beyond_total"].max() > 0.1
+    assert 0.03 < skills["beyond_total"].max() < 0.1  # "only a little more"
 
 
 def before_the_exam(reader):

@@ -14,6 +14,8 @@ from warehouse.errors import Refusal
 from warehouse.schema.runs import FINDINGS
 from warehouse.schema.validations import VALIDATION_SUITES, VALIDATIONS
 
+pytestmark = pytest.mark.validated_in_full
+
 RIGHT = scores()
 SIZE = {"profile": "cohort", "type": "expect_column_values_to_be_between", "column": "students"}
 FACILITY = SIZE | {"profile": "items", "column": "facility"}

@@ -25,6 +25,7 @@ from warehouse.schema.validations import VALIDATION_FAULTS, VALIDATIONS
 RIGHT = scores()
 
 
+@pytest.mark.validated_in_full
 def test_a_clean_paper_raises_no_warning(passed):
     load = passed(rows(letters(RIGHT)), key=key_rows())
     assert load.said("warning") == ""

@@ -18,6 +18,7 @@ def plainly_read(folder, condition=True):
     return dict(frame.select("student_id", pl.concat_str(taken.fill_null("."))).rows())
 
 
+@pytest.mark.validated_in_full
 @pytest.mark.parametrize(
     "name", ["ecpe", "fractions", "pisa2000-reading", "timss2011-booklets", "pie/field-test"]
 )

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from cdm_engine import QMatrix, random_truth
 from tasks.simulation.cohorts import write_cohort
-from tests.exams import QUICK
+from tests.exams import GDINA_ALONE
 
 
 class Papers:
@@ -34,7 +34,7 @@ class Papers:
         folder = self.folders.mktemp("paper")
         responses = write_cohort(folder, truth, students, seed)
         edit(pl.read_csv(responses)).write_csv(responses)
-        (folder / "study.toml").write_text(study + QUICK)
+        (folder / "study.toml").write_text(study + GDINA_ALONE)
         files = {"files": responses, "qmatrix": folder / "qmatrix.csv", "study": folder / "study.toml"}
         if anchors is None:
             return files

@@ -6,17 +6,12 @@ import zipfile
 import numpy as np
 import polars as pl
 import pytest
-from click.testing import CliRunner
 
 import cdm_engine
-from flows.cli import command_line
+from tests.boards import cogpath
 from warehouse.errors import Refusal
 
 STUDY = '[responses]\ngroups = ["school"]\nweight = "weight"\n'
-
-
-def cogpath(*words):
-    return CliRunner().invoke(command_line(), list(map(str, words)), catch_exceptions=False)
 
 
 def as_letters(items):

@@ -6,7 +6,8 @@ import pytest
 
 import cdm_engine
 from benchmarks.diagnosis.degrees import GradedDesign
-from tests.exams import QUICK
+from tests.exams import GDINA_ALONE
+from tests.shortcuts import FULL_CHAINS
 from warehouse.errors import Refusal
 
 EXAM = GradedDesign(2500, 1, 3, 0.5).exam(np.random.default_rng(0))
@@ -24,7 +25,7 @@ def ingest(tmp_path_factory):
         folder = tmp_path_factory.mktemp("paper")
         responses, qmatrix = EXAM.write(answers(year, gap, students), folder)
         pl.read_csv(qmatrix).rename(renamed or {}).write_csv(qmatrix)
-        settings = QUICK.replace("[models]", f"[models]\n{models}").replace("GDINA", candidate)
+        settings = GDINA_ALONE.replace("[models]", f"[models]\n{models}").replace("GDINA", candidate)
         (study := folder / "study.toml").write_text(f"[linking]\nanchors = 'all'{settings}")
         board.ingest(responses, year=year, qmatrix=qmatrix if has_qmatrix else None, study=study)
 
@@ -33,7 +34,7 @@ def ingest(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def standard(new_board, ingest):
-    ingest(board := new_board(), 2020)
+    ingest(board := new_board(shortcuts=FULL_CHAINS), 2020)
     return board
 
 
@@ -55,7 +56,7 @@ def test_the_engine_gives_what_an_ingest_gives(standard):
 
 
 def test_a_weaker_year_has_its_true_shares_above_the_standards_cuts(standard, ingest, tmp_path):
-    ingest(board := standard.copy(tmp_path / "copy"), 2021, -FALL)
+    ingest(board := standard.copy(tmp_path / "copy", FULL_CHAINS), 2021, -FALL)
     assert models(board) == [("graded", None)] * 2
     assert mastery(board, 2021) == pytest.approx(
         EXAM.shares_above(EXAM.cuts(mastery(board, 2020)) + FALL), abs=0.03

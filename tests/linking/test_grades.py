@@ -206,7 +206,7 @@ def test_items_that_count_but_are_not_in_the_qmatrix_are_equated_too(new_board, 
     board, qmatrix = new_board(), tmp_path / "q.csv"
     pl.DataFrame({"item": ITEMS[:16], "A": [1, 0] * 8, "B": [0, 1] * 8}).write_csv(qmatrix)
     for year, files in {2020: sit(GRADED, 0), 2021: sit(ANCHORED, 1, HARDER)}.items():
-        quick = "models = { candidates = ['GDINA'], starts = 1 }\nresponses = { items = ['q*'], "
+        quick = "models = { candidates = ['DINA'], starts = 1 }\nresponses = { items = ['q*'], "
         files["study"].write_text(files["study"].read_text().replace("responses = { ", quick))
         board.ingest(year=year, qmatrix=qmatrix, **files)
     assert board.sql("from ability_items where year = 2021").height == 16

@@ -10,6 +10,8 @@ from tempfile import TemporaryDirectory
 import polars as pl
 import pytest
 
+from tests.shortcuts import brief_chains, plain_passes
+
 STUDY = '[responses]\ngroups = ["school"]\n[linking]\nanchors = "all"\n'
 PER_STUDENT = (
     "knowledge_states",
@@ -292,7 +294,10 @@ def read_access_alone(root):
 def test_a_reader_can_run_every_command_that_stores_nothing(released, papers, scripts):
     with TemporaryDirectory() as shared:
         Path(shared).chmod(0o777)
-        board, file = released.copy(Path(shared) / "warehouse"), shutil.copy(scripts, shared)
+        board, file = (
+            released.copy(Path(shared) / "warehouse", (brief_chains, plain_passes)),
+            shutil.copy(scripts, shared),
+        )
         board.ingest(year=2022, **papers.files(papers.truth(), 3, 1000, STUDY))
         board.cli("amend", file, *COHORT)
         commands = [

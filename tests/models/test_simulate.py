@@ -5,9 +5,13 @@ import pytest
 from cdm_engine import classify, fit_posterior, simulate
 from cdm_engine.reading_exam import RENEWED, demo_truth, reading_truth
 from tasks.study import Study
+from tests.shortcuts import FULL_CHAINS
 
 
-def test_flow_recovers_the_true_path_and_states_of_the_long_form(board, shared_data, tmp_path, monkeypatch):
+def test_flow_recovers_the_true_path_and_states_of_the_long_form(
+    new_board, shared_data, tmp_path, monkeypatch
+):
+    board = new_board(shortcuts=FULL_CHAINS)
     monkeypatch.setattr("cdm_engine.inference.graded_sampling.WORK", 1)  # compares the models on a sample
     truth = shared_data / "long-form-sim" / "truth.json"
     assert board.cli("simulate", tmp_path, "--truth", truth, "--students", 8000).exit_code == 0

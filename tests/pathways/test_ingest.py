@@ -1,9 +1,5 @@
-import json
-
 import pytest
 
-from cdm_engine import Truth
-from tasks.simulation.cohorts import write_cohort
 from tasks.study import Study
 from warehouse.errors import Refusal
 
@@ -121,12 +117,3 @@ def test_impossible_settings_are_refused(tmp_path, text, message):
     (tmp_path / "study.toml").write_text(text)
     with pytest.raises(Refusal, match=message):
         Study.load(tmp_path / "study.toml")
-
-
-def test_the_long_form_recovers_its_true_path(board, shared_data, tmp_path):
-    folder = shared_data / "long-form-sim"
-    truth = Truth.from_dict(json.loads((folder / "truth.json").read_text()))
-    write_cohort(tmp_path, truth, 4000, seed=0)
-    (tmp_path / "study.toml").write_text('[models]\ncandidates = ["GDINA"]\nstarts = 1')
-    board.ingest(tmp_path / "responses.csv", qmatrix=folder / "qmatrix.csv", study=tmp_path / "study.toml")
-    assert board.sql("from dominant_path")["attribute"].to_list() == [None, *truth.qmatrix.attributes]

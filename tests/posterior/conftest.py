@@ -3,10 +3,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from cdm_engine import Posterior, Truth, fit_posterior, pool, random_truth, simulate
-from cdm_engine.data.survey import Sampled, Sampling
-from cdm_engine.inference.diagnosis import specified
-from cdm_engine.inference.sampling import draw_discrete
+from cdm_engine import Posterior, Truth, fit_posterior, random_truth, simulate
 
 
 class Exam(NamedTuple):
@@ -14,12 +11,6 @@ class Exam(NamedTuple):
     responses: np.ndarray
     held: np.ndarray  # (students, attributes)
     posterior: Posterior
-
-
-def discrete_posterior(responses, qmatrix, **options):
-    """As `fit_posterior`, without the choice of the graded model."""
-    patterns = pool(responses)
-    return draw_discrete(Sampled(patterns, Sampling.of(patterns)), specified(patterns, qmatrix), **options)
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,7 @@ from cdm_engine.intervals import mastery_intervals
 from cdm_engine.model import likelihood
 from cdm_engine.reading_exam import reading_truth
 from cdm_engine.statistics import Sampling, reliability
-from tests.posterior.conftest import discrete_posterior
+from tests.posterior.discrete import discrete_posterior
 
 
 def widths(posterior):

@@ -13,7 +13,7 @@ from cdm_engine.data.survey import Sample
 from cdm_engine.groups import group_mastery
 from cdm_engine.inference.cuts import UnreachableStandard
 from cdm_engine.storage import pack, posterior_arrays, posterior_from, unpack
-from tests.posterior.conftest import discrete_posterior
+from tests.posterior.discrete import discrete_posterior
 
 RNG = np.random.default_rng(0)
 EXAM = GradedDesign(3000, 1, 3, 0.6, "all-of", guess=0.15, top_mark=2).exam(RNG)

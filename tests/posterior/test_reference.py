@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 
 from cdm_engine import classify, random_truth, simulate
 from cdm_engine.inference import sampling
-from tests.posterior.conftest import discrete_posterior
+from tests.posterior.discrete import discrete_posterior
 
 QMATRIX = np.array([[1, 0]] * 3 + [[0, 1]] * 3 + [[1, 1]] * 2)
 STATES = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])

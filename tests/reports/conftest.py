@@ -1,30 +1,43 @@
-import fcntl
 import json
-import os
 
 import pytest
+from filelock import FileLock
 
 from tests.reports.papers import ITEMS, write_marks, write_paper
 from tests.reports.real_exams import write_sample
 
 
 @pytest.fixture(scope="session")
-def odd(new_board, tmp_path_factory):
+def shared_board(new_board, workers_folder):
+    """`shared_board(name, fill)`: a board that `fill(board, folder)` fills once, for all the workers."""
+
+    def filled(name, fill):
+        (folder := workers_folder / name).mkdir(parents=True, exist_ok=True)
+        board = new_board(folder / "warehouse")
+        with FileLock(folder / "lock"):
+            if not board.root.exists():
+                fill(board, folder)
+        return board
+
+    return filled
+
+
+@pytest.fixture(scope="session")
+def odd(shared_board, new_board):
     """Exam `odd`: mastery rises in 2021, linked by anchors. 2022 has a hierarchy, and no anchors."""
-    board, anchors = new_board(), f"[linking]\nanchors = {json.dumps(ITEMS[:12])}"
+    anchors = f"[linking]\nanchors = {json.dumps(ITEMS[:12])}"
     years = {
         2020: {"study": anchors},
         2021: {"study": anchors, "shares": (1, 1, 2, 5, 6, 1, 1, 1)},
         2022: {"study": '[ahm]\nform = "linear"'},
     }
-    for year, changes in years.items():
-        board.ingest(
-            exam="odd",
-            year=year,
-            report=year == 2020,
-            **write_paper(tmp_path_factory.mktemp("paper"), year, **changes),
-        )
-    return board
+
+    def fill(board, folder):
+        board = new_board(board.root, shortcuts=())
+        for year, changes in years.items():
+            board.ingest(exam="odd", year=year, report=year == 2020, **write_paper(folder, year, **changes))
+
+    return shared_board("odd", fill)
 
 
 @pytest.fixture(scope="session")
@@ -36,24 +49,12 @@ def marked(new_board, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def real_exam(new_board, shared_data, tmp_path_factory):
-    """`real_exam(name)`: a board whose exam `real` is a sample of one of REAL_EXAMS.
-
-    Each is ingested once, for all the workers. Change only a `copy` of it.
-    """
-    base = tmp_path_factory.getbasetemp()
-    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-
-    def ingested(name):
-        (folder := shared / "real" / name).mkdir(parents=True, exist_ok=True)
-        board = new_board(folder / "warehouse")
-        with (folder / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not board.root.exists():
-                board.ingest(exam="real", **write_sample(shared_data, name, folder))
-        return board
-
-    return ingested
+def real_exam(shared_board, shared_data):
+    """`real_exam(name)`: a board whose exam `real` is a sample of one of REAL_EXAMS. Change only a `copy`."""
+    return lambda name: shared_board(
+        f"real/{name}",
+        lambda board, folder: board.ingest(exam="real", **write_sample(shared_data, name, folder)),
+    )
 
 
 @pytest.fixture(scope="session")

@@ -28,9 +28,6 @@ starts = 1
 [pathways]
 resamples = 20
 """
-DINA_ALONE = (
-    QUICK.replace('"GDINA", "DINA", "mixed"', '"DINA"') + "split_half = false\n[ahm]\npropose = false\n"
-)
 STUDY = f"""
 {QUICK}
 [responses]

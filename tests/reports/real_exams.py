@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from tests.reports.papers import DINA_ALONE, QUICK
+from tests.exams import DINA_ALONE
+from tests.reports.papers import QUICK
 
 CLASS_SIZE, SAMPLE = 30, 400
 LARGER_SAMPLES = {"ecpe": 3000, "fractions": 800, "timss2003": 800, "czmatura": 800}  # to have verdicts

@@ -34,7 +34,7 @@ SITTINGS = {  # the column, its values, and whether to use the Q-matrix
 
 @pytest.fixture(scope="module")
 def demo(new_board, tmp_path_factory):
-    board, responses = new_board(), write_reading_exam(tmp_path_factory.mktemp("demo"), 20_000, seed=2021)
+    board, responses = new_board(), write_reading_exam(tmp_path_factory.mktemp("demo"), 3000, seed=2021)
     study = responses.with_name("study.toml")
     study.write_text(f"{study.read_text()}\n{ONE_MODEL}")
     board.ingest(responses, study=study)

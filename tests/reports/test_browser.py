@@ -16,9 +16,10 @@ from pypdf import PdfReader
 
 from benchmarks import growth
 from tasks.simulation.cohorts import write_reading_exam
+from tests.exams import DINA_ALONE
 from tests.reports.browsing import PAPERS, access_faults, layout_faults, print_faults
 from tests.reports.firefox import firefox
-from tests.reports.papers import DINA_ALONE, ITEMS
+from tests.reports.papers import ITEMS
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -49,7 +50,10 @@ def chromium(program, _):
             events.remove(url)
             yield page, events
 
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=program, args=["--disable-gpu"]) as browser,
+    ):
         context = browser.new_context(offline=True)
         yield open_one
 

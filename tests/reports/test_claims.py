@@ -11,7 +11,8 @@ from tasks.reports.contents.results import Results
 from tasks.reports.pages.cohort import cohort_report
 from tasks.reports.pages.technical import technical_report
 from tasks.reports.terminal.summary import summary
-from tests.reports.papers import DINA_ALONE, NAMES, section, text
+from tests.exams import DINA_ALONE
+from tests.reports.papers import NAMES, section, text
 from warehouse.schema.diagnoses import ATTRIBUTE_MASTERY, SKILL_EVIDENCE
 from warehouse.schema.pathways import LEARNING_ORDER, PATHWAY_STATES
 from warehouse.schema.statistics import ATTRIBUTE_RELIABILITY

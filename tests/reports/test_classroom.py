@@ -8,13 +8,12 @@ from zipfile import ZipFile
 import polars as pl
 import pytest
 import xlsxturbo
-from click.testing import CliRunner
 from python_calamine import CalamineWorkbook
 
-from flows.cli import command_line
 from tasks.intake.calibration import opened_calibration
 from tasks.release.scripts import answer_key
 from tasks.release.template import write_template
+from tests.boards import cogpath
 from tests.reports.papers import ITEMS, SCRIPT, section, text, write_marks
 from warehouse.errors import Refusal
 from warehouse.readers.layout.class_lists import read_class
@@ -40,8 +39,7 @@ def saved(file, rows, encoding="utf-8"):
 
 
 def score(file, calibration, *options):
-    words = ["score", file, "--calibration", calibration, *options]
-    return CliRunner().invoke(command_line(), list(map(str, words)), catch_exceptions=False)
+    return cogpath("score", file, "--calibration", calibration, *options)
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,8 @@ from tasks.reports.pages.cohort import COHORT_REPORT
 from tasks.reports.pages.rendering import environment
 from tasks.runtime.rows import finding_row
 from tasks.runtime.stored import Tables, row_type
-from tests.reports.papers import DINA_ALONE, FORMULA, NAMES, ODD_IDS, SCRIPT, section, table_rows, text
+from tests.exams import DINA_ALONE
+from tests.reports.papers import FORMULA, NAMES, ODD_IDS, SCRIPT, section, table_rows, text
 from warehouse.schema.runs import FINDINGS
 
 

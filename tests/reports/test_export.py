@@ -2,7 +2,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tarfile
 from dataclasses import replace
 from zipfile import ZipFile
 
@@ -13,7 +12,7 @@ import pytest
 from tasks.release.plausible import latent_regression
 from tasks.release.scripts import current_run
 from tests.reports.papers import FORMULA, ODD_IDS, QUICK
-from tests.store.make_format_fixture import FORMATS
+from tests.store.make_format_fixture import extract
 from warehouse import export, schema
 from warehouse.dictionary import dictionary
 from warehouse.schema.guide import INTERNAL, START_HERE
@@ -124,9 +123,7 @@ def test_a_grade_is_left_out_of_the_regression_and_the_analyst_is_told(marked):
 
 
 def test_a_run_of_the_last_release_has_plausible_values(new_board, tmp_path):
-    with tarfile.open(FORMATS / "2-full.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    board = new_board(tmp_path / "warehouse")
+    board = new_board(extract("2-full", tmp_path))
     values = plausible(board, tmp_path / "values.parquet", "--exam", "survey", "--year", 2021)
     published = board.sql("from knowledge_states where exam = 'survey' and year = 2021")
     both = values.group_by("student_id").mean().join(published, "student_id")
@@ -221,9 +218,8 @@ def test_an_exams_export_describes_itself_and_has_no_other_exams_group_columns(o
 
 
 def test_the_catalog_and_the_manual_lead_a_newcomer_to_a_dozen_views(odd):
-    marked = odd.sql(
-        "select table_name from information_schema.tables where table_comment like 'Start here%'"
-    )
+    query = "select table_name from information_schema.tables where table_comment like 'Start here%'"
+    marked = replace(odd, shortcuts=()).sql(query)
     assert sorted(marked["table_name"]) == sorted(START_HERE)
     assert re.findall(r"^\| \[(\w+)", dictionary(), re.MULTILINE) == list(START_HERE)
     assert re.findall(r"### (\w+)", dictionary().partition("## Internal views")[2]) == sorted(INTERNAL)

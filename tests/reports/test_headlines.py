@@ -13,7 +13,6 @@ from tasks.reports.pages.students import StudentPages
 from tasks.reports.terminal.summary import summary
 from tests.reports.papers import section, table_rows, text
 from tests.reports.real_exams import REAL_EXAMS
-from warehouse import catalog
 
 VIEWS = (
     *("attribute_mastery", "learning_order", "levels", "knowledge_states", "students"),
@@ -75,7 +74,7 @@ def a_students_and_a_class_page(board):
 
 
 def read_views(board):
-    with catalog.connect(board.warehouse) as connection:
+    with board.connect(*VIEWS) as connection:
         return {view: connection.sql(f"from {view}").pl() for view in VIEWS}
 
 

@@ -5,12 +5,11 @@ import re
 import tomllib
 
 import pytest
-from click.testing import CliRunner
 
-from flows.cli import command_line
 from tasks.simulation.cohorts import write_reading_exam
 from tasks.study import Study
 from tasks.wording.catalogues import as_toml, phrasebook
+from tests.boards import cogpath
 from tests.reports.papers import QUICK, text
 from warehouse.errors import Refusal
 
@@ -146,7 +145,7 @@ def test_a_report_can_take_its_words_from_a_study_file_and_store_nothing(report,
 
 
 def test_the_printed_phrases_are_a_whole_catalogue(tmp_path):
-    printed = CliRunner().invoke(command_line(), ["dictionary", "--phrases", "zh"]).stdout
+    printed = cogpath("dictionary", "--phrases", "zh").stdout
     own = Study.load(write_study(tmp_path, SECOND, printed)).reports.languages["fr"].phrases
     assert tomllib.loads(printed)["band"]["mastery"] == "已掌握"
     spoken = {key: phrase for key, phrase in phrasebook("fr", own).items() if not key.startswith("terminal.")}

@@ -16,7 +16,7 @@ from tasks.intake.opening import name_run
 from tasks.runtime.stored import StoredRun
 from tasks.study import Study
 from tests.reports.papers import section, text, write_paper
-from tests.store.test_migration import unpack
+from tests.store.make_format_fixture import extract
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +130,7 @@ def test_it_needs_no_qmatrix(report, marked):
 
 
 def test_a_run_from_the_first_release_has_one_that_says_what_it_lacks(report, new_board, tmp_path):
-    old = new_board(unpack(tmp_path))
+    old = new_board(extract("1-full", tmp_path))
     shown = text(report("--technical", "--language", "en", board=old, exam="science", year=2021))
     assert "was computed by cogpath 0.1.0" in shown
     assert "no test of whether the skills are distinct" in shown

@@ -13,9 +13,10 @@ from cdm_engine import random_truth
 from tasks.simulation.cohorts import write_cohort
 from tests.exams import Exam
 from tests.service.processes import serving
+from tests.shortcuts import FULL_CHAINS
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def service(tmp_path_factory):
     with serving(tmp_path_factory.mktemp("service")) as service:
         yield service
@@ -39,14 +40,14 @@ def exam(small_exam):
 def warm(published, new_board, tmp_path):
     """An empty warehouse whose cache already holds the fits of `exam`, for tests that are not about those."""
     shutil.copytree(published.root / "cache", tmp_path / "warm" / "cache")
-    return new_board(tmp_path / "warm")
+    return new_board(tmp_path / "warm", FULL_CHAINS)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def own(service, published, new_board):
     """The service's own warehouse, whose cache holds the fits of `exam` too."""
     shutil.copytree(published.root / "cache", service.warehouse / "cache", dirs_exist_ok=True)
-    return new_board(service.warehouse)
+    return new_board(service.warehouse, FULL_CHAINS)
 
 
 class StandIn(BaseHTTPRequestHandler):

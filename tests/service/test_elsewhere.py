@@ -42,7 +42,7 @@ def cluster(service, tmp_path, stand_in):
 
 
 def test_a_linked_backfill_on_a_dask_cluster_gives_the_local_results_though_a_worker_is_killed(
-    service, cluster, exam, small_exam, board, warm, tmp_path
+    service, cluster, exam, small_exam, board, new_board, tmp_path
 ):
     def done_by(worker):
         return set(re.findall(r"Task run '(.+?)' - Finished", (tmp_path / f"{worker}.log").read_text()))
@@ -50,9 +50,10 @@ def test_a_linked_backfill_on_a_dask_cluster_gives_the_local_results_though_a_wo
     def analyses(worker):
         return {step for step in done_by(worker) if not step.startswith("Fitting")}
 
-    (study := tmp_path / "study.toml").write_text(f'qmatrix = "{exam.qmatrix}"\n[linking]\nanchors = "all"\n')
+    local, study = new_board(shortcuts=()), tmp_path / "study.toml"
+    study.write_text(f'qmatrix = "{exam.qmatrix}"\nlinking.anchors = "all"\nmodels.candidates = ["GDINA"]')
     for year, files in ((2020, exam), (2021, small_exam(seed=7))):
-        warm.ingest(Path(shutil.copy(files.responses, tmp_path / f"{year}.csv")), year=year, study=study)
+        local.ingest(Path(shutil.copy(files.responses, tmp_path / f"{year}.csv")), year=year, study=study)
     address, workers, proxy = cluster
     options = ["--exam", "small", "--years", "2020-2021", "--study", study, "--warehouse", board.root]
     command = service.command("backfill", tmp_path / "{year}.csv", *options, COGPATH_DASK_SCHEDULER=address)
@@ -66,7 +67,7 @@ def test_a_linked_backfill_on_a_dask_cluster_gives_the_local_results_though_a_wo
     assert second[1] == first[0]
     for table in schema.tables():
         query = f"from {table.name} order by all"
-        assert board.sql(query).equals(warm.sql(query)), table.name
+        assert board.sql(query).equals(local.sql(query)), table.name
 
 
 @pytest.fixture(scope="module")

@@ -10,10 +10,9 @@ from functools import partial
 import polars as pl
 import psutil
 import pytest
-from click.testing import CliRunner
 
-from flows.cli import command_line
 from tasks.release.restating import restate
+from tests.boards import cogpath
 from tests.service import faults
 from tests.service.processes import wait_for
 
@@ -141,7 +140,7 @@ def test_a_backfill_goes_on_past_a_refused_year_and_each_run_says_how_it_stands(
 
     (command,) = re.findall("`cogpath (approve .*?)` publishes it", output)
     assert command in again["state"]["message"]
-    assert CliRunner().invoke(command_line(), shlex.split(command)).exit_code == 0
+    assert cogpath(*shlex.split(command)).exit_code == 0
     assert "is published. It was approved by" in service.reaches(again["id"], "Approved")["message"]
     assert "NOT published" not in "".join(service.artifacts(again["id"]).values())
 

@@ -11,13 +11,12 @@ from types import SimpleNamespace
 from unittest import mock
 
 import pytest
-from click.testing import CliRunner
 
 from flows import fields
-from flows.cli import command_line
 from flows.signoff import approve_run, discard_run, roll_back_year
 from tasks.release.restating import restate
 from tasks.runtime import faults
+from tests.boards import cogpath
 from tests.service.processes import wait_for
 from warehouse.errors import Refusal
 
@@ -64,7 +63,7 @@ def test_a_decision_is_recorded_once_and_one_that_is_unclear_changes_nothing(pub
 def test_the_approve_command_that_amend_prints_works_as_printed(published, exam, tmp_path):
     board = published.copy(tmp_path / "a copy")
     (command,) = re.findall("`cogpath (approve .*?)`", amend(board, exam, tmp_path)[1])
-    assert CliRunner().invoke(command_line(), shlex.split(command)).exit_code == 0
+    assert cogpath(*shlex.split(command)).exit_code == 0
     assert board.sql("select student_id from amendments").item() == "pupil-late"
 
 

@@ -5,7 +5,6 @@ import json
 import polars as pl
 import pytest
 
-from warehouse import catalog
 from warehouse.schema import Table, item_tests, statistics
 
 TABLES = [
@@ -15,9 +14,8 @@ RETIRED = ("stated_pvaf", "suggested_pvaf")  # columns that only old runs fill
 
 
 def assert_nulls_have_reasons(board, may_be_empty=()):
-    connection = catalog.connect(board.warehouse)
     for table in TABLES:
-        rows = connection.sql(f"from {table.name}").pl().drop(RETIRED, strict=False)
+        rows = board.sql(f"from {table.name}").drop(RETIRED, strict=False)
         assert len(rows) or table.name in may_be_empty, table.name
         if "reason" in rows.columns:
             has_null = pl.any_horizontal(pl.col(pl.Float64).is_null())
@@ -59,21 +57,41 @@ def test_ecpe_gives_the_reference_values_under_the_reference_covariance(board, s
     assert board.sql("select count(*), sum(is_changed::int) from qmatrix_suggestions").row(0) == (28, 0)
 
 
-def test_weighted_booklets_give_each_statistic_or_its_reason(board, shared_data, tmp_path):
+@pytest.fixture(scope="module")
+def timss(new_board, shared_data):
     study = """
         responses = {weight = "weight", groups = ["school"], booklet = "booklet"}
         models = {candidates = ["GDINA"]}
     """
-    ingest_real(board, shared_data / "timss2011-booklets", study)
-    assert_nulls_have_reasons(board, may_be_empty=["wald_tests"])
-    assert board.sql("select count(observed) / count(*) from item_pairs").item() == pytest.approx(
+    ingest_real(board := new_board(), shared_data / "timss2011-booklets", study)
+    return board
+
+
+def test_weighted_booklets_give_each_statistic_or_its_reason(timss, tmp_path):
+    assert_nulls_have_reasons(timss, may_be_empty=["wald_tests"])
+    assert timss.sql("select count(observed) / count(*) from item_pairs").item() == pytest.approx(
         0.21, abs=0.01
     )
-    assert dict(board.sql("select model, m2 is null from absolute_fit").rows()) == {
+    assert dict(timss.sql("select model, m2 is null from absolute_fit").rows()) == {
         "GDINA": False,
         "diagnostic": True,
     }
-    assert board.sql("select count(standard_error) from item_standard_errors").item() == 348
-    board.cli("report", "--exam", "small", "--year", 2020, "--out", tmp_path / "cohort.html")
+    assert timss.sql("select count(standard_error) from item_standard_errors").item() == 348
+    timss.cli("report", "--exam", "small", "--year", 2020, "--out", tmp_path / "cohort.html")
     findings = (tmp_path / "cohort.html").read_text().partition("<nav")[0]
     assert "The skills tell almost nothing beyond the total score." in findings
+
+
+def test_weighted_schools_average_to_their_cohort(timss, shared_data):
+    sizes = pl.read_csv(shared_data / "timss2011-booklets/responses.csv", columns=["school"])[
+        "school"
+    ].value_counts()["count"]
+    assert timss.sql("select count(*), count_if(is_hidden) from groups").row(0) == (158, (sizes < 10).sum())
+    rows = timss.sql("""
+        select attribute, weighted_avg(own.mastery, weight) as schools, any_value(cohort.mastery) as cohort,
+               any_value(cohort.mastery_high - cohort.mastery_low) as width
+        from group_mastery as own join groups using (group_name)
+        join attribute_mastery as cohort using (attribute)
+        group by attribute""")
+    assert rows["schools"].to_list() == pytest.approx(rows["cohort"].to_list(), abs=0.02)
+    assert rows["width"].min() > 0.08

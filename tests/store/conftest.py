@@ -55,12 +55,11 @@ class Store:
 
 @pytest.fixture
 def store_at(new_board, monkeypatch):
-    monkeypatch.setattr(
-        schema, "relations", lambda: (RUNS, EVENTS, STUDENTS)
-    )  # a catalog that builds at once
+    """The catalog has three views, so that it builds at once."""
+    monkeypatch.setattr(schema, "relations", lambda: (RUNS, EVENTS, STUDENTS))
     monkeypatch.setattr(schema, "product_kinds", lambda: ["comparison"])
     monkeypatch.setattr("tasks.release.products._link", lambda *_: None)
-    return lambda root=None: Store(new_board(root))
+    return lambda root=None: Store(new_board(root, shortcuts=()))
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from unittest.mock import patch
 import duckdb
 import pytest
 
-from tests.conftest import Board
-from tests.exams import write_small_exam
-from tests.remembering import remembering_validations
+from tests.boards import Board
+from tests.exams import DINA_ALONE, write_small_exam
+from tests.shortcuts import brief_chains, plain_passes
 from warehouse import catalog, schema
 from warehouse.upkeep import damage
 
@@ -27,8 +27,9 @@ def as_analyst(root):
 
 
 def main(disk, elsewhere):
-    board, ballast, messages = Board(disk / "warehouse"), disk / "ballast", []
-    board.ingest(write_small_exam(elsewhere, seed=0))
+    board, ballast, messages = Board(disk / "warehouse", (brief_chains, plain_passes)), disk / "ballast", []
+    (study := elsewhere / "study.toml").write_text(DINA_ALONE)
+    board.ingest(write_small_exam(elsewhere, seed=0), study=study)
     before, correction = as_analyst(board.root), write_small_exam(elsewhere, seed=1)
     build = catalog._build
 
@@ -39,7 +40,7 @@ def main(disk, elsewhere):
         patch.object(catalog, "_build", lambda *args: (fill(), build(*args))),
         pytest.raises(OSError, match="catalog") as last,
     ):
-        board.ingest(correction)
+        board.ingest(correction, study=study)
     messages.append(str(last.value))
     assert as_analyst(board.root) == before
     ballast.unlink()
@@ -47,7 +48,7 @@ def main(disk, elsewhere):
     fill()
     while True:
         try:
-            board.ingest(correction)
+            board.ingest(correction, study=study)
             break
         except OSError as error:
             messages.append(str(error))
@@ -62,6 +63,4 @@ def main(disk, elsewhere):
 
 if __name__ == "__main__":
     gc.disable()
-    disk, elsewhere = map(Path, sys.argv[1:])
-    with remembering_validations():
-        main(disk, elsewhere)
+    main(*map(Path, sys.argv[1:]))

@@ -23,27 +23,22 @@ from zipfile import ZipFile
 import duckdb
 import polars as pl
 
-from tests.conftest import Board
-from tests.exams import write_small_exam
+from tests.boards import Board
+from tests.exams import DINA_ALONE, write_small_exam
+from tests.shortcuts import brief_chains, plain_passes
 from tests.store.make_format_fixture import extract
 from warehouse import erasure, upkeep
 from warehouse.files import checksum
 from warehouse.store import Warehouse
 
 WRITES = {"os.rename": 1, "os.remove": 0, "os.rmdir": 0, "os.mkdir": 0, "os.chmod": 0, "open": 0}  # the path
-WARM = [
+WARM = ["flows.commands.versions", "tasks.products.comparison.writing", "warehouse.export", __name__]
+WARM_FOR_INGESTS = [
     "flows.ingest",
+    "great_expectations",
     "tasks.release.amending",
-    "tasks.products.comparison.writing",
     "tasks.reports.pages.bundles",
 ]
-WARM += [
-    "flows.commands.versions",
-    "warehouse.export",
-    "great_expectations",
-    __name__,
-]
-QUICK = "models = { candidates = ['DINA'], starts = 1 }\npathways = { resamples = 20, split_half = false }\n"
 COHORT = ("--exam", "small", "--year", 2021)
 COMMANDS = ("ingest", "amend", "approve", "discard", "rollback", "withdraw", "erase", "prune")
 COMMANDS += ("export", "report", "migration")
@@ -205,9 +200,10 @@ class Trial:
 
 def trials(folder, names=COMMANDS):
     """On two years of 100 students. The second was corrected, and has an amendment held."""
-    forks.set_forkserver_preload(WARM)
-    board, out, study = Board(folder / "warehouse"), folder / "out", folder / "study.toml"
-    study.write_text(QUICK + "linking = { anchors = 'all' }")
+    forks.set_forkserver_preload(WARM + WARM_FOR_INGESTS * ("ingest" in names))
+    board = Board(folder / "warehouse", (brief_chains, plain_passes))
+    out, study = folder / "out", folder / "study.toml"
+    study.write_text("linking = { anchors = 'all' }" + DINA_ALONE)
     exams = [write_small_exam(folder / f"exam{seed}", seed, students=100) for seed in range(4)]
     for exam, year in zip(exams, (2020, 2021, 2021), strict=False):
         ingest(exam, study, year, board)

@@ -15,7 +15,7 @@ from string import ascii_uppercase
 import numpy as np
 import polars as pl
 
-from tests.conftest import Board
+from tests.boards import Board
 from tests.exams import write_small_exam
 from warehouse import schema
 from warehouse.errors import Refusal
@@ -136,7 +136,7 @@ def anonymous(member):
 def main():
     os.environ["LOGNAME"] = "operator"
     with tempfile.TemporaryDirectory() as scratch:
-        board, said = Board(Path(scratch) / "warehouse"), Path(scratch) / "said"
+        board, said = Board(Path(scratch) / "warehouse", shortcuts=()), Path(scratch) / "said"
         said.mkdir()
         fill(board, Path(scratch) / "files", said)
         fill_survey(board, Path(scratch) / "survey", said)

@@ -12,15 +12,15 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from click.testing import CliRunner
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from flows.cli import command_line
 from tasks.intake.opening import name_run
 from tasks.release.products import publisher
 from tasks.study import Study
+from tests.boards import cogpath
+from tests.shortcuts import no_catalog_file
 from tests.store.rows import tiny_files
 from warehouse import catalog, erasure, upkeep
 from warehouse.duplicates import DuplicateCohort
@@ -37,7 +37,6 @@ years = st.sampled_from([2020, 2020, 2020, 2021])
 spellings = st.sampled_from(["réading", "Réading", "RE\u0301ADING"])
 corrections = st.sampled_from(range(len(CORRECTIONS)))
 picks = st.integers(0, 3)  # a run, counted from the latest
-commands = cache(command_line)
 seen = Counter()  # what happened, over all sequences
 
 
@@ -104,8 +103,7 @@ class Board(RuleBasedStateMachine):
         self.warehouse, self.years = Warehouse.create(self.folder / "warehouse"), defaultdict(Year)
 
     def cli(self, *words, succeeds=True):
-        arguments = [*map(str, words), "--warehouse", str(self.warehouse.root)]
-        result = CliRunner().invoke(commands(), arguments, catch_exceptions=False)
+        result = cogpath(*words, "--warehouse", self.warehouse.root)
         assert result.exit_code == (0 if succeeds else 1), result.output
         seen[words[0] + " --withdraw" * ("--withdraw" in words), "done" if succeeds else "refused"] += 1
         return succeeds
@@ -299,8 +297,7 @@ def ids_in(content):
 def run_sequences(count, steps=20, start=0):
     """Gives what happened, by command and outcome."""
     seen.clear()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(catalog, "commit", Warehouse.save)
+    with pytest.MonkeyPatch.context() as patch, no_catalog_file():
         patch.setattr(catalog, "refresh", lambda warehouse: None)
         patch.setattr("os.fsync", lambda descriptor: None)
         patch.setattr("tasks.release.products._link", lambda *_: None)

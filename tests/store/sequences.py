@@ -19,9 +19,8 @@ import pytest
 import tomli_w
 
 from tasks.runtime.work import Work
-from tests.conftest import Board
-from tests.remembering import remembering_validations
-from warehouse import catalog, erasure, upkeep
+from tests.boards import Board
+from warehouse import erasure, upkeep
 from warehouse.errors import Refusal
 
 EXAM, YEARS, STUDENTS, FEWEST = "maths", (2020, 2021), 96, 4
@@ -318,7 +317,9 @@ class Sequence:
 
     def check(self, delivery=None):
         """`delivery` is what any new run was made from."""
-        with catalog.connect(self.board.warehouse) as connection:
+        with self.board.connect(
+            SHARES, RUNS, STORED, LEVEL_RULE, GROUPS, *DISAGREEMENTS.values()
+        ) as connection:
 
             def sql(query):
                 return connection.sql(query).pl()
@@ -381,8 +382,8 @@ def are_true(groups, students):
 
 @contextmanager
 def sharing_work(folder):
-    """The same inputs give the same outputs, so the sequences share finished steps and validations."""
-    with remembering_validations(), pytest.MonkeyPatch.context() as patch:
+    """The same inputs give the same outputs, so the sequences share finished steps."""
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tasks.intake.opening.Work", lambda inputs, _=None, *stop: Work(inputs, folder, *stop))
         patch.setattr("os.fsync", lambda descriptor: None)
         yield

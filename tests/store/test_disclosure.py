@@ -3,7 +3,7 @@ import re
 import polars as pl
 import pytest
 
-from tests.store.killing import QUICK
+from tests.exams import DINA_ALONE
 
 VIEWS = ("groups", "group_mastery", "group_levels", "group_paths")
 
@@ -14,7 +14,7 @@ def cohort(small_exam):
     exam = small_exam()
     sizes = {"tiny": 9, "school-0": 51, "school-5": 40} | {f"school-{n}": 100 for n in range(1, 5)}
     schools = pl.Series([name for name, size in sizes.items() for _ in range(size)] + ["school-5"] * 100)
-    exam.responses.with_name("study.toml").write_text(QUICK + "responses = { groups = ['school'] }")
+    exam.responses.with_name("study.toml").write_text("responses = { groups = ['school'] }" + DINA_ALONE)
     return exam, pl.read_csv(exam.responses).with_columns(school=schools)
 
 

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.shortcuts import brief_chains, plain_passes
 from tests.store.make_format_fixture import answer, extract
 from warehouse import schema
 
@@ -19,11 +20,11 @@ OLD_CLIENT = """if True:
 
 @pytest.fixture(params=RELEASED)
 def stored(request, new_board, tmp_path):
-    return new_board(extract(request.param, tmp_path))
+    return new_board(extract(request.param, tmp_path), (brief_chains, plain_passes))
 
 
 def test_a_warehouse_of_each_format_gives_the_answers_it_gave(stored):
-    assert stored.cli("verify").exit_code == 0
+    assert stored.cli("verify").exit_code == stored.cli("runs").exit_code == 0
     for query, rows in json.loads((stored.root / "answers.json").read_text()).items():
         assert answer(stored, query) == rows, query
 

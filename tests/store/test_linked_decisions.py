@@ -3,8 +3,6 @@
 import polars as pl
 import pytest
 
-from tests.store.killing import QUICK
-
 LINKED = "linking = { anchors = 'all' }\n"
 APPROVAL = ("--by", "Head", "--reason", "checked")
 
@@ -143,7 +141,7 @@ def delivery(small_exam):
         rows = pl.read_csv(exam.responses).with_columns(school=pl.int_range(pl.len()) % 3, w=1.5)
         rows.head(students).write_csv(exam.responses)
         lines = [
-            QUICK,
+            "models = { candidates = ['DINA'], starts = 1 }",
             "[responses]\nitems = ['item*']",
             *(own for part, own in WHOLE.items() if part != without),
         ]

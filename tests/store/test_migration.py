@@ -4,7 +4,9 @@ import errno
 import io
 import json
 import os
+import shutil
 from contextlib import suppress
+from functools import cache
 from itertools import count
 from unittest.mock import Mock
 
@@ -35,9 +37,26 @@ def contents(root):
     }
 
 
+@pytest.fixture(scope="module")
+def upgraded(tmp_path_factory):
+    """`upgraded(stored_format)`: the folder of that archive, whose warehouse has been opened once."""
+
+    @cache
+    def upgrade(stored_format):
+        return Warehouse.open(unpack(tmp_path_factory.mktemp("old"), stored_format)).root.parent
+
+    return upgrade
+
+
 @pytest.fixture
-def old(request, new_board, tmp_path):
-    return new_board(unpack(tmp_path, getattr(request, "param", 1)))
+def old(request, upgraded, new_board, tmp_path):
+    folder = shutil.copytree(upgraded(getattr(request, "param", 1)), tmp_path / "old")
+    return new_board(folder / "warehouse")
+
+
+@pytest.fixture
+def unopened(new_board, tmp_path):
+    return new_board(unpack(tmp_path))
 
 
 @pytest.fixture
@@ -218,31 +237,31 @@ def test_a_kill_at_any_move_leaves_the_old_warehouse_or_one_that_the_next_comman
     assert formats == {1, 2}
 
 
-def test_a_full_disk_says_so_and_changes_nothing(old, monkeypatch):
+def test_a_full_disk_says_so_and_changes_nothing(unopened, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    before = contents(old.root)
+    before = contents(unopened.root)
     monkeypatch.setattr(migration, "convert", full)
     with pytest.raises(Refusal, match="one-time upgrade to format 3, which failed: No space"):
-        Warehouse.open(old.root)
-    assert contents(old.root) == before
+        Warehouse.open(unopened.root)
+    assert contents(unopened.root) == before
 
 
-def damaged(old, is_current):
-    runs = json.loads((old.root / "snapshot.json").read_text())["runs"]
+def damaged(unopened, is_current):
+    runs = json.loads((unopened.root / "snapshot.json").read_text())["runs"]
     run = next(run for run in runs if run["is_current"] == is_current)
-    (file := old.root / "runs" / run["run_id"] / "levels.parquet").write_bytes(b"torn")
+    (file := unopened.root / "runs" / run["run_id"] / "levels.parquet").write_bytes(b"torn")
     return file
 
 
-def test_damage_to_a_replaced_run_is_carried_over_for_verify_to_name(old):
-    file = damaged(old, is_current=False)
-    assert damage(old.warehouse) == [f"{file} has changed."]
+def test_damage_to_a_replaced_run_is_carried_over_for_verify_to_name(unopened):
+    file = damaged(unopened, is_current=False)
+    assert damage(unopened.warehouse) == [f"{file} has changed."]
 
 
-def test_damage_to_a_current_run_must_be_mended_first(old):
-    damaged(old, is_current=True)
-    before = contents(old.root)
-    assert "levels.parquet is missing or damaged" in old.cli("runs").stderr
-    assert contents(old.root) == before
+def test_damage_to_a_current_run_must_be_mended_first(unopened):
+    damaged(unopened, is_current=True)
+    before = contents(unopened.root)
+    assert "levels.parquet is missing or damaged" in unopened.cli("runs").stderr
+    assert contents(unopened.root) == before

@@ -108,7 +108,8 @@ def test_a_query_can_read_a_file_above_the_working_folder(published, tmp_path, m
     assert published.cli("sql", f"from '{path}'", "--format", "csv").output == "tutor\nKim\n"
 
 
-def test_a_group_may_be_named_like_a_column_of_a_view(board, small_exam, tmp_path):
+def test_a_group_may_be_named_like_a_column_of_a_view(new_board, small_exam, tmp_path):
+    board = new_board(shortcuts=())
     groups, exam = ["band", "hci", "base_year"], small_exam(students=200)
     rows = pl.read_csv(exam.responses).with_columns(pl.lit("upper").alias(name) for name in groups)
     rows.write_csv(exam.responses)

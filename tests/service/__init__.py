@@ -1,0 +1,1 @@
+"""A package, so that its server stops when its tests have run."""
