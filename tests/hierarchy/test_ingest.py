@@ -7,6 +7,7 @@ from cdm_engine import QMatrix, Truth
 from cdm_engine.hierarchy import Hierarchy
 from tasks.intake.hierarchy import load_hierarchy
 from tasks.simulation.cohorts import write_cohort
+from tests.shortcuts import FULL_CHAINS
 from warehouse.errors import Refusal
 
 EXAMPLES = ["100111000", "111001000", "101000000", "001000000", "100000000"]
@@ -30,7 +31,7 @@ def files(tmp_path_factory, algebra, algebra_form):
 
 @pytest.fixture(scope="module")
 def ingested(new_board, files):
-    board = new_board()
+    board = new_board(shortcuts=FULL_CHAINS)
     board.ingest(files["qmatrix"].with_name("responses.csv"), **files)
     return board
 

@@ -9,6 +9,7 @@ import pytest
 from tasks.products.comparison import pairs
 from tasks.reports.contents.results import Results
 from tasks.reports.contents.standards import scale_note
+from tests.shortcuts import FULL_CHAINS
 from warehouse.errors import Refusal
 
 CHANGES = "select * exclude (comparison_id) from cohort_changes order by all"
@@ -238,7 +239,8 @@ def test_a_faulty_anchors_file_is_refused(board, papers, anchors, words):
         board.ingest(**papers.files(papers.truth(), 1, 600, anchors=anchors))
 
 
-def test_the_real_cohorts_of_pie_link(board, shared_data, tmp_path):
+def test_the_real_cohorts_of_pie_link(new_board, shared_data, tmp_path):
+    board = new_board(shortcuts=FULL_CHAINS)
     pie, study = shared_data / "pie", tmp_path / "study.toml"
     order = '["baseline", "midway", "end_of_unit"]'
     study.write_text(f'[responses]\nsitting_column = "time"\nsitting = "last"\nsitting_order = {order}\n')

@@ -5,6 +5,7 @@ import json
 import polars as pl
 import pytest
 
+from tests.shortcuts import FULL_CHAINS
 from warehouse.schema import Table, item_tests, statistics
 
 TABLES = [
@@ -63,7 +64,7 @@ def timss(new_board, shared_data):
         responses = {weight = "weight", groups = ["school"], booklet = "booklet"}
         models = {candidates = ["GDINA"]}
     """
-    ingest_real(board := new_board(), shared_data / "timss2011-booklets", study)
+    ingest_real(board := new_board(shortcuts=FULL_CHAINS), shared_data / "timss2011-booklets", study)
     return board
 
 

@@ -204,8 +204,9 @@ def test_a_kill_at_any_move_leaves_the_old_warehouse_or_one_that_the_next_comman
     tmp_path, monkeypatch
 ):
     """Nothing is cleaned up on the way out, as after a real kill."""
-    Warehouse.open(whole := unpack(tmp_path / "whole"))
-    finished, formats = contents(whole), set()
+    stored = unpack(tmp_path / "stored")
+    Warehouse.open(whole := shutil.copytree(stored, tmp_path / "whole"))
+    unchanged, finished, formats = contents(stored), contents(whole), set()
 
     def link_converted(files, new):  # far quicker than converting them again
         for file in whole.joinpath(*new.path.parts[-2:]).iterdir():
@@ -222,7 +223,7 @@ def test_a_kill_at_any_move_leaves_the_old_warehouse_or_one_that_the_next_comman
 
     monkeypatch.setattr(migration, "convert", link_converted)
     for moves in count():
-        root = unpack(tmp_path / str(moves))
+        root = shutil.copytree(stored, tmp_path / str(moves), copy_function=os.link)
         before, countdown = contents(root), count(moves, -1)
         with monkeypatch.context() as patch, suppress(Killed):
             for name in ("flush", "remove", "replace_bytes"):
@@ -235,6 +236,7 @@ def test_a_kill_at_any_move_leaves_the_old_warehouse_or_one_that_the_next_comman
         assert contents(root) == finished
         assert not (root / migration.STAGE).exists()
     assert formats == {1, 2}
+    assert contents(stored) == unchanged  # so no file was written in place, through its link
 
 
 def test_a_full_disk_says_so_and_changes_nothing(unopened, monkeypatch):
