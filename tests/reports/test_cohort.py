@@ -50,7 +50,8 @@ def test_mastery_and_its_interval_are_those_of_sql(odd, page):
     shown = text(section(page, "mastery"))
     for row in odd.sql("from attribute_mastery where year = 2020").iter_rows(named=True):
         estimate = "Cannot be determined" if row["attribute"] == "A4" else f"{row['mastery']:.1%}"
-        interval = f"{row['mastery_low']:.1%} to {row['mastery_high']:.1%}".replace("100.0", ">99.9")
+        ends = (f"{row[end]:.1%}" for end in ("mastery_low", "mastery_high"))
+        interval = " to ".join({"0.0%": "<0.1%", "100.0%": ">99.9%"}.get(end, end) for end in ends)
         assert f"About {row['attribute']}. {estimate} {interval}" in shown
 
 
