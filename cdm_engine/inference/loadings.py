@@ -139,7 +139,7 @@ class FactorModel:
         """(items, items) the students that each correlation counts for."""
         return self.students / (1 + self.students * max(1 / MOST_STUDENTS, MISFIT_FACTOR * self.misfit))
 
-    @cached_property
+    @property
     def distances(self) -> IntArray:
         """(items, items) in places."""
         places = np.arange(len(self.stated))
@@ -222,15 +222,15 @@ class FactorModel:
         """The correlations less κ cᵢ cⱼ and ν nᵢⱼ, each by least squares and neither negative."""
         strength = np.sqrt(implied.diagonal() + 1e-12)
         c = strength * (self.easiness - np.average(self.easiness, weights=strength**2))
-        left = self.correlations - self._slope(c, self.correlations - implied) * c[:, None] * c
-        slope = self._slope(strength, left - implied, self.nearness)
-        return np.asarray(left - slope * strength[:, None] * strength * self.nearness)
-
-    def _slope(self, x: FloatArray, residuals: FloatArray, pattern: FloatArray | None = None) -> float:
-        """Of the residuals on xᵢ xⱼ, times any (items, items) pattern."""
-        weights = self.weights if pattern is None else self.weights * pattern
-        squares = x**2 @ (weights if pattern is None else weights * pattern) @ x**2
-        return max(float(x @ (weights * residuals) @ x), 0) / float(squares + 1e-12)
+        residuals, term = self.correlations - implied, np.empty_like(implied)  # a long paper's are large
+        for x, pattern in ((c, 1.0), (strength, self.nearness)):
+            np.outer(x, x, out=term)
+            term *= pattern
+            product, square = (np.einsum("ij,ij,ij", self.weights, term, each) for each in (residuals, term))
+            term *= max(product, 0) / (square + 1e-12)
+            residuals -= term
+        residuals += implied
+        return np.asarray(residuals)
 
     def misfit_of(self, implied: FloatArray) -> float:
         """Each 1 and each pair of skills takes a degree of freedom."""
