@@ -13,8 +13,9 @@ import pytest
 import tasks  # noqa: F401  (switches telemetry off)
 from tests.boards import Board, tasks_as_functions
 from tests.exams import write_small_exam
+from tests.plain_passes import plain_passes
 from tests.remembering import remembering_anchors, remembering_chains
-from tests.shortcuts import EVERY_SHORTCUT, plain_passes
+from tests.shortcuts import EVERY_SHORTCUT
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 THREADED = ("engine", "runtime", "service")

@@ -15,7 +15,8 @@ from flows.cli import command_line
 from tasks.intake.deliveries import survey
 from tests.guide import board
 from tests.guide.reader import GUIDE, Reader
-from tests.shortcuts import brief_chains, plain_passes
+from tests.plain_passes import plain_passes
+from tests.shortcuts import brief_chains
 
 SCHOOLS = ["East", "North", "South", "West"]
 

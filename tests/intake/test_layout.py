@@ -13,7 +13,7 @@ from tasks.planning.files import as_csv
 from tasks.reports.terminal.summary import summary
 from tests.intake import ordinary
 from tests.intake.papers import ITEMS, answers, key_rows, letters, qmatrix_rows, rows, scores, with_column
-from tests.shortcuts import plain_passes
+from tests.plain_passes import plain_passes
 from warehouse.schema.inputs import QMATRIX
 
 RIGHT = scores(120)

@@ -9,7 +9,7 @@ import pytest
 from benchmarks import screening
 from tests.intake.ordinary import outcome
 from tests.intake.papers import ITEMS, KEY, REQUIRED, answers, key_rows, letters, rows, scores, with_column
-from tests.shortcuts import plain_passes
+from tests.plain_passes import plain_passes
 from warehouse.schema.inputs import INTAKE
 from warehouse.schema.validations import VALIDATIONS
 

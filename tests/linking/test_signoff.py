@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 import polars as pl
 import pytest
 
-from tests.shortcuts import brief_chains, plain_passes
+from tests.plain_passes import plain_passes
+from tests.shortcuts import brief_chains
 
 STUDY = '[responses]\ngroups = ["school"]\n[linking]\nanchors = "all"\n'
 PER_STUDENT = (

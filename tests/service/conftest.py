@@ -12,13 +12,13 @@ import pytest
 from cdm_engine import random_truth
 from tasks.simulation.cohorts import write_cohort
 from tests.exams import Exam
-from tests.service.processes import serving
+from tests.service.processes import QUICK_START, serving
 from tests.shortcuts import FULL_CHAINS
 
 
 @pytest.fixture(scope="package")
 def service(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("service")) as service:
+    with serving(tmp_path_factory.mktemp("service"), **QUICK_START) as service:
         yield service
 
 

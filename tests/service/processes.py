@@ -19,6 +19,8 @@ from warehouse.store import Warehouse
 BIN = Path(sys.executable).parent
 PATIENCE = 240  # seconds
 ENDED = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
+HERE = Path(__file__).parent
+QUICK_START = {"PYTHONPATH": os.pathsep.join(map(str, [HERE / "startup", HERE.parents[1]]))}
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
     [
@@ -69,7 +71,7 @@ class Command:
         return self.log.read_text()
 
     def reaches(self, text):
-        wait_for(lambda: text in self.output or not self.process.is_alive(), pause=0.002)
+        wait_for(lambda: text in self.output or not self.process.is_alive(), pause=0.01)
         assert text in self.output, self.output
 
     def finish(self, expected=0):
@@ -144,9 +146,9 @@ class Service:
         reply = self.client.request(method, f"{self.access.url}/{path}", json=body, auth=login)
         return reply.raise_for_status().json()
 
-    def ingest(self, files, exam, board, year=2024, **settings):
+    def ingest(self, files, exam, board, year=2024, *options):
         cohort = ["--exam", exam, "--year", year, "--qmatrix", files.qmatrix, "--warehouse", board.root]
-        return self.command("ingest", files.responses, *cohort, **settings)
+        return self.command("ingest", files.responses, *cohort, *options)
 
     def prefect(self, *arguments, **settings):
         words = [BIN / "prefect", *map(str, arguments)]
@@ -192,7 +194,7 @@ class Service:
     @contextmanager
     def publishing(self, root, name):
         """Holds the run of this name up just short of its commit. Gives its id, or else its parent's."""
-        wait_for(lambda: any(root.glob("drafts/*/*.parquet")), 0.01)
+        wait_for(lambda: any(root.glob("drafts/*/*.parquet")), 0.02)
         with Warehouse.open(root).lock():
             yield self.outermost(self.at_task(name, "Publishing"))
 

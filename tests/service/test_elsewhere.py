@@ -13,12 +13,16 @@ import psutil
 import pytest
 
 from tests.service.postgres import postgres
-from tests.service.processes import BIN, running, serving, wait_for
-from warehouse import schema
+from tests.service.processes import BIN, QUICK_START, running, serving, wait_for
+from warehouse import catalog, schema
 
 pytestmark = pytest.mark.xdist_group("service")
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
+UNWATCHED = {  # an idle Dask process otherwise samples itself 150 times a second
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
+}
 
 
 @pytest.fixture
@@ -26,9 +30,9 @@ def cluster(service, tmp_path, stand_in):
     """A Dask scheduler's address, its two worker processes, and the HTTP proxy that those have."""
     file, local = tmp_path / "scheduler.json", ["--host", "127.0.0.1", "--no-dashboard"]
     shared = [*local, "--scheduler-file", file, "--dashboard-address", "127.0.0.1:0"]
-    shared += ["--preload", "import gc; gc.set_threshold(1_000_000)"]  # for quicker imports
     proxy = stand_in()
-    environment = os.environ | {"http_proxy": f"http://127.0.0.1:{proxy.server_port}", "no_proxy": ""}
+    environment = os.environ | QUICK_START | UNWATCHED
+    environment |= {"http_proxy": f"http://127.0.0.1:{proxy.server_port}", "no_proxy": ""}
     with ExitStack() as stack:
 
         def start(name, *arguments):
@@ -57,7 +61,7 @@ def test_a_linked_backfill_on_a_dask_cluster_gives_the_local_results_though_a_wo
     address, workers, proxy = cluster
     options = ["--exam", "small", "--years", "2020-2021", "--study", study, "--warehouse", board.root]
     command = service.command("backfill", tmp_path / "{year}.csv", *options, COGPATH_DASK_SCHEDULER=address)
-    wait_for(lambda: len(analyses("a")) > 1 or not command.process.is_alive(), 0.01)
+    wait_for(lambda: len(analyses("a")) > 1 or not command.process.is_alive(), 0.05)
     workers["a"].kill()
     assert "Publishing" not in command.output
     command.finish()
@@ -65,9 +69,10 @@ def test_a_linked_backfill_on_a_dask_cluster_gives_the_local_results_though_a_wo
     assert proxy.asked == []
     first, second = board.sql("select run_id, standard_run_id from runs order by year").rows()
     assert second[1] == first[0]
-    for table in schema.tables():
-        query = f"from {table.name} order by all"
-        assert board.sql(query).equals(local.sql(query)), table.name
+    with catalog.connect(board.warehouse) as theirs, catalog.connect(local.warehouse) as ours:
+        for table in schema.tables():
+            query = f"from {table.name} order by all"
+            assert theirs.sql(query).pl().equals(ours.sql(query).pl()), table.name
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +88,9 @@ def pool(database, tmp_path_factory):
     file = folder / "prefect.yaml"
     file.write_text((DEPLOY / "prefect.yaml").read_text().replace("- name: ", "- name: pooled-"))
     lean = {"PREFECT_UI_ENABLED": "false", "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false"}
-    with serving(folder, PREFECT_SERVER_DATABASE_CONNECTION_URL=database.url, **lean) as service:
+    with serving(
+        folder, PREFECT_SERVER_DATABASE_CONNECTION_URL=database.url, **lean, **QUICK_START
+    ) as service:
         service.prefect("work-pool", "create", "cogpath", "--type", "process")
         (inbox := folder / "inbox").mkdir()
         service.prefect("deploy", "--all", "--no-prompt", "--prefect-file", file, COGPATH_INBOX=str(inbox))
@@ -118,7 +125,7 @@ def test_a_work_pool_on_postgresql_ingests_leaves_no_empty_polls_and_ends_a_kill
     # With a home of its own, as on another machine, the worker's runs are out of the service's reach.
     settings = pool.access.settings() | {"PREFECT_HOME": str(tmp_path), "PREFECT_WORKER_QUERY_SECONDS": "1"}
     command = [BIN / "prefect", "worker", "start", "--pool", "cogpath", "--limit", 1]
-    with running(command, tmp_path / "log", env=os.environ | settings) as worker:
+    with running(command, tmp_path / "log", env=os.environ | settings | QUICK_START) as worker:
         kept = pool.cancel_while_publishing(warm.root, "pooled 2024")
         assert (pool.reaches(lost)["type"], pool.state(kept)["type"]) == ("FAILED", "COMPLETED")
         assert "No warehouse is named" in pool.state(lost)["message"]

@@ -13,6 +13,7 @@ import pytest
 
 from tasks.release.restating import restate
 from tests.boards import cogpath
+from tests.exams import DINA_ALONE
 from tests.service import faults
 from tests.service.processes import wait_for
 
@@ -213,8 +214,10 @@ def test_no_warehouse_is_made_at_a_mistyped_path_and_a_server_that_dies_is_start
 
 
 def test_ingests_at_once_all_land_and_the_comparison_names_the_current_runs(service, warm, exam, small_exam):
-    cohorts = [(exam, 2020), (exam, 2020), (small_exam(seed=7, students=300), 2021)]
-    for command in [service.ingest(files, "together", warm, year) for files, year in cohorts]:
+    other = small_exam(seed=7, students=300)
+    (study := other.responses.with_name("study.toml")).write_text(DINA_ALONE)
+    commands = [service.ingest(exam, "together", warm, 2020) for _ in range(2)]
+    for command in [*commands, service.ingest(other, "together", warm, 2021, "--study", study)]:
         command.finish()
     snapshot = warm.warehouse.snapshot()
     assert sorted(run.year for run in snapshot.runs) == [2020, 2021]

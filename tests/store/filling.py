@@ -12,7 +12,8 @@ import pytest
 
 from tests.boards import Board
 from tests.exams import DINA_ALONE, write_small_exam
-from tests.shortcuts import brief_chains, plain_passes
+from tests.plain_passes import plain_passes
+from tests.shortcuts import brief_chains
 from warehouse import catalog, schema
 from warehouse.upkeep import damage
 

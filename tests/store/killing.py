@@ -25,7 +25,8 @@ import polars as pl
 
 from tests.boards import Board
 from tests.exams import DINA_ALONE, write_small_exam
-from tests.shortcuts import brief_chains, plain_passes
+from tests.plain_passes import plain_passes
+from tests.shortcuts import brief_chains
 from tests.store.make_format_fixture import extract
 from warehouse import erasure, upkeep
 from warehouse.files import checksum

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tests.shortcuts import brief_chains, plain_passes
+from tests.plain_passes import plain_passes
+from tests.shortcuts import brief_chains
 from tests.store.make_format_fixture import answer, extract
 from warehouse import schema
 
