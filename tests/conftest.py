@@ -19,6 +19,7 @@ from tests.shortcuts import EVERY_SHORTCUT
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 THREADED = ("engine", "runtime", "service")
+LONGEST = ("service", "reports", "store", "guide", "engine", "linking", "growth", "statistics")
 
 
 def pytest_configure(config):
@@ -42,11 +43,12 @@ def pytest_runtest_setup(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The folder with the longest tests goes first, so that no worker is left to end the run alone.
+    """The folders with the longest tests go first, so that no worker is left to end the run alone.
 
     Tests that share a fixture of their module go to one worker, so that it is built once.
     """
-    items.sort(key=lambda item: item.path.parent.name != "store")
+    places = {folder: place for place, folder in enumerate(LONGEST)}
+    items.sort(key=lambda item: places.get(item.path.parent.name, len(places)))
     for item in items:
         scopes = {each[-1].scope for each in item._fixtureinfo.name2fixturedefs.values()}
         if "module" in scopes and not item.get_closest_marker("xdist_group"):
