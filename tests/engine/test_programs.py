@@ -12,9 +12,16 @@ from cdm_engine.learning import propose_qmatrix
 from cdm_engine.linking import Calibration, link_cohorts, on_standard
 from cdm_engine.pathways import progression, stability, trace
 from cdm_engine.planning import Bank, Sitting, choose_items, forecast
+from tests.shortcuts import brief_chains
 
 QMATRIX = QMatrix.of(np.vstack([*[np.eye(3)] * 4, 1 - np.eye(3)]))
 EARLIER, RESPONSES = (simulate(random_truth(QMATRIX), 600, seed).responses for seed in (1, 2))
+
+
+@pytest.fixture(autouse=True)
+def _with_brief_chains():
+    with brief_chains():
+        yield
 
 
 def test_raters_who_agree_give_their_own_qmatrix():

@@ -6,6 +6,7 @@ import polars as pl
 from tasks.release.amending import amend
 from tasks.release.scripts import ScriptFile
 from tests.intake.papers import ITEMS, KEY, answers, ids, key_rows, letters, qmatrix_rows, rows, scores
+from tests.shortcuts import brief_chains
 from warehouse import catalog, erasure
 from warehouse.readers.scoring.codebooks import StoredAnswers, merge, pack, unpack
 from warehouse.readers.scoring.paper import Paper
@@ -99,8 +100,8 @@ def test_a_rare_answer_is_never_offered_as_the_likely_key(refused):
     assert "The likely key is LYON." in refused(rows(cells), key=WRITTEN_KEY)
 
 
-def test_a_written_answer_is_erased_with_its_author(board, save):
-    cells = with_written_answers()
+def test_a_written_answer_is_erased_with_its_author(new_board, save):
+    board, cells = new_board(shortcuts=[brief_chains]), with_written_answers()
     cells[7, 0] = "my secret"
     files = {"qmatrix": save("qmatrix.csv", qmatrix_rows()), "key": save("key.csv", WRITTEN_KEY)}
     board.ingest(save("responses.csv", rows(cells)), **files)

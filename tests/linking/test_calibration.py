@@ -9,6 +9,7 @@ import pytest
 
 import cdm_engine
 from tests.boards import cogpath
+from tests.shortcuts import brief_chains
 from warehouse.errors import Refusal
 
 STUDY = '[responses]\ngroups = ["school"]\nweight = "weight"\n'
@@ -35,7 +36,7 @@ def files(papers):
 
 @pytest.fixture(scope="module")
 def released(new_board, files):
-    board = new_board()
+    board = new_board(shortcuts=[brief_chains])
     board.ingest(**files)
     return board
 

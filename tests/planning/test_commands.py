@@ -14,11 +14,6 @@ from warehouse.errors import Refusal
 from warehouse.readers.tables.drafts import read_draft
 
 
-@pytest.fixture(autouse=True)
-def one_replication(monkeypatch):
-    monkeypatch.setattr("cdm_engine.planning.simulation.WORK", 1)
-
-
 def draft_of(tmp_path, text):
     (tmp_path / "draft.csv").write_text(text, "utf-8")
     return read_draft(tmp_path / "draft.csv")

@@ -11,6 +11,7 @@ from cdm_engine import QMatrix, expect, pool, random_truth, simulate
 from cdm_engine.learning import Draft, found_attributes, one_ability_p_value, propose_qmatrix
 from cdm_engine.learning.diagnostics import diagnostics
 from cdm_engine.learning.model import END_SCALE, SHAPE_SCALES, item_prior
+from tests.shortcuts import brief_chains
 
 
 def columns(entries):
@@ -46,6 +47,7 @@ def test_an_effect_is_what_the_attribute_adds_to_its_item(found, truth):
     assert np.abs(found.effects[~found.entries]).max() < 1e-9
 
 
+@brief_chains()
 def test_items_without_slips_or_guesses_do_not_mislead_the_search(sit):
     exams = [
         Design(0, 0, kind, 4, "correlated").truth(np.random.default_rng([2027, 1, 1])) for kind in KINDS[:3]
@@ -60,12 +62,14 @@ def test_items_without_slips_or_guesses_do_not_mislead_the_search(sit):
     assert proposal.held_out.proposal == pytest.approx(best, abs=0.03)
 
 
+@brief_chains()
 def test_marks_in_booklets_give_the_true_matrix(qmatrix):
     marks = simulate(random_truth(qmatrix, model="DINA", steps=[1, 2, 3] * 5), 3000).responses.astype(float)
     marks[np.arange(3000)[:, None] % 3 == np.arange(15) // 5] = np.nan
     assert columns(propose_qmatrix(marks, 3).qmatrix.entries) == columns(qmatrix.entries)
 
 
+@brief_chains()
 def test_a_draft_has_its_wrong_cells_mended_and_its_gaps_filled_and_keeps_its_locks(cohort, qmatrix):
     draft = Draft.of(qmatrix)
     draft.cells[[0, 3, 8], [1, 0, 0]] = 1, 0, 1
@@ -78,14 +82,14 @@ def test_a_draft_has_its_wrong_cells_mended_and_its_gaps_filled_and_keeps_its_lo
 
 
 def test_a_small_cohort_does_not_overrule_a_true_draft(truth, qmatrix, sit, monkeypatch):
-    monkeypatch.setattr(
-        "cdm_engine.inference.graded_sampling.MOST_STUDENTS", 30
-    )  # models compare on a sample
+    """The models are compared on a sample."""
+    monkeypatch.setattr("cdm_engine.inference.graded_sampling.MOST_STUDENTS", 30)
     proposal = propose_qmatrix(sit(truth, 200), draft=Draft.of(qmatrix))
     assert not proposal.is_changed.any()
     assert proposal.held_out.draft == pytest.approx(proposal.held_out.proposal, abs=0.01)
 
 
+@brief_chains()
 def test_a_draft_gains_the_attribute_that_it_lacks(cohort, qmatrix):
     cells = qmatrix.entries[:, :2] * 1.0
     proposal = propose_qmatrix(cohort, 3, Draft(qmatrix.items, ("add", "take"), cells, cells < 0))

@@ -30,11 +30,6 @@ def bank(truth):
     return Bank.of(truth)
 
 
-@pytest.fixture(autouse=True)
-def one_replication(monkeypatch):
-    monkeypatch.setattr("cdm_engine.planning.simulation.WORK", 1)
-
-
 def test_an_items_effect_is_the_exact_change_in_accuracy(bank):
     def exact(items):
         return exact_accuracy(bank.select(items).truth())

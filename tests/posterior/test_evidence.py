@@ -14,9 +14,12 @@ def evidence(responses, qmatrix):
     return skill_evidence(responses, fit_posterior(responses, qmatrix))
 
 
-def real(folder):
-    qmatrix = QMatrix.of(pl.read_csv(folder / "qmatrix.csv"))
-    return pl.read_csv(folder / "responses.csv").select(qmatrix.items).to_numpy(), qmatrix
+@pytest.fixture(scope="module")
+def ecpe(shared_data):
+    """Its responses, its Q-matrix and their posterior."""
+    qmatrix = QMatrix.of(pl.read_csv(shared_data / "ecpe/qmatrix.csv"))
+    responses = pl.read_csv(shared_data / "ecpe/responses.csv").select(qmatrix.items).to_numpy()
+    return responses, qmatrix, fit_posterior(responses, qmatrix)
 
 
 def hardest_only(responses, counts):
@@ -72,9 +75,9 @@ def test_a_lone_attribute_has_no_p_value_and_keeps_its_verdicts():
     assert (found.p_value, found.skills_are_distinct) == (None, True)
 
 
-def test_ecpe_shows_its_skills_until_its_q_matrix_is_shuffled(shared_data):
-    responses, q = real(shared_data / "ecpe")
-    assert evidence(responses, q).skills_are_distinct
+def test_ecpe_shows_its_skills_until_its_q_matrix_is_shuffled(ecpe):
+    responses, q, posterior = ecpe
+    assert skill_evidence(responses, posterior).skills_are_distinct
     shuffled = replace(q, entries=np.random.default_rng(0).permutation(q.entries))
     assert evidence(responses, shuffled).shown == "one ability"
 
@@ -86,9 +89,8 @@ def test_scripts_right_only_on_the_hardest_items_are_misfits_and_few_others_are(
     assert classify(simulate(exam.truth, 20_000, 1).responses, exam.posterior).is_misfit.mean() < 0.01
 
 
-def test_on_a_real_exam_reversed_scripts_are_misfits_but_blank_and_extreme_ones_are_not(shared_data):
-    responses, q = real(shared_data / "ecpe")
-    posterior = fit_posterior(responses, q)
+def test_on_a_real_exam_reversed_scripts_are_misfits_but_blank_and_extreme_ones_are_not(ecpe):
+    responses, _, posterior = ecpe
     assert classify(responses, posterior).is_misfit.mean() < 0.01
     assert classify(hardest_only(responses, [3, 14, 24]), posterior).is_misfit.all()
     assert not classify(np.repeat([[0], [1], [np.nan]], 28, axis=1), posterior).is_misfit.any()

@@ -135,18 +135,18 @@ def test_each_report_fits_is_accessible_and_prints_whole(faults, report, kind):
     assert faults(report(*options, "--language", "zh", year=year), layout_faults, print_faults) == []
 
 
-def test_so_do_a_teachers_pages(faults, classroom):
+def test_a_teachers_pages_fit_are_accessible_and_print_whole(faults, classroom):
     assert [fault for page in classroom for fault in faults(page)] == []
 
 
-def test_they_fit_and_print_whole_in_firefox_too(report, classroom, tmp_path_factory):
+def test_reports_fit_and_print_whole_in_firefox(report, classroom, tmp_path_factory):
     with browser("firefox-esr", tmp_path_factory) as opened:
         for page in (report("--language", "zh"), *classroom):
             assert faults_in(opened, page, layout_faults, partial(print_faults, papers=["A4"])) == []
 
 
 @pytest.mark.parametrize("options", [[], ["--technical"], ["--student", 1], ["--group", "school=North"]])
-def test_so_do_those_on_marks_in_booklets_without_a_qmatrix(faults, report, marked, options):
+def test_reports_on_booklets_without_a_qmatrix_have_no_fault(faults, report, marked, options):
     assert faults(report(*options, "--language", "zh", board=marked, exam="small")) == []
 
 
@@ -192,7 +192,7 @@ def test_no_label_overlaps_or_breaks_with_thirteen_long_names(faults, report, re
         assert faults(report(*options, "--study", study, board=board, exam="real"), layout_faults) == []
 
 
-def test_so_do_the_reports_of_growth_over_sittings(faults, board, tmp_path):
+def test_reports_of_growth_fit_are_accessible_and_print_whole(faults, board, tmp_path):
     q, drawn = growth.paper(3), growth.cohort("in order", 300, 1, attributes=3)
     pl.DataFrame(q.entries.astype(int), q.attributes).with_columns(item=pl.Series(q.items)).write_csv(
         tmp_path / "q.csv"

@@ -1,5 +1,8 @@
-"""Runs of a few hand-written rows: the store does not care what is in them."""
+"""Runs of a few rows: the store does not care what is in them."""
 
+from pathlib import Path
+
+import polars as pl
 import pytest
 
 from tasks.release.products import _years
@@ -47,6 +50,18 @@ class Store:
     def compared(self, exam="e"):
         comparison = self.warehouse.snapshot().current_product("comparison", exam)
         return comparison and comparison.run_ids
+
+    def erase(self, student, *options):
+        return self.board.cli("erase", "--student", student, "--yes", *options)
+
+    def files_naming(self, student):
+        def text(file):
+            return (
+                pl.read_parquet(file).write_csv().encode() if file.suffix == ".parquet" else file.read_bytes()
+            )
+
+        files = filter(Path.is_file, self.warehouse.root.rglob("*"))
+        return [file for file in files if student.encode() in text(file)]
 
     def files(self):
         files = (file for file in self.warehouse.root.rglob("[!.]*") if file.is_file())

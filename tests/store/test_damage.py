@@ -9,7 +9,6 @@ import duckdb
 import pytest
 
 from tasks.runtime.prefect_tasks import is_transient
-from tests.store.test_upkeep import erase, files_naming
 from warehouse import catalog
 from warehouse.destinations import writing
 
@@ -49,13 +48,13 @@ def test_an_erasure_does_all_it_can_and_says_what_it_could_not(store, name):
     file = store.warehouse.root / "runs" / store.add("ann-001", "bo") / name
     store.add("ann-001", "cy")
     file.write_bytes(file.read_bytes()[:-9])
-    result = erase(store, "ann-001")
+    result = store.erase("ann-001")
     assert result.exit_code == 1
     assert f"{file} is damaged, and may still hold the student" in result.stderr
     assert store.students() == ["cy"]
     store.board.cli("prune", "--keep", 0, "--yes")
-    assert erase(store, "ann-001").exit_code == 0
-    assert files_naming(store, "ann-001") == []
+    assert store.erase("ann-001").exit_code == 0
+    assert store.files_naming("ann-001") == []
 
 
 @pytest.mark.parametrize(
@@ -79,8 +78,8 @@ def test_a_run_newer_than_a_restored_snapshot_is_reported_kept_and_erased_from(s
     store.warehouse.snapshot_file.write_bytes(older)
     assert f"{newer} (e 2020) is not in the snapshot" in store.board.cli("verify").stderr
     assert "They are kept" in store.board.cli("prune", "--yes").stdout
-    assert erase(store, "ann-001").exit_code == 0
-    assert (files_naming(store, "ann-001"), len(files_naming(store, ",bo,"))) == ([], 1)
+    assert store.erase("ann-001").exit_code == 0
+    assert (store.files_naming("ann-001"), len(store.files_naming(",bo,"))) == ([], 1)
     assert "Runs deleted: 1" in store.board.cli("prune", "--unlisted", "--yes").stdout
     assert store.board.cli("verify").exit_code == 0
 

@@ -1,22 +1,8 @@
-import polars as pl
 import pytest
 
 from warehouse import schema
 from warehouse.manifests import Manifest
 from warehouse.upkeep import damage
-
-
-def erase(store, student, *options):
-    return store.board.cli("erase", "--student", student, "--yes", *options)
-
-
-def files_naming(store, student):
-    def text(file):
-        return pl.read_parquet(file).write_csv().encode() if file.suffix == ".parquet" else file.read_bytes()
-
-    return [
-        file for file in store.warehouse.root.rglob("*") if file.is_file() and student.encode() in text(file)
-    ]
 
 
 def test_verify_names_each_missing_changed_and_foreign_file(store):
@@ -71,8 +57,8 @@ def test_an_erasure_reaches_every_version_report_and_leftover(store):
     for leftover in ("runs/" + "0" * 16, "drafts/" + "0" * 32):  # of killed ingests
         (store.warehouse.root / leftover).mkdir()
         (store.warehouse.root / leftover / "students.csv").write_text("ann-001")
-    assert erase(store, "ann-001", "--reason", "request 17").exit_code == 0
-    assert files_naming(store, "ann-001") == []
+    assert store.erase("ann-001", "--reason", "request 17").exit_code == 0
+    assert store.files_naming("ann-001") == []
     assert store.students("history") == ["bo", "cy", "di"]
     assert store.board.sql("from events where action = 'erase'")["reason"].to_list() == ["request 17"] * 3
     assert damage(store.warehouse) == []
@@ -81,7 +67,7 @@ def test_an_erasure_reaches_every_version_report_and_leftover(store):
 def test_an_erasure_survives_a_rollback_and_a_new_file_that_lists_the_student(store):
     store.add("ann-001", "bo")
     store.add("ann-001", "cy")
-    erase(store, "ann-001")
+    store.erase("ann-001")
     store.board.cli("rollback")
     assert store.students() == ["bo"]
     store.add("ann-001", "di")
@@ -92,13 +78,13 @@ def test_an_erasure_survives_a_rollback_and_a_new_file_that_lists_the_student(st
 def test_an_erasure_can_spare_another_student_with_the_same_id(store):
     store.add("7", "a")
     store.add("7", "b", year=2021)
-    erase(store, "7", "--year", 2020)
+    store.erase("7", "--year", 2020)
     assert store.board.sql("select year from students where student_id = '7'").item() == 2021
 
 
 def test_an_id_that_matches_nobody_is_refused(store):
     store.add("007")
-    assert "No stored run holds that student" in erase(store, "7").stderr
+    assert "No stored run holds that student" in store.erase("7").stderr
 
 
 @pytest.mark.parametrize("fatal_write", [1, 2, 3, 4])
@@ -114,8 +100,8 @@ def test_an_interrupted_erasure_damages_nothing_and_a_repeat_finishes_it(store, 
         write(*arguments)
 
     monkeypatch.setattr(Manifest, "write", interrupted)
-    assert erase(store, "ann-001").exit_code == 1
+    assert store.erase("ann-001").exit_code == 1
     assert damage(store.warehouse) == []
     assert ("An erasure is unfinished" in store.board.cli("verify").stderr) == (fatal_write < 4)
-    assert erase(store, "ann-001").exit_code == 0
+    assert store.erase("ann-001").exit_code == 0
     assert store.students("history") == ["bo", "cy"]
