@@ -47,7 +47,6 @@ def test_an_effect_is_what_the_attribute_adds_to_its_item(found, truth):
     assert np.abs(found.effects[~found.entries]).max() < 1e-9
 
 
-@brief_chains()
 def test_items_without_slips_or_guesses_do_not_mislead_the_search(sit):
     exams = [
         Design(0, 0, kind, 4, "correlated").truth(np.random.default_rng([2027, 1, 1])) for kind in KINDS[:3]
