@@ -178,8 +178,12 @@ class Trial:
         assert upkeep.damage(warehouse) == warehouse.unlisted() == []
         if now == self.after:
             return DONE
-        assert now[0] == self.after[0]
-        assert self.name == "migration" or (self.name == "erase" and any(erasure.unfinished(warehouse)))
+        if self.name == "migration":  # it may stop between two formats, and opening it has finished it
+            assert now[0]["format"] > self.before[0]["format"]
+            assert state(root, self.out) == self.after
+        else:
+            assert (self.name, now[0]) == ("erase", self.after[0])
+            assert any(erasure.unfinished(warehouse))
         return PARTLY
 
     def recover(self, left, repeats):
