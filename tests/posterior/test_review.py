@@ -52,7 +52,6 @@ def mended(answers):
     "design",
     [
         Design(20_000, 1, "all-of", 4, "chained"),  # the easier skill of an item has no effect of its own
-        Design(20_000, 1, "reading-sim"),
         GradedDesign(20_000, 1, 5, 0.7, "all-of", 0.2, "skewed"),  # a discrete fit finds every skill needed
         GradedDesign(20_000, 1, 7, 0.9, guess=0.2),  # easy items go together more than skills do
     ],
@@ -60,6 +59,12 @@ def mended(answers):
 )
 def test_a_right_qmatrix_is_not_questioned(design):
     sat = cohort(design, np.random.default_rng(5))
+    assert not review_qmatrix(sat.students, sat.qmatrix).qmatrix.mended
+
+
+@pytest.mark.usefixtures("shared_data")
+def test_the_reading_exams_qmatrix_is_not_questioned():
+    sat = cohort(Design(20_000, 1, "reading-sim"), np.random.default_rng(5))
     assert not review_qmatrix(sat.students, sat.qmatrix).qmatrix.mended
 
 
@@ -136,6 +141,7 @@ def test_an_invented_skill_is_loose_though_it_could_pass_for_the_general_ability
     assert qmatrix_from(unpack(pack(qmatrix_arrays(reviewed)))).holds_together.tolist() == [1, 1, 1, 1, 0]
 
 
+@pytest.mark.usefixtures("shared_data")
 def test_many_wrong_cells_loosen_the_skills_that_no_item_of_a_short_paper_needs_alone():
     sat = cohort(Design(5000, 1, "reading-sim"), rng := np.random.default_rng(3))
     reviewed = review_qmatrix(sat.students, flipped(sat.qmatrix, 0.2, rng)).qmatrix
