@@ -6,18 +6,19 @@ was reached adds (x - p) / (p (1 - p)) × dp/db, where x is 1 if it was passed a
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cdm_engine.arrays import FloatArray, ratio
+from cdm_engine.arrays import FloatArray, IntArray, ratio
 from cdm_engine.data.patterns import Patterns, pool_scores
 from cdm_engine.kernel.averaging import posteriors
-from cdm_engine.kernel.estep import EStep
+from cdm_engine.kernel.estep import Dependence, EStep, ExpectedCounts
 from cdm_engine.model.derivatives import item_models, per_group
 from cdm_engine.model.fit import Fit
+from cdm_engine.model.items import ItemModel
 from cdm_engine.model.replicates import simulate_like
 
 BLOCK_CELLS = 2**17  # rows x parameters that stay in the cache
@@ -56,6 +57,24 @@ def aligned(patterns: Patterns, fit: Fit) -> Patterns:
     return patterns.recoded(fit.categories)
 
 
+class GroupCounts(NamedTuple):
+    """The E-step by group of states. The groups of all steps are numbered in turn."""
+
+    items: list[ItemModel]  # by step
+    groups: IntArray  # (steps, states)
+    success: FloatArray  # (groups,)
+    expected: ExpectedCounts
+
+    @classmethod
+    def of(cls, patterns: Patterns, fit: Fit) -> Self:
+        items = item_models(fit)
+        firsts = np.cumsum([0, *(len(item.groups) for item in items[:-1])])
+        groups = np.array([item.of_state for item in items]) + firsts[:, None]
+        success = np.concatenate([per_group(*each) for each in zip(items, fit.success, strict=True)])
+        estep = EStep(patterns, groups, Dependence(fit.states, fit.required))
+        return cls(items, groups, success, estep(success, fit.shares))
+
+
 class GroupScores:
     """The scores in the success probability of every group of states, at every step.
 
@@ -65,16 +84,13 @@ class GroupScores:
     """
 
     def __init__(self, patterns: Patterns, fit: Fit, is_centred: bool = True) -> None:
-        self.items, self._steps = item_models(fit), fit.item_steps
-        self.widths = [len(item.groups) for item in self.items]
-        groups = np.array([item.of_state for item in self.items]).T + np.cumsum([0, *self.widths[:-1]])
-        success = np.concatenate([per_group(*each) for each in zip(self.items, fit.success, strict=True)])
-        counts = EStep(patterns, groups.T)(success, fit.shares)
+        self.items, groups, success, counts = GroupCounts.of(patterns, fit)
+        self.widths, self._steps = [len(item.groups) for item in self.items], fit.item_steps
         centre = ratio(counts.right, counts.reached, 0) if is_centred else success
         self.at_bounds: FloatArray = counts.reached * ((centre - success) / (success * (1 - success))) ** 2
         self._wrong, self._right = ((answer - centre) / (success * (1 - success)) for answer in (0, 1))
         self._members = sparse.csc_array(
-            (np.ones(groups.size), groups.ravel(), np.arange(0, groups.size + 1, len(self.items)))
+            (np.ones(groups.size), groups.T.ravel(), np.arange(0, groups.size + 1, len(self.items)))
         )
 
     def __call__(self, answers: NDArray[np.int8], posterior: FloatArray) -> FloatArray:

@@ -9,7 +9,7 @@ from cdm_engine.data.patterns import Patterns, pool
 from cdm_engine.data.states import state_labels
 from cdm_engine.findings import Finding, reason
 from cdm_engine.inference.covariance import UNDETERMINED, Covariance
-from cdm_engine.kernel.estep import Dependence, EStep
+from cdm_engine.inference.information import GroupCounts
 from cdm_engine.model.derivatives import item_models
 from cdm_engine.model.fit import Fit
 from cdm_engine.model.items import ItemModel, Model
@@ -62,18 +62,12 @@ def monotonicity_violations(patterns: Patterns, fit: Fit) -> dict[str, float]:
     It compares the expected counts under a monotone fit, and gives each such item's largest drop at any
     step, in binomial standard errors.
     """
-    items, patterns = item_models(fit), pool(patterns, items=fit.items, categories=fit.categories)
-    success = [item.means(row, fit.shares) for item, row in zip(items, fit.success, strict=True)]
-    firsts = np.cumsum([0, *map(len, success[:-1])])
-    cells = np.array([item.of_state for item in items]) + firsts[:, None]
-    expected = EStep(patterns, cells, Dependence(fit.states, fit.required))(
-        np.concatenate(success), fit.shares
+    items, groups, success, expected = GroupCounts.of(
+        pool(patterns, items=fit.items, categories=fit.categories), fit
     )
-    counts = np.hsplit(np.array([expected.right, expected.reached + 1]), firsts[1:])
+    by_step = np.hsplit(np.array([success, expected.right, expected.reached + 1]), groups.min(axis=1)[1:])
     violations: dict[str, float] = {}
-    for (name, _), item, fitted, (right, students) in zip(
-        fit.item_steps.labels, items, success, counts, strict=True
-    ):
+    for (name, _), item, (fitted, right, students) in zip(fit.item_steps.labels, items, by_step, strict=True):
         observed, variance = (right + fitted) / students, fitted * (1 - fitted) / students
         lower, upper = item.covers
         drop = observed[lower] - observed[upper]  # none for an empty group

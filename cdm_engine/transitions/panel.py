@@ -115,7 +115,7 @@ class Panel:
 
     @cached_property
     def item_models(self) -> list[ItemModel]:
-        return [ItemModel.of("GDINA", row, self.states) for row in self.required]
+        return ItemModel.of_steps(["GDINA"] * len(self.required), self.required, self.states)
 
     @cached_property
     def batches(self) -> list[PanelBatch]:

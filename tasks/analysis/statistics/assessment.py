@@ -61,6 +61,7 @@ def measure_reliability(
     census: Annotated[Census | None, cohort_census] = None,
     mastery: Annotated[pl.DataFrame | None, ATTRIBUTE_MASTERY] = None,
 ) -> Outputs:
+    """Reading `mastery` makes it wait until the census is taken, so that it holds no thread meanwhile."""
     found = census and census.reliability
     row = {
         "cronbach_alpha": alpha,
